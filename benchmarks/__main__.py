@@ -1,0 +1,26 @@
+"""Runs one benchmark and prints its result as the last line, in JSON."""
+
+import argparse
+import importlib
+import json
+from pathlib import Path
+
+BENCHMARKS: dict[str, str] = {
+    "banking77": "benchmarks.banking77",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("name", choices=sorted(BENCHMARKS))
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the public data; see docs/performance.md")
+    arguments = parser.parse_args()
+    try:
+        result = importlib.import_module(BENCHMARKS[arguments.name]).run(arguments.data)
+    except FileNotFoundError as error:
+        parser.error(f"{error.filename} is missing. docs/performance.md says what goes in the --data folder.")
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

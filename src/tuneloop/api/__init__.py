@@ -1,0 +1,1 @@
+"""The HTTP API. The wire's vocabulary and billing fields stay here."""

@@ -1,0 +1,22 @@
+"""The `tuneloop` command."""
+
+import sys
+
+import typer
+
+from tuneloop.errors import Refusal
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """Turn an app's LLM traffic into a small model of its own, and put it live only when it is better."""
+
+
+def main() -> None:
+    try:
+        app()
+    except Refusal as refusal:
+        print(refusal.message, file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The child processes that train and generate. Nothing else imports torch."""

@@ -1,0 +1,55 @@
+"""The refusals that any operation can raise. Each door presents them in its own way."""
+
+from typing import Any
+
+
+class Refusal(Exception):
+    """A request that changed nothing. `message` says what to do; `facts` go beside it for programs."""
+
+    default_code: str
+
+    def __init__(self, message: str, code: str | None = None, **facts: Any) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.default_code
+        self.facts = facts
+
+
+class Invalid(Refusal):
+    """The request is malformed."""
+
+    default_code = "INVALID_REQUEST"
+
+
+class Unauthenticated(Refusal):
+    default_code = "UNAUTHORIZED"
+
+
+class Forbidden(Refusal):
+    default_code = "INSUFFICIENT_SCOPE"
+
+
+class NotFound(Refusal):
+    default_code = "NOT_FOUND"
+
+
+class Conflict(Refusal):
+    """The request is fine, but not in the present state."""
+
+    default_code = "CONFLICT"
+
+
+class TooLarge(Refusal):
+    default_code = "TOO_LARGE"
+
+
+class Unprocessable(Refusal):
+    """The request is well formed, but asks for something that cannot be."""
+
+    default_code = "UNPROCESSABLE"
+
+
+class Unavailable(Refusal):
+    """Something that the request needs is away, full or broken. Trying again may work."""
+
+    default_code = "UNAVAILABLE"

@@ -1,0 +1,1 @@
+"""Judges, reports, the verdict, policies and benchmarks."""

@@ -1,0 +1,1 @@
+"""/v1: resolve a model name, relay or answer, and save the sample."""

@@ -1,0 +1,1 @@
+"""The catalogue, the renderer, and the ways to ask a model."""

@@ -1,0 +1,132 @@
+"""What the rest of tuneloop knows of the engine: plain data, and one small protocol."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Refusal
+
+# Names the way that conversations become tokens. A version keeps the one that it was trained with.
+RENDERING = 1
+
+
+@dataclass(frozen=True)
+class Base:
+    """A base model, pinned: a hub ID at a revision, or the folder at `path`."""
+
+    id: str
+    revision: str
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Weights:
+    base: Base
+    adapter: str | None = None  # A local folder in PEFT's layout. Its content never changes.
+    rendering: int = RENDERING
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int | None = None  # None: up to the end of the context.
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int | None = None
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reply:
+    answer: Answer
+    finish: Literal["end", "stop_sequence", "length"]
+    prompt_tokens: int
+    completion_tokens: int
+    stop_sequence: str | None = None
+    # Summed over the answer's tokens and its end, before any constraint or temperature. None from an upstream.
+    logprob: float | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    prompt: Prompt
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    learning_rate: float
+    lora_rank: int
+    lora_alpha: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    start: Weights  # With an adapter, that adapter is continued.
+    rows: Sequence[Example]
+    practice: Sequence[Example]  # Not trained on: the step with the lowest loss on them is kept.
+    recipe: Recipe
+    checkpoints: Path  # The same job given the same folder resumes. No text is written here.
+    output: Path  # Receives the adapter.
+
+
+@dataclass(frozen=True)
+class Step:
+    number: int
+    of: int
+    train_loss: float
+    practice_loss: float | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    steps: list[Step]
+    kept_step: int
+
+
+@dataclass(frozen=True)
+class Entailment:
+    """The probabilities that a premise entails, and that it contradicts, a hypothesis."""
+
+    entails: float
+    contradicts: float
+
+
+class Interrupted(Exception):
+    """The work was stopped because `keep_going` said so, or because the engine is closing."""
+
+
+class Engine(Protocol):
+    """Every method is safe to call from any thread, and reports a fault as a `Refusal`."""
+
+    def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
+        """The answer's text as it is made, then the whole `Reply`. Tool calls come only in the `Reply`.
+
+        Closing the generator cancels the work.
+        """
+
+    def answer_all(
+        self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
+    ) -> list[Reply | Refusal]:
+        """Background work, which yields to `stream`. A prompt's own fault takes its place in the list."""
+
+    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained: ...
+
+    def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
+        """For each premise and hypothesis."""
+
+    def fits(self, base: Base, example: Example) -> bool:
+        """Whether the example is short enough to train on. It starts no process."""
+
+    def count_tokens(self, base: Base, example: Example) -> int: ...
+
+    def unload(self, adapter: str) -> None:
+        """Drops an adapter, and whatever was cached under it, from memory."""
+
+    def close(self) -> None: ...

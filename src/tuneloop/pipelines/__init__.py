@@ -1,0 +1,1 @@
+"""Pipelines: settings, selection, the held-back set, versions and aliases."""

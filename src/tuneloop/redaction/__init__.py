@@ -1,0 +1,1 @@
+"""Takes secrets and personal details out of text before it is written."""

@@ -1,0 +1,1 @@
+"""Samples: capture, feedback, tags, datasets, import and export."""

@@ -1,0 +1,142 @@
+"""An installation's settings, from `HOME/tuneloop.toml` and `TUNELOOP_*` variables."""
+
+import os
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from tuneloop.errors import Invalid
+
+FILE_NAME = "tuneloop.toml"
+_PREFIX = "TUNELOOP_"
+# These find an installation, so they are not settings of it.
+_LOCATING_VARIABLES = {"TUNELOOP_HOME", "TUNELOOP_URL"}
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Cents = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Upstream(Section):
+    name: str
+    base_url: AnyHttpUrl
+    api_key_env: str | None = None
+    api: Literal["openai", "anthropic"] = "openai"
+    models: list[str] = ["*"]
+    timeout_seconds: Positive = 600
+
+    def serves(self, model: str) -> bool:
+        return any(fnmatchcase(model, pattern) for pattern in self.models)
+
+
+class Floors(Section):
+    first_train: Count = 1000
+    new_samples: Count = 1000
+    held_back: Count = 100
+
+
+class JudgeSettings(Section):
+    model: str | None = None
+
+
+class TokenPrice(Section):
+    input: Cents
+    output: Cents
+
+
+class Prices(Section):
+    compute_cents_per_hour: Cents = 0
+    monthly_limit_cents: Cents | None = None
+    cents_per_million_tokens: dict[str, TokenPrice] = {}
+
+
+class Webhook(Section):
+    url: AnyHttpUrl | None = None
+
+
+class RedactionSettings(Section):
+    off: list[Literal["key", "email", "phone", "card", "iban", "ssn", "ip"]] = []
+    patterns: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")], str] = {}
+
+
+class ExtraModel(Section):
+    """A base model that the operator adds: a hub ID, or a name for the folder at `path`."""
+
+    id: str
+    revision: str | None = None
+    path: Path | None = None
+
+
+class EngineSettings(Section):
+    """What is left unset is chosen by the hardware."""
+
+    device: Literal["cuda", "mps", "cpu"] | None = None
+    precision: Literal["bf16", "fp32"] | None = None
+    threads: Count | None = None
+    serving_memory_gb: Positive | None = None
+    training_memory_gb: Positive | None = None
+    max_batch: Count = 32
+    max_queue: Count = 256
+    idle_seconds: Positive = 900
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8400
+    api_key: SecretStr | None = None
+    max_train_rows: Count = 20_000
+    upstreams: list[Upstream] = []
+    floors: Floors = Floors()
+    judge: JudgeSettings = JudgeSettings()
+    prices: Prices = Prices()
+    webhook: Webhook = Webhook()
+    redaction: RedactionSettings = RedactionSettings()
+    models: list[ExtraModel] = []
+    engine: EngineSettings = EngineSettings()
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls, init_settings, env_settings, **_):  # type: ignore[no-untyped-def,override]
+        # The file arrives as the arguments, and a variable outranks it.
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _variables_are_known(self) -> Self:
+        known = _LOCATING_VARIABLES | {upstream.api_key_env for upstream in self.upstreams}
+        for name in os.environ:
+            setting = name.removeprefix(_PREFIX).lower().split("__")[0]
+            if name.startswith(_PREFIX) and name not in known and setting not in type(self).model_fields:
+                raise Invalid(f"The variable {name} is not a setting. Unset it, or see docs/settings.md.")
+        return self
+
+    def upstream_for(self, model: str) -> Upstream | None:
+        return next((upstream for upstream in self.upstreams if upstream.serves(model)), None)
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("TUNELOOP_HOME") or Path.home() / ".tuneloop")
+
+
+def load(home: Path) -> Settings:
+    path = home / FILE_NAME
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        return Settings(**written)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(str(part) for part in fault["loc"])
+        problem = "is not a setting" if fault["type"] == "extra_forbidden" else f"is wrong ({fault['msg']})"
+        raise Invalid(f"{name} {problem}; correct it in {path} or its {_PREFIX} variable.") from None
+    except SettingsError as error:
+        raise Invalid(f"A {_PREFIX} variable for a list or a table must hold JSON: {error}.") from None
+    except (OSError, ValueError) as error:
+        raise Invalid(f"{path} cannot be read: {error}.") from None

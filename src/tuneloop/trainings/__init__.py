@@ -1,0 +1,1 @@
+"""The durable workflow: plan, train, test, decide."""

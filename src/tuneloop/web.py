@@ -1,0 +1,50 @@
+"""What the API and the gateway share about HTTP: the key, the body's limit and the shape of an error."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from tuneloop import errors
+
+MAX_BODY_BYTES = 32 * 2**20
+
+_STATUSES: dict[type[errors.Refusal], int] = {
+    errors.Invalid: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Unprocessable: 422,
+    errors.Unavailable: 503,
+}
+
+
+class HungUp(Exception):
+    """The caller left before its request was whole."""
+
+
+def status_of(refusal: errors.Refusal) -> int:
+    return next(status for kind, status in _STATUSES.items() if isinstance(refusal, kind))
+
+
+def error_body(refusal: errors.Refusal) -> dict[str, Any]:
+    return {"error": {"code": refusal.code, "message": refusal.message}} | refusal.facts
+
+
+def presented_key(headers: Mapping[bytes, bytes]) -> bytes | None:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return headers.get(b"x-api-key") or (token.strip() if scheme.lower() == b"bearer" else None)
+
+
+async def read_body(headers: Mapping[bytes, bytes], receive: Callable[[], Awaitable[Mapping[str, Any]]]) -> bytes:
+    """An ASGI request's body. One past the limit is refused as soon as that is known."""
+    pieces, size = [], 0
+    while max(size, int(headers.get(b"content-length", 0))) <= MAX_BODY_BYTES:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise HungUp
+        pieces.append(message["body"])
+        size += len(message["body"])
+        if not message.get("more_body") and size <= MAX_BODY_BYTES:
+            return b"".join(pieces)
+    raise errors.TooLarge(f"The body is larger than {MAX_BODY_BYTES // 2**20} MB. Send less at a time.")
