@@ -1,0 +1,44 @@
+"""The small model that tells whether one text follows from another."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from tuneloop import jsontext
+from tuneloop.errors import Unavailable
+from tuneloop.models.interface import Entailment
+from tuneloop.models.judge_model import ENTAILMENT_MODEL
+
+MAX_TOKENS = 512
+_BATCH_TOKENS = 1024
+
+
+class EntailmentModel:
+    def __init__(self, device: torch.device) -> None:
+        name, revision = ENTAILMENT_MODEL.id, ENTAILMENT_MODEL.revision
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, split_special_tokens=True)
+            model = AutoModelForSequenceClassification.from_pretrained(name, revision=revision, dtype=torch.float32)
+        except OSError:
+            raise Unavailable(f"{name} could not be downloaded; check the network.", "MODEL_UNAVAILABLE") from None
+        self._model = model.to(device).eval()
+        self._columns = [model.config.label2id[label] for label in ("entailment", "contradiction")]
+
+    @torch.inference_mode()
+    def compare(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
+        """For each premise and hypothesis. Of a pair that is too long, the longer text is cut."""
+        if not pairs:
+            return []
+        premises, hypotheses = (jsontext.storable(list(texts)) for texts in zip(*pairs, strict=True))
+        tokens = self._tokenizer(premises, hypotheses, truncation=True, max_length=MAX_TOKENS)["input_ids"]
+        # Pairs of like length share a batch, so that little of it is padding.
+        waiting = sorted(range(len(pairs)), key=lambda index: len(tokens[index]))
+        found: dict[int, Entailment] = {}
+        while waiting:
+            batch = waiting[-(_BATCH_TOKENS // len(tokens[waiting[-1]])) :]
+            del waiting[-len(batch) :]
+            inputs = self._tokenizer.pad({"input_ids": [tokens[index] for index in batch]}, return_tensors="pt")
+            chances = self._model(**inputs.to(self._model.device)).logits.softmax(-1)[:, self._columns]
+            found.update((index, Entailment(*row)) for index, row in zip(batch, chances.tolist(), strict=True))
+        return [found[index] for index in range(len(pairs))]

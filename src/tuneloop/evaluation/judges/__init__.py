@@ -1,0 +1,1 @@
+"""The ways of scoring an answer against a right answer."""

@@ -1,0 +1,187 @@
+"""Whether a training is better than its opponent: six bars over the rows of one test."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from tuneloop.evaluation.judges.scores import Winner, passes, reaches
+
+MIN_ROWS = 30
+MAX_FAILED_PERCENT = 10
+MEAN_CHANGE = 0.02
+MIN_WIN_RATE = 0.55
+MAX_CHANCE = 0.05
+
+BarKey = Literal["rows_scored", "failures", "rubric", "mean_change", "win_rate", "beyond_chance"]
+Outcome = Literal["better", "not_better", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One question of a test. It failed if anything is None."""
+
+    conversation: str
+    candidate: float | None
+    opponent: float | None
+    winner: Winner | None
+
+
+@dataclass(frozen=True)
+class Bar:
+    key: BarKey
+    label: str
+    needed: float | None
+    got: float | None
+    met: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    worse: bool
+    bars: list[Bar]
+    first_missed: Bar | None
+    reason: str
+    rows_scored: int
+    rows_failed: int
+    wins: int
+    losses: int
+    ties: int
+    win_rate: float | None
+    candidate_mean: float | None
+    opponent_mean: float | None
+    mean_change: float | None
+    mean_change_needed: float | None
+    candidate_passed: int
+    opponent_passed: int
+
+    @property
+    def sound(self) -> bool:
+        """Whether the test met the first three bars, which are about the test and not about the model."""
+        return all(bar.met for bar in self.bars[:3])
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The chance of at least this many wins between two equal sides, exactly."""
+    votes = wins + losses
+    ways = tail = 1
+    for lost in range(losses):
+        ways = ways * (votes - lost) // (lost + 1)
+        tail += ways
+    return tail / (1 << votes)
+
+
+def decide(rows: Sequence[Row], has_rubric: bool = True) -> Verdict:
+    candidate: list[float] = []
+    opponent: list[float] = []
+    winners: Counter[Winner] = Counter()
+    leads: Counter[str] = Counter()
+    for row in rows:
+        if row.candidate is not None and row.opponent is not None and row.winner is not None:
+            candidate.append(row.candidate)
+            opponent.append(row.opponent)
+            winners[row.winner] += 1
+            leads[row.conversation] += (row.winner == "candidate") - (row.winner == "opponent")
+    ours = _Side(candidate, winners["candidate"], sum(lead > 0 for lead in leads.values()))
+    theirs = _Side(opponent, winners["opponent"], sum(lead < 0 for lead in leads.values()))
+
+    scored, failed = len(candidate), len(rows) - len(candidate)
+    may_fail = len(rows) * MAX_FAILED_PERCENT // 100
+    of_test = [
+        Bar("rows_scored", "Questions scored, at least", float(MIN_ROWS), float(scored), scored >= MIN_ROWS),
+        Bar(
+            "failures",
+            "Questions that could not be scored, at most",
+            float(may_fail),
+            float(failed),
+            failed <= may_fail,
+        ),
+        Bar("rubric", "A way of scoring is recorded", None, None, has_rubric),
+    ]
+    change, win_rate, _ = of_model = _bars_against(ours, theirs)
+    first_missed = next((bar for bar in of_test + of_model if not bar.met), None)
+    worse = all(bar.met for bar in of_test + _bars_against(theirs, ours))
+    return Verdict(
+        outcome=_outcome(first_missed),
+        worse=worse,
+        bars=of_test + of_model,
+        first_missed=first_missed,
+        reason=_reason(first_missed, worse, ours, theirs),
+        rows_scored=scored,
+        rows_failed=failed,
+        wins=ours.wins,
+        losses=theirs.wins,
+        ties=winners["tie"],
+        win_rate=win_rate.got,
+        candidate_mean=ours.mean if scored else None,
+        opponent_mean=theirs.mean if scored else None,
+        mean_change=change.got,
+        mean_change_needed=change.needed,
+        candidate_passed=sum(map(passes, candidate)),
+        opponent_passed=sum(map(passes, opponent)),
+    )
+
+
+@dataclass(frozen=True)
+class _Side:
+    scores: list[float]
+    wins: int
+    votes: int  # The conversations in which it won more turns than it lost.
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.scores)
+
+
+def _bars_against(side: _Side, other: _Side) -> list[Bar]:
+    change = needed = chance = win_rate = None
+    if side.scores:
+        change = side.mean - other.mean
+        needed = max(min(MEAN_CHANGE, (1 - other.mean) / 4), 1 / len(side.scores))
+        chance = sign_test(side.votes, other.votes)
+    if side.wins + other.wins:
+        win_rate = side.wins / (side.wins + other.wins)
+    return [
+        Bar("mean_change", "Rise in the mean score, at least", needed, change, _at_least(change, needed)),
+        Bar("win_rate", "Share won, ties aside, at least", MIN_WIN_RATE, win_rate, _at_least(win_rate, MIN_WIN_RATE)),
+        Bar(
+            "beyond_chance", "Chance that the lead is luck, at most", MAX_CHANCE, chance, _at_least(MAX_CHANCE, chance)
+        ),
+    ]
+
+
+def _at_least(got: float | None, needed: float | None) -> bool:
+    return got is not None and needed is not None and reaches(got, needed)
+
+
+def _outcome(first_missed: Bar | None) -> Outcome:
+    if first_missed is None:
+        return "better"
+    return "not_better" if first_missed.key in ("mean_change", "win_rate") else "inconclusive"
+
+
+def _reason(missed: Bar | None, worse: bool, ours: _Side, theirs: _Side) -> str:
+    if not ours.scores:
+        return "No question could be scored, so the test says nothing about the new model."
+    means = f"scored {ours.mean:.3f} against its opponent's {theirs.mean:.3f}"
+    tally = f"won {ours.wins} and lost {theirs.wins} of {len(ours.scores)} questions"
+    if missed is None or worse:
+        return f"The new model is {'worse' if worse else 'better'}: it {means}, and {tally}, too wide a gap to be luck."
+    match missed.key:
+        case "rows_scored":
+            return f"A test needs {MIN_ROWS} scored questions to tell two models apart, and this had {missed.got:.0f}."
+        case "failures":
+            return f"The test is in doubt: {missed.got:.0f} of its questions could not be scored, over {MAX_FAILED_PERCENT}%."
+        case "rubric":
+            return "No way of scoring was recorded, so the scores cannot be relied on."
+        case "mean_change":
+            return f"The new model is not better: it {means}, and had to lead by {missed.needed:.3f}."
+        case "win_rate":
+            return f"The new model is not better: it {tally}, and had to win {MIN_WIN_RATE:.0%} of those not tied."
+        case "beyond_chance":
+            return (
+                f"The new model {means}, but that could be luck: an equal model would do as well "
+                f"{missed.got:.1%} of the time, and the limit is {MAX_CHANCE:.0%}."
+            )
