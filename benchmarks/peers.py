@@ -1,0 +1,21 @@
+"""Each peer is installed in an environment of its own, so that its dependencies never meet ours."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+_ROOT = Path(__file__).resolve().parent.parent
+
+
+def peer_python(name: str, requirements: Sequence[str]) -> Path:
+    """The interpreter of `.peers/NAME`, which is built on first use and when `requirements` change."""
+    folder = _ROOT / ".peers" / name
+    python, record, wanted = folder / "bin" / "python", folder / "installed.txt", "\n".join(requirements)
+    if not record.exists() or record.read_text() != wanted:
+        print(f"Installing {', '.join(requirements)} in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        install = ["-m", "pip", "install", "--quiet", "--no-compile", "--constraint", str(_ROOT / "constraints.txt")]
+        subprocess.run([python, *install, *requirements], check=True, stdout=sys.stderr)
+        record.write_text(wanted)
+    return python

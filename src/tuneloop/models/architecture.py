@@ -1,0 +1,90 @@
+"""A base model's dimensions, read from its config.json. What the engine cannot compute exactly is refused here."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tuneloop.errors import Unprocessable
+
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+# The other kinds change with a sequence's length, so that a cached or shared prefix would be wrong.
+_FIXED_ROPE = ("default", "linear", "llama3", "yarn")
+
+
+def not_trainable(model_id: str, why: str) -> Unprocessable:
+    return Unprocessable(f"{model_id} cannot be used: {why}.", "MODEL_NOT_TRAINABLE")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    family: str
+    layers: int
+    width: int
+    inner_width: int
+    heads: int
+    key_heads: int
+    head_width: int
+    vocabulary: int
+    context: int
+    tied: bool
+    norm_epsilon: float
+    rope_type: str
+    rope_theta: float
+
+    @classmethod
+    def read(cls, folder: Path, model_id: str) -> Self:
+        try:
+            config = json.loads((folder / "config.json").read_bytes())
+            family = config["model_type"]
+            if family not in FAMILIES:
+                raise not_trainable(model_id, f"its type is {family}; choose one of type {', '.join(FAMILIES)}")
+            if config.get("quantization_config"):
+                raise not_trainable(model_id, "its weights are quantised; choose the original model")
+            if config.get("hidden_act", "silu") != "silu":
+                raise not_trainable(model_id, f"its activation is {config['hidden_act']}; choose one with silu")
+            rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+            rope_type = rope.get("rope_type") or rope.get("type") or "default"
+            if rope_type not in _FIXED_ROPE:
+                raise not_trainable(model_id, f"its {rope_type} positions change with length; choose another model")
+            heads, context = config["num_attention_heads"], config["max_position_embeddings"]
+            if family == "mistral" or config.get("use_sliding_window"):
+                # Within its width a sliding window is plain attention.
+                context = min(context, config.get("sliding_window", 4096) or context)
+            return cls(
+                family=family,
+                layers=config["num_hidden_layers"],
+                width=config["hidden_size"],
+                inner_width=config["intermediate_size"],
+                heads=heads,
+                key_heads=config.get("num_key_value_heads") or heads,
+                head_width=config.get("head_dim") or config["hidden_size"] // heads,
+                vocabulary=config["vocab_size"],
+                context=context,
+                tied=config.get("tie_word_embeddings", False),
+                norm_epsilon=config.get("rms_norm_eps", 1e-6),
+                rope_type=rope_type,
+                rope_theta=rope.get("rope_theta") or config.get("rope_theta", 10_000),
+            )
+        except (OSError, ValueError, KeyError, TypeError):
+            raise not_trainable(model_id, f"{folder} has no complete config.json; check the model's files") from None
+
+    @property
+    def projections(self) -> dict[str, tuple[int, dict[str, int]]]:
+        """A layer's four matrix products: the width that goes in, and that of each linear module side by side."""
+        queries, keys = self.heads * self.head_width, self.key_heads * self.head_width
+        return {
+            "attend": (self.width, {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}),
+            "mix": (queries, {"self_attn.o_proj": self.width}),
+            "expand": (self.width, {"mlp.gate_proj": self.inner_width, "mlp.up_proj": self.inner_width}),
+            "contract": (self.inner_width, {"mlp.down_proj": self.width}),
+        }
+
+    @property
+    def parameters(self) -> int:
+        layer = sum(inputs * sum(outputs.values()) for inputs, outputs in self.projections.values())
+        return self.layers * layer + self.vocabulary * self.width * (1 if self.tied else 2)
+
+    def adapter_parameters(self, rank: int) -> int:
+        layer = sum(inputs * len(outputs) + sum(outputs.values()) for inputs, outputs in self.projections.values())
+        return self.layers * layer * rank

@@ -1,0 +1,110 @@
+"""The base models that this installation can train, and why it cannot train the others."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tuneloop.errors import Refusal, Unprocessable
+from tuneloop.models import files, memory
+from tuneloop.models.architecture import Architecture, not_trainable
+from tuneloop.models.interface import Base
+from tuneloop.settings import ExtraModel, Settings
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# The billions of parameters that train on a thousand short rows in about a quarter of an hour.
+_COMFORTABLE_PER_CORE = 0.05
+_COMFORTABLE_ON = {"mps": 2.0, "cuda": 8.0}
+_WORKING_BYTES = memory.RUNTIME_BYTES + memory.GB // 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    family: str
+    params_b: float | None  # None for an operator's hub model, of which only the name is known.
+    revision: str | None = None  # None: `Catalogue.pin` finds it.
+    path: Path | None = None
+    recommended: bool = False
+    unavailable: tuple[str, str] | None = None  # A code and a sentence.
+
+    @property
+    def name(self) -> str:
+        return self.id.rpartition("/")[2]
+
+    @property
+    def author(self) -> str:
+        return self.id.rpartition("/")[0]
+
+
+_BUILT_IN = [
+    Entry(DEFAULT_MODEL, "llama", 0.135, "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+    Entry("HuggingFaceTB/SmolLM2-360M-Instruct", "llama", 0.362, "a10cc1512eabd3dde888204e902eca88bddb4951"),
+    Entry("HuggingFaceTB/SmolLM2-1.7B-Instruct", "llama", 1.711, "31b70e2e869a7173562077fd711b654946d38674"),
+    Entry("Qwen/Qwen2.5-0.5B-Instruct", "qwen2", 0.5),
+    Entry("Qwen/Qwen3-4B-Instruct-2507", "qwen3", 4.0),
+]
+
+
+class Catalogue:
+    def __init__(self, settings: Settings) -> None:
+        device, device_bytes = memory.likely_device(settings.engine)
+        budgets = memory.Budgets.of(settings.engine, device_bytes)
+        precision = settings.engine.precision or ("bf16" if device == "cuda" else "fp32")
+        listed = {entry.id.lower(): entry for entry in [*_BUILT_IN, *map(_added, settings.models)]}
+        self._entries = {key: _within(budgets, entry, 2 if precision == "bf16" else 4) for key, entry in listed.items()}
+        self._pinned: dict[str, Base] = {}
+
+        comfortable = _COMFORTABLE_ON.get(device) or _COMFORTABLE_PER_CORE * (os.cpu_count() or 1)
+        for key, entry in self._entries.items():
+            quick = entry.id == DEFAULT_MODEL or (entry.params_b is not None and entry.params_b <= comfortable)
+            self._entries[key] = replace(entry, recommended=quick and not entry.unavailable)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list(self._entries.values())
+
+    def find(self, model_id: str) -> Entry | None:
+        return self._entries.get(model_id.lower())
+
+    def pin(self, model_id: str) -> Base:
+        """The first call for a model without a known commit asks the hub, or reads its folder."""
+        entry = self.find(model_id)
+        if entry is None:
+            why = f"it is not in the catalogue; choose one that is, such as {DEFAULT_MODEL}, or add it under [[models]]"
+            raise not_trainable(model_id[:200], why)
+        if entry.unavailable:
+            raise Unprocessable(entry.unavailable[1], "MODEL_NOT_TRAINABLE")
+        if entry.id not in self._pinned:
+            self._pinned[entry.id] = (
+                Base(entry.id, files.fingerprint(entry.path), str(entry.path))
+                if entry.path
+                else Base(entry.id, files.commit_of(entry.id, entry.revision))
+            )
+        return self._pinned[entry.id]
+
+
+def _added(model: ExtraModel) -> Entry:
+    if model.path is None:
+        known = next((entry for entry in _BUILT_IN if entry.id.lower() == model.id.lower()), Entry(model.id, "", None))
+        return replace(known, revision=model.revision or known.revision)
+    folder = model.path.expanduser().resolve()
+    if name := files.missing_file(folder):
+        sentence = f"{model.id} cannot be used: {folder} has no {name}; correct its path under [[models]]."
+        return Entry(model.id, "", None, path=folder, unavailable=("FILES_MISSING", sentence))
+    try:
+        architecture = Architecture.read(folder, model.id)
+    except Refusal as refusal:
+        return Entry(model.id, "", None, path=folder, unavailable=("UNSUPPORTED_ARCHITECTURE", refusal.message))
+    return Entry(model.id, architecture.family, round(architecture.parameters / 1e9, 3), path=folder)
+
+
+def _within(budgets: memory.Budgets, entry: Entry, bytes_per_parameter: int) -> Entry:
+    if entry.params_b is None:
+        return entry
+    need = int(entry.params_b * 1e9 * bytes_per_parameter * 1.1) + _WORKING_BYTES
+    for purpose, budget in (("training", budgets.training), ("serving", budgets.serving)):
+        if need > budget:
+            refusal = memory.shortage(purpose, entry.id, need, budget)
+            return replace(entry, unavailable=(refusal.code, refusal.message))
+    return entry

@@ -1,0 +1,49 @@
+"""The settings of a training that nobody set, chosen by the size and shape of its data."""
+
+import math
+
+from tuneloop.models.interface import Recipe
+
+BATCH_ROWS = 8
+DEFAULT_LEARNING_RATE = 1e-3
+DEFAULT_RANK = 16
+# With alpha fixed, the best learning rate hardly depends on the rank.
+DEFAULT_ALPHA = 32
+MIN_EPOCHS = 1
+MAX_EPOCHS = 15
+
+_FEWEST_STEPS = 40
+_SHOWINGS_OF_A_LABEL = 64
+_MOST_LABEL_EPOCHS = 6
+_OPEN_EPOCHS = 3
+_ENOUGH_SHOWINGS = 24_000
+
+
+def automatic_recipe(
+    rows: int,
+    distinct_answers: int,
+    *,
+    seed: int,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    lora_rank: int | None = None,
+    lora_alpha: int | None = None,
+) -> Recipe:
+    return Recipe(
+        epochs=epochs or _epochs(max(rows, 1), distinct_answers),
+        learning_rate=learning_rate or DEFAULT_LEARNING_RATE,
+        lora_rank=lora_rank or DEFAULT_RANK,
+        lora_alpha=lora_alpha or DEFAULT_ALPHA,
+        seed=seed,
+    )
+
+
+def _epochs(rows: int, distinct_answers: int) -> int:
+    if distinct_answers * 3 <= rows:
+        # Answers that recur are labels, and each has to be seen often enough to be told from the others.
+        wanted = min(max(2, math.ceil(_SHOWINGS_OF_A_LABEL * distinct_answers / rows)), _MOST_LABEL_EPOCHS)
+    else:
+        wanted = _OPEN_EPOCHS
+    most = math.ceil(_ENOUGH_SHOWINGS / rows)
+    fewest = math.ceil(_FEWEST_STEPS / math.ceil(rows / BATCH_ROWS))
+    return min(max(min(wanted, most), fewest, MIN_EPOCHS), MAX_EPOCHS)
