@@ -1,0 +1,137 @@
+"""Phone numbers. A country code or a telltale layout is enough; any other number needs the words around it."""
+
+import re
+from collections.abc import Iterator
+
+from tuneloop.redaction.rules import (
+    Match,
+    Rule,
+    Span,
+    digits_of,
+    names_another_number,
+    stands_alone,
+    words_after,
+    words_before,
+)
+
+_NORTH_AMERICAN = (
+    r"(?:\+?1[ .-]?|001[ .-])?(?:\(\d{3}\)[ .-]?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}-)\d{4}"
+)
+_RUN = r"(?:\+ ?)?(?:\(\+?\d{1,5}\)[ .-]?)?\d(?:(?:[ ./-]| [/-] |[ .-]?\(\d{1,5}\)[ .-]?)?\d){4,}"
+_WORD = re.compile(rb"[^ ]+")
+_EXTENSION = re.compile(rb"(?i),? ?(?:x|ext\.?|extension|poste|durchwahl) ?\d{1,6}\b")
+_MOST_WORDS = 8
+
+_INTERNATIONAL = re.compile(rb"\(?\+ ?[1-9]|00[1-9]\d{0,2}[ .-]")
+_NATIONAL = re.compile(
+    rb"0[1-9]\d{0,3}(?:[ -]|/| [/-] )\d{2,8}(?:[ -]\d{2,4}){0,3}|0[1-9](?:\.\d\d){4}"
+    rb"|(?:8 ?)?\(\d{2,5}\) ?\d{3,5}(?:[ -]\d{2,5}){1,2}|\(0\d{1,4}\) ?\d{5,8}|1[3-9]\d-\d{4}-\d{4}"
+)
+_SOMETHING_ELSE = re.compile(
+    rb"(?:.* )?(?:(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d)(?: .*)?"  # a date
+    rb"|(?:19|20)\d\d ?[/-] ?(?:19|20)\d\d|\d\d?\.?[03]0 ?- ?\d\d?\.?[03]0"  # years, hours
+    rb"|\+?\d+\.\d+|(?:[12]?\d?\d\.){3}[12]?\d?\d|\+?\d{1,3}(?:[ .]\d{3})*[ .]000|\d{1,3}0{5,}"  # amounts, addresses
+    rb"|1[5-9]\d{8}(?:\d{3})?"  # a timestamp
+)
+_UNIT = re.compile(
+    r" ?(?:[%€$£:]\d?(?<!:)|,\d\d\b(?![ -]?\d)"
+    r"|(?:usd|eur|gbp|euros?|dollars|pounds|times|ms|seconds|bytes|[kmg]b|km|tokens|rows|users|units|people)\b)"
+)
+
+_NOUNS = (
+    r"phones?|telephone|tel|mobile|mob|cell|cellphone|landline|fax|hotline|helpline|whatsapp|sms|msisdn|voicemail"
+    r"|t[eé]l[eéè]?(?:f|ph)on\w*|tél|tlf|tfno|handy\w*|mobil\w*|\w*rufnummer|portable|m[oó]vil|cel|celular|cellulare"
+    r"|telemóvel|puhelin\w*|тел|телефон\w*|τηλ\w*|هاتف|טלפון|फ़?ोन"
+)
+_VERBS = (
+    r"call|calls|called|calling|ring|rang|dial\w*|text|texts|texted|texting|reach\w*|contact\w*|answer(?:ing|s)"
+    r"|messages?|(?:my|his|her|our|your|their|new|home|work|office|direct) (?:number|line|no)|my registered"
+    r"|\w*ruf\w*|erreich\w*|appel\w*|joindre|joignable|ll[aá]m\w*|chiam\w*|lig(?:ue|ar|a)|bel|bellen|zadzwoń|\w*звон\w*"
+    r"|(?:mon|mi|meu|mio|meine|mijn|мой) (?:num[eé]ro|número|nummer|номер)"
+)
+_UNSPACED = r"电话|電話|手机|手機|携帯|전화|휴대폰|연락처"
+_PLACES = r"office|desk|home|work|direct|ph|[tmpf]"
+_NAMED_BEFORE = re.compile(rf"(?:\b(?:{_NOUNS})\b|{_UNSPACED})\.?(?:[^\d.!?;]|\b(?:no|nr)\.){{0,32}}\Z")
+_ASKED_BEFORE = re.compile(
+    rf"\b(?:{_VERBS})(?:[ -](?:me|us|him|her|them|back|moi|nous|mich|uns|mij|мне))*[\s:\"]*\Z"
+    rf"|\b(?:{_VERBS})\b[^\d.!?;\n]{{0,28}}\b(?:at|on|to|from|via|is|unter|an|ist|au|est|al|es|para|é|è|op|по|на):? \Z"
+    rf"|\b(?:{_PLACES}) ?:\s*\Z"
+)
+_NAMED_AFTER = re.compile(
+    rf"[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)\b(?! ?[a-z:])| is (?:my|his|her|our|their) (?:\w+ )?(?:number|{_NOUNS})\b"
+)
+_LISTED = re.compile(rb"(?:[,;/]| ?(?:or|and|oder|und|ou|et|o|y|/))\s{0,2}(?:or |and )?")
+_LAST_LISTED = re.compile(rb"(?: ?[,;/]| (?:or|and|oder|und|ou|et|o|y))+ ?\+?\(?\d[\d .()-]{5,18}\d")
+
+
+def _with_extension(data: bytes, end: int) -> int:
+    extension = _EXTENSION.match(data, end)
+    return extension.end() if extension else end
+
+
+def _north_american(data: bytes, match: Match) -> Iterator[Span]:
+    start, end = match.start(), _with_extension(data, match.end())
+    if _is_apart(data, start, end) and (data[start] in b"+(" or not names_another_number(words_before(data, start))):
+        yield start, end
+
+
+def _is_apart(data: bytes, start: int, end: int) -> bool:
+    # A comma before a phone number separates columns, and nothing runs on into a plus sign or a bracket.
+    opens = data[start] in b"+(" or data[start - 1 : start] == b","
+    return stands_alone(data, 0 if opens else start, end)
+
+
+def _phones(data: bytes, run: Match) -> Iterator[Span]:
+    """A run of numbers can hold more than one phone number, or go on into a count, so its stretches are tried."""
+    words = [word.span() for word in _WORD.finditer(data, *run.span())]
+    first = 0
+    while first < len(words):
+        start = words[first][0]
+        last = _last_word(data, words[first : first + _MOST_WORDS])
+        end = words[first + last][1]
+        if _is_phone(data, start, end):
+            yield start, _with_extension(data, end)
+        elif first == 0 and (second := next((i for i in range(1, last + 1) if data[words[i][0]] in b"0("), 0)):
+            last = second - 1 if words[0][1] - start > 3 else last
+        first += last + 1
+
+
+def _last_word(data: bytes, words: list[Span]) -> int:
+    """Which of the words ends a number that begins with the first."""
+    start = words[0][0]
+    most = 11 if data.startswith(b"+1", start) else 15 if _INTERNATIONAL.match(data, start) else 13
+    digits = 0
+    for index, (first, end) in enumerate(words):
+        more = len(digits_of(data[first:end]))
+        complete = digits >= 10 or (digits >= 7 and b"-" in data[words[index - 1][0] : first])
+        is_other = more == 1 or more >= 7 or data[first] in b"/(" or data[end : end + 1] == b":"
+        if index and (digits + more > most or (complete and is_other)):
+            return index - 1
+        digits += more
+    return len(words) - 1
+
+
+def _is_phone(data: bytes, start: int, end: int) -> bool:
+    number = data[start:end]
+    digits = len(digits_of(number))
+    if not 6 <= digits <= 15 or not _is_apart(data, start, _with_extension(data, end)):
+        return False
+    before, after = words_before(data, start), words_after(data, end)
+    named = digits >= 10 and number.isdigit() and _NAMED_BEFORE.search(before[-14:])
+    if (_SOMETHING_ELSE.fullmatch(number) and not named) or _UNIT.match(after):
+        return False
+    if _INTERNATIONAL.match(number) and digits >= (8 if b" " in number else 10):
+        return number[0] in b"+(" or not names_another_number(before)
+    if names_another_number(before.removesuffix("#").removesuffix("# ")):
+        return False
+    if 9 <= digits <= 12 and _NATIONAL.fullmatch(number):
+        return True
+    if _NAMED_BEFORE.search(before):
+        return digits >= 7 or bool(_NAMED_BEFORE.search(before[-12:]))
+    return digits >= 7 and bool(_ASKED_BEFORE.search(before) or _NAMED_AFTER.match(after))
+
+
+RULES = [
+    Rule("phone", _NORTH_AMERICAN, _north_american),
+    Rule("phone", _RUN, _phones, trigger=r"\d(?:[ ./()-]{0,3}\d){5}"),
+]

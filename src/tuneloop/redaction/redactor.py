@@ -1,0 +1,84 @@
+"""Replaces secrets and personal details with marks, in everything that a sample holds."""
+
+import hashlib
+import marshal
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.redaction import marks
+from tuneloop.redaction.scanner import Scanner
+from tuneloop.redaction.walk import Walk
+from tuneloop.settings import RedactionSettings
+
+T = TypeVar("T")
+
+_MAX_CLEAN_SCHEMAS = 4096
+# The last version of the format whose bytes depend on the value alone, and not on which objects are shared.
+_MARSHAL_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Redacted(Generic[T]):
+    """`marks` has an entry for each mark in `value`. `counts` says how many values of each kind were just taken."""
+
+    value: T
+    marks: list[str]
+    counts: dict[str, int]
+
+
+class Redactor:
+    """Its results are storable. `salt` is the sample's ID. One instance can serve many threads."""
+
+    def __init__(self, settings: RedactionSettings) -> None:
+        self._scanner = Scanner(settings)
+        self._clean_schemas: set[bytes] = set()
+
+    def prompt(self, prompt: Prompt, salt: str) -> Redacted[Prompt]:
+        walk = _Redaction(self._scanner, self._clean_schemas, salt)
+        return Redacted(walk.prompt(prompt), walk.marks, walk.counts)
+
+    def answer(self, answer: Answer, salt: str) -> Redacted[Answer]:
+        walk = _Redaction(self._scanner, self._clean_schemas, salt)
+        return Redacted(walk.answer(answer), walk.marks, walk.counts)
+
+    def json(self, value: Any) -> Redacted[Any]:
+        """For what is never trained on, such as metadata and reasons, and so needs no `marks`."""
+        walk = _Redaction(self._scanner, self._clean_schemas, "")
+        return Redacted(walk.value(value), [], walk.counts)
+
+
+class _Redaction(Walk):
+    def __init__(self, scanner: Scanner, clean_schemas: set[bytes], salt: str) -> None:
+        self._scanner = scanner
+        self._clean_schemas = clean_schemas
+        self._salt = salt
+        self.marks: list[str] = []
+        self.counts: dict[str, int] = {}
+
+    def rewrite(self, text: str, label: str) -> str:
+        pieces, done = [], 0
+        for start, end, kind, value in self._scanner.find(text, label):
+            pieces += text[done:start], marks.mark(kind)
+            done = end
+            # What an older mark stood for is unknown, so those of a kind count as one value.
+            self.marks.append(marks.entry(kind, value or "", self._salt))
+            if value is not None:
+                self.counts[kind] = self.counts.get(kind, 0) + 1
+        return "".join(pieces) + text[done:]
+
+    def may_change(self, json_text: str) -> bool:
+        return self._scanner.may_find(json_text)
+
+    def schema(self, schema: Any) -> Any:
+        """An app sends the same tools with every call, so those found clean are remembered, by their digest."""
+        digest = hashlib.sha256(marshal.dumps(schema, _MARSHAL_VERSION)).digest()
+        if digest in self._clean_schemas:
+            return schema
+        marks_before = len(self.marks)
+        redacted = self.value(schema)
+        if len(self.marks) == marks_before and redacted == schema:
+            if len(self._clean_schemas) >= _MAX_CLEAN_SCHEMAS:
+                self._clean_schemas.clear()
+            self._clean_schemas.add(digest)
+        return redacted

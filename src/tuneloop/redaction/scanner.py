@@ -1,0 +1,133 @@
+"""Finds the values in one plain text."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import re2
+
+from tuneloop.errors import Invalid
+from tuneloop.redaction import accounts, addresses, keys, phones
+from tuneloop.redaction.marks import MARK
+from tuneloop.redaction.rules import OPTIONS, Rule, Span, words_of
+from tuneloop.settings import RedactionSettings
+
+# Where two rules want the same text, the earlier one has it.
+_RULES = [*keys.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]
+# Taking a value out can leave its neighbour standing alone, so a text is read again until nothing more is found.
+_MAX_READINGS = 4
+_MAX_LABEL = 64
+
+_ZEROS = "０٠۰०০๐"
+_PLAIN_FORMS = {ord(zero) + digit: str(digit) for zero in _ZEROS for digit in range(10)} | {
+    ord(form): plain
+    for form, plain in zip("\u00a0\u2007\u2009\u202f\u3000‐‑‒–−－＠＋．", "     ------@+.", strict=True)
+}
+_HAS_OTHER_FORMS = "[{}]".format("".join(map(chr, _PLAIN_FORMS)))
+_OTHER_FORM = re.compile(_HAS_OTHER_FORMS)
+_UNTAKEN = re.compile(rb"[^\0]+")
+_MARK = re.compile(MARK.pattern.encode())
+_NOT_WORD = re.compile(r"[\W\d]+")
+
+
+class Found(NamedTuple):
+    """A value at `text[start:end]`. `value` is None for a mark that was there already."""
+
+    start: int
+    end: int
+    kind: str
+    value: str | None
+
+
+class Scanner:
+    def __init__(self, settings: RedactionSettings) -> None:
+        self._finds_keys = "key" not in settings.off
+        self._own = [(kind, _own_pattern(kind, pattern)) for kind, pattern in settings.patterns.items()]
+        self._rules = [(rule, re2.compile(rule.pattern, OPTIONS)) for rule in _RULES if rule.kind not in settings.off]
+        self._triggers = re2.Set.SearchSet(OPTIONS)
+        for rule, _ in self._rules:
+            self._triggers.Add(rule.trigger or rule.pattern)
+        self._triggers.Add(r"\[redacted:")
+        self._other_forms = self._triggers.Add(_HAS_OTHER_FORMS)
+        self._triggers.Compile()
+        # A key can be far from its value in JSON text, so there any long number or name of a secret is worth a look.
+        self._labelled = re2.compile(rf'(?i)\d(?:[ ./()-]{{0,3}}\d){{5}}|(?:{keys.NAMES})s?"', OPTIONS)
+
+    def may_find(self, json_text: str) -> bool:
+        data = json_text.encode()
+        return bool(self._own or self._triggers.Match(data) or self._labelled.search(data))
+
+    def find(self, text: str, label: str) -> list[Found]:
+        """The values and marks of a storable text, in order. `label` is the key that the text stands under."""
+        if label:
+            label = _NOT_WORD.sub(" ", words_of(label[-_MAX_LABEL:])).strip()
+            if self._finds_keys and keys.is_named_secret(label, text) and not MARK.search(text):
+                return [Found(0, len(text), "key", text)]
+        heading = f"{label}: ".encode() if label else b""
+        data = heading + text.encode()
+        triggered = self._triggers.Match(data) or []
+        if not triggered and not self._own:
+            return []
+        if self._other_forms in triggered:
+            data = heading + _OTHER_FORM.sub(lambda form: form[0].translate(_PLAIN_FORMS), text).encode()
+            triggered = self._triggers.Match(data) or []
+        reading = _Reading(data, len(heading))
+        for _ in range(_MAX_READINGS):
+            taken = len(reading.taken)
+            self._read(reading, triggered)
+            if len(reading.taken) == taken:
+                break
+            triggered = self._triggers.Match(reading.data) or []
+        return reading.found()
+
+    def _read(self, reading: "_Reading", triggered: list[int]) -> None:
+        offset = reading.offset
+        for kind, pattern in self._own:
+            matches = pattern.finditer(reading.data[offset:])
+            reading.take(kind, ((offset + match.start(), offset + match.end()) for match in matches))
+        for rule, pattern in (self._rules[index] for index in sorted(triggered) if index < len(self._rules)):
+            reading.take(rule.kind, _confirmed(rule, pattern, reading.data))
+
+
+class _Reading:
+    """A text as the rules see it, after `offset` bytes of heading, with NUL bytes over all that has been taken."""
+
+    def __init__(self, data: bytes, offset: int) -> None:
+        self._original = data
+        self.offset = offset
+        self.taken = [(*mark.span(), mark[1].decode(), False) for mark in _MARK.finditer(data)]
+        self.data = _MARK.sub(lambda mark: bytes(len(mark[0])), data) if self.taken else data
+
+    def take(self, kind: str, spans: Iterable[Span]) -> None:
+        if not (spans := list(spans)):
+            return
+        masked = bytearray(self.data)
+        for start, end in spans:
+            for first, last in [part.span() for part in _UNTAKEN.finditer(masked, max(start, self.offset), end)]:
+                masked[first:last] = bytes(last - first)
+                self.taken.append((first, last, kind, True))
+        self.data = bytes(masked)
+
+    def found(self) -> list[Found]:
+        found, byte, character = [], self.offset, 0
+        for start, end, kind, is_new in sorted(self.taken):
+            value = self._original[start:end].decode()
+            first = character + len(self._original[byte:start].decode())
+            byte, character = end, first + len(value)
+            found.append(Found(first, character, kind, value if is_new else None))
+        return found
+
+
+def _confirmed(rule: Rule, pattern: "re2._Regexp", data: bytes) -> list[Span]:
+    return [span for match in pattern.finditer(data) for span in rule.confirm(data, match)]
+
+
+def _own_pattern(kind: str, pattern: str) -> "re2._Regexp":
+    advice = "Correct it in the settings; the syntax is RE2's, which has no lookaround or backreferences."
+    if re.search(r"(?<!\\)(?:\\\\)*\\C", pattern):
+        raise Invalid(rf"redaction.patterns.{kind} uses \C, which can match half a character. Use a dot instead.")
+    try:
+        return re2.compile(pattern.translate({code: rf"\x{ord(to):02x}" for code, to in _PLAIN_FORMS.items()}), OPTIONS)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+        raise Invalid(f"redaction.patterns.{kind} is not a valid pattern ({reason}). {advice}") from None

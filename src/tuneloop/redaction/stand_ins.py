@@ -1,0 +1,116 @@
+"""Turns marks into made-up values, so that a model learns to copy an address and never to print a mark."""
+
+import string
+from collections.abc import Callable
+from random import Random
+
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.redaction import accounts
+from tuneloop.redaction.marks import MARK
+from tuneloop.redaction.walk import Walk
+
+_SYLLABLES = [first + vowel for first in "bdfghjklmnprstvz" for vowel in "aeiou"]
+_KEY_PREFIXES = ["", "", "sk-", "key_", "tok_", "api-"]
+# Ranges that their countries keep for fiction. A # is any digit, and an N is 2 to 9.
+_PHONES = [
+    "+1 N## 555 01##",
+    "+1-N##-555-01##",
+    "+1N##55501##",
+    "(N##) 555-01##",
+    "N##-555-01##",
+    "N##.555.01##",
+    "+44 7700 900###",
+    "07700 900###",
+    "+44 20 7946 0###",
+    "020 7946 0###",
+    "+33 6 39 98 ## ##",
+    "01 99 00 ## ##",
+    "+49 30 23125###",
+    "+61 2 5550 ####",
+]
+_ACCOUNTS = {"DE": "#" * 18, "GB": "AAAA" + "#" * 14, "NL": "AAAA" + "#" * 10, "ES": "#" * 20, "FR": "#" * 23}
+_DOCUMENTATION_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]
+_CHOICES = {"#": string.digits, "N": "23456789", "A": string.ascii_uppercase}
+
+
+def fill_prompt(prompt: Prompt, marks: list[str], salt: str) -> Prompt:
+    return _Filling(marks, salt).prompt(prompt) if marks or "[redacted:" in repr(prompt) else prompt
+
+
+def fill_answer(answer: Answer, marks: list[str], salt: str) -> Answer:
+    return _Filling(marks, salt).answer(answer)
+
+
+class _Filling(Walk):
+    def __init__(self, marks: list[str], salt: str) -> None:
+        self._entries = iter(marks)
+        self._salt = salt
+
+    def rewrite(self, text: str, label: str) -> str:
+        return MARK.sub(lambda mark: self._stand_in(mark[1]), text)
+
+    def may_change(self, json_text: str) -> bool:
+        return "[redacted:" in json_text
+
+    def _stand_in(self, kind: str) -> str:
+        random = Random(f"{self._salt} {kind} {next(self._entries, '')}")
+        return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
+
+
+def _shaped(random: Random, shape: str) -> str:
+    return "".join(random.choice(_CHOICES.get(place, place)) for place in shape)
+
+
+def _in_fours(random: Random, value: str) -> str:
+    return random.choice(["", " "]).join(value[start : start + 4] for start in range(0, len(value), 4))
+
+
+def _word(random: Random) -> str:
+    return "".join(random.choices(_SYLLABLES, k=random.randint(2, 3))) + random.choice(["", "", "n", "r", "s", "l"])
+
+
+def _key(random: Random) -> str:
+    body = random.choices(string.ascii_letters + string.digits, k=random.randint(12, 28))
+    return random.choice(_KEY_PREFIXES) + "".join(body)
+
+
+def _email(random: Random) -> str:
+    first, last = _word(random), _word(random)
+    name = random.choice([f"{first}.{last}", f"{first}_{last}", first[0] + last, f"{first}{random.randrange(100)}"])
+    host = random.choice(["example.com", "example.org", "example.net", f"{_word(random)}.example"])
+    return f"{name}@{host}"
+
+
+def _card(random: Random) -> str:
+    body = random.choice(["40", "41", "45", "49", "51", "53", "55", "65"]) + _shaped(random, "#" * 13)
+    return _in_fours(random, next(body + last for last in string.digits if accounts.passes_luhn(body + last)))
+
+
+def _iban(random: Random) -> str:
+    country = random.choice(list(_ACCOUNTS))
+    account = _shaped(random, _ACCOUNTS[country])
+    return _in_fours(random, f"{country}{98 - accounts.iban_remainder(f'{country}00{account}'):02}{account}")
+
+
+def _ip(random: Random) -> str:
+    if random.random() < 0.2:
+        return f"2001:db8:{random.getrandbits(16):x}::{random.getrandbits(16):x}"
+    private = f"10.{random.randrange(256)}.{random.randrange(256)}"
+    return f"{random.choice([*_DOCUMENTATION_NETWORKS, private, private])}.{random.randint(1, 254)}"
+
+
+def _code(random: Random, kind: str) -> str:
+    """For an operator's kind, of whose form nothing is known."""
+    return kind[:3].upper() + _shaped(random, random.choice(["-######", "#####", "-AA####", "-####-###"]))
+
+
+_MAKERS: dict[str, Callable[[Random], str]] = {
+    "key": _key,
+    "email": _email,
+    "phone": lambda random: _shaped(random, random.choice(_PHONES)),
+    "card": _card,
+    "iban": _iban,
+    # No social security number begins with 9, and no taxpayer number has a middle below 50.
+    "ssn": lambda random: f"{_shaped(random, '9##')}-{random.randint(1, 49):02}-{random.randint(1, 9999):04}",
+    "ip": _ip,
+}
