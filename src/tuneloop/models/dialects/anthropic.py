@@ -5,8 +5,10 @@ from typing import Any
 from tuneloop import conversation
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid
+from tuneloop.models.dialects.assembly import Assembly, PartialCall
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+_PROMPT_USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def read_prompt(body: dict[str, Any]) -> Prompt:
@@ -32,6 +34,39 @@ def read_answer(message: Any) -> Answer:
     if not isinstance(message, dict):
         return conversation.read_answer(message)
     return conversation.read_answer(_as_chat_turns(message | {"role": "assistant"}, "The answer")[-1])
+
+
+class MessagesAssembly(Assembly):
+    def __init__(self, room: int) -> None:
+        super().__init__(room)
+        self._by_index: dict[int, PartialCall] = {}
+
+    def _read_whole(self, reply: Any) -> None:
+        self._note(reply, _PROMPT_USAGE, "output_tokens")
+        self.finish_reason = reply.get("stop_reason") or "end_turn"
+        self._add_answer(read_answer(reply))
+
+    def _read_event(self, event: Any) -> None:
+        match event:
+            case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
+                self._add_text(text)
+            case {"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": piece}}:
+                self._add_arguments(self._by_index.get(event["index"]), piece)
+            case {"type": "content_block_start", "content_block": {"type": "text"} as block}:
+                self._add_text(block.get("text") or "")
+            case {"type": "content_block_start", "content_block": {"type": "tool_use"} as block}:
+                if call := self._open_call(block.get("id"), event["index"], block["name"]):
+                    self._by_index[event["index"]] = call
+                    self._add_arguments(call, block.get("input"))
+            case {"type": "message_start"}:
+                self._note(event["message"], _PROMPT_USAGE, "output_tokens")
+            case {"type": "message_delta"}:
+                self._note(event, _PROMPT_USAGE, "output_tokens")
+                self.finish_reason = event["delta"].get("stop_reason") or self.finish_reason
+            case {"type": "message_stop"}:
+                self.ended = True
+            case {"type": "error"}:
+                self.ended, self.finish_reason = True, "error"
 
 
 def _as_chat_turns(message: Any, place: str) -> list[dict[str, Any]]:
