@@ -1,0 +1,144 @@
+"""API keys. Only their digests are stored."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.access import workspaces
+from tuneloop.errors import Forbidden, Invalid, NotFound, Unauthenticated
+from tuneloop.ids import new_id
+from tuneloop.store import tables
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.rows import count
+from tuneloop.store.tables import keys
+
+Scope = Literal["inference", "loop:read", "loop:write", "admin"]
+
+MIN_SECRET_LENGTH = 16
+# These two are tuneloop's own, and are replaced whenever it starts.
+_FROM_SETTINGS = "TUNELOOP_API_KEY"
+_FOR_THIS_MACHINE = "this machine's command line"
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    name: str
+    workspace_id: str
+    workspace: str
+    scopes: list[Scope]
+    created_at: datetime
+    revoked_at: datetime | None
+
+    def allows(self, scope: Scope) -> bool:
+        return scope in self.scopes or "admin" in self.scopes
+
+    def require(self, *any_of: Scope) -> None:
+        if not any(map(self.allows, any_of)):
+            raise Forbidden(
+                f"This needs a key with the scope {' or '.join(any_of)}. Make one with `tuneloop keys create`."
+            )
+
+
+# The key that a request came with.
+Caller = Key
+
+
+def authenticate(db: Database, secret: bytes | None) -> Caller:
+    if not secret:
+        raise Unauthenticated("Send a key in the X-API-Key header, or as a bearer token.")
+    caller = db.remembered("keys", _working_keys).get(_digest(secret))
+    if caller is None:
+        raise Unauthenticated("This key is unknown or revoked. Check it, or make one with `tuneloop keys create`.")
+    return caller
+
+
+def create(
+    conn: Connection, caller: Caller, name: str, scopes: Sequence[Scope], workspace: str | None
+) -> tuple[Key, str]:
+    """The new key and its secret, which cannot be read again."""
+    if name in (_FROM_SETTINGS, _FOR_THIS_MACHINE):
+        raise Invalid(f"The name {name} is tuneloop's own. Choose another.")
+    if workspace not in (None, caller.workspace) and caller.workspace != workspaces.DEFAULT:
+        raise Forbidden(f"Only an admin of the workspace {workspaces.DEFAULT} makes keys for another workspace.")
+    secret = _new_secret()
+    key_id = _add(conn, workspaces.ensure(conn, workspace or caller.workspace), name, scopes, secret)
+    return _load(conn, keys.c.id == key_id)[0][1], secret
+
+
+def visible_to(conn: Connection, caller: Caller) -> list[Key]:
+    mine = sa.true() if caller.workspace == workspaces.DEFAULT else keys.c.workspace_id == caller.workspace_id
+    return [key for _, key in _load(conn, mine, keys.c.name != _FOR_THIS_MACHINE)]
+
+
+def revoke(conn: Connection, caller: Caller, key_id: str) -> Key:
+    if key_id not in {key.id for key in visible_to(conn, caller)}:
+        raise NotFound("No key has this ID. `tuneloop keys list` shows the IDs.")
+    _revoke(conn, keys.c.id == key_id)
+    return _load(conn, keys.c.id == key_id)[0][1]
+
+
+def ensure_admin(conn: Connection, configured: str | None) -> str | None:
+    """Makes the configured key the admin's. Returns a secret to show if it had to make the first key itself."""
+    workspace_id = workspaces.ensure(conn, workspaces.DEFAULT)
+    if configured is None:
+        if count(conn, keys, keys.c.name != _FOR_THIS_MACHINE):
+            return None
+        secret = _new_secret()
+        _add(conn, workspace_id, "first admin key", ["admin"], secret)
+        return secret
+    # A key that is known already keeps its scopes, and stays revoked: clients read the same variable.
+    if not count(conn, keys, keys.c.digest == _digest(configured.encode())):
+        if len(configured) < MIN_SECRET_LENGTH:
+            raise Invalid(f"TUNELOOP_API_KEY is too easy to guess. Use {MIN_SECRET_LENGTH} characters or more.")
+        _revoke(conn, keys.c.name == _FROM_SETTINGS)
+        _add(conn, workspace_id, _FROM_SETTINGS, ["admin"], configured)
+    return None
+
+
+def renew_for_this_machine(conn: Connection) -> str:
+    """The secret with which the command line reaches this run of the server."""
+    withdraw_from_this_machine(conn)
+    secret = _new_secret()
+    _add(conn, workspaces.ensure(conn, workspaces.DEFAULT), _FOR_THIS_MACHINE, ["admin"], secret)
+    return secret
+
+
+def withdraw_from_this_machine(conn: Connection) -> None:
+    conn.execute(keys.delete().where(keys.c.name == _FOR_THIS_MACHINE))
+
+
+def _new_secret() -> str:
+    return f"tl-{secrets.token_hex(24)}"
+
+
+def _digest(secret: bytes) -> str:
+    return hashlib.sha256(secret).hexdigest()
+
+
+def _add(conn: Connection, workspace_id: str, name: str, scopes: Sequence[Scope], secret: str) -> str:
+    row = {"id": new_id("key"), "workspace_id": workspace_id, "name": name, "digest": _digest(secret.encode())}
+    conn.execute(keys.insert().values(**row, scopes=sorted(set(scopes)), created_at=clock.now()))
+    return row["id"]
+
+
+def _revoke(conn: Connection, which: sa.ColumnElement[bool]) -> None:
+    conn.execute(keys.update().where(which, keys.c.revoked_at.is_(None)).values(revoked_at=clock.now()))
+
+
+def _working_keys(conn: Connection) -> dict[str, Key]:
+    return dict(_load(conn, keys.c.revoked_at.is_(None)))
+
+
+def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[tuple[str, Key]]:
+    query = sa.select(keys, tables.workspaces.c.name.label("workspace")).join(tables.workspaces)
+    return [
+        (row.digest, Key(row.id, row.name, row.workspace_id, row.workspace, row.scopes, row.created_at, row.revoked_at))
+        for row in conn.execute(query.where(*conditions).order_by(keys.c.created_at))
+    ]

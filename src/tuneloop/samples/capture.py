@@ -1,0 +1,171 @@
+"""Turns a conversation into redacted rows, and writes them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from tuneloop import clock, jsontext
+from tuneloop.conversation import Answer, Prompt, ToolCall
+from tuneloop.errors import Invalid, TooLarge
+from tuneloop.ids import new_id
+from tuneloop.redaction.redactor import Redactor
+from tuneloop.samples import feedback, keys, tags
+from tuneloop.samples.feedback import NewFeedback
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import batches, insert_all
+
+Origin = Literal["captured", "imported"]
+
+MAX_SAMPLE_BYTES = 2**20
+MAX_NAME_LENGTH = 256
+
+
+@dataclass(frozen=True, slots=True)
+class NewSample:
+    workspace_id: str
+    source: str
+    prompt: Prompt
+    answer: Answer
+    id: str | None = None  # Set it, from `sample_id_for`, where the ID is needed before the sample is whole.
+    origin: Origin = "captured"
+    model: str | None = None
+    model_version: str | None = None
+    answered_by: str | None = None  # The training whose version answered.
+    conversation_id: str | None = None
+    request_id: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    latency_ms: int | None = None
+    metadata: dict[str, Any] | None = None
+    tags: Sequence[str] = ()
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    feedback: NewFeedback | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A sample's rows. Nothing in them is unredacted."""
+
+    id: str
+    repeatable: bool
+    sample: dict[str, Any]
+    text: dict[str, Any]
+    tags: list[dict[str, Any]]
+    feedback: dict[str, Any] | None
+
+
+def sample_id_for(workspace_id: str, source: str, request_id: str | None) -> str:
+    """A repeated request gets the same ID, so a retry is known without a look-up."""
+    return f"smp_{keys.digest(jsontext.dump([workspace_id, source, request_id]))}" if request_id else new_id("smp")
+
+
+def disguised(conversation_id: str) -> str:
+    """Stands for a conversation ID that redaction would change: a plain mark would merge all such conversations."""
+    return f"conversation-{keys.digest(conversation_id)}"
+
+
+def prepare(redactor: Redactor, new: NewSample) -> Prepared:
+    prompt_bytes = _check_size(new)
+    sample_id = new.id or sample_id_for(new.workspace_id, new.source, new.request_id)
+    prompt, answer = redactor.prompt(new.prompt, sample_id), redactor.answer(new.answer, sample_id)
+    notes = {"metadata": new.metadata, "request_id": new.request_id, "model_version": new.model_version}
+    redacted_notes = redactor.json({name: value for name, value in notes.items() if value is not None})
+    conversation_id = new.conversation_id or None
+    if conversation_id and redactor.json(conversation_id).value != conversation_id:
+        conversation_id = disguised(conversation_id)
+
+    now, prompt_keys = clock.now(), keys.prompt_keys(prompt.value)
+    sample = {
+        "id": sample_id,
+        "workspace_id": new.workspace_id,
+        "source": jsontext.storable(new.source),
+        "origin": new.origin,
+        "model": jsontext.storable(new.model),
+        "answered_by": new.answered_by,
+        "conversation_id": conversation_id,
+        "created_at": now,
+        "question_key": prompt_keys.question,
+        "turn_key": prompt_keys.turn,
+        "earlier_keys": " ".join(prompt_keys.earlier),
+        "has_media": prompt.value.has_media,
+        "prompt_bytes": prompt_bytes,
+        "feedback": "unreviewed",
+        "feedback_id": None,
+        "feedback_at": None,
+    } | feedback.answer_columns(answer.value)
+    feedback_row = None
+    if new.feedback:
+        feedback_row, standing = feedback.prepare(
+            redactor, new.workspace_id, sample_id, answer.value, new.feedback, now
+        )
+        sample |= standing
+    content = redacted_notes.value | {
+        "prompt": prompt.value.to_json(),
+        "answer": answer.value.to_json(),
+        "prompt_marks": prompt.marks,
+        "answer_marks": answer.marks,
+        "redactions": _added(prompt.counts, answer.counts, redacted_notes.counts),
+        "prompt_tokens": new.prompt_tokens,
+        "completion_tokens": new.completion_tokens,
+        "latency_ms": new.latency_ms,
+    }
+    text = {"sample_id": sample_id, "content": content, "folded": searchable(prompt.value, answer.value)}
+    tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in tags.read(redactor, new.tags, new.attributes)]
+    return Prepared(sample_id, bool(new.request_id), sample, text, tag_rows, feedback_row)
+
+
+def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
+    """Returns the IDs that were new. A repeat is skipped, even that of a deleted sample: a retry undoes no erasure."""
+    seen: set[str] = set()
+    for batch in batches(one.id for one in prepared if one.repeatable):
+        for column in (tables.samples.c.id, tables.tombstones.c.sample_id):
+            seen.update(conn.execute(sa.select(column).where(column.in_(batch))).scalars())
+    fresh = []
+    for one in prepared:
+        if one.id not in seen:
+            seen.add(one.id)
+            fresh.append(one)
+    insert_all(conn, tables.samples, [one.sample for one in fresh])
+    insert_all(conn, tables.sample_texts, [one.text for one in fresh])
+    insert_all(conn, tables.sample_tags, [row for one in fresh for row in one.tags])
+    insert_all(conn, tables.feedback, [one.feedback for one in fresh if one.feedback])
+    return [one.id for one in fresh]
+
+
+def searchable(prompt: Prompt, *answers: Answer) -> str:
+    """The text that a search looks through."""
+    texts = []
+    for message in (*prompt.messages, *(answer.to_message() for answer in answers)):
+        texts += [message["content"], *map(_call_as_text, message.get("tool_calls", []))]
+    return keys.fold("\n".join(texts))
+
+
+def _call_as_text(call: ToolCall) -> str:
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    try:
+        # Providers escape what is not ASCII, and nobody searches for the escapes.
+        return f"{name} {arguments} {jsontext.storable(jsontext.dump(jsontext.parse(arguments)))}"
+    except Invalid:
+        return f"{name} {arguments}"
+
+
+def _check_size(new: NewSample) -> int:
+    for name in ("source", "model", "model_version", "conversation_id"):
+        if len(getattr(new, name) or "") > MAX_NAME_LENGTH:
+            raise Invalid(f"{name} is longer than {MAX_NAME_LENGTH} characters. Shorten it.")
+    prompt_bytes = _bytes(new.prompt.to_json())
+    if prompt_bytes + _bytes([new.answer.to_json(), new.metadata, new.request_id]) > MAX_SAMPLE_BYTES:
+        raise TooLarge(f"A sample is at most {MAX_SAMPLE_BYTES // 2**20} MB. Shorten the conversation.")
+    return prompt_bytes
+
+
+def _bytes(value: Any) -> int:
+    return len(jsontext.dump(value).encode(errors="surrogatepass"))
+
+
+def _added(*counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sum((Counter(some) for some in counts if some), Counter()))

@@ -1,0 +1,80 @@
+"""What can happen to one sample: it is captured, reviewed, tagged, scored and erased."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tuneloop import clock
+from tuneloop.installation import Installation
+from tuneloop.samples import capture, feedback, reading, sources, tags
+from tuneloop.samples.capture import NewSample
+from tuneloop.samples.feedback import Feedback, NewFeedback
+from tuneloop.samples.reading import Judgement
+from tuneloop.samples.tags import Tag
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import count
+from tuneloop.store.tables import samples
+
+NotCaptured = Literal["source_off", "sampled_out", "deleted"]
+
+
+@dataclass(frozen=True)
+class Captured:
+    sample_id: str | None
+    why_not: NotCaptured | None = None
+    repeated: bool = False
+
+
+def capture_one(site: Installation, new: NewSample) -> Captured:
+    with site.db.reading() as conn:
+        source = sources.get(conn, new.workspace_id, new.source)
+    if not source.enabled:
+        return Captured(None, "source_off")
+    prepared = capture.prepare(site.redactor, replace(new, tags=[*sources.stamps(site.db, source), *new.tags]))
+    if not source.draws(new.conversation_id, new.prompt):
+        return Captured(None, "sampled_out")
+    with site.db.writing(quiet=new.feedback is None) as conn:
+        if capture.insert(conn, [prepared]):
+            return Captured(prepared.id)
+        exists = count(conn, samples, samples.c.id == prepared.id)
+        return Captured(prepared.id, repeated=True) if exists else Captured(None, "deleted")
+
+
+def give_feedback(
+    site: Installation, workspace_id: str, sample_id: str, new: NewFeedback, new_tags: Sequence[Tag] = ()
+) -> Feedback:
+    with site.db.writing() as conn:
+        sample = reading.get(conn, workspace_id, sample_id)
+        row, standing = feedback.prepare(site.redactor, workspace_id, sample_id, sample.answer, new, clock.now())
+        conn.execute(tables.feedback.insert(), row)
+        conn.execute(samples.update().where(samples.c.id == sample_id).values(standing))
+        tags.add(conn, workspace_id, sample_id, new_tags)
+        return feedback.of_samples(conn, [sample_id])[sample_id][-1]
+
+
+def add_tags(conn: Connection, workspace_id: str, sample_id: str, new_tags: Sequence[Tag]) -> list[Tag]:
+    reading.get(conn, workspace_id, sample_id)
+    tags.add(conn, workspace_id, sample_id, new_tags)
+    return tags.of_samples(conn, [sample_id])[sample_id]
+
+
+def remove_tag(conn: Connection, workspace_id: str, sample_id: str, value: str, key: str | None) -> list[Tag]:
+    reading.get(conn, workspace_id, sample_id)
+    tags.remove(conn, sample_id, value, key)
+    return tags.of_samples(conn, [sample_id])[sample_id]
+
+
+def record_judgement(conn: Connection, sample_id: str, judgement: Judgement | None) -> None:
+    """None records that the judge was asked and gave no score."""
+    score = judgement.score if judgement else None
+    conn.execute(samples.update().where(samples.c.id == sample_id).values(judge_score=score, judged_at=clock.now()))
+    if judgement:
+        text = {"reason": judgement.reason, "dimensions": judgement.dimensions}
+        texts = tables.sample_texts
+        conn.execute(texts.update().where(texts.c.sample_id == sample_id).values(judgement=text))
+
+
+def erase(conn: Connection, sample_ids: Sequence[str]) -> None:
+    """Takes the text, feedback and tags with them."""
+    conn.execute(samples.delete().where(samples.c.id.in_(sample_ids)))

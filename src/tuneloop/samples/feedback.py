@@ -1,0 +1,94 @@
+"""A person's word on a sample. It is appended, and the newest decides."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from tuneloop import jsontext
+from tuneloop.conversation import Answer
+from tuneloop.errors import Invalid, TooLarge
+from tuneloop.ids import new_id
+from tuneloop.redaction.redactor import Redactor
+from tuneloop.samples import keys
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import batches
+from tuneloop.store.tables import feedback
+
+Verdict = Literal["good", "bad", "corrected", "gold"]
+# How a sample stands. Gold counts as corrected.
+Standing = Literal["good", "corrected", "bad", "unreviewed"]
+
+MAX_FEEDBACK_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class NewFeedback:
+    verdict: Verdict
+    correction: Answer | None = None
+    reason: str | None = None
+    author: str | None = None
+    metadata: dict[str, Any] | None = None
+    imported: bool = False
+
+
+@dataclass(frozen=True)
+class Feedback:
+    id: str
+    sample_id: str
+    verdict: Verdict
+    correction: Answer | None
+    marks: list[str]
+    reason: str | None
+    author: str | None
+    metadata: dict[str, Any] | None
+    imported: bool
+    redactions: dict[str, int]
+    created_at: datetime
+
+
+def prepare(
+    redactor: Redactor, workspace_id: str, sample_id: str, answer: Answer, new: NewFeedback, at: datetime
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The redacted row for feedback on `answer`, and the columns that it sets on its sample."""
+    gives_answer = new.verdict in ("corrected", "gold")
+    if gives_answer and not new.correction:
+        raise Invalid(f"Feedback that says {new.verdict} needs the right answer in correction.")
+    if new.correction and not gives_answer:
+        raise Invalid(f"Feedback that says {new.verdict} takes no correction. To teach it, say corrected.")
+    if new.verdict == "good" and not answer:
+        raise Invalid("This sample has no answer to call good. Send the right answer as a correction.")
+    notes = {"reason": new.reason, "author": new.author, "metadata": new.metadata}
+    if len(jsontext.dump([notes, new.correction and new.correction.to_json()])) > MAX_FEEDBACK_BYTES:
+        raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
+
+    correction = redactor.answer(new.correction or Answer(), sample_id)
+    redacted = redactor.json(notes)
+    kinds = redacted.counts.keys() | correction.counts.keys()
+    content = redacted.value | {
+        "correction": correction.value.to_json() if gives_answer else None,
+        "marks": correction.marks,
+        "imported": new.imported,
+        "redactions": {kind: redacted.counts.get(kind, 0) + correction.counts.get(kind, 0) for kind in kinds},
+    }
+    row = {"id": new_id("fb"), "sample_id": sample_id, "workspace_id": workspace_id, "verdict": new.verdict}
+    standing = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
+    return row | {"content": content, "created_at": at}, standing | answer_columns(correction.value or answer)
+
+
+def answer_columns(answer: Answer) -> dict[str, Any]:
+    size = len(answer.text.encode()) + (len(jsontext.dump(answer.tool_calls).encode()) if answer.tool_calls else 0)
+    return {"answer_key": keys.answer_key(answer), "answer_bytes": size}
+
+
+def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Feedback]]:
+    """Oldest first."""
+    found = defaultdict(list)
+    for batch in batches(sample_ids):
+        for row in conn.execute(feedback.select().where(feedback.c.sample_id.in_(batch)).order_by(feedback.c.seq)):
+            content = row.content | {"correction": row.content["correction"] and Answer(**row.content["correction"])}
+            found[row.sample_id].append(
+                Feedback(row.id, row.sample_id, row.verdict, created_at=row.created_at, **content)
+            )
+    return found

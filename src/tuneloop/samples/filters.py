@@ -1,0 +1,152 @@
+"""The ways to pick samples, as conditions on the `samples` table."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any, Literal, Self
+
+import sqlalchemy as sa
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from tuneloop.errors import Invalid
+from tuneloop.samples import capture, keys, tags
+from tuneloop.samples.capture import Origin
+from tuneloop.samples.feedback import Standing
+from tuneloop.store.tables import benchmark_questions, benchmarks, sample_tags, sample_texts, samples, training_rows
+
+Where = sa.ColumnElement[bool]
+
+# An unreviewed sample that the judge scores this high is trained on.
+PICK_SCORE = 0.8
+SEARCH_LENGTHS = range(2, 201)
+
+
+def _whole_day(value: Any) -> Any:
+    """Both ends are included, so a bare date as the upper end means the end of that day."""
+    is_date = isinstance(value, str) and len(value) == len("2026-01-31")
+    return datetime.combine(date.fromisoformat(value), time.max) if is_date else value
+
+
+Since = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+Until = Annotated[Since, BeforeValidator(_whole_day)]
+Tags = Annotated[list[str], AfterValidator(tags.clean_all)]
+
+
+class Conditions(BaseModel):
+    """All of them hold together. One that is unset holds for every sample."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+    feedback: Annotated[list[Standing], AfterValidator(lambda words: list(dict.fromkeys(words)))] = []
+    origin: Origin | None = None
+    model: Annotated[str, Field(max_length=capture.MAX_NAME_LENGTH)] | None = None
+    since: Annotated[Since | None, Field(alias="from")] = None
+    until: Annotated[Until | None, Field(alias="to")] = None
+
+    @model_validator(mode="after")
+    def _ends_are_in_order(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise Invalid("from is later than to, so nothing could match. Swap them.")
+        return self
+
+    def where(self, workspace_id: str) -> Where:
+        conditions = [in_workspace(workspace_id)]
+        if self.feedback:
+            conditions.append(samples.c.feedback.in_(self.feedback))
+        if self.origin:
+            conditions.append(samples.c.origin == self.origin)
+        if self.model:
+            conditions.append(samples.c.model == self.model)
+        if self.since:
+            conditions.append(samples.c.created_at >= self.since)
+        if self.until:
+            conditions.append(samples.c.created_at <= self.until)
+        return sa.and_(*conditions)
+
+
+class Definition(Conditions):
+    """What a dataset selects."""
+
+    tags: Tags = []
+    match: Literal["any", "all"] = "any"
+
+    def where(self, workspace_id: str) -> Where:
+        groups = [[tag] for tag in self.tags] if self.match == "all" else [self.tags]
+        return sa.and_(super().where(workspace_id), *(tagged(workspace_id, group) for group in groups if group))
+
+
+class Search(Conditions):
+    """Everything by which a list of samples can be narrowed."""
+
+    source: str | None = None
+    conversation_id: str | None = None
+    reviewed: bool | None = None
+    tag: str | None = None
+    untagged: bool = False
+    attributes: Mapping[str, str] = {}
+    judge: Literal["picked", "below_bar", "unscored"] | None = None
+    text: str | None = None
+
+    def where(self, workspace_id: str) -> Where:
+        conditions = [super().where(workspace_id)]
+        if self.source:
+            conditions.append(samples.c.source == self.source)
+        if self.conversation_id:
+            spellings = [self.conversation_id, capture.disguised(self.conversation_id)]
+            conditions.append(samples.c.conversation_id.in_(spellings))
+        if self.reviewed is not None:
+            conditions.append(~UNREVIEWED if self.reviewed else UNREVIEWED)
+        if self.tag:
+            conditions.append(tagged(workspace_id, [tags.clean(self.tag)]))
+        if self.untagged:
+            conditions.append(~sa.exists().where(sample_tags.c.sample_id == samples.c.id))
+        for key, value in self.attributes.items():
+            conditions.append(samples.c.id.in_(_having(workspace_id, tags.clean(key), [value.strip()])))
+        if self.judge:
+            conditions.append(JUDGED[self.judge])
+        if self.text is not None:
+            contains = sample_texts.c.folded.contains(search_text(self.text), autoescape=True)
+            conditions.append(sa.exists().where(sample_texts.c.sample_id == samples.c.id, contains))
+        return sa.and_(*conditions)
+
+
+UNREVIEWED: Where = samples.c.feedback == "unreviewed"
+JUDGED: dict[str, Where] = {
+    "picked": UNREVIEWED & (samples.c.judge_score >= PICK_SCORE),
+    "below_bar": UNREVIEWED & (samples.c.judge_score < PICK_SCORE),
+    "unscored": UNREVIEWED & samples.c.judge_score.is_(None),
+}
+
+
+def search_text(text: str) -> str:
+    if len(text) not in SEARCH_LENGTHS:
+        raise Invalid(f"Search for {SEARCH_LENGTHS[0]} to {SEARCH_LENGTHS[-1]} characters.")
+    return keys.fold(text).replace("\0", "\ufffd")
+
+
+def in_workspace(workspace_id: str) -> Where:
+    return samples.c.workspace_id == workspace_id
+
+
+def tagged(workspace_id: str, any_of: Sequence[str]) -> Where:
+    """A tag selects its children too."""
+    children = sa.select(sample_tags.c.sample_id).where(
+        sample_tags.c.workspace_id == workspace_id, sample_tags.c.parent.is_not(None), sample_tags.c.parent.in_(any_of)
+    )
+    return samples.c.id.in_(sa.union_all(_having(workspace_id, tags.TAG, any_of), children))
+
+
+def in_benchmark(workspace_id: str) -> Where:
+    """Copies of a benchmark's question count as in it."""
+    questions = sa.select(benchmark_questions.c.question_key).join(benchmarks)
+    return samples.c.question_key.in_(questions.where(benchmarks.c.workspace_id == workspace_id))
+
+
+def in_training(training_id: str, *, tested: bool) -> Where:
+    use = (training_rows.c.use == "test") if tested else (training_rows.c.use != "test")
+    return samples.c.id.in_(sa.select(training_rows.c.sample_id).where(training_rows.c.training_id == training_id, use))
+
+
+def _having(workspace_id: str, key: str, values: Sequence[str]) -> sa.Select[Any]:
+    return sa.select(sample_tags.c.sample_id).where(
+        sample_tags.c.workspace_id == workspace_id, sample_tags.c.key == key, sample_tags.c.value.in_(values)
+    )

@@ -1,0 +1,58 @@
+"""Digests that tell copies and turns of a conversation apart without reading their text."""
+
+import hashlib
+import json
+import unicodedata
+from dataclasses import dataclass
+
+from tuneloop import jsontext
+from tuneloop.conversation import Answer, Prompt, ToolCall
+from tuneloop.errors import Invalid
+
+
+@dataclass(frozen=True, slots=True)
+class PromptKeys:
+    question: str  # The whole prompt.
+    turn: str  # Its messages alone.
+    earlier: list[str]  # The turn keys of the samples that this one continues, whether they exist or not.
+
+
+def fold(text: str) -> str:
+    """`text` without letter case, in any script."""
+    if text.isascii():
+        return text.lower()
+    # Turkish has two i's, and case folding alone keeps each apart from its own capital.
+    return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i").replace("ı", "i"))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+def prompt_keys(prompt: Prompt) -> PromptKeys:
+    running, earlier = hashlib.blake2b(digest_size=10), []
+    for message in prompt.messages:
+        if message["role"] == "assistant":
+            earlier.append(running.hexdigest())
+        said = " ".join(fold(message["content"]).split())
+        running.update(f"{message['role']}\0{said}\0{_calls(message.get('tool_calls', []))}\0".encode())
+    turn = running.hexdigest()
+    if prompt.tools or prompt.response_format:
+        running.update(json.dumps([prompt.tools, prompt.response_format], sort_keys=True).encode())
+    return PromptKeys(running.hexdigest(), turn, earlier)
+
+
+def answer_key(answer: Answer) -> str | None:
+    return digest(f"{answer.text.strip()}\0{_calls(answer.tool_calls)}") if answer else None
+
+
+def _calls(calls: list[ToolCall]) -> str:
+    """Call IDs and the spelling of arguments differ between copies, so neither counts."""
+    return "\0".join(f"{call['function']['name']}\0{_arguments(call['function']['arguments'])}" for call in calls)
+
+
+def _arguments(text: str) -> str:
+    try:
+        return json.dumps(jsontext.parse(text), sort_keys=True)
+    except Invalid:
+        return text

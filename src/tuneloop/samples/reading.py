@@ -1,0 +1,139 @@
+"""Loads whole samples."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import NotFound
+from tuneloop.models.interface import Example
+from tuneloop.redaction import stand_ins
+from tuneloop.samples import feedback, tags
+from tuneloop.samples.capture import Origin
+from tuneloop.samples.feedback import Feedback, Standing
+from tuneloop.samples.filters import Where, in_workspace
+from tuneloop.samples.tags import Tag
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.rows import Page, batches, count
+from tuneloop.store.tables import sample_texts, samples
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The judge's score of an unreviewed sample. It is not feedback."""
+
+    score: float
+    reason: str
+    dimensions: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Sample:
+    id: str
+    workspace_id: str
+    source: str
+    origin: Origin
+    model: str | None
+    answered_by: str | None
+    conversation_id: str | None
+    created_at: datetime
+    question_key: str
+    standing: Standing
+    feedback: list[Feedback]  # Oldest first.
+    tags: list[Tag]
+    judgement: Judgement | None
+    judged_at: datetime | None
+    prompt: Prompt
+    answer: Answer
+    prompt_marks: list[str]
+    answer_marks: list[str]
+    redactions: dict[str, int]
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    latency_ms: int | None = None
+    metadata: dict[str, Any] | None = None
+    request_id: str | None = None
+    model_version: str | None = None
+
+    @property
+    def all_redactions(self) -> dict[str, int]:
+        return dict(sum((Counter(given.redactions) for given in self.feedback), Counter(self.redactions)))
+
+    def feedback_by_id(self, feedback_id: str | None) -> Feedback | None:
+        return next((given for given in self.feedback if given.id == feedback_id), None)
+
+    def example(self, feedback_id: str | None) -> Example:
+        """The prompt and the answer that this feedback makes right, with made-up values for the marks."""
+        given = self.feedback_by_id(feedback_id)
+        answer, marks = (
+            (given.correction, given.marks) if given and given.correction else (self.answer, self.answer_marks)
+        )
+        return Example(
+            stand_ins.fill_prompt(self.prompt, self.prompt_marks, self.id),
+            stand_ins.fill_answer(answer, marks, self.id),
+        )
+
+
+def get(conn: Connection, workspace_id: str, sample_id: str) -> Sample:
+    found = by_ids(conn, [sample_id]).get(sample_id)
+    if found is None or found.workspace_id != workspace_id:
+        raise NotFound("No sample has this ID. It may have been deleted, or have expired.")
+    return found
+
+
+def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
+    """Those that still exist."""
+    found = {}
+    for batch in batches(sample_ids):
+        given, tagged = feedback.of_samples(conn, batch), tags.of_samples(conn, batch)
+        query = sa.select(samples, sample_texts.c.content, sample_texts.c.judgement).join(sample_texts)
+        for row in conn.execute(query.where(samples.c.id.in_(batch))):
+            found[row.id] = Sample(
+                id=row.id,
+                workspace_id=row.workspace_id,
+                source=row.source,
+                origin=row.origin,
+                model=row.model,
+                answered_by=row.answered_by,
+                conversation_id=row.conversation_id,
+                created_at=row.created_at,
+                question_key=row.question_key,
+                standing=row.feedback,
+                feedback=given[row.id],
+                tags=tagged[row.id],
+                judgement=row.judgement and Judgement(row.judge_score, **row.judgement),
+                judged_at=row.judged_at,
+                **row.content | {"prompt": Prompt(**row.content["prompt"]), "answer": Answer(**row.content["answer"])},
+            )
+    return found
+
+
+def newest(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int = 0) -> list[Sample]:
+    query = sa.select(samples.c.id).where(in_workspace(workspace_id), *where).order_by(samples.c.seq.desc())
+    ids = conn.execute(query.limit(limit).offset(offset)).scalars().all()
+    found = by_ids(conn, ids)
+    return [found[sample_id] for sample_id in ids]
+
+
+def page(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int) -> Page[Sample]:
+    total = count(conn, samples, in_workspace(workspace_id), *where)
+    return Page(newest(conn, workspace_id, *where, limit=limit, offset=offset), total)
+
+
+def oldest_first(db: Database, workspace_id: str, *where: Where, limit: int | None = None) -> Iterator[Sample]:
+    """Any number of samples. No transaction stays open while the caller works, so erasing is never held up."""
+    with db.reading() as conn:
+        query = sa.select(samples.c.id).where(in_workspace(workspace_id), *where).order_by(samples.c.seq)
+        ids = conn.execute(query.limit(limit)).scalars().all()
+    for batch in batches(ids, 200):
+        with db.reading() as conn:
+            found = by_ids(conn, batch)
+        yield from (found[sample_id] for sample_id in batch if sample_id in found)
+
+
+def matches(conn: Connection, sample_id: str, where: Where) -> bool:
+    return bool(count(conn, samples, samples.c.id == sample_id, where))

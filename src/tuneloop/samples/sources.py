@@ -1,0 +1,107 @@
+"""Sources: where samples come from, and whether they may be kept."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.conversation import Prompt
+from tuneloop.samples import keys, tags
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.rows import upsert
+from tuneloop.store.tables import pipelines, sources
+
+DEFAULT_RETENTION_DAYS = 30
+MAX_RETENTION_DAYS = 3650
+
+
+@dataclass(frozen=True)
+class Source:
+    workspace_id: str
+    name: str
+    enabled: bool = False
+    retention_days: int | None = None  # None is the default, which spares more than a set number does.
+    keep_reviewed: bool = False
+    sample_rate: float = 1.0
+    tags: list[str] = field(default_factory=list)
+    switched_by: str | None = None
+    switched_at: datetime | None = None
+
+    def draws(self, conversation_id: str | None, prompt: Prompt | None) -> bool:
+        """Whether the sample rate keeps this conversation. Without an ID, its opening stands for it."""
+        if self.sample_rate >= 1:
+            return True
+        opening = next((m["content"] for m in prompt.messages if m["role"] == "user"), "") if prompt else ""
+        drawn = keys.digest(f"{self.name}\0{conversation_id or opening}")
+        return bool(int(drawn, 16) < self.sample_rate * 16 ** len(drawn))
+
+
+@dataclass(frozen=True)
+class Consent:
+    source: str | None  # None: the call is not to be saved.
+    tags: list[str]
+    unknown_slugs: list[str]
+
+
+def get(conn: Connection, workspace_id: str, name: str) -> Source:
+    """A source that nobody has set up is off."""
+    row = conn.execute(sources.select().where(sources.c.workspace_id == workspace_id, sources.c.name == name)).first()
+    return Source(**row._mapping) if row else Source(workspace_id, name)
+
+
+def list_all(conn: Connection, workspace_id: str) -> list[Source]:
+    query = sources.select().where(sources.c.workspace_id == workspace_id).order_by(sources.c.name)
+    return [Source(**row._mapping) for row in conn.execute(query)]
+
+
+def change(conn: Connection, workspace_id: str, name: str, actor: str, **changes: Any) -> Source:
+    before = get(conn, workspace_id, name)
+    source = replace(before, **changes)
+    source = replace(source, tags=tags.clean_all(source.tags))
+    if source.enabled != before.enabled or before.switched_at is None:
+        source = replace(source, switched_by=actor, switched_at=clock.now())
+    upsert(conn, sources, asdict(source))
+    return source
+
+
+def stamps(db: Database, source: Source) -> list[str]:
+    """The tags that a source puts on its samples. A pipeline's own always stamps the slug."""
+    _, slugs = _switches(db, source.workspace_id)
+    return list(dict.fromkeys([source.name, *source.tags])) if source.name in slugs else source.tags
+
+
+def gateway_consent(
+    db: Database,
+    workspace_id: str,
+    slugs: Sequence[str],
+    model: str,
+    conversation_id: str | None,
+    prompt: Prompt | None = None,
+) -> Consent:
+    """The header is consent whatever the switches say. Without it, a source named after the model must be on."""
+    by_name, known_slugs = _switches(db, workspace_id)
+    consenting = [by_name[slug] for slug in slugs if slug in known_slugs]
+    names = [source.name for source in consenting]
+    if (of_model := by_name.get(model)) and of_model.enabled and of_model.draws(conversation_id, prompt):
+        consenting.append(of_model)
+    names += [tag for source in consenting for tag in stamps(db, source)]
+    return Consent(
+        source=consenting[0].name if consenting else None,
+        tags=list(dict.fromkeys(names))[: tags.MAX_TAGS],
+        unknown_slugs=[slug for slug in slugs if slug not in known_slugs],
+    )
+
+
+def _switches(db: Database, workspace_id: str) -> tuple[dict[str, Source], set[str]]:
+    return db.remembered(("sources", workspace_id), partial(_read_switches, workspace_id))
+
+
+def _read_switches(workspace_id: str, conn: Connection) -> tuple[dict[str, Source], set[str]]:
+    slugs = sa.select(pipelines.c.slug).where(
+        pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None)
+    )
+    return {source.name: source for source in list_all(conn, workspace_id)}, set(conn.execute(slugs).scalars())

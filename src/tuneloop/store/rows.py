@@ -1,0 +1,58 @@
+"""Small helpers for queries."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    total: int
+
+    @staticmethod
+    def of(everything: Sequence[T], limit: int, offset: int) -> "Page[T]":
+        return Page(list(everything[offset : offset + limit]), len(everything))
+
+
+def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def insert_all(conn: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        conn.execute(table.insert(), rows)
+
+
+def upsert(conn: Connection, table: sa.Table, row: Mapping[str, Any], **if_present: Any) -> None:
+    """Inserts `row`, or changes the one with its primary key: by `if_present`, or else to `row`."""
+    same_key = [column == row[column.name] for column in table.primary_key]
+    if not conn.execute(table.update().where(*same_key).values(if_present or dict(row))).rowcount:
+        conn.execute(table.insert(), row)
+
+
+def count(conn: Connection, table: sa.FromClause, *conditions: sa.ColumnElement[bool]) -> int:
+    return conn.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()
+
+
+def change_count(conn: Connection) -> int:
+    return int(conn.execute(sa.select(tables.changes.c.count)).scalar_one())
+
+
+def day_number(moment: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    return sa.type_coerce(moment, sa.BigInteger) // 86_400_000_000
+
+
+def day_of(number: int) -> date:
+    return (tables.EPOCH + timedelta(days=number)).date()

@@ -1,0 +1,393 @@
+"""The schema. A sample's text lives in `sample_texts` and `feedback`; everything else refers to it by ID."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Microseconds since 1970, which every database compares and divides alike."""
+
+    impl = sa.BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else (value - EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: sa.Dialect) -> datetime | None:
+        return None if value is None else EPOCH + value * _MICROSECOND
+
+
+Json = sa.JSON(none_as_null=True)
+# SQLite numbers rows by itself only in a column declared INTEGER.
+Serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _required(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _optional(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=True, **options)
+
+
+def _key(name: str = "id", kind: Any = sa.Text) -> sa.Column[Any]:
+    return _required(name, kind, primary_key=True)
+
+
+def _part_of(name: str, table: str, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, sa.Text, sa.ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, **options)
+
+
+# One row, which counts the writes that could change what a pipeline would do.
+changes = sa.Table("changes", metadata, _key("count", sa.BigInteger))
+
+workspaces = sa.Table("workspaces", metadata, _key(), _required("name", unique=True), _required("created_at", Moment))
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    _key(),
+    _part_of("workspace_id", "workspaces"),
+    _required("name"),
+    _required("digest", unique=True),
+    _required("scopes", Json),
+    _required("created_at", Moment),
+    _optional("revoked_at", Moment),
+)
+
+sources = sa.Table(
+    "sources",
+    metadata,
+    _part_of("workspace_id", "workspaces", primary_key=True),
+    _key("name"),
+    _required("enabled", sa.Boolean),
+    _optional("retention_days", sa.Integer),
+    _required("keep_reviewed", sa.Boolean),
+    _required("sample_rate", sa.Float),
+    _required("tags", Json),
+    _optional("switched_by"),
+    _optional("switched_at", Moment),
+)
+
+samples = sa.Table(
+    "samples",
+    metadata,
+    _key("seq", Serial),
+    _required("id", unique=True),
+    _required("workspace_id"),
+    _required("source"),
+    _required("origin"),
+    _optional("model"),
+    _optional("answered_by"),
+    _optional("conversation_id"),
+    _required("created_at", Moment),
+    _required("question_key"),
+    _required("turn_key"),
+    _required("earlier_keys"),
+    _required("has_media", sa.Boolean),
+    _required("prompt_bytes", sa.Integer),
+    # These two describe the right answer once there is one, and the given answer until then.
+    _optional("answer_key"),
+    _required("answer_bytes", sa.Integer),
+    # A person's newest word: good, bad, corrected or unreviewed.
+    _required("feedback"),
+    _optional("feedback_id"),
+    _optional("feedback_at", Moment),
+    _optional("judge_score", sa.Float),
+    _optional("judged_at", Moment),
+    sa.Index(None, "workspace_id", "seq"),
+    sa.Index(None, "workspace_id", "feedback", "seq"),
+    sa.Index(None, "workspace_id", "source", "created_at"),
+    sqlite_autoincrement=True,
+)
+
+sample_texts = sa.Table(
+    "sample_texts",
+    metadata,
+    _part_of("sample_id", "samples", primary_key=True),
+    _required("content", Json),
+    _required("folded"),
+    _optional("judgement", Json),
+)
+
+feedback = sa.Table(
+    "feedback",
+    metadata,
+    _key("seq", Serial),
+    _required("id", unique=True),
+    _part_of("sample_id", "samples", index=True),
+    _required("workspace_id"),
+    _required("verdict"),
+    _required("content", Json),
+    _required("created_at", Moment),
+    sa.Index(None, "workspace_id", "created_at"),
+)
+
+# A tag is the attribute whose key is "tag".
+sample_tags = sa.Table(
+    "sample_tags",
+    metadata,
+    _part_of("sample_id", "samples", primary_key=True),
+    _key("key"),
+    _key("value"),
+    _optional("parent"),
+    _required("workspace_id"),
+    sa.Index(None, "workspace_id", "key", "value", "sample_id"),
+    sqlite_with_rowid=False,
+)
+_has_parent = sample_tags.c.parent.is_not(None)
+sa.Index(None, sample_tags.c.workspace_id, sample_tags.c.parent, sqlite_where=_has_parent, postgresql_where=_has_parent)
+
+tombstones = sa.Table("tombstones", metadata, _key("sample_id"), _required("deleted_at", Moment))
+
+missed_calls = sa.Table(
+    "missed_calls",
+    metadata,
+    _key("workspace_id"),
+    _key("slug"),
+    _key("reason"),
+    _key("day", Moment),
+    _required("calls", sa.BigInteger),
+    _required("last_at", Moment),
+)
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    _key(),
+    _part_of("workspace_id", "workspaces"),
+    _required("name"),
+    _required("folded_name"),
+    _required("definition", Json),
+    _required("revision", sa.Integer),
+    _required("created_by"),
+    _required("created_at", Moment),
+    _required("updated_at", Moment),
+    sa.UniqueConstraint("workspace_id", "folded_name"),
+)
+
+pipelines = sa.Table(
+    "pipelines",
+    metadata,
+    _key(),
+    _part_of("workspace_id", "workspaces"),
+    _required("slug"),
+    _required("folded_name"),
+    _required("setup", Json),
+    _required("revision", sa.Integer),
+    _optional("live_id"),
+    _required("created_at", Moment),
+    _required("scheduled_at", Moment),
+    _required("updated_at", Moment),
+    _required("updated_by"),
+    _optional("deleted_at", Moment),
+    sa.UniqueConstraint("workspace_id", "slug"),
+    sa.UniqueConstraint("workspace_id", "folded_name"),
+)
+
+trainings = sa.Table(
+    "trainings",
+    metadata,
+    _key(),
+    _required("workspace_id"),
+    _part_of("pipeline_id", "pipelines"),
+    _required("number", sa.Integer),
+    _required("state", index=True),
+    _required("state_since", Moment),
+    _required("reason"),
+    _optional("error_code"),
+    _required("plan", Json),
+    # Each test again is a new round of the workflow.
+    _required("round", sa.Integer),
+    _optional("progress", Json),
+    _optional("result", Json),
+    _optional("ruling", Json),
+    _optional("decision"),
+    _optional("decided_by"),
+    _optional("decided_at", Moment),
+    _optional("version", sa.Integer),
+    _optional("live_at", Moment),
+    _optional("replaced_id"),
+    _required("has_weights", sa.Boolean),
+    _optional("unneeded_since", Moment),
+    _required("created_at", Moment),
+    sa.UniqueConstraint("pipeline_id", "number"),
+    sa.UniqueConstraint("pipeline_id", "version"),
+)
+
+curves = sa.Table("curves", metadata, _part_of("training_id", "trainings", primary_key=True), _required("points", Json))
+
+training_events = sa.Table(
+    "training_events",
+    metadata,
+    _key("seq", Serial),
+    _part_of("training_id", "trainings", index=True),
+    _required("state"),
+    _required("reason"),
+    _optional("error_code"),
+    _required("actor"),
+    _required("at", Moment),
+)
+
+# Which side of a pipeline a sample is on, for good. It outlives the sample, so that a later copy cannot cross over.
+placements = sa.Table(
+    "placements",
+    metadata,
+    _key("seq", Serial),
+    _part_of("pipeline_id", "pipelines"),
+    _required("sample_id", index=True),
+    _required("held_back", sa.Boolean),
+    _required("training_number", sa.Integer),
+    _optional("conversation_id"),
+    _required("turn_key"),
+    _required("earlier_keys"),
+    sa.UniqueConstraint("pipeline_id", "sample_id"),
+)
+
+training_rows = sa.Table(
+    "training_rows",
+    metadata,
+    _part_of("training_id", "trainings", primary_key=True),
+    _key("position", sa.Integer),
+    _required("sample_id", index=True),
+    # train, practice or test
+    _required("use"),
+    _optional("feedback_id"),
+    _required("question_key"),
+    _required("answer_key"),
+    _required("conversation"),
+)
+
+benchmarks = sa.Table(
+    "benchmarks",
+    metadata,
+    _key(),
+    _part_of("workspace_id", "workspaces"),
+    _required("name"),
+    _required("check"),
+    _required("rubric", Json),
+    _required("max_tokens", sa.Integer),
+    _required("size", sa.Integer),
+    _required("bytes", sa.Integer),
+    _required("digest"),
+    _required("created_by"),
+    _required("created_at", Moment),
+    _optional("retired_by"),
+    _optional("retired_at", Moment),
+)
+
+benchmark_questions = sa.Table(
+    "benchmark_questions",
+    metadata,
+    _key("id", Serial),
+    _part_of("benchmark_id", "benchmarks", index=True),
+    _required("position", sa.Integer),
+    _required("sample_id", index=True),
+    _required("question_key", index=True),
+    _required("content", Json),
+)
+
+attachments = sa.Table(
+    "attachments",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _part_of("benchmark_id", "benchmarks", primary_key=True),
+    _optional("priority", sa.Integer),
+    _required("added_by"),
+    _required("added_at", Moment),
+    _optional("removed_by"),
+    _optional("removed_at", Moment),
+)
+
+# A training's test, or its run on a benchmark.
+reports = sa.Table(
+    "reports",
+    metadata,
+    _key(),
+    _required("workspace_id"),
+    _part_of("training_id", "trainings", index=True),
+    _optional("benchmark_id", index=True),
+    _optional("opponent_id"),
+    _required("opponent_name"),
+    _required("rubric", Json),
+    _required("max_tokens", sa.Integer),
+    _required("size", sa.Integer),
+    _required("status"),
+    _optional("summary", Json),
+    _required("prompt_tokens", sa.BigInteger),
+    _required("completion_tokens", sa.BigInteger),
+    _required("created_at", Moment),
+    _optional("finished_at", Moment),
+)
+
+report_rows = sa.Table(
+    "report_rows",
+    metadata,
+    _key("id", Serial),
+    _part_of("report_id", "reports", index=True),
+    _required("position", sa.Integer),
+    _required("sample_id", index=True),
+    _optional("feedback_id"),
+    _optional("answer_key"),
+    _required("conversation"),
+    _required("status"),
+    _optional("fault"),
+    _optional("candidate_score", sa.Float),
+    _optional("opponent_score", sa.Float),
+    _optional("winner"),
+    # Both answers and the judge's reasons: the only text here, and all that erasing takes.
+    _optional("content", Json),
+)
+
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    _part_of("workspace_id", "workspaces", primary_key=True),
+    _key("name"),
+    _required("training_id"),
+    _optional("previous_id"),
+    _required("set_by"),
+    _optional("origin"),
+    _required("created_at", Moment),
+    _required("updated_at", Moment),
+)
+
+# No foreign keys: deleting a pipeline must not give back what it spent this month.
+spending = sa.Table(
+    "spending",
+    metadata,
+    _key("seq", Serial),
+    _required("pipeline_id", index=True),
+    _optional("training_id"),
+    _optional("report_id"),
+    _required("purpose"),
+    _required("seconds", sa.Float),
+    _required("cents", sa.Float),
+    _required("scored", sa.Integer),
+    _required("picked", sa.Integer),
+    _required("at", Moment, index=True),
+)
+
+# What the webhook has still to be told.
+notices = sa.Table(
+    "notices",
+    metadata,
+    _key("seq", Serial),
+    _required("body", Json),
+    _required("tries", sa.Integer),
+    _required("due_at", Moment),
+)
