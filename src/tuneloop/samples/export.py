@@ -1,0 +1,52 @@
+"""A dataset's samples as JSON lines that the import reads back."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from tuneloop import jsontext
+from tuneloop.conversation import Answer, Message
+from tuneloop.errors import Invalid
+from tuneloop.samples import reading
+from tuneloop.samples.datasets import Dataset
+from tuneloop.samples.importing import turns
+from tuneloop.samples.reading import Sample
+from tuneloop.store.database import Database
+
+# JSON allows these bare, but many programs end a line at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def lines(db: Database, dataset: Dataset, limit: int | None = None) -> Iterator[str]:
+    """Oldest first."""
+    for sample in reading.oldest_first(db, dataset.workspace_id, dataset.where, limit=limit):
+        yield jsontext.dump(as_row(sample)).translate(_LINE_BREAKS) + "\n"
+
+
+def as_row(sample: Sample) -> dict[str, Any]:
+    fields = sample.prompt.to_json()
+    messages = fields.pop("messages")
+    if sample.answer:
+        row: dict[str, Any] = {"messages": [*messages, sample.answer.to_message()]}
+    else:
+        # The empty completion tells the import that a label is a verdict, and not the answer.
+        row = {"prompt": messages, "completion": None}
+    row |= fields
+    if sample.feedback:
+        newest = sample.feedback[-1]
+        if newest.correction:
+            row["correction" if newest.verdict == "corrected" else "ground_truth"] = _as_cell(newest.correction)
+        else:
+            row["label"] = newest.verdict == "good"
+        if newest.reason:
+            row["feedback_reason"] = newest.reason
+    notes = {"conversation_id": sample.conversation_id, "model": sample.model, "metadata": sample.metadata}
+    return row | {name: value for name, value in notes.items() if value} | {"sample_id": sample.id}
+
+
+def _as_cell(answer: Answer) -> str | Message:
+    """Bare text, unless the import would read it as something else."""
+    with suppress(Invalid):
+        if not answer.tool_calls and turns.unwrapped(answer.text) == answer.text:
+            return answer.text
+    return answer.to_message()

@@ -1,0 +1,69 @@
+"""A file's rows as JSON that the import takes, one at a time, whatever the file's type and size."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tuneloop import jsontext
+from tuneloop.errors import Invalid
+from tuneloop.samples.importing import read_csv, read_json
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, not_utf8, too_large
+
+
+def read_rows(
+    path: Path,
+    question: str | None = None,
+    answer: str | None = None,
+    system: str | None = None,
+    note: Callable[[str], None] = lambda _: None,
+) -> Iterator[FileRow]:
+    """A row that cannot be read comes with its fault. A fault of the whole file is raised, possibly after some rows.
+
+    `note` is told what else a person should know, such as that a sheet was skipped.
+    """
+    naming = Naming(question, answer, system)
+    try:
+        if path.exists() and not path.is_file():
+            raise Invalid(f"{path} is not a file. Name one file to import.", "UNREADABLE_FILE")
+        for row in _read(path, naming, note):
+            try:
+                yield row if row.fault else replace(row, fields=_sendable(naming.apply(row.fields)))
+            except Invalid as fault:
+                yield replace(row, fields=None, fault=fault)
+    except UnicodeDecodeError:
+        raise not_utf8(path.name) from None
+    except OSError as error:
+        raise Invalid(f"{path} cannot be read: {error.strerror}.", "UNREADABLE_FILE") from None
+
+
+def _read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
+    # The libraries for workbooks and Parquet are slow to load and large, so they wait until they are needed.
+    match path.suffix.lower():
+        case ".jsonl" | ".ndjson" | ".json":
+            return read_json.read(path, naming)
+        case ".csv" | ".tsv":
+            return read_csv.read(path, naming)
+        case ".xlsx" | ".xlsm":
+            from tuneloop.samples.importing import read_xlsx
+
+            return read_xlsx.read(path, naming, note)
+        case ".parquet":
+            from tuneloop.samples.importing import read_parquet
+
+            return read_parquet.read(path, naming)
+    raise Invalid(
+        f"{path.name} is not of a type that can be imported. Save it as .jsonl, .json, .csv, .tsv, .xlsx or .parquet.",
+        "UNKNOWN_FILE_TYPE",
+    )
+
+
+def _sendable(fields: Any) -> Any:
+    """One row past the limits of a body would have the whole body refused, so each is held to them here."""
+    try:
+        body = jsontext.dump({"rows": [jsontext.storable(fields)]}).encode()
+    except RecursionError:
+        raise Invalid("The row is nested too deeply.", "TOO_DEEP") from None
+    if len(body) > MAX_ROW_BYTES:
+        raise too_large()
+    return jsontext.parse(body, "The row")["rows"][0]
