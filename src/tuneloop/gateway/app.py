@@ -1,0 +1,124 @@
+"""Everything under /v1, as plain ASGI: a framework in this path would cost more than the relay itself."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from types import TracebackType
+from typing import Any
+
+from tuneloop import web
+from tuneloop.access import keys
+from tuneloop.errors import Invalid, NotFound, Refusal
+from tuneloop.gateway import listing
+from tuneloop.gateway.call import Call, Outlet, Send
+from tuneloop.gateway.local import LocalAnswer
+from tuneloop.gateway.recorder import Recorder
+from tuneloop.gateway.recording import Recording
+from tuneloop.gateway.relay import Relay
+from tuneloop.installation import Installation
+from tuneloop.models import upstream as upstreams
+from tuneloop.models.dialects.apis import DIALECTS
+from tuneloop.pipelines import serving
+from tuneloop.settings import Upstream
+
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+
+_DIALECT_AT = {f"/v1/{dialect.path}": dialect for dialect in DIALECTS}
+_MODELS = "/v1/models"
+# A call that ends sooner is spared the task that listens for a hang-up.
+_UNWATCHED_SECONDS = 0.05
+
+
+class Gateway:
+    def __init__(self, site: Installation) -> None:
+        self._site = site
+
+    async def start(self) -> None:
+        self._session = upstreams.open_session()
+        self._recorder = Recorder(self._site.db)
+
+    async def close(self) -> None:
+        await self._session.close()
+        await self._recorder.close()
+
+    async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+        out = Outlet(send)
+        try:
+            await self._route(scope, receive, out)
+        except Refusal as refusal:
+            await out.refuse(refusal)
+        except web.HungUp:
+            pass
+
+    async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Outlet) -> None:
+        headers = _by_name(scope["headers"])
+        caller = keys.authenticate(self._site.db, web.presented_key(headers))
+        caller.require("inference")
+        path = scope["path"].rstrip("/")
+        if dialect := _DIALECT_AT.get(path):
+            _require_method(scope, "POST")
+            raw = await web.read_body(headers, receive)
+            query = scope["query_string"].decode(errors="replace")
+            await self._answer(Call(caller.workspace_id, dialect, headers, query, raw), receive, out)
+        elif path == _MODELS:
+            _require_method(scope, "GET")
+            await out.json(listing.page(serving.model_names(self._site, caller.workspace_id)))
+        elif path.startswith(f"{_MODELS}/"):
+            _require_method(scope, "GET")
+            name = path.removeprefix(f"{_MODELS}/")
+            serving.resolve(self._site, caller.workspace_id, name)
+            await out.json(listing.entry(name))
+        else:
+            raise NotFound(f"The gateway has no such route. It answers {', '.join(_DIALECT_AT)} and {_MODELS}.")
+
+    async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
+        target = serving.resolve(self._site, call.workspace_id, call.model)
+        recording = Recording(self._site, self._recorder, call)
+        try:
+            with _HangUpWatch(receive):
+                if isinstance(target, Upstream):
+                    await Relay(call, target, out, recording).run(self._session)
+                else:
+                    await LocalAnswer(call, target, out, recording).run(self._site.engine)
+        except web.HungUp:
+            await recording.miss("incomplete")
+
+
+class _HangUpWatch:
+    """Cancels its block when the caller leaves, and raises `HungUp` in place of the cancellation."""
+
+    def __init__(self, receive: Receive) -> None:
+        self._receive = receive
+        self._hung_up = False
+
+    def __enter__(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._task = task
+        self._watch: asyncio.Handle | asyncio.Task[None] = task.get_loop().call_later(_UNWATCHED_SECONDS, self._begin)
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._watch.cancel()
+        if self._hung_up and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
+            raise web.HungUp
+
+    def _begin(self) -> None:
+        self._watch = asyncio.create_task(self._listen())
+
+    async def _listen(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self._hung_up = True
+        self._task.cancel()
+
+
+def _by_name(pairs: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    """A header that is repeated, as anthropic-beta may be, means the list of its values."""
+    headers: dict[bytes, bytes] = {}
+    for name, value in pairs:
+        headers[name] = headers[name] + b", " + value if headers.get(name, value) != value else value
+    return headers
+
+
+def _require_method(scope: Mapping[str, Any], method: str) -> None:
+    if scope["method"] != method:
+        raise Invalid(f"This route takes only {method}.", "METHOD_NOT_ALLOWED")

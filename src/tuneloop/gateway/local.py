@@ -1,0 +1,75 @@
+"""Answers a call with a model of this installation."""
+
+from contextlib import aclosing
+
+from tuneloop import jsontext
+from tuneloop.conversation import Prompt
+from tuneloop.errors import Refusal, Unavailable
+from tuneloop.gateway.call import Call, Outlet, answered_by, error_event
+from tuneloop.gateway.recording import Recording
+from tuneloop.models.interface import Engine, Reply
+from tuneloop.pipelines.serving import Served
+
+_STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
+
+
+class LocalAnswer:
+    """Making one refuses whatever a local model cannot take. Nothing is sent before `run` or `finish`."""
+
+    def __init__(self, call: Call, served: Served, out: Outlet, recording: Recording) -> None:
+        self.prompt = Prompt(**jsontext.storable(call.prompt().to_json()))
+        self._parameters = call.dialect.parameters.read(call.body)
+        self._parameters.check(self.prompt)
+        self.sampling = self._parameters.sampling()
+        self._call = call
+        self._served = served
+        self._out = out
+        self._recording = recording
+        self._writer = call.dialect.writer(call.body)
+        self._headers = [answered_by(served.label)]
+        self._events_sent = 0
+        self._characters_sent = 0
+
+    async def run(self, engine: Engine) -> None:
+        try:
+            reply = await self._generate(engine)
+        except Refusal as refusal:
+            if not self._events_sent:
+                raise
+            await self._recording.miss("incomplete")
+            await self._out.end(error_event(self._call.dialect, refusal, self._events_sent))
+        else:
+            await self.finish(reply)
+
+    async def finish(self, reply: Reply) -> None:
+        """Sends all of `reply` that has not been sent, as a stream if one was asked for."""
+        reply = self._parameters.allowed(reply)
+        if self._call.streamed:
+            await self._say(reply.answer.text[self._characters_sent :])
+            await self._recording.keep_reply(reply, self._served)
+            await self._out.end(self._writer.closing(reply))
+        else:
+            body = self._writer.whole(reply)
+            saved = await self._recording.keep_reply(reply, self._served)
+            await self._out.json(body, headers=self._headers + self._recording.headers if saved else self._headers)
+
+    async def _generate(self, engine: Engine) -> Reply:
+        async with aclosing(engine.stream(self._served.weights, self.prompt, self.sampling)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Reply):
+                    return piece
+                if self._call.streamed:
+                    await self._say(piece)
+        raise Unavailable("The model stopped without an answer. Try again.")
+
+    async def _say(self, piece: str) -> None:
+        """The stream opens with its first text, so that an engine's refusal can still be an HTTP status."""
+        events = b""
+        if not self._events_sent:
+            await self._out.start(200, _STREAM_HEADERS + self._headers + self._recording.headers)
+            events = self._writer.opening()
+        if piece:
+            events += self._writer.text(piece)
+        self._events_sent += events.count(b"\n\n")
+        self._characters_sent += len(piece)
+        await self._out.write(events)

@@ -1,0 +1,151 @@
+"""What becomes of one call: a sample, a counted miss, or nothing. No fault in here reaches the caller."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
+from tuneloop.gateway.call import Call, Header
+from tuneloop.gateway.recorder import Miss, Recorder
+from tuneloop.installation import Installation
+from tuneloop.models.dialects.assembly import Assembly
+from tuneloop.models.interface import Reply
+from tuneloop.pipelines.serving import Served
+from tuneloop.samples import capture, keys, sources
+from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
+
+Reason = Literal["no_pipeline", "too_large", "incomplete"]
+
+MAX_SLUGS = 16
+_MAX_SLUG_SHOWN = 64
+# A larger sample is redacted in a thread, so that other calls go on meanwhile.
+_INLINE_BYTES = 32 * 2**10
+
+_log = logging.getLogger(__name__)
+
+
+class Recording:
+    """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is committed."""
+
+    def __init__(self, site: Installation, recorder: Recorder, call: Call) -> None:
+        self.room = 0  # How much of the answer is worth holding on to.
+        self.headers: list[Header] = []
+        self._site = site
+        self._recorder = recorder
+        self._call = call
+        self._conversation_id = _identifier(call, b"x-loop-conversation-id")
+        self._request_id = _identifier(call, b"x-loop-request-id") or _identifier(call, b"idempotency-key")
+        self._settled = False
+        slugs, prompt = _slugs(call), _readable_prompt(call)
+        try:
+            consent = sources.gateway_consent(
+                site.db, call.workspace_id, slugs, call.model, self._conversation_id, prompt
+            )
+        except Unavailable:
+            self._misses, self._counted_under = [], list(map(self._shown, slugs))
+            return
+        self._misses = self._as_misses(list(map(self._shown, consent.unknown_slugs)), "no_pipeline")
+        self._counted_under = []
+        if consent.source:
+            self._counted_under = [slug for slug in slugs if slug not in consent.unknown_slugs] or [consent.source]
+        if consent.source and prompt:
+            self._source, self._tags, self._prompt = consent.source, consent.tags, prompt
+            self._sample_id = capture.sample_id_for(call.workspace_id, consent.source, self._request_id)
+            self.headers = [(b"x-loop-sample-id", self._sample_id.encode())]
+            self.room = MAX_SAMPLE_BYTES
+
+    async def keep_heard(self, heard: Assembly) -> bool:
+        return await self._keep(
+            heard.answer,
+            heard.finished,
+            model_version=heard.model and heard.model[:MAX_NAME_LENGTH],
+            prompt_tokens=heard.prompt_tokens,
+            completion_tokens=heard.completion_tokens,
+        )
+
+    async def keep_reply(self, reply: Reply, served: Served) -> bool:
+        return await self._keep(
+            lambda: reply.answer,
+            reply.finish != "length",
+            model_version=served.label,
+            answered_by=served.training_id,
+            prompt_tokens=reply.prompt_tokens,
+            completion_tokens=reply.completion_tokens,
+        )
+
+    async def miss(self, reason: Reason) -> None:
+        if not self._settled:
+            self._settled = True
+            if misses := self._misses + self._as_misses(self._counted_under, reason):
+                await self._recorder.record(misses, None, [])
+
+    def drop(self) -> None:
+        """For a call that failed, and so has no answer to lose."""
+        self._settled, self.room = True, 0
+
+    async def _keep(self, read_answer: Callable[[], Answer], finished: bool, **facts: Any) -> bool:
+        if self._settled:
+            return False
+        reason: Reason = "incomplete"
+        sample = None
+        try:
+            if self.room and (answer := read_answer()) and finished:
+                sample = await self._prepare(answer, facts)
+        except TooLarge:
+            reason = "too_large"
+        except Refusal:
+            pass
+        except Exception as error:
+            _log.error("A sample could not be prepared: %s", type(error).__name__)  # Its words might quote the text.
+        if sample is None:
+            await self.miss(reason)
+            return False
+        self._settled = True
+        return await self._recorder.record(self._misses, sample, self._as_misses(self._counted_under, "incomplete"))
+
+    async def _prepare(self, answer: Answer, facts: dict[str, Any]) -> Prepared:
+        call = self._call
+        new = NewSample(
+            call.workspace_id,
+            self._source,
+            self._prompt,
+            answer,
+            id=self._sample_id,
+            model=call.model,
+            conversation_id=self._conversation_id,
+            request_id=self._request_id,
+            latency_ms=round((time.monotonic() - call.began) * 1000),
+            tags=self._tags,
+            **facts,
+        )
+        size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
+        if size > _INLINE_BYTES:
+            return await asyncio.to_thread(capture.prepare, self._site.redactor, new)
+        return capture.prepare(self._site.redactor, new)
+
+    def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:
+        return [(self._call.workspace_id, slug, reason) for slug in slugs]
+
+    def _shown(self, slug: str) -> str:
+        """What names no pipeline can be anything, even a key pasted into the wrong header."""
+        return str(self._site.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
+
+
+def _readable_prompt(call: Call) -> Prompt | None:
+    try:
+        return call.prompt()
+    except Invalid:
+        return None
+
+
+def _slugs(call: Call) -> list[str]:
+    named = call.headers.get(b"x-loop-pipeline", b"").decode(errors="replace").lower().split(",")
+    return [slug[:MAX_NAME_LENGTH] for slug in dict.fromkeys(map(str.strip, named)) if slug][:MAX_SLUGS]
+
+
+def _identifier(call: Call, header: bytes) -> str | None:
+    value = call.headers.get(header, b"").decode(errors="replace").strip()
+    return keys.digest(value) if len(value) > MAX_NAME_LENGTH else value or None
