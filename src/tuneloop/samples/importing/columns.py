@@ -1,6 +1,7 @@
 """The names that people give their columns, and finding a row's values by them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -38,7 +39,7 @@ _MOST_NAMED = 20
 @lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """One spelling for `Ground Truth`, `ground_truth` and `groundTruth`."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold() or name.strip()
 
 
 def is_blank(value: Any) -> bool:
@@ -46,7 +47,8 @@ def is_blank(value: Any) -> bool:
 
 
 def listed(names: Iterable[str]) -> str:
-    quoted = [f'"{name.strip()[:40]}"' for name in names if name.strip()]
+    shown = ("".join(letter if letter.isprintable() else " " for letter in name.strip()[:40]) for name in names)
+    quoted = [f'"{name}"' for name in shown if name]
     return ", ".join(quoted[:_MOST_NAMED]) + (" and more" if len(quoted) > _MOST_NAMED else "") or "none"
 
 

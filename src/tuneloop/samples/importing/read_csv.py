@@ -10,7 +10,7 @@ from typing import TextIO
 
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing import tables
-from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, not_utf8, too_large
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, is_remark, not_utf8, too_large
 
 _DELIMITERS = ",;\t|"
 # Each broken quote has the lines that it swallowed read again. This keeps the whole of that linear in the file.
@@ -75,6 +75,8 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
         header.check(naming, path.name)
         for record in _records(file, delimiter):
             if record.number <= header.number or (not record.fault and header.is_filler(record.cells)):
+                continue
+            if len(record.cells) == 1 < len(header.names) and is_remark(record.cells[0]):
                 continue
             place = f"row {record.number}" + (f" (line {record.line})" if record.line != record.number else "")
             fault = record.fault or _misfit(record, header)

@@ -11,7 +11,7 @@ import ijson
 
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing.columns import CHAT, fold, listed
-from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, not_utf8, too_large
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, is_remark, not_utf8, too_large
 
 Event = tuple[str, Any]
 
@@ -44,12 +44,12 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
 
 
 def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, each cut just past the limit."""
+    """The lines that hold a row, each cut just past the limit."""
     file.seek(0)
     number = 0
     while line := file.readline(MAX_ROW_BYTES + 1):
         number += 1
-        if line.strip():
+        if line.strip() and not is_remark(line):
             yield number, line
         while line and not line.endswith("\n"):
             line = file.readline(MAX_ROW_BYTES)

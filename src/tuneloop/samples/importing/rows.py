@@ -21,6 +21,11 @@ class FileRow:
     fault: Invalid | None = None
 
 
+def is_remark(line: str) -> bool:
+    """A comment, or the fence around text that was copied from a chat or a page."""
+    return line.lstrip().startswith(("# ", "//", "```"))
+
+
 def too_large() -> Invalid:
     return Invalid(f"The row is larger than {MAX_ROW_BYTES // 2**20} MB.", "TOO_LARGE")
 

@@ -221,7 +221,7 @@ def _read_prompt(columns: Columns, asked: _Asked, leading_up: list[Turn]) -> Pro
     # Preference sets often repeat the whole conversation before each answer.
     repeats_the_prompt = any(turn["role"] == "user" for turn in leading_up)
     said = leading_up if repeats_the_prompt else asked.turns + leading_up
-    if not said:
+    if all(names.is_blank(turn.get("content")) and not {"tool_calls", "omitted"} & set(turn) for turn in said):
         raise _no_question(columns)
     if not any(turn["role"] in ("system", "developer") for turn in said):
         system = asked.request.get("system") or columns.get(*names.SYSTEM) or columns.get("defaultsystem")

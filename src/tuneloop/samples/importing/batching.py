@@ -1,0 +1,63 @@
+"""Groups a file's rows into calls, and gives each row an ID that it keeps when the file is sent again."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from tuneloop import jsontext
+from tuneloop.errors import Invalid
+from tuneloop.samples.importing.rows import FileRow
+from tuneloop.samples.importing.shapes import Example, read_examples
+
+# Well below the API's limits, so that no call holds the write lock for long.
+BATCH_ROWS = 1000
+BATCH_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: list[FileRow]
+    row_ids: list[str]
+    unreadable: list[FileRow]
+    progress: float
+
+
+def batches(rows: Iterable[FileRow]) -> Iterator[Batch]:
+    # The count of each row's copies grows with the file, so it is kept in a temporary database.
+    with closing(sqlite3.connect("")) as seen:
+        seen.execute("CREATE TABLE copies (digest PRIMARY KEY, count) WITHOUT ROWID")
+        for group in _groups(rows):
+            readable = [row for row in group if not row.fault]
+            row_ids = [_row_id(seen, example) for example in read_examples([row.fields for row in readable])]
+            yield Batch(readable, row_ids, [row for row in group if row.fault], group[-1].progress)
+
+
+def _groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
+    group: list[FileRow] = []
+    size = 0
+    try:
+        for row in rows:
+            group.append(row)
+            size += len(jsontext.dump(row.fields).encode())
+            if len(group) == BATCH_ROWS or size >= BATCH_BYTES:
+                yield group
+                group, size = [], 0
+    except Invalid:
+        if group:
+            yield group  # A file that breaks off does not lose the rows before the break.
+        raise
+    if group:
+        yield group
+
+
+def _row_id(seen: sqlite3.Connection, example: Example | Invalid) -> str:
+    """What the row says, and which copy of that it is. Neither moves when other rows or columns come and go."""
+    said = None
+    if isinstance(example, Example):
+        said = [example.prompt.to_json(), example.answer.to_json(), example.conversation_id]
+    digest = hashlib.blake2b(json.dumps(said, sort_keys=True).encode(), digest_size=16).hexdigest()
+    counted = "INSERT INTO copies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
+    return f"{digest}-{seen.execute(counted, (digest,)).fetchone()[0]}"
