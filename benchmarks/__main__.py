@@ -7,6 +7,7 @@ from pathlib import Path
 
 BENCHMARKS: dict[str, str] = {
     "banking77": "benchmarks.banking77",
+    "redaction": "benchmarks.redaction",
 }
 
 

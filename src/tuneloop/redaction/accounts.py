@@ -76,13 +76,12 @@ def _is_card(data: bytes, start: int, end: int) -> bool:
     digits = digits_of(data[start:end]).decode()
     if not (12 <= len(digits) <= 19 and _CARD_LAYOUT.fullmatch(data, start, end) and passes_luhn(digits)):
         return False
-    # A comma before a long number separates columns; before a phone's few digits it may be a decimal point.
-    if not stands_alone(data, start, end) and not (data[start - 1 : start] == b"," and stands_alone(data, 0, end)):
+    if not stands_alone(data, start, end):
         return False
     before = words_before(data, start)
-    if _CARD_WORDS.search(before) and not _MILLISECONDS.fullmatch(digits):
-        return bool(_ISSUED.fullmatch(digits)) or not names_another_number(before)
-    return bool(_ISSUED.fullmatch(digits)) and not names_another_number(before)
+    if _ISSUED.fullmatch(digits):
+        return not names_another_number(before) or bool(_CARD_WORDS.search(before[-16:]))
+    return bool(_CARD_WORDS.search(before)) and not names_another_number(before) and not _MILLISECONDS.fullmatch(digits)
 
 
 def _iban(data: bytes, head: Match) -> Iterator[Span]:

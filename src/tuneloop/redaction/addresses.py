@@ -22,10 +22,11 @@ _VERSION_BEFORE = re.compile(
     r"(?:\b(?:versions?|versi[oó]ne?|versão|ver|v|release|build|firmware|revision|rev|patch|sdk|section|chapter|clause"
     r"|paragraph|oid|верси[яию])|版本|バージョン)\b\.?(?: (?:number|is|was|to|from))?[\s\"':=(]*"
     r"(?:[\d.]+,? (?:to|and|or|->) )?\Z|(?:[=~<>]=|§ ?|(?:chrome|edg|opr|safari|firefox)/)\Z"
-    r"|\b(?:up|down)(?:graded?|dated?) (?:\w+ )?(?:from [\d.]+ to|from|to) (?=\Z)"
+    r"|\b(?:up|down)(?:graded?|dated?) (?:\w+ )?(?:from [\d.]+ to|from|to) \Z"
 )
 _ADDRESS_WORDS = re.compile(r"\b(?:ip|ipv4|address|addr|host|server|dns|gateway)\b[^\d]{0,30}\Z")
 _FILE_AFTER = re.compile(r"-(?:alpha|beta|rc|snapshot)|\.(?:jar|zip|tar|tgz|exe|msi|dll|whl|gem|nupkg)\b")
+_PRIVATE = re.compile(rb"192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.")
 _IN_A_WORD = re.compile(rb"(?<!\\)[A-Za-z]\Z")
 
 
@@ -40,13 +41,13 @@ def _ipv4(data: bytes, match: Match) -> Iterator[Span]:
     if len(parts) != 4 or any(len(part) > 3 or int(part) > 255 for part in parts):
         return
     # These are the same on every machine, and a model that wrote another in their place would be wrong.
-    if int(parts[0]) in (0, 127, 255):
+    if int(parts[0]) in (0, 255) or match[0] == b"127.0.0.1":
         return
     if _IN_A_WORD.search(data, max(0, start - 1), start) or data[end : end + 1].isalpha():
         return
     before = words_before(data, start)
     is_version = _VERSION_BEFORE.search(before) or _FILE_AFTER.match(words_after(data, end))
-    if not is_version or (int(parts[0]) > 9 and _ADDRESS_WORDS.search(before)):
+    if not is_version or _PRIVATE.match(match[0]) or (int(parts[0]) > 9 and _ADDRESS_WORDS.search(before)):
         yield start, end
 
 

@@ -6,7 +6,7 @@ import re
 MARK = re.compile(r"\[redacted:([a-z][a-z0-9_]{0,31})\]")
 
 # Three hex digits are 12 bits. So many values share an entry that trying them all cannot single out the real one.
-_ENTRY_LENGTH = 3
+_HASH_LENGTH = 3
 # A number's last digits are the same with a country code, with a trunk prefix or with neither.
 _SUBSCRIBER_DIGITS = 7
 
@@ -15,14 +15,22 @@ def mark(kind: str) -> str:
     return f"[redacted:{kind}]"
 
 
-def entry(kind: str, value: str, salt: str) -> str:
-    return hashlib.sha256(f"{salt}\0{kind}\0{_normalised(kind, value)}".encode()).hexdigest()[:_ENTRY_LENGTH]
+def entry(kind: str, value: str | None, salt: str) -> str:
+    """`KIND:HASH`, or the kind alone for a mark whose value was never seen."""
+    if value is None:
+        return kind
+    digest = hashlib.sha256(f"{salt}\0{kind}\0{_normalised(kind, value)}".encode()).hexdigest()
+    return f"{kind}:{digest[:_HASH_LENGTH]}"
+
+
+def kind_of(entry: str) -> str:
+    return entry.partition(":")[0]
 
 
 def _normalised(kind: str, value: str) -> str:
     if kind == "key":
         return value
     if kind in ("email", "ip"):
-        return value.casefold()
+        return value.casefold().replace("%40", "@")
     bare = "".join(filter(str.isalnum, value.casefold()))
     return bare[-_SUBSCRIBER_DIGITS:] if kind == "phone" else bare

@@ -17,24 +17,27 @@ from tuneloop.redaction.rules import (
 _NORTH_AMERICAN = (
     r"(?:\+?1[ .-]?|001[ .-])?(?:\(\d{3}\)[ .-]?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}-)\d{4}"
 )
-_RUN = r"(?:\+ ?)?(?:\(\+?\d{1,5}\)[ .-]?)?\d(?:(?:[ ./-]| [/-] |[ .-]?\(\d{1,5}\)[ .-]?)?\d){4,}"
+# A time of day is matched by itself, so that its minutes do not begin the number that follows it.
+_RUN = r"\d\d(?::\d\d)+|(?:\+ ?)?(?:\(\+?\d{1,5}\)[ .-]?)?\d(?:(?:[ ./-]| [/-] |[ .-]?\(\d{1,5}\)[ .-]?)?\d){4,}"
 _WORD = re.compile(rb"[^ ]+")
 _EXTENSION = re.compile(rb"(?i),? ?(?:x|ext\.?|extension|poste|durchwahl) ?\d{1,6}\b")
 _MOST_WORDS = 8
+_MOST_LISTED = 3
 
 _INTERNATIONAL = re.compile(rb"\(?\+ ?[1-9]|00[1-9]\d{0,2}[ .-]")
 _NATIONAL = re.compile(
-    rb"0[1-9]\d{0,3}(?:[ -]|/| [/-] )\d{2,8}(?:[ -]\d{2,4}){0,3}|0[1-9](?:\.\d\d){4}"
+    rb"(?!\d{4} \d{4} \d{4})0[1-9]\d{0,3}(?:[ -]|/| [/-] )\d{2,8}(?:[ -]\d{2,4}){0,3}|0[1-9](?:\.\d\d){4}"
     rb"|(?:8 ?)?\(\d{2,5}\) ?\d{3,5}(?:[ -]\d{2,5}){1,2}|\(0\d{1,4}\) ?\d{5,8}|1[3-9]\d-\d{4}-\d{4}"
 )
+_DATE = re.compile(rb"(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d")
 _SOMETHING_ELSE = re.compile(
-    rb"(?:.* )?(?:(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d)(?: .*)?"  # a date
+    _DATE.pattern + rb"|(?:19|20)\d\d(?: (?:19|20)\d\d)+"
     rb"|(?:19|20)\d\d ?[/-] ?(?:19|20)\d\d|\d\d?\.?[03]0 ?- ?\d\d?\.?[03]0"  # years, hours
     rb"|\+?\d+\.\d+|(?:[12]?\d?\d\.){3}[12]?\d?\d|\+?\d{1,3}(?:[ .]\d{3})*[ .]000|\d{1,3}0{5,}"  # amounts, addresses
     rb"|1[5-9]\d{8}(?:\d{3})?"  # a timestamp
 )
 _UNIT = re.compile(
-    r" ?(?:[%€$£:]\d?(?<!:)|,\d\d\b(?![ -]?\d)"
+    r" ?(?:[%€$£]|,\d\d\b(?![ -]?\d)"
     r"|(?:usd|eur|gbp|euros?|dollars|pounds|times|ms|seconds|bytes|[kmg]b|km|tokens|rows|users|units|people)\b)"
 )
 
@@ -58,10 +61,10 @@ _ASKED_BEFORE = re.compile(
     rf"|\b(?:{_PLACES}) ?:\s*\Z"
 )
 _NAMED_AFTER = re.compile(
-    rf"[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)\b(?! ?[a-z:])| is (?:my|his|her|our|their) (?:\w+ )?(?:number|{_NOUNS})\b"
+    rf"[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)\b(?! ?[a-z:])"
+    rf"| is (?:my|his|her|our|their) (?:\w+ )?(?:number|{_NOUNS})\b"
 )
-_LISTED = re.compile(rb"(?:[,;/]| ?(?:or|and|oder|und|ou|et|o|y|/))\s{0,2}(?:or |and )?")
-_LAST_LISTED = re.compile(rb"(?: ?[,;/]| (?:or|and|oder|und|ou|et|o|y))+ ?\+?\(?\d[\d .()-]{5,18}\d")
+_LISTED = re.compile(rb"(?:[,;]| /| (?:or|and|oder|und|ou|et|o|y))+ (\d[\d .-]{5,14}\d)")
 
 
 def _with_extension(data: bytes, end: int) -> int:
@@ -71,29 +74,38 @@ def _with_extension(data: bytes, end: int) -> int:
 
 def _north_american(data: bytes, match: Match) -> Iterator[Span]:
     start, end = match.start(), _with_extension(data, match.end())
-    if _is_apart(data, start, end) and (data[start] in b"+(" or not names_another_number(words_before(data, start))):
+    if stands_alone(data, start, end) and (data[start] in b"+(" or not names_another_number(words_before(data, start))):
         yield start, end
 
 
-def _is_apart(data: bytes, start: int, end: int) -> bool:
-    # A comma before a phone number separates columns, and nothing runs on into a plus sign or a bracket.
-    opens = data[start] in b"+(" or data[start - 1 : start] == b","
-    return stands_alone(data, 0 if opens else start, end)
-
-
 def _phones(data: bytes, run: Match) -> Iterator[Span]:
-    """A run of numbers can hold more than one phone number, or go on into a count, so its stretches are tried."""
+    """A run of numbers can hold more than one phone number, a date before it or a count after it."""
     words = [word.span() for word in _WORD.finditer(data, *run.span())]
     first = 0
     while first < len(words):
-        start = words[first][0]
-        last = _last_word(data, words[first : first + _MOST_WORDS])
-        end = words[first + last][1]
-        if _is_phone(data, start, end):
+        start, first_end = words[first]
+        if first + 1 < len(words) and _DATE.fullmatch(data, start, first_end):
+            first += 1
+            continue
+        last = first + _last_word(data, words[first : first + _MOST_WORDS])
+        end = words[last][1]
+        if not _is_phone(data, start, end):
+            return
+        yield start, _with_extension(data, end)
+        yield from _listed_after(data, start, end)
+        first = last + 1
+
+
+def _listed_after(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """Numbers of about the same length that follow a phone number, as in "call A, B or C"."""
+    length = len(digits_of(data[start:end]))
+    for _ in range(_MOST_LISTED):
+        listed = _LISTED.match(data, end, end + 32)
+        if not listed or abs(len(digits_of(listed[1])) - length) > 1 or _SOMETHING_ELSE.fullmatch(listed[1]):
+            return
+        start, end = listed.span(1)
+        if stands_alone(data, start, end):
             yield start, _with_extension(data, end)
-        elif first == 0 and (second := next((i for i in range(1, last + 1) if data[words[i][0]] in b"0("), 0)):
-            last = second - 1 if words[0][1] - start > 3 else last
-        first += last + 1
 
 
 def _last_word(data: bytes, words: list[Span]) -> int:
@@ -114,7 +126,7 @@ def _last_word(data: bytes, words: list[Span]) -> int:
 def _is_phone(data: bytes, start: int, end: int) -> bool:
     number = data[start:end]
     digits = len(digits_of(number))
-    if not 6 <= digits <= 15 or not _is_apart(data, start, _with_extension(data, end)):
+    if b":" in number or not 6 <= digits <= 15 or not stands_alone(data, start, _with_extension(data, end)):
         return False
     before, after = words_before(data, start), words_after(data, end)
     named = digits >= 10 and number.isdigit() and _NAMED_BEFORE.search(before[-14:])
@@ -124,7 +136,7 @@ def _is_phone(data: bytes, start: int, end: int) -> bool:
         return number[0] in b"+(" or not names_another_number(before)
     if names_another_number(before.removesuffix("#").removesuffix("# ")):
         return False
-    if 9 <= digits <= 12 and _NATIONAL.fullmatch(number):
+    if 10 <= digits <= 12 and _NATIONAL.fullmatch(number):
         return True
     if _NAMED_BEFORE.search(before):
         return digits >= 7 or bool(_NAMED_BEFORE.search(before[-12:]))

@@ -61,8 +61,7 @@ class _Redaction(Walk):
         for start, end, kind, value in self._scanner.find(text, label):
             pieces += text[done:start], marks.mark(kind)
             done = end
-            # What an older mark stood for is unknown, so those of a kind count as one value.
-            self.marks.append(marks.entry(kind, value or "", self._salt))
+            self.marks.append(marks.entry(kind, value, self._salt))
             if value is not None:
                 self.counts[kind] = self.counts.get(kind, 0) + 1
         return "".join(pieces) + text[done:]

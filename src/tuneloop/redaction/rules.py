@@ -20,7 +20,7 @@ OPTIONS.max_mem = 32 << 20
 
 _REACH = 96
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
-_JOINED_BEFORE = re.compile(rb"(?:(?<!\\)[A-Za-z]|\\[^nrt]|[0-9_]|[0-9][.,]|[0-9A-Z]-|[0-9a-f]{4}-)(?<!%20)(?<!%3D)\Z")
+_JOINED_BEFORE = re.compile(rb"(?:[0-9A-Za-z_]|[0-9]\.|[0-9A-Z]-|[0-9a-f]{4}-)(?<!\\[nrt])(?<!%20|%3D)\Z")
 _JOINED_AFTER = re.compile(rb"[0-9A-Za-z_]|[.-][0-9]|-[0-9a-f]{4}\b")
 _OTHER_NUMBER = re.compile(
     r"(?:\b(?:order|invoice|tracking|ticket|case|ref|reference|confirmation|booking|reservation|transaction|txn"
@@ -55,7 +55,7 @@ def words_of(name: str) -> str:
 
 def words_before(data: bytes, start: int) -> str:
     near = data[max(0, start - _REACH) : start].rpartition(b"\0")[2]
-    return words_of(near.decode(errors="ignore"))
+    return words_of(near.decode(errors="ignore").replace("\\n", "\n"))
 
 
 def words_after(data: bytes, end: int) -> str:
@@ -64,7 +64,8 @@ def words_after(data: bytes, end: int) -> str:
 
 def stands_alone(data: bytes, start: int, end: int) -> bool:
     """False for a piece of something longer: a decimal, a hash, a UUID or a code such as INV-2024-001."""
-    return not (_JOINED_BEFORE.search(data, max(0, start - 5), start) or _JOINED_AFTER.match(data, end))
+    joined_before = data[start] not in b"+(" and _JOINED_BEFORE.search(data, max(0, start - 5), start)
+    return not (joined_before or _JOINED_AFTER.match(data, end))
 
 
 def names_another_number(before: str) -> bool:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import re2
 
 from tuneloop.errors import Invalid
-from tuneloop.redaction import accounts, addresses, keys, phones
+from tuneloop.redaction import accounts, addresses, keys, passwords, phones
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.rules import OPTIONS, Rule, Span, words_of
 from tuneloop.settings import RedactionSettings
 
 # Where two rules want the same text, the earlier one has it.
-_RULES = [*keys.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]
+_RULES = [*keys.RULES, *passwords.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]
 # Taking a value out can leave its neighbour standing alone, so a text is read again until nothing more is found.
 _MAX_READINGS = 4
 _MAX_LABEL = 64
@@ -51,7 +51,7 @@ class Scanner:
         self._other_forms = self._triggers.Add(_HAS_OTHER_FORMS)
         self._triggers.Compile()
         # A key can be far from its value in JSON text, so there any long number or name of a secret is worth a look.
-        self._labelled = re2.compile(rf'(?i)\d(?:[ ./()-]{{0,3}}\d){{5}}|(?:{keys.NAMES})s?"', OPTIONS)
+        self._labelled = re2.compile(rf'(?i)\d(?:[ ./()-]{{0,3}}\d){{5}}|(?:{passwords.NAMES})s?"', OPTIONS)
 
     def may_find(self, json_text: str) -> bool:
         data = json_text.encode()
@@ -61,7 +61,7 @@ class Scanner:
         """The values and marks of a storable text, in order. `label` is the key that the text stands under."""
         if label:
             label = _NOT_WORD.sub(" ", words_of(label[-_MAX_LABEL:])).strip()
-            if self._finds_keys and keys.is_named_secret(label, text) and not MARK.search(text):
+            if self._finds_keys and passwords.is_named_secret(label, text) and not MARK.search(text):
                 return [Found(0, len(text), "key", text)]
         heading = f"{label}: ".encode() if label else b""
         data = heading + text.encode()

@@ -1,12 +1,12 @@
 """Turns marks into made-up values, so that a model learns to copy an address and never to print a mark."""
 
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.redaction import accounts
-from tuneloop.redaction.marks import MARK
+from tuneloop.redaction.marks import MARK, kind_of
 from tuneloop.redaction.walk import Walk
 
 _SYLLABLES = [first + vowel for first in "bdfghjklmnprstvz" for vowel in "aeiou"]
@@ -34,17 +34,19 @@ _CHOICES = {"#": string.digits, "N": "23456789", "A": string.ascii_uppercase}
 
 
 def fill_prompt(prompt: Prompt, marks: list[str], salt: str) -> Prompt:
-    return _Filling(marks, salt).prompt(prompt) if marks or "[redacted:" in repr(prompt) else prompt
+    return _Filling(marks, salt, ()).prompt(prompt) if "[redacted:" in repr(prompt) else prompt
 
 
-def fill_answer(answer: Answer, marks: list[str], salt: str) -> Answer:
-    return _Filling(marks, salt).answer(answer)
+def fill_answer(answer: Answer, marks: list[str], salt: str, prompt_marks: Sequence[str] = ()) -> Answer:
+    """With `prompt_marks`, a mark that a reviewer typed stands for the prompt's last value of its kind."""
+    return _Filling(marks, salt, prompt_marks).answer(answer)
 
 
 class _Filling(Walk):
-    def __init__(self, marks: list[str], salt: str) -> None:
+    def __init__(self, marks: list[str], salt: str, prompt_marks: Sequence[str]) -> None:
         self._entries = iter(marks)
         self._salt = salt
+        self._last_of_kind = {kind_of(entry): entry for entry in prompt_marks}
 
     def rewrite(self, text: str, label: str) -> str:
         return MARK.sub(lambda mark: self._stand_in(mark[1]), text)
@@ -53,7 +55,10 @@ class _Filling(Walk):
         return "[redacted:" in json_text
 
     def _stand_in(self, kind: str) -> str:
-        random = Random(f"{self._salt} {kind} {next(self._entries, '')}")
+        entry = next(self._entries, kind)
+        if not entry.startswith(f"{kind}:"):
+            entry = self._last_of_kind.get(kind, kind)
+        random = Random(f"{self._salt} {entry}")
         return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
 
 

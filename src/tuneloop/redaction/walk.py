@@ -13,6 +13,8 @@ from tuneloop.conversation import Answer, Function, Message, Prompt, ToolCall
 _MAX_ENCODINGS = 4
 _OPENS_JSON = re.compile(r'[ \t\r\n]*[\[{"]')
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>[ \t\r\n]*+:)?|(?P<number>-?\d[\d.eE+-]*+)|[\[\]{}]')
+# Only the syntax matters here: numbers of any size and raw line breaks inside strings are let through.
+_SYNTAX = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 # These keys say nothing by themselves, as in {"phone": {"home": ...}} and {"name": "password", "value": ...}.
 _VAGUE_KEYS = {"value", "number", "home", "work", "primary", "secondary", "old", "new", "current"}
 _NAMING_KEYS = {"name", "key", "type", "field", "label"}
@@ -80,7 +82,7 @@ class Walk(ABC):
 
     def _object(self, fields: dict[str, Any], container: _Container) -> dict[str, Any]:
         rewritten = {}
-        # Keys that stay as they are come first, so that a rewritten one never takes their place.
+        # A rewritten key must not take the place of a later one that stays as it is.
         container.key_uses = dict.fromkeys(fields, 1)
         for key, inner in fields.items():
             new_key = container.enter(key, self._text(key))
@@ -123,7 +125,7 @@ class Walk(ABC):
         def rewrite_token(token: re.Match[str]) -> str:
             container, spelling = containers[-1], token[0]
             if literal := token["string"]:
-                old = json.loads(literal) if "\\" in literal else literal[1:-1]
+                old = _SYNTAX.decode(literal) if "\\" in literal else literal[1:-1]
                 if token["colon"]:
                     new = container.enter(old, self._text(old, "", encodings + 1))
                 else:
@@ -140,10 +142,6 @@ class Walk(ABC):
             return spelling
 
         return _TOKEN.sub(rewrite_token, text)
-
-
-# Only the syntax matters here: numbers of any size and raw line breaks inside strings are let through.
-_SYNTAX = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
 def _is_json(text: str) -> bool:

@@ -1,0 +1,130 @@
+"""Redaction: how much it finds, how much it touches that it should not, and how its time grows."""
+
+import csv
+import json
+from pathlib import Path
+from timeit import Timer
+from typing import Any
+
+from tuneloop.conversation import Message, Prompt
+from tuneloop.redaction.redactor import Redactor
+from tuneloop.redaction.scanner import Scanner
+from tuneloop.settings import RedactionSettings
+
+KINDS = {
+    "CREDIT_CARD": "card",
+    "EMAIL_ADDRESS": "email",
+    "IBAN_CODE": "iban",
+    "IP_ADDRESS": "ip",
+    "PHONE_NUMBER": "phone",
+    "US_SSN": "ssn",
+}
+# Each is repeated to make a text that is all matches, or all near misses.
+HOSTILE = [
+    "1",
+    "1 ",
+    "1.",
+    "4111 ",
+    "a@",
+    "a@b.co ",
+    "1::",
+    "de89 ",
+    "é+1 415 555 0132, ",
+    "call 555 0132; ",
+    "password=",
+    "token: abcdefgh ",
+    "sk-",
+    "[redacted:key]",
+    '"phone":"\\u0031",',
+]
+SMALL_TEXT = 20_000
+CALL_SIZE = 2048
+
+
+def run(data: Path) -> dict[str, Any]:
+    rows = _json_lines(data / "pii" / "spans.jsonl")
+    others = {
+        name: _distinct_texts(sorted((data / name).glob("*.*"))) for name in ("banking77", "snips", "e2e", "nq301")
+    }
+    redactor = Redactor(RedactionSettings())
+    return {
+        **_accuracy(rows),
+        "touched_elsewhere": {
+            name: {"texts": len(texts), "touched": sum(bool(redactor.json(text).counts) for text in texts)}
+            for name, texts in others.items()
+        },
+        **_growth(redactor, "\n".join(row["text"] for row in rows)),
+        "microseconds": _call_times(redactor, data),
+    }
+
+
+def _accuracy(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """A value counts as found only where one mark of the right kind covers all of it."""
+    scanner = Scanner(RedactionSettings())
+    hits, touched = [], []
+    for row in rows:
+        found = scanner.find(row["text"], "")
+        spans = [span for span in row["spans"] if span["kind"] in KINDS]
+        hits += [
+            any(f.kind == KINDS[span["kind"]] and f.start <= span["start"] and span["end"] <= f.end for f in found)
+            for span in spans
+        ]
+        if not spans:
+            touched.append(bool(found))
+    return {
+        "values": len(hits),
+        "recall": round(sum(hits) / len(hits), 4),
+        "clean_texts": len(touched),
+        "touched_share": round(sum(touched) / len(touched), 4),
+    }
+
+
+def _growth(redactor: Redactor, ordinary: str) -> dict[str, float]:
+    def seconds(text: str) -> tuple[float, float]:
+        return _seconds(redactor, _prompt(text), 1), _seconds(redactor, _prompt(text * 10), 1)
+
+    small, large = seconds(ordinary[:SMALL_TEXT])
+    hostile = [seconds(unit * (SMALL_TEXT // len(unit))) for unit in HOSTILE]
+    return {
+        "time_ratio_for_ten_times_the_text": round(large / small, 1),
+        "worst_hostile_time_ratio": round(max(large / small for small, large in hostile), 1),
+        "worst_hostile_seconds_per_mb": round(max(large for _, large in hostile) * 1e5 / SMALL_TEXT, 1),
+    }
+
+
+def _call_times(redactor: Redactor, data: Path) -> dict[str, float]:
+    prose = " ".join(_distinct_texts([data / "e2e" / "devset.csv"]))[:CALL_SIZE]
+    tools = json.loads((data / "snips" / "tools.json").read_text(encoding="utf-8"))
+    prompts = {
+        "clean_2kb": _prompt(prose),
+        "with_ordinary_numbers": _prompt(f"{prose} Order 48213 of 2025-03-14 cost $1,299.99 for 3 items at 10:45."),
+        "with_an_email_and_a_phone": _prompt(f"{prose} Write to ada@example.org or call 415-555-0132."),
+        "with_16_tools": Prompt(_prompt(prose).messages, (tools * 16)[:16]),
+    }
+    return {name: round(_seconds(redactor, prompt, 200) * 1e6, 1) for name, prompt in prompts.items()}
+
+
+def _prompt(text: str) -> Prompt:
+    return Prompt([Message(role="user", content=text)])
+
+
+def _seconds(redactor: Redactor, prompt: Prompt, calls: int) -> float:
+    return min(Timer(lambda: redactor.prompt(prompt, "salt")).repeat(3, calls)) / calls
+
+
+def _json_lines(path: Path) -> list[dict[str, Any]]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def _distinct_texts(paths: list[Path]) -> list[str]:
+    rows = []
+    for path in paths:
+        if path.suffix == ".jsonl":
+            rows += _json_lines(path)
+        elif path.suffix == ".csv":
+            with path.open(encoding="utf-8", newline="") as lines:
+                rows += csv.DictReader(lines)
+    return list(
+        dict.fromkeys(row[name] for row in rows for name in ("text", "ref", "question", "answer") if name in row)
+    )
