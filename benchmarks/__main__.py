@@ -7,6 +7,8 @@ from pathlib import Path
 
 BENCHMARKS: dict[str, str] = {
     "banking77": "benchmarks.banking77",
+    "gate": "benchmarks.gate",
+    "judge": "benchmarks.judge",
     "redaction": "benchmarks.redaction",
 }
 

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from tuneloop.cli.judge import judge
 from tuneloop.errors import Refusal
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -12,6 +13,9 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 @app.callback()
 def _about() -> None:
     """Turn an app's LLM traffic into a small model of its own, and put it live only when it is better."""
+
+
+app.command()(judge)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tuneloop import jsontext
-from tuneloop.errors import Unavailable
+from tuneloop.models.files import full_folder
 from tuneloop.models.interface import Entailment
 from tuneloop.models.judge_model import ENTAILMENT_MODEL
 
@@ -16,12 +16,10 @@ _BATCH_TOKENS = 1024
 
 class EntailmentModel:
     def __init__(self, device: torch.device) -> None:
-        name, revision = ENTAILMENT_MODEL.id, ENTAILMENT_MODEL.revision
-        try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, split_special_tokens=True)
-            model = AutoModelForSequenceClassification.from_pretrained(name, revision=revision, dtype=torch.float32)
-        except OSError:
-            raise Unavailable(f"{name} could not be downloaded; check the network.", "MODEL_UNAVAILABLE") from None
+        folder = full_folder(ENTAILMENT_MODEL)
+        # A "[SEP]" in someone's text is text.
+        self._tokenizer = AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
+        model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
         self._model = model.to(device).eval()
         self._columns = [model.config.label2id[label] for label in ("entailment", "contradiction")]
 

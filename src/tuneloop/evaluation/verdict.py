@@ -173,7 +173,7 @@ def _reason(missed: Bar | None, worse: bool, ours: _Side, theirs: _Side) -> str:
         case "rows_scored":
             return f"A test needs {MIN_ROWS} scored questions to tell two models apart, and this had {missed.got:.0f}."
         case "failures":
-            return f"The test is in doubt: {missed.got:.0f} of its questions could not be scored, over {MAX_FAILED_PERCENT}%."
+            return f"The test is in doubt: {missed.got:.0f} questions, over {MAX_FAILED_PERCENT}%, could not be scored."
         case "rubric":
             return "No way of scoring was recorded, so the scores cannot be relied on."
         case "mean_change":

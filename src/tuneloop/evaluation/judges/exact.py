@@ -7,6 +7,7 @@ from tuneloop.evaluation.judges.matching import Match, match_case
 from tuneloop.evaluation.judges.scores import Case, Judge, Rubric, Score
 
 CORRECTNESS = "correctness"
+_WORDY = 0.9
 RULES = (
     "Text matches ignoring case and spacing, numbers and JSON by value, "
     "and tool calls by name and arguments in any order."
@@ -23,6 +24,8 @@ class ExactJudge(Judge):
 
 def exact_score(match: Match) -> Score:
     """The score of a match that has no prose left over."""
+    if match.wordy:
+        return Score(_WORDY, "It gives the right number, among other words.", {CORRECTNESS: _WORDY})
     value = 0.0 if match.fault else 1.0
     return Score(value, match.fault or "It matches the right answer.", {CORRECTNESS: value})
 

@@ -11,8 +11,9 @@ from typing import Any
 from tuneloop import jsontext
 from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid
+from tuneloop.evaluation.judges import tricks
 from tuneloop.evaluation.judges.labels import is_label
-from tuneloop.evaluation.judges.quantities import read_quantity
+from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.evaluation.judges.text import normalised
 
@@ -34,6 +35,7 @@ class Match:
 
     fault: str | None = None
     prose: tuple[Prose, ...] = ()
+    wordy: bool = False  # The right answer is a bare number, and this gives it in a sentence.
 
     @property
     def is_exact(self) -> bool:
@@ -46,7 +48,7 @@ def match_case(case: Case, answer: Answer, labels: frozenset[str] | None) -> lis
     With None for `labels` nothing counts as prose. The list is empty only if there is no right answer.
     """
     matches = [_match(case.prompt, right, answer, labels) for right in case.right_answers if right]
-    exact = [match for match in matches if match.is_exact]
+    exact = sorted((match for match in matches if match.is_exact), key=lambda match: match.wordy)
     return exact[:1] or [match for match in matches if match.prose] or matches[:1]
 
 
@@ -64,10 +66,10 @@ def _match(prompt: Prompt, right: Answer, given: Answer, labels: frozenset[str] 
         if (given_json := _read_json(given.text)) is None:
             return Match("The right answer is JSON, and this is not.")
         return _joined(_match_values(right_json, given_json, "", is_prose))
-    return _match_text(right.text, given.text, labels)
+    return _match_text(prompt.question, right.text, given.text, labels)
 
 
-def _match_text(right: str, given: str, labels: frozenset[str] | None) -> Match:
+def _match_text(question: str, right: str, given: str, labels: frozenset[str] | None) -> Match:
     if normalised(right) == normalised(given):
         return Match()
     if labels is not None and is_label(right, labels) and not read_quantity(right):
@@ -75,9 +77,18 @@ def _match_text(right: str, given: str, labels: frozenset[str] | None) -> Match:
     if number := read_quantity(right):
         if given_number := read_quantity(given):
             return Match(None if number.matches(given_number) else "The number or its unit differs.")
+        if number.is_plain and labels is not None and not is_label(right, labels):
+            return _match_stated(question, number, right, given)
         if number.is_plain:
             return Match("The right answer is a number, and this is not.")
     return Match("The text differs.") if labels is None else Match(prose=(Prose(right, given),))
+
+
+def _match_stated(question: str, number: Quantity, right: str, given: str) -> Match:
+    stated = stated_quantity(given, question)
+    if not stated or not number.matches(stated) or tricks.denies(question, right, given) or tricks.hedges(right, given):
+        return Match("It does not give the right number.")
+    return Match(wordy=True)
 
 
 def _match_calls(right: list[ToolCall], given: list[ToolCall], is_prose: Callable[[str], bool]) -> Match:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from tuneloop.evaluation.judges.text import normalised
 
 _MAX_CHARACTERS = 100
+_MAX_SENTENCE_CHARACTERS = 200
 _CURRENCIES = ["$ us$ usd dollar", "€ eur euro", "£ gbp", "¥ jpy yen", "₹ inr rupee", "chf", "cad", "aud", "cny"]
 _MEASURES = [
     *["% percent pct", "°c celsius", "°f fahrenheit", "° degree"],
@@ -28,6 +29,7 @@ _QUANTITY = re.compile(
     (?:\ ?(?P<unit>[%°$€£¥₠-₿][^\W\d]?|[^\W\d_]+(?:/[^\W\d_]+)?))? \.?""",
     re.VERBOSE,
 )
+_IN_SENTENCE = re.compile(rf"(?<![\w.,:/-])(?:{_QUANTITY.pattern})(?![.,:/-]?\d)", re.VERBOSE)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,25 @@ def read_quantity(text: str) -> Quantity | None:
     text = normalised(text)
     found = _QUANTITY.fullmatch(text) if len(text) <= _MAX_CHARACTERS else None
     return _quantity(found) if found else None
+
+
+def stated_quantity(text: str, question: str) -> Quantity | None:
+    """The number that a short sentence gives as its answer: its last one, unless another could be a rival guess."""
+    if len(text) > _MAX_SENTENCE_CHARACTERS:
+        return None
+    asked = {quantity.value for quantity in _quantities(question[-_MAX_SENTENCE_CHARACTERS:])}
+    found = _quantities(text)
+    *others, last = [quantity for quantity in found if quantity.value not in asked] or found[-1:] or [None]
+    if last is None or len(others) > 1:
+        return None
+    # The 4 of "July 4, 1960" is no rival to the year, as 1959 would be.
+    if any(other and abs(other.value.adjusted() - last.value.adjusted()) < 2 for other in others):
+        return None
+    return Quantity(last.value, last.units & _UNITS.keys() - {"in"})
+
+
+def _quantities(text: str) -> list[Quantity]:
+    return [_quantity(found) for found in _IN_SENTENCE.finditer(normalised(text))]
 
 
 def _quantity(found: re.Match[str]) -> Quantity:

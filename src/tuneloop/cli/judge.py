@@ -1,0 +1,112 @@
+"""`tuneloop judge`."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from tuneloop import jsontext
+from tuneloop.conversation import Answer, Message, Prompt, read_answer
+from tuneloop.errors import Invalid
+from tuneloop.evaluation.judges.scores import Case, Judge
+from tuneloop.models.interface import Engine, Entailment
+
+MAX_LINE_CHARACTERS = 1_000_000
+MAX_REFERENCES = 100
+_ROWS_AT_ONCE = 200
+
+
+def judge(
+    file: Annotated[Path, typer.Argument(help="JSON lines of {question, reference, answer}, or - for standard input.")],
+    home: Annotated[Path | None, typer.Option(help="The folder whose tuneloop.toml sets up the engine.")] = None,
+) -> None:
+    """Score answers with the built-in judge, and print a line of {score, passed, reason} for each."""
+    from tuneloop.evaluation.judges.builtin import BuiltInJudge
+
+    with ExitStack() as resources:
+
+        @cache
+        def engine() -> Engine:
+            from tuneloop import settings
+            from tuneloop.models.local_engine import LocalEngine
+
+            return resources.enter_context(closing(LocalEngine(settings.load(home or settings.default_home()).engine)))
+
+        def entailment(pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
+            return engine().entailment(pairs)
+
+        _judge_all(_rows(resources.enter_context(_open(file))), BuiltInJudge(entailment))
+
+
+def _open(file: Path) -> TextIO:
+    source = sys.stdin.fileno() if str(file) == "-" else file
+    try:
+        return open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=source is file)
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read ({error.strerror}); give a file of JSON lines.") from None
+
+
+def _judge_all(rows: Iterator[tuple[Case, Answer] | Invalid], judge: Judge) -> None:
+    count = faults = 0
+    first_fault = ""
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        read = [row for row in batch if not isinstance(row, Invalid)]
+        scores = iter(judge.score([case for case, _ in read], [answer for _, answer in read]))
+        for row in batch:
+            if isinstance(row, Invalid):
+                faults += 1
+                first_fault = first_fault or row.message
+                print(json.dumps({"score": None, "passed": False, "reason": row.message}))
+            elif score := next(scores):
+                print(json.dumps({"score": score.value, "passed": score.passed, "reason": score.reason}))
+        count += len(batch)
+        sys.stdout.flush()
+    if not count:
+        raise Invalid('The file has no rows. Give one a line, as {"question": ..., "reference": ..., "answer": ...}.')
+    if faults:
+        raise Invalid(f"{faults:,} of {count:,} rows could not be scored. {first_fault}")
+
+
+def _rows(lines: TextIO) -> Iterator[tuple[Case, Answer] | Invalid]:
+    for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+        if len(line.removesuffix("\n")) > MAX_LINE_CHARACTERS:
+            while line and not line.endswith("\n"):
+                line = lines.readline(MAX_LINE_CHARACTERS)
+            yield Invalid(f"Line {number} has more than {MAX_LINE_CHARACTERS:,} characters; shorten it.")
+        elif line.strip():
+            try:
+                yield _row(line, f"Line {number}")
+            except Invalid as fault:
+                yield fault
+
+
+def _row(line: str, place: str) -> tuple[Case, Answer]:
+    if jsontext.storable(line) != line:
+        raise Invalid(f"{place} is not UTF-8 text; save the file as UTF-8.")
+    value = jsontext.storable(jsontext.parse(line.strip(), place))
+    fields = {key.strip().lower(): inner for key, inner in value.items()} if isinstance(value, dict) else {}
+    if "reference" not in fields or "answer" not in fields:
+        raise Invalid(f'{place} must be one object with "reference" and "answer", and may have "question".')
+    references = fields["reference"] if isinstance(fields["reference"], list) else [fields["reference"]]
+    if len(references) > MAX_REFERENCES:
+        raise Invalid(f"{place} has more than {MAX_REFERENCES} references; keep fewer.")
+    right_answers = [_answer(reference, place) for reference in references]
+    if not any(right_answers):
+        raise Invalid(f"{place} has an empty reference; give the right answer, or a list of them.")
+    prompt = Prompt([Message(role="user", content=_text(fields.get("question")))])
+    return Case(prompt, right_answers), _answer(fields["answer"], place)
+
+
+def _answer(value: Any, place: str) -> Answer:
+    is_message = isinstance(value, dict) and ("tool_calls" in value or value.get("role") == "assistant")
+    return read_answer(value, place) if is_message else Answer(_text(value))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else jsontext.dump(value)
