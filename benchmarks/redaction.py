@@ -3,6 +3,7 @@
 import csv
 import json
 from pathlib import Path
+from time import process_time
 from timeit import Timer
 from typing import Any
 
@@ -97,7 +98,9 @@ def _call_times(redactor: Redactor, data: Path) -> dict[str, float]:
     tools = json.loads((data / "snips" / "tools.json").read_text(encoding="utf-8"))
     prompts = {
         "clean_2kb": _prompt(prose),
-        "with_ordinary_numbers": _prompt(f"{prose} Order 48213 of 2025-03-14 cost $1,299.99 for 3 items at 10:45."),
+        "with_ordinary_numbers": _prompt(
+            f"{prose} Order 48213 of 2025-03-14 cost $1,299.99 for 3 items at 1790000000013."
+        ),
         "with_an_email_and_a_phone": _prompt(f"{prose} Write to ada@example.org or call 415-555-0132."),
         "with_16_tools": Prompt(_prompt(prose).messages, (tools * 16)[:16]),
     }
@@ -109,7 +112,7 @@ def _prompt(text: str) -> Prompt:
 
 
 def _seconds(redactor: Redactor, prompt: Prompt, calls: int) -> float:
-    return min(Timer(lambda: redactor.prompt(prompt, "salt")).repeat(3, calls)) / calls
+    return min(Timer(lambda: redactor.prompt(prompt, "salt"), timer=process_time).repeat(3, calls)) / calls
 
 
 def _json_lines(path: Path) -> list[dict[str, Any]]:

@@ -53,6 +53,7 @@ TAKEN = [
     "Rufen Sie mich unter «phone|23125123» an. Llámame al «phone|612 345 678». Appelez-moi au «phone|0639981234».",
     "我的手机号是«phone|13812345678»。電話：«phone|０３－１２３４－５６７８» Мой телефон «phone|8 916 123 45 67»",
     "tel:«phone|+14155550132» «phone|+33\u00a06\u00a039\u00a098\u00a012\u00a034» «phone|415–555–0132»",
+    "2024-03-15 «phone|020 7946 0958» at 12:30 «phone|020 7946 0959»; Tel:«phone|02079460958»",
     "17,Ada,«phone|415-555-0132»,2024,«card|4111111111111111»,«ssn|219-09-9999»",
     "«card|4111 1111 1111 1111» 12/27, «card|5555-5555-5555-4444», «card|3782 822463 10005»",
     "order 48213 «card|4012888888881881» «card|6011111111111117»",
@@ -91,6 +92,7 @@ KEPT = [
     "@ada wrote logo@2x.png, react@18.2.0, git@github.com:org/repo.git, @app.route, 3@4.50",
     "DE89 3704 0044 0532 0130 01 fails its checksum",
     "The API call took 1234567 ms. Send a message to 1000000 users. Population 8336817, ZIP 94103-1234.",
+    "Mobile users: 1234567, messages: 7654321, we reached 2345678 in May; mysql://<user>:<password>@<host>",
     "https://example.com:8080/a/1234567890?id=9876543210",
 ]
 

@@ -17,6 +17,8 @@ _CARD_WORDS = re.compile(
 )
 _MILLISECONDS = re.compile(r"1\d{12}")
 _MOST_CARD_GROUPS = 5
+# Timestamps in milliseconds are common and begin with 1, so they do not wake the rule.
+_CARD_TRIGGER = r"(?:^|\D)[02-9]\d{3}(?:[ .-]{0,2}\d){8}|\d(?:[ .-]{0,2}\d){13}"
 
 _IBAN_COUNTRIES = {
     15: "NO",
@@ -46,6 +48,7 @@ _IBAN_OF_COUNTRY = {
 _IBAN_HEAD = r"(?i)(?:\b|\\[nrt]|iban|_)([a-z]{2}) ?\d\d"
 
 _SSN_NAMES = r"\bssns?\b|\bss ?#|\bitin\b|\bsocial\b|seguro social|\btax ?(?:payer )?id"
+_BARE_SSN = r"\d{3}[ .]?\d\d[ .]?\d{4}"
 _SSN_WORDS = re.compile(rf"(?:{_SSN_NAMES})[^\d]{{0,40}}\Z")
 
 
@@ -100,7 +103,7 @@ def _ssn(data: bytes, match: Match) -> Iterator[Span]:
 
 RULES = [
     Rule("iban", _IBAN_HEAD, _iban, trigger=_IBAN_HEAD + r"(?:[ .-]?[a-z0-9]){11}"),
-    Rule("card", r"\d{4}(?:(?:[.-]| {1,2})?\d){8,}", _cards, trigger=r"\d{4}(?:[ .-]{0,2}\d{4}){2}|\d{4}[ .-]\d{6}"),
+    Rule("card", r"\d{4}(?:(?:[.-]| {1,2})?\d){8,}", _cards, trigger=_CARD_TRIGGER),
     Rule("ssn", r"\d{3}-\d\d-\d{4}", _ssn),
-    Rule("ssn", r"\d{3}[ .]?\d\d[ .]?\d{4}", _ssn, trigger=r"(?i)ssn|ss ?#|itin\b|social|tax[ _]?(?:payer.?)?id"),
+    Rule("ssn", _BARE_SSN, _ssn, trigger=rf"(?i)(?:ssn|ss ?#|itin|social|tax)\D*{_BARE_SSN}"),
 ]

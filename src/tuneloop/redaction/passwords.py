@@ -18,7 +18,7 @@ NAMES = f"{_PASSWORD}|{_SHORT_PASSWORD}|{_TOKEN}|key|sig|auth"
 _PASSWORD_NAMES = rf"({_PASSWORD}|(?:\b|_)(?:{_SHORT_PASSWORD}))"
 _TOKEN_NAMES = rf"({_TOKEN}|(?:\b|_)(?:key|sig|auth))"
 _LINK = (
-    r"""((?:\\?["']\]?|\*\*)?[ \t]*(?:=>|:=|[:=：])(?:\*\* )?[ \t]*\\?|>| ?[是は] ?"""
+    r"""((?:\\?["']\]?|\*\*)?[ \t]*(?:=>|:=|[:=：])(?:\*\* )?[ \t]*\\?| ?[是は] ?"""
     r"|(?: (?:for|of|to|on|has been|was) [^\s\x00]+(?: [^\s\x00]+){0,2}?)?"
     r" (?:is|was|to|ist|lautet|est|es|é|è|är)(?: now| still)?:? )"
 )
@@ -38,6 +38,7 @@ PLACEHOLDER = re.compile(
 )
 _CODE = re.compile(
     r"[A-Za-z_.]+[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|(?:\w*_)?password|\w*Password|[A-Z]+(?:_[A-Z]+)+|/.*"
+    r"|[bfr]|Secret[A-Z][a-z]+"
 )
 _WORD = re.compile(r"[^\W\d]+(?:['’/-][^\W\d]+)*|\d{1,3}|\d+-[a-z]+|https?://.*")
 # What people say about a password, as opposed to the password.
@@ -104,6 +105,7 @@ def _is_no_prose(name: str, link: bytes, value: str, after: bytes) -> bool:
 RULES = [
     Rule("key", rf"(?i){_PASSWORD_NAMES}{_LINK}({_QUOTED}|{_BARE}+)", _named),
     Rule("key", rf"(?i){_TOKEN_NAMES}{_LINK}({_QUOTED}|{_BARE}{{8,}})", _named),
+    Rule("key", rf"(?i)<[\w:]*?({NAMES})(>)([^<\n\x00]+)</", _named),
     # A value above runs to the next space, over the later pairs of a query or a connection string.
     Rule("key", rf"(?i)[&;,][\w-]*?({NAMES})(=)([^\s\x00&;,\"']+)", _named),
     Rule("key", rf"(?i)({_PASSWORD}|--token|api[ -]key)( |:\s+)((?:[a-z]+[^\s\x00a-z]*\d|\d+[a-z]){_BARE}*)", _named),

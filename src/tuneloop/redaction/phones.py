@@ -46,25 +46,40 @@ _NOUNS = (
     r"|t[eé]l[eéè]?(?:f|ph)on\w*|tél|tlf|tfno|handy\w*|mobil\w*|\w*rufnummer|portable|m[oó]vil|cel|celular|cellulare"
     r"|telemóvel|puhelin\w*|тел|телефон\w*|τηλ\w*|هاتف|טלפון|फ़?ोन"
 )
-_VERBS = (
-    r"call|calls|called|calling|ring|rang|dial\w*|text|texts|texted|texting|reach\w*|contact\w*|answer(?:ing|s)"
-    r"|messages?|(?:my|his|her|our|your|their|new|home|work|office|direct) (?:number|line|no)|my registered"
-    r"|\w*ruf\w*|erreich\w*|appel\w*|joindre|joignable|ll[aá]m\w*|chiam\w*|lig(?:ue|ar|a)|bel|bellen|zadzwoń|\w*звон\w*"
+_CALLING = (
+    r"call|called|calling|ring|dial\w*|text|contact|(?:reach|message) (?:me|us)|appel\w*|ll[aá]m\w*|chiam\w*|\w*звон\w*"
+    r"|(?:my|his|her|our|your|their|new|home|work|office|direct|contact) (?:number|line|no)|my registered"
     r"|(?:mon|mi|meu|mio|meine|mijn|мой) (?:num[eé]ro|número|nummer|номер)"
+)
+# These count only with a preposition: "messages to 5550132" is a phone number, and "messages: 5550132" is a count.
+_REACHING = (
+    r"calls|rang|text\w+|reach\w*|contact\w+|answer(?:ing|s)|messages?|\w*ruf\w*|erreich\w*|joindre|joignable"
+    r"|lig(?:ue|ar|a)|bel|bellen|zadzwoń"
 )
 _UNSPACED = r"电话|電話|手机|手機|携帯|전화|휴대폰|연락처"
 _PLACES = r"office|desk|home|work|direct|ph|[tmpf]"
 _NAMED_BEFORE = re.compile(rf"(?:\b(?:{_NOUNS})\b|{_UNSPACED})\.?(?:[^\d.!?;]|\b(?:no|nr)\.){{0,32}}\Z")
+_NAMED_JUST_BEFORE = re.compile(
+    rf"(?:\b(?:{_NOUNS})|{_UNSPACED})(?:\W{{1,3}}(?:numbers?|num|no|nr|nummer|is|was|ist|est|es|me|us|at|on|to)\b){{0,3}}"
+    r"[\W号码是は번호]{0,5}\Z"
+)
 _ASKED_BEFORE = re.compile(
-    rf"\b(?:{_VERBS})(?:[ -](?:me|us|him|her|them|back|moi|nous|mich|uns|mij|мне))*[\s:\"]*\Z"
-    rf"|\b(?:{_VERBS})\b[^\d.!?;\n]{{0,28}}\b(?:at|on|to|from|via|is|unter|an|ist|au|est|al|es|para|é|è|op|по|на):? \Z"
-    rf"|\b(?:{_PLACES}) ?:\s*\Z"
+    rf"\b(?:{_CALLING})(?:[ -](?:me|us|him|her|them|back|moi|nous|мне))*[\s:\"]*\Z|\b(?:{_PLACES}) ?:\s*\Z"
+    rf"|\b(?:{_CALLING}|{_REACHING})\b[^\d.!?;\n]{{0,28}}"
+    r"\b(?:at|on|to|from|via|is|unter|an|ist|au|est|al|es|para|é|è|op|по|на):? \Z"
 )
 _NAMED_AFTER = re.compile(
     rf"[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)\b(?! ?[a-z:])"
     rf"| is (?:my|his|her|our|their) (?:\w+ )?(?:number|{_NOUNS})\b"
 )
 _LISTED = re.compile(rb"(?:[,;]| /| (?:or|and|oder|und|ou|et|o|y))+ (\d[\d .-]{5,14}\d)")
+# Dates, prices and order numbers are everywhere, so the rule wakes only for a telltale layout or a word near a number.
+_NEXT_DIGIT = r"(?:[ ./()-]{0,3}\d)"
+_TRIGGER = (
+    rf"(?i)\+{_NEXT_DIGIT}{{8}}|(?:^|\D[:/.-]|[^\d:/.-])0{_NEXT_DIGIT}{{9}}|\d\){_NEXT_DIGIT}{{5}}|\d-\d{{4}}-\d{{4}}"
+    rf"|(?:{_NOUNS}|{_UNSPACED}|{_CALLING}|{_REACHING}|\b(?:{_PLACES}) ?:)\.?(?:[^\d.!?;]|n[or]\.)*\d{_NEXT_DIGIT}{{5}}"
+    rf"|\d{_NEXT_DIGIT}{{6}}(?:[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)| is (?:my|his|her|our|their) )"
+)
 
 
 def _with_extension(data: bytes, end: int) -> int:
@@ -129,7 +144,7 @@ def _is_phone(data: bytes, start: int, end: int) -> bool:
     if b":" in number or not 6 <= digits <= 15 or not stands_alone(data, start, _with_extension(data, end)):
         return False
     before, after = words_before(data, start), words_after(data, end)
-    named = digits >= 10 and number.isdigit() and _NAMED_BEFORE.search(before[-14:])
+    named = digits >= 10 and number.isdigit() and _NAMED_JUST_BEFORE.search(before)
     if (_SOMETHING_ELSE.fullmatch(number) and not named) or _UNIT.match(after):
         return False
     if _INTERNATIONAL.match(number) and digits >= (8 if b" " in number else 10):
@@ -138,12 +153,14 @@ def _is_phone(data: bytes, start: int, end: int) -> bool:
         return False
     if 10 <= digits <= 12 and _NATIONAL.fullmatch(number):
         return True
-    if _NAMED_BEFORE.search(before):
-        return digits >= 7 or bool(_NAMED_BEFORE.search(before[-12:]))
+    if _NAMED_JUST_BEFORE.search(before):
+        return True
+    if _NAMED_BEFORE.search(before) and digits >= (9 if number.isdigit() else 7):
+        return True
     return digits >= 7 and bool(_ASKED_BEFORE.search(before) or _NAMED_AFTER.match(after))
 
 
 RULES = [
     Rule("phone", _NORTH_AMERICAN, _north_american),
-    Rule("phone", _RUN, _phones, trigger=r"\d(?:[ ./()-]{0,3}\d){5}"),
+    Rule("phone", _RUN, _phones, trigger=_TRIGGER),
 ]

@@ -9,7 +9,7 @@ import re2
 from tuneloop.errors import Invalid
 from tuneloop.redaction import accounts, addresses, keys, passwords, phones
 from tuneloop.redaction.marks import MARK
-from tuneloop.redaction.rules import OPTIONS, Rule, Span, words_of
+from tuneloop.redaction.rules import OPTIONS, Span, words_of
 from tuneloop.settings import RedactionSettings
 
 # Where two rules want the same text, the earlier one has it.
@@ -18,6 +18,7 @@ _RULES = [*keys.RULES, *passwords.RULES, *addresses.RULES, *accounts.RULES, *pho
 _MAX_READINGS = 4
 _MAX_LABEL = 64
 
+# Rules know only ASCII digits and separators. Each other form is one character too, so positions stay the same.
 _ZEROS = "０٠۰०০๐"
 _PLAIN_FORMS = {ord(zero) + digit: str(digit) for zero in _ZEROS for digit in range(10)} | {
     ord(form): plain
@@ -60,7 +61,7 @@ class Scanner:
     def find(self, text: str, label: str) -> list[Found]:
         """The values and marks of a storable text, in order. `label` is the key that the text stands under."""
         if label:
-            label = _NOT_WORD.sub(" ", words_of(label[-_MAX_LABEL:])).strip()
+            label = _NOT_WORD.sub(" ", words_of(MARK.sub("", label[-_MAX_LABEL:]))).strip()
             if self._finds_keys and passwords.is_named_secret(label, text) and not MARK.search(text):
                 return [Found(0, len(text), "key", text)]
         heading = f"{label}: ".encode() if label else b""
@@ -86,7 +87,8 @@ class Scanner:
             matches = pattern.finditer(reading.data[offset:])
             reading.take(kind, ((offset + match.start(), offset + match.end()) for match in matches))
         for rule, pattern in (self._rules[index] for index in sorted(triggered) if index < len(self._rules)):
-            reading.take(rule.kind, _confirmed(rule, pattern, reading.data))
+            data = reading.data
+            reading.take(rule.kind, (span for match in pattern.finditer(data) for span in rule.confirm(data, match)))
 
 
 class _Reading:
@@ -116,10 +118,6 @@ class _Reading:
             byte, character = end, first + len(value)
             found.append(Found(first, character, kind, value if is_new else None))
         return found
-
-
-def _confirmed(rule: Rule, pattern: "re2._Regexp", data: bytes) -> list[Span]:
-    return [span for match in pattern.finditer(data) for span in rule.confirm(data, match)]
 
 
 def _own_pattern(kind: str, pattern: str) -> "re2._Regexp":
