@@ -1,6 +1,7 @@
 """Everything under /v1, as plain ASGI: a framework in this path would cost more than the relay itself."""
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Mapping
 from types import TracebackType
 from typing import Any
@@ -25,7 +26,9 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 _DIALECT_AT = {f"/v1/{dialect.path}": dialect for dialect in DIALECTS}
 _MODELS = "/v1/models"
 # A call that ends sooner is spared the task that listens for a hang-up.
-_UNWATCHED_SECONDS = 0.05
+_UNWATCHED_SECONDS = 0.2
+# At Python's default of 700, the collector keeps walking the calls in flight, for a tenth of their time.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class Gateway:
@@ -33,6 +36,7 @@ class Gateway:
         self._site = site
 
     async def start(self) -> None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._session = upstreams.open_session()
         self._recorder = Recorder(self._site.db)
 

@@ -20,8 +20,7 @@ PATIENCE_SECONDS = 2.0
 MAX_UNWRITTEN_SLUGS = 1000
 OTHER_SLUGS = "(others)"
 
-# The lock's time-out does not cover a disk that hangs, so a call also has a timer of its own.
-_GRACE_SECONDS = 0.3
+_GRACE_SECONDS = 0.2
 _SHORTEST_TRY_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 
@@ -54,15 +53,14 @@ class Recorder:
 
     async def record(self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss]) -> bool:
         """Counts `misses` and saves `sample`. False if that was not committed in time; `if_lost` is then counted."""
+        if self._waiting and self._waiting[0].deadline < time.monotonic() - PATIENCE_SECONDS:
+            self._count([*misses, *if_lost])  # The writer is stuck, and samples must not pile up behind it.
+            return False
         self._count(misses)
         waiting = _Waiting(sample, if_lost, time.monotonic() + PATIENCE_SECONDS, self._loop.create_future())
         self._waiting.append(waiting)
         self._woken.set()
-        timer = self._loop.call_later(PATIENCE_SECONDS + _GRACE_SECONDS, waiting.release, False)
-        try:
-            return await waiting.committed
-        finally:
-            timer.cancel()
+        return await waiting.committed
 
     async def close(self) -> None:
         self._closing = True
@@ -92,7 +90,7 @@ class Recorder:
             await self._commit([], PATIENCE_SECONDS)
 
     async def _write_group(self) -> None:
-        group, self._waiting = self._waiting, []
+        group = self._waiting.copy()
         deadline = group[0].deadline
         samples = [waiting.sample for waiting in group if waiting.sample]
         committed = await self._commit(samples, max(0, deadline - time.monotonic()))
@@ -100,19 +98,22 @@ class Recorder:
             # A lock uses up the time-out, and those who came later can wait on. A full disk fails at once, for all.
             horizon = time.monotonic() + _SHORTEST_TRY_SECONDS
             if deadline < horizon:
-                self._waiting[:0] = [waiting for waiting in group if waiting.deadline >= horizon]
                 group = [waiting for waiting in group if waiting.deadline < horizon]
             for waiting in group:
                 self._count(waiting.if_lost)
             await self._commit([], timeout=0)  # A count may fit where a sample did not.
         for waiting in group:
             waiting.release(committed)
+        del self._waiting[: len(group)]
 
     async def _commit(self, samples: list[Prepared], timeout: float) -> bool:
         misses, self._misses = self._misses, Counter()
-        try:
-            await self._loop.run_in_executor(self._thread, self._write, samples, misses, timeout)
-        except Exception as error:
+        write = self._loop.run_in_executor(self._thread, self._write, samples, misses, timeout)
+        while not write.done():
+            await asyncio.wait([write], timeout=_GRACE_SECONDS)
+            if not write.done():
+                self._release_overdue()
+        if error := write.exception():
             self._misses.update(misses)
             if not self._failing:
                 # Another error's words might quote a sample.
@@ -122,6 +123,13 @@ class Recorder:
             return False
         self._failing = self._failing and not samples
         return True
+
+    def _release_overdue(self) -> None:
+        """The lock's time-out does not cover a disk that hangs. These samples are still saved or counted, but later."""
+        overdue = time.monotonic() - _GRACE_SECONDS
+        for waiting in self._waiting:
+            if waiting.deadline < overdue:
+                waiting.release(False)
 
     def _write(self, samples: list[Prepared], misses: Counter[Miss], timeout: float) -> None:
         with self._db.writing(quiet=True, timeout=timeout) as conn:

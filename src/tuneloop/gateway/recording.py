@@ -124,6 +124,8 @@ class Recording:
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
             return await asyncio.to_thread(capture.prepare, self._site.redactor, new)
+        # Calls that end together are then prepared one after another, with the code in the processor's cache.
+        await asyncio.sleep(0)
         return capture.prepare(self._site.redactor, new)
 
     def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:

@@ -1,10 +1,10 @@
 """Turns a conversation into redacted rows, and writes them."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import pydantic_core
 import sqlalchemy as sa
 
 from tuneloop import clock, jsontext
@@ -164,8 +164,11 @@ def _check_size(new: NewSample) -> int:
 
 
 def _bytes(value: Any) -> int:
-    return len(jsontext.dump(value).encode(errors="surrogatepass"))
+    try:
+        return len(pydantic_core.to_json(value))  # Several times as fast as `json`, but it refuses a lone surrogate.
+    except pydantic_core.PydanticSerializationError:
+        return len(jsontext.dump(jsontext.storable(value)).encode())
 
 
 def _added(*counts: Mapping[str, int]) -> dict[str, int]:
-    return dict(sum((Counter(some) for some in counts if some), Counter()))
+    return {kind: sum(each.get(kind, 0) for each in counts) for some in counts for kind in some}

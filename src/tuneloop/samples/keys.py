@@ -4,10 +4,13 @@ import hashlib
 import json
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tuneloop import jsontext
 from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid
+
+_MAX_REMEMBERED_LENGTH = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +37,9 @@ def prompt_keys(prompt: Prompt) -> PromptKeys:
     for message in prompt.messages:
         if message["role"] == "assistant":
             earlier.append(running.hexdigest())
-        said = " ".join(fold(message["content"]).split())
+        content = message["content"]
+        recurs = message["role"] == "system" and len(content) <= _MAX_REMEMBERED_LENGTH
+        said = _normalised_again(content) if recurs else _normalised(content)
         running.update(f"{message['role']}\0{said}\0{_calls(message.get('tool_calls', []))}\0".encode())
     turn = running.hexdigest()
     if prompt.tools or prompt.response_format:
@@ -44,6 +49,14 @@ def prompt_keys(prompt: Prompt) -> PromptKeys:
 
 def answer_key(answer: Answer) -> str | None:
     return digest(f"{answer.text.strip()}\0{_calls(answer.tool_calls)}") if answer else None
+
+
+def _normalised(text: str) -> str:
+    return " ".join(fold(text).split())
+
+
+# An app sends the same system prompt with every call.
+_normalised_again = lru_cache(maxsize=64)(_normalised)
 
 
 def _calls(calls: list[ToolCall]) -> str:
