@@ -1,0 +1,59 @@
+"""An engine process: `python -m tuneloop.engine serve|train`. `tuneloop.models.protocol` says what it is sent."""
+
+import os
+import queue
+import sys
+import threading
+from typing import IO, Any
+
+from tuneloop.models import protocol
+
+_TRAINING_NICENESS = 10
+
+
+def _listen(pipe: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
+    try:
+        while message := protocol.receive(pipe):
+            inbox.put(message)
+    finally:
+        os._exit(0)  # The parent has gone, however it went.
+
+
+def main(role: str) -> None:
+    if role == "train":
+        os.nice(_TRAINING_NICENESS)
+    # The pipe moves away from standard output, where a library might print.
+    pipe, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
+    os.dup2(2, 1)
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=[sys.stdin.buffer, inbox], daemon=True).start()
+
+    def emit(number: int, event: object) -> None:
+        with lock:
+            protocol.send(pipe, (number, event))
+
+    # Only now, so that a parent's death during these seconds is noticed too.
+    from tuneloop.engine.faults import as_refusal
+    from tuneloop.engine.hardware import Hardware
+
+    settings = inbox.get()
+    try:
+        hardware = Hardware.choose(settings)
+        if role == "serve":
+            from tuneloop.engine.server import Server
+
+            Server(hardware, settings.max_batch, inbox, emit).run()
+        else:
+            from tuneloop.engine.trainer import train
+
+            number, job = inbox.get()
+            emit(number, train(job, hardware, lambda step: emit(number, step)))
+    except Exception as error:
+        emit(protocol.EVERY_CALL, as_refusal(error))
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    finally:
+        os._exit(1 if sys.exception() else 0)

@@ -1,0 +1,152 @@
+"""A LoRA adapter on every linear module. It lives in one flat tensor, and is stored in PEFT's layout."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from tuneloop.engine.decoder import Layer, Linear
+from tuneloop.errors import Unavailable
+from tuneloop.models.architecture import Architecture
+from tuneloop.models.interface import Base
+
+_CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The low-rank factors of the modules of one projection, stacked."""
+
+    down: Tensor  # [modules * rank, inputs]
+    up: Tensor  # [outputs of all modules, rank]
+    widths: list[int]
+
+    def add_to(self, outputs: Tensor, inputs: Tensor, scale: float) -> Tensor:
+        """Adds the adapter's share in place, and returns the narrow states between the factors."""
+        narrow = inputs @ self.down.T
+        parts = outputs.split(self.widths, 1), narrow.chunk(len(self.widths), 1), self.up.split(self.widths)
+        for output, states, up in zip(*parts, strict=True):
+            output.addmm_(states, up.T, alpha=scale)
+        return narrow
+
+
+class Adapter:
+    def __init__(self, shape: Architecture, rank: int, alpha: float, flat: Tensor) -> None:
+        self.shape, self.rank, self.alpha, self.flat = shape, rank, alpha, flat
+        self.scale = alpha / rank
+        self.factors: dict[tuple[int, str], Factors] = {}
+        rest = flat
+        for layer in range(shape.layers):
+            for name, (inputs, modules) in shape.projections.items():
+                sizes = [len(modules) * rank * inputs, sum(modules.values()) * rank]
+                down, up, rest = rest.split([*sizes, len(rest) - sum(sizes)])
+                self.factors[layer, name] = Factors(down.view(-1, inputs), up.view(-1, rank), list(modules.values()))
+
+    @classmethod
+    def fresh(cls, shape: Architecture, rank: int, alpha: float, seed: int) -> Self:
+        """It changes nothing yet, and is drawn as PEFT draws one."""
+        adapter = cls(shape, rank, alpha, torch.zeros(shape.adapter_parameters(rank)))
+        generator = torch.Generator().manual_seed(seed % 2**63)
+        for factors in adapter.factors.values():
+            bound = factors.down.shape[1] ** -0.5
+            factors.down.uniform_(-bound, bound, generator=generator)
+        return adapter
+
+    @classmethod
+    def load(cls, folder: Path, shape: Architecture) -> Self:
+        try:
+            config = json.loads((folder / _CONFIG).read_bytes())
+            adapter = cls(shape, config["r"], config["lora_alpha"], torch.empty(shape.adapter_parameters(config["r"])))
+            stored = load_file(folder / _WEIGHTS)
+            for name, tensor in adapter.named_tensors():
+                tensor.copy_(stored[name].view_as(tensor))
+        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError):
+            message = f"The adapter in {folder} is missing or damaged; restore it from a backup, or train again."
+            raise Unavailable(message, "MODEL_UNAVAILABLE") from None
+        return adapter
+
+    def save(self, folder: Path, base: Base) -> None:
+        config = {
+            "peft_type": "LORA",
+            "task_type": "CAUSAL_LM",
+            "base_model_name_or_path": base.path or base.id,
+            "revision": None if base.path else base.revision,
+            "r": self.rank,
+            "lora_alpha": self.alpha,
+            "target_modules": [name.split(".")[1] for _, names in self.shape.projections.values() for name in names],
+        }
+        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in self.named_tensors()}
+        write_whole(folder / _WEIGHTS, save(tensors, {"format": "pt"}))
+        write_whole(folder / _CONFIG, json.dumps(config, indent=2).encode())
+
+    def holding(self, flat: Tensor) -> "Adapter":
+        """The same layout over other numbers."""
+        return Adapter(self.shape, self.rank, self.alpha, flat)
+
+    def with_alpha(self, alpha: float) -> "Adapter":
+        """An adapter that computes the same under another alpha."""
+        changed = Adapter(self.shape, self.rank, alpha, self.flat.clone())
+        for factors in changed.factors.values():
+            factors.up.mul_(self.alpha / alpha)
+        return changed
+
+    def named_tensors(self) -> Iterator[tuple[str, Tensor]]:
+        for (layer, name), factors in self.factors.items():
+            parts = self.shape.projections[name][1], factors.down.split(self.rank), factors.up.split(factors.widths)
+            for module, down, up in zip(*parts, strict=True):
+                yield f"base_model.model.model.layers.{layer}.{module}.lora_A.weight", down
+                yield f"base_model.model.model.layers.{layer}.{module}.lora_B.weight", up
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """After a crash the file is the old one or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+class Learning:
+    """Projects through an adapter. The backward pass adds the adapter's gradient to `gradient`."""
+
+    def __init__(self, adapter: Adapter, gradient: Adapter) -> None:
+        self._adapter, self._gradient = adapter, gradient
+
+    def __call__(self, layer: Layer, name: str, inputs: Tensor) -> Tensor:
+        place = layer.number, name
+        factors, gradient = self._adapter.factors[place], self._gradient.factors[place]
+        if torch.is_grad_enabled() and not inputs.requires_grad:
+            inputs = inputs.detach().requires_grad_()  # Or autograd would never reach the first projection.
+        outputs: Tensor = _Projection.apply(inputs, layer.linears[name], factors, gradient, self._adapter.scale)
+        return outputs
+
+
+class _Projection(torch.autograd.Function):
+    """Written out, so that each sum is made inside a matrix product and not in a pass of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, linear: Linear, factors: Factors, gradient: Factors, scale: float) -> Tensor:
+        outputs = linear(inputs)
+        ctx.save_for_backward(inputs, factors.add_to(outputs, inputs, scale))
+        ctx.parts = linear, factors, gradient, scale
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None, None, None]:  # type: ignore[override]
+        (inputs, narrow), (linear, factors, gradient, scale) = ctx.saved_tensors, ctx.parts
+        slopes, widths = slope.split(factors.widths, 1), factors.widths
+        for up, part, states in zip(gradient.up.split(widths), slopes, narrow.chunk(len(widths), 1), strict=True):
+            up.add_((states.T @ part).T, alpha=scale)
+        narrow_slope = torch.cat([part @ up for part, up in zip(slopes, factors.up.split(widths), strict=True)], 1)
+        gradient.down.add_(narrow_slope.T @ inputs, alpha=scale)
+        return (slope @ linear.weight).addmm_(narrow_slope, factors.down, alpha=scale), None, None, None, None

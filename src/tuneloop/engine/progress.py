@@ -1,0 +1,61 @@
+"""Everything that a training has reached. Saved, it is a checkpoint, and holds no text."""
+
+import json
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+from torch.optim.adam import adam
+
+from tuneloop.engine.adapter import write_whole
+from tuneloop.models.interface import Step
+
+_TENSORS = ("weights", "best", "mean", "variance")
+
+
+@dataclass
+class Progress:
+    job: str  # A digest of the rows and the settings.
+    weights: Tensor
+    best: Tensor  # The weights after `kept_step`.
+    mean: Tensor  # Adam's moments.
+    variance: Tensor
+    steps: list[Step] = field(default_factory=list)
+
+    @classmethod
+    def resume(cls, path: Path, job: str, start: Tensor) -> Self:
+        """From the checkpoint at `path` if it is this job's, or else from the weights `start`."""
+        try:
+            with safe_open(path, "pt") as file:
+                if file.metadata()["job"] == job:
+                    weights, best, mean, variance = (file.get_tensor(name).to(start, copy=True) for name in _TENSORS)
+                    steps = [Step(*step) for step in json.loads(file.metadata()["steps"])]
+                    return cls(job, weights, best, mean, variance, steps)
+        except (FileNotFoundError, SafetensorError):
+            pass
+        return cls(job, start, start.clone(), torch.zeros_like(start), torch.zeros_like(start))
+
+    def save(self, path: Path) -> None:
+        facts = {"job": self.job, "steps": json.dumps([astuple(step) for step in self.steps])}
+        write_whole(path, save({name: getattr(self, name) for name in _TENSORS}, facts))
+
+    def descend(self, gradient: Tensor, rate: float) -> None:
+        taken = torch.tensor(float(len(self.steps)), device=gradient.device)
+        state = [self.weights], [gradient], [self.mean], [self.variance]
+        settings = {"lr": rate, "beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0.0}
+        adam(*state, [], [taken], fused=True, amsgrad=False, maximize=False, **settings)  # type: ignore[arg-type]
+
+    def record(self, step: Step) -> None:
+        self.steps.append(step)
+        if (step.practice_loss is not None or step.number == step.of) and self.kept_step == step.number:
+            self.best.copy_(self.weights)
+
+    @property
+    def kept_step(self) -> int:
+        """The step with the lowest practice loss, or the last where there are no practice rows."""
+        checked = [(step.practice_loss, -step.number) for step in self.steps if step.practice_loss is not None]
+        return -min(checked)[1] if checked else len(self.steps)

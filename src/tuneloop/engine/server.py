@@ -1,0 +1,139 @@
+"""The serving process: it takes requests between steps, and steps every model that has work."""
+
+import queue
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from tuneloop.engine.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
+from tuneloop.engine.decoder import Decoder
+from tuneloop.engine.faults import as_refusal
+from tuneloop.engine.generation import Generation
+from tuneloop.engine.hardware import Hardware
+from tuneloop.errors import Invalid, Refusal
+from tuneloop.models import files, memory, protocol
+from tuneloop.models.architecture import Architecture
+from tuneloop.models.interface import Base
+
+if TYPE_CHECKING:
+    from tuneloop.engine.entailment import EntailmentModel
+
+_FEWEST_CACHE_TOKENS = 1024
+_STEPS_BETWEEN_COMPARISONS = 16  # While someone is waiting for an answer.
+
+
+class Server:
+    def __init__(
+        self, hardware: Hardware, max_batch: int, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]
+    ) -> None:
+        self._hardware, self._max_batch, self._inbox, self._emit = hardware, max_batch, inbox, emit
+        self._batchers: dict[Base, Batcher] = {}
+        self._reserved: dict[Base, int] = {}
+        # A call is None while its prompt and grammar are prepared, which happens beside the steps.
+        self._calls: dict[int, Generation | None] = {}
+        self._preparing = ThreadPoolExecutor(2)
+        self._comparisons: deque[tuple[int, protocol.Compare]] = deque()
+        self._entailment: EntailmentModel | None = None
+
+    def run(self) -> None:
+        steps = 0
+        while True:
+            while not self._inbox.empty() or not (self._comparisons or any(self._calls.values())):
+                self._take(*self._inbox.get())
+            for batcher in self._batchers.values():
+                if batcher.scheduler.runs:
+                    self._step(batcher)
+            steps += 1
+            waited_for = any(call and call.live for call in self._calls.values())
+            if self._comparisons and (not waited_for or steps % _STEPS_BETWEEN_COMPARISONS == 0):
+                self._compare(*self._comparisons.popleft())
+
+    def _take(self, number: int, message: object) -> None:
+        match message:
+            case protocol.Generate():
+                self._calls[number] = None
+                self._preparing.submit(self._prepare, number, message)
+            case Generation() if number in self._calls:
+                try:
+                    self._admit(message)
+                except Refusal as refusal:
+                    self._finish(number, refusal)
+            case Refusal():
+                self._finish(number, message)
+            case protocol.Cancel():
+                self._finish(number, None)
+            case protocol.Compare():
+                self._comparisons.append((number, message))
+            case protocol.Unload():
+                for batcher in self._batchers.values():
+                    batcher.unload(message.adapter)
+
+    def _prepare(self, number: int, request: protocol.Generate) -> None:
+        try:
+            self._inbox.put((number, Generation(number, request)))
+        except Exception as error:
+            self._inbox.put((number, as_refusal(error)))
+
+    def _admit(self, generation: Generation) -> None:
+        base = generation.base
+        batcher = self._batchers.get(base) or self._load(base, generation.renderer.architecture)
+        capacity = batcher.scheduler.slots.capacity
+        if generation.prompt_length >= capacity:
+            raise Invalid(
+                f"The prompt has {generation.prompt_length} tokens, and the serving memory holds {capacity};"
+                " shorten it, or raise engine.serving_memory_gb.",
+                "CONTEXT_TOO_LONG",
+                prompt_tokens=generation.prompt_length,
+                context_tokens=capacity,
+            )
+        generation.longest = min(generation.longest, capacity)
+        batcher.add(generation)
+        self._calls[generation.number] = generation
+
+    def _load(self, base: Base, shape: Architecture) -> Batcher:
+        """Reserves its weights and a cache. Models that have no calls give way to it."""
+        hardware = self._hardware
+        weights = int(shape.parameters * hardware.dtype.itemsize * 1.25)  # With adapters and a step's activations.
+        token = cache_bytes_per_token(shape, hardware)
+        for idle in [None, *(other for other, batcher in self._batchers.items() if not batcher.scheduler.runs)]:
+            if idle:
+                del self._batchers[idle], self._reserved[idle]
+            taken = memory.RUNTIME_BYTES + sum(self._reserved.values()) + weights
+            room = (hardware.budgets.serving - taken) // token
+            if room >= shape.context:
+                break
+        if room < _FEWEST_CACHE_TOKENS:
+            raise memory.shortage("serving", base.id, taken + _FEWEST_CACHE_TOKENS * token, hardware.budgets.serving)
+        # One whole context where that fits. Beyond it, most of the room is left for other models.
+        tokens = min(room, max(shape.context, room // 4), MAX_CACHE_TOKENS)
+        decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=True)
+        self._batchers[base], self._reserved[base] = Batcher(decoder, tokens, self._max_batch), weights + tokens * token
+        return self._batchers[base]
+
+    def _step(self, batcher: Batcher) -> None:
+        for generation, logits in batcher.step():
+            try:
+                text, reply = generation.advance(logits)
+            except Exception as error:
+                self._finish(generation.number, as_refusal(error))
+                continue
+            if text and generation.live:
+                self._emit(generation.number, text)
+            if reply:
+                self._finish(generation.number, reply)
+
+    def _finish(self, number: int, event: object) -> None:
+        if generation := self._calls.pop(number, None):
+            self._batchers[generation.base].remove(generation)
+        if event is not None:
+            self._emit(number, event)
+
+    def _compare(self, number: int, request: protocol.Compare) -> None:
+        from tuneloop.engine.entailment import EntailmentModel
+
+        try:
+            self._entailment = self._entailment or EntailmentModel(self._hardware.device)
+            self._emit(number, self._entailment.compare(request.pairs))
+        except Exception as error:
+            self._emit(number, as_refusal(error))

@@ -1,0 +1,66 @@
+"""Several sequences laid end to end, with every shared beginning held once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+Items = NDArray[np.int32]
+
+
+def shared_length(one: Items, other: Items) -> int:
+    length = min(len(one), len(other))
+    differences = np.flatnonzero(one[:length] != other[:length])
+    return int(differences[0]) if len(differences) else length
+
+
+@dataclass(frozen=True)
+class Tree:
+    items: Items
+    places: list[Items]  # For each path, where its items lie.
+    ends: Items  # The items that descend from item i are those from i up to ends[i].
+
+    @classmethod
+    def of(cls, paths: Sequence[Items]) -> Self:
+        """`paths` are sorted, so that those which begin alike are neighbours."""
+        previous = place = np.empty(0, np.int32)
+        ends = np.empty(sum(map(len, paths)), np.int32)
+        branches, places, size = [], [], 0
+        for path in paths:
+            shared = shared_length(previous, path)
+            branches.append(path[shared:])
+            place = np.concatenate([place[:shared], np.arange(size, size + len(path) - shared, dtype=np.int32)])
+            size += len(path) - shared
+            ends[place] = size
+            places.append(place)
+            previous = path
+        return cls(np.concatenate(branches), places, ends[:size])
+
+    def mask(self, queries: Items, repeats: int, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+        """Lets each of `queries`, repeated, attend to itself and its ancestors."""
+        asking = np.repeat(queries, repeats)[:, None]
+        hidden = (np.arange(len(self.items)) > asking) | (self.ends <= asking)
+        mask = torch.zeros(hidden.shape, device=device, dtype=dtype)
+        return mask.masked_fill_(torch.from_numpy(hidden).to(device), -torch.inf)
+
+
+def attend_masked(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Each is [token, head, width]. The heads that share a key head become its rows, so that it is read once."""
+    count, heads, width = queries.shape
+    key_heads = keys.shape[1]
+    folded = queries.view(count, key_heads, -1, width).transpose(0, 1).reshape(1, key_heads, -1, width)
+    mixed = torch.nn.functional.scaled_dot_product_attention(
+        folded, keys.transpose(0, 1)[None], values.transpose(0, 1)[None], mask
+    )
+    return mixed.squeeze(0).unflatten(1, (count, -1)).transpose(0, 1).reshape(count, heads * width)
+
+
+def attend_causal(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    repeats = queries.shape[1] // keys.shape[1]
+    keys, values = keys.repeat_interleave(repeats, 1), values.repeat_interleave(repeats, 1)
+    queries, keys, values = (each.transpose(0, 1)[None] for each in (queries, keys, values))
+    mixed = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+    return mixed.squeeze(0).transpose(0, 1).flatten(1)

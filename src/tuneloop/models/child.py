@@ -1,0 +1,99 @@
+"""One engine process, as its parent sees it. No method waits for the pipe."""
+
+import contextlib
+import itertools
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import IO, Any, Literal
+
+from tuneloop.models import protocol
+from tuneloop.settings import EngineSettings
+
+Listener = Callable[[Any], None]
+
+# The operator's own values outrank these.
+_ENVIRONMENT = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # glibc would hand every large tensor back to the system, and fault its pages in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+
+
+class Child:
+    """It ends when its input closes, and so also when its parent is killed."""
+
+    def __init__(self, role: Literal["serve", "train"], settings: EngineSettings) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tuneloop.engine", role],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # A library's warnings and tracebacks can quote a conversation.
+            env=_ENVIRONMENT | os.environ,
+            start_new_session=True,  # Ctrl-C is for the parent, which then stops its children in order.
+        )
+        self._idle_seconds = settings.idle_seconds
+        self._lock = threading.Lock()
+        self._numbers = itertools.count(1)
+        self._listeners: dict[int, Listener] = {}
+        self._ended = False
+        self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._outbox.put(settings)
+        threading.Thread(target=self._write, args=[self._process.stdin], daemon=True).start()
+        threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
+
+    def call(self, request: object, listener: Listener) -> int | None:
+        """The call's number, or None if the process has ended. `listener` hears its events, on another thread."""
+        with self._lock:
+            if self._ended:
+                return None
+            number = next(self._numbers)
+            self._listeners[number] = listener
+        self._outbox.put((number, request))
+        return number
+
+    def cancel(self, number: int) -> None:
+        with self._lock:
+            if self._listeners.pop(number, None):
+                self._outbox.put((number, protocol.Cancel()))
+
+    def tell(self, request: object) -> None:
+        self._outbox.put((protocol.EVERY_CALL, request))
+
+    def stop(self) -> None:
+        with self._lock:
+            self._ended = True
+        self._process.kill()
+        self._process.wait()
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        with contextlib.suppress(OSError), pipe:
+            while not self._ended:
+                try:
+                    protocol.send(pipe, self._outbox.get(timeout=min(self._idle_seconds, threading.TIMEOUT_MAX)))
+                except queue.Empty:
+                    with self._lock:
+                        self._ended = self._ended or not self._listeners
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            while (message := protocol.receive(pipe)) and message[0] != protocol.EVERY_CALL:
+                number, event = message
+                with self._lock:
+                    listener = self._listeners.get(number)
+                    if listener and not protocol.is_progress(event):
+                        del self._listeners[number]
+                if listener:
+                    listener(event)
+        self.stop()
+        self._outbox.put(None)
+        refusal = message[1] if message else protocol.fault("its process ended, perhaps for lack of memory")
+        with self._lock:
+            listeners, self._listeners = self._listeners, {}
+        for listener in listeners.values():
+            listener(refusal)

@@ -1,0 +1,59 @@
+"""What travels through the pipes of an engine process.
+
+The parent sends its `EngineSettings`, then pairs of a call's number and a request. The child sends pairs of that
+number and an event. Text and `Step` events are progress; any other event ends the call.
+"""
+
+import pickle
+from dataclasses import dataclass
+from typing import IO, Any
+
+from tuneloop.conversation import Prompt
+from tuneloop.errors import Unavailable
+from tuneloop.models.interface import Sampling, Step, Weights
+
+EVERY_CALL = 0  # The number on the refusal with which a process ends.
+
+
+@dataclass(frozen=True)
+class Generate:
+    weights: Weights
+    prompt: Prompt
+    sampling: Sampling
+    live: bool  # Someone is waiting for it.
+
+
+@dataclass(frozen=True)
+class Compare:
+    pairs: list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Unload:
+    adapter: str
+
+
+@dataclass(frozen=True)
+class Cancel:
+    pass
+
+
+def is_progress(event: object) -> bool:
+    return isinstance(event, str | Step)
+
+
+def fault(cause: str) -> Unavailable:
+    return Unavailable(f"The engine failed ({cause}); try again.", "ENGINE_FAULT")
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> Any:
+    """None once the other side has gone."""
+    try:
+        return pickle.load(pipe)
+    except (EOFError, OSError, pickle.UnpicklingError):
+        return None
