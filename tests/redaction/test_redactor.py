@@ -133,6 +133,7 @@ def test_a_mark_typed_by_a_reviewer_stands_for_the_prompts_value():
 def test_an_entry_is_shared_by_many_values_and_differs_between_samples():
     entries = [REDACTOR.answer(Answer(f"SSN 219-09-{serial:04}"), "s").marks[0] for serial in range(6000)]
     assert 2500 < len(set(entries)) <= 4096
+    assert len({REDACTOR.answer(Answer(f"PIN: {pin}"), "s").marks[0] for pin in range(1000, 1500)}) == 16
     assert len({REDACTOR.answer(Answer("219-09-9999"), f"s{n}").marks[0] for n in range(20)}) > 15
 
 

@@ -45,7 +45,7 @@ _IBAN_OF_COUNTRY = {
     for length, countries in _IBAN_COUNTRIES.items()
     for country in countries.split()
 }
-_IBAN_HEAD = r"(?i)(?:\b|\\[nrt]|iban|_)([a-z]{2}) ?\d\d"
+_IBAN_HEAD = r"(?i)(?:\b|\\[nrt]|iban|_)([a-z]{2})(?:\d\d| \d\d\b)"
 
 _SSN_NAMES = r"\bssns?\b|\bss ?#|\bitin\b|\bsocial\b|seguro social|\btax ?(?:payer )?id"
 _BARE_SSN = r"\d{3}[ .]?\d\d[ .]?\d{4}"

@@ -47,7 +47,9 @@ def _unless_placeholder(data: bytes, match: Match) -> Iterator[Span]:
 
 
 def _bearer(data: bytes, match: Match) -> Iterator[Span]:
-    if is_token(value := match[1].decode()) or value.endswith("=") or re.search("[a-z][A-Z].*[a-z][A-Z]", value[:32]):
+    # Prose has "bearer authentication" and "bearer instruments", but no word that is longer or so mixed.
+    value = match[1].decode()
+    if is_token(value) or (not PLACEHOLDER.fullmatch(value) and re.search(r"[A-Za-z]{16}|[.=]|[a-z][A-Z]", value)):
         yield match.span(1)
 
 

@@ -7,6 +7,9 @@ MARK = re.compile(r"\[redacted:([a-z][a-z0-9_]{0,31})\]")
 
 # Three hex digits are 12 bits. So many values share an entry that trying them all cannot single out the real one.
 _HASH_LENGTH = 3
+# Twelve bits would all but name a PIN, so a short value gets four.
+_SHORT_VALUE = 6
+_SHORT_HASH_LENGTH = 1
 # A number's last digits are the same with a country code, with a trunk prefix or with neither.
 _SUBSCRIBER_DIGITS = 7
 
@@ -19,8 +22,9 @@ def entry(kind: str, value: str | None, salt: str) -> str:
     """`KIND:HASH`, or the kind alone for a mark whose value was never seen."""
     if value is None:
         return kind
-    digest = hashlib.sha256(f"{salt}\0{kind}\0{_normalised(kind, value)}".encode()).hexdigest()
-    return f"{kind}:{digest[:_HASH_LENGTH]}"
+    value = _normalised(kind, value)
+    digest = hashlib.sha256(f"{salt}\0{kind}\0{value}".encode()).hexdigest()
+    return f"{kind}:{digest[: _SHORT_HASH_LENGTH if len(value) <= _SHORT_VALUE else _HASH_LENGTH]}"
 
 
 def kind_of(entry: str) -> str:

@@ -86,7 +86,9 @@ def _named(data: bytes, match: Match) -> Iterator[Span]:
     if _PASSWORD_NAME.search(name):
         secret = is_named_secret(name, value) and (quoted or _is_no_prose(name, match[2], value, data[end : end + 5]))
     elif _TOKEN_NAME.search(name):
-        secret = is_token(value) and (quoted or not _WORD.fullmatch(value) or _looks_random(value))
+        assigned = quoted or match[2] == b"="
+        secret = is_token(value) and (assigned or not _WORD.fullmatch(value) or _looks_random(value))
+        secret = secret or (assigned and len(value) >= 12 and value.isalpha() and value.islower())
     else:
         secret = bool(_BARE_KEY.search(name)) and _looks_random(value) and value.replace("_", "").isalnum()
     if secret:

@@ -28,6 +28,7 @@ _INTERNATIONAL = re.compile(rb"\(?\+ ?[1-9]|00[1-9]\d{0,2}[ .-]")
 _NATIONAL = re.compile(
     rb"(?!\d{4} \d{4} \d{4})0[1-9]\d{0,3}(?:[ -]|/| [/-] )\d{2,8}(?:[ -]\d{2,4}){0,3}|0[1-9](?:\.\d\d){4}"
     rb"|(?:8 ?)?\(\d{2,5}\) ?\d{3,5}(?:[ -]\d{2,5}){1,2}|\(0\d{1,4}\) ?\d{5,8}|1[3-9]\d-\d{4}-\d{4}"
+    rb"|[2-9]\d\d [2-9]\d\d \d{4}(?<!00)"
 )
 _DATE = re.compile(rb"(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d")
 _SOMETHING_ELSE = re.compile(
@@ -42,7 +43,7 @@ _UNIT = re.compile(
 )
 
 _NOUNS = (
-    r"phones?|telephone|tel|mobile|mob|cell|cellphone|landline|fax|hotline|helpline|whatsapp|sms|msisdn|voicemail"
+    r"phones?|telephone|tel|ph\b|mobile|mob|cell|cellphone|landline|fax|hotline|helpline|whatsapp|sms|msisdn|voicemail"
     r"|t[eé]l[eéè]?(?:f|ph)on\w*|tél|tlf|tfno|handy\w*|mobil\w*|\w*rufnummer|portable|m[oó]vil|cel|celular|cellulare"
     r"|telemóvel|puhelin\w*|тел|телефон\w*|τηλ\w*|هاتف|טלפון|फ़?ोन"
 )
@@ -57,7 +58,7 @@ _REACHING = (
     r"|lig(?:ue|ar|a)|bel|bellen|zadzwoń"
 )
 _UNSPACED = r"电话|電話|手机|手機|携帯|전화|휴대폰|연락처"
-_PLACES = r"office|desk|home|work|direct|ph|[tmpf]"
+_PLACES = r"office|desk|home|work|direct|[tmpf]"
 _NAMED_BEFORE = re.compile(rf"(?:\b(?:{_NOUNS})\b|{_UNSPACED})\.?(?:[^\d.!?;]|\b(?:no|nr)\.){{0,32}}\Z")
 _NAMED_JUST_BEFORE = re.compile(
     rf"(?:\b(?:{_NOUNS})|{_UNSPACED})(?:\W{{1,3}}(?:numbers?|num|no|nr|nummer|is|was|ist|est|es|me|us|at|on|to)\b){{0,3}}"
@@ -77,6 +78,7 @@ _LISTED = re.compile(rb"(?:[,;]| /| (?:or|and|oder|und|ou|et|o|y))+ (\d[\d .-]{5
 _NEXT_DIGIT = r"(?:[ ./()-]{0,3}\d)"
 _TRIGGER = (
     rf"(?i)\+{_NEXT_DIGIT}{{8}}|(?:^|\D[:/.-]|[^\d:/.-])0{_NEXT_DIGIT}{{9}}|\d\){_NEXT_DIGIT}{{5}}|\d-\d{{4}}-\d{{4}}"
+    r"|\d{3} \d{3} \d{4}"
     rf"|(?:{_NOUNS}|{_UNSPACED}|{_CALLING}|{_REACHING}|\b(?:{_PLACES}) ?:)\.?(?:[^\d.!?;]|n[or]\.)*\d{_NEXT_DIGIT}{{5}}"
     rf"|\d{_NEXT_DIGIT}{{6}}(?:[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)| is (?:my|his|her|our|their) )"
 )

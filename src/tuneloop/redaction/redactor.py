@@ -57,7 +57,8 @@ class _Redaction(Walk):
         self.counts: dict[str, int] = {}
 
     def rewrite(self, text: str, label: str) -> str:
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end, kind, value in self._scanner.find(text, label):
             pieces += text[done:start], marks.mark(kind)
             done = end

@@ -117,7 +117,7 @@ class Walk(ABC):
 
     def _json_text(self, text: str, label: str, encodings: int) -> str:
         """Works token by token, which keeps the spelling of all that is untouched and sees repeated keys."""
-        text = jsontext.storable(text)
+        text = str(jsontext.storable(text))
         if not label and "\\" not in text and not self.may_change(text):
             return text
         containers = [_Container(label, label)]
@@ -131,7 +131,7 @@ class Walk(ABC):
                 else:
                     new = self._text(old, container.label, encodings + 1)
                     container.note(new)
-                return spelling if new == old else jsontext.dump(new) + (token["colon"] or "")
+                return spelling if new == old else jsontext.dump(new) + spelling.removeprefix(literal)
             if token["number"]:
                 new = self.rewrite(spelling, container.label)
                 return spelling if new == spelling else jsontext.dump(new)
