@@ -6,6 +6,7 @@ from datetime import date
 import openpyxl
 import pyarrow
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
@@ -197,6 +198,16 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
         ("r", "a\nb"),
     ]
     assert ['"Sheet"' in notes[0], '"Old"' in notes[1]] == [True, True]
+
+
+def test_a_workbook_with_shared_and_styled_texts_and_formula_results(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, cells in enumerate([("question", "answer"), *PAIRS]):
+            sheet.write_row(number, 0, cells)
+        sheet.write_rich_string(3, 0, "Half ", book.add_format({"bold": True}), "bold")
+        sheet.write_formula(3, 1, "=6*7", value=42)
+    assert outcomes(tmp_path / "a.xlsx") == [*PAIRS, ("Half bold", "42")]
 
 
 def test_a_workbook_with_a_damaged_sheet_is_refused(tmp_path):

@@ -39,6 +39,9 @@ SHAPES = [
     ("question_answer", {" QUESTION ": "Which gate?", "Answer": "B4", "Category": "travel"}),
     ("question_answer", {"query": "Which gate?", "response": "B4", "user": "ada"}),
     ("question_answer", {"user": "Which gate?", "assistant": "B4"}),
+    ("question_answer", {"Q": "Which gate?", "A": "B4"}),
+    ("question_answer", {"question": "Which gate?", "A": "the first choice", "target": "B4"}),
+    ("openai_chat", {"input": {"messages": [*ASK, RIGHT]}}),
     ("classification", {"text": "Which gate?", "intent": "B4"}),
     ("classification", {"question": "Which gate?", "label": "B4"}),
 ]
@@ -91,6 +94,7 @@ def test_labels_in_their_usual_spellings(verdict, spellings):
         ("AMBIGUOUS_LABEL", {"question": "q", "label": "good"}),
         ("AMBIGUOUS_LABEL", {"text": "q", "label": True}),
         ("UNREADABLE_LABEL", {"question": "q", "answer": "a", "label": "billing"}),
+        ("SEVERAL_ANSWERS", {"question": "q", "answers": ["a", "b"]}),
         ("NO_PREFERENCE", {"prompt": "q", "chosen": "a", "rejected": "a"}),
         ("INVALID_JSON", {"prompt": str(ASK), "completion": "a"}),
         ("INVALID_JSON", {"messages": json.dumps(ASK)[:-4]}),

@@ -25,7 +25,7 @@ CONTEXT = ("context",)
 LOOSE_CHAT = ("conversation", "chat", "dialog", "dialogue", "turns")
 LOOSE_QUESTION = ("questions", "prompts", "inputs", "q", "problem", "request", "params", "human")
 TEXT = ("text", "utterance", "sentence", "message", "body")
-LOOSE_ANSWER = ("answers", "responses", "outputs", "a", "solution", "target", "targets", "bot")
+LOOSE_ANSWER = ("answers", "responses", "outputs", "solution", "target", "targets", "bot")
 CLASS = ("label", "intent", "category", "class", "sentiment")
 CONVERSATION_ID = ("conversationid", "sessionid", "threadid")
 

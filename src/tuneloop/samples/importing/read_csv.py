@@ -4,6 +4,7 @@ import csv
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -70,7 +71,7 @@ class _Lines:
 def read(path: Path, naming: Naming) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_BYTES)
     size = path.stat().st_size
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig") as file:
         delimiter, header = _find_layout(file, naming, path.name)
         header.check(naming, path.name)
         for record in _records(file, delimiter):
@@ -81,7 +82,7 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
             place = f"row {record.number}" + (f" (line {record.line})" if record.line != record.number else "")
             fault = record.fault or _misfit(record, header)
             fields = None if fault else header.pair(record.cells)
-            yield FileRow(record.number, place, file.buffer.tell() / size, fields, fault)
+            yield FileRow(record.number, place, binary.tell() / size, fields, fault)
 
 
 def _find_layout(file: TextIO, naming: Naming, name: str) -> tuple[str, tables.Header]:

@@ -4,6 +4,7 @@ import codecs
 import json
 from collections.abc import Iterator
 from decimal import Decimal
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -22,12 +23,11 @@ _DEEPEST_WRAPPER = 3
 def read(path: Path, naming: Naming) -> Iterator[FileRow]:
     size = path.stat().st_size
     # With surrogateescape, a byte that is not UTF-8 costs only its own line.
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+    with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
         if _is_line_by_line(file, path):
             for number, line in _lines(file):
-                yield FileRow(number, f"line {number}", file.buffer.tell() / size, *_read_line(line))
+                yield FileRow(number, f"line {number}", binary.tell() / size, *_read_line(line))
             return
-    with path.open("rb") as binary:
         number = 0
         try:
             for number, fields in enumerate(_rows_of_document(binary, naming, path.name), 1):
@@ -87,7 +87,8 @@ def _events(file: BinaryIO) -> Iterator[Event]:
     file.seek(0)
     if file.read(3) != codecs.BOM_UTF8:
         file.seek(0)
-    return iter(ijson.basic_parse(file, multiple_values=True, allow_comments=True))
+    events: Iterator[Event] = ijson.basic_parse(file, multiple_values=True, allow_comments=True)
+    return events
 
 
 def _rows_of_document(file: BinaryIO, naming: Naming, name: str) -> Iterator[Any]:

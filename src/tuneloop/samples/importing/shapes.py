@@ -134,22 +134,20 @@ def _read_asked(columns: Columns) -> _Asked:
         return _Asked("alpaca", [*_read_history(columns), {"role": "user", "content": "\n\n".join(parts)}])
 
     cell = turns.unwrapped(_langfuse_cell(columns, columns.get(*_question_columns(columns))))
-    if turns.is_request(cell):
-        return _Asked("openai_chat", turns.read_turns(cell["messages"]), cell)
-    if turns.are_turns(cell):
-        return _Asked("openai_chat", turns.read_turns(cell))
+    if turns.is_request(cell) or turns.are_turns(cell):
+        return _read_chat(cell, may_hold_answer=not columns.has(*names.ANSWERING))
     # An `input` can be an app's own object. Under other names, that is a table that was saved column by column.
     if isinstance(cell, list | dict) and not columns.has("input", "inputs"):
         raise Invalid("The question must be text or a list of messages. Give each question a row of its own.")
     return _Asked("question_answer", [] if cell is None else [{"role": "user", "content": turns.as_text(cell)}])
 
 
-def _read_chat(chat: Any) -> _Asked:
+def _read_chat(chat: Any, may_hold_answer: bool = True) -> _Asked:
     request = chat if turns.is_request(chat) else {}
     listed = request.get("messages", chat)
     said = turns.read_turns(listed)
     is_sharegpt = bool(listed) and "from" in map(names.fold, listed[0])
-    last_turn = said.pop() if said and said[-1]["role"] == "assistant" else None
+    last_turn = said.pop() if may_hold_answer and said and said[-1]["role"] == "assistant" else None
     return _Asked("sharegpt" if is_sharegpt else "openai_chat", said, request, last_turn)
 
 
@@ -158,6 +156,13 @@ def _question_columns(columns: Columns) -> tuple[str, ...]:
         return names.QUESTION
     # Beside anything but an assistant's column, `user` says who asked.
     return columns.first(*names.LOOSE_QUESTION, *names.TEXT, *(["user"] if columns.has("assistant", "bot") else []))
+
+
+def _answer_columns(columns: Columns) -> tuple[str, ...]:
+    if columns.has(*names.ANSWER):
+        return names.ANSWER
+    # Without a Q, an A is more often the first of several choices.
+    return columns.first(*names.LOOSE_ANSWER, *(["a"] if columns.has("q") else []))
 
 
 def _read_history(columns: Columns) -> list[Turn]:
@@ -175,10 +180,12 @@ def _read_answers(columns: Columns, asked: _Asked) -> tuple[list[Turn], list[Tur
 
     def turns_of(*rivals: str) -> list[Turn]:
         cell = _langfuse_cell(columns, columns.get(*rivals))
+        if isinstance(cell, list | dict) and cell is columns.get("answers", "responses", "ideal"):
+            raise Invalid("The row lists several answers. Give it one, as text.", "SEVERAL_ANSWERS")
         return [] if cell is None else turns.answer_turns(cell)
 
     given = [asked.last_turn] if asked.last_turn else []
-    given = given or turns_of(*(names.ANSWER if columns.has(*names.ANSWER) else columns.first(*names.LOOSE_ANSWER)))
+    given = given or turns_of(*_answer_columns(columns))
     if not asked.last_turn and (calls := turns.parsed(columns.get("toolcalls"), "The tool_calls cell")):
         given = [*given[:-1], (given[-1] if given else {"role": "assistant"}) | {"tool_calls": calls}]
     chosen, rejected = turns_of(*names.CHOSEN), turns_of(*names.REJECTED)
