@@ -18,6 +18,8 @@ from tuneloop.conversation import Answer, Message, Prompt
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.scores import Case, Judge, Score, winner_of
+from tuneloop.models.local_engine import LocalEngine
+from tuneloop.settings import EngineSettings
 
 RESTAURANTS = 150
 _FACT = re.compile(r"(\w[\w ]*)\[(.*?)\]")
@@ -36,9 +38,6 @@ class Judged:
 
 
 def run(data: Path) -> dict[str, Any]:
-    from tuneloop.models.local_engine import LocalEngine
-    from tuneloop.settings import EngineSettings
-
     with closing(LocalEngine(EngineSettings())) as engine:
         engine.entailment([("The model is loaded.", "Loading is not timed.")])
         judge = BuiltInJudge(engine.entailment)

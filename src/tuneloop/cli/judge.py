@@ -89,7 +89,11 @@ def _rows(lines: TextIO) -> Iterator[tuple[Case, Answer] | Invalid]:
 def _row(line: str, place: str) -> tuple[Case, Answer]:
     if jsontext.storable(line) != line:
         raise Invalid(f"{place} is not UTF-8 text; save the file as UTF-8.")
-    value = jsontext.storable(jsontext.parse(line.strip(), place))
+    try:
+        value = jsontext.storable(jsontext.parse(line.rstrip(), place))
+    except Invalid as fault:
+        cause = fault.message.replace(": line 1 column", " at column").removesuffix(".")
+        raise Invalid(f"{cause}; put one whole JSON object on each line.") from None
     fields = {key.strip().lower(): inner for key, inner in value.items()} if isinstance(value, dict) else {}
     if "reference" not in fields or "answer" not in fields:
         raise Invalid(f'{place} must be one object with "reference" and "answer", and may have "question".')

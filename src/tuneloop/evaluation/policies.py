@@ -68,7 +68,7 @@ def apply(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[Ben
     if met:
         return Ruling("go_live", True, f"The {policy} policy is met: {finding}.", weighted)
     reason = f"The {policy} policy is not met: {finding}"
-    if _finding(policy, k, *_at_best(test, benchmarks))[0] or (policy == "primary" and not benchmarks):
+    if _finding(policy, k, *_at_best(test, benchmarks))[0] or (policy == "primary" and not (benchmarks or test.worse)):
         return Ruling("wait", False, f"{reason}; fuller results could change that, so a person decides.", weighted)
     return Ruling("turn_down", False, f"{reason}.", weighted)
 
@@ -115,13 +115,14 @@ def check(policy: str, k: int | None, benchmarks: int | None) -> None:
 
 
 def warning(policy: Policy, k: int | None) -> str | None:
-    """For a policy under which benchmarks alone can put a model live. `python -m benchmarks gate` gives the rates."""
-    if policy not in ("primary", "k_of_n", "weighted"):
+    """For a policy under which a lucky benchmark can put a model live. `python -m benchmarks gate` gives the rates."""
+    if policy == "k_of_n" and k != 1:
+        risk = "Unless k counts the test and every benchmark, k_of_n can put 10% or more"
+    elif share := {"primary": "30 to 40%", "k_of_n": "30 to 65%", "weighted": "15 to 35%"}.get(policy):
+        risk = f"With small benchmarks, {policy} puts about {share}"
+    else:
         return None
-    return (
-        f"Under {policy} a lucky benchmark can put a model live that is no better, far more often than the 5% of "
-        "the default policy, holdout; larger benchmarks make that rarer."
-    )
+    return f"{risk} of the models that are no better live by luck, where the default, holdout, stays under 5%."
 
 
 def _finding(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> tuple[bool, str]:

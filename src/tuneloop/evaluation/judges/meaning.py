@@ -13,7 +13,7 @@ from statistics import harmonic_mean
 from tuneloop.evaluation.judges import tricks
 from tuneloop.evaluation.judges.matching import Prose
 from tuneloop.evaluation.judges.scores import Score, passes
-from tuneloop.evaluation.judges.text import FUNCTION_WORDS, stem, terms, wording, words
+from tuneloop.evaluation.judges.text import FUNCTION_WORDS, stem, stems, terms, wording, words
 from tuneloop.models.interface import Entailment
 
 Entail = Callable[[Sequence[tuple[str, str]]], list[Entailment]]
@@ -86,7 +86,7 @@ class _Texts:
         return [(given, right), (right, given)]
 
     def swaps(self, pick: Callable[[str], set[str]]) -> bool:
-        """Whether, of the terms that `pick` finds, the answer lacks one of the right answer's and has one of its own."""
+        """Whether, of the terms that `pick` finds, the answer lacks a right one and has one of its own."""
         lacks = (pick(self.right) | pick(self.question)) & self.wanted - self.said
         return bool(lacks and pick(self.given) - self.wanted - self.asked)
 
@@ -153,7 +153,7 @@ def _score_long(texts: _Texts, forward: Entailment, backward: Entailment) -> tup
 
 def _numbers(text: str) -> set[str]:
     """With their signs and currencies."""
-    return {stem(word) for word in words(text) if not word.isalpha()}
+    return {one for one in stems(text) if not one.isalpha()}
 
 
 def _particulars(text: str) -> set[str]:

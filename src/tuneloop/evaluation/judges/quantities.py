@@ -59,11 +59,12 @@ def stated_quantity(text: str, question: str) -> Quantity | None:
         return None
     asked = {quantity.value for quantity in _quantities(question[-_MAX_SENTENCE_CHARACTERS:])}
     found = _quantities(text)
-    *others, last = [quantity for quantity in found if quantity.value not in asked] or found[-1:] or [None]
-    if last is None or len(others) > 1:
+    stated = [quantity for quantity in found if quantity.value not in asked] or found[-1:]
+    if len(stated) not in (1, 2):
         return None
+    *others, last = stated
     # The 4 of "July 4, 1960" is no rival to the year, as 1959 would be.
-    if any(other and abs(other.value.adjusted() - last.value.adjusted()) < 2 for other in others):
+    if any(abs(other.value.adjusted() - last.value.adjusted()) < 2 for other in others):
         return None
     return Quantity(last.value, last.units & _UNITS.keys() - {"in"})
 

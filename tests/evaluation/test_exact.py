@@ -1,0 +1,122 @@
+"""What the judges decide without a model."""
+
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.judging import answer, calls, case, score
+from tuneloop.evaluation.judges.builtin import BuiltInJudge
+from tuneloop.evaluation.judges.exact import ExactJudge
+from tuneloop.evaluation.judges.labels import recurring_labels
+from tuneloop.evaluation.judges.llm import LlmJudge
+
+
+def never(_):
+    raise AssertionError("Exact comparison should have decided.")
+
+
+LABELS = frozenset({"Lost card", "3"})
+JUDGES = [ExactJudge(), BuiltInJudge(never, LABELS), LlmJudge("big", never, LABELS)]
+SONG = "i heard it through the grapevine"
+PARIS, ROME = ("weather", {"city": "Paris"}), ("weather", {"city": "Rome"})
+
+
+@pytest.mark.parametrize("judge", JUDGES, ids=lambda judge: judge.rubric.name)
+@pytest.mark.parametrize(
+    ("right", "matching", "differing"),
+    [
+        ("lost card", ["  LOST\n card "], ["lost cards", "It is: lost card", " "]),
+        ("card_arrival", ["Card_Arrival"], ["card arrival", "card_arrival or card_linking", calls(PARIS)]),
+        ("Straße é", ["STRASSE e\u0301"], [""]),
+        ("3", ["3.0"], ["It is 3."]),
+        ("€5", ["5", "5.00 €", "EUR 5", "5 euros"], ["$5", "5 kg", "€50", "-€5", "5k", "five or so"]),
+        ("1,200.50", ["1200.5", "1.2005e3", "1200.5 km"], ["1,200", "120050", "1200.5 million"]),
+        ("2 kg", ["2kg", "2 kilograms"], ["2 lb", "2000 g"]),
+        ("5 apples", ["5", "5.0 apples"], ["5 pears"]),
+        ("1.5 million", ["1,500,000"], ["1.5"]),
+        ("-0.5", ["−.5"], ["0.5"]),
+        ("007", [], ["7"]),
+        ("1" * 40, [], ["1" * 39 + "2"]),
+        ('{"a": 1, "b": [true, "X"]}', ['{"b":[true,"x"],"a":1.0}', '```json\n{"a":1,"b":[true,"X"]}\n```'], ["{"]),
+        ('{"a": 1}', [], ['{"a": true}', '{"a": "1"}', '{"a": 1, "b": null}', "{}", "[" * 9999, '{"a": NaN}']),
+        ("[1, 2]", ["[1,2]"], ["[2, 1]", "[1, 2, 3]"]),
+        ('{"sql": "select id from users where age > 5"}', [], ['{"sql": "select id from users where age > 6"}']),
+        (calls(PARIS, ROME), [calls(ROME, PARIS)], [calls(PARIS), calls(PARIS, PARIS), calls(PARIS, ROME, ROME)]),
+        (calls(PARIS), [calls(("weather", '{ "city":"paris" }'))], [calls(("Weather", PARIS[1])), "Paris"]),
+        (calls(PARIS), [], [calls(("weather", '{"city": "Par')), calls(("weather", {"city": "Paris, France"}))]),
+        (calls(("play", {"song": SONG})), [], [calls(("play", {"song": "heard it through the grapevine"}))]),
+        (calls(("play", {"song": "Let It Be Me Again"})), [], [calls(("play", {"song": "Let It Be"}))]),
+    ],
+)
+def test_labels_numbers_json_and_tool_calls(judge, right, matching, differing):
+    answers = [answer(one) for one in [right, *matching, *differing]]
+    scores = judge.score([case(right, question=f"Play {SONG}")] * len(answers), answers)
+    assert [one.value for one in scores] == [1] * (1 + len(matching)) + [0] * len(differing)
+
+
+@pytest.mark.parametrize(
+    ("right", "given", "value"),
+    [
+        ("42", "6 times 7 is 42.", 0.9),
+        ("1960", "On July 4, 1960", 0.9),
+        ("€5", "It costs 5 euros in all.", 0.9),
+        ("€5", "It costs $5.", 0),
+        *[("42", wrong, 0) for wrong in ["It is not 42", "41, 42", "5000 or 42", "It is 42.5", "It is -42", "A42"]],
+    ],
+)
+def test_a_number_may_be_given_in_a_sentence(right, given, value):
+    assert score(BuiltInJudge(never), right, given, "What is 6 times 7?").value == value
+    assert score(ExactJudge(), right, given).value == 0
+
+
+def test_any_right_answer_will_do_and_none_leaves_the_row_unscored():
+    scores = ExactJudge().score([case("a", "b"), case(), case(" ")], [answer("B")] * 3)
+    assert [one and one.value for one in scores] == [1, None, None]
+
+
+def test_a_fault_names_its_field():
+    assert "weather.city" in score(ExactJudge(), calls(PARIS), calls(ROME)).reason
+
+
+def test_the_higher_score_wins():
+    compared = ExactJudge().compare([case("a")] * 3 + [case()], [*map(answer, "aaba")], [*map(answer, "baaa")])
+    assert [one.winner for one in compared] == ["candidate", "tie", "opponent", None]
+
+
+def test_rubrics_differ_where_scores_would():
+    judges = [*JUDGES, BuiltInJudge(never), LlmJudge("big", never), LlmJudge("other", never)]
+    assert len({repr(judge.rubric) for judge in judges}) == len(judges)
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(values)
+def test_json_matches_however_it_is_written(value):
+    written = json.dumps([value], indent=2, sort_keys=True, ensure_ascii=False)
+    assert score(ExactJudge(), json.dumps([value]), written).passed
+
+
+def test_many_intents_with_a_long_tail_are_labels():
+    intents = [f"topic number {n}" for n in range(77)]
+    answers = intents * 2 + random.Random(0).choices(intents[:60], k=1100 - 154)
+    assert recurring_labels(answers) == set(intents)
+
+
+def test_a_few_intents_are_labels_whatever_their_case():
+    assert recurring_labels(["Billing", "billing ", "Lost card", "Other."] * 50) == {"billing", "lost card", "other."}
+
+
+def test_prose_is_no_label():
+    trivia = [f"Person {n}" for n in range(300)] + ["Paris"] * 3
+    assert recurring_labels(trivia) == set()
+    assert recurring_labels(["Thank you, your order has shipped and will be with you soon."] * 200) == set()
+    assert recurring_labels([*trivia, *["escalate"] * 60]) == {"escalate"}
+    assert recurring_labels([]) == set()
