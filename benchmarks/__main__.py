@@ -7,6 +7,7 @@ from pathlib import Path
 
 BENCHMARKS: dict[str, str] = {
     "banking77": "benchmarks.banking77",
+    "gateway-tensorzero": "benchmarks.gateway_tensorzero",
     "gate": "benchmarks.gate",
     "judge": "benchmarks.judge",
     "redaction": "benchmarks.redaction",

@@ -118,14 +118,17 @@ class ScriptedUpstream(ThreadingHTTPServer):
 
     def __init__(self, answer="ok"):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer, self.seen = answer, []
-        self.stalling, self.hung_up = threading.Event(), threading.Event()
+        self.reset(answer)
         self.base_url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
     def __exit__(self, *error):
         self.shutdown()
         self.server_close()
+
+    def reset(self, answer="ok"):
+        self.answer, self.seen = answer, []
+        self.stalling, self.hung_up = threading.Event(), threading.Event()
 
     def script_for(self, seen):
         answer = self.answer(seen.body) if callable(self.answer) else self.answer

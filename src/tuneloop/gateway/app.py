@@ -69,13 +69,18 @@ class Gateway:
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
-            serving.resolve(self._site, caller.workspace_id, name)
+            await self._resolve(caller.workspace_id, name)
             await out.json(listing.entry(name))
         else:
             raise NotFound(f"The gateway has no such route. It answers {', '.join(_DIALECT_AT)} and {_MODELS}.")
 
+    async def _resolve(self, workspace_id: str, name: str) -> serving.Served | Upstream:
+        if self._site.catalogue.find(name):  # Pinning a base model may ask the hub.
+            return await asyncio.to_thread(serving.resolve, self._site, workspace_id, name)
+        return serving.resolve(self._site, workspace_id, name)
+
     async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
-        target = serving.resolve(self._site, call.workspace_id, call.model)
+        target = await self._resolve(call.workspace_id, call.model)
         recording = Recording(self._site, self._recorder, call)
         try:
             with _HangUpWatch(receive):

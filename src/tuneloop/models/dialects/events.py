@@ -34,7 +34,7 @@ class EventReader:
             first_line = self._line_start == 0
             line = self._end_line()
             # A comment between events keeps a connection alive, so it does not wait for a blank line.
-            if (first_line and line[:1] in (b"", b":")) or not (line or rest_of_crlf):
+            if (first_line and (not line or line.startswith(b":"))) or not (line or rest_of_crlf):
                 events.append(self._take())
         return events
 

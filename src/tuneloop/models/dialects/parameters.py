@@ -1,5 +1,6 @@
 """What a local model honours of each API's parameters. Anything else is refused by name."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -73,8 +74,8 @@ class Parameters(Fields):
         raise Invalid(f"{name} is wrong: {fault['msg']}.")
 
     @property
-    def one_call_at_most(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def one_call_at_most(self) -> bool: ...
 
     def sampling(self) -> Sampling:
         return Sampling(temperature=self.temperature, top_p=self.top_p, top_k=self.top_k)
