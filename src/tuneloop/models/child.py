@@ -19,6 +19,8 @@ Listener = Callable[[Any], None]
 _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
+    # Threads that spin while they wait make a step several times slower as soon as anything else wants a core.
+    "OMP_WAIT_POLICY": "PASSIVE",
     # glibc would hand every large tensor back to the system, and fault its pages in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
