@@ -1,6 +1,43 @@
+import os
+from contextlib import ExitStack
+from datetime import timedelta
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.server import serving
+from tuneloop import clock
+from tuneloop.trainings import next_step
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# The developer's own installation must not leak into a test.
+for name in [name for name in os.environ if name.startswith("TUNELOOP_")]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Starts a server with the given settings. Trainings are due at once, without waiting for an import to settle."""
+    monkeypatch.setattr(next_step, "SETTLING", timedelta(0))
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(serving(tmp_path / "home", **options))
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the clock on: `wait(days=2)`."""
+
+    def move(**span):
+        before = clock.now
+        monkeypatch.setattr(clock, "now", lambda: before() + timedelta(**span))
+
+    return move

@@ -104,14 +104,10 @@ def ensure_admin(conn: Connection, configured: str | None) -> str | None:
 
 def renew_for_this_machine(conn: Connection) -> str:
     """The secret with which the command line reaches this run of the server."""
-    withdraw_from_this_machine(conn)
+    conn.execute(keys.delete().where(keys.c.name == _FOR_THIS_MACHINE))
     secret = _new_secret()
     _add(conn, workspaces.ensure(conn, workspaces.DEFAULT), _FOR_THIS_MACHINE, ["admin"], secret)
     return secret
-
-
-def withdraw_from_this_machine(conn: Connection) -> None:
-    conn.execute(keys.delete().where(keys.c.name == _FOR_THIS_MACHINE))
 
 
 def _new_secret() -> str:

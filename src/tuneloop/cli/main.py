@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from tuneloop.cli import keys
 from tuneloop.cli.judge import judge
+from tuneloop.cli.serve import init, serve
 from tuneloop.errors import Refusal
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -15,6 +17,9 @@ def _about() -> None:
     """Turn an app's LLM traffic into a small model of its own, and put it live only when it is better."""
 
 
+app.command()(serve)
+app.command()(init)
+app.add_typer(keys.app, name="keys")
 app.command()(judge)
 
 

@@ -70,8 +70,11 @@ class Definition(Conditions):
     match: Literal["any", "all"] = "any"
 
     def where(self, workspace_id: str) -> Where:
+        return super().where(workspace_id) & self.by_tags(workspace_id)
+
+    def by_tags(self, workspace_id: str) -> Where:
         groups = [[tag] for tag in self.tags] if self.match == "all" else [self.tags]
-        return sa.and_(super().where(workspace_id), *(tagged(workspace_id, group) for group in groups if group))
+        return sa.and_(sa.true(), *(tagged(workspace_id, group) for group in groups if group))
 
 
 class Search(Conditions):

@@ -74,7 +74,7 @@ class Sample:
         )
         return Example(
             stand_ins.fill_prompt(self.prompt, self.prompt_marks, self.id),
-            stand_ins.fill_answer(answer, marks, self.id),
+            stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks),
         )
 
 

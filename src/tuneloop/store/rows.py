@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
@@ -28,6 +30,21 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def to_json(value: object) -> Any:
+    """A dataclass, for a JSON column."""
+    return _adapter(type(value)).dump_python(value, mode="json")  # type: ignore[arg-type]
+
+
+def from_json(kind: type[T], stored: Any) -> T:
+    value: T = _adapter(kind).validate_python(stored)  # type: ignore[arg-type]
+    return value
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def insert_all(conn: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -211,12 +211,13 @@ trainings = sa.Table(
     _required("reason"),
     _optional("error_code"),
     _required("plan", Json),
-    # Each test again is a new round of the workflow.
+    # Counts the workflows that have been started for it.
     _required("round", sa.Integer),
+    _required("retested", sa.Boolean),
+    _required("tested", sa.Boolean),
     _optional("progress", Json),
     _optional("result", Json),
-    _optional("ruling", Json),
-    _optional("decision"),
+    _optional("assessment", Json),
     _optional("decided_by"),
     _optional("decided_at", Moment),
     _optional("version", sa.Integer),

@@ -1,0 +1,136 @@
+"""The ASGI application: /v1 goes to the gateway, and the rest to FastAPI once its key and body are checked."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive, Scope, Send
+
+from tuneloop import jsontext, web
+from tuneloop.access import keys as access
+from tuneloop.api import (
+    aliases,
+    benchmarks,
+    comparisons,
+    datasets,
+    keys,
+    pipelines,
+    reports,
+    samples,
+    sources,
+    stats,
+    trainings,
+)
+from tuneloop.errors import Invalid, NotFound, Refusal
+from tuneloop.gateway.app import Gateway
+from tuneloop.installation import Installation
+
+ROUTERS = [
+    module.router
+    for module in (
+        samples,
+        sources,
+        datasets,
+        pipelines,
+        trainings,
+        reports,
+        benchmarks,
+        comparisons,
+        stats,
+        aliases,
+        keys,
+    )
+]
+_FAULTS_NAMED = 5
+
+
+class App:
+    def __init__(self, site: Installation) -> None:
+        self._site, self._gateway = site, Gateway(site)
+        # The stock documentation pages load their scripts from a CDN.
+        self._api = FastAPI(
+            title="tuneloop", version=version("tuneloop"), docs_url=None, redoc_url=None, lifespan=self._lifespan
+        )
+        self._api.state.site = site
+        self._api.add_api_route("/healthz", _health)
+        for router in ROUTERS:
+            self._api.include_router(router)
+        for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, Exception):
+            self._api.add_exception_handler(kind, _on_error)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"] if scope["type"] == "http" else ""
+        if path.startswith("/v1/"):
+            await self._gateway(scope, receive, send)
+        elif path.startswith("/api/"):
+            await self._admit(scope, receive, send)
+        else:
+            await self._api(scope, receive, send)
+
+    @asynccontextmanager
+    async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
+        await self._gateway.start()
+        yield
+        await self._gateway.close()
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """No route is reached, and no body read, without a key."""
+        headers = dict(scope["headers"])
+        try:
+            caller = access.authenticate(self._site.db, web.presented_key(headers))
+            raw = await web.read_body(headers, receive)
+            body = await run_in_threadpool(_checked, raw) if raw else raw
+        except Refusal as refusal:
+            await _refuse(refusal)(scope, receive, send)
+            return
+        except web.HungUp:
+            return
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        # Every body is JSON, whatever `curl -d` calls it.
+        headers |= {b"content-type": b"application/json"}
+        await self._api({**scope, "headers": list(headers.items()), "state": {"caller": caller}}, replay, send)
+
+
+async def _health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+def _checked(raw: bytes) -> bytes:
+    return jsontext.dump(jsontext.storable(jsontext.parse(raw))).encode()
+
+
+async def _on_error(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, Refusal):
+        return _refuse(error)
+    if isinstance(error, RequestValidationError | ValidationError):
+        return _refuse(Invalid(_describe(error.errors())))
+    if isinstance(error, HTTPException) and error.status_code == 405:
+        return _refuse(Invalid("This route does not take this method. See /openapi.json.", "METHOD_NOT_ALLOWED"), 405)
+    if isinstance(error, HTTPException):
+        return _refuse(NotFound("There is no such route. /openapi.json lists them."))
+    return _refuse(Refusal("tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR"), 500)
+
+
+def _refuse(refusal: Refusal, status: int | None = None) -> JSONResponse:
+    return JSONResponse(jsontext.storable(web.error_body(refusal)), status or web.status_of(refusal))
+
+
+def _describe(faults: Sequence[Any]) -> str:
+    sentences = []
+    for fault in faults[:_FAULTS_NAMED]:
+        place = [str(part)[:80] for part in fault["loc"]]
+        name = ".".join(place[1:] if place[:1] in (["body"], ["query"], ["path"]) else place) or "The body"
+        problems = {"extra_forbidden": " is not a known field; leave it out", "missing": " is required"}
+        sentences.append(name + problems.get(fault["type"], f": {fault['msg']}") + ".")
+    return " ".join(sentences)

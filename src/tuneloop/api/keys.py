@@ -1,0 +1,39 @@
+"""Routes for keys."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field, StringConstraints
+
+from tuneloop.access import keys
+from tuneloop.access.keys import Scope
+from tuneloop.api.common import Admin, Body, Json, Name, Site
+from tuneloop.samples.tags import SLUG
+
+router = APIRouter(prefix="/api/keys", tags=["keys"])
+
+
+class KeyBody(Body):
+    name: Name
+    scopes: Annotated[list[Scope], Field(min_length=1)] = ["inference"]
+    workspace: Annotated[str, StringConstraints(pattern=f"^{SLUG.pattern}$")] | None = None
+
+
+@router.post("")
+def create_key(site: Site, caller: Admin, body: KeyBody) -> Json:
+    with site.db.writing() as conn:
+        key, secret = keys.create(conn, caller, body.name, body.scopes, body.workspace)
+    return {"key": asdict(key), "secret": secret}
+
+
+@router.get("")
+def list_keys(site: Site, caller: Admin) -> Json:
+    with site.db.reading() as conn:
+        return {"keys": [asdict(key) for key in keys.visible_to(conn, caller)]}
+
+
+@router.delete("/{key_id}")
+def revoke_key(site: Site, caller: Admin, key_id: str) -> Json:
+    with site.db.writing() as conn:
+        return {"key": asdict(keys.revoke(conn, caller, key_id))}

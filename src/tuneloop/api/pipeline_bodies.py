@@ -1,0 +1,105 @@
+"""What a pipeline's create and edit take. An absent field is kept, and null returns it to its default."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, StrictBool, StrictInt, StringConstraints
+
+from tuneloop.api.common import Body, Count, Name
+from tuneloop.evaluation import policies
+from tuneloop.models.catalogue import Catalogue
+from tuneloop.pipelines import editing
+from tuneloop.pipelines.setup import (
+    DEFAULT_HELD_BACK_PERCENT,
+    MAX_DATASETS,
+    MAX_HELD_BACK_PERCENT,
+    MAX_VERSIONS,
+    PipelineConditions,
+    Schedule,
+    Setup,
+    TrainingSettings,
+)
+from tuneloop.samples.filters import Tags
+
+_SAME_NAME = ("name", "use_case", "tags", "datasets", "conditions", "max_versions", "enabled")
+
+
+class ModelChoice(Body):
+    id: str
+    revision: Annotated[str | None, Field(description="Ignored: the catalogue pins the revision.")] = None
+
+
+class TrainWhen(Body):
+    schedule: Schedule | None = None
+
+
+class Promotion(Body):
+    policy: str | None = None
+    k: Count | None = None
+
+
+class Holdout(Body):
+    percent: Annotated[StrictInt, Field(ge=DEFAULT_HELD_BACK_PERCENT, le=MAX_HELD_BACK_PERCENT)] | None = None
+
+
+class AutoScoring(Body):
+    enabled: StrictBool | None = None
+
+
+class _Fields(Body):
+    workspace_id: str | None = None
+    use_case: Annotated[str, StringConstraints(max_length=2000)] | None = None
+    challenger_model: ModelChoice | None = None
+    tags: Tags | None = None
+    datasets: Annotated[list[str], Field(max_length=MAX_DATASETS)] | None = None
+    conditions: PipelineConditions | None = None
+    train_when: TrainWhen | None = None
+    promotion: Promotion | None = None
+    holdout: Holdout | None = None
+    max_versions: Annotated[StrictInt, Field(ge=1, le=MAX_VERSIONS)] | None = None
+    enabled: StrictBool | None = None
+    training: TrainingSettings | None = None
+    auto_scoring: AutoScoring | None = None
+
+    def changes(self, catalogue: Catalogue, present: Setup | None) -> dict[str, Any]:
+        """The fields of `Setup` that this body sets."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        changes = {name: given[name] for name in _SAME_NAME if name in given}
+        if changes.get("datasets"):
+            changes["datasets"] = list(dict.fromkeys(changes["datasets"]))
+        for part, names in (
+            ("train_when", {"schedule": "schedule"}),
+            ("promotion", {"policy": "policy", "k": "k"}),
+            ("holdout", {"percent": "held_back_percent"}),
+            ("auto_scoring", {"enabled": "auto_scoring"}),
+        ):
+            if part in given and given[part] is None:
+                changes |= dict.fromkeys(names.values())
+            elif part in given:
+                changes |= {names[name]: getattr(given[part], name) for name in given[part].model_fields_set}
+        if "training" in given:
+            kept = present.training if present else TrainingSettings()
+            changes["training"] = self.training and kept.model_copy(update=self.training.model_dump(exclude_unset=True))
+        changes = {
+            name: Setup.model_fields[name].default if value is None else value for name, value in changes.items()
+        }
+
+        if "promotion" in given:
+            policy = changes.get("policy", present.policy if present else "holdout")
+            changes["k"] = changes.get("k", present and present.k) if policy == "k_of_n" else None
+            policies.check(policy, changes["k"], benchmarks=None)
+        for wire, name in (("model", "model"), ("challenger_model", "second_model")):
+            if wire in given:
+                changes[name] = given[wire] and editing.pin(catalogue, given[wire].id, present)
+        return changes
+
+
+class CreateBody(_Fields):
+    name: Name
+    model: ModelChoice
+
+
+class EditBody(_Fields):
+    # Neither has a default to return to, so null is refused; these two values are never read.
+    name: Name = ""
+    model: ModelChoice = ModelChoice(id="")
+    expected_revision: Count | None = None

@@ -1,0 +1,190 @@
+"""A pipeline as it goes on the wire, where it is a rule and its slug is `own_tag`."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import get_args
+
+from tuneloop import clock
+from tuneloop.api import sample_views, training_views
+from tuneloop.api.common import Json
+from tuneloop.installation import Installation
+from tuneloop.models import recipe
+from tuneloop.operations import overview
+from tuneloop.operations.overview import Entry
+from tuneloop.pipelines import attachments, selection
+from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
+from tuneloop.samples import counts, datasets, missed
+from tuneloop.samples.filters import PICK_SCORE, Where
+from tuneloop.store.database import Connection
+from tuneloop.trainings import auto_scoring, costs, next_step, starting
+from tuneloop.trainings.costs import Spent
+from tuneloop.trainings.explaining import Outcome
+from tuneloop.trainings.history import History
+from tuneloop.trainings.starting import Outlook
+from tuneloop.trainings.survey import knows, lessons
+
+_TRAINING_DEFAULTS = {
+    "learning_rate": recipe.DEFAULT_LEARNING_RATE,
+    "lora_rank": recipe.DEFAULT_RANK,
+    "lora_alpha": recipe.DEFAULT_ALPHA,
+    "replay_percent": DEFAULT_REPLAY_PERCENT,
+    "min_epochs": recipe.MIN_EPOCHS,
+    "max_epochs": recipe.MAX_EPOCHS,
+}
+_SPENT_PARTS = {
+    "training_cents": "training_cents",
+    "test_machine_cents": "comparison_cents",
+    "grading_cents": "scoring_cents",
+    "benchmark_cents": "benchmark_cents",
+    "sample_scoring_cents": "sample_scoring_cents",
+}
+
+
+def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool = False) -> Json:
+    """`brief` is for a list, and has fewer trainings and versions."""
+    outlook, entries = starting.look(site, conn, past), overview.entries(conn, past)
+    where, live = selection.where(conn, past.pipeline), past.live
+    primary = next((benchmark.id for benchmark in attachments.attached(conn, past.pipeline)), None)
+    versions = [entries[training.number - 1] for training in past.versions]
+    shown = [entry for entry in versions if not brief or entry in versions[-5:] or entry.training == live]
+    misses = missed.recent(conn, past.pipeline.workspace_id)
+    stored = [training.id for training in past.trainings if training.has_weights]
+    return {
+        **_setup(conn, past),
+        **_status(site, outlook),
+        "warnings": overview.warnings(conn, past),
+        "capture": sample_views.not_recorded(
+            [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
+        ),
+        "samples_total": counts.total(conn, where),
+        "samples_recent": counts.recent(conn, where),
+        "auto_scoring": _auto_scoring(site, conn, outlook, where),
+        "live_version": live and live.version,
+        "live_deployment": live and {"status": "serving", "checked_at": clock.now(), "deployment_id": live.id},
+        "active_run": past.open and training_views.active_run(entries[past.open.number - 1]),
+        "versions_made": len(versions),
+        "versions_total": len(versions),
+        "versions": [training_views.version(entry, primary) for entry in shown],
+        "attempts_total": len(entries),
+        "attempts": [training_views.attempt(entry) for entry in entries[-5 if brief else -20 :]],
+        "storage": storage(sum(map(site.artifacts.size, stored)), len(stored)),
+        "totals": _totals(past, entries, costs.of_pipeline(conn, past.pipeline.id)[None]),
+    }
+
+
+def storage(size: int, objects: int) -> Json:
+    return {"bytes": size, "objects": objects, "where": "platform" if objects else None, "billed": False}
+
+
+def _setup(conn: Connection, past: History) -> Json:
+    pipeline, setup = past.pipeline, past.pipeline.setup
+    added = datasets.get_all(conn, pipeline.workspace_id, setup.datasets)
+    return {
+        **setup.model_dump(mode="json", include={"enabled", "max_versions", "use_case", "training", "conditions"}),
+        "rule_id": pipeline.id,
+        "rule_name": setup.name,
+        "workspace_id": pipeline.workspace_id,
+        "revision": pipeline.revision,
+        "own_tag": pipeline.slug,
+        "serving_name": pipeline.model_name,
+        "tags": pipeline.tags,
+        "datasets": [{"id": dataset.id, "name": dataset.name} for dataset in added],
+        "base_model_id": setup.model.id,
+        "base_model_revision": setup.model.revision,
+        "challenger_model": setup.second_model and training_views.model_ref(setup.second_model),
+        "train_when": {"schedule": setup.schedule and setup.schedule.model_dump()},
+        "promotion": {"policy": setup.policy, "k": setup.k},
+        "training_defaults": _TRAINING_DEFAULTS,
+        "created_at": pipeline.created_at,
+        **dict.fromkeys(("serving_taken_over_by", "paused_reason", "scoring_capped_until")),
+    }
+
+
+def _status(site: Installation, outlook: Outlook) -> Json:
+    past, survey, need, step = outlook.history, outlook.survey, outlook.need, outlook.step
+    percent, floor = past.pipeline.setup.held_back_percent, site.settings.floors.held_back
+    held = len(survey.division.held_back) + len(survey.to_hold_back(percent, floor))
+    return {
+        "status": step.status,
+        "next_reason": " ".join(filter(None, [overview.deleted_data_notice(past), step.reason])),
+        "next_due_at": step.until if isinstance(step, next_step.Hold) else None,
+        "last_checked_at": clock.now(),
+        "holdout": {"percent": percent, "min_rows": floor, "rows": held, "held_before": survey.held_before},
+        "holdout_size": held,
+        "minimums": {
+            "basis": "first_version" if need.first else "new_rows",
+            "needed": need.need,
+            "have": need.have,
+            "short": need.short,
+            "message": next_step.shortage(need) if need.short else "There are enough samples to train.",
+            "picked_by_judge": need.unreviewed,
+        },
+        "chain": _chain(outlook),
+        "second_model": _second_model(outlook),
+    }
+
+
+def _chain(outlook: Outlook) -> Json | None:
+    past, survey = outlook.history, outlook.survey
+    if not past.live:
+        return None
+    line, deleted = past.line(past.live), past.deleted.get(past.live.id)
+    learned = lessons(line, survey.rows)
+    return {
+        "versions": [training.version for training in line],
+        "live_version": past.live.version,
+        "learned_samples": len(learned),
+        "not_learned_samples": sum(
+            knows(survey.had, one) and not knows(learned, one) for one in survey.usable.values()
+        ),
+        "rebuild": deleted
+        and {"reason": "conversation_deleted", "conversations": len(deleted), "since": min(deleted.values())},
+    }
+
+
+def _second_model(outlook: Outlook) -> Json | None:
+    past, base = outlook.history, outlook.history.pipeline.setup.second_model
+    if base is None:
+        return None
+    state, about, reason = overview.second_model_state(past, outlook.step)
+    latest = past.latest_version_of(base)
+    return {
+        "model_id": base.id,
+        "state": state,
+        "for_training": about and about.number,
+        "last_training": max(
+            (one.number for one in past.trainings if one.plan.base == base and not one.open), default=None
+        ),
+        "own_latest_version": latest.version if latest and latest.has_weights else None,
+        "reason": reason,
+    }
+
+
+def _auto_scoring(site: Installation, conn: Connection, outlook: Outlook, where: Where) -> Json | None:
+    if site.settings.judge.model is None:
+        return None
+    enabled = outlook.history.pipeline.setup.auto_scoring
+    status = asdict(auto_scoring.status(site, conn, outlook))
+    return {"enabled": enabled, "threshold": PICK_SCORE, **status, **counts.by_judgement(conn, where)}
+
+
+def _totals(past: History, entries: list[Entry], unassigned: Spent) -> Json:
+    pending = training_views.cost(unassigned)
+    parts = [pending, *(training_views.cost(entry.spent) for entry in entries)]
+    outcomes, seconds = Counter(entry.outcome for entry in entries), sum(one.is_second for one in past.trainings)
+    return {
+        "trainings": len(entries),
+        "trainings_finished": sum(not one.open for one in past.trainings),
+        "trainings_untested": sum(bool(one.result) and not one.open and not one.tested for one in past.trainings),
+        "trainings_by_result": {outcome: outcomes[outcome] for outcome in get_args(Outcome)},
+        "trainings_by_model": {"main": len(entries) - seconds, "second": seconds},
+        "versions": len(past.versions),
+        "spent_cents": sum(part["total_cents"] for part in parts),
+        "spent_up_to": False,
+        "spent_so_far": past.open is not None,
+        "scoring_not_yet_in_a_training_cents": pending["total_cents"],
+        "spent_parts": {wire: sum(part[name] for part in parts) for wire, name in _SPENT_PARTS.items()},
+        "gpu_seconds": sum(round(entry.spent.seconds) for entry in entries),
+        "first_training_at": past.trainings[0].created_at if entries else None,
+        "last_training_at": past.trainings[-1].created_at if entries else None,
+    }

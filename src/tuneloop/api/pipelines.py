@@ -1,0 +1,163 @@
+"""Routes for pipelines and the catalogue."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from tuneloop.access.keys import Caller
+from tuneloop.api import pipeline_views
+from tuneloop.api.common import Body, Json, Offset, Reader, Site, Writer
+from tuneloop.api.pipeline_bodies import CreateBody, EditBody
+from tuneloop.errors import Conflict, NotFound, Unprocessable
+from tuneloop.installation import Installation
+from tuneloop.operations import deleting_pipelines, overview
+from tuneloop.pipelines import editing, held_back, records
+from tuneloop.pipelines.setup import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK_PERCENT, Setup
+from tuneloop.samples.keys import fold
+from tuneloop.store.rows import Page
+from tuneloop.trainings import history, starting
+from tuneloop.trainings.records import Training
+
+router = APIRouter(prefix="/api/loop", tags=["pipelines"])
+
+
+class DeploymentChoice(Body):
+    deployment_id: str
+
+
+@router.get("/models")
+def list_models(site: Site, _: Reader) -> Json:
+    entries, floors = sorted(site.catalogue.entries, key=lambda entry: not entry.recommended), site.settings.floors
+    return {
+        "models": [
+            {"id": one.id, "name": one.name, "author": one.author, "family": one.family}
+            | {"params_b": one.params_b or 0.0, "revision": one.revision, "recommended": one.recommended}
+            for one in entries
+            if not one.unavailable
+        ],
+        "unavailable": [
+            {"id": one.id, "name": one.name, "family": one.family, "reason_code": why[0], "reason": why[1]}
+            for one in entries
+            if (why := one.unavailable)
+        ],
+        "floors": {
+            "first_version_samples": held_back.first_need(
+                floors.first_train, DEFAULT_HELD_BACK_PERCENT, floors.held_back
+            ),
+            "new_samples": floors.new_samples,
+            "held_back": {
+                "min_rows": floors.held_back,
+                "default_percent": DEFAULT_HELD_BACK_PERCENT,
+                "max_percent": MAX_HELD_BACK_PERCENT,
+                "scored_rows": held_back.MAX_TEST_QUESTIONS,
+            },
+        },
+    }
+
+
+@router.post("/pipelines")
+def create_pipeline(site: Site, caller: Writer, body: CreateBody) -> Json:
+    setup = Setup(**body.changes(site.catalogue, None))
+    _check_workspace(caller, body.workspace_id)
+    with site.db.writing() as conn:
+        pipeline = editing.create(conn, caller.workspace_id, setup, caller.name)
+    return get_pipeline(site, caller, pipeline.id)
+
+
+@router.get("/pipelines")
+def list_pipelines(
+    site: Site,
+    caller: Reader,
+    q: str = "",
+    status: overview.Activity | None = None,
+    limit: Annotated[int, Query(ge=1, le=100)] = 100,
+    offset: Offset = 0,
+) -> Json:
+    with site.db.reading() as conn:
+        matching = [
+            past
+            for past in overview.histories(conn, caller.workspace_id)
+            if (status is None or overview.activities(past)[status])
+            and any(
+                fold(q) in fold(name)
+                for name in (past.pipeline.setup.name, past.pipeline.slug, past.pipeline.setup.model.id)
+            )
+        ]
+        page = Page.of(matching, limit, offset)
+        listed = [pipeline_views.pipeline(site, conn, past, brief=True) for past in page.items]
+    return {"pipelines": listed, "total": page.total, "truncated": offset + limit < page.total}
+
+
+@router.get("/pipelines/{pipeline_id}")
+def get_pipeline(site: Site, caller: Reader, pipeline_id: str) -> Json:
+    with site.db.reading() as conn:
+        past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
+        return {"pipeline": pipeline_views.pipeline(site, conn, past)}
+
+
+@router.put("/pipelines/{pipeline_id}")
+def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) -> Json:
+    _check_workspace(caller, body.workspace_id)
+    with site.db.reading() as conn:
+        present = records.get(conn, caller.workspace_id, pipeline_id).setup
+    # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
+    body.changes(site.catalogue, present)
+    with site.db.writing() as conn:
+        past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
+        changes = body.changes(site.catalogue, past.pipeline.setup)
+        editing.edit(
+            conn, past.pipeline, changes, caller.name, expected_revision=body.expected_revision, busy=bool(past.open)
+        )
+    return get_pipeline(site, caller, pipeline_id)
+
+
+@router.delete("/pipelines/{pipeline_id}")
+def delete_pipeline(site: Site, caller: Writer, pipeline_id: str) -> Json:
+    past = deleting_pipelines.delete(site, caller, pipeline_id)
+    return {
+        "deleted": True,
+        "rule_id": past.pipeline.id,
+        "retained_name": past.pipeline.setup.name,
+        "cancelled_run_id": past.open and past.open.id,
+    }
+
+
+@router.post("/pipelines/{pipeline_id}/run")
+def train_now(site: Site, caller: Writer, pipeline_id: str) -> Json:
+    with site.db.reading() as conn:
+        pipeline = records.get(conn, caller.workspace_id, pipeline_id)
+    if refusal := starting.start_if_due(site, pipeline.id, asked_by=caller.name):
+        raise refusal
+    return get_pipeline(site, caller, pipeline_id)
+
+
+@router.get("/pipelines/{pipeline_id}/live/deployments")
+def list_live_deployments(site: Site, caller: Reader, pipeline_id: str) -> Json:
+    live = _live(site, caller, pipeline_id)
+    return {
+        "live": {"version": live.version, "run_id": live.id, "training_job_id": live.id, "checkpoint_id": live.id},
+        "current_deployment_id": live.id,
+        "deployments": [{"id": live.id, "name": f"v{live.version}", "status": "running"}],
+    }
+
+
+@router.post("/pipelines/{pipeline_id}/live/deployment")
+def use_live_deployment(site: Site, caller: Writer, pipeline_id: str, body: DeploymentChoice) -> Json:
+    """A version has exactly one deployment, so choosing it changes nothing, and choosing another is refused."""
+    if _live(site, caller, pipeline_id).id != body.deployment_id:
+        message = "This deployment does not serve the live version. To change versions, promote or roll back."
+        raise Unprocessable(message, "DEPLOYMENT_WEIGHTS_DIFFER")
+    return get_pipeline(site, caller, pipeline_id)
+
+
+def _live(site: Installation, caller: Caller, pipeline_id: str) -> Training:
+    with site.db.reading() as conn:
+        live = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id)).live
+    if live is None:
+        raise Conflict("The pipeline has no live version yet. Its next_reason says what it needs.", "NO_LIVE_VERSION")
+    return live
+
+
+def _check_workspace(caller: Caller, workspace_id: str | None) -> None:
+    if workspace_id not in (None, caller.workspace_id):
+        raise NotFound("workspace_id is not this key's workspace. Leave it out.")

@@ -1,0 +1,227 @@
+"""Routes for samples, their feedback and their tags."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, BeforeValidator, Field
+
+from tuneloop import conversation
+from tuneloop.api import sample_views as views
+from tuneloop.api.common import MAX_PAGE, Body, Count, Json, Reader, Reviewer, Site, SourceName, Writer
+from tuneloop.errors import Invalid
+from tuneloop.operations import erasing, finding
+from tuneloop.samples import editing, reading, tags
+from tuneloop.samples.capture import NewSample, Origin
+from tuneloop.samples.feedback import NewFeedback, Standing, Verdict
+from tuneloop.samples.filters import Search, Since, Until
+
+router = APIRouter(prefix="/api/loop", tags=["samples"])
+
+_NOT_CAPTURED = {
+    "source_off": "This source is off, so nothing was stored. Switch it on with PUT /api/loop/configs/{source}.",
+    "sampled_out": "The source's sample rate skips this conversation, so nothing was stored.",
+    "deleted": "The sample with this request_id has been deleted, and a retry does not bring it back.",
+}
+_SELECTED = "These pipelines select the sample. Each one's state says whether it is trained on."
+
+
+def _plain_verdict(word: Any) -> Any:
+    word = word.strip().lower() if isinstance(word, str) else word
+    return next((plain for plain, wire in views.WIRE_VERDICTS.items() if word == wire), word)
+
+
+class FeedbackBody(Body):
+    verdict: Annotated[Verdict, BeforeValidator(_plain_verdict)]
+    source: Literal["human"] = "human"
+    correction: Annotated[Any, Field(description="Text, or an assistant's message with tool_calls.")] = None
+    correction_tool_calls: list[Any] | None = None
+    ground_truth: str | None = None
+    reason: str | None = None
+    author: str | None = None
+    metadata: Json | None = None
+
+    def read(self) -> NewFeedback:
+        given = self.correction or (self.ground_truth if self.verdict in ("corrected", "gold") else None)
+        if self.correction_tool_calls:
+            given = {"content": given, "tool_calls": self.correction_tool_calls}
+        correction = conversation.read_answer(given, "correction") if given else None
+        metadata = self.metadata
+        if self.ground_truth and given is not self.ground_truth:
+            metadata = (metadata or {}) | {"ground_truth": self.ground_truth}
+        return NewFeedback(self.verdict, correction, self.reason, self.author, metadata)
+
+
+class TagsBody(Body):
+    labels: list[str] = []
+    attributes: dict[str, str] = {}
+    parent: str | None = None
+
+
+class SignalBody(FeedbackBody, TagsBody):
+    pass
+
+
+class CaptureBody(BaseModel):
+    deployment_id: SourceName
+    model: str | None = None
+    messages: list[Any]
+    completion: str | None = ""
+    tool_calls: Any = None
+    tools: Any = None
+    tool_choice: Any = None
+    response_format: Any = None
+    model_version: str | None = None
+    conversation_id: str | None = None
+    request_id: str | None = None
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    latency_ms: Count | None = None
+    metadata: Json | None = None
+    labels: list[str] | None = None
+    attributes: dict[str, str] | None = None
+    feedback: FeedbackBody | None = None
+
+
+class Listing(BaseModel):
+    deployment_id: str | None = None
+    conversation_id: str | None = None
+    since: Annotated[Since | None, Field(alias="from")] = None
+    to: Until | None = None
+    model: str | None = None
+    origin: Origin | None = None
+    label: str | None = None
+    attr: list[str] = []
+    unlabelled: bool = False
+    signal: Standing | None = None
+    signalled: bool = False
+    unsignalled: bool = False
+    judge: Literal["picked", "below_bar", "unscored"] | None = None
+    q: str | None = None
+    pipeline: str | None = None
+    dataset: str | None = None
+    attempt: str | None = None
+    split: Literal["train", "held_back"] | None = None
+    limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = 50
+    offset: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    def search(self) -> Search:
+        if self.signalled and self.unsignalled:
+            raise Invalid("signalled and unsignalled exclude each other. Send one.")
+        if not all(":" in pair for pair in self.attr):
+            raise Invalid("attr takes key:value, such as language:de.")
+        fields = self.model_dump(include={"conversation_id", "since", "model", "origin", "judge"})
+        return Search(
+            **fields,
+            source=self.deployment_id,
+            until=self.to,
+            feedback=[self.signal] if self.signal else [],
+            reviewed=self.signalled if self.signalled or self.unsignalled else None,
+            tag=self.label,
+            untagged=self.unlabelled,
+            attributes=dict(pair.split(":", 1) for pair in self.attr),
+            text=self.q,
+        )
+
+
+@router.post("/traces")
+def capture(site: Site, caller: Writer, body: CaptureBody) -> Json:
+    passed_on = {"model", "model_version", "conversation_id", "request_id", "metadata"}
+    new = NewSample(
+        caller.workspace_id,
+        body.deployment_id,
+        conversation.read_prompt(dict(body)),
+        conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls}),
+        tags=body.labels or [],
+        attributes=body.attributes or {},
+        feedback=body.feedback.read() if body.feedback else None,
+        **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
+    )
+    done = editing.capture_one(site, new)
+    if done.why_not:
+        return {"captured": False, "trace_id": None, "reason": _NOT_CAPTURED[done.why_not], "reason_code": done.why_not}
+    return {"captured": True, "trace_id": done.sample_id, "repeated": done.repeated}
+
+
+@router.get("/traces")
+def list_samples(site: Site, caller: Reader, by: Annotated[Listing, Query()]) -> Json:
+    if by.pipeline and by.dataset:
+        raise Invalid("pipeline and dataset cannot be combined. Send one.")
+    if bool(by.attempt) != bool(by.split):
+        raise Invalid("attempt and split go together. Send both, with split as train or held_back.")
+    within = finding.Within(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
+    page = finding.samples(site, caller.workspace_id, by.search(), within, by.limit, by.offset)
+    traces = [views.trace(sample) | ({"state": views.state(state)} if state else {}) for sample, state in page.items]
+    searched = {} if by.q is None else {"unsearched": 0}
+    return {"traces": traces, "total": page.total, "limit": by.limit, "offset": by.offset, **searched}
+
+
+@router.get("/traces/{trace_id}")
+def get_sample(site: Site, caller: Reader, trace_id: str) -> Json:
+    with site.db.reading() as conn:
+        return {"trace": views.trace(reading.get(conn, caller.workspace_id, trace_id))}
+
+
+@router.delete("/traces/{trace_id}")
+def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
+    forgotten = erasing.forget(site, caller.workspace_id, trace_id)
+    return {
+        "deleted": True,
+        "trace_id": trace_id,
+        "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.setup.name} for one in forgotten.rebuilding],
+        "kept_in_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.frozen_in],
+    }
+
+
+@router.get("/traces/{trace_id}/pipelines")
+def list_pipelines_of_sample(site: Site, caller: Reader, trace_id: str) -> Json:
+    pipelines = [
+        {"rule_id": pipeline.id, "name": pipeline.setup.name, "enabled": pipeline.setup.enabled} | views.state(state)
+        for pipeline, state in finding.pipelines_of(site, caller.workspace_id, trace_id)
+    ]
+    return {"pipelines": pipelines, "note": _SELECTED}
+
+
+@router.post("/traces/{trace_id}/signals")
+def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
+    new_tags = tags.read(site.redactor, body.labels, body.attributes, body.parent)
+    return {"signal": views.signal(editing.give_feedback(site, caller.workspace_id, trace_id, body.read(), new_tags))}
+
+
+@router.get("/traces/{trace_id}/signals")
+def list_feedback(site: Site, caller: Reader, trace_id: str) -> Json:
+    with site.db.reading() as conn:
+        return {"signals": views.signals(reading.get(conn, caller.workspace_id, trace_id))}
+
+
+@router.post("/traces/{trace_id}/labels")
+def add_tags(site: Site, caller: Writer, trace_id: str, body: TagsBody) -> Json:
+    new_tags = tags.read(site.redactor, body.labels, body.attributes, body.parent)
+    with site.db.writing() as conn:
+        return {"labels": views.labels(editing.add_tags(conn, caller.workspace_id, trace_id, new_tags))}
+
+
+@router.delete("/traces/{trace_id}/labels/{label:path}")
+def remove_tag(site: Site, caller: Writer, trace_id: str, label: str, key: str | None = None) -> Json:
+    with site.db.writing() as conn:
+        return {
+            "deleted": True,
+            "labels": views.labels(editing.remove_tag(conn, caller.workspace_id, trace_id, label, key)),
+        }
+
+
+@router.get("/labels")
+def list_tags(site: Site, caller: Reader) -> Json:
+    with site.db.reading() as conn:
+        uses = tags.in_use(conn, caller.workspace_id)
+    return {
+        "labels": [
+            {
+                "key": use.key,
+                "label": use.value,
+                "traces": use.samples,
+                "parent": next((parent for parent, samples in use.parents.items() if samples == use.samples), None),
+                "parents": [{"parent": parent, "traces": samples} for parent, samples in use.parents.items()],
+            }
+            for use in uses
+        ]
+    }

@@ -1,0 +1,69 @@
+"""How a command reaches the server."""
+
+import json
+import os
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path
+from typing import Any
+
+from tuneloop import home as homes
+from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.settings import default_home
+
+_TIMEOUT_SECONDS = 600
+_LOOPBACK = ("http://127.", "http://localhost", "http://[::1]")
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str
+    key: str
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        with self.open(method, path, body) as reply:
+            try:
+                return json.load(reply)
+            except (OSError, HTTPException, ValueError):
+                raise Unavailable(f"{self.url} gave no whole answer. Check that it is a running tuneloop.") from None
+
+    def open(self, method: str, path: str, body: Any = None) -> HTTPResponse:
+        data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
+        headers = {"X-API-Key": self.key, "Content-Type": "application/json"}
+        # A company's proxy cannot reach this machine's loopback, and has no business seeing the key.
+        direct = [urllib.request.ProxyHandler({})] if self.url.startswith(_LOOPBACK) else []
+        try:
+            request = urllib.request.Request(self.url + path, data, headers, method=method)
+            reply: HTTPResponse = urllib.request.build_opener(*direct).open(request, timeout=_TIMEOUT_SECONDS)
+        except urllib.error.HTTPError as error:
+            raise self._refusal(error) from None
+        except (OSError, HTTPException):
+            raise Unavailable(f"No tuneloop answers at {self.url}. Start it with `tuneloop serve`.") from None
+        except ValueError:
+            raise Invalid("TUNELOOP_URL must look like http://127.0.0.1:8400, and the key must be one line.") from None
+        return reply
+
+    def _refusal(self, reply: urllib.error.HTTPError) -> Refusal:
+        try:
+            error = json.load(reply)["error"]
+            return Refusal(error["message"], error["code"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return Unavailable(f"{self.url} answered {reply.code}, and not as tuneloop does. Check TUNELOOP_URL.")
+
+
+def connect(home: Path | None) -> Connection:
+    """`--home` outranks TUNELOOP_URL. Without either, it is the server of the default home."""
+    url, key = os.environ.get("TUNELOOP_URL", "").rstrip("/"), os.environ.get("TUNELOOP_API_KEY")
+    local = homes.read_note(home or default_home())
+    if url and home is None:
+        key = key or (local.key if local and local.url == url else None)
+        if not key:
+            raise Invalid(f"Set TUNELOOP_API_KEY to a key of the server at {url}.")
+        return Connection(url, key)
+    if local is None:
+        raise Unavailable(
+            f"No tuneloop is serving {home or default_home()}. Start one with `tuneloop serve`, or set TUNELOOP_URL."
+        )
+    return Connection(local.url, key or local.key)

@@ -1,0 +1,179 @@
+"""Benchmarks: frozen copies of questions, and a frozen way to score them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from tuneloop import clock, jsontext
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
+from tuneloop.evaluation.judges.scores import Rubric
+from tuneloop.ids import new_id
+from tuneloop.samples import keys, reading
+from tuneloop.samples.feedback import Verdict, answer_columns
+from tuneloop.samples.reading import Sample
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import from_json, insert_all, to_json
+from tuneloop.store.tables import benchmark_questions, benchmarks, samples
+
+Check = Literal["judge", "exact"]
+
+SIZES = range(20, 201)
+_MAX_TOKENS = 2048
+_TOKENS_WITHOUT_RIGHT_ANSWER = 512
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    id: str
+    workspace_id: str
+    name: str
+    check: Check
+    rubric: Rubric
+    max_tokens: int
+    size: int
+    bytes: int
+    digest: str
+    created_by: str
+    created_at: datetime
+    retired_by: str | None
+    retired_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Question:
+    """As it is asked, with made-up values where the sample has marks."""
+
+    prompt: Prompt
+    right_answer: Answer | None
+    vouched_by: Verdict | None
+
+    @staticmethod
+    def of(sample: Sample, feedback_id: str | None) -> "Question":
+        example, given = sample.example(feedback_id), sample.feedback_by_id(feedback_id)
+        if given and given.verdict == "bad":
+            return Question(example.prompt, None, None)
+        return Question(example.prompt, example.answer, given and given.verdict)
+
+
+@dataclass(frozen=True)
+class FrozenQuestion:
+    id: int
+    position: int
+    sample_id: str
+    question_key: str
+    sample_exists: bool
+    question: Question
+
+
+def create(
+    conn: Connection,
+    workspace_id: str,
+    name: str,
+    sample_ids: Sequence[str],
+    check: Check,
+    rubric: Rubric,
+    actor: str,
+) -> Benchmark:
+    sample_ids = list(dict.fromkeys(sample_ids))
+    if len(sample_ids) not in SIZES:
+        raise Invalid(f"A benchmark takes {SIZES[0]} to {SIZES[-1]} different samples; this has {len(sample_ids)}.")
+    found = {key: one for key, one in reading.by_ids(conn, sample_ids).items() if one.workspace_id == workspace_id}
+    if missing := [sample_id[:80] for sample_id in sample_ids if sample_id not in found]:
+        raise NotFound(f"No sample has the ID {_some(missing)}. Leave those out.")
+    if with_media := [sample_id for sample_id in sample_ids if found[sample_id].prompt.has_media]:
+        message = f"A local model cannot be asked about images or audio. Leave out {_some(with_media)}."
+        raise Unprocessable(message, "BENCHMARK_ROW_UNUSABLE")
+    questions = {sample_id: _freeze(found[sample_id]) for sample_id in sample_ids}
+    unanswered = [sample_id for sample_id, question in questions.items() if not question.right_answer]
+    # Only an LLM judge can score an answer without a right one to compare it with.
+    if unanswered and rubric.name != "llm":
+        message = (
+            f"This check needs a right answer for each sample. Mark good, correct or leave out {_some(unanswered)}."
+        )
+        raise Unprocessable(message, "BENCHMARK_ROW_HAS_NO_ANSWER")
+    if any(keys.fold(one.name) == keys.fold(name) for one in list_all(conn, workspace_id) if not one.retired_at):
+        raise Conflict("A benchmark has this name. Choose another, or retire that one.", "BENCHMARK_NAME_TAKEN")
+
+    contents = [to_json(question) for question in questions.values()]
+    text, max_tokens = jsontext.dump(contents), min(max(map(_room_for, questions.values())), _MAX_TOKENS)
+    benchmark_id = new_id("bm")
+    row = {"id": benchmark_id, "workspace_id": workspace_id, "name": name, "check": check, "rubric": to_json(rubric)}
+    figures = {
+        "max_tokens": max_tokens,
+        "size": len(contents),
+        "bytes": len(text.encode()),
+        "digest": keys.digest(text),
+    }
+    conn.execute(benchmarks.insert().values(**row, **figures, created_by=actor, created_at=clock.now()))
+    rows = [
+        {
+            "benchmark_id": benchmark_id,
+            "position": position,
+            "sample_id": sample_id,
+            "question_key": found[sample_id].question_key,
+            "content": content,
+        }
+        for position, (sample_id, content) in enumerate(zip(sample_ids, contents, strict=True), 1)
+    ]
+    insert_all(conn, benchmark_questions, rows)
+    return get(conn, workspace_id, benchmark_id)
+
+
+def get(conn: Connection, workspace_id: str, benchmark_id: str) -> Benchmark:
+    found = list_all(conn, workspace_id, benchmarks.c.id == benchmark_id)
+    if not found:
+        raise NotFound("No benchmark has this ID. List the benchmarks to see their IDs.")
+    return found[0]
+
+
+def list_all(conn: Connection, workspace_id: str, *which: sa.ColumnElement[bool]) -> list[Benchmark]:
+    """Newest first."""
+    query = benchmarks.select().where(benchmarks.c.workspace_id == workspace_id, *which)
+    return [
+        Benchmark(**row._asdict() | {"rubric": from_json(Rubric, row.rubric)})
+        for row in conn.execute(query.order_by(benchmarks.c.created_at.desc()))
+    ]
+
+
+def holding(conn: Connection, workspace_id: str, sample_id: str) -> list[Benchmark]:
+    holders = sa.select(benchmark_questions.c.benchmark_id).where(benchmark_questions.c.sample_id == sample_id)
+    return list_all(conn, workspace_id, benchmarks.c.id.in_(holders))
+
+
+def questions(conn: Connection, benchmark_id: str) -> list[FrozenQuestion]:
+    exists = sa.exists().where(samples.c.id == benchmark_questions.c.sample_id).label("sample_exists")
+    query = sa.select(benchmark_questions, exists).where(benchmark_questions.c.benchmark_id == benchmark_id)
+    return [
+        FrozenQuestion(
+            row.id, row.position, row.sample_id, row.question_key, row.sample_exists, from_json(Question, row.content)
+        )
+        for row in conn.execute(query.order_by(benchmark_questions.c.position))
+    ]
+
+
+def retire(conn: Connection, benchmark: Benchmark, actor: str) -> Benchmark:
+    if not benchmark.retired_at:
+        retired: dict[str, Any] = {"retired_by": actor, "retired_at": clock.now()}
+        conn.execute(benchmarks.update().where(benchmarks.c.id == benchmark.id).values(retired))
+    return get(conn, benchmark.workspace_id, benchmark.id)
+
+
+def _freeze(sample: Sample) -> Question:
+    if not sample.feedback:
+        return Question(sample.example(None).prompt, None, None)
+    return Question.of(sample, sample.feedback[-1].id)
+
+
+def _room_for(question: Question) -> int:
+    """Tokens enough for the right answer in any model, since a token is at least a byte."""
+    if not question.right_answer:
+        return _TOKENS_WITHOUT_RIGHT_ANSWER
+    return int(answer_columns(question.right_answer)["answer_bytes"]) + 16
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

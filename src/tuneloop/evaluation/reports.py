@@ -1,0 +1,134 @@
+"""Reports: a training against its opponent, on held-back samples or on a benchmark."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.errors import NotFound
+from tuneloop.evaluation import report_rows, verdict
+from tuneloop.evaluation.judges.scores import Rubric
+from tuneloop.evaluation.report_rows import ReportRow
+from tuneloop.evaluation.verdict import Verdict
+from tuneloop.ids import new_id
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import from_json, to_json
+from tuneloop.store.tables import reports
+
+
+@dataclass(frozen=True)
+class Summary:
+    verdict: Verdict
+    dimensions: dict[str, tuple[float, float]]  # The opponent's mean, and the candidate's.
+
+
+@dataclass(frozen=True)
+class Report:
+    id: str
+    workspace_id: str
+    training_id: str
+    benchmark_id: str | None  # None for the test.
+    opponent_id: str | None  # None for the base model.
+    opponent_name: str
+    rubric: Rubric
+    max_tokens: int
+    size: int
+    status: Literal["open", "done", "failed"]
+    summary: Summary | None
+    prompt_tokens: int
+    completion_tokens: int
+    created_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.summary.verdict if self.summary else None
+
+    @property
+    def whole(self) -> Verdict | None:
+        """The figures, if every row was scored. A mean over some rows would measure another benchmark."""
+        return self.verdict if self.verdict and self.verdict.rows_scored == self.size else None
+
+
+def open_report(conn: Connection, questions: Sequence[Mapping[str, Any]], rubric: Rubric, **columns: Any) -> None:
+    report_id = new_id("rep")
+    fixed = {"id": report_id, "rubric": to_json(rubric), "size": len(questions), "created_at": clock.now()}
+    conn.execute(reports.insert().values(**columns, **fixed, status="open", prompt_tokens=0, completion_tokens=0))
+    report_rows.add(conn, report_id, questions)
+
+
+def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_tokens: int) -> None:
+    usage = {
+        "prompt_tokens": reports.c.prompt_tokens + prompt_tokens,
+        "completion_tokens": reports.c.completion_tokens + completion_tokens,
+    }
+    conn.execute(reports.update().where(reports.c.id == report.id).values(usage))
+
+
+def finish(conn: Connection, report: Report) -> None:
+    # A question whose sample was deleted before its turn was never part of the test.
+    rows = [row for row in report_rows.of_report(conn, report.id) if row.fault != "deleted"]
+    judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
+    summary = to_json(Summary(verdict.decide(judged), _dimensions(rows)))
+    done = {"status": "done", "summary": summary, "finished_at": clock.now()}
+    conn.execute(reports.update().where(reports.c.id == report.id).values(done))
+
+
+def abandon(conn: Connection, training_id: str) -> None:
+    unfinished = (reports.c.training_id == training_id, reports.c.status == "open")
+    report_rows.abandon(conn, sa.select(reports.c.id).where(*unfinished))
+    conn.execute(reports.update().where(*unfinished).values(status="failed", finished_at=clock.now()))
+
+
+def delete(conn: Connection, training_ids: Iterable[str]) -> None:
+    conn.execute(reports.delete().where(reports.c.training_id.in_(training_ids)))
+
+
+def get(conn: Connection, workspace_id: str, report_id: str, *, on_benchmark: bool) -> Report:
+    found = _load(conn, reports.c.workspace_id == workspace_id, reports.c.id == report_id)
+    if not found or bool(found[0].benchmark_id) != on_benchmark:
+        raise NotFound("No report has this ID. A training gives the IDs of its test and its benchmark runs.")
+    return found[0]
+
+
+def of_trainings(conn: Connection, training_ids: Iterable[str]) -> dict[str, dict[str | None, Report]]:
+    """By training, and then by benchmark, with the test under None."""
+    found: dict[str, dict[str | None, Report]] = defaultdict(dict)
+    for report in _load(conn, reports.c.training_id.in_(training_ids)):
+        found[report.training_id][report.benchmark_id] = report
+    return found
+
+
+def erase_answers_of(conn: Connection, training_ids: Iterable[str]) -> None:
+    """A model that learned a deleted sample may have repeated it in answer to any question."""
+    training_ids = set(training_ids)
+    for report in _load(conn, reports.c.training_id.in_(training_ids) | reports.c.opponent_id.in_(training_ids)):
+        report_rows.erase_answers(
+            conn, report.id, candidate=report.training_id in training_ids, opponent=report.opponent_id in training_ids
+        )
+
+
+def _dimensions(rows: Sequence[ReportRow]) -> dict[str, tuple[float, float]]:
+    pairs = defaultdict(list)
+    for content in (row.content for row in rows if row.content):
+        if content.opponent.score and content.candidate.score:
+            theirs, ours = content.opponent.score.dimensions, content.candidate.score.dimensions
+            for name in theirs.keys() & ours.keys():
+                pairs[name].append((theirs[name], ours[name]))
+    return {name: (fmean(p[0] for p in pairs[name]), fmean(p[1] for p in pairs[name])) for name in sorted(pairs)}
+
+
+def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Report]:
+    """Oldest first."""
+    return [
+        Report(
+            **row._asdict()
+            | {"rubric": from_json(Rubric, row.rubric), "summary": row.summary and from_json(Summary, row.summary)}
+        )
+        for row in conn.execute(reports.select().where(*conditions).order_by(reports.c.created_at))
+    ]

@@ -1,0 +1,82 @@
+"""What an installation does by itself, again and again. Each chore is safe to repeat or to skip."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from tuneloop.errors import Refusal
+from tuneloop.installation import Installation
+from tuneloop.operations import erasing
+from tuneloop.pipelines import records as pipelines
+from tuneloop.samples import missed
+from tuneloop.trainings import actions, auto_scoring, notices, starting, weights
+
+# A chore rests this many times as long as it computed, so that the gateway keeps most of the process.
+_REST = 10
+_STOP_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def start_trainings(site: Installation) -> None:
+    _for_each_pipeline(site, starting.start_if_due)
+
+
+def score_samples(site: Installation) -> None:
+    _for_each_pipeline(site, auto_scoring.score_some)
+
+
+def tidy(site: Installation) -> None:
+    actions.expire_overdue(site)
+    weights.sweep(site)
+    erasing.expire(site)
+    with site.db.writing(quiet=True) as conn:
+        missed.prune(conn)
+    site.db.wipe_log()
+
+
+class Chores:
+    def __init__(self, site: Installation, dispatch: Callable[[], None]) -> None:
+        self._stopping = threading.Event()
+        every: list[tuple[float, Callable[[], None]]] = [
+            (1, partial(start_trainings, site)),
+            (0.5, dispatch),
+            (1, partial(notices.deliver, site)),
+            (60, partial(tidy, site)),
+        ]
+        if site.settings.judge.model:
+            every.append((1, partial(score_samples, site)))
+        self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in every]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _repeat(self, seconds: float, chore: Callable[[], None]) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            began = time.thread_time()
+            _attempt(chore)
+            pause = max(seconds, _REST * (time.thread_time() - began))
+
+
+def _for_each_pipeline(site: Installation, chore: Callable[[Installation, str], object]) -> None:
+    with site.db.reading() as conn:
+        enabled = [pipeline for pipeline in pipelines.everywhere(conn) if pipeline.setup.enabled]
+    for pipeline in enabled:
+        _attempt(partial(chore, site, pipeline.id))
+
+
+def _attempt(chore: Callable[[], object]) -> None:
+    try:
+        chore()
+    except Refusal as refusal:
+        log.warning("%s", refusal.message)
+    except Exception:
+        log.exception("A background task broke, and will be tried again")

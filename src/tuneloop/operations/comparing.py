@@ -1,0 +1,73 @@
+"""Two trainings side by side. Scores from different judges or right answers are never subtracted."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tuneloop.evaluation import benchmarks, report_rows
+from tuneloop.evaluation.judges.scores import passes, winner_of
+from tuneloop.evaluation.report_rows import ReportRow
+from tuneloop.evaluation.reports import Report
+from tuneloop.operations.overview import Entry
+from tuneloop.store.database import Connection
+from tuneloop.trainings import rows
+
+Direction = Literal["higher", "lower", "same"]
+
+_DIRECTIONS: dict[str, Direction] = {"candidate": "higher", "opponent": "lower", "tie": "same"}
+ANSWER_CHANGED = "Its right answer changed between the two tests."
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One question that both were scored on. Without a direction, `why` says what stands in the way."""
+
+    a: ReportRow
+    b: ReportRow
+    direction: Direction | None  # Of b against a.
+    why: str | None
+
+
+def why_not_comparable(a: Report | None, b: Report | None) -> str | None:
+    if not (a and b and a.status == b.status == "done"):
+        return "One of the two has no finished test."
+    if a.rubric != b.rubric:
+        judges = " and ".join(f"{report.rubric.name} ({report.rubric.model})" for report in (a, b))
+        return f"They were scored in different ways, by the judges {judges}."
+    return None
+
+
+def shared_questions(conn: Connection, a: Entry, b: Entry) -> list[Pair]:
+    ours, theirs = _scored(conn, a.test), _scored(conn, b.test)
+    different_judges, pairs = why_not_comparable(a.test, b.test), []
+    for first, second in ((row, theirs[key]) for key, row in ours.items() if key in theirs):
+        why = different_judges or (ANSWER_CHANGED if first.answer_key != second.answer_key else None)
+        direction = _DIRECTIONS[winner_of(second.candidate_score or 0, first.candidate_score or 0)]
+        pairs.append(Pair(first, second, None if why else direction, why))
+    return pairs
+
+
+def on_first_questions(conn: Connection, first: Entry, later: Entry) -> tuple[float | None, int | None]:
+    """`later`'s pass rate on the questions of `first`'s test, and how many of those it was asked."""
+    scores = [pair.b.candidate_score or 0 for pair in shared_questions(conn, first, later) if pair.direction]
+    return (sum(map(passes, scores)) / len(scores), len(scores)) if scores else (None, None)
+
+
+def benchmark_change(a: Report | None, b: Report | None) -> tuple[float | None, str | None]:
+    """b's score less a's, or else why there is none."""
+    if not (a and b):
+        return None, "One of the two was not measured on this benchmark."
+    if not (a.whole and b.whole):
+        return None, "One of the two has no score on this benchmark."
+    return (b.whole.candidate_mean or 0) - (a.whole.candidate_mean or 0), None
+
+
+def questions_learned(conn: Connection, entry: Entry, benchmark_id: str) -> int:
+    """A score on these is partly recall: they were trained on before the benchmark was made."""
+    line = entry.history.line(entry.training)
+    learned = {row.question_key for one in line for row in rows.of_training(conn, one.id, "train", "practice")}
+    return sum(frozen.question_key in learned for frozen in benchmarks.questions(conn, benchmark_id))
+
+
+def _scored(conn: Connection, report: Report | None) -> dict[str, ReportRow]:
+    found = report_rows.of_report(conn, report.id) if report else []
+    return {row.sample_id: row for row in found if row.status == "done"}

@@ -1,0 +1,25 @@
+from tuneloop import clock
+from tuneloop.access.keys import Caller
+from tuneloop.evaluation import reports
+from tuneloop.installation import Installation
+from tuneloop.pipelines import placements
+from tuneloop.pipelines import records as pipelines
+from tuneloop.samples import sources
+from tuneloop.trainings import history, transitions, weights
+from tuneloop.trainings.history import History
+
+
+def delete(site: Installation, caller: Caller, id_or_slug: str) -> History:
+    """Returns the pipeline as it was. Its name stays taken, and its samples stay."""
+    with site.db.writing() as conn:
+        past = history.load(conn, pipelines.get(conn, caller.workspace_id, id_or_slug))
+        if past.open:
+            transitions.end(conn, past.open, "cancelled", "Its pipeline was deleted.", caller.name)
+        reports.delete(conn, [training.id for training in past.trainings])
+        placements.delete(conn, past.pipeline.id)
+        pipelines.update(conn, past.pipeline, deleted_at=clock.now(), live_id=None)
+        sources.change(conn, caller.workspace_id, past.pipeline.slug, caller.name, enabled=False)
+    site.surveys.pop(past.pipeline.id, None)
+    weights.sweep(site)
+    site.db.wipe_log()
+    return past

@@ -1,0 +1,98 @@
+"""Takes samples out of every place that holds their text, when a person asks or their time is up."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.evaluation import benchmarks, report_rows, reports
+from tuneloop.evaluation.benchmarks import Benchmark
+from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import counts, editing, filters, reading, sources
+from tuneloop.samples.filters import Where
+from tuneloop.samples.sources import Source
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import samples
+from tuneloop.trainings import history, rows, transitions, weights
+
+_EXPIRED_AT_A_TIME = 500
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    rebuilding: list[Pipeline]
+    frozen_in: list[Benchmark]
+
+
+def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
+    with site.db.writing() as conn:
+        reading.get(conn, workspace_id, sample_id)
+        _erase(conn, [sample_id])
+        conn.execute(tables.tombstones.insert().values(sample_id=sample_id, deleted_at=clock.now()))
+        affected = [history.load(conn, pipelines.by_id(conn, one)) for one in rows.pipelines_using(conn, sample_id)]
+        for past in affected:
+            if past.open:
+                transitions.drop_if_it_holds_deleted(conn, past, past.open)
+            reports.erase_answers_of(conn, [one for one, learned in past.deleted.items() if sample_id in learned])
+        rebuilding = [
+            past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
+        ]
+        frozen_in = benchmarks.holding(conn, workspace_id, sample_id)
+    if affected:
+        weights.sweep(site)
+    site.db.wipe_log()
+    return Forgotten(rebuilding, frozen_in)
+
+
+def expire(site: Installation) -> None:
+    """Unlike `forget` it leaves no tombstone, so it starts no rebuild."""
+    with site.db.reading() as conn:
+        names = conn.execute(sa.select(samples.c.workspace_id, samples.c.source).distinct()).all()
+    for workspace_id, name in names:
+        while _expire_some(site, workspace_id, name):
+            pass
+
+
+def retention_warnings(conn: Connection, pipeline: Pipeline) -> list[str]:
+    return [
+        f"The source {source.name} keeps samples for {source.retention_days} days, reviewed ones too, so this pipeline "
+        "loses samples that replay and rebuilds need. Set keep_reviewed on it to spare them."
+        for source in sources.list_all(conn, pipeline.workspace_id)
+        if source.retention_days
+        and not source.keep_reviewed
+        and (
+            source.name == pipeline.slug
+            or counts.total(conn, selection.where(conn, pipeline), samples.c.source == source.name)
+        )
+    ]
+
+
+def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
+    with site.db.reading() as conn:
+        found = _expired_among(conn, sources.get(conn, workspace_id, name), sa.true())
+    if found:
+        # Looked up again in the write: feedback or a longer retention may have come since.
+        with site.db.writing() as conn:
+            _erase(conn, _expired_among(conn, sources.get(conn, workspace_id, name), samples.c.id.in_(found)))
+    return bool(found)
+
+
+def _expired_among(conn: Connection, source: Source, among: Where) -> list[str]:
+    days = source.retention_days or sources.DEFAULT_RETENTION_DAYS
+    conditions = [filters.in_workspace(source.workspace_id), samples.c.source == source.name, among]
+    conditions.append(samples.c.created_at < clock.now() - timedelta(days=days))
+    if source.retention_days is None:
+        conditions.append(samples.c.origin != "imported")
+    if source.retention_days is None or source.keep_reviewed:
+        conditions += [filters.UNREVIEWED, ~sa.exists().where(tables.placements.c.sample_id == samples.c.id)]
+    return list(conn.execute(sa.select(samples.c.id).where(*conditions).limit(_EXPIRED_AT_A_TIME)).scalars())
+
+
+def _erase(conn: Connection, sample_ids: list[str]) -> None:
+    editing.erase(conn, sample_ids)
+    report_rows.erase_samples(conn, sample_ids)

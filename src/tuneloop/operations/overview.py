@@ -1,0 +1,134 @@
+"""A pipeline's trainings with their results and costs, and the pipeline's status, read together."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tuneloop.evaluation import policies, reports
+from tuneloop.evaluation.reports import Report
+from tuneloop.evaluation.verdict import Verdict
+from tuneloop.operations import erasing
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples.datasets import Dataset
+from tuneloop.store.database import Connection
+from tuneloop.trainings import costs, explaining, history, next_step
+from tuneloop.trainings import records as trainings
+from tuneloop.trainings.costs import Spent
+from tuneloop.trainings.history import History
+from tuneloop.trainings.records import Training
+
+Activity = Literal["training", "needs_you", "serving", "paused"]
+SecondState = Literal["waiting", "training", "tested", "skipped", "held", "none"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One training, with all that is shown beside it."""
+
+    history: History
+    training: Training
+    reports: dict[str | None, Report]  # By benchmark, with the test under None.
+    spent: Spent
+
+    @property
+    def test(self) -> Report | None:
+        return self.reports.get(None)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.test.verdict if self.test else None
+
+    @property
+    def outcome(self) -> explaining.Outcome:
+        return explaining.outcome(self.training, self.verdict)
+
+    @property
+    def explanation(self) -> explaining.Explanation:
+        return explaining.explain(self.training, self.history, self.verdict)
+
+    @property
+    def opponent(self) -> Training | None:
+        return self.history.find(self.test.opponent_id) if self.test else None
+
+
+def entries(conn: Connection, past: History) -> list[Entry]:
+    """Oldest first."""
+    made, spent = (
+        reports.of_trainings(conn, [one.id for one in past.trainings]),
+        costs.of_pipeline(conn, past.pipeline.id),
+    )
+    return [Entry(past, training, made[training.id], spent[training.id]) for training in past.trainings]
+
+
+def of_pipeline(conn: Connection, workspace_id: str, id_or_slug: str) -> list[Entry]:
+    return entries(conn, history.load(conn, pipelines.get(conn, workspace_id, id_or_slug)))
+
+
+def of_workspace(conn: Connection, workspace_id: str, id_or_slug: str | None = None) -> list[Entry]:
+    """Every pipeline's, or just the named one's. Oldest first."""
+    if id_or_slug:
+        return of_pipeline(conn, workspace_id, id_or_slug)
+    found = [entry for past in histories(conn, workspace_id) for entry in entries(conn, past)]
+    return sorted(found, key=lambda entry: entry.training.created_at)
+
+
+def of_training(conn: Connection, workspace_id: str, training_id: str) -> Entry:
+    training = trainings.get(conn, workspace_id, training_id)
+    return of_pipeline(conn, workspace_id, training.pipeline_id)[training.number - 1]
+
+
+def histories(conn: Connection, workspace_id: str) -> list[History]:
+    return [history.load(conn, pipeline) for pipeline in pipelines.of_workspace(conn, workspace_id)]
+
+
+def activities(past: History) -> dict[Activity, bool]:
+    return {
+        "training": bool(past.open and past.open.running),
+        "needs_you": bool(past.open and not past.open.running),
+        "serving": past.live is not None,
+        "paused": not past.pipeline.setup.enabled,
+    }
+
+
+def learned_from(conn: Connection, dataset: Dataset) -> list[tuple[Pipeline, Training]]:
+    """Newest first."""
+    found = [
+        (past.pipeline, training)
+        for past in histories(conn, dataset.workspace_id)
+        for training in past.trainings
+        if (training.running or training.result)
+        and any(one["id"] == dataset.id for one in training.plan.selection["datasets"])
+    ]
+    return sorted(found, key=lambda pair: pair[1].created_at, reverse=True)
+
+
+def deleted_data_notice(past: History) -> str | None:
+    if not (past.live and past.owes_rebuild):
+        return None
+    return f"The live version, v{past.live.version}, still holds deleted data until a rebuild goes live."
+
+
+def warnings(conn: Connection, past: History) -> list[str]:
+    setup = past.pipeline.setup
+    found = [deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    return [*filter(None, found), *erasing.retention_warnings(conn, past.pipeline)]
+
+
+def second_model_state(
+    past: History, step: next_step.Start | next_step.Hold
+) -> tuple[SecondState, Training | None, str]:
+    """The state, the training that it is about, and a sentence."""
+    last, main = past.trainings[-1] if past.trainings else None, past.last_main
+    if last and last.is_second and last.running:
+        return "training", last, f"It is in training #{last.number}."
+    if next_step.second_model_is_due(past):
+        if isinstance(step, next_step.Hold):
+            return "waiting" if past.open else "held", main, f"It is next to train. {step.reason}"
+        return "waiting", main, "It trains next, on the samples that the main model has just had."
+    if past.complete:
+        return "none", None, "The pipeline is complete, so neither model trains."
+    if last and last.is_second:
+        if last.tested:
+            return "tested", last, f"Training #{last.number} tested it on the newest samples."
+        return "skipped", last, f"Training #{last.number} ended untested, so it skips these samples. {last.reason}"
+    return "waiting", None, "It trains after the main model's next training."

@@ -1,0 +1,89 @@
+"""Creating and changing a pipeline: the checks that depend on what is stored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tuneloop import clock
+from tuneloop.errors import Conflict, Unprocessable
+from tuneloop.evaluation import policies
+from tuneloop.ids import new_id
+from tuneloop.models.catalogue import Catalogue
+from tuneloop.models.interface import Base
+from tuneloop.pipelines import attachments, records
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.setup import Setup, slug_of
+from tuneloop.samples import datasets, keys, sources
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import count
+from tuneloop.store.tables import pipelines
+
+
+def pin(catalogue: Catalogue, model_id: str, present: Setup | None = None) -> Base:
+    """A model that the pipeline has already keeps its revision."""
+    had = [present.model, present.second_model] if present else []
+    return next((base for base in had if base and base.id.lower() == model_id.lower()), None) or catalogue.pin(model_id)
+
+
+def create(conn: Connection, workspace_id: str, setup: Setup, actor: str) -> Pipeline:
+    pipeline_id, slug, now = new_id("pl"), slug_of(setup.name), clock.now()
+    _check_models(setup)
+    policies.check(setup.policy, setup.k, benchmarks=0)
+    _check_name(conn, workspace_id, pipeline_id, setup.name)
+    if count(conn, pipelines, pipelines.c.workspace_id == workspace_id, pipelines.c.slug == slug):
+        raise Conflict(f"This name makes the slug {slug}, which another pipeline has. Choose another.", "OWN_TAG_TAKEN")
+    datasets.get_all(conn, workspace_id, setup.datasets)
+    names = {"id": pipeline_id, "workspace_id": workspace_id, "slug": slug, "folded_name": keys.fold(setup.name)}
+    times = {"created_at": now, "scheduled_at": now, "updated_at": now}
+    stored = setup.model_dump(mode="json")
+    conn.execute(pipelines.insert().values(**names, **times, setup=stored, revision=1, updated_by=actor))
+    stamps = [slug, *sources.get(conn, workspace_id, slug).tags]
+    sources.change(conn, workspace_id, slug, actor, enabled=True, tags=stamps)
+    return records.by_id(conn, pipeline_id)
+
+
+def edit(
+    conn: Connection,
+    pipeline: Pipeline,
+    changes: Mapping[str, Any],
+    actor: str,
+    *,
+    expected_revision: int | None,
+    busy: bool,
+) -> Pipeline:
+    before, setup = pipeline.setup, pipeline.setup.model_copy(update=changes)
+    _check_models(setup)
+    if expected_revision not in (None, pipeline.revision):
+        raise Conflict("The pipeline has changed since you read it. Read it again, then edit.", "REVISION_MISMATCH")
+    if busy and (setup.model, setup.second_model) != (before.model, before.second_model):
+        raise Conflict("The models cannot change during a training. Cancel it, or wait for it.", "RUN_ACTIVE")
+    if (setup.policy, setup.k) != (before.policy, before.k):
+        policies.check(setup.policy, setup.k, len(attachments.attached(conn, pipeline)))
+    _check_name(conn, pipeline.workspace_id, pipeline.id, setup.name)
+    datasets.get_all(conn, pipeline.workspace_id, setup.datasets)
+    records.revise(conn, pipeline, actor, **changes)
+    records.update(conn, pipeline, folded_name=keys.fold(setup.name))
+    return records.by_id(conn, pipeline.id)
+
+
+def using_dataset(conn: Connection, dataset: datasets.Dataset) -> list[Pipeline]:
+    return [one for one in records.of_workspace(conn, dataset.workspace_id) if dataset.id in one.setup.datasets]
+
+
+def delete_dataset(conn: Connection, dataset: datasets.Dataset, actor: str) -> list[Pipeline]:
+    """Returns the pipelines that it was taken off."""
+    users = using_dataset(conn, dataset)
+    for pipeline in users:
+        records.revise(conn, pipeline, actor, datasets=[one for one in pipeline.setup.datasets if one != dataset.id])
+    datasets.delete(conn, dataset)
+    return users
+
+
+def _check_models(setup: Setup) -> None:
+    if setup.second_model and setup.second_model.id == setup.model.id:
+        raise Unprocessable("The second model must differ from the main one. Choose another.", "MODEL_NOT_TRAINABLE")
+
+
+def _check_name(conn: Connection, workspace_id: str, pipeline_id: str, name: str) -> None:
+    others = (pipelines.c.workspace_id == workspace_id, pipelines.c.id != pipeline_id)
+    if count(conn, pipelines, *others, pipelines.c.folded_name == keys.fold(name)):
+        raise Conflict("A pipeline has this name, or had it until deleted. Choose another.", "PIPELINE_NAME_TAKEN")

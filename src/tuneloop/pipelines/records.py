@@ -1,0 +1,85 @@
+"""Stored pipelines."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.errors import NotFound
+from tuneloop.pipelines.setup import Setup
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import pipelines
+
+MODEL_PREFIX = "loop-"
+_EXISTS = pipelines.c.deleted_at.is_(None)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    id: str
+    workspace_id: str
+    slug: str
+    setup: Setup
+    revision: int
+    live_id: str | None
+    created_at: datetime
+    scheduled_at: datetime  # When the schedule last changed.
+    updated_at: datetime
+    updated_by: str
+    deleted_at: datetime | None
+
+    @property
+    def model_name(self) -> str:
+        return MODEL_PREFIX + self.slug
+
+    @property
+    def tags(self) -> list[str]:
+        return list(dict.fromkeys([self.slug, *self.setup.tags]))
+
+
+def get(conn: Connection, workspace_id: str, id_or_slug: str) -> Pipeline:
+    named = (pipelines.c.id == id_or_slug) | (pipelines.c.slug == id_or_slug.strip().lower())
+    found = _load(conn, pipelines.c.workspace_id == workspace_id, named, _EXISTS)
+    if not found:
+        raise NotFound(f"No pipeline has the ID or slug {id_or_slug[:80]!r}. List the pipelines, or create it first.")
+    return found[0]
+
+
+def by_id(conn: Connection, pipeline_id: str) -> Pipeline:
+    """A deleted one too."""
+    return _load(conn, pipelines.c.id == pipeline_id)[0]
+
+
+def of_workspace(conn: Connection, workspace_id: str) -> list[Pipeline]:
+    """Newest first."""
+    return _load(conn, pipelines.c.workspace_id == workspace_id, _EXISTS)
+
+
+def everywhere(conn: Connection) -> list[Pipeline]:
+    return _load(conn, _EXISTS)
+
+
+def update(conn: Connection, pipeline: Pipeline, **columns: Any) -> None:
+    conn.execute(pipelines.update().where(pipelines.c.id == pipeline.id).values(columns))
+
+
+def revise(conn: Connection, pipeline: Pipeline, actor: str, **changes: Any) -> None:
+    """Saves changes to the setup as the next revision."""
+    setup, now = pipeline.setup.model_copy(update=changes), clock.now()
+    update(
+        conn,
+        pipeline,
+        setup=setup.model_dump(mode="json"),
+        revision=pipeline.revision + 1,
+        updated_at=now,
+        updated_by=actor,
+        scheduled_at=pipeline.scheduled_at if setup.schedule == pipeline.setup.schedule else now,
+    )
+
+
+def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Pipeline]:
+    columns = [column for column in pipelines.c if column is not pipelines.c.folded_name]
+    rows = conn.execute(sa.select(*columns).where(*conditions).order_by(pipelines.c.created_at.desc()))
+    return [Pipeline(**row._asdict() | {"setup": Setup.model_validate(row.setup)}) for row in rows]

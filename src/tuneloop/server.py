@@ -1,0 +1,97 @@
+"""Puts an installation together and serves it."""
+
+import errno
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from tuneloop import home as homes
+from tuneloop.access import keys
+from tuneloop.api.app import App
+from tuneloop.errors import Conflict, Invalid, Unavailable
+from tuneloop.home import Address
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Engine
+from tuneloop.operations.chores import Chores
+from tuneloop.settings import Settings
+from tuneloop.trainings.workflow import Workflows
+
+_SECONDS_FOR_CALLS_IN_FLIGHT = 20
+# Longer than clients keep an idle connection, so that the server never closes one just as it is reused.
+_KEEP_ALIVE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Running:
+    site: Installation
+    address: Address
+    first_key: str | None  # Set on the start that made it.
+
+
+@contextmanager
+def running(home: Path, settings: Settings, engine: Engine, *, background: bool = True) -> Iterator[Running]:
+    """Serves until the block ends. Without `background`, nothing trains or is tidied unless the caller does it."""
+    with ExitStack() as stack:
+        stack.enter_context(homes.occupy(home))
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        site = stack.enter_context(closing(Installation.open(home, settings, engine)))
+        if background:
+            workflows = stack.enter_context(closing(Workflows(site)))
+            stack.enter_context(closing(Chores(site, workflows.dispatch)))
+        with site.db.writing() as conn:
+            first_key = keys.ensure_admin(conn, settings.api_key and settings.api_key.get_secret_value())
+            address = Address(_url_of(listener), keys.renew_for_this_machine(conn))
+        homes.leave_note(home, address)
+        stack.enter_context(_answering(site, listener))
+        yield Running(site, address, first_key)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Conflict(f"Port {port} is in use. Stop what is using it, or choose another with --port.") from None
+        raise Invalid(f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port.") from None
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
+    # No access log: a query string can hold a search for a customer's words.
+    config = uvicorn.Config(
+        App(site),
+        interface="asgi3",
+        ws="none",
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SECONDS_FOR_CALLS_IN_FLIGHT,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise Unavailable("The server could not start. The lines above say why.")
+            time.sleep(0.005)
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()

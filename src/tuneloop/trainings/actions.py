@@ -1,0 +1,96 @@
+"""What a person does with a training."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tuneloop import clock
+from tuneloop.access.keys import Caller
+from tuneloop.errors import Conflict
+from tuneloop.evaluation import reports
+from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
+from tuneloop.store.database import Connection
+from tuneloop.trainings import costs, history, permitted, records, transitions, weights
+from tuneloop.trainings.history import History
+from tuneloop.trainings.permitted import Action
+from tuneloop.trainings.records import Training
+
+
+def refusal(site: Installation, conn: Connection, past: History, training: Training, action: Action) -> Conflict | None:
+    refused = permitted.REFUSALS[action](training, past, clock.now())
+    if not refused and action == "retest" and not training.running:
+        spent = sum(costs.of_pipeline(conn, training.pipeline_id)[training.id].cents.values())
+        return costs.refusal_to_spend(conn, site.settings.prices, max(0, training.plan.most_cents - spent))
+    return refused
+
+
+def available(site: Installation, conn: Connection, past: History, training: Training) -> dict[Action, bool]:
+    return {action: refusal(site, conn, past, training, action) is None for action in permitted.REFUSALS}
+
+
+def promote(site: Installation, caller: Caller, training_id: str, expected_revision: int | None, force: bool) -> None:
+    with _doing("promote", site, caller, training_id) as (conn, past, training):
+        if expected_revision not in (None, past.pipeline.revision):
+            raise Conflict("The pipeline has changed since you read it. Read it again, then decide.", "CONSENT_CHANGED")
+        verdict = reports.of_trainings(conn, [training.id])[training.id][None].verdict
+        forced = permitted.needs_force(training, verdict.outcome if verdict else None)
+        if forced and not force:
+            message = "It was not shown to be better, or the policy did not pass it. Send force to put it live anyway."
+            raise Conflict(message, "INCONCLUSIVE_REQUIRES_FORCE")
+        reason = "A person put it live against the results." if forced else "A person put it live."
+        transitions.go_live(site, conn, past, training, reason, caller.name)
+    weights.sweep(site)
+
+
+def reject(site: Installation, caller: Caller, training_id: str, why: str | None) -> None:
+    with _doing("reject", site, caller, training_id) as (conn, _, training):
+        transitions.settle(conn, training, "rejected", _reason(site, "rejected it", why), caller.name)
+
+
+def cancel(site: Installation, caller: Caller, training_id: str, why: str | None) -> None:
+    with _doing("cancel", site, caller, training_id) as (conn, _, training):
+        transitions.end(conn, training, "cancelled", _reason(site, "cancelled it", why), caller.name)
+
+
+def roll_back(site: Installation, caller: Caller, training_id: str, why: str | None) -> None:
+    with _doing("rollback", site, caller, training_id) as (conn, past, training):
+        transitions.roll_back(site, conn, past, training, _reason(site, "rolled it back", why), caller.name)
+    weights.sweep(site)
+
+
+def retest(site: Installation, caller: Caller, training_id: str) -> None:
+    with _doing("retest", site, caller, training_id) as (conn, _, training):
+        if not training.running:
+            reports.delete(conn, [training.id])
+            again = {"retested": True, "round": training.round + 1, "assessment": None, "unneeded_since": None}
+            records.move(conn, training, "trained", "A person asked for another test.", caller.name, None, **again)
+
+
+def expire_overdue(site: Installation) -> None:
+    with site.db.reading() as conn:
+        overdue = _overdue(conn)
+    if overdue:
+        with site.db.writing() as conn:
+            for training in _overdue(conn):
+                reason = f"Nobody decided within {permitted.REVIEW_TIME.days} days."
+                transitions.settle(conn, training, "expired", reason, records.SYSTEM)
+
+
+def _overdue(conn: Connection) -> list[Training]:
+    return [one for one in records.in_states(conn, "waiting") if one.state_since + permitted.REVIEW_TIME <= clock.now()]
+
+
+@contextmanager
+def _doing(
+    action: Action, site: Installation, caller: Caller, training_id: str
+) -> Iterator[tuple[Connection, History, Training]]:
+    with site.db.writing() as conn:
+        training = records.get(conn, caller.workspace_id, training_id)
+        past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
+        if refused := refusal(site, conn, past, training, action):
+            raise refused
+        yield conn, past, training
+
+
+def _reason(site: Installation, deed: str, why: str | None) -> str:
+    return f"A person {deed}: {site.redactor.json(why).value}" if why else f"A person {deed}."

@@ -1,0 +1,74 @@
+"""An LLM judge scores the unreviewed samples of a pipeline that is short of samples."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from tuneloop import clock
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import counts, editing, filters, reading
+from tuneloop.samples.filters import PICK_SCORE, Where
+from tuneloop.samples.reading import Judgement
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import samples
+from tuneloop.trainings import costs, history, judging, starting
+from tuneloop.trainings.costs import Meter
+from tuneloop.trainings.starting import Outlook
+
+_AT_A_TIME = 16
+_ASK_AGAIN_AFTER = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    status: Literal["scoring", "waiting", "idle", "held", "off"]
+    message: str
+    held_until: datetime | None = None
+
+
+def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
+    pipeline = outlook.history.pipeline
+    if not pipeline.setup.auto_scoring:
+        return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
+    if not pipeline.setup.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
+        return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
+    if costs.limit_reached(conn, site.settings.prices):
+        resumes = costs.next_month()
+        return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
+    if not counts.total(conn, _scorable(conn, pipeline)):
+        return Scoring("idle", "No unreviewed sample is left for the judge to score.")
+    return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
+
+
+def score_some(site: Installation, pipeline_id: str) -> None:
+    with site.db.reading() as conn:
+        pipeline = pipelines.by_id(conn, pipeline_id)
+        if not selection.scores_automatically(site, pipeline):
+            return
+        outlook = starting.look(site, conn, history.load(conn, pipeline))
+        if status(site, conn, outlook).status != "scoring":
+            return
+        limit = min(_AT_A_TIME, outlook.need.short)
+        batch = reading.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
+    meter = Meter(site.settings.prices, pipeline.id, "scoring")
+    examples = [sample.example(None) for sample in batch]
+    judge = judging.current(site, pipeline.workspace_id, frozenset(), meter.add_tokens)
+    scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
+    with site.db.writing() as conn:
+        for sample, score in zip(batch, scores, strict=True):
+            reason = site.redactor.json(score.reason).value if score else ""
+            editing.record_judgement(conn, sample.id, score and Judgement(score.value, reason, score.dimensions))
+        meter.scored = sum(score is not None for score in scores)
+        meter.picked = sum(score is not None and score.value >= PICK_SCORE for score in scores)
+        meter.save(conn)
+
+
+def _scorable(conn: Connection, pipeline: Pipeline) -> Where:
+    not_lately = samples.c.judged_at.is_(None) | (samples.c.judged_at < clock.now() - _ASK_AGAIN_AFTER)
+    has_text_answer = samples.c.answer_key.is_not(None) & ~samples.c.has_media
+    unscored = filters.JUDGED["unscored"] & not_lately & has_text_answer & ~filters.in_benchmark(pipeline.workspace_id)
+    return selection.where(conn, pipeline) & selection.answered_by_others(pipeline) & unscored

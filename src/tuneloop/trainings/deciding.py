@@ -1,0 +1,57 @@
+"""The last step: the policy puts the training live, turns it down, or asks a person."""
+
+from dataclasses import replace
+
+from tuneloop.evaluation import policies, reports
+from tuneloop.evaluation.benchmarks import Benchmark
+from tuneloop.evaluation.policies import BenchmarkResult
+from tuneloop.evaluation.reports import Report
+from tuneloop.pipelines import attachments
+from tuneloop.pipelines import records as pipelines
+from tuneloop.store.rows import to_json
+from tuneloop.trainings import history, notices, records, transitions, weights
+from tuneloop.trainings.records import SYSTEM, Assessment
+from tuneloop.trainings.shift import Shift
+
+_UNTESTED = "No held-back question could be scored. Check the judge and the engine, then test it again."
+
+
+def run(shift: Shift) -> None:
+    site = shift.site
+    with shift.writing() as (conn, training):
+        past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
+        setup, made = past.pipeline.setup, reports.of_trainings(conn, [training.id])[training.id]
+        verdict = made[None].verdict
+        if verdict is None or not verdict.rows_scored:
+            transitions.fail(site, conn, training, _UNTESTED, "NOT_TESTED")
+            return
+        results = [
+            _result(benchmark, priority, made.get(benchmark.id))
+            for priority, benchmark in enumerate(attachments.attached(conn, past.pipeline), 1)
+        ]
+        if training.plan.trigger == "rebuild":
+            ruling = policies.rule_on_rebuild(setup.policy, verdict)
+        else:
+            ruling = policies.apply(setup.policy, setup.k, verdict, results)
+            if ruling.action == "go_live" and past.complete:
+                ruling = replace(ruling, action="wait", reason="The pipeline has reached max_versions meanwhile.")
+        assessment = Assessment(setup.policy, setup.k, ruling, results)
+        records.update(conn, training, tested=True, progress=None, assessment=to_json(assessment))
+        if ruling.action == "go_live":
+            transitions.go_live(site, conn, past, training, ruling.reason, SYSTEM)
+        elif ruling.action == "turn_down":
+            transitions.settle(conn, training, "turned_down", ruling.reason, SYSTEM)
+        elif not transitions.drop_if_it_holds_deleted(conn, past, training):
+            records.move(conn, training, "waiting", ruling.reason)
+            message = f"Training #{training.number} waits for a person. {ruling.reason}"
+            notices.post(
+                site, conn, "needs_review", past.pipeline, message, training=training.number, training_id=training.id
+            )
+    weights.sweep(site)
+
+
+def _result(benchmark: Benchmark, priority: int, report: Report | None) -> BenchmarkResult:
+    figures = report.whole if report else None
+    if figures is None:
+        return BenchmarkResult(benchmark.id, benchmark.name, priority, None, 0, 0)
+    return BenchmarkResult(benchmark.id, benchmark.name, priority, figures.mean_change, figures.wins, figures.losses)

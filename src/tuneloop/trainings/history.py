@@ -1,0 +1,81 @@
+"""A pipeline together with every training that it has made."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from tuneloop.models.interface import Base
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import tombstones, training_rows, trainings
+from tuneloop.trainings import records
+from tuneloop.trainings.records import Training
+
+
+@dataclass(frozen=True)
+class History:
+    pipeline: Pipeline
+    trainings: list[Training]  # Oldest first.
+    # When each sample was deleted that a training learned, itself or through the versions that it continues.
+    deleted: dict[str, dict[str, datetime]]
+
+    def __getitem__(self, training_id: str) -> Training:
+        return next(training for training in self.trainings if training.id == training_id)
+
+    def find(self, training_id: str | None) -> Training | None:
+        return self[training_id] if training_id else None
+
+    @property
+    def live(self) -> Training | None:
+        return self.find(self.pipeline.live_id)
+
+    @property
+    def open(self) -> Training | None:
+        return next((training for training in self.trainings if training.open), None)
+
+    @property
+    def versions(self) -> list[Training]:
+        return sorted((one for one in self.trainings if one.version), key=lambda one: one.version or 0)
+
+    @property
+    def complete(self) -> bool:
+        limit = self.pipeline.setup.max_versions
+        return limit is not None and len(self.versions) >= limit
+
+    @property
+    def owes_rebuild(self) -> bool:
+        return self.pipeline.live_id in self.deleted
+
+    @property
+    def last_main(self) -> Training | None:
+        return next((training for training in reversed(self.trainings) if not training.is_second), None)
+
+    def line(self, head: Training | None) -> list[Training]:
+        """`head` and the versions that it continues, oldest first."""
+        line = []
+        while head:
+            line.append(head)
+            head = self.find(head.plan.parent_id)
+        return line[::-1]
+
+    def latest_version_of(self, base: Base | None) -> Training | None:
+        return next((one for one in reversed(self.versions) if one.plan.base == base and one.state == "version"), None)
+
+
+def load(conn: Connection, pipeline: Pipeline) -> History:
+    made = records.of_pipeline(conn, pipeline.id)
+    query = (
+        sa.select(training_rows.c.training_id, tombstones.c.sample_id, tombstones.c.deleted_at)
+        .join(training_rows, training_rows.c.sample_id == tombstones.c.sample_id)
+        .join(trainings)
+        .where(trainings.c.pipeline_id == pipeline.id, training_rows.c.use != "test")
+    )
+    deleted: dict[str, dict[str, datetime]] = defaultdict(dict)
+    for training_id, sample_id, deleted_at in conn.execute(query):
+        deleted[training_id][sample_id] = deleted_at
+    for training in made:
+        if training.plan.parent_id and training.plan.parent_id in deleted:
+            deleted[training.id] |= deleted[training.plan.parent_id]
+    return History(pipeline, made, dict(deleted))

@@ -1,0 +1,49 @@
+"""Which samples a training has, and which of them are practice questions. These rules are pure."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuneloop.pipelines.selection import Candidate
+from tuneloop.trainings.survey import Lessons, knows
+
+PRACTICE_PERCENT = 5
+MAX_PRACTICE = 200
+
+
+@dataclass(frozen=True)
+class Mix:
+    new: list[Candidate]
+    carried: list[Candidate]
+    replayed: list[Candidate]
+
+    @property
+    def everyone(self) -> list[Candidate]:
+        return [*self.new, *self.carried, *self.replayed]
+
+
+def mix(
+    pool: Sequence[Candidate], had: Lessons, learned: Lessons, replay_percent: int, max_rows: int, seed: int
+) -> Mix:
+    """`learned` is what the adapter to be continued knows, and `had` what any training has had."""
+    known = sorted((one for one in pool if knows(learned, one)), key=lambda one: one.question_key)
+    fresh = sorted((one for one in pool if not knows(learned, one)), key=_worth, reverse=True)
+    replays = min(len(known), len(fresh) * replay_percent // (100 - replay_percent), max_rows * replay_percent // 100)
+    fresh = fresh[: max_rows - replays]
+    return Mix(
+        new=[one for one in fresh if not knows(had, one)],
+        carried=[one for one in fresh if knows(had, one)],
+        replayed=random.Random(seed).sample(known, replays),
+    )
+
+
+def split(chosen: Mix, seed: int) -> tuple[list[Candidate], list[Candidate]]:
+    """The rows to train on and the practice questions, in an order that depends on their content and the seed."""
+    rows = sorted(chosen.everyone, key=lambda one: one.question_key)
+    random.Random(seed).shuffle(rows)
+    practice = min(max(len(rows) * PRACTICE_PERCENT // 100, len(rows) > 1), MAX_PRACTICE)
+    return rows[practice:], rows[:practice]
+
+
+def _worth(candidate: Candidate) -> tuple[bool, int]:
+    return candidate.feedback_id is not None, candidate.seq

@@ -1,0 +1,151 @@
+"""Whether a pipeline trains now, and if not, what it waits for. These rules are pure."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from tuneloop.errors import Conflict, Refusal, Unprocessable
+from tuneloop.trainings.history import History
+from tuneloop.trainings.records import Training, Trigger
+from tuneloop.trainings.survey import Need
+
+Status = Literal["running", "needs_review", "waiting", "paused", "complete"]
+
+DAY = timedelta(days=1)
+# An import or a run of deletions counts as over after this long without another.
+SETTLING = timedelta(seconds=3)
+FIRST_RETRY = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Start:
+    trigger: Trigger
+    reason: str
+    status: Status = "waiting"
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+    status: Status = "waiting"
+    refusal: Refusal | None = None  # What Train now is told. None where only the clock holds the pipeline.
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Supply:
+    need: Need
+    trainable: int
+    last_import: datetime | None
+
+
+def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
+    """`asked` is Train now, which ignores the clock and nothing else."""
+    open_one = history.open
+    if not history.pipeline.setup.enabled:
+        return _refused("RULE_PAUSED", "The pipeline is switched off. Switch it on to train again.", "paused")
+    if open_one and open_one.running:
+        return _refused("RUN_ACTIVE", f"Training #{open_one.number} is under way; one runs at a time.", "running")
+    step = _when_free(history, supply, now, asked)
+    if open_one and not (isinstance(step, Start) and _supersedes(step, open_one, now)):
+        reason = f"Training #{open_one.number} waits for a person. Put it live or reject it."
+        return _refused("RUN_ACTIVE", reason, "needs_review")
+    return step
+
+
+def second_model_is_due(history: History) -> bool:
+    main, second = history.last_main, history.pipeline.setup.second_model
+    if not (main and second and main.used_its_samples and main.plan.second_model_id == second.id):
+        return False
+    tries = history.trainings[main.number :]
+    return not tries or (len(tries) == 1 and tries[0].state == "failed" and not tries[0].tested)
+
+
+def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold:
+    if history.owes_rebuild and (rebuild := _rebuild(history, supply, now, asked)):
+        return rebuild
+    if history.complete:
+        reason = (
+            f"The pipeline has made its {history.pipeline.setup.max_versions} versions. Raise max_versions for more."
+        )
+        return _refused("VERSION_LIMIT_REACHED", reason, "complete")
+    if second_model_is_due(history) and not history.open and not history.owes_rebuild and supply.trainable:
+        return Start("second_model", "The second model follows the main one through the same samples.")
+    need = supply.need
+    if need.short:
+        reason = shortage(need)
+        return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=need.have, need=need.need))
+    if not asked and (hold := _clock_hold(history, supply, now)):
+        return hold
+    if history.owes_rebuild:
+        return Start("rebuild", "There are enough new samples, and the live version holds deleted ones.")
+    if asked:
+        return Start("manual", "A person asked for it.")
+    trigger: Trigger = "schedule" if history.pipeline.setup.schedule else "samples"
+    return Start(trigger, f"There are {need.have:,} {'usable' if need.first else 'new'} samples, enough to train.")
+
+
+def shortage(need: Need) -> str:
+    which = "The first training needs" if need.first else "The next training needs"
+    kind = "usable samples" if need.first else "new samples, after holding some back,"
+    return f"{which} {need.need:,} {kind} and has {need.have:,}. Mark {need.short:,} more good, or correct them."
+
+
+def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold | None:
+    """None once a rebuild for these deletions has had its answer: it then takes new samples, or Train now."""
+    if not supply.trainable:
+        reason = "No sample is left to rebuild from. Add some, or delete the pipeline to remove its versions."
+        return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
+    start = Start("rebuild", "The live version learned a sample that has been deleted.")
+    if asked:
+        return start
+    deleted_at = max(history.deleted[history.pipeline.live_id or ""].values())
+    last = history.trainings[-1]
+    if last.plan.trigger != "rebuild" or last.created_at < deleted_at or last.state in ("superseded", "over_limit"):
+        return _until(deleted_at + SETTLING, now, "A rebuild starts once the deletions stop.") or start
+    return (_pause_after(history, now) or start) if last.state == "failed" else None
+
+
+def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:
+    pipeline, main = history.pipeline, history.last_main
+    holds = [_pause_after(history, now)]
+    if schedule := pipeline.setup.schedule:
+        used = [one.created_at for one in history.trainings if one.used_its_samples and not one.is_second]
+        slot = schedule.first_after(max([pipeline.scheduled_at, *used]))
+        holds.append(_until(slot, now, f"There are enough samples, and the schedule is next due at {_when(slot)}."))
+    if history.versions and supply.need.rests_on_unreviewed and main and main.plan.unreviewed:
+        again = main.created_at + DAY
+        holds.append(_until(again, now, f"Unreviewed samples start one training a day, the next at {_when(again)}."))
+    if supply.last_import:
+        holds.append(_until(supply.last_import + SETTLING, now, "A training starts once the import stops."))
+    return max(filter(None, holds), key=lambda hold: hold.until or now, default=None)
+
+
+def _pause_after(history: History, now: datetime) -> Hold | None:
+    """A training that ended early leaves its samples new, and without a pause would be repeated at once."""
+    last = history.last_main
+    if not last or last.state not in ("failed", "cancelled") or last.state_since < history.pipeline.updated_at:
+        return None
+    if last.used_its_samples and last.plan.trigger != "rebuild":
+        return None
+    in_a_row = next((n for n, one in enumerate(reversed(history.trainings)) if one.state != "failed"), last.number)
+    again = last.state_since + (DAY if last.state == "cancelled" else min(DAY, FIRST_RETRY * 2 ** min(in_a_row - 1, 8)))
+    ended = "was cancelled" if last.state == "cancelled" else "failed"
+    return _until(again, now, f"Training #{last.number} {ended}. The next starts at {_when(again)}, or with Train now.")
+
+
+def _supersedes(start: Start, waiting: Training, now: datetime) -> bool:
+    urgent = start.trigger == "rebuild" and waiting.plan.trigger != "rebuild"
+    return urgent or now >= waiting.state_since + DAY
+
+
+def _refused(code: str, reason: str, status: Status) -> Hold:
+    return Hold(reason, status, Conflict(reason, code))
+
+
+def _until(moment: datetime, now: datetime, reason: str) -> Hold | None:
+    return Hold(reason, until=moment) if now < moment else None
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,147 @@
+"""Drafts the next training from a survey. Nothing is written here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tuneloop.installation import Installation
+from tuneloop.models import recipe
+from tuneloop.models.interface import RENDERING, Base
+from tuneloop.pipelines import attachments, held_back, selection
+from tuneloop.pipelines.held_back import Placed
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
+from tuneloop.samples import datasets
+from tuneloop.store.database import Connection
+from tuneloop.trainings import costs, mixing
+from tuneloop.trainings.history import History
+from tuneloop.trainings.next_step import Start
+from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
+from tuneloop.trainings.rows import Row, Use
+from tuneloop.trainings.survey import Survey, knows, lessons
+
+
+@dataclass(frozen=True)
+class Draft:
+    number: int
+    plan: Plan
+    rows: list[Row]
+    placed: list[Placed]
+
+
+def draft(site: Installation, conn: Connection, history: History, survey: Survey, start: Start) -> Draft:
+    trigger = start.trigger
+    pipeline, number = history.pipeline, len(history.trainings) + 1
+    setup, chosen = pipeline.setup, pipeline.setup.training
+    base = setup.second_model if trigger == "second_model" and setup.second_model else setup.model
+    parent, from_base = _starting_point(history, base, trigger)
+    line = history.line(parent)
+    learned = lessons(line, survey.rows)
+
+    pool, held = _sides(site, history, survey, trigger)
+    if trigger == "second_model":
+        too_long = selection.too_long(site, conn, base, [*pool, *held], survey.fits)
+        pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
+    # Each model has its own line, so what the main model just had is still new to the second.
+    earlier = [one for one in history.trainings if one.used_its_samples and parent]
+    earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
+    seed = number if chosen.seed is None else chosen.seed
+    replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
+    mix = mixing.mix(pool, lessons(earlier, survey.rows), learned, replay_percent, site.settings.max_train_rows, seed)
+    to_train, to_practise = mixing.split(mix, seed)
+    asked = [survey.usable[sample_id] for sample_id in held_back.test_questions([one.id for one in held])]
+
+    settings = chosen.model_dump(exclude={"seed", "replay_percent"})
+    answers = len({one.answer_key for one in mix.everyone})
+    worked_out = recipe.automatic_recipe(len(mix.everyone), answers, seed=seed, **settings)
+    question_bytes = [one.size for one in asked]
+    question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
+    work = worked_out.epochs * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
+    like = next((one for one in reversed(history.trainings) if one.tested and one.plan.base == base), None)
+    plan = Plan(
+        trigger=trigger,
+        why=start.reason,
+        revision=pipeline.revision,
+        base=base,
+        family=entry.family if (entry := site.catalogue.find(base.id)) else None,
+        rendering=parent.plan.rendering if parent else RENDERING,
+        recipe=worked_out,
+        custom_recipe=bool(chosen.model_dump(exclude_none=True)),
+        parent_id=parent.id if parent else None,
+        built_on=[one.version for one in line if one.version],
+        from_base=from_base,
+        new=len(mix.new),
+        carried=len(mix.carried),
+        carried_from=[one.number for one in earlier if _had_any(one, survey, mix.carried)],
+        replayed=len(mix.replayed),
+        learned_before=len(learned),
+        unreviewed=sum(one.feedback_id is None for one in mix.everyone),
+        held_back=len(asked),
+        second_model_id=setup.second_model.id
+        if setup.second_model and trigger not in ("second_model", "rebuild")
+        else None,
+        selection=_selection_now(conn, pipeline),
+        work=work,
+        most_cents=costs.foresee(conn, site.settings, like, work, question_bytes),
+    )
+    uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
+    rows = [
+        Row(one.id, use, one.feedback_id, one.question_key, one.answer_key, survey.division.conversation_of[one.id])
+        for use, candidates in uses
+        for one in candidates
+    ]
+    placed = [
+        Placed(one.links, is_held, number)
+        for is_held, side in ((True, held), (False, mix.everyone))
+        for one in side
+        if one.id not in survey.placed
+    ]
+    return Draft(number, plan, rows, placed)
+
+
+def _starting_point(history: History, base: Base, trigger: Trigger) -> tuple[Training | None, FromBase | None]:
+    """The version to continue, or else why the training starts from the base model."""
+    if trigger == "rebuild":
+        return None, "rebuild"
+    head = history.latest_version_of(base) if trigger == "second_model" else history.live
+    if head and head.id in history.deleted:
+        return None, "line_learned_deleted"
+    if head is None or not head.has_weights:
+        return None, "second_model" if trigger == "second_model" else "first_version"
+    rank = history.pipeline.setup.training.lora_rank or recipe.DEFAULT_RANK
+    if head.plan.base != base or head.plan.recipe.lora_rank != rank:
+        return None, "changed_settings"
+    return head, None
+
+
+def _sides(
+    site: Installation, history: History, survey: Survey, trigger: Trigger
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The samples that may be trained on, and those that are held back."""
+    division = survey.division
+    if trigger == "second_model":
+        trainable, held = [one for one in division.trainable if one in survey.placed], division.held_back
+    else:
+        newly_held = survey.to_hold_back(history.pipeline.setup.held_back_percent, site.settings.floors.held_back)
+        free = {one for members in division.free for one in members}
+        # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
+        if not division.trainable and free <= set(newly_held):
+            newly_held = []
+        trainable, held = [*division.trainable, *free - set(newly_held)], [*division.held_back, *newly_held]
+    return [survey.usable[one] for one in trainable], [survey.usable[one] for one in held]
+
+
+def _had_any(training: Training, survey: Survey, candidates: list[Candidate]) -> bool:
+    taught = lessons([training], survey.rows) if candidates else {}
+    return any(knows(taught, one) for one in candidates)
+
+
+def _selection_now(conn: Connection, pipeline: Pipeline) -> dict[str, Any]:
+    return {
+        "tags": pipeline.tags,
+        "conditions": pipeline.setup.conditions.model_dump(mode="json"),
+        "datasets": [
+            {"id": one.id, "name": one.name, "revision": one.revision} | one.definition.model_dump(mode="json")
+            for one in datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
+        ],
+    }

@@ -1,0 +1,208 @@
+"""A training, its states and its timeline."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.errors import NotFound
+from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
+from tuneloop.models.interface import Base, Recipe
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import from_json
+from tuneloop.store.tables import pipelines, training_events, trainings
+
+State = Literal[
+    "queued",
+    "training",
+    "trained",
+    "testing",
+    "waiting",  # for a person
+    "version",  # It went live. A later version may have replaced it.
+    "rolled_back",
+    "turned_down",  # by the policy
+    "rejected",  # by a person
+    "expired",
+    "superseded",
+    "cancelled",
+    "over_limit",
+    "failed",
+]
+RUNNING: tuple[State, ...] = ("queued", "training", "trained", "testing")
+Trigger = Literal["samples", "schedule", "manual", "second_model", "rebuild"]
+FromBase = Literal["first_version", "second_model", "rebuild", "changed_settings", "line_learned_deleted"]
+
+SYSTEM = "tuneloop"
+HOLDS_DELETED = "LEARNED_DELETED_SAMPLE"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What was settled when the training began."""
+
+    trigger: Trigger
+    why: str
+    revision: int
+    base: Base
+    family: str | None
+    rendering: int
+    recipe: Recipe
+    custom_recipe: bool
+    parent_id: str | None  # The version whose adapter it continues.
+    built_on: list[int]
+    from_base: FromBase | None
+    new: int
+    carried: int
+    carried_from: list[int]
+    replayed: int
+    learned_before: int
+    unreviewed: int
+    held_back: int
+    second_model_id: str | None  # The model that is to follow it.
+    selection: dict[str, Any]
+    work: int  # Bytes of text times the passes over them, by which its cost is foreseen.
+    most_cents: float
+
+    @property
+    def rows(self) -> int:
+        return self.new + self.carried + self.replayed
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Literal["training", "testing"]
+    done: int
+    of: int
+    loss: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    steps: int
+    kept_step: int
+    practice_loss: float | None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the policy made of the results, frozen."""
+
+    policy: Policy
+    k: int | None
+    ruling: Ruling
+    benchmarks: list[BenchmarkResult]
+
+
+@dataclass(frozen=True)
+class Training:
+    id: str
+    workspace_id: str
+    pipeline_id: str
+    number: int
+    state: State
+    state_since: datetime
+    reason: str
+    error_code: str | None
+    plan: Plan
+    round: int
+    retested: bool
+    tested: bool
+    progress: Progress | None
+    result: Result | None  # Set once it has trained.
+    assessment: Assessment | None
+    decided_by: str | None
+    decided_at: datetime | None
+    version: int | None
+    live_at: datetime | None
+    replaced_id: str | None
+    has_weights: bool
+    unneeded_since: datetime | None
+    created_at: datetime
+
+    @property
+    def running(self) -> bool:
+        return self.state in RUNNING
+
+    @property
+    def open(self) -> bool:
+        return self.running or self.state == "waiting"
+
+    @property
+    def is_second(self) -> bool:
+        return self.plan.trigger == "second_model"
+
+    @property
+    def used_its_samples(self) -> bool:
+        """Whether its samples have had their turn, and so no longer count as new."""
+        return self.result is not None and self.error_code != HOLDS_DELETED
+
+
+@dataclass(frozen=True)
+class Event:
+    state: State
+    reason: str
+    error_code: str | None
+    actor: str
+    at: datetime
+
+
+def get(conn: Connection, workspace_id: str, training_id: str) -> Training:
+    found = _load(conn, trainings.c.id == training_id, _in_workspace(workspace_id))
+    if not found:
+        raise NotFound("No training has this ID. List a pipeline's trainings to see their IDs.")
+    return found[0]
+
+
+def by_id(conn: Connection, training_id: str) -> Training:
+    return _load(conn, trainings.c.id == training_id)[0]
+
+
+def of_pipeline(conn: Connection, pipeline_id: str) -> list[Training]:
+    return _load(conn, trainings.c.pipeline_id == pipeline_id)
+
+
+def in_states(conn: Connection, *states: State) -> list[Training]:
+    return _load(conn, trainings.c.state.in_(states))
+
+
+def with_weights(conn: Connection) -> list[Training]:
+    return _load(conn, trainings.c.has_weights)
+
+
+def update(conn: Connection, training: Training, **columns: Any) -> None:
+    conn.execute(trainings.update().where(trainings.c.id == training.id).values(columns))
+
+
+def move(
+    conn: Connection,
+    training: Training,
+    state: State,
+    reason: str,
+    actor: str = SYSTEM,
+    error_code: str | None = None,
+    **columns: Any,
+) -> None:
+    """The only way that a state changes, so that the timeline is always whole."""
+    change, now = {"state": state, "reason": reason, "error_code": error_code}, clock.now()
+    update(conn, training, **change, **columns, state_since=now)
+    conn.execute(training_events.insert().values(**change, training_id=training.id, actor=actor, at=now))
+
+
+def timeline(conn: Connection, training: Training) -> list[Event]:
+    query = training_events.select().where(training_events.c.training_id == training.id).order_by(training_events.c.seq)
+    return [Event(row.state, row.reason, row.error_code, row.actor, row.at) for row in conn.execute(query)]
+
+
+def _in_workspace(workspace_id: str) -> sa.ColumnElement[bool]:
+    existing = sa.select(pipelines.c.id).where(
+        pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None)
+    )
+    return trainings.c.pipeline_id.in_(existing)
+
+
+def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Training]:
+    """Oldest first."""
+    rows = conn.execute(trainings.select().where(*conditions).order_by(trainings.c.number))
+    return [from_json(Training, row._asdict()) for row in rows]

@@ -1,0 +1,63 @@
+"""The samples of a training. Only IDs and digests are stored; the text is read when it is needed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from tuneloop.models.interface import Example
+from tuneloop.samples import reading
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.rows import batches, insert_all
+from tuneloop.store.tables import training_rows, trainings
+
+Use = Literal["train", "practice", "test"]
+
+
+class Row(NamedTuple):
+    sample_id: str
+    use: Use
+    feedback_id: str | None
+    question_key: str
+    answer_key: str
+    conversation: str
+
+
+_COLUMNS = [training_rows.c[name] for name in Row._fields]
+
+
+def add(conn: Connection, training_id: str, rows: Sequence[Row]) -> None:
+    stored = [row._asdict() | {"training_id": training_id, "position": position} for position, row in enumerate(rows)]
+    insert_all(conn, training_rows, stored)
+
+
+def of_training(conn: Connection, training_id: str, *uses: Use) -> list[Row]:
+    query = sa.select(*_COLUMNS).where(training_rows.c.training_id == training_id, training_rows.c.use.in_(uses))
+    return [Row(*row) for row in conn.execute(query.order_by(training_rows.c.position))]
+
+
+def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[Row]]:
+    """What each training of a pipeline trained on."""
+    query = sa.select(training_rows.c.training_id, *_COLUMNS).join(trainings)
+    found = defaultdict(list)
+    for training_id, *row in conn.execute(
+        query.where(trainings.c.pipeline_id == pipeline_id, training_rows.c.use != "test")
+    ):
+        found[training_id].append(Row(*row))
+    return found
+
+
+def pipelines_using(conn: Connection, sample_id: str) -> list[str]:
+    query = sa.select(trainings.c.pipeline_id).join(training_rows).where(training_rows.c.sample_id == sample_id)
+    return list(conn.execute(query.distinct()).scalars())
+
+
+def examples(db: Database, rows: Sequence[Row]) -> list[Example]:
+    """Those whose samples still exist."""
+    found = []
+    for batch in batches(rows):
+        with db.reading() as conn:
+            samples = reading.by_ids(conn, [row.sample_id for row in batch])
+        found += [samples[row.sample_id].example(row.feedback_id) for row in batch if row.sample_id in samples]
+    return found

@@ -1,0 +1,81 @@
+"""Starts a pipeline's next training when it is due."""
+
+from dataclasses import dataclass
+
+from tuneloop import clock
+from tuneloop.errors import Conflict, Refusal
+from tuneloop.ids import new_id
+from tuneloop.installation import Installation
+from tuneloop.pipelines import placements
+from tuneloop.pipelines import records as pipelines
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import to_json
+from tuneloop.store.tables import trainings
+from tuneloop.trainings import costs, history, next_step, planning, records, rows, survey
+from tuneloop.trainings.history import History
+from tuneloop.trainings.next_step import Hold, Start, Supply
+from tuneloop.trainings.planning import Draft
+from tuneloop.trainings.survey import Need, Survey
+
+
+@dataclass(frozen=True)
+class Outlook:
+    history: History
+    survey: Survey
+    need: Need
+    step: Start | Hold
+    draft: Draft | None = None  # With a `Start`.
+
+
+def look(site: Installation, conn: Connection, past: History, *, asked: bool = False) -> Outlook:
+    found = survey.take(site, conn, past)
+    need = found.need(past, site.settings.floors)
+    last_import = max((one.imported_at for one in found.new if one.imported_at), default=None)
+    supply = Supply(need, len(found.usable) - len(found.division.held_back), last_import)
+    step = next_step.decide(past, supply, clock.now(), asked=asked)
+    if isinstance(step, Hold):
+        return Outlook(past, found, need, step)
+    draft = planning.draft(site, conn, past, found, step)
+    if refusal := costs.refusal_to_spend(conn, site.settings.prices, draft.plan.most_cents):
+        return Outlook(past, found, need, Hold(refusal.message, refusal=refusal, until=costs.next_month()))
+    return Outlook(past, found, need, step, draft)
+
+
+def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = None) -> Refusal | None:
+    """Returns why it did not start, where that is more than the clock.
+
+    Planning can take seconds, so it is done outside the write, which then checks that the plan still holds.
+    """
+    with site.db.reading() as conn:
+        outlook = look(site, conn, history.load(conn, pipelines.by_id(conn, pipeline_id)), asked=bool(asked_by))
+    if isinstance(outlook.step, Hold) or outlook.draft is None:
+        return outlook.step.refusal if isinstance(outlook.step, Hold) else None
+    with site.db.writing() as conn:
+        present = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        if present != outlook.history:
+            code = "RUN_ACTIVE" if present.open else None
+            return Conflict("The pipeline changed just now, or began to train. Read it again.", code)
+        if refusal := costs.refusal_to_spend(conn, site.settings.prices, outlook.draft.plan.most_cents):
+            return refusal
+        _begin(conn, present, outlook.draft, asked_by or records.SYSTEM)
+    return None
+
+
+def _begin(conn: Connection, past: History, draft: Draft, actor: str) -> None:
+    pipeline, reason, training_id, now = past.pipeline, draft.plan.why, new_id("trn"), clock.now()
+    if past.open:
+        records.move(conn, past.open, "superseded", f"Training #{draft.number} took its place before anyone decided.")
+    names = {
+        "id": training_id,
+        "workspace_id": pipeline.workspace_id,
+        "pipeline_id": pipeline.id,
+        "number": draft.number,
+    }
+    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "round": 1}
+    flags = {"retested": False, "tested": False, "has_weights": False}
+    conn.execute(trainings.insert().values(**names, **state, **flags, plan=to_json(draft.plan)))
+    training = records.by_id(conn, training_id)
+    records.move(conn, training, "queued", reason, actor)
+    rows.add(conn, training_id, draft.rows)
+    placements.add(conn, pipeline.id, draft.placed)
+    costs.assign_scoring(conn, training)

@@ -1,0 +1,50 @@
+"""A training's steps, each safe to run again: it reads where the training stands, and goes on from there."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from tuneloop.errors import Refusal
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Interrupted
+from tuneloop.trainings import deciding, fitting, records, testing, transitions
+from tuneloop.trainings.shift import Shift
+
+STEPS: dict[str, Callable[[Shift], None]] = {"train": fitting.run, "test": testing.run, "decide": deciding.run}
+ENGINE_TRIES = 3
+
+log = logging.getLogger(__name__)
+
+
+def run(site: Installation, name: str, training_id: str, round_number: int, stopping: threading.Event) -> bool:
+    """Returns whether the next step should follow. A training that is left running gets a new round."""
+    for tries_left in reversed(range(ENGINE_TRIES)):
+        with site.db.reading() as conn:
+            training = records.by_id(conn, training_id)
+        if not training.running or training.round != round_number or stopping.is_set():
+            return False
+        shift = Shift(site, training, stopping)
+        try:
+            STEPS[name](shift)
+        except Interrupted:
+            return False
+        except Refusal as refusal:
+            if stopping.is_set() or refusal.code == "DATABASE_UNAVAILABLE":
+                return False
+            if refusal.code != "ENGINE_FAULT" or not tries_left:
+                return _fail(shift, refusal.message, refusal.code)
+        except Exception:
+            log.exception("Step %s of training %s broke", name, training_id)
+            return _fail(
+                shift, "It met a fault in tuneloop itself. The server's log has the details.", "INTERNAL_ERROR"
+            )
+        else:
+            return True
+    return False
+
+
+def _fail(shift: Shift, reason: str, code: str) -> bool:
+    with suppress(Interrupted), shift.writing() as (conn, training):
+        transitions.fail(shift.site, conn, training, reason, code)
+    return False

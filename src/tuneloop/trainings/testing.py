@@ -1,0 +1,152 @@
+"""The second step: the training and its opponent answer the same questions, and a judge scores them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tuneloop.conversation import Answer
+from tuneloop.errors import Refusal
+from tuneloop.evaluation import benchmarks, browsing, report_rows, reports
+from tuneloop.evaluation.benchmarks import Question
+from tuneloop.evaluation.judges.labels import recurring_labels
+from tuneloop.evaluation.judges.scores import Case, Judge
+from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
+from tuneloop.evaluation.reports import Report
+from tuneloop.models.interface import Example, Reply, Sampling, Weights
+from tuneloop.pipelines import attachments
+from tuneloop.pipelines import records as pipelines
+from tuneloop.samples import keys
+from tuneloop.store.rows import batches
+from tuneloop.trainings import judging, records, rows, weights
+from tuneloop.trainings.costs import Meter
+from tuneloop.trainings.records import Progress
+from tuneloop.trainings.shift import Shift
+
+# Results are saved after this many questions, so an interrupted test loses no more.
+_AT_A_TIME = 64
+_ROWS_TO_FIND_LABELS_IN = 3000
+_LONGEST_TO_MEASURE = 20
+
+
+def run(shift: Shift) -> None:
+    site, training = shift.site, shift.training
+    with site.db.reading() as conn:
+        asked = rows.of_training(conn, training.id, "test")
+        learned = rows.of_training(conn, training.id, "train")[:_ROWS_TO_FIND_LABELS_IN]
+    examples = rows.examples(site.db, [*asked, *learned])
+    labels = recurring_labels(example.answer.text for example in examples)
+    if training.state == "trained":
+        _open_reports(shift, asked, labels, _room_for_answers(shift, examples))
+    with site.db.reading() as conn:
+        opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
+    before, total = 0, sum(report.size for report in opened)
+    for report in opened:
+        if report.status == "open":
+            _fill(shift, report, labels, Progress("testing", before, total))
+        before += report.size
+
+
+def _room_for_answers(shift: Shift, examples: Sequence[Example]) -> int:
+    """Half as much again as the longest right answer: a model that rambles on past that has failed already."""
+    count, base = shift.site.engine.count_tokens, shift.training.plan.base
+    longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
+    tokens = max((count(base, one) - count(base, replace(one, answer=Answer())) for one in longest), default=0)
+    return tokens * 3 // 2 + 8
+
+
+def _open_reports(shift: Shift, asked: Sequence[rows.Row], labels: frozenset[str], max_tokens: int) -> None:
+    with shift.writing() as (conn, training):
+        pipeline = pipelines.by_id(conn, training.pipeline_id)
+        live = records.by_id(conn, pipeline.live_id) if pipeline.live_id else None
+        opponent_name = f"v{live.version}" if live else pipeline.setup.model.id
+        sides = {"training_id": training.id, "opponent_id": pipeline.live_id, "opponent_name": opponent_name}
+        sides["workspace_id"] = training.workspace_id
+        fields = ("sample_id", "feedback_id", "answer_key", "conversation")
+        questions = [{name: getattr(row, name) for name in fields} for row in asked]
+        rubric = judging.current(shift.site, training.workspace_id, labels).rubric
+        reports.open_report(conn, questions, rubric, max_tokens=max_tokens, **sides)
+        for one in attachments.attached(conn, pipeline):
+            questions = [
+                {
+                    "sample_id": frozen.sample_id,
+                    "answer_key": keys.answer_key(frozen.question.right_answer or Answer()),
+                    "conversation": frozen.sample_id,
+                }
+                for frozen in benchmarks.questions(conn, one.id)
+            ]
+            reports.open_report(conn, questions, one.rubric, max_tokens=one.max_tokens, benchmark_id=one.id, **sides)
+        reason = f"It is being tested against {opponent_name} on {len(asked):,} held-back samples."
+        records.move(conn, training, "testing", reason)
+
+
+def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progress) -> None:
+    site, training = shift.site, shift.training
+    with site.db.reading() as conn:
+        items = browsing.items(conn, report)
+        if report.opponent_id:
+            opponent = weights.of(site, records.by_id(conn, report.opponent_id))
+        else:
+            opponent = Weights(pipelines.by_id(conn, training.pipeline_id).setup.model)
+    if report.benchmark_id:
+        # A benchmark's scale must not move with the pipeline's samples.
+        labels = recurring_labels(
+            one.question.right_answer.text for one in items if one.question and one.question.right_answer
+        )
+    meter_for = {"training_id": training.id, "report_id": report.id}
+    prices, on_benchmark = site.settings.prices, bool(report.benchmark_id)
+    seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
+    tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
+    judge = judging.frozen(site, training.workspace_id, report.rubric, labels, tokens.add_tokens)
+
+    pending = [item for item in items if item.row.status == "pending"]
+    done = progress.done + len(items) - len(pending)
+    try:
+        for batch in batches(pending, _AT_A_TIME):
+            shift.report(replace(progress, done=done), seconds, tokens)
+            _ask(shift, report, judge, opponent, [(item.row, item.question) for item in batch if item.question])
+            done += len(batch)
+    finally:
+        with site.db.writing(quiet=True) as conn:
+            seconds.save(conn)
+            tokens.save(conn)
+    with shift.writing() as (conn, _):
+        for item in pending:
+            if item.question is None:
+                report_rows.record(conn, item.row, None, None, "deleted")
+        reports.finish(conn, report)
+
+
+def _ask(
+    shift: Shift, report: Report, judge: Judge, opponent: Weights, batch: list[tuple[ReportRow, Question]]
+) -> None:
+    site, prompts = shift.site, [question.prompt for _, question in batch]
+    ours, theirs = (
+        site.engine.answer_all(side, prompts, Sampling(report.max_tokens), shift.keep_going)
+        for side in (weights.of(site, shift.training), opponent)
+    )
+    answered = [
+        index for index in range(len(batch)) if _answer(ours[index]) is not None and _answer(theirs[index]) is not None
+    ]
+    cases = [Case(question.prompt, [question.right_answer] if question.right_answer else []) for _, question in batch]
+    comparisons = judge.compare(
+        [cases[index] for index in answered],
+        *([_answer(replies[index]) or Answer() for index in answered] for replies in (ours, theirs)),
+    )
+    compared = dict(zip(answered, comparisons, strict=True))
+    with shift.writing(quiet=True) as (conn, _):
+        for index, (row, _question) in enumerate(batch):
+            candidate, rival = _answer(ours[index]), _answer(theirs[index])
+            if (found := compared.get(index)) is None:
+                fault: Fault = "candidate_unanswered" if candidate is None else "opponent_unanswered"
+                report_rows.record(conn, row, Content(Side(candidate), Side(rival)), None, fault)
+            else:
+                sides = Side(candidate, found.candidate), Side(rival, found.opponent)
+                content = Content(*sides, found.opponent_first, found.candidate_first)
+                report_rows.record(conn, row, content, found.winner, None if found.winner else "unscored")
+        replies = [reply for reply in (*ours, *theirs) if isinstance(reply, Reply)]
+        reports.add_usage(
+            conn, report, sum(r.prompt_tokens for r in replies), sum(r.completion_tokens for r in replies)
+        )
+
+
+def _answer(reply: Reply | Refusal) -> Answer | None:
+    return reply.answer if isinstance(reply, Reply) else None

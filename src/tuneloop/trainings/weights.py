@@ -1,0 +1,83 @@
+"""A training's weights, and their deletion once nothing can use them."""
+
+from datetime import datetime, timedelta
+
+from tuneloop import clock
+from tuneloop.evaluation import reports
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Weights
+from tuneloop.pipelines import aliases
+from tuneloop.pipelines import records as pipelines
+from tuneloop.store.database import Connection
+from tuneloop.trainings import history, permitted, records
+from tuneloop.trainings.history import History
+from tuneloop.trainings.records import Training
+
+GRACE = timedelta(days=1)
+
+
+def of(site: Installation, training: Training) -> Weights:
+    return Weights(training.plan.base, str(site.artifacts.adapter(training.id)), training.plan.rendering)
+
+
+def needed(past: History, now: datetime) -> set[str]:
+    """The trainings that are live, could go live, could be rolled back to, or will be continued. Aliases aside."""
+    if past.pipeline.deleted_at:
+        return set()
+    found = [one for one in past.trainings if one.open or permitted.awaits_a_test(one, past, now)]
+    if second := past.latest_version_of(past.pipeline.setup.second_model):
+        found.append(second)
+    version = past.live
+    while version:
+        found.append(version)
+        deadline = permitted.rollback_deadline(version)
+        version = past.find(version.replaced_id) if deadline and now < deadline else None
+    return {one.id for one in found if one.id not in past.deleted or one == past.live}
+
+
+def sweep(site: Installation) -> None:
+    """Weights that learned a deleted sample, or whose pipeline is deleted, go at once; others after a day's grace."""
+    folders = site.artifacts.training_ids()
+    with site.db.writing(quiet=True) as conn:
+        pipeline_ids = {training.pipeline_id for training in records.with_weights(conn)}
+        due = [one for one in pipeline_ids if _mark(conn, history.load(conn, pipelines.by_id(conn, one)))]
+    if due:
+        with site.db.writing() as conn:
+            for pipeline_id in due:
+                past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+                _release(conn, past, _mark(conn, past))
+        site.db.wipe_log()
+    with site.db.reading() as conn:
+        running = {training.id for training in records.in_states(conn, *records.RUNNING)}
+        kept = {training.id for training in records.with_weights(conn)}
+    for training_id in set(folders) - running - kept:
+        site.engine.unload(str(site.artifacts.adapter(training_id)))
+        site.artifacts.delete(training_id)
+
+
+def _mark(conn: Connection, past: History) -> list[Training]:
+    """Notes since when each training's weights have been of no use, and returns those whose time is up."""
+    now, due = clock.now(), []
+    keep = needed(past, now)
+    # An alias keeps even weights that learned a deleted sample, until there is a clean version to move it to.
+    can_move = past.live is not None and not past.owes_rebuild
+    for alias in aliases.list_all(conn, past.pipeline.workspace_id):
+        if not (can_move and alias.training_id in past.deleted):
+            keep.add(alias.training_id)
+    for training in (one for one in past.trainings if one.has_weights):
+        since = None if training.id in keep else training.unneeded_since or now
+        if since != training.unneeded_since:
+            records.update(conn, training, unneeded_since=since)
+        if since and (training.id in past.deleted or past.pipeline.deleted_at or now >= since + GRACE):
+            due.append(training)
+    return due
+
+
+def _release(conn: Connection, past: History, due: list[Training]) -> None:
+    gone = {training.id for training in due}
+    for training in due:
+        records.update(conn, training, has_weights=False)
+    reports.erase_answers_of(conn, gone & past.deleted.keys())
+    for alias in aliases.list_all(conn, past.pipeline.workspace_id):
+        if alias.training_id in gone and past.live:
+            aliases.point(conn, alias.workspace_id, alias.name, past.live.id, records.SYSTEM, "rebuild")

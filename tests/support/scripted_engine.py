@@ -1,0 +1,85 @@
+"""The engine's twin: it learns by heart, in no time."""
+
+import asyncio
+import json
+from pathlib import Path
+
+from tuneloop.conversation import Answer
+from tuneloop.errors import Refusal
+from tuneloop.models.interface import Entailment, Interrupted, Reply, Step, Trained
+from tuneloop.samples.keys import digest
+
+IGNORANT = "I am not sure."
+
+
+def topic_of(prompt):
+    return digest("".join(prompt.question.split()[:1]))
+
+
+class ScriptedEngine:
+    """An adapter gives, for a question, the answer that it was last taught for that question's first word.
+
+    `script`, a function of the weights and the prompt, overrides that where it returns an Answer or a Refusal.
+    Like real weights, an adapter's file holds no readable text.
+    """
+
+    def __init__(self):
+        self.script = lambda weights, prompt: None
+        self.before_training = lambda job: None
+        self.context_bytes = 8000
+        self.jobs, self.asked, self.unloaded = [], [], []
+
+    def reply(self, weights, prompt, sampling):
+        self.asked.append((weights, prompt, sampling))
+        said = self.script(weights, prompt)
+        if said is None:
+            said = Answer(**self._memory(weights).get(topic_of(prompt), {"text": IGNORANT}))
+        if not isinstance(said, Answer):
+            return said
+        words = sum(len(message["content"].split()) for message in prompt.messages)
+        return Reply(said, "end", words, len(said.text.split()) + 1, logprob=-0.1)
+
+    async def stream(self, weights, prompt, sampling):
+        reply = self.reply(weights, prompt, sampling)
+        if isinstance(reply, Refusal):
+            raise reply
+        for start in range(0, len(reply.answer.text), 4):
+            await asyncio.sleep(0)
+            yield reply.answer.text[start : start + 4]
+        yield reply
+
+    def answer_all(self, weights, prompts, sampling, keep_going):
+        if not keep_going():
+            raise Interrupted
+        return [self.reply(weights, prompt, sampling) for prompt in prompts]
+
+    def train(self, job, on_step, keep_going):
+        self.jobs.append(job)
+        self.before_training(job)
+        steps = [Step(number, 3, 1 / number, 1 / number if number == 3 else None) for number in (1, 2, 3)]
+        for step in steps:
+            if not keep_going():
+                raise Interrupted
+            on_step(step)
+        memory = self._memory(job.start) | {topic_of(row.prompt): row.answer.to_json() for row in job.rows}
+        job.output.mkdir(parents=True, exist_ok=True)
+        (job.output / "memory").write_text(json.dumps(memory).encode().hex())
+        return Trained(steps, 3)
+
+    def entailment(self, pairs):
+        return [Entailment(float(premise == hypothesis), 0.0) for premise, hypothesis in pairs]
+
+    def fits(self, base, example):
+        return self.count_tokens(base, example) <= self.context_bytes
+
+    def count_tokens(self, base, example):
+        return sum(len(message["content"]) for message in example.prompt.messages) + len(example.answer.text)
+
+    def unload(self, adapter):
+        self.unloaded.append(adapter)
+
+    def close(self):
+        pass
+
+    def _memory(self, weights):
+        return json.loads(bytes.fromhex((Path(weights.adapter) / "memory").read_text())) if weights.adapter else {}
