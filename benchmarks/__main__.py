@@ -6,9 +6,11 @@ import json
 from pathlib import Path
 
 BENCHMARKS: dict[str, str] = {
+    "train-short": "benchmarks.train_short",
     "banking77": "benchmarks.banking77",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",
     "gate": "benchmarks.gate",
+    "import-memory": "benchmarks.import_memory",
     "judge": "benchmarks.judge",
     "redaction": "benchmarks.redaction",
 }

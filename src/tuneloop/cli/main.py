@@ -5,6 +5,7 @@ import sys
 import typer
 
 from tuneloop.cli import keys
+from tuneloop.cli.import_file import import_file
 from tuneloop.cli.judge import judge
 from tuneloop.cli.serve import init, serve
 from tuneloop.errors import Refusal
@@ -20,6 +21,7 @@ def _about() -> None:
 app.command()(serve)
 app.command()(init)
 app.add_typer(keys.app, name="keys")
+app.command("import")(import_file)
 app.command()(judge)
 
 

@@ -1,0 +1,134 @@
+"""Routes for importing rows and exporting datasets."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import StringConstraints
+
+from tuneloop.api.common import Body, Count, Json, Reader, Site, SourceName, Writer
+from tuneloop.errors import Refusal
+from tuneloop.ids import new_id
+from tuneloop.installation import Installation
+from tuneloop.pipelines import records
+from tuneloop.samples import datasets, export
+from tuneloop.samples.capture import MAX_NAME_LENGTH
+from tuneloop.samples.importing.notes import notes
+from tuneloop.samples.importing.operation import Import, Imported, import_rows
+
+router = APIRouter(prefix="/api/loop", tags=["import and export"])
+
+_CHUNK_CHARACTERS = 2**16
+
+Token = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class RowsBody(Body):
+    rows: list[Any]
+    source: SourceName | None = None
+    model: Token | None = None
+    labels: list[str] | None = None
+    attributes: dict[str, str] | None = None
+    import_id: Token | None = None
+    row_offset: Count | None = None
+    row_ids: list[Token] | None = None
+    default_feedback: Literal["good"] | None = None
+
+
+class SourceRowsBody(RowsBody):
+    source: SourceName
+
+
+@router.post("/import")
+def import_into_source(site: Site, caller: Writer, body: SourceRowsBody) -> Json:
+    return _import(site, caller.workspace_id, body, body.source, [])
+
+
+@router.post("/pipelines/{pipeline_id}/import")
+def import_into_pipeline(site: Site, caller: Writer, pipeline_id: str, body: RowsBody) -> Json:
+    with site.db.reading() as conn:
+        slug = records.get(conn, caller.workspace_id, pipeline_id).slug
+    return _import(site, caller.workspace_id, body, body.source or slug, [slug])
+
+
+@router.get("/datasets/{dataset_id}/export")
+def export_dataset(
+    site: Site,
+    caller: Reader,
+    dataset_id: str,
+    format: Literal["jsonl"] = "jsonl",
+    limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+) -> StreamingResponse:
+    with site.db.reading() as conn:
+        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
+    return StreamingResponse(
+        _in_chunks(export.lines(site.db, dataset, limit)),
+        media_type="application/x-ndjson; charset=utf-8",
+        headers={
+            "X-Loop-Stored-Elsewhere": "0",
+            "Content-Disposition": f'attachment; filename="{dataset.id}.{format}"',
+        },
+    )
+
+
+def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str]) -> Json:
+    job = Import(
+        workspace_id,
+        source,
+        body.rows,
+        import_id=body.import_id or new_id("imp"),
+        row_offset=body.row_offset or 0,
+        row_ids=body.row_ids,
+        model=body.model,
+        tags=[*own_tags, *(body.labels or [])],
+        attributes=body.attributes or {},
+        good_by_default=body.default_feedback == "good",
+    )
+    try:
+        return {"import_id": job.import_id, "source": source} | _reply(import_rows(site, job))
+    except Refusal as refusal:
+        refusal.facts["import_id"] = job.import_id
+        raise
+
+
+def _reply(result: Imported) -> Json:
+    by_code = defaultdict(list)
+    for row, refusal in result.refused.items():
+        by_code[refusal.code].append(row)
+    return {
+        "imported": len(result.sample_ids),
+        "trace_ids": result.sample_ids,
+        "by_shape": result.by_shape,
+        "already_present": result.already_present,
+        "reviewed": result.reviewed,
+        "needs_review": result.needs_review,
+        "needs_answer": result.needs_answer,
+        "refused": len(result.refused),
+        "refused_why": {code: len(rows) for code, rows in by_code.items()},
+        "refused_reasons": [
+            {"code": code, "count": len(rows), "sentence": result.refused[rows[0]].message, "rows": rows}
+            for code, rows in by_code.items()
+        ],
+        "refused_rows": [
+            {"row": row, "code": why.code, "sentence": why.message} for row, why in result.refused.items()
+        ],
+        # A call is one transaction, so nothing that was read can be left unsaved.
+        "not_saved": 0,
+        "not_saved_rows": [],
+        "verdicts_not_saved": 0,
+        "verdicts_not_saved_rows": [],
+        "notes": list(notes(result.by_shape, result.reviewed, result.needs_review, result.needs_answer)),
+    }
+
+
+def _in_chunks(lines: Iterator[str]) -> Iterator[str]:
+    """Each piece of a stream costs a trip to a worker thread, so a piece holds many lines."""
+    chunk = ""
+    for line in lines:
+        chunk += line
+        if len(chunk) >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk = ""
+    yield chunk

@@ -1,0 +1,138 @@
+"""`tuneloop import`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from tuneloop.cli.options import Home
+from tuneloop.errors import Invalid
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from tuneloop.cli.connection import Connection
+
+_MOST_SHOWN = 20  # Of causes, and of rows for each cause.
+
+
+@dataclass
+class Summary:
+    imported: int = 0
+    already_present: int = 0
+    reviewed: int = 0
+    needs_review: int = 0
+    needs_answer: int = 0
+    refused: int = 0
+    by_shape: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    places: dict[str, list[str]] = field(default_factory=dict)
+
+    def add_reply(self, reply: dict[str, Any]) -> None:
+        for name in ("imported", "already_present", "reviewed", "needs_review", "needs_answer"):
+            setattr(self, name, getattr(self, name) + reply[name])
+        self.by_shape.update(reply["by_shape"])
+
+    def add_refusal(self, place: str, sentence: str) -> None:
+        self.refused += 1
+        if sentence in self.causes or len(self.causes) < _MOST_SHOWN:
+            self.causes[sentence] += 1
+            if self.causes[sentence] <= _MOST_SHOWN:
+                self.places.setdefault(sentence, []).append(place)
+
+
+def import_file(
+    slug: Annotated[str, typer.Argument(help="The pipeline that gets the samples.")],
+    file: Annotated[Path, typer.Argument(help="A .jsonl, .json, .csv, .tsv, .xlsx or .parquet file.")],
+    good: Annotated[bool, typer.Option("--good", help="Mark answers that have no verdict as good.")] = False,
+    question: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of questions.")] = None,
+    answer: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of answers.")] = None,
+    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt for rows without one.")] = None,
+    home: Home = None,
+) -> None:
+    """Import a file into a pipeline. Running it again makes no copies."""
+    from rich.console import Console
+
+    from tuneloop.cli.connection import connect
+
+    question, answer, system = map(_as_typed, (question, answer, system))
+    send_file(connect(home), slug, file, good=good, question=question, answer=answer, system=system, console=Console())
+
+
+def send_file(
+    connection: "Connection",
+    slug: str,
+    path: Path,
+    *,
+    good: bool,
+    question: str | None,
+    answer: str | None,
+    system: str | None,
+    console: "Console",
+) -> Summary:
+    """Sends the file and prints what became of its rows. A file of which no row can be read is refused."""
+    from rich.progress import Progress
+
+    from tuneloop.samples.importing.batching import batches
+    from tuneloop.samples.importing.files import read_rows
+
+    route = f"/api/loop/pipelines/{quote(slug.strip().lower(), safe='', errors='replace')}/import"
+    summary = Summary()
+    rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
+    try:
+        with Progress(console=console, transient=True) as bar:
+            task = bar.add_task("Importing", total=1)
+            for batch in batches(rows):
+                refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
+                if batch.rows:
+                    body = {"rows": [row.fields for row in batch.rows], "row_ids": batch.row_ids}
+                    reply = connection.call("POST", route, body | ({"default_feedback": "good"} if good else {}))
+                    summary.add_reply(reply)
+                    refused += [(batch.rows[one["row"] - 1], one["sentence"]) for one in reply["refused_rows"]]
+                for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
+                    summary.add_refusal(row.place, sentence)
+                bar.update(task, completed=batch.progress)
+    finally:
+        # Also after an interruption, when it matters most what has arrived.
+        _report_refusals(console, summary)
+        _report_samples(console, summary)
+    if not summary.imported and not summary.already_present:
+        cause = summary.causes.most_common(1)[0][0] if summary.refused else "It holds no rows."
+        raise Invalid(f"Nothing in {path.name} could be imported. {cause}", "NO_READABLE_ROW")
+    return summary
+
+
+def _report_refusals(console: "Console", summary: Summary) -> None:
+    for sentence, count in summary.causes.items():
+        more = f" and {count - _MOST_SHOWN:,} more" if count > _MOST_SHOWN else ""
+        _say(console, f"Refused {', '.join(summary.places[sentence])}{more}: {sentence}")
+    if others := summary.refused - summary.causes.total():
+        _say(console, f"Refused for other causes: {others:,}.")
+
+
+def _report_samples(console: "Console", summary: Summary) -> None:
+    from tuneloop.samples.importing.notes import notes
+
+    if not summary.imported and not summary.already_present:
+        return
+    shapes = ", ".join(f"{count:,} {shape.replace('_', ' ')}" for shape, count in summary.by_shape.most_common())
+    _say(
+        console,
+        f"Imported {summary.imported:,}{f' ({shapes})' if shapes else ''}, "
+        f"already present {summary.already_present:,}, refused {summary.refused:,}.",
+    )
+    for sentence in notes(summary.by_shape, summary.reviewed, summary.needs_review, summary.needs_answer):
+        _say(console, sentence)
+
+
+def _say(console: "Console", text: str) -> None:
+    """As plain text, in whatever the terminal can show."""
+    console.out(text.encode(console.encoding, "backslashreplace").decode(console.encoding), highlight=False)
+
+
+def _as_typed(argument: str | None) -> str | None:
+    """Under an ASCII locale, Python hands over the bytes of other letters as escapes."""
+    return argument and argument.encode(errors="surrogateescape").decode(errors="replace")

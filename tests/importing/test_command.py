@@ -1,0 +1,81 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from tuneloop.cli.connection import Connection
+from tuneloop.cli.import_file import send_file
+from tuneloop.errors import Invalid
+from tuneloop.samples.importing import batching
+
+
+@pytest.fixture
+def send(server, tmp_path):
+    """Imports a table, and returns the summary and what was printed."""
+    server.pipeline("Support")
+
+    def run(text, connection=None, good=False):
+        path, console = tmp_path / "rows.csv", Console(file=io.StringIO())
+        path.write_text(text, encoding="utf-8")
+        connection = connection or Connection(server.url, server.key)
+        flags = {"good": good, "question": None, "answer": None, "system": None}
+        return send_file(connection, "support", path, **flags, console=console), console.file.getvalue()
+
+    return run
+
+
+def answers(server, **by):
+    return sorted(sample["completion"] for sample in server.loop.list_traces(label="support", **by)["traces"])
+
+
+def test_running_again_after_an_interruption_and_edits_makes_no_copies(server, send, monkeypatch):
+    class Interrupted(Connection):
+        def call(self, *request):
+            super().call(*request)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(batching, "BATCH_ROWS", 2)
+    text = "question,answer\nq,a\nq,b\nq,a\nq,c,too many\n"
+    with pytest.raises(KeyboardInterrupt):
+        send(text, Interrupted(server.url, server.key))
+    assert answers(server) == ["a", "b"]
+
+    summary, printed = send(text)
+    assert (summary.imported, summary.already_present, summary.refused) == (1, 2, 1)
+    assert "Refused row 5: " in printed
+
+    summary, _ = send("Answer;Question;note\nd;q;new\nc;q;fixed\na;q;\nb;q;\na;q;\n", good=True)
+    assert (summary.imported, summary.already_present, summary.reviewed) == (2, 3, 5)
+    assert answers(server, signal="good") == answers(server) == ["a", "a", "b", "c", "d"]
+
+
+def test_many_bad_rows_make_a_short_report(send):
+    summary, printed = send("Title\n\nquestion,answer\nq,a\n" + ",no question\n" * 500)
+    assert (summary.imported, summary.refused) == (1, 500)
+    assert printed.startswith("Refused row 5, row 6, ")
+    assert "row 24 and 480 more: The question is empty." in printed
+
+
+@pytest.mark.parametrize(("text", "cause"), [("question,answer\n", "no rows"), ("text,[/bold]\nProse.,x\n", "prose")])
+def test_a_file_without_a_readable_row_names_the_cause(send, text, cause):
+    with pytest.raises(Invalid, match=cause):
+        send(text)
+
+
+def test_the_command_under_an_ascii_locale(server, tmp_path):
+    server.pipeline("Support")
+    path, ascii_only = tmp_path / "Größen.jsonl", {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    path.write_text('{"Größe": "für?", "Antwort": "大"}\n{"Maß": 1}\n', encoding="utf-8")
+
+    failed = server.cli("import", "support", path, **ascii_only)
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+    assert '"Antwort"' in failed.stderr
+    assert "--question" in failed.stderr
+
+    flags = ["--question", "größe", "--answer", "Antwort", "--system", "Höflich", "--good"]
+    done = server.cli("import", "support", path, *flags, **ascii_only)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Refused line 2: " in done.stdout
+    (listed,) = server.loop.list_traces(signal="good")["traces"]
+    sample = server.loop.get_trace(listed["id"])
+    assert [*(message["content"] for message in sample["messages"]), sample["completion"]] == ["Höflich", "für?", "大"]
