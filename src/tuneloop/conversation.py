@@ -4,7 +4,10 @@ It is the Chat Completions shape, tidied: content is always a string and tool ar
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
+
+# Before Python 3.12, pydantic reads only this TypedDict.
+from typing_extensions import TypedDict
 
 from tuneloop import jsontext
 from tuneloop.errors import Invalid

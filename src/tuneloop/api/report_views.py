@@ -95,7 +95,7 @@ def judge(rubric: Rubric, max_tokens: int) -> Json:
 
 def question(asked: Question | None) -> Json:
     answer = asked.right_answer if asked else None
-    kind = {"corrected": "correction", "gold": "gold"}.get(asked and asked.vouched_by or "", "good")
+    kind = {"corrected": "correction", "gold": "gold"}.get((asked and asked.vouched_by) or "", "good")
     return {
         "prompt": asked.prompt.messages if asked else [],
         "tools": asked and asked.prompt.tools,

@@ -272,7 +272,8 @@ def benchmark_sentence(result: BenchmarkResult) -> str:
     if result.change is None:
         return f"{result.name} has no score, because not every question of it was scored."
     luck = ", which is within chance" if result.within_chance else ""
-    return f"On {result.name} the score changed by {result.change:+.3f}, with {result.wins} won and {result.losses} lost{luck}."
+    tally = f"{result.wins} won and {result.losses} lost"
+    return f"On {result.name} the score changed by {result.change:+.3f}, with {tally}{luck}."
 
 
 def model_ref(base: Base) -> Json:

@@ -72,7 +72,7 @@ class States:
         if sample.model == pipeline.model_name or any(one.id == sample.answered_by for one in self._history.trainings):
             return "This pipeline's own version answered it, so it is used only after a person has reviewed it."
         if sample.judgement and sample.judgement.score < PICK_SCORE:
-            return f"The judge scored it {sample.judgement.score:.2f}, below {PICK_SCORE}. A person's feedback overrides that."
+            return f"The judge scored it {sample.judgement.score:.2f}, below {PICK_SCORE}. Feedback overrides that."
         return "Nobody has reviewed it yet. Mark it good, or correct it."
 
 
