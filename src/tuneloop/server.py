@@ -45,7 +45,7 @@ def running(home: Path, settings: Settings, engine: Engine, *, background: bool 
             workflows = stack.enter_context(closing(Workflows(site)))
             stack.enter_context(closing(Chores(site, workflows.dispatch)))
         with site.db.writing() as conn:
-            first_key = keys.ensure_admin(conn, settings.api_key and settings.api_key.get_secret_value())
+            first_key = keys.ensure_admin(conn, settings.api_key.get_secret_value() if settings.api_key else None)
             address = Address(_url_of(listener), keys.renew_for_this_machine(conn))
         homes.leave_note(home, address)
         stack.enter_context(_answering(site, listener))

@@ -99,7 +99,7 @@ def get_training(site: Site, caller: Reader, run_id: str) -> Json:
         ],
         "links": dict.fromkeys(("training_job_url", "candidate_url", "evaluation_url", "benchmark_url")),
         "available_actions": available,
-        "promote_needs_force": available["promote"] and permitted.needs_force(training, verdict and verdict.outcome),
+        "promote_needs_force": available["promote"] and permitted.needs_force(training, verdict),
         "promotion": (views.promotion(entry) or undecided)
         | {"outcome": entry.outcome, "decision": views.decision(training)},
         "verdict_checks": verdict and [asdict(bar) for bar in verdict.bars],

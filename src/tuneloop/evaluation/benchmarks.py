@@ -56,7 +56,7 @@ class Question:
         example, given = sample.example(feedback_id), sample.feedback_by_id(feedback_id)
         if given and given.verdict == "bad":
             return Question(example.prompt, None, None)
-        return Question(example.prompt, example.answer, given and given.verdict)
+        return Question(example.prompt, example.answer, given.verdict if given else None)
 
 
 @dataclass(frozen=True)
@@ -133,10 +133,7 @@ def get(conn: Connection, workspace_id: str, benchmark_id: str) -> Benchmark:
 def list_all(conn: Connection, workspace_id: str, *which: sa.ColumnElement[bool]) -> list[Benchmark]:
     """Newest first."""
     query = benchmarks.select().where(benchmarks.c.workspace_id == workspace_id, *which)
-    return [
-        Benchmark(**row._asdict() | {"rubric": from_json(Rubric, row.rubric)})
-        for row in conn.execute(query.order_by(benchmarks.c.created_at.desc()))
-    ]
+    return [from_json(Benchmark, row._asdict()) for row in conn.execute(query.order_by(benchmarks.c.created_at.desc()))]
 
 
 def holding(conn: Connection, workspace_id: str, sample_id: str) -> list[Benchmark]:

@@ -57,10 +57,7 @@ def add(conn: Connection, report_id: str, questions: Sequence[Mapping[str, Any]]
 
 def of_report(conn: Connection, report_id: str) -> list[ReportRow]:
     query = report_rows.select().where(report_rows.c.report_id == report_id).order_by(report_rows.c.position)
-    return [
-        ReportRow(**row._asdict() | {"content": row.content and from_json(Content, row.content)})
-        for row in conn.execute(query)
-    ]
+    return [from_json(ReportRow, row._asdict()) for row in conn.execute(query)]
 
 
 def record(

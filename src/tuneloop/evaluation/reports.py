@@ -125,10 +125,5 @@ def _dimensions(rows: Sequence[ReportRow]) -> dict[str, tuple[float, float]]:
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Report]:
     """Oldest first."""
-    return [
-        Report(
-            **row._asdict()
-            | {"rubric": from_json(Rubric, row.rubric), "summary": row.summary and from_json(Summary, row.summary)}
-        )
-        for row in conn.execute(reports.select().where(*conditions).order_by(reports.c.created_at))
-    ]
+    rows = conn.execute(reports.select().where(*conditions).order_by(reports.c.created_at))
+    return [from_json(Report, row._asdict()) for row in rows]

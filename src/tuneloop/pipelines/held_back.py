@@ -67,7 +67,7 @@ def divide(usable: Sequence[Links], placed: Sequence[Placed]) -> Division:
             groups.join(knots(links), set())
             kept.append(links)
 
-    free = defaultdict(list)
+    free: dict[str, list[str]] = defaultdict(list)
     for links in kept:
         root = division.conversation_of[links.sample_id] = groups.root(links.turn)
         sides = {side_of[links.sample_id]} if links.sample_id in side_of else groups.sides([root])
@@ -102,7 +102,8 @@ def choose(division: Division, count: int) -> list[str]:
         else:
             passed_over.append(members)
     if len(chosen) < count and passed_over:
-        chosen += min(passed_over, key=len)
+        smallest = min(passed_over, key=len)
+        chosen += smallest
     return chosen
 
 

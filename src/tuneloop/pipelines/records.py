@@ -10,6 +10,7 @@ from tuneloop import clock
 from tuneloop.errors import NotFound
 from tuneloop.pipelines.setup import Setup
 from tuneloop.store.database import Connection
+from tuneloop.store.rows import from_json
 from tuneloop.store.tables import pipelines
 
 MODEL_PREFIX = "loop-"
@@ -80,6 +81,5 @@ def revise(conn: Connection, pipeline: Pipeline, actor: str, **changes: Any) -> 
 
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Pipeline]:
-    columns = [column for column in pipelines.c if column is not pipelines.c.folded_name]
-    rows = conn.execute(sa.select(*columns).where(*conditions).order_by(pipelines.c.created_at.desc()))
-    return [Pipeline(**row._asdict() | {"setup": Setup.model_validate(row.setup)}) for row in rows]
+    rows = conn.execute(pipelines.select().where(*conditions).order_by(pipelines.c.created_at.desc()))
+    return [from_json(Pipeline, row._asdict()) for row in rows]

@@ -33,7 +33,7 @@ def promote(site: Installation, caller: Caller, training_id: str, expected_revis
         if expected_revision not in (None, past.pipeline.revision):
             raise Conflict("The pipeline has changed since you read it. Read it again, then decide.", "CONSENT_CHANGED")
         verdict = reports.of_trainings(conn, [training.id])[training.id][None].verdict
-        forced = permitted.needs_force(training, verdict.outcome if verdict else None)
+        forced = permitted.needs_force(training, verdict)
         if forced and not force:
             message = "It was not shown to be better, or the policy did not pass it. Send force to put it live anyway."
             raise Conflict(message, "INCONCLUSIVE_REQUIRES_FORCE")

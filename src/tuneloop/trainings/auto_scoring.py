@@ -60,8 +60,10 @@ def score_some(site: Installation, pipeline_id: str) -> None:
     scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
     with site.db.writing() as conn:
         for sample, score in zip(batch, scores, strict=True):
-            reason = site.redactor.json(score.reason).value if score else ""
-            editing.record_judgement(conn, sample.id, score and Judgement(score.value, reason, score.dimensions))
+            judgement = (
+                Judgement(score.value, site.redactor.json(score.reason).value, score.dimensions) if score else None
+            )
+            editing.record_judgement(conn, sample.id, judgement)
         meter.scored = sum(score is not None for score in scores)
         meter.picked = sum(score is not None and score.value >= PICK_SCORE for score in scores)
         meter.save(conn)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tuneloop.errors import Conflict
+from tuneloop.evaluation.verdict import Verdict
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 
@@ -22,9 +23,10 @@ def rollback_deadline(training: Training) -> datetime | None:
     return training.live_at + ROLLBACK_TIME if training.live_at and training.state == "version" else None
 
 
-def needs_force(training: Training, outcome: str | None) -> bool:
+def needs_force(training: Training, verdict: Verdict | None) -> bool:
     met = training.assessment is not None and training.assessment.ruling.met
-    return not met or (outcome != "better" and training.plan.trigger != "rebuild")
+    better = verdict is not None and verdict.outcome == "better"
+    return not met or (not better and training.plan.trigger != "rebuild")
 
 
 def awaits_a_test(training: Training, history: History, now: datetime) -> bool:

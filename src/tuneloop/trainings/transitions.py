@@ -1,5 +1,7 @@
 """The changes of state that touch more than the training itself."""
 
+from typing import Any
+
 from tuneloop import clock
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
@@ -26,7 +28,7 @@ def fail(
     notices.post(site, conn, "training_failed", pipeline, message, training=training.number, training_id=training.id)
 
 
-def settle(conn: Connection, training: Training, state: State, reason: str, actor: str, **columns: object) -> None:
+def settle(conn: Connection, training: Training, state: State, reason: str, actor: str, **columns: Any) -> None:
     records.move(conn, training, state, reason, actor, decided_by=actor, decided_at=clock.now(), **columns)
 
 
