@@ -108,7 +108,7 @@ async def _compare(python: Path, folder: Path, core: int) -> dict[str, Any]:
                 await side.take_turn()
         result = {name: await side.figures() for name, side in sides.items()}
         async with aiohttp.request("GET", f"{api}/stats", headers=ours.headers, raise_for_status=True) as reply:
-            saved = (await reply.json())["traces"]
+            saved = (await reply.json())["stats"]["traces"]
     if saved != (answered := ours.answered + plain.answered):
         raise RuntimeError(f"{answered} calls were answered, but {saved} were saved.")
     ratio, by_cpu = (
