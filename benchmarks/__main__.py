@@ -8,6 +8,9 @@ from pathlib import Path
 BENCHMARKS: dict[str, str] = {
     "train-short": "benchmarks.train_short",
     "banking77": "benchmarks.banking77",
+    "snips": "benchmarks.snips",
+    "e2e": "benchmarks.e2e",
+    "replay": "benchmarks.replay",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",
     "gate": "benchmarks.gate",
     "import-memory": "benchmarks.import_memory",

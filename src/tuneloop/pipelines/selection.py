@@ -1,12 +1,14 @@
 """The samples that a pipeline selects, and those of them that it can use."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 import sqlalchemy as sa
 
+from tuneloop.errors import Unavailable
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base
 from tuneloop.pipelines.held_back import Links
@@ -102,8 +104,10 @@ def flaws(everyone: Sequence[Candidate]) -> dict[str, Flaw]:
 def too_long(site: Installation, conn: Connection, base: Base, among: Iterable[Candidate], known: Fits) -> set[str]:
     """Adds what it learns to `known`."""
     long = [one for one in among if one.size > _SURELY_FITS_BYTES]
-    for batch in batches(one for one in long if (base, one.id, one.answer_key) not in known):
-        loaded = reading.by_ids(conn, [one.id for one in batch])
-        for one in batch:
-            known[base, one.id, one.answer_key] = site.engine.fits(base, loaded[one.id].example(one.feedback_id))
-    return {one.id for one in long if not known[base, one.id, one.answer_key]}
+    # A model that cannot be downloaded must not hide the pipeline. Its training is what fails, and says why.
+    with suppress(Unavailable):
+        for batch in batches(one for one in long if (base, one.id, one.answer_key) not in known):
+            loaded = reading.by_ids(conn, [one.id for one in batch])
+            for one in batch:
+                known[base, one.id, one.answer_key] = site.engine.fits(base, loaded[one.id].example(one.feedback_id))
+    return {one.id for one in long if not known.get((base, one.id, one.answer_key), True)}

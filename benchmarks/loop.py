@@ -1,0 +1,101 @@
+"""A real `tuneloop serve`, driven from outside as a user would drive it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.public_data import Row, answer_of
+from tuneloop import home as homes
+from tuneloop.cli.connection import Connection
+from tuneloop.conversation import read_answer, read_prompt
+from tuneloop.evaluation.judges.exact import ExactJudge
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.models.catalogue import DEFAULT_MODEL
+
+CALLERS = 32
+
+
+class Loop:
+    def __init__(self, connection: Connection, process: psutil.Process) -> None:
+        self.connection, self._process = connection, process
+        self.peak_bytes = 0
+
+    def create(self, name: str, **settings: Any) -> None:
+        self.connection.call("POST", "/api/loop/pipelines", {"name": name, "model": {"id": DEFAULT_MODEL}} | settings)
+
+    def train(self, slug: str, rows: Sequence[Row], number: int = 1) -> dict[str, Any]:
+        """Imports the rows as good, and waits for the training that starts by itself."""
+        self.connection.call("POST", f"/api/loop/pipelines/{slug}/import", {"rows": rows, "default_feedback": "good"})
+        return self.finished(slug, number)
+
+    def finished(self, slug: str, number: int) -> dict[str, Any]:
+        began, cpu_before = time.monotonic(), self._watch()
+        while True:
+            time.sleep(2)
+            cpu = self._watch()
+            pipeline = self.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"]
+            training = next((one for one in pipeline["attempts"] if one["attempt"] == number), None)
+            if training is None and pipeline["minimums"]["short"]:
+                raise SystemExit(pipeline["next_reason"])
+            if training and training["outcome"] != "running":
+                break
+        print(f"{slug} #{number}: {training['explanation']['detail']}", file=sys.stderr)
+        recipe = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}")["run"]["recipe"]
+        kept = ("outcome", "train_rows", "holdout_rows", "candidate_mean", "candidate_pass_rate")
+        return {name: training[name] for name in kept} | {
+            "opponent_mean": training["incumbent_mean"],
+            "opponent_pass_rate": training["incumbent_pass_rate"],
+            "epochs": recipe["num_train_epochs"],
+            "seconds": round(time.monotonic() - began),
+            "cpu_seconds": round(cpu - cpu_before),
+            "peak_gb": round(self.peak_bytes / 2**30, 2),
+        }
+
+    def accuracy(self, model: str, rows: Sequence[Row], max_tokens: int) -> float:
+        """The share that the model answers exactly right through the gateway, greedily."""
+
+        def ask(row: Row) -> bool:
+            body = row | {"model": model, "messages": row["messages"][:-1], "temperature": 0, "max_tokens": max_tokens}
+            said = self.connection.call("POST", "/v1/chat/completions", body)["choices"][0]["message"]
+            case = Case(read_prompt(body), [read_answer(answer_of(row))])
+            return all(score and score.passed for score in ExactJudge().score([case], [read_answer(said)]))
+
+        with ThreadPoolExecutor(CALLERS) as callers:
+            return round(sum(callers.map(ask, rows)) / len(rows), 4)
+
+    def _watch(self) -> float:
+        """Notes the memory of the server and its children together, and returns their processor time."""
+        resident, seconds = 0, 0.0
+        for process in (self._process, *self._process.children(recursive=True)):
+            with suppress(psutil.Error):
+                resident += process.memory_info().rss
+                seconds += sum(process.cpu_times()[:4])
+        self.peak_bytes = max(self.peak_bytes, resident)
+        return seconds
+
+
+@contextmanager
+def serving(settings: str = "") -> Iterator[Loop]:
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        (home / "tuneloop.toml").write_text(settings, encoding="utf-8")
+        command = [str(Path(sys.executable).with_name("tuneloop")), "serve", "--home", folder, "--port", "0"]
+        env = {name: value for name, value in os.environ.items() if not name.startswith("TUNELOOP_")}
+        with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+            try:
+                while (address := homes.read_note(home)) is None:
+                    if process.poll() is not None:
+                        raise SystemExit("The server did not start.")
+                    time.sleep(0.1)
+                yield Loop(Connection(address.url, address.key), psutil.Process(process.pid))
+            finally:
+                process.terminate()
