@@ -27,7 +27,7 @@ def test_the_reply_accounts_for_every_row(server):
     rows = [pair(1), {"text": "Prose."}, pair(3, label=False), {"question": "Mail ada@example.org?"}, 5]
     rows += [{"text": "More prose."}, pair(7, answer="a" * capture.MAX_SAMPLE_BYTES), unwanted]
     reply = server.loop.import_into_pipeline(
-        pipeline["id"], rows, default_feedback="good", row_offset=100, labels=["May"], attributes={"team": "north"}
+        pipeline["rule_id"], rows, default_feedback="good", row_offset=100, labels=["May"], attributes={"team": "north"}
     )
     assert counts(reply) == [4, 0, 2, 2, 4]
     assert reply["by_shape"] == {"question_answer": 2, "question_only": 1, "openai_chat": 1}

@@ -83,7 +83,7 @@ def send_file(
     summary = Summary()
     rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
     try:
-        with Progress(console=console, transient=True) as bar:
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
             for batch in batches(rows):
                 refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]

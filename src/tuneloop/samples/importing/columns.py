@@ -34,11 +34,16 @@ ANSWERING = frozenset((*ANSWER, *LOOSE_ANSWER, *CHOSEN, *REJECTED, "toolcalls"))
 KNOWN = ASKING | ANSWERING | {*CORRECTION, *GOLD, *VERDICT, *SYSTEM, *CONTEXT, *CLASS, *CONVERSATION_ID, "tools"}
 
 _MOST_NAMED = 20
+_LONGEST_NAME = 200
+
+
+def fold(name: str) -> str:
+    """One spelling for `Ground Truth`, `ground_truth` and `groundTruth`."""
+    return _fold(name) if len(name) <= _LONGEST_NAME else name
 
 
 @lru_cache(maxsize=1024)
-def fold(name: str) -> str:
-    """One spelling for `Ground Truth`, `ground_truth` and `groundTruth`."""
+def _fold(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold() or name.strip()
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import TextIO
 
 from tuneloop.errors import Invalid
@@ -87,19 +88,23 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
 
 def _find_layout(file: TextIO, naming: Naming, name: str) -> tuple[str, tables.Header]:
     """The delimiter that gives the best header and, among equals, the fewest rows that do not fit it."""
-    layouts, seen = [], []
+    layouts, seen = [], list[tuple[int, list[str]]]()
     for delimiter in _DELIMITERS:
-        top = list(islice((r for r in _records(file, delimiter) if any(r.cells)), tables.HEADER_WITHIN))
+        top = list(islice((r for r in _records(file, delimiter) if r.fault or any(r.cells)), tables.HEADER_WITHIN))
         rows = [(record.number, record.cells) for record in top]
-        seen += rows[:10]
+        seen = max(seen, rows[:10], key=_usual_width)
         if header := tables.find_header(rows, naming):
             misfits = sum(bool(_misfit(record, header)) for record in top if record.number > header.number)
-            layouts.append(((header.likelihood, len(header.names), -misfits), delimiter, header))
+            layouts.append(((header.known, len(header.names), -misfits), delimiter, header))
     if not layouts:
         if any("\0" in cell for _, cells in seen for cell in cells):
             raise not_utf8(name)
         raise tables.no_header(seen, naming, name)
     return max(layouts, key=lambda layout: layout[0])[1:]
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> float:
+    return median(len(cells) for _, cells in rows) if rows else -1
 
 
 def _records(file: TextIO, delimiter: str) -> Iterator[_Record]:

@@ -3,7 +3,6 @@
 import codecs
 import json
 from collections.abc import Iterator
-from decimal import Decimal
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -33,14 +32,21 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
             for number, fields in enumerate(_rows_of_document(binary, naming, path.name), 1):
                 yield FileRow(number, f"row {number}", binary.tell() / size, fields)
         except ijson.JSONError as error:
-            cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-            if "UTF8" in cause:
-                raise not_utf8(path.name) from None
-            raise Invalid(
-                f"{path.name} is not valid JSON {f'after row {number}' if number else 'before its first row ends'} "
-                f"({cause.splitlines()[0].rstrip('.')}). Fix that and import it again.",
-                "INVALID_JSON",
-            ) from None
+            raise _broken(path.name, number, error.args[0]) from None
+
+
+def _broken(name: str, rows_read: int, complaint: str | bytes) -> Invalid:
+    cause, _, excerpt = (complaint if isinstance(complaint, str) else complaint.decode(errors="replace")).partition(
+        "\n"
+    )
+    if "UTF8" in cause:
+        return not_utf8(name)
+    if "invalid char" in cause and "NaN" in excerpt:
+        cause = "write null in place of NaN"
+    where = f"after row {rows_read}" if rows_read else "before its first row ends"
+    return Invalid(
+        f"{name} is not valid JSON {where} ({cause.rstrip('.')}). Fix that and import it again.", "INVALID_JSON"
+    )
 
 
 def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
@@ -87,7 +93,8 @@ def _events(file: BinaryIO) -> Iterator[Event]:
     file.seek(0)
     if file.read(3) != codecs.BOM_UTF8:
         file.seek(0)
-    events: Iterator[Event] = ijson.basic_parse(file, multiple_values=True, allow_comments=True)
+    # Without use_float, an integer of thousands of digits crashes the parser.
+    events: Iterator[Event] = ijson.basic_parse(file, use_float=True, multiple_values=True, allow_comments=True)
     return events
 
 
@@ -145,7 +152,7 @@ def _build(first: Event, events: Iterator[Event]) -> Any:
     builder, depth = ijson.ObjectBuilder(), 0
     kind, value = first
     while True:
-        builder.event(kind, float(value) if isinstance(value, Decimal) else value)
+        builder.event(kind, value)
         depth += _DEPTH_CHANGE.get(kind, 0)
         if not depth:
             return builder.value

@@ -19,7 +19,7 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
         try:
             # Without these two settings, a whole row group is held in memory, and that can be the whole file.
             file = parquet.ParquetFile(binary, pre_buffer=False, buffer_size=2**20)
-            Header(0, file.schema_arrow.names, 0).check(naming, path.name)
+            Header(0, file.schema_arrow.names).check(naming, path.name)
             classes, total = _class_names(file.schema_arrow), file.metadata.num_rows
             batches = file.iter_batches(batch_size=256, use_threads=False)
             rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))

@@ -42,8 +42,20 @@ class _Row:
     progress: float
 
 
+class _Book(ExcelReader):  # type: ignore[misc]
+    """Everything of a workbook but its cells."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, keep_links=False)
+        with warnings.catch_warnings(action="ignore"):
+            self.read_manifest()
+            self.read_workbook()
+            apply_stylesheet(self.archive, self.wb)
+            self.sheets = list(self.parser.find_sheets())
+
+
 class _SharedStrings:
-    def __init__(self, book: ExcelReader, database: sqlite3.Connection) -> None:
+    def __init__(self, book: _Book, database: sqlite3.Connection) -> None:
         self._database = database
         database.execute("CREATE TABLE strings (text)")
         if part := book.package.find(SHARED_STRINGS):
@@ -61,7 +73,7 @@ class _SharedStrings:
 def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
     with path.open("rb") as file, closing(sqlite3.connect("")) as database:
         try:
-            book = _open(file)
+            book = _Book(file)
             yield from _read_sheets(book, _SharedStrings(book, database), naming, note, path.name)
         except (BadZipFile, EOFError, LookupError, OSError, ParseError, TypeError, ValueError, zlib.error):
             raise Invalid(
@@ -70,19 +82,10 @@ def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[Fi
             ) from None
 
 
-def _open(file: IO[bytes]) -> ExcelReader:
-    book = ExcelReader(file, keep_links=False)
-    with warnings.catch_warnings(action="ignore"):
-        book.read_manifest()
-        book.read_workbook()
-        apply_stylesheet(book.archive, book.wb)
-    return book
-
-
 def _read_sheets(
-    book: ExcelReader, strings: _SharedStrings, naming: Naming, note: Callable[[str], None], name: str
+    book: _Book, strings: _SharedStrings, naming: Naming, note: Callable[[str], None], name: str
 ) -> Iterator[FileRow]:
-    sheets = list(book.parser.find_sheets())
+    sheets = book.sheets
     skipped: list[Invalid] = []
     for index, (sheet, link) in enumerate(sheets):
         where = f"The sheet {listed([sheet.name])} of {name}" if len(sheets) > 1 else name
@@ -133,7 +136,7 @@ def _children(source: IO[bytes], parent_name: str) -> Iterator[Element]:
             open_elements[-1].remove(element)
 
 
-def _read_cells(book: ExcelReader, strings: _SharedStrings, part: str) -> Iterator[_Row]:
+def _read_cells(book: _Book, strings: _SharedStrings, part: str) -> Iterator[_Row]:
     workbook, size = book.wb, book.archive.getinfo(part).file_size
     formats = [
         BUILTIN_FORMATS.get(style.numFmtId, "")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median_high
 
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing.columns import fold, listed
@@ -15,7 +16,7 @@ HEADER_WITHIN = 100  # Rows that are not blank.
 class Header:
     number: int
     names: list[str]
-    likelihood: int
+    known: int = 0  # How many of the names are read.
 
     def check(self, naming: Naming, where: str) -> None:
         naming.check(self.names, where)
@@ -39,27 +40,37 @@ def trimmed(cell: str) -> str:
 
 
 def find_header(rows: Iterable[tuple[int, list[str]]], naming: Naming) -> Header | None:
-    """The first row that names most of: a question, an answer, anything else. A title can be "Questions" too."""
-    headers = [
-        Header(number, cells, 2 * any(map(naming.answers, cells)) + min(2, sum(map(naming.reads, cells))))
-        for number, cells in rows
-        if any(map(naming.asks, cells))
-    ]
-    if not headers:
-        return None
-    first = headers[0]
-    is_title = sum(map(bool, first.names)) == 1
-    best = max(headers, key=lambda header: (header.likelihood, is_title and sum(map(bool, header.names)) > 1))
-    return best if is_title or best.likelihood > 3 else first
+    """The first row that names a question column and another that is read.
+
+    A question's name alone can be a title, or a value such as a ticket's type. It counts only in a row that is wider
+    than all above it.
+    """
+    doubtful, widest = None, 0
+    for number, cells in rows:
+        width = _width(cells)
+        if any(map(naming.asks, cells)):
+            header = Header(number, cells, sum(map(naming.reads, cells)))
+            if header.known > 1:
+                return header
+            if width > widest or (doubtful is None and (widest == 1 or naming.question)):
+                doubtful = header
+        widest = max(widest, width)
+    return doubtful
+
+
+def _width(cells: list[str]) -> int:
+    return sum(map(bool, cells))
 
 
 def no_header(rows: Iterable[tuple[int, list[str]]], naming: Naming, where: str) -> Invalid:
-    widest = max((cells for _, cells in rows), key=lambda cells: sum(map(bool, cells)), default=[])
-    if not any(widest):
+    filled = [cells for _, cells in rows if any(cells)]
+    if not filled:
         return Invalid(f"{where} is empty.", "EMPTY_FILE")
+    usual = median_high(map(_width, filled))
+    found = next(cells for cells in filled if _width(cells) >= usual)
     wanted = f"column {listed([naming.question])}" if naming.question else "header that names a question column"
     return Invalid(
-        f"{where} has no {wanted}. Its columns seem to be {listed(widest)}. Head the columns question and answer, "
+        f"{where} has no {wanted}. Its columns seem to be {listed(found)}. Head the columns question and answer, "
         "or name them with --question and --answer.",
         "NO_HEADER",
     )
