@@ -118,7 +118,9 @@ class Decoder:
 
     def _load(self, folder: Path) -> None:
         with ExitStack() as stack:
-            opened = [stack.enter_context(safe_open(path, "pt")) for path in files.weight_files(folder)]
+            opened = [
+                stack.enter_context(safe_open(path, "pt", backend="pread")) for path in files.weight_files(folder)
+            ]
             holders = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
 
             def read(*names: str) -> Tensor:
@@ -146,7 +148,7 @@ class Decoder:
             embedding = "model.embed_tokens.weight"
             shared = self.shape.tied and not self._reorder
             self._embedding: Tensor = (
-                self._head.weight if shared else holders[embedding].get_tensor(embedding).to(self.device, copy=True)
+                self._head.weight if shared else holders[embedding].get_tensor(embedding).to(self.device)
             )
             self._final_norm = read("model.norm.weight")
             self.layers = [layer(number) for number in range(self.shape.layers)]

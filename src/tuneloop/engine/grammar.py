@@ -1,6 +1,5 @@
 """Holds decoding to what `response_format` and `tool_choice` ask for."""
 
-import json
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from llguidance import LLMatcher, LLTokenizer
 from torch import Tensor
 
+from tuneloop import jsontext
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid
 from tuneloop.models.renderer import Renderer
@@ -28,12 +28,16 @@ def _unsupported(message: str) -> Invalid:
 class Constraint:
     def __init__(self, renderer: Renderer, grammar: str) -> None:
         self._matcher = LLMatcher(_vocabulary(renderer), LLMatcher.grammar_from_lark(grammar), log_level=0)
+        self._end_token = renderer.end_token
         self._check()
 
     def narrow(self, logits: Tensor) -> Tensor:
-        allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: len(logits)]
+        allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: len(logits)] != 0
         self._check()
-        return logits.masked_fill(torch.from_numpy(allowed == 0), -torch.inf)
+        if self._matcher.is_accepting() and not allowed[logits.numpy().argmax()]:
+            # The answer is whole and the model wants to go on in prose. Held to the grammar, it would repeat itself.
+            allowed = np.arange(len(logits), dtype=np.int32) == self._end_token
+        return logits.masked_fill(torch.from_numpy(~allowed), -torch.inf)
 
     def accept(self, token: int) -> None:
         self._matcher.consume_token(token)
@@ -55,12 +59,13 @@ def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | None:
         start = " | ".join([writer.value(schema), *([writer.calls(functions, several=True)] if functions else [])])
     elif prompt.tools and not functions:
         # A model that has learned to call would do so even with no tools in its prompt.
-        marker = json.dumps(renderer.call_form.marker)
+        marker = jsontext.dump(renderer.call_form.marker)
         writer.rules.append(f"PROSE: /(?s:.*)/ & ~(/(?s:.*)/ {marker} /(?s:.*)/)")
         start = "PROSE"
     else:
         return None
-    return Constraint(renderer, "\n".join([f"start: {start}", f"SPACE: /{_SPACE}/", *writer.rules]))
+    grammar = "\n".join([f"start: {start}", f"SPACE: /{_SPACE}/", *writer.rules])
+    return Constraint(renderer, jsontext.storable(grammar))
 
 
 def _response_schema(response_format: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -110,14 +115,14 @@ class _Writer:
             choices.append(f"{head} {self.value(schema | _OBJECT)}")
         ending = f"{self._literal(form.after_arguments)} {self._literal(form.closer)}"
         call = self._rule(f"{self._literal(form.marker)} ({' | '.join(choices)}) {ending}")
-        return f'{call} ("\\n" {call})*' if several else call
+        return f'{call} ("\\n" {call})* "\\n"?' if several else call
 
     def value(self, schema: Any) -> str:
         if _is_plain_object(schema):
             return self._object_in_any_order(schema["properties"], schema.get("required", []))
         options = {"x-guidance": {"whitespace_pattern": _SPACE}}
         return self._rule(
-            f"%json {json.dumps((schema if isinstance(schema, dict) else {'allOf': [schema]}) | options)}"
+            f"%json {jsontext.dump((schema if isinstance(schema, dict) else {'allOf': [schema]}) | options)}"
         )
 
     def _object_in_any_order(self, properties: dict[str, Any], required: list[str]) -> str:
@@ -125,7 +130,7 @@ class _Writer:
 
         The parameter of these rules has a bit for each field that has been written.
         """
-        keys = [json.dumps(json.dumps(name, ensure_ascii=False) + ":") for name in properties]
+        keys = [jsontext.dump(jsontext.dump(name) + ":") for name in properties]
         fields = [
             self._rule(f"{key} SPACE? {self.value(each)}") for key, each in zip(keys, properties.values(), strict=True)
         ]
@@ -146,10 +151,10 @@ class _Writer:
         return f"rule{len(self.rules) - 1}"
 
     def _literal(self, text: str) -> str:
-        token = self._renderer.tokenizer.token_to_id(text)
+        token = self._renderer.tokenizer.token_to_id(jsontext.storable(text))
         if token is not None and _vocabulary(self._renderer).is_special_token(token):
             return f"<[{token}]>"
-        return json.dumps(text) if text else ""
+        return jsontext.dump(text) if text else ""
 
 
 def _is_plain_object(schema: Any) -> bool:
@@ -162,7 +167,7 @@ def _is_plain_object(schema: Any) -> bool:
                 and isinstance(required, list)
                 and all(isinstance(name, str) and name in properties for name in required)
                 and all(isinstance(each, dict) for each in properties.values())
-                and '"$ref"' not in json.dumps(properties)
+                and '"$ref"' not in jsontext.dump(properties)
             )
     return False
 

@@ -1,10 +1,11 @@
 """The serving process: it takes requests between steps, and steps every model that has work."""
 
 import queue
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
+
+import torch
 
 from tuneloop.engine.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.decoder import Decoder
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from tuneloop.engine.entailment import EntailmentModel
 
 _FEWEST_CACHE_TOKENS = 1024
-_STEPS_BETWEEN_COMPARISONS = 16  # While someone is waiting for an answer.
 
 
 class Server:
@@ -33,21 +33,17 @@ class Server:
         # A call is None while its prompt and grammar are prepared, which happens beside the steps.
         self._calls: dict[int, Generation | None] = {}
         self._preparing = ThreadPoolExecutor(2)
-        self._comparisons: deque[tuple[int, protocol.Compare]] = deque()
+        # Loading the entailment model takes seconds, which the steps must not wait for.
+        self._comparing = ThreadPoolExecutor(1)
         self._entailment: EntailmentModel | None = None
 
     def run(self) -> None:
-        steps = 0
         while True:
-            while not self._inbox.empty() or not (self._comparisons or any(self._calls.values())):
+            while not (self._inbox.empty() and any(self._calls.values())):
                 self._take(*self._inbox.get())
             for batcher in self._batchers.values():
                 if batcher.scheduler.runs:
                     self._step(batcher)
-            steps += 1
-            waited_for = any(call and call.live for call in self._calls.values())
-            if self._comparisons and (not waited_for or steps % _STEPS_BETWEEN_COMPARISONS == 0):
-                self._compare(*self._comparisons.popleft())
 
     def _take(self, number: int, message: object) -> None:
         match message:
@@ -64,7 +60,7 @@ class Server:
             case protocol.Cancel():
                 self._finish(number, None)
             case protocol.Compare():
-                self._comparisons.append((number, message))
+                self._comparing.submit(self._compare, number, message)
             case protocol.Unload():
                 for batcher in self._batchers.values():
                     batcher.unload(message.adapter)
@@ -130,10 +126,12 @@ class Server:
             self._emit(number, event)
 
     def _compare(self, number: int, request: protocol.Compare) -> None:
-        from tuneloop.engine.entailment import EntailmentModel
-
         try:
-            self._entailment = self._entailment or EntailmentModel(self._hardware.device)
+            from tuneloop.engine.entailment import EntailmentModel
+
+            # MPS cannot be used from two threads.
+            device = self._hardware.device if self._hardware.device.type == "cuda" else torch.device("cpu")
+            self._entailment = self._entailment or EntailmentModel(device)
             self._emit(number, self._entailment.compare(request.pairs))
         except Exception as error:
             self._emit(number, as_refusal(error))

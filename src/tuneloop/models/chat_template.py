@@ -34,7 +34,7 @@ class ChatTemplate:
         """With `ask`, the text ends where the assistant's answer begins."""
         try:
             return self._template.render(messages=turns, tools=tools, add_generation_prompt=ask)
-        except (TemplateError, TypeError, ValueError):
+        except Exception:  # A template is a stranger's program, run on the caller's data.
             message = "The model's chat template cannot write this conversation; check its tools and roles."
             raise Invalid(message, "UNSUPPORTED_PARAMETER") from None
 

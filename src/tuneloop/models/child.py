@@ -15,15 +15,14 @@ from tuneloop.settings import EngineSettings
 
 Listener = Callable[[Any], None]
 
+# glibc would hand every large tensor back to the system, and fault its pages in again for the next.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 # The operator's own values outrank these.
-_ENVIRONMENT = {
+_ENVIRONMENT = ALLOCATOR | {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
     # Threads that spin while they wait make a step several times slower as soon as anything else wants a core.
     "OMP_WAIT_POLICY": "PASSIVE",
-    # glibc would hand every large tensor back to the system, and fault its pages in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
 
 
@@ -37,7 +36,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # A library's warnings and tracebacks can quote a conversation.
             env=_ENVIRONMENT | os.environ,
-            start_new_session=True,  # Ctrl-C is for the parent, which then stops its children in order.
+            process_group=0,  # Ctrl-C is for the parent, which then stops its children in order.
         )
         self._idle_seconds = settings.idle_seconds
         self._lock = threading.Lock()

@@ -84,9 +84,8 @@ class Renderer:
             raise Invalid(
                 f"{self.model_id} reads only text; leave out images, audio and files.", "UNSUPPORTED_PARAMETER"
             )
-        text, context = self._prompt_text(prompt), self.architecture.context
-        fewest = self._fewest_tokens(text)
-        tokens = self._encode(text) if fewest < context else []
+        fewest, context = self._fewest_tokens(prompt), self.architecture.context
+        tokens = self._encode(self._prompt_text(prompt)) if fewest < context else []
         if not 0 < len(tokens) < context:
             count = len(tokens) or f"at least {fewest}"
             raise Invalid(
@@ -105,19 +104,24 @@ class Renderer:
         return len(self._encode(self._prompt_text(example.prompt))) + len(self.answer_tokens(example.answer))
 
     def fits(self, example: Example) -> bool:
+        limit = self.training_limit
+        if example.prompt.has_media or self._fewest_tokens(example.prompt) > limit:
+            return False
         try:
             text = self._prompt_text(example.prompt) + self._answer_text(example.answer)
         except Invalid:
             return False
-        if example.prompt.has_media or self._fewest_tokens(text) > self.training_limit:
-            return False
-        # A token has at least one byte. The margin is for the end token, and a space that a tokenizer may add.
-        return len(text.encode(errors="surrogatepass")) + 3 <= self.training_limit or (
-            self.count(example) <= self.training_limit
-        )
+        # A token has at least one byte. The margin is for the end token, and spaces that a tokenizer may add.
+        if len(text.encode(errors="surrogatepass")) + 3 <= limit:
+            return True
+        return len(text) // self._longest_token <= limit and self.count(example) <= limit
 
-    def _fewest_tokens(self, text: str) -> int:
-        return len(text) // self._longest_token
+    def _fewest_tokens(self, prompt: Prompt) -> int:
+        """Lets a prompt that is far too long be refused before it is rendered."""
+        characters = sum(len(message["content"]) for message in prompt.messages)
+        calls = [message["tool_calls"] for message in prompt.messages if "tool_calls" in message]
+        characters += len(jsontext.dump([prompt.tools, calls]))
+        return max(len(prompt.messages), characters // self._longest_token)
 
     def _prompt_text(self, prompt: Prompt) -> str:
         turns = self._as_text([_turn(message) for message in prompt.messages])

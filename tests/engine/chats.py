@@ -1,0 +1,17 @@
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.models.interface import Example
+
+COLOURS = {"sky": "blue", "grass": "green", "snow": "white"}
+
+
+def ask(question, system="Name the colour.", **fields):
+    return Prompt([{"role": "system", "content": system}, {"role": "user", "content": question}], **fields)
+
+
+def colour_rows(count):
+    things = list(COLOURS) * count
+    return [Example(ask(f"{number} {things[number]}"), Answer(COLOURS[things[number]])) for number in range(count)]
+
+
+def tool(name, **parameters):
+    return {"type": "function", "function": {"name": name, "parameters": {"type": "object", **parameters}}}

@@ -1,0 +1,185 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.engine.chats import ask, colour_rows
+from tests.support.tiny_model import make_tiny_model, plain_model
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.engine.adapter import Adapter, Learning
+from tuneloop.engine.decoder import Decoder
+from tuneloop.engine.packs import PackLimits, mean_loss, packs
+from tuneloop.engine.trainer import rate_share, tokenised, train
+from tuneloop.errors import Refusal
+from tuneloop.models import files
+from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
+from tuneloop.models.memory import Budgets
+from tuneloop.models.renderer import renderer_for
+
+FIRST_TURN = ask("sky")
+SECOND_TURN = Prompt([*FIRST_TURN.messages, Answer("blue").to_message(), {"role": "user", "content": "and snow?"}])
+MIXED = [
+    Example(FIRST_TURN, Answer("blue")),
+    Example(FIRST_TURN, Answer("blue")),
+    Example(FIRST_TURN, Answer("blue, or grey")),
+    Example(SECOND_TURN, Answer("white")),
+    Example(ask("grass", system="Be brief."), Answer("")),
+]
+ONE_PACK = PackLimits(branches=512, kept=512, total=512)
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 4.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+
+
+def assert_equals_plain(base, folder, hardware, examples, limits):
+    renderer = renderer_for(base)
+    rows, adapter = tokenised(renderer, examples), Adapter.load(Path(folder), renderer.architecture)
+    gradient = adapter.holding(torch.zeros_like(adapter.flat))
+    decoder = Decoder(files.full_folder(base), renderer.architecture, hardware, forward_only=False)
+    loss = mean_loss(decoder, Learning(adapter, gradient), rows, limits)
+
+    model, expected = plain_model(base, folder), 0.0
+    for row in rows:
+        tokens = torch.tensor(row.tokens, dtype=torch.long)[None]
+        labels = tokens.clone()
+        labels[0, : -row.answer_length] = -100
+        share = model(tokens, labels=labels).loss * row.answer_length / sum(each.answer_length for each in rows)
+        share.backward()
+        expected += share.item()
+    assert loss == pytest.approx(expected, rel=1e-5)
+    plain = {name.replace(".default", ""): each.grad for name, each in model.named_parameters() if each.requires_grad}
+    torch.testing.assert_close(dict(gradient.named_tensors()), plain, rtol=1e-3, atol=5e-5)
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [ONE_PACK, replace(ONE_PACK, branches=3), replace(ONE_PACK, kept=0)],
+    ids=["one pack", "several packs", "recomputed"],
+)
+def test_a_pack_has_the_plain_loss_and_gradients(tiny, cpu, random_adapter, limits):
+    long_answer = Example(ask("count"), Answer("0123456789" * 30))
+    assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, long_answer], limits)
+
+
+@pytest.mark.parametrize(
+    ("family", "overrides"),
+    [
+        ("qwen2", {"tie_word_embeddings": True}),
+        ("qwen3", {"head_dim": 16}),
+        ("mistral", {"sliding_window": 128}),
+        ("llama", {"rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True}),
+        ("llama", {"rope_parameters": {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0}}),
+    ],
+)
+def test_every_family_has_the_plain_loss_and_gradients(tmp_path, cpu, random_adapter, family, overrides):
+    base = make_tiny_model(tmp_path / "model", family, **overrides)
+    assert_equals_plain(base, random_adapter(base), cpu, MIXED, ONE_PACK)
+
+
+@pytest.mark.real_model
+def test_the_real_model_has_the_plain_loss_and_gradients(real, cpu, random_adapter):
+    assert_equals_plain(real, random_adapter(real, size=0.01), cpu, MIXED[2:4], ONE_PACK)
+
+
+def test_rows_behind_a_long_shared_prompt_stay_in_one_pack(tiny):
+    rows = tokenised(renderer_for(tiny), [Example(ask(str(n), "x" * 300), Answer("y")) for n in range(8)])
+    assert len(list(packs(rows, replace(ONE_PACK, branches=100)))) == 1
+    assert len(list(packs(rows, replace(ONE_PACK, total=len(rows[0].tokens))))) == 8
+
+
+@pytest.fixture
+def job(tiny, tmp_path):
+    rows, recipe = colour_rows(27), Recipe(epochs=4, learning_rate=1e-2, lora_rank=4, lora_alpha=8, seed=1)
+    return TrainingJob(Weights(tiny), rows[:24], rows[24:], recipe, tmp_path / "checkpoints", tmp_path / "output")
+
+
+def outcome(job, hardware, on_step=lambda step: None):
+    trained = train(job, hardware, on_step, save_seconds=0)
+    return trained, Adapter.load(job.output, renderer_for(job.start.base).architecture).flat.tolist()
+
+
+def interrupt(job, hardware, after):
+    def on_step(step):
+        if step.number == after:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        outcome(job, hardware, on_step)
+
+
+def test_the_steps_are_those_of_peft_and_adam(job, cpu, random_adapter):
+    start = random_adapter(job.start.base)
+    job = replace(job, start=replace(job.start, adapter=start), rows=job.rows[:1], practice=[])
+    trained, _ = outcome(job, cpu)
+
+    model, [row] = plain_model(job.start.base, start), tokenised(renderer_for(job.start.base), job.rows)
+    optimizer = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], betas=(0.9, 0.99))
+    tokens = torch.tensor(row.tokens, dtype=torch.long)
+    for step in trained.steps:
+        logits = model(tokens[None, :-1]).logits[0, -row.answer_length :]
+        loss = torch.nn.functional.cross_entropy(logits, tokens[-row.answer_length :])
+        assert step.train_loss == pytest.approx(loss.item(), rel=1e-3)
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.param_groups[0]["lr"] = job.recipe.learning_rate * rate_share(step.number, step.of)
+        optimizer.step()
+    assert trained.kept_step == 4
+
+
+def test_resuming_equals_not_stopping(job, cpu):
+    whole = outcome(job, cpu)
+    interrupt(job, cpu, after=7)
+    assert b"colour" not in b"".join(path.read_bytes() for path in job.checkpoints.iterdir())
+    resumed = []
+    assert outcome(job, cpu, resumed.append) == whole
+    assert [step.number for step in resumed] == [8, 9, 10, 11, 12]
+    assert not list(job.checkpoints.iterdir())
+
+
+def test_the_checkpoint_of_other_rows_is_not_resumed(job, cpu):
+    fewer = replace(job, rows=job.rows[1:])
+    expected = outcome(fewer, cpu)
+    interrupt(job, cpu, after=7)
+    assert outcome(fewer, cpu) == expected
+
+
+def test_the_seed_matters(job, cpu):
+    assert outcome(job, cpu) != outcome(replace(job, recipe=replace(job.recipe, seed=2)), cpu)
+
+
+def test_the_best_step_is_kept_and_can_be_continued_under_another_alpha(job, cpu, tmp_path):
+    unlearnable = [Example(ask("sky"), Answer("QZX" * 9))]
+    trained, _ = outcome(replace(job, practice=unlearnable), cpu)
+    checks = {step.number: step.practice_loss for step in trained.steps if step.practice_loss is not None}
+    assert trained.kept_step == min(checks, key=checks.get) < len(trained.steps)
+
+    start, recipe = replace(job.start, adapter=str(job.output)), replace(job.recipe, lora_alpha=32)
+    continued, _ = outcome(replace(job, start=start, recipe=recipe, rows=unlearnable, output=tmp_path / "next"), cpu)
+    assert continued.steps[0].train_loss == pytest.approx(checks[trained.kept_step], rel=1e-5)
+
+
+def test_bf16_follows_fp32(job, cpu):
+    exact, rounded = outcome(job, cpu)[0], outcome(job, replace(cpu, dtype=torch.bfloat16))[0]
+    assert rounded.steps[-1].practice_loss == pytest.approx(exact.steps[-1].practice_loss, rel=0.05)
+    assert exact.steps[-1].practice_loss < exact.steps[0].train_loss - 1
+
+
+def test_what_cannot_be_trained_is_refused(job, cpu, random_adapter):
+    def code(job, hardware=cpu):
+        with pytest.raises(Refusal) as refused:
+            outcome(job, hardware)
+        assert not job.output.exists()
+        return refused.value.code
+
+    assert code(replace(job, rows=[Example(ask("sky"), Answer("x" * 600))])) == "NOTHING_TO_TRAIN"
+    assert code(replace(job, recipe=replace(job.recipe, learning_rate=1e30))) == "DIVERGED"
+    assert code(job, replace(cpu, budgets=Budgets(10**6, 10**6))) == "NOT_ENOUGH_MEMORY"
+    start = replace(job.start, adapter=random_adapter(job.start.base))
+    assert code(replace(job, start=start, recipe=replace(job.recipe, lora_rank=8))) == "RANK_CHANGED"
