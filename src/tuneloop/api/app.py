@@ -20,6 +20,8 @@ from tuneloop.api import (
     benchmarks,
     comparisons,
     datasets,
+    exports,
+    imports,
     keys,
     pipelines,
     reports,
@@ -43,8 +45,10 @@ ROUTERS = [
         reports,
         benchmarks,
         comparisons,
+        exports,
         stats,
         aliases,
+        imports,
         keys,
     )
 ]
@@ -99,7 +103,14 @@ class App:
 
         # Every body is JSON, whatever `curl -d` calls it.
         headers |= {b"content-type": b"application/json"}
-        await self._api({**scope, "headers": list(headers.items()), "state": {"caller": caller}}, replay, send)
+        # NUL becomes U+FFFD in the address as it does in the body, so that a name is the same in both.
+        address = {
+            "path": jsontext.storable(scope["path"]),
+            "query_string": scope["query_string"].replace(b"%00", b"%EF%BF%BD"),
+        }
+        await self._api(
+            {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}}, replay, send
+        )
 
 
 async def _health() -> dict[str, str]:
@@ -132,5 +143,5 @@ def _describe(faults: Sequence[Any]) -> str:
         place = [str(part)[:80] for part in fault["loc"]]
         name = ".".join(place[1:] if place[:1] in (["body"], ["query"], ["path"]) else place) or "The body"
         problems = {"extra_forbidden": " is not a known field; leave it out", "missing": " is required"}
-        sentences.append(name + problems.get(fault["type"], f": {fault['msg']}") + ".")
+        sentences.append(name + problems.get(fault["type"], f": {fault['msg'].removeprefix('Value error, ')}") + ".")
     return " ".join(sentences)
