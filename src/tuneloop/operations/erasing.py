@@ -27,6 +27,7 @@ _EXPIRED_AT_A_TIME = 500
 class Forgotten:
     rebuilding: list[Pipeline]
     frozen_in: list[Benchmark]
+    wiped: bool  # If not, a long read kept the text in the database's files, until the next tidying.
 
 
 def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
@@ -45,8 +46,7 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
         frozen_in = benchmarks.holding(conn, workspace_id, sample_id)
     if affected:
         weights.sweep(site)
-    site.db.wipe_log()
-    return Forgotten(rebuilding, frozen_in)
+    return Forgotten(rebuilding, frozen_in, site.db.wipe_log())
 
 
 def expire(site: Installation) -> None:
