@@ -21,7 +21,7 @@ from tuneloop.store.tables import keys
 Scope = Literal["inference", "loop:read", "loop:write", "admin"]
 
 MIN_SECRET_LENGTH = 16
-# These two are tuneloop's own, and are replaced whenever it starts.
+# tuneloop makes the keys of these two names itself, when it starts.
 _FROM_SETTINGS = "TUNELOOP_API_KEY"
 _FOR_THIS_MACHINE = "this machine's command line"
 
@@ -65,6 +65,8 @@ def create(
     """The new key and its secret, which cannot be read again."""
     if name in (_FROM_SETTINGS, _FOR_THIS_MACHINE):
         raise Invalid(f"The name {name} is tuneloop's own. Choose another.")
+    if not name.isprintable():
+        raise Invalid("A key's name is shown in terminals, so write it in printable characters, on one line.")
     if workspace not in (None, caller.workspace) and caller.workspace != workspaces.DEFAULT:
         raise Forbidden(f"Only an admin of the workspace {workspaces.DEFAULT} makes keys for another workspace.")
     secret = _new_secret()

@@ -4,20 +4,30 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, model_validator
 
 from tuneloop.access.keys import Caller, Scope
+from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
 
 Json = dict[str, Any]
 MAX_PAGE = 200
 _MAX_INTEGER = 2**31 - 1
+_MAX_FIELDS = 100
 
 
 class Body(BaseModel):
     """An unknown field is refused by name."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_small(cls, body: Any) -> Any:
+        # pydantic describes every fault, which for a million unknown fields takes a gigabyte.
+        if isinstance(body, dict) and len(body) > _MAX_FIELDS:
+            raise Invalid(f"The body has more than {_MAX_FIELDS} fields. /openapi.json lists those that it takes.")
+        return body
 
 
 class Reason(Body):
@@ -47,5 +57,7 @@ Admin = Annotated[Caller, Depends(_with_scope("admin"))]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=_MAX_INTEGER)]
 Count = Annotated[StrictInt, Field(ge=0, le=_MAX_INTEGER)]
+Texts = Annotated[list[str], Field(fail_fast=True)]
+Attributes = Annotated[dict[str, str], Field(fail_fast=True)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 SourceName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]

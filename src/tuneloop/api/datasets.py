@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field, model_validator
 
-from tuneloop.api.common import Count, Json, Limit, Name, Offset, Reader, Site, Writer
+from tuneloop.api.common import Body, Count, Json, Limit, Name, Offset, Reader, Site, Writer
 from tuneloop.operations import overview
 from tuneloop.pipelines import editing, selection
 from tuneloop.pipelines.records import Pipeline
@@ -21,7 +21,7 @@ router = APIRouter(prefix="/api/loop/datasets", tags=["datasets"])
 _TRAININGS_LISTED = 50
 
 
-class DefinitionBody(Definition):
+class DefinitionBody(Definition, Body):
     @model_validator(mode="before")
     @classmethod
     def _null_clears(cls, body: Any) -> Any:
@@ -60,9 +60,11 @@ def create_dataset(site: Site, caller: Writer, body: CreateBody) -> Json:
 
 
 @router.get("")
-def list_datasets(site: Site, caller: Reader, q: str = "", limit: Limit = 50, offset: Offset = 0) -> Json:
+def list_datasets(
+    site: Site, caller: Reader, q: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50, offset: Offset = 0
+) -> Json:
     with site.db.reading() as conn:
-        page = Page.of(datasets.named_like(conn, caller.workspace_id, q[:200]), limit, offset)
+        page = Page.of(datasets.named_like(conn, caller.workspace_id, q), limit, offset)
         listed = [_dataset(conn, dataset) for dataset in page.items]
     return {"datasets": listed, "total": page.total, "limit": limit, "offset": offset}
 

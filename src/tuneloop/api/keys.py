@@ -16,7 +16,7 @@ router = APIRouter(prefix="/api/keys", tags=["keys"])
 
 class KeyBody(Body):
     name: Name
-    scopes: Annotated[list[Scope], Field(min_length=1)] = ["inference"]
+    scopes: Annotated[list[Scope], Field(min_length=1, fail_fast=True)] = ["inference"]
     workspace: Annotated[str, StringConstraints(pattern=f"^{SLUG.pattern}$")] | None = None
 
 

@@ -7,7 +7,19 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from tuneloop import conversation
 from tuneloop.api import sample_views as views
-from tuneloop.api.common import MAX_PAGE, Body, Count, Json, Reader, Reviewer, Site, SourceName, Writer
+from tuneloop.api.common import (
+    MAX_PAGE,
+    Attributes,
+    Body,
+    Count,
+    Json,
+    Reader,
+    Reviewer,
+    Site,
+    SourceName,
+    Texts,
+    Writer,
+)
 from tuneloop.errors import Invalid
 from tuneloop.operations import erasing, finding
 from tuneloop.samples import editing, reading, tags
@@ -52,8 +64,8 @@ class FeedbackBody(Body):
 
 
 class TagsBody(Body):
-    labels: list[str] = []
-    attributes: dict[str, str] = {}
+    labels: Texts = []
+    attributes: Attributes = {}
     parent: str | None = None
 
 
@@ -77,8 +89,8 @@ class CaptureBody(BaseModel):
     completion_tokens: Count | None = None
     latency_ms: Count | None = None
     metadata: Json | None = None
-    labels: list[str] | None = None
-    attributes: dict[str, str] | None = None
+    labels: Texts | None = None
+    attributes: Attributes | None = None
     feedback: FeedbackBody | None = None
 
 
@@ -90,7 +102,7 @@ class Listing(BaseModel):
     model: str | None = None
     origin: Origin | None = None
     label: str | None = None
-    attr: list[str] = []
+    attr: Annotated[list[str], Field(max_length=tags.MAX_TAGS)] = []
     unlabelled: bool = False
     signal: Standing | None = None
     signalled: bool = False
@@ -109,6 +121,9 @@ class Listing(BaseModel):
             raise Invalid("signalled and unsignalled exclude each other. Send one.")
         if not all(":" in pair for pair in self.attr):
             raise Invalid("attr takes key:value, such as language:de.")
+        attributes = {tags.clean(key): value for key, _, value in (pair.partition(":") for pair in self.attr)}
+        if len(attributes) < len(self.attr):
+            raise Invalid("A sample has one value for each attribute, so send each key once in attr.")
         fields = self.model_dump(include={"conversation_id", "since", "model", "origin", "judge"})
         return Search(
             **fields,
@@ -118,7 +133,7 @@ class Listing(BaseModel):
             reviewed=self.signalled if self.signalled or self.unsignalled else None,
             tag=self.label,
             untagged=self.unlabelled,
-            attributes=dict(pair.split(":", 1) for pair in self.attr),
+            attributes=attributes,
             text=self.q,
         )
 
@@ -167,6 +182,7 @@ def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
     return {
         "deleted": True,
         "trace_id": trace_id,
+        "erased": forgotten.wiped,
         "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.setup.name} for one in forgotten.rebuilding],
         "kept_in_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.frozen_in],
     }

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
-from tuneloop.api.common import Body, Json, Reader, Site, SourceName, Writer
+from tuneloop.api.common import Body, Json, Reader, Site, SourceName, Texts, Writer
 from tuneloop.samples import sources
 from tuneloop.samples.sources import Source
 
@@ -19,7 +19,7 @@ class SourceBody(Body):
     retention_days: Annotated[StrictInt, Field(ge=1, le=sources.MAX_RETENTION_DAYS)] | None = None
     keep_reviewed: StrictBool = False
     sample_rate: Annotated[StrictFloat, Field(ge=0, le=1)] = 1
-    tags: list[str] = []
+    tags: Texts = []
 
 
 @router.get("")

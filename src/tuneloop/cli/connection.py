@@ -58,6 +58,8 @@ def connect(home: Path | None) -> Connection:
     url, key = os.environ.get("TUNELOOP_URL", "").rstrip("/"), os.environ.get("TUNELOOP_API_KEY")
     local = homes.read_note(home or default_home())
     if url and home is None:
+        if not url.startswith(("http://", "https://")):
+            raise Invalid("TUNELOOP_URL must start with http:// or https://, as in http://127.0.0.1:8400.")
         key = key or (local.key if local and local.url == url else None)
         if not key:
             raise Invalid(f"Set TUNELOOP_API_KEY to a key of the server at {url}.")

@@ -60,7 +60,10 @@ def prepare(
     if new.verdict == "good" and not answer:
         raise Invalid("This sample has no answer to call good. Send the right answer as a correction.")
     notes = {"reason": new.reason, "author": new.author, "metadata": new.metadata}
-    if len(jsontext.dump([notes, new.correction and new.correction.to_json()])) > MAX_FEEDBACK_BYTES:
+    if (
+        len(jsontext.dump([notes, new.correction and new.correction.to_json()]).encode(errors="replace"))
+        > MAX_FEEDBACK_BYTES
+    ):
         raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
 
     correction = redactor.answer(new.correction or Answer(), sample_id)

@@ -22,13 +22,24 @@ SEARCH_LENGTHS = range(2, 201)
 
 def _whole_day(value: Any) -> Any:
     """Both ends are included, so a bare date as the upper end means the end of that day."""
-    is_date = isinstance(value, str) and len(value) == len("2026-01-31")
+    is_date = isinstance(value, str) and len(value) == len("2026-01-31") and value[4] == "-"
     return datetime.combine(date.fromisoformat(value), time.max) if is_date else value
 
 
-Since = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+def _written_as_a_date(value: Any) -> Any:
+    """pydantic would read 2026, or 20260131, as seconds since 1970."""
+    if not isinstance(value, date) and not (isinstance(value, str) and value[4:5] == "-"):
+        raise ValueError("write a date such as 2026-01-31, or a time such as 2026-01-31T09:30:00Z")
+    return value
+
+
+Since = Annotated[
+    datetime,
+    BeforeValidator(_written_as_a_date),
+    AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC)),
+]
 Until = Annotated[Since, BeforeValidator(_whole_day)]
-Tags = Annotated[list[str], AfterValidator(tags.clean_all)]
+Tags = Annotated[list[str], Field(fail_fast=True), AfterValidator(tags.clean_all)]
 
 
 class Conditions(BaseModel):
@@ -36,7 +47,9 @@ class Conditions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
 
-    feedback: Annotated[list[Standing], AfterValidator(lambda words: list(dict.fromkeys(words)))] = []
+    feedback: Annotated[
+        list[Standing], Field(fail_fast=True), AfterValidator(lambda words: list(dict.fromkeys(words)))
+    ] = []
     origin: Origin | None = None
     model: Annotated[str, Field(max_length=capture.MAX_NAME_LENGTH)] | None = None
     since: Annotated[Since | None, Field(alias="from")] = None
