@@ -1,6 +1,7 @@
 """`tuneloop import`."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,13 +9,14 @@ from urllib.parse import quote
 
 import typer
 
-from tuneloop.cli.options import Home
+from tuneloop.cli.options import AnswerColumn, Home, QuestionColumn, SystemPrompt
 from tuneloop.errors import Invalid
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from tuneloop.cli.connection import Connection
+    from tuneloop.samples.importing.rows import FileRow
 
 _MOST_SHOWN = 20  # Of causes, and of rows for each cause.
 
@@ -48,9 +50,9 @@ def import_file(
     slug: Annotated[str, typer.Argument(help="The pipeline that gets the samples.")],
     file: Annotated[Path, typer.Argument(help="A .jsonl, .json, .csv, .tsv, .xlsx or .parquet file.")],
     good: Annotated[bool, typer.Option("--good", help="Mark answers that have no verdict as good.")] = False,
-    question: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of questions.")] = None,
-    answer: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of answers.")] = None,
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt for rows without one.")] = None,
+    question: QuestionColumn = None,
+    answer: AnswerColumn = None,
+    system: SystemPrompt = None,
     home: Home = None,
 ) -> None:
     """Import a file into a pipeline. Running it again makes no copies."""
@@ -58,7 +60,6 @@ def import_file(
 
     from tuneloop.cli.connection import connect
 
-    question, answer, system = map(_as_typed, (question, answer, system))
     send_file(connect(home), slug, file, good=good, question=question, answer=answer, system=system, console=Console())
 
 
@@ -73,15 +74,22 @@ def send_file(
     system: str | None,
     console: "Console",
 ) -> Summary:
-    """Sends the file and prints what became of its rows. A file of which no row can be read is refused."""
+    from tuneloop.samples.importing.files import read_rows
+
+    rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
+    return send_rows(connection, slug, path.name, rows, good=good, console=console)
+
+
+def send_rows(
+    connection: "Connection", slug: str, name: str, rows: "Iterable[FileRow]", *, good: bool, console: "Console"
+) -> Summary:
+    """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
     from rich.progress import Progress
 
     from tuneloop.samples.importing.batching import batches
-    from tuneloop.samples.importing.files import read_rows
 
     route = f"/api/loop/pipelines/{quote(slug.strip().lower(), safe='', errors='replace')}/import"
     summary = Summary()
-    rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
@@ -101,7 +109,7 @@ def send_file(
         _report_samples(console, summary)
     if not summary.imported and not summary.already_present:
         cause = summary.causes.most_common(1)[0][0] if summary.refused else "It holds no rows."
-        raise Invalid(f"Nothing in {path.name} could be imported. {cause}", "NO_READABLE_ROW")
+        raise Invalid(f"Nothing in {name} could be imported. {cause}", "NO_READABLE_ROW")
     return summary
 
 
@@ -131,8 +139,3 @@ def _report_samples(console: "Console", summary: Summary) -> None:
 def _say(console: "Console", text: str) -> None:
     """As plain text, in whatever the terminal can show."""
     console.out(text.encode(console.encoding, "backslashreplace").decode(console.encoding), highlight=False)
-
-
-def _as_typed(argument: str | None) -> str | None:
-    """Under an ASCII locale, Python hands over the bytes of other letters as escapes."""
-    return argument and argument.encode(errors="surrogateescape").decode(errors="replace")

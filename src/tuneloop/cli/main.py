@@ -5,6 +5,8 @@ import sys
 import typer
 
 from tuneloop.cli import keys
+from tuneloop.cli.demo.command import demo
+from tuneloop.cli.export import export
 from tuneloop.cli.import_file import import_file
 from tuneloop.cli.judge import judge
 from tuneloop.cli.serve import init, serve
@@ -18,10 +20,12 @@ def _about() -> None:
     """Turn an app's LLM traffic into a small model of its own, and put it live only when it is better."""
 
 
+app.command()(demo)
 app.command()(serve)
 app.command()(init)
 app.add_typer(keys.app, name="keys")
 app.command("import")(import_file)
+app.command()(export)
 app.command()(judge)
 
 

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 
 from tuneloop import jsontext
 from tuneloop.errors import Invalid
+from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples.importing.rows import FileRow
 from tuneloop.samples.importing.shapes import Example, read_examples
+from tuneloop.settings import RedactionSettings
 
 # Well below the API's limits, so that no call holds the write lock for long.
 BATCH_ROWS = 1000
 BATCH_BYTES = 4 * 2**20
+_REDACTOR = Redactor(RedactionSettings())
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,9 @@ def _row_id(seen: sqlite3.Connection, example: Example | Invalid) -> str:
     """What the row says, and which copy of that it is. Neither moves when other rows or columns come and go."""
     said = None
     if isinstance(example, Example):
-        said = [example.prompt.to_json(), example.answer.to_json(), example.conversation_id]
+        # Redacted first: the ID is stored, and guesses of a phone number could be tried against it.
+        prompt, answer = _REDACTOR.prompt(example.prompt, "").value, _REDACTOR.answer(example.answer, "").value
+        said = [prompt.to_json(), answer.to_json(), example.conversation_id]
     digest = hashlib.blake2b(json.dumps(said, sort_keys=True).encode(), digest_size=16).hexdigest()
     counted = "INSERT INTO copies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
     return f"{digest}-{seen.execute(counted, (digest,)).fetchone()[0]}"

@@ -1,0 +1,34 @@
+"""The real workflow runner and background chores, on the scripted engine."""
+
+import threading
+from datetime import timedelta
+
+from tests.support.lessons import lesson, teach, trainings
+from tests.support.scripted_engine import ScriptedEngine
+from tests.support.server import serving
+from tests.support.waiting import eventually
+from tuneloop.trainings import next_step
+
+
+class EndlessEngine(ScriptedEngine):
+    def train(self, job, on_step, keep_going):
+        self.began.set()
+        eventually(lambda: not keep_going())
+        return super().train(job, on_step, keep_going)
+
+
+def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr(next_step, "SETTLING", timedelta(0))
+    endless = EndlessEngine()
+    endless.began = threading.Event()
+    with serving(tmp_path, endless, background=True) as server:
+        server.pipeline()
+        teach(server, lesson("cards", 100))
+        assert endless.began.wait(60)
+    with serving(tmp_path, background=True) as server:
+        eventually(lambda: server.loop.get_pipeline("support")["live_version"])
+        (training,) = trainings(server)
+        timeline = server.loop.get_training_run(training["run_id"])["timeline"]
+        states = ["built", "training", "training", "checkpoint_ready", "evaluating", "promoted"]
+        assert [event["to_state"] for event in timeline] == states
+        assert not [name for name in server.holds("cards case") if not name.startswith("tuneloop.db")]
