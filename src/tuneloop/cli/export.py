@@ -1,0 +1,95 @@
+"""`tuneloop export`."""
+
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from functools import partial
+from http.client import HTTPException
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+import typer
+
+from tuneloop.cli.options import Home
+from tuneloop.errors import Unavailable
+
+if TYPE_CHECKING:
+    from tuneloop.cli.connection import Connection
+    from tuneloop.models.export_manifest import Manifest
+
+
+class Format(StrEnum):
+    adapter = "adapter"
+    merged = "merged"
+    gguf = "gguf"
+
+
+def export(
+    slug: Annotated[str, typer.Argument(help="The pipeline.")],
+    form: Annotated[
+        Format,
+        typer.Option("--format", help="adapter: PEFT. merged: transformers and vLLM. gguf: llama.cpp and Ollama."),
+    ],
+    version: Annotated[int | None, typer.Option(min=1, metavar="N", show_default="the live one")] = None,
+    out: Annotated[Path | None, typer.Option(help="A new or empty folder.", show_default="SLUG-vN-FORMAT")] = None,
+    home: Home = None,
+) -> None:
+    """Write a version as files that run without tuneloop."""
+    from tuneloop.cli.connection import connect
+
+    # Like Ctrl-C, so that the unfinished files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    target = export_version(connect(home), slug, version, form, out)
+    typer.echo(f"Wrote {typer.format_filename(target)}.")
+
+
+def export_version(connection: "Connection", slug: str, version: int | None, form: Format, out: Path | None) -> Path:
+    from safetensors import SafetensorError
+
+    from tuneloop.models.export_folders import write_adapter, write_json, write_merged
+    from tuneloop.models.export_gguf import write_gguf
+    from tuneloop.models.export_source import Source
+    from tuneloop.models.export_target import staged
+
+    route = f"/api/loop/pipelines/{quote(slug, safe='', errors='replace')}/export"
+    manifest = _manifest(connection, route + (f"?version={version}" if version else ""))
+    for warning in manifest.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    write = {Format.adapter: write_adapter, Format.merged: write_merged, Format.gguf: write_gguf}[form]
+    target = out or Path(f"{manifest.name}-{form}")
+    with staged(target) as (draft, scratch):
+        try:
+            write(Source(manifest, scratch, partial(_download, connection, route, manifest, scratch)), draft)
+        except SafetensorError as error:
+            message = f"The weights cannot be read or written ({error}). Check them, and the free disk space."
+            raise Unavailable(message) from None
+        write_json(draft / "tuneloop.json", manifest.model_dump(exclude={"files", "adapter_config"}))
+    return target
+
+
+def _manifest(connection: "Connection", route: str) -> "Manifest":
+    from tuneloop.models.export_manifest import Manifest
+
+    try:
+        return Manifest.model_validate(connection.call("GET", route)["export"])
+    except (ValueError, KeyError, TypeError):
+        raise Unavailable(
+            f"{connection.url} describes its export in another way. Use the same release as it."
+        ) from None
+
+
+def _download(connection: "Connection", route: str, manifest: "Manifest", folder: Path, name: str) -> None:
+    path = folder / name
+    path.parent.mkdir(exist_ok=True)
+    with (
+        # By number, since another version may have gone live meanwhile.
+        connection.open("GET", f"{route}/{quote(name)}?version={manifest.version}") as reply,
+        path.open("wb") as file,
+        suppress(HTTPException, ConnectionError, TimeoutError),
+    ):
+        shutil.copyfileobj(reply, file)
+    if path.stat().st_size != manifest.files[name]:
+        raise Unavailable(f"The download from {connection.url} was cut short. Run the command again.")

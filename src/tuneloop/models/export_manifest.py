@@ -1,0 +1,27 @@
+"""What a server says about a version that is to be exported."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, StringConstraints
+
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+BASE_FOLDER = "base"
+
+# These become names of files on the machine that exports, so they cannot lead out of a folder.
+_PLAIN = r"\w[\w.-]*"
+
+
+class Manifest(BaseModel):
+    pipeline: Annotated[str, StringConstraints(pattern=f"^{_PLAIN}$")]
+    version: int
+    base_model: str
+    base_revision: str
+    base_is_local: bool  # No hub has it, so its files are among `files`.
+    rendering: int
+    adapter_config: dict[str, Any]
+    files: dict[Annotated[str, StringConstraints(pattern=f"^({BASE_FOLDER}/)?{_PLAIN}$")], int]  # With their bytes.
+    warnings: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.pipeline}-v{self.version}"

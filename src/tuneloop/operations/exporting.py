@@ -1,0 +1,86 @@
+"""Finds what a version is made of, so that it can be exported on any machine."""
+
+import json
+from pathlib import Path
+
+from tuneloop.errors import Conflict, NotFound, Unavailable
+from tuneloop.installation import Installation
+from tuneloop.models import files
+from tuneloop.models.export_manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
+from tuneloop.models.interface import Base
+from tuneloop.pipelines import records as pipelines
+from tuneloop.trainings import history
+from tuneloop.trainings.history import History
+from tuneloop.trainings.records import Training
+
+# Nothing else in an operator's folder is handed out.
+_MODEL_FILES = ["config.json", "generation_config.json", "model.safetensors.index.json", "chat_template.jinja"]
+_MODEL_FILES += ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+
+
+def describe(
+    site: Installation, workspace_id: str, pipeline: str, version: int | None
+) -> tuple[Manifest, dict[str, Path]]:
+    """The manifest of `version` or of the live one, and where each file that it lists is."""
+    with site.db.reading() as conn:
+        past = history.load(conn, pipelines.get(conn, workspace_id, pipeline))
+    training = _with_weights(past, version)
+    base, adapter = training.plan.base, site.artifacts.adapter(training.id)
+    paths = {ADAPTER_WEIGHTS: adapter / ADAPTER_WEIGHTS} | _local_files(base)
+    try:
+        config = json.loads((adapter / ADAPTER_CONFIG).read_bytes())
+        sizes = {name: path.stat().st_size for name, path in paths.items()}
+    except (OSError, ValueError):
+        message = f"The weights of v{training.version} are missing or damaged; restore them from a backup."
+        raise Unavailable(message, "MODEL_UNAVAILABLE") from None
+    manifest = Manifest(
+        pipeline=past.pipeline.slug,
+        version=training.version or 0,
+        base_model=base.id,
+        base_revision=base.revision,
+        base_is_local=base.path is not None,
+        rendering=training.plan.rendering,
+        adapter_config=config | {"base_model_name_or_path": base.id},
+        files=sizes,
+        warnings=_warnings(past, training),
+    )
+    return manifest, paths
+
+
+def file_of(site: Installation, workspace_id: str, pipeline: str, version: int | None, name: str) -> Path:
+    _, paths = describe(site, workspace_id, pipeline, version)
+    if name not in paths:
+        raise NotFound("The version has no such file. Its export's manifest lists them.")
+    return paths[name]
+
+
+def _with_weights(past: History, version: int | None) -> Training:
+    slug, live = past.pipeline.slug, past.live
+    if live is None:
+        raise Conflict(f"{slug} has no live version yet. Export it once a training has gone live.", "NO_LIVE_VERSION")
+    training = next((one for one in past.versions if one.version == (version or live.version)), None)
+    if training and training.has_weights:
+        return training
+    choice = "Export one of: " + ", ".join(f"v{one.version}" for one in past.versions if one.has_weights) + "."
+    if training is None:
+        raise NotFound(f"{slug} has no v{version}. {choice}", "VERSION_NOT_FOUND")
+    why = "it learned a deleted sample" if training.id in past.deleted else "it could no longer go live"
+    raise Conflict(f"The weights of v{training.version} were deleted because {why}. {choice}", "WEIGHTS_DELETED")
+
+
+def _local_files(base: Base) -> dict[str, Path]:
+    if base.path is None:
+        return {}
+    folder = files.full_folder(base)
+    paths = [*filter(Path.exists, (folder / name for name in _MODEL_FILES)), *files.weight_files(folder)]
+    return {f"{BASE_FOLDER}/{path.name}": path for path in paths}
+
+
+def _warnings(past: History, training: Training) -> list[str]:
+    if not (count := len(past.deleted.get(training.id, ()))):
+        return []
+    learned = "a sample that has" if count == 1 else f"{count:,} samples that have"
+    return [
+        f"v{training.version} learned {learned} since been deleted, and may repeat what it learned. "
+        "Once a rebuilt version is live, export that and delete this copy."
+    ]
