@@ -1,5 +1,6 @@
 """Runs trainings as DBOS workflows, which queue them and pick them up again after a crash."""
 
+import logging
 import threading
 from collections.abc import Callable
 
@@ -14,6 +15,9 @@ _QUEUE = "trainings"
 _APPLICATION_VERSION = "1"
 _MAX_CRASHES = 20
 _UNFINISHED = ("ENQUEUED", "PENDING", "DELAYED")
+
+# With a handler in place DBOS adds none of its own, and its errors join the server's log.
+logging.getLogger("dbos").addHandler(logging.NullHandler())
 
 
 class Workflows:
