@@ -130,6 +130,8 @@ def load(home: Path) -> Settings:
     path = home / FILE_NAME
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        if options := [name for name in written if name.startswith("_")]:  # pydantic-settings would obey them.
+            raise Invalid(f"{options[0]} is not a setting; correct it in {path}.")
         return Settings(**written)
     except ValidationError as error:
         fault = error.errors()[0]
