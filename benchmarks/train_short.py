@@ -32,8 +32,8 @@ from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
 from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
-SYSTEM = "Classify this bank customer's request."
-ROWS, ROUNDS = 128, 2
+SYSTEM = "You route messages for a bank. Reply with the intent of the customer's message and nothing else."
+ROWS, ROUNDS = 64, 2
 RECIPE = automatic_recipe(ROWS, 77, seed=0, epochs=1)
 
 Curve = tuple[list[float], list[float]]  # When each step ended, and its loss.

@@ -127,7 +127,8 @@ class Learning:
         factors, gradient = self._adapter.factors[place], self._gradient.factors[place]
         if torch.is_grad_enabled() and not inputs.requires_grad:
             inputs = inputs.detach().requires_grad_()  # Or autograd would never reach the first projection.
-        outputs: Tensor = _Projection.apply(inputs, layer.linears[name], factors, gradient, self._adapter.scale)
+        parts = layer.linears[name], factors, gradient, self._adapter.scale
+        outputs: Tensor = _Projection.apply(inputs, *parts)  # type: ignore[no-untyped-call]
         return outputs
 
 
@@ -142,7 +143,7 @@ class _Projection(torch.autograd.Function):
         return outputs
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None, None, None]:
         (inputs, narrow), (linear, factors, gradient, scale) = ctx.saved_tensors, ctx.parts
         slopes, widths = slope.split(factors.widths, 1), factors.widths
         for up, part, states in zip(gradient.up.split(widths), slopes, narrow.chunk(len(widths), 1), strict=True):

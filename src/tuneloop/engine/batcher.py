@@ -72,7 +72,9 @@ class Batcher:
         planned = sorted(self.scheduler.plan(), key=lambda each: (each[0].adapter, each[0].slots))
         self._grow_cache()
         decoder = self._decoder
-        tokens, positions, slots = [], [], []
+        tokens: list[int] = []
+        positions: list[int] = []
+        slots: list[int] = []
         for run, count in planned:
             done = len(run.slots)
             tokens += run.tokens[done - count : done]

@@ -19,7 +19,8 @@ class Hardware:
     @classmethod
     def choose(cls, settings: EngineSettings) -> Self:
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-        kind = settings.device or next(kind for kind, found in present.items() if found)
+        best = next(kind for kind, found in present.items() if found)
+        kind = settings.device or best
         if not present[kind]:
             message = (
                 f"engine.device is {kind}, but torch finds no such device; unset it, or install a torch that does."
@@ -39,6 +40,6 @@ class Hardware:
 def _has_bf16(kind: str) -> bool:
     """Emulated, bf16 is several times slower than fp32."""
     if kind == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return kind == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

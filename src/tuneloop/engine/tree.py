@@ -55,7 +55,7 @@ def attend_masked(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tenso
     mixed = torch.nn.functional.scaled_dot_product_attention(
         folded, keys.transpose(0, 1)[None], values.transpose(0, 1)[None], mask
     )
-    return mixed.squeeze(0).unflatten(1, (count, -1)).transpose(0, 1).reshape(count, heads * width)
+    return mixed.reshape(key_heads, count, -1).transpose(0, 1).reshape(count, heads * width)
 
 
 def attend_causal(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 from pathlib import Path
 
@@ -105,10 +106,10 @@ def _ask_hub(model_id: str, revision: str | None) -> str | None:
 
 def _download(base: Base, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars, logging  # type: ignore[attr-defined]
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     disable_progress_bars()
-    logging.set_verbosity_error()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     refusal = Unavailable(
         f"{base.id} could not be downloaded; check the network, the free disk space and HF_TOKEN,"
         " or add the model as a local folder under [[models]].",

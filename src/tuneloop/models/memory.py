@@ -13,7 +13,7 @@ from tuneloop.errors import Unavailable
 from tuneloop.settings import EngineSettings
 
 GB = 2**30
-RUNTIME_BYTES = 300 * 2**20  # What a process holds with torch imported and no model.
+RUNTIME_BYTES = 600 * 2**20  # Torch, a tokenizer, and what the allocator keeps for reuse.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
