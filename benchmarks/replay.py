@@ -7,8 +7,8 @@ from typing import Any
 from benchmarks import loop, public_data
 from benchmarks.public_data import Row
 
-INTENTS = 8
-ROWS = 300
+INTENTS = 5
+ROWS = 220
 
 
 def run(data: Path) -> dict[str, Any]:
@@ -16,7 +16,7 @@ def run(data: Path) -> dict[str, Any]:
     intents = random.Random(0).sample(sorted({_intent(row) for row in train}), 2 * INTENTS)
     old, new = intents[:INTENTS], intents[INTENTS:]
     results: dict[str, Any] = {}
-    with loop.serving("floors = { first_train = 240, new_samples = 240, held_back = 40 }") as server:
+    with loop.serving("floors = { first_train = 180, new_samples = 180, held_back = 40 }") as server:
         for slug, percent in (("with", 50), ("without", 0)):
             # Put live by hand, so that a v2 that forgets can be measured even where the test would stop it.
             server.create(slug, training={"replay_percent": percent}, promotion={"policy": "manual"})
