@@ -108,7 +108,9 @@ class Search(Conditions):
             conditions.append(samples.c.source == self.source)
         if self.conversation_id:
             spellings = [self.conversation_id, capture.disguised(self.conversation_id)]
-            conditions.append(samples.c.conversation_id.in_(spellings))
+            # As a plain condition, SQLite would rather walk every sample in order than use the index.
+            turns = sa.select(samples.c.seq).where(in_workspace(workspace_id), samples.c.conversation_id.in_(spellings))
+            conditions.append(samples.c.seq.in_(turns.correlate(None)))
         if self.reviewed is not None:
             conditions.append(~UNREVIEWED if self.reviewed else UNREVIEWED)
         if self.tag:

@@ -120,8 +120,10 @@ def newest(conn: Connection, workspace_id: str, *where: Where, limit: int, offse
 
 
 def page(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int) -> Page[Sample]:
-    total = count(conn, samples, in_workspace(workspace_id), *where)
-    return Page(newest(conn, workspace_id, *where, limit=limit, offset=offset), total)
+    found = newest(conn, workspace_id, *where, limit=limit, offset=offset)
+    # A search with few matches has read every text already, and counting would read them all again.
+    is_last = len(found) < limit and (found or not offset)
+    return Page(found, offset + len(found) if is_last else count(conn, samples, in_workspace(workspace_id), *where))
 
 
 def oldest_first(db: Database, workspace_id: str, *where: Where, limit: int | None = None) -> Iterator[Sample]:

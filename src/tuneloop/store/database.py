@@ -25,9 +25,9 @@ REMEMBER_SECONDS = 1.0
 _STORAGE_FAULTS = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _LOG_BYTES = 4 * 2**20
-# Wiping holds up writes, so it works, and waits for readers, in short turns.
+# Wiping holds up the gateway's writes, so it works, and waits for readers, in short turns.
 _PAGES_A_TURN = 4000
-_FIRST_WAIT, _LONGEST_WAIT = 0.05, 0.4
+_SECONDS_A_TURN = 0.05
 
 
 def _unavailable(cause: object) -> Unavailable:
@@ -129,21 +129,18 @@ class Database:
 
         False if a long read kept it from finishing.
         """
-        deadline, wait = time.monotonic() + timeout, _FIRST_WAIT
+        deadline = time.monotonic() + timeout
         page: int | None = 0
         while page is not None:
             with self._writer_within(30):
-                if emptied := self._empty_log(wait):
+                if emptied := self._empty_log():
                     page = self._remnants.clear(page, _PAGES_A_TURN)
                     self._pragma("shrink_memory")  # Or the writer's cached pages would bring the remnants back.
-            if emptied:
-                deadline = time.monotonic() + timeout
-            elif time.monotonic() > deadline:
+                    deadline = time.monotonic() + timeout
+            if not emptied and time.monotonic() > deadline:
                 return False
-            else:
-                wait = min(2 * wait, _LONGEST_WAIT)
             if page is not None:
-                time.sleep(_FIRST_WAIT / 10 if emptied else wait)
+                time.sleep(_SECONDS_A_TURN / 10 if emptied else _SECONDS_A_TURN)
         return True
 
     def close(self) -> None:
@@ -158,10 +155,10 @@ class Database:
         _, frames, _ = self._pragma("wal_checkpoint(PASSIVE)")
         self._remnants.note(frames)
 
-    def _empty_log(self, wait: float) -> bool:
+    def _empty_log(self) -> bool:
         """If true, the database file holds everything, and no other process can change it before a rollback."""
         self._checkpoint()
-        self._pragma(f"busy_timeout={int(wait * 1000)}")
+        self._pragma(f"busy_timeout={int(_SECONDS_A_TURN * 1000)}")
         if self._pragma("wal_checkpoint(TRUNCATE)")[0]:
             return False
         self._writer.exec_driver_sql("BEGIN IMMEDIATE")

@@ -114,6 +114,8 @@ samples = sa.Table(
     sa.Index(None, "workspace_id", "source", "created_at"),
     sqlite_autoincrement=True,
 )
+_is_turn = samples.c.conversation_id.is_not(None)
+sa.Index(None, samples.c.workspace_id, samples.c.conversation_id, sqlite_where=_is_turn, postgresql_where=_is_turn)
 
 sample_texts = sa.Table(
     "sample_texts",

@@ -59,6 +59,14 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
+        "ix_samples_workspace_id_conversation_id",
+        "samples",
+        ["workspace_id", "conversation_id"],
+        unique=False,
+        sqlite_where=sa.text("conversation_id IS NOT NULL"),
+        postgresql_where=sa.text("conversation_id IS NOT NULL"),
+    )
+    op.create_index(
         "ix_samples_workspace_id_feedback_seq", "samples", ["workspace_id", "feedback", "seq"], unique=False
     )
     op.create_index("ix_samples_workspace_id_seq", "samples", ["workspace_id", "seq"], unique=False)
