@@ -59,15 +59,15 @@ class App:
     def __init__(self, site: Installation) -> None:
         self._site, self._gateway = site, Gateway(site)
         # The stock documentation pages load their scripts from a CDN.
-        self._api = FastAPI(
+        self.api = FastAPI(
             title="tuneloop", version=version("tuneloop"), docs_url=None, redoc_url=None, lifespan=self._lifespan
         )
-        self._api.state.site = site
-        self._api.add_api_route("/healthz", _health)
+        self.api.state.site = site
+        self.api.add_api_route("/healthz", _health)
         for router in ROUTERS:
-            self._api.include_router(router)
+            self.api.include_router(router)
         for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, Exception):
-            self._api.add_exception_handler(kind, _on_error)
+            self.api.add_exception_handler(kind, _on_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
@@ -76,7 +76,7 @@ class App:
         elif path.startswith("/api/"):
             await self._admit(scope, receive, send)
         else:
-            await self._api(scope, receive, send)
+            await self.api(scope, receive, send)
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
@@ -108,7 +108,7 @@ class App:
             "path": jsontext.storable(scope["path"]),
             "query_string": scope["query_string"].replace(b"%00", b"%EF%BF%BD"),
         }
-        await self._api(
+        await self.api(
             {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}}, replay, send
         )
 

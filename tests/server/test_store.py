@@ -1,0 +1,66 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tuneloop.errors import Refusal
+from tuneloop.store import tables
+from tuneloop.store.rows import change_count
+from tuneloop.store.schema import open_database
+
+
+@pytest.fixture
+def path(tmp_path):
+    open_database(tmp_path / "tuneloop.db").close()
+    return tmp_path / "tuneloop.db"
+
+
+def run_sql(script):
+    def spoil(path):
+        with closing(sqlite3.connect(path)) as conn:
+            conn.executescript(script)
+
+    return spoil
+
+
+def test_the_migrations_make_the_schema_that_the_code_uses(path):
+    with closing(open_database(path)) as db, db.reading() as conn:
+        assert compare_metadata(MigrationContext.configure(conn), tables.metadata) == []
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (run_sql("UPDATE alembic_version SET version_num = '9999'"), "newer tuneloop"),
+        (run_sql("DROP TABLE alembic_version"), "cannot be opened"),
+        (run_sql("PRAGMA auto_vacuum=FULL; VACUUM"), "auto_vacuum"),
+        (lambda path: path.write_text("Not a database. " * 100), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:4096].ljust(path.stat().st_size, b"\7")), "damaged"),
+    ],
+)
+def test_a_database_that_cannot_be_used_is_refused_and_left_alone(path, spoil, words):
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(Refusal, match=words) as refused:
+        open_database(path)
+    assert "\n" not in refused.value.message and path.read_bytes() == before
+
+
+def test_a_write_that_fails_leaves_nothing_and_frees_the_writer(path):
+    with closing(open_database(path)) as db:
+        with pytest.raises(ZeroDivisionError), db.writing() as conn:
+            conn.execute(tables.changes.update().values(count=100))
+            raise ZeroDivisionError
+        with db.writing(timeout=0) as conn:
+            assert change_count(conn) == 0
+
+
+def test_the_log_stays_small_however_much_is_written(path):
+    with closing(open_database(path)) as db:
+        for _ in range(30):
+            with db.writing() as conn:
+                conn.exec_driver_sql("INSERT INTO notices VALUES (NULL, zeroblob(500000), 0, 0)")
+        assert path.with_name("tuneloop.db-wal").stat().st_size < 6 * 2**20 < path.stat().st_size

@@ -1,0 +1,87 @@
+"""Every route of the application, and a workspace that has one of everything for them to name."""
+
+import re
+
+from fastapi.routing import iter_route_contexts
+
+from tests.support.lessons import lesson, teach, trainings, user
+from tuneloop.api.app import App
+from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.models.dialects.apis import DIALECTS
+
+# In every name and text of a furnished workspace.
+MARK = "walrus"
+
+
+def all_routes(server):
+    """Method and path. Routes left out of /openapi.json are among them."""
+    registered = iter_route_contexts(App(server.site).api.routes)
+    found = [(method, route.path_format) for route in registered for method in route.methods - {"HEAD"}]
+    found += [("POST", f"/v1/{dialect.path}") for dialect in DIALECTS]
+    return [*found, ("GET", "/v1/models"), ("GET", "/v1/models/{model}")]
+
+
+def furnish(server, client, mark=MARK):
+    """Gives the client's workspace a live version, and returns a real value for each name that a route takes."""
+    pipeline = client.pipeline(mark)
+    samples = teach(client, lesson(mark, 90), mark)
+    benchmark = client.loop.create_benchmark(mark, {"kind": "traces", "trace_ids": samples[:20]}, check="exact")
+    client.loop.attach_pipeline_benchmark(mark, benchmark["id"])
+    server.work()
+    (training,) = trainings(client, mark)
+    run = client.loop.get_training_run(training["run_id"])["run"]
+    client.call("PUT", f"/api/inference/aliases/{mark}", {"target_inference_id": run["id"]})
+    return {
+        "workspace_id": client.workspace_id,
+        "key_id": client.key_id,
+        "trace_id": samples[-1],
+        "trace_ids": samples[20:40],
+        "dataset_id": client.loop.create_dataset(mark, tags=[mark])["id"],
+        "pipeline_id": pipeline["rule_id"],
+        "run_id": run["id"],
+        "evaluation_id": run["evaluation_id"],
+        "benchmark_id": benchmark["id"],
+        "benchmark_run_id": run["benchmark_run_id"],
+        "model": f"loop-{mark}",
+        **dict.fromkeys(("label", "source", "name"), mark),
+    }
+
+
+def names_in(path):
+    return re.findall(r"{(\w+)}", path)
+
+
+def good_request(method, path, ids):
+    """The options of a request that passes validation. A new route that needs a body or a query gets a line here."""
+    rows = {"rows": [{"question": "Why?", "answer": "So."}]}
+    asked = {"model": ids["model"], "messages": user("Hello"), "max_tokens": 5}
+    bodies = {
+        "POST /traces": {"deployment_id": ids["source"], "messages": user("Hello"), "feedback": {"verdict": "bad"}},
+        "POST /signals": {"verdict": "corrected", "correction": "No."},
+        "POST /labels": {"labels": ["new"]},
+        "POST /datasets": {"name": "New"},
+        "POST /preview": {"datasets": [ids["dataset_id"]]},
+        "POST /pipelines": {"name": "New", "model": {"id": DEFAULT_MODEL}, "datasets": [ids["dataset_id"]]},
+        "PUT /pipelines/{pipeline_id}": {"datasets": [ids["dataset_id"]]},
+        "POST /live/deployment": {"deployment_id": ids["run_id"]},
+        "POST /loop/import": rows | {"source": "file"},
+        "POST }/import": rows,
+        "POST /loop/benchmarks": {"name": "New", "source": {"trace_ids": ids["trace_ids"]}},
+        "POST }/benchmarks": {"benchmark_id": ids["benchmark_id"]},
+        "PUT /benchmarks/{benchmark_id}": {"priority": 1},
+        "PUT /aliases/{name}": {"target_inference_id": ids["run_id"]},
+        "POST /keys": {"name": "New"},
+        "POST /completions": asked,
+        "POST /messages": asked,
+        "POST /responses": {"model": ids["model"], "input": "Hello"},
+    }
+    queries = {
+        "GET /attempts/compare": {"a": ids["run_id"], "b": ids["run_id"]},
+        "GET /questions": {"pipeline": ids["pipeline_id"]},
+    }
+
+    def pick(table):
+        return next((v for k, v in table.items() if k.startswith(method) and path.endswith(k.split()[1])), {})
+
+    body = pick(bodies) if method in ("POST", "PUT") else None
+    return {"method": method, "path": path.format_map(ids), "body": body, "params": pick(queries)}
