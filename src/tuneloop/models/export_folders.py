@@ -24,7 +24,8 @@ def write_adapter(source: Source, folder: Path) -> None:
 def write_merged(source: Source, folder: Path) -> None:
     write_json(folder / "config.json", _portable(source.config) | {"dtype": "float32", "torch_dtype": "float32"})
     sizes = {name: 4 * math.prod(shape) for name, shape in source.shapes.items()}
-    shards, places = _shards(sizes), {}
+    shards = _shards(sizes)
+    places: dict[str, str] = {}
     for number, names in enumerate(shards, 1):
         file = "model.safetensors" if len(shards) == 1 else f"model-{number:05}-of-{len(shards):05}.safetensors"
         save_file({name: source.merged(name) for name in names}, folder / file, {"format": "pt"})

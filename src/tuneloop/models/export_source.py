@@ -78,7 +78,7 @@ class Source:
     def _places(self) -> dict[str, tuple[Path, tuple[int, ...]]]:
         for name in self._base_weights:
             self._download(name)
-        places = {}
+        places: dict[str, tuple[Path, tuple[int, ...]]] = {}
         for path in files.weight_files(self._folder if self.manifest.base_is_local else files.full_folder(self._base)):
             with safe_open(path, "np") as file:
                 places |= {name: (path, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
