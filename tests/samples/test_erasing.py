@@ -67,6 +67,11 @@ def test_a_reader_that_stays_is_reported_and_tidying_finishes_the_job(server, mo
     assert not server.holds("saffron heron")
 
 
+def write(db, statement):
+    with db.writing(quiet=True) as conn:
+        conn.exec_driver_sql(statement)
+
+
 def churn(db, live, dice, steps):
     """Grows, shrinks and deletes rows, of sizes that share a page and sizes that overflow it."""
     for _ in range(steps // 10):
@@ -90,15 +95,18 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
 
     with closing(Database(path)) as db:
         with db.writing(quiet=True) as conn:
-            conn.exec_driver_sql("CREATE TABLE notes (id INTEGER PRIMARY KEY, name UNIQUE, text)")
+            conn.exec_driver_sql("CREATE TABLE notes (id INTEGER PRIMARY KEY, name UNIQUE, text, flag)")
+            conn.exec_driver_sql("CREATE TABLE filler (bytes)")
             rows = [(n, f"<{n}>" * 2, f"<{n}>" * dice.choice([2, 8, 20, 60])) for n in range(3000)]
-            conn.exec_driver_sql("INSERT INTO notes VALUES (?, ?, ?)", rows)
+            conn.exec_driver_sql("INSERT INTO notes VALUES (?, ?, ?, 0)", rows)
         churn(db, live, dice, 1000)
     assert remnants(), "secure_delete alone leaves copies, or this test proves nothing"
 
     with closing(Database(path)) as db:
-        for steps in (0, 10, 10, 100, 1200, 10, 300):  # The longest run passes through several checkpoints.
+        for steps, checkpointed in ((0, False), (10, False), (400, False), (700, True)):
             churn(db, live, dice, steps)
+            for size in (5_000_000, 1) * checkpointed:  # The first fills the log, and the second starts it over.
+                write(db, f"INSERT INTO filler VALUES (zeroblob({size}))")
             with db.reading() as conn:
                 before = conn.exec_driver_sql("SELECT * FROM notes").all()
             assert db.wipe_log()
@@ -106,3 +114,5 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
             with closing(sqlite3.connect(path)) as fresh:
                 assert fresh.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
                 assert fresh.execute("SELECT * FROM notes").fetchall() == before
+            write(db, "UPDATE notes SET flag = NOT flag")
+            assert not remnants(), "writing cached pages again brings nothing back"
