@@ -11,6 +11,8 @@ BENCHMARKS: dict[str, str] = {
     "snips": "benchmarks.snips",
     "e2e": "benchmarks.e2e",
     "replay": "benchmarks.replay",
+    "takeover": "benchmarks.takeover",
+    "takeover-bound": "benchmarks.takeover_bound",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",
     "gate": "benchmarks.gate",
     "import-memory": "benchmarks.import_memory",

@@ -4,14 +4,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import loop, public_data
+from benchmarks import loop, public_data, takeover
+
+ROWS = 1100
 
 
 def run(data: Path) -> dict[str, Any]:
-    rows, unseen = public_data.draw(public_data.banking77(data, "train"), 1100), public_data.banking77(data, "test")
-    with loop.serving() as server:
+    rows, unseen = public_data.draw(public_data.banking77(data, "train")), public_data.banking77(data, "test")
+    with takeover.paid_model(rows) as upstream, loop.serving(upstream) as server:
         server.create("banking")
-        training = server.train("banking", rows)
+        training = server.train("banking", rows[:ROWS])
         began = time.monotonic()
         score = server.accuracy("loop-banking", unseen, max_tokens=32)
-        return training | {"answers_per_second": round(len(unseen) / (time.monotonic() - began), 1), "score": score}
+        served = {"answers_per_second": round(len(unseen) / (time.monotonic() - began), 1), "score": score}
+        return training | served | {"takeover": takeover.measure(server, "banking", iter(rows[ROWS:]))}

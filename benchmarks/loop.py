@@ -32,6 +32,9 @@ class Loop:
     def create(self, name: str, **settings: Any) -> None:
         self.connection.call("POST", "/api/loop/pipelines", {"name": name, "model": {"id": DEFAULT_MODEL}} | settings)
 
+    def pipeline(self, slug: str) -> dict[str, Any]:
+        return dict(self.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"])
+
     def train(self, slug: str, rows: Sequence[Row], number: int = 1) -> dict[str, Any]:
         """Imports the rows as good, and waits for the training that starts by itself."""
         self.connection.call("POST", f"/api/loop/pipelines/{slug}/import", {"rows": rows, "default_feedback": "good"})
@@ -40,9 +43,9 @@ class Loop:
     def finished(self, slug: str, number: int) -> dict[str, Any]:
         began, cpu_before = time.monotonic(), self._watch()
         while True:
-            time.sleep(2)
+            time.sleep(5)
             cpu = self._watch()
-            pipeline = self.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"]
+            pipeline = self.pipeline(slug)
             training = next((one for one in pipeline["attempts"] if one["attempt"] == number), None)
             if training is None and pipeline["minimums"]["short"]:
                 raise SystemExit(pipeline["next_reason"])

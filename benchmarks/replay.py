@@ -23,7 +23,7 @@ def run(data: Path) -> dict[str, Any]:
             found = results[f"{slug}_replay"] = {}
             for number, taught in ((1, old), (2, new)):
                 server.train(slug, public_data.draw(_among(train, taught), ROWS), number)
-                waiting = server.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"]["active_run"]
+                waiting = server.pipeline(slug)["active_run"]
                 server.connection.call("POST", f"/api/loop/training-runs/{waiting['run_id']}/promote", {"force": True})
                 found[f"v{number}_verdict"] = waiting["verdict"]
                 found[f"v{number}_on_old"] = server.accuracy(f"loop-{slug}", _among(test, old), max_tokens=32)

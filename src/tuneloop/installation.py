@@ -13,7 +13,7 @@ from tuneloop.store.database import Database
 from tuneloop.store.schema import open_database
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Installation:
     home: Path
     settings: Settings

@@ -19,14 +19,14 @@ def topic_of(prompt):
 class ScriptedEngine:
     """An adapter gives, for a question, the answer that it was last taught for that question's first word.
 
-    `script`, a function of the weights and the prompt, overrides that where it returns an Answer or a Refusal.
+    `script`, a function of the weights and the prompt, overrides that where it returns an Answer, a Reply or a Refusal.
     Like real weights, an adapter's file holds no readable text.
     """
 
     def __init__(self):
         self.script = lambda weights, prompt: None
         self.before_training = lambda job: None
-        self.context_bytes = 8000
+        self.context_bytes, self.name = 8000, "scripted"
         self.jobs, self.asked, self.unloaded = [], [], []
 
     def reply(self, weights, prompt, sampling):
@@ -74,6 +74,9 @@ class ScriptedEngine:
 
     def count_tokens(self, base, example):
         return sum(len(message["content"]) for message in example.prompt.messages) + len(example.answer.text)
+
+    def fingerprint(self):
+        return self.name
 
     def unload(self, adapter):
         self.unloaded.append(adapter)

@@ -28,6 +28,7 @@ from tuneloop.api import (
     samples,
     sources,
     stats,
+    takeover,
     trainings,
 )
 from tuneloop.errors import Invalid, NotFound, Refusal
@@ -47,6 +48,7 @@ ROUTERS = [
         comparisons,
         exports,
         stats,
+        takeover,
         aliases,
         imports,
         keys,

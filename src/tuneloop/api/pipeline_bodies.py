@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, StrictBool, StrictInt, StringConstraints
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StringConstraints
 
 from tuneloop.api.common import Body, Count, Name
 from tuneloop.evaluation import policies
-from tuneloop.models.catalogue import Catalogue
+from tuneloop.installation import Installation
 from tuneloop.pipelines import editing
 from tuneloop.pipelines.setup import (
     DEFAULT_HELD_BACK_PERCENT,
@@ -16,6 +16,7 @@ from tuneloop.pipelines.setup import (
     PipelineConditions,
     Schedule,
     Setup,
+    Takeover,
     TrainingSettings,
 )
 from tuneloop.samples.filters import Tags
@@ -45,6 +46,26 @@ class AutoScoring(Body):
     enabled: StrictBool | None = None
 
 
+class TakeoverBody(Body):
+    """`Takeover` has the ranges, and checks these fields together with those that are kept."""
+
+    model: str | None = None
+    mode: str | None = None
+    max_error: StrictFloat | None = None
+    audit_percent: StrictFloat | None = None
+    learn_from_model: StrictBool | None = None
+
+    def over(self, present: Takeover | None) -> Takeover:
+        merged = (present.model_dump() if present else {}) | self.model_dump(exclude_unset=True)
+        return _TakeoverField(takeover={name: value for name, value in merged.items() if value is not None}).takeover
+
+
+class _TakeoverField(Body):
+    """So that a fault is named `takeover.max_error`, as the caller wrote it."""
+
+    takeover: Takeover
+
+
 class _Fields(Body):
     workspace_id: str | None = None
     use_case: Annotated[str, StringConstraints(max_length=2000)] | None = None
@@ -59,8 +80,9 @@ class _Fields(Body):
     enabled: StrictBool | None = None
     training: TrainingSettings | None = None
     auto_scoring: AutoScoring | None = None
+    takeover: TakeoverBody | None = None
 
-    def changes(self, catalogue: Catalogue, present: Setup | None) -> dict[str, Any]:
+    def changes(self, site: Installation, present: Setup | None) -> dict[str, Any]:
         """The fields of `Setup` that this body sets."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         changes = {name: given[name] for name in _SAME_NAME if name in given}
@@ -83,13 +105,17 @@ class _Fields(Body):
             name: Setup.model_fields[name].default if value is None else value for name, value in changes.items()
         }
 
+        if "takeover" in given:
+            changes["takeover"] = self.takeover and self.takeover.over(present.takeover if present else None)
+            if changes["takeover"]:
+                editing.check_takeover(site, changes["takeover"])
         if "promotion" in given:
             policy = changes.get("policy", present.policy if present else "holdout")
             changes["k"] = changes.get("k", present and present.k) if policy == "k_of_n" else None
             policies.check(policy, changes["k"], benchmarks=None)
         for wire, name in (("model", "model"), ("challenger_model", "second_model")):
             if wire in given:
-                changes[name] = given[wire] and editing.pin(catalogue, given[wire].id, present)
+                changes[name] = given[wire] and editing.pin(site.catalogue, given[wire].id, present)
         return changes
 
 

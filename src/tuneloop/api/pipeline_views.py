@@ -52,7 +52,7 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
     return {
         **_setup(conn, past),
         **_status(site, outlook),
-        "warnings": overview.warnings(conn, past),
+        "warnings": overview.warnings(site, conn, past),
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
         ),
@@ -80,7 +80,9 @@ def _setup(conn: Connection, past: History) -> Json:
     pipeline, setup = past.pipeline, past.pipeline.setup
     added = datasets.get_all(conn, pipeline.workspace_id, setup.datasets)
     return {
-        **setup.model_dump(mode="json", include={"enabled", "max_versions", "use_case", "training", "conditions"}),
+        **setup.model_dump(
+            mode="json", include={"enabled", "max_versions", "use_case", "training", "conditions", "takeover"}
+        ),
         "rule_id": pipeline.id,
         "rule_name": setup.name,
         "workspace_id": pipeline.workspace_id,
@@ -117,7 +119,7 @@ def _status(site: Installation, outlook: Outlook) -> Json:
             "have": need.have,
             "short": need.short,
             "message": next_step.shortage(need) if need.short else "There are enough samples to train.",
-            "picked_by_judge": need.unreviewed,
+            "picked_by_judge": 0 if selection.teacher_of(past.pipeline) else need.unreviewed,
         },
         "chain": _chain(outlook),
         "second_model": _second_model(outlook),

@@ -57,7 +57,7 @@ def list_models(site: Site, _: Reader) -> Json:
 
 @router.post("/pipelines")
 def create_pipeline(site: Site, caller: Writer, body: CreateBody) -> Json:
-    setup = Setup(**body.changes(site.catalogue, None))
+    setup = Setup(**body.changes(site, None))
     _check_workspace(caller, body.workspace_id)
     with site.db.writing() as conn:
         pipeline = editing.create(conn, caller.workspace_id, setup, caller.name)
@@ -101,10 +101,10 @@ def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) 
     with site.db.reading() as conn:
         present = records.get(conn, caller.workspace_id, pipeline_id).setup
     # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
-    body.changes(site.catalogue, present)
+    body.changes(site, present)
     with site.db.writing() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        changes = body.changes(site.catalogue, past.pipeline.setup)
+        changes = body.changes(site, past.pipeline.setup)
         editing.edit(
             conn, past.pipeline, changes, caller.name, expected_revision=body.expected_revision, busy=bool(past.open)
         )

@@ -9,7 +9,7 @@ from tuneloop.evaluation.benchmarks import Question
 from tuneloop.evaluation.browsing import Item
 from tuneloop.evaluation.judges.scores import PASS, Order, Rubric, Winner, passes
 from tuneloop.evaluation.report_rows import Side
-from tuneloop.evaluation.reports import Report
+from tuneloop.evaluation.reports import AgainstModel, Report
 from tuneloop.operations import comparing
 from tuneloop.operations.overview import Entry
 from tuneloop.store.database import Connection
@@ -36,6 +36,7 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
         **training_views.figures(found),
         **_rows_done(report),
         "split": "holdout",
+        "against_model": report.against_model and _against_model(report.against_model),
         "rows_selected": report.size,
         "trainer_eval_loss": result and result.practice_loss,
         "warnings": _warnings(entry, report),
@@ -154,6 +155,14 @@ def _shared(entry: Entry, report: Report) -> Json:
         "created_at": report.created_at,
         "finished_at": report.finished_at,
     }
+
+
+def _against_model(found: AgainstModel) -> Json:
+    rates = {
+        f"{side}_pass_rate": passed / found.questions if found.questions else None
+        for side, passed in (("model", found.model_passed), ("candidate", found.candidate_passed))
+    }
+    return asdict(found) | rates | {"summary": found.sentence}
 
 
 def _rows_done(report: Report) -> Json:

@@ -22,6 +22,7 @@ def trace(sample: Sample) -> Json:
         "origin": sample.origin,
         "model": sample.model,
         "model_version": sample.model_version,
+        "route": sample.route,
         "conversation_id": sample.conversation_id,
         "request_id": sample.request_id,
         "messages": prompt.messages,

@@ -26,6 +26,7 @@ from tuneloop.samples import editing, reading, tags
 from tuneloop.samples.capture import NewSample, Origin
 from tuneloop.samples.feedback import NewFeedback, Standing, Verdict
 from tuneloop.samples.filters import Search, Since, Until
+from tuneloop.takeover.ledger import Route
 
 router = APIRouter(prefix="/api/loop", tags=["samples"])
 
@@ -108,6 +109,7 @@ class Listing(BaseModel):
     signalled: bool = False
     unsignalled: bool = False
     judge: Literal["picked", "below_bar", "unscored"] | None = None
+    route: Route | None = None
     q: str | None = None
     pipeline: str | None = None
     dataset: str | None = None
@@ -124,7 +126,7 @@ class Listing(BaseModel):
         attributes = {tags.clean(key): value for key, _, value in (pair.partition(":") for pair in self.attr)}
         if len(attributes) < len(self.attr):
             raise Invalid("A sample has one value for each attribute, so send each key once in attr.")
-        fields = self.model_dump(include={"conversation_id", "since", "model", "origin", "judge"})
+        fields = self.model_dump(include={"conversation_id", "since", "model", "origin", "judge", "route"})
         return Search(
             **fields,
             source=self.deployment_id,

@@ -28,6 +28,37 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class AgainstModel:
+    """The training beside a takeover's model, on the questions that the model had answered."""
+
+    model: str
+    questions: int
+    unreviewed: int  # Of those. The model's own answer stands for the right one there.
+    marked_bad: int  # Its answers that were never corrected, and so are in no test.
+    model_passed: int
+    candidate_passed: int
+    model_latency_ms: int | None
+    candidate_latency_ms: int | None
+    model_cents_per_1000: float | None
+    candidate_cents_per_1000: float | None
+
+    @property
+    def sentence(self) -> str:
+        if not self.questions:
+            return f"{self.model} answered none of the test's questions, so the two cannot be compared."
+        ours, theirs = (f"{passed / self.questions:.0%}" for passed in (self.candidate_passed, self.model_passed))
+        if self.unreviewed:
+            found = (
+                f"The new model agrees with {self.model}, or with a person where one has spoken, on {ours} of "
+                f"{self.questions:,} questions. Nobody reviewed {self.unreviewed:,} of them, where {self.model} passes "
+                "by definition."
+            )
+        else:
+            found = f"On {self.questions:,} questions the new model is right on {ours}, and {self.model} on {theirs}."
+        return f"{found} That leaves out {self.marked_bad:,} answers of {self.model} marked bad and never corrected."
+
+
+@dataclass(frozen=True)
 class Report:
     id: str
     workspace_id: str
@@ -40,6 +71,7 @@ class Report:
     size: int
     status: Literal["open", "done", "failed"]
     summary: Summary | None
+    against_model: AgainstModel | None
     prompt_tokens: int
     completion_tokens: int
     created_at: datetime
@@ -70,12 +102,13 @@ def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_t
     conn.execute(reports.update().where(reports.c.id == report.id).values(usage))
 
 
-def finish(conn: Connection, report: Report) -> None:
+def finish(conn: Connection, report: Report, against_model: AgainstModel | None) -> None:
     # A question whose sample was deleted before its turn was never part of the test.
     rows = [row for row in report_rows.of_report(conn, report.id) if row.fault != "deleted"]
     judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
     summary = to_json(Summary(verdict.decide(judged), _dimensions(rows)))
     done = {"status": "done", "summary": summary, "finished_at": clock.now()}
+    done["against_model"] = against_model and to_json(against_model)
     conn.execute(reports.update().where(reports.c.id == report.id).values(done))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from tuneloop import web
 from tuneloop.access import keys
 from tuneloop.errors import Invalid, NotFound, Refusal
-from tuneloop.gateway import listing
+from tuneloop.gateway import listing, takeover
 from tuneloop.gateway.call import Call, Outlet, Send
 from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recorder import Recorder
@@ -19,7 +19,11 @@ from tuneloop.installation import Installation
 from tuneloop.models import upstream as upstreams
 from tuneloop.models.dialects.apis import DIALECTS
 from tuneloop.pipelines import serving
+from tuneloop.pipelines.serving import Served
 from tuneloop.settings import Upstream
+from tuneloop.takeover import fronts
+from tuneloop.takeover.fronts import Front
+from tuneloop.takeover.ledger import Routing
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
@@ -65,23 +69,50 @@ class Gateway:
             await self._answer(Call(caller.workspace_id, dialect, headers, query, raw), receive, out)
         elif path == _MODELS:
             _require_method(scope, "GET")
-            await out.json(listing.page(serving.model_names(self._site, caller.workspace_id)))
+            names = [
+                *fronts.by_model_name(self._site, caller.workspace_id),
+                *serving.model_names(self._site, caller.workspace_id),
+            ]
+            await out.json(listing.page(list(dict.fromkeys(names))))
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
-            await self._resolve(caller.workspace_id, name)
+            if name not in fronts.by_model_name(self._site, caller.workspace_id):
+                await self._resolve(caller.workspace_id, name)
             await out.json(listing.entry(name))
         else:
             raise NotFound(f"The gateway has no such route. It answers {', '.join(_DIALECT_AT)} and {_MODELS}.")
 
-    async def _resolve(self, workspace_id: str, name: str) -> serving.Served | Upstream:
+    async def _resolve(self, workspace_id: str, name: str) -> Served | Upstream:
+        return serving.version_named(self._site, workspace_id, name) or await self._outside_pipelines(name)
+
+    async def _outside_pipelines(self, name: str) -> Served | Upstream:
         if self._site.catalogue.find(name):  # Pinning a base model may ask the hub.
-            return await asyncio.to_thread(serving.resolve, self._site, workspace_id, name)
-        return serving.resolve(self._site, workspace_id, name)
+            return await asyncio.to_thread(serving.outside_pipelines, self._site, name)
+        return serving.outside_pipelines(self._site, name)
 
     async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
-        target = await self._resolve(call.workspace_id, call.model)
-        recording = Recording(self._site, self._recorder, call)
+        if front := fronts.by_model_name(self._site, call.workspace_id).get(call.model):
+            await self._take_over(front, call, receive, out)
+        else:
+            await self._hand_to(await self._resolve(call.workspace_id, call.model), call, receive, out)
+
+    async def _take_over(self, front: Front, call: Call, receive: Receive, out: Outlet) -> None:
+        model = await self._outside_pipelines(front.takeover.model)
+        if isinstance(model, Upstream):
+            upstreams.require_spoken(model, call.dialect)
+        with _HangUpWatch(receive):
+            choice = await takeover.choose(self._site, front, call)
+        if choice.reply and front.version:
+            recording = Recording(self._site, self._recorder, call, choice.routing)
+            await LocalAnswer(call, front.version, out, recording).finish(choice.reply)
+        else:
+            await self._hand_to(model, call.to(front.takeover.model), receive, out, choice.routing)
+
+    async def _hand_to(
+        self, target: Served | Upstream, call: Call, receive: Receive, out: Outlet, routing: Routing | None = None
+    ) -> None:
+        recording = Recording(self._site, self._recorder, call, routing)
         try:
             with _HangUpWatch(receive):
                 if isinstance(target, Upstream):

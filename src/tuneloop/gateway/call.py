@@ -50,6 +50,12 @@ class Call:
     def streamed(self) -> bool:
         return self.body.get("stream") is True
 
+    def to(self, model: str) -> "Call":
+        """The same call to another model, from now."""
+        return Call(
+            self.workspace_id, self.dialect, self.headers, self.query, events.encode(self.body | {"model": model})
+        )
+
     def prompt(self) -> Prompt:
         """Raises `Invalid` where it cannot be read, which does not keep a call from being relayed."""
         self._prompt = self._prompt or self.dialect.read_prompt(self.body)

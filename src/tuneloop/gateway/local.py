@@ -13,14 +13,19 @@ from tuneloop.pipelines.serving import Served
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
 
 
-class LocalAnswer:
-    """Making one refuses whatever a local model cannot take. Nothing is sent before `run` or `finish`."""
+class LocalRequest:
+    """Making one refuses whatever a local model cannot take."""
 
-    def __init__(self, call: Call, served: Served, out: Outlet, recording: Recording) -> None:
+    def __init__(self, call: Call) -> None:
         self.prompt = Prompt(**jsontext.storable(call.prompt().to_json()))
-        self._parameters = call.dialect.parameters.read(call.body)
-        self._parameters.check(self.prompt)
-        self.sampling = self._parameters.sampling()
+        self.parameters = call.dialect.parameters.read(call.body)
+        self.parameters.check(self.prompt)
+        self.sampling = self.parameters.sampling()
+
+
+class LocalAnswer:
+    def __init__(self, call: Call, served: Served, out: Outlet, recording: Recording) -> None:
+        self._request = LocalRequest(call)
         self._call = call
         self._served = served
         self._out = out
@@ -43,7 +48,7 @@ class LocalAnswer:
 
     async def finish(self, reply: Reply) -> None:
         """Sends all of `reply` that has not been sent, as a stream if one was asked for."""
-        reply = self._parameters.allowed(reply)
+        reply = self._request.parameters.allowed(reply)
         if self._call.streamed:
             await self._say(reply.answer.text[self._characters_sent :])
             await self._recording.keep_reply(reply, self._served)
@@ -54,7 +59,9 @@ class LocalAnswer:
             await self._out.json(body, headers=self._headers + self._recording.headers if saved else self._headers)
 
     async def _generate(self, engine: Engine) -> Reply:
-        async with aclosing(engine.stream(self._served.weights, self.prompt, self.sampling)) as pieces:
+        async with aclosing(
+            engine.stream(self._served.weights, self._request.prompt, self._request.sampling)
+        ) as pieces:
             async for piece in pieces:
                 if isinstance(piece, Reply):
                     return piece

@@ -13,6 +13,8 @@ from tuneloop.errors import Unavailable
 from tuneloop.samples import capture, missed
 from tuneloop.samples.capture import Prepared
 from tuneloop.store.database import Database
+from tuneloop.takeover import ledger
+from tuneloop.takeover.ledger import Routing
 
 Miss = tuple[str, str, str]  # A workspace's ID, a slug and a reason.
 
@@ -31,6 +33,7 @@ _log = logging.getLogger(__name__)
 class _Waiting:
     sample: Prepared | None
     if_lost: Sequence[Miss]
+    routing: Routing | None
     deadline: float
     committed: asyncio.Future[bool]
 
@@ -51,13 +54,15 @@ class Recorder:
         self._thread = ThreadPoolExecutor(1, "recorder")
         self._writer = asyncio.create_task(self._write_until_closed())
 
-    async def record(self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss]) -> bool:
+    async def record(
+        self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss], routing: Routing | None
+    ) -> bool:
         """Counts `misses` and saves `sample`. False if that was not committed in time; `if_lost` is then counted."""
         if self._waiting and self._waiting[0].deadline < time.monotonic() - PATIENCE_SECONDS:
             self._count([*misses, *if_lost])  # The writer is stuck, and samples must not pile up behind it.
             return False
         self._count(misses)
-        waiting = _Waiting(sample, if_lost, time.monotonic() + PATIENCE_SECONDS, self._loop.create_future())
+        waiting = _Waiting(sample, if_lost, routing, time.monotonic() + PATIENCE_SECONDS, self._loop.create_future())
         self._waiting.append(waiting)
         self._woken.set()
         return await waiting.committed
@@ -92,8 +97,7 @@ class Recorder:
     async def _write_group(self) -> None:
         group = self._waiting.copy()
         deadline = group[0].deadline
-        samples = [waiting.sample for waiting in group if waiting.sample]
-        committed = await self._commit(samples, max(0, deadline - time.monotonic()))
+        committed = await self._commit(group, max(0, deadline - time.monotonic()))
         if not committed:
             # A lock uses up the time-out, and those who came later can wait on. A full disk fails at once, for all.
             horizon = time.monotonic() + _SHORTEST_TRY_SECONDS
@@ -106,9 +110,9 @@ class Recorder:
             waiting.release(committed)
         del self._waiting[: len(group)]
 
-    async def _commit(self, samples: list[Prepared], timeout: float) -> bool:
+    async def _commit(self, group: list[_Waiting], timeout: float) -> bool:
         misses, self._misses = self._misses, Counter()
-        write = self._loop.run_in_executor(self._thread, self._write, samples, misses, timeout)
+        write = self._loop.run_in_executor(self._thread, self._write, group, misses, timeout)
         while not write.done():
             await asyncio.wait([write], timeout=_GRACE_SECONDS)
             if not write.done():
@@ -121,7 +125,7 @@ class Recorder:
                 _log.warning("Calls are answered but not saved: %s", why)
             self._failing = True
             return False
-        self._failing = self._failing and not samples
+        self._failing = self._failing and not any(waiting.sample for waiting in group)
         return True
 
     def _release_overdue(self) -> None:
@@ -131,7 +135,10 @@ class Recorder:
             if waiting.deadline < overdue:
                 waiting.release(False)
 
-    def _write(self, samples: list[Prepared], misses: Counter[Miss], timeout: float) -> None:
+    def _write(self, group: list[_Waiting], misses: Counter[Miss], timeout: float) -> None:
         with self._db.writing(quiet=True, timeout=timeout) as conn:
-            capture.insert(conn, samples)
+            new_ids = capture.insert(conn, [one.sample for one in group if one.sample])
+            ledger.record(
+                conn, [(one.routing, one.sample.id if one.sample else None) for one in group if one.routing], new_ids
+            )
             missed.count(conn, misses)

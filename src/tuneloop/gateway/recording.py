@@ -16,6 +16,7 @@ from tuneloop.models.interface import Reply
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import capture, keys, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
+from tuneloop.takeover.ledger import Routing
 
 Reason = Literal["no_pipeline", "too_large", "incomplete"]
 
@@ -30,16 +31,19 @@ _log = logging.getLogger(__name__)
 class Recording:
     """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is committed."""
 
-    def __init__(self, site: Installation, recorder: Recorder, call: Call) -> None:
+    def __init__(self, site: Installation, recorder: Recorder, call: Call, routing: Routing | None = None) -> None:
         self.room = 0  # How much of the answer is worth holding on to.
         self.headers: list[Header] = []
         self._site = site
         self._recorder = recorder
         self._call = call
+        self._routing = routing
         self._conversation_id = _identifier(call, b"x-loop-conversation-id")
         self._request_id = _identifier(call, b"x-loop-request-id") or _identifier(call, b"idempotency-key")
         self._settled = False
         slugs, prompt = _slugs(call), _readable_prompt(call)
+        if routing:  # Every call to a takeover is saved.
+            slugs = list(dict.fromkeys([routing.slug, *slugs]))
         try:
             consent = sources.gateway_consent(
                 site.db, call.workspace_id, slugs, call.model, self._conversation_id, prompt
@@ -80,7 +84,7 @@ class Recording:
         if not self._settled:
             self._settled = True
             if misses := self._misses + self._as_misses(self._counted_under, reason):
-                await self._recorder.record(misses, None, [])
+                await self._recorder.record(misses, None, [], self._routing)
 
     def drop(self) -> None:
         """For a call that failed, and so has no answer to lose."""
@@ -104,7 +108,9 @@ class Recording:
             await self.miss(reason)
             return False
         self._settled = True
-        return await self._recorder.record(self._misses, sample, self._as_misses(self._counted_under, "incomplete"))
+        return await self._recorder.record(
+            self._misses, sample, self._as_misses(self._counted_under, "incomplete"), self._routing
+        )
 
     async def _prepare(self, answer: Answer, facts: dict[str, Any]) -> Prepared:
         call = self._call
@@ -115,6 +121,7 @@ class Recording:
             answer,
             id=self._sample_id,
             model=call.model,
+            route=self._routing.route if self._routing else None,
             conversation_id=self._conversation_id,
             request_id=self._request_id,
             latency_ms=round((time.monotonic() - call.began) * 1000),

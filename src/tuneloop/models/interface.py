@@ -126,6 +126,9 @@ class Engine(Protocol):
 
     def count_tokens(self, base: Base, example: Example) -> int: ...
 
+    def fingerprint(self) -> str:
+        """Differs wherever the same weights could give other log-probabilities. It starts no process."""
+
     def unload(self, adapter: str) -> None:
         """Drops an adapter, and whatever was cached under it, from memory."""
 

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import platform
 import queue
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, Refusal, Unavailable
-from tuneloop.models import files, protocol
+from tuneloop.models import files, memory, protocol
 from tuneloop.models.child import Child, Listener
 from tuneloop.models.interface import (
     Base,
@@ -29,6 +32,15 @@ from tuneloop.settings import EngineSettings
 
 _POLL_SECONDS = 0.25
 _PAIRS_AT_ONCE = 8
+
+
+@cache
+def _fingerprint(settings: EngineSettings) -> str:
+    device, _ = memory.likely_device(settings)
+    # The precision that is chosen automatically follows the processor's instructions.
+    cpu = Path("/proc/cpuinfo")
+    precision = settings.precision or f"bf16 instructions: {cpu.exists() and b'_bf16' in cpu.read_bytes()}"
+    return f"tuneloop {version('tuneloop')}, torch {version('torch')}, {platform.machine()}, {device}, {precision}"
 
 
 class LocalEngine:
@@ -111,6 +123,9 @@ class LocalEngine:
 
     def count_tokens(self, base: Base, example: Example) -> int:
         return renderer_for(base).count(example)
+
+    def fingerprint(self) -> str:
+        return _fingerprint(self._settings)
 
     def unload(self, adapter: str) -> None:
         if server := self._server:

@@ -30,6 +30,13 @@ def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
 
 
+def require_spoken(upstream: Upstream, dialect: Dialect) -> None:
+    if dialect.spoken_by != upstream.api:
+        paths = " or ".join(f"/v1/{spoken.path}" for spoken in DIALECTS if spoken.spoken_by == upstream.api)
+        message = f"The upstream {upstream.name} does not speak the {dialect.name} API. Call this model at {paths}."
+        raise Invalid(message, "UNSUPPORTED_API")
+
+
 def post(
     session: aiohttp.ClientSession,
     upstream: Upstream,
@@ -39,10 +46,7 @@ def post(
     query: str = "",
 ) -> Awaitable[aiohttp.ClientResponse]:
     """`headers` have lower-case names. Awaiting the call, and reading its reply, can raise any of `FAULTS`."""
-    if dialect.spoken_by != upstream.api:
-        paths = " or ".join(f"/v1/{spoken.path}" for spoken in DIALECTS if spoken.spoken_by == upstream.api)
-        message = f"The upstream {upstream.name} does not speak the {dialect.name} API. Call this model at {paths}."
-        raise Invalid(message, "UNSUPPORTED_API")
+    require_spoken(upstream, dialect)
     url = _url(str(upstream.base_url), dialect)
     if query:
         url = url.update_query(query)

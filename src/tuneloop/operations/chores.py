@@ -8,9 +8,11 @@ from functools import partial
 
 from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
+from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasing
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import missed
+from tuneloop.takeover import auditing
 from tuneloop.trainings import actions, auto_scoring, notices, starting, weights
 
 # A chore rests this many times as long as it computed, so that the gateway keeps most of the process.
@@ -26,6 +28,14 @@ def start_trainings(site: Installation) -> None:
 
 def score_samples(site: Installation) -> None:
     _for_each_pipeline(site, auto_scoring.score_some)
+
+
+def run_audits(site: Installation) -> None:
+    """A batch for each pipeline in turn. One that is switched off goes on serving, and so is audited too."""
+    with site.db.reading() as conn:
+        behind = [pipeline.id for pipeline in pipelines.everywhere(conn) if pipeline.setup.takeover]
+    while behind:
+        behind = [pipeline_id for pipeline_id in behind if _attempt(partial(auditing.audit_some, site, pipeline_id))]
 
 
 def tidy(site: Installation) -> None:
@@ -44,6 +54,7 @@ class Chores:
             (1, partial(start_trainings, site)),
             (0.5, dispatch),
             (1, partial(notices.deliver, site)),
+            (1, partial(run_audits, site)),
             (60, partial(tidy, site)),
         ]
         if site.settings.judge.model:
@@ -73,10 +84,13 @@ def _for_each_pipeline(site: Installation, chore: Callable[[Installation, str], 
         _attempt(partial(chore, site, pipeline.id))
 
 
-def _attempt(chore: Callable[[], object]) -> None:
+def _attempt(chore: Callable[[], object]) -> object:
     try:
-        chore()
+        return chore()
+    except Interrupted:
+        pass  # The engine is closing.
     except Refusal as refusal:
         log.warning("%s", refusal.message)
     except Exception:
         log.exception("A background task broke, and will be tried again")
+    return None

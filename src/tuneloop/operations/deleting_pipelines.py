@@ -1,3 +1,5 @@
+"""Deletes a pipeline, with its reports and weights."""
+
 from tuneloop import clock
 from tuneloop.access.keys import Caller
 from tuneloop.evaluation import reports
@@ -5,6 +7,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import placements
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import sources
+from tuneloop.takeover import audits
 from tuneloop.trainings import history, transitions, weights
 from tuneloop.trainings.history import History
 
@@ -16,6 +19,7 @@ def delete(site: Installation, caller: Caller, id_or_slug: str) -> History:
         if past.open:
             transitions.end(conn, past.open, "cancelled", "Its pipeline was deleted.", caller.name)
         reports.delete(conn, [training.id for training in past.trainings])
+        audits.erase_answers(conn, past.pipeline.id)
         placements.delete(conn, past.pipeline.id)
         pipelines.update(conn, past.pipeline, deleted_at=clock.now(), live_id=None)
         sources.change(conn, caller.workspace_id, past.pipeline.slug, caller.name, enabled=False)

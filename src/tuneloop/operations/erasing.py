@@ -18,6 +18,7 @@ from tuneloop.samples.sources import Source
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
+from tuneloop.takeover import audits
 from tuneloop.trainings import history, rows, transitions, weights
 
 _EXPIRED_AT_A_TIME = 500
@@ -39,7 +40,9 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
         for past in affected:
             if past.open:
                 transitions.drop_if_it_holds_deleted(conn, past, past.open)
-            reports.erase_answers_of(conn, [one for one, learned in past.deleted.items() if sample_id in learned])
+            if learners := [one for one, learned in past.deleted.items() if sample_id in learned]:
+                reports.erase_answers_of(conn, learners)
+                audits.erase_answers(conn, past.pipeline.id)
         rebuilding = [
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
         ]

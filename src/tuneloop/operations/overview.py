@@ -6,11 +6,13 @@ from typing import Literal
 from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
+from tuneloop.installation import Installation
 from tuneloop.operations import erasing
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.datasets import Dataset
 from tuneloop.store.database import Connection
+from tuneloop.takeover import fronts, ledger, status
 from tuneloop.trainings import costs, explaining, history, next_step
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings.costs import Spent
@@ -108,9 +110,11 @@ def deleted_data_notice(past: History) -> str | None:
     return f"The live version, v{past.live.version}, still holds deleted data until a rebuild goes live."
 
 
-def warnings(conn: Connection, past: History) -> list[str]:
+def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
     found = [deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    if front := fronts.load(site, conn, past.pipeline):
+        found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
     return [*filter(None, found), *erasing.retention_warnings(conn, past.pipeline)]
 
 

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuneloop import clock
-from tuneloop.errors import Conflict, Unprocessable
+from tuneloop.errors import Conflict, NotFound, Unprocessable
 from tuneloop.evaluation import policies
 from tuneloop.ids import new_id
+from tuneloop.installation import Installation
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Base
-from tuneloop.pipelines import attachments, records
+from tuneloop.pipelines import attachments, records, serving
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.setup import Setup, slug_of
+from tuneloop.pipelines.setup import Setup, Takeover, slug_of
 from tuneloop.samples import datasets, keys, sources
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import count
@@ -22,6 +23,16 @@ def pin(catalogue: Catalogue, model_id: str, present: Setup | None = None) -> Ba
     """A model that the pipeline has already keeps its revision."""
     had = [present.model, present.second_model] if present else []
     return next((base for base in had if base and base.id.lower() == model_id.lower()), None) or catalogue.pin(model_id)
+
+
+def check_takeover(site: Installation, takeover: Takeover) -> None:
+    if takeover.model.lower().startswith(records.MODEL_PREFIX):
+        message = f"takeover.model names a pipeline, {takeover.model}. Name the model that the app pays for."
+        raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
+    try:
+        serving.outside_pipelines(site, takeover.model)
+    except NotFound as unknown:
+        raise Unprocessable(f"takeover.model: {unknown.message}", "TAKEOVER_MODEL_UNKNOWN") from None
 
 
 def create(conn: Connection, workspace_id: str, setup: Setup, actor: str) -> Pipeline:

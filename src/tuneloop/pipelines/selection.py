@@ -16,7 +16,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import datasets, filters, reading
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches
+from tuneloop.store.rows import batches, change_count
 from tuneloop.store.tables import samples, trainings
 
 Flaw = Literal["bad", "copy", "media", "benchmark", "too_long"]
@@ -72,9 +72,27 @@ def scores_automatically(site: Installation, pipeline: Pipeline) -> bool:
     return pipeline.setup.auto_scoring and site.settings.judge.model is not None
 
 
+def teacher_of(pipeline: Pipeline) -> str | None:
+    """The model whose unreviewed answers count as right."""
+    takeover = pipeline.setup.takeover
+    return takeover.model if takeover and takeover.learn_from_model else None
+
+
+def taught(pipeline: Pipeline) -> Where:
+    teacher = teacher_of(pipeline)
+    return samples.c.model.is_not_distinct_from(teacher) & samples.c.answer_key.is_not(None) if teacher else sa.false()
+
+
+def last_change(conn: Connection, pipeline: Pipeline) -> tuple[int, int | None]:
+    """It differs once the candidates may. Saving an unreviewed call is no change, except to a model's pupil."""
+    newest = conn.execute(sa.select(sa.func.max(samples.c.seq))).scalar() if teacher_of(pipeline) else None
+    return change_count(conn), newest
+
+
 def candidates(site: Installation, conn: Connection, pipeline: Pipeline) -> list[Candidate]:
     """Oldest first."""
     has_verdict: Where = samples.c.feedback.in_(["good", "corrected", "bad"])
+    has_verdict |= taught(pipeline) & answered_by_others(pipeline)
     if scores_automatically(site, pipeline):
         has_verdict |= filters.JUDGED["picked"] & answered_by_others(pipeline)
     query = sa.select(samples, filters.in_benchmark(pipeline.workspace_id).label("in_benchmark"))
@@ -91,7 +109,9 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline) -> list
             row.prompt_bytes + row.answer_bytes,
             "bad" if row.feedback == "bad" else "media" if row.has_media else "benchmark" if row.in_benchmark else None,
         )
-        for row in conn.execute(query.where(where(conn, pipeline), has_verdict).order_by(samples.c.seq))
+        for row in conn.execute(
+            query.where(where(conn, pipeline), has_verdict, filters.NO_AUDIT).order_by(samples.c.seq)
+        )
     ]
 
 

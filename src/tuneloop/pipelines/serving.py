@@ -22,14 +22,20 @@ class Served:
 
 
 def resolve(site: Installation, workspace_id: str, name: str) -> Served | Upstream:
+    return version_named(site, workspace_id, name) or outside_pipelines(site, name)
+
+
+def version_named(site: Installation, workspace_id: str, name: str) -> Served | None:
     routes = _routes(site, workspace_id)
-    if served := routes.get(name):
-        return served
     # Checked before the upstreams, or one that takes every name would be sent the pipeline's.
-    if name in routes:
+    if name in routes and routes[name] is None:
         raise NotFound(
             f"{name} has no live version yet. Until then, call the model that you use today.", "MODEL_NOT_FOUND"
         )
+    return routes.get(name)
+
+
+def outside_pipelines(site: Installation, name: str) -> Served | Upstream:
     upstream = site.settings.upstream_for(name)
     if (entry := site.catalogue.find(name)) and not (entry.unavailable and upstream):
         return Served(Weights(site.catalogue.pin(name)), entry.id)

@@ -5,7 +5,7 @@ import unicodedata
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from tuneloop.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
@@ -83,6 +83,15 @@ def _can_teach(conditions: Conditions) -> Conditions:
 PipelineConditions = Annotated[Conditions, AfterValidator(_can_teach)]
 
 
+class Takeover(Part):
+    model: Annotated[str, Field(min_length=1, max_length=256)]
+    mode: Literal["shadow", "guarded", "full"] = "shadow"
+    # 1,500 audits without one error could not show less, and drift is watched for at twice the bound.
+    max_error: Annotated[StrictFloat, Field(ge=0.002, lt=0.5)] = 0.05
+    audit_percent: Annotated[StrictFloat, Field(gt=0, le=100)] = 2
+    learn_from_model: StrictBool = False
+
+
 class Setup(Part):
     name: str
     model: Base
@@ -99,6 +108,7 @@ class Setup(Part):
     enabled: bool = True
     training: TrainingSettings = TrainingSettings()
     auto_scoring: bool = True
+    takeover: Takeover | None = None
 
 
 def slug_of(name: str) -> str:

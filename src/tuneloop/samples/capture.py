@@ -35,6 +35,7 @@ class NewSample:
     model: str | None = None
     model_version: str | None = None
     answered_by: str | None = None  # The training whose version answered.
+    route: str | None = None  # Where a takeover sent the call.
     conversation_id: str | None = None
     request_id: str | None = None
     prompt_tokens: int | None = None
@@ -86,6 +87,7 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "origin": new.origin,
         "model": jsontext.storable(new.model),
         "answered_by": new.answered_by,
+        "route": new.route,
         "conversation_id": conversation_id,
         "created_at": now,
         "question_key": prompt_keys.question,

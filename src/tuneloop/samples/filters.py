@@ -100,6 +100,7 @@ class Search(Conditions):
     untagged: bool = False
     attributes: Mapping[str, str] = {}
     judge: Literal["picked", "below_bar", "unscored"] | None = None
+    route: str | None = None
     text: str | None = None
 
     def where(self, workspace_id: str) -> Where:
@@ -119,6 +120,8 @@ class Search(Conditions):
             conditions.append(~sa.exists().where(sample_tags.c.sample_id == samples.c.id))
         for key, value in self.attributes.items():
             conditions.append(samples.c.id.in_(_having(workspace_id, tags.clean(key), [value.strip()])))
+        if self.route:
+            conditions.append(samples.c.route == self.route)
         if self.judge:
             conditions.append(JUDGED[self.judge])
         if self.text is not None:
@@ -128,6 +131,7 @@ class Search(Conditions):
 
 
 UNREVIEWED: Where = samples.c.feedback == "unreviewed"
+NO_AUDIT: Where = samples.c.route.is_distinct_from("audit")
 JUDGED: dict[str, Where] = {
     "picked": UNREVIEWED & (samples.c.judge_score >= PICK_SCORE),
     "below_bar": UNREVIEWED & (samples.c.judge_score < PICK_SCORE),

@@ -39,6 +39,7 @@ class Sample:
     origin: Origin
     model: str | None
     answered_by: str | None
+    route: str | None
     conversation_id: str | None
     created_at: datetime
     question_key: str
@@ -99,6 +100,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
                 origin=row.origin,
                 model=row.model,
                 answered_by=row.answered_by,
+                route=row.route,
                 conversation_id=row.conversation_id,
                 created_at=row.created_at,
                 question_key=row.question_key,

@@ -93,6 +93,8 @@ samples = sa.Table(
     _required("origin"),
     _optional("model"),
     _optional("answered_by"),
+    # Where a takeover sent the call.
+    _optional("route"),
     _optional("conversation_id"),
     _required("created_at", Moment),
     _required("question_key"),
@@ -331,6 +333,7 @@ reports = sa.Table(
     _required("size", sa.Integer),
     _required("status"),
     _optional("summary", Json),
+    _optional("against_model", Json),
     _required("prompt_tokens", sa.BigInteger),
     _required("completion_tokens", sa.BigInteger),
     _required("created_at", Moment),
@@ -367,6 +370,39 @@ aliases = sa.Table(
     _optional("origin"),
     _required("created_at", Moment),
     _required("updated_at", Moment),
+)
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    _key("seq", Serial),
+    _part_of("pipeline_id", "pipelines"),
+    _part_of("sample_id", "samples", index=True),
+    _required("context"),
+    # The rest is the live version's result, and is written over for each new one.
+    _optional("basis"),
+    _optional("feedback_id"),
+    _optional("scored_at", Moment),
+    _optional("confidence", sa.Float),
+    _optional("wrong", sa.Boolean),
+    _optional("answer", Json),
+    sa.Index(None, "pipeline_id", "seq"),
+    sqlite_autoincrement=True,
+)
+
+gates = sa.Table("gates", metadata, _part_of("pipeline_id", "pipelines", primary_key=True), _required("state", Json))
+
+routed_calls = sa.Table(
+    "routed_calls",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _key("day", Moment),
+    _key("model"),
+    _key("route"),
+    _required("calls", sa.BigInteger),
+    _required("seconds", sa.Float),
+    _required("prompt_tokens", sa.BigInteger),
+    _required("completion_tokens", sa.BigInteger),
 )
 
 # No foreign keys: deleting a pipeline must not give back what it spent this month.

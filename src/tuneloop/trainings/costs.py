@@ -19,7 +19,7 @@ from tuneloop.store.tables import spending
 from tuneloop.trainings import records
 from tuneloop.trainings.records import Training
 
-Purpose = Literal["training", "testing", "judging", "benchmark", "scoring"]
+Purpose = Literal["training", "testing", "judging", "benchmark", "scoring", "auditing"]
 
 _MARGIN = 1.5
 # Until a pipeline has a training to go by: about what the smallest model takes on two cores.
@@ -57,13 +57,24 @@ class Meter:
             self._token_cents += token_cents(self._prices, model, prompt_tokens, completion_tokens)
 
     def save(self, conn: Connection) -> None:
-        seconds = 0 if self._since is None else time.monotonic() - self._since
-        cents = self._token_cents + seconds / 3600 * self._prices.compute_cents_per_hour
-        row = self._row | {"seconds": seconds, "cents": cents, "scored": self.scored, "picked": self.picked}
+        row = self._row | self._amounts()
         if "seq" in row:
             upsert(conn, spending, row)
         else:
             self._row["seq"] = conn.execute(spending.insert().values(row).returning(spending.c.seq)).scalar_one()
+
+    def add_to_today(self, conn: Connection) -> None:
+        """For small pieces of work that never end, and would otherwise make a row a second."""
+        midnight = clock.now().replace(hour=0, minute=0, second=0, microsecond=0)
+        todays = [spending.c[name] == self._row[name] for name in ("pipeline_id", "purpose")]
+        added = {name: spending.c[name] + amount for name, amount in self._amounts().items()}
+        if not conn.execute(spending.update().where(*todays, spending.c.at >= midnight).values(added)).rowcount:
+            self.save(conn)
+
+    def _amounts(self) -> dict[str, float]:
+        seconds = 0 if self._since is None else time.monotonic() - self._since
+        cents = self._token_cents + seconds / 3600 * self._prices.compute_cents_per_hour
+        return {"seconds": seconds, "cents": cents, "scored": self.scored, "picked": self.picked}
 
 
 def token_cents(prices: Prices, model: str, prompt_tokens: float, completion_tokens: float) -> float:
@@ -72,16 +83,18 @@ def token_cents(prices: Prices, model: str, prompt_tokens: float, completion_tok
 
 
 def of_pipeline(conn: Connection, pipeline_id: str) -> dict[str | None, Spent]:
-    """By training. Under None is the scoring that no training has taken yet."""
+    """By training. Under None are the audits, and the scoring that no training has taken yet."""
     grouped = defaultdict(list)
-    for row in conn.execute(spending.select().where(spending.c.pipeline_id == pipeline_id)):
+    keys = (spending.c.training_id, spending.c.report_id, spending.c.purpose)
+    sums = (sa.func.sum(spending.c[name]).label(name) for name in ("seconds", "cents", "scored", "picked"))
+    for row in conn.execute(sa.select(*keys, *sums).where(spending.c.pipeline_id == pipeline_id).group_by(*keys)):
         grouped[row.training_id].append(row)
     return defaultdict(lambda: _added([]), {training_id: _added(rows) for training_id, rows in grouped.items()})
 
 
 def assign_scoring(conn: Connection, training: Training) -> None:
     unassigned = (spending.c.pipeline_id == training.pipeline_id, spending.c.training_id.is_(None))
-    conn.execute(spending.update().where(*unassigned).values(training_id=training.id))
+    conn.execute(spending.update().where(*unassigned, spending.c.purpose == "scoring").values(training_id=training.id))
 
 
 def foresee(

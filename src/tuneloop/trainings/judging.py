@@ -1,12 +1,13 @@
 """The judge that an installation's settings, or a frozen rubric, call for."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.exact import ExactJudge
+from tuneloop.evaluation.judges.labels import recurring_labels
 from tuneloop.evaluation.judges.llm import LlmJudge
 from tuneloop.evaluation.judges.scores import Judge, Rubric
 from tuneloop.installation import Installation
@@ -14,11 +15,17 @@ from tuneloop.models import upstream
 from tuneloop.models.interface import Sampling
 from tuneloop.pipelines import serving
 from tuneloop.settings import Upstream
+from tuneloop.trainings import rows
 
 # Told the model, and the tokens in and out, of each call to an LLM judge.
 Usage = Callable[[str, int, int], None]
 
 _LOCAL_REPLY_TOKENS = 512
+
+
+@lru_cache(maxsize=32)
+def labels_of(site: Installation, training_id: str) -> frozenset[str]:
+    return recurring_labels(example.answer.text for example in rows.typical_examples(site.db, training_id))
 
 
 def current(site: Installation, workspace_id: str, labels: frozenset[str], usage: Usage = lambda *_: None) -> Judge:

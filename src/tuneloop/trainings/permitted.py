@@ -72,7 +72,8 @@ def _rollback(training: Training, history: History, now: datetime) -> Conflict |
         return Conflict(
             f"v{before.version} learned a deleted sample, so it never answers again.", "ROLLBACK_DELETED_DATA"
         )
-    if before is None or not before.has_weights:
+    # Before its first version, a takeover's model answered.
+    if not (before.has_weights if before else history.pipeline.setup.takeover):
         return Conflict(
             "No earlier version is there to put back. Call your previous model instead.", "NOTHING_TO_RESTORE"
         )

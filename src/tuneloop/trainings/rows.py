@@ -14,6 +14,8 @@ from tuneloop.store.tables import training_rows, trainings
 
 Use = Literal["train", "practice", "test"]
 
+_TYPICAL_ROWS = 3000
+
 
 class Row(NamedTuple):
     sample_id: str
@@ -51,6 +53,13 @@ def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[Row]]:
 def pipelines_using(conn: Connection, sample_id: str) -> list[str]:
     query = sa.select(trainings.c.pipeline_id).join(training_rows).where(training_rows.c.sample_id == sample_id)
     return list(conn.execute(query.distinct()).scalars())
+
+
+def typical_examples(db: Database, training_id: str) -> list[Example]:
+    """The test's questions, and enough of the shuffled rest to show what the answers are like."""
+    with db.reading() as conn:
+        chosen = [*of_training(conn, training_id, "test"), *of_training(conn, training_id, "train")[:_TYPICAL_ROWS]]
+    return examples(db, chosen)
 
 
 def examples(db: Database, rows: Sequence[Row]) -> list[Example]:

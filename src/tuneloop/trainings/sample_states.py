@@ -63,6 +63,8 @@ class States:
         pipeline = self._history.pipeline
         if flaw := self._survey.flaws.get(sample.id):
             return _FLAWS[flaw]
+        if sample.route == "audit":
+            return "It is an audit, which measures the live version, so it is never trained on or held back."
         if sample.id in self._bridges:
             return _BRIDGE
         if sample.feedback:

@@ -9,7 +9,6 @@ from tuneloop.pipelines.held_back import Division, Placed
 from tuneloop.pipelines.selection import Candidate, Fits, Flaw
 from tuneloop.settings import Floors
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import change_count
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
@@ -48,7 +47,7 @@ class Survey:
     new: list[Candidate]  # Those that no training has had, before any are held back.
     held_before: int
     fits: Fits
-    as_of: int
+    as_of: object
 
     def to_hold_back(self, percent: int, floor: int) -> list[str]:
         """The free samples that the next training would hold back."""
@@ -81,7 +80,7 @@ def knows(taught: Lessons, candidate: Candidate) -> bool:
 
 def take(site: Installation, conn: Connection, history: History) -> Survey:
     """Give it a reading transaction: the result is kept until the next change."""
-    pipeline, as_of = history.pipeline, change_count(conn)
+    pipeline, as_of = history.pipeline, selection.last_change(conn, history.pipeline)
     last: Survey | None = site.surveys.get(pipeline.id)
     if last and last.as_of == as_of:
         return last

@@ -1,6 +1,5 @@
 """The second step: the training and its opponent answer the same questions, and a judge scores them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from tuneloop.conversation import Answer
@@ -11,31 +10,26 @@ from tuneloop.evaluation.judges.labels import recurring_labels
 from tuneloop.evaluation.judges.scores import Case, Judge
 from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
 from tuneloop.evaluation.reports import Report
-from tuneloop.models.interface import Example, Reply, Sampling, Weights
+from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import keys
 from tuneloop.store.rows import batches
-from tuneloop.trainings import judging, records, rows, weights
+from tuneloop.trainings import against_model, judging, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
 from tuneloop.trainings.shift import Shift
 
 # Results are saved after this many questions, so an interrupted test loses no more.
 _AT_A_TIME = 64
-_ROWS_TO_FIND_LABELS_IN = 3000
 _LONGEST_TO_MEASURE = 20
 
 
 def run(shift: Shift) -> None:
     site, training = shift.site, shift.training
-    with site.db.reading() as conn:
-        asked = rows.of_training(conn, training.id, "test")
-        learned = rows.of_training(conn, training.id, "train")[:_ROWS_TO_FIND_LABELS_IN]
-    examples = rows.examples(site.db, [*asked, *learned])
-    labels = recurring_labels(example.answer.text for example in examples)
+    labels = judging.labels_of(site, training.id)
     if training.state == "trained":
-        _open_reports(shift, asked, labels, _room_for_answers(shift, examples))
+        _open_reports(shift, labels, _room_for_answers(shift))
     with site.db.reading() as conn:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
@@ -45,21 +39,23 @@ def run(shift: Shift) -> None:
         before += report.size
 
 
-def _room_for_answers(shift: Shift, examples: Sequence[Example]) -> int:
+def _room_for_answers(shift: Shift) -> int:
     """Half as much again as the longest right answer: a model that rambles on past that has failed already."""
     count, base = shift.site.engine.count_tokens, shift.training.plan.base
+    examples = rows.typical_examples(shift.site.db, shift.training.id)
     longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
     tokens = max((count(base, one) - count(base, replace(one, answer=Answer())) for one in longest), default=0)
     return tokens * 3 // 2 + 8
 
 
-def _open_reports(shift: Shift, asked: Sequence[rows.Row], labels: frozenset[str], max_tokens: int) -> None:
+def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None:
     with shift.writing() as (conn, training):
         pipeline = pipelines.by_id(conn, training.pipeline_id)
         live = records.by_id(conn, pipeline.live_id) if pipeline.live_id else None
         opponent_name = f"v{live.version}" if live else pipeline.setup.model.id
         sides = {"training_id": training.id, "opponent_id": pipeline.live_id, "opponent_name": opponent_name}
         sides["workspace_id"] = training.workspace_id
+        asked = rows.of_training(conn, training.id, "test")
         fields = ("sample_id", "feedback_id", "answer_key", "conversation")
         questions = [{name: getattr(row, name) for name in fields} for row in asked]
         rubric = judging.current(shift.site, training.workspace_id, labels).rubric
@@ -104,6 +100,7 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
             shift.report(replace(progress, done=done), seconds, tokens)
             _ask(shift, report, judge, opponent, [(item.row, item.question) for item in batch if item.question])
             done += len(batch)
+        against = None if on_benchmark else against_model.measure(shift, report, judge)
     finally:
         with site.db.writing(quiet=True) as conn:
             seconds.save(conn)
@@ -112,7 +109,7 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
         for item in pending:
             if item.question is None:
                 report_rows.record(conn, item.row, None, None, "deleted")
-        reports.finish(conn, report)
+        reports.finish(conn, report, against)
 
 
 def _ask(

@@ -54,17 +54,18 @@ def go_live(
 def roll_back(
     site: Installation, conn: Connection, history: History, training: Training, reason: str, actor: str
 ) -> None:
-    before = history[training.replaced_id or ""]
+    before = history.find(training.replaced_id)
     if history.open:
         end(conn, history.open, "superseded", "The version that it was tested against has been rolled back.")
     settle(conn, training, "rolled_back", reason, actor)
     _serve(conn, history, before, actor)
-    message = f"v{training.version} was rolled back, and v{before.version} is live again."
-    notices.post(site, conn, "rolled_back", history.pipeline, message, version=before.version, training_id=training.id)
+    again = f"v{before.version} is live" if before else "the takeover's model answers"
+    message, version = f"v{training.version} was rolled back, and {again} again.", before and before.version
+    notices.post(site, conn, "rolled_back", history.pipeline, message, version=version, training_id=training.id)
 
 
-def _serve(conn: Connection, history: History, version: Training, actor: str) -> None:
+def _serve(conn: Connection, history: History, version: Training | None, actor: str) -> None:
     pipeline = history.pipeline
-    pipelines.update(conn, pipeline, live_id=version.id)
-    if version.plan.base == pipeline.setup.second_model:
+    pipelines.update(conn, pipeline, live_id=version and version.id)
+    if version and version.plan.base == pipeline.setup.second_model:
         pipelines.revise(conn, pipeline, actor, model=pipeline.setup.second_model, second_model=pipeline.setup.model)

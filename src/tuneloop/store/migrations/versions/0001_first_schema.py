@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("model", sa.Text(), nullable=True),
         sa.Column("answered_by", sa.Text(), nullable=True),
+        sa.Column("route", sa.Text(), nullable=True),
         sa.Column("conversation_id", sa.Text(), nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("question_key", sa.Text(), nullable=False),
@@ -272,6 +273,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("pipeline_id", "benchmark_id", name="pk_attachments"),
     )
     op.create_table(
+        "audits",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("pipeline_id", sa.Text(), nullable=False),
+        sa.Column("sample_id", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.Column("basis", sa.Text(), nullable=True),
+        sa.Column("feedback_id", sa.Text(), nullable=True),
+        sa.Column("scored_at", sa.BigInteger(), nullable=True),
+        sa.Column("confidence", sa.Float(), nullable=True),
+        sa.Column("wrong", sa.Boolean(), nullable=True),
+        sa.Column("answer", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(["pipeline_id"], ["pipelines.id"], name="fk_audits_pipeline_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["sample_id"], ["samples.id"], name="fk_audits_sample_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_audits"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_audits_pipeline_id_seq", "audits", ["pipeline_id", "seq"], unique=False)
+    op.create_index("ix_audits_sample_id", "audits", ["sample_id"], unique=False)
+    op.create_table(
         "benchmark_questions",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("benchmark_id", sa.Text(), nullable=False),
@@ -287,6 +307,13 @@ def upgrade() -> None:
     op.create_index("ix_benchmark_questions_benchmark_id", "benchmark_questions", ["benchmark_id"], unique=False)
     op.create_index("ix_benchmark_questions_question_key", "benchmark_questions", ["question_key"], unique=False)
     op.create_index("ix_benchmark_questions_sample_id", "benchmark_questions", ["sample_id"], unique=False)
+    op.create_table(
+        "gates",
+        sa.Column("pipeline_id", sa.Text(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["pipeline_id"], ["pipelines.id"], name="fk_gates_pipeline_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("pipeline_id", name="pk_gates"),
+    )
     op.create_table(
         "placements",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -304,6 +331,21 @@ def upgrade() -> None:
         sa.UniqueConstraint("pipeline_id", "sample_id", name="uq_placements_pipeline_id_sample_id"),
     )
     op.create_index("ix_placements_sample_id", "placements", ["sample_id"], unique=False)
+    op.create_table(
+        "routed_calls",
+        sa.Column("pipeline_id", sa.Text(), nullable=False),
+        sa.Column("day", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("route", sa.Text(), nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.Column("prompt_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("completion_tokens", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["pipeline_id"], ["pipelines.id"], name="fk_routed_calls_pipeline_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("pipeline_id", "day", "model", "route", name="pk_routed_calls"),
+    )
     op.create_table(
         "trainings",
         sa.Column("id", sa.Text(), nullable=False),
@@ -355,6 +397,7 @@ def upgrade() -> None:
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("summary", sa.JSON(), nullable=True),
+        sa.Column("against_model", sa.JSON(), nullable=True),
         sa.Column("prompt_tokens", sa.BigInteger(), nullable=False),
         sa.Column("completion_tokens", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),

@@ -1,0 +1,105 @@
+"""Banking77 as an app's traffic, with a stand-in for the paid model: the share that a version takes, and its error."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from benchmarks import loop, public_data
+from benchmarks.loop import Loop
+from benchmarks.public_data import Row
+
+ROWS = 3000
+AUDITS = 1500
+MEASURED = 1500
+TAKEOVER = {"model": "paid", "mode": "guarded", "max_error": 0.05}
+
+
+def run(data: Path) -> dict[str, Any]:
+    everything = public_data.draw([*public_data.banking77(data, "train"), *public_data.banking77(data, "test")])
+    traffic = iter(everything)
+    # No second training, so that the calls that are measured are new to the version.
+    with (
+        paid_model(everything) as upstream,
+        loop.serving(f"floors = {{ first_train = {ROWS}, new_samples = 100000 }}\n{upstream}") as server,
+    ):
+        server.create("banking", takeover=TAKEOVER | {"learn_from_model": True}, enabled=False)
+        while server.pipeline("banking")["minimums"]["short"]:
+            send(server, "banking", list(islice(traffic, 50)))
+        server.connection.call("PUT", "/api/loop/pipelines/banking", {"enabled": True})
+        return server.finished("banking", 1) | measure(server, "banking", traffic)
+
+
+def measure(server: Loop, slug: str, traffic: Iterator[Row]) -> dict[str, Any]:
+    """Audits the live version, and then sends it calls that neither its training nor its threshold has seen."""
+    pipeline = f"/api/loop/pipelines/{slug}"
+
+    def status() -> dict[str, Any]:
+        return dict(server.connection.call("GET", f"{pipeline}/takeover"))
+
+    def wait_for_audits() -> None:
+        while server.connection.call("GET", f"{pipeline}/takeover/audits")["total"] < min(status()["audits"], AUDITS):
+            time.sleep(2)
+
+    # Auditing every call for a while saves replaying three others for each. A new bound fits the threshold afresh.
+    server.connection.call("PUT", pipeline, {"takeover": TAKEOVER | {"audit_percent": 100, "max_error": 0.002}})
+    send(server, slug, list(islice(traffic, AUDITS - status()["audits"])))
+    wait_for_audits()
+    server.connection.call("PUT", pipeline, {"takeover": TAKEOVER | {"audit_percent": None}})
+    time.sleep(10)
+    before = status()
+    answers = send(server, slug, list(islice(traffic, MEASURED)))
+    kept = [right for answered_by, right in answers if answered_by != TAKEOVER["model"]]
+    audits = status()["calls"]["audit"] - before["calls"]["audit"]
+    return {
+        **{name: before[name] for name in ("audits", "threshold", "expected_share", "error_on_all_audits")},
+        "calls": len(answers) - audits,
+        "share": round(len(kept) / (len(answers) - audits), 4),
+        "error": round(kept.count(False) / len(kept), 4) if kept else None,
+    }
+
+
+def send(server: Loop, slug: str, rows: Sequence[Row]) -> list[tuple[str, bool]]:
+    """Who answered each call, and whether rightly."""
+
+    def ask(row: Row) -> tuple[str, bool]:
+        body = {"model": f"loop-{slug}", "messages": row["messages"][:-1]}
+        with server.connection.open("POST", "/v1/chat/completions", body) as reply:
+            said = json.load(reply)["choices"][0]["message"]["content"]
+            return reply.headers["X-Loop-Answered-By"], said == public_data.answer_of(row)["content"]
+
+    with ThreadPoolExecutor(loop.CALLERS) as callers:
+        return list(callers.map(ask, rows))
+
+
+@contextmanager
+def paid_model(rows: Sequence[Row]) -> Iterator[str]:
+    """Answers with the data set's labels. It gives its settings as an upstream."""
+    labels = {public_data.question_of(row): public_data.answer_of(row) for row in rows}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(
+                json.dumps({"choices": [{"index": 0, "message": labels[asked], "finish_reason": "stop"}]}).encode()
+            )
+
+        def log_message(self, *_: Any) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 4 * loop.CALLERS
+
+    with Server(("127.0.0.1", 0), Handler) as upstream:
+        threading.Thread(target=upstream.serve_forever, daemon=True).start()
+        yield f'[[upstreams]]\nname = "paid"\nbase_url = "http://127.0.0.1:{upstream.server_port}/v1"\nmodels = ["paid"]'
+        upstream.shutdown()

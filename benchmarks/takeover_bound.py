@@ -1,0 +1,57 @@
+"""Seeded simulations through the real threshold and drift code. No data and no model are needed."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from tuneloop.takeover import drift, threshold
+from tuneloop.takeover.threshold import Audited
+
+MAX_ERROR = 0.05
+RUNS = 2000
+
+# A call's place among all calls by confidence is uniform on 0 (surest) to 1. Each model is given as the share of all
+# calls that are wrong and at most that far down, so its true error under any threshold is known exactly.
+Model = Callable[[float], float]
+MODELS: dict[str, Model] = {
+    "90% right, doubts well": lambda place: 0.1 * place**5,
+    "80% right, doubts poorly": lambda place: 0.2 * place**2,
+    "just past the bound everywhere": lambda place: 0.0505 * place,
+}
+
+
+def run(data: Path) -> dict[str, Any]:
+    bounds = {
+        name: {audits: fits(model, audits, RUNS) for audits in (100, 400, 1500)} for name, model in MODELS.items()
+    }
+    doubled = sorted(audits_to_alarm(2 * MAX_ERROR, random.Random(seed), 10**6) or 10**6 for seed in range(RUNS))
+    alarms = {"median": median(doubled), "in_9_of_10_runs": doubled[RUNS * 9 // 10]}
+    false = {f"{rate:.1%}": false_alarms(rate, 100_000, 200) for rate in (MAX_ERROR, 0.8 * MAX_ERROR)}
+    worst = max(found["broken"] for sizes in bounds.values() for found in sizes.values())
+    return {"bound": bounds, "audits_to_alarm": alarms, "false_alarm_in_100000_audits": false, "broken": worst}
+
+
+def fits(model: Model, audits: int, runs: int) -> dict[str, float]:
+    """The mean share that is kept, and the share of runs in which the true error is past the bound."""
+    draw, shares = random.Random(audits), []
+    for _ in range(runs):
+        places = [draw.random() for _ in range(audits)]
+        audited = [Audited(-place, draw.random() < (model(place + 1e-6) - model(place)) / 1e-6) for place in places]
+        shares.append(-(threshold.fit(audited, MAX_ERROR) or 0))
+    broken = sum(model(share) > MAX_ERROR * share for share in shares) / runs
+    return {"share": round(fmean(shares), 3), "broken": broken}
+
+
+def audits_to_alarm(error_rate: float, draw: random.Random, most: int) -> int | None:
+    evidence = 0.0
+    for seen in range(1, most + 1):
+        evidence = drift.step(evidence, draw.random() < error_rate, MAX_ERROR)
+        if drift.alarmed(evidence):
+            return seen
+    return None
+
+
+def false_alarms(error_rate: float, audits: int, runs: int) -> float:
+    return sum(audits_to_alarm(error_rate, random.Random(seed), audits) is not None for seed in range(runs)) / runs

@@ -1,0 +1,43 @@
+"""Routes for a pipeline's takeover."""
+
+from dataclasses import asdict
+
+from fastapi import APIRouter
+
+from tuneloop.api.common import Json, Limit, Offset, Reader, Site
+from tuneloop.pipelines import records as pipelines
+from tuneloop.store.rows import Page
+from tuneloop.takeover import auditing, audits, status
+
+router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/takeover", tags=["takeover"])
+
+
+@router.get("")
+def get_takeover(site: Site, caller: Reader, pipeline_id: str) -> Json:
+    with site.db.reading() as conn:
+        front = status.front_of(site, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+        return asdict(status.of(site, conn, front))
+
+
+@router.get("/audits")
+def list_audits(
+    site: Site, caller: Reader, pipeline_id: str, wrong: bool | None = None, limit: Limit = 50, offset: Offset = 0
+) -> Json:
+    """What the live version made of the newest audits."""
+    with site.db.reading() as conn:
+        front = status.front_of(site, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+        scored = [one for one in auditing.window(conn, front)[::-1] if one.basis == front.gate.basis]
+        page = Page.of([one for one in scored if wrong in (None, one.wrong)], limit, offset)
+        answers = audits.answers(conn, page.items)
+    listed = [
+        {
+            "trace_id": one.sample_id,
+            "completion": answers[one.seq].text if one.seq in answers else None,
+            "tool_calls": (answers[one.seq].tool_calls or None) if one.seq in answers else None,
+            "confidence": one.confidence,
+            "wrong": one.wrong,
+            "would_keep": front.gate.keeps(one.context, one.confidence, front.takeover.mode),
+        }
+        for one in page.items
+    ]
+    return {"audits": listed, "total": page.total}

@@ -1,0 +1,1 @@
+"""Takeover: a version answers the share of calls that audits show it to get right."""

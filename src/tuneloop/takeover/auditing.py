@@ -1,0 +1,126 @@
+"""The live version answers the audits, unseen. Their results then feed the drift alarm and the thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from tuneloop import clock
+from tuneloop.conversation import Answer
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Reply, Sampling
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.serving import Served
+from tuneloop.samples import reading
+from tuneloop.samples.reading import Sample
+from tuneloop.store.database import Connection
+from tuneloop.takeover import audits, drift, fronts, gates, soundness
+from tuneloop.takeover.audits import Audit
+from tuneloop.takeover.fronts import Front
+from tuneloop.takeover.gates import Gate
+from tuneloop.trainings import history, judging, notices
+from tuneloop.trainings.costs import Meter
+from tuneloop.trainings.records import SYSTEM
+
+_AT_A_TIME = 64
+_ASK_AGAIN_AFTER = timedelta(hours=6)
+
+# The version's confidence, whether it was wrong, and its answer.
+_Result = tuple[float | None, bool | None, Answer | None]
+
+
+def audit_some(site: Installation, pipeline_id: str) -> bool:
+    """Returns whether audits are still waiting."""
+    with site.db.reading() as conn:
+        front = fronts.load(site, conn, pipelines.by_id(conn, pipeline_id))
+        if front is None or front.version is None:
+            return False
+        waiting = [audit for audit in window(conn, front) if not is_scored(audit, front.gate)]
+        batch = waiting[:_AT_A_TIME]
+        samples = reading.by_ids(conn, [audit.sample_id for audit in batch])
+        if not batch and fronts.stored_gate(conn, front.pipeline) == front.gate:
+            return False
+    meter = Meter(site.settings.prices, pipeline_id, "auditing").start_clock()
+    results = _try(site, front, front.version, [samples[audit.sample_id] for audit in batch], meter) if batch else []
+
+    with site.db.writing(quiet=True) as conn:
+        meter.add_to_today(conn)
+        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        for audit, (confidence, wrong, answer) in zip(batch, results, strict=True):
+            # A version that learned a deleted sample may repeat it.
+            shown = None if front.version.training_id in past.deleted or past.pipeline.deleted_at else answer
+            audits.record(conn, audit, front.gate.basis, confidence, wrong, shown)
+    revised = any(
+        audit.basis == front.gate.basis and audit.wrong != result[1]
+        for audit, result in zip(batch, results, strict=True)
+    )
+    _update_gate(site, front, caught_up=len(waiting) <= _AT_A_TIME, revised=revised)
+    return len(waiting) > _AT_A_TIME
+
+
+def window(conn: Connection, front: Front) -> list[Audit]:
+    return audits.window(conn, front.pipeline.id, front.takeover.model, front.gate.retired_seq)
+
+
+def is_scored(audit: Audit, gate: Gate) -> bool:
+    if audit.basis != gate.basis or audit.scored_feedback_id != audit.feedback_id or audit.scored_at is None:
+        return False
+    judge_was_silent = audit.confidence is not None and audit.wrong is None and audit.feedback_id is None
+    return not judge_was_silent or clock.now() < audit.scored_at + _ASK_AGAIN_AFTER
+
+
+def _try(site: Installation, front: Front, version: Served, samples: Sequence[Sample], meter: Meter) -> list[_Result]:
+    examples = [sample.example(sample.feedback[-1].id if sample.feedback else None) for sample in samples]
+    replies = site.engine.answer_all(
+        version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), lambda: True
+    )
+    sound = {
+        index: reply
+        for index, reply in enumerate(replies)
+        if isinstance(reply, Reply) and not soundness.flaw(examples[index].prompt, reply)
+    }
+    judge = judging.current(
+        site, front.pipeline.workspace_id, judging.labels_of(site, front.pipeline.live_id), meter.add_tokens
+    )
+    cases = [Case(examples[index].prompt, [examples[index].answer]) for index in sound]
+    results: list[_Result] = [(None, None, None)] * len(samples)
+    for (index, reply), score in zip(
+        sound.items(), judge.score(cases, [one.answer for one in sound.values()]), strict=True
+    ):
+        wrong = None if score is None else not score.passed
+        if samples[index].standing == "bad":
+            # To repeat an answer marked bad is wrong. Any other answer may be right or wrong.
+            wrong = True if wrong is False else None
+        results[index] = (reply.logprob, wrong, reply.answer)
+    return results
+
+
+def _update_gate(site: Installation, seen: Front, *, caught_up: bool, revised: bool) -> None:
+    with site.db.reading() as conn:
+        scored = [audit for audit in window(conn, seen) if audit.basis == seen.gate.basis]
+    gate = gates.watch(seen.gate, scored, seen.takeover.mode)
+    if drift.alarmed(gate.evidence):
+        _raise_alarm(site, seen, gate)
+        return
+    if caught_up or revised or len(scored) >= audits.WINDOW // 2:
+        gate = gates.refit(gate, scored, afresh=revised)
+    if seen.takeover.mode != "shadow":
+        gate = replace(gate, alarm=None)
+    # Routing has to hear of a new threshold at once, and has no use for the rest.
+    with site.db.writing(quiet=gate.fits == seen.gate.fits) as conn:
+        fronts.save_gate(conn, seen.pipeline, gate)
+
+
+def _raise_alarm(site: Installation, seen: Front, gate: Gate) -> None:
+    why = (
+        f"On {clock.now():%Y-%m-%d} audits showed {seen.version and seen.version.label} erring nearer to "
+        f"{2 * gate.max_error:.1%} of the time than to its bound of {gate.max_error:.1%}, so {seen.takeover.model} "
+        "answers every call. Look at the newest audits, then set the mode again."
+    )
+    with site.db.writing() as conn:
+        pipeline = pipelines.by_id(conn, seen.pipeline.id)
+        if (pipeline.live_id, pipeline.setup.takeover) != (seen.pipeline.live_id, seen.takeover):
+            return
+        fronts.save_gate(conn, pipeline, replace(gate, fits={}, evidence=0, retired_seq=gate.calm_seq, alarm=why))
+        pipelines.revise(conn, pipeline, SYSTEM, takeover=seen.takeover.model_copy(update={"mode": "shadow"}))
+        notices.post(site, conn, "drift", pipeline, why)

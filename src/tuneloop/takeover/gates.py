@@ -1,0 +1,106 @@
+"""What the audits have shown of the live version: a threshold for each context, and the evidence of drift."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from tuneloop.takeover import contexts, drift, threshold
+from tuneloop.takeover.audits import WINDOW, Audit
+from tuneloop.takeover.threshold import Audited
+
+
+@dataclass(frozen=True)
+class Fit:
+    threshold: float | None
+    audits: int
+    last_seq: int
+
+
+_UNFITTED = Fit(None, 0, 0)
+
+
+@dataclass(frozen=True)
+class Gate:
+    basis: str = ""  # The version, engine, judge and model that the audits were scored with.
+    max_error: float = 0
+    shared: list[bool] = field(default_factory=lambda: [True] * len(contexts.PARTS))
+    fits: dict[str, Fit] = field(default_factory=dict)
+    evidence: float = 0
+    watched_seq: int = 0
+    calm_seq: int = 0  # The last audit at which there was no evidence of drift.
+    retired_seq: int = 0  # Audits up to this one are from before a drift, and no longer count.
+    alarm: str | None = None
+
+    def fit_for(self, context: str) -> Fit | None:
+        return self.fits.get(contexts.narrowed(context, self.shared))
+
+    def knows(self, context: str) -> bool:
+        """Without audits, there is no context for a call to differ from."""
+        return not self.fits or self.fit_for(context) is not None
+
+    def keeps(self, context: str, confidence: float | None, mode: str) -> bool:
+        """In shadow, whether `guarded` would keep it."""
+        if confidence is None:
+            return False
+        if mode == "full":
+            return self.knows(context)
+        fit = self.fit_for(context)
+        return fit is not None and fit.threshold is not None and confidence >= fit.threshold
+
+
+def for_basis(stored: Gate, basis: str, max_error: float, newest_seq: int) -> Gate:
+    """The stored gate if it still applies, or else one that keeps nothing until it is fitted."""
+    if (stored.basis, stored.max_error) == (basis, max_error):
+        return stored
+    unfitted = dict.fromkeys(stored.fits, _UNFITTED)
+    return replace(
+        stored, basis=basis, max_error=max_error, fits=unfitted, evidence=0, watched_seq=newest_seq, calm_seq=newest_seq
+    )
+
+
+def watch(gate: Gate, scored: Sequence[Audit], mode: str) -> Gate:
+    """Weighs the audits that it has not seen, oldest first, and stops at an alarm."""
+    evidence, watched, calm = gate.evidence, gate.watched_seq, gate.calm_seq
+    for audit in (one for one in scored if one.seq > gate.watched_seq):
+        watched = audit.seq
+        if mode != "shadow" and audit.wrong is not None and gate.keeps(audit.context, audit.confidence, mode):
+            evidence = drift.step(evidence, audit.wrong, gate.max_error)
+        if drift.alarmed(evidence):
+            break
+        calm = calm if evidence else audit.seq
+    return replace(gate, evidence=evidence, watched_seq=watched, calm_seq=calm)
+
+
+def refit(gate: Gate, scored: Sequence[Audit], *, afresh: bool = False) -> Gate:
+    """Each look is a chance to pass by luck, so a context is fitted again only when its audits have doubled."""
+    shared = contexts.shared_parts([audit.context for audit in scored])
+    before = {} if afresh or shared != gate.shared else gate.fits
+    groups = by_context(scored, shared)
+    fits = {}
+    for context, audits in groups.items():
+        fit = before.get(context)
+        if not missing(fit, audits, gate.max_error):
+            usable = [
+                Audited(one.confidence, one.wrong)
+                for one in audits
+                if one.confidence is not None and one.wrong is not None
+            ]
+            fit = Fit(threshold.fit(usable, gate.max_error), len(audits), audits[-1].seq)
+        # Where none has enough audits, the commonest context still shows what the app sends.
+        if fit or len(audits) == max(map(len, groups.values())):
+            fits[context] = fit or _UNFITTED
+    return replace(gate, shared=shared, fits=fits)
+
+
+def missing(fit: Fit | None, audits: Sequence[Audit], max_error: float) -> int:
+    """How many more audits of a context it takes to fit it, or to fit it again."""
+    if fit is None or not fit.audits:
+        return max(0, threshold.fewest_audits(max_error) - len(audits))
+    return max(0, min(fit.audits, WINDOW // 2) - sum(audit.seq > fit.last_seq for audit in audits))
+
+
+def by_context(audits: Sequence[Audit], shared: Sequence[bool]) -> dict[str, list[Audit]]:
+    groups = defaultdict(list)
+    for audit in audits:
+        groups[contexts.narrowed(audit.context, shared)].append(audit)
+    return groups

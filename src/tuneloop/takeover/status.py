@@ -1,0 +1,142 @@
+"""How a takeover is going: what the version keeps, how often it errs, what that saves, and what it waits for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from tuneloop.errors import Conflict
+from tuneloop.installation import Installation
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.settings import Prices
+from tuneloop.store.database import Connection
+from tuneloop.takeover import auditing, audits, contexts, fronts, gates, ledger
+from tuneloop.takeover.audits import Audit
+from tuneloop.takeover.fronts import Front
+from tuneloop.takeover.ledger import Tally
+from tuneloop.trainings import costs
+
+# The newest audits say which context the app sends now.
+_RECENT = 15
+
+
+@dataclass(frozen=True)
+class Day:
+    day: date
+    calls: int
+    kept: int
+    audits: int
+
+
+@dataclass(frozen=True)
+class Status:
+    model: str
+    mode: str
+    max_error: float
+    reason: str
+    warnings: list[str]
+    audits: int
+    audits_missing: int
+    threshold: float | None
+    expected_share: float | None
+    audited_error: float | None  # Of the audits that the version would keep.
+    error_on_all_audits: float | None
+    share: float | None
+    calls: dict[str, int]  # By route.
+    avoided_cents: float
+    spent_cents: float
+    saved_cents: float
+    days: list[Day]
+
+
+def front_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Front:
+    if front := fronts.load(site, conn, pipeline):
+        return front
+    raise Conflict("This pipeline has no takeover. Set takeover, with the model that it is to replace.", "NO_TAKEOVER")
+
+
+def of(site: Installation, conn: Connection, front: Front) -> Status:
+    gate, takeover = front.gate, front.takeover
+    everything = auditing.window(conn, front)
+    recent = Counter(contexts.narrowed(audit.context, gate.shared) for audit in everything[-_RECENT:])
+    context = next((context for context, _ in recent.most_common(1)), "")
+    current = gates.by_context(everything, gate.shared).get(context, [])
+    scored = [audit for audit in current if audit.basis == gate.basis]
+    kept = [audit for audit in scored if gate.keeps(audit.context, audit.confidence, takeover.mode)]
+    fit = gate.fits.get(context)
+    threshold = fit.threshold if fit else None
+    missing = gates.missing(fit, current, takeover.max_error) if threshold is None else 0
+
+    tallies = ledger.tallies(conn, front.pipeline.id)
+    calls: Counter[str] = Counter()
+    for tally in tallies:
+        calls[tally.route] += tally.calls
+    avoided, spent = _money(conn, site.settings.prices, front.pipeline, tallies)
+    expected_share = _ratio(len(kept), len(scored))
+    return Status(
+        model=takeover.model,
+        mode=takeover.mode,
+        max_error=takeover.max_error,
+        reason=_reason(front, threshold, missing, expected_share, behind=len(current) - len(scored)),
+        warnings=warnings(front, tallies),
+        audits=audits.count(conn, front.pipeline.id, takeover.model, gate.retired_seq),
+        audits_missing=missing,
+        threshold=threshold,
+        expected_share=expected_share,
+        audited_error=_error_rate(kept),
+        error_on_all_audits=_error_rate(scored),
+        share=_ratio(calls["kept"], calls.total() - calls["audit"]) or 0.0,
+        calls=dict(calls),
+        avoided_cents=round(avoided, 4),
+        spent_cents=round(spent, 4),
+        saved_cents=round(avoided - spent, 4),
+        days=_days(tallies),
+    )
+
+
+def _reason(front: Front, threshold: float | None, missing: int, expected_share: float | None, behind: int) -> str:
+    model, bound = front.takeover.model, f"{front.takeover.max_error * 100:g}%"
+    if front.version is None:
+        return f"There is no version yet, so {model} answers every call."
+    version = front.version.label
+    if front.takeover.mode == "full":
+        return f"{version} answers every call that it can, audits aside, with no bound on its errors."
+    if threshold is None:
+        waits = f"{missing:,} more audits are needed" if missing else f"It is still answering {behind:,} audits"
+        return f"{version} keeps no call until audits show that it errs on at most {bound} of them. {waits}."
+    keeps = f"the {expected_share or 0:.0%} of calls that it is surest of, and errs on at most {bound} of those"
+    if front.takeover.mode == "shadow":
+        return f"{model} answers every call. In guarded mode, {version} takes {keeps}."
+    return f"{version} answers {keeps}; {model} answers the rest."
+
+
+def warnings(front: Front, tallies: Sequence[Tally]) -> list[str]:
+    calls = sum(tally.calls for tally in tallies if tally.route == "changed_context" and tally.day == tallies[-1].day)
+    sentence = (
+        f"A system prompt, tool list or schema that the audits do not cover sent {calls:,} of the latest day's calls "
+        f"to {front.takeover.model}. Such calls are passed on until they have audits enough of their own."
+    )
+    alarm = front.gate.alarm if front.takeover.mode == "shadow" else None
+    return list(filter(None, [alarm, sentence if calls else None]))
+
+
+def _money(conn: Connection, prices: Prices, pipeline: Pipeline, tallies: Sequence[Tally]) -> tuple[float, float]:
+    """What the model would have charged for the kept calls, and what trainings, audits and the engine cost."""
+    avoided = sum(costs.token_cents(prices, one.model, one.prompt_tokens, one.completion_tokens) for one in tallies)
+    serving = sum(one.seconds for one in tallies) / 3600 * prices.compute_cents_per_hour
+    return avoided, serving + sum(sum(spent.cents.values()) for spent in costs.of_pipeline(conn, pipeline.id).values())
+
+
+def _days(tallies: Sequence[Tally]) -> list[Day]:
+    by_day: dict[date, Counter[str]] = defaultdict(Counter)
+    for tally in tallies:
+        by_day[tally.day][tally.route] += tally.calls
+    return [Day(day, calls.total(), calls["kept"], calls["audit"]) for day, calls in by_day.items()]
+
+
+def _error_rate(among: Sequence[Audit]) -> float | None:
+    return _ratio(sum(audit.wrong is True for audit in among), sum(audit.wrong is not None for audit in among))
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

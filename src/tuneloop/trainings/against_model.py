@@ -1,0 +1,73 @@
+"""How the model that a takeover would replace did on a test's questions, going by its stored answers."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean, median
+
+from tuneloop.evaluation import browsing
+from tuneloop.evaluation.browsing import Item
+from tuneloop.evaluation.judges.scores import Case, Judge, passes
+from tuneloop.evaluation.reports import AgainstModel, Report
+from tuneloop.models.interface import Reply, Sampling
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
+from tuneloop.samples import counts, reading
+from tuneloop.samples.filters import Conditions
+from tuneloop.trainings import costs, weights
+from tuneloop.trainings.shift import Shift
+
+_CALLS_TIMED = 5
+
+
+def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
+    site, prices = shift.site, shift.site.settings.prices
+    with site.db.reading() as conn:
+        pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
+        if pipeline.setup.takeover is None:
+            return None
+        model = pipeline.setup.takeover.model
+        items = [item for item in browsing.items(conn, report) if item.question and item.row.status == "done"]
+        samples = reading.by_ids(conn, [item.row.sample_id for item in items])
+        never_corrected = Conditions(model=model, feedback=["bad"]).where(pipeline.workspace_id)
+        everything = replace(pipeline, setup=pipeline.setup.model_copy(update={"conditions": Conditions()}))
+        marked_bad = counts.total(conn, selection.where(conn, everything), never_corrected)
+    theirs = [(item, samples[item.row.sample_id]) for item in items if samples[item.row.sample_id].model == model]
+    # An answer that is itself the right one needs no judge.
+    corrected = [
+        (item.question, sample)
+        for item, sample in theirs
+        if item.question and item.question.vouched_by in ("corrected", "gold")
+    ]
+    cases = [
+        Case(question.prompt, [question.right_answer] if question.right_answer else []) for question, _ in corrected
+    ]
+    scores = judge.score(cases, [sample.example(None).answer for _, sample in corrected])
+    latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
+    metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
+    seconds = _seconds_a_call(shift, report, items)
+    return AgainstModel(
+        model=model,
+        questions=len(theirs),
+        unreviewed=sum(item.row.feedback_id is None for item, _ in theirs),
+        marked_bad=marked_bad,
+        model_passed=len(theirs) - sum(not (score and score.passed) for score in scores),
+        candidate_passed=sum(passes(item.row.candidate_score or 0) for item, _ in theirs),
+        model_latency_ms=round(median(latencies)) if latencies else None,
+        candidate_latency_ms=None if seconds is None else round(seconds * 1000),
+        model_cents_per_1000=1000 * fmean(costs.token_cents(prices, model, *usage) for usage in metered)
+        if metered
+        else None,
+        candidate_cents_per_1000=None if seconds is None else 1000 * seconds / 3600 * prices.compute_cents_per_hour,
+    )
+
+
+def _seconds_a_call(shift: Shift, report: Report, items: Sequence[Item]) -> float | None:
+    """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
+    taken = []
+    for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:
+        began, ours = time.monotonic(), weights.of(shift.site, shift.training)
+        (reply,) = shift.site.engine.answer_all(ours, [prompt], Sampling(report.max_tokens), shift.keep_going)
+        if isinstance(reply, Reply):
+            taken.append(time.monotonic() - began)
+    return median(taken) if taken else None

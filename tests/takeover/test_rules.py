@@ -1,0 +1,90 @@
+import random
+from statistics import median
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from benchmarks import takeover_bound
+from tuneloop.conversation import Answer, Prompt, tool_call
+from tuneloop.models.interface import Reply
+from tuneloop.takeover import contexts, soundness, threshold
+from tuneloop.takeover.threshold import Audited
+
+
+def ranked(wrong_at, count):
+    return [Audited(-place, place in wrong_at) for place in range(1, count + 1)]
+
+
+def test_nothing_is_kept_until_enough_audits_are_right():
+    assert threshold.fewest_audits(0.05) == 45
+    assert [threshold.fit(ranked({}, count), 0.05) for count in (0, 44, 45, 76, 77)] == [None, None, -45, -45, -77]
+
+
+def test_the_tests_begin_within_40_percent_and_stop_at_the_first_failure():
+    # One, two and three errors first pass at 77, 105 and 132 audits.
+    assert threshold.fit(ranked({1}, 100), 0.05) is None
+    assert threshold.fit(ranked({1}, 200), 0.05) < -180
+    assert threshold.fit(ranked({1, 100, 101}, 200), 0.05) == -77
+
+
+@given(st.lists(st.tuples(st.integers(-8, 0), st.integers(0, 9)), max_size=150), st.sampled_from([0.1, 0.2, 0.4]))
+def test_what_a_threshold_keeps_passes_the_exact_test_even_with_ties(rows, max_error):
+    audits = [Audited(confidence, luck == 0) for confidence, luck in rows]
+    fitted = threshold.fit(audits, max_error)
+    assert fitted == threshold.fit(audits[::-1], max_error)
+    if fitted is not None:
+        kept = [audit.wrong for audit in audits if audit.confidence >= fitted]
+        assert binomtest(sum(kept), len(kept), max_error, "less").pvalue <= 0.1
+
+
+@pytest.mark.parametrize("model", takeover_bound.MODELS)
+def test_the_bound_is_broken_in_at_most_a_tenth_of_runs(model):
+    assert takeover_bound.fits(takeover_bound.MODELS[model], audits=400, runs=1000)["broken"] <= 0.1
+
+
+def test_a_doubled_error_rate_raises_the_alarm_and_the_bound_itself_seldom_does():
+    assert median(takeover_bound.audits_to_alarm(0.1, random.Random(seed), 10**5) for seed in range(100)) < 500
+    assert takeover_bound.false_alarms(0.05, audits=5000, runs=100) <= 0.03
+
+
+def context(system, **rest):
+    return contexts.of(
+        Prompt([{"role": "system", "content": system}, {"role": "user", "content": system[::-1]}], **rest)
+    )
+
+
+def test_a_context_is_the_system_prompt_tools_and_schema_digits_aside():
+    assert context("Today is 2026-1-5.") == context("Today is 2026-12-25.") != context("Today is Monday.")
+    assert (
+        len(
+            {
+                context("a"),
+                context("a", tools=[{"type": "function"}]),
+                context("a", response_format={"type": "json_object"}),
+            }
+        )
+        == 3
+    )
+    personal = [context(f"You serve {'x' * n}.") for n in range(30)]
+    assert contexts.shared_parts(personal) == [False, True, True]
+    assert contexts.shared_parts(personal[:2] * 15) == [True, True, True]
+
+
+SCHEMA = {"type": "object", "properties": {"sku": {"type": "string", "pattern": "^(K+)+[0-9]$"}}, "required": ["sku"]}
+
+
+@pytest.mark.parametrize(
+    "name, arguments, schema, flaw",
+    [
+        ("stock", {"sku": "K1"}, SCHEMA, None),
+        ("stock", {}, SCHEMA, "malformed"),
+        ("stock", {"sku": "K" * 200}, SCHEMA, "malformed"),
+        ("invented", {"sku": "K1"}, SCHEMA, "malformed"),
+        ("stock", {"sku": "K1"}, {"$ref": "urn:elsewhere"}, "malformed"),
+    ],
+)
+def test_a_tool_call_must_keep_to_its_schema(name, arguments, schema, flaw):
+    prompt = Prompt([], [{"type": "function", "function": {"name": "stock", "parameters": schema}}])
+    assert soundness.flaw(prompt, Reply(Answer("", [tool_call(name, arguments, "c")]), "end", 1, 1)) == flaw
