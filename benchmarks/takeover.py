@@ -15,9 +15,9 @@ from benchmarks import loop, public_data
 from benchmarks.loop import Loop
 from benchmarks.public_data import Row
 
-ROWS = 3000
+ROWS = 2500
 AUDITS = 1500
-MEASURED = 1500
+MEASURED = 1200
 TAKEOVER = {"model": "paid", "mode": "guarded", "max_error": 0.05}
 
 
