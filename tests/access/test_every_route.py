@@ -77,9 +77,7 @@ def test_no_route_takes_another_workspaces_ids(server, routes, theirs, stranger)
             is_no_id = swap.keys() == {"name"} and method != "DELETE"
             if request != own and not is_no_id:
                 reply = stranger.request(**request)
-                # This route compares the ID with the live version's, and answers alike for any other.
-                only_compared = path.endswith("/live/deployment") and swap.keys() == {"run_id"}
-                assert error_of(reply)[0] in ({404, 422} if only_compared else {404}), (request, reply.text)
+                assert error_of(reply)[0] == 404, (request, reply.text)
                 tried.add((method, path))
     assert tried >= {(method, path) for method, path in routes if set(names_in(path)) - NOT_IDS}
     assert everything_stored(server) == before

@@ -16,6 +16,7 @@ from tuneloop.pipelines.setup import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK_PE
 from tuneloop.samples.keys import fold
 from tuneloop.store.rows import Page
 from tuneloop.trainings import history, starting
+from tuneloop.trainings import records as trainings
 from tuneloop.trainings.records import Training
 
 router = APIRouter(prefix="/api/loop", tags=["pipelines"])
@@ -144,7 +145,10 @@ def list_live_deployments(site: Site, caller: Reader, pipeline_id: str) -> Json:
 @router.post("/pipelines/{pipeline_id}/live/deployment")
 def use_live_deployment(site: Site, caller: Writer, pipeline_id: str, body: DeploymentChoice) -> Json:
     """A version has exactly one deployment, so choosing it changes nothing, and choosing another is refused."""
-    if _live(site, caller, pipeline_id).id != body.deployment_id:
+    live = _live(site, caller, pipeline_id)
+    with site.db.reading() as conn:
+        chosen = trainings.get(conn, caller.workspace_id, body.deployment_id)
+    if chosen.id != live.id:
         message = "This deployment does not serve the live version. To change versions, promote or roll back."
         raise Unprocessable(message, "DEPLOYMENT_WEIGHTS_DIFFER")
     return get_pipeline(site, caller, pipeline_id)

@@ -33,6 +33,11 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names)]
 
 
+def model_files(folder: Path) -> list[Path]:
+    """Those that make up the model. An operator's folder may hold others."""
+    return [*filter(Path.exists, (folder / name for name in [*_TEXT_FILES, _WEIGHTS_INDEX])), *weight_files(folder)]
+
+
 def missing_file(folder: Path, *, with_weights: bool = True) -> str | None:
     needed = [folder / name for name in ("config.json", "tokenizer.json", "tokenizer_config.json")]
     return next(

@@ -13,10 +13,6 @@ from tuneloop.trainings import history
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 
-# Nothing else in an operator's folder is handed out.
-_MODEL_FILES = ["config.json", "generation_config.json", "model.safetensors.index.json", "chat_template.jinja"]
-_MODEL_FILES += ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
-
 
 def describe(
     site: Installation, workspace_id: str, pipeline: str, version: int | None
@@ -71,9 +67,7 @@ def _with_weights(past: History, version: int | None) -> Training:
 def _local_files(base: Base) -> dict[str, Path]:
     if base.path is None:
         return {}
-    folder = files.full_folder(base)
-    paths = [*filter(Path.exists, (folder / name for name in _MODEL_FILES)), *files.weight_files(folder)]
-    return {f"{BASE_FOLDER}/{path.name}": path for path in paths}
+    return {f"{BASE_FOLDER}/{path.name}": path for path in files.model_files(files.full_folder(base))}
 
 
 def _warnings(past: History, training: Training) -> list[str]:
