@@ -101,5 +101,5 @@ def paid_model(rows: Sequence[Row]) -> Iterator[str]:
 
     with Server(("127.0.0.1", 0), Handler) as upstream:
         threading.Thread(target=upstream.serve_forever, daemon=True).start()
-        yield f'[[upstreams]]\nname = "paid"\nbase_url = "http://127.0.0.1:{upstream.server_port}/v1"\nmodels = ["paid"]'
+        yield f'upstreams = [{{ name = "paid", base_url = "http://127.0.0.1:{upstream.server_port}/v1" }}]'
         upstream.shutdown()

@@ -54,6 +54,7 @@ def test_a_model_that_is_no_better_is_not_put_live(demo):
 def test_too_few_rows_are_refused_before_any_training(demo):
     assert "needs 50 different questions" in demo(sorted_file(5)).exception.message
     assert demo.engine.jobs == []
+    assert demo(sorted_file(40)).exit_code == 0
 
 
 def test_a_missing_file_gets_one_sentence(tmp_path):

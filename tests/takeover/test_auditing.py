@@ -6,7 +6,8 @@ from tests.takeover.conftest import TAKEOVER, small_answer
 from tuneloop.conversation import Answer
 from tuneloop.models.interface import Reply
 from tuneloop.operations import chores
-from tuneloop.takeover import audits
+from tuneloop.pipelines import records
+from tuneloop.takeover import auditing, audits, fronts
 from tuneloop.trainings import notices
 
 
@@ -66,6 +67,7 @@ def test_drift_drops_the_pipeline_to_shadow_and_calls_the_webhook(start, mode):
     with ScriptedUpstream(Script([])) as hook:
         app = start(webhook={"url": hook.base_url}).go_live()
         app.set(mode=mode)
+        chores.run_audits(app.server.site)
         app.upstream.answer = "about_something_new"
         app.send_audits(*["easy"] * 12)
         assert app.status()["mode"] == mode
@@ -130,3 +132,31 @@ def test_deleting_a_learned_sample_erases_what_the_version_said_in_audits(app):
     app.server.loop.delete_trace(min(ids_in(app.server, trainings(app.server)[0], "train")))
     app.send_audits("hard")
     assert not app.server.holds("heliotrope-walrus")
+
+
+def test_corrections_that_come_later_raise_the_alarm_too(app):
+    app.go_live()
+    app.set(mode="full")
+    chores.run_audits(app.server.site)
+    app.send_audits(*["easy"] * 13)
+    for sample_id in audit_ids(app)[:13]:
+        app.server.loop.correct(sample_id, "about_theft")
+    chores.run_audits(app.server.site)
+    assert app.status()["mode"] == "shadow"
+
+
+def test_catching_up_ends_in_a_fit_on_the_whole_window(app, monkeypatch):
+    monkeypatch.setattr(audits, "WINDOW", 40)
+    monkeypatch.setattr(auditing, "_AT_A_TIME", 7)
+    app.go_live()
+    with app.server.site.db.reading() as conn:
+        gate = fronts.stored_gate(conn, records.everywhere(conn)[0])
+    assert [fit.audits for fit in gate.fits.values()] == [30]
+
+
+def test_audits_that_outlive_their_retention_no_longer_count(app, wait):
+    app.go_live()
+    app.server.loop.correct(audit_ids(app)[0], "about_theft")
+    wait(days=31)
+    chores.tidy(app.server.site)
+    assert (len(audit_ids(app)), app.status()["audits"]) == (1, 0)

@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from tests.support.lessons import ask, ids_in, refusal, state_of, trainings, user
-from tests.takeover.conftest import TAKEOVER
+from tests.takeover.conftest import TAKEOVER, small_answer
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
@@ -39,7 +39,8 @@ def test_from_the_first_day_the_model_answers_and_a_quarter_of_the_calls_are_aud
 def test_without_learn_from_model_only_reviewed_calls_count(app):
     app.server.pipeline(takeover={"model": "paid"})
     app.audit_all(False)
-    app.server.loop.upvote([ask(app.server, f"easy {n}") for n in range(3)][0].headers["X-Loop-Sample-Id"])
+    replies = [ask(app.server, f"easy {n}") for n in range(3)]
+    app.server.loop.upvote(replies[0].headers["X-Loop-Sample-Id"])
     assert app.server.loop.get_pipeline("support")["minimums"]["have"] == 1
 
 
@@ -126,14 +127,18 @@ def test_no_call_fails_because_of_the_small_model(app, monkeypatch):
     app.server.engine.script = broken
     assert app.call("hard") == HARD
     monkeypatch.setattr(takeover, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(app.server.engine, "stream", endless)
+    app.server.engine.stream = endless
     assert app.call("hard") == HARD
+    del app.server.engine.stream
+    app.server.engine.script = small_answer
+    assert app.call("hard") == HARD  # After a time-out the engine is left alone for a while.
     picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
     for body in ({"messages": picture}, {"messages": user("easy"), "n": 2}):
         reply = app.server.request("POST", "/v1/chat/completions", {"model": "loop-support"} | body)
         assert (reply.status_code, reply.headers["X-Loop-Answered-By"]) == (200, "paid")
     calls = app.status()["calls"]
-    assert [calls[route] for route in ("engine", "unsupported", "cut_off", "malformed")] == [4, 3, 1, 1]
+    assert [calls[route] for route in ("engine", "unsupported", "cut_off", "malformed")] == [5, 3, 1, 1]
+    assert "busy, broken or slow" in app.status()["warnings"][0]
 
 
 def test_a_changed_prompt_is_passed_on_until_it_has_audits_of_its_own(app):

@@ -69,7 +69,8 @@ def test_a_context_is_the_system_prompt_tools_and_schema_digits_aside():
     )
     personal = [context(f"You serve {'x' * n}.") for n in range(30)]
     assert contexts.shared_parts(personal) == [False, True, True]
-    assert contexts.shared_parts(personal[:2] * 15) == [True, True, True]
+    edited_often = [one for one in personal for _ in range(25)]
+    assert contexts.shared_parts(personal[:2] * 15) == contexts.shared_parts(edited_often) == [True, True, True]
 
 
 SCHEMA = {"type": "object", "properties": {"sku": {"type": "string", "pattern": "^(K+)+[0-9]$"}}, "required": ["sku"]}

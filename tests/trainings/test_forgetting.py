@@ -94,6 +94,10 @@ def test_a_deleted_answer_that_a_model_repeated_leaves_the_reports_too(server):
     )
     for sample_id in planted:
         server.loop.delete_trace(sample_id)
+    (rebuild,) = server.start_trainings()
+    assert server.step(rebuild, "train") and server.step(rebuild, "test")
+    chores.tidy(server.site)
+    assert server.holds("heliotrope-walrus") == []
     server.work()
     assert (said(ask(server, "vault please")), server.holds("heliotrope-walrus")) == ("I am not sure.", [])
     rows = server.loop.list_evaluation_items(first["evaluation_id"])["items"]
@@ -132,3 +136,26 @@ def test_with_every_sample_deleted_the_pipeline_says_what_is_left_to_do(server):
         server.loop.delete_trace(sample_id)
     assert server.start_trainings() == []
     assert "No sample is left" in server.loop.get_pipeline("support")["next_reason"]
+
+
+def test_a_rebuild_that_another_has_overtaken_cannot_be_tested_again(server):
+    server.pipeline()
+    delete_one_learned_by(server, train_on(server, "cards"))
+    (overtaken,) = server.start_trainings()
+    server.step(overtaken, "train")
+    server.loop.cancel_training_run(overtaken.id)
+    server.loop.run_pipeline("support")
+    server.work()
+    assert refusal(server.loop.retest_training_run, overtaken.id).code == "CANNOT_TEST_AGAIN"
+
+
+def test_a_rebuild_with_nothing_to_test_on_says_so_and_is_not_repeated(server, wait):
+    server.pipeline()
+    first = train_on(server, "cards")
+    for sample_id in ids_in(server, first, "held_back"):
+        server.loop.delete_trace(sample_id)
+    delete_one_learned_by(server, first)
+    for _ in range(2):
+        server.work()
+        wait(days=1)
+    assert ["Add samples" in one["reason"] for one in trainings(server)[1:]] == [True]

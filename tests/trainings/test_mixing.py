@@ -10,7 +10,17 @@ from tuneloop.trainings import curves, mixing
 def candidate(number, reviewed):
     name = f"s{number}"
     return Candidate(
-        name, number, Links(name, None, name, ()), name, "answer", "fb" if reviewed else None, None, None, 1, None
+        name,
+        number,
+        Links(name, None, name, ()),
+        name,
+        "answer",
+        "fb" if reviewed else None,
+        None,
+        None,
+        False,
+        1,
+        None,
     )
 
 

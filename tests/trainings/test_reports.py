@@ -139,3 +139,21 @@ def test_a_benchmark_with_an_unscored_row_has_no_score_and_a_person_decides(serv
     run = server.loop.get_training_run(training["run_id"])["benchmark"]
     assert (run["candidate_score"], run["rows_scored"], training["outcome"]) == (None, 19, "waiting_for_review")
     assert refusal(server.loop.promote_training_run, training["run_id"]).code == "INCONCLUSIVE_REQUIRES_FORCE"
+
+
+def test_trainings_are_compared_by_question_even_after_newer_copies_arrive(server):
+    server.pipeline(holdout={"percent": 20})
+    first = train_on(server, "cards")
+    server.loop.import_into_pipeline("support", lesson("cards", 100), default_feedback="good")
+    second = train_on(server, "loans")
+    assert server.loop.compare_attempts("support", first["run_id"], second["run_id"])["shared_sample"]["same"] == 30
+
+
+def test_a_policy_that_lost_its_benchmark_warns_and_asks_a_person(server):
+    server.pipeline()
+    benchmark_id, _ = benchmark(server, "cards")
+    server.loop.attach_pipeline_benchmark("support", benchmark_id)
+    server.loop.update_pipeline("support", promotion={"policy": "k_of_n", "k": 2})
+    server.loop.retire_benchmark(benchmark_id)
+    assert "Lower k" in server.loop.get_pipeline("support")["warnings"][-1]
+    assert train_on(server, "cards")["outcome"] == "waiting_for_review"

@@ -216,3 +216,22 @@ def test_racing_starts_make_one_training(server):
     with ThreadPoolExecutor(6) as pool:
         refusals = list(pool.map(lambda _: starting.start_if_due(server.site, pipeline_id, "tester"), range(6)))
     assert (refusals.count(None), len(trainings(server))) == (1, 1)
+
+
+def test_samples_that_a_training_had_no_room_for_start_no_other(serve):
+    server = serve(max_train_rows=50)
+    server.pipeline()
+    learn_nothing(server)
+    assert train_on(server, "cards", 200)["attempt"] == 1
+    assert train_on(server, "loans", 30)["attempt"] == 2
+
+
+def test_going_back_to_what_the_live_version_knows_is_nothing_new(server):
+    server.pipeline()
+    learned = sorted(ids_in(server, train_on(server, "cards"), "train"))[:25]
+    learn_nothing(server)
+    for verdict, correction in (("corrected", "about_theft"), ("good", None)):
+        for sample_id in learned:
+            server.loop.signal(sample_id, verdict, correction=correction)
+        server.work()
+    assert [one["outcome"] for one in trainings(server)] == ["became_version", "not_better"]

@@ -3,10 +3,13 @@
 import threading
 from datetime import timedelta
 
+import pytest
+
 from tests.support.lessons import lesson, teach, trainings
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tests.support.waiting import eventually
+from tuneloop.errors import Unavailable
 from tuneloop.trainings import next_step
 
 
@@ -32,3 +35,12 @@ def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path, monke
         states = ["built", "training", "training", "checkpoint_ready", "evaluating", "promoted"]
         assert [event["to_state"] for event in timeline] == states
         assert not [name for name in server.holds("cards case") if not name.startswith("tuneloop.db")]
+
+
+def test_a_damaged_queue_is_named_and_stays_in_the_home_folder(tmp_path):
+    home = tmp_path / "what?ever"
+    with serving(home, background=True):
+        assert list(tmp_path.iterdir()) == [home]
+    (home / "workflows.db").write_bytes(b"not a database" * 1000)
+    with pytest.raises(Unavailable, match="delete it"), serving(home, background=True):
+        pass

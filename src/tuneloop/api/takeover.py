@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from tuneloop.api.common import Json, Limit, Offset, Reader, Site
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store.rows import Page
-from tuneloop.takeover import auditing, audits, status
+from tuneloop.takeover import audits, status
 
 router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/takeover", tags=["takeover"])
 
@@ -26,7 +26,7 @@ def list_audits(
     """What the live version made of the newest audits."""
     with site.db.reading() as conn:
         front = status.front_of(site, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        scored = [one for one in auditing.window(conn, front)[::-1] if one.basis == front.gate.basis]
+        scored = [one for one in audits.window(conn, front.counting)[::-1] if one.basis == front.gate.basis]
         page = Page.of([one for one in scored if wrong in (None, one.wrong)], limit, offset)
         answers = audits.answers(conn, page.items)
     listed = [
@@ -36,7 +36,7 @@ def list_audits(
             "tool_calls": (answers[one.seq].tool_calls or None) if one.seq in answers else None,
             "confidence": one.confidence,
             "wrong": one.wrong,
-            "would_keep": front.gate.keeps(one.context, one.confidence, front.takeover.mode),
+            "would_keep": front.gate.keeps(one.context, one.confidence),
         }
         for one in page.items
     ]

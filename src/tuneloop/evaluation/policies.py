@@ -68,7 +68,9 @@ def apply(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[Ben
     if met:
         return Ruling("go_live", True, f"The {policy} policy is met: {finding}.", weighted)
     reason = f"The {policy} policy is not met: {finding}"
-    if _finding(policy, k, *_at_best(test, benchmarks))[0] or (policy == "primary" and not (benchmarks or test.worse)):
+    # Retiring a benchmark can leave a policy that nothing could meet, which is no fault of the training.
+    lacks_benchmarks = len(benchmarks) < {"primary": 1, "k_of_n": (k or 0) - 1}.get(policy, 0)
+    if (lacks_benchmarks and not test.worse) or _finding(policy, k, *_at_best(test, benchmarks))[0]:
         return Ruling("wait", False, f"{reason}; fuller results could change that, so a person decides.", weighted)
     return Ruling("turn_down", False, f"{reason}.", weighted)
 

@@ -39,6 +39,7 @@ class ReportRow:
     position: int
     sample_id: str
     feedback_id: str | None
+    question_key: str
     answer_key: str | None
     conversation: str
     status: Literal["pending", "done", "failed"]
@@ -50,7 +51,7 @@ class ReportRow:
 
 
 def add(conn: Connection, report_id: str, questions: Sequence[Mapping[str, Any]]) -> None:
-    """Each question has a `sample_id`, a `feedback_id`, an `answer_key` and a `conversation`."""
+    """Each question has a `sample_id`, a `feedback_id`, a `question_key`, an `answer_key` and a `conversation`."""
     fixed = {"report_id": report_id, "status": "pending"}
     insert_all(conn, report_rows, [{**one, **fixed, "position": position} for position, one in enumerate(questions, 1)])
 

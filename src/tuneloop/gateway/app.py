@@ -9,12 +9,13 @@ from typing import Any
 from tuneloop import web
 from tuneloop.access import keys
 from tuneloop.errors import Invalid, NotFound, Refusal
-from tuneloop.gateway import listing, takeover
+from tuneloop.gateway import listing
 from tuneloop.gateway.call import Call, Outlet, Send
 from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recorder import Recorder
 from tuneloop.gateway.recording import Recording
 from tuneloop.gateway.relay import Relay
+from tuneloop.gateway.takeover import Chooser
 from tuneloop.installation import Installation
 from tuneloop.models import upstream as upstreams
 from tuneloop.models.dialects.apis import DIALECTS
@@ -38,6 +39,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 class Gateway:
     def __init__(self, site: Installation) -> None:
         self._site = site
+        self._chooser = Chooser(site.engine)
 
     async def start(self) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -102,7 +104,7 @@ class Gateway:
         if isinstance(model, Upstream):
             upstreams.require_spoken(model, call.dialect)
         with _HangUpWatch(receive):
-            choice = await takeover.choose(self._site, front, call)
+            choice = await self._chooser.choose(front, call)
         if choice.reply and front.version:
             recording = Recording(self._site, self._recorder, call, choice.routing)
             await LocalAnswer(call, front.version, out, recording).finish(choice.reply)

@@ -5,19 +5,20 @@ import logging
 import random
 import time
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, Refusal
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
-from tuneloop.installation import Installation
-from tuneloop.models.interface import Reply, Sampling, Weights
+from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.takeover import contexts, soundness
 from tuneloop.takeover.fronts import Front
 from tuneloop.takeover.ledger import Route, Routing
 
-PATIENCE_SECONDS = 30.0
+PATIENCE_SECONDS = 20.0
+# After a time-out, so that an engine that hangs does not make every call wait that long.
+REST_SECONDS = 60.0
 
 draw = random.Random().random
 
@@ -30,51 +31,76 @@ class Choice:
     reply: Reply | None = None  # The version's, where it keeps the call.
 
 
-async def choose(site: Installation, front: Front, call: Call) -> Choice:
-    whose = (front.pipeline.id, front.pipeline.slug, front.takeover.model)
+class Chooser:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._clock = engine, _SharedClock()
+        self._resting_until = 0.0
 
-    def passed_on(route: Route, context: str = "", seconds: float = 0) -> Choice:
-        return Choice(Routing(*whose, route, context, seconds))
+    async def choose(self, front: Front, call: Call) -> Choice:
+        whose = (front.pipeline.id, front.pipeline.slug, front.takeover.model)
 
-    try:
-        request = LocalRequest(call)
-    except Refusal:
-        return passed_on("unsupported")
-    if request.prompt.has_media:
-        return passed_on("unsupported")
-    context, mode, gate = contexts.of(request.prompt), front.takeover.mode, front.gate
-    if draw() < front.audit_share:
-        return passed_on("audit", context)
-    if front.version is None or mode == "shadow":
-        return passed_on("shadow" if front.version else "no_version")
-    if not gate.knows(context):
-        return passed_on("changed_context")
-    if not gate.keeps(context, confidence=0, mode=mode):
-        return passed_on("no_threshold")
+        def passed_on(route: Route, context: str = "", seconds: float = 0) -> Choice:
+            return Choice(Routing(*whose, route, context, seconds))
 
-    sampling, began = request.sampling, time.monotonic()
-    if mode == "guarded":
-        sampling = Sampling(min(front.max_tokens, sampling.max_tokens or front.max_tokens), stop=sampling.stop)
-    tried = await _try(site, front.version.weights, request.prompt, sampling)
-    seconds = time.monotonic() - began
-    if not isinstance(tried, Reply):
-        return passed_on(tried, seconds=seconds)
-    if not gate.keeps(context, tried.logprob, mode):
-        return passed_on("unsure", seconds=seconds)
-    usage = (seconds, tried.prompt_tokens, tried.completion_tokens)
-    return Choice(Routing(*whose, "kept", context, *usage), tried)
+        try:
+            request = LocalRequest(call)
+        except Refusal:
+            return passed_on("unsupported")
+        if request.prompt.has_media:
+            return passed_on("unsupported")
+        context, gate = contexts.of(request.prompt), front.gate
+        if draw() < front.audit_share:
+            return passed_on("audit", context)
+        if front.version is None or gate.mode == "shadow":
+            return passed_on("shadow" if front.version else "no_version")
+        if not gate.knows(context):
+            return passed_on("changed_context")
+        if not gate.keeps(context, confidence=0):
+            return passed_on("no_threshold")
+
+        # The audits' limit, or answers would be served that no audit could have seen.
+        max_tokens = min(front.max_tokens, request.sampling.max_tokens or front.max_tokens)
+        sampling = request.sampling if gate.mode == "full" else Sampling(stop=request.sampling.stop)
+        began = self._clock.change(+1)
+        try:
+            tried = await self._try(front.version.weights, request.prompt, replace(sampling, max_tokens=max_tokens))
+        finally:
+            seconds = self._clock.change(-1) - began
+        if not isinstance(tried, Reply):
+            return passed_on(tried, seconds=seconds)
+        if not gate.keeps(context, tried.logprob):
+            return passed_on("unsure", seconds=seconds)
+        return Choice(Routing(*whose, "kept", context, seconds, tried.prompt_tokens, tried.completion_tokens), tried)
+
+    async def _try(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> Reply | Route:
+        if time.monotonic() < self._resting_until:
+            return "engine"
+        try:
+            async with (
+                asyncio.timeout(PATIENCE_SECONDS),
+                aclosing(self._engine.stream(weights, prompt, sampling)) as pieces,
+            ):
+                async for piece in pieces:
+                    if isinstance(piece, Reply):
+                        return await asyncio.to_thread(soundness.flaw, prompt, piece) or piece
+        except Invalid:
+            return "unsupported"
+        except TimeoutError:
+            self._resting_until = time.monotonic() + REST_SECONDS
+        except Exception as error:
+            if not isinstance(error, Refusal):
+                _log.error("The engine broke, and the call was passed on: %s", type(error).__name__)
+        return "engine"
 
 
-async def _try(site: Installation, weights: Weights, prompt: Prompt, sampling: Sampling) -> Reply | Route:
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS), aclosing(site.engine.stream(weights, prompt, sampling)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, Reply):
-                    return await asyncio.to_thread(soundness.flaw, prompt, piece) or piece
-    except Invalid:
-        return "unsupported"
-    except (Refusal, TimeoutError):
-        pass
-    except Exception as error:
-        _log.error("The engine broke, and the call was passed on: %s", type(error).__name__)
-    return "engine"
+class _SharedClock:
+    """It runs at 1/n speed while n calls are in the engine, so that together they are charged each second once."""
+
+    def __init__(self) -> None:
+        self._calls, self._reading, self._at = 0, 0.0, 0.0
+
+    def change(self, calls: int) -> float:
+        now = time.monotonic()
+        self._reading += (now - self._at) / self._calls if self._calls else 0
+        self._calls, self._at = self._calls + calls, now
+        return self._reading

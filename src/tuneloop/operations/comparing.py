@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.evaluation import benchmarks, report_rows
+from tuneloop.evaluation import report_rows
 from tuneloop.evaluation.judges.scores import passes, winner_of
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
@@ -63,11 +63,9 @@ def benchmark_change(a: Report | None, b: Report | None) -> tuple[float | None, 
 
 def questions_learned(conn: Connection, entry: Entry, benchmark_id: str) -> int:
     """A score on these is partly recall: they were trained on before the benchmark was made."""
-    line = entry.history.line(entry.training)
-    learned = {row.question_key for one in line for row in rows.of_training(conn, one.id, "train", "practice")}
-    return sum(frozen.question_key in learned for frozen in benchmarks.questions(conn, benchmark_id))
+    return rows.count_in_benchmark(conn, [one.id for one in entry.history.line(entry.training)], benchmark_id)
 
 
 def _scored(conn: Connection, report: Report | None) -> dict[str, ReportRow]:
     found = report_rows.of_report(conn, report.id) if report else []
-    return {row.sample_id: row for row in found if row.status == "done"}
+    return {row.question_key: row for row in found if row.status == "done"}

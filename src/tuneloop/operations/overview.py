@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tuneloop.errors import Refusal
 from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.installation import Installation
 from tuneloop.operations import erasing
+from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.datasets import Dataset
@@ -113,6 +115,10 @@ def deleted_data_notice(past: History) -> str | None:
 def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
     found = [deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    try:
+        policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
+    except Refusal as unreachable:
+        found.append(unreachable.message)
     if front := fronts.load(site, conn, past.pipeline):
         found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
     return [*filter(None, found), *erasing.retention_warnings(conn, past.pipeline)]

@@ -74,8 +74,10 @@ def divide(usable: Sequence[Links], placed: Sequence[Placed]) -> Division:
         side = free[root] if not sides else division.held_back if True in sides else division.trainable
         side.append(links.sample_id)
     division.free = list(free.values())
-    seniority = {sample_id: rank for rank, sample_id in enumerate(side_of)}
-    division.held_back.sort(key=lambda sample_id: seniority.get(sample_id, len(seniority)))
+    # By turn, so that a newer copy of a question takes the older one's place.
+    seniority = {one.links.turn: rank for rank, one in reversed(list(enumerate(placed)))}
+    turn_of = {links.sample_id: links.turn for links in kept}
+    division.held_back.sort(key=lambda sample_id: seniority.get(turn_of[sample_id], len(placed)))
     return division
 
 

@@ -38,7 +38,8 @@ class Candidate:
     answer_key: str
     feedback_id: str | None  # None where no person has reviewed it.
     reviewed_at: datetime | None
-    imported_at: datetime | None
+    ready_at: datetime  # When it arrived or got its verdict, whichever was later.
+    imported: bool  # With its verdict.
     size: int
     flaw: Flaw | None
 
@@ -85,7 +86,8 @@ def taught(pipeline: Pipeline) -> Where:
 
 def last_change(conn: Connection, pipeline: Pipeline) -> tuple[int, int | None]:
     """It differs once the candidates may. Saving an unreviewed call is no change, except to a model's pupil."""
-    newest = conn.execute(sa.select(sa.func.max(samples.c.seq))).scalar() if teacher_of(pipeline) else None
+    query = sa.select(sa.func.max(samples.c.seq)).where(filters.in_workspace(pipeline.workspace_id))
+    newest = conn.execute(query).scalar() if teacher_of(pipeline) else None
     return change_count(conn), newest
 
 
@@ -105,7 +107,8 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline) -> list
             row.answer_key or "",
             row.feedback_id,
             row.feedback_at,
-            row.created_at if row.origin == "imported" else None,
+            row.feedback_at or row.judged_at or row.created_at,
+            row.origin == "imported" and row.feedback_at == row.created_at,
             row.prompt_bytes + row.answer_bytes,
             "bad" if row.feedback == "bad" else "media" if row.has_media else "benchmark" if row.in_benchmark else None,
         )

@@ -348,6 +348,7 @@ report_rows = sa.Table(
     _required("position", sa.Integer),
     _required("sample_id", index=True),
     _optional("feedback_id"),
+    _required("question_key"),
     _optional("answer_key"),
     _required("conversation"),
     _required("status"),

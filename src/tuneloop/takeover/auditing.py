@@ -13,8 +13,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
-from tuneloop.store.database import Connection
-from tuneloop.takeover import audits, drift, fronts, gates, soundness
+from tuneloop.takeover import audits, fronts, gates, soundness
 from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.fronts import Front
 from tuneloop.takeover.gates import Gate
@@ -30,12 +29,12 @@ _Result = tuple[float | None, bool | None, Answer | None]
 
 
 def audit_some(site: Installation, pipeline_id: str) -> bool:
-    """Returns whether audits are still waiting."""
+    """The newest first. Returns whether audits are still waiting."""
     with site.db.reading() as conn:
         front = fronts.load(site, conn, pipelines.by_id(conn, pipeline_id))
         if front is None or front.version is None:
             return False
-        waiting = [audit for audit in window(conn, front) if not is_scored(audit, front.gate)]
+        waiting = [audit for audit in audits.window(conn, front.counting)[::-1] if not _is_scored(audit, front.gate)]
         batch = waiting[:_AT_A_TIME]
         samples = reading.by_ids(conn, [audit.sample_id for audit in batch])
         if not batch and fronts.stored_gate(conn, front.pipeline) == front.gate:
@@ -50,19 +49,20 @@ def audit_some(site: Installation, pipeline_id: str) -> bool:
             # A version that learned a deleted sample may repeat it.
             shown = None if front.version.training_id in past.deleted or past.pipeline.deleted_at else answer
             audits.record(conn, audit, front.gate.basis, confidence, wrong, shown)
+    caught_up, fitted_to = (
+        len(waiting) <= _AT_A_TIME,
+        max((fit.last_seq for fit in front.gate.fits.values()), default=0),
+    )
+    # A fit is out of date if feedback changed one of its audits, or if it was made before all of them were scored.
     revised = any(
-        audit.basis == front.gate.basis and audit.wrong != result[1]
+        audit.seq <= fitted_to and (audit.wrong != result[1] if audit.basis == front.gate.basis else caught_up)
         for audit, result in zip(batch, results, strict=True)
     )
-    _update_gate(site, front, caught_up=len(waiting) <= _AT_A_TIME, revised=revised)
-    return len(waiting) > _AT_A_TIME
+    _update_gate(site, front, caught_up=caught_up, revised=revised)
+    return not caught_up
 
 
-def window(conn: Connection, front: Front) -> list[Audit]:
-    return audits.window(conn, front.pipeline.id, front.takeover.model, front.gate.retired_seq)
-
-
-def is_scored(audit: Audit, gate: Gate) -> bool:
+def _is_scored(audit: Audit, gate: Gate) -> bool:
     if audit.basis != gate.basis or audit.scored_feedback_id != audit.feedback_id or audit.scored_at is None:
         return False
     judge_was_silent = audit.confidence is not None and audit.wrong is None and audit.feedback_id is None
@@ -80,7 +80,7 @@ def _try(site: Installation, front: Front, version: Served, samples: Sequence[Sa
         if isinstance(reply, Reply) and not soundness.flaw(examples[index].prompt, reply)
     }
     judge = judging.current(
-        site, front.pipeline.workspace_id, judging.labels_of(site, front.pipeline.live_id), meter.add_tokens
+        site, front.pipeline.workspace_id, judging.labels_of(site, version.training_id), meter.add_tokens
     )
     cases = [Case(examples[index].prompt, [examples[index].answer]) for index in sound]
     results: list[_Result] = [(None, None, None)] * len(samples)
@@ -97,11 +97,12 @@ def _try(site: Installation, front: Front, version: Served, samples: Sequence[Sa
 
 def _update_gate(site: Installation, seen: Front, *, caught_up: bool, revised: bool) -> None:
     with site.db.reading() as conn:
-        scored = [audit for audit in window(conn, seen) if audit.basis == seen.gate.basis]
-    gate = gates.watch(seen.gate, scored, seen.takeover.mode)
-    if drift.alarmed(gate.evidence):
-        _raise_alarm(site, seen, gate)
+        scored = [audit for audit in audits.window(conn, seen.counting) if audit.basis == seen.gate.basis]
+    gate = seen.gate
+    if (calm_seq := gates.drifted_after(gate, scored)) is not None:
+        _raise_alarm(site, seen, replace(gate, fits={}, retired_seq=calm_seq))
         return
+    # Half of the window will do where audits come faster than they can be scored.
     if caught_up or revised or len(scored) >= audits.WINDOW // 2:
         gate = gates.refit(gate, scored, afresh=revised)
     if seen.takeover.mode != "shadow":
@@ -121,6 +122,6 @@ def _raise_alarm(site: Installation, seen: Front, gate: Gate) -> None:
         pipeline = pipelines.by_id(conn, seen.pipeline.id)
         if (pipeline.live_id, pipeline.setup.takeover) != (seen.pipeline.live_id, seen.takeover):
             return
-        fronts.save_gate(conn, pipeline, replace(gate, fits={}, evidence=0, retired_seq=gate.calm_seq, alarm=why))
+        fronts.save_gate(conn, pipeline, replace(gate, alarm=why))
         pipelines.revise(conn, pipeline, SYSTEM, takeover=seen.takeover.model_copy(update={"mode": "shadow"}))
         notices.post(site, conn, "drift", pipeline, why)

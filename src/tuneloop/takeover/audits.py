@@ -29,29 +29,38 @@ class Audit:
     wrong: bool | None  # None where there is no telling.
 
 
+@dataclass(frozen=True)
+class Counting:
+    """Which audits count."""
+
+    pipeline_id: str
+    model: str
+    after_seq: int
+    since: datetime  # Of older ones only the reviewed outlast their retention, and those are no random draw.
+
+    def select(self, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
+        query = sa.select(*columns).select_from(audits.join(samples)).where(audits.c.pipeline_id == self.pipeline_id)
+        return query.where(
+            audits.c.seq > self.after_seq, samples.c.model == self.model, samples.c.created_at >= self.since
+        )
+
+
 def add(conn: Connection, drawn: Sequence[tuple[str, str, str]]) -> None:
     """Each is a pipeline's ID, a sample's ID and a context."""
     insert_all(conn, audits, [dict(zip(("pipeline_id", "sample_id", "context"), one, strict=True)) for one in drawn])
 
 
-def window(conn: Connection, pipeline_id: str, model: str, after_seq: int) -> list[Audit]:
-    """The newest that `model` answered, oldest first."""
-    scoring = (audits.c.basis, audits.c.feedback_id, audits.c.scored_at, audits.c.confidence, audits.c.wrong)
-    query = _counting(
-        pipeline_id,
-        model,
-        after_seq,
-        audits.c.seq,
-        audits.c.sample_id,
-        audits.c.context,
-        samples.c.feedback_id,
-        *scoring,
-    )
-    return [Audit(*row) for row in conn.execute(query.order_by(audits.c.seq.desc()).limit(WINDOW))][::-1]
+def window(conn: Connection, counting: Counting) -> list[Audit]:
+    """The newest, oldest first."""
+    columns = [audits.c.seq, audits.c.sample_id, audits.c.context, samples.c.feedback_id, audits.c.basis]
+    columns += [audits.c.feedback_id, audits.c.scored_at, audits.c.confidence, audits.c.wrong]
+    return [Audit(*row) for row in conn.execute(counting.select(*columns).order_by(audits.c.seq.desc()).limit(WINDOW))][
+        ::-1
+    ]
 
 
-def count(conn: Connection, pipeline_id: str, model: str, after_seq: int, most: int | None = None) -> int:
-    query = _counting(pipeline_id, model, after_seq, audits.c.seq).limit(most)
+def count(conn: Connection, counting: Counting, most: int | None = None) -> int:
+    query = counting.select(audits.c.seq).limit(most)
     return conn.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
 
 
@@ -76,8 +85,3 @@ def erase_answers(conn: Connection, pipeline_id: str) -> None:
     conn.execute(
         audits.update().where(audits.c.pipeline_id == pipeline_id, audits.c.answer.is_not(None)).values(answer=None)
     )
-
-
-def _counting(pipeline_id: str, model: str, after_seq: int, *columns: sa.Column[Any]) -> sa.Select[Any]:
-    query = sa.select(*columns).select_from(audits.join(samples))
-    return query.where(audits.c.pipeline_id == pipeline_id, audits.c.seq > after_seq, samples.c.model == model)

@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 from tuneloop.conversation import Prompt
 from tuneloop.samples import keys
 
 PARTS = ("system prompt", "tool list", "schema")
-# A part is one that calls share when its few commonest values cover most audits. Otherwise it varies by call.
+# Edits of a prompt follow one another, while a prompt that varies by call has many values in any short stretch.
+_STRETCH = 20
 _FEW_VALUES = 4
-_MOST_AUDITS = 0.8
 _DIGITS = re.compile(r"\d+")
 
 
@@ -25,8 +25,12 @@ def of(prompt: Prompt) -> str:
 
 
 def shared_parts(audited: Sequence[str]) -> list[bool]:
-    columns = (Counter(context.split()[index] for context in audited) for index in range(len(PARTS)))
-    return [sum(n for _, n in values.most_common(_FEW_VALUES)) >= _MOST_AUDITS * len(audited) for values in columns]
+    """`audited` is in the order of the calls."""
+    starts = range(0, max(1, len(audited) - _STRETCH + 1), _STRETCH)
+    stretches = [[context.split() for context in audited[start : start + _STRETCH]] for start in starts]
+    return [
+        fmean(len({parts[index] for parts in one}) for one in stretches) <= _FEW_VALUES for index in range(len(PARTS))
+    ]
 
 
 def narrowed(context: str, shared: Sequence[bool]) -> str:

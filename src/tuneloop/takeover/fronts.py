@@ -1,8 +1,10 @@
 """A pipeline that stands in front of a paid model, with all that routing one call takes."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
+from tuneloop import clock
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.pipelines import aliases
@@ -10,11 +12,12 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.serving import Served
 from tuneloop.pipelines.setup import Takeover
-from tuneloop.samples import keys
+from tuneloop.samples import keys, sources
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, to_json, upsert
 from tuneloop.takeover import audits, gates
+from tuneloop.takeover.audits import Counting
 from tuneloop.takeover.gates import Gate
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings import weights
@@ -29,6 +32,7 @@ class Front:
     version: Served | None
     max_tokens: int  # As in the version's test. A longer answer counts as cut off.
     gate: Gate
+    counting: Counting
     audit_share: float
 
 
@@ -45,10 +49,13 @@ def load(site: Installation, conn: Connection, pipeline: Pipeline) -> Front | No
         version = Served(weights.of(site, live), f"v{live.version}", live.id)
         max_tokens = reports.of_trainings(conn, [live.id])[live.id][None].max_tokens
     basis = keys.digest(repr((pipeline.live_id, site.engine.fingerprint(), site.settings.judge.model, takeover.model)))
-    gate = gates.for_basis(stored_gate(conn, pipeline), basis, takeover.max_error, audits.newest_seq(conn))
-    few = audits.count(conn, pipeline.id, takeover.model, gate.retired_seq, most=audits.WINDOW) < audits.WINDOW
+    stored = stored_gate(conn, pipeline)
+    gate = gates.brought_up_to_date(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
+    days = sources.get(conn, pipeline.workspace_id, pipeline.slug).retention_days or sources.DEFAULT_RETENTION_DAYS
+    counting = Counting(pipeline.id, takeover.model, gate.retired_seq, clock.now() - timedelta(days=days))
+    few = audits.count(conn, counting, most=audits.WINDOW) < audits.WINDOW
     share = max(EARLY_AUDIT_SHARE if few else 0, takeover.audit_percent / 100)
-    return Front(pipeline, takeover, version, max_tokens, gate, share)
+    return Front(pipeline, takeover, version, max_tokens, gate, counting, share)
 
 
 def stored_gate(conn: Connection, pipeline: Pipeline) -> Gate:

@@ -1,4 +1,4 @@
-"""What the audits have shown of the live version: a threshold for each context, and the evidence of drift."""
+"""What the audits have shown of the live version: a threshold for each context, and whether it has drifted."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,9 +25,8 @@ class Gate:
     max_error: float = 0
     shared: list[bool] = field(default_factory=lambda: [True] * len(contexts.PARTS))
     fits: dict[str, Fit] = field(default_factory=dict)
-    evidence: float = 0
-    watched_seq: int = 0
-    calm_seq: int = 0  # The last audit at which there was no evidence of drift.
+    mode: str = ""
+    watched_from: int = 0  # Drift is looked for in the audits after this one: those made in this mode.
     retired_seq: int = 0  # Audits up to this one are from before a drift, and no longer count.
     alarm: str | None = None
 
@@ -38,37 +37,40 @@ class Gate:
         """Without audits, there is no context for a call to differ from."""
         return not self.fits or self.fit_for(context) is not None
 
-    def keeps(self, context: str, confidence: float | None, mode: str) -> bool:
+    def keeps(self, context: str, confidence: float | None) -> bool:
         """In shadow, whether `guarded` would keep it."""
         if confidence is None:
             return False
-        if mode == "full":
+        if self.mode == "full":
             return self.knows(context)
         fit = self.fit_for(context)
         return fit is not None and fit.threshold is not None and confidence >= fit.threshold
 
 
-def for_basis(stored: Gate, basis: str, max_error: float, newest_seq: int) -> Gate:
-    """The stored gate if it still applies, or else one that keeps nothing until it is fitted."""
-    if (stored.basis, stored.max_error) == (basis, max_error):
-        return stored
-    unfitted = dict.fromkeys(stored.fits, _UNFITTED)
-    return replace(
-        stored, basis=basis, max_error=max_error, fits=unfitted, evidence=0, watched_seq=newest_seq, calm_seq=newest_seq
-    )
+def brought_up_to_date(gate: Gate, basis: str, max_error: float, mode: str, newest_seq: int) -> Gate:
+    """Where the stored gate no longer applies, one that keeps nothing until it is fitted."""
+    if (gate.basis, gate.max_error) != (basis, max_error):
+        return replace(
+            gate,
+            basis=basis,
+            max_error=max_error,
+            fits=dict.fromkeys(gate.fits, _UNFITTED),
+            mode=mode,
+            watched_from=newest_seq,
+        )
+    return gate if gate.mode == mode else replace(gate, mode=mode, watched_from=newest_seq)
 
 
-def watch(gate: Gate, scored: Sequence[Audit], mode: str) -> Gate:
-    """Weighs the audits that it has not seen, oldest first, and stops at an alarm."""
-    evidence, watched, calm = gate.evidence, gate.watched_seq, gate.calm_seq
-    for audit in (one for one in scored if one.seq > gate.watched_seq):
-        watched = audit.seq
-        if mode != "shadow" and audit.wrong is not None and gate.keeps(audit.context, audit.confidence, mode):
+def drifted_after(gate: Gate, scored: Sequence[Audit]) -> int | None:
+    """The last audit before a drift, if there is one. All are weighed anew, since feedback can change any of them."""
+    evidence, calm = 0.0, gate.watched_from
+    for audit in (one for one in scored if one.seq > gate.watched_from and gate.mode != "shadow"):
+        if audit.wrong is not None and gate.keeps(audit.context, audit.confidence):
             evidence = drift.step(evidence, audit.wrong, gate.max_error)
         if drift.alarmed(evidence):
-            break
+            return calm
         calm = calm if evidence else audit.seq
-    return replace(gate, evidence=evidence, watched_seq=watched, calm_seq=calm)
+    return None
 
 
 def refit(gate: Gate, scored: Sequence[Audit], *, afresh: bool = False) -> Gate:

@@ -19,7 +19,7 @@ def _linear_pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> 
         yield ValidationError("It does not match the pattern.")
 
 
-_Validator = validators.extend(Draft202012Validator, {"pattern": _linear_pattern})  # type: ignore[no-untyped-call]
+_Validator = validators.extend(Draft202012Validator, {"pattern": _linear_pattern})
 
 
 def flaw(prompt: Prompt, reply: Reply) -> Flaw | None:

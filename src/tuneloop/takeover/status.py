@@ -10,7 +10,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.settings import Prices
 from tuneloop.store.database import Connection
-from tuneloop.takeover import auditing, audits, contexts, fronts, gates, ledger
+from tuneloop.takeover import audits, contexts, fronts, gates, ledger
 from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.fronts import Front
 from tuneloop.takeover.ledger import Tally
@@ -18,6 +18,11 @@ from tuneloop.trainings import costs
 
 # The newest audits say which context the app sends now.
 _RECENT = 15
+_WORTH_A_WARNING = {
+    "changed_context": (0, "their system prompt, tool list or schema is new, and has too few audits of its own."),
+    "unsupported": (0.05, "of an image, their length or a parameter. Send one to a base model to be told which."),
+    "engine": (0.02, "the engine was busy, broken or slow. Check the machine's load and memory."),
+}
 
 
 @dataclass(frozen=True)
@@ -57,12 +62,12 @@ def front_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Front:
 
 def of(site: Installation, conn: Connection, front: Front) -> Status:
     gate, takeover = front.gate, front.takeover
-    everything = auditing.window(conn, front)
+    everything = audits.window(conn, front.counting)
     recent = Counter(contexts.narrowed(audit.context, gate.shared) for audit in everything[-_RECENT:])
     context = next((context for context, _ in recent.most_common(1)), "")
     current = gates.by_context(everything, gate.shared).get(context, [])
     scored = [audit for audit in current if audit.basis == gate.basis]
-    kept = [audit for audit in scored if gate.keeps(audit.context, audit.confidence, takeover.mode)]
+    kept = [audit for audit in scored if gate.keeps(audit.context, audit.confidence)]
     fit = gate.fits.get(context)
     threshold = fit.threshold if fit else None
     missing = gates.missing(fit, current, takeover.max_error) if threshold is None else 0
@@ -79,7 +84,7 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
         max_error=takeover.max_error,
         reason=_reason(front, threshold, missing, expected_share, behind=len(current) - len(scored)),
         warnings=warnings(front, tallies),
-        audits=audits.count(conn, front.pipeline.id, takeover.model, gate.retired_seq),
+        audits=audits.count(conn, front.counting),
         audits_missing=missing,
         threshold=threshold,
         expected_share=expected_share,
@@ -111,13 +116,14 @@ def _reason(front: Front, threshold: float | None, missing: int, expected_share:
 
 
 def warnings(front: Front, tallies: Sequence[Tally]) -> list[str]:
-    calls = sum(tally.calls for tally in tallies if tally.route == "changed_context" and tally.day == tallies[-1].day)
-    sentence = (
-        f"A system prompt, tool list or schema that the audits do not cover sent {calls:,} of the latest day's calls "
-        f"to {front.takeover.model}. Such calls are passed on until they have audits enough of their own."
-    )
-    alarm = front.gate.alarm if front.takeover.mode == "shadow" else None
-    return list(filter(None, [alarm, sentence if calls else None]))
+    found = [front.gate.alarm] if front.gate.alarm and front.takeover.mode == "shadow" else []
+    latest: Counter[str] = Counter()
+    for tally in tallies:
+        latest[tally.route] += tally.calls if tally.day == tallies[-1].day else 0
+    for route, (least_share, cause) in _WORTH_A_WARNING.items():
+        if latest[route] > least_share * latest.total():
+            found.append(f"{latest[route]:,} of the latest day's calls went to {front.takeover.model} because {cause}")
+    return found
 
 
 def _money(conn: Connection, prices: Prices, pipeline: Pipeline, tallies: Sequence[Tally]) -> tuple[float, float]:

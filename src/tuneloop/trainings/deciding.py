@@ -14,6 +14,7 @@ from tuneloop.trainings.records import SYSTEM, Assessment
 from tuneloop.trainings.shift import Shift
 
 _UNTESTED = "No held-back question could be scored. Check the judge and the engine, then test it again."
+_NOTHING_TO_ASK = "No held-back sample is left to test it on. Add samples, then use Train now."
 
 
 def run(shift: Shift) -> None:
@@ -23,7 +24,9 @@ def run(shift: Shift) -> None:
         setup, made = past.pipeline.setup, reports.of_trainings(conn, [training.id])[training.id]
         verdict = made[None].verdict
         if verdict is None or not verdict.rows_scored:
-            transitions.fail(site, conn, training, _UNTESTED, "NOT_TESTED")
+            transitions.fail(
+                site, conn, training, _UNTESTED if training.plan.held_back else _NOTHING_TO_ASK, "NOT_TESTED"
+            )
             return
         results = [
             _result(benchmark, priority, made.get(benchmark.id))

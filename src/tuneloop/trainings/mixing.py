@@ -16,6 +16,7 @@ class Mix:
     new: list[Candidate]
     carried: list[Candidate]
     replayed: list[Candidate]
+    no_room_for: int
 
     @property
     def everyone(self) -> list[Candidate]:
@@ -29,11 +30,12 @@ def mix(
     known = sorted((one for one in pool if knows(learned, one)), key=lambda one: one.question_key)
     fresh = sorted((one for one in pool if not knows(learned, one)), key=_worth, reverse=True)
     replays = min(len(known), len(fresh) * replay_percent // (100 - replay_percent), max_rows * replay_percent // 100)
-    fresh = fresh[: max_rows - replays]
+    fresh, left_over = fresh[: max_rows - replays], fresh[max_rows - replays :]
     return Mix(
         new=[one for one in fresh if not knows(had, one)],
         carried=[one for one in fresh if knows(had, one)],
         replayed=random.Random(seed).sample(known, replays),
+        no_room_for=len(left_over),
     )
 
 

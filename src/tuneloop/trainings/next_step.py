@@ -103,7 +103,7 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
     last = history.trainings[-1]
     if last.plan.trigger != "rebuild" or last.created_at < deleted_at or last.state in ("superseded", "over_limit"):
         return _until(deleted_at + SETTLING, now, "A rebuild starts once the deletions stop.") or start
-    return (_pause_after(history, now) or start) if last.state == "failed" else None
+    return (_pause_after(history, now) or start) if last.state == "failed" and last.plan.held_back else None
 
 
 def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:

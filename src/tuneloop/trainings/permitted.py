@@ -36,8 +36,12 @@ def awaits_a_test(training: Training, history: History, now: datetime) -> bool:
         training.state in ("failed", "cancelled", "over_limit")
         and training.has_weights
         and not training.tested
+        and training.plan.held_back > 0
         and training.id not in history.deleted
         and training.plan.base in (setup.model, setup.second_model)
+        # Its questions say nothing of what a later version has learned, and a rebuild needs something to undo.
+        and not any(version.number > training.number for version in history.versions)
+        and (history.owes_rebuild or training.plan.trigger != "rebuild")
         and now < training.state_since + REVIEW_TIME
     )
 
@@ -88,7 +92,7 @@ def _retest(training: Training, history: History, now: datetime) -> Conflict | N
     if not awaits_a_test(training, history, now):
         return Conflict(
             f"Only a training that has trained, has no scores and learned no deleted sample can be tested again, "
-            f"for {REVIEW_TIME.days} days.",
+            f"for {REVIEW_TIME.days} days or until a later one goes live.",
             "CANNOT_TEST_AGAIN",
         )
     if not history.pipeline.setup.enabled:

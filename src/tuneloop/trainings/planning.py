@@ -74,6 +74,7 @@ def draft(site: Installation, conn: Connection, history: History, survey: Survey
         carried=len(mix.carried),
         carried_from=[one.number for one in earlier if _had_any(one, survey, mix.carried)],
         replayed=len(mix.replayed),
+        no_room_for=0 if trigger == "second_model" else mix.no_room_for,
         learned_before=len(learned),
         unreviewed=sum(one.feedback_id is None for one in mix.everyone),
         held_back=len(asked),

@@ -57,6 +57,7 @@ class Plan:
     carried: int
     carried_from: list[int]
     replayed: int
+    no_room_for: int  # Samples past max_train_rows.
     learned_before: int
     unreviewed: int
     held_back: int

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from tuneloop.models.interface import Example
 from tuneloop.samples import reading
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.rows import batches, insert_all
-from tuneloop.store.tables import training_rows, trainings
+from tuneloop.store.rows import batches, count, insert_all
+from tuneloop.store.tables import benchmark_questions, training_rows, trainings
 
 Use = Literal["train", "practice", "test"]
 
@@ -48,6 +48,13 @@ def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[Row]]:
     ):
         found[training_id].append(Row(*row))
     return found
+
+
+def count_in_benchmark(conn: Connection, training_ids: Sequence[str], benchmark_id: str) -> int:
+    """How many of a benchmark's questions these trainings trained on."""
+    trained = (training_rows.c.training_id.in_(training_ids), training_rows.c.use != "test")
+    learned = benchmark_questions.c.question_key.in_(sa.select(training_rows.c.question_key).where(*trained))
+    return count(conn, benchmark_questions, benchmark_questions.c.benchmark_id == benchmark_id, learned)
 
 
 def pipelines_using(conn: Connection, sample_id: str) -> list[str]:

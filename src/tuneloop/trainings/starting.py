@@ -30,7 +30,7 @@ class Outlook:
 def look(site: Installation, conn: Connection, past: History, *, asked: bool = False) -> Outlook:
     found = survey.take(site, conn, past)
     need = found.need(past, site.settings.floors)
-    last_import = max((one.imported_at for one in found.new if one.imported_at), default=None)
+    last_import = max((one.ready_at for one in found.new if one.imported), default=None)
     supply = Supply(need, len(found.usable) - len(found.division.held_back), last_import)
     step = next_step.decide(past, supply, clock.now(), asked=asked)
     if isinstance(step, Hold):

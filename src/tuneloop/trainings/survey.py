@@ -96,7 +96,16 @@ def take(site: Installation, conn: Connection, history: History) -> Survey:
     had = lessons((training for training in history.trainings if training.used_its_samples), trained_on)
     held_turns = {one.links.turn for one in placed if one.held_back}
     held_before = {sample_id for sample_id in division.held_back if usable[sample_id].links.turn in held_turns}
-    new = [one for one in usable.values() if one.id not in held_before and not knows(had, one)]
+    live = lessons(history.line(history.live), trained_on)
+    # Samples that a full training had no room for would otherwise start one training after another.
+    full_at = max(
+        (one.created_at for one in history.trainings if one.used_its_samples and one.plan.no_room_for), default=None
+    )
+    new = [
+        one
+        for one in usable.values()
+        if not (one.id in held_before or knows(had, one) or knows(live, one) or (full_at and one.ready_at <= full_at))
+    ]
     by_id = {one.links.sample_id: one for one in placed}
     survey = Survey(usable, flaws, by_id, division, trained_on, had, new, len(held_before), fits, as_of)
     site.surveys[pipeline.id] = survey

@@ -15,7 +15,7 @@ from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import keys
 from tuneloop.store.rows import batches
-from tuneloop.trainings import against_model, judging, records, rows, weights
+from tuneloop.trainings import against_model, history, judging, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
 from tuneloop.trainings.shift import Shift
@@ -56,7 +56,7 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
         sides = {"training_id": training.id, "opponent_id": pipeline.live_id, "opponent_name": opponent_name}
         sides["workspace_id"] = training.workspace_id
         asked = rows.of_training(conn, training.id, "test")
-        fields = ("sample_id", "feedback_id", "answer_key", "conversation")
+        fields = ("sample_id", "feedback_id", "question_key", "answer_key", "conversation")
         questions = [{name: getattr(row, name) for name in fields} for row in asked]
         rubric = judging.current(shift.site, training.workspace_id, labels).rubric
         reports.open_report(conn, questions, rubric, max_tokens=max_tokens, **sides)
@@ -64,6 +64,7 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
             questions = [
                 {
                     "sample_id": frozen.sample_id,
+                    "question_key": frozen.question_key,
                     "answer_key": keys.answer_key(frozen.question.right_answer or Answer()),
                     "conversation": frozen.sample_id,
                 }
@@ -139,6 +140,9 @@ def _ask(
                 sides = Side(candidate, found.candidate), Side(rival, found.opponent)
                 content = Content(*sides, found.opponent_first, found.candidate_first)
                 report_rows.record(conn, row, content, found.winner, None if found.winner else "unscored")
+        past = history.load(conn, pipelines.by_id(conn, shift.training.pipeline_id))
+        if report.opponent_id in past.deleted:
+            report_rows.erase_answers(conn, report.id, candidate=False, opponent=True)
         replies = [reply for reply in (*ours, *theirs) if isinstance(reply, Reply)]
         reports.add_usage(
             conn, report, sum(r.prompt_tokens for r in replies), sum(r.completion_tokens for r in replies)

@@ -4,8 +4,10 @@ import logging
 import threading
 from collections.abc import Callable
 
+import sqlalchemy as sa
 from dbos import DBOS, SetWorkflowID
 
+from tuneloop.errors import Unavailable
 from tuneloop.installation import Installation
 from tuneloop.trainings import records, steps, transitions
 from tuneloop.trainings.records import Training
@@ -25,10 +27,11 @@ class Workflows:
 
     def __init__(self, site: Installation) -> None:
         self._site, self._stopping = site, threading.Event()
+        path = site.home / "workflows.db"
         DBOS(
             config={
                 "name": "tuneloop",
-                "system_database_url": f"sqlite:///{site.home / 'workflows.db'}",
+                "system_database_url": sa.URL.create("sqlite", database=str(path)).render_as_string(),
                 "application_version": _APPLICATION_VERSION,
                 "executor_id": "local",
                 "log_level": "ERROR",
@@ -45,7 +48,13 @@ class Workflows:
             all(step(name, training_id, round_number) for name in steps.STEPS)
 
         self._workflow: Callable[[str, int], None] = workflow
-        DBOS.launch()
+        try:
+            DBOS.launch()
+        except sa.exc.DatabaseError:
+            DBOS.destroy(destroy_registry=True)
+            raise Unavailable(
+                f"{path} cannot be used. Check the disk, or delete it: it holds only the queue."
+            ) from None
         DBOS.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.5)
 
     def dispatch(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -30,17 +31,29 @@ _STAGES = {"training": "Training, steps", "testing": "Testing, questions"}
 
 
 def tell(lesson: Lesson, home: Path | None, port: int, *, stay: bool) -> None:
+    existed = home is not None and home.exists()
+    folder = (home or Path(tempfile.mkdtemp(prefix="tuneloop-demo-"))).resolve()
+    if existed and (folder.is_file() or any(folder.iterdir())):
+        raise Invalid(f"{folder} is not an empty folder. Give the demo a new one.")
+    try:
+        _tell(lesson, folder, port, stay=stay)
+    except BaseException:
+        # Everything in it is the demo's own. A failed one leaves no copy of the rows, and can be run again.
+        shutil.rmtree(folder, ignore_errors=True)
+        if existed:
+            folder.mkdir(exist_ok=True)
+        raise
+
+
+def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
     console, began = Console(markup=False, highlight=False, emoji=False), time.monotonic()
-    home = (home or Path(tempfile.mkdtemp(prefix="tuneloop-demo-"))).resolve()
-    if (home / "tuneloop.db").exists():
-        raise Invalid(f"{home} already holds an installation. Give the demo a new folder.")
     held_back = min(max(len(lesson.rows) // 5, MIN_ROWS), Floors().held_back)
     floors = Floors(first_train=_FEWEST_TO_TRAIN_ON, held_back=held_back)
-    chosen = settings.load(home).model_copy(
+    chosen = settings.load(folder).model_copy(
         update={"port": port, "floors": floors, "api_key": None, "prices": Prices()}
     )
 
-    with server.running(home, chosen, LocalEngine(chosen.engine)) as running:
+    with server.running(folder, chosen, LocalEngine(chosen.engine)) as running:
         connection = Connection(running.address.url, running.address.key)
         _import(console, connection, lesson)
         console.print(f"\n2. Fetching {DEFAULT_MODEL} (270 MB, the first time only)", style="bold")
@@ -54,13 +67,13 @@ def tell(lesson: Lesson, home: Path | None, port: int, *, stay: bool) -> None:
 
         if training["version"]:
             if not stay:
-                restart = ["tuneloop", "serve", "--home", str(home), "--port", connection.url.rpartition(":")[2]]
+                restart = ["tuneloop", "serve", "--home", str(folder), "--port", connection.url.rpartition(":")[2]]
                 console.print("\nStart its server again:", style="bold")
                 console.out(shlex.join(restart))
             console.print("\nAsk it, from another terminal:", style="bold")
             console.out(_curl(connection.url, running.first_key or connection.key, items[0]))
             if stay:
-                console.print(f"\nIt is serving from {home}. Press Ctrl-C to stop.")
+                console.print(f"\nIt is serving from {folder}. Press Ctrl-C to stop.")
                 on_stop_signal().wait()
 
 

@@ -445,6 +445,7 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("sample_id", sa.Text(), nullable=False),
         sa.Column("feedback_id", sa.Text(), nullable=True),
+        sa.Column("question_key", sa.Text(), nullable=False),
         sa.Column("answer_key", sa.Text(), nullable=True),
         sa.Column("conversation", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
