@@ -1,5 +1,6 @@
 """The whole loop at the default floors on 1,100 rows of Banking77, and the live version on the test split."""
 
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -17,4 +18,5 @@ def run(data: Path) -> dict[str, Any]:
         began = time.monotonic()
         score = server.accuracy("loop-banking", unseen, max_tokens=32)
         served = {"answers_per_second": round(len(unseen) / (time.monotonic() - began), 1), "score": score}
+        print(training | served, file=sys.stderr)
         return training | served | {"takeover": takeover.measure(server, "banking", iter(rows[ROWS:]))}

@@ -17,7 +17,7 @@ from benchmarks.public_data import Row
 
 ROWS = 2500
 AUDITS = 1500
-MEASURED = 1200
+MEASURED = 1000
 TAKEOVER = {"model": "paid", "mode": "guarded", "max_error": 0.05}
 
 
