@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/tuneloop demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
