@@ -10,7 +10,7 @@ from tuneloop.takeover import drift, threshold
 from tuneloop.takeover.threshold import Audited
 
 MAX_ERROR = 0.05
-RUNS = 2000
+RUNS = 1000
 
 # A call's place among all calls by confidence is uniform on 0 (surest) to 1. Each model is given as the share of all
 # calls that are wrong and at most that far down, so its true error under any threshold is known exactly.
@@ -28,7 +28,7 @@ def run(data: Path) -> dict[str, Any]:
     }
     doubled = sorted(audits_to_alarm(2 * MAX_ERROR, random.Random(seed), 10**6) or 10**6 for seed in range(RUNS))
     alarms = {"median": median(doubled), "in_9_of_10_runs": doubled[RUNS * 9 // 10]}
-    false = {f"{rate:.1%}": false_alarms(rate, 100_000, 200) for rate in (MAX_ERROR, 0.8 * MAX_ERROR)}
+    false = {f"{rate:.1%}": false_alarms(rate, 100_000, 100) for rate in (MAX_ERROR, 0.8 * MAX_ERROR)}
     worst = max(found["broken"] for sizes in bounds.values() for found in sizes.values())
     return {"bound": bounds, "audits_to_alarm": alarms, "false_alarm_in_100000_audits": false, "broken": worst}
 

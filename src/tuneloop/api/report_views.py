@@ -97,10 +97,17 @@ def judge(rubric: Rubric, max_tokens: int) -> Json:
 def question(asked: Question | None) -> Json:
     answer = asked.right_answer if asked else None
     kind = {"corrected": "correction", "gold": "gold"}.get((asked and asked.vouched_by) or "", "good")
+    reference = {
+        "answer": answer and answer.text,
+        "tool_calls": (answer and answer.tool_calls) or None,
+        "kind": kind,
+        # If not, it is a model's own answer, and to pass is only to agree with it.
+        "reviewed": bool(asked and asked.vouched_by),
+    }
     return {
         "prompt": asked.prompt.messages if asked else [],
         "tools": asked and asked.prompt.tools,
-        "reference": {"answer": answer.text, "kind": kind, "tool_calls": answer.tool_calls or None} if answer else None,
+        "reference": reference if answer else None,
     }
 
 
