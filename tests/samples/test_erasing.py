@@ -1,9 +1,12 @@
+import errno
 import random
 import re
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
+from pathlib import Path
+from unittest import mock
 
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed
@@ -103,10 +106,12 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
     assert remnants(), "secure_delete alone leaves copies, or this test proves nothing"
 
     with closing(Database(path)) as db:
-        for steps, checkpointed in ((0, False), (10, False), (400, False), (700, True)):
+        log_unreadable = mock.patch.object(Path, "open", side_effect=OSError(errno.EMFILE, "Too many open files"))
+        for steps, checkpoint in ((0, None), (10, None), (400, None), (700, nullcontext()), (700, log_unreadable)):
             churn(db, live, dice, steps)
-            for size in (5_000_000, 1) * checkpointed:  # The first fills the log, and the second starts it over.
-                write(db, f"INSERT INTO filler VALUES (zeroblob({size}))")
+            for size in (5_000_000, 1) * bool(checkpoint):  # The first fills the log, and the second starts it over.
+                with checkpoint:
+                    write(db, f"INSERT INTO filler VALUES (zeroblob({size}))")
             with db.reading() as conn:
                 before = conn.exec_driver_sql("SELECT * FROM notes").all()
             assert db.wipe_log()

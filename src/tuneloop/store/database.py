@@ -106,8 +106,8 @@ class Database:
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
             conn.commit()
             self._local_changes += not quiet
-            if self._log.stat().st_size > _LOG_BYTES:
-                with suppress(sa.exc.OperationalError):  # The write stands, and the next one tries again.
+            with suppress(OSError, sa.exc.OperationalError):  # The write stands, and the next one tries again.
+                if self._log.stat().st_size > _LOG_BYTES:
                     self._checkpoint()
 
     def remembered(self, key: Hashable, load: Callable[[Connection], T]) -> T:

@@ -24,11 +24,17 @@ class Remnants:
     def __init__(self, file: int, log: Path, page_size: int) -> None:
         self._file, self._log, self._page_size = file, log, page_size
         self._salt, self._frames_noted = b"", 0
-        # A byte for each page. Nothing is known of the last run's writes.
-        self._changed = bytearray(b"\1") * (os.fstat(file).st_size // page_size)
+        self._changed = bytearray()  # A byte for each page.
+        self._lost_track = True  # Nothing is known of the last run's writes.
 
     def note(self, frames: int) -> None:
         """Call it after each checkpoint, before a write can start the log over."""
+        try:
+            self._read_log(frames)
+        except OSError:
+            self._lost_track = True
+
+    def _read_log(self, frames: int) -> None:
         with self._log.open("rb", buffering=0) as log:
             if (salt := log.read(_LOG_HEADER_BYTES)[_SALT]) != self._salt:
                 self._salt, self._frames_noted = salt, 0
@@ -41,6 +47,9 @@ class Remnants:
 
     def clear(self, start: int, at_most: int) -> int | None:
         """Clears changed pages from `start` on, and returns where to go on. The log must be empty."""
+        if self._lost_track and not start:
+            self._changed = bytearray(b"\1") * (os.fstat(self._file).st_size // self._page_size)
+            self._lost_track = False
         wrote = False
         while (start := self._changed.find(1, start)) >= 0 and at_most:
             wrote |= self._clear_gap(start * self._page_size)
