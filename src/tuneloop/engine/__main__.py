@@ -6,9 +6,11 @@ import sys
 import threading
 from typing import IO, Any
 
+from tuneloop.errors import Unavailable
 from tuneloop.models import protocol
 
 _TRAINING_NICENESS = 10
+_MAX_CAUSE = 500
 
 
 def _listen(pipe: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
@@ -32,20 +34,27 @@ def main(role: str) -> None:
         with lock:
             protocol.send(pipe, (number, event))
 
-    # Only now, so that a parent's death during these seconds is noticed too.
-    from tuneloop.engine.faults import as_refusal
-    from tuneloop.engine.hardware import Hardware
+    try:
+        # Only now, so that a parent's death during these seconds is noticed too.
+        from tuneloop.engine.faults import as_refusal
+        from tuneloop.engine.hardware import Hardware
+
+        if role == "serve":
+            from tuneloop.engine.server import Server
+        else:
+            from tuneloop.engine.trainer import train
+    except Exception as error:  # No conversation has been read yet, so its words are safe to pass on.
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_CAUSE]
+        message = f"The engine cannot start ({cause}); repair the installation."
+        emit(protocol.EVERY_CALL, Unavailable(message, "ENGINE_FAULT"))
+        return
 
     settings = inbox.get()
     try:
         hardware = Hardware.choose(settings)
         if role == "serve":
-            from tuneloop.engine.server import Server
-
             Server(hardware, settings.max_batch, inbox, emit).run()
         else:
-            from tuneloop.engine.trainer import train
-
             number, job = inbox.get()
             emit(number, train(job, hardware, lambda step: emit(number, step)))
     except Exception as error:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -91,10 +92,20 @@ class Child:
                         del self._listeners[number]
                 if listener:
                     listener(event)
+        refusal = message[1] if message else protocol.fault(self._how_it_ended())
         self.stop()
         self._outbox.put(None)
-        refusal = message[1] if message else protocol.fault("its process ended, perhaps for lack of memory")
         with self._lock:
             listeners, self._listeners = self._listeners, {}
         for listener in listeners.values():
             listener(refusal)
+
+    def _how_it_ended(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=1)
+        status = self._process.returncode
+        if self._ended or status is None:
+            return "its process was stopped"
+        if status == -signal.SIGKILL:
+            return "its process was killed, perhaps for lack of memory"
+        return f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}"
