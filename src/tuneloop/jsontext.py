@@ -1,14 +1,18 @@
 """JSON from outside, held to the limits that make it safe to walk, store and send on."""
 
+import gc
 import json
 import math
 import re
 from typing import Any
 
-from tuneloop.errors import Invalid
+from tuneloop.errors import Invalid, TooLarge
 
 MAX_DEPTH = 64
+# One for every 16 bytes of the largest body. Tool schemas, the densest JSON that people send, stay below that.
+MAX_CONTAINERS = 2_000_000
 
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -20,6 +24,8 @@ def _finite(spelling: str) -> float:
 
 
 def parse(text: str | bytes, what: str = "The body") -> Any:
+    if len(text) > MAX_CONTAINERS and _has_too_many_containers(text):
+        raise TooLarge(f"{what} holds more than {MAX_CONTAINERS:,} lists and objects. Send less at a time.")
     too_deep = f"{what} is nested more than {MAX_DEPTH} levels deep."
     try:
         value = json.loads(text, parse_constant=_finite, parse_float=_finite)
@@ -27,17 +33,22 @@ def parse(text: str | bytes, what: str = "The body") -> Any:
         raise Invalid(too_deep, "TOO_DEEP") from None
     except ValueError as error:
         raise Invalid(f"{what} is not valid JSON: {error}.", "INVALID_JSON") from None
-    level = [value] if isinstance(value, dict | list) else []
+    level = [value]
     for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list)
-        ]
-        if not level:
+        # What the lists and objects of one level hold, gathered many times as fast as by a loop.
+        if not (level := gc.get_referents(*level)):
             return value
+    if {dict, list}.isdisjoint(map(type, level)):
+        return value
     raise Invalid(too_deep, "TOO_DEEP")
+
+
+def _has_too_many_containers(text: str | bytes) -> bool:
+    def too_many(data: bytes) -> bool:
+        return data.count(b"[") + data.count(b"{") > MAX_CONTAINERS
+
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    return too_many(data) and too_many(_STRING.sub(b"", data))
 
 
 def dump(value: Any) -> str:
