@@ -143,3 +143,18 @@ def test_stand_ins_vary_and_are_real_enough_to_be_redacted(kind):
     filled = [fill_answer(Answer(text), [], f"s{n}").text for n in range(100)]
     assert len(set(filled)) > 90
     assert sum(REDACTOR.json(value).value == text for value in filled) >= (90 if kind == "key" else 100)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ft:gpt-4.1-mini-2025-04-14:acme::9a8bC7dE",
+        "ft:gpt-4o:acme:token:9a8bC7dE:ckpt-step-88",
+        "claude-3-5-sonnet@20240620",
+        "us.anthropic.claude-3-5-sonnet-20241022-v2:0",
+        "acme/phone-20241022",
+        "router-1.2.3.4",
+    ],
+)
+def test_an_ordinary_name_stays(name):
+    assert REDACTOR.name(name).value == name

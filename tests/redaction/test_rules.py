@@ -26,6 +26,12 @@ TAKEN = [
     f"«key|{DASHES}BEGIN RSA PRIVATE KEY{DASHES}\n{RANDOM}\nab==\n{DASHES}END RSA PRIVATE KEY{DASHES}»\nThanks",
     f"«key|{DASHES}BEGIN PRIVATE KEY{DASHES}\n{RANDOM}\n{RANDOM}»\nand then it was cut off",
     "postgres://app:«key|s3cr@t!»@db.example.com:5432/app and redis://:«key|letmein»@cache",
+    "postgres://u:«key|p/ss»@db:5432/x amqp://app:«key|/7b+Q/x=»@[::1]/jobs",
+    f"user_«key|sk-{RANDOM}» MY_«key|ghp_{RANDOM}»",
+    f"https://files.example.com/a?sig=«key|{RANDOM}%2B%3D»&sv=1 /b?sv=1&sig=«key|{RANDOM}/+a»",
+    "phone%3D«phone|%2B14155552671»%26é%3D«phone|%28415%29%20555-0132» «email|ada%2540example%2Eorg»",
+    "next=%2Fin%3Fpassword%3D«key|hunter2»%26page%3D2",
+    "请联系«phone|13812345678»，或拨打«phone|13912345678»",
     "Server=db;User Id=sa;Password=«key|Tr0ub&dor»;Encrypt=true",
     f"GET /login?token=abc&password=«key|sunshine»&api_key=«key|{RANDOM}»&page=2",
     "my password is «key|hunter2». My wifi password is «key|sunshine» and it fails",
@@ -94,6 +100,8 @@ KEPT = [
     "DE89 3704 0044 0532 0130 01 fails its checksum",
     "The API call took 1234567 ms. Send a message to 1000000 users. Population 8336817, ZIP 94103-1234.",
     "Mobile users: 1234567, messages: 7654321, we reached 2345678 in May; mysql://<user>:<password>@<host>",
+    "http://localhost:5173/@vite/client http://host:${PORT}/@ada file://C:/code/@types cache_key_9f86d081884c7d659a2f",
+    "?at=2024-03-15T12%3A30%3A45%2B02%3A00 sig=0.0000123 请联系客服，订单号123456789012",
     "https://example.com:8080/a/1234567890?id=9876543210",
 ]
 

@@ -25,7 +25,10 @@ _UNMISTAKABLE = "|".join(
         r"(?:sk-(?:proj|ant|svcacct)-|[sr]k_(?:live|test)_|gh[pousr]_)[\w-]{16,}",
     ]
 )
-_WORD_START = r"(?:\b|\\[nrt])"
+_WORD_START = r"(?:\b|\\[nrt]|_)"
+# After an underscore these are words of a longer name, as in cache_key_9f86d081884c7d659a2f.
+_ALSO_WORDS = (b"_key", b"_pk", b"_tok")
+_PORT_OR_DRIVE = re.compile(rb"(?i)://(?:[a-z]:|[^:]*:(?:\d+|port|[$<{][^/]*))[/?#]")
 _BREAK = r"(?:\s|\\[nr])"
 # A block that was cut short has no last line, and ends with its last long line instead.
 _PRIVATE_KEY = (
@@ -35,6 +38,8 @@ _PRIVATE_KEY = (
 
 
 def _prefixed(data: bytes, match: Match) -> Iterator[Span]:
+    if match[0].startswith(_ALSO_WORDS):
+        return
     value = match[1].decode()
     has_long_part = max(map(len, re.split("[-_]", value))) >= 12
     if (has_long_part and is_token(value)) or value.startswith(("xox", "glpat", "AIza", "ya29")):
@@ -44,6 +49,11 @@ def _prefixed(data: bytes, match: Match) -> Iterator[Span]:
 def _unless_placeholder(data: bytes, match: Match) -> Iterator[Span]:
     if not PLACEHOLDER.fullmatch(match[1].decode()):
         yield match.span(1)
+
+
+def _unless_path(data: bytes, match: Match) -> Iterator[Span]:
+    if not _PORT_OR_DRIVE.match(match[0]):
+        yield from _unless_placeholder(data, match)
 
 
 def _bearer(data: bytes, match: Match) -> Iterator[Span]:
@@ -58,6 +68,7 @@ RULES = [
     Rule("key", rf"{_WORD_START}({_UNMISTAKABLE})", _unless_placeholder),
     Rule("key", rf"{_WORD_START}({_PREFIXED})", _prefixed),
     Rule("key", r"://[^\s\x00:/]*:([^\s\x00/\"]+)@", _unless_placeholder),
+    Rule("key", r"://[^\s\x00:/@\[]*:([^\s\x00/@\"]*/[^\s\x00@\"]*)@", _unless_path),
     Rule("key", r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})", _unless_placeholder),
     Rule("key", r"(?i)(?:\bbearer|authorization\W{1,5}(?:basic|token|apikey)) +([\w.~+/-]{7,}[\w+/]=*)", _bearer),
     Rule("key", r"\bcurl(?: +[^\s\x00]+){0,12}? +(?:-u|--user) [\"']?[^\s\x00:]+:([^\s\x00\"']+)", _unless_placeholder),

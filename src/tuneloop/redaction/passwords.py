@@ -28,7 +28,7 @@ _QUOTED = r""""[^"\n\x00]+"|'[^'\n\x00]+'|`[^`\n\x00]+`"""
 _PASSWORD_NAME = re.compile(
     rf"(?:(?:{_PASSWORD})s?|\b(?:pw|pin|pin code|cvv|cvc)|(?:^|db |user |smtp |admin )pass)(?: confirm\w*| hash)?\Z"
 )
-_TOKEN_NAME = re.compile(rf"(?<!page )(?<!next )(?:{_TOKEN})s?\Z")
+_TOKEN_NAME = re.compile(rf"(?<!page )(?<!next )(?:{_TOKEN}|[?&;]sig)s?\Z")
 _BARE_KEY = re.compile(r"(?<!cache )(?<!public )(?<!idempotency )(?<!primary )\b(?:key|sig|auth)\Z")
 _OWN_PASSWORD = re.compile(r"\b(?:my|our|his|her|new|wi ?fi|admin|root) (?:\w+ )?password\Z")
 

@@ -57,7 +57,7 @@ _REACHING = (
     r"calls|rang|text\w+|reach\w*|contact\w+|answer(?:ing|s)|messages?|\w*ruf\w*|erreich\w*|joindre|joignable"
     r"|lig(?:ue|ar|a)|bel|bellen|zadzwoń"
 )
-_UNSPACED = r"电话|電話|手机|手機|携帯|전화|휴대폰|연락처"
+_UNSPACED = r"电话|電話|手机|手機|携帯|联系|联络|聯繫|聯絡|連絡|致电|致電|拨打|撥打|전화|휴대폰|연락처?"
 _PLACES = r"office|desk|home|work|direct|[tmpf]"
 _NAMED_BEFORE = re.compile(rf"(?:\b(?:{_NOUNS})\b|{_UNSPACED})\.?(?:[^\d.!?;]|\b(?:no|nr)\.){{0,32}}\Z")
 _NAMED_JUST_BEFORE = re.compile(

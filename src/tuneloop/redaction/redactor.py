@@ -2,7 +2,9 @@
 
 import hashlib
 import marshal
+import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from tuneloop.conversation import Answer, Prompt
@@ -16,6 +18,9 @@ T = TypeVar("T")
 _MAX_CLEAN_SCHEMAS = 4096
 # The last version of the format whose bytes depend on the value alone, and not on which objects are shared.
 _MARSHAL_VERSION = 2
+_MAX_NAMES = 1024
+# In a name, the word before a colon, a date or a version says nothing about it: ft:gpt-4o:acme:token:9a8bC7dE.
+_NAME_JOINT = re.compile(r"(:|(?<=[A-Za-z])[-_](?:20\d\d-?[01]\d-?[0-3]\d|\d(?:\.\d+){3})(?![-.]?\d))")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Redactor:
     def __init__(self, settings: RedactionSettings) -> None:
         self._scanner = Scanner(settings)
         self._clean_schemas: set[bytes] = set()
+        self.name = lru_cache(_MAX_NAMES)(self._name)
 
     def prompt(self, prompt: Prompt, salt: str) -> Redacted[Prompt]:
         walk = _Redaction(self._scanner, self._clean_schemas, salt)
@@ -46,6 +52,13 @@ class Redactor:
         """For what is never trained on, such as metadata and reasons, and so needs no `marks`."""
         walk = _Redaction(self._scanner, self._clean_schemas, "")
         return Redacted(walk.value(value), [], walk.counts)
+
+    def _name(self, name: str) -> Redacted[str]:
+        """For a model or a tag. The same few come with every call."""
+        walk = _Redaction(self._scanner, self._clean_schemas, "")
+        parts = [name] if "://" in name else _NAME_JOINT.split(name)
+        parts[::2] = map(walk.value, parts[::2])
+        return Redacted("".join(parts), [], walk.counts)
 
 
 class _Redaction(Walk):

@@ -1,7 +1,9 @@
 """Finds the values in one plain text."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import re2
@@ -26,6 +28,8 @@ _PLAIN_FORMS = {ord(zero) + digit: str(digit) for zero in _ZEROS for digit in ra
 }
 _HAS_OTHER_FORMS = "[{}]".format("".join(map(chr, _PLAIN_FORMS)))
 _OTHER_FORM = re.compile(_HAS_OTHER_FORMS)
+# A printable ASCII character as a URL writes it, also where one URL stands inside another.
+_PERCENT_ESCAPE = re.compile(rb"%(?:25)?([2-7][0-9A-Fa-f])")
 _UNTAKEN = re.compile(rb"[^\0]+")
 _MARK = re.compile(MARK.pattern.encode())
 _NOT_WORD = re.compile(r"[\W\d]+")
@@ -50,6 +54,7 @@ class Scanner:
             self._triggers.Add(rule.trigger or rule.pattern)
         self._triggers.Add(r"\[redacted:")
         self._other_forms = self._triggers.Add(_HAS_OTHER_FORMS)
+        self._escapes = self._triggers.Add(_PERCENT_ESCAPE.pattern.decode())
         self._triggers.Compile()
         # A key can be far from its value in JSON text, so there any long number or name of a secret is worth a look.
         self._labelled = re2.compile(rf'(?i)\d(?:[ ./()-]{{0,3}}\d){{5}}|(?:{passwords.NAMES})s?"', OPTIONS)
@@ -76,6 +81,8 @@ class Scanner:
         for _ in range(_MAX_READINGS):
             taken = len(reading.taken)
             self._read(reading, triggered)
+            if self._escapes in triggered:
+                self._read_unescaped(reading)
             if len(reading.taken) == taken:
                 break
             triggered = self._triggers.Match(reading.data) or []
@@ -89,6 +96,23 @@ class Scanner:
         for rule, pattern in (self._rules[index] for index in sorted(triggered) if index < len(self._rules)):
             data = reading.data
             reading.take(rule.kind, (span for match in pattern.finditer(data) for span in rule.confirm(data, match)))
+
+    def _read_unescaped(self, reading: "_Reading") -> None:
+        places, shifts = [], [0]  # Where each escape is once decoded, and how many bytes those before it have lost.
+
+        def decode(escape: re.Match[bytes]) -> bytes:
+            places.append(escape.start() - shifts[-1])
+            shifts.append(shifts[-1] + len(escape[0]) - 1)
+            return bytes([int(escape[1], 16)])
+
+        def escaped(place: int) -> int:
+            return place + shifts[bisect_left(places, place)]
+
+        plain = _Reading(_PERCENT_ESCAPE.sub(decode, reading.data), reading.offset)
+        known = len(plain.taken)
+        self._read(plain, self._triggers.Match(plain.data) or [])
+        for kind, taken in groupby(plain.taken[known:], key=lambda one: one[2]):
+            reading.take(kind, ((escaped(start), escaped(end)) for start, end, *_ in taken))
 
 
 class _Reading:
