@@ -52,7 +52,7 @@ def test_running_again_after_an_interruption_and_edits_makes_no_copies(server, s
 def test_many_bad_rows_make_a_short_report(send):
     summary, printed = send("Title\n\nquestion,answer\nq,a\n" + ",no question\n" * 500)
     assert (summary.imported, summary.refused) == (1, 500)
-    assert printed.startswith("Refused row 5, row 6, ")
+    assert printed.startswith("rows.csv has its header in row 3. Rows skipped above it: 1.\nRefused row 5, row 6, ")
     assert "row 24 and 480 more: The question is empty." in printed
 
 
@@ -76,6 +76,25 @@ def test_the_command_under_an_ascii_locale(server, tmp_path):
     done = server.cli("import", "support", path, *flags, **ascii_only)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Refused line 2: " in done.stdout
+    assert r'Columns read: "gr\xf6\xdfe", "Antwort".' in done.stdout
     (listed,) = server.loop.list_traces(signal="good")["traces"]
     sample = server.loop.get_trace(listed["id"])
     assert [*(message["content"] for message in sample["messages"]), sample["completion"]] == ["Höflich", "für?", "大"]
+
+
+def test_the_command_names_the_columns_that_it_read_and_left(send):
+    _, printed = send("Question,Category,Agent reply\nHow do I pay?,billing,By card\n")
+    assert 'Columns read: "Question", "Category".\nColumns not read: "Agent reply".' in printed
+
+
+@pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("1", "0"), ("fine", "Bad")])
+def test_nothing_is_marked_good_against_a_column_that_is_not_read(server, send, yes, no):
+    _, printed = send(f"id,question,answer,approved,wait\n0,q,right,{yes},0\n1,q,wrong,{no},30\n", good=True)
+    assert (answers(server), answers(server, signal="good")) == (["right", "wrong"], ["right"])
+    assert 'under "approved" were not marked good' in printed
+
+
+def test_replacing_an_earlier_files_choice_is_said(server, send):
+    assert "replaced" not in send("prompt,chosen,rejected\nq,first,bad\n")[1]
+    assert "earlier import: 1." in send("prompt,chosen,rejected\nq,second,bad\n")[1]
+    assert answers(server, q="second") == ["bad"]

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import zipfile
 from datetime import date
@@ -7,12 +8,12 @@ import openpyxl
 import pyarrow
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
 from tuneloop.errors import Invalid
-from tuneloop.samples.importing import batching, read_csv, read_json
+from tuneloop.samples.importing import batching, json_tokens, read_csv, read_json
 from tuneloop.samples.importing.files import read_rows
 from tuneloop.samples.importing.shapes import read_examples
 
@@ -58,6 +59,11 @@ AS_SAVED = {
     "tabs.csv": table("\t"),
     "sep.csv": "sep=;\n" + table(";"),
     "titled.csv": "Questions;\nSaved on Monday, by Ada, for all;\n;\n\n" + table(";") + ";\n\n# the end\n",
+    "names-above.csv": 'Questions,Answers,\nid,question,answer\n1,"Größe, bitte?",007\n2,"Two\nlines","A 5"" nail"\n',
+    "title-as-wide.csv": "Questions,Answers\n" + table(","),
+    "title-with-a-comma.csv": "Questions, answers\n" + table(";"),
+    "title-like-the-header.csv": "Question, answer\n" + table(";"),
+    "preamble.csv": "Saved by,Ada\nDay,Monday\n" + table(","),
     "all-quoted.csv": 'Prompt;"Be brief"\n' + table(";", '"question"{0}"answer"\n'),
     "padded.csv": table(", ", " QUESTION {0}Answer \n"),
     "blank-columns.csv": ',Question,,Answer,\n,"Größe, bitte?",,007,\n,"Two\nlines",,"A 5"" nail",\n',
@@ -68,6 +74,7 @@ AS_SAVED = {
     "array.json": "\ufeff" + json.dumps(ROWS, indent=2),
     "array.jsonl": json.dumps(ROWS),
     "indented.jsonl": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "commented.json": f"[ // Two\n{LINES[0]}, /* and */ {LINES[1]}]",
     "wrapped.JSON": json.dumps({"authors": [{"name": "Ada"}], "result": {"conversations": ROWS}, "count": 2}),
 }
 
@@ -82,6 +89,8 @@ CELLS = st.text('ab,;|\t\n"# é\u2028', min_size=1).filter(lambda cell: cell == 
 
 @given(pairs=st.lists(st.tuples(CELLS, CELLS), max_size=5), delimiter=st.sampled_from(",;\t"))
 def test_any_cells_survive_a_table(tmp_path_factory, pairs, delimiter):
+    # Such a cell can look just like two rows with a stray quote each.
+    assume(delimiter != "\t" or not any({"\t", "\n"} <= set(cell) for pair in pairs for cell in pair))
     path = tmp_path_factory.getbasetemp() / "cells.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([("question", "answer"), *pairs])
@@ -154,10 +163,12 @@ def test_a_document_that_breaks_off_keeps_the_rows_before(saved):
         ("a.csv", table(";").encode("cp1252"), "NOT_UTF8", "CSV UTF-8"),
         ("a.csv", table(";").encode("utf-16"), "NOT_UTF8", "UTF-8"),
         ("a.jsonl", LINES[0].encode("utf-16"), "NOT_UTF8", "UTF-8"),
-        ("a.json", f"[{LINES[0]}]".encode("cp1252"), "NOT_UTF8", "UTF-8"),
         ("a.json", json.dumps({"train": ROWS, "test": ROWS}), "AMBIGUOUS_FILE", '"train", "test"'),
-        ("a.json", f"[{'9' * 5000}]", "INVALID_JSON", "overflow"),
-        ("a.json", '[{"question": "q", "answer": NaN}]', "INVALID_JSON", "NaN"),
+        ("a.json", f"[{LINES[0]} {LINES[1]}]", "INVALID_JSON", "after row 1"),
+        ("a.json", "Dear Ada, hello.", "INVALID_JSON", "before its first row"),
+        ("a.csv", "Subject,Type,Resolution\nfoo,bug,fixed\nbar,question,answer\n", "NO_HEADER", '"Subject"'),
+        ("a.csv", "Subject,Type,Resolution\nbar,question,answer\n", "AMBIGUOUS_HEADER", "row 1 or in row 2"),
+        ("a.csv", "Questions,Answers,\nid,question,fix\n1,q,a\n", "AMBIGUOUS_HEADER", "row 1 or in row 2"),
         ("a.xlsx", table(","), "UNREADABLE_FILE", "xlsx"),
         ("a.parquet", table(","), "UNREADABLE_FILE", "Parquet"),
         ("a.xls", "", "UNKNOWN_FILE_TYPE", ".xlsx"),
@@ -201,7 +212,7 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
         ('row 3 of "June"', "BAD_FORMULA"),
         ("r", "a\nb"),
     ]
-    assert ['"Sheet"' in notes[0], '"Old"' in notes[1]] == [True, True]
+    assert all(words in note for words, note in zip(["in row 3", '"Sheet"', '"Old"'], notes, strict=True))
 
 
 def test_a_workbook_with_shared_and_styled_texts_and_formula_results(tmp_path):
@@ -250,3 +261,63 @@ def test_batches_are_bounded_in_rows_and_bytes(saved, monkeypatch):
     batches = list(batching.batches(read_rows(path)))
     assert [len(batch.rows) for batch in batches] == [3, 2, 1]
     assert len({row_id for batch in batches for row_id in batch.row_ids}) == 6
+
+
+def test_names_among_the_data_do_not_take_the_header_away(saved):
+    path = saved("a.csv", ",text,target\n0,Why?,question\n1,question,answer\n")
+    assert outcomes(path) == [("Why?", "question"), ("question", "answer")]
+    path = saved("b.csv", "Export,May,Ada\nid,question,answer\n1,q,a\n")
+    assert outcomes(path, question="question") == [("q", "a")]
+
+
+def test_two_stray_quotes_do_not_merge_the_rows_of_a_tsv(saved):
+    path = saved("a.tsv", 'question\tanswer\n"open\ta\nq\tb\nIs it 12"\tc\ncode\t"def f():\n\treturn"\n')
+    assert outcomes(path) == [('"open', "a"), ("q", "b"), ('Is it 12"', "c"), ("code", "def f():\n\treturn")]
+
+
+def test_numbered_classes_are_known_by_the_whole_file(saved):
+    rows = "".join(f"q,a,{number}\n" for number in (0, 0, 1, 1, 2, 2))
+    path = saved("a.csv", "question,answer,label\n" + rows)
+    assert {code for _, code in outcomes(path)[:4]} == {"AMBIGUOUS_LABEL"}
+    assert outcomes(path, answer="label") == outcomes(saved("b.csv", "text,note,label\n" + rows))
+    assert outcomes(saved("c.csv", "question,answer,label\nq,a,0\nq,a,1\n")) == [("q", "a")] * 2
+
+
+ODD_ROWS = {
+    rb'{"question": "\ud83d and \udc00", "answer": 1.10}': ("\ufffd and \ufffd", "1.10"),
+    b'{"question": "q", "answer": 12345678901234567890123, "score": NaN}': ("q", "12345678901234567890123"),
+    b'{"question": "q", "answer": %s}' % (b"9" * 5000): "INVALID_JSON",
+    b"{\"question\": 'q'}": "INVALID_JSON",
+    b'{"question": "caf\xe9"}': "NOT_UTF8",
+    b'{"input": {"0": "a", "1": "b"}, "output": {"0": "c", "1": "d"}}': "SAVED_BY_COLUMN",
+    LINES[0].encode(): PAIRS[0],
+}
+
+
+@pytest.mark.parametrize(("around", "between"), [(b"%s", b"\n"), (b"[%s]", b","), (b'{"rows": [\n%s\n]}', b",\n")])
+def test_json_rows_read_alike_as_lines_and_in_a_document(saved, around, between):
+    found = outcomes(saved("a.json", around % between.join(ODD_ROWS)))
+    assert [one[1] if one[1].isupper() else one for one in found] == list(ODD_ROWS.values())
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("broken", ["[broken", '{"question": "q", "answer":'])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_broken_first_line_costs_only_itself(saved, name, broken, count):
+    path = saved(name, "\n".join([broken, *LINES[:count], ""]))
+    assert outcomes(path) == [("line 1", "INVALID_JSON"), *PAIRS[:count]]
+
+
+TEXTS = st.text('a"\\/*# `[]{},:\n', max_size=6)
+VALUES = st.recursive(
+    TEXTS | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner), max_leaves=6
+)
+
+
+@given(values=st.lists(VALUES, max_size=4), chunk=st.integers(1, 9))
+def test_a_document_is_cut_into_its_values_wherever_a_chunk_ends(values, chunk):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_tokens, "_CHUNK", chunk)
+        tokens = json_tokens.tokens(io.StringIO("// a [\n/* { */" + json.dumps(values, indent=1)))
+        assert next(tokens) == "["
+        assert list(map(json.loads, json_tokens.elements(tokens, 10**6))) == values

@@ -99,7 +99,7 @@ def test_labels_in_their_usual_spellings(verdict, spellings):
         ("INVALID_JSON", {"prompt": str(ASK), "completion": "a"}),
         ("INVALID_JSON", {"messages": json.dumps(ASK)[:-4]}),
         ("BAD_MESSAGES", {"messages": [{"role": "narrator", "content": "q"}]}),
-        ("BAD_MESSAGES", {"question": {"0": "q", "1": "r"}, "answer": {"0": "a", "1": "b"}}),
+        ("BAD_MESSAGES", {"question": ["q", "r"], "answer": ["a", "b"]}),
     ],
 )
 def test_refusals(code, row):

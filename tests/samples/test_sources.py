@@ -117,3 +117,10 @@ def test_the_default_spares_an_unreviewed_sample_that_a_pipeline_placed(server, 
     wait(days=31)
     chores.tidy(server.site)
     assert listed(server, unsignalled=True) == [picked] != [unpicked]
+
+
+def test_switching_a_pipelines_source_off_says_what_is_still_saved(server):
+    server.pipeline("Billing")
+    assert "X-Loop-Pipeline" in server.loop.set_config("billing", enabled=False)["note"]
+    assert "note" not in server.loop.set_config("billing", enabled=True)
+    assert "note" not in server.loop.set_config("support", enabled=False)

@@ -15,7 +15,6 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import records
 from tuneloop.samples import datasets, export
 from tuneloop.samples.capture import MAX_NAME_LENGTH
-from tuneloop.samples.importing.notes import notes
 from tuneloop.samples.importing.operation import Import, Imported, import_rows
 
 router = APIRouter(prefix="/api/loop", tags=["import and export"])
@@ -103,8 +102,12 @@ def _reply(result: Imported) -> Json:
         "by_shape": result.by_shape,
         "already_present": result.already_present,
         "reviewed": result.reviewed,
+        "verdicts_replaced": result.verdicts_replaced,
         "needs_review": result.needs_review,
         "needs_answer": result.needs_answer,
+        "columns_read": result.columns_read,
+        "columns_not_read": result.columns_not_read,
+        "columns_objecting": result.columns_objecting,
         "refused": len(result.refused),
         "refused_why": {code: len(rows) for code, rows in by_code.items()},
         "refused_reasons": [
@@ -119,7 +122,7 @@ def _reply(result: Imported) -> Json:
         "not_saved_rows": [],
         "verdicts_not_saved": 0,
         "verdicts_not_saved_rows": [],
-        "notes": list(notes(result.by_shape, result.reviewed, result.needs_review, result.needs_answer)),
+        "notes": list(result.notes()),
     }
 
 

@@ -201,7 +201,7 @@ def list_pipelines_of_sample(site: Site, caller: Reader, trace_id: str) -> Json:
 
 @router.post("/traces/{trace_id}/signals")
 def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
-    new_tags = tags.read(site.redactor, body.labels, body.attributes, body.parent)
+    new_tags = editing.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
     return {"signal": views.signal(editing.give_feedback(site, caller.workspace_id, trace_id, body.read(), new_tags))}
 
 
@@ -213,7 +213,7 @@ def list_feedback(site: Site, caller: Reader, trace_id: str) -> Json:
 
 @router.post("/traces/{trace_id}/labels")
 def add_tags(site: Site, caller: Writer, trace_id: str, body: TagsBody) -> Json:
-    new_tags = tags.read(site.redactor, body.labels, body.attributes, body.parent)
+    new_tags = editing.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
     with site.db.writing() as conn:
         return {"labels": views.labels(editing.add_tags(conn, caller.workspace_id, trace_id, new_tags))}
 

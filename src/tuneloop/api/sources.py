@@ -6,10 +6,15 @@ from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from tuneloop.api.common import Body, Json, Reader, Site, SourceName, Texts, Writer
-from tuneloop.samples import sources
+from tuneloop.samples import editing, sources
 from tuneloop.samples.sources import Source
 
 router = APIRouter(prefix="/api/loop/configs", tags=["sources"])
+
+_STILL_SAVED = (
+    "This stops captures through the API only. Calls that name this pipeline in X-Loop-Pipeline are still saved, since "
+    "the header is its own consent, and so are calls to its takeover. To stop that, remove the header or the takeover."
+)
 
 
 class SourceBody(Body):
@@ -37,8 +42,11 @@ def get_source(site: Site, caller: Reader, source: SourceName) -> Json:
 @router.put("/{source:path}")
 def set_source(site: Site, caller: Writer, source: SourceName, body: SourceBody) -> Json:
     changes = body.model_dump(exclude_unset=True)
+    editing.read_tags(site, caller.workspace_id, body.tags, {})
     with site.db.writing() as conn:
-        return {"config": _config(sources.change(conn, caller.workspace_id, source, caller.name, **changes))}
+        changed = sources.change(conn, caller.workspace_id, source, caller.name, **changes)
+    still_saved = not changed.enabled and sources.is_slug(site.db, caller.workspace_id, source)
+    return {"config": _config(changed) | ({"note": _STILL_SAVED} if still_saved else {})}
 
 
 def _config(source: Source) -> Json:

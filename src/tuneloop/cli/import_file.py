@@ -1,7 +1,7 @@
 """`tuneloop import`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +11,7 @@ import typer
 
 from tuneloop.cli.options import AnswerColumn, Home, QuestionColumn, SystemPrompt
 from tuneloop.errors import Invalid
+from tuneloop.samples.importing.notes import Tally
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -22,21 +23,19 @@ _MOST_SHOWN = 20  # Of causes, and of rows for each cause.
 
 
 @dataclass
-class Summary:
+class Summary(Tally):
     imported: int = 0
-    already_present: int = 0
-    reviewed: int = 0
-    needs_review: int = 0
-    needs_answer: int = 0
     refused: int = 0
-    by_shape: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
     places: dict[str, list[str]] = field(default_factory=dict)
+    named: Mapping[str, str] = field(default_factory=dict)  # What the file calls the columns that were sent.
 
     def add_reply(self, reply: dict[str, Any]) -> None:
-        for name in ("imported", "already_present", "reviewed", "needs_review", "needs_answer"):
+        for name in ("imported", "already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
             setattr(self, name, getattr(self, name) + reply[name])
         self.by_shape.update(reply["by_shape"])
+        read = (self.named.get(name, name) for name in reply["columns_read"])
+        self.add_columns(filter(None, read), reply["columns_not_read"], reply["columns_objecting"])
 
     def add_refusal(self, place: str, sentence: str) -> None:
         self.refused += 1
@@ -77,11 +76,19 @@ def send_file(
     from tuneloop.samples.importing.files import read_rows
 
     rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
-    return send_rows(connection, slug, path.name, rows, good=good, console=console)
+    named = {"question": question or "question", "answer": answer or "answer", "default_system": ""}
+    return send_rows(connection, slug, path.name, rows, good=good, console=console, named=named)
 
 
 def send_rows(
-    connection: "Connection", slug: str, name: str, rows: "Iterable[FileRow]", *, good: bool, console: "Console"
+    connection: "Connection",
+    slug: str,
+    name: str,
+    rows: "Iterable[FileRow]",
+    *,
+    good: bool,
+    console: "Console",
+    named: Mapping[str, str] | None = None,
 ) -> Summary:
     """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
     from rich.progress import Progress
@@ -89,7 +96,7 @@ def send_rows(
     from tuneloop.samples.importing.batching import batches
 
     route = f"/api/loop/pipelines/{quote(slug.strip().lower(), safe='', errors='replace')}/import"
-    summary = Summary()
+    summary = Summary(named=named or {"default_system": ""})
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
@@ -122,8 +129,6 @@ def _report_refusals(console: "Console", summary: Summary) -> None:
 
 
 def _report_samples(console: "Console", summary: Summary) -> None:
-    from tuneloop.samples.importing.notes import notes
-
     if not summary.imported and not summary.already_present:
         return
     shapes = ", ".join(f"{count:,} {shape.replace('_', ' ')}" for shape, count in summary.by_shape.most_common())
@@ -132,7 +137,7 @@ def _report_samples(console: "Console", summary: Summary) -> None:
         f"Imported {summary.imported:,}{f' ({shapes})' if shapes else ''}, "
         f"already present {summary.already_present:,}, refused {summary.refused:,}.",
     )
-    for sentence in notes(summary.by_shape, summary.reviewed, summary.needs_review, summary.needs_answer):
+    for sentence in summary.notes():
         _say(console, sentence)
 
 

@@ -11,7 +11,8 @@ from tuneloop import clock, jsontext
 from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
-from tuneloop.redaction.redactor import Redactor
+from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.redaction.redactor import Redacted, Redactor
 from tuneloop.samples import feedback, keys, tags
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store import tables
@@ -72,7 +73,8 @@ def disguised(conversation_id: str) -> str:
 def prepare(redactor: Redactor, new: NewSample) -> Prepared:
     prompt_bytes = _check_size(new)
     sample_id = new.id or sample_id_for(new.workspace_id, new.source, new.request_id)
-    prompt, answer = redactor.prompt(new.prompt, sample_id), redactor.answer(new.answer, sample_id)
+    prompt, answer = redactor.prompt(new.prompt, sample_id), redactor.answer(without_reasoning(new.answer), sample_id)
+    model = _redacted_model(redactor, new)
     notes = {"metadata": new.metadata, "request_id": new.request_id, "model_version": new.model_version}
     redacted_notes = redactor.json({name: value for name, value in notes.items() if value is not None})
     conversation_id = new.conversation_id or None
@@ -85,7 +87,7 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "workspace_id": new.workspace_id,
         "source": jsontext.storable(new.source),
         "origin": new.origin,
-        "model": jsontext.storable(new.model),
+        "model": model.value,
         "answered_by": new.answered_by,
         "route": new.route,
         "conversation_id": conversation_id,
@@ -110,12 +112,13 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "answer": answer.value.to_json(),
         "prompt_marks": prompt.marks,
         "answer_marks": answer.marks,
-        "redactions": _added(prompt.counts, answer.counts, redacted_notes.counts),
+        "redactions": _added(prompt.counts, answer.counts, redacted_notes.counts, model.counts),
         "prompt_tokens": new.prompt_tokens,
         "completion_tokens": new.completion_tokens,
         "latency_ms": new.latency_ms,
     }
-    text = {"sample_id": sample_id, "content": content, "folded": searchable(prompt.value, answer.value)}
+    folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
+    text = {"sample_id": sample_id, "content": content, "folded": folded}
     tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in tags.read(redactor, new.tags, new.attributes)]
     return Prepared(sample_id, bool(new.request_id), sample, text, tag_rows, feedback_row)
 
@@ -138,12 +141,33 @@ def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
     return [one.id for one in fresh]
 
 
+def add_feedback(conn: Connection, row: dict[str, Any], standing: Mapping[str, Any]) -> None:
+    """Writes what `feedback.prepare` made for a sample that is stored already."""
+    conn.execute(tables.feedback.insert(), row)
+    conn.execute(tables.samples.update().where(tables.samples.c.id == row["sample_id"]).values(standing))
+    if words := _searchable_correction(row):
+        texts = tables.sample_texts
+        conn.execute(texts.update().where(texts.c.sample_id == row["sample_id"]).values(folded=texts.c.folded + words))
+
+
 def searchable(prompt: Prompt, *answers: Answer) -> str:
     """The text that a search looks through."""
     texts = []
     for message in (*prompt.messages, *(answer.to_message() for answer in answers)):
         texts += [message["content"], *map(_call_as_text, message.get("tool_calls", []))]
     return keys.fold("\n".join(texts))
+
+
+def _searchable_correction(feedback_row: dict[str, Any] | None) -> str:
+    correction = feedback_row and feedback_row["content"]["correction"]
+    return "\n" + searchable(Prompt([]), Answer(**correction)) if correction else ""
+
+
+def _redacted_model(redactor: Redactor, new: NewSample) -> Redacted[Any]:
+    # A pipeline knows its own answers by this name, whatever its slug looks like.
+    if new.model is None or new.model.removeprefix("loop-") in new.tags:
+        return Redacted(new.model, [], {})
+    return redactor.name(new.model)
 
 
 def _call_as_text(call: ToolCall) -> str:

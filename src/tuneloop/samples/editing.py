@@ -1,10 +1,11 @@
 """What can happen to one sample: it is captured, reviewed, tagged, scored and erased."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuneloop import clock
+from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
 from tuneloop.samples import capture, feedback, reading, sources, tags
 from tuneloop.samples.capture import NewSample
@@ -26,11 +27,32 @@ class Captured:
     repeated: bool = False
 
 
+def read_tags(
+    site: Installation,
+    workspace_id: str,
+    names: Sequence[str],
+    attributes: Mapping[str, str],
+    parent: str | None = None,
+) -> list[Tag]:
+    """What a caller sent. A name is selected by and so cannot be redacted: one that would be is refused."""
+    read = tags.read(site.redactor, names, attributes, parent)
+    for name in filter(None, (*names, *attributes, parent)):
+        kinds = site.redactor.name(name.strip()).counts
+        if kinds and not sources.is_slug(site.db, workspace_id, tags.clean(name)):
+            raise Invalid(
+                f"A tag or an attribute's key looks like something that is redacted ({', '.join(kinds)}), and those "
+                "are stored as they are. Choose another name.",
+                "SENSITIVE_TAG",
+            )
+    return read
+
+
 def capture_one(site: Installation, new: NewSample) -> Captured:
     with site.db.reading() as conn:
         source = sources.get(conn, new.workspace_id, new.source)
     if not source.enabled:
         return Captured(None, "source_off")
+    read_tags(site, new.workspace_id, new.tags, new.attributes)
     prepared = capture.prepare(site.redactor, replace(new, tags=[*sources.stamps(site.db, source), *new.tags]))
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")
@@ -47,8 +69,7 @@ def give_feedback(
     with site.db.writing() as conn:
         sample = reading.get(conn, workspace_id, sample_id)
         row, standing = feedback.prepare(site.redactor, workspace_id, sample_id, sample.answer, new, clock.now())
-        conn.execute(tables.feedback.insert(), row)
-        conn.execute(samples.update().where(samples.c.id == sample_id).values(standing))
+        capture.add_feedback(conn, row, standing)
         tags.add(conn, workspace_id, sample_id, new_tags)
         return feedback.of_samples(conn, [sample_id])[sample_id][-1]
 

@@ -10,6 +10,7 @@ from tuneloop import jsontext
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
+from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import keys
 from tuneloop.store.database import Connection
@@ -53,7 +54,8 @@ def prepare(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The redacted row for feedback on `answer`, and the columns that it sets on its sample."""
     gives_answer = new.verdict in ("corrected", "gold")
-    if gives_answer and not new.correction:
+    right_answer = without_reasoning(new.correction or Answer())
+    if gives_answer and not right_answer:
         raise Invalid(f"Feedback that says {new.verdict} needs the right answer in correction.")
     if new.correction and not gives_answer:
         raise Invalid(f"Feedback that says {new.verdict} takes no correction. To teach it, say corrected.")
@@ -66,7 +68,7 @@ def prepare(
     ):
         raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
 
-    correction = redactor.answer(new.correction or Answer(), sample_id)
+    correction = redactor.answer(right_answer, sample_id)
     redacted = redactor.json(notes)
     kinds = redacted.counts.keys() | correction.counts.keys()
     content = redacted.value | {

@@ -70,8 +70,12 @@ def change(conn: Connection, workspace_id: str, name: str, actor: str, **changes
 
 def stamps(db: Database, source: Source) -> list[str]:
     """The tags that a source puts on its samples. A pipeline's own always stamps the slug."""
-    _, slugs = _switches(db, source.workspace_id)
-    return list(dict.fromkeys([source.name, *source.tags])) if source.name in slugs else source.tags
+    is_own = is_slug(db, source.workspace_id, source.name)
+    return list(dict.fromkeys([source.name, *source.tags])) if is_own else source.tags
+
+
+def is_slug(db: Database, workspace_id: str, name: str) -> bool:
+    return name in _switches(db, workspace_id)[1]
 
 
 def gateway_consent(

@@ -1,7 +1,6 @@
 """Puts an upstream's answer together, from a whole reply or from a stream's events, in bounded memory."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 from tuneloop import jsontext
 from tuneloop.conversation import Answer, tool_call
 from tuneloop.errors import Invalid, TooLarge
+from tuneloop.models.dialects.reasoning import without_reasoning
 
 # The reasons, in all three APIs and their imitations, that mean the model said all it had to say.
 _NATURAL_ENDS = {
@@ -24,7 +24,6 @@ _NATURAL_ENDS = {
     "tool_use",
     "completed",
 }
-_INLINE_REASONING = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
 _ROOM_PER_CALL = 100
 # What reading JSON of the wrong shape can raise. An upstream may send anything, and is relayed all the same.
 _MISSHAPEN = (Invalid, ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -76,13 +75,11 @@ class Assembly(ABC):
             raise TooLarge("The answer is too large to keep.")
         if self._misread or not all(call.name for call in self._calls):
             raise Invalid("The reply is not in the shape of its API.")
-        text = _joined(self._text)
-        reasoning = _INLINE_REASONING.match(text)
-        calls = sorted(self._calls, key=lambda call: call.position)
-        return Answer(
-            text[reasoning.end() :] if reasoning else text,
-            [tool_call(call.name, _joined(call.arguments), call.id or f"call_{n}") for n, call in enumerate(calls)],
-        )
+        in_order = sorted(self._calls, key=lambda call: call.position)
+        calls = [
+            tool_call(call.name, _joined(call.arguments), call.id or f"call_{n}") for n, call in enumerate(in_order)
+        ]
+        return without_reasoning(Answer(_joined(self._text), calls))
 
     def _start_over(self, room: int) -> None:
         self._room = room

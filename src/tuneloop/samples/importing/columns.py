@@ -32,6 +32,8 @@ CONVERSATION_ID = ("conversationid", "sessionid", "threadid")
 ASKING = frozenset((*CHAT, *QUESTION, *INSTRUCTION, *LOOSE_CHAT, *LOOSE_QUESTION, *TEXT, "user"))
 ANSWERING = frozenset((*ANSWER, *LOOSE_ANSWER, *CHOSEN, *REJECTED, "toolcalls"))
 KNOWN = ASKING | ANSWERING | {*CORRECTION, *GOLD, *VERDICT, *SYSTEM, *CONTEXT, *CLASS, *CONVERSATION_ID, "tools"}
+SURE = frozenset((*CHAT, *QUESTION, *INSTRUCTION, *ANSWER, *CHOSEN, *REJECTED, *CORRECTION, *GOLD, *VERDICT, *SYSTEM))
+ROW_NUMBER = ("id", "idx", "index", "unnamed0")
 
 _MOST_NAMED = 20
 _LONGEST_NAME = 200
@@ -62,6 +64,7 @@ class Columns:
 
     def __init__(self, row: dict[str, Any]) -> None:
         self.row = row
+        self.read: dict[str, None] = {}  # The columns whose value `get` has given out.
         self._spellings: dict[str, list[str]] = {}
         for name in row:
             self._spellings.setdefault(fold(name), []).append(name)
@@ -85,4 +88,8 @@ class Columns:
                 "columns to read with --question and --answer.",
                 "AMBIGUOUS_COLUMNS",
             )
+        self.read |= dict.fromkeys(filled)
         return self.row[filled[0]] if filled else None
+
+    def unread(self) -> list[str]:
+        return [name for name, value in self.row.items() if name not in self.read and not is_blank(value)]

@@ -1,14 +1,18 @@
 """A file's rows as JSON that the import takes, one at a time, whatever the file's type and size."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from tuneloop import jsontext
 from tuneloop.errors import Invalid
-from tuneloop.samples.importing import read_csv, read_json
+from tuneloop.samples.importing import labels, read_csv, read_json
+from tuneloop.samples.importing.columns import VERDICT, Columns
 from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, not_utf8, too_large
+from tuneloop.samples.importing.shapes import Example, read_examples
 
 
 def read_rows(
@@ -23,12 +27,17 @@ def read_rows(
     `note` is told what else a person should know, such as that a sheet was skipped.
     """
     naming = Naming(question, answer, system)
+    # One call's rows cannot tell this: in a file that is sorted by class, the first calls hold only 0 and 1.
+    on_a_scale = cache(lambda: labels.are_a_scale(_labels_of_file(path, naming)))
     try:
         if path.exists() and not path.is_file():
             raise Invalid(f"{path} is not a file. Name one file to import.", "UNREADABLE_FILE")
         for row in _read(path, naming, note):
             try:
-                yield row if row.fault else replace(row, fields=_sendable(naming.apply(row.fields)))
+                fields = None if row.fault else _sendable(naming.apply(row.fields))
+                if any(map(labels.as_number, _labels(fields))) and on_a_scale() and _has_verdict(fields):
+                    raise labels.on_a_scale()
+                yield replace(row, fields=fields)
             except Invalid as fault:
                 yield replace(row, fields=None, fault=fault)
     except UnicodeDecodeError:
@@ -43,7 +52,7 @@ def _read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[F
         case ".jsonl" | ".ndjson" | ".json":
             return read_json.read(path, naming)
         case ".csv" | ".tsv":
-            return read_csv.read(path, naming)
+            return read_csv.read(path, naming, note)
         case ".xlsx" | ".xlsm":
             from tuneloop.samples.importing import read_xlsx
 
@@ -56,6 +65,21 @@ def _read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[F
         f"{path.name} is not of a type that can be imported. Save it as .jsonl, .json, .csv, .tsv, .xlsx or .parquet.",
         "UNKNOWN_FILE_TYPE",
     )
+
+
+def _labels(fields: Any) -> list[Any]:
+    return Columns(fields).all(*VERDICT) if isinstance(fields, dict) else []
+
+
+def _labels_of_file(path: Path, naming: Naming) -> Iterator[Any]:
+    with suppress(Invalid, UnicodeDecodeError):  # The reading proper reports these when it gets there.
+        for row in _read(path, naming, lambda _: None):
+            yield from _labels(row.fields)
+
+
+def _has_verdict(fields: Any) -> bool:
+    (example,) = read_examples([fields])
+    return isinstance(example, Example) and example.verdict is not None
 
 
 def _sendable(fields: Any) -> Any:

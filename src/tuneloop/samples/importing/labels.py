@@ -26,6 +26,10 @@ def is_verdict(label: Any) -> bool:
     return spelling(label) in _GOOD or spelling(label) in _BAD
 
 
+def is_bad(label: Any) -> bool:
+    return not isinstance(label, list | dict) and spelling(label) in _BAD
+
+
 def read_verdict(label: Any) -> Literal["good", "bad"] | None:
     if spelling(label) in _UNREVIEWED:
         return None
@@ -44,6 +48,14 @@ def as_number(label: Any) -> str | None:
 
 def are_a_scale(labels: Iterable[Any]) -> bool:
     """Whether numeric labels are ratings or class numbers, among which 1 does not mean good. A stray typo is not."""
-    counts = Counter(number for label in labels if (number := as_number(label)))
+    counts = Counter(number if is_verdict(number) else "other" for number in map(as_number, labels) if number)
     verdicts = counts["1"] + max(counts["0"], counts["-1"])
     return verdicts < 0.9 * counts.total()
+
+
+def on_a_scale() -> Invalid:
+    return Invalid(
+        "The labels hold other numbers than 0 and 1, so they are ratings or classes and not verdicts. Rename that "
+        "column, or name it with --answer if it is the answer.",
+        "AMBIGUOUS_LABEL",
+    )

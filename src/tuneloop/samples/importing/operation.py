@@ -1,7 +1,6 @@
 """Stores rows as samples, so that sending them again makes no copies."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Refusal, TooLarge
 from tuneloop.installation import Installation
-from tuneloop.samples import capture, keys, reading, sources, tags
+from tuneloop.samples import capture, editing, keys, reading, sources, tags
 from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
+from tuneloop.samples.importing.notes import Tally
 from tuneloop.samples.importing.shapes import Example, read_examples
 from tuneloop.samples.reading import Sample
-from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
 
@@ -36,13 +35,8 @@ class Import:
 
 
 @dataclass
-class Imported:
+class Imported(Tally):
     sample_ids: list[str] = field(default_factory=list)  # Those that are new, in the order of the rows.
-    by_shape: Counter[str] = field(default_factory=Counter)
-    already_present: int = 0
-    reviewed: int = 0
-    needs_review: int = 0
-    needs_answer: int = 0  # Some of those that need review.
     refused: dict[int, Refusal] = field(default_factory=dict)  # By row number, which counts from the offset plus 1.
 
 
@@ -57,6 +51,7 @@ def import_rows(site: Installation, job: Import) -> Imported:
     _check(job)
     with site.db.reading() as conn:
         source = sources.get(conn, job.workspace_id, job.source)
+    editing.read_tags(site, job.workspace_id, job.tags, job.attributes)
     job = replace(job, tags=[*job.tags, *sources.stamps(site.db, source)])
     tags.read(site.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
 
@@ -73,9 +68,11 @@ def import_rows(site: Installation, job: Import) -> Imported:
         result.sample_ids = capture.insert(conn, [one.prepared for one in ready])
         new = set(result.sample_ids)
         present = [one for one in ready if one.prepared.id not in new]
-        result.reviewed = _bring_feedback_up_to_date(conn, [one for one in present if one.prepared.feedback])
+        _bring_feedback_up_to_date(conn, [one for one in present if one.prepared.feedback], result)
     result.already_present = len(present)
     for one in ready:
+        withheld = job.good_by_default and one.example.answer and not one.prepared.feedback
+        result.add_columns(one.example.read, one.example.unread, one.example.objecting if withheld else ())
         if one.prepared.id in new:
             result.by_shape[one.example.shape] += 1
             result.reviewed += bool(one.prepared.feedback)
@@ -102,7 +99,7 @@ def _new_sample(job: Import, index: int, example: Example) -> NewSample:
         text = json.dumps(job.rows[index], sort_keys=True)
         identity = f"import {job.import_id} {job.row_offset + index} {keys.digest(text)}"
     verdict = example.verdict
-    if verdict is None and job.good_by_default and example.answer and not example.weightless:
+    if verdict is None and job.good_by_default and example.answer and not (example.weightless or example.objecting):
         verdict = "good"
     return NewSample(
         job.workspace_id,
@@ -120,19 +117,17 @@ def _new_sample(job: Import, index: int, example: Example) -> NewSample:
     )
 
 
-def _bring_feedback_up_to_date(conn: Connection, present: list[_Ready]) -> int:
-    """Records the verdicts that rows have gained or changed since they were imported, and returns how many."""
-    recorded = 0
+def _bring_feedback_up_to_date(conn: Connection, present: list[_Ready], result: Imported) -> None:
+    """Records the verdicts that rows have gained or changed since they were imported."""
     for batch in batches(present):
         stored = reading.by_ids(conn, [one.prepared.id for one in batch])
         for one in batch:
-            if one.prepared.id in stored and _has_news_for(stored[one.prepared.id], one):
+            if one.prepared.feedback and one.prepared.id in stored and _has_news_for(stored[one.prepared.id], one):
                 columns = ("feedback", "feedback_id", "feedback_at", "answer_key", "answer_bytes")
                 standing = {name: one.prepared.sample[name] for name in columns}
-                conn.execute(tables.feedback.insert(), one.prepared.feedback)
-                conn.execute(tables.samples.update().where(tables.samples.c.id == one.prepared.id).values(standing))
-                recorded += 1
-    return recorded
+                capture.add_feedback(conn, one.prepared.feedback, standing)
+                result.reviewed += 1
+                result.verdicts_replaced += bool(stored[one.prepared.id].feedback)
 
 
 def _has_news_for(sample: Sample, one: _Ready) -> bool:

@@ -2,7 +2,7 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from io import TextIOWrapper
 from itertools import islice
@@ -69,13 +69,13 @@ class _Lines:
         del self.held[1:]
 
 
-def read(path: Path, naming: Naming) -> Iterator[FileRow]:
+def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_BYTES)
     size = path.stat().st_size
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig") as file:
         delimiter, header = _find_layout(file, naming, path.name)
-        header.check(naming, path.name)
-        for record in _records(file, delimiter):
+        header.check(naming, path.name, note)
+        for record in _records(file, delimiter, len(header.names)):
             if record.number <= header.number or (not record.fault and header.is_filler(record.cells)):
                 continue
             if len(record.cells) == 1 < len(header.names) and is_remark(record.cells[0]):
@@ -87,15 +87,20 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
 
 
 def _find_layout(file: TextIO, naming: Naming, name: str) -> tuple[str, tables.Header]:
-    """The delimiter that gives the best header and, among equals, the fewest rows that do not fit it."""
+    """The delimiter that makes a table of most rows; among equals, the best header, and the fewest rows that misfit."""
     layouts, seen = [], list[tuple[int, list[str]]]()
     for delimiter in _DELIMITERS:
         top = list(islice((r for r in _records(file, delimiter) if r.fault or any(r.cells)), tables.HEADER_WITHIN))
         rows = [(record.number, record.cells) for record in top]
         seen = max(seen, rows[:10], key=_usual_width)
         if header := tables.find_header(rows, naming):
-            misfits = sum(bool(_misfit(record, header)) for record in top if record.number > header.number)
-            layouts.append(((header.known, len(header.names), -misfits), delimiter, header))
+            below = [record for record in top if record.number > header.number]
+            even = sum(len(record.cells) == len(header.names) for record in below)
+            is_table = len(header.names) > 1 and 2 * even >= len(below)
+            misfits = sum(bool(_misfit(record, header)) for record in below)
+            layouts.append(
+                ((is_table, header.merit, len(header.names), even - len(below), -misfits), delimiter, header)
+            )
     if not layouts:
         if any("\0" in cell for _, cells in seen for cell in cells):
             raise not_utf8(name)
@@ -107,7 +112,7 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> float:
     return median(len(cells) for _, cells in rows) if rows else -1
 
 
-def _records(file: TextIO, delimiter: str) -> Iterator[_Record]:
+def _records(file: TextIO, delimiter: str, width: int = 0) -> Iterator[_Record]:
     """The file's records from its start, numbered as a spreadsheet numbers them."""
     file.seek(0)
     lines = _Lines(file)
@@ -119,6 +124,8 @@ def _records(file: TextIO, delimiter: str) -> Iterator[_Record]:
         follows_a_fault, fault = bool(lines.put_back), None
         try:
             cells = next(reader)
+            if delimiter == "\t" and _are_whole_rows(lines.held, width):
+                raise csv.Error("two stray quotes")
         except StopIteration:
             return
         except csv.Error:
@@ -128,6 +135,12 @@ def _records(file: TextIO, delimiter: str) -> Iterator[_Record]:
             cells, fault = [], too_large()
         yield _Record(number, line, [tables.trimmed(cell) for cell in cells], fault, follows_a_fault)
         line += len(lines.held)
+
+
+def _are_whole_rows(lines: list[str], width: int) -> bool:
+    """Whether the lines of a quoted cell are rows by themselves. Text holds tabs only at the start of a line."""
+    filled = [line for line in lines if line.strip()]
+    return len(filled) > 1 < width and all(line.count("\t") == width - 1 and line[0] != "\t" for line in filled)
 
 
 def _split_again(line: str, delimiter: str) -> tuple[list[str], Invalid | None]:

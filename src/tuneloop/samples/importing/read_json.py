@@ -1,52 +1,49 @@
 """JSON lines, and JSON documents that hold a list of rows. People use both extensions for both."""
 
-import codecs
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from io import TextIOWrapper
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
-
-import ijson
+from typing import Any, Self, TextIO
 
 from tuneloop.errors import Invalid
+from tuneloop.samples.importing import json_tokens
 from tuneloop.samples.importing.columns import CHAT, fold, listed
 from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, is_remark, not_utf8, too_large
 
-Event = tuple[str, Any]
-
-_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _DEEPEST_WRAPPER = 3
+
+
+class _Spelled(float):
+    """A number that remembers how it was written."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
 
 
 def read(path: Path, naming: Naming) -> Iterator[FileRow]:
     size = path.stat().st_size
-    # With surrogateescape, a byte that is not UTF-8 costs only its own line.
+    # With surrogateescape, a byte that is not UTF-8 costs only its own row.
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
         if _is_line_by_line(file, path):
             for number, line in _lines(file):
-                yield FileRow(number, f"line {number}", binary.tell() / size, *_read_line(line))
+                yield FileRow(number, f"line {number}", binary.tell() / size, *_read_row(line, as_written=True))
             return
         number = 0
         try:
-            for number, fields in enumerate(_rows_of_document(binary, naming, path.name), 1):
-                yield FileRow(number, f"row {number}", binary.tell() / size, fields)
-        except ijson.JSONError as error:
-            raise _broken(path.name, number, error.args[0]) from None
-
-
-def _broken(name: str, rows_read: int, complaint: str | bytes) -> Invalid:
-    cause, _, excerpt = (complaint if isinstance(complaint, str) else complaint.decode(errors="replace")).partition(
-        "\n"
-    )
-    if "UTF8" in cause:
-        return not_utf8(name)
-    if "invalid char" in cause and "NaN" in excerpt:
-        cause = "write null in place of NaN"
-    where = f"after row {rows_read}" if rows_read else "before its first row ends"
-    return Invalid(
-        f"{name} is not valid JSON {where} ({cause.rstrip('.')}). Fix that and import it again.", "INVALID_JSON"
-    )
+            for number, text in enumerate(_rows_of_document(file, naming, path.name), 1):
+                yield FileRow(number, f"row {number}", binary.tell() / size, *_read_row(text))
+        except json_tokens.Broken as cause:
+            where = f"after row {number}" if number else "before its first row ends"
+            raise Invalid(
+                f"{path.name} is not valid JSON {where} ({cause}). Fix that and import it again.", "INVALID_JSON"
+            ) from None
 
 
 def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
@@ -66,94 +63,89 @@ def _is_line_by_line(file: TextIO, path: Path) -> bool:
     start = file.read(2**18).lstrip()
     if "\0" in start[:4]:
         raise not_utf8(path.name)
-    first, _, rest = start.partition("\n")
-    if first.startswith("[") or first.strip() == "{":
-        return bool(rest.strip()) and _read_line(first)[1] is None
-    if path.suffix.lower() != ".json":
+    first, *rest = [line for line in start.split("\n", 4) if line.strip()] or [""]
+    if not first or (path.suffix.lower() != ".json" and not first.startswith("[") and first.strip() != "{"):
         return True
-    return not start or (bool(rest.strip()) and _read_line(first)[1] is None)
+    # The first line may be broken. In a document, a whole row is followed by a comma or a closing bracket.
+    return bool(rest) and (
+        _read_row(first)[1] is None
+        or any(
+            line.startswith("{") and after.startswith("{") and _read_row(line)[1] is None
+            for line, after in pairwise(rest if rest[1:] else rest * 2)
+        )
+    )
 
 
-def _read_line(line: str) -> tuple[Any, Invalid | None]:
-    if len(line) > MAX_ROW_BYTES:
+def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]:
+    if len(text) > MAX_ROW_BYTES:
         return None, too_large()
     try:
         # NaN is how Python writes an empty cell. A mark can open any line where files were joined.
-        return json.loads(line.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None), None
+        row = json.loads(text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_Spelled)
     except UnicodeError:
-        return None, not_utf8("The line")
+        return None, not_utf8("The row")
     except RecursionError:
         return None, Invalid("The row is nested too deeply.", "TOO_DEEP")
     except ValueError as error:
-        cause = f"{error.msg}, at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-        return None, Invalid(f"The line is not valid JSON ({cause}).", "INVALID_JSON")
+        cause = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            cause = error.msg.removesuffix(" at") + (f", at character {error.pos + 1}" if as_written else "")
+        return None, Invalid(f"The row is not valid JSON ({cause}).", "INVALID_JSON")
+    if isinstance(row, dict):
+        row = {name: cell.text if isinstance(cell, _Spelled) else cell for name, cell in row.items()}
+    return row, None
 
 
-def _events(file: BinaryIO) -> Iterator[Event]:
-    file.seek(0)
-    if file.read(3) != codecs.BOM_UTF8:
-        file.seek(0)
-    # Without use_float, an integer of thousands of digits crashes the parser.
-    events: Iterator[Event] = ijson.basic_parse(file, use_float=True, multiple_values=True, allow_comments=True)
-    return events
-
-
-def _rows_of_document(file: BinaryIO, naming: Naming, name: str) -> Iterator[Any]:
-    is_list = next(_events(file), ("", None))[0] == "start_array"
-    wrappers = [()] if is_list else _find_lists_of_rows(_events(file), naming)
+def _rows_of_document(file: TextIO, naming: Naming, name: str) -> Iterator[str]:
+    is_list = next(json_tokens.tokens(file), "") == "["
+    wrappers = [()] if is_list else _find_lists_of_rows(json_tokens.tokens(file), naming)
     if len(wrappers) > 1:
         raise Invalid(
             f"{name} holds several lists of rows: {listed('.'.join(keys) for keys in wrappers)}. Save each as a file.",
             "AMBIGUOUS_FILE",
         )
-    events = _events(file)
+    tokens = json_tokens.tokens(file)
     if not wrappers:
-        yield from (_build(event, events) for event in events)
+        for token in tokens:
+            if token != "{":
+                raise json_tokens.Broken("a row must open with {")
+            yield json_tokens.value(token, tokens, MAX_ROW_BYTES)
         return
-    for _ in (keys for keys in _lists(events) if keys == wrappers[0]):
-        while (event := next(events))[0] != "end_array":
-            yield _build(event, events)
+    for keys in _lists(tokens):
+        yield from (text for text in json_tokens.elements(tokens, MAX_ROW_BYTES) if keys == wrappers[0])
 
 
-def _lists(events: Iterator[Event]) -> Iterator[tuple[str, ...]]:
-    """The keys that lead to each list near the top, just after it opens. The caller may read it to its end."""
+def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:
+    """The keys that lead to each list near the top, just after it opens. The caller reads it to its end."""
     keys: list[str] = []
-    for kind, value in events:
-        if kind == "start_map":
+    before = ""
+    for token in tokens:
+        if token == "{":
             keys.append("")
-        elif kind == "map_key":
-            keys[-1] = value
-        elif kind == "end_map":
-            keys.pop()
-        elif kind == "start_array" and len(keys) <= _DEEPEST_WRAPPER:
+        elif token == "[" and len(keys) <= _DEEPEST_WRAPPER:
             yield tuple(keys)
+        elif not keys:
+            raise json_tokens.Broken("text follows the end of the rows")
+        elif token == ":":
+            keys[-1] = str(_read_row(before)[0])
+        elif token == "}":
+            keys.pop()
+        before = token
+    if keys:
+        raise json_tokens.Broken("the file ends before its brackets close")
 
 
-def _find_lists_of_rows(events: Iterator[Event], naming: Naming) -> list[tuple[str, ...]]:
+def _find_lists_of_rows(tokens: Iterator[str], naming: Naming) -> list[tuple[str, ...]]:
     """The lists that a wrapper holds: those of objects with a question, else of any objects that are not turns."""
     asking: dict[tuple[str, ...], None] = {}
     others: dict[tuple[str, ...], None] = {}
-    try:
-        for keys in _lists(events):
-            while (event := next(events))[0] != "end_array":
-                item = _build(event, events)
+    with suppress(json_tokens.Broken):  # The rows before the fault are read all the same, and then it is reported.
+        for keys in _lists(tokens):
+            for item, _ in map(_read_row, json_tokens.elements(tokens, MAX_ROW_BYTES)):
                 if not isinstance(item, dict) or {"role", "from"} & set(map(fold, item)):
                     continue
                 if any(map(naming.asks, item)):
                     asking[keys] = None
                 elif keys and not naming.reads(keys[-1]) and fold(keys[-1]) not in (*CHAT, "functions"):
                     others[keys] = None
-    except ijson.JSONError:
-        pass  # The rows before the fault are read all the same, and then it is reported.
     return list(asking or others)
-
-
-def _build(first: Event, events: Iterator[Event]) -> Any:
-    builder, depth = ijson.ObjectBuilder(), 0
-    kind, value = first
-    while True:
-        builder.event(kind, value)
-        depth += _DEPTH_CHANGE.get(kind, 0)
-        if not depth:
-            return builder.value
-        kind, value = next(events)

@@ -98,7 +98,7 @@ def _read_sheets(
         if (header := tables.find_header(numbered, naming)) is None:
             skipped.append(tables.no_header(numbered, naming, where))
             continue
-        header.check(naming, where)
+        header.check(naming, where, note)
         for row in chain(top, rows):
             if row.number > header.number and (row.failed or not header.is_filler(row.cells)):
                 place = f"row {row.number}" + (f" of {listed([sheet.name])}" if len(sheets) > 1 else "")

@@ -1,5 +1,6 @@
 """Reads one row, of whatever shape, as a prompt, an answer and a person's verdict."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -30,6 +31,9 @@ class Example:
     model: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     weightless: bool = False  # OpenAI's `weight: 0`: whoever wrote the file did not want this answer learned.
+    read: tuple[str, ...] = ()  # Columns.
+    unread: tuple[str, ...] = ()
+    objecting: tuple[str, ...] = ()  # The unread ones that may say that the answer is bad.
 
 
 @dataclass(slots=True)
@@ -48,6 +52,7 @@ class _Neighbours:
 
     on_a_scale: bool
     beside_answers: set[tuple[str, ...]]
+    counting: set[str]  # The columns in which 0 is a number like any other.
 
 
 def read_examples(rows: list[Any]) -> list[Example | Invalid]:
@@ -57,6 +62,7 @@ def read_examples(rows: list[Any]) -> list[Example | Invalid]:
     neighbours = _Neighbours(
         labels.are_a_scale(label for columns in readable for label in columns.all(*names.VERDICT)),
         {_class_layout(columns) for columns in readable if columns.has(*names.ANSWERING)},
+        _counting_columns(readable),
     )
     read: list[Example | Invalid] = []
     for columns in tables:
@@ -73,6 +79,22 @@ def _as_columns(row: Any) -> Columns | None:
     return Columns(row) if isinstance(row, dict) else None
 
 
+def _counting_columns(tables: list[Columns]) -> set[str]:
+    cells = defaultdict(list)
+    for columns in tables:
+        for name, cell in columns.row.items():
+            if isinstance(cell, int | float) or (isinstance(cell, str) and cell[-1:].isdigit()):
+                cells[name].append(cell)
+    return {name for name in cells if names.fold(name) in names.ROW_NUMBER or labels.are_a_scale(cells[name])}
+
+
+def _objecting(columns: Columns, neighbours: _Neighbours) -> tuple[str, ...]:
+    if _is_langfuse(columns):  # Its own flags, such as `public`, are not about the answer.
+        return ()
+    bad = (name for name in columns.unread() if labels.is_bad(columns.row[name]))
+    return tuple(name for name in bad if not (name in neighbours.counting and labels.as_number(columns.row[name])))
+
+
 def _class_layout(columns: Columns) -> tuple[str, ...]:
     return columns.first(*_question_columns(columns)) + columns.first(*names.CLASS)
 
@@ -87,11 +109,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
     if not (answered or lacks_its_answer or columns.has(*names.ANSWERING, *names.GOLD, *names.CORRECTION)):
         answered, label = _read_class(columns, asked), None
     if neighbours.on_a_scale and labels.as_number(label):
-        raise Invalid(
-            "The labels hold other numbers than 0 and 1, so they are ratings or classes and not verdicts. Rename "
-            "that column, or name it with --answer if it is the answer.",
-            "AMBIGUOUS_LABEL",
-        )
+        raise labels.on_a_scale()
     verdict: Any = labels.read_verdict(label)
     answer = turns.read_answer(answered[-1]) if answered else Answer()
     right_answer = (turns.read_answer(right[-1]) or None) if right else None
@@ -118,14 +136,23 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         model=_optional_text(columns.get("model") or asked.request.get("model")),
         metadata=metadata if isinstance(metadata, dict) else {},
         weightless=bool(answered) and answered[-1].get("weight") == 0,
+        read=tuple(name for name in columns.row if name in columns.read),
+        unread=tuple(columns.unread()),
+        objecting=_objecting(columns, neighbours),
     )
 
 
 def _read_asked(columns: Columns) -> _Asked:
+    if _is_saved_by_column(columns):
+        raise Invalid(
+            'This is a whole table, saved column by column. Save it by rows: in pandas, to_json(orient="records").',
+            "SAVED_BY_COLUMN",
+        )
     chat = columns.get(*names.CHAT)
     if chat is None and not columns.has(*names.QUESTION, *names.INSTRUCTION):
         loose = columns.first(*names.LOOSE_CHAT)
-        chat = columns.get(*loose) if turns.are_turns(turns.unwrapped(columns.get(*loose))) else None
+        if any(turns.are_turns(turns.unwrapped(cell)) for cell in columns.all(*loose)):
+            chat = columns.get(*loose)
     if chat is not None:
         return _read_chat(turns.parsed(chat, "The messages cell"))
 
@@ -140,6 +167,11 @@ def _read_asked(columns: Columns) -> _Asked:
     if isinstance(cell, list | dict) and not columns.has("input", "inputs"):
         raise Invalid("The question must be text or a list of messages. Give each question a row of its own.")
     return _Asked("question_answer", [] if cell is None else [{"role": "user", "content": turns.as_text(cell)}])
+
+
+def _is_saved_by_column(columns: Columns) -> bool:
+    cells = columns.row.values()
+    return bool(cells) and all(isinstance(cell, dict) and cell and all(map(str.isdigit, cell)) for cell in cells)
 
 
 def _read_chat(chat: Any, may_hold_answer: bool = True) -> _Asked:
@@ -233,8 +265,8 @@ def _read_prompt(columns: Columns, asked: _Asked, leading_up: list[Turn]) -> Pro
     if not any(turn["role"] in ("system", "developer") for turn in said):
         system = asked.request.get("system") or columns.get(*names.SYSTEM) or columns.get("defaultsystem")
         said = [{"role": "system", "content": system}, *said] if system else said
-    context = columns.get(*names.CONTEXT)
-    if context is not None and asked.shape in ("question_answer", "classification", "alpaca"):
+    is_plain = asked.shape in ("question_answer", "classification", "alpaca")
+    if is_plain and (context := columns.get(*names.CONTEXT)) is not None:
         lead = [turns.as_text(said[0]["content"])] if said[0]["role"] == "system" else []
         said = [{"role": "system", "content": "\n\n".join([*lead, turns.as_text(context)])}, *said[len(lead) :]]
     request = {name: value for name, value in asked.request.items() if name != "system"}
@@ -258,7 +290,7 @@ def _no_question(columns: Columns) -> Invalid:
 
 
 def _is_langfuse(columns: Columns) -> bool:
-    marked = columns.has("traceid", "projectid", "datasetid", "observations") or columns.get("type") == "GENERATION"
+    marked = columns.has("traceid", "projectid", "datasetid", "observations") or "GENERATION" in columns.all("type")
     return marked and columns.has("input")
 
 

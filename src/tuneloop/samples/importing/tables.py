@@ -1,15 +1,17 @@
 """What CSV files and sheets share: finding the header, and pairing the cells below it with their names."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from statistics import median_high
 
 from tuneloop.errors import Invalid
-from tuneloop.samples.importing.columns import fold, listed
+from tuneloop.samples.importing.columns import SURE, fold, listed
 from tuneloop.samples.importing.rows import Naming
 
 HEADER_WITHIN = 100  # Rows that are not blank.
+
+Numbered = tuple[int, list[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +19,30 @@ class Header:
     number: int
     names: list[str]
     known: int = 0  # How many of the names are read.
+    sure: int = 0  # How many of those seldom mean anything else.
+    above: int = 0  # The rows before it that are not blank.
+    rival: int | None = None  # Another row that could as well be the header.
 
-    def check(self, naming: Naming, where: str) -> None:
+    @property
+    def merit(self) -> tuple[bool, int, int]:
+        return self.known > 1, self.sure, self.known
+
+    def check(self, naming: Naming, where: str, note: Callable[[str], None] = lambda _: None) -> None:
+        if self.rival:
+            first, second = sorted((self.number, self.rival))
+            raise Invalid(
+                f"{where} could have its header in row {first} or in row {second}. Delete the rows above the header, "
+                "or name its columns with --question and --answer.",
+                "AMBIGUOUS_HEADER",
+            )
         naming.check(self.names, where)
         counts = Counter(fold(name) for name in self.names if naming.reads(name))
         if twice := [name for name in self.names if counts[fold(name)] > 1]:
             raise Invalid(
                 f"{where} has columns of the same name: {listed(twice)}. Rename or remove one.", "AMBIGUOUS_COLUMNS"
             )
+        if self.above:
+            note(f"{where} has its header in row {self.number}. Rows skipped above it: {self.above}.")
 
     def is_filler(self, cells: list[str]) -> bool:
         """A blank row, or the header once more, as where files were joined."""
@@ -39,30 +57,51 @@ def trimmed(cell: str) -> str:
     return cell if "\n" in cell.strip() else cell.strip()
 
 
-def find_header(rows: Iterable[tuple[int, list[str]]], naming: Naming) -> Header | None:
-    """The first row that names a question column and another that is read.
-
-    A question's name alone can be a title, or a value such as a ticket's type. It counts only in a row that is wider
-    than all above it.
-    """
-    doubtful, widest = None, 0
-    for number, cells in rows:
-        width = _width(cells)
+def find_header(rows: list[Numbered], naming: Naming) -> Header | None:
+    """The best of the rows that name a question column. A title or a row of data can hold such a name too."""
+    best = None
+    named = {fold(name) for name in (naming.question, naming.answer) if name}
+    for index, (number, cells) in enumerate(rows):
         if any(map(naming.asks, cells)):
-            header = Header(number, cells, sum(map(naming.reads, cells)))
-            if header.known > 1:
-                return header
-            if width > widest or (doubtful is None and (widest == 1 or naming.question)):
-                doubtful = header
-        widest = max(widest, width)
-    return doubtful
+            sure = sum(fold(cell) in SURE or fold(cell) in named for cell in cells)
+            new = Header(number, cells, sum(map(naming.reads, cells)), sure, index)
+            best = _better(best, new, rows[:index], naming)
+    return best
+
+
+def _better(best: Header | None, new: Header, above: list[Numbered], naming: Naming) -> Header | None:
+    width = _width(new.names)
+    if best and best.known > 1:
+        # It is in doubt only while no row stands under it, or if the table is wider than it.
+        reaches_further = _reach(new.names) > max(_reach(cells) for _, cells in above)
+        if new.merit <= best.merit:
+            return replace(best, rival=new.number) if reaches_further and new.sure >= max(best.sure, 1) else best
+        if not reaches_further and above[-1][0] != best.number:
+            return best
+    elif new.known == 1:
+        # A question's name alone can be a value, such as a ticket's type, unless the rows above are narrower.
+        widest = max((_width(cells) for _, cells in above), default=0)
+        return new if width > widest or (best is None and (widest == 1 or naming.question)) else best
+    # Rows of its own shape just above it are a table, of which it is more likely a part than the header.
+    alike = [
+        number
+        for distance, (number, cells) in enumerate(reversed(above), 1)
+        if number == new.number - distance and len(cells) == len(new.names) and _width(cells) >= width
+    ]
+    if not alike or new.sure == width or naming.question:
+        return new
+    return replace(new, rival=alike[0]) if len(alike) == 1 else best
+
+
+def _reach(cells: list[str]) -> int:
+    return max((column for column, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def _width(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def no_header(rows: Iterable[tuple[int, list[str]]], naming: Naming, where: str) -> Invalid:
+def no_header(rows: Iterable[Numbered], naming: Naming, where: str) -> Invalid:
     filled = [cells for _, cells in rows if any(cells)]
     if not filled:
         return Invalid(f"{where} is empty.", "EMPTY_FILE")
