@@ -23,7 +23,7 @@ def all_routes(server):
 
 def furnish(server, client, mark=MARK):
     """Gives the client's workspace a live version, and returns a real value for each name that a route takes."""
-    pipeline = client.pipeline(mark)
+    pipeline = client.pipeline(mark, takeover={"model": DEFAULT_MODEL})
     samples = teach(client, lesson(mark, 90), mark)
     benchmark = client.loop.create_benchmark(mark, {"kind": "traces", "trace_ids": samples[:20]}, check="exact")
     client.loop.attach_pipeline_benchmark(mark, benchmark["id"])
