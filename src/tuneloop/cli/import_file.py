@@ -142,5 +142,5 @@ def _report_samples(console: "Console", summary: Summary) -> None:
 
 
 def _say(console: "Console", text: str) -> None:
-    """As plain text, in whatever the terminal can show."""
-    console.out(text.encode(console.encoding, "backslashreplace").decode(console.encoding), highlight=False)
+    """As plain text: a sample is no markup."""
+    console.out(text, highlight=False)

@@ -1,5 +1,6 @@
 """The `tuneloop` command."""
 
+import io
 import sys
 
 import typer
@@ -30,6 +31,8 @@ app.command()(judge)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A sample may hold letters that the locale lacks.
     try:
         app()
     except Refusal as refusal:
