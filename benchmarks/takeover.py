@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from benchmarks import loop, public_data
 from benchmarks.loop import Loop
 from benchmarks.public_data import Row
 
-ROWS = 2500
+ROWS = 6000
 AUDITS = 1500
 MEASURED = 1000
 TAKEOVER = {"model": "paid", "mode": "guarded", "max_error": 0.05}
@@ -29,9 +30,9 @@ def run(data: Path) -> dict[str, Any]:
         paid_model(everything) as upstream,
         loop.serving(f"floors = {{ first_train = {ROWS}, new_samples = 100000 }}\n{upstream}") as server,
     ):
-        server.create("banking", takeover=TAKEOVER | {"learn_from_model": True}, enabled=False)
+        server.create("banking", takeover=TAKEOVER | {"learn_from_model": True}, training={"epochs": 1}, enabled=False)
         while server.pipeline("banking")["minimums"]["short"]:
-            send(server, "banking", list(islice(traffic, 50)))
+            send(server, "banking", list(islice(traffic, 100)))
         server.connection.call("PUT", "/api/loop/pipelines/banking", {"enabled": True})
         return server.finished("banking", 1) | measure(server, "banking", traffic)
 
@@ -49,20 +50,30 @@ def measure(server: Loop, slug: str, traffic: Iterator[Row]) -> dict[str, Any]:
 
     # Auditing every call for a while saves replaying three others for each. A new bound fits the threshold afresh.
     server.connection.call("PUT", pipeline, {"takeover": TAKEOVER | {"audit_percent": 100, "max_error": 0.002}})
-    send(server, slug, list(islice(traffic, AUDITS - status()["audits"])))
+    send(server, slug, list(islice(traffic, max(0, AUDITS - status()["audits"]))))
     wait_for_audits()
     server.connection.call("PUT", pipeline, {"takeover": TAKEOVER | {"audit_percent": None}})
     time.sleep(10)
     before = status()
+    pages = (
+        server.connection.call("GET", f"{pipeline}/takeover/audits?limit=100&offset={n}") for n in range(0, AUDITS, 100)
+    )
+    scored = [audit for page in pages for audit in page["audits"] if audit["wrong"] is not None]
     answers = send(server, slug, list(islice(traffic, MEASURED)))
     kept = [right for answered_by, right in answers if answered_by != TAKEOVER["model"]]
     audits = status()["calls"]["audit"] - before["calls"]["audit"]
     return {
         **{name: before[name] for name in ("audits", "threshold", "expected_share", "error_on_all_audits")},
+        "error_on_surest_audits": {f"{share:.0%}": _error_on_surest(scored, share) for share in (0.2, 0.4, 0.6, 0.8)},
         "calls": len(answers) - audits,
         "share": round(len(kept) / (len(answers) - audits), 4),
         "error": round(kept.count(False) / len(kept), 4) if kept else None,
     }
+
+
+def _error_on_surest(audits: list[dict[str, Any]], share: float) -> float:
+    surest = sorted(audits, key=lambda audit: -audit["confidence"])[: round(share * len(audits))]
+    return round(fmean(audit["wrong"] for audit in surest), 4)
 
 
 def send(server: Loop, slug: str, rows: Sequence[Row]) -> list[tuple[str, bool]]:
