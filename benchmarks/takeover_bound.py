@@ -11,6 +11,7 @@ from tuneloop.takeover.threshold import Audited
 
 MAX_ERROR = 0.05
 RUNS = 1000
+AUDITS_SIMULATED = 1_500_000  # For each setting, so that small ones get more runs.
 
 # A call's place among all calls by confidence is uniform on 0 (surest) to 1. Each model is given as the share of all
 # calls that are wrong and at most that far down, so its true error under any threshold is known exactly.
@@ -24,7 +25,8 @@ MODELS: dict[str, Model] = {
 
 def run(data: Path) -> dict[str, Any]:
     bounds = {
-        name: {audits: fits(model, audits, RUNS) for audits in (100, 400, 1500)} for name, model in MODELS.items()
+        name: {audits: fits(model, audits, AUDITS_SIMULATED // audits) for audits in (100, 400, 1500)}
+        for name, model in MODELS.items()
     }
     doubled = sorted(audits_to_alarm(2 * MAX_ERROR, random.Random(seed), 10**6) or 10**6 for seed in range(RUNS))
     alarms = {"median": median(doubled), "in_9_of_10_runs": doubled[RUNS * 9 // 10]}
@@ -41,7 +43,7 @@ def fits(model: Model, audits: int, runs: int) -> dict[str, float]:
         audited = [Audited(-place, draw.random() < (model(place + 1e-6) - model(place)) / 1e-6) for place in places]
         shares.append(-(threshold.fit(audited, MAX_ERROR) or 0))
     broken = sum(model(share) > MAX_ERROR * share for share in shares) / runs
-    return {"share": round(fmean(shares), 3), "broken": broken}
+    return {"share": round(fmean(shares), 3), "broken": round(broken, 4)}
 
 
 def audits_to_alarm(error_rate: float, draw: random.Random, most: int) -> int | None:
