@@ -13,7 +13,7 @@ import uvicorn
 
 from tuneloop import home as homes
 from tuneloop.access import keys
-from tuneloop.api.app import App
+from tuneloop.doors import Doors
 from tuneloop.errors import Conflict, Invalid, Unavailable
 from tuneloop.home import Address
 from tuneloop.installation import Installation
@@ -73,7 +73,7 @@ def _url_of(listener: socket.socket) -> str:
 def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
     # No access log: a query string can hold a search for a customer's words.
     config = uvicorn.Config(
-        App(site),
+        Doors(site),
         interface="asgi3",
         ws="none",
         access_log=False,

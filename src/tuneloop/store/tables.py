@@ -69,6 +69,11 @@ keys = sa.Table(
     _optional("revoked_at", Moment),
 )
 
+# A browser that has signed in to the console.
+sessions = sa.Table(
+    "sessions", metadata, _key("digest"), _part_of("key_id", "keys", index=True), _required("expires_at", Moment)
+)
+
 sources = sa.Table(
     "sources",
     metadata,
