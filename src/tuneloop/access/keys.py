@@ -24,6 +24,7 @@ MIN_SECRET_LENGTH = 16
 # tuneloop makes the keys of these two names itself, when it starts.
 _FROM_SETTINGS = "TUNELOOP_API_KEY"
 _FOR_THIS_MACHINE = "this machine's command line"
+_STAND_IN = secrets.token_hex(24).encode()
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,21 @@ Caller = Key
 def authenticate(db: Database, secret: bytes | None) -> Caller:
     if not secret:
         raise Unauthenticated("Send a key in the X-API-Key header, or as a bearer token.")
-    caller = db.remembered("keys", _working_keys).get(_digest(secret))
+    caller = db.remembered("keys", _working_keys).get(digest(secret))
+    if caller is None and secrets.compare_digest(secret[: len(_STAND_IN)], _STAND_IN):
+        caller = working(db, secret.removeprefix(_STAND_IN).decode())
     if caller is None:
         raise Unauthenticated("This key is unknown or revoked. Check it, or make one with `tuneloop keys create`.")
     return caller
+
+
+def working(db: Database, key_id: str) -> Key | None:
+    return next((key for key in db.remembered("keys", _working_keys).values() if key.id == key_id), None)
+
+
+def stand_in(key: Key) -> bytes:
+    """What this process sends to its own API for a key whose secret it does not have. It never leaves the process."""
+    return _STAND_IN + key.id.encode()
 
 
 def create(
@@ -96,7 +108,7 @@ def ensure_admin(conn: Connection, configured: str | None) -> str | None:
         _add(conn, workspace_id, "first admin key", ["admin"], secret)
         return secret
     # A key that is known already keeps its scopes, and stays revoked: clients read the same variable.
-    if not count(conn, keys, keys.c.digest == _digest(configured.encode())):
+    if not count(conn, keys, keys.c.digest == digest(configured.encode())):
         if len(configured) < MIN_SECRET_LENGTH:
             raise Invalid(f"TUNELOOP_API_KEY is too easy to guess. Use {MIN_SECRET_LENGTH} characters or more.")
         _revoke(conn, keys.c.name == _FROM_SETTINGS)
@@ -116,12 +128,12 @@ def _new_secret() -> str:
     return f"tl-{secrets.token_hex(24)}"
 
 
-def _digest(secret: bytes) -> str:
+def digest(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
 def _add(conn: Connection, workspace_id: str, name: str, scopes: Sequence[Scope], secret: str) -> str:
-    row = {"id": new_id("key"), "workspace_id": workspace_id, "name": name, "digest": _digest(secret.encode())}
+    row = {"id": new_id("key"), "workspace_id": workspace_id, "name": name, "digest": digest(secret.encode())}
     conn.execute(keys.insert().values(**row, scopes=sorted(set(scopes)), created_at=clock.now()))
     return row["id"]
 

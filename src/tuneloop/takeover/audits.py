@@ -1,8 +1,9 @@
 """Stored audits: calls drawn at random, which the model answered, and what the live version makes of each."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -79,6 +80,15 @@ def record(
 def answers(conn: Connection, among: Sequence[Audit]) -> dict[int, Answer]:
     query = sa.select(audits.c.seq, audits.c.answer).where(audits.c.seq.in_([audit.seq for audit in among]))
     return {seq: Answer(**answer) for seq, answer in conn.execute(query) if answer}
+
+
+def by_day(conn: Connection, among: Sequence[Audit]) -> dict[date, list[Audit]]:
+    """By the day of the call."""
+    by_seq, days = {audit.seq: audit for audit in among}, defaultdict(list)
+    query = sa.select(audits.c.seq, samples.c.created_at).join(samples).where(audits.c.seq.in_(by_seq))
+    for seq, called_at in conn.execute(query):
+        days[called_at.date()].append(by_seq[seq])
+    return days
 
 
 def erase_answers(conn: Connection, pipeline_id: str) -> None:

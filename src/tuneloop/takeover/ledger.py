@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
+import sqlalchemy as sa
+
 from tuneloop import clock
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import upsert
-from tuneloop.store.tables import routed_calls
+from tuneloop.store.rows import day_number, day_of, upsert
+from tuneloop.store.tables import routed_calls, spending
 from tuneloop.takeover import audits
 
 # `kept` by the version; an `audit`; or the reason that the model answered.
@@ -83,3 +85,10 @@ def tallies(conn: Connection, pipeline_id: str) -> list[Tally]:
         Tally(row.day.date(), row.model, row.route, row.calls, row.seconds, row.prompt_tokens, row.completion_tokens)
         for row in rows
     ]
+
+
+def spent_by_day(conn: Connection, pipeline_id: str) -> dict[date, float]:
+    """The cents that trainings, tests and audits cost."""
+    day = day_number(spending.c.at).label("day")
+    query = sa.select(day, sa.func.sum(spending.c.cents)).where(spending.c.pipeline_id == pipeline_id).group_by(day)
+    return {day_of(number): cents for number, cents in conn.execute(query)}

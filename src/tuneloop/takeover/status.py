@@ -1,7 +1,7 @@
 """How a takeover is going: what the version keeps, how often it errs, what that saves, and what it waits for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -31,6 +31,8 @@ class Day:
     calls: int
     kept: int
     audits: int
+    audited_error: float | None  # Of the day's audits that are in the window, and that the live version would keep.
+    saved_cents: float
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,10 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
     missing = gates.missing(fit, current, takeover.max_error) if threshold is None else 0
 
     tallies = ledger.tallies(conn, front.pipeline.id)
-    calls: Counter[str] = Counter()
-    for tally in tallies:
-        calls[tally.route] += tally.calls
-    avoided, spent = _money(conn, site.settings.prices, front.pipeline, tallies)
+    calls = _by_route(tallies)
+    spending = ledger.spent_by_day(conn, front.pipeline.id)
+    avoided, serving = _money(site.settings.prices, tallies)
+    spent = serving + sum(spending.values())
     expected_share = _ratio(len(kept), len(scored))
     return Status(
         model=takeover.model,
@@ -95,7 +97,7 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
         avoided_cents=round(avoided, 4),
         spent_cents=round(spent, 4),
         saved_cents=round(avoided - spent, 4),
-        days=_days(tallies),
+        days=_days(site.settings.prices, tallies, spending, audits.by_day(conn, kept)),
     )
 
 
@@ -126,18 +128,32 @@ def warnings(front: Front, tallies: Sequence[Tally]) -> list[str]:
     return found
 
 
-def _money(conn: Connection, prices: Prices, pipeline: Pipeline, tallies: Sequence[Tally]) -> tuple[float, float]:
-    """What the model would have charged for the kept calls, and what trainings, audits and the engine cost."""
+def _money(prices: Prices, tallies: Sequence[Tally]) -> tuple[float, float]:
+    """What the model would have charged for the kept calls, and what the engine cost."""
     avoided = sum(costs.token_cents(prices, one.model, one.prompt_tokens, one.completion_tokens) for one in tallies)
-    serving = sum(one.seconds for one in tallies) / 3600 * prices.compute_cents_per_hour
-    return avoided, serving + sum(sum(spent.cents.values()) for spent in costs.of_pipeline(conn, pipeline.id).values())
+    return avoided, sum(one.seconds for one in tallies) / 3600 * prices.compute_cents_per_hour
 
 
-def _days(tallies: Sequence[Tally]) -> list[Day]:
-    by_day: dict[date, Counter[str]] = defaultdict(Counter)
+def _days(
+    prices: Prices, tallies: Sequence[Tally], spending: Mapping[date, float], kept: Mapping[date, list[Audit]]
+) -> list[Day]:
+    """A day with costs and no calls is among them, so that the savings add up to the whole."""
+    by_day: dict[date, list[Tally]] = defaultdict(list)
     for tally in tallies:
-        by_day[tally.day][tally.route] += tally.calls
-    return [Day(day, calls.total(), calls["kept"], calls["audit"]) for day, calls in by_day.items()]
+        by_day[tally.day].append(tally)
+    days = []
+    for day in sorted({*by_day, *(day for day, cents in spending.items() if cents)}):
+        calls, (avoided, serving) = _by_route(by_day[day]), _money(prices, by_day[day])
+        saved = round(avoided - serving - spending.get(day, 0), 4)
+        days.append(Day(day, calls.total(), calls["kept"], calls["audit"], _error_rate(kept.get(day, [])), saved))
+    return days
+
+
+def _by_route(tallies: Sequence[Tally]) -> Counter[str]:
+    calls: Counter[str] = Counter()
+    for tally in tallies:
+        calls[tally.route] += tally.calls
+    return calls
 
 
 def _error_rate(among: Sequence[Audit]) -> float | None:
