@@ -7,6 +7,7 @@ import torch
 from tests.engine.chats import ask, colour_rows
 from tests.support.tiny_model import make_tiny_model, plain_model
 from tuneloop.conversation import Answer, Prompt
+from tuneloop.engine import attention
 from tuneloop.engine.adapter import Adapter, Learning
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.packs import PackLimits, mean_loss, packs
@@ -62,7 +63,9 @@ def assert_equals_plain(base, folder, hardware, examples, limits):
     [ONE_PACK, replace(ONE_PACK, branches=3), replace(ONE_PACK, kept=0)],
     ids=["one pack", "several packs", "recomputed"],
 )
-def test_a_pack_has_the_plain_loss_and_gradients(tiny, cpu, random_adapter, limits):
+@pytest.mark.parametrize("plain_tokens", [0, 512], ids=["torch's attention", "attention in blocks"])
+def test_a_pack_has_the_plain_loss_and_gradients(tiny, cpu, random_adapter, monkeypatch, limits, plain_tokens):
+    monkeypatch.setattr(attention, "MOST_PLAIN_TOKENS", plain_tokens)
     long_answer = Example(ask("count"), Answer("0123456789" * 30))
     assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, long_answer], limits)
 

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tuneloop.engine import attention
 from tuneloop.engine.adapter import Adapter
 from tuneloop.engine.decoder import Decoder, Layer
 from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.scheduler import Scheduler, Slots
-from tuneloop.engine.tree import Items, Tree, attend_masked, shared_length
+from tuneloop.engine.tree import Items, Tree, shared_length
 from tuneloop.models.architecture import Architecture
 
 MAX_ADAPTERS = 8
@@ -89,7 +90,7 @@ class Batcher:
             mixed = []
             for rows, read, mask in groups:
                 keys, values = cache.index_select(0, read).chunk(2, 1)
-                mixed.append(attend_masked(queries[rows], keys, values, mask))
+                mixed.append(attention.masked(queries[rows], keys, values, mask))
             return torch.cat(mixed)
 
         adapters = [run.adapter for run, _ in planned]

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import functional
 
+from tuneloop.engine import attention
 from tuneloop.engine.decoder import Decoder, Project
 from tuneloop.engine.hardware import Hardware
-from tuneloop.engine.tree import Items, Tree, attend_causal, attend_masked, shared_length
+from tuneloop.engine.tree import Items, Tree, shared_length
 from tuneloop.models import memory
 from tuneloop.models.architecture import Architecture
 
@@ -45,6 +45,8 @@ class PackLimits:
         fixed = memory.RUNTIME_BYTES + shape.parameters * size + shape.adapter_parameters(rank) * 4 * 9
         fixed += 3 * _LOGIT_ROWS * shape.vocabulary * 4
         layer = (4 * shape.width + 4 * shape.inner_width + 6 * shape.heads * shape.head_width) * size
+        if hardware.is_cpu:
+            layer += shape.heads * attention.MOST_PLAIN_TOKENS // 2 * size
         mask = branches * shape.heads // shape.key_heads * (size + 2)
         recomputed = 3 * layer + shape.layers * shape.width * size + mask
         if fixed + longest * recomputed > budget:
@@ -74,22 +76,13 @@ def mean_loss(decoder: Decoder, project: Project, rows: Sequence[Row], limits: P
 
 def _pack_loss(decoder: Decoder, project: Project, pack: list[Row], weight: float, limits: PackLimits) -> float:
     tree = Tree.of([row.inputs for row in pack])
-    size, first = len(tree.items), len(pack[0].inputs)
+    size = len(tree.items)
     positions = np.empty(size, np.int32)
     for place in tree.places:
         positions[place] = np.arange(len(place))
     wanted = np.concatenate([place[-row.answer_length :] for row, place in zip(pack, tree.places, strict=True)])
     targets = np.concatenate([row.tokens[-row.answer_length :] for row in pack])
-    repeats = decoder.shape.heads // decoder.shape.key_heads
-    mask = tree.mask(np.arange(first, size, dtype=np.int32), repeats, decoder.device, decoder.dtype)
-
-    def attend(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        # The first row, which holds any long shared prefix, is plainly causal and needs no mask.
-        if first == size:
-            return attend_causal(queries, keys, values)
-        leading, others = queries.split([first, size - first])
-        mixed = attend_causal(leading, keys[:first], values[:first])
-        return torch.cat([mixed, attend_masked(others, keys, values, mask)])
+    attend = attention.for_training(tree, decoder.shape.heads // decoder.shape.key_heads, decoder.device, decoder.dtype)
 
     learning = torch.is_grad_enabled()
     inputs = decoder.indexes(tree.items), decoder.indexes(positions), decoder.indexes(wanted)

@@ -45,22 +45,3 @@ class Tree:
         hidden = (np.arange(len(self.items)) > asking) | (self.ends <= asking)
         mask = torch.zeros(hidden.shape, device=device, dtype=dtype)
         return mask.masked_fill_(torch.from_numpy(hidden).to(device), -torch.inf)
-
-
-def attend_masked(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    """Each is [token, head, width]. The heads that share a key head become its rows, so that it is read once."""
-    count, heads, width = queries.shape
-    key_heads = keys.shape[1]
-    folded = queries.view(count, key_heads, -1, width).transpose(0, 1).reshape(1, key_heads, -1, width)
-    mixed = torch.nn.functional.scaled_dot_product_attention(
-        folded, keys.transpose(0, 1)[None], values.transpose(0, 1)[None], mask
-    )
-    return mixed.reshape(key_heads, count, -1).transpose(0, 1).reshape(count, heads * width)
-
-
-def attend_causal(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    repeats = queries.shape[1] // keys.shape[1]
-    keys, values = keys.repeat_interleave(repeats, 1), values.repeat_interleave(repeats, 1)
-    queries, keys, values = (each.transpose(0, 1)[None] for each in (queries, keys, values))
-    mixed = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
-    return mixed.squeeze(0).transpose(0, 1).flatten(1)
