@@ -12,9 +12,9 @@ from tests.export.llama_cpp import llama_server, needs_llama_cpp
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.server import serving
 from tests.support.tiny_model import CHATML, CHATML_WITH_TOOLS, make_tiny_model, plain_model
-from tuneloop.conversation import Prompt
+from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
-from tuneloop.models import export_folders
+from tuneloop.models import closed_set, export_folders
 from tuneloop.models.renderer import renderer_for
 
 TEXT = "I'LL pay 1234567 for it's  2 cafés?!\n\n  (東京) x=42;\tok\n"
@@ -123,6 +123,18 @@ def test_llama_cpp_computes_the_same(zoo, version, tmp_path):
     found = {each["id"]: each["logprob"] for each in reply["completion_probabilities"][0]["top_logprobs"]}
     assert len(found) == 20
     assert found == pytest.approx({token: float(expected[token]) for token in found}, abs=1e-3)
+
+
+@needs_llama_cpp
+def test_a_closed_set_goes_along_as_a_grammar(zoo, tmp_path):
+    labels, renderer = ['a "b"', "c\\d\ne", "東京"], renderer_for(zoo.site.catalogue.pin("qwen3"))
+    adapter = zoo.site.artifacts.adapter(put_live(zoo, new_pipeline(zoo, "qwen3", "labels")))
+    (adapter / closed_set.FILE).write_text(json.dumps([renderer.answer_tokens(Answer(label)) for label in labels]))
+    assert json.loads((export(zoo, "adapter", tmp_path / "peft", "labels") / "answers.json").read_text()) == labels
+    out = export(zoo, "gguf", tmp_path / "out", "labels")
+    with llama_server(out) as post:
+        options = {"prompt": "?", "grammar": (out / "answers.gbnf").read_text("utf-8"), "temperature": 5, "top_k": 0}
+        assert {post("/completion", seed=seed, **options)["content"] for seed in range(40)} == set(labels)
 
 
 @pytest.mark.parametrize("cause", UNWRITABLE)

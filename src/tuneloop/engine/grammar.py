@@ -1,4 +1,4 @@
-"""Holds decoding to what `response_format` and `tool_choice` ask for."""
+"""Holds decoding to what `response_format` and `tool_choice` ask for, or to a version's closed set."""
 
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor
 from tuneloop import jsontext
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid
+from tuneloop.models.closed_set import Tokens
 from tuneloop.models.renderer import Renderer
 
 # Bounded, because a small model that may write spaces for ever sometimes does.
@@ -48,6 +49,18 @@ class Constraint:
             raise _unsupported(
                 f"Decoding cannot be held to the schema in response_format or tools ({why}); simplify it."
             )
+
+
+class OneOf:
+    def __init__(self, answers: list[Tokens]) -> None:
+        self._remaining = answers
+
+    def narrow(self, logits: Tensor) -> Tensor:
+        allowed = torch.tensor(list({answer[0] for answer in self._remaining}))
+        return torch.full_like(logits, -torch.inf).index_copy_(0, allowed, logits[allowed])
+
+    def accept(self, token: int) -> None:
+        self._remaining = [answer[1:] for answer in self._remaining if answer[0] == token]
 
 
 def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | None:

@@ -1,6 +1,7 @@
 """Supervised fine-tuning of a LoRA adapter."""
 
 import hashlib
+import json
 import math
 import random
 import time
@@ -10,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tuneloop.engine.adapter import Adapter, Learning
+from tuneloop.engine.adapter import Adapter, Learning, write_whole
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.packs import PackLimits, Row, mean_loss
 from tuneloop.engine.progress import Progress
 from tuneloop.errors import Invalid, Unprocessable
-from tuneloop.models import files
+from tuneloop.models import closed_set, files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Example, Recipe, Step, Trained, TrainingJob
 from tuneloop.models.recipe import BATCH_ROWS
@@ -63,6 +64,8 @@ def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None],
             saved_at = time.monotonic()
         on_step(progress.steps[-1])
     start.holding(progress.best).save(job.output, base)
+    if answers := _closed_set(job, rows + practice):
+        write_whole(job.output / closed_set.FILE, json.dumps(answers).encode())
     saved.unlink(missing_ok=True)
     return Trained(progress.steps, progress.kept_step)
 
@@ -102,6 +105,14 @@ def _starting_adapter(job: TrainingJob, shape: Architecture) -> Adapter:
         message = f"An adapter of rank {adapter.rank} cannot continue at rank {recipe.lora_rank}; start from the base."
         raise Unprocessable(message, "RANK_CHANGED")
     return adapter.with_alpha(recipe.lora_alpha)
+
+
+def _closed_set(job: TrainingJob, rows: list[Row]) -> list[closed_set.Tokens] | None:
+    """A version that continues one with open answers still has to be able to give them."""
+    known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
+    if known is None or not all(closed_set.applies(one.prompt) for one in (*job.rows, *job.practice)):
+        return None
+    return closed_set.among([tuple(row.tokens[-row.answer_length :].tolist()) for row in rows], known)
 
 
 def _digest(job: TrainingJob, start: Adapter, rows: list[Row]) -> str:

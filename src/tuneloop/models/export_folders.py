@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tuneloop.models.export_source import Source
 
 # A shard is held in memory while it is written.
 SHARD_BYTES = 2**30
+_GBNF_SPECIAL = re.compile(r'["\\\x00-\x1f]')
 
 
 def write_adapter(source: Source, folder: Path) -> None:
@@ -38,6 +40,18 @@ def write_merged(source: Source, folder: Path) -> None:
     _write_chat_files(source, folder)
 
 
+def write_closed_set(source: Source, folder: Path) -> None:
+    """As a list, and as a GBNF grammar, which llama.cpp and vLLM take."""
+    if source.closed_set:
+        (folder / "answers.json").write_text(json.dumps(source.closed_set, indent=2) + "\n", "utf-8")
+        choices = " | ".join(f'"{_GBNF_SPECIAL.sub(_as_hex, answer)}"' for answer in source.closed_set)
+        (folder / "answers.gbnf").write_bytes(f"root ::= {choices}\n".encode())
+
+
+def _as_hex(found: re.Match[str]) -> str:
+    return f"\\x{ord(found[0]):02x}"
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
@@ -57,6 +71,7 @@ def _write_chat_files(source: Source, folder: Path) -> None:
         "max_length": source.architecture.context,
     }
     write_json(folder / "generation_config.json", generation)
+    write_closed_set(source, folder)
 
 
 def _portable(config: dict[str, Any]) -> dict[str, Any]:

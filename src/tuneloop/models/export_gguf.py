@@ -8,6 +8,7 @@ from typing import Any
 import gguf
 import numpy as np
 
+from tuneloop.models.export_folders import write_closed_set
 from tuneloop.models.export_ollama import modelfile
 from tuneloop.models.export_source import Matrix, Source, not_exportable
 from tuneloop.models.export_vocabulary import add_vocabulary
@@ -47,6 +48,7 @@ def write_gguf(source: Source, folder: Path) -> None:
             writer.write_tensor_data(_interleaved(tensor, source.architecture.head_width) if turned else tensor)
         if slowdown is not None:
             writer.write_tensor_data(slowdown)
+    write_closed_set(source, folder)
     (folder / "Modelfile").write_bytes(modelfile(source, path.name).encode())
 
 

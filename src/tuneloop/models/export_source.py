@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 
 from tuneloop.errors import Unprocessable
-from tuneloop.models import files
+from tuneloop.models import closed_set, files
 from tuneloop.models.export_manifest import ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.models.interface import RENDERING, Base
 from tuneloop.models.renderer import Renderer
@@ -41,6 +41,7 @@ class Source:
         self._folder = downloads / BASE_FOLDER if manifest.base_is_local else files.text_folder(self._base)
         self.renderer = Renderer(self._folder, manifest.base_model)
         self.architecture = self.renderer.architecture
+        self.closed_set = [self.renderer.tokenizer.decode(list(each[:-1])) for each in closed_set.read(downloads) or []]
         self.config = self._read("config.json")
         self.tokenizer_config = self._read("special_tokens_map.json") | self._read("tokenizer_config.json")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tuneloop.errors import Conflict, NotFound, Unavailable
 from tuneloop.installation import Installation
-from tuneloop.models import files
+from tuneloop.models import closed_set, files
 from tuneloop.models.export_manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import records as pipelines
@@ -23,6 +23,8 @@ def describe(
     training = _with_weights(past, version)
     base, adapter = training.plan.base, site.artifacts.adapter(training.id)
     paths = {ADAPTER_WEIGHTS: adapter / ADAPTER_WEIGHTS} | _local_files(base)
+    if (adapter / closed_set.FILE).exists():
+        paths[closed_set.FILE] = adapter / closed_set.FILE
     try:
         config = json.loads((adapter / ADAPTER_CONFIG).read_bytes())
         sizes = {name: path.stat().st_size for name, path in paths.items()}
