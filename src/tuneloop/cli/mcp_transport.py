@@ -1,0 +1,36 @@
+"""How the tools of `tuneloop mcp` reach the server."""
+
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path
+from urllib.error import HTTPError
+
+from tuneloop.cli.connection import Connection, connect
+from tuneloop.errors import Refusal
+from tuneloop.mcp.transport import Reply, Request, broke_off
+
+
+class _Unread(Refusal):
+    def __init__(self, reply: HTTPError) -> None:
+        self.reply = reply
+
+
+class _Verbatim(Connection):
+    """Leaves an error for the tool to read: one that is relayed from an upstream can have any shape."""
+
+    def _refusal(self, reply: HTTPError) -> Refusal:
+        return _Unread(reply)
+
+
+def send(home: Path | None, request: Request) -> Reply:
+    # Found anew for each call: the server may start later, and each start has a new key.
+    server = connect(home)
+    reply: HTTPResponse | HTTPError
+    try:
+        reply = _Verbatim(server.url, server.key).open(request.method, request.address, request.body, request.headers)
+    except _Unread as unread:
+        reply = unread.reply
+    with reply:
+        try:
+            return Reply(reply.status or 0, reply.read(), {k.lower(): value for k, value in reply.headers.items()})
+        except (OSError, HTTPException):
+            raise broke_off() from None

@@ -1,0 +1,121 @@
+"""A tool's arguments, read from its route, and the request that they make."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+from urllib.parse import quote, urlencode
+
+from fastapi.routing import APIRoute
+
+from tuneloop.api.app import ROUTERS, openapi_json
+from tuneloop.errors import Invalid
+from tuneloop.mcp.schemas import Schema, compact
+from tuneloop.mcp.transport import Request
+
+# What servers and proxies commonly take in a request's first line.
+MAX_ADDRESS = 8000
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Argument:
+    field: str  # Its name in the API.
+    # `rest` is the end of a path, which may hold slashes.
+    place: Literal["segment", "rest", "query", "body"]
+    schema: Schema
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Signature:
+    method: str
+    path: str
+    arguments: Mapping[str, Argument]
+
+    @classmethod
+    def of(cls, route: str, renamed: Mapping[str, str]) -> "Signature":
+        """`route` is a method and a path. `renamed` gives the arguments whose names differ from their fields'."""
+        method, path = route.split()
+        routes, document = _api()
+        operation, components = document["paths"][path][method.lower()], document["components"]["schemas"]
+        found = []
+        for one in operation.get("parameters", []):
+            name = one["name"]
+            schema = compact({"description": one.get("description")} | one["schema"], components, edits=False)
+            if one["in"] == "query":
+                found.append(Argument(name, "query", schema, one["required"]))
+            elif one["in"] == "path":
+                found.append(Argument(name, "rest" if f"{{{name}:path}}" in routes[path] else "segment", schema, True))
+        if "requestBody" in operation:
+            body = operation["requestBody"]["content"]["application/json"]["schema"]
+            body = compact(body, components, edits=method == "PUT")
+            found += [
+                Argument(name, "body", schema, name in body.get("required", []))
+                for name, schema in body["properties"].items()
+            ]
+        return cls(method, path, {renamed.get(one.field, one.field): one for one in found})
+
+    def schema(self) -> Schema:
+        required = [name for name, one in self.arguments.items() if one.required]
+        properties = {name: one.schema for name, one in self.arguments.items()}
+        schema = {"type": "object", "properties": properties, "additionalProperties": False}
+        return schema | ({"required": required} if required else {})
+
+    def check_names(self, given: Mapping[str, Any]) -> None:
+        if unknown := [name[:80] for name in given if name not in self.arguments]:
+            known = ", ".join(self.arguments) or "no arguments"
+            raise Invalid(f"Leave out {', '.join(unknown[:_NAMES_SHOWN])}. This tool takes {known}.")
+        if missing := [name for name, one in self.arguments.items() if one.required and given.get(name) is None]:
+            raise Invalid(" ".join(f"{name} is required." for name in missing))
+
+    def request(self, given: Mapping[str, Any]) -> Request:
+        """Values are the API's to check. Only what could not be put into an address is refused here."""
+        self.check_names(given)
+        segments, query, body = {}, [], {}
+        for name, value in given.items():
+            argument = self.arguments[name]
+            if argument.place == "body":
+                # Some clients send null for every argument that they do not use. Only an edit gives it a meaning.
+                if value is not None or self.method == "PUT":
+                    body[argument.field] = value
+            elif argument.place != "query":
+                segments[argument.field] = _in_path(name, value, slashes=argument.place == "rest")
+            elif value is not None:
+                several = argument.schema.get("type") == "array" and isinstance(value, list)
+                query += [(argument.field, _in_query(name, one)) for one in (value if several else [value])]
+        address = self.path.format_map(segments) + (f"?{urlencode(query)}" if query else "")
+        if len(address) > MAX_ADDRESS:
+            raise Invalid("An ID, name or filter is far too long. Send a shorter one.")
+        return Request(self.method, address, body if self.method in ("POST", "PUT") else None)
+
+    def in_own_words(self, message: str) -> str:
+        """The API's sentence about a faulty field, under the name of its argument."""
+        for name, one in self.arguments.items():
+            if name != one.field:
+                message = re.sub(rf"\b{one.field}(?=: )", name, message)
+        return message
+
+
+@cache
+def _api() -> tuple[dict[str, str], dict[str, Any]]:
+    """Each path as it was declared, with its converters; and the OpenAPI document. Neither needs a server."""
+    routes = [route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)]
+    return {route.path_format: route.path for route in routes}, json.loads(openapi_json())
+
+
+def _in_path(name: str, value: Any, *, slashes: bool) -> str:
+    """A server decodes %2F before it picks a route, and a proxy may resolve `..`, so quoting is not enough."""
+    if not isinstance(value, str) or not value.strip():
+        raise Invalid(f"{name} must be text, and not empty.")
+    if ("/" in value and not slashes) or {".", ".."} & set(value.split("/")):
+        raise Invalid(f"{name} cannot be {value[:80]!r}, which reads as a path. Send the ID or name alone.")
+    return quote(value, safe="")
+
+
+def _in_query(name: str, value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise Invalid(f"{name} takes one text, number, true or false here, and no list or object.")
+    return value if isinstance(value, str) else json.dumps(value)

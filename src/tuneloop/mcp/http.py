@@ -1,0 +1,95 @@
+"""MCP over streamable HTTP. It keeps no sessions: each request brings its key, and is answered by itself."""
+
+import asyncio
+import logging
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from mcp import types
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tuneloop import jsontext, web
+from tuneloop.access import keys
+from tuneloop.errors import Refusal, Unauthenticated
+from tuneloop.installation import Installation
+from tuneloop.mcp import server
+from tuneloop.mcp.transport import Reply, Request, Transport, broke_off
+
+_log = logging.getLogger(__name__)
+
+
+class McpOverHttp:
+    def __init__(self, site: Installation, api_app: ASGIApp) -> None:
+        self._site, self._api = site, api_app
+        self._server = server.build(self._transport_for)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        try:
+            keys.authenticate(self._site.db, web.presented_key(headers))
+            raw = await web.read_body(headers, receive)
+            body = await run_in_threadpool(_checked, raw) if raw else raw
+        except Refusal as refusal:
+            await _refuse(refusal)(scope, receive, send)
+            return
+        except web.HungUp:
+            return
+        await run_in_threadpool(server.listed)  # The first time takes a moment, and the gateway shares this loop.
+        # A manager runs once, and one for each request needs no lifespan. The body has met its limit already.
+        manager = StreamableHTTPSessionManager(
+            self._server, json_response=True, stateless=True, max_request_body_size=len(raw) + len(body) + 1
+        )
+        async with manager.run():
+            await manager.handle_request(scope, _replaying(body, receive), send)
+
+    def _transport_for(self, context: server.Context) -> Transport:
+        assert context.request is not None
+        return partial(self._call_api, web.presented_key(dict(context.request.scope["headers"])) or b"")
+
+    async def _call_api(self, key: bytes, request: Request) -> Reply:
+        path, _, query = request.address.partition("?")
+        headers = {name.lower().encode(): value.encode() for name, value in request.headers.items()}
+        headers |= {b"x-api-key": key, b"content-type": b"application/json"}
+        scope: dict[str, Any] = {"type": "http", "method": request.method, "headers": list(headers.items())}
+        scope |= {"path": unquote(path), "query_string": query.encode()}
+        body = b"" if request.body is None else jsontext.dump(request.body).encode()
+        sent: list[Message] = []
+
+        async def keep(message: Message) -> None:
+            sent.append(message)
+
+        try:
+            await self._api(scope, _replaying(body, asyncio.Future), keep)
+        except Exception:  # The API has answered 500 by now, and leaves the log to whoever serves it.
+            _log.exception("An MCP tool's call to the API failed.")
+        if len(sent) < 2 or sent[-1].get("more_body"):
+            raise broke_off()
+        start, *pieces = sent
+        named = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in start["headers"]}
+        return Reply(start["status"], b"".join(piece.get("body", b"") for piece in pieces), named)
+
+
+def _checked(raw: bytes) -> bytes:
+    return jsontext.dump(jsontext.storable(jsontext.parse(raw))).encode()
+
+
+def _replaying(body: bytes, afterwards: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await afterwards()
+
+    return receive
+
+
+def _refuse(refusal: Refusal) -> JSONResponse:
+    """The API's status and sentence as a JSON-RPC error, which is the only kind that MCP clients show."""
+    code = types.PARSE_ERROR if refusal.code == "INVALID_JSON" else types.INVALID_REQUEST
+    error = {"code": code, "message": refusal.message, "data": {"code": refusal.code}}
+    headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, Unauthenticated) else None
+    body = jsontext.storable({"jsonrpc": "2.0", "id": None, "error": error})
+    return JSONResponse(body, web.status_of(refusal), headers)

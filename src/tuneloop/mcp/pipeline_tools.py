@@ -1,0 +1,113 @@
+"""Tools for pipelines, their versions' names and the workspace's totals."""
+
+from tuneloop.mcp.tools import Chat, Tool
+
+_PIPELINE = "/api/loop/pipelines/{pipeline_id}"
+_ALIASES = "/api/inference/aliases"
+
+TOOLS = [
+    Tool(
+        "loop_list_pipelines",
+        "GET /api/loop/pipelines",
+        "reads",
+        "List the pipelines, each with its slug (own_tag), status, live version and what it needs next. Start here. "
+        "q searches names, slugs and models.",
+    ),
+    Tool(
+        "loop_list_models",
+        "GET /api/loop/models",
+        "reads",
+        "List the base models that can be trained here, recommended ones first, and how many samples a first version "
+        "needs. Pass an id to loop_create_pipeline.",
+    ),
+    Tool(
+        "loop_create_pipeline",
+        "POST /api/loop/pipelines",
+        "adds",
+        'Create a pipeline for one use case. Only name and model, as {"id": …} from loop_list_models, are needed. It '
+        "learns from samples that have its slug or one of its tags, or are in one of its datasets, and that meet its "
+        "conditions. promotion.policy says when a training goes live: holdout (the default: its test is better), "
+        "manual, or by benchmarks all, primary, k_of_n or weighted. With takeover.model, loop-<slug> answers through "
+        "that model from the start; takeover.mode is shadow, guarded or full. Next: loop_import_into_pipeline.",
+        ask="once it has enough samples it spends compute on training, and goes live, by itself; its name stays taken",
+    ),
+    Tool(
+        "loop_get_pipeline",
+        f"GET {_PIPELINE}",
+        "reads",
+        "Read one pipeline, by its ID or slug. status and next_reason say what it is doing or waiting for, minimums "
+        "how many samples it has and needs, and warnings what to look at. It also has its settings, its recent "
+        "trainings (attempts, each with a run_id), live_version and live_deployment.",
+        renamed={"pipeline_id": "rule_id"},
+    ),
+    Tool(
+        "loop_update_pipeline",
+        f"PUT {_PIPELINE}",
+        "overwrites",
+        "Change a pipeline's settings, which loop_create_pipeline explains. Send only what changes: an absent field is "
+        "kept, null returns it to its default, and a list replaces the old one. enabled=false stops new trainings. "
+        "expected_revision, the revision that you read, guards against another's edit.",
+        ask="an edit can start a training, and takeover changes which model answers the app",
+    ),
+    Tool(
+        "loop_delete_pipeline",
+        f"DELETE {_PIPELINE}",
+        "overwrites",
+        "Delete a pipeline with its reports and weights, and cancel its training. Its samples stay. To pause it "
+        "instead, use loop_update_pipeline with enabled=false.",
+        ask="loop-<slug> stops answering, the name stays taken, and this cannot be undone",
+    ),
+    Chat(
+        "loop_chat",
+        "POST /v1/chat/completions",
+        "adds",
+        "Ask a model, and save the call as a sample of the pipeline. The live version answers, unless model names a "
+        "base model, an alias or an upstream's model; before the first version, name one. Returns answer, tool_calls "
+        "and sample_id, which is the trace_id for loop_add_signal. sample_id is null where nothing was saved, as when "
+        "no pipeline has the slug.",
+        ask="an upstream's model, also behind a takeover, is paid for by the token",
+    ),
+    Tool(
+        "loop_get_takeover",
+        f"GET {_PIPELINE}/takeover",
+        "reads",
+        "For a pipeline with a takeover, see how far its version has replaced the paid model: the share of calls that "
+        "it keeps, its audited error and the cents saved. reason says it in a sentence. Change takeover.mode with "
+        "loop_update_pipeline.",
+    ),
+    Tool(
+        "loop_stats",
+        "GET /api/loop/stats",
+        "reads",
+        "Count the workspace's samples, feedback and pipelines, and the calls that could not be saved, with why.",
+    ),
+    Tool(
+        "loop_get_metrics_history",
+        "GET /api/loop/metrics/history",
+        "reads",
+        "Show how trainings have scored over the last days, in one pipeline (rule_id) or all. Use it to see whether "
+        "the model is improving.",
+    ),
+    Tool(
+        "list_inference_aliases",
+        f"GET {_ALIASES}",
+        "reads",
+        "List the aliases: model names of the user's own, each with the version that it points at.",
+    ),
+    Tool(
+        "set_inference_alias",
+        f"PUT {_ALIASES}/{{name}}",
+        "overwrites",
+        "Point a model name at a version. target_inference_id is live_deployment.deployment_id from "
+        "loop_get_pipeline, or a version's run_id. Unlike loop-<slug>, an alias stays put when a later version goes "
+        "live. The reply names the previous target, so that it can be moved back.",
+        ask="apps that call this name get another model at once",
+    ),
+    Tool(
+        "delete_inference_alias",
+        f"DELETE {_ALIASES}/{{name}}",
+        "overwrites",
+        "Delete an alias, by its name from list_inference_aliases.",
+        ask="apps that call this name no longer reach the version",
+    ),
+]

@@ -1,0 +1,61 @@
+"""The MCP server, whichever way it is spoken to."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from tuneloop import jsontext, web
+from tuneloop.errors import Refusal
+from tuneloop.mcp import benchmark_tools, pipeline_tools, sample_tools, training_tools
+from tuneloop.mcp.transport import Transport
+
+TOOLS = {
+    tool.name: tool for group in (pipeline_tools, sample_tools, training_tools, benchmark_tools) for tool in group.TOOLS
+}
+
+Context = ServerRequestContext[Any]
+
+
+def build(transport_for: Callable[[Context], Transport]) -> Server[Any]:
+    async def list_tools(_: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(listed().values()))
+
+    async def call_tool(context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in TOOLS:
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {call.name[:80]!r}. tools/list names them.")
+        try:
+            return _result(await TOOLS[call.name].call(call.arguments or {}, transport_for(context)))
+        except Refusal as refusal:
+            return _result(jsontext.dump(web.error_body(refusal)), is_error=True)
+
+    return Server(
+        "tuneloop",
+        version=version("tuneloop"),
+        instructions=files(__package__).joinpath("instructions.md").read_text(encoding="utf-8"),
+        get_tool_input_schema=lambda name: listed()[name].input_schema if name in TOOLS else None,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+async def serve_stdio(transport: Transport) -> None:
+    """Until standard input ends."""
+    server = build(lambda _: transport)
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+@cache
+def listed() -> dict[str, types.Tool]:
+    return {name: tool.listing() for name, tool in TOOLS.items()}
+
+
+def _result(text: str, *, is_error: bool = False) -> types.CallToolResult:
+    # An upstream's answer can hold a lone surrogate, which could not be sent on.
+    return types.CallToolResult(content=[types.TextContent(text=jsontext.storable(text))], is_error=is_error)

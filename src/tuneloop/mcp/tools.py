@@ -1,0 +1,135 @@
+"""A tool: one route of the API, with words and hints for an assistant."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from mcp import types
+
+from tuneloop import jsontext
+from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.mcp.arguments import Argument, Signature
+from tuneloop.mcp.transport import Reply, Request, Transport
+from tuneloop.samples import tags
+
+DEFAULT_LINES = 100
+MAX_LINES = 1000
+
+# `overwrites` is whatever removes or replaces something, which MCP calls destructive.
+Effect = Literal["reads", "adds", "overwrites"]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    route: str
+    effect: Effect
+    description: str
+    ask: str | None = None  # Why the user is to be asked first.
+    renamed: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature.of(self.route, {"deployment_id": "source", **self.renamed})
+
+    def listing(self) -> types.Tool:
+        hints = types.ToolAnnotations(
+            read_only_hint=self.effect == "reads",
+            destructive_hint=self.effect == "overwrites",
+            idempotent_hint=self.effect == "reads" or self.signature.method in ("PUT", "DELETE"),
+            open_world_hint=self.signature.path.startswith("/v1/"),
+        )
+        return types.Tool(
+            name=self.name,
+            description=self.description + (f" Ask the user first: {self.ask}." if self.ask else ""),
+            input_schema=self.signature.schema(),
+            annotations=hints,
+        )
+
+    async def call(self, given: Mapping[str, Any], transport: Transport) -> str:
+        """The result, as JSON text."""
+        reply = await transport(self._request(given))
+        try:
+            if reply.status >= 300:
+                raise self._refusal(json.loads(reply.body))
+            return jsontext.dump(self._result(reply))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Unavailable(self._not_understood(reply)) from None
+
+    def _request(self, given: Mapping[str, Any]) -> Request:
+        return self.signature.request(given)
+
+    def _result(self, reply: Reply) -> Any:
+        return json.loads(reply.body)
+
+    def _refusal(self, body: dict[str, Any]) -> Refusal:
+        error = body.pop("error")
+        refusal = Refusal(self.signature.in_own_words(error["message"]), error["code"])
+        refusal.facts = body
+        return refusal
+
+    def _not_understood(self, reply: Reply) -> str:
+        return f"The server answered {reply.status}, and not as tuneloop does. Check TUNELOOP_URL."
+
+
+class Export(Tool):
+    """A file of any length over HTTP, and here as many of its lines as an assistant can read."""
+
+    @cached_property
+    def signature(self) -> Signature:
+        whole = super().signature
+        limit = {"type": "integer", "minimum": 1, "maximum": MAX_LINES, "default": DEFAULT_LINES}
+        return replace(whole, arguments={**whole.arguments, "limit": Argument("limit", "query", limit)})
+
+    def _request(self, given: Mapping[str, Any]) -> Request:
+        limit = DEFAULT_LINES if given.get("limit") is None else given["limit"]
+        if isinstance(limit, bool) or limit not in range(1, MAX_LINES + 1):
+            raise Invalid(f"limit must be a number from 1 to {MAX_LINES:,}. For more, use {self.route}.")
+        return super()._request({**given, "limit": int(limit)})
+
+    def _result(self, reply: Reply) -> Any:
+        lines = [json.loads(line) for line in reply.body.splitlines()]
+        return {"lines": lines, "returned": len(lines)}
+
+
+class Chat(Tool):
+    """The gateway relays a body as it comes, so it has no schema to read these few arguments from."""
+
+    @cached_property
+    def signature(self) -> Signature:
+        schemas: dict[str, dict[str, Any]] = {
+            "pipeline": {"type": "string", "description": "The pipeline's slug (own_tag), not its ID."},
+            "messages": {"type": "array", "items": {"type": "object"}, "description": "OpenAI chat messages."},
+            "model": {"type": "string", "description": "loop-<slug> if left out."},
+            "max_tokens": {"type": "integer", "minimum": 1},
+            "temperature": {"type": "number", "minimum": 0},
+        }
+        method, path = self.route.split()
+        required = ("pipeline", "messages")
+        return Signature(method, path, {k: Argument(k, "body", one, k in required) for k, one in schemas.items()})
+
+    def _request(self, given: Mapping[str, Any]) -> Request:
+        request = super()._request(given)
+        slug = request.body.pop("pipeline")
+        slug = slug.strip().lower() if isinstance(slug, str) else ""
+        if not tags.SLUG.fullmatch(slug):
+            raise Invalid("pipeline must be a slug, such as support-replies. It is own_tag in loop_list_pipelines.")
+        return replace(request, body={"model": f"loop-{slug}"} | request.body, headers={"X-Loop-Pipeline": slug})
+
+    def _result(self, reply: Reply) -> Any:
+        message = json.loads(reply.body)["choices"][0]["message"]
+        return {
+            "answer": message.get("content") or "",
+            "tool_calls": message.get("tool_calls") or [],
+            "sample_id": reply.headers.get("x-loop-sample-id"),
+        }
+
+    def _refusal(self, body: dict[str, Any]) -> Refusal:
+        """An upstream's own error is relayed, and may have no code."""
+        return Refusal(body["error"]["message"], str(body["error"].get("code") or "UPSTREAM_ERROR"))
+
+    def _not_understood(self, reply: Reply) -> str:
+        said = reply.body[:300].decode(errors="replace")
+        return f"The model's provider answered {reply.status}, with no chat completion. It said: {said!r}."
