@@ -11,9 +11,13 @@ from mcp import MCPError
 from tests.mcp_tools.assistant import connected, over_http, over_stdio
 from tests.support.lessons import lesson, user
 from tests.support.samples import capture, with_key
-from tests.support.server import KEY, TUNELOOP, Client, serving
+from tests.support.server import KEY, TUNELOOP, serving
 from tests.support.upstream import Script, ScriptedUpstream
 from tuneloop import web
+from tuneloop.cli.connection import connect
+from tuneloop.cli.mcp_transport import send
+from tuneloop.errors import TooLarge, Unavailable
+from tuneloop.mcp.transport import Request
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.samples import reading
 
@@ -26,6 +30,12 @@ def rpc(tool, **arguments):
 
 def sentence_of(reply):
     return reply.json()["error"]["message"]
+
+
+def cli_sentence(home):
+    with pytest.raises(Unavailable) as caught:
+        connect(home).call("GET", "/api/loop/stats")
+    return caught.value.message
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -108,31 +118,30 @@ def test_a_fault_in_the_api_is_a_tool_error_and_no_text_is_logged(server, monkey
 
 
 def test_stdio_starts_before_the_server_and_outlives_its_restarts(tmp_path):
-    home = tmp_path / "home"
-    with over_stdio("--home", home) as call:
+    with over_stdio("--home", tmp_path) as call:
         assert "loop_stats" in call.tools
-        assert call.refused("loop_stats")["message"] in Client("http://127.0.0.1", home).cli(
-            "keys", "list", "--home", home
-        ).stderr.replace("\n", " ")
+        assert call.refused("loop_stats") == {"code": "UNAVAILABLE", "message": cli_sentence(tmp_path)}
         for _ in range(2):
-            with serving(home):
+            with serving(tmp_path):
                 assert call("loop_stats")["stats"]["traces"] == 0
 
 
-def test_stdio_says_what_the_cli_says_of_a_server_that_is_down(tmp_path):
-    with serving(tmp_path) as server:
-        pass
-    with connected("stdio", server) as call:
-        error = call.refused("loop_stats")
-    assert error["code"] == "UNAVAILABLE" and error["message"] in server.cli("keys", "list").stderr
+def test_stdio_says_what_is_wrong_with_the_address(monkeypatch):
+    with ScriptedUpstream() as other:
+        monkeypatch.setenv("TUNELOOP_URL", other.base_url)
+        monkeypatch.setenv("TUNELOOP_API_KEY", KEY)
+        with over_stdio() as call:
+            other.reset(Script([b"<html>"], 404))
+            assert "Check TUNELOOP_URL" in call.refused("loop_preview_dataset")["message"]
+            other.reset(Script([b"{"], end="cut"))
+            assert "broke off" in call.refused("loop_preview_dataset")["message"]
+            other.__exit__()
+            assert call.refused("loop_stats") == {"code": "UNAVAILABLE", "message": cli_sentence(None)}
 
 
-def test_stdio_names_an_address_that_is_not_tuneloops():
-    with ScriptedUpstream() as other, over_stdio(TUNELOOP_URL=other.base_url, TUNELOOP_API_KEY=KEY) as call:
-        other.reset(Script([b"<html>"], 404))
-        assert "Check TUNELOOP_URL" in call.refused("loop_preview_dataset")["message"]
-        other.reset(Script([b"{"], end="cut"))
-        assert "broke off" in call.refused("loop_preview_dataset")["message"]
+def test_stdio_refuses_too_large_a_body_before_it_is_sent(tmp_path):
+    with pytest.raises(TooLarge):
+        send(tmp_path, Request("POST", "/api/loop/import", {"rows": ["x" * web.MAX_BODY_BYTES]}))
 
 
 def test_stdio_prints_only_the_protocol_and_ends_with_its_input(tmp_path):

@@ -187,7 +187,9 @@ def test_chat_sends_only_what_it_was_given_and_returns_tool_calls(call, server, 
     assert server.key not in str(seen.headers)
 
 
-def test_chat_saves_nothing_for_a_slug_that_is_no_pipelines(call):
+def test_chat_says_when_it_would_save_nothing(call):
+    pipeline_id = call("loop_get_pipeline", rule_id="support")["pipeline"]["rule_id"]
+    assert "must be a slug" in call.refused("loop_chat", pipeline=pipeline_id, messages=user("Hi"))["message"]
     assert call("loop_chat", pipeline="nobody", messages=user("Hi"), model=DEFAULT_MODEL)["sample_id"] is None
 
 

@@ -1,6 +1,7 @@
 """A tool: one route of the API, with words and hints for an assistant."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ from tuneloop.samples import tags
 
 DEFAULT_LINES = 100
 MAX_LINES = 1000
+# Other tools take an ID or a slug. The gateway would take an ID for an unknown slug, and save nothing.
+_PIPELINE_ID = re.compile("pl_[0-9a-f]{31,}")
 
 # `overwrites` is whatever removes or replaces something, which MCP calls destructive.
 Effect = Literal["reads", "adds", "overwrites"]
@@ -114,7 +117,7 @@ class Chat(Tool):
         request = super()._request(given)
         slug = request.body.pop("pipeline")
         slug = slug.strip().lower() if isinstance(slug, str) else ""
-        if not tags.SLUG.fullmatch(slug):
+        if not tags.SLUG.fullmatch(slug) or _PIPELINE_ID.fullmatch(slug):
             raise Invalid("pipeline must be a slug, such as support-replies. It is own_tag in loop_list_pipelines.")
         return replace(request, body={"model": f"loop-{slug}"} | request.body, headers={"X-Loop-Pipeline": slug})
 
