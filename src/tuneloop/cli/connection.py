@@ -4,17 +4,25 @@ import json
 import os
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from dataclasses import dataclass
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
 
-from tuneloop import home as homes
 from tuneloop.errors import Invalid, Refusal, Unavailable
-from tuneloop.settings import default_home
 
 _TIMEOUT_SECONDS = 600
 _LOOPBACK = ("http://127.", "http://localhost", "http://[::1]")
+
+
+class Refused(Refusal):
+    """The server's own refusal, with the HTTP status that it came under."""
+
+    def __init__(self, status: int, body: dict[str, Any]) -> None:
+        # An error that the gateway relays may have a null code.
+        super().__init__(body["error"]["message"], body["error"]["code"] or "UPSTREAM_ERROR")
+        self.status, self.facts = status, {name: value for name, value in body.items() if name != "error"}
 
 
 @dataclass(frozen=True)
@@ -29,9 +37,9 @@ class Connection:
             except (OSError, HTTPException, ValueError):
                 raise Unavailable(f"{self.url} gave no whole answer. Check that it is a running tuneloop.") from None
 
-    def open(self, method: str, path: str, body: Any = None) -> HTTPResponse:
+    def open(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> HTTPResponse:
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
-        headers = {"X-API-Key": self.key, "Content-Type": "application/json"}
+        headers = {"X-API-Key": self.key, "Content-Type": "application/json", **(headers or {})}
         # A company's proxy cannot reach this machine's loopback, and has no business seeing the key.
         direct = [urllib.request.ProxyHandler({})] if self.url.startswith(_LOOPBACK) else []
         try:
@@ -47,14 +55,16 @@ class Connection:
 
     def _refusal(self, reply: urllib.error.HTTPError) -> Refusal:
         try:
-            error = json.load(reply)["error"]
-            return Refusal(error["message"], error["code"])
+            return Refused(reply.code, json.load(reply))
         except (OSError, ValueError, KeyError, TypeError):
             return Unavailable(f"{self.url} answered {reply.code}, and not as tuneloop does. Check TUNELOOP_URL.")
 
 
 def connect(home: Path | None) -> Connection:
     """`--home` outranks TUNELOOP_URL. Without either, it is the server of the default home."""
+    from tuneloop import home as homes
+    from tuneloop.settings import default_home
+
     url, key = os.environ.get("TUNELOOP_URL", "").rstrip("/"), os.environ.get("TUNELOOP_API_KEY")
     local = homes.read_note(home or default_home())
     if url and home is None:

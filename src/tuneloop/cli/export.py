@@ -13,11 +13,13 @@ from urllib.parse import quote
 
 import typer
 
-from tuneloop.cli.options import Home
+from tuneloop.cli.connection import Connection
+from tuneloop.cli.options import Slug
+from tuneloop.cli.screen import plain
+from tuneloop.cli.session import Session, command
 from tuneloop.errors import Unavailable
 
 if TYPE_CHECKING:
-    from tuneloop.cli.connection import Connection
     from tuneloop.models.export_manifest import Manifest
 
 
@@ -27,26 +29,26 @@ class Format(StrEnum):
     gguf = "gguf"
 
 
+@command
 def export(
-    slug: Annotated[str, typer.Argument(help="The pipeline.")],
+    session: Session,
+    slug: Slug,
     form: Annotated[
         Format,
         typer.Option("--format", help="adapter: PEFT. merged: transformers and vLLM. gguf: llama.cpp and Ollama."),
     ],
     version: Annotated[int | None, typer.Option(min=1, metavar="N", show_default="the live one")] = None,
     out: Annotated[Path | None, typer.Option(help="A new or empty folder.", show_default="SLUG-vN-FORMAT")] = None,
-    home: Home = None,
 ) -> None:
     """Write a version as files that run without tuneloop."""
-    from tuneloop.cli.connection import connect
-
     # Like Ctrl-C, so that the unfinished files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    target = export_version(connect(home), slug, version, form, out)
-    typer.echo(f"Wrote {typer.format_filename(target)}.")
+    target = export_version(session.api.connection, slug, version, form, out)
+    session.screen.json({"folder": str(target), "format": form})
+    session.screen.say(f"Wrote {typer.format_filename(target)}.")
 
 
-def export_version(connection: "Connection", slug: str, version: int | None, form: Format, out: Path | None) -> Path:
+def export_version(connection: Connection, slug: str, version: int | None, form: Format, out: Path | None) -> Path:
     from safetensors import SafetensorError
 
     from tuneloop.models.export_folders import write_adapter, write_json, write_merged
@@ -57,7 +59,7 @@ def export_version(connection: "Connection", slug: str, version: int | None, for
     route = f"/api/loop/pipelines/{quote(slug, safe='', errors='replace')}/export"
     manifest = _manifest(connection, route + (f"?version={version}" if version else ""))
     for warning in manifest.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print(f"Warning: {plain(warning)}", file=sys.stderr)
     write = {Format.adapter: write_adapter, Format.merged: write_merged, Format.gguf: write_gguf}[form]
     target = out or Path(f"{manifest.name}-{form}")
     with staged(target) as (draft, scratch):
@@ -70,7 +72,7 @@ def export_version(connection: "Connection", slug: str, version: int | None, for
     return target
 
 
-def _manifest(connection: "Connection", route: str) -> "Manifest":
+def _manifest(connection: Connection, route: str) -> "Manifest":
     from tuneloop.models.export_manifest import Manifest
 
     try:
@@ -81,7 +83,7 @@ def _manifest(connection: "Connection", route: str) -> "Manifest":
         ) from None
 
 
-def _download(connection: "Connection", route: str, manifest: "Manifest", folder: Path, name: str) -> None:
+def _download(connection: Connection, route: str, manifest: "Manifest", folder: Path, name: str) -> None:
     path = folder / name
     path.parent.mkdir(exist_ok=True)
     with (

@@ -2,21 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import quote
 
 import typer
+from rich.console import Console
+from rich.progress import Progress
 
-from tuneloop.cli.options import AnswerColumn, Home, QuestionColumn, SystemPrompt
+from tuneloop.cli import names
+from tuneloop.cli.api import path as route_of
+from tuneloop.cli.connection import Connection, Refused
+from tuneloop.cli.options import AnswerColumn, QuestionColumn, Slug, SystemPrompt
+from tuneloop.cli.screen import Screen, plain
+from tuneloop.cli.session import Session, command
+from tuneloop.cli.views import pipelines
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing.notes import Tally
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
-    from tuneloop.cli.connection import Connection
     from tuneloop.samples.importing.rows import FileRow
 
 _MOST_SHOWN = 20  # Of causes, and of rows for each cause.
@@ -37,6 +42,11 @@ class Summary(Tally):
         read = (self.named.get(name, name) for name in reply["columns_read"])
         self.add_columns(filter(None, read), reply["columns_not_read"], reply["columns_objecting"])
 
+    def as_json(self) -> dict[str, Any]:
+        causes = [{"sentence": why, "count": count, "places": self.places[why]} for why, count in self.causes.items()]
+        counts = {name: value for name, value in vars(self).items() if name not in ("causes", "places", "named")}
+        return counts | {"refused_reasons": causes, "notes": list(self.notes())}
+
     def add_refusal(self, place: str, sentence: str) -> None:
         self.refused += 1
         if sentence in self.causes or len(self.causes) < _MOST_SHOWN:
@@ -45,25 +55,29 @@ class Summary(Tally):
                 self.places.setdefault(sentence, []).append(place)
 
 
+@command
 def import_file(
-    slug: Annotated[str, typer.Argument(help="The pipeline that gets the samples.")],
+    session: Session,
+    slug: Slug,
     file: Annotated[Path, typer.Argument(help="A .jsonl, .json, .csv, .tsv, .xlsx or .parquet file.")],
     good: Annotated[bool, typer.Option("--good", help="Mark answers that have no verdict as good.")] = False,
     question: QuestionColumn = None,
     answer: AnswerColumn = None,
     system: SystemPrompt = None,
-    home: Home = None,
 ) -> None:
     """Import a file into a pipeline. Running it again makes no copies."""
-    from rich.console import Console
-
-    from tuneloop.cli.connection import connect
-
-    send_file(connect(home), slug, file, good=good, question=question, answer=answer, system=system, console=Console())
+    api, screen = session.api, Screen(session.as_json, session.home, one_stream=True)
+    columns = {"question": question, "answer": answer, "system": system}
+    summary = send_file(api.connection, slug, file, good=good, **columns, console=screen.console)
+    screen.json(summary.as_json())
+    with suppress(Refused):  # A key may write and not read.
+        pipeline = names.pipeline(api, slug)
+        screen.say(pipeline["next_reason"])
+        pipelines.suggest(screen, api, pipeline)
 
 
 def send_file(
-    connection: "Connection",
+    connection: Connection,
     slug: str,
     path: Path,
     *,
@@ -71,7 +85,7 @@ def send_file(
     question: str | None,
     answer: str | None,
     system: str | None,
-    console: "Console",
+    console: Console,
 ) -> Summary:
     from tuneloop.samples.importing.files import read_rows
 
@@ -81,21 +95,19 @@ def send_file(
 
 
 def send_rows(
-    connection: "Connection",
+    connection: Connection,
     slug: str,
     name: str,
     rows: "Iterable[FileRow]",
     *,
     good: bool,
-    console: "Console",
+    console: Console,
     named: Mapping[str, str] | None = None,
 ) -> Summary:
     """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
-    from rich.progress import Progress
-
     from tuneloop.samples.importing.batching import batches
 
-    route = f"/api/loop/pipelines/{quote(slug.strip().lower(), safe='', errors='replace')}/import"
+    route = route_of("pipelines", slug.strip().lower(), "import")
     summary = Summary(named=named or {"default_system": ""})
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -120,7 +132,7 @@ def send_rows(
     return summary
 
 
-def _report_refusals(console: "Console", summary: Summary) -> None:
+def _report_refusals(console: Console, summary: Summary) -> None:
     for sentence, count in summary.causes.items():
         more = f" and {count - _MOST_SHOWN:,} more" if count > _MOST_SHOWN else ""
         _say(console, f"Refused {', '.join(summary.places[sentence])}{more}: {sentence}")
@@ -128,7 +140,7 @@ def _report_refusals(console: "Console", summary: Summary) -> None:
         _say(console, f"Refused for other causes: {others:,}.")
 
 
-def _report_samples(console: "Console", summary: Summary) -> None:
+def _report_samples(console: Console, summary: Summary) -> None:
     if not summary.imported and not summary.already_present:
         return
     shapes = ", ".join(f"{count:,} {shape.replace('_', ' ')}" for shape, count in summary.by_shape.most_common())
@@ -141,6 +153,6 @@ def _report_samples(console: "Console", summary: Summary) -> None:
         _say(console, sentence)
 
 
-def _say(console: "Console", text: str) -> None:
+def _say(console: Console, text: str) -> None:
     """As plain text: a sample is no markup."""
-    console.out(text, highlight=False)
+    console.out(plain(text), highlight=False)

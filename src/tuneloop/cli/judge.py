@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
@@ -15,7 +15,9 @@ from tuneloop import jsontext
 from tuneloop.conversation import Answer, Message, Prompt, read_answer
 from tuneloop.errors import Invalid
 from tuneloop.evaluation.judges.scores import Case, Judge
-from tuneloop.models.interface import Engine, Entailment
+
+if TYPE_CHECKING:
+    from tuneloop.models.interface import Engine, Entailment
 
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_REFERENCES = 100
@@ -32,13 +34,13 @@ def judge(
     with ExitStack() as resources:
 
         @cache
-        def engine() -> Engine:
+        def engine() -> "Engine":
             from tuneloop import settings
             from tuneloop.models.local_engine import LocalEngine
 
             return resources.enter_context(closing(LocalEngine(settings.load(home or settings.default_home()).engine)))
 
-        def entailment(pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
+        def entailment(pairs: Sequence[tuple[str, str]]) -> "list[Entailment]":
             return engine().entailment(pairs)
 
         _judge_all(_rows(resources.enter_context(_open(file))), BuiltInJudge(entailment))

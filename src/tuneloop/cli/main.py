@@ -1,33 +1,107 @@
 """The `tuneloop` command."""
 
 import io
+import os
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from tuneloop.cli import keys
+from tuneloop.cli import aliases, benchmarks, datasets, exits, keys, pipelines, samples, sources, trainings
+from tuneloop.cli.ask import ask, chat
 from tuneloop.cli.demo.command import demo
 from tuneloop.cli.export import export
 from tuneloop.cli.import_file import import_file
 from tuneloop.cli.judge import judge
+from tuneloop.cli.mcp import mcp
+from tuneloop.cli.review import review
 from tuneloop.cli.serve import init, serve
+from tuneloop.cli.status import models, status, takeover
+from tuneloop.cli.watch import train, watch
 from tuneloop.errors import Refusal
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+_SECTIONS: dict[str, dict[str, Any]] = {
+    "Start": {"demo": demo, "init": init, "serve": serve},
+    "Every day": {
+        "status": status,
+        "import": import_file,
+        "review": review,
+        "train": train,
+        "watch": watch,
+        "ask": ask,
+        "chat": chat,
+        "takeover": takeover,
+    },
+    "Manage": {
+        "pipelines": pipelines.app,
+        "trainings": trainings.app,
+        "samples": samples.app,
+        "sources": sources.app,
+        "datasets": datasets.app,
+        "benchmarks": benchmarks.app,
+        "aliases": aliases.app,
+        "keys": keys.app,
+    },
+    "Tools": {"models": models, "export": export, "judge": judge, "mcp": mcp},
+}
+# \b keeps the lines as they are.
+_FIRST_STEPS = """\b
+From nothing to a live version:
+  tuneloop serve                        and then, in another terminal:
+  tuneloop pipelines create support
+  tuneloop import support FILE --good
+  tuneloop watch
+"""
+
+
+class _Root(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(120)) for name in names])
+
+    def invoke(self, ctx: Any) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(exits.Exit.PIPE_CLOSED) from None
+
+
+app = typer.Typer(
+    cls=_Root,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Its boxes cut options' names short at 80 columns.
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+    epilog=_FIRST_STEPS,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tuneloop {version('tuneloop')}")
+        raise typer.Exit
 
 
 @app.callback()
-def _about() -> None:
+def _about(
+    _: Annotated[bool, typer.Option("--version", help="Print the release.", callback=_print_version)] = False,
+) -> None:
     """Turn an app's LLM traffic into a small model of its own, and put it live only when it is better."""
 
 
-app.command()(demo)
-app.command()(serve)
-app.command()(init)
-app.add_typer(keys.app, name="keys")
-app.command("import")(import_file)
-app.command()(export)
-app.command()(judge)
+for section in _SECTIONS.values():
+    for name, entry in section.items():
+        if isinstance(entry, typer.Typer):
+            app.add_typer(entry, name=name)
+        else:
+            app.command(name)(entry)
 
 
 def main() -> None:
@@ -36,5 +110,4 @@ def main() -> None:
     try:
         app()
     except Refusal as refusal:
-        print(refusal.message, file=sys.stderr)
-        sys.exit(1)
+        sys.exit(exits.report(refusal, as_json="--json" in sys.argv))

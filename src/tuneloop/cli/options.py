@@ -1,24 +1,65 @@
-"""The options that several commands take."""
+"""The arguments and options that several commands take."""
 
+from collections.abc import Container
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from tuneloop.cli import completion
+from tuneloop.errors import Invalid
 
-def _as_typed(argument: str | None) -> str | None:
+
+class Standing(StrEnum):
+    good = "good"
+    corrected = "corrected"
+    bad = "bad"
+    unreviewed = "unreviewed"
+
+
+def as_typed(argument: str | None) -> str | None:
     """Under an ASCII locale, Python hands over the bytes of other letters as escapes."""
     return argument and argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def resets(typed: list[str] | None, known: list[str], chosen: Container[str]) -> list[str]:
+    """The options that --reset names, as Python spells them."""
+    options = [name.lstrip("-").replace("_", "-") for name in typed or []]
+    for option in options:
+        if option not in known:
+            raise Invalid(f"--reset takes one of {', '.join(known)}.")
+        if option.replace("-", "_") in chosen:
+            raise Invalid(f"--{option} is both set and reset. Choose one.")
+    return [option.replace("-", "_") for option in options]
 
 
 Home = Annotated[
     Path | None,
     typer.Option(help="The installation's folder.", show_default="TUNELOOP_HOME, or ~/.tuneloop", file_okay=False),
 ]
-QuestionColumn = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column of questions.", callback=_as_typed)
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Limit = Annotated[int, typer.Option(min=1, metavar="N", help="Show at most this many.")]
+Offset = Annotated[int, typer.Option(min=0, metavar="N", help="Skip this many.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")]
+
+Slug = Annotated[str, typer.Argument(help="The pipeline.", autocompletion=completion.slugs)]
+AnySlug = Annotated[str | None, typer.Argument(help="The pipeline.", autocompletion=completion.slugs)]
+Which = Annotated[
+    str | None, typer.Argument(help="Its number (3 or '#3'), its version (v2) or its ID.", show_default="the latest")
 ]
-AnswerColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of answers.", callback=_as_typed)]
+
+Standings = Annotated[list[Standing] | None, typer.Option(help="Only samples with this feedback. Repeatable.")]
+Origin = Annotated[Literal["captured", "imported"] | None, typer.Option(help="Only samples that came this way.")]
+AnsweredBy = Annotated[str | None, typer.Option(metavar="MODEL", help="Only samples that this model answered.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="Only samples from this date or time on.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="Only samples up to this date or time.")]
+
+QuestionColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of questions.", callback=as_typed)
+]
+AnswerColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of answers.", callback=as_typed)]
 SystemPrompt = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="A system prompt for rows without one.", callback=_as_typed)
+    str | None, typer.Option(metavar="TEXT", help="A system prompt for rows without one.", callback=as_typed)
 ]

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tuneloop.cli.options import Home
+from tuneloop.cli.screen import Screen
 from tuneloop.errors import Conflict, Invalid
 
 
@@ -22,13 +23,14 @@ def serve(
     from tuneloop.models.local_engine import LocalEngine
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    home = (home or settings.default_home()).resolve()
+    screen, home = Screen(home=home), (home or settings.default_home()).resolve()
     flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     chosen = settings.load(home).model_copy(update=flags)
     stop = on_stop_signal()
     with server.running(home, chosen, LocalEngine(chosen.engine)) as running:
         if running.first_key:
             print(f"The first admin key, shown only this once: {running.first_key}")
+        print(f"Start from another terminal, with: {screen.command('status')}")
         print(f"tuneloop is serving {home} at {running.address.url}", flush=True)
         stop.wait()
 
@@ -46,7 +48,7 @@ def init(home: Home = None) -> None:
         raise Conflict(f"{path} exists already. Edit it, or move it away first.") from None
     except OSError as error:
         raise Invalid(f"{path} cannot be written ({error.strerror}). Choose another --home.") from None
-    print(f"Wrote {path}. Edit it, then run `tuneloop serve`.")
+    print(f"Wrote {path}. Edit it, then run `{Screen(home=home).command('serve')}`.")
 
 
 def on_stop_signal() -> threading.Event:

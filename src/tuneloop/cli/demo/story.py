@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from tuneloop import server, settings
+from tuneloop.cli.api import Api
 from tuneloop.cli.connection import Connection
-from tuneloop.cli.demo import results
 from tuneloop.cli.demo.lesson import Lesson
 from tuneloop.cli.import_file import send_rows
+from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.serve import on_stop_signal
+from tuneloop.cli.views import progress, trainings
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.models import files
@@ -27,7 +28,7 @@ from tuneloop.settings import Floors, Prices
 _SLUG = "demo"
 _PIPELINE = f"/api/loop/pipelines/{_SLUG}"
 _FEWEST_TO_TRAIN_ON = 20
-_STAGES = {"training": "Training, steps", "testing": "Testing, questions"}
+_ANSWERS_SHOWN = 5
 
 
 def tell(lesson: Lesson, home: Path | None, port: int, *, stay: bool) -> None:
@@ -46,7 +47,9 @@ def tell(lesson: Lesson, home: Path | None, port: int, *, stay: bool) -> None:
 
 
 def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
-    console, began = Console(markup=False, highlight=False, emoji=False), time.monotonic()
+    screen, began = Screen(), time.monotonic()
+    console = screen.console
+    console.width = Console().width  # Also in a log, the story is for reading.
     held_back = min(max(len(lesson.rows) // 5, MIN_ROWS), Floors().held_back)
     floors = Floors(first_train=_FEWEST_TO_TRAIN_ON, held_back=held_back)
     chosen = settings.load(folder).model_copy(
@@ -58,14 +61,15 @@ def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
         _import(console, connection, lesson)
         console.print(f"\n2. Fetching {DEFAULT_MODEL} (270 MB, the first time only)", style="bold")
         files.full_folder(running.site.catalogue.pin(DEFAULT_MODEL))
-        training = _train(console, connection)
-        items = connection.call("GET", f"/api/loop/evaluations/{training['evaluation_id']}/items?limit=200")["items"]
+        api = Api(connection)
+        detail = _train(console, api)
+        items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=_ANSWERS_SHOWN)["items"]
         console.print("\n4. Held-back questions, which it has never seen", style="bold")
-        results.show_answers(console, items)
+        trainings.show_answers(screen, items)
         console.print(f"\n5. The verdict, after {time.monotonic() - began:.0f} seconds", style="bold")
-        results.show_verdict(console, connection.call("GET", f"/api/loop/training-runs/{training['run_id']}"))
+        trainings.show_verdict(screen, detail)
 
-        if training["version"]:
+        if detail["run"]["version_no"]:
             if not stay:
                 restart = ["tuneloop", "serve", "--home", str(folder), "--port", connection.url.rpartition(":")[2]]
                 console.print("\nStart its server again:", style="bold")
@@ -73,13 +77,15 @@ def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
             console.print("\nAsk it, from another terminal:", style="bold")
             console.out(_curl(connection.url, running.first_key or connection.key, items[0]))
             if stay:
-                console.print(f"\nIt is serving from {folder}. Press Ctrl-C to stop.")
+                console.print(
+                    f"\nIt is serving from {folder}, with its console at {connection.url}. Press Ctrl-C to stop."
+                )
                 on_stop_signal().wait()
 
 
 def _import(console: Console, connection: Connection, lesson: Lesson) -> None:
     some = f"{len(lesson.rows):,} of " if len(lesson.rows) < lesson.rows_in_file else ""
-    console.print(f"1. Importing {some}{lesson.rows_in_file:,} rows of {lesson.name}", style="bold")
+    console.print(f"1. Importing {some}{lesson.rows_in_file:,} rows of {plain(lesson.name)}", style="bold")
     if some:
         console.print("They are drawn at random; --rows takes more.")
     # Switched off until every row is in and the model is here.
@@ -93,34 +99,17 @@ def _import(console: Console, connection: Connection, lesson: Lesson) -> None:
         )
 
 
-def _train(console: Console, connection: Connection) -> dict[str, Any]:
-    connection.call("PUT", _PIPELINE, {"enabled": True})
-    while not (pipeline := connection.call("GET", _PIPELINE)["pipeline"])["attempts"]:
+def _train(console: Console, api: Api) -> dict[str, Any]:
+    api.put("pipelines", _SLUG, body={"enabled": True})
+    while not (pipeline := api.get("pipelines", _SLUG)["pipeline"])["attempts"]:
         time.sleep(0.3)
-    training: dict[str, Any] = pipeline["attempts"][0]
+    training = pipeline["attempts"][0]
     rows, held = training["train_rows"], training["holdout_rows"]
     console.print(f"\n3. Fine-tuning on {rows:,} samples, with {held:,} held back for the test", style="bold")
-
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[loss]}", TimeElapsedColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bars:
-        tasks = {stage: bars.add_task(title, total=None, loss="", start=False) for stage, title in _STAGES.items()}
-        printed = None
-        while training["outcome"] == "running":
-            if now := training["progress"]:
-                loss = "" if now["loss"] is None else f"loss {now['loss']:.3f}"
-                bars.start_task(tasks[now["stage"]])
-                bars.update(tasks[now["stage"]], completed=now["done"], total=now["of"], loss=loss)
-                # A log gets a line for each quarter, in place of the bar.
-                if not console.is_terminal and printed != (printed := (now["stage"], 4 * now["done"] // now["of"])):
-                    console.print(f"{_STAGES[now['stage']]}: {now['done']}/{now['of']} {loss}".rstrip())
-            time.sleep(1)
-            training = connection.call("GET", f"{_PIPELINE}/attempts")["attempts"][0]
-            # The last steps of a stage are over before they are reported.
-            if now and now["stage"] != (training["progress"] or {}).get("stage"):
-                bars.update(tasks[now["stage"]], completed=now["of"])
-    if not training["tested"]:
-        raise Unavailable(f"The training did not finish. {training['reason']}")
-    return training
+    detail = progress.follow(console, api, training["run_id"])
+    if not detail["run"]["tested"]:
+        raise Unavailable(f"The training did not finish. {detail['run']['last_reason']}")
+    return detail
 
 
 def _curl(url: str, key: str, item: dict[str, Any]) -> str:

@@ -1,0 +1,32 @@
+"""The names that the shell completes from the running server. Where that fails, it offers none."""
+
+from collections.abc import Callable
+
+import typer
+
+from tuneloop.cli.api import Api
+from tuneloop.cli.connection import connect
+from tuneloop.cli.screen import plain
+from tuneloop.errors import Refusal
+
+Completer = Callable[[typer.Context, str], list[str]]
+
+
+def _names(route: str, listed: str, field: str) -> Completer:
+    def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        try:
+            found = Api(connect(ctx.params.get("home"))).get(route)[listed]
+        except Refusal:
+            return []
+        return [plain(one[field]) for one in found if one[field].startswith(incomplete)]
+
+    return complete
+
+
+slugs = _names("pipelines", "pipelines", "own_tag")
+models = _names("models", "models", "id")
+datasets = _names("datasets", "datasets", "name")
+benchmarks = _names("benchmarks", "benchmarks", "name")
+sources = _names("configs", "configs", "deployment_id")
+tags = _names("labels", "labels", "label")
+aliases = _names("/api/inference/aliases", "aliases", "name")

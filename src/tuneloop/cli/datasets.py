@@ -1,0 +1,172 @@
+"""`tuneloop datasets`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from tuneloop.cli import completion, names
+from tuneloop.cli.api import Json, given, path
+from tuneloop.cli.options import AnsweredBy, Origin, Since, Standings, Until, Yes, resets
+from tuneloop.cli.screen import Screen, plain
+from tuneloop.cli.session import Session, command
+from tuneloop.cli.views import words
+from tuneloop.errors import Invalid, Unavailable
+
+app = typer.Typer(no_args_is_help=True, help="Save filters over samples, and export what they select.")
+
+Name = Annotated[str, typer.Argument(help="Its name or ID.", autocompletion=completion.datasets)]
+
+_FIELDS = {"tag": "tags", "answered_by": "model", "since": "from", "until": "to"}
+_CHUNK_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Definition:
+    tag: Annotated[
+        list[str] | None, typer.Option(help="Samples with this tag. Repeatable.", autocompletion=completion.tags)
+    ] = None
+    match: Annotated[Literal["any", "all"] | None, typer.Option(help="Of the tags.", show_default="any")] = None
+    feedback: Standings = None
+    origin: Origin = None
+    answered_by: AnsweredBy = None
+    since: Since = None
+    until: Until = None
+
+    def body(self, reset: list[str] | None = None) -> Json:
+        chosen = given(**asdict(self))
+        cleared = resets(reset, [name.replace("_", "-") for name in asdict(self)], chosen)
+        return {_FIELDS.get(name, name): value for name, value in (chosen | dict.fromkeys(cleared)).items()}
+
+
+@app.command()
+@command
+def create(session: Session, name: Annotated[str, typer.Argument(help="A name for it.")], chosen: Definition) -> None:
+    """Save a filter. It is evaluated whenever it is read."""
+    made = session.api.post("datasets", body={"name": name} | chosen.body())
+    _show(session.screen, made)
+    session.screen.suggest("Train on it", "pipelines", "edit", "SLUG", "--dataset", made["name"])
+
+
+@app.command()
+@command
+def preview(session: Session, chosen: Definition) -> None:
+    """Count what a filter would select, without saving it."""
+    found = session.api.post("datasets", "preview", body=chosen.body())
+    session.screen.json(found)
+    models = ", ".join(f"{one['samples']:,} by {one['model']}" for one in found["models"] if one["model"])
+    session.screen.fields({"selects": _counts(found), "answered": models})
+
+
+@app.command("list")
+@command
+def list_datasets(session: Session) -> None:
+    """List the datasets."""
+    every = list(session.api.each("datasets", "datasets"))
+    session.screen.json({"datasets": every, "total": len(every)})
+    rows = [(one["name"], one["samples"], _selects(one), _users(one)) for one in every]
+    session.screen.table(("dataset", "samples", "selects", "used by"), rows, empty="There is no dataset yet.")
+
+
+@app.command()
+@command
+def show(session: Session, dataset: Name) -> None:
+    """Show a dataset's filter, counts and uses."""
+    found = names.dataset(session.api, dataset)
+    _show(session.screen, found)
+    session.screen.suggest("List its samples", "samples", "list", "--dataset", found["name"])
+
+
+@app.command()
+@command
+def edit(
+    session: Session,
+    dataset: Name,
+    chosen: Definition,
+    name: Annotated[str | None, typer.Option(help="A new name.")] = None,
+    reset: Annotated[list[str] | None, typer.Option(metavar="OPTION", help="Drop one, as in --reset since.")] = None,
+) -> None:
+    """Change a dataset. What is not named is kept; a list is replaced."""
+    if not (body := given(name=name) | chosen.body(reset)):
+        raise Invalid("Name something to change. `tuneloop datasets edit --help` lists the options.")
+    _show(session.screen, session.api.put("datasets", names.dataset(session.api, dataset)["id"], body=body))
+
+
+@app.command()
+@command
+def export(
+    session: Session,
+    dataset: Name,
+    out: Annotated[Path | None, typer.Option(help="A new file.", show_default="standard output")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the oldest this many.")] = None,
+) -> None:
+    """Write a dataset as JSON lines, which `tuneloop import` reads back with their feedback."""
+    found = names.dataset(session.api, dataset)
+    with session.api.connection.open("GET", path("datasets", found["id"], "export", limit=limit)) as reply:
+        if out is None:
+            for line in _lines(reply):
+                sys.stdout.buffer.write(plain(line.decode()).encode() if sys.stdout.isatty() else line)
+            return
+        written = _save(_lines(reply), out)
+    session.screen.json({"file": str(out), "samples": written})
+    session.screen.say(f"Wrote {words.counted(written, 'sample')} to {out}.")
+
+
+@app.command()
+@command
+def delete(session: Session, dataset: Name, yes: Yes = False) -> None:
+    """Delete a dataset. Its samples stay."""
+    found = names.dataset(session.api, dataset)
+    users = f", and takes it off {_users(found)}" if found["used_by"] else ""
+    session.screen.confirm(f"This deletes the dataset {found['name']}{users}.", yes=yes)
+    session.screen.json(session.api.delete("datasets", found["id"]))
+    session.screen.say(f"Deleted {found['name']}. Its samples stay.")
+
+
+def _lines(reply: HTTPResponse) -> Iterator[bytes]:
+    """By `read`, which unlike `readline` raises if the server stops early."""
+    rest = b""
+    try:
+        while chunk := reply.read(_CHUNK_BYTES):
+            *whole, rest = (rest + chunk).split(b"\n")
+            yield from (line + b"\n" for line in whole)
+    except (OSError, HTTPException):
+        raise Unavailable("The export was cut short. Run the command again.") from None
+
+
+def _save(lines: Iterator[bytes], out: Path) -> int:
+    try:
+        with out.open("xb") as file:
+            try:
+                return sum(bool(file.write(line)) for line in lines)
+            except BaseException:
+                out.unlink()  # Part of an export would pass for the whole.
+                raise
+    except OSError as error:
+        raise Invalid(f"{out} cannot be written ({error.strerror}). Choose another --out.") from None
+
+
+def _show(screen: Screen, dataset: Json) -> None:
+    screen.json(dataset)
+    screen.say(dataset["name"], style="bold")
+    learners = ", ".join(f"{one['pipeline_name']} #{one['attempt']}" for one in dataset["learned_by"])
+    about = {"ID": dataset["id"], "selects": _selects(dataset), "holds": _counts(dataset)}
+    screen.fields(about | {"used by": _users(dataset), "learned by": learners})
+
+
+def _selects(dataset: Json) -> str:
+    tags = (" and " if dataset["match"] == "all" else " or ").join(dataset["tags"])
+    conditions = words.conditions(dataset)
+    return ", ".join(filter(None, [tags and f"tag {tags}", conditions])) or "every sample"
+
+
+def _counts(found: Json) -> str:
+    return words.tally(found["samples"], found["feedback_counts"])
+
+
+def _users(dataset: Json) -> str:
+    return ", ".join(one["name"] for one in dataset["used_by"])

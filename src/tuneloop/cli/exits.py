@@ -1,0 +1,56 @@
+"""How a command ends: its exit code, and what it says when it is refused."""
+
+import json
+import re
+import sys
+from enum import IntEnum
+
+from tuneloop import web
+from tuneloop.cli.connection import Refused
+from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD
+from tuneloop.cli.screen import plain
+from tuneloop.errors import Refusal
+
+
+class Exit(IntEnum):
+    DONE = 0
+    REFUSED = 1
+    USAGE = 2
+    KEY = 3
+    NOT_FOUND = 4
+    UNAVAILABLE = 5
+    NOT_LIVE = 6
+    NEEDS_A_DECISION = 7
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+
+# The server's sentence is the same through every door. These add how to act on it here.
+_ADVICE = {
+    "INCONCLUSIVE_REQUIRES_FORCE": "Here, that is --force.",
+    "NOT_TESTED": "`tuneloop trainings retest SLUG` tests it again.",
+    "NOT_ENOUGH_SAMPLES": "`tuneloop import SLUG FILE --good` and `tuneloop review SLUG` add some.",
+    "RUN_ACTIVE": "`tuneloop watch SLUG` shows it.",
+    "RULE_PAUSED": "`tuneloop pipelines edit SLUG --on` switches it on.",
+    "NO_TAKEOVER": "Here, that is `tuneloop pipelines edit SLUG --takeover MODEL`.",
+    "MODEL_NOT_TRAINABLE": "`tuneloop models` lists the base models.",
+}
+_FIELD = re.compile(r"[a-z]+(?:[._][a-z]+)+")
+
+
+def report(refusal: Refusal, *, as_json: bool) -> Exit:
+    lines = [json.dumps(web.error_body(refusal))] if as_json else [plain(refusal.message), *_advice(refusal)]
+    print(*lines, sep="\n", file=sys.stderr)
+    status = refusal.status if isinstance(refusal, Refused) else web.status_of(refusal)
+    if status >= 500:
+        return Exit.UNAVAILABLE
+    return {401: Exit.KEY, 403: Exit.KEY, 404: Exit.NOT_FOUND}.get(status, Exit.REFUSED)
+
+
+def _advice(refusal: Refusal) -> list[str]:
+    if not isinstance(refusal, Refused):
+        return []
+    if refusal.code in _ADVICE:
+        return [_ADVICE[refusal.code]]
+    fields = dict.fromkeys(_FIELD.findall(refusal.message))
+    return [f"Here, {field} is {OPTION_OF_FIELD[field]}." for field in fields if field in OPTION_OF_FIELD]

@@ -1,0 +1,107 @@
+"""`tuneloop pipelines`."""
+
+from typing import Annotated
+
+import typer
+
+from tuneloop.cli import names, pipeline_settings
+from tuneloop.cli.api import Api, given
+from tuneloop.cli.options import Slug, Yes
+from tuneloop.cli.pipeline_settings import PipelineSettings
+from tuneloop.cli.session import Session, command
+from tuneloop.cli.views import pipelines as views
+from tuneloop.cli.views import words
+from tuneloop.errors import Invalid, Unprocessable
+
+app = typer.Typer(no_args_is_help=True, help="Make, change and delete pipelines: one for each use case.")
+
+
+@app.command()
+@command
+def create(
+    session: Session,
+    name: Annotated[str, typer.Argument(help="Its slug is made from this, and never changes.")],
+    settings: PipelineSettings,
+) -> None:
+    """Make a pipeline. Without --model, it trains the first that `tuneloop models` lists."""
+    api, screen = session.api, session.screen
+    body = {"name": name} | pipeline_settings.body(api, settings)
+    reply = api.post("pipelines", body=body if "model" in body else body | {"model": {"id": _first_model(api)}})
+    screen.json(reply)
+    made = reply["pipeline"]
+    screen.say(f"Made the pipeline {made['own_tag']}, on {made['base_model_id']}.", made["next_reason"])
+    screen.warn(made["warnings"])
+    use = f"the model {made['serving_name']}" if made["takeover"] else f"the header X-Loop-Pipeline: {made['own_tag']}"
+    screen.say(f"An app adds samples by calling {api.connection.url}/v1 with {use}.")
+    views.suggest(screen, api, made)
+
+
+@app.command("list")
+@command
+def list_pipelines(session: Session) -> None:
+    """List the pipelines."""
+    every = names.pipelines(session.api)
+    session.screen.json({"pipelines": every, "total": len(every)})
+    views.show_list(session.screen, every)
+
+
+@app.command()
+@command
+def show(session: Session, slug: Slug) -> None:
+    """Show a pipeline's state, latest trainings and settings."""
+    pipeline, screen = names.pipeline(session.api, slug), session.screen
+    screen.json({"pipeline": pipeline})
+    views.show_state(screen, pipeline)
+    screen.heading("Settings")
+    views.show_settings(screen, pipeline)
+    views.suggest(screen, session.api, pipeline)
+
+
+@app.command()
+@command
+def edit(
+    session: Session,
+    slug: Slug,
+    settings: PipelineSettings,
+    name: Annotated[str | None, typer.Option(help="A new name. The slug stays.")] = None,
+    reset: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OPTION",
+            help="Return one to its default, as in --reset epochs or --reset takeover. Repeatable.",
+            autocompletion=lambda: pipeline_settings.RESETTABLE,
+        ),
+    ] = None,
+) -> None:
+    """Change a pipeline's settings. Those that are not named are kept; a list is replaced."""
+    api, screen = session.api, session.screen
+    present = names.pipeline(api, slug)
+    body = given(name=name) | pipeline_settings.body(api, settings, present, reset)
+    if not body:
+        raise Invalid("Name something to change. `tuneloop pipelines edit --help` lists the settings.")
+    reply = api.put("pipelines", present["rule_id"], body=body | {"expected_revision": present["revision"]})
+    screen.json(reply)
+    screen.say(f"Changed {present['own_tag']}.", reply["pipeline"]["next_reason"], "\n")
+    views.show_settings(screen, reply["pipeline"])
+    screen.warn(reply["pipeline"]["warnings"])
+    views.suggest(screen, api, reply["pipeline"])
+
+
+@app.command()
+@command
+def delete(session: Session, slug: Slug, yes: Yes = False) -> None:
+    """Delete a pipeline, its reports and its weights. Its samples stay."""
+    pipeline, screen = names.pipeline(session.api, slug), session.screen
+    stops = (
+        f", and {pipeline['serving_name']} stops answering" if pipeline["live_version"] or pipeline["takeover"] else ""
+    )
+    versions = words.counted(pipeline["versions_total"], "version")
+    screen.confirm(f"This deletes {pipeline['own_tag']} and its {versions} for good{stops}.", yes=yes)
+    screen.json(session.api.delete("pipelines", pipeline["rule_id"]))
+    screen.say(f"Deleted {pipeline['own_tag']}. Its samples stay, and its name stays taken.")
+
+
+def _first_model(api: Api) -> str:
+    for model in api.get("models")["models"]:
+        return str(model["id"])
+    raise Unprocessable("No base model can be trained here. `tuneloop models` says why.", "MODEL_NOT_TRAINABLE")

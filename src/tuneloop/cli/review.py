@@ -1,0 +1,137 @@
+"""`tuneloop review`."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import typer
+
+from tuneloop import jsontext
+from tuneloop.cli import names
+from tuneloop.cli.api import Api, Json
+from tuneloop.cli.connection import Refused, connect
+from tuneloop.cli.options import AnySlug, Home
+from tuneloop.cli.sample_filters import SampleFilters
+from tuneloop.cli.screen import Screen, ask_line
+from tuneloop.cli.session import command
+from tuneloop.cli.views import pipelines, samples, words
+from tuneloop.errors import Invalid
+
+_KEYS = "g good   b bad   c correct   e correct in an editor   t tag   s skip   p previous   q quit"
+_AT_ONCE = 50
+
+
+@command
+def review(filters: SampleFilters, slug: AnySlug = None, home: Home = None) -> None:
+    """Go through unreviewed samples, one key for each. The calls that a version passed on come first."""
+    if not sys.stdin.isatty():
+        raise Invalid("A review needs a terminal. In a script, use `tuneloop samples feedback`.")
+    api, screen = Api(connect(home)), Screen(home=home)
+    query = {"signal": "unreviewed"} | filters.query(api, slug)
+    verdicts: dict[str, str] = {}
+    try:
+        _go_through(api, screen, query, verdicts)
+    finally:
+        screen.say(f"\nReviewed {words.tally(len(verdicts), Counter(verdicts.values()))}.")
+    if slug:
+        pipeline = names.pipeline(api, slug)
+        screen.say(pipeline["next_reason"])
+        pipelines.suggest(screen, api, pipeline)
+
+
+def _go_through(api: Api, screen: Screen, query: Json, verdicts: dict[str, str]) -> None:
+    queue, total = _queue(api, query), api.get("traces", **query, limit=1)["total"]
+    shown: list[str] = []
+    place = 0
+    while True:
+        if place < len(shown):
+            sample = api.get("traces", shown[place])["trace"]
+        elif sample := next(queue, {}):
+            shown.append(sample["id"])
+        else:
+            screen.say("\nNo sample is left to review.")
+            return
+        screen.say(f"\n Sample {place + 1:,} of {max(total, len(shown)):,} ", style="reverse")
+        samples.show(screen, sample)
+        screen.remark(f"\n{_KEYS}")
+        if (move := _decide(api, screen, sample, verdicts)) is None:
+            return
+        place = max(place + move, 0)
+
+
+def _queue(api: Api, query: Json) -> Iterator[Json]:
+    """Feedback takes a sample out of the list, so each batch is read from the top."""
+    seen: set[str] = set()
+    for narrowed in (query | {"route": "unsure"}, query):
+        while batch := list(
+            islice((one for one in api.each("traces", "traces", **narrowed) if one["id"] not in seen), _AT_ONCE)
+        ):
+            seen.update(one["id"] for one in batch)
+            yield from batch
+
+
+def _decide(api: Api, screen: Screen, sample: Json, verdicts: dict[str, str]) -> int | None:
+    """How many samples to move on, or None to quit. What is refused is said, and the sample stays."""
+    while True:
+        try:
+            key = typer.getchar().lower()
+        except EOFError:
+            return None
+        if key in ("q", ""):
+            return None
+        if key in ("s", " ", "p"):
+            return -1 if key == "p" else 1
+        try:
+            if key == "t" and (tags := (ask_line("Tags: ") or "").replace(",", " ").split()):
+                screen.say(samples.tags(api.post("traces", sample["id"], "labels", body={"labels": tags})["labels"]))
+            elif feedback := _feedback(key, sample):
+                api.post("traces", sample["id"], "signals", body=feedback)
+                verdicts[sample["id"]] = feedback["verdict"]
+                screen.console.print(words.coloured(feedback["verdict"]))
+                return 1
+        except (Refused, Invalid) as refusal:
+            screen.say(refusal.message, style="red")
+        screen.remark(_KEYS)
+
+
+def _feedback(key: str, sample: Json) -> Json | None:
+    if key in ("g", "b"):
+        return {"verdict": "good" if key == "g" else "bad"}
+    correction = ask_line("The right answer: ") if key == "c" else _edited(sample) if key == "e" else None
+    return {"verdict": "corrected", "correction": correction} if correction else None
+
+
+def _edited(sample: Json) -> str | Json | None:
+    """An answer with tool calls is edited as JSON. One that comes back unchanged is no correction."""
+    calls = [
+        {"function": {"name": call["function"]["name"], "arguments": _decoded(call["function"]["arguments"])}}
+        for call in sample["tool_calls"] or []
+    ]
+    message = {"content": sample["completion"], "tool_calls": calls}
+    before: str = json.dumps(message, indent=2, ensure_ascii=False) if calls else sample["completion"]
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "answer.json" if calls else "answer.txt")
+        path.write_text(before, encoding="utf-8")
+        try:
+            subprocess.run([*shlex.split(editor), path], check=True)
+            after = path.read_text(encoding="utf-8-sig").strip()
+        except (OSError, ValueError, subprocess.CalledProcessError):
+            raise Invalid(f"{editor} saved no answer. Set EDITOR to an editor that waits until it is closed.") from None
+    if after == before.strip():
+        return None
+    return jsontext.parse(after, "The answer") if calls and after.startswith("{") else after
+
+
+def _decoded(arguments: str) -> object:
+    try:
+        return jsontext.parse(arguments)
+    except Invalid:
+        return arguments

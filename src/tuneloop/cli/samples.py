@@ -1,0 +1,154 @@
+"""`tuneloop samples`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from tuneloop import jsontext
+from tuneloop.cli import completion
+from tuneloop.cli.api import Json, Slashed, given
+from tuneloop.cli.options import AnySlug, Limit, Offset, Reason, Yes
+from tuneloop.cli.sample_filters import SampleFilters
+from tuneloop.cli.screen import read_stdin
+from tuneloop.cli.session import Session, command
+from tuneloop.cli.views import samples as views
+from tuneloop.cli.views import words
+
+app = typer.Typer(no_args_is_help=True, help="Find, read, judge, tag and delete samples.")
+
+SampleId = Annotated[str, typer.Argument(help="The sample's ID.")]
+Tags = Annotated[list[str], typer.Argument(help="Tags, or attributes as KEY=VALUE.", autocompletion=completion.tags)]
+
+
+@app.command("list")
+@command
+def list_samples(
+    session: Session, filters: SampleFilters, slug: AnySlug = None, limit: Limit = 20, offset: Offset = 0
+) -> None:
+    """List samples, newest first: all, or a pipeline's with the state of each."""
+    _list(session, filters.query(session.api, slug), limit, offset)
+
+
+@app.command()
+@command
+def search(
+    session: Session,
+    filters: SampleFilters,
+    text: Annotated[str, typer.Argument(help="Literal text, in any case.")],
+    slug: AnySlug = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> None:
+    """List the samples that hold a text."""
+    _list(session, filters.query(session.api, slug) | {"q": text}, limit, offset)
+
+
+@app.command()
+@command
+def show(session: Session, sample: SampleId) -> None:
+    """Show a whole conversation, its feedback, and what each pipeline makes of it."""
+    screen, found = session.screen, session.api.get("traces", sample)
+    uses = session.api.get("traces", sample, "pipelines")["pipelines"]
+    screen.json(found | {"pipelines": uses})
+    views.show(screen, found["trace"])
+    if uses:
+        screen.heading("Pipelines")
+        screen.table(
+            ("pipeline", "state", "why"), [(use["name"], use["state"].replace("_", " "), use["reason"]) for use in uses]
+        )
+
+
+@app.command()
+@command
+def feedback(
+    session: Session,
+    sample: SampleId,
+    verdict: Annotated[Literal["good", "bad", "corrected", "gold"], typer.Argument(help="The newest decides.")],
+    answer: Annotated[
+        str | None, typer.Argument(help="For corrected and gold: the right answer, or - for standard input.")
+    ] = None,
+    call: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=JSON", help="A tool call in the right answer. Repeatable.")
+    ] = None,
+    reason: Reason = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Also add this tag. Repeatable.")] = None,
+) -> None:
+    """Mark a sample good or bad, or give its right answer."""
+    if answer == "-":
+        answer = read_stdin()
+    right = given(correction=answer, correction_tool_calls=call and [_tool_call(one) for one in call])
+    body = given(verdict=verdict, reason=reason) | right | _tags(tag or [])
+    session.screen.json(session.api.post("traces", sample, "signals", body=body))
+    session.screen.say(f"Marked {sample} {verdict}.")
+
+
+@app.command()
+@command
+def tag(session: Session, sample: SampleId, tags: Tags) -> None:
+    """Add tags to a sample. A pipeline's slug, as a tag, adds it to that pipeline."""
+    _show_tags(session, session.api.post("traces", sample, "labels", body=_tags(tags)))
+
+
+@app.command()
+@command
+def untag(session: Session, sample: SampleId, tags: Tags) -> None:
+    """Take tags off a sample."""
+    for one in tags:
+        key, _, value = one.partition("=") if "=" in one else (None, "", one)
+        reply = session.api.delete("traces", sample, "labels", Slashed(value), key=key)
+    _show_tags(session, reply)
+
+
+@app.command("tags")
+@command
+def list_tags(session: Session) -> None:
+    """List the tags and attributes in use."""
+    reply = session.api.get("labels")
+    session.screen.json(reply)
+    rows = [(views.tags([one]), one["traces"], one["parent"]) for one in reply["labels"]]
+    session.screen.table(("tag", "samples", "parent"), rows, empty="No sample has a tag.")
+
+
+@app.command()
+@command
+def delete(
+    session: Session, samples: Annotated[list[str], typer.Argument(help="Their IDs.")], yes: Yes = False
+) -> None:
+    """Erase samples. A live version that learned one is trained again without it."""
+    api, screen, samples = session.api, session.screen, list(dict.fromkeys(samples))
+    for sample in samples:  # One wrong ID erases nothing.
+        api.get("traces", sample)
+    screen.confirm(f"This erases {words.counted(len(samples), 'sample')} for good.", yes=yes)
+    replies = []
+    for sample in samples:
+        replies.append(reply := api.delete("traces", sample))
+        screen.say(
+            f"Deleted {sample}.",
+            *(f"{one['pipeline_name']} learned it, and will be rebuilt." for one in reply["rebuilds"]),
+            *(f"The benchmark {one['name']} keeps its frozen copy." for one in reply["kept_in_benchmarks"]),
+        )
+    screen.json({"deleted": replies})
+
+
+def _list(session: Session, query: Json, limit: int, offset: int) -> None:
+    screen, page = session.screen, session.api.some("traces", "traces", **query, limit=limit, offset=offset)
+    screen.json(page)
+    views.show_list(screen, page["traces"])
+    screen.more(len(page["traces"]), page["total"])
+    if page["traces"]:
+        screen.suggest("Read one", "samples", "show", page["traces"][0]["id"])
+
+
+def _tags(typed: list[str]) -> Json:
+    attributes = dict(one.split("=", 1) for one in typed if "=" in one)
+    return {"labels": [one for one in typed if "=" not in one], "attributes": attributes}
+
+
+def _show_tags(session: Session, reply: Json) -> None:
+    session.screen.json(reply)
+    session.screen.say(f"Its tags: {views.tags(reply['labels']) or 'none'}.")
+
+
+def _tool_call(typed: str) -> Json:
+    name, _, arguments = typed.partition("=")
+    return {"function": {"name": name, "arguments": jsontext.parse(arguments or "{}", "What follows = in --call")}}

@@ -1,0 +1,1 @@
+"""The API's replies as people read them."""

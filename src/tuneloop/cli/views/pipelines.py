@@ -1,0 +1,139 @@
+"""Where pipelines stand, how they are set up, and the command that each needs next."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from rich.text import Text
+
+from tuneloop.cli.api import Api, Json
+from tuneloop.cli.screen import Screen
+from tuneloop.cli.views import progress, trainings, words
+
+_SOON = timedelta(minutes=1)
+_STATES = {"running": "training", "needs_review": "needs you", "paused": "off"}
+_MISSED = {"no_pipeline": "no pipeline has that slug", "too_large": "too large", "incomplete": "cut short"}
+_TRAININGS_SHOWN = 5
+
+
+def starts_soon(pipeline: Json) -> bool:
+    if pipeline["status"] != "waiting":
+        return False
+    if due := pipeline["next_due_at"]:
+        return datetime.fromisoformat(due) - datetime.fromisoformat(pipeline["last_checked_at"]) < _SOON
+    return not pipeline["minimums"]["short"]
+
+
+def suggest(screen: Screen, api: Api, pipeline: Json) -> None:
+    slug = pipeline["own_tag"]
+    screen.suggest(*_next_command(pipeline))
+    if pipeline["minimums"]["short"] and (
+        unreviewed := api.get("traces", pipeline=slug, unsignalled=True, limit=1)["total"]
+    ):
+        screen.suggest(f"Review {words.counted(unreviewed, 'sample')}", "review", slug)
+
+
+def _next_command(pipeline: Json) -> tuple[str, ...]:
+    """What it is for, then its words."""
+    slug = pipeline["own_tag"]
+    if pipeline["status"] == "running" or starts_soon(pipeline):
+        return "Follow its training", "watch", slug
+    if pipeline["status"] == "needs_review":
+        return "Decide on its training", "trainings", "show", slug
+    if pipeline["status"] == "paused":
+        return "Switch it on", "pipelines", "edit", slug, "--on"
+    if pipeline["status"] == "complete":
+        return "Let it train again", "pipelines", "edit", slug, "--reset", "max-versions"
+    if not pipeline["minimums"]["short"]:
+        return "Train without waiting", "train", slug, "--watch"
+    return "Add questions and right answers", "import", slug, "FILE", "--good"
+
+
+def show_list(screen: Screen, pipelines: Sequence[Json]) -> None:
+    screen.table(
+        ("pipeline", "state", "live", "score", "samples", "next"),
+        [
+            (
+                one["own_tag"],
+                _state(one),
+                words.version(one["live_version"]),
+                words.score(_live(one).get("candidate_mean")),
+                one["samples_total"],
+                one["next_reason"],
+            )
+            for one in pipelines
+        ],
+        empty="There is no pipeline yet.",
+    )
+    if not pipelines:
+        screen.suggest("Make one", "pipelines", "create", "NAME")
+
+
+def show_state(screen: Screen, pipeline: Json) -> None:
+    need, live, active = pipeline["minimums"], _live(pipeline), pipeline["active_run"]
+    screen.say(f"{pipeline['rule_name']} ({pipeline['own_tag']})", style="bold")
+    screen.fields(
+        {
+            "state": _state(pipeline),
+            "now": active and active["progress"] and progress.line(active["progress"]),
+            "live": f"v{live['version']}, as the model {pipeline['serving_name']}" if live else "no version yet",
+            "samples": f"{pipeline['samples_total']:,}, of which {pipeline['holdout_size']:,} are held back"
+            if pipeline["attempts"]
+            else pipeline["samples_total"],
+            "toward a training": None if active else f"{need['have']:,} of {need['needed']:,}",
+            "next": pipeline["next_reason"],
+            "second model": pipeline["second_model"] and pipeline["second_model"]["reason"],
+            "spent": words.money(pipeline["totals"]["spent_cents"]) if pipeline["totals"]["spent_cents"] else None,
+        }
+    )
+    screen.warn([*pipeline["warnings"], *unsaved_calls(pipeline["capture"])])
+    if pipeline["attempts"]:
+        screen.heading("Latest trainings")
+        screen.table(trainings.HEADERS, map(trainings.row, pipeline["attempts"][::-1][:_TRAININGS_SHOWN]))
+
+
+def show_settings(screen: Screen, pipeline: Json) -> None:
+    takeover, policy = pipeline["takeover"], pipeline["promotion"]
+    training = {name.removeprefix("lora_").replace("_", " "): value for name, value in pipeline["training"].items()}
+    screen.fields(
+        {
+            "ID": pipeline["rule_id"],
+            "use case": pipeline["use_case"],
+            "base model": pipeline["base_model_id"],
+            "second model": pipeline["challenger_model"] and pipeline["challenger_model"]["id"],
+            "tags": ", ".join(pipeline["tags"]),
+            "datasets": ", ".join(one["name"] for one in pipeline["datasets"]),
+            "only": words.conditions(pipeline["conditions"]),
+            "auto scoring": pipeline["auto_scoring"] and ("on" if pipeline["auto_scoring"]["enabled"] else "off"),
+            "trains": _schedule(pipeline["train_when"]["schedule"]) if pipeline["enabled"] else "not while it is off",
+            "max versions": pipeline["max_versions"],
+            "training": words.listed(training) or "automatic",
+            "held back": f"{pipeline['holdout']['percent']}%, and at least {pipeline['holdout']['min_rows']:,}",
+            "policy": policy["policy"] + (f", with k {policy['k']}" if policy["k"] else ""),
+            "takeover": takeover
+            and f"of {takeover['model']}, {takeover['mode']}, max error {takeover['max_error']:g}, "
+            f"auditing {takeover['audit_percent']:g}%{', learning from it' if takeover['learn_from_model'] else ''}",
+        }
+    )
+
+
+def unsaved_calls(capture: Json) -> list[str]:
+    return [
+        f"{words.counted(one['calls'], 'call')} for {one['tag']} could not be saved in the last {capture['days']} days "
+        f"({_MISSED.get(one['reason'], one['reason'])})."
+        for one in capture["not_recorded"]
+    ]
+
+
+def _state(pipeline: Json) -> Text:
+    return words.coloured(_STATES.get(pipeline["status"]) or pipeline["status"])
+
+
+def _live(pipeline: Json) -> Json:
+    return next((one for one in pipeline["versions"] if one["is_live"]), {})
+
+
+def _schedule(schedule: Json | None) -> str:
+    if not schedule:
+        return "as soon as there are enough samples"
+    day = "day" if schedule["weekday"] is None else words.WEEKDAYS[schedule["weekday"]]
+    return f"every {day} at {schedule['hour_utc']:02}:00 UTC, if there are enough samples"

@@ -1,0 +1,51 @@
+"""A running training: bars in a terminal, and lines in a log."""
+
+import time
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from tuneloop.cli.api import Api, Json
+
+POLL_SECONDS = 1.0
+
+_STAGES = {"training": "Training, steps", "testing": "Testing, questions"}
+
+
+def follow(console: Console, api: Api, training_id: str) -> Json:
+    """Returns all that is known of the training once it has stopped running."""
+    detail = api.get("training-runs", training_id)
+    if not _runs(detail):
+        return detail
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[loss]}", TimeElapsedColumn())
+    with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bars:
+        tasks = {stage: bars.add_task(title, total=None, loss="", start=False) for stage, title in _STAGES.items()}
+        printed = None
+        while _runs(detail):
+            if now := detail["run"]["progress"]:
+                loss = "" if now["loss"] is None else f"loss {now['loss']:.3f}"
+                bars.start_task(tasks[now["stage"]])
+                bars.update(tasks[now["stage"]], completed=now["done"], total=now["of"], loss=loss)
+                # A log gets a line for each quarter, in place of the bar.
+                quarter = (now["stage"], 4 * now["done"] // max(now["of"], 1))
+                if not console.is_terminal and printed != (printed := quarter):
+                    console.print(line(now))
+            time.sleep(POLL_SECONDS)
+            detail = api.get("training-runs", training_id)
+            # The last steps of a stage are over before they are reported.
+            if now and now["stage"] != (detail["run"]["progress"] or {}).get("stage") and _got_past(detail):
+                bars.update(tasks[now["stage"]], completed=now["of"])
+    return detail
+
+
+def line(now: Json) -> str:
+    loss = "" if now["loss"] is None else f" loss {now['loss']:.3f}"
+    return f"{_STAGES[now['stage']]}: {now['done']}/{now['of']}{loss}"
+
+
+def _runs(detail: Json) -> bool:
+    return bool(detail["promotion"]["outcome"] == "running")
+
+
+def _got_past(detail: Json) -> bool:
+    return _runs(detail) or bool(detail["run"]["tested"])

@@ -1,0 +1,81 @@
+"""Figures, times and answers, written for a line or a cell."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from rich.text import Text
+
+from tuneloop.cli.api import Json
+from tuneloop.cli.screen import one_line, styled
+
+WEEKDAYS = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"]
+CELL = 60
+
+_STYLES = {
+    **dict.fromkeys(("good", "corrected", "gold", "went live", "met", "on", "higher"), "green"),
+    **dict.fromkeys(("bad", "failed", "missed", "lower"), "red"),
+    **dict.fromkeys(("needs you", "inconclusive"), "yellow"),
+    **dict.fromkeys(("running", "training"), "cyan"),
+}
+
+
+def coloured(word: str) -> Text:
+    return styled(word, _STYLES.get(word, ""))
+
+
+def when(moment: str | None) -> str:
+    """In this machine's time zone."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else ""
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def score(value: float | None, sign: str = "") -> str:
+    return "" if value is None else f"{value:{sign}.3f}"
+
+
+def money(cents: float) -> str:
+    """Prices are given in cents of no named currency."""
+    return f"{cents:,.0f} cents" if abs(cents) >= 10 else f"{cents:.2g} cents"
+
+
+def version(number: int | None) -> str:
+    return f"v{number}" if number else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(values: Json) -> str:
+    return ", ".join(f"{name} {value}" for name, value in values.items() if value not in (None, "", []))
+
+
+def tally(total: int, by_kind: Mapping[str, int]) -> str:
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in by_kind.items() if count)
+    return f"{counted(total, 'sample')}{kinds and ': '}{kinds}"
+
+
+def conditions(only: Json) -> str:
+    dates = {"since": only["from"] and only["from"][:10], "until": only["to"] and only["to"][:10]}
+    return listed(
+        {"feedback": " or ".join(only["feedback"]), "origin": only["origin"], "answered by": only["model"]} | dates
+    )
+
+
+def said(text: str | None, tool_calls: list[Json] | None = None, most: int | None = None) -> str:
+    """An answer with its tool calls, on one line if it has `most` characters to fit in."""
+    calls = [f"{call['function']['name']}({call['function']['arguments']})" for call in tool_calls or []]
+    whole = "\n".join(filter(None, [text, *calls]))
+    return one_line(whole, most) if most else whole
+
+
+def question(messages: list[Json], most: int | None = CELL) -> str:
+    """The last turn before the answer. A deleted sample has none."""
+    return said(messages[-1]["content"], messages[-1].get("tool_calls"), most) if messages else "(deleted)"
+
+
+def right_answer(item: Json, most: int | None = CELL) -> str:
+    return said(item["reference"]["answer"], item["reference"]["tool_calls"], most) if item["reference"] else ""
