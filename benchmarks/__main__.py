@@ -7,6 +7,8 @@ from pathlib import Path
 
 BENCHMARKS: dict[str, str] = {
     "train-short": "benchmarks.train_short",
+    "train-long": "benchmarks.train_long",
+    "serve": "benchmarks.serve",
     "banking77": "benchmarks.banking77",
     "snips": "benchmarks.snips",
     "e2e": "benchmarks.e2e",

@@ -63,6 +63,10 @@ class Loop:
             "peak_gb": round(self.peak_bytes / 2**30, 2),
         }
 
+    def promote(self, slug: str) -> None:
+        waiting = self.pipeline(slug)["active_run"]["run_id"]
+        self.connection.call("POST", f"/api/loop/training-runs/{waiting}/promote", {"force": True})
+
     def accuracy(self, model: str, rows: Sequence[Row], max_tokens: int) -> float:
         """The share that the model answers exactly right through the gateway, greedily."""
 

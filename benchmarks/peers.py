@@ -1,5 +1,7 @@
 """Each peer is installed in an environment of its own, so that its dependencies never meet ours."""
 
+import shutil
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -19,3 +21,19 @@ def peer_python(name: str, requirements: Sequence[str]) -> Path:
         subprocess.run([python, *install, *requirements], check=True, stdout=sys.stderr)
         record.write_text(wanted)
     return python
+
+
+def peer_programs(name: str, package: str) -> Path:
+    """The `bin` folder of a package of conda-forge, which is installed in `.peers/NAME` on first use."""
+    folder = _ROOT / ".peers" / name
+    if not (folder / "bin").exists():
+        if shutil.which("micromamba") is None:
+            raise SystemExit(f"This benchmark installs {package} with micromamba. Put micromamba on PATH.")
+        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(folder), "--channel", "conda-forge"]
+        subprocess.run([*create, package], check=True, stdout=sys.stderr)
+    return folder / "bin"
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])

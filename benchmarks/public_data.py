@@ -15,9 +15,15 @@ BANKING_SYSTEM = "Name the intent of the customer's message."
 E2E_SYSTEM = "Describe the restaurant from these facts."
 
 
-def banking77(data: Path, split: str) -> list[Row]:
+def banking77(data: Path, split: str, system: str = BANKING_SYSTEM) -> list[Row]:
     with (data / "banking77" / f"{split}.csv").open(encoding="utf-8", newline="") as file:
-        return [_chat(BANKING_SYSTEM, row["text"], row["category"]) for row in csv.DictReader(file)]
+        return [_chat(system, row["text"], row["category"]) for row in csv.DictReader(file)]
+
+
+def long_banking_prompt(data: Path) -> str:
+    """About 600 tokens."""
+    intents = sorted({answer_of(row)["content"] for row in banking77(data, "train")})
+    return f"{BANKING_SYSTEM} Reply with one of these and nothing else: {', '.join(intents)}."
 
 
 def e2e(data: Path) -> list[Row]:

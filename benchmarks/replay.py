@@ -23,9 +23,8 @@ def run(data: Path) -> dict[str, Any]:
             found = results[f"{slug}_replay"] = {}
             for number, taught in ((1, old), (2, new)):
                 server.train(slug, public_data.draw(_among(train, taught), ROWS), number)
-                waiting = server.pipeline(slug)["active_run"]
-                server.connection.call("POST", f"/api/loop/training-runs/{waiting['run_id']}/promote", {"force": True})
-                found[f"v{number}_verdict"] = waiting["verdict"]
+                found[f"v{number}_verdict"] = server.pipeline(slug)["active_run"]["verdict"]
+                server.promote(slug)
                 found[f"v{number}_on_old"] = server.accuracy(f"loop-{slug}", _among(test, old), max_tokens=32)
             found["v2_on_new"] = server.accuracy(f"loop-{slug}", _among(test, new), max_tokens=32)
             found["kept"] = round(found["v2_on_old"] / found["v1_on_old"], 3)

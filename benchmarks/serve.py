@@ -1,0 +1,116 @@
+"""Answers a second of a version behind a long system prompt: tuneloop's server, and llama.cpp's on the export."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from benchmarks import loop, public_data
+from benchmarks.peers import free_port, peer_programs
+from benchmarks.public_data import Row
+from tuneloop.cli.connection import Connection
+from tuneloop.cli.export import Format, export_version
+from tuneloop.errors import Refusal
+
+PEER = "llama.cpp=9222=cpu*"
+CALLERS, ROUNDS, ROUND_CALLS = 8, 3, 64
+MAX_TOKENS = 6
+TRAINED_ON = 64
+
+Options = dict[str, str]
+_START: Options = {"weights": "F16", "attention": "--flash-attn on", "cache": "--no-kv-unified"}
+# Each is tried in turn, and kept if it is faster.
+_TRIALS: Options = {"weights": "BF16", "attention": "--flash-attn off", "cache": "--kv-unified"}
+
+
+def run(data: Path) -> dict[str, Any]:
+    programs = peer_programs("llama", PEER)
+    rows = iter(public_data.draw(public_data.banking77(data, "train", public_data.long_banking_prompt(data))))
+    floors = f"floors = {{ first_train = {TRAINED_ON}, held_back = 1 }}"
+    with loop.serving(floors) as server, tempfile.TemporaryDirectory() as folder:
+        server.create("banking", training={"epochs": 1}, promotion={"policy": "manual"})
+        server.train("banking", list(islice(rows, TRAINED_ON + 8)))
+        server.promote("banking")
+        (model,) = export_version(server.connection, "banking", None, Format.gguf, Path(folder, "out")).glob("*.gguf")
+        options = _tuned(programs, model, rows)
+        with _llama_server(programs, model, options) as peer:
+            return _compare({"tuneloop": server.connection, "llama.cpp": peer}, rows) | {"peer": [PEER, options]}
+
+
+def _compare(sides: dict[str, Connection], rows: Iterator[Row]) -> dict[str, Any]:
+    rates: dict[str, list[float]] = {name: [] for name in sides}
+    answers: dict[str, list[str]] = {name: [] for name in sides}
+    for count in (2 * CALLERS, *[ROUND_CALLS] * ROUNDS):
+        questions = list(islice(rows, count))
+        for name, connection in sides.items():
+            rate, said = _ask(connection, questions)
+            rates[name].append(round(rate, 2))
+            answers[name] += said
+    medians = {name: statistics.median(each[1:]) for name, each in rates.items()}  # The first round fills the caches.
+    return {
+        "answers_per_second": medians,
+        "rounds": rates,
+        "same_answers": round(statistics.fmean(a == b for a, b in zip(*answers.values(), strict=True)), 3),
+        "ratio": round(medians["tuneloop"] / medians["llama.cpp"], 2),
+    }
+
+
+def _tuned(programs: Path, model: Path, rows: Iterator[Row]) -> Options:
+    warming, timed = list(islice(rows, CALLERS)), list(islice(rows, 3 * CALLERS))
+    best, fastest = _START, 0.0
+    for change in ({}, *({name: value} for name, value in _TRIALS.items())):
+        with _llama_server(programs, model, best | change) as peer:
+            _ask(peer, warming)
+            rate, _ = _ask(peer, timed)
+        print(f"llama.cpp, {json.dumps(best | change)}: {rate:.1f} answers a second", file=sys.stderr)
+        if rate > fastest:
+            best, fastest = best | change, rate
+    return best
+
+
+def _ask(connection: Connection, rows: Sequence[Row]) -> tuple[float, list[str]]:
+    def one(row: Row) -> str:
+        body = {"model": "loop-banking", "messages": row["messages"][:-1], "temperature": 0, "max_tokens": MAX_TOKENS}
+        return str(connection.call("POST", "/v1/chat/completions", body)["choices"][0]["message"]["content"])
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(CALLERS) as callers:
+        answers = list(callers.map(one, rows))
+    return len(rows) / (time.perf_counter() - began), answers
+
+
+@contextmanager
+def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Connection]:
+    weights, port = model.with_name(options["weights"]), free_port()
+    if not weights.exists():
+        subprocess.run([programs / "llama-quantize", model, weights, weights.name], check=True, capture_output=True)
+    flags = (
+        f"--host 127.0.0.1 --port {port} --offline --no-webui --fit off --threads {os.cpu_count()} --cache-ram 0"
+        f" --parallel {CALLERS} --ctx-size {768 * CALLERS} {options['attention']} {options['cache']}"
+    )
+    command = [str(programs / "llama-server"), "--model", str(weights), *flags.split()]
+    peer = Connection(f"http://127.0.0.1:{port}", "none")
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while not _ready(peer):
+                if process.poll() is not None:
+                    raise SystemExit(f"This did not start: {' '.join(command)}")
+                time.sleep(0.1)
+            yield peer
+        finally:
+            process.kill()
+
+
+def _ready(peer: Connection) -> bool:
+    with suppress(Refusal):
+        return bool(peer.call("GET", "/health"))
+    return False

@@ -1,0 +1,148 @@
+"""Samples a second of our trainer over those of TRL's SFTTrainer. See docs/performance.md."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import psutil
+import torch
+
+from benchmarks import public_data
+from benchmarks.peers import peer_python
+from tuneloop.conversation import Prompt, read_answer
+from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.packs import Row
+from tuneloop.engine.trainer import tokenised
+from tuneloop.engine.tree import Tree
+from tuneloop.models import files
+from tuneloop.models.architecture import Architecture
+from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
+from tuneloop.models.child import ALLOCATOR
+from tuneloop.models.interface import Base, Example, TrainingJob, Weights
+from tuneloop.models.local_engine import LocalEngine
+from tuneloop.models.memory import GB
+from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
+from tuneloop.models.renderer import renderer_for
+from tuneloop.settings import EngineSettings, Settings
+
+PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
+ROUNDS = 2
+SETTINGS = EngineSettings(device="cpu")
+RECIPE = automatic_recipe(64, 77, seed=0, epochs=1)
+
+Curve = tuple[list[float], list[float]]  # When each step ended, and its loss.
+
+
+@dataclass(frozen=True)
+class Round:
+    step_seconds: list[float]  # Without the first step, which includes start-up.
+    losses: list[float]
+    peak_bytes: int
+
+
+def compare(data: Path, system: str, count: int) -> dict[str, Any]:
+    drawn = public_data.draw(public_data.banking77(data, "train", system), count)
+    rows = [Example(Prompt(row["messages"][:-1]), read_answer(public_data.answer_of(row))) for row in drawn]
+    base = Catalogue(Settings()).pin(DEFAULT_MODEL)
+    sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(_trl, peer_python("trl", PEER), base, rows)}
+    rounds: dict[str, list[Round]] = {name: [] for name in sides}
+    for number in range(1, ROUNDS + 1):
+        for name, side in sides.items():
+            print(f"Round {number} of {ROUNDS}: {name}", file=sys.stderr)
+            rounds[name].append(_watch(side))
+    ours, theirs = _summary(rounds["tuneloop"]), _summary(rounds["trl"])
+    hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
+    peak, work = _matmul_peak(hardware), _needed_work(renderer.architecture, tokenised(renderer, rows))
+    return {
+        "precision": str(hardware.dtype),
+        "system_tokens": len(renderer.tokenizer.encode(system)),
+        "matmul_peak_gflops": round(peak / 1e9),
+        "share_of_peak": round(work * ours["samples_per_second"] / peak, 2),
+        "ratio": round(ours["samples_per_second"] / theirs["samples_per_second"], 2),
+        "memory_ratio": round(ours["peak_gb"] / theirs["peak_gb"], 2),
+        "tuneloop": ours,
+        "trl": theirs,
+        "peer": PEER,
+    }
+
+
+def _matmul_peak(hardware: Hardware) -> float:
+    side, seconds = 2048, []
+    matrix = torch.randn(side, side, dtype=hardware.dtype)
+    for _ in range(20):
+        began = perf_counter()
+        matrix @ matrix
+        seconds.append(perf_counter() - began)
+    return 2 * side**3 / min(seconds)
+
+
+def _needed_work(shape: Architecture, rows: list[Row]) -> float:
+    """A sample's operations in the frozen matrices, forward and back, with each step's shared prefix counted once."""
+    steps = [rows[start : start + BATCH_ROWS] for start in range(0, len(rows), BATCH_ROWS)]
+    tokens = sum(len(Tree.of(sorted((row.inputs for row in step), key=bytes)).items) for step in steps)
+    head = shape.vocabulary * shape.width
+    layers = shape.layers * sum(inputs * sum(outputs.values()) for inputs, outputs in shape.projections.values())
+    return 4 * (tokens * layers + sum(row.answer_length for row in rows) * head) / len(rows)
+
+
+def _ours(base: Base, rows: list[Example]) -> Curve:
+    times = []
+    engine = LocalEngine(SETTINGS)
+    with tempfile.TemporaryDirectory() as folder, closing(engine):
+        job = TrainingJob(Weights(base), rows, [], RECIPE, Path(folder, "checkpoints"), Path(folder, "adapter"))
+        trained = engine.train(job, lambda _: times.append(perf_counter()), lambda: True)
+    return times, [step.train_loss for step in trained.steps]
+
+
+def _trl(python: Path, base: Base, rows: list[Example]) -> Curve:
+    job = {
+        "model": str(files.full_folder(base)),
+        "rows": [[row.prompt.messages, row.answer.text] for row in rows],
+        "recipe": asdict(RECIPE),
+        "batch": BATCH_ROWS,
+        "bf16": Hardware.choose(SETTINGS).dtype == torch.bfloat16,
+    }
+    environment = os.environ | ALLOCATOR | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    command = [python, Path(__file__).with_name("train_speed_trl.py")]
+    done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, env=environment)
+    if done.returncode:
+        sys.exit(f"TRL failed:\n{done.stderr[-2000:]}")
+    result = json.loads(done.stdout.splitlines()[-1])
+    return result["times"], result["losses"]
+
+
+def _watch(side: Callable[[], Curve]) -> Round:
+    """Runs a side, and follows the resident memory of the process that it starts."""
+    peak = 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(side)
+        while wait([running], timeout=0.1).not_done:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(child.memory_info().rss for child in psutil.Process().children()))
+    times, losses = running.result()
+    return Round([end - start for start, end in pairwise(times)], losses, peak)
+
+
+def _summary(rounds: list[Round]) -> dict[str, Any]:
+    # Every round takes the same steps, so a step's shortest time is the one least disturbed by other programs.
+    seconds = [min(times) for times in zip(*(each.step_seconds for each in rounds), strict=True)]
+    losses = rounds[0].losses
+    return {
+        "samples_per_second": round(BATCH_ROWS / statistics.mean(seconds), 2),
+        "each_round": [round(BATCH_ROWS / statistics.mean(each.step_seconds), 2) for each in rounds],
+        "peak_gb": round(max(each.peak_bytes for each in rounds) / GB, 2),
+        "first_loss": round(losses[0], 2),
+        "last_loss": round(statistics.mean(losses[-len(losses) // 4 :]), 2),
+    }
