@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from importlib.metadata import version
+from functools import cache
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -60,12 +60,11 @@ _FAULTS_NAMED = 5
 class App:
     def __init__(self, site: Installation) -> None:
         self._site, self._gateway = site, Gateway(site)
-        # The stock documentation pages load their scripts from a CDN.
-        self.api = FastAPI(
-            title="tuneloop", version=version("tuneloop"), docs_url=None, redoc_url=None, lifespan=self._lifespan
-        )
+        # Without FastAPI's own document, its documentation pages are off too: they load their scripts from a CDN.
+        self.api = FastAPI(openapi_url=None, lifespan=self._lifespan)
         self.api.state.site = site
         self.api.add_api_route("/healthz", _health)
+        self.api.add_api_route("/openapi.json", _openapi)
         for router in ROUTERS:
             self.api.include_router(router)
         for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, Exception):
@@ -117,6 +116,18 @@ class App:
 
 async def _health() -> dict[str, str]:
     return {"status": "ok"}
+
+
+def _openapi() -> Response:
+    return Response(openapi_json(), media_type="application/json")
+
+
+@cache
+def openapi_json() -> str:
+    # Few servers are ever asked for it, so the others are spared the time and the memory.
+    from tuneloop.api.openapi import document
+
+    return jsontext.dump(document.build(ROUTERS))
 
 
 def _checked(raw: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """What every route needs: the installation, the caller and its scope, and the parts that bodies share."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
@@ -39,20 +38,23 @@ async def _site(request: Request) -> Installation:
     return site
 
 
-def _with_scope(*any_of: Scope) -> Callable[[Request], Any]:
-    async def caller(request: Request) -> Caller:
-        found: Caller = request.state.caller
-        found.require(*any_of)
-        return found
+class Needs:
+    """Gives a route its caller, if the key has one of these scopes."""
 
-    return caller
+    def __init__(self, *any_of: Scope) -> None:
+        self.any_of = any_of
+
+    async def __call__(self, request: Request) -> Caller:
+        found: Caller = request.state.caller
+        found.require(*self.any_of)
+        return found
 
 
 Site = Annotated[Installation, Depends(_site)]
-Reader = Annotated[Caller, Depends(_with_scope("loop:read"))]
-Writer = Annotated[Caller, Depends(_with_scope("loop:write"))]
-Reviewer = Annotated[Caller, Depends(_with_scope("inference", "loop:write"))]
-Admin = Annotated[Caller, Depends(_with_scope("admin"))]
+Reader = Annotated[Caller, Depends(Needs("loop:read"))]
+Writer = Annotated[Caller, Depends(Needs("loop:write"))]
+Reviewer = Annotated[Caller, Depends(Needs("inference", "loop:write"))]
+Admin = Annotated[Caller, Depends(Needs("admin"))]
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=_MAX_INTEGER)]

@@ -1,0 +1,126 @@
+"""Puts the document together: FastAPI's account of each request, and ours of its reply, errors and scope."""
+
+import json
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from tuneloop.api.common import Json, Needs
+from tuneloop.api.openapi import gateway
+from tuneloop.api.openapi.gateway import json_of
+from tuneloop.api.openapi.operations import OPERATIONS, PARAMETERS, Operation
+from tuneloop.api.openapi.replies.common import Error, Health
+
+_SCHEMAS = "#/components/schemas/"
+_DESCRIPTION = (
+    "Saves an app's LLM calls, takes feedback on them, trains a small model and puts it live when it is better.\n\n"
+    "On the wire a sample is a trace, feedback is a signal, a tag is a label, a source is a config or deployment_id, "
+    "a pipeline is a rule, a training is an attempt or a run, and its test is an evaluation. "
+    "Replies may gain fields."
+)
+_SECURITY = {
+    "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key", "description": "A tuneloop key."},
+    "bearer": {"type": "http", "scheme": "bearer", "description": "The same key, as a bearer token."},
+}
+_REFUSALS = {
+    "401": ("Unauthorized", "The key is missing, unknown or revoked."),
+    "403": ("InsufficientScope", "The key lacks the scope."),
+    "4XX": (
+        "Refused",
+        "Nothing was changed. 400: malformed; 404: unknown; 409: not now; 413: too large; 422: cannot be.",
+    ),
+    "5XX": ("Failed", "500: a fault in tuneloop; 503: something that it needs is away, and trying again may work."),
+}
+# Names that are clear in their own modules, and not among all the others.
+_RENAMED = {"Status": "TakeoverStatus", "Day": "TakeoverDay", "Manifest": "Export"}
+
+
+class _Replies(GenerateJsonSchema):
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """A default does not make a field optional in a reply."""
+        return field["type"] != "typed-dict-field" or super().field_is_required(field, total)
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """A model that refuses unknown fields in a request may still gain some in a reply."""
+        return {key: value for key, value in super().model_schema(schema).items() if key != "additionalProperties"}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def build(routers: Sequence[APIRouter]) -> Json:
+    routes = [route for router in routers for route in router.routes if isinstance(route, APIRoute)]
+    document = get_openapi(title="tuneloop", version=version("tuneloop"), description=_DESCRIPTION, routes=routes)
+    for name in ("HTTPValidationError", "ValidationError"):
+        del document["components"]["schemas"][name]
+    document = _renamed(document, {name: _body_name(name) for name in document["components"]["schemas"]})
+
+    replies = [*(one.reply for one in OPERATIONS.values() if not isinstance(one.reply, str)), Error, Health]
+    _, found = TypeAdapter.json_schemas(
+        [(kind, "serialization", TypeAdapter(kind)) for kind in dict.fromkeys([*replies, *gateway.SCHEMAS])],
+        ref_template=_SCHEMAS + "{model}",
+        schema_generator=_Replies,
+    )
+    document["components"]["schemas"] |= found["$defs"]
+    for route in routes:
+        for method in route.methods or ():
+            _describe(document["paths"][route.path_format][method.lower()], route)
+    for path, operations in gateway.paths().items():
+        document["paths"][path] = {method: _guarded(one, ["inference"]) for method, one in operations.items()}
+    alive = {"200": {"description": "It is."} | json_of("Health")}
+    health = {"tags": ["server"], "summary": "Check that the server is up", "operationId": "get_health"}
+    document["paths"]["/healthz"] = {"get": health | {"security": [], "responses": alive}}
+    document["components"] |= {
+        "securitySchemes": _SECURITY,
+        "responses": {name: {"description": text} | json_of("Error") for name, text in _REFUSALS.values()},
+    }
+    return _renamed(document, _RENAMED)
+
+
+def _describe(operation: Json, route: APIRoute) -> None:
+    # A route that nobody has described is still listed. The tests refuse it.
+    about = OPERATIONS.get(route.endpoint, Operation("", "application/json"))
+    reply = {"content": {about.reply: {}}} if isinstance(about.reply, str) else json_of(about.reply.__name__)
+    operation["summary"], operation["operationId"] = about.summary, about.id or route.name
+    operation["responses"] = {str(route.status_code or 200): {"description": "Done."} | reply} | {
+        status: {"$ref": f"#/components/responses/{name}"} for status, (name, _) in _REFUSALS.items()
+    }
+    for parameter in operation.get("parameters", []):
+        if parameter["name"] in PARAMETERS:
+            parameter.setdefault("description", PARAMETERS[parameter["name"]])
+    needs = [one.call for one in route.dependant.dependencies if isinstance(one.call, Needs)]
+    _guarded(operation, [scope for one in needs for scope in one.any_of])
+
+
+def _guarded(operation: Json, any_of: Sequence[str]) -> Json:
+    scopes = list(dict.fromkeys([*any_of, "admin"]))
+    needs = f"Needs a key with one of the scopes {', '.join(f'`{scope}`' for scope in scopes)}."
+    operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
+    operation["security"] = [{scheme: [scope]} for scope in scopes for scheme in _SECURITY]
+    return operation
+
+
+def _body_name(name: str) -> str:
+    """Each part of a request ends in Body. FastAPI tells apart two of a name by their modules' whole paths."""
+    *module, short = name.split("__")
+    owner = module[-1].split("_")[0].removesuffix("s").title() if module else ""
+    return f"{owner}{short.removesuffix('Body')}Body"
+
+
+def _renamed(document: Json, names: dict[str, str]) -> Json:
+    text = re.sub(f'(?<="{_SCHEMAS})[^"]+', lambda found: names.get(found[0], found[0]), json.dumps(document))
+    renamed: Json = json.loads(text)
+    schemas = {names.get(name, name): schema for name, schema in renamed["components"]["schemas"].items()}
+    renamed["components"]["schemas"] = {name: schemas[name] | {"title": name} for name in sorted(schemas)}
+    return renamed

@@ -1,0 +1,88 @@
+"""Errors, keys, aliases, and the parts that several replies share."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from tuneloop.access.keys import Key
+
+
+def about(sentence: str) -> Any:
+    return Field(description=sentence)
+
+
+_UNUSED = "It has no meaning here, and is kept for programs written for runbios-sdk."
+Null = Annotated[None, about(_UNUSED)]
+Zero = Annotated[Literal[0], about(_UNUSED)]
+Off = Annotated[Literal[False], about(_UNUSED)]
+Empty = Annotated[list[int], about(_UNUSED)]
+Total = Annotated[int, about("How many match, on all pages together.")]
+Sentence = Annotated[str, about("For people to read. Its wording may change.")]
+Object = dict[str, Any]
+
+
+class Fault(TypedDict):
+    code: str
+    message: Annotated[str, about("What is wrong, and what to do.")]
+
+
+class Error(TypedDict):
+    error: Fault
+    have: NotRequired[Annotated[int, about("With NOT_ENOUGH_SAMPLES.")]]
+    need: NotRequired[Annotated[int, about("With NOT_ENOUGH_SAMPLES.")]]
+    resumes_at: NotRequired[Annotated[datetime, about("With MONTHLY_LIMIT_REACHED.")]]
+    import_id: NotRequired[Annotated[str, about("With an import that was refused.")]]
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Deleted(TypedDict):
+    deleted: Literal[True]
+
+
+class Named(TypedDict):
+    id: str
+    name: str
+
+
+class Storage(TypedDict):
+    bytes: int
+    objects: int
+    where: Literal["platform"] | None
+    billed: Off
+
+
+class KeyReply(TypedDict):
+    key: Key
+
+
+class NewKey(KeyReply):
+    secret: Annotated[str, about("The key itself. It is never shown again.")]
+
+
+class KeyList(TypedDict):
+    keys: list[Key]
+
+
+class Alias(TypedDict):
+    workspace_id: str
+    name: str
+    target_inference_id: Annotated[str, about("A version's deployment ID.")]
+    previous_target_inference_id: str | None
+    shadows_inference_id: Null
+    set_by: str
+    origin: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class AliasReply(TypedDict):
+    alias: Alias
+
+
+class AliasList(TypedDict):
+    aliases: list[Alias]

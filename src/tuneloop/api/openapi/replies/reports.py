@@ -1,0 +1,242 @@
+"""A training's test and its benchmark runs. The candidate is the training, and the incumbent its opponent."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from typing_extensions import TypedDict
+
+from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Total, about
+from tuneloop.api.openapi.replies.samples import Message, ToolCall
+
+ReportStatus = Literal["open", "done", "failed"]
+TestOutcome = Literal["better", "not_better", "inconclusive", "not_evaluated"]
+Winner = Literal["candidate", "incumbent", "tie"]
+
+
+class _Scores(TypedDict):
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: Annotated[float | None, about("Of the questions that are not ties.")]
+    incumbent_mean: Annotated[float | None, about("The opponent's mean score, from 0 to 1.")]
+    candidate_mean: Annotated[float | None, about("The training's mean score, from 0 to 1.")]
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+
+
+class Figures(_Scores):
+    """A test in numbers. All are null until it is done."""
+
+    rows_scored: int | None
+    rows_failed: int | None
+
+
+class Serving(TypedDict):
+    kind: Annotated[Literal["deployment", "serverless_slug"], about("A training's weights, or the base model.")]
+    name: str
+    deployment_id: str | None
+
+
+class Contestant(Serving):
+    model_version: str | None
+
+
+class DimensionScore(TypedDict):
+    dimension: str
+    incumbent: float
+    candidate: float
+    delta: float
+
+
+class _Report(_Scores):
+    id: str
+    run_id: Annotated[str, about("The training's ID.")]
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    status: ReportStatus
+    rows_scored: int
+    rows_failed: int
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Dimension(TypedDict):
+    key: str
+    description: str
+
+
+class Decoding(TypedDict):
+    temperature: float
+    max_tokens: int
+    stream: Off
+
+
+class Judged(TypedDict):
+    judge_id: Null
+    judge_name: str
+    judge_model: str
+    judge_instructions: str
+    judge_dimensions: list[Dimension]
+    decoding: Decoding
+
+
+class AgainstModel(TypedDict):
+    """The training beside a takeover's model, on the questions that the model had answered."""
+
+    model: str
+    questions: int
+    unreviewed: int
+    marked_bad: int
+    model_passed: int
+    candidate_passed: int
+    model_pass_rate: float | None
+    candidate_pass_rate: float | None
+    model_latency_ms: int | None
+    candidate_latency_ms: int | None
+    model_cents_per_1000: float | None
+    candidate_cents_per_1000: float | None
+    summary: Sentence
+
+
+class Caveat(TypedDict):
+    code: str
+    message: Sentence
+
+
+class Regression(TypedDict):
+    kind: Literal["label", "tool"]
+    name: str
+    questions: int
+    incumbent_passed: int
+    candidate_passed: int
+
+
+class Margins(TypedDict):
+    promote_margin: float
+    promote_min_win_rate: float
+    min_holdout_rows: int
+    mean_change_needed: float | None
+
+
+class Report(_Report, Judged):
+    """A training against its opponent, on held-back samples."""
+
+    split: Literal["holdout"]
+    against_model: AgainstModel | None
+    rows_selected: int
+    trainer_eval_loss: float | None
+    warnings: list[Caveat]
+    got_worse: list[Regression]
+    verdict: TestOutcome | None
+    verdict_reason: str | None
+    margin_used: Margins
+    last_error: str | None
+
+
+class BenchmarkRun(_Report):
+    """A training against its opponent, on a benchmark. The scores are null unless every question was scored."""
+
+    benchmark_id: str
+    benchmark_name: str
+    items_digest: str
+    learned_by_version: Annotated[int, about("How many of its questions the training had learned.")]
+    rows_total: int
+    candidate_score: float | None
+    incumbent_score: float | None
+    score_delta: float | None
+    status_reason: str | None
+
+
+class BenchmarkRunReply(TypedDict):
+    benchmark_run: BenchmarkRun
+
+
+class RightAnswer(TypedDict):
+    answer: str
+    tool_calls: list[ToolCall] | None
+    kind: Literal["good", "correction", "gold"]
+    reviewed: Annotated[bool, about("If false it is a model's own answer, and to pass is to agree with it.")]
+
+
+class Asked(TypedDict):
+    prompt: Annotated[list[Message], about("Empty once the sample is deleted.")]
+    tools: list[Object] | None
+    reference: RightAnswer | None
+
+
+class Score(TypedDict):
+    overall: float
+    dimensions: dict[str, float]
+    reason: str
+
+
+class Answered(TypedDict):
+    completion: str | None
+    tool_calls: list[ToolCall] | None
+    judge: Score | None
+    score: float | None
+    passed: bool | None
+    model_version: Null
+
+
+class Order(TypedDict):
+    winner: Winner
+    reason: str
+
+
+class BothOrders(TypedDict):
+    """What an LLM judge said with each answer first. A side wins only if the two agree."""
+
+    incumbent_first: Order
+    candidate_first: Order
+    winner: Winner
+    agreed: bool
+
+
+class _Row(Asked):
+    id: int
+    ordinal: int
+    incumbent: Answered
+    candidate: Answered
+    pairwise: BothOrders | None
+    winner: Winner | None
+    status: Literal["pending", "done", "failed"]
+    error: str | None
+    error_code: str | None
+
+
+class ReportRow(_Row):
+    dataset_item_id: int
+    trace_id: Annotated[str | None, about("Null once the sample is deleted.")]
+    trace_url: Null
+    human_verdict: Null
+
+
+class BenchmarkRunRow(_Row):
+    benchmark_item_id: int
+    source_trace_id: Annotated[str | None, about("Null once the sample is deleted.")]
+    source_trace_url: Null
+
+
+class _Rows(TypedDict):
+    total: Total
+    searched: Annotated[int | None, about("How many rows q was looked for in.")]
+
+
+class ReportRowPage(_Rows):
+    items: list[ReportRow]
+
+
+class BenchmarkRunRowPage(_Rows):
+    items: list[BenchmarkRunRow]

@@ -1,0 +1,242 @@
+"""Samples, their feedback and tags, and their sources."""
+
+from datetime import datetime
+from typing import Annotated, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from tuneloop.api.openapi.replies.common import Deleted, Object, Sentence, Total, Zero, about
+from tuneloop.samples.capture import Origin
+from tuneloop.samples.editing import NotCaptured
+from tuneloop.samples.feedback import Standing
+from tuneloop.takeover.ledger import Route
+
+WireVerdict = Literal["accepted", "rejected", "edited", "gold"]
+Redactions = Annotated[dict[str, int], about("How many values were redacted, by kind.")]
+
+
+class Function(TypedDict):
+    name: str
+    arguments: Annotated[str, about("JSON, as text.")]
+
+
+class ToolCall(TypedDict):
+    id: str
+    type: str
+    function: Function
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+    name: NotRequired[str]
+    omitted: NotRequired[Annotated[list[str], about("The kinds of parts, such as images, that were not kept.")]]
+
+
+class Feedback(TypedDict):
+    id: str
+    trace_id: str
+    verdict: Annotated[WireVerdict, about("In this order: good, bad, corrected, gold.")]
+    source: Literal["human"]
+    imported: bool
+    correction: str | None
+    correction_tool_calls: list[ToolCall] | None
+    reason: str | None
+    author: str | None
+    metadata: Object | None
+    redaction_report: Redactions
+    created_at: datetime
+
+
+class SampleScore(TypedDict):
+    score: float
+    picked: Annotated[bool, about("Whether it scores high enough to be trained on.")]
+
+
+class ScoreDetails(TypedDict):
+    scores: dict[str, float]
+
+
+class Judgement(SampleScore):
+    """The LLM judge's score of an unreviewed sample. It is listed with feedback, but a person's word outranks it."""
+
+    id: str
+    trace_id: str
+    verdict: Literal["scored"]
+    source: Literal["judge"]
+    reason: str
+    metadata: ScoreDetails
+    created_at: datetime
+
+
+class Tag(TypedDict):
+    """A tag, or under a key other than `tag` an attribute."""
+
+    key: str
+    label: str
+    parent: str | None
+
+
+class SampleState(TypedDict):
+    """Where a sample stands in one pipeline."""
+
+    state: Literal["held_back", "learned", "trained", "waiting", "left_out"]
+    attempt_no: int | None
+    version_no: int | None
+    reason: Sentence
+
+
+class Sample(TypedDict):
+    """One saved conversation and its answer, redacted."""
+
+    id: str
+    workspace_id: str
+    deployment_id: Annotated[str, about("Its source.")]
+    origin: Origin
+    model: str | None
+    model_version: str | None
+    route: Annotated[Route | None, about("What a takeover did with the call.")]
+    conversation_id: str | None
+    request_id: str | None
+    messages: Annotated[list[Message], about("Without the answer.")]
+    tools: list[Object] | None
+    tool_choice: str | Object | None
+    response_format: Object | None
+    completion: str
+    tool_calls: list[ToolCall] | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    latency_ms: int | None
+    metadata: Object | None
+    redaction_report: Redactions
+    feedback: Annotated[Standing, about("What a person's newest feedback says.")]
+    signals: Annotated[list[Feedback | Judgement], about("Oldest first.")]
+    labels: list[Tag]
+    judge: SampleScore | None
+    created_at: datetime
+    state: NotRequired[Annotated[SampleState, about("In a list of one pipeline's samples.")]]
+
+
+class SampleReply(TypedDict):
+    trace: Sample
+
+
+class SamplePage(TypedDict):
+    traces: list[Sample]
+    total: Total
+    limit: int
+    offset: int
+    unsearched: NotRequired[Zero]
+
+
+class Captured(TypedDict):
+    captured: bool
+    trace_id: Annotated[str | None, about("Null where nothing was stored.")]
+    repeated: NotRequired[Annotated[bool, about("Whether this request_id had been stored already.")]]
+    reason: NotRequired[Annotated[str, about("Why nothing was stored.")]]
+    reason_code: NotRequired[NotCaptured]
+
+
+class Rebuilding(TypedDict):
+    pipeline_id: str
+    pipeline_name: str
+
+
+class FrozenCopy(TypedDict):
+    benchmark_id: str
+    name: str
+
+
+class DeletedSample(Deleted):
+    trace_id: str
+    erased: Annotated[bool, about("If false, the text stays in the database's files until the next tidying.")]
+    rebuilds: list[Rebuilding]
+    kept_in_benchmarks: list[FrozenCopy]
+
+
+class SampleUse(SampleState):
+    rule_id: str
+    name: str
+    enabled: bool
+
+
+class SampleUses(TypedDict):
+    pipelines: list[SampleUse]
+    note: Sentence
+
+
+class FeedbackReply(TypedDict):
+    signal: Feedback
+
+
+class FeedbackList(TypedDict):
+    signals: list[Feedback | Judgement]
+
+
+class SampleTags(TypedDict):
+    labels: list[Tag]
+
+
+class RemovedTag(Deleted, SampleTags):
+    """With the tags that remain."""
+
+
+class ParentUse(TypedDict):
+    parent: str
+    traces: int
+
+
+class TagUse(Tag):
+    traces: int
+    parents: list[ParentUse]
+
+
+class TagList(TypedDict):
+    labels: list[TagUse]
+
+
+class Source(TypedDict):
+    """Where samples come from; the unit of consent."""
+
+    workspace_id: str
+    deployment_id: Annotated[str, about("Its name.")]
+    enabled: bool
+    retention_days: int
+    retention_is_default: bool
+    keep_reviewed: bool
+    sample_rate: float
+    tags: list[str]
+    switched_by: str | None
+    switched_at: datetime | None
+    note: NotRequired[Annotated[str, about("What is still saved, after a pipeline's source is switched off.")]]
+
+
+class SourceReply(TypedDict):
+    config: Source
+
+
+class SourceList(TypedDict):
+    configs: list[Source]
+
+
+class MissedCalls(TypedDict):
+    tag: str
+    reason: Literal["no_pipeline", "too_large", "incomplete"]
+    calls: int
+    last_at: datetime
+
+
+class Unsaved(TypedDict):
+    """The calls of the last `days` that asked to be saved and could not be."""
+
+    days: int
+    not_recorded: list[MissedCalls]
+
+
+class FeedbackCounts(TypedDict):
+    good: int
+    corrected: int
+    bad: int
+    unreviewed: int

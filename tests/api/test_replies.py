@@ -1,0 +1,191 @@
+"""Takes a workspace through every state, reads every route on the way, and holds each reply to its schema."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from tests.api.contract import Contract, operations_of
+from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, teach, trainings, user
+from tests.support.routes import MARK, furnish, good_request
+from tests.support.samples import capture, with_key
+from tests.support.upstream import ScriptedUpstream
+from tuneloop.conversation import Answer
+from tuneloop.errors import Invalid, Unavailable
+from tuneloop.gateway import takeover
+from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.models.interface import Step
+from tuneloop.operations import chores, exporting
+
+LOOP = "/api/loop"
+PIPELINE = f"{LOOP}/pipelines/{MARK}"
+CALL = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
+
+
+def judge(body):
+    marks = {"correctness": 9, "completeness": 9, "style": 9} if "gladly" in str(body) else {"correctness": 2}
+    return json.dumps({"reason": "As it reads.", "winner": "a", "completeness": 2, "style": 2} | marks)
+
+
+@pytest.fixture
+def server(serve):
+    with ExitStack() as stack:
+        upstream = stack.enter_context(ScriptedUpstream(judge))
+        server = serve(
+            upstreams=[{"name": "provider", "base_url": upstream.base_url, "models": ["judge"]}],
+            judge={"model": "judge"},
+            prices={"monthly_limit_cents": 10**9, "compute_cents_per_hour": 3600},
+            models=[{"id": "gone", "path": "no-such-folder"}],
+        )
+        server.contract = Contract(server.call("GET", "/openapi.json"))
+        server.session.hooks["response"].append(server.contract.check)
+        yield server
+
+
+def read_all(server, ids, about=""):
+    """Every GET whose path has `about` in it. A refusal is a reply too, and has its own schema."""
+    for method, path, operation in operations_of(server.contract.document):
+        if method == "GET" and any(word in path for word in about.split() or [""]):
+            request = good_request(method, path, ids)
+            if "limit" in [one["name"] for one in operation.get("parameters", [])]:
+                request["params"] = request["params"] | {"limit": 3}
+            server.request(**request)
+
+
+def read_newest_training(server, ids):
+    run = server.loop.get_training_run(trainings(server, MARK)[-1]["run_id"])["run"]
+    newest = {name: run[name] or ids[name] for name in ("evaluation_id", "benchmark_run_id")} | {"run_id": run["id"]}
+    read_all(server, ids | newest, "{run_id} training-runs attempts evaluations benchmark-runs questions")
+    server.call("GET", PIPELINE)
+    return run
+
+
+def act(server, run, action, body=None):
+    return server.call("POST", f"{LOOP}/training-runs/{run['id']}/{action}", body)
+
+
+def samples_of_every_kind(server, ids):
+    picture = {"role": "user", "name": "ann", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
+    used = [{"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "c1", "content": "Sent."}]
+    tools = {"tools": [{"type": "function", "function": {"name": "track"}}], "tool_choice": "auto"}
+    sample = capture(server, source=MARK, messages=[picture, *used], tool_calls=[CALL], **tools, metadata={"a": 1})
+    server.call("POST", f"{LOOP}/traces/{sample}/signals", {"verdict": "gold", "correction_tool_calls": [CALL]})
+    server.call("POST", f"{LOOP}/traces/{sample}/labels", {"labels": ["eu"], "parent": "all", "attributes": {"a": "b"}})
+    assert capture(server, source="off") is None
+    server.call("POST", f"{PIPELINE}/import", {"rows": [row("Who?", "We gladly will."), "Prose."]})
+    server.request("POST", f"{PIPELINE}/import", {"rows": []})
+    chores.score_samples(server.site)
+    server.call("GET", f"{LOOP}/traces", params={"pipeline": MARK, "q": "gladly"})
+    server.call("PUT", f"{LOOP}/configs/{MARK}", {"enabled": False, "retention_days": 9})
+    for slug in (MARK, "unknown"):
+        asked = {"model": DEFAULT_MODEL, "messages": user("Hi"), "stream": slug == MARK}
+        assert server.request("POST", "/v1/chat/completions", asked, headers={"X-Loop-Pipeline": slug}).ok
+    read_all(server, ids | {"trace_id": sample}, "traces labels stats")
+
+
+def trainings_in_every_state(server, ids):
+    settings = {
+        "promotion": {"policy": "manual"},
+        "datasets": [ids["dataset_id"]],
+        "conditions": {"from": "2020-01-01"},
+    }
+    server.call("PUT", PIPELINE, settings | {"train_when": {"schedule": {"every": "week", "weekday": 1}}})
+
+    def start(topic, answer=None):
+        teach(server, [row(f"{topic} case {n}", (answer or f"about_{topic}").format(n)) for n in range(40)], MARK)
+        server.call("POST", f"{PIPELINE}/run")
+        return read_newest_training(server, ids)
+
+    def finish():
+        server.work()
+        return read_newest_training(server, ids)
+
+    assert server.request("POST", f"{PIPELINE}/run").json()["need"]
+    assert act(server, start("queued"), "cancel")["run"]["state"] == "cancelled"
+
+    train = server.engine.train
+
+    def fail_halfway(job, on_step, keep_going):
+        on_step(Step(1, 2, 0.5))
+        assert read_newest_training(server, ids)["progress"]
+        raise Unavailable("There is not enough memory.", "NOT_ENOUGH_MEMORY")
+
+    server.engine.train = fail_halfway
+    start("failing")
+    assert finish()["error_code"] == "NOT_ENOUGH_MEMORY"
+    server.engine.train = train
+
+    server.engine.script = lambda weights, prompt: Invalid("Too long.")
+    start("untested")
+    act(server, finish(), "retest")
+    learn_again(server)
+    assert act(server, finish(), "reject")["run"]["decision"] == "rejected"
+
+    # It forgets what v1 knew, so that a label gets worse; and prose brings in the LLM judge.
+    teach(server, [row(f"prose case {n}", f"We will gladly see to matter {n} today.") for n in range(99)], MARK)
+    live = server.site.artifacts.adapter(ids["run_id"])
+    forgot = lambda weights, prompt: weights.adapter != str(live) and prompt.question.startswith(MARK)  # noqa: E731
+    server.engine.script = lambda *asked: Answer("about_nothing") if forgot(*asked) else None
+    start("worse")
+    second = finish()
+    assert second["state"] == "awaiting_review"
+    server.call("GET", f"{LOOP}/evaluations/{second['evaluation_id']}/items", params={"q": "prose", "limit": 2})
+    act(server, second, "promote", {"force": True})
+    server.call("GET", f"{PIPELINE}/versions/compare", params={"a": 1, "b": 2})
+    server.call("GET", f"{PIPELINE}/attempts/compare", params={"a": ids["run_id"], "b": second["id"], "limit": 2})
+    act(server, second, "rollback")
+    learn_again(server)
+
+
+def audits_and_exports(server, ids, monkeypatch):
+    monkeypatch.setattr(takeover, "draw", lambda: 0.0)
+    ask(server, f"{MARK} audited", ids["model"])
+    chores.run_audits(server.site)
+    for name in (exporting.ADAPTER_CONFIG, exporting.ADAPTER_WEIGHTS):
+        (server.site.artifacts.adapter(ids["run_id"]) / name).write_text("{}")
+    read_all(server, ids | {"name": exporting.ADAPTER_WEIGHTS}, "takeover export")
+
+
+def deletions(server, ids):
+    server.call("PUT", PIPELINE, {"challenger_model": {"id": SECOND_MODEL}})
+    learned = server.loop.list_traces(attempt=ids["run_id"], split="train")["traces"][0]["id"]
+    frozen = server.loop.list_benchmark_items(ids["benchmark_id"])["items"][0]["source_trace_id"]
+    for sample in {learned, frozen}:
+        server.call("DELETE", f"{LOOP}/traces/{sample}")
+    read_all(server, ids)
+    teach(server, lesson("costly", 40), MARK)
+    server.site.settings.prices.__dict__["monthly_limit_cents"] = 0
+    assert server.request("POST", f"{PIPELINE}/run").json()["resumes_at"]
+
+
+def every_other_change(server, ids):
+    waiting = [one for one in operations_of(server.contract.document) if one[0] != "GET"]
+    ids = ids | {"key_id": with_key(server, "inference").key_id}
+    removals = ["remove_tag", "delete_sample", "delete_alias", "delete_dataset", "detach_benchmark", "retire_benchmark"]
+    order = [*removals, "delete_pipeline"]
+    server.call("DELETE", f"{PIPELINE}/benchmarks/{ids['benchmark_id']}")
+    ids["trace_ids"] = teach(server, lesson("frozen", 20), MARK)
+    ids["trace_id"] = ids["trace_ids"][0]
+    rank = {name: place for place, name in enumerate(order, 1)}
+    for method, path, _ in sorted(waiting, key=lambda one: rank.get(one[2]["operationId"], 0)):
+        server.request(**good_request(method, path, ids))
+
+
+def test_every_reply_has_the_documented_fields_and_no_others(server, monkeypatch):
+    contract = server.contract
+    server.workspace_id = server.key_id = None
+    ids = furnish(server, server)
+    read_all(server, ids)
+    samples_of_every_kind(server, ids)
+    trainings_in_every_state(server, ids)
+    audits_and_exports(server, ids, monkeypatch)
+    deletions(server, ids)
+    every_other_change(server, ids)
+    for path in ("/v1/models", f"{LOOP}/stats"):
+        assert server.request("GET", path, key="wrong").status_code == 401
+
+    assert contract.faults == {}
+    assert {one["operationId"] for *_, one in operations_of(contract.document)} - contract.answered == set()
+    schemas = {name: one for name, one in contract.document["components"]["schemas"].items() if name[-4:] != "Body"}
+    documented = {(name, field) for name, schema in schemas.items() for field in schema["properties"]}
+    assert sorted(documented - contract.fields_seen) == [], "no reply showed these: add a step that does"
