@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint client-types install
 
 demo: install
 	$(BIN)/tuneloop demo
@@ -15,9 +15,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+client-types: install
+	$(BIN)/python client/generate_types.py
+
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml client/pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]' --editable client
 	touch $@

@@ -1,0 +1,2088 @@
+"""The server's replies, under the wire's own field names. Times are ISO 8601 text.
+
+Generated from /openapi.json by `make client-types`. Do not edit.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class Actions(TypedDict):
+    """Exactly those that are true would succeed."""
+
+    promote: bool
+    reject: bool
+    rollback: bool
+    cancel: bool
+    retest: bool
+
+
+class AgainstModel(TypedDict):
+    """The training beside a takeover's model, on the questions that the model had answered."""
+
+    model: str
+    questions: int
+    unreviewed: int
+    marked_bad: int
+    model_passed: int
+    candidate_passed: int
+    model_pass_rate: float | None
+    candidate_pass_rate: float | None
+    model_latency_ms: int | None
+    candidate_latency_ms: int | None
+    model_cents_per_1000: float | None
+    candidate_cents_per_1000: float | None
+    summary: str
+    """For people to read. Its wording may change."""
+
+
+class Alias(TypedDict):
+    workspace_id: str
+    name: str
+    target_inference_id: str
+    """A version's deployment ID."""
+    previous_target_inference_id: str | None
+    shadows_inference_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    set_by: str
+    origin: str | None
+    created_at: str
+    updated_at: str
+
+
+class Score(TypedDict):
+    overall: float
+    dimensions: dict[str, float]
+    reason: str
+
+
+class Storage(TypedDict):
+    bytes: int
+    objects: int
+    where: Literal["platform"] | None
+    billed: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class PolicyInForce(TypedDict):
+    policy: Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
+    k: int | None
+    updated_at: str
+    updated_by: str
+
+
+class AutoScoring(TypedDict):
+    enabled: bool
+    threshold: float
+    status: Literal["scoring", "waiting", "idle", "held", "off"]
+    message: str
+    """For people to read. Its wording may change."""
+    held_until: str | None
+    picked: int
+    below_bar: int
+    unscored: int
+
+
+class Bar(TypedDict):
+    key: Literal["rows_scored", "failures", "rubric", "mean_change", "win_rate", "beyond_chance"]
+    label: str
+    needed: float | None
+    got: float | None
+    met: bool
+
+
+class BaseModel(TypedDict):
+    id: str
+    name: str
+    author: str
+    family: str
+    params_b: float
+    """Billions of parameters; 0 if unknown."""
+    revision: str | None
+    recommended: bool
+
+
+class Decoding(TypedDict):
+    temperature: float
+    max_tokens: int
+    stream: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class Dimension(TypedDict):
+    key: str
+    description: str
+
+
+class Scoring(TypedDict):
+    metric: Literal["exact_match", "judge_overall"]
+    scale: Literal["0..1"]
+    aggregate: Literal["mean"]
+    require_all_rows: Literal[True]
+
+
+class Contestant(TypedDict):
+    kind: Literal["deployment", "serverless_slug"]
+    """A training's weights, or the base model."""
+    name: str
+    deployment_id: str | None
+    model_version: str | None
+
+
+class DimensionScore(TypedDict):
+    dimension: str
+    incumbent: float
+    candidate: float
+    delta: float
+
+
+class BenchmarkRunName(TypedDict):
+    benchmark_id: str
+    name: str
+    run_id: str
+    """The benchmark run's ID."""
+    status: Literal["open", "done", "failed"]
+
+
+class Order(TypedDict):
+    winner: Literal["candidate", "incumbent", "tie"]
+    reason: str
+
+
+class Captured(TypedDict):
+    captured: bool
+    trace_id: str | None
+    """Null where nothing was stored."""
+    repeated: NotRequired[bool]
+    """Whether this request_id had been stored already."""
+    reason: NotRequired[str]
+    """Why nothing was stored."""
+    reason_code: NotRequired[Literal["source_off", "sampled_out", "deleted"]]
+
+
+class UnavailableModel(TypedDict):
+    id: str
+    name: str
+    family: str
+    reason_code: str
+    reason: str
+    """For people to read. Its wording may change."""
+
+
+class Caveat(TypedDict):
+    code: str
+    message: str
+    """For people to read. Its wording may change."""
+
+
+class OwedRebuild(TypedDict):
+    reason: Literal["conversation_deleted"]
+    conversations: int
+    since: str
+
+
+CommonSet = TypedDict("CommonSet", {"rows": int, "from": str | None})
+
+
+class RowScore(TypedDict):
+    evaluation_item_id: int
+    score: float | None
+    passed: bool
+
+
+class Explanation(TypedDict):
+    headline: str
+    detail: str
+    next: str | None
+
+
+class Lineage(TypedDict):
+    """What it started from, and which samples it had."""
+
+    trained_from: Literal["versions", "base"]
+    built_on: list[int]
+    served_as: Literal["adapter"]
+    new_samples: int
+    carried_samples: int
+    carried_from_attempts: list[int]
+    replayed_samples: int
+    learned_before: int
+    rebuild: bool
+    learned_deleted_conversation: bool
+    from_base_reason: (
+        Literal["first_version", "challenger", "rebuild", "model_cannot_build_on", "line_learned_deleted"] | None
+    )
+
+
+class MissedBar(TypedDict):
+    key: Literal["rows_scored", "failures", "rubric", "mean_change", "win_rate", "beyond_chance"]
+    what: str
+    """For people to read. Its wording may change."""
+    needed: float | None
+    got: float | None
+
+
+class Progress(TypedDict):
+    stage: Literal["training", "testing"]
+    done: int
+    of: int
+    loss: float | None
+
+
+class TrainingFigures(TypedDict):
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    rows_scored: int | None
+    rows_failed: int | None
+    evaluation_id: str | None
+    status: Literal["open", "done", "failed"] | None
+    judge_model: str | None
+
+
+class VersionFigures(TypedDict):
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    rows_scored: int | None
+    rows_failed: int | None
+    common_pass_rate: float | None
+    """On the questions that v1 was asked."""
+    common_rows: int | None
+
+
+class VersionScore(TypedDict):
+    benchmark_id: str
+    state: Literal["not_measured", "scored", "no_score"]
+    benchmark_run_id: str | None
+    replay_status: Literal["open", "done", "failed"] | None
+    candidate_score: float | None
+    incumbent_score: float | None
+    score_delta: float | None
+    candidate_pass_rate: float | None
+    incumbent_pass_rate: float | None
+    rows_scored: int | None
+    rows_total: int | None
+    items_digest: str | None
+    learned_by_version: int | None
+    comparable: bool
+    why: str | None
+    """Why it is not comparable."""
+
+
+Conditions = TypedDict(
+    "Conditions",
+    {
+        "feedback": list[Literal["good", "corrected", "bad", "unreviewed"]],
+        "origin": Literal["captured", "imported"] | None,
+        "model": str | None,
+        "from": str | None,
+        "to": str | None,
+    },
+)
+ConditionsBody = TypedDict(
+    "ConditionsBody",
+    {
+        "feedback": NotRequired[list[Literal["good", "corrected", "bad", "unreviewed"]]],
+        "origin": NotRequired[Literal["captured", "imported"] | None],
+        "model": NotRequired[str | None],
+        "from": NotRequired[str | None],
+        "to": NotRequired[str | None],
+    },
+)
+
+
+class Cost(TypedDict):
+    training_cents: int
+    comparison_cents: int
+    scoring_cents: int
+    benchmark_cents: int
+    sample_scoring_cents: int
+    total_cents: int
+    up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class CurvePoint(TypedDict):
+    step: int
+    train_loss: float
+    check_loss: float | None
+    """On the practice questions."""
+
+
+class FeedbackCounts(TypedDict):
+    good: int
+    corrected: int
+    bad: int
+    unreviewed: int
+
+
+FrozenDataset = TypedDict(
+    "FrozenDataset",
+    {
+        "feedback": list[Literal["good", "corrected", "bad", "unreviewed"]],
+        "origin": Literal["captured", "imported"] | None,
+        "model": str | None,
+        "from": str | None,
+        "to": str | None,
+        "tags": list[str],
+        "match": Literal["any", "all"],
+        "id": str,
+        "name": str,
+        "revision": int,
+    },
+)
+
+
+class Learner(TypedDict):
+    pipeline_id: str
+    pipeline_name: str
+    run_id: str
+    attempt: int
+    version: int | None
+
+
+class Named(TypedDict):
+    id: str
+    name: str
+
+
+class PipelineName(TypedDict):
+    rule_id: str
+    name: str
+
+
+class Serving(TypedDict):
+    kind: Literal["deployment", "serverless_slug"]
+    """A training's weights, or the base model."""
+    name: str
+    deployment_id: str | None
+
+
+class Deleted(TypedDict):
+    deleted: Literal[True]
+
+
+class DeletedPipeline(TypedDict):
+    deleted: Literal[True]
+    rule_id: str
+    retained_name: str
+    """It stays taken."""
+    cancelled_run_id: str | None
+
+
+class FrozenCopy(TypedDict):
+    benchmark_id: str
+    name: str
+
+
+class Rebuilding(TypedDict):
+    pipeline_id: str
+    pipeline_name: str
+
+
+class Deployment(TypedDict):
+    id: str
+    name: str
+    status: Literal["running"]
+
+
+class LiveVersion(TypedDict):
+    version: int
+    run_id: str
+    training_job_id: str
+    checkpoint_id: str
+
+
+class Difference(TypedDict):
+    benchmark_id: str
+    name: str
+    check: Literal["judge", "exact"]
+    a_score: float | None
+    b_score: float | None
+    delta: float | None
+    """b less a."""
+    comparable: bool
+    why: str | None
+    """Why it is not comparable."""
+
+
+class Fault(TypedDict):
+    code: str
+    message: str
+    """What is wrong, and what to do."""
+
+
+class Event(TypedDict):
+    seq: int
+    ts: str
+    from_state: (
+        Literal[
+            "built",
+            "training",
+            "checkpoint_ready",
+            "evaluating",
+            "awaiting_review",
+            "promoted",
+            "rolled_back",
+            "rejected",
+            "expired",
+            "superseded",
+            "cancelled",
+            "budget_stopped",
+            "failed",
+        ]
+        | None
+    )
+    to_state: Literal[
+        "built",
+        "training",
+        "checkpoint_ready",
+        "evaluating",
+        "awaiting_review",
+        "promoted",
+        "rolled_back",
+        "rejected",
+        "expired",
+        "superseded",
+        "cancelled",
+        "budget_stopped",
+        "failed",
+    ]
+    reason: str
+    """For people to read. Its wording may change."""
+    error_code: str | None
+    detail: dict[str, Any]
+    actor: str
+
+
+class Export(TypedDict):
+    pipeline: str
+    version: int
+    base_model: str
+    base_revision: str
+    base_is_local: bool
+    rendering: int
+    adapter_config: dict[str, Any]
+    files: dict[str, int]
+    warnings: list[str]
+
+
+class FeedbackDay(TypedDict):
+    day: str
+    total: int
+    by_verdict: dict[str, int]
+
+
+class HeldBackFloor(TypedDict):
+    min_rows: int
+    default_percent: int
+    max_percent: int
+    scored_rows: int
+
+
+class Function(TypedDict):
+    name: str
+    arguments: str
+    """JSON, as text."""
+
+
+class GatewayFault(TypedDict):
+    code: str
+    message: str
+    """What is wrong, and what to do."""
+    type: str
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class HeldBack(TypedDict):
+    percent: int
+    min_rows: int
+    rows: int
+    held_before: int
+
+
+class SamplesDay(TypedDict):
+    good: int
+    corrected: int
+    bad: int
+    unreviewed: int
+    day: str
+
+
+class RefusedGroup(TypedDict):
+    code: str
+    count: int
+    sentence: str
+    """For people to read. Its wording may change."""
+    rows: list[int]
+
+
+class RefusedRow(TypedDict):
+    row: int
+    """Counted from row_offset plus 1."""
+    code: str
+    sentence: str
+    """For people to read. Its wording may change."""
+
+
+class ScoreDetails(TypedDict):
+    scores: dict[str, float]
+
+
+class Key(TypedDict):
+    id: str
+    name: str
+    workspace_id: str
+    workspace: str
+    scopes: list[Literal["inference", "loop:read", "loop:write", "admin"]]
+    created_at: str
+    revoked_at: str | None
+
+
+class Links(TypedDict):
+    training_job_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    evaluation_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    benchmark_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class Recipe(TypedDict):
+    learning_rate: float
+    num_train_epochs: int
+    lora_rank: int
+    lora_alpha: int
+    seed: int
+    custom: bool
+
+
+class LiveDeployment(TypedDict):
+    status: Literal["serving"]
+    checked_at: str
+    deployment_id: str
+
+
+class Margins(TypedDict):
+    promote_margin: float
+    promote_min_win_rate: float
+    min_holdout_rows: int
+    mean_change_needed: float | None
+
+
+class MeasuredTraining(TypedDict):
+    run_id: str
+    attempt: int
+    version: int | None
+    benchmark_run_id: str
+    status: Literal["open", "done", "failed"]
+
+
+class Measurement(TypedDict):
+    """The test, or one benchmark, as the policy saw it."""
+
+    kind: Literal["holdout", "benchmark"]
+    benchmark_id: str | None
+    benchmark_name: str | None
+    benchmark_run_id: str | None
+    items_digest: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    priority: int | None
+    weight: float
+    delta: float | None
+    outcome: Literal["better", "worse", "same", "no_score", "not_better", "inconclusive"]
+    reason: str
+    """For people to read. Its wording may change."""
+    within_chance: NotRequired[bool]
+
+
+class Minimums(TypedDict):
+    """Progress toward the next training."""
+
+    basis: Literal["first_version", "new_rows"]
+    needed: int
+    have: int
+    short: int
+    message: str
+    """For people to read. Its wording may change."""
+    picked_by_judge: int
+
+
+class MissedCalls(TypedDict):
+    tag: str
+    reason: Literal["no_pipeline", "too_large", "incomplete"]
+    calls: int
+    last_at: str
+
+
+class ModelCount(TypedDict):
+    model: str
+    samples: int
+
+
+class ModelName(TypedDict):
+    """With the fields that OpenAI's and Anthropic's clients each expect."""
+
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    type: Literal["model"]
+    created_at: str
+    display_name: str
+    lifecycle: str
+
+
+class ParentUse(TypedDict):
+    parent: str
+    traces: int
+
+
+class PinnedModel(TypedDict):
+    id: str
+    revision: str
+
+
+class PolicyChoice(TypedDict):
+    policy: Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
+    k: int | None
+
+
+class SecondModel(TypedDict):
+    model_id: str
+    state: Literal["waiting", "training", "tested", "skipped", "held", "none"]
+    for_training: int | None
+    last_training: int | None
+    own_latest_version: int | None
+    reason: str
+    """For people to read. Its wording may change."""
+
+
+class Takeover(TypedDict):
+    model: str
+    mode: Literal["shadow", "guarded", "full"]
+    max_error: float
+    audit_percent: float
+    learn_from_model: bool
+
+
+class TrainingDefaults(TypedDict):
+    learning_rate: float
+    lora_rank: int
+    lora_alpha: int
+    replay_percent: int
+    min_epochs: int
+    max_epochs: int
+
+
+class TrainingSettings(TypedDict):
+    """None is automatic."""
+
+    epochs: int | None
+    learning_rate: float | None
+    lora_rank: int | None
+    lora_alpha: int | None
+    replay_percent: int | None
+    seed: int | None
+
+
+class PipelineCounts(TypedDict):
+    total: int
+    training: int
+    needs_you: int
+    serving: int
+    paused: int
+
+
+class QuestionScore(TypedDict):
+    attempt: int
+    score: float | None
+    passed: bool | None
+
+
+class Regression(TypedDict):
+    kind: Literal["label", "tool"]
+    name: str
+    questions: int
+    incumbent_passed: int
+    candidate_passed: int
+
+
+class Tag(TypedDict):
+    """A tag, or under a key other than `tag` an attribute."""
+
+    key: str
+    label: str
+    parent: str | None
+
+
+class RunScore(TypedDict):
+    benchmark_run_id: str
+    status: Literal["open", "done", "failed"]
+    rows_scored: int
+    rows_total: int
+    score: float | None
+    pass_rate: float | None
+
+
+class SampleScore(TypedDict):
+    score: float
+    picked: bool
+    """Whether it scores high enough to be trained on."""
+
+
+class SampleState(TypedDict):
+    """Where a sample stands in one pipeline."""
+
+    state: Literal["held_back", "learned", "trained", "waiting", "left_out"]
+    attempt_no: int | None
+    version_no: int | None
+    reason: str
+    """For people to read. Its wording may change."""
+
+
+class SampleUse(TypedDict):
+    state: Literal["held_back", "learned", "trained", "waiting", "left_out"]
+    attempt_no: int | None
+    version_no: int | None
+    reason: str
+    """For people to read. Its wording may change."""
+    rule_id: str
+    name: str
+    enabled: bool
+
+
+class Schedule(TypedDict):
+    every: Literal["day", "week"]
+    weekday: int | None
+    hour_utc: int
+
+
+class ScheduleBody(TypedDict):
+    every: Literal["day", "week"]
+    weekday: NotRequired[int | None]
+    hour_utc: NotRequired[int]
+
+
+class SharedScores(TypedDict):
+    rows: int
+    mean: float
+    passed: int
+    pass_rate: float
+
+
+class Source(TypedDict):
+    """Where samples come from; the unit of consent."""
+
+    workspace_id: str
+    deployment_id: str
+    """Its name."""
+    enabled: bool
+    retention_days: int
+    retention_is_default: bool
+    keep_reviewed: bool
+    sample_rate: float
+    tags: list[str]
+    switched_by: str | None
+    switched_at: str | None
+    note: NotRequired[str]
+    """What is still saved, after a pipeline's source is switched off."""
+
+
+class SpentParts(TypedDict):
+    training_cents: int
+    test_machine_cents: int
+    grading_cents: int
+    benchmark_cents: int
+    sample_scoring_cents: int
+
+
+class TakeoverBody(TypedDict):
+    """`Takeover` has the ranges, and checks these fields together with those that are kept."""
+
+    model: NotRequired[str | None]
+    mode: NotRequired[str | None]
+    max_error: NotRequired[float | None]
+    audit_percent: NotRequired[float | None]
+    learn_from_model: NotRequired[bool | None]
+
+
+class TakeoverDay(TypedDict):
+    day: str
+    calls: int
+    kept: int
+    audits: int
+    audited_error: float | None
+    saved_cents: float
+
+
+class TrainingSettingsBody(TypedDict):
+    """None is automatic."""
+
+    epochs: NotRequired[int | None]
+    learning_rate: NotRequired[float | None]
+    lora_rank: NotRequired[int | None]
+    lora_alpha: NotRequired[int | None]
+    replay_percent: NotRequired[int | None]
+    seed: NotRequired[int | None]
+
+
+class AliasList(TypedDict):
+    aliases: list[Alias]
+
+
+class AliasReply(TypedDict):
+    alias: Alias
+
+
+class Attachment(TypedDict):
+    benchmark_id: str
+    name: str
+    benchmark_status: Literal["active", "retired"]
+    check: Literal["judge", "exact"]
+    item_count: int
+    items_digest: str
+    storage: Storage
+    attached: bool
+    primary: bool
+    priority: int | None
+    """1 is the first. Null once it is removed."""
+    added_at: str
+    added_by: str
+    removed_at: str | None
+    removed_by: str | None
+
+
+class Benchmark(TypedDict):
+    """A frozen set of questions."""
+
+    judge_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    judge_name: str
+    judge_model: str
+    judge_instructions: str
+    judge_dimensions: list[Dimension]
+    decoding: Decoding
+    id: str
+    workspace_id: str
+    name: str
+    check: Literal["judge", "exact"]
+    status: Literal["active", "retired"]
+    scoring: Scoring
+    item_count: int
+    items_digest: str
+    storage: Storage
+    created_by: str
+    created_at: str
+    retired_by: str | None
+    retired_at: str | None
+
+
+class BenchmarkRun(TypedDict):
+    """A training against its opponent, on a benchmark. The scores are null unless every question was scored."""
+
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    id: str
+    run_id: str
+    """The training's ID."""
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    status: Literal["open", "done", "failed"]
+    rows_scored: int
+    rows_failed: int
+    created_at: str
+    finished_at: str | None
+    benchmark_id: str
+    benchmark_name: str
+    items_digest: str
+    learned_by_version: int
+    """How many of its questions the training had learned."""
+    rows_total: int
+    candidate_score: float | None
+    incumbent_score: float | None
+    score_delta: float | None
+    status_reason: str | None
+
+
+class BothOrders(TypedDict):
+    """What an LLM judge said with each answer first. A side wins only if the two agree."""
+
+    incumbent_first: Order
+    candidate_first: Order
+    winner: Literal["candidate", "incumbent", "tie"]
+    agreed: bool
+
+
+class Chain(TypedDict):
+    """The versions that the live one builds on, and what they learned."""
+
+    versions: list[int]
+    live_version: int
+    learned_samples: int
+    not_learned_samples: int
+    rebuild: OwedRebuild | None
+
+
+class ComparedQuestion(TypedDict):
+    trace_id: str
+    a: RowScore
+    b: RowScore
+    direction: Literal["higher", "lower", "same"] | None
+    """Of b against a."""
+    why: str | None
+    """Why it is not comparable."""
+
+
+class Curve(TypedDict):
+    run_id: str
+    points: list[CurvePoint]
+    kept_step: int | None
+    trained_steps: int | None
+    planned_steps: int | None
+    keeps_last: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    reason: str | None
+    """Why there are no points."""
+
+
+class Selection(TypedDict):
+    """The pipeline's selection when the training began."""
+
+    tags: list[str]
+    conditions: Conditions
+    datasets: list[FrozenDataset]
+
+
+Dataset = TypedDict(
+    "Dataset",
+    {
+        "feedback": list[Literal["good", "corrected", "bad", "unreviewed"]],
+        "origin": Literal["captured", "imported"] | None,
+        "model": str | None,
+        "from": str | None,
+        "to": str | None,
+        "tags": list[str],
+        "match": Literal["any", "all"],
+        "id": str,
+        "name": str,
+        "revision": int,
+        "samples": int,
+        "feedback_counts": FeedbackCounts,
+        "in_benchmarks": int,
+        "used_by": list[PipelineName],
+        "learned_by": list[Learner],
+        "learned_by_total": int,
+        "created_by": Named,
+        "created_at": str,
+        "updated_at": str,
+    },
+)
+
+
+class DeletedDataset(TypedDict):
+    deleted: Literal[True]
+    removed_from: list[PipelineName]
+
+
+class DeletedSample(TypedDict):
+    deleted: Literal[True]
+    trace_id: str
+    erased: bool
+    """If false, the text stays in the database's files until the next tidying."""
+    rebuilds: list[Rebuilding]
+    kept_in_benchmarks: list[FrozenCopy]
+
+
+class Deployments(TypedDict):
+    live: LiveVersion
+    current_deployment_id: str
+    deployments: list[Deployment]
+
+
+class Error(TypedDict):
+    error: Fault
+    have: NotRequired[int]
+    """With NOT_ENOUGH_SAMPLES."""
+    need: NotRequired[int]
+    """With NOT_ENOUGH_SAMPLES."""
+    resumes_at: NotRequired[str]
+    """With MONTHLY_LIMIT_REACHED."""
+    import_id: NotRequired[str]
+    """With an import that was refused."""
+
+
+class ExportReply(TypedDict):
+    export: Export
+
+
+class Floors(TypedDict):
+    first_version_samples: int
+    """With those that are held back."""
+    new_samples: int
+    held_back: HeldBackFloor
+
+
+class ToolCall(TypedDict):
+    id: str
+    type: str
+    function: Function
+
+
+class GatewayError(TypedDict):
+    type: Literal["error"]
+    error: GatewayFault
+
+
+class Imported(TypedDict):
+    import_id: str
+    """Send the same rows under it again, and no copy is made."""
+    source: str
+    imported: int
+    trace_ids: list[str]
+    """Of the new samples, in the order of the rows."""
+    by_shape: dict[str, int]
+    already_present: int
+    reviewed: int
+    verdicts_replaced: int
+    needs_review: int
+    needs_answer: int
+    columns_read: list[str]
+    columns_not_read: list[str]
+    columns_objecting: list[str]
+    """Unread columns that kept a row from being marked good."""
+    refused: int
+    refused_why: dict[str, int]
+    refused_reasons: list[RefusedGroup]
+    refused_rows: list[RefusedRow]
+    not_saved: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    not_saved_rows: list[int]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    verdicts_not_saved: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    verdicts_not_saved_rows: list[int]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    notes: list[str]
+
+
+class Judgement(TypedDict):
+    """The LLM judge's score of an unreviewed sample. It is listed with feedback, but a person's word outranks it."""
+
+    score: float
+    picked: bool
+    """Whether it scores high enough to be trained on."""
+    id: str
+    trace_id: str
+    verdict: Literal["scored"]
+    source: Literal["judge"]
+    reason: str
+    metadata: ScoreDetails
+    created_at: str
+
+
+class KeyList(TypedDict):
+    keys: list[Key]
+
+
+class KeyReply(TypedDict):
+    key: Key
+
+
+class NewKey(TypedDict):
+    key: Key
+    secret: str
+    """The key itself. It is never shown again."""
+
+
+class Ruling(TypedDict):
+    """What the policy made of the results. All is null or absent until it has seen them."""
+
+    policy: Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"] | None
+    k: int | None
+    verdict: Literal["better", "not_better", "inconclusive"] | None
+    reason: str | None
+    weighted_delta: float | None
+    measurements: list[Measurement]
+    decided_by: NotRequired[Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]]
+    auto_promote_allowed: NotRequired[bool]
+
+
+class Unsaved(TypedDict):
+    """The calls of the last `days` that asked to be saved and could not be."""
+
+    days: int
+    not_recorded: list[MissedCalls]
+
+
+class Preview(TypedDict):
+    samples: int
+    feedback_counts: FeedbackCounts
+    in_benchmarks: int
+    models: list[ModelCount]
+
+
+class ModelNames(TypedDict):
+    object: Literal["list"]
+    data: list[ModelName]
+    has_more: Literal[False]
+    first_id: str | None
+    last_id: str | None
+
+
+class TagUse(TypedDict):
+    key: str
+    label: str
+    parent: str | None
+    traces: int
+    parents: list[ParentUse]
+
+
+class Report(TypedDict):
+    """A training against its opponent, on held-back samples."""
+
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    id: str
+    run_id: str
+    """The training's ID."""
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    status: Literal["open", "done", "failed"]
+    rows_scored: int
+    rows_failed: int
+    created_at: str
+    finished_at: str | None
+    judge_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    judge_name: str
+    judge_model: str
+    judge_instructions: str
+    judge_dimensions: list[Dimension]
+    decoding: Decoding
+    split: Literal["holdout"]
+    against_model: AgainstModel | None
+    rows_selected: int
+    trainer_eval_loss: float | None
+    warnings: list[Caveat]
+    got_worse: list[Regression]
+    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
+    verdict_reason: str | None
+    margin_used: Margins
+    last_error: str | None
+
+
+class RemovedTag(TypedDict):
+    """With the tags that remain."""
+
+    deleted: Literal[True]
+    labels: list[Tag]
+
+
+class SampleTags(TypedDict):
+    labels: list[Tag]
+
+
+class RunDifference(Difference):
+    a: RunScore
+    b: RunScore
+
+
+class SampleUses(TypedDict):
+    pipelines: list[SampleUse]
+    note: str
+    """For people to read. Its wording may change."""
+
+
+class TrainWhen(TypedDict):
+    schedule: Schedule | None
+
+
+class SharedQuestions(TypedDict):
+    rows: int
+    comparable: bool
+    why: str | None
+    """Why it is not comparable."""
+    answer_changed: int
+    answer_unknown: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    higher: int | None
+    lower: int | None
+    same: int | None
+    a: SharedScores | None
+    b: SharedScores | None
+
+
+class SourceList(TypedDict):
+    configs: list[Source]
+
+
+class SourceReply(TypedDict):
+    config: Source
+
+
+class Totals(TypedDict):
+    trainings: int
+    trainings_finished: int
+    trainings_untested: int
+    trainings_by_result: dict[str, int]
+    trainings_by_model: dict[str, int]
+    versions: int
+    spent_cents: int
+    spent_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    spent_so_far: bool
+    """Whether a training is still adding to it."""
+    scoring_not_yet_in_a_training_cents: int
+    spent_parts: SpentParts
+    gpu_seconds: int
+    first_training_at: str | None
+    last_training_at: str | None
+
+
+class TakeoverStatus(TypedDict):
+    model: str
+    mode: str
+    max_error: float
+    reason: str
+    warnings: list[str]
+    audits: int
+    audits_missing: int
+    threshold: float | None
+    expected_share: float | None
+    audited_error: float | None
+    error_on_all_audits: float | None
+    share: float | None
+    calls: dict[str, int]
+    avoided_cents: float
+    spent_cents: float
+    saved_cents: float
+    days: list[TakeoverDay]
+
+
+class Attachments(TypedDict):
+    rule_id: str
+    promotion_policy: PolicyInForce
+    benchmarks: list[Attachment]
+    """Every one that was ever attached."""
+
+
+class BenchmarkPage(TypedDict):
+    benchmarks: list[Benchmark]
+    total: int
+    """How many match, on all pages together."""
+
+
+class BenchmarkReply(TypedDict):
+    benchmark: Benchmark
+
+
+class BenchmarkPoint(BenchmarkRun):
+    benchmark_run_id: str
+    rule_id: str
+    rule_name: str
+    attempt_no: int
+    run_seq: int
+    version: int | None
+    checkpoint_id: str | None
+    decision: Literal["auto_promoted", "promoted", "auto_rejected", "rejected", "expired", "rolled_back"] | None
+
+
+class BenchmarkRunReply(TypedDict):
+    benchmark_run: BenchmarkRun
+
+
+class Training(TypedDict):
+    """A fine-tuning and its test."""
+
+    seq: int
+    """Its number in its pipeline."""
+    state: Literal[
+        "built",
+        "training",
+        "checkpoint_ready",
+        "evaluating",
+        "awaiting_review",
+        "promoted",
+        "rolled_back",
+        "rejected",
+        "expired",
+        "superseded",
+        "cancelled",
+        "budget_stopped",
+        "failed",
+    ]
+    progress: Progress | None
+    base_model_id: str
+    model_family: str | None
+    train_rows: int
+    holdout_rows: int
+    lineage: Lineage
+    trained_on: Selection
+    tested: bool
+    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
+    evaluation_id: str | None
+    """Its test."""
+    checkpoint_id: str | None
+    """Null unless its weights are stored."""
+    decision: Literal["auto_promoted", "promoted", "auto_rejected", "rejected", "expired", "rolled_back"] | None
+    decided_at: str | None
+    version_no: int | None
+    last_reason: str
+    """For people to read. Its wording may change."""
+    last_error: str | None
+    gpu_seconds: int
+    """Metered seconds, on any processor."""
+    cost_cents: int
+    sample_scoring_cents: int
+    created_at: str
+    finished_at: str | None
+    billed_candidate_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_includes_candidate_ceiling: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    id: str
+    rule_id: str
+    rule_name: str
+    workspace_id: str
+    rule_revision: int
+    trigger: Literal["rows", "cadence", "manual", "challenger", "rebuild"]
+    model_role: Literal["main", "second"]
+    recipe: Recipe
+    fired_reason: str
+    """For people to read. Its wording may change."""
+    state_entered_at: str
+    updated_at: str
+    attempts: int
+    """Counts the times that it was resumed or tested again."""
+    error_code: str | None
+    error_next_step: str | None
+    billed_training_cents: int
+    billed_candidate_cents: int
+    spent_eval_cents: int
+    benchmark_spent_cents: int
+    training_job_id: str
+    attempt_no: int
+    checkpoint_step: int | None
+    training_eval_loss: float | None
+    """On the practice questions."""
+    trained_steps: int | None
+    training_summary: str | None
+    candidate_deployment_id: str | None
+    benchmark_run_id: str | None
+    alias_name: str | None
+    alias_written_at: str | None
+    serving_before: Serving | None
+    rollback_available_until: str | None
+    decided_by: str | None
+    review_deadline_at: str | None
+    candidate_seq: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    recipe_note: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    recipe_of_version: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    next_poll_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    train_dataset_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    holdout_dataset_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    job_status: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    queue_deadline_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_name: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_status: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_deadline_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_cleanup_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    auto_promote_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class TrainingSummary(TypedDict):
+    seq: int
+    """Its number in its pipeline."""
+    state: Literal[
+        "built",
+        "training",
+        "checkpoint_ready",
+        "evaluating",
+        "awaiting_review",
+        "promoted",
+        "rolled_back",
+        "rejected",
+        "expired",
+        "superseded",
+        "cancelled",
+        "budget_stopped",
+        "failed",
+    ]
+    progress: Progress | None
+    base_model_id: str
+    model_family: str | None
+    train_rows: int
+    holdout_rows: int
+    lineage: Lineage
+    trained_on: Selection
+    tested: bool
+    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
+    evaluation_id: str | None
+    """Its test."""
+    checkpoint_id: str | None
+    """Null unless its weights are stored."""
+    decision: Literal["auto_promoted", "promoted", "auto_rejected", "rejected", "expired", "rolled_back"] | None
+    decided_at: str | None
+    version_no: int | None
+    last_reason: str
+    """For people to read. Its wording may change."""
+    last_error: str | None
+    gpu_seconds: int
+    """Metered seconds, on any processor."""
+    cost_cents: int
+    sample_scoring_cents: int
+    created_at: str
+    finished_at: str | None
+    billed_candidate_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_includes_candidate_ceiling: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    model_role: Literal["main", "second"]
+    builds_on_version: int | None
+    compared_with: Literal["version", "original"] | None
+    """Its opponent; original is the base model."""
+    compared_with_version: int | None
+    missed_bar: MissedBar | None
+    explanation: Explanation
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    rows_scored: int | None
+    rows_failed: int | None
+    attempt: int
+    """Its number in its pipeline."""
+    run_id: str
+    """The training's ID."""
+    trigger: Literal["data", "schedule", "manual", "challenger", "rebuild"]
+    outcome: Literal[
+        "became_version",
+        "not_better",
+        "inconclusive",
+        "not_tested",
+        "stopped",
+        "failed",
+        "running",
+        "waiting_for_review",
+    ]
+    version: int | None
+    reason: str
+    """For people to read. Its wording may change."""
+    sample_scored: int
+    sample_picked: int
+    train_rows_by_judge: int
+
+
+class DatasetPage(TypedDict):
+    datasets: list[Dataset]
+    total: int
+    """How many match, on all pages together."""
+    limit: int
+    offset: int
+
+
+class Catalogue(TypedDict):
+    models: list[BaseModel]
+    unavailable: list[UnavailableModel]
+    floors: Floors
+
+
+class Answered(TypedDict):
+    completion: str | None
+    tool_calls: list[ToolCall] | None
+    judge: Score | None
+    score: float | None
+    passed: bool | None
+    model_version: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class Audit(TypedDict):
+    """What the live version made of a call that the takeover's model answered."""
+
+    trace_id: str
+    completion: str | None
+    tool_calls: list[ToolCall] | None
+    confidence: float | None
+    """The answer's summed log-probability."""
+    wrong: bool | None
+    would_keep: bool
+
+
+class Feedback(TypedDict):
+    id: str
+    trace_id: str
+    verdict: Literal["accepted", "rejected", "edited", "gold"]
+    """In this order: good, bad, corrected, gold."""
+    source: Literal["human"]
+    imported: bool
+    correction: str | None
+    correction_tool_calls: list[ToolCall] | None
+    reason: str | None
+    author: str | None
+    metadata: dict[str, Any] | None
+    redaction_report: dict[str, int]
+    """How many values were redacted, by kind."""
+    created_at: str
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+    name: NotRequired[str]
+    omitted: NotRequired[list[str]]
+    """The kinds of parts, such as images, that were not kept."""
+
+
+class RightAnswer(TypedDict):
+    answer: str
+    tool_calls: list[ToolCall] | None
+    kind: Literal["good", "correction", "gold"]
+    reviewed: bool
+    """If false it is a model's own answer, and to pass is to agree with it."""
+
+
+class Promotion(Ruling):
+    outcome: Literal[
+        "became_version",
+        "not_better",
+        "inconclusive",
+        "not_tested",
+        "stopped",
+        "failed",
+        "running",
+        "waiting_for_review",
+    ]
+    decision: Literal["auto_promoted", "promoted", "auto_rejected", "rejected", "expired", "rolled_back"] | None
+
+
+class Stats(TypedDict):
+    traces: int
+    signalled_traces: int
+    signals: int
+    by_verdict: dict[str, int]
+    by_source: dict[str, int]
+    ready: dict[str, int]
+    capture: Unsaved
+    samples_recent: int
+    feedback: FeedbackCounts
+    pipelines: PipelineCounts
+
+
+class TagList(TypedDict):
+    labels: list[TagUse]
+
+
+class BenchmarkHistory(TypedDict):
+    benchmark_id: str
+    points: list[BenchmarkPoint]
+    total: int
+    """How many match, on all pages together."""
+
+
+class Decided(TypedDict):
+    run: Training
+    serving: Serving | None
+    """What answers now, if that has changed."""
+
+
+class TrainingPoint(Training):
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    rows_scored: int | None
+    rows_failed: int | None
+    run_id: str
+    trainer_eval_loss: float | None
+    promote_margin: float | None
+    promote_min_win_rate: float | None
+    mean_change_needed: float | None
+    base_model_revision: str
+    train_type: Literal["lora"]
+
+
+class ComparedTraining(TrainingSummary):
+    holdout: TrainingFigures
+
+
+class ListedTraining(Training):
+    attempt: TrainingSummary
+
+
+class OpenTraining(TrainingSummary):
+    """One that is running, or waits for a person."""
+
+    since: str
+    started_at: str
+    will_be_version: int
+    competed: bool
+
+
+class TrainingSummaryPage(TypedDict):
+    attempts: list[TrainingSummary]
+    total: int
+    """How many match, on all pages together."""
+
+
+class Version(TrainingSummary):
+    deployment_id: str | None
+    """What an alias points at. Null once its weights are deleted."""
+    is_live: bool
+    promoted_at: str
+    compared_at: str | None
+    benchmark_score: float | None
+    benchmark_rows: int | None
+    benchmark_rows_total: int | None
+    benchmark_status: Literal["open", "done", "failed"] | None
+    benchmark_comparable: bool
+
+
+class AuditPage(TypedDict):
+    audits: list[Audit]
+    total: int
+    """How many match, on all pages together."""
+
+
+class FeedbackList(TypedDict):
+    signals: list[Feedback | Judgement]
+
+
+class FeedbackReply(TypedDict):
+    signal: Feedback
+
+
+class Sample(TypedDict):
+    """One saved conversation and its answer, redacted."""
+
+    id: str
+    workspace_id: str
+    deployment_id: str
+    """Its source."""
+    origin: Literal["captured", "imported"]
+    model: str | None
+    model_version: str | None
+    route: (
+        Literal[
+            "kept",
+            "audit",
+            "no_version",
+            "shadow",
+            "no_threshold",
+            "changed_context",
+            "unsure",
+            "unsupported",
+            "engine",
+            "cut_off",
+            "malformed",
+        ]
+        | None
+    )
+    """What a takeover did with the call."""
+    conversation_id: str | None
+    request_id: str | None
+    messages: list[Message]
+    """Without the answer."""
+    tools: list[dict[str, Any]] | None
+    tool_choice: str | dict[str, Any] | None
+    response_format: dict[str, Any] | None
+    completion: str
+    tool_calls: list[ToolCall] | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    latency_ms: int | None
+    metadata: dict[str, Any] | None
+    redaction_report: dict[str, int]
+    """How many values were redacted, by kind."""
+    feedback: Literal["good", "corrected", "bad", "unreviewed"]
+    """What a person's newest feedback says."""
+    signals: list[Feedback | Judgement]
+    """Oldest first."""
+    labels: list[Tag]
+    judge: SampleScore | None
+    created_at: str
+    state: NotRequired[SampleState]
+    """In a list of one pipeline's samples."""
+
+
+class BenchmarkRunRow(TypedDict):
+    prompt: list[Message]
+    """Empty once the sample is deleted."""
+    tools: list[dict[str, Any]] | None
+    reference: RightAnswer | None
+    id: int
+    ordinal: int
+    incumbent: Answered
+    candidate: Answered
+    pairwise: BothOrders | None
+    winner: Literal["candidate", "incumbent", "tie"] | None
+    status: Literal["pending", "done", "failed"]
+    error: str | None
+    error_code: str | None
+    benchmark_item_id: int
+    source_trace_id: str | None
+    """Null once the sample is deleted."""
+    source_trace_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class Question(TypedDict):
+    prompt: list[Message]
+    """Empty once the sample is deleted."""
+    tools: list[dict[str, Any]] | None
+    reference: RightAnswer | None
+    id: int
+    ordinal: int
+    source_trace_id: str | None
+    """Null once the sample is deleted."""
+    source_trace_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class QuestionResults(TypedDict):
+    item_id: int
+    ordinal: int
+    question: str
+    right_answer: str | None
+    reference: RightAnswer | None
+    results: list[QuestionScore]
+
+
+class ReportRow(TypedDict):
+    prompt: list[Message]
+    """Empty once the sample is deleted."""
+    tools: list[dict[str, Any]] | None
+    reference: RightAnswer | None
+    id: int
+    ordinal: int
+    incumbent: Answered
+    candidate: Answered
+    pairwise: BothOrders | None
+    winner: Literal["candidate", "incumbent", "tie"] | None
+    status: Literal["pending", "done", "failed"]
+    error: str | None
+    error_code: str | None
+    dataset_item_id: int
+    trace_id: str | None
+    """Null once the sample is deleted."""
+    trace_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    human_verdict: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class TrainingDetail(TypedDict):
+    model_role: Literal["main", "second"]
+    builds_on_version: int | None
+    compared_with: Literal["version", "original"] | None
+    """Its opponent; original is the base model."""
+    compared_with_version: int | None
+    missed_bar: MissedBar | None
+    explanation: Explanation
+    run: Training
+    timeline: list[Event]
+    benchmark: BenchmarkRun | None
+    benchmark_runs: list[BenchmarkRunName]
+    links: Links
+    available_actions: Actions
+    promote_needs_force: bool
+    promotion: Promotion
+    verdict_checks: list[Bar] | None
+    """The six bars."""
+    verdict_checks_withheld: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost: Cost
+    traces_filter_attempt: Literal[True]
+
+
+class StatsReply(TypedDict):
+    stats: Stats
+
+
+class History(TypedDict):
+    runs: list[TrainingPoint]
+    truncated: bool
+    signals: list[FeedbackDay]
+    samples: list[SamplesDay]
+
+
+class TrainingComparison(TypedDict):
+    rule_id: str
+    a: ComparedTraining
+    b: ComparedTraining
+    tie_band: float
+    shared_sample: SharedQuestions
+    benchmarks: list[RunDifference]
+    items: list[ComparedQuestion]
+    total: int
+    """How many match, on all pages together."""
+
+
+class TrainingPage(TypedDict):
+    runs: list[ListedTraining]
+    total: int
+    """How many match, on all pages together."""
+
+
+class ComparedVersion(Version):
+    holdout: VersionFigures
+    benchmarks: list[VersionScore]
+    promotion: Ruling | None
+    rolled_back: bool
+    model_id: str
+    learned_new: int
+
+
+class Pipeline(TypedDict):
+    """One use case: a model, a selection of samples, when to train and when to go live."""
+
+    rule_id: str
+    """Its ID."""
+    rule_name: str
+    own_tag: str
+    """Its slug, which never changes."""
+    serving_name: str
+    """The model name under which its live version answers."""
+    workspace_id: str
+    revision: int
+    """Send it as expected_revision to guard against a lost update."""
+    enabled: bool
+    use_case: str
+    base_model_id: str
+    base_model_revision: str
+    challenger_model: PinnedModel | None
+    """The second model."""
+    tags: list[str]
+    datasets: list[Named]
+    conditions: Conditions
+    train_when: TrainWhen
+    promotion: PolicyChoice
+    max_versions: int | None
+    training: TrainingSettings
+    training_defaults: TrainingDefaults
+    takeover: Takeover | None
+    status: Literal["running", "needs_review", "waiting", "paused", "complete"]
+    next_reason: str
+    """What it is doing, or what it needs next."""
+    next_due_at: str | None
+    last_checked_at: str
+    warnings: list[str]
+    holdout: HeldBack
+    holdout_size: int
+    minimums: Minimums
+    chain: Chain | None
+    second_model: SecondModel | None
+    auto_scoring: AutoScoring | None
+    """Null without an LLM judge."""
+    capture: Unsaved
+    samples_total: int
+    samples_recent: int
+    live_version: int | None
+    live_deployment: LiveDeployment | None
+    active_run: OpenTraining | None
+    versions: list[Version]
+    versions_made: int
+    versions_total: int
+    attempts: list[TrainingSummary]
+    """Its latest trainings, oldest first."""
+    attempts_total: int
+    storage: Storage
+    totals: Totals
+    created_at: str
+    serving_taken_over_by: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    paused_reason: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    scoring_capped_until: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class SamplePage(TypedDict):
+    traces: list[Sample]
+    total: int
+    """How many match, on all pages together."""
+    limit: int
+    offset: int
+    unsearched: NotRequired[Literal[0]]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
+class SampleReply(TypedDict):
+    trace: Sample
+
+
+class BenchmarkRunRowPage(TypedDict):
+    total: int
+    """How many match, on all pages together."""
+    searched: int | None
+    """How many rows q was looked for in."""
+    items: list[BenchmarkRunRow]
+
+
+class QuestionPage(TypedDict):
+    items: list[Question]
+    total: int
+    """How many match, on all pages together."""
+
+
+class QuestionResultsPage(TypedDict):
+    benchmark_id: str
+    pipeline_id: str
+    trainings: list[MeasuredTraining]
+    items: list[QuestionResults]
+    total: int
+    """How many match, on all pages together."""
+    limit: int
+    offset: int
+
+
+class ReportRowPage(TypedDict):
+    total: int
+    """How many match, on all pages together."""
+    searched: int | None
+    """How many rows q was looked for in."""
+    items: list[ReportRow]
+
+
+class VersionComparison(TypedDict):
+    rule_id: str
+    promotion_policy: PolicyInForce
+    benchmarks: list[Attachment]
+    """Every one that was ever attached."""
+    versions: list[ComparedVersion]
+    a: int | None
+    b: int | None
+    differences: list[Difference]
+    common_set: CommonSet
+
+
+class PipelinePage(TypedDict):
+    pipelines: list[Pipeline]
+    total: int
+    """How many match, on all pages together."""
+    truncated: bool
+
+
+class PipelineReply(TypedDict):
+    pipeline: Pipeline

@@ -1,0 +1,96 @@
+"""Waiting for a training, by asking the server how it stands."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tuneloop_client import types
+from tuneloop_client._api import Api, loop
+from tuneloop_client._steps import Pause, Steps
+from tuneloop_client.errors import Conflict, Unavailable, Unprocessable, WaitTimeout
+
+# A training outlives a restart of its server, and so does the wait for it.
+OUTAGE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Print it for one line. `done` and `of` count steps in training, and questions in testing."""
+
+    number: int
+    headline: str
+    done: int | None
+    of: int | None
+    loss: float | None
+    training: types.TrainingDetail = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        counted = f", {self.done:,} of {self.of:,}" if self.of else ""
+        return f"#{self.number}: {self.headline}{counted}" + ("" if self.loss is None else f", loss {self.loss:.3f}")
+
+
+class Wait:
+    def __init__(self, api: Api, timeout: float | None, interval: float) -> None:
+        self._api, self._timeout, self._interval = api, timeout, interval
+        self._began, self._heard_at = time.monotonic(), -float("inf")
+
+    def for_start(self, pipeline: str) -> Steps[str]:
+        """The ID of the training that is open or due, or else of the newest."""
+        while True:
+            found: types.Pipeline = (yield from self._read(loop("pipelines/{}", pipeline)))["pipeline"]
+            newest, need = found["attempts"][-1:], found["minimums"]
+            due = found["status"] == "waiting" and (not need["short"] or _has_other_work(found))
+            if due:
+                yield from self._pause(found["next_reason"])
+            elif newest:
+                return newest[0]["run_id"]
+            elif need["short"]:
+                facts = {"have": need["have"], "need": need["needed"]}
+                raise Unprocessable(found["next_reason"], "NOT_ENOUGH_SAMPLES", facts=facts)
+            else:
+                raise Conflict(found["next_reason"], "RULE_PAUSED")
+
+    def for_end(
+        self, training_id: str, on_progress: Callable[[Progress], object] | None
+    ) -> Steps[types.TrainingDetail]:
+        told = None
+        while True:
+            training: types.TrainingDetail = yield from self._read(loop("training-runs/{}", training_id))
+            running, now = training["promotion"]["outcome"] == "running", _progress(training)
+            if on_progress and now != told:
+                on_progress(told := now)
+            if not running:
+                return training
+            yield from self._pause(f"{now}.")
+
+    def _read(self, path: str) -> Steps[Any]:
+        while True:
+            try:
+                reply = yield from self._api.get(path)
+            except Unavailable as error:
+                if time.monotonic() - self._heard_at > OUTAGE_SECONDS:
+                    raise
+                yield from self._pause(error.message)
+            else:
+                self._heard_at = time.monotonic()
+                return reply
+
+    def _pause(self, state: str) -> Steps[None]:
+        left = float("inf") if self._timeout is None else self._began + self._timeout - time.monotonic()
+        if left <= 0:
+            raise WaitTimeout(f"Stopped waiting after {self._timeout:g} seconds; nothing was cancelled. {state}")
+        yield Pause(min(self._interval, left))
+
+
+def _has_other_work(pipeline: types.Pipeline) -> bool:
+    """Whether a time is set for a training that needs no new samples, or the judge is finding some."""
+    scoring = pipeline["auto_scoring"]
+    return pipeline["next_due_at"] is not None or (scoring is not None and scoring["status"] == "scoring")
+
+
+def _progress(training: types.TrainingDetail) -> Progress:
+    run, headline = training["run"], training["explanation"]["headline"]
+    if (at := run["progress"]) and training["promotion"]["outcome"] == "running":
+        return Progress(run["seq"], headline, at["done"], at["of"], at["loss"], training)
+    return Progress(run["seq"], headline, None, None, None, training)

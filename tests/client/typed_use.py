@@ -1,0 +1,27 @@
+"""Checked by mypy, and never run: one definition of each method gives each client its own types."""
+
+from collections.abc import Iterator
+from typing import Any, assert_type
+
+from tuneloop_client import AsyncTuneloop, Reply, Tuneloop, types
+
+
+def blocking(client: Tuneloop) -> None:
+    assert_type(client.pipelines.get("support")["minimums"]["short"], int)
+    assert_type(client.samples.list().page(limit=5), types.SamplePage)
+    assert_type(client.datasets.export("id"), Iterator[dict[str, Any]])
+    for sample in client.samples.list(tag="eu"):
+        assert_type(sample, types.Sample)
+    # An ignore that is not needed is an error, so these are held to be refused.
+    client.pipelines.edit("support", policy="always")  # type: ignore[arg-type]
+    client.feedback.good("id", colour="red")  # type: ignore[call-arg]
+
+
+async def awaiting(client: AsyncTuneloop) -> None:
+    assert_type(await client.trainings.wait("id", timeout=5), types.TrainingDetail)
+    assert_type(await client.samples.list().first(), types.Sample | None)
+    async for sample in client.samples.list(tag="eu"):
+        assert_type(sample, types.Sample)
+    async for piece in client.chat_stream("Hi", pipeline="support"):
+        assert_type(piece, Reply)
+    client.stats()  # type: ignore[unused-coroutine]
