@@ -1,14 +1,96 @@
-"""The console's ASGI application."""
+"""The console's ASGI application: its pages, the headers that guard them, and what a refusal looks like."""
 
-from starlette.types import Receive, Scope, Send
+from urllib.parse import urlencode
 
-from tuneloop.api.app import App
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tuneloop import jsontext, web
+from tuneloop.console import rendering, visits
+from tuneloop.console.forwarding import Refused
+from tuneloop.console.pages import (
+    benchmarks,
+    datasets,
+    imports,
+    keys,
+    pipeline_settings,
+    pipelines,
+    playground,
+    reference,
+    review,
+    reviewing,
+    signing_in,
+    sources,
+    takeover,
+    trainings,
+)
+from tuneloop.errors import Invalid, NotFound, Refusal, Unauthenticated
 from tuneloop.installation import Installation
+
+_PAGES = (
+    *(pipelines, pipeline_settings, imports, playground, takeover, trainings),
+    *(review, reviewing, datasets, benchmarks, sources, keys, reference),
+)
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",  # An address can hold a search for a customer's words.
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+}
 
 
 class Console:
-    def __init__(self, site: Installation, api: App) -> None:
-        self._api = api
+    def __init__(self, site: Installation, api: ASGIApp) -> None:
+        self.pages = FastAPI(openapi_url=None, redirect_slashes=False)
+        self.pages.state.site, self.pages.state.api = site, api
+        self.pages.mount("/static", StaticFiles(packages=[("tuneloop.console", "static")]))
+        self.pages.include_router(signing_in.router)
+        for module in _PAGES:
+            self.pages.include_router(module.router, dependencies=[Depends(visits.signed_in)])
+        for kind in (Refusal, RequestValidationError, HTTPException, web.HungUp, Exception):
+            self.pages.add_exception_handler(kind, _on_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._api(scope, receive, send)
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                MutableHeaders(scope=message).update(_HEADERS | {"cache-control": caching})
+            await send(message)
+
+        await self.pages({**scope, "path": jsontext.storable(scope["path"])}, receive, guarded)
+
+
+async def _on_error(request: Request, error: Exception) -> Response:
+    """A browser that is going to a page gets a page. The page's script, and any other client, gets the API's error."""
+    refusal = _as_refusal(error)
+    status = refusal.status if isinstance(refusal, Refused) else web.status_of(refusal)
+    if "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse(jsontext.storable(web.error_body(refusal)), status)
+    if isinstance(refusal, Unauthenticated) and request.method == "GET":
+        wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        return RedirectResponse("/sign-in" + (f"?{urlencode({'next': wanted})}" if wanted != "/" else ""), 303)
+    shown = {"message": refusal.message, "code": status}
+    if visit := getattr(request.state, "visit", None):
+        return rendering.response(visit.html("refusal", **shown), status)
+    return rendering.response(rendering.render("refusal", visit=None, proof="", **shown), status)
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case RequestValidationError():
+            fault = error.errors()[0]
+            return Invalid(f"{fault['loc'][-1]} in the address is wrong: {fault['msg']}.")
+        case HTTPException() | web.HungUp():
+            return NotFound("There is no such page. The console starts at /, and /openapi.json lists the API's routes.")
+    return Refused(500, "tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR")

@@ -1,0 +1,52 @@
+"""Sends a request to the API inside this process, so that checks, scopes and sentences are those of every door."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.types import ASGIApp, Message
+
+from tuneloop.access import keys
+from tuneloop.access.keys import Caller
+from tuneloop.errors import Refusal
+
+
+class Refused(Refusal):
+    """What the API, or an upstream behind it, said no with."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message, code or "REFUSED")
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Reply:
+    json: Any
+    headers: Mapping[bytes, bytes]
+
+
+async def forward(api: ASGIApp, caller: Caller, method: str, path: str, body: object = None) -> Reply:
+    unread = [{"type": "http.request", "body": b"" if body is None else json.dumps(body).encode()}]
+    sent: list[Message] = []
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await asyncio.Future[Message]()  # This caller never hangs up.
+
+    async def send(message: Message) -> None:
+        sent.append(message)
+
+    headers = [(b"x-api-key", keys.stand_in(caller)), (b"content-type", b"application/json")]
+    await api({"type": "http", "method": method, "path": path, "query_string": b"", "headers": headers}, receive, send)
+    status = sent[0]["status"]
+    try:
+        said = json.loads(b"".join(message.get("body", b"") for message in sent[1:]))
+    except ValueError:
+        raise Refused(502, f"The upstream answered {status}, and not in JSON. Check its base_url.") from None
+    match said:
+        case {"error": {"message": str(message)} as error} if status >= 400:
+            raise Refused(status, message, error.get("code"))
+        case _ if status >= 400:
+            raise Refused(status, f"The upstream answered {status}. Check its key and the model's name.")
+    return Reply(said, dict(sent[0]["headers"]))

@@ -1,0 +1,71 @@
+"""Datasets: saved filters."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from tuneloop.api import imports
+from tuneloop.console.forms import Fields
+from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.pipelines import editing
+from tuneloop.samples import counts, datasets
+from tuneloop.samples.filters import Definition
+
+router = APIRouter()
+
+
+@router.get("/datasets")
+def datasets_page(visit: Visitor) -> Response:
+    with visit.site.db.reading() as conn:
+        listed = [
+            (dataset, counts.by_standing(conn, dataset.where), editing.using_dataset(conn, dataset))
+            for dataset in datasets.named_like(conn, visit.workspace_id, "")
+        ]
+    return visit.page("datasets/list", listed=listed)
+
+
+@router.get("/new-dataset")
+def new_page(visit: Visitor) -> Response:
+    return visit.page("datasets/page", dataset=None, definition=Definition())
+
+
+@router.post("/new-dataset")
+async def create(visit: Visitor, form: Form) -> Response:
+    await visit.api("POST", "loop/datasets", _definition(form) | {"name": form.get("name", "")})
+    return done("The dataset is saved.", "/datasets")
+
+
+@router.post("/dataset-preview")
+async def preview(visit: Visitor, form: Form) -> Response:
+    found = await visit.api("POST", "loop/datasets/preview", _definition(form))
+    return done(html=visit.html("datasets/_preview", samples=found["feedback_counts"]))
+
+
+@router.get("/datasets/{dataset_id}")
+def dataset_page(visit: Visitor, dataset_id: str) -> Response:
+    with visit.site.db.reading() as conn:
+        dataset = datasets.get(conn, visit.workspace_id, dataset_id)
+    return visit.page("datasets/page", dataset=dataset, definition=dataset.definition)
+
+
+@router.post("/datasets/{dataset_id}")
+async def edit(visit: Visitor, dataset_id: str, form: Form) -> Response:
+    body = _definition(form) | {"name": form.get("name", ""), "expected_revision": form.number("revision")}
+    await visit.api("PUT", f"loop/datasets/{dataset_id}", body)
+    return done("Saved.", "/datasets")
+
+
+@router.post("/datasets/{dataset_id}/delete")
+async def delete(visit: Visitor, dataset_id: str) -> Response:
+    await visit.api("DELETE", f"loop/datasets/{dataset_id}")
+    return done("The dataset is deleted. Its samples stay.", "/datasets")
+
+
+@router.get("/datasets/{dataset_id}/export")
+def export(visit: Visitor, dataset_id: str) -> Response:
+    return imports.export_dataset(visit.site, visit.caller, dataset_id)
+
+
+def _definition(form: Fields) -> dict[str, Any]:
+    return form.conditions() | {"tags": form.words("tags"), "match": form.text("match")}

@@ -1,0 +1,65 @@
+"""Creating, editing and deleting a pipeline."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from tuneloop.console.forms import Fields
+from tuneloop.console.pages.pipelines import named
+from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.pipelines.setup import RANKS, TrainingSettings
+from tuneloop.samples import datasets
+
+router = APIRouter()
+
+
+@router.get("/new-pipeline")
+def new_page(visit: Visitor) -> Response:
+    return visit.page("pipeline/new")
+
+
+@router.post("/new-pipeline")
+async def create(visit: Visitor, form: Form) -> Response:
+    slug = (await visit.api("POST", "loop/pipelines", _basics(form)))["pipeline"]["own_tag"]
+    return done("The pipeline is ready for samples.", f"/pipelines/{slug}")
+
+
+@router.get("/pipelines/{slug}/settings")
+def settings_page(visit: Visitor, slug: str) -> Response:
+    with visit.site.db.reading() as conn:
+        saved = datasets.named_like(conn, visit.workspace_id, "")
+    return visit.page("pipeline/settings", pipeline=named(visit, slug), datasets=saved, ranks=RANKS)
+
+
+@router.post("/pipelines/{slug}/settings")
+async def edit(visit: Visitor, slug: str, form: Form) -> Response:
+    second, every = form.text("second_model"), form.text("every")
+    weekday = form.number("weekday") if every == "week" else None
+    schedule = every and {"every": every, "weekday": weekday, "hour_utc": form.number("hour") or 0}
+    body = _basics(form) | {
+        "expected_revision": form.number("revision"),
+        "enabled": form.ticked("enabled"),
+        "challenger_model": second and {"id": second},
+        "tags": form.words("tags"),
+        "datasets": form.getlist("datasets"),
+        "conditions": form.conditions(),
+        "train_when": {"schedule": schedule},
+        "promotion": {"policy": form.text("policy"), "k": form.number("k") if form.get("policy") == "k_of_n" else None},
+        "holdout": {"percent": form.number("held_back_percent")},
+        "max_versions": form.number("max_versions"),
+        "auto_scoring": {"enabled": form.ticked("auto_scoring")},
+        "training": {name: form.number(name) for name in TrainingSettings.model_fields},
+    }
+    await visit.api("PUT", f"loop/pipelines/{slug}", body)
+    return done("Saved.")
+
+
+@router.post("/pipelines/{slug}/delete")
+async def delete(visit: Visitor, slug: str) -> Response:
+    await visit.api("DELETE", f"loop/pipelines/{slug}")
+    return done("The pipeline is deleted. Its samples stay.", "/")
+
+
+def _basics(form: Fields) -> dict[str, Any]:
+    return {"name": form.get("name", ""), "use_case": form.text("use_case"), "model": {"id": form.get("model", "")}}

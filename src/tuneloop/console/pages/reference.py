@@ -1,0 +1,21 @@
+"""/openapi.json as a page to read."""
+
+from collections import defaultdict
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+from starlette.concurrency import run_in_threadpool
+
+from tuneloop.console.visits import Visitor
+
+router = APIRouter()
+
+
+@router.get("/reference")
+async def reference_page(visit: Visitor) -> Response:
+    document = (await visit.forward("GET", "/openapi.json")).json
+    groups = defaultdict(list)
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            groups[operation.get("tags", ["server"])[0]].append((method.upper(), path, operation))
+    return await run_in_threadpool(visit.page, "reference", document=document, groups=groups)

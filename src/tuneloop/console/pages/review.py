@@ -1,0 +1,99 @@
+"""The review page: the list of samples, and the card that shows one."""
+
+from collections import Counter
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+from pydantic import ValidationError
+
+from tuneloop.console.forms import Fields
+from tuneloop.console.visits import Visit, Visitor
+from tuneloop.errors import Invalid
+from tuneloop.evaluation.judges.labels import recurring_labels
+from tuneloop.evaluation.judges.text import normalised
+from tuneloop.operations import finding, reviewing
+from tuneloop.operations.finding import Within
+from tuneloop.operations.reviewing import HARD_ROUTES, Place
+from tuneloop.pipelines import records as pipelines
+from tuneloop.samples import datasets, filters, reading, sources, tags
+from tuneloop.samples.filters import Search
+from tuneloop.samples.reading import Sample
+from tuneloop.store.rows import Page
+
+router = APIRouter()
+
+_ROWS_AT_A_TIME = 50
+_SAMPLES_READ_FOR_LABELS = 500
+_SEARCH_FIELDS = {"q": "text", "model": "model", **{name: name for name in ("tag", "source", "origin", "route")}}
+_SEARCH_FIELDS |= {"from": "since", "to": "until", "conversation": "conversation_id"}
+
+
+def matching(visit: Visit, by: Fields, limit: int, after: Place | None = None) -> Page[Sample]:
+    """With no word on feedback, those that wait for review."""
+    given: dict[str, Any] = {field: by.text(name) for name, field in _SEARCH_FIELDS.items()}
+    feedback = by.text("feedback") or "unreviewed"
+    given |= {
+        "feedback": [] if feedback in ("any", "reviewed") else [feedback],
+        "reviewed": feedback == "reviewed" or None,
+    }
+    try:
+        search = Search(**given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise Invalid(f"The filter {fault['loc'][0]} is wrong: {fault['msg'].removeprefix('Value error, ')}.") from None
+    within = Within(by.text("pipeline"), by.text("dataset"), by.text("training"), by.get("side") == "held_back")
+    return reviewing.queue(visit.site, visit.workspace_id, search, within, limit, after)
+
+
+@router.get("/review")
+def review_page(visit: Visitor) -> Response:
+    with visit.site.db.reading() as conn:
+        choices = {
+            "pipelines": pipelines.of_workspace(conn, visit.workspace_id),
+            "datasets": datasets.named_like(conn, visit.workspace_id, ""),
+            "sources": sources.list_all(conn, visit.workspace_id),
+            "tags": [use.value for use in tags.in_use(conn, visit.workspace_id) if use.key == tags.TAG],
+        }
+    try:
+        found, fault = matching(visit, visit.query, _ROWS_AT_A_TIME), None
+    except Invalid as refusal:
+        found, fault = Page([], 0), refusal.message
+    return visit.page("review/page", 400 if fault else 200, found=found, fault=fault, hard=HARD_ROUTES, **choices)
+
+
+@router.get("/review/more")
+def more_rows(visit: Visitor, after: str = "", hard: bool = False) -> Response:
+    found = matching(visit, visit.query, _ROWS_AT_A_TIME, Place(after, hard) if after else None)
+    return visit.page("review/_rows", found=found, hard=HARD_ROUTES)
+
+
+@router.get("/samples/{sample_id}")
+def sample_page(visit: Visitor, sample_id: str) -> Response:
+    with visit.site.db.reading() as conn:
+        sample = reading.get(conn, visit.workspace_id, sample_id)
+    return visit.page("review/sample", found=Page([sample], 1), hard=HARD_ROUTES)
+
+
+@router.get("/samples/{sample_id}/card")
+def card(visit: Visitor, sample_id: str) -> Response:
+    with visit.site.db.reading() as conn:
+        return visit.page("review/_card", sample=reading.get(conn, visit.workspace_id, sample_id), hard=HARD_ROUTES)
+
+
+@router.get("/samples/{sample_id}/use")
+def use_in_pipelines(visit: Visitor, sample_id: str) -> Response:
+    """Apart from the card, because each verdict makes a large pipeline count its samples again."""
+    return visit.page("review/_use", uses=finding.pipelines_of(visit.site, visit.workspace_id, sample_id))
+
+
+@router.get("/samples/{sample_id}/usual-answers")
+def usual_answers(visit: Visitor, sample_id: str) -> list[str]:
+    """The labels among the answers of this sample's source, the commonest first, to correct it with."""
+    with visit.site.db.reading() as conn:
+        source = reading.get(conn, visit.workspace_id, sample_id).source
+        where = filters.Search(source=source, feedback=["good", "corrected", "unreviewed"]).where(visit.workspace_id)
+        recent = reading.newest(conn, visit.workspace_id, where, limit=_SAMPLES_READ_FOR_LABELS)
+    answers = [((one.feedback and one.feedback[-1].correction) or one.answer).text.strip() for one in recent]
+    labels = recurring_labels(answers)
+    return [text for text, _ in Counter(answers).most_common() if normalised(text) in labels]

@@ -1,0 +1,85 @@
+"""What a reviewer does to samples: feedback, tags and deleting, for one or for many."""
+
+from typing import Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+from starlette.concurrency import run_in_threadpool
+
+from tuneloop import jsontext
+from tuneloop.console.forms import Fields
+from tuneloop.console.pages import review
+from tuneloop.console.visits import Form, Visit, Visitor, done
+from tuneloop.console.wording import count
+from tuneloop.errors import Invalid, Refusal, TooLarge
+
+router = APIRouter()
+
+MAX_AT_ONCE = 1000
+
+Deed = Literal["good", "bad", "corrected", "tag", "untag", "delete"]
+_DONE: dict[Deed, str] = {
+    "good": "Marked {} good.",
+    "bad": "Marked {} bad.",
+    "corrected": "Corrected {}.",
+    "tag": "Tagged {}.",
+    "untag": "Took the tag off {}.",
+    "delete": "Deleted {}.",
+}
+
+
+async def chosen(visit: Visit, form: Fields) -> list[str]:
+    """The ticked samples' IDs, or those of all that a filter matches."""
+    ids = form.getlist("id")
+    total = len(ids)
+    if "matching" in form:
+        page = await run_in_threadpool(review.matching, visit, Fields(form["matching"]), MAX_AT_ONCE)
+        ids, total = [sample.id for sample in page.items], page.total
+    if total > MAX_AT_ONCE:
+        raise TooLarge(f"At most {MAX_AT_ONCE:,} samples can be changed at once. Narrow the list with a filter.")
+    if not ids:
+        raise Invalid("No sample is selected. Tick some first.")
+    return ids
+
+
+@router.post("/review/{deed}")
+async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
+    """Each sample is a change of its own, so one that is refused does not hold up the others."""
+    method, ending, body = _request(visit, deed, form)
+    changed, refusals, notes = [], [], {}
+    for sample_id in await chosen(visit, form):
+        try:
+            reply = await visit.api(method, f"loop/traces/{quote(sample_id, safe='')}{ending}", body)
+        except Refusal as refusal:
+            refusals.append(refusal)
+            continue
+        changed.append(sample_id)
+        notes |= dict.fromkeys(f"{one['pipeline_name']} will be rebuilt." for one in reply.get("rebuilds", ()))
+        notes |= dict.fromkeys(f"{one['name']} keeps its frozen copy." for one in reply.get("kept_in_benchmarks", ()))
+    if not changed:
+        raise refusals[0]
+    left = [f"Refused {len(refusals):,}: {refusals[0].message}"] if refusals else []
+    return done(" ".join([_DONE[deed].format(count(len(changed), "sample")), *notes, *left]), changed=changed)
+
+
+def _request(visit: Visit, deed: Deed, form: Fields) -> tuple[str, str, Any]:
+    match deed:
+        case "delete":
+            return "DELETE", "", None
+        case "tag":
+            return "POST", "/labels", {"labels": form.words("tag")}
+        case "untag":
+            return "DELETE", f"/labels/{form.text('tag') or ''}", None
+    feedback = {"verdict": deed, "author": visit.caller.name, "reason": form.text("reason")}
+    return "POST", "/signals", feedback | ({"correction": _correction(form)} if deed == "corrected" else {})
+
+
+def _correction(form: Fields) -> dict[str, Any]:
+    calls = [
+        {"name": name.strip(), "arguments": jsontext.parse(text.strip() or "{}", f"What is passed to {name[:80]}")}
+        for name, text in zip(form.getlist("tool"), form.getlist("arguments"), strict=False)
+    ]
+    if not all(isinstance(call["arguments"], dict) for call in calls):
+        raise Invalid('A tool call\'s arguments are a JSON object, such as {"order": 1042}.')
+    return {"content": form.get("text", ""), "tool_calls": calls}

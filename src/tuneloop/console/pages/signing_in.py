@@ -1,0 +1,50 @@
+"""Signing in with a key, and signing out."""
+
+import re
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+from starlette.concurrency import run_in_threadpool
+
+from tuneloop.access import keys, sessions
+from tuneloop.console import rendering, visits
+from tuneloop.console.forms import Fields
+from tuneloop.console.visits import Visitor, done
+
+router = APIRouter()
+
+# There is no session to prove yet. That the header is there at all shows that no other site sent the form.
+_PROOF = "signing-in"
+_OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
+
+
+@router.get("/sign-in")
+def sign_in_page(next: str = "/") -> Response:
+    return rendering.response(rendering.render("sign_in", visit=None, proof=_PROOF, next=next))
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    visits.require_own_page(request, _PROOF)
+    db, form = request.app.state.site.db, Fields(await visits.body_of(request))
+    caller = keys.authenticate(db, (form.text("key") or "").encode())
+    caller.require("loop:read")
+    wanted = form.get("next", "/")
+    response = done(go=wanted if _OWN_ADDRESS.fullmatch(wanted) else "/")
+    response.set_cookie(
+        visits.cookie_name(request),
+        await run_in_threadpool(sessions.begin, db, caller),
+        max_age=int(sessions.LIFETIME.total_seconds()),
+        secure=visits.is_https(request),
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(visit: Visitor) -> Response:
+    sessions.end(visit.site.db, visit.token)
+    response = done("You are signed out.", "/sign-in")
+    response.delete_cookie(visits.cookie_name(visit.request))
+    return response

@@ -1,0 +1,78 @@
+"""A pipeline's takeover: how it is going, and its setting."""
+
+from datetime import timedelta
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from tuneloop.console import charts, wording
+from tuneloop.console.charts import Chart, Series
+from tuneloop.console.pages.pipelines import named
+from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.pipelines import serving
+from tuneloop.pipelines.setup import Takeover
+from tuneloop.takeover import status
+from tuneloop.takeover.status import Status
+
+router = APIRouter(prefix="/pipelines/{slug}/takeover")
+
+_DAYS_CHARTED = 60
+
+
+@router.get("")
+def takeover_page(visit: Visitor, slug: str) -> Response:
+    pipeline, site, going = named(visit, slug), visit.site, None
+    if pipeline.setup.takeover:
+        with site.db.reading() as conn:
+            going = status.of(site, conn, status.front_of(site, conn, pipeline))
+    names = serving.model_names(site, visit.workspace_id)
+    return visit.page(
+        "pipeline/takeover",
+        pipeline=pipeline,
+        status=going,
+        charts=_over_time(going) if going and going.days else [],
+        setting=pipeline.setup.takeover or Takeover.model_construct(model=""),
+        models=[name for name in names if site.settings.upstream_for(name) or site.catalogue.find(name)],
+    )
+
+
+@router.post("")
+async def set_takeover(visit: Visitor, slug: str, form: Form) -> Response:
+    takeover = {
+        "model": form.text("model"),
+        "mode": form.text("mode"),
+        "max_error": form.share("max_error"),
+        "audit_percent": form.number("audit_percent"),
+        "learn_from_model": form.ticked("learn_from_model"),
+    }
+    body = {"takeover": takeover, "expected_revision": form.number("revision")}
+    await visit.api("PUT", f"loop/pipelines/{slug}", body)
+    return done("Saved.")
+
+
+@router.post("/end")
+async def end_takeover(visit: Visitor, slug: str) -> Response:
+    await visit.api("PUT", f"loop/pipelines/{slug}", {"takeover": None})
+    return done("The takeover has ended.")
+
+
+def _over_time(going: Status) -> list[Chart]:
+    known, last = {one.day: one for one in going.days}, going.days[-1].day
+    span = min(_DAYS_CHARTED, (last - going.days[0].day).days + 1)
+    dates = [last - timedelta(days=back) for back in reversed(range(span))]
+    labels, days = [f"{day:%b} {day.day}" for day in dates], [known.get(day) for day in dates]
+    shares = [day.kept / (day.calls - day.audits) if day and day.calls > day.audits else None for day in days]
+    errors = [day and day.audited_error for day in days]
+    saved = [day and day.saved_cents for day in days]
+    return [
+        charts.chart("Share kept", labels, [Series("Kept", "dots", "main", shares)], wording.percent, top=1),
+        charts.chart(
+            "Audited error",
+            labels,
+            [Series("Error", "dots", "second", errors)],
+            wording.percent,
+            top=going.max_error * 1.5,
+            limit=(going.max_error, f"bound {wording.percent(going.max_error)}"),
+        ),
+        charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], wording.money, top=4),
+    ]

@@ -1,0 +1,88 @@
+"""A training: its progress, its test, and the decisions that are open."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.responses import Response
+
+from tuneloop.console import charts
+from tuneloop.console.charts import Chart, Series
+from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.errors import Invalid
+from tuneloop.evaluation import browsing
+from tuneloop.evaluation.browsing import Narrowing
+from tuneloop.evaluation.judges.scores import passes
+from tuneloop.models.interface import Step
+from tuneloop.operations import overview
+from tuneloop.store.rows import Page
+from tuneloop.trainings import actions, curves, permitted, records
+from tuneloop.trainings.permitted import Action
+
+router = APIRouter(prefix="/trainings/{training_id}")
+
+PAGE_SIZE = 20
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+
+_SHOWN: dict[str, Literal["opponent", "candidate", "tie"]] = {"lost": "opponent", "won": "candidate", "tied": "tie"}
+_DONE: dict[Action, str] = {
+    "promote": "It is live.",
+    "reject": "Rejected. Its samples go into the next training.",
+    "rollback": "Rolled back.",
+    "cancel": "Cancelled.",
+    "retest": "It is being tested again.",
+}
+
+
+@router.get("")
+def training_page(
+    visit: Visitor, training_id: str, benchmark: str = "", show: str = "", q: str = "", page: PageNumber = 1
+) -> Response:
+    with visit.site.db.reading() as conn:
+        entry = overview.of_training(conn, visit.workspace_id, training_id)
+        training, verdict = entry.training, entry.verdict
+        report = entry.reports.get(benchmark) or entry.test
+        # While it runs, the page is read every few seconds, and the answers are not all there.
+        items = browsing.items(conn, report) if report and not training.running else []
+        shown = {
+            "available": actions.available(visit.site, conn, entry.history, training),
+            "timeline": records.timeline(conn, training),
+            "curve": _curve(curves.load(conn, training.id)),
+        }
+    narrowing = Narrowing(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None, by_score_change=not show)
+    try:
+        found, search_fault = browsing.narrow(items, narrowing), None
+    except Invalid as fault:
+        found, search_fault = [], fault.message
+    return visit.page(
+        "training/page",
+        entry=entry,
+        report=report if items else None,
+        needs_force=permitted.needs_force(training, verdict),
+        gauges=[charts.gauge(bar) for bar in verdict.bars] if verdict else [],
+        worse=browsing.regressions(items),
+        questions=Page.of(found, PAGE_SIZE, (page - 1) * PAGE_SIZE),
+        search_fault=search_fault,
+        page=page,
+        page_size=PAGE_SIZE,
+        passes=passes,
+        **shown,
+    )
+
+
+@router.post("/{action}")
+async def decide(visit: Visitor, training_id: str, action: Action, form: Form) -> Response:
+    promotion = {"force": form.ticked("force"), "expected_revision": form.number("revision")}
+    await visit.api("POST", f"loop/training-runs/{training_id}/{action}", promotion if action == "promote" else None)
+    return done(_DONE[action])
+
+
+def _curve(steps: list[Step]) -> Chart | None:
+    if not steps:
+        return None
+    series = [
+        Series("Training", "line", "main", [step.train_loss for step in steps]),
+        Series("Practice questions", "dots", "second", [step.practice_loss for step in steps]),
+    ]
+    positions = [step.number / max(step.of, step.number, 1) for step in steps]
+    labels = [f"{step.number:,}" for step in steps]
+    return charts.chart("Loss by step", labels, series, lambda loss: f"{loss:.3g}", positions=positions)

@@ -1,0 +1,79 @@
+"""A pipeline at a glance: its state, what it needs next, and how its versions scored."""
+
+from dataclasses import dataclass
+
+from tuneloop.console import charts
+from tuneloop.console.charts import Chart, Series
+from tuneloop.evaluation.verdict import MIN_ROWS
+from tuneloop.installation import Installation
+from tuneloop.operations import overview
+from tuneloop.operations.overview import Entry
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import counts
+from tuneloop.settings import Floors
+from tuneloop.store.database import Connection
+from tuneloop.takeover import status
+from tuneloop.trainings import starting
+from tuneloop.trainings.history import History
+from tuneloop.trainings.starting import Outlook
+
+_VERSIONS_CHARTED = 12
+_FEWEST_TO_TRAIN_ON = 10
+
+
+@dataclass(frozen=True)
+class Standing:
+    past: History
+    outlook: Outlook
+    entries: list[Entry]
+    samples: dict[str, int]  # By feedback.
+    warnings: list[str]
+    takeover: status.Status | None
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.past.pipeline
+
+    @property
+    def total(self) -> int:
+        return sum(self.samples.values())
+
+    @property
+    def live(self) -> Entry | None:
+        return self.entries[self.past.live.number - 1] if self.past.live else None
+
+    @property
+    def scores(self) -> Chart | None:
+        versions = [self.entries[one.number - 1] for one in self.past.versions[-_VERSIONS_CHARTED:]]
+        if not versions:
+            return None
+        verdicts = [entry.verdict for entry in versions]
+        series = [
+            Series("Its opponent", "columns", "other", [one and one.opponent_mean for one in verdicts]),
+            Series("The version", "columns", "main", [one and one.candidate_mean for one in verdicts]),
+        ]
+        labels = [f"v{entry.training.version}" for entry in versions]
+        return charts.chart("Score by version", labels, series, lambda score: f"{score:.2f}", top=1)
+
+    @property
+    def floors_for_a_trial(self) -> Floors | None:
+        """Floors that the samples at hand would meet, with room for copies. None where no test could be had."""
+        need = self.outlook.need
+        at_hand = need.have + self.samples["unreviewed"]
+        rows = min(at_hand - MIN_ROWS, at_hand * 6 // 10) // 10 * 10
+        if not (need.first and need.short) or at_hand >= need.need or rows < _FEWEST_TO_TRAIN_ON:
+            return None
+        return Floors(first_train=rows, new_samples=rows, held_back=MIN_ROWS)
+
+
+def of(site: Installation, conn: Connection, past: History) -> Standing:
+    pipeline = past.pipeline
+    return Standing(
+        past,
+        starting.look(site, conn, past),
+        overview.entries(conn, past),
+        counts.by_standing(conn, selection.where(conn, pipeline)),
+        overview.warnings(site, conn, past),
+        status.of(site, conn, status.front_of(site, conn, pipeline)) if pipeline.setup.takeover else None,
+    )

@@ -1,0 +1,145 @@
+"""A dropped file, read by the readers of `tuneloop import`. It is not redacted yet, so it never touches the disk."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+from itertools import islice
+from pathlib import Path, PurePath
+from types import SimpleNamespace
+from typing import cast
+
+from tuneloop.errors import Invalid
+from tuneloop.ids import new_id
+from tuneloop.installation import Installation
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples.importing.batching import BATCH_ROWS, batches
+from tuneloop.samples.importing.files import read_rows
+from tuneloop.samples.importing.notes import Tally
+from tuneloop.samples.importing.operation import Import, import_rows
+from tuneloop.samples.importing.rows import FileRow, Naming
+from tuneloop.samples.importing.shapes import Example, read_examples
+
+_ROWS_SHOWN = 5
+_MOST_CAUSES = 20
+_MOST_PLACES = 8
+
+
+@dataclass(frozen=True)
+class Upload:
+    """As much of a `Path` as the readers use."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.name).suffix
+
+    def is_file(self) -> bool:
+        return True
+
+    exists = is_file
+
+    def stat(self) -> SimpleNamespace:
+        return SimpleNamespace(st_size=len(self.content))
+
+    def open(self, mode: str) -> BytesIO:
+        return BytesIO(self.content)
+
+
+@dataclass
+class Reading(Tally):
+    """What a file's rows come to, in a preview or in the import."""
+
+    rows: int = 0
+    progress: float = 0
+    causes: Counter[str] = field(default_factory=Counter)
+    places: dict[str, list[str]] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    fault: str | None = None  # Of the whole file.
+    first: list[tuple[str, Example]] = field(default_factory=list)
+    suggested_columns: list[str] = field(default_factory=list)
+
+    @property
+    def refused(self) -> int:
+        return self.rows - self.by_shape.total() - self.already_present
+
+    def refuse(self, row: FileRow, sentence: str) -> None:
+        if sentence in self.causes or len(self.causes) < _MOST_CAUSES:
+            self.causes[sentence] += 1
+            if self.causes[sentence] <= _MOST_PLACES:
+                self.places.setdefault(sentence, []).append(row.place)
+
+
+def preview(site: Installation, upload: Upload, naming: Naming) -> Reading:
+    """The first batch, read as the import would read it. Nothing is stored."""
+    reading = Reading()
+    rows: list[FileRow] = []
+    try:
+        for row in islice(_rows(upload, naming, reading), BATCH_ROWS + 1):
+            rows.append(row)
+    except Invalid as fault:
+        reading.fault = fault.message
+    reading.progress, rows = float(len(rows) <= BATCH_ROWS), rows[:BATCH_ROWS]
+    reading.rows = len(rows)
+    examples = iter(read_examples([row.fields for row in rows if not row.fault]))
+    for row in rows:
+        example = row.fault or next(examples)
+        if isinstance(example, Invalid):
+            reading.refuse(row, example.message)
+            continue
+        reading.by_shape[example.shape] += 1
+        reading.reviewed += bool(example.verdict)
+        reading.needs_review += not example.verdict
+        reading.needs_answer += not (example.verdict or example.answer)
+        reading.add_columns(_as_in_file(example.read, naming), example.unread, example.objecting)
+        if len(reading.first) < _ROWS_SHOWN:
+            reading.first.append((row.place, _redacted(site, example)))
+    # A file that cannot be read has no rows to go by, but the sentence that says so quotes its columns.
+    quoted = re.findall(r'"([^"]+)"', " ".join([reading.fault or "", *reading.causes]))
+    reading.suggested_columns = list(dict.fromkeys([*reading.columns_read, *reading.columns_not_read, *quoted]))
+    return reading
+
+
+def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, good: bool) -> Iterator[Reading]:
+    """Imports batch by batch, and yields the tally so far after each. Running it again makes no copies."""
+    reading = Reading()
+    job = Import(pipeline.workspace_id, pipeline.slug, [], new_id("imp"), tags=[pipeline.slug], good_by_default=good)
+    for batch in batches(_rows(upload, naming, reading)):
+        refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
+        if batch.rows:
+            result = import_rows(site, replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids))
+            refused += [(batch.rows[number - 1], why.message) for number, why in result.refused.items()]
+            reading.by_shape += result.by_shape
+            for name in ("already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
+                setattr(reading, name, getattr(reading, name) + getattr(result, name))
+            read = _as_in_file(tuple(result.columns_read), naming)
+            reading.add_columns(read, result.columns_not_read, result.columns_objecting)
+        for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
+            reading.refuse(row, sentence)
+        reading.rows += len(batch.rows) + len(batch.unreadable)
+        reading.progress = batch.progress
+        yield reading
+
+
+def _rows(upload: Upload, naming: Naming, reading: Reading) -> Iterator[FileRow]:
+    return read_rows(cast(Path, upload), naming.question, naming.answer, naming.system, reading.remarks.append)
+
+
+def _as_in_file(columns: tuple[str, ...], naming: Naming) -> list[str]:
+    chosen = {"question": naming.question, "answer": naming.answer}
+    return [chosen.get(name) or name for name in columns if name != "default_system"]
+
+
+def _redacted(site: Installation, example: Example) -> Example:
+    return replace(
+        example,
+        prompt=site.redactor.prompt(example.prompt, "").value,
+        answer=site.redactor.answer(example.answer, "").value,
+        right_answer=example.right_answer and site.redactor.answer(example.right_answer, "").value,
+    )

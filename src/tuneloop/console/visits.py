@@ -1,0 +1,101 @@
+"""What every page needs: who is signed in, whether the request is really theirs, and the ways to answer."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.responses import JSONResponse, Response
+
+from tuneloop import web
+from tuneloop.access import sessions
+from tuneloop.access.keys import Caller
+from tuneloop.console import rendering
+from tuneloop.console.forms import Fields
+from tuneloop.console.forwarding import Reply, forward
+from tuneloop.errors import Forbidden
+from tuneloop.installation import Installation
+
+PROOF_HEADER = "x-csrf-token"
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    site: Installation
+    caller: Caller
+    token: str
+
+    @property
+    def workspace_id(self) -> str:
+        return self.caller.workspace_id
+
+    @property
+    def query(self) -> Fields:
+        return Fields(self.request.scope["query_string"])
+
+    @property
+    def origin(self) -> str:
+        return f"{'https' if is_https(self.request) else 'http'}://{self.request.url.netloc}"
+
+    def html(self, template: str, **shown: Any) -> str:
+        return rendering.render(template, visit=self, proof=sessions.proof(self.token), **shown)
+
+    def page(self, template: str, status: int = 200, /, **shown: Any) -> Response:
+        return rendering.response(self.html(template, **shown), status)
+
+    async def forward(self, method: str, path: str, body: object = None) -> Reply:
+        return await forward(self.request.app.state.api, self.caller, method, path, body)
+
+    async def api(self, method: str, path: str, body: object = None) -> Any:
+        return (await self.forward(method, f"/api/{path}", body)).json
+
+
+def done(say: str | None = None, go: str | None = None, **more: Any) -> Response:
+    """The answer to a form: a sentence to show, and where to go next. Without `go` or `html`, the page is reloaded."""
+    return JSONResponse({"say": say, "go": go, **more})
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers share a host's cookies among its ports, and two installations must not sign each other out."""
+    return f"tuneloop-session-{request.url.port or 0}"
+
+
+def is_https(request: Request) -> bool:
+    """TLS ends at a proxy. Neither header can do more than make a cookie stricter."""
+    headers = request.headers
+    return headers.get("x-forwarded-proto", "").startswith("https") or headers.get("origin", "").startswith("https:")
+
+
+def require_own_page(request: Request, proof: str) -> None:
+    """No browser lets another site set a header here, since the console allows no other origin."""
+    sent = request.headers.get(PROOF_HEADER, "")
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin" or not secrets.compare_digest(
+        sent.encode(), proof.encode()
+    ):
+        raise Forbidden("This did not come from a page of this session. Reload the page and try again.", "CSRF_FAILED")
+
+
+def signed_in(request: Request) -> Visit:
+    """The API checks the scope of what is forwarded to it. Whatever else changes something checks its own."""
+    site, token = request.app.state.site, request.cookies.get(cookie_name(request), "")
+    visit = request.state.visit = Visit(request, site, sessions.authenticate(site.db, token), token)
+    if request.method == "GET":
+        visit.caller.require("loop:read")
+    else:
+        require_own_page(request, sessions.proof(token))
+    return visit
+
+
+async def body_of(request: Request) -> bytes:
+    return await web.read_body(dict(request.scope["headers"]), request.receive)
+
+
+Visitor = Annotated[Visit, Depends(signed_in)]
+
+
+async def _form(visit: Visitor) -> Fields:
+    return Fields(await body_of(visit.request))
+
+
+Form = Annotated[Fields, Depends(_form)]

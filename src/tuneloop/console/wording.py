@@ -1,0 +1,86 @@
+"""Numbers, times and states as people read them."""
+
+from collections.abc import Callable
+from datetime import datetime, time
+from typing import Any
+
+from tuneloop import clock
+from tuneloop.takeover.ledger import Route
+
+NOTHING = "–"
+
+_ROUTES: dict[Route, str] = {
+    "kept": "Answered by the version",
+    "audit": "Drawn as an audit",
+    "no_version": "There was no version",
+    "shadow": "In shadow mode",
+    "no_threshold": "Too few audits so far",
+    "changed_context": "A new system prompt, tool list or schema",
+    "unsure": "The version was unsure",
+    "unsupported": "An image, too long, or an unsupported parameter",
+    "engine": "The engine was busy or broken",
+    "cut_off": "The version's answer was cut off",
+    "malformed": "The version's answer broke its schema",
+}
+# The importer's sentences name the flags of `tuneloop import`, which are fields here.
+_FIELDS_FOR_FLAGS = {
+    "send the rows again with --good (default_feedback in the API)": "import the file again with “Mark as good”",
+    "--question": "“Question column”",
+    "--answer": "“Answer column”",
+}
+
+
+def count(number: float, noun: str = "") -> str:
+    return f"{number:,.0f} {noun}{'s' if noun and number != 1 else ''}".rstrip()
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return NOTHING
+    return "<0.1%" if 0 < share < 0.001 else f"{round(share * 100, 1):g}%"
+
+
+def score(value: float | None, sign: str = "") -> str:
+    return NOTHING if value is None else f"{value:{sign}.3f}".replace("-", "−")
+
+
+def money(cents: float) -> str:
+    decimals = 4 if 0.005 <= abs(cents) < 0.5 else 2
+    dollars = round(cents / 100, decimals)
+    return f"{'−' if dollars < 0 else ''}${abs(dollars):,.{decimals}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def ago(moment: datetime) -> str:
+    minutes = (clock.now() - moment).total_seconds() // 60
+    if minutes < 60:
+        return "just now" if minutes < 1 else f"{minutes:.0f} min ago"
+    return f"{minutes // 60:.0f} h ago" if minutes < 24 * 60 else f"{moment:%Y-%m-%d}"
+
+
+def typed_moment(moment: datetime | None, whole_day: str) -> str:
+    """A bare date, where that reads back as the same moment. `whole_day` is the `min` or `max` of a day."""
+    if moment is None:
+        return ""
+    is_bare = moment.time() == getattr(time, whole_day) and not moment.utcoffset()
+    return moment.date().isoformat() if is_bare else moment.isoformat()
+
+
+def without_flags(sentence: str) -> str:
+    for flag, field in _FIELDS_FOR_FLAGS.items():
+        sentence = sentence.replace(flag, field)
+    return sentence
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "n": count,
+    "route": _ROUTES.get,
+    "short_model": lambda model_id: model_id.rpartition("/")[2],
+    "spaced": lambda word: word.replace("_", " "),
+    **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags)},
+}
