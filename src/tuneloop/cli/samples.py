@@ -13,6 +13,7 @@ from tuneloop.cli.screen import read_stdin
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import samples as views
 from tuneloop.cli.views import words
+from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Find, read, judge, tag and delete samples.")
 
@@ -76,6 +77,8 @@ def feedback(
     """Mark a sample good or bad, or give its right answer."""
     if answer == "-":
         answer = read_stdin()
+    if verdict in ("corrected", "gold") and not (answer or call):
+        raise Invalid(f"Give the right answer too: `tuneloop samples feedback ID {verdict} ANSWER`, or with --call.")
     right = given(correction=answer, correction_tool_calls=call and [_tool_call(one) for one in call])
     body = given(verdict=verdict, reason=reason) | right | _tags(tag or [])
     session.screen.json(session.api.post("traces", sample, "signals", body=body))

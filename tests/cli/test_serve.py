@@ -4,7 +4,6 @@ import os
 import re
 import socket
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
@@ -13,26 +12,10 @@ import requests
 from tests.support.server import TUNELOOP
 from tuneloop import home as homes
 from tuneloop import settings
-from tuneloop.cli.main import main
 
 
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs a command in this process, which saves the seconds of importing. Any other exception fails the test."""
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["tuneloop", *map(str, words)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, capsys.readouterr()
-
-    return run
-
-
-def says(outcome, words):
-    code, printed = outcome
-    return code == 1 and words in printed.err and printed.err.count("\n") == 1
+def says(ran, words, code=1):
+    return ran.code == code and words in ran.err and ran.err.count("\n") == 1
 
 
 @contextmanager
@@ -51,14 +34,13 @@ def started(home):
             process.kill()
 
 
-def test_the_first_key_is_shown_once_and_the_command_line_needs_no_variables(tmp_path, command):
+def test_the_first_key_is_shown_once_and_the_command_line_needs_no_variables(tmp_path, cli):
     with requests.Session() as idle_client, started(tmp_path) as printed:
         (key,), (url,) = re.findall(r"tl-\w+", printed), re.findall(r"http://127.0.0.1:\d+", printed)
         assert idle_client.get(f"{url}/api/keys", headers={"X-API-Key": key}).ok
         assert requests.get(f"{url}/healthz").ok
-        code, listing = command("keys", "list", "--home", tmp_path)
-        assert code == 0 and "first admin" in listing.out
-    assert says(command("keys", "list", "--home", tmp_path), "tuneloop serve")
+        assert "first admin" in cli("keys", "list", "--home", tmp_path).out
+    assert says(cli.run("keys", "list", "--home", tmp_path), "tuneloop serve", 5)
     with started(tmp_path) as printed:
         assert "tl-" not in printed
         assert requests.get(f"{homes.read_note(tmp_path).url}/api/keys", headers={"X-API-Key": key}).ok
@@ -83,37 +65,37 @@ def test_a_refused_start_prints_no_traceback(tmp_path):
         ("", {"TUNELOOP_UPSTREAMS": "openai"}, "JSON"),
     ],
 )
-def test_a_wrong_setting_is_named(tmp_path, monkeypatch, command, written, variables, words):
+def test_a_wrong_setting_is_named(tmp_path, monkeypatch, cli, written, variables, words):
     (tmp_path / settings.FILE_NAME).write_text(written + "\n")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert says(command("serve", "--home", tmp_path, "--port", 0), words)
+    assert says(cli.run("serve", "--home", tmp_path, "--port", 0), words)
 
 
-def test_a_port_or_a_home_that_cannot_be_had(tmp_path, command):
+def test_a_port_or_a_home_that_cannot_be_had(tmp_path, cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert says(command("serve", "--home", tmp_path, "--port", taken.getsockname()[1]), "in use")
+        assert says(cli.run("serve", "--home", tmp_path, "--port", taken.getsockname()[1]), "in use")
     with homes.occupy(tmp_path):
-        assert says(command("serve", "--home", tmp_path, "--port", 0), "Another tuneloop")
+        assert says(cli.run("serve", "--home", tmp_path, "--port", 0), "Another tuneloop")
     # Permissions do not stop root, but a file where a folder should be stops anyone.
     (tmp_path / "file").touch()
     for verb in ("serve", "init"):
-        assert says(command(verb, "--home", tmp_path / "file" / "home"), "another --home")
+        assert says(cli.run(verb, "--home", tmp_path / "file" / "home"), "another --home")
     (tmp_path / "tuneloop.db").mkdir()
-    assert says(command("serve", "--home", tmp_path, "--port", 0), "cannot be opened")
+    assert says(cli.run("serve", "--home", tmp_path, "--port", 0), "cannot be opened", 5)
 
 
-def test_an_address_without_a_scheme_or_a_key_is_explained(monkeypatch, tmp_path, command):
+def test_an_address_without_a_scheme_or_a_key_is_explained(monkeypatch, tmp_path, cli):
     monkeypatch.setenv("TUNELOOP_HOME", str(tmp_path))
     for url, words in (("localhost:8400", "http://"), ("http://127.0.0.1:8400", "TUNELOOP_API_KEY")):
         monkeypatch.setenv("TUNELOOP_URL", url)
-        assert says(command("keys", "list"), words)
+        assert says(cli.run("keys", "list"), words)
 
 
-def test_the_file_from_init_loads_with_and_without_its_comments(tmp_path, command):
-    assert command("init", "--home", tmp_path)[0] == 0
+def test_the_file_from_init_loads_with_and_without_its_comments(tmp_path, cli):
+    assert "tuneloop serve --home" in cli("init", "--home", tmp_path).out
     assert settings.load(tmp_path) == settings.Settings()
-    assert says(command("init", "--home", tmp_path), "exists already")
+    assert says(cli.run("init", "--home", tmp_path), "exists already")
     path = tmp_path / settings.FILE_NAME
     path.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", path.read_text()))
     assert settings.load(tmp_path).model_fields_set == settings.Settings.model_fields.keys() - {"api_key"}
