@@ -22,8 +22,8 @@ class Installation:
     redactor: Redactor
     db: Database
     artifacts: Artifacts
-    # Each pipeline's latest survey of its samples, by the pipeline's ID.
-    surveys: dict[str, Any] = field(default_factory=dict)
+    # Each pipeline's register of its samples, by the pipeline's ID.
+    registers: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def open(cls, home: Path, settings: Settings, engine: Engine) -> Self:
@@ -33,4 +33,6 @@ class Installation:
 
     def close(self) -> None:
         self.engine.close()
+        for register in list(self.registers.values()):
+            register.close()
         self.db.close()

@@ -4,12 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tuneloop.pipelines import held_back
-from tuneloop.pipelines.held_back import Links, Placed, choose, divide, first_need, wanted
+from tuneloop.pipelines.held_back import Links, Placed, divide, first_need, wanted
 
 
 def links(sample_id, path, conversation_id=None):
     """`path` has a letter for each turn, so a sample continues those whose paths begin its own."""
     return Links(sample_id, conversation_id, path, tuple(path[:end] for end in range(1, len(path))))
+
+
+def choose(division, count):
+    chosen = held_back.choose([(members, len(members)) for members in division.free], count)
+    return [one for members in chosen for one in members]
 
 
 def related(a, b):

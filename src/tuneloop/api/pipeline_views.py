@@ -21,7 +21,6 @@ from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.explaining import Outcome
 from tuneloop.trainings.history import History
 from tuneloop.trainings.starting import Outlook
-from tuneloop.trainings.survey import knows, lessons
 
 _TRAINING_DEFAULTS = {
     "learning_rate": recipe.DEFAULT_LEARNING_RATE,
@@ -105,7 +104,7 @@ def _setup(conn: Connection, past: History) -> Json:
 def _status(site: Installation, outlook: Outlook) -> Json:
     past, survey, need, step = outlook.history, outlook.survey, outlook.need, outlook.step
     percent, floor = past.pipeline.setup.held_back_percent, site.settings.floors.held_back
-    held = len(survey.division.held_back) + len(survey.to_hold_back(percent, floor))
+    held = survey.held_back + survey.drawn.samples
     return {
         "status": step.status,
         "next_reason": " ".join(filter(None, [overview.deleted_data_notice(past), step.reason])),
@@ -131,14 +130,11 @@ def _chain(outlook: Outlook) -> Json | None:
     if not past.live:
         return None
     line, deleted = past.line(past.live), past.deleted.get(past.live.id)
-    learned = lessons(line, survey.rows)
     return {
         "versions": [training.version for training in line],
         "live_version": past.live.version,
-        "learned_samples": len(learned),
-        "not_learned_samples": sum(
-            knows(survey.had, one) and not knows(learned, one) for one in survey.usable.values()
-        ),
+        "learned_samples": survey.learned,
+        "not_learned_samples": survey.not_learned,
         "rebuild": deleted
         and {"reason": "conversation_deleted", "conversations": len(deleted), "since": min(deleted.values())},
     }

@@ -11,9 +11,10 @@ from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasing
 from tuneloop.pipelines import records as pipelines
-from tuneloop.samples import missed
+from tuneloop.samples import journal, missed
 from tuneloop.takeover import auditing
-from tuneloop.trainings import actions, auto_scoring, notices, starting, weights
+from tuneloop.trainings import actions, auto_scoring, history, notices, starting, weights
+from tuneloop.trainings.register import following
 
 # A chore rests this many times as long as it computed, so that the gateway keeps most of the process.
 _REST = 10
@@ -42,8 +43,15 @@ def tidy(site: Installation) -> None:
     actions.expire_overdue(site)
     weights.sweep(site)
     erasing.expire(site)
+    following.sweep(site)
+    with site.db.reading() as conn:
+        read_up_to = journal.end(conn)
+        # Those that are switched off too, which nothing else may look at before the journal is cut.
+        for pipeline in pipelines.everywhere(conn):
+            _attempt(partial(following.catch_up, site, conn, history.load(conn, pipeline)))
     with site.db.writing(quiet=True) as conn:
         missed.prune(conn)
+        journal.prune(conn, read_up_to)
     site.db.wipe_log()
 
 

@@ -10,6 +10,7 @@ from tuneloop.samples import sources
 from tuneloop.takeover import audits
 from tuneloop.trainings import history, transitions, weights
 from tuneloop.trainings.history import History
+from tuneloop.trainings.register import following
 
 
 def delete(site: Installation, caller: Caller, id_or_slug: str) -> History:
@@ -23,7 +24,7 @@ def delete(site: Installation, caller: Caller, id_or_slug: str) -> History:
         placements.delete(conn, past.pipeline.id)
         pipelines.update(conn, past.pipeline, deleted_at=clock.now(), live_id=None)
         sources.change(conn, caller.workspace_id, past.pipeline.slug, caller.name, enabled=False)
-    site.surveys.pop(past.pipeline.id, None)
+    following.sweep(site)
     weights.sweep(site)
     site.db.wipe_log()
     return past

@@ -12,7 +12,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import counts, editing, filters, reading, sources
+from tuneloop.samples import counts, editing, filters, kinds, reading, sources, tallied
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
 from tuneloop.store import tables
@@ -36,6 +36,7 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
         reading.get(conn, workspace_id, sample_id)
         _erase(conn, [sample_id])
         conn.execute(tables.tombstones.insert().values(sample_id=sample_id, deleted_at=clock.now()))
+        rows.note_deleted(conn, sample_id)
         affected = [history.load(conn, pipelines.by_id(conn, one)) for one in rows.pipelines_using(conn, sample_id)]
         for past in affected:
             if past.open:
@@ -55,7 +56,7 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
 def expire(site: Installation) -> None:
     """Unlike `forget` it leaves no tombstone, so it starts no rebuild."""
     with site.db.reading() as conn:
-        names = conn.execute(sa.select(samples.c.workspace_id, samples.c.source).distinct()).all()
+        names = kinds.sources(conn)
     for workspace_id, name in names:
         while _expire_some(site, workspace_id, name):
             pass
@@ -93,7 +94,9 @@ def _expired_among(conn: Connection, source: Source, among: Where) -> list[str]:
         conditions.append(samples.c.origin != "imported")
     if source.retention_days is None or source.keep_reviewed:
         conditions += [filters.UNREVIEWED, ~sa.exists().where(tables.placements.c.sample_id == samples.c.id)]
-    return list(conn.execute(sa.select(samples.c.id).where(*conditions).limit(_EXPIRED_AT_A_TIME)).scalars())
+    return list(
+        conn.execute(sa.select(samples.c.id).where(tallied.narrowed(*conditions)).limit(_EXPIRED_AT_A_TIME)).scalars()
+    )
 
 
 def _erase(conn: Connection, sample_ids: list[str]) -> None:

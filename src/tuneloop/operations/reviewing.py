@@ -34,8 +34,9 @@ class _Stretch(Search):
         where = super().where(workspace_id) & (is_hard if self.hard else ~is_hard)
         if self.older_than is None:
             return where
-        last = sa.select(samples.c.seq).where(in_workspace(workspace_id), samples.c.id == self.older_than)
-        return where & (samples.c.seq < last.correlate(None).scalar_subquery())
+        order = (samples.c.created_at, samples.c.seq)
+        last = sa.select(*order).where(in_workspace(workspace_id), samples.c.id == self.older_than)
+        return where & (sa.tuple_(*order) < last.correlate(None).scalar_subquery())
 
 
 def queue(

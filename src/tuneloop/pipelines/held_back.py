@@ -5,10 +5,13 @@ Linked samples form a conversation, and a conversation is on one side.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from tuneloop.samples import keys
+
+T = TypeVar("T")
 
 MAX_TEST_QUESTIONS = 1500
 # An opening such as "Hi" that goes on in more ways than this is shared by strangers, and links nothing.
@@ -21,6 +24,11 @@ class Links:
     conversation_id: str | None
     turn: str
     earlier: tuple[str, ...]
+
+    @property
+    def steps(self) -> Iterator[tuple[str, str]]:
+        """Each earlier turn, with the one that follows it."""
+        return zip(self.earlier, (*self.earlier[1:], self.turn), strict=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +51,10 @@ class Division:
     conversation_of: dict[str, str] = field(default_factory=dict)
 
 
-def divide(usable: Sequence[Links], placed: Sequence[Placed]) -> Division:
+def divide(usable: Sequence[Links], placed: Sequence[Placed], known_openings: Set[str] = frozenset()) -> Division:
+    """Whole conversations can be divided apart from the rest, given the openings that the rest has shown."""
     everyone = [*(one.links for one in placed), *usable]
-    openings = _shared_openings(everyone)
+    openings = _shared_openings(everyone) | known_openings
     turns = {links.turn for links in everyone} - openings
     groups = _Groups()
 
@@ -94,22 +103,27 @@ def first_need(first_train: int, percent: int, floor: int) -> int:
     return need
 
 
-def choose(division: Division, count: int) -> list[str]:
-    """Whole conversations, drawn by their content so that the draw is repeatable, with `count` samples or just over."""
-    chosen: list[str] = []
-    passed_over = []
-    for members in sorted(division.free, key=lambda members: keys.digest(division.conversation_of[members[0]])):
-        if len(chosen) + len(members) <= count:
-            chosen += members
-        else:
-            passed_over.append(members)
-    if len(chosen) < count and passed_over:
-        smallest = min(passed_over, key=len)
-        chosen += smallest
-    return chosen
+def draw_of(conversation: str) -> str:
+    """Free conversations are held back in this order, which goes by their content and so is repeatable."""
+    return keys.digest(conversation)
 
 
-def test_questions(held_back: Sequence[str]) -> list[str]:
+def choose(in_order: Iterable[tuple[T, int]], count: int, least: int = 1) -> list[T]:
+    """Whole conversations, with `count` samples or just over. Each comes with its size, and none is below `least`."""
+    chosen: list[T] = []
+    smallest_passed: tuple[T, int] | None = None
+    for conversation, size in in_order:
+        if size <= count:
+            chosen.append(conversation)
+            count -= size
+        elif smallest_passed is None or size < smallest_passed[1]:
+            smallest_passed = conversation, size
+        if count <= 0 or (smallest_passed and smallest_passed[1] <= least):
+            break
+    return [*chosen, smallest_passed[0]] if count > 0 and smallest_passed else chosen
+
+
+def test_questions(held_back: Sequence[T]) -> list[T]:
     """The oldest keep tests comparable, and the newest bring in new topics."""
     half = MAX_TEST_QUESTIONS // 2
     return list(held_back) if len(held_back) <= MAX_TEST_QUESTIONS else [*held_back[:half], *held_back[-half:]]
@@ -118,7 +132,7 @@ def test_questions(held_back: Sequence[str]) -> list[str]:
 def _shared_openings(everyone: Iterable[Links]) -> set[str]:
     branches = defaultdict(set)
     for links in everyone:
-        for turn, following in zip(links.earlier, (*links.earlier[1:], links.turn), strict=False):
+        for turn, following in links.steps:
             branches[turn].add(following)
     return {turn for turn, following in branches.items() if len(following) > MAX_BRANCHES}
 

@@ -1,6 +1,8 @@
 """The stored side of each sample that a pipeline has used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sa
 
 from tuneloop.pipelines.held_back import Links, Placed
 from tuneloop.store.database import Connection
@@ -8,17 +10,18 @@ from tuneloop.store.rows import insert_all
 from tuneloop.store.tables import placements
 
 
-def of_pipeline(conn: Connection, pipeline_id: str) -> list[Placed]:
+def of_pipeline(conn: Connection, pipeline_id: str, from_training: int = 1) -> Iterator[Placed]:
     """Oldest first."""
-    rows = conn.execute(placements.select().where(placements.c.pipeline_id == pipeline_id).order_by(placements.c.seq))
-    return [
-        Placed(
-            Links(row.sample_id, row.conversation_id, row.turn_key, tuple(row.earlier_keys.split())),
-            row.held_back,
-            row.training_number,
-        )
-        for row in rows
-    ]
+    which = (placements.c.pipeline_id == pipeline_id, placements.c.training_number >= from_training)
+    for row in conn.execute(placements.select().where(*which).order_by(placements.c.seq)):
+        links = Links(row.sample_id, row.conversation_key, row.turn_key, tuple(row.earlier_keys.split()))
+        yield Placed(links, row.held_back, row.training_number)
+
+
+def held_back_by(conn: Connection, pipeline_id: str, sample_ids: Iterable[str]) -> dict[str, int]:
+    """The number of the training that held back each of these, if one did."""
+    which = (placements.c.pipeline_id == pipeline_id, placements.c.sample_id.in_(sample_ids), placements.c.held_back)
+    return dict(conn.execute(sa.select(placements.c.sample_id, placements.c.training_number).where(*which)).all())
 
 
 def add(conn: Connection, pipeline_id: str, placed: Iterable[Placed]) -> None:
@@ -28,7 +31,7 @@ def add(conn: Connection, pipeline_id: str, placed: Iterable[Placed]) -> None:
             "sample_id": one.links.sample_id,
             "held_back": one.held_back,
             "training_number": one.training_number,
-            "conversation_id": one.links.conversation_id,
+            "conversation_key": one.links.conversation_id,
             "turn_key": one.links.turn,
             "earlier_keys": " ".join(one.links.earlier),
         }

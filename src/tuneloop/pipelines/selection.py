@@ -1,27 +1,25 @@
 """The samples that a pipeline selects, and those of them that it can use."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 import sqlalchemy as sa
 
+from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.installation import Installation
-from tuneloop.models.interface import Base
+from tuneloop.models.interface import Base, Example
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import datasets, filters, reading
+from tuneloop.samples import datasets, filters, keys, reading, tallied
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches, change_count
-from tuneloop.store.tables import samples, trainings
+from tuneloop.store.rows import batches
+from tuneloop.store.tables import benchmark_questions, benchmarks, samples, trainings
 
 Flaw = Literal["bad", "copy", "media", "benchmark", "too_long"]
-# Whether a sample fits a model's context, by the model, the sample and its answer.
-Fits = dict[tuple[Base, str, str], bool]
 
 # A token is at least a byte, so a sample this short need not be read to know that it fits.
 _SURELY_FITS_BYTES = 600
@@ -42,11 +40,6 @@ class Candidate:
     imported: bool  # With its verdict.
     size: int
     flaw: Flaw | None
-
-    @property
-    def authority(self) -> tuple[bool, float, int]:
-        """A person's word outranks any other, and a newer word an older."""
-        return self.reviewed_at is not None, self.reviewed_at.timestamp() if self.reviewed_at else 0, self.seq
 
 
 def where(conn: Connection, pipeline: Pipeline) -> Where:
@@ -84,53 +77,73 @@ def taught(pipeline: Pipeline) -> Where:
     return samples.c.model.is_not_distinct_from(teacher) & samples.c.answer_key.is_not(None) if teacher else sa.false()
 
 
-def last_change(conn: Connection, pipeline: Pipeline) -> tuple[int, int | None]:
-    """It differs once the candidates may. Saving an unreviewed call is no change, except to a model's pupil."""
-    query = sa.select(sa.func.max(samples.c.seq)).where(filters.in_workspace(pipeline.workspace_id))
-    newest = conn.execute(query).scalar() if teacher_of(pipeline) else None
-    return change_count(conn), newest
+def benchmark_ids(conn: Connection, pipeline: Pipeline) -> list[str]:
+    query = sa.select(benchmarks.c.id).where(benchmarks.c.workspace_id == pipeline.workspace_id)
+    return sorted(conn.execute(query).scalars())
 
 
-def candidates(site: Installation, conn: Connection, pipeline: Pipeline) -> list[Candidate]:
+def benchmarked(conn: Connection, pipeline: Pipeline) -> set[str]:
+    """The questions that a benchmark keeps it from using."""
+    query = sa.select(benchmark_questions.c.question_key).join(benchmarks)
+    return set(conn.execute(query.where(benchmarks.c.workspace_id == pipeline.workspace_id)).scalars())
+
+
+def candidate_seqs(site: Installation, conn: Connection, pipeline: Pipeline) -> Iterable[int]:
+    return conn.execute(sa.select(samples.c.seq).where(tallied.narrowed(_is_candidate(site, conn, pipeline)))).scalars()
+
+
+def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]) -> list[Candidate]:
     """Oldest first."""
+    query = sa.select(samples, filters.in_benchmark(pipeline.workspace_id).label("in_benchmark"))
+    query = query.where(samples.c.seq.in_(among), _is_candidate(site, conn, pipeline)).order_by(samples.c.seq)
+    return [_candidate(row) for row in conn.execute(query).mappings()]
+
+
+def too_long(site: Installation, conn: Connection, base: Base, among: Iterable[Candidate]) -> set[str] | None:
+    """None where the model cannot be had. That must not hide the pipeline: its training is what fails, and says why."""
+    found = set()
+    for batch in batches(one for one in among if one.size > _SURELY_FITS_BYTES):
+        loaded = reading.by_ids(conn, [one.id for one in batch])
+        examples = {one.id: loaded[one.id].example(one.feedback_id) for one in batch if one.id in loaded}
+        try:
+            found |= {sample_id for sample_id, example in examples.items() if not site.engine.fits(base, example)}
+        except Unavailable:
+            return None
+    return found
+
+
+def measures(site: Installation, base: Base) -> bool:
+    """Whether `too_long` would have an answer."""
+    try:
+        site.engine.fits(base, Example(Prompt([{"role": "user", "content": "Hello"}]), Answer("Hello")))
+    except Unavailable:
+        return False
+    return True
+
+
+def _is_candidate(site: Installation, conn: Connection, pipeline: Pipeline) -> Where:
     has_verdict: Where = samples.c.feedback.in_(["good", "corrected", "bad"])
-    has_verdict |= taught(pipeline) & answered_by_others(pipeline)
+    if teacher_of(pipeline):
+        has_verdict |= taught(pipeline) & answered_by_others(pipeline)
     if scores_automatically(site, pipeline):
         has_verdict |= filters.JUDGED["picked"] & answered_by_others(pipeline)
-    query = sa.select(samples, filters.in_benchmark(pipeline.workspace_id).label("in_benchmark"))
-    return [
-        Candidate(
-            row.id,
-            row.seq,
-            Links(row.id, row.conversation_id, row.turn_key, tuple(row.earlier_keys.split())),
-            row.question_key,
-            row.answer_key or "",
-            row.feedback_id,
-            row.feedback_at,
-            row.feedback_at or row.judged_at or row.created_at,
-            row.origin == "imported" and row.feedback_at == row.created_at,
-            row.prompt_bytes + row.answer_bytes,
-            "bad" if row.feedback == "bad" else "media" if row.has_media else "benchmark" if row.in_benchmark else None,
-        )
-        for row in conn.execute(
-            query.where(where(conn, pipeline), has_verdict, filters.NO_AUDIT).order_by(samples.c.seq)
-        )
-    ]
+    return where(conn, pipeline) & has_verdict & filters.NO_AUDIT
 
 
-def flaws(everyone: Sequence[Candidate]) -> dict[str, Flaw]:
-    """Why each unusable candidate is so, its length aside."""
-    counting = {one.question_key: one.id for one in sorted(everyone, key=lambda one: one.authority)}
-    return {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.question_key] != one.id}
-
-
-def too_long(site: Installation, conn: Connection, base: Base, among: Iterable[Candidate], known: Fits) -> set[str]:
-    """Adds what it learns to `known`."""
-    long = [one for one in among if one.size > _SURELY_FITS_BYTES]
-    # A model that cannot be downloaded must not hide the pipeline. Its training is what fails, and says why.
-    with suppress(Unavailable):
-        for batch in batches(one for one in long if (base, one.id, one.answer_key) not in known):
-            loaded = reading.by_ids(conn, [one.id for one in batch])
-            for one in batch:
-                known[base, one.id, one.answer_key] = site.engine.fits(base, loaded[one.id].example(one.feedback_id))
-    return {one.id for one in long if not known.get((base, one.id, one.answer_key), True)}
+def _candidate(row: sa.RowMapping) -> Candidate:
+    # A digest, since a sample's side outlives it.
+    conversation = row["conversation_id"] and keys.digest(row["conversation_id"])
+    flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
+    return Candidate(
+        row["id"],
+        row["seq"],
+        Links(row["id"], conversation, row["turn_key"], tuple(row["earlier_keys"].split())),
+        row["question_key"],
+        row["answer_key"] or "",
+        row["feedback_id"],
+        row["feedback_at"],
+        row["feedback_at"] or row["judged_at"] or row["created_at"],
+        row["origin"] == "imported" and row["feedback_at"] == row["created_at"],
+        row["prompt_bytes"] + row["answer_bytes"],
+        "bad" if row["feedback"] == "bad" else flaw,
+    )

@@ -13,7 +13,7 @@ from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor
-from tuneloop.samples import feedback, keys, tags
+from tuneloop.samples import feedback, keys, kinds, tags
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
@@ -81,6 +81,7 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
     if conversation_id and redactor.json(conversation_id).value != conversation_id:
         conversation_id = disguised(conversation_id)
 
+    its_tags = tags.read(redactor, new.tags, new.attributes)
     now, prompt_keys = clock.now(), keys.prompt_keys(prompt.value)
     sample = {
         "id": sample_id,
@@ -100,6 +101,8 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "feedback": "unreviewed",
         "feedback_id": None,
         "feedback_at": None,
+        "picked": None,
+        "tags": tags.summary(its_tags),
     } | feedback.answer_columns(answer.value)
     feedback_row = None
     if new.feedback:
@@ -119,7 +122,7 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
     }
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
     text = {"sample_id": sample_id, "content": content, "folded": folded}
-    tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in tags.read(redactor, new.tags, new.attributes)]
+    tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in its_tags]
     return Prepared(sample_id, bool(new.request_id), sample, text, tag_rows, feedback_row)
 
 
@@ -134,7 +137,7 @@ def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
         if one.id not in seen:
             seen.add(one.id)
             fresh.append(one)
-    insert_all(conn, tables.samples, [one.sample for one in fresh])
+    kinds.insert(conn, [one.sample for one in fresh])
     insert_all(conn, tables.sample_texts, [one.text for one in fresh])
     insert_all(conn, tables.sample_tags, [row for one in fresh for row in one.tags])
     insert_all(conn, tables.feedback, [one.feedback for one in fresh if one.feedback])
@@ -144,7 +147,7 @@ def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
 def add_feedback(conn: Connection, row: dict[str, Any], standing: Mapping[str, Any]) -> None:
     """Writes what `feedback.prepare` made for a sample that is stored already."""
     conn.execute(tables.feedback.insert(), row)
-    conn.execute(tables.samples.update().where(tables.samples.c.id == row["sample_id"]).values(standing))
+    kinds.update(conn, row["sample_id"], standing)
     if words := _searchable_correction(row):
         texts = tables.sample_texts
         conn.execute(texts.update().where(texts.c.sample_id == row["sample_id"]).values(folded=texts.c.folded + words))

@@ -1,17 +1,18 @@
 """How many samples there are, cut in the ways that people ask for."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any, get_args
 
 import sqlalchemy as sa
 
 from tuneloop import clock
-from tuneloop.samples import filters
+from tuneloop.samples import filters, tallied
 from tuneloop.samples.feedback import Standing
 from tuneloop.samples.filters import Where
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import count, day_number, day_of
+from tuneloop.store.rows import day_number, day_of
 from tuneloop.store.tables import feedback, samples
 
 RECENT = timedelta(hours=48)
@@ -19,7 +20,11 @@ TOP_MODELS = 20
 
 
 def total(conn: Connection, *where: Where) -> int:
-    return count(conn, samples, *where)
+    return tallied.count(conn, where).total()
+
+
+def any_match(conn: Connection, where: Where) -> bool:
+    return conn.execute(sa.select(samples.c.seq).where(tallied.narrowed(where)).limit(1)).first() is not None
 
 
 def recent(conn: Connection, where: Where) -> int:
@@ -31,7 +36,8 @@ def by_standing(conn: Connection, where: Where) -> dict[str, int]:
 
 
 def by_model(conn: Connection, where: Where) -> list[tuple[str, int]]:
-    return Counter(_grouped(conn, samples.c.model, where, samples.c.model.is_not(None))).most_common(TOP_MODELS)
+    counted = _grouped(conn, samples.c.model, where, samples.c.model.is_not(None))
+    return Counter(dict(sorted(counted.items()))).most_common(TOP_MODELS)
 
 
 def by_judgement(conn: Connection, where: Where) -> dict[str, int]:
@@ -39,28 +45,29 @@ def by_judgement(conn: Connection, where: Where) -> dict[str, int]:
 
 
 def feedback_by_verdict(conn: Connection, workspace_id: str) -> dict[str, int]:
-    return _grouped(conn, feedback.c.verdict, feedback.c.workspace_id == workspace_id)
+    query = sa.select(feedback.c.verdict, sa.func.count()).where(feedback.c.workspace_id == workspace_id)
+    return dict(conn.execute(query.group_by(feedback.c.verdict)).all())
 
 
 def standings_by_day(conn: Connection, where: Where, days: int) -> dict[date, dict[str, int]]:
-    counted = _by_day(conn, samples.c.created_at, samples.c.feedback, where, days)
-    return {day: dict.fromkeys(get_args(Standing), 0) | counts for day, counts in counted.items()}
+    lately = samples.c.created_at >= clock.now() - timedelta(days=days)
+    counted = tallied.count(conn, [where, lately], [day_number(samples.c.created_at), samples.c.feedback])
+    by_day = _by_day((day, word, number) for (day, word), number in counted.items())
+    return {day: dict.fromkeys(get_args(Standing), 0) | counts for day, counts in by_day.items()}
 
 
 def feedback_by_day(conn: Connection, workspace_id: str, days: int) -> dict[date, dict[str, int]]:
-    return _by_day(conn, feedback.c.created_at, feedback.c.verdict, feedback.c.workspace_id == workspace_id, days)
+    day, lately = day_number(feedback.c.created_at).label("day"), clock.now() - timedelta(days=days)
+    query = sa.select(day, feedback.c.verdict, sa.func.count()).group_by(day, feedback.c.verdict)
+    return _by_day(conn.execute(query.where(feedback.c.workspace_id == workspace_id, feedback.c.created_at >= lately)))
 
 
 def _grouped(conn: Connection, column: sa.Column[Any], *where: Where) -> dict[str, int]:
-    return dict(conn.execute(sa.select(column, sa.func.count()).where(*where).group_by(column)).all())
+    return {value: number for (value,), number in tallied.count(conn, where, [column]).items()}
 
 
-def _by_day(
-    conn: Connection, moment: sa.Column[Any], word: sa.Column[Any], where: Where, days: int
-) -> dict[date, dict[str, int]]:
-    day = day_number(moment).label("day")
-    query = sa.select(day, word, sa.func.count()).where(where, moment >= clock.now() - timedelta(days=days))
+def _by_day(counts: Iterable[Sequence[Any]]) -> dict[date, dict[str, int]]:
     counted: dict[date, dict[str, int]] = defaultdict(dict)
-    for number, value, rows in conn.execute(query.group_by(day, word).order_by(day)):
-        counted[day_of(number)][value] = rows
+    for day, word, number in sorted(map(tuple, counts)):
+        counted[day_of(day)][word] = number
     return counted

@@ -7,9 +7,10 @@ from typing import Literal
 from tuneloop import clock
 from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
-from tuneloop.samples import capture, feedback, reading, sources, tags
+from tuneloop.samples import capture, feedback, kinds, reading, sources, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
+from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.reading import Judgement
 from tuneloop.samples.tags import Tag
 from tuneloop.store import tables
@@ -88,8 +89,8 @@ def remove_tag(conn: Connection, workspace_id: str, sample_id: str, value: str, 
 
 def record_judgement(conn: Connection, sample_id: str, judgement: Judgement | None) -> None:
     """None records that the judge was asked and gave no score."""
-    score = judgement.score if judgement else None
-    conn.execute(samples.update().where(samples.c.id == sample_id).values(judge_score=score, judged_at=clock.now()))
+    score, picked = (judgement.score, judgement.score >= PICK_SCORE) if judgement else (None, None)
+    kinds.update(conn, sample_id, {"judge_score": score, "picked": picked, "judged_at": clock.now()})
     if judgement:
         text = {"reason": judgement.reason, "dimensions": judgement.dimensions}
         texts = tables.sample_texts
@@ -98,4 +99,4 @@ def record_judgement(conn: Connection, sample_id: str, judgement: Judgement | No
 
 def erase(conn: Connection, sample_ids: Sequence[str]) -> None:
     """Takes the text, feedback and tags with them."""
-    conn.execute(samples.delete().where(samples.c.id.in_(sample_ids)))
+    kinds.delete(conn, sample_ids)

@@ -11,7 +11,15 @@ from tuneloop.errors import Invalid
 from tuneloop.samples import capture, keys, tags
 from tuneloop.samples.capture import Origin
 from tuneloop.samples.feedback import Standing
-from tuneloop.store.tables import benchmark_questions, benchmarks, sample_tags, sample_texts, samples, training_rows
+from tuneloop.store.tables import (
+    benchmark_questions,
+    benchmarks,
+    is_attribute,
+    sample_tags,
+    sample_texts,
+    samples,
+    training_rows,
+)
 
 Where = sa.ColumnElement[bool]
 
@@ -117,9 +125,9 @@ class Search(Conditions):
         if self.tag:
             conditions.append(tagged(workspace_id, [tags.clean(self.tag)]))
         if self.untagged:
-            conditions.append(~sa.exists().where(sample_tags.c.sample_id == samples.c.id))
+            conditions.append(samples.c.tags == "")
         for key, value in self.attributes.items():
-            conditions.append(samples.c.id.in_(_having(workspace_id, tags.clean(key), [value.strip()])))
+            conditions.append(_having(workspace_id, tags.clean(key), value.strip()))
         if self.route:
             conditions.append(samples.c.route == self.route)
         if self.judge:
@@ -133,9 +141,9 @@ class Search(Conditions):
 UNREVIEWED: Where = samples.c.feedback == "unreviewed"
 NO_AUDIT: Where = samples.c.route.is_distinct_from("audit")
 JUDGED: dict[str, Where] = {
-    "picked": UNREVIEWED & (samples.c.judge_score >= PICK_SCORE),
-    "below_bar": UNREVIEWED & (samples.c.judge_score < PICK_SCORE),
-    "unscored": UNREVIEWED & samples.c.judge_score.is_(None),
+    "picked": UNREVIEWED & samples.c.picked.is_(True),
+    "below_bar": UNREVIEWED & samples.c.picked.is_(False),
+    "unscored": UNREVIEWED & samples.c.picked.is_(None),
 }
 
 
@@ -151,10 +159,8 @@ def in_workspace(workspace_id: str) -> Where:
 
 def tagged(workspace_id: str, any_of: Sequence[str]) -> Where:
     """A tag selects its children too."""
-    children = sa.select(sample_tags.c.sample_id).where(
-        sample_tags.c.workspace_id == workspace_id, sample_tags.c.parent.is_not(None), sample_tags.c.parent.in_(any_of)
-    )
-    return samples.c.id.in_(sa.union_all(_having(workspace_id, tags.TAG, any_of), children))
+    named = (samples.c.tags.contains(f" {name} ", autoescape=True) for name in any_of)
+    return in_workspace(workspace_id) & sa.or_(sa.false(), *named)
 
 
 def in_benchmark(workspace_id: str) -> Where:
@@ -168,7 +174,8 @@ def in_training(training_id: str, *, tested: bool) -> Where:
     return samples.c.id.in_(sa.select(training_rows.c.sample_id).where(training_rows.c.training_id == training_id, use))
 
 
-def _having(workspace_id: str, key: str, values: Sequence[str]) -> sa.Select[Any]:
-    return sa.select(sample_tags.c.sample_id).where(
-        sample_tags.c.workspace_id == workspace_id, sample_tags.c.key == key, sample_tags.c.value.in_(values)
-    )
+def _having(workspace_id: str, key: str, value: str) -> Where:
+    if key == tags.TAG:
+        return samples.c.tags.contains(f", {value} ", autoescape=True) if tags.SLUG.fullmatch(value) else sa.false()
+    which = (sample_tags.c.workspace_id == workspace_id, sample_tags.c.key == key, sample_tags.c.value == value)
+    return samples.c.id.in_(sa.select(sample_tags.c.sample_id).where(*which, is_attribute))

@@ -12,7 +12,7 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import NotFound
 from tuneloop.models.interface import Example
 from tuneloop.redaction import stand_ins
-from tuneloop.samples import feedback, tags
+from tuneloop.samples import counts, feedback, tags, tallied
 from tuneloop.samples.capture import Origin
 from tuneloop.samples.feedback import Feedback, Standing
 from tuneloop.samples.filters import Where, in_workspace
@@ -34,6 +34,7 @@ class Judgement:
 @dataclass(frozen=True)
 class Sample:
     id: str
+    seq: int
     workspace_id: str
     source: str
     origin: Origin
@@ -95,6 +96,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
         for row in conn.execute(query.where(samples.c.id.in_(batch))):
             found[row.id] = Sample(
                 id=row.id,
+                seq=row.seq,
                 workspace_id=row.workspace_id,
                 source=row.source,
                 origin=row.origin,
@@ -115,24 +117,24 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
 
 
 def newest(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int = 0) -> list[Sample]:
-    query = sa.select(samples.c.id).where(in_workspace(workspace_id), *where).order_by(samples.c.seq.desc())
-    ids = conn.execute(query.limit(limit).offset(offset)).scalars().all()
-    found = by_ids(conn, ids)
-    return [found[sample_id] for sample_id in ids]
+    query = sa.select(samples.c.seq).where(tallied.narrowed(in_workspace(workspace_id), *where))
+    query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(limit).offset(offset)
+    ids = conn.execute(sa.select(samples.c.id).where(samples.c.seq.in_(query.correlate(None)))).scalars().all()
+    return sorted(by_ids(conn, ids).values(), key=lambda sample: (sample.created_at, sample.seq), reverse=True)
 
 
 def page(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int) -> Page[Sample]:
     found = newest(conn, workspace_id, *where, limit=limit, offset=offset)
     # A search with few matches has read every text already, and counting would read them all again.
     is_last = len(found) < limit and (found or not offset)
-    return Page(found, offset + len(found) if is_last else count(conn, samples, in_workspace(workspace_id), *where))
+    return Page(found, offset + len(found) if is_last else counts.total(conn, in_workspace(workspace_id), *where))
 
 
 def oldest_first(db: Database, workspace_id: str, *where: Where, limit: int | None = None) -> Iterator[Sample]:
     """Any number of samples. No transaction stays open while the caller works, so erasing is never held up."""
     with db.reading() as conn:
-        query = sa.select(samples.c.id).where(in_workspace(workspace_id), *where).order_by(samples.c.seq)
-        ids = conn.execute(query.limit(limit)).scalars().all()
+        query = sa.select(samples.c.id).where(tallied.narrowed(in_workspace(workspace_id), *where))
+        ids = conn.execute(query.order_by(samples.c.created_at, samples.c.seq).limit(limit)).scalars().all()
     for batch in batches(ids, 200):
         with db.reading() as conn:
             found = by_ids(conn, batch)

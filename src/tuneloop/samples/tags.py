@@ -1,7 +1,7 @@
 """Tags and attributes on samples."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +10,11 @@ import sqlalchemy as sa
 
 from tuneloop.errors import Invalid, NotFound
 from tuneloop.redaction.redactor import Redactor
+from tuneloop.samples import kinds
+from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches, count, upsert
-from tuneloop.store.tables import sample_tags
+from tuneloop.store.rows import batches, upsert
+from tuneloop.store.tables import is_attribute, sample_tags
 
 TAG = "tag"
 MAX_TAGS = 32
@@ -81,6 +83,12 @@ def as_row(workspace_id: str, sample_id: str, tag: Tag) -> dict[str, Any]:
     }
 
 
+def summary(tags: Sequence[Tag]) -> str:
+    """Such as ", refund billing , urgent ,": each tag and its parent between spaces. Attributes alone leave a comma."""
+    named = sorted(f"{tag.value} {tag.parent or ''}".strip() for tag in tags if tag.key == TAG)
+    return "".join(f", {names} " for names in named) + "," if tags else ""
+
+
 def add(conn: Connection, workspace_id: str, sample_id: str, tags: Sequence[Tag]) -> None:
     of_sample = sample_tags.c.sample_id == sample_id
     for tag in tags:
@@ -88,7 +96,8 @@ def add(conn: Connection, workspace_id: str, sample_id: str, tags: Sequence[Tag]
             conn.execute(sample_tags.delete().where(of_sample, sample_tags.c.key == tag.key))
         parent = sample_tags.c.parent if tag.parent is None else tag.parent or None
         upsert(conn, sample_tags, as_row(workspace_id, sample_id, tag), parent=parent)
-    _check_count(count(conn, sample_tags, of_sample))
+    if tags:
+        _summarise(conn, sample_id)
 
 
 def remove(conn: Connection, sample_id: str, value: str, key: str | None) -> None:
@@ -97,6 +106,7 @@ def remove(conn: Connection, sample_id: str, value: str, key: str | None) -> Non
     which = (sample_tags.c.sample_id == sample_id, sample_tags.c.key == key, sample_tags.c.value == value)
     if not conn.execute(sample_tags.delete().where(*which)).rowcount:
         raise NotFound("The sample does not have this tag. Read the sample to see its tags.")
+    _summarise(conn, sample_id)
 
 
 def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Tag]]:
@@ -108,15 +118,26 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Ta
 
 
 def in_use(conn: Connection, workspace_id: str) -> list[TagUse]:
-    names = (sample_tags.c.key, sample_tags.c.value, sample_tags.c.parent)
-    query = sa.select(*names, sa.func.count()).where(sample_tags.c.workspace_id == workspace_id)
-    by_parent: dict[tuple[str, str], dict[str | None, int]] = defaultdict(dict)
-    for key, value, parent, samples in conn.execute(query.group_by(*names).order_by(*names)):
-        by_parent[key, value][parent] = samples
+    by_parent: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    of_kinds = sa.select(tables.kinds.c.tags, tables.kinds.c.samples).where(tables.kinds.c.workspace_id == workspace_id)
+    for summarised, samples in conn.execute(of_kinds):
+        for names in filter(None, summarised.split(",")):
+            value, _, parent = names.strip().partition(" ")
+            by_parent[TAG, value][parent] += samples
+    pair = (sample_tags.c.key, sample_tags.c.value)
+    attributes = sa.select(*pair, sa.func.count()).where(sample_tags.c.workspace_id == workspace_id, is_attribute)
+    for key, value, samples in conn.execute(attributes.group_by(*pair)):
+        by_parent[key, value][""] = samples
     return [
-        TagUse(key, value, sum(counts.values()), {parent: n for parent, n in counts.items() if parent})
-        for (key, value), counts in by_parent.items()
+        TagUse(key, value, counts.total(), {parent: n for parent, n in sorted(counts.items()) if parent})
+        for (key, value), counts in sorted(by_parent.items())
     ]
+
+
+def _summarise(conn: Connection, sample_id: str) -> None:
+    present = of_samples(conn, [sample_id])[sample_id]
+    _check_count(len(present))
+    kinds.update(conn, sample_id, {"tags": summary(present)})
 
 
 def _check_count(tags: int) -> None:

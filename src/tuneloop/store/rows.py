@@ -59,6 +59,15 @@ def upsert(conn: Connection, table: sa.Table, row: Mapping[str, Any], **if_prese
         conn.execute(table.insert(), row)
 
 
+def adding_to(table: sa.Table, total: str) -> sa.TextClause:
+    """Inserts a row, or adds its `total` to the row with its key, in words that SQLite and PostgreSQL share."""
+    names, key = table.columns.keys(), table.primary_key.columns.keys()
+    return sa.text(
+        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES (:{', :'.join(names)}) "
+        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {total} = {table.name}.{total} + excluded.{total}"
+    ).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in table.columns))
+
+
 def count(conn: Connection, table: sa.FromClause, *conditions: sa.ColumnElement[bool]) -> int:
     return conn.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()
 

@@ -116,13 +116,53 @@ samples = sa.Table(
     _optional("feedback_at", Moment),
     _optional("judge_score", sa.Float),
     _optional("judged_at", Moment),
-    sa.Index(None, "workspace_id", "seq"),
-    sa.Index(None, "workspace_id", "feedback", "seq"),
-    sa.Index(None, "workspace_id", "source", "created_at"),
+    # Whether that score is high enough to train on.
+    _optional("picked", sa.Boolean),
+    # Its rows in `sample_tags`, as `tags.summary` writes them.
+    _required("tags"),
+    _required("kind", sa.BigInteger),
+    sa.Index(None, "kind", "created_at"),
     sqlite_autoincrement=True,
 )
 _is_turn = samples.c.conversation_id.is_not(None)
 sa.Index(None, samples.c.workspace_id, samples.c.conversation_id, sqlite_where=_is_turn, postgresql_where=_is_turn)
+
+# How many samples agree on all these columns, and how many of them came in each hour.
+kinds = sa.Table(
+    "kinds",
+    metadata,
+    _key("id", Serial),
+    _required("workspace_id", index=True),
+    _required("source"),
+    _required("origin"),
+    _optional("model"),
+    _optional("answered_by"),
+    _optional("route"),
+    _required("has_media", sa.Boolean),
+    _required("feedback"),
+    _optional("picked", sa.Boolean),
+    _required("tags"),
+    _required("samples", sa.BigInteger),
+)
+
+kind_hours = sa.Table(
+    "kind_hours",
+    metadata,
+    _key("kind", sa.BigInteger),
+    _key("hour", Moment),
+    _required("samples", sa.BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# Each entry is a run of samples, by `seq`, that a write added, changed or erased.
+journal = sa.Table(
+    "journal",
+    metadata,
+    _key("seq", Serial),
+    _required("first_sample", sa.BigInteger),
+    _required("last_sample", sa.BigInteger),
+    _required("at", Moment),
+)
 
 sample_texts = sa.Table(
     "sample_texts",
@@ -143,7 +183,7 @@ feedback = sa.Table(
     _required("verdict"),
     _required("content", Json),
     _required("created_at", Moment),
-    sa.Index(None, "workspace_id", "created_at"),
+    sa.Index(None, "workspace_id", "verdict", "created_at"),
 )
 
 # A tag is the attribute whose key is "tag".
@@ -155,11 +195,11 @@ sample_tags = sa.Table(
     _key("value"),
     _optional("parent"),
     _required("workspace_id"),
-    sa.Index(None, "workspace_id", "key", "value", "sample_id"),
     sqlite_with_rowid=False,
 )
-_has_parent = sample_tags.c.parent.is_not(None)
-sa.Index(None, sample_tags.c.workspace_id, sample_tags.c.parent, sqlite_where=_has_parent, postgresql_where=_has_parent)
+# Not a parameter, which would hide from the database that the partial index serves.
+is_attribute = sample_tags.c.key != sa.literal_column("'tag'")
+sa.Index(None, *sample_tags.c["workspace_id", "key", "value"], sqlite_where=is_attribute, postgresql_where=is_attribute)
 
 tombstones = sa.Table("tombstones", metadata, _key("sample_id"), _required("deleted_at", Moment))
 
@@ -262,7 +302,7 @@ placements = sa.Table(
     _required("sample_id", index=True),
     _required("held_back", sa.Boolean),
     _required("training_number", sa.Integer),
-    _optional("conversation_id"),
+    _optional("conversation_key"),
     _required("turn_key"),
     _required("earlier_keys"),
     sa.UniqueConstraint("pipeline_id", "sample_id"),
@@ -280,7 +320,11 @@ training_rows = sa.Table(
     _required("question_key"),
     _required("answer_key"),
     _required("conversation"),
+    # From the sample's tombstone.
+    _optional("deleted_at", Moment),
 )
+_is_deleted = training_rows.c.deleted_at.is_not(None)
+sa.Index(None, *training_rows.c["training_id", "deleted_at"], sqlite_where=_is_deleted, postgresql_where=_is_deleted)
 
 benchmarks = sa.Table(
     "benchmarks",

@@ -39,7 +39,7 @@ def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
     if costs.limit_reached(conn, site.settings.prices):
         resumes = costs.next_month()
         return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
-    if not counts.total(conn, _scorable(conn, pipeline)):
+    if not counts.any_match(conn, _scorable(conn, pipeline)):
         return Scoring("idle", "No unreviewed sample is left for the judge to score.")
     return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
 

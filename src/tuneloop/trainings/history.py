@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tuneloop.models.interface import Base
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
-from tuneloop.store.tables import tombstones, training_rows, trainings
+from tuneloop.store.tables import training_rows
 from tuneloop.trainings import records
 from tuneloop.trainings.records import Training
 
@@ -66,11 +66,10 @@ class History:
 
 def load(conn: Connection, pipeline: Pipeline) -> History:
     made = records.of_pipeline(conn, pipeline.id)
-    query = (
-        sa.select(training_rows.c.training_id, tombstones.c.sample_id, tombstones.c.deleted_at)
-        .join(training_rows, training_rows.c.sample_id == tombstones.c.sample_id)
-        .join(trainings)
-        .where(trainings.c.pipeline_id == pipeline.id, training_rows.c.use != "test")
+    query = sa.select(*training_rows.c["training_id", "sample_id", "deleted_at"]).where(
+        training_rows.c.training_id.in_([one.id for one in made]),
+        training_rows.c.deleted_at.is_not(None),
+        training_rows.c.use != "test",
     )
     deleted: dict[str, dict[str, datetime]] = defaultdict(dict)
     for training_id, sample_id, deleted_at in conn.execute(query):

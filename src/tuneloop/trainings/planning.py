@@ -1,5 +1,6 @@
 """Drafts the next training from a survey. Nothing is written here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,12 @@ from tuneloop.pipelines.selection import Candidate
 from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
 from tuneloop.samples import datasets
 from tuneloop.store.database import Connection
-from tuneloop.trainings import costs, mixing
+from tuneloop.trainings import costs, mixing, rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Start
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
+from tuneloop.trainings.register import drawing, listing
+from tuneloop.trainings.register.tables import Register
 from tuneloop.trainings.rows import Row, Use
 from tuneloop.trainings.survey import Survey, knows, lessons
 
@@ -29,27 +32,30 @@ class Draft:
     placed: list[Placed]
 
 
-def draft(site: Installation, conn: Connection, history: History, survey: Survey, start: Start) -> Draft:
+def draft(
+    site: Installation, conn: Connection, history: History, register: Register, survey: Survey, start: Start
+) -> Draft:
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
     setup, chosen = pipeline.setup, pipeline.setup.training
     base = setup.second_model if trigger == "second_model" and setup.second_model else setup.model
     parent, from_base = _starting_point(history, base, trigger)
     line = history.line(parent)
-    learned = lessons(line, survey.rows)
+    trained_on = rows.learned_in(conn, pipeline.id)
+    learned = lessons(line, trained_on)
 
-    pool, held = _sides(site, history, survey, trigger)
+    pool, held, passed_over = _sides(site, register, survey, trigger)
     if trigger == "second_model":
-        too_long = selection.too_long(site, conn, base, [*pool, *held], survey.fits)
+        too_long = selection.too_long(site, conn, base, [*pool, *held]) or set()
         pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
     # Each model has its own line, so what the main model just had is still new to the second.
     earlier = [one for one in history.trainings if one.used_its_samples and parent]
     earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
     seed = number if chosen.seed is None else chosen.seed
     replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
-    mix = mixing.mix(pool, lessons(earlier, survey.rows), learned, replay_percent, site.settings.max_train_rows, seed)
+    mix = mixing.mix(pool, lessons(earlier, trained_on), learned, replay_percent, site.settings.max_train_rows, seed)
     to_train, to_practise = mixing.split(mix, seed)
-    asked = [survey.usable[sample_id] for sample_id in held_back.test_questions([one.id for one in held])]
+    asked = held_back.test_questions(held)
 
     settings = chosen.model_dump(exclude={"seed", "replay_percent"})
     answers = len({one.answer_key for one in mix.everyone})
@@ -72,9 +78,9 @@ def draft(site: Installation, conn: Connection, history: History, survey: Survey
         from_base=from_base,
         new=len(mix.new),
         carried=len(mix.carried),
-        carried_from=[one.number for one in earlier if _had_any(one, survey, mix.carried)],
+        carried_from=[one.number for one in earlier if _had_any(one, trained_on, mix.carried)],
         replayed=len(mix.replayed),
-        no_room_for=0 if trigger == "second_model" else mix.no_room_for,
+        no_room_for=0 if trigger == "second_model" else mix.no_room_for + passed_over,
         learned_before=len(learned),
         unreviewed=sum(one.feedback_id is None for one in mix.everyone),
         held_back=len(asked),
@@ -86,18 +92,18 @@ def draft(site: Installation, conn: Connection, history: History, survey: Survey
         most_cents=costs.foresee(conn, site.settings, like, work, question_bytes),
     )
     uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
-    rows = [
-        Row(one.id, use, one.feedback_id, one.question_key, one.answer_key, survey.division.conversation_of[one.id])
+    conversation_of = listing.conversations(register, [*mix.everyone, *asked])
+    planned = [
+        Row(one.id, use, one.feedback_id, one.question_key, one.answer_key, conversation_of[one.seq])
         for use, candidates in uses
         for one in candidates
     ]
     placed = [
         Placed(one.links, is_held, number)
         for is_held, side in ((True, held), (False, mix.everyone))
-        for one in side
-        if one.id not in survey.placed
+        for one in listing.unplaced(register, side)
     ]
-    return Draft(number, plan, rows, placed)
+    return Draft(number, plan, planned, placed)
 
 
 def _starting_point(history: History, base: Base, trigger: Trigger) -> tuple[Training | None, FromBase | None]:
@@ -116,24 +122,19 @@ def _starting_point(history: History, base: Base, trigger: Trigger) -> tuple[Tra
 
 
 def _sides(
-    site: Installation, history: History, survey: Survey, trigger: Trigger
-) -> tuple[list[Candidate], list[Candidate]]:
-    """The samples that may be trained on, and those that are held back."""
-    division = survey.division
+    site: Installation, register: Register, survey: Survey, trigger: Trigger
+) -> tuple[list[Candidate], list[Candidate], int]:
+    """The samples to mix from, those that are held back, and how many more there would be no room for."""
     if trigger == "second_model":
-        trainable, held = [one for one in division.trainable if one in survey.placed], division.held_back
-    else:
-        newly_held = survey.to_hold_back(history.pipeline.setup.held_back_percent, site.settings.floors.held_back)
-        free = {one for members in division.free for one in members}
-        # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
-        if not division.trainable and free <= set(newly_held):
-            newly_held = []
-        trainable, held = [*division.trainable, *free - set(newly_held)], [*division.held_back, *newly_held]
-    return [survey.usable[one] for one in trainable], [survey.usable[one] for one in held]
+        return listing.placed_to_train(register), listing.held(register, drawing.NOTHING), 0
+    # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
+    drawn = drawing.NOTHING if survey.drawn.samples == survey.trainable else survey.drawn
+    pool = listing.pool(register, drawn, site.settings.max_train_rows)
+    return pool, listing.held(register, drawn), survey.trainable - drawn.samples - len(pool)
 
 
-def _had_any(training: Training, survey: Survey, candidates: list[Candidate]) -> bool:
-    taught = lessons([training], survey.rows) if candidates else {}
+def _had_any(training: Training, trained_on: Mapping[str, list[Row]], candidates: list[Candidate]) -> bool:
+    taught = lessons([training], trained_on) if candidates else {}
     return any(knows(taught, one) for one in candidates)
 
 

@@ -10,7 +10,7 @@ from tuneloop.models.interface import Example
 from tuneloop.samples import reading
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import batches, count, insert_all
-from tuneloop.store.tables import benchmark_questions, training_rows, trainings
+from tuneloop.store.tables import benchmark_questions, tombstones, training_rows, trainings
 
 Use = Literal["train", "practice", "test"]
 
@@ -32,6 +32,18 @@ _COLUMNS = [training_rows.c[name] for name in Row._fields]
 def add(conn: Connection, training_id: str, rows: Sequence[Row]) -> None:
     stored = [row._asdict() | {"training_id": training_id, "position": position} for position, row in enumerate(rows)]
     insert_all(conn, training_rows, stored)
+    _copy_tombstones(conn, training_rows.c.training_id == training_id)  # Of samples deleted while it was planned.
+
+
+def note_deleted(conn: Connection, sample_id: str) -> None:
+    _copy_tombstones(conn, training_rows.c.sample_id == sample_id)
+
+
+def _copy_tombstones(conn: Connection, which: sa.ColumnElement[bool]) -> None:
+    deleted_at = sa.select(tombstones.c.deleted_at).where(tombstones.c.sample_id == training_rows.c.sample_id)
+    conn.execute(
+        training_rows.update().where(which, deleted_at.exists()).values(deleted_at=deleted_at.scalar_subquery())
+    )
 
 
 def of_training(conn: Connection, training_id: str, *uses: Use) -> list[Row]:
@@ -47,6 +59,15 @@ def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[Row]]:
         query.where(trainings.c.pipeline_id == pipeline_id, training_rows.c.use != "test")
     ):
         found[training_id].append(Row(*row))
+    return found
+
+
+def answers_taught(conn: Connection, sample_ids: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each sample, the answer that each training trained on."""
+    query = sa.select(*training_rows.c["sample_id", "training_id", "answer_key"])
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in conn.execute(query.where(training_rows.c.sample_id.in_(sample_ids), training_rows.c.use != "test")):
+        found[row.sample_id][row.training_id] = row.answer_key
     return found
 
 

@@ -1,13 +1,19 @@
 """What happens to a sample in a pipeline, and the sentence that says why."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tuneloop.installation import Installation
+from tuneloop.pipelines import placements
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.reading import Sample
+from tuneloop.store.database import Connection
+from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
-from tuneloop.trainings.survey import Survey, knows
+from tuneloop.trainings.register import following, listing
+from tuneloop.trainings.register.listing import Entry
 
 _FLAWS = {
     "bad": "It is marked bad, which teaches nothing. Give the right answer as a correction to use it.",
@@ -27,55 +33,58 @@ class SampleState:
     version: int | None = None
 
 
-class States:
-    def __init__(self, history: History, survey: Survey) -> None:
-        self._history, self._survey = history, survey
-        self._held_back, self._bridges = set(survey.division.held_back), set(survey.division.bridges)
-        self._taught: dict[str, tuple[Training, str]] = {}
-        live_line = {training.id for training in history.line(history.live)}
-        for training in history.trainings:
-            if training.used_its_samples or training.running:
-                for row in survey.rows.get(training.id, ()):
-                    before = self._taught.get(row.sample_id)
-                    # The version that first learned this answer keeps the credit through later replays.
-                    if not (before and before[0].id in live_line and before[1] == row.answer_key):
-                        self._taught[row.sample_id] = (training, row.answer_key)
+def of(site: Installation, conn: Connection, history: History, samples: Sequence[Sample]) -> list[SampleState]:
+    with following.opened(site, conn, history) as register:
+        entries = listing.entries(register, [sample.seq for sample in samples])
+    ids = [sample.id for sample in samples]
+    held_by, taught = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_taught(conn, ids)
+    return [_state(history, one, entries.get(one.seq), held_by.get(one.id), taught[one.id]) for one in samples]
 
-    def of(self, sample: Sample) -> SampleState:
-        survey = self._survey
-        placed, usable = survey.placed.get(sample.id), survey.usable.get(sample.id)
-        if placed and placed.held_back:
-            reason = f"Training #{placed.training_number} held it back to test on, so it is never trained on."
-            return SampleState("held_back", reason, placed.training_number)
-        if sample.id in self._held_back:
-            return SampleState("held_back", "Its question or conversation is held back to test on, so it is too.")
-        if taught := self._taught.get(sample.id):
-            if usable and usable.answer_key != taught[1]:
-                return SampleState("waiting", "Its right answer has changed, and the next training learns the new one.")
-            return _taught_by(taught[0], still_usable=usable is not None)
-        if usable and knows(survey.had, usable):
-            return SampleState("left_out", "A training has already had the same question with the same answer.")
-        if usable:
-            return SampleState("waiting", "It is ready. The next training learns it, or holds it back to test on.")
-        return SampleState("left_out", self._why_unusable(sample))
 
-    def _why_unusable(self, sample: Sample) -> str:
-        pipeline = self._history.pipeline
-        if flaw := self._survey.flaws.get(sample.id):
-            return _FLAWS[flaw]
-        if sample.route == "audit":
-            return "It is an audit, which measures the live version, so it is never trained on or held back."
-        if sample.id in self._bridges:
-            return _BRIDGE
-        if sample.feedback:
-            return "The pipeline does not select it: see its tags, datasets and conditions."
-        if not sample.answer:
-            return "It has no answer yet. Give the right one as a correction."
-        if sample.model == pipeline.model_name or any(one.id == sample.answered_by for one in self._history.trainings):
-            return "This pipeline's own version answered it, so it is used only after a person has reviewed it."
-        if sample.judgement and sample.judgement.score < PICK_SCORE:
-            return f"The judge scored it {sample.judgement.score:.2f}, below {PICK_SCORE}. Feedback overrides that."
-        return "Nobody has reviewed it yet. Mark it good, or correct it."
+def _state(
+    history: History, sample: Sample, entry: Entry | None, held_by: int | None, answers: Mapping[str, str]
+) -> SampleState:
+    if held_by:
+        reason = f"Training #{held_by} held it back to test on, so it is never trained on."
+        return SampleState("held_back", reason, held_by)
+    if entry and entry.side == "held_back":
+        return SampleState("held_back", "Its question or conversation is held back to test on, so it is too.")
+    usable = entry if entry and entry.usable else None
+    if teacher := answers and _credited(history, answers):
+        if usable and usable.answer_key != answers[teacher.id]:
+            return SampleState("waiting", "Its right answer has changed, and the next training learns the new one.")
+        return _taught_by(teacher, still_usable=usable is not None)
+    if usable and usable.had:
+        return SampleState("left_out", "A training has already had the same question with the same answer.")
+    if usable:
+        return SampleState("waiting", "It is ready. The next training learns it, or holds it back to test on.")
+    return SampleState("left_out", _why_unusable(history, sample, entry))
+
+
+def _credited(history: History, answers: Mapping[str, str]) -> Training | None:
+    """The last training to have it. The version that first learned an answer keeps the credit through replays."""
+    live_line, credited = {training.id for training in history.line(history.live)}, None
+    for training in history.trainings:
+        if training.id in answers and (training.used_its_samples or training.running):
+            is_replay = credited and credited.id in live_line and answers[credited.id] == answers[training.id]
+            credited = credited if is_replay else training
+    return credited
+
+
+def _why_unusable(history: History, sample: Sample, entry: Entry | None) -> str:
+    if entry:
+        return _FLAWS[entry.flaw] if entry.flaw else _BRIDGE
+    if sample.route == "audit":
+        return "It is an audit, which measures the live version, so it is never trained on or held back."
+    if sample.feedback:
+        return "The pipeline does not select it: see its tags, datasets and conditions."
+    if not sample.answer:
+        return "It has no answer yet. Give the right one as a correction."
+    if sample.model == history.pipeline.model_name or any(one.id == sample.answered_by for one in history.trainings):
+        return "This pipeline's own version answered it, so it is used only after a person has reviewed it."
+    if sample.judgement and sample.judgement.score < PICK_SCORE:
+        return f"The judge scored it {sample.judgement.score:.2f}, below {PICK_SCORE}. Feedback overrides that."
+    return "Nobody has reviewed it yet. Mark it good, or correct it."
 
 
 def _taught_by(training: Training, *, still_usable: bool) -> SampleState:

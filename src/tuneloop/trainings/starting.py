@@ -15,6 +15,7 @@ from tuneloop.trainings import costs, history, next_step, planning, records, row
 from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Hold, Start, Supply
 from tuneloop.trainings.planning import Draft
+from tuneloop.trainings.register import following
 from tuneloop.trainings.survey import Need, Survey
 
 
@@ -24,20 +25,30 @@ class Outlook:
     survey: Survey
     need: Need
     step: Start | Hold
-    draft: Draft | None = None  # With a `Start`.
+    draft: Draft | None = None  # With a `Start`, where it was asked for.
 
 
-def look(site: Installation, conn: Connection, past: History, *, asked: bool = False) -> Outlook:
-    found = survey.take(site, conn, past)
-    need = found.need(past, site.settings.floors)
-    last_import = max((one.ready_at for one in found.new if one.imported), default=None)
-    supply = Supply(need, len(found.usable) - len(found.division.held_back), last_import)
-    step = next_step.decide(past, supply, clock.now(), asked=asked)
-    if isinstance(step, Hold):
-        return Outlook(past, found, need, step)
-    draft = planning.draft(site, conn, past, found, step)
-    if refusal := costs.refusal_to_spend(conn, site.settings.prices, draft.plan.most_cents):
-        return Outlook(past, found, need, Hold(refusal.message, refusal=refusal, until=costs.next_month()))
+def look(
+    site: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
+) -> Outlook:
+    """Give it the reading transaction that `past` is from."""
+    floors, prices = site.settings.floors, site.settings.prices
+    with following.opened(site, conn, past) as register:
+        found = survey.take(register, past.pipeline.setup.held_back_percent, floors.held_back)
+        need = found.need(past, floors)
+        step = next_step.decide(past, Supply(need, found.trainable, found.last_import), clock.now(), asked=asked)
+        if isinstance(step, Hold):
+            return Outlook(past, found, need, step)
+        draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)
+        if prices.monthly_limit_cents is not None:
+            # A pipeline can wait at the limit for weeks, and is looked at every second.
+            if register.foreseen[0] != drafted_for:
+                draft = planning.draft(site, conn, past, register, found, step)
+                register.foreseen = drafted_for, draft.plan.most_cents
+            if refusal := costs.refusal_to_spend(conn, prices, register.foreseen[1]):
+                return Outlook(past, found, need, Hold(refusal.message, refusal=refusal, until=costs.next_month()))
+        if drafting:
+            draft = draft or planning.draft(site, conn, past, register, found, step)
     return Outlook(past, found, need, step, draft)
 
 
@@ -47,7 +58,8 @@ def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = No
     Planning can take seconds, so it is done outside the write, which then checks that the plan still holds.
     """
     with site.db.reading() as conn:
-        outlook = look(site, conn, history.load(conn, pipelines.by_id(conn, pipeline_id)), asked=bool(asked_by))
+        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        outlook = look(site, conn, past, asked=bool(asked_by), drafting=True)
     if isinstance(outlook.step, Hold) or outlook.draft is None:
         return outlook.step.refusal if isinstance(outlook.step, Hold) else None
     with site.db.writing() as conn:

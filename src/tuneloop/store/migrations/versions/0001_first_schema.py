@@ -55,6 +55,9 @@ def upgrade() -> None:
         sa.Column("feedback_at", sa.BigInteger(), nullable=True),
         sa.Column("judge_score", sa.Float(), nullable=True),
         sa.Column("judged_at", sa.BigInteger(), nullable=True),
+        sa.Column("picked", sa.Boolean(), nullable=True),
+        sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("kind", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("seq", name="pk_samples"),
         sa.UniqueConstraint("id", name="uq_samples_id"),
         sqlite_autoincrement=True,
@@ -67,12 +70,39 @@ def upgrade() -> None:
         sqlite_where=sa.text("conversation_id IS NOT NULL"),
         postgresql_where=sa.text("conversation_id IS NOT NULL"),
     )
-    op.create_index(
-        "ix_samples_workspace_id_feedback_seq", "samples", ["workspace_id", "feedback", "seq"], unique=False
+    op.create_index("ix_samples_kind_created_at", "samples", ["kind", "created_at"], unique=False)
+    op.create_table(
+        "kinds",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("answered_by", sa.Text(), nullable=True),
+        sa.Column("route", sa.Text(), nullable=True),
+        sa.Column("has_media", sa.Boolean(), nullable=False),
+        sa.Column("feedback", sa.Text(), nullable=False),
+        sa.Column("picked", sa.Boolean(), nullable=True),
+        sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("samples", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_kinds"),
     )
-    op.create_index("ix_samples_workspace_id_seq", "samples", ["workspace_id", "seq"], unique=False)
-    op.create_index(
-        "ix_samples_workspace_id_source_created_at", "samples", ["workspace_id", "source", "created_at"], unique=False
+    op.create_index("ix_kinds_workspace_id", "kinds", ["workspace_id"], unique=False)
+    op.create_table(
+        "kind_hours",
+        sa.Column("kind", sa.BigInteger(), nullable=False),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
+        sa.Column("samples", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "hour", name="pk_kind_hours"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "journal",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("first_sample", sa.BigInteger(), nullable=False),
+        sa.Column("last_sample", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="pk_journal"),
     )
     op.create_table(
         "spending",
@@ -170,7 +200,12 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name="uq_feedback_id"),
     )
     op.create_index("ix_feedback_sample_id", "feedback", ["sample_id"], unique=False)
-    op.create_index("ix_feedback_workspace_id_created_at", "feedback", ["workspace_id", "created_at"], unique=False)
+    op.create_index(
+        "ix_feedback_workspace_id_verdict_created_at",
+        "feedback",
+        ["workspace_id", "verdict", "created_at"],
+        unique=False,
+    )
     op.create_table(
         "keys",
         sa.Column("id", sa.Text(), nullable=False),
@@ -226,18 +261,12 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index(
-        "ix_sample_tags_workspace_id_key_value_sample_id",
+        "ix_sample_tags_workspace_id_key_value",
         "sample_tags",
-        ["workspace_id", "key", "value", "sample_id"],
+        ["workspace_id", "key", "value"],
         unique=False,
-    )
-    op.create_index(
-        "ix_sample_tags_workspace_id_parent",
-        "sample_tags",
-        ["workspace_id", "parent"],
-        unique=False,
-        sqlite_where=sa.text("parent IS NOT NULL"),
-        postgresql_where=sa.text("parent IS NOT NULL"),
+        sqlite_where=sa.text("\"key\" != 'tag'"),
+        postgresql_where=sa.text("\"key\" != 'tag'"),
     )
     op.create_table(
         "sample_texts",
@@ -330,7 +359,7 @@ def upgrade() -> None:
         sa.Column("sample_id", sa.Text(), nullable=False),
         sa.Column("held_back", sa.Boolean(), nullable=False),
         sa.Column("training_number", sa.Integer(), nullable=False),
-        sa.Column("conversation_id", sa.Text(), nullable=True),
+        sa.Column("conversation_key", sa.Text(), nullable=True),
         sa.Column("turn_key", sa.Text(), nullable=False),
         sa.Column("earlier_keys", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -441,12 +470,21 @@ def upgrade() -> None:
         sa.Column("question_key", sa.Text(), nullable=False),
         sa.Column("answer_key", sa.Text(), nullable=False),
         sa.Column("conversation", sa.Text(), nullable=False),
+        sa.Column("deleted_at", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(
             ["training_id"], ["trainings.id"], name="fk_training_rows_training_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("training_id", "position", name="pk_training_rows"),
     )
     op.create_index("ix_training_rows_sample_id", "training_rows", ["sample_id"], unique=False)
+    op.create_index(
+        "ix_training_rows_training_id_deleted_at",
+        "training_rows",
+        ["training_id", "deleted_at"],
+        unique=False,
+        sqlite_where=sa.text("deleted_at IS NOT NULL"),
+        postgresql_where=sa.text("deleted_at IS NOT NULL"),
+    )
     op.create_table(
         "report_rows",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

@@ -1,0 +1,59 @@
+"""Which samples were added, changed or erased lately, so that what is derived from them can follow."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import count, insert_all
+from tuneloop.store.tables import Moment, journal, samples
+
+KEPT = timedelta(hours=1)
+
+_NOTE_NEW = journal.insert().from_select(
+    ["first_sample", "last_sample", "at"],
+    sa.select(sa.func.min(samples.c.seq), sa.func.max(samples.c.seq), sa.bindparam("now", type_=Moment)).where(
+        (samples.c.id == sa.bindparam("first_id")) | (samples.c.id == sa.bindparam("last_id"))
+    ),
+)
+_NEWEST = sa.select(journal.c.seq, journal.c.at).order_by(journal.c.seq.desc()).limit(1)
+
+
+class Position(NamedTuple):
+    seq: int
+    at: datetime | None  # It tells an entry from another of its number, written after a backup was restored.
+
+
+def note(conn: Connection, seqs: Iterable[int]) -> None:
+    now = clock.now()
+    insert_all(conn, journal, [{"first_sample": seq, "last_sample": seq, "at": now} for seq in seqs])
+
+
+def note_new(conn: Connection, first_id: str, last_id: str) -> None:
+    """One entry for all the samples that were inserted together."""
+    conn.execute(_NOTE_NEW, {"first_id": first_id, "last_id": last_id, "now": clock.now()})
+
+
+def end(conn: Connection) -> Position:
+    return Position(*conn.execute(_NEWEST).first() or (0, None))
+
+
+def reaches_back_to(conn: Connection, position: Position) -> bool:
+    return bool(count(conn, journal, journal.c.seq == position.seq, journal.c.at == position.at))
+
+
+def since(conn: Connection, position: Position) -> Iterator[int]:
+    """The `seq` of each sample that has changed, perhaps more than once."""
+    query = sa.select(journal.c.first_sample, journal.c.last_sample).where(journal.c.seq > position.seq)
+    for first, last in conn.execute(query):
+        yield from range(first, last + 1)
+
+
+def prune(conn: Connection, read_up_to: Position) -> None:
+    """Only from the start, so that whoever finds its position finds all that followed it."""
+    recent = sa.select(journal.c.seq).where(journal.c.at >= clock.now() - KEPT).order_by(journal.c.seq).limit(1)
+    keep_from = min(conn.execute(recent).scalar() or read_up_to.seq, read_up_to.seq)
+    conn.execute(journal.delete().where(journal.c.seq < keep_from))

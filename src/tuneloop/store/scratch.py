@@ -1,0 +1,94 @@
+"""A server's own SQLite file, for what it can work out again from the database. It never holds a sample's text."""
+
+import json
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from tuneloop.errors import Unavailable
+
+_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+_STORAGE_FAULTS = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
+# The cache is emptied after each use.
+_PRAGMAS = """
+PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=1048576; PRAGMA cache_size=-16000;
+"""
+
+
+class Scratch:
+    """One thread at a time uses it, within `held`."""
+
+    def __init__(self, path: Path, schema: str) -> None:
+        self._path, self._schema = path, schema
+        self._lock = threading.RLock()
+        self._opened: sqlite3.Connection | None = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except sqlite3.DatabaseError as error:
+                if (code := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _DAMAGE:
+                    self.delete()
+                elif code not in _STORAGE_FAULTS:
+                    raise
+                message = f"{self._path} cannot be used ({error}). Check the disk and try again."
+                raise Unavailable(message, "DATABASE_UNAVAILABLE") from None
+            finally:
+                if self._opened:
+                    self._opened.rollback()
+                    self._opened.execute("PRAGMA shrink_memory")
+
+    def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        """A list or a set is passed as JSON, for `json_each`. The first write begins a transaction."""
+        passed = [json.dumps(list(value)) if isinstance(value, list | set) else value for value in values]
+        return self._connection.execute(statement, passed)
+
+    def run_each(self, statement: str, rows: Iterable[Any]) -> None:
+        self._connection.executemany(statement, rows)
+
+    def column(self, query: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.run(query, *values)]
+
+    def value(self, query: str, *values: Any) -> Any:
+        return next(iter(self.column(query, *values)), None)
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._opened:
+                self._opened.close()
+            self._opened = None
+
+    def delete(self) -> None:
+        """The next use finds it empty."""
+        with self._lock:
+            self.close()
+            for suffix in ("-wal", "-shm", ""):
+                self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        self._opened = self._opened or self._open()
+        return self._opened
+
+    def _open(self) -> sqlite3.Connection:
+        """A file that is damaged, or has another schema, is begun again."""
+        version, found = zlib.crc32(self._schema.encode()) // 2, None
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self._path)) as probe:
+            (found,) = probe.execute("PRAGMA user_version").fetchone()
+        if found != version:
+            with suppress(OSError):  # SQLite reports it next.
+                self._path.parent.mkdir(mode=0o700, exist_ok=True)
+                self.delete()
+        schema = "" if found == version else f"BEGIN; {self._schema} PRAGMA user_version={version}; COMMIT;"
+        connection = sqlite3.connect(self._path, check_same_thread=False)
+        connection.executescript(_PRAGMAS + schema)
+        return connection

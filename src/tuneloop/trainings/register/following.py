@@ -1,0 +1,180 @@
+"""Brings a register up to the database."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from importlib.metadata import version
+
+from pydantic import BaseModel
+
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Base
+from tuneloop.pipelines import placements, selection
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.selection import Candidate
+from tuneloop.samples import datasets, journal
+from tuneloop.samples.journal import Position
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import batches, change_count
+from tuneloop.trainings import rows
+from tuneloop.trainings.history import History
+from tuneloop.trainings.register import sides, teaching
+from tuneloop.trainings.register.tables import AMONG, Register, as_number, counting_copy
+
+_AT_A_TIME = 2000
+_FOLDER = "registers"
+_RELEASE = version("tuneloop")
+_COUNTING = f"seq IN (SELECT {counting_copy('value')} FROM json_each(?))"
+
+
+class Basis(BaseModel):
+    """All that a register rests on, beside the samples."""
+
+    release: str
+    model: Base
+    position: Position = Position(0, None)
+    selection: tuple[bool, list[tuple[int, datetime]]] | None = None
+    benchmarks: list[str] = []
+    trainings: list[str] = []
+    taught: tuple[list[int], list[int], int | None] | None = None
+    measured: bool = True  # Otherwise the model could not be had, and every sample was taken to fit it.
+
+
+@contextmanager
+def opened(site: Installation, conn: Connection, history: History) -> Iterator[Register]:
+    """The register as of `conn`, a reading transaction that `history` is from, or of a later one."""
+    register = _of(site, history.pipeline.id)
+    with register.held():
+        position = journal.end(conn)
+        as_of = (change_count(conn), position.seq)
+        if register.as_of is None or register.as_of < as_of:
+            # Unreviewed calls come all the time, and change nothing but themselves.
+            only_captures = register.as_of is not None and register.as_of[0] == as_of[0]
+            _follow(site, conn, history, register, position, only_captures)
+            register.commit()
+            register.as_of = as_of
+        yield register
+
+
+def catch_up(site: Installation, conn: Connection, history: History) -> None:
+    with opened(site, conn, history):
+        pass
+
+
+def sweep(site: Installation) -> None:
+    """Removes the registers of deleted pipelines."""
+    stored = {path.stem for path in (site.home / _FOLDER).glob("*.db")}
+    with site.db.reading() as conn:
+        existing = {pipeline.id for pipeline in pipelines.everywhere(conn)}
+    for pipeline_id in stored - existing:
+        _of(site, pipeline_id).delete()
+
+
+def _of(site: Installation, pipeline_id: str) -> Register:
+    if pipeline_id not in site.registers:
+        site.registers.setdefault(pipeline_id, Register(site.home / _FOLDER / f"{pipeline_id}.db"))
+    register: Register = site.registers[pipeline_id]
+    return register
+
+
+def _follow(
+    site: Installation, conn: Connection, history: History, register: Register, position: Position, only_captures: bool
+) -> None:
+    pipeline, now = history.pipeline, _basis(site, conn, history, position)
+    stored = register.value("SELECT json FROM basis")
+    was = Basis.model_validate_json(stored) if stored else None
+    if was and _leads_to(conn, was, now) and (was.measured or only_captures or not selection.measures(site, now.model)):
+        _mark_stale(register, journal.since(conn, was.position))
+    else:
+        if was:
+            register.delete()
+        was = Basis(release=now.release, model=now.model)
+    register.revision += not only_captures
+
+    if was.selection != now.selection:
+        _mark_reselected(site, conn, pipeline, register)
+    if was.benchmarks != now.benchmarks:
+        asked = f"SELECT seq FROM candidates WHERE question IN {AMONG}"
+        register.run(f"INSERT OR IGNORE INTO stale {asked}", selection.benchmarked(conn, pipeline))
+    if unread := history.trainings[len(was.trainings) :]:
+        for training in unread:
+            teaching.add(register, training.number, rows.of_training(conn, training.id, "train", "practice"))
+        for placed in batches(placements.of_pipeline(conn, pipeline.id, unread[0].number), _AT_A_TIME):
+            sides.place(register, placed)
+    if now.taught and was.taught != now.taught:
+        teaching.count_in(register, *now.taught)
+
+    now.measured = was.measured
+    while seqs := register.column("SELECT seq FROM stale ORDER BY seq LIMIT ?", _AT_A_TIME):
+        _read_again(site, conn, pipeline, register, seqs, now)
+        register.run("DELETE FROM stale WHERE seq <= ?", seqs[-1])
+    sides.settle(register)
+    register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", now.model_dump_json())
+
+
+def _basis(site: Installation, conn: Connection, history: History, position: Position) -> Basis:
+    pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
+    added = datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
+    revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
+    full_at = max((as_number(one.created_at) for one in had if one.plan.no_room_for), default=None)
+    return Basis(
+        release=_RELEASE,
+        model=pipeline.setup.model,
+        position=position,
+        selection=(selection.scores_automatically(site, pipeline), revisions),
+        benchmarks=selection.benchmark_ids(conn, pipeline),
+        trainings=[one.id for one in history.trainings],
+        taught=([one.number for one in had], [one.number for one in history.line(history.live)], full_at),
+    )
+
+
+def _leads_to(conn: Connection, was: Basis, now: Basis) -> bool:
+    """It does not after a change of model, an upgrade, or the restoring of a backup."""
+    return (
+        (was.release, was.model) == (now.release, now.model)
+        and was.trainings == now.trainings[: len(was.trainings)]
+        and set(was.benchmarks) <= set(now.benchmarks)
+        and (was.position == now.position or journal.reaches_back_to(conn, was.position))
+    )
+
+
+def _mark_stale(register: Register, seqs: Iterable[int]) -> None:
+    for batch in batches(seqs, 10 * _AT_A_TIME):
+        register.run("INSERT OR IGNORE INTO stale SELECT value FROM json_each(?)", batch)
+
+
+def _mark_reselected(site: Installation, conn: Connection, pipeline: Pipeline, register: Register) -> None:
+    """Those that have come into the selection, or left it."""
+    register.run("CREATE TEMP TABLE IF NOT EXISTS selected (seq INTEGER PRIMARY KEY)")
+    for batch in batches(selection.candidate_seqs(site, conn, pipeline), 10 * _AT_A_TIME):
+        register.run("INSERT INTO selected SELECT value FROM json_each(?)", batch)
+    for one, other in (("selected", "candidates"), ("candidates", "selected")):
+        register.run(f"INSERT OR IGNORE INTO stale SELECT seq FROM {one} WHERE seq NOT IN (SELECT seq FROM {other})")
+    register.run("DELETE FROM selected")
+
+
+def _read_again(
+    site: Installation, conn: Connection, pipeline: Pipeline, register: Register, seqs: list[int], basis: Basis
+) -> None:
+    old, new = register.by_seq(seqs), {one.seq: one for one in selection.candidates(site, conn, pipeline, seqs)}
+    changed = {seq for seq in seqs if old.get(seq) != new.get(seq)}
+    if not changed:
+        return
+    register.revision += 1
+    questions = {(old.get(seq) or new[seq]).question_key for seq in changed}
+    counted = _counting(register, questions)
+    register.run(f"DELETE FROM candidates WHERE seq IN {AMONG}", changed)
+    register.add(one for seq, one in new.items() if seq in changed)
+    counting = _counting(register, questions)
+
+    leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
+    entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
+    too_long = selection.too_long(site, conn, basis.model, entering) if basis.measured else None
+    basis.measured = too_long is not None
+    register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
+    sides.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in (too_long or ())})
+
+
+def _counting(register: Register, questions: set[str]) -> dict[int, Candidate]:
+    return {one.seq: one for one in register.candidates(_COUNTING, questions)}

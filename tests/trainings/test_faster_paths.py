@@ -1,0 +1,374 @@
+"""Random lives of a workspace. After every step, the tallies and the register must agree with the plain computation."""
+
+import random
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+import sqlalchemy as sa
+
+from tests.support import plain
+from tests.support.lessons import SECOND_MODEL, learn_again, learn_nothing, lesson, row, teach, trainings
+from tuneloop import clock
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Unavailable
+from tuneloop.operations import chores
+from tuneloop.pipelines import held_back, selection
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.held_back import Links, Placed
+from tuneloop.pipelines.selection import Candidate
+from tuneloop.samples import capture, counts, editing, filters, keys, reading, tags
+from tuneloop.samples.capture import NewSample
+from tuneloop.samples.feedback import NewFeedback
+from tuneloop.samples.filters import Search
+from tuneloop.samples.reading import Judgement
+from tuneloop.store import tables
+from tuneloop.store.rows import count
+from tuneloop.trainings import history, planning, starting
+from tuneloop.trainings.next_step import Start
+from tuneloop.trainings.register import drawing, following, listing, sides
+from tuneloop.trainings.register.tables import Register
+
+TAGS = ["support", "support", "support", "support", "billing", "re_fund", "re-fund"]
+VERDICTS = ["good", "good", "good", "good", "bad", "corrected"]
+
+
+class Life:
+    def __init__(self, server, dice, wait):
+        self.server, self.site, self.dice, self.wait = server, server.site, dice, wait
+        self.workspace = server.pipeline(holdout={"percent": 20})["workspace_id"]
+        self.dataset = server.call("POST", "/api/loop/datasets", {"name": "Extra", "tags": ["billing"]})["id"]
+        self.ids, self.seen = [], Counter()
+
+    def maybe(self, *values):
+        return self.dice.choice([None, None, *values])
+
+    def moment(self):
+        """Often the very time of a sample, where an end that is included and one that is not would differ."""
+        with self.site.db.reading() as conn:
+            exact = [one.created_at for one in reading.by_ids(conn, self.some(1)).values()]
+        return self.dice.choice([*exact, clock.now() - timedelta(minutes=self.dice.randrange(4000))])
+
+    def some(self, most):
+        return self.dice.sample(self.ids, min(most, len(self.ids)))
+
+    def verdict(self):
+        word = self.dice.choice(VERDICTS)
+        return NewFeedback(word, Answer(f"about_{self.dice.randrange(2)}") if word == "corrected" else None)
+
+    def new_sample(self, turns):
+        dice, messages = self.dice, []
+        for turn in turns:
+            messages += [{"role": "user", "content": turn}, {"role": "assistant", "content": "I see."}]
+        return NewSample(
+            self.workspace,
+            dice.choice(["support", "other"]),
+            Prompt(messages[:-1]),
+            Answer("about_0" + " at length" * dice.choice([0] * 12 + [100, 1000])),
+            origin=dice.choice(["captured", "imported"]),
+            model=self.maybe("teacher", "teacher", "loop-support"),
+            route=self.maybe(*[None] * 8, "audit", "unsure"),
+            conversation_id=self.maybe(None, f"c{dice.randrange(25)}"),
+            tags=dice.sample(TAGS, dice.choice([0, 1, 2, 2])),
+            attributes=self.maybe({"language": "de"}) or {},
+            feedback=self.verdict() if dice.random() < 0.75 else None,
+        )
+
+    def save(self, paths):
+        new = [self.new_sample(turns) for turns in paths]
+        with self.site.db.writing(quiet=not any(one.feedback for one in new)) as conn:
+            self.ids += capture.insert(conn, [capture.prepare(self.site.redactor, one) for one in new])
+
+    def capture(self):
+        """Few enough words that copies and continuations are common."""
+        dice = self.dice
+        self.save(
+            [f"{dice.choice('abc')} {dice.randrange(40)}", *dice.choices("xy", k=dice.choice([0, 0, 0, 1, 2]))]
+            for _ in range(dice.choice([1, 1, 10, 30]))
+        )
+
+    def greet(self):
+        """An opening with about as many continuations as make it link nothing."""
+        greeting = self.dice.choice(["hi", "hello"])
+        self.save([[greeting]] * 3 + [[greeting, f"more {self.dice.randrange(60)}"] for _ in range(6)])
+
+    def import_(self):
+        self.ids += teach(self.server, lesson(f"topic{self.dice.randrange(5)}", 25, self.dice.randrange(50)))
+
+    def review(self):
+        for sample_id in self.some(8):
+            editing.give_feedback(self.site, self.workspace, sample_id, self.verdict())
+
+    def tag(self):
+        for sample_id in self.some(4):
+            path, name = f"/api/loop/traces/{sample_id}/labels", self.dice.choice(TAGS)
+            if self.dice.random() < 0.5:
+                self.server.request("DELETE", f"{path}/{name}")
+            else:
+                self.server.call("POST", path, {"labels": [name], "parent": self.maybe("", "support", "money")})
+
+    def judge(self):
+        with self.site.db.writing() as conn:
+            for sample_id in self.some(20):
+                editing.record_judgement(conn, sample_id, Judgement(self.dice.choice([0.3, 0.8, 1.0]), "", {}))
+
+    def delete(self):
+        for sample_id in self.some(3):
+            self.server.loop.delete_trace(sample_id)
+
+    def let_time_pass(self):
+        self.wait(minutes=self.dice.choice([20, 90, 1500, 3000]))
+        source = {"enabled": True, "retention_days": self.maybe(1, 2)}
+        self.server.call("PUT", "/api/loop/configs/other", source)
+        chores.tidy(self.site)
+
+    def edit(self):
+        edits = [
+            {"tags": self.dice.sample(["billing", "money", "re_fund"], self.dice.randrange(3))},
+            {"datasets": self.maybe([self.dataset], [self.dataset]) or []},
+            {"conditions": self.maybe({"from": self.moment().isoformat()}, {"origin": "captured"})},
+            {"takeover": {"model": "teacher", "learn_from_model": self.dice.random() < 0.7}},
+            {"auto_scoring": {"enabled": self.dice.random() < 0.7}},
+            {"challenger_model": self.maybe({"id": SECOND_MODEL})},
+            {"holdout": {"percent": self.dice.choice([5, 20])}},
+        ]
+        reply = self.server.request("PUT", "/api/loop/pipelines/support", self.dice.choice(edits))
+        assert reply.ok or reply.json()["error"]["code"] in ("RUN_ACTIVE", "MODEL_NOT_TRAINABLE"), reply.text
+
+    def edit_dataset(self):
+        body = {"tags": self.dice.sample(TAGS[3:], 2), "match": self.dice.choice(["any", "all"])}
+        until = self.maybe(self.moment().isoformat())
+        self.server.call("PUT", f"/api/loop/datasets/{self.dataset}", body | {"to": until})
+
+    def freeze(self):
+        with self.site.db.reading() as conn:
+            good = {
+                one.question_key: one.id for one in plain.every_sample(conn, self.workspace) if one.standing == "good"
+            }
+        if len(good) >= 60:
+            source = {"kind": "traces", "trace_ids": self.dice.sample(list(good.values()), 20)}
+            self.server.loop.create_benchmark(f"Frozen {self.dice.random()}", source, check="exact")
+
+    def train(self):
+        self.dice.choice([learn_again, learn_nothing])(self.server)
+        self.server.request("POST", "/api/loop/pipelines/support/run")
+        self.check_register()
+
+        self.server.work()
+        if self.dice.random() < 0.5:
+            self.check_register()
+            self.decide()
+
+    def decide(self):
+        for one in trainings(self.server)[-1:]:
+            action, body = self.dice.choice([("promote", {"force": True})] * 3 + [("rollback", {})])
+            self.server.request("POST", f"/api/loop/training-runs/{one['run_id']}/{action}", body)
+
+    def restart(self):
+        for register in self.site.registers.values():
+            register.close()
+        self.site.registers.clear()
+
+    def steps(self):
+        steps = [self.capture] * 4 + [self.review, self.train, self.edit] * 2 + [self.decide]
+        steps += [self.greet, self.import_, self.tag, self.judge, self.delete, self.let_time_pass]
+        steps += [self.edit_dataset, self.freeze, self.restart]
+        return self.dice.sample(steps * 3, len(steps) * 3)
+
+    def take(self, step):
+        step()
+        with self.site.db.reading() as conn:
+            self.ids = conn.execute(sa.select(tables.samples.c.id).order_by(tables.samples.c.seq)).scalars().all()
+
+    def search(self):
+        choices = {
+            "feedback": [self.dice.choice(["good", "bad", "unreviewed"])],
+            "origin": "imported",
+            "model": "teacher",
+            "source": "other",
+            "conversation_id": f"c{self.dice.randrange(25)}",
+            "reviewed": self.dice.random() < 0.5,
+            "tag": self.dice.choice([*TAGS, "money"]),
+            "untagged": True,
+            "attributes": {"language": "de"},
+            "judge": self.dice.choice(list(filters.JUDGED)),
+            "route": "unsure",
+            "text": "a 1",
+        }
+        dates = zip(("since", "until"), sorted([self.moment(), self.moment()]), strict=True)
+        chosen = self.dice.sample(list(choices.items()), self.dice.randrange(3))
+        return Search(**dict(chosen), **{name: date for name, date in dates if self.dice.random() < 0.4})
+
+    def check_tallies(self):
+        searches, offset = [self.search(), self.search()], self.dice.choice([0, 0, 7])
+        with self.site.db.reading() as conn:
+            everything, pipeline = plain.every_sample(conn, self.workspace), pipelines.everywhere(conn)[0]
+            selected, where = plain.selected(conn, pipeline, everything), selection.where(conn, pipeline)
+            for search, (among, within) in zip(searches, ((everything, []), (selected, [where])), strict=True):
+                found = [one for one in among if plain.is_found(one, search)]
+                page = reading.page(conn, self.workspace, search.where(self.workspace), *within, limit=5, offset=offset)
+                assert (page.items, page.total) == (found[offset : offset + 5], len(found)), search
+
+            assert +Counter(counts.by_standing(conn, where)) == Counter(one.standing for one in selected)
+            assert dict(counts.by_model(conn, where)) == Counter(one.model for one in selected if one.model)
+            assert +Counter(counts.by_judgement(conn, where)) == Counter(filter(None, map(plain.judged, selected)))
+            with patch.object(clock, "now", return_value=self.moment() + timedelta(days=2)):
+                lately = [one for one in selected if one.created_at >= clock.now() - timedelta(days=2)]
+                recent, by_day = counts.recent(conn, where), counts.standings_by_day(conn, where, 2)
+            assert recent == len(lately)
+            assert {(day, word): n for day, words in by_day.items() for word, n in words.items() if n} == Counter(
+                (one.created_at.date(), one.standing) for one in lately
+            )
+            uses, carried = tags.in_use(conn, self.workspace), [tag for one in everything for tag in one.tags]
+            assert {(use.key, use.value): use.samples for use in uses} == Counter((t.key, t.value) for t in carried)
+            assert {(use.value, parent): n for use in uses for parent, n in use.parents.items()} == Counter(
+                (tag.value, tag.parent) for tag in carried if tag.parent
+            )
+            assert not any(count(conn, table, table.c.samples <= 0) for table in (tables.kinds, tables.kind_hours))
+
+    def check_register(self):
+        with self.site.db.reading() as conn:
+            past = history.load(conn, pipelines.everywhere(conn)[0])
+            found, expected = starting.look(self.site, conn, past).survey, plain.Survey(self.site, conn, past)
+            assert vars(found) | {"drawn": found.drawn.samples} == expected.figures()
+            id_of = dict(conn.execute(sa.select(tables.samples.c.seq, tables.samples.c.id)).all())
+            start = Start(self.dice.choice(["manual", "manual", "rebuild", "second_model"]), "")
+            with following.opened(self.site, conn, past) as register:
+                entries = {id_of[seq]: entry for seq, entry in listing.entries(register, list(id_of)).items()}
+                conversations = listing.conversations(register, expected.usable.values())
+                unplaced = listing.unplaced(register, list(expected.usable.values()))
+                draft = planning.draft(self.site, conn, past, register, found, start)
+                with patch.object(planning, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
+                    assert draft == planning.draft(self.site, conn, past, register, found, start)
+        assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
+        assert {key: entry.flaw for key, entry in entries.items() if entry.flaw} == expected.flaws
+        assert {id_of[seq]: root for seq, root in conversations.items()} == expected.division.conversation_of
+        assert {one.id for one in unplaced} == expected.usable.keys() - expected.placed
+        assert all(entries[key].had == plain.knows(expected.had, one) for key, one in expected.usable.items())
+        self.seen.update([*plain.sides(expected.division).values(), *expected.flaws.values()])
+
+
+@pytest.fixture
+def in_miniature(monkeypatch):
+    monkeypatch.setattr(sides, "_AT_A_TIME", 3)
+    for module in (held_back, sides):
+        monkeypatch.setattr(module, "MAX_BRANCHES", 2)
+    # Few lots, so that each has several conversations, as it would among thousands of samples.
+    monkeypatch.setattr(held_back, "draw_of", lambda root: "00" + keys.digest(root))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_faster_paths_agree_with_the_plain_ones(serve, wait, monkeypatch, in_miniature, seed):
+    monkeypatch.setattr(following, "_AT_A_TIME", 7)
+    upstream = {"name": "unused", "base_url": "http://127.0.0.1:9/v1", "models": ["teacher"]}
+    floors = {"first_train": 15, "new_samples": 5, "held_back": 8}
+    server = serve(floors=floors, max_train_rows=[30, 1000][seed % 2], upstreams=[upstream])
+    monkeypatch.setattr(selection, "scores_automatically", lambda _, pipeline: pipeline.setup.auto_scoring)
+    life = Life(server, random.Random(seed), wait)
+    for step in life.steps():
+        life.take(step)
+        life.check_tallies()
+        if life.dice.random() < 0.7:  # Or the next look has several changes to take in at once.
+            life.check_register()
+    assert {"held_back", "trainable", "free", "copy", "too_long", "benchmark"} <= set(+life.seen)
+
+
+def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, in_miniature):
+    with closing(Register(tmp_path / "register.db")) as register:
+        for seed in range(60):
+            dice, sound, placed = random.Random(seed), {}, []
+            for number in range(1, 20):
+                leaving = {seq: sound.pop(seq) for seq in dice.sample(list(sound), len(sound) // dice.randint(3, 9))}
+                entering = {seq: any_links(dice, seq) for seq in range(number * 9, number * 9 + dice.randrange(6))}
+                register.run("DELETE FROM candidates WHERE seq IN (SELECT value FROM json_each(?))", list(leaving))
+                register.add(candidate(seq, links) for seq, links in entering.items())
+                sides.relink(register, leaving, entering)
+                sound |= entering
+                division = held_back.divide(list(sound.values()), placed)
+                if dice.random() < 0.3:
+                    unplaced = division.conversation_of.keys() - {one.links.sample_id for one in placed}
+                    held, some = {*division.held_back, *plain.choose(division, 2)}, list(sound.values())[::2]
+                    more = [Placed(one, one.sample_id in held, number) for one in some if one.sample_id in unplaced]
+                    sides.place(register, more)
+                    placed += more
+                elif dice.random() < 0.7:
+                    sides.settle(register)
+                    stored = register.run("SELECT id, side, conversation FROM candidates").fetchall()
+                    assert {key: side for key, side, _ in stored} == plain.sides(division), seed
+                    assert {key: root for key, _, root in stored if root} == division.conversation_of, seed
+                    wanted = dice.randrange(-1, 12)
+                    held = listing.held(register, drawing.draw(register, wanted))
+                    assert [one.id for one in held] == division.held_back + plain.choose(division, wanted), seed
+            register.run("ROLLBACK")
+
+
+def any_links(dice, seq):
+    path = "".join(dice.choices("abcd", k=dice.randint(1, 3)))
+    earlier = tuple(path[:end] for end in range(1, len(path)))
+    return Links(f"s{seq}", dice.choice([None] * 8 + ["x", "y"]), path, earlier)
+
+
+def candidate(seq, links):
+    return Candidate(links.sample_id, seq, links, f"q{seq}", "answer", None, None, clock.now(), False, 1, None)
+
+
+def have(server):
+    return server.loop.get_pipeline("support")["minimums"]["have"]
+
+
+def test_a_look_reads_only_what_has_changed_even_after_a_restart(server, monkeypatch):
+    server.pipeline(enabled=False)
+    ids = teach(server, lesson("cards", 50))
+    assert have(server) == 50
+    server.site.registers.popitem()[1].close()
+    read, candidates = [], selection.candidates
+    monkeypatch.setattr(selection, "candidates", lambda *given: read.extend(given[-1]) or candidates(*given))
+    server.loop.signal(ids[0], "bad")
+    assert (have(server), len(read)) == (49, 1)
+
+
+@pytest.mark.parametrize("spoil", [lambda path: path.unlink(), lambda path: path.write_text("Not a database. " * 99)])
+def test_a_register_that_is_lost_is_made_again(server, spoil):
+    pipeline_id = server.pipeline(enabled=False)["rule_id"]
+    teach(server, lesson("cards", 50))
+    assert have(server) == 50
+    server.site.registers.pop(pipeline_id).close()
+    spoil(server.home / "registers" / f"{pipeline_id}.db")
+    assert have(server) == 50
+    server.loop.delete_pipeline("support")
+    assert not list((server.home / "registers").iterdir())
+
+
+def test_a_register_that_is_ahead_of_a_restored_database_is_made_again(server, tmp_path):
+    server.pipeline(enabled=False)
+    ids = teach(server, lesson("cards", 50))
+    with closing(sqlite3.connect(server.site.db.path)) as live, closing(sqlite3.connect(tmp_path / "backup")) as backup:
+        live.backup(backup)
+        teach(server, lesson("loans", 10))
+        assert have(server) == 60
+        server.site.registers.popitem()[1].close()
+        backup.backup(live)
+    server.loop.signal(ids[0], "bad")  # The journal is as long as it was, with another last entry.
+    assert have(server) == 49
+
+
+def test_lengths_are_measured_once_the_model_can_be_had(server):
+    server.pipeline(enabled=False)
+    with patch.object(server.engine, "fits", side_effect=Unavailable("The hub cannot be reached.")):
+        teach(server, [*lesson("cards", 5), row("long " * 2000, "about_length")])
+        assert have(server) == 6
+    teach(server, lesson("loans", 1))
+    assert have(server) == 6
+
+
+def test_the_journal_is_cut_and_a_paused_pipeline_misses_nothing(server, wait):
+    server.pipeline(enabled=False)
+    for sample_id in teach(server, lesson("cards", 10))[:4]:
+        server.loop.signal(sample_id, "bad")
+    wait(hours=2)
+    chores.tidy(server.site)
+    with server.site.db.reading() as conn:
+        assert (count(conn, tables.journal), have(server)) == (1, 6)
