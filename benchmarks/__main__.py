@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, str] = {
     "takeover": "benchmarks.takeover",
     "takeover-bound": "benchmarks.takeover_bound",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",
+    "scale": "benchmarks.scale",
     "gate": "benchmarks.gate",
     "import-memory": "benchmarks.import_memory",
     "judge": "benchmarks.judge",

@@ -79,6 +79,10 @@ class Loop:
         with ThreadPoolExecutor(CALLERS) as callers:
             return round(sum(callers.map(ask, rows)) / len(rows), 4)
 
+    def resident_mb(self) -> int:
+        """Of the server alone."""
+        return round(int(self._process.memory_info().rss) / 2**20)
+
     def _watch(self) -> float:
         """Notes the memory of the server and its children together, and returns their processor time."""
         resident, seconds = 0, 0.0
@@ -92,17 +96,21 @@ class Loop:
 
 @contextmanager
 def serving(settings: str = "") -> Iterator[Loop]:
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder)
-        (home / "tuneloop.toml").write_text(settings, encoding="utf-8")
-        command = [str(Path(sys.executable).with_name("tuneloop")), "serve", "--home", folder, "--port", "0"]
-        env = {name: value for name, value in os.environ.items() if not name.startswith("TUNELOOP_")}
-        with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
-            try:
-                while (address := homes.read_note(home)) is None:
-                    if process.poll() is not None:
-                        raise SystemExit("The server did not start.")
-                    time.sleep(0.1)
-                yield Loop(Connection(address.url, address.key), psutil.Process(process.pid))
-            finally:
-                process.terminate()
+    with tempfile.TemporaryDirectory() as folder, serving_from(Path(folder), settings) as loop:
+        yield loop
+
+
+@contextmanager
+def serving_from(home: Path, settings: str) -> Iterator[Loop]:
+    (home / "tuneloop.toml").write_text(settings, encoding="utf-8")
+    command = [str(Path(sys.executable).with_name("tuneloop")), "serve", "--home", str(home), "--port", "0"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TUNELOOP_")}
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+        try:
+            while (address := homes.read_note(home)) is None:
+                if process.poll() is not None:
+                    raise SystemExit("The server did not start.")
+                time.sleep(0.1)
+            yield Loop(Connection(address.url, address.key), psutil.Process(process.pid))
+        finally:
+            process.terminate()

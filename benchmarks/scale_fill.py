@@ -1,0 +1,114 @@
+"""Fills a home folder with a month of one pipeline's traffic, and gives the pipeline a live version."""
+
+import importlib
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from benchmarks.public_data import Row, answer_of, question_of
+from tuneloop import clock
+from tuneloop.access import workspaces
+from tuneloop.conversation import Answer, Message, Prompt
+from tuneloop.ids import new_id
+from tuneloop.installation import Installation
+from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.pipelines import editing
+from tuneloop.pipelines.setup import Setup
+from tuneloop.redaction.redactor import Redactor
+from tuneloop.samples import capture, keys
+from tuneloop.samples.capture import NewSample, Prepared
+from tuneloop.samples.feedback import NewFeedback
+from tuneloop.settings import Settings
+from tuneloop.store.rows import batches
+from tuneloop.trainings import records, starting, steps
+
+SLUG = "support"
+COMMON_TAG, RARE_TAG = "mobile", "escalated"
+SPAN = timedelta(days=29)  # Within the default retention.
+
+_PATTERNS = 5000
+_TICKET = "zzzzzzz"
+_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A sample that went through `capture.prepare`. Redacting a million would take minutes, so it is copied."""
+
+    new: NewSample
+    prepared: Prepared
+
+    def copy(self, ticket: int, conversation_id: str | None, at: datetime) -> Prepared:
+        """What `capture.prepare` makes of the same sample with another ticket in its question."""
+        sample_id, letters, original = new_id("smp"), ticket_of(ticket), self.prepared
+        system, user = original.text["content"]["prompt"]["messages"]
+        prompt = Prompt([system, user | {"content": user["content"].replace(_TICKET, letters)}])
+        digests, of_sample = keys.prompt_keys(prompt), {"sample_id": sample_id}
+        sample = original.sample | {"id": sample_id, "conversation_id": conversation_id, "created_at": at}
+        sample |= {"question_key": digests.question, "turn_key": digests.turn}
+        feedback = original.feedback and original.feedback | of_sample | {"id": new_id("fb"), "created_at": at}
+        if feedback:
+            sample |= {"feedback_id": feedback["id"], "feedback_at": at}
+        content = original.text["content"] | {"prompt": prompt.to_json()}
+        text = of_sample | {"content": content, "folded": original.text["folded"].replace(_TICKET, letters)}
+        return Prepared(sample_id, False, sample, text, [tag | of_sample for tag in original.tags], feedback)
+
+
+def ticket_of(number: int) -> str:
+    return f"{number:0{len(_TICKET)}}".translate(_AS_LETTERS)
+
+
+def patterns(redactor: Redactor, workspace_id: str, rows: list[Row]) -> list[Pattern]:
+    """A quarter have feedback, of which a tenth is bad and a tenth corrected."""
+    dice, made = random.Random(0), []
+    for row in dice.choices(rows, k=_PATTERNS):
+        verdicts = [None, NewFeedback("good"), NewFeedback("bad"), NewFeedback("corrected", Answer("other_intent"))]
+        question: Message = {"role": "user", "content": f"{question_of(row)} (ticket {_TICKET})"}
+        new = NewSample(
+            workspace_id,
+            SLUG,
+            Prompt([row["messages"][0], question]),
+            Answer(answer_of(row)["content"]),
+            model=dice.choice(["gpt-4o", "gpt-4o-mini"]),
+            tags=[SLUG, *dice.choices([COMMON_TAG, "web", RARE_TAG], [499, 499, 2])],
+            feedback=dice.choices(verdicts, [30, 8, 1, 1])[0],
+        )
+        prepared = capture.prepare(redactor, new)
+        if not prepared.text["content"]["redactions"]:  # A mark depends on its sample's ID.
+            made.append(Pattern(new, prepared))
+    return made
+
+
+def fill(home: Path, rows: list[Row], size: int) -> list[str]:
+    """Returns the IDs of some of the samples, of every age."""
+    home.mkdir()
+    # The tests' engine learns by heart at once. What the database keeps of a training is the same.
+    engine = importlib.import_module("tests.support.scripted_engine").ScriptedEngine()
+    with closing(Installation.open(home, Settings(), engine)) as site:
+        setup = Setup(name=SLUG, model=editing.pin(site.catalogue, DEFAULT_MODEL))
+        with site.db.writing() as conn:
+            pipeline = editing.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), setup, "benchmark")
+        some = []
+        for batch in batches(_month(patterns(site.redactor, pipeline.workspace_id, rows), size), 5000):
+            with site.db.writing() as conn:
+                some += capture.insert(conn, batch)[::50]
+        if refusal := starting.start_if_due(site, pipeline.id, "benchmark"):
+            raise SystemExit(refusal.message)
+        with site.db.reading() as conn:
+            (training,) = records.of_pipeline(conn, pipeline.id)
+        for name in steps.STEPS:
+            steps.run(site, name, training.id, training.round, threading.Event())
+    return some
+
+
+def _month(among: list[Pattern], size: int) -> Iterator[Prepared]:
+    """A fifth are turns of conversations of four, and one in fifty repeats an earlier question."""
+    dice, began = random.Random(0), clock.now() - SPAN
+    for number in range(size):
+        ticket = dice.randrange(number + 1) if dice.random() < 0.02 else number
+        conversation_id = f"chat-{ticket_of(number // 20)}" if number % 20 < 4 else None
+        yield among[ticket % len(among)].copy(ticket, conversation_id, began + SPAN * number / size)
