@@ -57,6 +57,7 @@ def test_watch_waits_for_a_training_that_is_due_and_ends_with_its_bars(server, c
     assert "Training #2 of support" in ran.out and "Went live as v2" in ran.out
     assert "1.000 to 0.333, kept step 3 of 3" in ran.out and "for v1" in ran.out
     assert ran.out.count(" met") >= 6 and "missed" not in ran.out
+    assert "No training is running" in cli("watch").err
 
 
 def test_a_log_gets_a_line_of_progress_and_ctrl_c_leaves_the_training_running(serve, cli, monkeypatch):

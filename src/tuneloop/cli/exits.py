@@ -33,6 +33,8 @@ _ADVICE = {
     "RUN_ACTIVE": "`tuneloop watch SLUG` shows it.",
     "RULE_PAUSED": "`tuneloop pipelines edit SLUG --on` switches it on.",
     "NO_TAKEOVER": "Here, that is `tuneloop pipelines edit SLUG --takeover MODEL`.",
+    "MODEL_NOT_FOUND": "`tuneloop status` shows which pipelines are live, and `tuneloop models` the base models.",
+    "VERSION_LIMIT_REACHED": "Here, that is `tuneloop pipelines edit SLUG --max-versions N`.",
     "MODEL_NOT_TRAINABLE": "`tuneloop models` lists the base models.",
 }
 _FIELD = re.compile(r"[a-z]+(?:[._][a-z]+)+")

@@ -11,7 +11,6 @@ from tuneloop.cli.options import AnsweredBy, Origin, Since, Standings, Until, re
 from tuneloop.cli.views.words import WEEKDAYS
 from tuneloop.errors import Invalid
 
-
 _Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
 
 

@@ -30,7 +30,7 @@ def serve(
     with server.running(home, chosen, LocalEngine(chosen.engine)) as running:
         if running.first_key:
             print(f"The first admin key, shown only this once: {running.first_key}")
-        print(f"Start from another terminal, with: {screen.command('status')}")
+        print(f"In another terminal, this says what to do next: {screen.command('status')}")
         print(f"tuneloop is serving {home} at {running.address.url}", flush=True)
         stop.wait()
 

@@ -55,6 +55,8 @@ def _await_start(session: Session, slug: str, however_long: bool) -> str | None:
     while pipeline["status"] != "running" and pipeline["attempts_total"] == before:
         patience = _POLLS_TO_START if however_long or pipelines.starts_soon(pipeline) else patience - 1
         if patience < 0:
+            if before and pipeline["status"] != "needs_review":
+                session.screen.remark(f"No training is running, so this is the latest. {pipeline['next_reason']}")
             return None
         if reason != (reason := pipeline["next_reason"]):
             session.screen.remark(reason)

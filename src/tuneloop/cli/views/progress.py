@@ -35,6 +35,8 @@ def follow(console: Console, api: Api, training_id: str) -> Json:
             # The last steps of a stage are over before they are reported.
             if now and now["stage"] != (detail["run"]["progress"] or {}).get("stage") and _got_past(detail):
                 bars.update(tasks[now["stage"]], completed=now["of"])
+        for task in bars.tasks:  # A stage can pass between two looks, or never come.
+            bars.update(task.id, visible=task.started)
     return detail
 
 
