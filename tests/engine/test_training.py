@@ -7,7 +7,7 @@ import torch
 from tests.engine.chats import ask, colour_rows
 from tests.support.tiny_model import make_tiny_model, plain_model
 from tuneloop.conversation import Answer, Prompt
-from tuneloop.engine import attention
+from tuneloop.engine import attention, muon
 from tuneloop.engine.adapter import Adapter, Learning
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.packs import PackLimits, mean_loss, packs
@@ -116,24 +116,27 @@ def interrupt(job, hardware, after):
         outcome(job, hardware, on_step)
 
 
-def test_the_steps_are_those_of_peft_and_adam(job, cpu, random_adapter):
+def test_the_steps_are_those_of_peft_and_torchs_muon(job, cpu, random_adapter):
     start = random_adapter(job.start.base)
     job = replace(job, start=replace(job.start, adapter=start), rows=job.rows[:1], practice=[])
     trained, _ = outcome(job, cpu)
 
     model, [row] = plain_model(job.start.base, start), tokenised(renderer_for(job.start.base), job.rows)
-    optimizer = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], betas=(0.9, 0.99))
+    factors = [each for each in model.parameters() if each.requires_grad]
+    optimizer = torch.optim.Muon(factors, weight_decay=0, momentum=muon.MOMENTUM, adjust_lr_fn="match_rms_adamw")
+    rate = job.recipe.learning_rate * muon.STEP_SIZE / 0.2  # torch's steps have a root mean square of 0.2.
     tokens = torch.tensor(row.tokens, dtype=torch.long)
     for step in trained.steps:
         logits = model(tokens[None, :-1]).logits[0, -row.answer_length :]
         loss = torch.nn.functional.cross_entropy(logits, tokens[-row.answer_length :])
-        assert step.train_loss == pytest.approx(loss.item(), rel=1e-3)
+        assert step.train_loss == pytest.approx(loss.item(), rel=0.01)  # torch iterates in bf16.
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.param_groups[0]["lr"] = job.recipe.learning_rate * rate_share(step.number, step.of)
+        optimizer.param_groups[0]["lr"] = rate * rate_share(step.number, step.of)
         optimizer.step()
     assert trained.kept_step == 4
+    assert trained.steps[-1].train_loss < 0.9 * trained.steps[0].train_loss
 
 
 def test_resuming_equals_not_stopping(job, cpu):

@@ -97,6 +97,17 @@ class Adapter:
             factors.up.mul_(self.alpha / alpha)
         return changed
 
+    def across_layers(self) -> Iterator[Tensor]:
+        """Each module's factors, as views of [layer, rank, width]."""
+        rest = self.flat.view(self.shape.layers, -1)
+        for inputs, modules in self.shape.projections.values():
+            for _ in modules:
+                yield rest[:, : self.rank * inputs].unflatten(1, (self.rank, inputs))
+                rest = rest[:, self.rank * inputs :]
+            for outputs in modules.values():
+                yield rest[:, : self.rank * outputs].unflatten(1, (outputs, self.rank)).mT
+                rest = rest[:, self.rank * outputs :]
+
     def named_tensors(self) -> Iterator[tuple[str, Tensor]]:
         for (layer, name), factors in self.factors.items():
             parts = self.shape.projections[name][1], factors.down.split(self.rank), factors.up.split(factors.widths)

@@ -41,8 +41,8 @@ class PackLimits:
         """Refuses a training whose longest row cannot fit the budget."""
         size, budget = hardware.dtype.itemsize, hardware.budgets.training
         branches = 512 if hardware.is_cpu else 4096
-        # The adapter, its gradient, two moments, the best so far, and their copies while a checkpoint is written.
-        fixed = memory.RUNTIME_BYTES + shape.parameters * size + shape.adapter_parameters(rank) * 4 * 9
+        # The adapter, its gradient, its momentum, the best so far, and their copies while a checkpoint is written.
+        fixed = memory.RUNTIME_BYTES + shape.parameters * size + shape.adapter_parameters(rank) * 4 * 7
         fixed += 3 * _LOGIT_ROWS * shape.vocabulary * 4
         layer = (4 * shape.width + 4 * shape.inner_width + 6 * shape.heads * shape.head_width) * size
         if hardware.is_cpu:

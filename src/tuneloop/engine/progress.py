@@ -9,12 +9,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
-from torch.optim.adam import adam
 
 from tuneloop.engine.adapter import write_whole
 from tuneloop.models.interface import Step
 
-_TENSORS = ("weights", "best", "mean", "variance")
+_TENSORS = ("weights", "best", "momentum")
 
 
 @dataclass
@@ -22,8 +21,7 @@ class Progress:
     job: str  # A digest of the rows and the settings.
     weights: Tensor
     best: Tensor  # The weights after `kept_step`.
-    mean: Tensor  # Adam's moments.
-    variance: Tensor
+    momentum: Tensor
     steps: list[Step] = field(default_factory=list)
 
     @classmethod
@@ -32,22 +30,16 @@ class Progress:
         try:
             with safe_open(path, "pt") as file:
                 if file.metadata()["job"] == job:
-                    weights, best, mean, variance = (file.get_tensor(name).to(start, copy=True) for name in _TENSORS)
+                    weights, best, momentum = (file.get_tensor(name).to(start, copy=True) for name in _TENSORS)
                     steps = [Step(*step) for step in json.loads(file.metadata()["steps"])]
-                    return cls(job, weights, best, mean, variance, steps)
+                    return cls(job, weights, best, momentum, steps)
         except (FileNotFoundError, SafetensorError):
             pass
-        return cls(job, start, start.clone(), torch.zeros_like(start), torch.zeros_like(start))
+        return cls(job, start, start.clone(), torch.zeros_like(start))
 
     def save(self, path: Path) -> None:
         facts = {"job": self.job, "steps": json.dumps([astuple(step) for step in self.steps])}
         write_whole(path, save({name: getattr(self, name) for name in _TENSORS}, facts))
-
-    def descend(self, gradient: Tensor, rate: float) -> None:
-        taken = torch.tensor(float(len(self.steps)), device=gradient.device)
-        state = [self.weights], [gradient], [self.mean], [self.variance]
-        settings = {"lr": rate, "beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0.0}
-        adam(*state, [], [taken], fused=True, amsgrad=False, maximize=False, **settings)  # type: ignore[arg-type]
 
     def record(self, step: Step) -> None:
         self.steps.append(step)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from tuneloop.engine import muon
 from tuneloop.engine.adapter import Adapter, Learning, write_whole
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.hardware import Hardware
@@ -42,19 +43,19 @@ def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None],
     start = _starting_adapter(job, renderer.architecture)
     saved = job.checkpoints / "checkpoint.safetensors"
     progress = Progress.resume(saved, _digest(job, start, rows + practice), start.flat.to(hardware.device))
-    # In fp32 this is the very tensor that Adam moves. In bf16 it is a copy.
+    weights, gradient = start.holding(progress.weights), start.holding(torch.zeros_like(progress.weights))
+    # In fp32 this is the very tensor that a step moves. In bf16 it is a copy.
     working = start.holding(progress.weights.to(hardware.dtype))
-    gradient = torch.zeros_like(progress.weights)
-    project = Learning(working, start.holding(gradient))
+    project = Learning(working, gradient)
 
     batches = _batches(rows, recipe)
     practised = {math.ceil(share * len(batches)) for share in _PRACTICE_AT} if practice else set()
     saved_at = time.monotonic()
     for number in range(len(progress.steps) + 1, len(batches) + 1):
-        gradient.zero_()
+        gradient.flat.zero_()
         loss = _finite(mean_loss(decoder, project, batches[number - 1], limits), number)
-        gradient.div_(max(1.0, _finite(gradient.norm().item(), number) / _LARGEST_GRADIENT))
-        progress.descend(gradient, recipe.learning_rate * rate_share(number, len(batches)))
+        gradient.flat.div_(max(1.0, _finite(gradient.flat.norm().item(), number) / _LARGEST_GRADIENT))
+        muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
         working.flat.copy_(progress.weights)
         with torch.no_grad():
             check = _finite(mean_loss(decoder, project, practice, limits), number) if number in practised else None
