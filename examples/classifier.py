@@ -1,6 +1,7 @@
 """Teaches a small model to route support tickets, puts it live, and gives feedback on its answers.
 
     tuneloop serve                                  # in another terminal; its first start shows a key
+    pip install ./client
     TUNELOOP_API_KEY=... python examples/classifier.py
 
 It makes up as many tickets as the server's floors ask for: 1,100 by default. For a shorter run, start the server with

@@ -1,6 +1,7 @@
 """Teaches a small model to call a shop's tools, puts it live, and runs the calls that it makes.
 
     tuneloop serve                                  # in another terminal; its first start shows a key
+    pip install ./client
     TUNELOOP_API_KEY=... python examples/tool_calling.py
 
 It makes up as many requests as the server's floors ask for: 1,100 by default. For a shorter run, start the server with

@@ -12,7 +12,7 @@ from tests.support.samples import capture, with_key
 from tuneloop.conversation import Answer, tool_call
 from tuneloop.errors import Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop_client import imports, listing
+from tuneloop_client import Tuneloop, imports, listing
 
 
 @pytest.fixture
@@ -150,6 +150,7 @@ def test_bad_input_is_refused_before_anything_is_sent(client, proxy):
     ):
         assert words in str(raised(errors.Invalid, call))
     raised(TypeError, client.samples.capture, "support", "Hi", labels=["a"])
+    raised(TypeError, Tuneloop(proxy.url, "key").samples.list().__bool__)
     raised(TypeError, client.tests.questions, "rep_1", q="a")
     assert proxy.requests == []
 

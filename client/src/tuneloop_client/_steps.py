@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Itera
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from functools import wraps
+from inspect import Signature, signature
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -157,6 +158,9 @@ class _Method:
         async def awaiting(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             return await blocking(owner, *args, **kwargs)
 
+        # In help(), the generator would pass for the method's result.
+        for method in (blocking, awaiting):
+            vars(method)["__signature__"] = signature(steps).replace(return_annotation=Signature.empty)
         self._blocking, self._awaiting = blocking, awaiting if way == "run" else blocking
 
     def _bound(self, owner: Any) -> Any:

@@ -1,7 +1,7 @@
 """Lists that the server gives a page at a time."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from tuneloop_client._api import Json, Resource
 from tuneloop_client._steps import Awaiting, Blocking, D, Emit, Items, Steps, operation
@@ -26,6 +26,9 @@ class Listing(Resource[D], Generic[D, Item, Page]):
 
     def __aiter__(self: "Listing[Awaiting, Item, Page]") -> AsyncIterator[Item]:
         return self._driver.iterate(self._items())
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("A listing fetches nothing until it is used, so it is neither true nor false. Use count().")
 
     @operation
     def page(self, *, limit: int = 50, offset: int = 0) -> Steps[Page]:
