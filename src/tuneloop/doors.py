@@ -1,5 +1,6 @@
 """The one ASGI application that is served: it sends each request to the API, to MCP or to the console."""
 
+import asyncio
 from functools import cached_property
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -19,9 +20,14 @@ class Doors:
         if path is None or path.startswith(("/v1/", "/api/")) or path in ("/healthz", "/openapi.json"):
             await self._api(scope, receive, send)
         elif path in ("/mcp", "/mcp/"):
-            await self._mcp(scope, receive, send)
+            await (await self._loaded("_mcp"))(scope, receive, send)
         else:
-            await self._console(scope, receive, send)
+            await (await self._loaded("_console"))(scope, receive, send)
+
+    async def _loaded(self, name: str) -> ASGIApp:
+        """On a thread: importing takes a second, and the gateway shares this loop."""
+        door: ASGIApp = vars(self).get(name) or await asyncio.to_thread(getattr, self, name)
+        return door
 
     @cached_property
     def _mcp(self) -> ASGIApp:

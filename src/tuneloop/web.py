@@ -47,4 +47,8 @@ async def read_body(headers: Mapping[bytes, bytes], receive: Callable[[], Awaita
         size += len(message["body"])
         if not message.get("more_body") and size <= MAX_BODY_BYTES:
             return b"".join(pieces)
-    raise errors.TooLarge(f"The body is larger than {MAX_BODY_BYTES // 2**20} MB. Send less at a time.")
+    raise too_large()
+
+
+def too_large() -> errors.TooLarge:
+    return errors.TooLarge(f"The body is larger than {MAX_BODY_BYTES // 2**20} MB. Send less at a time.")

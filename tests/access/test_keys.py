@@ -53,4 +53,4 @@ def test_the_keys_command(server):
     assert rest == ["[bold]reports", "shop", "loop:read", "works"]
     assert server.cli("keys", "revoke", key_id).returncode == 0
     refused = reader.cli("keys", "list")
-    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1) and "revoked" in refused.stderr
+    assert (refused.returncode, refused.stderr.count("\n")) == (3, 1) and "revoked" in refused.stderr

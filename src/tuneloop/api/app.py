@@ -9,15 +9,15 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import ValidationError
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from tuneloop import jsontext, web
 from tuneloop.access import keys as access
 from tuneloop.api import (
     aliases,
     benchmarks,
+    bodies,
     comparisons,
     datasets,
     exports,
@@ -90,18 +90,12 @@ class App:
         headers = dict(scope["headers"])
         try:
             caller = access.authenticate(self._site.db, web.presented_key(headers))
-            raw = await web.read_body(headers, receive)
-            body = await run_in_threadpool(_checked, raw) if raw else raw
+            body = await bodies.read_checked(headers, receive)
         except Refusal as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
         except web.HungUp:
             return
-        unread = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
         # Every body is JSON, whatever `curl -d` calls it.
         headers |= {b"content-type": b"application/json"}
         # NUL becomes U+FFFD in the address as it does in the body, so that a name is the same in both.
@@ -110,7 +104,9 @@ class App:
             "query_string": scope["query_string"].replace(b"%00", b"%EF%BF%BD"),
         }
         await self.api(
-            {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}}, replay, send
+            {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}},
+            bodies.replaying(body, receive),
+            send,
         )
 
 
@@ -128,10 +124,6 @@ def openapi_json() -> str:
     from tuneloop.api.openapi import document
 
     return jsontext.dump(document.build(ROUTERS))
-
-
-def _checked(raw: bytes) -> bytes:
-    return jsontext.dump(jsontext.storable(jsontext.parse(raw))).encode()
 
 
 async def _on_error(_: Request, error: Exception) -> JSONResponse:

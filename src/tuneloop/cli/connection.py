@@ -10,6 +10,7 @@ from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
 
+from tuneloop import web
 from tuneloop.errors import Invalid, Refusal, Unavailable
 
 _TIMEOUT_SECONDS = 600
@@ -39,6 +40,9 @@ class Connection:
 
     def open(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> HTTPResponse:
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
+        # The server hangs up on such a body before it is all sent, which would read as if no server were there.
+        if data and len(data) > web.MAX_BODY_BYTES:
+            raise web.too_large()
         headers = {"X-API-Key": self.key, "Content-Type": "application/json", **(headers or {})}
         # A company's proxy cannot reach this machine's loopback, and has no business seeing the key.
         direct = [urllib.request.ProxyHandler({})] if self.url.startswith(_LOOPBACK) else []

@@ -4,9 +4,8 @@ from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError
 
-from tuneloop import jsontext, web
 from tuneloop.cli.connection import Connection, connect
-from tuneloop.errors import Refusal, TooLarge
+from tuneloop.errors import Refusal
 from tuneloop.mcp.transport import Reply, Request, broke_off
 
 
@@ -23,9 +22,6 @@ class _Verbatim(Connection):
 
 
 def send(home: Path | None, request: Request) -> Reply:
-    # The server hangs up on such a body before it is all sent, which would read as if no server were there.
-    if len(jsontext.dump(request.body).encode()) > web.MAX_BODY_BYTES:
-        raise TooLarge(f"The body is larger than {web.MAX_BODY_BYTES // 2**20} MB. Send less at a time.")
     # Found anew for each call: the server may start later, and each start has a new key.
     server = connect(home)
     reply: HTTPResponse | HTTPError

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuneloop import jsontext, web
 from tuneloop.access import keys
+from tuneloop.api import bodies
 from tuneloop.errors import Refusal, Unauthenticated
 from tuneloop.installation import Installation
 from tuneloop.mcp import server
@@ -31,8 +32,7 @@ class McpOverHttp:
         headers = dict(scope["headers"])
         try:
             keys.authenticate(self._site.db, web.presented_key(headers))
-            raw = await web.read_body(headers, receive)
-            body = await run_in_threadpool(_checked, raw) if raw else raw
+            body = await bodies.read_checked(headers, receive)
         except Refusal as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
@@ -41,10 +41,10 @@ class McpOverHttp:
         await run_in_threadpool(server.listed)  # The first time takes a moment, and the gateway shares this loop.
         # A manager runs once, and one for each request needs no lifespan. The body has met its limit already.
         manager = StreamableHTTPSessionManager(
-            self._server, json_response=True, stateless=True, max_request_body_size=len(raw) + len(body) + 1
+            self._server, json_response=True, stateless=True, max_request_body_size=web.MAX_BODY_BYTES + len(body)
         )
         async with manager.run():
-            await manager.handle_request(scope, _replaying(body, receive), send)
+            await manager.handle_request(scope, bodies.replaying(body, receive), send)
 
     def _transport_for(self, context: server.Context) -> Transport:
         assert context.request is not None
@@ -63,7 +63,7 @@ class McpOverHttp:
             sent.append(message)
 
         try:
-            await self._api(scope, _replaying(body, asyncio.Future), keep)
+            await self._api(scope, bodies.replaying(body, asyncio.Future), keep)
         except Exception:  # The API has answered 500 by now, and leaves the log to whoever serves it.
             _log.exception("An MCP tool's call to the API failed.")
         if len(sent) < 2 or sent[-1].get("more_body"):
@@ -71,19 +71,6 @@ class McpOverHttp:
         start, *pieces = sent
         named = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in start["headers"]}
         return Reply(start["status"], b"".join(piece.get("body", b"") for piece in pieces), named)
-
-
-def _checked(raw: bytes) -> bytes:
-    return jsontext.dump(jsontext.storable(jsontext.parse(raw))).encode()
-
-
-def _replaying(body: bytes, afterwards: Receive) -> Receive:
-    unread = [{"type": "http.request", "body": body}]
-
-    async def receive() -> Message:
-        return unread.pop() if unread else await afterwards()
-
-    return receive
 
 
 def _refuse(refusal: Refusal) -> JSONResponse:

@@ -1,0 +1,27 @@
+"""A request's JSON body, checked before any route or tool sees it."""
+
+from collections.abc import Mapping
+
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Message, Receive
+
+from tuneloop import jsontext, web
+
+
+async def read_checked(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+    raw = await web.read_body(headers, receive)
+    return await run_in_threadpool(_checked, raw) if raw else raw
+
+
+def replaying(body: bytes, afterwards: Receive) -> Receive:
+    """For an application that is to read a body that has been read already."""
+    unread = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await afterwards()
+
+    return receive
+
+
+def _checked(raw: bytes) -> bytes:
+    return jsontext.dump(jsontext.storable(jsontext.parse(raw))).encode()
