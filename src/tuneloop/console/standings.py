@@ -50,8 +50,8 @@ class Standing:
             return None
         verdicts = [entry.verdict for entry in versions]
         series = [
-            Series("Its opponent", "columns", "other", [one and one.opponent_mean for one in verdicts]),
-            Series("The version", "columns", "main", [one and one.candidate_mean for one in verdicts]),
+            Series("Its opponent", "columns", "other", [one.opponent_mean if one else None for one in verdicts]),
+            Series("The version", "columns", "main", [one.candidate_mean if one else None for one in verdicts]),
         ]
         labels = [f"v{entry.training.version}" for entry in versions]
         return charts.chart("Score by version", labels, series, lambda score: f"{score:.2f}", top=1)

@@ -49,8 +49,8 @@ def benchmark_page(visit: Visitor, benchmark_id: str, page: PageNumber = 1) -> R
         ]
     scores = [entry.reports[benchmark.id].whole for entry in runs[-_RUNS_CHARTED:]]
     series = [
-        Series("Its opponent", "columns", "other", [one and one.opponent_mean for one in scores]),
-        Series("The training", "columns", "main", [one and one.candidate_mean for one in scores]),
+        Series("Its opponent", "columns", "other", [one.opponent_mean if one else None for one in scores]),
+        Series("The training", "columns", "main", [one.candidate_mean if one else None for one in scores]),
     ]
     labels = [f"#{entry.training.number}" for entry in runs[-_RUNS_CHARTED:]]
     chart = charts.chart("Score by training", labels, series, lambda score: f"{score:.2f}", top=1)

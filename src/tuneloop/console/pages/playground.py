@@ -1,8 +1,10 @@
-"""One question put to two models, through the gateway."""
+"""One question put to two models."""
 
 import asyncio
+import json
 import time
-from dataclasses import dataclass
+from contextlib import aclosing
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastapi import APIRouter
@@ -13,9 +15,15 @@ from tuneloop import conversation, jsontext
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.conversation import Answer, Prompt
-from tuneloop.errors import Invalid, Refusal
-from tuneloop.pipelines import selection, serving
+from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.gateway.call import Call
+from tuneloop.gateway.local import LocalRequest
+from tuneloop.models.dialects.apis import CHAT
+from tuneloop.models.interface import Reply
+from tuneloop.pipelines import records, selection, serving
 from tuneloop.samples import reading
+from tuneloop.trainings import history, weights
+from tuneloop.trainings.records import Training
 
 router = APIRouter(prefix="/pipelines/{slug}/playground")
 
@@ -24,22 +32,24 @@ router = APIRouter(prefix="/pipelines/{slug}/playground")
 class Said:
     model: str
     answer: Answer | None = None
-    refusal: str | None = None
-    answered_by: str | None = None
-    seconds: float = 0
     cut_off: bool = False
+    answered_by: str | None = None
+    refusal: str | None = None
+    seconds: float = 0
 
 
 @router.get("")
 def playground_page(visit: Visitor, slug: str) -> Response:
     """It starts from the newest sample: a fine-tuned model expects the system prompt and tools that it learned with."""
-    pipeline = named(visit, slug)
+    pipeline, own = named(visit, slug), _own_models(visit, slug)
     with visit.site.db.reading() as conn:
         newest = reading.newest(conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.setup.takeover
-    left = takeover.model if takeover else pipeline.setup.model.id
-    models = list(dict.fromkeys([left, *serving.model_names(visit.site, visit.workspace_id)]))
-    right = pipeline.model_name if pipeline.live_id else next((name for name in models if name != left), left)
+    before = takeover.model if takeover else pipeline.setup.model.id
+    models = list(dict.fromkeys([*own, before, *serving.model_names(visit.site, visit.workspace_id)]))
+    live = [name for name, training in own.items() if training.id == pipeline.live_id]
+    waiting = [name for name, training in own.items() if training.open]
+    left, right = [before, *live, *waiting][-2:] if live or waiting else (models * 2)[:2]
     system = next((message["content"] for message in prompt.messages if message["role"] == "system"), "")
     return visit.page(
         "pipeline/playground", pipeline=pipeline, models=models, left=left, right=right, prompt=prompt, system=system
@@ -49,9 +59,8 @@ def playground_page(visit: Visitor, slug: str) -> Response:
 @router.post("")
 async def ask(visit: Visitor, slug: str, form: Form) -> Response:
     visit.caller.require("inference")
-    await run_in_threadpool(named, visit, slug)
-    turns = {"system": form.text("system"), "user": form.text("question")}
-    tools = form.text("tools")
+    own = await run_in_threadpool(_own_models, visit, slug)
+    turns, tools = {"system": form.text("system"), "user": form.text("question")}, form.text("tools")
     given = {
         "messages": [{"role": role, "content": text} for role, text in turns.items() if text],
         "tools": tools and jsontext.parse(tools, "The list of tools"),
@@ -59,21 +68,48 @@ async def ask(visit: Visitor, slug: str, form: Form) -> Response:
         "max_tokens": form.number("max_tokens"),
     }
     body = {name: value for name, value in given.items() if value is not None}
-    sides = await asyncio.gather(*(_ask(visit, form.text(side) or "", body) for side in ("left", "right")))
-    return done(html=jsontext.storable(visit.html("pipeline/_answers", sides=sides, question=turns["user"])))
+    models = [form.text(side) or form.text(f"{side}_name") or "" for side in ("left", "right")]
+    sides = await asyncio.gather(*(_ask(visit, body | {"model": model}, own.get(model)) for model in models))
+    return done(html=jsontext.storable(visit.html("pipeline/_answers", sides=sides)))
 
 
-async def _ask(visit: Visit, model: str, body: dict[str, Any]) -> Said:
+def _own_models(visit: Visit, slug: str) -> dict[str, Training]:
+    """The live version, the earlier ones that still have weights, and a training that waits. Newest first."""
+    with visit.site.db.reading() as conn:
+        past = history.load(conn, records.get(conn, visit.workspace_id, slug))
+    return {
+        f"v{one.version}" if one.version else f"training #{one.number}": one
+        for one in reversed(past.trainings)
+        if one == past.live or (one.state in ("version", "waiting") and one.has_weights and one.id not in past.deleted)
+    }
+
+
+async def _ask(visit: Visit, body: dict[str, Any], training: Training | None) -> Said:
     """One model's refusal does not hide the other's answer."""
     began = time.monotonic()
     try:
-        reply = await visit.forward("POST", "/v1/chat/completions", body | {"model": model})
-        match reply.json:
-            case {"choices": [{"message": message} as choice, *_]}:
-                answer, cut_off = conversation.read_answer(message), choice.get("finish_reason") == "length"
-            case _:
-                raise Invalid("The upstream's reply holds no answer. Check its base_url.")
+        said = await (_ask_training(visit, body, training) if training else _ask_gateway(visit, body))
     except Refusal as refusal:
-        return Said(model, refusal=refusal.message)
-    answered_by = reply.headers.get(b"x-loop-answered-by", b"").decode()
-    return Said(model, answer, None, answered_by, time.monotonic() - began, cut_off)
+        return Said(body["model"], refusal=refusal.message)
+    return replace(said, seconds=time.monotonic() - began)
+
+
+async def _ask_training(visit: Visit, body: dict[str, Any], training: Training) -> Said:
+    """Past the gateway, where a takeover would pass the call on, save it and count it."""
+    request = LocalRequest(Call(visit.workspace_id, CHAT, {}, "", json.dumps(body).encode()))
+    stream = visit.site.engine.stream(weights.of(visit.site, training), request.prompt, request.sampling)
+    async with aclosing(stream) as pieces:
+        async for piece in pieces:
+            if isinstance(piece, Reply):
+                return Said(body["model"], piece.answer, piece.finish == "length")
+    raise Unavailable("The model stopped without an answer. Try again.")
+
+
+async def _ask_gateway(visit: Visit, body: dict[str, Any]) -> Said:
+    reply = await visit.forward("POST", "/v1/chat/completions", body)
+    match reply.json:
+        case {"choices": [{"message": message} as choice, *_]}:
+            answered_by = reply.headers.get(b"x-loop-answered-by", b"").decode()
+            cut_off = choice.get("finish_reason") == "length"
+            return Said(body["model"], conversation.read_answer(message), cut_off, answered_by)
+    raise Invalid("The upstream's reply holds no answer. Check its base_url.")

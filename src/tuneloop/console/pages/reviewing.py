@@ -47,7 +47,8 @@ async def chosen(visit: Visit, form: Fields) -> list[str]:
 async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
     """Each sample is a change of its own, so one that is refused does not hold up the others."""
     method, ending, body = _request(visit, deed, form)
-    changed, refusals, notes = [], [], {}
+    changed, refusals = [], []
+    notes: dict[str, None] = {}
     for sample_id in await chosen(visit, form):
         try:
             reply = await visit.api(method, f"loop/traces/{quote(sample_id, safe='')}{ending}", body)

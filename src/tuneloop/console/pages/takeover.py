@@ -62,8 +62,8 @@ def _over_time(going: Status) -> list[Chart]:
     dates = [last - timedelta(days=back) for back in reversed(range(span))]
     labels, days = [f"{day:%b} {day.day}" for day in dates], [known.get(day) for day in dates]
     shares = [day.kept / (day.calls - day.audits) if day and day.calls > day.audits else None for day in days]
-    errors = [day and day.audited_error for day in days]
-    saved = [day and day.saved_cents for day in days]
+    errors = [day.audited_error if day else None for day in days]
+    saved = [day.saved_cents if day else None for day in days]
     return [
         charts.chart("Share kept", labels, [Series("Kept", "dots", "main", shares)], wording.percent, top=1),
         charts.chart(

@@ -24,6 +24,7 @@ PAGE_SIZE = 20
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 
 _SHOWN: dict[str, Literal["opponent", "candidate", "tie"]] = {"lost": "opponent", "won": "candidate", "tied": "tie"}
+_ORDER = {"opponent": 0, "candidate": 1, None: 2, "tie": 3}
 _DONE: dict[Action, str] = {
     "promote": "It is live.",
     "reject": "Rejected. Its samples go into the next training.",
@@ -48,9 +49,9 @@ def training_page(
             "timeline": records.timeline(conn, training),
             "curve": _curve(curves.load(conn, training.id)),
         }
-    narrowing = Narrowing(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None, by_score_change=not show)
+    narrowing = Narrowing(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
     try:
-        found, search_fault = browsing.narrow(items, narrowing), None
+        found, search_fault = sorted(browsing.narrow(items, narrowing), key=lambda one: _ORDER[one.row.winner]), None
     except Invalid as fault:
         found, search_fault = [], fault.message
     return visit.page(

@@ -4,6 +4,7 @@ import { keepLive, refresh } from "./live.js";
 import { attempt, confirmed, go, post, toast } from "./server.js";
 
 const PREVIEW_AFTER_MS = 300;
+let stepping = false;
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
@@ -27,6 +28,12 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     event.target.form.requestSubmit();
   }
+  // Arrow keys change a closed list at each press, so from the keyboard it takes Enter to apply a filter.
+  if (event.target.matches("[data-on-change] > select")) {
+    stepping = event.key !== "Enter";
+    setTimeout(() => (stepping = false));
+    if (!stepping) event.target.form.requestSubmit();
+  }
   if (event.key === "Escape") document.getElementById("toasts").replaceChildren();
 });
 
@@ -38,7 +45,7 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("change", ({ target }) => {
   showDependents();
-  if (target.matches("[data-on-change] > select")) target.form.requestSubmit();
+  if (target.matches("[data-on-change] > select") && !stepping) target.form.requestSubmit();
 });
 
 function switchTheme() {

@@ -10,6 +10,7 @@ const ROWS_AHEAD = 15;
 const SETTLED_MS = 500;
 
 const cards = new Map();
+const drafts = new Map(); // Corrections that were left open, by sample ID.
 export const judged = []; // Rows, in the order of the verdicts.
 export let current;
 export let shown; // Resolves once the current row's card is on the page.
@@ -45,6 +46,7 @@ export function open(row) {
   const lowest = row.offsetTop + 2 * row.offsetHeight - list.clientHeight;
   list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), row.offsetTop);
   if (hadFocus) row.querySelector("a").focus({ preventScroll: true });
+  card.inert = true; // It is still the last sample's.
   shown = show(row);
   const following = rows().slice(rows().indexOf(row) + 1);
   following.slice(0, CARDS_AHEAD).forEach(cardOf);
@@ -56,10 +58,14 @@ async function show(row) {
   const asked = cardOf(row);
   const html = await asked.catch((error) => error);
   if (row !== current || (cards.get(row) ?? asked) !== asked) return;
+  card.inert = false;
+  const draft = card.querySelector("#editor:not([hidden])");
+  if (draft) drafts.set(draft.closest("article").dataset.sample, draft);
   if (html instanceof Error) {
     return card.replaceChildren(Object.assign(document.createElement("p"), { className: "notice bad", textContent: html.message }));
   }
   card.innerHTML = html;
+  if (drafts.get(row.dataset.id)?.hidden === false) card.querySelector("#editor").replaceWith(drafts.get(row.dataset.id));
   // The answer is what is judged, so a long conversation opens at its end.
   const answer = card.querySelector(".answer");
   card.scrollTop = Math.min(answer.offsetTop + answer.offsetHeight + 24 - card.clientHeight, answer.offsetTop - 120);

@@ -11,6 +11,7 @@ const USUAL_SHOWN = 12;
 let saving = Promise.resolve(); // Verdicts go out one after another, so that the last one given is the newest.
 let unsaved = 0;
 let typedAhead = Promise.resolve();
+let awaitsField = false; // What is typed after c or t is text, even if the field is not there yet.
 
 function send(deed, fields) {
   unsaved += 1;
@@ -23,6 +24,7 @@ function send(deed, fields) {
 async function judge(word) {
   const row = queue.current;
   if (!editor()) return;
+  editor().hidden = true;
   const before = row.dataset.feedback;
   queue.setFeedback(row, word);
   queue.judged.push(row);
@@ -41,9 +43,9 @@ async function judge(word) {
 
 async function moveOn() {
   queue.summarise();
-  if (queue.current.nextElementSibling || (await queue.loadMore(), queue.current.nextElementSibling)) {
-    queue.open(queue.current.nextElementSibling);
-  } else if (queue.rows().length > 1) toast("That was the last one in this list.");
+  if (!queue.current.nextElementSibling) await queue.loadMore();
+  if (queue.current.nextElementSibling) queue.open(queue.current.nextElementSibling);
+  else if (queue.rows().length > 1) toast("That was the last one in this list.");
 }
 
 async function correct() {
@@ -76,14 +78,17 @@ function offer(form, answers) {
   text.oninput();
 }
 
+const focusRow = () => queue.current.querySelector("a").focus({ preventScroll: true });
+
 function leave() {
   if (editor()) editor().hidden = true;
-  queue.current.querySelector("a").focus({ preventScroll: true });
+  focusRow();
 }
 
-async function change(deed, row, fields = []) {
+async function change(deed, row, fields, form) {
   await send(deed, [["id", row.dataset.id], ...fields]);
-  leave();
+  if (deed === "corrected") form.hidden = true;
+  if (row === queue.current) focusRow();
   queue.refetch([row]);
 }
 
@@ -94,14 +99,17 @@ function selection() {
 async function changeMany(deed, fields = [], chosen = selection()) {
   const reply = await send(deed, [...chosen, ...fields]);
   const changed = queue.rows().filter((row) => reply.changed.includes(row.dataset.id));
-  if (deed === "delete" && changed.length === queue.rows().length && location.pathname !== "/review") return go({ ...reply, go: "/review" });
-  if (chosen[0][0] === "matching" || (deed === "delete" && changed.length === queue.rows().length)) return go(reply);
+  const emptied = deed === "delete" && changed.length === queue.rows().length;
+  if (emptied || chosen[0][0] === "matching") return go({ say: reply.say, go: `/review${location.search}` });
   if (deed === "delete") queue.remove(changed);
   else queue.refetch(changed);
-  if (deed === "good" || deed === "bad") changed.forEach((row) => queue.setFeedback(row, deed) ?? queue.judged.push(row));
+  if (deed === "good" || deed === "bad") {
+    changed.forEach((row) => queue.setFeedback(row, deed));
+    queue.judged.push(...changed);
+  }
   document.querySelector("dialog[open]")?.close();
   queue.selectAll(false);
-  leave();
+  focusRow();
   toast(reply.say);
 }
 
@@ -112,7 +120,7 @@ const ACTIONS = {
   bad: () => judge("bad"),
   correct,
   leave,
-  next: async () => queue.open(queue.current.nextElementSibling ?? (await queue.loadMore(), queue.current.nextElementSibling)),
+  next: moveOn,
   previous: () => queue.open(queue.current.previousElementSibling),
   back: () => queue.open(queue.judged.findLast((row) => row.isConnected)),
   more: queue.loadMore,
@@ -137,17 +145,19 @@ const ACTIONS = {
 
 /** A key that is pressed ahead of the page waits for its sample to be shown. */
 function perform(name, button) {
+  awaitsField = name === "correct" || name === "tag";
   typedAhead = typedAhead
     .then(() => queue.shown)
     .then(() => ACTIONS[name](button))
-    .catch((error) => toast(error.message, true));
+    .catch((error) => toast(error.message, true))
+    .finally(() => (awaitsField &&= name !== "correct" && name !== "tag"));
 }
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open], :popover-open")) return;
   if (event.key === "Escape") return leave();
   const name = KEYS[event.key.toLowerCase()];
-  if (!name || event.target.matches("textarea, select, input:not([type=checkbox])") || editor()?.contains(event.target)) return;
+  if (!name || awaitsField || event.target.matches("textarea, select, input:not([type=checkbox])") || editor()?.contains(event.target)) return;
   event.preventDefault();
   // Holding a key down must not judge samples that nobody read.
   if (!event.repeat || name === "next" || name === "previous") perform(name);
@@ -170,7 +180,7 @@ document.addEventListener("submit", ({ target: form, submitter }) => {
   const [row, fields] = [queue.current, [...new FormData(form)]];
   const work = {
     editor: async () => {
-      await change("corrected", row, fields);
+      await change("corrected", row, fields, form);
       queue.setFeedback(row, "corrected");
       queue.judged.push(row);
       if (row === queue.current) await moveOn();
