@@ -1,0 +1,69 @@
+import io
+import json
+import tempfile
+
+import openpyxl
+import pyarrow
+import pytest
+from pyarrow import parquet
+
+from tests.console.visiting import Session
+from tests.support.samples import error_of
+from tuneloop import web
+
+ROWS = [{"question": f"Mail ana@example.com about {number}", "answer": "007"} for number in range(3)]
+
+
+def as_file(suffix):
+    file = io.BytesIO()
+    if suffix == "xlsx":
+        book = openpyxl.Workbook()
+        for cells in (list(ROWS[0]), *(list(row.values()) for row in ROWS)):
+            book.active.append(cells)
+        book.save(file)
+    elif suffix == "parquet":
+        parquet.write_table(pyarrow.Table.from_pylist(ROWS), file)
+    elif suffix == "csv":
+        file.write(
+            "\ufeffQuestion;Answer\r\n".encode() + "".join(f"{row['question']};007\r\n" for row in ROWS).encode()
+        )
+    else:
+        file.write("\n".join(map(json.dumps, ROWS)).encode())
+    return file.getvalue()
+
+
+@pytest.fixture
+def session(server):
+    server.pipeline()
+    return Session(server)
+
+
+def test_every_type_is_read_from_memory_and_makes_the_samples_of_the_command(server, session, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    files = {f"rows.{suffix}": as_file(suffix) for suffix in ("csv", "jsonl", "xlsx", "parquet")}
+    (tmp_path / "rows.csv").write_bytes(files["rows.csv"])
+    assert server.cli("import", "support", tmp_path / "rows.csv").returncode == 0
+    for name, content in files.items():
+        preview = session.request("POST", "/pipelines/support/import/preview", content, params={"name": name}).text
+        assert "[redacted:email]" in preview and "ana@" not in preview and ">007<" in preview
+        assert "Already present, and not copied: 3." in session.upload("support", name, content, good="yes")[-1]["html"]
+    assert server.loop.stats()["feedback"]["good"] == server.loop.stats()["traces"] == 3
+    assert not server.holds("ana@example.com") and not list(scratch.iterdir())
+
+
+def test_an_import_reports_progress_refusals_and_where_a_file_breaks_off(server, session):
+    rows = [{"question": f"Question {number}", "answer": "So."} for number in range(1500)]
+    content = json.dumps([*rows[:1200], {"text": "Prose."}, *rows[1200:]])[:-20]
+    *progress, outcome = session.upload("support", "rows.json", content.encode())
+    assert [line["rows"] for line in progress] == [1000, 1500]
+    assert 0 < progress[0]["progress"] <= progress[1]["progress"] <= 1
+    for sentence in ("Imported 1,499 samples", "Refused: row 1201.", "rows.json is not valid JSON"):
+        assert sentence in outcome["html"]
+    assert server.loop.stats()["traces"] == 1499
+
+
+def test_a_file_past_the_limit_is_pointed_to_the_command(session, monkeypatch):
+    monkeypatch.setattr(web, "MAX_BODY_BYTES", 100)
+    reply = session.request("POST", "/pipelines/support/import", b"x" * 101, params={"name": "rows.csv"})
+    assert error_of(reply) == (413, "TOO_LARGE") and "`tuneloop import`" in reply.text
