@@ -16,6 +16,8 @@ BENCHMARKS: dict[str, str] = {
     "takeover": "benchmarks.takeover",
     "takeover-bound": "benchmarks.takeover_bound",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",
+    "gateway-litellm": "benchmarks.gateway_litellm",
+    "quiet": "benchmarks.quiet",
     "scale": "benchmarks.scale",
     "gate": "benchmarks.gate",
     "import-memory": "benchmarks.import_memory",

@@ -56,7 +56,7 @@ async def start_upstream() -> asyncio.Server:
 
 
 async def drive(
-    url: str, model: str, question: str, headers: dict[str, str], connections: int, seconds: float
+    url: str, model: str, question: str, headers: dict[str, str], connections: int, seconds: float, pause: float = 0
 ) -> list[float]:
     """The seconds that each call took. Calls are of 2 KB, and a connection has one at a time."""
 
@@ -80,6 +80,8 @@ async def drive(
             if not head.startswith(b"HTTP/1.1 200") or expected not in reply:
                 raise RuntimeError(f"{url} answered {head[:15]!r} {reply[:300]!r}")
             latencies.append(time.perf_counter() - asked)
+            if pause:
+                await asyncio.sleep(pause)
         writer.close()
 
     await asyncio.gather(*(call_until_time() for _ in range(connections)))

@@ -35,10 +35,19 @@ class Loop:
     def pipeline(self, slug: str) -> dict[str, Any]:
         return dict(self.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"])
 
+    def teach(self, slug: str, rows: Sequence[Row]) -> None:
+        self.connection.call("POST", f"/api/loop/pipelines/{slug}/import", {"rows": rows, "default_feedback": "good"})
+
     def train(self, slug: str, rows: Sequence[Row], number: int = 1) -> dict[str, Any]:
         """Imports the rows as good, and waits for the training that starts by itself."""
-        self.connection.call("POST", f"/api/loop/pipelines/{slug}/import", {"rows": rows, "default_feedback": "good"})
+        self.teach(slug, rows)
         return self.finished(slug, number)
+
+    def steps_done(self, slug: str) -> int:
+        if not (running := self.pipeline(slug)["active_run"]):
+            return 0
+        curve = self.connection.call("GET", f"/api/loop/training-runs/{running['run_id']}/training-curve")
+        return max((int(point["step"]) for point in curve["points"]), default=0)
 
     def finished(self, slug: str, number: int) -> dict[str, Any]:
         began, cpu_before = time.monotonic(), self._watch()
@@ -79,9 +88,9 @@ class Loop:
         with ThreadPoolExecutor(CALLERS) as callers:
             return round(sum(callers.map(ask, rows)) / len(rows), 4)
 
-    def resident_mb(self) -> int:
-        """Of the server alone."""
-        return round(int(self._process.memory_info().rss) / 2**20)
+    def resident_mb(self, children: bool = False) -> int:
+        processes = [self._process, *(self._process.children(recursive=True) if children else ())]
+        return round(sum(int(process.memory_info().rss) for process in processes) / 2**20)
 
     def _watch(self) -> float:
         """Notes the memory of the server and its children together, and returns their processor time."""

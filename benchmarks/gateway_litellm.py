@@ -1,0 +1,37 @@
+"""The gateway against the LiteLLM proxy, set as its guide to production advises, with no database."""
+
+import json
+import secrets
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.gateway_race import Side, Track, answering, race
+from benchmarks.peers import free_port, peer_python
+
+PEER = "litellm[proxy]==1.114.2"
+
+_VARIABLES = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+
+
+def run(data: Path) -> dict[str, Any]:
+    program = peer_python("litellm", [PEER]).with_name("litellm")
+
+    async def start(track: Track) -> Side:
+        key, port, file = f"sk-{secrets.token_hex(16)}", free_port(), track.folder / "litellm.yaml"
+        model = {"model": "openai/teacher", "api_base": track.upstream, "api_key": "none"}
+        settings = {
+            "model_list": [{"model_name": "teacher", "litellm_params": model}],
+            "router_settings": {"routing_strategy": "simple-shuffle"},
+            "litellm_settings": {"json_logs": True, "telemetry": False},
+            "general_settings": {"master_key": key, "disable_spend_logs": True, "disable_error_logs": True},
+        }
+        file.write_text(json.dumps(settings))
+        command = [str(program), "--config", str(file), "--host", "127.0.0.1", "--port", str(port), "--num_workers=1"]
+        process, url = track.start(command, _VARIABLES), f"http://127.0.0.1:{port}"
+        await answering(process, f"{url}/health/liveliness")
+        headers = {"authorization": f"Bearer {key}"}
+        return Side(psutil.Process(process.pid), f"{url}/v1/chat/completions", "teacher", headers)
+
+    return race(PEER, start)
