@@ -36,6 +36,7 @@ def main(role: str) -> None:
 
     try:
         # Only now, so that a parent's death during these seconds is noticed too.
+        from tuneloop.engine.cores import Cores
         from tuneloop.engine.faults import as_refusal
         from tuneloop.engine.hardware import Hardware
 
@@ -52,11 +53,17 @@ def main(role: str) -> None:
     settings = inbox.get()
     try:
         hardware = Hardware.choose(settings)
+        cores = Cores(fixed=bool(settings.threads) or not hardware.is_cpu)
         if role == "serve":
-            Server(hardware, settings.max_batch, inbox, emit).run()
+            Server(hardware, cores, settings.max_batch, inbox, emit).run()
         else:
             number, job = inbox.get()
-            emit(number, train(job, hardware, lambda step: emit(number, step)))
+
+            def on_step(step: object) -> None:
+                emit(number, step)
+                cores.follow()
+
+            emit(number, train(job, hardware, on_step))
     except Exception as error:
         emit(protocol.EVERY_CALL, as_refusal(error))
 

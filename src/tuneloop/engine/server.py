@@ -9,6 +9,7 @@ import torch
 
 from tuneloop.engine.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.decoder import Decoder
+from tuneloop.engine.cores import Cores
 from tuneloop.engine.faults import as_refusal
 from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware
@@ -25,9 +26,15 @@ _FEWEST_CACHE_TOKENS = 1024
 
 class Server:
     def __init__(
-        self, hardware: Hardware, max_batch: int, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]
+        self,
+        hardware: Hardware,
+        cores: Cores,
+        max_batch: int,
+        inbox: queue.SimpleQueue[Any],
+        emit: Callable[[int, object], None],
     ) -> None:
         self._hardware, self._max_batch, self._inbox, self._emit = hardware, max_batch, inbox, emit
+        self._cores = cores
         self._batchers: dict[Base, Batcher] = {}
         self._reserved: dict[Base, int] = {}
         # A call is None while its prompt and grammar are prepared, which happens beside the steps.
@@ -41,6 +48,7 @@ class Server:
         while True:
             while not (self._inbox.empty() and any(self._calls.values())):
                 self._take(*self._inbox.get())
+            self._cores.follow()
             for batcher in self._batchers.values():
                 if batcher.scheduler.runs:
                     self._step(batcher)
@@ -132,6 +140,7 @@ class Server:
             # MPS cannot be used from two threads.
             device = self._hardware.device if self._hardware.device.type == "cuda" else torch.device("cpu")
             self._entailment = self._entailment or EntailmentModel(device)
+            self._cores.follow()
             self._emit(number, self._entailment.compare(request.pairs))
         except Exception as error:
             self._emit(number, as_refusal(error))

@@ -22,21 +22,25 @@ ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_"
 _ENVIRONMENT = ALLOCATOR | {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
-    # Threads that spin while they wait make a step several times slower as soon as anything else wants a core.
     "OMP_WAIT_POLICY": "PASSIVE",
 }
+# Threads spin before they sleep only where their number follows the free cores: see `engine.cores`.
+_SPINNING = {"GOMP_SPINCOUNT": "50000"}
+# oneDNN keeps code and buffers for each shape that it has multiplied, and nearly every step of a training has new ones.
+_FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
 
 
 class Child:
     """It ends when its input closes, and so also when its parent is killed."""
 
     def __init__(self, role: Literal["serve", "train"], settings: EngineSettings) -> None:
+        tuning = ({} if settings.threads else _SPINNING) | (_FEW_SHAPES if role == "train" else {})
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tuneloop.engine", role],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # A library's warnings and tracebacks can quote a conversation.
-            env=_ENVIRONMENT | os.environ,
+            env=_ENVIRONMENT | tuning | os.environ,
             process_group=0,  # Ctrl-C is for the parent, which then stops its children in order.
         )
         self._idle_seconds = settings.idle_seconds

@@ -1,0 +1,26 @@
+import pytest
+import torch
+
+from tuneloop.engine import cores
+from tuneloop.engine.cores import Cores, Reading, threads_for
+
+
+@pytest.mark.parametrize(("available", "threads"), [(0, 1), (1.0, 1), (1.6, 1), (1.7, 2), (3.0, 3), (64.0, 4)])
+def test_a_thread_for_each_core_that_is_mostly_free(available, threads):
+    assert threads_for(Reading(10, 100), Reading(12, 100 + 2 * available), most=4) == threads
+
+
+@pytest.mark.parametrize(("fixed", "expected"), [(False, [2, 1, 2]), (True, [2, 2, 2])])
+def test_threads_give_way_to_other_work_and_return_unless_their_number_is_set(monkeypatch, fixed, expected):
+    readings = iter([Reading(-9, 0), Reading(-8, 2), Reading(-7, 3), Reading(-6, 5)])
+    monkeypatch.setattr(cores.Reading, "now", lambda: next(readings))
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        following, seen = Cores(fixed), [torch.get_num_threads()]
+        for _ in range(2):
+            following.follow()
+            seen.append(torch.get_num_threads())
+    finally:
+        torch.set_num_threads(before)
+    assert seen == expected
