@@ -4,11 +4,11 @@ import socket
 
 import pytest
 import requests
-from tuneloop_client import Tuneloop, TuneloopError
 
 from tests.console.visiting import Session
 from tests.mcp_tools.assistant import connected
 from tests.support.server import Client
+from tuneloop_client import Tuneloop, TuneloopError
 
 WRONG_KEY = "tl-wrong-0123456789abcdef"
 
@@ -16,7 +16,7 @@ WRONG_KEY = "tl-wrong-0123456789abcdef"
 def on_train_now(client):
     """The sentence of each door that runs outside the server."""
     with Tuneloop(client.url, client.key, retries=0) as python, pytest.raises(TuneloopError) as raised:
-        python.pipelines.train("support")
+        python.pipelines.train_now("support")
     with connected("stdio", client) as assistant:
         over_mcp = assistant.refused("loop_run_pipeline", pipeline_id="support")["message"]
     return {str(raised.value), over_mcp, client.cli("train", "support").stderr.splitlines()[0]}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import socket
 import subprocess
 from http.client import HTTPConnection
 
@@ -139,9 +140,12 @@ def test_stdio_says_what_is_wrong_with_the_address(monkeypatch):
             assert call.refused("loop_stats") == {"code": "UNAVAILABLE", "message": cli_sentence(None)}
 
 
-def test_stdio_refuses_too_large_a_body_before_it_is_sent(tmp_path):
-    with pytest.raises(TooLarge):
-        send(tmp_path, Request("POST", "/api/loop/import", {"rows": ["x" * web.MAX_BODY_BYTES]}))
+def test_stdio_refuses_too_large_a_body_before_it_is_sent(monkeypatch):
+    with socket.socket() as deaf, pytest.raises(TooLarge):
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("TUNELOOP_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("TUNELOOP_API_KEY", "tl-any")
+        send(None, Request("POST", "/api/loop/import", {"rows": ["x" * web.MAX_BODY_BYTES]}))
 
 
 def test_stdio_prints_only_the_protocol_and_ends_with_its_input(tmp_path):

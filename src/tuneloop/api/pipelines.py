@@ -158,7 +158,7 @@ def _live(site: Installation, caller: Caller, pipeline_id: str) -> Training:
     with site.db.reading() as conn:
         live = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id)).live
     if live is None:
-        raise Conflict("The pipeline has no live version yet. Its next_reason says what it needs.", "NO_LIVE_VERSION")
+        raise Conflict("The pipeline has no live version yet. Its status says what it needs.", "NO_LIVE_VERSION")
     return live
 
 

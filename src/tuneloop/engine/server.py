@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from tuneloop.engine.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
-from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.cores import Cores
+from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.faults import as_refusal
 from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware

@@ -88,7 +88,8 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
 def shortage(need: Need) -> str:
     which = "The first training needs" if need.first else "The next training needs"
     kind = "usable samples" if need.first else "new samples, after holding some back,"
-    return f"{which} {need.need:,} {kind} and has {need.have:,}. Mark {need.short:,} more good, or correct them."
+    remedy = f"Import {need.short:,} more as good, or review that many."
+    return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
 
 
 def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold | None:
