@@ -174,7 +174,7 @@ def caller(request, tiny, tmp_path_factory):
     return make_tiny_model(tmp_path_factory.mktemp("tagged"), template=CHATML_WITH_TOOLS, max_position_embeddings=1024)
 
 
-@pytest.mark.parametrize(("choice", "text"), [("auto", "One moment."), ("required", "")])
+@pytest.mark.parametrize(("choice", "text"), [("auto", "One moment."), ("auto", ""), ("required", "")])
 def test_calls_come_back_as_they_were_taught_in_any_order_of_fields(caller, choice, text):
     calls = [tool_call("book", {"days": 2, "stops": [True, False], "city": "Paris"}, "a"), tool_call("wait", {}, "b")]
     pieces, reply = spoken(caller, ask("?", tools=TOOLS, tool_choice=choice), Answer(text, calls))
@@ -187,6 +187,26 @@ def test_tool_choice_none_is_honoured_by_a_model_that_wants_to_call(caller):
     assert renderer_for(caller).call_form.marker not in "".join(pieces)
     assert not reply.answer.tool_calls
     assert spoken(caller, ask("?", tools=TOOLS, tool_choice="none"), Answer("1 < 2\né"))[1].answer.text == "1 < 2\né"
+
+
+def test_an_answer_that_begins_as_a_call_is_held_to_the_tools(caller, cpu):
+    renderer = renderer_for(caller)
+    marker = renderer.answer_tokens(Answer("", [tool_call("wait", {}, "a")]))
+    while renderer.tokenizer.decode(marker[:-1], skip_special_tokens=False).startswith(renderer.call_form.marker):
+        marker.pop()
+    for seed in range(3):
+        each = generation(Weights(caller), ask("?", tools=TOOLS[:1]), temperature=1.5, seed=seed)
+        for token in marker:
+            each.advance(torch.zeros(renderer.architecture.vocabulary).index_fill(0, torch.tensor(token), 99))
+        [reply] = replies(batcher_for(caller, cpu), [each])
+        jsonschema.validate(json.loads(reply.answer.tool_calls[0]["function"]["arguments"]), TRIP)
+
+
+def test_a_free_choice_of_tools_allows_prose_and_a_schema_that_cannot_be_compiled(caller):
+    prompt = ask("?", tools=[tool("odd", properties={"a": {"type": "colour"}})])
+    assert spoken(caller, prompt, Answer("<c is not a call"))[1].answer == Answer("<c is not a call")
+    [call] = spoken(caller, prompt, Answer("", [tool_call("odd", {"a": 1}, "a")]))[1].answer.tool_calls
+    assert call["function"] == {"name": "odd", "arguments": '{"a":1}'}
 
 
 def babbled(base, hardware, prompt):

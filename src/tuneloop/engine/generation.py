@@ -7,7 +7,7 @@ from tokenizers.decoders import DecodeStream
 from torch import Tensor
 
 from tuneloop.conversation import Answer
-from tuneloop.engine.grammar import Constraint, OneOf, constraint_for
+from tuneloop.engine.grammar import Constraint, OnceCalling, OneOf, constraint_for
 from tuneloop.engine.sampler import Sampler
 from tuneloop.engine.scheduler import Run
 from tuneloop.engine.text_gate import TextGate
@@ -26,7 +26,7 @@ class Generation(Run):
         self.prompt_length = len(self.tokens)
         context = self.renderer.architecture.context
         self.longest = min(context, self.prompt_length + (sampling.max_tokens or context))
-        self._constraint: Constraint | OneOf | None = constraint_for(prompt, self.renderer)
+        self._constraint: Constraint | OnceCalling | OneOf | None = constraint_for(prompt, self.renderer)
         if weights.adapter and closed_set.applies(prompt) and (answers := closed_set.read(Path(weights.adapter))):
             self._constraint = OneOf(answers)
         self._sampler = Sampler(sampling)

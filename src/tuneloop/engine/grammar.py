@@ -1,5 +1,6 @@
 """Holds decoding to what `response_format` and `tool_choice` ask for, or to a version's closed set."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -42,6 +43,7 @@ class Constraint:
 
     def accept(self, token: int) -> None:
         self._matcher.consume_token(token)
+        self._check()
 
     def _check(self) -> None:
         if self._matcher.is_error():
@@ -63,7 +65,39 @@ class OneOf:
         self._remaining = [answer[1:] for answer in self._remaining if answer[0] == token]
 
 
-def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | None:
+class OnceCalling:
+    """The model chooses between prose and calls. An answer that begins as a call is held to the tools' schemas."""
+
+    def __init__(self, functions: list[dict[str, Any]], renderer: Renderer) -> None:
+        self._functions, self._renderer = functions, renderer
+        self._beginning: list[int] | None = []  # None once the choice is made.
+        self._calls: Constraint | None = None
+
+    def narrow(self, logits: Tensor) -> Tensor:
+        return self._calls.narrow(logits) if self._calls else logits
+
+    def accept(self, token: int) -> None:
+        if self._calls:
+            self._calls.accept(token)
+        if (tokens := self._beginning) is None:
+            return
+        tokens.append(token)
+        text = self._renderer.tokenizer.decode(tokens, skip_special_tokens=False)
+        marker = self._renderer.call_form.marker
+        if text != marker and marker.startswith(text):
+            return
+        self._beginning = None
+        if text.startswith(marker):
+            # The caller asked for no guarantee, so a schema that cannot be compiled is no reason to refuse.
+            with suppress(Invalid):
+                writer = _Writer(self._renderer)
+                calls = writer.constraint(writer.calls(self._functions, several=True))
+                for written in tokens:
+                    calls.accept(written)
+                self._calls = calls
+
+
+def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | OnceCalling | None:
     writer = _Writer(renderer)
     schema, (functions, required) = _response_schema(prompt.response_format), _callable(prompt)
     if required:
@@ -76,9 +110,8 @@ def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | None:
         writer.rules.append(f"PROSE: /(?s:.*)/ & ~(/(?s:.*)/ {marker} /(?s:.*)/)")
         start = "PROSE"
     else:
-        return None
-    grammar = "\n".join([f"start: {start}", f"SPACE: /{_SPACE}/", *writer.rules])
-    return Constraint(renderer, jsontext.storable(grammar))
+        return OnceCalling(functions, renderer) if functions else None
+    return writer.constraint(start)
 
 
 def _response_schema(response_format: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -116,6 +149,10 @@ class _Writer:
     def __init__(self, renderer: Renderer) -> None:
         self._renderer = renderer
         self.rules: list[str] = []
+
+    def constraint(self, start: str) -> Constraint:
+        grammar = "\n".join([f"start: {start}", f"SPACE: /{_SPACE}/", *self.rules])
+        return Constraint(self._renderer, jsontext.storable(grammar))
 
     def calls(self, functions: list[dict[str, Any]], *, several: bool) -> str:
         form = self._renderer.call_form
