@@ -53,8 +53,9 @@ def measure(server: Loop, slug: str, traffic: Iterator[Row]) -> dict[str, Any]:
     send(server, slug, list(islice(traffic, max(0, AUDITS - status()["audits"]))))
     wait_for_audits()
     server.connection.call("PUT", pipeline, {"takeover": TAKEOVER | {"audit_percent": None}})
-    time.sleep(10)
-    before = status()
+    # A fit ends in a threshold, or in a number of audits to wait for.
+    while (before := status())["threshold"] is None and not before["audits_missing"]:
+        time.sleep(1)
     pages = (
         server.connection.call("GET", f"{pipeline}/takeover/audits?limit=100&offset={n}") for n in range(0, AUDITS, 100)
     )

@@ -80,9 +80,11 @@ class Chores:
     def _repeat(self, seconds: float, chore: Callable[[], None]) -> None:
         pause = 0.0
         while not self._stopping.wait(pause):
-            began = time.thread_time()
+            began, cpu_before = time.monotonic(), time.thread_time()
             _attempt(chore)
-            pause = max(seconds, _REST * (time.thread_time() - began))
+            computed = time.thread_time() - cpu_before
+            waited = time.monotonic() - began - computed  # For the engine, say. That was rest too.
+            pause = max(seconds, _REST * computed - waited)
 
 
 def _for_each_pipeline(site: Installation, chore: Callable[[Installation, str], object]) -> None:
