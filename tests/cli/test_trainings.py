@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.lessons import ask, learn_again, learn_nothing, lesson, teach, train_on
+from tests.support.lessons import SECOND_MODEL, ask, learn_again, learn_nothing, lesson, teach, train_on
 from tuneloop.conversation import Answer
 
 
@@ -106,11 +106,36 @@ def test_benchmarks(server, cli):
     assert "No benchmark is attached" in cli("benchmarks", "list", "support").err
     assert "retired" in cli("benchmarks", "list").row("Picked")
 
+    teach(server, lesson("cards", 25, 3000))
     cli("benchmarks", "create", "Picked", "support", "--size", 25)
     chosen = {one["source_trace_id"] for one in cli.json("benchmarks", "questions", "Picked")["items"]}
     learned = {
         one["id"]
         for one in cli.json("samples", "list", "support", "--limit", 500)["traces"]
-        if one["state"]["state"] == "learned"
+        if one["state"]["state"] in ("learned", "held_back")
     }
     assert len(chosen) == 25 and learned and not chosen & learned
+
+
+def test_a_benchmark_is_not_made_of_the_held_back_samples(server, cli):
+    server.pipeline()
+    train_on(server, "cards")
+    refused = cli.run("benchmarks", "create", "Mine", "support")
+    assert refused.code == 1 and "neither trains nor is tested on, and there are 0" in refused.err
+
+
+def test_ask_keeps_the_system_prompt_of_the_good_samples_after_a_call_without_it(server, cli):
+    server.pipeline()
+    system = {"role": "system", "content": "Route it."}
+    teach(server, [{"messages": [system, *one["messages"]]} for one in lesson("cards", 100)])
+    server.work()
+    cli("ask", "support", "cards please", "--system", "", "--save")
+    cli("ask", "support", "cards please")
+    assert server.engine.asked[-1][1].messages[0] == system
+
+
+def test_a_pipeline_that_learns_from_the_model_asks_for_calls(server, cli, monkeypatch):
+    cli("pipelines", "create", "Triage", "--takeover", SECOND_MODEL, "--learn-from-model")
+    monkeypatch.setenv("TUNELOOP_URL", f"{server.url}/v1/")  # As an app has it.
+    shown = cli("status", "triage")
+    assert "Go on sending calls to loop-triage" in shown.out and "tuneloop takeover triage" in shown.err

@@ -117,7 +117,7 @@ def _status(site: Installation, outlook: Outlook) -> Json:
             "needed": need.need,
             "have": need.have,
             "short": need.short,
-            "message": next_step.shortage(need) if need.short else "There are enough samples to train.",
+            "message": next_step.shortage(past.pipeline, need) if need.short else "There are enough samples to train.",
             "picked_by_judge": 0 if selection.teacher_of(past.pipeline) else need.unreviewed,
         },
         "chain": _chain(outlook),

@@ -28,7 +28,9 @@ class Asking:
     ] = None
     system: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="The system prompt, or '' for none.", show_default="the newest sample's"),
+        typer.Option(
+            metavar="TEXT", help="The system prompt, or '' for none.", show_default="the newest good sample's"
+        ),
     ] = None
     save: Annotated[bool, typer.Option("--save", help="Save each answer as a sample of the pipeline.")] = False
     temperature: Annotated[float | None, typer.Option(min=0, max=2, show_default="0 for a live version")] = None
@@ -95,12 +97,14 @@ def _pipeline(session: Session, target: str) -> Json | None:
 
 def _borrow_context(session: Session, conversation: _Conversation, slug: str) -> None:
     """A version answers as it was trained to only under the system prompt, tools and schema that it was trained on."""
-    for newest in session.api.get("traces", pipeline=slug, limit=1)["traces"]:
+    good = session.api.get("traces", pipeline=slug, signal="good", limit=1)["traces"]
+    for newest in good or session.api.get("traces", pipeline=slug, limit=1)["traces"]:
         conversation.messages += [message for message in newest["messages"][:1] if message["role"] == "system"]
         conversation.request |= given(**{name: newest[name] for name in ("tools", "tool_choice", "response_format")})
         parts = {"system prompt": conversation.messages, "tools": newest["tools"], "format": newest["response_format"]}
         if borrowed := " and ".join(name for name, part in parts.items() if part):
-            session.screen.remark(f"With the {borrowed} of the newest sample. --system asks without that.")
+            whose = "newest good sample" if good else "newest sample"
+            session.screen.remark(f"With the {borrowed} of the {whose}. --system asks without that.")
 
 
 def _take_turn(session: Session, conversation: _Conversation, question: str) -> None:

@@ -16,6 +16,8 @@ from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Freeze questions, and measure every training on them.")
 
+_FEWEST = 20
+
 Name = Annotated[str, typer.Argument(help="The benchmark's name or ID.", autocompletion=completion.benchmarks)]
 
 
@@ -26,11 +28,11 @@ def create(
     filters: SampleFilters,
     name: Annotated[str, typer.Argument(help="A name for it.")],
     slug: AnySlug = None,
-    size: Annotated[int, typer.Option(min=20, max=200, help="The most questions.")] = 50,
+    size: Annotated[int, typer.Option(min=_FEWEST, max=200, help="The most questions.")] = 50,
     sample: Annotated[list[str] | None, typer.Option(metavar="ID", help="Exactly these. Repeatable.")] = None,
     check: Annotated[Literal["judge", "exact"], typer.Option(help="How answers are scored.")] = "judge",
 ) -> None:
-    """Freeze the newest matching samples that have a right answer, and that the pipeline has not trained on."""
+    """Freeze the newest matching samples that have a right answer, and that the pipeline does not use yet."""
     api, screen = session.api, session.screen
     query = filters.query(api, slug)
     if sample and query:
@@ -38,6 +40,11 @@ def create(
     if not sample:
         matching = api.each("traces", "traces", **query, signalled=filters.feedback is None)
         sample = [one["id"] for one in islice(filter(_fit_to_ask, matching), size)]
+        if slug and len(sample) < _FEWEST:
+            raise Invalid(
+                f"A benchmark needs {_FEWEST} samples with a right answer that {slug} neither trains nor is tested "
+                f"on, and there are {len(sample)}. Import or review more, or name them with --sample."
+            )
     reply = api.post("benchmarks", body={"name": name, "source": {"trace_ids": sample}, "check": check})
     screen.json(reply)
     made = reply["benchmark"]
@@ -141,7 +148,11 @@ def retire(session: Session, benchmark: Name, yes: Yes = False) -> None:
 
 
 def _fit_to_ask(sample: Json) -> bool:
-    return sample["feedback"] != "bad" and sample.get("state", {}).get("state") not in ("learned", "trained")
+    return sample["feedback"] != "bad" and sample.get("state", {}).get("state") not in (
+        "learned",
+        "trained",
+        "held_back",
+    )
 
 
 def _show_attached(screen: Screen, reply: Json) -> None:

@@ -70,6 +70,7 @@ def connect(home: Path | None) -> Connection:
     from tuneloop.settings import default_home
 
     url, key = os.environ.get("TUNELOOP_URL", "").rstrip("/"), os.environ.get("TUNELOOP_API_KEY")
+    url = url.removesuffix("/v1")  # The address that an app is given.
     local = homes.read_note(home or default_home())
     if url and home is None:
         if not url.startswith(("http://", "https://")):

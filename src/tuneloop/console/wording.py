@@ -5,6 +5,7 @@ from datetime import datetime, time
 from typing import Any
 
 from tuneloop import clock
+from tuneloop.samples.importing.notes import SEND_AS_GOOD
 from tuneloop.takeover.ledger import Route
 
 NOTHING = "–"
@@ -24,7 +25,7 @@ _ROUTES: dict[Route, str] = {
 }
 # The importer's sentences name the flags of `tuneloop import`, which are fields here.
 _FIELDS_FOR_FLAGS = {
-    "send the rows again with --good (default_feedback in the API)": "import the file again with “Mark as good”",
+    SEND_AS_GOOD: "import the file again with “Mark as good”",
     "--question": "“Question column”",
     "--answer": "“Answer column”",
 }

@@ -64,7 +64,7 @@ TOOLS = [
         "Ask a model, and save the call as a sample of the pipeline. The live version answers, unless model names a "
         "base model, an alias or an upstream's model; before the first version, name one. Returns answer, tool_calls "
         "and sample_id, which is the trace_id for loop_add_signal. sample_id is null where nothing was saved, as when "
-        "no pipeline has the slug.",
+        "no pipeline has the slug. A version answers well only under the system prompt that its samples have.",
         ask="an upstream's model, also behind a takeover, is paid for by the token",
     ),
     Tool(

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tuneloop.errors import Conflict, Refusal, Unprocessable
+from tuneloop.pipelines.records import Pipeline
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training, Trigger
 from tuneloop.trainings.survey import Need
@@ -73,7 +74,7 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
         return Start("second_model", "The second model follows the main one through the same samples.")
     need = supply.need
     if need.short:
-        reason = shortage(need)
+        reason = shortage(history.pipeline, need)
         return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=need.have, need=need.need))
     if not asked and (hold := _clock_hold(history, supply, now)):
         return hold
@@ -85,10 +86,12 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
     return Start(trigger, f"There are {need.have:,} {'usable' if need.first else 'new'} samples, enough to train.")
 
 
-def shortage(need: Need) -> str:
+def shortage(pipeline: Pipeline, need: Need) -> str:
     which = "The first training needs" if need.first else "The next training needs"
     kind = "usable samples" if need.first else "new samples, after holding some back,"
     remedy = f"Import {need.short:,} more as good, or review that many."
+    if (takeover := pipeline.setup.takeover) and takeover.learn_from_model:
+        remedy = f"Go on sending calls to {pipeline.model_name}: it learns from the answers of {takeover.model}."
     return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
 
 

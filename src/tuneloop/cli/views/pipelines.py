@@ -45,6 +45,8 @@ def _next_command(pipeline: Json) -> tuple[str, ...]:
         return "Let it train again", "pipelines", "edit", slug, "--reset", "max-versions"
     if not pipeline["minimums"]["short"]:
         return "Train without waiting", "train", slug, "--watch"
+    if pipeline["takeover"] and pipeline["takeover"]["learn_from_model"]:
+        return "See the calls so far", "takeover", slug
     return "Add questions and right answers", "import", slug, "FILE", "--good"
 
 

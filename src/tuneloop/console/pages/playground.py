@@ -5,6 +5,7 @@ import json
 import time
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
@@ -22,6 +23,7 @@ from tuneloop.models.dialects.apis import CHAT
 from tuneloop.models.interface import Reply
 from tuneloop.pipelines import records, selection, serving
 from tuneloop.samples import reading
+from tuneloop.samples.filters import Conditions
 from tuneloop.trainings import history, weights
 from tuneloop.trainings.records import Training
 
@@ -40,10 +42,11 @@ class Said:
 
 @router.get("")
 def playground_page(visit: Visitor, slug: str) -> Response:
-    """It starts from the newest sample: a fine-tuned model expects the system prompt and tools that it learned with."""
+    """It starts from a sample: a fine-tuned model expects the system prompt and tools that it learned with."""
     pipeline, own = named(visit, slug), _own_models(visit, slug)
     with visit.site.db.reading() as conn:
-        newest = reading.newest(conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
+        find = partial(reading.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
+        newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.setup.takeover
     before = takeover.model if takeover else pipeline.setup.model.id
     models = list(dict.fromkeys([*own, before, *serving.model_names(visit.site, visit.workspace_id)]))

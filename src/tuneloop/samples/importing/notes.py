@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tuneloop.samples.importing.columns import listed
 
+SEND_AS_GOOD = "send the rows again with --good (in the API, default_feedback and this import_id)"
 _MOST_COLUMNS = 100
 
 
@@ -39,7 +40,7 @@ class Tally:
                 f"{self.verdicts_replaced:,}."
             )
         if unjudged := self.needs_review - self.needs_answer:
-            advice = " If these answers are all good, send the rows again with --good (default_feedback in the API)."
+            advice = f" If these answers are all good, {SEND_AS_GOOD}."
             yield f"Waiting for review: {unjudged:,}.{'' if self.columns_objecting else advice}"
         if self.columns_objecting:
             yield (
