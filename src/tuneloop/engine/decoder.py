@@ -67,10 +67,12 @@ class Decoder:
         attend: Attend,
         project: Project,
         recompute: bool = False,
+        watch: Callable[[int, Tensor], None] = lambda number, states: None,
     ) -> Tensor:
         """The final states at `wanted`. Past the last attention, `project` is given those rows alone.
 
-        With `recompute`, the backward pass runs each layer again instead of keeping its activations.
+        With `recompute`, the backward pass runs each layer again instead of keeping its activations. `watch` is
+        shown what goes into each layer.
         """
         angles = positions[:, None, None].float() * self._frequencies
         cosine, sine = (
@@ -80,6 +82,7 @@ class Decoder:
         turn = torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1)
         states = self._embedding[tokens].to(self.dtype)
         for layer in self.layers:
+            watch(layer.number, states)
             arguments = layer, states, turn, wanted if layer is self.layers[-1] else None, attend, project
             states = checkpoint(self._layer, *arguments, use_reentrant=False) if recompute else self._layer(*arguments)
         return self._norm(states, self._final_norm)

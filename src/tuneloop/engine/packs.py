@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from tuneloop.engine import attention
+from tuneloop.engine import attention, sinks
 from tuneloop.engine.decoder import Decoder, Project
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.tree import Items, Tree, shared_length
@@ -86,7 +86,12 @@ def _pack_loss(decoder: Decoder, project: Project, pack: list[Row], weight: floa
 
     learning = torch.is_grad_enabled()
     inputs = decoder.indexes(tree.items), decoder.indexes(positions), decoder.indexes(wanted)
-    hidden = decoder.hidden(*inputs, attend, project, recompute=learning and size > limits.kept)
+
+    def watch(number: int, states: torch.Tensor) -> None:
+        if states.requires_grad and number == int(sinks.WATCHED_DEPTH * decoder.shape.layers):
+            sinks.push_back(states, inputs[2], weight)
+
+    hidden = decoder.hidden(*inputs, attend, project, learning and size > limits.kept, watch)
     # Logits are the widest tensors by far, so they are made and dropped a few rows at a time.
     answers = hidden.detach().requires_grad_(learning)
     total = 0.0
