@@ -18,4 +18,4 @@ def push_back(states: Tensor, answers: Tensor, weight: float) -> None:
     runaway = answers[sizes[answers] > _RUNAWAY * sizes.median()]
     if len(runaway):
         slopes = (weight * states.detach()[runaway] / sizes[runaway, None] ** 2).to(states.dtype)
-        states.register_hook(lambda slope: slope.index_add(0, runaway, slopes))  # type: ignore[no-untyped-call]
+        states.register_hook(lambda slope: slope.index_add(0, runaway, slopes))
