@@ -17,7 +17,9 @@ def peer_python(name: str, requirements: Sequence[str]) -> Path:
     if not record.exists() or record.read_text() != wanted:
         print(f"Installing {', '.join(requirements)} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        install = ["-m", "pip", "install", "--quiet", "--no-compile", "--constraint", str(_ROOT / "constraints.txt")]
+        # A peer that computes gets the same torch. Any other chooses its own libraries.
+        same_torch = ["--constraint", str(_ROOT / "constraints.txt")] if "torch" in requirements else []
+        install = ["-m", "pip", "install", "--quiet", "--no-compile", *same_torch]
         subprocess.run([python, *install, *requirements], check=True, stdout=sys.stderr)
         record.write_text(wanted)
     return python
