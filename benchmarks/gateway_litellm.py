@@ -10,7 +10,7 @@ import psutil
 from benchmarks.gateway_race import Side, Track, answering, race
 from benchmarks.peers import free_port, peer_python
 
-PEER = "litellm[proxy]==1.114.1"
+PEER = "litellm[proxy]==1.108.22"
 
 _VARIABLES = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
