@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import loop, public_data
-from benchmarks.peers import free_port, peer_programs
+from benchmarks.peers import free_port, llama_programs
 from benchmarks.public_data import Row
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
 from tuneloop.errors import Refusal
 
-PEER = "llama.cpp=9222=cpu*"
+PEER = "llama-cpp-python==0.3.38"  # It holds llama.cpp at f5e6915c2.
 CALLERS, ROUNDS, ROUND_CALLS = 8, 3, 64
 MAX_TOKENS = 6
 TRAINED_ON = 64
@@ -33,7 +33,7 @@ _TRIALS: Options = {"weights": "BF16", "attention": "--flash-attn off", "cache":
 
 
 def run(data: Path) -> dict[str, Any]:
-    programs = peer_programs("llama", PEER)
+    programs = llama_programs(PEER)
     rows = iter(public_data.draw(public_data.banking77(data, "train", public_data.long_banking_prompt(data))))
     floors = f"floors = {{ first_train = {TRAINED_ON}, held_back = 1 }}"
     with loop.serving(floors) as server, tempfile.TemporaryDirectory() as folder:

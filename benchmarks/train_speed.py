@@ -22,8 +22,10 @@ import torch
 from benchmarks import public_data
 from benchmarks.peers import peer_python
 from tuneloop.conversation import Prompt, read_answer
+from tuneloop.engine.adapter import Adapter, Learning
+from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.hardware import Hardware
-from tuneloop.engine.packs import Row
+from tuneloop.engine.packs import PackLimits, Row, mean_loss
 from tuneloop.engine.trainer import tokenised
 from tuneloop.engine.tree import Tree
 from tuneloop.models import files
@@ -39,31 +41,34 @@ from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
 ROUNDS = 2
+UNSEEN = 64
 SETTINGS = EngineSettings(device="cpu")
 RECIPE = automatic_recipe(64, 77, seed=0, epochs=1)
-
-Curve = tuple[list[float], list[float]]  # When each step ended, and its loss.
 
 
 @dataclass(frozen=True)
 class Round:
     step_seconds: list[float]  # Without the first step, which includes start-up.
-    losses: list[float]
     peak_bytes: int
 
 
 def compare(data: Path, system: str, count: int) -> dict[str, Any]:
-    drawn = public_data.draw(public_data.banking77(data, "train", system), count)
-    rows = [Example(Prompt(row["messages"][:-1]), read_answer(public_data.answer_of(row))) for row in drawn]
+    drawn = public_data.draw(public_data.banking77(data, "train", system), count + UNSEEN)
+    examples = [Example(Prompt(row["messages"][:-1]), read_answer(public_data.answer_of(row))) for row in drawn]
+    rows, unseen = examples[:count], examples[count:]
     base = Catalogue(Settings()).pin(DEFAULT_MODEL)
     sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(_trl, peer_python("trl", PEER), base, rows)}
     rounds: dict[str, list[Round]] = {name: [] for name in sides}
-    for number in range(1, ROUNDS + 1):
-        for name, side in sides.items():
-            print(f"Round {number} of {ROUNDS}: {name}", file=sys.stderr)
-            rounds[name].append(_watch(side))
-    ours, theirs = _summary(rounds["tuneloop"]), _summary(rounds["trl"])
     hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(1, ROUNDS + 1):
+            for name, side in sides.items():
+                print(f"Round {number} of {ROUNDS}: {name}", file=sys.stderr)
+                rounds[name].append(_watch(partial(side, Path(folder, name))))
+        ours, theirs = (
+            _summary(rounds[name]) | {"unseen_loss": _loss(base, Path(folder, name), unseen, hardware)}
+            for name in sides
+        )
     peak, work = _matmul_peak(hardware), _needed_work(renderer.architecture, tokenised(renderer, rows))
     return {
         "precision": str(hardware.dtype),
@@ -97,17 +102,30 @@ def _needed_work(shape: Architecture, rows: list[Row]) -> float:
     return 4 * (tokens * layers + sum(row.answer_length for row in rows) * head) / len(rows)
 
 
-def _ours(base: Base, rows: list[Example]) -> Curve:
+def _loss(base: Base, adapter: Path, unseen: list[Example], hardware: Hardware) -> float:
+    """Each side orders its rows in its own way, so their training losses cannot be compared."""
+    renderer = renderer_for(base)
+    shape, rows = renderer.architecture, tokenised(renderer, unseen)
+    decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=False)
+    stored = Adapter.load(adapter, shape)
+    weights = stored.holding(stored.flat.to(hardware.dtype))
+    limits = PackLimits.within(hardware, shape, stored.rank, max(len(row.tokens) for row in rows), base.id)
+    with torch.no_grad():
+        return round(mean_loss(decoder, Learning(weights, weights), rows, limits), 2)
+
+
+def _ours(base: Base, rows: list[Example], output: Path) -> list[float]:
     times = []
     engine = LocalEngine(SETTINGS)
     with tempfile.TemporaryDirectory() as folder, closing(engine):
-        job = TrainingJob(Weights(base), rows, [], RECIPE, Path(folder, "checkpoints"), Path(folder, "adapter"))
-        trained = engine.train(job, lambda _: times.append(perf_counter()), lambda: True)
-    return times, [step.train_loss for step in trained.steps]
+        job = TrainingJob(Weights(base), rows, [], RECIPE, Path(folder), output)
+        engine.train(job, lambda _: times.append(perf_counter()), lambda: True)
+    return times
 
 
-def _trl(python: Path, base: Base, rows: list[Example]) -> Curve:
+def _trl(python: Path, base: Base, rows: list[Example], output: Path) -> list[float]:
     job = {
+        "output": str(output),
         "model": str(files.full_folder(base)),
         "rows": [[row.prompt.messages, row.answer.text] for row in rows],
         "recipe": asdict(RECIPE),
@@ -119,30 +137,25 @@ def _trl(python: Path, base: Base, rows: list[Example]) -> Curve:
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, env=environment)
     if done.returncode:
         sys.exit(f"TRL failed:\n{done.stderr[-2000:]}")
-    result = json.loads(done.stdout.splitlines()[-1])
-    return result["times"], result["losses"]
+    return list(json.loads(done.stdout.splitlines()[-1]))
 
 
-def _watch(side: Callable[[], Curve]) -> Round:
-    """Runs a side, and follows the resident memory of the process that it starts."""
+def _watch(side: Callable[[], list[float]]) -> Round:
+    """Runs a side, which says when each step ended, and follows the resident memory of the process that it starts."""
     peak = 0
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(side)
         while wait([running], timeout=0.1).not_done:
             with suppress(psutil.Error):
                 peak = max(peak, sum(child.memory_info().rss for child in psutil.Process().children()))
-    times, losses = running.result()
-    return Round([end - start for start, end in pairwise(times)], losses, peak)
+    return Round([end - start for start, end in pairwise(running.result())], peak)
 
 
 def _summary(rounds: list[Round]) -> dict[str, Any]:
     # Every round takes the same steps, so a step's shortest time is the one least disturbed by other programs.
     seconds = [min(times) for times in zip(*(each.step_seconds for each in rounds), strict=True)]
-    losses = rounds[0].losses
     return {
         "samples_per_second": round(BATCH_ROWS / statistics.mean(seconds), 2),
         "each_round": [round(BATCH_ROWS / statistics.mean(each.step_seconds), 2) for each in rounds],
         "peak_gb": round(max(each.peak_bytes for each in rounds) / GB, 2),
-        "first_loss": round(losses[0], 2),
-        "last_loss": round(statistics.mean(losses[-len(losses) // 4 :]), 2),
     }

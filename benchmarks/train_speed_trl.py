@@ -52,7 +52,7 @@ def main() -> None:
             warmup_steps=0.1,
             adam_beta2=0.99,
             seed=recipe["seed"],
-            logging_steps=1,
+            logging_strategy="no",
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
@@ -62,8 +62,8 @@ def main() -> None:
             job["model"], config, train_dataset=Dataset.from_list(rows), peft_config=lora, callbacks=[stopwatch]
         )
         trainer.train()
-    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-    print(json.dumps({"times": stopwatch.times, "losses": losses}))
+    trainer.model.save_pretrained(job["output"])
+    print(json.dumps(stopwatch.times))
 
 
 if __name__ == "__main__":
