@@ -12,12 +12,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from tuneloop.engine.decoder import Layer, Linear
+from tuneloop.engine.decoder import Decoder, Layer, Linear
 from tuneloop.errors import Unavailable
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
 
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+# For a layer and a projection, the way down to the narrow states and the way up.
+Pairs = dict[tuple[int, str], tuple[Linear, Linear]]
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,16 @@ class Adapter:
         for factors in changed.factors.values():
             factors.up.mul_(self.alpha / alpha)
         return changed
+
+    def for_serving(self, decoder: Decoder) -> Pairs:
+        """A step has few rows, so calls cost more than sums: the zeros of one wide product beat several narrow ones."""
+        return {
+            place: (
+                decoder.linear(each.down),
+                decoder.linear(torch.block_diag(*each.up.split(each.widths)) * self.scale),
+            )
+            for place, each in self.factors.items()
+        }
 
     def across_layers(self) -> Iterator[Tensor]:
         """Each module's factors, as views of [layer, rank, width]."""

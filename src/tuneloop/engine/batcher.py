@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tuneloop.engine import attention
-from tuneloop.engine.adapter import Adapter
+from tuneloop.engine.adapter import Adapter, Pairs
 from tuneloop.engine.decoder import Decoder, Layer
 from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware
@@ -37,7 +37,7 @@ class Batcher:
         # A step is as long as a new caller has to wait.
         step_tokens = max(256 if decoder.device.type == "cpu" else 2048, max_batch)
         self.scheduler = Scheduler[Generation](Slots(cache_tokens, _SPARE_TOKENS), max_batch, step_tokens)
-        self._adapters: OrderedDict[str, Adapter] = OrderedDict()
+        self._adapters: OrderedDict[str, Pairs] = OrderedDict()
         self._unloading: set[str] = set()
         empty = torch.empty(0, 2 * shape.key_heads, shape.head_width, device=decoder.device, dtype=decoder.dtype)
         self._cache = [empty] * shape.layers
@@ -45,8 +45,7 @@ class Batcher:
     def add(self, generation: Generation) -> None:
         if path := generation.adapter:
             if path not in self._adapters:
-                adapter = Adapter.load(Path(path), self._decoder.shape)
-                self._adapters[path] = adapter.holding(adapter.flat.to(self._decoder.device, self._decoder.dtype))
+                self._adapters[path] = Adapter.load(Path(path), self._decoder.shape).for_serving(self._decoder)
             self._adapters.move_to_end(path)
         self.scheduler.add(generation)
 
@@ -102,7 +101,8 @@ class Batcher:
             starts = range(len(planned) + 1) if len(inputs) == len(planned) else [0, *ends]
             for adapter, first, last in spans:
                 rows = slice(starts[first], starts[last])
-                adapter.factors[layer.number, name].add_to(outputs[rows], inputs[rows], adapter.scale)
+                down, up = adapter[layer.number, name]
+                outputs[rows].add_(up(down(inputs[rows])))
             return outputs
 
         last_tokens = decoder.indexes(ends) - 1

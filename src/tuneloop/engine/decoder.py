@@ -90,6 +90,10 @@ class Decoder:
     def indexes(self, numbers: ArrayLike) -> Tensor:
         return torch.as_tensor(numbers, dtype=torch.long, device=self.device)
 
+    def linear(self, weight: Tensor, bias: Tensor | None = None) -> Linear:
+        weight = weight.to(self.device, self.dtype)
+        return Linear(torch.ops.mkldnn._reorder_linear_weight(weight, 32) if self._reorder else weight, bias)
+
     def logits(self, hidden: Tensor) -> Tensor:
         return self._head(hidden).float()
 
@@ -132,7 +136,7 @@ class Decoder:
             def linear(*modules: str) -> Linear:
                 weight = read(*(f"{module}.weight" for module in modules))
                 bias = read(*(f"{module}.bias" for module in modules)) if f"{modules[0]}.bias" in holders else None
-                return Linear(torch.ops.mkldnn._reorder_linear_weight(weight, 32) if self._reorder else weight, bias)
+                return self.linear(weight, bias)
 
             def layer(number: int) -> Layer:
                 at, shape = f"model.layers.{number}.", self.shape
