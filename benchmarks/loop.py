@@ -62,11 +62,13 @@ class Loop:
                 break
         print(f"{slug} #{number}: {training['explanation']['detail']}", file=sys.stderr)
         recipe = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}")["run"]["recipe"]
+        curve = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}/training-curve")
         kept = ("outcome", "train_rows", "holdout_rows", "candidate_mean", "candidate_pass_rate")
         return {name: training[name] for name in kept} | {
             "opponent_mean": training["incumbent_mean"],
             "opponent_pass_rate": training["incumbent_pass_rate"],
             "epochs": recipe["num_train_epochs"],
+            "kept_step": [curve["kept_step"], curve["trained_steps"]],
             "seconds": round(time.monotonic() - began),
             "cpu_seconds": round(cpu - cpu_before),
             "peak_gb": round(self.peak_bytes / 2**30, 2),
