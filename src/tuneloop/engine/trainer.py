@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tuneloop.engine import muon, thinning
+from tuneloop.engine import muon
 from tuneloop.engine.adapter import Adapter, Learning, write_whole
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.hardware import Hardware
@@ -32,8 +32,7 @@ _LARGEST_GRADIENT = 1.0
 def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None], save_seconds: float = 20) -> Trained:
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
-    usable = [(example, row) for example in job.rows for row in tokenised(renderer, [example])]
-    rows, practice = [row for _, row in usable], tokenised(renderer, job.practice)
+    rows, practice = tokenised(renderer, job.rows), tokenised(renderer, job.practice)
     if not rows:
         message = f"No row is text of at most {renderer.training_limit} tokens; add shorter samples."
         raise Unprocessable(message, "NOTHING_TO_TRAIN")
@@ -49,17 +48,12 @@ def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None],
     working = start.holding(progress.weights.to(hardware.dtype))
     project = Learning(working, gradient)
 
-    batches, labels = _batches(usable, recipe), _closed_set(job, rows + practice)
-    thinned_steps = len(batches) // recipe.epochs * thinning.thinned_epochs(recipe.epochs) if labels else 0
+    batches = _batches(rows, recipe)
     practised = {math.ceil(share * len(batches)) for share in _PRACTICE_AT} if practice else set()
     saved_at = time.monotonic()
     for number in range(len(progress.steps) + 1, len(batches) + 1):
-        batch = [row for _, row in batches[number - 1]]
-        if number <= thinned_steps:
-            chance = random.Random(f"{recipe.seed} {number}")
-            batch = tokenised(renderer, [thinning.thinned(each, chance) for each, _ in batches[number - 1]]) or batch
         gradient.flat.zero_()
-        loss = _finite(mean_loss(decoder, project, batch, limits), number)
+        loss = _finite(mean_loss(decoder, project, batches[number - 1], limits), number)
         gradient.flat.div_(max(1.0, _finite(gradient.flat.norm().item(), number) / _LARGEST_GRADIENT))
         muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
         working.flat.copy_(progress.weights)
@@ -71,8 +65,8 @@ def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None],
             saved_at = time.monotonic()
         on_step(progress.steps[-1])
     start.holding(progress.best).save(job.output, base)
-    if labels:
-        write_whole(job.output / closed_set.FILE, json.dumps(labels).encode())
+    if answers := _closed_set(job, rows + practice):
+        write_whole(job.output / closed_set.FILE, json.dumps(answers).encode())
     saved.unlink(missing_ok=True)
     return Trained(progress.steps, progress.kept_step)
 
@@ -96,7 +90,7 @@ def rate_share(number: int, steps: int) -> float:
     return min(number / warm_up, (steps + 1 - number) / (steps + 1 - warm_up))
 
 
-def _batches(rows: list[tuple[Example, Row]], recipe: Recipe) -> list[list[tuple[Example, Row]]]:
+def _batches(rows: list[Row], recipe: Recipe) -> list[list[Row]]:
     """Each epoch is cut evenly, so that it does not end in a step of one or two rows."""
     chance, count = random.Random(recipe.seed), math.ceil(len(rows) / BATCH_ROWS)
     epochs = [chance.sample(rows, len(rows)) for _ in range(recipe.epochs)]
