@@ -6,7 +6,8 @@ from typing import Any
 from benchmarks import train_speed
 
 SYSTEM = "You route messages for a bank. Reply with the intent of the customer's message and nothing else."
+ROWS = 320  # Forty steps, the fewest that the automatic recipe aims for.
 
 
 def run(data: Path) -> dict[str, Any]:
-    return train_speed.compare(data, SYSTEM, count=64)
+    return train_speed.compare(data, SYSTEM, count=ROWS)
