@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import jsonschema
@@ -77,13 +78,31 @@ def test_the_real_models_answers_are_the_plain_greedy_ones(real, cpu, random_ada
     assert_equals_plain(batcher_for(real, cpu), real, [random_adapter(real, size=0.01)], prompts, most=3)
 
 
-def test_bf16_follows_fp32(tiny, cpu, random_adapter):
-    weights = Weights(tiny, random_adapter(tiny))
-    exact, rounded = (
-        replies(batcher_for(tiny, hardware), [generation(weights, ask("sky"), max_tokens=1)])[0]
-        for hardware in (cpu, replace(cpu, dtype=torch.bfloat16))
-    )
-    assert rounded.logprob == pytest.approx(exact.logprob, abs=0.1)
+def test_answers_are_the_plain_ones_while_the_number_of_threads_changes(tiny, cpu, random_adapter, monkeypatch):
+    batcher = batcher_for(tiny, cpu)
+    step, counts = batcher.step, cycle([2, 1, 3])
+
+    def step_on_other_threads():
+        torch.set_num_threads(next(counts))
+        try:
+            return step()
+        finally:
+            torch.set_num_threads(1)
+
+    monkeypatch.setattr(batcher, "step", step_on_other_threads)
+    assert_equals_plain(batcher, tiny, [random_adapter(tiny)], [ask("sky"), ask("1", "x" * 290)], most=6)
+
+
+def test_bf16_chooses_the_plain_models_best_token_or_one_that_nearly_ties(tiny, cpu, random_adapter):
+    adapter = random_adapter(tiny)
+    asked = [generation(Weights(tiny, adapter), ask(text), max_tokens=10) for text in ("sky", "grass is", "x" * 290)]
+    batcher, plain = batcher_for(tiny, replace(cpu, dtype=torch.bfloat16)), plain_model(tiny, adapter)
+    for each, reply in zip(asked, replies(batcher, asked), strict=True):
+        tokens = torch.tensor(each.tokens)
+        logprobs = plain(tokens[None, :-1]).logits[0, reply.prompt_tokens - 1 :].detach().log_softmax(1)
+        chosen = logprobs.gather(1, tokens[reply.prompt_tokens :, None])[:, 0]
+        assert (logprobs.max(1).values - chosen).max() < 0.1
+        assert reply.logprob == pytest.approx(chosen.sum().item(), rel=0.02)
 
 
 @pytest.mark.parametrize("unloaded", [True, False], ids=["unloaded", "crowded out"])

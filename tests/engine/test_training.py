@@ -38,12 +38,20 @@ LLAMA3_ROPE = {
 }
 
 
+def loss_and_gradient(base, folder, hardware, rows, limits):
+    shape = renderer_for(base).architecture
+    adapter = Adapter.load(Path(folder), shape)
+    working, gradient = (
+        adapter.holding(adapter.flat.to(hardware.dtype)),
+        adapter.holding(torch.zeros_like(adapter.flat)),
+    )
+    decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=False)
+    return mean_loss(decoder, Learning(working, gradient), rows, limits), gradient
+
+
 def assert_equals_plain(base, folder, hardware, examples, limits):
-    renderer = renderer_for(base)
-    rows, adapter = tokenised(renderer, examples), Adapter.load(Path(folder), renderer.architecture)
-    gradient = adapter.holding(torch.zeros_like(adapter.flat))
-    decoder = Decoder(files.full_folder(base), renderer.architecture, hardware, forward_only=False)
-    loss = mean_loss(decoder, Learning(adapter, gradient), rows, limits)
+    rows = tokenised(renderer_for(base), examples)
+    loss, gradient = loss_and_gradient(base, folder, hardware, rows, limits)
 
     model, expected = plain_model(base, folder), 0.0
     for row in rows:
@@ -88,6 +96,21 @@ def test_every_family_has_the_plain_loss_and_gradients(tmp_path, cpu, random_ada
 @pytest.mark.real_model
 def test_the_real_model_has_the_plain_loss_and_gradients(real, cpu, random_adapter):
     assert_equals_plain(real, random_adapter(real, size=0.01), cpu, MIXED[2:4], ONE_PACK)
+
+
+def test_several_threads_give_the_plain_loss_and_gradients(tiny, cpu, random_adapter, request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(3)
+    assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, Example(ask("x" * 300), Answer("y"))], ONE_PACK)
+
+
+def test_bf16_has_nearly_the_loss_and_gradients_of_fp32(tiny, cpu, random_adapter):
+    rows, adapter = tokenised(renderer_for(tiny), MIXED), random_adapter(tiny)
+    loss, gradient = loss_and_gradient(tiny, adapter, cpu, rows, ONE_PACK)
+    near_loss, near = loss_and_gradient(tiny, adapter, replace(cpu, dtype=torch.bfloat16), rows, ONE_PACK)
+    assert near_loss == pytest.approx(loss, rel=0.01)
+    for (name, exact), (_, rounded) in zip(gradient.named_tensors(), near.named_tensors(), strict=True):
+        assert (rounded - exact).norm() < 0.1 * exact.norm(), name
 
 
 def test_rows_behind_a_long_shared_prompt_stay_in_one_pack(tiny):
