@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import json
+import signal
 from pathlib import Path
 
 BENCHMARKS: dict[str, str] = {
@@ -31,6 +32,7 @@ def main() -> None:
     parser.add_argument("name", choices=sorted(BENCHMARKS))
     parser.add_argument("--data", type=Path, default=Path("data"), help="the public data; see docs/performance.md")
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers that it started are stopped.
     try:
         result = importlib.import_module(BENCHMARKS[arguments.name]).run(arguments.data)
     except FileNotFoundError as error:

@@ -18,5 +18,7 @@ def run(data: Path) -> dict[str, Any]:
         began = time.monotonic()
         score = server.accuracy("loop-banking", unseen, max_tokens=32)
         served = {"answers_per_second": round(len(unseen) / (time.monotonic() - began), 1), "score": score}
+        if len(rows) < ROWS + takeover.AUDITS + takeover.MEASURED:
+            return training | served
         print(training | served, file=sys.stderr)
         return training | served | {"takeover": takeover.measure(server, "banking", iter(rows[ROWS:]))}

@@ -33,6 +33,7 @@ _REPLY = json.dumps(
         "usage": {"prompt_tokens": 450, "completion_tokens": 27, "total_tokens": 477},
     }
 ).encode()
+_PATIENCE_SECONDS = 120
 _serials = itertools.count(1_000_000)
 
 
@@ -84,5 +85,6 @@ async def drive(
                 await asyncio.sleep(pause)
         writer.close()
 
-    await asyncio.gather(*(call_until_time() for _ in range(connections)))
+    async with asyncio.timeout(seconds + _PATIENCE_SECONDS):
+        await asyncio.gather(*(call_until_time() for _ in range(connections)))
     return latencies

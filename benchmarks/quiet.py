@@ -16,6 +16,7 @@ CALLS = 300
 # Calls come one at a time with a pause between, so that each has to wake the server, as light traffic does.
 PAUSE_SECONDS = 0.03
 IDLE_SECONDS = 5
+FIRST_STEP_SECONDS = 300
 
 
 def run(data: Path) -> dict[str, Any]:
@@ -37,7 +38,10 @@ async def _measure(rows: list[public_data.Row]) -> dict[str, Any]:
         memory["engine unused"] = server.resident_mb(children=True)
 
         server.teach("banking", rows)
+        deadline = time.monotonic() + FIRST_STEP_SECONDS
         while not server.steps_done("banking"):
+            if time.monotonic() > deadline:
+                raise SystemExit(f"The training has taken no step. {server.pipeline('banking')['next_reason']}")
             time.sleep(1)
         before = server.steps_done("banking")
         busy = await _latencies(server)

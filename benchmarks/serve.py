@@ -1,7 +1,6 @@
 """Answers a second of a version behind a long system prompt: tuneloop's server, and llama.cpp's on the export."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -14,6 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks import loop, public_data
 from benchmarks.peers import free_port, llama_programs
 from benchmarks.public_data import Row
@@ -24,6 +25,7 @@ from tuneloop.errors import Refusal
 PEER = "llama-cpp-python==0.3.38"  # It holds llama.cpp at f5e6915c2.
 CALLERS, ROUNDS, ROUND_CALLS = 8, 3, 64
 MAX_TOKENS = 6
+SLOT_TOKENS = 1024
 TRAINED_ON = 64
 
 Options = dict[str, str]
@@ -93,9 +95,10 @@ def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Con
     weights, port = model.with_name(options["weights"]), free_port()
     if not weights.exists():
         subprocess.run([programs / "llama-quantize", model, weights, weights.name], check=True, capture_output=True)
+    threads = torch.get_num_threads()  # The physical cores that this process may use, which the engine takes too.
     flags = (
-        f"--host 127.0.0.1 --port {port} --offline --no-webui --fit off --threads {os.cpu_count()} --cache-ram 0"
-        f" --parallel {CALLERS} --ctx-size {768 * CALLERS} {options['attention']} {options['cache']}"
+        f"--host 127.0.0.1 --port {port} --offline --no-webui --fit off --threads {threads} --cache-ram 0"
+        f" --parallel {CALLERS} --ctx-size {SLOT_TOKENS * CALLERS} {options['attention']} {options['cache']}"
     )
     command = [str(programs / "llama-server"), "--model", str(weights), *flags.split()]
     peer = Connection(f"http://127.0.0.1:{port}", "none")

@@ -31,7 +31,7 @@ from tuneloop.engine.tree import Tree
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
-from tuneloop.models.child import ALLOCATOR
+from tuneloop.models.child import ALLOCATOR, FEW_SHAPES
 from tuneloop.models.interface import Base, Example, TrainingJob, Weights
 from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.memory import GB
@@ -132,7 +132,7 @@ def _trl(python: Path, base: Base, rows: list[Example], output: Path) -> list[fl
         "batch": BATCH_ROWS,
         "bf16": Hardware.choose(SETTINGS).dtype == torch.bfloat16,
     }
-    environment = os.environ | ALLOCATOR | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    environment = ALLOCATOR | FEW_SHAPES | os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     command = [python, Path(__file__).with_name("train_speed_trl.py")]
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, env=environment)
     if done.returncode:

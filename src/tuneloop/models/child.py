@@ -27,14 +27,14 @@ _ENVIRONMENT = ALLOCATOR | {
 # Threads spin before they sleep only where their number follows the free cores: see `engine.cores`.
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
 # oneDNN keeps code and buffers for each shape that it has multiplied, and nearly every step of a training has new ones.
-_FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
+FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
 
 
 class Child:
     """It ends when its input closes, and so also when its parent is killed."""
 
     def __init__(self, role: Literal["serve", "train"], settings: EngineSettings) -> None:
-        tuning = ({} if settings.threads else _SPINNING) | (_FEW_SHAPES if role == "train" else {})
+        tuning = ({} if settings.threads else _SPINNING) | (FEW_SHAPES if role == "train" else {})
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tuneloop.engine", role],
             stdin=subprocess.PIPE,
