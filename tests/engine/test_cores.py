@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from tests.support.threads import torch_threads
 from tuneloop.engine import cores
 from tuneloop.engine.cores import Cores, Reading, threads_for
 
@@ -14,13 +15,9 @@ def test_a_thread_for_each_core_that_is_mostly_free(available, threads):
 def test_threads_give_way_to_other_work_and_return_unless_their_number_is_set(monkeypatch, fixed, expected):
     readings = iter([Reading(-9, 0), Reading(-8, 2), Reading(-7, 3), Reading(-6, 5)])
     monkeypatch.setattr(cores.Reading, "now", lambda: next(readings))
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
+    with torch_threads(2):
         following, seen = Cores(fixed), [torch.get_num_threads()]
         for _ in range(2):
             following.follow()
             seen.append(torch.get_num_threads())
-    finally:
-        torch.set_num_threads(before)
     assert seen == expected

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from tests.engine.chats import ask, tool
+from tests.support.threads import torch_threads
 from tests.support.tiny_model import CHATML_WITH_TOOLS, make_tiny_model, plain_greedy, plain_model
 from tuneloop.conversation import Answer, tool_call
 from tuneloop.engine.batcher import MAX_ADAPTERS, Batcher
@@ -83,11 +84,8 @@ def test_answers_are_the_plain_ones_while_the_number_of_threads_changes(tiny, cp
     step, counts = batcher.step, cycle([2, 1, 3])
 
     def step_on_other_threads():
-        torch.set_num_threads(next(counts))
-        try:
+        with torch_threads(next(counts)):
             return step()
-        finally:
-            torch.set_num_threads(1)
 
     monkeypatch.setattr(batcher, "step", step_on_other_threads)
     assert_equals_plain(batcher, tiny, [random_adapter(tiny)], [ask("sky"), ask("1", "x" * 290)], most=6)

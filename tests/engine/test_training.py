@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests.engine.chats import ask, colour_rows
+from tests.support.threads import torch_threads
 from tests.support.tiny_model import make_tiny_model, plain_model
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.engine import attention, muon
@@ -98,10 +99,9 @@ def test_the_real_model_has_the_plain_loss_and_gradients(real, cpu, random_adapt
     assert_equals_plain(real, random_adapter(real, size=0.01), cpu, MIXED[2:4], ONE_PACK)
 
 
-def test_several_threads_give_the_plain_loss_and_gradients(tiny, cpu, random_adapter, request):
-    request.addfinalizer(lambda: torch.set_num_threads(1))
-    torch.set_num_threads(3)
-    assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, Example(ask("x" * 300), Answer("y"))], ONE_PACK)
+def test_several_threads_give_the_plain_loss_and_gradients(tiny, cpu, random_adapter):
+    with torch_threads(3):
+        assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, Example(ask("x" * 300), Answer("y"))], ONE_PACK)
 
 
 def test_bf16_has_nearly_the_loss_and_gradients_of_fp32(tiny, cpu, random_adapter):

@@ -13,6 +13,7 @@ from tests.export.llama_cpp import llama_server, needs_llama_cpp
 from tests.export.versions import FLOORS, export, new_pipeline, put_live, user
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
+from tests.support.threads import torch_threads
 from tuneloop.conversation import Answer, Prompt, tool_call
 from tuneloop.models.call_forms import COMPACT, arguments_of
 from tuneloop.models.catalogue import DEFAULT_MODEL
@@ -112,10 +113,8 @@ def generated(model, folder, prompt):
 @pytest.fixture(autouse=True)
 def one_thread():
     """Several threads crawl on a machine that is busy."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+    with torch_threads(1):
+        yield
 
 
 def test_the_version_has_learned_what_the_base_does_not_do(trained, served):
