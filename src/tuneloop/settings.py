@@ -81,6 +81,7 @@ class EngineSettings(Section):
     device: Literal["cuda", "mps", "cpu"] | None = None
     precision: Literal["bf16", "fp32"] | None = None
     threads: Count | None = None
+    training_processes: Count | None = None
     serving_memory_gb: Positive | None = None
     training_memory_gb: Positive | None = None
     max_batch: Count = 32
@@ -94,6 +95,11 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8400
     api_key: SecretStr | None = None
+    database_url: SecretStr | None = None
+    artifacts_url: str | None = None
+    log_format: Literal["text", "json"] | None = None
+    log_level: Literal["info", "warning", "error"] = "info"
+    shutdown_seconds: Positive = 120
     max_train_rows: Count = 20_000
     upstreams: list[Upstream] = []
     floors: Floors = Floors()
