@@ -1,0 +1,50 @@
+"""A folder of weights carries its files' digests, because a flipped bit would load and answer wrongly."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from tuneloop.errors import Unavailable
+
+FILE = "checksums.json"
+
+
+def damaged(folder: Path) -> Unavailable:
+    return Unavailable(
+        f"The weights of {folder.parent.name} are missing or damaged. "
+        "Put them back with `tuneloop restore FILE --weights-only`, or roll the version back.",
+        "WEIGHTS_DAMAGED",
+    )
+
+
+def seal(folder: Path) -> str:
+    """Writes the list of digests, and returns the digest of that."""
+    listing = _listing(folder)
+    with (folder / FILE).open("wb") as file:
+        file.write(listing)
+        file.flush()
+        os.fsync(file.fileno())
+    return hashlib.sha256(listing).hexdigest()
+
+
+def verify(folder: Path, digest: str | None = None) -> None:
+    """Without `digest`, a folder that was never sealed passes."""
+    if digest is None and not (folder / FILE).exists():
+        return
+    try:
+        listing = (folder / FILE).read_bytes()
+        whole = listing == _listing(folder) and digest in (None, hashlib.sha256(listing).hexdigest())
+    except OSError:
+        whole = False
+    if not whole:
+        raise damaged(folder)
+
+
+def _listing(folder: Path) -> bytes:
+    digests = {}
+    for path in sorted(folder.glob("[!.]*")):  # File managers leave hidden files about.
+        if path.name != FILE:
+            with path.open("rb") as file:
+                digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return json.dumps(digests, indent=2).encode()
