@@ -1,75 +1,26 @@
 """One caller's answer, token by token."""
 
-import math
-from pathlib import Path
-
-from tokenizers.decoders import DecodeStream
+import torch
 from torch import Tensor
 
-from tuneloop.conversation import Answer
-from tuneloop.engine.grammar import Constraint, OnceCalling, OneOf, constraint_for
 from tuneloop.engine.sampler import Sampler
 from tuneloop.engine.scheduler import Run
-from tuneloop.engine.text_gate import TextGate
-from tuneloop.models import closed_set, protocol
+from tuneloop.models import protocol
+from tuneloop.models.draft import Draft
 from tuneloop.models.interface import Reply
-from tuneloop.models.renderer import renderer_for
 
 
-class Generation(Run):
+class Generation(Draft, Run):
     def __init__(self, number: int, request: protocol.Generate) -> None:
         """Refuses a request that cannot be answered."""
-        weights, prompt, sampling = request.weights, request.prompt, request.sampling
-        self.number, self.base = number, weights.base
-        self.renderer = renderer_for(weights.base, weights.rendering)
-        super().__init__(self.renderer.prompt_tokens(prompt), weights.adapter or "", request.live)
-        self.prompt_length = len(self.tokens)
-        context = self.renderer.architecture.context
-        self.longest = min(context, self.prompt_length + (sampling.max_tokens or context))
-        self._constraint: Constraint | OnceCalling | OneOf | None = constraint_for(prompt, self.renderer)
-        if weights.adapter and closed_set.applies(prompt) and (answers := closed_set.read(Path(weights.adapter))):
-            self._constraint = OneOf(answers)
-        self._sampler = Sampler(sampling)
-        self._logprob = 0.0
-
-        self._may_call = bool(prompt.tools) and prompt.tool_choice != "none"
-        marker = self.renderer.call_form.marker
-        self._decoding = DecodeStream(skip_special_tokens=True)
-        self._decoded = 0
-        self._until_stop = TextGate(sampling.stop)
-        self._until_call = TextGate([f"\n{marker}", marker] if self._may_call else [])
-        self._output: list[str] = []
+        Draft.__init__(self, request.weights, request.prompt, request.sampling)
+        Run.__init__(self, self.tokens, request.weights.adapter or "", request.live)
+        self.number, self.base = number, request.weights.base
+        self._sampler = Sampler(request.sampling)
 
     def advance(self, logits: Tensor) -> tuple[str, Reply | None]:
         """Chooses the next token. Returns the text that it frees, and the reply if the answer is over."""
-        token = self._sampler.choose(self._constraint.narrow(logits) if self._constraint else logits)
-        self._logprob += float(logits[token] - logits.logsumexp(0))
-        if math.isnan(self._logprob):
-            raise protocol.fault("the model's output is not a number")
-        self.tokens.append(token)
-        ended = token in self.renderer.end_tokens
-        if self._constraint and not ended:
-            self._constraint.accept(token)
-        piece = "" if ended else self._decoding.step(self.renderer.tokenizer, token) or ""
-        self._decoded += len(piece)
-        over = ended or len(self.tokens) >= self.longest
-        if over:
-            # The stream keeps back a last character that is incomplete, or that really is U+FFFD.
-            written = self.tokens[self.prompt_length : -1 if ended else None]
-            piece += self.renderer.tokenizer.decode(written)[self._decoded :]
-        self._output.append(self._until_stop.feed(piece) + (self._until_stop.flush() if over else ""))
-        text = self._until_call.feed(self._output[-1])
-        if not over and self._until_stop.ended_by is None:
-            return text, None
-        return text + self._until_call.flush(), self._reply(ended)
-
-    def _reply(self, ended: bool) -> Reply:
-        output, stop = "".join(self._output), self._until_stop.ended_by
-        return Reply(
-            self.renderer.call_form.split(output) if self._may_call else Answer(output),
-            "stop_sequence" if stop is not None else "end" if ended else "length",
-            self.prompt_length,
-            len(self.tokens) - self.prompt_length,
-            stop,
-            self._logprob,
-        )
+        allowed = self.allowed(int(logits.numpy().argmax()))
+        held = logits if allowed is None else logits.masked_fill(torch.from_numpy(~allowed), -torch.inf)
+        token = self._sampler.choose(held)
+        return self.add(token, float(logits[token] - logits.logsumexp(0)))

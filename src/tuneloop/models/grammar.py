@@ -5,9 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from llguidance import LLMatcher, LLTokenizer
-from torch import Tensor
+from numpy.typing import NDArray
 
 from tuneloop import jsontext
 from tuneloop.conversation import Prompt
@@ -22,6 +21,9 @@ _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _PLAIN_OBJECT_WORDS = {"type", "properties", "required", "additionalProperties", "title", "description", "$schema"}
 _MOST_UNORDERED_FIELDS = 64
 
+# For each token of the model's vocabulary, whether it may come next.
+Mask = NDArray[np.bool_]
+
 
 def _unsupported(message: str) -> Invalid:
     return Invalid(message, "UNSUPPORTED_PARAMETER")
@@ -30,16 +32,16 @@ def _unsupported(message: str) -> Invalid:
 class Constraint:
     def __init__(self, renderer: Renderer, grammar: str) -> None:
         self._matcher = LLMatcher(_vocabulary(renderer), LLMatcher.grammar_from_lark(grammar), log_level=0)
-        self._end_token = renderer.end_token
+        self._end_token, self._size = renderer.end_token, renderer.architecture.vocabulary
         self._check()
 
-    def narrow(self, logits: Tensor) -> Tensor:
-        allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: len(logits)] != 0
+    def allowed(self, wanted: int) -> Mask:
+        allowed: Mask = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: self._size] != 0
         self._check()
-        if self._matcher.is_accepting() and not allowed[logits.numpy().argmax()]:
+        if self._matcher.is_accepting() and not allowed[wanted]:
             # The answer is whole and the model wants to go on in prose. Held to the grammar, it would repeat itself.
-            allowed = np.arange(len(logits), dtype=np.int32) == self._end_token
-        return logits.masked_fill(torch.from_numpy(~allowed), -torch.inf)
+            allowed = np.arange(self._size, dtype=np.int32) == self._end_token
+        return allowed
 
     def accept(self, token: int) -> None:
         self._matcher.consume_token(token)
@@ -54,12 +56,13 @@ class Constraint:
 
 
 class OneOf:
-    def __init__(self, answers: list[Tokens]) -> None:
-        self._remaining = answers
+    def __init__(self, answers: list[Tokens], renderer: Renderer) -> None:
+        self._remaining, self._size = answers, renderer.architecture.vocabulary
 
-    def narrow(self, logits: Tensor) -> Tensor:
-        allowed = torch.tensor(list({answer[0] for answer in self._remaining}))
-        return torch.full_like(logits, -torch.inf).index_copy_(0, allowed, logits[allowed])
+    def allowed(self, wanted: int) -> Mask:
+        allowed = np.zeros(self._size, np.bool_)
+        allowed[[answer[0] for answer in self._remaining]] = True
+        return allowed
 
     def accept(self, token: int) -> None:
         self._remaining = [answer[1:] for answer in self._remaining if answer[0] == token]
@@ -73,8 +76,8 @@ class OnceCalling:
         self._beginning: list[int] | None = []  # None once the choice is made.
         self._calls: Constraint | None = None
 
-    def narrow(self, logits: Tensor) -> Tensor:
-        return self._calls.narrow(logits) if self._calls else logits
+    def allowed(self, wanted: int) -> Mask | None:
+        return self._calls.allowed(wanted) if self._calls else None
 
     def accept(self, token: int) -> None:
         if self._calls:
