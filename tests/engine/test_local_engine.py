@@ -1,13 +1,15 @@
 import asyncio
 import subprocess
 import sys
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, closing
 from dataclasses import replace
 
 import psutil
 import pytest
 
 from tests.engine.chats import COLOURS, ask, colour_rows
+from tests.engine.processes import children, have_ended
+from tests.support.waiting import eventually
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Refusal
 from tuneloop.models.interface import Interrupted, Recipe, Sampling, TrainingJob, Weights
@@ -30,14 +32,6 @@ def engine():
 def job(tiny, tmp_path):
     rows = colour_rows(51)
     return TrainingJob(Weights(tiny), rows[:48], rows[48:], Recipe(15, 1e-2, 8, 16, 0), tmp_path / "c", tmp_path / "a")
-
-
-def children(role):
-    found = []
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            found += [child] if child.cmdline()[-2:] == ["tuneloop.engine", role] else []
-    return found
 
 
 async def drained(stream):
@@ -143,7 +137,7 @@ def test_children_die_with_their_parent_which_never_imports_torch(tiny, tmp_path
         imported, orphans = parent.stdout.readline(), psutil.Process(parent.pid).children()
         parent.kill()
     assert (imported, len(orphans)) == ("set()\n", 2)
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(orphans, timeout=10)[1])
+    assert eventually(lambda: have_ended(orphans), 10)
 
 
 @pytest.mark.real_model

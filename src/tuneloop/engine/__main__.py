@@ -36,34 +36,20 @@ def main(role: str) -> None:
 
     try:
         # Only now, so that a parent's death during these seconds is noticed too.
-        from tuneloop.engine.cores import Cores
         from tuneloop.engine.faults import as_refusal
-        from tuneloop.engine.hardware import Hardware
 
         if role == "serve":
-            from tuneloop.engine.server import Server
+            from tuneloop.engine.server import run
         else:
-            from tuneloop.engine.trainer import train
+            from tuneloop.engine.training_process import run
     except Exception as error:  # No conversation has been read yet, so its words are safe to pass on.
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_CAUSE]
         message = f"The engine cannot start ({cause}); repair the installation."
         emit(protocol.EVERY_CALL, Unavailable(message, "ENGINE_FAULT"))
         return
 
-    settings = inbox.get()
     try:
-        hardware = Hardware.choose(settings)
-        cores = Cores(fixed=bool(settings.threads) or not hardware.is_cpu)
-        if role == "serve":
-            Server(hardware, cores, settings.max_batch, inbox, emit).run()
-        else:
-            number, job = inbox.get()
-
-            def on_step(step: object) -> None:
-                emit(number, step)
-                cores.follow()
-
-            emit(number, train(job, hardware, on_step))
+        run(inbox.get(), inbox, emit)
     except Exception as error:
         emit(protocol.EVERY_CALL, as_refusal(error))
 

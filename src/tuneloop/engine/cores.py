@@ -10,6 +10,9 @@ from typing import NamedTuple, Self
 import psutil
 import torch
 
+from tuneloop.engine.hardware import Hardware
+from tuneloop.settings import EngineSettings
+
 _WINDOW_SECONDS = 0.2
 # A core that others use for more than this share of the time costs more than it gives.
 _SHARED = 0.35
@@ -38,6 +41,10 @@ class Cores:
         self._threads = self._most = torch.get_num_threads()
         time.sleep(0 if fixed else _WINDOW_SECONDS)
         self.follow()
+
+    @classmethod
+    def of(cls, settings: EngineSettings, hardware: Hardware) -> Self:
+        return cls(fixed=bool(settings.threads) or not hardware.is_cpu)
 
     def follow(self) -> None:
         """To be called between steps, by each thread that computes."""

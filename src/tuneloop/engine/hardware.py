@@ -29,12 +29,17 @@ class Hardware:
         if settings.threads:
             torch.set_num_threads(settings.threads)
         bf16 = settings.precision == "bf16" if settings.precision else _has_bf16(kind)
-        total = torch.cuda.get_device_properties(0).total_memory if kind == "cuda" else memory.main_memory()
+        total = torch.cuda.get_device_properties().total_memory if kind == "cuda" else memory.main_memory()
         return cls(torch.device(kind), torch.bfloat16 if bf16 else torch.float32, memory.Budgets.of(settings, total))
 
     @property
     def is_cpu(self) -> bool:
         return self.device.type == "cpu"
+
+    @property
+    def gpus(self) -> int:
+        """Of its kind, among those that CUDA_VISIBLE_DEVICES leaves."""
+        return torch.cuda.device_count() if self.device.type == "cuda" else int(not self.is_cpu)
 
 
 def _has_bf16(kind: str) -> bool:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from tuneloop.engine import attention, sinks
 from tuneloop.engine.decoder import Decoder, Project
 from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.team import ALONE, Team
 from tuneloop.engine.tree import Items, Tree, shared_length
 from tuneloop.models import memory
 from tuneloop.models.architecture import Architecture
@@ -65,13 +66,16 @@ def packs(rows: Sequence[Row], limits: PackLimits) -> Iterator[list[Row]]:
             pack, size, added = [], 0, len(row.inputs)
         pack.append(row)
         size += added
-    yield pack
+    if pack:
+        yield pack
 
 
-def mean_loss(decoder: Decoder, project: Project, rows: Sequence[Row], limits: PackLimits) -> float:
-    """The loss for each answer token. Unless gradients are switched off, the backward pass is run too."""
+def mean_loss(decoder: Decoder, project: Project, rows: Sequence[Row], limits: PackLimits, team: Team = ALONE) -> float:
+    """The loss for each answer token. Unless gradients are switched off, this process's backward pass is run too."""
     weight = 1 / sum(row.answer_length for row in rows)
-    return sum(_pack_loss(decoder, project, pack, weight, limits) for pack in packs(rows, limits))
+    # Dealt out by length, so that the processes finish together.
+    own = rows if team.size == 1 else sorted(rows, key=lambda row: -len(row.tokens))[team.rank :: team.size]
+    return team.total(sum(_pack_loss(decoder, project, pack, weight, limits) for pack in packs(own, limits)))
 
 
 def _pack_loss(decoder: Decoder, project: Project, pack: list[Row], weight: float, limits: PackLimits) -> float:

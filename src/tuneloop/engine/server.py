@@ -17,11 +17,17 @@ from tuneloop.errors import Invalid, Refusal
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
+from tuneloop.settings import EngineSettings
 
 if TYPE_CHECKING:
     from tuneloop.engine.entailment import EntailmentModel
 
 _FEWEST_CACHE_TOKENS = 1024
+
+
+def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
+    hardware = Hardware.choose(settings)
+    Server(hardware, Cores.of(settings, hardware), settings.max_batch, inbox, emit).run()
 
 
 class Server:

@@ -17,6 +17,7 @@ from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.packs import PackLimits, Row, mean_loss
 from tuneloop.engine.progress import Progress
+from tuneloop.engine.team import ALONE, Team
 from tuneloop.errors import Invalid, Unprocessable
 from tuneloop.models import closed_set, files
 from tuneloop.models.architecture import Architecture
@@ -29,7 +30,9 @@ _PRACTICE_AT = (0.25, 0.5, 0.75, 0.9, 1.0)
 _LARGEST_GRADIENT = 1.0
 
 
-def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None], save_seconds: float = 20) -> Trained:
+def train(
+    job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None], save_seconds: float = 20, team: Team = ALONE
+) -> Trained:
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
     rows, practice = tokenised(renderer, job.rows), tokenised(renderer, job.practice)
@@ -53,21 +56,23 @@ def train(job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None],
     saved_at = time.monotonic()
     for number in range(len(progress.steps) + 1, len(batches) + 1):
         gradient.flat.zero_()
-        loss = _finite(mean_loss(decoder, project, batches[number - 1], limits), number)
+        loss = _finite(mean_loss(decoder, project, batches[number - 1], limits, team), number)
+        team.add_up(gradient.flat)
         gradient.flat.div_(max(1.0, _finite(gradient.flat.norm().item(), number) / _LARGEST_GRADIENT))
         muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
         working.flat.copy_(progress.weights)
         with torch.no_grad():
-            check = _finite(mean_loss(decoder, project, practice, limits), number) if number in practised else None
-        progress.record(Step(number, len(batches), loss, check))
-        if time.monotonic() - saved_at >= save_seconds:
+            check = mean_loss(decoder, project, practice, limits, team) if number in practised else None
+        progress.record(Step(number, len(batches), loss, check and _finite(check, number)))
+        if team.leads and time.monotonic() - saved_at >= save_seconds:
             progress.save(saved)
             saved_at = time.monotonic()
         on_step(progress.steps[-1])
-    start.holding(progress.best).save(job.output, base)
-    if answers := _closed_set(job, rows + practice):
-        write_whole(job.output / closed_set.FILE, json.dumps(answers).encode())
-    saved.unlink(missing_ok=True)
+    if team.leads:
+        start.holding(progress.best).save(job.output, base)
+        if answers := _closed_set(job, rows + practice):
+            write_whole(job.output / closed_set.FILE, json.dumps(answers).encode())
+        saved.unlink(missing_ok=True)
     return Trained(progress.steps, progress.kept_step)
 
 

@@ -1,4 +1,4 @@
-"""The engine on this machine: one process that serves, started when needed, and one for each training."""
+"""The engine on this machine: one process that serves, started when needed, and others for each training."""
 
 import asyncio
 import contextlib
@@ -28,6 +28,7 @@ from tuneloop.models.interface import (
     Weights,
 )
 from tuneloop.models.renderer import renderer_for
+from tuneloop.models.training_processes import TrainingProcesses
 from tuneloop.settings import EngineSettings
 
 _POLL_SECONDS = 0.25
@@ -48,7 +49,7 @@ class LocalEngine:
         self._settings = settings
         self._lock = threading.Lock()
         self._server: Child | None = None
-        self._trainers: set[Child] = set()
+        self._trainers: set[TrainingProcesses] = set()
         self._on_disk: set[Base] = set()
         self._places = threading.Semaphore(settings.max_batch + settings.max_queue)
         self._closed = False
@@ -100,23 +101,23 @@ class LocalEngine:
         with self._lock:
             if self._closed:
                 raise Interrupted
-            child = Child("train", self._settings)
-            self._trainers.add(child)
+            self._trainers.add(processes := TrainingProcesses(job, self._settings))
         try:
-            inbox: queue.SimpleQueue[Step | Trained | Refusal] = queue.SimpleQueue()
-            if child.call(job, inbox.put) is None:
-                inbox.put(protocol.fault("its process did not start"))
-            events = self._events(inbox, keep_going)
-            while isinstance(event := next(events), Step):
-                on_step(event)
+            processes.start()
+            events = self._events(processes.inbox, keep_going)
+            while protocol.is_progress(event := next(events)):
+                if isinstance(event, protocol.TeamOf):
+                    processes.grow_to(event.size)
+                else:
+                    on_step(event)
             if isinstance(event, Refusal):
                 raise event
             trained: Trained = event
             return trained
         finally:
-            child.stop()
+            processes.stop()
             with self._lock:
-                self._trainers.discard(child)
+                self._trainers.discard(processes)
 
     def fits(self, base: Base, example: Example) -> bool:
         return renderer_for(base).fits(example)
@@ -134,7 +135,7 @@ class LocalEngine:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            children = [*self._trainers, *filter(None, [self._server])]
+            children: list[TrainingProcesses | Child] = [*self._trainers, *filter(None, [self._server])]
         for child in children:
             child.stop()
 

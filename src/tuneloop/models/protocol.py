@@ -1,7 +1,7 @@
 """What travels through the pipes of an engine process.
 
 The parent sends its `EngineSettings`, then pairs of a call's number and a request. The child sends pairs of that
-number and an event. Text and `Step` events are progress; any other event ends the call.
+number and an event. Text, `Step` and `TeamOf` events are progress; any other event ends the call.
 """
 
 import pickle
@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Unavailable
-from tuneloop.models.interface import Sampling, Step, Weights
+from tuneloop.models.interface import Sampling, Step, TrainingJob, Weights
 
 EVERY_CALL = 0  # The number on the refusal with which a process ends.
 
@@ -38,8 +38,30 @@ class Cancel:
     pass
 
 
+@dataclass(frozen=True)
+class Seat:
+    """A process's place among those that share a training."""
+
+    rank: int
+    of: int
+    store: str  # The file through which they find each other. It holds only addresses.
+
+
+@dataclass(frozen=True)
+class Train:
+    job: TrainingJob
+    seat: Seat | None  # None for the first process, which leads.
+
+
+@dataclass(frozen=True)
+class TeamOf:
+    """The leader asks for more processes, since only torch knows how many GPUs it can use. It is then told its seat."""
+
+    size: int
+
+
 def is_progress(event: object) -> bool:
-    return isinstance(event, str | Step)
+    return isinstance(event, str | Step | TeamOf)
 
 
 def fault(cause: str) -> Unavailable:

@@ -1,0 +1,41 @@
+"""A training process: it finds its team, if it is to have one, and trains."""
+
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tuneloop.engine.cores import Cores
+from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.team import ALONE, team_size
+from tuneloop.engine.trainer import train
+from tuneloop.models import protocol
+from tuneloop.models.interface import Step
+from tuneloop.settings import EngineSettings
+
+
+def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
+    number, request = inbox.get()
+    team, seat = ALONE, request.seat
+    if seat is None:
+        hardware = Hardware.choose(settings)
+        if (size := team_size(settings, hardware)) > 1:
+            emit(number, protocol.TeamOf(size))
+            _, seat = inbox.get()
+    if seat:
+        from tuneloop.engine.process_group import ProcessGroup
+
+        team = ProcessGroup(seat, settings)
+        hardware = team.hardware
+    cores = Cores.of(settings, hardware)
+
+    def on_step(step: Step) -> None:
+        if team.leads:
+            emit(number, step)
+        cores.follow()
+
+    trained = train(request.job, hardware, on_step, team=team)
+    if team.leads:
+        emit(number, trained)
+    else:
+        threading.Event().wait()  # To end before the leader has would look like a fault. The parent ends it.
