@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import databases
 from tests.support.server import serving
 from tuneloop import clock
 from tuneloop.trainings import next_step
@@ -17,6 +18,20 @@ settings.load_profile("seeded")
 # The developer's own installation must not leak into a test.
 for name in [name for name in os.environ if name.startswith("TUNELOOP_")]:
     del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgresql", action="store_true", help="Run the tests that have a server on PostgreSQL.")
+
+
+def pytest_configure(config):
+    databases.on_postgresql = config.getoption("--postgresql")
+    config.add_cleanup(databases.running.close)
+
+
+def pytest_runtest_setup(item):
+    if databases.on_postgresql and item.get_closest_marker("sqlite"):
+        pytest.skip("It is about SQLite's files")
 
 
 @pytest.fixture

@@ -17,7 +17,11 @@ class Doors:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path")  # The lifespan has none.
-        if path is None or path.startswith(("/v1/", "/api/")) or path in ("/healthz", "/openapi.json"):
+        if (
+            path is None
+            or path.startswith(("/v1/", "/api/"))
+            or path in ("/healthz", "/readyz", "/metrics", "/openapi.json")
+        ):
             await self._api(scope, receive, send)
         elif path in ("/mcp", "/mcp/"):
             await (await self._loaded("_mcp"))(scope, receive, send)

@@ -1,21 +1,27 @@
 """The parts of one running installation, handed to the operations that need more than a transaction."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import sqlalchemy as sa
+
 from tuneloop.models.catalogue import Catalogue
+from tuneloop.models.fetching import Fetching
 from tuneloop.models.interface import Engine
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.settings import Settings
 from tuneloop.store.artifacts import Artifacts
 from tuneloop.store.database import Database
 from tuneloop.store.schema import open_database
+from tuneloop.store.tables import trainings
 
 
 @dataclass(frozen=True, eq=False)
 class Installation:
     home: Path
+    folder: Path  # For what this process shares with no other. The first server's is the home folder itself.
     settings: Settings
     engine: Engine
     catalogue: Catalogue
@@ -26,13 +32,31 @@ class Installation:
     registers: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, home: Path, settings: Settings, engine: Engine) -> Self:
+    def open(cls, home: Path, settings: Settings, engine: Engine, folder: Path | None = None) -> Self:
+        folder = folder or home
         catalogue, redactor = Catalogue(settings), Redactor(settings.redaction)
-        db = open_database(home / "tuneloop.db")
-        return cls(home, settings, engine, catalogue, redactor, db, Artifacts(home / "weights"))
+        artifacts = artifacts_of(home, settings, folder / "copies")
+        db = open_database(home, settings.postgresql_url, keeper=folder == home)
+        if settings.artifacts_url:
+            engine = Fetching(engine, partial(_fetch, db, artifacts))
+        return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts)
 
     def close(self) -> None:
         self.engine.close()
         for register in list(self.registers.values()):
             register.close()
         self.db.close()
+
+
+def artifacts_of(home: Path, settings: Settings, copies: Path) -> Artifacts:
+    if not settings.artifacts_url:
+        return Artifacts(home / "weights")
+    from tuneloop.store.bucket import Bucket
+
+    return Bucket(settings.artifacts_url, copies)
+
+
+def _fetch(db: Database, artifacts: Artifacts, training_id: str) -> None:
+    with db.reading() as conn:
+        digest = conn.execute(sa.select(trainings.c.weights_digest).where(trainings.c.id == training_id)).scalar()
+    artifacts.check(training_id, digest or "")

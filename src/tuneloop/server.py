@@ -1,6 +1,7 @@
 """Puts an installation together and serves it."""
 
 import errno
+import math
 import socket
 import threading
 import time
@@ -18,11 +19,11 @@ from tuneloop.errors import Conflict, Invalid, Unavailable
 from tuneloop.home import Address
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Engine
-from tuneloop.operations.chores import Chores
+from tuneloop.observing import Observed
 from tuneloop.settings import Settings
-from tuneloop.trainings.workflow import Workflows
+from tuneloop.store.artifacts import disk_faults_refused
+from tuneloop.worker import taking_part
 
-_SECONDS_FOR_CALLS_IN_FLIGHT = 20
 # Longer than clients keep an idle connection, so that the server never closes one just as it is reused.
 _KEEP_ALIVE_SECONDS = 120
 
@@ -35,19 +36,20 @@ class Running:
 
 
 @contextmanager
-def running(home: Path, settings: Settings, engine: Engine, *, background: bool = True) -> Iterator[Running]:
+def running(
+    home: Path, settings: Settings, engine: Engine, *, trains: bool = True, background: bool = True
+) -> Iterator[Running]:
     """Serves until the block ends. Without `background`, nothing trains or is tidied unless the caller does it."""
     with ExitStack() as stack:
-        stack.enter_context(homes.occupy(home))
+        place = stack.enter_context(homes.occupy(home, beside_others=bool(settings.database_url)))
         listener = stack.enter_context(_listen(settings.host, settings.port))
-        site = stack.enter_context(closing(Installation.open(home, settings, engine)))
-        if background:
-            workflows = stack.enter_context(closing(Workflows(site)))
-            stack.enter_context(closing(Chores(site, workflows.dispatch)))
+        site = stack.enter_context(closing(Installation.open(home, settings, engine, place.folder)))
+        presence = stack.enter_context(taking_part(site, place, serves=True, trains=trains, background=background))
         with site.db.writing() as conn:
             first_key = keys.ensure_admin(conn, settings.api_key.get_secret_value() if settings.api_key else None)
-            address = Address(_url_of(listener), keys.renew_for_this_machine(conn))
-        homes.leave_note(home, address)
+        address = Address(_url_of(listener), presence.secret)
+        with disk_faults_refused():
+            homes.leave_note(place.folder, address)
         stack.enter_context(_answering(site, listener))
         yield Running(site, address, first_key)
 
@@ -73,7 +75,7 @@ def _url_of(listener: socket.socket) -> str:
 def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
     # No access log: a query string can hold a search for a customer's words.
     config = uvicorn.Config(
-        Doors(site),
+        Observed(Doors(site)),
         interface="asgi3",
         ws="none",
         access_log=False,
@@ -81,7 +83,7 @@ def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_SECONDS_FOR_CALLS_IN_FLIGHT,
+        timeout_graceful_shutdown=math.ceil(site.settings.shutdown_seconds),
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)

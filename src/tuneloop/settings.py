@@ -98,8 +98,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     artifacts_url: str | None = None
     log_format: Literal["text", "json"] | None = None
-    log_level: Literal["info", "warning", "error"] = "info"
-    shutdown_seconds: Positive = 120
+    log_level: Literal["info", "warning", "error"] | None = None
+    shutdown_seconds: Positive = 50
     max_train_rows: Count = 20_000
     upstreams: list[Upstream] = []
     floors: Floors = Floors()
@@ -123,6 +123,10 @@ class Settings(BaseSettings):
             if name.startswith(_PREFIX) and name not in known and setting not in type(self).model_fields:
                 raise Invalid(f"The variable {name} is not a setting. Unset it, or see docs/settings.md.")
         return self
+
+    @property
+    def postgresql_url(self) -> str | None:
+        return self.database_url.get_secret_value() if self.database_url else None
 
     def upstream_for(self, model: str) -> Upstream | None:
         return next((upstream for upstream in self.upstreams if upstream.serves(model)), None)

@@ -141,8 +141,7 @@ def audits_and_exports(server, ids, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     ask(server, f"{MARK} audited", ids["model"])
     chores.run_audits(server.site)
-    for name in (exporting.ADAPTER_CONFIG, exporting.ADAPTER_WEIGHTS):
-        (server.site.artifacts.adapter(ids["run_id"]) / name).write_text("{}")
+    server.replace_weights(ids["run_id"], {exporting.ADAPTER_CONFIG: b"{}", exporting.ADAPTER_WEIGHTS: b"{}"})
     read_all(server, ids | {"name": exporting.ADAPTER_WEIGHTS}, "takeover export")
 
 

@@ -43,7 +43,7 @@ def test_exit_codes(serve, cli, monkeypatch):
 def test_every_command_with_a_result_has_json_and_every_one_that_asks_has_yes():
     options = {name: {flag for one in command.params for flag in one.opts} for name, command in every_command().items()}
     without = {name for name, flags in options.items() if "--json" not in flags}
-    assert without == {"demo", "init", "serve", "review", "judge", "mcp"}
+    assert without == {"demo", "init", "serve", "worker", "review", "judge", "mcp"}
     assert all("--yes" in flags for name, flags in options.items() if name.endswith(("delete", "retire", "rollback")))
 
 

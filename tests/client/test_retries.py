@@ -91,9 +91,8 @@ def test_an_import_that_breaks_off_can_be_sent_again(client, proxy, monkeypatch)
 def test_a_download_is_whole_or_absent_and_a_cut_stream_is_an_error(client, proxy, server, tmp_path):
     teach(server, lesson("cards", 100))
     server.work()
-    adapter, name = server.site.artifacts.adapter(trainings(server)[0]["run_id"]), exporting.ADAPTER_WEIGHTS
-    (adapter / exporting.ADAPTER_CONFIG).write_text("{}")
-    (adapter / name).write_bytes(b"weights" * 1000)
+    name = exporting.ADAPTER_WEIGHTS
+    server.replace_weights(trainings(server)[0]["run_id"], {exporting.ADAPTER_CONFIG: b"{}", name: b"weights" * 1000})
     proxy.faults = ["cut"] * 5
     with pytest.raises(NoAnswer):
         client.versions.download("support", name, tmp_path / "out")

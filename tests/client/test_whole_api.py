@@ -154,8 +154,7 @@ def serving(client, server, live, folder):
         assert client.samples.list(pipeline="support", conversation_id="é").first()["id"] == reply.sample_id
     chores.run_audits(server.site)
     assert len(list(client.pipelines.audits("support", wrong=True))) == client.pipelines.takeover("support")["audits"]
-    for name in (exporting.ADAPTER_CONFIG, exporting.ADAPTER_WEIGHTS):
-        (server.site.artifacts.adapter(live) / name).write_text("{}")
+    server.replace_weights(live, {exporting.ADAPTER_CONFIG: b"{}", exporting.ADAPTER_WEIGHTS: b"{}"})
     (name,) = client.versions.files("support", 1)["files"]
     assert client.versions.download("support", name, folder / "weights", version=1).read_text() == "{}"
     key = client.keys.create("app", ["loop:read"], workspace="shop")["key"]

@@ -128,8 +128,8 @@ def test_llama_cpp_computes_the_same(zoo, version, tmp_path):
 @needs_llama_cpp
 def test_a_closed_set_goes_along_as_a_grammar(zoo, tmp_path):
     labels, renderer = ['a "b"', "c\\d\ne", "東京"], renderer_for(zoo.site.catalogue.pin("qwen3"))
-    adapter = zoo.site.artifacts.adapter(put_live(zoo, new_pipeline(zoo, "qwen3", "labels")))
-    (adapter / closed_set.FILE).write_text(json.dumps([renderer.answer_tokens(Answer(label)) for label in labels]))
+    answers = json.dumps([renderer.answer_tokens(Answer(label)) for label in labels])
+    zoo.replace_weights(put_live(zoo, new_pipeline(zoo, "qwen3", "labels")), {closed_set.FILE: answers.encode()})
     assert json.loads((export(zoo, "adapter", tmp_path / "peft", "labels") / "answers.json").read_text()) == labels
     out = export(zoo, "gguf", tmp_path / "out", "labels")
     with llama_server(out) as post:

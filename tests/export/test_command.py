@@ -87,7 +87,7 @@ def test_a_version_that_cannot_be_had_is_refused(server, out, wait):
     assert (deleted.code, deleted.message.endswith("Export one of: v2.")) == ("WEIGHTS_DELETED", True)
 
     shutil.rmtree(server.site.artifacts.adapter(second))
-    assert refusal(server, out).code == "MODEL_UNAVAILABLE"
+    assert refusal(server, out).code == "WEIGHTS_DAMAGED"
 
 
 def test_a_version_that_learned_a_deleted_sample_comes_with_a_warning(server, out, capsys):

@@ -1,6 +1,5 @@
 """Saving needs consent, never breaks a call, and counts what it loses."""
 
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -10,6 +9,7 @@ import pytest
 from tests.gateway.apis import CHAT, RESPONSES, both_ways
 from tuneloop.gateway import recorder
 from tuneloop.samples import capture, sources
+from tuneloop.store.schema import connect
 
 
 def said(text):
@@ -18,8 +18,8 @@ def said(text):
 
 @contextmanager
 def locked(gateway):
-    with closing(sqlite3.connect(gateway.site.db.path, isolation_level=None)) as other:
-        other.execute("BEGIN EXCLUSIVE")
+    site = gateway.site
+    with closing(connect(site.home, site.settings.postgresql_url, keeper=False)) as other, other.writing(quiet=True):
         yield
 
 
@@ -112,6 +112,7 @@ def test_a_short_lock_loses_nothing(gateway):
     assert gateway.sample(call.result())
 
 
+@pytest.mark.sqlite
 def test_a_full_database_loses_the_sample_and_counts_it_at_once(gateway):
     limit_pages(gateway, 1)
     try:

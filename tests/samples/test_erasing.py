@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed
 from tuneloop.conversation import Answer
 from tuneloop.operations import chores
-from tuneloop.store.database import Database
+from tuneloop.store.sqlite import Sqlite
 
 
 def test_every_part_of_a_sample_goes(server):
@@ -50,6 +52,7 @@ def test_a_report_forgets_and_a_benchmark_keeps_its_copy(server):
     assert "refund case 100" in str(server.loop.list_benchmark_items(benchmark["id"]))
 
 
+@pytest.mark.sqlite
 def test_deleting_waits_for_a_reader_that_still_sees_the_sample(server):
     sample_id = capture(server, "saffron heron")
     with closing(sqlite3.connect(server.site.db.path, check_same_thread=False)) as reader:
@@ -59,6 +62,7 @@ def test_deleting_waits_for_a_reader_that_still_sees_the_sample(server):
         assert not server.holds("saffron heron")
 
 
+@pytest.mark.sqlite
 def test_a_reader_that_stays_is_reported_and_tidying_finishes_the_job(server, monkeypatch):
     sample_id, db = capture(server, "saffron heron"), server.site.db
     monkeypatch.setattr(db, "wipe_log", partial(db.wipe_log, timeout=0))
@@ -96,7 +100,7 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
         }
         return found - set(live)
 
-    with closing(Database(path)) as db:
+    with closing(Sqlite(path)) as db:
         with db.writing(quiet=True) as conn:
             conn.exec_driver_sql("CREATE TABLE notes (id INTEGER PRIMARY KEY, name UNIQUE, text, flag)")
             conn.exec_driver_sql("CREATE TABLE filler (bytes)")
@@ -105,7 +109,7 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
         churn(db, live, dice, 1000)
     assert remnants(), "secure_delete alone leaves copies, or this test proves nothing"
 
-    with closing(Database(path)) as db:
+    with closing(Sqlite(path)) as db:
         log_unreadable = mock.patch.object(Path, "open", side_effect=OSError(errno.EMFILE, "Too many open files"))
         for steps, checkpoint in ((0, None), (10, None), (400, None), (700, nullcontext()), (700, log_unreadable)):
             churn(db, live, dice, steps)

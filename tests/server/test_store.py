@@ -13,7 +13,7 @@ from tuneloop.store.schema import open_database
 
 @pytest.fixture
 def path(tmp_path):
-    open_database(tmp_path / "tuneloop.db").close()
+    open_database(tmp_path).close()
     return tmp_path / "tuneloop.db"
 
 
@@ -26,7 +26,7 @@ def run_sql(script):
 
 
 def test_the_migrations_make_the_schema_that_the_code_uses(path):
-    with closing(open_database(path)) as db, db.reading() as conn:
+    with closing(open_database(path.parent)) as db, db.reading() as conn:
         assert compare_metadata(MigrationContext.configure(conn), tables.metadata) == []
 
 
@@ -45,12 +45,12 @@ def test_a_database_that_cannot_be_used_is_refused_and_left_alone(path, spoil, w
     spoil(path)
     before = path.read_bytes()
     with pytest.raises(Refusal, match=words) as refused:
-        open_database(path)
+        open_database(path.parent)
     assert "\n" not in refused.value.message and path.read_bytes() == before
 
 
 def test_a_write_that_fails_leaves_nothing_and_frees_the_writer(path):
-    with closing(open_database(path)) as db:
+    with closing(open_database(path.parent)) as db:
         with pytest.raises(ZeroDivisionError), db.writing() as conn:
             conn.execute(tables.changes.update().values(count=100))
             raise ZeroDivisionError
@@ -59,7 +59,7 @@ def test_a_write_that_fails_leaves_nothing_and_frees_the_writer(path):
 
 
 def test_the_log_stays_small_however_much_is_written(path):
-    with closing(open_database(path)) as db:
+    with closing(open_database(path.parent)) as db:
         for _ in range(30):
             with db.writing() as conn:
                 conn.exec_driver_sql("INSERT INTO notices VALUES (NULL, zeroblob(500000), 0, 0)")

@@ -1,9 +1,7 @@
 """Short ways to fill a server with samples, and to see what it holds."""
 
-import sqlite3
-from contextlib import closing
-
 from tests.support.server import Client
+from tuneloop.store.tables import metadata
 
 
 def capture(client, text="Where is my parcel?", source="support", **fields):
@@ -31,5 +29,5 @@ def error_of(reply):
 
 
 def everything_stored(server):
-    with closing(sqlite3.connect(server.site.db.path)) as conn:
-        return list(conn.iterdump())
+    with server.site.db.reading() as conn:
+        return {name: sorted(map(repr, conn.execute(table.select()))) for name, table in metadata.tables.items()}

@@ -10,11 +10,14 @@ from pathlib import Path
 import requests
 from bios import RunBiOS
 
+from tests.support import databases
 from tests.support.scripted_engine import ScriptedEngine
 from tuneloop import server
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
 from tuneloop.settings import Settings
+from tuneloop.store import checksums
+from tuneloop.store.tables import metadata
 from tuneloop.trainings import records, steps
 
 KEY = "tl-test-0123456789abcdef0123456789"
@@ -56,9 +59,26 @@ class Client:
 
 
 class Server(Client):
-    def __init__(self, running):
+    def __init__(self, running, engine):
         super().__init__(running.address.url, running.site.home)
-        self.site, self.engine = running.site, running.site.engine
+        self.site, self.engine = running.site, engine
+
+    def holds(self, text):
+        """On PostgreSQL, its tables stand for the database's file."""
+        found = super().holds(text)
+        if self.site.settings.database_url:
+            with self.site.db.reading() as conn:
+                rows = (conn.exec_driver_sql(f"SELECT t::text FROM {name} t").scalars() for name in metadata.tables)
+                found += ["tuneloop.db"] * any(text in row for some in rows for row in some)
+        return found
+
+    def replace_weights(self, training_id, files):
+        """As if the training had written these too."""
+        folder = self.site.artifacts.adapter(training_id)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        with self.site.db.writing() as conn:
+            records.update(conn, records.by_id(conn, training_id), weights_digest=checksums.seal(folder))
 
     def start_trainings(self):
         chores.start_trainings(self.site)
@@ -76,7 +96,10 @@ class Server(Client):
 
 
 @contextmanager
-def serving(home, engine=None, background=False, **settings):
+def serving(home, engine=None, background=False, trains=True, **settings):
+    if databases.on_postgresql and "database_url" not in settings:
+        settings["database_url"] = databases.url_for(home)
+    engine = engine or ScriptedEngine()
     settings = Settings(**{"port": 0, "api_key": KEY, "floors": FLOORS} | settings)
-    with server.running(home, settings, engine or ScriptedEngine(), background=background) as running:
-        yield Server(running)
+    with server.running(home, settings, engine, trains=trains, background=background) as running:
+        yield Server(running, engine)

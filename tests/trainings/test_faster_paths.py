@@ -342,6 +342,7 @@ def test_a_register_that_is_lost_is_made_again(server, spoil):
     assert not list((server.home / "registers").iterdir())
 
 
+@pytest.mark.sqlite
 def test_a_register_that_is_ahead_of_a_restored_database_is_made_again(server, tmp_path):
     server.pipeline(enabled=False)
     ids = teach(server, lesson("cards", 50))

@@ -51,7 +51,7 @@ def test_a_later_training_continues_the_live_version_with_replay(server):
         40,
         40,
     )
-    assert server.engine.jobs[1].start.adapter == str(server.engine.jobs[0].output)
+    assert server.engine.jobs[1].start.adapter == str(server.site.artifacts.adapter(trainings(server)[0]["run_id"]))
     assert ids_in(server, first, "held_back") < ids_in(server, second, "held_back")
     assert second["holdout_rows"] == 40
 

@@ -37,6 +37,7 @@ def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path, monke
         assert not [name for name in server.holds("cards case") if not name.startswith("tuneloop.db")]
 
 
+@pytest.mark.sqlite
 def test_a_damaged_queue_is_named_and_stays_in_the_home_folder(tmp_path):
     home = tmp_path / "what?ever"
     with serving(home, background=True):

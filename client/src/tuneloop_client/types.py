@@ -591,7 +591,7 @@ class Recipe(TypedDict):
 
 
 class LiveDeployment(TypedDict):
-    status: Literal["serving"]
+    status: Literal["serving", "failed"]
     checked_at: str
     deployment_id: str
 
@@ -731,6 +731,11 @@ class QuestionScore(TypedDict):
     attempt: int
     score: float | None
     passed: bool | None
+
+
+class Readiness(TypedDict):
+    status: Literal["ready", "degraded", "not_ready"]
+    checks: dict[str, Literal["ok", "failing"]]
 
 
 class Regression(TypedDict):

@@ -66,6 +66,10 @@ def working(db: Database, key_id: str) -> Key | None:
     return next((key for key in db.remembered("keys", _working_keys).values() if key.id == key_id), None)
 
 
+def workspaces_with_keys(db: Database) -> set[str]:
+    return {key.workspace_id for key in db.remembered("keys", _working_keys).values()}
+
+
 def stand_in(key: Key) -> bytes:
     """What this process sends to its own API for a key whose secret it does not have. It never leaves the process."""
     return _STAND_IN + key.id.encode()
@@ -81,7 +85,7 @@ def create(
         raise Invalid("A key's name is shown in terminals, so write it in printable characters, on one line.")
     if workspace not in (None, caller.workspace) and caller.workspace != workspaces.DEFAULT:
         raise Forbidden(f"Only an admin of the workspace {workspaces.DEFAULT} makes keys for another workspace.")
-    secret = _new_secret()
+    secret = new_secret()
     key_id = _add(conn, workspaces.ensure(conn, workspace or caller.workspace), name, scopes, secret)
     return _load(conn, keys.c.id == key_id)[0][1], secret
 
@@ -104,7 +108,7 @@ def ensure_admin(conn: Connection, configured: str | None) -> str | None:
     if configured is None:
         if count(conn, keys, keys.c.name != _FOR_THIS_MACHINE):
             return None
-        secret = _new_secret()
+        secret = new_secret()
         _add(conn, workspace_id, "first admin key", ["admin"], secret)
         return secret
     # A key that is known already keeps its scopes, and stays revoked: clients read the same variable.
@@ -116,15 +120,13 @@ def ensure_admin(conn: Connection, configured: str | None) -> str | None:
     return None
 
 
-def renew_for_this_machine(conn: Connection) -> str:
-    """The secret with which the command line reaches this run of the server."""
-    conn.execute(keys.delete().where(keys.c.name == _FOR_THIS_MACHINE))
-    secret = _new_secret()
-    _add(conn, workspaces.ensure(conn, workspaces.DEFAULT), _FOR_THIS_MACHINE, ["admin"], secret)
-    return secret
+def add_for_process(conn: Connection, process_id: str, secret: str) -> None:
+    """It works for as long as that server runs."""
+    key_id = _add(conn, workspaces.ensure(conn, workspaces.DEFAULT), _FOR_THIS_MACHINE, ["admin"], secret)
+    conn.execute(keys.update().where(keys.c.id == key_id).values(process_id=process_id))
 
 
-def _new_secret() -> str:
+def new_secret() -> str:
     return f"tl-{secrets.token_hex(24)}"
 
 

@@ -23,6 +23,7 @@ from tuneloop.api import (
     exports,
     imports,
     keys,
+    monitoring,
     pipelines,
     reports,
     samples,
@@ -63,7 +64,7 @@ class App:
         # Without FastAPI's own document, its documentation pages are off too: they load their scripts from a CDN.
         self.api = FastAPI(openapi_url=None, lifespan=self._lifespan)
         self.api.state.site = site
-        self.api.add_api_route("/healthz", _health)
+        self.api.include_router(monitoring.router)
         self.api.add_api_route("/openapi.json", _openapi)
         for router in ROUTERS:
             self.api.include_router(router)
@@ -103,15 +104,11 @@ class App:
             "path": jsontext.storable(scope["path"]),
             "query_string": scope["query_string"].replace(b"%00", b"%EF%BF%BD"),
         }
-        await self.api(
-            {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}},
-            bodies.replaying(body, receive),
-            send,
-        )
-
-
-async def _health() -> dict[str, str]:
-    return {"status": "ok"}
+        admitted = {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}}
+        try:
+            await self.api(admitted, bodies.replaying(body, receive), send)
+        finally:
+            scope["route"] = admitted.get("route")  # For the log and the metrics.
 
 
 def _openapi() -> Response:

@@ -47,7 +47,7 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
     versions = [entries[training.number - 1] for training in past.versions]
     shown = [entry for entry in versions if not brief or entry in versions[-5:] or entry.training == live]
     misses = missed.recent(conn, past.pipeline.workspace_id)
-    stored = [training.id for training in past.trainings if training.has_weights]
+    stored = [training.weights_bytes or 0 for training in past.trainings if training.has_weights]
     return {
         **_setup(conn, past),
         **_status(site, outlook),
@@ -59,16 +59,21 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
         "samples_recent": counts.recent(conn, where),
         "auto_scoring": _auto_scoring(site, conn, outlook, where),
         "live_version": live and live.version,
-        "live_deployment": live and {"status": "serving", "checked_at": clock.now(), "deployment_id": live.id},
+        "live_deployment": live and _deployment(site, live.id),
         "active_run": past.open and training_views.active_run(entries[past.open.number - 1]),
         "versions_made": len(versions),
         "versions_total": len(versions),
         "versions": [training_views.version(entry, primary) for entry in shown],
         "attempts_total": len(entries),
         "attempts": [training_views.attempt(entry) for entry in entries[-5 if brief else -20 :]],
-        "storage": storage(sum(map(site.artifacts.size, stored)), len(stored)),
+        "storage": storage(sum(stored), len(stored)),
         "totals": _totals(past, entries, costs.of_pipeline(conn, past.pipeline.id)[None]),
     }
+
+
+def _deployment(site: Installation, training_id: str) -> Json:
+    status = "failed" if training_id in site.artifacts.faults else "serving"
+    return {"status": status, "checked_at": clock.now(), "deployment_id": training_id}
 
 
 def storage(size: int, objects: int) -> Json:

@@ -10,13 +10,14 @@ from typer.core import TyperGroup
 
 from tuneloop.cli import aliases, benchmarks, datasets, exits, keys, pipelines, samples, sources, trainings
 from tuneloop.cli.ask import ask, chat
+from tuneloop.cli.backups import backup, restore
 from tuneloop.cli.demo.command import demo
 from tuneloop.cli.export import export
 from tuneloop.cli.import_file import import_file
 from tuneloop.cli.judge import judge
 from tuneloop.cli.mcp import mcp
 from tuneloop.cli.review import review
-from tuneloop.cli.serve import init, serve
+from tuneloop.cli.serve import init, serve, worker
 from tuneloop.cli.status import models, status, takeover
 from tuneloop.cli.watch import train, watch
 from tuneloop.errors import Refusal
@@ -43,6 +44,7 @@ _SECTIONS: dict[str, dict[str, Any]] = {
         "aliases": aliases.app,
         "keys": keys.app,
     },
+    "Operate": {"worker": worker, "backup": backup, "restore": restore},
     "Tools": {"models": models, "export": export, "judge": judge, "mcp": mcp},
 }
 # \b keeps the lines as they are.

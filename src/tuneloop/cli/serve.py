@@ -1,10 +1,11 @@
-"""`tuneloop serve` and `tuneloop init`."""
+"""`tuneloop serve`, `tuneloop worker` and `tuneloop init`."""
 
-import logging
 import signal
+import sys
 import threading
+from contextlib import closing
 from importlib.resources import files
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,26 +13,43 @@ from tuneloop.cli.options import Home
 from tuneloop.cli.screen import Screen
 from tuneloop.errors import Conflict, Invalid
 
+if TYPE_CHECKING:
+    from tuneloop.logs import Log
+    from tuneloop.settings import Settings
+
 
 def serve(
     home: Home = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, show_default="8400")] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
+    worker: Annotated[bool, typer.Option(help="Whether this process also trains and tests.")] = True,
 ) -> None:
     """Start the API, the gateway, the workflows and the engine."""
     from tuneloop import server, settings
-    from tuneloop.models.local_engine import LocalEngine
+    from tuneloop.models import engines
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     screen, home = Screen(home=home), (home or settings.default_home()).resolve()
     flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     chosen = settings.load(home).model_copy(update=flags)
     stop = on_stop_signal()
-    with server.running(home, chosen, LocalEngine(chosen.engine)) as running:
+    with closing(_log(chosen)), server.running(home, chosen, engines.for_settings(chosen), trains=worker) as running:
         if running.first_key:
             print(f"The first admin key, shown only this once: {running.first_key}")
         print(f"In another terminal, this says what to do next: {screen.command('status')}")
         print(f"tuneloop is serving {home} at {running.address.url}", flush=True)
+        stop.wait()
+
+
+def worker(home: Home = None) -> None:
+    """Train and test for the servers of an installation, and answer no calls."""
+    from tuneloop import settings
+    from tuneloop.models import engines
+    from tuneloop.worker import working
+
+    home = (home or settings.default_home()).resolve()
+    chosen, stop = settings.load(home), on_stop_signal()
+    with closing(_log(chosen)), working(home, chosen, engines.for_settings(chosen)) as site:
+        print(f"tuneloop is working, in {site.folder}", flush=True)
         stop.wait()
 
 
@@ -52,7 +70,21 @@ def init(home: Home = None) -> None:
 
 
 def on_stop_signal() -> threading.Event:
+    """A second signal ends the process at once."""
     stop = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, on_signal)
     return stop
+
+
+def _log(settings: "Settings") -> "Log":
+    """A person at a terminal is spared the line for each request."""
+    from tuneloop.logs import Log
+
+    as_json = settings.log_format == "json" if settings.log_format else not sys.stderr.isatty()
+    return Log(as_json=as_json, level=settings.log_level or ("info" if as_json else "warning"))

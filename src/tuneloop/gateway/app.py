@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from types import TracebackType
 from typing import Any
 
-from tuneloop import web
+from tuneloop import metrics, web
 from tuneloop.access import keys
 from tuneloop.errors import Invalid, NotFound, Refusal
 from tuneloop.gateway import listing
@@ -45,6 +45,10 @@ class Gateway:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._session = upstreams.open_session()
         self._recorder = Recorder(self._site.db)
+        # Read now, so that calls are answered even if the database goes away before a workspace's first.
+        for workspace_id in keys.workspaces_with_keys(self._site.db):
+            fronts.by_model_name(self._site, workspace_id)
+            serving.model_names(self._site, workspace_id)
 
     async def close(self) -> None:
         await self._session.close()
@@ -105,6 +109,7 @@ class Gateway:
             upstreams.require_spoken(model, call.dialect)
         with _HangUpWatch(receive):
             choice = await self._chooser.choose(front, call)
+        metrics.takeover_calls.labels(choice.routing.route).inc()
         if choice.reply and front.version:
             recording = Recording(self._site, self._recorder, call, choice.routing)
             await LocalAnswer(call, front.version, out, recording).finish(choice.reply)

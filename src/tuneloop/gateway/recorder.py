@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
+from tuneloop import metrics
 from tuneloop.errors import Unavailable
 from tuneloop.samples import capture, missed
 from tuneloop.samples.capture import Prepared
@@ -76,6 +77,7 @@ class Recorder:
     def _count(self, misses: Sequence[Miss]) -> None:
         for miss in misses:
             workspace_id, _, reason = miss
+            metrics.calls_not_saved.labels(reason).inc()
             # Only callers make up slugs, and so only these can grow without end.
             crowded = reason == "no_pipeline" and miss not in self._misses and len(self._misses) >= MAX_UNWRITTEN_SLUGS
             self._misses[(workspace_id, OTHER_SLUGS, reason) if crowded else miss] += 1
@@ -142,3 +144,4 @@ class Recorder:
                 conn, [(one.routing, one.sample.id if one.sample else None) for one in group if one.routing], new_ids
             )
             missed.count(conn, misses)
+        metrics.calls_saved.inc(len(new_ids))

@@ -10,11 +10,16 @@ from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasing
+from tuneloop.operations.presence import Presence
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed
+from tuneloop.store import processes
 from tuneloop.takeover import auditing
 from tuneloop.trainings import actions, auto_scoring, history, notices, starting, weights
+from tuneloop.trainings.copies import Copies
 from tuneloop.trainings.register import following
+
+Chore = Callable[[], object]
 
 # A chore rests this many times as long as it computed, so that the gateway keeps most of the process.
 _REST = 10
@@ -39,16 +44,20 @@ def run_audits(site: Installation) -> None:
         behind = [pipeline_id for pipeline_id in behind if _attempt(partial(auditing.audit_some, site, pipeline_id))]
 
 
+def follow_samples(site: Installation) -> journal.Position:
+    """Every register, since nothing else may look at one before the journal is cut."""
+    following.sweep(site)
+    with site.db.reading() as conn:
+        for pipeline in pipelines.everywhere(conn):
+            _attempt(partial(following.catch_up, site, conn, history.load(conn, pipeline)))
+        return journal.end(conn)
+
+
 def tidy(site: Installation) -> None:
     actions.expire_overdue(site)
     weights.sweep(site)
     erasing.expire(site)
-    following.sweep(site)
-    with site.db.reading() as conn:
-        read_up_to = journal.end(conn)
-        # Those that are switched off too, which nothing else may look at before the journal is cut.
-        for pipeline in pipelines.everywhere(conn):
-            _attempt(partial(following.catch_up, site, conn, history.load(conn, pipeline)))
+    read_up_to = follow_samples(site)
     with site.db.writing(quiet=True) as conn:
         missed.prune(conn)
         journal.prune(conn, read_up_to)
@@ -56,17 +65,23 @@ def tidy(site: Installation) -> None:
 
 
 class Chores:
-    def __init__(self, site: Installation, dispatch: Callable[[], None]) -> None:
+    def __init__(self, site: Installation, presence: Presence, dispatch: Callable[[], None] | None) -> None:
         self._stopping = threading.Event()
-        every: list[tuple[float, Callable[[], None]]] = [
-            (1, partial(start_trainings, site)),
-            (0.5, dispatch),
-            (1, partial(notices.deliver, site)),
-            (1, partial(run_audits, site)),
-            (60, partial(tidy, site)),
+
+        def if_leading(chore: Callable[[Installation], object]) -> Chore:
+            return lambda: presence.leads and chore(site)
+
+        every: list[tuple[float, Chore]] = [
+            (processes.BEAT_SECONDS, presence.beat),
+            (1, Copies(site, serves=presence.process.serves).follow),
         ]
-        if site.settings.judge.model:
-            every.append((1, partial(score_samples, site)))
+        if dispatch:
+            every.append((0.5, dispatch))
+        if presence.process.serves:
+            every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver, run_audits)]
+            every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
+            if site.settings.judge.model:
+                every.append((1, if_leading(score_samples)))
         self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in every]
         for thread in self._threads:
             thread.start()
@@ -77,7 +92,7 @@ class Chores:
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _repeat(self, seconds: float, chore: Callable[[], None]) -> None:
+    def _repeat(self, seconds: float, chore: Chore) -> None:
         pause = 0.0
         while not self._stopping.wait(pause):
             began, cpu_before = time.monotonic(), time.thread_time()
@@ -94,7 +109,7 @@ def _for_each_pipeline(site: Installation, chore: Callable[[Installation, str], 
         _attempt(partial(chore, site, pipeline.id))
 
 
-def _attempt(chore: Callable[[], object]) -> object:
+def _attempt(chore: Chore) -> object:
     try:
         return chore()
     except Interrupted:

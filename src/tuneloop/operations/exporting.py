@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
-from tuneloop.errors import Conflict, NotFound, Unavailable
+from tuneloop.errors import Conflict, NotFound
 from tuneloop.installation import Installation
 from tuneloop.models import closed_set, files
 from tuneloop.models.export_manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import records as pipelines
-from tuneloop.trainings import history
+from tuneloop.store import checksums
+from tuneloop.trainings import history, weights
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 
@@ -21,6 +22,7 @@ def describe(
     with site.db.reading() as conn:
         past = history.load(conn, pipelines.get(conn, workspace_id, pipeline))
     training = _with_weights(past, version)
+    weights.check(site, training)
     base, adapter = training.plan.base, site.artifacts.adapter(training.id)
     paths = {ADAPTER_WEIGHTS: adapter / ADAPTER_WEIGHTS} | _local_files(base)
     if (adapter / closed_set.FILE).exists():
@@ -29,8 +31,7 @@ def describe(
         config = json.loads((adapter / ADAPTER_CONFIG).read_bytes())
         sizes = {name: path.stat().st_size for name, path in paths.items()}
     except (OSError, ValueError):
-        message = f"The weights of v{training.version} are missing or damaged; restore them from a backup."
-        raise Unavailable(message, "MODEL_UNAVAILABLE") from None
+        raise checksums.damaged(adapter) from None
     manifest = Manifest(
         pipeline=past.pipeline.slug,
         version=training.version or 0,

@@ -1,5 +1,6 @@
 """A pipeline's trainings with their results and costs, and the pipeline's status, read together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.datasets import Dataset
+from tuneloop.store import processes
 from tuneloop.store.database import Connection
 from tuneloop.takeover import fronts, ledger, status
 from tuneloop.trainings import costs, explaining, history, next_step
@@ -114,7 +116,7 @@ def deleted_data_notice(past: History) -> str | None:
 
 def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
-    found = [deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    found = [*_faults(site, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
     try:
         policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
     except Refusal as unreachable:
@@ -122,6 +124,15 @@ def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     if front := fronts.load(site, conn, past.pipeline):
         found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
     return [*filter(None, found), *erasing.retention_warnings(conn, past.pipeline)]
+
+
+def _faults(site: Installation, conn: Connection, past: History) -> Iterator[str]:
+    if past.live and (fault := site.artifacts.faults.get(past.live.id)):
+        yield f"v{past.live.version} cannot be loaded. {fault.message}"
+    if past.open and past.open.held_up:
+        yield f"Training #{past.open.number}: {past.open.reason}"
+    if past.open and past.open.running and not processes.workers(conn):
+        yield f"No worker is running, so training #{past.open.number} waits. Start one with `tuneloop worker`."
 
 
 def second_model_state(

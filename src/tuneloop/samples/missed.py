@@ -34,7 +34,7 @@ def count(conn: Connection, misses: Mapping[tuple[str, str, str], int]) -> None:
 
 
 def recent(conn: Connection, workspace_id: str) -> list[Missed]:
-    names, calls = (missed_calls.c.slug, missed_calls.c.reason), sa.func.sum(missed_calls.c.calls)
+    names, calls = (missed_calls.c.slug, missed_calls.c.reason), sa.func.sum(missed_calls.c.calls).cast(sa.BigInteger)
     query = (
         sa.select(*names, calls, sa.func.max(missed_calls.c.last_at))
         .where(missed_calls.c.workspace_id == workspace_id, missed_calls.c.day >= _first_day())

@@ -1,28 +1,122 @@
-"""Where a training's weights and checkpoints are kept."""
+"""Trainings' weights and checkpoints, in a folder of this machine."""
 
+import errno
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+
+from tuneloop.errors import Unavailable
+from tuneloop.store import checksums
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A finished adapter that is not yet its training's."""
+
+    folder: Path
+    digest: str
+    size: int
 
 
 class Artifacts:
+    """The engine reads and writes the folders that this names. Here they are the only copy; see also `Bucket`."""
+
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
+        # Why some weights could not be used when they were last checked, by training.
+        self.faults: dict[str, Unavailable] = {}
+        self._found_whole: dict[str, object] = {}
 
     def adapter(self, training_id: str) -> Path:
-        return self._root / training_id / "adapter"
+        return self.root / training_id / "adapter"
 
     def checkpoints(self, training_id: str) -> Path:
-        return self._root / training_id / "checkpoints"
+        return self.root / training_id / "checkpoints"
 
-    def training_ids(self) -> list[str]:
-        return [folder.name for folder in self._root.glob("*") if folder.is_dir()]
+    def draft(self, training_id: str, round_number: int) -> Path:
+        """Each round has its own, so that a worker that was given up for dead cannot write over its successor."""
+        return self.checkpoints(training_id) / f"round-{round_number}"
 
-    def size(self, training_id: str) -> int:
-        return sum(file.stat().st_size for file in self.adapter(training_id).glob("*"))
+    def seal(self, training_id: str, folder: Path) -> Sealed:
+        """Afterwards the folder's content is stored as safely as it will ever be."""
+        with disk_faults_refused():
+            size = sum(file.stat().st_size for file in folder.iterdir() if file.name != checksums.FILE)
+            return Sealed(folder, checksums.seal(folder), size)
+
+    def adopt(self, training_id: str, sealed: Sealed) -> None:
+        """Quick enough for the transaction that records the digest, and safe to repeat."""
+        if sealed.folder.exists():
+            with disk_faults_refused():
+                shutil.rmtree(self.adapter(training_id), ignore_errors=True)
+                sealed.folder.rename(self.adapter(training_id))
+
+    def check(self, training_id: str, digest: str) -> None:
+        """Refuses unless the adapter is here and whole. Files that have not changed are not read again."""
+        try:
+            self._make_ready(training_id, digest)
+        except Unavailable as fault:
+            self.faults[training_id] = fault
+            raise
+        self.faults.pop(training_id, None)
+
+    def holds(self, training_id: str, digest: str) -> bool:
+        """Whether the lasting copy is whole."""
+        with suppress(Unavailable):
+            self._verify(training_id, digest)
+            return True
+        return False
+
+    def share_checkpoints(self, training_id: str) -> None:
+        """Lets another worker resume. Those on this folder can already."""
+
+    def fetch_checkpoints(self, training_id: str) -> None:
+        """Takes what another worker shared."""
 
     def delete_checkpoints(self, training_id: str) -> None:
         shutil.rmtree(self.checkpoints(training_id), ignore_errors=True)
 
+    def training_ids(self) -> list[str]:
+        """Those with anything stored."""
+        return self.at_hand()
+
+    def at_hand(self) -> list[str]:
+        return [folder.name for folder in self.root.glob("*") if folder.is_dir()]
+
+    def drop_copy(self, training_id: str) -> None:
+        """Removes whatever is not the lasting copy."""
+        self._found_whole.pop(training_id, None)
+        self.faults.pop(training_id, None)
+
     def delete(self, training_id: str) -> None:
         # What cannot be removed now is still listed, and so is tried again.
-        shutil.rmtree(self._root / training_id, ignore_errors=True)
+        shutil.rmtree(self.root / training_id, ignore_errors=True)
+
+    def _make_ready(self, training_id: str, digest: str) -> None:
+        self._verify(training_id, digest)
+
+    def _verify(self, training_id: str, digest: str) -> None:
+        folder = self.adapter(training_id)
+        try:
+            files = digest, [(file.name, file.stat().st_ctime_ns, file.stat().st_size) for file in folder.iterdir()]
+        except OSError:
+            raise checksums.damaged(folder) from None
+        if self._found_whole.get(training_id) != files:
+            checksums.verify(folder, digest)
+            self._found_whole[training_id] = files
+
+
+def is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def disk_faults_refused() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if is_full(error):
+            raise Unavailable("The disk is full. Free some space.", "DISK_FULL") from None
+        message = f"{error.filename or 'A file'} cannot be used ({error.strerror}). Check the disk and its permissions."
+        raise Unavailable(message, "STORAGE_UNAVAILABLE") from None

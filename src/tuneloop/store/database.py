@@ -1,180 +1,105 @@
-"""Transactions on the installation's SQLite database."""
+"""Transactions. On every database a read sees one snapshot, and writes take turns across all processes."""
 
 import json
-import os
-import sqlite3
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from tuneloop import jsontext
 from tuneloop.errors import Unavailable
 from tuneloop.store import tables
-from tuneloop.store.remnants import MAX_PAGES, Remnants
 
 Connection = sa.Connection
 T = TypeVar("T")
 
 # How soon a write by another process shows in what `remembered` returns.
 REMEMBER_SECONDS = 1.0
-_STORAGE_FAULTS = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
-_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
-_LOG_BYTES = 4 * 2**20
-# Wiping holds up the gateway's writes, so it works, and waits for readers, in short turns.
-_PAGES_A_TURN = 4000
-_SECONDS_A_TURN = 0.05
 
 
-def _unavailable(cause: object) -> Unavailable:
-    return Unavailable(f"The database cannot be used ({cause}). Check the disk and try again.", "DATABASE_UNAVAILABLE")
+class _Known(NamedTuple):
+    changes: int
+    at: float
+    value: Any
 
 
-@contextmanager
-def _faults_refused(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sa.exc.DatabaseError as error:
-        code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-        if code in _DAMAGE:
-            advice = "Restore it from a backup, or move it away to start empty."
-            raise Unavailable(f"{path} is damaged ({error.orig}). {advice}", "DATABASE_DAMAGED") from None
-        if code in _STORAGE_FAULTS:
-            raise _unavailable(error.orig) from None
-        raise
-
-
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # Transactions are begun by hand, so that reads get a snapshot too.
-    for pragma in (
-        "journal_mode=WAL",
-        "synchronous=NORMAL",
-        "foreign_keys=ON",
-        "secure_delete=ON",
-        "temp_store=MEMORY",
-        # `Database` makes the checkpoints, so that no changed page escapes `Remnants`.
-        "wal_autocheckpoint=0",
-        f"journal_size_limit={_LOG_BYTES}",
-        f"max_page_count={MAX_PAGES}",
-    ):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+class Database(ABC):
+    def __init__(self, url: sa.URL, name: str, **options: Any) -> None:
+        self.name = name  # For messages, and so without a password.
         self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
+            url,
             json_serializer=jsontext.dump,
             json_deserializer=json.loads,
             hide_parameters=True,  # An error in the log must not quote a sample.
             max_overflow=-1,
+            **options,
         )
-        sa.event.listen(self.engine, "connect", _configure)
         self._write_lock = threading.Lock()
-        self._log = path.with_name(f"{path.name}-wal")
-        with ExitStack() as stack, _faults_refused(path):
-            # Closed last: closing any handle on a file drops the locks that the process holds on it.
-            file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-            stack.callback(os.close, file)
-            stack.callback(self.engine.dispose)
-            self._writer = stack.enter_context(self.engine.connect())
-            if self._pragma("auto_vacuum")[0]:  # Its pointer maps would be taken for b-tree pages.
-                raise Unavailable(f"{path} has auto_vacuum on. Run `PRAGMA auto_vacuum=NONE; VACUUM` on it.")
-            self._remnants = Remnants(file, self._log, self._pragma("page_size")[0])
-            self._opened = stack.pop_all()
-        self._remembered: dict[Hashable, tuple[int, float, Any]] = {}
+        self._remembered: dict[Hashable, _Known] = {}
         self._local_changes = 0
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with _faults_refused(self.path), self.engine.connect() as conn:
-            conn.exec_driver_sql("BEGIN")
-            yield conn
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]: ...
 
     @contextmanager
     def writing(self, *, quiet: bool = False, timeout: float = 30) -> Iterator[Connection]:
         """The one write transaction. A `quiet` one promises to change no plan, key, source or route."""
-        with self._writer_within(timeout) as conn:
-            conn.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._turn(timeout) as seconds_left, self._transaction(seconds_left) as conn:
             yield conn
             if not quiet:
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
             conn.commit()
             self._local_changes += not quiet
-            with suppress(OSError, sa.exc.OperationalError):  # The write stands, and the next one tries again.
-                if self._log.stat().st_size > _LOG_BYTES:
-                    self._checkpoint()
 
     def remembered(self, key: Hashable, load: Callable[[Connection], T]) -> T:
         """`load`'s result, read again after any change. While the database is away, the last one serves."""
-        changes, now = self._local_changes, time.monotonic()
         known = self._remembered.get(key)
-        if known is None or known[0] != changes or now - known[1] > REMEMBER_SECONDS:
+        if known is None or known.changes != self._local_changes or time.monotonic() - known.at > REMEMBER_SECONDS:
             try:
-                with self.reading() as conn:
-                    known = self._remembered[key] = (changes, now, load(conn))
-            except (Unavailable, sa.exc.OperationalError) as error:
+                self._read_again(key, load)
+            except Unavailable:
                 if known is None:
-                    raise error if isinstance(error, Unavailable) else _unavailable(error.orig) from None
-        value: T = known[2]
+                    raise
+        value: T = self._remembered[key].value
         return value
 
+    @abstractmethod
     def wipe_log(self, timeout: float = 10) -> bool:
-        """Removes deleted text from where it lingers: the write-ahead log, and the gaps in the pages that it changed.
+        """Removes deleted text from where it lingers under the home folder. False if that has to wait."""
 
-        False if a long read kept it from finishing.
-        """
-        deadline = time.monotonic() + timeout
-        page: int | None = 0
-        while page is not None:
-            with self._writer_within(30):
-                if emptied := self._empty_log():
-                    page = self._remnants.clear(page, _PAGES_A_TURN)
-                    self._pragma("shrink_memory")  # Or the writer's cached pages would bring the remnants back.
-                    deadline = time.monotonic() + timeout
-            if not emptied and time.monotonic() > deadline:
-                return False
-            if page is not None:
-                time.sleep(_SECONDS_A_TURN / 10 if emptied else _SECONDS_A_TURN)
-        return True
+    @abstractmethod
+    def load(self, conn: Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Inserts a snapshot's rows, in which JSON is text."""
 
-    def close(self) -> None:
-        with self._write_lock:
-            self._opened.close()
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def _pragma(self, text: str) -> tuple[int, ...]:
-        result = self._writer.exec_driver_sql(f"PRAGMA {text}")
-        return tuple(result.one()) if result.returns_rows else ()
+    @abstractmethod
+    def _transaction(self, timeout: float) -> AbstractContextManager[Connection]:
+        """Begun, and holding the lock that keeps other processes from writing."""
 
-    def _checkpoint(self) -> None:
-        _, frames, _ = self._pragma("wal_checkpoint(PASSIVE)")
-        self._remnants.note(frames)
+    @abstractmethod
+    def _unavailable(self, cause: object) -> Unavailable: ...
 
-    def _empty_log(self) -> bool:
-        """If true, the database file holds everything, and no other process can change it before a rollback."""
-        self._checkpoint()
-        self._pragma(f"busy_timeout={int(_SECONDS_A_TURN * 1000)}")
-        if self._pragma("wal_checkpoint(TRUNCATE)")[0]:
-            return False
-        self._writer.exec_driver_sql("BEGIN IMMEDIATE")
-        return self._log.stat().st_size == 0
+    def _read_again(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
+        changes, now = self._local_changes, time.monotonic()
+        try:
+            with self.reading() as conn:
+                self._remembered[key] = _Known(changes, now, load(conn))
+        except sa.exc.OperationalError as error:
+            raise self._unavailable(error.orig) from None
 
     @contextmanager
-    def _writer_within(self, timeout: float) -> Iterator[Connection]:
+    def _turn(self, timeout: float) -> Iterator[float]:
+        """Among this process's threads. Gives what is left of `timeout`."""
         deadline = time.monotonic() + timeout
         if not self._write_lock.acquire(timeout=timeout):
-            raise _unavailable("another write is taking long")
+            raise self._unavailable("another write is taking long")
         try:
-            with _faults_refused(self.path):
-                self._pragma(f"busy_timeout={max(0, int((deadline - time.monotonic()) * 1000))}")
-                yield self._writer
+            yield max(0, deadline - time.monotonic())
         finally:
-            try:
-                self._writer.rollback()
-            finally:
-                self._write_lock.release()
+            self._write_lock.release()

@@ -32,7 +32,11 @@ class Remnants:
         try:
             self._read_log(frames)
         except OSError:
-            self._lost_track = True
+            self.lose_track()
+
+    def lose_track(self) -> None:
+        """The next clearing reads every page."""
+        self._lost_track = True
 
     def _read_log(self, frames: int) -> None:
         with self._log.open("rb", buffering=0) as log:

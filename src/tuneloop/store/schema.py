@@ -1,32 +1,102 @@
 """Opens a database, and brings it to this release's schema."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
-from alembic.util import CommandError
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from tuneloop.errors import Conflict, Unavailable
-from tuneloop.store.database import Database
+from tuneloop.store import copying
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.sqlite import Sqlite
+
+FILE = "tuneloop.db"
+SNAPSHOT = "before-upgrade.db"
+MIGRATIONS = "tuneloop.store:migrations"
+_ANOTHERS_UPGRADE_SECONDS = 3600
 
 
-def open_database(path: Path) -> Database:
-    config = Config()
-    config.set_main_option("script_location", "tuneloop.store:migrations")
+def connect(home: Path, url: str | None = None, *, keeper: bool = True) -> Database:
+    """As it is, whatever its schema. A keeper is what `Sqlite` says."""
+    if url:
+        from tuneloop.store.postgresql import PostgreSql
+
+        return PostgreSql(url)
+    with _opening(str(home / FILE)):
+        return Sqlite(home / FILE, keeper=keeper)
+
+
+def open_database(home: Path, url: str | None = None, *, keeper: bool = True) -> Database:
     with ExitStack() as unless_opened:
-        try:
-            db = Database(path)
-            unless_opened.callback(db.close)
-            with db.writing(quiet=True) as conn:
-                config.attributes["connection"] = conn
-                command.upgrade(config, "head")
-        except CommandError:
-            raise Conflict(f"{path} was written by a newer tuneloop. Upgrade tuneloop to open it.") from None
-        except (OSError, sa.exc.DatabaseError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error.orig
-            advice = "Check that it is tuneloop's database, and that you may write to it."
-            raise Unavailable(f"{path} cannot be opened ({cause}). {advice}", "DATABASE_UNAVAILABLE") from None
+        db = unless_opened.enter_context(closing(connect(home, url, keeper=keeper)))
+        with _opening(db.name):
+            _upgrade(db, home / SNAPSHOT)
         unless_opened.pop_all()
     return db
+
+
+def revision_of(db: Database, conn: Connection) -> str | None:
+    """None for a database that is not tuneloop's yet."""
+    revision = MigrationContext.configure(conn).get_current_revision()
+    if revision and revision not in _revisions():
+        raise Conflict(f"{db.name} was written by a newer tuneloop. Upgrade tuneloop to open it.")
+    return revision
+
+
+def snapshot(db: Database, path: Path) -> None:
+    """Copies one moment of any database into a SQLite file of the same schema. Writes go on meanwhile."""
+    path.unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    if isinstance(db, Sqlite):
+        db.copy_to(path)
+        return
+    with db.reading() as source, closing(Sqlite(path, keeper=False)) as copy:
+        with copy.writing(quiet=True) as conn:
+            _migrate(conn, revision_of(db, source) or "base")
+            names = copying.tables_in(conn)
+            copying.empty(conn, names)
+        for table in names:
+            with copy.writing(quiet=True) as conn:
+                copying.copy(source, copy, conn, table)
+
+
+def _upgrade(db: Database, snapshot_path: Path) -> None:
+    """In one transaction, so that a failure changes nothing. The snapshot then stays, and otherwise goes."""
+    with db.writing(quiet=True, timeout=_ANOTHERS_UPGRADE_SECONDS) as conn:
+        if (revision := revision_of(db, conn)) != _revisions()[0]:
+            if revision:
+                snapshot(db, snapshot_path)
+            _migrate(conn, "head")
+    snapshot_path.unlink(missing_ok=True)
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", MIGRATIONS)
+    return config
+
+
+def _revisions() -> list[str]:
+    """The newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+
+
+def _migrate(conn: Connection, revision: str) -> None:
+    config = _config()
+    config.attributes["connection"] = conn
+    command.upgrade(config, revision)
+
+
+@contextmanager
+def _opening(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sa.exc.DatabaseError) as error:
+        cause = error.strerror if isinstance(error, OSError) else str(error.orig).partition("\n")[0]
+        advice = "Check that it is tuneloop's database, and that you may write to it."
+        raise Unavailable(f"{name} cannot be opened ({cause}). {advice}", "DATABASE_UNAVAILABLE") from None

@@ -57,6 +57,21 @@ changes = sa.Table("changes", metadata, _key("count", sa.BigInteger))
 
 workspaces = sa.Table("workspaces", metadata, _key(), _required("name", unique=True), _required("created_at", Moment))
 
+# The servers and workers that are running, in the order in which they joined.
+processes = sa.Table(
+    "processes",
+    metadata,
+    _key("seq", Serial),
+    _required("id", unique=True),
+    _required("host"),
+    _required("serves", sa.Boolean),
+    _required("trains", sa.Boolean),
+    # Names where it keeps weights.
+    _required("store"),
+    _required("beats", sa.BigInteger),
+    sqlite_autoincrement=True,
+)
+
 keys = sa.Table(
     "keys",
     metadata,
@@ -67,6 +82,8 @@ keys = sa.Table(
     _required("scopes", Json),
     _required("created_at", Moment),
     _optional("revoked_at", Moment),
+    # A server's own key, for the command line on its machine.
+    sa.Column("process_id", sa.Text, sa.ForeignKey("processes.id", ondelete="CASCADE")),
 )
 
 # A browser that has signed in to the console.
@@ -262,6 +279,7 @@ trainings = sa.Table(
     _required("plan", Json),
     # Counts the workflows that have been started for it.
     _required("round", sa.Integer),
+    _required("lost_workers", sa.Integer),
     _required("retested", sa.Boolean),
     _required("tested", sa.Boolean),
     _optional("progress", Json),
@@ -273,6 +291,8 @@ trainings = sa.Table(
     _optional("live_at", Moment),
     _optional("replaced_id"),
     _required("has_weights", sa.Boolean),
+    _optional("weights_digest"),
+    _optional("weights_bytes", sa.BigInteger),
     _optional("unneeded_since", Moment),
     _required("created_at", Moment),
     sa.UniqueConstraint("pipeline_id", "number"),

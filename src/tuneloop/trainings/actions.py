@@ -29,6 +29,7 @@ def available(site: Installation, conn: Connection, past: History, training: Tra
 
 
 def promote(site: Installation, caller: Caller, training_id: str, expected_revision: int | None, force: bool) -> None:
+    _check_weights_for("promote", site, caller, training_id)
     with _doing("promote", site, caller, training_id) as (conn, past, training):
         if expected_revision not in (None, past.pipeline.revision):
             raise Conflict("The pipeline has changed since you read it. Read it again, then decide.", "CONSENT_CHANGED")
@@ -53,6 +54,7 @@ def cancel(site: Installation, caller: Caller, training_id: str, why: str | None
 
 
 def roll_back(site: Installation, caller: Caller, training_id: str, why: str | None) -> None:
+    _check_weights_for("rollback", site, caller, training_id)
     with _doing("rollback", site, caller, training_id) as (conn, past, training):
         transitions.roll_back(site, conn, past, training, _reason(site, "rolled it back", why), caller.name)
     weights.sweep(site)
@@ -80,16 +82,30 @@ def _overdue(conn: Connection) -> list[Training]:
     return [one for one in records.in_states(conn, "waiting") if one.state_since + permitted.REVIEW_TIME <= clock.now()]
 
 
+def _check_weights_for(action: Action, site: Installation, caller: Caller, training_id: str) -> None:
+    """Those that would answer afterwards. Outside the write, since they may have to be fetched."""
+    with site.db.reading() as conn:
+        past, training = _permitted(action, site, conn, caller, training_id)
+    if successor := training if action == "promote" else past.find(training.replaced_id):
+        weights.check(site, successor)
+
+
+def _permitted(
+    action: Action, site: Installation, conn: Connection, caller: Caller, training_id: str
+) -> tuple[History, Training]:
+    training = records.get(conn, caller.workspace_id, training_id)
+    past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
+    if refused := refusal(site, conn, past, training, action):
+        raise refused
+    return past, training
+
+
 @contextmanager
 def _doing(
     action: Action, site: Installation, caller: Caller, training_id: str
 ) -> Iterator[tuple[Connection, History, Training]]:
     with site.db.writing() as conn:
-        training = records.get(conn, caller.workspace_id, training_id)
-        past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
-        if refused := refusal(site, conn, past, training, action):
-            raise refused
-        yield conn, past, training
+        yield conn, *_permitted(action, site, conn, caller, training_id)
 
 
 def _reason(site: Installation, deed: str, why: str | None) -> str:

@@ -19,6 +19,7 @@ _NOTHING_TO_ASK = "No held-back sample is left to test it on. Add samples, then 
 
 def run(shift: Shift) -> None:
     site = shift.site
+    weights.check(site, shift.training)
     with shift.writing() as (conn, training):
         past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
         setup, made = past.pipeline.setup, reports.of_trainings(conn, [training.id])[training.id]

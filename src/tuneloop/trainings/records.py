@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
@@ -11,7 +11,7 @@ from tuneloop.errors import NotFound
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
 from tuneloop.models.interface import Base, Recipe
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import from_json
+from tuneloop.store.rows import batches, from_json
 from tuneloop.store.tables import pipelines, training_events, trainings
 
 State = Literal[
@@ -108,6 +108,7 @@ class Training:
     error_code: str | None
     plan: Plan
     round: int
+    lost_workers: int
     retested: bool
     tested: bool
     progress: Progress | None
@@ -119,12 +120,19 @@ class Training:
     live_at: datetime | None
     replaced_id: str | None
     has_weights: bool
+    weights_digest: str | None
+    weights_bytes: int | None
     unneeded_since: datetime | None
     created_at: datetime
 
     @property
     def running(self) -> bool:
         return self.state in RUNNING
+
+    @property
+    def held_up(self) -> bool:
+        """It waits for something that is away or full, and `reason` says what."""
+        return self.running and self.error_code is not None
 
     @property
     def open(self) -> bool:
@@ -168,8 +176,19 @@ def in_states(conn: Connection, *states: State) -> list[Training]:
     return _load(conn, trainings.c.state.in_(states))
 
 
+def counts(conn: Connection) -> dict[str, int]:
+    found = conn.execute(sa.select(trainings.c.state, sa.func.count()).group_by(trainings.c.state))
+    return dict.fromkeys(get_args(State), 0) | dict(found.all())
+
+
 def with_weights(conn: Connection) -> list[Training]:
     return _load(conn, trainings.c.has_weights)
+
+
+def without_weights(conn: Connection, among: list[str]) -> list[str]:
+    """The IDs of those that have ended and keep none."""
+    ended = sa.select(trainings.c.id).where(~trainings.c.has_weights, trainings.c.state.not_in(RUNNING))
+    return [one for batch in batches(among) for one in conn.execute(ended.where(trainings.c.id.in_(batch))).scalars()]
 
 
 def update(conn: Connection, training: Training, **columns: Any) -> None:

@@ -83,7 +83,7 @@ def _begin(conn: Connection, past: History, draft: Draft, actor: str) -> None:
         "pipeline_id": pipeline.id,
         "number": draft.number,
     }
-    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "round": 1}
+    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "round": 1, "lost_workers": 0}
     flags = {"retested": False, "tested": False, "has_weights": False}
     conn.execute(trainings.insert().values(**names, **state, **flags, plan=to_json(draft.plan)))
     training = records.by_id(conn, training_id)

@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
@@ -19,18 +21,17 @@ log = logging.getLogger(__name__)
 
 def run(site: Installation, name: str, training_id: str, round_number: int, stopping: threading.Event) -> bool:
     """Returns whether the next step should follow. A training that is left running gets a new round."""
+    with site.db.reading() as conn:
+        shift = Shift(site, replace(records.by_id(conn, training_id), round=round_number), stopping)
     for tries_left in reversed(range(ENGINE_TRIES)):
-        with site.db.reading() as conn:
-            training = records.by_id(conn, training_id)
-        if not training.running or training.round != round_number or stopping.is_set():
+        if stopping.is_set():
             return False
-        shift = Shift(site, training, stopping)
         try:
-            STEPS[name](shift)
+            shift.patiently(partial(_take, shift, name))
         except Interrupted:
             return False
         except Refusal as refusal:
-            if stopping.is_set() or refusal.code == "DATABASE_UNAVAILABLE":
+            if stopping.is_set() or refusal.code == "DATABASE_DAMAGED":
                 return False
             if refusal.code != "ENGINE_FAULT" or not tries_left:
                 return _fail(shift, refusal.message, refusal.code)
@@ -42,6 +43,13 @@ def run(site: Installation, name: str, training_id: str, round_number: int, stop
         else:
             return True
     return False
+
+
+def _take(shift: Shift, name: str) -> None:
+    """From where the training stands now, which an earlier try may have changed."""
+    with shift.writing(quiet=True) as (_, training):
+        present = replace(shift, training=training)
+    STEPS[name](present)
 
 
 def _fail(shift: Shift, reason: str, code: str) -> bool:

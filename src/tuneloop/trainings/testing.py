@@ -18,7 +18,7 @@ from tuneloop.store.rows import batches
 from tuneloop.trainings import against_model, history, judging, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
-from tuneloop.trainings.shift import Shift
+from tuneloop.trainings.shift import Shift, note_going_on
 
 # Results are saved after this many questions, so an interrupted test loses no more.
 _AT_A_TIME = 64
@@ -130,7 +130,8 @@ def _ask(
         *([_answer(replies[index]) or Answer() for index in answered] for replies in (ours, theirs)),
     )
     compared = dict(zip(answered, comparisons, strict=True))
-    with shift.writing(quiet=True) as (conn, _):
+    with shift.writing(quiet=True) as (conn, training):
+        note_going_on(conn, training)
         for index, (row, _question) in enumerate(batch):
             candidate, rival = _answer(ours[index]), _answer(theirs[index])
             if (found := compared.get(index)) is None:

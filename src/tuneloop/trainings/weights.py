@@ -1,8 +1,10 @@
 """A training's weights, and their deletion once nothing can use them."""
 
+import logging
 from datetime import datetime, timedelta
 
 from tuneloop import clock
+from tuneloop.errors import Unavailable
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Weights
@@ -15,9 +17,16 @@ from tuneloop.trainings.records import Training
 
 GRACE = timedelta(days=1)
 
+log = logging.getLogger(__name__)
+
 
 def of(site: Installation, training: Training) -> Weights:
     return Weights(training.plan.base, str(site.artifacts.adapter(training.id)), training.plan.rendering)
+
+
+def check(site: Installation, training: Training) -> None:
+    """Refuses unless its weights are at hand and whole."""
+    site.artifacts.check(training.id, training.weights_digest or "")
 
 
 def needed(past: History, now: datetime) -> set[str]:
@@ -37,7 +46,6 @@ def needed(past: History, now: datetime) -> set[str]:
 
 def sweep(site: Installation) -> None:
     """Weights that learned a deleted sample, or whose pipeline is deleted, go at once; others after a day's grace."""
-    folders = site.artifacts.training_ids()
     with site.db.writing(quiet=True) as conn:
         pipeline_ids = {training.pipeline_id for training in records.with_weights(conn)}
         due = [one for one in pipeline_ids if _mark(conn, history.load(conn, pipelines.by_id(conn, one)))]
@@ -47,10 +55,18 @@ def sweep(site: Installation) -> None:
                 past = history.load(conn, pipelines.by_id(conn, pipeline_id))
                 _release(conn, past, _mark(conn, past))
         site.db.wipe_log()
+    try:
+        _delete_released(site)
+    except Unavailable as fault:  # The next tidying tries again.
+        log.warning("Unused weights could not be deleted yet. %s", fault.message)
+
+
+def _delete_released(site: Installation) -> None:
+    """Weights that this database has never heard of may be another's, and are left alone."""
+    stored = site.artifacts.training_ids()
     with site.db.reading() as conn:
-        running = {training.id for training in records.in_states(conn, *records.RUNNING)}
-        kept = {training.id for training in records.with_weights(conn)}
-    for training_id in set(folders) - running - kept:
+        released = records.without_weights(conn, stored)
+    for training_id in released:
         site.engine.unload(str(site.artifacts.adapter(training_id)))
         site.artifacts.delete(training_id)
 

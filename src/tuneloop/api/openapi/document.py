@@ -17,7 +17,7 @@ from tuneloop.api.common import Json, Needs
 from tuneloop.api.openapi import gateway
 from tuneloop.api.openapi.gateway import json_of
 from tuneloop.api.openapi.operations import OPERATIONS, PARAMETERS, Operation
-from tuneloop.api.openapi.replies.common import Error, Health
+from tuneloop.api.openapi.replies.common import Error, Health, Readiness
 
 _SCHEMAS = "#/components/schemas/"
 _DESCRIPTION = (
@@ -39,6 +39,8 @@ _REFUSALS = {
     ),
     "5XX": ("Failed", "500: a fault in tuneloop; 503: something that it needs is away, and trying again may work."),
 }
+_ERRORS = {status: {"$ref": f"#/components/responses/{name}"} for status, (name, _) in _REFUSALS.items()}
+_READINESS = {"200": "It can take traffic.", "503": "The database cannot be written."}
 # Names that are clear in their own modules, and not among all the others.
 _RENAMED = {"Status": "TakeoverStatus", "Day": "TakeoverDay", "Manifest": "Export"}
 
@@ -66,7 +68,7 @@ def build(routers: Sequence[APIRouter]) -> Json:
         del document["components"]["schemas"][name]
     document = _renamed(document, {name: _body_name(name) for name in document["components"]["schemas"]})
 
-    replies = [*(one.reply for one in OPERATIONS.values() if not isinstance(one.reply, str)), Error, Health]
+    replies = [*(one.reply for one in OPERATIONS.values() if not isinstance(one.reply, str)), Error, Health, Readiness]
     _, found = TypeAdapter.json_schemas(
         [(kind, "serialization", TypeAdapter(kind)) for kind in dict.fromkeys([*replies, *gateway.SCHEMAS])],
         ref_template=_SCHEMAS + "{model}",
@@ -78,9 +80,7 @@ def build(routers: Sequence[APIRouter]) -> Json:
             _describe(document["paths"][route.path_format][method.lower()], route)
     for path, operations in gateway.paths().items():
         document["paths"][path] = {method: _guarded(one, ["inference"]) for method, one in operations.items()}
-    alive = {"200": {"description": "It is."} | json_of("Health")}
-    health = {"tags": ["server"], "summary": "Check that the server is up", "operationId": "get_health"}
-    document["paths"]["/healthz"] = {"get": health | {"security": [], "responses": alive}}
+    document["paths"] |= _monitoring()
     document["components"] |= {
         "securitySchemes": _SECURITY,
         "responses": {name: {"description": text} | json_of("Error") for name, text in _REFUSALS.values()},
@@ -88,14 +88,26 @@ def build(routers: Sequence[APIRouter]) -> Json:
     return _renamed(document, _RENAMED)
 
 
+def _monitoring() -> Json:
+    def get(name: str, summary: str, responses: Json) -> Json:
+        return {"tags": ["server"], "summary": summary, "operationId": name, "security": [], "responses": responses}
+
+    alive = {"200": {"description": "It is."} | json_of("Health")}
+    ready = {status: {"description": text} | json_of("Readiness") for status, text in _READINESS.items()}
+    counted = {"200": {"description": "In Prometheus's text format.", "content": {"text/plain": {}}}} | _ERRORS
+    return {
+        "/healthz": {"get": get("get_health", "Check that the server is up", alive)},
+        "/readyz": {"get": get("get_readiness", "Check what the server depends on", ready)},
+        "/metrics": {"get": _guarded(get("get_server_metrics", "Read the server's metrics", counted), ["loop:read"])},
+    }
+
+
 def _describe(operation: Json, route: APIRoute) -> None:
     # A route that nobody has described is still listed. The tests refuse it.
     about = OPERATIONS.get(route.endpoint, Operation("", "application/json"))
     reply = {"content": {about.reply: {}}} if isinstance(about.reply, str) else json_of(about.reply.__name__)
     operation["summary"], operation["operationId"] = about.summary, about.id or route.name
-    operation["responses"] = {str(route.status_code or 200): {"description": "Done."} | reply} | {
-        status: {"$ref": f"#/components/responses/{name}"} for status, (name, _) in _REFUSALS.items()
-    }
+    operation["responses"] = {str(route.status_code or 200): {"description": "Done."} | reply} | _ERRORS
     for parameter in operation.get("parameters", []):
         if parameter["name"] in PARAMETERS:
             parameter.setdefault("description", PARAMETERS[parameter["name"]])

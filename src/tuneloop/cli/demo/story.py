@@ -52,9 +52,8 @@ def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
     console.width = Console().width  # Also in a log, the story is for reading.
     held_back = min(max(len(lesson.rows) // 5, MIN_ROWS), Floors().held_back)
     floors = Floors(first_train=_FEWEST_TO_TRAIN_ON, held_back=held_back)
-    chosen = settings.load(folder).model_copy(
-        update={"port": port, "floors": floors, "api_key": None, "prices": Prices()}
-    )
+    on_its_own = dict.fromkeys(("api_key", "database_url", "artifacts_url"))
+    chosen = settings.load(folder).model_copy(update={"port": port, "floors": floors, "prices": Prices()} | on_its_own)
 
     with server.running(folder, chosen, LocalEngine(chosen.engine)) as running:
         connection = Connection(running.address.url, running.address.key)

@@ -64,7 +64,7 @@ def catch_up(site: Installation, conn: Connection, history: History) -> None:
 
 def sweep(site: Installation) -> None:
     """Removes the registers of deleted pipelines."""
-    stored = {path.stem for path in (site.home / _FOLDER).glob("*.db")}
+    stored = {path.stem for path in (site.folder / _FOLDER).glob("*.db")}
     with site.db.reading() as conn:
         existing = {pipeline.id for pipeline in pipelines.everywhere(conn)}
     for pipeline_id in stored - existing:
@@ -73,7 +73,7 @@ def sweep(site: Installation) -> None:
 
 def _of(site: Installation, pipeline_id: str) -> Register:
     if pipeline_id not in site.registers:
-        site.registers.setdefault(pipeline_id, Register(site.home / _FOLDER / f"{pipeline_id}.db"))
+        site.registers.setdefault(pipeline_id, Register(site.folder / _FOLDER / f"{pipeline_id}.db"))
     register: Register = site.registers[pipeline_id]
     return register
 

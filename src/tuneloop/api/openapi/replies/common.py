@@ -40,6 +40,11 @@ class Health(TypedDict):
     status: Literal["ok"]
 
 
+class Readiness(TypedDict):
+    status: Literal["ready", "degraded", "not_ready"]
+    checks: dict[str, Literal["ok", "failing"]]
+
+
 class Deleted(TypedDict):
     deleted: Literal[True]
 

@@ -132,7 +132,7 @@ class AutoScoring(TypedDict):
 
 
 class LiveDeployment(TypedDict):
-    status: Literal["serving"]
+    status: Literal["serving", "failed"]
     checked_at: datetime
     deployment_id: str
 

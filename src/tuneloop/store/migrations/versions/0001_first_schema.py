@@ -14,6 +14,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("count", name="pk_changes"),
     )
     op.create_table(
+        "processes",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("serves", sa.Boolean(), nullable=False),
+        sa.Column("trains", sa.Boolean(), nullable=False),
+        sa.Column("store", sa.Text(), nullable=False),
+        sa.Column("beats", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="pk_processes"),
+        sa.UniqueConstraint("id", name="uq_processes_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "missed_calls",
         sa.Column("workspace_id", sa.Text(), nullable=False),
         sa.Column("slug", sa.Text(), nullable=False),
@@ -215,6 +228,8 @@ def upgrade() -> None:
         sa.Column("scopes", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("revoked_at", sa.BigInteger(), nullable=True),
+        sa.Column("process_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["process_id"], ["processes.id"], name="fk_keys_process_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_keys_workspace_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_keys"),
         sa.UniqueConstraint("digest", name="uq_keys_digest"),
@@ -396,6 +411,7 @@ def upgrade() -> None:
         sa.Column("error_code", sa.Text(), nullable=True),
         sa.Column("plan", sa.JSON(), nullable=False),
         sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("lost_workers", sa.Integer(), nullable=False),
         sa.Column("retested", sa.Boolean(), nullable=False),
         sa.Column("tested", sa.Boolean(), nullable=False),
         sa.Column("progress", sa.JSON(), nullable=True),
@@ -407,6 +423,8 @@ def upgrade() -> None:
         sa.Column("live_at", sa.BigInteger(), nullable=True),
         sa.Column("replaced_id", sa.Text(), nullable=True),
         sa.Column("has_weights", sa.Boolean(), nullable=False),
+        sa.Column("weights_digest", sa.Text(), nullable=True),
+        sa.Column("weights_bytes", sa.BigInteger(), nullable=True),
         sa.Column("unneeded_since", sa.BigInteger(), nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["pipeline_id"], ["pipelines.id"], name="fk_trainings_pipeline_id", ondelete="CASCADE"),
@@ -507,3 +525,6 @@ def upgrade() -> None:
     op.create_index("ix_report_rows_report_id", "report_rows", ["report_id"], unique=False)
     op.create_index("ix_report_rows_sample_id", "report_rows", ["sample_id"], unique=False)
     op.execute("INSERT INTO changes VALUES (0)")
+    if op.get_context().dialect.name == "postgresql":
+        # The planner's statistics keep examples of a column's values, which would outlive a deleted sample.
+        op.execute("ALTER TABLE sample_texts ALTER COLUMN folded SET STATISTICS 0")

@@ -1,0 +1,45 @@
+"""The routes that a load balancer and Prometheus call."""
+
+import asyncio
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from tuneloop import metrics, web
+from tuneloop.access import keys, workspaces
+from tuneloop.api.common import Site
+from tuneloop.errors import Forbidden
+from tuneloop.operations import health
+
+router = APIRouter()
+
+_PATIENCE_SECONDS = 5
+
+
+@router.get("/healthz")
+async def get_health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def get_readiness(site: Site, request: Request) -> JSONResponse:
+    # It takes no key, so callers share one look, and cannot queue up on the database.
+    state = request.app.state
+    if (looking := getattr(state, "looking", None)) is None or looking.done():
+        looking = state.looking = asyncio.ensure_future(asyncio.to_thread(health.checks, site))
+    await asyncio.wait([looking], timeout=_PATIENCE_SECONDS)
+    checks = looking.result() if looking.done() else {"database": "failing"}
+    if checks["database"] == "failing":
+        return JSONResponse({"status": "not_ready", "checks": checks}, 503)
+    return JSONResponse({"status": "degraded" if "failing" in checks.values() else "ready", "checks": checks})
+
+
+@router.get("/metrics")
+def get_metrics(site: Site, request: Request) -> Response:
+    caller = keys.authenticate(site.db, web.presented_key(dict(request.headers.raw)))
+    caller.require("loop:read")
+    if caller.workspace != workspaces.DEFAULT:
+        raise Forbidden(f"The metrics cover every workspace. Use a key of the workspace {workspaces.DEFAULT}.")
+    lines = generate_latest(metrics.REGISTRY) + generate_latest(health.Gauges(site))
+    return Response(lines, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,54 @@
+"""`tuneloop backup` and `tuneloop restore`. They open the database and the weights themselves."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuneloop.cli.session import Session, command
+from tuneloop.errors import Invalid, Unavailable
+
+
+@command
+def backup(session: Session, file: Annotated[Path, typer.Argument(help="The zip file to write.")]) -> None:
+    """Copy the database and the weights into one file, while the installation runs."""
+    from tuneloop import settings
+    from tuneloop.operations import backups
+
+    home, screen = (session.home or settings.default_home()).resolve(), session.screen
+    contents = backups.back_up(home, settings.load(home), file.resolve(), screen.remark)
+    screen.json({"file": str(file), **vars(contents)})
+    screen.say(f"Wrote {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
+    _refuse_if_lacking(contents.without, "The backup lacks them.")
+
+
+@command
+def restore(
+    session: Session,
+    file: Annotated[Path, typer.Argument(help="From `tuneloop backup`.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Discard all that the installation holds.")] = False,
+    weights_only: Annotated[
+        bool, typer.Option("--weights-only", help="Put back missing or damaged weights, and change nothing else.")
+    ] = False,
+) -> None:
+    """Put a backup into the database and the storage that the settings name."""
+    from tuneloop import settings
+    from tuneloop.operations import restoring
+
+    if replace and weights_only:
+        raise Invalid("Give --replace or --weights-only, not both.")
+    home, screen = (session.home or settings.default_home()).resolve(), session.screen
+    if weights_only:
+        contents = restoring.restore_weights(home, settings.load(home), file, screen.remark)
+    else:
+        contents = restoring.restore(home, settings.load(home), file, screen.remark, replace=replace)
+    screen.json({"file": str(file), **vars(contents)})
+    screen.say(f"Restored from {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
+    _refuse_if_lacking(contents.without, "This backup does not have them; try another with --weights-only.")
+
+
+def _refuse_if_lacking(training_ids: list[str], consequence: str) -> None:
+    if training_ids:
+        raise Unavailable(
+            f"The weights of {', '.join(training_ids)} are missing or damaged. {consequence}", "WEIGHTS_DAMAGED"
+        )

@@ -1,0 +1,95 @@
+"""The log of a server or a worker. It holds nothing that a caller wrote, and never holds up a call."""
+
+import json
+import logging
+import os
+import threading
+import time
+import traceback
+from collections import deque
+from contextlib import suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+_MOST_WAITING = 20_000  # Past it, the oldest lines are dropped.
+_WRITE_EVERY_SECONDS = 0.1
+_STANDARD_ERROR = 2
+
+Fields = dict[str, Any]
+
+
+class Log(logging.Handler):
+    """Lines are written in batches by a thread, so that a slow disk or an unread pipe stops only that thread."""
+
+    current: "Log | None" = None
+
+    def __init__(self, *, as_json: bool, level: str) -> None:
+        super().__init__(level.upper())
+        self._line = _as_json if as_json else _as_text
+        self._waiting: deque[tuple[float, str, Fields]] = deque(maxlen=_MOST_WAITING)
+        self._closing = threading.Event()
+        self._writer = threading.Thread(target=self._write_until_closed, name="log", daemon=True)
+        self._writer.start()
+        logging.getLogger().addHandler(self)
+        logging.getLogger("tuneloop").setLevel(self.level)
+        logging.captureWarnings(True)
+        Log.current = self
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields: Fields = {"message": _message(record), "logger": record.name}
+        if asked_by := request_id.get():
+            fields["request_id"] = asked_by
+        if record.exc_info and (error := record.exc_info[1]):
+            fields["error"] = _without_words(error)
+        self._waiting.append((record.created, record.levelname.lower(), fields))
+
+    def request(self, fields: Fields) -> None:
+        """Past `logging`, whose record alone would cost a relayed call a twentieth of its time."""
+        if self.level <= logging.INFO:
+            self._waiting.append((time.time(), "info", fields))
+
+    def close(self) -> None:
+        logging.getLogger().removeHandler(self)
+        Log.current = None
+        self._closing.set()
+        self._writer.join(timeout=2)
+        super().close()
+
+    def _write_until_closed(self) -> None:
+        closing = False
+        while not closing:
+            closing = self._closing.wait(_WRITE_EVERY_SECONDS)
+            lines = "".join(self._line(*self._waiting.popleft()) + "\n" for _ in range(len(self._waiting))).encode()
+            with suppress(OSError):
+                while lines:
+                    lines = lines[os.write(_STANDARD_ERROR, lines) :]
+
+
+def _message(record: logging.LogRecord) -> str:
+    """Of a library's message only the first line: further ones are where a query or a row is quoted."""
+    return record.getMessage().strip().partition("\n")[0]
+
+
+def _without_words(error: BaseException) -> str:
+    """Its type and its place. Its message can quote a conversation."""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in reversed(frames)]
+    described = f"{type(error).__name__} at {' < '.join(places)}"
+    return f"{described}, from {_without_words(error.__cause__)}" if error.__cause__ else described
+
+
+def _moment(seconds: float) -> str:
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{int(seconds % 1 * 1000):03}Z"
+
+
+def _as_json(seconds: float, level: str, fields: Fields) -> str:
+    return json.dumps({"time": _moment(seconds), "level": level, **fields})
+
+
+def _as_text(seconds: float, level: str, fields: Fields) -> str:
+    facts = [f"{name}={value}" for name, value in fields.items() if name not in ("message", "logger")]
+    line = " ".join([_moment(seconds), level.upper(), fields["message"], *facts])
+    return line.encode(errors="backslashreplace").decode()

@@ -1,0 +1,93 @@
+"""A backup is a zip file: one moment of the database as a SQLite file, and the weights that it refers to."""
+
+import json
+import os
+import zipfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.errors import Conflict, Invalid, Unavailable
+from tuneloop.installation import artifacts_of
+from tuneloop.settings import Settings
+from tuneloop.store import schema, tables
+from tuneloop.store.artifacts import Artifacts, disk_faults_refused
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.rows import count
+from tuneloop.store.tables import trainings
+
+FORMAT = 1
+MANIFEST = "tuneloop-backup.json"
+_TRIES = 3
+
+Tell = Callable[[str], None]
+
+
+@dataclass
+class Contents:
+    samples: int = 0
+    weights: int = 0
+    without: list[str] = field(default_factory=list)  # Trainings whose weights were missing or damaged.
+
+
+def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
+    if file.exists():
+        raise Conflict(f"{file} exists already. Choose another name.")
+    if not file.parent.is_dir():
+        raise Invalid(f"There is no folder {file.parent}. Make it, or choose another.")
+    if not settings.database_url and not (home / schema.FILE).exists():
+        raise Invalid(f"{home} holds no installation. Run this on a server's machine, with its --home.")
+    with ExitStack() as stack, disk_faults_refused():
+        # Never migrated: an older release may be serving it.
+        db = stack.enter_context(closing(schema.connect(home, settings.postgresql_url, keeper=False)))
+        with db.reading() as conn:
+            if schema.revision_of(db, conn) is None:
+                raise Invalid(f"{db.name} holds no installation. Check TUNELOOP_DATABASE_URL and --home.")
+        for _ in range(_TRIES):
+            with TemporaryDirectory(prefix=".tuneloop-backup-", dir=file.parent) as folder:
+                artifacts = artifacts_of(home, settings, Path(folder, "copies"))
+                contents = _write(db, artifacts, Path(folder), tell)
+                with db.reading() as conn:
+                    released_meanwhile = set(contents.without) - digests(conn).keys()
+                if not released_meanwhile:
+                    Path(folder, "backup").rename(file)
+                    return contents
+    raise Unavailable("Weights kept being deleted while they were copied. Try again.")
+
+
+def digests(conn: Connection) -> dict[str, str]:
+    query = sa.select(trainings.c.id, trainings.c.weights_digest).where(trainings.c.has_weights)
+    return dict(conn.execute(query).all())
+
+
+def _write(db: Database, artifacts: Artifacts, folder: Path, tell: Tell) -> Contents:
+    tell("Copying the database")
+    schema.snapshot(db, folder / schema.FILE)
+    with closing(schema.connect(folder, keeper=False)) as copy, copy.reading() as conn:
+        contents, wanted = Contents(count(conn, tables.samples)), digests(conn)
+    with os.fdopen(os.open(folder / "backup", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as output:
+        with zipfile.ZipFile(output, "w", strict_timestamps=False) as archive:
+            about = {"format": FORMAT, "release": version("tuneloop"), "made_at": clock.now().isoformat()}
+            archive.writestr(MANIFEST, json.dumps(about))
+            archive.write(folder / schema.FILE, schema.FILE, zipfile.ZIP_DEFLATED, compresslevel=1)
+            for number, (training_id, digest) in enumerate(wanted.items(), 1):
+                tell(f"Copying weights, {number} of {len(wanted)}")
+                try:
+                    artifacts.check(training_id, digest)
+                    for path in sorted(artifacts.adapter(training_id).glob("[!.]*")):
+                        archive.write(path, f"weights/{training_id}/{path.name}")
+                    contents.weights += 1
+                except (Unavailable, FileNotFoundError) as fault:
+                    if isinstance(fault, Unavailable) and fault.code != "WEIGHTS_DAMAGED":
+                        raise
+                    contents.without.append(training_id)
+                artifacts.drop_copy(training_id)
+        output.flush()
+        os.fsync(output.fileno())
+    return contents

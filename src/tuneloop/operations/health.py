@@ -1,0 +1,80 @@
+"""How an installation is doing, as one of its servers sees it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+from prometheus_client.core import GaugeMetricFamily
+
+from tuneloop import clock
+from tuneloop.errors import Unavailable
+from tuneloop.installation import Installation
+from tuneloop.store import processes
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import count
+from tuneloop.store.tables import changes, notices
+from tuneloop.trainings import records
+
+State = Literal["ok", "failing"]
+
+_LEAST_FREE_BYTES = 64 * 2**20
+_WRITE_SECONDS = 4
+
+
+def checks(site: Installation) -> dict[str, State]:
+    found = {"database": _takes_writes(site), "workers": False}
+    if found["database"]:
+        with suppress(Unavailable), site.db.reading() as conn:
+            found["workers"] = processes.workers(conn) > 0
+    found |= {"disk": _free_bytes(site) >= _LEAST_FREE_BYTES, "weights": not site.artifacts.faults}
+    return {name: "ok" if fine else "failing" for name, fine in found.items()}
+
+
+class Gauges:
+    """A Prometheus collector of what is read, and not counted."""
+
+    def __init__(self, site: Installation) -> None:
+        self._site = site
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        site, stored = self._site, []
+        with suppress(Unavailable), site.db.reading() as conn:
+            stored = list(_stored(conn))
+        yield from stored
+        up = bool(stored) and _takes_writes(site)
+        yield GaugeMetricFamily("tuneloop_database_up", "1 if it can be read and written.", up)
+        yield GaugeMetricFamily("tuneloop_disk_free_bytes", "Under the home folder.", _free_bytes(site))
+        yield GaugeMetricFamily("tuneloop_weights_unusable", "Damaged, or out of reach.", len(site.artifacts.faults))
+
+
+def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
+    running = processes.running(conn)
+    yield GaugeMetricFamily("tuneloop_servers", "Processes that serve.", sum(one.serves for one in running))
+    yield GaugeMetricFamily("tuneloop_workers", "Processes that train.", sum(one.trains for one in running))
+    yield GaugeMetricFamily("tuneloop_webhook_backlog", "Events not yet delivered.", count(conn, notices))
+
+    by_state = GaugeMetricFamily("tuneloop_trainings", "Trainings in each state.", labels=["state"])
+    for state, number in records.counts(conn).items():
+        by_state.add_metric([state], number)
+    yield by_state
+    under_way = records.in_states(conn, *records.RUNNING)
+    waits = [(clock.now() - one.state_since).total_seconds() for one in under_way if one.state == "queued"]
+    yield GaugeMetricFamily("tuneloop_queue_seconds", "The longest wait for a worker.", max(waits, default=0))
+    held_up = sum(one.held_up for one in under_way)
+    yield GaugeMetricFamily("tuneloop_trainings_held_up", "Waiting for something that is away or full.", held_up)
+
+
+def _takes_writes(site: Installation) -> bool:
+    """A real one: a full disk and a standby both still answer reads."""
+    try:
+        with site.db.writing(quiet=True, timeout=_WRITE_SECONDS) as conn:
+            for step in (1, -1):  # SQLite skips writing a row that is set to itself.
+                conn.execute(changes.update().values(count=changes.c.count + step))
+    except Unavailable:
+        return False
+    return True
+
+
+def _free_bytes(site: Installation) -> int:
+    return shutil.disk_usage(site.home).free

@@ -1,0 +1,136 @@
+"""Weights and checkpoints that several machines share, on S3 or in a mounted folder."""
+
+import shutil
+import threading
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import fsspec
+
+from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.store import checksums
+from tuneloop.store.artifacts import Artifacts, Sealed, disk_faults_refused, is_full
+
+_CHECKPOINT = "checkpoint.safetensors"
+# Whoever needs the storage tries again by itself, and meanwhile says why it waits.
+_S3_CLIENT = {"connect_timeout": 3, "read_timeout": 20, "retries": {"total_max_attempts": 1}}
+
+
+class Bucket(Artifacts):
+    """The local folders are copies. An adapter is stored under its digest, so that no writer can change another's."""
+
+    def __init__(self, url: str, copies: Path) -> None:
+        super().__init__(copies)
+        address = urlsplit(url)
+        if address.scheme == "s3" and address.netloc and "@" not in address.netloc:
+            self._files, self._top = fsspec.url_to_fs(url, use_listings_cache=False, config_kwargs=_S3_CLIENT)
+            self._files.retries = 2
+        elif address.scheme in ("", "file") and not address.netloc and address.path.startswith("/"):
+            self._files, self._top = fsspec.url_to_fs(url, auto_mkdir=True)
+        else:
+            raise Invalid("artifacts_url must be s3://BUCKET/PREFIX, with no credentials in it, or an absolute path.")
+        self._url, self._is_s3 = url, address.scheme == "s3"
+        self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._shared: dict[str, int] = {}
+
+    def seal(self, training_id: str, folder: Path) -> Sealed:
+        sealed = super().seal(training_id, folder)
+        with self._faults_refused():
+            for file in folder.iterdir():
+                self._files.put_file(str(file), f"{self._stored(training_id, sealed.digest)}/{file.name}")
+        return sealed
+
+    def holds(self, training_id: str, digest: str) -> bool:
+        try:
+            with self._downloaded(training_id, digest):
+                return True
+        except Unavailable as fault:
+            if fault.code != "WEIGHTS_DAMAGED":
+                raise
+            return False
+
+    def share_checkpoints(self, training_id: str) -> None:
+        file = self.checkpoints(training_id) / _CHECKPOINT
+        with self._faults_refused(), suppress(FileNotFoundError):
+            if (written := file.stat().st_mtime_ns) != self._shared.get(training_id):
+                self._shared[training_id] = written  # One that fails is not worth a second wait.
+                self._files.put_file(str(file), self._checkpoint(training_id))
+
+    def fetch_checkpoints(self, training_id: str) -> None:
+        file = self.checkpoints(training_id) / _CHECKPOINT
+        with disk_faults_refused():
+            file.parent.mkdir(parents=True, exist_ok=True)
+        with self._faults_refused():
+            if not file.exists() and self._files.exists(self._checkpoint(training_id)):
+                self._files.get_file(self._checkpoint(training_id), str(file))
+                self._shared[training_id] = file.stat().st_mtime_ns
+
+    def delete_checkpoints(self, training_id: str) -> None:
+        super().delete_checkpoints(training_id)
+        with suppress(Unavailable):  # It goes with the weights, at the latest.
+            self._remove(f"{self._top}/{training_id}/checkpoints")
+
+    def training_ids(self) -> list[str]:
+        with self._faults_refused():
+            try:
+                return [name.rpartition("/")[2] for name in self._files.ls(self._top, detail=False)]
+            except FileNotFoundError:
+                if self._is_s3:  # A prefix exists only while something is under it, but its bucket must.
+                    self._files.ls(self._top.partition("/")[0])
+                return []
+
+    def drop_copy(self, training_id: str) -> None:
+        super().drop_copy(training_id)
+        super().delete(training_id)
+
+    def delete(self, training_id: str) -> None:
+        self.drop_copy(training_id)
+        self._remove(f"{self._top}/{training_id}")
+
+    def _make_ready(self, training_id: str, digest: str) -> None:
+        with self._fetching[training_id]:
+            try:
+                self._verify(training_id, digest)
+            except Unavailable:
+                with self._downloaded(training_id, digest) as folder:
+                    self.adopt(training_id, Sealed(folder, digest, 0))
+
+    @contextmanager
+    def _downloaded(self, training_id: str, digest: str) -> Iterator[Path]:
+        folder = self.root / training_id / uuid.uuid4().hex
+        try:
+            with disk_faults_refused():
+                folder.mkdir(parents=True)
+            with self._faults_refused():
+                for name in self._files.find(self._stored(training_id, digest)):
+                    self._files.get_file(name, str(folder / Path(name).name))
+            checksums.verify(folder, digest)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _remove(self, top: str) -> None:
+        with self._faults_refused(), suppress(FileNotFoundError):
+            self._files.rm(top, recursive=True)
+
+    def _stored(self, training_id: str, digest: str) -> str:
+        return f"{self._top}/{training_id}/adapter-{digest[:16]}"
+
+    def _checkpoint(self, training_id: str) -> str:
+        return f"{self._top}/{training_id}/checkpoints/{_CHECKPOINT}"
+
+    @contextmanager
+    def _faults_refused(self) -> Iterator[None]:
+        with disk_faults_refused():
+            try:
+                yield
+            except Exception as error:  # Those of S3's client, and of its HTTP library, share no other class.
+                if isinstance(error, Refusal) or is_full(error):
+                    raise
+                cause = f"{type(error).__name__}: {error}"[:200]
+                message = f"{self._url} cannot be used ({cause}). Check the storage, its bucket and its credentials."
+                raise Unavailable(message, "STORAGE_UNAVAILABLE") from None

@@ -1,0 +1,28 @@
+"""Copies rows between two databases of one schema, which need not be this release's."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from tuneloop.store.database import Connection, Database
+
+_ROWS_AT_A_TIME = 100
+
+
+def tables_in(conn: Connection) -> list[sa.Table]:
+    """Each after those that it refers to."""
+    found = sa.MetaData()
+    found.reflect(conn)
+    return [table for table in found.sorted_tables if table.name != "alembic_version"]
+
+
+def empty(conn: Connection, tables: Sequence[sa.Table]) -> None:
+    for table in reversed(tables):
+        conn.execute(table.delete())
+
+
+def copy(source: Connection, db: Database, conn: Connection, table: sa.Table, *which: sa.ColumnElement[bool]) -> None:
+    """Into `conn`, a write on `db`."""
+    columns = [sa.cast(column, sa.Text) if isinstance(column.type, sa.JSON) else column for column in table.columns]
+    with source.execute(sa.select(*columns).where(*which).execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
+        db.load(conn, table.name, table.columns.keys(), rows)

@@ -1,0 +1,131 @@
+"""The database that several machines share."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from psycopg import sql
+
+from tuneloop.errors import Invalid, Unavailable
+from tuneloop.store.database import REMEMBER_SECONDS, Connection, Database
+
+# The operator's own, in the URL, outrank these. They make a server that has vanished an error within seconds.
+_CONNECTING = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5", "keepalives_interval": "2"}
+_WRITE_LOCK = int.from_bytes(b"tuneloop")
+# A process that freezes in its turn loses the connection, and so the lock.
+_LONGEST_PAUSE_IN_A_WRITE = "30s"
+_PATIENCE_SECONDS = 2
+_FAULTS = (
+    psycopg.OperationalError,
+    psycopg.errors.ReadOnlySqlTransaction,
+    psycopg.errors.IdleInTransactionSessionTimeout,
+)
+_PAST_A_LIMIT = (psycopg.errors.NumericValueOutOfRange, psycopg.errors.ProgramLimitExceeded)
+
+
+def _address(url: str) -> sa.URL:
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres") or not parsed.database:
+        raise Invalid("database_url must look like postgresql://USER:PASSWORD@HOST/DATABASE. Unset it to use SQLite.")
+    return parsed.set(drivername="postgresql+psycopg", query=_CONNECTING | {"client_encoding": "utf8", **parsed.query})
+
+
+class PostgreSql(Database):
+    def __init__(self, url: str) -> None:
+        address = _address(url)
+        super().__init__(address, f"The database {address.database}", pool_pre_ping=True, pool_size=8)
+        self._readings: dict[Hashable, tuple[float, Future[None]]] = {}
+        self._away = False
+        with self.reading() as conn:
+            encoding = conn.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding != "UTF8":
+            self.close()
+            raise Invalid(f"{self.name} is in {encoding}. Create one with `createdb -E UTF8 -T template0`.")
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._faults_refused(), self.engine.connect() as conn:
+            yield conn.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+
+    def wipe_log(self, timeout: float = 10) -> bool:
+        """No text is under the home folder. PostgreSQL's own files are the operator's to vacuum and expire."""
+        return True
+
+    def load(self, conn: Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        driver: Any = conn.connection.driver_connection
+        names = sql.SQL(", ").join(map(sql.Identifier, columns))
+        with driver.cursor().copy(sql.SQL("COPY {} ({}) FROM STDIN").format(sql.Identifier(table), names)) as copy:
+            for row in rows:
+                copy.write_row(row)
+        for name in columns:
+            if counter := conn.execute(sa.select(sa.func.pg_get_serial_sequence(table, name))).scalar():
+                # Never backwards: a rollback does not undo it.
+                last = sa.func.greatest(sa.func.max(sa.table(table, sa.column(name)).c[name]), sa.func.nextval(counter))
+                conn.execute(sa.select(sa.func.setval(counter, last)))
+        driver.execute(sql.SQL("ANALYZE {}").format(sql.Identifier(table)))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, timeout: float) -> Iterator[Connection]:
+        with self._faults_refused(), self.engine.connect() as conn:
+            conn.exec_driver_sql(
+                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"  # So that it sees the write that it waited for.
+                f"SET LOCAL lock_timeout = {max(1, int(timeout * 1000))};"
+                f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_PAUSE_IN_A_WRITE}';"
+                f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+            )
+            self._away = False
+            yield conn
+
+    def _unavailable(self, cause: object) -> Unavailable:
+        # The first line: a later one can quote a row.
+        said = str(cause).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+        return Unavailable(
+            f"{self.name} cannot be used ({said}). Check PostgreSQL and try again.", "DATABASE_UNAVAILABLE"
+        )
+
+    @contextmanager
+    def _faults_refused(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, psycopg.Error) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(cause, _PAST_A_LIMIT):
+                raise Invalid("A number or a name is too large for the database. Use a smaller one.") from None
+            if isinstance(cause, _FAULTS) or getattr(error, "connection_invalidated", False):
+                raise self._unavailable(cause) from None
+            raise
+
+    def _read_again(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
+        """On a thread, and not waited for once the database has gone: the gateway's loop calls this."""
+        began, reading = self._readings.get(key, (0, None))
+        if reading is None or not self._away or (reading.done() and monotonic() - began > REMEMBER_SECONDS):
+            reading = Future()
+            self._readings[key] = monotonic(), reading
+            threading.Thread(target=self._read_aside, args=(key, load, reading), daemon=True).start()
+        try:
+            error = reading.exception(0 if self._away else _PATIENCE_SECONDS)
+        except TimeoutError:
+            self._away, error = True, self._unavailable("it does not answer")
+        if error:
+            raise error.with_traceback(None)
+
+    def _read_aside(self, key: Hashable, load: Callable[[Connection], Any], reading: Future[None]) -> None:
+        try:
+            super()._read_again(key, load)
+        except Exception as error:
+            self._away = isinstance(error, Unavailable)
+            reading.set_exception(error)
+        else:
+            self._away = False
+            reading.set_result(None)

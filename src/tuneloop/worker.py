@@ -1,0 +1,48 @@
+"""The background work of a process, whether or not it also serves."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tuneloop import home as homes
+from tuneloop.errors import Invalid
+from tuneloop.home import Place
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Engine
+from tuneloop.operations.chores import Chores
+from tuneloop.operations.presence import Presence
+from tuneloop.settings import Settings
+from tuneloop.store import schema
+from tuneloop.store.processes import Process
+
+
+@contextmanager
+def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installation]:
+    """Trains and tests until the block ends."""
+    if not settings.database_url and not (home / schema.FILE).exists():
+        raise Invalid(f"{home} has no installation to work for. Set TUNELOOP_DATABASE_URL, or give a server's --home.")
+    with (
+        homes.occupy(home, serves=False) as place,
+        closing(Installation.open(home, settings, engine, place.folder)) as site,
+        taking_part(site, place, serves=False, trains=True),
+    ):
+        yield site
+
+
+@contextmanager
+def taking_part(
+    site: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
+) -> Iterator[Presence]:
+    store = (site.settings.artifacts_url or place.home_id).rstrip("/")
+    process = Process(place.process_id, socket.gethostname(), serves, trains, store)
+    with ExitStack() as stack:
+        presence = stack.enter_context(closing(Presence(site.db, process)))
+        dispatch = None
+        if background and trains:
+            from tuneloop.trainings.workflow import Workflows
+
+            dispatch = stack.enter_context(closing(Workflows(site, process.id))).dispatch
+        if background:
+            stack.enter_context(closing(Chores(site, presence, dispatch)))
+        yield presence
