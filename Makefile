@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint client-types install
+.PHONY: demo test test-postgresql lint client-types install
 
 demo: install
 	$(BIN)/tuneloop demo
 
 test: install
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+test-postgresql: install
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --postgresql
 
 lint: install
 	$(BIN)/ruff check .

@@ -20,6 +20,8 @@ BENCHMARKS: dict[str, str] = {
     "gateway-litellm": "benchmarks.gateway_litellm",
     "quiet": "benchmarks.quiet",
     "scale": "benchmarks.scale",
+    "sizing": "benchmarks.sizing",
+    "faults": "benchmarks.faults",
     "gate": "benchmarks.gate",
     "import-memory": "benchmarks.import_memory",
     "judge": "benchmarks.judge",

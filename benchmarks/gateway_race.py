@@ -75,8 +75,9 @@ class Track:
     def start(self, command: list[str], variables: dict[str, str]) -> "subprocess.Popen[str]":
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TUNELOOP_")}
         pinned = ["taskset", "--cpu-list", str(self.core), *command]
+        log = self.servers.enter_context((self.folder / "servers.log").open("ab"))
         process = subprocess.Popen(
-            pinned, env=inherited | variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            pinned, env=inherited | variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
         )
         self.servers.enter_context(process)
         self.servers.callback(process.terminate)
@@ -89,7 +90,7 @@ async def answering(process: "subprocess.Popen[str]", url: str) -> None:
             async with aiohttp.request("GET", url):
                 return
         await asyncio.sleep(0.2)
-    raise SystemExit(f"{process.args!r} ended before it answered.")
+    raise SystemExit(f"{process.args!r} ended before it answered. Run it by hand to see why.")
 
 
 def race(peer: str, start_peer: Callable[[Track], Awaitable[Side]]) -> dict[str, Any]:

@@ -116,7 +116,7 @@ def serving_from(home: Path, settings: str) -> Iterator[Loop]:
     (home / "tuneloop.toml").write_text(settings, encoding="utf-8")
     command = [str(Path(sys.executable).with_name("tuneloop")), "serve", "--home", str(home), "--port", "0"]
     env = {name: value for name, value in os.environ.items() if not name.startswith("TUNELOOP_")}
-    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, env=env | {"TUNELOOP_LOG_LEVEL": "warning"}, stdout=subprocess.DEVNULL) as process:
         try:
             while (address := homes.read_note(home)) is None:
                 if process.poll() is not None:

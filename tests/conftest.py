@@ -29,9 +29,9 @@ def pytest_configure(config):
     config.add_cleanup(databases.running.close)
 
 
-def pytest_runtest_setup(item):
-    if databases.on_postgresql and item.get_closest_marker("sqlite"):
-        pytest.skip("It is about SQLite's files")
+def pytest_collection_modifyitems(items):
+    if databases.on_postgresql:
+        items[:] = [item for item in items if not any(map(item.get_closest_marker, ("sqlite", "real_model")))]
 
 
 @pytest.fixture

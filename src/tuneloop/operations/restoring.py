@@ -5,7 +5,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -90,15 +90,23 @@ def _unpacked(file: Path, tell: Tell) -> Iterator[_Backup]:
     tell("Reading the backup")
     with TemporaryDirectory(prefix="tuneloop-restore-") as folder, disk_faults_refused():
         _extract(file, Path(folder))
-        with ExitStack() as stack:
-            try:
-                db = stack.enter_context(closing(schema.open_database(Path(folder), keeper=False)))
-            except Conflict:
-                raise _newer(file) from None
+        with closing(_upgraded(file, Path(folder))) as db:
             with db.reading() as conn:
                 if any(PurePosixPath(one).name != one or one in ("", "..") for one in digests(conn)):
                     raise _unreadable(file)
             yield _Backup(Path(folder), db)
+
+
+def _upgraded(file: Path, folder: Path) -> Database:
+    try:
+        with closing(schema.connect(folder, keeper=False)) as db, db.reading() as conn:
+            if schema.revision_of(db, conn) is None:
+                raise _unreadable(file)
+    except Conflict:
+        raise _newer(file) from None
+    except Unavailable:
+        raise _unreadable(file) from None
+    return schema.open_database(folder, keeper=False)
 
 
 def _extract(file: Path, folder: Path) -> None:

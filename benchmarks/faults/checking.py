@@ -1,0 +1,108 @@
+"""Holds what the API shows against the record of what it acknowledged."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmarks.faults.sites import Site
+from benchmarks.faults.traffic import SLUG, Ledger
+from tuneloop.errors import Refusal
+
+_PAGE = 200
+_WEBHOOK_SECONDS = 60
+_ONCE = {"built", "checkpoint_ready", "evaluating", "promoted"}
+
+
+@dataclass
+class Findings:
+    lost: list[str] = field(default_factory=list)
+    doubled: list[str] = field(default_factory=list)
+    stuck: list[str] = field(default_factory=list)
+
+
+def check(site: Site, ledger: Ledger) -> Findings:
+    found = Findings()
+    _samples(site, ledger, found)
+    for slug, batches in ledger.batches.items():
+        _trainings(site, slug, batches, found)
+    return found
+
+
+def prove_it_notices(site: Site, ledger: Ledger, before: Findings) -> None:
+    """Behind the record's back, deletes one sample and stores another twice."""
+    gone, twice = sorted(ledger.samples.keys() - ledger.in_doubt - ledger.corrections.keys())[:2]
+    site.insist("DELETE", f"/api/loop/traces/{gone}")
+    copy = {"deployment_id": SLUG, "messages": [{"role": "user", "content": ledger.samples[twice]}], "completion": "-"}
+    site.insist("POST", "/api/loop/traces", copy)
+    after = Findings()
+    _samples(site, ledger, after)
+    lost, doubled = set(after.lost) - set(before.lost), set(after.doubled) - set(before.doubled)
+    if len(lost) != 1 or len(doubled) != 1:
+        raise SystemExit(f"The check did not notice exactly the planted loss and copy: {lost}, {doubled}")
+
+
+def _samples(site: Site, ledger: Ledger, found: Findings) -> None:
+    stored = {one["id"]: one["messages"][-1]["content"] for one in _listed(site)}
+    for sample_id, question in ledger.samples.items():
+        if sample_id in ledger.deleted and sample_id in stored:
+            found.lost.append(f"the deletion of {sample_id}")
+        elif sample_id not in ledger.in_doubt and stored.get(sample_id) != question:
+            found.lost.append(f"the sample {sample_id}")
+    found.doubled += [f"the question {text!r}" for text, copies in Counter(stored.values()).items() if copies > 1]
+    for sample_id in ledger.corrections.keys() & stored.keys():
+        signals = site.insist("GET", f"/api/loop/traces/{sample_id}/signals")["signals"]
+        if (copies := [one["correction"] for one in signals].count(ledger.corrections[sample_id])) != 1:
+            (found.doubled if copies else found.lost).append(f"the correction of {sample_id}")
+    if (counted := site.insist("GET", "/api/loop/stats")["stats"]["traces"]) != len(stored):
+        (found.doubled if counted > len(stored) else found.lost).append(f"a count: {counted} of {len(stored)} samples")
+
+
+def _listed(site: Site) -> Iterator[dict[str, Any]]:
+    offset = 0
+    while page := site.insist("GET", f"/api/loop/traces?limit={_PAGE}&offset={offset}")["traces"]:
+        yield from page
+        offset += _PAGE
+
+
+def _trainings(site: Site, slug: str, batches: int, found: Findings) -> None:
+    attempts = site.insist("GET", f"/api/loop/pipelines/{slug}/attempts")["attempts"]
+    found.doubled += [f"a training of {slug}"] * (len(attempts) - batches)
+    found.stuck += [f"a training of {slug} that never began"] * (batches - len(attempts))
+    for one in attempts:
+        name = f"{slug} #{one['attempt']}"
+        timeline = site.insist("GET", f"/api/loop/training-runs/{one['run_id']}")["timeline"]
+        # Being held up, and going on, are events without a change of state.
+        moves = Counter(event["to_state"] for event in timeline if "held" not in event["reason"].split()[:3])
+        found.doubled += [f"{state} of {name}" for state in _ONCE if moves[state] > 1]
+        if one["outcome"] == "running":
+            found.stuck.append(f"{name}: {one['explanation']['detail']}")
+        elif one["outcome"] in ("failed", "not_tested", "stopped"):
+            found.lost.append(f"{name}: {one['explanation']['detail']}")
+        elif one["version"] and (told := _told_of(site, one["run_id"])) != 1:
+            (found.doubled if told else found.lost).append(f"the webhook of {name}")
+    if live := max(one["version"] or 0 for one in attempts or [{"version": 0}]):
+        _serving(site, slug, live, found)
+
+
+def _told_of(site: Site, training_id: str) -> int:
+    """A repeat with the same ID is what the webhook promises, and no second event."""
+    deadline = time.monotonic() + _WEBHOOK_SECONDS
+    while True:
+        events = [one for one in site.outside.events if one["event"] == "went_live"]
+        if (ids := {one["id"] for one in events if one["training_id"] == training_id}) or time.monotonic() > deadline:
+            return len(ids)
+        time.sleep(1)
+
+
+def _serving(site: Site, slug: str, version: int, found: Findings) -> None:
+    body = {"model": f"loop-{slug}", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
+    for server in site.servers:
+        try:
+            with server.open("POST", "/v1/chat/completions", body) as reply:
+                answered_by = reply.headers["X-Loop-Answered-By"]
+        except Refusal as refusal:
+            answered_by = refusal.message
+        if answered_by != f"v{version}":
+            found.lost.append(f"v{version} of {slug} at {server.url}: {answered_by}")

@@ -1,0 +1,76 @@
+"""Waits for each step of a training, and strikes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from random import Random
+
+import psutil
+import sqlalchemy as sa
+
+from benchmarks.faults.sites import Site
+from benchmarks.nodes import Node
+from tuneloop.errors import Unavailable
+from tuneloop.store import processes
+from tuneloop.store.tables import pipelines, reports, trainings
+
+STEPS = ["due", "queued", "training", "trained", "testing", "deciding", "ended"]
+_AIMED_AT = ["queued", "training", "training", "trained", "testing", "deciding"]
+_STEP_SECONDS = 300
+# A training fails, as it should, when its engine dies three times in one step.
+_MOST_ENGINE_KILLS = 2
+_GONE_SECONDS = processes.BEAT_SECONDS * (processes.MISSED_BEATS + 3)
+
+
+def disturb(site: Site, number: int, slug: str, chance: Random) -> Iterator[tuple[str, str]]:
+    """Yields each fault's kind, and the step that it did hit: a short one can pass before the blow lands."""
+    kinds = ["server killed", "worker killed", "worker killed", "worker gone", *site.outages]
+    kinds += ["engine killed"] * _MOST_ENGINE_KILLS
+    for aim, kind in zip(_AIMED_AT, chance.sample(kinds, len(_AIMED_AT)), strict=True):
+        seconds, delay, pick = chance.uniform(2, 8), chance.uniform(0, 6), chance.random()
+        _reach(site, slug, number, aim)
+        if aim in ("training", "testing"):
+            _reach(site, slug, number, STEPS[STEPS.index(aim) + 1], within=delay)
+        engines = [engine for node in site.nodes for engine in node.engines()] if kind == "engine killed" else []
+        if kind == "engine killed" and not engines:
+            kind = "worker killed"
+        step = _step(site, slug, number) or aim
+        if kind in site.outages:
+            with site.outages[kind]():
+                time.sleep(seconds)
+        elif engines:
+            for engine in engines:
+                with suppress(psutil.NoSuchProcess):
+                    engine.kill()
+        else:
+            node = _victim(site, kind, pick)
+            node.stop()
+            time.sleep(_GONE_SECONDS if kind == "worker gone" else 0)
+            node.start()
+            node.wait()
+        yield kind, step
+    _reach(site, slug, number, "ended")
+
+
+def _victim(site: Site, kind: str, pick: float) -> Node:
+    """Of the workers, the one whose engine started last, which is the one at work."""
+    if kind == "server killed":
+        servers = [node for node in site.nodes if node.serves]
+        return servers[int(pick * len(servers))]
+    return max((node for node in site.nodes if node.trains), key=lambda node: [one.pid for one in node.engines()][::-1])
+
+
+def _reach(site: Site, slug: str, number: int, aim: str, within: float = _STEP_SECONDS) -> None:
+    deadline = time.monotonic() + within
+    while STEPS.index(_step(site, slug, number) or "due") < STEPS.index(aim) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _step(site: Site, slug: str, number: int) -> str | None:
+    own = reports.c.training_id == trainings.c.id
+    tested = sa.exists().where(own, reports.c.status != "open")
+    query = sa.select(trainings.c.state, tested).join(pipelines).where(pipelines.c.slug == slug)
+    with suppress(Unavailable), site.db.reading() as conn:
+        state, is_tested = conn.execute(query.where(trainings.c.number == number)).first() or ("due", False)
+        return "deciding" if state == "testing" and is_tested else state if state in STEPS else "ended"
+    return None

@@ -1,0 +1,148 @@
+"""The two installations that the faults are aimed at."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks import services
+from benchmarks.nodes import KEY, Node
+from tuneloop.cli.connection import Connection
+from tuneloop.errors import Refusal
+from tuneloop.store import schema
+from tuneloop.store.database import Database
+
+MODEL, UPSTREAM_MODEL = "tiny", "teacher"
+FLOORS = {"first_train": 100, "new_samples": 100, "held_back": 40}
+_PATIENCE_SECONDS = 180
+
+Outage = Callable[[], AbstractContextManager[object]]
+
+
+class Outside(ThreadingHTTPServer):
+    """The upstream and the webhook."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.events: list[dict[str, Any]] = []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *_: object) -> None:
+        """Its callers are killed in mid-request."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Outside
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/webhook":
+            self.server.events.append(body)
+        choice = {"index": 0, "message": {"role": "assistant", "content": "noted"}, "finish_reason": "stop"}
+        reply = json.dumps({"choices": [choice]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Site:
+    nodes: list[Node]
+    outages: dict[str, Outage]
+    outside: Outside
+    db: Database  # Only to aim a fault at a step that lasts milliseconds. The check goes through the API.
+
+    @property
+    def servers(self) -> list[Connection]:
+        return [Connection(node.url, KEY) for node in self.nodes if node.serves]
+
+    def insist(self, method: str, path: str, body: Any = None, server: int = 0) -> Any:
+        """For a call that is safe to repeat."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return self.servers[server].call(method, path, body)
+            except Refusal as refusal:
+                if getattr(refusal, "status", 503) != 503 or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
+
+
+def on_sqlite(stack: ExitStack, home: Path, model: Path) -> Site:
+    """One home folder: a server that also trains, and a worker."""
+    outside, variables = _surroundings(stack, model)
+    server = stack.enter_context(closing(Node(home, "server", "serve", variables))).wait()
+    nodes = [server, stack.enter_context(closing(Node(home, "worker", "worker", variables))).wait()]
+    db = stack.enter_context(closing(schema.connect(home, keeper=False)))
+
+    @contextmanager
+    def disk_full() -> Iterator[None]:
+        _limit_files(nodes, 0)
+        yield
+        _limit_files(nodes, psutil.RLIM_INFINITY)
+
+    return Site(nodes, {"database locked": lambda: db.writing(quiet=True), "disk full": disk_full}, outside, db)
+
+
+def on_postgresql(stack: ExitStack, home: Path, model: Path) -> Site:
+    """Two servers and two workers, each with a home folder of its own, and the weights on S3."""
+    outside, variables = _surroundings(stack, model)
+    postgresql, s3 = stack.enter_context(closing(services.PostgreSql())), stack.enter_context(closing(services.S3()))
+    link, url = stack.enter_context(closing(services.Link(s3.port))), postgresql.new_database()
+    variables |= s3.environment(link.port) | {"TUNELOOP_DATABASE_URL": url, "TUNELOOP_ARTIFACTS_URL": s3.new_prefix()}
+    nodes = [
+        stack.enter_context(closing(Node(home.with_name(f"{home.name}-{number}"), words.split()[0], words, variables)))
+        for number, words in enumerate(["serve --no-worker", "worker"] * 2)
+    ]
+
+    @contextmanager
+    def database_restart() -> Iterator[None]:
+        postgresql.crash()
+        yield
+        postgresql.start()
+
+    @contextmanager
+    def storage_away() -> Iterator[None]:
+        link.cut()
+        yield
+        link.mend()
+
+    outages: dict[str, Outage] = {"database restart": database_restart, "storage away": storage_away}
+    db = stack.enter_context(closing(schema.connect(home, url)))
+    return Site([node.wait() for node in nodes], outages, outside, db)
+
+
+LAYOUTS = {"sqlite": on_sqlite, "postgresql": on_postgresql}
+
+
+def _surroundings(stack: ExitStack, model: Path) -> tuple[Outside, dict[str, str]]:
+    outside = stack.enter_context(Outside())
+    stack.callback(outside.shutdown)
+    url = f"http://127.0.0.1:{outside.server_port}"
+    settings = {
+        "UPSTREAMS": [{"name": "stand-in", "base_url": f"{url}/v1", "models": [UPSTREAM_MODEL]}],
+        "WEBHOOK": {"url": f"{url}/webhook"},
+        "MODELS": [{"id": MODEL, "path": str(model)}],
+        "FLOORS": FLOORS,
+        "ENGINE": {"threads": 1},
+    }
+    return outside, {f"TUNELOOP_{name}": json.dumps(value) for name, value in settings.items()}
+
+
+def _limit_files(nodes: list[Node], size: int) -> None:
+    for node in nodes:
+        for process in (psutil.Process(node.process.pid), *node.engines()):
+            with suppress(psutil.NoSuchProcess):
+                process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
