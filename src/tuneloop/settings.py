@@ -89,6 +89,35 @@ class EngineSettings(Section):
     idle_seconds: Positive = 900
 
 
+class VllmServer(Section):
+    """A vLLM server that answers for one base model and its adapters."""
+
+    model: str
+    base_url: AnyHttpUrl
+    revision: str | None = None
+    api_key_env: str | None = None
+    adapters_folder: Path | None = None
+    adapters_folder_in_vllm: str | None = None
+    build: str = ""
+    compare_with_local: bool = False
+    background_calls: Count = 16
+    timeout_seconds: Positive = 120
+
+    @model_validator(mode="after")
+    def _folders_are_usable(self) -> Self:
+        if self.adapters_folder_in_vllm and not self.adapters_folder:
+            raise ValueError("adapters_folder_in_vllm needs adapters_folder")
+        # vLLM would look for any other path on the hub.
+        if self.adapters_folder and not (
+            self.adapters_folder.is_absolute() and (self.adapters_folder_in_vllm or "/").startswith("/")
+        ):
+            raise ValueError("the folders must be absolute paths")
+        return self
+
+    def serves(self, model: str, revision: str) -> bool:
+        return model.lower() == self.model.lower() and self.revision in (None, revision)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True)
 
@@ -109,6 +138,7 @@ class Settings(BaseSettings):
     redaction: RedactionSettings = RedactionSettings()
     models: list[ExtraModel] = []
     engine: EngineSettings = EngineSettings()
+    vllm: list[VllmServer] = []
 
     @classmethod
     def settings_customise_sources(cls, settings_cls, init_settings, env_settings, **_):  # type: ignore[no-untyped-def,override]
@@ -118,6 +148,7 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _variables_are_known(self) -> Self:
         known = _LOCATING_VARIABLES | {upstream.api_key_env for upstream in self.upstreams}
+        known |= {server.api_key_env for server in self.vllm}
         for name in os.environ:
             setting = name.removeprefix(_PREFIX).lower().split("__")[0]
             if name.startswith(_PREFIX) and name not in known and setting not in type(self).model_fields:

@@ -6,4 +6,10 @@ from tuneloop.settings import Settings
 
 
 def for_settings(settings: Settings) -> Engine:
-    return LocalEngine(settings.engine)
+    local = LocalEngine(settings.engine)
+    if not settings.vllm:
+        return local
+    # It brings numpy and llguidance, which would slow every other start.
+    from tuneloop.models.vllm.engine import VllmEngine
+
+    return VllmEngine(local, settings.vllm)
