@@ -75,7 +75,7 @@ def test_refusals_come_before_any_text(engine, tiny, tmp_path):
     assert (too_long.code, too_long.facts["context_tokens"]) == ("CONTEXT_TOO_LONG", 512)
     picture = Prompt([{"role": "user", "content": "", "omitted": ["image_url"]}])
     assert refusal_of(engine, Weights(tiny), picture).code == "UNSUPPORTED_PARAMETER"
-    assert refusal_of(engine, Weights(tiny, str(tmp_path)), ask("?")).code == "MODEL_UNAVAILABLE"
+    assert refusal_of(engine, Weights(tiny, str(tmp_path)), ask("?")).code == "WEIGHTS_DAMAGED"
     assert refusal_of(engine, Weights(tiny, rendering=99), ask("?")).code == "RENDERING_UNKNOWN"
 
 

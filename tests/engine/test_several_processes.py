@@ -13,13 +13,14 @@ import torch
 
 from tests.engine.chats import colour_rows
 from tests.engine.processes import children, have_ended
+from tests.engine.test_faults import fill_disk
 from tests.engine.test_training import interrupt, outcome
 from tests.support.waiting import eventually
 from tuneloop.conversation import Answer
 from tuneloop.engine.adapter import Adapter
 from tuneloop.engine.team import team_size
 from tuneloop.errors import Refusal
-from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
+from tuneloop.models.interface import Example, Interrupted, Recipe, TrainingJob, Weights
 from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.renderer import renderer_for
 from tuneloop.settings import EngineSettings
@@ -98,14 +99,23 @@ def test_two_processes_equal_one_beside_another_training_that_dies_with_its_pare
     assert eventually(lambda: have_ended(orphans), 10)
 
 
-def test_two_resume_the_checkpoint_of_one_with_fewer_rows_than_processes(job, cpu):
+def test_a_checkpoint_goes_from_one_process_to_two_and_back_with_fewer_rows_than_processes(job, cpu):
     job = replace(job, rows=job.rows[:1], practice=job.practice[:1], recipe=replace(job.recipe, epochs=8))
     alone = outcome(replace(job, output=job.output.with_name("alone")), cpu)
     interrupt(job, cpu, after=3)
     steps = []
-    assert_same(job, in_two(job, steps.append), alone)
+    fill_disk(job.output, "adapter_config.json")
+    with pytest.raises(Refusal) as refused:
+        in_two(job, steps.append)
+    assert (refused.value.code, list(job.output.iterdir())) == ("DISK_FULL", [])
+    assert_same(job, outcome(job, cpu, steps.append)[0], alone)
     assert [step.number for step in steps] == [4, 5, 6, 7, 8]
-    assert not list(job.checkpoints.iterdir())
+
+
+def test_a_training_can_be_cancelled_while_its_processes_are_meeting(job, temporary):
+    with closing(LocalEngine(TWO)) as engine, pytest.raises(Interrupted):
+        engine.train(job, lambda step: None, lambda: len(children("train")) < 2)
+    assert not children("train") and not list(temporary.iterdir())
 
 
 def test_the_death_of_a_follower_ends_the_training_and_is_the_reason_given(job, temporary):

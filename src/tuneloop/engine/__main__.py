@@ -6,22 +6,27 @@ import sys
 import threading
 from typing import IO, Any
 
+from tuneloop.engine.faults import as_refusal, is_out_of_memory
 from tuneloop.errors import Unavailable
-from tuneloop.models import protocol
+from tuneloop.models import memory, protocol
 
 _TRAINING_NICENESS = 10
 _MAX_CAUSE = 500
+_OUT_OF_MEMORY = b"out of memory"  # The parent looks for this on standard error.
 
 
 def _listen(pipe: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
     try:
         while message := protocol.receive(pipe):
             inbox.put(message)
+    except MemoryError:
+        os.write(2, _OUT_OF_MEMORY)
     finally:
         os._exit(0)  # The parent has gone, however it went.
 
 
 def main(role: str) -> None:
+    purpose = protocol.PURPOSES[role]
     if role == "train":
         os.nice(_TRAINING_NICENESS)
     # The pipe moves away from standard output, where a library might print.
@@ -36,8 +41,6 @@ def main(role: str) -> None:
 
     try:
         # Only now, so that a parent's death during these seconds is noticed too.
-        from tuneloop.engine.faults import as_refusal
-
         if role == "serve":
             from tuneloop.engine.server import run
         else:
@@ -45,17 +48,21 @@ def main(role: str) -> None:
     except Exception as error:  # No conversation has been read yet, so its words are safe to pass on.
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_CAUSE]
         message = f"The engine cannot start ({cause}); repair the installation."
-        emit(protocol.EVERY_CALL, Unavailable(message, "ENGINE_FAULT"))
+        refusal = memory.exhausted(purpose, cause) if is_out_of_memory(error) else Unavailable(message, "ENGINE_FAULT")
+        emit(protocol.EVERY_CALL, refusal)
         return
 
     try:
         run(inbox.get(), inbox, emit)
     except Exception as error:
-        emit(protocol.EVERY_CALL, as_refusal(error))
+        emit(protocol.EVERY_CALL, as_refusal(error, purpose))
 
 
 if __name__ == "__main__":
     try:
         main(sys.argv[1])
+    except MemoryError:  # There was no room even for the refusal.
+        os.write(2, _OUT_OF_MEMORY)
+        raise
     finally:
         os._exit(1 if sys.exception() else 0)

@@ -1,9 +1,9 @@
 """A LoRA adapter on every linear module. It lives in one flat tensor, and is stored in PEFT's layout."""
 
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +13,14 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from tuneloop.engine.decoder import Decoder, Layer, Linear
-from tuneloop.errors import Unavailable
+from tuneloop.engine.disk import write_whole
+from tuneloop.engine.faults import is_out_of_memory
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
+from tuneloop.store import checksums
 
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_HEADER_BYTES = 256  # For each tensor. About half is to spare, for the configuration.
 
 # For a layer and a projection, the way down to the narrow states and the way up.
 Pairs = dict[tuple[int, str], tuple[Linear, Linear]]
@@ -64,18 +67,28 @@ class Adapter:
 
     @classmethod
     def load(cls, folder: Path, shape: Architecture) -> Self:
+        checksums.verify(folder)
         try:
             config = json.loads((folder / _CONFIG).read_bytes())
-            adapter = cls(shape, config["r"], config["lora_alpha"], torch.empty(shape.adapter_parameters(config["r"])))
-            stored = load_file(folder / _WEIGHTS)
+            rank, alpha = config["r"], config["lora_alpha"]
+            # Mapped, a file that is cut short meanwhile would kill the process.
+            stored = load_file(folder / _WEIGHTS, backend="pread")
+            # Before anything is allocated, or a damaged rank would pass for a lack of memory.
+            if sum(each.numel() for each in stored.values()) != shape.adapter_parameters(rank) or not 0 < alpha < inf:
+                raise checksums.damaged(folder)
+            adapter = cls(shape, rank, alpha, torch.empty(shape.adapter_parameters(rank)))
             for name, tensor in adapter.named_tensors():
                 tensor.copy_(stored[name].view_as(tensor))
-        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError):
-            message = f"The adapter in {folder} is missing or damaged; restore it from a backup, or train again."
-            raise Unavailable(message, "MODEL_UNAVAILABLE") from None
+        except (OSError, ValueError, TypeError, KeyError, ArithmeticError, RuntimeError, SafetensorError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise checksums.damaged(folder) from None
+        if not adapter.flat.isfinite().all():
+            raise checksums.damaged(folder)
         return adapter
 
-    def save(self, folder: Path, base: Base) -> None:
+    def save(self, folder: Path, base: Base, beside: Mapping[str, bytes] = {}) -> None:
+        """`beside` holds further files, by name, without which the adapter must not appear."""
         config = {
             "peft_type": "LORA",
             "task_type": "CAUSAL_LM",
@@ -86,8 +99,13 @@ class Adapter:
             "target_modules": [name.split(".")[1] for _, names in self.shape.projections.values() for name in names],
         }
         tensors = {name: tensor.to("cpu", copy=True) for name, tensor in self.named_tensors()}
-        write_whole(folder / _WEIGHTS, save(tensors, {"format": "pt"}))
-        write_whole(folder / _CONFIG, json.dumps(config, indent=2).encode())
+        own = {_WEIGHTS: save(tensors, {"format": "pt"}), _CONFIG: json.dumps(config, indent=2).encode()}
+        write_whole(folder, {**beside, **own})
+
+    @property
+    def file_bytes(self) -> int:
+        """At least what `save` writes."""
+        return self.flat.nbytes + _HEADER_BYTES * sum(1 for _ in self.named_tensors())
 
     def holding(self, flat: Tensor) -> "Adapter":
         """The same layout over other numbers."""
@@ -127,17 +145,6 @@ class Adapter:
             for module, down, up in zip(*parts, strict=True):
                 yield f"base_model.model.model.layers.{layer}.{module}.lora_A.weight", down
                 yield f"base_model.model.model.layers.{layer}.{module}.lora_B.weight", up
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """After a crash the file is the old one or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 class Learning:

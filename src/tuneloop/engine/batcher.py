@@ -115,15 +115,17 @@ class Batcher:
         """Rows of the step, the slots that they read and their mask. Neighbours share a call where that is cheaper."""
         groups: list[list[tuple[Items, int]]] = []
         keys = queries = 0
+        adapter = None
         for run, count in planned:
             path = np.array(run.slots, np.int32)
             added = len(path) - (shared_length(groups[-1][-1][0], path) if groups else 0)
             apart = _CALL_COST + keys * (queries + _FETCH_COST) + len(path) * (count + _FETCH_COST)
-            if not groups or (keys + added) * (queries + count + _FETCH_COST) > apart:
+            # A mask does not hide what is not a number, so one adapter's overflow would reach the others' callers.
+            if run.adapter != adapter or (keys + added) * (queries + count + _FETCH_COST) > apart:
                 groups.append([])
                 keys, queries, added = 0, 0, len(path)
             groups[-1].append((path, count))
-            keys, queries = keys + added, queries + count
+            keys, queries, adapter = keys + added, queries + count, run.adapter
         decoder, start = self._decoder, 0
         for group in groups:
             tree = Tree.of([path for path, _ in group])

@@ -1,20 +1,28 @@
-"""What the parent is told of an error. An error's own message can quote a conversation, so it stays behind."""
+"""What the parent is told of an error. An error's own message can quote a conversation, so it stays behind.
 
+It does not import torch, because that import is one of the things that fail.
+"""
+
+import errno
 import traceback
 from pathlib import Path
 
-import torch
-
-from tuneloop.errors import Refusal, Unavailable
-from tuneloop.models import protocol
+from tuneloop.errors import Refusal
+from tuneloop.models import memory, protocol
 
 
-def as_refusal(error: Exception) -> Refusal:
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return True
+    # torch's allocators raise a plain RuntimeError, and a library that cannot be mapped is one of the others.
+    return isinstance(error, RuntimeError | ImportError | OSError) and memory.tells_of_exhaustion(str(error))
+
+
+def as_refusal(error: Exception, purpose: memory.Purpose = "serving") -> Refusal:
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
-        message = "The engine ran out of memory; stop other programs, or choose a smaller model."
-        return Unavailable(message, "NOT_ENOUGH_MEMORY")
+    if is_out_of_memory(error):
+        return memory.exhausted(purpose)
     if isinstance(error, OSError) and error.strerror:
         return protocol.fault(error.strerror)
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -13,6 +13,7 @@ from accelerate import PartialState
 from accelerate.utils import check_cuda_p2p_ib_support, reduce
 from torch import Tensor
 
+from tuneloop.engine.faults import is_out_of_memory
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.team import Team
 from tuneloop.models import protocol
@@ -84,6 +85,7 @@ def _talking() -> Iterator[None]:
     """A broken connection means that another process has ended, and the parent should report why that one did."""
     try:
         yield
-    except RuntimeError:
-        time.sleep(_SECONDS_TO_HEAR_WHY)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            time.sleep(_SECONDS_TO_HEAR_WHY)
         raise

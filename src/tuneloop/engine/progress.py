@@ -1,6 +1,7 @@
 """Everything that a training has reached. Saved, it is a checkpoint, and holds no text."""
 
 import json
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -10,7 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from tuneloop.engine.adapter import write_whole
+from tuneloop.engine.disk import write_whole
+from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Step
 
 _TENSORS = ("weights", "best", "momentum")
@@ -38,8 +40,10 @@ class Progress:
         return cls(job, start, start.clone(), torch.zeros_like(start))
 
     def save(self, path: Path) -> None:
+        """A checkpoint is not worth a training: if it cannot be written, the last one stays."""
         facts = {"job": self.job, "steps": json.dumps([astuple(step) for step in self.steps])}
-        write_whole(path, save({name: getattr(self, name) for name in _TENSORS}, facts))
+        with suppress(Unavailable, OSError):
+            write_whole(path.parent, {path.name: save({name: getattr(self, name) for name in _TENSORS}, facts)})
 
     def record(self, step: Step) -> None:
         self.steps.append(step)

@@ -3,6 +3,7 @@
 import queue
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,7 +11,7 @@ import torch
 from tuneloop.engine.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.cores import Cores
 from tuneloop.engine.decoder import Decoder
-from tuneloop.engine.faults import as_refusal
+from tuneloop.engine.faults import as_refusal, is_out_of_memory
 from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware
 from tuneloop.errors import Invalid, Refusal
@@ -18,6 +19,7 @@ from tuneloop.models import files, memory, protocol
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
 from tuneloop.settings import EngineSettings
+from tuneloop.store import checksums
 
 if TYPE_CHECKING:
     from tuneloop.engine.entailment import EntailmentModel
@@ -67,8 +69,11 @@ class Server:
             case Generation() if number in self._calls:
                 try:
                     self._admit(message)
-                except Refusal as refusal:
-                    self._finish(number, refusal)
+                except Exception as error:
+                    # Loading changes nothing until it has succeeded. Another fault may have broken the device.
+                    if not (isinstance(error, Refusal) or is_out_of_memory(error)):
+                        raise
+                    self._finish(number, as_refusal(error))
             case Refusal():
                 self._finish(number, message)
             case protocol.Cancel():
@@ -126,7 +131,12 @@ class Server:
             try:
                 text, reply = generation.advance(logits)
             except Exception as error:
-                self._finish(generation.number, as_refusal(error))
+                refusal = as_refusal(error)
+                if generation.adapter and not logits.isfinite().all():
+                    # Its numbers are finite but overflow. The next call reads the file again.
+                    batcher.unload(generation.adapter)
+                    refusal = checksums.damaged(Path(generation.adapter))
+                self._finish(generation.number, refusal)
                 continue
             if text and generation.live:
                 self._emit(generation.number, text)

@@ -6,19 +6,21 @@ import math
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from tuneloop.engine import muon
-from tuneloop.engine.adapter import Adapter, Learning, write_whole
+from tuneloop.engine.adapter import Adapter, Learning
 from tuneloop.engine.decoder import Decoder
+from tuneloop.engine.disk import room_kept
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.packs import PackLimits, Row, mean_loss
 from tuneloop.engine.progress import Progress
 from tuneloop.engine.team import ALONE, Team
-from tuneloop.errors import Invalid, Unprocessable
+from tuneloop.errors import Invalid, Unavailable, Unprocessable
 from tuneloop.models import closed_set, files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Example, Recipe, Step, Trained, TrainingJob
@@ -54,24 +56,32 @@ def train(
     batches = _batches(rows, recipe)
     practised = {math.ceil(share * len(batches)) for share in _PRACTICE_AT} if practice else set()
     saved_at = time.monotonic()
-    for number in range(len(progress.steps) + 1, len(batches) + 1):
-        gradient.flat.zero_()
-        loss = _finite(mean_loss(decoder, project, batches[number - 1], limits, team), number)
-        team.add_up(gradient.flat)
-        gradient.flat.div_(max(1.0, _finite(gradient.flat.norm().item(), number) / _LARGEST_GRADIENT))
-        muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
-        working.flat.copy_(progress.weights)
-        with torch.no_grad():
-            check = mean_loss(decoder, project, practice, limits, team) if number in practised else None
-        progress.record(Step(number, len(batches), loss, check and _finite(check, number)))
-        if team.leads and time.monotonic() - saved_at >= save_seconds:
-            progress.save(saved)
-            saved_at = time.monotonic()
-        on_step(progress.steps[-1])
+    answers = _closed_set(job, rows + practice)
+    beside = {closed_set.FILE: json.dumps(answers).encode()} if answers else {}
+    # A disk that is full refuses the training before any work, and one that fills meanwhile still takes the adapter.
+    with (
+        room_kept(job.output.parent, start.file_bytes + sum(map(len, beside.values()))) if team.leads else nullcontext()
+    ):
+        for number in range(len(progress.steps) + 1, len(batches) + 1):
+            gradient.flat.zero_()
+            loss = _finite(mean_loss(decoder, project, batches[number - 1], limits, team), number)
+            team.add_up(gradient.flat)
+            gradient.flat.div_(max(1.0, _finite(gradient.flat.norm().item(), number) / _LARGEST_GRADIENT))
+            muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
+            working.flat.copy_(progress.weights)
+            with torch.no_grad():
+                check = mean_loss(decoder, project, practice, limits, team) if number in practised else None
+            progress.record(Step(number, len(batches), loss, check and _finite(check, number)))
+            if team.leads and time.monotonic() - saved_at >= save_seconds:
+                progress.save(saved)
+                saved_at = time.monotonic()
+            on_step(progress.steps[-1])
     if team.leads:
-        start.holding(progress.best).save(job.output, base)
-        if answers := _closed_set(job, rows + practice):
-            write_whole(job.output / closed_set.FILE, json.dumps(answers).encode())
+        try:
+            start.holding(progress.best).save(job.output, base, beside)
+        except (Unavailable, OSError):
+            progress.save(saved)  # If this fits, the next try has only the adapter to write.
+            raise
         saved.unlink(missing_ok=True)
     return Trained(progress.steps, progress.kept_step)
 

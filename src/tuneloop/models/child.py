@@ -11,7 +11,8 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any, Literal
 
-from tuneloop.models import protocol
+from tuneloop.errors import Unavailable
+from tuneloop.models import memory, protocol
 from tuneloop.settings import EngineSettings
 
 Listener = Callable[[Any], None]
@@ -28,6 +29,8 @@ _ENVIRONMENT = ALLOCATOR | {
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
 # oneDNN keeps code and buffers for each shape that it has multiplied, and nearly every step of a training has new ones.
 FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
+_LAST_WORDS_BYTES = 4096
+_DYING_SECONDS = 3
 
 
 class Child:
@@ -35,11 +38,12 @@ class Child:
 
     def __init__(self, role: Literal["serve", "train"], settings: EngineSettings) -> None:
         tuning = ({} if settings.threads else _SPINNING) | (FEW_SHAPES if role == "train" else {})
+        self._purpose, self._kills = protocol.PURPOSES[role], memory.kills()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tuneloop.engine", role],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # A library's warnings and tracebacks can quote a conversation.
+            stderr=subprocess.PIPE,
             env=_ENVIRONMENT | tuning | os.environ,
             process_group=0,  # Ctrl-C is for the parent, which then stops its children in order.
         )
@@ -50,6 +54,9 @@ class Child:
         self._ended = False
         self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._outbox.put(settings)
+        self._starved = False
+        self._overhearing = threading.Thread(target=self._overhear, args=[self._process.stderr], daemon=True)
+        self._overhearing.start()
         threading.Thread(target=self._write, args=[self._process.stdin], daemon=True).start()
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
 
@@ -96,7 +103,7 @@ class Child:
                         del self._listeners[number]
                 if listener:
                     listener(event)
-        refusal = message[1] if message else protocol.fault(self._how_it_ended())
+        refusal = message[1] if message else self._how_it_ended()
         self.stop()
         self._outbox.put(None)
         with self._lock:
@@ -104,12 +111,24 @@ class Child:
         for listener in listeners.values():
             listener(refusal)
 
-    def _how_it_ended(self) -> str:
+    def _overhear(self, pipe: IO[bytes]) -> None:
+        """A library that cannot allocate may abort with only a line here. None is kept: it can quote a conversation."""
+        last = b""
+        with pipe:
+            while piece := os.read(pipe.fileno(), _LAST_WORDS_BYTES):
+                last = (last + piece)[-_LAST_WORDS_BYTES:]
+        self._starved = memory.tells_of_exhaustion(last.decode(errors="replace"))
+
+    def _how_it_ended(self) -> Unavailable:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=1)
+            self._process.wait(timeout=_DYING_SECONDS)
         status = self._process.returncode
         if self._ended or status is None:
-            return "its process was stopped"
-        if status == -signal.SIGKILL:
-            return "its process was killed, perhaps for lack of memory"
-        return f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}"
+            return protocol.fault("its process was stopped")
+        self._overhearing.join(_DYING_SECONDS)
+        killed = status == -signal.SIGKILL
+        if memory.kills() > self._kills if killed else self._starved:
+            return memory.exhausted(self._purpose)
+        if killed:
+            return protocol.fault("its process was killed, perhaps for lack of memory")
+        return protocol.fault(f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}")

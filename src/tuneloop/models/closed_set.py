@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tuneloop.conversation import Prompt
-from tuneloop.errors import Unavailable
+from tuneloop.store import checksums
 
 FILE = "closed_set.json"
 MAX_ANSWERS = 1000
@@ -43,9 +43,15 @@ def applies(prompt: Prompt) -> bool:
 
 def read(adapter: Path) -> list[Tokens] | None:
     try:
-        return [tuple(answer) for answer in json.loads((adapter / FILE).read_bytes())]
+        answers = [tuple(answer) for answer in json.loads((adapter / FILE).read_bytes())]
     except FileNotFoundError:
         return None
     except (OSError, ValueError, TypeError):
-        message = f"{adapter / FILE} is damaged; restore it from a backup, or train again."
-        raise Unavailable(message, "MODEL_UNAVAILABLE") from None
+        raise checksums.damaged(adapter) from None
+    if (
+        not answers
+        or not all(answers)
+        or any(type(token) is not int or token < 0 for each in answers for token in each)
+    ):
+        raise checksums.damaged(adapter)
+    return answers

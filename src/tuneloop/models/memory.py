@@ -1,11 +1,13 @@
-"""How much memory serving and training may use, found without importing torch."""
+"""How much memory serving and training may use, and the signs that it has run out. It does not import torch."""
 
 import platform
+import re
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import psutil
 
@@ -15,6 +17,16 @@ from tuneloop.settings import EngineSettings
 GB = 2**30
 RUNTIME_BYTES = 600 * 2**20  # Torch, a tokenizer, and what the allocator keeps for reuse.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_KILL_COUNTS = (Path("/sys/fs/cgroup/memory.events"), Path("/proc/vmstat"))  # The container's, or else the machine's.
+_EXHAUSTION = re.compile(
+    r"out of memory|not enough memory|can(no|')t allocate memory|bad_alloc|_ALLOC_FAILED|MemoryError"
+    r"|memory allocation (of \d+ bytes |still )?failed"  # Rust; OpenBLAS.
+    r"|could not create a (primitive|memory)$"  # oneDNN, once it has accepted the shapes.
+    r"|failed to map segment|can't start new thread|thread creation failed",  # No room for a library, or a stack.
+    re.IGNORECASE | re.MULTILINE,
+)
+
+Purpose = Literal["serving", "training"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,27 @@ def likely_device(settings: EngineSettings) -> tuple[str, int]:
             return "cuda", int(mebibytes) * 2**20
     apple = platform.system() == "Darwin" and platform.machine() == "arm64"
     return settings.device or ("mps" if apple else "cpu"), main_memory()
+
+
+def tells_of_exhaustion(words: str) -> bool:
+    return _EXHAUSTION.search(words) is not None
+
+
+def kills() -> int:
+    """How many processes Linux has killed for lack of memory."""
+    for path in _KILL_COUNTS:
+        with suppress(OSError):
+            if found := re.search(r"(?m)^oom_kill (\d+)", path.read_text()):
+                return int(found[1])
+    return 0
+
+
+def exhausted(purpose: Purpose, sign: str = "") -> Unavailable:
+    return Unavailable(
+        f"The engine ran out of memory while {purpose}{sign and f' ({sign})'}; stop other programs,"
+        f" set engine.{purpose}_memory_gb to what is really free, or choose a smaller model.",
+        "NOT_ENOUGH_MEMORY",
+    )
 
 
 def shortage(purpose: str, model_id: str, need: int, budget: int) -> Unavailable:

@@ -11,8 +11,10 @@ from typing import IO, Any
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Sampling, Step, TrainingJob, Weights
+from tuneloop.models.memory import Purpose
 
 EVERY_CALL = 0  # The number on the refusal with which a process ends.
+PURPOSES: dict[str, Purpose] = {"serve": "serving", "train": "training"}  # By a process's role.
 
 
 @dataclass(frozen=True)
