@@ -63,7 +63,7 @@ def prepare(
         raise Invalid("This sample has no answer to call good. Send the right answer as a correction.")
     notes = {"reason": new.reason, "author": new.author, "metadata": new.metadata}
     if (
-        len(jsontext.dump([notes, new.correction and new.correction.to_json()]).encode(errors="replace"))
+        len(jsontext.dump([notes, (new.correction or Answer()).to_json()]).encode(errors="replace"))
         > MAX_FEEDBACK_BYTES
     ):
         raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
