@@ -20,6 +20,10 @@ ROLES = {
     "tool": "tool",
     "function": "tool",
 }
+# More than fit in a sample or a context. Each is copied several times on its way to a model.
+MAX_LISTED = 50_000
+# The judge pairs each call of an answer with each call of the right one.
+MAX_TOOL_CALLS = 256
 _TEXT_FIELD_OF_PART = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _REASONING_PARTS = {"thinking", "redacted_thinking", "reasoning"}
 
@@ -90,8 +94,15 @@ def tool_call(name: str, arguments: Any, call_id: str) -> ToolCall:
     return ToolCall(id=call_id, type="function", function=Function(name=name, arguments=text or "{}"))
 
 
+def check_lengths(fields: dict[str, Any], *names: str) -> None:
+    for name in names:
+        if isinstance(fields.get(name), list) and len(fields[name]) > MAX_LISTED:
+            raise jsontext.TooMany(f"{name} has more than {MAX_LISTED:,} entries. Send fewer.")
+
+
 def read_prompt(fields: dict[str, Any]) -> Prompt:
     """The prompt in a Chat Completions request, or in anything with the same field names."""
+    check_lengths(fields, "messages", "tools", "functions")
     messages = fields.get("messages")
     if not isinstance(messages, list) or not messages:
         raise Invalid("messages must be a list with at least one message.")
@@ -165,6 +176,8 @@ def _read_content(content: Any, place: str) -> tuple[str, list[str]]:
 def _read_tool_calls(calls: Any, place: str) -> list[ToolCall]:
     if not isinstance(calls, list):
         raise Invalid(f"{place}: tool_calls must be a list.")
+    if len(calls) > MAX_TOOL_CALLS:
+        raise Invalid(f"{place} has more than {MAX_TOOL_CALLS} tool calls. Send fewer in one message.")
     read = []
     for index, call in enumerate(calls):
         function = call.get("function", call) if isinstance(call, dict) else None

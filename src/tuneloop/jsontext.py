@@ -9,11 +9,16 @@ from typing import Any
 from tuneloop.errors import Invalid, TooLarge
 
 MAX_DEPTH = 64
-# One for every 16 bytes of the largest body. Tool schemas, the densest JSON that people send, stay below that.
-MAX_CONTAINERS = 2_000_000
+# One for every 16 bytes of the largest body. Once read, a value of 2 bytes can take 200.
+MAX_VALUES = 2_000_000
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+# Up to and including the next comma or opening bracket that is outside a string.
+_TO_NEXT_VALUE = r'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class TooMany(TooLarge, Invalid):
+    """It is `Invalid` too, since whoever tries a text as JSON goes on in the same way after either."""
 
 
 def _finite(spelling: str) -> float:
@@ -24,10 +29,12 @@ def _finite(spelling: str) -> float:
 
 
 def parse(text: str | bytes, what: str = "The body") -> Any:
-    if len(text) > MAX_CONTAINERS and _has_too_many_containers(text):
-        raise TooLarge(f"{what} holds more than {MAX_CONTAINERS:,} lists and objects. Send less at a time.")
     too_deep = f"{what} is nested more than {MAX_DEPTH} levels deep."
     try:
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text), "surrogatepass")
+        if len(text) > MAX_VALUES and _has_too_many_values(text):
+            raise TooMany(f"{what} holds more than {MAX_VALUES:,} values. Send less at a time.")
         value = json.loads(text, parse_constant=_finite, parse_float=_finite)
     except RecursionError:
         raise Invalid(too_deep, "TOO_DEEP") from None
@@ -43,16 +50,27 @@ def parse(text: str | bytes, what: str = "The body") -> Any:
     raise Invalid(too_deep, "TOO_DEEP")
 
 
-def _has_too_many_containers(text: str | bytes) -> bool:
-    def too_many(data: bytes) -> bool:
-        return data.count(b"[") + data.count(b"{") > MAX_CONTAINERS
+def most_values(text: str) -> int:
+    """How many values `text` can hold, counting any JSON that is written inside its strings."""
+    return text.count(",") + text.count("[") + text.count("{")
 
-    data = text.encode(errors="replace") if isinstance(text, str) else text
-    return too_many(data) and too_many(_STRING.sub(b"", data))
+
+def _has_too_many_values(text: str) -> bool:
+    too_many = f"(?:{_TO_NEXT_VALUE}){{{MAX_VALUES + 1}}}+"
+    return most_values(text) > MAX_VALUES and bool(re.match(too_many, text, re.DOTALL))
 
 
 def dump(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def dump_storable(value: Any) -> str:
+    """`dump(storable(value))`, without a copy of every list and object."""
+    text = dump(value)
+    if "\\u0000" in text:
+        # JSON text holds no NUL, so one can stand in for each escaped backslash meanwhile.
+        text = text.replace("\\\\", "\0").replace("\\u0000", "\ufffd").replace("\0", "\\\\")
+    return str(storable(text))
 
 
 def storable(value: Any) -> Any:

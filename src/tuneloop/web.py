@@ -8,12 +8,12 @@ from tuneloop import errors
 MAX_BODY_BYTES = 32 * 2**20
 
 _STATUSES: dict[type[errors.Refusal], int] = {
+    errors.TooLarge: 413,  # First, for a refusal that is also `Invalid`.
     errors.Invalid: 400,
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
-    errors.TooLarge: 413,
     errors.Unprocessable: 422,
     errors.Unavailable: 503,
 }
@@ -36,19 +36,21 @@ def presented_key(headers: Mapping[bytes, bytes]) -> bytes | None:
     return headers.get(b"x-api-key") or (token.strip() if scheme.lower() == b"bearer" else None)
 
 
-async def read_body(headers: Mapping[bytes, bytes], receive: Callable[[], Awaitable[Mapping[str, Any]]]) -> bytes:
+async def read_body(
+    headers: Mapping[bytes, bytes], receive: Callable[[], Awaitable[Mapping[str, Any]]], most: int | None = None
+) -> bytes:
     """An ASGI request's body. One past the limit is refused as soon as that is known."""
-    pieces, size = [], 0
-    while max(size, int(headers.get(b"content-length", 0))) <= MAX_BODY_BYTES:
+    pieces, size, most = [], 0, most or MAX_BODY_BYTES
+    while max(size, int(headers.get(b"content-length", 0))) <= most:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise HungUp
         pieces.append(message["body"])
         size += len(message["body"])
-        if not message.get("more_body") and size <= MAX_BODY_BYTES:
+        if not message.get("more_body") and size <= most:
             return b"".join(pieces)
-    raise too_large()
+    raise too_large(most)
 
 
-def too_large() -> errors.TooLarge:
-    return errors.TooLarge(f"The body is larger than {MAX_BODY_BYTES // 2**20} MB. Send less at a time.")
+def too_large(most: int | None = None) -> errors.TooLarge:
+    return errors.TooLarge(f"The body is larger than {(most or MAX_BODY_BYTES) // 2**20} MB. Send less at a time.")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field, StrictInt
 
 from tuneloop.api import pipeline_views, report_views, training_views
-from tuneloop.api.common import Body, Json, Limit, Name, Offset, Reader, Reason, Site, Writer
+from tuneloop.api.common import Body, Json, Limit, Name, Offset, Reader, Reason, Site, Texts, Writer
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Benchmark, Check
 from tuneloop.evaluation.judges.exact import ExactJudge
@@ -28,7 +28,7 @@ Priority = Annotated[StrictInt, Field(ge=1, le=attachments.MAX_ATTACHED)]
 
 class SampleChoice(Body):
     kind: Literal["traces"] = "traces"
-    trace_ids: list[str]
+    trace_ids: Texts
 
 
 class CreateBody(Body):

@@ -1,16 +1,19 @@
 """A request's JSON body, checked before any route or tool sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message, Receive
 
 from tuneloop import jsontext, web
 
+Check = Callable[[Any], None]
 
-async def read_checked(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+
+async def read_checked(headers: Mapping[bytes, bytes], receive: Receive, check: Check | None = None) -> bytes:
     raw = await web.read_body(headers, receive)
-    return await run_in_threadpool(_checked, raw) if raw else raw
+    return await run_in_threadpool(_checked, raw, check) if raw else raw
 
 
 def replaying(body: bytes, afterwards: Receive) -> Receive:
@@ -23,5 +26,8 @@ def replaying(body: bytes, afterwards: Receive) -> Receive:
     return receive
 
 
-def _checked(raw: bytes) -> bytes:
-    return jsontext.dump(jsontext.storable(jsontext.parse(raw))).encode()
+def _checked(raw: bytes, check: Check | None) -> bytes:
+    value = jsontext.parse(raw)
+    if check:
+        check(value)
+    return jsontext.dump_storable(value).encode()

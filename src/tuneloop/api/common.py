@@ -15,6 +15,13 @@ _MAX_INTEGER = 2**31 - 1
 _MAX_FIELDS = 100
 
 
+def few_fields(body: Any) -> Any:
+    # pydantic describes every fault, which for a million unknown fields takes a gigabyte. Lists need `fail_fast`.
+    if isinstance(body, dict) and len(body) > _MAX_FIELDS:
+        raise Invalid(f"The body has more than {_MAX_FIELDS} fields. /openapi.json lists those that it takes.")
+    return body
+
+
 class Body(BaseModel):
     """An unknown field is refused by name."""
 
@@ -23,10 +30,7 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _is_small(cls, body: Any) -> Any:
-        # pydantic describes every fault, which for a million unknown fields takes a gigabyte.
-        if isinstance(body, dict) and len(body) > _MAX_FIELDS:
-            raise Invalid(f"The body has more than {_MAX_FIELDS} fields. /openapi.json lists those that it takes.")
-        return body
+        return few_fields(body)
 
 
 class Reason(Body):

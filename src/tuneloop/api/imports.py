@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
-from tuneloop.api.common import Body, Count, Json, Reader, Site, SourceName, Writer
+from tuneloop.api.common import Attributes, Body, Count, Json, Reader, Site, SourceName, Texts, Writer
 from tuneloop.errors import Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
@@ -28,11 +28,11 @@ class RowsBody(Body):
     rows: list[Any]
     source: SourceName | None = None
     model: Token | None = None
-    labels: list[str] | None = None
-    attributes: dict[str, str] | None = None
+    labels: Texts | None = None
+    attributes: Attributes | None = None
     import_id: Token | None = None
     row_offset: Count | None = None
-    row_ids: list[Token] | None = None
+    row_ids: Annotated[list[Token], Field(fail_fast=True)] | None = None
     default_feedback: Literal["good"] | None = None
 
 

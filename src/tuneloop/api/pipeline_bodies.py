@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt, StringConstraints
+from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, StringConstraints
 
-from tuneloop.api.common import Body, Count, Name
+from tuneloop.api.common import Body, Count, Name, few_fields
 from tuneloop.evaluation import policies
 from tuneloop.installation import Installation
 from tuneloop.pipelines import editing
@@ -72,13 +72,13 @@ class _Fields(Body):
     challenger_model: ModelChoice | None = None
     tags: Tags | None = None
     datasets: Annotated[list[str], Field(max_length=MAX_DATASETS)] | None = None
-    conditions: PipelineConditions | None = None
+    conditions: Annotated[PipelineConditions, BeforeValidator(few_fields)] | None = None
     train_when: TrainWhen | None = None
     promotion: Promotion | None = None
     holdout: Holdout | None = None
     max_versions: Annotated[StrictInt, Field(ge=1, le=MAX_VERSIONS)] | None = None
     enabled: StrictBool | None = None
-    training: TrainingSettings | None = None
+    training: Annotated[TrainingSettings, BeforeValidator(few_fields)] | None = None
     auto_scoring: AutoScoring | None = None
     takeover: TakeoverBody | None = None
 

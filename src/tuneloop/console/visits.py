@@ -13,10 +13,13 @@ from tuneloop.access.keys import Caller
 from tuneloop.console import rendering
 from tuneloop.console.forms import Fields
 from tuneloop.console.forwarding import Reply, forward
-from tuneloop.errors import Forbidden
+from tuneloop.errors import Forbidden, TooLarge
 from tuneloop.installation import Installation
 
 PROOF_HEADER = "x-csrf-token"
+# Room for the largest sample with every byte escaped. Decoding a form can take 50 times its size.
+MAX_FORM_BYTES = 4 * 2**20
+MAX_FORM_FIELDS = 20_000
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,22 @@ def signed_in(request: Request) -> Visit:
     return visit
 
 
-async def body_of(request: Request) -> bytes:
-    return await web.read_body(dict(request.scope["headers"]), request.receive)
+async def body_of(request: Request, most: int | None = None) -> bytes:
+    return await web.read_body(dict(request.scope["headers"]), request.receive, most)
+
+
+async def fields_of(request: Request) -> Fields:
+    body = await body_of(request, MAX_FORM_BYTES)
+    if body.count(b"&") >= MAX_FORM_FIELDS:
+        raise TooLarge(f"The form has more than {MAX_FORM_FIELDS:,} fields. Send less at a time.")
+    return Fields(body)
 
 
 Visitor = Annotated[Visit, Depends(signed_in)]
 
 
 async def _form(visit: Visitor) -> Fields:
-    return Fields(await body_of(visit.request))
+    return await fields_of(visit.request)
 
 
 Form = Annotated[Fields, Depends(_form)]

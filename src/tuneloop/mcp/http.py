@@ -15,10 +15,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tuneloop import jsontext, web
 from tuneloop.access import keys
 from tuneloop.api import bodies
-from tuneloop.errors import Refusal, Unauthenticated
+from tuneloop.errors import Refusal, TooLarge, Unauthenticated
 from tuneloop.installation import Installation
 from tuneloop.mcp import server
 from tuneloop.mcp.transport import Reply, Request, Transport, broke_off
+
+MAX_ENVELOPE_CHARACTERS = 2**16
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class McpOverHttp:
         headers = dict(scope["headers"])
         try:
             keys.authenticate(self._site.db, web.presented_key(headers))
-            body = await bodies.read_checked(headers, receive)
+            body = await bodies.read_checked(headers, receive, _check_envelope)
         except Refusal as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
@@ -71,6 +73,15 @@ class McpOverHttp:
         start, *pieces = sent
         named = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in start["headers"]}
         return Reply(start["status"], b"".join(piece.get("body", b"") for piece in pieces), named)
+
+
+def _check_envelope(message: Any) -> None:
+    """The MCP library describes every fault that it finds, in every part but a tool's arguments."""
+    match message:
+        case {"method": "tools/call", "params": {"arguments": dict()} as params}:
+            message = {**message, "params": {**params, "arguments": None}}
+    if len(jsontext.dump(message)) > MAX_ENVELOPE_CHARACTERS:
+        raise TooLarge(f"Apart from a tool's arguments, a message has at most {MAX_ENVELOPE_CHARACTERS:,} characters.")
 
 
 def _refuse(refusal: Refusal) -> JSONResponse:

@@ -8,7 +8,6 @@ from starlette.concurrency import run_in_threadpool
 
 from tuneloop.access import keys, sessions
 from tuneloop.console import rendering, visits
-from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Visitor, done
 
 router = APIRouter()
@@ -26,7 +25,7 @@ def sign_in_page(next: str = "/") -> Response:
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
     visits.require_own_page(request, _PROOF)
-    db, form = request.app.state.site.db, Fields(await visits.body_of(request))
+    db, form = request.app.state.site.db, await visits.fields_of(request)
     caller = keys.authenticate(db, (form.text("key") or "").encode())
     caller.require("loop:read")
     wanted = form.get("next", "/")

@@ -12,6 +12,7 @@ _PROMPT_USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 
 
 def read_prompt(body: dict[str, Any]) -> Prompt:
+    conversation.check_lengths(body, "messages", "tools")
     messages = body.get("messages")
     if not isinstance(messages, list) or not messages:
         raise Invalid("messages must be a list with at least one message.")

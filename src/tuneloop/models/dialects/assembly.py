@@ -26,7 +26,7 @@ _NATURAL_ENDS = {
 }
 _ROOM_PER_CALL = 100
 # What reading JSON of the wrong shape can raise. An upstream may send anything, and is relayed all the same.
-_MISSHAPEN = (Invalid, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+_MISSHAPEN = (Invalid, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(slots=True)
@@ -61,7 +61,7 @@ class Assembly(ABC):
 
     @property
     def finished(self) -> bool:
-        return str(self.finish_reason).lower() in _NATURAL_ENDS
+        return isinstance(self.finish_reason, str) and self.finish_reason.lower() in _NATURAL_ENDS
 
     def add_event(self, data: bytes) -> None:
         if data.startswith(b"{"):

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -40,7 +41,11 @@ class Fields(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_is_unset(cls, fields: Any) -> Any:
-        return {name: v for name, v in fields.items() if v is not None} if isinstance(fields, dict) else fields
+        if not isinstance(fields, dict):
+            return fields
+        # pydantic describes every unknown field, and only the first is named.
+        given = ((name, value) for name, value in fields.items() if value is not None)
+        return dict(islice(given, len(cls.model_fields) + 1))
 
 
 class StreamOptions(Fields):
@@ -125,7 +130,7 @@ class ChatParameters(OpenAIParameters):
     stop: Stops = []
     n: Literal[1] = 1
     logprobs: Literal[False] = False
-    modalities: list[Literal["text"]] = []
+    modalities: Annotated[list[Literal["text"]], Field(fail_fast=True)] = []
     reasoning_effort: Literal["none"] = "none"
     verbosity: Literal["medium"] = "medium"
 
@@ -161,7 +166,7 @@ class ResponsesParameters(OpenAIParameters):
     text: TextOptions = TextOptions()
     max_output_tokens: Count | None = None
     background: Literal[False] = False
-    include: list[Literal["reasoning.encrypted_content"]] = []
+    include: Annotated[list[Literal["reasoning.encrypted_content"]], Field(fail_fast=True)] = []
     reasoning: ReasoningOptions = ReasoningOptions()
     truncation: Literal["disabled"] = "disabled"
 

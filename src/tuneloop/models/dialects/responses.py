@@ -15,6 +15,7 @@ def read_prompt(body: dict[str, Any]) -> Prompt:
     for name in _STORED_STATE:
         if body.get(name):
             raise _not_stored(name)
+    conversation.check_lengths(body, "input", "tools")
     items = body.get("input")
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
