@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from io import BytesIO
-from itertools import islice
 from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import cast
@@ -14,7 +13,7 @@ from tuneloop.errors import Invalid
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples.importing.batching import BATCH_ROWS, batches
+from tuneloop.samples.importing.batching import batches, groups
 from tuneloop.samples.importing.files import read_rows
 from tuneloop.samples.importing.notes import Tally
 from tuneloop.samples.importing.operation import Import, import_rows
@@ -80,12 +79,13 @@ def preview(site: Installation, upload: Upload, naming: Naming) -> Reading:
     """The first batch, read as the import would read it. Nothing is stored."""
     reading = Reading()
     rows: list[FileRow] = []
+    reading.progress = 1
     try:
-        for row in islice(_rows(upload, naming, reading), BATCH_ROWS + 1):
-            rows.append(row)
+        found = groups(_rows(upload, naming, reading))
+        rows = next(found, [])
+        reading.progress = float(next(found, None) is None)
     except Invalid as fault:
         reading.fault = fault.message
-    reading.progress, rows = float(len(rows) <= BATCH_ROWS), rows[:BATCH_ROWS]
     reading.rows = len(rows)
     examples = iter(read_examples([row.fields for row in rows if not row.fault]))
     for row in rows:

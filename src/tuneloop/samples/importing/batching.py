@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tuneloop import jsontext
 from tuneloop.errors import Invalid
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.samples.importing.rows import FileRow
+from tuneloop.samples.importing.rows import MAX_ROW_VALUES, FileRow
 from tuneloop.samples.importing.shapes import Example, read_examples
 from tuneloop.settings import RedactionSettings
 
@@ -32,22 +32,27 @@ def batches(rows: Iterable[FileRow]) -> Iterator[Batch]:
     # The count of each row's copies grows with the file, so it is kept in a temporary database.
     with closing(sqlite3.connect("")) as seen:
         seen.execute("CREATE TABLE copies (digest PRIMARY KEY, count) WITHOUT ROWID")
-        for group in _groups(rows):
+        for group in groups(rows):
             readable = [row for row in group if not row.fault]
             row_ids = [_row_id(seen, example) for example in read_examples([row.fields for row in readable])]
             yield Batch(readable, row_ids, [row for row in group if row.fault], group[-1].progress)
 
 
-def _groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
+def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
     group: list[FileRow] = []
-    size = 0
+    size = values = 0
     try:
         for row in rows:
+            text = jsontext.dump(row.fields)
+            its_values = jsontext.most_values(text)
+            if group and values + its_values > MAX_ROW_VALUES:
+                yield group
+                group, size, values = [], 0, 0
             group.append(row)
-            size += len(jsontext.dump(row.fields).encode())
+            size, values = size + len(text.encode()), values + its_values
             if len(group) == BATCH_ROWS or size >= BATCH_BYTES:
                 yield group
-                group, size = [], 0
+                group, size, values = [], 0, 0
     except Invalid:
         if group:
             yield group  # A file that breaks off does not lose the rows before the break.

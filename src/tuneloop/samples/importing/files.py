@@ -11,7 +11,7 @@ from tuneloop import jsontext
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing import labels, read_csv, read_json
 from tuneloop.samples.importing.columns import VERDICT, Columns
-from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, not_utf8, too_large
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, check_values, not_utf8, too_large
 from tuneloop.samples.importing.shapes import Example, read_examples
 
 
@@ -85,9 +85,10 @@ def _has_verdict(fields: Any) -> bool:
 def _sendable(fields: Any) -> Any:
     """One row past the limits of a body would have the whole body refused, so each is held to them here."""
     try:
-        body = jsontext.dump({"rows": [jsontext.storable(fields)]}).encode()
+        body = jsontext.dump_storable({"rows": [fields]})
     except RecursionError:
         raise Invalid("The row is nested too deeply.", "TOO_DEEP") from None
-    if len(body) > MAX_ROW_BYTES:
+    if len(body.encode()) > MAX_ROW_BYTES:
         raise too_large()
+    check_values(body)
     return jsontext.parse(body, "The row")["rows"][0]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 _CHUNK = 2**16
+_LONGEST_TOKEN = 32 * 2**20
 _SKIPPED = r"(?:[\s\ufeff]++|(?://|# |```)[^\n]*+|/\*.*?(?:\*/|\Z))*+"
 # A string that is not closed ends with its line.
 _TOKEN = re.compile(_SKIPPED + r"""("(?:[^"\\\n]++|\\.)*+"?|[\[\]{},:]|[^\s"\[\]{},:]*+)""", re.DOTALL)
@@ -19,11 +20,13 @@ def tokens(file: TextIO) -> Iterator[str]:
     file.seek(0)
     text, at_end = "", False
     while not at_end:
-        more = file.read(max(_CHUNK, len(text)))
+        more = file.read(max(_CHUNK, len(text) // 2))
         text, at_end = text + more, not more
         for match in _TOKEN.finditer(text):
             if not at_end and match.end() >= len(text) - 1:  # It may go on in the next chunk.
                 text = text[match.start() :]
+                if len(text) > _LONGEST_TOKEN:
+                    raise Broken(f"one text, comment or gap is larger than {_LONGEST_TOKEN // 2**20} MB")
                 break
             if match[1]:
                 yield match[1]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tuneloop import jsontext
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Refusal, TooLarge
 from tuneloop.installation import Installation
@@ -85,6 +86,10 @@ def _check(job: Import) -> None:
     if len(job.rows) > MAX_ROWS:
         raise TooLarge(
             f"A call takes at most {MAX_ROWS:,} rows. Send them in pages, or use `tuneloop import`.", "TOO_MANY_ROWS"
+        )
+    if jsontext.most_values(jsontext.dump(job.rows)) > jsontext.MAX_VALUES:  # Any cell may hold JSON, and be read.
+        raise TooLarge(
+            f"The rows hold more than {jsontext.MAX_VALUES:,} commas and opening brackets. Send fewer at a time."
         )
     if not job.rows:
         raise Invalid("rows is empty. Send at least one row.")

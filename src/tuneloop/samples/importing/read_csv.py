@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from io import TextIOWrapper
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import TextIO
@@ -90,7 +89,7 @@ def _find_layout(file: TextIO, naming: Naming, name: str) -> tuple[str, tables.H
     """The delimiter that makes a table of most rows; among equals, the best header, and the fewest rows that misfit."""
     layouts, seen = [], list[tuple[int, list[str]]]()
     for delimiter in _DELIMITERS:
-        top = list(islice((r for r in _records(file, delimiter) if r.fault or any(r.cells)), tables.HEADER_WITHIN))
+        top = tables.top_of(r for r in _records(file, delimiter) if r.fault or any(r.cells))
         rows = [(record.number, record.cells) for record in top]
         seen = max(seen, rows[:10], key=_usual_width)
         if header := tables.find_header(rows, naming):
@@ -133,6 +132,8 @@ def _records(file: TextIO, delimiter: str, width: int = 0) -> Iterator[_Record]:
             cells, fault = _split_again(lines.held[0], delimiter)
         if len(lines.held[0]) > MAX_ROW_BYTES:
             cells, fault = [], too_large()
+        elif len(cells) > tables.MAX_COLUMNS:
+            cells, fault = [], tables.too_wide()
         yield _Record(number, line, [tables.trimmed(cell) for cell in cells], fault, follows_a_fault)
         line += len(lines.held)
 

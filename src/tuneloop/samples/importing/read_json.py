@@ -11,14 +11,18 @@ from typing import Any, Self, TextIO
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing import json_tokens
 from tuneloop.samples.importing.columns import CHAT, fold, listed
-from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, is_remark, not_utf8, too_large
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, check_values, is_remark, not_utf8, too_large
 
 _DEEPEST_WRAPPER = 3
+_DEEPEST_OBJECT = 10_000  # Far past the limit of a row, so that one which is too deep costs only itself.
+_MOST_LISTS = 100
+_LONGEST_KEY = 1000
 
 
 class _Spelled(float):
     """A number that remembers how it was written."""
 
+    __slots__ = ("text",)
     text: str
 
     def __new__(cls, text: str) -> Self:
@@ -80,8 +84,11 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
     if len(text) > MAX_ROW_BYTES:
         return None, too_large()
     try:
+        check_values(text)
         # NaN is how Python writes an empty cell. A mark can open any line where files were joined.
         row = json.loads(text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_Spelled)
+    except Invalid as fault:
+        return None, fault
     except UnicodeError:
         return None, not_utf8("The row")
     except RecursionError:
@@ -122,12 +129,14 @@ def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:
     for token in tokens:
         if token == "{":
             keys.append("")
+            if len(keys) > _DEEPEST_OBJECT:
+                raise json_tokens.Broken("it is nested too deeply")
         elif token == "[" and len(keys) <= _DEEPEST_WRAPPER:
             yield tuple(keys)
         elif not keys:
             raise json_tokens.Broken("text follows the end of the rows")
         elif token == ":":
-            keys[-1] = str(_read_row(before)[0])
+            keys[-1] = str(_read_row(before)[0])[:_LONGEST_KEY]
         elif token == "}":
             keys.pop()
         before = token
@@ -148,4 +157,7 @@ def _find_lists_of_rows(tokens: Iterator[str], naming: Naming) -> list[tuple[str
                     asking[keys] = None
                 elif keys and not naming.reads(keys[-1]) and fold(keys[-1]) not in (*CHAT, "functions"):
                     others[keys] = None
+            for found in (asking, others):
+                if len(found) > _MOST_LISTS:  # More than one is refused, and the sentence names only a few.
+                    found.popitem()
     return list(asking or others)

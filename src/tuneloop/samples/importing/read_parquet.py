@@ -1,17 +1,20 @@
 """Parquet files."""
 
-import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow
 from pyarrow import parquet
 
+from tuneloop import jsontext
 from tuneloop.errors import Invalid
-from tuneloop.samples.importing.rows import FileRow, Naming
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, check_expansion, too_large
 from tuneloop.samples.importing.tables import Header
+
+_BYTES_PER_VALUE = 8  # A run of equal values is stored in no space at all.
 
 
 def read(path: Path, naming: Naming) -> Iterator[FileRow]:
@@ -20,26 +23,43 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
             # Without these two settings, a whole row group is held in memory, and that can be the whole file.
             file = parquet.ParquetFile(binary, pre_buffer=False, buffer_size=2**20)
             Header(0, file.schema_arrow.names).check(naming, path.name)
+            check_expansion(path.name, path.stat().st_size, _expanded_bytes(file.metadata))
             classes, total = _class_names(file.schema_arrow), file.metadata.num_rows
-            batches = file.iter_batches(batch_size=256, use_threads=False)
-            rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
-            for number, row in enumerate(rows, 1):
-                fields = {name: classes[name].get(v) if name in classes else _as_json(v) for name, v in row.items()}
-                yield FileRow(number, f"row {number}", number / total, fields)
-        except (pyarrow.ArrowException, OSError, OverflowError, ValueError):
+            # One row at a time: a text that is stored once can be in every row, so nothing tells a batch's size.
+            for number, batch in enumerate(file.iter_batches(batch_size=1, use_threads=False), 1):
+                place = number, f"row {number}", number / max(total, number)
+                if batch.get_total_buffer_size() > MAX_ROW_BYTES:
+                    yield FileRow(*place, fault=too_large())
+                    continue
+                (row,) = batch.to_pylist(maps_as_pydicts="lossy")
+                yield FileRow(*place, {name: _as_cell(value, classes.get(name)) for name, value in row.items()})
+        except Invalid:
+            raise
+        except Exception:  # Arrow turns values into Python's through many libraries, and each has its own errors.
             raise Invalid(f"{path.name} is damaged, or is not a Parquet file.", "UNREADABLE_FILE") from None
 
 
-def _class_names(schema: pyarrow.Schema) -> dict[str, dict[int, str]]:
+def _expanded_bytes(metadata: parquet.FileMetaData) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    return sum(chunk.total_uncompressed_size + _BYTES_PER_VALUE * chunk.num_values for chunk in chunks)
+
+
+def _class_names(schema: pyarrow.Schema) -> dict[str, dict[float, Any]]:
     """Hugging Face stores a class as its number, and the names in the schema."""
-    match json.loads((schema.metadata or {}).get(b"huggingface", "{}")):
-        case {"info": {"features": dict(features)}}:
-            return {
-                name: dict(enumerate(feature["names"]))
-                for name, feature in features.items()
-                if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
-            }
+    with suppress(Invalid):
+        match jsontext.parse((schema.metadata or {}).get(b"huggingface", "{}")):
+            case {"info": {"features": dict(features)}}:
+                return {
+                    name: dict(enumerate(one["names"]))
+                    for name, one in features.items()
+                    if isinstance(one, dict) and one.get("_type") == "ClassLabel" and isinstance(one.get("names"), list)
+                }
     return {}
+
+
+def _as_cell(value: Any, class_names: dict[float, Any] | None) -> Any:
+    return class_names.get(value) if class_names and isinstance(value, int | float) else _as_json(value)
 
 
 def _as_json(value: Any) -> Any:

@@ -7,16 +7,14 @@ memory, even when read-only, so the loop is here and the texts wait in a tempora
 import re
 import sqlite3
 import warnings
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, time
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
-from xml.etree.ElementTree import Element, ParseError, iterparse
-from zipfile import BadZipFile
+from xml.etree.ElementTree import Element
 
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
@@ -28,10 +26,11 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing import tables
 from tuneloop.samples.importing.columns import listed
-from tuneloop.samples.importing.rows import FileRow, Naming
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, check_expansion, too_large
+from tuneloop.samples.importing.xlsx_parts import Archive, children
 
 _NS = f"{{{SHEET_MAIN_NS}}}"
-_PLAIN_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
+_PLAIN_FORMAT = re.compile(r"(0{1,99})(?:\.(0{1,99}))?(%?)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +39,16 @@ class _Row:
     cells: list[str]
     failed: list[int]  # The columns that show an error, or hold a formula that was never worked out.
     progress: float
+    fault: Invalid | None = None
 
 
 class _Book(ExcelReader):  # type: ignore[misc]
     """Everything of a workbook but its cells."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], name: str, size: int) -> None:
         super().__init__(file, keep_links=False)
+        self.archive = Archive(file)
+        check_expansion(name, size, self.archive.expanded_bytes)
         with warnings.catch_warnings(action="ignore"):
             self.read_manifest()
             self.read_workbook()
@@ -57,25 +59,32 @@ class _Book(ExcelReader):  # type: ignore[misc]
 class _SharedStrings:
     def __init__(self, book: _Book, database: sqlite3.Connection) -> None:
         self._database = database
+        self.room = 0  # For the row in hand, whose every cell may name the same long text.
         database.execute("CREATE TABLE strings (text)")
         if part := book.package.find(SHARED_STRINGS):
             with book.archive.open(part.PartName[1:]) as source:
-                database.executemany("INSERT INTO strings VALUES (?)", map(self._text, _children(source, "sst")))
+                database.executemany("INSERT INTO strings VALUES (?)", map(self._text, children(source, f"{_NS}sst")))
 
     @staticmethod
     def _text(item: Element) -> tuple[str]:
         return ("".join(piece.text or "" for piece in item.findall(f"{_NS}t") + item.findall(f"{_NS}r/{_NS}t")),)
 
     def __getitem__(self, index: int) -> str:
-        return str(self._database.execute("SELECT text FROM strings WHERE rowid = ?", (index + 1,)).fetchone()[0])
+        if self.room < 0:
+            return ""
+        text = str(self._database.execute("SELECT text FROM strings WHERE rowid = ?", (index + 1,)).fetchone()[0])
+        self.room -= len(text)
+        return text
 
 
 def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
     with path.open("rb") as file, closing(sqlite3.connect("")) as database:
         try:
-            book = _Book(file)
+            book = _Book(file, path.name, path.stat().st_size)
             yield from _read_sheets(book, _SharedStrings(book, database), naming, note, path.name)
-        except (BadZipFile, EOFError, LookupError, OSError, ParseError, TypeError, ValueError, zlib.error):
+        except Invalid:
+            raise
+        except Exception:  # openpyxl checks little, so damage can surface as any error.
             raise Invalid(
                 f"{path.name} is damaged, has a password, or is not an xlsx workbook. Save it again as xlsx or CSV.",
                 "UNREADABLE_FILE",
@@ -92,17 +101,17 @@ def _read_sheets(
         if sheet.state != "visible":
             skipped.append(Invalid(f"{where} is hidden.", "HIDDEN_SHEET"))
             continue
-        rows = (row for row in _read_cells(book, strings, link.target) if any(row.cells) or row.failed)
-        top = list(islice(rows, tables.HEADER_WITHIN))
+        rows = (row for row in _read_cells(book, strings, link.target) if any(row.cells) or row.failed or row.fault)
+        top = tables.top_of(rows)
         numbered = [(row.number, row.cells) for row in top]
         if (header := tables.find_header(numbered, naming)) is None:
             skipped.append(tables.no_header(numbered, naming, where))
             continue
         header.check(naming, where, note)
         for row in chain(top, rows):
-            if row.number > header.number and (row.failed or not header.is_filler(row.cells)):
+            if row.number > header.number and (row.failed or row.fault or not header.is_filler(row.cells)):
                 place = f"row {row.number}" + (f" of {listed([sheet.name])}" if len(sheets) > 1 else "")
-                fault = _failed_formula(row, header, naming)
+                fault = row.fault or _failed_formula(row, header, naming)
                 fields = None if fault else header.pair(row.cells)
                 yield FileRow(row.number, place, (index + row.progress) / len(sheets), fields, fault)
     worth_saying = [fault for fault in skipped if fault.code != "EMPTY_FILE"]
@@ -121,21 +130,6 @@ def _failed_formula(row: _Row, header: tables.Header, naming: Naming) -> Invalid
     )
 
 
-def _children(source: IO[bytes], parent_name: str) -> Iterator[Element]:
-    """The children of one element, each forgotten once it has been used."""
-    open_elements: list[Element] = []
-    for event, element in iterparse(source, events=("start", "end")):
-        if event == "start":
-            open_elements.append(element)
-            continue
-        open_elements.pop()
-        if element.tag == _NS + parent_name:
-            return
-        if open_elements and open_elements[-1].tag == _NS + parent_name:
-            yield element
-            open_elements[-1].remove(element)
-
-
 def _read_cells(book: _Book, strings: _SharedStrings, part: str) -> Iterator[_Row]:
     workbook, size = book.wb, book.archive.getinfo(part).file_size
     formats = [
@@ -146,10 +140,14 @@ def _read_cells(book: _Book, strings: _SharedStrings, part: str) -> Iterator[_Ro
     ]
     parser = WorkSheetParser(None, strings, True, workbook.epoch, workbook._date_formats, workbook._timedelta_formats)
     with book.archive.open(part) as source:
-        for element in _children(source, "sheetData"):
+        for element in children(source, f"{_NS}sheetData"):
+            strings.room = MAX_ROW_BYTES
             with warnings.catch_warnings(action="ignore"):
                 number, parsed = parser.parse_row(element)
             parser.row_dimensions.clear()
+            if strings.room < 0:
+                yield _Row(number, [], [], source.tell() / size, too_large())
+                continue
             texts, failed = {}, []
             for cell, xml in zip(parsed, element, strict=True):
                 if cell["data_type"] == "e" or _lacks_its_result(xml):

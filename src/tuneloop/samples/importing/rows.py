@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tuneloop import jsontext
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing import columns as names
 from tuneloop.samples.importing.columns import Columns, fold
 
 MAX_ROW_BYTES = 16 * 2**20
+MAX_ROW_VALUES = jsontext.MAX_VALUES // 2  # So that a call has room for one, beside its other fields.
+# A compressed file may expand to this size, or by this factor if that is more.
+EXPANDED_BYTES = 256 * 2**20
+MAX_EXPANSION = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,19 @@ def is_remark(line: str) -> bool:
 
 def too_large() -> Invalid:
     return Invalid(f"The row is larger than {MAX_ROW_BYTES // 2**20} MB.", "TOO_LARGE")
+
+
+def check_values(text: str) -> None:
+    """`text` is a row as JSON."""
+    if len(text) > MAX_ROW_VALUES and jsontext.most_values(text) > MAX_ROW_VALUES:
+        raise Invalid(f"The row holds more than {MAX_ROW_VALUES:,} values.", "TOO_LARGE")
+
+
+def check_expansion(name: str, size: int, expanded: int) -> None:
+    if expanded > max(EXPANDED_BYTES, MAX_EXPANSION * size):
+        raise Invalid(
+            f"{name} expands to more than {MAX_EXPANSION} times its size. Save it as JSONL or CSV.", "TOO_LARGE"
+        )
 
 
 def not_utf8(what: str) -> Invalid:

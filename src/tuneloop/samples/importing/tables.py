@@ -1,17 +1,29 @@
 """What CSV files and sheets share: finding the header, and pairing the cells below it with their names."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from statistics import median_high
+from typing import Protocol, TypeVar
 
 from tuneloop.errors import Invalid
 from tuneloop.samples.importing.columns import SURE, fold, listed
-from tuneloop.samples.importing.rows import Naming
+from tuneloop.samples.importing.rows import MAX_ROW_BYTES, Naming
 
 HEADER_WITHIN = 100  # Rows that are not blank.
 
+MAX_COLUMNS = 16_384  # As many as a sheet has.
+_BYTES_PER_CELL = 50
+
 Numbered = tuple[int, list[str]]
+
+
+class _HasCells(Protocol):
+    @property
+    def cells(self) -> list[str]: ...
+
+
+_Row = TypeVar("_Row", bound=_HasCells)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +67,20 @@ class Header:
 def trimmed(cell: str) -> str:
     """A cell without its padding. One of several lines may be code, whose indentation counts."""
     return cell if "\n" in cell.strip() else cell.strip()
+
+
+def too_wide() -> Invalid:
+    return Invalid(f"The row has more than {MAX_COLUMNS:,} cells.", "TOO_LARGE")
+
+
+def top_of(rows: Iterator[_Row]) -> list[_Row]:
+    """The rows among which the header is looked for. They are held together, so large ones are fewer."""
+    top: list[_Row] = []
+    size = 0
+    while len(top) < HEADER_WITHIN and size < MAX_ROW_BYTES and (row := next(rows, None)):
+        top.append(row)
+        size += sum(map(len, row.cells)) + _BYTES_PER_CELL * len(row.cells)
+    return top
 
 
 def find_header(rows: list[Numbered], naming: Naming) -> Header | None:

@@ -61,6 +61,7 @@ def read_turns(value: Any) -> list[Turn]:
     """OpenAI's, Anthropic's or ShareGPT's turns, under the field names and roles of the first two."""
     if not isinstance(value, list) or not all(isinstance(turn, dict) for turn in value):
         raise Invalid("The messages must be a list of objects, each with a role and content.")
+    conversation.check_lengths({"messages": value}, "messages")
     turns: list[Turn] = []
     unanswered: list[str] = []
     for place, raw in enumerate(value):
