@@ -1,0 +1,149 @@
+"""Whatever a reader of requests, streams, rows or a model's output is given, it reads it or refuses it."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.robustness import seeds
+from tests.robustness.effort import examples
+from tests.robustness.mutating import damaged, mutated
+from tests.support.upstream import DONE, sse
+from tuneloop import conversation, jsontext
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Refusal
+from tuneloop.models import call_forms
+from tuneloop.models.dialects.apis import CHAT, DIALECTS
+from tuneloop.models.dialects.events import EventReader
+from tuneloop.models.interface import Reply
+from tuneloop.redaction.redactor import Redactor
+from tuneloop.samples import capture
+from tuneloop.samples.importing import columns
+from tuneloop.samples.importing.shapes import Example, read_examples
+from tuneloop.settings import RedactionSettings
+
+REDACTOR = Redactor(RedactionSettings())
+ROOM = 2000
+each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
+
+
+def as_received(value):
+    return jsontext.parse(json.dumps(value))
+
+
+def check_storable(prompt, answer):
+    """What was read is in the one form, and can be made into rows that any database takes."""
+    if prompt.messages:
+        assert conversation.read_prompt(prompt.to_json()) == prompt
+    assert conversation.read_answer(answer.to_message()) == answer
+    text = capture.prepare(REDACTOR, capture.NewSample("w", "source", prompt, answer)).text
+    assert jsontext.storable(text) == text
+
+
+@each_dialect
+def test_requests(dialect):
+    bodies = [one | {"model": "m"} for one in seeds.REQUESTS[dialect]]
+
+    @examples(150)
+    @given(mutated(bodies).filter(lambda body: isinstance(body, dict)))
+    def run(body):
+        with suppress(Refusal):
+            prompt = dialect.read_prompt(body := as_received(body))
+            check_storable(prompt, Answer())
+            parameters = dialect.parameters.read(body)
+            parameters.check(prompt)
+            parameters.sampling()
+            reply, writer = parameters.allowed(Reply(Answer("Yes.", [seeds.CALL]), "end", 1, 1)), dialect.writer(body)
+            assert heard(dialect, [writer.opening(), writer.text("Yes."), writer.closing(reply)])[1] == reply.answer
+
+    run()
+
+
+def heard(dialect, chunks):
+    """Reads a stream as the relay does. Gives whether it was whole, and the answer or the code of its refusal."""
+    reader, assembly, passed = EventReader(), dialect.assembly(ROOM), b""
+    for event in [*(event for chunk in chunks for event in reader.feed(chunk)), reader.rest()]:
+        passed += event.raw
+        if not assembly.ended:
+            assembly.add_event(event.data)
+    assert passed == b"".join(chunks)
+    return assembly.may_end and assembly.finished, outcome(assembly)
+
+
+def outcome(assembly):
+    try:
+        answer = assembly.answer()
+    except Refusal as refusal:
+        return refusal.code
+    check_storable(Prompt([]), answer)
+    assert len(answer.text) + sum(len(call["function"]["name"]) for call in answer.tool_calls) <= ROOM
+    return answer
+
+
+@each_dialect
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_stream_split_or_cut_at_every_byte(dialect, line_end):
+    stream = (b": hello\n" + sse(*seeds.EVENTS[dialect]) + DONE * (dialect is CHAT)).replace(b"\n", line_end)
+    whole = True, Answer("Ja 😀", [seeds.CALL])
+    for place in range(len(stream) + 1):
+        assert heard(dialect, [stream[:place], stream[place:]]) == whole
+        cut = heard(dialect, [stream[:place]])
+        assert cut == whole or not cut[0]
+
+
+@each_dialect
+def test_damaged_streams(dialect):
+    def written(events):
+        listed = events if isinstance(events, list) else [events]
+        return b"".join(b"data: %s\n\n" % json.dumps(event).encode() for event in listed)
+
+    streams = mutated([seeds.EVENTS[dialect]], ["error", "function_call", "output"]).map(written)
+
+    @examples(150)
+    @given(streams | damaged(streams, [b"data:", b"\n\n", DONE]), st.integers(1, 200))
+    def run(stream, size):
+        chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
+        assert heard(dialect, chunks) == heard(dialect, [stream])
+
+    run()
+
+
+@each_dialect
+def test_whole_replies(dialect):
+    bodies = mutated(seeds.REPLIES[dialect]).map(lambda reply: json.dumps(reply).encode())
+
+    @examples(100)
+    @given(bodies | damaged(bodies))
+    def run(body):
+        (assembly := dialect.assembly(ROOM)).add_whole(body)
+        assert isinstance(read := outcome(assembly), Answer) or read in ("INVALID_REQUEST", "TOO_LARGE")
+
+    run()
+
+
+@examples(400)
+@given(st.lists(mutated(seeds.ROWS, columns.KNOWN), min_size=1, max_size=2))
+def test_rows(rows):
+    with suppress(Refusal):
+        rows = as_received(rows)
+        for example in read_examples(rows):
+            if isinstance(example, Example):
+                check_storable(example.prompt, example.answer)
+                check_storable(Prompt([]), example.right_answer or Answer())
+
+
+@pytest.mark.parametrize("form", [call_forms.COMPACT, call_forms.TAGGED], ids=["compact", "tagged"])
+def test_calls_in_a_models_output(form):
+    calls = st.lists(mutated([{"city": "Köln", "days": [1, {"to": 2.5}], "say": '"}'}]), min_size=1, max_size=3)
+    outputs = calls.map(lambda made: "So.\n" + "".join(form.write("weather", one) for one in made))
+
+    @examples(150)
+    @given(damaged(outputs.map(lambda text: text.encode(errors="replace")), [form.marker.encode()]))
+    def run(output):
+        answer = form.split(output.decode(errors="replace"))
+        assert form.marker not in answer.text
+        assert all(isinstance(call_forms.arguments_of(call), dict) for call in answer.tool_calls)
+
+    run()
