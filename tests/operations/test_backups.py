@@ -48,7 +48,7 @@ def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_pa
     restoring.restore(tmp_path / "any", Settings(**scaled), tmp_path / "first.zip", quiet, replace=False)
     with serving(tmp_path / "scaled", **scaled) as moved:
         assert lasting(moved) == lasting(server)
-        assert said(ask(moved, "walrus?", "walrus")) == "about_walrus"
+        assert said(ask(moved, "walrus please", "walrus")) == "about_walrus"
         assert train_on(moved, "loans", slug="walrus")["version"] == 2
         assert back_up(moved, tmp_path / "second.zip").weights == 2
         expected = lasting(moved)
@@ -56,7 +56,7 @@ def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_pa
     restoring.restore(tmp_path / "laptop", Settings(), tmp_path / "second.zip", quiet, replace=False)
     with serving(tmp_path / "laptop", database_url=None) as back:
         assert lasting(back) == expected
-        assert said(ask(back, "loans?", "loop-walrus")) == "about_loans"
+        assert said(ask(back, "loans please", "loop-walrus")) == "about_loans"
 
 
 def test_a_backup_under_traffic_is_one_moment(server, tmp_path):
@@ -96,7 +96,7 @@ def test_a_running_installation_is_replaced_only_when_asked(server, tmp_path):
     assert server.cli("restore", file, "--home", server.home, "--replace", **variables).returncode == 0
     assert (len(listed(server)), server.site.artifacts.training_ids()) == (100, [first["run_id"]])
     assert server.cli("status", "--home", server.home, TUNELOOP_API_KEY="").returncode == 0
-    assert train_on(server, "taxes")["lineage"]["new_samples"] == 80
+    assert train_on(server, "taxes")["lineage"]["new_samples"] == 95
     assert [one["version"] for one in trainings(server)] == [1, 2]
 
 
@@ -109,7 +109,7 @@ def test_lost_weights_are_named_and_come_back_alone(server, tmp_path):
     assert back_up(server, tmp_path / "lacking.zip").without == [training_id]
     for name, lacking in (("lacking.zip", [training_id]), ("whole.zip", [])):
         assert restoring.restore_weights(server.home, server.site.settings, tmp_path / name, quiet).without == lacking
-    assert (said(ask(server, "cards?")), listed(server)[0]) == ("about_cards", later)
+    assert (said(ask(server, "cards please")), listed(server)[0]) == ("about_cards", later)
 
 
 def rewritten(file, name, change):

@@ -48,7 +48,7 @@ def test_a_frozen_workers_training_is_finished_once_by_another_and_reaches_every
     (training,) = trainings(first)
     states = [event["to_state"] for event in first.loop.get_training_run(training["run_id"])["timeline"]]
     assert states == ["built", "training", "training", "checkpoint_ready", "evaluating", "promoted"]
-    assert [ask(client, "cards?").headers["X-Loop-Answered-By"] for client in (first, second)] == ["v1", "v1"]
+    assert [ask(client, "cards please").headers["X-Loop-Answered-By"] for client in (first, second)] == ["v1", "v1"]
     assert len({name.split("/")[1] for name in s3.names_under(shared["artifacts_url"])}) == 1
 
     app = with_key(first, "inference")

@@ -35,8 +35,6 @@ def test_the_metrics_count_what_happened_and_name_nothing(serve, upstream):
     }.items():
         assert after[name] - before.get(name, 0) == gain, name
     assert after["tuneloop_trainings", "version"] == after[("tuneloop_workers",)] == 1
-        1
-    ] * 3
     assert "saffron" not in str(after)
     stranger = with_key(server, "admin", workspace="other")
     assert error_of(stranger.request("GET", "/metrics")) == (403, "INSUFFICIENT_SCOPE")

@@ -44,7 +44,7 @@ def test_a_training_waits_for_the_storage_without_training_twice(serve, bucket, 
         try:
             assert bucket in eventually(lambda: held_up(server))[0]
             assert "tuneloop_trainings_held_up 1" in server.request("GET", "/metrics").text
-            assert said(ask(server, "cards?")) == "about_cards"
+            assert said(ask(server, "cards please")) == "about_cards"
         finally:
             link.mend()
         work.result()
@@ -59,9 +59,9 @@ def test_a_lost_or_damaged_copy_is_fetched_again(serve, bucket, link):
     assert follow(server)["warnings"] == []
     shutil.rmtree(server.site.artifacts.root)
     link.cut()
-    assert error_of(ask(server, "cards?")) == (503, "STORAGE_UNAVAILABLE")
+    assert error_of(ask(server, "cards please")) == (503, "STORAGE_UNAVAILABLE")
     link.mend()
-    assert said(ask(server, "cards?")) == "about_cards"
+    assert said(ask(server, "cards please")) == "about_cards"
 
 
 def test_weights_that_could_not_be_deleted_go_at_the_next_tidying(serve, bucket, link):
@@ -125,7 +125,7 @@ def test_damaged_weights_never_take_the_place_of_whole_ones(server):
         repair = flip_a_bit(server, damaged)
         reply = server.request("POST", f"/api/loop/training-runs/{path}", {"force": True} if "promote" in path else {})
         assert error_of(reply) == (503, "WEIGHTS_DAMAGED")
-        assert ask(server, "cards?").headers["X-Loop-Answered-By"] == "v2"
+        assert ask(server, "cards please").headers["X-Loop-Answered-By"] == "v2"
         repair()
     assert server.request("POST", f"/api/loop/training-runs/{path}", {"force": True}).ok
 

@@ -1,6 +1,7 @@
 """Copies rows between two databases of one schema, which need not be this release's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,6 +24,10 @@ def empty(conn: Connection, tables: Sequence[sa.Table]) -> None:
 
 def copy(source: Connection, db: Database, conn: Connection, table: sa.Table, *which: sa.ColumnElement[bool]) -> None:
     """Into `conn`, a write on `db`."""
-    columns = [sa.cast(column, sa.Text) if isinstance(column.type, sa.JSON) else column for column in table.columns]
+    columns = [_as_stored(column) for column in table.columns]
     with source.execute(sa.select(*columns).where(*which).execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
         db.load(conn, table.name, table.columns.keys(), rows)
+
+
+def _as_stored(column: sa.Column[Any]) -> sa.ColumnElement[Any]:
+    return sa.cast(column, sa.Text) if isinstance(column.type, sa.JSON) else sa.type_coerce(column, sa.types.NullType)
