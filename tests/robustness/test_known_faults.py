@@ -1,9 +1,11 @@
 """The smallest input for each kind of fault that a search would have to find again by luck."""
 
+import io
 import json
 
 import pyarrow
 import pytest
+from pyarrow import parquet
 
 from tests.robustness import files
 from tests.robustness.seeds import ASK
@@ -77,3 +79,15 @@ def test_parquet_whose_class_names_do_not_fit_its_column(names, label):
     features = {"info": {"features": {"label": {"_type": "ClassLabel", "names": names}}}}
     table = pyarrow.table({"text": ["Why?"], "label": [label]}, metadata={"huggingface": json.dumps(features)})
     assert [row.fields["label"] for row in read_rows(Upload("a.parquet", files.as_parquet(table)))] == [label]
+
+
+def test_parquet_with_a_damaged_description_of_a_column():
+    """Asked for that description by itself, Arrow ends the process."""
+    whole = files.as_parquet({"question": ["Why?"]})
+    # The counts of empty and filled cells are a list of two numbers, 0 and 1. It gains a third.
+    head, counts, tail = whole.rpartition(b"\x19\x26\x00\x02")
+    footer_size = int.from_bytes(whole[-8:-4], "little") + 1
+    content = head + b"\x19\x36\x00\x02\x00" + tail[:-8] + footer_size.to_bytes(4, "little") + b"PAR1"
+    assert counts and parquet.read_metadata(io.BytesIO(content)).num_rows == 1
+    with pytest.raises(Invalid, match="damaged"):
+        list(read_rows(Upload("a.parquet", content)))

@@ -209,7 +209,7 @@ FILES = {
     "texts.xlsx": (lambda: one_long_text(cells=1000, rows=1), "larger than 16 MB"),
     "entity.xlsx": (with_entity, "damaged"),
     "texts.parquet": (lambda: repeated("a" * 17 * MEGABYTE, 35), "larger than 16 MB"),
-    "nulls.parquet": (lambda: nulls(40_000_000), "200 times its size"),
+    "nulls.parquet": (lambda: nulls(5_000_000), "1,000,000 values"),
 }
 
 

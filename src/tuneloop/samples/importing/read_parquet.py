@@ -11,10 +11,16 @@ from pyarrow import parquet
 
 from tuneloop import jsontext
 from tuneloop.errors import Invalid
-from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, check_expansion, too_large
+from tuneloop.samples.importing.rows import (
+    MAX_ROW_BYTES,
+    MAX_ROW_VALUES,
+    FileRow,
+    Naming,
+    check_expansion,
+    too_large,
+    too_many_values,
+)
 from tuneloop.samples.importing.tables import Header
-
-_BYTES_PER_VALUE = 8  # A run of equal values is stored in no space at all.
 
 
 def read(path: Path, naming: Naming) -> Iterator[FileRow]:
@@ -31,6 +37,9 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
                 if batch.get_total_buffer_size() > MAX_ROW_BYTES:
                     yield FileRow(*place, fault=too_large())
                     continue
+                if sum(map(_values_in, batch.columns)) > MAX_ROW_VALUES:
+                    yield FileRow(*place, fault=too_many_values())
+                    continue
                 (row,) = batch.to_pylist(maps_as_pydicts="lossy")
                 yield FileRow(*place, {name: _as_cell(value, classes.get(name)) for name, value in row.items()})
         except Invalid:
@@ -40,9 +49,16 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
 
 
 def _expanded_bytes(metadata: parquet.FileMetaData) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-    return sum(chunk.total_uncompressed_size + _BYTES_PER_VALUE * chunk.num_values for chunk in chunks)
+    # Never a group's `column`: where that is damaged, Arrow ends the process.
+    stored = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+    return int(stored + metadata.num_rows * metadata.num_columns)  # A run of equal cells is stored as one.
+
+
+def _values_in(array: pyarrow.Array) -> int:
+    """Nulls take no room until they are Python's."""
+    if isinstance(array, pyarrow.StructArray):
+        return len(array) + sum(map(_values_in, array.flatten()))
+    return len(array) + (_values_in(array.values) if hasattr(array, "values") else 0)
 
 
 def _class_names(schema: pyarrow.Schema) -> dict[str, dict[float, Any]]:

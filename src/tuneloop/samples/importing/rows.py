@@ -35,10 +35,14 @@ def too_large() -> Invalid:
     return Invalid(f"The row is larger than {MAX_ROW_BYTES // 2**20} MB.", "TOO_LARGE")
 
 
+def too_many_values() -> Invalid:
+    return Invalid(f"The row holds more than {MAX_ROW_VALUES:,} values.", "TOO_LARGE")
+
+
 def check_values(text: str) -> None:
     """`text` is a row as JSON."""
     if len(text) > MAX_ROW_VALUES and jsontext.most_values(text) > MAX_ROW_VALUES:
-        raise Invalid(f"The row holds more than {MAX_ROW_VALUES:,} values.", "TOO_LARGE")
+        raise too_many_values()
 
 
 def check_expansion(name: str, size: int, expanded: int) -> None:
