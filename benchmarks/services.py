@@ -116,7 +116,8 @@ class S3:
 
     def names_under(self, url: str) -> list[str]:
         self.files.invalidate_cache()
-        return [name.removeprefix(f"{url.removeprefix('s3://')}/") for name in self.files.find(url)]
+        found, top = self.files.find(url, detail=True), url.removeprefix("s3://")
+        return [name.removeprefix(f"{top}/") for name, about in found.items() if about["size"]]
 
     def close(self) -> None:
         self._process.kill()

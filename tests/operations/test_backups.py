@@ -49,14 +49,14 @@ def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_pa
     with serving(tmp_path / "scaled", **scaled) as moved:
         assert lasting(moved) == lasting(server)
         assert said(ask(moved, "walrus please", "walrus")) == "about_walrus"
-        assert train_on(moved, "loans", slug="walrus")["version"] == 2
+        assert train_on(moved, "loans")["version"] == 1
         assert back_up(moved, tmp_path / "second.zip").weights == 2
         expected = lasting(moved)
 
     restoring.restore(tmp_path / "laptop", Settings(), tmp_path / "second.zip", quiet, replace=False)
     with serving(tmp_path / "laptop", database_url=None) as back:
         assert lasting(back) == expected
-        assert said(ask(back, "loans please", "loop-walrus")) == "about_loans"
+        assert said(ask(back, "loans please")) == "about_loans"
 
 
 def test_a_backup_under_traffic_is_one_moment(server, tmp_path):

@@ -27,7 +27,9 @@ class Bucket(Artifacts):
         super().__init__(copies)
         address = urlsplit(url)
         if address.scheme == "s3" and address.netloc and "@" not in address.netloc:
-            self._files, self._top = fsspec.url_to_fs(url, use_listings_cache=False, config_kwargs=_S3_CLIENT)
+            self._files, self._top = fsspec.url_to_fs(
+                url, skip_instance_cache=True, use_listings_cache=False, config_kwargs=_S3_CLIENT
+            )
             self._files.retries = 2
         elif address.scheme in ("", "file") and not address.netloc and address.path.startswith("/"):
             self._files, self._top = fsspec.url_to_fs(url, auto_mkdir=True)
@@ -106,8 +108,9 @@ class Bucket(Artifacts):
             with disk_faults_refused():
                 folder.mkdir(parents=True)
             with self._faults_refused():
-                for name in self._files.find(self._stored(training_id, digest)):
-                    self._files.get_file(name, str(folder / Path(name).name))
+                for name, about in self._files.find(self._stored(training_id, digest), detail=True).items():
+                    if about["size"]:  # Some servers list an emptied folder as if it were a file.
+                        self._files.get_file(name, str(folder / Path(name).name))
             checksums.verify(folder, digest)
             yield folder
         finally:
