@@ -1,10 +1,8 @@
 """The `tuneloop` command in a process that cannot have more than a set amount of memory."""
 
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 from tests.support.server import TUNELOOP
 
@@ -30,11 +28,3 @@ def run(megabytes, *words, env=os.environ):
             process.kill()
     assert "Traceback" not in printed and "MemoryError" not in printed, printed[-2000:]
     return process.returncode, printed
-
-
-def peak_megabytes(process):
-    """The most resident memory since the last call."""
-    folder = Path(f"/proc/{process.pid}")
-    peak = int(re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]) // 1024
-    (folder / "clear_refs").write_text("5")
-    return peak

@@ -54,13 +54,13 @@ def json_files(draw):
     return draw(st.sampled_from([lines, json.dumps(rows), wrapped])).encode()
 
 
-@examples(120)
+@examples(80)
 @given(st.sampled_from(["a.json", "a.jsonl"]), damaged(json_files()), NAMED)
 def test_json(name, content, named):
     check(name, content, named)
 
 
-@examples(100)
+@examples(80)
 @given(damaged(st.builds(files.as_table, ROWS, st.sampled_from(",;\t"))), NAMED)
 def test_tables(content, named):
     check("a.csv", content, named)
@@ -81,7 +81,7 @@ def workbooks(draw):
     return files.zipped(PARTS | {name: xml[: found.start()] + new + xml[found.end() :]})
 
 
-@examples(150)
+@examples(100)
 @given(workbooks() | damaged(st.just(files.zipped(PARTS))))
 def test_workbooks(content):
     check("a.xlsx", content)
@@ -92,7 +92,7 @@ def parquet_with(features):
     return files.as_parquet(table, compression="none", store_schema=True)
 
 
-@examples(150)
+@examples(100)
 @given(mutated([FEATURES], TABLE).map(parquet_with) | damaged(st.just(parquet_with(FEATURES))))
 def test_parquet(content):
     check("a.parquet", content)

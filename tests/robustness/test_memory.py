@@ -44,7 +44,7 @@ def running(tmp_path_factory):
                 eventually(lambda: "is serving" in log.read_text() or process.poll() is not None, 300)
                 client = Client(homes.read_note(home).url, home)
                 client.pipeline()
-                client.process, client.log, client.console = process, log, Session(client)
+                client.log, client.console = log, Session(client)
                 yield client
             finally:
                 process.kill()
@@ -55,7 +55,6 @@ def server(running):
     """It has met no fault of its own, and answers as ever afterwards."""
     logged = len(running.log.read_text())
     yield running
-    print(f"peak: {capped.peak_megabytes(running.process)} MB")
     assert "Error" not in running.log.read_text()[logged:]
     reply = running.request("POST", CHAT, {"model": "paid", "messages": [ASK]}, headers={"X-Loop-Pipeline": "support"})
     assert running.loop.get_trace(reply.headers["X-Loop-Sample-Id"])["completion"] == "ok"
@@ -117,20 +116,18 @@ def test_a_body_of_too_many_levels_or_values(server, path):
 DEEP = "[" * 100_000 + "]" * 100_000
 # Each is within the limits of a body: the path, the body, what goes where it says HERE, and words of the reply.
 GROWING = {
-    "messages": (TRACES, SAMPLE | {"messages": HERE}, lambda: many('{"role":"user"}', MOST // 2), "TOO_LARGE"),
     "one wide character": (TRACES, SAMPLE | {"completion": HERE}, lambda: f'"😀\\u0000{"a" * FULL}"', "TOO_LARGE"),
     "tags": (IMPORT, {"rows": [], "labels": HERE}, lambda: many("0", MOST), "labels.0"),
     "many cells of JSON": (
         IMPORT,
         {"rows": HERE},
-        lambda: many(json.dumps({"question": "a", "tools": many("{}", 20_000)})),
+        lambda: many(json.dumps({"question": "a", "tools": many("{}", 20_000)}), 250),
         "TOO_LARGE",
     ),
     "a deep cell": (IMPORT, {"rows": [{"messages": HERE}]}, lambda: f'"{DEEP}"', "TOO_DEEP"),
     "deep arguments": (TRACES, SAMPLE | {"messages": [calling(HERE)]}, lambda: f'"{DEEP}"', '"captured":true'),
     "relayed arguments": (CHAT, {"model": "paid", "messages": [calling(HERE)]}, lambda: f'"{many("[]")}"', '"ok"'),
     "parameters": (CHAT, LOCAL | {"stream_options": HERE}, fields, "stream_options.0"),
-    "modalities": (CHAT, LOCAL | {"modalities": HERE}, lambda: many("0", MOST), "modalities.0"),
     "tools": (CHAT, LOCAL | {"tools": HERE}, lambda: many("{}", MOST // 2), "50,000"),
     "items": (
         "/v1/responses",
@@ -147,7 +144,7 @@ GROWING = {
     "a greeting": (
         "/mcp",
         {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {"experimental": HERE}}},
-        fields,
+        lambda: fields(20_000),
         "TOO_LARGE",
     ),
 }

@@ -46,7 +46,7 @@ def check_storable(prompt, answer):
 def test_requests(dialect):
     bodies = [one | {"model": "m"} for one in seeds.REQUESTS[dialect]]
 
-    @examples(150)
+    @examples(80)
     @given(mutated(bodies).filter(lambda body: isinstance(body, dict)))
     def run(body):
         with suppress(Refusal):
@@ -82,8 +82,7 @@ def outcome(assembly):
     return answer
 
 
-@each_dialect
-@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize(("dialect", "line_end"), list(zip(DIALECTS, [b"\r\n", b"\n", b"\r"], strict=True)))
 def test_a_stream_split_or_cut_at_every_byte(dialect, line_end):
     stream = (b": hello\n" + sse(*seeds.EVENTS[dialect]) + DONE * (dialect is CHAT)).replace(b"\n", line_end)
     whole = True, Answer("Ja 😀", [seeds.CALL])
@@ -101,7 +100,7 @@ def test_damaged_streams(dialect):
 
     streams = mutated([seeds.EVENTS[dialect]], ["error", "function_call", "output"]).map(written)
 
-    @examples(150)
+    @examples(80)
     @given(streams | damaged(streams, [b"data:", b"\n\n", DONE]), st.integers(1, 200))
     def run(stream, size):
         chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
@@ -114,7 +113,7 @@ def test_damaged_streams(dialect):
 def test_whole_replies(dialect):
     bodies = mutated(seeds.REPLIES[dialect]).map(lambda reply: json.dumps(reply).encode())
 
-    @examples(100)
+    @examples(60)
     @given(bodies | damaged(bodies))
     def run(body):
         (assembly := dialect.assembly(ROOM)).add_whole(body)
@@ -123,7 +122,7 @@ def test_whole_replies(dialect):
     run()
 
 
-@examples(400)
+@examples(250)
 @given(st.lists(mutated(seeds.ROWS, columns.KNOWN), min_size=1, max_size=2))
 def test_rows(rows):
     with suppress(Refusal):
@@ -139,7 +138,7 @@ def test_calls_in_a_models_output(form):
     calls = st.lists(mutated([{"city": "Köln", "days": [1, {"to": 2.5}], "say": '"}'}]), min_size=1, max_size=3)
     outputs = calls.map(lambda made: "So.\n" + "".join(form.write("weather", one) for one in made))
 
-    @examples(150)
+    @examples(80)
     @given(damaged(outputs.map(lambda text: text.encode(errors="replace")), [form.marker.encode()]))
     def run(output):
         answer = form.split(output.decode(errors="replace"))

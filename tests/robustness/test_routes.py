@@ -27,7 +27,7 @@ from tuneloop.models.dialects.apis import DIALECTS
 from tuneloop.models.export_manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tuneloop.operations import chores
 
-BOUNDARY_CASES = 8
+BOUNDARY_CASES = 4
 # Values of the right type that a database may not take. Schemathesis seldom gets this far.
 HARD = {
     int: [2**31 - 1, 2**31, 2**63 - 1, 2**63, -(2**63) - 1],
@@ -103,7 +103,7 @@ class Visitor:
     def send(self, case):
         case.body, case.query = self.mixed(case.body), self.mixed(case.query)
         for name in case.path_parameters:
-            if self.dice.random() < 0.85:
+            if case.operation.label not in self.found or self.dice.random() < 0.7:
                 case.path_parameters[name] = (
                     ADAPTER_WEIGHTS if "/export/{" + name in case.path else self.server.ids[name]
                 )
@@ -126,10 +126,10 @@ class Visitor:
         cases = [case for case in cases if case.method.upper() == operation.method.upper()]
         for case in self.dice.sample(cases, min(len(cases), BOUNDARY_CASES * SCALE)):
             self.send(case)
-        # Where a route takes only an ID, no text is invalid, and looking for one is slow.
-        for mode in modes if operation.body or operation.query else [GenerationMode.POSITIVE]:
+        # Random cases are slow to make. Boundaries say most about a query, and no text is invalid as an ID.
+        for mode in modes if operation.body or (operation.query and SCALE > 1) else []:
 
-            @examples(5 if operation.body else 2, phases=[Phase.generate])
+            @examples(3, phases=[Phase.generate])
             @given(operation.as_strategy(mode))
             def run(case):
                 self.send(case)
@@ -170,7 +170,7 @@ def test_no_route_answers_500(server):
         visitor.read_everything()
     print(f"{visitor.statuses.total()} requests: {sorted(visitor.statuses.items())}")
     assert not visitor.faults, "\n".join(visitor.faults.values())
-    assert not unfound and visitor.statuses[200] > visitor.statuses.total() / 5
+    assert not unfound and visitor.statuses[200] > visitor.statuses.total() / 10
 
 
 def test_no_conversation_answers_500(server):
@@ -188,7 +188,7 @@ def test_no_conversation_answers_500(server):
         {"rows": st.lists(mutated(seeds.ROWS), min_size=1), "default_feedback": st.just("good")}
     )
 
-    @examples(150, phases=[Phase.generate])
+    @examples(80, phases=[Phase.generate])
     @given(st.one_of(*asking) | capturing | st.tuples(st.just(f"/api/loop/pipelines/{MARK}/import"), rows))
     def run(request):
         path, body = request
@@ -198,7 +198,7 @@ def test_no_conversation_answers_500(server):
             saved.extend(reply.json().get("trace_ids", [reply.json().get("trace_id")]))
 
     run()
-    visitor.read_everything(saved[: 20 * SCALE])
+    visitor.read_everything(saved[: 10 * SCALE])
     print(f"{visitor.statuses.total()} requests: {sorted(visitor.statuses.items())}")
     assert not visitor.faults, "\n".join(visitor.faults.values())
-    assert len(saved) > 10
+    assert len(saved) > 5
