@@ -31,7 +31,12 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     if databases.on_postgresql:
-        items[:] = [item for item in items if not any(map(item.get_closest_marker, ("sqlite", "real_model")))]
+        items[:] = filter(_depends_on_the_database, items)
+
+
+def _depends_on_the_database(item):
+    has_a_server = {"serve", "server", "gateway"} & set(item.fixturenames) or hasattr(item.module, "serving")
+    return has_a_server and not any(map(item.get_closest_marker, ("sqlite", "real_model")))
 
 
 @pytest.fixture

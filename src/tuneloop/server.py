@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tuneloop import home as homes
 from tuneloop.access import keys
@@ -26,6 +27,7 @@ from tuneloop.worker import taking_part
 
 # Longer than clients keep an idle connection, so that the server never closes one just as it is reused.
 _KEEP_ALIVE_SECONDS = 120
+_MAX_HEADER_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,33 @@ def _url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _BoundedHeaders(HttpToolsProtocol):
+    """uvicorn's fast parser keeps headers and trailers of any size, before a key has been seen."""
+
+    _bytes_outside_a_body = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._bytes_outside_a_body += len(data)
+        super().data_received(data)
+        if self._bytes_outside_a_body > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's headers are too large.")
+
+    def on_body(self, body: bytes) -> None:
+        self._bytes_outside_a_body = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._bytes_outside_a_body = 0
+        super().on_message_complete()
+
+
 @contextmanager
 def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
     # No access log: a query string can hold a search for a customer's words.
     config = uvicorn.Config(
         Observed(Doors(site)),
         interface="asgi3",
+        http=_BoundedHeaders,
         ws="none",
         access_log=False,
         log_config=None,

@@ -19,7 +19,10 @@ from tuneloop import home as homes
 from tuneloop import jsontext, web
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux counts every allocation in RLIMIT_DATA.")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux counts every allocation in RLIMIT_DATA."),
+    pytest.mark.sqlite,
+]
 
 SERVER_MEGABYTES, COMMAND_MEGABYTES = 1024, 512
 FULL = web.MAX_BODY_BYTES - 1000
@@ -252,3 +255,15 @@ def test_the_judge_refuses_rows_one_by_one(tmp_path):
     assert code == 1 and [one["score"] for one in scores] == [None, None, 0, 1, None]
     for place, words in ((0, "levels deep"), (1, "tool calls"), (4, "1,000,000 characters")):
         assert words in scores[place]["reason"]
+
+
+def test_headers_without_end_are_cut_off_and_many_small_requests_are_not(server):
+    host, port = server.url.removeprefix("http://").split(":")
+    with closing(http.client.HTTPConnection(host, port)) as connection:
+        for _ in range(40):
+            connection.request("GET", "/healthz", headers={"X-Filler": "x" * 50_000})
+            assert json.load(connection.getresponse()) == {"status": "ok"}
+        connection.send(b"GET /healthz HTTP/1.1\r\nX-Filler: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(100):
+                connection.send(b"x" * MEGABYTE)
