@@ -49,7 +49,7 @@ def _samples(site: Site, ledger: Ledger, found: Findings) -> None:
         if sample_id in ledger.deleted and sample_id in stored:
             found.lost.append(f"the deletion of {sample_id}")
         elif sample_id not in ledger.in_doubt and stored.get(sample_id) != question:
-            found.lost.append(f"the sample {sample_id}")
+            found.lost.append(f"the sample {sample_id}: {question!r} is now {stored.get(sample_id)!r}")
     found.doubled += [f"the question {text!r}" for text, copies in Counter(stored.values()).items() if copies > 1]
     for sample_id in ledger.corrections.keys() & stored.keys():
         signals = site.insist("GET", f"/api/loop/traces/{sample_id}/signals")["signals"]

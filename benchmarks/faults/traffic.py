@@ -94,7 +94,7 @@ class Traffic:
     def _call(self, server: Connection, question: str) -> str | None:
         """A call that was not acknowledged is sent again, as a client's library would."""
         body = {"model": UPSTREAM_MODEL, "messages": [{"role": "user", "content": question}]}
-        headers = {"X-Loop-Pipeline": SLUG, "Idempotency-Key": question.split()[-1]}
+        headers = {"X-Loop-Pipeline": SLUG, "Idempotency-Key": question.split()[0]}
         with suppress(OSError, HTTPException), server.open("POST", "/v1/chat/completions", body, headers) as reply:
             json.load(reply)
             return reply.headers["X-Loop-Sample-Id"]
@@ -113,4 +113,5 @@ class Traffic:
 
 
 def _marked(text: str, chance: Random) -> str:
-    return f"{text} {''.join(chance.choices(ascii_lowercase, k=12))}"
+    """In front: after "my password is", the mark would be redacted."""
+    return f"{''.join(chance.choices(ascii_lowercase, k=12))} {text}"

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
@@ -115,7 +115,13 @@ def _attempt(chore: Chore) -> object:
     except Interrupted:
         pass  # The engine is closing.
     except Refusal as refusal:
-        log.warning("%s", refusal.message)
+        _warn_once(refusal.message, minute=int(time.monotonic() // 60))
     except Exception:
         log.exception("A background task broke, and will be tried again")
     return None
+
+
+@lru_cache(maxsize=64)
+def _warn_once(message: str, minute: int) -> None:
+    """Every chore meets the same outage, every second."""
+    log.warning("%s", message)
