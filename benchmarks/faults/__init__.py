@@ -45,11 +45,13 @@ def _trial(name: str, folder: Path, rows: list[Row]) -> dict[str, Any]:
         found = checking.check(site, traffic.ledger)
         for finding in (*found.lost, *found.doubled, *found.stuck):
             print(f"{name}: {finding}", file=sys.stderr)
-        checking.prove_it_notices(site, traffic.ledger, found)
+        acknowledged = traffic.ledger.totals()
+        checking.prove_it_notices(site, traffic, found)
     return {
         "by_kind": Counter(kind for kind, _ in injected),
         "by_step": Counter(step for _, step in injected),
-        "acknowledged": traffic.ledger.totals(),
+        "acknowledged": acknowledged,
+        "steps_missed": [step for step in injecting.STEPS[1:-1] if step not in {hit for _, hit in injected}],
         "planted_loss_noticed": True,  # Or `prove_it_notices` would have ended the run.
         "faults": len(injected),
         **{kind: len(findings) for kind, findings in vars(found).items()},

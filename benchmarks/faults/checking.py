@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.faults.sites import Site
-from benchmarks.faults.traffic import SLUG, Ledger
+from benchmarks.faults.traffic import SLUG, Ledger, Traffic
 from tuneloop.errors import Refusal
+from tuneloop.store.tables import pipelines, training_events, trainings
 
 _PAGE = 200
 _WEBHOOK_SECONDS = 60
@@ -30,17 +31,24 @@ def check(site: Site, ledger: Ledger) -> Findings:
     return found
 
 
-def prove_it_notices(site: Site, ledger: Ledger, before: Findings) -> None:
-    """Behind the record's back, deletes one sample and stores another twice."""
+def prove_it_notices(site: Site, traffic: Traffic, before: Findings) -> None:
+    """Deletes a sample and fails a training, repeats a sample and a step, and adds a training that cannot begin."""
+    ledger = traffic.ledger
     gone, twice = sorted(ledger.samples.keys() - ledger.in_doubt - ledger.corrections.keys())[:2]
     site.insist("DELETE", f"/api/loop/traces/{gone}")
     copy = {"deployment_id": SLUG, "messages": [{"role": "user", "content": ledger.samples[twice]}], "completion": "-"}
     site.insist("POST", "/api/loop/traces", copy)
-    after = Findings()
-    _samples(site, ledger, after)
-    lost, doubled = set(after.lost) - set(before.lost), set(after.doubled) - set(before.doubled)
-    if len(lost) != 1 or len(doubled) != 1:
-        raise SystemExit(f"The check did not notice exactly the planted loss and copy: {lost}, {doubled}")
+    with site.db.writing() as conn:
+        last = conn.execute(trainings.select().order_by(trainings.c.created_at.desc())).first()
+        assert last
+        conn.execute(trainings.update().where(trainings.c.id == last.id).values(state="failed", version=None))
+        conn.execute(pipelines.update().where(pipelines.c.live_id == last.id).values(live_id=last.replaced_id))
+        event = {"state": "trained", "reason": "Planted.", "actor": "", "at": last.created_at}
+        conn.execute(training_events.insert().values(training_id=last.id, **event))
+    traffic.teach("planted", enabled=False)
+    new = {kind: set(found) - set(getattr(before, kind)) for kind, found in vars(check(site, ledger)).items()}
+    if {kind: len(found) for kind, found in new.items()} != {"lost": 2, "doubled": 2, "stuck": 1}:
+        raise SystemExit(f"The check did not notice exactly what was planted: {new}")
 
 
 def _samples(site: Site, ledger: Ledger, found: Findings) -> None:

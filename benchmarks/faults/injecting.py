@@ -31,18 +31,13 @@ def disturb(site: Site, number: int, slug: str, chance: Random) -> Iterator[tupl
         _reach(site, slug, number, aim)
         if aim in ("training", "testing"):
             _reach(site, slug, number, STEPS[STEPS.index(aim) + 1], within=delay)
-        engines = [engine for node in site.nodes for engine in node.engines()] if kind == "engine killed" else []
-        if kind == "engine killed" and not engines:
+        step = _step(site, slug, number) or "unknown"
+        if kind == "engine killed" and not _kill_engines(site, "train" if step == "training" else "serve"):
             kind = "worker killed"
-        step = _step(site, slug, number) or aim
         if kind in site.outages:
             with site.outages[kind]():
                 time.sleep(seconds)
-        elif engines:
-            for engine in engines:
-                with suppress(psutil.NoSuchProcess):
-                    engine.kill()
-        else:
+        elif kind != "engine killed":
             node = _victim(site, kind, pick)
             node.stop()
             time.sleep(_GONE_SECONDS if kind == "worker gone" else 0)
@@ -50,6 +45,16 @@ def disturb(site: Site, number: int, slug: str, chance: Random) -> Iterator[tupl
             node.wait()
         yield kind, step
     _reach(site, slug, number, "ended")
+
+
+def _kill_engines(site: Site, role: str) -> int:
+    killed = 0
+    for engine in (engine for node in site.nodes for engine in node.engines()):
+        with suppress(psutil.NoSuchProcess):
+            if role in engine.cmdline():
+                engine.kill()
+                killed += 1
+    return killed
 
 
 def _victim(site: Site, kind: str, pick: float) -> Node:

@@ -60,10 +60,10 @@ class Traffic:
         for caller in callers:
             caller.result()
 
-    def teach(self, slug: str) -> None:
+    def teach(self, slug: str, **settings: object) -> None:
         """Imports two more intents."""
         if not self.ledger.batches[slug]:
-            self._create(slug)
+            self._create(slug, **settings)
         rows = [
             {"question": _marked(question[:120], self._chance), "answer": intent}
             for intent, questions in (next(self._intents), next(self._intents))

@@ -51,7 +51,7 @@ def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> I
                     break
                 if serves and not beside_others:
                     raise Conflict(f"Another tuneloop is serving {home}. Stop it, or choose another --home.")
-            place = Place(folder, _id_of(home))
+            place = Place(folder, id_of(home))
         except OSError as error:
             message = f"{home} cannot be used as the home folder ({error.strerror}). Choose another --home."
             raise Invalid(message) from None
@@ -71,7 +71,7 @@ def read_note(home: Path) -> Address | None:
     return None
 
 
-def _id_of(home: Path) -> str:
+def id_of(home: Path) -> str:
     with FileLock(home / "id.lock"), (home / "id").open("a+", encoding="ascii") as file:
         if not file.tell():
             file.write(secrets.token_hex(16))

@@ -36,7 +36,9 @@ class Installation:
         folder = folder or home
         catalogue, redactor = Catalogue(settings), Redactor(settings.redaction)
         artifacts = artifacts_of(home, settings, folder / "copies")
-        db = open_database(home, settings.postgresql_url, keeper=folder == home)
+        db = open_database(
+            home, settings.postgresql_url, keeper=folder == home, snapshots=settings.snapshot_before_upgrade
+        )
         if settings.artifacts_url:
             engine = Fetching(engine, partial(_fetch, db, artifacts))
         return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts)

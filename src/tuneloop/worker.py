@@ -11,7 +11,7 @@ from tuneloop.home import Place
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Engine
 from tuneloop.operations.chores import Chores
-from tuneloop.operations.presence import Presence
+from tuneloop.operations.presence import Presence, store_of
 from tuneloop.settings import Settings
 from tuneloop.store import schema
 from tuneloop.store.processes import Process
@@ -34,8 +34,7 @@ def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installa
 def taking_part(
     site: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
 ) -> Iterator[Presence]:
-    store = (site.settings.artifacts_url or place.home_id).rstrip("/")
-    process = Process(place.process_id, socket.gethostname(), serves, trains, store)
+    process = Process(place.process_id, socket.gethostname(), serves, trains, store_of(site.home, site.settings))
     with ExitStack() as stack:
         presence = stack.enter_context(closing(Presence(site.db, process)))
         dispatch = None

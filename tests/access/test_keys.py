@@ -10,6 +10,7 @@ def status(server, key):
     return server.request("GET", "/api/loop/stats", key=key).status_code
 
 
+@pytest.mark.sqlite
 def test_a_key_comes_in_either_header_and_is_in_no_file(server):
     key = with_key(server, "loop:read").key
     for sent, expected in ((f"bearer {key}", 200), (f"Basic {key}", 401), (f"Bearer {key}é", 401), ("Bearer", 401)):

@@ -2,10 +2,12 @@ import json
 import shutil
 import sqlite3
 import threading
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib.resources import files
+from unittest import mock
 
 import pytest
 
@@ -15,9 +17,9 @@ from tests.support.routes import furnish
 from tests.support.samples import capture, everything_stored, listed, with_key
 from tests.support.server import serving
 from tuneloop.errors import Conflict, Invalid, Refusal
-from tuneloop.operations import backups, restoring
+from tuneloop.operations import backups, presence, restoring
 from tuneloop.settings import Settings
-from tuneloop.store import schema
+from tuneloop.store import processes, schema
 
 AWKWARD = "tab\t, newline\n, \\N, \\., 東京 🙂, \u2028 and 'quotes\""
 
@@ -57,6 +59,23 @@ def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_pa
     with serving(tmp_path / "laptop", database_url=None) as back:
         assert lasting(back) == expected
         assert said(ask(back, "loans please")) == "about_loans"
+
+
+def test_a_restore_shares_no_weights_with_another_installation_and_puts_none_out_of_reach(serve, tmp_path):
+    shared = {"artifacts_url": str(tmp_path / "mounted")}
+    server = serve(database_url=databases.postgresql().new_database(), **shared)
+    server.pipeline()
+    train_on(server, "cards")
+    back_up(server, file := tmp_path / "backup.zip")
+    with pytest.raises(Conflict, match="holds these weights already"):
+        restoring.restore(tmp_path / "trial", Settings(**shared), file, quiet, replace=False)
+
+    def beat(_):
+        with server.site.db.writing() as conn:
+            processes.beat(conn, next(iter(processes.running(conn))).id)
+
+    with mock.patch.object(presence, "time", sleep=beat), pytest.raises(Conflict, match="weights elsewhere"):
+        restoring.restore_weights(server.home, Settings(database_url=server.site.settings.database_url), file, quiet)
 
 
 def test_a_backup_under_traffic_is_one_moment(server, tmp_path):
@@ -194,6 +213,10 @@ def test_an_upgrade_takes_a_snapshot_that_stays_only_if_it_fails(tmp_path, monke
     assert started_with(today) == started_with(today, tmp_path / "copy", database_url=None) == before
 
     broken.unlink()
+    # On PostgreSQL the write pauses for as long as the snapshot takes.
+    monkeypatch.setattr("tuneloop.store.postgresql._LONGEST_PAUSE_IN_A_WRITE", "1s")
+    snapshot = schema.snapshot
+    monkeypatch.setattr(schema, "snapshot", lambda *given: (snapshot(*given), time.sleep(1.5)))
     assert started_with(tmp_path / "migrations") == before | {"feedback": []}
     assert not (home / schema.SNAPSHOT).exists()
     with pytest.raises(Conflict, match="newer tuneloop"):
@@ -204,6 +227,7 @@ def test_a_database_that_cannot_be_reached_or_used_is_named_without_its_password
     postgresql = databases.postgresql()
     for url, words in [
         ("mysql://user:made-up-password@127.0.0.1/db", "must look like postgresql://"),
+        ("postgresql://user:p@made-up-password@127.0.0.1/db", "%40"),
         ("made-up-password", "must look like postgresql://"),
         (postgresql.url("absent"), "does not exist"),
         (postgresql.new_database("ENCODING 'LATIN1' TEMPLATE template0"), "UTF8"),

@@ -18,7 +18,7 @@ from tests.support.tiny_model import make_tiny_model
 from tests.support.upstream import Script
 from tests.support.waiting import eventually
 from tuneloop import home as homes
-from tuneloop.store import processes
+from tuneloop.store import processes, schema
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +138,24 @@ def test_sigterm_lets_a_call_in_flight_finish_and_be_saved(start, upstream):
     node.stop()
     node.start()
     assert listed(node.wait().client) == [sample_id]
+
+
+def test_a_read_that_hangs_is_waited_for_once_while_writes_go_on(tmp_path):
+    release, loads = threading.Event(), []
+
+    def load(_):
+        loads.append(len(loads))
+        return release.wait(60) if loads[1:] else "first"
+
+    with closing(schema.open_database(tmp_path, databases.postgresql().new_database())) as db:
+        db.remembered("key", load)
+        for _ in range(5):
+            with db.writing():
+                pass
+            assert db.remembered("key", load) == "first"
+        assert len(loads) == 2
+        release.set()
+        eventually(lambda: db.remembered("key", load) is True)
 
 
 @given(st.lists(st.booleans(), max_size=60))

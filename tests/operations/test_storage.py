@@ -1,6 +1,8 @@
 """Storage that is away or full, and weights that are damaged."""
 
+import asyncio
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -9,8 +11,12 @@ import pytest
 from tests.support import databases
 from tests.support.lessons import ask, learn_nothing, lesson, said, teach, train_on, trainings, user
 from tests.support.samples import capture, error_of, listed
+from tests.support.scripted_engine import ScriptedEngine
 from tests.support.waiting import eventually
+from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, Unavailable
+from tuneloop.models.fetching import Fetching
+from tuneloop.models.interface import Base, Sampling, Weights
 from tuneloop.operations import chores
 from tuneloop.store.bucket import Bucket
 from tuneloop.trainings import shift
@@ -62,6 +68,25 @@ def test_a_lost_or_damaged_copy_is_fetched_again(serve, bucket, link):
     assert error_of(ask(server, "cards please")) == (503, "STORAGE_UNAVAILABLE")
     link.mend()
     assert said(ask(server, "cards please")) == "about_cards"
+
+
+def test_callers_share_one_fetch_and_one_who_leaves_cancels_it_for_nobody(tmp_path):
+    release, fetched, engine = threading.Event(), [], ScriptedEngine()
+    engine.script = lambda weights, prompt: Answer("yes")
+    fetching = Fetching(engine, lambda training_id: (fetched.append(training_id), release.wait(60)))
+    weights = Weights(Base("any", "any"), str(tmp_path / "trn_1" / "adapter"))
+
+    async def call():
+        return [piece async for piece in fetching.stream(weights, Prompt(user("Well?")), Sampling())][-1].answer.text
+
+    async def many():
+        leaving, *staying = (asyncio.create_task(call()) for _ in range(50))
+        await asyncio.to_thread(eventually, lambda: fetched)
+        leaving.cancel()
+        release.set()
+        return set(await asyncio.gather(*staying))
+
+    assert (asyncio.run(many()), fetched) == ({"yes"}, ["trn_1"])
 
 
 def test_weights_that_could_not_be_deleted_go_at_the_next_tidying(serve, bucket, link):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from pathlib import Path
 
@@ -14,12 +15,17 @@ class Fetching:
     def __init__(self, engine: Engine, fetch: Callable[[str], None]) -> None:
         """`fetch` takes a training's ID."""
         self._engine, self._fetch = engine, fetch
+        # Callers share one fetch, on threads of its own: storage that hangs must not use up the event loop's.
+        self._threads = ThreadPoolExecutor(4, "fetching")
+        self._under_way: dict[str, Future[None]] = {}
         self.entailment, self.fits, self.count_tokens = engine.entailment, engine.fits, engine.count_tokens
         self.fingerprint, self.unload, self.close = engine.fingerprint, engine.unload, engine.close
 
     async def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
         if weights.adapter and not Path(weights.adapter).exists():
-            await asyncio.to_thread(self._have, weights)
+            if (fetching := self._under_way.get(weights.adapter)) is None or fetching.done():
+                fetching = self._under_way[weights.adapter] = self._threads.submit(self._have, weights)
+            await asyncio.shield(asyncio.wrap_future(fetching))
         async with aclosing(self._engine.stream(weights, prompt, sampling)) as pieces:
             async for piece in pieces:
                 yield piece

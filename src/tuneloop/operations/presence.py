@@ -3,9 +3,12 @@
 import logging
 import time
 from contextlib import suppress
+from pathlib import Path
 
+from tuneloop import home as homes
 from tuneloop.access import keys
 from tuneloop.errors import Conflict, Unavailable
+from tuneloop.settings import Settings
 from tuneloop.store import processes
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.processes import Process
@@ -19,7 +22,7 @@ class Presence:
         self.secret = keys.new_secret()  # With which the command line reaches this run of a server.
         self.leads = False  # The longest-running server does the chores that need doing only once.
         self._watch = processes.Watch()
-        self._refuse_other_stores()
+        refuse_other_stores(db, process.store)
         with db.writing() as conn:
             self._join(conn)
             self._look_around(conn)
@@ -49,17 +52,24 @@ class Presence:
                 log.warning("The %s on %s has stopped answering.", "server" if one.serves else "worker", one.host)
         self.leads = next((one for one in seen if one.serves and one.id not in silent), None) == self.process
 
-    def _refuse_other_stores(self) -> None:
-        """Or a version would go live with weights that a server cannot reach."""
-        if not (before := self._on_other_stores()):
-            return
-        time.sleep(2 * processes.BEAT_SECONDS)
-        if alive := [one for one, beats in self._on_other_stores().items() if beats != before.get(one)]:
-            raise Conflict(
-                f"A tuneloop on {alive[0].host} uses this database and keeps its weights elsewhere. "
-                "Give every server and worker the same TUNELOOP_ARTIFACTS_URL, or the same --home."
-            )
 
-    def _on_other_stores(self) -> dict[Process, int]:
-        with self._db.reading() as conn:
-            return {one: beats for one, beats in processes.running(conn).items() if one.store != self.process.store}
+def store_of(home: Path, settings: Settings) -> str:
+    """Names where a process with this home folder keeps weights."""
+    return (settings.artifacts_url or homes.id_of(home)).rstrip("/")
+
+
+def refuse_other_stores(db: Database, store: str) -> None:
+    """Or a version would go live with weights that a server cannot reach."""
+
+    def elsewhere() -> dict[Process, int]:
+        with db.reading() as conn:
+            return {one: beats for one, beats in processes.running(conn).items() if one.store != store}
+
+    if not (before := elsewhere()):
+        return
+    time.sleep(2 * processes.BEAT_SECONDS)
+    if alive := [one for one, beats in elsewhere().items() if beats != before.get(one)]:
+        raise Conflict(
+            f"A tuneloop on {alive[0].host} uses this database and keeps its weights elsewhere. "
+            "Use the same TUNELOOP_ARTIFACTS_URL everywhere, or the same --home."
+        )

@@ -12,9 +12,11 @@ from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
+from tuneloop import home as homes
 from tuneloop.access import workspaces
 from tuneloop.errors import Conflict, Invalid, Unavailable
 from tuneloop.installation import artifacts_of
+from tuneloop.operations import presence
 from tuneloop.operations.backups import FORMAT, MANIFEST, Contents, Tell, digests
 from tuneloop.settings import Settings
 from tuneloop.store import checksums, copying, schema, tables
@@ -27,37 +29,57 @@ _LONGEST_WAIT_SECONDS = 600
 
 
 def restore(home: Path, settings: Settings, file: Path, tell: Tell, *, replace: bool) -> Contents:
-    """The database changes in one transaction, so that a restore that fails has changed nothing."""
-    with _unpacked(file, tell) as backup, closing(_open(home, settings)) as db, backup.db.reading() as source:
+    """The database changes in one transaction, after its weights are in place."""
+    with _unpacked(file, tell) as backup, _open(home, settings) as db, backup.db.reading() as source:
         with db.reading() as conn:
             _refuse_to_overwrite(db, conn, replace)
             before = set(conn.execute(sa.select(trainings.c.id)).scalars())
         artifacts, wanted = artifacts_of(home, settings, backup.folder / "copies"), digests(source)
+        if not replace:
+            _refuse_to_share(home, settings, artifacts, wanted)
         contents = backup.put_weights(artifacts, wanted, tell)
         tell("Copying the database")
         with db.writing(timeout=_LONGEST_WAIT_SECONDS) as conn:
+            db.allow_pauses(conn)
             _refuse_to_overwrite(db, conn, replace)
             _replace_rows(source, db, conn)
         if before:
-            # A running server may have swept away what the old database had no use for.
-            backup.put_weights(artifacts, wanted, tell)
-            for training_id in before - wanted.keys():
-                artifacts.delete(training_id)
+            try:
+                # A running server may have swept away what the old database had no use for.
+                backup.put_weights(artifacts, wanted, tell)
+                for training_id in before - wanted.keys():
+                    artifacts.delete(training_id)
+            except Unavailable as fault:
+                done = "The database has been replaced, but its weights were not checked, nor the old ones deleted."
+                raise Unavailable(f"{done} {fault.message} Then use --weights-only.", fault.code) from None
         contents.samples = count(source, tables.samples)
     return contents
 
 
 def restore_weights(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
     """Puts back those that the installation needs and has lost, and changes nothing else."""
-    with _unpacked(file, tell) as backup, closing(_open(home, settings)) as db:
+    with _unpacked(file, tell) as backup, _open(home, settings) as db:
         with db.reading() as conn:
             wanted = digests(conn)
         return backup.put_weights(artifacts_of(home, settings, backup.folder / "copies"), wanted, tell)
 
 
-def _open(home: Path, settings: Settings) -> Database:
+@contextmanager
+def _open(home: Path, settings: Settings) -> Iterator[Database]:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return schema.open_database(home, settings.postgresql_url, keeper=False)
+    snapshots = settings.snapshot_before_upgrade
+    with closing(schema.open_database(home, settings.postgresql_url, keeper=False, snapshots=snapshots)) as db:
+        presence.refuse_other_stores(db, presence.store_of(home, settings))
+        yield db
+
+
+def _refuse_to_share(home: Path, settings: Settings, artifacts: Artifacts, wanted: dict[str, str]) -> None:
+    """Two installations that know the same trainings would delete each other's weights."""
+    if (settings.artifacts_url or homes.read_note(home)) and wanted.keys() & set(artifacts.training_ids()):
+        raise Conflict(
+            f"{settings.artifacts_url or artifacts.root} holds these weights already, for another installation. "
+            "Choose another TUNELOOP_ARTIFACTS_URL or --home; or, if that one is gone for good, give --replace."
+        )
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,10 @@ class Database(ABC):
         """Inserts a snapshot's rows, in which JSON is text."""
 
     @abstractmethod
+    def allow_pauses(self, conn: Connection) -> None:
+        """For a write that does long work elsewhere, and must not be taken for frozen."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 import sqlalchemy as sa
@@ -28,6 +28,12 @@ _FAULTS = (
 _PAST_A_LIMIT = (psycopg.errors.NumericValueOutOfRange, psycopg.errors.ProgramLimitExceeded)
 
 
+class _Reading(NamedTuple):
+    began: float
+    changes: int
+    result: Future[None]
+
+
 def _address(url: str) -> sa.URL:
     try:
         parsed = sa.make_url(url)
@@ -35,6 +41,8 @@ def _address(url: str) -> sa.URL:
         parsed = None
     if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres") or not parsed.database:
         raise Invalid("database_url must look like postgresql://USER:PASSWORD@HOST/DATABASE. Unset it to use SQLite.")
+    if "@" in (parsed.host or ""):
+        raise Invalid("database_url has an @ in its password. Write it as %40.")
     return parsed.set(drivername="postgresql+psycopg", query=_CONNECTING | {"client_encoding": "utf8", **parsed.query})
 
 
@@ -42,7 +50,7 @@ class PostgreSql(Database):
     def __init__(self, url: str) -> None:
         address = _address(url)
         super().__init__(address, f"The database {address.database}", pool_pre_ping=True, pool_size=8)
-        self._readings: dict[Hashable, tuple[float, Future[None]]] = {}
+        self._readings: dict[Hashable, _Reading] = {}
         self._away = False
         with self.reading() as conn:
             encoding = conn.exec_driver_sql("SHOW server_encoding").scalar()
@@ -71,6 +79,9 @@ class PostgreSql(Database):
                 last = sa.func.greatest(sa.func.max(sa.table(table, sa.column(name)).c[name]), sa.func.nextval(counter))
                 conn.execute(sa.select(sa.func.setval(counter, last)))
         driver.execute(sql.SQL("ANALYZE {}").format(sql.Identifier(table)))
+
+    def allow_pauses(self, conn: Connection) -> None:
+        conn.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -107,18 +118,25 @@ class PostgreSql(Database):
             raise
 
     def _read_again(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
-        """On a thread, and not waited for once the database has gone: the gateway's loop calls this."""
-        began, reading = self._readings.get(key, (0, None))
-        if reading is None or not self._away or (reading.done() and monotonic() - began > REMEMBER_SECONDS):
-            reading = Future()
-            self._readings[key] = monotonic(), reading
-            threading.Thread(target=self._read_aside, args=(key, load, reading), daemon=True).start()
+        """On a thread, and waited for only where that is both needed and brief: the gateway's loop calls this."""
+        now, known, reading = monotonic(), self._remembered.get(key), self._readings.get(key)
+        if reading is None or self._outdated(reading, now):
+            reading = self._readings[key] = _Reading(now, self._local_changes, Future())
+            threading.Thread(target=self._read_aside, args=(key, load, reading.result), daemon=True).start()
+        if known and known.changes == self._local_changes and now - known.at < 2 * REMEMBER_SECONDS:
+            return
         try:
-            error = reading.exception(0 if self._away else _PATIENCE_SECONDS)
+            error = reading.result.exception(0 if self._away else max(0, reading.began + _PATIENCE_SECONDS - now))
         except TimeoutError:
             self._away, error = True, self._unavailable("it does not answer")
         if error:
             raise error.with_traceback(None)
+
+    def _outdated(self, reading: _Reading, now: float) -> bool:
+        if reading.result.done():
+            return not self._away or now - reading.began > REMEMBER_SECONDS
+        # One that hangs is not joined by others.
+        return reading.changes != self._local_changes and now - reading.began < _PATIENCE_SECONDS
 
     def _read_aside(self, key: Hashable, load: Callable[[Connection], Any], reading: Future[None]) -> None:
         try:

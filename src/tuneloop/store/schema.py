@@ -31,11 +31,11 @@ def connect(home: Path, url: str | None = None, *, keeper: bool = True) -> Datab
         return Sqlite(home / FILE, keeper=keeper)
 
 
-def open_database(home: Path, url: str | None = None, *, keeper: bool = True) -> Database:
+def open_database(home: Path, url: str | None = None, *, keeper: bool = True, snapshots: bool = True) -> Database:
     with ExitStack() as unless_opened:
         db = unless_opened.enter_context(closing(connect(home, url, keeper=keeper)))
         with _opening(db.name):
-            _upgrade(db, home / SNAPSHOT)
+            _upgrade(db, home / SNAPSHOT, snapshots)
         unless_opened.pop_all()
     return db
 
@@ -65,11 +65,12 @@ def snapshot(db: Database, path: Path) -> None:
                 copying.copy(source, copy, conn, table)
 
 
-def _upgrade(db: Database, snapshot_path: Path) -> None:
+def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
     """In one transaction, so that a failure changes nothing. The snapshot then stays, and otherwise goes."""
     with db.writing(quiet=True, timeout=_ANOTHERS_UPGRADE_SECONDS) as conn:
         if (revision := revision_of(db, conn)) != _revisions()[0]:
-            if revision:
+            db.allow_pauses(conn)
+            if revision and snapshots:
                 snapshot(db, snapshot_path)
             _migrate(conn, "head")
     snapshot_path.unlink(missing_ok=True)

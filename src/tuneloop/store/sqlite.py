@@ -88,6 +88,9 @@ class Sqlite(Database):
         for batch in batches(map(tuple, rows), 100):
             conn.exec_driver_sql(statement, batch)
 
+    def allow_pauses(self, conn: Connection) -> None:
+        """SQLite ends no transaction by itself."""
+
     def copy_to(self, path: Path) -> None:
         """Compacted, so that the copy has no remnants."""
         with self._faults_refused(), self.engine.connect() as conn:
