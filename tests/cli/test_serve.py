@@ -1,5 +1,6 @@
 """`tuneloop serve` and `tuneloop init`."""
 
+import json
 import os
 import re
 import socket
@@ -29,7 +30,8 @@ def started(home):
                 printed += process.stdout.readline() or pytest.fail(printed)
             yield printed
             process.terminate()
-            assert (process.wait(15), process.stdout.read()) == (0, "")
+            assert process.wait(15) == 0
+            assert {json.loads(line)["message"] for line in process.stdout} <= {"request"}
         finally:
             process.kill()
 

@@ -168,6 +168,7 @@ def test_the_client_reaches_every_route_with_every_filter_and_field(client, serv
     settings(client)
     serving(client, server, trainings(client, server), tmp_path)
     assert client.stats()["pipelines"]["serving"] == 1
+    assert client.readiness()["checks"]["database"] == "ok" and "tuneloop_servers 1" in client.metrics()
 
     contract, sent = Contract(json.loads(openapi_json())), {}
     for method, url, body in proxy.requests:

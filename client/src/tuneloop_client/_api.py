@@ -86,6 +86,13 @@ class Api:
         except ValueError:
             raise self.lost() from None
 
+    def look(self, path: str) -> Steps[str]:
+        """One try at a route that reports on the server, whose report may come under a 503."""
+        response: httpx.Response = yield from self._asking(Send(self.request("GET", path)))
+        if not (response.is_success or response.content.startswith(b'{"status"')):
+            raise self._refusal(response, response.content)
+        return response.text
+
     def open(self, request: httpx.Request) -> Steps[tuple[Any, httpx.Headers]]:
         """A body to `read` piece by piece."""
         response, pieces = yield from self._asking(Open(request))

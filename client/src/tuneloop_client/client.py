@@ -1,5 +1,6 @@
 """The two clients. They have the same methods, and differ only in whether those are awaited."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
@@ -122,6 +123,16 @@ class _Client(Resource[D]):
     @operation
     def health(self) -> Steps[types.Health]:
         return self._api.get("/healthz")
+
+    @operation
+    def readiness(self) -> Steps[types.Readiness]:
+        report: types.Readiness = json.loads((yield from self._api.look("/readyz")))
+        return report
+
+    @operation
+    def metrics(self) -> Steps[str]:
+        """In Prometheus's text format."""
+        return self._api.look("/metrics")
 
 
 class Tuneloop(_Client[Blocking]):
