@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# In the order of their names, or the few long tests would come last and leave a core idle.
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-postgresql lint client-types install
 
@@ -7,10 +9,10 @@ demo: install
 	$(BIN)/tuneloop demo
 
 test: install
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 test-postgresql: install
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --postgresql
+	$(PYTEST) --postgresql $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .

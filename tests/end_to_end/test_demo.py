@@ -34,6 +34,7 @@ def sorted_file(each):
     )
 
 
+@pytest.mark.sqlite
 def test_it_samples_a_sorted_file_and_prints_a_curl_line_that_works(demo, tmp_path):
     output = demo(sorted_file(300), "--rows", "100").output
     assert "100 of 600 rows" in output and "Went live as v1" in output
