@@ -4,7 +4,7 @@ import asyncio
 import gc
 from collections.abc import Awaitable, Callable, Mapping
 from types import TracebackType
-from typing import Any
+from typing import Any, get_args
 
 from tuneloop import metrics, web
 from tuneloop.access import keys
@@ -13,7 +13,7 @@ from tuneloop.gateway import listing
 from tuneloop.gateway.call import Call, Outlet, Send
 from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recorder import Recorder
-from tuneloop.gateway.recording import Recording
+from tuneloop.gateway.recording import Reason, Recording
 from tuneloop.gateway.relay import Relay
 from tuneloop.gateway.takeover import Chooser
 from tuneloop.installation import Installation
@@ -24,7 +24,7 @@ from tuneloop.pipelines.serving import Served
 from tuneloop.settings import Upstream
 from tuneloop.takeover import fronts
 from tuneloop.takeover.fronts import Front
-from tuneloop.takeover.ledger import Routing
+from tuneloop.takeover.ledger import Route, Routing
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
@@ -43,6 +43,10 @@ class Gateway:
 
     async def start(self) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        # A counter that first appears at 1 has not risen, and would raise no alert.
+        for counter, labels in ((metrics.calls_not_saved, Reason), (metrics.takeover_calls, Route)):
+            for label in get_args(labels):
+                counter.labels(label)
         self._session = upstreams.open_session()
         self._recorder = Recorder(self._site.db)
         # Read now, so that calls are answered even if the database goes away before a workspace's first.
