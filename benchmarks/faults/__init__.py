@@ -33,6 +33,7 @@ def run(data: Path) -> dict[str, Any]:
 def _trial(name: str, folder: Path, rows: list[Row]) -> dict[str, Any]:
     chance = Random(f"{SEED} {name}")
     injected: list[tuple[str, str]] = []
+    stalls: list[str] = []
     with ExitStack() as stack:
         site = sites.LAYOUTS[name](stack, folder / name, folder / "model")
         traffic = Traffic(site, rows, Random(chance.random()))
@@ -40,9 +41,10 @@ def _trial(name: str, folder: Path, rows: list[Row]) -> dict[str, Any]:
             for number in range(TRAININGS):
                 slug = f"lesson-{number // 2}"  # So that every second training continues a live version.
                 traffic.teach(slug)
-                injected += injecting.disturb(site, traffic.ledger.batches[slug], slug, chance)
+                injected += injecting.disturb(site, traffic.ledger.batches[slug], slug, chance, stalls)
                 print(f"{name}: training {number + 1} of {TRAININGS}, {len(injected)} faults", file=sys.stderr)
         found = checking.check(site, traffic.ledger)
+        found.stuck += stalls
         for finding in (*found.lost, *found.doubled, *found.stuck):
             print(f"{name}: {finding}", file=sys.stderr)
         acknowledged = traffic.ledger.totals()

@@ -22,13 +22,19 @@ _MOST_ENGINE_KILLS = 2
 _GONE_SECONDS = processes.BEAT_SECONDS * (processes.MISSED_BEATS + 3)
 
 
-def disturb(site: Site, number: int, slug: str, chance: Random) -> Iterator[tuple[str, str]]:
+def disturb(site: Site, number: int, slug: str, chance: Random, stalls: list[str]) -> Iterator[tuple[str, str]]:
     """Yields each fault's kind, and the step that it did hit: a short one can pass before the blow lands."""
+
+    def reach(step: str) -> None:
+        """Noted at once, since the next fault might shake a stalled training loose."""
+        if not _reach(site, slug, number, step):
+            stalls.append(f"{slug} #{number} took over {_STEP_SECONDS} s to reach {step}")
+
     kinds = ["server killed", "worker killed", "worker killed", "worker gone", *site.outages]
     kinds += ["engine killed"] * _MOST_ENGINE_KILLS
     for aim, kind in zip(_AIMED_AT, chance.sample(kinds, len(_AIMED_AT)), strict=True):
         seconds, delay, pick = chance.uniform(2, 8), chance.uniform(0, 6), chance.random()
-        _reach(site, slug, number, aim)
+        reach(aim)
         if aim in ("training", "testing"):
             _reach(site, slug, number, STEPS[STEPS.index(aim) + 1], within=delay)
         step = _step(site, slug, number) or "unknown"
@@ -44,7 +50,7 @@ def disturb(site: Site, number: int, slug: str, chance: Random) -> Iterator[tupl
             node.start()
             node.wait()
         yield kind, step
-    _reach(site, slug, number, "ended")
+    reach("ended")
 
 
 def _kill_engines(site: Site, role: str) -> int:
@@ -65,10 +71,11 @@ def _victim(site: Site, kind: str, pick: float) -> Node:
     return max((node for node in site.nodes if node.trains), key=lambda node: [one.pid for one in node.engines()][::-1])
 
 
-def _reach(site: Site, slug: str, number: int, aim: str, within: float = _STEP_SECONDS) -> None:
+def _reach(site: Site, slug: str, number: int, aim: str, within: float = _STEP_SECONDS) -> bool:
     deadline = time.monotonic() + within
     while STEPS.index(_step(site, slug, number) or "due") < STEPS.index(aim) and time.monotonic() < deadline:
         time.sleep(0.01)
+    return time.monotonic() < deadline
 
 
 def _step(site: Site, slug: str, number: int) -> str | None:

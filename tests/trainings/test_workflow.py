@@ -1,16 +1,19 @@
 """The real workflow runner and background chores, on the scripted engine."""
 
+import re
+import sqlite3
 import threading
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
 
 from tests.support.lessons import lesson, teach, trainings
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tests.support.waiting import eventually
 from tuneloop.errors import Unavailable
-from tuneloop.trainings import next_step
+from tuneloop.trainings import next_step, steps, workflow
 
 
 class EndlessEngine(ScriptedEngine):
@@ -35,6 +38,36 @@ def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path, monke
         states = ["built", "training", "training", "checkpoint_ready", "evaluating", "promoted"]
         assert [event["to_state"] for event in timeline] == states
         assert not [name for name in server.holds("cards case") if not name.startswith("tuneloop.db")]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("after", ["test", "decide"])
+def test_a_workflow_whose_outcome_cannot_be_recorded_holds_up_no_training(serve, monkeypatch, after):
+    def then_fill_the_disk(shift, step=steps.STEPS[after]):
+        step(shift)
+        monkeypatch.setitem(steps.STEPS, after, step)
+        full.set()
+
+    def refuse_outcomes(conn, cursor, statement, *_):
+        if full.is_set() and re.match(r"(INSERT INTO|UPDATE) \S*(operation_outputs|workflow_status)", statement):
+            refused.append(statement)
+            raise sqlite3.OperationalError("disk I/O error")
+
+    full, refused = threading.Event(), []
+    monkeypatch.setattr(workflow, "DROPPED_AFTER_SECONDS", 2)
+    monkeypatch.setitem(steps.STEPS, after, then_fill_the_disk)
+    server = serve(background=True)
+    sa.event.listen(sa.Engine, "before_cursor_execute", refuse_outcomes)
+    try:
+        server.pipeline()
+        teach(server, lesson("cards", 100))
+        eventually(lambda: len(refused) > 1)
+        full.clear()
+        eventually(lambda: server.loop.get_pipeline("support")["live_version"], 30)
+        teach(server, lesson("loans", 100))
+        eventually(lambda: server.loop.get_pipeline("support")["live_version"] == 2, 30)
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", refuse_outcomes)
 
 
 @pytest.mark.sqlite

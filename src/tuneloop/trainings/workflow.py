@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ _QUEUE = "trainings"
 _APPLICATION_VERSION = "1"
 _MAX_CRASHES = 20
 _CONNECTIONS = 6
+DROPPED_AFTER_SECONDS = 10
 _UNFINISHED = ("ENQUEUED", "PENDING", "DELAYED")
 
 # With a handler in place DBOS adds none of its own, and its errors join the server's log.
@@ -30,6 +32,9 @@ class Workflows:
 
     def __init__(self, site: Installation, process_id: str) -> None:
         self._site, self._stopping = site, threading.Event()
+        self._process_id = process_id
+        self._at_work: set[str] = set()
+        self._idle_since: dict[str, float] = {}
         path = site.home / "workflows.db"
         url = site.db.engine.url if site.settings.database_url else sa.URL.create("sqlite", database=str(path))
         DBOS(
@@ -50,7 +55,11 @@ class Workflows:
 
         @DBOS.workflow(name="training", max_recovery_attempts=_MAX_CRASHES)
         def workflow(training_id: str, round_number: int) -> None:
-            all(step(name, training_id, round_number) for name in steps.STEPS)
+            self._at_work.add(workflow_id := f"{training_id}-{round_number}")
+            try:
+                all(step(name, training_id, round_number) for name in steps.STEPS)
+            finally:
+                self._at_work.discard(workflow_id)
 
         self._workflow: Callable[[str, int], None] = workflow
         try:
@@ -67,6 +76,7 @@ class Workflows:
 
     def dispatch(self) -> None:
         """Gives every running training a workflow. The trainings table is the truth, so nothing is ever stranded."""
+        self._cancel_dropped()
         with self._site.db.reading() as conn:
             running = records.in_states(conn, *records.RUNNING)
         for training in sorted(running, key=lambda one: one.state_since):
@@ -84,6 +94,15 @@ class Workflows:
     def close(self) -> None:
         self._stopping.set()
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=10)
+
+    def _cancel_dropped(self) -> None:
+        """If DBOS cannot record an outcome, as on a full disk, the workflow stays pending and blocks this worker."""
+        own = DBOS.list_workflows(status="PENDING", executor_id=self._process_id, load_input=False, load_output=False)
+        now, idle = time.monotonic(), {one.workflow_id for one in own} - self._at_work
+        self._idle_since = {workflow_id: self._idle_since.get(workflow_id, now) for workflow_id in idle}
+        for workflow_id, since in self._idle_since.items():
+            if now - since > DROPPED_AFTER_SECONDS:
+                DBOS.cancel_workflow(workflow_id)
 
     def _is_running(self, process_id: str | None) -> bool:
         with self._site.db.reading() as conn:
