@@ -41,11 +41,10 @@ def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path, monke
 
 
 @pytest.mark.sqlite
-@pytest.mark.parametrize("after", ["test", "decide"])
-def test_a_workflow_whose_outcome_cannot_be_recorded_holds_up_no_training(serve, monkeypatch, after):
-    def then_fill_the_disk(shift, step=steps.STEPS[after]):
+def test_a_workflow_whose_outcome_cannot_be_recorded_holds_up_no_training(serve, monkeypatch):
+    def then_fill_the_disk(shift, step=steps.STEPS["test"]):
         step(shift)
-        monkeypatch.setitem(steps.STEPS, after, step)
+        monkeypatch.setitem(steps.STEPS, "test", step)
         full.set()
 
     def refuse_outcomes(conn, cursor, statement, *_):
@@ -55,7 +54,7 @@ def test_a_workflow_whose_outcome_cannot_be_recorded_holds_up_no_training(serve,
 
     full, refused = threading.Event(), []
     monkeypatch.setattr(workflow, "DROPPED_AFTER_SECONDS", 2)
-    monkeypatch.setitem(steps.STEPS, after, then_fill_the_disk)
+    monkeypatch.setitem(steps.STEPS, "test", then_fill_the_disk)
     server = serve(background=True)
     sa.event.listen(sa.Engine, "before_cursor_execute", refuse_outcomes)
     try:

@@ -96,7 +96,7 @@ class Workflows:
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=10)
 
     def _cancel_dropped(self) -> None:
-        """If DBOS cannot record an outcome, as on a full disk, the workflow stays pending and blocks this worker."""
+        """If DBOS cannot record an outcome, as on a full disk, the workflow stays pending and nothing runs it."""
         own = DBOS.list_workflows(status="PENDING", executor_id=self._process_id, load_input=False, load_output=False)
         now, idle = time.monotonic(), {one.workflow_id for one in own} - self._at_work
         self._idle_since = {workflow_id: self._idle_since.get(workflow_id, now) for workflow_id in idle}
