@@ -11,6 +11,8 @@ from tuneloop.errors import Refusal
 # Names the way that conversations become tokens. A version keeps the one that it was trained with.
 RENDERING = 1
 
+Method = Literal["sft", "dpo", "kto", "grpo"]
+
 
 @dataclass(frozen=True)
 class Base:
@@ -53,8 +55,19 @@ class Reply:
 
 @dataclass(frozen=True)
 class Example:
+    """`sft` learns `answer`, `dpo` needs both answers, `kto` takes either or both, and `grpo` learns from neither."""
+
     prompt: Prompt
-    answer: Answer
+    answer: Answer  # Empty where no answer is known to be right.
+    rejected: Answer | None = None
+
+
+@dataclass(frozen=True)
+class Reward:
+    """What `grpo` learns from."""
+
+    score: Callable[[Example, Answer], float]  # From 0 to 1. It is pickled, to reach the training process.
+    max_tokens: int  # An answer is cut off here, as it will be in the test.
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,7 @@ class Recipe:
     lora_rank: int
     lora_alpha: int
     seed: int
+    method: Method = "sft"
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,7 @@ class TrainingJob:
     recipe: Recipe
     checkpoints: Path  # The same job given the same folder resumes. No text is written here.
     output: Path  # Receives the adapter.
+    reward: Reward | None = None
 
 
 @dataclass(frozen=True)

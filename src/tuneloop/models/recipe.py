@@ -2,7 +2,7 @@
 
 import math
 
-from tuneloop.models.interface import Recipe
+from tuneloop.models.interface import Method, Recipe
 
 BATCH_ROWS = 8
 DEFAULT_LEARNING_RATE = 1e-3
@@ -24,6 +24,7 @@ def automatic_recipe(
     distinct_answers: int,
     *,
     seed: int,
+    method: Method = "sft",
     epochs: int | None = None,
     learning_rate: float | None = None,
     lora_rank: int | None = None,
@@ -35,6 +36,7 @@ def automatic_recipe(
         lora_rank=lora_rank or DEFAULT_RANK,
         lora_alpha=lora_alpha or DEFAULT_ALPHA,
         seed=seed,
+        method=method,
     )
 
 
