@@ -8,7 +8,8 @@ from typing import Any
 import psutil
 
 from benchmarks.gateway_race import Side, Track, answering, race
-from benchmarks.peers import free_port, peer_python
+from benchmarks.peers import peer_python
+from benchmarks.services import free_ports
 
 PEER = "litellm[proxy]==1.108.22"
 
@@ -19,7 +20,7 @@ def run(data: Path) -> dict[str, Any]:
     program = peer_python("litellm", [PEER]).with_name("litellm")
 
     async def start(track: Track) -> Side:
-        key, port, file = f"sk-{secrets.token_hex(16)}", free_port(), track.folder / "litellm.yaml"
+        key, (port,), file = f"sk-{secrets.token_hex(16)}", free_ports(1), track.folder / "litellm.yaml"
         model = {"model": "openai/teacher", "api_base": track.upstream, "api_key": "none"}
         settings = {
             "model_list": [{"model_name": "teacher", "litellm_params": model}],

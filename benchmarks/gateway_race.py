@@ -21,7 +21,7 @@ import psutil
 import uvloop
 
 from benchmarks.gateway_load import PLAIN, WITH_DETAILS, drive, start_upstream
-from benchmarks.peers import free_port
+from benchmarks.services import free_ports
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 CONNECTIONS = 64
@@ -128,7 +128,7 @@ async def _compare(start_peer: Callable[[Track], Awaitable[Side]], folder: Path,
 async def _start_tuneloop(track: Track) -> tuple[Side, str]:
     """The server with one pipeline, and the address of its API."""
     (track.folder / "tuneloop.toml").write_text(_SETTINGS.format(upstream=track.upstream))
-    key, port = secrets.token_hex(16), free_port()
+    key, (port,) = secrets.token_hex(16), free_ports(1)
     program, url = str(Path(sys.executable).with_name("tuneloop")), f"http://127.0.0.1:{port}"
     command = [program, "serve", "--home", str(track.folder), "--port", str(port)]
     process = track.start(command, {"TUNELOOP_API_KEY": key})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.peers import free_port
+from benchmarks.services import free_ports
 
 KEY = "tl-made-up-0123456789abcdef0123456789"
 _START_SECONDS = 180
@@ -19,7 +19,7 @@ class Node:
     def __init__(self, home: Path, name: str, words: str, variables: dict[str, str]) -> None:
         self.home, self.name, self.log = home, name, home.with_name(f"{home.name}-{name}.log")
         self.serves, self.trains = words.startswith("serve"), "--no-worker" not in words
-        self._port = free_port()
+        (self._port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{self._port}"
         self._command = [str(Path(sys.executable).with_name("tuneloop")), *words.split(), "--home", str(home)]
         self._command += ["--port", str(self._port)] if self.serves else []

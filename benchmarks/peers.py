@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -52,8 +51,3 @@ def llama_programs(source: str) -> Path:
         run(["cmake", "-S", *folder.glob("*/vendor/llama.cpp"), "-B", programs.parent, *_LLAMA_OPTIONS])
         run(["cmake", "--build", programs.parent, "--parallel", str(os.cpu_count()), "--target", *_LLAMA_PROGRAMS])
     return programs
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])

@@ -16,8 +16,9 @@ from typing import Any
 import torch
 
 from benchmarks import loop, public_data
-from benchmarks.peers import free_port, llama_programs
+from benchmarks.peers import llama_programs
 from benchmarks.public_data import Row
+from benchmarks.services import free_ports
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
 from tuneloop.errors import Refusal
@@ -92,7 +93,7 @@ def _ask(connection: Connection, rows: Sequence[Row]) -> tuple[float, list[str]]
 
 @contextmanager
 def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Connection]:
-    weights, port = model.with_name(options["weights"]), free_port()
+    weights, (port,) = model.with_name(options["weights"]), free_ports(1)
     if not weights.exists():
         subprocess.run([programs / "llama-quantize", model, weights, weights.name], check=True, capture_output=True)
     threads = torch.get_num_threads()  # The physical cores that this process may use, which the engine takes too.
