@@ -1,6 +1,5 @@
 """Writing to a disk that may be full."""
 
-import errno
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -8,8 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tuneloop.errors import Unavailable
+from tuneloop.store.artifacts import is_full
 
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PIECE_BYTES = 2**20
 
 
@@ -50,7 +49,7 @@ def _refusing_if_full(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _FULL:
+        if not is_full(error):
             raise
         message = f"There is no room for the weights in {folder} ({error.strerror}); free some space."
         raise Unavailable(message, "DISK_FULL") from None

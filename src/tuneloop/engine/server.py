@@ -14,10 +14,11 @@ from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.faults import as_refusal, is_out_of_memory
 from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware
-from tuneloop.errors import Invalid, Refusal
+from tuneloop.errors import Refusal
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
+from tuneloop.models.too_long import too_long
 from tuneloop.settings import EngineSettings
 from tuneloop.store import checksums
 
@@ -95,13 +96,8 @@ class Server:
         batcher = self._batchers.get(base) or self._load(base, generation.renderer.architecture)
         capacity = batcher.scheduler.slots.capacity
         if generation.prompt_length >= capacity:
-            raise Invalid(
-                f"The prompt has {generation.prompt_length} tokens, and the serving memory holds {capacity};"
-                " shorten it, or raise engine.serving_memory_gb.",
-                "CONTEXT_TOO_LONG",
-                prompt_tokens=generation.prompt_length,
-                context_tokens=capacity,
-            )
+            limit = f"the serving memory holds {capacity}"
+            raise too_long(generation.prompt_length, capacity, limit, "engine.serving_memory_gb")
         generation.longest = min(generation.longest, capacity)
         batcher.add(generation)
         self._calls[generation.number] = generation

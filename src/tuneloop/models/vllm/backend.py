@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuneloop.conversation import Prompt
-from tuneloop.errors import Invalid, Refusal
+from tuneloop.errors import Refusal
 from tuneloop.models.draft import Draft
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
+from tuneloop.models.too_long import too_long
 from tuneloop.models.vllm import probes, shelf
 from tuneloop.models.vllm.client import Changed, Client
 from tuneloop.models.vllm.decoding import Decoding
@@ -68,13 +69,8 @@ class Backend:
             # Others wait for the same task, so a caller that leaves does not cancel it.
             name, context = await asyncio.shield(ready)
             if len(draft.tokens) >= context:
-                raise Invalid(
-                    f"The prompt has {draft.prompt_length} tokens, and vLLM takes {context} with the answer;"
-                    " shorten it, or raise vLLM's --max-model-len.",
-                    "CONTEXT_TOO_LONG",
-                    prompt_tokens=draft.prompt_length,
-                    context_tokens=context,
-                )
+                limit = f"vLLM takes {context} with the answer"
+                raise too_long(draft.prompt_length, context, limit, "vLLM's --max-model-len")
             draft.longest = min(draft.longest, context)
             return await decoding.finish(name)
         except Changed:
