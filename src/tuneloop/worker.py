@@ -34,7 +34,7 @@ def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installa
 def taking_part(
     site: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
 ) -> Iterator[Presence]:
-    process = Process(place.process_id, socket.gethostname(), serves, trains, store_of(site.home, site.settings))
+    process = Process(place.process_id, socket.gethostname(), serves, trains, store_of(place.home_id, site.settings))
     with ExitStack() as stack:
         presence = stack.enter_context(closing(Presence(site.db, process)))
         dispatch = None

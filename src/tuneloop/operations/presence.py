@@ -3,9 +3,7 @@
 import logging
 import time
 from contextlib import suppress
-from pathlib import Path
 
-from tuneloop import home as homes
 from tuneloop.access import keys
 from tuneloop.errors import Conflict, Unavailable
 from tuneloop.settings import Settings
@@ -53,9 +51,9 @@ class Presence:
         self.leads = next((one for one in seen if one.serves and one.id not in silent), None) == self.process
 
 
-def store_of(home: Path, settings: Settings) -> str:
+def store_of(home_id: str, settings: Settings) -> str:
     """Names where a process with this home folder keeps weights."""
-    return (settings.artifacts_url or homes.id_of(home)).rstrip("/")
+    return (settings.artifacts_url or home_id).rstrip("/")
 
 
 def refuse_other_stores(db: Database, store: str) -> None:

@@ -69,7 +69,7 @@ def _open(home: Path, settings: Settings) -> Iterator[Database]:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     snapshots = settings.snapshot_before_upgrade
     with closing(schema.open_database(home, settings.postgresql_url, keeper=False, snapshots=snapshots)) as db:
-        presence.refuse_other_stores(db, presence.store_of(home, settings))
+        presence.refuse_other_stores(db, presence.store_of(homes.id_of(home), settings))
         yield db
 
 
