@@ -47,6 +47,7 @@ def run(site: Installation, name: str, training_id: str, round_number: int, stop
 
 def _take(shift: Shift, name: str) -> None:
     """From where the training stands now, which an earlier try may have changed."""
+    # A write, to wait its turn: a try that lost its connection may still be committing, and a read would miss that.
     with shift.writing(quiet=True) as (_, training):
         present = replace(shift, training=training)
     STEPS[name](present)
