@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tuneloop.errors import Refusal
-from tuneloop.store import tables
+from tuneloop.store import database, tables
 from tuneloop.store.rows import change_count
 from tuneloop.store.schema import open_database
 
@@ -64,3 +64,15 @@ def test_the_log_stays_small_however_much_is_written(path):
             with db.writing() as conn:
                 conn.exec_driver_sql("INSERT INTO notices VALUES (NULL, zeroblob(500000), 0, 0)")
         assert path.with_name("tuneloop.db-wal").stat().st_size < 6 * 2**20 < path.stat().st_size
+
+
+def test_asking_again_and_again_whether_it_takes_writes_makes_one_write_a_second(path, monkeypatch):
+    monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
+    with closing(open_database(path.parent)) as db:
+        with db.writing():
+            assert not db.takes_writes(timeout=0)
+        assert db.takes_writes(timeout=0)
+        with db.writing():
+            assert db.takes_writes(timeout=0)
+            monkeypatch.setattr(database, "REMEMBER_SECONDS", 0)
+            assert not db.takes_writes(timeout=0)

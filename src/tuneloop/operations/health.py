@@ -13,7 +13,7 @@ from tuneloop.installation import Installation
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import count
-from tuneloop.store.tables import changes, notices
+from tuneloop.store.tables import notices
 from tuneloop.trainings import records
 
 State = Literal["ok", "failing"]
@@ -23,10 +23,10 @@ _WRITE_SECONDS = 4
 
 
 def checks(site: Installation) -> dict[str, State]:
-    found = {"database": _takes_writes(site), "workers": False}
-    if found["database"]:
+    found = {"database": False, "workers": False}
+    if site.db.takes_writes(_WRITE_SECONDS):
         with suppress(Unavailable), site.db.reading() as conn:
-            found["workers"] = processes.workers(conn) > 0
+            found = {"database": True, "workers": processes.workers(conn) > 0}
     found |= {"disk": _free_bytes(site) >= _LEAST_FREE_BYTES, "weights": not site.artifacts.faults}
     return {name: "ok" if fine else "failing" for name, fine in found.items()}
 
@@ -42,7 +42,7 @@ class Gauges:
         with suppress(Unavailable), site.db.reading() as conn:
             stored = list(_stored(conn))
         yield from stored
-        up = bool(stored) and _takes_writes(site)
+        up = bool(stored) and site.db.takes_writes(_WRITE_SECONDS)
         yield GaugeMetricFamily("tuneloop_database_up", "1 if it can be read and written.", up)
         yield GaugeMetricFamily("tuneloop_disk_free_bytes", "Under the home folder.", _free_bytes(site))
         yield GaugeMetricFamily("tuneloop_weights_unusable", "Damaged, or out of reach.", len(site.artifacts.faults))
@@ -63,17 +63,6 @@ def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
     yield GaugeMetricFamily("tuneloop_queue_seconds", "The longest wait for a worker.", max(waits, default=0))
     held_up = sum(one.held_up for one in under_way)
     yield GaugeMetricFamily("tuneloop_trainings_held_up", "Waiting for something that is away or full.", held_up)
-
-
-def _takes_writes(site: Installation) -> bool:
-    """A real one: a full disk and a standby both still answer reads."""
-    try:
-        with site.db.writing(quiet=True, timeout=_WRITE_SECONDS) as conn:
-            for step in (1, -1):  # SQLite skips writing a row that is set to itself.
-                conn.execute(changes.update().values(count=changes.c.count + step))
-    except Unavailable:
-        return False
-    return True
 
 
 def _free_bytes(site: Installation) -> int:

@@ -1,6 +1,7 @@
 """Transactions. On every database a read sees one snapshot, and writes take turns across all processes."""
 
 import json
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -41,6 +42,7 @@ class Database(ABC):
         self._write_lock = threading.Lock()
         self._remembered: dict[Hashable, _Known] = {}
         self._local_changes = 0
+        self._took_a_write_at = -math.inf
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]: ...
@@ -54,6 +56,21 @@ class Database(ABC):
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
             conn.commit()
             self._local_changes += not quiet
+
+    def takes_writes(self, timeout: float) -> bool:
+        """Tries a real one, since a full disk and a standby still answer reads.
+
+        A success stands for a second, so that whoever keeps asking cannot keep the other writers waiting.
+        """
+        if time.monotonic() - self._took_a_write_at > REMEMBER_SECONDS:
+            try:
+                with self.writing(quiet=True, timeout=timeout) as conn:
+                    for step in (1, -1):  # SQLite skips writing a row that is set to itself.
+                        conn.execute(tables.changes.update().values(count=tables.changes.c.count + step))
+            except Unavailable:
+                return False
+            self._took_a_write_at = time.monotonic()
+        return True
 
     def remembered(self, key: Hashable, load: Callable[[Connection], T]) -> T:
         """`load`'s result, read again after any change. While the database is away, the last one serves."""
