@@ -197,6 +197,7 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
     for cells in (["Tickets"], [], [None, "Question", "Answer"]):
         first.append(cells)
     shown = [("007", "@"), (7, "000"), (42.0, "General"), (0.1 + 0.2, "General"), (1.5, "0.00"), (0.25, "0%")]
+    shown += [(2.5, "0"), (-2.675, "00.00"), (0.145, "000%")]
     for value, number_format in [*shown, (True, "General"), (date(2026, 2, 1), "dd/mm/yy")]:
         first.append([None, "q", value])
         first.cell(first.max_row, 3).number_format = number_format
@@ -207,7 +208,8 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
     book.save(tmp_path / "a.xlsx")
     notes = []
     assert outcomes(tmp_path / "a.xlsx", note=notes.append) == [
-        *(("q", text) for text in ("007", "007", "42", "0.3", "1.50", "25%", "TRUE", "2026-02-01")),
+        *(("q", text) for text in ("007", "007", "42", "0.3", "1.50", "25%")),
+        *(("q", text) for text in ("3", "-02.68", "015%", "TRUE", "2026-02-01")),
         ('row 2 of "June"', "BAD_FORMULA"),
         ('row 3 of "June"', "BAD_FORMULA"),
         ("r", "a\nb"),
@@ -252,6 +254,22 @@ def test_parquet_classes_are_read_by_name(tmp_path):
     cells = {"text": [b"a", b"b"], "label": [1, 0], "day": [date(2026, 1, 1)] * 2, "score": [float("nan"), 0.5]}
     parquet.write_table(pyarrow.table(cells, metadata={"huggingface": json.dumps(features)}), tmp_path / "a.parquet")
     assert outcomes(tmp_path / "a.parquet") == [("a", "spam"), ("b", "ham")]
+
+
+def test_parquet_numbers_read_as_they_were_written_and_a_far_date_costs_its_row(tmp_path):
+    cells = {
+        "question": ["a", "b", "c"],
+        "answer": pyarrow.array([0.1, None, 1], pyarrow.float32()),
+        "until": pyarrow.array([0, 0, 3_000_000], pyarrow.date32()),
+    }
+    parquet.write_table(pyarrow.table(cells), tmp_path / "a.parquet")
+    assert outcomes(tmp_path / "a.parquet") == [("a", "0.1"), ("b", ""), ("row 3", "INVALID_REQUEST")]
+
+
+def test_verdicts_may_have_two_decimals_and_a_price_of_nothing_is_no_verdict(saved):
+    rows = read_rows(saved("a.csv", "question,answer,label,cost\na,b,1.00,0.00\nc,d,0.00,0.00\n"))
+    examples = read_examples([row.fields for row in rows])
+    assert [(one.verdict, one.objecting) for one in examples] == [("good", ()), ("bad", ())]
 
 
 def test_batches_are_bounded_in_rows_and_bytes(saved, monkeypatch):

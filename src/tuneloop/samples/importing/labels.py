@@ -15,7 +15,7 @@ _UNREVIEWED = {"", "unreviewed", "null", "none", "nan", "n/a", "na", "-"}
 
 
 def spelling(label: Any) -> str:
-    return str(label).strip().casefold().replace("_", " ").removeprefix("+").removesuffix(".0")
+    return str(label).strip().casefold().replace("_", " ").removeprefix("+").removesuffix(".00").removesuffix(".0")
 
 
 def is_true_or_false(label: Any) -> bool:
@@ -27,7 +27,8 @@ def is_verdict(label: Any) -> bool:
 
 
 def is_bad(label: Any) -> bool:
-    return not isinstance(label, list | dict) and spelling(label) in _BAD
+    """Of a column that is not read, where 0.00 is more likely a price."""
+    return not isinstance(label, list | dict) and spelling(label) in _BAD and ".00" not in str(label)
 
 
 def read_verdict(label: Any) -> Literal["good", "bad"] | None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow
 from pyarrow import parquet
 
@@ -31,6 +32,7 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
             Header(0, file.schema_arrow.names).check(naming, path.name)
             check_expansion(path.name, path.stat().st_size, _expanded_bytes(file.metadata))
             classes, total = _class_names(file.schema_arrow), file.metadata.num_rows
+            singles = {field.name for field in file.schema_arrow if field.type == pyarrow.float32()}
             # One row at a time: a text that is stored once can be in every row, so nothing tells a batch's size.
             for number, batch in enumerate(file.iter_batches(batch_size=1, use_threads=False), 1):
                 place = number, f"row {number}", number / max(total, number)
@@ -40,7 +42,14 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
                 if sum(map(_values_in, batch.columns)) > MAX_ROW_VALUES:
                     yield FileRow(*place, fault=too_many_values())
                     continue
-                (row,) = batch.to_pylist(maps_as_pydicts="lossy")
+                try:
+                    (row,) = batch.to_pylist(maps_as_pydicts="lossy")
+                except OverflowError:
+                    fault = Invalid("A date or a span of time in the row is out of range. Correct or empty it.")
+                    yield FileRow(*place, fault=fault)
+                    continue
+                # By its own digits: widened as it is, 0.1 would read 0.10000000149011612.
+                row |= {name: float(str(np.float32(row[name]))) for name in singles if row[name] is not None}
                 yield FileRow(*place, {name: _as_cell(value, classes.get(name)) for name, value in row.items()})
         except Invalid:
             raise

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, time
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -172,7 +173,9 @@ def _as_shown(value: Any, number_format: str) -> str:
         case int() | float() if plain := _PLAIN_FORMAT.fullmatch(number_format):
             digits, decimals, percent = plain.groups("")
             width = len(digits) + (value < 0) + (len(decimals) + 1 if decimals else 0)
-            return f"{value * 100 if percent else value:0{width}.{len(decimals)}f}{percent}"
+            exact = Decimal(f"{value:.15g}" if isinstance(value, float) else value)
+            with localcontext(rounding=ROUND_HALF_UP):  # A sheet shows 2.5 as 3, where Python writes 2.
+                return f"{exact:0{width + len(percent)}.{len(decimals)}{percent or 'f'}}"
         case float():
             return f"{value:.15g}"
         case datetime() if value.time() == time():
