@@ -56,6 +56,13 @@ def test_a_folder_that_cannot_be_used_says_why(tmp_path, change, why):
     assert why in Catalogue(Settings(models=[{"id": "ours", "path": tmp_path}])).find("ours").unavailable[1]
 
 
+@pytest.mark.parametrize("index", ['{"weight_map": {"lm_head', "{}"])
+def test_a_damaged_index_of_weights_costs_only_its_model(tmp_path, index):
+    (tmp_path / "model.safetensors.index.json").write_text(index)
+    catalogue = Catalogue(Settings(models=[{"id": "ours", "path": tmp_path}]))
+    assert "no readable model.safetensors.index.json" in catalogue.find("ours").unavailable[1]
+
+
 WITHOUT_A_HUB = """
 from tuneloop.errors import Refusal
 from tuneloop.models import files

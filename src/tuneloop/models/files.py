@@ -40,9 +40,11 @@ def model_files(folder: Path) -> list[Path]:
 
 def missing_file(folder: Path, *, with_weights: bool = True) -> str | None:
     needed = [folder / name for name in ("config.json", "tokenizer.json", "tokenizer_config.json")]
-    return next(
-        (path.name for path in needed + (weight_files(folder) if with_weights else []) if not path.exists()), None
-    )
+    try:
+        needed += weight_files(folder) if with_weights else []
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # Cut short, or not an index at all.
+        return f"readable {_WEIGHTS_INDEX}"
+    return next((path.name for path in needed if not path.exists()), None)
 
 
 def fingerprint(folder: Path) -> str:
