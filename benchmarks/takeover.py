@@ -1,12 +1,10 @@
 """Banking77 as an app's traffic, with a stand-in for the paid model: the share that a version takes, and its error."""
 
 import json
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +13,7 @@ from typing import Any
 from benchmarks import loop, public_data
 from benchmarks.loop import Loop
 from benchmarks.public_data import Row
+from benchmarks.stand_in import StandIn
 
 ROWS = 6000
 AUDITS = 1500
@@ -94,24 +93,5 @@ def send(server: Loop, slug: str, rows: Sequence[Row]) -> list[tuple[str, bool]]
 def paid_model(rows: Sequence[Row]) -> Iterator[str]:
     """Answers with the data set's labels. It gives its settings as an upstream."""
     labels = {public_data.question_of(row): public_data.answer_of(row) for row in rows}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(
-                json.dumps({"choices": [{"index": 0, "message": labels[asked], "finish_reason": "stop"}]}).encode()
-            )
-
-        def log_message(self, *_: Any) -> None:
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 4 * loop.CALLERS
-
-    with Server(("127.0.0.1", 0), Handler) as upstream:
-        threading.Thread(target=upstream.serve_forever, daemon=True).start()
-        yield f'upstreams = [{{ name = "paid", base_url = "http://127.0.0.1:{upstream.server_port}/v1" }}]'
-        upstream.shutdown()
+    with closing(StandIn(lambda _, body: labels[body["messages"][-1]["content"]])) as upstream:
+        yield f'upstreams = [{{ name = "paid", base_url = "{upstream.url}/v1" }}]'

@@ -1,12 +1,10 @@
 """The two installations that the faults are aimed at."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ import psutil
 
 from benchmarks import services
 from benchmarks.nodes import KEY, Node
+from benchmarks.stand_in import StandIn
 from tuneloop.cli.connection import Connection
 from tuneloop.errors import Refusal
 from tuneloop.store import schema
@@ -26,35 +25,20 @@ _PATIENCE_SECONDS = 180
 Outage = Callable[[], AbstractContextManager[object]]
 
 
-class Outside(ThreadingHTTPServer):
+class Outside(StandIn):
     """The upstream and the webhook."""
 
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
         self.events: list[dict[str, Any]] = []
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        super().__init__(self._take)
 
     def handle_error(self, *_: object) -> None:
         """Its callers are killed in mid-request."""
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Outside
-
-    def do_POST(self) -> None:
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path == "/webhook":
-            self.server.events.append(body)
-        choice = {"index": 0, "message": {"role": "assistant", "content": "noted"}, "finish_reason": "stop"}
-        reply = json.dumps({"choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(reply)))
-        self.end_headers()
-        self.wfile.write(reply)
-
-    def log_message(self, *_: object) -> None:
-        pass
+    def _take(self, path: str, body: Any) -> dict[str, str]:
+        if path == "/webhook":
+            self.events.append(body)
+        return {"role": "assistant", "content": "noted"}
 
 
 @dataclass(frozen=True)
@@ -128,12 +112,10 @@ LAYOUTS = {"sqlite": on_sqlite, "postgresql": on_postgresql}
 
 
 def _surroundings(stack: ExitStack, model: Path) -> tuple[Outside, dict[str, str]]:
-    outside = stack.enter_context(Outside())
-    stack.callback(outside.shutdown)
-    url = f"http://127.0.0.1:{outside.server_port}"
+    outside = stack.enter_context(closing(Outside()))
     settings = {
-        "UPSTREAMS": [{"name": "stand-in", "base_url": f"{url}/v1", "models": [UPSTREAM_MODEL]}],
-        "WEBHOOK": {"url": f"{url}/webhook"},
+        "UPSTREAMS": [{"name": "stand-in", "base_url": f"{outside.url}/v1", "models": [UPSTREAM_MODEL]}],
+        "WEBHOOK": {"url": f"{outside.url}/webhook"},
         "MODELS": [{"id": MODEL, "path": str(model)}],
         "FLOORS": FLOORS,
         "ENGINE": {"threads": 1},
