@@ -5,6 +5,7 @@ from functools import cached_property
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tuneloop import web
 from tuneloop.api.app import App
 from tuneloop.installation import Installation
 
@@ -17,11 +18,7 @@ class Doors:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path")  # The lifespan has none.
-        if (
-            path is None
-            or path.startswith(("/v1/", "/api/"))
-            or path in ("/healthz", "/readyz", "/metrics", "/openapi.json")
-        ):
+        if path is None or path.startswith(("/v1/", "/api/")) or path in (*web.PROBES, "/openapi.json"):
             await self._api(scope, receive, send)
         elif path in ("/mcp", "/mcp/"):
             await (await self._loaded("_mcp"))(scope, receive, send)

@@ -8,13 +8,12 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuneloop import logs, metrics
+from tuneloop import logs, metrics, web
 from tuneloop.models.dialects.apis import DIALECTS
 
 _HEADER = b"x-request-id"
 _AN_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")
-_PROBES = {"/healthz", "/readyz", "/metrics"}
-_NAMED = {*_PROBES, "/mcp", "/v1/models", *(f"/v1/{dialect.path}" for dialect in DIALECTS)}
+_NAMED = {*web.PROBES, "/mcp", "/v1/models", *(f"/v1/{dialect.path}" for dialect in DIALECTS)}
 _HUNG_UP = 499
 
 
@@ -54,7 +53,7 @@ class Observed:
             answered, timed = _series(route, fields["status"])
             answered.inc()
             timed.observe(seconds)
-            if (log := logs.Log.current) and route not in _PROBES:
+            if (log := logs.Log.current) and route not in web.PROBES:
                 fields.update(method=scope["method"], route=route, ms=round(seconds * 1000, 1))
                 log.request(fields)
 

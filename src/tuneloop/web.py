@@ -6,6 +6,7 @@ from typing import Any
 from tuneloop import errors
 
 MAX_BODY_BYTES = 32 * 2**20
+PROBES = ("/healthz", "/readyz", "/metrics")
 
 _STATUSES: dict[type[errors.Refusal], int] = {
     errors.TooLarge: 413,  # First, for a refusal that is also `Invalid`.

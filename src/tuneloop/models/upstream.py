@@ -79,6 +79,12 @@ def failure(upstream: Upstream, fault: Exception | None = None) -> Unavailable:
     return Unavailable(f"{who} broke off its reply, or sent one that cannot be decoded. Try again.", "UPSTREAM_CUT")
 
 
+def key_in(variable: str) -> str | None:
+    """None unless the variable holds something that can stand in a header."""
+    key = os.environ.get(variable, "").strip()
+    return key if key and key.isprintable() else None
+
+
 def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling) -> Reply:
     """One answer to a prompt of text. It blocks, so call it from a thread that runs no event loop.
 
@@ -122,8 +128,7 @@ def _messages_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
 def _credentials(upstream: Upstream) -> dict[str, str]:
     if upstream.api_key_env is None:
         return {}
-    key = os.environ.get(upstream.api_key_env, "").strip()
-    if not key or not key.isprintable():
+    if not (key := key_in(upstream.api_key_env)):
         message = f"The upstream {upstream.name} has no key. Set {upstream.api_key_env}, and start tuneloop again."
         raise Unavailable(message, "UPSTREAM_KEY_MISSING")
     return {"x-api-key": key} if upstream.api == "anthropic" else {"authorization": f"Bearer {key}"}

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.errors import Unavailable
+from tuneloop.store.sqlite import DAMAGE, code_of
 
-_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _STORAGE_FAULTS = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 # The cache is emptied after each use.
 _PRAGMAS = """
@@ -33,7 +33,7 @@ class Scratch:
             try:
                 yield
             except sqlite3.DatabaseError as error:
-                if (code := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _DAMAGE:
+                if (code := code_of(error)) in DAMAGE:
                     self.delete()
                 elif code not in _STORAGE_FAULTS:
                     raise

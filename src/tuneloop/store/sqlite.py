@@ -16,11 +16,16 @@ from tuneloop.store.remnants import MAX_PAGES, Remnants
 from tuneloop.store.rows import batches
 
 _STORAGE_FAULTS = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
-_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _LOG_BYTES = 4 * 2**20
 # Wiping holds up the gateway's writes, so it works, and waits for readers, in short turns.
 _PAGES_A_TURN = 4000
 _SECONDS_A_TURN = 0.05
+
+
+def code_of(error: BaseException | None) -> int:
+    """SQLite's primary code, without the detail in its upper bits."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -119,8 +124,8 @@ class Sqlite(Database):
         try:
             yield
         except sa.exc.DatabaseError as error:
-            code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-            if code in _DAMAGE:
+            code = code_of(error.orig)
+            if code in DAMAGE:
                 advice = "Move it away, then restore a backup or start empty."
                 raise Unavailable(f"{self.path} is damaged ({error.orig}). {advice}", "DATABASE_DAMAGED") from None
             if code in _STORAGE_FAULTS:

@@ -1,7 +1,6 @@
 """vLLM's routes, and what its faults are called. Its own words can quote a prompt, so none is repeated."""
 
 import json
-import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
@@ -153,7 +152,6 @@ class Client:
     def _credentials(self) -> dict[str, str]:
         if (variable := self._settings.api_key_env) is None:
             return {}
-        key = os.environ.get(variable, "").strip()
-        if not key or not key.isprintable():
+        if not (key := upstream.key_in(variable)):
             raise self.misconfigured(f"has no key; set {variable}, and start tuneloop again")
         return {"authorization": f"Bearer {key}"}
