@@ -7,10 +7,10 @@ import time
 from typing import Any
 
 import torch
-from datasets import Dataset  # type: ignore[import-not-found,unused-ignore]
+from datasets import Dataset  # type: ignore[import-not-found,import-untyped,unused-ignore]
 from peft import LoraConfig
 from transformers import AutoTokenizer, TrainerCallback
-from trl import SFTConfig, SFTTrainer  # type: ignore[import-not-found,unused-ignore]
+from trl import SFTConfig, SFTTrainer  # type: ignore[import-not-found,attr-defined,unused-ignore]
 
 
 class Stopwatch(TrainerCallback):
@@ -62,7 +62,7 @@ def main() -> None:
             job["model"], config, train_dataset=Dataset.from_list(rows), peft_config=lora, callbacks=[stopwatch]
         )
         trainer.train()
-    trainer.model.save_pretrained(job["output"])
+    trainer.model.save_pretrained(job["output"])  # type: ignore[union-attr,operator,unused-ignore]
     print(json.dumps(stopwatch.times))
 
 
