@@ -25,8 +25,8 @@ from tuneloop.conversation import Prompt, read_answer
 from tuneloop.engine.adapter import Adapter, Learning
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.lessons import lessons
 from tuneloop.engine.packs import PackLimits, Row, mean_loss
-from tuneloop.engine.trainer import tokenised
 from tuneloop.engine.tree import Tree
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
@@ -69,7 +69,7 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
             _summary(rounds[name]) | {"unseen_loss": _loss(base, Path(folder, name), unseen, hardware)}
             for name in sides
         )
-    peak, work = _matmul_peak(hardware), _needed_work(renderer.architecture, tokenised(renderer, rows))
+    peak, work = _matmul_peak(hardware), _needed_work(renderer.architecture, _tokenised(base, rows))
     return {
         "precision": str(hardware.dtype),
         "system_tokens": len(renderer.tokenizer.encode(system)),
@@ -102,10 +102,13 @@ def _needed_work(shape: Architecture, rows: list[Row]) -> float:
     return 4 * (tokens * layers + sum(row.answer_length for row in rows) * head) / len(rows)
 
 
+def _tokenised(base: Base, examples: list[Example]) -> list[Row]:
+    return [row for lesson in lessons(renderer_for(base), examples) for row in lesson.rows]
+
+
 def _loss(base: Base, adapter: Path, unseen: list[Example], hardware: Hardware) -> float:
     """Each side orders its rows in its own way, so their training losses cannot be compared."""
-    renderer = renderer_for(base)
-    shape, rows = renderer.architecture, tokenised(renderer, unseen)
+    shape, rows = renderer_for(base).architecture, _tokenised(base, unseen)
     decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=False)
     stored = Adapter.load(adapter, shape)
     weights = stored.holding(stored.flat.to(hardware.dtype))

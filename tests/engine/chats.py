@@ -15,3 +15,7 @@ def colour_rows(count):
 
 def tool(name, **parameters):
     return {"type": "function", "function": {"name": name, "parameters": {"type": "object", **parameters}}}
+
+
+def share_of_digits(example, answer):
+    return sum(map(str.isdigit, answer.text)) / max(1, len(answer.text))

@@ -11,8 +11,9 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.engine import attention, muon
 from tuneloop.engine.adapter import Adapter, Learning
 from tuneloop.engine.decoder import Decoder
+from tuneloop.engine.lessons import lessons
 from tuneloop.engine.packs import PackLimits, mean_loss, packs
-from tuneloop.engine.trainer import rate_share, tokenised, train
+from tuneloop.engine.trainer import rate_share, train
 from tuneloop.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
@@ -37,6 +38,10 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 32,
 }
+
+
+def tokenised(renderer, examples):
+    return [lesson.right for lesson in lessons(renderer, examples)]
 
 
 def loss_and_gradient(base, folder, hardware, rows, limits):

@@ -126,3 +126,12 @@ def test_a_sliding_window_bounds_the_context(tmp_path):
 def test_a_model_needs_a_chat_template(tmp_path, template, why):
     with pytest.raises(Refusal, match=why):
         renderer_for(make_tiny_model(tmp_path, template=template))
+
+
+def test_an_example_is_as_long_as_its_longer_answer(tmp_path):
+    renderer = renderer_for(make_tiny_model(tmp_path))
+    prompt, short, long = Prompt([{"role": "user", "content": "?"}]), Answer("x"), Answer("x" * 600)
+    assert renderer.count(Example(prompt, Answer())) == len(renderer.prompt_tokens(prompt)) + 1
+    assert renderer.count(Example(prompt, short, long)) == renderer.count(Example(prompt, long, short)) > 600
+    assert renderer.fits(Example(prompt, Answer(), short))
+    assert not renderer.fits(Example(prompt, short, long))

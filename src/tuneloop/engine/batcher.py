@@ -42,10 +42,13 @@ class Batcher:
         empty = torch.empty(0, 2 * shape.key_heads, shape.head_width, device=decoder.device, dtype=decoder.dtype)
         self._cache = [empty] * shape.layers
 
+    def hold(self, name: str, adapter: Adapter) -> None:
+        self._adapters[name] = adapter.for_serving(self._decoder)
+
     def add(self, generation: Generation) -> None:
         if path := generation.adapter:
             if path not in self._adapters:
-                self._adapters[path] = Adapter.load(Path(path), self._decoder.shape).for_serving(self._decoder)
+                self.hold(path, Adapter.load(Path(path), self._decoder.shape))
             self._adapters.move_to_end(path)
         self.scheduler.add(generation)
 

@@ -7,7 +7,7 @@ import errno
 import traceback
 from pathlib import Path
 
-from tuneloop.errors import Refusal
+from tuneloop.errors import Refusal, Unprocessable
 from tuneloop.models import memory, protocol
 
 
@@ -16,6 +16,10 @@ def is_out_of_memory(error: BaseException) -> bool:
         return True
     # torch's allocators raise a plain RuntimeError, and a library that cannot be mapped is one of the others.
     return isinstance(error, RuntimeError | ImportError | OSError) and memory.tells_of_exhaustion(str(error))
+
+
+def diverged(what: str) -> Unprocessable:
+    return Unprocessable(f"{what}; lower the learning rate.", "DIVERGED")
 
 
 def as_refusal(error: Exception, purpose: memory.Purpose = "serving") -> Refusal:

@@ -1,35 +1,38 @@
-"""Supervised fine-tuning of a LoRA adapter."""
+"""Fine-tuning of a LoRA adapter: the steps, the practice and the checkpoints, which all methods share."""
 
 import hashlib
 import json
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from tuneloop.engine import muon
-from tuneloop.engine.adapter import Adapter, Learning
+from tuneloop.engine.adapter import Adapter
 from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.disk import room_kept
+from tuneloop.engine.faults import diverged
 from tuneloop.engine.hardware import Hardware
-from tuneloop.engine.packs import PackLimits, Row, mean_loss
+from tuneloop.engine.lessons import Lesson, closed_answers, lessons
+from tuneloop.engine.objective import Objective, Student, Supervised
+from tuneloop.engine.packs import PackLimits
 from tuneloop.engine.progress import Progress
 from tuneloop.engine.team import ALONE, Team
-from tuneloop.errors import Invalid, Unavailable, Unprocessable
-from tuneloop.models import closed_set, files
+from tuneloop.errors import Unavailable, Unprocessable
+from tuneloop.models import closed_set, files, memory
 from tuneloop.models.architecture import Architecture
-from tuneloop.models.interface import Example, Recipe, Step, Trained, TrainingJob
+from tuneloop.models.interface import Recipe, Step, Trained, TrainingJob
 from tuneloop.models.recipe import BATCH_ROWS
-from tuneloop.models.renderer import Renderer, renderer_for
+from tuneloop.models.renderer import renderer_for
 
 _WARM_UP_SHARE = 0.1
 _PRACTICE_AT = (0.25, 0.5, 0.75, 0.9, 1.0)
 _LARGEST_GRADIENT = 1.0
+_NEEDED = {"sft": "", "dpo": " with two different answers", "kto": " with a good or a bad answer", "grpo": ""}
 
 
 def train(
@@ -37,26 +40,26 @@ def train(
 ) -> Trained:
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
-    rows, practice = tokenised(renderer, job.rows), tokenised(renderer, job.practice)
+    rows, practice = (lessons(renderer, each, recipe.method, job.reward) for each in (job.rows, job.practice))
     if not rows:
-        message = f"No row is text of at most {renderer.training_limit} tokens; add shorter samples."
+        needed = _NEEDED[recipe.method]
+        message = f"No row is text of at most {renderer.training_limit} tokens{needed}; add such samples."
         raise Unprocessable(message, "NOTHING_TO_TRAIN")
-    longest = max(len(row.tokens) for row in rows + practice)
-    limits = PackLimits.within(hardware, renderer.architecture, recipe.lora_rank, longest, base.id)
+    limits = _limits(job, hardware, renderer.architecture, max(lesson.longest for lesson in rows + practice))
     decoder = Decoder(files.full_folder(base), renderer.architecture, hardware, forward_only=False)
 
     start = _starting_adapter(job, renderer.architecture)
     saved = job.checkpoints / "checkpoint.safetensors"
-    progress = Progress.resume(saved, _digest(job, start, rows + practice), start.flat.to(hardware.device))
+    progress = Progress.resume(saved, _digest(job, start, rows + practice), start.flat.to(hardware.device, copy=True))
     weights, gradient = start.holding(progress.weights), start.holding(torch.zeros_like(progress.weights))
     # In fp32 this is the very tensor that a step moves. In bf16 it is a copy.
     working = start.holding(progress.weights.to(hardware.dtype))
-    project = Learning(working, gradient)
+    answers = closed_answers(job, rows + practice)
+    objective = _objective(job, Student(decoder, working, gradient, limits), start, rows + practice, answers, team)
 
     batches = _batches(rows, recipe)
     practised = {math.ceil(share * len(batches)) for share in _PRACTICE_AT} if practice else set()
     saved_at = time.monotonic()
-    answers = _closed_set(job, rows + practice)
     beside = {closed_set.FILE: json.dumps(answers).encode()} if answers else {}
     # A disk that is full refuses the training before any work, and one that fills meanwhile still takes the adapter.
     with (
@@ -64,13 +67,13 @@ def train(
     ):
         for number in range(len(progress.steps) + 1, len(batches) + 1):
             gradient.flat.zero_()
-            loss = _finite(mean_loss(decoder, project, batches[number - 1], limits, team), number)
+            loss = _finite(objective.learn(batches[number - 1], hash((recipe.seed, number))), number)
             team.add_up(gradient.flat)
             gradient.flat.div_(max(1.0, _finite(gradient.flat.norm().item(), number) / _LARGEST_GRADIENT))
             muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
             working.flat.copy_(progress.weights)
             with torch.no_grad():
-                check = mean_loss(decoder, project, practice, limits, team) if number in practised else None
+                check = objective.check(practice) if number in practised else None
             progress.record(Step(number, len(batches), loss, check and _finite(check, number)))
             if team.leads and time.monotonic() - saved_at >= save_seconds:
                 progress.save(saved)
@@ -86,26 +89,13 @@ def train(
     return Trained(progress.steps, progress.kept_step)
 
 
-def tokenised(renderer: Renderer, examples: Sequence[Example]) -> list[Row]:
-    """A row that is too long is left out: cutting it could cut its answer."""
-    rows = []
-    for example in examples:
-        try:
-            prompt, answer = renderer.prompt_tokens(example.prompt), renderer.answer_tokens(example.answer)
-        except Invalid:
-            continue
-        if len(prompt) + len(answer) <= renderer.training_limit:
-            rows.append(Row(np.array(prompt + answer, np.int32), len(answer)))
-    return rows
-
-
 def rate_share(number: int, steps: int) -> float:
     """Rises in a line to 1, then falls in a line. It is never zero, so that every step counts."""
     warm_up = math.ceil(_WARM_UP_SHARE * steps)
     return min(number / warm_up, (steps + 1 - number) / (steps + 1 - warm_up))
 
 
-def _batches(rows: list[Row], recipe: Recipe) -> list[list[Row]]:
+def _batches(rows: list[Lesson], recipe: Recipe) -> list[list[Lesson]]:
     """Each epoch is cut evenly, so that it does not end in a step of one or two rows."""
     chance, count = random.Random(recipe.seed), math.ceil(len(rows) / BATCH_ROWS)
     epochs = [chance.sample(rows, len(rows)) for _ in range(recipe.epochs)]
@@ -123,23 +113,44 @@ def _starting_adapter(job: TrainingJob, shape: Architecture) -> Adapter:
     return adapter.with_alpha(recipe.lora_alpha)
 
 
-def _closed_set(job: TrainingJob, rows: list[Row]) -> list[closed_set.Tokens] | None:
-    """A version that continues one with open answers still has to be able to give them."""
-    known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
-    if known is None or not all(closed_set.applies(one.prompt) for one in (*job.rows, *job.practice)):
-        return None
-    return closed_set.among([tuple(row.tokens[-row.answer_length :].tolist()) for row in rows], known)
+def _limits(job: TrainingJob, hardware: Hardware, shape: Architecture, longest: int) -> PackLimits:
+    recipe = job.recipe
+    # The adapter as it started, and the one that answers are sampled from.
+    besides = 0 if recipe.method == "sft" else memory.TRL_BYTES + shape.adapter_parameters(recipe.lora_rank) * 4 * 3
+    return PackLimits.within(hardware, shape, recipe.lora_rank, longest, job.start.base.id, besides)
 
 
-def _digest(job: TrainingJob, start: Adapter, rows: list[Row]) -> str:
+def _objective(
+    job: TrainingJob,
+    student: Student,
+    start: Adapter,
+    taught: list[Lesson],
+    answers: list[closed_set.Tokens] | None,
+    team: Team,
+) -> Objective:
+    method, renderer = job.recipe.method, renderer_for(job.start.base, job.start.rendering)
+    if method == "sft":
+        return Supervised(student, team)
+    if method == "grpo":
+        from tuneloop.engine.feedback.rewards import Grpo
+
+        return Grpo(student, start, renderer, job, answers)
+    from tuneloop.engine.feedback.preferences import Dpo, Kto
+
+    return Dpo(student, start, renderer) if method == "dpo" else Kto(student, start, renderer, taught)
+
+
+def _digest(job: TrainingJob, start: Adapter, taught: list[Lesson]) -> str:
     digest = hashlib.sha256(repr((job.start.base.revision, job.recipe, len(job.rows))).encode())
     digest.update(start.flat.numpy().data)
-    for row in rows:
-        digest.update(row.tokens.tobytes())
+    for lesson in taught:
+        digest.update(repr((lesson.longest, lesson.right is None)).encode())
+        for tokens in (lesson.prompt, *(row.answer for row in lesson.rows)):
+            digest.update(tokens.tobytes())
     return digest.hexdigest()
 
 
 def _finite(value: float, step: int) -> float:
     if not math.isfinite(value):
-        raise Unprocessable(f"The loss stopped being a number at step {step}; lower the learning rate.", "DIVERGED")
+        raise diverged(f"The loss stopped being a number at step {step}")
     return value

@@ -19,7 +19,7 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
     team, seat = ALONE, request.seat
     if seat is None:
         hardware = Hardware.choose(settings)
-        if (size := team_size(settings, hardware)) > 1:
+        if request.job.recipe.method == "sft" and (size := team_size(settings, hardware)) > 1:
             emit(number, protocol.TeamOf(size))
             _, seat = inbox.get()
     if seat:

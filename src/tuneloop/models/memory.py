@@ -16,6 +16,7 @@ from tuneloop.settings import EngineSettings
 
 GB = 2**30
 RUNTIME_BYTES = 600 * 2**20  # Torch, a tokenizer, and what the allocator keeps for reuse.
+TRL_BYTES = 500 * 2**20  # TRL and the libraries that it imports.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _KILL_COUNTS = (Path("/sys/fs/cgroup/memory.events"), Path("/proc/vmstat"))  # The container's, or else the machine's.
 _EXHAUSTION = re.compile(

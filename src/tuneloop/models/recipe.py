@@ -32,7 +32,7 @@ def automatic_recipe(
 ) -> Recipe:
     return Recipe(
         epochs=epochs or _epochs(max(rows, 1), distinct_answers),
-        learning_rate=learning_rate or DEFAULT_LEARNING_RATE,
+        learning_rate=learning_rate or (DEFAULT_LEARNING_RATE if method in ("sft", "dpo") else 3e-4),
         lora_rank=lora_rank or DEFAULT_RANK,
         lora_alpha=lora_alpha or DEFAULT_ALPHA,
         seed=seed,

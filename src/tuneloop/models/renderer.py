@@ -101,20 +101,23 @@ class Renderer:
         return [*self._encode(self._answer_text(answer)), self.end_token]
 
     def count(self, example: Example) -> int:
-        return len(self._encode(self._prompt_text(example.prompt))) + len(self.answer_tokens(example.answer))
+        """With the longer of its answers. An empty one is the end token alone."""
+        answer = max(len(self.answer_tokens(each)) for each in _answers(example))
+        return len(self._encode(self._prompt_text(example.prompt))) + answer
 
     def fits(self, example: Example) -> bool:
         limit = self.training_limit
         if example.prompt.has_media or self._fewest_tokens(example.prompt) > limit:
             return False
         try:
-            text = self._prompt_text(example.prompt) + self._answer_text(example.answer)
+            prompt = self._prompt_text(example.prompt)
+            texts = [prompt + self._answer_text(answer) for answer in _answers(example)]
         except Invalid:
             return False
         # A token has at least one byte. The margin is for the end token, and spaces that a tokenizer may add.
-        if len(text.encode(errors="surrogatepass")) + 3 <= limit:
+        if max(len(text.encode(errors="surrogatepass")) for text in texts) + 3 <= limit:
             return True
-        return len(text) // self._longest_token <= limit and self.count(example) <= limit
+        return max(map(len, texts)) // self._longest_token <= limit and self.count(example) <= limit
 
     def _fewest_tokens(self, prompt: Prompt) -> int:
         """Lets a prompt that is far too long be refused before it is rendered."""
@@ -174,6 +177,10 @@ class Renderer:
         if end is None:
             raise not_trainable(self.model_id, "it has no token that ends an answer; choose a chat model")
         return end
+
+
+def _answers(example: Example) -> list[Answer]:
+    return [example.answer] if example.rejected is None else [example.answer, example.rejected]
 
 
 def _turn(message: Message) -> Turn:
