@@ -20,6 +20,13 @@ from tuneloop.operations import chores, exporting
 LOOP = "/api/loop"
 PIPELINE = f"{LOOP}/pipelines/{MARK}"
 CALL = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
+RULES = [
+    {"kind": "pattern", "pattern": "."},
+    {"kind": "json_schema", "schema": {}},
+    {"kind": "number"},
+    {"kind": "tool_called", "name": "track"},
+    {"kind": "right_answer"},
+]
 
 
 def judge(body):
@@ -89,6 +96,8 @@ def trainings_in_every_state(server, ids):
         "datasets": [ids["dataset_id"]],
         "conditions": {"from": "2020-01-01"},
     }
+    server.call("PUT", f"{LOOP}/graders/{MARK}", {"when": "never asked"})
+    settings["test"] = {"graders": [MARK]}
     server.call("PUT", PIPELINE, settings | {"train_when": {"schedule": {"every": "week", "weekday": 1}}})
 
     def start(topic, answer=None):
@@ -137,6 +146,22 @@ def trainings_in_every_state(server, ids):
     learn_again(server)
 
 
+def graders_rubrics_and_runs(server, ids):
+    sample = capture(server, f"{MARK} scored", MARK, completion="We gladly will.")
+    server.call("POST", f"{LOOP}/traces/{sample}/grade")
+    server.call("POST", f"{LOOP}/traces/{sample}/candidates", {"completion": MARK})
+    writing = {"samples": {"trace_ids": [sample]}, "model": DEFAULT_MODEL, "count": 1}
+    run = server.call("POST", f"{LOOP}/sample-runs", writing)["run"]
+    chores.work_on_runs(server.site)
+    assert server.request("POST", f"{LOOP}/graders/preview", {"rule": RULES[0] | {"pattern": "("}}).status_code == 422
+    for rule in RULES:
+        server.call("POST", f"{LOOP}/graders", {"name": rule["kind"], "rule": rule})
+    server.call("PUT", PIPELINE, {"test": {"graders": [MARK], "rubric": MARK}})
+    read_all(server, ids | {"trace_id": sample, "scoring_run_id": run["id"]}, "traces graders judges /runs sample-runs")
+    server.call("GET", PIPELINE)
+    server.call("PUT", PIPELINE, {"test": None})
+
+
 def audits_and_exports(server, ids, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     ask(server, f"{MARK} audited", ids["model"])
@@ -154,6 +179,7 @@ def deletions(server, ids):
     read_all(server, ids)
     teach(server, lesson("costly", 40), MARK)
     server.site.settings.prices.__dict__["monthly_limit_cents"] = 0
+    assert server.call("POST", f"{LOOP}/judges/default/runs")["run"]["held_until"]
     assert server.request("POST", f"{PIPELINE}/run").json()["resumes_at"]
 
 
@@ -161,10 +187,12 @@ def every_other_change(server, ids):
     waiting = [one for one in operations_of(server.contract.document) if one[0] != "GET"]
     ids = ids | {"key_id": with_key(server, "inference").key_id}
     removals = ["remove_tag", "delete_sample", "delete_alias", "delete_dataset", "detach_benchmark", "retire_benchmark"]
-    order = [*removals, "delete_pipeline"]
+    order = ["delete_alternative", *removals, "delete_pipeline", "delete_grader", "delete_rubric"]
     server.call("DELETE", f"{PIPELINE}/benchmarks/{ids['benchmark_id']}")
     ids["trace_ids"] = teach(server, lesson("frozen", 20), MARK)
     ids["trace_id"] = ids["trace_ids"][0]
+    posted = server.call("POST", f"{LOOP}/traces/{ids['trace_id']}/candidates", {"completion": "Or so."})
+    ids["candidate_id"] = posted["candidate"]["id"]
     rank = {name: place for place, name in enumerate(order, 1)}
     for method, path, _ in sorted(waiting, key=lambda one: rank.get(one[2]["operationId"], 0)):
         server.request(**good_request(method, path, ids))
@@ -175,6 +203,7 @@ def test_every_reply_has_the_documented_fields_and_no_others(server, monkeypatch
     server.workspace_id = server.key_id = None
     ids = furnish(server, server)
     read_all(server, ids)
+    graders_rubrics_and_runs(server, ids)
     samples_of_every_kind(server, ids)
     trainings_in_every_state(server, ids)
     audits_and_exports(server, ids, monkeypatch)

@@ -24,7 +24,7 @@ SONG = "i heard it through the grapevine"
 PARIS, ROME = ("weather", {"city": "Paris"}), ("weather", {"city": "Rome"})
 
 
-@pytest.mark.parametrize("judge", JUDGES, ids=lambda judge: judge.rubric.name)
+@pytest.mark.parametrize("judge", JUDGES, ids=lambda judge: judge.yardstick.name)
 @pytest.mark.parametrize(
     ("right", "matching", "differing"),
     [
@@ -88,7 +88,7 @@ def test_the_higher_score_wins():
 
 def test_rubrics_differ_where_scores_would():
     judges = [*JUDGES, BuiltInJudge(never), LlmJudge("big", never), LlmJudge("other", never)]
-    assert len({repr(judge.rubric) for judge in judges}) == len(judges)
+    assert len({repr(judge.yardstick) for judge in judges}) == len(judges)
 
 
 values = st.recursive(

@@ -68,6 +68,7 @@ def test_an_absent_field_is_kept_and_null_returns_it_to_automatic(server):
     )
     cleared = dict.fromkeys(("training", "holdout", "train_when", "challenger_model"))
     edited = server.call("PUT", "/api/loop/pipelines/support", cleared)["pipeline"]
+    assert edited["training"].pop("method") == "sft"
     assert set(edited["training"].values()) == {edited["challenger_model"], edited["train_when"]["schedule"]} == {None}
     assert (edited["holdout"]["percent"], edited["revision"]) == (5, 3)
 

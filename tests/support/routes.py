@@ -11,6 +11,7 @@ from tuneloop.models.dialects.apis import DIALECTS
 
 # In every name and text of a furnished workspace.
 MARK = "walrus"
+DIMENSIONS = [{"key": "tone", "description": "It is kind."}]
 
 
 def all_routes(server):
@@ -31,7 +32,15 @@ def furnish(server, client, mark=MARK):
     (training,) = trainings(client, mark)
     run = client.loop.get_training_run(training["run_id"])["run"]
     client.call("PUT", f"/api/inference/aliases/{mark}", {"target_inference_id": run["id"]})
+    grader = client.call("POST", "/api/loop/graders", {"name": mark, "rule": {"kind": "phrases", "required": [mark]}})
+    judge = client.call("POST", "/api/loop/judges", {"name": mark, "instructions": mark, "dimensions": DIMENSIONS})
+    scoring = client.call("POST", f"/api/loop/judges/{mark}/runs", {"worker": "outside"})
+    alternative = client.call("POST", f"/api/loop/traces/{samples[-1]}/candidates", {"completion": mark})
     return {
+        "grader_id": grader["grader"]["id"],
+        "judge_id": judge["judge"]["id"],
+        "scoring_run_id": scoring["run"]["id"],
+        "candidate_id": alternative["candidate"]["id"],
         "workspace_id": client.workspace_id,
         "key_id": client.key_id,
         "trace_id": samples[-1],
@@ -55,14 +64,24 @@ def good_request(method, path, ids):
     """The options of a request that passes validation. A new route that needs a body or a query gets a line here."""
     rows = {"rows": [{"question": "Why?", "answer": "So."}]}
     asked = {"model": ids["model"], "messages": user("Hello"), "max_tokens": 5}
+    chosen = {"pipeline_id": ids["pipeline_id"], "datasets": [ids["dataset_id"]], "trace_ids": ids["trace_ids"]}
+    rule, test = {"kind": "right_answer"}, {"graders": [ids["grader_id"]]}
     bodies = {
+        "POST /graders": {"name": "New", "rule": rule},
+        "POST /graders/preview": {"rule": rule, "samples": chosen},
+        "POST /grade": {"grader_ids": [ids["grader_id"]]},
+        "POST /candidates": {"completion": "Perhaps."},
+        "POST /judges": {"name": "New", "dimensions": DIMENSIONS},
+        "POST }/runs": {"worker": "outside", "samples": chosen},
+        "POST /sample-runs": {"samples": chosen, "grader_ids": [ids["grader_id"]]},
+        "POST /verdicts": {"verdicts": [{"item_id": 1, "dimensions": {"tone": 1}}]},
         "POST /traces": {"deployment_id": ids["source"], "messages": user("Hello"), "feedback": {"verdict": "bad"}},
         "POST /signals": {"verdict": "corrected", "correction": "No."},
         "POST /labels": {"labels": ["new"]},
         "POST /datasets": {"name": "New"},
         "POST /preview": {"datasets": [ids["dataset_id"]]},
         "POST /pipelines": {"name": "New", "model": {"id": DEFAULT_MODEL}, "datasets": [ids["dataset_id"]]},
-        "PUT /pipelines/{pipeline_id}": {"datasets": [ids["dataset_id"]]},
+        "PUT /pipelines/{pipeline_id}": {"datasets": [ids["dataset_id"]], "test": test},
         "POST /live/deployment": {"deployment_id": ids["run_id"]},
         "POST /loop/import": rows | {"source": "file"},
         "POST }/import": rows,
@@ -76,6 +95,7 @@ def good_request(method, path, ids):
         "POST /responses": {"model": ids["model"], "input": "Hello"},
     }
     queries = {
+        "GET /export/summary": {"format": "dpo"},
         "GET /attempts/compare": {"a": ids["run_id"], "b": ids["run_id"]},
         "GET /questions": {"pipeline": ids["pipeline_id"]},
     }

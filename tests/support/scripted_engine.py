@@ -20,12 +20,14 @@ class ScriptedEngine:
     """An adapter gives, for a question, the answer that it was last taught for that question's first word.
 
     `script`, a function of the weights and the prompt, overrides that where it returns an Answer, a Reply or a Refusal.
+    Under a reward it learns the best of its `guesses`.
     Like real weights, an adapter's file holds no readable text.
     """
 
     def __init__(self):
         self.script = lambda weights, prompt: None
         self.before_training = lambda job: None
+        self.guesses = lambda prompt: [Answer(IGNORANT), Answer(f"about_{prompt.question.split()[0]}")]
         self.context_bytes, self.name = 8000, "scripted"
         self.jobs, self.asked, self.unloaded = [], [], []
 
@@ -61,7 +63,10 @@ class ScriptedEngine:
             if not keep_going():
                 raise Interrupted
             on_step(step)
-        memory = self._memory(job.start) | {topic_of(row.prompt): row.answer.to_json() for row in job.rows}
+        memory = self._memory(job.start)
+        for row in job.rows:
+            if learned := self._learned(job, row):
+                memory[topic_of(row.prompt)] = learned.to_json()
         job.output.mkdir(parents=True, exist_ok=True)
         (job.output / "memory").write_text(json.dumps(memory).encode().hex())
         return Trained(steps, 3)
@@ -83,6 +88,11 @@ class ScriptedEngine:
 
     def close(self):
         pass
+
+    def _learned(self, job, row):
+        if job.reward:
+            return max(self.guesses(row.prompt), key=lambda guess: job.reward.score(row, guess))
+        return row.answer
 
     def _memory(self, weights):
         return json.loads(bytes.fromhex((Path(weights.adapter) / "memory").read_text())) if weights.adapter else {}

@@ -35,6 +35,26 @@ class AgainstModel(TypedDict):
     """For people to read. Its wording may change."""
 
 
+class Agreement(TypedDict):
+    """With too few pairs the figures are null."""
+
+    pairs: int
+    enough_pairs: bool
+    min_pairs: int
+    agreement: float | None
+    agreement_low: float | None
+    """The lower end of a 95% interval."""
+    agreement_high: float | None
+    kappa: float | None
+    """Cohen's: 0 is what chance would give."""
+    both_passed: int
+    both_failed: int
+    only_judge_passed: int
+    only_person_passed: int
+    summary: str
+    """For people to read. Its wording may change."""
+
+
 class Alias(TypedDict):
     workspace_id: str
     name: str
@@ -47,6 +67,23 @@ class Alias(TypedDict):
     origin: str | None
     created_at: str
     updated_at: str
+
+
+class Rating(TypedDict):
+    score: float
+    passed: bool
+    source: Literal["human", "grader", "judge"]
+    """Each outranks the next."""
+    reason: str | None
+    dimensions: dict[str, float]
+    """By grader, or by the rubric's dimension."""
+
+
+class Pair(TypedDict):
+    """What dpo would learn. Each side is `answer`, `correction` or an alternative's ID."""
+
+    chosen: str
+    rejected: str
 
 
 class Score(TypedDict):
@@ -495,6 +532,13 @@ class Export(TypedDict):
     warnings: list[str]
 
 
+class LeftOut(TypedDict):
+    code: Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark"]
+    samples: int
+    sentence: str
+    """For people to read. Its wording may change."""
+
+
 class FeedbackDay(TypedDict):
     day: str
     total: int
@@ -508,6 +552,53 @@ class HeldBackFloor(TypedDict):
     scored_rows: int
 
 
+class MatchRule(TypedDict):
+    """The answer is the right one, as the exact judge compares them."""
+
+    kind: Literal["right_answer"]
+
+
+class NumberRule(TypedDict):
+    """The answer gives one number, near `expected`, or without that near the right answer."""
+
+    kind: Literal["number"]
+    expected: float | None
+    tolerance: float
+    tolerance_percent: float
+
+
+class PatternRule(TypedDict):
+    """An RE2 pattern, searched for in the trimmed text."""
+
+    kind: Literal["pattern"]
+    pattern: str
+    must_match: bool
+    ignore_case: bool
+
+
+class PhrasesRule(TypedDict):
+    """Looks in the text and the tool calls, ignoring case and spacing."""
+
+    kind: Literal["phrases"]
+    required: list[str]
+    forbidden: list[str]
+
+
+class SchemaRule(TypedDict):
+    """The whole text is JSON that keeps to the schema."""
+
+    kind: Literal["json_schema"]
+    schema: dict[str, Any]
+
+
+class ToolRule(TypedDict):
+    """Where the question offers this tool, the answer calls it."""
+
+    kind: Literal["tool_called"]
+    name: str
+    arguments_schema: dict[str, Any] | None
+
+
 class Function(TypedDict):
     name: str
     arguments: str
@@ -519,6 +610,14 @@ class GatewayFault(TypedDict):
     message: str
     """What is wrong, and what to do."""
     type: str
+
+
+class Generation(TypedDict):
+    model: str | None
+    count: int
+    temperature: float
+    max_tokens: int
+    graders: list[str]
 
 
 class Health(TypedDict):
@@ -582,6 +681,7 @@ class Links(TypedDict):
 
 
 class Recipe(TypedDict):
+    method: Literal["sft", "dpo", "kto", "grpo"]
     learning_rate: float
     num_train_epochs: int
     lora_rank: int
@@ -627,6 +727,17 @@ class Measurement(TypedDict):
     reason: str
     """For people to read. Its wording may change."""
     within_chance: NotRequired[bool]
+
+
+class Methods(TypedDict):
+    rows: dict[str, int]
+    """Before copies, benchmarks' questions and those too long are taken out."""
+    estimated: bool
+    """Whether the count for grpo is scaled up from the newest samples."""
+    needs: dict[str, str]
+    suggested: Literal["sft", "dpo", "kto", "grpo"]
+    reason: str
+    """For people to read. Its wording may change."""
 
 
 class Minimums(TypedDict):
@@ -711,6 +822,7 @@ class TrainingDefaults(TypedDict):
 class TrainingSettings(TypedDict):
     """None is automatic."""
 
+    method: Literal["sft", "dpo", "kto", "grpo"]
     epochs: int | None
     learning_rate: float | None
     lora_rank: int | None
@@ -761,6 +873,22 @@ class RunScore(TypedDict):
     rows_total: int
     score: float | None
     pass_rate: float | None
+
+
+class RunItem(TypedDict):
+    item_id: int
+    trace_id: str
+    question: str
+    feedback: Literal["good", "corrected", "bad", "unreviewed"]
+    status: Literal["pending", "done", "failed"]
+    score: float | None
+    """Of the sample's answer, or of its best alternative."""
+    passed: bool | None
+    reason: str | None
+    dimensions: dict[str, float]
+    added: int | None
+    """How many alternatives the sample gained."""
+    error: str | None
 
 
 class SampleScore(TypedDict):
@@ -857,6 +985,7 @@ class TakeoverDay(TypedDict):
 class TrainingSettingsBody(TypedDict):
     """None is automatic."""
 
+    method: NotRequired[Literal["sft", "dpo", "kto", "grpo"]]
     epochs: NotRequired[int | None]
     learning_rate: NotRequired[float | None]
     lora_rank: NotRequired[int | None]
@@ -871,6 +1000,12 @@ class AliasList(TypedDict):
 
 class AliasReply(TypedDict):
     alias: Alias
+
+
+class Graded(TypedDict):
+    graded: bool
+    """False where no grader applies. Nothing is written then."""
+    grade: Rating | None
 
 
 class Attachment(TypedDict):
@@ -891,11 +1026,18 @@ class Attachment(TypedDict):
     removed_by: str | None
 
 
+class FrozenRubric(TypedDict):
+    name: str
+    instructions: str
+    dimensions: list[Dimension]
+    model: str | None
+
+
 class Benchmark(TypedDict):
     """A frozen set of questions."""
 
-    judge_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    judge_id: str | None
+    """The rubric that the pipeline named."""
     judge_name: str
     judge_model: str
     judge_instructions: str
@@ -1012,6 +1154,13 @@ class Selection(TypedDict):
     datasets: list[FrozenDataset]
 
 
+class TestTerms(TypedDict):
+    graders: list[Named]
+    """They are also the reward of grpo."""
+    rubric: Named | None
+    min_agreement: float | None
+
+
 Dataset = TypedDict(
     "Dataset",
     {
@@ -1043,6 +1192,23 @@ class DeletedDataset(TypedDict):
     removed_from: list[PipelineName]
 
 
+class Rubric(TypedDict):
+    """Instructions and dimensions for the LLM judge. The stock one has the ID `default`."""
+
+    name: str
+    instructions: str
+    dimensions: list[Dimension]
+    model: str | None
+    id: str
+    model_used: str | None
+    """Its own model, or else that of the settings."""
+    revision: int
+    used_by: list[PipelineName]
+    created_by: str | None
+    created_at: str | None
+    updated_at: str | None
+
+
 class DeletedSample(TypedDict):
     deleted: Literal[True]
     trace_id: str
@@ -1066,6 +1232,8 @@ class Error(TypedDict):
     """With NOT_ENOUGH_SAMPLES."""
     resumes_at: NotRequired[str]
     """With MONTHLY_LIMIT_REACHED."""
+    place: NotRequired[str]
+    """The field at fault, in a grader, a rubric or a verdict."""
     import_id: NotRequired[str]
     """With an import that was refused."""
 
@@ -1074,11 +1242,43 @@ class ExportReply(TypedDict):
     export: Export
 
 
+class ExportSummary(TypedDict):
+    format: Literal["sft", "dpo", "kto", "grpo"]
+    samples: int
+    rows: int
+    """For kto a correction makes two."""
+    left_out: list[LeftOut]
+
+
 class Floors(TypedDict):
     first_version_samples: int
     """With those that are held back."""
     new_samples: int
     held_back: HeldBackFloor
+
+
+class FrozenGrader(TypedDict):
+    name: str
+    rule: Any
+    weight: float
+    when: str | None
+
+
+class Grader(TypedDict):
+    """A weighted rule that calls no model."""
+
+    id: str
+    name: str
+    rule: Any
+    weight: float
+    when: str | None
+    """A pattern that the question must match for the rule to apply."""
+    tags: list[str]
+    revision: int
+    used_by: list[PipelineName]
+    created_by: str
+    created_at: str
+    updated_at: str
 
 
 class ToolCall(TypedDict):
@@ -1196,60 +1396,6 @@ class TagUse(TypedDict):
     parents: list[ParentUse]
 
 
-class Report(TypedDict):
-    """A training against its opponent, on held-back samples."""
-
-    wins: int | None
-    losses: int | None
-    ties: int | None
-    win_rate: float | None
-    """Of the questions that are not ties."""
-    incumbent_mean: float | None
-    """The opponent's mean score, from 0 to 1."""
-    candidate_mean: float | None
-    """The training's mean score, from 0 to 1."""
-    judge_incumbent_mean: float | None
-    judge_candidate_mean: float | None
-    mean_delta: float | None
-    incumbent_passed: int | None
-    candidate_passed: int | None
-    incumbent_pass_rate: float | None
-    candidate_pass_rate: float | None
-    id: str
-    run_id: str
-    """The training's ID."""
-    workspace_id: str
-    incumbent_ref: Contestant
-    candidate_ref: Contestant
-    pass_threshold: float
-    per_dimension: list[DimensionScore]
-    prompt_tokens: int
-    completion_tokens: int
-    spent_cents: int
-    status: Literal["open", "done", "failed"]
-    rows_scored: int
-    rows_failed: int
-    created_at: str
-    finished_at: str | None
-    judge_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    judge_name: str
-    judge_model: str
-    judge_instructions: str
-    judge_dimensions: list[Dimension]
-    decoding: Decoding
-    split: Literal["holdout"]
-    against_model: AgainstModel | None
-    rows_selected: int
-    trainer_eval_loss: float | None
-    warnings: list[Caveat]
-    got_worse: list[Regression]
-    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
-    verdict_reason: str | None
-    margin_used: Margins
-    last_error: str | None
-
-
 class RemovedTag(TypedDict):
     """With the tags that remain."""
 
@@ -1264,6 +1410,12 @@ class SampleTags(TypedDict):
 class RunDifference(Difference):
     a: RunScore
     b: RunScore
+
+
+class RunItemPage(TypedDict):
+    items: list[RunItem]
+    total: int
+    """How many match, on all pages together."""
 
 
 class SampleUses(TypedDict):
@@ -1343,6 +1495,33 @@ class Attachments(TypedDict):
     promotion_policy: PolicyInForce
     benchmarks: list[Attachment]
     """Every one that was ever attached."""
+
+
+class Run(TypedDict):
+    """A rubric scores samples, or a model writes alternatives for them."""
+
+    id: str
+    kind: Literal["scoring", "alternatives"]
+    status: Literal["running", "stopped", "done"] | Literal["held"]
+    message: str
+    """For people to read. Its wording may change."""
+    held_until: str | None
+    worker: Literal["server", "outside"]
+    judge_id: str
+    judge: FrozenRubric
+    generation: Generation | None
+    total: int
+    pending: int
+    done: int
+    failed: int
+    deleted: int
+    """Its samples that have since been deleted, or have expired."""
+    passed: int
+    mean_score: float | None
+    spent_cents: float
+    created_by: str
+    created_at: str
+    ended_at: str | None
 
 
 class BenchmarkPage(TypedDict):
@@ -1593,10 +1772,96 @@ class DatasetPage(TypedDict):
     offset: int
 
 
+class RubricList(TypedDict):
+    judges: list[Rubric]
+
+
+class RubricReply(TypedDict):
+    judge: Rubric
+
+
 class Catalogue(TypedDict):
     models: list[BaseModel]
     unavailable: list[UnavailableModel]
     floors: Floors
+
+
+class Report(TypedDict):
+    """A training against its opponent, on held-back samples."""
+
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    id: str
+    run_id: str
+    """The training's ID."""
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    status: Literal["open", "done", "failed"]
+    rows_scored: int
+    rows_failed: int
+    created_at: str
+    finished_at: str | None
+    judge_id: str | None
+    """The rubric that the pipeline named."""
+    judge_name: str
+    judge_model: str
+    judge_instructions: str
+    judge_dimensions: list[Dimension]
+    decoding: Decoding
+    split: Literal["holdout"]
+    graders: list[FrozenGrader]
+    rows_left_out: int
+    """Held-back questions that nothing could score."""
+    against_model: AgainstModel | None
+    rows_selected: int
+    trainer_eval_loss: float | None
+    warnings: list[Caveat]
+    got_worse: list[Regression]
+    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
+    verdict_reason: str | None
+    margin_used: Margins
+    last_error: str | None
+
+
+class GraderList(TypedDict):
+    graders: list[Grader]
+
+
+class GraderReply(TypedDict):
+    grader: Grader
+
+
+class Alternative(TypedDict):
+    """Another answer to a sample's question."""
+
+    id: str
+    trace_id: str
+    completion: str
+    tool_calls: list[ToolCall] | None
+    model: str | None
+    origin: Literal["posted", "generated"]
+    rating: Rating | None
+    created_at: str
 
 
 class Answered(TypedDict):
@@ -1648,6 +1913,17 @@ class Message(TypedDict):
     """The kinds of parts, such as images, that were not kept."""
 
 
+class PreviewedSample(TypedDict):
+    trace_id: str
+    question: str
+    completion: str
+    tool_calls: list[ToolCall] | None
+    feedback: Literal["good", "corrected", "bad", "unreviewed"]
+    result: Literal["passed", "failed", "skipped"]
+    reason: str
+    """For people to read. Its wording may change."""
+
+
 class RightAnswer(TypedDict):
     answer: str
     tool_calls: list[ToolCall] | None
@@ -1685,6 +1961,24 @@ class Stats(TypedDict):
 
 class TagList(TypedDict):
     labels: list[TagUse]
+
+
+class RunPage(TypedDict):
+    runs: list[Run]
+    total: int
+    """How many match, on all pages together."""
+
+
+class RunReply(TypedDict):
+    run: Run
+
+
+class VerdictsTaken(TypedDict):
+    run: Run
+    scored: int
+    failed: int
+    ignored: int
+    """They had a score already, or their samples are gone."""
 
 
 class BenchmarkHistory(TypedDict):
@@ -1764,6 +2058,15 @@ class Version(TrainingSummary):
     benchmark_comparable: bool
 
 
+class AlternativeList(TypedDict):
+    candidates: list[Alternative]
+    pair: Pair | None
+
+
+class AlternativeReply(TypedDict):
+    candidate: Alternative
+
+
 class AuditPage(TypedDict):
     audits: list[Audit]
     total: int
@@ -1826,9 +2129,26 @@ class Sample(TypedDict):
     """Oldest first."""
     labels: list[Tag]
     judge: SampleScore | None
+    grade: Rating | None
+    """What the graders last made of its answer."""
+    candidates: list[Alternative]
     created_at: str
     state: NotRequired[SampleState]
     """In a list of one pipeline's samples."""
+
+
+class WorkItem(TypedDict):
+    item_id: int
+    trace_id: str
+    messages: list[Message]
+    """To be sent to the judge as they are."""
+
+
+class GraderPreview(TypedDict):
+    passed: int
+    failed: int
+    skipped: int
+    samples: list[PreviewedSample]
 
 
 class BenchmarkRunRow(TypedDict):
@@ -1986,6 +2306,8 @@ class Pipeline(TypedDict):
     max_versions: int | None
     training: TrainingSettings
     training_defaults: TrainingDefaults
+    methods: Methods
+    test: TestTerms
     takeover: Takeover | None
     status: Literal["running", "needs_review", "waiting", "paused", "complete"]
     next_reason: str
@@ -2035,6 +2357,14 @@ class SamplePage(TypedDict):
 
 class SampleReply(TypedDict):
     trace: Sample
+
+
+class Work(TypedDict):
+    items: list[WorkItem]
+    total: int
+    """How many match, on all pages together."""
+    model: str | None
+    status: Literal["running", "stopped", "done"]
 
 
 class BenchmarkRunRowPage(TypedDict):

@@ -10,13 +10,13 @@ from tuneloop.api.common import Body, Json, Limit, Name, Offset, Reader, Reason,
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Benchmark, Check
 from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.scores import passes
 from tuneloop.operations import overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.attachments import Attachment
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples.passing import passes
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page
 from tuneloop.trainings import judging
@@ -51,7 +51,7 @@ def create_benchmark(site: Site, caller: Writer, body: CreateBody) -> Json:
     judge = ExactJudge() if body.check == "exact" else judging.current(site, caller.workspace_id, frozenset())
     with site.db.writing() as conn:
         made = benchmarks.create(
-            conn, caller.workspace_id, body.name, body.source.trace_ids, body.check, judge.rubric, caller.name
+            conn, caller.workspace_id, body.name, body.source.trace_ids, body.check, judge.yardstick, caller.name
         )
     return {"benchmark": _benchmark(made)}
 
@@ -222,8 +222,8 @@ def _benchmark(benchmark: Benchmark) -> Json:
     same_name = ("id", "workspace_id", "name", "check", "created_by", "created_at", "retired_by", "retired_at")
     return {
         **{name: getattr(benchmark, name) for name in same_name},
-        **report_views.judge(benchmark.rubric, benchmark.max_tokens),
-        "judge_model": "" if exact else benchmark.rubric.model,
+        **report_views.judge(benchmark.yardstick, benchmark.max_tokens),
+        "judge_model": "" if exact else benchmark.yardstick.model,
         "status": _status(benchmark),
         "scoring": {
             "metric": "exact_match" if exact else "judge_overall",

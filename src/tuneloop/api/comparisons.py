@@ -9,13 +9,13 @@ from tuneloop.api import benchmarks, report_views, training_views
 from tuneloop.api.common import Json, Limit, Offset, Reader, Site
 from tuneloop.errors import Invalid, NotFound
 from tuneloop.evaluation.benchmarks import Benchmark
-from tuneloop.evaluation.judges.scores import TIE_BAND, passes
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
 from tuneloop.operations import comparing, overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
+from tuneloop.samples.passing import TIE_BAND, passes
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page
 
@@ -147,7 +147,7 @@ def _training(entry: Entry) -> Json:
     about = {
         "evaluation_id": test and test.id,
         "status": test and test.status,
-        "judge_model": test and test.rubric.model,
+        "judge_model": test and test.yardstick.model,
     }
     return training_views.attempt(entry) | {"holdout": training_views.figures(entry.verdict) | about}
 

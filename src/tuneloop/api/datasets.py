@@ -96,7 +96,7 @@ def edit_dataset(site: Site, caller: Writer, dataset_id: str, body: EditBody) ->
 def delete_dataset(site: Site, caller: Writer, dataset_id: str) -> Json:
     with site.db.writing() as conn:
         users = editing.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
-    return {"deleted": True, "removed_from": _named(users)}
+    return {"deleted": True, "removed_from": named(users)}
 
 
 def _dataset(conn: Connection, dataset: Dataset) -> Json:
@@ -116,7 +116,7 @@ def _dataset(conn: Connection, dataset: Dataset) -> Json:
         **dataset.definition.model_dump(mode="json"),
         "revision": dataset.revision,
         **_counted(conn, dataset.workspace_id, dataset.where),
-        "used_by": _named(editing.using_dataset(conn, dataset)),
+        "used_by": named(editing.using_dataset(conn, dataset)),
         "created_by": {"id": dataset.created_by, "name": dataset.created_by},
         "learned_by": learners[:_TRAININGS_LISTED],
         "learned_by_total": len(learners),
@@ -131,5 +131,5 @@ def _counted(conn: Connection, workspace_id: str, where: Where) -> Json:
     return {"samples": sum(standings.values()), "feedback_counts": standings, "in_benchmarks": in_benchmarks}
 
 
-def _named(pipelines: list[Pipeline]) -> list[Json]:
+def named(pipelines: list[Pipeline]) -> list[Json]:
     return [{"rule_id": pipeline.id, "name": pipeline.setup.name} for pipeline in pipelines]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
@@ -12,6 +13,8 @@ from tuneloop.api.common import Attributes, Body, Count, Json, Reader, Site, Sou
 from tuneloop.errors import Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
+from tuneloop.models.interface import Method
+from tuneloop.operations import training_files
 from tuneloop.pipelines import records
 from tuneloop.samples import datasets, export
 from tuneloop.samples.capture import MAX_NAME_LENGTH
@@ -57,19 +60,38 @@ def export_dataset(
     site: Site,
     caller: Reader,
     dataset_id: str,
-    format: Literal["jsonl"] = "jsonl",
+    format: Annotated[
+        Literal["jsonl", Method], Query(description="jsonl imports back; a method is for TRL.")
+    ] = "jsonl",
     limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> StreamingResponse:
     with site.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
+    if format == "jsonl":
+        rows = export.rows(site.db, dataset, limit)
+    else:
+        rows = islice(training_files.rows(site.db, dataset, format), limit)
+    name = dataset.id if format == "jsonl" else f"{dataset.id}.{format}"
     return StreamingResponse(
-        _in_chunks(export.lines(site.db, dataset, limit)),
+        _in_chunks(map(export.as_line, rows)),
         media_type="application/x-ndjson; charset=utf-8",
         headers={
             "X-Loop-Stored-Elsewhere": "0",
-            "Content-Disposition": f'attachment; filename="{dataset.id}.{format}"',
+            "Content-Disposition": f'attachment; filename="{name}.jsonl"',
         },
     )
+
+
+@router.get("/datasets/{dataset_id}/export/summary")
+def summarise_export(site: Site, caller: Reader, dataset_id: str, format: Method) -> Json:
+    with site.db.reading() as conn:
+        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
+    found = training_files.summary(site.db, dataset, format)
+    left_out = [
+        {"code": why, "samples": samples, "sentence": training_files.SENTENCES[why]}
+        for why, samples in found.left_out.most_common()
+    ]
+    return {"format": format, "samples": found.samples, "rows": found.rows, "left_out": left_out}
 
 
 def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str]) -> Json:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt,
 
 from tuneloop.api.common import Body, Count, Name, few_fields
 from tuneloop.evaluation import policies
+from tuneloop.evaluation.graders.records import MAX_NAMED
 from tuneloop.installation import Installation
 from tuneloop.pipelines import editing
 from tuneloop.pipelines.setup import (
@@ -13,13 +14,14 @@ from tuneloop.pipelines.setup import (
     MAX_DATASETS,
     MAX_HELD_BACK_PERCENT,
     MAX_VERSIONS,
-    PipelineConditions,
     Schedule,
     Setup,
     Takeover,
+    TestSettings,
     TrainingSettings,
+    check_conditions,
 )
-from tuneloop.samples.filters import Tags
+from tuneloop.samples.filters import Conditions, Tags
 
 _SAME_NAME = ("name", "use_case", "tags", "datasets", "conditions", "max_versions", "enabled")
 
@@ -40,6 +42,16 @@ class Promotion(Body):
 
 class Holdout(Body):
     percent: Annotated[StrictInt, Field(ge=DEFAULT_HELD_BACK_PERCENT, le=MAX_HELD_BACK_PERCENT)] | None = None
+
+
+class TestBody(Body):
+    graders: Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names.")] | None = None
+    rubric: Annotated[str | None, Field(description="An ID or a name. The stock one is `default`.")] = None
+    min_agreement: Annotated[StrictFloat, Field(ge=0.5, le=1)] | None = None
+
+    def over(self, present: TestSettings) -> TestSettings:
+        merged = present.model_dump() | self.model_dump(exclude_unset=True)
+        return TestSettings(**{name: value for name, value in merged.items() if value is not None})
 
 
 class AutoScoring(Body):
@@ -72,13 +84,14 @@ class _Fields(Body):
     challenger_model: ModelChoice | None = None
     tags: Tags | None = None
     datasets: Annotated[list[str], Field(max_length=MAX_DATASETS)] | None = None
-    conditions: Annotated[PipelineConditions, BeforeValidator(few_fields)] | None = None
+    conditions: Annotated[Conditions, BeforeValidator(few_fields)] | None = None
     train_when: TrainWhen | None = None
     promotion: Promotion | None = None
     holdout: Holdout | None = None
     max_versions: Annotated[StrictInt, Field(ge=1, le=MAX_VERSIONS)] | None = None
     enabled: StrictBool | None = None
     training: Annotated[TrainingSettings, BeforeValidator(few_fields)] | None = None
+    test: TestBody | None = None
     auto_scoring: AutoScoring | None = None
     takeover: TakeoverBody | None = None
 
@@ -101,9 +114,14 @@ class _Fields(Body):
         if "training" in given:
             kept = present.training if present else TrainingSettings()
             changes["training"] = self.training and kept.model_copy(update=self.training.model_dump(exclude_unset=True))
+        if "test" in given:
+            changes["test"] = self.test and self.test.over(present.test if present else TestSettings())
         changes = {
             name: Setup.model_fields[name].default if value is None else value for name, value in changes.items()
         }
+        after: dict[str, Any] = {"conditions": Conditions(), "training": TrainingSettings()}
+        after |= dict(present or ()) | changes
+        check_conditions(after["conditions"], after["training"].method)
 
         if "takeover" in given:
             changes["takeover"] = self.takeover and self.takeover.over(present.takeover if present else None)

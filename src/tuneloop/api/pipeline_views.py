@@ -7,16 +7,18 @@ from typing import get_args
 from tuneloop import clock
 from tuneloop.api import sample_views, training_views
 from tuneloop.api.common import Json
+from tuneloop.evaluation import rubrics
+from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.models import recipe
 from tuneloop.operations import overview
 from tuneloop.operations.overview import Entry
-from tuneloop.pipelines import attachments, selection
-from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
+from tuneloop.pipelines import attachments, methods, selection
+from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT, TestSettings
 from tuneloop.samples import counts, datasets, missed
 from tuneloop.samples.filters import PICK_SCORE, Where
 from tuneloop.store.database import Connection
-from tuneloop.trainings import auto_scoring, costs, next_step, starting
+from tuneloop.trainings import auto_scoring, costs, next_step, starting, suitability
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.explaining import Outcome
 from tuneloop.trainings.history import History
@@ -55,6 +57,7 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
         ),
+        "methods": asdict(suitability.of(site, conn, past.pipeline)) | {"needs": methods.NEEDS},
         "samples_total": counts.total(conn, where),
         "samples_recent": counts.recent(conn, where),
         "auto_scoring": _auto_scoring(site, conn, outlook, where),
@@ -100,10 +103,17 @@ def _setup(conn: Connection, past: History) -> Json:
         "challenger_model": setup.second_model and training_views.model_ref(setup.second_model),
         "train_when": {"schedule": setup.schedule and setup.schedule.model_dump()},
         "promotion": {"policy": setup.policy, "k": setup.k},
+        "test": _test(conn, pipeline.workspace_id, setup.test),
         "training_defaults": _TRAINING_DEFAULTS,
         "created_at": pipeline.created_at,
         **dict.fromkeys(("serving_taken_over_by", "paused_reason", "scoring_capped_until")),
     }
+
+
+def _test(conn: Connection, workspace_id: str, test: TestSettings) -> Json:
+    named = [{"id": one, "name": graders.shelf.get(conn, workspace_id, one).content.name} for one in test.graders]
+    rubric = test.rubric and {"id": test.rubric, "name": rubrics.find(conn, workspace_id, test.rubric)[1].name}
+    return {"graders": named, "rubric": rubric, "min_agreement": test.min_agreement}
 
 
 def _status(site: Installation, outlook: Outlook) -> Json:

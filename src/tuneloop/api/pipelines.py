@@ -61,7 +61,8 @@ def create_pipeline(site: Site, caller: Writer, body: CreateBody) -> Json:
     setup = Setup(**body.changes(site, None))
     _check_workspace(caller, body.workspace_id)
     with site.db.writing() as conn:
-        pipeline = editing.create(conn, caller.workspace_id, setup, caller.name)
+        test = editing.resolve_test(conn, site.settings, caller.workspace_id, setup.test)
+        pipeline = editing.create(conn, caller.workspace_id, setup.model_copy(update={"test": test}), caller.name)
     return get_pipeline(site, caller, pipeline.id)
 
 
@@ -106,6 +107,8 @@ def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) 
     with site.db.writing() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
         changes = body.changes(site, past.pipeline.setup)
+        if "test" in changes:
+            changes["test"] = editing.resolve_test(conn, site.settings, caller.workspace_id, changes["test"])
         editing.edit(
             conn, past.pipeline, changes, caller.name, expected_revision=body.expected_revision, busy=bool(past.open)
         )

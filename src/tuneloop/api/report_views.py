@@ -7,12 +7,14 @@ from tuneloop.api.common import Json
 from tuneloop.evaluation import benchmarks, browsing, verdict
 from tuneloop.evaluation.benchmarks import Question
 from tuneloop.evaluation.browsing import Item
-from tuneloop.evaluation.judges.scores import PASS, Order, Rubric, Winner, passes
+from tuneloop.evaluation.judges.scores import Order, Winner, Yardstick
 from tuneloop.evaluation.report_rows import Side
 from tuneloop.evaluation.reports import AgainstModel, Report
 from tuneloop.operations import comparing
 from tuneloop.operations.overview import Entry
+from tuneloop.samples.passing import PASS, passes
 from tuneloop.store.database import Connection
+from tuneloop.store.rows import to_json
 
 _FAULTS = {
     "deleted": ("unreadable", "The sample was deleted before it was asked."),
@@ -24,7 +26,8 @@ _FAULTS = {
 
 
 def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
-    found, result = report.verdict, entry.training.result
+    found, result, terms = report.verdict, entry.training.result, report.terms
+    items = browsing.items(conn, report)
     margin = {
         "promote_margin": verdict.MEAN_CHANGE,
         "promote_min_win_rate": verdict.MIN_WIN_RATE,
@@ -32,18 +35,21 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
     }
     return {
         **_shared(entry, report),
-        **judge(report.rubric, report.max_tokens),
+        **judge(report.yardstick, report.max_tokens),
         **training_views.figures(found),
         **_rows_done(report),
+        **({"judge_id": terms.rubric_id, "judge_name": terms.rubric.name} if terms.rubric_id and terms.rubric else {}),
+        "graders": to_json(terms)["graders"],
+        "rows_left_out": terms.left_out,
         "split": "holdout",
         "against_model": report.against_model and _against_model(report.against_model),
         "rows_selected": report.size,
         "trainer_eval_loss": result and result.practice_loss,
-        "warnings": _warnings(entry, report),
+        "warnings": _warnings(entry, report, items),
         "got_worse": [
             {"kind": one.kind, "name": one.name, "questions": one.questions}
             | {"incumbent_passed": one.opponent_passed, "candidate_passed": one.candidate_passed}
-            for one in browsing.regressions(browsing.items(conn, report))
+            for one in browsing.regressions(items)
         ],
         "verdict": found and (found.outcome if found.rows_scored else "not_evaluated"),
         "verdict_reason": found and found.reason,
@@ -83,13 +89,13 @@ def benchmark_scores(report: Report) -> Json:
     }
 
 
-def judge(rubric: Rubric, max_tokens: int) -> Json:
+def judge(yardstick: Yardstick, max_tokens: int) -> Json:
     return {
         "judge_id": None,
-        "judge_name": rubric.name,
-        "judge_model": rubric.model,
-        "judge_instructions": rubric.instructions,
-        "judge_dimensions": [{"key": key, "description": text} for key, text in rubric.dimensions.items()],
+        "judge_name": yardstick.name,
+        "judge_model": yardstick.model,
+        "judge_instructions": yardstick.instructions,
+        "judge_dimensions": [{"key": key, "description": text} for key, text in yardstick.dimensions.items()],
         "decoding": {"temperature": 0.0, "max_tokens": max_tokens, "stream": False},
     }
 
@@ -177,7 +183,7 @@ def _rows_done(report: Report) -> Json:
     return {"rows_scored": found.rows_scored if found else 0, "rows_failed": found.rows_failed if found else 0}
 
 
-def _warnings(entry: Entry, report: Report) -> list[Json]:
+def _warnings(entry: Entry, report: Report, items: list[Item]) -> list[Json]:
     codes = {"rows_scored": "holdout_too_small", "failures": "many_failures"}
     bars = report.verdict.bars if report.verdict else []
     found = [
@@ -189,6 +195,12 @@ def _warnings(entry: Entry, report: Report) -> list[Json]:
         found.append(
             ("judge_labelled_training_rows", f"No person reviewed {unreviewed:,} of the samples that it trained on.")
         )
+    if left_out := report.terms.left_out:
+        sentence = f"{left_out:,} held-back questions were left out: they have no right answer, grader or rubric."
+        found.append(("rows_left_out", sentence))
+    cases = [item.case for item in items if item.case]
+    if idle := [one.name for one in report.terms.graders if not any(map(one.applies, cases))]:
+        found.append(("graders_not_applied", f"These graders apply to none of the questions: {', '.join(idle)}."))
     results = entry.training.assessment.benchmarks if entry.training.assessment else []
     found += [("holdout_too_small", training_views.benchmark_sentence(one)) for one in results if one.within_chance]
     return [{"code": code, "message": message} for code, message in found]

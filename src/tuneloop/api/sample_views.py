@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 
 from tuneloop.api.common import Json
+from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.feedback import Feedback, Verdict
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.missed import DAYS, Missed
+from tuneloop.samples.passing import passes
 from tuneloop.samples.reading import Sample
 from tuneloop.samples.tags import Tag
 from tuneloop.trainings.sample_states import SampleState
@@ -40,6 +42,8 @@ def trace(sample: Sample) -> Json:
         "signals": signals(sample),
         "labels": labels(sample.tags),
         "judge": judgement and {"score": judgement.score, "picked": judgement.score >= PICK_SCORE},
+        "grade": rating(sample.grade),
+        "candidates": [alternative(one) for one in sample.alternatives],
         "created_at": sample.created_at,
     }
 
@@ -69,6 +73,26 @@ def signal(feedback: Feedback) -> Json:
         "metadata": feedback.metadata,
         "redaction_report": feedback.redactions,
         "created_at": feedback.created_at,
+    }
+
+
+def rating(found: Rating | None) -> Json | None:
+    if found is None:
+        return None
+    said = {"source": "human" if found.by == "person" else found.by, "reason": found.reason}
+    return {"score": found.score, "passed": passes(found.score), **said, "dimensions": found.dimensions}
+
+
+def alternative(one: Alternative) -> Json:
+    return {
+        "id": one.id,
+        "trace_id": one.sample_id,
+        "completion": one.answer.text,
+        "tool_calls": one.answer.tool_calls or None,
+        "model": one.model,
+        "origin": "generated" if one.generated else "posted",
+        "rating": rating(one.rating),
+        "created_at": one.created_at,
     }
 
 

@@ -193,6 +193,7 @@ def run(entry: Entry) -> Json:
         "trigger": _RUN_TRIGGERS.get(plan.trigger, plan.trigger),
         "model_role": "second" if training.is_second else "main",
         "recipe": {
+            "method": plan.recipe.method,
             "learning_rate": plan.recipe.learning_rate,
             "num_train_epochs": plan.recipe.epochs,
             "lora_rank": plan.recipe.lora_rank,

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from tuneloop import clock, jsontext
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
-from tuneloop.evaluation.judges.scores import Rubric
+from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.ids import new_id
 from tuneloop.samples import keys, reading
 from tuneloop.samples.feedback import Verdict, answer_columns
@@ -32,7 +32,7 @@ class Benchmark:
     workspace_id: str
     name: str
     check: Check
-    rubric: Rubric
+    yardstick: Yardstick
     max_tokens: int
     size: int
     bytes: int
@@ -75,7 +75,7 @@ def create(
     name: str,
     sample_ids: Sequence[str],
     check: Check,
-    rubric: Rubric,
+    yardstick: Yardstick,
     actor: str,
 ) -> Benchmark:
     sample_ids = list(dict.fromkeys(sample_ids))
@@ -90,7 +90,7 @@ def create(
     questions = {sample_id: _freeze(found[sample_id]) for sample_id in sample_ids}
     unanswered = [sample_id for sample_id, question in questions.items() if not question.right_answer]
     # Only an LLM judge can score an answer without a right one to compare it with.
-    if unanswered and rubric.name != "llm":
+    if unanswered and yardstick.name != "llm":
         message = (
             f"This check needs a right answer for each sample. Mark good, correct or leave out {_some(unanswered)}."
         )
@@ -101,7 +101,13 @@ def create(
     contents = [to_json(question) for question in questions.values()]
     text, max_tokens = jsontext.dump(contents), min(max(map(_room_for, questions.values())), _MAX_TOKENS)
     benchmark_id = new_id("bm")
-    row = {"id": benchmark_id, "workspace_id": workspace_id, "name": name, "check": check, "rubric": to_json(rubric)}
+    row = {
+        "id": benchmark_id,
+        "workspace_id": workspace_id,
+        "name": name,
+        "check": check,
+        "yardstick": to_json(yardstick),
+    }
     figures = {
         "max_tokens": max_tokens,
         "size": len(contents),
@@ -150,6 +156,12 @@ def questions(conn: Connection, benchmark_id: str) -> list[FrozenQuestion]:
         )
         for row in conn.execute(query.order_by(benchmark_questions.c.position))
     ]
+
+
+def question_keys(conn: Connection, workspace_id: str) -> set[str]:
+    """The questions that nothing may be trained on."""
+    query = sa.select(benchmark_questions.c.question_key).join(benchmarks)
+    return set(conn.execute(query.where(benchmarks.c.workspace_id == workspace_id)).scalars())
 
 
 def retire(conn: Connection, benchmark: Benchmark, actor: str) -> Benchmark:

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.conversation import Message, Prompt
+from tuneloop.conversation import Answer, Message, Prompt
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Question
 from tuneloop.evaluation.judges.labels import is_label, recurring_labels
-from tuneloop.evaluation.judges.scores import Winner, passes
+from tuneloop.evaluation.judges.scores import Case, Winner
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
 from tuneloop.samples import capture, filters, keys, reading
+from tuneloop.samples.passing import passes
+from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Connection
 
 
@@ -22,6 +24,13 @@ class Item:
     question: Question | None  # None once the sample is gone.
     sample_exists: bool
     frozen_id: int | None = None
+    marked_bad: Answer | None = None
+
+    @property
+    def case(self) -> Case | None:
+        if (asked := self.question) is None:
+            return None
+        return Case(asked.prompt, list(filter(None, [asked.right_answer])), bool(asked.vouched_by), self.marked_bad)
 
 
 @dataclass(frozen=True)
@@ -51,12 +60,7 @@ def items(conn: Connection, report: Report) -> list[Item]:
         frozen = benchmarks.questions(conn, report.benchmark_id)
         return [Item(row, one.question, one.sample_exists, one.id) for row, one in zip(rows, frozen, strict=True)]
     samples = reading.by_ids(conn, [row.sample_id for row in rows])
-    return [
-        Item(row, Question.of(samples[row.sample_id], row.feedback_id), True)
-        if row.sample_id in samples
-        else Item(row, None, False)
-        for row in rows
-    ]
+    return [_item(row, samples[row.sample_id]) if row.sample_id in samples else Item(row, None, False) for row in rows]
 
 
 def narrow(everything: Sequence[Item], by: Narrowing) -> list[Item]:
@@ -92,6 +96,13 @@ def regressions(everything: Sequence[Item]) -> list[Regression]:
         if tally["candidate"] < tally["opponent"]
     ]
     return sorted(worse, key=lambda one: (one.candidate_passed - one.opponent_passed, one.name))
+
+
+def _item(row: ReportRow, sample: Sample) -> Item:
+    if row.answer_key:
+        return Item(row, Question.of(sample, row.feedback_id), True)
+    unanswered = Question(sample.example(None).prompt, None, None)
+    return Item(row, unanswered, True, marked_bad=sample.given if row.feedback_id else None)
 
 
 def _facts(item: Item, by: Narrowing) -> Iterator[tuple[object, object]]:

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Literal, get_args
 
 from tuneloop.errors import Unprocessable
-from tuneloop.evaluation.judges.scores import reaches
 from tuneloop.evaluation.verdict import MAX_CHANCE, Verdict, sign_test
+from tuneloop.samples.passing import reaches
 
 Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
 POLICIES: tuple[Policy, ...] = get_args(Policy)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import fmean
 from typing import Any, Literal
@@ -12,8 +12,10 @@ import sqlalchemy as sa
 from tuneloop import clock
 from tuneloop.errors import NotFound
 from tuneloop.evaluation import report_rows, verdict
-from tuneloop.evaluation.judges.scores import Rubric
+from tuneloop.evaluation.graders.grading import Grader
+from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.evaluation.report_rows import ReportRow
+from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.ids import new_id
 from tuneloop.store.database import Connection
@@ -59,6 +61,16 @@ class AgainstModel:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What the pipeline had named for its test when that began."""
+
+    graders: list[Grader] = field(default_factory=list)
+    rubric_id: str | None = None
+    rubric: Rubric | None = None  # With its model. None where no LLM judges.
+    left_out: int = 0  # Held-back questions that nothing could score.
+
+
+@dataclass(frozen=True)
 class Report:
     id: str
     workspace_id: str
@@ -66,7 +78,8 @@ class Report:
     benchmark_id: str | None  # None for the test.
     opponent_id: str | None  # None for the base model.
     opponent_name: str
-    rubric: Rubric
+    yardstick: Yardstick
+    terms: Terms
     max_tokens: int
     size: int
     status: Literal["open", "done", "failed"]
@@ -87,9 +100,12 @@ class Report:
         return self.verdict if self.verdict and self.verdict.rows_scored == self.size else None
 
 
-def open_report(conn: Connection, questions: Sequence[Mapping[str, Any]], rubric: Rubric, **columns: Any) -> None:
+def open_report(
+    conn: Connection, questions: Sequence[Mapping[str, Any]], yardstick: Yardstick, terms: Terms, **columns: Any
+) -> None:
     report_id = new_id("rep")
-    fixed = {"id": report_id, "rubric": to_json(rubric), "size": len(questions), "created_at": clock.now()}
+    fixed = {"id": report_id, "yardstick": to_json(yardstick), "size": len(questions), "created_at": clock.now()}
+    fixed["terms"] = to_json(terms)
     conn.execute(reports.insert().values(**columns, **fixed, status="open", prompt_tokens=0, completion_tokens=0))
     report_rows.add(conn, report_id, questions)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from tuneloop.evaluation.judges.scores import Winner, passes, reaches
+from tuneloop.evaluation.judges.scores import Winner
+from tuneloop.samples.passing import passes, reaches
 
 MIN_ROWS = 30
 MAX_FAILED_PERCENT = 10

@@ -13,6 +13,7 @@ from tuneloop.operations import erasing
 from tuneloop.operations.presence import Presence
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed
+from tuneloop.scoring import runs, working
 from tuneloop.store import processes
 from tuneloop.takeover import auditing
 from tuneloop.trainings import actions, auto_scoring, history, notices, starting, weights
@@ -42,6 +43,15 @@ def run_audits(site: Installation) -> None:
         behind = [pipeline.id for pipeline in pipelines.everywhere(conn) if pipeline.setup.takeover]
     while behind:
         behind = [pipeline_id for pipeline_id in behind if _attempt(partial(auditing.audit_some, site, pipeline_id))]
+
+
+def work_on_runs(site: Installation) -> None:
+    """A batch for each in turn, and one that opens meanwhile joins in."""
+    went_on = True
+    while went_on:
+        with site.db.reading() as conn:
+            running = runs.running(conn)
+        went_on = sum(bool(_attempt(partial(working.work_some, site, run.workspace_id, run.id))) for run in running) > 0
 
 
 def follow_samples(site: Installation) -> journal.Position:
@@ -78,7 +88,7 @@ class Chores:
         if dispatch:
             every.append((0.5, dispatch))
         if presence.process.serves:
-            every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver, run_audits)]
+            every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver, run_audits, work_on_runs)]
             every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
             if site.settings.judge.model:
                 every.append((1, if_leading(score_samples)))

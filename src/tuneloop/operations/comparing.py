@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuneloop.evaluation import report_rows
-from tuneloop.evaluation.judges.scores import passes, winner_of
+from tuneloop.evaluation.judges.scores import winner_of
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
 from tuneloop.operations.overview import Entry
+from tuneloop.samples.passing import passes
 from tuneloop.store.database import Connection
 from tuneloop.trainings import rows
 
@@ -30,9 +31,11 @@ class Pair:
 def why_not_comparable(a: Report | None, b: Report | None) -> str | None:
     if not (a and b and a.status == b.status == "done"):
         return "One of the two has no finished test."
-    if a.rubric != b.rubric:
-        judges = " and ".join(f"{report.rubric.name} ({report.rubric.model})" for report in (a, b))
+    if a.yardstick != b.yardstick:
+        judges = " and ".join(f"{report.yardstick.name} ({report.yardstick.model})" for report in (a, b))
         return f"They were scored in different ways, by the judges {judges}."
+    if a.terms.graders != b.terms.graders:
+        return "They were scored by different graders."
     return None
 
 

@@ -12,7 +12,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import counts, editing, filters, kinds, reading, sources, tallied
+from tuneloop.samples import alternatives, counts, editing, filters, kinds, reading, sources, tallied
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
 from tuneloop.store import tables
@@ -43,6 +43,7 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
                 transitions.drop_if_it_holds_deleted(conn, past, past.open)
             if learners := [one for one, learned in past.deleted.items() if sample_id in learned]:
                 reports.erase_answers_of(conn, learners)
+                alternatives.erase_answers_of(conn, learners)
                 audits.erase_answers(conn, past.pipeline.id)
         rebuilding = [
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})

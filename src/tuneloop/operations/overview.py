@@ -17,7 +17,7 @@ from tuneloop.samples.datasets import Dataset
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
 from tuneloop.takeover import fronts, ledger, status
-from tuneloop.trainings import costs, explaining, history, next_step
+from tuneloop.trainings import costs, explaining, history, judging, next_step, suitability
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.history import History
@@ -117,6 +117,9 @@ def deleted_data_notice(past: History) -> str | None:
 def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
     found = [*_faults(site, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    found.append(suitability.test_warning(conn, past.pipeline))
+    if setup.test.min_agreement:
+        found.append(judging.agreement_shortfall(conn, past.pipeline, judging.terms_of(site, conn, past.pipeline)))
     try:
         policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
     except Refusal as unreachable:

@@ -5,15 +5,17 @@ from typing import Any
 
 from tuneloop import clock
 from tuneloop.errors import Conflict, NotFound, Unprocessable
-from tuneloop.evaluation import policies
+from tuneloop.evaluation import policies, rubrics
+from tuneloop.evaluation.graders import records as graders
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import attachments, records, serving
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.setup import Setup, Takeover, slug_of
+from tuneloop.pipelines.setup import Setup, Takeover, TestSettings, slug_of
 from tuneloop.samples import datasets, keys, sources
+from tuneloop.settings import Settings
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import count
 from tuneloop.store.tables import pipelines
@@ -33,6 +35,15 @@ def check_takeover(site: Installation, takeover: Takeover) -> None:
         serving.outside_pipelines(site, takeover.model)
     except NotFound as unknown:
         raise Unprocessable(f"takeover.model: {unknown.message}", "TAKEOVER_MODEL_UNKNOWN") from None
+
+
+def resolve_test(conn: Connection, settings: Settings, workspace_id: str, test: TestSettings) -> TestSettings:
+    """With IDs in place of names."""
+    grader_ids = list(dict.fromkeys(graders.shelf.get(conn, workspace_id, one).id for one in test.graders))
+    rubric_id, rubric = rubrics.find(conn, workspace_id, test.rubric or rubrics.DEFAULT_ID)
+    if test.rubric or test.min_agreement:
+        rubrics.require_model(rubric, settings)
+    return test.model_copy(update={"graders": grader_ids, "rubric": test.rubric and rubric_id})
 
 
 def create(conn: Connection, workspace_id: str, setup: Setup, actor: str) -> Pipeline:
@@ -87,6 +98,18 @@ def delete_dataset(conn: Connection, dataset: datasets.Dataset, actor: str) -> l
         records.revise(conn, pipeline, actor, datasets=[one for one in pipeline.setup.datasets if one != dataset.id])
     datasets.delete(conn, dataset)
     return users
+
+
+def testing_with(conn: Connection, workspace_id: str, grader_or_rubric_id: str) -> list[Pipeline]:
+    everyone = records.of_workspace(conn, workspace_id)
+    return [one for one in everyone if grader_or_rubric_id in (*one.setup.test.graders, one.setup.test.rubric)]
+
+
+def require_unused(conn: Connection, workspace_id: str, grader_or_rubric_id: str) -> None:
+    """Taking it off them would quietly make their tests easier."""
+    if users := testing_with(conn, workspace_id, grader_or_rubric_id):
+        names = ", ".join(one.slug for one in users)
+        raise Conflict(f"It is named for the test of {names}. Take it off there first.", "IN_USE")
 
 
 def _check_models(setup: Setup) -> None:

@@ -1,7 +1,7 @@
 """The samples that a pipeline selects, and those of them that it can use."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -9,17 +9,21 @@ import sqlalchemy as sa
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
+from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
-from tuneloop.models.interface import Base, Example
+from tuneloop.models.interface import Base, Example, Method
+from tuneloop.pipelines import methods
 from tuneloop.pipelines.held_back import Links
+from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import datasets, filters, keys, reading, tallied
+from tuneloop.samples import datasets, filters, keys, pairs, reading, tallied
 from tuneloop.samples.filters import Conditions, Definition, Where
+from tuneloop.samples.pairs import Pair
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
-from tuneloop.store.tables import benchmark_questions, benchmarks, samples, trainings
+from tuneloop.store.tables import benchmarks, samples, trainings
 
-Flaw = Literal["bad", "copy", "media", "benchmark", "too_long"]
+Flaw = Lack | Literal["copy", "media", "benchmark", "too_long"]
 
 # A token is at least a byte, so a sample this short need not be read to know that it fits.
 _SURELY_FITS_BYTES = 600
@@ -33,7 +37,7 @@ class Candidate:
     seq: int
     links: Links
     question_key: str
-    answer_key: str
+    answer_key: str  # Its lesson, which for sft is just the right answer.
     feedback_id: str | None  # None where no person has reviewed it.
     reviewed_at: datetime | None
     ready_at: datetime  # When it arrived or got its verdict, whichever was later.
@@ -63,7 +67,8 @@ def answered_by_others(pipeline: Pipeline) -> Where:
 
 
 def scores_automatically(site: Installation, pipeline: Pipeline) -> bool:
-    return pipeline.setup.auto_scoring and site.settings.judge.model is not None
+    setup = pipeline.setup
+    return setup.auto_scoring and setup.training.method == "sft" and site.settings.judge.model is not None
 
 
 def teacher_of(pipeline: Pipeline) -> str | None:
@@ -77,15 +82,23 @@ def taught(pipeline: Pipeline) -> Where:
     return samples.c.model.is_not_distinct_from(teacher) & samples.c.answer_key.is_not(None) if teacher else sa.false()
 
 
+def teaching(conn: Connection, pipeline: Pipeline) -> Teaching:
+    setup = pipeline.setup
+    return Teaching(setup.training.method, graders.named(conn, pipeline.workspace_id, setup.test.graders))
+
+
+def has_right_answer(site: Installation, pipeline: Pipeline) -> Where:
+    found = filters.VOUCHED_FOR
+    if teacher_of(pipeline):
+        found |= filters.UNREVIEWED & taught(pipeline) & answered_by_others(pipeline)
+    if scores_automatically(site, pipeline):
+        found |= filters.JUDGED["picked"] & answered_by_others(pipeline)
+    return found
+
+
 def benchmark_ids(conn: Connection, pipeline: Pipeline) -> list[str]:
     query = sa.select(benchmarks.c.id).where(benchmarks.c.workspace_id == pipeline.workspace_id)
     return sorted(conn.execute(query).scalars())
-
-
-def benchmarked(conn: Connection, pipeline: Pipeline) -> set[str]:
-    """The questions that a benchmark keeps it from using."""
-    query = sa.select(benchmark_questions.c.question_key).join(benchmarks)
-    return set(conn.execute(query.where(benchmarks.c.workspace_id == pipeline.workspace_id)).scalars())
 
 
 def candidate_seqs(site: Installation, conn: Connection, pipeline: Pipeline) -> Iterable[int]:
@@ -94,19 +107,38 @@ def candidate_seqs(site: Installation, conn: Connection, pipeline: Pipeline) -> 
 
 def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]) -> list[Candidate]:
     """Oldest first."""
-    query = sa.select(samples, filters.in_benchmark(pipeline.workspace_id).label("in_benchmark"))
+    in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(site, pipeline)
+    query = sa.select(samples, in_benchmark.label("in_benchmark"), answered.label("answered"))
     query = query.where(samples.c.seq.in_(among), _is_candidate(site, conn, pipeline)).order_by(samples.c.seq)
-    return [_candidate(row) for row in conn.execute(query).mappings()]
+    rows, how = conn.execute(query).mappings().all(), teaching(conn, pipeline)
+    paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if how.method == "dpo" else {}
+    found = {row["id"]: _candidate(row, how, paired.get(row["id"])) for row in rows}
+    unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
+    for batch in batches(unread):
+        for sample_id, example in examples(conn, how.method, batch).items():
+            found[sample_id] = replace(found[sample_id], flaw=how.lack_in(example))
+    return list(found.values())
 
 
-def too_long(site: Installation, conn: Connection, base: Base, among: Iterable[Candidate]) -> set[str] | None:
+def examples(conn: Connection, method: Method, among: Sequence[Candidate]) -> dict[str, Example]:
+    loaded = reading.by_ids(conn, [one.id for one in among])
+    return {
+        one.id: methods.example(method, loaded[one.id], one.feedback_id, one.answer_key)
+        for one in among
+        if one.id in loaded
+    }
+
+
+def too_long(
+    site: Installation, conn: Connection, base: Base, method: Method, among: Iterable[Candidate]
+) -> set[str] | None:
     """None where the model cannot be had. That must not hide the pipeline: its training is what fails, and says why."""
     found = set()
-    for batch in batches(one for one in among if one.size > _SURELY_FITS_BYTES):
-        loaded = reading.by_ids(conn, [one.id for one in batch])
-        examples = {one.id: loaded[one.id].example(one.feedback_id) for one in batch if one.id in loaded}
+    # A sample's size leaves out the answer that it is to unlearn.
+    for batch in batches(one for one in among if one.size > _SURELY_FITS_BYTES or method in ("dpo", "kto")):
+        loaded = examples(conn, method, batch)
         try:
-            found |= {sample_id for sample_id, example in examples.items() if not site.engine.fits(base, example)}
+            found |= {sample_id for sample_id, example in loaded.items() if not site.engine.fits(base, example)}
         except Unavailable:
             return None
     return found
@@ -122,15 +154,18 @@ def measures(site: Installation, base: Base) -> bool:
 
 
 def _is_candidate(site: Installation, conn: Connection, pipeline: Pipeline) -> Where:
-    has_verdict: Where = samples.c.feedback.in_(["good", "corrected", "bad"])
-    if teacher_of(pipeline):
-        has_verdict |= taught(pipeline) & answered_by_others(pipeline)
-    if scores_automatically(site, pipeline):
-        has_verdict |= filters.JUDGED["picked"] & answered_by_others(pipeline)
-    return where(conn, pipeline) & has_verdict & filters.NO_AUDIT
+    """Any that a person has reviewed is one: even where it teaches nothing, it outranks an older copy."""
+    unreviewed_too = {
+        "sft": has_right_answer(site, pipeline),
+        "dpo": samples.c.paired,
+        "kto": sa.false(),
+        "grpo": sa.true() if pipeline.setup.test.graders else sa.false(),
+    }[pipeline.setup.training.method]
+    return where(conn, pipeline) & (~filters.UNREVIEWED | unreviewed_too) & filters.NO_AUDIT
 
 
-def _candidate(row: sa.RowMapping) -> Candidate:
+def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None) -> Candidate:
+    lesson, lack = how.lesson(row, (row["answered"] and row["answer_key"]) or "", pair)
     # A digest, since a sample's side outlives it.
     conversation = row["conversation_id"] and keys.digest(row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
@@ -139,11 +174,11 @@ def _candidate(row: sa.RowMapping) -> Candidate:
         row["seq"],
         Links(row["id"], conversation, row["turn_key"], tuple(row["earlier_keys"].split())),
         row["question_key"],
-        row["answer_key"] or "",
+        lesson,
         row["feedback_id"],
         row["feedback_at"],
         row["feedback_at"] or row["judged_at"] or row["created_at"],
         row["origin"] == "imported" and row["feedback_at"] == row["created_at"],
         row["prompt_bytes"] + row["answer_bytes"],
-        "bad" if row["feedback"] == "bad" else flaw,
+        lack if lack == "bad" else flaw or lack,
     )

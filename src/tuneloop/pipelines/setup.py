@@ -5,11 +5,11 @@ import unicodedata
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from tuneloop.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
-from tuneloop.models.interface import Base
+from tuneloop.models.interface import Base, Method
 from tuneloop.samples import keys
 from tuneloop.samples.filters import Conditions
 
@@ -53,6 +53,7 @@ class Schedule(Part):
 class TrainingSettings(Part):
     """None is automatic."""
 
+    method: Annotated[Method, BeforeValidator(lambda word: "sft" if word is None else word)] = "sft"
     epochs: StrictInt | None = None
     learning_rate: StrictFloat | None = None
     lora_rank: StrictInt | None = None
@@ -74,13 +75,16 @@ class TrainingSettings(Part):
         return self
 
 
-def _can_teach(conditions: Conditions) -> Conditions:
-    if conditions.feedback and not {"good", "corrected"} & set(conditions.feedback):
-        raise Invalid("conditions.feedback must include good or corrected, or the pipeline could learn nothing.")
-    return conditions
+class TestSettings(Part):
+    graders: list[str] = []  # They are also the reward of grpo.
+    rubric: str | None = None
+    min_agreement: float | None = None
 
 
-PipelineConditions = Annotated[Conditions, AfterValidator(_can_teach)]
+def check_conditions(conditions: Conditions, method: Method) -> None:
+    teaching = {"sft": ["good", "corrected"], "kto": ["good", "corrected", "bad"]}.get(method)
+    if teaching and conditions.feedback and not set(teaching) & set(conditions.feedback):
+        raise Invalid(f"conditions.feedback must include {' or '.join(teaching)}, or {method} could learn nothing.")
 
 
 class Takeover(Part):
@@ -107,6 +111,7 @@ class Setup(Part):
     max_versions: int | None = None
     enabled: bool = True
     training: TrainingSettings = TrainingSettings()
+    test: TestSettings = TestSettings()
     auto_scoring: bool = True
     takeover: Takeover | None = None
 

@@ -6,7 +6,7 @@ from random import Random
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.redaction import accounts
-from tuneloop.redaction.marks import MARK, kind_of
+from tuneloop.redaction.marks import MARK, entry, kind_of
 from tuneloop.redaction.walk import Walk
 
 _SYLLABLES = [first + vowel for first in "bdfghjklmnprstvz" for vowel in "aeiou"]
@@ -42,11 +42,17 @@ def fill_answer(answer: Answer, marks: list[str], salt: str, prompt_marks: Seque
     return _Filling(marks, salt, prompt_marks).answer(answer)
 
 
+def originals(marks: list[str], salt: str, prompt_marks: Sequence[str]) -> list[str]:
+    """For the marks of an answer to a filled prompt: one that hides a stand-in becomes the prompt's own."""
+    original_of = {entry(kind_of(one), _made_up(one, salt), salt): one for one in prompt_marks}
+    return [original_of.get(one, one) for one in marks]
+
+
 class _Filling(Walk):
     def __init__(self, marks: list[str], salt: str, prompt_marks: Sequence[str]) -> None:
         self._entries = iter(marks)
         self._salt = salt
-        self._last_of_kind = {kind_of(entry): entry for entry in prompt_marks}
+        self._last_of_kind = {kind_of(one): one for one in prompt_marks}
 
     def rewrite(self, text: str, label: str) -> str:
         return MARK.sub(lambda mark: self._stand_in(mark[1]), text)
@@ -55,11 +61,13 @@ class _Filling(Walk):
         return "[redacted:" in json_text
 
     def _stand_in(self, kind: str) -> str:
-        entry = next(self._entries, kind)
-        if not entry.startswith(f"{kind}:"):
-            entry = self._last_of_kind.get(kind, kind)
-        random = Random(f"{self._salt} {entry}")
-        return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
+        recorded = next(self._entries, kind)
+        return _made_up(recorded if recorded.startswith(f"{kind}:") else self._last_of_kind.get(kind, kind), self._salt)
+
+
+def _made_up(recorded: str, salt: str) -> str:
+    kind, random = kind_of(recorded), Random(f"{salt} {recorded}")
+    return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
 
 
 def _shaped(random: Random, shape: str) -> str:

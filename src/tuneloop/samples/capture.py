@@ -13,7 +13,7 @@ from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor
-from tuneloop.samples import feedback, keys, kinds, tags
+from tuneloop.samples import feedback, keys, kinds, pairs, tags
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
@@ -102,14 +102,16 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "feedback_id": None,
         "feedback_at": None,
         "picked": None,
+        "paired": False,
         "tags": tags.summary(its_tags),
     } | feedback.answer_columns(answer.value)
-    feedback_row = None
+    sample["given_key"], feedback_row = sample["answer_key"], None
     if new.feedback:
         feedback_row, standing = feedback.prepare(
             redactor, new.workspace_id, sample_id, answer.value, new.feedback, now
         )
         sample |= standing
+        sample["paired"] = pairs.choose(sample, []) is not None
     content = redacted_notes.value | {
         "prompt": prompt.value.to_json(),
         "answer": answer.value.to_json(),
@@ -147,7 +149,7 @@ def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
 def add_feedback(conn: Connection, row: dict[str, Any], standing: Mapping[str, Any]) -> None:
     """Writes what `feedback.prepare` made for a sample that is stored already."""
     conn.execute(tables.feedback.insert(), row)
-    kinds.update(conn, row["sample_id"], standing)
+    pairs.update(conn, row["sample_id"], standing)
     if words := _searchable_correction(row):
         texts = tables.sample_texts
         conn.execute(texts.update().where(texts.c.sample_id == row["sample_id"]).values(folded=texts.c.folded + words))
@@ -157,7 +159,7 @@ def searchable(prompt: Prompt, *answers: Answer) -> str:
     """The text that a search looks through."""
     texts = []
     for message in (*prompt.messages, *(answer.to_message() for answer in answers)):
-        texts += [message["content"], *map(_call_as_text, message.get("tool_calls", []))]
+        texts += [message["content"], *map(call_as_text, message.get("tool_calls", []))]
     return keys.fold("\n".join(texts))
 
 
@@ -173,7 +175,7 @@ def _redacted_model(redactor: Redactor, new: NewSample) -> Redacted[Any]:
     return redactor.name(new.model)
 
 
-def _call_as_text(call: ToolCall) -> str:
+def call_as_text(call: ToolCall) -> str:
     name, arguments = call["function"]["name"], call["function"]["arguments"]
     try:
         # Providers escape what is not ASCII, and nobody searches for the escapes.

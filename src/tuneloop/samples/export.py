@@ -17,10 +17,13 @@ from tuneloop.store.database import Database
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def lines(db: Database, dataset: Dataset, limit: int | None = None) -> Iterator[str]:
+def rows(db: Database, dataset: Dataset, limit: int | None = None) -> Iterator[dict[str, Any]]:
     """Oldest first."""
-    for sample in reading.oldest_first(db, dataset.workspace_id, dataset.where, limit=limit):
-        yield jsontext.dump(as_row(sample)).translate(_LINE_BREAKS) + "\n"
+    return map(as_row, reading.oldest_first(db, dataset.workspace_id, dataset.where, limit=limit))
+
+
+def as_line(row: dict[str, Any]) -> str:
+    return jsontext.dump_storable(row).translate(_LINE_BREAKS) + "\n"
 
 
 def as_row(sample: Sample) -> dict[str, Any]:

@@ -139,6 +139,7 @@ class Search(Conditions):
 
 
 UNREVIEWED: Where = samples.c.feedback == "unreviewed"
+VOUCHED_FOR: Where = samples.c.feedback.in_(["good", "corrected"])
 NO_AUDIT: Where = samples.c.route.is_distinct_from("audit")
 JUDGED: dict[str, Where] = {
     "picked": UNREVIEWED & samples.c.picked.is_(True),
@@ -158,9 +159,12 @@ def in_workspace(workspace_id: str) -> Where:
 
 
 def tagged(workspace_id: str, any_of: Sequence[str]) -> Where:
+    return in_workspace(workspace_id) & with_any_tag(any_of)
+
+
+def with_any_tag(names: Sequence[str]) -> Where:
     """A tag selects its children too."""
-    named = (samples.c.tags.contains(f" {name} ", autoescape=True) for name in any_of)
-    return in_workspace(workspace_id) & sa.or_(sa.false(), *named)
+    return sa.or_(sa.false(), *(samples.c.tags.contains(f" {name} ", autoescape=True) for name in names))
 
 
 def in_benchmark(workspace_id: str) -> Where:

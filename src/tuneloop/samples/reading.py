@@ -12,7 +12,8 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import NotFound
 from tuneloop.models.interface import Example
 from tuneloop.redaction import stand_ins
-from tuneloop.samples import counts, feedback, tags, tallied
+from tuneloop.samples import alternatives, counts, feedback, tags, tallied
+from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.capture import Origin
 from tuneloop.samples.feedback import Feedback, Standing
 from tuneloop.samples.filters import Where, in_workspace
@@ -49,6 +50,8 @@ class Sample:
     tags: list[Tag]
     judgement: Judgement | None
     judged_at: datetime | None
+    grade: Rating | None
+    alternatives: list[Alternative]
     prompt: Prompt
     answer: Answer
     prompt_marks: list[str]
@@ -74,10 +77,21 @@ class Sample:
         answer, marks = (
             (given.correction, given.marks) if given and given.correction else (self.answer, self.answer_marks)
         )
-        return Example(
-            stand_ins.fill_prompt(self.prompt, self.prompt_marks, self.id),
-            stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks),
-        )
+        return Example(stand_ins.fill_prompt(self.prompt, self.prompt_marks, self.id), self.filled(answer, marks))
+
+    def reviewed(self) -> Example:
+        """With the answer that a person's newest word makes right, which is empty where there is none."""
+        if self.standing in ("good", "corrected"):
+            return self.example(self.feedback[-1].id)
+        return Example(self.example(None).prompt, Answer())
+
+    def filled(self, answer: Answer, marks: list[str]) -> Answer:
+        return stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks)
+
+    @property
+    def given(self) -> Answer:
+        """Its own answer, with made-up values for the marks."""
+        return self.filled(self.answer, self.answer_marks)
 
 
 def get(conn: Connection, workspace_id: str, sample_id: str) -> Sample:
@@ -92,7 +106,9 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
     found = {}
     for batch in batches(sample_ids):
         given, tagged = feedback.of_samples(conn, batch), tags.of_samples(conn, batch)
-        query = sa.select(samples, sample_texts.c.content, sample_texts.c.judgement).join(sample_texts)
+        others = alternatives.of_samples(conn, batch)
+        texts = (sample_texts.c.content, sample_texts.c.judgement, sample_texts.c.grade.label("rating"))
+        query = sa.select(samples, *texts).join(sample_texts)
         for row in conn.execute(query.where(samples.c.id.in_(batch))):
             found[row.id] = Sample(
                 id=row.id,
@@ -111,6 +127,8 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
                 tags=tagged[row.id],
                 judgement=row.judgement and Judgement(row.judge_score, **row.judgement),
                 judged_at=row.judged_at,
+                grade=row.rating and Rating(**row.rating),
+                alternatives=others[row.id],
                 **row.content | {"prompt": Prompt(**row.content["prompt"]), "answer": Answer(**row.content["answer"])},
             )
     return found

@@ -1,4 +1,4 @@
-"""The schema. A sample's text lives in `sample_texts` and `feedback`; everything else refers to it by ID."""
+"""The schema. A sample's text is in `sample_texts`, `feedback` and `alternatives`; the rest refers to it by ID."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -127,6 +127,7 @@ samples = sa.Table(
     # These two describe the right answer once there is one, and the given answer until then.
     _optional("answer_key"),
     _required("answer_bytes", sa.Integer),
+    _optional("given_key"),
     # A person's newest word: good, bad, corrected or unreviewed.
     _required("feedback"),
     _optional("feedback_id"),
@@ -135,6 +136,9 @@ samples = sa.Table(
     _optional("judged_at", Moment),
     # Whether that score is high enough to train on.
     _optional("picked", sa.Boolean),
+    _optional("grade", sa.Float),
+    # Whether one of its answers is known to be better than another.
+    _required("paired", sa.Boolean),
     # Its rows in `sample_tags`, as `tags.summary` writes them.
     _required("tags"),
     _required("kind", sa.BigInteger),
@@ -158,6 +162,7 @@ kinds = sa.Table(
     _required("has_media", sa.Boolean),
     _required("feedback"),
     _optional("picked", sa.Boolean),
+    _required("paired", sa.Boolean),
     _required("tags"),
     _required("samples", sa.BigInteger),
 )
@@ -188,6 +193,7 @@ sample_texts = sa.Table(
     _required("content", Json),
     _required("folded"),
     _optional("judgement", Json),
+    _optional("grade", Json),
 )
 
 feedback = sa.Table(
@@ -201,6 +207,21 @@ feedback = sa.Table(
     _required("content", Json),
     _required("created_at", Moment),
     sa.Index(None, "workspace_id", "verdict", "created_at"),
+)
+
+alternatives = sa.Table(
+    "alternatives",
+    metadata,
+    _key("seq", Serial),
+    _required("id", unique=True),
+    _part_of("sample_id", "samples", index=True),
+    _required("answer_key"),
+    _optional("answered_by", index=True),
+    _optional("score", sa.Float),
+    _optional("scored_by"),
+    _required("content", Json),
+    _optional("rating", Json),
+    _required("created_at", Moment),
 )
 
 # A tag is the attribute whose key is "tag".
@@ -244,6 +265,62 @@ datasets = sa.Table(
     _required("created_at", Moment),
     _required("updated_at", Moment),
     sa.UniqueConstraint("workspace_id", "folded_name"),
+)
+
+
+def _shelf(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        _key(),
+        _part_of("workspace_id", "workspaces"),
+        _required("content", Json),
+        _required("revision", sa.Integer),
+        _required("created_by"),
+        _required("created_at", Moment),
+        _required("updated_at", Moment),
+    )
+
+
+graders, rubrics = _shelf("graders"), _shelf("rubrics")
+
+judge_verdicts = sa.Table(
+    "judge_verdicts",
+    metadata,
+    _key("rubric_key"),
+    _part_of("sample_id", "samples", primary_key=True, index=True),
+    _required("passed", sa.Boolean),
+)
+
+# A rubric scores samples, or a model writes alternatives for them.
+runs = sa.Table(
+    "runs",
+    metadata,
+    _key(),
+    _part_of("workspace_id", "workspaces"),
+    _required("kind"),
+    _optional("rubric_id"),
+    _required("task", Json),
+    _required("state", index=True),
+    _required("size", sa.Integer),
+    # Why it waits, and until when.
+    _optional("fault"),
+    _optional("retry_at", Moment),
+    _required("created_by"),
+    _required("created_at", Moment),
+    _optional("ended_at", Moment),
+)
+
+run_items = sa.Table(
+    "run_items",
+    metadata,
+    _part_of("run_id", "runs", primary_key=True),
+    _key("position", sa.Integer),
+    _part_of("sample_id", "samples", index=True),
+    _required("status"),
+    _required("tries", sa.Integer),
+    _optional("score", sa.Float),
+    _optional("outcome", Json),
 )
 
 pipelines = sa.Table(
@@ -353,7 +430,7 @@ benchmarks = sa.Table(
     _part_of("workspace_id", "workspaces"),
     _required("name"),
     _required("check"),
-    _required("rubric", Json),
+    _required("yardstick", Json),
     _required("max_tokens", sa.Integer),
     _required("size", sa.Integer),
     _required("bytes", sa.Integer),
@@ -397,7 +474,8 @@ reports = sa.Table(
     _optional("benchmark_id", index=True),
     _optional("opponent_id"),
     _required("opponent_name"),
-    _required("rubric", Json),
+    _required("terms", Json),
+    _required("yardstick", Json),
     _required("max_tokens", sa.Integer),
     _required("size", sa.Integer),
     _required("status"),
@@ -480,6 +558,7 @@ spending = sa.Table(
     "spending",
     metadata,
     _key("seq", Serial),
+    # Or that of a run.
     _required("pipeline_id", index=True),
     _optional("training_id"),
     _optional("report_id"),

@@ -7,13 +7,14 @@ from statistics import fmean, median
 
 from tuneloop.evaluation import browsing
 from tuneloop.evaluation.browsing import Item
-from tuneloop.evaluation.judges.scores import Case, Judge, passes
+from tuneloop.evaluation.judges.scores import Judge
 from tuneloop.evaluation.reports import AgainstModel, Report
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.samples import counts, reading
 from tuneloop.samples.filters import Conditions
+from tuneloop.samples.passing import passes
 from tuneloop.trainings import costs, weights
 from tuneloop.trainings.shift import Shift
 
@@ -34,23 +35,20 @@ def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
         marked_bad = counts.total(conn, selection.where(conn, everything), never_corrected)
     theirs = [(item, samples[item.row.sample_id]) for item in items if samples[item.row.sample_id].model == model]
     # An answer that is itself the right one needs no judge.
-    corrected = [
-        (item.question, sample)
+    in_doubt = [
+        (item.case, sample.given)
         for item, sample in theirs
-        if item.question and item.question.vouched_by in ("corrected", "gold")
+        if item.case and sample.given not in item.case.right_answers
     ]
-    cases = [
-        Case(question.prompt, [question.right_answer] if question.right_answer else []) for question, _ in corrected
-    ]
-    scores = judge.score(cases, [sample.example(None).answer for _, sample in corrected])
+    scores = judge.score([case for case, _ in in_doubt], [given for _, given in in_doubt])
     latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
     metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
     seconds = _seconds_a_call(shift, report, items)
     return AgainstModel(
         model=model,
         questions=len(theirs),
-        unreviewed=sum(item.row.feedback_id is None for item, _ in theirs),
-        marked_bad=marked_bad,
+        unreviewed=sum(item.row.feedback_id is None and item.row.answer_key is not None for item, _ in theirs),
+        marked_bad=max(0, marked_bad - sum(item.marked_bad is not None for item, _ in theirs)),
         model_passed=len(theirs) - sum(not (score and score.passed) for score in scores),
         candidate_passed=sum(passes(item.row.candidate_score or 0) for item, _ in theirs),
         model_latency_ms=round(median(latencies)) if latencies else None,

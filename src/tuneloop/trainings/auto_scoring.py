@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tuneloop import clock
+from tuneloop.evaluation import agreement, rubrics
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
@@ -34,6 +35,8 @@ def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
     pipeline = outlook.history.pipeline
     if not pipeline.setup.auto_scoring:
         return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
+    if (method := pipeline.setup.training.method) != "sft":
+        return Scoring("off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}.")
     if not pipeline.setup.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
         return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
     if costs.limit_reached(conn, site.settings.prices):
@@ -64,6 +67,8 @@ def score_some(site: Installation, pipeline_id: str) -> None:
                 Judgement(score.value, site.redactor.json(score.reason).value, score.dimensions) if score else None
             )
             editing.record_judgement(conn, sample.id, judgement)
+            if score:
+                agreement.record(conn, rubrics.DEFAULT.pinned(site.settings), sample.id, score.value)
         meter.scored = sum(score is not None for score in scores)
         meter.picked = sum(score is not None and score.value >= PICK_SCORE for score in scores)
         meter.save(conn)

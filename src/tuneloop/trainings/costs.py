@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from tuneloop import clock
 from tuneloop.errors import Conflict
+from tuneloop.models.interface import Method
 from tuneloop.settings import Prices, Settings
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import upsert
@@ -24,6 +25,7 @@ Purpose = Literal["training", "testing", "judging", "benchmark", "scoring", "aud
 _MARGIN = 1.5
 # Until a pipeline has a training to go by: about what the smallest model takes on two cores.
 _SECONDS_PER_BYTE = 0.002
+_TIMES_SFT = {"sft": 1, "dpo": 8, "kto": 8, "grpo": 24}
 _JUDGE_CALLS_PER_QUESTION = 4
 _JUDGE_INSTRUCTION_TOKENS = 500
 _JUDGE_REPLY_TOKENS = 300
@@ -98,10 +100,15 @@ def assign_scoring(conn: Connection, training: Training) -> None:
 
 
 def foresee(
-    conn: Connection, settings: Settings, like: Training | None, work: int, question_bytes: Sequence[int]
+    conn: Connection,
+    settings: Settings,
+    like: Training | None,
+    method: Method,
+    work: int,
+    question_bytes: Sequence[int],
 ) -> float:
     """The most that a training is likely to cost, going by the pace of one `like` it."""
-    pace = _SECONDS_PER_BYTE
+    pace = _SECONDS_PER_BYTE * _TIMES_SFT[method]
     if like:
         pace = of_pipeline(conn, like.pipeline_id)[like.id].seconds / max(like.plan.work, 1)
     cents = work * pace / 3600 * settings.prices.compute_cents_per_hour

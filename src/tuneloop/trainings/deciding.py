@@ -9,11 +9,14 @@ from tuneloop.evaluation.reports import Report
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store.rows import to_json
-from tuneloop.trainings import history, notices, records, transitions, weights
+from tuneloop.trainings import history, judging, notices, records, transitions, weights
 from tuneloop.trainings.records import SYSTEM, Assessment
 from tuneloop.trainings.shift import Shift
 
 _UNTESTED = "No held-back question could be scored. Check the judge and the engine, then test it again."
+_NOTHING_TO_SCORE_BY = (
+    "No held-back question has a right answer. Name graders or a rubric for the pipeline's test, then test it again."
+)
 _NOTHING_TO_ASK = "No held-back sample is left to test it on. Add samples, then use Train now."
 
 
@@ -25,9 +28,8 @@ def run(shift: Shift) -> None:
         setup, made = past.pipeline.setup, reports.of_trainings(conn, [training.id])[training.id]
         verdict = made[None].verdict
         if verdict is None or not verdict.rows_scored:
-            transitions.fail(
-                site, conn, training, _UNTESTED if training.plan.held_back else _NOTHING_TO_ASK, "NOT_TESTED"
-            )
+            why = _UNTESTED if made[None].size else _NOTHING_TO_SCORE_BY if training.plan.held_back else _NOTHING_TO_ASK
+            transitions.fail(site, conn, training, why, "NOT_TESTED")
             return
         results = [
             _result(benchmark, priority, made.get(benchmark.id))
@@ -39,6 +41,8 @@ def run(shift: Shift) -> None:
             ruling = policies.apply(setup.policy, setup.k, verdict, results)
             if ruling.action == "go_live" and past.complete:
                 ruling = replace(ruling, action="wait", reason="The pipeline has reached max_versions meanwhile.")
+        if ruling.met and (doubt := judging.agreement_shortfall(conn, past.pipeline, made[None].terms)):
+            ruling = replace(ruling, action="wait", met=False, reason=f"{doubt} So a person decides.")
         assessment = Assessment(setup.policy, setup.k, ruling, results)
         records.update(conn, training, tested=True, progress=None, assessment=to_json(assessment))
         if ruling.action == "go_live":

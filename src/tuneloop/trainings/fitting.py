@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tuneloop.errors import Unavailable
-from tuneloop.models.interface import Step, Trained, TrainingJob, Weights
+from tuneloop.evaluation.graders import grading
+from tuneloop.models.interface import Reward, Step, Trained, TrainingJob, Weights
 from tuneloop.store.artifacts import Sealed
 from tuneloop.store.rows import to_json
-from tuneloop.trainings import curves, records, rows, weights
+from tuneloop.trainings import curves, judging, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress, Result
 from tuneloop.trainings.shift import Shift, note_going_on
@@ -45,13 +47,17 @@ def _job(shift: Shift) -> TrainingJob:
             records.move(conn, training, "training", reason)
         start = weights.of(site, records.by_id(conn, plan.parent_id)) if plan.parent_id else Weights(plan.base)
         to_train, to_practise = (rows.of_training(conn, training.id, use) for use in ("train", "practice"))
+    method, reward = plan.recipe.method, None
+    if method == "grpo":
+        reward = Reward(partial(grading.reward, plan.graders), judging.room_for_answers(site, shift.training))
     return TrainingJob(
         start,
-        rows.examples(site.db, to_train),
-        rows.examples(site.db, to_practise),
+        rows.examples(site.db, method, to_train),
+        rows.examples(site.db, method, to_practise),
         plan.recipe,
         site.artifacts.checkpoints(training.id),
         site.artifacts.draft(training.id, training.round),
+        reward,
     )
 
 

@@ -1,50 +1,93 @@
-"""The judge that an installation's settings, or a frozen rubric, call for."""
+"""How a training's answers are scored: by which judge, on which terms and at what length."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
+from tuneloop.evaluation import agreement, rubrics
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.labels import recurring_labels
 from tuneloop.evaluation.judges.llm import LlmJudge
-from tuneloop.evaluation.judges.scores import Judge, Rubric
+from tuneloop.evaluation.judges.ranked import RankedJudge
+from tuneloop.evaluation.judges.scores import Judge
+from tuneloop.evaluation.reports import Report, Terms
+from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
 from tuneloop.models import upstream
 from tuneloop.models.interface import Sampling
-from tuneloop.pipelines import serving
+from tuneloop.pipelines import selection, serving
+from tuneloop.pipelines.records import Pipeline
 from tuneloop.settings import Upstream
+from tuneloop.store.database import Connection
 from tuneloop.trainings import rows
+from tuneloop.trainings.records import Training
 
 # Told the model, and the tokens in and out, of each call to an LLM judge.
 Usage = Callable[[str, int, int], None]
 
 _LOCAL_REPLY_TOKENS = 512
+_LONGEST_TO_MEASURE = 20
+_TOKENS_WITHOUT_ANY_ANSWER = 256
 
 
 @lru_cache(maxsize=32)
 def labels_of(site: Installation, training_id: str) -> frozenset[str]:
-    return recurring_labels(example.answer.text for example in rows.typical_examples(site.db, training_id))
+    typical = rows.typical(site.db, training_id)
+    return recurring_labels(sample.example(row.feedback_id).answer.text for row, sample in typical if row.right_key)
+
+
+def room_for_answers(site: Installation, training: Training) -> int:
+    """Half as much again as the longest right answer: a model that rambles on past that has failed already.
+
+    Where a sample has none, the answer that it was given stands in.
+    """
+    count, base = site.engine.count_tokens, training.plan.base
+    examples = [sample.example(row.feedback_id) for row, sample in rows.typical(site.db, training.id)]
+    longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
+    lengths = [count(base, one) - count(base, replace(one, answer=Answer())) for one in longest if one.answer]
+    return max(lengths) * 3 // 2 + 8 if lengths else _TOKENS_WITHOUT_ANY_ANSWER
+
+
+def terms_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
+    named = pipeline.setup.test.rubric
+    rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(site.settings)
+    graders = list(selection.teaching(conn, pipeline).graders)
+    return Terms(graders, named, rubric) if rubric.model else Terms(graders)
+
+
+def agreement_shortfall(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
+    needed = pipeline.setup.test.min_agreement
+    if needed and terms.rubric is None:
+        return "The pipeline needs a judge whose agreement with people is known, and has no LLM judge."
+    if needed and terms.rubric:
+        return agreement.measure(conn, pipeline.workspace_id, terms.rubric).shortfall(needed)
+    return None
 
 
 def current(site: Installation, workspace_id: str, labels: frozenset[str], usage: Usage = lambda *_: None) -> Judge:
-    return _for_prose(site, workspace_id, site.settings.judge.model, labels, usage)
+    return by_rubric(site, workspace_id, rubrics.DEFAULT.pinned(site.settings), labels, usage)
 
 
-def frozen(site: Installation, workspace_id: str, rubric: Rubric, labels: frozenset[str], usage: Usage) -> Judge:
-    if rubric.name == ExactJudge.rubric.name:
+def frozen(site: Installation, report: Report, labels: frozenset[str], usage: Usage) -> Judge:
+    yardstick = report.yardstick
+    if yardstick.name == ExactJudge.yardstick.name:
         return ExactJudge()
-    return _for_prose(site, workspace_id, rubric.model if rubric.name == "llm" else None, labels, usage)
+    rubric = replace(report.terms.rubric or rubrics.DEFAULT, model=yardstick.model if yardstick.name == "llm" else None)
+    return RankedJudge(by_rubric(site, report.workspace_id, rubric, labels, usage), report.terms.graders)
 
 
-def _for_prose(site: Installation, workspace_id: str, model: str | None, labels: frozenset[str], usage: Usage) -> Judge:
-    if model is None:
+def by_rubric(
+    site: Installation, workspace_id: str, rubric: Rubric | None, labels: frozenset[str], usage: Usage = lambda *_: None
+) -> Judge:
+    if rubric is None or rubric.model is None:
         return BuiltInJudge(site.engine.entailment, labels)
-    return LlmJudge(model, partial(_ask, site, workspace_id, model, usage), labels)
+    return LlmJudge(rubric.model, partial(ask, site, workspace_id, rubric.model, usage), labels, rubric)
 
 
-def _ask(site: Installation, workspace_id: str, model: str, usage: Usage, prompt: Prompt) -> Answer:
+def ask(site: Installation, workspace_id: str, model: str, usage: Usage, prompt: Prompt) -> Answer:
     target = serving.resolve(site, workspace_id, model)
     if isinstance(target, Upstream):
         reply = upstream.ask(target, model, prompt, Sampling())

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tuneloop.errors import Conflict, Refusal, Unprocessable
+from tuneloop.pipelines.methods import NEEDS
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training, Trigger
@@ -90,7 +91,11 @@ def shortage(pipeline: Pipeline, need: Need) -> str:
     which = "The first training needs" if need.first else "The next training needs"
     kind = "usable samples" if need.first else "new samples, after holding some back,"
     remedy = f"Import {need.short:,} more as good, or review that many."
-    if (takeover := pipeline.setup.takeover) and takeover.learn_from_model:
+    if (method := pipeline.setup.training.method) != "sft":
+        remedy = f"It trains by {method}, which needs {need.short:,} more {NEEDS[method]}."
+        if method == "grpo" and not pipeline.setup.test.graders:
+            remedy = "It trains by grpo, which learns from graders, and names none. Name some for its test."
+    elif (takeover := pipeline.setup.takeover) and takeover.learn_from_model:
         remedy = f"Go on sending calls to {pipeline.model_name}: it learns from the answers of {takeover.model}."
     return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
 

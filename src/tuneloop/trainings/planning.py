@@ -7,7 +7,7 @@ from typing import Any
 from tuneloop.installation import Installation
 from tuneloop.models import recipe
 from tuneloop.models.interface import RENDERING, Base
-from tuneloop.pipelines import attachments, held_back, selection
+from tuneloop.pipelines import attachments, held_back, methods, selection
 from tuneloop.pipelines.held_back import Placed
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
@@ -46,7 +46,7 @@ def draft(
 
     pool, held, passed_over = _sides(site, register, survey, trigger)
     if trigger == "second_model":
-        too_long = selection.too_long(site, conn, base, [*pool, *held]) or set()
+        too_long = selection.too_long(site, conn, base, chosen.method, [*pool, *held]) or set()
         pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
     # Each model has its own line, so what the main model just had is still new to the second.
     earlier = [one for one in history.trainings if one.used_its_samples and parent]
@@ -55,15 +55,19 @@ def draft(
     replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
     mix = mixing.mix(pool, lessons(earlier, trained_on), learned, replay_percent, site.settings.max_train_rows, seed)
     to_train, to_practise = mixing.split(mix, seed)
-    asked = held_back.test_questions(held)
+    if len(held) > held_back.MAX_TEST_QUESTIONS and not (setup.test.graders or setup.test.rubric):
+        asked = held_back.test_questions([one for one in held if methods.right_key(one.answer_key)])
+    else:
+        asked = held_back.test_questions(held)
 
     settings = chosen.model_dump(exclude={"seed", "replay_percent"})
-    answers = len({one.answer_key for one in mix.everyone})
+    answers = len({methods.right_key(one.answer_key) or one.id for one in mix.everyone})
     worked_out = recipe.automatic_recipe(len(mix.everyone), answers, seed=seed, **settings)
     question_bytes = [one.size for one in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
     work = worked_out.epochs * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
-    like = next((one for one in reversed(history.trainings) if one.tested and one.plan.base == base), None)
+    alike = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
+    like = next((one for one in alike if one.plan.base == base), None)
     plan = Plan(
         trigger=trigger,
         why=start.reason,
@@ -72,7 +76,7 @@ def draft(
         family=entry.family if (entry := site.catalogue.find(base.id)) else None,
         rendering=parent.plan.rendering if parent else RENDERING,
         recipe=worked_out,
-        custom_recipe=bool(chosen.model_dump(exclude_none=True)),
+        custom_recipe=bool(chosen.model_dump(exclude_none=True, exclude={"method"})),
         parent_id=parent.id if parent else None,
         built_on=[one.version for one in line if one.version],
         from_base=from_base,
@@ -89,7 +93,8 @@ def draft(
         else None,
         selection=_selection_now(conn, pipeline),
         work=work,
-        most_cents=costs.foresee(conn, site.settings, like, work, question_bytes),
+        graders=list(selection.teaching(conn, pipeline).graders) if chosen.method == "grpo" else [],
+        most_cents=costs.foresee(conn, site.settings, like, chosen.method, work, question_bytes),
     )
     uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = listing.conversations(register, [*mix.everyone, *asked])

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from tuneloop import clock
 from tuneloop.errors import NotFound
+from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
 from tuneloop.models.interface import Base, Recipe
 from tuneloop.store.database import Connection
@@ -65,6 +66,7 @@ class Plan:
     selection: dict[str, Any]
     work: int  # Bytes of text times the passes over them, by which its cost is foreseen.
     most_cents: float
+    graders: list[Grader]  # The reward of grpo.
 
     @property
     def rows(self) -> int:

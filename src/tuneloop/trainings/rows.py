@@ -1,13 +1,15 @@
 """The samples of a training. Only IDs and digests are stored; the text is read when it is needed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from tuneloop.models.interface import Example
+from tuneloop.models.interface import Example, Method
+from tuneloop.pipelines import methods
 from tuneloop.samples import reading
+from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import batches, count, insert_all
 from tuneloop.store.tables import benchmark_questions, tombstones, training_rows, trainings
@@ -22,8 +24,12 @@ class Row(NamedTuple):
     use: Use
     feedback_id: str | None
     question_key: str
-    answer_key: str
+    answer_key: str  # Its lesson.
     conversation: str
+
+    @property
+    def right_key(self) -> str | None:
+        return methods.right_key(self.answer_key)
 
 
 _COLUMNS = [training_rows.c[name] for name in Row._fields]
@@ -83,18 +89,21 @@ def pipelines_using(conn: Connection, sample_id: str) -> list[str]:
     return list(conn.execute(query.distinct()).scalars())
 
 
-def typical_examples(db: Database, training_id: str) -> list[Example]:
+def typical(db: Database, training_id: str) -> Iterator[tuple[Row, Sample]]:
     """The test's questions, and enough of the shuffled rest to show what the answers are like."""
     with db.reading() as conn:
         chosen = [*of_training(conn, training_id, "test"), *of_training(conn, training_id, "train")[:_TYPICAL_ROWS]]
-    return examples(db, chosen)
+    return with_samples(db, chosen)
 
 
-def examples(db: Database, rows: Sequence[Row]) -> list[Example]:
+def examples(db: Database, method: Method, rows: Sequence[Row]) -> list[Example]:
+    found = (methods.example(method, sample, row.feedback_id, row.answer_key) for row, sample in with_samples(db, rows))
+    return [example for example in found if methods.teaches(method, example)]
+
+
+def with_samples(db: Database, rows: Sequence[Row]) -> Iterator[tuple[Row, Sample]]:
     """Those whose samples still exist."""
-    found = []
     for batch in batches(rows):
         with db.reading() as conn:
             samples = reading.by_ids(conn, [row.sample_id for row in batch])
-        found += [samples[row.sample_id].example(row.feedback_id) for row in batch if row.sample_id in samples]
-    return found
+        yield from ((row, samples[row.sample_id]) for row in batch if row.sample_id in samples)

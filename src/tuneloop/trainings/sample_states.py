@@ -16,7 +16,11 @@ from tuneloop.trainings.register import following, listing
 from tuneloop.trainings.register.listing import Entry
 
 _FLAWS = {
-    "bad": "It is marked bad, which teaches nothing. Give the right answer as a correction to use it.",
+    "bad": "It is marked bad, which teaches sft nothing. Give the right answer as a correction, or train by kto.",
+    "no_pair": "dpo needs a better and a worse answer. Correct it, or add alternatives that score differently.",
+    "no_answer": "It is marked bad but has no answer, so there is nothing to unlearn.",
+    "no_grader": "None of the pipeline's graders applies to its question, so grpo has no reward for it.",
+    "fails_graders": "Nobody has reviewed it, and its answer fails the pipeline's graders.",
     "copy": "Another sample asks the same question and has newer feedback, so that one counts.",
     "media": "It has an image, audio or a file, which a local model cannot be trained on.",
     "benchmark": "Its question is in a benchmark, and a model must not be trained on what measures it.",
@@ -52,7 +56,7 @@ def _state(
     usable = entry if entry and entry.usable else None
     if teacher := answers and _credited(history, answers):
         if usable and usable.answer_key != answers[teacher.id]:
-            return SampleState("waiting", "Its right answer has changed, and the next training learns the new one.")
+            return SampleState("waiting", "What it teaches has changed, and the next training learns that.")
         return _taught_by(teacher, still_usable=usable is not None)
     if usable and usable.had:
         return SampleState("left_out", "A training has already had the same question with the same answer.")
@@ -76,12 +80,19 @@ def _why_unusable(history: History, sample: Sample, entry: Entry | None) -> str:
         return _FLAWS[entry.flaw] if entry.flaw else _BRIDGE
     if sample.route == "audit":
         return "It is an audit, which measures the live version, so it is never trained on or held back."
-    if sample.feedback:
+    method = history.pipeline.setup.training.method
+    if method == "dpo" and not sample.feedback:
+        return _FLAWS["no_pair"]
+    if method == "grpo" and not history.pipeline.setup.test.graders:
+        return _FLAWS["no_grader"]
+    if sample.feedback or method == "grpo":
         return "The pipeline does not select it: see its tags, datasets and conditions."
     if not sample.answer:
         return "It has no answer yet. Give the right one as a correction."
     if sample.model == history.pipeline.model_name or any(one.id == sample.answered_by for one in history.trainings):
         return "This pipeline's own version answered it, so it is used only after a person has reviewed it."
+    if method == "kto":
+        return "Nobody has reviewed it yet. Mark it good or bad, or correct it."
     if sample.judgement and sample.judgement.score < PICK_SCORE:
         return f"The judge scored it {sample.judgement.score:.2f}, below {PICK_SCORE}. Feedback overrides that."
     return "Nobody has reviewed it yet. Mark it good, or correct it."

@@ -5,31 +5,32 @@ from dataclasses import replace
 from tuneloop.conversation import Answer
 from tuneloop.errors import Refusal
 from tuneloop.evaluation import benchmarks, browsing, report_rows, reports
-from tuneloop.evaluation.benchmarks import Question
+from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.judges.labels import recurring_labels
 from tuneloop.evaluation.judges.scores import Case, Judge
 from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
-from tuneloop.evaluation.reports import Report
+from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import keys
+from tuneloop.store.database import Database
 from tuneloop.store.rows import batches
 from tuneloop.trainings import against_model, history, judging, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
+from tuneloop.trainings.rows import Row
 from tuneloop.trainings.shift import Shift, note_going_on
 
 # Results are saved after this many questions, so an interrupted test loses no more.
 _AT_A_TIME = 64
-_LONGEST_TO_MEASURE = 20
 
 
 def run(shift: Shift) -> None:
     site, training = shift.site, shift.training
     labels = judging.labels_of(site, training.id)
     if training.state == "trained":
-        _open_reports(shift, labels, _room_for_answers(shift))
+        _open_reports(shift, labels, judging.room_for_answers(site, training))
     with site.db.reading() as conn:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
@@ -39,27 +40,23 @@ def run(shift: Shift) -> None:
         before += report.size
 
 
-def _room_for_answers(shift: Shift) -> int:
-    """Half as much again as the longest right answer: a model that rambles on past that has failed already."""
-    count, base = shift.site.engine.count_tokens, shift.training.plan.base
-    examples = rows.typical_examples(shift.site.db, shift.training.id)
-    longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
-    tokens = max((count(base, one) - count(base, replace(one, answer=Answer())) for one in longest), default=0)
-    return tokens * 3 // 2 + 8
-
-
 def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None:
+    site = shift.site
+    with site.db.reading() as conn:
+        terms = judging.terms_of(site, conn, pipelines.by_id(conn, shift.training.pipeline_id))
+        held = rows.of_training(conn, shift.training.id, "test")
+    asked = _scorable(site.db, held, terms)
+    terms = replace(terms, left_out=len(held) - len(asked))
     with shift.writing() as (conn, training):
         pipeline = pipelines.by_id(conn, training.pipeline_id)
         live = records.by_id(conn, pipeline.live_id) if pipeline.live_id else None
         opponent_name = f"v{live.version}" if live else pipeline.setup.model.id
         sides = {"training_id": training.id, "opponent_id": pipeline.live_id, "opponent_name": opponent_name}
         sides["workspace_id"] = training.workspace_id
-        asked = rows.of_training(conn, training.id, "test")
-        fields = ("sample_id", "feedback_id", "question_key", "answer_key", "conversation")
-        questions = [{name: getattr(row, name) for name in fields} for row in asked]
-        rubric = judging.current(shift.site, training.workspace_id, labels).rubric
-        reports.open_report(conn, questions, rubric, max_tokens=max_tokens, **sides)
+        fields = ("sample_id", "feedback_id", "question_key", "conversation")
+        questions = [{name: getattr(row, name) for name in fields} | {"answer_key": row.right_key} for row in asked]
+        yardstick = judging.by_rubric(site, training.workspace_id, terms.rubric, labels).yardstick
+        reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
         for one in attachments.attached(conn, pipeline):
             questions = [
                 {
@@ -70,9 +67,21 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
                 }
                 for frozen in benchmarks.questions(conn, one.id)
             ]
-            reports.open_report(conn, questions, one.rubric, max_tokens=one.max_tokens, benchmark_id=one.id, **sides)
+            reports.open_report(
+                conn, questions, one.yardstick, Terms(), max_tokens=one.max_tokens, benchmark_id=one.id, **sides
+            )
         reason = f"It is being tested against {opponent_name} on {len(asked):,} held-back samples."
         records.move(conn, training, "testing", reason)
+
+
+def _scorable(db: Database, held: list[Row], terms: Terms) -> list[Row]:
+    if terms.rubric_id:
+        return held
+    unanswered = rows.with_samples(db, [row for row in held if terms.graders and not row.right_key])
+    graded = {
+        row for row, sample in unanswered if grading.applying(terms.graders, Case(sample.example(None).prompt, []))
+    }
+    return [row for row in held if row.right_key or row in graded]
 
 
 def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progress) -> None:
@@ -92,14 +101,14 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
     prices, on_benchmark = site.settings.prices, bool(report.benchmark_id)
     seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
     tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
-    judge = judging.frozen(site, training.workspace_id, report.rubric, labels, tokens.add_tokens)
+    judge = judging.frozen(site, report, labels, tokens.add_tokens)
 
     pending = [item for item in items if item.row.status == "pending"]
     done = progress.done + len(items) - len(pending)
     try:
         for batch in batches(pending, _AT_A_TIME):
             shift.report(replace(progress, done=done), seconds, tokens)
-            _ask(shift, report, judge, opponent, [(item.row, item.question) for item in batch if item.question])
+            _ask(shift, report, judge, opponent, [(item.row, item.case) for item in batch if item.case])
             done += len(batch)
         against = None if on_benchmark else against_model.measure(shift, report, judge)
     finally:
@@ -113,10 +122,8 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
         reports.finish(conn, report, against)
 
 
-def _ask(
-    shift: Shift, report: Report, judge: Judge, opponent: Weights, batch: list[tuple[ReportRow, Question]]
-) -> None:
-    site, prompts = shift.site, [question.prompt for _, question in batch]
+def _ask(shift: Shift, report: Report, judge: Judge, opponent: Weights, batch: list[tuple[ReportRow, Case]]) -> None:
+    site, prompts = shift.site, [case.prompt for _, case in batch]
     ours, theirs = (
         site.engine.answer_all(side, prompts, Sampling(report.max_tokens), shift.keep_going)
         for side in (weights.of(site, shift.training), opponent)
@@ -124,15 +131,14 @@ def _ask(
     answered = [
         index for index in range(len(batch)) if _answer(ours[index]) is not None and _answer(theirs[index]) is not None
     ]
-    cases = [Case(question.prompt, [question.right_answer] if question.right_answer else []) for _, question in batch]
     comparisons = judge.compare(
-        [cases[index] for index in answered],
+        [batch[index][1] for index in answered],
         *([_answer(replies[index]) or Answer() for index in answered] for replies in (ours, theirs)),
     )
     compared = dict(zip(answered, comparisons, strict=True))
     with shift.writing(quiet=True) as (conn, training):
         note_going_on(conn, training)
-        for index, (row, _question) in enumerate(batch):
+        for index, (row, _case) in enumerate(batch):
             candidate, rival = _answer(ours[index]), _answer(theirs[index])
             if (found := compared.get(index)) is None:
                 fault: Fault = "candidate_unanswered" if candidate is None else "opponent_unanswered"

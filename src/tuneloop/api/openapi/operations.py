@@ -5,14 +5,18 @@ from typing import Any, NamedTuple
 
 from tuneloop.api import (
     aliases,
+    alternatives,
     benchmarks,
     comparisons,
     datasets,
     exports,
+    graders,
     imports,
     keys,
     pipelines,
     reports,
+    rubrics,
+    runs,
     samples,
     sources,
     stats,
@@ -20,7 +24,7 @@ from tuneloop.api import (
     trainings,
 )
 from tuneloop.api.openapi.replies import benchmarks as benchmark
-from tuneloop.api.openapi.replies import common
+from tuneloop.api.openapi.replies import common, scoring
 from tuneloop.api.openapi.replies import comparisons as comparison
 from tuneloop.api.openapi.replies import datasets as dataset
 from tuneloop.api.openapi.replies import pipelines as pipeline
@@ -63,7 +67,8 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
 
     imports.import_into_source: Operation("Import rows as samples of a source", dataset.Imported),
     imports.import_into_pipeline: Operation("Import rows as samples of a pipeline", dataset.Imported),
-    imports.export_dataset: Operation("Download a dataset as JSON lines that import back", "application/x-ndjson"),
+    imports.export_dataset: Operation("Download a dataset, to import back or for TRL", "application/x-ndjson"),
+    imports.summarise_export: Operation("Count the rows of a TRL export, and those left out", dataset.ExportSummary),
 
     pipelines.list_models: Operation("List the base models that can be trained, and the floors", pipeline.Catalogue),
     pipelines.create_pipeline: Operation("Create a pipeline", pipeline.PipelineReply),
@@ -102,6 +107,36 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
     benchmarks.move: Operation("Change an attached benchmark's priority", benchmark.Attachments, "move_benchmark"),
     benchmarks.detach: Operation("Take a benchmark off a pipeline", benchmark.Attachments, "detach_benchmark"),
 
+    graders.create_grader: Operation("Save a weighted rule as a grader", scoring.GraderReply),
+    graders.list_graders: Operation("List the graders", scoring.GraderList),
+    graders.preview_grader: Operation("Try a grader on real samples, without saving it", scoring.GraderPreview),
+    graders.get_grader: Operation("Read a grader", scoring.GraderReply),
+    graders.edit_grader: Operation("Edit a grader: an absent field is kept", scoring.GraderReply),
+    graders.delete_grader: Operation("Delete a grader that no pipeline names", common.Deleted),
+    graders.grade_sample: Operation("Grade a sample's answer and its alternatives", scoring.Graded),
+
+    rubrics.create_rubric: Operation("Save instructions and dimensions for the LLM judge", scoring.RubricReply),
+    rubrics.list_rubrics: Operation("List the rubrics, the stock one first", scoring.RubricList),
+    rubrics.get_rubric: Operation("Read a rubric", scoring.RubricReply),
+    rubrics.edit_rubric: Operation("Edit a rubric: an absent field is kept", scoring.RubricReply),
+    rubrics.delete_rubric: Operation("Delete a rubric that no pipeline names", common.Deleted),
+    rubrics.get_agreement: Operation("Measure how often a rubric's judge agrees with people", scoring.Agreement),
+
+    runs.start_scoring_run: Operation("Start scoring samples by a rubric", scoring.RunReply),
+    runs.list_scoring_runs: Operation("List a rubric's scoring runs, newest first", scoring.RunPage),
+    runs.start_alternatives_run: Operation("Start generating and scoring alternatives", scoring.RunReply),
+    runs.list_alternatives_runs: Operation("List the runs that generate alternatives, newest first", scoring.RunPage),
+    runs.get_run: Operation("Read a run of either kind", scoring.RunReply),
+    runs.list_run_items: Operation("List a run's samples with their scores", scoring.RunItemPage),
+    runs.list_run_work: Operation("List the prompts that an outside program has still to score", scoring.Work),
+    runs.post_verdicts: Operation("Post an outside program's scores", scoring.VerdictsTaken),
+    runs.stop_run: Operation("Stop a run, keeping what it has done", scoring.RunReply),
+    runs.resume_run: Operation("Go on with a run, and try again what failed", scoring.RunReply),
+
+    alternatives.add_alternative: Operation("Post another answer to a sample's question", scoring.AlternativeReply),
+    alternatives.list_alternatives: Operation("List a sample's alternatives and its pair", scoring.AlternativeList),
+    alternatives.delete_alternative: Operation("Delete an alternative", common.Deleted),
+
     comparisons.compare_versions: Operation("Put a pipeline's versions side by side", comparison.VersionComparison),
     comparisons.compare_trainings: Operation("Compare two trainings by question", comparison.TrainingComparison),
 
@@ -131,6 +166,10 @@ PARAMETERS = {
     "pipeline": "A pipeline's ID or slug.",
     "trace_id": "A sample's ID.",
     "run_id": "A training's ID.",
+    "scoring_run_id": "The ID of a scoring run, or of one that generates alternatives.",
+    "grader_id": "A grader's ID or name.",
+    "judge_id": "A rubric's ID or name. The stock one is `default`.",
+    "candidate_id": "An alternative's ID.",
     "evaluation_id": "A test's ID.",
     "deployment_id": "A source's name.",
     "dataset": "A dataset's ID.",

@@ -11,9 +11,9 @@ from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.errors import Invalid
 from tuneloop.evaluation import browsing
 from tuneloop.evaluation.browsing import Narrowing
-from tuneloop.evaluation.judges.scores import passes
 from tuneloop.models.interface import Step
 from tuneloop.operations import overview
+from tuneloop.samples.passing import passes
 from tuneloop.store.rows import Page
 from tuneloop.trainings import actions, curves, permitted, records
 from tuneloop.trainings.permitted import Action

@@ -6,7 +6,7 @@ from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges import meaning
 from tuneloop.evaluation.judges.exact import CORRECTNESS, exact_score, rules_with
 from tuneloop.evaluation.judges.matching import Match, Prose, match_case
-from tuneloop.evaluation.judges.scores import Case, Judge, Rubric, Score
+from tuneloop.evaluation.judges.scores import Case, Judge, Score, Yardstick
 from tuneloop.evaluation.judges.text import normalised
 from tuneloop.models.judge_model import ENTAILMENT_MODEL
 
@@ -15,7 +15,7 @@ class BuiltInJudge(Judge):
     def __init__(self, entailment: meaning.Entail, labels: frozenset[str] = frozenset()) -> None:
         self._entailment = entailment
         self._labels = frozenset(map(normalised, labels))
-        self.rubric = Rubric(
+        self.yardstick = Yardstick(
             "built-in",
             f"{ENTAILMENT_MODEL.id}@{ENTAILMENT_MODEL.revision}",
             f"{rules_with(labels)} {meaning.RULES}",

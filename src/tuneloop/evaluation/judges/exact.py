@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges.matching import Match, match_case
-from tuneloop.evaluation.judges.scores import Case, Judge, Rubric, Score
+from tuneloop.evaluation.judges.scores import Case, Judge, Score, Yardstick
 
 CORRECTNESS = "correctness"
 _WORDY = 0.9
@@ -15,7 +15,7 @@ RULES = (
 
 
 class ExactJudge(Judge):
-    rubric = Rubric("exact", "exact", RULES, {CORRECTNESS: "Whether the answer matches a right answer."})
+    yardstick = Yardstick("exact", "exact", RULES, {CORRECTNESS: "Whether the answer matches a right answer."})
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
         found = (match_case(case, answer, None) for case, answer in zip(cases, answers, strict=True))
@@ -31,7 +31,7 @@ def exact_score(match: Match) -> Score:
 
 
 def rules_with(labels: frozenset[str]) -> str:
-    """The part of a rubric that says what is compared exactly.
+    """The part of a yardstick that says what is compared exactly.
 
     It does not list the labels: a pipeline gains some with each new topic, and its old questions score as before.
     """

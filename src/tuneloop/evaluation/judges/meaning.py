@@ -12,9 +12,10 @@ from statistics import harmonic_mean
 
 from tuneloop.evaluation.judges import tricks
 from tuneloop.evaluation.judges.matching import Prose
-from tuneloop.evaluation.judges.scores import Score, passes
+from tuneloop.evaluation.judges.scores import Score
 from tuneloop.evaluation.judges.text import FUNCTION_WORDS, stem, stems, terms, wording, words
 from tuneloop.models.interface import Entailment
+from tuneloop.samples.passing import passes
 
 Entail = Callable[[Sequence[tuple[str, str]]], list[Entailment]]
 

@@ -5,20 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from tuneloop.conversation import Answer, Prompt
-
-PASS = 0.70
-TIE_BAND = 0.02
+from tuneloop.models.interface import Example
+from tuneloop.samples.passing import TIE_BAND, passes, reaches
 
 Winner = Literal["candidate", "opponent", "tie"]
-
-
-def reaches(value: float, threshold: float) -> bool:
-    """`value >= threshold` as in decimal arithmetic: in floats, 0.72 - 0.70 falls short of 0.02."""
-    return value >= threshold - 1e-9
-
-
-def passes(score: float) -> bool:
-    return reaches(score, PASS)
 
 
 def winner_of(candidate: float, opponent: float) -> Winner:
@@ -31,6 +21,12 @@ def winner_of(candidate: float, opponent: float) -> Winner:
 class Case:
     prompt: Prompt
     right_answers: list[Answer]  # Any of them will do.
+    reviewed: bool = False  # Whether a person vouched for them.
+    marked_bad: Answer | None = None
+
+    @staticmethod
+    def of(example: Example) -> "Case":
+        return Case(example.prompt, [example.answer] if example.answer else [])
 
 
 @dataclass(frozen=True)
@@ -64,8 +60,8 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Rubric:
-    """How scores were made. It is frozen on a report, and scores under two rubrics are not comparable."""
+class Yardstick:
+    """How scores were made. It is frozen on a report, and scores under two of them are not comparable."""
 
     name: str
     model: str
@@ -74,7 +70,7 @@ class Rubric:
 
 
 class Judge(Protocol):
-    rubric: Rubric
+    yardstick: Yardstick
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]: ...
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from pydantic import BaseModel
 
+from tuneloop.evaluation import benchmarks
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import placements, selection
@@ -33,6 +34,7 @@ class Basis(BaseModel):
 
     release: str
     model: Base
+    teaching: str
     position: Position = Position(0, None)
     selection: tuple[bool, list[tuple[int, datetime]]] | None = None
     benchmarks: list[str] = []
@@ -89,14 +91,14 @@ def _follow(
     else:
         if was:
             register.delete()
-        was = Basis(release=now.release, model=now.model)
+        was = Basis(release=now.release, model=now.model, teaching=now.teaching)
     register.revision += not only_captures
 
     if was.selection != now.selection:
         _mark_reselected(site, conn, pipeline, register)
     if was.benchmarks != now.benchmarks:
         asked = f"SELECT seq FROM candidates WHERE question IN {AMONG}"
-        register.run(f"INSERT OR IGNORE INTO stale {asked}", selection.benchmarked(conn, pipeline))
+        register.run(f"INSERT OR IGNORE INTO stale {asked}", benchmarks.question_keys(conn, pipeline.workspace_id))
     if unread := history.trainings[len(was.trainings) :]:
         for training in unread:
             teaching.add(register, training.number, rows.of_training(conn, training.id, "train", "practice"))
@@ -121,6 +123,7 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
     return Basis(
         release=_RELEASE,
         model=pipeline.setup.model,
+        teaching=selection.teaching(conn, pipeline).key,
         position=position,
         selection=(selection.scores_automatically(site, pipeline), revisions),
         benchmarks=selection.benchmark_ids(conn, pipeline),
@@ -130,9 +133,9 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
 
 
 def _leads_to(conn: Connection, was: Basis, now: Basis) -> bool:
-    """It does not after a change of model, an upgrade, or the restoring of a backup."""
+    """It does not after a change of model, method or graders, an upgrade, or the restoring of a backup."""
     return (
-        (was.release, was.model) == (now.release, now.model)
+        (was.release, was.model, was.teaching) == (now.release, now.model, now.teaching)
         and was.trainings == now.trainings[: len(was.trainings)]
         and set(was.benchmarks) <= set(now.benchmarks)
         and (was.position == now.position or journal.reaches_back_to(conn, was.position))
@@ -170,7 +173,8 @@ def _read_again(
 
     leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
     entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
-    too_long = selection.too_long(site, conn, basis.model, entering) if basis.measured else None
+    method = pipeline.setup.training.method
+    too_long = selection.too_long(site, conn, basis.model, method, entering) if basis.measured else None
     basis.measured = too_long is not None
     register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
     sides.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in (too_long or ())})

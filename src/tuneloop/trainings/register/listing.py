@@ -13,6 +13,11 @@ Side = Literal["held_back", "trainable", "free", "bridge"]
 
 _PLACED_COPIES = "FROM knots WHERE key = candidates.turn AND following = '' AND member < 0"
 _IS_PLACED = f"id IN (SELECT (SELECT id FROM placed WHERE rank = -member) {_PLACED_COPIES})"
+# A test of corrections alone would not show what the model has got worse at.
+_HELD_FOR_ANOTHER_METHOD = f"""
+flaw IN ('no_pair', 'no_grader') AND answer NOT LIKE '/%' AND seq = {counting_copy("candidates.question")}
+AND id IN (SELECT id FROM placed WHERE held_back)
+"""
 _IN_POOL = f"(side = 'trainable' OR side = 'free' AND draw >= ? AND draw NOT IN {AMONG})"
 _EVER_TAUGHT = "question IN (SELECT question FROM lessons)"
 _ENTRIES = f"""
@@ -45,7 +50,7 @@ def held(register: Register, drawn: Drawn) -> list[Candidate]:
     """Those held longest come first, and a newer copy of a question takes the older one's place."""
     seniority = f"(SELECT -max(member) {_PLACED_COPIES})"
     return [
-        *register.candidates(f"side = 'held_back' ORDER BY {seniority} NULLS LAST, seq"),
+        *register.candidates(f"side = 'held_back' OR {_HELD_FOR_ANOTHER_METHOD} ORDER BY {seniority} NULLS LAST, seq"),
         *register.candidates("side = 'free' AND draw < ? ORDER BY draw, seq", drawn.before),
         *(one for draw in drawn.also for one in register.candidates("side = 'free' AND draw = ? ORDER BY seq", draw)),
     ]
@@ -68,7 +73,7 @@ def placed_to_train(register: Register) -> list[Candidate]:
 
 
 def conversations(register: Register, among: Iterable[Candidate]) -> dict[int, str]:
-    query = f"SELECT seq, conversation FROM candidates WHERE seq IN {AMONG}"
+    query = f"SELECT seq, coalesce(conversation, conversation_key, turn) FROM candidates WHERE seq IN {AMONG}"
     return dict(register.run(query, [one.seq for one in among]))
 
 

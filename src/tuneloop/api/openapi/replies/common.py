@@ -33,6 +33,7 @@ class Error(TypedDict):
     have: NotRequired[Annotated[int, about("With NOT_ENOUGH_SAMPLES.")]]
     need: NotRequired[Annotated[int, about("With NOT_ENOUGH_SAMPLES.")]]
     resumes_at: NotRequired[Annotated[datetime, about("With MONTHLY_LIMIT_REACHED.")]]
+    place: NotRequired[Annotated[str, about("The field at fault, in a grader, a rubric or a verdict.")]]
     import_id: NotRequired[Annotated[str, about("With an import that was refused.")]]
 
 

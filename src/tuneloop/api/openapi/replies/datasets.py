@@ -7,6 +7,8 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.openapi.replies.common import Deleted, Empty, Named, Sentence, Total, Zero, about
 from tuneloop.api.openapi.replies.samples import FeedbackCounts
+from tuneloop.models.interface import Method
+from tuneloop.operations.training_files import Why
 from tuneloop.samples.filters import Definition
 
 
@@ -61,6 +63,19 @@ class Preview(TypedDict):
 
 class DeletedDataset(Deleted):
     removed_from: list[PipelineName]
+
+
+class LeftOut(TypedDict):
+    code: Why
+    samples: int
+    sentence: Sentence
+
+
+class ExportSummary(TypedDict):
+    format: Method
+    samples: int
+    rows: Annotated[int, about("For kto a correction makes two.")]
+    left_out: list[LeftOut]
 
 
 class RefusedRow(TypedDict):

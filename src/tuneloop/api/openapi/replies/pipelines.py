@@ -10,6 +10,7 @@ from tuneloop.api.openapi.replies.samples import ToolCall, Unsaved
 from tuneloop.api.openapi.replies.trainings import OpenTraining, Role, TrainingSummary, Version
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.export_manifest import Manifest
+from tuneloop.models.interface import Method
 from tuneloop.operations.overview import SecondState
 from tuneloop.pipelines.setup import Schedule, Takeover, TrainingSettings
 from tuneloop.samples.filters import Conditions
@@ -162,6 +163,20 @@ class Totals(TypedDict):
     last_training_at: datetime | None
 
 
+class TestTerms(TypedDict):
+    graders: Annotated[list[Named], about("They are also the reward of grpo.")]
+    rubric: Named | None
+    min_agreement: float | None
+
+
+class Methods(TypedDict):
+    rows: Annotated[dict[Method, int], about("Before copies, benchmarks' questions and those too long are taken out.")]
+    estimated: Annotated[bool, about("Whether the count for grpo is scaled up from the newest samples.")]
+    needs: dict[Method, str]
+    suggested: Method
+    reason: Sentence
+
+
 class Pipeline(TypedDict):
     """One use case: a model, a selection of samples, when to train and when to go live."""
 
@@ -184,6 +199,8 @@ class Pipeline(TypedDict):
     max_versions: int | None
     training: TrainingSettings
     training_defaults: TrainingDefaults
+    methods: Methods
+    test: TestTerms
     takeover: Takeover | None
     status: Status
     next_reason: Annotated[str, about("What it is doing, or what it needs next.")]

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Total, about
 from tuneloop.api.openapi.replies.samples import Message, ToolCall
+from tuneloop.evaluation.graders.rules import Rule
 
 ReportStatus = Literal["open", "done", "failed"]
 TestOutcome = Literal["better", "not_better", "inconclusive", "not_evaluated"]
@@ -83,7 +84,7 @@ class Decoding(TypedDict):
 
 
 class Judged(TypedDict):
-    judge_id: Null
+    judge_id: Annotated[str | None, about("The rubric that the pipeline named.")]
     judge_name: str
     judge_model: str
     judge_instructions: str
@@ -129,10 +130,19 @@ class Margins(TypedDict):
     mean_change_needed: float | None
 
 
+class FrozenGrader(TypedDict):
+    name: str
+    rule: Rule
+    weight: float
+    when: str | None
+
+
 class Report(_Report, Judged):
     """A training against its opponent, on held-back samples."""
 
     split: Literal["holdout"]
+    graders: list[FrozenGrader]
+    rows_left_out: Annotated[int, about("Held-back questions that nothing could score.")]
     against_model: AgainstModel | None
     rows_selected: int
     trainer_eval_loss: float | None

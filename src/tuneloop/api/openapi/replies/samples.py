@@ -71,6 +71,27 @@ class Judgement(SampleScore):
     created_at: datetime
 
 
+class Rating(TypedDict):
+    score: float
+    passed: bool
+    source: Annotated[Literal["human", "grader", "judge"], about("Each outranks the next.")]
+    reason: str | None
+    dimensions: Annotated[dict[str, float], about("By grader, or by the rubric's dimension.")]
+
+
+class Alternative(TypedDict):
+    """Another answer to a sample's question."""
+
+    id: str
+    trace_id: str
+    completion: str
+    tool_calls: list[ToolCall] | None
+    model: str | None
+    origin: Literal["posted", "generated"]
+    rating: Rating | None
+    created_at: datetime
+
+
 class Tag(TypedDict):
     """A tag, or under a key other than `tag` an attribute."""
 
@@ -115,6 +136,8 @@ class Sample(TypedDict):
     signals: Annotated[list[Feedback | Judgement], about("Oldest first.")]
     labels: list[Tag]
     judge: SampleScore | None
+    grade: Annotated[Rating | None, about("What the graders last made of its answer.")]
+    candidates: list[Alternative]
     created_at: datetime
     state: NotRequired[Annotated[SampleState, about("In a list of one pipeline's samples.")]]
 

@@ -11,6 +11,7 @@ from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Tot
 from tuneloop.api.openapi.replies.reports import BenchmarkRun, Figures, ReportStatus, Serving, TestOutcome
 from tuneloop.evaluation import verdict
 from tuneloop.evaluation.policies import Policy
+from tuneloop.models.interface import Method
 from tuneloop.samples.filters import Conditions, Definition
 from tuneloop.trainings.explaining import Explanation, Outcome
 from tuneloop.trainings.records import Progress
@@ -132,6 +133,7 @@ class Version(TrainingSummary):
 
 
 class Recipe(TypedDict):
+    method: Method
     learning_rate: float
     num_train_epochs: int
     lora_rank: int

@@ -63,12 +63,15 @@ def upgrade() -> None:
         sa.Column("prompt_bytes", sa.Integer(), nullable=False),
         sa.Column("answer_key", sa.Text(), nullable=True),
         sa.Column("answer_bytes", sa.Integer(), nullable=False),
+        sa.Column("given_key", sa.Text(), nullable=True),
         sa.Column("feedback", sa.Text(), nullable=False),
         sa.Column("feedback_id", sa.Text(), nullable=True),
         sa.Column("feedback_at", sa.BigInteger(), nullable=True),
         sa.Column("judge_score", sa.Float(), nullable=True),
         sa.Column("judged_at", sa.BigInteger(), nullable=True),
         sa.Column("picked", sa.Boolean(), nullable=True),
+        sa.Column("grade", sa.Float(), nullable=True),
+        sa.Column("paired", sa.Boolean(), nullable=False),
         sa.Column("tags", sa.Text(), nullable=False),
         sa.Column("kind", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("seq", name="pk_samples"),
@@ -96,6 +99,7 @@ def upgrade() -> None:
         sa.Column("has_media", sa.Boolean(), nullable=False),
         sa.Column("feedback", sa.Text(), nullable=False),
         sa.Column("picked", sa.Boolean(), nullable=True),
+        sa.Column("paired", sa.Boolean(), nullable=False),
         sa.Column("tags", sa.Text(), nullable=False),
         sa.Column("samples", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_kinds"),
@@ -168,7 +172,7 @@ def upgrade() -> None:
         sa.Column("workspace_id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("check", sa.Text(), nullable=False),
-        sa.Column("rubric", sa.JSON(), nullable=False),
+        sa.Column("yardstick", sa.JSON(), nullable=False),
         sa.Column("max_tokens", sa.Integer(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("bytes", sa.Integer(), nullable=False),
@@ -289,6 +293,7 @@ def upgrade() -> None:
         sa.Column("content", sa.JSON(), nullable=False),
         sa.Column("folded", sa.Text(), nullable=False),
         sa.Column("judgement", sa.JSON(), nullable=True),
+        sa.Column("grade", sa.JSON(), nullable=True),
         sa.ForeignKeyConstraint(["sample_id"], ["samples.id"], name="fk_sample_texts_sample_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("sample_id", name="pk_sample_texts"),
     )
@@ -448,7 +453,8 @@ def upgrade() -> None:
         sa.Column("benchmark_id", sa.Text(), nullable=True),
         sa.Column("opponent_id", sa.Text(), nullable=True),
         sa.Column("opponent_name", sa.Text(), nullable=False),
-        sa.Column("rubric", sa.JSON(), nullable=False),
+        sa.Column("terms", sa.JSON(), nullable=False),
+        sa.Column("yardstick", sa.JSON(), nullable=False),
         sa.Column("max_tokens", sa.Integer(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
@@ -524,6 +530,80 @@ def upgrade() -> None:
     )
     op.create_index("ix_report_rows_report_id", "report_rows", ["report_id"], unique=False)
     op.create_index("ix_report_rows_sample_id", "report_rows", ["sample_id"], unique=False)
+    op.create_table(
+        "alternatives",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("sample_id", sa.Text(), nullable=False),
+        sa.Column("answer_key", sa.Text(), nullable=False),
+        sa.Column("answered_by", sa.Text(), nullable=True),
+        sa.Column("score", sa.Float(), nullable=True),
+        sa.Column("scored_by", sa.Text(), nullable=True),
+        sa.Column("content", sa.JSON(), nullable=False),
+        sa.Column("rating", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["sample_id"], ["samples.id"], name="fk_alternatives_sample_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_alternatives"),
+        sa.UniqueConstraint("id", name="uq_alternatives_id"),
+    )
+    op.create_index("ix_alternatives_sample_id", "alternatives", ["sample_id"], unique=False)
+    op.create_index("ix_alternatives_answered_by", "alternatives", ["answered_by"], unique=False)
+    for shelf in ("graders", "rubrics"):
+        op.create_table(
+            shelf,
+            sa.Column("id", sa.Text(), nullable=False),
+            sa.Column("workspace_id", sa.Text(), nullable=False),
+            sa.Column("content", sa.JSON(), nullable=False),
+            sa.Column("revision", sa.Integer(), nullable=False),
+            sa.Column("created_by", sa.Text(), nullable=False),
+            sa.Column("created_at", sa.BigInteger(), nullable=False),
+            sa.Column("updated_at", sa.BigInteger(), nullable=False),
+            sa.ForeignKeyConstraint(
+                ["workspace_id"], ["workspaces.id"], name=f"fk_{shelf}_workspace_id", ondelete="CASCADE"
+            ),
+            sa.PrimaryKeyConstraint("id", name=f"pk_{shelf}"),
+        )
+    op.create_table(
+        "judge_verdicts",
+        sa.Column("rubric_key", sa.Text(), nullable=False),
+        sa.Column("sample_id", sa.Text(), nullable=False),
+        sa.Column("passed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["sample_id"], ["samples.id"], name="fk_judge_verdicts_sample_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("rubric_key", "sample_id", name="pk_judge_verdicts"),
+    )
+    op.create_index("ix_judge_verdicts_sample_id", "judge_verdicts", ["sample_id"], unique=False)
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("rubric_id", sa.Text(), nullable=True),
+        sa.Column("task", sa.JSON(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("fault", sa.Text(), nullable=True),
+        sa.Column("retry_at", sa.BigInteger(), nullable=True),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_runs_workspace_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_runs"),
+    )
+    op.create_index("ix_runs_state", "runs", ["state"], unique=False)
+    op.create_table(
+        "run_items",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("sample_id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("score", sa.Float(), nullable=True),
+        sa.Column("outcome", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_run_items_run_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["sample_id"], ["samples.id"], name="fk_run_items_sample_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "position", name="pk_run_items"),
+    )
+    op.create_index("ix_run_items_sample_id", "run_items", ["sample_id"], unique=False)
     op.execute("INSERT INTO changes VALUES (0)")
     if op.get_context().dialect.name == "postgresql":
         # The planner's statistics keep examples of a column's values, which would outlive a deleted sample.

@@ -1,0 +1,60 @@
+"""Routes for a sample's alternatives, which on the wire are candidates."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import Field, StrictFloat
+
+from tuneloop import conversation
+from tuneloop.api import sample_views
+from tuneloop.api.common import Json, Reader, Reason, Site, SourceName, Writer
+from tuneloop.errors import Invalid
+from tuneloop.evaluation.judges.scores import Score
+from tuneloop.samples import alternatives, keys, pairs, reading
+from tuneloop.samples.reading import Sample
+from tuneloop.scoring import grading
+
+router = APIRouter(prefix="/api/loop/traces/{trace_id}/candidates", tags=["alternatives"])
+
+Mark = Annotated[StrictFloat, Field(ge=0, le=1)]
+
+
+class AlternativeBody(Reason):
+    completion: str | None = None
+    tool_calls: list[Any] | None = None
+    model: SourceName | None = None
+    score: Annotated[Mark | None, Field(description="Yours, which outranks any other. If absent, the graders'.")] = None
+
+
+@router.post("")
+def add_alternative(site: Site, caller: Writer, trace_id: str, body: AlternativeBody) -> Json:
+    if body.reason and body.score is None:
+        raise Invalid("reason explains a score. Send score too, from 0 to 1.")
+    answer = conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls})
+    given = None if body.score is None else Score(body.score, body.reason or "")
+    added = grading.post_alternative(site, caller.workspace_id, trace_id, answer, body.model, given)
+    return {"candidate": sample_views.alternative(added)}
+
+
+@router.get("")
+def list_alternatives(site: Site, caller: Reader, trace_id: str) -> Json:
+    with site.db.reading() as conn:
+        sample = reading.get(conn, caller.workspace_id, trace_id)
+        pair = pairs.of_samples(conn, [trace_id])[trace_id]
+    return {
+        "candidates": [sample_views.alternative(one) for one in sample.alternatives],
+        "pair": pair and {side: _name_of(sample, key) for side, key in pair._asdict().items()},
+    }
+
+
+@router.delete("/{candidate_id}")
+def delete_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: str) -> Json:
+    with site.db.writing() as conn:
+        alternatives.delete(conn, reading.get(conn, caller.workspace_id, trace_id).id, candidate_id)
+    return {"deleted": True}
+
+
+def _name_of(sample: Sample, key: str) -> str:
+    names = {keys.answer_key(one.answer): one.id for one in sample.alternatives}
+    names |= {keys.answer_key(given.correction): "correction" for given in sample.feedback[-1:] if given.correction}
+    return (names | {keys.answer_key(sample.answer): "answer"})[key]

@@ -1,0 +1,20 @@
+"""The part of a body that says which samples a run or a preview takes."""
+
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from tuneloop.api.datasets import PreviewBody
+from tuneloop.scoring.choosing import MAX_SAMPLES, Choice
+
+
+class SampleChoice(PreviewBody):
+    """A dataset's conditions and these. The newest that match are taken."""
+
+    pipeline_id: str | None = None
+    trace_ids: Annotated[list[str], Field(max_length=MAX_SAMPLES, fail_fast=True)] | None = None
+    limit: Annotated[StrictInt, Field(ge=1, le=MAX_SAMPLES)] | None = None
+
+    def read(self, usually: int, most: int = MAX_SAMPLES) -> Choice:
+        limit = min(self.limit or len(self.trace_ids or ()) or usually, most)
+        return Choice(self, self.datasets, self.pipeline_id, self.trace_ids, limit)

@@ -1,0 +1,1 @@
+"""Weighted rules that score an answer without calling a model."""

@@ -1,0 +1,52 @@
+"""What several graders together make of an answer. These rules are pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuneloop.conversation import Answer
+from tuneloop.evaluation.graders import patterns
+from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.judges.scores import Case, Score
+from tuneloop.models.interface import Example
+
+
+@dataclass(frozen=True)
+class Grader:
+    """All that decides its scores, as it is frozen on a training, a test or a run."""
+
+    name: str
+    rule: Rule
+    weight: float = 1
+    when: str | None = None  # A pattern that the question must match.
+
+    @property
+    def always_applies(self) -> bool:
+        return self.when is None and self.rule.always_applies
+
+    def applies(self, case: Case) -> bool:
+        asked = self.when is None or patterns.found(self.when, case.prompt.question, ignore_case=True)
+        return asked and self.rule.applies(case)
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        # Or saying nothing would be the surest way past every forbidden phrase.
+        return self.rule.fault(case, answer) if answer else "The answer is empty."
+
+
+def applying(graders: Sequence[Grader], case: Case) -> list[Grader]:
+    return [grader for grader in graders if grader.applies(case)]
+
+
+def grade(graders: Sequence[Grader], case: Case, answer: Answer) -> Score | None:
+    """The share of the weight that passes, with a dimension for each grader that applies. None where none does."""
+    faults = [(grader, grader.fault(case, answer)) for grader in applying(graders, case)]
+    if not faults:
+        return None
+    passed = sum(grader.weight for grader, fault in faults if not fault)
+    reason = " ".join(f"{grader.name}: {fault}" for grader, fault in faults if fault) or "It passes every rule."
+    dimensions = {grader.name: float(not fault) for grader, fault in faults}
+    return Score(passed / sum(grader.weight for grader, _ in faults), reason, dimensions)
+
+
+def reward(graders: Sequence[Grader], example: Example, answer: Answer) -> float:
+    score = grade(graders, Case.of(example), answer)
+    return score.value if score else 0.0

@@ -1,0 +1,203 @@
+"""The kinds of rule. Whether one applies depends on the question alone, so no answer can slip past it."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StringConstraints
+
+from tuneloop import jsontext
+from tuneloop.conversation import Answer
+from tuneloop.errors import Invalid, Unprocessable
+from tuneloop.evaluation.graders import patterns, schemas
+from tuneloop.evaluation.judges.matching import match_case
+from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation.judges.text import normalised
+from tuneloop.samples.capture import call_as_text
+
+MAX_PHRASES = 200
+MAX_PATTERN_LENGTH = 1000
+MAX_SCHEMA_BYTES = 64_000
+
+Pattern = Annotated[str, StringConstraints(min_length=1, max_length=MAX_PATTERN_LENGTH)]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Phrases = Annotated[list[Phrase], Field(max_length=MAX_PHRASES)]
+Margin = Annotated[StrictFloat, Field(ge=0)]
+
+
+class _Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+    @property
+    def needs_right_answer(self) -> bool:
+        return False
+
+    @property
+    def always_applies(self) -> bool:
+        return not self.needs_right_answer
+
+    def applies(self, case: Case) -> bool:
+        return self.always_applies or bool(case.right_answers)
+
+    def check(self, place: str) -> None:
+        """Refuses what its fields' types let through. A stored rule has passed, so reading one does not repeat it."""
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        """Why an answer that is not empty fails. It quotes the rule, and never the answer."""
+        raise NotImplementedError
+
+
+class PhrasesRule(_Rule):
+    """Looks in the text and the tool calls, ignoring case and spacing."""
+
+    kind: Literal["phrases"]
+    required: Phrases = []
+    forbidden: Phrases = []
+
+    def check(self, place: str) -> None:
+        if not self.required and not self.forbidden:
+            raise _bad(place, "needs a phrase in required or in forbidden")
+        for index, banned in enumerate(self.forbidden):
+            if any(normalised(banned) in normalised(wanted) for wanted in self.required):
+                raise _bad(f"{place}.forbidden.{index}", "is part of a required phrase, so nothing could pass")
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        text = _plain("\n".join([answer.text, *map(call_as_text, answer.tool_calls)]))
+        faults = [f'It lacks "{one}".' for one in self.required if _plain(one) not in text]
+        faults += [f'It says "{one}".' for one in self.forbidden if _plain(one) in text]
+        return faults[0] if faults else None
+
+
+class PatternRule(_Rule):
+    """An RE2 pattern, searched for in the trimmed text."""
+
+    kind: Literal["pattern"]
+    pattern: Pattern
+    must_match: StrictBool = True
+    ignore_case: StrictBool = False
+
+    def check(self, place: str) -> None:
+        patterns.check(self.pattern, f"{place}.pattern")
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        if patterns.found(self.pattern, answer.text.strip(), ignore_case=self.ignore_case) == self.must_match:
+            return None
+        return "It does not match the pattern." if self.must_match else "It matches the pattern."
+
+
+class SchemaRule(_Rule):
+    """The whole text is JSON that keeps to the schema."""
+
+    kind: Literal["json_schema"]
+    shape: Annotated[dict[str, Any], Field(alias="schema")]
+
+    def check(self, place: str) -> None:
+        _check_schema(self.shape, f"{place}.schema")
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        return _breaks(self.shape, answer.text, "It")
+
+
+class NumberRule(_Rule):
+    """The answer gives one number, near `expected`, or without that near the right answer."""
+
+    kind: Literal["number"]
+    expected: StrictFloat | None = None
+    tolerance: Margin = 0
+    tolerance_percent: Margin = 0
+
+    @property
+    def needs_right_answer(self) -> bool:
+        return self.expected is None
+
+    def applies(self, case: Case) -> bool:
+        return self._wanted(case) is not None
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        wanted, given = self._wanted(case), _number_in(answer.text, case)
+        if wanted is None or given is None:
+            return "It gives no single number."
+        if not wanted.matches(Quantity(wanted.value, given.units)):
+            return "Its unit differs."
+        margin = max(_exact(self.tolerance), abs(wanted.value) * _exact(self.tolerance_percent) / 100)
+        return None if abs(given.value - wanted.value) <= margin else "Its number is outside the tolerance."
+
+    def _wanted(self, case: Case) -> Quantity | None:
+        if self.expected is not None:
+            return Quantity(_exact(self.expected), frozenset())
+        return next(filter(None, (_number_in(right.text, case) for right in case.right_answers)), None)
+
+
+class ToolRule(_Rule):
+    """Where the question offers this tool, the answer calls it."""
+
+    kind: Literal["tool_called"]
+    name: Phrase
+    arguments_schema: dict[str, Any] | None = None
+
+    @property
+    def always_applies(self) -> bool:
+        return False
+
+    def applies(self, case: Case) -> bool:
+        offered = (tool.get("function", tool) for tool in case.prompt.tools or [])
+        return any(isinstance(tool, dict) and tool.get("name") == self.name for tool in offered)
+
+    def check(self, place: str) -> None:
+        _check_schema(self.arguments_schema or {}, f"{place}.arguments_schema")
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        calls = [call["function"] for call in answer.tool_calls if call["function"]["name"] == self.name]
+        if not calls:
+            return f"It does not call {self.name}."
+        faults = (_breaks(self.arguments_schema or {}, call["arguments"], "Its call") for call in calls)
+        return next(filter(None, faults), None)
+
+
+class MatchRule(_Rule):
+    """The answer is the right one, as the exact judge compares them."""
+
+    kind: Literal["right_answer"]
+
+    @property
+    def needs_right_answer(self) -> bool:
+        return True
+
+    def fault(self, case: Case, answer: Answer) -> str | None:
+        return match_case(case, answer, None)[0].fault
+
+
+Rule = Annotated[
+    PhrasesRule | PatternRule | SchemaRule | NumberRule | ToolRule | MatchRule, Field(discriminator="kind")
+]
+
+
+def _bad(place: str, problem: str) -> Unprocessable:
+    return Unprocessable(f"{place} {problem}.", "BAD_GRADER", place=place)
+
+
+def _plain(text: str) -> str:
+    return normalised(text).replace("’", "'")
+
+
+def _exact(number: float) -> Decimal:
+    return Decimal(str(number))
+
+
+def _number_in(text: str, case: Case) -> Quantity | None:
+    return read_quantity(text) or stated_quantity(text, case.prompt.question)
+
+
+def _check_schema(schema: dict[str, Any], place: str) -> None:
+    if len(jsontext.dump(schema)) > MAX_SCHEMA_BYTES:
+        raise _bad(place, f"is over {MAX_SCHEMA_BYTES // 1000} KB")
+    schemas.check(schema, place)
+
+
+def _breaks(schema: dict[str, Any], text: str, subject: str) -> str | None:
+    try:
+        value = jsontext.parse(text)
+    except Invalid:
+        return f"{subject} is not JSON."
+    fault = schemas.fault(schema, jsontext.storable(value))
+    return fault and f"{subject} breaks the schema: {fault}."

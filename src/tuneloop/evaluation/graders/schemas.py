@@ -1,0 +1,128 @@
+"""JSON schemas from outside, checked without a download, a backtracking pattern or unbounded work."""
+
+import json
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import count
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from tuneloop.errors import Unprocessable
+from tuneloop.evaluation.graders import patterns
+
+# References that fan out can make a small schema take years.
+MAX_REFERENCES_FOLLOWED = 20_000
+
+_HOLD_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
+_HOLD_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
+_HOLD_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
+_HOLD_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_STOCK = Draft202012Validator.VALIDATORS
+
+Faults = Iterator[ValidationError]
+
+
+class _TooMuchWork(Exception):
+    pass
+
+
+def fault(schema: Any, value: Any) -> str | None:
+    """Where `value` breaks the schema, and which keyword. It quotes no value."""
+    try:
+        error = next(_validator(schema).iter_errors(value), None)
+    except (_TooMuchWork, RecursionError):
+        return "its references take too long to follow"
+    return error and f"{error.validator or 'false'} fails at {error.json_path[:100]}"
+
+
+def check(schema: Any, place: str) -> None:
+    if error := best_match(Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(schema)):
+        raise _refusal(".".join([place, *map(str, error.absolute_path)]), error.message[:200])
+    parts = dict(_parts(schema, place))
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    for where, part in parts.items():
+        for pattern in part.get("patternProperties", ()):
+            patterns.check(pattern, f"{where}.patternProperties")
+        if "pattern" in part:
+            patterns.check(part["pattern"], f"{where}.pattern")
+        if "unevaluatedProperties" in part and any("patternProperties" in one for one in parts.values()):
+            raise _refusal(f"{where}.unevaluatedProperties", "beside patternProperties, use additionalProperties")
+        if "$dynamicRef" in part or ("$id" in part and part is not schema):
+            raise _refusal(where, "$dynamicRef and an inner $id are not supported")
+        try:
+            target = resolver.lookup(part.get("$ref", "#")).contents
+        except (Unresolvable, ValueError, TypeError):
+            target = None
+        if not isinstance(target, bool) and not any(target is one for one in parts.values()):
+            raise _refusal(f"{where}.$ref", "it must point at a schema inside this one, such as #/$defs/name")
+    if "too long" in (fault(schema, None) or ""):
+        raise _refusal(place, "its references go round in a circle, or fan out too far")
+
+
+def _refusal(place: str, problem: str) -> Unprocessable:
+    return Unprocessable(f"{place[:200]} is not a usable JSON schema: {problem}.", "BAD_SCHEMA", place=place[:200])
+
+
+def _parts(schema: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not isinstance(schema, dict):
+        return
+    yield place, schema
+    for keyword, held in schema.items():
+        if keyword in _HOLD_ONE:
+            yield from _parts(held, f"{place}.{keyword}")
+        elif keyword in _HOLD_A_LIST or keyword in _HOLD_BY_NAME:
+            for name, inner in held.items() if isinstance(held, dict) else enumerate(held):
+                yield from _parts(inner, f"{place}.{keyword}.{name}")
+
+
+def _validator(schema: Any) -> Any:
+    followed = count()
+
+    def reference(*arguments: Any) -> Faults:
+        if next(followed) > MAX_REFERENCES_FOLLOWED:
+            raise _TooMuchWork
+        yield from _STOCK["$ref"](*arguments)
+
+    schema = deepcopy(schema)
+    for _, part in list(_parts(schema, "")):
+        part.pop("$schema", None)  # It would bring back the stock validator, with Python's patterns.
+    # With an empty registry, a $ref to an address is an error and never a download.
+    return validators.extend(Draft202012Validator, _LINEAR | {"$ref": reference})(schema, registry=Registry())
+
+
+def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Faults:
+    if isinstance(value, str) and not patterns.found(pattern, value):
+        yield ValidationError("It does not match.")
+
+
+def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, _: Any) -> Faults:
+    for pattern, inner in by_pattern.items():
+        for name in value if isinstance(value, dict) else ():
+            if patterns.found(pattern, name):
+                yield from validator.descend(value[name], inner, path=name)
+
+
+def _additional_properties(validator: Any, inner: Any, value: Any, schema: dict[str, Any]) -> Faults:
+    if isinstance(value, dict):
+        by_pattern = schema.get("patternProperties", ())
+        rest = {name: value[name] for name in value if not any(patterns.found(one, name) for one in by_pattern)}
+        yield from _STOCK["additionalProperties"](validator, inner, rest, {"properties": schema.get("properties", {})})
+
+
+def _unique_items(_: Any, unique: bool, value: Any, __: Any) -> Faults:
+    """The stock check compares each object with every other."""
+    if unique and isinstance(value, list) and len({json.dumps(item, sort_keys=True) for item in value}) < len(value):
+        yield ValidationError("An item is repeated.")
+
+
+_LINEAR = {
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "uniqueItems": _unique_items,
+}

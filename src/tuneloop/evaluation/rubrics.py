@@ -1,0 +1,96 @@
+"""Rubrics: a user's own instructions and dimensions for the LLM judge."""
+
+import re
+from dataclasses import dataclass, replace
+
+from tuneloop import jsontext
+from tuneloop.errors import Unprocessable
+from tuneloop.samples import keys
+from tuneloop.settings import Settings
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.named import Shelf
+
+MAX_DIMENSIONS = 10
+MAX_INSTRUCTIONS_LENGTH = 8000
+DEFAULT_ID = "default"
+
+_KEY = re.compile(r"[^\W\d_][\w-]{0,39}")
+_RESERVED = ("reason", "winner")  # The other fields of the judge's reply.
+
+
+@dataclass(frozen=True)
+class Dimension:
+    key: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Rubric:
+    name: str
+    instructions: str
+    dimensions: list[Dimension]
+    model: str | None = None  # None: that of `[judge]`.
+
+    @property
+    def is_default(self) -> bool:
+        return self.name == DEFAULT_ID
+
+    @property
+    def key(self) -> str:
+        """Differs wherever the scores could. Agreement is measured under it, so an edit starts afresh."""
+        return keys.digest(jsontext.dump([self.model, self.instructions, [vars(one) for one in self.dimensions]]))
+
+    def pinned(self, settings: Settings) -> "Rubric":
+        return replace(self, model=self.model or settings.judge.model)
+
+    def check(self) -> None:
+        if self.name.casefold() == DEFAULT_ID:
+            raise _bad("name", "is that of the stock rubric. Choose another")
+        seen = set()
+        for index, key in enumerate(one.key for one in self.dimensions):
+            place = f"dimensions.{index}.key"
+            if not _KEY.fullmatch(key):
+                raise _bad(place, "must be one word of up to 40 letters, digits, _ and -, starting with a letter")
+            if key in _RESERVED:
+                raise _bad(place, f"cannot be {key}, which the judge's reply uses for something else")
+            if key in seen:
+                raise _bad(place, f"repeats {key}")
+            seen.add(key)
+
+
+DEFAULT = Rubric(
+    DEFAULT_ID,
+    "",
+    [
+        Dimension(
+            "correctness", "Everything that it states is true, and agrees with the right answer if one is given."
+        ),
+        Dimension("completeness", "It gives all that the user needs, and all that matters in the right answer."),
+        Dimension(
+            "style", "It follows the conversation's instructions on tone, language, length and format, without padding."
+        ),
+    ],
+)
+
+shelf = Shelf(tables.rubrics, Rubric, "rubric", "jd")
+
+
+def find(conn: Connection, workspace_id: str, id_or_name: str) -> tuple[str, Rubric]:
+    """With its ID. The stock rubric is found too."""
+    if id_or_name == DEFAULT_ID:
+        return DEFAULT_ID, DEFAULT
+    saved = shelf.get(conn, workspace_id, id_or_name)
+    return saved.id, saved.content
+
+
+def require_model(rubric: Rubric, settings: Settings, otherwise: str = "") -> str:
+    model = rubric.pinned(settings).model
+    if model is None:
+        message = f"The rubric {rubric.name} has no model to ask. Name one on a rubric, or set judge.model{otherwise}."
+        raise Unprocessable(message, "NO_JUDGE_MODEL")
+    return model
+
+
+def _bad(place: str, problem: str) -> Unprocessable:
+    return Unprocessable(f"{place} {problem}.", "BAD_RUBRIC", place=place)

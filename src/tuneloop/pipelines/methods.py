@@ -1,0 +1,99 @@
+"""What each training method makes of a sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from tuneloop import jsontext
+from tuneloop.conversation import Answer
+from tuneloop.evaluation.graders import grading
+from tuneloop.evaluation.graders.grading import Grader
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.models.interface import Example, Method
+from tuneloop.samples import keys
+from tuneloop.samples.pairs import Pair
+from tuneloop.samples.reading import Sample
+from tuneloop.store.rows import to_json
+
+Lack = Literal["bad", "no_pair", "no_answer", "no_grader", "fails_graders"]
+
+NEEDS: dict[Method, str] = {
+    "sft": "right answers: samples marked good, or corrected",
+    "dpo": "pairs: corrected answers, or alternatives of which one scores above another",
+    "kto": "verdicts: samples that a person marked good or bad, or corrected",
+    "grpo": "questions that one of the pipeline's graders applies to",
+}
+
+
+@dataclass(frozen=True)
+class Teaching:
+    """A pipeline's method, and the graders that it names."""
+
+    method: Method
+    graders: Sequence[Grader] = ()
+
+    @cached_property
+    def key(self) -> str:
+        scoring = [to_json(replace(grader, name="")) for grader in self.graders]
+        return keys.digest(jsontext.dump([self.method, scoring]))
+
+    def lesson(self, row: Mapping[Any, Any], right: str, pair: Pair | None) -> tuple[str, Lack | None]:
+        """A key that changes whenever the sample would teach something else. It begins with the right answer's."""
+        bad = row["feedback"] == "bad"
+        match self.method:
+            case "sft":
+                return right, "bad" if bad else None
+            case "dpo":
+                return f"{right}/dpo {' '.join(pair or ())}", None if pair else "no_pair"
+            case "kto":
+                return f"{right}/kto {row['given_key']}", "no_answer" if bad and not row["given_key"] else None
+            case "grpo":
+                return f"{right}/grpo {self.key}", None if self.graders else "no_grader"
+
+    def must_read(self, *, reviewed: bool) -> bool:
+        """Whether `lack_in` could find anything."""
+        if self.method == "grpo":
+            return not any(grader.always_applies for grader in self.graders)
+        return self.method == "sft" and bool(self.graders) and not reviewed
+
+    def lack_in(self, example: Example) -> Lack | None:
+        if self.method == "grpo":
+            return None if grading.applying(self.graders, Case.of(example)) else "no_grader"
+        # The answer is right only on a judge's or a model's word, which a grader outranks.
+        graded = grading.grade(self.graders, Case(example.prompt, []), example.answer)
+        return "fails_graders" if graded and not graded.passed else None
+
+
+def right_key(lesson: str) -> str | None:
+    return lesson.partition("/")[0] or None
+
+
+def example(method: Method, sample: Sample, feedback_id: str | None, lesson: str) -> Example:
+    """The texts that `lesson` stands for. Those of a deleted alternative are missing."""
+    vouched, pair = sample.example(feedback_id), lesson.split()[1:]
+    if not right_key(lesson):
+        vouched = replace(vouched, answer=Answer())
+    return _with_rejected(method, sample, vouched, right_key(lesson), Pair(*pair) if len(pair) == 2 else None)
+
+
+def as_it_stands(method: Method, sample: Sample, pair: Pair | None) -> Example:
+    """Outside a pipeline, where only a person makes an answer right."""
+    if method == "kto" and not sample.feedback:
+        return sample.reviewed()
+    correction = sample.feedback[-1].correction if sample.feedback else None
+    return _with_rejected(method, sample, sample.reviewed(), keys.answer_key(correction or Answer()), pair)
+
+
+def teaches(method: Method, taught: Example) -> bool:
+    return method != "dpo" or bool(taught.answer and taught.rejected)
+
+
+def _with_rejected(method: Method, sample: Sample, right: Example, its_key: str | None, pair: Pair | None) -> Example:
+    if method == "kto" and sample.answer and keys.answer_key(right.answer) != keys.answer_key(sample.given):
+        return replace(right, rejected=sample.given)
+    if method == "dpo" and pair:
+        answers = {keys.answer_key(one.answer): sample.filled(one.answer, one.marks) for one in sample.alternatives}
+        answers |= {keys.answer_key(sample.answer): sample.given, its_key: right.answer}
+        return Example(right.prompt, answers.get(pair.chosen, Answer()), answers.get(pair.rejected))
+    return right

@@ -1,0 +1,113 @@
+"""Other answers to a sample's question, and their scores."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from tuneloop import clock, jsontext
+from tuneloop.conversation import Answer
+from tuneloop.errors import Conflict, Invalid, NotFound, TooLarge
+from tuneloop.ids import new_id
+from tuneloop.redaction.redactor import Redacted
+from tuneloop.samples import keys, pairs
+from tuneloop.samples.feedback import MAX_FEEDBACK_BYTES
+from tuneloop.samples.pairs import RANK, Scorer
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import to_json
+from tuneloop.store.tables import alternatives, sample_texts
+
+MAX_ALTERNATIVES = 8
+
+
+@dataclass(frozen=True)
+class Rating:
+    """A score, and who gave it. Its texts are redacted."""
+
+    score: float
+    by: Scorer
+    reason: str | None = None
+    dimensions: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Alternative:
+    id: str
+    sample_id: str
+    answer: Answer
+    marks: list[str]
+    model: str | None
+    generated: bool
+    rating: Rating | None
+    created_at: datetime
+
+
+def check(answer: Answer, *notes: str | None) -> None:
+    if not answer:
+        raise Invalid("An alternative needs an answer: send completion or tool_calls.")
+    if len(jsontext.dump([answer.to_json(), notes]).encode(errors="replace")) > MAX_FEEDBACK_BYTES:
+        raise TooLarge(f"An alternative is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
+
+
+def add(
+    conn: Connection,
+    sample_id: str,
+    answer: Redacted[Answer],
+    model: str | None,
+    *,
+    generated: bool = False,
+    answered_by: str | None = None,
+) -> Alternative:
+    """An answer that the sample has already is not added again, so a retry is safe."""
+    present, key = of_samples(conn, [sample_id])[sample_id], keys.answer_key(answer.value)
+    if same := next((one for one in present if keys.answer_key(one.answer) == key), None):
+        return same
+    if len(present) >= MAX_ALTERNATIVES:
+        raise Conflict(f"A sample has at most {MAX_ALTERNATIVES} alternatives. Delete one.", "TOO_MANY_ALTERNATIVES")
+    content = {"answer": answer.value.to_json(), "marks": answer.marks, "model": model, "generated": generated}
+    row = {"id": new_id("alt"), "sample_id": sample_id, "answer_key": key, "answered_by": answered_by}
+    conn.execute(alternatives.insert().values(**row, content=content, created_at=clock.now()))
+    return of_samples(conn, [sample_id])[sample_id][-1]
+
+
+def rate(conn: Connection, alternative: Alternative, rating: Rating) -> None:
+    """Unless someone who outranks this scorer has spoken."""
+    its_row = alternatives.c.id == alternative.id
+    if RANK[rating.by] >= RANK[conn.execute(sa.select(alternatives.c.scored_by).where(its_row)).scalar()]:
+        scored = {"score": rating.score, "scored_by": rating.by, "rating": to_json(rating)}
+        conn.execute(alternatives.update().where(its_row).values(scored))
+        pairs.update(conn, alternative.sample_id, {})
+
+
+def grade_own_answer(conn: Connection, sample_id: str, rating: Rating) -> None:
+    conn.execute(sample_texts.update().where(sample_texts.c.sample_id == sample_id).values(grade=to_json(rating)))
+    pairs.update(conn, sample_id, {"grade": rating.score})
+
+
+def delete(conn: Connection, sample_id: str, alternative_id: str) -> None:
+    named = (alternatives.c.sample_id == sample_id, alternatives.c.id == alternative_id)
+    if not conn.execute(alternatives.delete().where(*named)).rowcount:
+        raise NotFound("This sample has no alternative with this ID. List its alternatives to see their IDs.")
+    pairs.update(conn, sample_id, {})
+
+
+def erase_answers_of(conn: Connection, training_ids: Sequence[str]) -> None:
+    """A version that learned a deleted sample may have repeated it."""
+    theirs = alternatives.delete().where(alternatives.c.answered_by.in_(training_ids))
+    for sample_id in set(conn.execute(theirs.returning(alternatives.c.sample_id)).scalars()):
+        pairs.update(conn, sample_id, {})
+
+
+def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Alternative]]:
+    """Oldest first."""
+    found = defaultdict(list)
+    query = alternatives.select().where(alternatives.c.sample_id.in_(sample_ids)).order_by(alternatives.c.seq)
+    for row in conn.execute(query):
+        content = row.content | {"answer": Answer(**row.content["answer"])}
+        rating = row.rating and Rating(**row.rating)
+        found[row.sample_id].append(
+            Alternative(row.id, row.sample_id, **content, rating=rating, created_at=row.created_at)
+        )
+    return found

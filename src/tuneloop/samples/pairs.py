@@ -1,0 +1,68 @@
+"""Which two of a sample's answers make a preference. A person outranks a grader, and a grader a judge."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from tuneloop.samples import kinds
+from tuneloop.samples.passing import TIE_BAND, passes, reaches
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import alternatives, samples
+
+Scorer = Literal["judge", "grader", "person"]
+RANK: dict[Scorer | None, int] = {None: 0, "judge": 1, "grader": 2, "person": 3}
+
+
+class Scored(NamedTuple):
+    score: float
+    rank: int
+    key: str  # Of the answer.
+
+
+class Pair(NamedTuple):
+    chosen: str
+    rejected: str
+
+
+def choose(columns: Mapping[str, Any], others: Sequence[Scored]) -> Pair | None:
+    """From a sample's row and its scored alternatives."""
+    standing, given, right = columns["feedback"], columns["given_key"], columns["answer_key"]
+    if standing == "corrected" and given not in (None, right):
+        return Pair(right, given)
+    graded = standing == "unreviewed" and given and columns.get("grade") is not None
+    if standing != "unreviewed":
+        others = [one for one in others if one.key not in (given, right)]
+    elif graded and not any(one.key == given and one.rank == RANK["person"] for one in others):
+        others = [Scored(columns["grade"], RANK["grader"], given), *(one for one in others if one.key != given)]
+    if standing in ("good", "corrected"):
+        worst = min(others, default=None)
+        return Pair(right, worst.key) if worst and not passes(worst.score) else None
+    if standing == "bad" and given and others and passes(max(others).score):
+        return Pair(max(others).key, given)
+    if not others:
+        return None
+    best, worst = max(others), min(others, key=lambda one: (one.score, -one.rank, one.key))
+    return Pair(best.key, worst.key) if reaches(best.score - worst.score, TIE_BAND) else None
+
+
+def of_rows(conn: Connection, rows: Iterable[Mapping[Any, Any]]) -> dict[str, Pair | None]:
+    by_id = {row["id"]: row for row in rows}
+    scored = defaultdict(list)
+    query = sa.select(*alternatives.c["sample_id", "score", "scored_by", "answer_key"])
+    for sample_id, score, by, key in conn.execute(query.where(alternatives.c.sample_id.in_(by_id))):
+        if score is not None:
+            scored[sample_id].append(Scored(score, RANK[by], key))
+    return {sample_id: choose(row, scored[sample_id]) for sample_id, row in by_id.items()}
+
+
+def of_samples(conn: Connection, sample_ids: Sequence[str]) -> dict[str, Pair | None]:
+    return of_rows(conn, conn.execute(samples.select().where(samples.c.id.in_(sample_ids))).mappings())
+
+
+def update(conn: Connection, sample_id: str, columns: Mapping[str, Any]) -> None:
+    """Writes `columns` on the sample, and with them whether it now has a pair."""
+    if row := conn.execute(samples.select().where(samples.c.id == sample_id)).mappings().first():
+        pair = of_rows(conn, [{**row, **columns}])[sample_id]
+        kinds.update(conn, sample_id, {**columns, "paired": pair is not None})

@@ -1,0 +1,1 @@
+"""Scores outside a test: grading a sample, a rubric's runs, and alternatives."""

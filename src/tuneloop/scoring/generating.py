@@ -1,0 +1,98 @@
+"""Has a model write alternatives for a sample, and scores all that the sample then has."""
+
+from dataclasses import replace
+
+from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Conflict, Refusal, Unprocessable
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.installation import Installation
+from tuneloop.models import upstream
+from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.models.interface import Reply, Sampling
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import serving
+from tuneloop.pipelines.serving import Served
+from tuneloop.redaction import stand_ins
+from tuneloop.redaction.redactor import Redacted
+from tuneloop.samples import alternatives, keys, reading
+from tuneloop.samples.alternatives import MAX_ALTERNATIVES
+from tuneloop.samples.reading import Sample
+from tuneloop.scoring import grading
+from tuneloop.scoring.runs import Outcome, Run, Writer
+from tuneloop.settings import Upstream
+from tuneloop.store.database import Connection
+from tuneloop.trainings import history, judging
+from tuneloop.trainings import records as trainings
+from tuneloop.trainings.costs import Meter
+
+
+def fill(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> tuple[float | None, Outcome]:
+    """Returns the best score. Those that this model wrote already count, so a second try adds only what is missing."""
+    written = sum(one.generated and one.model == writer.model for one in sample.alternatives)
+    wanted = min(writer.count - written, MAX_ALTERNATIVES - len(sample.alternatives))
+    had = len(sample.alternatives)
+    if writer.model and wanted > 0:
+        target = serving.resolve(site, run.workspace_id, writer.model)
+        answers = _answers(site, target, writer, sample.example(None).prompt, wanted, meter)
+        redacted = [_redacted(site, sample, answer) for answer in answers]
+        with site.db.writing() as conn:
+            _add(conn, sample, redacted, writer.model, target.training_id if isinstance(target, Served) else None)
+            sample = reading.get(conn, run.workspace_id, sample.id)
+    added = len(sample.alternatives) - had
+    best = _score(site, run, writer, sample, meter)
+    unscored = "Nothing could score them: no grader applies, and there is no right answer or LLM judge."
+    return best, Outcome(unscored if best is None and sample.alternatives else None, added=added)
+
+
+def _answers(
+    site: Installation, target: Served | Upstream, writer: Writer, prompt: Prompt, count: int, meter: Meter
+) -> list[Answer]:
+    model, sampling = writer.model or "", Sampling(writer.max_tokens, writer.temperature)
+    replies: list[Reply | Refusal]
+    if isinstance(target, Served):
+        replies = site.engine.answer_all(target.weights, [prompt] * count, sampling, lambda: True)
+    elif prompt.tools and target.api == "anthropic":
+        raise Unprocessable("A question with tools needs a local model, or an upstream with the OpenAI API.")
+    else:
+        replies = []
+        for _ in range(count):
+            replies.append(reply := upstream.ask(target, model, prompt, sampling))
+            meter.add_tokens(model, reply.prompt_tokens, reply.completion_tokens)
+    if refusal := next((one for one in replies if isinstance(one, Refusal)), None):
+        raise refusal
+    whole = [without_reasoning(one.answer) for one in replies if isinstance(one, Reply) and one.finish != "length"]
+    if not any(whole):
+        raise Unprocessable(f"Every answer was empty, or cut off at {writer.max_tokens} tokens. Raise max_tokens.")
+    return list(filter(None, whole))
+
+
+def _redacted(site: Installation, sample: Sample, answer: Answer) -> Redacted[Answer]:
+    found = site.redactor.answer(answer, sample.id)
+    return replace(found, marks=stand_ins.originals(found.marks, sample.id, sample.prompt_marks))
+
+
+def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], model: str, version: str | None) -> None:
+    if version:
+        past = history.load(conn, pipelines.by_id(conn, trainings.by_id(conn, version).pipeline_id))
+        if version in past.deleted:
+            raise Conflict(f"{model} holds deleted data, which it could repeat. Wait for its rebuild.")
+    room = MAX_ALTERNATIVES - len(reading.get(conn, sample.workspace_id, sample.id).alternatives)
+    for answer in list({keys.answer_key(one.value): one for one in answers}.values())[:room]:
+        alternatives.add(conn, sample.id, answer, model, generated=True, answered_by=version)
+
+
+def _score(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> float | None:
+    grades = grading.work_out(site, writer.graders, sample)
+    unscored = [] if grades.own else [one for one in sample.alternatives if not one.rating]
+    case = Case.of(sample.reviewed())
+    if unscored and (case.right_answers or run.task.rubric.model):
+        judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, frozenset(), meter.add_tokens)
+        scores = judge.score([case] * len(unscored), [sample.filled(one.answer, one.marks) for one in unscored])
+        judged = zip(unscored, scores, strict=True)
+        grades.of_alternatives.extend((one, grading.rating(site, found, "judge")) for one, found in judged if found)
+    with site.db.writing() as conn:
+        grading.save(conn, sample.id, grades)
+        now = alternatives.of_samples(conn, [sample.id])[sample.id]
+    if not grades.own and (case.right_answers or run.task.rubric.model) and not all(one.rating for one in now):
+        raise Unprocessable("The judge gave no score that could be read.")
+    return max((one.rating.score for one in now if one.rating), default=None)

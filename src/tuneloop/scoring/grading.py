@@ -1,0 +1,75 @@
+"""Graders at work on stored samples: their own answers, and their alternatives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuneloop.conversation import Answer
+from tuneloop.evaluation.graders import grading
+from tuneloop.evaluation.graders import records as graders
+from tuneloop.evaluation.graders.records import ScopedGrader
+from tuneloop.evaluation.judges.scores import Case, Score
+from tuneloop.installation import Installation
+from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.samples import alternatives, reading
+from tuneloop.samples.alternatives import Alternative, Rating
+from tuneloop.samples.pairs import Scorer
+from tuneloop.samples.reading import Sample
+from tuneloop.store.database import Connection
+
+
+@dataclass(frozen=True)
+class Grades:
+    """Empty where no grader applies."""
+
+    own: Rating | None
+    of_alternatives: list[tuple[Alternative, Rating]]
+
+
+def score(chosen: Sequence[ScopedGrader], sample: Sample, answer: Answer) -> Score | None:
+    return grading.grade(graders.covering(chosen, sample), Case.of(sample.reviewed()), answer)
+
+
+def rating(site: Installation, found: Score, by: Scorer) -> Rating:
+    return Rating(found.value, by, site.redactor.json(found.reason).value or None, found.dimensions)
+
+
+def work_out(site: Installation, chosen: Sequence[ScopedGrader], sample: Sample) -> Grades:
+    own = score(chosen, sample, sample.given)
+    others = ((one, score(chosen, sample, sample.filled(one.answer, one.marks))) for one in sample.alternatives)
+    rated = [(one, rating(site, found, "grader")) for one, found in others if found]
+    return Grades(rating(site, own, "grader") if own else None, rated)
+
+
+def save(conn: Connection, sample_id: str, grades: Grades) -> None:
+    if grades.own:
+        alternatives.grade_own_answer(conn, sample_id, grades.own)
+    for alternative, found in grades.of_alternatives:
+        alternatives.rate(conn, alternative, found)
+
+
+def grade_sample(site: Installation, workspace_id: str, sample_id: str, named: Sequence[str] | None) -> Grades:
+    with site.db.reading() as conn:
+        sample, chosen = reading.get(conn, workspace_id, sample_id), graders.choose(conn, workspace_id, named)
+    grades = work_out(site, chosen, sample)
+    if grades.own:
+        with site.db.writing() as conn:
+            save(conn, sample_id, grades)
+    return grades
+
+
+def post_alternative(
+    site: Installation, workspace_id: str, sample_id: str, answer: Answer, model: str | None, given: Score | None
+) -> Alternative:
+    """Without a score of the caller's own, it gets that of the graders, if any applies."""
+    answer = without_reasoning(answer)
+    alternatives.check(answer, given.reason if given else None)
+    redacted = site.redactor.answer(answer, sample_id)
+    with site.db.reading() as conn:
+        sample, chosen = reading.get(conn, workspace_id, sample_id), graders.choose(conn, workspace_id, None)
+    found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
+    with site.db.writing() as conn:
+        reading.get(conn, workspace_id, sample_id)
+        added = alternatives.add(conn, sample_id, redacted, model and site.redactor.name(model).value)
+        if found:
+            alternatives.rate(conn, added, rating(site, found, "person" if given else "grader"))
+        return next(one for one in alternatives.of_samples(conn, [sample_id])[sample_id] if one.id == added.id)

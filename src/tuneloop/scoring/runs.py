@@ -1,0 +1,185 @@
+"""A run: one task, and the samples that were fixed for it when it opened."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.errors import Conflict, NotFound, Unprocessable
+from tuneloop.evaluation.graders.records import ScopedGrader
+from tuneloop.evaluation.rubrics import Rubric
+from tuneloop.ids import new_id
+from tuneloop.samples.passing import PASS
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import Page, count, from_json, insert_all, to_json
+from tuneloop.store.tables import run_items, runs
+
+Kind = Literal["scoring", "alternatives"]
+State = Literal["running", "stopped", "done"]
+ItemStatus = Literal["pending", "done", "failed"]
+
+MAX_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Writer:
+    """How alternatives are generated."""
+
+    model: str | None  # None where it only scores those that are there.
+    count: int
+    temperature: float
+    max_tokens: int
+    graders: list[ScopedGrader]
+
+
+@dataclass(frozen=True)
+class Task:
+    rubric: Rubric  # With its model, if it has one.
+    outside: bool = False  # Another program takes the prompts and posts the scores.
+    writer: Writer | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    workspace_id: str
+    kind: Kind
+    rubric_id: str | None
+    task: Task
+    state: State
+    size: int
+    fault: str | None
+    retry_at: datetime | None
+    created_by: str
+    created_at: datetime
+    ended_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Its texts are redacted."""
+
+    reason: str | None = None
+    dimensions: dict[str, float] = field(default_factory=dict)
+    added: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Item:
+    run_id: str
+    position: int
+    sample_id: str
+    status: ItemStatus
+    tries: int
+    score: float | None
+    outcome: Outcome | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    by_status: Counter[str]
+    passed: int
+    mean_score: float | None
+
+
+def open_run(
+    conn: Connection, workspace_id: str, rubric_id: str, task: Task, sample_ids: Sequence[str], actor: str
+) -> Run:
+    if not sample_ids:
+        wanted = "text alone" if task.writer else "an answer, and text alone"
+        raise Unprocessable(f"No sample with {wanted} matches. Widen the choice.", "NO_SAMPLES")
+    run_id, kind = new_id("run"), "alternatives" if task.writer else "scoring"
+    row = {"id": run_id, "workspace_id": workspace_id, "kind": kind, "rubric_id": rubric_id, "task": to_json(task)}
+    conn.execute(
+        runs.insert().values(**row, state="running", size=len(sample_ids), created_by=actor, created_at=clock.now())
+    )
+    fixed = {"run_id": run_id, "status": "pending", "tries": 0}
+    insert_all(conn, run_items, [fixed | {"position": n, "sample_id": one} for n, one in enumerate(sample_ids, 1)])
+    return get(conn, workspace_id, run_id)
+
+
+def get(conn: Connection, workspace_id: str, run_id: str) -> Run:
+    found = _load(conn, runs.select().where(runs.c.workspace_id == workspace_id, runs.c.id == run_id))
+    if not found:
+        raise NotFound("No run has this ID. List the runs to see their IDs.")
+    return found[0]
+
+
+def page(conn: Connection, workspace_id: str, kind: Kind, rubric_id: str | None, limit: int, offset: int) -> Page[Run]:
+    """Newest first."""
+    which = [runs.c.workspace_id == workspace_id, runs.c.kind == kind]
+    if rubric_id:
+        which.append(runs.c.rubric_id == rubric_id)
+    query = runs.select().where(*which).order_by(runs.c.created_at.desc()).limit(limit).offset(offset)
+    return Page(_load(conn, query), count(conn, runs, *which))
+
+
+def running(conn: Connection) -> list[Run]:
+    return _load(conn, runs.select().where(runs.c.state == "running").order_by(runs.c.created_at))
+
+
+def update(conn: Connection, run: Run, **columns: Any) -> None:
+    conn.execute(runs.update().where(runs.c.id == run.id).values(columns))
+
+
+def stop(conn: Connection, run: Run) -> None:
+    if run.state == "done":
+        raise Conflict("This run has finished, so there is nothing to stop.", "RUN_FINISHED")
+    update(conn, run, state="stopped", ended_at=run.ended_at or clock.now())
+
+
+def resume(conn: Connection, run: Run) -> None:
+    """What failed is tried again."""
+    unfinished = run_items.update().where(run_items.c.run_id == run.id, run_items.c.status != "done")
+    if not conn.execute(unfinished.values(status="pending", tries=0, outcome=None)).rowcount:
+        raise Conflict("Every sample of this run is done. Start another.", "RUN_FINISHED")
+    update(conn, run, state="running", fault=None, retry_at=None, ended_at=None)
+
+
+def items(conn: Connection, run: Run, status: ItemStatus | None, limit: int, offset: int = 0) -> Page[Item]:
+    which = [run_items.c.run_id == run.id, *([run_items.c.status == status] if status else [])]
+    # One that keeps failing must not stand in the way of the rest.
+    order = run_items.c["tries", "position"] if status == "pending" else [run_items.c.position]
+    found = _items(conn, run_items.select().where(*which).order_by(*order).limit(limit).offset(offset))
+    return Page(found, count(conn, run_items, *which))
+
+
+def items_at(conn: Connection, run: Run, positions: Sequence[int]) -> dict[int, Item]:
+    query = run_items.select().where(run_items.c.run_id == run.id, run_items.c.position.in_(positions))
+    return {item.position: item for item in _items(conn, query)}
+
+
+def settle(conn: Connection, item: Item, score: float | None, outcome: Outcome, *, final: bool = True) -> bool:
+    """False where it is done already, or its sample is gone. An error that is not `final` leaves it tries to spare."""
+    spare = outcome.error and not final and item.tries + 1 < MAX_TRIES
+    status = "pending" if spare else "failed" if outcome.error else "done"
+    its_row = (run_items.c.run_id == item.run_id, run_items.c.position == item.position, run_items.c.status != "done")
+    columns = {"status": status, "tries": item.tries + 1, "score": score, "outcome": to_json(outcome)}
+    return bool(conn.execute(run_items.update().where(*its_row).values(columns)).rowcount)
+
+
+def finish_if_done(conn: Connection, run: Run) -> None:
+    if not count(conn, run_items, run_items.c.run_id == run.id, run_items.c.status == "pending"):
+        ended = {"state": "done", "ended_at": clock.now(), "fault": None, "retry_at": None}
+        conn.execute(runs.update().where(runs.c.id == run.id, runs.c.state != "done").values(ended))
+
+
+def tally(conn: Connection, run: Run) -> Tally:
+    its = run_items.c.run_id == run.id
+    by_status = conn.execute(sa.select(run_items.c.status, sa.func.count()).where(its).group_by(run_items.c.status))
+    statuses = Counter(dict(by_status.all()))
+    mean = conn.execute(sa.select(sa.func.avg(run_items.c.score)).where(its)).scalar()
+    return Tally(statuses, count(conn, run_items, its, run_items.c.score >= PASS - 1e-9), mean)
+
+
+def _load(conn: Connection, query: sa.Select[Any]) -> list[Run]:
+    return [from_json(Run, row._asdict()) for row in conn.execute(query)]
+
+
+def _items(conn: Connection, query: sa.Select[Any]) -> list[Item]:
+    return [from_json(Item, row._asdict()) for row in conn.execute(query)]

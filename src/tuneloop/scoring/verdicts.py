@@ -1,0 +1,106 @@
+"""A scoring run's prompts and their scores, whether the server asks the judge or another program does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuneloop.conversation import Prompt
+from tuneloop.errors import Conflict, Unprocessable
+from tuneloop.evaluation import agreement
+from tuneloop.evaluation.judges.llm import Briefing
+from tuneloop.evaluation.judges.scores import Case, Score
+from tuneloop.installation import Installation
+from tuneloop.samples import reading
+from tuneloop.samples.reading import Sample
+from tuneloop.scoring import runs
+from tuneloop.scoring.runs import Item, Outcome, Run
+from tuneloop.store.database import Connection
+from tuneloop.store.rows import Page
+
+UNREADABLE = "The judge's reply had no mark for every dimension."
+
+
+@dataclass(frozen=True)
+class Posted:
+    """One of: the judge's reply as it came, marks from 0 to 1, or why there is neither."""
+
+    item_id: int
+    reply: str | None
+    dimensions: dict[str, float] | None
+    reason: str | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Taken:
+    scored: int
+    failed: int
+    ignored: int  # They had a score already, or their samples are gone.
+
+
+def prompt_for(run: Run, sample: Sample) -> Prompt:
+    """It shows no feedback, or agreeing with people would prove nothing."""
+    return Briefing(run.task.rubric).prompt(Case(sample.example(None).prompt, []), sample.given)
+
+
+def read(run: Run, sample: Sample, reply: str) -> Score | str:
+    return Briefing(run.task.rubric).read(reply, sample.given) or UNREADABLE
+
+
+def record(site: Installation, conn: Connection, run: Run, item: Item, found: Score | str, *, final: bool) -> bool:
+    if isinstance(found, str):
+        return runs.settle(conn, item, None, Outcome(error=site.redactor.json(found).value), final=final)
+    outcome = Outcome(site.redactor.json(found.reason).value, found.dimensions)
+    if settled := runs.settle(conn, item, found.value, outcome):
+        agreement.record(conn, run.task.rubric, item.sample_id, found.value)
+    return settled
+
+
+def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[Item, Prompt]]:
+    """Reading takes nothing: a prompt is listed until its score is posted."""
+    _require_outside(run)
+    if run.state != "running":
+        return Page([], 0)
+    pending = runs.items(conn, run, "pending", limit, offset)
+    samples = reading.by_ids(conn, [item.sample_id for item in pending.items])
+    return Page([(item, prompt_for(run, samples[item.sample_id])) for item in pending.items], pending.total)
+
+
+def post(site: Installation, workspace_id: str, run_id: str, posted: Sequence[Posted]) -> Taken:
+    """A stopped run still takes them, since the work has been paid for."""
+    with site.db.reading() as conn:
+        run = runs.get(conn, workspace_id, run_id)
+        _require_outside(run)
+        items = runs.items_at(conn, run, [one.item_id for one in posted])
+        samples = reading.by_ids(conn, [item.sample_id for item in items.values()])
+    for index, one in enumerate(posted):
+        _check(run, one, f"verdicts.{index}")
+    known = [(items[one.item_id], one) for one in posted if one.item_id in items]
+    found = [(item, _score(run, samples[item.sample_id], one)) for item, one in known]
+    with site.db.writing(quiet=True) as conn:
+        kept = [said for item, said in found if record(site, conn, run, item, said, final=True)]
+        runs.finish_if_done(conn, run)
+    failed = sum(isinstance(said, str) for said in kept)
+    return Taken(len(kept) - failed, failed, len(posted) - len(kept))
+
+
+def _require_outside(run: Run) -> None:
+    if not run.task.outside:
+        raise Conflict('The server works this run itself. Start one with "worker": "outside".', "NOT_AN_OUTSIDE_RUN")
+
+
+def _check(run: Run, one: Posted, place: str) -> None:
+    wanted, problem = [dimension.key for dimension in run.task.rubric.dimensions], None
+    if one.item_id > run.size:
+        problem = f"has an item_id past this run's last, {run.size}"
+    elif [one.reply, one.dimensions, one.error].count(None) != 2:
+        problem = "needs exactly one of reply, dimensions and error"
+    elif one.dimensions is not None and set(one.dimensions) != set(wanted):
+        problem = f"needs exactly these dimensions: {', '.join(wanted)}"
+    if problem:
+        raise Unprocessable(f"{place} {problem}. Nothing was recorded.", "BAD_VERDICT", place=place)
+
+
+def _score(run: Run, sample: Sample, one: Posted) -> Score | str:
+    if one.dimensions is not None:
+        return Briefing(run.task.rubric).score(one.dimensions, one.reason)
+    return (one.error or UNREADABLE) if one.reply is None else read(run, sample, one.reply)

@@ -1,0 +1,69 @@
+"""The server's own work on a run, a few samples at a time."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from tuneloop import clock
+from tuneloop.errors import Refusal, Unavailable
+from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
+from tuneloop.evaluation.judges.scores import Score
+from tuneloop.installation import Installation
+from tuneloop.samples import reading
+from tuneloop.samples.reading import Sample
+from tuneloop.scoring import generating, runs, verdicts
+from tuneloop.scoring.runs import Item, Outcome, Run
+from tuneloop.store.database import Connection
+from tuneloop.trainings import costs, judging
+from tuneloop.trainings.costs import Meter
+
+_AT_A_TIME = 8
+_PAUSE_AFTER_OUTAGE = timedelta(seconds=30)
+
+
+def is_held(site: Installation, conn: Connection, run: Run) -> bool:
+    """By the monthly limit. An outside program spends nothing of it."""
+    return run.state == "running" and not run.task.outside and costs.limit_reached(conn, site.settings.prices)
+
+
+def work_some(site: Installation, workspace_id: str, run_id: str) -> bool:
+    """Whether there may be more to do at once."""
+    with site.db.reading() as conn:
+        run = runs.get(conn, workspace_id, run_id)
+        batch = runs.items(conn, run, "pending", _AT_A_TIME).items
+        waits = run.task.outside or is_held(site, conn, run) or (run.retry_at and clock.now() < run.retry_at)
+        if run.state != "running" or (batch and waits):
+            return False
+        samples = reading.by_ids(conn, [item.sample_id for item in batch])
+    meter = Meter(site.settings.prices, run.id, "scoring")
+    if run.task.writer and not site.settings.upstream_for(run.task.writer.model or ""):
+        meter.start_clock()
+    with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
+        refusals = list(threads.map(lambda item: _work_on(site, run, item, samples[item.sample_id], meter), batch))
+    outage = refusals[0] if batch and all(isinstance(one, Unavailable) for one in refusals) else None
+    with site.db.writing(quiet=True) as conn:
+        meter.add_to_today(conn)
+        runs.update(conn, run, fault=outage and outage.message, retry_at=outage and clock.now() + _PAUSE_AFTER_OUTAGE)
+        runs.finish_if_done(conn, run)
+    return bool(batch)
+
+
+def _work_on(site: Installation, run: Run, item: Item, sample: Sample, meter: Meter) -> Refusal | None:
+    try:
+        if writer := run.task.writer:
+            best, outcome = generating.fill(site, run, writer, sample, meter)
+            with site.db.writing(quiet=True) as conn:
+                runs.settle(conn, item, best, outcome)
+        else:
+            found = _judged(site, run, sample, meter)
+            with site.db.writing(quiet=True) as conn:
+                verdicts.record(site, conn, run, item, found, final=False)
+    except Refusal as refusal:
+        with site.db.writing(quiet=True) as conn:
+            runs.settle(conn, item, None, Outcome(error=refusal.message), final=not isinstance(refusal, Unavailable))
+        return refusal
+    return None
+
+
+def _judged(site: Installation, run: Run, sample: Sample, meter: Meter) -> Score | str:
+    model, prompt = run.task.rubric.model or "", verdicts.prompt_for(run, sample)
+    return verdicts.read(run, sample, judging.ask(site, run.workspace_id, model, meter.add_tokens, prompt).text)
