@@ -23,7 +23,7 @@ Generated from /openapi.json by `make client-types`. Do not edit.
 from typing import Any, Literal, NotRequired, TypedDict
 '''
 # The parts of requests that the client takes as they are. It has arguments for the rest.
-_BODIES = {"ConditionsBody", "ScheduleBody", "TakeoverBody", "TrainingSettingsBody"}
+_BODIES = re.compile(r"(Conditions|Schedule|Takeover|TrainingSettings|Verdict|\w+Rule)Body")
 _PLAIN = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # Fewer shared fields than this are a coincidence, and no reason to inherit.
 _FIELDS_OF_A_BASE = 8
@@ -31,7 +31,7 @@ _FIELDS_OF_A_BASE = 8
 
 def source() -> str:
     everything = json.loads(openapi_json())["components"]["schemas"]
-    schemas = {name: one for name, one in everything.items() if name in _BODIES or not name.endswith("Body")}
+    schemas = {name: one for name, one in everything.items() if _BODIES.fullmatch(name) or not name.endswith("Body")}
     bases = {name: _base_of(schema, schemas) for name, schema in schemas.items()}
     needs = {
         name: sorted({*re.findall(r'schemas/(\w+)"', json.dumps(schema)), *filter(None, [bases[name]])})
@@ -76,8 +76,8 @@ def _docstring(schema: Schema) -> list[str]:
 def _type(schema: Schema) -> str:
     if "$ref" in schema:
         return str(schema["$ref"].rsplit("/", 1)[1])
-    if "anyOf" in schema:
-        return " | ".join(dict.fromkeys(map(_type, schema["anyOf"])))
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(dict.fromkeys(map(_type, choices)))
     if "enum" in schema or "const" in schema:
         return f"Literal[{', '.join(map(repr, schema.get('enum') or [schema['const']]))}]"
     if schema.get("type") == "array":

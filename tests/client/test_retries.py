@@ -79,6 +79,23 @@ def test_a_capture_and_an_import_are_repeated_without_copies(client, proxy, monk
     assert client.stats()["traces"] == client.stats()["signals"] == 26
 
 
+def test_a_run_is_never_opened_twice_and_what_it_is_given_is_sent_again_without_copies(client, proxy, server):
+    sample = capture(server)
+    for act in (lambda: client.runs.score(outside=True), lambda: client.runs.generate(DEFAULT_MODEL)):
+        proxy.faults = ["lose"]
+        with pytest.raises(NoAnswer):
+            act()
+    (run,) = client.runs.list_scoring()
+    assert client.runs.list_generating().count() == 1
+    proxy.faults = list(LOST)
+    taken = client.runs.post_verdicts(
+        run["id"], [{"item_id": 1, "reply": '{"correctness":9,"completeness":9,"style":9}'}]
+    )
+    assert (taken["ignored"], taken["run"]["done"]) == (1, 1)
+    proxy.faults = list(LOST)
+    assert [client.alternatives.add(sample, "Perhaps.")] == client.alternatives.list(sample)["candidates"]
+
+
 def test_an_import_that_breaks_off_can_be_sent_again(client, proxy, monkeypatch):
     monkeypatch.setattr(imports, "BATCH_ROWS", 10)
     proxy.faults = [None, *[503] * 4]

@@ -17,7 +17,7 @@ NEEDLESS = {
     "give_feedback": {"source", "ground_truth", "correction_tool_calls"},
     "create_pipeline": {"workspace_id"},
     "edit_pipeline": {"workspace_id"},
-    "export_dataset": {"format"},
+    "preview_grader": {"name"},
     "retire_benchmark": {"reason"},
     "create_response": {"stream"},
     "create_message": {"stream"},
@@ -30,6 +30,7 @@ SETTINGS = {
     **{"use_case": "Replies", "second_model": SECOND_MODEL, "tags": ["eu"], "datasets": [], "policy": "manual"},
     **{"conditions": {"origin": "imported"}, "schedule": {"every": "day"}, "held_back_percent": 10, "max_versions": 9},
     **{"enabled": False, "training": {"epochs": 2}, "auto_scoring": False, "takeover": {"model": DEFAULT_MODEL}},
+    **{"method": "kto", "graders": ["Kind"], "rubric": "Tone", "min_agreement": 0.8},
 }
 
 
@@ -76,14 +77,64 @@ def samples_and_datasets(client):
     assert client.samples.delete(sample["id"])["trace_id"] == sample["id"]
 
 
+def graders_and_rubrics(client):
+    sample = client.samples.capture("a/b c", "Hi", "Hello", feedback="good", tags=["eu"])["trace_id"]
+    rule, scope = {"kind": "phrases", "required": ["hello"]}, {"weight": 2, "when": "^hi", "tags": ["eu"]}
+    assert ids(client.graders.preview(rule, samples={"ids": [sample]}, **scope)["samples"], "result") == ["passed"]
+    assert scope.items() <= client.graders.create("Polite", rule, **scope).items()
+    rule = {"kind": "pattern", "pattern": "please"}
+    edited = client.graders.edit("Polite", name="Kind", rule=rule, expected_revision=1, **scope | {"when": None})
+    assert edited["when"] is None and client.graders.list() == [edited] == [client.graders.get("Kind")]
+    assert client.graders.grade(sample, ["Kind"])["grade"]["passed"] is False
+    assert client.graders.delete(client.graders.create("Spare", rule)["id"])["deleted"]
+
+    judge = {"instructions": "Be strict.", "model": DEFAULT_MODEL}
+    made = client.rubrics.create("Voice", {"wit": "It is funny."}, **judge)
+    edited = client.rubrics.edit(made["id"], name="Tone", dimensions={"tone": "Kind."}, expected_revision=1, **judge)
+    assert edited["dimensions"] == [{"key": "tone", "description": "Kind."}] and judge.items() <= edited.items()
+    assert client.rubrics.list() == [client.rubrics.get("default"), edited]
+    assert client.rubrics.delete(client.rubrics.create("Spare", {"wit": "It is funny."})["id"])["deleted"]
+    return sample
+
+
+def runs_and_alternatives(client, server, sample):
+    run = client.runs.score("Tone", samples={"tags": ["eu"], "since": date(2020, 1, 1), "limit": 5}, outside=True)["id"]
+    assert [client.runs.stop(run)["status"], client.runs.resume(run)["status"]] == ["stopped", "running"]
+    verdicts = [{"item_id": one["item_id"], "dimensions": {"tone": 1}} for one in client.runs.work(run)]
+    assert client.runs.post_verdicts(run, verdicts)["run"] == client.runs.get(run)
+    assert ids(client.runs.items(run, status="done"), "score") == [1] and ids(client.runs.list_scoring("Tone")) == [run]
+    assert client.rubrics.agreement("Tone")["both_passed"] == 1
+
+    call = client.alternatives.add(sample, {"tool_calls": [CALL]}, model="m", score=0.5, reason="Needless.")
+    assert (call["tool_calls"][0]["function"], call["rating"]["source"]) == (CALL["function"], "human")
+    best = client.alternatives.add(sample, "Come in, please.")["id"]
+    assert client.alternatives.list(sample)["pair"]["chosen"] == "answer"
+    assert client.alternatives.delete(sample, best)["deleted"]
+    options = {"count": 1, "temperature": 0.5, "max_tokens": 50, "graders": ["Kind"], "rubric": "Tone"}
+    run = client.runs.generate(DEFAULT_MODEL, samples={"ids": [sample]}, **options)["id"]
+    chores.work_on_runs(server.site)
+    assert list(client.runs.list_generating()) == [client.runs.wait(run, timeout=0)]
+    assert ids(client.alternatives.list(sample)["candidates"], "origin") == ["posted", "generated"]
+    dataset = client.datasets.create("Pairs", tags=["eu"])["id"]
+    (pair,) = client.datasets.export(dataset, format="dpo")
+    assert (pair["chosen"][0]["content"], client.datasets.export_summary(dataset, "dpo")["rows"]) == ("Hello", 1)
+    client.samples.delete(sample)
+
+
 def settings(client):
     made = client.pipelines.create("Other", DEFAULT_MODEL, **SETTINGS)
     shown = [made["challenger_model"]["id"], made["promotion"]["policy"], made["holdout"]["percent"]]
     assert [*shown, made["train_when"]["schedule"]["every"]] == [SECOND_MODEL, "manual", 10, "day"]
+    assert (made["training"]["method"], made["training"]["epochs"], made["test"]["min_agreement"]) == ("kto", 2, 0.8)
+    assert ids([*made["test"]["graders"], made["test"]["rubric"]], "name") == ["Kind", "Tone"]
     assert ids(client.pipelines.list(search="oth", status="paused"), "own_tag") == ["other"]
     assert client.pipelines.edit("other", use_case="New")["max_versions"] == 9
-    reset = client.pipelines.edit("other", name="B", model=SECOND_MODEL, expected_revision=2, **dict.fromkeys(SETTINGS))
+    for edit, left in (({"method": "grpo"}, ("grpo", 2)), ({"method": "dpo", "training": None}, ("dpo", None))):
+        training = client.pipelines.edit("other", **edit)["training"]
+        assert (training["method"], training["epochs"]) == left
+    reset = client.pipelines.edit("other", name="B", model=SECOND_MODEL, expected_revision=4, **dict.fromkeys(SETTINGS))
     assert [reset[name] for name in ("rule_name", "challenger_model", "takeover", "enabled")] == ["B", None, None, True]
+    assert reset["training"]["method"] == "sft" and not any(reset["test"].values())
     assert client.pipelines.delete(made["rule_id"])["retained_name"] == "B"
 
 
@@ -165,6 +216,7 @@ def test_the_client_reaches_every_route_with_every_filter_and_field(client, serv
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     assert client.health() == {"status": "ok"} and DEFAULT_MODEL in ids(client.catalogue()["models"])
     samples_and_datasets(client)
+    runs_and_alternatives(client, server, graders_and_rubrics(client))
     settings(client)
     serving(client, server, trainings(client, server), tmp_path)
     assert client.stats()["pipelines"]["serving"] == 1

@@ -12,9 +12,12 @@ def blocking(client: Tuneloop) -> None:
     assert_type(client.datasets.export("id"), Iterator[dict[str, Any]])
     for sample in client.samples.list(tag="eu"):
         assert_type(sample, types.Sample)
+    client.graders.create("Short", {"kind": "pattern", "pattern": "^.{0,80}$"}, weight=2)
+    assert_type(client.runs.work_with("id", lambda messages: str(messages)), types.Run)
     # An ignore that is not needed is an error, so these are held to be refused.
     client.pipelines.edit("support", policy="always")  # type: ignore[arg-type]
     client.feedback.good("id", colour="red")  # type: ignore[call-arg]
+    client.graders.preview({"kind": "pattern", "required": ["Hi"]})  # type: ignore[typeddict-item]
 
 
 async def awaiting(client: AsyncTuneloop) -> None:

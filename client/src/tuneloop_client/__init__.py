@@ -18,7 +18,7 @@ from tuneloop_client.errors import (
 from tuneloop_client.gateway import RawReply, Reply
 from tuneloop_client.imports import ImportResult
 from tuneloop_client.listing import Listing
-from tuneloop_client.waiting import Progress
+from tuneloop_client.waiting import Progress, RunProgress
 
 __all__ = [
     "AsyncTuneloop",
@@ -32,6 +32,7 @@ __all__ = [
     "Progress",
     "RawReply",
     "Reply",
+    "RunProgress",
     "ServerFault",
     "TooLarge",
     "Tuneloop",

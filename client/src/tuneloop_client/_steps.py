@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Itera
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from functools import wraps
-from inspect import Signature, signature
+from inspect import Signature, isawaitable, signature
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -43,13 +43,20 @@ class Pause:
 
 
 @dataclass(frozen=True)
+class Resolve:
+    """Is answered with what a caller's function returned, awaited where it can be."""
+
+    result: Any
+
+
+@dataclass(frozen=True)
 class Emit(Generic[T]):
     """Hands the caller an item."""
 
     item: T
 
 
-Effect = Send | Open | Read | Pause
+Effect = Send | Open | Read | Pause | Resolve
 Steps = Generator[Effect, Any, T]
 Items = Generator[Effect | Emit[T], Any, None]
 
@@ -88,6 +95,8 @@ class Blocking:
                 return next(pieces, None)
             case Pause(seconds):
                 time.sleep(seconds)
+            case Resolve(result):
+                return result
         return None
 
 
@@ -127,6 +136,8 @@ class Awaiting:
                 return await anext(pieces, None)
             case Pause(seconds):
                 await anyio.sleep(seconds)
+            case Resolve(result):
+                return await result if isawaitable(result) else result
         return None
 
 

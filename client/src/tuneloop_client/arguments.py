@@ -5,12 +5,23 @@ from datetime import date
 from typing import Any, Literal, TypedDict
 
 from tuneloop_client import types
+from tuneloop_client._api import Json, on_the_wire
+from tuneloop_client.errors import Invalid
 
 Verdict = Literal["good", "bad", "corrected", "gold"]
 Standing = Literal["good", "corrected", "bad", "unreviewed"]
 Origin = Literal["captured", "imported"]
 Scope = Literal["inference", "loop:read", "loop:write", "admin"]
 Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
+Method = Literal["sft", "dpo", "kto", "grpo"]
+Rule = (
+    types.PhrasesRuleBody
+    | types.PatternRuleBody
+    | types.SchemaRuleBody
+    | types.NumberRuleBody
+    | types.ToolRuleBody
+    | types.MatchRuleBody
+)
 Outcome = Literal[
     "became_version", "not_better", "inconclusive", "not_tested", "stopped", "failed", "running", "waiting_for_review"
 ]
@@ -72,6 +83,39 @@ class DatasetFilter(TypedDict, total=False):
     until: Moment | None
 
 
+def as_filter(where: DatasetFilter) -> Json:
+    return on_the_wire(where, since="from", until="to")
+
+
+class SampleChoice(DatasetFilter, total=False):
+    """Of the samples that meet all of this, the newest are taken. `datasets` add to the tags."""
+
+    pipeline: str
+    datasets: list[str]
+    ids: list[str]
+    limit: int
+
+
+def as_choice(samples: SampleChoice | None) -> Json:
+    if not isinstance(samples, Mapping | None):
+        raise Invalid('samples takes a dict, such as {"pipeline": "support"} or {"ids": [...]}.')
+    return on_the_wire(as_filter(samples or {}), pipeline="pipeline_id", ids="trace_ids")
+
+
+class GraderSettings(TypedDict, total=False):
+    weight: float
+    when: str | None
+    """A pattern that the user's last message must match for the rule to apply."""
+    tags: list[str]
+    """Unless it is named, it grades only samples with one of these."""
+
+
+class RubricSettings(TypedDict, total=False):
+    instructions: str
+    model: str | None
+    """None is the server's `judge.model`."""
+
+
 class PipelineSettings(TypedDict, total=False):
     """In an edit, one that is left out is kept, and None returns it to its default."""
 
@@ -87,6 +131,12 @@ class PipelineSettings(TypedDict, total=False):
     max_versions: int | None
     enabled: bool | None
     training: types.TrainingSettingsBody | None
+    method: Method | None
+    graders: list[str] | None
+    """They score the test, and are grpo's reward."""
+    rubric: str | None
+    min_agreement: float | None
+    """With people, which the test's judge needs for a training to go live by itself."""
     auto_scoring: bool | None
     takeover: types.TakeoverBody | None
 

@@ -11,13 +11,17 @@ from tuneloop_client import gateway, imports, types
 from tuneloop_client._api import Api, Resource, loop
 from tuneloop_client._steps import Awaiting, Blocking, D, Items, Steps, operation, streamed
 from tuneloop_client.access import Aliases, Keys
+from tuneloop_client.alternatives import Alternatives
 from tuneloop_client.arguments import Conversation
 from tuneloop_client.benchmarks import Benchmarks
 from tuneloop_client.datasets import Datasets
 from tuneloop_client.errors import Invalid, Unauthenticated
 from tuneloop_client.gateway import Gateway, Reply
+from tuneloop_client.graders import Graders
 from tuneloop_client.imports import ImportResult
 from tuneloop_client.pipelines import Pipelines, Versions
+from tuneloop_client.rubrics import Rubrics
+from tuneloop_client.runs import Runs
 from tuneloop_client.samples import Feedback, Samples, Sources, Tags
 from tuneloop_client.trainings import Tests, Trainings
 
@@ -36,6 +40,10 @@ class _Client(Resource[D]):
         self.tags: Tags[D] = Tags(driver, api)
         self.sources: Sources[D] = Sources(driver, api)
         self.datasets: Datasets[D] = Datasets(driver, api)
+        self.graders: Graders[D] = Graders(driver, api)
+        self.rubrics: Rubrics[D] = Rubrics(driver, api)
+        self.alternatives: Alternatives[D] = Alternatives(driver, api)
+        self.runs: Runs[D] = Runs(driver, api)
         self.pipelines: Pipelines[D] = Pipelines(driver, api)
         self.trainings: Trainings[D] = Trainings(driver, api)
         self.tests: Tests[D] = Tests(driver, api)

@@ -14,6 +14,11 @@ class TuneloopError(Exception):
         super().__init__(message)
         self.message, self.code, self.status, self.facts = message, code or self.default_code, status, facts or {}
 
+    @property
+    def place(self) -> str | None:
+        """The field at fault in a grader, a rubric or a verdict, as in `rule.pattern`."""
+        return self.facts.get("place")
+
 
 class Invalid(TuneloopError):
     """The request is malformed."""
@@ -62,7 +67,7 @@ class NoAnswer(Unavailable):
 
 
 class WaitTimeout(TuneloopError, TimeoutError):
-    """The wait is over, and the training goes on."""
+    """The wait is over, and the training or run goes on."""
 
     default_code = "WAIT_TIMEOUT"
 

@@ -17,6 +17,9 @@ _NESTED = {
     "policy": ("promotion", "policy"),
     "k": ("promotion", "k"),
     "held_back_percent": ("holdout", "percent"),
+    "graders": ("test", "graders"),
+    "rubric": ("test", "rubric"),
+    "min_agreement": ("test", "min_agreement"),
     "auto_scoring": ("auto_scoring", "enabled"),
 }
 
@@ -137,6 +140,9 @@ def _body(name: str | None, model: str | None, settings: PipelineSettings) -> Js
             body.setdefault(part, {})[field] = value
         elif setting == "second_model":
             body["challenger_model"] = None if value is None else {"id": value}
-        else:
+        elif setting != "method":
             body[setting] = value
+    if "method" in settings:
+        rest, defaults = body.get("training", {}), dict.fromkeys(types.TrainingSettingsBody.__annotations__)
+        body["training"] = {**(defaults if rest is None else rest), "method": settings["method"]}
     return body

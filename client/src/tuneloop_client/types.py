@@ -703,6 +703,12 @@ class Margins(TypedDict):
     mean_change_needed: float | None
 
 
+class MatchRuleBody(TypedDict):
+    """The answer is the right one, as the exact judge compares them."""
+
+    kind: Literal["right_answer"]
+
+
 class MeasuredTraining(TypedDict):
     run_id: str
     attempt: int
@@ -777,9 +783,35 @@ class ModelName(TypedDict):
     lifecycle: str
 
 
+class NumberRuleBody(TypedDict):
+    """The answer gives one number, near `expected`, or without that near the right answer."""
+
+    kind: Literal["number"]
+    expected: NotRequired[float | None]
+    tolerance: NotRequired[float]
+    tolerance_percent: NotRequired[float]
+
+
 class ParentUse(TypedDict):
     parent: str
     traces: int
+
+
+class PatternRuleBody(TypedDict):
+    """An RE2 pattern, searched for in the trimmed text."""
+
+    kind: Literal["pattern"]
+    pattern: str
+    must_match: NotRequired[bool]
+    ignore_case: NotRequired[bool]
+
+
+class PhrasesRuleBody(TypedDict):
+    """Looks in the text and the tool calls, ignoring case and spacing."""
+
+    kind: Literal["phrases"]
+    required: NotRequired[list[str]]
+    forbidden: NotRequired[list[str]]
 
 
 class PinnedModel(TypedDict):
@@ -930,6 +962,13 @@ class ScheduleBody(TypedDict):
     hour_utc: NotRequired[int]
 
 
+class SchemaRuleBody(TypedDict):
+    """The whole text is JSON that keeps to the schema."""
+
+    kind: Literal["json_schema"]
+    schema: dict[str, Any]
+
+
 class SharedScores(TypedDict):
     rows: int
     mean: float
@@ -982,6 +1021,14 @@ class TakeoverDay(TypedDict):
     saved_cents: float
 
 
+class ToolRuleBody(TypedDict):
+    """Where the question offers this tool, the answer calls it."""
+
+    kind: Literal["tool_called"]
+    name: str
+    arguments_schema: NotRequired[dict[str, Any] | None]
+
+
 class TrainingSettingsBody(TypedDict):
     """None is automatic."""
 
@@ -992,6 +1039,15 @@ class TrainingSettingsBody(TypedDict):
     lora_alpha: NotRequired[int | None]
     replay_percent: NotRequired[int | None]
     seed: NotRequired[int | None]
+
+
+class VerdictBody(TypedDict):
+    reason: NotRequired[str | None]
+    item_id: int
+    reply: NotRequired[str | None]
+    """The judge's reply to the prompt, as it came."""
+    dimensions: NotRequired[dict[str, float] | None]
+    error: NotRequired[str | None]
 
 
 class AliasList(TypedDict):
@@ -1259,7 +1315,7 @@ class Floors(TypedDict):
 
 class FrozenGrader(TypedDict):
     name: str
-    rule: Any
+    rule: PhrasesRule | PatternRule | SchemaRule | NumberRule | ToolRule | MatchRule
     weight: float
     when: str | None
 
@@ -1269,7 +1325,7 @@ class Grader(TypedDict):
 
     id: str
     name: str
-    rule: Any
+    rule: PhrasesRule | PatternRule | SchemaRule | NumberRule | ToolRule | MatchRule
     weight: float
     when: str | None
     """A pattern that the question must match for the rule to apply."""

@@ -1,9 +1,9 @@
-"""Waiting for a training, by asking the server how it stands."""
+"""Waiting for a training or a run, by asking the server how it stands."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from tuneloop_client import types
 from tuneloop_client._api import Api, loop
@@ -12,6 +12,8 @@ from tuneloop_client.errors import Conflict, Unavailable, Unprocessable, WaitTim
 
 # A training outlives a restart of its server, and so does the wait for it.
 OUTAGE_SECONDS = 120
+
+P = TypeVar("P")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,24 @@ class Progress:
     def __str__(self) -> str:
         counted = f", {self.done:,} of {self.of:,}" if self.of else ""
         return f"#{self.number}: {self.headline}{counted}" + ("" if self.loss is None else f", loss {self.loss:.3f}")
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    """Print it for one line. It counts samples."""
+
+    message: str
+    done: int
+    failed: int
+    of: int
+    run: types.Run = field(compare=False, repr=False)
+
+    @classmethod
+    def from_run(cls, run: types.Run) -> Self:
+        return cls(run["message"], run["done"], run["failed"], run["total"], run)
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Wait:
@@ -54,15 +74,22 @@ class Wait:
     def for_end(
         self, training_id: str, on_progress: Callable[[Progress], object] | None
     ) -> Steps[types.TrainingDetail]:
+        return (yield from self._follow(loop("training-runs/{}", training_id), _of_training, on_progress)).training
+
+    def for_run(self, run_id: str, on_progress: Callable[[RunProgress], object] | None) -> Steps[types.Run]:
+        return (yield from self._follow(loop("runs/{}", run_id), _of_run, on_progress)).run
+
+    def _follow(
+        self, path: str, read: Callable[[Any], tuple[P, bool]], on_progress: Callable[[P], object] | None
+    ) -> Steps[P]:
         told = None
         while True:
-            training: types.TrainingDetail = yield from self._read(loop("training-runs/{}", training_id))
-            running, now = training["promotion"]["outcome"] == "running", _progress(training)
+            now, running = read((yield from self._read(path)))
             if on_progress and now != told:
                 on_progress(told := now)
             if not running:
-                return training
-            yield from self._pause(f"{now}.")
+                return now
+            yield from self._pause(str(now).removesuffix(".") + ".")
 
     def _read(self, path: str) -> Steps[Any]:
         while True:
@@ -89,8 +116,13 @@ def _has_other_work(pipeline: types.Pipeline) -> bool:
     return pipeline["next_due_at"] is not None or (scoring is not None and scoring["status"] == "scoring")
 
 
-def _progress(training: types.TrainingDetail) -> Progress:
+def _of_training(training: types.TrainingDetail) -> tuple[Progress, bool]:
     run, headline = training["run"], training["explanation"]["headline"]
-    if (at := run["progress"]) and training["promotion"]["outcome"] == "running":
-        return Progress(run["seq"], headline, at["done"], at["of"], at["loss"], training)
-    return Progress(run["seq"], headline, None, None, None, training)
+    running = training["promotion"]["outcome"] == "running"
+    if (at := run["progress"]) and running:
+        return Progress(run["seq"], headline, at["done"], at["of"], at["loss"], training), running
+    return Progress(run["seq"], headline, None, None, None, training), running
+
+
+def _of_run(reply: types.RunReply) -> tuple[RunProgress, bool]:
+    return RunProgress.from_run(reply["run"]), reply["run"]["status"] == "running"
