@@ -7,6 +7,7 @@ from tests.support.lessons import lesson, user
 from tests.support.scripted_engine import IGNORANT
 from tuneloop.errors import Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.operations import chores
 
 SUPPORT = {"pipeline_id": "support"}
 
@@ -18,6 +19,9 @@ def test_every_tool_does_its_part(server, transport, mode):
         begin(call)
         review(call)
         organise(call)
+        grade(call)
+        judge(call)
+        make_pairs(call, server)
         samples = call("loop_import_into_pipeline", **SUPPORT, rows=lesson("refund", 100), default_feedback="good")
         benchmark = freeze(call, samples["trace_ids"][:20])
         first = go_live(call, server)
@@ -72,6 +76,54 @@ def organise(call):
     assert ([line["sample_id"] for line in exported["lines"]], exported["returned"]) == ([sample], 1)
     call("loop_delete_dataset", **dataset)
     assert call("loop_list_datasets")["total"] == 0
+
+
+def grade(call):
+    failed, said = call.attempt("loop_create_grader", name="Hours", rule={"kind": "pattern", "pattern": "(a"})
+    assert (failed, said["error"]["code"], said["place"]) == (True, "BAD_PATTERN", "rule.pattern")
+    rule, grader = {"kind": "phrases", "required": ["hours"]}, {"grader_id": "Hours"}
+    tried = call("loop_preview_grader", rule=rule, samples={"tags": ["shop"]})
+    assert (tried["passed"], tried["failed"]) == (2, 1)
+    call("loop_create_grader", name="Hours", rule=rule, when="never")
+    call("loop_update_grader", **grader, when=None)
+    assert call("loop_list_graders") == {"graders": [call("loop_get_grader", **grader)["grader"]], "total": 1}
+    assert call("loop_grade_trace", trace_id=tried["samples"][0]["trace_id"])["grade"]["passed"]
+    edited = call("loop_update_pipeline", **SUPPORT, training={"method": "grpo"}, test={"graders": ["Hours"]})
+    assert edited["pipeline"]["training"]["method"] == "grpo"
+    assert call.refused("loop_delete_grader", **grader)["code"] == "IN_USE"
+    call("loop_update_pipeline", **SUPPORT, training=None, test=None)
+
+
+def judge(call):
+    rubric = {"judge_id": "Tone"}
+    call("loop_create_judge", name="Tone", dimensions=[{"key": "tone", "description": "It is kind."}])
+    call("loop_update_judge", **rubric, instructions="Be strict.")
+    assert call("loop_list_judges", offset=1) == {"judges": [call("loop_get_judge", **rubric)["judge"]], "total": 2}
+    run = {"scoring_run_id": call("loop_start_judge_run", **rubric, worker="outside")["run"]["id"]}
+    assert call("loop_stop_run", **run)["run"]["status"] == "stopped"
+    call("loop_resume_run", **run)
+    (prompt,) = call("loop_list_run_work", **run, limit=1)["items"]
+    assert "Be strict." in prompt["messages"][0]["content"]
+    call("loop_post_verdicts", **run, verdicts=[{"item_id": prompt["item_id"], "reply": '{"tone": 9}'}])
+    assert [one["score"] for one in call("loop_list_run_items", **run, status="done")["items"]] == [0.9]
+    assert call("loop_list_judge_runs", **rubric)["runs"] == [call("loop_get_run", **run)["run"]]
+    call("loop_add_signal", trace_id=prompt["trace_id"], verdict="bad")
+    assert call("loop_get_judge_agreement", **rubric)["only_judge_passed"] == 1
+    assert call("loop_delete_judge", **rubric)["deleted"]
+
+
+def make_pairs(call, server):
+    sample = {"trace_id": call("loop_list_traces", source="shop/eu")["traces"][0]["id"]}
+    best = call("loop_add_candidate", **sample, completion="Our hours are 9 to 5.")["candidate"]["id"]
+    call("loop_start_sample_run", model=DEFAULT_MODEL, count=1, samples={"trace_ids": [*sample.values()]})
+    chores.work_on_runs(server.site)
+    assert call("loop_list_sample_runs")["runs"][0]["done"] == 1
+    assert call("loop_list_candidates", **sample)["pair"]["chosen"] == best
+    pairs = {"dataset_id": call("loop_create_dataset", name="Pairs", tags=["shop"])["id"], "format": "dpo"}
+    assert call("loop_get_export_summary", **pairs)["rows"] == 1
+    assert call("loop_export_dataset", **pairs)["lines"][0]["chosen"][0]["content"] == "Our hours are 9 to 5."
+    assert call("loop_delete_candidate", **sample, candidate_id=best)["deleted"]
+    assert call("loop_delete_grader", grader_id="Hours")["deleted"]
 
 
 def freeze(call, samples):

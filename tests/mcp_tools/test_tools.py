@@ -58,7 +58,7 @@ def test_schemas_suit_a_strict_client(call):
             assert schema.get("type") != "array" or "items" in schema
             assert set(schema.get("required", [])) <= schema.get("properties", {}).keys()
     # All of it goes into the assistant's context.
-    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in call.tools.values()) < 70_000
+    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in call.tools.values()) < 80_000
 
 
 def test_arguments_have_their_agreed_names(call):
@@ -71,16 +71,17 @@ def test_arguments_have_their_agreed_names(call):
 
 
 def test_an_edit_offers_no_default_that_a_client_could_fill_in(call):
-    for name in ("loop_update_pipeline", "loop_update_dataset", "loop_set_capture"):
+    for name in ("loop_update_pipeline", "loop_update_dataset", "loop_set_capture", "loop_update_grader"):
         assert not [schema for schema in nested(call.tools[name].input_schema) if "default" in schema]
 
 
 def test_hints_and_warnings_follow_what_a_tool_does(call):
     spends = {"loop_run_pipeline", "loop_retest_training_run", "loop_chat", "loop_import_into_pipeline"}
+    spends |= {"loop_start_judge_run", "loop_start_sample_run", "loop_resume_run"}
     changes_live = {"loop_promote_training_run", "loop_rollback_training_run", "set_inference_alias"}
     for name, tool in call.tools.items():
         hints, method = tool.annotations, TOOLS[name].signature.method
-        assert hints.read_only_hint == (method == "GET" or name == "loop_preview_dataset"), name
+        assert hints.read_only_hint == (method == "GET" or name.startswith("loop_preview_")), name
         if method in ("PUT", "DELETE") or name in changes_live:
             assert hints.destructive_hint, name
         if hints.destructive_hint or name in spends:
@@ -122,6 +123,8 @@ def test_a_result_and_a_refusal_are_the_apis_own(call, server):
         ("loop_update_pipeline", {"pipeline_id": "support", "training": {"rank": 8}}, "training.rank is not a known"),
         ("loop_export_dataset", {"dataset_id": "x", "limit": 1001}, "from 1 to 1,000"),
         ("loop_export_dataset", {"dataset_id": "x", "limit": "all"}, "from 1 to 1,000"),
+        ("loop_list_graders", {"offset": -1}, "offset must be a whole number"),
+        ("loop_list_judges", {"limit": 5}, "Leave out limit. This tool takes offset."),
         ("loop_chat", {"pipeline": "support\r\nX-Loop-Request-Id: 1", "messages": user("Hi")}, "must be a slug"),
         ("loop_chat", {"pipeline": "support", "messages": user("Hi"), "stream": True}, "Leave out stream."),
     ],
@@ -172,6 +175,13 @@ def test_an_export_has_100_lines_unless_asked_and_imports_back(call, server):
     lines = call("loop_export_dataset", dataset_id=dataset, limit=1000)["lines"]
     assert [line["sample_id"] for line in lines] == samples
     assert call("loop_import_rows", source=f"{topic}-copy", rows=lines)["reviewed"] == 120
+
+
+def test_a_list_that_the_api_gives_whole_comes_in_pages(call, server):
+    for number in range(call("loop_list_graders")["total"], 21):
+        server.call("POST", "/api/loop/graders", {"name": f"Rule {number}", "rule": {"kind": "right_answer"}})
+    first, rest = call("loop_list_graders")["graders"], call("loop_list_graders", offset=20)["graders"]
+    assert len(first) == 20 and first + rest == server.call("GET", "/api/loop/graders")["graders"]
 
 
 def test_chat_sends_only_what_it_was_given_and_returns_tool_calls(call, server, upstream):

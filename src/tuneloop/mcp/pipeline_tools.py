@@ -28,7 +28,10 @@ TOOLS = [
         "learns from samples that have its slug or one of its tags, or are in one of its datasets, and that meet its "
         "conditions. promotion.policy says when a training goes live: holdout (the default: its test is better), "
         "manual, or by benchmarks all, primary, k_of_n or weighted. With takeover.model, loop-<slug> answers through "
-        "that model from the start; takeover.mode is shadow, guarded or full. Next: loop_import_into_pipeline.",
+        "that model from the start; takeover.mode is shadow, guarded or full. training.method is sft (the default: "
+        "right answers), dpo (corrections, and best against worst alternative), kto (every good and bad) or grpo "
+        "(test.graders as the reward). test.graders and test.rubric score the test, also where there is no right "
+        "answer; while the judge is below test.min_agreement, a person decides. Next: loop_import_into_pipeline.",
         ask="once it has enough samples it spends compute on training, and goes live, by itself; its name stays taken",
     ),
     Tool(
@@ -36,7 +39,8 @@ TOOLS = [
         f"GET {_PIPELINE}",
         "reads",
         "Read one pipeline, by its ID or slug. status and next_reason say what it is doing or waiting for, minimums "
-        "how many samples it has and needs, and warnings what to look at. It also has its settings, its recent "
+        "how many samples it has and needs, and warnings what to look at. methods has the rows that each training "
+        "method could use, and suggests one. It also has its settings, its recent "
         "trainings (attempts, each with a run_id), live_version and live_deployment.",
         renamed={"pipeline_id": "rule_id"},
     ),

@@ -5,8 +5,8 @@ from typing import Any
 
 Schema = dict[str, Any]
 
-# The API takes a bare date where its schema says date-time.
-_LEFT_OUT = {"title", "format", "examples"}
+# The API takes a bare date where its schema says date-time, and names a text's length when it refuses one.
+_LEFT_OUT = {"title", "format", "examples", "discriminator", "minLength", "maxLength"}
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 # The bounds that only keep a number within the database's integers.
 _NO_REAL_BOUND = 2**31 - 1
@@ -25,7 +25,7 @@ def compact(schema: Schema, components: Mapping[str, Schema], *, edits: bool) ->
         if reference := node.pop("$ref", None):
             # A component's description is its class's docstring, which is written for programmers.
             node = walk(components[reference.rpartition("/")[2]] | {"description": None}) | node
-        elif choices := node.pop("anyOf", None):
+        elif choices := node.pop("anyOf", None) or node.pop("oneOf", None):
             choices = [walk(one) for one in choices if edits or one != {"type": "null"}]
             node = (choices[0] if len(choices) == 1 else {"anyOf": choices}) | node
         elif "properties" in node:
@@ -36,7 +36,7 @@ def compact(schema: Schema, components: Mapping[str, Schema], *, edits: bool) ->
             node["additionalProperties"] = walk(node["additionalProperties"])
         if "const" in node:
             node["enum"] = [node.pop("const")]
-        if edits or not node.get("default"):
+        if edits or not node.get("default") or "properties" in node:
             node.pop("default", None)
         for bound in _BOUNDS & node.keys():
             node[bound] = int(node[bound]) if node[bound] % 1 == 0 else node[bound]

@@ -12,12 +12,11 @@ from mcp.server.stdio import stdio_server
 
 from tuneloop import jsontext, web
 from tuneloop.errors import Refusal
-from tuneloop.mcp import benchmark_tools, pipeline_tools, sample_tools, training_tools
+from tuneloop.mcp import benchmark_tools, grader_tools, pipeline_tools, run_tools, sample_tools, training_tools
 from tuneloop.mcp.transport import Transport
 
-TOOLS = {
-    tool.name: tool for group in (pipeline_tools, sample_tools, training_tools, benchmark_tools) for tool in group.TOOLS
-}
+_GROUPS = (pipeline_tools, sample_tools, training_tools, benchmark_tools, grader_tools, run_tools)
+TOOLS = {tool.name: tool for group in _GROUPS for tool in group.TOOLS}
 
 Context = ServerRequestContext[Any]
 

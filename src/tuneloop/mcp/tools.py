@@ -17,6 +17,7 @@ from tuneloop.samples import tags
 
 DEFAULT_LINES = 100
 MAX_LINES = 1000
+PAGE_SIZE = 20
 # Other tools take an ID or a slug. The gateway would take an ID for an unknown slug, and save nothing.
 _PIPELINE_ID = re.compile("pl_[0-9a-f]{31,}")
 
@@ -95,6 +96,22 @@ class Export(Tool):
     def _result(self, reply: Reply) -> Any:
         lines = [json.loads(line) for line in reply.body.splitlines()]
         return {"lines": lines, "returned": len(lines)}
+
+
+class Paged(Tool):
+    """A list that comes whole over HTTP, and here a page at a time."""
+
+    @cached_property
+    def signature(self) -> Signature:
+        offset = {"type": "integer", "minimum": 0, "description": f"A page has {PAGE_SIZE}."}
+        return replace(super().signature, arguments={"offset": Argument("offset", "query", offset)})
+
+    async def call(self, given: Mapping[str, Any], transport: Transport) -> str:
+        offset = 0 if given.get("offset") is None else given["offset"]
+        if type(offset) is not int or offset < 0:
+            raise Invalid("offset must be a whole number, 0 or more.")
+        ((name, items),) = json.loads(await super().call({**given, "offset": None}, transport)).items()
+        return jsontext.dump({name: items[offset : offset + PAGE_SIZE], "total": len(items)})
 
 
 class Chat(Tool):
