@@ -11,21 +11,26 @@ from tests.takeover.conftest import App, paid_answer
 from tuneloop.cli import options, pipeline_settings
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.models.interface import Method
 from tuneloop.pipelines.setup import TrainingSettings
 from tuneloop.samples.feedback import Standing
+from tuneloop.scoring import choosing
 
 EVERY_SETTING = f"""--second-model {SECOND_MODEL} --use-case routing --tag a --tag b --dataset recent --feedback good
 --origin imported --answered-by gpt --since 2026-01-01 --until 2030-01-01 --no-auto-scoring --off --schedule monday
 --hour 3 --max-versions 4 --epochs 2 --learning-rate 1e-4 --rank 8 --alpha 9 --replay 10 --seed 0 --policy manual
---held-back 20 --takeover {DEFAULT_MODEL} --mode full --max-error 0.1 --audit-percent 5 --learn-from-model""".split()
+--held-back 20 --takeover {DEFAULT_MODEL} --mode full --max-error 0.1 --audit-percent 5 --learn-from-model
+--method kto --grader polite --rubric tone --min-agreement 0.8""".split()
 SETTINGS = (
     *("challenger_model", "use_case", "tags", "datasets", "conditions", "enabled", "train_when", "max_versions"),
-    *("training", "promotion", "holdout", "takeover"),
+    *("training", "promotion", "holdout", "takeover", "test"),
 )
 
 
 def test_the_options_keep_up_with_the_server():
     assert get_args(pipeline_settings._Policy) == get_args(Policy)
+    assert get_args(options.Method) == get_args(Method)
+    assert options.MAX_RUN_SIZE == choosing.MAX_SAMPLES
     assert set(options.Standing) == set(get_args(Standing))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
     assert {one.name for one in fields(pipeline_settings.PipelineSettings)} == {*pipeline_settings._FIELDS, "hour"}
@@ -33,13 +38,16 @@ def test_the_options_keep_up_with_the_server():
 
 def test_every_setting_is_set_shown_and_reset(server, cli):
     cli("datasets", "create", "Recent")
+    cli("graders", "create", "Polite", "--forbid", "sorry")
+    cli("rubrics", "create", "Tone", "--dimension", "tone=Warm.", "--model", DEFAULT_MODEL)
     made = cli.json("pipelines", "create", "Support", *EVERY_SETTING)["pipeline"]
     training = {"epochs": 2, "learning_rate": 1e-4, "lora_rank": 8, "lora_alpha": 9, "replay_percent": 10, "seed": 0}
     takeover = {"model": DEFAULT_MODEL, "mode": "full", "max_error": 0.1, "audit_percent": 5, "learn_from_model": True}
-    assert (made["training"], made["takeover"]) == (training, takeover)
+    assert (made["training"], made["takeover"]) == (training | {"method": "kto"}, takeover)
     shown = cli("pipelines", "show", "support").out
     for words in (SECOND_MODEL, "routing", "support, a, b", "Recent", "answered by gpt, since 2026-01-01", "seed 0"):
         assert words in shown
+    assert all(words in shown for words in ("kto", "Polite", "Tone", "80.0%"))
     assert "every Monday at 03:00 UTC" in cli("pipelines", "edit", "support", "--on").out
 
     resets = [word for name in pipeline_settings.RESETTABLE for word in ("--reset", name)]

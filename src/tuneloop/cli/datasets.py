@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,36 +10,18 @@ import typer
 
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Json, given, path
-from tuneloop.cli.options import AnsweredBy, Origin, Since, Standings, Until, Yes, resets
+from tuneloop.cli.options import Method, Yes
+from tuneloop.cli.sample_choice import Definition
 from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid, Unavailable
+from tuneloop.errors import Invalid, Unavailable, Unprocessable
 
 app = typer.Typer(no_args_is_help=True, help="Save filters over samples, and export what they select.")
 
 Name = Annotated[str, typer.Argument(help="Its name or ID.", autocompletion=completion.datasets)]
 
-_FIELDS = {"tag": "tags", "answered_by": "model", "since": "from", "until": "to"}
 _CHUNK_BYTES = 2**16
-
-
-@dataclass(frozen=True)
-class Definition:
-    tag: Annotated[
-        list[str] | None, typer.Option(help="Samples with this tag. Repeatable.", autocompletion=completion.tags)
-    ] = None
-    match: Annotated[Literal["any", "all"] | None, typer.Option(help="Of the tags.", show_default="any")] = None
-    feedback: Standings = None
-    origin: Origin = None
-    answered_by: AnsweredBy = None
-    since: Since = None
-    until: Until = None
-
-    def body(self, reset: list[str] | None = None) -> Json:
-        chosen = given(**asdict(self))
-        cleared = resets(reset, [name.replace("_", "-") for name in asdict(self)], chosen)
-        return {_FIELDS.get(name, name): value for name, value in (chosen | dict.fromkeys(cleared)).items()}
 
 
 @app.command()
@@ -68,7 +49,7 @@ def list_datasets(session: Session) -> None:
     """List the datasets."""
     every = list(session.api.each("datasets", "datasets"))
     session.screen.json({"datasets": every, "total": len(every)})
-    rows = [(one["name"], one["samples"], _selects(one), _users(one)) for one in every]
+    rows = [(one["name"], one["samples"], _selects(one), words.users(one)) for one in every]
     session.screen.table(("dataset", "samples", "selects", "used by"), rows, empty="There is no dataset yet.")
 
 
@@ -102,18 +83,25 @@ def export(
     session: Session,
     dataset: Name,
     out: Annotated[Path | None, typer.Option(help="A new file.", show_default="standard output")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the oldest this many.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the oldest this many rows.")] = None,
+    shape: Annotated[
+        Literal["jsonl", Method], typer.Option("--format", help="A method gives the rows that TRL's trainer takes.")
+    ] = "jsonl",
 ) -> None:
-    """Write a dataset as JSON lines, which `tuneloop import` reads back with their feedback."""
+    """Write a dataset as JSON lines, which `tuneloop import` reads back with their feedback, or for TRL."""
     found = names.dataset(session.api, dataset)
-    with session.api.connection.open("GET", path("datasets", found["id"], "export", limit=limit)) as reply:
+    screen, route = session.screen, ("datasets", found["id"], "export")
+    summary = None if shape == "jsonl" else session.api.get(*route, "summary", format=shape)
+    if summary:
+        _explain(screen, found["name"], summary)
+    with session.api.connection.open("GET", path(*route, limit=limit, format=shape)) as reply:
         if out is None:
             for line in _lines(reply):
                 sys.stdout.buffer.write(plain(line.decode()).encode() if sys.stdout.isatty() else line)
             return
         written = _save(_lines(reply), out)
-    session.screen.json({"file": str(out), "samples": written})
-    session.screen.say(f"Wrote {words.counted(written, 'sample')} to {out}.")
+    screen.json({"file": str(out)} | (summary | {"rows": written} if summary else {"samples": written}))
+    screen.say(f"Wrote {words.counted(written, 'row' if summary else 'sample')} to {out}.")
 
 
 @app.command()
@@ -121,10 +109,19 @@ def export(
 def delete(session: Session, dataset: Name, yes: Yes = False) -> None:
     """Delete a dataset. Its samples stay."""
     found = names.dataset(session.api, dataset)
-    users = f", and takes it off {_users(found)}" if found["used_by"] else ""
+    users = f", and takes it off {words.users(found)}" if found["used_by"] else ""
     session.screen.confirm(f"This deletes the dataset {found['name']}{users}.", yes=yes)
     session.screen.json(session.api.delete("datasets", found["id"]))
     session.screen.say(f"Deleted {found['name']}. Its samples stay.")
+
+
+def _explain(screen: Screen, name: str, summary: Json) -> None:
+    """An export without rows is refused, since no trainer could load it."""
+    why = [f"{words.counted(one['samples'], 'sample')} left out. {one['sentence']}" for one in summary["left_out"]]
+    made = f"{name} has {words.counted(summary['samples'], 'sample')}, which for {summary['format']} make"
+    if not summary["rows"]:
+        raise Unprocessable(" ".join([f"{made} no rows.", *why]), "NO_SAMPLES", **summary)
+    screen.remark("\n".join([f"{made} {words.counted(summary['rows'], 'row')}.", *why]))
 
 
 def _lines(reply: HTTPResponse) -> Iterator[bytes]:
@@ -155,7 +152,7 @@ def _show(screen: Screen, dataset: Json) -> None:
     screen.say(dataset["name"], style="bold")
     learners = ", ".join(f"{one['pipeline_name']} #{one['attempt']}" for one in dataset["learned_by"])
     about = {"ID": dataset["id"], "selects": _selects(dataset), "holds": _counts(dataset)}
-    screen.fields(about | {"used by": _users(dataset), "learned by": learners})
+    screen.fields(about | {"used by": words.users(dataset), "learned by": learners})
 
 
 def _selects(dataset: Json) -> str:
@@ -166,7 +163,3 @@ def _selects(dataset: Json) -> str:
 
 def _counts(found: Json) -> str:
     return words.tally(found["samples"], found["feedback_counts"])
-
-
-def _users(dataset: Json) -> str:
-    return ", ".join(one["name"] for one in dataset["used_by"])

@@ -20,6 +20,7 @@ class Exit(IntEnum):
     NOT_FOUND = 4
     UNAVAILABLE = 5
     NOT_LIVE = 6
+    UNFINISHED = 6
     NEEDS_A_DECISION = 7
     INTERRUPTED = 130
     PIPE_CLOSED = 141
@@ -36,6 +37,9 @@ _ADVICE = {
     "MODEL_NOT_FOUND": "`tuneloop status` shows which pipelines are live, and `tuneloop models` the base models.",
     "VERSION_LIMIT_REACHED": "Here, that is `tuneloop pipelines edit SLUG --max-versions N`.",
     "MODEL_NOT_TRAINABLE": "`tuneloop models` lists the base models.",
+    "NO_JUDGE_MODEL": "Here, `tuneloop rubrics edit NAME --model MODEL` names one, and a run takes --outside.",
+    "NOT_AN_OUTSIDE_RUN": "Here, that is `tuneloop rubrics score NAME --outside`.",
+    "IN_USE": "`tuneloop pipelines edit SLUG` does that, with --grader or --rubric for others, or with --reset.",
 }
 _FIELD = re.compile(r"[a-z]+(?:[._][a-z]+)+")
 

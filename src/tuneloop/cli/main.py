@@ -8,7 +8,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from tuneloop.cli import aliases, benchmarks, datasets, exits, keys, pipelines, samples, sources, trainings
+from tuneloop.cli import (
+    aliases,
+    alternatives,
+    benchmarks,
+    datasets,
+    exits,
+    graders,
+    keys,
+    pipelines,
+    rubrics,
+    runs,
+    samples,
+    sources,
+    trainings,
+)
 from tuneloop.cli.ask import ask, chat
 from tuneloop.cli.backups import backup, restore
 from tuneloop.cli.demo.command import demo
@@ -43,6 +57,12 @@ _SECTIONS: dict[str, dict[str, Any]] = {
         "benchmarks": benchmarks.app,
         "aliases": aliases.app,
         "keys": keys.app,
+    },
+    "Score answers": {
+        "graders": graders.app,
+        "rubrics": rubrics.app,
+        "alternatives": alternatives.app,
+        "runs": runs.app,
     },
     "Operate": {"worker": worker, "backup": backup, "restore": restore},
     "Tools": {"models": models, "export": export, "judge": judge, "mcp": mcp},

@@ -68,6 +68,14 @@ def benchmark(api: Api, name: str) -> Json:
     return _named("benchmark", every, name)
 
 
+def grader(api: Api, name: str) -> Json:
+    return _named("grader", api.get("graders")["graders"], name)
+
+
+def rubric(api: Api, name: str) -> Json:
+    return _named("rubric", api.get("judges")["judges"], name)
+
+
 def _named(kind: str, among: Iterable[Json], name: str) -> Json:
     for one in among:
         if name.strip().casefold() in (one["id"], one["name"].casefold()):

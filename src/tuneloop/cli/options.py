@@ -18,6 +18,10 @@ class Standing(StrEnum):
     unreviewed = "unreviewed"
 
 
+Method = Literal["sft", "dpo", "kto", "grpo"]
+MAX_RUN_SIZE = 10_000
+
+
 def as_typed(argument: str | None) -> str | None:
     """Under an ASCII locale, Python hands over the bytes of other letters as escapes."""
     return argument and argument.encode(errors="surrogateescape").decode(errors="replace")
@@ -49,6 +53,16 @@ AnySlug = Annotated[str | None, typer.Argument(help="The pipeline.", autocomplet
 Which = Annotated[
     str | None, typer.Argument(help="Its number (3 or '#3'), its version (v2) or its ID.", show_default="the latest")
 ]
+SampleId = Annotated[str, typer.Argument(help="The sample's ID.")]
+
+Graders = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Only this grader. Repeatable.", autocompletion=completion.graders),
+]
+RunSize = Annotated[
+    int | None, typer.Option(min=1, max=MAX_RUN_SIZE, metavar="N", help="The newest this many.", show_default="100")
+]
+WatchRun = Annotated[bool, typer.Option("--watch", "-w", help="Follow it to its end, as `runs watch` does.")]
 
 Standings = Annotated[list[Standing] | None, typer.Option(help="Only samples with this feedback. Repeatable.")]
 Origin = Annotated[Literal["captured", "imported"] | None, typer.Option(help="Only samples that came this way.")]

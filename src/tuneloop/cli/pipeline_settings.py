@@ -7,7 +7,7 @@ import typer
 
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Api, Json
-from tuneloop.cli.options import AnsweredBy, Origin, Since, Standings, Until, resets
+from tuneloop.cli.options import AnsweredBy, Method, Origin, Since, Standings, Until, resets
 from tuneloop.cli.views.words import WEEKDAYS
 from tuneloop.errors import Invalid
 
@@ -40,6 +40,9 @@ class PipelineSettings:
     schedule: Annotated[str | None, typer.Option(help="daily, or a weekday such as monday.", metavar="DAY")] = None
     hour: Annotated[int | None, typer.Option(help="The schedule's hour, in UTC.", min=0, max=23)] = None
     max_versions: Annotated[int | None, typer.Option(help="Stop after this many versions.")] = None
+    method: Annotated[
+        Method | None, typer.Option(help="It learns from right answers, pairs, verdicts or graders, in this order.")
+    ] = None
     epochs: Annotated[int | None, typer.Option(help="Passes over the samples: 1 to 15.")] = None
     learning_rate: Annotated[float | None, typer.Option(help="1e-6 to 1e-2.")] = None
     rank: Annotated[int | None, typer.Option(help="LoRA's rank: 4, 8, 16, 32 or 64.")] = None
@@ -49,6 +52,18 @@ class PipelineSettings:
     policy: Annotated[_Policy | None, typer.Option(help="When a training goes live.")] = None
     k: Annotated[int | None, typer.Option("--k", help="For k_of_n: how many must be better.")] = None
     held_back: Annotated[int | None, typer.Option(help="The percent held back for tests: 5 to 20.")] = None
+    grader: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Scores its test, and rewards grpo. Repeatable.", autocompletion=completion.graders
+        ),
+    ] = None
+    rubric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For its test's LLM judge.", autocompletion=completion.rubrics)
+    ] = None
+    min_agreement: Annotated[
+        float | None, typer.Option(help="How often that judge must agree with people: 0.5 to 1.")
+    ] = None
     takeover: Annotated[str | None, typer.Option(help="The paid model that it is to replace.", metavar="MODEL")] = None
     mode: Annotated[
         Literal["shadow", "guarded", "full"] | None, typer.Option(help="Which of that model's calls it takes.")
@@ -73,6 +88,7 @@ _FIELDS = {
     "on": "enabled",
     "schedule": "train_when.schedule",
     "max_versions": "max_versions",
+    "method": "training.method",
     "epochs": "training.epochs",
     "learning_rate": "training.learning_rate",
     "rank": "training.lora_rank",
@@ -82,6 +98,9 @@ _FIELDS = {
     "policy": "promotion.policy",
     "k": "promotion.k",
     "held_back": "holdout.percent",
+    "grader": "test.graders",
+    "rubric": "test.rubric",
+    "min_agreement": "test.min_agreement",
     "takeover": "takeover.model",
     "mode": "takeover.mode",
     "max_error": "takeover.max_error",

@@ -4,12 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from tuneloop import jsontext
-from tuneloop.cli import completion
+from tuneloop.cli import completion, typed_answers
 from tuneloop.cli.api import Json, Slashed, given
-from tuneloop.cli.options import AnySlug, Limit, Offset, Reason, Yes
+from tuneloop.cli.options import AnySlug, Graders, Limit, Offset, Reason, SampleId, Yes
 from tuneloop.cli.sample_filters import SampleFilters
-from tuneloop.cli.screen import read_stdin
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import samples as views
 from tuneloop.cli.views import words
@@ -17,7 +15,6 @@ from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Find, read, judge, tag and delete samples.")
 
-SampleId = Annotated[str, typer.Argument(help="The sample's ID.")]
 Tags = Annotated[list[str], typer.Argument(help="Tags, or attributes as KEY=VALUE.", autocompletion=completion.tags)]
 
 
@@ -47,7 +44,7 @@ def search(
 @app.command()
 @command
 def show(session: Session, sample: SampleId) -> None:
-    """Show a whole conversation, its feedback, and what each pipeline makes of it."""
+    """Show a whole conversation, its feedback and alternatives, and what each pipeline makes of it."""
     screen, found = session.screen, session.api.get("traces", sample)
     uses = session.api.get("traces", sample, "pipelines")["pipelines"]
     screen.json(found | {"pipelines": uses})
@@ -75,14 +72,28 @@ def feedback(
     tag: Annotated[list[str] | None, typer.Option(help="Also add this tag. Repeatable.")] = None,
 ) -> None:
     """Mark a sample good or bad, or give its right answer."""
-    if answer == "-":
-        answer = read_stdin()
-    if verdict in ("corrected", "gold") and not (answer or call):
+    answer, calls = typed_answers.read(answer, call)
+    if verdict in ("corrected", "gold") and not (answer or calls):
         raise Invalid(f"Give the right answer too: `tuneloop samples feedback ID {verdict} ANSWER`, or with --call.")
-    right = given(correction=answer, correction_tool_calls=call and [_tool_call(one) for one in call])
+    right = given(correction=answer, correction_tool_calls=calls)
     body = given(verdict=verdict, reason=reason) | right | _tags(tag or [])
     session.screen.json(session.api.post("traces", sample, "signals", body=body))
     session.screen.say(f"Marked {sample} {verdict}.")
+
+
+@app.command()
+@command
+def grade(session: Session, sample: SampleId, grader: Graders = None) -> None:
+    """Score a sample's answer and its alternatives by the graders, and keep the grades."""
+    screen, reply = session.screen, session.api.post("traces", sample, "grade", body=given(grader_ids=grader))
+    screen.json(reply)
+    if not reply["graded"]:
+        screen.say("No grader applies to it, so nothing was written.")
+        screen.suggest("See what each applies to", "graders", "list")
+        return
+    screen.say(f"It scored {words.rating(reply['grade'])}\n")
+    marks = reply["grade"]["dimensions"].items()
+    screen.table(("grader", "result"), [(name, words.coloured("passed" if mark else "failed")) for name, mark in marks])
 
 
 @app.command()
@@ -150,8 +161,3 @@ def _tags(typed: list[str]) -> Json:
 def _show_tags(session: Session, reply: Json) -> None:
     session.screen.json(reply)
     session.screen.say(f"Its tags: {views.tags(reply['labels']) or 'none'}.")
-
-
-def _tool_call(typed: str) -> Json:
-    name, _, arguments = typed.partition("=")
-    return {"function": {"name": name, "arguments": jsontext.parse(arguments or "{}", "What follows = in --call")}}

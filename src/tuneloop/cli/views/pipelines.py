@@ -30,6 +30,9 @@ def suggest(screen: Screen, api: Api, pipeline: Json) -> None:
         unreviewed := api.get("traces", pipeline=slug, unsignalled=True, limit=1)["total"]
     ):
         screen.suggest(f"Review {words.counted(unreviewed, 'sample')}", "review", slug)
+    methods, method = pipeline["methods"], pipeline["training"]["method"]
+    if pipeline["minimums"]["short"] and methods["rows"][methods["suggested"]] > methods["rows"][method]:
+        screen.suggest("Or use the method that suits", "pipelines", "edit", slug, "--method", methods["suggested"])
 
 
 def _next_command(pipeline: Json) -> tuple[str, ...]:
@@ -47,6 +50,11 @@ def _next_command(pipeline: Json) -> tuple[str, ...]:
         return "Train without waiting", "train", slug, "--watch"
     if pipeline["takeover"] and pipeline["takeover"]["learn_from_model"]:
         return "See the calls so far", "takeover", slug
+    method = pipeline["training"]["method"]
+    if method == "grpo" and not pipeline["test"]["graders"]:
+        return "Name a grader to reward it", "pipelines", "edit", slug, "--grader", "NAME"
+    if method == "dpo" and pipeline["samples_total"]:
+        return "Make pairs of answers", "alternatives", "generate", slug, "--watch"
     return "Add questions and right answers", "import", slug, "FILE", "--good"
 
 
@@ -81,6 +89,7 @@ def show_state(screen: Screen, pipeline: Json) -> None:
             "samples": f"{pipeline['samples_total']:,}, of which {pipeline['holdout_size']:,} are held back"
             if pipeline["attempts"]
             else pipeline["samples_total"],
+            **_methods(pipeline),
             "toward a training": None if active else f"{need['have']:,} of {need['needed']:,}",
             "next": pipeline["next_reason"],
             "second model": pipeline["second_model"] and pipeline["second_model"]["reason"],
@@ -96,6 +105,7 @@ def show_state(screen: Screen, pipeline: Json) -> None:
 def show_settings(screen: Screen, pipeline: Json) -> None:
     takeover, policy = pipeline["takeover"], pipeline["promotion"]
     training = {name.removeprefix("lora_").replace("_", " "): value for name, value in pipeline["training"].items()}
+    method, test = training.pop("method"), pipeline["test"]
     screen.fields(
         {
             "ID": pipeline["rule_id"],
@@ -108,8 +118,12 @@ def show_settings(screen: Screen, pipeline: Json) -> None:
             "auto scoring": pipeline["auto_scoring"] and ("on" if pipeline["auto_scoring"]["enabled"] else "off"),
             "trains": _schedule(pipeline["train_when"]["schedule"]) if pipeline["enabled"] else "not while it is off",
             "max versions": pipeline["max_versions"],
+            "method": method,
             "training": words.listed(training) or "automatic",
             "held back": f"{pipeline['holdout']['percent']}%, and at least {pipeline['holdout']['min_rows']:,}",
+            "graders": ", ".join(one["name"] for one in test["graders"]),
+            "rubric": test["rubric"] and test["rubric"]["name"],
+            "min agreement": words.percent(test["min_agreement"]),
             "policy": policy["policy"] + (f", with k {policy['k']}" if policy["k"] else ""),
             "takeover": takeover
             and f"of {takeover['model']}, {takeover['mode']}, max error {takeover['max_error']:g}, "
@@ -128,6 +142,16 @@ def unsaved_calls(capture: Json) -> list[str]:
 
 def _state(pipeline: Json) -> Text:
     return words.coloured(_STATES.get(pipeline["status"]) or pipeline["status"])
+
+
+def _methods(pipeline: Json) -> Json:
+    methods, method = pipeline["methods"], pipeline["training"]["method"]
+    about = {"grpo": "about "} if methods["estimated"] else {}
+    return {
+        "method": f"{method}, which learns from {methods['needs'][method]}",
+        "rows to use": ", ".join(f"{name} {about.get(name, '')}{rows:,}" for name, rows in methods["rows"].items()),
+        "suits best": f"{methods['suggested']}. {methods['reason']}",
+    }
 
 
 def _live(pipeline: Json) -> Json:

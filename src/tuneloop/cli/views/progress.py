@@ -1,4 +1,4 @@
-"""A running training: bars in a terminal, and lines in a log."""
+"""A training or a run under way: bars in a terminal, and lines in a log."""
 
 import time
 
@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from tuneloop.cli.api import Api, Json
+from tuneloop.cli.screen import plain
 
 POLL_SECONDS = 1.0
 
@@ -38,6 +39,24 @@ def follow(console: Console, api: Api, training_id: str) -> Json:
         for task in bars.tasks:  # A stage can pass between two looks, or never come.
             bars.update(task.id, visible=task.started)
     return detail
+
+
+def follow_run(console: Console, api: Api, run: Json) -> Json:
+    """Returns the run once it has stopped running."""
+    columns = ("Samples", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bars:
+        task, printed = bars.add_task("", total=None), None
+        while run["status"] == "running":
+            done, of = run["total"] - run["pending"], run["total"]
+            bars.update(task, completed=done, total=of)
+            # After the count, its message says what it waits for.
+            waiting = run["message"].partition(". ")[2]
+            now = (waiting, 0 if console.is_terminal else 4 * done // of)
+            if printed != (printed := now) and (waiting or not console.is_terminal):
+                console.print(plain(run["message"]))
+            time.sleep(POLL_SECONDS)
+            run = api.get("runs", run["id"])["run"]
+    return run
 
 
 def line(now: Json) -> str:

@@ -36,6 +36,7 @@ def show(screen: Screen, sample: Json) -> None:
             "route": sample["route"] and sample["route"].replace("_", " "),
             "tags": tags(sample["labels"]),
             "tools": ", ".join(tool.get("function", tool).get("name", "") for tool in sample["tools"] or []),
+            "grade": sample["grade"] and words.rating(sample["grade"]),
             "redacted": words.listed(sample["redaction_report"] or {}),
         }
     )
@@ -46,6 +47,25 @@ def show(screen: Screen, sample: Json) -> None:
     if sample["signals"]:
         screen.heading("Feedback, oldest first")
         screen.table(("when", "feedback", "right answer", "reason"), map(_feedback, sample["signals"]))
+    if sample["candidates"]:
+        screen.heading("Alternatives")
+        show_alternatives(screen, sample["candidates"], None)
+
+
+def show_alternatives(screen: Screen, alternatives: Sequence[Json], most: int | None = words.CELL) -> None:
+    screen.table(
+        ("ID", "from", "answer", "score"),
+        [
+            (
+                one["id"],
+                one["model"] or one["origin"],
+                words.said(one["completion"], one["tool_calls"], most),
+                one["rating"] and words.rating(one["rating"]),
+            )
+            for one in alternatives
+        ],
+        empty="It has no alternative.",
+    )
 
 
 def tags(labels: Sequence[Json]) -> str:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.screen import Cell, Screen, styled
-from tuneloop.cli.views import progress, words
+from tuneloop.cli.views import graders, progress, words
 
 _OUTCOMES = {"became_version": "went live", "waiting_for_review": "needs you"}
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -46,6 +46,7 @@ def show_history(screen: Screen, detail: Json) -> None:
             "ID": run["id"],
             "builds on": words.version(detail["builds_on_version"]) or "the base model",
             "samples": mix,
+            "method": recipe["method"],
             "recipe": f"{words.counted(recipe['num_train_epochs'], 'epoch')}, seed {recipe['seed']}, "
             f"learning rate {recipe['learning_rate']:g}, rank {recipe['lora_rank']}, alpha {recipe['lora_alpha']}",
             "cost": words.money(run["cost_cents"]) if run["cost_cents"] else None,
@@ -105,8 +106,10 @@ def show_result(screen: Screen, api: Api, slug: str, detail: Json) -> None:
         opponent = words.version(detail["compared_with_version"]) or "the base model"
         ours, theirs = (words.percent(test[f"{side}_pass_rate"]) for side in ("candidate", "incumbent"))
         figures["passed"] = f"{ours} of {test['rows_scored']:,} questions, against {theirs} for {opponent}"
+    figures["rubric"] = f"{test['judge_name']}, by {test['judge_model']}" if test and test["judge_id"] else None
     screen.fields(figures)
     screen.console.print()
+    graders.show_frozen(screen, test["graders"] if test else [])
     show_verdict(screen, detail)
     for measured in detail["promotion"]["measurements"]:
         screen.say(measured["reason"] if measured["kind"] == "benchmark" else None)

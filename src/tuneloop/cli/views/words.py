@@ -10,11 +10,12 @@ from tuneloop.cli.screen import one_line, styled
 
 WEEKDAYS = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"]
 CELL = 60
+SCORERS = {"human": "a person", "grader": "the graders", "judge": "the judge"}
 
 _STYLES = {
-    **dict.fromkeys(("good", "corrected", "gold", "went live", "met", "on", "higher"), "green"),
-    **dict.fromkeys(("bad", "failed", "missed", "lower"), "red"),
-    **dict.fromkeys(("needs you", "inconclusive"), "yellow"),
+    **dict.fromkeys(("good", "corrected", "gold", "went live", "met", "on", "higher", "passed"), "green"),
+    **dict.fromkeys(("bad", "failed", "missed", "lower", "too low"), "red"),
+    **dict.fromkeys(("needs you", "inconclusive", "held", "stopped"), "yellow"),
     **dict.fromkeys(("running", "training"), "cyan"),
 }
 
@@ -36,6 +37,14 @@ def score(value: float | None, sign: str = "") -> str:
     return "" if value is None else f"{value:{sign}.3f}"
 
 
+def marks(by_dimension: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {mark:.2g}" for name, mark in by_dimension.items())
+
+
+def rating(found: Json) -> str:
+    return f"{score(found['score'])} by {SCORERS[found['source']]}. {found['reason'] or ''}".strip()
+
+
 def money(cents: float) -> str:
     """Prices are given in cents of no named currency."""
     return f"{cents:,.0f} cents" if abs(cents) >= 10 else f"{cents:.2g} cents"
@@ -51,6 +60,10 @@ def counted(number: int, noun: str) -> str:
 
 def listed(values: Json) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items() if value not in (None, "", []))
+
+
+def users(thing: Json) -> str:
+    return ", ".join(one["name"] for one in thing["used_by"])
 
 
 def tally(total: int, by_kind: Mapping[str, int]) -> str:

@@ -1,0 +1,126 @@
+"""`tuneloop alternatives`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from tuneloop.cli import completion, names, runs, typed_answers
+from tuneloop.cli.api import Json, given
+from tuneloop.cli.options import AnySlug, Graders, Reason, RunSize, SampleId, WatchRun, Yes
+from tuneloop.cli.sample_choice import SampleChoice
+from tuneloop.cli.session import Session, command
+from tuneloop.cli.views import samples as views
+from tuneloop.cli.views import words
+from tuneloop.errors import Invalid, NotFound
+
+app = typer.Typer(
+    no_args_is_help=True, help="Add and score other answers to samples' questions, which dpo learns from."
+)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    grader: Graders = None
+    rubric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For samples that no grader applies to.", autocompletion=completion.rubrics),
+    ] = None
+    limit: RunSize = None
+    watch: WatchRun = False
+
+
+@app.command()
+@command
+def add(
+    session: Session,
+    sample: SampleId,
+    answer: Annotated[str | None, typer.Argument(help="The other answer, or - for standard input.")] = None,
+    call: Annotated[list[str] | None, typer.Option(metavar="NAME=JSON", help="A tool call in it. Repeatable.")] = None,
+    model: Annotated[str | None, typer.Option(help="The model that wrote it.")] = None,
+    score: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="N", help="Yours, from 0 to 1.", show_default="the graders'")
+    ] = None,
+    reason: Reason = None,
+) -> None:
+    """Add another answer to a sample's question."""
+    text, calls = typed_answers.read(answer, call)
+    if not (text or calls):
+        raise Invalid("Give the answer too: `tuneloop alternatives add ID ANSWER`, or with --call.")
+    body = given(completion=text, tool_calls=calls, model=model, score=score, reason=reason)
+    reply = session.api.post("traces", sample, "candidates", body=body)
+    added = reply["candidate"]
+    session.screen.json(reply)
+    scored = f"It scored {words.rating(added['rating'])}" if added["rating"] else "No grader applies to it."
+    session.screen.say(f"Added {added['id']}.", scored)
+    if not added["rating"]:
+        session.screen.suggest("Have a judge score it", "alternatives", "score", "--sample", sample, "--watch")
+
+
+@app.command("list")
+@command
+def list_alternatives(session: Session, sample: SampleId) -> None:
+    """List a sample's alternatives, and the pair that dpo would learn."""
+    screen, reply = session.screen, session.api.get("traces", sample, "candidates")
+    screen.json(reply)
+    views.show_alternatives(screen, reply["candidates"])
+    if reply["pair"]:
+        chosen, rejected = (reply["pair"][side] for side in ("chosen", "rejected"))
+        named = {"answer": "its own answer", "correction": "the correction"}
+        screen.say(f"\ndpo would learn to prefer {named.get(chosen, chosen)} to {named.get(rejected, rejected)}.")
+    elif reply["candidates"]:
+        screen.say("\ndpo has no pair here yet: it needs two answers that score differently.")
+
+
+@app.command()
+@command
+def delete(
+    session: Session,
+    sample: SampleId,
+    alternative: Annotated[str, typer.Argument(help="The alternative's ID.")],
+    yes: Yes = False,
+) -> None:
+    """Delete one of a sample's alternatives."""
+    route = ("traces", sample, "candidates")
+    if all(one["id"] != alternative for one in session.api.get(*route)["candidates"]):
+        raise NotFound(f"It has no alternative {alternative[:80]!r}. `tuneloop alternatives list {sample}` shows them.")
+    session.screen.confirm(f"This deletes {alternative} and its score.", yes=yes)
+    session.screen.json(session.api.delete(*route, alternative))
+    session.screen.say(f"Deleted {alternative}.")
+
+
+@app.command()
+@command
+def generate(
+    session: Session,
+    choice: SampleChoice,
+    scoring: Scoring,
+    slug: AnySlug = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model that writes them.", show_default="the pipeline's, live or base")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=8, metavar="N", help="How many for each sample.")] = 4,
+    temperature: Annotated[float, typer.Option(min=0, max=2, metavar="N", help="For a local model.")] = 1,
+    max_tokens: Annotated[int, typer.Option(min=1, metavar="N", help="An answer that is cut off is dropped.")] = 512,
+) -> None:
+    """Start a run in which a model writes alternatives for the newest matching samples, and they are scored."""
+    if model is None:
+        if slug is None:
+            raise Invalid("Name a pipeline, whose model then writes them, or give --model.")
+        pipeline = names.pipeline(session.api, slug)
+        model = pipeline["serving_name"] if pipeline["live_version"] else pipeline["base_model_id"]
+    writing = given(model=model, count=count, temperature=temperature, max_tokens=max_tokens)
+    _start(session, choice, scoring, slug, writing)
+
+
+@app.command("score")
+@command
+def score_alternatives(session: Session, choice: SampleChoice, scoring: Scoring, slug: AnySlug = None) -> None:
+    """Start a run that grades the newest matching samples, and scores the alternatives that they have."""
+    _start(session, choice, scoring, slug, {})
+
+
+def _start(session: Session, choice: SampleChoice, scoring: Scoring, slug: str | None, writing: Json) -> None:
+    samples = choice.samples(session.api, slug, scoring.limit)
+    body = writing | given(samples=samples, grader_ids=scoring.grader, judge_id=scoring.rubric)
+    runs.started(session, session.api.post("sample-runs", body=body), watch=scoring.watch)
