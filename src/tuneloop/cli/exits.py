@@ -30,14 +30,15 @@ class Exit(IntEnum):
 _ADVICE = {
     "INCONCLUSIVE_REQUIRES_FORCE": "Here, that is --force.",
     "NOT_TESTED": "`tuneloop trainings retest SLUG` tests it again.",
-    "NOT_ENOUGH_SAMPLES": "`tuneloop import SLUG FILE --good` and `tuneloop review SLUG` add some.",
+    "NOT_ENOUGH_SAMPLES": "`tuneloop import SLUG FILE --good` and `tuneloop review SLUG` add some. "
+    "`tuneloop status SLUG` shows what each method could use.",
     "RUN_ACTIVE": "`tuneloop watch SLUG` shows it.",
     "RULE_PAUSED": "`tuneloop pipelines edit SLUG --on` switches it on.",
     "NO_TAKEOVER": "Here, that is `tuneloop pipelines edit SLUG --takeover MODEL`.",
     "MODEL_NOT_FOUND": "`tuneloop status` shows which pipelines are live, and `tuneloop models` the base models.",
     "VERSION_LIMIT_REACHED": "Here, that is `tuneloop pipelines edit SLUG --max-versions N`.",
     "MODEL_NOT_TRAINABLE": "`tuneloop models` lists the base models.",
-    "NO_JUDGE_MODEL": "Here, `tuneloop rubrics edit NAME --model MODEL` names one, and a run takes --outside.",
+    "NO_JUDGE_MODEL": "Here, a rubric of your own takes --model, a pipeline --rubric, and a scoring run --outside.",
     "NOT_AN_OUTSIDE_RUN": "Here, that is `tuneloop rubrics score NAME --outside`.",
     "IN_USE": "`tuneloop pipelines edit SLUG` does that, with --grader or --rubric for others, or with --reset.",
 }

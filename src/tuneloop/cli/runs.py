@@ -170,8 +170,8 @@ def _post(api: Api, run_id: str, by_line: dict[int, Json], posted: int) -> Json:
     except Refusal as refusal:
         # The server counts the verdicts of one call, and a person the lines of the file.
         refusal.message = re.sub(
-            r"(?<!\S)verdicts\.(\d\d?)(\.?)",
-            lambda found: f"Line {numbers[int(found[1]) % len(numbers)]}{found[2] and ': '}",
+            r"(?<!\S)verdicts\.(\d+)(\.?)",
+            lambda found: f"Line {numbers[int(found[1])]}{found[2] and ': '}",
             refusal.message,
         )
         if posted:
