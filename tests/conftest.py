@@ -6,7 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import databases
+from tests.support.scoring import likes_gladly
 from tests.support.server import serving
+from tests.support.upstream import ScriptedUpstream
 from tuneloop import clock
 from tuneloop.trainings import next_step
 
@@ -50,6 +52,19 @@ def serve(tmp_path, monkeypatch):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture
+def judge():
+    with ScriptedUpstream(likes_gladly) as running:
+        yield running
+
+
+@pytest.fixture
+def judged(serve, judge):
+    """Starts a server that has an LLM judge, with the given prices."""
+    upstreams = [{"name": "provider", "base_url": judge.base_url, "models": ["judge"]}]
+    return lambda **prices: serve(upstreams=upstreams, judge={"model": "judge"}, prices=prices)
 
 
 @pytest.fixture

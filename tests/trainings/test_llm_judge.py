@@ -1,37 +1,13 @@
 """Pipelines with an LLM judge: automatic scoring, what it costs, and the monthly limit."""
 
-import json
-
 import pytest
 
 from tests.support.lessons import lesson, refusal, row, state_of, teach, train_on, trainings, user
-from tests.support.upstream import Script, ScriptedUpstream
+from tests.support.upstream import Script
 from tuneloop.operations import chores
 
 # The scripted upstream counts 7 tokens in and 3 out, which makes one cent a call.
 A_CENT_A_CALL = {"judge": {"input": 100_000, "output": 100_000}}
-
-
-def judge(body):
-    material = json.loads(body["messages"][-1]["content"])
-    if "answer_a" in material:
-        return json.dumps({"reason": "Kinder.", "winner": "a" if "gladly" in material["answer_a"] else "b"})
-    if "garbled" in material["answer"]:
-        return "I would rather not say."
-    mark = 9 if "gladly" in material["answer"] else 3
-    return json.dumps({"reason": "As it reads.", "correctness": mark, "completeness": mark, "style": mark})
-
-
-@pytest.fixture
-def upstream():
-    with ScriptedUpstream(judge) as running:
-        yield running
-
-
-@pytest.fixture
-def judged(serve, upstream):
-    upstreams = [{"name": "provider", "base_url": upstream.base_url, "models": ["judge"]}]
-    return lambda **prices: serve(upstreams=upstreams, judge={"model": "judge"}, prices=prices)
 
 
 def prose(topic, count, manner="gladly"):
@@ -91,8 +67,8 @@ def test_after_v1_unreviewed_samples_start_one_training_a_day_and_own_answers_no
     assert server.loop.get_trace(own)["judge"] is None
 
 
-def test_a_judge_that_is_down_gives_no_score_and_no_version(judged, upstream):
-    upstream.answer = Script([b"{}"], status=400)
+def test_a_judge_that_is_down_gives_no_score_and_no_version(judged, judge):
+    judge.answer = Script([b"{}"], status=400)
     server = judged()
     server.pipeline()
     teach(server, prose("cards", 70))

@@ -1,7 +1,6 @@
 """JSON schemas from outside, checked without a download, a backtracking pattern or unbounded work."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from copy import deepcopy
 from itertools import count
 from typing import Any
@@ -116,8 +115,16 @@ def _additional_properties(validator: Any, inner: Any, value: Any, schema: dict[
 
 def _unique_items(_: Any, unique: bool, value: Any, __: Any) -> Faults:
     """The stock check compares each object with every other."""
-    if unique and isinstance(value, list) and len({json.dumps(item, sort_keys=True) for item in value}) < len(value):
+    if unique and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
         yield ValidationError("An item is repeated.")
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _hashable(inner)) for name, inner in value.items())
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 _LINEAR = {
