@@ -23,7 +23,7 @@ MANUAL = "\n".join(text for page, text in PAGES.items() if page.name != "README.
 CLI = PAGES[ROOT / "docs" / "cli.md"]
 REFUSALS = {kind.__name__ for kind in (errors.Refusal, *errors.Refusal.__subclasses__())}
 # Written like codes, in places where a code could stand.
-NOT_CODES = {"CAUSAL_LM"}
+NOT_CODES = {"CAUSAL_LM", "PMI_SIZE", "RANK", "WORLD_SIZE", "TRL_EXPERIMENTAL_SILENCE"}
 
 
 def names(text, word):

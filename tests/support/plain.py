@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from tuneloop.pipelines import held_back, placements, selection
+from tuneloop.pipelines.methods import right_key
 from tuneloop.samples import datasets, reading
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.store.tables import samples
@@ -90,8 +91,12 @@ class Survey:
         counting = {one.question_key: one for one in ranked}
         self.flaws = {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.question_key] != one}
         sound = [one for one in everyone if one.id not in self.flaws]
-        self.flaws |= dict.fromkeys(selection.too_long(site, conn, pipeline.setup.model, sound), "too_long")
+        too_long = selection.too_long(site, conn, pipeline.setup.model, pipeline.setup.training.method, sound)
+        self.flaws |= dict.fromkeys(too_long, "too_long")
         placed = list(placements.of_pipeline(conn, pipeline.id))
+        were_held = {one.links.sample_id for one in placed if one.held_back}
+        of_no_use = [one for one in counting.values() if one.flaw in ("no_pair", "no_grader")]
+        self.only_for_tests = [one for one in of_no_use if one.id in were_held and right_key(one.answer_key)]
         self.placed = {one.links.sample_id for one in placed}
         self.division = division = held_back.divide([one.links for one in sound if one.id not in self.flaws], placed)
         self.usable = {one.id: one for one in sound if one.id in division.conversation_of}

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from tests.support import plain
 from tests.support.lessons import SECOND_MODEL, learn_again, learn_nothing, lesson, row, teach, trainings
+from tests.support.scoring import grader
 from tuneloop import clock
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
@@ -20,7 +21,7 @@ from tuneloop.pipelines import held_back, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.held_back import Links, Placed
 from tuneloop.pipelines.selection import Candidate
-from tuneloop.samples import capture, counts, editing, filters, keys, reading, tags
+from tuneloop.samples import capture, counts, editing, filters, keys, pairs, reading, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.filters import Search
@@ -241,14 +242,53 @@ class Life:
                 conversations = listing.conversations(register, expected.usable.values())
                 unplaced = listing.unplaced(register, list(expected.usable.values()))
                 draft = planning.draft(self.site, conn, past, register, found, start)
+                held = {one.id for one in listing.held(register, drawing.NOTHING)}
+                assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
                 with patch.object(planning, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
-                    assert draft == planning.draft(self.site, conn, past, register, found, start)
+                    plainly = planning.draft(self.site, conn, past, register, found, start)
+                assert expected.only_for_tests or draft == plainly
         assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
         assert {key: entry.flaw for key, entry in entries.items() if entry.flaw} == expected.flaws
         assert {id_of[seq]: root for seq, root in conversations.items()} == expected.division.conversation_of
         assert {one.id for one in unplaced} == expected.usable.keys() - expected.placed
         assert all(entries[key].had == plain.knows(expected.had, one) for key, one in expected.usable.items())
         self.seen.update([*plain.sides(expected.division).values(), *expected.flaws.values()])
+
+
+class LifeOfMethods(Life):
+    def score_alternatives(self):
+        for sample_id in self.some(10):
+            path = f"/api/loop/traces/{sample_id}"
+            posted = {"completion": f"about_{self.dice.randrange(4)}", "score": self.maybe(0, 0.5, 1)}
+            made = self.server.call("POST", f"{path}/candidates", posted)["candidate"]
+            self.server.call(
+                *self.dice.choice([("POST", f"{path}/grade"), ("DELETE", f"{path}/candidates/{made['id']}")])
+            )
+
+    def change_method(self):
+        for one in trainings(self.server)[-1:]:
+            self.server.request("POST", f"/api/loop/training-runs/{one['run_id']}/promote", {"force": True})
+        edit = {"training": {"method": next(self.methods)}, "test": {"graders": ["label"]}}
+        self.server.call("PUT", "/api/loop/pipelines/support", edit)
+
+    def edit_grader(self):
+        self.server.call("PUT", "/api/loop/graders/label", {"when": self.dice.choice(["[2-6]", "[1-3]"])})
+
+    def steps(self):
+        self.methods = iter(["grpo", "dpo", "kto", "sft"])
+        grader(self.server, "label", {"kind": "pattern", "pattern": "_[01]"})
+        some = [self.capture, self.import_, self.review, self.delete, self.edit_grader, *[self.score_alternatives] * 2]
+        return [step for _ in range(4) for step in (*self.dice.sample(some, 7), self.train, self.change_method)]
+
+    def check_tallies(self):
+        with self.site.db.reading() as conn:
+            paired = sum(map(bool, pairs.of_samples(conn, self.ids).values()))
+            assert counts.total(conn, tables.samples.c.paired) == paired
+
+    def check_sides_never_met(self):
+        with self.site.db.reading() as conn:
+            used = conn.execute(sa.select(tables.training_rows.c["use", "question_key"])).all()
+        assert {key for use, key in used if use == "test"}.isdisjoint(key for use, key in used if use != "test")
 
 
 @pytest.fixture
@@ -274,6 +314,16 @@ def test_the_faster_paths_agree_with_the_plain_ones(serve, wait, monkeypatch, in
         if life.dice.random() < 0.7:  # Or the next look has several changes to take in at once.
             life.check_register()
     assert {"held_back", "trainable", "free", "copy", "too_long", "benchmark"} <= set(+life.seen)
+
+
+def test_the_register_follows_alternatives_graders_and_changes_of_method(serve, wait):
+    life = LifeOfMethods(serve(floors={"first_train": 5, "new_samples": 3, "held_back": 4}), random.Random(0), wait)
+    for step in life.steps():
+        life.take(step)
+        life.check_tallies()
+        life.check_register()
+    life.check_sides_never_met()
+    assert {job.recipe.method for job in life.server.engine.jobs} == {"sft", "dpo", "kto", "grpo"}
 
 
 def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, in_miniature):
