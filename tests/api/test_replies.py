@@ -154,6 +154,11 @@ def graders_rubrics_and_runs(server, ids):
     run = server.call("POST", f"{LOOP}/sample-runs", writing)["run"]
     chores.work_on_runs(server.site)
     assert server.request("POST", f"{LOOP}/graders/preview", {"rule": RULES[0] | {"pattern": "("}}).status_code == 422
+    server.call(
+        "POST",
+        f"{LOOP}/runs/{ids['scoring_run_id']}/verdicts",
+        {"verdicts": [{"item_id": 2, "dimensions": {"tone": 1}}]},
+    )
     for rule in RULES:
         server.call("POST", f"{LOOP}/graders", {"name": rule["kind"], "rule": rule})
     server.call("PUT", PIPELINE, {"test": {"graders": [MARK], "rubric": MARK}})

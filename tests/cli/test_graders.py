@@ -33,7 +33,7 @@ def test_every_kind_of_rule_is_made_and_put_in_words(server, cli, schema):
         "is the right answer": ["--right-answer"],
     }
     for number, (words, flags) in enumerate(made.items()):
-        assert words in cli("graders", "create", f"rule/{number}", *flags).out
+        assert words in cli("graders", "create", f"rule {number}", *flags).out
     rules = [one["rule"] for one in cli.json("graders", "list")["graders"]]
     kinds = {get_args(kind.model_fields["kind"].annotation)[0] for kind in get_args(get_args(Rule)[0])}
     assert {rule["kind"] for rule in rules} == kinds == set(grader_options._KINDS)

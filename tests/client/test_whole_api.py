@@ -103,7 +103,7 @@ def runs_and_alternatives(client, server, sample):
     verdicts = [{"item_id": one["item_id"], "dimensions": {"tone": 1}} for one in client.runs.work(run)]
     assert client.runs.post_verdicts(run, verdicts)["run"] == client.runs.get(run)
     assert ids(client.runs.items(run, status="done"), "score") == [1] and ids(client.runs.list_scoring("Tone")) == [run]
-    assert client.rubrics.agreement("Tone")["both_passed"] == 1
+    assert client.rubrics.agreement("Tone")["outside"]["both_passed"] == 1
 
     call = client.alternatives.add(sample, {"tool_calls": [CALL]}, model="m", score=0.5, reason="Needless.")
     assert (call["tool_calls"][0]["function"], call["rating"]["source"]) == (CALL["function"], "human")
@@ -114,6 +114,7 @@ def runs_and_alternatives(client, server, sample):
     run = client.runs.generate(DEFAULT_MODEL, samples={"ids": [sample]}, **options)["id"]
     chores.work_on_runs(server.site)
     assert list(client.runs.list_generating()) == [client.runs.wait(run, timeout=0)]
+    assert ids(client.runs.list_all(), "kind") == ["alternatives", "scoring"]
     assert ids(client.alternatives.list(sample)["candidates"], "origin") == ["posted", "generated"]
     dataset = client.datasets.create("Pairs", tags=["eu"])["id"]
     (pair,) = client.datasets.export(dataset, format="dpo")

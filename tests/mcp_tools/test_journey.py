@@ -106,7 +106,7 @@ def judge(call):
     assert "Be strict." in prompt["messages"][0]["content"]
     call("loop_post_verdicts", **run, verdicts=[{"item_id": prompt["item_id"], "reply": '{"tone": 9}'}])
     assert [one["score"] for one in call("loop_list_run_items", **run, status="done")["items"]] == [0.9]
-    assert call("loop_list_judge_runs", **rubric)["runs"] == [call("loop_get_run", **run)["run"]]
+    assert call("loop_list_runs")["runs"] == [call("loop_get_run", **run)["run"]]
     call("loop_add_signal", trace_id=prompt["trace_id"], verdict="bad")
     assert call("loop_get_judge_agreement", **rubric)["only_judge_passed"] == 1
     assert call("loop_delete_judge", **rubric)["deleted"]
@@ -117,7 +117,7 @@ def make_pairs(call, server):
     best = call("loop_add_candidate", **sample, completion="Our hours are 9 to 5.")["candidate"]["id"]
     call("loop_start_sample_run", model=DEFAULT_MODEL, count=1, samples={"trace_ids": [*sample.values()]})
     chores.work_on_runs(server.site)
-    assert call("loop_list_sample_runs")["runs"][0]["done"] == 1
+    assert call("loop_list_runs")["runs"][0]["done"] == 1
     assert call("loop_list_candidates", **sample)["pair"]["chosen"] == best
     pairs = {"dataset_id": call("loop_create_dataset", name="Pairs", tags=["shop"])["id"], "format": "dpo"}
     assert call("loop_get_export_summary", **pairs)["rows"] == 1

@@ -49,6 +49,20 @@ def test_a_bad_rule_or_rubric_is_refused_with_the_place_of_its_fault(server):
     assert everything_stored(server) == before
 
 
+def test_a_malformed_body_names_its_field(server):
+    for body, start in (
+        ({"rule": {"kind": "pattern"}}, "rule.pattern is required"),
+        ({"rule": {"kind": "regex"}}, "rule: give an object whose kind is one of phrases, pattern"),
+        ({"rule": pattern("a"), "name": "a/b"}, "name stands for"),
+    ):
+        assert (
+            server.request("POST", f"{LOOP}/graders", {"name": "A"} | body).json()["error"]["message"].startswith(start)
+        )
+    made = grader(server, weight=2, when="a", tags=["eu"])
+    edited = server.call("PUT", f"{LOOP}/graders/polite", dict.fromkeys(["weight", "when", "tags", "rule"]))["grader"]
+    assert [edited[name] for name in ("weight", "when", "tags", "rule")] == [1, None, [], made["rule"]]
+
+
 def test_a_preview_tries_a_rule_on_real_samples_and_saves_nothing(server):
     for question, completion in (("Refund?", "Gladly."), ("Refund now!", "No."), ("Hello", "Hi."), ("Refund", None)):
         answered(server, question, completion)

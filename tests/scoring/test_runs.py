@@ -99,6 +99,16 @@ def test_an_outside_program_works_a_run_on_a_server_without_a_judge(server):
     assert [one["item_id"] for one in server.call("GET", f"{run}/work")["items"]] == [3]
 
 
+def test_an_outside_programs_verdicts_do_not_vouch_for_the_servers_judge(judged):
+    server = judged()
+    rubric(server)
+    answered(server, "Case", "No.", "bad")
+    verdict = {"item_id": 1, "dimensions": {"tone": 0, "clarity": 0}}
+    server.call("POST", f"{start(server, worker='outside')}/verdicts", {"verdicts": [verdict]})
+    found = agreement(server)
+    assert (found["pairs"], found["outside"]["both_failed"]) == (0, 1)
+
+
 def test_agreement_follows_peoples_newest_word_and_starts_afresh_with_an_edit(judged):
     server = judged()
     rubric(server)

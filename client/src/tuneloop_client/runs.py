@@ -46,6 +46,10 @@ class Runs(Resource[D]):
         body |= given(samples=as_choice(samples), grader_ids=graders, judge_id=rubric)
         return self._api.call("POST", loop("sample-runs"), body, part="run")
 
+    def list_all(self) -> Listing[D, types.Run, types.RunPage]:
+        """Newest first."""
+        return Listing(self, loop("runs"), "runs", {})
+
     def list_scoring(self, rubric: str = "default") -> Listing[D, types.Run, types.RunPage]:
         """Newest first."""
         return Listing(self, loop("judges/{}/runs", rubric), "runs", {})

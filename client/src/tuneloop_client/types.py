@@ -35,7 +35,7 @@ class AgainstModel(TypedDict):
     """For people to read. Its wording may change."""
 
 
-class Agreement(TypedDict):
+class AgreementFigures(TypedDict):
     """With too few pairs the figures are null."""
 
     pairs: int
@@ -1050,6 +1050,13 @@ class VerdictBody(TypedDict):
     error: NotRequired[str | None]
 
 
+class Agreement(AgreementFigures):
+    """Of the rubric's model, or of outside programs where it has none."""
+
+    outside: AgreementFigures | None
+    """Of outside programs, where it has a model too."""
+
+
 class AliasList(TypedDict):
     aliases: list[Alias]
 
@@ -1802,6 +1809,7 @@ class TrainingSummary(TypedDict):
     run_id: str
     """The training's ID."""
     trigger: Literal["data", "schedule", "manual", "challenger", "rebuild"]
+    method: Literal["sft", "dpo", "kto", "grpo"]
     outcome: Literal[
         "became_version",
         "not_better",

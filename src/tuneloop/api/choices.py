@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, StrictInt
 
 from tuneloop.api.datasets import PreviewBody
+from tuneloop.errors import Invalid
 from tuneloop.scoring.choosing import MAX_SAMPLES, Choice
 
 
@@ -16,5 +17,7 @@ class SampleChoice(PreviewBody):
     limit: Annotated[StrictInt, Field(ge=1, le=MAX_SAMPLES)] | None = None
 
     def read(self, usually: int, most: int = MAX_SAMPLES) -> Choice:
-        limit = min(self.limit or len(self.trace_ids or ()) or usually, most)
+        limit = self.limit or len(self.trace_ids or ()) or usually
+        if limit > most:
+            raise Invalid(f"This takes at most {most:,} samples. Set samples.limit to that or less.")
         return Choice(self, self.datasets, self.pipeline_id, self.trace_ids, limit)

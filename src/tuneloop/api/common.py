@@ -33,6 +33,18 @@ class Body(BaseModel):
         return few_fields(body)
 
 
+class ResettingBody(Body):
+    """Null stands for a field's default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_resets(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        optional = {name: field for name, field in cls.model_fields.items() if not field.is_required()}
+        return body | {name: field.default for name, field in optional.items() if body.get(name, ...) is None}
+
+
 class Reason(Body):
     reason: Annotated[str, StringConstraints(max_length=1000)] | None = None
 

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field, StrictFloat
 
 from tuneloop.api import sample_views
 from tuneloop.api.choices import SampleChoice
-from tuneloop.api.common import Body, Count, Json, Name, Reader, Site, Writer, few_fields
+from tuneloop.api.common import Body, Count, Json, Name, Reader, ResettingBody, Site, Writer, few_fields
 from tuneloop.api.datasets import named
 from tuneloop.evaluation.graders.records import MAX_NAMED, ScopedGrader, shelf
-from tuneloop.evaluation.graders.rules import Pattern, Rule
+from tuneloop.evaluation.graders.rules import Pattern, Rule, by_kind
 from tuneloop.pipelines import editing
 from tuneloop.samples import reading
 from tuneloop.samples.filters import Tags
@@ -24,14 +24,15 @@ router = APIRouter(prefix="/api/loop", tags=["graders"])
 
 _PREVIEWED, _MOST_PREVIEWED = 20, 200
 _SHOWN_CHARACTERS = 2000
+_NOT_APPLIED = "The rule does not apply to this question."
 _MATCHED = "The pattern that the user's last message must match, in any case, for the rule to apply."
 
 Weight = Annotated[StrictFloat, Field(gt=0, le=1000)]
-CheckedRule = Annotated[Rule, BeforeValidator(few_fields)]
+CheckedRule = Annotated[Rule, BeforeValidator(lambda fields: by_kind(few_fields(fields)))]
 GraderIds = Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names. If absent, all of them.")]
 
 
-class _Fields(Body):
+class _Fields(ResettingBody):
     weight: Weight = 1
     when: Annotated[Pattern | None, Field(description=_MATCHED)] = None
     tags: Annotated[Tags, Field(description="Unless it is named, it grades only samples with one of these.")] = []
@@ -92,12 +93,11 @@ def preview_grader(site: Site, caller: Reader, body: PreviewBody) -> Json:
                 "tool_calls": sample.answer.tool_calls or None,
                 "feedback": sample.standing,
                 "result": "skipped" if found is None else "passed" if found.passed else "failed",
-                "reason": found.reason if found else "The rule does not apply to this question.",
+                "reason": found.reason.removeprefix(f"{grader.name}: ") if found else _NOT_APPLIED,
             }
         )
-    return {word: sum(row["result"] == word for row in rows) for word in ("passed", "failed", "skipped")} | {
-        "samples": rows
-    }
+    counted = {word: sum(row["result"] == word for row in rows) for word in ("passed", "failed", "skipped")}
+    return counted | {"samples": rows}
 
 
 @router.get("/graders/{grader_id}")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import Field, StringConstraints
 
-from tuneloop.api.common import Body, Count, Json, Name, Reader, Site, SourceName, Writer
+from tuneloop.api.common import Body, Count, Json, Name, Reader, ResettingBody, Site, SourceName, Writer
 from tuneloop.api.datasets import named
 from tuneloop.api.graders import saved_fields
 from tuneloop.errors import Conflict
@@ -30,7 +30,7 @@ Instructions = Annotated[str, StringConstraints(strip_whitespace=True, max_lengt
 Dimensions = Annotated[list[DimensionBody], Field(min_length=1, max_length=rubrics.MAX_DIMENSIONS)]
 
 
-class _Fields(Body):
+class _Fields(ResettingBody):
     instructions: Instructions = ""
     model: Annotated[SourceName | None, Field(description="If null, the judge.model of the settings.")] = None
 
@@ -74,7 +74,7 @@ def list_rubrics(site: Site, caller: Reader) -> Json:
 @router.get("/{judge_id}")
 def get_rubric(site: Site, caller: Reader, judge_id: str) -> Json:
     with site.db.reading() as conn:
-        if judge_id == DEFAULT_ID:
+        if rubrics.names_default(judge_id):
             return {"judge": _default(site, conn, caller.workspace_id)}
         return {"judge": _rubric(site, conn, shelf.get(conn, caller.workspace_id, judge_id))}
 
@@ -106,7 +106,15 @@ def delete_rubric(site: Site, caller: Writer, judge_id: str) -> Json:
 def get_agreement(site: Site, caller: Reader, judge_id: str) -> Json:
     with site.db.reading() as conn:
         _, rubric = rubrics.find(conn, caller.workspace_id, judge_id)
-        found = agreement.measure(conn, caller.workspace_id, rubric.pinned(site.settings))
+        rubric = rubric.pinned(site.settings)
+        found, outside = (agreement.measure(conn, caller.workspace_id, one) for one in (rubric, rubric.unpinned))
+    if not rubric.model or not outside.pairs:
+        return _agreement(found) | {"outside": None}
+    summary = f"{found.sentence} That is {rubric.model}. Counted apart, for outside programs: {outside.sentence}"
+    return _agreement(found) | {"summary": summary, "outside": _agreement(outside)}
+
+
+def _agreement(found: agreement.Agreement) -> Json:
     low, high = found.interval or (None, None)
     return {
         **asdict(found),
@@ -122,7 +130,7 @@ def get_agreement(site: Site, caller: Reader, judge_id: str) -> Json:
 
 
 def _own(conn: Connection, workspace_id: str, judge_id: str) -> Saved[Rubric]:
-    if judge_id == DEFAULT_ID:
+    if rubrics.names_default(judge_id):
         raise Conflict("The stock rubric cannot be changed. Create one of your own.")
     return shelf.get(conn, workspace_id, judge_id)
 

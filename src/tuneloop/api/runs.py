@@ -74,7 +74,9 @@ def start_scoring_run(site: Site, caller: Writer, judge_id: str, body: ScoringBo
 def list_scoring_runs(site: Site, caller: Reader, judge_id: str, limit: Limit = 50, offset: Offset = 0) -> Json:
     with site.db.reading() as conn:
         rubric_id, _ = rubrics.find(conn, caller.workspace_id, judge_id)
-        return _runs(site, conn, runs.page(conn, caller.workspace_id, "scoring", rubric_id, limit, offset))
+        return _runs(
+            site, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id)
+        )
 
 
 @router.post("/sample-runs")
@@ -101,7 +103,13 @@ def start_alternatives_run(site: Site, caller: Writer, body: AlternativesBody) -
 @router.get("/sample-runs")
 def list_alternatives_runs(site: Site, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> Json:
     with site.db.reading() as conn:
-        return _runs(site, conn, runs.page(conn, caller.workspace_id, "alternatives", None, limit, offset))
+        return _runs(site, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="alternatives"))
+
+
+@router.get("/runs")
+def list_runs(site: Site, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> Json:
+    with site.db.reading() as conn:
+        return _runs(site, conn, runs.page(conn, caller.workspace_id, limit, offset))
 
 
 @router.get("/runs/{scoring_run_id}")
@@ -209,7 +217,7 @@ def _run(site: Installation, conn: Connection, run: Run) -> Json:
 
 
 def _message(run: Run, tally: runs.Tally, held: bool) -> str:
-    done = f"{tally.by_status['done']:,} of {run.size:,} samples are done."
+    done = f"{tally.by_status['done']:,} of {run.size:,} {'sample is' if run.size == 1 else 'samples are'} done."
     if held:
         return f"{done} The monthly limit is reached, so it goes on by itself on {costs.next_month():%Y-%m-%d}."
     if run.state == "stopped":

@@ -139,6 +139,7 @@ def attempt(entry: Entry) -> Json:
         "attempt": training.number,
         "run_id": training.id,
         "trigger": _ATTEMPT_TRIGGERS.get(plan.trigger, plan.trigger),
+        "method": plan.recipe.method,
         "outcome": entry.outcome,
         "version": training.version,
         "reason": training.reason,

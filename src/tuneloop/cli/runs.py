@@ -154,12 +154,8 @@ def _find(api: Api, run_id: str | None) -> Json:
 
 
 def _page(api: Api, rubric: str | None, limit: int, offset: int) -> Json:
-    """The API lists each rubric's runs apart, and those for alternatives."""
-    rubrics = api.get("judges")["judges"] if rubric is None else [names.rubric(api, rubric)]
-    routes = [("judges", one["id"], "runs") for one in rubrics] + [("sample-runs",)] * (rubric is None)
-    pages = [api.some("runs", *route, limit=offset + limit, offset=0) for route in routes]
-    newest = sorted((run for page in pages for run in page["runs"]), key=lambda run: run["created_at"], reverse=True)
-    return {"runs": newest[offset : offset + limit], "total": sum(page["total"] for page in pages)}
+    route = ("runs",) if rubric is None else ("judges", names.rubric(api, rubric)["id"], "runs")
+    return api.some("runs", *route, limit=limit, offset=offset)
 
 
 def _post(api: Api, run_id: str, by_line: dict[int, Json], posted: int) -> Json:

@@ -44,8 +44,13 @@ class Rubric:
     def pinned(self, settings: Settings) -> "Rubric":
         return replace(self, model=self.model or settings.judge.model)
 
+    @property
+    def unpinned(self) -> "Rubric":
+        """As an outside program uses it. Its scores say nothing of the model that judges a test."""
+        return replace(self, model=None)
+
     def check(self) -> None:
-        if self.name.casefold() == DEFAULT_ID:
+        if names_default(self.name):
             raise _bad("name", "is that of the stock rubric. Choose another")
         seen = set()
         for index, key in enumerate(one.key for one in self.dimensions):
@@ -76,9 +81,13 @@ DEFAULT = Rubric(
 shelf = Shelf(tables.rubrics, Rubric, "rubric", "jd")
 
 
+def names_default(id_or_name: str) -> bool:
+    return id_or_name.strip().casefold() == DEFAULT_ID
+
+
 def find(conn: Connection, workspace_id: str, id_or_name: str) -> tuple[str, Rubric]:
     """With its ID. The stock rubric is found too."""
-    if id_or_name == DEFAULT_ID:
+    if names_default(id_or_name):
         return DEFAULT_ID, DEFAULT
     saved = shelf.get(conn, workspace_id, id_or_name)
     return saved.id, saved.content
@@ -87,7 +96,8 @@ def find(conn: Connection, workspace_id: str, id_or_name: str) -> tuple[str, Rub
 def require_model(rubric: Rubric, settings: Settings, otherwise: str = "") -> str:
     model = rubric.pinned(settings).model
     if model is None:
-        message = f"The rubric {rubric.name} has no model to ask. Name one on a rubric, or set judge.model{otherwise}."
+        remedy = "use a rubric of your own that names one" if rubric.is_default else "name one on the rubric"
+        message = f"The rubric {rubric.name} has no model to ask. Set judge.model, or {remedy}{otherwise}."
         raise Unprocessable(message, "NO_JUDGE_MODEL")
     return model
 

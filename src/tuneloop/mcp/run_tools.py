@@ -40,12 +40,6 @@ TOOLS = [
         ask=f"it spends compute or paid tokens on each sample, and {_PAIRS}",
     ),
     Tool(
-        "loop_list_sample_runs",
-        "GET /api/loop/sample-runs",
-        "reads",
-        "List the runs that write alternatives, newest first. An id here is a scoring_run_id.",
-    ),
-    Tool(
         "loop_start_judge_run",
         f"POST {_SCORING}",
         "adds",
@@ -55,10 +49,10 @@ TOOLS = [
         ask="the server's judge spends tokens on each sample",
     ),
     Tool(
-        "loop_list_judge_runs",
-        f"GET {_SCORING}",
+        "loop_list_runs",
+        "GET /api/loop/runs",
         "reads",
-        "List a rubric's scoring runs, newest first. An id here is a scoring_run_id.",
+        "List the runs that score samples or write alternatives, newest first. An id here is a scoring_run_id.",
     ),
     Tool(
         "loop_get_run",

@@ -91,8 +91,8 @@ def open_run(
     conn: Connection, workspace_id: str, rubric_id: str, task: Task, sample_ids: Sequence[str], actor: str
 ) -> Run:
     if not sample_ids:
-        wanted = "text alone" if task.writer else "an answer, and text alone"
-        raise Unprocessable(f"No sample with {wanted} matches. Widen the choice.", "NO_SAMPLES")
+        skipped = "media" if task.writer else "media or without an answer"
+        raise Unprocessable(f"No sample matches; those with {skipped} are skipped. Widen the choice.", "NO_SAMPLES")
     run_id, kind = new_id("run"), "alternatives" if task.writer else "scoring"
     row = {"id": run_id, "workspace_id": workspace_id, "kind": kind, "rubric_id": rubric_id, "task": to_json(task)}
     conn.execute(
@@ -110,11 +110,9 @@ def get(conn: Connection, workspace_id: str, run_id: str) -> Run:
     return found[0]
 
 
-def page(conn: Connection, workspace_id: str, kind: Kind, rubric_id: str | None, limit: int, offset: int) -> Page[Run]:
+def page(conn: Connection, workspace_id: str, limit: int, offset: int, **having: str) -> Page[Run]:
     """Newest first."""
-    which = [runs.c.workspace_id == workspace_id, runs.c.kind == kind]
-    if rubric_id:
-        which.append(runs.c.rubric_id == rubric_id)
+    which = [runs.c.workspace_id == workspace_id, *(runs.c[name] == value for name, value in having.items())]
     query = runs.select().where(*which).order_by(runs.c.created_at.desc()).limit(limit).offset(offset)
     return Page(_load(conn, query), count(conn, runs, *which))
 

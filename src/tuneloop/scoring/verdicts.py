@@ -51,7 +51,8 @@ def record(site: Installation, conn: Connection, run: Run, item: Item, found: Sc
         return runs.settle(conn, item, None, Outcome(error=site.redactor.json(found).value), final=final)
     outcome = Outcome(site.redactor.json(found.reason).value, found.dimensions)
     if settled := runs.settle(conn, item, found.value, outcome):
-        agreement.record(conn, run.task.rubric, item.sample_id, found.value)
+        rubric = run.task.rubric.unpinned if run.task.outside else run.task.rubric
+        agreement.record(conn, rubric, item.sample_id, found.value)
     return settled
 
 

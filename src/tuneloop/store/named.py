@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from tuneloop import clock
-from tuneloop.errors import Conflict, NotFound, Unprocessable
+from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.ids import new_id
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, to_json
@@ -75,6 +75,9 @@ class Shelf(Generic[T]):
         return [one for one in everything if vars(one.content)["name"].casefold() == name.strip().casefold()]
 
     def _columns(self, conn: Connection, workspace_id: str, own_id: str, content: T) -> dict[str, Any]:
-        if any(one.id != own_id for one in self._named(conn, workspace_id, vars(content)["name"])):
+        name = vars(content)["name"]
+        if "/" in name or not name.strip("."):
+            raise Invalid("name stands for the ID in an address, so it cannot have a slash, or be only dots.")
+        if any(one.id != own_id for one in self._named(conn, workspace_id, name)):
             raise Conflict(f"Another {self.noun} has this name. Choose a different one.", "NAME_TAKEN")
         return {"content": to_json(content), "updated_at": clock.now()}

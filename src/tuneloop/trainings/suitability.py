@@ -41,15 +41,15 @@ def of(site: Installation, conn: Connection, pipeline: Pipeline) -> Suitability:
 
 def suggest(rows: Mapping[Method, int], bad: int, floor: int) -> tuple[Method, str]:
     """A right answer says more than a preference, and a preference more than a verdict or a rule."""
-    right = f"{rows['sft']:,} samples have a right answer"
+    right = f"{_have(rows['sft'])} a right answer"
     if rows["sft"] >= floor:
         return "sft", f"{right}, enough for sft, which learns the most from each and trains fastest."
     if rows["dpo"] > rows["sft"] and rows["dpo"] >= min(floor, rows["kto"]):
-        return "dpo", f"{rows['dpo']:,} samples have a better and a worse answer, and only {right}."
+        return "dpo", f"{_have(rows['dpo'])} a better and a worse answer, and only {right}."
     if bad and (rows["kto"] >= floor or (bad > rows["sft"] and rows["grpo"] < floor)):
-        return "kto", f"{bad:,} samples have only a thumbs-down, which kto learns from, and only {right}."
+        return "kto", f"{_have(bad)} only a thumbs-down, which kto learns from, and only {right}."
     if rows["grpo"] > 2 * rows["sft"]:
-        return "grpo", f"The graders apply to {rows['grpo']:,} questions, and only {right}."
+        return "grpo", f"{_have(rows['grpo'])} a question that the graders apply to, and only {right}."
     return "sft", f"{right}. Marking answers good or correcting them is the shortest way to a model."
 
 
@@ -66,9 +66,13 @@ def test_warning(conn: Connection, pipeline: Pipeline) -> str | None:
         return None
     unless = " unless a grader applies" if setup.test.graders else ""
     return (
-        f"{unanswered:,} usable samples have no right answer, so those that are held back are left out of the "
+        f"{_have(unanswered)} no right answer. Those that are held back are left out of the "
         f"test{unless}. To score them, name graders or a rubric for the pipeline's test, or correct them."
     )
+
+
+def _have(count: int) -> str:
+    return "1 sample has" if count == 1 else f"{count:,} samples have"
 
 
 def _graded(conn: Connection, pipeline: Pipeline, pool: Where) -> tuple[int, bool]:

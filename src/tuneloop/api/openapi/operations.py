@@ -126,6 +126,7 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
     runs.list_scoring_runs: Operation("List a rubric's scoring runs, newest first", scoring.RunPage),
     runs.start_alternatives_run: Operation("Start generating and scoring alternatives", scoring.RunReply),
     runs.list_alternatives_runs: Operation("List the runs that generate alternatives, newest first", scoring.RunPage),
+    runs.list_runs: Operation("List the runs of both kinds, newest first", scoring.RunPage),
     runs.get_run: Operation("Read a run of either kind", scoring.RunReply),
     runs.list_run_items: Operation("List a run's samples with their scores", scoring.RunItemPage),
     runs.list_run_work: Operation("List the prompts that an outside program has still to score", scoring.Work),

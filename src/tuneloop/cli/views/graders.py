@@ -40,7 +40,7 @@ def show_preview(screen: Screen, found: Json) -> None:
                 words.coloured(one["feedback"]),
                 words.said(one["question"], most=words.CELL),
                 words.said(one["completion"], one["tool_calls"], words.CELL),
-                one["reason"].removeprefix("rule: ") if one["result"] == "failed" else "",
+                one["reason"] if one["result"] == "failed" else "",
             )
             for one in found["samples"]
         ],

@@ -13,7 +13,7 @@ _OUTCOMES = {"became_version": "went live", "waiting_for_review": "needs you"}
 _LEVELS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 40
 
-HEADERS = ("#", "outcome", "version", "samples", "score", "change", "started")
+HEADERS = ("#", "outcome", "version", "method", "samples", "score", "change", "started")
 
 
 def outcome(training: Json) -> Text:
@@ -24,8 +24,8 @@ def outcome(training: Json) -> Text:
 
 def row(training: Json) -> list[Cell]:
     scores = words.score(training["candidate_mean"]), words.score(training["mean_delta"], "+")
-    about = str(training["attempt"]), outcome(training), words.version(training["version"]), training["train_rows"]
-    return [*about, *scores, words.when(training["created_at"])]
+    about = str(training["attempt"]), outcome(training), words.version(training["version"]), training["method"]
+    return [*about, training["train_rows"], *scores, words.when(training["created_at"])]
 
 
 def show_title(screen: Screen, slug: str, training: Json) -> None:

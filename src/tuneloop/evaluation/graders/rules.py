@@ -1,7 +1,7 @@
 """The kinds of rule. Whether one applies depends on the question alone, so no answer can slip past it."""
 
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StringConstraints
 
@@ -170,6 +170,15 @@ class MatchRule(_Rule):
 Rule = Annotated[
     PhrasesRule | PatternRule | SchemaRule | NumberRule | ToolRule | MatchRule, Field(discriminator="kind")
 ]
+_KINDS = {get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in get_args(get_args(Rule)[0])}
+
+
+def by_kind(fields: Any) -> Any:
+    """Read through the union, a fault's place would have the kind in it, as if that were a field."""
+    kind = fields.get("kind") if isinstance(fields, dict) else None
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"give an object whose kind is one of {', '.join(_KINDS)}")
+    return _KINDS[kind].model_validate(fields)
 
 
 def _bad(place: str, problem: str) -> Unprocessable:

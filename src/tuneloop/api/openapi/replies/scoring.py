@@ -87,7 +87,7 @@ class RubricList(TypedDict):
     judges: list[Rubric]
 
 
-class Agreement(TypedDict):
+class AgreementFigures(TypedDict):
     """With too few pairs the figures are null."""
 
     pairs: int
@@ -102,6 +102,12 @@ class Agreement(TypedDict):
     only_judge_passed: int
     only_person_passed: int
     summary: Sentence
+
+
+class Agreement(AgreementFigures):
+    """Of the rubric's model, or of outside programs where it has none."""
+
+    outside: Annotated[AgreementFigures | None, about("Of outside programs, where it has a model too.")]
 
 
 class Generation(TypedDict):

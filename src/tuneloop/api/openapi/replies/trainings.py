@@ -103,6 +103,7 @@ class TrainingSummary(_Training, _Standing, Figures):
     attempt: Annotated[int, about("Its number in its pipeline.")]
     run_id: Annotated[str, about("The training's ID.")]
     trigger: Literal["data", "schedule", "manual", "challenger", "rebuild"]
+    method: Method
     outcome: Outcome
     version: int | None
     reason: Sentence
