@@ -38,7 +38,7 @@ def test_every_kind_of_rule_is_made_and_put_in_words(server, cli, schema):
     kinds = {get_args(kind.model_fields["kind"].annotation)[0] for kind in get_args(get_args(Rule)[0])}
     assert {rule["kind"] for rule in rules} == kinds == set(grader_options._KINDS)
     assert rules[3]["schema"] == rules[6]["arguments_schema"] == SCHEMA
-    assert "größe" in cli("graders", "show", "RULE/3").out
+    assert "größe" in cli("graders", "show", "RULE 3").out
 
 
 def test_a_wrong_rule_says_what_to_type(server, cli, tmp_path):
