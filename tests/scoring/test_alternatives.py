@@ -75,3 +75,29 @@ def test_deleting_a_sample_erases_its_alternatives_and_those_of_a_version_that_l
     assert "holds deleted data" in generate(server, other, model="loop-support", count=1)[0]["error"]
     chores.tidy(server.site)
     assert (listed(server, other)["candidates"], server.holds("heliotrope")) == ([kept], [])
+
+
+def test_a_pipelines_run_scores_afresh_and_only_by_what_the_pipeline_names(judged):
+    server = judged()
+    server.pipeline()
+    grader(server, "for another job", {"kind": "pattern", "pattern": "^No"})
+    sample = answered(server, "Refund?", "Not now.")
+    kind, curt = (alternative(server, sample, text)["id"] for text in ("We gladly will.", "No."))
+    server.call("POST", f"{LOOP}/traces/{sample}/grade")
+    assert listed(server, sample)["pair"]["rejected"] == kind
+    generate(server, samples={"pipeline_id": "support"})
+    assert (listed(server, sample)["pair"], server.loop.get_trace(sample)["grade"]) == (
+        {"chosen": kind, "rejected": curt},
+        None,
+    )
+
+
+def test_a_persons_score_outlasts_the_default_retention_and_a_lookalike(server, wait):
+    scored, unscored = (answered(server, question, "No.") for question in ("Who?", "Why?"))
+    alternative(server, scored, "Ask ann@gmail.com.", score=1)
+    alternative(server, unscored, "Ask me.")
+    lookalike = {"completion": "Ask [redacted:email].", "score": 0}
+    assert server.request("POST", f"{LOOP}/traces/{scored}/candidates", lookalike).status_code == 409
+    wait(days=31)
+    chores.tidy(server.site)
+    assert [one["id"] for one in server.loop.list_traces()["traces"]] == [scored]

@@ -26,6 +26,7 @@ def test_a_bad_rule_or_rubric_is_refused_with_the_place_of_its_fault(server):
         (schema({"$ref": f"{server.url}/openapi.json"}), "BAD_SCHEMA", "rule.schema.$ref", "inside"),
         (schema({"$ref": "#"}), "BAD_SCHEMA", "rule.schema", "circle"),
         (schema({"$ref": "#/$defs/d0", "$defs": FANNING_OUT}), "BAD_SCHEMA", "rule.schema", "fan out"),
+        (schema({"name": "order", "schema": {"type": "object"}}), "BAD_SCHEMA", "rule.schema", "wraps"),
         ({"kind": "phrases"}, "BAD_GRADER", "rule", "needs a phrase"),
         ({"kind": "phrases", "required": ["No way"], "forbidden": ["way"]}, "BAD_GRADER", "rule.forbidden.0", ""),
     ]

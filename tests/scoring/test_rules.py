@@ -42,6 +42,8 @@ EVERY_KIND = [
     (by("pattern", pattern="sorry", must_match=False, ignore_case=True), case(), ["Done."], ["So Sorry."]),
     (by("json_schema", schema=CITY), case(), ['{"city": "Rome"}'], ['{"city": "rome"}', "{}", "Rome", "[" * 999]),
     (by("number", expected=0.3, tolerance=0.1), case(), ["0.4", "It is 0.2."], ["0.41", "0.3 or 7", "none"]),
+    (by("json_schema", schema={"multipleOf": 0.01}), case(), ["19.99", "1" * 400], ["19.999"]),
+    (by("number", expected=42), case(), ["First 30, then 12. " * 20 + "It is 42.", "30 + 12 = 42"], ["42? No. 41."]),
     (by("number", tolerance_percent=10), case("200 kg"), ["220", "180 kilograms"], ["221", "200 km"]),
     (
         by("tool_called", name="weather", arguments_schema=CITY),
@@ -125,6 +127,14 @@ def test_a_person_outranks_a_grader_and_a_grader_the_judge():
     assert (score(case(), "Gladly."), score(replace(case(), marked_bad=answer("Gladly.")), "gladly.")) == (1, 0)
     # Keeping the rules does not make a wrong answer right.
     assert score(replace(case("No."), reviewed=True), "Gladly.") == 0
+
+
+def test_rewording_the_answer_that_was_marked_bad_wins_nothing():
+    judge = RankedJudge(ExactJudge(), [by("phrases", required=["gladly"]), by("pattern", pattern="[Nn]o|Yes")])
+    sides = [("Sorry, no.", "No."), ("Yes, gladly.", "No."), ("No.", "Sorry, no."), ("No.", "Yes, gladly.")]
+    cases = [replace(case(), marked_bad=answer("No."))] * 4
+    found = judge.compare(cases, *([answer(one) for one in side] for side in zip(*sides, strict=True)))
+    assert [(one.candidate.value, one.opponent.value) for one in found] == [(0, 0), (1, 0), (0, 0), (0, 1)]
 
 
 @given(

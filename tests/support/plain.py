@@ -88,8 +88,8 @@ class Survey:
         pipeline = history.pipeline
         everyone = selection.candidates(site, conn, pipeline, conn.execute(sa.select(samples.c.seq)).scalars().all())
         ranked = sorted(everyone, key=lambda one: (one.reviewed_at is not None, one.reviewed_at or 0, one.seq))
-        counting = {one.question_key: one for one in ranked}
-        self.flaws = {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.question_key] != one}
+        counting = {one.subject: one for one in ranked}
+        self.flaws = {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.subject] != one}
         sound = [one for one in everyone if one.id not in self.flaws]
         too_long = selection.too_long(site, conn, pipeline.setup.model, pipeline.setup.training.method, sound)
         self.flaws |= dict.fromkeys(too_long, "too_long")
@@ -105,7 +105,8 @@ class Survey:
         self.had, self.learned = lessons(used, trained_on), lessons(history.line(history.live), trained_on)
         held_turns = {one.links.turn for one in placed if one.held_back}
         self.held_before = {key for key in division.held_back if self.usable[key].links.turn in held_turns}
-        full_at = max((one.created_at for one in used if one.plan.no_room_for), default=None)
+        alike = [t for t in used if selection.teaching(conn, pipeline).repeats(t.plan.recipe.method, t.plan.graders)]
+        full_at = max((one.created_at for one in alike if one.plan.no_room_for), default=None)
         self.new = [
             one
             for one in self.usable.values()

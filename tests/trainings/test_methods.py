@@ -92,6 +92,37 @@ def test_a_change_of_method_keeps_the_held_back_side_and_continues_the_live_vers
     assert held < ids_in(server, second, "held_back")
 
 
+def test_kto_learns_a_good_and_a_bad_answer_to_one_question_and_keeps_them_on_one_side(server):
+    pipeline_by(server, "kto")
+    said_of = (("about_cards", "bad"), ("about_cards", "good"), ("wrong", "bad"))
+    rows = [row(f"cards {n}", answer, verdict=verdict) for n in range(70) for answer, verdict in said_of]
+    server.loop.import_into_pipeline("support", rows)
+    server.work()
+    (training,), (job,) = trainings(server), server.engine.jobs
+    assert (training["train_rows"], taught(job)) == (110, {("about_cards", None), ("", "wrong")})
+    assert {prompt.question for _, prompt, _ in server.engine.asked}.isdisjoint(one.prompt.question for one in job.rows)
+    assert (report_of(server, training)["rows_left_out"], server.start_trainings()) == (15, [])
+
+
+def test_a_change_of_method_trains_even_after_a_training_that_was_full(serve):
+    server = serve(max_train_rows=60)
+    server.pipeline()
+    give(server, "cards", 150, "corrected")
+    server.work()
+    server.call("PUT", f"{LOOP}/pipelines/support", {"training": {"method": "dpo"}})
+    server.work()
+    assert [one["method"] for one in trainings(server)] == ["sft", "dpo"]
+
+
+def test_a_rubrics_own_model_counts_toward_the_monthly_limit(serve, judge):
+    prices = {"cents_per_million_tokens": {"judge": {"input": 1e5, "output": 1e5}}, "monthly_limit_cents": 5}
+    server = serve(upstreams=[{"name": "provider", "base_url": judge.base_url}], prices=prices)
+    rubric(server, model="judge")
+    server.pipeline(test={"rubric": "manners"})
+    teach(server, lesson("cards", 70))
+    assert refusal(server.loop.run_pipeline, "support").code == "MONTHLY_LIMIT_REACHED"
+
+
 def test_best_against_worst_alternative_is_a_pair_until_one_is_deleted(server):
     pipeline_by(server, "dpo")
     give(server, "cards", 69, "corrected")
@@ -130,6 +161,7 @@ def test_graders_are_frozen_on_a_training_and_on_its_report(server):
     edit("never")
     server.step(running, "decide")
     report = report_of(server, trainings(server)[0])
+    assert server.engine.jobs[0].reward.max_tokens == report["decoding"]["max_tokens"] == 256
     assert (report["verdict"], report["graders"][0]["rule"]["pattern"]) == ("better", "_cards")
 
 

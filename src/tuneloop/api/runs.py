@@ -16,7 +16,6 @@ from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import serving
-from tuneloop.pipelines.setup import TestSettings
 from tuneloop.samples import reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.passing import passes
@@ -82,16 +81,15 @@ def list_scoring_runs(site: Site, caller: Reader, judge_id: str, limit: Limit = 
 @router.post("/sample-runs")
 def start_alternatives_run(site: Site, caller: Writer, body: AlternativesBody) -> Json:
     """With samples.pipeline_id, the graders and the rubric are that pipeline's unless they are given."""
-    workspace_id, named = caller.workspace_id, TestSettings()
+    workspace_id, grader_ids, rubric_name = caller.workspace_id, body.grader_ids, body.judge_id
     if body.model is None and body.model_fields_set & {"count", "temperature", "max_tokens"}:
         raise Invalid("count, temperature and max_tokens are for generating. Send model too.")
     with site.db.reading() as conn:
         if body.samples.pipeline_id:
-            named = pipelines.get(conn, workspace_id, body.samples.pipeline_id).setup.test
-        chosen = graders.choose(
-            conn, workspace_id, (named.graders or None) if body.grader_ids is None else body.grader_ids
-        )
-        rubric_id, rubric = rubrics.find(conn, workspace_id, body.judge_id or named.rubric or rubrics.DEFAULT_ID)
+            test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).setup.test
+            grader_ids, rubric_name = test.graders if grader_ids is None else grader_ids, rubric_name or test.rubric
+        chosen = graders.choose(conn, workspace_id, grader_ids)
+        rubric_id, rubric = rubrics.find(conn, workspace_id, rubric_name or rubrics.DEFAULT_ID)
     if body.judge_id:
         rubrics.require_model(rubric, site.settings)
     if body.model:

@@ -94,7 +94,9 @@ def _expired_among(conn: Connection, source: Source, among: Where) -> list[str]:
     if source.retention_days is None:
         conditions.append(samples.c.origin != "imported")
     if source.retention_days is None or source.keep_reviewed:
+        others = tables.alternatives.c
         conditions += [filters.UNREVIEWED, ~sa.exists().where(tables.placements.c.sample_id == samples.c.id)]
+        conditions.append(~sa.exists().where(others.sample_id == samples.c.id, others.scored_by == "person"))
     return list(
         conn.execute(sa.select(samples.c.id).where(tallied.narrowed(*conditions)).limit(_EXPIRED_AT_A_TIME)).scalars()
     )

@@ -118,8 +118,8 @@ def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
     found = [*_faults(site, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
     found.append(suitability.test_warning(conn, past.pipeline))
-    if setup.test.min_agreement:
-        found.append(judging.agreement_shortfall(conn, past.pipeline, judging.terms_of(site, conn, past.pipeline)))
+    if setup.test.min_agreement or setup.test.rubric:
+        found.append(judging.doubt(conn, past.pipeline, judging.terms_of(site, conn, past.pipeline)))
     try:
         policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
     except Refusal as unreachable:

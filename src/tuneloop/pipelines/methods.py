@@ -38,6 +38,10 @@ class Teaching:
         scoring = [to_json(replace(grader, name="")) for grader in self.graders]
         return keys.digest(jsontext.dump([self.method, scoring]))
 
+    def repeats(self, method: Method, reward: Sequence[Grader]) -> bool:
+        """Whether a training on these terms made the same lessons of the samples."""
+        return method == self.method and (method != "grpo" or Teaching(method, reward).key == self.key)
+
     def lesson(self, row: Mapping[Any, Any], right: str, pair: Pair | None) -> tuple[str, Lack | None]:
         """A key that changes whenever the sample would teach something else. It begins with the right answer's."""
         bad = row["feedback"] == "bad"
@@ -67,6 +71,12 @@ class Teaching:
 
 def right_key(lesson: str) -> str | None:
     return lesson.partition("/")[0] or None
+
+
+def subject(question_key: str, lesson: str) -> str:
+    """Of the samples with one subject, only the newest word counts. For kto each answer to a question is its own."""
+    judged = lesson.partition("/kto ")[2]
+    return f"{question_key}/{judged}" if judged else question_key
 
 
 def example(method: Method, sample: Sample, feedback_id: str | None, lesson: str) -> Example:

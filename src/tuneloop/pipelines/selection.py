@@ -16,7 +16,7 @@ from tuneloop.pipelines import methods
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import datasets, filters, keys, pairs, reading, tallied
+from tuneloop.samples import alternatives, datasets, filters, keys, pairs, reading, tallied
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.samples.pairs import Pair
 from tuneloop.store.database import Connection
@@ -40,10 +40,14 @@ class Candidate:
     answer_key: str  # Its lesson, which for sft is just the right answer.
     feedback_id: str | None  # None where no person has reviewed it.
     reviewed_at: datetime | None
-    ready_at: datetime  # When it arrived or got its verdict, whichever was later.
+    ready_at: datetime  # When it arrived, or last got a verdict or an alternative to learn from.
     imported: bool  # With its verdict.
     size: int
     flaw: Flaw | None
+
+    @property
+    def subject(self) -> str:
+        return methods.subject(self.question_key, self.answer_key)
 
 
 def where(conn: Connection, pipeline: Pipeline) -> Where:
@@ -112,7 +116,8 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: 
     query = query.where(samples.c.seq.in_(among), _is_candidate(site, conn, pipeline)).order_by(samples.c.seq)
     rows, how = conn.execute(query).mappings().all(), teaching(conn, pipeline)
     paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if how.method == "dpo" else {}
-    found = {row["id"]: _candidate(row, how, paired.get(row["id"])) for row in rows}
+    paired_at = alternatives.last_added(conn, list(paired)) if paired else {}
+    found = {row["id"]: _candidate(row, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
     unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
     for batch in batches(unread):
         for sample_id, example in examples(conn, how.method, batch).items():
@@ -164,11 +169,12 @@ def _is_candidate(site: Installation, conn: Connection, pipeline: Pipeline) -> W
     return where(conn, pipeline) & (~filters.UNREVIEWED | unreviewed_too) & filters.NO_AUDIT
 
 
-def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None) -> Candidate:
+def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: datetime | None) -> Candidate:
     lesson, lack = how.lesson(row, (row["answered"] and row["answer_key"]) or "", pair)
     # A digest, since a sample's side outlives it.
     conversation = row["conversation_id"] and keys.digest(row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
+    ready_at = row["feedback_at"] or row["judged_at"] or row["created_at"]
     return Candidate(
         row["id"],
         row["seq"],
@@ -177,8 +183,8 @@ def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None) -> Candidat
         lesson,
         row["feedback_id"],
         row["feedback_at"],
-        row["feedback_at"] or row["judged_at"] or row["created_at"],
-        row["origin"] == "imported" and row["feedback_at"] == row["created_at"],
+        max(ready_at, paired_at or ready_at),
+        row["origin"] == "imported" and ready_at == row["created_at"],
         row["prompt_bytes"] + row["answer_bytes"],
         lack if lack == "bad" else flaw or lack,
     )

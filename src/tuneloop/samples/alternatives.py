@@ -40,6 +40,7 @@ class Alternative:
     marks: list[str]
     model: str | None
     generated: bool
+    answered_by: str | None  # The version that wrote it.
     rating: Rating | None
     created_at: datetime
 
@@ -63,6 +64,8 @@ def add(
     """An answer that the sample has already is not added again, so a retry is safe."""
     present, key = of_samples(conn, [sample_id])[sample_id], keys.answer_key(answer.value)
     if same := next((one for one in present if keys.answer_key(one.answer) == key), None):
+        if same.marks != answer.marks and not generated:
+            raise Conflict(f"This differs from the alternative {same.id} only in a redacted value, so it is not kept.")
         return same
     if len(present) >= MAX_ALTERNATIVES:
         raise Conflict(f"A sample has at most {MAX_ALTERNATIVES} alternatives. Delete one.", "TOO_MANY_ALTERNATIVES")
@@ -84,6 +87,18 @@ def rate(conn: Connection, alternative: Alternative, rating: Rating) -> None:
 def grade_own_answer(conn: Connection, sample_id: str, rating: Rating) -> None:
     conn.execute(sample_texts.update().where(sample_texts.c.sample_id == sample_id).values(grade=to_json(rating)))
     pairs.update(conn, sample_id, {"grade": rating.score})
+
+
+def clear_grades(conn: Connection, sample_id: str) -> None:
+    graded = alternatives.update().where(alternatives.c.sample_id == sample_id, alternatives.c.scored_by == "grader")
+    conn.execute(graded.values(score=None, scored_by=None, rating=None))
+    conn.execute(sample_texts.update().where(sample_texts.c.sample_id == sample_id).values(grade=None))
+    pairs.update(conn, sample_id, {"grade": None})
+
+
+def last_added(conn: Connection, sample_ids: Sequence[str]) -> dict[str, datetime]:
+    query = sa.select(*alternatives.c["sample_id", "created_at"]).where(alternatives.c.sample_id.in_(sample_ids))
+    return dict(conn.execute(query.order_by(alternatives.c.seq)).all())
 
 
 def delete(conn: Connection, sample_id: str, alternative_id: str) -> None:
@@ -108,6 +123,8 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Al
         content = row.content | {"answer": Answer(**row.content["answer"])}
         rating = row.rating and Rating(**row.rating)
         found[row.sample_id].append(
-            Alternative(row.id, row.sample_id, **content, rating=rating, created_at=row.created_at)
+            Alternative(
+                row.id, row.sample_id, **content, answered_by=row.answered_by, rating=rating, created_at=row.created_at
+            )
         )
     return found

@@ -28,15 +28,17 @@ from tuneloop.trainings.costs import Meter
 
 def fill(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> tuple[float | None, Outcome]:
     """Returns the best score. Those that this model wrote already count, so a second try adds only what is missing."""
-    written = sum(one.generated and one.model == writer.model for one in sample.alternatives)
-    wanted = min(writer.count - written, MAX_ALTERNATIVES - len(sample.alternatives))
-    had = len(sample.alternatives)
-    if writer.model and wanted > 0:
-        target = serving.resolve(site, run.workspace_id, writer.model)
+    target = serving.resolve(site, run.workspace_id, writer.model) if writer.model else None
+    version, had = target.training_id if isinstance(target, Served) else None, len(sample.alternatives)
+    written = sum(
+        one.generated and (one.model, one.answered_by) == (writer.model, version) for one in sample.alternatives
+    )
+    wanted = min(writer.count - written, MAX_ALTERNATIVES - had)
+    if writer.model and target and wanted > 0:
         answers = _answers(site, target, writer, sample.example(None).prompt, wanted, meter)
         redacted = [_redacted(site, sample, answer) for answer in answers]
         with site.db.writing() as conn:
-            _add(conn, sample, redacted, writer.model, target.training_id if isinstance(target, Served) else None)
+            _add(conn, sample, redacted, writer.model, version)
             sample = reading.get(conn, run.workspace_id, sample.id)
     added = len(sample.alternatives) - had
     best = _score(site, run, writer, sample, meter)
@@ -82,17 +84,19 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
 
 
 def _score(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> float | None:
-    grades = grading.work_out(site, writer.graders, sample)
-    unscored = [] if grades.own else [one for one in sample.alternatives if not one.rating]
-    case = Case.of(sample.reviewed())
-    if unscored and (case.right_answers or run.task.rubric.model):
+    """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
+    grades, case = grading.work_out(site, writer.graders, sample), Case.of(sample.reviewed())
+    unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
+    if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
         judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, frozenset(), meter.add_tokens)
-        scores = judge.score([case] * len(unscored), [sample.filled(one.answer, one.marks) for one in unscored])
-        judged = zip(unscored, scores, strict=True)
-        grades.of_alternatives.extend((one, grading.rating(site, found, "judge")) for one, found in judged if found)
+        scores = judge.score([case] * len(unvouched), [sample.filled(one.answer, one.marks) for one in unvouched])
+        if not all(scores):
+            raise Unprocessable("The judge gave no score that could be read.")
+        ratings = [grading.rating(site, found, "judge") for found in scores if found]
+        grades = grading.Grades(None, list(zip(unvouched, ratings, strict=True)))
     with site.db.writing() as conn:
+        if judged:
+            alternatives.clear_grades(conn, sample.id)
         grading.save(conn, sample.id, grades)
         now = alternatives.of_samples(conn, [sample.id])[sample.id]
-    if not grades.own and (case.right_answers or run.task.rubric.model) and not all(one.rating for one in now):
-        raise Unprocessable("The judge gave no score that could be read.")
     return max((one.rating.score for one in now if one.rating), default=None)

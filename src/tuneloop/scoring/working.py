@@ -1,5 +1,6 @@
 """The server's own work on a run, a few samples at a time."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from tuneloop.errors import Refusal, Unavailable
 from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.installation import Installation
+from tuneloop.models.interface import Interrupted
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import generating, runs, verdicts
@@ -15,6 +17,8 @@ from tuneloop.scoring.runs import Item, Outcome, Run
 from tuneloop.store.database import Connection
 from tuneloop.trainings import costs, judging
 from tuneloop.trainings.costs import Meter
+
+log = logging.getLogger(__name__)
 
 _AT_A_TIME = 8
 _PAUSE_AFTER_OUTAGE = timedelta(seconds=30)
@@ -61,6 +65,13 @@ def _work_on(site: Installation, run: Run, item: Item, sample: Sample, meter: Me
         with site.db.writing(quiet=True) as conn:
             runs.settle(conn, item, None, Outcome(error=refusal.message), final=not isinstance(refusal, Unavailable))
         return refusal
+    except Interrupted:
+        raise
+    except Exception:
+        # Or it would be tried for ever, and paid for each time.
+        log.exception("A sample of a run could not be worked on")
+        with site.db.writing(quiet=True) as conn:
+            runs.settle(conn, item, None, Outcome(error="tuneloop met a fault of its own. The log has the details."))
     return None
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from tuneloop import clock
 from tuneloop.errors import Conflict
 from tuneloop.models.interface import Method
-from tuneloop.settings import Prices, Settings
+from tuneloop.settings import Prices
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import upsert
 from tuneloop.store.tables import spending
@@ -101,7 +101,8 @@ def assign_scoring(conn: Connection, training: Training) -> None:
 
 def foresee(
     conn: Connection,
-    settings: Settings,
+    prices: Prices,
+    judge: str | None,
     like: Training | None,
     method: Method,
     work: int,
@@ -111,11 +112,11 @@ def foresee(
     pace = _SECONDS_PER_BYTE * _TIMES_SFT[method]
     if like:
         pace = of_pipeline(conn, like.pipeline_id)[like.id].seconds / max(like.plan.work, 1)
-    cents = work * pace / 3600 * settings.prices.compute_cents_per_hour
-    if judge := settings.judge.model:
+    cents = work * pace / 3600 * prices.compute_cents_per_hour
+    if judge:
         read = sum(size / 2 + _JUDGE_INSTRUCTION_TOKENS for size in question_bytes)
         written = len(question_bytes) * _JUDGE_REPLY_TOKENS
-        cents += _JUDGE_CALLS_PER_QUESTION * token_cents(settings.prices, judge, read, written)
+        cents += _JUDGE_CALLS_PER_QUESTION * token_cents(prices, judge, read, written)
     return _MARGIN * cents
 
 

@@ -41,7 +41,7 @@ def run(shift: Shift) -> None:
             ruling = policies.apply(setup.policy, setup.k, verdict, results)
             if ruling.action == "go_live" and past.complete:
                 ruling = replace(ruling, action="wait", reason="The pipeline has reached max_versions meanwhile.")
-        if ruling.met and (doubt := judging.agreement_shortfall(conn, past.pipeline, made[None].terms)):
+        if ruling.met and (doubt := judging.doubt(conn, past.pipeline, made[None].terms)):
             ruling = replace(ruling, action="wait", met=False, reason=f"{doubt} So a person decides.")
         assessment = Assessment(setup.policy, setup.k, ruling, results)
         records.update(conn, training, tested=True, progress=None, assessment=to_json(assessment))

@@ -18,7 +18,7 @@ from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
 from tuneloop.models import upstream
 from tuneloop.models.interface import Sampling
-from tuneloop.pipelines import selection, serving
+from tuneloop.pipelines import methods, selection, serving
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.settings import Upstream
 from tuneloop.store.database import Connection
@@ -30,7 +30,7 @@ Usage = Callable[[str, int, int], None]
 
 _LOCAL_REPLY_TOKENS = 512
 _LONGEST_TO_MEASURE = 20
-_TOKENS_WITHOUT_ANY_ANSWER = 256
+_TOKENS_WITHOUT_ANSWERS = 256
 
 
 @lru_cache(maxsize=32)
@@ -42,13 +42,15 @@ def labels_of(site: Installation, training_id: str) -> frozenset[str]:
 def room_for_answers(site: Installation, training: Training) -> int:
     """Half as much again as the longest right answer: a model that rambles on past that has failed already.
 
-    Where a sample has none, the answer that it was given stands in.
+    Where most samples have none, there is no telling how long a good answer is.
     """
     count, base = site.engine.count_tokens, training.plan.base
-    examples = [sample.example(row.feedback_id) for row, sample in rows.typical(site.db, training.id)]
+    method, typical = training.plan.recipe.method, rows.typical(site.db, training.id)
+    examples = [methods.example(method, sample, row.feedback_id, row.answer_key) for row, sample in typical]
     longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
     lengths = [count(base, one) - count(base, replace(one, answer=Answer())) for one in longest if one.answer]
-    return max(lengths) * 3 // 2 + 8 if lengths else _TOKENS_WITHOUT_ANY_ANSWER
+    unknown = 2 * sum(not one.answer for one in examples) > len(examples)
+    return max(max(lengths, default=0) * 3 // 2 + 8, _TOKENS_WITHOUT_ANSWERS if unknown else 0)
 
 
 def terms_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
@@ -58,10 +60,11 @@ def terms_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
     return Terms(graders, named, rubric) if rubric.model else Terms(graders)
 
 
-def agreement_shortfall(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
+def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
+    """Why a test on these terms is not the one that the pipeline asks for."""
     needed = pipeline.setup.test.min_agreement
-    if needed and terms.rubric is None:
-        return "The pipeline needs a judge whose agreement with people is known, and has no LLM judge."
+    if (needed or pipeline.setup.test.rubric) and terms.rubric is None:
+        return "The pipeline's test calls for an LLM judge, and neither its rubric nor judge.model names one."
     if needed and terms.rubric:
         return agreement.measure(conn, pipeline.workspace_id, terms.rubric).shortfall(needed)
     return None

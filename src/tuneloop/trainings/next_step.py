@@ -104,6 +104,8 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
     """None once a rebuild for these deletions has had its answer: it then takes new samples, or Train now."""
     if not supply.trainable:
         reason = "No sample is left to rebuild from. Add some, or delete the pipeline to remove its versions."
+        if (method := history.pipeline.setup.training.method) != "sft":
+            reason = f"No sample that {method} can use is left to rebuild from. Add some, or change training.method."
         return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
     start = Start("rebuild", "The live version learned a sample that has been deleted.")
     if asked:

@@ -14,7 +14,7 @@ from tuneloop.pipelines.selection import Candidate
 from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
 from tuneloop.samples import datasets
 from tuneloop.store.database import Connection
-from tuneloop.trainings import costs, mixing, rows
+from tuneloop.trainings import costs, judging, mixing, rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Start
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
@@ -68,6 +68,8 @@ def draft(
     work = worked_out.epochs * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
     alike = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
     like = next((one for one in alike if one.plan.base == base), None)
+    terms = judging.terms_of(site, conn, pipeline)
+    judge = terms.rubric.model if terms.rubric else site.settings.judge.model
     plan = Plan(
         trigger=trigger,
         why=start.reason,
@@ -93,8 +95,8 @@ def draft(
         else None,
         selection=_selection_now(conn, pipeline),
         work=work,
-        graders=list(selection.teaching(conn, pipeline).graders) if chosen.method == "grpo" else [],
-        most_cents=costs.foresee(conn, site.settings, like, chosen.method, work, question_bytes),
+        graders=terms.graders if chosen.method == "grpo" else [],
+        most_cents=costs.foresee(conn, site.settings.prices, judge, like, chosen.method, work, question_bytes),
     )
     uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = listing.conversations(register, [*mix.everyone, *asked])

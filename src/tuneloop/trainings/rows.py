@@ -28,6 +28,10 @@ class Row(NamedTuple):
     conversation: str
 
     @property
+    def subject(self) -> str:
+        return methods.subject(self.question_key, self.answer_key)
+
+    @property
     def right_key(self) -> str | None:
         return methods.right_key(self.answer_key)
 

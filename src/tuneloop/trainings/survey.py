@@ -14,7 +14,7 @@ from tuneloop.trainings.register.drawing import Drawn
 from tuneloop.trainings.register.tables import NEW, USABLE, Register, as_moment
 from tuneloop.trainings.rows import Row
 
-# The answer that was last taught for each question, both as digests.
+# The lesson that was last taught for each subject, both as digests.
 Lessons = dict[str, str]
 
 
@@ -78,11 +78,11 @@ class Survey:
 
 
 def lessons(trainings: Iterable[Training], trained_on: Mapping[str, list[Row]]) -> Lessons:
-    return {row.question_key: row.answer_key for training in trainings for row in trained_on.get(training.id, ())}
+    return {row.subject: row.answer_key for training in trainings for row in trained_on.get(training.id, ())}
 
 
 def knows(taught: Lessons, candidate: Candidate) -> bool:
-    return taught.get(candidate.question_key) == candidate.answer_key
+    return taught.get(candidate.subject) == candidate.answer_key
 
 
 def take(register: Register, percent: int, floor: int) -> Survey:

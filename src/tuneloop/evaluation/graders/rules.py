@@ -1,5 +1,6 @@
 """The kinds of rule. Whether one applies depends on the question alone, so no answer can slip past it."""
 
+import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
@@ -18,6 +19,9 @@ from tuneloop.samples.capture import call_as_text
 MAX_PHRASES = 200
 MAX_PATTERN_LENGTH = 1000
 MAX_SCHEMA_BYTES = 64_000
+
+_BEFORE_THE_END = re.compile(r"[.!?]\s|[\n=]")
+_ENDING_CHARACTERS = 400
 
 Pattern = Annotated[str, StringConstraints(min_length=1, max_length=MAX_PATTERN_LENGTH)]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -194,7 +198,10 @@ def _exact(number: float) -> Decimal:
 
 
 def _number_in(text: str, case: Case) -> Quantity | None:
-    return read_quantity(text) or stated_quantity(text, case.prompt.question)
+    """A worked answer gives it at the end."""
+    ending = _BEFORE_THE_END.split(text.strip()[-_ENDING_CHARACTERS:])[-1]
+    question = case.prompt.question
+    return read_quantity(text) or stated_quantity(text, question) or stated_quantity(ending, question)
 
 
 def _check_schema(schema: dict[str, Any], place: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from copy import deepcopy
+from fractions import Fraction
 from itertools import count
 from typing import Any
 
@@ -39,9 +40,11 @@ def fault(schema: Any, value: Any) -> str | None:
     return error and f"{error.validator or 'false'} fails at {error.json_path[:100]}"
 
 
-def check(schema: Any, place: str) -> None:
+def check(schema: dict[str, Any], place: str) -> None:
     if error := best_match(Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(schema)):
         raise _refusal(".".join([place, *map(str, error.absolute_path)]), error.message[:200])
+    if schema.keys().isdisjoint(_STOCK.keys() - {"format"}) and schema.keys() - {"$schema"}:
+        raise _refusal(place, "it has no keyword that checks anything. If it wraps a schema, give only that")
     parts = dict(_parts(schema, place))
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     for where, part in parts.items():
@@ -91,7 +94,7 @@ def _validator(schema: Any) -> Any:
     for _, part in list(_parts(schema, "")):
         part.pop("$schema", None)  # It would bring back the stock validator, with Python's patterns.
     # With an empty registry, a $ref to an address is an error and never a download.
-    return validators.extend(Draft202012Validator, _LINEAR | {"$ref": reference})(schema, registry=Registry())
+    return validators.extend(Draft202012Validator, _OWN_KEYWORDS | {"$ref": reference})(schema, registry=Registry())
 
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Faults:
@@ -113,6 +116,12 @@ def _additional_properties(validator: Any, inner: Any, value: Any, schema: dict[
         yield from _STOCK["additionalProperties"](validator, inner, rest, {"properties": schema.get("properties", {})})
 
 
+def _multiple_of(validator: Any, step: float, value: Any, _: Any) -> Faults:
+    """In floats, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("It is no multiple.")
+
+
 def _unique_items(_: Any, unique: bool, value: Any, __: Any) -> Faults:
     """The stock check compares each object with every other."""
     if unique and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
@@ -127,7 +136,8 @@ def _hashable(value: Any) -> Hashable:
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-_LINEAR = {
+_OWN_KEYWORDS = {
+    "multipleOf": _multiple_of,
     "pattern": _pattern,
     "patternProperties": _pattern_properties,
     "additionalProperties": _additional_properties,

@@ -7,7 +7,9 @@ from tuneloop.conversation import Answer
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.matching import match_case
-from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score
+from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores, winner_of
+
+_MARKED_BAD = Score(0.0, "A person marked this very answer bad.")
 
 
 class RankedJudge(Judge):
@@ -34,18 +36,35 @@ class RankedJudge(Judge):
             if indexes := [index for index, is_ruled in enumerate(ruled) if is_ruled == wanted]:
                 compared = compare(*zip(*(rows[index] for index in indexes), strict=True))
                 found.update(zip(indexes, compared, strict=True))
-        return [found[index] for index in range(len(rows))]
+        return [self._without_credit_for_rewording(found[index], *row) for index, row in enumerate(rows)]
+
+    def _without_credit_for_rewording(self, found: Comparison, case: Case, *answers: Answer) -> Comparison:
+        """An answer beats the one that a person marked bad only if the graders or the judge put it higher too."""
+        marked = [answer for answer in answers if _is_marked_bad(case, answer)]
+        if len(marked) != 1 or not (found.candidate and found.opponent):
+            return found
+        (unmarked,) = self.score([replace(case, marked_bad=None)], marked)
+        if unmarked is None:
+            return by_scores(None, None)
+        if winner_of(max(found.candidate.value, found.opponent.value), unmarked.value) == "candidate":
+            return found
+        alike = Score(0.0, "It scores no higher than the answer that a person marked bad.")
+        return by_scores(*(_MARKED_BAD if answer is marked[0] else alike for answer in answers))
 
     def _ruling(self, case: Case, answer: Answer) -> tuple[Score | None, bool]:
         """The score of a person or the graders, and whether it is final."""
-        if case.marked_bad and _same(Case(case.prompt, [case.marked_bad]), answer):
-            return Score(0.0, "A person marked this very answer bad."), True
+        if _is_marked_bad(case, answer):
+            return _MARKED_BAD, True
         if case.reviewed and _same(case, answer):
             return None, False
         graded = grading.grade(self._graders, case, answer)
         # Graders that never look at the right answer would pass any well-formed nonsense.
         heeded = any(grader.rule.needs_right_answer for grader in grading.applying(self._graders, case))
         return graded, graded is not None and (heeded or not case.right_answers)
+
+
+def _is_marked_bad(case: Case, answer: Answer) -> bool:
+    return case.marked_bad is not None and _same(Case(case.prompt, [case.marked_bad]), answer)
 
 
 def _same(case: Case, answer: Answer) -> bool:

@@ -97,7 +97,7 @@ def _follow(
     if was.selection != now.selection:
         _mark_reselected(site, conn, pipeline, register)
     if was.benchmarks != now.benchmarks:
-        asked = f"SELECT seq FROM candidates WHERE question IN {AMONG}"
+        asked = "SELECT seq FROM json_each(?), candidates WHERE question BETWEEN value AND value || '/~'"
         register.run(f"INSERT OR IGNORE INTO stale {asked}", benchmarks.question_keys(conn, pipeline.workspace_id))
     if unread := history.trainings[len(was.trainings) :]:
         for training in unread:
@@ -119,11 +119,13 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
     pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
     added = datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
     revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
-    full_at = max((as_number(one.created_at) for one in had if one.plan.no_room_for), default=None)
+    how = selection.teaching(conn, pipeline)
+    full = [one for one in had if one.plan.no_room_for and how.repeats(one.plan.recipe.method, one.plan.graders)]
+    full_at = max((as_number(one.created_at) for one in full), default=None)
     return Basis(
         release=_RELEASE,
         model=pipeline.setup.model,
-        teaching=selection.teaching(conn, pipeline).key,
+        teaching=how.key,
         position=position,
         selection=(selection.scores_automatically(site, pipeline), revisions),
         benchmarks=selection.benchmark_ids(conn, pipeline),
@@ -165,7 +167,7 @@ def _read_again(
     if not changed:
         return
     register.revision += 1
-    questions = {(old.get(seq) or new[seq]).question_key for seq in changed}
+    questions = {(old.get(seq) or new[seq]).subject for seq in changed}
     counted = _counting(register, questions)
     register.run(f"DELETE FROM candidates WHERE seq IN {AMONG}", changed)
     register.add(one for seq, one in new.items() if seq in changed)

@@ -38,6 +38,7 @@ CREATE TABLE basis (json);
 
 CREATE TABLE candidates (
     seq INTEGER PRIMARY KEY, {CANDIDATE.removeprefix("seq, ")},
+                  -- `question`, here and in `lessons`, is the subject; `answer` is the lesson.
     side,         -- Null for one with a flaw, a copy that does not count, or one that is too long.
     conversation,
     draw,         -- The order in which free conversations are held back.
@@ -125,13 +126,13 @@ def as_moment(number: int) -> datetime:
 
 def _candidate_row(one: Candidate) -> tuple[Any, ...]:
     times = (one.reviewed_at and as_number(one.reviewed_at), as_number(one.ready_at))
-    verdict = (one.question_key, one.answer_key, one.feedback_id)
+    verdict = (one.subject, one.answer_key, one.feedback_id)
     return one.seq, *links_row(one.links), *verdict, *times, one.imported, one.size, one.flaw
 
 
 def _candidate(row: Sequence[Any]) -> Candidate:
-    question, answer, feedback_id, reviewed_at, ready_at, imported, size, flaw = row[5:]
-    ready = as_moment(ready_at)
+    subject, answer, feedback_id, reviewed_at, ready_at, imported, size, flaw = row[5:]
+    question, ready = subject.partition("/")[0], as_moment(ready_at)
     reviewed = None if reviewed_at is None else ready if reviewed_at == ready_at else as_moment(reviewed_at)
     links = links_of(row[1:5])
     return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, bool(imported), size, flaw)

@@ -20,7 +20,7 @@ UNLEARNED = f"({HAD} AND NOT {_LEARNED})"
 
 
 def add(register: Register, number: int, trained_on: Iterable[Row]) -> None:
-    rows = sorted((row.question_key, number, row.answer_key) for row in trained_on)
+    rows = sorted((row.subject, number, row.answer_key) for row in trained_on)
     register.run_each("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?)", rows)
 
 
