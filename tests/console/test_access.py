@@ -18,6 +18,7 @@ CHOICES = {
     "action": ["promote", "reject", "rollback", "cancel", "retest"],
     "deed": ["good", "bad", "corrected", "tag", "untag", "delete"],
     "change": ["attach", "move", "detach"],
+    "switch": ["stop", "resume"],
 }
 
 
@@ -32,15 +33,16 @@ def routes(server):
     for method, path in console_routes(server):
         choice = next((name for name in names_in(path) if name in CHOICES), None)
         found += [(method, path.replace(f"{{{choice}}}", word)) for word in CHOICES.get(choice, [""])]
-    assert len(found) > 55
+    assert len(found) > 80
     return [(method, path) for method, path in found if path != "/sign-in"]
 
 
 def workspace(server, name, mark):
     client = with_key(server, "admin", workspace=name)
     ids = furnish(server, client, mark)
-    client.ids = {key: ids[key] for key in ("key_id", "dataset_id", "benchmark_id")}
+    client.ids = {key: ids[key] for key in ("key_id", "dataset_id", "benchmark_id", "grader_id")}
     client.ids |= {"slug": ids["pipeline_id"], "sample_id": ids["trace_id"], "training_id": ids["run_id"]}
+    client.ids |= {"rubric_id": ids["judge_id"], "run_id": ids["scoring_run_id"], "alternative_id": ids["candidate_id"]}
     return client
 
 
@@ -58,6 +60,7 @@ def good_request(method, path, ids):
     """One form has the fields of them all."""
     form = {"name": "New", "model": DEFAULT_MODEL, "id": ids["sample_id"], "tag": "new", "text": "No.", "priority": 1}
     form |= {"question": "Why?", "left": "v1", "right": "v1", "scopes": "admin", "sample_rate": 100}
+    form |= {"kind": "right_answer", "key": "tone", "description": "Kind.", "completion": "Yes.", "worker": "outside"}
     upload = {"data": b"question,answer\nWhy?,So.\n", "params": {"name": "a.csv"}} if "/import" in path else {}
     return {"method": method, "path": path.format_map(ids)} | ({"data": form} | upload if method == "POST" else {})
 
@@ -102,7 +105,7 @@ def test_scopes_hold_as_in_the_api_and_reading_changes_nothing(server, routes, t
     for method, path in set(routes) - {("POST", "/sign-out")}:
         request = good_request(method, path, theirs.ids)
         reply = reader.request(**request)
-        if (method == "GET" and path != "/keys") or path == "/dataset-preview":
+        if (method == "GET" and path != "/keys") or path.endswith("-preview"):
             assert reply.ok, (path, reply.text)
             assert reply.headers["Cache-Control"] == "no-store"
             assert "default-src 'none'; script-src 'self'; style-src 'self'" in reply.headers["Content-Security-Policy"]

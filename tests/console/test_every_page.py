@@ -36,6 +36,11 @@ def furnish_with_markup(server):
     ids = teach(client, [{"question": f"{MARKUP} {number}", "answer": MARKUP} for number in range(90)])
     benchmark = client.loop.create_benchmark(MARKUP, {"kind": "traces", "trace_ids": ids[:20]}, check="exact")
     client.loop.attach_pipeline_benchmark("support", benchmark["id"])
+    rule = {"kind": "phrases", "required": [MARKUP], "forbidden": [f"{MARKUP}!"]}
+    grader = client.call("POST", "/api/loop/graders", {"name": MARKUP, "rule": rule, "when": "<x-evil>"})["grader"]
+    rubric = {"name": MARKUP, "instructions": MARKUP, "dimensions": [{"key": "tone", "description": MARKUP}]}
+    rubric = client.call("POST", "/api/loop/judges", rubric | {"model": MARKUP})["judge"]
+    client.call("PUT", "/api/loop/pipelines/support", {"test": {"graders": [grader["id"]]}})
     server.work()
     assert client.call("POST", "/v1/chat/completions", {"model": "loop-support", "messages": user(MARKUP)})
     client.call("PUT", f"/api/loop/configs/{MARKUP}", {"enabled": True})
@@ -43,9 +48,20 @@ def furnish_with_markup(server):
     sample |= {"tools": [{"name": MARKUP}], "metadata": {MARKUP: MARKUP}, "conversation_id": MARKUP}
     sample |= {"labels": ["support"], "attributes": {"a": MARKUP}}
     sample["feedback"] = {"verdict": "corrected", "correction": answer, "reason": MARKUP, "author": MARKUP}
+    sample_id = client.call("POST", "/api/loop/traces", sample)["trace_id"]
+    alternative = {"completion": f"{MARKUP}?", "tool_calls": [call], "model": MARKUP, "score": 0, "reason": MARKUP}
+    client.call("POST", f"/api/loop/traces/{sample_id}/candidates", alternative)
+    client.call("POST", f"/api/loop/traces/{sample_id}/grade")
+    client.call("POST", "/api/loop/sample-runs", {"model": MARKUP})
+    run = client.call("POST", f"/api/loop/judges/{rubric['id']}/runs", {"worker": "outside"})["run"]
+    verdicts = [{"item_id": 1, "dimensions": {"tone": 1}, "reason": MARKUP}, {"item_id": 2, "error": MARKUP}]
+    client.call("POST", f"/api/loop/runs/{run['id']}/verdicts", {"verdicts": verdicts})
     return client, {
+        "grader_id": grader["id"],
+        "rubric_id": rubric["id"],
+        "run_id": run["id"],
         "slug": pipeline["own_tag"],
-        "sample_id": client.call("POST", "/api/loop/traces", sample)["trace_id"],
+        "sample_id": sample_id,
         "training_id": trainings(client)[0]["run_id"],
         "benchmark_id": benchmark["id"],
         "dataset_id": client.loop.create_dataset(MARKUP, model=MARKUP)["id"],
@@ -67,6 +83,8 @@ def test_markup_stays_text_and_every_page_fits_a_phone_with_its_controls_labelle
             assert page.goto(server.url + address).status == 200 or address in others, address
             if page.locator("#desk").count():
                 expect(page.locator("#card .answer")).to_be_visible()
+            if page.locator("[data-preview]").count():
+                expect(page.locator("output")).not_to_be_empty()
             assert page.evaluate(FAULTS) == [], address
 
         page.goto(f"{server.url}/samples/{ids['sample_id']}")

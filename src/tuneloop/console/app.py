@@ -14,8 +14,10 @@ from tuneloop import jsontext, web
 from tuneloop.console import rendering, visits
 from tuneloop.console.forwarding import Refused
 from tuneloop.console.pages import (
+    alternatives,
     benchmarks,
     datasets,
+    graders,
     imports,
     keys,
     pipeline_settings,
@@ -24,6 +26,8 @@ from tuneloop.console.pages import (
     reference,
     review,
     reviewing,
+    rubrics,
+    runs,
     signing_in,
     sources,
     takeover,
@@ -35,6 +39,7 @@ from tuneloop.installation import Installation
 _PAGES = (
     *(pipelines, pipeline_settings, imports, playground, takeover, trainings),
     *(review, reviewing, datasets, benchmarks, sources, keys, reference),
+    *(graders, rubrics, runs, alternatives),
 )
 _HEADERS = {
     "content-security-policy": (

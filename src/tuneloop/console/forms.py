@@ -1,8 +1,12 @@
 """A form's fields as the JSON values that the API takes. The API checks them."""
 
 import math
+from typing import Any
 
 from starlette.datastructures import QueryParams
+
+from tuneloop import jsontext
+from tuneloop.errors import Invalid
 
 
 class Fields(QueryParams):
@@ -15,6 +19,9 @@ class Fields(QueryParams):
     def words(self, name: str) -> list[str]:
         return self.get(name, "").replace(",", " ").split()
 
+    def lines(self, name: str) -> list[str]:
+        return [line for line in self.get(name, "").splitlines() if line.strip()]
+
     def number(self, name: str) -> int | float | str | None:
         """What is no number stays text, for the API to refuse by name."""
         text = self.text(name)
@@ -23,6 +30,10 @@ class Fields(QueryParams):
         except ValueError:
             return text
         return text if not math.isfinite(number) else int(number) if number.is_integer() else number
+
+    def numbers(self, *names: str) -> dict[str, Any]:
+        """Those that are filled in, so that the API's defaults hold for the rest."""
+        return {name: self.number(name) for name in names if self.text(name)}
 
     def share(self, name: str) -> float | str | None:
         """People type percents."""
@@ -33,3 +44,17 @@ class Fields(QueryParams):
         """The fields that a dataset and a pipeline both narrow their samples by."""
         texts = {name: self.text(name) for name in ("origin", "from", "to")}
         return {"feedback": self.getlist("feedback"), "model": self.text("answered_by"), **texts}
+
+    def sample_choice(self) -> dict[str, Any]:
+        """The samples that a run or a preview takes."""
+        within = {"pipeline_id": self.text("pipeline"), "datasets": self.words("dataset")}
+        return {"feedback": self.words("standings"), "limit": self.number("limit"), **within}
+
+    def tool_calls(self) -> list[dict[str, Any]]:
+        calls = [
+            {"name": name.strip(), "arguments": jsontext.parse(text.strip() or "{}", f"What is passed to {name[:80]}")}
+            for name, text in zip(self.getlist("tool"), self.getlist("arguments"), strict=False)
+        ]
+        if not all(isinstance(call["arguments"], dict) for call in calls):
+            raise Invalid('A tool call\'s arguments are a JSON object, such as {"order": 1042}.')
+        return calls

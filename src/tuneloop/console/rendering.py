@@ -6,6 +6,8 @@ import jinja2
 from fastapi.responses import Response
 
 from tuneloop.console import marking, wording
+from tuneloop.pipelines.methods import NEEDS
+from tuneloop.samples.passing import passes
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tuneloop.console"),
@@ -16,6 +18,8 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= wording.FILTERS | marking.FILTERS
+_TEMPLATES.tests["passing"] = passes
+_TEMPLATES.globals["methods"] = NEEDS
 
 
 def render(template: str, **shown: Any) -> str:

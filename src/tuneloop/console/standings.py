@@ -40,6 +40,11 @@ class Standing:
         return sum(self.samples.values())
 
     @property
+    def to_review(self) -> int:
+        """Samples that cannot count without a verdict. For dpo and grpo, a verdict is not what they lack."""
+        return self.samples["unreviewed"] if self.pipeline.setup.training.method in ("sft", "kto") else 0
+
+    @property
     def live(self) -> Entry | None:
         return self.entries[self.past.live.number - 1] if self.past.live else None
 
@@ -60,7 +65,7 @@ class Standing:
     def floors_for_a_trial(self) -> Floors | None:
         """Floors that the samples at hand would meet, with room for copies. None where no test could be had."""
         need = self.outlook.need
-        at_hand = need.have + self.samples["unreviewed"]
+        at_hand = need.have + self.to_review
         rows = min(at_hand - MIN_ROWS, at_hand * 6 // 10) // 10 * 10
         if not (need.first and need.short) or at_hand >= need.need or rows < _FEWEST_TO_TRAIN_ON:
             return None

@@ -82,6 +82,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "n": count,
     "route": _ROUTES.get,
     "short_model": lambda model_id: model_id.rpartition("/")[2],
+    # A text field would drop a pattern's line breaks. RE2 reads their escapes the same.
+    "one_line": lambda pattern: (pattern or "").replace("\n", r"\n").replace("\r", r"\r"),
     "spaced": lambda word: word.replace("_", " "),
     **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags)},
 }

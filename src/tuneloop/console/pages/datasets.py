@@ -1,6 +1,6 @@
 """Datasets: saved filters."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter
 from fastapi.responses import Response
@@ -8,6 +8,7 @@ from fastapi.responses import Response
 from tuneloop.api import imports
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.models.interface import Method
 from tuneloop.pipelines import editing
 from tuneloop.samples import counts, datasets
 from tuneloop.samples.filters import Definition
@@ -63,8 +64,16 @@ async def delete(visit: Visitor, dataset_id: str) -> Response:
 
 
 @router.get("/datasets/{dataset_id}/export")
-def export(visit: Visitor, dataset_id: str) -> Response:
-    return imports.export_dataset(visit.site, visit.caller, dataset_id)
+def export(visit: Visitor, dataset_id: str, format: Literal["jsonl", Method] = "jsonl") -> Response:
+    return imports.export_dataset(visit.site, visit.caller, dataset_id, format)
+
+
+@router.get("/datasets/{dataset_id}/trl")
+def trl_page(visit: Visitor, dataset_id: str, method: Method = "sft") -> Response:
+    with visit.site.db.reading() as conn:
+        dataset = datasets.get(conn, visit.workspace_id, dataset_id)
+    summary = imports.summarise_export(visit.site, visit.caller, dataset_id, method)
+    return visit.page("datasets/trl", dataset=dataset, summary=summary)
 
 
 def _definition(form: Fields) -> dict[str, Any]:

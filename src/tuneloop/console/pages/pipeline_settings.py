@@ -5,11 +5,11 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import Response
 
+from tuneloop.console import choices
 from tuneloop.console.forms import Fields
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.pipelines.setup import RANKS, TrainingSettings
-from tuneloop.samples import datasets
 
 router = APIRouter()
 
@@ -27,9 +27,7 @@ async def create(visit: Visitor, form: Form) -> Response:
 
 @router.get("/pipelines/{slug}/settings")
 def settings_page(visit: Visitor, slug: str) -> Response:
-    with visit.site.db.reading() as conn:
-        saved = datasets.named_like(conn, visit.workspace_id, "")
-    return visit.page("pipeline/settings", pipeline=named(visit, slug), datasets=saved, ranks=RANKS)
+    return visit.page("pipeline/settings", pipeline=named(visit, slug), choices=choices.of(visit), ranks=RANKS)
 
 
 @router.post("/pipelines/{slug}/settings")
@@ -49,7 +47,13 @@ async def edit(visit: Visitor, slug: str, form: Form) -> Response:
         "holdout": {"percent": form.number("held_back_percent")},
         "max_versions": form.number("max_versions"),
         "auto_scoring": {"enabled": form.ticked("auto_scoring")},
-        "training": {name: form.number(name) for name in TrainingSettings.model_fields},
+        "training": {name: form.number(name) for name in TrainingSettings.model_fields}
+        | {"method": form.text("method")},
+        "test": {
+            "graders": form.getlist("graders"),
+            "rubric": form.text("rubric"),
+            "min_agreement": form.share("min_agreement"),
+        },
     }
     await visit.api("PUT", f"loop/pipelines/{slug}", body)
     return done("Saved.")

@@ -13,7 +13,7 @@ from tuneloop.operations import comparing, overview
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, missed
-from tuneloop.trainings import history
+from tuneloop.trainings import history, suitability
 
 router = APIRouter()
 
@@ -38,7 +38,8 @@ def summary(visit: Visitor, slug: str) -> Response:
         pipeline = records.get(conn, visit.workspace_id, slug)
         standing = standings.of(visit.site, conn, history.load(conn, pipeline))
         misses = [one for one in missed.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
-    return visit.page("pipeline/summary", pipeline=pipeline, standing=standing, misses=misses, min_rows=MIN_ROWS)
+        shown = {"standing": standing, "misses": misses, "suitability": suitability.of(visit.site, conn, pipeline)}
+    return visit.page("pipeline/summary", pipeline=pipeline, min_rows=MIN_ROWS, **shown)
 
 
 @router.get("/pipelines/{slug}/versions")

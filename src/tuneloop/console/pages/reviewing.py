@@ -7,7 +7,6 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 from starlette.concurrency import run_in_threadpool
 
-from tuneloop import jsontext
 from tuneloop.console.forms import Fields
 from tuneloop.console.pages import review
 from tuneloop.console.visits import Form, Visit, Visitor, done
@@ -72,15 +71,7 @@ def _request(visit: Visit, deed: Deed, form: Fields) -> tuple[str, str, Any]:
             return "POST", "/labels", {"labels": form.words("tag")}
         case "untag":
             return "DELETE", f"/labels/{form.text('tag') or ''}", None
-    feedback = {"verdict": deed, "author": visit.caller.name, "reason": form.text("reason")}
-    return "POST", "/signals", feedback | ({"correction": _correction(form)} if deed == "corrected" else {})
-
-
-def _correction(form: Fields) -> dict[str, Any]:
-    calls = [
-        {"name": name.strip(), "arguments": jsontext.parse(text.strip() or "{}", f"What is passed to {name[:80]}")}
-        for name, text in zip(form.getlist("tool"), form.getlist("arguments"), strict=False)
-    ]
-    if not all(isinstance(call["arguments"], dict) for call in calls):
-        raise Invalid('A tool call\'s arguments are a JSON object, such as {"order": 1042}.')
-    return {"content": form.get("text", ""), "tool_calls": calls}
+    feedback: dict[str, Any] = {"verdict": deed, "author": visit.caller.name, "reason": form.text("reason")}
+    if deed == "corrected":
+        feedback["correction"] = {"content": form.get("text", ""), "tool_calls": form.tool_calls()}
+    return "POST", "/signals", feedback

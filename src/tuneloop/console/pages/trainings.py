@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from fastapi.responses import Response
 
+from tuneloop.api import report_views
 from tuneloop.console import charts
 from tuneloop.console.charts import Chart, Series
 from tuneloop.console.visits import Form, Visitor, done
@@ -13,7 +14,6 @@ from tuneloop.evaluation import browsing
 from tuneloop.evaluation.browsing import Narrowing
 from tuneloop.models.interface import Step
 from tuneloop.operations import overview
-from tuneloop.samples.passing import passes
 from tuneloop.store.rows import Page
 from tuneloop.trainings import actions, curves, permitted, records
 from tuneloop.trainings.permitted import Action
@@ -49,6 +49,9 @@ def training_page(
             "timeline": records.timeline(conn, training),
             "curve": _curve(curves.load(conn, training.id)),
         }
+        test, warnings = entry.test, []
+        if test and not training.running and (test.terms.graders or test.terms.left_out):
+            warnings = report_views.evaluation(conn, entry, test)["warnings"]
     narrowing = Narrowing(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
     try:
         found, search_fault = sorted(browsing.narrow(items, narrowing), key=lambda one: _ORDER[one.row.winner]), None
@@ -57,6 +60,7 @@ def training_page(
     return visit.page(
         "training/page",
         entry=entry,
+        warnings=[one["message"] for one in warnings if one["code"] in ("rows_left_out", "graders_not_applied")],
         report=report if items else None,
         needs_force=permitted.needs_force(training, verdict),
         gauges=[charts.gauge(bar) for bar in verdict.bars] if verdict else [],
@@ -65,7 +69,6 @@ def training_page(
         search_fault=search_fault,
         page=page,
         page_size=PAGE_SIZE,
-        passes=passes,
         **shown,
     )
 

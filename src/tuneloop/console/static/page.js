@@ -1,7 +1,7 @@
 // What every page does: forms without a reload, copying, the theme, and fields that depend on another.
 
 import { keepLive, refresh } from "./live.js";
-import { attempt, confirmed, go, post, toast } from "./server.js";
+import { attempt, confirmed, go, locate, post, toast } from "./server.js";
 
 const PREVIEW_AFTER_MS = 300;
 let stepping = false;
@@ -41,6 +41,11 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-theme-switch]")) switchTheme();
   if (target.closest("[data-copy]")) copy(target.closest(".code").querySelector("code"));
   if (target.closest("[data-close]")) target.closest("dialog").close();
+  if (target.closest("[data-add-row]")) addRow(target.closest("fieldset").querySelector("template"));
+  if (target.closest("[data-remove-row]")) {
+    target.closest("fieldset").querySelector("[data-add-row]").focus();
+    target.closest("[data-row]").remove();
+  }
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -52,6 +57,11 @@ function switchTheme() {
   const root = document.documentElement.dataset;
   const isDark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.theme = root.theme = isDark ? "light" : "dark";
+}
+
+function addRow(template) {
+  template.before(template.content.cloneNode(true));
+  template.previousElementSibling.querySelector("input").focus();
 }
 
 async function copy(code) {
@@ -81,7 +91,7 @@ function previewWhileTyping(form) {
     const reply = await asked.catch((error) => error);
     if (asked !== newest) return;
     if (reply.html) output.innerHTML = reply.html;
-    else output.textContent = reply.message;
+    else output.textContent = locate(form, reply.message).sentence;
   }
   form.addEventListener("input", () => {
     clearTimeout(timer);

@@ -127,6 +127,13 @@ const ACTIONS = {
   select: () => queue.select(queue.current),
   tag: () => card.querySelector("#tagger input")?.focus(),
   untag: (button) => attempt(null, button, () => change("untag", queue.current, [["tag", button.value]])),
+  grade: (button) =>
+    attempt(null, button, async () => {
+      const row = queue.current;
+      toast((await post(`/samples/${row.dataset.id}/grade`, [])).say);
+      if (row === queue.current) focusRow();
+      queue.refetch([row]);
+    }),
   search: () => document.getElementById("search")?.select(),
   help: () => document.getElementById("help").showModal(),
   addCall: () => {

@@ -42,14 +42,38 @@ export function toast(sentence, isFault = false) {
   return element;
 }
 
+/** The API begins a sentence with the place of the fault, such as dimensions.1.key. A person knows it by its label. */
+export function locate(form, message) {
+  const [place = ""] = message.match(/^[a-z_]+(\.[^\s:]+)?(?=[\s:])/) ?? [];
+  const steps = place.split(".");
+  const shown = [...form.querySelectorAll(".field > [name]")].filter((one) => !one.closest("[hidden]"));
+  for (const [index, step] of steps.entries()) {
+    const row = Number(steps[index - 1]);
+    const field = shown.filter((one) => one.name === step)[row || 0];
+    if (!field) continue;
+    // Within a list of lines it is a line's index, and within a schema a path.
+    const inner = steps.slice(index + 1).filter((one, at) => at || one !== step).join(".");
+    const within = /^\d+$/.test(inner) ? `, line ${Number(inner) + 1},` : inner && `, at ${inner},`;
+    const label = `“${field.previousElementSibling.textContent}”${row >= 0 ? ` ${row + 1}` : ""}${within}`;
+    return { field, sentence: (label + message.slice(place.length)).replace(/,:/, ":") };
+  }
+  return { sentence: message };
+}
+
 /** Shows an error in the form's own place for one, or clears that place. */
 export function complain(form, error) {
   const place = form?.querySelector("[data-fault]");
   if (!place) return error && toast(error.message, true);
   place.hidden = !error;
+  form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
   if (!error) return;
-  write(place, error.message);
+  const { field, sentence } = locate(form, error.message);
+  write(place, sentence);
   place.scrollIntoView({ block: "nearest" });
+  if (!field) return;
+  field.ariaInvalid = "true";
+  field.closest("details")?.setAttribute("open", "");
+  field.focus();
 }
 
 /** Runs a form's work once at a time. What was typed stays where it is if the work fails. */

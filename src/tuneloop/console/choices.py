@@ -1,0 +1,35 @@
+"""What a workspace has, for forms to offer."""
+
+from dataclasses import dataclass
+
+from tuneloop.console.visits import Visit
+from tuneloop.evaluation import rubrics
+from tuneloop.evaluation.graders import records as graders
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import serving
+from tuneloop.samples import datasets
+
+Options = list[tuple[str, str]]  # Each a value and its name.
+
+
+@dataclass(frozen=True)
+class Choices:
+    pipelines: Options
+    datasets: Options
+    graders: Options
+    rubrics: Options
+    models: list[str]
+
+
+def of(visit: Visit) -> Choices:
+    workspace_id = visit.workspace_id
+    models = serving.model_names(visit.site, workspace_id)
+    with visit.site.db.reading() as conn:
+        own_rubrics = [(one.id, one.content.name) for one in rubrics.shelf.all(conn, workspace_id)]
+        return Choices(
+            [(one.slug, one.setup.name) for one in pipelines.of_workspace(conn, workspace_id)],
+            [(one.id, one.name) for one in datasets.named_like(conn, workspace_id, "")],
+            [(one.id, one.content.name) for one in graders.shelf.all(conn, workspace_id)],
+            [(rubrics.DEFAULT_ID, "The stock rubric"), *own_rubrics],
+            models,
+        )

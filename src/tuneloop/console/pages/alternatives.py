@@ -1,0 +1,100 @@
+"""Alternatives: a sample's other answers with their scores, and having a model write them."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from tuneloop.api import alternatives, runs
+from tuneloop.console import choices
+from tuneloop.console.forms import Fields
+from tuneloop.console.pages.pipelines import named
+from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
+from tuneloop.console.visits import Form, Visit, Visitor, done
+from tuneloop.errors import NotFound
+from tuneloop.samples import reading
+from tuneloop.samples.alternatives import MAX_ALTERNATIVES
+
+router = APIRouter()
+
+
+@router.get("/alternatives")
+def generating_page(visit: Visitor, pipeline: str = "", page: PageNumber = 1) -> Response:
+    chosen = named(visit, pipeline) if pipeline else None
+    return visit.page(
+        "scoring/generating",
+        runs=runs.list_alternatives_runs(visit.site, visit.caller, PAGE_SIZE, (page - 1) * PAGE_SIZE),
+        choices=choices.of(visit),
+        model=chosen and (chosen.model_name if chosen.live_id else chosen.setup.model.id),
+        most=MAX_ALTERNATIVES,
+        page=page,
+        page_size=PAGE_SIZE,
+    )
+
+
+@router.post("/alternatives")
+async def generate_for_many(visit: Visitor, form: Form) -> Response:
+    return done(go=f"/runs/{await _generate(visit, form, form.sample_choice())}")
+
+
+@router.get("/samples/{sample_id}/alternatives")
+def alternatives_page(visit: Visitor, sample_id: str, run: str = "") -> Response:
+    # The run is read first, so that the reading which finds it finished has all that it wrote.
+    watched = run and runs.get_run(visit.site, visit.caller, run)["run"]
+    items = runs.list_run_items(visit.site, visit.caller, run, limit=1)["items"] if run else []
+    with visit.site.db.reading() as conn:
+        sample = reading.get(conn, visit.workspace_id, sample_id)
+    return visit.page(
+        "scoring/alternatives",
+        sample=sample,
+        pair=alternatives.list_alternatives(visit.site, visit.caller, sample_id)["pair"],
+        run=watched,
+        item=next(iter(items), None),
+        choices=choices.of(visit),
+        most=MAX_ALTERNATIVES,
+    )
+
+
+@router.post("/samples/{sample_id}/alternatives")
+async def add(visit: Visitor, sample_id: str, form: Form) -> Response:
+    body = {"completion": form.get("completion", ""), "tool_calls": form.tool_calls()}
+    body |= {"score": form.number("score"), "reason": form.text("reason")}
+    await visit.api("POST", f"loop/traces/{sample_id}/candidates", body)
+    return done("The alternative is added.")
+
+
+@router.post("/samples/{sample_id}/alternatives/{alternative_id}/score")
+async def score(visit: Visitor, sample_id: str, alternative_id: str, form: Form) -> Response:
+    """An answer that is posted again is not added twice, and takes the new score."""
+    listed = await visit.api("GET", f"loop/traces/{sample_id}/candidates")
+    found = next((one for one in listed["candidates"] if one["id"] == alternative_id), None)
+    if found is None:
+        raise NotFound("This alternative has been deleted. Reload the page.")
+    body = {"completion": found["completion"], "tool_calls": found["tool_calls"], "score": form.number("score")}
+    await visit.api("POST", f"loop/traces/{sample_id}/candidates", body)
+    return done("Scored.")
+
+
+@router.post("/samples/{sample_id}/alternatives/{alternative_id}/delete")
+async def delete(visit: Visitor, sample_id: str, alternative_id: str) -> Response:
+    await visit.api("DELETE", f"loop/traces/{sample_id}/candidates/{alternative_id}")
+    return done("The alternative is deleted.")
+
+
+@router.post("/samples/{sample_id}/generate")
+async def generate_for_one(visit: Visitor, sample_id: str, form: Form) -> Response:
+    run_id = await _generate(visit, form, {"trace_ids": [sample_id]})
+    return done(go=f"/samples/{sample_id}/alternatives?run={run_id}")
+
+
+@router.post("/samples/{sample_id}/grade")
+async def grade(visit: Visitor, sample_id: str) -> Response:
+    found = (await visit.api("POST", f"loop/traces/{sample_id}/grade"))["grade"]
+    return done(f"Its grade is {found['score']:.2f}." if found else "No grader applies to it. Make one under Scoring.")
+
+
+async def _generate(visit: Visit, form: Fields, samples: dict[str, Any]) -> str:
+    body = {"samples": samples, "grader_ids": form.getlist("graders") or None, "judge_id": form.text("rubric")}
+    if not visit.query.ticked("only_score"):
+        body |= {"model": form.get("model", ""), **form.numbers("count", "temperature", "max_tokens")}
+    return str((await visit.api("POST", "loop/sample-runs", body))["run"]["id"])

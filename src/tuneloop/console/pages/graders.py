@@ -1,0 +1,93 @@
+"""Graders: rules that score an answer, and a preview of one on real samples."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from tuneloop import jsontext
+from tuneloop.api import graders
+from tuneloop.console import choices
+from tuneloop.console.forms import Fields
+from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.errors import Invalid
+
+router = APIRouter()
+
+_TYPED_INTO = {
+    "phrases": ("required", "forbidden"),
+    "pattern": ("pattern",),
+    "json_schema": ("schema",),
+    "tool_called": ("tool",),
+}
+
+
+@router.get("/graders")
+def graders_page(visit: Visitor) -> Response:
+    return visit.page("scoring/graders", **graders.list_graders(visit.site, visit.caller))
+
+
+@router.get("/new-grader")
+def new_page(visit: Visitor) -> Response:
+    return visit.page("scoring/grader", grader=None, choices=choices.of(visit))
+
+
+@router.post("/new-grader")
+async def create(visit: Visitor, form: Form) -> Response:
+    await visit.api("POST", "loop/graders", _grader(form) | {"name": form.get("name", "")})
+    return done("The grader is saved. Name it in a pipeline's settings to test with it.", "/graders")
+
+
+@router.post("/grader-preview")
+async def preview(visit: Visitor, form: Form) -> Response:
+    body = None if _is_unwritten(form) else _grader(form) | {"samples": form.sample_choice()}
+    found = body and await visit.api("POST", "loop/graders/preview", body)
+    return done(html=visit.html("scoring/_preview", found=found))
+
+
+@router.get("/graders/{grader_id}")
+def grader_page(visit: Visitor, grader_id: str) -> Response:
+    found = graders.get_grader(visit.site, visit.caller, grader_id)
+    return visit.page("scoring/grader", choices=choices.of(visit), **found)
+
+
+@router.post("/graders/{grader_id}")
+async def edit(visit: Visitor, grader_id: str, form: Form) -> Response:
+    body = _grader(form) | {"name": form.get("name", ""), "expected_revision": form.number("revision")}
+    await visit.api("PUT", f"loop/graders/{grader_id}", body)
+    return done("Saved.", "/graders")
+
+
+@router.post("/graders/{grader_id}/delete")
+async def delete(visit: Visitor, grader_id: str) -> Response:
+    await visit.api("DELETE", f"loop/graders/{grader_id}")
+    return done("The grader is deleted. The grades that it gave stay.", "/graders")
+
+
+def _is_unwritten(form: Fields) -> bool:
+    names = _TYPED_INTO.get(form.get("kind", ""), ())
+    return bool(names) and not any(map(form.text, names))
+
+
+def _grader(form: Fields) -> dict[str, Any]:
+    if _is_unwritten(form):
+        raise Invalid(f"{_TYPED_INTO[form['kind']][0]} is empty. Fill in the rule first.")
+    rule, weight = {"kind": form.text("kind"), **_rule(form)}, form.numbers("weight").get("weight", 1)
+    return {"rule": rule, "when": form.get("when") or None, "tags": form.words("tags"), "weight": weight}
+
+
+def _rule(form: Fields) -> dict[str, Any]:
+    match form.text("kind"):
+        case "phrases":
+            return {name: form.lines(name) for name in ("required", "forbidden")}
+        case "pattern":
+            how = {"must_match": form.get("must_match") != "no", "ignore_case": form.ticked("ignore_case")}
+            return {"pattern": form["pattern"], **how}
+        case "json_schema":
+            return {"schema": jsontext.parse(form["schema"], "schema")}
+        case "number":
+            return form.numbers("expected", "tolerance", "tolerance_percent")
+        case "tool_called":
+            schema = form.text("arguments_schema")
+            return {"name": form["tool"], "arguments_schema": schema and jsontext.parse(schema, "arguments_schema")}
+    return {}
