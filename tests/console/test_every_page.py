@@ -84,7 +84,7 @@ def test_markup_stays_text_and_every_page_fits_a_phone_with_its_controls_labelle
             if page.locator("#desk").count():
                 expect(page.locator("#card .answer")).to_be_visible()
             if page.locator("[data-preview]").count():
-                expect(page.locator("output")).not_to_be_empty()
+                expect(page.locator("output > *").first).to_be_visible()
             assert page.evaluate(FAULTS) == [], address
 
         page.goto(f"{server.url}/samples/{ids['sample_id']}")

@@ -12,7 +12,6 @@ from tests.support.routes import DIMENSIONS, furnish
 from tests.support.samples import with_key
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.conversation import Answer
-from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
 
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
@@ -146,7 +145,7 @@ def test_a_rubric_is_written_run_stopped_resumed_and_measured_against_people(pag
     address = "/api/loop" + page.url.removeprefix(judged.url)
     expect(page.locator("pre")).to_contain_text(f"{judged.url}{address}/work")
     judged.call("POST", f"{address}/verdicts", {"verdicts": [{"item_id": 1, "error": "Out of credit."}]})
-    click(page, "Failed to run 1")
+    click(page, "Errors 1")
     expect(page.locator("tbody")).to_contain_text("Out of credit.")
 
     run_page = page.url
@@ -174,8 +173,7 @@ def test_a_sample_is_graded_and_gains_the_alternatives_that_make_a_pair(page, se
 
     click(page, "0 alternatives")
     expect(page.get_by_text("DPO has no pair here yet.")).to_be_visible()
-    server.engine.script = lambda weights, prompt: Answer("So sorry. Write to ann@shop.test.")
-    field(page, "model").fill(DEFAULT_MODEL)
+    server.engine.script = lambda weights, prompt: Answer("So sorry. Write to ann@example.com.")
     click(page, "Generate and score")
     expect(page.get_by_text("Running", exact=True)).to_be_visible()
     field(page, "completion").fill("Done.")
