@@ -112,10 +112,12 @@ def test_a_rubric_is_written_run_stopped_resumed_and_measured_against_people(pag
     sign_in(page, judged, "/rubrics")
     click(page, "New rubric")
     field(page, "name").fill("Manners")
-    page.keyboard.type("\tBe strict.\ttone\tIt is kind.")
-    for typed in ("spare\tNothing.", "tone\tIt is short."):
+    field(page, "key").fill("tone")
+    for key in ("spare", "tone"):
         click(page, "Add a dimension")
-        page.keyboard.type(typed)
+        page.keyboard.type(key)
+    for description in field(page, "description").all():
+        description.fill("It is kind.")
     page.get_by_label("Remove this dimension").nth(1).click()
     field(page, "model").fill("wise")
     click(page, "Save")
@@ -248,6 +250,11 @@ def test_alternatives_for_a_pipeline_become_pairs_that_download_for_dpo(page, ju
     expect(page.get_by_role("heading", name="Alternatives for 3 samples")).to_be_visible()
     chores.work_on_runs(judged.site)
     expect(page.get_by_text("1 alternative added.")).to_have_count(3)
+
+    click(page, "Alternatives")
+    click(page, "Only score those that are there")
+    expect(page.get_by_role("heading", name="Alternatives for 5 samples")).to_be_visible()
+    assert judged.call("GET", "/api/loop/sample-runs")["runs"][0]["generation"]["model"] is None
 
     for name in ("Datasets", "For TRL", "DPO"):
         click(page, name)

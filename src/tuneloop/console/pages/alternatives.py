@@ -57,7 +57,7 @@ def alternatives_page(visit: Visitor, sample_id: str, run: str = "") -> Response
 
 @router.post("/samples/{sample_id}/alternatives")
 async def add(visit: Visitor, sample_id: str, form: Form) -> Response:
-    body = {"completion": form.get("completion", ""), "tool_calls": form.tool_calls()}
+    body: dict[str, Any] = {"completion": form.get("completion", ""), "tool_calls": form.tool_calls()}
     body |= {"score": form.number("score"), "reason": form.text("reason")}
     await visit.api("POST", f"loop/traces/{sample_id}/candidates", body)
     return done("The alternative is added.")
