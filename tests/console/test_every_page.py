@@ -37,8 +37,9 @@ def furnish_with_markup(server):
     benchmark = client.loop.create_benchmark(MARKUP, {"kind": "traces", "trace_ids": ids[:20]}, check="exact")
     client.loop.attach_pipeline_benchmark("support", benchmark["id"])
     rule = {"kind": "phrases", "required": [MARKUP], "forbidden": [f"{MARKUP}!"]}
-    grader = client.call("POST", "/api/loop/graders", {"name": MARKUP, "rule": rule, "when": "<x-evil>"})["grader"]
-    rubric = {"name": MARKUP, "instructions": MARKUP, "dimensions": [{"key": "tone", "description": MARKUP}]}
+    name = MARKUP.replace("/", "")  # Their names stand in addresses.
+    grader = client.call("POST", "/api/loop/graders", {"name": name, "rule": rule, "when": "<x-evil>"})["grader"]
+    rubric = {"name": name, "instructions": MARKUP, "dimensions": [{"key": "tone", "description": MARKUP}]}
     rubric = client.call("POST", "/api/loop/judges", rubric | {"model": MARKUP})["judge"]
     client.call("PUT", "/api/loop/pipelines/support", {"test": {"graders": [grader["id"]]}})
     server.work()

@@ -72,8 +72,8 @@ def _is_unwritten(form: Fields) -> bool:
 def _grader(form: Fields) -> dict[str, Any]:
     if _is_unwritten(form):
         raise Invalid(f"{_TYPED_INTO[form['kind']][0]} is empty. Fill in the rule first.")
-    rule, weight = {"kind": form.text("kind"), **_rule(form)}, form.numbers("weight").get("weight", 1)
-    return {"rule": rule, "when": form.get("when") or None, "tags": form.words("tags"), "weight": weight}
+    rule = {"kind": form.text("kind"), **_rule(form)}
+    return {"rule": rule, "when": form.get("when") or None, "tags": form.words("tags"), "weight": form.number("weight")}
 
 
 def _rule(form: Fields) -> dict[str, Any]:
