@@ -238,6 +238,7 @@ def test_alternatives_for_a_pipeline_become_pairs_that_download_for_dpo(page, ju
     sign_in(page, judged, "/pipelines/support/settings")
     field(page, "rubric").select_option(label="Manners")
     field(page, "min_agreement").fill("82.5")
+    page.get_by_label("Unsure").check()
     click(page, "Save")
     expect(toast(page)).to_have_text("Saved.")
     test = judged.call("GET", "/api/loop/pipelines/support")["pipeline"]["test"]

@@ -13,7 +13,7 @@ from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.errors import NotFound
 from tuneloop.samples import reading
-from tuneloop.samples.alternatives import MAX_ALTERNATIVES
+from tuneloop.samples.alternatives import MAX_ALTERNATIVES, Rating, rate
 
 router = APIRouter()
 
@@ -64,14 +64,14 @@ async def add(visit: Visitor, sample_id: str, form: Form) -> Response:
 
 
 @router.post("/samples/{sample_id}/alternatives/{alternative_id}/score")
-async def score(visit: Visitor, sample_id: str, alternative_id: str, form: Form) -> Response:
-    """An answer that is posted again is not added twice, and takes the new score."""
-    listed = await visit.api("GET", f"loop/traces/{sample_id}/candidates")
-    found = next((one for one in listed["candidates"] if one["id"] == alternative_id), None)
-    if found is None:
-        raise NotFound("This alternative has been deleted. Reload the page.")
-    body = {"completion": found["completion"], "tool_calls": found["tool_calls"], "score": form.number("score")}
-    await visit.api("POST", f"loop/traces/{sample_id}/candidates", body)
+def score(visit: Visitor, sample_id: str, alternative_id: str, form: Form) -> Response:
+    """The API scores one by its text, which cannot be sent again once it is redacted."""
+    visit.caller.require("loop:write")
+    with visit.site.db.writing() as conn:
+        present = {one.id: one for one in reading.get(conn, visit.workspace_id, sample_id).alternatives}
+        if alternative_id not in present:
+            raise NotFound("This alternative has been deleted. Reload the page.")
+        rate(conn, present[alternative_id], Rating(float(form.ticked("good")), "person"))
     return done("Scored.")
 
 
