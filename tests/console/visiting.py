@@ -17,7 +17,12 @@ def sign_in(page, client, address="/"):
 
 
 def click(page, name, confirm=False):
-    page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name, exact=True)).first.click()
+    """A form works only once its page's script is there, so it waits for this page and the next."""
+    control = page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name, exact=True))
+    control.first.wait_for()
+    page.wait_for_load_state()
+    control.first.click()
+    page.wait_for_load_state()
     if confirm:
         page.locator("#confirm-yes").click()
 
