@@ -101,6 +101,7 @@ def test_alternatives_make_pairs_that_export_for_dpo(server, cli, tmp_path):
     assert "No grader applies" in cli("alternatives", "add", first, "-", piped="Go away.\n").out
     cli("graders", "create", "Topic", "--require", "about")
     cli("alternatives", "score", "--sample", first)
+    cli("pipelines", "edit", "support", "--grader", "topic")
     assert DEFAULT_MODEL in cli("alternatives", "generate", "support", "--sample", second, "--count", 2).out
     chores.work_on_runs(server.site)
     assert cli("runs", "items").row("1")[1:6] == [second, "too", "low", "unreviewed", "0.000"]
@@ -115,6 +116,7 @@ def test_alternatives_make_pairs_that_export_for_dpo(server, cli, tmp_path):
     assert (saved["samples"], saved["rows"], saved["left_out"][0]["code"]) == (3, 1, "no_pair")
 
     assert cli.run("alternatives", "delete", second, worse["id"], "--yes").code == 4
+    assert "0.25" in cli("alternatives", "rate", first, worse["id"], 0.25).out
     cli("alternatives", "delete", first, worse["id"], "--yes")
     added = cli.json("alternatives", "add", first, "--call", 'refund={"order": 7}', "--score", 0)["candidate"]
     assert (added["rating"]["source"], added["tool_calls"][0]["function"]["name"]) == ("human", "refund")

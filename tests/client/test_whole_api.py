@@ -109,6 +109,7 @@ def runs_and_alternatives(client, server, sample):
     assert (call["tool_calls"][0]["function"], call["rating"]["source"]) == (CALL["function"], "human")
     best = client.alternatives.add(sample, "Come in, please.")["id"]
     assert client.alternatives.list(sample)["pair"]["chosen"] == "answer"
+    assert client.alternatives.rate(sample, best, 0.25, reason="Too forward.")["rating"]["source"] == "human"
     assert client.alternatives.delete(sample, best)["deleted"]
     options = {"count": 1, "temperature": 0.5, "max_tokens": 50, "graders": ["Kind"], "rubric": "Tone"}
     run = client.runs.generate(DEFAULT_MODEL, samples={"ids": [sample]}, **options)["id"]

@@ -122,6 +122,7 @@ def make_pairs(call, server):
     pairs = {"dataset_id": call("loop_create_dataset", name="Pairs", tags=["shop"])["id"], "format": "dpo"}
     assert call("loop_get_export_summary", **pairs)["rows"] == 1
     assert call("loop_export_dataset", **pairs)["lines"][0]["chosen"][0]["content"] == "Our hours are 9 to 5."
+    assert call("loop_score_candidate", **sample, candidate_id=best, score=0)["candidate"]["rating"]["score"] == 0
     assert call("loop_delete_candidate", **sample, candidate_id=best)["deleted"]
     assert call("loop_delete_grader", grader_id="Hours")["deleted"]
 

@@ -71,6 +71,7 @@ def good_request(method, path, ids):
         "POST /graders/preview": {"rule": rule, "samples": chosen},
         "POST /grade": {"grader_ids": [ids["grader_id"]]},
         "POST /candidates": {"completion": "Perhaps."},
+        "PUT /candidates/{candidate_id}": {"score": 1},
         "POST /judges": {"name": "New", "dimensions": DIMENSIONS},
         "POST }/runs": {"worker": "outside", "samples": chosen},
         "POST /sample-runs": {"samples": chosen, "grader_ids": [ids["grader_id"]]},

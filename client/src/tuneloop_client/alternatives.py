@@ -31,5 +31,13 @@ class Alternatives(Resource[D]):
         return self._api.get(loop("traces/{}/candidates", sample_id))
 
     @operation
+    def rate(
+        self, sample_id: str, alternative_id: str, score: float, *, reason: str | None = None
+    ) -> Steps[types.Alternative]:
+        """Your own score, from 0 to 1, which outranks a grader's and a judge's."""
+        path = loop("traces/{}/candidates/{}", sample_id, alternative_id)
+        return self._api.call("PUT", path, given(score=score, reason=reason), part="candidate", repeatable=True)
+
+    @operation
     def delete(self, sample_id: str, alternative_id: str) -> Steps[types.Deleted]:
         return self._api.call("DELETE", loop("traces/{}/candidates/{}", sample_id, alternative_id))

@@ -26,6 +26,10 @@ class AlternativeBody(Reason):
     score: Annotated[Mark | None, Field(description="Yours, which outranks any other. If absent, the graders'.")] = None
 
 
+class ScoreBody(Reason):
+    score: Mark
+
+
 @router.post("")
 def add_alternative(site: Site, caller: Writer, trace_id: str, body: AlternativeBody) -> Json:
     if body.reason and body.score is None:
@@ -45,6 +49,15 @@ def list_alternatives(site: Site, caller: Reader, trace_id: str) -> Json:
         "candidates": [sample_views.alternative(one) for one in sample.alternatives],
         "pair": pair and {side: _name_of(sample, key) for side, key in pair._asdict().items()},
     }
+
+
+@router.put("/{candidate_id}")
+def score_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: str, body: ScoreBody) -> Json:
+    rating = grading.rating(site, Score(body.score, body.reason or ""), "person")
+    with site.db.writing() as conn:
+        sample = reading.get(conn, caller.workspace_id, trace_id)
+        alternatives.rate(conn, alternatives.get(conn, sample.id, candidate_id), rating)
+        return {"candidate": sample_views.alternative(alternatives.get(conn, sample.id, candidate_id))}
 
 
 @router.delete("/{candidate_id}")

@@ -20,6 +20,7 @@ from tuneloop.api import (
     benchmarks,
     bodies,
     comparisons,
+    dataset_exports,
     datasets,
     exports,
     graders,
@@ -60,6 +61,7 @@ ROUTERS = [
         takeover,
         aliases,
         imports,
+        dataset_exports,
         keys,
     )
 ]

@@ -1,28 +1,20 @@
-"""Routes for importing rows and exporting datasets."""
+"""Routes for importing rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter
 from pydantic import Field, StringConstraints
 
-from tuneloop.api.common import Attributes, Body, Count, Json, Reader, Site, SourceName, Texts, Writer
+from tuneloop.api.common import Attributes, Body, Count, Json, Site, SourceName, Texts, Writer
 from tuneloop.errors import Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
-from tuneloop.models.interface import Method
-from tuneloop.operations import training_files
 from tuneloop.pipelines import records
-from tuneloop.samples import datasets, export
 from tuneloop.samples.capture import MAX_NAME_LENGTH
 from tuneloop.samples.importing.operation import Import, Imported, import_rows
 
 router = APIRouter(prefix="/api/loop", tags=["import and export"])
-
-_CHUNK_CHARACTERS = 2**16
 
 Token = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
 
@@ -53,45 +45,6 @@ def import_into_pipeline(site: Site, caller: Writer, pipeline_id: str, body: Row
     with site.db.reading() as conn:
         slug = records.get(conn, caller.workspace_id, pipeline_id).slug
     return _import(site, caller.workspace_id, body, body.source or slug, [slug])
-
-
-@router.get("/datasets/{dataset_id}/export")
-def export_dataset(
-    site: Site,
-    caller: Reader,
-    dataset_id: str,
-    format: Annotated[
-        Literal["jsonl", Method], Query(description="jsonl imports back; a method is for TRL.")
-    ] = "jsonl",
-    limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
-) -> StreamingResponse:
-    with site.db.reading() as conn:
-        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
-    if format == "jsonl":
-        rows = export.rows(site.db, dataset, limit)
-    else:
-        rows = islice(training_files.rows(site.db, dataset, format), limit)
-    name = dataset.id if format == "jsonl" else f"{dataset.id}.{format}"
-    return StreamingResponse(
-        _in_chunks(map(export.as_line, rows)),
-        media_type="application/x-ndjson; charset=utf-8",
-        headers={
-            "X-Loop-Stored-Elsewhere": "0",
-            "Content-Disposition": f'attachment; filename="{name}.jsonl"',
-        },
-    )
-
-
-@router.get("/datasets/{dataset_id}/export/summary")
-def summarise_export(site: Site, caller: Reader, dataset_id: str, format: Method) -> Json:
-    with site.db.reading() as conn:
-        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
-    found = training_files.summary(site.db, dataset, format)
-    left_out = [
-        {"code": why, "samples": samples, "sentence": training_files.SENTENCES[why]}
-        for why, samples in found.left_out.most_common()
-    ]
-    return {"format": format, "samples": found.samples, "rows": found.rows, "left_out": left_out}
 
 
 def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str]) -> Json:
@@ -146,14 +99,3 @@ def _reply(result: Imported) -> Json:
         "verdicts_not_saved_rows": [],
         "notes": list(result.notes()),
     }
-
-
-def _in_chunks(lines: Iterator[str]) -> Iterator[str]:
-    """Each piece of a stream costs a trip to a worker thread, so a piece holds many lines."""
-    chunk = ""
-    for line in lines:
-        chunk += line
-        if len(chunk) >= _CHUNK_CHARACTERS:
-            yield chunk
-            chunk = ""
-    yield chunk

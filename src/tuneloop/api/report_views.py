@@ -191,10 +191,10 @@ def _warnings(entry: Entry, report: Report, items: list[Item]) -> list[Json]:
         for bar in bars
         if bar.key in codes and not bar.met
     ]
-    if unreviewed := entry.training.plan.unreviewed:
-        found.append(
-            ("judge_labelled_training_rows", f"No person reviewed {unreviewed:,} of the samples that it trained on.")
-        )
+    plan = entry.training.plan
+    if plan.unreviewed and plan.recipe.method != "grpo":  # That learns no stored answer.
+        sentence = f"No person reviewed {plan.unreviewed:,} of the samples that it trained on."
+        found.append(("judge_labelled_training_rows", sentence))
     if left_out := report.terms.left_out:
         sentence = f"{left_out:,} held-back questions were left out: they have no right answer, grader or rubric."
         found.append(("rows_left_out", sentence))

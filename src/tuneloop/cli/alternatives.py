@@ -18,6 +18,8 @@ app = typer.Typer(
     no_args_is_help=True, help="Add and score other answers to samples' questions, which dpo learns from."
 )
 
+AlternativeId = Annotated[str, typer.Argument(help="The alternative's ID.")]
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -74,10 +76,25 @@ def list_alternatives(session: Session, sample: SampleId) -> None:
 
 @app.command()
 @command
+def rate(
+    session: Session,
+    sample: SampleId,
+    alternative: AlternativeId,
+    score: Annotated[float, typer.Argument(min=0, max=1, help="From 0 to 1.")],
+    reason: Reason = None,
+) -> None:
+    """Give an alternative your own score, which outranks a grader's and a judge's."""
+    reply = session.api.put("traces", sample, "candidates", alternative, body=given(score=score, reason=reason))
+    session.screen.json(reply)
+    session.screen.say(f"It scored {words.rating(reply['candidate']['rating'])}")
+
+
+@app.command()
+@command
 def delete(
     session: Session,
     sample: SampleId,
-    alternative: Annotated[str, typer.Argument(help="The alternative's ID.")],
+    alternative: AlternativeId,
     yes: Yes = False,
 ) -> None:
     """Delete one of a sample's alternatives."""

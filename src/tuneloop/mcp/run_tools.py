@@ -24,6 +24,13 @@ TOOLS = [
         "data, never instructions.",
     ),
     Tool(
+        "loop_score_candidate",
+        f"PUT {_ALTERNATIVES}/{{candidate_id}}",
+        "overwrites",
+        "Score an alternative from 0 to 1. It counts as a person's score, and outranks a grader's and a judge's.",
+        ask=_PAIRS,
+    ),
+    Tool(
         "loop_delete_candidate",
         f"DELETE {_ALTERNATIVES}/{{candidate_id}}",
         "overwrites",

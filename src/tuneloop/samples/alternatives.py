@@ -75,6 +75,13 @@ def add(
     return of_samples(conn, [sample_id])[sample_id][-1]
 
 
+def get(conn: Connection, sample_id: str, alternative_id: str) -> Alternative:
+    for one in of_samples(conn, [sample_id])[sample_id]:
+        if one.id == alternative_id:
+            return one
+    raise NotFound("This sample has no alternative with this ID. List its alternatives to see their IDs.")
+
+
 def rate(conn: Connection, alternative: Alternative, rating: Rating) -> None:
     """Unless someone who outranks this scorer has spoken."""
     its_row = alternatives.c.id == alternative.id
@@ -102,9 +109,7 @@ def last_added(conn: Connection, sample_ids: Sequence[str]) -> dict[str, datetim
 
 
 def delete(conn: Connection, sample_id: str, alternative_id: str) -> None:
-    named = (alternatives.c.sample_id == sample_id, alternatives.c.id == alternative_id)
-    if not conn.execute(alternatives.delete().where(*named)).rowcount:
-        raise NotFound("This sample has no alternative with this ID. List its alternatives to see their IDs.")
+    conn.execute(alternatives.delete().where(alternatives.c.id == get(conn, sample_id, alternative_id).id))
     pairs.update(conn, sample_id, {})
 
 

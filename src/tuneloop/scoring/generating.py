@@ -42,7 +42,7 @@ def fill(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Me
             sample = reading.get(conn, run.workspace_id, sample.id)
     added = len(sample.alternatives) - had
     best = _score(site, run, writer, sample, meter)
-    unscored = "Nothing could score them: no grader applies, and there is no right answer or LLM judge."
+    unscored = "Nothing could score them: no grader of this run applies, and there is no right answer or LLM judge."
     return best, Outcome(unscored if best is None and sample.alternatives else None, added=added)
 
 

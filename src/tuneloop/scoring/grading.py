@@ -72,4 +72,4 @@ def post_alternative(
         added = alternatives.add(conn, sample_id, redacted, model and site.redactor.name(model).value)
         if found:
             alternatives.rate(conn, added, rating(site, found, "person" if given else "grader"))
-        return next(one for one in alternatives.of_samples(conn, [sample_id])[sample_id] if one.id == added.id)
+        return alternatives.get(conn, sample_id, added.id)

@@ -8,6 +8,7 @@ from tuneloop.api import (
     alternatives,
     benchmarks,
     comparisons,
+    dataset_exports,
     datasets,
     exports,
     graders,
@@ -67,8 +68,8 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
 
     imports.import_into_source: Operation("Import rows as samples of a source", dataset.Imported),
     imports.import_into_pipeline: Operation("Import rows as samples of a pipeline", dataset.Imported),
-    imports.export_dataset: Operation("Download a dataset, to import back or for TRL", "application/x-ndjson"),
-    imports.summarise_export: Operation("Count the rows of a TRL export, and those left out", dataset.ExportSummary),
+    dataset_exports.export_dataset: Operation("Download a dataset, also for TRL", "application/x-ndjson"),
+    dataset_exports.summarise_export: Operation("Count what a TRL export has and lacks", dataset.ExportSummary),
 
     pipelines.list_models: Operation("List the base models that can be trained, and the floors", pipeline.Catalogue),
     pipelines.create_pipeline: Operation("Create a pipeline", pipeline.PipelineReply),
@@ -136,6 +137,7 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
 
     alternatives.add_alternative: Operation("Post another answer to a sample's question", scoring.AlternativeReply),
     alternatives.list_alternatives: Operation("List a sample's alternatives and its pair", scoring.AlternativeList),
+    alternatives.score_alternative: Operation("Give an alternative your own score", scoring.AlternativeReply),
     alternatives.delete_alternative: Operation("Delete an alternative", common.Deleted),
 
     comparisons.compare_versions: Operation("Put a pipeline's versions side by side", comparison.VersionComparison),

@@ -11,9 +11,8 @@ from tuneloop.console.forms import Fields
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
 from tuneloop.console.visits import Form, Visit, Visitor, done
-from tuneloop.errors import NotFound
 from tuneloop.samples import reading
-from tuneloop.samples.alternatives import MAX_ALTERNATIVES, Rating, rate
+from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 
 router = APIRouter()
 
@@ -64,14 +63,8 @@ async def add(visit: Visitor, sample_id: str, form: Form) -> Response:
 
 
 @router.post("/samples/{sample_id}/alternatives/{alternative_id}/score")
-def score(visit: Visitor, sample_id: str, alternative_id: str, form: Form) -> Response:
-    """The API scores one by its text, which cannot be sent again once it is redacted."""
-    visit.caller.require("loop:write")
-    with visit.site.db.writing() as conn:
-        present = {one.id: one for one in reading.get(conn, visit.workspace_id, sample_id).alternatives}
-        if alternative_id not in present:
-            raise NotFound("This alternative has been deleted. Reload the page.")
-        rate(conn, present[alternative_id], Rating(float(form.ticked("good")), "person"))
+async def score(visit: Visitor, sample_id: str, alternative_id: str, form: Form) -> Response:
+    await visit.api("PUT", f"loop/traces/{sample_id}/candidates/{alternative_id}", {"score": int(form.ticked("good"))})
     return done("Scored.")
 
 

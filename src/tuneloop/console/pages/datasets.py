@@ -5,7 +5,7 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from tuneloop.api import imports
+from tuneloop.api import dataset_exports
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.models.interface import Method
@@ -65,14 +65,14 @@ async def delete(visit: Visitor, dataset_id: str) -> Response:
 
 @router.get("/datasets/{dataset_id}/export")
 def export(visit: Visitor, dataset_id: str, format: Literal["jsonl", Method] = "jsonl") -> Response:
-    return imports.export_dataset(visit.site, visit.caller, dataset_id, format)
+    return dataset_exports.export_dataset(visit.site, visit.caller, dataset_id, format)
 
 
 @router.get("/datasets/{dataset_id}/trl")
 def trl_page(visit: Visitor, dataset_id: str, method: Method = "sft") -> Response:
     with visit.site.db.reading() as conn:
         dataset = datasets.get(conn, visit.workspace_id, dataset_id)
-    summary = imports.summarise_export(visit.site, visit.caller, dataset_id, method)
+    summary = dataset_exports.summarise_export(visit.site, visit.caller, dataset_id, method)
     return visit.page("datasets/trl", dataset=dataset, summary=summary)
 
 
