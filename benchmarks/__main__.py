@@ -14,6 +14,7 @@ BENCHMARKS: dict[str, str] = {
     "snips": "benchmarks.snips",
     "e2e": "benchmarks.e2e",
     "replay": "benchmarks.replay",
+    "methods": "benchmarks.methods",
     "takeover": "benchmarks.takeover",
     "takeover-bound": "benchmarks.takeover_bound",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",

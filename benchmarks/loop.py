@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import psutil
@@ -22,6 +23,8 @@ from tuneloop.evaluation.judges.scores import Case
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 CALLERS = 32
+# The slowest training of any benchmark takes an hour of one core.
+TRAINING_SECONDS = 4 * 3600
 
 
 class Loop:
@@ -31,6 +34,9 @@ class Loop:
 
     def create(self, name: str, **settings: Any) -> None:
         self.connection.call("POST", "/api/loop/pipelines", {"name": name, "model": {"id": DEFAULT_MODEL}} | settings)
+
+    def edit(self, slug: str, **settings: Any) -> None:
+        self.connection.call("PUT", f"/api/loop/pipelines/{slug}", settings)
 
     def pipeline(self, slug: str) -> dict[str, Any]:
         return dict(self.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"])
@@ -49,7 +55,7 @@ class Loop:
         curve = self.connection.call("GET", f"/api/loop/training-runs/{running['run_id']}/training-curve")
         return max((int(point["step"]) for point in curve["points"]), default=0)
 
-    def finished(self, slug: str, number: int) -> dict[str, Any]:
+    def finished(self, slug: str, number: int, most_seconds: float = TRAINING_SECONDS) -> dict[str, Any]:
         began, cpu_before = time.monotonic(), self._watch()
         while True:
             time.sleep(5)
@@ -60,6 +66,8 @@ class Loop:
                 raise SystemExit(pipeline["next_reason"])
             if training and training["outcome"] != "running":
                 break
+            if time.monotonic() - began > most_seconds:
+                raise SystemExit(f"{slug} #{number} is not over after {most_seconds:.0f} s. {pipeline['next_reason']}")
         print(f"{slug} #{number}: {training['explanation']['detail']}", file=sys.stderr)
         recipe = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}")["run"]["recipe"]
         curve = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}/training-curve")
@@ -79,7 +87,10 @@ class Loop:
         self.connection.call("POST", f"/api/loop/training-runs/{waiting}/promote", {"force": True})
 
     def accuracy(self, model: str, rows: Sequence[Row], max_tokens: int) -> float:
-        """The share that the model answers exactly right through the gateway, greedily."""
+        return round(fmean(self.marks(model, rows, max_tokens)), 4)
+
+    def marks(self, model: str, rows: Sequence[Row], max_tokens: int) -> list[bool]:
+        """Whether the model answers each row exactly right through the gateway, greedily."""
 
         def ask(row: Row) -> bool:
             body = row | {"model": model, "messages": row["messages"][:-1], "temperature": 0, "max_tokens": max_tokens}
@@ -88,7 +99,7 @@ class Loop:
             return all(score and score.passed for score in ExactJudge().score([case], [read_answer(said)]))
 
         with ThreadPoolExecutor(CALLERS) as callers:
-            return round(sum(callers.map(ask, rows)) / len(rows), 4)
+            return list(callers.map(ask, rows))
 
     def resident_mb(self, children: bool = False) -> int:
         processes = [self._process, *(self._process.children(recursive=True) if children else ())]

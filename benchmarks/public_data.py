@@ -22,7 +22,7 @@ def banking77(data: Path, split: str, system: str = BANKING_SYSTEM) -> list[Row]
 
 def long_banking_prompt(data: Path) -> str:
     """About 600 tokens."""
-    intents = sorted({answer_of(row)["content"] for row in banking77(data, "train")})
+    intents = sorted({intent_of(row) for row in banking77(data, "train")})
     return f"{BANKING_SYSTEM} Reply with one of these and nothing else: {', '.join(intents)}."
 
 
@@ -58,6 +58,14 @@ def question_of(row: Row) -> str:
 
 def answer_of(row: Row) -> dict[str, Any]:
     return dict(row["messages"][-1])
+
+
+def intent_of(row: Row) -> str:
+    return str(answer_of(row)["content"])
+
+
+def among(rows: list[Row], intents: list[str]) -> list[Row]:
+    return [row for row in rows if intent_of(row) in intents]
 
 
 def _chat(*texts: str) -> Row:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import loop, public_data
-from benchmarks.public_data import Row
+from benchmarks.public_data import among, intent_of
 
 INTENTS = 5
 ROWS = 220
@@ -13,7 +13,7 @@ ROWS = 220
 
 def run(data: Path) -> dict[str, Any]:
     train, test = public_data.banking77(data, "train"), public_data.banking77(data, "test")
-    intents = random.Random(0).sample(sorted({_intent(row) for row in train}), 2 * INTENTS)
+    intents = random.Random(0).sample(sorted({intent_of(row) for row in train}), 2 * INTENTS)
     old, new = intents[:INTENTS], intents[INTENTS:]
     results: dict[str, Any] = {}
     with loop.serving("floors = { first_train = 180, new_samples = 180, held_back = 40 }") as server:
@@ -22,18 +22,10 @@ def run(data: Path) -> dict[str, Any]:
             server.create(slug, training={"replay_percent": percent}, promotion={"policy": "manual"})
             found = results[f"{slug}_replay"] = {}
             for number, taught in ((1, old), (2, new)):
-                server.train(slug, public_data.draw(_among(train, taught), ROWS), number)
+                server.train(slug, public_data.draw(among(train, taught), ROWS), number)
                 found[f"v{number}_verdict"] = server.pipeline(slug)["active_run"]["verdict"]
                 server.promote(slug)
-                found[f"v{number}_on_old"] = server.accuracy(f"loop-{slug}", _among(test, old), max_tokens=32)
-            found["v2_on_new"] = server.accuracy(f"loop-{slug}", _among(test, new), max_tokens=32)
+                found[f"v{number}_on_old"] = server.accuracy(f"loop-{slug}", among(test, old), max_tokens=32)
+            found["v2_on_new"] = server.accuracy(f"loop-{slug}", among(test, new), max_tokens=32)
             found["kept"] = round(found["v2_on_old"] / found["v1_on_old"], 3)
     return results | {"score": results["with_replay"]["kept"]}
-
-
-def _intent(row: Row) -> str:
-    return str(public_data.answer_of(row)["content"])
-
-
-def _among(rows: list[Row], intents: list[str]) -> list[Row]:
-    return [row for row in rows if _intent(row) in intents]

@@ -32,7 +32,7 @@ def run(data: Path) -> dict[str, Any]:
         server.create("banking", takeover=TAKEOVER | {"learn_from_model": True}, training={"epochs": 1}, enabled=False)
         while server.pipeline("banking")["minimums"]["short"]:
             send(server, "banking", list(islice(traffic, 100)))
-        server.connection.call("PUT", "/api/loop/pipelines/banking", {"enabled": True})
+        server.edit("banking", enabled=True)
         return server.finished("banking", 1) | measure(server, "banking", traffic)
 
 
