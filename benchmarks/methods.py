@@ -19,13 +19,12 @@ from benchmarks.public_data import Row, intent_of
 from tuneloop.evaluation.verdict import sign_test
 from tuneloop.models.interface import Method
 
-INTENTS = 20
-FIRST_ROWS_OF_AN_INTENT = 6
-FIRST_EPOCHS = 2
-CALLS = 320
-TESTED = 600
+INTENTS = 10
+FIRST_ROWS_OF_AN_INTENT = 3
+CALLS = 200
 
-_SETTINGS = "floors = { first_train = 100, new_samples = 20, held_back = 10 }"
+# As few as can be are held back, since the test split does the measuring.
+_SETTINGS = "floors = { first_train = 20, new_samples = 10, held_back = 1 }"
 _SLUG, _MODEL = "banking", "loop-banking"
 _MAX_TOKENS = 32
 
@@ -43,7 +42,7 @@ def run(data: Path) -> dict[str, Any]:
         (home := Path(folder, "v1")).mkdir()
         with loop.serving_from(home, _SETTINGS) as server:
             # Put live by hand, so that a version can be measured whatever its own small test says.
-            server.create(_SLUG, training={"epochs": FIRST_EPOCHS}, promotion={"policy": "manual"})
+            server.create(_SLUG, promotion={"policy": "manual"})
             server.train(_SLUG, first)
             server.promote(_SLUG)
             server.edit(_SLUG, enabled=False)
@@ -62,7 +61,7 @@ def run(data: Path) -> dict[str, Any]:
 def _task(data: Path) -> tuple[list[Row], list[Row], list[Row]]:
     """The rows that v1 learns, those that it is asked, and those of the test split that measure every version."""
     train, test = (public_data.draw(public_data.banking77(data, split)) for split in ("train", "test"))
-    common = sorted(intent for intent, _ in Counter(map(intent_of, train)).most_common(2 * INTENTS))
+    common = sorted(intent for intent, _ in Counter(map(intent_of, train)).most_common(4 * INTENTS))
     intents = random.Random(0).sample(common, min(INTENTS, len(common)))
     first: list[Row] = []
     later: list[Row] = []
@@ -70,7 +69,7 @@ def _task(data: Path) -> tuple[list[Row], list[Row], list[Row]]:
     for row in public_data.among(train, intents):
         seen[intent_of(row)] += 1
         (first if seen[intent_of(row)] <= FIRST_ROWS_OF_AN_INTENT else later).append(row)
-    return first, later[:CALLS], public_data.among(test, intents)[:TESTED]
+    return first, later[:CALLS], public_data.among(test, intents)
 
 
 def _send(server: Loop, rows: Sequence[Row]) -> list[Call]:
@@ -95,7 +94,7 @@ def _learn(server: Loop, method: Method, calls: Sequence[Call]) -> dict[str, Any
         graders.append(server.connection.call("POST", "/api/loop/graders", rule)["grader"]["id"])
     # Without v1's own rows, whose replay would be a gain that no feedback made.
     only_calls = {"origin": "captured"}
-    server.edit(_SLUG, training={"method": method, "epochs": None}, test={"graders": graders}, conditions=only_calls)
+    server.edit(_SLUG, training={"method": method}, test={"graders": graders}, conditions=only_calls)
     server.edit(_SLUG, enabled=True)
     training = server.finished(_SLUG, 2)
     server.promote(_SLUG)

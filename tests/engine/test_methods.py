@@ -67,8 +67,8 @@ def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_a
         "train_dataset": Dataset.from_dict({"prompt": [""]}),
     }
     if method == "grpo":
-        ours = rewards.Grpo(student, began, renderer, job_for(method), None)
-        config = GRPOConfig(**{"beta": rewards.BETA} | rewards.SETTINGS, **trl_setup.SETTINGS)
+        ours = rewards.Grpo(student, renderer, job_for(method), None)
+        config = GRPOConfig(**rewards.SETTINGS, **trl_setup.SETTINGS)
         kind = GRPOTrainer
         given |= {"reward_funcs": ours._trainer.reward_funcs, "rollout_func": ours._trainer.rollout_func}
     elif method == "dpo":

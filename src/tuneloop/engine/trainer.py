@@ -134,7 +134,7 @@ def _objective(
     if method == "grpo":
         from tuneloop.engine.feedback.rewards import Grpo
 
-        return Grpo(student, start, renderer, job, answers)
+        return Grpo(student, renderer, job, answers)
     from tuneloop.engine.feedback.preferences import Dpo, Kto
 
     return Dpo(student, start, renderer) if method == "dpo" else Kto(student, start, renderer, taught)

@@ -45,5 +45,8 @@ class Policy(PreTrainedModel):
 
     @torch.enable_grad()
     def _learn(self, rows: list[Row], weights: Tensor) -> None:
-        student = self._student
-        token_losses(student.decoder, student.project, rows, student.limits, weights)
+        student, parts = self._student, weights.split([row.answer_length for row in rows])
+        # Where all answers to a question earn the same, GRPO gives them no weight.
+        if telling := [at for at, part in enumerate(parts) if part.any()]:
+            rows, weights = [rows[at] for at in telling], torch.cat([parts[at] for at in telling])
+            token_losses(student.decoder, student.project, rows, student.limits, weights)

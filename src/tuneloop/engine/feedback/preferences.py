@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 
 from tuneloop.engine.adapter import Adapter
@@ -14,7 +15,9 @@ from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import Renderer
 
 DPO: dict[str, Any] = {"beta": 0.1, "loss_type": ["sigmoid", "sft"]}
-KTO: dict[str, Any] = {"beta": 0.1}
+# At this beta, a bad answer is left alone once it is a few times rarer than it was.
+KTO: dict[str, Any] = {"beta": 1.0}
+_SUPERVISED = 1.0
 _MOST_WEIGHT = 8.0
 
 
@@ -23,7 +26,20 @@ class _DpoTrainer(trl_setup.Stepwise, DPOTrainer):
 
 
 class _KtoTrainer(trl_setup.Stepwise, KTOTrainer):
-    pass
+    def _compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False) -> Any:
+        """Adds the supervised loss of the good answers.
+
+        KTO's own gives up on one that has fallen far, and what it takes from bad answers then goes to any text at all.
+        """
+        passes = []
+
+        def watched(**arguments: Any) -> Any:
+            passes.append(model(**arguments))
+            return passes[-1]
+
+        loss = super()._compute_loss(watched, inputs, return_outputs)
+        # The last pass is over the judged answers.
+        return loss - _SUPERVISED * (passes[-1].log_probs.sum(1) * torch.as_tensor(inputs["label"])).mean()
 
 
 class _Judged(ABC):
@@ -94,5 +110,5 @@ class Kto(_Judged):
 
 
 def _weight(own: int, other: int) -> float:
-    """The rarer verdict counts for more, so that the two sides pull about equally."""
+    """The rarer verdict counts for more, so that neither side pulls harder for being common."""
     return min(max(1.0, other / max(own, 1)), _MOST_WEIGHT)

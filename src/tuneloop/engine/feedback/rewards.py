@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from trl import GRPOConfig, GRPOTrainer
 
-from tuneloop.engine.adapter import Adapter
 from tuneloop.engine.feedback import rollouts, trl_setup
 from tuneloop.engine.lessons import Lesson
 from tuneloop.engine.objective import Student
@@ -18,8 +17,8 @@ from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import Renderer
 
 ANSWERS = 8
-BETA = 0.02
-SETTINGS: dict[str, Any] = {"num_generations": ANSWERS, "per_device_train_batch_size": BATCH_ROWS * ANSWERS}
+# With no penalty for drift, there is no reference model to run.
+SETTINGS: dict[str, Any] = {"beta": 0.0, "num_generations": ANSWERS, "per_device_train_batch_size": BATCH_ROWS * ANSWERS}
 
 
 class _GrpoTrainer(trl_setup.Stepwise, GRPOTrainer):
@@ -30,7 +29,7 @@ class Grpo:
     """Its loss is the reward that is missed. TRL's own is near zero at every step, and so tells nothing."""
 
     def __init__(
-        self, student: Student, start: Adapter, renderer: Renderer, job: TrainingJob, closed: list[Tokens] | None
+        self, student: Student, renderer: Renderer, job: TrainingJob, closed: list[Tokens] | None
     ) -> None:
         assert job.reward
         self._student, self._start, self._score, self._closed = student, job.start, job.reward.score, closed
@@ -45,8 +44,6 @@ class Grpo:
             args=GRPOConfig(**SETTINGS, **trl_setup.SETTINGS),
             **trl_setup.arguments(student, renderer),
         )
-        # Given a beta from the first, it would load a reference model of its own.
-        self._trainer.beta, self._trainer.ref_model = BETA, trl_setup.reference(student, start)
 
     def learn(self, batch: Sequence[Lesson], seed: int) -> float:
         chance = random.Random(seed)
