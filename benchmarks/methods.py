@@ -19,9 +19,9 @@ from benchmarks.public_data import Row, intent_of
 from tuneloop.evaluation.verdict import sign_test
 from tuneloop.models.interface import Method
 
-INTENTS = 10
-FIRST_ROWS_OF_AN_INTENT = 3
-CALLS = 200
+INTENTS = 15
+FIRST_ROWS_OF_AN_INTENT = 2
+CALLS = 240
 
 # As few as can be are held back, since the test split does the measuring.
 _SETTINGS = "floors = { first_train = 20, new_samples = 10, held_back = 1 }"
@@ -61,7 +61,7 @@ def run(data: Path) -> dict[str, Any]:
 def _task(data: Path) -> tuple[list[Row], list[Row], list[Row]]:
     """The rows that v1 learns, those that it is asked, and those of the test split that measure every version."""
     train, test = (public_data.draw(public_data.banking77(data, split)) for split in ("train", "test"))
-    common = sorted(intent for intent, _ in Counter(map(intent_of, train)).most_common(4 * INTENTS))
+    common = sorted(intent for intent, _ in Counter(map(intent_of, train)).most_common(3 * INTENTS))
     intents = random.Random(0).sample(common, min(INTENTS, len(common)))
     first: list[Row] = []
     later: list[Row] = []

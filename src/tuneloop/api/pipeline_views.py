@@ -25,7 +25,6 @@ from tuneloop.trainings.history import History
 from tuneloop.trainings.starting import Outlook
 
 _TRAINING_DEFAULTS = {
-    "learning_rate": recipe.DEFAULT_LEARNING_RATE,
     "lora_rank": recipe.DEFAULT_RANK,
     "lora_alpha": recipe.DEFAULT_ALPHA,
     "replay_percent": DEFAULT_REPLAY_PERCENT,
@@ -104,7 +103,7 @@ def _setup(conn: Connection, past: History) -> Json:
         "train_when": {"schedule": setup.schedule and setup.schedule.model_dump()},
         "promotion": {"policy": setup.policy, "k": setup.k},
         "test": _test(conn, pipeline.workspace_id, setup.test),
-        "training_defaults": _TRAINING_DEFAULTS,
+        "training_defaults": {"learning_rate": recipe.LEARNING_RATES[setup.training.method]} | _TRAINING_DEFAULTS,
         "created_at": pipeline.created_at,
         **dict.fromkeys(("serving_taken_over_by", "paused_reason", "scoring_capped_until")),
     }

@@ -30,7 +30,9 @@ from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import renderer_for
 
 _WARM_UP_SHARE = 0.1
-_PRACTICE_AT = (0.25, 0.5, 0.75, 0.9, 1.0)
+_PRACTICE_EARLY, _PRACTICE_LATE = (0.25, 0.5), (0.75, 0.9, 1.0)
+# Among fewer practice rows, one that is hard can outweigh the rest and have a half-trained step kept.
+_FEWEST_TO_STOP_EARLY = 20
 _LARGEST_GRADIENT = 1.0
 _NEEDED = {"sft": "", "dpo": " with two different answers", "kto": " with a good or a bad answer", "grpo": ""}
 
@@ -58,7 +60,8 @@ def train(
     objective = _objective(job, Student(decoder, working, gradient, limits), start, rows + practice, answers, team)
 
     batches = _batches(rows, recipe)
-    practised = {math.ceil(share * len(batches)) for share in _PRACTICE_AT} if practice else set()
+    shares = _PRACTICE_LATE + (_PRACTICE_EARLY if len(practice) >= _FEWEST_TO_STOP_EARLY else ())
+    practised = {math.ceil(share * len(batches)) for share in shares} if practice else set()
     saved_at = time.monotonic()
     beside = {closed_set.FILE: json.dumps(answers).encode()} if answers else {}
     # A disk that is full refuses the training before any work, and one that fills meanwhile still takes the adapter.

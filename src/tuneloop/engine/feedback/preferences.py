@@ -17,7 +17,7 @@ from tuneloop.models.renderer import Renderer
 DPO: dict[str, Any] = {"beta": 0.1, "loss_type": ["sigmoid", "sft"]}
 # At this beta, a bad answer is left alone once it is a few times rarer than it was.
 KTO: dict[str, Any] = {"beta": 1.0}
-_SUPERVISED = 1.0
+_SUPERVISED = 2.0
 _MOST_WEIGHT = 8.0
 
 
