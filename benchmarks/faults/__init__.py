@@ -22,33 +22,33 @@ _TOTALS = ("faults", "lost", "doubled", "stuck")
 
 def run(data: Path) -> dict[str, Any]:
     rows = public_data.draw(public_data.banking77(data, "train"))
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack, ThreadPoolExecutor(2) as pool:
         # Small, so that the time goes to faults and not to arithmetic. The engine and its processes are the real ones.
-        importlib.import_module("tests.support.tiny_model").make_tiny_model(Path(folder, "model"))
-        runs = {name: pool.submit(_trial, name, Path(folder), rows) for name in sites.LAYOUTS}
+        importlib.import_module("tests.support.tiny_model").make_tiny_model(model := Path(folder, "model"))
+        # Before either trial, so that a missing program is reported at once.
+        started = {name: start(stack, Path(folder, name), model) for name, start in sites.LAYOUTS.items()}
+        runs = {name: pool.submit(_trial, name, site, rows) for name, site in started.items()}
         results = {name: one.result() for name, one in runs.items()}
     return results | {"seed": SEED} | {name: sum(one[name] for one in results.values()) for name in _TOTALS}
 
 
-def _trial(name: str, folder: Path, rows: list[Row]) -> dict[str, Any]:
+def _trial(name: str, site: sites.Site, rows: list[Row]) -> dict[str, Any]:
     chance = Random(f"{SEED} {name}")
     injected: list[tuple[str, str]] = []
     stalls: list[str] = []
-    with ExitStack() as stack:
-        site = sites.LAYOUTS[name](stack, folder / name, folder / "model")
-        traffic = Traffic(site, rows, Random(chance.random()))
-        with traffic.flowing():
-            for number in range(TRAININGS):
-                slug = f"lesson-{number // 2}"  # So that every second training continues a live version.
-                traffic.teach(slug)
-                injected += injecting.disturb(site, traffic.ledger.batches[slug], slug, chance, stalls)
-                print(f"{name}: training {number + 1} of {TRAININGS}, {len(injected)} faults", file=sys.stderr)
-        found = checking.check(site, traffic.ledger)
-        found.stuck += stalls
-        for finding in (*found.lost, *found.doubled, *found.stuck):
-            print(f"{name}: {finding}", file=sys.stderr)
-        acknowledged = traffic.ledger.totals()
-        checking.prove_it_notices(site, traffic, found)
+    traffic = Traffic(site, rows, Random(chance.random()))
+    with traffic.flowing():
+        for number in range(TRAININGS):
+            slug = f"lesson-{number // 2}"  # So that every second training continues a live version.
+            traffic.teach(slug)
+            injected += injecting.disturb(site, traffic.ledger.batches[slug], slug, chance, stalls)
+            print(f"{name}: training {number + 1} of {TRAININGS}, {len(injected)} faults", file=sys.stderr)
+    found = checking.check(site, traffic.ledger)
+    found.stuck += stalls
+    for finding in (*found.lost, *found.doubled, *found.stuck):
+        print(f"{name}: {finding}", file=sys.stderr)
+    acknowledged = traffic.ledger.totals()
+    checking.prove_it_notices(site, traffic, found)
     return {
         "by_kind": Counter(kind for kind, _ in injected),
         "by_step": Counter(step for _, step in injected),

@@ -25,7 +25,7 @@ Purpose = Literal["training", "testing", "judging", "benchmark", "scoring", "aud
 _MARGIN = 1.5
 # Until a pipeline has a training to go by: about what the smallest model takes on two cores.
 _SECONDS_PER_BYTE = 0.002
-_TIMES_SFT = {"sft": 1, "dpo": 8, "kto": 8, "grpo": 24}
+_TIMES_SFT = {"sft": 1, "dpo": 3, "kto": 4, "grpo": 12}  # For each epoch. Long answers cost `grpo` the most.
 _JUDGE_CALLS_PER_QUESTION = 4
 _JUDGE_INSTRUCTION_TOKENS = 500
 _JUDGE_REPLY_TOKENS = 300

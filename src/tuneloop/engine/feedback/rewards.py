@@ -18,7 +18,11 @@ from tuneloop.models.renderer import Renderer
 
 ANSWERS = 8
 # With no penalty for drift, there is no reference model to run.
-SETTINGS: dict[str, Any] = {"beta": 0.0, "num_generations": ANSWERS, "per_device_train_batch_size": BATCH_ROWS * ANSWERS}
+SETTINGS: dict[str, Any] = {
+    "beta": 0.0,
+    "num_generations": ANSWERS,
+    "per_device_train_batch_size": BATCH_ROWS * ANSWERS,
+}
 
 
 class _GrpoTrainer(trl_setup.Stepwise, GRPOTrainer):
@@ -28,9 +32,7 @@ class _GrpoTrainer(trl_setup.Stepwise, GRPOTrainer):
 class Grpo:
     """Its loss is the reward that is missed. TRL's own is near zero at every step, and so tells nothing."""
 
-    def __init__(
-        self, student: Student, renderer: Renderer, job: TrainingJob, closed: list[Tokens] | None
-    ) -> None:
+    def __init__(self, student: Student, renderer: Renderer, job: TrainingJob, closed: list[Tokens] | None) -> None:
         assert job.reward
         self._student, self._start, self._score, self._closed = student, job.start, job.reward.score, closed
         self._sampled: list[rollouts.Rollout] = []
