@@ -14,6 +14,7 @@ from tuneloop.engine.decoder import Decoder
 from tuneloop.engine.lessons import lessons
 from tuneloop.engine.packs import PackLimits, mean_loss, packs
 from tuneloop.engine.trainer import rate_share, train
+from tuneloop.engine.tree import Tree
 from tuneloop.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
@@ -107,6 +108,14 @@ def test_the_real_model_has_the_plain_loss_and_gradients(real, cpu, random_adapt
 def test_several_threads_give_the_plain_loss_and_gradients(tiny, cpu, random_adapter):
     with torch_threads(3):
         assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, Example(ask("x" * 300), Answer("y"))], ONE_PACK)
+
+
+@pytest.mark.parametrize("plain_tokens", [0, 1280])
+def test_filling_a_pack_changes_neither_loss_nor_gradients(tiny, cpu, random_adapter, monkeypatch, plain_tokens):
+    unfilled = Tree.of
+    monkeypatch.setattr(Tree, "of", lambda paths: unfilled(paths).filled_to(101))
+    monkeypatch.setattr("tuneloop.engine.attention.MOST_PLAIN_TOKENS", plain_tokens)
+    assert_equals_plain(tiny, random_adapter(tiny), cpu, MIXED, ONE_PACK)
 
 
 def test_bf16_has_nearly_the_loss_and_gradients_of_fp32(tiny, cpu, random_adapter):

@@ -1,4 +1,4 @@
-"""The loss of rows that are packed into one sequence: no padding, each prefix once, and logits only at the answers."""
+"""The loss of rows that are packed into one sequence: each prefix once, and logits only at the answers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ from tuneloop.models import memory
 from tuneloop.models.architecture import Architecture
 
 _LOGIT_ROWS = 256
+# In bf16, oneDNN compiles a kernel for each shape of product. Packs of a few sizes can use them again.
+_SIZE_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,10 @@ def _pack_losses(
     decoder: Decoder, project: Project, pack: list[Row], weights: Tensor | None, limits: PackLimits
 ) -> Tensor:
     tree = Tree.of([row.inputs for row in pack])
+    if decoder.device.type == "cpu" and decoder.dtype == torch.bfloat16:
+        tree = tree.filled_to(_SIZE_STEP)
     size = len(tree.items)
-    positions = np.empty(size, np.int32)
+    positions = np.zeros(size, np.int32)
     for place in tree.places:
         positions[place] = np.arange(len(place))
     wanted = np.concatenate([place[-row.answer_length :] for row, place in zip(pack, tree.places, strict=True)])

@@ -1,7 +1,7 @@
 """Several sequences laid end to end, with every shared beginning held once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -38,6 +38,11 @@ class Tree:
             places.append(place)
             previous = path
         return cls(np.concatenate(branches), places, ends[:size])
+
+    def filled_to(self, multiple: int) -> Self:
+        """Adds items that lie on no path and see only themselves."""
+        added = np.arange(len(self.items), len(self.items) + -len(self.items) % multiple, dtype=np.int32)
+        return replace(self, items=np.append(self.items, added * 0), ends=np.append(self.ends, added + 1))
 
     def mask(self, queries: Items, repeats: int, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
         """Lets each of `queries`, repeated, attend to itself and its ancestors."""

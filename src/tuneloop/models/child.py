@@ -27,8 +27,8 @@ _ENVIRONMENT = ALLOCATOR | {
 }
 # Threads spin before they sleep only where their number follows the free cores: see `engine.cores`.
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
-# oneDNN keeps code and buffers for each shape that it has multiplied, and nearly every step of a training has new ones.
-FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
+# oneDNN keeps code and buffers for each shape that it has multiplied. This many cover a training's usual packs.
+FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": "256"}
 _LAST_WORDS_BYTES = 4096
 _DYING_SECONDS = 3
 
