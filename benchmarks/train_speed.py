@@ -32,7 +32,7 @@ from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.models.child import ALLOCATOR, FEW_SHAPES
-from tuneloop.models.interface import Base, Example, TrainingJob, Weights
+from tuneloop.models.interface import Base, Example, Recipe, TrainingJob, Weights
 from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.memory import GB
 from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
@@ -40,10 +40,10 @@ from tuneloop.models.renderer import renderer_for
 from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
-ROUNDS = 2
+# One for each round. The rate does not change the speed, so each side is tuned at no cost.
+RATES = (1e-3, 2e-3)
 UNSEEN = 64
 SETTINGS = EngineSettings(device="cpu")
-RECIPE = automatic_recipe(64, 77, seed=0, epochs=1)
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,19 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
     base = Catalogue(Settings()).pin(DEFAULT_MODEL)
     sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(_trl, peer_python("trl", PEER), base, rows)}
     rounds: dict[str, list[Round]] = {name: [] for name in sides}
+    losses: dict[str, dict[float, float]] = {name: {} for name in sides}
     hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
     with tempfile.TemporaryDirectory() as folder:
-        for number in range(1, ROUNDS + 1):
+        for rate in RATES:
+            recipe = automatic_recipe(count, 77, seed=0, epochs=1, learning_rate=rate)
             for name, side in sides.items():
-                print(f"Round {number} of {ROUNDS}: {name}", file=sys.stderr)
-                rounds[name].append(_watch(partial(side, Path(folder, name))))
-        ours, theirs = (
-            _summary(rounds[name]) | {"unseen_loss": _loss(base, Path(folder, name), unseen, hardware)}
-            for name in sides
-        )
+                print(f"{name}, at a rate of {rate}", file=sys.stderr)
+                rounds[name].append(_watch(partial(side, recipe, adapter := Path(folder, f"{name} {rate}"))))
+                losses[name][rate] = _loss(base, adapter, unseen, hardware)
+    ours, theirs = (
+        _summary(rounds[name]) | {"unseen_loss": min(losses[name].values()), "loss_by_rate": losses[name]}
+        for name in sides
+    )
     peak, work = _matmul_peak(hardware), _needed_work(renderer.architecture, _tokenised(base, rows))
     return {
         "precision": str(hardware.dtype),
@@ -117,21 +120,21 @@ def _loss(base: Base, adapter: Path, unseen: list[Example], hardware: Hardware) 
         return round(mean_loss(decoder, Learning(weights, weights), rows, limits), 2)
 
 
-def _ours(base: Base, rows: list[Example], output: Path) -> list[float]:
+def _ours(base: Base, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:
     times = []
     engine = LocalEngine(SETTINGS)
     with tempfile.TemporaryDirectory() as folder, closing(engine):
-        job = TrainingJob(Weights(base), rows, [], RECIPE, Path(folder), output)
+        job = TrainingJob(Weights(base), rows, [], recipe, Path(folder), output)
         engine.train(job, lambda _: times.append(perf_counter()), lambda: True)
     return times
 
 
-def _trl(python: Path, base: Base, rows: list[Example], output: Path) -> list[float]:
+def _trl(python: Path, base: Base, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:
     job = {
         "output": str(output),
         "model": str(files.full_folder(base)),
         "rows": [[row.prompt.messages, row.answer.text] for row in rows],
-        "recipe": asdict(RECIPE),
+        "recipe": asdict(recipe),
         "batch": BATCH_ROWS,
         "bf16": Hardware.choose(SETTINGS).dtype == torch.bfloat16,
     }
