@@ -1,6 +1,8 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuneloop.conversation import Answer, tool_call
 from tuneloop.models.interface import Recipe
 from tuneloop.models.recipe import MAX_EPOCHS, MIN_EPOCHS, automatic_recipe
 
@@ -15,6 +17,32 @@ def test_few_rows_and_rare_labels_get_more_epochs():
         return automatic_recipe(rows, answers, seed=0).epochs
 
     assert epochs(16, 4) > epochs(1000, 77) > epochs(1000, 1000) > epochs(1000, 4) > epochs(50_000, 4)
+
+
+@pytest.mark.parametrize(
+    ("answer", "epochs"),
+    [
+        (Answer(tool_calls=[tool_call("weather", {"city": "Oslo"}, "call_0")]), 6),
+        (Answer(' {"city": "Oslo"}\n'), 6),
+        (Answer("[1, 2]"), 6),
+        (Answer("12"), 3),
+        (Answer("[Smiles] Of course."), 3),
+        (Answer("[" * 100_000), 3),
+    ],
+    ids=["call", "object", "list", "number", "prose", "deep"],
+)
+def test_mostly_structured_answers_get_more_epochs_until_there_are_many(answer, epochs):
+    some = [answer, answer, Answer("Which city?")]
+    assert [automatic_recipe(rows, rows, some, seed=0).epochs for rows in (1000, 5000)] == [epochs, 3]
+
+
+def test_only_a_short_first_training_on_exact_answers_gets_a_higher_rate():
+    def rate(rows, answers, **given):
+        return automatic_recipe(rows, answers, seed=0, **given).learning_rate
+
+    assert 2e-3 == rate(16, 4) == rate(320, 77, epochs=1) > rate(300, 4) > rate(1000, 77) == 1e-3
+    assert rate(16, 16) == rate(16, 4, continues=True) == 1e-3
+    assert rate(16, 4, method="kto") == 2e-4
 
 
 def test_what_is_set_is_kept():

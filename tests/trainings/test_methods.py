@@ -66,6 +66,14 @@ def test_each_method_learns_from_its_own_samples_is_tested_on_others_and_forgets
     )
 
 
+@pytest.mark.parametrize(("answer", "epochs"), [('{"order": %d}', 6), ("It is order %d.", 3)])
+def test_the_recipe_follows_the_shape_of_the_answers(server, answer, epochs):
+    server.pipeline()
+    server.loop.import_into_pipeline("support", [row(f"Order {n}?", answer % n, verdict="good") for n in range(170)])
+    server.work()
+    assert server.engine.jobs[0].recipe.epochs == epochs
+
+
 @pytest.mark.parametrize(
     ("method", "needs"), [("dpo", "corrected answers"), ("kto", "good or bad"), ("grpo", "graders")]
 )

@@ -23,6 +23,8 @@ from tuneloop.trainings.register.tables import Register
 from tuneloop.trainings.rows import Row, Use
 from tuneloop.trainings.survey import Survey, knows, lessons
 
+_ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -62,7 +64,10 @@ def draft(
 
     settings = chosen.model_dump(exclude={"seed", "replay_percent"})
     answers = len({methods.right_key(one.answer_key) or one.id for one in mix.everyone})
-    worked_out = recipe.automatic_recipe(len(mix.everyone), answers, seed=seed, **settings)
+    some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
+    worked_out = recipe.automatic_recipe(
+        len(mix.everyone), answers, some, seed=seed, continues=bool(parent), **settings
+    )
     question_bytes = [one.size for one in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
     work = worked_out.epochs * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
