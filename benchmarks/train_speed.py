@@ -68,10 +68,7 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
                 print(f"{name}, at a rate of {rate}", file=sys.stderr)
                 rounds[name].append(_watch(partial(side, recipe, adapter := Path(folder, f"{name} {rate}"))))
                 losses[name][rate] = _loss(base, adapter, unseen, hardware)
-    ours, theirs = (
-        _summary(rounds[name]) | {"unseen_loss": min(losses[name].values()), "loss_by_rate": losses[name]}
-        for name in sides
-    )
+    ours, theirs = (_summary(rounds[name], losses[name]) for name in sides)
     peak, work = _matmul_peak(hardware), _needed_work(renderer.architecture, _tokenised(base, rows))
     return {
         "precision": str(hardware.dtype),
@@ -157,11 +154,13 @@ def _watch(side: Callable[[], list[float]]) -> Round:
     return Round([end - start for start, end in pairwise(running.result())], peak)
 
 
-def _summary(rounds: list[Round]) -> dict[str, Any]:
+def _summary(rounds: list[Round], losses: dict[float, float]) -> dict[str, Any]:
     # Every round takes the same steps, so a step's shortest time is the one least disturbed by other programs.
     seconds = [min(times) for times in zip(*(each.step_seconds for each in rounds), strict=True)]
     return {
         "samples_per_second": round(BATCH_ROWS / statistics.mean(seconds), 2),
         "each_round": [round(BATCH_ROWS / statistics.mean(each.step_seconds), 2) for each in rounds],
         "peak_gb": round(max(each.peak_bytes for each in rounds) / GB, 2),
+        "unseen_loss": min(losses.values()),
+        "loss_by_rate": losses,
     }

@@ -37,7 +37,7 @@ class _KtoTrainer(trl_setup.Stepwise, KTOTrainer):
             passes.append(model(**arguments))
             return passes[-1]
 
-        loss = super()._compute_loss(watched, inputs, return_outputs)
+        loss = super()._compute_loss(watched, inputs, return_outputs)  # type: ignore[no-untyped-call]
         # The last pass is over the judged answers.
         return loss - _SUPERVISED * (passes[-1].log_probs.sum(1) * torch.as_tensor(inputs["label"])).mean()
 
