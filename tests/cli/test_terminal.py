@@ -53,6 +53,7 @@ def test_users_text_stays_text(server, cli):
     ids = teach(server, [row(f"{HOSTILE} {n}", f"{HOSTILE}x") for n in range(100)], slug)
     server.work()
     server.engine.script = lambda weights, prompt: Answer(HOSTILE)
+    name = HOSTILE.replace("/", "")
     for words in (
         ["pipelines", "show", slug],
         ["samples", "list"],
@@ -62,18 +63,18 @@ def test_users_text_stays_text(server, cli):
         ["datasets", "create", HOSTILE],
         ["datasets", "list"],
         ["datasets", "delete", HOSTILE],
-        ["graders", "create", HOSTILE, "--require", HOSTILE],
+        ["graders", "create", name, "--require", HOSTILE],
         ["graders", "list"],
         ["graders", "preview", "--require", f"y{HOSTILE}"],
-        ["rubrics", "create", HOSTILE, "--dimension", f"tone={HOSTILE}", "--instructions", HOSTILE],
-        ["rubrics", "score", HOSTILE, "--outside"],
+        ["rubrics", "create", name, "--dimension", f"tone={HOSTILE}", "--instructions", HOSTILE],
+        ["rubrics", "score", name, "--outside"],
         ["runs", "list"],
         ["runs", "items"],
         ["alternatives", "add", ids[0], HOSTILE, "--score", 1, "--reason", HOSTILE],
         ["alternatives", "list", ids[0]],
         ["samples", "grade", ids[0]],
         ["sources", "set", HOSTILE, "--on"],
-        ["status", HOSTILE.replace("/", "")],
+        ["status", name],
         ["ask", slug, "hello", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct"],
     ):
         ran = cli.run(*words)

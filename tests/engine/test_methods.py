@@ -55,6 +55,18 @@ def logprob(base, folder, cpu, examples):
     return -token_losses(student.decoder, student.project, rows, ONE_PACK).sum().item() / len(rows)
 
 
+def rise_and_fall(base, cpu, job):
+    """What the training does to the log-probabilities of the right answers and of the wrong one."""
+    outcome(job, cpu)
+    wrong = [replace(example, answer=example.rejected) for example in PAIRS]
+    return [logprob(base, job.output, cpu, each) - logprob(base, None, cpu, each) for each in (GOOD, wrong)]
+
+
+def summed_loss(model, row):
+    logits = model(input_ids=torch.tensor(row.inputs).long()[None]).logits[0, -row.answer_length :]
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(row.answer).long(), reduction="sum")
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_adapter, job_for, method):
     start, now = random_adapter(tiny, seed=0), random_adapter(tiny, seed=1)
@@ -89,7 +101,12 @@ def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_a
 
     ours.learn(batch, seed=0)
 
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    if method == "kto":
+        # The engine adds twice the good answers' supervised loss, as a mean over all answers.
+        good = sum(summed_loss(plain.model, each.right) for each in batch if each.right)
+        (added := 2 * good / sum(len(each.rows) for each in batch)).backward()
+        losses[1] += added.item()
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3, abs=1e-6)  # GRPO's is zero but for rounding.
     assert student.gradient.flat.norm() > 0.01
     expected = {name: each.grad for name, each in learning.items()}
     torch.testing.assert_close(dict(student.gradient.named_tensors()), expected, rtol=1e-3, atol=5e-5)
@@ -97,16 +114,20 @@ def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_a
 
 @pytest.mark.parametrize(
     ("method", "rows", "right_rises", "wrong_falls"),
-    [("dpo", PAIRS, True, True), ("kto", PAIRS, True, True), ("kto", GOOD, True, False), ("kto", BAD, False, True)],
-    ids=["dpo", "kto", "only good", "only bad"],
+    [("dpo", PAIRS, True, True), ("kto", GOOD, True, False), ("kto", BAD, False, True)],
+    ids=["dpo", "only good", "only bad"],
 )
 def test_good_answers_get_likelier_and_bad_ones_rarer(tiny, cpu, job_for, method, rows, right_rises, wrong_falls):
-    job = job_for(method, rows)
-    outcome(job, cpu)
-    wrong = [replace(example, answer=example.rejected) for example in PAIRS]
-    rise, fall = (logprob(tiny, job.output, cpu, each) - logprob(tiny, None, cpu, each) for each in (GOOD, wrong))
+    rise, fall = rise_and_fall(tiny, cpu, job_for(method, rows))
     assert rise > 1 or not right_rises
     assert fall < -1 or not wrong_falls
+
+
+def test_kto_holds_down_a_bad_answer_that_good_ones_like_it_would_lift(tiny, cpu, job_for):
+    """Grey begins as green does, and the good answers' supervised loss pulls harder than KTO's."""
+    (rise, fall), (_, unopposed) = (rise_and_fall(tiny, cpu, job_for("kto", rows)) for rows in (PAIRS, GOOD))
+    assert rise > 1
+    assert fall < min(0, unopposed) - 0.5
 
 
 def test_grpo_earns_more_of_its_reward_and_practises_as_it_is_served(tiny, cpu, job_for):

@@ -147,6 +147,7 @@ class Visitor:
                 self.note(f"GET {path}", server.request(**good_request(method, path, ids)))
         session = Session(server)
         names = ids | {"slug": MARK, "sample_id": ids["trace_id"], "training_id": ids["run_id"]}
+        names |= {"rubric_id": ids["judge_id"], "run_id": ids["scoring_run_id"]}
         pages = [path.format_map(names) for method, path in console_routes(server) if method == "GET"]
         for page in [*pages, *(f"/samples/{one}" for one in sample_ids)]:
             self.note(page, session.request("GET", page))
