@@ -1,6 +1,7 @@
 """Samples a second of our trainer over those of TRL's SFTTrainer. See docs/performance.md."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -31,7 +32,7 @@ from tuneloop.engine.tree import Tree
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
-from tuneloop.models.child import ALLOCATOR, FEW_SHAPES
+from tuneloop.models.child import ALLOCATOR
 from tuneloop.models.interface import Base, Example, Recipe, TrainingJob, Weights
 from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.memory import GB
@@ -41,8 +42,11 @@ from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
 # One for each round. The rate does not change the speed, so each side is tuned at no cost.
-RATES = (1e-3, 2e-3)
+RATES = (2e-3, 4e-3)
 UNSEEN = 64
+ATTENTIONS = ("sdpa", "eager")
+# TRL's logits are past the largest block that glibc reuses, and mapping them afresh can halve its speed.
+PEER_ALLOCATOR = ALLOCATOR | {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 SETTINGS = EngineSettings(device="cpu")
 
 
@@ -57,7 +61,9 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
     examples = [Example(Prompt(row["messages"][:-1]), read_answer(public_data.answer_of(row))) for row in drawn]
     rows, unseen = examples[:count], examples[count:]
     base = Catalogue(Settings()).pin(DEFAULT_MODEL)
-    sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(_trl, peer_python("trl", PEER), base, rows)}
+    trl = partial(_trl, peer_python("trl", PEER), base)
+    attention = min(ATTENTIONS, key=partial(_trial, trl, rows[: max(count // 4, 2 * BATCH_ROWS)]))
+    sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(trl, attention, rows)}
     rounds: dict[str, list[Round]] = {name: [] for name in sides}
     losses: dict[str, dict[float, float]] = {name: {} for name in sides}
     hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
@@ -79,8 +85,20 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
         "memory_ratio": round(ours["peak_gb"] / theirs["peak_gb"], 2),
         "tuneloop": ours,
         "trl": theirs,
-        "peer": PEER,
+        "peer": [*PEER, attention],
     }
+
+
+def _trial(
+    trl: Callable[[str, list[Example], Recipe, Path], list[float]], rows: list[Example], attention: str
+) -> float:
+    """The seconds that TRL takes over a few steps. One that fails, as for lack of memory, has lost."""
+    seconds = math.inf
+    with tempfile.TemporaryDirectory() as folder, suppress(ChildProcessError):
+        times = trl(attention, rows, automatic_recipe(len(rows), 77, seed=0, epochs=1), Path(folder))
+        seconds = times[-1] - times[0]
+    print(f"trl, with {attention} attention: {seconds:.1f} s", file=sys.stderr)
+    return seconds
 
 
 def _matmul_peak(hardware: Hardware) -> float:
@@ -126,20 +144,22 @@ def _ours(base: Base, rows: list[Example], recipe: Recipe, output: Path) -> list
     return times
 
 
-def _trl(python: Path, base: Base, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:
+def _trl(python: Path, base: Base, attention: str, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:
     job = {
         "output": str(output),
         "model": str(files.full_folder(base)),
         "rows": [[row.prompt.messages, row.answer.text] for row in rows],
         "recipe": asdict(recipe),
         "batch": BATCH_ROWS,
+        "attention": attention,
+        "memory": int(0.9 * psutil.virtual_memory().available),
         "bf16": Hardware.choose(SETTINGS).dtype == torch.bfloat16,
     }
-    environment = ALLOCATOR | FEW_SHAPES | os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    environment = PEER_ALLOCATOR | os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     command = [python, Path(__file__).with_name("train_speed_trl.py")]
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, env=environment)
     if done.returncode:
-        sys.exit(f"TRL failed:\n{done.stderr[-2000:]}")
+        raise ChildProcessError(f"TRL failed:\n{done.stderr[-2000:]}")
     return list(json.loads(done.stdout.splitlines()[-1]))
 
 

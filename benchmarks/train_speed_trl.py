@@ -1,6 +1,7 @@
 """TRL's side of a race. It runs in the peer's environment: a job on standard input, JSON as the last line."""
 
 import json
+import resource
 import sys
 import tempfile
 import time
@@ -23,6 +24,7 @@ class Stopwatch(TrainerCallback):
 
 def main() -> None:
     job = json.load(sys.stdin)
+    resource.setrlimit(resource.RLIMIT_DATA, (job["memory"], job["memory"]))  # Or the system might kill something else.
     recipe, tokenizer = job["recipe"], AutoTokenizer.from_pretrained(job["model"])
     # Written out as text, a row ends at its end token as ours does, without the template's last line break.
     rows = [
@@ -38,7 +40,7 @@ def main() -> None:
             output_dir=folder,
             model_init_kwargs={
                 "dtype": torch.bfloat16 if job["bf16"] else torch.float32,
-                "attn_implementation": "sdpa",
+                "attn_implementation": job["attention"],
             },
             use_cpu=True,
             bf16=job["bf16"],

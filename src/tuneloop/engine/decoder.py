@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from tuneloop.engine import norm
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture, not_trainable
@@ -52,6 +53,7 @@ class Decoder:
         self.shape, self.device, self.dtype = shape, hardware.device, hardware.dtype
         # oneDNN's own layout is read twice as fast by the few rows of a decoding step, but has no transpose.
         self._reorder = forward_only and hardware.is_cpu and _onednn_multiplies(self.dtype)
+        self._trains_on_cpu = hardware.is_cpu and not forward_only
         try:
             self._load(folder)
         except (KeyError, SafetensorError):
@@ -121,6 +123,8 @@ class Decoder:
         return states + project(layer, "contract", functional.silu(gate) * up)
 
     def _norm(self, states: Tensor, weight: Tensor | None) -> Tensor:
+        if self._trains_on_cpu:
+            return norm.rms_norm(states, weight, self.shape.norm_epsilon)
         return functional.rms_norm(states, states.shape[-1:], weight, self.shape.norm_epsilon)
 
     def _load(self, folder: Path) -> None:

@@ -17,8 +17,12 @@ from tuneloop.settings import EngineSettings
 
 Listener = Callable[[Any], None]
 
-# glibc would hand every large tensor back to the system, and fault its pages in again for the next.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# glibc would hand every large tensor back to the system, and fault its pages in again for the next, 4 KB at a time.
+ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 # The operator's own values outrank these.
 _ENVIRONMENT = ALLOCATOR | {
     "HF_HUB_DISABLE_TELEMETRY": "1",

@@ -15,7 +15,7 @@ from tuneloop.settings import RedactionSettings
 
 T = TypeVar("T")
 
-_MAX_CLEAN_SCHEMAS = 4096
+_MAX_KNOWN_CLEAN = 4096
 # The last version of the format whose bytes depend on the value alone, and not on which objects are shared.
 _MARSHAL_VERSION = 2
 _MAX_NAMES = 1024
@@ -37,34 +37,34 @@ class Redactor:
 
     def __init__(self, settings: RedactionSettings) -> None:
         self._scanner = Scanner(settings)
-        self._clean_schemas: set[bytes] = set()
+        self._known_clean: set[bytes] = set()
         self.name = lru_cache(_MAX_NAMES)(self._name)
 
     def prompt(self, prompt: Prompt, salt: str) -> Redacted[Prompt]:
-        walk = _Redaction(self._scanner, self._clean_schemas, salt)
+        walk = _Redaction(self._scanner, self._known_clean, salt)
         return Redacted(walk.prompt(prompt), walk.marks, walk.counts)
 
     def answer(self, answer: Answer, salt: str) -> Redacted[Answer]:
-        walk = _Redaction(self._scanner, self._clean_schemas, salt)
+        walk = _Redaction(self._scanner, self._known_clean, salt)
         return Redacted(walk.answer(answer), walk.marks, walk.counts)
 
     def json(self, value: Any) -> Redacted[Any]:
         """For what is never trained on, such as metadata and reasons, and so needs no `marks`."""
-        walk = _Redaction(self._scanner, self._clean_schemas, "")
+        walk = _Redaction(self._scanner, self._known_clean, "")
         return Redacted(walk.value(value), [], walk.counts)
 
     def _name(self, name: str) -> Redacted[str]:
         """For a model or a tag. The same few come with every call."""
-        walk = _Redaction(self._scanner, self._clean_schemas, "")
+        walk = _Redaction(self._scanner, self._known_clean, "")
         parts = [name] if "://" in name else _NAME_JOINT.split(name)
         parts[::2] = map(walk.value, parts[::2])
         return Redacted("".join(parts), [], walk.counts)
 
 
 class _Redaction(Walk):
-    def __init__(self, scanner: Scanner, clean_schemas: set[bytes], salt: str) -> None:
+    def __init__(self, scanner: Scanner, known_clean: set[bytes], salt: str) -> None:
         self._scanner = scanner
-        self._clean_schemas = clean_schemas
+        self._known_clean = known_clean
         self._salt = salt
         self.marks: list[str] = []
         self.counts: dict[str, int] = {}
@@ -83,15 +83,15 @@ class _Redaction(Walk):
     def may_change(self, json_text: str) -> bool:
         return self._scanner.may_find(json_text)
 
-    def schema(self, schema: Any) -> Any:
-        """An app sends the same tools with every call, so those found clean are remembered, by their digest."""
-        digest = hashlib.sha256(marshal.dumps(schema, _MARSHAL_VERSION)).digest()
-        if digest in self._clean_schemas:
-            return schema
+    def recurring(self, value: Any) -> Any:
+        """What is found clean is remembered, by its digest."""
+        digest = hashlib.sha256(marshal.dumps(value, _MARSHAL_VERSION)).digest()
+        if digest in self._known_clean:
+            return value
         marks_before = len(self.marks)
-        redacted = self.value(schema)
-        if len(self.marks) == marks_before and redacted == schema:
-            if len(self._clean_schemas) >= _MAX_CLEAN_SCHEMAS:
-                self._clean_schemas.clear()
-            self._clean_schemas.add(digest)
+        redacted = self.value(value)
+        if len(self.marks) == marks_before and redacted == value:
+            if len(self._known_clean) >= _MAX_KNOWN_CLEAN:
+                self._known_clean.clear()
+            self._known_clean.add(digest)
         return redacted

@@ -57,16 +57,17 @@ class Walk(ABC):
     def prompt(self, prompt: Prompt) -> Prompt:
         return Prompt(
             [self._message(message) for message in prompt.messages],
-            prompt.tools and self.schema(prompt.tools),
+            prompt.tools and self.recurring(prompt.tools),
             prompt.tool_choice and self.value(prompt.tool_choice),
-            prompt.response_format and self.schema(prompt.response_format),
+            prompt.response_format and self.recurring(prompt.response_format),
         )
 
     def answer(self, answer: Answer) -> Answer:
         return Answer(self._text(answer.text), [self._call(call) for call in answer.tool_calls])
 
-    def schema(self, schema: Any) -> Any:
-        return self.value(schema)
+    def recurring(self, value: Any) -> Any:
+        """What an app sends with every call: its system prompt, tools or schema."""
+        return self.value(value)
 
     def value(self, value: Any, label: str = "") -> Any:
         if isinstance(value, str):
@@ -93,7 +94,7 @@ class Walk(ABC):
 
     def _message(self, message: Message) -> Message:
         rewritten = message.copy()
-        rewritten["content"] = self._text(message["content"])
+        rewritten["content"] = (self.recurring if message["role"] == "system" else self._text)(message["content"])
         if "name" in message:
             rewritten["name"] = self._text(message["name"])
         if "tool_calls" in message:

@@ -1,0 +1,27 @@
+"""RMS normalisation for training on a CPU, where torch makes many passes in fp32, and more on the way back."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def rms_norm(states: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
+    normed: Tensor = _Normed.apply(states, epsilon)  # type: ignore[no-untyped-call]
+    return normed if weight is None else normed * weight
+
+
+class _Normed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, epsilon: float) -> Tensor:
+        sizes = torch.linalg.vector_norm(states, dim=-1, keepdim=True, dtype=torch.float32)
+        factor = sizes.square_().div_(states.shape[-1]).add_(epsilon).rsqrt_().to(states.dtype)
+        normed = states * factor
+        ctx.save_for_backward(normed, factor)
+        return normed
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
+        normed, factor = ctx.saved_tensors
+        along = (slope * normed).sum(-1, keepdim=True)
+        return torch.addcmul(slope, normed, along, value=-1 / normed.shape[-1]).mul_(factor), None
