@@ -46,6 +46,17 @@ def test_a_clean_schema_is_read_again_once_it_changes():
 
 
 @pytest.mark.parametrize(
+    "text", ["Be brief.", "Ask ada@example.org", "Ask [redacted:email]", "a\0\ud800", '{"pin": 4821}']
+)
+def test_a_system_prompt_that_recurs_is_redacted_as_any_message_is(text):
+    plain = REDACTOR.prompt(asking(text), "s")
+    for _ in range(2):
+        again = REDACTOR.prompt(Prompt([{"role": "system", "content": text}]), "s")
+        assert again.value.messages[0]["content"] == plain.value.messages[0]["content"]
+        assert (again.marks, again.counts) == (plain.marks, plain.counts)
+
+
+@pytest.mark.parametrize(
     ("arguments", "expected"),
     [
         (r'{ "to" : "ada\u0040example.org", "n": 1.50, "s": "\u00e9" }', None),
