@@ -16,7 +16,7 @@ class _Normed(torch.autograd.Function):
     def forward(ctx: Any, states: Tensor, epsilon: float) -> Tensor:
         sizes = torch.linalg.vector_norm(states, dim=-1, keepdim=True, dtype=torch.float32)
         factor = sizes.square_().div_(states.shape[-1]).add_(epsilon).rsqrt_().to(states.dtype)
-        normed = states * factor
+        normed: Tensor = states * factor
         ctx.save_for_backward(normed, factor)
         return normed
 
