@@ -44,7 +44,11 @@ PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
 # One for each round. The rate does not change the speed, so each side is tuned at no cost.
 RATES = (2e-3, 4e-3)
 UNSEEN = 64
-ATTENTIONS = ("sdpa", "eager")
+Options = dict[str, str | int]
+LEAN: Options = {"attention": "sdpa", "rows_at_once": 2}
+# Each costs memory, so it is kept only if it is clearly faster.
+TRIALS: Options = {"rows_at_once": BATCH_ROWS, "attention": "eager"}
+CLEARLY_FASTER = 0.95
 # TRL's logits are past the largest block that glibc reuses, and mapping them afresh can halve its speed.
 PEER_ALLOCATOR = ALLOCATOR | {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 SETTINGS = EngineSettings(device="cpu")
@@ -62,8 +66,8 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
     rows, unseen = examples[:count], examples[count:]
     base = Catalogue(Settings()).pin(DEFAULT_MODEL)
     trl = partial(_trl, peer_python("trl", PEER), base)
-    attention = min(ATTENTIONS, key=partial(_trial, trl, rows[: max(count // 4, 2 * BATCH_ROWS)]))
-    sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(trl, attention, rows)}
+    options = _tuned(trl, rows[: max(count // 4, 2 * BATCH_ROWS)])
+    sides = {"tuneloop": partial(_ours, base, rows), "trl": partial(trl, options, rows)}
     rounds: dict[str, list[Round]] = {name: [] for name in sides}
     losses: dict[str, dict[float, float]] = {name: {} for name in sides}
     hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
@@ -85,20 +89,23 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
         "memory_ratio": round(ours["peak_gb"] / theirs["peak_gb"], 2),
         "tuneloop": ours,
         "trl": theirs,
-        "peer": [*PEER, attention],
+        "peer": [*PEER, options],
     }
 
 
-def _trial(
-    trl: Callable[[str, list[Example], Recipe, Path], list[float]], rows: list[Example], attention: str
-) -> float:
-    """The seconds that TRL takes over a few steps. One that fails, as for lack of memory, has lost."""
-    seconds = math.inf
-    with tempfile.TemporaryDirectory() as folder, suppress(ChildProcessError):
-        times = trl(attention, rows, automatic_recipe(len(rows), 77, seed=0, epochs=1), Path(folder))
-        seconds = times[-1] - times[0]
-    print(f"trl, with {attention} attention: {seconds:.1f} s", file=sys.stderr)
-    return seconds
+def _tuned(trl: Callable[[Options, list[Example], Recipe, Path], list[float]], rows: list[Example]) -> Options:
+    best, shortest = LEAN, math.inf
+    for change in ({}, *({name: value} for name, value in TRIALS.items())):
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                times = trl(best | change, rows, automatic_recipe(len(rows), 77, seed=0, epochs=1), Path(folder))
+            except ChildProcessError as error:  # As for lack of memory.
+                print(error, file=sys.stderr)
+                continue
+        print(f"trl, {json.dumps(best | change)}: {times[-1] - times[0]:.1f} s", file=sys.stderr)
+        if times[-1] - times[0] < CLEARLY_FASTER * shortest:
+            best, shortest = best | change, times[-1] - times[0]
+    return best
 
 
 def _matmul_peak(hardware: Hardware) -> float:
@@ -144,14 +151,14 @@ def _ours(base: Base, rows: list[Example], recipe: Recipe, output: Path) -> list
     return times
 
 
-def _trl(python: Path, base: Base, attention: str, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:
+def _trl(python: Path, base: Base, options: Options, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:
     job = {
         "output": str(output),
         "model": str(files.full_folder(base)),
         "rows": [[row.prompt.messages, row.answer.text] for row in rows],
         "recipe": asdict(recipe),
         "batch": BATCH_ROWS,
-        "attention": attention,
+        **options,
         "memory": int(0.9 * psutil.virtual_memory().available),
         "bf16": Hardware.choose(SETTINGS).dtype == torch.bfloat16,
     }
