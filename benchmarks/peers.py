@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+
+Options = dict[str, str | int]
 
 _ROOT = Path(__file__).resolve().parent.parent
 _LLAMA_PROGRAMS = ("llama-server", "llama-quantize")
@@ -31,6 +33,15 @@ def peer_python(name: str, requirements: Sequence[str]) -> Path:
         subprocess.run([python, *install, *requirements], check=True, stdout=sys.stderr)
         record.write_text(wanted)
     return python
+
+
+def fastest(start: Options, trials: Options, speed: Callable[[Options], float], margin: float = 1) -> Options:
+    """Tries each of `trials` in turn, and keeps it if it takes less than `margin` of the time."""
+    best, to_beat = start, 0.0
+    for change in ({}, *({name: value} for name, value in trials.items())):
+        if (found := speed(best | change)) * margin > to_beat:
+            best, to_beat = best | change, found
+    return best
 
 
 def llama_programs(source: str) -> Path:

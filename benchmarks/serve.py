@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from benchmarks import loop, public_data
-from benchmarks.peers import llama_programs
+from benchmarks.peers import Options, fastest, llama_programs
 from benchmarks.public_data import Row
 from benchmarks.services import free_ports
 from tuneloop.cli.connection import Connection
@@ -29,9 +29,7 @@ MAX_TOKENS = 6
 SLOT_TOKENS = 1024
 TRAINED_ON = 64
 
-Options = dict[str, str]
 _START: Options = {"weights": "F16", "attention": "--flash-attn on", "cache": "--no-kv-unified"}
-# Each is tried in turn, and kept if it is faster.
 _TRIALS: Options = {"weights": "BF16", "attention": "--flash-attn off", "cache": "--kv-unified"}
 
 
@@ -69,15 +67,15 @@ def _compare(sides: dict[str, Connection], rows: Iterator[Row]) -> dict[str, Any
 
 def _tuned(programs: Path, model: Path, rows: Iterator[Row]) -> Options:
     warming, timed = list(islice(rows, CALLERS)), list(islice(rows, 3 * CALLERS))
-    best, fastest = _START, 0.0
-    for change in ({}, *({name: value} for name, value in _TRIALS.items())):
-        with _llama_server(programs, model, best | change) as peer:
+
+    def speed(options: Options) -> float:
+        with _llama_server(programs, model, options) as peer:
             _ask(peer, warming)
             rate, _ = _ask(peer, timed)
-        print(f"llama.cpp, {json.dumps(best | change)}: {rate:.1f} answers a second", file=sys.stderr)
-        if rate > fastest:
-            best, fastest = best | change, rate
-    return best
+        print(f"llama.cpp, {json.dumps(options)}: {rate:.1f} answers a second", file=sys.stderr)
+        return rate
+
+    return fastest(_START, _TRIALS, speed)
 
 
 def _ask(connection: Connection, rows: Sequence[Row]) -> tuple[float, list[str]]:
@@ -93,7 +91,7 @@ def _ask(connection: Connection, rows: Sequence[Row]) -> tuple[float, list[str]]
 
 @contextmanager
 def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Connection]:
-    weights, (port,) = model.with_name(options["weights"]), free_ports(1)
+    weights, (port,) = model.with_name(str(options["weights"])), free_ports(1)
     if not weights.exists():
         subprocess.run([programs / "llama-quantize", model, weights, weights.name], check=True, capture_output=True)
     threads = torch.get_num_threads()  # The physical cores that this process may use, which the engine takes too.

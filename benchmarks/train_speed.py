@@ -1,7 +1,6 @@
 """Samples a second of our trainer over those of TRL's SFTTrainer. See docs/performance.md."""
 
 import json
-import math
 import os
 import statistics
 import subprocess
@@ -21,7 +20,7 @@ import psutil
 import torch
 
 from benchmarks import public_data
-from benchmarks.peers import peer_python
+from benchmarks.peers import Options, fastest, peer_python
 from tuneloop.conversation import Prompt, read_answer
 from tuneloop.engine.adapter import Adapter, Learning
 from tuneloop.engine.decoder import Decoder
@@ -44,7 +43,6 @@ PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
 # One for each round. The rate does not change the speed, so each side is tuned at no cost.
 RATES = (2e-3, 4e-3)
 UNSEEN = 64
-Options = dict[str, str | int]
 LEAN: Options = {"attention": "sdpa", "rows_at_once": 2}
 # Each costs memory, so it is kept only if it is clearly faster.
 TRIALS: Options = {"rows_at_once": BATCH_ROWS, "attention": "eager"}
@@ -94,18 +92,18 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
 
 
 def _tuned(trl: Callable[[Options, list[Example], Recipe, Path], list[float]], rows: list[Example]) -> Options:
-    best, shortest = LEAN, math.inf
-    for change in ({}, *({name: value} for name, value in TRIALS.items())):
+    def speed(options: Options) -> float:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                times = trl(best | change, rows, automatic_recipe(len(rows), 77, seed=0, epochs=1), Path(folder))
+                times = trl(options, rows, automatic_recipe(len(rows), 77, seed=0, epochs=1), Path(folder))
             except ChildProcessError as error:  # As for lack of memory.
                 print(error, file=sys.stderr)
-                continue
-        print(f"trl, {json.dumps(best | change)}: {times[-1] - times[0]:.1f} s", file=sys.stderr)
-        if times[-1] - times[0] < CLEARLY_FASTER * shortest:
-            best, shortest = best | change, times[-1] - times[0]
-    return best
+                return 0
+        seconds = times[-1] - times[0]
+        print(f"trl, {json.dumps(options)}: {seconds:.1f} s", file=sys.stderr)
+        return 1 / seconds
+
+    return fastest(LEAN, TRIALS, speed, CLEARLY_FASTER)
 
 
 def _matmul_peak(hardware: Hardware) -> float:

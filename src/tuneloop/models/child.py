@@ -32,7 +32,7 @@ _ENVIRONMENT = ALLOCATOR | {
 # Threads spin before they sleep only where their number follows the free cores: see `engine.cores`.
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
 # oneDNN keeps code and buffers for each shape that it has multiplied. This many cover a training's usual packs.
-FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": "256"}
+_FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": "256"}
 _LAST_WORDS_BYTES = 4096
 _DYING_SECONDS = 3
 
@@ -41,7 +41,7 @@ class Child:
     """It ends when its input closes, and so also when its parent is killed."""
 
     def __init__(self, role: Literal["serve", "train"], settings: EngineSettings) -> None:
-        tuning = ({} if settings.threads else _SPINNING) | (FEW_SHAPES if role == "train" else {})
+        tuning = ({} if settings.threads else _SPINNING) | (_FEW_SHAPES if role == "train" else {})
         self._purpose, self._kills = protocol.PURPOSES[role], memory.kills()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tuneloop.engine", role],
