@@ -2,9 +2,8 @@
 
 from typing import Any, Literal
 
-from tuneloop import jsontext
+from tuneloop import json_schemas, jsontext
 from tuneloop.conversation import Prompt
-from tuneloop.evaluation.graders import schemas
 from tuneloop.models.interface import Reply
 
 Flaw = Literal["cut_off", "malformed"]
@@ -31,4 +30,4 @@ def _keeps_to_schemas(prompt: Prompt, reply: Reply) -> bool:
 
 
 def _valid(text: str, schema: Any) -> bool:
-    return schemas.fault(schema, jsontext.parse(text)) is None
+    return json_schemas.fault(schema, jsontext.parse(text)) is None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tuneloop.evaluation.graders import patterns
+from tuneloop import patterns
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.samples import tags
 from tuneloop.samples.reading import Sample

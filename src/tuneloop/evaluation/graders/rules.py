@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StringConstraints
 
-from tuneloop import jsontext
+from tuneloop import json_schemas, jsontext, patterns
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Unprocessable
-from tuneloop.evaluation.graders import patterns, schemas
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
 from tuneloop.evaluation.judges.scores import Case
@@ -207,7 +206,7 @@ def _number_in(text: str, case: Case) -> Quantity | None:
 def _check_schema(schema: dict[str, Any], place: str) -> None:
     if len(jsontext.dump(schema)) > MAX_SCHEMA_BYTES:
         raise _bad(place, f"is over {MAX_SCHEMA_BYTES // 1000} KB")
-    schemas.check(schema, place)
+    json_schemas.check(schema, place)
 
 
 def _breaks(schema: dict[str, Any], text: str, subject: str) -> str | None:
@@ -215,5 +214,5 @@ def _breaks(schema: dict[str, Any], text: str, subject: str) -> str | None:
         value = jsontext.parse(text)
     except Invalid:
         return f"{subject} is not JSON."
-    fault = schemas.fault(schema, jsontext.storable(value))
+    fault = json_schemas.fault(schema, jsontext.storable(value))
     return fault and f"{subject} breaks the schema: {fault}."

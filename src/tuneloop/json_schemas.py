@@ -12,8 +12,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from tuneloop import patterns
 from tuneloop.errors import Unprocessable
-from tuneloop.evaluation.graders import patterns
 
 # References that fan out can make a small schema take years.
 MAX_REFERENCES_FOLLOWED = 20_000
