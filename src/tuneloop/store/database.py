@@ -48,9 +48,12 @@ class Database(ABC):
     def reading(self) -> AbstractContextManager[Connection]: ...
 
     @contextmanager
-    def writing(self, *, quiet: bool = False, timeout: float = 30) -> Iterator[Connection]:
-        """The one write transaction. A `quiet` one promises to change no plan, key, source or route."""
-        with self._turn(timeout) as seconds_left, self._transaction(seconds_left) as conn:
+    def writing(self, *, quiet: bool = False, durable: bool = True, timeout: float = 30) -> Iterator[Connection]:
+        """The one write transaction. A `quiet` one promises to change no plan, key, source or route.
+
+        A `durable` one is on the disk when it ends, with all before it. Any other can be undone by a power cut.
+        """
+        with self._turn(timeout) as seconds_left, self._transaction(seconds_left, durable) as conn:
             yield conn
             if not quiet:
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
@@ -64,7 +67,7 @@ class Database(ABC):
         """
         if time.monotonic() - self._took_a_write_at > REMEMBER_SECONDS:
             try:
-                with self.writing(quiet=True, timeout=timeout) as conn:
+                with self.writing(quiet=True, durable=False, timeout=timeout) as conn:
                     for step in (1, -1):  # SQLite skips writing a row that is set to itself.
                         conn.execute(tables.changes.update().values(count=tables.changes.c.count + step))
             except Unavailable:
@@ -100,7 +103,7 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _transaction(self, timeout: float) -> AbstractContextManager[Connection]:
+    def _transaction(self, timeout: float, durable: bool) -> AbstractContextManager[Connection]:
         """Begun, and holding the lock that keeps other processes from writing."""
 
     @abstractmethod

@@ -19,6 +19,10 @@ _CONNECTING = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_
 _WRITE_LOCK = int.from_bytes(b"tuneloop")
 # A process that freezes in its turn loses the connection, and so the lock.
 _LONGEST_PAUSE_IN_A_WRITE = "30s"
+# Every other value waits for the disk already, and some for a standby too.
+_WAIT_FOR_THE_DISK = (
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';"
+)
 _PATIENCE_SECONDS = 2
 _FAULTS = (
     psycopg.OperationalError,
@@ -87,12 +91,13 @@ class PostgreSql(Database):
         self.engine.dispose()
 
     @contextmanager
-    def _transaction(self, timeout: float) -> Iterator[Connection]:
+    def _transaction(self, timeout: float, durable: bool) -> Iterator[Connection]:
         with self._faults_refused(), self.engine.connect() as conn:
             conn.exec_driver_sql(
                 "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"  # So that it sees the write that it waited for.
                 f"SET LOCAL lock_timeout = {max(1, int(timeout * 1000))};"
                 f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_PAUSE_IN_A_WRITE}';"
+                f"{_WAIT_FOR_THE_DISK if durable else ''}"
                 f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
             )
             self._away = False

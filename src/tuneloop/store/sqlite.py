@@ -32,7 +32,7 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # Transactions are begun by hand, so that reads get a snapshot too.
     for pragma in (
         "journal_mode=WAL",
-        "synchronous=NORMAL",
+        "fullfsync=ON",  # On macOS a plain fsync leaves the data in the drive's cache.
         "foreign_keys=ON",
         "secure_delete=ON",
         "temp_store=MEMORY",
@@ -106,8 +106,9 @@ class Sqlite(Database):
             self._opened.close()
 
     @contextmanager
-    def _transaction(self, timeout: float) -> Iterator[Connection]:
+    def _transaction(self, timeout: float, durable: bool) -> Iterator[Connection]:
         with self._writer_within(timeout) as conn:
+            self._pragma(f"synchronous={'FULL' if durable else 'NORMAL'}")
             conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn
             with suppress(OSError, sa.exc.OperationalError):  # The write stands, and the next one tries again.
