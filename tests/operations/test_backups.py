@@ -10,6 +10,7 @@ from importlib.resources import files
 from unittest import mock
 
 import pytest
+from alembic.script import ScriptDirectory
 
 from tests.support import databases
 from tests.support.lessons import ask, said, train_on, trainings
@@ -184,7 +185,7 @@ def test_there_is_nothing_to_back_up_in_an_empty_home(tmp_path):
 NEXT_MIGRATION = """
 from pathlib import Path
 from alembic import op
-revision, down_revision = "0002", "0001"
+revision, down_revision = "next", {head!r}
 def upgrade():
     op.execute("DELETE FROM feedback")
     assert not Path({broken!r}).exists()
@@ -198,7 +199,8 @@ def test_an_upgrade_takes_a_snapshot_that_stays_only_if_it_fails(tmp_path, monke
         capture(server, feedback={"verdict": "good"})
         before = lasting(server)
     shutil.copytree(files("tuneloop.store") / "migrations", tmp_path / "migrations")
-    (tmp_path / "migrations" / "versions" / "0002.py").write_text(NEXT_MIGRATION.format(broken=str(broken)))
+    head = ScriptDirectory(tmp_path / "migrations").get_current_head()
+    (tmp_path / "migrations" / "versions" / "next.py").write_text(NEXT_MIGRATION.format(head=head, broken=str(broken)))
 
     def started_with(migrations, folder=home, **settings):
         monkeypatch.setattr(schema, "MIGRATIONS", str(migrations))
