@@ -63,7 +63,23 @@ class Webhook(Section):
 
 
 class RedactionSettings(Section):
-    off: list[Literal["key", "email", "phone", "card", "iban", "ssn", "ip"]] = []
+    off: list[
+        Literal[
+            "key",
+            "email",
+            "phone",
+            "card",
+            "iban",
+            "ssn",
+            "ip",
+            "name",
+            "address",
+            "birth_date",
+            "passport",
+            "account",
+            "national_id",
+        ]
+    ] = []
     patterns: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")], str] = {}
 
 
