@@ -3,31 +3,45 @@
 import re
 from collections.abc import Iterator
 
-from tuneloop.redaction.passwords import PLACEHOLDER, is_token
 from tuneloop.redaction.rules import Match, Rule, Span
+from tuneloop.redaction.secret_values import PLACEHOLDER, is_token, looks_random
 
 _PREFIXED = "|".join(
     [
         r"(?:sk|pk|rk|tl)[-_][\w-]{16,}",
         r"(?:gh[pousr]|github_pat|hf|gsk|r8|npm|whsec|shp(?:at|ss|ca|pa)|do[opr]_v1|lsv2|lin_api|ntn|sbp|tok)_\w{20,}",
         r"(?:glpat|glrt|xai|pplx|nvapi|pypi|tvly|GOCSPX|sq0(?:atp|csp)|dckr_pat|key)[-_][\w-]{20,}",
+        r"(?:fw|csk|tgp_v1|pcsk|jina|sb_secret|wandb_v1|tml|pa|fc|xkeysib|sntry[su]|figd|ph[xs]|pat|rnd|gl[a-z]{2,4})"
+        r"[-_][\w-]{20,}",
+        r"(?:ABSK|AQ\.|bedrock-api-key-|dp\.(?:st|pt|sa)\.|AGE-SECRET-KEY-)[\w+/=.-]{20,}[\w=]",
         r"(?:xox[a-z]|xapp)-[\w-]{10,}",
         r"(?:AIza|ATATT|ya29\.|hvs\.)[\w=-]{20,}",
         r"(?:SK|dapi)[0-9a-f]{32}",
         r"SG\.[\w-]{16,}\.[\w-]{16,}",
-        r"\d{8,10}:AA[\w-]{30,}",
     ]
 )
 _UNMISTAKABLE = "|".join(
     [
         r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
         r"eyJ[\w-]{8,}\.[\w-]{2,}(?:\.[\w-]+)*",
+        r"hf_[A-Za-z]{34}\b",
         r"(?:sk-(?:proj|ant|svcacct)-|[sr]k_(?:live|test)_|gh[pousr]_)[\w-]{16,}",
     ]
 )
 _WORD_START = r"(?:\b|\\[nrt]|_)"
 # After an underscore these are words of a longer name, as in cache_key_9f86d081884c7d659a2f.
 _ALSO_WORDS = (b"_key", b"_pk", b"_tok")
+# Providers keep inventing prefixes. After any prefix, only a key is this long and mixes digits with both cases.
+_ANY_PREFIX = r"[a-z][a-z\d]{1,11}(?:[_-][a-z\d]{1,8}){0,2}[_-][A-Za-z\d]{32}[\w-]*"
+_ID_PREFIX = re.compile(
+    r"(?:sha\d+|md5|call|toolu|tooluse|msg|resp|req|chatcmpl|cmpl|run|thread|asst|file|batch|cs|evt|order|txn|id)[_-]"
+)
+_SECRET_PATH = (
+    r"(?i)(?:/(?:[a-z]+[_-])?(?:tokens?|secret|(?:api)?key|reset|password|verify|verification|confirm|confirmation"
+    r"|activate|invite|invitation|magic|link|login|auth|unsubscribe|(?:incoming)?webhooks?|hooks?|catch)(?:[_-][a-z]+)?"
+    r"|(?:infura\.io|alchemy\.com|alchemyapi\.io|exchangerate-api\.com)/v\d|quiknode\.pro|hc-ping\.com)"
+    r"/(?:[\w-]{1,15}/){0,2}([\w-]{16,}(?:\.[\w-]{8,})*)"
+)
 _PORT_OR_DRIVE = re.compile(rb"(?i)://(?:[a-z]:|[^:]*:(?:\d+|port|[$<{][^/]*))[/?#]")
 _BREAK = r"(?:\s|\\[nr])"
 # A block that was cut short has no last line, and ends with its last long line instead.
@@ -43,6 +57,20 @@ def _prefixed(data: bytes, match: Match) -> Iterator[Span]:
     value = match[1].decode()
     has_long_part = max(map(len, re.split("[-_]", value))) >= 12
     if (has_long_part and is_token(value)) or value.startswith(("xox", "glpat", "AIza", "ya29")):
+        yield match.span(1)
+
+
+def _any_prefix(data: bytes, match: Match) -> Iterator[Span]:
+    value = match[1].decode()
+    part = max(re.split("[-_]", value), key=len)
+    mixed = all(re.search(letters, part) for letters in ("[a-z]", "[A-Z]", "[0-9]"))
+    is_file_or_data = re.match(rb"\.\w|[+/=]", data[match.end() : match.end() + 2])
+    if mixed and looks_random(part) and not _ID_PREFIX.match(value) and not is_file_or_data:
+        yield match.span(1)
+
+
+def _if_random(data: bytes, match: Match) -> Iterator[Span]:
+    if looks_random(match[1].decode()):
         yield match.span(1)
 
 
@@ -67,6 +95,10 @@ RULES = [
     Rule("key", _PRIVATE_KEY, trigger="PRIVATE KEY"),
     Rule("key", rf"{_WORD_START}({_UNMISTAKABLE})", _unless_placeholder),
     Rule("key", rf"{_WORD_START}({_PREFIXED})", _prefixed),
+    Rule("key", rf"(?:^|[^\w/+-]|\\[nrt])({_ANY_PREFIX})", _any_prefix, trigger=r"[_-][A-Za-z\d]{32}"),
+    Rule("key", r"(?:\b|bot)(\d{8,10}:AA[\w-]{30,})", _unless_placeholder),
+    Rule("key", _SECRET_PATH, _if_random),
+    Rule("key", r"://([\w-]{20,})(?::x-oauth-basic|:)?@", _if_random),
     Rule("key", r"://[^\s\x00:/]*:([^\s\x00/\"]+)@", _unless_placeholder),
     Rule("key", r"://[^\s\x00:/@\[]*:([^\s\x00/@\"]*/[^\s\x00@\"]*)@", _unless_path),
     Rule("key", r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})", _unless_placeholder),

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from tuneloop.redaction.rules import Match, Rule, Span, words_before
+from tuneloop.redaction.secret_values import PLACEHOLDER, is_code, is_token, looks_random
 
 _PASSWORD = (
     r"pass(?:word|wd|phrase|code|wort)|pwd|kennwort|mot de passe|contraseña|senha|wachtwoord|hasło|lösenord"
-    r"|пароль|密码|密碼|パスワード|비밀번호"
+    r"|пароль|密码|密碼|口令|パスワード|暗証番号|비밀번호"
 )
 _SHORT_PASSWORD = r"pass|pw|pin|pin code|cvv|cvc"
 _TOKEN = (
@@ -17,28 +18,34 @@ _TOKEN = (
 NAMES = f"{_PASSWORD}|{_SHORT_PASSWORD}|{_TOKEN}|key|sig|auth"
 _PASSWORD_NAMES = rf"({_PASSWORD}|(?:\b|_)(?:{_SHORT_PASSWORD}))"
 _TOKEN_NAMES = rf"({_TOKEN}|(?:\b|_)(?:key|sig|auth))"
+_SUFFIX = r"(?:\d{1,2}|(?:_[a-z\d]{1,12}){1,3}|(?-i:[A-Z][a-z]{1,11}\d?){1,2})"
 _LINK = (
-    r"""((?:\\?["']\]?|\*\*)?[ \t]*(?:=>|:=|[:=：])(?:\*\* )?[ \t]*\\?| ?[是は] ?"""
+    r"""((?:\\?["']\]?|\*\*)?[ \t]*(?:=>|:=|[:=：])(?:\*\* )?[ \t]*\\?"""
+    r"| ?(?:[是はをが는은]|[已被]?(?:修?改|重[置设]|[设設][置定]?)?[为為成])[:：、]? ?"
     r"|(?: (?:for|of|to|on|has been|was) [^\s\x00]+(?: [^\s\x00]+){0,2}?)?"
     r" (?:is|was|to|ist|lautet|est|es|é|è|är)(?: now| still)?:? )"
 )
-_BARE = r"""(?:[^\s\x00"'`，。\\<]|\\[^nr\s\x00"]|<[^/\s\x00])"""
-_QUOTED = r""""[^"\n\x00]+"|'[^'\n\x00]+'|`[^`\n\x00]+`"""
+# Chinese, Japanese and Korean put no space after a value, so their letters and punctuation end it.
+_UNSPACED = r"\x{2e80}-\x{9fff}\x{ac00}-\x{d7af}（），：；？！“”"
+_BARE = rf"""(?:[^\s\x00"'`\\<{_UNSPACED}]|\\[^nr\s\x00"]|<[^/\s\x00])"""
+_QUOTED = rf""""[^"\n\x00]+"|'[^'\n\x00]+'|`[^`\n\x00]+`|[「『“]{_BARE}+[」』”]"""
 
 _PASSWORD_NAME = re.compile(
     rf"(?:(?:{_PASSWORD})s?|\b(?:pw|pin|pin code|cvv|cvc)|(?:^|db |user |smtp |admin )pass)(?: confirm\w*| hash)?\Z"
 )
-_TOKEN_NAME = re.compile(rf"(?<!page )(?<!next )(?:{_TOKEN}|[?&;]sig)s?\Z")
+_TOKEN_NAME = re.compile(rf"(?<!page )(?<!next )(?<!max )(?:{_TOKEN}|[?&;]sig)s?\Z")
 _BARE_KEY = re.compile(r"(?<!cache )(?<!public )(?<!idempotency )(?<!primary )\b(?:key|sig|auth)\Z")
 _OWN_PASSWORD = re.compile(r"\b(?:my|our|his|her|new|wi ?fi|admin|root) (?:\w+ )?password\Z")
 
-PLACEHOLDER = re.compile(
-    r"(?i)[\W_x]*|<.*>|\[.*\]|\$?\{.*|\$\(.*|%s|%\(\w+\)s|%\w+%|(?-i:\$[A-Z_]+)|your[ _-].*|.*[ _-]here"
-    r"|null|none|nil|undefined|true|false|yes|no|str|string|text|bytes|int|required|optional|hidden|redacted|n/a"
+# What follows a secret's name either says which one it is, or names something else about it.
+_WHICH_ONE = re.compile(
+    r"(?: ?\d+| (?:prod|production|live|dev|development|staging|stage|test|qa|local|old|new|current|backup|primary"
+    r"|secondary|admin|root|db|ro|rw|plain|value|v\d*|b64|base64|base))+\Z"
 )
-_CODE = re.compile(
-    r"[A-Za-z_.]+[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|(?:\w*_)?password|\w*Password|[A-Z]+(?:_[A-Z]+)+|/.*"
-    r"|[bfr]|Secret[A-Z][a-z]+"
+_ABOUT_IT = re.compile(
+    r"\b(?:ids?|names?|files?|path|dir|url|uri|arn|ref|type|kind|len|length|size|count|limit|usage|ttl|timeout|at|date"
+    r"|time|exp\w*|header|prefix|policy|field|label|hint|error|message|regex|pattern|algo\w*|method|version|address"
+    r"|endpoint|hash\w*|fingerprint|encoder|provider|class|reset|stdin)\b"
 )
 _WORD = re.compile(r"[^\W\d]+(?:['’/-][^\W\d]+)*|\d{1,3}|\d+-[a-z]+|https?://.*")
 # What people say about a password, as opposed to the password.
@@ -46,69 +53,83 @@ _STATE = re.compile(
     r"(?i).{0,5}|.*(?:ed|ing|ble|ly|ful|less|ive|[ae]nt|al|ous|ect|lid|ure|ten|own|ate|ary|one|ere)"
     r"|stolen|broken|strong|stronger|weaker|longer|shorter|simple|complex|unique|unsafe|secret|random|rubbish"
 )
-_CLAUSE_END = re.compile(rb"[.,!]?(?:\s*\Z|\r?\n)|[.,!] | (?:and|but) ")
+_CLAUSE_END = re.compile(r"[.,!]?(?:\s*\Z|\r?\n)|[.,!] | (?:and|but) |[，。！]|です(?!か)|입니다")
+_COUNTED = re.compile(r"[位个個桁字文回次天日年月自자]")
 _NEXT_PAIR = re.compile(r"[&;,]\w+=")
-_LETTER_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 
 def is_named_secret(name: str, value: str) -> bool:
     """Whether a whole value is a secret, going by the words of its name."""
+    name = _WHICH_ONE.sub("", name)
     if _PASSWORD_NAME.search(name):
         if name.endswith(("pin", "pass", "cvv", "cvc")) and (len(value) < 3 or not any(map(str.isdigit, value))):
             return False
         return not PLACEHOLDER.fullmatch(value) and not (" " in value and "password" in value.lower())
-    return bool(_TOKEN_NAME.search(name)) and is_token(value)
+    if _TOKEN_NAME.search(name):
+        return is_token(value)
+    return _is_secret_despite_suffix(name, value)
 
 
-def is_token(value: str) -> bool:
-    if len(value) < 8 or " " in value or PLACEHOLDER.fullmatch(value):
+def _is_secret_despite_suffix(name: str, value: str) -> bool:
+    """For a name such as STRIPE_SECRET_EU, whose last words could mean anything."""
+    if not is_token(value) or "://" in value:
         return False
-    return any(map(str.isdigit, value)) or _looks_random(value)
-
-
-def _looks_random(value: str) -> bool:
-    """Names are made of words. In a random string the letters change case, or give way to digits, all the time."""
-    runs = _LETTER_RUN.findall(value)
-    return len(value) >= 16 and (3 * len(runs) > len(value) or max(map(len, runs), default=0) >= 20)
+    words = name.split()
+    for last in range(len(words) - 1, max(0, len(words) - 4), -1):
+        stem = " ".join(words[:last])
+        if _ABOUT_IT.match(words[last]):
+            return False
+        if _PASSWORD_NAME.search(stem):
+            return any(map(str.isalpha, value))
+        if _TOKEN_NAME.search(stem):
+            return looks_random(value)
+    return False
 
 
 def _named(data: bytes, match: Match) -> Iterator[Span]:
     """The groups are a name, a link such as `=` or `is`, and a value."""
-    start, value = match.start(3), match[3].decode()
-    if quoted := value[0] in "\"'`":
-        start, value = start + 1, value[1:-1].removesuffix("\\")
+    start, link, value = match.start(3), match[2].decode(), match[3].decode()
+    if quoted := value[0] in "\"'`「『“":
+        start, value = start + len(value[0].encode()), value[1:-1].removesuffix("\\")
     else:
         value = _NEXT_PAIR.split(value, maxsplit=1)[0].rstrip(".,;:)}>")
-        if _CODE.fullmatch(value) and not _looks_random(value):
-            return
-    name = words_before(data, match.end(1))[-32:].replace("-", " ")
     end = start + len(value.encode())
+    after = data[end : end + 200]
+    if not quoted and is_code(data[max(0, start - 64) : start], value, after.partition(b"\n")[0]):
+        return
+    name = _WHICH_ONE.sub("", words_before(data, match.end(1))[-48:].replace("-", " "))
     if _PASSWORD_NAME.search(name):
-        secret = is_named_secret(name, value) and (quoted or _is_no_prose(name, match[2], value, data[end : end + 5]))
+        secret = is_named_secret(name, value) and (quoted or _is_no_prose(name, link, value, after[:12]))
     elif _TOKEN_NAME.search(name):
-        assigned = quoted or match[2] == b"="
-        secret = is_token(value) and (assigned or not _WORD.fullmatch(value) or _looks_random(value))
+        assigned = quoted or link == "="
+        secret = is_token(value) and (assigned or not _WORD.fullmatch(value) or looks_random(value))
         secret = secret or (assigned and len(value) >= 12 and value.isalpha() and value.islower())
+    elif _BARE_KEY.search(name):
+        secret = looks_random(value) and value.replace("_", "").isalnum()
     else:
-        secret = bool(_BARE_KEY.search(name)) and _looks_random(value) and value.replace("_", "").isalnum()
+        secret = _is_secret_despite_suffix(re.split(r"[^\w ]", name)[-1], value)
     if secret:
         yield start, end
 
 
-def _is_no_prose(name: str, link: bytes, value: str, after: bytes) -> bool:
+def _is_no_prose(name: str, link: str, value: str, rest: bytes) -> bool:
     """The looser the link to its name, the less like a word a password must be."""
-    word = value.strip("!?*(")
-    if link in (b"=", b">") or name.endswith(("cvv", "cvc")) or (len(word) > 2 and not _WORD.fullmatch(word)):
+    word, after = value.strip("!?*("), rest.decode(errors="ignore")
+    if _COUNTED.match(after) and re.fullmatch(r"\d{1,4}(?:[~～-]\d{1,2})?", word):
+        return False
+    if link in ("=", ">") or name.endswith(("cvv", "cvc")) or (len(word) > 2 and not _WORD.fullmatch(word)):
         return True
-    stated = b":" in link or b"=" in link or (link == b" is " and _OWN_PASSWORD.search(name))
+    stated = re.search("[:=：是は는은]", link) or (link == " is " and _OWN_PASSWORD.search(name))
     return bool(stated and _CLAUSE_END.match(after) and not _STATE.fullmatch(word))
 
 
 RULES = [
     Rule("key", rf"(?i){_PASSWORD_NAMES}{_LINK}({_QUOTED}|{_BARE}+)", _named),
     Rule("key", rf"(?i){_TOKEN_NAMES}{_LINK}({_QUOTED}|{_BARE}{{8,}})", _named),
+    Rule("key", rf"""(?i)((?:{NAMES}){_SUFFIX})(\\?["']? *[:=] *\\?)({_QUOTED}|{_BARE}{{4,}})""", _named),
     Rule("key", rf"(?i)<[\w:]*?({NAMES})(>)([^<\n\x00]+)</", _named),
     # A value above runs to the next space, over the later pairs of a query or a connection string.
     Rule("key", rf"(?i)[&;,][\w-]*?({NAMES})(=)([^\s\x00&;,\"']+)", _named),
-    Rule("key", rf"(?i)({_PASSWORD}|--token|api[ -]key)( |:\s+)((?:[a-z]+[^\s\x00a-z]*\d|\d+[a-z]){_BARE}*)", _named),
+    Rule("key", rf"(?i)({_PASSWORD}|api[ -]key)( |:\s+)((?:[a-z]+[!-@]*\d|\d+[a-z]){_BARE}*)", _named),
+    Rule("key", rf"(密码|密碼|パスワード|暗証番号)()([A-Za-z]*\d{_BARE}{{3,}})", _named),
 ]

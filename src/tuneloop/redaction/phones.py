@@ -28,8 +28,14 @@ _INTERNATIONAL = re.compile(rb"\(?\+ ?[1-9]|00[1-9]\d{0,2}[ .-]")
 _NATIONAL = re.compile(
     rb"(?!\d{4} \d{4} \d{4})0[1-9]\d{0,3}(?:[ -]|/| [/-] )\d{2,8}(?:[ -]\d{2,4}){0,3}|0[1-9](?:\.\d\d){4}"
     rb"|(?:8 ?)?\(\d{2,5}\) ?\d{3,5}(?:[ -]\d{2,5}){1,2}|\(0\d{1,4}\) ?\d{5,8}|1[3-9]\d-\d{4}-\d{4}"
-    rb"|[2-9]\d\d [2-9]\d\d \d{4}(?<!00)"
+    rb"|[2-9]\d\d [2-9]\d\d \d{4}(?<!00)|1[3-9]\d \d{4} \d{4}|0\d{1,4}\(\d{1,4}\)\d{4}"
 )
+_WITH_TRUNK_ZERO = re.compile(rb"0[1-9]\d{8,10}")
+_CHINESE_MOBILE = re.compile(rb"(?:86)?1[3-9]\d{9}")
+_CHINESE = re.compile("[\u4e00-\u9fff]")
+# Japanese keyboards give a long-vowel sign for a hyphen, and full-width brackets.
+_WIDE = r"[ーｰ―—‐（）()・ -]"
+_JAPANESE = rf"((?:\+81{_WIDE}?0?|[（(]?0)[1-9]\d{{0,3}}{_WIDE}\d{{1,4}}{_WIDE}\d{{3,4}})"
 _DATE = re.compile(rb"(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d")
 _SOMETHING_ELSE = re.compile(
     _DATE.pattern + rb"|(?:19|20)\d\d(?: (?:19|20)\d\d)+"
@@ -57,7 +63,10 @@ _REACHING = (
     r"calls|rang|text\w+|reach\w*|contact\w+|answer(?:ing|s)|messages?|\w*ruf\w*|erreich\w*|joindre|joignable"
     r"|lig(?:ue|ar|a)|bel|bellen|zadzwoń"
 )
-_UNSPACED = r"电话|電話|手机|手機|携帯|联系|联络|聯繫|聯絡|連絡|致电|致電|拨打|撥打|전화|휴대폰|연락처?"
+_UNSPACED = (
+    r"电话|電話|手机|手機|携帯|联系|联络|聯繫|聯絡|連絡|致电|致電|拨打|撥打"
+    r"|打给|打給|回电|回電|座机|微信|ケータイ|でんわ|折り返し|핸드폰|전화|휴대폰|연락처?"
+)
 _PLACES = r"office|desk|home|work|direct|[tmpf]"
 _NAMED_BEFORE = re.compile(rf"(?:\b(?:{_NOUNS})\b|{_UNSPACED})\.?(?:[^\d.!?;]|\b(?:no|nr)\.){{0,32}}\Z")
 _NAMED_JUST_BEFORE = re.compile(
@@ -78,7 +87,7 @@ _LISTED = re.compile(rb"(?:[,;]| /| (?:or|and|oder|und|ou|et|o|y))+ (\d[\d .-]{5
 _NEXT_DIGIT = r"(?:[ ./()-]{0,3}\d)"
 _TRIGGER = (
     rf"(?i)\+{_NEXT_DIGIT}{{8}}|(?:^|\D[:/.-]|[^\d:/.-])0{_NEXT_DIGIT}{{9}}|\d\){_NEXT_DIGIT}{{5}}|\d-\d{{4}}-\d{{4}}"
-    r"|\d{3} \d{3} \d{4}"
+    r"|\d{3} \d{3,4} \d{4}|(?:^|\D)(?:86)?1[3-9]\d{9}(?:\D|$)"
     rf"|(?:{_NOUNS}|{_UNSPACED}|{_CALLING}|{_REACHING}|\b(?:{_PLACES}) ?:)\.?(?:[^\d.!?;]|n[or]\.)*\d{_NEXT_DIGIT}{{5}}"
     rf"|\d{_NEXT_DIGIT}{{6}}(?:[ (-]{{1,3}}(?:{_NOUNS}|office|home|work)| is (?:my|his|her|our|their) )"
 )
@@ -155,14 +164,25 @@ def _is_phone(data: bytes, start: int, end: int) -> bool:
         return False
     if 10 <= digits <= 12 and _NATIONAL.fullmatch(number):
         return True
-    if _NAMED_JUST_BEFORE.search(before):
+    in_a_url = data[max(0, start - 1) : start] in (b"/", b"=")
+    is_chinese = _CHINESE_MOBILE.fullmatch(number) and _CHINESE.search(before[-4:] + after[:4])
+    if (not in_a_url and (_WITH_TRUNK_ZERO.fullmatch(number) or is_chinese)) or _NAMED_JUST_BEFORE.search(before):
         return True
     if _NAMED_BEFORE.search(before) and digits >= (9 if number.isdigit() else 7):
         return True
     return digits >= 7 and bool(_ASKED_BEFORE.search(before) or _NAMED_AFTER.match(after))
 
 
+def _japanese(data: bytes, match: Match) -> Iterator[Span]:
+    start, end = match.span(1)
+    before, digits = words_before(data, start), len(re.findall(rb"\d", match[1]))
+    alone = stands_alone(data, start, end) or before.endswith(("tel", "fax"))
+    if 10 <= digits <= 13 and alone and not names_another_number(before):
+        yield start, end
+
+
 RULES = [
+    Rule("phone", _JAPANESE, _japanese, trigger=r"(?i)\d[ーｰ―—（）・]\d|(?:tel|fax)0\d"),
     Rule("phone", _NORTH_AMERICAN, _north_american),
     Rule("phone", _RUN, _phones, trigger=_TRIGGER),
 ]

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import re2
 
 from tuneloop.errors import Invalid
-from tuneloop.redaction import accounts, addresses, keys, passwords, phones
+from tuneloop.redaction import accounts, addresses, credentials, keys, passwords, phones
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.rules import OPTIONS, Span, words_of
 from tuneloop.settings import RedactionSettings
 
 # Where two rules want the same text, the earlier one has it.
-_RULES = [*keys.RULES, *passwords.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]
+_RULES = [*keys.RULES, *passwords.RULES, *credentials.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]
 # Taking a value out can leave its neighbour standing alone, so a text is read again until nothing more is found.
 _MAX_READINGS = 4
 _MAX_LABEL = 64
