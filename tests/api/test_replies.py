@@ -83,7 +83,7 @@ def samples_of_every_kind(server, ids):
     server.request("POST", f"{PIPELINE}/import", {"rows": []})
     chores.score_samples(server.site)
     server.call("GET", f"{LOOP}/traces", params={"pipeline": MARK, "q": "gladly"})
-    server.call("PUT", f"{LOOP}/configs/{MARK}", {"enabled": False, "retention_days": 9})
+    server.call("PUT", f"{LOOP}/configs/{MARK}", {"enabled": False, "keep_imported": False})
     for slug in (MARK, "unknown"):
         asked = {"model": DEFAULT_MODEL, "messages": user("Hi"), "stream": slug == MARK}
         assert server.request("POST", "/v1/chat/completions", asked, headers={"X-Loop-Pipeline": slug}).ok

@@ -6,6 +6,7 @@ from typing import get_args
 import pytest
 
 from tests.support.lessons import SECOND_MODEL, ask, train_on
+from tests.support.samples import capture
 from tests.support.upstream import ScriptedUpstream
 from tests.takeover.conftest import App, paid_answer
 from tuneloop.cli import options, pipeline_settings
@@ -112,12 +113,18 @@ def test_deleting_asks_first(server, cli):
     assert cli.json("pipelines", "list")["pipelines"] == []
 
 
-def test_sources(server, cli):
+def test_sources(server, cli, wait):
     name = "vendor/model 1"
-    cli("sources", "set", name, "--on", "--sample-rate", 0.5, "--tag", "shop")
+    cli("sources", "set", name, "--on", "--tag", "shop")
+    for days in (8, 1, 1):
+        capture(server, source=name)
+        wait(days=days)
+    refused = cli.run("sources", "set", name, "--retention", 7, typed="n\n")
+    assert "erases 1 sample now" in refused.err and "erasing of 2 samples" in refused.err and refused.code == 1
     assert "Add --yes" in cli.run("sources", "set", name, "--retention", 7).err
-    cli("sources", "set", name, "--retention", 7, "--yes")
-    cli("sources", "set", name, "--retention", 9)
+    assert server.loop.get_config(name)["retention_is_default"]
+    assert "erases 1 sample now" in cli("sources", "set", name, "--retention", 7, "--no-keep-reviewed", "--yes").out
+    cli("sources", "set", name, "--retention", 9, "--sample-rate", 0.5)
     assert cli("sources", "list").row("vendor")[2:7] == ["on", "50%", "9", "days", "shop"]
     source = cli.json("sources", "set", name, "--reset", "retention", "--reset", "tag", "--yes")["config"]
     assert (source["enabled"], source["retention_is_default"], source["tags"]) == (True, True, [])

@@ -75,8 +75,9 @@ def test_bad_settings_are_refused(server):
     ("retention", "days", "spared"),
     [
         ({}, 30, {"imported", "reviewed", "placed"}),
-        ({"retention_days": 30}, 30, set()),
-        ({"retention_days": 45, "keep_reviewed": True}, 45, {"reviewed", "placed"}),
+        ({"retention_days": 90}, 90, {"imported", "reviewed", "placed"}),
+        ({"retention_days": 30, "keep_reviewed": False}, 30, set()),
+        ({"retention_days": 45, "keep_imported": False}, 45, {"reviewed", "placed"}),
     ],
 )
 def test_retention(server, wait, retention, days, spared):
@@ -119,8 +120,11 @@ def test_the_default_spares_an_unreviewed_sample_that_a_pipeline_placed(server, 
     assert listed(server, unsignalled=True) == [picked] != [unpicked]
 
 
-def test_switching_a_pipelines_source_off_says_what_is_still_saved(server):
-    server.pipeline("Billing")
-    assert "X-Loop-Pipeline" in server.loop.set_config("billing", enabled=False)["note"]
-    assert "note" not in server.loop.set_config("billing", enabled=True)
-    assert "note" not in server.loop.set_config("support", enabled=False)
+def test_a_change_that_expects_another_revision_changes_nothing(server):
+    address, seen = "/api/loop/configs/support", server.loop.get_config("support")["revision"]
+    server.loop.set_config("support", enabled=False)
+    off = server.loop.get_config("support")
+    for revision, code in ((seen, "REVISION_MISMATCH"), (0, "NAME_TAKEN")):
+        assert error_of(server.request("PUT", address, {"enabled": True, "expected_revision": revision})) == (409, code)
+    assert server.loop.get_config("support") == off
+    assert server.call("PUT", address, {"enabled": True, "expected_revision": off["revision"]})["config"]["enabled"]

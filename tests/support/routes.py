@@ -80,6 +80,7 @@ def good_request(method, path, ids):
         "POST /signals": {"verdict": "corrected", "correction": "No."},
         "POST /labels": {"labels": ["new"]},
         "POST /datasets": {"name": "New"},
+        "POST }/preview": {"retention_days": 7},
         "POST /preview": {"datasets": [ids["dataset_id"]]},
         "POST /pipelines": {"name": "New", "model": {"id": DEFAULT_MODEL}, "datasets": [ids["dataset_id"]]},
         "PUT /pipelines/{pipeline_id}": {"datasets": [ids["dataset_id"]], "test": test},

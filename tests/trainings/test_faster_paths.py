@@ -122,7 +122,7 @@ class Life:
 
     def let_time_pass(self):
         self.wait(minutes=self.dice.choice([20, 90, 1500, 3000]))
-        source = {"enabled": True, "retention_days": self.maybe(1, 2)}
+        source = {"enabled": True, "retention_days": self.maybe(1, 2), "keep_reviewed": False}
         self.server.call("PUT", "/api/loop/configs/other", source)
         chores.tidy(self.site)
 

@@ -119,7 +119,7 @@ def test_expiry_and_deleting_a_held_back_sample_start_no_rebuild(server, wait):
     server.pipeline()
     first = train_on(server, "cards")
     assert server.loop.delete_trace(min(ids_in(server, first, "held_back")))["rebuilds"] == []
-    server.loop.set_config("support", enabled=True, retention_days=1)
+    server.call("PUT", "/api/loop/configs/support", {"retention_days": 1, "keep_reviewed": False})
     assert "keep_reviewed" in server.loop.get_pipeline("support")["warnings"][0]
     wait(days=2)
     chores.tidy(server.site)

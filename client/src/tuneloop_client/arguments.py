@@ -67,8 +67,10 @@ class SourceSettings(TypedDict, total=False):
     enabled: bool
     retention_days: int | None
     keep_reviewed: bool
+    keep_imported: bool
     sample_rate: float
     tags: list[str]
+    expected_revision: int
 
 
 class DatasetFilter(TypedDict, total=False):

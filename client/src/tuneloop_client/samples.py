@@ -175,6 +175,12 @@ class Sources(Resource[D]):
         return self._api.get(loop("configs/") + a_name(source), "config")
 
     @operation
-    def set(self, source: str, **settings: Unpack[SourceSettings]) -> Steps[types.Source]:
+    def preview(self, source: str, **settings: Unpack[SourceSettings]) -> Steps[types.SourceCost]:
+        """How many samples `set` would erase with these settings. It changes nothing."""
+        return self._api.call("POST", loop("configs/") + a_name(source) + "/preview", {**settings}, repeatable=True)
+
+    @operation
+    def set(self, source: str, **settings: Unpack[SourceSettings]) -> Steps[types.ChangedSource]:
         """A setting that is left out keeps its value. A new source is off until `enabled=True`."""
-        return self._api.call("PUT", loop("configs/") + a_name(source), {**settings}, part="config", repeatable=True)
+        path, repeatable = loop("configs/") + a_name(source), "expected_revision" not in settings
+        return self._api.call("PUT", path, {**settings}, part="config", repeatable=repeatable)

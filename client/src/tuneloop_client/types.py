@@ -217,6 +217,25 @@ class OwedRebuild(TypedDict):
     since: str
 
 
+class Source(TypedDict):
+    """Where samples come from; the unit of consent."""
+
+    workspace_id: str
+    deployment_id: str
+    """Its name."""
+    enabled: bool
+    retention_days: int
+    retention_is_default: bool
+    keep_reviewed: bool
+    keep_imported: bool
+    sample_rate: float
+    tags: list[str]
+    switched_by: str | None
+    switched_at: str | None
+    revision: int
+    """0 if nobody has set it up."""
+
+
 CommonSet = TypedDict("CommonSet", {"rows": int, "from": str | None})
 
 
@@ -976,22 +995,13 @@ class SharedScores(TypedDict):
     pass_rate: float
 
 
-class Source(TypedDict):
-    """Where samples come from; the unit of consent."""
+class SourceCost(TypedDict):
+    """The stored samples that a change of retention erases, beyond those that were due already."""
 
-    workspace_id: str
-    deployment_id: str
-    """Its name."""
-    enabled: bool
-    retention_days: int
-    retention_is_default: bool
-    keep_reviewed: bool
-    sample_rate: float
-    tags: list[str]
-    switched_by: str | None
-    switched_at: str | None
-    note: NotRequired[str]
-    """What is still saved, after a pipeline's source is switched off."""
+    erases_now: int
+    """Those that go within about a minute."""
+    erases_later: int
+    """Younger ones that go sooner than they would have, or would have stayed."""
 
 
 class SpentParts(TypedDict):
@@ -1187,6 +1197,23 @@ class Chain(TypedDict):
     rebuild: OwedRebuild | None
 
 
+class ChangedSource(Source):
+    erases_now: int
+    """Those that go within about a minute."""
+    erases_later: int
+    """Younger ones that go sooner than they would have, or would have stayed."""
+    note: NotRequired[str]
+    """Why a setting that was sent has no effect."""
+
+
+class SourceList(TypedDict):
+    configs: list[Source]
+
+
+class SourceReply(TypedDict):
+    config: Source
+
+
 class ComparedQuestion(TypedDict):
     trace_id: str
     a: RowScore
@@ -1276,7 +1303,7 @@ class DeletedSample(TypedDict):
     deleted: Literal[True]
     trace_id: str
     erased: bool
-    """If false, the text stays in the database's files until the next tidying."""
+    """If false, it is not erased from the files yet. The server tries until it is."""
     rebuilds: list[Rebuilding]
     kept_in_benchmarks: list[FrozenCopy]
 
@@ -1506,14 +1533,6 @@ class SharedQuestions(TypedDict):
     b: SharedScores | None
 
 
-class SourceList(TypedDict):
-    configs: list[Source]
-
-
-class SourceReply(TypedDict):
-    config: Source
-
-
 class Totals(TypedDict):
     trainings: int
     trainings_finished: int
@@ -1610,6 +1629,10 @@ class BenchmarkPoint(BenchmarkRun):
 
 class BenchmarkRunReply(TypedDict):
     benchmark_run: BenchmarkRun
+
+
+class ChangedSourceReply(TypedDict):
+    config: ChangedSource
 
 
 class Training(TypedDict):

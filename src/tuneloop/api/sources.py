@@ -5,15 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
-from tuneloop.api.common import Body, Json, Reader, Site, SourceName, Texts, Writer
+from tuneloop.api.common import Body, Count, Json, Reader, Site, SourceName, Texts, Writer
+from tuneloop.installation import Installation
+from tuneloop.operations import retention
 from tuneloop.samples import editing, sources
 from tuneloop.samples.sources import Source
 
 router = APIRouter(prefix="/api/loop/configs", tags=["sources"])
 
-_STILL_SAVED = (
-    "This stops captures through the API only. Calls that name this pipeline in X-Loop-Pipeline are still saved, since "
-    "the header is its own consent, and so are calls to its takeover. To stop that, remove the header or the takeover."
+_DEFAULT_SPARES = (
+    "The default retention always spares imported and reviewed samples. To let them expire, set the days too."
 )
 
 
@@ -21,10 +22,15 @@ class SourceBody(Body):
     """A field that is left out keeps its value."""
 
     enabled: StrictBool = False
-    retention_days: Annotated[StrictInt, Field(ge=1, le=sources.MAX_RETENTION_DAYS)] | None = None
-    keep_reviewed: StrictBool = False
+    retention_days: Annotated[
+        Annotated[StrictInt, Field(ge=1, le=sources.MAX_RETENTION_DAYS)] | None,
+        Field(description="Null is the default: 30 days, which spare imported and reviewed samples."),
+    ] = None
+    keep_reviewed: Annotated[StrictBool, Field(description="If false, no sample outlasts retention_days.")] = True
+    keep_imported: Annotated[StrictBool, Field(description="If false, imported samples expire like others.")] = True
     sample_rate: Annotated[StrictFloat, Field(ge=0, le=1)] = 1
     tags: Texts = []
+    expected_revision: Annotated[Count | None, Field(description="0 adds a source, and changes none.")] = None
 
 
 @router.get("")
@@ -39,14 +45,27 @@ def get_source(site: Site, caller: Reader, source: SourceName) -> Json:
         return {"config": _config(sources.get(conn, caller.workspace_id, source))}
 
 
+@router.post("/{source:path}/preview")
+def preview_source(site: Site, caller: Reader, source: SourceName, body: SourceBody) -> Json:
+    """Takes the body of a change, counts the samples that it would erase, and changes nothing."""
+    return _cost(site, caller.workspace_id, source, body)
+
+
 @router.put("/{source:path}")
 def set_source(site: Site, caller: Writer, source: SourceName, body: SourceBody) -> Json:
-    changes = body.model_dump(exclude_unset=True)
-    editing.read_tags(site, caller.workspace_id, body.tags, {})
+    cost = _cost(site, caller.workspace_id, source, body)
     with site.db.writing() as conn:
-        changed = sources.change(conn, caller.workspace_id, source, caller.name, **changes)
-    still_saved = not changed.enabled and sources.is_slug(site.db, caller.workspace_id, source)
-    return {"config": _config(changed) | ({"note": _STILL_SAVED} if still_saved else {})}
+        changed = sources.change(conn, caller.workspace_id, source, caller.name, **body.model_dump(exclude_unset=True))
+    overruled = changed.retention_days is None and not (body.keep_reviewed and body.keep_imported)
+    return {"config": _config(changed) | cost | ({"note": _DEFAULT_SPARES} if overruled else {})}
+
+
+def _cost(site: Installation, workspace_id: str, name: str, body: SourceBody) -> Json:
+    editing.read_tags(site, workspace_id, body.tags, {})
+    with site.db.reading() as conn:
+        before = sources.get(conn, workspace_id, name)
+        cost = retention.cost(conn, before, sources.revised(before, **body.model_dump(exclude_unset=True)))
+    return {"erases_now": cost.now, "erases_later": cost.later}
 
 
 def _config(source: Source) -> Json:
@@ -54,11 +73,13 @@ def _config(source: Source) -> Json:
         "workspace_id": source.workspace_id,
         "deployment_id": source.name,
         "enabled": source.enabled,
-        "retention_days": source.retention_days or sources.DEFAULT_RETENTION_DAYS,
+        "retention_days": source.days,
         "retention_is_default": source.retention_days is None,
         "keep_reviewed": source.keep_reviewed,
+        "keep_imported": source.keep_imported,
         "sample_rate": source.sample_rate,
         "tags": source.tags,
         "switched_by": source.switched_by,
         "switched_at": source.switched_at,
+        "revision": source.revision,
     }

@@ -15,6 +15,7 @@ from tuneloop.errors import Invalid
 app = typer.Typer(no_args_is_help=True, help="Say what may be saved, and for how long.")
 
 _DEFAULTS: dict[str, Json] = {"retention": {"retention_days": None}, "tag": {"tags": []}}
+_RETENTION = {"retention_days", "keep_reviewed", "keep_imported"}
 
 
 @app.command("list")
@@ -36,6 +37,7 @@ def set_source(
     on: Annotated[bool | None, typer.Option("--on/--off", help="On, its calls are saved.")] = None,
     retention: Annotated[int | None, typer.Option(metavar="DAYS", help="Erase its samples at this age.")] = None,
     keep_reviewed: Annotated[bool | None, typer.Option(help="Spare the reviewed ones from that.")] = None,
+    keep_imported: Annotated[bool | None, typer.Option(help="Spare the imported ones too.")] = None,
     sample_rate: Annotated[float | None, typer.Option(min=0, max=1, help="The share of conversations saved.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Stamp this tag on its samples. Repeatable.")] = None,
     reset: Annotated[list[str] | None, typer.Option(metavar="OPTION", help="retention or tag. Repeatable.")] = None,
@@ -43,27 +45,35 @@ def set_source(
 ) -> None:
     """Switch a source on or off, or change it. What is not named is kept."""
     api, screen = session.api, session.screen
-    body = given(enabled=on, retention_days=retention, keep_reviewed=keep_reviewed, sample_rate=sample_rate, tags=tag)
+    body = given(enabled=on, sample_rate=sample_rate, tags=tag)
+    body |= given(retention_days=retention, keep_reviewed=keep_reviewed, keep_imported=keep_imported)
     for option in resets(reset, list(_DEFAULTS), given(retention=retention, tag=tag)):
         body |= _DEFAULTS[option]
     if not body:
         raise Invalid("Name something to change, such as --on or --off.")
-    before = api.get("configs", Slashed(name))["config"]
-    if _may_erase_more(before, body):
-        screen.confirm(f"This may let samples of {name} expire sooner, which erases them for good.", yes=yes)
+    if body.keys() & _RETENTION:
+        # The count holds only for the settings that it was made against.
+        body["expected_revision"] = api.get("configs", Slashed(name))["config"]["revision"]
+        cost = api.post("configs", Slashed(name), "preview", body=body)
+        if erases := _what_it_erases(cost):
+            screen.confirm(erases, yes=yes)
     reply = api.put("configs", Slashed(name), body=body)
     screen.json(reply)
     _show(screen, [reply["config"]])
-    screen.say(reply["config"].get("note"))
+    screen.say(_what_it_erases(reply["config"]), reply["config"].get("note"))
 
 
-def _may_erase_more(before: Json, changes: Json) -> bool:
-    by_default, days = before["retention_is_default"], changes.get("retention_days")
-    if "retention_days" in changes and days is None:
-        return not by_default
-    if days is not None and (by_default or days < before["retention_days"]):
-        return True
-    return not by_default and before["keep_reviewed"] and changes.get("keep_reviewed") is False
+def _what_it_erases(cost: Json) -> str | None:
+    now, later = (words.counted(cost[when], "sample") for when in ("erases_now", "erases_later"))
+    said = [f"This erases {now} now, for good."] if cost["erases_now"] else []
+    said += [f"It brings forward the erasing of {later} not yet that old."] if cost["erases_later"] else []
+    return " ".join(said) or None
+
+
+def _spared(source: Json) -> str:
+    if source["keep_imported"]:
+        return ", imported and reviewed ones for good"
+    return ", reviewed ones for good" if source["keep_reviewed"] else ""
 
 
 def _show(screen: Screen, sources: list[Json]) -> None:
@@ -74,8 +84,7 @@ def _show(screen: Screen, sources: list[Json]) -> None:
                 one["deployment_id"],
                 words.coloured("on" if one["enabled"] else "off"),
                 f"{one['sample_rate'] * 100:g}%",
-                words.counted(one["retention_days"], "day")
-                + (", reviewed ones for good" if one["retention_is_default"] or one["keep_reviewed"] else ""),
+                words.counted(one["retention_days"], "day") + _spared(one),
                 ", ".join(one["tags"]),
                 one["switched_by"] and f"{words.when(one['switched_at'])} by {one['switched_by']}",
             )

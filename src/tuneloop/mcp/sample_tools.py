@@ -42,12 +42,20 @@ TOOLS = [
         "long its samples are kept.",
     ),
     Tool(
+        "loop_preview_capture",
+        "POST /api/loop/configs/{source}/preview",
+        "reads",
+        "Count the stored samples that loop_set_capture would erase with the same arguments, and change nothing: "
+        "erases_now at once, and erases_later sooner than they would have gone.",
+    ),
+    Tool(
         "loop_set_capture",
         "PUT /api/loop/configs/{source}",
         "overwrites",
         "Switch a source on or off, or set its tags, sample rate or retention. An absent field is kept. A source named "
-        "after a model saves the gateway's calls to that model. Switching off deletes nothing.",
-        ask="switching on is consent to store conversations, and retention_days erases older samples for good",
+        "after a model saves the gateway's calls to that model. Switching off deletes nothing. Before you change "
+        "retention_days, keep_reviewed or keep_imported, tell the user the counts of loop_preview_capture.",
+        ask="switching on is consent to store conversations, and a shorter retention erases samples for good",
     ),
     Tool(
         "loop_list_traces",

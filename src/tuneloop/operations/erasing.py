@@ -1,7 +1,6 @@
 """Takes samples out of every place that holds their text, when a person asks or their time is up."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 import sqlalchemy as sa
 
@@ -9,10 +8,10 @@ from tuneloop import clock
 from tuneloop.evaluation import benchmarks, report_rows, reports
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
+from tuneloop.operations import retention
 from tuneloop.pipelines import records as pipelines
-from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import alternatives, counts, editing, filters, kinds, reading, sources, tallied
+from tuneloop.samples import alternatives, editing, kinds, reading, sources, tallied
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
 from tuneloop.store import tables
@@ -63,20 +62,6 @@ def expire(site: Installation) -> None:
             pass
 
 
-def retention_warnings(conn: Connection, pipeline: Pipeline) -> list[str]:
-    return [
-        f"The source {source.name} keeps samples for {source.retention_days} days, reviewed ones too, so this pipeline "
-        "loses samples that replay and rebuilds need. Set keep_reviewed on it to spare them."
-        for source in sources.list_all(conn, pipeline.workspace_id)
-        if source.retention_days
-        and not source.keep_reviewed
-        and (
-            source.name == pipeline.slug
-            or counts.total(conn, selection.where(conn, pipeline), samples.c.source == source.name)
-        )
-    ]
-
-
 def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
     with site.db.reading() as conn:
         found = _expired_among(conn, sources.get(conn, workspace_id, name), sa.true())
@@ -88,18 +73,8 @@ def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
 
 
 def _expired_among(conn: Connection, source: Source, among: Where) -> list[str]:
-    days = source.retention_days or sources.DEFAULT_RETENTION_DAYS
-    conditions = [filters.in_workspace(source.workspace_id), samples.c.source == source.name, among]
-    conditions.append(samples.c.created_at < clock.now() - timedelta(days=days))
-    if source.retention_days is None:
-        conditions.append(samples.c.origin != "imported")
-    if source.retention_days is None or source.keep_reviewed:
-        others = tables.alternatives.c
-        conditions += [filters.UNREVIEWED, ~sa.exists().where(tables.placements.c.sample_id == samples.c.id)]
-        conditions.append(~sa.exists().where(others.sample_id == samples.c.id, others.scored_by == "person"))
-    return list(
-        conn.execute(sa.select(samples.c.id).where(tallied.narrowed(*conditions)).limit(_EXPIRED_AT_A_TIME)).scalars()
-    )
+    expired = tallied.narrowed(retention.expired(source, clock.now()), among)
+    return list(conn.execute(sa.select(samples.c.id).where(expired).limit(_EXPIRED_AT_A_TIME)).scalars())
 
 
 def _erase(conn: Connection, sample_ids: list[str]) -> None:

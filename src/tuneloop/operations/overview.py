@@ -9,7 +9,7 @@ from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.installation import Installation
-from tuneloop.operations import erasing
+from tuneloop.operations import retention
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
@@ -126,7 +126,7 @@ def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
         found.append(unreachable.message)
     if front := fronts.load(site, conn, past.pipeline):
         found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
-    return [*filter(None, found), *erasing.retention_warnings(conn, past.pipeline)]
+    return [*filter(None, found), *retention.warnings(conn, past.pipeline)]
 
 
 def _faults(site: Installation, conn: Connection, past: History) -> Iterator[str]:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tuneloop import clock
 from tuneloop.conversation import Prompt
+from tuneloop.errors import Conflict, Invalid
 from tuneloop.samples import keys, tags
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import upsert
@@ -24,12 +25,18 @@ class Source:
     workspace_id: str
     name: str
     enabled: bool = False
-    retention_days: int | None = None  # None is the default, which spares more than a set number does.
-    keep_reviewed: bool = False
+    retention_days: int | None = None
+    keep_reviewed: bool = True
+    keep_imported: bool = True
     sample_rate: float = 1.0
     tags: list[str] = field(default_factory=list)
     switched_by: str | None = None
     switched_at: datetime | None = None
+    revision: int = 0  # Until it is stored.
+
+    @property
+    def days(self) -> int:
+        return self.retention_days or DEFAULT_RETENTION_DAYS
 
     def draws(self, conversation_id: str | None, prompt: Prompt | None) -> bool:
         """Whether the sample rate keeps this conversation. Without an ID, its opening stands for it."""
@@ -58,11 +65,30 @@ def list_all(conn: Connection, workspace_id: str) -> list[Source]:
     return [Source(**row._mapping) for row in conn.execute(query)]
 
 
-def change(conn: Connection, workspace_id: str, name: str, actor: str, **changes: Any) -> Source:
-    before = get(conn, workspace_id, name)
+def revised(before: Source, expected_revision: int | None = None, **changes: Any) -> Source:
+    """The source as `changes` would leave it."""
+    if expected_revision == 0 and before.revision:
+        message = "A source with this name exists already, so nothing was changed. Edit that one instead."
+        raise Conflict(message, "NAME_TAKEN")
+    if expected_revision not in (None, before.revision):
+        message = "The source has changed since you read it, so nothing was saved. Read it again, then edit."
+        raise Conflict(message, "REVISION_MISMATCH")
     source = replace(before, **changes)
-    source = replace(source, tags=tags.clean_all(source.tags))
-    if source.enabled != before.enabled or before.switched_at is None:
+    if source.retention_days is None:
+        source = replace(source, keep_reviewed=True, keep_imported=True)
+    elif not source.keep_reviewed:
+        if changes.get("keep_imported"):
+            raise Invalid("keep_imported needs keep_reviewed, without which no sample is spared.")
+        source = replace(source, keep_imported=False)
+    return replace(source, tags=tags.clean_all(source.tags))
+
+
+def change(
+    conn: Connection, workspace_id: str, name: str, actor: str, expected_revision: int | None = None, **changes: Any
+) -> Source:
+    before = get(conn, workspace_id, name)
+    source = replace(revised(before, expected_revision, **changes), revision=before.revision + 1)
+    if "enabled" in changes and (source.enabled != before.enabled or before.switched_at is None):
         source = replace(source, switched_by=actor, switched_at=clock.now())
     upsert(conn, sources, asdict(source))
     return source

@@ -103,6 +103,8 @@ sources = sa.Table(
     _required("tags", Json),
     _optional("switched_by"),
     _optional("switched_at", Moment),
+    _required("keep_imported", sa.Boolean, server_default=sa.false()),
+    _required("revision", sa.Integer, server_default="1"),
 )
 
 samples = sa.Table(

@@ -57,7 +57,8 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
 
     sources.list_sources: Operation("List the sources", sample.SourceList),
     sources.get_source: Operation("Read a source's consent and retention", sample.SourceReply),
-    sources.set_source: Operation("Switch a source on or off, or change what it keeps", sample.SourceReply),
+    sources.set_source: Operation("Switch a source on or off, or change what it keeps", sample.ChangedSourceReply),
+    sources.preview_source: Operation("Count the samples that a change of a source would erase", sample.SourceCost),
 
     datasets.create_dataset: Operation("Save a filter as a dataset", dataset.Dataset),
     datasets.list_datasets: Operation("List the datasets", dataset.DatasetPage),

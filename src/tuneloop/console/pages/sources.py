@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 
 from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.console.wording import count
 from tuneloop.errors import Invalid
 from tuneloop.samples import missed, sources
 
@@ -20,14 +21,30 @@ def sources_page(visit: Visitor) -> Response:
 
 @router.post("")
 async def set_source(visit: Visitor, form: Form) -> Response:
-    if not (name := form.text("name")):
+    """The form for a new source has no revision, and so changes none that exists."""
+    revision = form.number("revision") or 0
+    if not (name := form.get("name") if revision else form.text("name")):
         raise Invalid("Give the source a name.")
+    spares = form.text("spares") or "imported"
     body = {
+        "expected_revision": revision,
         "enabled": form.ticked("enabled"),
         "retention_days": form.number("retention_days"),
-        "keep_reviewed": form.ticked("keep_reviewed"),
+        "keep_reviewed": spares != "none",
+        "keep_imported": spares not in ("none", "reviewed"),
         "sample_rate": form.share("sample_rate"),
         "tags": form.words("tags"),
     }
+    if not form.ticked("confirmed"):
+        cost = await visit.api("POST", f"loop/configs/{name}/preview", body)
+        if erases := _what_it_erases(cost):
+            return done(ask=f"{erases} Go on?")
     saved = (await visit.api("PUT", f"loop/configs/{name}", body))["config"]
-    return done(saved.get("note") or "Saved.")
+    return done(" ".join(filter(None, ["Saved.", _what_it_erases(saved), saved.get("note")])))
+
+
+def _what_it_erases(cost: dict[str, int]) -> str:
+    now, later = (count(cost[when], "sample") for when in ("erases_now", "erases_later"))
+    said = [f"This erases {now} now, for good."] if cost["erases_now"] else []
+    said += [f"It brings forward the erasing of {later} not yet that old."] if cost["erases_later"] else []
+    return " ".join(said)

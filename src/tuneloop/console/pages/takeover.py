@@ -51,8 +51,8 @@ async def set_takeover(visit: Visitor, slug: str, form: Form) -> Response:
 
 
 @router.post("/end")
-async def end_takeover(visit: Visitor, slug: str) -> Response:
-    await visit.api("PUT", f"loop/pipelines/{slug}", {"takeover": None})
+async def end_takeover(visit: Visitor, slug: str, form: Form) -> Response:
+    await visit.api("PUT", f"loop/pipelines/{slug}", {"takeover": None, "expected_revision": form.number("revision")})
     return done("The takeover has ended.")
 
 

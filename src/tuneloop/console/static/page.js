@@ -14,7 +14,13 @@ document.addEventListener("submit", async (event) => {
   const question = button?.dataset.confirm ?? form.dataset.confirm;
   if (question && !(await confirmed(question, button.textContent, button.matches(".danger")))) return;
   await attempt(form, button ?? form.querySelector("button"), async () => {
-    const reply = await post(button?.getAttribute("formaction") ?? form.getAttribute("action"), new FormData(form));
+    const [address, fields] = [button?.getAttribute("formaction") ?? form.getAttribute("action"), new FormData(form)];
+    let reply = await post(address, fields);
+    // Only the server knows what some changes would erase. It then does nothing, and asks.
+    if (reply.ask) {
+      if (!(await confirmed(reply.ask, "Erase them"))) return;
+      reply = await post(address, [...fields, ["confirmed", "yes"]]);
+    }
     if (!form.dataset.into) return go(reply);
     const place = document.getElementById(form.dataset.into);
     place.innerHTML = reply.html;

@@ -174,7 +174,7 @@ class FrozenCopy(TypedDict):
 
 class DeletedSample(Deleted):
     trace_id: str
-    erased: Annotated[bool, about("If false, the text stays in the database's files until the next tidying.")]
+    erased: Annotated[bool, about("If false, it is not erased from the files yet. The server tries until it is.")]
     rebuilds: list[Rebuilding]
     kept_in_benchmarks: list[FrozenCopy]
 
@@ -229,11 +229,27 @@ class Source(TypedDict):
     retention_days: int
     retention_is_default: bool
     keep_reviewed: bool
+    keep_imported: bool
     sample_rate: float
     tags: list[str]
     switched_by: str | None
     switched_at: datetime | None
-    note: NotRequired[Annotated[str, about("What is still saved, after a pipeline's source is switched off.")]]
+    revision: Annotated[int, about("0 if nobody has set it up.")]
+
+
+class SourceCost(TypedDict):
+    """The stored samples that a change of retention erases, beyond those that were due already."""
+
+    erases_now: Annotated[int, about("Those that go within about a minute.")]
+    erases_later: Annotated[int, about("Younger ones that go sooner than they would have, or would have stayed.")]
+
+
+class ChangedSource(Source, SourceCost):
+    note: NotRequired[Annotated[str, about("Why a setting that was sent has no effect.")]]
+
+
+class ChangedSourceReply(TypedDict):
+    config: ChangedSource
 
 
 class SourceReply(TypedDict):

@@ -1,0 +1,70 @@
+"""Which samples a source's retention erases, and what a change of it would cost."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from tuneloop import clock
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import counts, filters, sources
+from tuneloop.samples.filters import Where
+from tuneloop.samples.sources import Source
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import alternatives, placements, samples
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Stored samples that a change erases sooner than they would have gone, or that would have stayed."""
+
+    now: int
+    later: int
+
+
+def expired(source: Source, now: datetime) -> Where:
+    return _of(source) & _unspared(source) & _too_old(source, now)
+
+
+def cost(conn: Connection, before: Source, after: Source) -> Cost:
+    if after.days < before.days:
+        sooner = _unspared(after)
+    elif before.keep_reviewed > after.keep_reviewed or before.keep_imported > after.keep_imported:
+        sooner = _unspared(after) & ~_unspared(before)
+    else:
+        return Cost(0, 0)
+    now = clock.now()
+    affected = (_of(after), sooner, ~(_unspared(before) & _too_old(before, now)))
+    return Cost(*(counts.total(conn, *affected, age) for age in (_too_old(after, now), ~_too_old(after, now))))
+
+
+def warnings(conn: Connection, pipeline: Pipeline) -> list[str]:
+    return [
+        f"The source {source.name} keeps samples for {source.days} days, reviewed ones too, so this pipeline "
+        "loses samples that replay and rebuilds need. Set keep_reviewed on it to spare them."
+        for source in sources.list_all(conn, pipeline.workspace_id)
+        if not source.keep_reviewed
+        and (
+            source.name == pipeline.slug
+            or counts.total(conn, selection.where(conn, pipeline), samples.c.source == source.name)
+        )
+    ]
+
+
+def _of(source: Source) -> Where:
+    return filters.in_workspace(source.workspace_id) & (samples.c.source == source.name)
+
+
+def _too_old(source: Source, now: datetime) -> Where:
+    return samples.c.created_at < now - timedelta(days=source.days)
+
+
+def _unspared(source: Source) -> Where:
+    """The days play no part in it, so more days never erase more."""
+    conditions = [samples.c.origin != "imported"] if source.keep_imported else []
+    if source.keep_reviewed:
+        scored_by_person = (alternatives.c.sample_id == samples.c.id, alternatives.c.scored_by == "person")
+        conditions += [filters.UNREVIEWED, ~sa.exists().where(*scored_by_person)]
+        conditions.append(~sa.exists().where(placements.c.sample_id == samples.c.id))
+    return sa.and_(sa.true(), *conditions)
