@@ -94,7 +94,7 @@ def _validator(schema: Any) -> Any:
     for _, part in list(_parts(schema, "")):
         part.pop("$schema", None)  # It would bring back the stock validator, with Python's patterns.
     # With an empty registry, a $ref to an address is an error and never a download.
-    return validators.extend(Draft202012Validator, _OWN_KEYWORDS | {"$ref": reference})(schema, registry=Registry())
+    return validators.extend(Draft202012Validator, OWN_KEYWORDS | {"$ref": reference})(schema, registry=Registry())
 
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Faults:
@@ -136,7 +136,7 @@ def _hashable(value: Any) -> Hashable:
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-_OWN_KEYWORDS = {
+OWN_KEYWORDS = {
     "multipleOf": _multiple_of,
     "pattern": _pattern,
     "patternProperties": _pattern_properties,

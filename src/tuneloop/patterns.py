@@ -26,6 +26,12 @@ def check(pattern: str, place: str) -> None:
         raise Unprocessable(f"{place} has a fault{at}: {problem}.{hint}", "BAD_PATTERN", place=place) from None
 
 
+def size(pattern: str) -> int:
+    """At worst, a search takes this many steps for each character."""
+    check(pattern, "The pattern")
+    return int(_compiled(pattern).programsize)
+
+
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> Any:
     return re2.compile(pattern, _OPTIONS)
