@@ -16,6 +16,16 @@ _NAME = rf"([\w.:/-]*?(?:{NAMES})[\w.-]*)"
 _VARIABLE = re.compile(r"[$:@?]\{?[A-Za-z_]*\}?|\$\d|(?:my|new|the|your)?_?pass(?:word)?", re.IGNORECASE)
 _PROSE = re.compile(r"and|are|argument|flag|for|if|in|instead|is|on|options?|or|parameter|switch|to|when|with")
 
+_SQL = (
+    r"(?i)(?:\bidentified(?:\s+(?:with|via)\s+\S+)?\s+by\s+(?:password\s+)?|\bpassword ?\(|set password for \S+ ?= ?"
+    rf"|(?:\b(?:user|role|login|with|encrypted|my|the)\s+(?:\S+\s+)?password|(?-i:\bPASSWORD))\s+E?)({_QUOTED})"
+)
+_BEFORE_A_PASSWORD = r"(?:ConvertTo-SecureString(?: -String)?|\brequirepass|\bmasterauth) "
+_BEFORE_A_NAME = r"(?:(?:^|\s)--|\bENV |\bsetx )"
+_NAME_THEN_VALUE = (
+    rf"""(?i)(?:name|key)\\?["']? *[:=] *\\?["']?{_NAME}\\?["']?[,>]?{_LINE_BREAK}*"""
+    rf"""(?:\\?["']?\w*value\\?["']? *[:=] *|<value>)({_QUOTED}|[^\s\x00"'<,}}]+)"""
+)
 _PROGRAMS = {
     r"(?:mysql|mariadb)[a-z-]*": r"-p",
     r"sshpass|7z[az]?": r"-p *",
@@ -55,28 +65,27 @@ def _if_named_secret(data: bytes, match: Match) -> Iterator[Span]:
         yield span
 
 
+# Short triggers keep the one pass over every text fast.
 RULES = [
-    Rule("key", rf"(?i)\bidentified(?:\s+(?:with|via)\s+\S+)?\s+by\s+(?:password\s+)?({_QUOTED})", _password),
-    Rule("key", r"(?i)\b(?:create|alter) user \S+ identified by ([\w#$!]+)", _password),
-    Rule("key", rf"(?i)(?:\bpassword ?\(|set password for \S+ ?= ?)({_QUOTED})", _password),
-    Rule("key", rf"(?i)\b(?:user|role|login|with|encrypted|my|the)\s+(?:\S+\s+)?password\s+E?({_QUOTED})", _password),
-    Rule("key", rf"\bPASSWORD\s+E?({_QUOTED})", _password),
+    Rule(
+        "key",
+        _SQL,
+        _password,
+        trigger=r"""(?i)identified\s+(?:by|with|via)|password(?:\s+e?| ?\()["'\\]|set password""",
+    ),
+    Rule("key", r"(?i)\b(?:create|alter) user \S+ identified by ([\w#$!]+)", _password, trigger="(?i)identified by"),
     *(
         Rule("key", rf"\b(?:{program}){_OTHER_ARGUMENTS}{flag}{_ARGUMENT}", _password, trigger=rf"\b(?:{program}) ")
         for program, flag in _PROGRAMS.items()
     ),
-    Rule("key", rf"\bhtpasswd -\w*b\w* \S+ \S+ {_ARGUMENT}", _password),
-    Rule("key", r"""\becho ["']?[\w.-]+:([^\s\x00"']+)["']? *\| *(?:sudo )?chpasswd""", _password),
-    Rule("key", rf"(?i)(?:ConvertTo-SecureString(?: -String)?|\brequirepass|\bmasterauth) {_ARGUMENT}", _password),
-    Rule("key", r"\bmachine\s+\S+\s+login\s+\S+\s+password\s+([^\s\x00]+)", _password),
-    Rule("key", rf"(?i)(?:(?:^|\s)--|(?-i:\bENV )|\bsetx ){_NAME} +{_ARGUMENT}", _if_named_secret),
-    Rule("key", rf"""(?i)\(["']{_NAME}["'], ?({_QUOTED})\s*\)""", _if_named_secret),
-    Rule("key", rf"(?i){_NAME}: [|>][+-]?\n +([^\s\x00]+)", _if_named_secret, trigger=r": [|>][+-]?\n"),
+    Rule("key", rf"\bhtpasswd -\w*b\w* \S+ \S+ {_ARGUMENT}", _password, trigger="htpasswd"),
+    Rule("key", r"""\becho ["']?[\w.-]+:([^\s\x00"']+)["']? *\| *(?:sudo )?chpasswd""", _password, trigger="chpasswd"),
+    Rule("key", rf"{_BEFORE_A_PASSWORD}{_ARGUMENT}", _password, trigger=_BEFORE_A_PASSWORD),
+    Rule("key", r"\bmachine\s+\S+\s+login\s+\S+\s+password\s+([^\s\x00]+)", _password, trigger=r"\slogin\s"),
+    Rule("key", rf"{_BEFORE_A_NAME}(?i:{_NAME}) +{_ARGUMENT}", _if_named_secret, trigger=rf"{_BEFORE_A_NAME}\w"),
     Rule(
-        "key",
-        rf"""(?i)(?:name|key)\\?["']? *[:=] *\\?["']?{_NAME}\\?["']?[,>]?{_LINE_BREAK}*"""
-        rf"""(?:\\?["']?\w*value\\?["']? *[:=] *|<value>)({_QUOTED}|[^\s\x00"'<,}}]+)""",
-        _if_named_secret,
-        trigger=r"""(?i)value\\?["']? *[:=>]""",
+        "key", rf"""(?i)\(["']{_NAME}["'], ?({_QUOTED})\s*\)""", _if_named_secret, trigger=r"""\(["']\w+["'], ?["']"""
     ),
+    Rule("key", rf"(?i){_NAME}: [|>][+-]?\n +([^\s\x00]+)", _if_named_secret, trigger=r": [|>][+-]?\n"),
+    Rule("key", _NAME_THEN_VALUE, _if_named_secret, trigger=r"""(?i)value\\?["']? *[:=>]"""),
 ]

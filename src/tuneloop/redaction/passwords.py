@@ -18,7 +18,7 @@ _TOKEN = (
 NAMES = f"{_PASSWORD}|{_SHORT_PASSWORD}|{_TOKEN}|key|sig|auth"
 _PASSWORD_NAMES = rf"({_PASSWORD}|(?:\b|_)(?:{_SHORT_PASSWORD}))"
 _TOKEN_NAMES = rf"({_TOKEN}|(?:\b|_)(?:key|sig|auth))"
-_SUFFIX = r"(?:\d{1,2}|(?:_[a-z\d]{1,12}){1,3}|(?-i:[A-Z][a-z]{1,11}\d?){1,2})"
+_WITH_SUFFIX = rf"""(?i)((?:{NAMES})(?:[_\d]|(?-i:[A-Z][a-z]))\w*)(\\?["']? *[:=] *\\?)"""
 _LINK = (
     r"""((?:\\?["']\]?|\*\*)?[ \t]*(?:=>|:=|[:=：])(?:\*\* )?[ \t]*\\?"""
     r"| ?(?:[是はをが는은]|[已被]?(?:修?改|重[置设]|[设設][置定]?)?[为為成])[:：、]? ?"
@@ -79,7 +79,7 @@ def _is_secret_despite_suffix(name: str, value: str) -> bool:
         stem = " ".join(words[:last])
         if _ABOUT_IT.match(words[last]):
             return False
-        if _PASSWORD_NAME.search(stem):
+        if _PASSWORD_NAME.search(stem) and stem != "pass":
             return any(map(str.isalpha, value))
         if _TOKEN_NAME.search(stem):
             return looks_random(value)
@@ -126,7 +126,7 @@ def _is_no_prose(name: str, link: str, value: str, rest: bytes) -> bool:
 RULES = [
     Rule("key", rf"(?i){_PASSWORD_NAMES}{_LINK}({_QUOTED}|{_BARE}+)", _named),
     Rule("key", rf"(?i){_TOKEN_NAMES}{_LINK}({_QUOTED}|{_BARE}{{8,}})", _named),
-    Rule("key", rf"""(?i)((?:{NAMES}){_SUFFIX})(\\?["']? *[:=] *\\?)({_QUOTED}|{_BARE}{{4,}})""", _named),
+    Rule("key", rf"{_WITH_SUFFIX}({_QUOTED}|{_BARE}{{4,}})", _named, trigger=_WITH_SUFFIX),
     Rule("key", rf"(?i)<[\w:]*?({NAMES})(>)([^<\n\x00]+)</", _named),
     # A value above runs to the next space, over the later pairs of a query or a connection string.
     Rule("key", rf"(?i)[&;,][\w-]*?({NAMES})(=)([^\s\x00&;,\"']+)", _named),
