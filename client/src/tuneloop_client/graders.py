@@ -27,7 +27,7 @@ class Graders(Resource[D]):
 
     @operation
     def grade(self, sample_id: str, graders: list[str] | None = None) -> Steps[types.Graded]:
-        """Grades a sample's answer and its alternatives, by these `graders` or else by all that cover it."""
+        """Grades a sample's answer and its alternatives, by these `graders` or else by its pipeline's."""
         return self._api.call("POST", loop("traces/{}/grade", sample_id), given(grader_ids=graders), repeatable=True)
 
     @operation

@@ -29,13 +29,13 @@ _MATCHED = "The pattern that the user's last message must match, in any case, fo
 
 Weight = Annotated[StrictFloat, Field(gt=0, le=1000)]
 CheckedRule = Annotated[Rule, BeforeValidator(lambda fields: by_kind(few_fields(fields)))]
-GraderIds = Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names. If absent, all of them.")]
+GraderIds = Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names. If absent, the sample's own.")]
 
 
 class _Fields(ResettingBody):
     weight: Weight = 1
     when: Annotated[Pattern | None, Field(description=_MATCHED)] = None
-    tags: Annotated[Tags, Field(description="Unless it is named, it grades only samples with one of these.")] = []
+    tags: Annotated[Tags, Field(description="While no pipeline names it, it grades only samples with one.")] = []
 
 
 class CreateBody(_Fields):

@@ -12,14 +12,13 @@ from tuneloop.api.common import MAX_PAGE, Body, Json, Limit, Offset, Reader, Rea
 from tuneloop.api.graders import GraderIds
 from tuneloop.errors import Invalid
 from tuneloop.evaluation import rubrics
-from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import serving
 from tuneloop.samples import reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.passing import passes
-from tuneloop.scoring import choosing, runs, verdicts, working
+from tuneloop.scoring import choosing, ownership, runs, verdicts, working
 from tuneloop.scoring.runs import ItemStatus, Outcome, Run, Task
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page, to_json
@@ -88,7 +87,7 @@ def start_alternatives_run(site: Site, caller: Writer, body: AlternativesBody) -
         if body.samples.pipeline_id:
             test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).setup.test
             grader_ids, rubric_name = test.graders if grader_ids is None else grader_ids, rubric_name or test.rubric
-        chosen = graders.choose(conn, workspace_id, grader_ids)
+        chosen = ownership.choose(conn, workspace_id, grader_ids)
         rubric_id, rubric = rubrics.find(conn, workspace_id, rubric_name or rubrics.DEFAULT_ID)
     if body.judge_id:
         rubrics.require_model(rubric, site.settings)

@@ -20,7 +20,8 @@ Name = Annotated[str, typer.Argument(help="Its name or ID.", autocompletion=comp
 Tags = Annotated[
     list[str] | None,
     typer.Option(
-        help="Unless it is named, it grades only samples with this tag. Repeatable.", autocompletion=completion.tags
+        help="While no pipeline names it, it grades only samples with this tag. Repeatable.",
+        autocompletion=completion.tags,
     ),
 ]
 

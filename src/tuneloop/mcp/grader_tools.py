@@ -49,8 +49,9 @@ TOOLS = [
         "loop_grade_trace",
         "POST /api/loop/traces/{trace_id}/grade",
         "overwrites",
-        "Grade a sample's answer and its alternatives, in place of earlier grades. Where no grader applies, graded is "
-        "false and nothing is written. For many samples, use loop_start_sample_run with no model.",
+        "Grade a sample's answer and its alternatives by its pipeline's graders, or by grader_ids, in place of earlier "
+        "grades. Where no grader applies, graded is false and nothing is written. For many samples, use "
+        "loop_start_sample_run with no model.",
         ask="grades decide the pairs that dpo trains on",
     ),
     Tool(

@@ -17,7 +17,7 @@ from tuneloop.redaction.redactor import Redacted
 from tuneloop.samples import alternatives, keys, reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.reading import Sample
-from tuneloop.scoring import grading
+from tuneloop.scoring import grading, ownership
 from tuneloop.scoring.runs import Outcome, Run, Writer
 from tuneloop.settings import Upstream
 from tuneloop.store.database import Connection
@@ -85,7 +85,9 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
 
 def _score(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> float | None:
     """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
-    grades, case = grading.work_out(site, writer.graders, sample), Case.of(sample.reviewed())
+    with site.db.reading() as conn:
+        its_graders = ownership.of_sample(conn, writer.graders, sample)
+    grades, case = grading.work_out(site, its_graders, sample), Case.of(sample.reviewed())
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
         judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, frozenset(), meter.add_tokens)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from tuneloop.conversation import Answer
 from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.graders import records as graders
-from tuneloop.evaluation.graders.records import ScopedGrader
+from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.reasoning import without_reasoning
@@ -14,6 +13,7 @@ from tuneloop.samples import alternatives, reading
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer
 from tuneloop.samples.reading import Sample
+from tuneloop.scoring import ownership
 from tuneloop.store.database import Connection
 
 
@@ -25,15 +25,15 @@ class Grades:
     of_alternatives: list[tuple[Alternative, Rating]]
 
 
-def score(chosen: Sequence[ScopedGrader], sample: Sample, answer: Answer) -> Score | None:
-    return grading.grade(graders.covering(chosen, sample), Case.of(sample.reviewed()), answer)
+def score(chosen: Sequence[Grader], sample: Sample, answer: Answer) -> Score | None:
+    return grading.grade(chosen, Case.of(sample.reviewed()), answer)
 
 
 def rating(site: Installation, found: Score, by: Scorer) -> Rating:
     return Rating(found.value, by, site.redactor.json(found.reason).value or None, found.dimensions)
 
 
-def work_out(site: Installation, chosen: Sequence[ScopedGrader], sample: Sample) -> Grades:
+def work_out(site: Installation, chosen: Sequence[Grader], sample: Sample) -> Grades:
     own = score(chosen, sample, sample.given)
     others = ((one, score(chosen, sample, sample.filled(one.answer, one.marks))) for one in sample.alternatives)
     rated = [(one, rating(site, found, "grader")) for one, found in others if found]
@@ -49,7 +49,8 @@ def save(conn: Connection, sample_id: str, grades: Grades) -> None:
 
 def grade_sample(site: Installation, workspace_id: str, sample_id: str, named: Sequence[str] | None) -> Grades:
     with site.db.reading() as conn:
-        sample, chosen = reading.get(conn, workspace_id, sample_id), graders.choose(conn, workspace_id, named)
+        sample = reading.get(conn, workspace_id, sample_id)
+        chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, named), sample)
     grades = work_out(site, chosen, sample)
     if grades.own:
         with site.db.writing() as conn:
@@ -60,12 +61,13 @@ def grade_sample(site: Installation, workspace_id: str, sample_id: str, named: S
 def post_alternative(
     site: Installation, workspace_id: str, sample_id: str, answer: Answer, model: str | None, given: Score | None
 ) -> Alternative:
-    """Without a score of the caller's own, it gets that of the graders, if any applies."""
+    """Without a score of the caller's own, it gets that of the sample's graders, if any applies."""
     answer = without_reasoning(answer)
     alternatives.check(answer, given.reason if given else None)
     redacted = site.redactor.answer(answer, sample_id)
     with site.db.reading() as conn:
-        sample, chosen = reading.get(conn, workspace_id, sample_id), graders.choose(conn, workspace_id, None)
+        sample = reading.get(conn, workspace_id, sample_id)
+        chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
     found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
     with site.db.writing() as conn:
         reading.get(conn, workspace_id, sample_id)

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from tuneloop import clock
 from tuneloop.errors import Conflict, NotFound, Unprocessable
-from tuneloop.evaluation.graders.records import ScopedGrader
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.ids import new_id
 from tuneloop.samples.passing import PASS
+from tuneloop.scoring.ownership import OwnedGrader
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page, count, from_json, insert_all, to_json
 from tuneloop.store.tables import run_items, runs
@@ -33,7 +33,7 @@ class Writer:
     count: int
     temperature: float
     max_tokens: int
-    graders: list[ScopedGrader]
+    graders: list[OwnedGrader]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,9 @@ async def generate_for_one(visit: Visitor, sample_id: str, form: Form) -> Respon
 @router.post("/samples/{sample_id}/grade")
 async def grade(visit: Visitor, sample_id: str) -> Response:
     found = (await visit.api("POST", f"loop/traces/{sample_id}/grade"))["grade"]
-    return done(f"Its grade is {found['score']:.2f}." if found else "No grader applies to it. Make one under Scoring.")
+    if not found:
+        return done("No grader applies to it. Make one under Scoring, and name it in the pipeline's settings.")
+    return done(f"Its grade is {found['score']:.2f}.")
 
 
 async def _generate(visit: Visit, form: Fields, samples: dict[str, Any]) -> str:

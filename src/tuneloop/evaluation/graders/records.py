@@ -16,7 +16,7 @@ MAX_NAMED = 32
 
 @dataclass(frozen=True)
 class ScopedGrader(Grader):
-    tags: list[str] = field(default_factory=list)  # Where no graders are named, it grades only samples with one.
+    tags: list[str] = field(default_factory=list)  # While no pipeline names it, it grades only samples with one.
 
     def check(self) -> None:
         self.rule.check("rule")
@@ -37,14 +37,3 @@ shelf = Shelf(tables.graders, ScopedGrader, "grader", "gr")
 def named(conn: Connection, workspace_id: str, ids_or_names: Sequence[str]) -> list[Grader]:
     found = {saved.id: saved for saved in (shelf.get(conn, workspace_id, one) for one in ids_or_names)}
     return [saved.content.frozen() for saved in found.values()]
-
-
-def choose(conn: Connection, workspace_id: str, ids_or_names: Sequence[str] | None) -> list[ScopedGrader]:
-    """Those named, whatever their tags; or else all, each for the samples that it covers."""
-    if ids_or_names is None:
-        return [saved.content for saved in shelf.all(conn, workspace_id)]
-    return [ScopedGrader(**vars(one)) for one in named(conn, workspace_id, ids_or_names)]
-
-
-def covering(graders: Sequence[ScopedGrader], sample: Sample) -> list[Grader]:
-    return [grader for grader in graders if grader.covers(sample)]
