@@ -19,16 +19,16 @@ def taught(server, sample_id):
 
 
 def test_feedback_is_appended_and_the_newest_decides(server):
-    sample_id = capture(server)
+    sample_id, seen = capture(server), ""
     for verdict, correction, standing, answer in (
         ("corrected", "Monday.", "corrected", "Monday."),
         ("accepted", None, "good", "On its way."),
         ("gold", "Tuesday.", "corrected", "Tuesday."),
     ):
-        server.loop.signal(sample_id, verdict, correction=correction)
+        seen = give(server, sample_id, verdict=verdict, correction=correction, replaces=seen).json()["signal"]["id"]
         assert listed(server, signal=standing) == [sample_id]
         assert taught(server, sample_id).text == answer
-    server.loop.downvote(sample_id)
+    give(server, sample_id, verdict="bad", replaces=seen)
     assert (listed(server, signal="bad"), listed(server, signal="corrected")) == ([sample_id], [])
     verdicts = [given["verdict"] for given in server.loop.list_signals(sample_id)]
     assert verdicts == ["edited", "accepted", "gold", "rejected"]
@@ -96,11 +96,12 @@ def test_every_text_is_redacted_before_it_is_written_or_logged(server, caplog):
         tool_calls=call(),
         tools=[{"name": "mail", "description": next(mails)}],
         response_format={"type": "json_schema", "json_schema": {"description": next(mails)}},
-        feedback={"verdict": "corrected", "correction": next(mails), "reason": next(mails)},
+        feedback={"verdict": "corrected", "correction": json.dumps([next(mails)]), "reason": next(mails)},
         **{name: next(mails) for name in ("completion", "conversation_id", "request_id", "model_version")},
         **notes(),
     )
     texts = {name: next(mails) for name in ("correction", "ground_truth", "reason", "author")}
+    texts["replaces"] = server.loop.list_signals(sample_id)[0]["id"]
     assert give(server, sample_id, verdict="gold", correction_tool_calls=call(), **texts, **notes()).ok
     server.loop.set_attributes(sample_id, {"copy": next(mails)})
     assert not give(server, sample_id, verdict=next(mails)).ok

@@ -45,6 +45,8 @@ class FeedbackDetails(TypedDict, total=False):
     attributes: Mapping[str, str]
     parent: str
     """Of the tags."""
+    replaces: str
+    """The ID of the correction that you have read, and overrule."""
 
 
 class SampleDetails(TypedDict, total=False):

@@ -16,7 +16,7 @@ class TuneloopError(Exception):
 
     @property
     def place(self) -> str | None:
-        """The field at fault in a grader, a rubric or a verdict, as in `rule.pattern`."""
+        """The field at fault in a grader, a rubric, a verdict or an answer, as in `rule.pattern`."""
         return self.facts.get("place")
 
 

@@ -110,7 +110,10 @@ class Samples(Resource[D]):
 
 
 class Feedback(Resource[D]):
-    """Feedback is appended, and a person's newest decides. An `inference` key can give it."""
+    """Feedback is appended, and the newest decides, unless it comes back `outranked`. An `inference` key can give it.
+
+    Feedback that would replace a correction raises `Conflict`, unless it names that correction in `replaces`.
+    """
 
     @operation
     def good(self, sample_id: str, **details: Unpack[FeedbackDetails]) -> Steps[types.Feedback]:

@@ -1323,7 +1323,9 @@ class Error(TypedDict):
     resumes_at: NotRequired[str]
     """With MONTHLY_LIMIT_REACHED."""
     place: NotRequired[str]
-    """The field at fault, in a grader, a rubric or a verdict."""
+    """The field at fault, in a grader, a rubric, a verdict or an answer."""
+    signal: NotRequired[dict[str, Any]]
+    """With ALREADY_CORRECTED: the correction, if the key may read it."""
     import_id: NotRequired[str]
     """With an import that was refused."""
 
@@ -1980,6 +1982,8 @@ class Feedback(TypedDict):
     """In this order: good, bad, corrected, gold."""
     source: Literal["human"]
     imported: bool
+    outranked: bool
+    """It is on record, but earlier feedback went on deciding."""
     correction: str | None
     correction_tool_calls: list[ToolCall] | None
     reason: str | None
@@ -2211,7 +2215,7 @@ class Sample(TypedDict):
     redaction_report: dict[str, int]
     """How many values were redacted, by kind."""
     feedback: Literal["good", "corrected", "bad", "unreviewed"]
-    """What a person's newest feedback says."""
+    """What the newest feedback says that is not outranked."""
     signals: list[Feedback | Judgement]
     """Oldest first."""
     labels: list[Tag]

@@ -49,7 +49,7 @@ def trace(sample: Sample) -> Json:
 
 
 def signals(sample: Sample) -> list[Json]:
-    given = [signal(one) for one in sample.feedback]
+    given = [signal(one) for one in sample.all_feedback]
     if judgement := sample.judgement:
         scored = {"id": f"{sample.id}-score", "trace_id": sample.id, "source": "judge", "verdict": "scored"}
         scored_at = {"created_at": sample.judged_at, "metadata": {"scores": judgement.dimensions}}
@@ -66,6 +66,7 @@ def signal(feedback: Feedback) -> Json:
         "verdict": WIRE_VERDICTS[feedback.verdict],
         "source": "human",
         "imported": feedback.imported,
+        "outranked": feedback.outranked,
         "correction": correction.text if correction else None,
         "correction_tool_calls": correction.tool_calls or None if correction else None,
         "reason": feedback.reason,

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, Field
 
 from tuneloop import conversation
+from tuneloop.access.keys import Caller
 from tuneloop.api import sample_views as views
 from tuneloop.api.common import (
     MAX_PAGE,
@@ -24,8 +25,9 @@ from tuneloop.errors import Invalid
 from tuneloop.operations import erasing, finding
 from tuneloop.samples import editing, reading, tags
 from tuneloop.samples.capture import NewSample, Origin
-from tuneloop.samples.feedback import NewFeedback, Standing, Verdict
+from tuneloop.samples.feedback import Giver, NewFeedback, Standing, Verdict
 from tuneloop.samples.filters import Search, Since, Until
+from tuneloop.samples.overriding import Corrected
 from tuneloop.takeover.ledger import Route
 
 router = APIRouter(prefix="/api/loop", tags=["samples"])
@@ -53,7 +55,7 @@ class FeedbackBody(Body):
     author: str | None = None
     metadata: Json | None = None
 
-    def read(self) -> NewFeedback:
+    def read(self, caller: Caller) -> NewFeedback:
         given = self.correction or (self.ground_truth if self.verdict in ("corrected", "gold") else None)
         if self.correction_tool_calls:
             given = {"content": given, "tool_calls": self.correction_tool_calls}
@@ -61,7 +63,9 @@ class FeedbackBody(Body):
         metadata = self.metadata
         if self.ground_truth and given is not self.ground_truth:
             metadata = (metadata or {}) | {"ground_truth": self.ground_truth}
-        return NewFeedback(self.verdict, correction, self.reason, self.author, metadata)
+        given_by: Giver = "reviewer" if caller.allows("loop:write") else "app"
+        notes = (self.reason, self.author, metadata)
+        return NewFeedback(self.verdict, correction, *notes, given_by=given_by, key_id=caller.id)
 
 
 class TagsBody(Body):
@@ -71,7 +75,10 @@ class TagsBody(Body):
 
 
 class SignalBody(FeedbackBody, TagsBody):
-    pass
+    replaces: Annotated[
+        str | None,
+        Field(description="The ID of a correction that you have read and overrule, or empty if you saw none."),
+    ] = None
 
 
 class CaptureBody(BaseModel):
@@ -150,7 +157,7 @@ def capture(site: Site, caller: Writer, body: CaptureBody) -> Json:
         conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls}),
         tags=body.labels or [],
         attributes=body.attributes or {},
-        feedback=body.feedback.read() if body.feedback else None,
+        feedback=body.feedback.read(caller) if body.feedback else None,
         **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
     )
     done = editing.capture_one(site, new)
@@ -202,7 +209,13 @@ def list_pipelines_of_sample(site: Site, caller: Reader, trace_id: str) -> Json:
 @router.post("/traces/{trace_id}/signals")
 def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
     new_tags = editing.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
-    return {"signal": views.signal(editing.give_feedback(site, caller.workspace_id, trace_id, body.read(), new_tags))}
+    try:
+        given = editing.give_feedback(site, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces)
+    except Corrected as refusal:
+        if caller.allows("loop:read"):
+            refusal.facts["signal"] = views.signal(refusal.correction)
+        raise
+    return {"signal": views.signal(given)}
 
 
 @router.get("/traces/{trace_id}/signals")

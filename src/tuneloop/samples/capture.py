@@ -107,6 +107,7 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
     } | feedback.answer_columns(answer.value)
     sample["given_key"], feedback_row = sample["answer_key"], None
     if new.feedback:
+        feedback.check_correction(new.prompt, answer.value, new.feedback)
         feedback_row, standing = feedback.prepare(
             redactor, new.workspace_id, sample_id, answer.value, new.feedback, now
         )

@@ -7,7 +7,7 @@ from typing import Literal
 from tuneloop import clock
 from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
-from tuneloop.samples import capture, feedback, kinds, reading, sources, tags
+from tuneloop.samples import capture, feedback, kinds, overriding, reading, sources, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
 from tuneloop.samples.filters import PICK_SCORE
@@ -65,12 +65,24 @@ def capture_one(site: Installation, new: NewSample) -> Captured:
 
 
 def give_feedback(
-    site: Installation, workspace_id: str, sample_id: str, new: NewFeedback, new_tags: Sequence[Tag] = ()
+    site: Installation,
+    workspace_id: str,
+    sample_id: str,
+    new: NewFeedback,
+    new_tags: Sequence[Tag] = (),
+    replaces: str | None = None,
 ) -> Feedback:
+    if new.correction:
+        with site.db.reading() as conn:
+            sample = reading.get(conn, workspace_id, sample_id)
+        feedback.check_correction(sample.prompt, sample.answer, new)
     with site.db.writing() as conn:
         sample = reading.get(conn, workspace_id, sample_id)
         row, standing = feedback.prepare(site.redactor, workspace_id, sample_id, sample.answer, new, clock.now())
-        capture.add_feedback(conn, row, standing)
+        if overriding.decides(sample, feedback.from_row(row), replaces):
+            capture.add_feedback(conn, row, standing)
+        else:
+            capture.add_feedback(conn, row | {"outranked": True}, {})
         tags.add(conn, workspace_id, sample_id, new_tags)
         return feedback.of_samples(conn, [sample_id])[sample_id][-1]
 

@@ -1,18 +1,18 @@
-"""A person's word on a sample. It is appended, and the newest decides."""
+"""A person's word on a sample. It is appended, and the newest that is not outranked decides."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer
+from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.samples import keys
+from tuneloop.samples import keys, validation
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
 from tuneloop.store.tables import feedback
@@ -20,6 +20,8 @@ from tuneloop.store.tables import feedback
 Verdict = Literal["good", "bad", "corrected", "gold"]
 # How a sample stands. Gold counts as corrected.
 Standing = Literal["good", "corrected", "bad", "unreviewed"]
+# An app has a key that may give feedback, and change nothing else.
+Giver = Literal["reviewer", "app"]
 
 MAX_FEEDBACK_BYTES = 2**20
 
@@ -32,6 +34,12 @@ class NewFeedback:
     author: str | None = None
     metadata: dict[str, Any] | None = None
     imported: bool = False
+    given_by: Giver = "reviewer"
+    key_id: str | None = None
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return {"reason": self.reason, "author": self.author, "metadata": self.metadata}
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,22 @@ class Feedback:
     imported: bool
     redactions: dict[str, int]
     created_at: datetime
+    given_by: Giver | None
+    outranked: bool
+    key_id: str | None = None
+
+
+def check_correction(prompt: Prompt, answer: Answer, new: NewFeedback) -> None:
+    """Before redaction, which changes what a schema would check."""
+    if new.verdict in ("corrected", "gold") and (right_answer := without_reasoning(new.correction or Answer())):
+        _check_size(new)
+        validation.check(prompt, answer, right_answer, "correction")
+
+
+def _check_size(new: NewFeedback) -> None:
+    text = jsontext.dump([new.notes, (new.correction or Answer()).to_json()])
+    if len(text.encode(errors="replace")) > MAX_FEEDBACK_BYTES:
+        raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
 
 
 def prepare(
@@ -61,23 +85,25 @@ def prepare(
         raise Invalid(f"Feedback that says {new.verdict} takes no correction. To teach it, say corrected.")
     if new.verdict == "good" and not answer:
         raise Invalid("This sample has no answer to call good. Send the right answer as a correction.")
-    notes = {"reason": new.reason, "author": new.author, "metadata": new.metadata}
-    if (
-        len(jsontext.dump([notes, (new.correction or Answer()).to_json()]).encode(errors="replace"))
-        > MAX_FEEDBACK_BYTES
-    ):
-        raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
+    _check_size(new)
 
     correction = redactor.answer(right_answer, sample_id)
-    redacted = redactor.json(notes)
+    redacted = redactor.json(new.notes)
     kinds = redacted.counts.keys() | correction.counts.keys()
     content = redacted.value | {
         "correction": correction.value.to_json() if gives_answer else None,
         "marks": correction.marks,
         "imported": new.imported,
+        "key_id": new.key_id,
         "redactions": {kind: redacted.counts.get(kind, 0) + correction.counts.get(kind, 0) for kind in kinds},
     }
-    row = {"id": new_id("fb"), "sample_id": sample_id, "workspace_id": workspace_id, "verdict": new.verdict}
+    row: dict[str, Any] = {
+        "id": new_id("fb"),
+        "sample_id": sample_id,
+        "workspace_id": workspace_id,
+        "verdict": new.verdict,
+    }
+    row |= {"given_by": new.given_by, "outranked": False}
     standing = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
     return row | {"content": content, "created_at": at}, standing | answer_columns(correction.value or answer)
 
@@ -92,8 +118,11 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Fe
     found = defaultdict(list)
     for batch in batches(sample_ids):
         for row in conn.execute(feedback.select().where(feedback.c.sample_id.in_(batch)).order_by(feedback.c.seq)):
-            content = row.content | {"correction": row.content["correction"] and Answer(**row.content["correction"])}
-            found[row.sample_id].append(
-                Feedback(row.id, row.sample_id, row.verdict, created_at=row.created_at, **content)
-            )
+            found[row.sample_id].append(from_row(row._asdict()))
     return found
+
+
+def from_row(row: Mapping[str, Any]) -> Feedback:
+    columns = {name: row[name] for name in ("id", "sample_id", "verdict", "created_at", "given_by", "outranked")}
+    correction = row["content"]["correction"]
+    return Feedback(**columns, **row["content"] | {"correction": correction and Answer(**correction)})

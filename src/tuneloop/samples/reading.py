@@ -46,7 +46,8 @@ class Sample:
     created_at: datetime
     question_key: str
     standing: Standing
-    feedback: list[Feedback]  # Oldest first.
+    feedback: list[Feedback]  # Oldest first. The last decides.
+    all_feedback: list[Feedback]  # With what was outranked.
     tags: list[Tag]
     judgement: Judgement | None
     judged_at: datetime | None
@@ -66,7 +67,7 @@ class Sample:
 
     @property
     def all_redactions(self) -> dict[str, int]:
-        return dict(sum((Counter(given.redactions) for given in self.feedback), Counter(self.redactions)))
+        return dict(sum((Counter(given.redactions) for given in self.all_feedback), Counter(self.redactions)))
 
     def feedback_by_id(self, feedback_id: str | None) -> Feedback | None:
         return next((given for given in self.feedback if given.id == feedback_id), None)
@@ -123,7 +124,8 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
                 created_at=row.created_at,
                 question_key=row.question_key,
                 standing=row.feedback,
-                feedback=given[row.id],
+                feedback=[one for one in given[row.id] if not one.outranked],
+                all_feedback=given[row.id],
                 tags=tagged[row.id],
                 judgement=row.judgement and Judgement(row.judge_score, **row.judgement),
                 judged_at=row.judged_at,

@@ -208,6 +208,10 @@ feedback = sa.Table(
     _required("verdict"),
     _required("content", Json),
     _required("created_at", Moment),
+    # A reviewer or an app. Null in rows from before migration 0002, whose corrections were never checked.
+    _optional("given_by"),
+    # It is on record, and never decided anything.
+    _required("outranked", sa.Boolean, server_default=sa.false()),
     sa.Index(None, "workspace_id", "verdict", "created_at"),
 )
 

@@ -33,7 +33,8 @@ class Error(TypedDict):
     have: NotRequired[Annotated[int, about("With NOT_ENOUGH_SAMPLES.")]]
     need: NotRequired[Annotated[int, about("With NOT_ENOUGH_SAMPLES.")]]
     resumes_at: NotRequired[Annotated[datetime, about("With MONTHLY_LIMIT_REACHED.")]]
-    place: NotRequired[Annotated[str, about("The field at fault, in a grader, a rubric or a verdict.")]]
+    place: NotRequired[Annotated[str, about("The field at fault, in a grader, a rubric, a verdict or an answer.")]]
+    signal: NotRequired[Annotated[Object, about("With ALREADY_CORRECTED: the correction, if the key may read it.")]]
     import_id: NotRequired[Annotated[str, about("With an import that was refused.")]]
 
 

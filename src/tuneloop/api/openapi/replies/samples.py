@@ -41,6 +41,7 @@ class Feedback(TypedDict):
     verdict: Annotated[WireVerdict, about("In this order: good, bad, corrected, gold.")]
     source: Literal["human"]
     imported: bool
+    outranked: Annotated[bool, about("It is on record, but earlier feedback went on deciding.")]
     correction: str | None
     correction_tool_calls: list[ToolCall] | None
     reason: str | None
@@ -132,7 +133,7 @@ class Sample(TypedDict):
     latency_ms: int | None
     metadata: Object | None
     redaction_report: Redactions
-    feedback: Annotated[Standing, about("What a person's newest feedback says.")]
+    feedback: Annotated[Standing, about("What the newest feedback says that is not outranked.")]
     signals: Annotated[list[Feedback | Judgement], about("Oldest first.")]
     labels: list[Tag]
     judge: SampleScore | None
