@@ -119,6 +119,20 @@ def test_scopes_hold_as_in_the_api_and_reading_changes_nothing(server, routes, t
     assert everything_stored(server) == before
 
 
+def test_a_read_only_session_writes_nothing_though_its_key_may_call_models(server, routes, theirs):
+    session = Session(with_key(server, "loop:read", "inference", workspace="theirs"))
+    assert "Read only" in session.get("/")
+    before = everything_stored(server)
+    for method, path in set(routes) - {("POST", "/sign-out")}:
+        reply = session.request(**good_request(method, path, theirs.ids))
+        if method == "POST" and not path.endswith(("-preview", "/playground")):
+            assert error_of(reply) == (403, "INSUFFICIENT_SCOPE"), path
+    # The pipeline has a takeover, which saves every call.
+    shown = session.post(f"/pipelines/{MARK}/playground", question=f"{MARK} please", left="v1", right=f"loop-{MARK}")
+    assert f"about_{MARK}" in shown["html"] and "read-only session" in shown["html"]
+    assert everything_stored(server) == before
+
+
 def test_no_route_takes_or_shows_what_is_another_workspaces(server, routes, theirs, stranger):
     session, secrets = Session(stranger), [MARK, *theirs.ids.values()]
     before = everything_stored(server)

@@ -3,13 +3,18 @@ import json
 import tempfile
 
 import openpyxl
+import psutil
 import pyarrow
 import pytest
+import xlsxwriter
 from pyarrow import parquet
 
 from tests.console.visiting import Session
 from tests.support.samples import error_of
 from tuneloop import web
+from tuneloop.console.uploads import Upload
+from tuneloop.samples.importing import read_xlsx
+from tuneloop.samples.importing.files import read_rows
 
 ROWS = [{"question": f"Mail ana@example.com about {number}", "answer": "007"} for number in range(3)]
 
@@ -67,3 +72,27 @@ def test_a_file_past_the_limit_is_pointed_to_the_command(session, monkeypatch):
     monkeypatch.setattr(web, "MAX_BODY_BYTES", 100)
     reply = session.request("POST", "/pipelines/support/import", b"x" * 101, params={"name": "rows.csv"})
     assert error_of(reply) == (413, "TOO_LARGE") and "`tuneloop import`" in reply.text
+
+
+def workbook_of_many_texts():
+    """More than SQLite would keep in memory by itself."""
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["question", "answer"])
+        for number in range(1, 301):
+            sheet.write_row(number, 0, [f"Mail ana@example.com about {number}. " * 600, "007"])
+    return file.getvalue()
+
+
+def test_reading_a_large_workbook_writes_nothing():
+    upload, process = Upload("rows.xlsx", workbook_of_many_texts()), psutil.Process()
+    before = process.io_counters().write_chars
+    assert len(list(read_rows(upload))) == 300
+    assert process.io_counters().write_chars - before < 2**20
+
+
+def test_a_workbook_with_more_text_than_memory_is_kept_for_is_refused(session, monkeypatch):
+    monkeypatch.setattr(read_xlsx, "UPLOADED_TEXT_BYTES", 2**20)
+    assert (
+        "more text than there is room for" in session.upload("support", "a.xlsx", workbook_of_many_texts())[-1]["html"]
+    )

@@ -20,6 +20,7 @@ PROOF_HEADER = "x-csrf-token"
 # Room for the largest sample with every byte escaped. Decoding a form can take 50 times its size.
 MAX_FORM_BYTES = 4 * 2**20
 MAX_FORM_FIELDS = 20_000
+_STORING_NOTHING = ("/sign-out", "/dataset-preview", "/grader-preview", "/pipelines/{slug}/playground")
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,15 @@ def require_own_page(request: Request, proof: str) -> None:
 
 
 def signed_in(request: Request) -> Visit:
-    """The API checks the scope of what is forwarded to it. Whatever else changes something checks its own."""
+    """A session without loop:write is shown as read-only, and is so whatever else its key may do in the API."""
     site, token = request.app.state.site, request.cookies.get(cookie_name(request), "")
     visit = request.state.visit = Visit(request, site, sessions.authenticate(site.db, token), token)
     if request.method == "GET":
         visit.caller.require("loop:read")
     else:
         require_own_page(request, sessions.proof(token))
+        if request.scope["route"].path not in _STORING_NOTHING:
+            visit.caller.require("loop:write")
     return visit
 
 

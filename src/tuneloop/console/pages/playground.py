@@ -16,7 +16,7 @@ from tuneloop import conversation, jsontext
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.conversation import Answer, Prompt
-from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.errors import Forbidden, Invalid, Refusal, Unavailable
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.models.dialects.apis import CHAT
@@ -109,6 +109,8 @@ async def _ask_training(visit: Visit, body: dict[str, Any], training: Training) 
 
 
 async def _ask_gateway(visit: Visit, body: dict[str, Any]) -> Said:
+    if not visit.caller.allows("loop:write"):
+        raise Forbidden("A call to this model may be saved, so a read-only session can ask only the versions.")
     reply = await visit.forward("POST", "/v1/chat/completions", body)
     match reply.json:
         case {"choices": [{"message": message} as choice, *_]}:

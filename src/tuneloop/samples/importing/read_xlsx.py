@@ -1,7 +1,7 @@
 """Excel workbooks.
 
 openpyxl reads the workbook's parts and cells. Its own loop over them keeps every text and a trace of every row in
-memory, even when read-only, so the loop is here and the texts wait in a temporary file.
+memory, even when read-only, so the loop is here and the texts wait in a database of their own.
 """
 
 import re
@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Decimal, localcontext
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -29,6 +30,8 @@ from tuneloop.samples.importing import tables
 from tuneloop.samples.importing.columns import listed
 from tuneloop.samples.importing.rows import MAX_ROW_BYTES, FileRow, Naming, check_expansion, too_large
 from tuneloop.samples.importing.xlsx_parts import Archive, children
+
+UPLOADED_TEXT_BYTES = 256 * 2**20
 
 _NS = f"{{{SHEET_MAIN_NS}}}"
 _PLAIN_FORMAT = re.compile(r"(0{1,99})(?:\.(0{1,99}))?(%?)")
@@ -79,17 +82,30 @@ class _SharedStrings:
 
 
 def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
-    with path.open("rb") as file, closing(sqlite3.connect("")) as database:
+    with path.open("rb") as file, closing(_database_for(file)) as database:
         try:
             book = _Book(file, path.name, path.stat().st_size)
             yield from _read_sheets(book, _SharedStrings(book, database), naming, note, path.name)
         except Invalid:
             raise
-        except Exception:  # openpyxl checks little, so damage can surface as any error.
+        except Exception as error:  # openpyxl checks little, so damage can surface as any error.
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                message = f"{path.name} holds more text than there is room for. Split it, or save it as CSV."
+                raise Invalid(message, "TOO_LARGE") from None
             raise Invalid(
                 f"{path.name} is damaged, has a password, or is not an xlsx workbook. Save it again as xlsx or CSV.",
                 "UNREADABLE_FILE",
             ) from None
+
+
+def _database_for(file: IO[bytes]) -> sqlite3.Connection:
+    """A temporary file, unless the workbook is only in memory: its text is not redacted, and must stay off the disk."""
+    uploaded = isinstance(file, BytesIO)
+    # An upload's rows are asked for by one thread after another.
+    database = sqlite3.connect(":memory:" if uploaded else "", check_same_thread=False)
+    if uploaded:
+        database.executescript(f"PRAGMA page_size=4096; PRAGMA max_page_count={UPLOADED_TEXT_BYTES // 4096}")
+    return database
 
 
 def _read_sheets(
