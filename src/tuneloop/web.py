@@ -6,6 +6,8 @@ from typing import Any
 from tuneloop import errors
 
 MAX_BODY_BYTES = 32 * 2**20
+# Redacting a call that is larger takes long enough to be felt by the others.
+LARGE_BODY_BYTES = 128 * 2**10
 PROBES = ("/healthz", "/readyz", "/metrics")
 
 _STATUSES: dict[type[errors.Refusal], int] = {

@@ -1,7 +1,8 @@
 """The ASGI application: /v1 goes to the gateway, and the rest to FastAPI once its key and body are checked."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -71,6 +72,8 @@ _FAULTS_NAMED = 5
 class App:
     def __init__(self, site: Installation) -> None:
         self._site, self._gateway = site, Gateway(site)
+        # They take turns: Python runs one thread at a time, and many busy ones would slow every other call.
+        self._large_samples = asyncio.Lock()
         # Without FastAPI's own document, its documentation pages are off too: they load their scripts from a CDN.
         self.api = FastAPI(openapi_url=None, lifespan=self._lifespan)
         self.api.state.site = site
@@ -115,8 +118,10 @@ class App:
             "query_string": scope["query_string"].replace(b"%00", b"%EF%BF%BD"),
         }
         admitted = {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}}
+        is_large_sample = len(body) > web.LARGE_BODY_BYTES and scope["path"] == "/api/loop/traces"
         try:
-            await self.api(admitted, bodies.replaying(body, receive), send)
+            async with self._large_samples if is_large_sample else nullcontext():
+                await self.api(admitted, bodies.replaying(body, receive), send)
         finally:
             scope["route"] = admitted.get("route")  # For the log and the metrics.
 

@@ -1,6 +1,7 @@
 """The routes that a load balancer and Prometheus call."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response
@@ -15,6 +16,8 @@ from tuneloop.operations import health
 router = APIRouter()
 
 _PATIENCE_SECONDS = 5
+# Its own: waiting behind other work would pass for a database that does not answer.
+_THREAD = ThreadPoolExecutor(thread_name_prefix="readiness")
 
 
 @router.get("/healthz")
@@ -27,7 +30,7 @@ async def get_readiness(site: Site, request: Request) -> JSONResponse:
     # It takes no key, so callers share one look, and cannot queue up on the database.
     state = request.app.state
     if (looking := getattr(state, "looking", None)) is None or looking.done():
-        looking = state.looking = asyncio.ensure_future(asyncio.to_thread(health.checks, site))
+        looking = state.looking = asyncio.wrap_future(_THREAD.submit(health.checks, site))
     await asyncio.wait([looking], timeout=_PATIENCE_SECONDS)
     checks = looking.result() if looking.done() else {"database": "failing"}
     if checks["database"] == "failing":

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
+from tuneloop.gateway import lanes
 from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.recorder import Miss, Recorder
 from tuneloop.installation import Installation
@@ -130,7 +131,7 @@ class Recording:
         )
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
-            return await asyncio.to_thread(capture.prepare, self._site.redactor, new)
+            return await lanes.run(size, lambda: capture.prepare(self._site.redactor, new))
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
         return capture.prepare(self._site.redactor, new)
