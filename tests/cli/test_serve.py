@@ -99,5 +99,6 @@ def test_the_file_from_init_loads_with_and_without_its_comments(tmp_path, cli):
     assert settings.load(tmp_path) == settings.Settings()
     assert says(cli.run("init", "--home", tmp_path), "exists already")
     path = tmp_path / settings.FILE_NAME
+    assert path.stat().st_mode & 0o077 == 0
     path.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", path.read_text()))
     assert settings.load(tmp_path).model_fields_set == settings.Settings.model_fields.keys() - {"api_key"}

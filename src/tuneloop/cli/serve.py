@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tuneloop import open_files
 from tuneloop.cli.options import Home
 from tuneloop.cli.screen import Screen
 from tuneloop.errors import Conflict, Invalid
@@ -32,6 +33,7 @@ def serve(
     flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     chosen = settings.load(home).model_copy(update=flags)
     stop = on_stop_signal()
+    open_files.raise_limit()
     with closing(_log(chosen)), server.running(home, chosen, engines.for_settings(chosen), trains=worker) as running:
         if running.first_key:
             print(f"The first admin key, shown only this once: {running.first_key}")
@@ -48,6 +50,7 @@ def worker(home: Home = None) -> None:
 
     home = (home or settings.default_home()).resolve()
     chosen, stop = settings.load(home), on_stop_signal()
+    open_files.raise_limit()
     with closing(_log(chosen)), working(home, chosen, engines.for_settings(chosen)) as site:
         print(f"tuneloop is working, in {site.folder}", flush=True)
         stop.wait()
@@ -60,8 +63,8 @@ def init(home: Home = None) -> None:
     path = (home or settings.default_home()) / settings.FILE_NAME
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write((files("tuneloop.cli") / settings.FILE_NAME).read_bytes())
+        path.touch(mode=0o600, exist_ok=False)  # It may come to hold keys.
+        path.write_bytes((files("tuneloop.cli") / settings.FILE_NAME).read_bytes())
     except FileExistsError:
         raise Conflict(f"{path} exists already. Edit it, or move it away first.") from None
     except OSError as error:

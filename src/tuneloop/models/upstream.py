@@ -9,6 +9,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from tuneloop import open_files
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, TooLarge, Unavailable
 from tuneloop.models.dialects import events
@@ -68,6 +69,8 @@ async def read_up_to_limit(response: aiohttp.ClientResponse) -> bytes:
 
 def failure(upstream: Upstream, fault: Exception | None = None) -> Unavailable:
     """What to call one of `FAULTS`, or, without one, a reply that stopped before its end."""
+    if open_files.ran_out(fault):
+        return open_files.refusal()
     who = f"The upstream {upstream.name}"
     if isinstance(fault, TimeoutError):
         return Unavailable(

@@ -7,8 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuneloop import open_files
 from tuneloop.errors import Unavailable
 from tuneloop.store import checksums
+from tuneloop.store.syncing import sync_folder
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Artifacts:
             with disk_faults_refused():
                 shutil.rmtree(self.adapter(training_id), ignore_errors=True)
                 sealed.folder.rename(self.adapter(training_id))
+                for folder in (self.root / training_id, self.root, self.root.parent):
+                    sync_folder(folder)
 
     def check(self, training_id: str, digest: str) -> None:
         """Refuses unless the adapter is here and whole. Files that have not changed are not read again."""
@@ -100,8 +104,8 @@ class Artifacts:
         folder = self.adapter(training_id)
         try:
             files = digest, [(file.name, file.stat().st_ctime_ns, file.stat().st_size) for file in folder.iterdir()]
-        except OSError:
-            raise checksums.damaged(folder) from None
+        except OSError as error:
+            raise (open_files.refusal() if open_files.ran_out(error) else checksums.damaged(folder)) from None
         if self._found_whole.get(training_id) != files:
             checksums.verify(folder, digest)
             self._found_whole[training_id] = files
@@ -116,6 +120,8 @@ def disk_faults_refused() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if open_files.ran_out(error):
+            raise open_files.refusal() from None
         if is_full(error):
             raise Unavailable("The disk is full. Free some space.", "DISK_FULL") from None
         message = f"{error.filename or 'A file'} cannot be used ({error.strerror}). Check the disk and its permissions."

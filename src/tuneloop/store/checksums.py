@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 
+from tuneloop import open_files
 from tuneloop.errors import Unavailable
+from tuneloop.store.syncing import sync_file, sync_folder
 
 FILE = "checksums.json"
 
@@ -19,12 +20,12 @@ def damaged(folder: Path) -> Unavailable:
 
 
 def seal(folder: Path) -> str:
-    """Writes the list of digests, and returns the digest of that."""
+    """Writes the list of digests, and returns the digest of that. The folder's files are then on the disk."""
     listing = _listing(folder)
-    with (folder / FILE).open("wb") as file:
-        file.write(listing)
-        file.flush()
-        os.fsync(file.fileno())
+    (folder / FILE).write_bytes(listing)
+    for path in folder.glob("[!.]*"):
+        sync_file(path)
+    sync_folder(folder)
     return hashlib.sha256(listing).hexdigest()
 
 
@@ -35,7 +36,9 @@ def verify(folder: Path, digest: str | None = None) -> None:
     try:
         listing = (folder / FILE).read_bytes()
         whole = listing == _listing(folder) and digest in (None, hashlib.sha256(listing).hexdigest())
-    except OSError:
+    except OSError as error:
+        if open_files.ran_out(error):
+            raise open_files.refusal() from None
         whole = False
     if not whole:
         raise damaged(folder)

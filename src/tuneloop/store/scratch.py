@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.errors import Unavailable
-from tuneloop.store.sqlite import DAMAGE, code_of
+from tuneloop.store.sqlite import DAMAGE, STORAGE_FAULTS, advice_for, code_of
 
-_STORAGE_FAULTS = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 # The cache is emptied after each use.
 _PRAGMAS = """
 PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=1048576; PRAGMA cache_size=-16000;
 """
+# Each takes three files. The first so many stay open between uses, and any other is opened each time.
+KEPT_OPEN = 32
+_places = threading.Semaphore(KEPT_OPEN)
 
 
 class Scratch:
@@ -26,23 +28,23 @@ class Scratch:
         self._path, self._schema = path, schema
         self._lock = threading.RLock()
         self._opened: sqlite3.Connection | None = None
+        self._has_place = False
 
     @contextmanager
     def held(self) -> Iterator[None]:
         with self._lock:
             try:
+                self._opened = self._connection  # Now, since opening may find that it has to begin again.
                 yield
             except sqlite3.DatabaseError as error:
                 if (code := code_of(error)) in DAMAGE:
                     self.delete()
-                elif code not in _STORAGE_FAULTS:
+                elif code not in STORAGE_FAULTS:
                     raise
-                message = f"{self._path} cannot be used ({error}). Check the disk and try again."
+                message = f"{self._path} cannot be used ({error}). {advice_for(error)}"
                 raise Unavailable(message, "DATABASE_UNAVAILABLE") from None
             finally:
-                if self._opened:
-                    self._opened.rollback()
-                    self._opened.execute("PRAGMA shrink_memory")
+                self._put_aside()
 
     def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
         """A list or a set is passed as JSON, for `json_each`. The first write begins a transaction."""
@@ -65,7 +67,9 @@ class Scratch:
         with self._lock:
             if self._opened:
                 self._opened.close()
-            self._opened = None
+            if self._has_place:
+                _places.release()
+            self._opened, self._has_place = None, False
 
     def delete(self) -> None:
         """The next use finds it empty."""
@@ -73,6 +77,14 @@ class Scratch:
             self.close()
             for suffix in ("-wal", "-shm", ""):
                 self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+
+    def _put_aside(self) -> None:
+        if self._opened:
+            self._opened.rollback()
+            self._opened.execute("PRAGMA shrink_memory")
+            self._has_place = self._has_place or _places.acquire(blocking=False)
+            if not self._has_place:
+                self.close()
 
     @property
     def _connection(self) -> sqlite3.Connection:
@@ -82,12 +94,18 @@ class Scratch:
     def _open(self) -> sqlite3.Connection:
         """A file that is damaged, or has another schema, is begun again."""
         version, found = zlib.crc32(self._schema.encode()) // 2, None
-        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self._path)) as probe:
-            (found,) = probe.execute("PRAGMA user_version").fetchone()
+        try:
+            if self._path.exists():
+                with closing(sqlite3.connect(self._path)) as probe:
+                    (found,) = probe.execute("PRAGMA user_version").fetchone()
+        except sqlite3.DatabaseError as error:
+            if code_of(error) not in DAMAGE:
+                raise
         if found != version:
             with suppress(OSError):  # SQLite reports it next.
                 self._path.parent.mkdir(mode=0o700, exist_ok=True)
                 self.delete()
+                self._path.touch(mode=0o600)
         schema = "" if found == version else f"BEGIN; {self._schema} PRAGMA user_version={version}; COMMIT;"
         connection = sqlite3.connect(self._path, check_same_thread=False)
         connection.executescript(_PRAGMAS + schema)

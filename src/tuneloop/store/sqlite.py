@@ -15,7 +15,13 @@ from tuneloop.store.database import Connection, Database
 from tuneloop.store.remnants import MAX_PAGES, Remnants
 from tuneloop.store.rows import batches
 
-_STORAGE_FAULTS = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
+STORAGE_FAULTS = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_CANTOPEN,
+}
 DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _LOG_BYTES = 4 * 2**20
 # Wiping holds up the gateway's writes, so it works, and waits for readers, in short turns.
@@ -23,9 +29,15 @@ _PAGES_A_TURN = 4000
 _SECONDS_A_TURN = 0.05
 
 
-def code_of(error: BaseException | None) -> int:
+def code_of(error: object) -> int:
     """SQLite's primary code, without the detail in its upper bits."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def advice_for(cause: object) -> str:
+    if code_of(cause) == sqlite3.SQLITE_CANTOPEN:
+        return "Check the folder and this server's limit on open files, and try again."
+    return "Check the disk and try again."
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -117,7 +129,7 @@ class Sqlite(Database):
                         self._checkpoint()
 
     def _unavailable(self, cause: object) -> Unavailable:
-        message = f"The database cannot be used ({cause}). Check the disk and try again."
+        message = f"The database cannot be used ({cause}). {advice_for(cause)}"
         return Unavailable(message, "DATABASE_UNAVAILABLE")
 
     @contextmanager
@@ -129,7 +141,7 @@ class Sqlite(Database):
             if code in DAMAGE:
                 advice = "Move it away, then restore a backup or start empty."
                 raise Unavailable(f"{self.path} is damaged ({error.orig}). {advice}", "DATABASE_DAMAGED") from None
-            if code in _STORAGE_FAULTS:
+            if code in STORAGE_FAULTS:
                 raise self._unavailable(error.orig) from None
             raise
 

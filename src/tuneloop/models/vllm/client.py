@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
+from tuneloop import open_files
 from tuneloop.errors import Unavailable
 from tuneloop.models import protocol, upstream
 from tuneloop.models.dialects.events import EventReader
@@ -135,6 +136,8 @@ class Client:
         except TimeoutError:
             raise self._unreachable(Unavailable, "did not answer in time") from None
         except upstream.FAULTS as fault:
+            if open_files.ran_out(fault):
+                raise open_files.refusal() from None
             raise self._unreachable(Changed, f"cannot be reached ({type(fault).__name__})") from None
         except _MALFORMED:
             raise self.misconfigured("sent a reply that cannot be read; check its base_url and version") from None
