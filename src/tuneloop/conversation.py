@@ -25,7 +25,9 @@ MAX_LISTED = 50_000
 # The judge pairs each call of an answer with each call of the right one.
 MAX_TOOL_CALLS = 256
 _TEXT_FIELD_OF_PART = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
-_REASONING_PARTS = {"thinking", "redacted_thinking", "reasoning"}
+_REASONING_PARTS = {"thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content"}
+# A freeform tool takes plain text. It is kept as a function with that text as its one argument.
+_FREEFORM_PARAMETERS = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 class Function(TypedDict):
@@ -94,6 +96,10 @@ def tool_call(name: str, arguments: Any, call_id: str) -> ToolCall:
     return ToolCall(id=call_id, type="function", function=Function(name=name, arguments=text or "{}"))
 
 
+def freeform_arguments(text: str) -> str:
+    return jsontext.dump({"input": text})
+
+
 def check_lengths(fields: dict[str, Any], *names: str) -> None:
     for name in names:
         if isinstance(fields.get(name), list) and len(fields[name]) > MAX_LISTED:
@@ -116,8 +122,8 @@ def read_prompt(fields: dict[str, Any]) -> Prompt:
         raise Invalid("response_format must be an object.")
     return Prompt(
         [read_message(message, f"messages[{index}]") for index, message in enumerate(messages)],
-        tools and [tool if "type" in tool else {"type": "function", "function": tool} for tool in tools],
-        tool_choice,
+        tools and [_read_tool(tool) for tool in tools],
+        _read_tool_choice(tool_choice),
         response_format,
     )
 
@@ -151,6 +157,26 @@ def read_message(raw: Any, place: str) -> Message:
     return message
 
 
+def _read_tool(tool: dict[str, Any]) -> dict[str, Any]:
+    if freeform := _freeform(tool):
+        described = {name: freeform[name] for name in ("name", "description") if name in freeform}
+        return {"type": "function", "function": described | {"parameters": _FREEFORM_PARAMETERS}}
+    return tool if "type" in tool else {"type": "function", "function": tool}
+
+
+def _read_tool_choice(choice: str | dict[str, Any] | None) -> str | dict[str, Any] | None:
+    freeform = _freeform(choice)
+    return {"type": "function", "function": {"name": freeform.get("name")}} if freeform else choice
+
+
+def _freeform(value: Any) -> dict[str, Any] | None:
+    """The fields of a freeform tool or call. Chat Completions nests them, and Responses does not."""
+    if not isinstance(value, dict) or value.get("type") not in ("custom", "custom_tool_call") or "function" in value:
+        return None
+    fields = value.get("custom", value)
+    return fields if isinstance(fields, dict) else None
+
+
 def _read_content(content: Any, place: str) -> tuple[str, list[str]]:
     if content is None or isinstance(content, str):
         return content or "", []
@@ -164,6 +190,8 @@ def _read_content(content: Any, place: str) -> tuple[str, list[str]]:
         if not isinstance(part, dict):
             raise Invalid(f"{place}: each part of content must be an object with a type.")
         kind = str(part.get("type", "text"))
+        if part.get("thought") is True:  # Gemini's reasoning.
+            continue
         if kind in _TEXT_FIELD_OF_PART:
             if not isinstance(text := part.get(_TEXT_FIELD_OF_PART[kind]), str):
                 raise Invalid(f"{place}: a text part needs its text as a string.")
@@ -181,6 +209,8 @@ def _read_tool_calls(calls: Any, place: str) -> list[ToolCall]:
     read = []
     for index, call in enumerate(calls):
         function = call.get("function", call) if isinstance(call, dict) else None
+        if (freeform := _freeform(call)) and isinstance(freeform.get("input"), str):
+            function = {"name": freeform.get("name"), "arguments": freeform_arguments(freeform["input"])}
         if not isinstance(function, dict) or not isinstance(function.get("name"), str) or not function["name"]:
             raise Invalid(f"{place}: each tool call needs a function with a name.")
         read.append(tool_call(function["name"], function.get("arguments"), str(call.get("id") or f"call_{index}")))

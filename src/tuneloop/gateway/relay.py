@@ -18,7 +18,7 @@ class Relay:
         self._upstream = upstream
         self._out = out
         self._recording = recording
-        self._heard = call.dialect.assembly(recording.room)
+        self._heard = call.dialect.assembly(recording.room, call.body)
         self._events_sent = 0
 
     async def run(self, session: aiohttp.ClientSession) -> None:

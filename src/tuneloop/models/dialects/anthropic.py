@@ -5,6 +5,7 @@ from typing import Any
 from tuneloop import conversation
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid
+from tuneloop.models.dialects import broken
 from tuneloop.models.dialects.assembly import Assembly, PartialCall
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
@@ -38,8 +39,8 @@ def read_answer(message: Any) -> Answer:
 
 
 class MessagesAssembly(Assembly):
-    def __init__(self, room: int) -> None:
-        super().__init__(room)
+    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
+        super().__init__(room, request)
         self._by_index: dict[int, PartialCall] = {}
 
     def _read_whole(self, reply: Any) -> None:
@@ -64,6 +65,7 @@ class MessagesAssembly(Assembly):
             case {"type": "message_delta"}:
                 self._note(event, _PROMPT_USAGE, "output_tokens")
                 self.finish_reason = event["delta"].get("stop_reason") or self.finish_reason
+                self._stopped_early |= broken.ended_early(event["delta"])
             case {"type": "message_stop"}:
                 self.ended = True
             case {"type": "error"}:

@@ -3,12 +3,13 @@
 from typing import Any
 
 from tuneloop import conversation
+from tuneloop.models.dialects import broken
 from tuneloop.models.dialects.assembly import Assembly, PartialCall
 
 
 class ChatAssembly(Assembly):
-    def __init__(self, room: int) -> None:
-        super().__init__(room)
+    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
+        super().__init__(room, request)
         self._finished_choices: dict[int, bool] = {}
         self._by_id: dict[tuple[int, str], PartialCall] = {}
         self._by_index: dict[int, PartialCall] = {}
@@ -27,6 +28,7 @@ class ChatAssembly(Assembly):
         self._note(reply, ("prompt_tokens",), "completion_tokens")
         choice = min(reply["choices"], key=lambda choice: choice.get("index") or 0)
         self.finish_reason = choice.get("finish_reason") or "stop"
+        self._stopped_early = _ended_early(choice)
         self._add_answer(conversation.read_answer(choice["message"]))
 
     def _read_event(self, event: Any) -> None:
@@ -39,13 +41,20 @@ class ChatAssembly(Assembly):
             self._finished_choices[index] = bool(finish or self._finished_choices.get(index))
             if index == 0:
                 self.finish_reason = finish or self.finish_reason
+                self._stopped_early |= _ended_early(choice)
                 self._read_delta(choice.get("delta") or {})
 
     def _read_delta(self, delta: dict[str, Any]) -> None:
         if content := delta.get("content"):
             self._add_text(content if isinstance(content, str) else conversation.read_answer({"content": content}).text)
         for piece in delta.get("tool_calls") or ():
-            self._read_call_piece(piece.get("index") or 0, piece.get("id"), piece.get("function") or {})
+            index, custom = piece.get("index") or 0, piece.get("custom")
+            function = (
+                {"name": custom.get("name"), "arguments": custom.get("input")} if custom else piece.get("function")
+            )
+            self._read_call_piece(index, piece.get("id"), function or {})
+            if custom and index in self._by_index:
+                self._by_index[index].freeform = True
         if delta.get("function_call"):
             self._read_call_piece(0, None, delta["function_call"])
 
@@ -56,8 +65,26 @@ class ChatAssembly(Assembly):
         # A new ID under a used index starts a call, unless it only carries more arguments.
         if call is None or (call_id and not known and (name or not arguments)):
             call = self._open_call(call_id, index, name)
-        elif name and name != call.name and self._fits(len(name)):
+        elif name == call.name:
+            call.times_named += 1
+        elif name and self._names_another(call, name, arguments):
+            call = self._open_call(call_id, index, name)
+        elif name and self._fits(len(name)):
             call.name += name
         if call:
             self._by_index[index] = self._by_id[index, call.id] = call
         self._add_arguments(call, arguments)
+
+    def _names_another(self, call: PartialCall, name: str, arguments: Any) -> bool:
+        """Whether `name` starts a call, and is not the rest of this one's name."""
+        if call.arguments.tell():
+            return True
+        if self._offered:
+            return call.name in self._offered and call.name + name not in self._offered and name in self._offered
+        return bool(call.name and arguments)
+
+
+def _ended_early(choice: dict[str, Any]) -> bool:
+    # vLLM's `stop_reason` is the stop sequence that matched, which may be any word.
+    reasons = (choice.get("finish_reason"), choice.get("native_finish_reason"))
+    return bool(choice.get("error")) or any(map(broken.is_early_end, reasons))

@@ -118,6 +118,12 @@ class OpenAIParameters(Parameters):
     def one_call_at_most(self) -> bool:
         return not self.parallel_tool_calls
 
+    def check(self, prompt: Prompt) -> None:
+        # The prompt holds a freeform tool as a function, but the caller would not understand a function call.
+        if any(tool.get("type") == "custom" for tool in self.tools or ()):
+            raise _unsupported("tools of type custom")
+        super().check(prompt)
+
 
 class ChatParameters(OpenAIParameters):
     messages: Any = None
