@@ -247,6 +247,18 @@ sa.Index(None, *sample_tags.c["workspace_id", "key", "value"], sqlite_where=is_a
 
 tombstones = sa.Table("tombstones", metadata, _key("sample_id"), _required("deleted_at", Moment))
 
+# Imports that have said that more pages follow, and the samples that they have brought so far.
+unfinished_imports = sa.Table(
+    "unfinished_imports", metadata, _key(), _part_of("workspace_id", "workspaces"), _required("last_page_at", Moment)
+)
+
+unfinished_samples = sa.Table(
+    "unfinished_samples",
+    metadata,
+    sa.Column("sample_seq", Serial, sa.ForeignKey("samples.seq", ondelete="CASCADE"), primary_key=True),
+    _part_of("import_key", "unfinished_imports", index=True),
+)
+
 missed_calls = sa.Table(
     "missed_calls",
     metadata,
@@ -445,6 +457,8 @@ benchmarks = sa.Table(
     _required("created_at", Moment),
     _optional("retired_by"),
     _optional("retired_at", Moment),
+    # The IDs of samples that were chosen for it, and that a live version had learned.
+    _optional("left_out", Json),
 )
 
 benchmark_questions = sa.Table(
@@ -456,6 +470,8 @@ benchmark_questions = sa.Table(
     _required("sample_id", index=True),
     _required("question_key", index=True),
     _required("content", Json),
+    # Its sample is gone, and its content is empty.
+    _required("erased", sa.Boolean, server_default=sa.false()),
 )
 
 attachments = sa.Table(
@@ -575,6 +591,9 @@ spending = sa.Table(
     _required("picked", sa.Integer),
     _required("at", Moment, index=True),
 )
+
+# What a migration has left for the server to work out again.
+repairs = sa.Table("repairs", metadata, _key("name"))
 
 # What the webhook has still to be told.
 notices = sa.Table(

@@ -10,6 +10,9 @@ down_revision = "0001"
 def upgrade() -> None:
     _say_what_sources_spare()
     _say_who_gave_feedback()
+    _track_unfinished_imports()
+    _erase_deleted_samples_from_benchmarks()
+    _ask_for_repairs()
 
 
 def _say_what_sources_spare() -> None:
@@ -23,3 +26,43 @@ def _say_who_gave_feedback() -> None:
     """Nobody knows for what is stored, so it ranks as a reviewer's, and all of it has had its turn to decide."""
     op.add_column("feedback", sa.Column("given_by", sa.Text))
     op.add_column("feedback", sa.Column("outranked", sa.Boolean, nullable=False, server_default=sa.false()))
+
+
+def _track_unfinished_imports() -> None:
+    op.create_table(
+        "unfinished_imports",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("workspace_id", sa.Text, sa.ForeignKey("workspaces.id", ondelete="CASCADE"), nullable=False),
+        sa.Column("last_page_at", sa.BigInteger, nullable=False),
+    )
+    seq = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "unfinished_samples",
+        sa.Column("sample_seq", seq, sa.ForeignKey("samples.seq", ondelete="CASCADE"), primary_key=True),
+        sa.Column("import_key", sa.Text, sa.ForeignKey("unfinished_imports.id", ondelete="CASCADE"), nullable=False),
+    )
+    op.create_index("ix_unfinished_samples_import_key", "unfinished_samples", ["import_key"])
+
+
+def _erase_deleted_samples_from_benchmarks() -> None:
+    """Nobody chose to take an expired sample out of a benchmark, so its copy stays until that is retired."""
+    op.add_column("benchmarks", sa.Column("left_out", sa.JSON))
+    op.add_column("benchmark_questions", sa.Column("erased", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.execute(
+        """UPDATE benchmark_questions SET erased = TRUE, content = '{}'
+        WHERE NOT EXISTS (SELECT 1 FROM samples WHERE samples.id = benchmark_questions.sample_id) AND (
+            sample_id IN (SELECT sample_id FROM tombstones)
+            OR benchmark_id IN (SELECT id FROM benchmarks WHERE retired_at IS NOT NULL)
+        )"""
+    )
+    op.execute(
+        """UPDATE report_rows SET content = NULL WHERE (report_id, sample_id) IN (
+            SELECT reports.id, sample_id FROM reports JOIN benchmark_questions USING (benchmark_id) WHERE erased
+        )"""
+    )
+
+
+def _ask_for_repairs() -> None:
+    op.create_table("repairs", sa.Column("name", sa.Text, primary_key=True))
+    op.execute("INSERT INTO repairs SELECT 'grades' WHERE EXISTS (SELECT 1 FROM graders)")
+    op.execute("INSERT INTO repairs SELECT 'benchmark_scores' WHERE EXISTS (SELECT 1 FROM benchmarks)")
