@@ -259,6 +259,22 @@ unfinished_samples = sa.Table(
     _part_of("import_key", "unfinished_imports", index=True),
 )
 
+# How far the calls of each run of a server have been saved, so that none is saved again from its spool.
+saved_calls = sa.Table("saved_calls", metadata, _key("run"), _required("up_to", sa.BigInteger))
+
+# What each run of a server last said of its unsaved calls. It outlasts a server that is killed.
+spool_reports = sa.Table(
+    "spool_reports",
+    metadata,
+    _key("run"),
+    _required("process_id"),
+    _required("home_id"),
+    _required("number", sa.BigInteger),
+    _required("announced", Json),
+    _required("calls", sa.BigInteger),
+    _optional("missing_since", Moment),
+)
+
 missed_calls = sa.Table(
     "missed_calls",
     metadata,

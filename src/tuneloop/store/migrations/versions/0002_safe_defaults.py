@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _keep_track_of_spools()
     _say_what_sources_spare()
     _say_who_gave_feedback()
     _track_unfinished_imports()
@@ -66,3 +67,23 @@ def _ask_for_repairs() -> None:
     op.create_table("repairs", sa.Column("name", sa.Text, primary_key=True))
     op.execute("INSERT INTO repairs SELECT 'grades' WHERE EXISTS (SELECT 1 FROM graders)")
     op.execute("INSERT INTO repairs SELECT 'benchmark_scores' WHERE EXISTS (SELECT 1 FROM benchmarks)")
+
+
+def _keep_track_of_spools() -> None:
+    op.create_table(
+        "saved_calls",
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("up_to", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("run", name="pk_saved_calls"),
+    )
+    op.create_table(
+        "spool_reports",
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("process_id", sa.Text(), nullable=False),
+        sa.Column("home_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("announced", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.Column("missing_since", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("run", name="pk_spool_reports"),
+    )
