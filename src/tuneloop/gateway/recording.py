@@ -13,6 +13,7 @@ from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.recorder import Miss, Recorder
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.assembly import Assembly
+from tuneloop.models.dialects.broken import why_broken
 from tuneloop.models.interface import Reply
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import capture, keys, sources
@@ -97,7 +98,7 @@ class Recording:
         reason: Reason = "incomplete"
         sample = None
         try:
-            if self.room and (answer := read_answer()) and finished:
+            if self.room and (answer := read_answer()) and finished and not why_broken(self._prompt, answer):
                 sample = await self._prepare(answer, facts)
         except TooLarge:
             reason = "too_large"

@@ -28,7 +28,7 @@ class ChatAssembly(Assembly):
         self._note(reply, ("prompt_tokens",), "completion_tokens")
         choice = min(reply["choices"], key=lambda choice: choice.get("index") or 0)
         self.finish_reason = choice.get("finish_reason") or "stop"
-        self._stopped_early = _ended_early(choice)
+        self._stopped_early = ended_early(choice)
         self._add_answer(conversation.read_answer(choice["message"]))
 
     def _read_event(self, event: Any) -> None:
@@ -41,7 +41,7 @@ class ChatAssembly(Assembly):
             self._finished_choices[index] = bool(finish or self._finished_choices.get(index))
             if index == 0:
                 self.finish_reason = finish or self.finish_reason
-                self._stopped_early |= _ended_early(choice)
+                self._stopped_early |= ended_early(choice)
                 self._read_delta(choice.get("delta") or {})
 
     def _read_delta(self, delta: dict[str, Any]) -> None:
@@ -84,7 +84,7 @@ class ChatAssembly(Assembly):
         return bool(call.name and arguments)
 
 
-def _ended_early(choice: dict[str, Any]) -> bool:
+def ended_early(choice: dict[str, Any]) -> bool:
     # vLLM's `stop_reason` is the stop sequence that matched, which may be any word.
     reasons = (choice.get("finish_reason"), choice.get("native_finish_reason"))
     return bool(choice.get("error")) or any(map(broken.is_early_end, reasons))

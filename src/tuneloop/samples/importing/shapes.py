@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid
+from tuneloop.models.dialects import broken
 from tuneloop.samples.importing import columns as names
 from tuneloop.samples.importing import labels, langfuse, turns
 from tuneloop.samples.importing.answering import read_answers, read_class
@@ -110,6 +111,11 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
 
     prompt = read_prompt(columns, asked, answered[:-1] or right[:-1])
     metadata = columns.get("metadata")
+    if right_answer:
+        _require_whole(broken.why_broken(prompt, Answer(), right[-1]))
+    elif answered and verdict != "bad":
+        last = answered[-1]  # LangChain keeps the finish reason in a message's `response_metadata`.
+        _require_whole(broken.why_broken(prompt, answer, last, last.get("responsemetadata"), columns.row, metadata))
     return Example(
         _name_shape(columns, asked, answered),
         prompt,
@@ -125,6 +131,11 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         unread=tuple(columns.unread()),
         objecting=_objecting(columns, neighbours),
     )
+
+
+def _require_whole(why_broken: str | None) -> None:
+    if why_broken:
+        raise Invalid(f"{why_broken} Give the row a whole answer or a correction, or label it bad.", "BROKEN_ANSWER")
 
 
 def _name_shape(columns: Columns, asked: Asked, answered: list[Turn]) -> str:

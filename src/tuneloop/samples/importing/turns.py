@@ -6,7 +6,7 @@ from typing import Any
 from tuneloop import conversation, jsontext
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid
-from tuneloop.models.dialects import anthropic
+from tuneloop.models.dialects import anthropic, chat, responses
 from tuneloop.samples.importing.columns import fold
 
 Turn = dict[str, Any]
@@ -22,6 +22,7 @@ _SPEAKERS = {
     "functionresponse": "tool",
 }
 _TURN_FIELDS = {"toolcalls": "tool_calls", "toolcallid": "tool_call_id", "functioncall": "function_call"}
+_ENDED_EARLY = {"finish_reason": "incomplete"}
 _OPENS_A_CONVERSATION = re.compile(r"""\s*(\[\s*\{\s*['"]role|\{\s*['"]messages)['"]\s*:""")
 
 
@@ -85,7 +86,8 @@ def read_turns(value: Any) -> list[Turn]:
 def answer_turns(cell: Any) -> list[Turn]:
     """The turns in an answer's cell. The last is the answer; any before it lead up to it."""
     value = unwrapped(cell)
-    turns = read_turns(value) if are_turns(value) else read_turns([_as_reply(value) or _said(value)])
+    reply = _as_reply(value)
+    turns = read_turns(value if are_turns(value) and not reply else [reply or _said(value)])
     if turns[-1]["role"] != "assistant":
         raise Invalid("An answer that is given as messages must end with the assistant's.")
     return turns
@@ -120,15 +122,38 @@ def _said(value: Any) -> Turn:
 
 
 def _as_reply(value: Any) -> Turn | None:
-    """The assistant's message, where `value` is one or is a whole Chat Completions reply."""
+    """The assistant's message, where `value` is one or is a whole reply of Chat Completions or Responses."""
     match value:
-        case {"choices": [{"message": dict(message)}, *_]}:
-            return message | {"role": "assistant"}
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            return message | {"role": "assistant"} | (_ENDED_EARLY if chat.ended_early(choice) else {})
+        case {"object": "response", "output": list()}:
+            return _from_responses(value)
+        case {"output": list(items)} if _are_responses_output(items):
+            return _from_responses(value)
+        case list() if _are_responses_output(value):
+            return _from_responses({"output": value})
         case {"tool_calls": [dict(), *_]}:
             return {**value, "role": "assistant"}
         case dict() if _role_of(value) in ("assistant", "functioncall"):
             return value if {fold(name) for name in value} & {"content", "value", *_TURN_FIELDS} else None
     return None
+
+
+def _are_responses_output(items: list[Any]) -> bool:
+    def is_output(item: Any) -> bool:
+        match item:
+            case {"type": "message", "content": [{"type": "output_text"}, *_]} | {"type": "reasoning", "summary": _}:
+                return True
+            case {"type": "function_call" | "custom_tool_call", "call_id": _} | {"type": "web_search_call", "id": _}:
+                return True
+        return False
+
+    return bool(items) and all(map(is_output, items))
+
+
+def _from_responses(reply: dict[str, Any]) -> Turn:
+    answer, finished = responses.read_reply(reply)
+    return dict(answer.to_message()) | ({} if finished and answer else _ENDED_EARLY)
 
 
 def _sharegpt_calls(content: Any, place: int) -> list[dict[str, Any]]:
