@@ -43,8 +43,8 @@ def _depends_on_the_database(item):
 
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
-    """Starts a server with the given settings. Trainings are due at once, without waiting for an import to settle."""
-    monkeypatch.setattr(next_step, "SETTLING", timedelta(0))
+    """Starts a server with the given settings. A rebuild is due at once."""
+    monkeypatch.setattr(next_step, "REBUILD_DELAY", timedelta(0))
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(serving(tmp_path / "home", **options))
 

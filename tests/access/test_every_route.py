@@ -17,7 +17,7 @@ NOT_IDS = {"source"}
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, serving(tmp_path_factory.mktemp("home")) as server:
-        patch.setattr(next_step, "SETTLING", next_step.SETTLING * 0)
+        patch.setattr(next_step, "REBUILD_DELAY", next_step.REBUILD_DELAY * 0)
         yield server
 
 

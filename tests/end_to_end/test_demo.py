@@ -2,7 +2,6 @@
 
 import shlex
 import subprocess
-from datetime import timedelta
 
 import pytest
 from typer.testing import CliRunner
@@ -12,7 +11,6 @@ from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import TUNELOOP, serving
 from tuneloop.cli.demo import lesson, story
 from tuneloop.cli.main import app
-from tuneloop.trainings import next_step
 
 
 @pytest.fixture
@@ -24,7 +22,6 @@ def demo(tmp_path, monkeypatch):
     run.engine = ScriptedEngine()
     monkeypatch.setattr(story, "LocalEngine", lambda settings: run.engine)
     monkeypatch.setattr(story.files, "full_folder", lambda base: None)
-    monkeypatch.setattr(next_step, "SETTLING", timedelta(0))
     return run
 
 

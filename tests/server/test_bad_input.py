@@ -25,7 +25,7 @@ ODD_VALUES += [["\0"], {"\0": "\udc00"}, {"role": "user"}, [{"function": {"name"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, serving(tmp_path_factory.mktemp("home")) as server:
-        patch.setattr(next_step, "SETTLING", next_step.SETTLING * 0)
+        patch.setattr(next_step, "REBUILD_DELAY", next_step.REBUILD_DELAY * 0)
         server.ids = furnish(server, with_key(server, "admin"))
         yield server
 

@@ -128,7 +128,6 @@ class Survey:
             "drawn": len(self.drawn),
             "remaining": len(remaining),
             "remaining_unreviewed": sum(one.feedback_id is None for one in remaining),
-            "last_import": max((one.ready_at for one in self.new if one.imported), default=None),
             "learned": len(self.learned),
             "not_learned": sum(knows(self.had, one) and not knows(self.learned, one) for one in self.usable.values()),
         }

@@ -362,7 +362,7 @@ def any_links(dice, seq):
 
 
 def candidate(seq, links):
-    return Candidate(links.sample_id, seq, links, f"q{seq}", "answer", None, None, clock.now(), False, 1, None)
+    return Candidate(links.sample_id, seq, links, f"q{seq}", "answer", None, None, clock.now(), 1, None)
 
 
 def have(server):

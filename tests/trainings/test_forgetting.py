@@ -25,7 +25,7 @@ def test_a_burst_of_deletions_makes_one_rebuild_whatever_the_floors_and_the_limi
     server.pipeline(holdout={"percent": 20}, max_versions=2)
     first, second = train_on(server, "cards"), train_on(server, "loans")
     server.sdk.inference.set_alias("triage", first["run_id"])
-    monkeypatch.setattr(next_step, "SETTLING", timedelta(minutes=1))
+    monkeypatch.setattr(next_step, "REBUILD_DELAY", timedelta(minutes=1))
     for _ in range(3):
         assert [one["pipeline_name"] for one in delete_one_learned_by(server, first)["rebuilds"]] == ["Support"]
         assert server.start_trainings() == []

@@ -18,7 +18,6 @@ def candidate(number, reviewed):
         "fb" if reviewed else None,
         None,
         None,
-        False,
         1,
         None,
     )

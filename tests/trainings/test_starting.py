@@ -17,7 +17,7 @@ from tests.support.lessons import (
     user,
 )
 from tuneloop import clock
-from tuneloop.trainings import next_step, starting
+from tuneloop.trainings import starting
 
 
 def test_the_first_training_starts_at_the_floor(server):
@@ -185,16 +185,6 @@ def test_a_schedule_holds_training_until_its_slot_but_not_train_now(server, wait
     train_on(server, "loans")
     assert [one["trigger"] for one in trainings(server)] == ["schedule"]
     assert server.loop.run_pipeline("support")["pipeline"]["active_run"]["trigger"] == "manual"
-
-
-def test_an_import_in_several_calls_makes_one_training(server, wait, monkeypatch):
-    monkeypatch.setattr(next_step, "SETTLING", timedelta(minutes=1))
-    server.pipeline()
-    teach(server, lesson("cards", 100))
-    assert server.start_trainings() == []
-    teach(server, lesson("loans", 100))
-    wait(minutes=1)
-    assert [training.plan.rows for training in server.start_trainings()] == [170]
 
 
 def test_train_now_says_paused_busy_or_complete_before_short(server):

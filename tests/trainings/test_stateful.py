@@ -40,7 +40,7 @@ class Life(RuleBasedStateMachine):
         super().__init__()
         self.stack, self.ahead, now = ExitStack(), timedelta(0), clock.now
         self.stack.enter_context(patch.object(clock, "now", lambda: now() + self.ahead))
-        self.stack.enter_context(patch.object(next_step, "SETTLING", timedelta(0)))
+        self.stack.enter_context(patch.object(next_step, "REBUILD_DELAY", timedelta(0)))
         home = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.server = self.stack.enter_context(serving(home))
         self.samples, self.topics, self.versions = [], 0, {}

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 import threading
-from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -13,7 +12,7 @@ from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tests.support.waiting import eventually
 from tuneloop.errors import Unavailable
-from tuneloop.trainings import next_step, steps, workflow
+from tuneloop.trainings import steps, workflow
 
 
 class EndlessEngine(ScriptedEngine):
@@ -23,8 +22,7 @@ class EndlessEngine(ScriptedEngine):
         return super().train(job, on_step, keep_going)
 
 
-def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path, monkeypatch):
-    monkeypatch.setattr(next_step, "SETTLING", timedelta(0))
+def test_a_training_starts_by_itself_and_goes_on_after_a_restart(tmp_path):
     endless = EndlessEngine()
     endless.began = threading.Event()
     with serving(tmp_path, endless, background=True) as server:

@@ -62,10 +62,11 @@ def send(
         raise Invalid("rows takes a list or an iterator of dicts. To import a file, use `tuneloop import`.")
     result = ImportResult(import_id or f"imp_{uuid4().hex}")
     try:
-        for batch in _batches(rows):
+        for batch, more_follows in _batches(rows):
             row_ids = [str(row_id(row)) for row in batch] if row_id else None
             body = given(**shared, rows=batch, row_ids=row_ids, import_id=result.import_id, row_offset=result.rows)
-            result._add(len(batch), (yield from api.call("POST", path, body, repeatable=True)))
+            reply = yield from api.call("POST", path, body | {"more_follows": more_follows}, repeatable=True)
+            result._add(len(batch), reply)
             if on_progress:
                 on_progress(result)
     except TuneloopError as error:
@@ -76,7 +77,8 @@ def send(
     return result
 
 
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def _batches(rows: Iterable[Row]) -> Iterator[tuple[list[Row], bool]]:
+    """Each with whether another follows it."""
     batch: list[Row] = []
     size = 0
     for number, row in enumerate(rows, 1):
@@ -85,9 +87,9 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         except Invalid as error:
             raise Invalid(f"Row {number:,}: {error}") from None
         if batch and (len(batch) == BATCH_ROWS or size + row_bytes > BATCH_BYTES):
-            yield batch
+            yield batch, True
             batch, size = [], 0
         batch.append(row)
         size += row_bytes
     if batch:
-        yield batch
+        yield batch, False

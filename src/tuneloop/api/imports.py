@@ -4,19 +4,24 @@ from collections import defaultdict
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter
-from pydantic import Field, StringConstraints
+from pydantic import Field, StrictBool, StringConstraints
 
 from tuneloop.api.common import Attributes, Body, Count, Json, Site, SourceName, Texts, Writer
-from tuneloop.errors import Refusal
+from tuneloop.errors import Invalid, Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records
 from tuneloop.samples.capture import MAX_NAME_LENGTH
-from tuneloop.samples.importing.operation import Import, Imported, import_rows
+from tuneloop.samples.importing.operation import Import, Imported, end, import_rows
 
 router = APIRouter(prefix="/api/loop", tags=["import and export"])
 
 Token = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+_MORE_FOLLOWS = (
+    "True on every page of an import but the last, with one import_id. No training starts on part of an import. "
+    "False with no rows only ends it."
+)
 
 
 class RowsBody(Body):
@@ -29,6 +34,7 @@ class RowsBody(Body):
     row_offset: Count | None = None
     row_ids: Annotated[list[Token], Field(fail_fast=True)] | None = None
     default_feedback: Literal["good"] | None = None
+    more_follows: Annotated[StrictBool | None, Field(description=_MORE_FOLLOWS)] = None
 
 
 class SourceRowsBody(RowsBody):
@@ -48,6 +54,11 @@ def import_into_pipeline(site: Site, caller: Writer, pipeline_id: str, body: Row
 
 
 def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str]) -> Json:
+    if body.more_follows and not body.import_id:
+        raise Invalid("more_follows needs an import_id. Choose one, and send it with every page.")
+    if body.import_id and body.more_follows is False and not body.rows:
+        end(site, workspace_id, body.import_id)
+        return {"import_id": body.import_id, "source": source} | _reply(Imported())
     job = Import(
         workspace_id,
         source,
@@ -59,6 +70,7 @@ def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, 
         tags=[*own_tags, *(body.labels or [])],
         attributes=body.attributes or {},
         good_by_default=body.default_feedback == "good",
+        more_follows=bool(body.more_follows),
     )
     try:
         return {"import_id": job.import_id, "source": source} | _reply(import_rows(site, job))

@@ -19,6 +19,7 @@ from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines
 from tuneloop.errors import Invalid
+from tuneloop.ids import new_id
 from tuneloop.samples.importing.notes import Tally
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ def send_rows(
 
     route = route_of("pipelines", slug.strip().lower(), "import")
     summary = Summary(named=named or {"default_system": ""})
+    shared: dict[str, Any] = {"import_id": new_id("imp")} | ({"default_feedback": "good"} if good else {})
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
@@ -116,12 +118,14 @@ def send_rows(
                 refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
                 if batch.rows:
                     body = {"rows": [row.fields for row in batch.rows], "row_ids": batch.row_ids}
-                    reply = connection.call("POST", route, body | ({"default_feedback": "good"} if good else {}))
+                    reply = connection.call("POST", route, body | shared | {"more_follows": True})
                     summary.add_reply(reply)
                     refused += [(batch.rows[one["row"] - 1], one["sentence"]) for one in reply["refused_rows"]]
                 for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
                     summary.add_refusal(row.place, sentence)
                 bar.update(task, completed=batch.progress)
+        if summary.imported or summary.already_present:
+            connection.call("POST", route, shared | {"rows": [], "more_follows": False})
     finally:
         # Also after an interruption, when it matters most what has arrived.
         _report_refusals(console, summary)

@@ -16,7 +16,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.importing.batching import batches, groups
 from tuneloop.samples.importing.files import read_rows
 from tuneloop.samples.importing.notes import Tally
-from tuneloop.samples.importing.operation import Import, import_rows
+from tuneloop.samples.importing.operation import Import, end, import_rows
 from tuneloop.samples.importing.rows import FileRow, Naming
 from tuneloop.samples.importing.shapes import Example, read_examples
 
@@ -113,7 +113,8 @@ def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, 
     for batch in batches(_rows(upload, naming, reading)):
         refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
         if batch.rows:
-            result = import_rows(site, replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids))
+            page = replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids, more_follows=True)
+            result = import_rows(site, page)
             refused += [(batch.rows[number - 1], why.message) for number, why in result.refused.items()]
             reading.by_shape += result.by_shape
             for name in ("already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
@@ -125,6 +126,7 @@ def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, 
         reading.rows += len(batch.rows) + len(batch.unreadable)
         reading.progress = batch.progress
         yield reading
+    end(site, job.workspace_id, job.import_id)
 
 
 def _rows(upload: Upload, naming: Naming, reading: Reading) -> Iterator[FileRow]:

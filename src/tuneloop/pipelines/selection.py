@@ -41,7 +41,6 @@ class Candidate:
     feedback_id: str | None  # None where no person has reviewed it.
     reviewed_at: datetime | None
     ready_at: datetime  # When it arrived, or last got a verdict or an alternative to learn from.
-    imported: bool  # With its verdict.
     size: int
     flaw: Flaw | None
 
@@ -184,7 +183,6 @@ def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: 
         row["feedback_id"],
         row["feedback_at"],
         max(ready_at, paired_at or ready_at),
-        row["origin"] == "imported" and ready_at == row["created_at"],
         row["prompt_bytes"] + row["answer_bytes"],
         lack if lack == "bad" else flaw or lack,
     )

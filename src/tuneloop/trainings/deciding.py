@@ -18,6 +18,10 @@ _NOTHING_TO_SCORE_BY = (
     "No held-back question has a right answer. Name graders or a rubric for the pipeline's test, then test it again."
 )
 _NOTHING_TO_ASK = "No held-back sample is left to test it on. Add samples, then use Train now."
+_PART_OF_AN_IMPORT = (
+    "{:,} of its samples came with an import that never ended. It may know only the first part of a file, and its "
+    "test cannot show that, so a person decides. Reject it and run the import again, or put it live as it is."
+)
 
 
 def run(shift: Shift) -> None:
@@ -41,6 +45,8 @@ def run(shift: Shift) -> None:
             ruling = policies.apply(setup.policy, setup.k, verdict, results)
             if ruling.action == "go_live" and past.complete:
                 ruling = replace(ruling, action="wait", reason="The pipeline has reached max_versions meanwhile.")
+            elif ruling.action == "go_live" and training.plan.abandoned:
+                ruling = replace(ruling, action="wait", reason=_PART_OF_AN_IMPORT.format(training.plan.abandoned))
         if ruling.met and (doubt := judging.doubt(conn, past.pipeline, made[None].terms)):
             ruling = replace(ruling, action="wait", met=False, reason=f"{doubt} So a person decides.")
         assessment = Assessment(setup.policy, setup.k, ruling, results)

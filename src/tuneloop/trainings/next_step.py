@@ -14,8 +14,8 @@ from tuneloop.trainings.survey import Need
 Status = Literal["running", "needs_review", "waiting", "paused", "complete"]
 
 DAY = timedelta(days=1)
-# An import or a run of deletions counts as over after this long without another.
-SETTLING = timedelta(seconds=3)
+# It only saves work: a rebuild that has begun is dropped, and begun again, if another of its samples is deleted.
+REBUILD_DELAY = timedelta(seconds=3)
 FIRST_RETRY = timedelta(minutes=10)
 
 
@@ -38,7 +38,7 @@ class Hold:
 class Supply:
     need: Need
     trainable: int
-    last_import: datetime | None
+    import_expires_at: datetime | None  # Until then, an import of its samples is open.
 
 
 def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
@@ -49,6 +49,8 @@ def decide(history: History, supply: Supply, now: datetime, *, asked: bool = Fal
     if open_one and open_one.running:
         return _refused("RUN_ACTIVE", f"Training #{open_one.number} is under way; one runs at a time.", "running")
     step = _when_free(history, supply, now, asked)
+    if supply.import_expires_at and now < supply.import_expires_at and step.status == "waiting":
+        step = _wait_for_import(supply.import_expires_at)
     if open_one and not (isinstance(step, Start) and _supersedes(step, open_one, now)):
         reason = f"Training #{open_one.number} waits for a person. Put it live or reject it."
         return _refused("RUN_ACTIVE", reason, "needs_review")
@@ -100,6 +102,14 @@ def shortage(pipeline: Pipeline, need: Need) -> str:
     return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
 
 
+def _wait_for_import(expires_at: datetime) -> Hold:
+    reason = (
+        "It waits for an import to end. If the import was interrupted, run it again; "
+        f"without another page it expires at {_when(expires_at)}."
+    )
+    return _refused("IMPORT_OPEN", reason, "waiting")
+
+
 def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold | None:
     """None once a rebuild for these deletions has had its answer: it then takes new samples, or Train now."""
     if not supply.trainable:
@@ -113,7 +123,7 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
     deleted_at = max(history.deleted[history.pipeline.live_id or ""].values())
     last = history.trainings[-1]
     if last.plan.trigger != "rebuild" or last.created_at < deleted_at or last.state in ("superseded", "over_limit"):
-        return _until(deleted_at + SETTLING, now, "A rebuild starts once the deletions stop.") or start
+        return _until(deleted_at + REBUILD_DELAY, now, "A rebuild starts once the deletions stop.") or start
     return (_pause_after(history, now) or start) if last.state == "failed" and last.plan.held_back else None
 
 
@@ -127,8 +137,6 @@ def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:
     if history.versions and supply.need.rests_on_unreviewed and main and main.plan.unreviewed:
         again = main.created_at + DAY
         holds.append(_until(again, now, f"Unreviewed samples start one training a day, the next at {_when(again)}."))
-    if supply.last_import:
-        holds.append(_until(supply.last_import + SETTLING, now, "A training starts once the import stops."))
     return max(filter(None, holds), key=lambda hold: hold.until or now, default=None)
 
 
@@ -147,7 +155,7 @@ def _pause_after(history: History, now: datetime) -> Hold | None:
 
 def _supersedes(start: Start, waiting: Training, now: datetime) -> bool:
     urgent = start.trigger == "rebuild" and waiting.plan.trigger != "rebuild"
-    return urgent or now >= waiting.state_since + DAY
+    return urgent or bool(waiting.plan.abandoned) or now >= waiting.state_since + DAY
 
 
 def _refused(code: str, reason: str, status: Status) -> Hold:

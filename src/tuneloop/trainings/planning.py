@@ -13,6 +13,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
 from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
 from tuneloop.samples import datasets
+from tuneloop.samples.importing import unfinished
 from tuneloop.store.database import Connection
 from tuneloop.trainings import costs, judging, mixing, rows
 from tuneloop.trainings.history import History
@@ -75,6 +76,7 @@ def draft(
     like = next((one for one in alike if one.plan.base == base), None)
     terms = judging.terms_of(site, conn, pipeline)
     judge = terms.rubric.model if terms.rubric else site.settings.judge.model
+    live_ids = {row.sample_id for one in history.line(history.live) for row in trained_on.get(one.id, ())}
     plan = Plan(
         trigger=trigger,
         why=start.reason,
@@ -102,6 +104,7 @@ def draft(
         work=work,
         graders=terms.graders if chosen.method == "grpo" else [],
         most_cents=costs.foresee(conn, site.settings.prices, judge, like, chosen.method, work, question_bytes),
+        abandoned=unfinished.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
     )
     uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = listing.conversations(register, [*mix.everyone, *asked])

@@ -67,6 +67,7 @@ class Plan:
     work: int  # Bytes of text times the passes over them, by which its cost is foreseen.
     most_cents: float
     graders: list[Grader]  # The reward of grpo.
+    abandoned: int = 0  # Its samples from an import that never ended, less those that the live version learned.
 
     @property
     def rows(self) -> int:

@@ -36,7 +36,8 @@ def look(
     with following.opened(site, conn, past) as register:
         found = survey.take(register, past.pipeline.setup.held_back_percent, floors.held_back)
         need = found.need(past, floors)
-        step = next_step.decide(past, Supply(need, found.trainable, found.last_import), clock.now(), asked=asked)
+        supply = Supply(need, found.trainable, register.import_expires_at)
+        step = next_step.decide(past, supply, clock.now(), asked=asked)
         if isinstance(step, Hold):
             return Outlook(past, found, need, step)
         draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 
 from tuneloop.pipelines import held_back
 from tuneloop.pipelines.selection import Candidate
@@ -11,7 +10,7 @@ from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 from tuneloop.trainings.register import drawing
 from tuneloop.trainings.register.drawing import Drawn
-from tuneloop.trainings.register.tables import NEW, USABLE, Register, as_moment
+from tuneloop.trainings.register.tables import NEW, USABLE, Register
 from tuneloop.trainings.rows import Row
 
 # The lesson that was last taught for each subject, both as digests.
@@ -58,7 +57,6 @@ class Survey:
     drawn: Drawn  # The free samples that the next training would hold back.
     remaining: int  # Of `new`, after that.
     remaining_unreviewed: int
-    last_import: datetime | None  # Of the new samples that came with their verdict.
     learned: int  # The questions that the live version knows.
     not_learned: int  # The samples that a training has had, and the live version does not know.
 
@@ -92,12 +90,10 @@ def take(register: Register, percent: int, floor: int) -> Survey:
     following = totals["held_back"] - totals["held_before"]
     drawn = drawing.draw(register, held_back.wanted(totals["new"], percent, floor, totals["held_before"]) - following)
     remaining, unreviewed = totals.pop("open") - drawn.new, totals.pop("open_unreviewed") - drawn.unreviewed
-    last_import = register.value(f"SELECT max(ready_at) FROM candidates WHERE imported AND {NEW}")
     return Survey(
         **totals,
         drawn=drawn,
         remaining=remaining,
         remaining_unreviewed=unreviewed,
-        last_import=None if last_import is None else as_moment(last_import),
         learned=register.value("SELECT learned FROM turnout"),
     )

@@ -12,6 +12,7 @@ from tuneloop.installation import Installation
 from tuneloop.samples import capture, editing, keys, reading, sources, tags
 from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
+from tuneloop.samples.importing import unfinished
 from tuneloop.samples.importing.notes import Tally
 from tuneloop.samples.importing.shapes import Example, read_examples
 from tuneloop.samples.reading import Sample
@@ -33,6 +34,7 @@ class Import:
     tags: Sequence[str] = ()
     attributes: Mapping[str, str] = field(default_factory=dict)
     good_by_default: bool = False
+    more_follows: bool = False  # Otherwise these rows are the import's last.
 
 
 @dataclass
@@ -70,6 +72,8 @@ def import_rows(site: Installation, job: Import) -> Imported:
         new = set(result.sample_ids)
         present = [one for one in ready if one.prepared.id not in new]
         _bring_feedback_up_to_date(conn, [one for one in present if one.prepared.feedback], result)
+        ids = [one.prepared.id for one in ready]
+        unfinished.note_page(conn, job.workspace_id, job.import_id, ids, more_follows=job.more_follows)
     result.already_present = len(present)
     for one in ready:
         withheld = job.good_by_default and one.example.answer and not one.prepared.feedback
@@ -80,6 +84,12 @@ def import_rows(site: Installation, job: Import) -> Imported:
             result.needs_review += not one.prepared.feedback
             result.needs_answer += not (one.prepared.feedback or one.example.answer)
     return result
+
+
+def end(site: Installation, workspace_id: str, import_id: str) -> None:
+    """For a sender that learns only after its last page that no more follow. It is safe to repeat."""
+    with site.db.writing() as conn:
+        unfinished.note_page(conn, workspace_id, import_id, [], more_follows=False)
 
 
 def _check(job: Import) -> None:

@@ -15,6 +15,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
 from tuneloop.samples import datasets, journal
+from tuneloop.samples.importing import unfinished
 from tuneloop.samples.journal import Position
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, change_count
@@ -93,6 +94,9 @@ def _follow(
             register.delete()
         was = Basis(release=now.release, model=now.model, teaching=now.teaching)
     register.revision += not only_captures
+    if not only_captures:
+        selected = selection.where(conn, pipeline)
+        register.import_expires_at = unfinished.awaited_until(conn, pipeline.workspace_id, selected)
 
     if was.selection != now.selection:
         _mark_reselected(site, conn, pipeline, register)

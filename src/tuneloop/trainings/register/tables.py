@@ -11,7 +11,7 @@ from tuneloop.store.scratch import Scratch
 from tuneloop.store.tables import EPOCH
 
 LINKS = "id, conversation_key, turn, earlier"
-CANDIDATE = f"seq, {LINKS}, question, answer, feedback_id, reviewed_at, ready_at, imported, size, flaw"
+CANDIDATE = f"seq, {LINKS}, question, answer, feedback_id, reviewed_at, ready_at, size, flaw"
 USABLE = "side IN ('held_back', 'trainable', 'free')"
 NEW = f"{USABLE} AND unseen AND NOT held_before"
 AMONG = "(SELECT value FROM json_each(?))"
@@ -49,7 +49,6 @@ CREATE TABLE candidates (
 );
 CREATE INDEX by_authority ON candidates (question, reviewed_at);
 CREATE INDEX by_draw ON candidates (draw) WHERE side = 'free';
-CREATE INDEX new_imports ON candidates (ready_at) WHERE imported AND {NEW};
 
 CREATE TABLE placed (rank INTEGER PRIMARY KEY, {LINKS}, held_back, training);
 
@@ -82,6 +81,7 @@ class Register(Scratch):
     def __init__(self, path: Path) -> None:
         super().__init__(path, _SCHEMA)
         self.as_of: tuple[int, int] | None = None  # The database's count of changes, and the end of its journal.
+        self.import_expires_at: datetime | None = None  # As of the same moment as its samples.
         self.revision = 0  # It goes up whenever a plan could come out differently.
         self.foreseen: tuple[object, float] = (None, 0)  # The cost of the last plan, and what it was drafted for.
 
@@ -127,12 +127,12 @@ def as_moment(number: int) -> datetime:
 def _candidate_row(one: Candidate) -> tuple[Any, ...]:
     times = (one.reviewed_at and as_number(one.reviewed_at), as_number(one.ready_at))
     verdict = (one.subject, one.answer_key, one.feedback_id)
-    return one.seq, *links_row(one.links), *verdict, *times, one.imported, one.size, one.flaw
+    return one.seq, *links_row(one.links), *verdict, *times, one.size, one.flaw
 
 
 def _candidate(row: Sequence[Any]) -> Candidate:
-    subject, answer, feedback_id, reviewed_at, ready_at, imported, size, flaw = row[5:]
+    subject, answer, feedback_id, reviewed_at, ready_at, size, flaw = row[5:]
     question, ready = subject.partition("/")[0], as_moment(ready_at)
     reviewed = None if reviewed_at is None else ready if reviewed_at == ready_at else as_moment(reviewed_at)
     links = links_of(row[1:5])
-    return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, bool(imported), size, flaw)
+    return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, size, flaw)
