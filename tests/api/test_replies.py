@@ -83,7 +83,7 @@ def samples_of_every_kind(server, ids):
     server.request("POST", f"{PIPELINE}/import", {"rows": []})
     chores.score_samples(server.site)
     server.call("GET", f"{LOOP}/traces", params={"pipeline": MARK, "q": "gladly"})
-    server.call("PUT", f"{LOOP}/configs/{MARK}", {"enabled": False, "keep_imported": False})
+    server.call("PUT", f"{LOOP}/configs/{MARK}", {"keep_imported": False})
     for slug in (MARK, "unknown"):
         asked = {"model": DEFAULT_MODEL, "messages": user("Hi"), "stream": slug == MARK}
         assert server.request("POST", "/v1/chat/completions", asked, headers={"X-Loop-Pipeline": slug}).ok
@@ -180,7 +180,9 @@ def deletions(server, ids):
     learned = server.loop.list_traces(attempt=ids["run_id"], split="train")["traces"][0]["id"]
     frozen = server.loop.list_benchmark_items(ids["benchmark_id"])["items"][0]["source_trace_id"]
     for sample in {learned, frozen}:
-        server.call("DELETE", f"{LOOP}/traces/{sample}")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(server.site.db, "wipe_log", lambda: False)
+            server.call("DELETE", f"{LOOP}/traces/{sample}")
     read_all(server, ids)
     teach(server, lesson("costly", 40), MARK)
     server.site.settings.prices.__dict__["monthly_limit_cents"] = 0

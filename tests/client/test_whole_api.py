@@ -42,7 +42,9 @@ def samples_and_datasets(client):
     kept = {"enabled": True, "retention_days": 7, "keep_reviewed": True, "sample_rate": 1.0, "tags": ["app"]}
     assert client.samples.capture("a/b c", "Hi", "Hello")["reason_code"] == "source_off"
     assert kept.items() <= client.sources.set("a/b c", **kept).items()
-    assert client.sources.preview("a/b c", retention_days=1) == {"erases_now": 0, "erases_later": 0}
+    kept |= {"keep_imported": False}
+    assert client.sources.set("a/b c", **kept, expected_revision=1)["revision"] == 2
+    assert client.sources.preview("a/b c", **kept, expected_revision=2) == {"erases_now": 0, "erases_later": 0}
     assert client.sources.get("a/b c") in client.sources.list()
     same_name = {"model": "big", "model_version": "1", "tool_calls": [CALL], "tools": TOOLS, "tool_choice": "auto"}
     same_name |= {"response_format": {"type": "json_object"}, "conversation_id": "c", "metadata": {"a": 1}}

@@ -35,7 +35,8 @@ class RawReply:
         """For feedback. Raises `Invalid` if the call was not saved."""
         if self.saved_as is None:
             raise Invalid(
-                "This call was not saved, so it has no sample. Name a pipeline that exists; "
+                "This call was not saved, so it has no sample. Name a pipeline that exists, and whose source is on; "
+                "under a sample rate, look at saved_as first. "
                 "stats() counts the calls that could not be saved, and why.",
                 "NOT_SAVED",
             )

@@ -1304,6 +1304,8 @@ class DeletedSample(TypedDict):
     trace_id: str
     erased: bool
     """If false, it is not erased from the files yet. The server tries until it is."""
+    note: NotRequired[str]
+    """Says so, where it is not erased yet."""
     rebuilds: list[Rebuilding]
     kept_in_benchmarks: list[FrozenCopy]
 
@@ -2186,6 +2188,7 @@ class Sample(TypedDict):
         Literal[
             "kept",
             "audit",
+            "source_off",
             "no_version",
             "shadow",
             "no_threshold",

@@ -37,6 +37,10 @@ _NOT_CAPTURED = {
     "sampled_out": "The source's sample rate skips this conversation, so nothing was stored.",
     "deleted": "The sample with this request_id has been deleted, and a retry does not bring it back.",
 }
+_NOT_ERASED = (
+    "The sample is out of use, but not erased yet: something still holds the files that have its text. "
+    "The server tries again until it is."
+)
 _SELECTED = "These pipelines select the sample. Each one's state says whether it is trained on."
 
 
@@ -194,7 +198,7 @@ def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
         "erased": forgotten.wiped,
         "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.setup.name} for one in forgotten.rebuilding],
         "kept_in_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.frozen_in],
-    }
+    } | ({} if forgotten.wiped else {"note": _NOT_ERASED})
 
 
 @router.get("/traces/{trace_id}/pipelines")

@@ -133,6 +133,8 @@ def _take_turn(session: Session, conversation: _Conversation, question: str) -> 
     )
     if sample_id:
         screen.suggest("Saved. If it is right", "samples", "feedback", sample_id, "good")
+    elif conversation.headers:
+        screen.remark("It was not saved. See whether the pipeline's source is on with `tuneloop sources list`.")
 
 
 def _whole(reply: HTTPResponse) -> Json:

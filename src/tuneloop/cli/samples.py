@@ -137,7 +137,7 @@ def delete(
     for sample in samples:
         replies.append(reply := api.delete("traces", sample))
         screen.say(
-            f"Deleted {sample}.",
+            f"Deleted {sample}." if reply["erased"] else f"{sample}: {reply['note']}",
             *(f"{one['pipeline_name']} learned it, and will be rebuilt." for one in reply["rebuilds"]),
             *(f"The benchmark {one['name']} keeps its frozen copy." for one in reply["kept_in_benchmarks"]),
         )

@@ -13,6 +13,7 @@ NOTHING = "–"
 _ROUTES: dict[Route, str] = {
     "kept": "Answered by the version",
     "audit": "Drawn as an audit",
+    "source_off": "The source saved no audits",
     "no_version": "There was no version",
     "shadow": "In shadow mode",
     "no_threshold": "Too few audits so far",

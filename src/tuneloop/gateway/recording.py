@@ -40,11 +40,11 @@ class Recording:
         self._recorder = recorder
         self._call = call
         self._routing = routing
-        self._conversation_id = _identifier(call, b"x-loop-conversation-id")
+        self._conversation_id = conversation_id_of(call)
         self._request_id = _identifier(call, b"x-loop-request-id") or _identifier(call, b"idempotency-key")
         self._settled = False
         slugs, prompt = _slugs(call), _readable_prompt(call)
-        if routing:  # Every call to a takeover is saved.
+        if routing:  # A call to a takeover names its pipeline.
             slugs = list(dict.fromkeys([routing.slug, *slugs]))
         try:
             consent = sources.gateway_consent(
@@ -56,7 +56,7 @@ class Recording:
         self._misses = self._as_misses(list(map(self._shown, consent.unknown_slugs)), "no_pipeline")
         self._counted_under = []
         if consent.source:
-            self._counted_under = [slug for slug in slugs if slug not in consent.unknown_slugs] or [consent.source]
+            self._counted_under = consent.slugs or [consent.source]
         if consent.source and prompt:
             self._source, self._tags, self._prompt = consent.source, consent.tags, prompt
             self._sample_id = capture.sample_id_for(call.workspace_id, consent.source, self._request_id)
@@ -85,7 +85,8 @@ class Recording:
     async def miss(self, reason: Reason) -> None:
         if not self._settled:
             self._settled = True
-            if misses := self._misses + self._as_misses(self._counted_under, reason):
+            misses = self._misses + self._as_misses(self._counted_under, reason)
+            if misses or self._routing:  # A takeover also counts the calls that its source does not save.
                 await self._recorder.record(misses, None, [], self._routing)
 
     def drop(self) -> None:
@@ -143,6 +144,10 @@ class Recording:
     def _shown(self, slug: str) -> str:
         """What names no pipeline can be anything, even a key pasted into the wrong header."""
         return str(self._site.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
+
+
+def conversation_id_of(call: Call) -> str | None:
+    return _identifier(call, b"x-loop-conversation-id")
 
 
 def _readable_prompt(call: Call) -> Prompt | None:

@@ -11,6 +11,7 @@ from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, Refusal
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
+from tuneloop.gateway.recording import conversation_id_of
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.takeover import contexts, soundness
 from tuneloop.takeover.fronts import Front
@@ -42,6 +43,8 @@ class Chooser:
         def passed_on(route: Route, context: str = "", seconds: float = 0) -> Choice:
             return Choice(Routing(*whose, route, context, seconds))
 
+        if front.source.saves_nothing:  # Without new audits, nothing would notice the version going wrong.
+            return passed_on("source_off")
         try:
             request = LocalRequest(call)
         except Refusal:
@@ -49,7 +52,7 @@ class Chooser:
         if request.prompt.has_media:
             return passed_on("unsupported")
         context, gate = contexts.of(request.prompt), front.gate
-        if draw() < front.audit_share:
+        if draw() < front.audit_share and front.source.draws(conversation_id_of(call), call.prompt()):
             return passed_on("audit", context)
         if front.version is None or gate.mode == "shadow":
             return passed_on("shadow" if front.version else "no_version")

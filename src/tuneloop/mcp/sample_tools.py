@@ -84,7 +84,8 @@ TOOLS = [
         f"DELETE {_SAMPLE}",
         "overwrites",
         "Erase a sample's text everywhere. The reply names the pipelines that now train again without it, and the "
-        "benchmarks that keep a frozen copy. So that its answer is not learned, the verdict bad is enough.",
+        "benchmarks that keep a frozen copy. So that its answer is not learned, the verdict bad is enough. "
+        "If erased is false, tell the user that the text is not erased yet.",
         ask="this cannot be undone, and a version that learned it is rebuilt, which spends compute",
     ),
     Tool(

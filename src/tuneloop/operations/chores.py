@@ -25,6 +25,7 @@ Chore = Callable[[], object]
 # A chore rests this many times as long as it computed, so that the gateway keeps most of the process.
 _REST = 10
 _STOP_SECONDS = 5
+_WIPE_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,8 @@ def tidy(site: Installation) -> None:
 class Chores:
     def __init__(self, site: Installation, presence: Presence, dispatch: Callable[[], None] | None) -> None:
         self._stopping = threading.Event()
+        # Apart from tidying, so that no fault or backlog there keeps deleted text in the files.
+        self._wipe: Chore = partial(site.db.wipe_log, timeout=0)
 
         def if_leading(chore: Callable[[Installation], object]) -> Chore:
             return lambda: presence.leads and chore(site)
@@ -90,6 +93,7 @@ class Chores:
         if presence.process.serves:
             every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver, run_audits, work_on_runs)]
             every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
+            every.append((_WIPE_SECONDS, self._wipe))
             if site.settings.judge.model:
                 every.append((1, if_leading(score_samples)))
         self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in every]
@@ -101,6 +105,7 @@ class Chores:
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
+        _attempt(self._wipe)
 
     def _repeat(self, seconds: float, chore: Chore) -> None:
         pause = 0.0

@@ -13,6 +13,7 @@ from tuneloop.operations import retention
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import sources
 from tuneloop.samples.datasets import Dataset
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
@@ -124,9 +125,19 @@ def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
         policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
     except Refusal as unreachable:
         found.append(unreachable.message)
+    found.append(_source_warning(conn, past.pipeline))
     if front := fronts.load(site, conn, past.pipeline):
         found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
     return [*filter(None, found), *retention.warnings(conn, past.pipeline)]
+
+
+def _source_warning(conn: Connection, pipeline: Pipeline) -> str | None:
+    source, takeover = sources.get(conn, pipeline.workspace_id, pipeline.slug), pipeline.setup.takeover
+    if not source.saves_nothing:
+        return None
+    why = "has a sample rate of 0" if source.enabled else "is off"
+    passed_on = f" Without audits its takeover keeps no calls: {takeover.model} answers them all." if takeover else ""
+    return f"The source {source.name} {why}, so no call is saved for this pipeline.{passed_on}"
 
 
 def _faults(site: Installation, conn: Connection, past: History) -> Iterator[str]:

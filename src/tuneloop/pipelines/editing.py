@@ -28,7 +28,7 @@ def pin(catalogue: Catalogue, model_id: str, present: Setup | None = None) -> Ba
 
 
 def check_takeover(site: Installation, takeover: Takeover) -> None:
-    if takeover.model.lower().startswith(records.MODEL_PREFIX):
+    if takeover.model.lower().startswith(sources.MODEL_PREFIX):
         message = f"takeover.model names a pipeline, {takeover.model}. Name the model that the app pays for."
         raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
     try:
@@ -58,8 +58,9 @@ def create(conn: Connection, workspace_id: str, setup: Setup, actor: str) -> Pip
     times = {"created_at": now, "scheduled_at": now, "updated_at": now}
     stored = setup.model_dump(mode="json")
     conn.execute(pipelines.insert().values(**names, **times, setup=stored, revision=1, updated_by=actor))
-    stamps = [slug, *sources.get(conn, workspace_id, slug).tags]
-    sources.change(conn, workspace_id, slug, actor, enabled=True, tags=stamps)
+    source = sources.get(conn, workspace_id, slug)
+    unless_switched_off = source.enabled or source.switched_at is None
+    sources.change(conn, workspace_id, slug, actor, enabled=unless_switched_off, tags=[slug, *source.tags])
     return records.by_id(conn, pipeline_id)
 
 

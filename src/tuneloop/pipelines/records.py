@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from tuneloop import clock
 from tuneloop.errors import NotFound
 from tuneloop.pipelines.setup import Setup
+from tuneloop.samples.sources import MODEL_PREFIX
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json
 from tuneloop.store.tables import pipelines
 
-MODEL_PREFIX = "loop-"
 _EXISTS = pipelines.c.deleted_at.is_(None)
 
 

@@ -54,7 +54,9 @@ def capture_one(site: Installation, new: NewSample) -> Captured:
     if not source.enabled:
         return Captured(None, "source_off")
     read_tags(site, new.workspace_id, new.tags, new.attributes)
-    prepared = capture.prepare(site.redactor, replace(new, tags=[*sources.stamps(site.db, source), *new.tags]))
+    names = [*sources.stamps(site.db, source), *tags.clean_all(new.tags)]
+    names = sources.admitted(site.db, new.workspace_id, names, new.conversation_id, new.prompt)
+    prepared = capture.prepare(site.redactor, replace(new, tags=names))
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")
     with site.db.writing(quiet=new.feedback is None) as conn:

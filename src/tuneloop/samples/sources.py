@@ -18,6 +18,7 @@ from tuneloop.store.tables import pipelines, sources
 
 DEFAULT_RETENTION_DAYS = 30
 MAX_RETENTION_DAYS = 3650
+MODEL_PREFIX = "loop-"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,13 @@ class Source:
     def days(self) -> int:
         return self.retention_days or DEFAULT_RETENTION_DAYS
 
+    @property
+    def saves_nothing(self) -> bool:
+        return not (self.enabled and self.sample_rate)
+
+    def takes(self, conversation_id: str | None, prompt: Prompt | None) -> bool:
+        return self.enabled and self.draws(conversation_id, prompt)
+
     def draws(self, conversation_id: str | None, prompt: Prompt | None) -> bool:
         """Whether the sample rate keeps this conversation. Without an ID, its opening stands for it."""
         if self.sample_rate >= 1:
@@ -51,6 +59,7 @@ class Source:
 class Consent:
     source: str | None  # None: the call is not to be saved.
     tags: list[str]
+    slugs: list[str]  # Of the pipelines that were named, those that take it.
     unknown_slugs: list[str]
 
 
@@ -112,18 +121,30 @@ def gateway_consent(
     conversation_id: str | None,
     prompt: Prompt | None = None,
 ) -> Consent:
-    """The header is consent whatever the switches say. Without it, a source named after the model must be on."""
+    """The pipelines that a call names decide. The source named after its model can add to them, not overrule them."""
     by_name, known_slugs = _switches(db, workspace_id)
-    consenting = [by_name[slug] for slug in slugs if slug in known_slugs]
-    names = [source.name for source in consenting]
-    if (of_model := by_name.get(model)) and of_model.enabled and of_model.draws(conversation_id, prompt):
+    named = [slug for slug in slugs if slug in known_slugs]
+    taking = [slug for slug in named if by_name[slug].takes(conversation_id, prompt)]
+    answering = model.removeprefix(MODEL_PREFIX) if model.startswith(MODEL_PREFIX) else ""
+    refused = bool(named) or (answering in known_slugs and not by_name[answering].takes(conversation_id, prompt))
+    consenting = [by_name[slug] for slug in taking]
+    if (taking or not refused) and (of_model := by_name.get(model)) and of_model.takes(conversation_id, prompt):
         consenting.append(of_model)
-    names += [tag for source in consenting for tag in stamps(db, source)]
+    names = [*taking, *(tag for source in consenting for tag in stamps(db, source))]
     return Consent(
         source=consenting[0].name if consenting else None,
-        tags=list(dict.fromkeys(names))[: tags.MAX_TAGS],
+        tags=admitted(db, workspace_id, names, conversation_id, prompt)[: tags.MAX_TAGS],
+        slugs=taking,
         unknown_slugs=[slug for slug in slugs if slug not in known_slugs],
     )
+
+
+def admitted(
+    db: Database, workspace_id: str, names: Sequence[str], conversation_id: str | None, prompt: Prompt | None
+) -> list[str]:
+    """A new sample's clean tags, less the slugs of pipelines whose own source would not have taken it."""
+    by_name, slugs = _switches(db, workspace_id)
+    return [name for name in dict.fromkeys(names) if name not in slugs or by_name[name].takes(conversation_id, prompt)]
 
 
 def _switches(db: Database, workspace_id: str) -> tuple[dict[str, Source], set[str]]:

@@ -13,6 +13,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.serving import Served
 from tuneloop.pipelines.setup import Takeover
 from tuneloop.samples import keys, sources
+from tuneloop.samples.sources import Source
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, to_json, upsert
@@ -29,6 +30,7 @@ EARLY_AUDIT_SHARE = 0.25
 class Front:
     pipeline: Pipeline
     takeover: Takeover
+    source: Source
     version: Served | None
     max_tokens: int  # As in the version's test. A longer answer counts as cut off.
     gate: Gate
@@ -51,11 +53,11 @@ def load(site: Installation, conn: Connection, pipeline: Pipeline) -> Front | No
     basis = keys.digest(repr((pipeline.live_id, site.engine.fingerprint(), site.settings.judge.model, takeover.model)))
     stored = stored_gate(conn, pipeline)
     gate = gates.brought_up_to_date(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
-    days = sources.get(conn, pipeline.workspace_id, pipeline.slug).retention_days or sources.DEFAULT_RETENTION_DAYS
-    counting = Counting(pipeline.id, takeover.model, gate.retired_seq, clock.now() - timedelta(days=days))
+    source = sources.get(conn, pipeline.workspace_id, pipeline.slug)
+    counting = Counting(pipeline.id, takeover.model, gate.retired_seq, clock.now() - timedelta(days=source.days))
     few = audits.count(conn, counting, most=audits.WINDOW) < audits.WINDOW
     share = max(EARLY_AUDIT_SHARE if few else 0, takeover.audit_percent / 100)
-    return Front(pipeline, takeover, version, max_tokens, gate, counting, share)
+    return Front(pipeline, takeover, source, version, max_tokens, gate, counting, share)
 
 
 def stored_gate(conn: Connection, pipeline: Pipeline) -> Gate:

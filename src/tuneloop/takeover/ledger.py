@@ -18,6 +18,7 @@ from tuneloop.takeover import audits
 Route = Literal[
     "kept",
     "audit",
+    "source_off",
     "no_version",
     "shadow",
     "no_threshold",

@@ -79,7 +79,7 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
     spending = ledger.spent_by_day(conn, front.pipeline.id)
     avoided, serving = _money(site.settings.prices, tallies)
     spent = serving + sum(spending.values())
-    expected_share = _ratio(len(kept), len(scored))
+    expected_share = _ratio(0 if front.source.saves_nothing else len(kept), len(scored))
     return Status(
         model=takeover.model,
         mode=takeover.mode,
@@ -103,6 +103,11 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
 
 def _reason(front: Front, threshold: float | None, missing: int, expected_share: float | None, behind: int) -> str:
     model, bound = front.takeover.model, f"{front.takeover.max_error * 100:g}%"
+    if front.source.saves_nothing:
+        return (
+            f"The source {front.source.name} saves no calls, so there are no new audits. The takeover keeps no calls, "
+            f"and {model} answers them all, until the source is on with a sample rate above 0."
+        )
     if front.version is None:
         return f"There is no version yet, so {model} answers every call."
     version = front.version.label

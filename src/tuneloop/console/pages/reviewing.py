@@ -26,6 +26,10 @@ _DONE: dict[Deed, str] = {
     "untag": "Took the tag off {}.",
     "delete": "Deleted {}.",
 }
+_NOT_ERASED = (
+    "Took {} out of use, but the text of {:,} is not erased yet: something still holds the files that have it. "
+    "The server tries again until it is."
+)
 
 
 async def chosen(visit: Visit, form: Fields) -> list[str]:
@@ -46,7 +50,7 @@ async def chosen(visit: Visit, form: Fields) -> list[str]:
 async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
     """Each sample is a change of its own, so one that is refused does not hold up the others."""
     method, ending, body = _request(visit, deed, form)
-    changed, refusals = [], []
+    changed, refusals, unerased = [], [], 0
     notes: dict[str, None] = {}
     for sample_id in await chosen(visit, form):
         try:
@@ -55,12 +59,14 @@ async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
             refusals.append(refusal)
             continue
         changed.append(sample_id)
+        unerased += reply.get("erased") is False
         notes |= dict.fromkeys(f"{one['pipeline_name']} will be rebuilt." for one in reply.get("rebuilds", ()))
         notes |= dict.fromkeys(f"{one['name']} keeps its frozen copy." for one in reply.get("kept_in_benchmarks", ()))
     if not changed:
         raise refusals[0]
     left = [f"Refused {len(refusals):,}: {refusals[0].message}"] if refusals else []
-    return done(" ".join([_DONE[deed].format(count(len(changed), "sample")), *notes, *left]), changed=changed)
+    said = _NOT_ERASED.format(count(len(changed), "sample"), unerased) if unerased else None
+    return done(" ".join([said or _DONE[deed].format(count(len(changed), "sample")), *notes, *left]), changed=changed)
 
 
 def _request(visit: Visit, deed: Deed, form: Fields) -> tuple[str, str, Any]:

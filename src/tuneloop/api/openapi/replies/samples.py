@@ -176,6 +176,7 @@ class FrozenCopy(TypedDict):
 class DeletedSample(Deleted):
     trace_id: str
     erased: Annotated[bool, about("If false, it is not erased from the files yet. The server tries until it is.")]
+    note: NotRequired[Annotated[str, about("Says so, where it is not erased yet.")]]
     rebuilds: list[Rebuilding]
     kept_in_benchmarks: list[FrozenCopy]
 

@@ -1,0 +1,55 @@
+"""While a long read keeps deleted text in the files, no door says that it is done, and the server finishes it."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+
+from tests.console.visiting import Session
+from tests.support.samples import capture
+from tests.support.server import serving
+from tests.support.waiting import eventually
+from tuneloop.errors import Unavailable
+from tuneloop.operations import chores
+
+pytestmark = pytest.mark.sqlite
+
+
+@contextmanager
+def long_read(server, monkeypatch):
+    db = server.site.db
+    monkeypatch.setattr(db, "wipe_log", partial(db.wipe_log, timeout=0))
+    with db.reading() as conn:
+        conn.exec_driver_sql("SELECT * FROM samples").all()
+        yield
+
+
+def test_no_door_says_deleted(server, cli, monkeypatch):
+    server.loop.set_config("support", enabled=True)
+    ids = [capture(server, f"saffron heron {number}") for number in range(4)]
+    console = Session(server)
+    asked = {"name": "loop_delete_trace", "arguments": {"trace_id": ids[2]}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": asked}
+    with long_read(server, monkeypatch):
+        said = [cli("samples", "delete", ids[0], "--yes").out, console.post("/review/delete", id=ids[1])["say"]]
+        said.append(server.request("POST", "/mcp", message, headers={"Accept": "application/json"}).text)
+    assert all("not erased yet" in one and "Deleted" not in one for one in said)
+    assert cli("samples", "delete", ids[3], "--yes").out.startswith("Deleted")
+
+
+@pytest.mark.parametrize("ends", ["by itself", "at the stop"])
+def test_the_erasing_finishes_even_while_tidying_fails(tmp_path, monkeypatch, ends):
+    def fail(site):
+        raise Unavailable("The storage is away.")
+
+    monkeypatch.setattr(chores, "tidy", fail)
+    monkeypatch.setattr(chores, "_WIPE_SECONDS", 0.05 if ends == "by itself" else 3600)
+    with serving(tmp_path, background=True, trains=False) as server:
+        server.loop.set_config("support", enabled=True)
+        sample_id = capture(server, "saffron heron")
+        with long_read(server, monkeypatch):
+            assert not server.loop.delete_trace(sample_id)["erased"]
+        files = [tmp_path / "tuneloop.db", tmp_path / "tuneloop.db-wal"]
+        if ends == "by itself":
+            eventually(lambda: not any(b"saffron heron" in file.read_bytes() for file in reversed(files)))
+    assert not server.holds("saffron heron")
