@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, Field
+from pydantic_core import to_jsonable_python
 
 from tuneloop import conversation
 from tuneloop.access.keys import Caller
@@ -217,7 +218,7 @@ def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody)
         given = editing.give_feedback(site, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces)
     except Corrected as refusal:
         if caller.allows("loop:read"):
-            refusal.facts["signal"] = views.signal(refusal.correction)
+            refusal.facts["signal"] = to_jsonable_python(views.signal(refusal.correction))
         raise
     return {"signal": views.signal(given)}
 
