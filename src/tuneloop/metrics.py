@@ -20,3 +20,6 @@ calls_not_saved = Counter(
 takeover_calls = Counter(
     "tuneloop_takeover_calls", "Calls to a takeover: kept, or why they were passed on.", ["route"], registry=REGISTRY
 )
+weights_not_deleted = Counter(
+    "tuneloop_weights_not_deleted", "Tries to delete unused weights that failed.", registry=REGISTRY
+)

@@ -14,7 +14,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import alternatives, editing, kinds, reading, sources, tallied
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
-from tuneloop.store import tables
+from tuneloop.store import tables, turns
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
 from tuneloop.takeover import audits
@@ -27,7 +27,7 @@ _EXPIRED_AT_A_TIME = 500
 class Forgotten:
     rebuilding: list[Pipeline]
     frozen_in: list[Benchmark]
-    wiped: bool  # If not, a long read kept the text in the database's files, until the next tidying.
+    wiped: bool  # If not, a long read kept the text in the database's files, or the storage kept weights, for now.
 
 
 def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
@@ -48,9 +48,8 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
         ]
         frozen_in = benchmarks.holding(conn, workspace_id, sample_id)
-    if affected:
-        weights.sweep(site)
-    return Forgotten(rebuilding, frozen_in, site.db.wipe_log())
+    weights_gone = not affected or weights.sweep(site)
+    return Forgotten(rebuilding, frozen_in, site.db.wipe_log() and weights_gone)
 
 
 def expire(site: Installation) -> None:
@@ -65,16 +64,21 @@ def expire(site: Installation) -> None:
 def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
     with site.db.reading() as conn:
         found = _expired_among(conn, sources.get(conn, workspace_id, name), sa.true())
-    if found:
+
+    def erase(conn: Connection, sample_ids: list[str]) -> None:
         # Looked up again in the write: feedback or a longer retention may have come since.
-        with site.db.writing() as conn:
-            _erase(conn, _expired_among(conn, sources.get(conn, workspace_id, name), samples.c.id.in_(found)))
+        source = sources.get(conn, workspace_id, name)
+        _erase(conn, list(_expired_among(conn, source, samples.c.id.in_(sample_ids))))
+
+    turns.write(site.db, turns.pieces(found.items()), erase)
     return bool(found)
 
 
-def _expired_among(conn: Connection, source: Source, among: Where) -> list[str]:
+def _expired_among(conn: Connection, source: Source, among: Where) -> dict[str, int]:
+    """The size of each in bytes, by its ID."""
     expired = tallied.narrowed(retention.expired(source, clock.now()), among)
-    return list(conn.execute(sa.select(samples.c.id).where(expired).limit(_EXPIRED_AT_A_TIME)).scalars())
+    sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)
+    return dict(conn.execute(sized.where(expired).limit(_EXPIRED_AT_A_TIME)).all())
 
 
 def _erase(conn: Connection, sample_ids: list[str]) -> None:

@@ -94,8 +94,10 @@ class Artifacts:
         self.faults.pop(training_id, None)
 
     def delete(self, training_id: str) -> None:
-        # What cannot be removed now is still listed, and so is tried again.
-        shutil.rmtree(self.root / training_id, ignore_errors=True)
+        """Refuses if anything is left. That is still listed, and so is tried again."""
+        shutil.rmtree(folder := self.root / training_id, ignore_errors=True)
+        if folder.exists():
+            raise Unavailable(f"{folder} cannot be deleted. Check the disk and its permissions.", "STORAGE_UNAVAILABLE")
 
     def _make_ready(self, training_id: str, digest: str) -> None:
         self._verify(training_id, digest)

@@ -1,5 +1,6 @@
 """Weights and checkpoints that several machines share, on S3 or in a mounted folder."""
 
+import logging
 import shutil
 import threading
 import uuid
@@ -14,10 +15,13 @@ import fsspec
 from tuneloop.errors import Invalid, Refusal, Unavailable
 from tuneloop.store import checksums
 from tuneloop.store.artifacts import Artifacts, Sealed, disk_faults_refused, is_full
+from tuneloop.store.syncing import sync_files_in, sync_folder
 
 _CHECKPOINT = "checkpoint.safetensors"
 # Whoever needs the storage tries again by itself, and meanwhile says why it waits.
 _S3_CLIENT = {"connect_timeout": 3, "read_timeout": 20, "retries": {"total_max_attempts": 1}}
+
+log = logging.getLogger(__name__)
 
 
 class Bucket(Artifacts):
@@ -44,6 +48,11 @@ class Bucket(Artifacts):
         with self._faults_refused():
             for file in folder.iterdir():
                 self._files.put_file(str(file), f"{self._stored(training_id, sealed.digest)}/{file.name}")
+            if not self._is_s3:
+                stored = Path(self._stored(training_id, sealed.digest))
+                sync_files_in(stored)
+                for parent in stored.parents[:2]:
+                    sync_folder(parent)
         return sealed
 
     def holds(self, training_id: str, digest: str) -> bool:
@@ -73,8 +82,10 @@ class Bucket(Artifacts):
 
     def delete_checkpoints(self, training_id: str) -> None:
         super().delete_checkpoints(training_id)
-        with suppress(Unavailable):  # It goes with the weights, at the latest.
+        try:
             self._remove(f"{self._top}/{training_id}/checkpoints")
+        except Unavailable as fault:
+            log.error("A checkpoint could not be deleted, and goes with its training's weights. %s", fault.message)
 
     def training_ids(self) -> list[str]:
         with self._faults_refused():
@@ -87,11 +98,12 @@ class Bucket(Artifacts):
 
     def drop_copy(self, training_id: str) -> None:
         super().drop_copy(training_id)
-        super().delete(training_id)
+        shutil.rmtree(self.root / training_id, ignore_errors=True)
 
     def delete(self, training_id: str) -> None:
         self.drop_copy(training_id)
         self._remove(f"{self._top}/{training_id}")
+        super().delete(training_id)
 
     def _make_ready(self, training_id: str, digest: str) -> None:
         with self._fetching[training_id]:
@@ -119,6 +131,10 @@ class Bucket(Artifacts):
     def _remove(self, top: str) -> None:
         with self._faults_refused(), suppress(FileNotFoundError):
             self._files.rm(top, recursive=True)
+            # s3fs passes over each key that a bulk delete was refused for.
+            if any(about["size"] for about in self._files.find(top, detail=True).values()):
+                message = f"{self._url} did not delete {top}. Check the permission to delete, and any object lock."
+                raise Unavailable(message, "STORAGE_UNAVAILABLE")
 
     def _stored(self, training_id: str, digest: str) -> str:
         return f"{self._top}/{training_id}/adapter-{digest[:16]}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tuneloop import open_files
 from tuneloop.errors import Unavailable
-from tuneloop.store.syncing import sync_file, sync_folder
+from tuneloop.store.syncing import sync_files_in
 
 FILE = "checksums.json"
 
@@ -23,9 +23,7 @@ def seal(folder: Path) -> str:
     """Writes the list of digests, and returns the digest of that. The folder's files are then on the disk."""
     listing = _listing(folder)
     (folder / FILE).write_bytes(listing)
-    for path in folder.glob("[!.]*"):
-        sync_file(path)
-    sync_folder(folder)
+    sync_files_in(folder)
     return hashlib.sha256(listing).hexdigest()
 
 

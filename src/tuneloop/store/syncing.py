@@ -18,3 +18,9 @@ def sync_folder(folder: Path) -> None:
             os.fsync(handle)
         finally:
             os.close(handle)
+
+
+def sync_files_in(folder: Path) -> None:
+    for path in folder.glob("[!.]*"):  # File managers leave hidden files about.
+        sync_file(path)
+    sync_folder(folder)

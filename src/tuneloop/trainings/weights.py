@@ -3,13 +3,14 @@
 import logging
 from datetime import datetime, timedelta
 
-from tuneloop import clock
+from tuneloop import clock, metrics
 from tuneloop.errors import Unavailable
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Weights
 from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
+from tuneloop.store import turns
 from tuneloop.store.database import Connection
 from tuneloop.trainings import history, permitted, records
 from tuneloop.trainings.history import History
@@ -44,31 +45,51 @@ def needed(past: History, now: datetime) -> set[str]:
     return {one.id for one in found if one.id not in past.deleted or one == past.live}
 
 
-def sweep(site: Installation) -> None:
-    """Weights that learned a deleted sample, or whose pipeline is deleted, go at once; others after a day's grace."""
-    with site.db.writing(quiet=True) as conn:
-        pipeline_ids = {training.pipeline_id for training in records.with_weights(conn)}
-        due = [one for one in pipeline_ids if _mark(conn, history.load(conn, pipelines.by_id(conn, one)))]
-    if due:
-        with site.db.writing() as conn:
-            for pipeline_id in due:
-                past = history.load(conn, pipelines.by_id(conn, pipeline_id))
-                _release(conn, past, _mark(conn, past))
-        site.db.wipe_log()
-    try:
-        _delete_released(site)
-    except Unavailable as fault:  # The next tidying tries again.
-        log.warning("Unused weights could not be deleted yet. %s", fault.message)
+def sweep(site: Installation) -> bool:
+    """Weights that learned a deleted sample, or whose pipeline is deleted, go at once; others after a day's grace.
 
-
-def _delete_released(site: Installation) -> None:
-    """Weights that this database has never heard of may be another's, and are left alone."""
-    stored = site.artifacts.training_ids()
+    False if the storage kept some. The next tidying tries again.
+    """
     with site.db.reading() as conn:
-        released = records.without_weights(conn, stored)
+        pipeline_ids = {training.pipeline_id for training in records.with_weights(conn)}
+    due = []
+
+    def mark(conn: Connection, pipeline_id: str) -> None:
+        if _mark(conn, history.load(conn, pipelines.by_id(conn, pipeline_id))):
+            due.append(pipeline_id)
+
+    turns.write(site.db, [(one, 0) for one in pipeline_ids], mark, quiet=True)
+    if due:
+        turns.write(site.db, [(one, 0) for one in due], release_due)
+        site.db.wipe_log()
+    if faults := _delete_released(site):
+        metrics.weights_not_deleted.inc(len(faults))
+        log.error("Unused weights could not be deleted yet. %s", faults[0].message)
+    return not faults
+
+
+def release_due(conn: Connection, pipeline_id: str) -> None:
+    """Records that the weights whose time is up are gone. Their files can then be deleted."""
+    past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+    _release(conn, past, _mark(conn, past))
+
+
+def _delete_released(site: Installation) -> list[Unavailable]:
+    """Weights that this database has never heard of may be another's, and are left alone."""
+    try:
+        stored = site.artifacts.training_ids()
+        with site.db.reading() as conn:
+            released = records.without_weights(conn, stored)
+    except Unavailable as fault:
+        return [fault]
+    faults = []
     for training_id in released:
-        site.engine.unload(str(site.artifacts.adapter(training_id)))
-        site.artifacts.delete(training_id)
+        try:
+            site.engine.unload(str(site.artifacts.adapter(training_id)))
+            site.artifacts.delete(training_id)
+        except Unavailable as fault:
+            faults.append(fault)
+    return faults
 
 
 def _mark(conn: Connection, past: History) -> list[Training]:
