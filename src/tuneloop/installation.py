@@ -1,5 +1,6 @@
 """The parts of one running installation, handed to the operations that need more than a transaction."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -39,6 +40,8 @@ class Installation:
         db = open_database(
             home, settings.postgresql_url, keeper=folder == home, snapshots=settings.snapshot_before_upgrade
         )
+        with suppress(OSError):  # Whatever writes weights reports it.
+            artifacts.root.mkdir(mode=0o700, exist_ok=True)  # Weights can repeat their samples.
         if settings.artifacts_url:
             engine = Fetching(engine, partial(_fetch, db, artifacts))
         return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts)

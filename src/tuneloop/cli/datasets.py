@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from tuneloop import unfinished
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Json, given, path
 from tuneloop.cli.options import Method, Yes
@@ -136,15 +137,23 @@ def _lines(reply: HTTPResponse) -> Iterator[bytes]:
 
 
 def _save(lines: Iterator[bytes], out: Path) -> int:
+    """It gets its name once it is whole, since part of an export would pass for all of it."""
     try:
-        with out.open("xb") as file:
-            try:
-                return sum(bool(file.write(line)) for line in lines)
-            except BaseException:
-                out.unlink()  # Part of an export would pass for the whole.
-                raise
+        _refuse_if_taken(out)
+        with unfinished.folder(out.parent, "export") as folder:
+            (draft := folder / "export").touch(mode=0o600)
+            with draft.open("wb") as file:
+                written = sum(bool(file.write(line)) for line in lines)
+            _refuse_if_taken(out)
+            draft.rename(out)
+        return written
     except OSError as error:
         raise Invalid(f"{out} cannot be written ({error.strerror}). Choose another --out.") from None
+
+
+def _refuse_if_taken(out: Path) -> None:
+    if out.is_symlink() or out.exists():
+        raise Invalid(f"{out} cannot be written (File exists). Choose another --out.")
 
 
 def _show(screen: Screen, dataset: Json) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import typer
 
-from tuneloop import jsontext
+from tuneloop import jsontext, unfinished
 from tuneloop.cli import names
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.connection import Refused, connect
@@ -117,8 +117,8 @@ def _edited(sample: Json) -> str | Json | None:
     message = {"content": sample["completion"], "tool_calls": calls}
     before: str = json.dumps(message, indent=2, ensure_ascii=False) if calls else sample["completion"]
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "answer.json" if calls else "answer.txt")
+    with unfinished.folder(Path(tempfile.gettempdir()), "review") as folder:
+        path = folder / ("answer.json" if calls else "answer.txt")
         path.write_text(before, encoding="utf-8")
         try:
             subprocess.run([*shlex.split(editor), path], check=True)

@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from tuneloop import unfinished
 from tuneloop.errors import Conflict, Invalid
 
 
@@ -16,11 +16,10 @@ def staged(target: Path) -> Iterator[tuple[Path, Path]]:
         _refuse_if_taken(target)
         # An empty folder is filled, not replaced: it may be a mount, or somebody's working directory.
         nearest = next(folder for folder in (target, *target.absolute().parents) if folder.exists())
-        with TemporaryDirectory(prefix=".tuneloop-export-", dir=nearest) as made:
-            scratch = Path(made)
+        with unfinished.folder(nearest, "export") as scratch:
             (draft := scratch / "draft").mkdir()
             yield draft, scratch
-            _refuse_if_taken(target, but=scratch.name)
+            _refuse_if_taken(target)
             if target.exists():
                 for file in draft.iterdir():
                     shutil.move(file, target)
@@ -32,6 +31,6 @@ def staged(target: Path) -> Iterator[tuple[Path, Path]]:
         raise Invalid(f"{target} cannot be written ({why}). Make room, or choose another --out.") from None
 
 
-def _refuse_if_taken(target: Path, but: str = "") -> None:
-    if target.exists() and (not target.is_dir() or any(entry.name != but for entry in target.iterdir())):
+def _refuse_if_taken(target: Path) -> None:
+    if target.exists() and (not target.is_dir() or not all(map(unfinished.is_one, target.iterdir()))):
         raise Conflict(f"{target} exists and is not an empty folder. Remove it, or choose another --out.")

@@ -2,17 +2,17 @@
 
 import json
 import os
+import shutil
 import zipfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
-from tuneloop import clock
+from tuneloop import clock, unfinished
 from tuneloop.errors import Conflict, Invalid, Unavailable
 from tuneloop.installation import artifacts_of
 from tuneloop.settings import Settings
@@ -20,11 +20,13 @@ from tuneloop.store import schema, tables
 from tuneloop.store.artifacts import Artifacts, disk_faults_refused
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import count
+from tuneloop.store.syncing import sync_folder
 from tuneloop.store.tables import trainings
 
 FORMAT = 1
 MANIFEST = "tuneloop-backup.json"
 _TRIES = 3
+_LEFT_BY_THE_FIRST_RELEASE = ".tuneloop-backup-????????"  # A copy of the database, from a backup that was killed.
 
 Tell = Callable[[str], None]
 
@@ -49,14 +51,17 @@ def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
         with db.reading() as conn:
             if schema.revision_of(db, conn) is None:
                 raise Invalid(f"{db.name} holds no installation. Check TUNELOOP_DATABASE_URL and --home.")
+        for abandoned in file.parent.glob(_LEFT_BY_THE_FIRST_RELEASE):
+            shutil.rmtree(abandoned, ignore_errors=True)
         for _ in range(_TRIES):
-            with TemporaryDirectory(prefix=".tuneloop-backup-", dir=file.parent) as folder:
-                artifacts = artifacts_of(home, settings, Path(folder, "copies"))
-                contents = _write(db, artifacts, Path(folder), tell)
+            with unfinished.folder(file.parent, "backup") as folder:
+                artifacts = artifacts_of(home, settings, folder / "copies")
+                contents = _write(db, artifacts, folder, tell)
                 with db.reading() as conn:
                     released_meanwhile = set(contents.without) - digests(conn).keys()
                 if not released_meanwhile:
-                    Path(folder, "backup").rename(file)
+                    (folder / "backup").rename(file)
+                    sync_folder(file.parent)
                     return contents
     raise Unavailable("Weights kept being deleted while they were copied. Try again.")
 

@@ -14,6 +14,7 @@ from tuneloop.errors import Conflict, Unavailable
 from tuneloop.store import copying
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.sqlite import Sqlite
+from tuneloop.store.syncing import sync_file
 
 FILE = "tuneloop.db"
 SNAPSHOT = "before-upgrade.db"
@@ -50,7 +51,7 @@ def revision_of(db: Database, conn: Connection) -> str | None:
 
 def snapshot(db: Database, path: Path) -> None:
     """Copies one moment of any database into a SQLite file of the same schema. Writes go on meanwhile."""
-    path.unlink(missing_ok=True)
+    _remove(path)
     path.touch(mode=0o600)
     if isinstance(db, Sqlite):
         db.copy_to(path)
@@ -61,7 +62,7 @@ def snapshot(db: Database, path: Path) -> None:
             names = copying.tables_in(conn)
             copying.empty(conn, names)
         for table in names:
-            with copy.writing(quiet=True) as conn:
+            with copy.writing(quiet=True, durable=False) as conn:
                 copying.copy(source, copy, conn, table)
 
 
@@ -72,8 +73,15 @@ def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
             db.allow_pauses(conn)
             if revision and snapshots:
                 snapshot(db, snapshot_path)
+                sync_file(snapshot_path)
             _migrate(conn, "head")
-    snapshot_path.unlink(missing_ok=True)
+    _remove(snapshot_path)
+
+
+def _remove(path: Path) -> None:
+    """With what a process that was killed while writing it left beside it."""
+    for suffix in ("-journal", "-wal", "-shm", ""):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
 def _config() -> Config:
