@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
-from tuneloop.operations import erasing
+from tuneloop.operations import deleting_pipelines, erasing
 from tuneloop.operations.presence import Presence
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed
@@ -66,12 +66,13 @@ def follow_samples(site: Installation) -> journal.Position:
 
 def tidy(site: Installation) -> None:
     actions.expire_overdue(site)
+    deleting_pipelines.delete_reports(site)
     weights.sweep(site)
     erasing.expire(site)
     read_up_to = follow_samples(site)
     with site.db.writing(quiet=True) as conn:
         missed.prune(conn)
-        journal.prune(conn, read_up_to)
+    journal.prune(site.db, read_up_to)
     site.db.wipe_log()
 
 

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tuneloop import clock
-from tuneloop.store.database import Connection
+from tuneloop.store import turns
+from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import count, insert_all
 from tuneloop.store.tables import Moment, journal, samples
 
 KEPT = timedelta(hours=1)
+_PRUNED_AT_A_TIME = 5000
 
 _NOTE_NEW = journal.insert().from_select(
     ["first_sample", "last_sample", "at"],
@@ -52,8 +54,11 @@ def since(conn: Connection, position: Position) -> Iterator[int]:
         yield from range(first, last + 1)
 
 
-def prune(conn: Connection, read_up_to: Position) -> None:
+def prune(db: Database, read_up_to: Position) -> None:
     """Only from the start, so that whoever finds its position finds all that followed it."""
     recent = sa.select(journal.c.seq).where(journal.c.at >= clock.now() - KEPT).order_by(journal.c.seq).limit(1)
-    keep_from = min(conn.execute(recent).scalar() or read_up_to.seq, read_up_to.seq)
-    conn.execute(journal.delete().where(journal.c.seq < keep_from))
+    with db.reading() as conn:
+        keep_from = min(conn.execute(recent).scalar() or read_up_to.seq, read_up_to.seq)
+        first = conn.execute(sa.select(sa.func.min(journal.c.seq))).scalar() or keep_from
+    ends = [(min(start + _PRUNED_AT_A_TIME, keep_from), 0) for start in range(first, keep_from, _PRUNED_AT_A_TIME)]
+    turns.write(db, ends, lambda conn, end: conn.execute(journal.delete().where(journal.c.seq < end)), quiet=True)
