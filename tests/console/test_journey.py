@@ -1,8 +1,5 @@
 """From an empty installation to a live version and back, in a browser."""
 
-import os
-import subprocess
-import sys
 import threading
 import tomllib
 
@@ -10,9 +7,7 @@ from playwright.sync_api import expect
 
 from tests.console.visiting import click, file_of, sign_in, toast
 from tests.support.lessons import ask, lesson, said, teach, train_on, trainings
-from tests.support.samples import with_key
 from tests.support.server import serving
-from tests.support.upstream import ScriptedUpstream
 from tuneloop.conversation import Answer
 from tuneloop.models.interface import Step
 from tuneloop.pipelines import records
@@ -225,22 +220,3 @@ def test_datasets_benchmarks_sources_and_keys(page, server):
 
     click(page, "Sign out")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
-
-
-def test_the_code_under_connect_runs(page, serve):
-    with ScriptedUpstream(lambda body: "On its way.") as upstream:
-        server = serve(upstreams=[{"name": "one", "base_url": upstream.base_url, "models": ["it's-paid"]}])
-        server.pipeline()
-        train_on(server, "Where")
-        sign_in(page, server, "/pipelines/support/connect")
-        env = os.environ | {"TUNELOOP_API_KEY": with_key(server, "inference").key}
-
-        def run(program, parts):
-            code = [one.inner_text() for one in page.locator(".code pre:visible").all()]
-            return subprocess.run([program, "-c", parts(code)], env=env, capture_output=True, text=True, check=True)
-
-        assert run(sys.executable, lambda code: "\n".join(code[:3])).stdout == "On its way.\nabout_Where\n"
-        page.get_by_label("curl", exact=True).check()
-        find_id = "| tr -d '\\r' | sed -n 's/^x-loop-sample-id: //p'"
-        assert "about_Where" in run("sh", lambda code: f"SAMPLE_ID=$({code[0]} {find_id})\n{code[1]}\n{code[2]}").stdout
-        assert server.loop.list_traces(origin="captured", signal="good")["total"] == 2

@@ -12,10 +12,12 @@ from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.operations import comparing, overview
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import counts, filters, missed
+from tuneloop.samples import counts, filters, missed, reading
 from tuneloop.trainings import history, suitability
 
 router = APIRouter()
+
+_CALLS_READ = 5
 
 
 def named(visit: Visit, slug: str) -> Pipeline:
@@ -62,11 +64,25 @@ def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
 
 
 @router.get("/pipelines/{slug}/connect")
-def connect(visit: Visitor, slug: str) -> Response:
-    pipeline, site = named(visit, slug), visit.site
+def connect(visit: Visitor, slug: str, model: str = "") -> Response:
+    pipeline, asked = named(visit, slug), model.strip()
+    called = pipeline.model_name if pipeline.setup.takeover else _providers_model(visit, pipeline, asked)
+    quoting = {"literal": jsontext.dump, "shell": shlex.quote}
+    return visit.page("pipeline/connect", pipeline=pipeline, model=called, asked=asked, **quoting)
+
+
+def _providers_model(visit: Visit, pipeline: Pipeline, asked: str) -> str | None:
+    """The one asked for, or that the app has called, or that the settings spell out. Never an untrained one."""
+    site, workspace_id = visit.site, visit.workspace_id
+    with site.db.reading() as conn:
+        latest = reading.newest(conn, workspace_id, filters.tagged(workspace_id, [pipeline.slug]), limit=_CALLS_READ)
+    called = [sample.model or "" for sample in latest if sample.origin == "captured" and not sample.answered_by]
     spelled_out = [name for one in site.settings.upstreams for name in one.models if not set(name) & set("*?[")]
-    model = pipeline.model_name if pipeline.setup.takeover else next(iter(spelled_out), pipeline.setup.model.id)
-    return visit.page("pipeline/connect", pipeline=pipeline, model=model, literal=jsontext.dump, shell=shlex.quote)
+    for name in [asked] if asked else [*called, *spelled_out]:
+        is_ours = name.startswith("loop-") or site.catalogue.find(name)
+        if name and name.isprintable() and not is_ours and site.settings.upstream_for(name):
+            return name
+    return None
 
 
 @router.post("/pipelines/{slug}/train")
