@@ -50,6 +50,20 @@ def test_feedback_and_tags(server, cli, unreviewed):
     assert cli("samples", "untag", one, "urgent", "hard", "topic=a/b").out == "Its tags: support.\n"
 
 
+def test_feedback_shows_the_correction_that_it_would_replace(server, cli, unreviewed):
+    one, marking = unreviewed[0], ("samples", "feedback", unreviewed[0], "good")
+    held = server.loop.correct(one, "the right one")["id"]
+    refused, declined = cli.run(*marking), cli.run(*marking, typed="n\n")
+    assert refused.code == declined.code == 1 and f"--replaces {held}" in refused.err
+    assert "the right one" in refused.err and "the right one" in declined.err
+    assert "outranks it" in cli("samples", "feedback", one, "bad").out
+    assert "the right one" in cli("samples", "list").out and "bad (outranked)" in cli("samples", "show", one).out
+    cli(*marking, "--replaces", held)
+    server.loop.correct(one, "another")
+    assert "another" in cli("samples", "feedback", one, "corrected", "a third", typed="y\n").err
+    assert newest_feedback(server, one)["correction"] == "a third"
+
+
 def test_one_wrong_id_deletes_nothing(server, cli, unreviewed):
     assert cli.run("samples", "delete", *unreviewed, "smp_none", "--yes").code == 4
     assert cli.run("samples", "delete", *unreviewed).code == 1

@@ -146,7 +146,7 @@ def test_no_route_takes_or_shows_what_is_another_workspaces(server, routes, thei
     for name, meaning in (("pipeline", "slug"), ("dataset", "dataset_id"), ("training", "training_id")):
         chosen = {name: theirs.ids[meaning], "feedback": "any"}
         assert session.request("GET", "/review", params=chosen).status_code == 404
-        assert session.request("POST", "/review/bad", {"matching": f"{name}={theirs.ids[meaning]}"}).status_code == 404
+        assert session.request("GET", "/review/more", params=chosen).status_code == 404
     assert everything_stored(server) == before
 
 
@@ -176,7 +176,7 @@ def test_odd_values_are_refused_with_a_sentence(server, routes):
     session, dice = Session(client), random.Random(0)
     values = ["", " ", "\0", "nan", "1e999", "-1", "9" * 30, "x" * 300, "é/../?#", "[]", "2026-13-01", b"\xff"]
     templates = "".join(path.read_text() for path in Path(console.__file__).parent.rglob("*.html"))
-    names = sorted({*re.findall(r'(?:name=|ui\.\w+\("[^"]*", )"(\w+)"', templates), "page", "after", "matching", "id"})
+    names = sorted({*re.findall(r'(?:name=|ui\.\w+\("[^"]*", )"(\w+)"', templates), "page", "after", "replaces", "id"})
     for method, path in routes:
         for _ in range(0 if path.endswith(("sign-out", "delete", "reference", "revoke")) else 5):
             request = good_request(method, path, client.ids)

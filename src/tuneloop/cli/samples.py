@@ -1,17 +1,19 @@
 """`tuneloop samples`."""
 
+import sys
 from typing import Annotated, Literal
 
 import typer
 
-from tuneloop.cli import completion, typed_answers
+from tuneloop.cli import completion, corrections, typed_answers
 from tuneloop.cli.api import Json, Slashed, given
+from tuneloop.cli.connection import Refused
 from tuneloop.cli.options import AnySlug, Graders, Limit, Offset, Reason, SampleId, Yes
 from tuneloop.cli.sample_filters import SampleFilters
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import samples as views
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid
+from tuneloop.errors import Conflict, Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Find, read, judge, tag and delete samples.")
 
@@ -70,6 +72,7 @@ def feedback(
     ] = None,
     reason: Reason = None,
     tag: Annotated[list[str] | None, typer.Option(help="Also add this tag. Repeatable.")] = None,
+    replaces: Annotated[str | None, typer.Option(metavar="ID", help="The correction that this overrules.")] = None,
 ) -> None:
     """Mark a sample good or bad, or give its right answer."""
     answer, calls = typed_answers.read(answer, call)
@@ -77,8 +80,20 @@ def feedback(
         raise Invalid(f"Give the right answer too: `tuneloop samples feedback ID {verdict} ANSWER`, or with --call.")
     right = given(correction=answer, correction_tool_calls=calls)
     body = given(verdict=verdict, reason=reason) | right | _tags(tag or [])
-    session.screen.json(session.api.post("traces", sample, "signals", body=body))
-    session.screen.say(f"Marked {sample} {verdict}.")
+    if replaces is None and sys.stdin.isatty():
+        replaces = ""  # People share a machine's key, so even a correction under this key may be new to them.
+    try:
+        reply = session.api.post("traces", sample, "signals", body=body | given(replaces=replaces))
+    except Refused as refusal:
+        if refusal.code != corrections.ALREADY_CORRECTED or "signal" not in refusal.facts:
+            raise
+        seen = _agree_to_replace(session, refusal.facts["signal"])
+        reply = session.api.post("traces", sample, "signals", body=body | {"replaces": seen})
+    session.screen.json(reply)
+    if reply["signal"]["outranked"]:
+        session.screen.say(f"Recorded, but earlier feedback on {sample} outranks it, and still decides.")
+    else:
+        session.screen.say(f"Marked {sample} {verdict}.")
 
 
 @app.command()
@@ -142,6 +157,16 @@ def delete(
             *(f"The benchmark {one['name']} keeps its frozen copy." for one in reply["kept_in_benchmarks"]),
         )
     screen.json({"deleted": replies})
+
+
+def _agree_to_replace(session: Session, correction: Json) -> str:
+    """There is no --yes for this, since it would replace a correction that nobody has read."""
+    found = f"This sample was corrected to: {corrections.said(correction)}\n"
+    if not sys.stdin.isatty():
+        advice = f"Nothing was stored. To replace that correction, add --replaces {correction['id']}."
+        raise Conflict(found + advice, corrections.ALREADY_CORRECTED, signal=correction)
+    session.screen.confirm(f"{found}This replaces that correction.", yes=False)
+    return str(correction["id"])
 
 
 def _list(session: Session, query: Json, limit: int, offset: int) -> None:

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import sqlalchemy as sa
+
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import datasets, filters, reading
-from tuneloop.samples.filters import Search
+from tuneloop.samples import datasets, filters, reading, tallied
+from tuneloop.samples.filters import Search, Where
 from tuneloop.samples.reading import Sample
+from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page
 from tuneloop.trainings import history, sample_states
@@ -29,19 +32,19 @@ def samples(
     site: Installation, workspace_id: str, search: Search, within: Within, limit: int, offset: int
 ) -> Page[tuple[Sample, SampleState | None]]:
     """Within a pipeline, each sample comes with its state there."""
-    conditions, pipeline = [search.where(workspace_id)], None
     with site.db.reading() as conn:
-        if within.pipeline:
-            pipeline = pipelines.get(conn, workspace_id, within.pipeline)
-            conditions.append(selection.where(conn, pipeline))
-        if within.dataset_id:
-            conditions.append(datasets.get(conn, workspace_id, within.dataset_id).where)
-        if within.training_id:
-            training = trainings.get(conn, workspace_id, within.training_id)
-            conditions.append(filters.in_training(training.id, tested=within.held_back))
+        conditions, pipeline = _conditions(conn, workspace_id, search, within)
         page = reading.page(conn, workspace_id, *conditions, limit=limit, offset=offset)
         states = _states(site, conn, pipeline, page.items) if pipeline else []
     return Page(list(zip_longest(page.items, states)), page.total)
+
+
+def sample_ids(site: Installation, workspace_id: str, search: Search, within: Within, limit: int) -> list[str]:
+    """In no order."""
+    with site.db.reading() as conn:
+        conditions, _ = _conditions(conn, workspace_id, search, within)
+        query = sa.select(tables.samples.c.id).where(tallied.narrowed(*conditions))
+        return list(conn.execute(query.limit(limit)).scalars())
 
 
 def pipelines_of(site: Installation, workspace_id: str, sample_id: str) -> list[tuple[Pipeline, SampleState]]:
@@ -52,6 +55,21 @@ def pipelines_of(site: Installation, workspace_id: str, sample_id: str) -> list[
             for pipeline in pipelines.of_workspace(conn, workspace_id)
             if reading.matches(conn, sample_id, selection.where(conn, pipeline))
         ]
+
+
+def _conditions(
+    conn: Connection, workspace_id: str, search: Search, within: Within
+) -> tuple[list[Where], Pipeline | None]:
+    conditions, pipeline = [search.where(workspace_id)], None
+    if within.pipeline:
+        pipeline = pipelines.get(conn, workspace_id, within.pipeline)
+        conditions.append(selection.where(conn, pipeline))
+    if within.dataset_id:
+        conditions.append(datasets.get(conn, workspace_id, within.dataset_id).where)
+    if within.training_id:
+        training = trainings.get(conn, workspace_id, within.training_id)
+        conditions.append(filters.in_training(training.id, tested=within.held_back))
+    return conditions, pipeline
 
 
 def _states(site: Installation, conn: Connection, pipeline: Pipeline, found: list[Sample]) -> list[SampleState]:

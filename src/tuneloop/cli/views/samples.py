@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tuneloop.cli import corrections
 from tuneloop.cli.api import Json
 from tuneloop.cli.screen import Cell, Screen
 from tuneloop.cli.views import words
@@ -79,9 +80,8 @@ def _turn(screen: Screen, speaker: str, text: str, style: str) -> None:
 
 
 def _current_answer(sample: Json) -> str:
-    if sample["feedback"] == "corrected":
-        newest = sample["signals"][-1]
-        return words.said(newest["correction"], newest["correction_tool_calls"], words.CELL)
+    if correction := corrections.standing(sample):
+        return corrections.said(correction, words.CELL)
     return words.said(sample["completion"], sample["tool_calls"], words.CELL)
 
 
@@ -89,4 +89,5 @@ def _feedback(given: Json) -> list[Cell]:
     by_judge = given["source"] == "judge"
     verdict = f"judged {given['score']:.2f}" if by_judge else _VERDICTS[given["verdict"]]
     right = words.said(given.get("correction"), given.get("correction_tool_calls"))
-    return [words.when(given["created_at"]), words.coloured(verdict), right, given["reason"]]
+    shown = f"{verdict} (outranked)" if given.get("outranked") else words.coloured(verdict)
+    return [words.when(given["created_at"]), shown, right, given["reason"]]

@@ -31,7 +31,7 @@ def benchmarks_page(visit: Visitor) -> Response:
 
 @router.post("/benchmarks")
 async def create(visit: Visitor, form: Form) -> Response:
-    source = {"trace_ids": await reviewing.chosen(visit, form)}
+    source = {"trace_ids": reviewing.chosen(form)}
     body = {"name": form.get("name", ""), "check": form.get("check", "judge"), "source": source}
     made = (await visit.api("POST", "loop/benchmarks", body))["benchmark"]
     return done("The benchmark is frozen. Attach it to a pipeline to use it.", f"/benchmarks/{made['id']}")

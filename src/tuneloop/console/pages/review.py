@@ -23,13 +23,14 @@ from tuneloop.store.rows import Page
 
 router = APIRouter()
 
+MAX_AT_ONCE = 1000  # Samples in one bulk action.
 _ROWS_AT_A_TIME = 50
 _SAMPLES_READ_FOR_LABELS = 500
 _SEARCH_FIELDS = {"q": "text", "model": "model", **{name: name for name in ("tag", "source", "origin", "route")}}
 _SEARCH_FIELDS |= {"from": "since", "to": "until", "conversation": "conversation_id"}
 
 
-def matching(visit: Visit, by: Fields, limit: int, after: Place | None = None) -> Page[Sample]:
+def _filter(by: Fields) -> tuple[Search, Within]:
     """With no word on feedback, those that wait for review."""
     given: dict[str, Any] = {field: by.text(name) for name, field in _SEARCH_FIELDS.items()}
     feedback = by.text("feedback") or "unreviewed"
@@ -43,7 +44,20 @@ def matching(visit: Visit, by: Fields, limit: int, after: Place | None = None) -
         fault = error.errors()[0]
         raise Invalid(f"The filter {fault['loc'][0]} is wrong: {fault['msg'].removeprefix('Value error, ')}.") from None
     within = Within(by.text("pipeline"), by.text("dataset"), by.text("training"), by.get("side") == "held_back")
-    return reviewing.queue(visit.site, visit.workspace_id, search, within, limit, after)
+    return search, within
+
+
+def _first_rows(visit: Visit) -> tuple[Page[Sample], list[str] | None]:
+    """With the IDs of the others that were counted, so that "select all" means these. None if they are too many."""
+    by = (visit.site, visit.workspace_id, *_filter(visit.query))
+    found = reviewing.queue(*by, _ROWS_AT_A_TIME)
+    if found.total > MAX_AT_ONCE:
+        return found, None
+    if found.total <= len(found.items):
+        return found, []
+    others = set(finding.sample_ids(*by, MAX_AT_ONCE + 1)) - {sample.id for sample in found.items}
+    total = len(found.items) + len(others)
+    return Page(found.items, total), sorted(others) if total <= MAX_AT_ONCE else None
 
 
 @router.get("/review")
@@ -56,15 +70,17 @@ def review_page(visit: Visitor) -> Response:
             "tags": [use.value for use in tags.in_use(conn, visit.workspace_id) if use.key == tags.TAG],
         }
     try:
-        found, fault = matching(visit, visit.query, _ROWS_AT_A_TIME), None
+        (found, others), fault = _first_rows(visit), None
     except Invalid as refusal:
-        found, fault = Page([], 0), refusal.message
-    return visit.page("review/page", 400 if fault else 200, found=found, fault=fault, hard=HARD_ROUTES, **choices)
+        found, others, fault = Page([], 0), [], refusal.message
+    listed = {"found": found, "other_ids": others, "most": MAX_AT_ONCE, "hard": HARD_ROUTES}
+    return visit.page("review/page", 400 if fault else 200, fault=fault, **listed, **choices)
 
 
 @router.get("/review/more")
 def more_rows(visit: Visitor, after: str = "", hard: bool = False) -> Response:
-    found = matching(visit, visit.query, _ROWS_AT_A_TIME, Place(after, hard) if after else None)
+    place = Place(after, hard) if after else None
+    found = reviewing.queue(visit.site, visit.workspace_id, *_filter(visit.query), _ROWS_AT_A_TIME, place)
     return visit.page("review/_rows", found=found, hard=HARD_ROUTES)
 
 

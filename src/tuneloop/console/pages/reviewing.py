@@ -5,17 +5,15 @@ from urllib.parse import quote
 
 from fastapi import APIRouter
 from fastapi.responses import Response
-from starlette.concurrency import run_in_threadpool
 
 from tuneloop.console.forms import Fields
-from tuneloop.console.pages import review
+from tuneloop.console.pages.review import MAX_AT_ONCE
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.console.wording import count
-from tuneloop.errors import Invalid, Refusal, TooLarge
+from tuneloop.errors import Conflict, Invalid, Refusal, TooLarge
+from tuneloop.samples.overriding import Corrected
 
 router = APIRouter()
-
-MAX_AT_ONCE = 1000
 
 Deed = Literal["good", "bad", "corrected", "tag", "untag", "delete"]
 _DONE: dict[Deed, str] = {
@@ -32,14 +30,10 @@ _NOT_ERASED = (
 )
 
 
-async def chosen(visit: Visit, form: Fields) -> list[str]:
-    """The ticked samples' IDs, or those of all that a filter matches."""
-    ids = form.getlist("id")
-    total = len(ids)
-    if "matching" in form:
-        page = await run_in_threadpool(review.matching, visit, Fields(form["matching"]), MAX_AT_ONCE)
-        ids, total = [sample.id for sample in page.items], page.total
-    if total > MAX_AT_ONCE:
+def chosen(form: Fields) -> list[str]:
+    """Always by ID. A filter that was run again could match samples that nobody counted."""
+    ids = list(dict.fromkeys(form.getlist("id")))
+    if len(ids) > MAX_AT_ONCE:
         raise TooLarge(f"At most {MAX_AT_ONCE:,} samples can be changed at once. Narrow the list with a filter.")
     if not ids:
         raise Invalid("No sample is selected. Tick some first.")
@@ -50,21 +44,26 @@ async def chosen(visit: Visit, form: Fields) -> list[str]:
 async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
     """Each sample is a change of its own, so one that is refused does not hold up the others."""
     method, ending, body = _request(visit, deed, form)
-    changed, refusals, unerased = [], [], 0
+    changed, refusals, unerased, corrected = [], [], 0, 0
     notes: dict[str, None] = {}
-    for sample_id in await chosen(visit, form):
+    for sample_id in chosen(form):
         try:
             reply = await visit.api(method, f"loop/traces/{quote(sample_id, safe='')}{ending}", body)
         except Refusal as refusal:
-            refusals.append(refusal)
+            if refusal.code == Corrected.default_code:
+                corrected += 1
+            else:
+                refusals.append(refusal)
             continue
         changed.append(sample_id)
         unerased += reply.get("erased") is False
         notes |= dict.fromkeys(f"{one['pipeline_name']} will be rebuilt." for one in reply.get("rebuilds", ()))
         notes |= dict.fromkeys(f"{one['name']} keeps its frozen copy." for one in reply.get("kept_in_benchmarks", ()))
-    if not changed:
-        raise refusals[0]
     left = [f"Refused {len(refusals):,}: {refusals[0].message}"] if refusals else []
+    if corrected:
+        left.append(f"Left {count(corrected, 'corrected sample')} unchanged. Open one to replace its correction.")
+    if not changed:
+        raise Conflict(" ".join(left), Corrected.default_code) if corrected else refusals[0]
     said = _NOT_ERASED.format(count(len(changed), "sample"), unerased) if unerased else None
     return done(" ".join([said or _DONE[deed].format(count(len(changed), "sample")), *notes, *left]), changed=changed)
 
@@ -78,6 +77,7 @@ def _request(visit: Visit, deed: Deed, form: Fields) -> tuple[str, str, Any]:
         case "untag":
             return "DELETE", f"/labels/{form.text('tag') or ''}", None
     feedback: dict[str, Any] = {"verdict": deed, "author": visit.caller.name, "reason": form.text("reason")}
+    feedback["replaces"] = form.get("replaces", "")
     if deed == "corrected":
         feedback["correction"] = {"content": form.get("text", ""), "tool_calls": form.tool_calls()}
     return "POST", "/signals", feedback

@@ -17,14 +17,23 @@ export let shown; // Resolves once the current row's card is on the page.
 let total = Number(desk.dataset.total);
 let unloaded = total - list.children.length;
 let loading, settling;
+// The samples that the page counted and has not loaded. Their IDs are missing if they are too many to act on.
+const counted = document.getElementById("counted")?.dataset ?? { otherIds: "" };
+const otherIds = counted.otherIds === undefined ? null : new Set(counted.otherIds.split(" ").filter(Boolean));
 
 export const rows = () => [...list.children];
 const box = (row) => row.querySelector("input");
 export const selected = () => rows().filter((row) => box(row).checked);
-/** Whether the selection takes in the samples that match the filter but are not loaded. */
+/** Whether the selection takes in the samples that were counted but are not loaded. */
 export const reachesUnloaded = () => allBox.checked && unloaded > 0;
 export const selectedCount = () => selected().length + (reachesUnloaded() ? unloaded : 0);
 export const count = (number) => `${number.toLocaleString("en")} sample${number === 1 ? "" : "s"}`;
+
+/** Exactly the samples that `selectedCount` counts. */
+export function selectedIds() {
+  if (reachesUnloaded() && !otherIds) throw new Error(`At most ${counted.most} samples can be changed at once. Narrow the list with a filter.`);
+  return [...selected().map((row) => row.dataset.id), ...(reachesUnloaded() ? otherIds : [])];
+}
 
 function cardOf(row) {
   if (!cards.has(row)) {
@@ -79,6 +88,13 @@ export function refetch(changed) {
   if (changed.includes(current) && !card.querySelector("#editor:not([hidden])")) shown = show(current);
 }
 
+/** Fetches a card again even under a correction that is being typed, which stays. */
+export function refresh(row) {
+  cards.delete(row);
+  if (row === current) shown = show(row);
+  return shown;
+}
+
 export function setFeedback(row, word) {
   row.dataset.feedback = row.querySelector(".standing").textContent = word;
 }
@@ -102,8 +118,11 @@ export function loadMore() {
       const before = list.children.length;
       list.insertAdjacentHTML("beforeend", html);
       const added = rows().slice(before);
-      added.forEach((row) => (box(row).checked = allBox.checked));
-      unloaded = added.length ? Math.max(0, unloaded - added.length) : 0;
+      // One that has come to match since the count is listed, but nobody selected it.
+      const expected = added.filter((row) => otherIds?.delete(row.dataset.id) ?? true);
+      expected.forEach((row) => (box(row).checked = allBox.checked));
+      unloaded = added.length ? Math.max(0, unloaded - expected.length) : 0;
+      total = list.children.length + unloaded;
       summarise();
     })
     .catch((error) => toast(error.message, true))

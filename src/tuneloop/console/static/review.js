@@ -7,10 +7,15 @@ const card = document.getElementById("card");
 const editor = () => card.querySelector("#editor");
 const KEYS = { g: "good", b: "bad", c: "correct", j: "next", k: "previous", u: "back", t: "tag", x: "select", "/": "search", "?": "help" };
 const USUAL_SHOWN = 12;
+const QUOTED_LENGTH = 300;
+const shownCorrection = () => card.querySelector("[data-correction]");
+/** The server refuses feedback over any correction but the one that the card shows. */
+const replaces = () => ["replaces", shownCorrection()?.dataset.correction ?? ""];
 
 let saving = Promise.resolve(); // Verdicts go out one after another, so that the last one given is the newest.
 let unsaved = 0;
 let typedAhead = Promise.resolve();
+let chosen = []; // The IDs that the open dialog is about.
 let awaitsField = false; // What is typed after c or t is text, even if the field is not there yet.
 
 function send(deed, fields) {
@@ -20,22 +25,38 @@ function send(deed, fields) {
   return sent;
 }
 
+function mayDropCorrection(word) {
+  const text = [...shownCorrection().children].slice(1).map((part) => part.innerText).join(" ").trim();
+  const quoted = text.length > QUOTED_LENGTH ? `${text.slice(0, QUOTED_LENGTH)}…` : text;
+  return confirmed(`This sample was corrected to “${quoted}”. Drop that correction, and mark the original answer ${word}?`, "Drop the correction");
+}
+
+/** If someone corrected the sample after its card was fetched, shows that correction. Returns what to tell the person. */
+async function explain(error, row) {
+  if (error.code !== "ALREADY_CORRECTED") return error;
+  queue.setFeedback(row, "corrected");
+  await queue.refresh(row);
+  return new Error("Someone corrected this sample while you had it open, so yours was not saved. Read their right answer, then try again if you disagree.");
+}
+
 /** Moves on without waiting for the server, and comes back if it says no. */
 async function judge(word) {
   const row = queue.current;
   if (!editor()) return;
+  const seen = replaces();
+  if (shownCorrection() && !(await mayDropCorrection(word))) return;
   editor().hidden = true;
   const before = row.dataset.feedback;
   queue.setFeedback(row, word);
   queue.judged.push(row);
-  send(word, { id: row.dataset.id }).then(
+  send(word, [["id", row.dataset.id], seen]).then(
     () => queue.refetch([row]),
-    (error) => {
+    async (error) => {
       queue.setFeedback(row, before);
       queue.judged.splice(queue.judged.lastIndexOf(row), 1);
       queue.summarise();
       queue.open(row);
-      toast(error.message, true);
+      toast((await explain(error, row)).message, true);
     },
   );
   await moveOn();
@@ -92,15 +113,13 @@ async function change(deed, row, fields, form) {
   queue.refetch([row]);
 }
 
-function selection() {
-  return queue.reachesUnloaded() ? [["matching", location.search.slice(1)]] : queue.selected().map((row) => ["id", row.dataset.id]);
-}
+const asFields = (ids) => ids.map((id) => ["id", id]);
 
-async function changeMany(deed, fields = [], chosen = selection()) {
-  const reply = await send(deed, [...chosen, ...fields]);
+async function changeMany(deed, ids, fields = []) {
+  const reply = await send(deed, [...asFields(ids), ...fields]);
   const changed = queue.rows().filter((row) => reply.changed.includes(row.dataset.id));
   const emptied = deed === "delete" && changed.length === queue.rows().length;
-  if (emptied || chosen[0][0] === "matching") return go({ say: reply.say, go: `/review${location.search}` });
+  if (emptied || changed.length < reply.changed.length) return go({ say: reply.say, go: `/review${location.search}` });
   if (deed === "delete") queue.remove(changed);
   else queue.refetch(changed);
   if (deed === "good" || deed === "bad") {
@@ -146,7 +165,8 @@ const ACTIONS = {
     editor().elements.text.focus();
   },
   remove: async (button) => {
-    if (await mayDelete("this sample")) await attempt(null, button, () => changeMany("delete", [], [["id", queue.current.dataset.id]]));
+    const { id } = queue.current.dataset;
+    if (await mayDelete("this sample")) await attempt(null, button, () => changeMany("delete", [id]));
   },
 };
 
@@ -175,26 +195,30 @@ document.addEventListener("click", async ({ target }) => {
   if (button?.dataset.do) return perform(button.dataset.do, button);
   const deed = button?.dataset.bulk;
   if (!deed) return;
-  const dialog = document.getElementById(`${deed}-dialog`);
-  if (dialog) return dialog.showModal();
-  const many = queue.count(queue.selectedCount());
-  if (deed === "delete" ? await mayDelete(many) : !queue.reachesUnloaded() || (await confirmed(`Mark all ${many} ${deed}?`, button.textContent, false))) {
-    await attempt(null, button, () => changeMany(deed));
-  }
+  await attempt(null, button, async () => {
+    const ids = queue.selectedIds();
+    const [dialog, many] = [document.getElementById(`${deed}-dialog`), queue.count(ids.length)];
+    if (dialog) {
+      chosen = ids;
+      return dialog.showModal();
+    }
+    const agreed = deed === "delete" ? mayDelete(many) : !queue.reachesUnloaded() || confirmed(`Mark all ${many} ${deed}?`, button.textContent, false);
+    if (await agreed) await changeMany(deed, ids);
+  });
 });
 
 document.addEventListener("submit", ({ target: form, submitter }) => {
   const [row, fields] = [queue.current, [...new FormData(form)]];
   const work = {
     editor: async () => {
-      await change("corrected", row, fields, form);
+      await change("corrected", row, [...fields, replaces()], form).catch(async (error) => Promise.reject(await explain(error, row)));
       queue.setFeedback(row, "corrected");
       queue.judged.push(row);
       if (row === queue.current) await moveOn();
     },
     tagger: () => change("tag", row, fields),
-    "tag-dialog": () => changeMany(submitter?.value ?? "tag", fields),
-    "benchmark-dialog": async () => go(await post("/benchmarks", [...selection(), ...fields])),
+    "tag-dialog": () => changeMany(submitter?.value ?? "tag", chosen, fields),
+    "benchmark-dialog": async () => go(await post("/benchmarks", [...asFields(chosen), ...fields])),
   }[form.getAttribute("id") ?? form.parentElement.id];
   if (work) attempt(form, submitter ?? form.querySelector(".primary"), work);
 });

@@ -14,8 +14,8 @@ export async function request(address, options = {}) {
   });
   if (response.ok) return response;
   // Anything but tuneloop's own error is a proxy's, with no server behind it.
-  const message = (await response.json().catch(() => null))?.error?.message;
-  throw message ? new Error(message) : unreachable();
+  const { message, code } = (await response.json().catch(() => null))?.error ?? {};
+  throw message ? Object.assign(new Error(message), { code }) : unreachable();
 }
 
 export async function read(address) {
