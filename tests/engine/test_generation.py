@@ -206,10 +206,11 @@ def test_tool_choice_none_is_honoured_by_a_model_that_wants_to_call(caller):
     assert spoken(caller, ask("?", tools=TOOLS, tool_choice="none"), Answer("1 < 2\né"))[1].answer.text == "1 < 2\né"
 
 
-def test_an_answer_that_begins_as_a_call_is_held_to_the_tools(caller, cpu):
+@pytest.mark.parametrize("prose", ["", "One moment, é <"])
+def test_a_call_is_held_to_the_tools_wherever_it_begins(caller, cpu, prose):
     renderer = renderer_for(caller)
-    marker = renderer.answer_tokens(Answer("", [tool_call("wait", {}, "a")]))
-    while renderer.tokenizer.decode(marker[:-1], skip_special_tokens=False).startswith(renderer.call_form.marker):
+    marker = renderer.answer_tokens(Answer(prose, [tool_call("wait", {}, "a")]))
+    while renderer.call_form.marker in renderer.tokenizer.decode(marker[:-1], skip_special_tokens=False):
         marker.pop()
     for seed in range(3):
         each = generation(Weights(caller), ask("?", tools=TOOLS[:1]), temperature=1.5, seed=seed)

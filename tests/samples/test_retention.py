@@ -82,6 +82,16 @@ def test_a_reader_gets_the_count_first_and_the_change_erases_that_many(server, w
     assert len(listed(server)) == 3
 
 
+def test_the_default_spares_a_benchmarks_unreviewed_samples(judged, wait):
+    server = judged()
+    server.loop.set_config("support", enabled=True)
+    frozen = [capture(server, f"question {number}") for number in range(21)][1:]
+    server.loop.create_benchmark("Hard ones", {"kind": "traces", "trace_ids": frozen}, check="judge")
+    wait(days=31)
+    chores.tidy(server.site)
+    assert set(listed(server)) == set(frozen)
+
+
 def test_only_a_number_of_days_lets_reviewed_samples_expire(server):
     config = server.call("PUT", SUPPORT, {"retention_days": None, "keep_reviewed": False})["config"]
     assert config["keep_reviewed"] and config["keep_imported"] and "set the days" in config["note"]

@@ -58,11 +58,11 @@ class OneOf:
 
 
 class OnceCalling:
-    """The model chooses between prose and calls. An answer that begins as a call is held to the tools' schemas."""
+    """The model chooses between prose and calls. From where a call begins, it is held to the tools' schemas."""
 
     def __init__(self, functions: list[dict[str, Any]], renderer: Renderer) -> None:
         self._functions, self._renderer = functions, renderer
-        self._beginning: list[int] | None = []  # None once the choice is made.
+        self._latest: list[int] | None = []  # Enough tokens to hold the marker. None once a call has begun.
         self._calls: Constraint | None = None
 
     def allowed(self, wanted: int) -> Mask | None:
@@ -71,22 +71,28 @@ class OnceCalling:
     def accept(self, token: int) -> None:
         if self._calls:
             self._calls.accept(token)
-        if (tokens := self._beginning) is None:
+        if self._latest is None:
             return
-        tokens.append(token)
-        text = self._renderer.tokenizer.decode(tokens, skip_special_tokens=False)
-        marker = self._renderer.call_form.marker
-        if text != marker and marker.startswith(text):
-            return
-        self._beginning = None
-        if text.startswith(marker):
+        tokenizer, marker = self._renderer.tokenizer, self._renderer.call_form.marker
+        self._latest = [*self._latest[-len(marker) :], token]
+        _, begun, rest = tokenizer.decode(self._latest, skip_special_tokens=False).partition(marker)
+        if begun:
             # The caller asked for no guarantee, so a schema that cannot be compiled is no reason to refuse.
             with suppress(Invalid):
                 writer = Writer(self._renderer)
                 calls = Constraint(self._renderer, writer.grammar(writer.calls(self._functions, several=True)))
-                for written in tokens:
+                for written in self._spelling(self._latest, begun + rest):
                     calls.accept(written)
                 self._calls = calls
+            self._latest = None
+
+    def _spelling(self, tokens: list[int], ending: str) -> list[int]:
+        """The last of `tokens`, which end in `ending`. Where one joins it to the prose before, it is spelled anew."""
+        tokenizer = self._renderer.tokenizer
+        for start in reversed(range(len(tokens))):
+            if tokenizer.decode(tokens[start:], skip_special_tokens=False) == ending:
+                return tokens[start:]
+        return list(tokenizer.encode(ending, add_special_tokens=False).ids)
 
 
 def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | OnceCalling | None:

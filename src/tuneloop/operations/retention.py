@@ -12,7 +12,7 @@ from tuneloop.samples import counts, filters, sources
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
 from tuneloop.store.database import Connection
-from tuneloop.store.tables import alternatives, placements, samples
+from tuneloop.store.tables import alternatives, benchmark_questions, placements, samples
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,5 @@ def _unspared(source: Source) -> Where:
     if source.keep_reviewed:
         scored_by_person = (alternatives.c.sample_id == samples.c.id, alternatives.c.scored_by == "person")
         conditions += [filters.UNREVIEWED, ~sa.exists().where(*scored_by_person)]
-        conditions.append(~sa.exists().where(placements.c.sample_id == samples.c.id))
+        conditions += [~sa.exists().where(use.c.sample_id == samples.c.id) for use in (placements, benchmark_questions)]
     return sa.and_(sa.true(), *conditions)
