@@ -24,6 +24,7 @@ from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.settings import Settings
 from tuneloop.store.rows import batches
+from tuneloop.store.secret import Secret
 from tuneloop.trainings import records, starting, steps
 
 SLUG = "support"
@@ -41,15 +42,17 @@ class Pattern:
 
     new: NewSample
     prepared: Prepared
+    secret: Secret
 
     def copy(self, ticket: int, conversation_id: str | None, at: datetime) -> Prepared:
         """What `capture.prepare` makes of the same sample with another ticket in its question."""
         sample_id, letters, original = new_id("smp"), ticket_of(ticket), self.prepared
         system, user = original.text["content"]["prompt"]["messages"]
         prompt = Prompt([system, user | {"content": user["content"].replace(_TICKET, letters)}])
-        digests, of_sample = keys.prompt_keys(prompt), {"sample_id": sample_id}
+        plain, of_sample = keys.prompt_keys(prompt), {"sample_id": sample_id}
+        digests = plain.keyed(self.secret)
         sample = original.sample | {"id": sample_id, "conversation_id": conversation_id, "created_at": at}
-        sample |= {"question_key": digests.question, "turn_key": digests.turn}
+        sample |= {"question_key": digests.question, "turn_key": digests.turn, "order_key": plain.question}
         feedback = original.feedback and original.feedback | of_sample | {"id": new_id("fb"), "created_at": at}
         if feedback:
             sample |= {"feedback_id": feedback["id"], "feedback_at": at}
@@ -62,7 +65,7 @@ def ticket_of(number: int) -> str:
     return f"{number:0{len(_TICKET)}}".translate(_AS_LETTERS)
 
 
-def patterns(redactor: Redactor, workspace_id: str, rows: list[Row]) -> list[Pattern]:
+def patterns(redactor: Redactor, secret: Secret, workspace_id: str, rows: list[Row]) -> list[Pattern]:
     """A quarter have feedback, of which a tenth is bad and a tenth corrected."""
     dice, made = random.Random(0), []
     for row in dice.choices(rows, k=_PATTERNS):
@@ -77,9 +80,9 @@ def patterns(redactor: Redactor, workspace_id: str, rows: list[Row]) -> list[Pat
             tags=[SLUG, *dice.choices([COMMON_TAG, "web", RARE_TAG], [499, 499, 2])],
             feedback=dice.choices(verdicts, [30, 8, 1, 1])[0],
         )
-        prepared = capture.prepare(redactor, new)
+        prepared = capture.prepare(redactor, secret, new)
         if not prepared.text["content"]["redactions"]:  # A mark depends on its sample's ID.
-            made.append(Pattern(new, prepared))
+            made.append(Pattern(new, prepared, secret))
     return made
 
 
@@ -93,7 +96,7 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
         with site.db.writing() as conn:
             pipeline = editing.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), setup, "benchmark")
         some = []
-        for batch in batches(_month(patterns(site.redactor, pipeline.workspace_id, rows), size), 5000):
+        for batch in batches(_month(patterns(site.redactor, site.secret, pipeline.workspace_id, rows), size), 5000):
             with site.db.writing() as conn:
                 some += capture.insert(conn, batch)[::50]
         if refusal := starting.start_if_due(site, pipeline.id, "benchmark"):

@@ -13,9 +13,11 @@ from tuneloop.models.fetching import Fetching
 from tuneloop.models.interface import Engine
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.settings import Settings
+from tuneloop.store import secret
 from tuneloop.store.artifacts import Artifacts
 from tuneloop.store.database import Database
 from tuneloop.store.schema import open_database
+from tuneloop.store.secret import Secret
 from tuneloop.store.tables import trainings
 
 
@@ -44,7 +46,13 @@ class Installation:
             artifacts.root.mkdir(mode=0o700, exist_ok=True)  # Weights can repeat their samples.
         if settings.artifacts_url:
             engine = Fetching(engine, partial(_fetch, db, artifacts))
+        db.remembered(Secret, secret.read)  # So that it is known when the database is away.
         return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts)
+
+    @property
+    def secret(self) -> Secret:
+        """A restore can replace it."""
+        return self.db.remembered(Secret, secret.read)
 
     def close(self) -> None:
         self.engine.close()

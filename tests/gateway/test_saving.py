@@ -81,11 +81,11 @@ def test_too_large_a_prompt_or_answer_is_counted(gateway, streamed):
 def test_other_calls_go_on_while_a_large_sample_is_redacted(gateway, monkeypatch):
     prepare, begun, finish = capture.prepare, threading.Event(), threading.Event()
 
-    def slow_for_large(redactor, new):
+    def slow_for_large(redactor, secret, new):
         if len(new.prompt.question) > 1000:
             begun.set()
             assert finish.wait(10)
-        return prepare(redactor, new)
+        return prepare(redactor, secret, new)
 
     monkeypatch.setattr(capture, "prepare", slow_for_large)
     with ThreadPoolExecutor(1) as pool:

@@ -151,7 +151,7 @@ def test_an_export_imports_back_the_same(server):
             for case in cases
         ]
         with site.db.writing() as conn:
-            ids = capture.insert(conn, [capture.prepare(site.redactor, new) for new in originals])
+            ids = capture.insert(conn, [capture.prepare(site.redactor, site.secret, new) for new in originals])
         server.loop.update_dataset(dataset_id, tags=[tag])
         reply = server.loop.import_rows("copy", server.loop.export_dataset(dataset_id)["lines"])
         assert reply["refused_rows"] == []

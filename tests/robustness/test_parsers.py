@@ -23,6 +23,7 @@ from tuneloop.samples import capture
 from tuneloop.samples.importing import columns
 from tuneloop.samples.importing.shapes import Example, read_examples
 from tuneloop.settings import RedactionSettings
+from tuneloop.store.secret import Secret
 
 REDACTOR = Redactor(RedactionSettings())
 ROOM = 2000
@@ -38,7 +39,7 @@ def check_storable(prompt, answer):
     if prompt.messages:
         assert conversation.read_prompt(prompt.to_json()) == prompt
     assert conversation.read_answer(answer.to_message()) == answer
-    text = capture.prepare(REDACTOR, capture.NewSample("w", "source", prompt, answer)).text
+    text = capture.prepare(REDACTOR, Secret(b"secret"), capture.NewSample("w", "source", prompt, answer)).text
     assert jsontext.storable(text) == text
 
 

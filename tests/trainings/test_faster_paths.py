@@ -81,7 +81,9 @@ class Life:
     def save(self, paths):
         new = [self.new_sample(turns) for turns in paths]
         with self.site.db.writing(quiet=not any(one.feedback for one in new)) as conn:
-            self.ids += capture.insert(conn, [capture.prepare(self.site.redactor, one) for one in new])
+            self.ids += capture.insert(
+                conn, [capture.prepare(self.site.redactor, self.site.secret, one) for one in new]
+            )
 
     def capture(self):
         """Few enough words that copies and continuations are common."""

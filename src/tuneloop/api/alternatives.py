@@ -10,7 +10,7 @@ from tuneloop.api import sample_views
 from tuneloop.api.common import Json, Reader, Reason, Site, SourceName, Writer
 from tuneloop.errors import Invalid
 from tuneloop.evaluation.judges.scores import Score
-from tuneloop.samples import alternatives, keys, pairs, reading
+from tuneloop.samples import alternatives, pairs, reading
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import grading
 
@@ -68,6 +68,5 @@ def delete_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: 
 
 
 def _name_of(sample: Sample, key: str) -> str:
-    names = {keys.answer_key(one.answer): one.id for one in sample.alternatives}
-    names |= {keys.answer_key(given.correction): "correction" for given in sample.feedback[-1:] if given.correction}
-    return (names | {keys.answer_key(sample.answer): "answer"})[key]
+    names: dict[str | None, str] = {one.key: one.id for one in sample.alternatives}
+    return (names | {sample.answer_key: "correction"} | {sample.given_key: "answer"})[key]

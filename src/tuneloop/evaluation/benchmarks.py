@@ -13,7 +13,7 @@ from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.ids import new_id
 from tuneloop.samples import keys, reading
-from tuneloop.samples.feedback import Verdict, answer_columns
+from tuneloop.samples.feedback import Verdict, size_of
 from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, insert_all, to_json
@@ -181,7 +181,7 @@ def _room_for(question: Question) -> int:
     """Tokens enough for the right answer in any model, since a token is at least a byte."""
     if not question.right_answer:
         return _TOKENS_WITHOUT_RIGHT_ANSWER
-    return int(answer_columns(question.right_answer)["answer_bytes"]) + 16
+    return size_of(question.right_answer) + 16
 
 
 def _some(names: Sequence[str]) -> str:

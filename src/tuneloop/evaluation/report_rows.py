@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges.scores import Order, Score, Winner
 from tuneloop.samples import keys
+from tuneloop.store import secret
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, insert_all, to_json
 from tuneloop.store.tables import report_rows, reports
@@ -91,10 +92,10 @@ def erase_samples(conn: Connection, sample_ids: Sequence[str]) -> None:
 def erase_answers(conn: Connection, report_id: str, *, candidate: bool, opponent: bool) -> None:
     """Spares an answer that is the right answer of a question still in the report: it gives nothing away."""
     rows = [(row, row.content) for row in of_report(conn, report_id) if row.content]
-    harmless = {row.answer_key for row, _ in rows}
+    harmless, its_secret = {row.answer_key for row, _ in rows}, secret.read(conn)
 
     def erased(side: Side) -> Side:
-        if not side.answer or keys.answer_key(side.answer) in harmless:
+        if not side.answer or keys.keyed_answer(its_secret, side.answer) in harmless:
             return side
         return Side(None, side.score and replace(side.score, reason=_ERASED))
 

@@ -73,7 +73,7 @@ class LocalAnswer:
         """The stream opens with its first text, so that an engine's refusal can still be an HTTP status."""
         events = b""
         if not self._events_sent:
-            await self._out.start(200, _STREAM_HEADERS + self._headers + self._recording.headers)
+            await self._out.start(200, _STREAM_HEADERS + self._headers + self._recording.announce())
             events = self._writer.opening()
         if piece:
             events += self._writer.text(piece)

@@ -11,6 +11,7 @@ from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
 from tuneloop.gateway import lanes
 from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.recorder import Miss, Recorder
+from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.assembly import Assembly
 from tuneloop.models.dialects.broken import why_broken
@@ -35,7 +36,7 @@ class Recording:
 
     def __init__(self, site: Installation, recorder: Recorder, call: Call, routing: Routing | None = None) -> None:
         self.room = 0  # How much of the answer is worth holding on to.
-        self.headers: list[Header] = []
+        self._sample_id: str | None = None
         self._site = site
         self._recorder = recorder
         self._call = call
@@ -59,9 +60,17 @@ class Recording:
             self._counted_under = consent.slugs or [consent.source]
         if consent.source and prompt:
             self._source, self._tags, self._prompt = consent.source, consent.tags, prompt
-            self._sample_id = capture.sample_id_for(call.workspace_id, consent.source, self._request_id)
-            self.headers = [(b"x-loop-sample-id", self._sample_id.encode())]
             self.room = MAX_SAMPLE_BYTES
+
+    @property
+    def headers(self) -> list[Header]:
+        return [(b"x-loop-sample-id", self._sample_id.encode())] if self._sample_id else []
+
+    def announce(self) -> list[Header]:
+        """The headers of a stream. Its ID is new, since only the answer will show whether the call is a repeat."""
+        if self.room:
+            self._sample_id = new_id("smp")
+        return self.headers
 
     async def keep_heard(self, heard: Assembly) -> bool:
         return await self._keep(
@@ -110,7 +119,7 @@ class Recording:
         if sample is None:
             await self.miss(reason)
             return False
-        self._settled = True
+        self._settled, self._sample_id = True, sample.id
         return await self._recorder.record(
             self._misses, sample, self._as_misses(self._counted_under, "incomplete"), self._routing
         )
@@ -133,10 +142,10 @@ class Recording:
         )
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
-            return await lanes.run(size, lambda: capture.prepare(self._site.redactor, new))
+            return await lanes.run(size, lambda: capture.prepare(self._site.redactor, self._site.secret, new))
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
-        return capture.prepare(self._site.redactor, new)
+        return capture.prepare(self._site.redactor, self._site.secret, new)
 
     def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:
         return [(self._call.workspace_id, slug, reason) for slug in slugs]

@@ -57,7 +57,7 @@ class Relay:
 
     async def _stream(self, response: aiohttp.ClientResponse, passed: list[Header]) -> None:
         """Only whole events go out, so that an error event can follow a cut at any byte."""
-        await self._out.start(response.status, passed + self._recording.headers)
+        await self._out.start(response.status, passed + self._recording.announce())
         reader, heard = EventReader(), self._heard
         try:
             while chunk := await response.content.readany():

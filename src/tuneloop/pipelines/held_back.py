@@ -24,6 +24,7 @@ class Links:
     conversation_id: str | None
     turn: str
     earlier: tuple[str, ...]
+    order_key: str = ""
 
     @property
     def steps(self) -> Iterator[tuple[str, str]]:
@@ -76,9 +77,15 @@ def divide(usable: Sequence[Links], placed: Sequence[Placed], known_openings: Se
             groups.join(knots(links), set())
             kept.append(links)
 
+    # Unlike its turns' keys, a conversation's name is the same in every installation, and so is the draw.
+    names: dict[str, str] = {}
+    for links in kept:
+        root, name = groups.root(links.turn), links.order_key or links.turn
+        names[root] = min(name, names.get(root, name))
     free: dict[str, list[str]] = defaultdict(list)
     for links in kept:
-        root = division.conversation_of[links.sample_id] = groups.root(links.turn)
+        root = groups.root(links.turn)
+        division.conversation_of[links.sample_id] = names[root]
         sides = {side_of[links.sample_id]} if links.sample_id in side_of else groups.sides([root])
         side = free[root] if not sides else division.held_back if True in sides else division.trainable
         side.append(links.sample_id)

@@ -91,8 +91,8 @@ def as_it_stands(method: Method, sample: Sample, pair: Pair | None) -> Example:
     """Outside a pipeline, where only a person makes an answer right."""
     if method == "kto" and not sample.feedback:
         return sample.reviewed()
-    correction = sample.feedback[-1].correction if sample.feedback else None
-    return _with_rejected(method, sample, sample.reviewed(), keys.answer_key(correction or Answer()), pair)
+    correction_key = sample.answer_key if sample.standing == "corrected" else None
+    return _with_rejected(method, sample, sample.reviewed(), correction_key, pair)
 
 
 def teaches(method: Method, taught: Example) -> bool:
@@ -103,7 +103,8 @@ def _with_rejected(method: Method, sample: Sample, right: Example, its_key: str 
     if method == "kto" and sample.answer and keys.answer_key(right.answer) != keys.answer_key(sample.given):
         return replace(right, rejected=sample.given)
     if method == "dpo" and pair:
-        answers = {keys.answer_key(one.answer): sample.filled(one.answer, one.marks) for one in sample.alternatives}
-        answers |= {keys.answer_key(sample.answer): sample.given, its_key: right.answer}
+        answers: dict[str | None, Answer]
+        answers = {one.key: sample.filled(one.answer, one.marks) for one in sample.alternatives}
+        answers |= {sample.given_key: sample.given, its_key: right.answer}
         return Example(right.prompt, answers.get(pair.chosen, Answer()), answers.get(pair.rejected))
     return right

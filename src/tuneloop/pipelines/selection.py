@@ -177,7 +177,7 @@ def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: 
     return Candidate(
         row["id"],
         row["seq"],
-        Links(row["id"], conversation, row["turn_key"], tuple(row["earlier_keys"].split())),
+        Links(row["id"], conversation, row["turn_key"], tuple(row["earlier_keys"].split()), row["order_key"]),
         row["question_key"],
         lesson,
         row["feedback_id"],

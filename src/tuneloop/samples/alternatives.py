@@ -12,7 +12,7 @@ from tuneloop.conversation import Answer
 from tuneloop.errors import Conflict, Invalid, NotFound, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.redaction.redactor import Redacted
-from tuneloop.samples import keys, pairs
+from tuneloop.samples import pairs
 from tuneloop.samples.feedback import MAX_FEEDBACK_BYTES
 from tuneloop.samples.pairs import RANK, Scorer
 from tuneloop.store.database import Connection
@@ -36,6 +36,7 @@ class Rating:
 class Alternative:
     id: str
     sample_id: str
+    key: str
     answer: Answer
     marks: list[str]
     model: str | None
@@ -55,6 +56,7 @@ def check(answer: Answer, *notes: str | None) -> None:
 def add(
     conn: Connection,
     sample_id: str,
+    key: str | None,
     answer: Redacted[Answer],
     model: str | None,
     *,
@@ -62,10 +64,10 @@ def add(
     answered_by: str | None = None,
 ) -> Alternative:
     """An answer that the sample has already is not added again, so a retry is safe."""
-    present, key = of_samples(conn, [sample_id])[sample_id], keys.answer_key(answer.value)
-    if same := next((one for one in present if keys.answer_key(one.answer) == key), None):
-        if same.marks != answer.marks and not generated:
-            raise Conflict(f"This differs from the alternative {same.id} only in a redacted value, so it is not kept.")
+    present = of_samples(conn, [sample_id])[sample_id]
+    if same := next((one for one in present if one.key == key), None):
+        if same.answer == answer.value and same.marks != answer.marks and not generated:
+            raise Conflict(f"Its marks could stand for the values in the alternative {same.id}. Send the real values.")
         return same
     if len(present) >= MAX_ALTERNATIVES:
         raise Conflict(f"A sample has at most {MAX_ALTERNATIVES} alternatives. Delete one.", "TOO_MANY_ALTERNATIVES")
@@ -129,7 +131,13 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Al
         rating = row.rating and Rating(**row.rating)
         found[row.sample_id].append(
             Alternative(
-                row.id, row.sample_id, **content, answered_by=row.answered_by, rating=rating, created_at=row.created_at
+                row.id,
+                row.sample_id,
+                row.answer_key,
+                **content,
+                answered_by=row.answered_by,
+                rating=rating,
+                created_at=row.created_at,
             )
         )
     return found

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pydantic_core
-import sqlalchemy as sa
 
 from tuneloop import clock, jsontext
 from tuneloop.conversation import Answer, Prompt, ToolCall
@@ -13,11 +12,13 @@ from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor
-from tuneloop.samples import feedback, keys, kinds, pairs, tags
+from tuneloop.samples import feedback, keys, kinds, pairs, repeats, tags
 from tuneloop.samples.feedback import NewFeedback
+from tuneloop.samples.keys import PromptKeys, StoredAnswer
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches, insert_all
+from tuneloop.store.rows import insert_all
+from tuneloop.store.secret import Secret
 
 Origin = Literal["captured", "imported"]
 
@@ -31,7 +32,7 @@ class NewSample:
     source: str
     prompt: Prompt
     answer: Answer
-    id: str | None = None  # Set it, from `sample_id_for`, where the ID is needed before the sample is whole.
+    id: str | None = None  # Set it where the ID is needed before the sample is whole.
     origin: Origin = "captured"
     model: str | None = None
     model_version: str | None = None
@@ -46,6 +47,7 @@ class NewSample:
     tags: Sequence[str] = ()
     attributes: Mapping[str, str] = field(default_factory=dict)
     feedback: NewFeedback | None = None
+    prompt_keys: PromptKeys | None = None  # Set where it takes those of an older copy.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,11 +60,8 @@ class Prepared:
     text: dict[str, Any]
     tags: list[dict[str, Any]]
     feedback: dict[str, Any] | None
-
-
-def sample_id_for(workspace_id: str, source: str, request_id: str | None) -> str:
-    """A repeated request gets the same ID, so a retry is known without a look-up."""
-    return f"smp_{keys.digest(jsontext.dump([workspace_id, source, request_id]))}" if request_id else new_id("smp")
+    repeat_id: str | None = None  # The same for every call with this request ID, prompt and answer.
+    former_ids: Sequence[str] = ()  # Others under which this call may have been deleted.
 
 
 def disguised(conversation_id: str) -> str:
@@ -70,10 +69,12 @@ def disguised(conversation_id: str) -> str:
     return f"conversation-{keys.digest(conversation_id)}"
 
 
-def prepare(redactor: Redactor, new: NewSample) -> Prepared:
+def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> Prepared:
     prompt_bytes = _check_size(new)
-    sample_id = new.id or sample_id_for(new.workspace_id, new.source, new.request_id)
-    prompt, answer = redactor.prompt(new.prompt, sample_id), redactor.answer(without_reasoning(new.answer), sample_id)
+    real_answer = without_reasoning(new.answer)
+    repeat_id, former_ids = _repeat_ids(secret, new, real_answer)
+    sample_id = new.id or repeat_id or new_id("smp")
+    prompt, answer = redactor.prompt(new.prompt, sample_id), redactor.answer(real_answer, sample_id)
     model = _redacted_model(redactor, new)
     notes = {"metadata": new.metadata, "request_id": new.request_id, "model_version": new.model_version}
     redacted_notes = redactor.json({name: value for name, value in notes.items() if value is not None})
@@ -82,7 +83,10 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         conversation_id = disguised(conversation_id)
 
     its_tags = tags.read(redactor, new.tags, new.attributes)
-    now, prompt_keys = clock.now(), keys.prompt_keys(prompt.value)
+    # Without marks, the redacted prompt is the real one made storable.
+    plain_keys = keys.prompt_keys(Prompt(**jsontext.storable(new.prompt.to_json())) if prompt.marks else prompt.value)
+    now, prompt_keys = clock.now(), new.prompt_keys or plain_keys.keyed(secret)
+    given = StoredAnswer(keys.keyed_answer(secret, real_answer), answer.value, answer.marks)
     sample = {
         "id": sample_id,
         "workspace_id": new.workspace_id,
@@ -96,6 +100,7 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "question_key": prompt_keys.question,
         "turn_key": prompt_keys.turn,
         "earlier_keys": " ".join(prompt_keys.earlier),
+        "order_key": prompt_keys.question if prompt.marks else plain_keys.question,
         "has_media": prompt.value.has_media,
         "prompt_bytes": prompt_bytes,
         "feedback": "unreviewed",
@@ -104,12 +109,12 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
         "picked": None,
         "paired": False,
         "tags": tags.summary(its_tags),
-    } | feedback.answer_columns(answer.value)
+    } | feedback.answer_columns(given)
     sample["given_key"], feedback_row = sample["answer_key"], None
     if new.feedback:
         feedback.check_correction(new.prompt, answer.value, new.feedback)
         feedback_row, standing = feedback.prepare(
-            redactor, new.workspace_id, sample_id, answer.value, new.feedback, now
+            redactor, secret, new.workspace_id, sample_id, [given], new.feedback, now
         )
         sample |= standing
         sample["paired"] = pairs.choose(sample, []) is not None
@@ -126,24 +131,17 @@ def prepare(redactor: Redactor, new: NewSample) -> Prepared:
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
     text = {"sample_id": sample_id, "content": content, "folded": folded}
     tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in its_tags]
-    return Prepared(sample_id, bool(new.request_id), sample, text, tag_rows, feedback_row)
+    return Prepared(sample_id, bool(new.request_id), sample, text, tag_rows, feedback_row, repeat_id, former_ids)
 
 
 def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
     """Returns the IDs that were new. A repeat is skipped, even that of a deleted sample: a retry undoes no erasure."""
-    seen: set[str] = set()
-    for batch in batches(one.id for one in prepared if one.repeatable):
-        for column in (tables.samples.c.id, tables.tombstones.c.sample_id):
-            seen.update(conn.execute(sa.select(column).where(column.in_(batch))).scalars())
-    fresh = []
-    for one in prepared:
-        if one.id not in seen:
-            seen.add(one.id)
-            fresh.append(one)
+    fresh, aliases = repeats.sift(conn, prepared)
     kinds.insert(conn, [one.sample for one in fresh])
     insert_all(conn, tables.sample_texts, [one.text for one in fresh])
     insert_all(conn, tables.sample_tags, [row for one in fresh for row in one.tags])
     insert_all(conn, tables.feedback, [one.feedback for one in fresh if one.feedback])
+    repeats.add_aliases(conn, aliases)
     return [one.id for one in fresh]
 
 
@@ -162,6 +160,14 @@ def searchable(prompt: Prompt, *answers: Answer) -> str:
     for message in (*prompt.messages, *(answer.to_message() for answer in answers)):
         texts += [message["content"], *map(call_as_text, message.get("tool_calls", []))]
     return keys.fold("\n".join(texts))
+
+
+def _repeat_ids(secret: Secret, new: NewSample, answer: Answer) -> tuple[str | None, list[str]]:
+    if not new.request_id:
+        return None, []
+    identity = repeats.identity_of_call(new.request_id, new.prompt, answer)
+    repeat_id, *replaced = repeats.ids_for(secret, new.workspace_id, new.source, identity)
+    return repeat_id, [*replaced, repeats.unkeyed_id(new.workspace_id, new.source, new.request_id)]
 
 
 def _searchable_correction(feedback_row: dict[str, Any] | None) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 from tuneloop import clock
 from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
-from tuneloop.samples import capture, feedback, kinds, overriding, reading, sources, tags
+from tuneloop.samples import capture, feedback, kinds, overriding, reading, repeats, sources, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
 from tuneloop.samples.filters import PICK_SCORE
@@ -15,8 +15,6 @@ from tuneloop.samples.reading import Judgement
 from tuneloop.samples.tags import Tag
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import count
-from tuneloop.store.tables import samples
 
 NotCaptured = Literal["source_off", "sampled_out", "deleted"]
 
@@ -56,14 +54,14 @@ def capture_one(site: Installation, new: NewSample) -> Captured:
     read_tags(site, new.workspace_id, new.tags, new.attributes)
     names = [*sources.stamps(site.db, source), *tags.clean_all(new.tags)]
     names = sources.admitted(site.db, new.workspace_id, names, new.conversation_id, new.prompt)
-    prepared = capture.prepare(site.redactor, replace(new, tags=names))
+    prepared = capture.prepare(site.redactor, site.secret, replace(new, tags=names))
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")
     with site.db.writing(quiet=new.feedback is None) as conn:
         if capture.insert(conn, [prepared]):
             return Captured(prepared.id)
-        exists = count(conn, samples, samples.c.id == prepared.id)
-        return Captured(prepared.id, repeated=True) if exists else Captured(None, "deleted")
+        first = repeats.stored(conn, [prepared.id]).get(prepared.id)
+        return Captured(first, repeated=True) if first else Captured(None, "deleted")
 
 
 def give_feedback(
@@ -80,7 +78,9 @@ def give_feedback(
         feedback.check_correction(sample.prompt, sample.answer, new)
     with site.db.writing() as conn:
         sample = reading.get(conn, workspace_id, sample_id)
-        row, standing = feedback.prepare(site.redactor, workspace_id, sample_id, sample.answer, new, clock.now())
+        row, standing = feedback.prepare(
+            site.redactor, site.secret, workspace_id, sample_id, sample.answers, new, clock.now()
+        )
         if overriding.decides(sample, feedback.from_row(row), replaces):
             capture.add_feedback(conn, row, standing)
         else:

@@ -1,7 +1,7 @@
 """A person's word on a sample. It is appended, and the newest that is not outranked decides."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -13,8 +13,10 @@ from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import keys, validation
+from tuneloop.samples.keys import StoredAnswer
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
+from tuneloop.store.secret import Secret
 from tuneloop.store.tables import feedback
 
 Verdict = Literal["good", "bad", "corrected", "gold"]
@@ -74,16 +76,22 @@ def _check_size(new: NewFeedback) -> None:
 
 
 def prepare(
-    redactor: Redactor, workspace_id: str, sample_id: str, answer: Answer, new: NewFeedback, at: datetime
+    redactor: Redactor,
+    secret: Secret,
+    workspace_id: str,
+    sample_id: str,
+    answers: Sequence[StoredAnswer],
+    new: NewFeedback,
+    at: datetime,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The redacted row for feedback on `answer`, and the columns that it sets on its sample."""
+    """The redacted row for feedback, and the columns that it sets on its sample. Its own is the first of `answers`."""
     gives_answer = new.verdict in ("corrected", "gold")
     right_answer = without_reasoning(new.correction or Answer())
     if gives_answer and not right_answer:
         raise Invalid(f"Feedback that says {new.verdict} needs the right answer in correction.")
     if new.correction and not gives_answer:
         raise Invalid(f"Feedback that says {new.verdict} takes no correction. To teach it, say corrected.")
-    if new.verdict == "good" and not answer:
+    if new.verdict == "good" and not answers[0].answer:
         raise Invalid("This sample has no answer to call good. Send the right answer as a correction.")
     _check_size(new)
 
@@ -105,12 +113,17 @@ def prepare(
     }
     row |= {"given_by": new.given_by, "outranked": False}
     standing = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
-    return row | {"content": content, "created_at": at}, standing | answer_columns(correction.value or answer)
+    key = keys.further_answer(secret, right_answer, correction, answers)
+    right = StoredAnswer(key, correction.value, correction.marks) if gives_answer else answers[0]
+    return row | {"content": content, "created_at": at}, standing | answer_columns(right)
 
 
-def answer_columns(answer: Answer) -> dict[str, Any]:
-    size = len(answer.text.encode()) + (len(jsontext.dump(answer.tool_calls).encode()) if answer.tool_calls else 0)
-    return {"answer_key": keys.answer_key(answer), "answer_bytes": size}
+def answer_columns(stored: StoredAnswer) -> dict[str, Any]:
+    return {"answer_key": stored.key, "answer_bytes": size_of(stored.answer)}
+
+
+def size_of(answer: Answer) -> int:
+    return len(answer.text.encode()) + (len(jsontext.dump(answer.tool_calls).encode()) if answer.tool_calls else 0)
 
 
 def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Feedback]]:

@@ -1,14 +1,21 @@
-"""Digests that tell copies and turns of a conversation apart without reading their text."""
+"""Digests that tell copies and turns of a conversation apart without reading their text.
+
+A sample's keys are made from its text before redaction, so they are stored only keyed by the installation's secret.
+"""
 
 import hashlib
 import json
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from tuneloop import jsontext
 from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid
+from tuneloop.redaction.marks import kind_of
+from tuneloop.redaction.redactor import Redacted
+from tuneloop.store.secret import Secret
 
 _MAX_REMEMBERED_LENGTH = 50_000
 
@@ -18,6 +25,18 @@ class PromptKeys:
     question: str  # The whole prompt.
     turn: str  # Its messages alone.
     earlier: list[str]  # The turn keys of the samples that this one continues, whether they exist or not.
+
+    def keyed(self, secret: Secret) -> "PromptKeys":
+        return PromptKeys(secret.digest(self.question), secret.digest(self.turn), [*map(secret.digest, self.earlier)])
+
+
+@dataclass(frozen=True, slots=True)
+class StoredAnswer:
+    """One of a sample's answers, redacted."""
+
+    key: str | None
+    answer: Answer
+    marks: list[str]
 
 
 def fold(text: str) -> str:
@@ -49,6 +68,35 @@ def prompt_keys(prompt: Prompt) -> PromptKeys:
 
 def answer_key(answer: Answer) -> str | None:
     return digest(f"{answer.text.strip()}\0{_calls(answer.tool_calls)}") if answer else None
+
+
+def keyed_answer(secret: Secret, answer: Answer) -> str | None:
+    plain = answer_key(Answer(**jsontext.storable(answer.to_json())))
+    return plain and secret.digest(plain)
+
+
+def further_answer(
+    secret: Secret, real: Answer | None, redacted: Redacted[Answer], stored: Sequence[StoredAnswer]
+) -> str | None:
+    """The key of another answer for a sample that has `stored`. `real` is None where its values are stand-ins.
+
+    Where the real values of either are unknown, two answers are the same if their redacted texts and marks are.
+    """
+    plain = answer_key(redacted.value)
+    if plain is None:
+        return None
+    by_marks = secret.digest(" ".join([plain, *redacted.marks]))
+    values_unknown = real is None or any(mark == kind_of(mark) for mark in redacted.marks)
+    for one in stored:
+        comparable = values_unknown or one.key in (secret.digest(plain), by_marks)
+        if comparable and answer_key(one.answer) == plain and _marks_agree(redacted.marks, one.marks):
+            return one.key
+    return by_marks if real is None else keyed_answer(secret, real)
+
+
+def _marks_agree(new: Sequence[str], stored: Sequence[str]) -> bool:
+    """A mark that a reviewer left in the text has no value, and agrees with any."""
+    return all(mine in (theirs, kind_of(theirs)) for mine, theirs in zip(new, stored, strict=False))
 
 
 def _normalised(text: str) -> str:

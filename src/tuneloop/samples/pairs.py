@@ -19,6 +19,12 @@ class Scored(NamedTuple):
     score: float
     rank: int
     key: str  # Of the answer.
+    seq: int = 0
+
+    @property
+    def merit(self) -> tuple[float, int, int, str]:
+        """Arrival breaks a tie, since keys differ between installations."""
+        return self.score, self.rank, -self.seq, self.key
 
 
 class Pair(NamedTuple):
@@ -36,24 +42,25 @@ def choose(columns: Mapping[str, Any], others: Sequence[Scored]) -> Pair | None:
         others = [one for one in others if one.key not in (given, right)]
     elif graded and not any(one.key == given and one.rank == RANK["person"] for one in others):
         others = [Scored(columns["grade"], RANK["grader"], given), *(one for one in others if one.key != given)]
+    others = sorted(others, key=lambda one: one.merit)
     if standing in ("good", "corrected"):
-        worst = min(others, default=None)
+        worst = others[0] if others else None
         return Pair(right, worst.key) if worst and not passes(worst.score) else None
-    if standing == "bad" and given and others and passes(max(others).score):
-        return Pair(max(others).key, given)
+    if standing == "bad" and given and others and passes(others[-1].score):
+        return Pair(others[-1].key, given)
     if not others:
         return None
-    best, worst = max(others), min(others, key=lambda one: (one.score, -one.rank, one.key))
+    best, worst = others[-1], min(others, key=lambda one: (one.score, -one.rank))
     return Pair(best.key, worst.key) if reaches(best.score - worst.score, TIE_BAND) else None
 
 
 def of_rows(conn: Connection, rows: Iterable[Mapping[Any, Any]]) -> dict[str, Pair | None]:
     by_id = {row["id"]: row for row in rows}
     scored = defaultdict(list)
-    query = sa.select(*alternatives.c["sample_id", "score", "scored_by", "answer_key"])
-    for sample_id, score, by, key in conn.execute(query.where(alternatives.c.sample_id.in_(by_id))):
+    query = sa.select(*alternatives.c["sample_id", "score", "scored_by", "answer_key", "seq"])
+    for sample_id, score, by, key, seq in conn.execute(query.where(alternatives.c.sample_id.in_(by_id))):
         if score is not None:
-            scored[sample_id].append(Scored(score, RANK[by], key))
+            scored[sample_id].append(Scored(score, RANK[by], key, seq))
     return {sample_id: choose(row, scored[sample_id]) for sample_id, row in by_id.items()}
 
 

@@ -17,6 +17,7 @@ from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.capture import Origin
 from tuneloop.samples.feedback import Feedback, Standing
 from tuneloop.samples.filters import Where, in_workspace
+from tuneloop.samples.keys import StoredAnswer
 from tuneloop.samples.tags import Tag
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import Page, batches, count
@@ -45,6 +46,8 @@ class Sample:
     conversation_id: str | None
     created_at: datetime
     question_key: str
+    given_key: str | None
+    answer_key: str | None  # Of its correction, or else of its own answer.
     standing: Standing
     feedback: list[Feedback]  # Oldest first. The last decides.
     all_feedback: list[Feedback]  # With what was outranked.
@@ -68,6 +71,15 @@ class Sample:
     @property
     def all_redactions(self) -> dict[str, int]:
         return dict(sum((Counter(given.redactions) for given in self.all_feedback), Counter(self.redactions)))
+
+    @property
+    def answers(self) -> list[StoredAnswer]:
+        """Its own, then the correction that counts, then its alternatives."""
+        found = [StoredAnswer(self.given_key, self.answer, self.answer_marks)]
+        corrections = [(given.correction, given.marks) for given in self.feedback if given.correction]
+        if self.standing == "corrected":
+            found.append(StoredAnswer(self.answer_key, *corrections[-1]))
+        return found + [StoredAnswer(one.key, one.answer, one.marks) for one in self.alternatives]
 
     def feedback_by_id(self, feedback_id: str | None) -> Feedback | None:
         return next((given for given in self.feedback if given.id == feedback_id), None)
@@ -123,6 +135,8 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
                 conversation_id=row.conversation_id,
                 created_at=row.created_at,
                 question_key=row.question_key,
+                given_key=row.given_key,
+                answer_key=row.answer_key,
                 standing=row.feedback,
                 feedback=[one for one in given[row.id] if not one.outranked],
                 all_feedback=given[row.id],

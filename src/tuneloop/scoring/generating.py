@@ -20,6 +20,7 @@ from tuneloop.samples.reading import Sample
 from tuneloop.scoring import grading, ownership
 from tuneloop.scoring.runs import Outcome, Run, Writer
 from tuneloop.settings import Upstream
+from tuneloop.store import secret as secrets
 from tuneloop.store.database import Connection
 from tuneloop.trainings import history, judging
 from tuneloop.trainings import records as trainings
@@ -78,9 +79,10 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
         past = history.load(conn, pipelines.by_id(conn, trainings.by_id(conn, version).pipeline_id))
         if version in past.deleted:
             raise Conflict(f"{model} holds deleted data, which it could repeat. Wait for its rebuild.")
-    room = MAX_ALTERNATIVES - len(reading.get(conn, sample.workspace_id, sample.id).alternatives)
-    for answer in list({keys.answer_key(one.value): one for one in answers}.values())[:room]:
-        alternatives.add(conn, sample.id, answer, model, generated=True, answered_by=version)
+    sample, secret = reading.get(conn, sample.workspace_id, sample.id), secrets.read(conn)
+    distinct = {keys.further_answer(secret, None, one, sample.answers): one for one in answers}
+    for key, answer in list(distinct.items())[: MAX_ALTERNATIVES - len(sample.alternatives)]:
+        alternatives.add(conn, sample.id, key, answer, model, generated=True, answered_by=version)
 
 
 def _score(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> float | None:

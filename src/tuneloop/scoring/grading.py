@@ -9,7 +9,7 @@ from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.reasoning import without_reasoning
-from tuneloop.samples import alternatives, reading
+from tuneloop.samples import alternatives, keys, reading
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer
 from tuneloop.samples.reading import Sample
@@ -70,8 +70,8 @@ def post_alternative(
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
     found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
     with site.db.writing() as conn:
-        reading.get(conn, workspace_id, sample_id)
-        added = alternatives.add(conn, sample_id, redacted, model and site.redactor.name(model).value)
+        key = keys.further_answer(site.secret, answer, redacted, reading.get(conn, workspace_id, sample_id).answers)
+        added = alternatives.add(conn, sample_id, key, redacted, model and site.redactor.name(model).value)
         if found:
             alternatives.rate(conn, added, rating(site, found, "person" if given else "grader"))
         return alternatives.get(conn, sample_id, added.id)

@@ -55,6 +55,9 @@ def _part_of(name: str, table: str, **options: Any) -> sa.Column[Any]:
 # One row, which counts the writes that could change what a pipeline would do.
 changes = sa.Table("changes", metadata, _key("count", sa.BigInteger))
 
+# The installation's secret, and those that a restore has replaced.
+secrets = sa.Table("secrets", metadata, _key("value"), _required("replaced", sa.Boolean))
+
 workspaces = sa.Table("workspaces", metadata, _key(), _required("name", unique=True), _required("created_at", Moment))
 
 # The servers and workers that are running, in the order in which they joined.
@@ -124,6 +127,8 @@ samples = sa.Table(
     _required("question_key"),
     _required("turn_key"),
     _required("earlier_keys"),
+    # Orders draws and shuffles alike in every installation: the question's plain digest, unless it is redacted.
+    _required("order_key", server_default=""),
     _required("has_media", sa.Boolean),
     _required("prompt_bytes", sa.Integer),
     # These two describe the right answer once there is one, and the given answer until then.
@@ -244,6 +249,12 @@ sample_tags = sa.Table(
 # Not a parameter, which would hide from the database that the partial index serves.
 is_attribute = sample_tags.c.key != sa.literal_column("'tag'")
 sa.Index(None, *sample_tags.c["workspace_id", "key", "value"], sqlite_where=is_attribute, postgresql_where=is_attribute)
+
+# Other IDs of a sample: those announced to its streamed repeats, and the one that every repeat arrives under.
+sample_aliases = sa.Table("sample_aliases", metadata, _key(), _part_of("sample_id", "samples", index=True))
+
+# The prompt keys that schema 0001 made from redacted text. They outlive their samples, as sides do.
+keys_0001 = sa.Table("keys_0001", metadata, _key("key"), _key("sample_id"), sqlite_with_rowid=False)
 
 tombstones = sa.Table("tombstones", metadata, _key("sample_id"), _required("deleted_at", Moment))
 

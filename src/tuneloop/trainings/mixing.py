@@ -27,7 +27,7 @@ def mix(
     pool: Sequence[Candidate], had: Lessons, learned: Lessons, replay_percent: int, max_rows: int, seed: int
 ) -> Mix:
     """`learned` is what the adapter to be continued knows, and `had` what any training has had."""
-    known = sorted((one for one in pool if knows(learned, one)), key=lambda one: one.subject)
+    known = sorted((one for one in pool if knows(learned, one)), key=_order)
     fresh = sorted((one for one in pool if not knows(learned, one)), key=_worth, reverse=True)
     replays = min(len(known), len(fresh) * replay_percent // (100 - replay_percent), max_rows * replay_percent // 100)
     fresh, left_over = fresh[: max_rows - replays], fresh[max_rows - replays :]
@@ -41,10 +41,14 @@ def mix(
 
 def split(chosen: Mix, seed: int) -> tuple[list[Candidate], list[Candidate]]:
     """The rows to train on and the practice questions, in an order that depends on their content and the seed."""
-    rows = sorted(chosen.everyone, key=lambda one: one.subject)
+    rows = sorted(chosen.everyone, key=_order)
     random.Random(seed).shuffle(rows)
     practice = min(max(len(rows) * PRACTICE_PERCENT // 100, len(rows) > 1), MAX_PRACTICE)
     return rows[practice:], rows[:practice]
+
+
+def _order(candidate: Candidate) -> tuple[str, int]:
+    return candidate.links.order_key or candidate.subject, candidate.seq
 
 
 def _worth(candidate: Candidate) -> tuple[bool, int]:

@@ -62,7 +62,7 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
                 {
                     "sample_id": frozen.sample_id,
                     "question_key": frozen.question_key,
-                    "answer_key": keys.answer_key(frozen.question.right_answer or Answer()),
+                    "answer_key": keys.keyed_answer(site.secret, frozen.question.right_answer or Answer()),
                     "conversation": frozen.sample_id,
                 }
                 for frozen in benchmarks.questions(conn, one.id)

@@ -9,7 +9,7 @@ from tuneloop import jsontext
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Refusal, TooLarge
 from tuneloop.installation import Installation
-from tuneloop.samples import capture, editing, keys, reading, sources, tags
+from tuneloop.samples import capture, editing, keys, reading, repeats, sources, tags
 from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.importing import unfinished
@@ -63,7 +63,7 @@ def import_rows(site: Installation, job: Import) -> Imported:
         try:
             if isinstance(example, Invalid):
                 raise example
-            prepared = capture.prepare(site.redactor, _new_sample(job, index, example))
+            prepared = capture.prepare(site.redactor, site.secret, _new_sample(job, index, example))
             ready.append(_Ready(example, replace(prepared, repeatable=True)))
         except Refusal as refusal:
             result.refused[job.row_offset + index + 1] = refusal
@@ -121,7 +121,7 @@ def _new_sample(job: Import, index: int, example: Example) -> NewSample:
         job.source,
         example.prompt,
         example.answer,
-        id=capture.sample_id_for(job.workspace_id, job.source, identity),
+        id=repeats.unkeyed_id(job.workspace_id, job.source, identity),
         origin="imported",
         model=example.model or job.model,
         conversation_id=example.conversation_id,

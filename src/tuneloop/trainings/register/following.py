@@ -17,6 +17,7 @@ from tuneloop.pipelines.selection import Candidate
 from tuneloop.samples import datasets, journal
 from tuneloop.samples.importing import unfinished
 from tuneloop.samples.journal import Position
+from tuneloop.store import secret
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, change_count
 from tuneloop.trainings import rows
@@ -36,6 +37,7 @@ class Basis(BaseModel):
     release: str
     model: Base
     teaching: str
+    keyed_by: str = ""  # A digest that names the secret.
     position: Position = Position(0, None)
     selection: tuple[bool, list[tuple[int, datetime]]] | None = None
     benchmarks: list[str] = []
@@ -92,7 +94,7 @@ def _follow(
     else:
         if was:
             register.delete()
-        was = Basis(release=now.release, model=now.model, teaching=now.teaching)
+        was = Basis(release=now.release, model=now.model, teaching=now.teaching, keyed_by=now.keyed_by)
     register.revision += not only_captures
     if not only_captures:
         selected = selection.where(conn, pipeline)
@@ -130,6 +132,7 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
         release=_RELEASE,
         model=pipeline.setup.model,
         teaching=how.key,
+        keyed_by=secret.read(conn).digest(""),
         position=position,
         selection=(selection.scores_automatically(site, pipeline), revisions),
         benchmarks=selection.benchmark_ids(conn, pipeline),
@@ -141,7 +144,7 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
 def _leads_to(conn: Connection, was: Basis, now: Basis) -> bool:
     """It does not after a change of model, method or graders, an upgrade, or the restoring of a backup."""
     return (
-        (was.release, was.model, was.teaching) == (now.release, now.model, now.teaching)
+        (was.release, was.model, was.teaching, was.keyed_by) == (now.release, now.model, now.teaching, now.keyed_by)
         and was.trainings == now.trainings[: len(was.trainings)]
         and set(was.benchmarks) <= set(now.benchmarks)
         and (was.position == now.position or journal.reaches_back_to(conn, was.position))

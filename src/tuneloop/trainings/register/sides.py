@@ -31,7 +31,7 @@ def place(register: Register, placed: Iterable[Placed]) -> None:
     """In the order in which they were placed."""
     ranked = dict(enumerate(placed, register.value("SELECT coalesce(max(rank), 0) + 1 FROM placed")))
     rows = ((rank, *links_row(one.links), one.held_back, one.training_number) for rank, one in ranked.items())
-    register.run_each("INSERT INTO placed VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    register.run_each("INSERT INTO placed VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
     relink(register, {}, {-rank: one.links for rank, one in ranked.items()})
 
 

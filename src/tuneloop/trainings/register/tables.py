@@ -10,7 +10,7 @@ from tuneloop.pipelines.selection import Candidate
 from tuneloop.store.scratch import Scratch
 from tuneloop.store.tables import EPOCH
 
-LINKS = "id, conversation_key, turn, earlier"
+LINKS = "id, conversation_key, turn, earlier, order_key"
 CANDIDATE = f"seq, {LINKS}, question, answer, feedback_id, reviewed_at, ready_at, size, flaw"
 USABLE = "side IN ('held_back', 'trainable', 'free')"
 NEW = f"{USABLE} AND unseen AND NOT held_before"
@@ -109,11 +109,11 @@ def counting_copy(question: str) -> str:
 
 
 def links_row(links: Links) -> tuple[Any, ...]:
-    return links.sample_id, links.conversation_id, links.turn, " ".join(links.earlier)
+    return links.sample_id, links.conversation_id, links.turn, " ".join(links.earlier), links.order_key
 
 
 def links_of(row: Sequence[Any]) -> Links:
-    return Links(row[0], row[1], row[2], tuple(row[3].split()))
+    return Links(row[0], row[1], row[2], tuple(row[3].split()), row[4])
 
 
 def as_number(moment: datetime) -> int:
@@ -131,8 +131,8 @@ def _candidate_row(one: Candidate) -> tuple[Any, ...]:
 
 
 def _candidate(row: Sequence[Any]) -> Candidate:
-    subject, answer, feedback_id, reviewed_at, ready_at, size, flaw = row[5:]
+    subject, answer, feedback_id, reviewed_at, ready_at, size, flaw = row[6:]
     question, ready = subject.partition("/")[0], as_moment(ready_at)
     reviewed = None if reviewed_at is None else ready if reviewed_at == ready_at else as_moment(reviewed_at)
-    links = links_of(row[1:5])
+    links = links_of(row[1:6])
     return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, size, flaw)

@@ -1,13 +1,18 @@
 """What it takes to lose nothing, leak nothing and teach nothing false."""
 
+import os
+
 import sqlalchemy as sa
 from alembic import op
+
+from tuneloop.store.migrations import rekeying
 
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade() -> None:
+    _key_digests()
     _keep_track_of_spools()
     _say_what_sources_spare()
     _say_who_gave_feedback()
@@ -87,3 +92,33 @@ def _keep_track_of_spools() -> None:
         sa.Column("missing_since", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("run", name="pk_spool_reports"),
     )
+
+
+def _key_digests() -> None:
+    secrets = op.create_table(
+        "secrets",
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("replaced", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("value", name="pk_secrets"),
+    )
+    op.create_table(
+        "sample_aliases",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("sample_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["sample_id"], ["samples.id"], name="fk_sample_aliases_sample_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_sample_aliases"),
+    )
+    op.create_index("ix_sample_aliases_sample_id", "sample_aliases", ["sample_id"])
+    op.create_table(
+        "keys_0001",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("sample_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key", "sample_id", name="pk_keys_0001"),
+        sqlite_with_rowid=False,
+    )
+    op.add_column("samples", sa.Column("order_key", sa.Text(), nullable=False, server_default=""))
+    op.execute("UPDATE samples SET order_key = question_key")
+    secret = os.urandom(32)
+    op.bulk_insert(secrets, [{"value": secret.hex(), "replaced": False}])
+    rekeying.rekey(op.get_bind(), secret)
+    rekeying.list_keys_of_redacted_text(op.get_bind())
