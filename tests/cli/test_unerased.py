@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from tests.console.visiting import Session
+from tests.support.lessons import ids_in, train_on
 from tests.support.samples import capture
 from tests.support.server import serving
 from tests.support.waiting import eventually
@@ -53,3 +54,18 @@ def test_the_erasing_finishes_even_while_tidying_fails(tmp_path, monkeypatch, en
         if ends == "by itself":
             eventually(lambda: not any(b"saffron heron" in file.read_bytes() for file in reversed(files)))
     assert not server.holds("saffron heron")
+
+
+def test_a_deletion_names_the_versions_that_no_rebuild_will_replace(server, cli):
+    server.pipeline()
+    training = train_on(server, "cards")
+    learned = sorted(ids_in(server, training, "train"))
+    server.sdk.inference.set_alias("triage", training["run_id"])
+    assert server.loop.delete_trace(learned[0])["warnings"] == []
+    server.call("PUT", "/api/loop/pipelines/support", {"enabled": False})
+    assert "Support is switched off" in cli("samples", "delete", learned[1], "--yes").out
+    server.loop.delete_pipeline("support")
+    assert "alias triage still answers" in Session(server).post("/review/delete", id=learned[2])["say"]
+    server.call("DELETE", "/api/inference/aliases/triage")
+    chores.tidy(server.site)
+    assert server.site.artifacts.training_ids() == []

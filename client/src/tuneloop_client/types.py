@@ -1306,6 +1306,8 @@ class DeletedSample(TypedDict):
     """If false, it is not erased from the files yet. The server tries until it is."""
     note: NotRequired[str]
     """Says so, where it is not erased yet."""
+    warnings: list[str]
+    """Versions that learned it and stay in use until a person acts."""
     rebuilds: list[Rebuilding]
     kept_in_benchmarks: list[FrozenCopy]
 

@@ -23,7 +23,7 @@ from tuneloop.api.common import (
     Writer,
 )
 from tuneloop.errors import Invalid
-from tuneloop.operations import erasing, finding
+from tuneloop.operations import erasing, finding, lingering
 from tuneloop.samples import editing, reading, tags
 from tuneloop.samples.capture import NewSample, Origin
 from tuneloop.samples.feedback import Giver, NewFeedback, Standing, Verdict
@@ -193,10 +193,13 @@ def get_sample(site: Site, caller: Reader, trace_id: str) -> Json:
 @router.delete("/traces/{trace_id}")
 def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
     forgotten = erasing.forget(site, caller.workspace_id, trace_id)
+    with site.db.reading() as conn:
+        warnings = lingering.warnings(conn, caller.workspace_id, trace_id)
     return {
         "deleted": True,
         "trace_id": trace_id,
         "erased": forgotten.wiped,
+        "warnings": warnings,
         "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.setup.name} for one in forgotten.rebuilding],
         "kept_in_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.frozen_in],
     } | ({} if forgotten.wiped else {"note": _NOT_ERASED})

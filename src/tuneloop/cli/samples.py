@@ -154,6 +154,7 @@ def delete(
         screen.say(
             f"Deleted {sample}." if reply["erased"] else f"{sample}: {reply['note']}",
             *(f"{one['pipeline_name']} learned it, and will be rebuilt." for one in reply["rebuilds"]),
+            *reply["warnings"],
             *(f"The benchmark {one['name']} keeps its frozen copy." for one in reply["kept_in_benchmarks"]),
         )
     screen.json({"deleted": replies})

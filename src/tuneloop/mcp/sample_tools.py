@@ -85,7 +85,7 @@ TOOLS = [
         "overwrites",
         "Erase a sample's text everywhere. The reply names the pipelines that now train again without it, and the "
         "benchmarks that keep a frozen copy. So that its answer is not learned, the verdict bad is enough. "
-        "If erased is false, tell the user that the text is not erased yet.",
+        "Tell the user any warnings, and if erased is false, that the text is not erased yet.",
         ask="this cannot be undone, and a version that learned it is rebuilt, which spends compute",
     ),
     Tool(

@@ -58,6 +58,7 @@ async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
         changed.append(sample_id)
         unerased += reply.get("erased") is False
         notes |= dict.fromkeys(f"{one['pipeline_name']} will be rebuilt." for one in reply.get("rebuilds", ()))
+        notes |= dict.fromkeys(reply.get("warnings", ()))
         notes |= dict.fromkeys(f"{one['name']} keeps its frozen copy." for one in reply.get("kept_in_benchmarks", ()))
     left = [f"Refused {len(refusals):,}: {refusals[0].message}"] if refusals else []
     if corrected:

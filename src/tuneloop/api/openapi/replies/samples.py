@@ -177,6 +177,7 @@ class DeletedSample(Deleted):
     trace_id: str
     erased: Annotated[bool, about("If false, it is not erased from the files yet. The server tries until it is.")]
     note: NotRequired[Annotated[str, about("Says so, where it is not erased yet.")]]
+    warnings: Annotated[list[str], about("Versions that learned it and stay in use until a person acts.")]
     rebuilds: list[Rebuilding]
     kept_in_benchmarks: list[FrozenCopy]
 
