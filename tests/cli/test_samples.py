@@ -90,6 +90,30 @@ def test_a_review(server, cli, unreviewed, review):
     assert "No sample is left" in review("sG").out
 
 
+def test_a_review_shows_a_correction_before_it_drops_one(server, cli, unreviewed, monkeypatch):
+    def keys():
+        server.loop.correct(unreviewed[0], "theirs")
+        yield from "g"  # The sample on the screen is stale.
+        yield from "gn"
+        assert server.loop.get_trace(unreviewed[0])["feedback"] == "corrected"
+        yield from "gyq"
+
+    monkeypatch.setattr("typer.getchar", keys().__next__)
+    shown = cli("review", "support", typed="").out
+    assert "has just corrected" in shown and shown.count("theirs") == 3
+    assert server.loop.get_trace(unreviewed[0])["feedback"] == "good"
+
+
+def test_a_refused_correction_is_kept_for_the_editor(server, review, monkeypatch):
+    server.pipeline()
+    (one,) = server.loop.import_into_pipeline("support", [row("When?", '{"days": 30}')])["trace_ids"]
+    edit = "import sys; open(sys.argv[1], 'a').write('}')"
+    monkeypatch.setenv("EDITOR", f'{sys.executable} -c "{edit}"')
+    shown = review("ce", '{"days": 5\n').out
+    assert "line 1 column 11" in shown and "What you wrote is kept" in shown
+    assert newest_feedback(server, one)["correction"] == '{"days": 5}'
+
+
 def test_a_review_outlasts_its_batches(server, unreviewed, review, monkeypatch):
     monkeypatch.setattr("tuneloop.cli.review._AT_ONCE", 2)
     assert "3 samples: 3 good" in review("sgsgg").out

@@ -131,7 +131,7 @@ def test_a_refused_verdict_brings_its_sample_back(page, server):
     sign_in(page, with_key(server, "loop:read"), "/review")
     shows(page, "apples case 0")
     page.keyboard.press("g")
-    expect(toast(page)).to_contain_text("This needs a key with the scope inference or loop:write.")
+    expect(toast(page)).to_contain_text("This needs a key with the scope loop:write.")
     shows(page, "apples case 0")
     expect(page.locator("#tally")).to_have_text("2 samples")
     assert feedback(server, ids) == ["unreviewed"] * 2

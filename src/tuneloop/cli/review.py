@@ -14,7 +14,7 @@ from pathlib import Path
 import typer
 
 from tuneloop import jsontext, unfinished
-from tuneloop.cli import names
+from tuneloop.cli import corrections, names
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.connection import Refused, connect
 from tuneloop.cli.options import AnySlug, Home
@@ -79,6 +79,7 @@ def _queue(api: Api, query: Json) -> Iterator[Json]:
 
 def _decide(api: Api, screen: Screen, sample: Json, verdicts: dict[str, str]) -> int | None:
     """How many samples to move on, or None to quit. What is refused is said, and the sample stays."""
+    correction, draft = corrections.standing(sample), None
     while True:
         try:
             key = typer.getchar().lower()
@@ -88,28 +89,43 @@ def _decide(api: Api, screen: Screen, sample: Json, verdicts: dict[str, str]) ->
             return None
         if key in ("s", " ", "p"):
             return -1 if key == "p" else 1
+        feedback: Json | None = None
         try:
             if key == "t" and (tags := (ask_line("Tags: ") or "").replace(",", " ").split()):
                 screen.say(samples.tags(api.post("traces", sample["id"], "labels", body={"labels": tags})["labels"]))
-            elif feedback := _feedback(key, sample):
-                api.post("traces", sample["id"], "signals", body=feedback)
+            elif key in ("g", "b") and (correction is None or _may_drop(screen, correction)):
+                feedback = {"verdict": "good" if key == "g" else "bad"}
+            elif key == "c" and (typed := ask_line("The right answer: ")):
+                feedback = {"verdict": "corrected", "correction": (draft := typed)}
+            elif key == "e" and (typed := _edited(sample, draft)):
+                feedback = {"verdict": "corrected", "correction": _as_answer(sample, draft := typed)}
+            if feedback:
+                seen = {"replaces": correction["id"] if correction else ""}
+                outranked = api.post("traces", sample["id"], "signals", body=feedback | seen)["signal"]["outranked"]
                 verdicts[sample["id"]] = feedback["verdict"]
-                screen.console.print(words.coloured(feedback["verdict"]))
+                screen.console.print("Recorded, but outranked." if outranked else words.coloured(feedback["verdict"]))
                 return 1
         except (Refused, Invalid) as refusal:
-            screen.say(refusal.message, style="red")
+            if refusal.code == corrections.ALREADY_CORRECTED:
+                correction = refusal.facts["signal"]
+                screen.say("Yours was not saved, because someone has just corrected this sample to:", style="red")
+                screen.indented(corrections.said(refusal.facts["signal"]))
+            else:
+                screen.say(refusal.message, style="red")
+            if draft:
+                screen.say("What you wrote is kept: e opens it.")
         screen.remark(_KEYS)
 
 
-def _feedback(key: str, sample: Json) -> Json | None:
-    if key in ("g", "b"):
-        return {"verdict": "good" if key == "g" else "bad"}
-    correction = ask_line("The right answer: ") if key == "c" else _edited(sample) if key == "e" else None
-    return {"verdict": "corrected", "correction": correction} if correction else None
+def _may_drop(screen: Screen, correction: Json) -> bool:
+    screen.say("This sample was corrected to:")
+    screen.indented(corrections.said(correction))
+    screen.say("Drop that correction? y drops it, and any other key keeps it.")
+    return typer.getchar().lower() == "y"
 
 
-def _edited(sample: Json) -> str | Json | None:
-    """An answer with tool calls is edited as JSON. One that comes back unchanged is no correction."""
+def _edited(sample: Json, draft: str | None) -> str | None:
+    """An answer with tool calls is edited as JSON. One that comes back as the sample has it is no correction."""
     calls = [
         {"function": {"name": call["function"]["name"], "arguments": _decoded(call["function"]["arguments"])}}
         for call in sample["tool_calls"] or []
@@ -119,15 +135,17 @@ def _edited(sample: Json) -> str | Json | None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with unfinished.folder(Path(tempfile.gettempdir()), "review") as folder:
         path = folder / ("answer.json" if calls else "answer.txt")
-        path.write_text(before, encoding="utf-8")
+        path.write_text(draft or before, encoding="utf-8")
         try:
             subprocess.run([*shlex.split(editor), path], check=True)
             after = path.read_text(encoding="utf-8-sig").strip()
         except (OSError, ValueError, subprocess.CalledProcessError):
             raise Invalid(f"{editor} saved no answer. Set EDITOR to an editor that waits until it is closed.") from None
-    if after == before.strip():
-        return None
-    return jsontext.parse(after, "The answer") if calls and after.startswith("{") else after
+    return None if after == before.strip() else after
+
+
+def _as_answer(sample: Json, edited: str) -> object:
+    return jsontext.parse(edited, "The answer") if sample["tool_calls"] and edited.startswith("{") else edited
 
 
 def _decoded(arguments: str) -> object:

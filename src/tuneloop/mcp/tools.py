@@ -33,6 +33,7 @@ class Tool:
     description: str
     ask: str | None = None  # Why the user is to be asked first.
     renamed: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # Where they differ from the API's.
 
     @cached_property
     def signature(self) -> Signature:
@@ -63,7 +64,8 @@ class Tool:
             raise Unavailable(self._not_understood(reply)) from None
 
     def _request(self, given: Mapping[str, Any]) -> Request:
-        return self.signature.request(given)
+        unset = {name: value for name, value in self.defaults.items() if given.get(name) is None}
+        return self.signature.request({**given, **unset})
 
     def _result(self, reply: Reply) -> Any:
         return json.loads(reply.body)
