@@ -216,3 +216,14 @@ def test_chat_passes_on_what_went_wrong_upstream(call, upstream, status, body, c
     upstream.reset(Script([body], status))
     error = call.refused("loop_chat", pipeline="support", messages=user("Hi"), model="teacher")
     assert error["code"] == code and words in error["message"]
+
+
+def test_an_assistant_is_shown_a_correction_before_it_can_replace_it(server, call):
+    sample_id = capture(server, completion='{"days": 30}')
+    held = server.loop.correct(sample_id, '{"days": 5}')["id"]
+    for fields in ({"verdict": "good"}, {"verdict": "bad"}, {"verdict": "corrected", "correction": "{}"}):
+        failed, reply = call.attempt("loop_add_signal", trace_id=sample_id, **fields)
+        assert failed and (reply["signal"]["id"], reply["signal"]["correction"]) == (held, '{"days": 5}')
+    mending = {"trace_id": sample_id, "verdict": "corrected", "replaces": held}
+    assert "line 1 column 11" in call.refused("loop_add_signal", correction='{"days": 6', **mending)["message"]
+    assert not call("loop_add_signal", correction='{"days": 6}', **mending)["signal"]["outranked"]
