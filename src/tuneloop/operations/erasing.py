@@ -19,6 +19,7 @@ from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
 from tuneloop.takeover import audits
 from tuneloop.trainings import history, rows, transitions, weights
+from tuneloop.trainings.history import History
 
 _EXPIRED_AT_A_TIME = 500
 
@@ -33,23 +34,32 @@ class Forgotten:
 def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
     with site.db.writing() as conn:
         reading.get(conn, workspace_id, sample_id)
-        _erase(conn, [sample_id])
         conn.execute(tables.tombstones.insert().values(sample_id=sample_id, deleted_at=clock.now()))
-        rows.note_deleted(conn, sample_id)
-        affected = [history.load(conn, pipelines.by_id(conn, one)) for one in rows.pipelines_using(conn, sample_id)]
-        for past in affected:
-            if past.open:
-                transitions.drop_if_it_holds_deleted(conn, past, past.open)
-            if learners := [one for one, learned in past.deleted.items() if sample_id in learned]:
-                reports.erase_answers_of(conn, learners)
-                alternatives.erase_answers_of(conn, learners)
-                audits.erase_answers(conn, past.pipeline.id)
+        affected = erase_deleted(conn, [sample_id])
         rebuilding = [
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
         ]
         frozen_in = benchmarks.holding(conn, workspace_id, sample_id)
     weights_gone = not affected or weights.sweep(site)
     return Forgotten(rebuilding, frozen_in, site.db.wipe_log() and weights_gone)
+
+
+def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
+    """Erases samples that have tombstones, and what their learners answered. Returns the pipelines that used them."""
+    _erase(conn, sample_ids)
+    using = set()
+    for sample_id in sample_ids:
+        rows.note_deleted(conn, sample_id)
+        using.update(rows.pipelines_using(conn, sample_id))
+    affected = [history.load(conn, pipelines.by_id(conn, one)) for one in sorted(using)]
+    for past in affected:
+        if past.open:
+            transitions.drop_if_it_holds_deleted(conn, past, past.open)
+        if learners := [one for one, learned in past.deleted.items() if any(name in learned for name in sample_ids)]:
+            reports.erase_answers_of(conn, learners)
+            alternatives.erase_answers_of(conn, learners)
+            audits.erase_answers(conn, past.pipeline.id)
+    return affected
 
 
 def expire(site: Installation) -> None:

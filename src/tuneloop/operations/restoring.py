@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
 import sqlalchemy as sa
 
 from tuneloop import home as homes
+from tuneloop import unfinished
 from tuneloop.access import workspaces
 from tuneloop.errors import Conflict, Invalid, Unavailable
 from tuneloop.installation import artifacts_of
-from tuneloop.operations import presence
+from tuneloop.operations import carrying_over, presence
 from tuneloop.operations.backups import FORMAT, MANIFEST, Contents, Tell, digests
 from tuneloop.settings import Settings
 from tuneloop.store import checksums, copying, schema, tables
@@ -30,11 +31,12 @@ _LONGEST_WAIT_SECONDS = 600
 
 def restore(home: Path, settings: Settings, file: Path, tell: Tell, *, replace: bool) -> Contents:
     """The database changes in one transaction, after its weights are in place."""
-    with _unpacked(file, tell) as backup, _open(home, settings) as db, backup.db.reading() as source:
+    with _unpacked(file, tell) as backup, _open(home, settings) as db:
         with db.reading() as conn:
             _refuse_to_overwrite(db, conn, replace)
             before = set(conn.execute(sa.select(trainings.c.id)).scalars())
-        artifacts, wanted = artifacts_of(home, settings, backup.folder / "copies"), digests(source)
+            wanted = backup.carry_over(conn)
+        artifacts = artifacts_of(home, settings, backup.folder / "copies")
         if not replace:
             _refuse_to_share(home, settings, artifacts, wanted)
         contents = backup.put_weights(artifacts, wanted, tell)
@@ -42,17 +44,21 @@ def restore(home: Path, settings: Settings, file: Path, tell: Tell, *, replace: 
         with db.writing(timeout=_LONGEST_WAIT_SECONDS) as conn:
             db.allow_pauses(conn)
             _refuse_to_overwrite(db, conn, replace)
-            _replace_rows(source, db, conn)
-        if before:
-            try:
-                # A running server may have swept away what the old database had no use for.
+            wanted = backup.carry_over(conn)  # Again, for what was deleted or revoked meanwhile.
+            with backup.db.reading() as source:
+                _replace_rows(source, db, conn)
+                contents.samples = count(source, tables.samples)
+        unwanted = sorted(before - wanted.keys())
+        try:
+            if before:  # A running server may have swept away what the old database had no use for.
                 backup.put_weights(artifacts, wanted, tell)
-                for training_id in before - wanted.keys():
-                    artifacts.delete(training_id)
-            except Unavailable as fault:
-                done = "The database has been replaced, but its weights were not checked, nor the old ones deleted."
-                raise Unavailable(f"{done} {fault.message} Then use --weights-only.", fault.code) from None
-        contents.samples = count(source, tables.samples)
+            while unwanted:
+                artifacts.delete(unwanted[-1])
+                unwanted.pop()
+        except Unavailable as fault:
+            left = f" and delete the weights of {', '.join(unwanted)}" if unwanted else ""
+            message = f"The database has been replaced. {fault.message} Then use --weights-only{left}."
+            raise Unavailable(message, fault.code) from None
     return contents
 
 
@@ -87,6 +93,12 @@ class _Backup:
     folder: Path
     db: Database
 
+    def carry_over(self, present: Connection) -> dict[str, str]:
+        """Returns the digests of the weights that it then needs."""
+        with self.db.writing(durable=False) as conn:
+            carrying_over.carry_over(present, conn)
+            return digests(conn)
+
     def put_weights(self, artifacts: Artifacts, wanted: dict[str, str], tell: Tell) -> Contents:
         contents = Contents()
         for number, (training_id, digest) in enumerate(wanted.items(), 1):
@@ -98,6 +110,7 @@ class _Backup:
             except Unavailable:
                 contents.without.append(training_id)
                 continue
+            artifacts.root.mkdir(mode=0o700, exist_ok=True)
             draft = artifacts.adapter(training_id).with_name("restoring")
             shutil.copytree(source, draft, dirs_exist_ok=True)
             artifacts.adopt(training_id, artifacts.seal(training_id, draft))
@@ -110,13 +123,13 @@ class _Backup:
 def _unpacked(file: Path, tell: Tell) -> Iterator[_Backup]:
     """With its database brought to this release's schema."""
     tell("Reading the backup")
-    with TemporaryDirectory(prefix="tuneloop-restore-") as folder, disk_faults_refused():
-        _extract(file, Path(folder))
-        with closing(_upgraded(file, Path(folder))) as db:
+    with disk_faults_refused(), unfinished.folder(Path(gettempdir()), "restore") as folder:
+        _extract(file, folder)
+        with closing(_upgraded(file, folder)) as db:
             with db.reading() as conn:
                 if any(PurePosixPath(one).name != one or one in ("", "..") for one in digests(conn)):
                     raise _unreadable(file)
-            yield _Backup(Path(folder), db)
+            yield _Backup(folder, db)
 
 
 def _upgraded(file: Path, folder: Path) -> Database:
@@ -128,7 +141,7 @@ def _upgraded(file: Path, folder: Path) -> Database:
         raise _newer(file) from None
     except Unavailable:
         raise _unreadable(file) from None
-    return schema.open_database(folder, keeper=False)
+    return schema.open_database(folder, keeper=False, snapshots=False)
 
 
 def _extract(file: Path, folder: Path) -> None:
@@ -178,7 +191,8 @@ def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
     changes, last_round = change_count(conn), conn.execute(sa.select(sa.func.max(trainings.c.round))).scalar() or 0
     own_key = tables.keys.c.process_id.is_not(None)
     their_keys = [row._asdict() for row in conn.execute(tables.keys.select().where(own_key))]
-    replaced = [table for table in tables.metadata.sorted_tables if table not in (tables.processes, tables.changes)]
+    kept = (tables.processes, tables.spool_reports, tables.changes)
+    replaced = [table for table in tables.metadata.sorted_tables if table not in kept]
     copying.empty(conn, replaced)
     for table in replaced:
         copying.copy(source, db, conn, table, ~own_key if table is tables.keys else sa.true())
