@@ -42,6 +42,9 @@ _GOES_ON = re.compile(rf"{_PUNCTUATION}| [a-z(]| [-–—] ")
 _GOES_ON_FOR_WORDS = re.compile(rf"{_PUNCTUATION}| [a-z(]\S* \S| [a-z]+\.")
 _ELLIPSIS = re.compile(r" ?(?:\.\.\.|…) ?")
 _LAST_WORD = re.compile(r"\s*+\S++\s*+$")
+_GOES_ON_BELOW = re.compile(r"\n[a-z]+ [a-z]+ \S")
+_DESCRIBES_IT = re.compile(r" (?:tags?|tokens?|blocks?|markers?|is|are) [a-z]+ ")
+_INTRODUCES_IT = re.compile(r"(?:tag|token|marker|delimiter|example|like this|标签|タグ)[^.\n]{0,60}[:：]$")
 _QUOTES = "`'\"“”‘’「」*"
 _SENTENCE_ENDS = tuple(".!?。！？")
 # gpt-oss, where the server leaves out its special tokens.
@@ -67,6 +70,8 @@ def _end_of_block(text: str, start: int) -> int | None:
         return None
     in_a_sentence = _GOES_ON.match(text, opening.end()) or _ELLIPSIS.match(text, opening.end())
     closing = _first_unquoted(_CLOSING_OF[opening[0].lower()], text, opening.end())
+    if closing and _DESCRIBES_IT.match(text, closing.end()):
+        return None
     if not in_a_sentence:
         return closing.end() if closing else len(text)
     return closing.end() if closing and not _is_remark(text, opening, closing) else None
@@ -92,8 +97,10 @@ def _end_of_unopened_block(text: str) -> int:
         return 0
     before = text[: closing.start()]
     said, line = before.rstrip(), before.rpartition("\n")[2]
-    is_shown = _OPENING.search(before) or before.count("```") % 2 or said.endswith((":", "："))
-    if is_shown or _GOES_ON_FOR_WORDS.match(text, closing.end()):
+    in_code = before.count("```") % 2 or line.startswith("    ")
+    is_shown = in_code or _OPENING.search(before) or _INTRODUCES_IT.search(said[-100:])
+    goes_on_below = said[-1:].isalpha() and _GOES_ON_BELOW.match(text, closing.end())
+    if is_shown or goes_on_below or _GOES_ON_FOR_WORDS.match(text, closing.end()):
         return 0
     if not line or not said:
         return closing.end()
