@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.samples.test_feedback import give, taught
+from tests.support.lessons import row, state_of
 from tests.support.samples import capture, error_of, everything_stored, with_key
 from tests.support.server import Client
 
@@ -85,3 +86,26 @@ def test_of_reviewers_who_saw_the_same_card_one_gets_through(server):
         replies = list(pool.map(lambda body: give(Client(server.url, server.home), sample_id, **body), bodies))
     assert sorted(reply.status_code for reply in replies) == [200, *[409] * 7]
     assert {reply.json()["signal"]["correction"] for reply in replies} == {taught(server, sample_id).text}
+
+
+def test_among_copies_a_correction_outranks_a_verdict_and_a_reviewer_an_app(server, app):
+    server.pipeline(enabled=False)
+    said = [(server, "corrected", "A"), (app, "corrected", "B"), (server, "good"), (app, "good")]
+    ids = [capture(server) for _ in said]
+    for sample_id, (client, *feedback) in zip(ids, said, strict=True):
+        signal(client, sample_id, *feedback)
+    while ids:
+        assert [state_of(server, one)["state"] for one in ids] == ["waiting", *["left_out"] * (len(ids) - 1)]
+        server.loop.delete_trace(ids.pop(0))
+
+
+def test_a_files_verdict_replaces_no_correction(server):
+    def send(**fields):
+        return server.loop.import_rows("files", [row("When?", WRONG, **fields)], row_ids=["one"])
+
+    (sample_id,) = send(correction="A")["trace_ids"]
+    assert [send(label=verdict)["reviewed"] for verdict in (True, False)] == [0, 0]
+    assert send(correction="B")["verdicts_replaced"] == 1
+    signal(server, sample_id, "corrected", "C", replaces=server.loop.list_signals(sample_id)[-1]["id"])
+    send(correction="D")
+    assert taught(server, sample_id).text == "C"

@@ -88,6 +88,7 @@ class Survey:
         pipeline = history.pipeline
         everyone = selection.candidates(site, conn, pipeline, conn.execute(sa.select(samples.c.seq)).scalars().all())
         ranked = sorted(everyone, key=lambda one: (one.reviewed_at is not None, one.reviewed_at or 0, one.seq))
+        ranked.sort(key=lambda one: one.authority)
         counting = {one.subject: one for one in ranked}
         self.flaws = {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.subject] != one}
         sound = [one for one in everyone if one.id not in self.flaws]

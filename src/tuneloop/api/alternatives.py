@@ -53,11 +53,9 @@ def list_alternatives(site: Site, caller: Reader, trace_id: str) -> Json:
 
 @router.put("/{candidate_id}")
 def score_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: str, body: ScoreBody) -> Json:
-    rating = grading.rating(site, Score(body.score, body.reason or ""), "person")
-    with site.db.writing() as conn:
-        sample = reading.get(conn, caller.workspace_id, trace_id)
-        alternatives.rate(conn, alternatives.get(conn, sample.id, candidate_id), rating)
-        return {"candidate": sample_views.alternative(alternatives.get(conn, sample.id, candidate_id))}
+    given = Score(body.score, body.reason or "")
+    scored = grading.score_alternative(site, caller.workspace_id, trace_id, candidate_id, given)
+    return {"candidate": sample_views.alternative(scored)}
 
 
 @router.delete("/{candidate_id}")

@@ -94,8 +94,8 @@ TOOLS = [
         "adds",
         "Record the user's feedback on a sample; the newest decides. good teaches its answer. corrected and gold teach "
         'correction (text) or correction_tool_calls ([{"name", "arguments"}]). bad teaches only under kto. It counts '
-        "as a person's word, so send only what the user said or approved. ALREADY_CORRECTED comes with the correction that "
-        "this would replace: show it to the user, and only if they overrule it send its id as replaces.",
+        "as a person's word, so send only what the user said or approved. ALREADY_CORRECTED comes with a correction: "
+        "show it to the user, and only if they overrule it send its id as replaces.",
         # An assistant may share its key with people, so even a correction under that key may be new to it.
         defaults={"replaces": ""},
     ),

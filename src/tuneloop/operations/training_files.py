@@ -18,7 +18,7 @@ from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Database
 from tuneloop.store.rows import batches
 
-Why = Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark"]
+Why = Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark", "unusable_answer"]
 
 SENTENCES: dict[Why, str] = {
     "no_right_answer": "Nobody marked them good or corrected them.",
@@ -26,6 +26,7 @@ SENTENCES: dict[Why, str] = {
     "no_verdict": "Nobody marked their answers good or bad, or corrected them.",
     "media": "They have an image, audio or a file, which was not kept.",
     "benchmark": "Their questions are in a benchmark, and a model must not be trained on what measures it.",
+    "unusable_answer": "Their correction, or best alternative, is broken JSON or breaks their schema or tools.",
 }
 _LACKS: dict[Method, Why] = {"sft": "no_right_answer", "dpo": "no_pair", "kto": "no_verdict"}
 
@@ -67,6 +68,8 @@ def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[
                 yield "media"
             elif sample.question_key in benchmarked:
                 yield "benchmark"
+            elif methods.would_teach_unusable(sample, paired.get(sample.id)):
+                yield "unusable_answer"
             else:
                 taught = methods.as_it_stands(method, sample, paired.get(sample.id))
                 yield _rows_of(sample, method, taught) or _LACKS[method]

@@ -16,17 +16,18 @@ from tuneloop.pipelines import methods
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import alternatives, datasets, filters, keys, pairs, reading, tallied
+from tuneloop.samples import alternatives, datasets, filters, keys, overriding, pairs, reading, tallied
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.samples.pairs import Pair
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
-from tuneloop.store.tables import benchmarks, samples, trainings
+from tuneloop.store.tables import benchmarks, feedback, samples, trainings
 
-Flaw = Lack | Literal["copy", "media", "benchmark", "too_long"]
+Flaw = Lack | Literal["copy", "media", "benchmark", "too_long", "unusable_answer"]
 
 # A token is at least a byte, so a sample this short need not be read to know that it fits.
 _SURELY_FITS_BYTES = 600
+_GIVEN_BY = sa.select(feedback.c.given_by).where(feedback.c.id == samples.c.feedback_id).scalar_subquery()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,7 @@ class Candidate:
     ready_at: datetime  # When it arrived, or last got a verdict or an alternative to learn from.
     size: int
     flaw: Flaw | None
+    authority: int = 0  # Of its feedback, among copies of its question.
 
     @property
     def subject(self) -> str:
@@ -112,11 +114,16 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: 
     """Oldest first."""
     in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(site, pipeline)
     query = sa.select(samples, in_benchmark.label("in_benchmark"), answered.label("answered"))
+    query = query.add_columns(_GIVEN_BY.label("given_by"))
     query = query.where(samples.c.seq.in_(among), _is_candidate(site, conn, pipeline)).order_by(samples.c.seq)
     rows, how = conn.execute(query).mappings().all(), teaching(conn, pipeline)
     paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if how.method == "dpo" else {}
     paired_at = alternatives.last_added(conn, list(paired)) if paired else {}
     found = {row["id"]: _candidate(row, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
+    for batch in batches(row["id"] for row in rows if _is_unchecked(row, paired.get(row["id"]))):
+        for sample_id, sample in reading.by_ids(conn, batch).items():
+            if methods.would_teach_unusable(sample, paired.get(sample_id)):
+                found[sample_id] = replace(found[sample_id], flaw="unusable_answer", authority=0)
     unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
     for batch in batches(unread):
         for sample_id, example in examples(conn, how.method, batch).items():
@@ -168,6 +175,11 @@ def _is_candidate(site: Installation, conn: Connection, pipeline: Pipeline) -> W
     return where(conn, pipeline) & (~filters.UNREVIEWED | unreviewed_too) & filters.NO_AUDIT
 
 
+def _is_unchecked(row: sa.RowMapping, pair: Pair | None) -> bool:
+    prefers_an_alternative = pair is not None and pair.chosen != row["answer_key"]
+    return prefers_an_alternative or (row["feedback"] == "corrected" and row["given_by"] is None)
+
+
 def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: datetime | None) -> Candidate:
     lesson, lack = how.lesson(row, (row["answered"] and row["answer_key"]) or "", pair)
     # A digest, since a sample's side outlives it.
@@ -185,4 +197,5 @@ def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: 
         max(ready_at, paired_at or ready_at),
         row["prompt_bytes"] + row["answer_bytes"],
         lack if lack == "bad" else flaw or lack,
+        overriding.authority(row["feedback"], row["given_by"]),
     )

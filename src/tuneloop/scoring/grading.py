@@ -9,7 +9,7 @@ from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.reasoning import without_reasoning
-from tuneloop.samples import alternatives, keys, reading
+from tuneloop.samples import alternatives, keys, reading, validation
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer
 from tuneloop.samples.reading import Sample
@@ -68,6 +68,7 @@ def post_alternative(
     with site.db.reading() as conn:
         sample = reading.get(conn, workspace_id, sample_id)
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
+    _check_unless_worst(sample, answer, given)
     found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
     with site.db.writing() as conn:
         key = keys.further_answer(site.secret, answer, redacted, reading.get(conn, workspace_id, sample_id).answers)
@@ -75,3 +76,23 @@ def post_alternative(
         if found:
             alternatives.rate(conn, added, rating(site, found, "person" if given else "grader"))
         return alternatives.get(conn, sample_id, added.id)
+
+
+def score_alternative(
+    site: Installation, workspace_id: str, sample_id: str, alternative_id: str, given: Score
+) -> Alternative:
+    """With a person's score."""
+    with site.db.reading() as conn:
+        sample = reading.get(conn, workspace_id, sample_id)
+        answer = alternatives.get(conn, sample_id, alternative_id).answer
+    _check_unless_worst(sample, answer, given)
+    theirs = rating(site, given, "person")
+    with site.db.writing() as conn:
+        alternatives.rate(conn, alternatives.get(conn, sample_id, alternative_id), theirs)
+        return alternatives.get(conn, sample_id, alternative_id)
+
+
+def _check_unless_worst(sample: Sample, answer: Answer, given: Score | None) -> None:
+    """One that a person scores 0 can only show what not to say, and a broken answer does that well."""
+    if given is None or given.value > 0:
+        validation.check(sample.prompt, sample.answer, answer, "alternative")

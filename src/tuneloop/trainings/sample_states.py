@@ -21,7 +21,10 @@ _FLAWS = {
     "no_answer": "It is marked bad but has no answer, so there is nothing to unlearn.",
     "no_grader": "None of the pipeline's graders applies to its question, so grpo has no reward for it.",
     "fails_graders": "Nobody has reviewed it, and its answer fails the pipeline's graders.",
-    "copy": "Another sample asks the same question and has newer feedback, so that one counts.",
+    "copy": "Another sample asks the same question and counts instead, since it has a correction, "
+    "a reviewer's word against an app's, or newer feedback.",
+    "unusable_answer": "Its correction, or its best alternative, is broken JSON or breaks its schema or tools. "
+    "Correct it.",
     "media": "It has an image, audio or a file, which a local model cannot be trained on.",
     "benchmark": "Its question is in a benchmark, and a model must not be trained on what measures it.",
     "too_long": "It is too long for the model to train on, and cutting it could remove the answer.",

@@ -154,5 +154,7 @@ def _has_news_for(sample: Sample, one: _Ready) -> bool:
         return True
     # What a person said here outranks any file, and a default outranks nothing.
     newest, correction = sample.feedback[-1], said["content"]["correction"]
+    if newest.correction and not correction:  # Whoever wrote the verdict may never have seen the correction.
+        return False
     differs = (newest.verdict, newest.correction) != (said["verdict"], correction and Answer(**correction))
     return differs and newest.imported and one.example.verdict is not None

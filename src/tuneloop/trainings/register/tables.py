@@ -11,7 +11,7 @@ from tuneloop.store.scratch import Scratch
 from tuneloop.store.tables import EPOCH
 
 LINKS = "id, conversation_key, turn, earlier, order_key"
-CANDIDATE = f"seq, {LINKS}, question, answer, feedback_id, reviewed_at, ready_at, size, flaw"
+CANDIDATE = f"seq, {LINKS}, question, answer, feedback_id, reviewed_at, ready_at, size, flaw, authority"
 USABLE = "side IN ('held_back', 'trainable', 'free')"
 NEW = f"{USABLE} AND unseen AND NOT held_before"
 AMONG = "(SELECT value FROM json_each(?))"
@@ -47,7 +47,7 @@ CREATE TABLE candidates (
     unseen,       -- No training has had its answer, or had to pass it over.
     unlearned     -- A training has had its answer, and the live version does not know it.
 );
-CREATE INDEX by_authority ON candidates (question, reviewed_at);
+CREATE INDEX by_authority ON candidates (question, authority, reviewed_at);
 CREATE INDEX by_draw ON candidates (draw) WHERE side = 'free';
 
 CREATE TABLE placed (rank INTEGER PRIMARY KEY, {LINKS}, held_back, training);
@@ -102,10 +102,9 @@ class Register(Scratch):
 
 
 def counting_copy(question: str) -> str:
-    """The `seq` of the copy that counts: a person's word outranks any other, and a newer word an older."""
-    return (
-        f"(SELECT seq FROM candidates AS copy WHERE question = {question} ORDER BY reviewed_at DESC, seq DESC LIMIT 1)"
-    )
+    """The `seq` of the copy that counts: the one with the most authority, and of those the newest."""
+    order = "authority DESC, reviewed_at DESC, seq DESC"
+    return f"(SELECT seq FROM candidates AS copy WHERE question = {question} ORDER BY {order} LIMIT 1)"
 
 
 def links_row(links: Links) -> tuple[Any, ...]:
@@ -127,12 +126,12 @@ def as_moment(number: int) -> datetime:
 def _candidate_row(one: Candidate) -> tuple[Any, ...]:
     times = (one.reviewed_at and as_number(one.reviewed_at), as_number(one.ready_at))
     verdict = (one.subject, one.answer_key, one.feedback_id)
-    return one.seq, *links_row(one.links), *verdict, *times, one.size, one.flaw
+    return one.seq, *links_row(one.links), *verdict, *times, one.size, one.flaw, one.authority
 
 
 def _candidate(row: Sequence[Any]) -> Candidate:
-    subject, answer, feedback_id, reviewed_at, ready_at, size, flaw = row[6:]
+    subject, answer, feedback_id, reviewed_at, ready_at, size, flaw, authority = row[6:]
     question, ready = subject.partition("/")[0], as_moment(ready_at)
     reviewed = None if reviewed_at is None else ready if reviewed_at == ready_at else as_moment(reviewed_at)
     links = links_of(row[1:6])
-    return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, size, flaw)
+    return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, size, flaw, authority)
