@@ -31,7 +31,7 @@ def test_every_part_of_a_sample_goes(server):
     assert listed(server) == [neighbour]
 
 
-def test_a_report_forgets_and_a_benchmark_keeps_its_copy(server):
+def test_a_report_and_a_benchmark_forget(server):
     server.pipeline()
     frozen = teach(server, lesson("refund", 90, start=100))[:20]
     benchmark = server.loop.create_benchmark("Frozen", {"kind": "traces", "trace_ids": frozen}, check="exact")
@@ -44,12 +44,12 @@ def test_a_report_forgets_and_a_benchmark_keeps_its_copy(server):
         text = sample["messages"][0]["content"]
         assert server.holds(text)
         reply = server.loop.delete_trace(sample["id"])
-        assert (len(reply["rebuilds"]), reply["kept_in_benchmarks"], server.holds(text)) == (rebuilds, [], [])
+        assert (len(reply["rebuilds"]), reply["erased_from_benchmarks"], server.holds(text)) == (rebuilds, [], [])
     assert server.loop.list_evaluation_items(run["evaluation_id"])["items"]
 
-    kept_in = server.loop.delete_trace(frozen[0])["kept_in_benchmarks"]
-    assert kept_in == [{"benchmark_id": benchmark["id"], "name": "Frozen"}]
-    assert "refund case 100" in str(server.loop.list_benchmark_items(benchmark["id"]))
+    erased_from = server.loop.delete_trace(frozen[0])["erased_from_benchmarks"]
+    assert erased_from == [{"benchmark_id": benchmark["id"], "name": "Frozen"}]
+    assert server.holds("refund case 100") == []
 
 
 @pytest.mark.sqlite

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.scoring import LOOP, alternative, answered, grader
 from tuneloop.operations import chores
+from tuneloop.store import tables
 
 ORDER, SORRY = '{"order": 7}', "Sorry, I cannot do that"
 
@@ -62,3 +63,15 @@ def test_a_grader_of_no_pipeline_joins_a_samples_own_only_by_its_tags(two):
     assert graded_by(two, answered(two, "Order 7?", ORDER, source="orders")) == ["json"]
     assert graded_by(two, answered(two, "Now!", ORDER, source="orders", labels=["urgent"])) == ["json", "urgent"]
     assert graded_by(two, answered(two, "Hello", ORDER, source="mail")) == ["anywhere"]
+
+
+def test_an_upgrade_regrades_what_another_pipelines_grader_graded(two):
+    wrong, right = (answered(two, question, ORDER, source="orders") for question in ("Order 7?", "Order seven?"))
+    refusal, other = (alternative(two, sample, SORRY) for sample in (wrong, right))
+    graded_by(two, wrong, grader_ids=["json", "apology"])
+    assert pair(two, wrong)["chosen"] == refusal["id"]
+    with two.site.db.writing() as conn:
+        conn.execute(tables.repairs.insert().values(name="grades"))
+    two.work()
+    assert pair(two, wrong) == {"chosen": "answer", "rejected": refusal["id"]}
+    assert two.call("GET", f"{LOOP}/traces/{right}/candidates") == {"candidates": [other], "pair": None}

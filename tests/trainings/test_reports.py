@@ -83,7 +83,7 @@ def test_a_benchmark_is_frozen_and_never_trained_on(server):
     benchmark_id, sample_ids = benchmark(server, "loans")
     server.loop.attach_pipeline_benchmark("support", benchmark_id)
     assert refusal(server.loop.attach_pipeline_benchmark, "support", benchmark_id).code == "BENCHMARK_ALREADY_ATTACHED"
-    assert [one["name"] for one in server.loop.delete_trace(sample_ids[0])["kept_in_benchmarks"]] == ["Exam"]
+    assert [one["name"] for one in server.loop.delete_trace(sample_ids[0])["erased_from_benchmarks"]] == ["Exam"]
     (copy,) = teach(server, lesson("loans", 1, start=1000))
     assert "in a benchmark" in state_of(server, copy)["reason"]
 
@@ -92,7 +92,7 @@ def test_a_benchmark_is_frozen_and_never_trained_on(server):
     assert (run["candidate_score"], run["incumbent_score"], run["rows_scored"], run["learned_by_version"]) == (
         1,
         0,
-        20,
+        19,
         0,
     )
     compared = server.loop.compare_versions("support", first["version"], second["version"])

@@ -111,7 +111,7 @@ class GraderSettings(TypedDict, total=False):
     when: str | None
     """A pattern that the user's last message must match for the rule to apply."""
     tags: list[str]
-    """Unless it is named, it grades only samples with one of these."""
+    """While no pipeline names it, it grades only samples with one of these."""
 
 
 class RubricSettings(TypedDict, total=False):

@@ -15,7 +15,7 @@ class Benchmarks(Resource[D]):
     def create(
         self, name: str, sample_ids: list[str], *, check: Literal["judge", "exact"] = "judge"
     ) -> Steps[types.Benchmark]:
-        """Freezes 20 to 200 samples that have a right answer."""
+        """Freezes 20 to 200 samples that have a right answer. Its `notes` tell of any that were left out as learned."""
         body = {"name": name, "source": {"kind": "traces", "trace_ids": sample_ids}, "check": check}
         return self._api.call("POST", loop("benchmarks"), body, part="benchmark")
 

@@ -483,6 +483,8 @@ class Difference(TypedDict):
     check: Literal["judge", "exact"]
     a_score: float | None
     b_score: float | None
+    rows_compared: int
+    """The questions that both were scored on. Comparable scores are over these."""
     delta: float | None
     """b less a."""
     comparable: bool
@@ -1123,6 +1125,11 @@ class Benchmark(TypedDict):
     status: Literal["active", "retired"]
     scoring: Scoring
     item_count: int
+    items_erased: int
+    """Of item_count. They went with their samples, and no score counts them."""
+    left_out_trace_ids: list[str]
+    """Samples that were chosen, and that a live version had learned."""
+    notes: list[str]
     items_digest: str
     storage: Storage
     created_by: str
@@ -1132,7 +1139,7 @@ class Benchmark(TypedDict):
 
 
 class BenchmarkRun(TypedDict):
-    """A training against its opponent, on a benchmark. The scores are null unless every question was scored."""
+    """A training against its opponent, on a benchmark. The scores are null unless all that remains of it was scored."""
 
     wins: int | None
     losses: int | None
@@ -1176,6 +1183,12 @@ class BenchmarkRun(TypedDict):
     incumbent_score: float | None
     score_delta: float | None
     status_reason: str | None
+    rows_learned: int
+    """Left out of both scores, because either model had learned them."""
+    rows_deleted: int
+    """Left out of both scores, because their samples are gone."""
+    note: str | None
+    """A sentence on the rows that are left out."""
 
 
 class BothOrders(TypedDict):
@@ -1309,7 +1322,9 @@ class DeletedSample(TypedDict):
     warnings: list[str]
     """Versions that learned it and stay in use until a person acts."""
     rebuilds: list[Rebuilding]
+    erased_from_benchmarks: list[FrozenCopy]
     kept_in_benchmarks: list[FrozenCopy]
+    """Always empty: no benchmark keeps a deleted sample."""
 
 
 class Deployments(TypedDict):
@@ -2285,6 +2300,7 @@ class QuestionResults(TypedDict):
     item_id: int
     ordinal: int
     question: str
+    """Empty once the sample is deleted."""
     right_answer: str | None
     reference: RightAnswer | None
     results: list[QuestionScore]

@@ -19,7 +19,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.passing import passes
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page
-from tuneloop.trainings import judging
+from tuneloop.trainings import judging, recall
 
 router = APIRouter(prefix="/api/loop", tags=["benchmarks"])
 
@@ -50,8 +50,9 @@ class MoveBody(Body):
 def create_benchmark(site: Site, caller: Writer, body: CreateBody) -> Json:
     judge = ExactJudge() if body.check == "exact" else judging.current(site, caller.workspace_id, frozenset())
     with site.db.writing() as conn:
+        sample_ids, learned = body.source.trace_ids, recall.known_to_live_versions(conn, caller.workspace_id)
         made = benchmarks.create(
-            conn, caller.workspace_id, body.name, body.source.trace_ids, body.check, judge.yardstick, caller.name
+            conn, caller.workspace_id, body.name, sample_ids, body.check, judge.yardstick, caller.name, learned
         )
     return {"benchmark": _benchmark(made)}
 
@@ -155,8 +156,8 @@ def list_results_by_question(
             {
                 "item_id": one.id,
                 "ordinal": one.position,
-                "question": one.question.prompt.question,
-                "right_answer": (one.question.right_answer and one.question.right_answer.text) or None,
+                "question": one.question.prompt.question if one.question else "",
+                "right_answer": (one.question and one.question.right_answer and one.question.right_answer.text) or None,
                 "reference": report_views.question(one.question)["reference"],
                 "results": [_result(number, column[one.position - 1]) for number, column in scores.items()],
             }
@@ -232,6 +233,9 @@ def _benchmark(benchmark: Benchmark) -> Json:
             "require_all_rows": True,
         },
         "item_count": benchmark.size,
+        "items_erased": benchmark.erased,
+        "left_out_trace_ids": benchmark.left_out or [],
+        "notes": benchmark.notes,
         "items_digest": benchmark.digest,
         "storage": pipeline_views.storage(benchmark.bytes, benchmark.size),
     }

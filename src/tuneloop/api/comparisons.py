@@ -40,7 +40,7 @@ def compare_versions(site: Site, caller: Reader, pipeline_id: str, a: int | None
             "versions": [_version(conn, versions[1], entry, measures) for entry in versions.values()],
             "a": a,
             "b": b,
-            "differences": [_difference(versions[a], versions[b], one) for one in measures] if a and b else [],
+            "differences": [_difference(conn, versions[a], versions[b], one) for one in measures] if a and b else [],
             "common_set": {"rows": first.rows_scored if first else 0, "from": first and "samples held back before v1"},
         }
 
@@ -63,6 +63,12 @@ def compare_trainings(
         first, second = entries[a], entries[b]
         pairs = comparing.shared_questions(conn, first, second)
         measures = [one.benchmark for one in attachments.ever_attached(conn, first.history.pipeline)]
+        differences = [
+            _difference(conn, first, second, one)
+            | {"a": _run(first.reports[one.id]), "b": _run(second.reports[one.id])}
+            for one in measures
+            if one.id in first.reports and one.id in second.reports
+        ]
     why = comparing.why_not_comparable(first.test, second.test)
     if why and filter:
         raise Invalid(f"{why} Leave filter out.")
@@ -83,11 +89,7 @@ def compare_trainings(
             "a": _over_shared([pair.a for pair in alike]),
             "b": _over_shared([pair.b for pair in alike]),
         },
-        "benchmarks": [
-            _difference(first, second, one) | {"a": _run(first.reports[one.id]), "b": _run(second.reports[one.id])}
-            for one in measures
-            if one.id in first.reports and one.id in second.reports
-        ],
+        "benchmarks": differences,
         "items": [
             {
                 "trace_id": pair.a.sample_id,
@@ -134,12 +136,11 @@ def _score(conn: Connection, entry: Entry, benchmark: Benchmark) -> Json:
     }
 
 
-def _difference(a: Entry, b: Entry, benchmark: Benchmark) -> Json:
-    runs = a.reports.get(benchmark.id), b.reports.get(benchmark.id)
-    delta, why = comparing.benchmark_change(*runs)
-    a_score, b_score = (run and run.whole and run.whole.candidate_mean for run in runs)
+def _difference(conn: Connection, a: Entry, b: Entry, benchmark: Benchmark) -> Json:
+    found = comparing.on_benchmark(conn, a.reports.get(benchmark.id), b.reports.get(benchmark.id))
     named = {"benchmark_id": benchmark.id, "name": benchmark.name, "check": benchmark.check}
-    return named | {"a_score": a_score, "b_score": b_score, "delta": delta, "comparable": why is None, "why": why}
+    scores = {"a_score": found.a, "b_score": found.b, "delta": found.change, "rows_compared": found.rows}
+    return named | scores | {"comparable": found.why is None, "why": found.why}
 
 
 def _training(entry: Entry) -> Json:

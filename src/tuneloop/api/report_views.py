@@ -17,7 +17,8 @@ from tuneloop.store.database import Connection
 from tuneloop.store.rows import to_json
 
 _FAULTS = {
-    "deleted": ("unreadable", "The sample was deleted before it was asked."),
+    "deleted": ("unreadable", "Its sample was deleted, so it is left out."),
+    "learned": ("unprepared", "One of the two models had learned this question, so it is left out."),
     "candidate_unanswered": ("candidate_unanswered", "The new model could not answer it."),
     "opponent_unanswered": ("incumbent_unanswered", "The opponent could not answer it."),
     "unscored": ("scorer_failed", "The judge gave no score that could be read."),
@@ -72,11 +73,6 @@ def benchmark_run(conn: Connection, entry: Entry, report: Report) -> Json:
 
 def benchmark_scores(report: Report) -> Json:
     figures = training_views.figures(report.whole)
-    why = (
-        "It is still being scored."
-        if report.status == "open"
-        else "Not every question was scored, so there is no score."
-    )
     return {
         **figures,
         **_rows_done(report),
@@ -85,7 +81,10 @@ def benchmark_scores(report: Report) -> Json:
         "incumbent_score": figures["incumbent_mean"],
         "score_delta": figures["mean_delta"],
         "status": "failed" if report.status == "done" and not report.whole else report.status,
-        "status_reason": None if report.whole else why,
+        "status_reason": report.why_no_score,
+        "rows_learned": report.summary.learned if report.summary else 0,
+        "rows_deleted": report.summary.deleted if report.summary else 0,
+        "note": report.left_out,
     }
 
 

@@ -201,7 +201,8 @@ def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
         "erased": forgotten.wiped,
         "warnings": warnings,
         "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.setup.name} for one in forgotten.rebuilding],
-        "kept_in_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.frozen_in],
+        "erased_from_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.erased_from],
+        "kept_in_benchmarks": [],
     } | ({} if forgotten.wiped else {"note": _NOT_ERASED})
 
 

@@ -272,10 +272,12 @@ def promotion(entry: Entry) -> Json | None:
 
 def benchmark_sentence(result: BenchmarkResult) -> str:
     if result.change is None:
-        return f"{result.name} has no score, because not every question of it was scored."
+        return f"{result.name} has no score. {result.note or 'Not every question of it was scored.'}"
     luck = ", which is within chance" if result.within_chance else ""
     tally = f"{result.wins} won and {result.losses} lost"
-    return f"On {result.name} the score changed by {result.change:+.3f}, with {tally}{luck}."
+    return (
+        f"On {result.name} the score changed by {result.change:+.3f}, with {tally}{luck}. {result.note or ''}".strip()
+    )
 
 
 def model_ref(base: Base) -> Json:

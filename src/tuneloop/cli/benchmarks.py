@@ -29,7 +29,7 @@ def create(
     name: Annotated[str, typer.Argument(help="A name for it.")],
     slug: AnySlug = None,
     size: Annotated[int, typer.Option(min=_FEWEST, max=200, help="The most questions.")] = 50,
-    sample: Annotated[list[str] | None, typer.Option(metavar="ID", help="Exactly these. Repeatable.")] = None,
+    sample: Annotated[list[str] | None, typer.Option(metavar="ID", help="These samples. Repeatable.")] = None,
     check: Annotated[Literal["judge", "exact"], typer.Option(help="How answers are scored.")] = "judge",
 ) -> None:
     """Freeze the newest matching samples that have a right answer, and that the pipeline does not use yet."""
@@ -49,6 +49,7 @@ def create(
     screen.json(reply)
     made = reply["benchmark"]
     screen.say(f"Froze {made['item_count']} questions as {made['name']}. No pipeline trains on them from now on.")
+    screen.warn(made["notes"])
     screen.suggest("Measure a pipeline on it", "benchmarks", "attach", made["name"], slug or "SLUG")
 
 
@@ -78,6 +79,7 @@ def show(session: Session, benchmark: Name, limit: Limit = 20, offset: Offset = 
     screen.fields(
         {"ID": found["id"], "questions": found["item_count"], "check": found["check"], "state": found["status"]}
     )
+    screen.warn(found["notes"])
     screen.console.print()
     screen.table(
         ("pipeline", "#", "version", "score", "opponent", "change"),
@@ -94,6 +96,7 @@ def show(session: Session, benchmark: Name, limit: Limit = 20, offset: Offset = 
         ],
         empty="No training has been measured on it yet.",
     )
+    screen.warn(f"{one['rule_name']} #{one['attempt_no']}: {one['note']}" for one in page["points"] if one["note"])
     screen.more(len(page["points"]), page["total"])
 
 
@@ -104,7 +107,10 @@ def questions(session: Session, benchmark: Name, limit: Limit = 200, offset: Off
     found = names.benchmark(session.api, benchmark)
     page = session.api.some("items", "benchmarks", found["id"], "items", limit=limit, offset=offset)
     session.screen.json(page)
-    rows = [(one["ordinal"], words.question(one["prompt"]), words.right_answer(one)) for one in page["items"]]
+    rows = [
+        (one["ordinal"], words.question(one["prompt"]) if one["prompt"] else "(erased)", words.right_answer(one))
+        for one in page["items"]
+    ]
     session.screen.table(("", "question", "right answer"), rows)
     session.screen.more(len(rows), page["total"])
 

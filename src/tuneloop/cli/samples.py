@@ -155,7 +155,7 @@ def delete(
             f"Deleted {sample}." if reply["erased"] else f"{sample}: {reply['note']}",
             *(f"{one['pipeline_name']} learned it, and will be rebuilt." for one in reply["rebuilds"]),
             *reply["warnings"],
-            *(f"The benchmark {one['name']} keeps its frozen copy." for one in reply["kept_in_benchmarks"]),
+            *(f"It is erased from the benchmark {one['name']} too." for one in reply["erased_from_benchmarks"]),
         )
     screen.json({"deleted": replies})
 

@@ -1,4 +1,4 @@
-"""Benchmarks: frozen copies of questions, and a frozen way to score them."""
+"""Benchmarks: copies of questions, which last as long as their samples, and a frozen way to score them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.ids import new_id
 from tuneloop.samples import keys, reading
 from tuneloop.samples.feedback import Verdict, size_of
+from tuneloop.samples.filters import Where
 from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, insert_all, to_json
@@ -41,6 +42,16 @@ class Benchmark:
     created_at: datetime
     retired_by: str | None
     retired_at: datetime | None
+    left_out: list[str] | None  # The IDs of samples that were chosen for it, and that a live version had learned.
+    erased: int  # Of `size`.
+
+    @property
+    def notes(self) -> list[str]:
+        counted = {
+            "Samples left out because a live version had learned them, or copies of them": len(self.left_out or ()),
+            "Questions erased with their samples, and left out of every score": self.erased,
+        }
+        return [f"{what}: {number}." for what, number in counted.items() if number]
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,7 @@ class FrozenQuestion:
     sample_id: str
     question_key: str
     sample_exists: bool
-    question: Question
+    question: Question | None  # None once it is erased.
 
 
 def create(
@@ -77,13 +88,16 @@ def create(
     check: Check,
     yardstick: Yardstick,
     actor: str,
+    learned: Where,
 ) -> Benchmark:
+    """It leaves out the samples that meet `learned`."""
     sample_ids = list(dict.fromkeys(sample_ids))
     if len(sample_ids) not in SIZES:
         raise Invalid(f"A benchmark takes {SIZES[0]} to {SIZES[-1]} different samples; this has {len(sample_ids)}.")
     found = {key: one for key, one in reading.by_ids(conn, sample_ids).items() if one.workspace_id == workspace_id}
     if missing := [sample_id[:80] for sample_id in sample_ids if sample_id not in found]:
         raise NotFound(f"No sample has the ID {_some(missing)}. Leave those out.")
+    sample_ids, left_out = _split(conn, sample_ids, learned)
     if with_media := [sample_id for sample_id in sample_ids if found[sample_id].prompt.has_media]:
         message = f"A local model cannot be asked about images or audio. Leave out {_some(with_media)}."
         raise Unprocessable(message, "BENCHMARK_ROW_UNUSABLE")
@@ -107,6 +121,7 @@ def create(
         "name": name,
         "check": check,
         "yardstick": to_json(yardstick),
+        "left_out": left_out,
     }
     figures = {
         "max_tokens": max_tokens,
@@ -138,7 +153,10 @@ def get(conn: Connection, workspace_id: str, benchmark_id: str) -> Benchmark:
 
 def list_all(conn: Connection, workspace_id: str, *which: sa.ColumnElement[bool]) -> list[Benchmark]:
     """Newest first."""
-    query = benchmarks.select().where(benchmarks.c.workspace_id == workspace_id, *which)
+    erased = sa.select(sa.func.count()).where(
+        benchmark_questions.c.benchmark_id == benchmarks.c.id, benchmark_questions.c.erased
+    )
+    query = sa.select(benchmarks, erased.label("erased")).where(benchmarks.c.workspace_id == workspace_id, *which)
     return [from_json(Benchmark, row._asdict()) for row in conn.execute(query.order_by(benchmarks.c.created_at.desc()))]
 
 
@@ -152,7 +170,12 @@ def questions(conn: Connection, benchmark_id: str) -> list[FrozenQuestion]:
     query = sa.select(benchmark_questions, exists).where(benchmark_questions.c.benchmark_id == benchmark_id)
     return [
         FrozenQuestion(
-            row.id, row.position, row.sample_id, row.question_key, row.sample_exists, from_json(Question, row.content)
+            row.id,
+            row.position,
+            row.sample_id,
+            row.question_key,
+            row.sample_exists,
+            None if row.erased else from_json(Question, row.content),
         )
         for row in conn.execute(query.order_by(benchmark_questions.c.position))
     ]
@@ -169,6 +192,18 @@ def retire(conn: Connection, benchmark: Benchmark, actor: str) -> Benchmark:
         retired: dict[str, Any] = {"retired_by": actor, "retired_at": clock.now()}
         conn.execute(benchmarks.update().where(benchmarks.c.id == benchmark.id).values(retired))
     return get(conn, benchmark.workspace_id, benchmark.id)
+
+
+def _split(conn: Connection, sample_ids: Sequence[str], learned: Where) -> tuple[list[str], list[str]]:
+    known = set(conn.execute(sa.select(samples.c.id).where(samples.c.id.in_(sample_ids), learned)).scalars())
+    unseen = [one for one in sample_ids if one not in known]
+    if len(unseen) < SIZES[0]:
+        message = (
+            f"A live version has learned {len(known)} of these samples, or copies of them, so they are left out. That "
+            f"leaves {len(unseen)}, and a benchmark needs {SIZES[0]}. Choose samples that are new or held back."
+        )
+        raise Unprocessable(message, "BENCHMARK_ROWS_LEARNED")
+    return unseen, [one for one in sample_ids if one in known]
 
 
 def _freeze(sample: Sample) -> Question:

@@ -25,9 +25,10 @@ class BenchmarkResult:
     id: str
     name: str
     priority: int  # 1 is the first.
-    change: float | None  # The training's score less its opponent's. None unless every row was scored.
+    change: float | None  # The training's score less its opponent's. None where the run has no score.
     wins: int
     losses: int
+    note: str | None = None  # On the questions that were left out, and on why there is no score.
 
     @property
     def outcome(self) -> Literal["better", "worse", "same", "no_score"]:

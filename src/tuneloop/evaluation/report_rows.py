@@ -14,7 +14,7 @@ from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, insert_all, to_json
 from tuneloop.store.tables import report_rows, reports
 
-Fault = Literal["deleted", "candidate_unanswered", "opponent_unanswered", "unscored", "not_finished"]
+Fault = Literal["deleted", "learned", "candidate_unanswered", "opponent_unanswered", "unscored", "not_finished"]
 
 _ERASED = "Erased, because this model had learned a sample that was later deleted."
 
@@ -82,7 +82,7 @@ def abandon(conn: Connection, report_ids: sa.Select[Any]) -> None:
 
 
 def erase_samples(conn: Connection, sample_ids: Sequence[str]) -> None:
-    """The scores stay, so that a finished report still adds up. Rows of a benchmark belong to its frozen copy."""
+    """The scores stay, so that a finished report still adds up. A benchmark's are left to `leaving_out`."""
     tests = sa.select(reports.c.id).where(reports.c.benchmark_id.is_(None))
     theirs = report_rows.update().where(report_rows.c.sample_id.in_(sample_ids), report_rows.c.report_id.in_(tests))
     conn.execute(theirs.values(content=None))

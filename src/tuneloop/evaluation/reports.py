@@ -1,6 +1,6 @@
 """Reports: a training against its opponent, on held-back samples or on a benchmark."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,11 +22,16 @@ from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, to_json
 from tuneloop.store.tables import reports
 
+# A benchmark's run that has fewer questions left has no score.
+FEWEST_ROWS = 10
+
 
 @dataclass(frozen=True)
 class Summary:
     verdict: Verdict
     dimensions: dict[str, tuple[float, float]]  # The opponent's mean, and the candidate's.
+    learned: int = 0  # Rows that the verdict leaves out, as it does the deleted.
+    deleted: int = 0
 
 
 @dataclass(frozen=True)
@@ -96,8 +101,26 @@ class Report:
 
     @property
     def whole(self) -> Verdict | None:
-        """The figures, if every row was scored. A mean over some rows would measure another benchmark."""
-        return self.verdict if self.verdict and self.verdict.rows_scored == self.size else None
+        """The figures, if every row that remains was scored. The rows that a model fails to answer are not random."""
+        found = self.verdict
+        return found if found and not found.rows_failed and found.rows_scored >= FEWEST_ROWS else None
+
+    @property
+    def left_out(self) -> str | None:
+        """A sentence on the questions of a benchmark that the score does not count."""
+        if not (found := self.summary) or not (found.learned or found.deleted):
+            return None
+        causes = {"that one of the two models had learned": found.learned, "whose samples are gone": found.deleted}
+        parts = " and ".join(f"{number} {cause}" for cause, number in causes.items() if number)
+        return f"Of its {self.size} questions, it leaves out {parts}."
+
+    @property
+    def why_no_score(self) -> str | None:
+        if self.status == "open":
+            return "It is still being scored."
+        if self.verdict and not self.verdict.rows_failed:
+            return None if self.whole else f"Fewer than {FEWEST_ROWS} questions remain, so there is no score."
+        return "Not every question was scored, so there is no score."
 
 
 def open_report(
@@ -119,13 +142,21 @@ def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_t
 
 
 def finish(conn: Connection, report: Report, against_model: AgainstModel | None) -> None:
-    # A question whose sample was deleted before its turn was never part of the test.
-    rows = [row for row in report_rows.of_report(conn, report.id) if row.fault != "deleted"]
-    judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
-    summary = to_json(Summary(verdict.decide(judged), _dimensions(rows)))
-    done = {"status": "done", "summary": summary, "finished_at": clock.now()}
+    summarise(conn, report)
+    done: dict[str, Any] = {"status": "done", "finished_at": clock.now()}
     done["against_model"] = against_model and to_json(against_model)
     conn.execute(reports.update().where(reports.c.id == report.id).values(done))
+
+
+def summarise(conn: Connection, report: Report) -> None:
+    every = report_rows.of_report(conn, report.id)
+    faults, rows = (
+        Counter(row.fault for row in every),
+        [row for row in every if row.fault not in ("learned", "deleted")],
+    )
+    judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
+    summary = Summary(verdict.decide(judged), _dimensions(rows), faults["learned"], faults["deleted"])
+    conn.execute(reports.update().where(reports.c.id == report.id).values(summary=to_json(summary)))
 
 
 def abandon(conn: Connection, training_id: str) -> None:
@@ -151,6 +182,10 @@ def of_trainings(conn: Connection, training_ids: Iterable[str]) -> dict[str, dic
     for report in _load(conn, reports.c.training_id.in_(training_ids)):
         found[report.training_id][report.benchmark_id] = report
     return found
+
+
+def on_benchmarks(conn: Connection, benchmark_ids: Iterable[str]) -> list[Report]:
+    return _load(conn, reports.c.benchmark_id.in_(benchmark_ids))
 
 
 def erase_answers_of(conn: Connection, training_ids: Iterable[str]) -> None:

@@ -13,9 +13,9 @@ TOOLS = [
         "POST /api/loop/benchmarks",
         "adds",
         'Freeze 20 to 200 samples with right answers as a benchmark: source is {"trace_ids": […]}, from '
-        "loop_list_traces. check is exact for labels, numbers, JSON and tool calls, or judge. Next: "
-        "loop_attach_pipeline_benchmark.",
-        ask="it can never be edited, its questions are no longer trained on, and its copies outlive deleted samples",
+        "loop_list_traces. check is exact for labels, numbers, JSON and tool calls, or judge. Samples that a live "
+        "version learned are left out: tell the user the reply's notes. Next: loop_attach_pipeline_benchmark.",
+        ask="it can never be edited, and its questions are no longer trained on",
     ),
     Tool(
         "loop_list_benchmarks",
@@ -60,8 +60,8 @@ TOOLS = [
         "loop_get_benchmark_run",
         f"GET {_RUN}",
         "reads",
-        "Read one training's result on one benchmark, beside its opponent's. A null score means that not every "
-        "question was scored, and is not zero. benchmark_run_id is in loop_get_benchmark_history.",
+        "Read one training's result on one benchmark, beside its opponent's. note names the questions left out. A "
+        "null score is not zero: see status_reason. benchmark_run_id is in loop_get_benchmark_history.",
     ),
     Tool(
         "loop_list_benchmark_run_items",

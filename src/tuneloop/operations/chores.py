@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
-from tuneloop.operations import deleting_pipelines, erasing
+from tuneloop.operations import deleting_pipelines, erasing, repairing
 from tuneloop.operations.presence import Presence
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def start_trainings(site: Installation) -> None:
+    _attempt(partial(repairing.run, site))  # First, since wrong grades make wrong pairs.
     _for_each_pipeline(site, starting.start_if_due)
 
 

@@ -1,12 +1,13 @@
 """Two trainings side by side. Scores from different judges or right answers are never subtracted."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from tuneloop.evaluation import report_rows
 from tuneloop.evaluation.judges.scores import winner_of
 from tuneloop.evaluation.report_rows import ReportRow
-from tuneloop.evaluation.reports import Report
+from tuneloop.evaluation.reports import FEWEST_ROWS, Report
 from tuneloop.operations.overview import Entry
 from tuneloop.samples.passing import passes
 from tuneloop.store.database import Connection
@@ -26,6 +27,15 @@ class Pair:
     b: ReportRow
     direction: Direction | None  # Of b against a.
     why: str | None
+
+
+@dataclass(frozen=True)
+class BenchmarkScores:
+    a: float | None
+    b: float | None
+    change: float | None = None  # b less a. Without it, `why` says what stands in the way.
+    rows: int = 0
+    why: str | None = None
 
 
 def why_not_comparable(a: Report | None, b: Report | None) -> str | None:
@@ -55,17 +65,23 @@ def on_first_questions(conn: Connection, first: Entry, later: Entry) -> tuple[fl
     return (sum(map(passes, scores)) / len(scores), len(scores)) if scores else (None, None)
 
 
-def benchmark_change(a: Report | None, b: Report | None) -> tuple[float | None, str | None]:
-    """b's score less a's, or else why there is none."""
+def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> BenchmarkScores:
+    """Two runs can leave out different questions, so both are scored on those that they share."""
+    own = [run.whole.candidate_mean if run and run.whole else None for run in (a, b)]
     if not (a and b):
-        return None, "One of the two was not measured on this benchmark."
+        return BenchmarkScores(own[0], own[1], why="One of the two was not measured on this benchmark.")
     if not (a.whole and b.whole):
-        return None, "One of the two has no score on this benchmark."
-    return (b.whole.candidate_mean or 0) - (a.whole.candidate_mean or 0), None
+        return BenchmarkScores(own[0], own[1], why="One of the two has no score on this benchmark.")
+    both = zip(report_rows.of_report(conn, a.id), report_rows.of_report(conn, b.id), strict=True)
+    shared = [pair for pair in both if pair[0].status == pair[1].status == "done"]
+    if len(shared) < FEWEST_ROWS:
+        return BenchmarkScores(own[0], own[1], why=f"The two share fewer than {FEWEST_ROWS} of its questions.")
+    first, second = (fmean(row.candidate_score or 0 for row in side) for side in zip(*shared, strict=True))
+    return BenchmarkScores(first, second, second - first, len(shared))
 
 
 def questions_learned(conn: Connection, entry: Entry, benchmark_id: str) -> int:
-    """A score on these is partly recall: they were trained on before the benchmark was made."""
+    """They were trained on before the benchmark was made, and its run leaves them out."""
     return rows.count_in_benchmark(conn, [one.id for one in entry.history.line(entry.training)], benchmark_id)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tuneloop import clock
-from tuneloop.evaluation import benchmarks, report_rows, reports
+from tuneloop.evaluation import benchmarks, leaving_out, report_rows, reports
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
 from tuneloop.operations import retention
@@ -27,7 +27,7 @@ _EXPIRED_AT_A_TIME = 500
 @dataclass(frozen=True)
 class Forgotten:
     rebuilding: list[Pipeline]
-    frozen_in: list[Benchmark]
+    erased_from: list[Benchmark]
     wiped: bool  # If not, a long read kept the text in the database's files, or the storage kept weights, for now.
 
 
@@ -39,9 +39,9 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
         rebuilding = [
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
         ]
-        frozen_in = benchmarks.holding(conn, workspace_id, sample_id)
+        erased_from = benchmarks.holding(conn, workspace_id, sample_id)
     weights_gone = not affected or weights.sweep(site)
-    return Forgotten(rebuilding, frozen_in, site.db.wipe_log() and weights_gone)
+    return Forgotten(rebuilding, erased_from, site.db.wipe_log() and weights_gone)
 
 
 def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
@@ -94,3 +94,4 @@ def _expired_among(conn: Connection, source: Source, among: Where) -> dict[str, 
 def _erase(conn: Connection, sample_ids: list[str]) -> None:
     editing.erase(conn, sample_ids)
     report_rows.erase_samples(conn, sample_ids)
+    leaving_out.erase_samples(conn, sample_ids)

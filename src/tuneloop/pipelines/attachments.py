@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tuneloop import clock
 from tuneloop.errors import Conflict, Invalid, NotFound
-from tuneloop.evaluation import benchmarks, policies
+from tuneloop.evaluation import benchmarks, leaving_out, policies
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
@@ -76,6 +76,7 @@ def retire_benchmark(conn: Connection, benchmark: Benchmark, actor: str) -> Benc
     for pipeline in records.of_workspace(conn, benchmark.workspace_id):
         if benchmark in attached(conn, pipeline):
             _detach(conn, pipeline, benchmark, actor)
+    leaving_out.erase_orphans(conn, benchmark.id)
     return benchmarks.retire(conn, benchmark, actor)
 
 

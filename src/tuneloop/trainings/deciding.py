@@ -66,6 +66,6 @@ def run(shift: Shift) -> None:
 
 def _result(benchmark: Benchmark, priority: int, report: Report | None) -> BenchmarkResult:
     figures = report.whole if report else None
-    if figures is None:
-        return BenchmarkResult(benchmark.id, benchmark.name, priority, None, 0, 0)
-    return BenchmarkResult(benchmark.id, benchmark.name, priority, figures.mean_change, figures.wins, figures.losses)
+    scores = (figures.mean_change, figures.wins, figures.losses) if figures else (None, 0, 0)
+    note = " ".join(filter(None, [report.left_out, report.why_no_score])) if report else None
+    return BenchmarkResult(benchmark.id, benchmark.name, priority, *scores, note or None)

@@ -16,7 +16,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import keys
 from tuneloop.store.database import Database
 from tuneloop.store.rows import batches
-from tuneloop.trainings import against_model, history, judging, records, rows, weights
+from tuneloop.trainings import against_model, history, judging, recall, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
 from tuneloop.trainings.rows import Row
@@ -62,7 +62,8 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
                 {
                     "sample_id": frozen.sample_id,
                     "question_key": frozen.question_key,
-                    "answer_key": keys.keyed_answer(site.secret, frozen.question.right_answer or Answer()),
+                    "answer_key": frozen.question
+                    and keys.keyed_answer(site.secret, frozen.question.right_answer or Answer()),
                     "conversation": frozen.sample_id,
                 }
                 for frozen in benchmarks.questions(conn, one.id)
@@ -70,6 +71,9 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
             reports.open_report(
                 conn, questions, one.yardstick, Terms(), max_tokens=one.max_tokens, benchmark_id=one.id, **sides
             )
+        for opened in reports.of_trainings(conn, [training.id])[training.id].values():
+            if opened.benchmark_id:
+                recall.leave_out_of(conn, opened)
         reason = f"It is being tested against {opponent_name} on {len(asked):,} held-back samples."
         records.move(conn, training, "testing", reason)
 

@@ -34,7 +34,10 @@ async def create(visit: Visitor, form: Form) -> Response:
     source = {"trace_ids": reviewing.chosen(form)}
     body = {"name": form.get("name", ""), "check": form.get("check", "judge"), "source": source}
     made = (await visit.api("POST", "loop/benchmarks", body))["benchmark"]
-    return done("The benchmark is frozen. Attach it to a pipeline to use it.", f"/benchmarks/{made['id']}")
+    return done(
+        " ".join(["The benchmark is frozen. Attach it to a pipeline to use it.", *made["notes"]]),
+        f"/benchmarks/{made['id']}",
+    )
 
 
 @router.get("/benchmarks/{benchmark_id}")

@@ -59,7 +59,9 @@ async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
         unerased += reply.get("erased") is False
         notes |= dict.fromkeys(f"{one['pipeline_name']} will be rebuilt." for one in reply.get("rebuilds", ()))
         notes |= dict.fromkeys(reply.get("warnings", ()))
-        notes |= dict.fromkeys(f"{one['name']} keeps its frozen copy." for one in reply.get("kept_in_benchmarks", ()))
+        notes |= dict.fromkeys(
+            f"Erased from the benchmark {one['name']} too." for one in reply.get("erased_from_benchmarks", ())
+        )
     left = [f"Refused {len(refusals):,}: {refusals[0].message}"] if refusals else []
     if corrected:
         left.append(f"Left {count(corrected, 'corrected sample')} unchanged. Open one to replace its correction.")

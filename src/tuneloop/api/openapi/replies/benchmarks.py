@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
-from tuneloop.api.openapi.replies.common import Null, Storage, Total, about
+from tuneloop.api.openapi.replies.common import Null, Sentence, Storage, Total, about
 from tuneloop.api.openapi.replies.reports import Asked, BenchmarkRun, Judged, ReportStatus, RightAnswer
 from tuneloop.api.openapi.replies.trainings import Decision
 from tuneloop.evaluation.benchmarks import Check
@@ -31,6 +31,9 @@ class Benchmark(Judged):
     status: Status
     scoring: Scoring
     item_count: int
+    items_erased: Annotated[int, about("Of item_count. They went with their samples, and no score counts them.")]
+    left_out_trace_ids: Annotated[list[str], about("Samples that were chosen, and that a live version had learned.")]
+    notes: list[Sentence]
     items_digest: str
     storage: Storage
     created_by: str
@@ -94,7 +97,7 @@ class QuestionScore(TypedDict):
 class QuestionResults(TypedDict):
     item_id: int
     ordinal: int
-    question: str
+    question: Annotated[str, about("Empty once the sample is deleted.")]
     right_answer: str | None
     reference: RightAnswer | None
     results: list[QuestionScore]

@@ -52,6 +52,7 @@ class Difference(TypedDict):
     check: Check
     a_score: float | None
     b_score: float | None
+    rows_compared: Annotated[int, about("The questions that both were scored on. Comparable scores are over these.")]
     delta: Annotated[float | None, about("b less a.")]
     comparable: bool
     why: Why

@@ -155,7 +155,7 @@ class Report(_Report, Judged):
 
 
 class BenchmarkRun(_Report):
-    """A training against its opponent, on a benchmark. The scores are null unless every question was scored."""
+    """A training against its opponent, on a benchmark. The scores are null unless all that remains of it was scored."""
 
     benchmark_id: str
     benchmark_name: str
@@ -166,6 +166,9 @@ class BenchmarkRun(_Report):
     incumbent_score: float | None
     score_delta: float | None
     status_reason: str | None
+    rows_learned: Annotated[int, about("Left out of both scores, because either model had learned them.")]
+    rows_deleted: Annotated[int, about("Left out of both scores, because their samples are gone.")]
+    note: Annotated[str | None, about("A sentence on the rows that are left out.")]
 
 
 class BenchmarkRunReply(TypedDict):

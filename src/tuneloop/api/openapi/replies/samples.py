@@ -179,7 +179,8 @@ class DeletedSample(Deleted):
     note: NotRequired[Annotated[str, about("Says so, where it is not erased yet.")]]
     warnings: Annotated[list[str], about("Versions that learned it and stay in use until a person acts.")]
     rebuilds: list[Rebuilding]
-    kept_in_benchmarks: list[FrozenCopy]
+    erased_from_benchmarks: list[FrozenCopy]
+    kept_in_benchmarks: Annotated[list[FrozenCopy], about("Always empty: no benchmark keeps a deleted sample.")]
 
 
 class SampleUse(SampleState):
