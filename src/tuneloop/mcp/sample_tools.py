@@ -14,8 +14,9 @@ TOOLS = [
         'Import up to 5,000 rows as samples of a pipeline. A row is {"question", "answer"}, {"messages": […]} ending '
         'in the answer, {"prompt", "chosen", "rejected"}, or another usual training shape, with an optional "label": '
         'true or false as its verdict. Rows without one wait for review, unless default_feedback is "good". Give an '
-        "import_id, and each page's row_offset, so that a retry makes no copies. Check refused_reasons in the reply, "
-        "then loop_get_pipeline. For a file, `tuneloop import SLUG FILE` in a terminal is quicker.",
+        "import_id, and each page's row_offset, so that a retry makes no copies. Send more_follows=true with every "
+        "page but the last, or a training may start on part of the rows. Check refused_reasons in the reply, then "
+        "loop_get_pipeline. For a file, `tuneloop import SLUG FILE` in a terminal is quicker.",
         ask=_MAY_TRAIN,
     ),
     Tool(
@@ -84,7 +85,7 @@ TOOLS = [
         f"DELETE {_SAMPLE}",
         "overwrites",
         "Erase a sample's text everywhere. The reply names the pipelines that now train again without it, and the "
-        "benchmarks that keep a frozen copy. So that its answer is not learned, the verdict bad is enough. "
+        "benchmarks that lose it. So that its answer is not learned, the verdict bad is enough. "
         "Tell the user any warnings, and if erased is false, that the text is not erased yet.",
         ask="this cannot be undone, and a version that learned it is rebuilt, which spends compute",
     ),
