@@ -10,12 +10,16 @@ from tests.support.scoring import likes_gladly
 from tests.support.server import serving
 from tests.support.upstream import ScriptedUpstream
 from tuneloop import clock
+from tuneloop.operations import arriving
 from tuneloop.trainings import next_step
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# However slow the machine, a request sees the calls that were answered before it.
+arriving.PATIENCE_SECONDS = 60
 
 # The developer's own installation must not leak into a test.
 for name in [name for name in os.environ if name.startswith("TUNELOOP_")]:

@@ -18,7 +18,9 @@ from tuneloop.store.artifacts import Artifacts
 from tuneloop.store.database import Database
 from tuneloop.store.schema import open_database
 from tuneloop.store.secret import Secret
+from tuneloop.store.spool import Spool
 from tuneloop.store.tables import trainings
+from tuneloop.store.unsaved import Unsaved
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Installation:
     redactor: Redactor
     db: Database
     artifacts: Artifacts
+    unsaved: Unsaved
     # Each pipeline's register of its samples, by the pipeline's ID.
     registers: dict[str, Any] = field(default_factory=dict)
 
@@ -47,7 +50,8 @@ class Installation:
         if settings.artifacts_url:
             engine = Fetching(engine, partial(_fetch, db, artifacts))
         db.remembered(Secret, secret.read)  # So that it is known when the database is away.
-        return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts)
+        unsaved = Unsaved(Spool(home / "spool", int(settings.spool_mb * 2**20)))
+        return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts, unsaved)
 
     @property
     def secret(self) -> Secret:
@@ -58,6 +62,7 @@ class Installation:
         self.engine.close()
         for register in list(self.registers.values()):
             register.close()
+        self.unsaved.spool.close()
         self.db.close()
 
 

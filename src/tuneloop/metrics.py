@@ -17,6 +17,7 @@ calls_saved = Counter("tuneloop_calls_saved", "Calls that the gateway saved as s
 calls_not_saved = Counter(
     "tuneloop_calls_not_saved", "Calls that were meant to be saved and were not.", ["reason"], registry=REGISTRY
 )
+spool_damaged = Counter("tuneloop_spool_damaged", "Torn or damaged records passed over.", registry=REGISTRY)
 takeover_calls = Counter(
     "tuneloop_takeover_calls", "Calls to a takeover: kept, or why they were passed on.", ["route"], registry=REGISTRY
 )

@@ -21,6 +21,7 @@ from tuneloop.home import Address
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Engine
 from tuneloop.observing import Observed
+from tuneloop.operations import arriving
 from tuneloop.settings import Settings
 from tuneloop.store.artifacts import disk_faults_refused
 from tuneloop.worker import taking_part
@@ -52,6 +53,8 @@ def running(
         address = Address(_url_of(listener), presence.secret)
         with disk_faults_refused():
             homes.leave_note(place.folder, address)
+        if settings.database_url:
+            stack.enter_context(arriving.reporting(site, place))
         stack.enter_context(_answering(site, listener))
         yield Running(site, address, first_key)
 

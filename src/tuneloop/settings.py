@@ -146,6 +146,7 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] | None = None
     log_level: Literal["info", "warning", "error"] | None = None
     shutdown_seconds: Positive = 50
+    spool_mb: Positive = 1024
     max_train_rows: Count = 20_000
     upstreams: list[Upstream] = []
     floors: Floors = Floors()

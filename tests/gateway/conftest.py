@@ -26,7 +26,7 @@ class Case:
     """One test's view of the shared server: a pipeline of its own, and clients that name it."""
 
     def __init__(self, server, upstream):
-        self.site, self.url, self.key, self.upstream = server.site, server.url, server.key, upstream
+        self.server, self.url, self.key, self.upstream = server, server.url, server.key, upstream
         self.caller = keys.authenticate(self.site.db, self.key.encode())
         setup = Setup(name=f"case-{next(_case_numbers)}", model=self.site.catalogue.pin(DEFAULT_MODEL))
         with self.site.db.writing() as conn:
@@ -37,6 +37,10 @@ class Case:
             "max_retries": 0,
             "default_headers": {"X-Loop-Pipeline": self.slug},
         }
+
+    @property
+    def site(self):
+        return self.server.site
 
     @cached_property
     def openai(self):
@@ -73,7 +77,7 @@ class Case:
         return {miss.reason: miss.calls for miss in recent if miss.slug == (slug or self.slug)}
 
     def eventually(self, probe):
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + 60
         while not (found := probe()) and time.monotonic() < deadline:
             time.sleep(0.02)
         return found

@@ -2,30 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.gateway.apis import CHAT, RESPONSES, both_ways
 from tuneloop.gateway import recorder
 from tuneloop.samples import capture, sources
-from tuneloop.store.schema import connect
 
 
 def said(text):
     return [{"role": "user", "content": text}]
-
-
-@contextmanager
-def locked(gateway):
-    site = gateway.site
-    with closing(connect(site.home, site.settings.postgresql_url, keeper=False)) as other, other.writing(quiet=True):
-        yield
-
-
-def limit_pages(gateway, pages):
-    with gateway.site.db.writing(quiet=True) as conn:
-        conn.exec_driver_sql(f"PRAGMA max_page_count={pages}")
 
 
 def test_nothing_is_saved_without_consent(gateway):
@@ -93,46 +79,6 @@ def test_other_calls_go_on_while_a_large_sample_is_redacted(gateway, monkeypatch
         assert begun.wait(10) and gateway.sample(gateway.post(CHAT))
         finish.set()
     assert gateway.sample(large.result()).prompt.question.endswith("[redacted:email]")
-
-
-@both_ways
-def test_a_locked_database_loses_the_sample_and_counts_it_afterwards(gateway, monkeypatch, streamed):
-    monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 0.2)
-    with locked(gateway), ThreadPoolExecutor(3) as pool:
-        assert [answer.text for answer in pool.map(lambda _: CHAT.ask(gateway, streamed), range(3))] == ["ok"] * 3
-    assert gateway.eventually(gateway.misses) == {"incomplete": 3}
-    assert gateway.samples() == [] and gateway.sample(gateway.post(CHAT))
-
-
-def test_a_short_lock_loses_nothing(gateway):
-    with ThreadPoolExecutor(1) as pool, locked(gateway):
-        call = pool.submit(gateway.post, CHAT)
-        with pytest.raises(TimeoutError):
-            call.result(0.3)
-    assert gateway.sample(call.result())
-
-
-@pytest.mark.sqlite
-def test_a_full_database_loses_the_sample_and_counts_it_at_once(gateway):
-    limit_pages(gateway, 1)
-    try:
-        reply = gateway.post(CHAT, messages=said("x " * 200_000))
-        assert reply.ok and "X-Loop-Sample-Id" not in reply.headers
-        assert gateway.misses() == {"incomplete": 1}
-    finally:
-        limit_pages(gateway, 2**30)
-    assert gateway.sample(gateway.post(CHAT, messages=said("x " * 200_000)))
-
-
-def test_a_write_that_hangs_holds_no_call(gateway, monkeypatch):
-    insert, disk_is_back = capture.insert, threading.Event()
-    monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(capture, "insert", lambda *arguments: disk_is_back.wait(10) and insert(*arguments))
-    replies = [gateway.post(CHAT) for _ in range(2)]
-    disk_is_back.set()
-    assert all(reply.ok and "X-Loop-Sample-Id" not in reply.headers for reply in replies)
-    assert gateway.eventually(gateway.misses) == {"incomplete": 1}
-    assert len(gateway.samples()) == 1
 
 
 def test_counts_in_memory_are_bounded(gateway, monkeypatch):

@@ -101,12 +101,13 @@ def test_calls_are_answered_while_postgresql_is_down_and_saved_once_it_is_back(s
 
     before = call()
     postgresql.crash()
-    assert [call(), call()] == [None, None]
+    during = [call(), call()]
     assert error_of(client.request("GET", "/api/loop/stats")) == (503, "DATABASE_UNAVAILABLE")
     assert [client.request("GET", path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
     assert "tuneloop_database_up 0" in client.request("GET", "/metrics").text
     postgresql.start()
-    assert {before, call()} == set(listed(client))
+    called = sorted([before, *during, call()])
+    eventually(lambda: sorted(listed(client)) == called)
     assert client.call("GET", "/readyz")["checks"]["database"] == "ok"
     postgresql.crash()
     assert node.stop(signal.SIGTERM) == 0

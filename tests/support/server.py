@@ -12,6 +12,7 @@ from bios import RunBiOS
 
 from tests.support import databases
 from tests.support.scripted_engine import ScriptedEngine
+from tests.support.waiting import eventually
 from tuneloop import server
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
@@ -61,13 +62,20 @@ class Client:
 class Server(Client):
     def __init__(self, running, engine):
         super().__init__(running.address.url, running.site.home)
-        self.site, self.engine = running.site, engine
+        self._site, self.engine = running.site, engine
+
+    @property
+    def site(self):
+        """Once every answered call is in the database. Take it beforehand to use it while the database is away."""
+        eventually(lambda: not self._site.unsaved.behind)
+        return self._site
 
     def holds(self, text):
         """On PostgreSQL, its tables stand for the database's file."""
+        site = self.site
         found = super().holds(text)
-        if self.site.settings.database_url:
-            with self.site.db.reading() as conn:
+        if site.settings.database_url:
+            with site.db.reading() as conn:
                 rows = (conn.exec_driver_sql(f"SELECT t::text FROM {name} t").scalars() for name in metadata.tables)
                 found += ["tuneloop.db"] * any(text in row for some in rows for row in some)
         return found

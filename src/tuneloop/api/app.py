@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, nullcontext
 from functools import cache
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import ValidationError
@@ -18,6 +18,7 @@ from tuneloop.access import keys as access
 from tuneloop.api import (
     aliases,
     alternatives,
+    arrivals,
     benchmarks,
     bodies,
     comparisons,
@@ -80,7 +81,7 @@ class App:
         self.api.include_router(monitoring.router)
         self.api.add_api_route("/openapi.json", _openapi)
         for router in ROUTERS:
-            self.api.include_router(router)
+            self.api.include_router(router, dependencies=[Depends(arrivals.arrived)])
         for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, Exception):
             self.api.add_exception_handler(kind, _on_error)
 
@@ -151,7 +152,8 @@ async def _on_error(_: Request, error: Exception) -> JSONResponse:
 
 
 def _refuse(refusal: Refusal, status: int | None = None) -> JSONResponse:
-    return JSONResponse(jsontext.storable(web.error_body(refusal)), status or web.status_of(refusal))
+    headers = {"Retry-After": str(refusal.facts["retry_after"])} if "retry_after" in refusal.facts else None
+    return JSONResponse(jsontext.storable(web.error_body(refusal)), status or web.status_of(refusal), headers)
 
 
 def _describe(faults: Sequence[Any]) -> str:

@@ -35,6 +35,7 @@ from tuneloop.console.pages import (
 )
 from tuneloop.errors import Invalid, NotFound, Refusal, Unauthenticated
 from tuneloop.installation import Installation
+from tuneloop.operations import arriving
 
 _PAGES = (
     *(pipelines, pipeline_settings, imports, playground, takeover, trainings),
@@ -60,7 +61,7 @@ class Console:
         self.pages.mount("/static", StaticFiles(packages=[("tuneloop.console", "static")]))
         self.pages.include_router(signing_in.router)
         for module in _PAGES:
-            self.pages.include_router(module.router, dependencies=[Depends(visits.signed_in)])
+            self.pages.include_router(module.router, dependencies=[Depends(_signed_in_and_up_to_date)])
         for kind in (Refusal, RequestValidationError, HTTPException, web.HungUp, Exception):
             self.pages.add_exception_handler(kind, _on_error)
 
@@ -72,6 +73,14 @@ class Console:
             await send(message)
 
         await self.pages({**scope, "path": jsontext.storable(scope["path"])}, receive, guarded)
+
+
+async def _signed_in_and_up_to_date(visit: visits.Visitor) -> None:
+    """Pages read the database, and a call that was just answered may not be there yet."""
+    if sample_id := visit.request.path_params.get("sample_id"):
+        await arriving.wait_for(visit.site, [sample_id])
+    else:
+        await arriving.catch_up(visit.site)
 
 
 async def _on_error(request: Request, error: Exception) -> Response:

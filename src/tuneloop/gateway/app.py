@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing
 from types import TracebackType
 from typing import Any, get_args
 
@@ -21,6 +22,7 @@ from tuneloop.models import upstream as upstreams
 from tuneloop.models.dialects.apis import DIALECTS
 from tuneloop.pipelines import serving
 from tuneloop.pipelines.serving import Served
+from tuneloop.samples import sources
 from tuneloop.settings import Upstream
 from tuneloop.takeover import fronts
 from tuneloop.takeover.fronts import Front
@@ -48,11 +50,12 @@ class Gateway:
             for label in get_args(labels):
                 counter.labels(label)
         self._session = upstreams.open_session()
-        self._recorder = Recorder(self._site.db)
+        self._recorder = Recorder(self._site.db, self._site.unsaved)
         # Read now, so that calls are answered even if the database goes away before a workspace's first.
         for workspace_id in keys.workspaces_with_keys(self._site.db):
             fronts.by_model_name(self._site, workspace_id)
             serving.model_names(self._site, workspace_id)
+            sources.gateway_consent(self._site.db, workspace_id, [], "", None)
 
     async def close(self) -> None:
         await self._session.close()
@@ -116,7 +119,8 @@ class Gateway:
         metrics.takeover_calls.labels(choice.routing.route).inc()
         if choice.reply and front.version:
             recording = Recording(self._site, self._recorder, call, choice.routing)
-            await LocalAnswer(call, front.version, out, recording).finish(choice.reply)
+            with closing(recording):
+                await LocalAnswer(call, front.version, out, recording).finish(choice.reply)
         else:
             await self._hand_to(model, call.to(front.takeover.model), receive, out, choice.routing)
 
@@ -125,7 +129,7 @@ class Gateway:
     ) -> None:
         recording = Recording(self._site, self._recorder, call, routing)
         try:
-            with _HangUpWatch(receive):
+            with closing(recording), _HangUpWatch(receive):
                 if isinstance(target, Upstream):
                     await Relay(call, target, out, recording).run(self._session)
                 else:

@@ -1,78 +1,138 @@
-"""The gateway's one writer. Samples that come while it commits go into its next commit together."""
+"""The gateway's one writer. Calls that end while it commits go into its next commit together.
+
+What the database does not take soon goes to the spool, and is saved from there, oldest first. What neither takes waits
+in memory.
+"""
 
 import asyncio
 import logging
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from tuneloop import metrics
+from tuneloop import clock, metrics
 from tuneloop.errors import Unavailable
-from tuneloop.samples import capture, missed
+from tuneloop.gateway import entries
+from tuneloop.gateway.entries import Entry, Miss
 from tuneloop.samples.capture import Prepared
 from tuneloop.store.database import Database
-from tuneloop.takeover import ledger
+from tuneloop.store.spool import FILE_BYTES, SpoolFile
+from tuneloop.store.unsaved import Unsaved
 from tuneloop.takeover.ledger import Routing
 
-Miss = tuple[str, str, str]  # A workspace's ID, a slug and a reason.
-
-PATIENCE_SECONDS = 2.0
+PATIENCE_SECONDS = 1.0  # A call waits this long for the database,
+LONGEST_WAIT_SECONDS = 2.0  # and this long for the database and the spool together.
+MAX_BYTES_IN_MEMORY = 64 * 2**20
 MAX_UNWRITTEN_SLUGS = 1000
 OTHER_SLUGS = "(others)"
 
-_GRACE_SECONDS = 0.2
-_SHORTEST_TRY_SECONDS = 0.1
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS = 0.25
+_CLOSING_SECONDS = 10
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class _Waiting:
-    sample: Prepared | None
-    if_lost: Sequence[Miss]
-    routing: Routing | None
-    deadline: float
-    committed: asyncio.Future[bool]
+    entry: Entry
+    since: float
+    done: asyncio.Future[None]
+    tried: bool = False
+    written: bool = False
+    held: bool = False  # Its caller has gone on, so only the limit on memory keeps such calls from piling up.
 
-    def release(self, committed: bool) -> None:
-        if not self.committed.done():
-            self.committed.set_result(committed)
+    def release(self) -> None:
+        if not self.done.done():
+            self.done.set_result(None)
+
+
+class _Lane:
+    """Writes to one place, one at a time, on a thread of its own: a disk or a database can hang."""
+
+    def __init__(self, name: str, woken: asyncio.Event) -> None:
+        self.group: list[_Waiting] = []
+        self.failing = False
+        self._name, self._woken = name, woken
+        self._thread = ThreadPoolExecutor(1, name)
+        self._write: asyncio.Future[None] | None = None
+        self._retry_at = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return self._write is not None
+
+    @property
+    def ready(self) -> bool:
+        return not self.busy and time.monotonic() >= self._retry_at
+
+    def start(self, group: list[_Waiting], write: Callable[..., None], *arguments: Any) -> None:
+        self.group = group
+        for waiting in group:
+            waiting.tried = True
+        self._write = asyncio.get_running_loop().run_in_executor(self._thread, write, *arguments)
+        self._write.add_done_callback(lambda _: self._woken.set())
+
+    def finished(self) -> list[_Waiting] | None:
+        """The group of a write that has ended, once. It is empty if the write failed."""
+        if self._write is None or not self._write.done():
+            return None
+        error, group = self._write.exception(), self.group
+        self._write, self.group = None, []
+        if error and not self.failing:
+            _log.warning("Calls are waiting to be saved, since the %s does not take them: %s", self._name, _why(error))
+        self.failing = error is not None
+        self._retry_at = time.monotonic() + _RETRY_SECONDS if error else 0
+        return [] if error else group
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
 
 
 class Recorder:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._waiting: list[_Waiting] = []
+    def __init__(self, db: Database, unsaved: Unsaved) -> None:
+        self._db, self._unsaved, self._spool = db, unsaved, unsaved.spool
+        self._waiting: deque[_Waiting] = deque()  # Those in neither the database nor the spool, oldest first.
+        self._timed: deque[_Waiting] = deque()  # Those whose callers have not been let go.
+        self._bytes_in_memory = 0
         self._misses: Counter[Miss] = Counter()
         self._woken = asyncio.Event()
-        self._closing = False
-        self._failing = False
+        self._close_by: float | None = None
         self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "recorder")
+        self._saving, self._spooling = _Lane("database", self._woken), _Lane("spool", self._woken)
+        self._spool.adopt()
         self._writer = asyncio.create_task(self._write_until_closed())
 
     async def record(
         self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss], routing: Routing | None
     ) -> bool:
-        """Counts `misses` and saves `sample`. False if that was not committed in time; `if_lost` is then counted."""
-        if self._waiting and self._waiting[0].deadline < time.monotonic() - PATIENCE_SECONDS:
-            self._count([*misses, *if_lost])  # The writer is stuck, and samples must not pile up behind it.
-            return False
+        """Counts `misses` and saves `sample`, now or later. False if there is no room; `if_lost` is then counted."""
         self._count(misses)
-        waiting = _Waiting(sample, if_lost, routing, time.monotonic() + PATIENCE_SECONDS, self._loop.create_future())
-        self._waiting.append(waiting)
-        self._woken.set()
-        return await waiting.committed
+        if not self._has_room():
+            self._count(if_lost)
+            return False
+        waiting = self._enqueue(sample, routing)
+        try:
+            await waiting.done
+        except asyncio.CancelledError:
+            self._let_go(waiting)
+            raise
+        return True
 
     async def close(self) -> None:
-        self._closing = True
+        self._close_by = time.monotonic() + _CLOSING_SECONDS
+        if self._misses:
+            self._enqueue(None, None)
         self._woken.set()
         await self._writer
-        self._thread.shutdown()
+        self._saving.close()
+        self._spooling.close()
+
+    def _has_room(self) -> bool:
+        return not self._spool.full and self._bytes_in_memory < MAX_BYTES_IN_MEMORY
 
     def _count(self, misses: Sequence[Miss]) -> None:
         for miss in misses:
@@ -82,66 +142,110 @@ class Recorder:
             crowded = reason == "no_pipeline" and miss not in self._misses and len(self._misses) >= MAX_UNWRITTEN_SLUGS
             self._misses[(workspace_id, OTHER_SLUGS, reason) if crowded else miss] += 1
 
+    def _enqueue(self, sample: Prepared | None, routing: Routing | None) -> _Waiting:
+        self._unsaved.newest += 1
+        entry = Entry(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
+        self._misses.clear()
+        self._waiting.append(waiting := _Waiting(entry, time.monotonic(), self._loop.create_future()))
+        self._timed.append(waiting)
+        self._woken.set()
+        return waiting
+
     async def _write_until_closed(self) -> None:
-        while self._waiting or not self._closing:
-            if self._waiting:
-                await self._write_group()
-                continue
+        while True:
             self._woken.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS if self._misses else None):
-                    await self._woken.wait()
-            if self._misses and not self._waiting:
-                await self._commit([], timeout=0)
-        if self._misses:
-            await self._commit([], PATIENCE_SECONDS)
+            self._advance()
+            # If the database is away, the next start goes on with the spool.
+            idle = not (self._waiting or self._saving.busy or self._spooling.busy)
+            if self._close_by and (idle or time.monotonic() > self._close_by):
+                break
+            timer = self._loop.call_later(_RETRY_SECONDS, self._woken.set)
+            await self._woken.wait()
+            timer.cancel()
+        if self._waiting:
+            _log.error("Neither the database nor the spool took %d calls before the end.", len(self._waiting))
 
-    async def _write_group(self) -> None:
-        group = self._waiting.copy()
-        deadline = group[0].deadline
-        committed = await self._commit(group, max(0, deadline - time.monotonic()))
-        if not committed:
-            # A lock uses up the time-out, and those who came later can wait on. A full disk fails at once, for all.
-            horizon = time.monotonic() + _SHORTEST_TRY_SECONDS
-            if deadline < horizon:
-                group = [waiting for waiting in group if waiting.deadline < horizon]
-            for waiting in group:
-                self._count(waiting.if_lost)
-            await self._commit([], timeout=0)  # A count may fit where a sample did not.
-        for waiting in group:
-            waiting.release(committed)
-        del self._waiting[: len(group)]
+    def _advance(self) -> None:
+        for lane in (self._saving, self._spooling):
+            if (written := lane.finished()) is not None:
+                self._unsaved.failed_writes += lane is self._saving and lane.failing
+                self._remove(written)
+        if self._misses and self._has_room():
+            self._let_go(self._enqueue(None, None))
+        if self._saving.ready:
+            self._start_saving()
+        if self._waiting and self._spooling.ready and self._should_spool():
+            group = self._next_group()
+            self._unsaved.let_go = max(self._unsaved.let_go, group[-1].entry.number)
+            self._spooling.start(group, self._append, [one.entry for one in group])
+        self._release_overdue()
+        oldest = [group[0].entry.number for group in (self._waiting, self._spooling.group) if group]
+        self._unsaved.stored = min(oldest, default=self._unsaved.newest + 1) - 1
 
-    async def _commit(self, group: list[_Waiting], timeout: float) -> bool:
-        misses, self._misses = self._misses, Counter()
-        write = self._loop.run_in_executor(self._thread, self._write, group, misses, timeout)
-        while not write.done():
-            await asyncio.wait([write], timeout=_GRACE_SECONDS)
-            if not write.done():
-                self._release_overdue()
-        if error := write.exception():
-            self._misses.update(misses)
-            if not self._failing:
-                # Another error's words might quote a sample.
-                why = error.message if isinstance(error, Unavailable) else type(error).__name__
-                _log.warning("Calls are answered but not saved: %s", why)
-            self._failing = True
-            return False
-        self._failing = self._failing and not any(waiting.sample for waiting in group)
-        return True
+    def _start_saving(self) -> None:
+        # Someone who waits to read learns soon that the database is still locked.
+        timeout = _RETRY_SECONDS if self._saving.failing else max(_RETRY_SECONDS, PATIENCE_SECONDS)
+        if self._spool.files:
+            self._saving.start([], self._drain, self._spool.files[0], timeout)
+        elif self._waiting:
+            group = self._next_group()
+            save = entries.save_late if group[0].tried else entries.save
+            self._saving.start(group, save, self._db, self._spool.run, [one.entry for one in group], timeout)
+
+    def _should_spool(self) -> bool:
+        """Behind the spool's last file, calls wait: or steady traffic would keep it from ever being empty."""
+        overdue = time.monotonic() - self._waiting[0].since >= PATIENCE_SECONDS
+        return overdue or self._saving.failing or len(self._spool.files) > 1
+
+    def _next_group(self) -> list[_Waiting]:
+        group, size = [], 0
+        for waiting in self._waiting:
+            group.append(waiting)
+            if (size := size + waiting.entry.size) >= FILE_BYTES:
+                break
+        return group
+
+    def _remove(self, written: list[_Waiting]) -> None:
+        while written and self._waiting and self._waiting[0].entry.number <= written[-1].entry.number:
+            waiting = self._waiting.popleft()
+            waiting.written = True
+            waiting.release()
+            if waiting.held:
+                self._bytes_in_memory -= waiting.entry.size
+                self._unsaved.in_memory -= 1
+        if not self._waiting:
+            self._spooling.failing = False  # In the next outage, calls give the spool its chance.
 
     def _release_overdue(self) -> None:
-        """The lock's time-out does not cover a disk that hangs. These samples are still saved or counted, but later."""
-        overdue = time.monotonic() - _GRACE_SECONDS
-        for waiting in self._waiting:
-            if waiting.deadline < overdue:
-                waiting.release(False)
+        nowhere = self._saving.failing and self._spooling.failing
+        overdue = time.monotonic() - (0 if nowhere else LONGEST_WAIT_SECONDS - _RETRY_SECONDS)
+        while self._timed and (self._timed[0].written or self._timed[0].since <= overdue):
+            self._let_go(self._timed.popleft())
 
-    def _write(self, group: list[_Waiting], misses: Counter[Miss], timeout: float) -> None:
-        with self._db.writing(quiet=True, timeout=timeout) as conn:
-            new_ids = capture.insert(conn, [one.sample for one in group if one.sample])
-            ledger.record(
-                conn, [(one.routing, one.sample.id if one.sample else None) for one in group if one.routing], new_ids
-            )
-            missed.count(conn, misses)
-        metrics.calls_saved.inc(len(new_ids))
+    def _let_go(self, waiting: _Waiting) -> None:
+        if not (waiting.written or waiting.held):
+            waiting.held = True
+            self._bytes_in_memory += waiting.entry.size
+            self._unsaved.in_memory += 1
+            self._unsaved.let_go = max(self._unsaved.let_go, waiting.entry.number)
+            waiting.release()
+
+    def _append(self, some: list[Entry]) -> None:
+        self._spool.append([entries.encode(entry) for entry in some])
+
+    def _drain(self, file: SpoolFile, timeout: float) -> None:
+        records, damaged = self._spool.read(file)
+        whole = []
+        for record in records:
+            with suppress(ValueError):
+                whole.append(entries.decode(record))
+        if whole:
+            entries.save_late(self._db, file.run, whole, timeout)
+        self._spool.remove(file, damaged + len(records) - len(whole))
+
+
+def _why(error: BaseException) -> str:
+    """Another error's words might quote a sample."""
+    if isinstance(error, Unavailable):
+        return error.message
+    return error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__

@@ -10,7 +10,8 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
 from tuneloop.gateway import lanes
 from tuneloop.gateway.call import Call, Header
-from tuneloop.gateway.recorder import Miss, Recorder
+from tuneloop.gateway.entries import Miss
+from tuneloop.gateway.recorder import Recorder
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.assembly import Assembly
@@ -21,7 +22,7 @@ from tuneloop.samples import capture, keys, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
 from tuneloop.takeover.ledger import Routing
 
-Reason = Literal["no_pipeline", "too_large", "incomplete"]
+Reason = Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
 
 MAX_SLUGS = 16
 _MAX_SLUG_SHOWN = 64
@@ -32,11 +33,12 @@ _log = logging.getLogger(__name__)
 
 
 class Recording:
-    """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is committed."""
+    """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is stored."""
 
     def __init__(self, site: Installation, recorder: Recorder, call: Call, routing: Routing | None = None) -> None:
         self.room = 0  # How much of the answer is worth holding on to.
         self._sample_id: str | None = None
+        self._announced = ""
         self._site = site
         self._recorder = recorder
         self._call = call
@@ -69,8 +71,12 @@ class Recording:
     def announce(self) -> list[Header]:
         """The headers of a stream. Its ID is new, since only the answer will show whether the call is a repeat."""
         if self.room:
-            self._sample_id = new_id("smp")
+            self._sample_id = self._announced = new_id("smp")
+            self._site.unsaved.announced.add(self._announced)  # Feedback can come before the stream ends.
         return self.headers
+
+    def close(self) -> None:
+        self._site.unsaved.announced.discard(self._announced)
 
     async def keep_heard(self, heard: Assembly) -> bool:
         return await self._keep(
@@ -121,7 +127,7 @@ class Recording:
             return False
         self._settled, self._sample_id = True, sample.id
         return await self._recorder.record(
-            self._misses, sample, self._as_misses(self._counted_under, "incomplete"), self._routing
+            self._misses, sample, self._as_misses(self._counted_under, "spool_full"), self._routing
         )
 
     async def _prepare(self, answer: Answer, facts: dict[str, Any]) -> Prepared:

@@ -23,13 +23,12 @@ class Missed:
     last_at: datetime
 
 
-def count(conn: Connection, misses: Mapping[tuple[str, str, str], int]) -> None:
+def count(conn: Connection, misses: Mapping[tuple[str, str, str], int], at: datetime) -> None:
     """Adds calls, given by workspace ID, slug and reason."""
-    now = clock.now()
     for (workspace_id, slug, reason), calls in misses.items():
-        row = {"workspace_id": workspace_id, "slug": slug, "reason": reason, "day": _midnight(now)}
+        row = {"workspace_id": workspace_id, "slug": slug, "reason": reason, "day": _midnight(at)}
         upsert(
-            conn, missed_calls, row | {"calls": calls, "last_at": now}, calls=missed_calls.c.calls + calls, last_at=now
+            conn, missed_calls, row | {"calls": calls, "last_at": at}, calls=missed_calls.c.calls + calls, last_at=at
         )
 
 

@@ -8,7 +8,6 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from tuneloop import clock
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import day_number, day_of, upsert
 from tuneloop.store.tables import routed_calls, spending
@@ -54,7 +53,9 @@ class Tally:
     completion_tokens: int
 
 
-def record(conn: Connection, routed: Sequence[tuple[Routing, str | None]], new_sample_ids: Collection[str]) -> None:
+def record(
+    conn: Connection, routed: Sequence[tuple[Routing, str | None]], new_sample_ids: Collection[str], at: datetime
+) -> None:
     """Each call comes with the ID of its sample, if it has one."""
     if not routed:
         return
@@ -67,7 +68,7 @@ def record(conn: Connection, routed: Sequence[tuple[Routing, str | None]], new_s
     audits.add(conn, list(drawn.values()))
     for one, _ in routed:
         groups[one.pipeline_id, one.model, one.route].append(one)
-    day = datetime.combine(clock.now(), datetime.min.time(), clock.now().tzinfo)
+    day = datetime.combine(at, datetime.min.time(), at.tzinfo)
     for (pipeline_id, model, route), calls in groups.items():
         sums = {
             name: sum(getattr(one, name) for one in calls) for name in ("seconds", "prompt_tokens", "completion_tokens")

@@ -1,0 +1,28 @@
+"""Holds a request back until the calls that it could be about have been saved."""
+
+from typing import Any
+
+from fastapi import Request
+
+from tuneloop.operations import arriving
+
+_MOST_IDS = 10_000  # A route refuses more.
+
+
+async def arrived(request: Request) -> None:
+    """A dependency of every route of the API."""
+    site = request.app.state.site
+    if sample_id := request.path_params.get("trace_id"):
+        await arriving.wait_for(site, [sample_id])
+        if request.method != "DELETE":  # The spool may hold a repeat of the sample, whose text has to go too.
+            return
+    elif b'"trace_ids"' in await request.body():
+        await arriving.wait_for(site, _chosen(await request.json()))
+    await arriving.catch_up(site)
+
+
+def _chosen(body: Any) -> list[str]:
+    match body:
+        case {"samples": {"trace_ids": list(ids)}} | {"source": {"trace_ids": list(ids)}}:
+            return [one for one in ids[:_MOST_IDS] if isinstance(one, str)]
+    return []
