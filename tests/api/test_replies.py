@@ -84,6 +84,7 @@ def samples_of_every_kind(server, ids):
     chores.score_samples(server.site)
     server.call("GET", f"{LOOP}/traces", params={"pipeline": MARK, "q": "gladly"})
     server.call("PUT", f"{LOOP}/configs/{MARK}", {"keep_imported": False})
+    server.call("POST", f"{LOOP}/configs/{MARK}/preview", {"retention_days": 1, "keep_reviewed": False})
     for slug in (MARK, "unknown"):
         asked = {"model": DEFAULT_MODEL, "messages": user("Hi"), "stream": slug == MARK}
         assert server.request("POST", "/v1/chat/completions", asked, headers={"X-Loop-Pipeline": slug}).ok

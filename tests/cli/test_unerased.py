@@ -56,6 +56,16 @@ def test_the_erasing_finishes_even_while_tidying_fails(tmp_path, monkeypatch, en
     assert not server.holds("saffron heron")
 
 
+def test_a_fault_after_the_deletion_is_reported_as_not_erased(server, monkeypatch):
+    def fail():
+        raise Unavailable("The disk is full.")
+
+    server.loop.set_config("support", enabled=True)
+    monkeypatch.setattr(server.site.db, "wipe_log", fail)
+    reply = server.loop.delete_trace(capture(server))
+    assert (reply["deleted"], reply["erased"], server.loop.list_traces()["total"]) == (True, False, 0)
+
+
 def test_a_deletion_names_the_versions_that_no_rebuild_will_replace(server, cli):
     server.pipeline()
     training = train_on(server, "cards")

@@ -44,7 +44,7 @@ def samples_and_datasets(client):
     assert kept.items() <= client.sources.set("a/b c", **kept).items()
     kept |= {"keep_imported": False}
     assert client.sources.set("a/b c", **kept, expected_revision=1)["revision"] == 2
-    assert client.sources.preview("a/b c", **kept, expected_revision=2) == {"erases_now": 0, "erases_later": 0}
+    assert client.sources.preview("a/b c", **kept, expected_revision=2)["erases_now"] == 0
     assert client.sources.get("a/b c") in client.sources.list()
     same_name = {"model": "big", "model_version": "1", "tool_calls": [CALL], "tools": TOOLS, "tool_choice": "auto"}
     same_name |= {"response_format": {"type": "json_object"}, "conversation_id": "c", "metadata": {"a": 1}}

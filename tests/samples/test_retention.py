@@ -75,7 +75,7 @@ def test_a_reader_gets_the_count_first_and_the_change_erases_that_many(server, w
     change, before = {"retention_days": 7, "keep_reviewed": False}, everything_stored(server)["sources"]
     counted = with_key(server, "loop:read").call("POST", f"{SUPPORT}/preview", change)
     chores.tidy(server.site)
-    assert counted == {"erases_now": 6, "erases_later": 3}
+    assert (counted["erases_now"], counted["erases_later"]) == (6, 3) and "6 samples now" in counted["warning"]
     assert (len(listed(server)), everything_stored(server)["sources"]) == (9, before)
     assert counted.items() <= server.call("PUT", SUPPORT, change)["config"].items()
     chores.tidy(server.site)

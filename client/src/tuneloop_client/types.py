@@ -554,7 +554,7 @@ class Export(TypedDict):
 
 
 class LeftOut(TypedDict):
-    code: Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark"]
+    code: Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark", "unusable_answer"]
     samples: int
     sentence: str
     """For people to read. Its wording may change."""
@@ -1004,6 +1004,8 @@ class SourceCost(TypedDict):
     """Those that go within about a minute."""
     erases_later: int
     """Younger ones that go sooner than they would have, or would have stayed."""
+    warning: str | None
+    """Both counts as a sentence, or null if it erases none."""
 
 
 class SpentParts(TypedDict):
@@ -1215,6 +1217,8 @@ class ChangedSource(Source):
     """Those that go within about a minute."""
     erases_later: int
     """Younger ones that go sooner than they would have, or would have stayed."""
+    warning: str | None
+    """Both counts as a sentence, or null if it erases none."""
     note: NotRequired[str]
     """Why a setting that was sent has no effect."""
 

@@ -65,7 +65,7 @@ def _cost(site: Installation, workspace_id: str, name: str, body: SourceBody) ->
     with site.db.reading() as conn:
         before = sources.get(conn, workspace_id, name)
         cost = retention.cost(conn, before, sources.revised(before, **body.model_dump(exclude_unset=True)))
-    return {"erases_now": cost.now, "erases_later": cost.later}
+    return {"erases_now": cost.now, "erases_later": cost.later, "warning": cost.sentence}
 
 
 def _config(source: Source) -> Json:

@@ -54,20 +54,12 @@ def set_source(
     if body.keys() & _RETENTION:
         # The count holds only for the settings that it was made against.
         body["expected_revision"] = api.get("configs", Slashed(name))["config"]["revision"]
-        cost = api.post("configs", Slashed(name), "preview", body=body)
-        if erases := _what_it_erases(cost):
-            screen.confirm(erases, yes=yes)
+        if warning := api.post("configs", Slashed(name), "preview", body=body)["warning"]:
+            screen.confirm(warning, yes=yes)
     reply = api.put("configs", Slashed(name), body=body)
     screen.json(reply)
     _show(screen, [reply["config"]])
-    screen.say(_what_it_erases(reply["config"]), reply["config"].get("note"))
-
-
-def _what_it_erases(cost: Json) -> str | None:
-    now, later = (words.counted(cost[when], "sample") for when in ("erases_now", "erases_later"))
-    said = [f"This erases {now} now, for good."] if cost["erases_now"] else []
-    said += [f"It brings forward the erasing of {later} not yet that old."] if cost["erases_later"] else []
-    return " ".join(said) or None
+    screen.say(reply["config"]["warning"], reply["config"].get("note"))
 
 
 def _spared(source: Json) -> str:

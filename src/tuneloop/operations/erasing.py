@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tuneloop import clock
+from tuneloop.errors import Unavailable
 from tuneloop.evaluation import benchmarks, leaving_out, report_rows, reports
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
@@ -40,8 +41,12 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
         ]
         erased_from = benchmarks.holding(conn, workspace_id, sample_id)
-    weights_gone = not affected or weights.sweep(site)
-    return Forgotten(rebuilding, erased_from, site.db.wipe_log() and weights_gone)
+    try:
+        weights_gone = not affected or weights.sweep(site)
+        wiped = site.db.wipe_log() and weights_gone
+    except Unavailable:  # The deletion stands, and a refusal would say that nothing had changed.
+        wiped = False
+    return Forgotten(rebuilding, erased_from, wiped)
 
 
 def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:

@@ -22,6 +22,12 @@ class Cost:
     now: int
     later: int
 
+    @property
+    def sentence(self) -> str | None:
+        said = [f"This erases {_samples(self.now)} now, for good."] if self.now else []
+        said += [f"It brings forward the erasing of {_samples(self.later)} not yet that old."] if self.later else []
+        return " ".join(said) or None
+
 
 def expired(source: Source, now: datetime) -> Where:
     return _of(source) & _unspared(source) & _too_old(source, now)
@@ -50,6 +56,10 @@ def warnings(conn: Connection, pipeline: Pipeline) -> list[str]:
             or counts.total(conn, selection.where(conn, pipeline), samples.c.source == source.name)
         )
     ]
+
+
+def _samples(number: int) -> str:
+    return f"{number:,} sample{'' if number == 1 else 's'}"
 
 
 def _of(source: Source) -> Where:

@@ -4,7 +4,6 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 
 from tuneloop.console.visits import Form, Visitor, done
-from tuneloop.console.wording import count
 from tuneloop.errors import Invalid
 from tuneloop.samples import missed, sources
 
@@ -37,14 +36,7 @@ async def set_source(visit: Visitor, form: Form) -> Response:
     }
     if not form.ticked("confirmed"):
         cost = await visit.api("POST", f"loop/configs/{name}/preview", body)
-        if erases := _what_it_erases(cost):
-            return done(ask=f"{erases} Go on?")
+        if cost["warning"]:
+            return done(ask=f"{cost['warning']} Go on?")
     saved = (await visit.api("PUT", f"loop/configs/{name}", body))["config"]
-    return done(" ".join(filter(None, ["Saved.", _what_it_erases(saved), saved.get("note")])))
-
-
-def _what_it_erases(cost: dict[str, int]) -> str:
-    now, later = (count(cost[when], "sample") for when in ("erases_now", "erases_later"))
-    said = [f"This erases {now} now, for good."] if cost["erases_now"] else []
-    said += [f"It brings forward the erasing of {later} not yet that old."] if cost["erases_later"] else []
-    return " ".join(said)
+    return done(" ".join(filter(None, ["Saved.", saved["warning"], saved.get("note")])))

@@ -246,6 +246,7 @@ class SourceCost(TypedDict):
 
     erases_now: Annotated[int, about("Those that go within about a minute.")]
     erases_later: Annotated[int, about("Younger ones that go sooner than they would have, or would have stayed.")]
+    warning: Annotated[str | None, about("Both counts as a sentence, or null if it erases none.")]
 
 
 class ChangedSource(Source, SourceCost):
