@@ -41,6 +41,13 @@ def test_a_read_is_tried_again_with_longer_and_longer_pauses_and_then_given_up(c
     assert pauses[3:] == [7, 7, 7]
 
 
+def test_feedback_on_a_sample_that_is_on_its_way_is_sent_again(client, proxy, server, pauses):
+    sample = capture(server)
+    proxy.faults = [{"error": {"code": "SAMPLE_PENDING", "message": "Try again shortly."}, "retry_after": 1}]
+    client.feedback.good(sample)
+    assert (len(client.feedback.list(sample)), pauses) == (1, [1])
+
+
 def test_feedback_a_training_and_a_chat_are_never_doubled(client, proxy, server):
     sample = capture(server)
     for count, fault in enumerate(LOST, 1):

@@ -65,13 +65,13 @@ class Api:
             raise Invalid("A name or a filter is too long, or is not valid text. Shorten or mend it.") from None
 
     def retrying(self, attempt: Callable[[], Steps[T]], harmless: Callable[[Unavailable], bool]) -> Steps[T]:
-        """What never reached the server is always tried again; anything else only where that is `harmless`."""
+        """What the server never took up is always tried again; anything else only where that is `harmless`."""
         for tried in range(self.retries):
             try:
                 return (yield from attempt())
             except Unavailable as error:
                 not_taken = error.status == 429 or (error.status is None and not isinstance(error, NoAnswer))
-                if not (not_taken or harmless(error)):
+                if not (not_taken or error.code == "SAMPLE_PENDING" or harmless(error)):
                     raise
                 backoff = FIRST_PAUSE_SECONDS * 2 ** min(tried, 10) * random.uniform(0.75, 1.25)
                 yield Pause(min(error.facts.get("retry_after", backoff), _LONGEST_PAUSE_SECONDS))

@@ -781,7 +781,7 @@ class Minimums(TypedDict):
 
 class MissedCalls(TypedDict):
     tag: str
-    reason: Literal["no_pipeline", "too_large", "incomplete"]
+    reason: Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
     calls: int
     last_at: str
 
@@ -2068,6 +2068,7 @@ class Stats(TypedDict):
     by_source: dict[str, int]
     ready: dict[str, int]
     capture: Unsaved
+    waiting_calls: int
     samples_recent: int
     feedback: FeedbackCounts
     pipelines: PipelineCounts

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from tuneloop.api import sample_views, training_views
 from tuneloop.api.common import Json, Reader, Site
 from tuneloop.evaluation import verdict
-from tuneloop.operations import overview
+from tuneloop.operations import arriving, overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
@@ -26,6 +26,7 @@ def get_stats(site: Site, caller: Reader) -> Json:
         )
         activities = [overview.activities(past) for past in overview.histories(conn, caller.workspace_id)]
         recent, misses = counts.recent(conn, everything), missed.recent(conn, caller.workspace_id)
+        waiting = arriving.waiting_calls(site, conn)
     doing = {name: sum(one[name] for one in activities) for name in ("training", "needs_you", "serving", "paused")}
     return {
         "stats": {
@@ -36,6 +37,7 @@ def get_stats(site: Site, caller: Reader) -> Json:
             "by_source": {"human": sum(verdicts.values())},
             "ready": {"sft": standings["good"] + standings["corrected"]},
             "capture": sample_views.not_recorded(misses),
+            "waiting_calls": waiting,
             "samples_recent": recent,
             "feedback": standings,
             "pipelines": {"total": len(activities), **doing},

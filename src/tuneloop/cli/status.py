@@ -27,6 +27,8 @@ def status(session: Session, slug: AnySlug = None) -> None:
         pipelines.show_list(screen, shown)
         screen.warn(f"{one['own_tag']}: {warning}" for one in shown for warning in one["warnings"])
         screen.warn(pipelines.unsaved_calls(stats["capture"]))
+        if waiting := stats["waiting_calls"]:
+            screen.warn([f"The spool holds {words.counted(waiting, 'call')} that the database has not taken yet."])
     for one in shown:
         pipelines.suggest(screen, api, one)
 

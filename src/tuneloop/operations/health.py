@@ -28,6 +28,7 @@ def checks(site: Installation) -> dict[str, State]:
         with suppress(Unavailable), site.db.reading() as conn:
             found = {"database": True, "workers": processes.workers(conn) > 0}
     found |= {"disk": _free_bytes(site) >= _LEAST_FREE_BYTES, "weights": not site.artifacts.faults}
+    found["spool"] = not (site.unsaved.spool.full or site.unsaved.in_memory)
     return {name: "ok" if fine else "failing" for name, fine in found.items()}
 
 
@@ -45,6 +46,9 @@ class Gauges:
         up = bool(stored) and site.db.takes_writes(_WRITE_SECONDS)
         yield GaugeMetricFamily("tuneloop_database_up", "1 if it can be read and written.", up)
         yield GaugeMetricFamily("tuneloop_disk_free_bytes", "Under the home folder.", _free_bytes(site))
+        yield GaugeMetricFamily("tuneloop_spool_calls", "Waiting on disk to be saved.", site.unsaved.spool.records)
+        yield GaugeMetricFamily("tuneloop_spool_bytes", "What those calls take.", site.unsaved.spool.size)
+        yield GaugeMetricFamily("tuneloop_calls_in_memory", "Answered, and on no disk yet.", site.unsaved.in_memory)
         yield GaugeMetricFamily("tuneloop_weights_unusable", "Damaged, or out of reach.", len(site.artifacts.faults))
 
 

@@ -11,7 +11,12 @@ from tuneloop.cli.views import progress, trainings, words
 
 _SOON = timedelta(minutes=1)
 _STATES = {"running": "training", "needs_review": "needs you", "paused": "off"}
-_MISSED = {"no_pipeline": "no pipeline has that slug", "too_large": "too large", "incomplete": "cut short"}
+_MISSED = {
+    "no_pipeline": "no pipeline has that slug",
+    "too_large": "too large",
+    "incomplete": "cut short",
+    "spool_full": "the spool was full",
+}
 _TRAININGS_SHOWN = 5
 
 

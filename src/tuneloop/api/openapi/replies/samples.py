@@ -267,7 +267,7 @@ class SourceList(TypedDict):
 
 class MissedCalls(TypedDict):
     tag: str
-    reason: Literal["no_pipeline", "too_large", "incomplete"]
+    reason: Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
     calls: int
     last_at: datetime
 

@@ -26,6 +26,7 @@ class Stats(TypedDict):
     by_source: dict[str, int]
     ready: dict[str, int]
     capture: Unsaved
+    waiting_calls: int
     samples_recent: int
     feedback: FeedbackCounts
     pipelines: PipelineCounts
