@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from tuneloop.access import workspaces
 from tuneloop.operations import erasing
-from tuneloop.store import tables
+from tuneloop.store import secret, tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, insert_all, upsert
 from tuneloop.store.tables import keys, sources, tombstones
@@ -13,6 +13,7 @@ from tuneloop.trainings import weights
 
 def carry_over(present: Connection, backup: Connection) -> None:
     """From the installation as it is into a write on the backup. It is safe to repeat."""
+    secret.keep_as_replaced(backup, secret.read(present))
     _deletions(present, backup)
     _revocations(present, backup)
     _sources(present, backup)

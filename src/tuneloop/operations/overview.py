@@ -18,7 +18,7 @@ from tuneloop.samples.datasets import Dataset
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
 from tuneloop.takeover import fronts, ledger, status
-from tuneloop.trainings import costs, explaining, history, judging, next_step, suitability
+from tuneloop.trainings import costs, explaining, history, judging, next_step, redaction_warnings, suitability
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.history import History
@@ -128,7 +128,11 @@ def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     found.append(_source_warning(conn, past.pipeline))
     if front := fronts.load(site, conn, past.pipeline):
         found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
-    return [*filter(None, found), *retention.warnings(conn, past.pipeline)]
+    return [
+        *filter(None, found),
+        *redaction_warnings.of(site, conn, past.pipeline),
+        *retention.warnings(conn, past.pipeline),
+    ]
 
 
 def _source_warning(conn: Connection, pipeline: Pipeline) -> str | None:

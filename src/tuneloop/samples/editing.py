@@ -12,6 +12,7 @@ from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.reading import Judgement
+from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.samples.tags import Tag
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
@@ -54,7 +55,8 @@ def capture_one(site: Installation, new: NewSample) -> Captured:
     read_tags(site, new.workspace_id, new.tags, new.attributes)
     names = [*sources.stamps(site.db, source), *tags.clean_all(new.tags)]
     names = sources.admitted(site.db, new.workspace_id, names, new.conversation_id, new.prompt)
-    prepared = capture.prepare(site.redactor, site.secret, replace(new, tags=names))
+    new = schema_0001.with_old_keys(site, replace(new, tags=names, id=schema_0001.repeated_by(site, new)))
+    prepared = capture.prepare(site.redactor, site.secret, new)
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")
     with site.db.writing(quiet=new.feedback is None) as conn:

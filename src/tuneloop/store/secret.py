@@ -26,7 +26,7 @@ def read(conn: Connection) -> Secret:
 
 
 def keep_as_replaced(conn: Connection, before: Secret) -> None:
-    """After a backup's rows, and with them its secret, have taken the place of the installation's."""
+    """For a backup whose rows, and with them its secret, take the place of the installation's."""
     present = set(conn.execute(sa.select(secrets.c.value)).scalars())
     missing = {one.value.hex() for one in (before, *before.replaced)} - present
     insert_all(conn, secrets, [{"value": value, "replaced": True} for value in missing])

@@ -1,7 +1,9 @@
 """Groups a file's rows into calls, and gives each row an ID that it keeps when the file is sent again."""
 
 import hashlib
+import hmac
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -9,15 +11,14 @@ from dataclasses import dataclass
 
 from tuneloop import jsontext
 from tuneloop.errors import Invalid
-from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples.importing.rows import MAX_ROW_VALUES, FileRow
 from tuneloop.samples.importing.shapes import Example, read_examples
-from tuneloop.settings import RedactionSettings
+from tuneloop.samples.schema_0001.rows import look_of
 
 # Well below the API's limits, so that no call holds the write lock for long.
 BATCH_ROWS = 1000
 BATCH_BYTES = 4 * 2**20
-_REDACTOR = Redactor(RedactionSettings())
+_SALT = os.urandom(16)
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,21 @@ def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
 
 
 def _row_id(seen: sqlite3.Connection, example: Example | Invalid) -> str:
-    """What the row says, and which copy of that it is. Neither moves when other rows or columns come and go."""
-    said = None
-    if isinstance(example, Example):
-        # Redacted first: the ID is stored, and guesses of a phone number could be tried against it.
-        prompt, answer = _REDACTOR.prompt(example.prompt, "").value, _REDACTOR.answer(example.answer, "").value
-        said = [prompt.to_json(), answer.to_json(), example.conversation_id]
-    digest = hashlib.blake2b(json.dumps(said, sort_keys=True).encode(), digest_size=16).hexdigest()
+    """What the row says, and which copy of that it is. Neither moves when other rows or columns come and go.
+
+    The ID that it had under schema 0001 follows. The server stores only a keyed digest of the first.
+    """
+    if isinstance(example, Invalid):
+        return _numbered(seen, "unreadable")
+    said = json.dumps([example.prompt.to_json(), example.answer.to_json(), example.conversation_id], sort_keys=True)
+    # Personalised, since a row with nothing redacted would otherwise be counted twice under one digest.
+    digest = hashlib.blake2b(said.encode(), digest_size=16, person=b"row").hexdigest()
+    look = look_of(example.prompt, example.answer, example.conversation_id)
+    return f"{_numbered(seen, digest)}/{_numbered(seen, look)}"
+
+
+def _numbered(seen: sqlite3.Connection, digest: str) -> str:
+    # The temporary database may spill to disk, so it is not given the digest itself.
+    salted = hmac.digest(_SALT, digest.encode(), "sha256")[:16]
     counted = "INSERT INTO copies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
-    return f"{digest}-{seen.execute(counted, (digest,)).fetchone()[0]}"
+    return f"{digest}-{seen.execute(counted, (salted,)).fetchone()[0]}"

@@ -1,5 +1,6 @@
 """Reads one row, of whatever shape, as a prompt, an answer and a person's verdict."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -14,6 +15,8 @@ from tuneloop.samples.importing.asking import Asked, question_columns, read_aske
 from tuneloop.samples.importing.columns import Columns
 from tuneloop.samples.importing.turns import Turn
 
+_SAMPLE_ID = re.compile(r"smp_[0-9a-f]{1,64}")
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
@@ -26,6 +29,8 @@ class Example:
     conversation_id: str | None = None
     model: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    sample_id: str | None = None  # Of the sample that the row was exported from.
+    for_trainer: bool = False  # Exported for TRL, and so with made-up values and derived verdicts.
     weightless: bool = False  # OpenAI's `weight: 0`: whoever wrote the file did not want this answer learned.
     read: tuple[str, ...] = ()  # Columns.
     unread: tuple[str, ...] = ()
@@ -110,7 +115,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         verdict = None
 
     prompt = read_prompt(columns, asked, answered[:-1] or right[:-1])
-    metadata = columns.get("metadata")
+    metadata, sample_id = columns.get("metadata"), _sample_id(columns)
     if right_answer:
         _require_whole(broken.why_broken(prompt, Answer(), right[-1]))
     elif answered and verdict != "bad":
@@ -126,6 +131,8 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         conversation_id=_optional_text(columns.get(*columns.first(*names.CONVERSATION_ID))),
         model=_optional_text(columns.get("model") or asked.request.get("model")),
         metadata=metadata if isinstance(metadata, dict) else {},
+        sample_id=sample_id,
+        for_trainer=bool(sample_id) and any(isinstance(tools, str) for tools in columns.all("tools")),
         weightless=bool(answered) and answered[-1].get("weight") == 0,
         read=tuple(name for name in columns.row if name in columns.read),
         unread=tuple(columns.unread()),
@@ -153,6 +160,13 @@ def _name_shape(columns: Columns, asked: Asked, answered: list[Turn]) -> str:
     if asked.shape == "openai_chat" and (has_anthropic_marks or turns.is_anthropic({}, answered)):
         return "anthropic"
     return asked.shape
+
+
+def _sample_id(columns: Columns) -> str | None:
+    """Other tools have such a column too, with IDs of their own."""
+    named = columns.all("sampleid")
+    is_ours = len(named) == 1 and isinstance(named[0], str) and _SAMPLE_ID.fullmatch(named[0])
+    return str(columns.get("sampleid")) if is_ours else None
 
 
 def _optional_text(value: Any) -> str | None:

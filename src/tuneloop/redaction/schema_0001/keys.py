@@ -1,0 +1,75 @@
+"""Keys and tokens that their shape gives away."""
+
+import re
+from collections.abc import Iterator
+
+from tuneloop.redaction.schema_0001.passwords import PLACEHOLDER, is_token
+from tuneloop.redaction.schema_0001.rules import Match, Rule, Span
+
+_PREFIXED = "|".join(
+    [
+        r"(?:sk|pk|rk|tl)[-_][\w-]{16,}",
+        r"(?:gh[pousr]|github_pat|hf|gsk|r8|npm|whsec|shp(?:at|ss|ca|pa)|do[opr]_v1|lsv2|lin_api|ntn|sbp|tok)_\w{20,}",
+        r"(?:glpat|glrt|xai|pplx|nvapi|pypi|tvly|GOCSPX|sq0(?:atp|csp)|dckr_pat|key)[-_][\w-]{20,}",
+        r"(?:xox[a-z]|xapp)-[\w-]{10,}",
+        r"(?:AIza|ATATT|ya29\.|hvs\.)[\w=-]{20,}",
+        r"(?:SK|dapi)[0-9a-f]{32}",
+        r"SG\.[\w-]{16,}\.[\w-]{16,}",
+        r"\d{8,10}:AA[\w-]{30,}",
+    ]
+)
+_UNMISTAKABLE = "|".join(
+    [
+        r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+        r"eyJ[\w-]{8,}\.[\w-]{2,}(?:\.[\w-]+)*",
+        r"(?:sk-(?:proj|ant|svcacct)-|[sr]k_(?:live|test)_|gh[pousr]_)[\w-]{16,}",
+    ]
+)
+_WORD_START = r"(?:\b|\\[nrt]|_)"
+# After an underscore these are words of a longer name, as in cache_key_9f86d081884c7d659a2f.
+_ALSO_WORDS = (b"_key", b"_pk", b"_tok")
+_PORT_OR_DRIVE = re.compile(rb"(?i)://(?:[a-z]:|[^:]*:(?:\d+|port|[$<{][^/]*))[/?#]")
+_BREAK = r"(?:\s|\\[nr])"
+# A block that was cut short has no last line, and ends with its last long line instead.
+_PRIVATE_KEY = (
+    rf"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:{_BREAK}+[A-Z][\w-]+: [^\n\\\x00]{{1,80}}){{0,4}}"
+    rf"(?:(?:[\w+/=.]|{_BREAK})*-----END [A-Z0-9 ]*-----|(?:{_BREAK}*[\w+/=]{{16,}})+)"
+)
+
+
+def _prefixed(data: bytes, match: Match) -> Iterator[Span]:
+    if match[0].startswith(_ALSO_WORDS):
+        return
+    value = match[1].decode()
+    has_long_part = max(map(len, re.split("[-_]", value))) >= 12
+    if (has_long_part and is_token(value)) or value.startswith(("xox", "glpat", "AIza", "ya29")):
+        yield match.span(1)
+
+
+def _unless_placeholder(data: bytes, match: Match) -> Iterator[Span]:
+    if not PLACEHOLDER.fullmatch(match[1].decode()):
+        yield match.span(1)
+
+
+def _unless_path(data: bytes, match: Match) -> Iterator[Span]:
+    if not _PORT_OR_DRIVE.match(match[0]):
+        yield from _unless_placeholder(data, match)
+
+
+def _bearer(data: bytes, match: Match) -> Iterator[Span]:
+    # Prose has "bearer authentication" and "bearer instruments", but no word that is longer or so mixed.
+    value = match[1].decode()
+    if is_token(value) or (not PLACEHOLDER.fullmatch(value) and re.search(r"[A-Za-z]{16}|[.=]|[a-z][A-Z]", value)):
+        yield match.span(1)
+
+
+RULES = [
+    Rule("key", _PRIVATE_KEY, trigger="PRIVATE KEY"),
+    Rule("key", rf"{_WORD_START}({_UNMISTAKABLE})", _unless_placeholder),
+    Rule("key", rf"{_WORD_START}({_PREFIXED})", _prefixed),
+    Rule("key", r"://[^\s\x00:/]*:([^\s\x00/\"]+)@", _unless_placeholder),
+    Rule("key", r"://[^\s\x00:/@\[]*:([^\s\x00/@\"]*/[^\s\x00@\"]*)@", _unless_path),
+    Rule("key", r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})", _unless_placeholder),
+    Rule("key", r"(?i)(?:\bbearer|authorization\W{1,5}(?:basic|token|apikey)) +([\w.~+/-]{7,}[\w+/]=*)", _bearer),
+    Rule("key", r"\bcurl(?: +[^\s\x00]+){0,12}? +(?:-u|--user) [\"']?[^\s\x00:]+:([^\s\x00\"']+)", _unless_placeholder),
+]

@@ -1,0 +1,3 @@
+"""One call's worth of rows to import."""
+
+
