@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Annotated, Any, Literal
 
+import sqlalchemy as sa
 from fastapi import APIRouter
 from pydantic import Field, StrictBool, StringConstraints
 
@@ -10,9 +11,11 @@ from tuneloop.api.common import Attributes, Body, Count, Json, Site, SourceName,
 from tuneloop.errors import Invalid, Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
-from tuneloop.pipelines import records
+from tuneloop.pipelines import records, selection
 from tuneloop.samples.capture import MAX_NAME_LENGTH
-from tuneloop.samples.importing.operation import Import, Imported, end, import_rows
+from tuneloop.samples.filters import Where
+from tuneloop.samples.importing.job import Import
+from tuneloop.samples.importing.operation import Imported, end, import_rows
 
 router = APIRouter(prefix="/api/loop", tags=["import and export"])
 
@@ -43,17 +46,24 @@ class SourceRowsBody(RowsBody):
 
 @router.post("/import")
 def import_into_source(site: Site, caller: Writer, body: SourceRowsBody) -> Json:
-    return _import(site, caller.workspace_id, body, body.source, [])
+    names = {name.strip().lower() for name in (body.source, *(body.labels or []))}
+    with site.db.reading() as conn:
+        pipelines = [one for one in records.of_workspace(conn, caller.workspace_id) if names.intersection(one.tags)]
+        selected = sa.or_(*(selection.where(conn, one) for one in pipelines)) if pipelines else None
+    return _import(site, caller.workspace_id, body, body.source, [], selected)
 
 
 @router.post("/pipelines/{pipeline_id}/import")
 def import_into_pipeline(site: Site, caller: Writer, pipeline_id: str, body: RowsBody) -> Json:
     with site.db.reading() as conn:
-        slug = records.get(conn, caller.workspace_id, pipeline_id).slug
-    return _import(site, caller.workspace_id, body, body.source or slug, [slug])
+        pipeline = records.get(conn, caller.workspace_id, pipeline_id)
+        selected = selection.where(conn, pipeline)
+    return _import(site, caller.workspace_id, body, body.source or pipeline.slug, [pipeline.slug], selected)
 
 
-def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str]) -> Json:
+def _import(
+    site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str], selected: Where | None
+) -> Json:
     if body.more_follows and not body.import_id:
         raise Invalid("more_follows needs an import_id. Choose one, and send it with every page.")
     if body.import_id and body.more_follows is False and not body.rows:
@@ -71,6 +81,7 @@ def _import(site: Installation, workspace_id: str, body: RowsBody, source: str, 
         attributes=body.attributes or {},
         good_by_default=body.default_feedback == "good",
         more_follows=bool(body.more_follows),
+        selected=selected,
     )
     try:
         return {"import_id": job.import_id, "source": source} | _reply(import_rows(site, job))

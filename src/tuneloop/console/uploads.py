@@ -12,11 +12,13 @@ from typing import cast
 from tuneloop.errors import Invalid
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
+from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.importing.batching import batches, groups
 from tuneloop.samples.importing.files import read_rows
+from tuneloop.samples.importing.job import Import
 from tuneloop.samples.importing.notes import Tally
-from tuneloop.samples.importing.operation import Import, end, import_rows
+from tuneloop.samples.importing.operation import end, import_rows
 from tuneloop.samples.importing.rows import FileRow, Naming
 from tuneloop.samples.importing.shapes import Example, read_examples
 
@@ -109,7 +111,17 @@ def preview(site: Installation, upload: Upload, naming: Naming) -> Reading:
 def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, good: bool) -> Iterator[Reading]:
     """Imports batch by batch, and yields the tally so far after each. Running it again makes no copies."""
     reading = Reading()
-    job = Import(pipeline.workspace_id, pipeline.slug, [], new_id("imp"), tags=[pipeline.slug], good_by_default=good)
+    with site.db.reading() as conn:
+        selected = selection.where(conn, pipeline)
+    job = Import(
+        pipeline.workspace_id,
+        pipeline.slug,
+        [],
+        new_id("imp"),
+        tags=[pipeline.slug],
+        good_by_default=good,
+        selected=selected,
+    )
     for batch in batches(_rows(upload, naming, reading)):
         refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
         if batch.rows:

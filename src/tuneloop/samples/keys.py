@@ -89,12 +89,12 @@ def further_answer(
     values_unknown = real is None or any(mark == kind_of(mark) for mark in redacted.marks)
     for one in stored:
         comparable = values_unknown or one.key in (secret.digest(plain), by_marks)
-        if comparable and answer_key(one.answer) == plain and _marks_agree(redacted.marks, one.marks):
+        if comparable and answer_key(one.answer) == plain and marks_agree(redacted.marks, one.marks):
             return one.key
     return by_marks if real is None else keyed_answer(secret, real)
 
 
-def _marks_agree(new: Sequence[str], stored: Sequence[str]) -> bool:
+def marks_agree(new: Sequence[str], stored: Sequence[str]) -> bool:
     """A mark that a reviewer left in the text has no value, and agrees with any."""
     return all(mine in (theirs, kind_of(theirs)) for mine, theirs in zip(new, stored, strict=False))
 

@@ -1,7 +1,5 @@
 """Stores rows as samples, so that sending them again makes no copies."""
 
-import json
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,32 +7,22 @@ from tuneloop import jsontext
 from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Refusal, TooLarge
 from tuneloop.installation import Installation
-from tuneloop.samples import capture, editing, keys, reading, repeats, sources, tags
+from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.redaction.redactor import Redacted
+from tuneloop.samples import capture, editing, feedback, keys, reading, sources, tags
 from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
-from tuneloop.samples.importing import unfinished
+from tuneloop.samples.importing import identity, unfinished
+from tuneloop.samples.importing.job import Import
 from tuneloop.samples.importing.notes import Tally
 from tuneloop.samples.importing.shapes import Example, read_examples
 from tuneloop.samples.reading import Sample
+from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
+from tuneloop.store.secret import Secret
 
 MAX_ROWS = 5000
-
-
-@dataclass(frozen=True)
-class Import:
-    workspace_id: str
-    source: str
-    rows: list[Any]
-    import_id: str
-    row_offset: int = 0
-    row_ids: Sequence[str] | None = None
-    model: str | None = None
-    tags: Sequence[str] = ()
-    attributes: Mapping[str, str] = field(default_factory=dict)
-    good_by_default: bool = False
-    more_follows: bool = False  # Otherwise these rows are the import's last.
 
 
 @dataclass
@@ -59,11 +47,14 @@ def import_rows(site: Installation, job: Import) -> Imported:
     tags.read(site.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
 
     result, ready = Imported(), []
-    for index, example in enumerate(read_examples(job.rows)):
+    examples = read_examples(job.rows)
+    ids = identity.sample_ids(site, job, {at: one for at, one in enumerate(examples) if isinstance(one, Example)})
+    for index, example in enumerate(examples):
         try:
             if isinstance(example, Invalid):
                 raise example
-            prepared = capture.prepare(site.redactor, site.secret, _new_sample(job, index, example))
+            sample = schema_0001.with_old_keys(site, _new_sample(job, ids[index], example))
+            prepared = capture.prepare(site.redactor, site.secret, sample)
             ready.append(_Ready(example, replace(prepared, repeatable=True)))
         except Refusal as refusal:
             result.refused[job.row_offset + index + 1] = refusal
@@ -71,9 +62,9 @@ def import_rows(site: Installation, job: Import) -> Imported:
         result.sample_ids = capture.insert(conn, [one.prepared for one in ready])
         new = set(result.sample_ids)
         present = [one for one in ready if one.prepared.id not in new]
-        _bring_feedback_up_to_date(conn, [one for one in present if one.prepared.feedback], result)
-        ids = [one.prepared.id for one in ready]
-        unfinished.note_page(conn, job.workspace_id, job.import_id, ids, more_follows=job.more_follows)
+        _bring_feedback_up_to_date(conn, site.secret, [one for one in present if one.prepared.feedback], result)
+        page = [one.prepared.id for one in ready]
+        unfinished.note_page(conn, job.workspace_id, job.import_id, page, more_follows=job.more_follows)
     result.already_present = len(present)
     for one in ready:
         withheld = job.good_by_default and one.example.answer and not one.prepared.feedback
@@ -107,12 +98,7 @@ def _check(job: Import) -> None:
         raise Invalid("row_ids must hold one ID for each row, and no ID twice.")
 
 
-def _new_sample(job: Import, index: int, example: Example) -> NewSample:
-    if job.row_ids:
-        identity = f"row {job.row_ids[index]}"
-    else:
-        text = json.dumps(job.rows[index], sort_keys=True)
-        identity = f"import {job.import_id} {job.row_offset + index} {keys.digest(text)}"
+def _new_sample(job: Import, sample_id: str, example: Example) -> NewSample:
     verdict = example.verdict
     if verdict is None and job.good_by_default and example.answer and not (example.weightless or example.objecting):
         verdict = "good"
@@ -121,7 +107,7 @@ def _new_sample(job: Import, index: int, example: Example) -> NewSample:
         job.source,
         example.prompt,
         example.answer,
-        id=repeats.unkeyed_id(job.workspace_id, job.source, identity),
+        id=sample_id,
         origin="imported",
         model=example.model or job.model,
         conversation_id=example.conversation_id,
@@ -132,29 +118,47 @@ def _new_sample(job: Import, index: int, example: Example) -> NewSample:
     )
 
 
-def _bring_feedback_up_to_date(conn: Connection, present: list[_Ready], result: Imported) -> None:
+def _bring_feedback_up_to_date(conn: Connection, secret: Secret, present: list[_Ready], result: Imported) -> None:
     """Records the verdicts that rows have gained or changed since they were imported."""
-    for batch in batches(present):
+    for batch in batches(one for one in present if not one.example.for_trainer):
         stored = reading.by_ids(conn, [one.prepared.id for one in batch])
         for one in batch:
-            if one.prepared.feedback and one.prepared.id in stored and _has_news_for(stored[one.prepared.id], one):
-                columns = ("feedback", "feedback_id", "feedback_at", "answer_key", "answer_bytes")
-                standing = {name: one.prepared.sample[name] for name in columns}
-                capture.add_feedback(conn, one.prepared.feedback, standing)
+            said, sample = one.prepared.feedback, stored.pop(one.prepared.id, None)
+            if not (said and sample and _is_about(sample, secret, one)):
+                continue
+            standing = {name: one.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
+            standing |= feedback.answer_columns(_right_answer(sample, secret, one.example, said["content"]))
+            if _is_news(sample, one.example, said["verdict"], standing["answer_key"]):
+                capture.add_feedback(conn, said, standing)
                 result.reviewed += 1
-                result.verdicts_replaced += bool(stored[one.prepared.id].feedback)
+                result.verdicts_replaced += bool(sample.feedback)
 
 
-def _has_news_for(sample: Sample, one: _Ready) -> bool:
-    text, said = one.prepared.text["content"], one.prepared.feedback
-    # Under `row_ids` a row's text can have changed, and then its verdict is about another answer.
-    if said is None or (text["prompt"], text["answer"]) != (sample.prompt.to_json(), sample.answer.to_json()):
-        return False
+def _is_about(sample: Sample, secret: Secret, one: _Ready) -> bool:
+    """Under `row_ids` or a `sample_id` a row's text can have changed, and then its verdict is about another answer."""
+    text = one.prepared.text["content"]
+    same_question = one.prepared.sample["question_key"] == sample.question_key or (
+        text["prompt"] == sample.prompt.to_json() and keys.marks_agree(text["prompt_marks"], sample.prompt_marks)
+    )
+    answer = Redacted(Answer(**text["answer"]), text["answer_marks"], {})
+    key = keys.further_answer(secret, without_reasoning(one.example.answer), answer, sample.answers[:1])
+    return same_question and key == sample.given_key
+
+
+def _right_answer(sample: Sample, secret: Secret, example: Example, said: dict[str, Any]) -> keys.StoredAnswer:
+    if not example.right_answer:
+        return sample.answers[0]
+    correction = Redacted(Answer(**said["correction"]), said["marks"], {})
+    key = keys.further_answer(secret, without_reasoning(example.right_answer), correction, sample.answers)
+    return keys.StoredAnswer(key, correction.value, correction.marks)
+
+
+def _is_news(sample: Sample, example: Example, verdict: str, answer_key: str | None) -> bool:
     if not sample.feedback:
         return True
     # What a person said here outranks any file, and a default outranks nothing.
-    newest, correction = sample.feedback[-1], said["content"]["correction"]
-    if newest.correction and not correction:  # Whoever wrote the verdict may never have seen the correction.
+    newest = sample.feedback[-1]
+    if newest.correction and not example.right_answer:  # Whoever wrote the verdict may never have seen the correction.
         return False
-    differs = (newest.verdict, newest.correction) != (said["verdict"], correction and Answer(**correction))
-    return differs and newest.imported and one.example.verdict is not None
+    differs = (newest.verdict, sample.answer_key) != (verdict, answer_key)
+    return differs and newest.imported and example.verdict is not None
