@@ -8,6 +8,7 @@ from tests.support.upstream import Script, ScriptedUpstream, chat_reply
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.retries import Retries
 from tuneloop.models.upstream import ask
 from tuneloop.settings import Upstream
 
@@ -16,7 +17,7 @@ SYSTEM, USER = {"role": "system", "content": "Judge."}, {"role": "user", "conten
 
 def asked(provider, api="openai", base_url=None):
     upstream = Upstream(name="p", base_url=base_url or provider.base_url, api=api)
-    return ask(upstream, "m", Prompt([SYSTEM, USER]), Sampling(max_tokens=50))
+    return ask(upstream, "m", Prompt([SYSTEM, USER]), Sampling(max_tokens=50), Retries())
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,8 @@ def test_an_answer_that_was_cut_off_says_so():
 
 
 @pytest.mark.parametrize("script", [Script([b"a secret"], 429), Script([b"a secret"]), Script([b"{"], end="cut")])
-def test_any_fault_is_unavailable_and_quotes_nothing(script):
+def test_any_fault_is_unavailable_and_quotes_nothing(script, monkeypatch):
+    monkeypatch.setattr("tuneloop.models.retries.FIRST_PAUSE_SECONDS", 0)
     with ScriptedUpstream(script) as provider, pytest.raises(Unavailable) as raised:
         asked(provider)
     assert "secret" not in raised.value.message

@@ -52,6 +52,7 @@ class FeedbackDetails(TypedDict, total=False):
 class SampleDetails(TypedDict, total=False):
     model: str
     model_version: str
+    finish_reason: str | None
     tool_calls: Sequence[Mapping[str, Any]]
     tools: Sequence[Mapping[str, Any]]
     tool_choice: str | Mapping[str, Any]

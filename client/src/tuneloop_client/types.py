@@ -193,7 +193,7 @@ class Captured(TypedDict):
     """Whether this request_id had been stored already."""
     reason: NotRequired[str]
     """Why nothing was stored."""
-    reason_code: NotRequired[Literal["source_off", "sampled_out", "deleted"]]
+    reason_code: NotRequired[Literal["source_off", "sampled_out", "deleted", "incomplete"]]
 
 
 class UnavailableModel(TypedDict):

@@ -139,7 +139,7 @@ def item(found: Item) -> Json:
         "pairwise": content and _pairwise(content.opponent_first, content.candidate_first, row.winner),
         "winner": _winner(row.winner),
         "status": row.status,
-        "error": sentence,
+        "error": (content and content.why_unscored) or sentence,
         "error_code": code,
     }
 
@@ -190,6 +190,8 @@ def _warnings(entry: Entry, report: Report, items: list[Item]) -> list[Json]:
         for bar in bars
         if bar.key in codes and not bar.met
     ]
+    if report.unscored:
+        found.append(("rows_unscored", report.unscored))
     plan = entry.training.plan
     if plan.unreviewed and plan.recipe.method != "grpo":  # That learns no stored answer.
         sentence = f"No person reviewed {plan.unreviewed:,} of the samples that it trained on."

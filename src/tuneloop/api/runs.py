@@ -221,7 +221,7 @@ def _message(run: Run, tally: runs.Tally, held: bool) -> str:
         return f"{done} It is stopped; resume it to go on."
     if run.state == "done":
         failed = tally.by_status["failed"]
-        return f"{done} {failed:,} failed; resume it to try them again." if failed else done
+        return f"{done} {failed:,} failed; resume it to try them again. {tally.why_failed}" if failed else done
     if run.task.outside:
         return f"{done} It waits for a program to take its work and post verdicts."
     return f"{done} It will try again shortly. {run.fault}" if run.fault else done

@@ -37,6 +37,8 @@ _NOT_CAPTURED = {
     "source_off": "This source is off, so nothing was stored. Switch it on with PUT /api/loop/configs/{source}.",
     "sampled_out": "The source's sample rate skips this conversation, so nothing was stored.",
     "deleted": "The sample with this request_id has been deleted, and a retry does not bring it back.",
+    "incomplete": "The answer is cut short, has tool arguments that are not JSON, or is only reasoning, so nothing "
+    "was stored. To keep it, send it with feedback that corrects it or says bad.",
 }
 _NOT_ERASED = (
     "The sample is out of use, but not erased yet: something still holds the files that have its text. "
@@ -92,6 +94,7 @@ class CaptureBody(BaseModel):
     messages: list[Any]
     completion: str | None = ""
     tool_calls: Any = None
+    finish_reason: str | None = None
     tools: Any = None
     tool_choice: Any = None
     response_format: Any = None
@@ -165,7 +168,7 @@ def capture(site: Site, caller: Writer, body: CaptureBody) -> Json:
         feedback=body.feedback.read(caller) if body.feedback else None,
         **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
     )
-    done = editing.capture_one(site, new)
+    done = editing.capture_one(site, new, body.finish_reason)
     if done.why_not:
         return {"captured": False, "trace_id": None, "reason": _NOT_CAPTURED[done.why_not], "reason_code": done.why_not}
     return {"captured": True, "trace_id": done.sample_id, "repeated": done.repeated}

@@ -31,6 +31,7 @@ class Content:
     opponent: Side
     opponent_first: Order | None = None
     candidate_first: Order | None = None
+    why_unscored: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,5 +109,5 @@ def erase_answers(conn: Connection, report_id: str, *, candidate: bool, opponent
             orders = [
                 order and replace(order, reason=_ERASED) for order in (before.opponent_first, before.candidate_first)
             ]
-            content = to_json(Content(*sides, *orders))
+            content = to_json(replace(Content(*sides, *orders), why_unscored=before.why_unscored))
             conn.execute(report_rows.update().where(report_rows.c.id == row.id).values(content=content))

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -32,6 +32,7 @@ class Summary:
     dimensions: dict[str, tuple[float, float]]  # The opponent's mean, and the candidate's.
     learned: int = 0  # Rows that the verdict leaves out, as it does the deleted.
     deleted: int = 0
+    unscored: str | None = None  # How many questions the judge left without a score, and why.
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,10 @@ class Report:
         return self.summary.verdict if self.summary else None
 
     @property
+    def unscored(self) -> str | None:
+        return self.summary.unscored if self.summary else None
+
+    @property
     def whole(self) -> Verdict | None:
         """The figures, if every row that remains was scored. The rows that a model fails to answer are not random."""
         found = self.verdict
@@ -120,7 +125,7 @@ class Report:
             return "It is still being scored."
         if self.verdict and not self.verdict.rows_failed:
             return None if self.whole else f"Fewer than {FEWEST_ROWS} questions remain, so there is no score."
-        return "Not every question was scored, so there is no score."
+        return f"Not every question was scored, so there is no score. {self.unscored or ''}".strip()
 
 
 def open_report(
@@ -155,7 +160,10 @@ def summarise(conn: Connection, report: Report) -> None:
         [row for row in every if row.fault not in ("learned", "deleted")],
     )
     judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
-    summary = Summary(verdict.decide(judged), _dimensions(rows), faults["learned"], faults["deleted"])
+    found, unscored = verdict.decide(judged), _why_unscored(rows)
+    if unscored and not found.sound:
+        found = replace(found, reason=f"{found.reason} {unscored}")
+    summary = Summary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored)
     conn.execute(reports.update().where(reports.c.id == report.id).values(summary=to_json(summary)))
 
 
@@ -195,6 +203,11 @@ def erase_answers_of(conn: Connection, training_ids: Iterable[str]) -> None:
         report_rows.erase_answers(
             conn, report.id, candidate=report.training_id in training_ids, opponent=report.opponent_id in training_ids
         )
+
+
+def _why_unscored(rows: Sequence[ReportRow]) -> str | None:
+    reasons = [row.content.why_unscored for row in rows if row.content and row.content.why_unscored]
+    return f"{len(reasons):,} of {len(rows):,} questions went unscored. {mode(reasons)}" if reasons else None
 
 
 def _dimensions(rows: Sequence[ReportRow]) -> dict[str, tuple[float, float]]:

@@ -2,19 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from tuneloop import open_files
+from tuneloop import clock, open_files
 from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, TooLarge, Unavailable
 from tuneloop.models.dialects import events
 from tuneloop.models.dialects.apis import CHAT, DIALECTS, MESSAGES, Dialect
-from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.interface import Interrupted, Reply, Sampling
+from tuneloop.models.retries import CHECK_SECONDS, Retries
 from tuneloop.settings import Upstream
 
 # The most of one reply, or of one event of a stream, that is held in memory.
@@ -22,6 +25,7 @@ MAX_HELD_BYTES = 32 * 2**20
 FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
 
 _CONNECT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 24 * 3600
 _ANTHROPIC_VERSION = "2023-06-01"
 _ANTHROPIC_MAX_TOKENS = 4096
 
@@ -88,15 +92,19 @@ def key_in(variable: str) -> str | None:
     return key if key and key.isprintable() else None
 
 
-def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling) -> Reply:
+def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retries: Retries) -> Reply:
     """One answer to a prompt of text. It blocks, so call it from a thread that runs no event loop.
 
     Of `sampling`, only `max_tokens` is sent: reasoning models refuse the rest, and count their reasoning against it.
     """
     dialect = MESSAGES if upstream.api == "anthropic" else CHAT
     request = (_messages_request if dialect is MESSAGES else _chat_request)(prompt, sampling) | {"model": model}
-    heard = dialect.assembly(MAX_HELD_BYTES)
-    heard.add_whole(asyncio.run(_fetch(upstream, dialect, events.encode(request))))
+    return retries.run(lambda: _ask_once(upstream, dialect, request, retries.keep_going))
+
+
+def _ask_once(upstream: Upstream, dialect: Dialect, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
+    heard = dialect.assembly(MAX_HELD_BYTES, request)
+    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, dialect, events.encode(request)))))
     try:
         answer = heard.answer()
     except (Invalid, TooLarge):
@@ -105,16 +113,51 @@ def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling) -> R
     return Reply(answer, "end" if heard.finished else "length", heard.prompt_tokens or 0, heard.completion_tokens or 0)
 
 
+async def _while(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> bytes:
+    """`asyncio.run` cancels the work that this leaves behind, which closes its connection."""
+    task = asyncio.ensure_future(work)
+    while not (await asyncio.wait([task], timeout=CHECK_SECONDS))[0]:
+        if not keep_going():
+            raise Interrupted
+    return task.result()
+
+
 async def _fetch(upstream: Upstream, dialect: Dialect, body: bytes) -> bytes:
     try:
-        async with open_session() as session, await post(session, upstream, dialect, body, {}) as response:
+        async with (
+            asyncio.timeout(upstream.timeout_seconds),  # Some providers send white space for as long as they hang.
+            open_session() as session,
+            await post(session, upstream, dialect, body, {}) as response,
+        ):
             if response.status != 200:
-                # Its own words can quote the prompt, so they are not repeated.
-                message = f"The upstream {upstream.name} answered {response.status}. Check its key, models and limits."
-                raise Unavailable(message, "UPSTREAM_ERROR", upstream_status=response.status)
+                raise _refusal(upstream, response)
             return await read_up_to_limit(response)
     except FAULTS as fault:
         raise failure(upstream, fault) from None
+
+
+def _refusal(upstream: Upstream, response: aiohttp.ClientResponse) -> Unavailable:
+    """The upstream's own words can quote the prompt, so they are not repeated."""
+    said, wait = f"The upstream {upstream.name} answered {response.status}", _retry_after(response.headers)
+    if response.status == 429:
+        message = f"{said}: its rate limit or quota is used up. Raise that, or try again later."
+    elif response.status >= 500:
+        message = f"{said}: it is failing or overloaded. Try again later."
+    else:
+        message = f"{said}. Check its key, models and limits."
+    return Unavailable(message, "UPSTREAM_ERROR", upstream_status=response.status, retry_after_seconds=wait)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """In seconds. The header holds those, or a date."""
+    said, seconds = headers.get("retry-after", ""), -1.0
+    with suppress(ValueError, TypeError, OverflowError):
+        seconds = (parsedate_to_datetime(said) - clock.now()).total_seconds()
+    with suppress(ValueError):
+        seconds = float(said)
+    with suppress(ValueError):
+        seconds = float(headers.get("retry-after-ms", "")) / 1000
+    return min(seconds, _LONGEST_WAIT_SECONDS) if seconds >= 0 else None
 
 
 def _chat_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from tuneloop.operations import deleting_pipelines, erasing, repairing
 from tuneloop.operations.presence import Presence
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed
-from tuneloop.scoring import runs, working
+from tuneloop.scoring import scheduling, working
+from tuneloop.scoring.runs import Run
 from tuneloop.store import processes
 from tuneloop.takeover import auditing
 from tuneloop.trainings import actions, auto_scoring, history, notices, starting, weights
@@ -21,6 +22,7 @@ from tuneloop.trainings.copies import Copies
 from tuneloop.trainings.register import following
 
 Chore = Callable[[], object]
+KeepGoing = Callable[[], bool]
 
 # A chore rests this many times as long as it computed, so that the gateway keeps most of the process.
 _REST = 10
@@ -35,25 +37,23 @@ def start_trainings(site: Installation) -> None:
     _for_each_pipeline(site, starting.start_if_due)
 
 
-def score_samples(site: Installation) -> None:
-    _for_each_pipeline(site, auto_scoring.score_some)
+def score_samples(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
+    _for_each_pipeline(site, partial(auto_scoring.score_some, keep_going=keep_going))
 
 
-def run_audits(site: Installation) -> None:
+def run_audits(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
     """A batch for each pipeline in turn. One that is switched off goes on serving, and so is audited too."""
     with site.db.reading() as conn:
         behind = [pipeline.id for pipeline in pipelines.everywhere(conn) if pipeline.setup.takeover]
     while behind:
-        behind = [pipeline_id for pipeline_id in behind if _attempt(partial(auditing.audit_some, site, pipeline_id))]
+        behind = [one for one in behind if _attempt(partial(auditing.audit_some, site, one, keep_going))]
 
 
-def work_on_runs(site: Installation) -> None:
-    """A batch for each in turn, and one that opens meanwhile joins in."""
-    went_on = True
-    while went_on:
-        with site.db.reading() as conn:
-            running = runs.running(conn)
-        went_on = sum(bool(_attempt(partial(working.work_some, site, run.workspace_id, run.id))) for run in running) > 0
+def work_on_runs(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
+    def work_some(run: Run) -> object:
+        return _attempt(partial(working.work_some, site, run.workspace_id, run.id, keep_going))
+
+    scheduling.work_on_all(site, work_some, keep_going)
 
 
 def follow_samples(site: Installation) -> journal.Position:
@@ -86,6 +86,10 @@ class Chores:
         def if_leading(chore: Callable[[Installation], object]) -> Chore:
             return lambda: presence.leads and chore(site)
 
+        def while_leading(chore: Callable[[Installation, KeepGoing], object]) -> Chore:
+            """For one that may wait long for a judge."""
+            return if_leading(lambda _: chore(site, lambda: presence.leads and not self._stopping.is_set()))
+
         every: list[tuple[float, Chore]] = [
             (processes.BEAT_SECONDS, presence.beat),
             (1, Copies(site, serves=presence.process.serves).follow),
@@ -93,11 +97,12 @@ class Chores:
         if dispatch:
             every.append((0.5, dispatch))
         if presence.process.serves:
-            every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver, run_audits, work_on_runs)]
+            every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver)]
+            every += [(1, while_leading(chore)) for chore in (run_audits, work_on_runs)]
             every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
             every.append((_WIPE_SECONDS, self._wipe))
             if site.settings.judge.model:
-                every.append((1, if_leading(score_samples)))
+                every.append((1, while_leading(score_samples)))
         self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in every]
         for thread in self._threads:
             thread.start()
@@ -130,7 +135,7 @@ def _attempt(chore: Chore) -> object:
     try:
         return chore()
     except Interrupted:
-        pass  # The engine is closing.
+        pass  # It was stopped, or the engine is closing.
     except Refusal as refusal:
         _warn_once(refusal.message, minute=int(time.monotonic() // 60))
     except Exception:

@@ -7,6 +7,7 @@ from typing import Literal
 from tuneloop import clock
 from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
+from tuneloop.models.dialects.broken import why_broken
 from tuneloop.samples import capture, feedback, kinds, overriding, reading, repeats, sources, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
@@ -17,7 +18,7 @@ from tuneloop.samples.tags import Tag
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 
-NotCaptured = Literal["source_off", "sampled_out", "deleted"]
+NotCaptured = Literal["source_off", "sampled_out", "deleted", "incomplete"]
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,15 @@ def read_tags(
     return read
 
 
-def capture_one(site: Installation, new: NewSample) -> Captured:
+def capture_one(site: Installation, new: NewSample, finish_reason: str | None = None) -> Captured:
     with site.db.reading() as conn:
         source = sources.get(conn, new.workspace_id, new.source)
     if not source.enabled:
         return Captured(None, "source_off")
     read_tags(site, new.workspace_id, new.tags, new.attributes)
+    known_to_be_wrong = new.feedback is not None and new.feedback.verdict != "good"
+    if not known_to_be_wrong and why_broken(new.prompt, new.answer, {"finish_reason": finish_reason}, new.metadata):
+        return Captured(None, "incomplete")
     names = [*sources.stamps(site.db, source), *tags.clean_all(new.tags)]
     names = sources.admitted(site.db, new.workspace_id, names, new.conversation_id, new.prompt)
     new = schema_0001.with_old_keys(site, replace(new, tags=names, id=schema_0001.repeated_by(site, new)))

@@ -7,8 +7,10 @@ from tuneloop.errors import Conflict, Refusal, Unprocessable
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.models import upstream
+from tuneloop.models.dialects.broken import why_broken
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.retries import Retries
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import serving
 from tuneloop.pipelines.serving import Served
@@ -27,7 +29,9 @@ from tuneloop.trainings import records as trainings
 from tuneloop.trainings.costs import Meter
 
 
-def fill(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> tuple[float | None, Outcome]:
+def fill(
+    site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
+) -> tuple[float | None, Outcome]:
     """Returns the best score. Those that this model wrote already count, so a second try adds only what is missing."""
     target = serving.resolve(site, run.workspace_id, writer.model) if writer.model else None
     version, had = target.training_id if isinstance(target, Served) else None, len(sample.alternatives)
@@ -36,36 +40,45 @@ def fill(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Me
     )
     wanted = min(writer.count - written, MAX_ALTERNATIVES - had)
     if writer.model and target and wanted > 0:
-        answers = _answers(site, target, writer, sample.example(None).prompt, wanted, meter)
+        answers = _answers(site, target, writer, sample.example(None).prompt, wanted, meter, retries)
         redacted = [_redacted(site, sample, answer) for answer in answers]
         with site.db.writing() as conn:
             _add(conn, sample, redacted, writer.model, version)
             sample = reading.get(conn, run.workspace_id, sample.id)
     added = len(sample.alternatives) - had
-    best = _score(site, run, writer, sample, meter)
+    best = _score(site, run, writer, sample, meter, retries)
     unscored = "Nothing could score them: no grader of this run applies, and there is no right answer or LLM judge."
     return best, Outcome(unscored if best is None and sample.alternatives else None, added=added)
 
 
 def _answers(
-    site: Installation, target: Served | Upstream, writer: Writer, prompt: Prompt, count: int, meter: Meter
+    site: Installation,
+    target: Served | Upstream,
+    writer: Writer,
+    prompt: Prompt,
+    count: int,
+    meter: Meter,
+    retries: Retries,
 ) -> list[Answer]:
     model, sampling = writer.model or "", Sampling(writer.max_tokens, writer.temperature)
     replies: list[Reply | Refusal]
     if isinstance(target, Served):
-        replies = site.engine.answer_all(target.weights, [prompt] * count, sampling, lambda: True)
+        replies = site.engine.answer_all(target.weights, [prompt] * count, sampling, retries.keep_going)
     elif prompt.tools and target.api == "anthropic":
         raise Unprocessable("A question with tools needs a local model, or an upstream with the OpenAI API.")
     else:
         replies = []
         for _ in range(count):
-            replies.append(reply := upstream.ask(target, model, prompt, sampling))
+            replies.append(reply := upstream.ask(target, model, prompt, sampling, retries))
             meter.add_tokens(model, reply.prompt_tokens, reply.completion_tokens)
     if refusal := next((one for one in replies if isinstance(one, Refusal)), None):
         raise refusal
-    whole = [without_reasoning(one.answer) for one in replies if isinstance(one, Reply) and one.finish != "length"]
+    finished = [one.answer for one in replies if isinstance(one, Reply) and one.finish != "length"]
+    whole = [without_reasoning(answer) for answer in finished if not why_broken(prompt, answer)]
     if not any(whole):
-        raise Unprocessable(f"Every answer was empty, or cut off at {writer.max_tokens} tokens. Raise max_tokens.")
+        raise Unprocessable(
+            f"Every answer was empty, broken, or cut off at {writer.max_tokens} tokens. Raise max_tokens."
+        )
     return list(filter(None, whole))
 
 
@@ -85,17 +98,19 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
         alternatives.add(conn, sample.id, key, answer, model, generated=True, answered_by=version)
 
 
-def _score(site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter) -> float | None:
+def _score(
+    site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
+) -> float | None:
     """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
     with site.db.reading() as conn:
         its_graders = ownership.of_sample(conn, writer.graders, sample)
     grades, case = grading.work_out(site, its_graders, sample), Case.of(sample.reviewed())
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
-        judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, frozenset(), meter.add_tokens)
+        judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, frozenset(), meter.add_tokens, retries)
         scores = judge.score([case] * len(unvouched), [sample.filled(one.answer, one.marks) for one in unvouched])
         if not all(scores):
-            raise Unprocessable("The judge gave no score that could be read.")
+            raise judge.why_unscored(case)
         ratings = [grading.rating(site, found, "judge") for found in scores if found]
         grades = grading.Grades(None, list(zip(unvouched, ratings, strict=True)))
     with site.db.writing() as conn:

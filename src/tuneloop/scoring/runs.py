@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from statistics import mode
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ State = Literal["running", "stopped", "done"]
 ItemStatus = Literal["pending", "done", "failed"]
 
 MAX_TRIES = 3
+_FAILURES_READ = 100
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Tally:
     by_status: Counter[str]
     passed: int
     mean_score: float | None
+    why_failed: str | None  # The commonest error among the first that failed.
 
 
 def open_run(
@@ -132,11 +135,11 @@ def stop(conn: Connection, run: Run) -> None:
 
 
 def resume(conn: Connection, run: Run) -> None:
-    """What failed is tried again."""
+    """What failed is tried again. The new `retry_at` tells calls from before a stop that they are no longer wanted."""
     unfinished = run_items.update().where(run_items.c.run_id == run.id, run_items.c.status != "done")
     if not conn.execute(unfinished.values(status="pending", tries=0, outcome=None)).rowcount:
         raise Conflict("Every sample of this run is done. Start another.", "RUN_FINISHED")
-    update(conn, run, state="running", fault=None, retry_at=None, ended_at=None)
+    update(conn, run, state="running", fault=None, retry_at=clock.now(), ended_at=None)
 
 
 def items(conn: Connection, run: Run, status: ItemStatus | None, limit: int, offset: int = 0) -> Page[Item]:
@@ -172,7 +175,10 @@ def tally(conn: Connection, run: Run) -> Tally:
     by_status = conn.execute(sa.select(run_items.c.status, sa.func.count()).where(its).group_by(run_items.c.status))
     statuses = Counter(dict(by_status.all()))
     mean = conn.execute(sa.select(sa.func.avg(run_items.c.score)).where(its)).scalar()
-    return Tally(statuses, count(conn, run_items, its, run_items.c.score >= PASS - 1e-9), mean)
+    failed = items(conn, run, "failed", _FAILURES_READ).items if statuses["failed"] else []
+    errors = [item.outcome.error for item in failed if item.outcome]
+    passed = count(conn, run_items, its, run_items.c.score >= PASS - 1e-9)
+    return Tally(statuses, passed, mean, mode(errors) if errors else None)
 
 
 def _load(conn: Connection, query: sa.Select[Any]) -> list[Run]:

@@ -1,7 +1,9 @@
 """The server's own work on a run, a few samples at a time."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 from tuneloop import clock
@@ -10,6 +12,7 @@ from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
+from tuneloop.models.retries import Retries, retry_after
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import generating, runs, verdicts
@@ -29,7 +32,9 @@ def is_held(site: Installation, conn: Connection, run: Run) -> bool:
     return run.state == "running" and not run.task.outside and costs.limit_reached(conn, site.settings.prices)
 
 
-def work_some(site: Installation, workspace_id: str, run_id: str) -> bool:
+def work_some(
+    site: Installation, workspace_id: str, run_id: str, keep_going: Callable[[], bool] = lambda: True
+) -> bool:
     """Whether there may be more to do at once."""
     with site.db.reading() as conn:
         run = runs.get(conn, workspace_id, run_id)
@@ -41,24 +46,44 @@ def work_some(site: Installation, workspace_id: str, run_id: str) -> bool:
     meter = Meter(site.settings.prices, run.id, "scoring")
     if run.task.writer and not site.settings.upstream_for(run.task.writer.model or ""):
         meter.start_clock()
-    with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
-        refusals = list(threads.map(lambda item: _work_on(site, run, item, samples[item.sample_id], meter), batch))
-    outage = refusals[0] if batch and all(isinstance(one, Unavailable) for one in refusals) else None
+    retries = Retries(lambda: keep_going() and _is_unchanged(site, run))
+    try:
+        with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
+            refusals = list(
+                threads.map(lambda item: _work_on(site, run, item, samples[item.sample_id], meter, retries), batch)
+            )
+    finally:
+        with site.db.writing(quiet=True) as conn:
+            meter.add_to_today(conn)
+    faults = [one for one in refusals if isinstance(one, Unavailable)]
     with site.db.writing(quiet=True) as conn:
-        meter.add_to_today(conn)
-        runs.update(conn, run, fault=outage and outage.message, retry_at=outage and clock.now() + _PAUSE_AFTER_OUTAGE)
+        if faults and len(faults) == len(batch):
+            pause = max(_PAUSE_AFTER_OUTAGE, timedelta(seconds=retry_after(faults[-1]) or 0))
+            runs.update(conn, run, fault=faults[-1].message, retry_at=clock.now() + pause)
+        else:
+            runs.update(conn, run, fault=None, retry_at=None)
         runs.finish_if_done(conn, run)
     return bool(batch)
 
 
-def _work_on(site: Installation, run: Run, item: Item, sample: Sample, meter: Meter) -> Refusal | None:
+def _is_unchanged(site: Installation, run: Run) -> bool:
+    """False once it is stopped, even if it was resumed since."""
+    with suppress(Unavailable), site.db.reading() as conn:
+        now = runs.get(conn, run.workspace_id, run.id)
+        return now.state == "running" and now.retry_at == run.retry_at
+    return True
+
+
+def _work_on(
+    site: Installation, run: Run, item: Item, sample: Sample, meter: Meter, retries: Retries
+) -> Refusal | None:
     try:
         if writer := run.task.writer:
-            best, outcome = generating.fill(site, run, writer, sample, meter)
+            best, outcome = generating.fill(site, run, writer, sample, meter, retries)
             with site.db.writing(quiet=True) as conn:
                 runs.settle(conn, item, best, outcome)
         else:
-            found = _judged(site, run, sample, meter)
+            found = _judged(site, run, sample, meter, retries)
             with site.db.writing(quiet=True) as conn:
                 verdicts.record(site, conn, run, item, found, final=False)
     except Refusal as refusal:
@@ -75,6 +100,8 @@ def _work_on(site: Installation, run: Run, item: Item, sample: Sample, meter: Me
     return None
 
 
-def _judged(site: Installation, run: Run, sample: Sample, meter: Meter) -> Score | str:
+def _judged(site: Installation, run: Run, sample: Sample, meter: Meter, retries: Retries) -> Score | str:
     model, prompt = run.task.rubric.model or "", verdicts.prompt_for(run, sample)
-    return verdicts.read(run, sample, judging.ask(site, run.workspace_id, model, meter.add_tokens, prompt).text)
+    return verdicts.read(
+        run, sample, judging.ask(site, run.workspace_id, model, meter.add_tokens, retries, prompt).text
+    )

@@ -1,6 +1,6 @@
 """The live version answers the audits, unseen. Their results then feed the drift alarm and the thresholds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,6 +9,7 @@ from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.retries import Retries
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import reading
@@ -28,7 +29,7 @@ _ASK_AGAIN_AFTER = timedelta(hours=6)
 _Result = tuple[float | None, bool | None, Answer | None]
 
 
-def audit_some(site: Installation, pipeline_id: str) -> bool:
+def audit_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> bool:
     """The newest first. Returns whether audits are still waiting."""
     with site.db.reading() as conn:
         front = fronts.load(site, conn, pipelines.by_id(conn, pipeline_id))
@@ -40,7 +41,8 @@ def audit_some(site: Installation, pipeline_id: str) -> bool:
         if not batch and fronts.stored_gate(conn, front.pipeline) == front.gate:
             return False
     meter = Meter(site.settings.prices, pipeline_id, "auditing").start_clock()
-    results = _try(site, front, front.version, [samples[audit.sample_id] for audit in batch], meter) if batch else []
+    audited = [samples[audit.sample_id] for audit in batch]
+    results = _try(site, front, front.version, audited, meter, keep_going) if batch else []
 
     with site.db.writing(quiet=True) as conn:
         meter.add_to_today(conn)
@@ -69,10 +71,17 @@ def _is_scored(audit: Audit, gate: Gate) -> bool:
     return not judge_was_silent or clock.now() < audit.scored_at + _ASK_AGAIN_AFTER
 
 
-def _try(site: Installation, front: Front, version: Served, samples: Sequence[Sample], meter: Meter) -> list[_Result]:
+def _try(
+    site: Installation,
+    front: Front,
+    version: Served,
+    samples: Sequence[Sample],
+    meter: Meter,
+    keep_going: Callable[[], bool],
+) -> list[_Result]:
     examples = [sample.example(sample.feedback[-1].id if sample.feedback else None) for sample in samples]
     replies = site.engine.answer_all(
-        version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), lambda: True
+        version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), keep_going
     )
     sound = {
         index: reply
@@ -80,7 +89,11 @@ def _try(site: Installation, front: Front, version: Served, samples: Sequence[Sa
         if isinstance(reply, Reply) and not soundness.flaw(examples[index].prompt, reply)
     }
     judge = judging.current(
-        site, front.pipeline.workspace_id, judging.labels_of(site, version.training_id), meter.add_tokens
+        site,
+        front.pipeline.workspace_id,
+        judging.labels_of(site, version.training_id),
+        meter.add_tokens,
+        Retries(keep_going),
     )
     cases = [Case(examples[index].prompt, [examples[index].answer]) for index in sound]
     results: list[_Result] = [(None, None, None)] * len(samples)

@@ -35,12 +35,15 @@ def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
         marked_bad = counts.total(conn, selection.where(conn, everything), never_corrected)
     theirs = [(item, samples[item.row.sample_id]) for item in items if samples[item.row.sample_id].model == model]
     # An answer that is itself the right one needs no judge.
-    in_doubt = [
-        (item.case, sample.given)
+    in_doubt = {
+        item.row.id: (item.case, sample.given)
         for item, sample in theirs
         if item.case and sample.given not in item.case.right_answers
-    ]
-    scores = judge.score([case for case, _ in in_doubt], [given for _, given in in_doubt])
+    }
+    scores = judge.score([case for case, _ in in_doubt.values()], [given for _, given in in_doubt.values()])
+    # An answer that the judge could not score is not a wrong one, so its question counts for neither side.
+    unscored = {row_id for row_id, score in zip(in_doubt, scores, strict=True) if score is None}
+    theirs = [(item, sample) for item, sample in theirs if item.row.id not in unscored]
     latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
     metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
     seconds = _seconds_a_call(shift, report, items)
@@ -49,7 +52,7 @@ def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
         questions=len(theirs),
         unreviewed=sum(item.row.feedback_id is None and item.row.answer_key is not None for item, _ in theirs),
         marked_bad=max(0, marked_bad - sum(item.marked_bad is not None for item, _ in theirs)),
-        model_passed=len(theirs) - sum(not (score and score.passed) for score in scores),
+        model_passed=len(theirs) - sum(not score.passed for score in scores if score),
         candidate_passed=sum(passes(item.row.candidate_score or 0) for item, _ in theirs),
         model_latency_ms=round(median(latencies)) if latencies else None,
         candidate_latency_ms=None if seconds is None else round(seconds * 1000),

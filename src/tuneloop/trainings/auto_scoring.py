@@ -1,5 +1,6 @@
 """An LLM judge scores the unreviewed samples of a pipeline that is short of samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
@@ -8,6 +9,7 @@ from tuneloop import clock
 from tuneloop.evaluation import agreement, rubrics
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
+from tuneloop.models.retries import Retries
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
@@ -47,7 +49,7 @@ def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
     return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
 
 
-def score_some(site: Installation, pipeline_id: str) -> None:
+def score_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> None:
     with site.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
         if not selection.scores_automatically(site, pipeline):
@@ -59,7 +61,7 @@ def score_some(site: Installation, pipeline_id: str) -> None:
         batch = reading.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
     meter = Meter(site.settings.prices, pipeline.id, "scoring")
     examples = [sample.example(None) for sample in batch]
-    judge = judging.current(site, pipeline.workspace_id, frozenset(), meter.add_tokens)
+    judge = judging.current(site, pipeline.workspace_id, frozenset(), meter.add_tokens, Retries(keep_going))
     scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
     with site.db.writing() as conn:
         for sample, score in zip(batch, scores, strict=True):

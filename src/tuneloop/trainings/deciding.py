@@ -33,7 +33,7 @@ def run(shift: Shift) -> None:
         verdict = made[None].verdict
         if verdict is None or not verdict.rows_scored:
             why = _UNTESTED if made[None].size else _NOTHING_TO_SCORE_BY if training.plan.held_back else _NOTHING_TO_ASK
-            transitions.fail(site, conn, training, why, "NOT_TESTED")
+            transitions.fail(site, conn, training, f"{why} {made[None].unscored or ''}".strip(), "NOT_TESTED")
             return
         results = [
             _result(benchmark, priority, made.get(benchmark.id))

@@ -17,7 +17,9 @@ from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
 from tuneloop.models import upstream
+from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.models.interface import Sampling
+from tuneloop.models.retries import Retries
 from tuneloop.pipelines import methods, selection, serving
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.settings import Upstream
@@ -70,34 +72,47 @@ def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
     return None
 
 
-def current(site: Installation, workspace_id: str, labels: frozenset[str], usage: Usage = lambda *_: None) -> Judge:
-    return by_rubric(site, workspace_id, rubrics.DEFAULT.pinned(site.settings), labels, usage)
+def current(
+    site: Installation,
+    workspace_id: str,
+    labels: frozenset[str],
+    usage: Usage = lambda *_: None,
+    retries: Retries | None = None,
+) -> Judge:
+    return by_rubric(site, workspace_id, rubrics.DEFAULT.pinned(site.settings), labels, usage, retries)
 
 
-def frozen(site: Installation, report: Report, labels: frozenset[str], usage: Usage) -> Judge:
+def frozen(site: Installation, report: Report, labels: frozenset[str], usage: Usage, retries: Retries) -> Judge:
     yardstick = report.yardstick
     if yardstick.name == ExactJudge.yardstick.name:
         return ExactJudge()
     rubric = replace(report.terms.rubric or rubrics.DEFAULT, model=yardstick.model if yardstick.name == "llm" else None)
-    return RankedJudge(by_rubric(site, report.workspace_id, rubric, labels, usage), report.terms.graders)
+    return RankedJudge(by_rubric(site, report.workspace_id, rubric, labels, usage, retries), report.terms.graders)
 
 
 def by_rubric(
-    site: Installation, workspace_id: str, rubric: Rubric | None, labels: frozenset[str], usage: Usage = lambda *_: None
+    site: Installation,
+    workspace_id: str,
+    rubric: Rubric | None,
+    labels: frozenset[str],
+    usage: Usage = lambda *_: None,
+    retries: Retries | None = None,
 ) -> Judge:
     if rubric is None or rubric.model is None:
         return BuiltInJudge(site.engine.entailment, labels)
-    return LlmJudge(rubric.model, partial(ask, site, workspace_id, rubric.model, usage), labels, rubric)
+    return LlmJudge(
+        rubric.model, partial(ask, site, workspace_id, rubric.model, usage, retries or Retries()), labels, rubric
+    )
 
 
-def ask(site: Installation, workspace_id: str, model: str, usage: Usage, prompt: Prompt) -> Answer:
+def ask(site: Installation, workspace_id: str, model: str, usage: Usage, retries: Retries, prompt: Prompt) -> Answer:
     target = serving.resolve(site, workspace_id, model)
     if isinstance(target, Upstream):
-        reply = upstream.ask(target, model, prompt, Sampling())
+        reply = upstream.ask(target, model, prompt, Sampling(), retries)
     else:
-        (local,) = site.engine.answer_all(target.weights, [prompt], Sampling(_LOCAL_REPLY_TOKENS), lambda: True)
+        (local,) = site.engine.answer_all(target.weights, [prompt], Sampling(_LOCAL_REPLY_TOKENS), retries.keep_going)
         if isinstance(local, Refusal):
             raise local
         reply = local
     usage(model, reply.prompt_tokens, reply.completion_tokens)
-    return reply.answer
+    return without_reasoning(reply.answer)

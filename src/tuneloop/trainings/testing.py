@@ -11,6 +11,7 @@ from tuneloop.evaluation.judges.scores import Case, Judge
 from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
 from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.models.interface import Reply, Sampling, Weights
+from tuneloop.models.retries import Retries
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import keys
@@ -105,7 +106,7 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
     prices, on_benchmark = site.settings.prices, bool(report.benchmark_id)
     seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
     tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
-    judge = judging.frozen(site, report, labels, tokens.add_tokens)
+    judge = judging.frozen(site, report, labels, tokens.add_tokens, Retries(shift.keep_going))
 
     pending = [item for item in items if item.row.status == "pending"]
     done = progress.done + len(items) - len(pending)
@@ -142,14 +143,15 @@ def _ask(shift: Shift, report: Report, judge: Judge, opponent: Weights, batch: l
     compared = dict(zip(answered, comparisons, strict=True))
     with shift.writing(quiet=True) as (conn, training):
         note_going_on(conn, training)
-        for index, (row, _case) in enumerate(batch):
+        for index, (row, case) in enumerate(batch):
             candidate, rival = _answer(ours[index]), _answer(theirs[index])
             if (found := compared.get(index)) is None:
                 fault: Fault = "candidate_unanswered" if candidate is None else "opponent_unanswered"
                 report_rows.record(conn, row, Content(Side(candidate), Side(rival)), None, fault)
             else:
                 sides = Side(candidate, found.candidate), Side(rival, found.opponent)
-                content = Content(*sides, found.opponent_first, found.candidate_first)
+                why_unscored = None if found.winner else judge.why_unscored(case).message
+                content = Content(*sides, found.opponent_first, found.candidate_first, why_unscored)
                 report_rows.record(conn, row, content, found.winner, None if found.winner else "unscored")
         past = history.load(conn, pipelines.by_id(conn, shift.training.pipeline_id))
         if report.opponent_id in past.deleted:

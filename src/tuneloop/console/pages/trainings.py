@@ -60,7 +60,11 @@ def training_page(
     return visit.page(
         "training/page",
         entry=entry,
-        warnings=[one["message"] for one in warnings if one["code"] in ("rows_left_out", "graders_not_applied")],
+        warnings=[
+            one["message"]
+            for one in warnings
+            if one["code"] in ("rows_left_out", "rows_unscored", "graders_not_applied")
+        ],
         report=report if items else None,
         needs_force=permitted.needs_force(training, verdict),
         gauges=[charts.gauge(bar) for bar in verdict.bars] if verdict else [],

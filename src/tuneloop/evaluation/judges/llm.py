@@ -1,6 +1,7 @@
 """A judge that asks an LLM about prose, and compares everything else exactly."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,8 @@ _TASK = (
     "several guesses."
 )
 _OBJECT_START = re.compile(r'\{\s*"')
+
+log = logging.getLogger(__name__)
 
 
 class Briefing:
@@ -74,6 +77,8 @@ class LlmJudge(Judge):
     ) -> None:
         self._ask, self._briefing = ask, Briefing(rubric)
         self._labels = frozenset(map(normalised, labels))
+        self._faults: dict[str, Refusal] = {}  # By the text of a case's prompt.
+        self._logged: set[str] = set()
         instructions = f"{rules_with(labels)}\n\n{self._briefing.to_score}"
         self.yardstick = Yardstick("llm", model, instructions, self._briefing.dimensions)
 
@@ -86,6 +91,9 @@ class LlmJudge(Judge):
     ) -> list[Comparison]:
         with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
             return list(threads.map(lambda row: self._compare(*row), zip(cases, candidates, opponents, strict=True)))
+
+    def why_unscored(self, case: Case) -> Refusal:
+        return self._faults.get(repr(case.prompt)) or super().why_unscored(case)
 
     def _exact_score(self, case: Case, answer: Answer) -> Score | None:
         """The score, if it takes no LLM to give it."""
@@ -100,7 +108,7 @@ class LlmJudge(Judge):
     def _score(self, case: Case, answer: Answer) -> Score | None:
         if exact := self._exact_score(case, answer):
             return exact
-        return self._briefing.read(self._consult(self._briefing.prompt(case, answer)), answer)
+        return self._briefing.read(self._consult(case, self._briefing.prompt(case, answer)), answer)
 
     def _compare(self, case: Case, candidate: Answer, opponent: Answer) -> Comparison:
         ours = self._score(case, candidate)
@@ -119,15 +127,20 @@ class LlmJudge(Judge):
     def _order(self, case: Case, sides: dict[Winner, Answer]) -> Order | None:
         a, b = sides
         prompt = _prompt(self._briefing.to_compare, case, answer_a=sides[a], answer_b=sides[b])
-        reply = _verdict(self._consult(prompt), "winner", *sides.values())
+        reply = _verdict(self._consult(case, prompt), "winner", *sides.values())
         winners: dict[str, Winner] = {"a": a, "b": b, "tie": "tie"}
         winner = winners.get(normalised(str(reply.get("winner"))).removeprefix("answer").strip("_ "))
         return Order(winner, _reason(reply.get("reason"))) if winner else None
 
-    def _consult(self, prompt: Prompt) -> str:
+    def _consult(self, case: Case, prompt: Prompt) -> str:
         try:
             return self._ask(prompt).text
-        except Refusal:
+        except Refusal as refusal:
+            message = f"The judge {self.yardstick.model} gave no answer. {refusal.message}"
+            self._faults[repr(case.prompt)] = type(refusal)(message, refusal.code, **refusal.facts)
+            if message not in self._logged:
+                self._logged.add(message)
+                log.warning("%s", message)
             return ""
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuneloop.conversation import Answer
+from tuneloop.errors import Refusal
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.matching import match_case
@@ -24,6 +25,9 @@ class RankedJudge(Judge):
         for index, score in zip(asked, judged, strict=True):
             scores[index] = score and _lower(score, scores[index])
         return scores
+
+    def why_unscored(self, case: Case) -> Refusal:
+        return self._judge.why_unscored(case)
 
     def compare(
         self, cases: Sequence[Case], candidates: Sequence[Answer], opponents: Sequence[Answer]

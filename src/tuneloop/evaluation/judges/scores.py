@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from tuneloop.conversation import Answer, Prompt
+from tuneloop.errors import Refusal, Unprocessable
 from tuneloop.models.interface import Example
 from tuneloop.samples.passing import TIE_BAND, passes, reaches
 
@@ -73,6 +74,10 @@ class Judge(Protocol):
     yardstick: Yardstick
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]: ...
+
+    def why_unscored(self, case: Case) -> Refusal:
+        """For a case that got None. The message quotes no sample."""
+        return Unprocessable("The judge gave no score that could be read.")
 
     def compare(
         self, cases: Sequence[Case], candidates: Sequence[Answer], opponents: Sequence[Answer]
