@@ -15,11 +15,11 @@ from tuneloop.redaction.redactor import Redactor
 from tuneloop.settings import Settings
 from tuneloop.store import secret
 from tuneloop.store.artifacts import Artifacts
-from tuneloop.store.database import Database
+from tuneloop.store.database import Connection, Database
 from tuneloop.store.schema import open_database
 from tuneloop.store.secret import Secret
 from tuneloop.store.spool import Spool
-from tuneloop.store.tables import trainings
+from tuneloop.store.tables import keys_0001, trainings
 from tuneloop.store.unsaved import Unsaved
 
 
@@ -49,14 +49,19 @@ class Installation:
             artifacts.root.mkdir(mode=0o700, exist_ok=True)  # Weights can repeat their samples.
         if settings.artifacts_url:
             engine = Fetching(engine, partial(_fetch, db, artifacts))
-        db.remembered(Secret, secret.read)  # So that it is known when the database is away.
+        db.remembered(Secret, _read_keying)  # So that it is known when the database is away.
         unsaved = Unsaved(Spool(home / "spool", int(settings.spool_mb * 2**20)))
         return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts, unsaved)
 
     @property
     def secret(self) -> Secret:
         """A restore can replace it."""
-        return self.db.remembered(Secret, secret.read)
+        return self.db.remembered(Secret, _read_keying)[0]
+
+    @property
+    def has_keys_0001(self) -> bool:
+        """Whether it holds keys that schema 0001 made from redacted text."""
+        return self.db.remembered(Secret, _read_keying)[1]
 
     def close(self) -> None:
         self.engine.close()
@@ -72,6 +77,10 @@ def artifacts_of(home: Path, settings: Settings, copies: Path) -> Artifacts:
     from tuneloop.store.bucket import Bucket
 
     return Bucket(settings.artifacts_url, copies)
+
+
+def _read_keying(conn: Connection) -> tuple[Secret, bool]:
+    return secret.read(conn), conn.execute(keys_0001.select().limit(1)).first() is not None
 
 
 def _fetch(db: Database, artifacts: Artifacts, training_id: str) -> None:

@@ -10,10 +10,10 @@ _MOST_IDS = 10_000  # A route refuses more.
 
 
 async def arrived(request: Request) -> None:
-    """A dependency of every route of the API."""
+    """A dependency of every route of the API, which is then given its sample's own ID."""
     site = request.app.state.site
     if sample_id := request.path_params.get("trace_id"):
-        await arriving.wait_for(site, [sample_id])
+        request.path_params["trace_id"] = await arriving.own_id(site, sample_id)
         if request.method != "DELETE":  # The spool may hold a repeat of the sample, whose text has to go too.
             return
     elif b'"trace_ids"' in await request.body():

@@ -78,7 +78,7 @@ class Console:
 async def _signed_in_and_up_to_date(visit: visits.Visitor) -> None:
     """Pages read the database, and a call that was just answered may not be there yet."""
     if sample_id := visit.request.path_params.get("sample_id"):
-        await arriving.wait_for(visit.site, [sample_id])
+        visit.request.path_params["sample_id"] = await arriving.own_id(visit.site, sample_id)
     else:
         await arriving.catch_up(visit.site)
 

@@ -12,7 +12,7 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.ids import new_id
-from tuneloop.samples import keys, reading
+from tuneloop.samples import keys, reading, repeats
 from tuneloop.samples.feedback import Verdict, size_of
 from tuneloop.samples.filters import Where
 from tuneloop.samples.reading import Sample
@@ -91,7 +91,7 @@ def create(
     learned: Where,
 ) -> Benchmark:
     """It leaves out the samples that meet `learned`."""
-    sample_ids = list(dict.fromkeys(sample_ids))
+    sample_ids = list(dict.fromkeys(repeats.resolve(conn, sample_ids)))
     if len(sample_ids) not in SIZES:
         raise Invalid(f"A benchmark takes {SIZES[0]} to {SIZES[-1]} different samples; this has {len(sample_ids)}.")
     found = {key: one for key, one in reading.by_ids(conn, sample_ids).items() if one.workspace_id == workspace_id}

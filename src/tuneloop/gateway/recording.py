@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal
 
 from tuneloop.conversation import Answer, Prompt
@@ -20,6 +21,7 @@ from tuneloop.models.interface import Reply
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import capture, keys, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
+from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.takeover.ledger import Routing
 
 Reason = Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
@@ -28,6 +30,7 @@ MAX_SLUGS = 16
 _MAX_SLUG_SHOWN = 64
 # A larger sample is redacted in a thread, so that other calls go on meanwhile.
 _INLINE_BYTES = 32 * 2**10
+_LOOK_UP_SECONDS = 2.0
 
 _log = logging.getLogger(__name__)
 
@@ -146,12 +149,22 @@ class Recording:
             tags=self._tags,
             **facts,
         )
+        if self._site.has_keys_0001:
+            new = await self._with_old_keys(new)
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
             return await lanes.run(size, lambda: capture.prepare(self._site.redactor, self._site.secret, new))
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
         return capture.prepare(self._site.redactor, self._site.secret, new)
+
+    async def _with_old_keys(self, new: NewSample) -> NewSample:
+        """A database that is away must not hold up the call, nor lose it."""
+        with suppress(TimeoutError, Unavailable):
+            return await asyncio.wait_for(
+                asyncio.to_thread(schema_0001.with_old_keys, self._site, new), _LOOK_UP_SECONDS
+            )
+        return new
 
     def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:
         return [(self._call.workspace_id, slug, reason) for slug in slugs]

@@ -21,7 +21,7 @@ PATIENCE_SECONDS = 5.0
 
 _REPORT_SECONDS = 0.5
 _POLL_SECONDS = 0.02
-_SAMPLE_ID = re.compile(r"smp_[0-9a-f]{24,}")
+_SAMPLE_ID = re.compile(r"smp_[0-9a-f]{20,}")
 
 
 async def catch_up(site: Installation) -> None:
@@ -58,6 +58,17 @@ async def wait_for(site: Installation, sample_ids: Iterable[str]) -> None:
             message = "This sample is not saved yet, but it may be on its way. Try again shortly."
             raise Unavailable(message, "SAMPLE_PENDING", retry_after=1)
         await asyncio.sleep(5 * _POLL_SECONDS)
+
+
+async def own_id(site: Installation, sample_id: str) -> str:
+    """Waits for the sample. The ID that a repeated call was told can differ from the one that it is stored under."""
+    await wait_for(site, [sample_id])
+
+    def look_up() -> str:
+        with site.db.reading() as conn:
+            return repeats.resolve(conn, [sample_id])[0]
+
+    return await run_in_threadpool(look_up)
 
 
 def waiting_calls(site: Installation, conn: Connection) -> int:

@@ -2,8 +2,10 @@
 
 import sqlalchemy as sa
 
+from tuneloop import clock
 from tuneloop.access import workspaces
 from tuneloop.operations import erasing
+from tuneloop.samples import repeats
 from tuneloop.store import secret, tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, insert_all, upsert
@@ -28,7 +30,9 @@ def _deletions(present: Connection, backup: Connection) -> None:
         known = set(backup.execute(theirs).scalars())
         if since := [row for row in batch if row.sample_id not in known]:
             insert_all(backup, tombstones, [row._asdict() for row in since])
-            users = erasing.erase_deleted(backup, [row.sample_id for row in since])
+            sample_ids = list(dict.fromkeys(repeats.resolve(backup, [row.sample_id for row in since])))
+            repeats.add_tombstones(backup, sample_ids, clock.now())
+            users = erasing.erase_deleted(backup, sample_ids)
             affected.update(past.pipeline.id for past in users)
     for pipeline_id in affected:
         weights.release_due(backup, pipeline_id)

@@ -12,10 +12,10 @@ from tuneloop.installation import Installation
 from tuneloop.operations import retention
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import alternatives, editing, kinds, reading, sources, tallied
+from tuneloop.samples import alternatives, editing, kinds, reading, repeats, sources, tallied
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
-from tuneloop.store import tables, turns
+from tuneloop.store import turns
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
 from tuneloop.takeover import audits
@@ -35,7 +35,7 @@ class Forgotten:
 def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
     with site.db.writing() as conn:
         reading.get(conn, workspace_id, sample_id)
-        conn.execute(tables.tombstones.insert().values(sample_id=sample_id, deleted_at=clock.now()))
+        repeats.add_tombstones(conn, [sample_id], clock.now())
         affected = erase_deleted(conn, [sample_id])
         rebuilding = [
             past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
@@ -46,9 +47,10 @@ def identity_of_call(request_id: str, prompt: Prompt, answer: Answer) -> str:
     return f"call {keys.digest(json.dumps([request_id, prompt.to_json(), said], sort_keys=True))}"
 
 
-def resolve(conn: Connection, sample_id: str) -> str:
-    """The ID under which a sample is stored, given any that a caller was told."""
-    return conn.execute(sa.select(sample_aliases.c.sample_id).filter_by(id=sample_id)).scalar() or sample_id
+def resolve(conn: Connection, ids: Sequence[str]) -> list[str]:
+    """The IDs under which samples are stored, given any that callers were told. An unknown one stays as it is."""
+    own = stored(conn, ids)
+    return [own.get(one, one) for one in ids]
 
 
 def stored(conn: Connection, ids: Iterable[str]) -> dict[str, str]:
@@ -93,7 +95,8 @@ def add_aliases(conn: Connection, aliases: dict[str, str]) -> None:
     insert_all(conn, sample_aliases, [{"id": name, "sample_id": own} for name, own in aliases.items()])
 
 
-def aliases_of(conn: Connection, sample_ids: Sequence[str]) -> list[str]:
-    """A deletion leaves tombstones for these too, since a retry comes under one of them."""
-    query = sa.select(sample_aliases.c.id).where(sample_aliases.c.sample_id.in_(sample_ids))
-    return list(conn.execute(query).scalars())
+def add_tombstones(conn: Connection, sample_ids: Sequence[str], at: datetime) -> None:
+    """For samples that are about to be erased, and for their aliases: a retry comes under one of those."""
+    aliases = conn.execute(sa.select(sample_aliases.c.id).where(sample_aliases.c.sample_id.in_(sample_ids)))
+    names = {*sample_ids, *aliases.scalars()}
+    insert_all(conn, tombstones, [{"sample_id": name, "deleted_at": at} for name in names - deleted(conn, names)])

@@ -9,7 +9,7 @@ from tuneloop.errors import NotFound
 from tuneloop.evaluation.graders.records import ScopedGrader
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
-from tuneloop.samples import filters, tallied
+from tuneloop.samples import filters, repeats, tallied
 from tuneloop.samples.filters import Definition, Where
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
@@ -44,9 +44,10 @@ def newest_ids(conn: Connection, workspace_id: str, choice: Choice, *also: Where
     if choice.pipeline:
         where.append(selection.where(conn, pipelines.get(conn, workspace_id, choice.pipeline)))
     if choice.sample_ids is not None:
-        where.append(samples.c.id.in_(choice.sample_ids))
+        sample_ids = repeats.resolve(conn, choice.sample_ids)
+        where.append(samples.c.id.in_(sample_ids))
         known = conn.execute(sa.select(samples.c.id).where(where[-1], filters.in_workspace(workspace_id))).scalars()
-        if unknown := set(choice.sample_ids) - set(known):
+        if unknown := set(sample_ids) - set(known):
             raise NotFound(f"No sample has the ID {min(unknown)[:80]!r}. Leave it out.")
     query = sa.select(samples.c.id).where(tallied.narrowed(*where)).limit(choice.limit)
     return list(conn.execute(query.order_by(samples.c.created_at.desc(), samples.c.seq.desc())).scalars())

@@ -30,8 +30,9 @@ class Batch:
 
 
 def batches(rows: Iterable[FileRow]) -> Iterator[Batch]:
-    # The count of each row's copies grows with the file, so it is kept in a temporary database.
-    with closing(sqlite3.connect("")) as seen:
+    # The count of each row's copies grows with the file, so it is kept in a temporary database. The console's
+    # import resumes this generator on any thread of its pool.
+    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE copies (digest PRIMARY KEY, count) WITHOUT ROWID")
         for group in groups(rows):
             readable = [row for row in group if not row.fault]

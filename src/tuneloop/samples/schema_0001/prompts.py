@@ -23,12 +23,8 @@ from tuneloop.store.tables import benchmark_questions, keys_0001, placements, sa
 _MOST_COMPARED = 100
 
 
-def any_redacted(site: Installation) -> bool:
-    return site.db.remembered(keys_0001, lambda conn: bool(conn.execute(keys_0001.select().limit(1)).first()))
-
-
 def with_old_keys(site: Installation, new: NewSample) -> NewSample:
-    if not any_redacted(site):
+    if not site.has_keys_0001:
         return new
     for settings in _settings(site):
         redaction = Redaction(settings)
