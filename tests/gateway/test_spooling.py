@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from tests.console.visiting import Session
 from tests.gateway.apis import CHAT, both_ways
 from tests.support.samples import error_of, listed
 from tests.support.upstream import DONE, chunk, sse, stream
@@ -155,7 +156,7 @@ def test_a_disk_that_hangs_holds_no_call(gateway, monkeypatch):
 
 
 def test_a_spooled_id_is_pending_and_never_unknown(gateway, monkeypatch):
-    server = gateway.server
+    server, console = gateway.server, Session(gateway.server)
     with locked(gateway), monkeypatch.context() as patch:
         patch.setattr(arriving, "PATIENCE_SECONDS", 0)
         sample_id = call(gateway)
@@ -169,6 +170,9 @@ def test_a_spooled_id_is_pending_and_never_unknown(gateway, monkeypatch):
             server.request("POST", "/api/loop/benchmarks", frozen),
         ):
             assert (error_of(reply), reply.headers["Retry-After"]) == ((503, "SAMPLE_PENDING"), "1")
+        assert error_of(console.request("GET", f"/samples/{sample_id}")) == (503, "SAMPLE_PENDING")
+        assert error_of(console.request("POST", "/review/good", {"id": sample_id})) == (503, "SAMPLE_PENDING")
+    assert "Hello" in console.get(f"/samples/{sample_id}")
     assert upvote(gateway, sample_id).ok
     assert error_of(upvote(gateway, "smp_" + "0" * 31)) == (404, "NOT_FOUND")
 
@@ -208,3 +212,19 @@ def test_deleting_a_sample_erases_its_repeat_from_the_spool(gateway):
         assert call(gateway, "Teal marmot", headers=same) == sample_id and b"Teal marmot" in spooled(site)
     assert gateway.server.call("DELETE", f"/api/loop/traces/{sample_id}")["deleted"]
     assert b"Teal marmot" not in spooled(site) and saved(gateway) == []
+
+
+def test_a_deletion_is_not_called_erased_while_a_spool_may_hold_a_repeat(gateway, monkeypatch):
+    same = {"Idempotency-Key": gateway.slug}
+    sample_id = call(gateway, headers=same)
+    assert saved(gateway) == [sample_id]
+
+    def refuse(*_):
+        raise Unavailable("The database is away.")
+
+    with monkeypatch.context() as patch:
+        for name in ("save", "save_late"):
+            patch.setattr(entries, name, refuse)
+        assert call(gateway, headers=same) == sample_id
+        assert gateway.server.call("DELETE", f"/api/loop/traces/{sample_id}")["erased"] is False
+    assert saved(gateway) == []

@@ -9,7 +9,7 @@ from tuneloop.errors import Unavailable
 from tuneloop.evaluation import benchmarks, leaving_out, report_rows, reports
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
-from tuneloop.operations import retention
+from tuneloop.operations import arriving, retention
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import alternatives, editing, kinds, reading, repeats, sources, tallied
@@ -29,7 +29,7 @@ _EXPIRED_AT_A_TIME = 500
 class Forgotten:
     rebuilding: list[Pipeline]
     erased_from: list[Benchmark]
-    wiped: bool  # If not, a long read kept the text in the database's files, or the storage kept weights, for now.
+    wiped: bool  # If not, the text may be in the database's files or in a spool, or the storage kept weights, for now.
 
 
 def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
@@ -43,7 +43,9 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
         erased_from = benchmarks.holding(conn, workspace_id, sample_id)
     try:
         weights_gone = not affected or weights.sweep(site)
-        wiped = site.db.wipe_log() and weights_gone
+        with site.db.reading() as conn:
+            spooled = arriving.waiting_calls(site, conn)  # A repeat of the sample may be among them.
+        wiped = site.db.wipe_log() and weights_gone and not spooled
     except Unavailable:  # The deletion stands, and a refusal would say that nothing had changed.
         wiped = False
     return Forgotten(rebuilding, erased_from, wiped)
