@@ -2,6 +2,7 @@
 
 import csv
 import json
+import zlib
 from pathlib import Path
 from time import process_time
 from timeit import Timer
@@ -9,7 +10,7 @@ from typing import Any
 
 from tuneloop.conversation import Message, Prompt
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.redaction.scanner import Scanner
+from tuneloop.redaction.scanner import Found, Scanner
 from tuneloop.settings import RedactionSettings
 
 KINDS = {
@@ -20,6 +21,7 @@ KINDS = {
     "PHONE_NUMBER": "phone",
     "US_SSN": "ssn",
 }
+PERSONAL_KINDS = {"STREET_ADDRESS": "address", "PERSON": "name"}
 # Each is repeated to make a text that is all matches, or all near misses.
 HOSTILE = [
     "1",
@@ -37,6 +39,14 @@ HOSTILE = [
     "sk-",
     "[redacted:key]",
     '"phone":"\\u0031",',
+    "Mr. Lee ",
+    "hi, I'm Al ",
+    "1 Elm St ",
+    "Aa 1 Apt 2\n",
+    "DOB 1/1/90 ",
+    "account no ",
+    "王先生",
+    "%20a\n",
 ]
 SMALL_TEXT = 20_000
 CALL_SIZE = 2048
@@ -50,6 +60,9 @@ def run(data: Path) -> dict[str, Any]:
     redactor = Redactor(RedactionSettings())
     return {
         **_accuracy(rows),
+        "personal_recall": {
+            half: _personal_recall([row for row in rows if _half(row) == half]) for half in ("tuned_on", "held_out")
+        },
         "touched_elsewhere": {
             name: {"texts": len(texts), "touched": sum(bool(redactor.json(text).counts) for text in texts)}
             for name, texts in others.items()
@@ -60,17 +73,12 @@ def run(data: Path) -> dict[str, Any]:
 
 
 def _accuracy(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """A value counts as found only where one mark of the right kind covers all of it."""
     scanner = Scanner(RedactionSettings())
     hits, touched = [], []
     for row in rows:
         found = scanner.find(row["text"], "")
-        spans = [span for span in row["spans"] if span["kind"] in KINDS]
-        hits += [
-            any(f.kind == KINDS[span["kind"]] and f.start <= span["start"] and span["end"] <= f.end for f in found)
-            for span in spans
-        ]
-        if not spans:
+        hits += [_covers(found, span, KINDS[span["kind"]]) for span in row["spans"] if span["kind"] in KINDS]
+        if not any(span["kind"] in KINDS | PERSONAL_KINDS for span in row["spans"]):
             touched.append(bool(found))
     return {
         "values": len(hits),
@@ -80,12 +88,39 @@ def _accuracy(rows: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
+def _covers(found: list[Found], span: dict[str, Any], kind: str) -> bool:
+    """A value counts as found only where one mark of the right kind covers all of it."""
+    return any(one.kind == kind and one.start <= span["start"] and span["end"] <= one.end for one in found)
+
+
+def _half(row: dict[str, Any]) -> str:
+    """The sentences are made from templates, and all those of one template fall in the same half."""
+    template = row["text"]
+    for span in sorted(row["spans"], key=lambda span: -span["start"]):
+        template = f"{template[: span['start']]}<{span['kind']}>{template[span['end'] :]}"
+    return "held_out" if zlib.crc32(template.encode()) % 2 else "tuned_on"
+
+
+def _personal_recall(rows: list[dict[str, Any]]) -> dict[str, dict[str, int]]:
+    scanner = Scanner(RedactionSettings())
+    counts = {kind: {"values": 0, "found": 0} for kind in PERSONAL_KINDS.values()}
+    for row in rows:
+        found = scanner.find(row["text"], "")
+        for span in row["spans"]:
+            if kind := PERSONAL_KINDS.get(span["kind"]):
+                counts[kind]["values"] += 1
+                counts[kind]["found"] += _covers(found, span, kind)
+    return counts
+
+
 def _growth(redactor: Redactor, ordinary: str) -> dict[str, float]:
     def seconds(text: str) -> tuple[float, float]:
         return _seconds(redactor, _prompt(text), 1), _seconds(redactor, _prompt(text * 10), 1)
 
     small, large = seconds(ordinary[:SMALL_TEXT])
     hostile = [seconds(unit * (SMALL_TEXT // len(unit))) for unit in HOSTILE]
+    crowd = [" ".join(f"Mr Z{_letters(n)}" for n in range(count)) for count in (2_000, 20_000)]
+    hostile.append((_seconds(redactor, _prompt(crowd[0]), 1), _seconds(redactor, _prompt(crowd[1]), 1)))
     return {
         "time_ratio_for_ten_times_the_text": round(large / small, 1),
         "worst_hostile_time_ratio": round(max(large / small for small, large in hostile), 1),
@@ -102,9 +137,14 @@ def _call_times(redactor: Redactor, data: Path) -> dict[str, float]:
             f"{prose} Order 48213 of 2025-03-14 cost $1,299.99 for 3 items at 1790000000013."
         ),
         "with_an_email_and_a_phone": _prompt(f"{prose} Write to ada@example.org or call 415-555-0132."),
+        "with_a_name_and_an_address": _prompt(f"I'm Ada Byron. {prose} I live at 12 Elm Road, Leeds LS1 4AB."),
         "with_16_tools": Prompt(_prompt(prose).messages, (tools * 16)[:16]),
     }
     return {name: round(_seconds(redactor, prompt, 200) * 1e6, 1) for name, prompt in prompts.items()}
+
+
+def _letters(number: int) -> str:
+    return f"{number:05}".translate(str.maketrans("0123456789", "abcdefghij"))
 
 
 def _prompt(text: str) -> Prompt:

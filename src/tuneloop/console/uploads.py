@@ -14,6 +14,7 @@ from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.redaction.redactor import SampleRedactor
 from tuneloop.samples.importing.batching import batches, groups
 from tuneloop.samples.importing.files import read_rows
 from tuneloop.samples.importing.job import Import
@@ -151,9 +152,12 @@ def _as_in_file(columns: tuple[str, ...], naming: Naming) -> list[str]:
 
 
 def _redacted(site: Installation, example: Example) -> Example:
-    return replace(
-        example,
-        prompt=site.redactor.prompt(example.prompt, "").value,
-        answer=site.redactor.answer(example.answer, "").value,
-        right_answer=example.right_answer and site.redactor.answer(example.right_answer, "").value,
-    )
+    def redact(parts: SampleRedactor) -> Example:
+        return replace(
+            example,
+            prompt=parts.prompt(example.prompt).value,
+            answer=parts.answer(example.answer).value,
+            right_answer=example.right_answer and parts.answer(example.right_answer).value,
+        )
+
+    return site.redactor.together(redact)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tuneloop.redaction.rules import Match, Rule, Span, digits_of, names_another_number, stands_alone, words_before
 
+_DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 _DIGITS = re.compile(rb"\d+")
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5\d|2[2-7]|8[12])\d{14}|3[47]\d{13}|3[0689]\d{12}(?:\d\d)?|35\d{14,17}|6\d{15,18}"
@@ -53,8 +54,8 @@ _SSN_WORDS = re.compile(rf"(?:{_SSN_NAMES})[^\d]{{0,40}}\Z")
 
 
 def passes_luhn(digits: str) -> bool:
-    doubled = digits[-2::-2].translate(str.maketrans("0123456789", "0246813579"))
-    return sum(map(int, digits[::-2] + doubled)) % 10 == 0
+    data = digits.encode()
+    return (sum(data[::-2] + data[-2::-2].translate(_DOUBLED)) - len(data) * ord("0")) % 10 == 0
 
 
 def iban_remainder(iban: str) -> int:

@@ -3,6 +3,9 @@
 import hashlib
 import re
 
+from tuneloop.redaction import births
+from tuneloop.redaction.mentions import name_parts
+
 MARK = re.compile(r"\[redacted:([a-z][a-z0-9_]{0,31})\]")
 
 # Three hex digits are 12 bits. So many values share an entry that trying them all cannot single out the real one.
@@ -10,25 +13,48 @@ _HASH_LENGTH = 3
 # Twelve bits would all but name a PIN, so a short value gets four.
 _SHORT_VALUE = 6
 _SHORT_HASH_LENGTH = 1
+# Enough that no word of a long correction is taken for a name by chance.
+_KEYED_BYTES = 4
 # A number's last digits are the same with a country code, with a trunk prefix or with neither.
 _SUBSCRIBER_DIGITS = 7
+_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def mark(kind: str) -> str:
     return f"[redacted:{kind}]"
 
 
-def entry(kind: str, value: str | None, salt: str) -> str:
-    """`KIND:HASH`, or the kind alone for a mark whose value was never seen."""
+def entry(kind: str, value: str | None, salt: str, secret: bytes) -> str:
+    """`KIND:HASH`, or the kind alone for a mark whose value was never seen.
+
+    A name has a hash for each of its words, joined by dots. A birth date's is followed by a colon and its layout.
+    """
     if value is None:
         return kind
+    if kind == "name":
+        return "name:" + ".".join([keyed(secret, salt, part) for part in name_parts(value)])
+    if kind == "birth_date":
+        date, layout = births.read(value)
+        return f"{kind}:{keyed(secret, salt, date)}:{layout}"
     value = _normalised(kind, value)
     digest = hashlib.sha256(f"{salt}\0{kind}\0{value}".encode()).hexdigest()
     return f"{kind}:{digest[: _SHORT_HASH_LENGTH if len(value) <= _SHORT_VALUE else _HASH_LENGTH]}"
 
 
+def keyed(secret: bytes, salt: str, value: str) -> str:
+    """Names and birth dates are so few that even 12 bits of a plain hash would give one away."""
+    return hashlib.blake2b(
+        f"{salt}\0{value}".encode(), key=secret, digest_size=_KEYED_BYTES, person=b"marks"
+    ).hexdigest()
+
+
 def kind_of(entry: str) -> str:
     return entry.partition(":")[0]
+
+
+def words_of_name(entry: str) -> list[str]:
+    """An entry for each word of a name. Other entries have none."""
+    return [f"name:{part}" for part in entry[len("name:") :].split(".")] if entry.startswith("name:") else []
 
 
 def _normalised(kind: str, value: str) -> str:
@@ -36,5 +62,8 @@ def _normalised(kind: str, value: str) -> str:
         return value
     if kind in ("email", "ip"):
         return value.casefold().replace("%40", "@")
-    bare = "".join(filter(str.isalnum, value.casefold()))
+    if kind == "address":
+        # An answer often repeats the street and leaves out the town.
+        value = value.partition("\n")[0].partition(",")[0]
+    bare = value.casefold().encode().translate(None, _SEPARATORS).decode()
     return bare[-_SUBSCRIBER_DIGITS:] if kind == "phone" else bare

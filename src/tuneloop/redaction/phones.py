@@ -21,6 +21,7 @@ _NORTH_AMERICAN = (
 _RUN = r"\d\d(?::\d\d)+|(?:\+ ?)?(?:\(\+?\d{1,5}\)[ .-]?)?\d(?:(?:[ ./-]| [/-] |[ .-]?\(\d{1,5}\)[ .-]?)?\d){4,}"
 _WORD = re.compile(rb"[^ ]+")
 _EXTENSION = re.compile(rb"(?i),? ?(?:x|ext\.?|extension|poste|durchwahl) ?\d{1,6}\b")
+_FEWEST_DIGITS = 6
 _MOST_WORDS = 8
 _MOST_LISTED = 3
 
@@ -106,6 +107,8 @@ def _north_american(data: bytes, match: Match) -> Iterator[Span]:
 
 def _phones(data: bytes, run: Match) -> Iterator[Span]:
     """A run of numbers can hold more than one phone number, a date before it or a count after it."""
+    if len(digits_of(run[0])) < _FEWEST_DIGITS:
+        return
     words = [word.span() for word in _WORD.finditer(data, *run.span())]
     first = 0
     while first < len(words):
@@ -152,7 +155,11 @@ def _last_word(data: bytes, words: list[Span]) -> int:
 def _is_phone(data: bytes, start: int, end: int) -> bool:
     number = data[start:end]
     digits = len(digits_of(number))
-    if b":" in number or not 6 <= digits <= 15 or not stands_alone(data, start, _with_extension(data, end)):
+    if (
+        b":" in number
+        or not _FEWEST_DIGITS <= digits <= 15
+        or not stands_alone(data, start, _with_extension(data, end))
+    ):
         return False
     before, after = words_before(data, start), words_after(data, end)
     named = digits >= 10 and number.isdigit() and _NAMED_JUST_BEFORE.search(before)

@@ -3,13 +3,15 @@
 import hashlib
 import marshal
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 from tuneloop.conversation import Answer, Prompt
-from tuneloop.redaction import marks
-from tuneloop.redaction.scanner import Scanner
+from tuneloop.redaction import fields, marks, mentions
+from tuneloop.redaction.mentions import Mentions
+from tuneloop.redaction.scanner import Found, Scanner
 from tuneloop.redaction.walk import Walk
 from tuneloop.settings import RedactionSettings
 
@@ -23,7 +25,7 @@ _MAX_NAMES = 1024
 _NAME_JOINT = re.compile(r"(:|(?<=[A-Za-z])[-_](?:20\d\d-?[01]\d-?[0-3]\d|\d(?:\.\d+){3})(?![-.]?\d))")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Redacted(Generic[T]):
     """`marks` has an entry for each mark in `value`. `counts` says how many values of each kind were just taken."""
 
@@ -40,58 +42,156 @@ class Redactor:
         self._known_clean: set[bytes] = set()
         self.name = lru_cache(_MAX_NAMES)(self._name)
 
+    def together(
+        self,
+        work: Callable[["SampleRedactor"], T],
+        salt: str = "",
+        secret: bytes = b"",
+        remembered: Collection[str] = (),
+    ) -> T:
+        """Runs `work`, which redacts parts of one sample, so that a name which one part gives goes from all of them.
+
+        It runs again if a name turns up after a part that holds it. Marks that are stored need the installation's
+        `secret`. `remembered` is what the sample gave away earlier.
+        """
+        walk = _Redaction(self._scanner, self._known_clean, salt, secret, remembered)
+        result = work(SampleRedactor(walk))
+        return work(SampleRedactor(walk)) if walk.has_missed() else result
+
     def prompt(self, prompt: Prompt, salt: str) -> Redacted[Prompt]:
-        walk = _Redaction(self._scanner, self._known_clean, salt)
-        return Redacted(walk.prompt(prompt), walk.marks, walk.counts)
+        return self._alone(_Redaction.prompt, prompt, salt)
 
     def answer(self, answer: Answer, salt: str) -> Redacted[Answer]:
-        walk = _Redaction(self._scanner, self._known_clean, salt)
-        return Redacted(walk.answer(answer), walk.marks, walk.counts)
+        return self._alone(_Redaction.answer, answer, salt)
 
     def json(self, value: Any) -> Redacted[Any]:
         """For what is never trained on, such as metadata and reasons, and so needs no `marks`."""
-        walk = _Redaction(self._scanner, self._known_clean, "")
-        return Redacted(walk.value(value), [], walk.counts)
+        redacted = self._alone(_Redaction.value, value, "")
+        return Redacted(redacted.value, [], redacted.counts)
+
+    def _alone(self, visit: Callable[["_Redaction", T], T], part: T, salt: str) -> Redacted[T]:
+        walk = _Redaction(self._scanner, self._known_clean, salt, b"", ())
+        redacted = Redacted(visit(walk, part), walk.marks, walk.counts)
+        return walk.redacted(visit, part) if walk.mentions and walk.has_missed() else redacted
 
     def _name(self, name: str) -> Redacted[str]:
         """For a model or a tag. The same few come with every call."""
-        walk = _Redaction(self._scanner, self._known_clean, "")
         parts = [name] if "://" in name else _NAME_JOINT.split(name)
-        parts[::2] = map(walk.value, parts[::2])
-        return Redacted("".join(parts), [], walk.counts)
+        redacted = self.json(parts[::2])
+        parts[::2] = redacted.value
+        return Redacted("".join(parts), [], redacted.counts)
+
+
+class SampleRedactor:
+    """Redacts the parts of one sample. Get one from `Redactor.together`."""
+
+    def __init__(self, walk: "_Redaction") -> None:
+        self._walk = walk
+
+    def prompt(self, prompt: Prompt) -> Redacted[Prompt]:
+        return self._walk.redacted(_Redaction.prompt, prompt)
+
+    def answer(self, answer: Answer) -> Redacted[Answer]:
+        return self._walk.redacted(_Redaction.answer, answer)
+
+    def json(self, value: Any) -> Redacted[Any]:
+        return self._walk.redacted(_Redaction.value, value)
+
+    def entry(self, kind: str, value: str) -> str:
+        return marks.entry(kind, value, self._walk.salt, self._walk.secret)
+
+    def to_remember(self) -> list[str]:
+        """Keyed digests of the names and numbers so far, by which feedback that repeats one is redacted later."""
+        return self._walk.mentions.digests() if self._walk.mentions else []
 
 
 class _Redaction(Walk):
-    def __init__(self, scanner: Scanner, known_clean: set[bytes], salt: str) -> None:
+    def __init__(
+        self, scanner: Scanner, known_clean: set[bytes], salt: str, secret: bytes, remembered: Collection[str]
+    ) -> None:
         self._scanner = scanner
         self._known_clean = known_clean
-        self._salt = salt
+        self.secret = secret
+        self.salt = salt
         self.marks: list[str] = []
         self.counts: dict[str, int] = {}
+        self.mentions = Mentions(partial(marks.keyed, secret, salt), remembered) if remembered else None
+        # What has been let through, and how much of it came before the newest name.
+        self._passed: list[Any] = []
+        self._passed_unaware = 0
+
+    def redacted(self, visit: Callable[["_Redaction", T], T], part: T) -> Redacted[T]:
+        self.marks, self.counts = [], {}
+        return Redacted(visit(self, part), self.marks, self.counts)
+
+    def has_missed(self) -> bool:
+        if not (self._passed_unaware and self.mentions):
+            return False
+        return self.mentions.occur_in("\n".join(map(_as_text, self._passed[: self._passed_unaware])))
 
     def rewrite(self, text: str, label: str) -> str:
+        found = self._scanner.find(text, label)
+        if not found and not self.mentions:
+            self._passed.append(text)
+            return text
+        for _, _, kind, value in found:
+            if kind in mentions.KINDS and value is not None:
+                self._learn(kind, value)
         pieces: list[str] = []
         done = 0
-        for start, end, kind, value in self._scanner.find(text, label):
+        for start, end, kind, value in self._with_mentions(text, found, self.mentions) if self.mentions else found:
             pieces += text[done:start], marks.mark(kind)
             done = end
-            self.marks.append(marks.entry(kind, value, self._salt))
+            self.marks.append(marks.entry(kind, value, self.salt, self.secret))
             if value is not None:
                 self.counts[kind] = self.counts.get(kind, 0) + 1
-        return "".join(pieces) + text[done:]
+        pieces.append(text[done:])
+        self._passed += pieces[::2]
+        return "".join(pieces)
+
+    def _learn(self, kind: str, value: str) -> None:
+        if not self.mentions:
+            self.mentions = Mentions(partial(marks.keyed, self.secret, self.salt), ())
+        if self.mentions.learn(kind, value):
+            self._passed_unaware = len(self._passed)
+
+    def _with_mentions(self, text: str, found: list[Found], known: Mentions) -> list[Found]:
+        rest, done = [], 0
+        for start, end, _, _ in found:
+            rest += text[done:start], "\0" * (end - start)
+            done = end
+        again = known.find("".join(rest) + text[done:], in_code=self.in_code)
+        return (
+            sorted(found + [Found(start, end, kind, text[start:end]) for start, end, kind in again]) if again else found
+        )
 
     def may_change(self, json_text: str) -> bool:
-        return self._scanner.may_find(json_text)
+        if self._scanner.may_find(json_text) or (self.mentions and self.mentions.occur_in(json_text)):
+            return True
+        self._passed.append(json_text)
+        return False
+
+    def label_of_name(self, above: str, beside: str) -> str:
+        return fields.label_of_name(above, beside)
+
+    def asked_for(self, question: str) -> str:
+        return fields.asked_for(question)
 
     def recurring(self, value: Any) -> Any:
         """What is found clean is remembered, by its digest."""
         digest = hashlib.sha256(marshal.dumps(value, _MARSHAL_VERSION)).digest()
-        if digest in self._known_clean:
+        if digest in self._known_clean and not (self.mentions and self.mentions.occur_in(_as_text(value))):
+            self._passed.append(value)
             return value
         marks_before = len(self.marks)
-        redacted = self.value(value)
+        redacted = super().recurring(value)
         if len(self.marks) == marks_before and redacted == value:
             if len(self._known_clean) >= _MAX_KNOWN_CLEAN:
                 self._known_clean.clear()
             self._known_clean.add(digest)
         return redacted
+
+
+def _as_text(value: Any) -> str:
+    """Marshalled text is many times as fast to make as JSON. The bytes between its strings may look like letters."""
+    return value if isinstance(value, str) else marshal.dumps(value, _MARSHAL_VERSION).decode(errors="replace")

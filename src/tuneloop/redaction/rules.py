@@ -18,6 +18,10 @@ OPTIONS = re2.Options()
 OPTIONS.log_errors = False
 OPTIONS.max_mem = 32 << 20
 
+# For RE2. Its own classes of letters make an automaton many times as large.
+CAPITAL = r"[A-Z\x{C0}-\x{DE}\x{100}-\x{24F}\x{386}-\x{3AB}\x{400}-\x{42F}]"
+LETTER = r"[A-Za-z\x{C0}-\x{24F}\x{386}-\x{4FF}]"
+
 _REACH = 96
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
 _JOINED_BEFORE = re.compile(rb"(?:[0-9A-Za-z_]|[0-9]\.|[0-9A-Z]-|[0-9a-f]{4}-)(?<!\\[nrt])(?<!%20|%3D)\Z")
@@ -53,13 +57,20 @@ def words_of(name: str) -> str:
     return _CAMEL_HUMP.sub(" ", name).lower()
 
 
+def text_before(data: bytes, start: int) -> str:
+    return data[start - _REACH if start > _REACH else 0 : start].rpartition(b"\0")[2].decode(errors="ignore")
+
+
+def text_after(data: bytes, end: int, reach: int = _REACH) -> str:
+    return data[end : end + reach].partition(b"\0")[0].decode(errors="ignore")
+
+
 def words_before(data: bytes, start: int) -> str:
-    near = data[max(0, start - _REACH) : start].rpartition(b"\0")[2]
-    return words_of(near.decode(errors="ignore").replace("\\n", "\n"))
+    return words_of(text_before(data, start).replace("\\n", "\n"))
 
 
 def words_after(data: bytes, end: int) -> str:
-    return data[end : end + _REACH].partition(b"\0")[0].decode(errors="ignore").lower()
+    return text_after(data, end).lower()
 
 
 def stands_alone(data: bytes, start: int, end: int) -> bool:

@@ -2,23 +2,46 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import re2
 
 from tuneloop.errors import Invalid
-from tuneloop.redaction import accounts, addresses, credentials, keys, passwords, phones
+from tuneloop.redaction import (
+    accounts,
+    addresses,
+    births,
+    credentials,
+    documents,
+    fields,
+    keys,
+    names,
+    passwords,
+    phones,
+    streets,
+)
 from tuneloop.redaction.marks import MARK
-from tuneloop.redaction.rules import OPTIONS, Span, words_of
+from tuneloop.redaction.rules import OPTIONS, Span
 from tuneloop.settings import RedactionSettings
 
 # Where two rules want the same text, the earlier one has it.
-_RULES = [*keys.RULES, *passwords.RULES, *credentials.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]
-# Taking a value out can leave its neighbour standing alone, so a text is read again until nothing more is found.
+_RULES = [
+    *keys.RULES,
+    *passwords.RULES,
+    *credentials.RULES,
+    *addresses.RULES,
+    *accounts.RULES,
+    *documents.RULES,
+    *births.RULES,
+    *phones.RULES,
+]
+# These read what the others have left, once.
+_LAST_RULES = [*streets.RULES, *names.RULES]
+# Taking a value out can leave its neighbour standing alone, so its line is read again until nothing more is found.
 _MAX_READINGS = 4
-_MAX_LABEL = 64
+_BARE_NAME, _PERSON, _THING = range(3)
 
 # Rules know only ASCII digits and separators. Each other form is one character too, so positions stay the same.
 _ZEROS = "０٠۰०০๐"
@@ -32,7 +55,6 @@ _OTHER_FORM = re.compile(_HAS_OTHER_FORMS)
 _PERCENT_ESCAPE = re.compile(rb"%(?:25)?([2-7][0-9A-Fa-f])")
 _UNTAKEN = re.compile(rb"[^\0]+")
 _MARK = re.compile(MARK.pattern.encode())
-_NOT_WORD = re.compile(r"[\W\d]+")
 
 
 class Found(NamedTuple):
@@ -46,31 +68,36 @@ class Found(NamedTuple):
 
 class Scanner:
     def __init__(self, settings: RedactionSettings) -> None:
-        self._finds_keys = "key" not in settings.off
+        self._off = frozenset(settings.off)
         self._own = [(kind, _own_pattern(kind, pattern)) for kind, pattern in settings.patterns.items()]
-        self._rules = [(rule, re2.compile(rule.pattern, OPTIONS)) for rule in _RULES if rule.kind not in settings.off]
-        self._triggers = re2.Set.SearchSet(OPTIONS)
-        for rule, _ in self._rules:
-            self._triggers.Add(rule.trigger or rule.pattern)
-        self._triggers.Add(r"\[redacted:")
-        self._other_forms = self._triggers.Add(_HAS_OTHER_FORMS)
-        self._escapes = self._triggers.Add(_PERCENT_ESCAPE.pattern.decode())
-        self._triggers.Compile()
-        # A key can be far from its value in JSON text, so there any long number or name of a secret is worth a look.
-        self._labelled = re2.compile(rf'(?i)\d(?:[ ./()-]{{0,3}}\d){{5}}|(?:{passwords.NAMES})s?"', OPTIONS)
+        rules = [rule for rule in _RULES + _LAST_RULES if rule.kind not in self._off]
+        self._rules = [(rule, re2.compile(rule.pattern, OPTIONS)) for rule in rules]
+        self._first_of_last = sum(rule.kind not in self._off for rule in _RULES)
+        triggers = [*(rule.trigger or rule.pattern for rule in rules), r"\[redacted:"]
+        self._other_forms, self._escapes = len(triggers), len(triggers) + 1
+        triggers += _HAS_OTHER_FORMS, _PERCENT_ESCAPE.pattern.decode()
+        self._triggers = _set_of(triggers)
+        self._in_json = _set_of([fields.BARE_NAME_JSON, fields.PERSON_JSON, fields.THING_JSON, *fields.TELLING_JSON])
 
     def may_find(self, json_text: str) -> bool:
         data = json_text.encode()
-        return bool(self._own or self._triggers.Match(data) or self._labelled.search(data))
+        if self._own or self._triggers.Match(data):
+            return True
+        keys = set(self._in_json.Match(data) or ())
+        return max(keys, default=0) > _THING or (_BARE_NAME in keys and (_PERSON in keys or _THING not in keys))
 
     def find(self, text: str, label: str) -> list[Found]:
         """The values and marks of a storable text, in order. `label` is the key that the text stands under."""
+        data, heading = text.encode(), b""
         if label:
-            label = _NOT_WORD.sub(" ", words_of(MARK.sub("", label[-_MAX_LABEL:]))).strip()
-            if self._finds_keys and passwords.is_named_secret(label, text) and not MARK.search(text):
-                return [Found(0, len(text), "key", text)]
-        heading = f"{label}: ".encode() if label else b""
-        data = heading + text.encode()
+            field = fields.read(label[-fields.MAX_LABEL :])
+            if field.may_be_secret and "key" not in self._off and passwords.is_named_secret(field.words, text):
+                if not MARK.search(text):
+                    return [Found(0, len(text), "key", text)]
+            elif field.kind and field.kind not in self._off and field.holds(text):
+                return [Found(0, len(text), field.kind, text)]
+            heading = f"{field.words}: ".encode() if field.words else b""
+            data = heading + data
         triggered = self._triggers.Match(data) or []
         if not triggered and not self._own:
             return []
@@ -78,24 +105,52 @@ class Scanner:
             data = heading + _OTHER_FORM.sub(lambda form: form[0].translate(_PLAIN_FORMS), text).encode()
             triggered = self._triggers.Match(data) or []
         reading = _Reading(data, len(heading))
+        self._read_own(reading)
+        self._read(reading, [index for index in triggered if index < self._first_of_last])
+        done = reading.marks
         for _ in range(_MAX_READINGS):
-            taken = len(reading.taken)
-            self._read(reading, triggered)
             if self._escapes in triggered:
                 self._read_unescaped(reading)
-            if len(reading.taken) == taken:
+            if len(reading.taken) == done:
                 break
-            triggered = self._triggers.Match(reading.data) or []
+            newest, done = reading.taken[done:], len(reading.taken)
+            self._read_own(reading)
+            self._read_lines(reading, newest, self._first_of_last)
+        self._read(reading, [index for index in triggered if self._first_of_last <= index < len(self._rules)])
         return reading.found()
 
-    def _read(self, reading: "_Reading", triggered: list[int]) -> None:
+    def _read_own(self, reading: "_Reading") -> None:
         offset = reading.offset
         for kind, pattern in self._own:
             matches = pattern.finditer(reading.data[offset:])
-            reading.take(kind, ((offset + match.start(), offset + match.end()) for match in matches))
-        for rule, pattern in (self._rules[index] for index in sorted(triggered) if index < len(self._rules)):
+            reading.take(kind, [(offset + match.start(), offset + match.end()) for match in matches])
+
+    def _read(self, reading: "_Reading", rules: list[int], lines: Mapping[int, list[Span]] | None = None) -> None:
+        """With each of `rules`, all of the text or else that rule's `lines`."""
+        for index in sorted(rules):
+            rule, pattern = self._rules[index]
             data = reading.data
-            reading.take(rule.kind, (span for match in pattern.finditer(data) for span in rule.confirm(data, match)))
+            spans: list[Span] = []
+            for start, end in lines[index] if lines else [(0, len(data))]:
+                for match in pattern.finditer(data, start, end):
+                    # An address has several parts that give it away.
+                    if not spans or match.end() > spans[-1][1]:
+                        spans += rule.confirm(data, match)
+            if spans:
+                reading.take(rule.kind, spans)
+
+    def _read_lines(self, reading: "_Reading", places: Sequence[tuple[Any, ...]], rules: int) -> None:
+        """With the first `rules`, only the lines of `places`, each of which begins with a start and an end."""
+        lines: dict[int, list[Span]] = {}
+        data, last = reading.data, 0
+        for start, end, *_ in sorted(places):
+            if end > last:
+                first = data.rfind(b"\n", last, start) + 1 or last
+                last = data.find(b"\n", end) + 1 or len(data)
+                for index in self._triggers.Match(data[first:last]) or ():
+                    if index < rules:
+                        lines.setdefault(index, []).append((first, last))
+        self._read(reading, list(lines), lines)
 
     def _read_unescaped(self, reading: "_Reading") -> None:
         places, shifts = [], [0]  # Where each escape is once decoded, and how many bytes those before it have lost.
@@ -109,10 +164,10 @@ class Scanner:
             return place + shifts[bisect_left(places, place)]
 
         plain = _Reading(_PERCENT_ESCAPE.sub(decode, reading.data), reading.offset)
-        known = len(plain.taken)
-        self._read(plain, self._triggers.Match(plain.data) or [])
-        for kind, taken in groupby(plain.taken[known:], key=lambda one: one[2]):
-            reading.take(kind, ((escaped(start), escaped(end)) for start, end, *_ in taken))
+        self._read_own(plain)
+        self._read_lines(plain, [(place, place + 1) for place in places], len(self._rules))
+        for kind, taken in groupby(plain.taken[plain.marks :], key=lambda one: one[2]):
+            reading.take(kind, [(escaped(start), escaped(end)) for start, end, *_ in taken])
 
 
 class _Reading:
@@ -121,15 +176,17 @@ class _Reading:
     def __init__(self, data: bytes, offset: int) -> None:
         self._original = data
         self.offset = offset
-        self.taken = [(*mark.span(), mark[1].decode(), False) for mark in _MARK.finditer(data)]
+        self.taken = [(*mark.span(), mark[1].decode(), False) for mark in _MARK.finditer(data)] if b"[r" in data else []
+        self.marks = len(self.taken)
         self.data = _MARK.sub(lambda mark: bytes(len(mark[0])), data) if self.taken else data
 
-    def take(self, kind: str, spans: Iterable[Span]) -> None:
-        if not (spans := list(spans)):
-            return
+    def take(self, kind: str, spans: list[Span]) -> None:
         masked = bytearray(self.data)
         for start, end in spans:
-            for first, last in [part.span() for part in _UNTAKEN.finditer(masked, max(start, self.offset), end)]:
+            parts = [(start, end)]
+            if not self.offset <= start < end or masked.find(0, start, end) >= 0:
+                parts = [part.span() for part in _UNTAKEN.finditer(masked, max(start, self.offset), end)]
+            for first, last in parts:
                 masked[first:last] = bytes(last - first)
                 self.taken.append((first, last, kind, True))
         self.data = bytes(masked)
@@ -142,6 +199,15 @@ class _Reading:
             byte, character = end, first + len(value)
             found.append(Found(first, character, kind, value if is_new else None))
         return found
+
+
+def _set_of(patterns: Iterable[str]) -> "re2.Set":
+    """It says in one pass which of them occur."""
+    together = re2.Set.SearchSet(OPTIONS)
+    for pattern in patterns:
+        together.Add(pattern)
+    together.Compile()
+    return together
 
 
 def _own_pattern(kind: str, pattern: str) -> "re2._Regexp":

@@ -6,7 +6,8 @@ from random import Random
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.redaction import accounts
-from tuneloop.redaction.marks import MARK, entry, kind_of
+from tuneloop.redaction.marks import MARK, kind_of, words_of_name
+from tuneloop.redaction.vocabulary import ALSO_WORDS, COMMON_WORDS, GIVEN_NAMES
 from tuneloop.redaction.walk import Walk
 
 _SYLLABLES = [first + vowel for first in "bdfghjklmnprstvz" for vowel in "aeiou"]
@@ -30,6 +31,31 @@ _PHONES = [
 ]
 _ACCOUNTS = {"DE": "#" * 18, "GB": "AAAA" + "#" * 14, "NL": "AAAA" + "#" * 10, "ES": "#" * 20, "FR": "#" * 23}
 _DOCUMENTATION_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]
+_GIVEN_NAMES = sorted(name for name in GIVEN_NAMES - ALSO_WORDS if name.isascii())
+_ADDRESSES = [
+    "{number} {street} Street",
+    "{number} {street} Road, {town}",
+    "{number} {street} Avenue, {town} {code}",
+    "{number} {street} Lane, Apt 4, {town} {code}",
+    "{street}straße {number}, {code} {town}",
+    "{number} rue {street}, {code} {town}",
+    "Calle {street} {number}, {town}",
+]
+# The calendar module's would follow the machine's locale.
+_MONTHS = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+]
 _CHOICES = {"#": string.digits, "N": "23456789", "A": string.ascii_uppercase}
 
 
@@ -42,10 +68,17 @@ def fill_answer(answer: Answer, marks: list[str], salt: str, prompt_marks: Seque
     return _Filling(marks, salt, prompt_marks).answer(answer)
 
 
-def originals(marks: list[str], salt: str, prompt_marks: Sequence[str]) -> list[str]:
+def originals(marks: list[str], salt: str, prompt_marks: Sequence[str], entry: Callable[[str, str], str]) -> list[str]:
     """For the marks of an answer to a filled prompt: one that hides a stand-in becomes the prompt's own."""
-    original_of = {entry(kind_of(one), _made_up(one, salt), salt): one for one in prompt_marks}
-    return [original_of.get(one, one) for one in marks]
+    parts = [part for one in prompt_marks for part in words_of_name(one) or [one]]
+    original_of = {entry(kind_of(one), _made_up(one, salt)): one for one in parts}
+
+    def original(one: str) -> str:
+        if words := words_of_name(one):
+            return "name:" + ".".join(original_of.get(word, word).partition(":")[2] for word in words).strip(".")
+        return original_of.get(one, one)
+
+    return list(map(original, marks))
 
 
 class _Filling(Walk):
@@ -66,7 +99,14 @@ class _Filling(Walk):
 
 
 def _made_up(recorded: str, salt: str) -> str:
-    kind, random = kind_of(recorded), Random(f"{salt} {recorded}")
+    kind = kind_of(recorded)
+    if kind == "name":
+        # Word by word, so that whoever was greeted by a first name has the same one in full.
+        return " ".join(_name(Random(f"{salt} {word}")) for word in words_of_name(recorded) or [recorded])
+    if kind == "birth_date":
+        digest, _, layout = recorded.removeprefix("birth_date:").partition(":")
+        return _birth_date(Random(f"{salt} {digest}"), layout or "{year}-{low:02}-{high:02}")
+    random = Random(f"{salt} {recorded}")
     return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
 
 
@@ -112,6 +152,27 @@ def _ip(random: Random) -> str:
     return f"{random.choice([*_DOCUMENTATION_NETWORKS, private, private])}.{random.randint(1, 254)}"
 
 
+def _name(random: Random) -> str:
+    return random.choice(_GIVEN_NAMES).title() if random.random() < 0.5 else _proper_noun(random)
+
+
+def _proper_noun(random: Random) -> str:
+    word = _word(random)
+    return _proper_noun(random) if word in COMMON_WORDS else word.title()
+
+
+def _address(random: Random) -> str:
+    street, town, number = _proper_noun(random), _proper_noun(random), random.randint(1, 299)
+    return random.choice(_ADDRESSES).format(street=street, town=town, number=number, code=_shaped(random, "N####"))
+
+
+def _birth_date(random: Random, layout: str) -> str:
+    """Its day could be a month too, so it is a real date in either order."""
+    year, (low, high) = random.randint(1940, 1999), sorted(random.sample(range(1, 13), 2))
+    months = {"low_month": _MONTHS[low - 1], "high_month": _MONTHS[high - 1]}
+    return layout.format(year=year, short_year=year % 100, low=low, high=high, **months)
+
+
 def _code(random: Random, kind: str) -> str:
     """For an operator's kind, of whose form nothing is known."""
     return kind[:3].upper() + _shaped(random, random.choice(["-######", "#####", "-AA####", "-####-###"]))
@@ -126,4 +187,8 @@ _MAKERS: dict[str, Callable[[Random], str]] = {
     # No social security number begins with 9, and no taxpayer number has a middle below 50.
     "ssn": lambda random: f"{_shaped(random, '9##')}-{random.randint(1, 49):02}-{random.randint(1, 9999):04}",
     "ip": _ip,
+    "address": _address,
+    "passport": lambda random: _shaped(random, random.choice(["AN#######", "AAN######", "N########"])),
+    "account": lambda random: _shaped(random, "N" + "#" * random.randint(6, 10) + "N"),
+    "national_id": lambda random: _shaped(random, random.choice(["N#########N", "AN######A", "N##-###-###"])),
 }

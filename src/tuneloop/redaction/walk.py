@@ -17,7 +17,14 @@ _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>[ \t\r\n]*+:)?|(
 _SYNTAX = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 # These keys say nothing by themselves, as in {"phone": {"home": ...}} and {"name": "password", "value": ...}.
 _VAGUE_KEYS = {"value", "number", "home", "work", "primary", "secondary", "old", "new", "current"}
-_NAMING_KEYS = {"name", "key", "type", "field", "label"}
+_VAGUE_KEYS |= {"Value", "ParameterValue", "answer"}
+_NAMING_KEYS = {"name", "key", "type", "field", "label", "Name", "Key", "ParameterKey", "question"}
+# These go with the key above them, as in {"name": {"first": ...}} and {"address": {"line1": ...}}.
+_PART_KEYS = {"first": "first {}", "last": "last {}", "middle": "middle {}", "given": "given {}", "family": "family {}"}
+_PART_KEYS |= {"line1": "{} line", "line2": "{} line"}
+_NAME_KEYS = {"name", "Name"}
+_NEARBY = 200
+_SHORT_REPLY = 200
 
 
 @dataclass(slots=True)
@@ -33,6 +40,8 @@ class _Container:
         """Moves on to a key, and numbers it where rewriting has made it equal to an earlier one."""
         self.key = rewritten
         self.label = self.subject if key in _VAGUE_KEYS else rewritten
+        if key in _PART_KEYS:
+            self.label = _PART_KEYS[key].format(self.subject[-_NEARBY:])
         unique = rewritten
         while rewritten != key and unique in self.key_uses:
             self.key_uses[rewritten] += 1
@@ -46,6 +55,9 @@ class _Container:
 
 
 class Walk(ABC):
+    # Whether the text being rewritten is a key, a tool's name or part of a schema.
+    in_code = False
+
     @abstractmethod
     def rewrite(self, text: str, label: str) -> str:
         """The new form of a plain text. `label` is the key that it stands under, or empty."""
@@ -54,11 +66,23 @@ class Walk(ABC):
     def may_change(self, json_text: str) -> bool:
         """False where `rewrite` would surely leave every part of a JSON text without escapes as it is."""
 
+    def label_of_name(self, above: str, beside: str) -> str:
+        """The label for the key "name", under the key `above` and among the JSON text `beside`."""
+        return "name"
+
+    def asked_for(self, question: str) -> str:
+        """The label for a short reply to `question`, or empty."""
+        return ""
+
     def prompt(self, prompt: Prompt) -> Prompt:
+        messages, question = [], ""
+        for message in prompt.messages:
+            messages.append(self._message(message, question))
+            question = message["content"] if message["role"] == "assistant" else ""
         return Prompt(
-            [self._message(message) for message in prompt.messages],
+            messages,
             prompt.tools and self.recurring(prompt.tools),
-            prompt.tool_choice and self.value(prompt.tool_choice),
+            prompt.tool_choice and self._code(prompt.tool_choice),
             prompt.response_format and self.recurring(prompt.response_format),
         )
 
@@ -67,7 +91,13 @@ class Walk(ABC):
 
     def recurring(self, value: Any) -> Any:
         """What an app sends with every call: its system prompt, tools or schema."""
-        return self.value(value)
+        return self._text(value) if isinstance(value, str) else self._code(value)
+
+    def _code(self, value: Any, encodings: int = 0) -> Any:
+        was_in_code, self.in_code = self.in_code, True
+        rewritten = self._text(value, "", encodings) if isinstance(value, str) else self.value(value)
+        self.in_code = was_in_code
+        return rewritten
 
     def value(self, value: Any, label: str = "") -> Any:
         if isinstance(value, str):
@@ -86,30 +116,39 @@ class Walk(ABC):
         # A rewritten key must not take the place of a later one that stays as it is.
         container.key_uses = dict.fromkeys(fields, 1)
         for key, inner in fields.items():
-            new_key = container.enter(key, self._text(key))
+            new_key = container.enter(key, self._code(key))
+            if key in _NAME_KEYS and isinstance(inner, str):
+                container.label = self.label_of_name(container.subject, '"{}":'.format('":"'.join(fields)))
             rewritten[new_key] = self.value(inner, container.label)
             if isinstance(inner, str):
                 container.note(rewritten[new_key])
         return rewritten
 
-    def _message(self, message: Message) -> Message:
-        rewritten = message.copy()
-        rewritten["content"] = (self.recurring if message["role"] == "system" else self._text)(message["content"])
+    def _message(self, message: Message, question: str) -> Message:
+        rewritten, role, content = message.copy(), message["role"], message["content"]
+        if role == "system":
+            rewritten["content"] = self.recurring(content)
+        elif question and role == "user" and len(content) <= _SHORT_REPLY:
+            rewritten["content"] = self._text(content, self.asked_for(question))
+        else:
+            rewritten["content"] = self._text(content)
         if "name" in message:
-            rewritten["name"] = self._text(message["name"])
+            rewritten["name"] = (
+                self._text(message["name"], "full name") if role == "user" else self._code(message["name"])
+            )
         if "tool_calls" in message:
             rewritten["tool_calls"] = [self._call(call) for call in message["tool_calls"]]
         if "tool_call_id" in message:
-            rewritten["tool_call_id"] = self._text(message["tool_call_id"])
+            rewritten["tool_call_id"] = self._code(message["tool_call_id"])
         if "omitted" in message:
-            rewritten["omitted"] = self.value(message["omitted"])
+            rewritten["omitted"] = self._code(message["omitted"])
         return rewritten
 
     def _call(self, call: ToolCall) -> ToolCall:
-        name, arguments = self._text(call["function"]["name"]), call["function"]["arguments"]
+        name, arguments = self._code(call["function"]["name"]), call["function"]["arguments"]
         # Arguments may be a bare number too, which stays JSON only inside quotes.
         arguments = self._json_text(arguments, "", 0) if _is_json(arguments) else self._text(arguments)
-        return ToolCall(id=self._text(call["id"]), type=call["type"], function=Function(name=name, arguments=arguments))
+        return ToolCall(id=self._code(call["id"]), type=call["type"], function=Function(name=name, arguments=arguments))
 
     def _text(self, text: str, label: str = "", encodings: int = 0) -> str:
         if encodings < _MAX_ENCODINGS and _OPENS_JSON.match(text) and _is_json(text):
@@ -128,7 +167,9 @@ class Walk(ABC):
             if literal := token["string"]:
                 old = _SYNTAX.decode(literal) if "\\" in literal else literal[1:-1]
                 if token["colon"]:
-                    new = container.enter(old, self._text(old, "", encodings + 1))
+                    new = container.enter(old, self._code(old, encodings + 1))
+                    if old in _NAME_KEYS and not text[token.end() : token.end() + 4].lstrip().startswith("{"):
+                        container.label = self.label_of_name(container.subject, _around(text, token.start()))
                 else:
                     new = self._text(old, container.label, encodings + 1)
                     container.note(new)
@@ -143,6 +184,12 @@ class Walk(ABC):
             return spelling
 
         return _TOKEN.sub(rewrite_token, text)
+
+
+def _around(json_text: str, place: int) -> str:
+    """The nearby keys and values of the same object, as far as the first one that is nested."""
+    before, after = json_text[max(0, place - _NEARBY) : place], json_text[place : place + _NEARBY]
+    return before.rpartition("{")[2].rpartition("}")[2] + after.partition("}")[0].partition("{")[0]
 
 
 def _is_json(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import pydantic_core
@@ -11,7 +12,7 @@ from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
-from tuneloop.redaction.redactor import Redacted, Redactor
+from tuneloop.redaction.redactor import Redacted, Redactor, SampleRedactor
 from tuneloop.samples import feedback, keys, kinds, pairs, repeats, tags
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.keys import PromptKeys, StoredAnswer
@@ -74,15 +75,30 @@ def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> Prepared:
     real_answer = without_reasoning(new.answer)
     repeat_id, former_ids = _repeat_ids(secret, new, real_answer)
     sample_id = new.id or repeat_id or new_id("smp")
-    prompt, answer = redactor.prompt(new.prompt, sample_id), redactor.answer(real_answer, sample_id)
+    rows = partial(_rows, redactor, secret, new, sample_id, real_answer, prompt_bytes)
+    made = redactor.together(rows, sample_id, secret.value)
+    return Prepared(sample_id, bool(new.request_id), *made, repeat_id, former_ids)
+
+
+def _rows(
+    redactor: Redactor,
+    secret: Secret,
+    new: NewSample,
+    sample_id: str,
+    real_answer: Answer,
+    prompt_bytes: int,
+    parts: SampleRedactor,
+) -> tuple[dict[str, Any], dict[str, Any], list[dict[str, Any]], dict[str, Any] | None]:
+    """Those of the sample, its text, its tags and its feedback."""
+    prompt, answer = parts.prompt(new.prompt), parts.answer(real_answer)
     model = _redacted_model(redactor, new)
     notes = {"metadata": new.metadata, "request_id": new.request_id, "model_version": new.model_version}
-    redacted_notes = redactor.json({name: value for name, value in notes.items() if value is not None})
+    redacted_notes = parts.json({name: value for name, value in notes.items() if value is not None})
     conversation_id = new.conversation_id or None
     if conversation_id and redactor.json(conversation_id).value != conversation_id:
         conversation_id = disguised(conversation_id)
 
-    its_tags = tags.read(redactor, new.tags, new.attributes)
+    its_tags = tags.read(parts, new.tags, new.attributes)
     # Without marks, the redacted prompt is the real one made storable.
     plain_keys = keys.prompt_keys(Prompt(**jsontext.storable(new.prompt.to_json())) if prompt.marks else prompt.value)
     now, prompt_keys = clock.now(), new.prompt_keys or plain_keys.keyed(secret)
@@ -114,7 +130,7 @@ def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> Prepared:
     if new.feedback:
         feedback.check_correction(new.prompt, answer.value, new.feedback)
         feedback_row, standing = feedback.prepare(
-            redactor, secret, new.workspace_id, sample_id, [given], new.feedback, now
+            parts, secret, new.workspace_id, sample_id, [given], new.feedback, now
         )
         sample |= standing
         sample["paired"] = pairs.choose(sample, []) is not None
@@ -128,10 +144,12 @@ def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> Prepared:
         "completion_tokens": new.completion_tokens,
         "latency_ms": new.latency_ms,
     }
+    if remembered := parts.to_remember():
+        content["mentions"] = remembered
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
     text = {"sample_id": sample_id, "content": content, "folded": folded}
     tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in its_tags]
-    return Prepared(sample_id, bool(new.request_id), sample, text, tag_rows, feedback_row, repeat_id, former_ids)
+    return sample, text, tag_rows, feedback_row
 
 
 def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:

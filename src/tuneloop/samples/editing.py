@@ -1,23 +1,25 @@
 """What can happen to one sample: it is captured, reviewed, tagged, scored and erased."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from tuneloop import clock
 from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.broken import why_broken
+from tuneloop.redaction.redactor import SampleRedactor
 from tuneloop.samples import capture, feedback, kinds, overriding, reading, repeats, sources, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
 from tuneloop.samples.filters import PICK_SCORE
-from tuneloop.samples.reading import Judgement
+from tuneloop.samples.reading import Judgement, Sample
 from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.samples.tags import Tag
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 
+T = TypeVar("T")
 NotCaptured = Literal["source_off", "sampled_out", "deleted", "incomplete"]
 
 
@@ -70,6 +72,11 @@ def capture_one(site: Installation, new: NewSample, finish_reason: str | None = 
         return Captured(first, repeated=True) if first else Captured(None, "deleted")
 
 
+def redact_for(site: Installation, sample: Sample, work: Callable[[SampleRedactor], T]) -> T:
+    """For what is added to a stored sample, which must lose the names and numbers that the sample gave away."""
+    return site.redactor.together(work, sample.id, site.secret.value, sample.remembered)
+
+
 def give_feedback(
     site: Installation,
     workspace_id: str,
@@ -84,8 +91,12 @@ def give_feedback(
         feedback.check_correction(sample.prompt, sample.answer, new)
     with site.db.writing() as conn:
         sample = reading.get(conn, workspace_id, sample_id)
-        row, standing = feedback.prepare(
-            site.redactor, site.secret, workspace_id, sample_id, sample.answers, new, clock.now()
+        row, standing = redact_for(
+            site,
+            sample,
+            lambda parts: feedback.prepare(
+                parts, site.secret, workspace_id, sample_id, sample.answers, new, clock.now()
+            ),
         )
         if overriding.decides(sample, feedback.from_row(row), replaces):
             capture.add_feedback(conn, row, standing)

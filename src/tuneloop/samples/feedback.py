@@ -11,7 +11,7 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
-from tuneloop.redaction.redactor import Redactor
+from tuneloop.redaction.redactor import SampleRedactor
 from tuneloop.samples import keys, validation
 from tuneloop.samples.keys import StoredAnswer
 from tuneloop.store.database import Connection
@@ -76,7 +76,7 @@ def _check_size(new: NewFeedback) -> None:
 
 
 def prepare(
-    redactor: Redactor,
+    redactor: SampleRedactor,
     secret: Secret,
     workspace_id: str,
     sample_id: str,
@@ -95,7 +95,7 @@ def prepare(
         raise Invalid("This sample has no answer to call good. Send the right answer as a correction.")
     _check_size(new)
 
-    correction = redactor.answer(right_answer, sample_id)
+    correction = redactor.answer(right_answer)
     redacted = redactor.json(new.notes)
     kinds = redacted.counts.keys() | correction.counts.keys()
     content = redacted.value | {

@@ -1,7 +1,7 @@
 """Loads whole samples."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,6 +12,7 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import NotFound
 from tuneloop.models.interface import Example
 from tuneloop.redaction import stand_ins
+from tuneloop.redaction.marks import words_of_name
 from tuneloop.samples import alternatives, counts, feedback, tags, tallied
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.capture import Origin
@@ -67,6 +68,14 @@ class Sample:
     metadata: dict[str, Any] | None = None
     request_id: str | None = None
     model_version: str | None = None
+    mentions: Sequence[str] = ()  # Keyed digests of the names and personal numbers that were taken out.
+
+    @property
+    def remembered(self) -> set[str]:
+        """What must be redacted in whatever is added to it."""
+        later = [mark for given in self.all_feedback for mark in given.marks]
+        later += [mark for one in self.alternatives for mark in one.marks]
+        return {*self.mentions, *(word for mark in later for word in words_of_name(mark))}
 
     @property
     def all_redactions(self) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tuneloop.errors import Invalid, NotFound
-from tuneloop.redaction.redactor import Redactor
+from tuneloop.redaction.redactor import Redactor, SampleRedactor
 from tuneloop.samples import kinds
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
@@ -56,7 +56,7 @@ def clean_all(names: Iterable[str]) -> list[str]:
 
 
 def read(
-    redactor: Redactor, names: Sequence[str], attributes: Mapping[str, str], parent: str | None = None
+    redactor: Redactor | SampleRedactor, names: Sequence[str], attributes: Mapping[str, str], parent: str | None = None
 ) -> list[Tag]:
     """Tags and attributes as someone sent them, checked and ready to store."""
     if parent and not names:

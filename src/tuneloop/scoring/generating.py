@@ -15,8 +15,8 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import serving
 from tuneloop.pipelines.serving import Served
 from tuneloop.redaction import stand_ins
-from tuneloop.redaction.redactor import Redacted
-from tuneloop.samples import alternatives, keys, reading
+from tuneloop.redaction.redactor import Redacted, SampleRedactor
+from tuneloop.samples import alternatives, editing, keys, reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import grading, ownership
@@ -83,8 +83,11 @@ def _answers(
 
 
 def _redacted(site: Installation, sample: Sample, answer: Answer) -> Redacted[Answer]:
-    found = site.redactor.answer(answer, sample.id)
-    return replace(found, marks=stand_ins.originals(found.marks, sample.id, sample.prompt_marks))
+    def redact(parts: SampleRedactor) -> Redacted[Answer]:
+        found = parts.answer(answer)
+        return replace(found, marks=stand_ins.originals(found.marks, sample.id, sample.prompt_marks, parts.entry))
+
+    return editing.redact_for(site, sample, redact)
 
 
 def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], model: str, version: str | None) -> None:

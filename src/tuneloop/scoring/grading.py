@@ -1,7 +1,7 @@
 """Graders at work on stored samples: their own answers, and their alternatives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuneloop.conversation import Answer
 from tuneloop.evaluation.graders import grading
@@ -9,7 +9,7 @@ from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.reasoning import without_reasoning
-from tuneloop.samples import alternatives, keys, reading, validation
+from tuneloop.samples import alternatives, editing, keys, reading, validation
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer
 from tuneloop.samples.reading import Sample
@@ -64,11 +64,13 @@ def post_alternative(
     """Without a score of the caller's own, it gets that of the sample's graders, if any applies."""
     answer = without_reasoning(answer)
     alternatives.check(answer, given.reason if given else None)
-    redacted = site.redactor.answer(answer, sample_id)
     with site.db.reading() as conn:
         sample = reading.get(conn, workspace_id, sample_id)
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
     _check_unless_worst(sample, answer, given)
+    reason = given and given.reason
+    redacted, reason = editing.redact_for(site, sample, lambda parts: (parts.answer(answer), parts.json(reason).value))
+    given = given and replace(given, reason=reason)
     found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
     with site.db.writing() as conn:
         key = keys.further_answer(site.secret, answer, redacted, reading.get(conn, workspace_id, sample_id).answers)
