@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -93,20 +93,28 @@ class Scratch:
 
     def _open(self) -> sqlite3.Connection:
         """A file that is damaged, or has another schema, is begun again."""
-        version, found = zlib.crc32(self._schema.encode()) // 2, None
-        try:
-            if self._path.exists():
-                with closing(sqlite3.connect(self._path)) as probe:
-                    (found,) = probe.execute("PRAGMA user_version").fetchone()
-        except sqlite3.DatabaseError as error:
-            if code_of(error) not in DAMAGE:
-                raise
-        if found != version:
-            with suppress(OSError):  # SQLite reports it next.
-                self._path.parent.mkdir(mode=0o700, exist_ok=True)
-                self.delete()
-                self._path.touch(mode=0o600)
-        schema = "" if found == version else f"BEGIN; {self._schema} PRAGMA user_version={version}; COMMIT;"
-        connection = sqlite3.connect(self._path, check_same_thread=False)
-        connection.executescript(_PRAGMAS + schema)
+        version = zlib.crc32(self._schema.encode()) // 2
+        if self._path.exists():
+            try:
+                if connection := self._connect("", version):
+                    return connection
+            except sqlite3.DatabaseError as error:
+                if code_of(error) not in DAMAGE:
+                    raise
+        with suppress(OSError):  # SQLite reports it next.
+            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            self.delete()
+            self._path.touch(mode=0o600)
+        connection = self._connect(f"BEGIN; {self._schema} PRAGMA user_version={version}; COMMIT;", version)
+        assert connection
+        return connection
+
+    def _connect(self, script: str, version: int) -> sqlite3.Connection | None:
+        """None if the file, after `script`, is of another version."""
+        with ExitStack() as unless_usable:
+            connection = unless_usable.enter_context(closing(sqlite3.connect(self._path, check_same_thread=False)))
+            connection.executescript(_PRAGMAS + script)
+            if connection.execute("PRAGMA user_version").fetchone() != (version,):
+                return None
+            unless_usable.pop_all()
         return connection
