@@ -70,11 +70,12 @@ def test_large_prompts_take_turns_and_hold_up_neither_readiness_nor_smaller_call
     server.pipeline(enabled=False)
     prepare, go_on, begun = capture.prepare, threading.Event(), []
 
-    def slowly(redactor, new):
+    def slowly(*given):
+        new = given[-1]
         if len(new.prompt.messages[0]["content"]) > 150_000:
             begun.append(new)
             go_on.wait(120)
-        return prepare(redactor, new)
+        return prepare(*given)
 
     monkeypatch.setattr(capture, "prepare", slowly)
     with ThreadPoolExecutor(12) as pool:
