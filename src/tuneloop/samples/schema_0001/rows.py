@@ -95,12 +95,21 @@ def _stored(
     found = {index: one.sample_id for index, one in agreeing.items()}
 
     taken, others = set(found.values()), [index for index in rows if index not in found]
-    free = {one.sample_id: one for _, one in sorted(old.items()) if one.sample_id not in taken and one.chance < 1}
-    expected, moved = len(others) * sum(one.chance for one in free.values()), {}
-    for index in others:
-        if same := next((one for one in free.values() if one.agree_with(new_values[index])), None):
-            moved[index] = free.pop(same.sample_id).sample_id
+    free = [one for one in old.values() if one.sample_id not in taken and one.chance < 1]
+    moved = _paired({index: {one.sample_id for one in free if one.agree_with(new_values[index])} for index in others})
+    expected = len(others) * sum(one.chance for one in free)
     return found | moved if _beyond_chance(len(moved), len(others), expected) else found
+
+
+def _paired(candidates: dict[int, set[str]]) -> dict[int, str]:
+    """The row with the fewest samples left chooses first, so that a chance agreement does not take another's."""
+    paired = {}
+    while candidates := {index: ids for index, ids in candidates.items() if ids}:
+        index = min(candidates, key=lambda index: len(candidates[index]))
+        paired[index] = min(candidates.pop(index))
+        for ids in candidates.values():
+            ids.discard(paired[index])
+    return paired
 
 
 def _beyond_chance(agreeing: int, tried: int, expected: float) -> bool:
