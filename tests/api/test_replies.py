@@ -77,6 +77,7 @@ def samples_of_every_kind(server, ids):
     tools = {"tools": [{"type": "function", "function": {"name": "track"}}], "tool_choice": "auto"}
     sample = capture(server, source=MARK, messages=[picture, *used], tool_calls=[CALL], **tools, metadata={"a": 1})
     server.call("POST", f"{LOOP}/traces/{sample}/signals", {"verdict": "gold", "correction_tool_calls": [CALL]})
+    server.request("POST", f"{LOOP}/traces/{sample}/signals", {"verdict": "bad", "replaces": ""})
     server.call("POST", f"{LOOP}/traces/{sample}/labels", {"labels": ["eu"], "parent": "all", "attributes": {"a": "b"}})
     assert capture(server, source="off") is None
     server.call("POST", f"{PIPELINE}/import", {"rows": [row("Who?", "We gladly will."), "Prose."]})

@@ -49,7 +49,9 @@ def samples_and_datasets(client):
     same_name = {"model": "big", "model_version": "1", "tool_calls": [CALL], "tools": TOOLS, "tool_choice": "auto"}
     same_name |= {"response_format": {"type": "json_object"}, "conversation_id": "c", "metadata": {"a": 1}}
     same_name |= {"prompt_tokens": 1, "completion_tokens": 2, "latency_ms": 3, "request_id": "r"}
-    sample = client.samples.capture("a/b c", "Hi", correction="Yo", tags=["eu"], attributes={"a": "b"}, **same_name)
+    sample = client.samples.capture(
+        "a/b c", "Hi", correction='{"say": "Yo"}', tags=["eu"], attributes={"a": "b"}, **same_name
+    )
     sample = client.samples.get(sample["trace_id"])
     assert same_name.items() <= sample.items() and sample["feedback"] == "corrected"
     found = {"source": "a/b c", "search": "hi", "feedback": "corrected", "reviewed": True, "tag": "eu", "model": "big"}
@@ -69,10 +71,10 @@ def samples_and_datasets(client):
     assert client.datasets.delete(dataset["id"])["deleted"]
 
     details = {"reason": "r", "author": "ann", "metadata": {}, "tags": ["de"], "attributes": {"k": "v"}, "parent": "p"}
-    client.feedback.good(sample["id"], **details)
+    client.feedback.good(sample["id"], replaces=sample["signals"][-1]["id"], **details)
     client.feedback.bad(sample["id"])
-    client.feedback.correct(sample["id"], {"tool_calls": [CALL | {"function": {"name": "other", "arguments": "{}"}}]})
-    client.feedback.gold(sample["id"], "Hey")
+    client.feedback.correct(sample["id"], {"tool_calls": [CALL | {"function": {"name": "track", "arguments": "{}"}}]})
+    client.feedback.gold(sample["id"], '{"say": "Hey"}')
     assert ids(client.feedback.list(sample["id"]), "verdict") == ["edited", "accepted", "rejected", "edited", "gold"]
     assert "x/y?" in ids(client.tags.add(sample["id"], "fr", attributes={"url": "x/y?"}, parent="p"), "label")
     assert "x/y?" not in ids(client.tags.remove(sample["id"], "x/y?", attribute="url"), "label")

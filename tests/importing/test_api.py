@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tuneloop.conversation import Answer, Message, Prompt, tool_call
-from tuneloop.samples import capture, reading
+from tuneloop.models.dialects import broken
+from tuneloop.samples import capture, reading, validation
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store.tables import datasets
 
@@ -126,9 +127,18 @@ FEEDBACK = (
     | st.builds(NewFeedback, st.sampled_from(["good", "bad"]), reason=st.sampled_from([None, "too curt"]))
     | st.builds(NewFeedback, st.sampled_from(["corrected", "gold"]), ANSWERS.filter(bool))
 )
-CASES = st.tuples(PROMPTS, ANSWERS, FEEDBACK, st.sampled_from([None, "007"])).filter(
-    lambda case: case[1] or not case[2] or case[2].verdict != "good"
-)
+
+
+def can_be_stored(case):
+    prompt, answer, feedback, _ = case
+    if feedback and feedback.correction:
+        return validation.is_usable(prompt, answer, feedback.correction)
+    if feedback and feedback.verdict == "bad":
+        return True
+    return (answer or not feedback) and not broken.why_broken(prompt, answer)
+
+
+CASES = st.tuples(PROMPTS, ANSWERS, FEEDBACK, st.sampled_from([None, "007"])).filter(can_be_stored)
 
 
 def essence(sample):
