@@ -83,7 +83,9 @@ def samples_and_datasets(client):
 
 
 def graders_and_rubrics(client):
-    sample = client.samples.capture("a/b c", "Hi", "Hello", feedback="good", tags=["eu"])["trace_id"]
+    sample = client.samples.capture("a/b c", "Hi", "Hello", feedback="good", tags=["eu"], finish_reason="stop")[
+        "trace_id"
+    ]
     rule, scope = {"kind": "phrases", "required": ["hello"]}, {"weight": 2, "when": "^hi", "tags": ["eu"]}
     assert ids(client.graders.preview(rule, samples={"ids": [sample]}, **scope)["samples"], "result") == ["passed"]
     assert scope.items() <= client.graders.create("Polite", rule, **scope).items()
