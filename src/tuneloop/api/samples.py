@@ -41,7 +41,7 @@ _NOT_CAPTURED = {
     "was stored. To keep it, send it with feedback that corrects it or says bad.",
 }
 _NOT_ERASED = (
-    "The sample is out of use, but not erased yet: something still holds the files that have its text. "
+    "The sample is out of use, but not erased yet: something still holds its text, or weights that learned it. "
     "The server tries again until it is."
 )
 _SELECTED = "These pipelines select the sample. Each one's state says whether it is trained on."

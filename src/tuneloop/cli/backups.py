@@ -26,7 +26,9 @@ def backup(session: Session, file: Annotated[Path, typer.Argument(help="The zip 
 def restore(
     session: Session,
     file: Annotated[Path, typer.Argument(help="From `tuneloop backup`.")],
-    replace: Annotated[bool, typer.Option("--replace", help="Discard all that the installation holds.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard what it holds. Deleted samples and revoked keys stay so.")
+    ] = False,
     weights_only: Annotated[
         bool, typer.Option("--weights-only", help="Put back missing or damaged weights, and change nothing else.")
     ] = False,

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 from tuneloop.conversation import Answer, Prompt
@@ -153,17 +154,17 @@ class Recording:
             new = await self._with_old_keys(new)
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
-            return await lanes.run(size, lambda: capture.prepare(self._site.redactor, self._site.secret, new))
+            return await lanes.redacting.run(size, lambda: capture.prepare(self._site.redactor, self._site.secret, new))
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
         return capture.prepare(self._site.redactor, self._site.secret, new)
 
     async def _with_old_keys(self, new: NewSample) -> NewSample:
         """A database that is away must not hold up the call, nor lose it."""
+        size, look_up = len(self._call.raw), partial(schema_0001.with_old_keys, self._site, new)
+        found = lanes.looking_up.run(size, look_up) if size > _INLINE_BYTES else asyncio.to_thread(look_up)
         with suppress(TimeoutError, Unavailable):
-            return await asyncio.wait_for(
-                asyncio.to_thread(schema_0001.with_old_keys, self._site, new), _LOOK_UP_SECONDS
-            )
+            return await asyncio.wait_for(found, _LOOK_UP_SECONDS)
         return new
 
     def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:

@@ -49,7 +49,7 @@ def _revocations(present: Connection, backup: Connection) -> None:
 
 def _sources(present: Connection, backup: Connection) -> None:
     """Their settings are the newest word on what may be saved, and for how long."""
-    ids = dict(backup.execute(sa.select(*tables.workspaces.c["name", "id"])).all())
+    ids: dict[str, str] = dict(backup.execute(sa.select(*tables.workspaces.c["name", "id"])).all())
     for name, source in _with_workspace_names(present, sources):
         if name in ids:
             upsert(backup, sources, source | {"workspace_id": ids[name]})
@@ -59,5 +59,5 @@ def _with_workspace_names(
     conn: Connection, table: sa.Table, *which: sa.ColumnElement[bool]
 ) -> list[tuple[str, dict[str, object]]]:
     """A backup of another installation has other IDs for the same workspaces."""
-    names = dict(conn.execute(sa.select(*tables.workspaces.c["id", "name"])).all())
+    names: dict[str, str] = dict(conn.execute(sa.select(*tables.workspaces.c["id", "name"])).all())
     return [(names[row.workspace_id], row._asdict()) for row in conn.execute(table.select().where(*which))]

@@ -181,9 +181,7 @@ def _newer(file: Path) -> Conflict:
 def _refuse_to_overwrite(db: Database, conn: Connection, replace: bool) -> None:
     held = (tables.samples, tables.pipelines, tables.datasets, tables.benchmarks, tables.sources)
     if not replace and any(conn.execute(sa.select(1).select_from(table).limit(1)).first() for table in held):
-        raise Conflict(
-            f"{db.name} is in use. Restore into an empty one, or give --replace to discard all that it holds."
-        )
+        raise Conflict(f"{db.name} is in use. Restore into an empty one, or give --replace to discard what it holds.")
 
 
 def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
