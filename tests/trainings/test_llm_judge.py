@@ -76,6 +76,16 @@ def test_a_judge_that_is_down_gives_no_score_and_no_version(judged, judge):
     assert trainings(server)[0]["outcome"] == "not_tested"
 
 
+def test_a_pipeline_says_when_the_judge_left_samples_unscored(judged, judge, caplog):
+    judge.answer = Script([b"{}"], status=401)
+    server = judged()
+    server.pipeline()
+    server.loop.import_into_pipeline("support", prose("cards", 3))
+    score_all(server)
+    assert "The judge failed" in server.loop.get_pipeline("support")["auto_scoring"]["message"]
+    assert "answered 401" in caplog.text
+
+
 def test_at_the_monthly_limit_scoring_pauses_until_next_month(judged, wait):
     server = judged(cents_per_million_tokens=A_CENT_A_CALL, monthly_limit_cents=20)
     server.pipeline()

@@ -24,6 +24,10 @@ from tuneloop.trainings.starting import Outlook
 
 _AT_A_TIME = 16
 _ASK_AGAIN_AFTER = timedelta(hours=6)
+_SOME_UNSCORED = (
+    "The judge failed on some samples, or gave no score that could be read, and is asked again after 6 hours. "
+    "The server's log names any fault of its upstream."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,9 @@ def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
         resumes = costs.next_month()
         return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
     if not counts.any_match(conn, _scorable(conn, pipeline)):
+        failed = filters.JUDGED["unscored"] & samples.c.judged_at.is_not(None)
+        if counts.any_match(conn, selection.where(conn, pipeline) & failed):
+            return Scoring("idle", _SOME_UNSCORED)
         return Scoring("idle", "No unreviewed sample is left for the judge to score.")
     return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
 
