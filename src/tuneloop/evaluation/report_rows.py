@@ -109,5 +109,5 @@ def erase_answers(conn: Connection, report_id: str, *, candidate: bool, opponent
             orders = [
                 order and replace(order, reason=_ERASED) for order in (before.opponent_first, before.candidate_first)
             ]
-            content = to_json(replace(Content(*sides, *orders), why_unscored=before.why_unscored))
+            content = to_json(Content(*sides, orders[0], orders[1], before.why_unscored))
             conn.execute(report_rows.update().where(report_rows.c.id == row.id).values(content=content))
