@@ -1,8 +1,10 @@
 """No training begins on part of an import. The files here are sorted, so a part lacks whole labels."""
 
 import json
+from collections import Counter
 
 import pytest
+import sqlalchemy as sa
 
 from tests.support.lessons import ask, ids_in, lesson, refusal, said, teach, train_on, trainings
 from tests.support.samples import error_of
@@ -143,3 +145,26 @@ def test_the_command_ends_its_import_only_at_the_end_of_the_file(support, tmp_pa
     path.write_text(json.dumps(CARDS + LOANS))
     assert support.cli("import", "support", path, "--good").returncode == 0
     assert_one_training_knows_all(support)
+
+
+def rated(rows, label):
+    return [row | {"label": label} for row in rows]
+
+
+def verdicts(server):
+    with server.site.db.reading() as conn:
+        return Counter(conn.execute(sa.select(tables.samples.c.feedback)).scalars())
+
+
+@pytest.mark.parametrize(("first", "second", "left"), [(1, 5, {"unreviewed": 20}), (5, 1, {})])
+def test_a_page_of_ones_among_ratings_is_not_good(support, first, second, left):
+    page(support, rated(CARDS[:20], first), True)
+    page(support, rated(LOANS[:20], second), False)
+    assert verdicts(support) == left
+
+
+def test_pages_of_ones_and_zeros_are_verdicts_despite_a_typo(support):
+    page(support, rated(CARDS[:20], 1), True)
+    page(support, rated(LOANS[:20], 0), True)
+    page(support, rated(LOANS[20:21], 11), False)
+    assert verdicts(support) == {"good": 20, "bad": 20}

@@ -270,6 +270,16 @@ unfinished_samples = sa.Table(
     _part_of("import_key", "unfinished_imports", index=True),
 )
 
+# The numeric labels that an unfinished import has brought, and the feedback that was read from them.
+import_labels = sa.Table("import_labels", metadata, _key(), _required("counts", Json))
+
+numeric_verdicts = sa.Table(
+    "numeric_verdicts",
+    metadata,
+    _part_of("feedback_id", "feedback", primary_key=True),
+    _part_of("import_key", "import_labels", index=True),
+)
+
 # How far the calls of each run of a server have been saved, so that none is saved again from its spool.
 saved_calls = sa.Table("saved_calls", metadata, _key("run"), _required("up_to", sa.BigInteger))
 

@@ -47,9 +47,16 @@ def as_number(label: Any) -> str | None:
     return spelling(label) if spelling(label).removeprefix("-").replace(".", "", 1).isdigit() else None
 
 
+def count_numbers(labels: Iterable[Any]) -> Counter[str]:
+    return Counter(number if is_verdict(number) else "other" for number in map(as_number, labels) if number)
+
+
 def are_a_scale(labels: Iterable[Any]) -> bool:
+    return make_a_scale(count_numbers(labels))
+
+
+def make_a_scale(counts: Counter[str]) -> bool:
     """Whether numeric labels are ratings or class numbers, among which 1 does not mean good. A stray typo is not."""
-    counts = Counter(number if is_verdict(number) else "other" for number in map(as_number, labels) if number)
     verdicts = counts["1"] + max(counts["0"], counts["-1"])
     return verdicts < 0.9 * counts.total()
 

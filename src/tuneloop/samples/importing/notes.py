@@ -16,6 +16,7 @@ class Tally:
     already_present: int = 0
     reviewed: int = 0
     verdicts_replaced: int = 0  # Some of those reviewed.
+    verdicts_withdrawn: int = 0  # Of earlier pages.
     needs_review: int = 0
     needs_answer: int = 0  # Some of those that need review.
     columns_read: list[str] = field(default_factory=list)
@@ -38,6 +39,11 @@ class Tally:
             yield (
                 "Rows already present whose verdict or right answer replaced the one from an earlier import: "
                 f"{self.verdicts_replaced:,}."
+            )
+        if self.verdicts_withdrawn:
+            yield (
+                "Earlier rows whose label has turned out to be a rating, and which wait for review again: "
+                f"{self.verdicts_withdrawn:,}."
             )
         if unjudged := self.needs_review - self.needs_answer:
             advice = f" If these answers are all good, {SEND_AS_GOOD}."

@@ -12,10 +12,10 @@ from tuneloop.redaction.redactor import Redacted
 from tuneloop.samples import capture, editing, feedback, keys, reading, sources, tags
 from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
-from tuneloop.samples.importing import identity, unfinished
+from tuneloop.samples.importing import identity, labels, ratings, unfinished
 from tuneloop.samples.importing.job import Import
 from tuneloop.samples.importing.notes import Tally
-from tuneloop.samples.importing.shapes import Example, read_examples
+from tuneloop.samples.importing.shapes import Example, numeric_labels, read_examples
 from tuneloop.samples.reading import Sample
 from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.store.database import Connection
@@ -42,12 +42,14 @@ def import_rows(site: Installation, job: Import) -> Imported:
     _check(job)
     with site.db.reading() as conn:
         source = sources.get(conn, job.workspace_id, job.source)
+        numbers = ratings.counted_before(conn, job)
     editing.read_tags(site, job.workspace_id, job.tags, job.attributes)
     job = replace(job, tags=[*job.tags, *sources.stamps(site.db, source)])
     tags.read(site.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
 
     result, ready = Imported(), []
-    examples = read_examples(job.rows)
+    numbers += numeric_labels(job.rows)
+    examples = read_examples(job.rows, on_a_scale=labels.make_a_scale(numbers))
     ids = identity.sample_ids(site, job, {at: one for at, one in enumerate(examples) if isinstance(one, Example)})
     for index, example in enumerate(examples):
         try:
@@ -65,6 +67,10 @@ def import_rows(site: Installation, job: Import) -> Imported:
         _bring_feedback_up_to_date(conn, site.secret, [one for one in present if one.prepared.feedback], result)
         page = [one.prepared.id for one in ready]
         unfinished.note_page(conn, job.workspace_id, job.import_id, page, more_follows=job.more_follows)
+        numeric = [
+            one.prepared.feedback["id"] for one in ready if one.prepared.feedback and one.example.numeric_verdict
+        ]
+        result.verdicts_withdrawn = ratings.note_page(conn, job, numbers, numeric)
     result.already_present = len(present)
     for one in ready:
         withheld = job.good_by_default and one.example.answer and not one.prepared.feedback
@@ -81,6 +87,7 @@ def end(site: Installation, workspace_id: str, import_id: str) -> None:
     """For a sender that learns only after its last page that no more follow. It is safe to repeat."""
     with site.db.writing() as conn:
         unfinished.note_page(conn, workspace_id, import_id, [], more_follows=False)
+        ratings.forget(conn, workspace_id, import_id)
 
 
 def _check(job: Import) -> None:

@@ -1,7 +1,7 @@
 """Reads one row, of whatever shape, as a prompt, an answer and a person's verdict."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -31,6 +31,7 @@ class Example:
     metadata: dict[str, Any] = field(default_factory=dict)
     sample_id: str | None = None  # Of the sample that the row was exported from.
     for_trainer: bool = False  # Exported for TRL, and so with made-up values and derived verdicts.
+    numeric_verdict: bool = False
     weightless: bool = False  # OpenAI's `weight: 0`: whoever wrote the file did not want this answer learned.
     read: tuple[str, ...] = ()  # Columns.
     unread: tuple[str, ...] = ()
@@ -46,12 +47,17 @@ class _Neighbours:
     counting: set[str]  # The columns in which 0 is a number like any other.
 
 
-def read_examples(rows: list[Any]) -> list[Example | Invalid]:
-    """Each row's example, or why it has none."""
+def numeric_labels(rows: list[Any]) -> Counter[str]:
+    tables = filter(None, map(_as_columns, rows))
+    return labels.count_numbers(label for columns in tables for label in columns.all(*names.VERDICT))
+
+
+def read_examples(rows: list[Any], *, on_a_scale: bool = False) -> list[Example | Invalid]:
+    """Each row's example, or why it has none. `on_a_scale` says that other rows have shown the labels to be ratings."""
     tables = [_as_columns(row) for row in rows]
     readable = [columns for columns in tables if columns]
     neighbours = _Neighbours(
-        labels.are_a_scale(label for columns in readable for label in columns.all(*names.VERDICT)),
+        on_a_scale or labels.are_a_scale(label for columns in readable for label in columns.all(*names.VERDICT)),
         {_class_layout(columns) for columns in readable if columns.has(*names.ANSWERING)},
         _counting_columns(readable),
     )
@@ -132,6 +138,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         model=_optional_text(columns.get("model") or asked.request.get("model")),
         metadata=metadata if isinstance(metadata, dict) else {},
         sample_id=sample_id,
+        numeric_verdict=bool(labels.as_number(label)) and not right_answer,
         for_trainer=bool(sample_id) and any(isinstance(tools, str) for tools in columns.all("tools")),
         weightless=bool(answered) and answered[-1].get("weight") == 0,
         read=tuple(name for name in columns.row if name in columns.read),

@@ -48,6 +48,15 @@ def _track_unfinished_imports() -> None:
         sa.Column("import_key", sa.Text, sa.ForeignKey("unfinished_imports.id", ondelete="CASCADE"), nullable=False),
     )
     op.create_index("ix_unfinished_samples_import_key", "unfinished_samples", ["import_key"])
+    op.create_table(
+        "import_labels", sa.Column("id", sa.Text, primary_key=True), sa.Column("counts", sa.JSON, nullable=False)
+    )
+    op.create_table(
+        "numeric_verdicts",
+        sa.Column("feedback_id", sa.Text, sa.ForeignKey("feedback.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("import_key", sa.Text, sa.ForeignKey("import_labels.id", ondelete="CASCADE"), nullable=False),
+    )
+    op.create_index("ix_numeric_verdicts_import_key", "numeric_verdicts", ["import_key"])
 
 
 def _erase_deleted_samples_from_benchmarks() -> None:
