@@ -1,0 +1,100 @@
+"""Real servers that are stopped or killed with calls in their spools."""
+
+import signal
+from contextlib import closing
+
+import pytest
+
+from benchmarks import services
+from tests.support import databases
+from tests.support.lessons import user
+from tests.support.samples import error_of, listed
+from tests.support.waiting import eventually
+from tuneloop.store import schema
+
+UNKNOWN = "/api/loop/traces/smp_" + "0" * 31
+
+
+def call(node, text="Hello", **headers):
+    body = {"model": "teacher", "messages": user(text)}
+    reply = node.client.request("POST", "/v1/chat/completions", body, headers={"X-Loop-Pipeline": "support"} | headers)
+    assert reply.ok, reply.text
+    return reply.headers["X-Loop-Sample-Id"]
+
+
+def spooled(node):
+    return b"".join(path.read_bytes() for path in node.home.glob("spool/*"))
+
+
+def waiting(node):
+    return node.client.call("GET", "/api/loop/stats")["stats"]["waiting_calls"]
+
+
+@pytest.fixture
+def postgresql(stack):
+    databases.postgresql()
+    return stack.enter_context(closing(services.PostgreSql(durable=False)))
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_calls_outlast_the_end_of_their_server_and_are_saved_once(start, upstream, how):
+    node = start("home", "serve --no-worker", upstreams=upstream.settings).wait()
+    node.client.pipeline()
+    node.stop(signal.SIGTERM)
+    node.start()  # So that the first call of this run finds the database locked.
+    node.wait()
+    with closing(schema.connect(node.home, keeper=False)) as db, db.writing(quiet=True):
+        ids = [call(node, f"Heron {number}") for number in range(3)]
+        eventually(lambda: b"Heron 2" in spooled(node))
+        node.stop(how)
+    files = {path: path.read_bytes() for path in node.home.glob("spool/*")}
+    for _ in range(2):  # The second time, as if it had been killed between a commit and the removal of the file.
+        for path, content in files.items():
+            path.write_bytes(content + b"\n0000 torn")
+        node.start()
+        eventually(lambda: not waiting(node.wait()))
+        assert listed(node.client) == ids[::-1]
+        node.stop(signal.SIGTERM)
+    assert spooled(node) == b""
+
+
+def test_another_servers_spool_gives_no_false_404_and_undoes_no_deletion(start, upstream, postgresql, tmp_path):
+    shared = {"database_url": postgresql.new_database(), "artifacts_url": str(tmp_path / "weights")}
+    first, second = (start(home, "serve --no-worker", upstreams=upstream.settings, **shared).wait() for home in "ab")
+    first.client.pipeline()
+    same = {"Idempotency-Key": "again"}
+    deleted = call(first, "Teal marmot", **same)
+    eventually(lambda: second.client.request("GET", UNKNOWN).status_code == 404)
+    eventually(lambda: not waiting(first) and listed(second.client))
+
+    postgresql.crash()
+    assert call(first, "Teal marmot", **same) == deleted
+    pending = call(first, "Saffron heron")
+    eventually(lambda: b"Saffron heron" in spooled(first))
+    first.stop()
+    postgresql.start()
+    eventually(lambda: second.client.request("GET", f"/api/loop/traces/{deleted}").ok)
+    second.client.call("DELETE", f"/api/loop/traces/{deleted}")
+    assert error_of(second.client.request("GET", f"/api/loop/traces/{pending}")) == (503, "SAMPLE_PENDING")
+
+    first.start()
+    eventually(lambda: not waiting(first.wait()))
+    second.client.loop.upvote(pending)
+    assert listed(second.client) == [pending] and spooled(first) == b""
+    eventually(lambda: second.client.request("GET", UNKNOWN).status_code == 404)
+
+
+def test_a_server_saves_the_spool_of_one_that_died_in_its_home(start, upstream, postgresql):
+    url = postgresql.new_database()
+    first, second = (
+        start("home", "serve --no-worker", upstreams=upstream.settings, database_url=url).wait() for _ in "ab"
+    )
+    second.client.pipeline()
+    ids = [call(second)]
+    postgresql.crash()
+    ids.append(call(second, "Saffron heron"))
+    eventually(lambda: b"Saffron heron" in spooled(second))
+    second.stop()
+    postgresql.start()
+    eventually(lambda: first.client.request("GET", f"/api/loop/traces/{ids[1]}").ok)
+    assert listed(first.client) == ids[::-1]
