@@ -61,7 +61,8 @@ def test_a_reviewer_is_shown_the_correction_and_must_name_it(server):
     held = signal(server, sample_id, "corrected", "B")  # Their own, which they have seen.
     before = everything_stored(server)
     for client, body in (
-        (server, {"verdict": "good"}),
+        (other, {"verdict": "good"}),
+        (server, {"verdict": "good", "replaces": ""}),
         (server, {"verdict": "bad", "replaces": ""}),
         (server, {"verdict": "corrected", "correction": "C", "replaces": ""}),
         (server, {"verdict": "corrected", "correction": "C", "author": "someone else"}),
@@ -77,6 +78,14 @@ def test_a_reviewer_is_shown_the_correction_and_must_name_it(server):
     same = signal(other, sample_id, "corrected", "B")
     assert not signal(server, sample_id, "good", replaces=same["id"])["outranked"]
     assert taught(server, sample_id).text == WRONG
+
+
+def test_a_program_can_withdraw_its_own_correction_but_not_one_from_the_console(server):
+    own, theirs = capture(server), capture(server)
+    server.loop.correct(own, "A")
+    assert not server.loop.upvote(own)["outranked"] and taught(server, own).text == WRONG
+    signal(server, theirs, "corrected", "A", replaces="")
+    assert error_of(give(server, theirs, verdict="good")) == (409, "ALREADY_CORRECTED")
 
 
 def test_of_reviewers_who_saw_the_same_card_one_gets_through(server):

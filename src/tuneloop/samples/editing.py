@@ -85,6 +85,8 @@ def give_feedback(
     new_tags: Sequence[Tag] = (),
     replaces: str | None = None,
 ) -> Feedback:
+    if replaces is not None:
+        new = replace(new, key_id=None)  # Those who say what they saw may share a key, so it tells nobody apart.
     if new.correction:
         with site.db.reading() as conn:
             sample = reading.get(conn, workspace_id, sample_id)

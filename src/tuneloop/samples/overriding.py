@@ -27,8 +27,9 @@ def decides(sample: Sample, new: Feedback, replaces: str | None) -> bool:
     held = sample.feedback[-1] if sample.feedback else None
     if held is None or held.correction is None or replaces == held.id:
         return True
-    if new.correction and replaces is None and (new.key_id, new.author) == (held.key_id, held.author):
-        return True  # They are mending their own.
+    is_their_own = held.key_id is not None and (new.key_id, new.author) == (held.key_id, held.author)
+    if is_their_own and (new.correction or not from_app):
+        return True  # Whoever wrote it has seen it.
     if from_app:
         return False  # An app has nobody to show the correction to.
     taught = (new.correction, new.marks) if new.correction else (sample.answer, sample.answer_marks)
