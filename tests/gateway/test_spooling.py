@@ -155,11 +155,12 @@ def test_a_disk_that_hangs_holds_no_call(gateway, monkeypatch):
     assert saved(gateway) == ids
 
 
-def test_a_spooled_id_is_pending_and_never_unknown(gateway, monkeypatch):
+@pytest.mark.parametrize("headers", [{}, {"Idempotency-Key": "pending"}])
+def test_a_spooled_id_is_pending_and_never_unknown(gateway, monkeypatch, headers):
     server, console = gateway.server, Session(gateway.server)
     with locked(gateway), monkeypatch.context() as patch:
         patch.setattr(arriving, "PATIENCE_SECONDS", 0)
-        sample_id = call(gateway)
+        sample_id = call(gateway, headers=headers)
         path = f"/api/loop/traces/{sample_id}"
         frozen = {"name": "Frozen", "source": {"trace_ids": [sample_id]}}
         for reply in (

@@ -36,26 +36,22 @@ def postgresql(stack):
     return stack.enter_context(closing(services.PostgreSql(durable=False)))
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_calls_outlast_the_end_of_their_server_and_are_saved_once(start, upstream, how):
+def test_calls_outlast_a_stop_and_a_kill_and_are_saved_once(start, upstream):
     node = start("home", "serve --no-worker", upstreams=upstream.settings).wait()
     node.client.pipeline()
-    node.stop(signal.SIGTERM)
-    node.start()  # So that the first call of this run finds the database locked.
-    node.wait()
-    with closing(schema.connect(node.home, keeper=False)) as db, db.writing(quiet=True):
-        ids = [call(node, f"Heron {number}") for number in range(3)]
-        eventually(lambda: b"Heron 2" in spooled(node))
-        node.stop(how)
-    files = {path: path.read_bytes() for path in node.home.glob("spool/*")}
-    for _ in range(2):  # The second time, as if it had been killed between a commit and the removal of the file.
+    ids, files = [], {}
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        with closing(schema.connect(node.home, keeper=False)) as db, db.writing(quiet=True):
+            ids += [call(node, f"{how.name} {number}") for number in range(3)]
+            eventually(lambda how=how: f"{how.name} 2".encode() in spooled(node))
+            node.stop(how)
+        # The first stop's files come back, as after a kill between a commit and the removal of its file.
+        files |= {path: path.read_bytes() for path in node.home.glob("spool/*")}
         for path, content in files.items():
             path.write_bytes(content + b"\n0000 torn")
         node.start()
         eventually(lambda: not waiting(node.wait()))
-        assert listed(node.client) == ids[::-1]
-        node.stop(signal.SIGTERM)
-    assert spooled(node) == b""
+        assert listed(node.client) == ids[::-1] and spooled(node) == b""
 
 
 def test_another_servers_spool_gives_no_false_404_and_undoes_no_deletion(start, upstream, postgresql, tmp_path):
