@@ -63,3 +63,13 @@ def test_a_name_stays_in_a_sample_that_only_talks_about_it(server):
     capture(server, "My name is Marie Curie")
     sample_id = capture(server, "Who found radium?", completion="Marie Curie")
     assert server.loop.get_trace(sample_id)["completion"] == "Marie Curie"
+
+
+def test_a_correction_in_an_exported_row_loses_it(server):
+    server.pipeline("parcels")
+    sample_id = capture(server, "My name is Ngozi Okonkwo", labels=["parcels"])
+    row = {"sample_id": sample_id, "question": "My name is [redacted:name]", "answer": "On its way."}
+    server.loop.import_into_pipeline("parcels", [row | {"correction": "Okonkwo has it."}])
+    example = stored(server, sample_id).reviewed()
+    assert example.answer.text == f"{example.prompt.question.split()[-1]} has it."
+    assert holds(server, "Okonkwo") == []

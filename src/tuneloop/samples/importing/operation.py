@@ -35,6 +35,7 @@ class Imported(Tally):
 class _Ready:
     example: Example
     prepared: Prepared
+    feedback: NewFeedback | None
 
 
 def import_rows(site: Installation, job: Import) -> Imported:
@@ -57,14 +58,14 @@ def import_rows(site: Installation, job: Import) -> Imported:
                 raise example
             sample = schema_0001.with_old_keys(site, _new_sample(job, ids[index], example))
             prepared = capture.prepare(site.redactor, site.secret, sample)
-            ready.append(_Ready(example, replace(prepared, repeatable=True)))
+            ready.append(_Ready(example, replace(prepared, repeatable=True), sample.feedback))
         except Refusal as refusal:
             result.refused[job.row_offset + index + 1] = refusal
     with site.db.writing() as conn:
         result.sample_ids = capture.insert(conn, [one.prepared for one in ready])
         new = set(result.sample_ids)
         present = [one for one in ready if one.prepared.id not in new]
-        _bring_feedback_up_to_date(conn, site.secret, [one for one in present if one.prepared.feedback], result)
+        _bring_feedback_up_to_date(site, conn, [one for one in present if one.prepared.feedback], result)
         page = [one.prepared.id for one in ready]
         unfinished.note_page(conn, job.workspace_id, job.import_id, page, more_follows=job.more_follows)
         numeric = [
@@ -125,20 +126,35 @@ def _new_sample(job: Import, sample_id: str, example: Example) -> NewSample:
     )
 
 
-def _bring_feedback_up_to_date(conn: Connection, secret: Secret, present: list[_Ready], result: Imported) -> None:
+def _bring_feedback_up_to_date(site: Installation, conn: Connection, present: list[_Ready], result: Imported) -> None:
     """Records the verdicts that rows have gained or changed since they were imported."""
+    secret = site.secret
     for batch in batches(one for one in present if not one.example.for_trainer):
         stored = reading.by_ids(conn, [one.prepared.id for one in batch])
         for one in batch:
             said, sample = one.prepared.feedback, stored.pop(one.prepared.id, None)
             if not (said and sample and _is_about(sample, secret, one)):
                 continue
+            if sample.remembered and one.feedback:
+                said = said | {"content": _redacted_for(site, sample, one.feedback)}
             standing = {name: one.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
             standing |= feedback.answer_columns(_right_answer(sample, secret, one.example, said["content"]))
             if _is_news(sample, one.example, said["verdict"], standing["answer_key"]):
                 capture.add_feedback(conn, said, standing)
                 result.reviewed += 1
                 result.verdicts_replaced += bool(sample.feedback)
+
+
+def _redacted_for(site: Installation, sample: Sample, new: NewFeedback) -> Any:
+    """An exported row holds marks, so only the stored sample knows which names its correction must lose."""
+    row, _ = editing.redact_for(
+        site,
+        sample,
+        lambda parts: feedback.prepare(
+            parts, site.secret, sample.workspace_id, sample.id, sample.answers, new, sample.created_at
+        ),
+    )
+    return row["content"]
 
 
 def _is_about(sample: Sample, secret: Secret, one: _Ready) -> bool:
