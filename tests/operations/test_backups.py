@@ -37,7 +37,7 @@ def lasting(server):
     """All but what belongs to a running process."""
     stored = everything_stored(server)
     keys = [row for row in stored["keys"] if "command line" not in row]
-    return stored | {"keys": keys, "processes": None, "changes": None}
+    return stored | {"keys": keys, "processes": None, "spool_reports": None, "changes": None}
 
 
 def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_path, bucket):

@@ -15,7 +15,8 @@ from tuneloop.trainings import weights
 
 def carry_over(present: Connection, backup: Connection) -> None:
     """From the installation as it is into a write on the backup. It is safe to repeat."""
-    secret.keep_as_replaced(backup, secret.read(present))
+    if present.execute(tombstones.select().limit(1)).first():  # Only their IDs need the secret that made them.
+        secret.keep_as_replaced(backup, secret.read(present))
     _deletions(present, backup)
     _revocations(present, backup)
     _sources(present, backup)
