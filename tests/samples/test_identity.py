@@ -164,10 +164,11 @@ def test_a_pipeline_warns_when_a_redacted_value_decides_the_answer(server):
     server.pipeline(enabled=False)
     teach(server, lesson("refund", 20) + about_hosts(range(10)))
     teach(server, [row(f"Mail u{number}@a.org", f"Sent to u{number}@a.org.") for number in range(10)])
+    teach(server, [row(f"My name is Maria Lopez. Where is {number}?", "Hi Maria, it left.") for number in range(10)])
     assert warnings(server) == []
     (first, *_) = teach(server, about_hosts(range(10, 20), "no"))
     (warning,) = warnings(server)
-    assert "(ip): 20 of the newest 50 samples" in warning and state_of(server, first)["state"] == "waiting"
+    assert "(ip): 20 of the newest 60 samples" in warning and state_of(server, first)["state"] == "waiting"
     assert "depend on what is redacted" in Session(server).request("GET", "/pipelines/support").text
     status = server.cli("status", "support")
     assert "depend on what is redacted" in status.stdout + status.stderr

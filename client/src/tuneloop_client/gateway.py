@@ -18,7 +18,7 @@ class Saving(TypedDict, total=False):
     conversation_id: str
     """Keeps a conversation's turns together in sampling and holding back."""
     request_id: str
-    """A repeat is answered again, but gives the first call's sample."""
+    """A call with the same ID, prompt and answer as an earlier one gives that call's sample."""
 
 
 @dataclass(frozen=True)

@@ -190,7 +190,7 @@ class Captured(TypedDict):
     trace_id: str | None
     """Null where nothing was stored."""
     repeated: NotRequired[bool]
-    """Whether this request_id had been stored already."""
+    """Whether this request_id, prompt and answer were stored already."""
     reason: NotRequired[str]
     """Why nothing was stored."""
     reason_code: NotRequired[Literal["source_off", "sampled_out", "deleted", "incomplete"]]

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter
 from pydantic import Field, StrictBool, StringConstraints
 
@@ -48,8 +47,7 @@ class SourceRowsBody(RowsBody):
 def import_into_source(site: Site, caller: Writer, body: SourceRowsBody) -> Json:
     names = {name.strip().lower() for name in (body.source, *(body.labels or []))}
     with site.db.reading() as conn:
-        pipelines = [one for one in records.of_workspace(conn, caller.workspace_id) if names.intersection(one.tags)]
-        selected = sa.or_(*(selection.where(conn, one) for one in pipelines)) if pipelines else None
+        selected = selection.of_pipelines_taking(conn, caller.workspace_id, names)
     return _import(site, caller.workspace_id, body, body.source, [], selected)
 
 

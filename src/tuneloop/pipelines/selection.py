@@ -12,7 +12,7 @@ from tuneloop.errors import Unavailable
 from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base, Example, Method
-from tuneloop.pipelines import methods
+from tuneloop.pipelines import methods, records
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
@@ -54,6 +54,12 @@ class Candidate:
 def where(conn: Connection, pipeline: Pipeline) -> Where:
     own = Definition.model_construct(**dict(pipeline.setup.conditions), tags=pipeline.tags)
     return widened(conn, pipeline.workspace_id, own, pipeline.setup.datasets)
+
+
+def of_pipelines_taking(conn: Connection, workspace_id: str, tags: set[str]) -> Where | None:
+    """What is selected by the pipelines that take any of these tags, if there are any."""
+    taking = [one for one in records.of_workspace(conn, workspace_id) if tags.intersection(one.tags)]
+    return sa.or_(*(where(conn, one) for one in taking)) if taking else None
 
 
 def widened(conn: Connection, workspace_id: str, definition: Definition, dataset_ids: Sequence[str]) -> Where:

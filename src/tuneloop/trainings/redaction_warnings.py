@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tuneloop.installation import Installation
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.redaction.marks import kind_of
+from tuneloop.redaction.marks import kind_of, words_of_name
 from tuneloop.samples import filters, keys, reading, tallied
 from tuneloop.samples.keys import StoredAnswer
 from tuneloop.samples.reading import Sample
@@ -75,7 +75,12 @@ def _told_apart_by_marks(marked: Sequence[Sample]) -> list[Sample]:
 
 def _not_in_prompt(sample: Sample) -> set[str]:
     """A mark that was typed has no value, and stands for one of the prompt's."""
-    return set(_right(sample).marks) - {*sample.prompt_marks, *map(kind_of, sample.prompt_marks)}
+    return _values(_right(sample).marks) - _values(sample.prompt_marks) - set(map(kind_of, sample.prompt_marks))
+
+
+def _values(marks: Iterable[str]) -> set[str]:
+    """An answer may repeat one word of a name, or a date in another layout."""
+    return {value for mark in marks for value in words_of_name(mark) or [":".join(mark.split(":")[:2])]}
 
 
 def _right(sample: Sample) -> StoredAnswer:

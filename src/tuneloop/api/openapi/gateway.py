@@ -12,7 +12,7 @@ _TEXT = {"type": "string"}
 _HEADERS_IN = {
     "X-Loop-Pipeline": "Consent to save this call for these pipelines: slugs, with commas between them.",
     "X-Loop-Conversation-Id": "Keeps a conversation's turns together in sampling and holding back.",
-    "X-Loop-Request-Id": "A repeat is answered again, but gives the first call's sample.",
+    "X-Loop-Request-Id": "A call with the same ID, prompt and answer as an earlier one gives that call's sample.",
     "Idempotency-Key": "Stands in for X-Loop-Request-Id.",
 }
 _HEADERS_OUT = {

@@ -158,7 +158,7 @@ class SamplePage(TypedDict):
 class Captured(TypedDict):
     captured: bool
     trace_id: Annotated[str | None, about("Null where nothing was stored.")]
-    repeated: NotRequired[Annotated[bool, about("Whether this request_id had been stored already.")]]
+    repeated: NotRequired[Annotated[bool, about("Whether this request_id, prompt and answer were stored already.")]]
     reason: NotRequired[Annotated[str, about("Why nothing was stored.")]]
     reason_code: NotRequired[NotCaptured]
 
