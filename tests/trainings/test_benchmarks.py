@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from tests.console.visiting import Session
 from tests.support import databases
 from tests.support.lessons import ids_in, lesson, refusal, row, train_on
 from tests.support.scoring import LOOP, answered
@@ -119,6 +120,10 @@ def test_a_deleted_sample_is_erased_and_every_score_is_of_the_rest(server, measu
     erased = server.loop.list_benchmark_questions(exam_id, "support")["items"][-1]
     assert (erased["question"], [one["score"] for one in erased["results"]]) == ("", [None, None])
     assert "(erased)" in server.cli("benchmarks", "questions", "Exam").stdout
+    console, note = Session(server), "it leaves out 5 whose samples are gone"
+    page = console.request("GET", f"/benchmarks/{exam_id}").text
+    assert (page.count("Erased with its sample."), page.count(note)) == (5, 2)
+    assert note in console.request("GET", f"/trainings/{second['run_id']}?benchmark={exam_id}").text
 
 
 def test_a_sample_that_is_deleted_while_it_is_asked_leaves_no_answer(server, measured):
