@@ -87,7 +87,7 @@ def patterns(redactor: Redactor, secret: Secret, workspace_id: str, rows: list[R
 
 
 def fill(home: Path, rows: list[Row], size: int) -> list[str]:
-    """Returns the IDs of some of the samples, of every age."""
+    """Returns the IDs of some samples of every age, to give feedback on. Corrected ones would refuse it."""
     home.mkdir()
     # The tests' engine learns by heart at once. What the database keeps of a training is the same.
     engine = importlib.import_module("tests.support.scripted_engine").ScriptedEngine()
@@ -98,7 +98,8 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
         some = []
         for batch in batches(_month(patterns(site.redactor, site.secret, pipeline.workspace_id, rows), size), 5000):
             with site.db.writing() as conn:
-                some += capture.insert(conn, batch)[::50]
+                capture.insert(conn, batch)
+            some += [one.id for one in batch[::50] if one.sample["feedback"] != "corrected"]
         if refusal := starting.start_if_due(site, pipeline.id, "benchmark"):
             raise SystemExit(refusal.message)
         with site.db.reading() as conn:

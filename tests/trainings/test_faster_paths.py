@@ -4,6 +4,7 @@ import random
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -103,7 +104,10 @@ class Life:
 
     def review(self):
         for sample_id in self.some(8):
-            editing.give_feedback(self.site, self.workspace, sample_id, self.verdict())
+            with self.site.db.reading() as conn:
+                seen = [one.id for one in reading.get(conn, self.workspace, sample_id).feedback]
+            said = replace(self.verdict(), given_by="app" if len(seen) % 3 == 1 else "reviewer")
+            editing.give_feedback(self.site, self.workspace, sample_id, said, replaces=seen[-1] if seen else "")
 
     def tag(self):
         for sample_id in self.some(4):
@@ -152,8 +156,10 @@ class Life:
                 one.question_key: one.id for one in plain.every_sample(conn, self.workspace) if one.standing == "good"
             }
         if len(good) >= 60:
-            source = {"kind": "traces", "trace_ids": self.dice.sample(list(good.values()), 20)}
-            self.server.loop.create_benchmark(f"Frozen {self.dice.random()}", source, check="exact")
+            source = {"kind": "traces", "trace_ids": self.dice.sample(list(good.values()), 40)}
+            body = {"name": f"Frozen {self.dice.random()}", "source": source, "check": "exact"}
+            reply = self.server.request("POST", "/api/loop/benchmarks", body)
+            assert reply.ok or "A live version has learned" in reply.text, reply.text
 
     def train(self):
         self.dice.choice([learn_again, learn_nothing])(self.server)
