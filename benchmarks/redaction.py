@@ -78,7 +78,7 @@ def _accuracy(rows: list[dict[str, Any]]) -> dict[str, Any]:
     for row in rows:
         found = scanner.find(row["text"], "")
         hits += [_covers(found, span, KINDS[span["kind"]]) for span in row["spans"] if span["kind"] in KINDS]
-        if not any(span["kind"] in KINDS | PERSONAL_KINDS for span in row["spans"]):
+        if _is_clean(row):
             touched.append(bool(found))
     return {
         "values": len(hits),
@@ -86,6 +86,13 @@ def _accuracy(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "clean_texts": len(touched),
         "touched_share": round(sum(touched) / len(touched), 4),
     }
+
+
+def _is_clean(row: dict[str, Any]) -> bool:
+    """The data has one label for all dates, so the words say which are birth dates."""
+    kinds = {span["kind"] for span in row["spans"]}
+    has_birth_date = "DATE_TIME" in kinds and ("birth" in row["text"] or "born" in row["text"])
+    return not has_birth_date and kinds.isdisjoint([*KINDS, *PERSONAL_KINDS, "US_DRIVER_LICENSE"])
 
 
 def _covers(found: list[Found], span: dict[str, Any], kind: str) -> bool:

@@ -36,10 +36,26 @@ _BEFORE_NAME = (
 _FRENCH = r"rue|avenue|av\.|boulevard|bd|chemin|impasse|allée|quai|place d[eu]s?|route d[eu]s?|cours d[eu]s?"
 _BOX = r"(?:p\.? ?o\.? box|post office box|postfach|postbus|boîte postale|apartado|caixa postal|casella postale)"
 _UNITS = frozenset(
-    ["apt", "apartment", "suite", "ste", "unit", "flat", "floor", "room", "appt", "apto", "piso", "wohnung", "кв"]
+    [
+        "apt",
+        "apartment",
+        "suite",
+        "ste",
+        "unit",
+        "flat",
+        "floor",
+        "room",
+        "appt",
+        "apto",
+        "box",
+        "piso",
+        "wohnung",
+        "кв",
+    ]
 )
 _LIVES_AT = (
     r"\b(?:(?:address|adresse|anschrift|dirección|indirizzo|endereço|adres|adress)(?: is| ist| lautet| est| es| è| é|:)"
+    r"|address\? it(?: is|'s)"
     r"|(?:lives?|living|resides?|residing|located|situated) (?:at|on)|wohne (?:in der|am|im)"
     r"|j'habite au|vivo en)|адрес:"
 )
@@ -50,6 +66,7 @@ _NAME_AND_NUMBER = rf"{_PROPER} (?:(?:{_PROPER}|{_PARTICLE}) ){{0,3}}\d{{1,4}}[a
 _TELLTALES = [
     rf"\b{_NUMBER},? (?:(?:{_WORD}|{_ORDINAL}) ){{1,4}}(?i:{_ENGLISH})\b",
     rf"\b{_NUMBER},? (?:(?:{_PROPER}|{_ORDINAL}) ){{1,4}}(?:{_ENGLISH_PROPER})\b",
+    rf"\b(?i:apt|apartment|suite|flat)\.? {_NUMBER},? {_NUMBER} {CAPITAL}{_LETTER}{{2,}}",
     rf"\b{_NUMBER},? place {_PROPER}",
     rf"\b{_NUMBER}(?: bis| ter)?,? (?i:{_FRENCH}) (?:{_PARTICLE} )*{_LETTER}+",
     rf"{_LETTER}(?i:{_ENDINGS}) {_NUMBER}|[a-z]str\.{_NUMBER}",
@@ -78,7 +95,7 @@ _TRIGGER = "|".join(
         rf"\d[a-z]{{0,2}},? [a-z]+ (?:[a-z]+ )?(?:{_ENGLISH})\b",
         rf"\d(?:[A-Za-z]| bis| ter)?,? (?:(?i:{_FRENCH}) |place [^a-z])",
         rf"(?:{_ENDINGS}|[ -](?i:{_AFTER_NAME}|gate),?| (?:{_HUNGARIAN})|STRASSE|WEG) \d|str\.\d",
-        rf"(?i:\b(?:{_BOX}|apt\.?|apartment|suite|ste\.?|[adf]po,? a[aep])) #?\d",
+        rf"(?i:\b(?:{_BOX}|apt\.?|apartment|suite|flat|ste\.?|[adf]po,? a[aep])) #?\d",
         rf"(?:{_BEFORE_NAME})[ A-Z][^\d\n,]*,? (?:д\. ?|дом |n[º°o]\.? ?)?\d",
         r"[a-z] \d+[a-z]?[,\n]\s*\d[\d -]{3}|[A-Z][A-Z] \d{5}",
         rf"(?i:{_LIVES_AT}):?\s+(?:[^\sa-z]\S* (?:{_PARTICLE} )*)*\d|(?i:{_SENT_TO}):?\s+\d+ {CAPITAL}",
@@ -88,7 +105,25 @@ _TRIGGER = "|".join(
 _IS_BOX = re.compile(rf"(?i){_BOX}|psc |cmr |unit |us[snc]")
 _CUE = re.compile(rf"(?i:{_LIVES_AT}|{_SENT_TO}):?\s+")
 _NOT_STREETS = (COMMON_WORDS | TITLES | {"mile", "miles", "km", "star", "page", "chapter", "version", "gb"}) - {
-    *("a", "e", "à", "en", "via", "first", "long", "dr", "don", "sir", "march", "die", "na", "les"),
+    *(
+        "a",
+        "e",
+        "à",
+        "en",
+        "via",
+        "str",
+        "apt",
+        "suite",
+        "first",
+        "long",
+        "dr",
+        "don",
+        "sir",
+        "march",
+        "die",
+        "na",
+        "les",
+    ),
 }
 _COUNTED = re.compile(r"\d+ (?:way|lane) ")
 _YEAR = re.compile(r"(?:19|20)\d\d ")

@@ -49,7 +49,7 @@ COMMON_WORDS = _listed(
     name names number office order passenger patient people phone recipient ref reference sales sender service services
     staff student subject support system team tel telephone test ticket total user users valued world zip mom mum dad
     anonymous blank correct different empty false first full incorrect invalid long na null optional required short
-    str string text true undefined unknown wrong ai api chatgpt gpt siri alexa copilot gemini google chatbot
+    apt suite str string text true undefined unknown wrong ai api chatgpt gpt siri alexa copilot gemini google chatbot
     aber adresse alle auch auf aus bei bitte damen danke dass dein deine die ein eine es für gibt guten habe herren ich
     ihr ihre ist kann kunde kundin leute mein meine mit nach nicht oder sie und vielen welt wie wir zu zum zur zusammen
     à au avec bonjour ce comment dans est et il je les merci messieurs mon monde nous ou pas pour quel quelle sur
