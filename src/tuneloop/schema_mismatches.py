@@ -187,7 +187,7 @@ def _problem(error: ValidationError) -> str:
         case "required":
             return f"{_short(next(name for name in rule if name not in found))} is missing"
         case "additionalProperties":
-            return error.message[:_SHOWN].replace("Additional", "additional", 1)
+            return str(error.message)[:_SHOWN].replace("Additional", "additional", 1)
         case "anyOf" | "oneOf":
             return "it must have one of the forms that the schema lists"
         case None:

@@ -151,15 +151,14 @@ class Life:
         self.server.call("PUT", f"/api/loop/datasets/{self.dataset}", body | {"to": until})
 
     def freeze(self):
+        """Only questions that no training has learned can be frozen."""
         with self.site.db.reading() as conn:
-            good = {
-                one.question_key: one.id for one in plain.every_sample(conn, self.workspace) if one.standing == "good"
-            }
-        if len(good) >= 60:
-            source = {"kind": "traces", "trace_ids": self.dice.sample(list(good.values()), 40)}
-            body = {"name": f"Frozen {self.dice.random()}", "source": source, "check": "exact"}
-            reply = self.server.request("POST", "/api/loop/benchmarks", body)
-            assert reply.ok or "A live version has learned" in reply.text, reply.text
+            taught = {row.question_key for row in conn.execute(tables.training_rows.select()) if row.use != "test"}
+            good = [one for one in plain.every_sample(conn, self.workspace) if one.standing == "good"]
+        unlearned = {one.question_key: one.id for one in good if one.question_key not in taught}
+        if len(good) >= 60 and len(unlearned) >= 20:
+            source = {"kind": "traces", "trace_ids": self.dice.sample(list(unlearned.values()), 20)}
+            self.server.loop.create_benchmark(f"Frozen {self.dice.random()}", source, check="exact")
 
     def train(self):
         self.dice.choice([learn_again, learn_nothing])(self.server)
