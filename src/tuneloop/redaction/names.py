@@ -131,6 +131,11 @@ _WORD_BYTES = bytes([*range(ord("A"), ord("Z") + 1), *range(ord("a"), ord("z") +
 _WIDE_COLON = "：".encode()
 _GREETED = re.compile(rf"(?i)(?:{_GREETING})\b[^.!?]*[.!,]? \Z")
 _HELLO = re.compile(rb"(?i)(?:hi|hey|hello|dear|hallo|hola|bonjour) ")
+_OFTEN_NO_ONE = re.compile(rb"(?i)sorry|goodbye")
+_SCHOLAR = re.compile(rb"(?i)dr|prof")
+_IS_A = re.compile(r" (?:is|was) (?:an?|the|known|considered|regarded|born|famous) ")
+_THE_ANSWER_IS = re.compile(r"\bThe [^.!?]* (?:is|was) \Z")
+_PERSONAL = re.compile(r"(?i)\b(?:i|me|my|we|us|our|you|your|please|patient|doctor|physician|appointment)\b")
 _IT_IS = re.compile(rb"(?i)it|c['\xe2]|\xd0|\xd1")
 _MID_SENTENCE = re.compile(rb"[A-Za-z] ")
 
@@ -226,7 +231,7 @@ def _is_greeted(name: _Name, data: bytes, cue: int) -> object:
     greeting = data[cue : name.span[0]]
     if greeting[:1].isupper() and _MID_SENTENCE.search(data, max(0, cue - 2), cue):
         return False
-    if not name.is_known and (name.text.islower() or name.describes or greeting[:5].lower() == b"sorry"):
+    if not name.is_known and (name.text.islower() or name.describes or _OFTEN_NO_ONE.match(greeting)):
         return False
     return name.ends_clause or (b"," not in greeting and not name.owns and (name.is_known or _HELLO.match(greeting)))
 
@@ -236,7 +241,11 @@ def _is_signed(name: _Name, data: bytes, cue: int) -> object:
 
 
 def _is_titled(name: _Name, data: bytes, cue: int) -> object:
-    return True
+    """An encyclopedia has doctors too: "Dr. Salk is known for his vaccine"."""
+    if not _SCHOLAR.match(data, cue):
+        return True
+    before = text_before(data, cue)
+    return not (_IS_A.match(name.after) or _THE_ANSWER_IS.search(before)) or _PERSONAL.search(before + name.after)
 
 
 def _is_filled_in(name: _Name, data: bytes, cue: int) -> object:

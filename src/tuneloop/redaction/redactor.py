@@ -156,7 +156,8 @@ class _Redaction(Walk):
             self._passed_unaware = len(self._passed)
 
     def _with_mentions(self, text: str, found: list[Found], known: Mentions) -> list[Found]:
-        rest, done = [], 0
+        rest: list[str] = []
+        done = 0
         for start, end, _, _ in found:
             rest += text[done:start], "\0" * (end - start)
             done = end

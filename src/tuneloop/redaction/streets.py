@@ -66,7 +66,7 @@ _NAME_AND_NUMBER = rf"{_PROPER} (?:(?:{_PROPER}|{_PARTICLE}) ){{0,3}}\d{{1,4}}[a
 _TELLTALES = [
     rf"\b{_NUMBER},? (?:(?:{_WORD}|{_ORDINAL}) ){{1,4}}(?i:{_ENGLISH})\b",
     rf"\b{_NUMBER},? (?:(?:{_PROPER}|{_ORDINAL}) ){{1,4}}(?:{_ENGLISH_PROPER})\b",
-    rf"\b(?i:apt|apartment|suite|flat)\.? {_NUMBER},? {_NUMBER} {CAPITAL}{_LETTER}{{2,}}",
+    rf"\b(?i:flat) {_NUMBER},? {_NUMBER} {CAPITAL}{_LETTER}{{2,}}",
     rf"\b{_NUMBER},? place {_PROPER}",
     rf"\b{_NUMBER}(?: bis| ter)?,? (?i:{_FRENCH}) (?:{_PARTICLE} )*{_LETTER}+",
     rf"{_LETTER}(?i:{_ENDINGS}) {_NUMBER}|[a-z]str\.{_NUMBER}",
@@ -82,8 +82,8 @@ _TELLTALES = [
     # The United States' forces.
     r"(?i:\b(?:(?:psc|cmr|unit) \d+,? box \d+|us(?:s|ns|nv|cgc) [^\s\x00]+)[,\s]+[adf]po,? a[aep] \d{5}\b)",
 ]
-# This needs a street before it.
-_FLAT = r"\.?[,\s][\s>]*(?i:apt|apartment|suite|ste)\.? #?\d+[A-Za-z]?\b"
+# This needs a street before or after it.
+_FLAT = r"(?:^|\.?[,\s][\s>]*)(?i:apt|apartment|suite|ste)\.? #?\d+[A-Za-z]?\b"
 _CUED = (
     rf"(?i:{_LIVES_AT}):?\s+(?:{_NUMBER} (?:{_NUMBER} )?{CAPITAL}{_LETTER}{{2}}{_LETTER}*|{_NAME_AND_NUMBER})"
     rf"|(?i:{_SENT_TO}):?\s+{_NUMBER} {_NAME_AND_NUMBER}"
@@ -102,6 +102,7 @@ _TRIGGER = "|".join(
     ]
 )
 
+_FLAT_WORDS = ("apt", "apartment", "suite", "ste")
 _IS_BOX = re.compile(rf"(?i){_BOX}|psc |cmr |unit |us[snc]")
 _CUE = re.compile(rf"(?i:{_LIVES_AT}|{_SENT_TO}):?\s+")
 _NOT_STREETS = (COMMON_WORDS | TITLES | {"mile", "miles", "km", "star", "page", "chapter", "version", "gb"}) - {
@@ -126,6 +127,7 @@ _NOT_STREETS = (COMMON_WORDS | TITLES | {"mile", "miles", "km", "star", "page", 
     ),
 }
 _COUNTED = re.compile(r"\d+ (?:way|lane) ")
+_STREET_AFTER = re.compile(rf",? \d{{1,5}} [{CAPITALS}]\w{{2,}}")
 _YEAR = re.compile(r"(?:19|20)\d\d ")
 _BEFORE_YEAR = ("in ", "In ", "since ", "the ", "The ", "of ")
 _HOUSE_NUMBER = re.compile(r"#?\d{1,5}(?:[-/]\d{1,4})?[A-Za-z]?,?")
@@ -164,9 +166,11 @@ _UNSPACED_TRIGGER = r"[路街道巷同段弄] ?\d+ ?[号號]|\d(?:丁目|番)|[^
 def _address(data: bytes, match: Match) -> Iterator[Span]:
     start, end = match.span()
     found = data[start:end].decode()
-    if found[0] in ".,\t\r\n ":
+    if found[0] in ".,\t\r\n " or (start == 0 and found.split()[0].lower().rstrip(".") in _FLAT_WORDS):
         if (first := _street_before(data, start)) is not None:
             yield first, _end(data, end, listed=True)
+        elif street := _STREET_AFTER.match(text_after(data, end)):
+            yield end - len(found.lstrip(".,>\t\r\n ").encode()), _end(data, end + len(street[0].encode()), listed=True)
         return
     if cue := not found[0].isdigit() and _CUE.match(found):
         start, found = start + len(cue[0].encode()), found[cue.end() :]
