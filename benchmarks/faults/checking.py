@@ -13,6 +13,7 @@ from tuneloop.store.tables import pipelines, training_events, trainings
 
 _PAGE = 200
 _WEBHOOK_SECONDS = 60
+_SPOOL_SECONDS = 60
 _ONCE = {"built", "checkpoint_ready", "evaluating", "promoted"}
 
 
@@ -25,6 +26,9 @@ class Findings:
 
 def check(site: Site, ledger: Ledger) -> Findings:
     found = Findings()
+    found.lost += [f"the call {question!r}, which was answered and not saved" for question in ledger.unsaved]
+    found.lost += [f"the feedback on {sample_id}, which was not found" for sample_id in ledger.denied]
+    _spools(site, found)
     _samples(site, ledger, found)
     for slug, batches in ledger.batches.items():
         _trainings(site, slug, batches, found)
@@ -49,6 +53,16 @@ def prove_it_notices(site: Site, traffic: Traffic, before: Findings) -> None:
     new = {kind: set(found) - set(getattr(before, kind)) for kind, found in vars(check(site, ledger)).items()}
     if {kind: len(found) for kind, found in new.items()} != {"lost": 2, "doubled": 2, "stuck": 1}:
         raise SystemExit(f"The check did not notice exactly what was planted: {new}")
+
+
+def _spools(site: Site, found: Findings) -> None:
+    deadline = time.monotonic() + _SPOOL_SECONDS
+    for number, server in enumerate(site.servers):
+        while waiting := site.insist("GET", "/api/loop/stats", server=number)["stats"]["waiting_calls"]:
+            if time.monotonic() > deadline:
+                found.stuck.append(f"{waiting} calls in a spool, as {server.url} sees it")
+                break
+            time.sleep(0.5)
 
 
 def _samples(site: Site, ledger: Ledger, found: Findings) -> None:

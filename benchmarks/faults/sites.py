@@ -76,8 +76,11 @@ def on_sqlite(stack: ExitStack, home: Path, model: Path) -> Site:
         _limit_files(nodes, 0)
         yield
         _limit_files(nodes, psutil.RLIM_INFINITY)
+        # With no disk to write to, calls waited in memory. The fault is over once the server has caught up with them.
+        site.insist("GET", "/api/loop/stats")
 
-    return Site(nodes, {"database locked": lambda: db.writing(quiet=True), "disk full": disk_full}, outside, db)
+    site = Site(nodes, {"database locked": lambda: db.writing(quiet=True), "disk full": disk_full}, outside, db)
+    return site
 
 
 def on_postgresql(stack: ExitStack, home: Path, model: Path) -> Site:

@@ -5,7 +5,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPException
 from itertools import cycle
@@ -30,11 +30,13 @@ class Ledger:
     corrections: dict[str, str] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
     in_doubt: set[str] = field(default_factory=set)  # A deletion was sent, and no answer came.
+    unsaved: list[str] = field(default_factory=list)  # The questions that were answered without a sample's ID.
+    denied: list[str] = field(default_factory=list)  # The IDs that were announced, and then not found.
     batches: Counter[str] = field(default_factory=Counter)  # Each is enough for one training of its pipeline.
     errors: Counter[str] = field(default_factory=Counter)
 
     def totals(self) -> dict[str, object]:
-        counts = {name: len(getattr(self, name)) for name in ("samples", "corrections", "deleted")}
+        counts = {name: len(getattr(self, name)) for name in ("samples", "corrections", "deleted", "unsaved")}
         return counts | {"trainings": self.batches.total(), "refused_by_code": self.errors}
 
 
@@ -82,23 +84,28 @@ class Traffic:
         while not stopping.wait(_PAUSE_SECONDS):
             server = chance.choice(self._site.servers)
             question = question or _marked(chance.choice(self._questions), chance)
+            sample_id = None
             try:
-                if sample_id := self._call(server, question):
-                    self.ledger.samples[sample_id], question = question, None
+                sample_id = self._call(server, question)
+                asked, question = question, None  # Only a call that got no answer is sent again, as a client would.
+                if sample_id:
+                    self.ledger.samples[sample_id] = asked
                     self._follow_up(chance.choice(self._site.servers), sample_id, chance)
                 else:
-                    self.ledger.errors["answered, not saved"] += 1
+                    self.ledger.unsaved.append(asked)
+            except (OSError, HTTPException):
+                self.ledger.errors["no answer"] += 1
             except Refusal as refusal:
                 self.ledger.errors[refusal.code] += 1
+                if sample_id and refusal.code == "NOT_FOUND":
+                    self.ledger.denied.append(sample_id)
 
     def _call(self, server: Connection, question: str) -> str | None:
-        """A call that was not acknowledged is sent again, as a client's library would."""
         body = {"model": UPSTREAM_MODEL, "messages": [{"role": "user", "content": question}]}
         headers = {"X-Loop-Pipeline": SLUG, "Idempotency-Key": question.split()[0]}
-        with suppress(OSError, HTTPException), server.open("POST", "/v1/chat/completions", body, headers) as reply:
+        with server.open("POST", "/v1/chat/completions", body, headers) as reply:
             json.load(reply)
             return reply.headers["X-Loop-Sample-Id"]
-        return None
 
     def _follow_up(self, server: Connection, sample_id: str, chance: Random) -> None:
         path, draw = f"/api/loop/traces/{sample_id}", chance.random()

@@ -36,16 +36,16 @@ def postgresql(stack):
     return stack.enter_context(closing(services.PostgreSql(durable=False)))
 
 
-def test_calls_outlast_a_stop_and_a_kill_and_are_saved_once(start, upstream):
+def test_calls_outlast_a_kill_and_are_saved_once(start, upstream):
     node = start("home", "serve --no-worker", upstreams=upstream.settings).wait()
     node.client.pipeline()
     ids, files = [], {}
-    for how in (signal.SIGTERM, signal.SIGKILL):
+    for bird in ("Heron", "Egret"):
         with closing(schema.connect(node.home, keeper=False)) as db, db.writing(quiet=True):
-            ids += [call(node, f"{how.name} {number}") for number in range(3)]
-            eventually(lambda how=how: f"{how.name} 2".encode() in spooled(node))
-            node.stop(how)
-        # The first stop's files come back, as after a kill between a commit and the removal of its file.
+            ids += [call(node, f"{bird} {number}") for number in range(3)]
+            eventually(lambda bird=bird: f"{bird} 2".encode() in spooled(node))
+            node.stop()
+        # The first run's files come back, as after a kill between a commit and the removal of its file.
         files |= {path: path.read_bytes() for path in node.home.glob("spool/*")}
         for path, content in files.items():
             path.write_bytes(content + b"\n0000 torn")
@@ -80,7 +80,7 @@ def test_another_servers_spool_gives_no_false_404_and_undoes_no_deletion(start, 
     eventually(lambda: second.client.request("GET", UNKNOWN).status_code == 404)
 
 
-def test_a_server_saves_the_spool_of_one_that_died_in_its_home(start, upstream, postgresql):
+def test_a_server_saves_the_spool_of_one_that_stopped_in_its_home(start, upstream, postgresql):
     url = postgresql.new_database()
     first, second = (
         start("home", "serve --no-worker", upstreams=upstream.settings, database_url=url).wait() for _ in "ab"
@@ -90,7 +90,7 @@ def test_a_server_saves_the_spool_of_one_that_died_in_its_home(start, upstream, 
     postgresql.crash()
     ids.append(call(second, "Saffron heron"))
     eventually(lambda: b"Saffron heron" in spooled(second))
-    second.stop()
+    assert second.stop(signal.SIGTERM) == 0
     postgresql.start()
     eventually(lambda: first.client.request("GET", f"/api/loop/traces/{ids[1]}").ok)
     assert listed(first.client) == ids[::-1]
