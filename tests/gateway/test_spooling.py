@@ -14,8 +14,8 @@ from tests.support.upstream import DONE, chunk, sse, stream
 from tests.support.waiting import eventually
 from tuneloop import clock
 from tuneloop.errors import Unavailable
-from tuneloop.gateway import entries, recorder
-from tuneloop.operations import arriving, health
+from tuneloop.gateway import recorder
+from tuneloop.operations import arriving, entries, health
 from tuneloop.samples import capture
 from tuneloop.store import spool
 from tuneloop.store.schema import connect

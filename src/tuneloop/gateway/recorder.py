@@ -16,8 +16,8 @@ from typing import Any
 
 from tuneloop import clock, metrics
 from tuneloop.errors import Unavailable
-from tuneloop.gateway import entries
-from tuneloop.gateway.entries import Entry, Miss
+from tuneloop.operations import entries
+from tuneloop.operations.entries import Entry, Miss
 from tuneloop.samples.capture import Prepared
 from tuneloop.store.database import Database
 from tuneloop.store.spool import FILE_BYTES, SpoolFile

@@ -12,13 +12,13 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
 from tuneloop.gateway import lanes
 from tuneloop.gateway.call import Call, Header
-from tuneloop.gateway.entries import Miss
 from tuneloop.gateway.recorder import Recorder
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.models.dialects.assembly import Assembly
 from tuneloop.models.dialects.broken import why_broken
 from tuneloop.models.interface import Reply
+from tuneloop.operations.entries import Miss
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import capture, keys, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
