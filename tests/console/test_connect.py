@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,8 @@ PROGRAMS = {
 @pytest.fixture(scope="module")
 def project(request):
     """A folder in which Node finds OpenAI's package. It is kept between runs."""
+    if not shutil.which("npm"):
+        pytest.skip("Node and npm are not installed")
     folder = request.config.rootpath / ".pytest_cache" / OPENAI_FOR_NODE
     if not (folder / "node_modules" / ".package-lock.json").exists():
         install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", folder, OPENAI_FOR_NODE]
