@@ -156,10 +156,10 @@ class Life(RuleBasedStateMachine):
         assert reply.status_code == (200 if live else 404)
         self.server.engine.asked = [one for one in self.server.engine.asked if one[1].messages != user("hello")]
 
-    def questions_learned_by(self, folder):
-        job = next(job for job in self.server.engine.jobs if folder in str(job.output))
+    def questions_learned_by(self, training_id):
+        job = next(job for job in self.server.engine.jobs if training_id in str(job.output))
         own = {one.prompt.question for one in (*job.rows, *job.practice)}
-        return own | (self.questions_learned_by(job.start.adapter) if job.start.adapter else set())
+        return own | (self.questions_learned_by(Path(job.start.adapter).parent.name) if job.start.adapter else set())
 
 
 TestLife = Life.TestCase
