@@ -74,3 +74,16 @@ def test_a_random_token_goes_whatever_it_is_made_of(line, letters):
     draw = random.Random(0)
     tokens = ["".join(draw.choices(letters, k=34)) for _ in range(300)]
     assert [token for token in tokens if token in REDACTOR.json(line.format(token)).value] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (f"{'1234567890' * 4} db password=abc123", "key"),
+        (f"tool --key{'_db' * 100_000}_password abc12345", "key"),
+        (f"I'm Ada Byron. Ada {'y ' * 60}! Byron", "name"),
+    ],
+    ids=["digits before a name", "a name of many suffixes", "particles between names"],
+)
+def test_a_text_that_can_be_read_in_countless_ways_is_read_once(text, kind):
+    assert kind in REDACTOR.json(text).counts

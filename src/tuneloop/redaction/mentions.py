@@ -17,7 +17,7 @@ _DIGIT = re.compile(r"\d")
 _NAME_PART = re.compile(r"[^\W\d_]+")
 _TOKEN = re.compile(rf"([a-z]++(?![^\x00-\x7f])|\d+|[{UNSPACED}]|[^\W\d_{UNSPACED}]+)")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-_BETWEEN_PARTS = re.compile(rf"[ '’-](?:(?:{'|'.join(PARTICLES)}) |[^\W\d]\.? )*")
+_BETWEEN_PARTS = re.compile(rf"[ '’-](?:(?:{'|'.join(PARTICLES)}) |[^\W\d]\.? )*+")
 _ASKS = re.compile(r" (?:I|you|we|he|she|it|they|the|this|that|my|there)\b| \d")
 
 Mention = tuple[int, int, str]

@@ -39,7 +39,7 @@ _OWN_PASSWORD = re.compile(r"\b(?:my|our|his|her|new|wi ?fi|admin|root) (?:\w+ )
 
 # What follows a secret's name either says which one it is, or names something else about it.
 _WHICH_ONE = re.compile(
-    r"(?: ?\d+| (?:prod|production|live|dev|development|staging|stage|test|qa|local|old|new|current|backup|primary"
+    r"(?: ?\d++| (?:prod|production|live|dev|development|staging|stage|test|qa|local|old|new|current|backup|primary"
     r"|secondary|admin|root|db|ro|rw|plain|value|v\d*|b64|base64|base))+\Z"
 )
 _ABOUT_IT = re.compile(
@@ -55,12 +55,13 @@ _STATE = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.,!]?(?:\s*\Z|\r?\n)|[.,!] | (?:and|but) |[，。！]|です(?!か)|입니다")
 _COUNTED = re.compile(r"[位个個桁字文回次天日年月自자]")
+_LONGEST_NAME = 96
 _NEXT_PAIR = re.compile(r"[&;,]\w+=")
 
 
 def is_named_secret(name: str, value: str) -> bool:
     """Whether a whole value is a secret, going by the words of its name."""
-    name = _WHICH_ONE.sub("", name)
+    name = _WHICH_ONE.sub("", name[-_LONGEST_NAME:])
     if _PASSWORD_NAME.search(name):
         if name.endswith(("pin", "pass", "cvv", "cvc")) and (len(value) < 3 or not any(map(str.isdigit, value))):
             return False
