@@ -21,7 +21,7 @@ from tuneloop.redaction.schema_0001 import marks
 from tuneloop.samples.schema_0001 import rows, values
 from tuneloop.settings import Settings
 from tuneloop.store import database, schema
-from tuneloop.store.tables import samples
+from tuneloop.store.tables import repairs, samples
 
 
 @pytest.fixture
@@ -73,6 +73,11 @@ def test_new_rows_that_look_like_old_ones_are_imported(server):
     assert send(server, about_hosts(range(100)), "files") == (100, 0)
     assert send(server, FILE + about_hosts(range(100, 110)), "files") == (10, len(FILE))
     assert send(server, [LEARNED[0] | {"question": "parcel for other@example.org"}]) == (1, 0)
+
+
+def test_the_upgrade_asks_for_old_answers_to_be_checked(old_database, tmp_path):
+    with closing(schema.open_database(tmp_path / "home", old_database["database_url"])) as db, db.reading() as conn:
+        assert "broken_answers" in conn.execute(sa.select(repairs.c.name)).scalars().all()
 
 
 def test_an_old_row_takes_a_verdict_from_its_file(server):

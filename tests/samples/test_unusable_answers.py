@@ -11,8 +11,7 @@ from tests.support import databases
 from tests.support.lessons import row, state_of, user
 from tests.support.samples import capture, error_of, everything_stored, with_key
 from tests.support.scoring import alternative
-from tuneloop.pipelines import methods
-from tuneloop.samples import reading, validation
+from tuneloop.samples import reading, unusable, validation
 from tuneloop.store import schema, tables
 
 SCHEMA = {
@@ -121,4 +120,4 @@ def test_upgraded_feedback_still_decides_and_counts_as_unchecked(tmp_path, on_po
     with closing(schema.open_database(tmp_path, url)) as db, db.reading() as conn:
         sample = reading.get(conn, "w", "s")
     assert [(one.id, one.given_by, one.outranked) for one in sample.feedback] == [("f", None, False)]
-    assert methods.would_teach_unusable(sample, None)
+    assert unusable.would_be_taught(sample, None)

@@ -12,7 +12,7 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.ids import new_id
-from tuneloop.samples import keys, reading, repeats
+from tuneloop.samples import keys, reading, repeats, unusable
 from tuneloop.samples.feedback import Verdict, size_of
 from tuneloop.samples.filters import Where
 from tuneloop.samples.reading import Sample
@@ -207,7 +207,7 @@ def _split(conn: Connection, sample_ids: Sequence[str], learned: Where) -> tuple
 
 
 def _freeze(sample: Sample) -> Question:
-    if not sample.feedback:
+    if not sample.feedback or unusable.would_be_taught(sample, None):
         return Question(sample.example(None).prompt, None, None)
     return Question.of(sample, sample.feedback[-1].id)
 

@@ -6,10 +6,11 @@ import sqlalchemy as sa
 
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
-from tuneloop.samples import alternatives, reading
+from tuneloop.samples import alternatives, kinds, reading, unusable
 from tuneloop.scoring import grading, ownership
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
+from tuneloop.store.rows import batches
 from tuneloop.store.tables import benchmarks, repairs, samples
 from tuneloop.trainings import recall
 
@@ -58,4 +59,20 @@ def _rescore_benchmarks(site: Installation) -> None:
                 recall.leave_out_of(conn, one)
 
 
-_REPAIRS: dict[str, Callable[[Installation], None]] = {"grades": _regrade, "benchmark_scores": _rescore_benchmarks}
+def _find_broken_answers(site: Installation) -> None:
+    with site.db.reading() as conn:
+        answered = conn.execute(sa.select(samples.c.id).where(samples.c.given_key.is_not(None))).scalars().all()
+    for batch in batches(answered, 200):
+        with site.db.reading() as conn:
+            loaded = reading.by_ids(conn, batch)
+        if broken := [sample.id for sample in loaded.values() if unusable.looks_broken(sample)]:
+            with site.db.writing() as conn:
+                for sample_id in broken:
+                    kinds.update(conn, sample_id, {"broken": True})
+
+
+_REPAIRS: dict[str, Callable[[Installation], None]] = {
+    "grades": _regrade,
+    "benchmark_scores": _rescore_benchmarks,
+    "broken_answers": _find_broken_answers,
+}

@@ -12,7 +12,7 @@ from tuneloop.errors import Invalid
 from tuneloop.evaluation import benchmarks
 from tuneloop.models.interface import Example, Method
 from tuneloop.pipelines import methods
-from tuneloop.samples import pairs, reading
+from tuneloop.samples import pairs, reading, unusable
 from tuneloop.samples.datasets import Dataset
 from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Database
@@ -26,7 +26,7 @@ SENTENCES: dict[Why, str] = {
     "no_verdict": "Nobody marked their answers good or bad, or corrected them.",
     "media": "They have an image, audio or a file, which was not kept.",
     "benchmark": "Their questions are in a benchmark, and a model must not be trained on what measures it.",
-    "unusable_answer": "Their correction, or best alternative, is broken JSON or breaks their schema or tools.",
+    "unusable_answer": "The answer to teach is cut short, is broken JSON, or breaks their schema or tools.",
 }
 _LACKS: dict[Method, Why] = {"sft": "no_right_answer", "dpo": "no_pair", "kto": "no_verdict"}
 
@@ -68,7 +68,7 @@ def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[
                 yield "media"
             elif sample.question_key in benchmarked:
                 yield "benchmark"
-            elif methods.would_teach_unusable(sample, paired.get(sample.id)):
+            elif unusable.would_be_taught(sample, paired.get(sample.id)):
                 yield "unusable_answer"
             else:
                 taught = methods.as_it_stands(method, sample, paired.get(sample.id))

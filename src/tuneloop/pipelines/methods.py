@@ -11,7 +11,7 @@ from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.models.interface import Example, Method
-from tuneloop.samples import keys, validation
+from tuneloop.samples import keys
 from tuneloop.samples.pairs import Pair
 from tuneloop.samples.reading import Sample
 from tuneloop.store.rows import to_json
@@ -93,13 +93,6 @@ def as_it_stands(method: Method, sample: Sample, pair: Pair | None) -> Example:
         return sample.reviewed()
     correction_key = sample.answer_key if sample.standing == "corrected" else None
     return _with_rejected(method, sample, sample.reviewed(), correction_key, pair)
-
-
-def would_teach_unusable(sample: Sample, pair: Pair | None) -> bool:
-    """For what was not checked when it came: an early correction, or an alternative that a pair prefers."""
-    taught = [one.answer for one in sample.alternatives if pair and one.key == pair.chosen]
-    taught += [one.correction for one in sample.feedback[-1:] if one.correction and one.given_by is None]
-    return not all(validation.is_usable(sample.prompt, sample.answer, one) for one in taught)
 
 
 def teaches(method: Method, taught: Example) -> bool:

@@ -16,7 +16,7 @@ from tuneloop.pipelines import methods, records
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import alternatives, datasets, filters, keys, overriding, pairs, reading, tallied
+from tuneloop.samples import alternatives, datasets, filters, keys, overriding, pairs, reading, tallied, unusable
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.samples.pairs import Pair
 from tuneloop.store.database import Connection
@@ -128,7 +128,7 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: 
     found = {row["id"]: _candidate(row, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
     for batch in batches(row["id"] for row in rows if _is_unchecked(row, paired.get(row["id"]))):
         for sample_id, sample in reading.by_ids(conn, batch).items():
-            if methods.would_teach_unusable(sample, paired.get(sample_id)):
+            if unusable.would_be_taught(sample, paired.get(sample_id)):
                 found[sample_id] = replace(found[sample_id], flaw="unusable_answer", authority=0)
     unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
     for batch in batches(unread):
@@ -183,7 +183,7 @@ def _is_candidate(site: Installation, conn: Connection, pipeline: Pipeline) -> W
 
 def _is_unchecked(row: sa.RowMapping, pair: Pair | None) -> bool:
     prefers_an_alternative = pair is not None and pair.chosen != row["answer_key"]
-    return prefers_an_alternative or (row["feedback"] == "corrected" and row["given_by"] is None)
+    return row["broken"] or prefers_an_alternative or (row["feedback"] == "corrected" and row["given_by"] is None)
 
 
 def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: datetime | None) -> Candidate:

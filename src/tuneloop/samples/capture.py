@@ -48,6 +48,7 @@ class NewSample:
     tags: Sequence[str] = ()
     attributes: Mapping[str, str] = field(default_factory=dict)
     feedback: NewFeedback | None = None
+    broken: bool = False  # Its answer is, and it is kept as a wrong one.
     prompt_keys: PromptKeys | None = None  # Set where it takes those of an older copy.
 
 
@@ -119,6 +120,7 @@ def _rows(
         "order_key": prompt_keys.question if prompt.marks else plain_keys.question,
         "has_media": prompt.value.has_media,
         "prompt_bytes": prompt_bytes,
+        "broken": new.broken,
         "feedback": "unreviewed",
         "feedback_id": None,
         "feedback_at": None,

@@ -57,11 +57,14 @@ def capture_one(site: Installation, new: NewSample, finish_reason: str | None = 
         return Captured(None, "source_off")
     read_tags(site, new.workspace_id, new.tags, new.attributes)
     known_to_be_wrong = new.feedback is not None and new.feedback.verdict != "good"
-    if not known_to_be_wrong and why_broken(new.prompt, new.answer, {"finish_reason": finish_reason}, new.metadata):
+    broken = bool(why_broken(new.prompt, new.answer, {"finish_reason": finish_reason}, new.metadata))
+    if broken and not known_to_be_wrong:
         return Captured(None, "incomplete")
     names = [*sources.stamps(site.db, source), *tags.clean_all(new.tags)]
     names = sources.admitted(site.db, new.workspace_id, names, new.conversation_id, new.prompt)
-    new = schema_0001.with_old_keys(site, replace(new, tags=names, id=schema_0001.repeated_by(site, new)))
+    new = schema_0001.with_old_keys(
+        site, replace(new, tags=names, broken=broken, id=schema_0001.repeated_by(site, new))
+    )
     prepared = capture.prepare(site.redactor, site.secret, new)
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")

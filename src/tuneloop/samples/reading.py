@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import NotFound
+from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.models.interface import Example
 from tuneloop.redaction import stand_ins
 from tuneloop.redaction.marks import words_of_name
@@ -49,6 +50,7 @@ class Sample:
     question_key: str
     given_key: str | None
     answer_key: str | None  # Of its correction, or else of its own answer.
+    broken: bool  # Its own answer is.
     standing: Standing
     feedback: list[Feedback]  # Oldest first. The last decides.
     all_feedback: list[Feedback]  # With what was outranked.
@@ -108,7 +110,8 @@ class Sample:
         return Example(self.example(None).prompt, Answer())
 
     def filled(self, answer: Answer, marks: list[str]) -> Answer:
-        return stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks)
+        """Also without the reasoning that schema 0001 stored with some answers."""
+        return without_reasoning(stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks))
 
     @property
     def given(self) -> Answer:
@@ -146,6 +149,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
                 question_key=row.question_key,
                 given_key=row.given_key,
                 answer_key=row.answer_key,
+                broken=row.broken,
                 standing=row.feedback,
                 feedback=[one for one in given[row.id] if not one.outranked],
                 all_feedback=given[row.id],

@@ -135,6 +135,8 @@ samples = sa.Table(
     _optional("answer_key"),
     _required("answer_bytes", sa.Integer),
     _optional("given_key"),
+    # Whether the given answer is cut short or garbled, and so never right.
+    _required("broken", sa.Boolean, server_default=sa.false()),
     # A person's newest word: good, bad, corrected or unreviewed.
     _required("feedback"),
     _optional("feedback_id"),

@@ -23,7 +23,7 @@ _FLAWS = {
     "fails_graders": "Nobody has reviewed it, and its answer fails the pipeline's graders.",
     "copy": "Another sample asks the same question and counts instead, since it has a correction, "
     "a reviewer's word against an app's, or newer feedback.",
-    "unusable_answer": "Its correction, or its best alternative, is broken JSON or breaks its schema or tools. "
+    "unusable_answer": "The answer that it would teach is cut short, is broken JSON, or breaks its schema or tools. "
     "Correct it.",
     "media": "It has an image, audio or a file, which a local model cannot be trained on.",
     "benchmark": "Its question is in a benchmark, and a model must not be trained on what measures it.",

@@ -122,6 +122,7 @@ def _new_sample(job: Import, sample_id: str, example: Example) -> NewSample:
         metadata=example.metadata or None,
         tags=job.tags,
         attributes=job.attributes,
+        broken=example.broken,
         feedback=NewFeedback(verdict, example.right_answer, example.reason, imported=True) if verdict else None,
     )
 

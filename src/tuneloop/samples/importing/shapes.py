@@ -32,6 +32,7 @@ class Example:
     sample_id: str | None = None  # Of the sample that the row was exported from.
     for_trainer: bool = False  # Exported for TRL, and so with made-up values and derived verdicts.
     numeric_verdict: bool = False
+    broken: bool = False  # Its answer is, and the row says that it is wrong.
     weightless: bool = False  # OpenAI's `weight: 0`: whoever wrote the file did not want this answer learned.
     read: tuple[str, ...] = ()  # Columns.
     unread: tuple[str, ...] = ()
@@ -122,11 +123,14 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
 
     prompt = read_prompt(columns, asked, answered[:-1] or right[:-1])
     metadata, sample_id = columns.get("metadata"), _sample_id(columns)
+    why_broken = None
+    if answered:
+        last = answered[-1]  # LangChain keeps the finish reason in a message's `response_metadata`.
+        why_broken = broken.why_broken(prompt, answer, last, last.get("responsemetadata"), columns.row, metadata)
     if right_answer:
         _require_whole(broken.why_broken(prompt, Answer(), right[-1]))
-    elif answered and verdict != "bad":
-        last = answered[-1]  # LangChain keeps the finish reason in a message's `response_metadata`.
-        _require_whole(broken.why_broken(prompt, answer, last, last.get("responsemetadata"), columns.row, metadata))
+    elif verdict != "bad":
+        _require_whole(why_broken)
     return Example(
         _name_shape(columns, asked, answered),
         prompt,
@@ -138,6 +142,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         model=_optional_text(columns.get("model") or asked.request.get("model")),
         metadata=metadata if isinstance(metadata, dict) else {},
         sample_id=sample_id,
+        broken=bool(why_broken),
         numeric_verdict=bool(labels.as_number(label)) and not right_answer,
         for_trainer=bool(sample_id) and any(isinstance(tools, str) for tools in columns.all("tools")),
         weightless=bool(answered) and answered[-1].get("weight") == 0,

@@ -19,6 +19,12 @@ def upgrade() -> None:
     _track_unfinished_imports()
     _erase_deleted_samples_from_benchmarks()
     _ask_for_repairs()
+    _note_broken_answers()
+
+
+def _note_broken_answers() -> None:
+    op.add_column("samples", sa.Column("broken", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.execute("INSERT INTO repairs SELECT 'broken_answers' WHERE EXISTS (SELECT 1 FROM samples)")
 
 
 def _say_what_sources_spare() -> None:
