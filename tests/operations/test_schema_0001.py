@@ -18,10 +18,11 @@ from tuneloop.conversation import Answer, Prompt
 from tuneloop.home import read_note
 from tuneloop.operations import backups, restoring
 from tuneloop.redaction.schema_0001 import marks
+from tuneloop.samples import keys
 from tuneloop.samples.schema_0001 import rows, values
 from tuneloop.settings import Settings
 from tuneloop.store import database, schema
-from tuneloop.store.tables import repairs, samples
+from tuneloop.store.tables import placements, repairs, samples
 
 
 @pytest.fixture
@@ -94,6 +95,27 @@ def test_a_copy_or_a_later_turn_of_an_old_held_back_question_is_held_back(server
     server.loop.delete_trace(held)
     (copy,) = teach(server, [{"question": question, "answer": "z"}])
     assert state_of(server, copy)["state"] == "held_back"
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_an_old_conversation_keeps_its_side_and_no_plain_digest_of_its_id(serve, old_database, tmp_path, private):
+    sent = "ada@example.org" if private else "chat-7"
+    stored = f"conversation-{keys.digest(sent)}" if private else sent
+    with closing(schema.connect(tmp_path / "home", old_database["database_url"])) as db, db.writing(quiet=True) as conn:
+        held = conn.execute(sa.select(placements.c.sample_id).where(placements.c.held_back).limit(1)).scalar_one()
+        conn.execute(samples.update().where(samples.c.id == held).values(conversation_id=stored))
+        its_side = placements.update().where(placements.c.sample_id == held)
+        conn.execute(its_side.values(conversation_key=keys.digest(stored)))
+    server = serve(**old_database)
+    assert listed(server, conversation_id=sent) == [held]
+    shown = server.loop.get_trace(held)["conversation_id"]
+    server.loop.delete_trace(held)
+    (later,) = teach(server, [{"question": "And then?", "answer": "z", "conversation_id": sent}])
+    assert state_of(server, later)["state"] == "held_back"
+    assert server.loop.get_trace(later)["conversation_id"] == shown
+    assert keys.digest(sent) not in shown
+    with server.site.db.reading() as conn:
+        assert keys.digest(stored) not in conn.execute(sa.select(placements.c.conversation_key)).scalars().all()
 
 
 def test_a_gateway_call_is_a_copy_of_an_old_question(serve, old_database):

@@ -196,4 +196,4 @@ def test_an_upgrade_erases_the_copies_of_deleted_samples(tmp_path, on_postgresql
         for table in (tables.benchmark_questions, tables.report_rows):
             kept = {content["text"] for content in conn.scalars(sa.select(table.c.content)) if content}
             assert kept == {"active expired", "active present", "retired present"}
-        assert list(conn.scalars(sa.select(tables.repairs))) == ["benchmark_scores"]
+        assert set(conn.scalars(sa.select(tables.repairs))) == {"benchmark_scores", "broken_answers"}

@@ -9,10 +9,10 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import datasets, filters, reading, tallied
+from tuneloop.samples import conversation_ids, datasets, filters, reading, tallied
 from tuneloop.samples.filters import Search, Where
 from tuneloop.samples.reading import Sample
-from tuneloop.store import tables
+from tuneloop.store import secret, tables
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import Page
 from tuneloop.trainings import history, sample_states
@@ -60,6 +60,9 @@ def pipelines_of(site: Installation, workspace_id: str, sample_id: str) -> list[
 def _conditions(
     conn: Connection, workspace_id: str, search: Search, within: Within
 ) -> tuple[list[Where], Pipeline | None]:
+    if search.conversation_id:
+        disguised_id = conversation_ids.disguised(secret.read(conn), search.conversation_id)
+        search = search.model_copy(update={"disguised_id": disguised_id})
     conditions, pipeline = [search.where(workspace_id)], None
     if within.pipeline:
         pipeline = pipelines.get(conn, workspace_id, within.pipeline)

@@ -16,11 +16,23 @@ from tuneloop.pipelines import methods, records
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import alternatives, datasets, filters, keys, overriding, pairs, reading, tallied, unusable
+from tuneloop.samples import (
+    alternatives,
+    conversation_ids,
+    datasets,
+    filters,
+    overriding,
+    pairs,
+    reading,
+    tallied,
+    unusable,
+)
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.samples.pairs import Pair
+from tuneloop.store import secret
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches
+from tuneloop.store.secret import Secret
 from tuneloop.store.tables import benchmarks, feedback, samples, trainings
 
 Flaw = Lack | Literal["copy", "media", "benchmark", "too_long", "unusable_answer"]
@@ -125,7 +137,8 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: 
     rows, how = conn.execute(query).mappings().all(), teaching(conn, pipeline)
     paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if how.method == "dpo" else {}
     paired_at = alternatives.last_added(conn, list(paired)) if paired else {}
-    found = {row["id"]: _candidate(row, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
+    keyed_by = secret.read(conn)
+    found = {row["id"]: _candidate(row, keyed_by, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
     for batch in batches(row["id"] for row in rows if _is_unchecked(row, paired.get(row["id"]))):
         for sample_id, sample in reading.by_ids(conn, batch).items():
             if unusable.would_be_taught(sample, paired.get(sample_id)):
@@ -186,10 +199,11 @@ def _is_unchecked(row: sa.RowMapping, pair: Pair | None) -> bool:
     return row["broken"] or prefers_an_alternative or (row["feedback"] == "corrected" and row["given_by"] is None)
 
 
-def _candidate(row: sa.RowMapping, how: Teaching, pair: Pair | None, paired_at: datetime | None) -> Candidate:
+def _candidate(
+    row: sa.RowMapping, keyed_by: Secret, how: Teaching, pair: Pair | None, paired_at: datetime | None
+) -> Candidate:
     lesson, lack = how.lesson(row, (row["answered"] and row["answer_key"]) or "", pair)
-    # A digest, since a sample's side outlives it.
-    conversation = row["conversation_id"] and keys.digest(row["conversation_id"])
+    conversation = row["conversation_id"] and conversation_ids.key(keyed_by, row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
     ready_at = row["feedback_at"] or row["judged_at"] or row["created_at"]
     return Candidate(

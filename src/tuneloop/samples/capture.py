@@ -13,7 +13,7 @@ from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
 from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor, SampleRedactor
-from tuneloop.samples import feedback, keys, kinds, pairs, repeats, tags
+from tuneloop.samples import conversation_ids, feedback, keys, kinds, pairs, repeats, tags
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.keys import PromptKeys, StoredAnswer
 from tuneloop.store import tables
@@ -66,11 +66,6 @@ class Prepared:
     former_ids: Sequence[str] = ()  # Others under which this call may have been deleted.
 
 
-def disguised(conversation_id: str) -> str:
-    """Stands for a conversation ID that redaction would change: a plain mark would merge all such conversations."""
-    return f"conversation-{keys.digest(conversation_id)}"
-
-
 def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> Prepared:
     prompt_bytes = _check_size(new)
     real_answer = without_reasoning(new.answer)
@@ -97,7 +92,7 @@ def _rows(
     redacted_notes = parts.json({name: value for name, value in notes.items() if value is not None})
     conversation_id = new.conversation_id or None
     if conversation_id and redactor.json(conversation_id).value != conversation_id:
-        conversation_id = disguised(conversation_id)
+        conversation_id = conversation_ids.disguised(secret, conversation_id)
 
     its_tags = tags.read(parts, new.tags, new.attributes)
     # Without marks, the redacted prompt is the real one made storable.

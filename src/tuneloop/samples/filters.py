@@ -103,6 +103,7 @@ class Search(Conditions):
 
     source: str | None = None
     conversation_id: str | None = None
+    disguised_id: str | None = None  # What is stored for `conversation_id` if redaction changed it.
     reviewed: bool | None = None
     tag: str | None = None
     untagged: bool = False
@@ -116,7 +117,7 @@ class Search(Conditions):
         if self.source:
             conditions.append(samples.c.source == self.source)
         if self.conversation_id:
-            spellings = [self.conversation_id, capture.disguised(self.conversation_id)]
+            spellings = [self.conversation_id, self.disguised_id or self.conversation_id]
             # As a plain condition, SQLite would rather walk every sample in order than use the index.
             turns = sa.select(samples.c.seq).where(in_workspace(workspace_id), samples.c.conversation_id.in_(spellings))
             conditions.append(samples.c.seq.in_(turns.correlate(None)))

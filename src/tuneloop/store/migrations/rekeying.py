@@ -13,7 +13,7 @@ import sqlalchemy as sa
 _KEYED = [
     ("samples", ["seq"], ["question_key", "turn_key", "earlier_keys", "answer_key", "given_key"]),
     ("alternatives", ["seq"], ["answer_key"]),
-    ("placements", ["seq"], ["turn_key", "earlier_keys"]),
+    ("placements", ["seq"], ["conversation_key", "turn_key", "earlier_keys"]),
     ("training_rows", ["training_id", "position"], ["question_key", "answer_key"]),
     ("benchmark_questions", ["id"], ["question_key"]),
     ("report_rows", ["id"], ["question_key", "answer_key"]),
@@ -37,6 +37,7 @@ WHERE NOT EXISTS (SELECT 1 FROM samples WHERE samples.id = benchmark_questions.s
 def rekey(conn: sa.Connection, secret: bytes) -> None:
     for name, identifying, columns in _KEYED:
         _rekey_table(conn, secret, name, identifying, columns)
+    _rekey_conversation_ids(conn, secret)
 
 
 def list_keys_of_redacted_text(conn: sa.Connection) -> None:
@@ -46,11 +47,30 @@ def list_keys_of_redacted_text(conn: sa.Connection) -> None:
         conn.execute(insert, [{"key": key, "sample_id": one} for one, keys in rows for key in set(keys.split())])
 
 
+def _rekey_conversation_ids(conn: sa.Connection, secret: bytes) -> None:
+    """The stand-ins for those that redaction changed. Each takes its conversation's key, so that sides still hold."""
+    listed = sa.text(
+        "SELECT DISTINCT workspace_id, conversation_id FROM samples WHERE conversation_id LIKE 'conversation-%'"
+    )
+    changes = [
+        {"workspace_id": workspace_id, "old": old, "new": f"conversation-{_digest(_digest(old), secret)}"}
+        for workspace_id, old in conn.execute(listed).all()
+        if re.fullmatch("conversation-[0-9a-f]{20}", old)
+    ]
+    if changes:
+        its_turns = "workspace_id = :workspace_id AND conversation_id = :old"
+        conn.execute(sa.text(f"UPDATE samples SET conversation_id = :new WHERE {its_turns}"), changes)
+
+
+def _digest(text: str, secret: bytes = b"") -> str:
+    return hashlib.blake2b(text.encode(), digest_size=10, key=secret).hexdigest()
+
+
 def _rekey_table(
     conn: sa.Connection, secret: bytes, name: str, identifying: Sequence[str], columns: Sequence[str]
 ) -> None:
     def keyed(plain: re.Match[str]) -> str:
-        return hashlib.blake2b(plain[0].encode(), digest_size=10, key=secret).hexdigest()
+        return _digest(plain[0], secret)
 
     table = sa.table(name, *map(sa.column, [*identifying, *columns]))
     order = [table.c[column] for column in identifying]
