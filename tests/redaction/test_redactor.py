@@ -6,7 +6,7 @@ import pytest
 from tuneloop.conversation import Answer, Prompt, tool_call
 from tuneloop.errors import Invalid
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.redaction.stand_ins import fill_answer, fill_prompt
+from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals
 from tuneloop.settings import RedactionSettings
 
 REDACTOR = Redactor(RedactionSettings())
@@ -169,3 +169,22 @@ def test_stand_ins_vary_and_are_real_enough_to_be_redacted(kind):
 )
 def test_an_ordinary_name_stays(name):
     assert REDACTOR.name(name).value == name
+
+
+@pytest.mark.parametrize(
+    ("key", "number"),
+    [("account", 31926819), ("pin", 4821), ("phone", 4155550132), ("card", 4111111111111111), ("dob", 19900503)],
+)
+def test_a_number_is_taught_as_a_number_and_a_string_as_a_string(key, number):
+    prompt = Prompt([{"role": "user", "content": f"My {key} is {number}"}], [{key: number}])
+    said = Answer("", [tool_call("look_up", json.dumps([{key: number}, {key: str(number)}]), "c")])
+    asked, answered = REDACTOR.together(lambda sample: (sample.prompt(prompt), sample.answer(said)), "s")
+    assert str(number) not in repr((asked.value, answered.value))
+
+    shown, taught = fill_prompt(asked.value, asked.marks, "s"), fill_answer(answered.value, answered.marks, "s")
+    as_number, as_string = (one[key] for one in json.loads(taught.tool_calls[0]["function"]["arguments"]))
+    assert shown.messages[0]["content"] == f"My {key} is {as_string}"
+    assert shown.tools[0][key] == as_number == int(re.sub(r"\D", "", as_string))
+
+    again = REDACTOR.answer(taught, "s").marks
+    assert REDACTOR.together(lambda sample: originals(again, "s", asked.marks, sample.entry), "s") == answered.marks

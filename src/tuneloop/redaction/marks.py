@@ -8,6 +8,9 @@ from tuneloop.redaction.mentions import name_parts
 
 MARK = re.compile(r"\[redacted:([a-z][a-z0-9_]{0,31})\]")
 
+# Ends the entry of a mark that took the place of a JSON number, and is a string itself.
+NUMBER = ":number"
+
 # Three hex digits are 12 bits. So many values share an entry that trying them all cannot single out the real one.
 _HASH_LENGTH = 3
 # Twelve bits would all but name a PIN, so a short value gets four.
@@ -50,6 +53,15 @@ def keyed(secret: bytes, salt: str, value: str) -> str:
 
 def kind_of(entry: str) -> str:
     return entry.partition(":")[0]
+
+
+def value_of(entry: str) -> str:
+    """The same whether the value stood in a text or was a JSON number."""
+    return entry.removesuffix(NUMBER)
+
+
+def is_short(entry: str) -> bool:
+    return len(entry.partition(":")[2]) == _SHORT_HASH_LENGTH
 
 
 def words_of_name(entry: str) -> list[str]:

@@ -149,6 +149,12 @@ class _Redaction(Walk):
         self._passed += pieces[::2]
         return "".join(pieces)
 
+    def rewrite_number(self, spelling: str, label: str) -> str:
+        rewritten = self.rewrite(spelling, label)
+        if marks.MARK.fullmatch(rewritten):
+            self.marks[-1] += marks.NUMBER
+        return rewritten
+
     def _learn(self, kind: str, value: str) -> None:
         if not self.mentions:
             self.mentions = Mentions(partial(marks.keyed, self.secret, self.salt), ())

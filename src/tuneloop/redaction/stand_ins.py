@@ -6,9 +6,9 @@ from random import Random
 
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.redaction import accounts
-from tuneloop.redaction.marks import MARK, kind_of, words_of_name
+from tuneloop.redaction.marks import MARK, NUMBER, is_short, kind_of, value_of, words_of_name
 from tuneloop.redaction.vocabulary import ALSO_WORDS, COMMON_WORDS, GIVEN_NAMES
-from tuneloop.redaction.walk import Walk
+from tuneloop.redaction.walk import Digits, Walk
 
 _SYLLABLES = [first + vowel for first in "bdfghjklmnprstvz" for vowel in "aeiou"]
 _KEY_PREFIXES = ["", "", "sk-", "key_", "tok_", "api-"]
@@ -70,8 +70,9 @@ def fill_answer(answer: Answer, marks: list[str], salt: str, prompt_marks: Seque
 
 def originals(marks: list[str], salt: str, prompt_marks: Sequence[str], entry: Callable[[str, str], str]) -> list[str]:
     """For the marks of an answer to a filled prompt: one that hides a stand-in becomes the prompt's own."""
-    parts = [part for one in prompt_marks for part in words_of_name(one) or [one]]
+    parts = [part for one in prompt_marks for part in words_of_name(one) or [value_of(one)]]
     original_of = {entry(kind_of(one), _made_up(one, salt)): one for one in parts}
+    original_of |= {entry(kind_of(one), _as_number(one, salt)) + NUMBER: one + NUMBER for one in parts}
 
     def original(one: str) -> str:
         if words := words_of_name(one):
@@ -85,9 +86,11 @@ class _Filling(Walk):
     def __init__(self, marks: list[str], salt: str, prompt_marks: Sequence[str]) -> None:
         self._entries = iter(marks)
         self._salt = salt
-        self._last_of_kind = {kind_of(one): one for one in prompt_marks}
+        self._last_of_kind = {kind_of(one): value_of(one) for one in prompt_marks}
 
     def rewrite(self, text: str, label: str) -> str:
+        if whole := MARK.fullmatch(text):
+            return self._stand_in(whole[1])
         return MARK.sub(lambda mark: self._stand_in(mark[1]), text)
 
     def may_change(self, json_text: str) -> bool:
@@ -95,7 +98,17 @@ class _Filling(Walk):
 
     def _stand_in(self, kind: str) -> str:
         recorded = next(self._entries, kind)
-        return _made_up(recorded if recorded.startswith(f"{kind}:") else self._last_of_kind.get(kind, kind), self._salt)
+        if not recorded.startswith(f"{kind}:"):
+            recorded = self._last_of_kind.get(kind, kind)
+        if recorded.endswith(NUMBER):
+            return Digits(_as_number(value_of(recorded), self._salt))
+        return _made_up(recorded, self._salt)
+
+
+def _as_number(recorded: str, salt: str) -> str:
+    """The digits of the stand-in that the same value has in a text."""
+    digits = "".join(filter(str.isdigit, _made_up(recorded, salt))).lstrip("0")
+    return digits if len(digits) > 3 else _shaped(Random(f"{salt} {recorded}"), "N#######")
 
 
 def _made_up(recorded: str, salt: str) -> str:
@@ -107,6 +120,8 @@ def _made_up(recorded: str, salt: str) -> str:
         digest, _, layout = recorded.removeprefix("birth_date:").partition(":")
         return _birth_date(Random(f"{salt} {digest}"), layout or "{year}-{low:02}-{high:02}")
     random = Random(f"{salt} {recorded}")
+    if kind == "key" and is_short(recorded):
+        return _shaped(random, "N" + "#" * random.randint(3, 5))  # Most are PINs, and an answer may need a number.
     return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
 
 

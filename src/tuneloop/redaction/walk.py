@@ -27,6 +27,10 @@ _NEARBY = 200
 _SHORT_REPLY = 200
 
 
+class Digits(str):
+    """What `rewrite` returns for a JSON string that is to become a number."""
+
+
 @dataclass(slots=True)
 class _Container:
     """An object or a list that is being read. `label` says what its current value is."""
@@ -66,6 +70,9 @@ class Walk(ABC):
     def may_change(self, json_text: str) -> bool:
         """False where `rewrite` would surely leave every part of a JSON text without escapes as it is."""
 
+    def rewrite_number(self, spelling: str, label: str) -> str:
+        return self.rewrite(spelling, label)
+
     def label_of_name(self, above: str, beside: str) -> str:
         """The label for the key "name", under the key `above` and among the JSON text `beside`."""
         return "name"
@@ -101,14 +108,15 @@ class Walk(ABC):
 
     def value(self, value: Any, label: str = "") -> Any:
         if isinstance(value, str):
-            return self._text(value, label)
+            text = self._text(value, label)
+            return int(text) if isinstance(text, Digits) else text
         if isinstance(value, list):
             return [self.value(inner, label) for inner in value]
         if isinstance(value, dict):
             return self._object(value, _Container(label, label))
         if value is None or isinstance(value, bool):
             return value
-        rewritten = self.rewrite(str(value), label)
+        rewritten = self.rewrite_number(str(value), label)
         return value if rewritten == str(value) else rewritten
 
     def _object(self, fields: dict[str, Any], container: _Container) -> dict[str, Any]:
@@ -121,7 +129,7 @@ class Walk(ABC):
                 container.label = self.label_of_name(container.subject, '"{}":'.format('":"'.join(fields)))
             rewritten[new_key] = self.value(inner, container.label)
             if isinstance(inner, str):
-                container.note(rewritten[new_key])
+                container.note(str(rewritten[new_key]))
         return rewritten
 
     def _message(self, message: Message, question: str) -> Message:
@@ -173,9 +181,11 @@ class Walk(ABC):
                 else:
                     new = self._text(old, container.label, encodings + 1)
                     container.note(new)
+                    if isinstance(new, Digits):
+                        return new
                 return spelling if new == old else jsontext.dump(new) + spelling.removeprefix(literal)
             if token["number"]:
-                new = self.rewrite(spelling, container.label)
+                new = self.rewrite_number(spelling, container.label)
                 return spelling if new == spelling else jsontext.dump(new)
             if spelling in "[{":
                 containers.append(_Container(container.label, container.label))

@@ -13,7 +13,7 @@ from functools import lru_cache
 from tuneloop import jsontext
 from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid
-from tuneloop.redaction.marks import kind_of
+from tuneloop.redaction.marks import kind_of, value_of
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.store.secret import Secret
 
@@ -85,7 +85,7 @@ def further_answer(
     plain = answer_key(redacted.value)
     if plain is None:
         return None
-    by_marks = secret.digest(" ".join([plain, *redacted.marks]))
+    by_marks = secret.digest(" ".join([plain, *map(value_of, redacted.marks)]))
     values_unknown = real is None or any(mark == kind_of(mark) for mark in redacted.marks)
     for one in stored:
         comparable = values_unknown or one.key in (secret.digest(plain), by_marks)
@@ -96,7 +96,7 @@ def further_answer(
 
 def marks_agree(new: Sequence[str], stored: Sequence[str]) -> bool:
     """A mark that a reviewer left in the text has no value, and agrees with any."""
-    return all(mine in (theirs, kind_of(theirs)) for mine, theirs in zip(new, stored, strict=False))
+    return all(value_of(mine) in (value_of(theirs), kind_of(theirs)) for mine, theirs in zip(new, stored, strict=False))
 
 
 def _normalised(text: str) -> str:
