@@ -8,16 +8,22 @@ import pytest
 from benchmarks import services
 from tests.support import databases
 from tests.support.lessons import user
-from tests.support.samples import error_of, listed
+from tests.support.samples import error_of, listed, with_key
 from tests.support.waiting import eventually
+from tuneloop.access import workspaces
+from tuneloop.samples import sources
 from tuneloop.store import schema
 
 UNKNOWN = "/api/loop/traces/smp_" + "0" * 31
 
 
-def call(node, text="Hello", **headers):
+def chat(client, slug, text="Hello", **headers):
     body = {"model": "teacher", "messages": user(text)}
-    reply = node.client.request("POST", "/v1/chat/completions", body, headers={"X-Loop-Pipeline": "support"} | headers)
+    return client.request("POST", "/v1/chat/completions", body, headers={"X-Loop-Pipeline": slug} | headers)
+
+
+def call(node, text="Hello", **headers):
+    reply = chat(node.client, "support", text, **headers)
     assert reply.ok, reply.text
     return reply.headers["X-Loop-Sample-Id"]
 
@@ -94,3 +100,37 @@ def test_a_server_saves_the_spool_of_one_that_stopped_in_its_home(start, upstrea
     postgresql.start()
     eventually(lambda: first.client.request("GET", f"/api/loop/traces/{ids[1]}").ok)
     assert listed(first.client) == ids[::-1]
+
+
+def test_what_was_changed_just_before_an_outage_holds_during_it(serve, upstream, postgresql):
+    server = serve(upstreams=upstream.settings, database_url=postgresql.new_database())
+    for name in ("Support", "Private"):
+        server.pipeline(name)
+    server.call("PUT", "/api/loop/configs/private", {"enabled": False})
+    revoked = with_key(server, "inference")
+    server.call("DELETE", f"/api/keys/{revoked.key_id}")
+
+    postgresql.crash()
+    replies = [chat(server, "support"), chat(server, "private"), chat(revoked, "support")]
+    postgresql.start()
+    assert [reply.status_code for reply in replies] == [200, 200, 401]
+    assert ["X-Loop-Sample-Id" in reply.headers for reply in replies] == [True, False, False]
+    eventually(lambda: listed(server) == [replies[0].headers["X-Loop-Sample-Id"]])
+
+
+def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve, upstream, postgresql):
+    url = postgresql.new_database()
+    server = serve(upstreams=upstream.settings, database_url=url, background=True)
+    server.pipeline()
+    assert "X-Loop-Sample-Id" in chat(server, "support").headers
+    db = server.site.db
+    with closing(schema.connect(server.home, url)) as other, other.writing() as conn:
+        workspace_id = workspaces.ensure(conn, workspaces.DEFAULT)
+        sources.change(conn, workspace_id, "support", "another server", enabled=False)
+    # Asking through the gateway would itself read the sources again.
+    eventually(lambda: not db._remembered["sources", workspace_id].value[0]["support"].enabled)
+
+    postgresql.crash()
+    reply = chat(server, "support")
+    postgresql.start()
+    assert reply.ok and "X-Loop-Sample-Id" not in reply.headers

@@ -54,7 +54,7 @@ Caller = Key
 def authenticate(db: Database, secret: bytes | None) -> Caller:
     if not secret:
         raise Unauthenticated("Send a key in the X-API-Key header, or as a bearer token.")
-    caller = db.remembered("keys", _working_keys).get(digest(secret))
+    caller = _by_digest(db).get(digest(secret))
     if caller is None and secrets.compare_digest(secret[: len(_STAND_IN)], _STAND_IN):
         caller = working(db, secret.removeprefix(_STAND_IN).decode())
     if caller is None:
@@ -63,11 +63,11 @@ def authenticate(db: Database, secret: bytes | None) -> Caller:
 
 
 def working(db: Database, key_id: str) -> Key | None:
-    return next((key for key in db.remembered("keys", _working_keys).values() if key.id == key_id), None)
+    return next((key for key in _by_digest(db).values() if key.id == key_id), None)
 
 
 def workspaces_with_keys(db: Database) -> set[str]:
-    return {key.workspace_id for key in db.remembered("keys", _working_keys).values()}
+    return {key.workspace_id for key in _by_digest(db).values()}
 
 
 def stand_in(key: Key) -> bytes:
@@ -142,6 +142,10 @@ def _add(conn: Connection, workspace_id: str, name: str, scopes: Sequence[Scope]
 
 def _revoke(conn: Connection, which: sa.ColumnElement[bool]) -> None:
     conn.execute(keys.update().where(which, keys.c.revoked_at.is_(None)).values(revoked_at=clock.now()))
+
+
+def _by_digest(db: Database) -> dict[str, Key]:
+    return db.remembered("keys", _working_keys, ahead=True)
 
 
 def _working_keys(conn: Connection) -> dict[str, Key]:

@@ -100,7 +100,7 @@ class Chores:
             every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver)]
             every += [(1, while_leading(chore)) for chore in (run_audits, work_on_runs)]
             every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
-            every.append((_WIPE_SECONDS, self._wipe))
+            every += [(1, site.db.read_ahead), (_WIPE_SECONDS, self._wipe)]
             if site.settings.judge.model:
                 every.append((1, while_leading(score_samples)))
         self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in every]

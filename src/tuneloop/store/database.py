@@ -41,6 +41,8 @@ class Database(ABC):
         )
         self._write_lock = threading.Lock()
         self._remembered: dict[Hashable, _Known] = {}
+        self._loads_ahead: dict[Hashable, Callable[[Connection], Any]] = {}
+        self._remembering = threading.Lock()
         self._local_changes = 0
         self._took_a_write_at = -math.inf
 
@@ -59,6 +61,8 @@ class Database(ABC):
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
             conn.commit()
             self._local_changes += not quiet
+        if not quiet:
+            self.read_ahead()
 
     def takes_writes(self, timeout: float) -> bool:
         """Tries a real one, since a full disk and a standby still answer reads.
@@ -75,8 +79,13 @@ class Database(ABC):
             self._took_a_write_at = time.monotonic()
         return True
 
-    def remembered(self, key: Hashable, load: Callable[[Connection], T]) -> T:
-        """`load`'s result, read again after any change. While the database is away, the last one serves."""
+    def remembered(self, key: Hashable, load: Callable[[Connection], T], *, ahead: bool = False) -> T:
+        """`load`'s result, read again after any change. While the database is away, the last one serves.
+
+        With `ahead` it is also read again before anyone asks, so that an outage undoes no change.
+        """
+        if ahead:
+            self._loads_ahead[key] = load
         known = self._remembered.get(key)
         if known is None or known.changes != self._local_changes or time.monotonic() - known.at > REMEMBER_SECONDS:
             try:
@@ -86,6 +95,10 @@ class Database(ABC):
                     raise
         value: T = self._remembered[key].value
         return value
+
+    @abstractmethod
+    def read_ahead(self) -> None:
+        """Reads again what is remembered with `ahead`."""
 
     @abstractmethod
     def wipe_log(self, timeout: float = 10) -> bool:
@@ -113,9 +126,12 @@ class Database(ABC):
         changes, now = self._local_changes, time.monotonic()
         try:
             with self.reading() as conn:
-                self._remembered[key] = _Known(changes, now, load(conn))
+                known = _Known(changes, now, load(conn))
         except sa.exc.OperationalError as error:
             raise self._unavailable(error.orig) from None
+        with self._remembering:
+            if self._remembered.get(key, known).at <= now:  # A reading that began later may have ended sooner.
+                self._remembered[key] = known
 
     @contextmanager
     def _turn(self, timeout: float) -> Iterator[float]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -66,6 +66,11 @@ class PostgreSql(Database):
     def reading(self) -> Iterator[Connection]:
         with self._faults_refused(), self.engine.connect() as conn:
             yield conn.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+
+    def read_ahead(self) -> None:
+        with suppress(Unavailable):
+            for key, load in self._loads_ahead.copy().items():
+                super()._read_again(key, load)
 
     def wipe_log(self, timeout: float = 10) -> bool:
         """No text is under the home folder. PostgreSQL's own files are the operator's to vacuum and expire."""

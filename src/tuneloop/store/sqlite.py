@@ -81,6 +81,9 @@ class Sqlite(Database):
             conn.exec_driver_sql("BEGIN")
             yield conn
 
+    def read_ahead(self) -> None:
+        """A file that is locked or full can still be read."""
+
     def wipe_log(self, timeout: float = 10) -> bool:
         """Empties the write-ahead log, and clears the gaps in the pages that it changed. A long read holds it up."""
         if not self._keeper:
