@@ -5,13 +5,16 @@ import zipfile
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 
 from tests.console.visiting import Session
-from tests.support.lessons import lesson, teach, train_on, trainings
+from tests.support.lessons import lesson, teach, train_on, trainings, user
 from tests.support.samples import capture, listed, with_key
+from tests.support.server import serving
 from tests.support.waiting import eventually
-from tuneloop.operations import backups, chores, restoring
-from tuneloop.store import schema
+from tuneloop.errors import Unavailable
+from tuneloop.operations import backups, chores, entries, restoring
+from tuneloop.store import schema, tables
 from tuneloop.trainings import rows
 
 PRIVATE = "the zebra is behind the piano"
@@ -101,3 +104,32 @@ def test_a_restored_version_that_learned_a_deleted_sample_is_rebuilt_and_older_w
     server.work()
     chores.tidy(server.site)
     assert server.site.artifacts.training_ids() == [trainings(server)[2]["run_id"]]
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_spooled_call_outlasts_a_restore_or_is_reported(serve, upstream, tmp_path, monkeypatch, caplog, own):
+    server = serve(upstreams=upstream.settings)
+    server.pipeline(enabled=False)
+    site, file = server.site, tmp_path / "backup.zip"
+    if own:
+        back_up(server, file)
+    else:
+        with serving(tmp_path / "other") as other:
+            back_up(other, file)
+
+    def refuse(*_):
+        raise Unavailable("The database is away.")
+
+    with monkeypatch.context() as patch:
+        for name in ("save", "save_late"):
+            patch.setattr(entries, name, refuse)
+        sample_id = server.loop.chat("support", user(PRIVATE), model="teacher").sample_id
+        eventually(lambda: site.unsaved.spool.records)
+        restoring.restore(site.home, site.settings, file, print, replace=True)
+    assert listed_once_saved(server) == [sample_id] * own
+    assert ("their workspace is not in this database: 1" in caplog.text) != own
+
+
+def listed_once_saved(server):
+    with server.site.db.reading() as conn:
+        return list(conn.execute(sa.select(tables.samples.c.id)).scalars())

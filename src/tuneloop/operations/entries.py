@@ -98,16 +98,19 @@ def _save_those_left(db: Database, run: str, entries: Sequence[Entry], timeout: 
             if entry.number > up_to:
                 left.append(entry)
                 up_to = entry.number
-        saved = _insert(conn, _still_wanted(conn, left))
+        there = set(conn.execute(sa.union_all(sa.select(workspaces.c.id), sa.select(pipelines.c.id))).scalars())
+        saved = _insert(conn, _still_wanted(conn, left, there))
         conn.execute(_NOTE_SAVED, {"run": run, "up_to": up_to})
     metrics.calls_saved.inc(saved)
+    if dropped := sum(one.sample.sample["workspace_id"] not in there for one in left if one.sample):
+        metrics.calls_not_saved.labels("no_pipeline").inc(dropped)
+        _log.warning("Waiting calls were dropped, since their workspace is not in this database: %d", dropped)
 
 
-def _still_wanted(conn: Connection, entries: list[Entry]) -> list[Entry]:
+def _still_wanted(conn: Connection, entries: list[Entry], there: set[str]) -> list[Entry]:
     """A deletion since the call holds. A restore since then may have brought its sample, or taken its pipeline."""
     ids = [one.sample.id for one in entries if one.sample]
     known = repeats.stored(conn, ids).keys() | repeats.deleted(conn, ids)
-    there = set(conn.execute(sa.union_all(sa.select(workspaces.c.id), sa.select(pipelines.c.id))).scalars())
     wanted = []
     for one in entries:
         new = one.sample and one.sample.id not in known and one.sample.sample["workspace_id"] in there
