@@ -51,6 +51,7 @@ HOSTILE = [
     "DOB 1/1/90 ",
     "account no ",
     "王先生",
+    "name,age\n",
     "%20a\n",
 ]
 SMALL_TEXT = 20_000

@@ -28,6 +28,11 @@ TAKEN = [
     f"tool --db-password «key|sunshine» --client-secret «key|{HEX}» --token «key|abc12345def» --verbose",
     "openssl pkcs12 -export -passout pass:«key|sunshine»; htpasswd -bc users ada «key|sunshine»",
     "echo 'root:«key|sunshine»' | chpasswd\nENV DB_PASSWORD «key|sunshine»\nrequirepass «key|sunshine»",
+    "INSERT INTO users (id, name, password) VALUES (1, 'a, b', '«key|moon»'), (uuid(), 'c', '«key|it''s»');",
+    "CREATE LOGIN a WITH PASSWORD = N'«key|sunshine»'; sqlplus scott/«key|tiger»@orcl",
+    "net user bob «key|sunshine» /add; smbclient -U bob%«key|sunshine» //host/share",
+    "docker run -e DB_PASS=«key|sunshine» -e DB_PASSWORD_REPLICA=«key|moon» app",
+    "X-Api-Key: «key|kjhgfdsaqwertyuiop»\nMAPS_KEY=«key|Qw3rTy-7iOpAs9f-GhJkLz»",
     "machine example.com login ada password «key|sunshine»",
     "env:\n  - name: DB_PASSWORD\n    value: «key|sunshine»\n  - name: DB_HOST\n    value: db",
     f'- name: "API_TOKEN"\n  value: "«key|{HEX}»"\npassword: |\n  «key|sunshine»',
@@ -43,6 +48,7 @@ TAKEN = [
 ]
 
 KEPT = [
+    f"https://example.com/acme/auth/commit/{HEX}\npassword = credentials\nINSERT INTO t (a, key) VALUES ('b', 'c')",
     "token = base64.b64encode(raw)\nsecret = sha256(seed)\npassword = user_input\nconnect(password=db_pass)",
     "self.password = candidate\nconst password = await ask();\nlogin(user=name, password=answer)\n$password = $given;",
     "password = hashedInput\ntoken = this.oauth2.token\npassword = args.db1_password\npassword: newValue",

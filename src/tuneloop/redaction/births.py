@@ -23,7 +23,7 @@ _MONTHS = [
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[^\W\d]{{0,7}}\.?"
 _MONTH_NUMBER = re.compile("(?i)" + "|".join(f"({names})" for names in _MONTHS))
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.|º)?"
-_DATE = re.compile(
+DATE = re.compile(
     r"(?i)(?:\d{4}([./-])\d\d?\1\d\d?|\d\d?([./ -])\d\d?\2(?:\d{4}|\d\d)|(?:19|20)\d{6}"
     r"|\d{4} ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日일号]?"
     rf"|{_DAY}[ -]?(?:of |de )?{_MONTH}(?:,?[ -]?(?:de )?\d{{4}}|-\d\d)?|{_MONTH} (?:the )?{_DAY}(?:,? \d{{4}})?)(?!\d)"
@@ -45,7 +45,7 @@ _BORN = (
 )
 _LINK = (
     r"(?:'s|[\s:：=\"'*,.?)-]|\([a-z/.-]+\)"
-    r"|\b(?:is|was|on|the|to|as|it's|it’s|it|ist|am|op|est|le|es|el|è|il|é)\b|[是为は은])*"
+    r"|\b(?:is|was|should be|on|the|to|as|it's|it’s|it|ist|am|op|est|le|es|el|è|il|é)\b|[是为は은])*"
 )
 _IS_NAMED = re.compile(rf"(?i){NAMES}|\w+\W?[:=]")
 _TAKES_PART = re.compile(
@@ -61,7 +61,7 @@ _CUE = re.compile(rf"(?i)(?:{NAMES}|{_BORN}){_LINK}")
 
 def _birth_date(data: bytes, match: Match) -> Iterator[Span]:
     text = text_after(data, match.start(), 160)
-    if not ((cue := _CUE.match(text)) and (date := _DATE.match(text, cue.end()))):
+    if not ((cue := _CUE.match(text)) and (date := DATE.match(text, cue.end()))):
         return
     value = date[0].removesuffix(".")
     if (year := _YEAR.search(value)) and int(year[0]) < _OLDEST:
@@ -74,7 +74,7 @@ def _birth_date(data: bytes, match: Match) -> Iterator[Span]:
 
 
 def _date_first(data: bytes, match: Match) -> Iterator[Span]:
-    if (date := _DATE.fullmatch(match[1].decode())) and _TAKES_PART.search(text_before(data, match.start(1))):
+    if (date := DATE.fullmatch(match[1].decode())) and _TAKES_PART.search(text_before(data, match.start(1))):
         yield match.start(1), match.start(1) + len(date[0].encode())
 
 

@@ -18,8 +18,13 @@ _PROSE = re.compile(r"and|are|argument|flag|for|if|in|instead|is|on|options?|or|
 
 _SQL = (
     r"(?i)(?:\bidentified(?:\s+(?:with|via)\s+\S+)?\s+by\s+(?:password\s+)?|\bpassword ?\(|set password for \S+ ?= ?"
+    r"|\bpassword ?= ?N"
     rf"|(?:\b(?:user|role|login|with|encrypted|my|the)\s+(?:\S+\s+)?password|(?-i:\bPASSWORD))\s+E?)({_QUOTED})"
 )
+_NOT_WORD = re.compile(r"[\W\d]+")
+_ROW = r"\((?:'[^'\n]*'|\(\)|[^'()])*\)"
+_INSERT = rf"(?i)\binsert into [^\s(]+ ?\(([^()]+)\)\s*values\s*({_ROW}(?:,\s*{_ROW})*)"
+_CELL = re.compile(rb"N?'((?:[^']|'')*+)'|[^\s,()'][^,']*+")
 _BEFORE_A_PASSWORD = r"(?:ConvertTo-SecureString(?: -String)?|\brequirepass|\bmasterauth) "
 _BEFORE_A_NAME = r"(?:(?:^|\s)--|\bENV |\bsetx )"
 _NAME_THEN_VALUE = (
@@ -58,10 +63,19 @@ def _password(data: bytes, match: Match) -> Iterator[Span]:
         yield span
 
 
+def _inserted(data: bytes, match: Match) -> Iterator[Span]:
+    """The groups are the columns of an INSERT and its rows."""
+    columns = [_NOT_WORD.sub(" ", words_of(column)).strip() for column in match[1].decode().split(",")]
+    for place, cell in enumerate(_CELL.finditer(data, *match.span(2))):
+        value = (cell[1] or b"").decode()
+        if value and _is_literal(value) and is_named_secret(columns[place % len(columns)], value):
+            yield cell.span(1)
+
+
 def _if_named_secret(data: bytes, match: Match) -> Iterator[Span]:
     """The groups are a name and a value."""
     value, span = _value(match, 2)
-    if _is_literal(value) and is_named_secret(re.sub(r"[\W\d]+", " ", words_of(match[1].decode())).strip(), value):
+    if _is_literal(value) and is_named_secret(_NOT_WORD.sub(" ", words_of(match[1].decode())).strip(), value):
         yield span
 
 
@@ -71,8 +85,14 @@ RULES = [
         "key",
         _SQL,
         _password,
-        trigger=r"""(?i)identified\s+(?:by|with|via)|password(?:\s+e?| ?\()["'\\]|set password""",
+        trigger=r"""(?i)identified\s+(?:by|with|via)|password(?:\s+e?| ?\()["'\\]|set password|= ?n'""",
     ),
+    Rule("key", _INSERT, _inserted, trigger="(?i)insert into "),
+    Rule(
+        "key", r"\b(?:sqlplus|expdp|impdp|rman target) \w+/([^\s\x00@]+)", _password, trigger=r"(?:plus|pdp|get) \w+/"
+    ),
+    Rule("key", r"\bnet user \S+ ([^\s\x00/]+) /", _password, trigger="net user "),
+    Rule("key", r" -U [\w.\\/-]+%([^\s\x00]+)", _password),
     Rule("key", r"(?i)\b(?:create|alter) user \S+ identified by ([\w#$!]+)", _password, trigger="(?i)identified by"),
     *(
         Rule("key", rf"\b(?:{program}){_OTHER_ARGUMENTS}{flag}{_ARGUMENT}", _password, trigger=rf"\b(?:{program}) ")

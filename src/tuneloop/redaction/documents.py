@@ -10,7 +10,7 @@ PASSPORT = (
     r"|паспорта?|护照|護照|パスポート|旅券|여권"
 )
 ACCOUNT = (
-    r"\b(?:account|acct|acc|a/c|routing|sort[ _]code|bsb|clabe|konto|compte|cuenta|conta|conto|rekening|rachunku)"
+    r"\b(?:account|acct|acc|a/c|routing|sort[ _]code|bsb|blz|clabe|konto|compte|cuenta|conta|conto|rekening|rachunku)"
     r"|сч[её]та?|账号|帐号|账户|帳號|帳戶|口座|계좌"
 )
 NATIONAL_ID = (
@@ -25,7 +25,7 @@ NATIONAL_ID = (
     r"|(?:^|[\n,.] ?)id[ _]?(?:number|no)|снилс|инн|身份证|身份證|身分證|マイナンバー|個人番号|주민(?:등록)?번호"
 )
 _LINK = (
-    r"(?:[ \t_:：=#№\"'*(-]|numbers?|nummer|num[eé]ro|número|num\b|n[or]\b\.?|n[°º]|номер|серия|号码?|號碼?"
+    r"(?:['’]s |[ \t_:：=#№\"'*(-]|numbers?|nummer|num[eé]ro|número|num\b|n[or]\b\.?|n[°º]|номер|серия|号码?|號碼?"
     r"|番号|번호|[是为は는은]"
     r"|\b(?:is|was|ist|lautet|est|es|é|è|bancaire|bancaria|corrente|it's|it is)\b|\?|\b(?:for|of"
     r"|on) (?:[a-z]+ ){1,3}is)*"
@@ -59,7 +59,8 @@ def _named(data: bytes, match: Match) -> Iterator[Span]:
     digits = sum(map(b"0123456789".__contains__, value))
     # A German passport's number has letters all through it.
     is_long = digits >= _FEWEST_DIGITS or (digits >= 2 and len(value) >= 9 and value.isalnum() and value.isupper())
-    if value[:2].lower() == b"id":
+    # Payment providers begin an object's ID so.
+    if value[:2].lower() == b"id" or (data.endswith(b"acct_", 0, start) and not value.isdigit()):
         return
     if is_long and len(value) <= 40 and not (_DATE_OR_AMOUNT.fullmatch(value) or _UNIT.match(data, end)):
         joined = data[start - 1 : start].isalpha() or data[end : end + 2].removeprefix(b"-")[:1].isalpha()

@@ -10,7 +10,7 @@ import re2
 from tuneloop.redaction import births, documents, names, passwords
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.rules import CAPITAL, OPTIONS, words_of
-from tuneloop.redaction.vocabulary import COMMON_WORDS, GIVEN_NAMES, any_of
+from tuneloop.redaction.vocabulary import COMMON_WORDS, GIVEN_NAMES, NO_ONES, WORDLIKE_FAMILY_NAMES, any_of
 
 MAX_LABEL = 64
 _NOT_WORD = re.compile(r"[\W\d]+")
@@ -34,6 +34,7 @@ _OF_A_PERSON = r"e?mail(?:_?address)?|age|dob|birth\w*|date_?of_?birth|gender|su
 _OF_A_THING = (
     r"price|cost|sku|quantity|qty|brand|category|type|description|cuisine|food|rating|url|version|size|colou?r|stock"
     r"|population|capital|lat|latitude|arguments|parameters|value|area|path|code|unit|stars|industry|website"
+    r"|intent|confidence|employees|ingredients"
 )
 _OF_THE_FAMOUS = r"born|died|known_?for|genre|awards|albums|films"
 _PERSON_BESIDE = re.compile(rf'(?i)"(?:{_OF_A_PERSON})" ?:')
@@ -44,7 +45,7 @@ _PERSON_ABOVE = re.compile(
 _THING_ABOVE = re.compile(
     r"\b(?:product|item|restaurant|hotel|company|organi[sz]ation|business|merchant|store|brand|city|country|place|venue"
     r"|location|team|project|plan|file|tool|function|model|event|song|album|movie|book|artist|author|actor"
-    r"|director)s?\Z"
+    r"|label|tag|status|priority|category|categorie|issue ?type|department|service|course|recipe|director)s?\Z"
 )
 
 # In JSON text, each of these makes every value worth a look. A key can be far from its value, so any long number does.
@@ -98,7 +99,7 @@ def read(label: str) -> Field:
     if words == "user name":
         return field("name", _is_likely_name)
     if words.endswith(" name") and _IS_PARTY_FIELD.search(words):
-        return field("name", _is_known_name)
+        return field("name", is_known_name)
     if _IS_STREET_FIELD.search(words):
         return field("address", _is_street)
     if _IS_ADDRESS_FIELD.search(words) and not _OTHER_ADDRESS.search(words):
@@ -127,6 +128,8 @@ def _is_name(value: str) -> bool:
     if not 1 < len(value) <= 80 or not _NAME.fullmatch(value):
         return False
     words = _LETTERS.findall(value.lower())
+    if words[0] in WORDLIKE_FAMILY_NAMES and value.istitle() and len(words) <= 2:
+        return COMMON_WORDS.isdisjoint(words[1:])
     return (
         words[0] not in COMMON_WORDS
         and words != ["n", "a"]
@@ -134,15 +137,15 @@ def _is_name(value: str) -> bool:
     )
 
 
-def _is_known_name(value: str) -> bool:
+def is_known_name(value: str) -> bool:
     return _is_name(value) and _LETTERS.findall(value.lower())[0] in GIVEN_NAMES
 
 
 def _is_likely_name(value: str) -> bool:
     words = value.lower().split()
     if 1 < len(words) <= 4 and value.istitle():
-        return _is_name(value) and COMMON_WORDS.isdisjoint(words)
-    return _is_known_name(value)
+        return _is_name(value) and NO_ONES.isdisjoint(words)
+    return is_known_name(value)
 
 
 def _is_street(value: str) -> bool:

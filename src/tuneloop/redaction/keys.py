@@ -38,10 +38,11 @@ _ID_PREFIX = re.compile(
 )
 _SECRET_PATH = (
     r"(?i)(?:/(?:[a-z]+[_-])?(?:tokens?|secret|(?:api)?key|reset|password|verify|verification|confirm|confirmation"
-    r"|activate|invite|invitation|magic|link|login|auth|unsubscribe|(?:incoming)?webhooks?|hooks?|catch)(?:[_-][a-z]+)?"
+    r"|activate|invite|invitation|magic|link|login|auth|unsubscribe|share|(?:incoming)?webhooks?|hooks?|catch)(?:[_-][a-z]+)?"
     r"|(?:infura\.io|alchemy\.com|alchemyapi\.io|exchangerate-api\.com)/v\d|quiknode\.pro|hc-ping\.com)"
     r"/(?:[\w-]{1,15}/){0,2}([\w-]{16,}(?:\.[\w-]{8,})*)"
 )
+_IN_A_REPOSITORY = re.compile(rb"/(?:commits?|tree|blob)/")
 _PORT_OR_DRIVE = re.compile(rb"(?i)://(?:[a-z]:|[^:]*:(?:\d+|port|[$<{][^/]*))[/?#]")
 _BREAK = r"(?:\s|\\[nr])"
 # A block that was cut short has no last line, and ends with its last long line instead.
@@ -74,6 +75,11 @@ def _if_random(data: bytes, match: Match) -> Iterator[Span]:
         yield match.span(1)
 
 
+def _in_a_path(data: bytes, match: Match) -> Iterator[Span]:
+    if not _IN_A_REPOSITORY.search(data, match.start(), match.start(1)):
+        yield from _if_random(data, match)
+
+
 def _unless_placeholder(data: bytes, match: Match) -> Iterator[Span]:
     if not PLACEHOLDER.fullmatch(match[1].decode()):
         yield match.span(1)
@@ -97,7 +103,7 @@ RULES = [
     Rule("key", rf"{_WORD_START}({_PREFIXED})", _prefixed),
     Rule("key", rf"(?:^|[^\w/+-]|\\[nrt])({_ANY_PREFIX})", _any_prefix, trigger=r"[_-][A-Za-z\d]{20}"),
     Rule("key", r"(?:\b|bot)(\d{8,10}:AA[\w-]{30,})", _unless_placeholder),
-    Rule("key", _SECRET_PATH, _if_random, trigger=r"/[\w-]{16}"),
+    Rule("key", _SECRET_PATH, _in_a_path, trigger=r"/[\w-]{16}"),
     Rule("key", r"://([\w-]{20,})(?::x-oauth-basic|:)?@", _if_random, trigger=r"://[\w-]{20}"),
     Rule("key", r"://[^\s\x00:/]*:([^\s\x00/\"]+)@", _unless_placeholder),
     Rule("key", r"://[^\s\x00:/@\[]*:([^\s\x00/@\"]*/[^\s\x00@\"]*)@", _unless_path),

@@ -11,12 +11,13 @@ from tuneloop.redaction.rules import CAPITAL, LETTER, Match, Rule, Span, text_af
 from tuneloop.redaction.vocabulary import (
     CAPITALS,
     CHINESE_FAMILY_NAMES,
-    COMMON_WORDS,
     GIVEN_NAMES,
     KOREAN_FAMILY_NAMES,
+    NO_ONES,
     PARTICLES,
     TITLES,
     UNSPACED,
+    WORDLIKE_FAMILY_NAMES,
     any_of,
 )
 
@@ -45,7 +46,8 @@ _MY_NAME = (
     r"|(?:what(?:'s|’s| is)|have) your (?:\w+ )?name(?:, please)?\?(?: it's| it is)?|ich hei(?:ß|ss)e"
     r"|mein (?:vor|nach)?name ist"
     r"|je m['’]appelle|mon (?:pré)?nom est|me llamo|mi nombre es|mi chiamo|mio nome è|meu nome é|me chamo|chamo-me"
-    r"|mijn naam is|ik heet|nazywam się|mam na imię|jag heter|jeg (?:heter|hedder)|mitt namn är|nimeni on|benim adım)"
+    r"|mijn naam is|ik heet|nazywam się|mam na imię|jag heter|jeg (?:heter|hedder)|mitt namn är|nimeni on|benim adım"
+    r"|adım|nama saya|tên tôi là|(?:booking|reservation) (?:is )?under)"
     r"|меня зовут|мо[её] имя|моя фамилия"
 )
 _I_AM = r"\b(?:i am|i['’]?m|call me)"
@@ -57,6 +59,7 @@ _THIS_IS = (
 _GREETING = (
     r"\b(?:hi|hiya|hello|hey|dear|greetings|good (?:morning|afternoon|evening|day)|welcome(?: back)?|thanks|thank you"
     r"|(?:good)?bye|sorry|congratulations|happy birthday|to meet you|hallo|guten (?:tag|morgen|abend)|lieber?|danke"
+    r"|vielen dank"
     r"|geehrter?|bonjour|bonsoir|salut|cher|chère|merci|hola|buenos días|buenas tardes|(?:estimad|querid|prezad"
     r"|car)[oa]"
     r"|gracias|ciao|buongiorno|gentile|grazie|olá|oi|bom dia|obrigad[oa]|hoi|beste|geachte|cześć|witaj|hej|hei)"
@@ -69,7 +72,8 @@ _FAREWELL = (
     r"|pozdrawiam|poważaniem|hälsningar|hilsen)|с уважением"
 )
 _CLOSING = (
-    r"\b(?:best|thanks(?: again| in advance| a lot)?|thank you|yours|love|take care|danke|merci|gracias|grazie|mfg|lg)"
+    r"\b(?:best|thanks(?: again| in advance| a lot)?|thank you|yours|love|take care|danke|merci|gracias|grazie|mfg|lg"
+    r"|thx|br|talk soon|speak soon|warm wishes|vielen dank|bien à vous|bedankt|obrigad[oa])"
 )
 _TITLED = (
     r"\b(?:(?:Mr|Mrs|Ms|Mx|Dr|Prof|Mme|Mlle|Sra?|Srta|Dra|Sig(?:\.ra)?|Dott(?:\.ssa)?|Dhr|Mevr)\.? |(?:mrs?|dr"
@@ -81,6 +85,7 @@ _TITLED = (
 CLIENTS = (
     r"customer|client|patient|guest|passenger|travell?er|employee|applicant|candidate|student|member|caller|sender"
     r"|recipient|beneficiary|payee|payer|(?:card|account|policy)[ _]?holder|holder|contact|tenant|buyer|attendee|person"
+    r"|(?:reported|requested|submitted|created|approved)[ _]?by|assigned[ _]?to|reporter"
     r"|owner|assignee|requester|guardian|spouse|kunde|cliente|paciente|клиент"
 )
 # These can be programs too.
@@ -89,6 +94,8 @@ PEOPLE = f"{CLIENTS}|user|agent|driver"
 NAME_FIELD = (
     r"(?:first|last|full|given|family|middle|maiden|legal|preferred|nick|sur|fore|your|billing|shipping)[ _-]?name"
     rf"|(?:{CLIENTS})(?:'s)?[ _-]?name|user's name|name on (?:the )?(?:card|account)|[fl]name"
+    r"|(?:emergency|primary)[ _]?contact|contact[ _]?person|(?:co-authored|signed-off)-by"
+    r"|(?:manager|doctor|reporter)[ _]?name"
     r"|(?:card|account)[ _]?holder|signed(?: by)?|attn|(?:vor|nach|familien)name|prénom|nom de famille|nom complet"
     r"|apellidos?|nombre completo|cognome|sobrenome|nome completo|(?:voor|achter)naam|imię|nazwisko|(?:för|efter)namn"
     r"|фамилия|фио|姓名|氏名|お名前|성명"
@@ -96,8 +103,8 @@ NAME_FIELD = (
 BARE_FIELD = r"name|nom|nombre|nome|naam|namn|navn|имя|名前|名字|이름"
 # A field that may hold a person's name, or a firm's, a town's or a word.
 PARTY_FIELD = rf"{PEOPLE}|from|to|cc|(?:user|agent|driver|display)[ _]?name"
-_IS = r"""(?:["'*]* ?[:：=]|>| [-|] )[ \t"'*]*"""
-_OPENS_LINE = r"(?:^|[\n,;.|({<]|\\n)[ \t>*\"'-]*"
+IS = r"""(?:["'*]* ?[:：=]|>| [-|] )[ \t"'*]*"""
+OPENS_LINE = r"(?:^|[\n,;.|({<]|\\n)[ \t>*\"'-]*"
 
 _HAN = r"\x{3400}-\x{9FFF}々"
 _KANA = r"\x{30A1}-\x{30FC}"
@@ -137,6 +144,11 @@ _IS_A = re.compile(r" (?:is|was) (?:an?|the|known|considered|regarded|born|famou
 _THE_ANSWER_IS = re.compile(r"\bThe [^.!?]* (?:is|was) \Z")
 _PERSONAL = re.compile(r"(?i)\b(?:i|me|my|we|us|our|you|your|please|patient|doctor|physician|appointment)\b")
 _IT_IS = re.compile(rb"(?i)it|c['\xe2]|\xd0|\xd1")
+_REST_OF_HEADER = re.compile(r"[^|\n]*\|.*\n[| :]*---")
+_TIME_OF_DAY = re.compile(rb"[AP]M ")
+_OF_A_THING = re.compile(
+    rb"(?i)my (?:company|business|shop|store|brand|product|project|team|domain|host|server|file|table|app|bank|plan)"
+)
 _MID_SENTENCE = re.compile(rb"[A-Za-z] ")
 
 
@@ -176,7 +188,8 @@ def _read(data: bytes, start: int) -> _Name | None:
     any_case = text[first : first + 1].islower()
     while len(words) < _MOST_WORDS and (found := _WORD.match(text, place)):
         word = found[0].lower()
-        if word in COMMON_WORDS or word in TITLES:
+        ends_name = words and word in WORDLIKE_FAMILY_NAMES and found[0].istitle() and _ends_name(text, found.end())
+        if (word in NO_ONES and not ends_name) or word in TITLES:
             break
         if not (words and word in PARTICLES and found[0].islower()):
             if not any_case and found[0].islower():
@@ -191,13 +204,22 @@ def _read(data: bytes, start: int) -> _Name | None:
     )
 
 
+def _ends_name(text: str, place: int) -> object:
+    return _CLAUSE_END.match(text, place) or _GOES_ON.match(text, place)
+
+
+def _is_heading(name: _Name) -> object:
+    """In a table's first row, what follows "| Name |" is the next column's heading."""
+    return not name.is_known and _REST_OF_HEADER.match(name.after)
+
+
 def _after_cue(is_name: Callable[[_Name, bytes, int], object]) -> Callable[[bytes, Match], Iterator[Span]]:
     """For a pattern that ends within the first word of a name. `is_name` also gets the text and the cue's place."""
 
     def confirm(data: bytes, match: Match) -> Iterator[Span]:
         cue, end = match.span()
         start = cue + len(data[cue:end].replace(_WIDE_COLON, b":::").rstrip(_WORD_BYTES))
-        if (name := _read(data, start)) and is_name(name, data, cue):
+        if (name := _read(data, start)) and is_name(name, data, cue) and not _is_heading(name):
             yield name.span
 
     return confirm
@@ -207,6 +229,10 @@ def _is_stated(name: _Name, data: bytes, cue: int) -> object:
     if not name.text.islower() or name.is_known:
         return True
     return len(name.words) <= 3 and name.is_whole and not name.describes
+
+
+def _is_own(name: _Name, data: bytes, cue: int) -> object:
+    return not _OF_A_THING.match(data, cue) and _is_stated(name, data, cue)
 
 
 def _is_speaker(name: _Name, data: bytes, cue: int) -> object:
@@ -277,10 +303,23 @@ def _fields(is_name: Callable[[_Name, bytes, int], object]) -> Callable[[bytes, 
     return confirm
 
 
+in_a_form = _fields(_is_listed)
+
+
 def _captured(data: bytes, match: Match) -> Iterator[Span]:
     start, end = match.span(match.lastindex)
     words = data[start:end].decode().lower().split()
-    if words[0] in GIVEN_NAMES or (COMMON_WORDS.isdisjoint(words) and not _DESCRIBES.fullmatch(words[0])):
+    if words[0] in GIVEN_NAMES or (NO_ONES.isdisjoint(words) and not _DESCRIBES.fullmatch(words[0])):
+        yield start, end
+
+
+def _correspondent(data: bytes, match: Match) -> Iterator[Span]:
+    """In a quoted mail the time comes first, as in "at 9:14 AM Ada Byron wrote:"."""
+    start, end = match.span(match.lastindex)
+    time = _TIME_OF_DAY.match(data, start)
+    start = time.end() if time else start
+    words = data[start:end].decode().lower().replace(",", "").split()
+    if words[0] in GIVEN_NAMES or (NO_ONES.isdisjoint(words) and not _DESCRIBES.fullmatch(words[0])):
         yield start, end
 
 
@@ -294,35 +333,42 @@ _CAPITAL_OR_GIVEN = rf"(?:{CAPITAL}|{_GIVEN}\b)"
 _KNOWN = "(?:{})".format("|".join(sorted(name.title() for name in GIVEN_NAMES)))
 _FULL = rf"{CAPITAL}{LETTER}+(?:[ -]{CAPITAL}{LETTER}*\.?){{1,3}}"
 _SIGN_OFF = rf"(?i:{_FAREWELL})[,.!]?|(?i:{_CLOSING})(?:,|[.!]? *\r?\n)|(?m:^)-- ?\r?\n"
-_NAME_LABEL = r"Name|NAME|Nom|Nombre|Nome|Naam|Namn|Navn|Имя|'name'"
 # A speaker in a transcript, "Anna here", a name after a dash at the very end, and one that a courtesy ends with.
 _OTHER_CUES = [
     rf"(?m:^)({_KNOWN}): ?[\"A-Z]",
+    rf"\d:\d\d\] ({_KNOWN} {CAPITAL}{LETTER}+): |\bAgent \(({CAPITAL}{LETTER}+|{_FULL})\):",
+    rf"\b(?:Hi|Hello|Hey)(?: \w+)?[,!] ({_FULL}) here\b",
+    rf"\b(?:Hi|Hello|Hey|Dear) \S+ (?:and|&) ({CAPITAL}{LETTER}+)[,!\r\n]",
     rf"(?:(?m:^)|[.!,] )(?:({_KNOWN}) here\b|({CAPITAL}{LETTER}+) speaking[,.])",
     rf"(?:[^\"”]\n|[.!?] )[-–—~] ?({_KNOWN}(?: {CAPITAL}{LETTER}+)?)\s*$",
     rf"(?:[Tt]hank|[Ss]orry|re welcome)[^.!?,\n]*, ({CAPITAL}{LETTER}+)[.!]",
 ]
+_MAILBOX = r'"? <[^\s<>]*[@\x00][^\s<>]*>'
+_CORRESPONDENTS = [
+    rf'(?:From|To|Cc): "?({CAPITAL}{LETTER}+, {CAPITAL}{LETTER}+){_MAILBOX}',
+    rf"({_FULL}){_MAILBOX}",
+    rf"\bOn [^\n]{{0,20}}\d[^\n]{{0,20}}? ({_FULL}) wrote:",
+]
 _OTHER_TRIGGER = (
+    r"\b(?:Hi|Hello|Hey|Dear)[ ,!](?:\S+ (?:and|&) |[^.\n]* here )|\d\] \S+ \S+: |Agent \(|"
     rf"(?m:^){_KNOWN}:|[a-z] (?:here|speaking)[,.!]|[\n ][-–—~] ?{_KNOWN}\b"
     rf"|(?:[Tt]hank|[Ss]orry|re welcome)[^.!?,\n]*, {CAPITAL}[^ ]*[.!]"
 )
 
 RULES = [
-    Rule("name", rf"(?i:{_MY_NAME}):? +{LETTER}", _after_cue(_is_stated)),
-    Rule("name", rf"(?i:\b(?:{NAME_FIELD})|фамилия|фио){_IS}{LETTER}", _fields(_is_filled_in)),
+    Rule("name", rf"(?i:{_MY_NAME}):? +{LETTER}", _after_cue(_is_own)),
+    Rule("name", rf"(?i:\b(?:{NAME_FIELD})|фамилия|фио){IS}{LETTER}", _fields(_is_filled_in)),
     Rule("name", rf"(?:{_TITLED}){CAPITAL}|(?:\b(?:mrs?\.?|dr\.)|[a-z] ms\.) [a-z]", _after_cue(_is_titled)),
     Rule("name", rf"(?i:{_I_AM}) {_CAPITAL_OR_GIVEN}", _after_cue(_is_speaker)),
     Rule("name", rf"(?i:{_THIS_IS}) {_CAPITAL_OR_GIVEN}", _after_cue(_is_presented)),
     Rule("name", rf"(?i:{_GREETING}),? {_CAPITAL_OR_GIVEN}", _after_cue(_is_greeted)),
     Rule("name", rf"(?:{_SIGN_OFF})[\s>-]*{_CAPITAL_OR_GIVEN}", _after_cue(_is_signed)),
-    # In YAML, `name: Build Docs` is no one's.
-    Rule("name", rf"{_OPENS_LINE}(?:{_NAME_LABEL}){_IS}{LETTER}", _fields(_is_listed)),
     Rule(
         "name",
-        rf"{_OPENS_LINE}(?:(?i:(?:{BARE_FIELD}|{PARTY_FIELD})s?{_IS}){_GIVEN}\b|(?i:(?:{CLIENTS})s?{_IS}){CAPITAL})",
+        rf"{OPENS_LINE}(?:(?i:(?:{BARE_FIELD}|{PARTY_FIELD})s?{IS}){_GIVEN}\b|(?i:(?:{CLIENTS})s?{IS}){CAPITAL})",
         _after_cue(_is_party),
     ),
     Rule("name", "|".join(_OTHER_CUES), _captured, trigger=_OTHER_TRIGGER),
-    Rule("name", rf'({_FULL})"? <[^\s<>]*[@\x00][^\s<>]*>', _captured, trigger=r" <[^\s<>]*@"),
+    Rule("name", "|".join(_CORRESPONDENTS), _correspondent, trigger=r" <[^\s<>]*@| wrote:"),
     Rule("name", "|".join(_UNSPACED_CUES), _unspaced, trigger=_UNSPACED_TRIGGER),
 ]

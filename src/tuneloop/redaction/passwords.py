@@ -30,8 +30,10 @@ _UNSPACED = r"\x{2e80}-\x{9fff}\x{ac00}-\x{d7af}（），：；？！“”"
 _BARE = rf"""(?:[^\s\x00"'`\\<{_UNSPACED}]|\\[^nr\s\x00"]|<[^/\s\x00])"""
 _QUOTED = rf""""[^"\n\x00]+"|'[^'\n\x00]+'|`[^`\n\x00]+`|[「『“]{_BARE}+[」』”]"""
 
+_WHOSE = r"(?:db|user|smtp|admin|database|mail|mysql|postgres|redis|mongo|ftp|ssh|proxy|root|rabbitmq)"
+_IS_WHOSE_PASS = re.compile(rf"{_WHOSE} pass\Z")
 _PASSWORD_NAME = re.compile(
-    rf"(?:(?:{_PASSWORD})s?|\b(?:pw|pin|pin code|cvv|cvc)|(?:^|db |user |smtp |admin )pass)(?: confirm\w*| hash)?\Z"
+    rf"(?:(?:{_PASSWORD})s?|\b(?:pw|pin|pin code|cvv|cvc)|(?:^|{_WHOSE} )pass)(?: confirm\w*| hash)?\Z"
 )
 _TOKEN_NAME = re.compile(rf"(?<!page )(?<!next )(?<!max )(?:{_TOKEN}|[?&;]sig)s?\Z")
 _BARE_KEY = re.compile(r"(?<!cache )(?<!public )(?<!idempotency )(?<!primary )\b(?:key|sig|auth)\Z")
@@ -40,7 +42,8 @@ _OWN_PASSWORD = re.compile(r"\b(?:my|our|his|her|new|wi ?fi|admin|root) (?:\w+ )
 # What follows a secret's name either says which one it is, or names something else about it.
 _WHICH_ONE = re.compile(
     r"(?: ?\d++| (?:prod|production|live|dev|development|staging|stage|test|qa|local|old|new|current|backup|primary"
-    r"|secondary|admin|root|db|ro|rw|plain|value|v\d*|b64|base64|base))+\Z"
+    r"|secondary|admin|root|db|ro|rw|plain|value|v\d*|b64|base64|base|replica|readonly|master|main|ci|uat|sandbox|eu"
+    r"|us))+\Z"
 )
 _ABOUT_IT = re.compile(
     r"\b(?:ids?|names?|files?|path|dir|url|uri|arn|ref|type|kind|len|length|size|count|limit|usage|ttl|timeout|at|date"
@@ -63,7 +66,8 @@ def is_named_secret(name: str, value: str) -> bool:
     """Whether a whole value is a secret, going by the words of its name."""
     name = _WHICH_ONE.sub("", name[-_LONGEST_NAME:])
     if _PASSWORD_NAME.search(name):
-        if name.endswith(("pin", "pass", "cvv", "cvc")) and (len(value) < 3 or not any(map(str.isdigit, value))):
+        is_also_a_word = name.endswith(("pin", "pass", "cvv", "cvc")) and not _IS_WHOSE_PASS.search(name)
+        if is_also_a_word and (len(value) < 3 or not any(map(str.isdigit, value))):
             return False
         return not PLACEHOLDER.fullmatch(value) and not (" " in value and "password" in value.lower())
     if _TOKEN_NAME.search(name):
@@ -104,9 +108,11 @@ def _named(data: bytes, match: Match) -> Iterator[Span]:
     elif _TOKEN_NAME.search(name):
         assigned = quoted or link == "="
         secret = is_token(value) and (assigned or not _WORD.fullmatch(value) or looks_random(value))
-        secret = secret or (assigned and len(value) >= 12 and value.isalpha() and value.islower())
+        secret = secret or (len(value) >= (12 if assigned else 18) and value.isalpha() and value.islower())
     elif _BARE_KEY.search(name):
-        secret = looks_random(value) and value.replace("_", "").isalnum()
+        # With hyphens and in one case, it is more likely a UUID.
+        joints = "_" if value.islower() or value.isupper() else "_-"
+        secret = looks_random(value) and value.rstrip("=").translate(dict.fromkeys(map(ord, joints))).isalnum()
     else:
         secret = _is_secret_despite_suffix(re.split(r"[^\w ]", name)[-1], value)
     if secret:

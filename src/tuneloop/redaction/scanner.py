@@ -13,6 +13,7 @@ from tuneloop.redaction import (
     accounts,
     addresses,
     births,
+    columns,
     credentials,
     documents,
     fields,
@@ -20,6 +21,7 @@ from tuneloop.redaction import (
     names,
     passwords,
     phones,
+    records,
     streets,
 )
 from tuneloop.redaction.marks import MARK
@@ -38,7 +40,7 @@ _RULES = [
     *phones.RULES,
 ]
 # These read what the others have left, once.
-_LAST_RULES = [*streets.RULES, *names.RULES]
+_LAST_RULES = [*columns.RULES, *streets.RULES, *names.RULES, *records.RULES]
 # Taking a value out can leave its neighbour standing alone, so its line is read again until nothing more is found.
 _MAX_READINGS = 4
 _BARE_NAME, _PERSON, _THING = range(3)

@@ -21,7 +21,8 @@ _VARIABLE = re.compile(r"\$?[a-z_][A-Za-z_]*")
 _WORDS_OF_VARIABLES = frozenset(
     re.findall(
         r"\w+",
-        "arg args argv await buffer config data decoded entered entry env field form given hash hashed input new "
+        "arg args argv await buffer config credentials creds data decoded entered entry env field form given hash "
+        "hashed input new "
         "param params pass passwd plain plaintext provided pw pwd raw result saved stored str supplied text token "
         "val value var",
     )

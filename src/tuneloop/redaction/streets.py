@@ -63,6 +63,7 @@ _SENT_TO = (
     r"\b(?:(?:sen[dt]|ship(?:ped)?|deliver(?:ed)?|mail(?:ed)?|moved?|moving|address)(?: it| this| them)? to|lived? in)"
 )
 _NAME_AND_NUMBER = rf"{_PROPER} (?:(?:{_PROPER}|{_PARTICLE}) ){{0,3}}\d{{1,4}}[a-z]?\b"
+_BRITISH_POSTCODE = r"[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}\b"
 _TELLTALES = [
     rf"\b{_NUMBER},? (?:(?:{_WORD}|{_ORDINAL}) ){{1,4}}(?i:{_ENGLISH})\b",
     rf"\b{_NUMBER},? (?:(?:{_PROPER}|{_ORDINAL}) ){{1,4}}(?:{_ENGLISH_PROPER})\b",
@@ -78,6 +79,9 @@ _TELLTALES = [
     rf"{_PROPER} {_NUMBER}(?:,\s|\n)\s*"
     rf"(?:\d{{5}}|\d{{4}}(?: ?[A-Z][A-Z])?|\d\d-\d{{3}}|\d{{3}} \d\d) {CAPITAL}{_LETTER}+",
     rf"\b{_NUMBER} (?:{_PROPER} ){{0,3}}{_PROPER}[,\n]\s*(?:{_PROPER},? ){{1,3}}[A-Z][A-Z] \d{{5}}\b",
+    rf"\b{_NUMBER},? (?:{_PROPER},? ){{1,5}}{_BRITISH_POSTCODE}",
+    rf"(?:{_PROPER},? ){{1,4}}(?:Lane|Road|Street), (?:{_PROPER},? ){{1,3}}{_BRITISH_POSTCODE}",
+    rf"\b{_NUMBER} [NSEW] \d+ [NSEW]\b",
     rf"(?i:\b{_BOX} \d+)",
     # The United States' forces.
     r"(?i:\b(?:(?:psc|cmr|unit) \d+,? box \d+|us(?:s|ns|nv|cgc) [^\s\x00]+)[,\s]+[adf]po,? a[aep] \d{5}\b)",
@@ -98,6 +102,7 @@ _TRIGGER = "|".join(
         rf"(?i:\b(?:{_BOX}|apt\.?|apartment|suite|flat|ste\.?|[adf]po,? a[aep])) #?\d",
         rf"(?:{_BEFORE_NAME})[ A-Z][^\d\n,]*,? (?:д\. ?|дом |n[º°o]\.? ?)?\d",
         r"[a-z] \d+[a-z]?[,\n]\s*\d[\d -]{3}|[A-Z][A-Z] \d{5}",
+        rf"[a-z],? {_BRITISH_POSTCODE}|\d [NSEW] \d",
         rf"(?i:{_LIVES_AT}):?\s+(?:[^\sa-z]\S* (?:{_PARTICLE} )*)*\d|(?i:{_SENT_TO}):?\s+\d+ {CAPITAL}",
     ]
 )
@@ -126,7 +131,8 @@ _NOT_STREETS = (COMMON_WORDS | TITLES | {"mile", "miles", "km", "star", "page", 
         "les",
     ),
 }
-_COUNTED = re.compile(r"\d+ (?:way|lane) ")
+_COUNTED = re.compile(r"\d+ (?:way|lane|[MT]B) |.* (?:Hard|Flash|USB) Drive")
+_NUMBERED = re.compile(rb"(?i)\b(?:step|day|top|series|season|episode|chapter|version) \Z")
 _STREET_AFTER = re.compile(rf",? \d{{1,5}} [{CAPITALS}]\w{{2,}}")
 _YEAR = re.compile(r"(?:19|20)\d\d ")
 _BEFORE_YEAR = ("in ", "In ", "since ", "the ", "The ", "of ")
@@ -174,9 +180,9 @@ def _address(data: bytes, match: Match) -> Iterator[Span]:
         return
     if cue := not found[0].isdigit() and _CUE.match(found):
         start, found = start + len(cue[0].encode()), found[cue.end() :]
-    if not _NOT_STREETS.isdisjoint(found.lower().split()) and not _IS_BOX.match(found):
+    if not _NOT_STREETS.isdisjoint(found.replace(" The ", " ").lower().split()) and not _IS_BOX.match(found):
         return
-    if _COUNTED.match(found):
+    if _COUNTED.match(found) or (found[0].isdigit() and _NUMBERED.search(data, max(0, start - 8), start)):
         return
     if not cue and _YEAR.match(found) and text_before(data, start).endswith(_BEFORE_YEAR):
         return

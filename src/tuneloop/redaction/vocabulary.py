@@ -61,6 +61,14 @@ COMMON_WORDS = _listed(
     спасибо у что это я"""
 )
 
+# Streets may be called these, but people are not.
+NO_ONES = COMMON_WORDS | _listed(
+    """alerts corp corporation engineering gmbh goodbye newsletter notifications plc premium urgent neukunde
+    airbnb amazon apple ebay facebook github mastercard microsoft netflix paypal revolut spotify uber visa"""
+)
+# These family names are common words too, so they count only in a field for a name, or at a name's end.
+WORDLIKE_FAMILY_NAMES = _listed("ai best he long na short so")
+
 # Common given names. Where the words around a name leave doubt, as "this is" does, one of these settles it.
 GIVEN_NAMES = _listed(
     """aaron abdul abdullah abigail ada adam adrian agnieszka ahmad ahmed aisha akira alan albert alberto alejandra
@@ -98,9 +106,9 @@ ALSO_WORDS = _listed(
     golden grace grant gray green grey guy hall hand hardy hazel he heath hill holly hood hope house hunt hunter ivy
     jack jade jan jean joy june key king knight lake lamb lance lane law lee lily little long love low major man mark
     marsh mason max may miles miller min moon north page park parks pat pay pearl penny pierce porter post power price
-    ray read reed rice rich river rob robin rock rose ruby sandy sharp shepherd sky small smart snow son song south
-    spring star stone storm street strong sue summer sun swift victor violet wade walker wall ward waters wells west
-    white wild will winter wise wolf wood woods young
+    ray read reed rice rich river rob robin rock rose ruby sandy sharp shepherd short sky small smart snow son song
+    south spring star stone storm street strong sue summer sun swift victor violet wade walker wall ward waters wells
+    west white wild will winter wise wolf wood woods young
     bauer berg fischer klein koch lang richter schwarz weiß blanc petit pierre blanco campo cruz flores luz mar paz rosa
     sol costa bianco rosso вера любовь надежда роман"""
 )
