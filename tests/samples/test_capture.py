@@ -49,3 +49,12 @@ def test_search_looks_in_every_correction(server):
     capture(server)
     assert listed(server, q="ZOË") == listed(server, q="иван") == [sample_id]
     assert not server.holds("ivan@example.org")
+
+
+def test_an_attribute_loses_the_samples_names_whenever_it_is_added(server):
+    said = [{"role": "user", "content": "My name is Zephyrine Okonkwo."}]
+    sample = f"/api/loop/traces/{capture(server, messages=said, attributes={'first': 'for Okonkwo'})}"
+    server.request("POST", f"{sample}/signals", {"verdict": "good", "attributes": {"second": "for Okonkwo"}})
+    labels = server.request("POST", f"{sample}/labels", {"attributes": {"third": "for okonkwo"}}).json()["labels"]
+    assert str(labels).count("for [redacted:name]") == 3
+    assert not server.holds("konkwo")

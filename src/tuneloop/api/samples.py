@@ -239,8 +239,7 @@ def list_feedback(site: Site, caller: Reader, trace_id: str) -> Json:
 @router.post("/traces/{trace_id}/labels")
 def add_tags(site: Site, caller: Writer, trace_id: str, body: TagsBody) -> Json:
     new_tags = editing.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
-    with site.db.writing() as conn:
-        return {"labels": views.labels(editing.add_tags(conn, caller.workspace_id, trace_id, new_tags))}
+    return {"labels": views.labels(editing.add_tags(site, caller.workspace_id, trace_id, new_tags))}
 
 
 @router.delete("/traces/{trace_id}/labels/{label:path}")

@@ -107,14 +107,22 @@ def give_feedback(
             capture.add_feedback(conn, row, standing)
         else:
             capture.add_feedback(conn, row | {"outranked": True}, {})
-        tags.add(conn, workspace_id, sample_id, new_tags)
+        tags.add(conn, workspace_id, sample_id, _without_its_names(site, sample, new_tags))
         return feedback.of_samples(conn, [sample_id])[sample_id][-1]
 
 
-def add_tags(conn: Connection, workspace_id: str, sample_id: str, new_tags: Sequence[Tag]) -> list[Tag]:
-    reading.get(conn, workspace_id, sample_id)
-    tags.add(conn, workspace_id, sample_id, new_tags)
-    return tags.of_samples(conn, [sample_id])[sample_id]
+def add_tags(site: Installation, workspace_id: str, sample_id: str, new_tags: Sequence[Tag]) -> list[Tag]:
+    with site.db.writing() as conn:
+        sample = reading.get(conn, workspace_id, sample_id)
+        tags.add(conn, workspace_id, sample_id, _without_its_names(site, sample, new_tags))
+        return tags.of_samples(conn, [sample_id])[sample_id]
+
+
+def _without_its_names(site: Installation, sample: Sample, new_tags: Sequence[Tag]) -> list[Tag]:
+    def redact(parts: SampleRedactor) -> list[Tag]:
+        return [tag if tag.key == tags.TAG else replace(tag, value=parts.json(tag.value).value) for tag in new_tags]
+
+    return redact_for(site, sample, redact)
 
 
 def remove_tag(conn: Connection, workspace_id: str, sample_id: str, value: str, key: str | None) -> list[Tag]:
