@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from tests.support.lessons import ids_in, lesson, teach, trainings
@@ -143,6 +145,34 @@ def test_corrections_that_come_later_raise_the_alarm_too(app):
         app.server.loop.correct(sample_id, "about_theft")
     chores.run_audits(app.server.site)
     assert app.status()["mode"] == "shadow"
+
+
+def test_a_pipeline_whose_audits_hang_holds_up_no_other(app, monkeypatch):
+    app.go_live()
+    app.server.pipeline("Hung", takeover=TAKEOVER)
+    with app.server.site.db.reading() as conn:
+        (hung,) = (one.id for one in records.everywhere(conn) if one.slug == "hung")
+    corrected, audited, waited = threading.Event(), threading.Event(), []
+    is_due, audit_some = auditing.is_due, auditing.audit_some
+
+    def due(site, pipeline_id):
+        return not corrected.is_set() if pipeline_id == hung else corrected.is_set() and is_due(site, pipeline_id)
+
+    def audit(site, pipeline_id, keep_going):
+        if pipeline_id != hung:
+            behind = audit_some(site, pipeline_id, keep_going)
+            audited.set()
+            return behind
+        for sample_id in audit_ids(app)[:5]:
+            app.server.loop.correct(sample_id, "about_theft")
+        corrected.set()
+        waited.append(audited.wait(60))
+        return False
+
+    monkeypatch.setattr(auditing, "audit_some", audit)
+    monkeypatch.setattr(auditing, "is_due", due)
+    chores.run_audits(app.server.site)
+    assert (waited, app.status()["error_on_all_audits"]) == ([True], 0.5)
 
 
 def test_catching_up_ends_in_a_fit_on_the_whole_window(app, monkeypatch):

@@ -3,18 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import lru_cache, partial
 
 from tuneloop.errors import Refusal
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
-from tuneloop.operations import deleting_pipelines, erasing, repairing
+from tuneloop.operations import deleting_pipelines, erasing, repairing, scheduling
 from tuneloop.operations.presence import Presence
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed
-from tuneloop.scoring import scheduling, working
-from tuneloop.scoring.runs import Run
+from tuneloop.scoring import runs, working
 from tuneloop.store import processes
 from tuneloop.takeover import auditing
 from tuneloop.trainings import actions, auto_scoring, history, notices, starting, weights
@@ -42,18 +41,27 @@ def score_samples(site: Installation, keep_going: KeepGoing = lambda: True) -> N
 
 
 def run_audits(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
-    """A batch for each pipeline in turn. One that is switched off goes on serving, and so is audited too."""
-    with site.db.reading() as conn:
-        behind = [pipeline.id for pipeline in pipelines.everywhere(conn) if pipeline.setup.takeover]
-    while behind:
-        behind = [one for one in behind if _attempt(partial(auditing.audit_some, site, one, keep_going))]
+    """A pipeline that is switched off goes on serving, and so is audited too."""
+
+    def find(busy: Set[str]) -> dict[str, Chore]:
+        with site.db.reading() as conn:
+            idle = [one.id for one in pipelines.everywhere(conn) if one.setup.takeover and one.id not in busy]
+        due = (one for one in idle if _attempt(partial(auditing.is_due, site, one)))
+        return {one: partial(_attempt, partial(auditing.audit_some, site, one, keep_going)) for one in due}
+
+    scheduling.work_on_all(find, keep_going)
 
 
 def work_on_runs(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
-    def work_some(run: Run) -> object:
-        return _attempt(partial(working.work_some, site, run.workspace_id, run.id, keep_going))
+    def find(busy: Set[str]) -> dict[str, Chore]:
+        with site.db.reading() as conn:
+            due = [run for run in runs.running(conn) if run.id not in busy]
+        return {
+            run.id: partial(_attempt, partial(working.work_some, site, run.workspace_id, run.id, keep_going))
+            for run in due
+        }
 
-    scheduling.work_on_all(site, work_some, keep_going)
+    scheduling.work_on_all(find, keep_going)
 
 
 def follow_samples(site: Installation) -> journal.Position:

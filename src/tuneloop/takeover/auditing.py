@@ -14,6 +14,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.serving import Served
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
+from tuneloop.store.database import Connection
 from tuneloop.takeover import audits, fronts, gates, soundness
 from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.fronts import Front
@@ -29,17 +30,24 @@ _ASK_AGAIN_AFTER = timedelta(hours=6)
 _Result = tuple[float | None, bool | None, Answer | None]
 
 
+def is_due(site: Installation, pipeline_id: str) -> bool:
+    """Whether `audit_some` has anything to do."""
+    with site.db.reading() as conn:
+        front = fronts.load(site, conn, pipelines.by_id(conn, pipeline_id))
+        if front is None or front.version is None:
+            return False
+        return bool(_waiting(conn, front)) or fronts.stored_gate(conn, front.pipeline) != front.gate
+
+
 def audit_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> bool:
     """The newest first. Returns whether audits are still waiting."""
     with site.db.reading() as conn:
         front = fronts.load(site, conn, pipelines.by_id(conn, pipeline_id))
         if front is None or front.version is None:
             return False
-        waiting = [audit for audit in audits.window(conn, front.counting)[::-1] if not _is_scored(audit, front.gate)]
+        waiting = _waiting(conn, front)
         batch = waiting[:_AT_A_TIME]
         samples = reading.by_ids(conn, [audit.sample_id for audit in batch])
-        if not batch and fronts.stored_gate(conn, front.pipeline) == front.gate:
-            return False
     meter = Meter(site.settings.prices, pipeline_id, "auditing").start_clock()
     audited = [samples[audit.sample_id] for audit in batch]
     results = _try(site, front, front.version, audited, meter, keep_going) if batch else []
@@ -62,6 +70,10 @@ def audit_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bo
     )
     _update_gate(site, front, caught_up=caught_up, revised=revised)
     return not caught_up
+
+
+def _waiting(conn: Connection, front: Front) -> list[Audit]:
+    return [audit for audit in audits.window(conn, front.counting)[::-1] if not _is_scored(audit, front.gate)]
 
 
 def _is_scored(audit: Audit, gate: Gate) -> bool:
