@@ -110,6 +110,7 @@ def test_a_restored_version_that_learned_a_deleted_sample_is_rebuilt_and_older_w
 def test_a_spooled_call_outlasts_a_restore_or_is_reported(serve, upstream, tmp_path, monkeypatch, caplog, own):
     server = serve(upstreams=upstream.settings)
     server.pipeline(enabled=False)
+    caplog.set_level("WARNING", "tuneloop")
     site, file = server.site, tmp_path / "backup.zip"
     if own:
         back_up(server, file)
