@@ -201,7 +201,9 @@ def test_feedback_on_a_stream_waits_for_its_end(gateway, monkeypatch, whole):
 
 def test_a_deletion_holds_when_the_spool_drains_after_it(gateway):
     with locked(gateway) as (site, conn):
+        failed = site.unsaved.failed_writes
         gone, kept = call(gateway, "Saffron heron"), call(gateway)
+        eventually(lambda: site.unsaved.failed_writes > failed)  # Or the first write could still get its turn.
         conn.execute(tombstones.insert().values(sample_id=gone, deleted_at=clock.now()))
     assert saved(gateway) == [kept] and b"Saffron" not in spooled(site)
 
