@@ -128,3 +128,15 @@ def test_a_change_that_expects_another_revision_changes_nothing(server):
         assert error_of(server.request("PUT", address, {"enabled": True, "expected_revision": revision})) == (409, code)
     assert server.loop.get_config("support") == off
     assert server.call("PUT", address, {"enabled": True, "expected_revision": off["revision"]})["config"]["enabled"]
+
+
+@pytest.mark.parametrize("name", ["Help Desk", "help desk", "HELP-DESK"])
+@pytest.mark.parametrize("change", [{"enabled": False}, {"sample_rate": 0.1}])
+def test_a_pipelines_name_is_not_switched_off_in_place_of_its_source(server, name, change):
+    server.pipeline("Help Desk")
+    before = server.loop.list_configs()
+    refused = server.request("PUT", f"/api/loop/configs/{name}", change)
+    assert error_of(refused) == (409, "CONFLICT") and "is help-desk" in refused.text
+    assert server.loop.list_configs() == before
+    server.loop.set_config(name, enabled=True)
+    assert server.loop.set_config(name, enabled=False)["enabled"] is False

@@ -6,10 +6,13 @@ from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from tuneloop.api.common import Body, Count, Json, Reader, Site, SourceName, Texts, Writer
+from tuneloop.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.operations import retention
-from tuneloop.samples import editing, sources
+from tuneloop.pipelines import records
+from tuneloop.samples import editing, keys, sources
 from tuneloop.samples.sources import Source
+from tuneloop.store.database import Connection
 
 router = APIRouter(prefix="/api/loop/configs", tags=["sources"])
 
@@ -64,8 +67,20 @@ def _cost(site: Installation, workspace_id: str, name: str, body: SourceBody) ->
     editing.read_tags(site, workspace_id, body.tags, {})
     with site.db.reading() as conn:
         before = sources.get(conn, workspace_id, name)
+        if not before.revision and not body.enabled and body.model_fields_set & {"enabled", "sample_rate"}:
+            _refuse_a_pipelines_name(conn, workspace_id, name)
         cost = retention.cost(conn, before, sources.revised(before, **body.model_dump(exclude_unset=True)))
     return {"erases_now": cost.now, "erases_later": cost.later, "warning": cost.sentence}
+
+
+def _refuse_a_pipelines_name(conn: Connection, workspace_id: str, name: str) -> None:
+    """A new source by that name would read as off, while the pipeline's own went on saving."""
+    for pipeline in records.of_workspace(conn, workspace_id):
+        if name != pipeline.slug and keys.fold(name.strip()) in (pipeline.slug, keys.fold(pipeline.setup.name)):
+            raise Conflict(
+                f"No source is called {name!r}, so nothing was changed. "
+                f"The source of the pipeline {pipeline.setup.name} is {pipeline.slug}."
+            )
 
 
 def _config(source: Source) -> Json:
