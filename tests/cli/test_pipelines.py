@@ -115,12 +115,14 @@ def test_deleting_asks_first(server, cli):
 
 def test_sources(server, cli, wait):
     name = "vendor/model 1"
-    cli("sources", "set", name, "--on", "--tag", "shop")
+    assert "this added it" in cli("sources", "set", name, "--on").out
+    assert "this added it" not in cli("sources", "set", name, "--tag", "shop").out
     for days in (8, 1, 1):
         capture(server, source=name)
         wait(days=days)
     refused = cli.run("sources", "set", name, "--retention", 7, typed="n\n")
-    assert "erases 1 sample now" in refused.err and "erasing of 2 samples" in refused.err and refused.code == 1
+    assert "erases 1 sample now" in refused.err and refused.code == 1
+    assert "2 samples will be erased at 7 days old" in " ".join(refused.err.split())
     assert "Add --yes" in cli.run("sources", "set", name, "--retention", 7).err
     assert server.loop.get_config(name)["retention_is_default"]
     assert "erases 1 sample now" in cli("sources", "set", name, "--retention", 7, "--no-keep-reviewed", "--yes").out

@@ -59,6 +59,8 @@ def set_source(
     reply = api.put("configs", Slashed(name), body=body)
     screen.json(reply)
     _show(screen, [reply["config"]])
+    if reply["config"]["revision"] == 1:
+        screen.say(f"There was no source called {name}, so this added it. No other source has changed.")
     screen.say(reply["config"]["warning"], reply["config"].get("note"))
 
 

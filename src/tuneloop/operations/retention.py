@@ -21,11 +21,14 @@ class Cost:
 
     now: int
     later: int
+    days: int
 
     @property
     def sentence(self) -> str | None:
         said = [f"This erases {_samples(self.now)} now, for good."] if self.now else []
-        said += [f"It brings forward the erasing of {_samples(self.later)} not yet that old."] if self.later else []
+        if self.later:
+            age = "1 day" if self.days == 1 else f"{self.days:,} days"
+            said.append(f"{_samples(self.later)} will be erased at {age} old, and would have been kept longer.")
         return " ".join(said) or None
 
 
@@ -39,10 +42,11 @@ def cost(conn: Connection, before: Source, after: Source) -> Cost:
     elif before.keep_reviewed > after.keep_reviewed or before.keep_imported > after.keep_imported:
         sooner = _unspared(after) & ~_unspared(before)
     else:
-        return Cost(0, 0)
+        return Cost(0, 0, after.days)
     now = clock.now()
     affected = (_of(after), sooner, ~(_unspared(before) & _too_old(before, now)))
-    return Cost(*(counts.total(conn, *affected, age) for age in (_too_old(after, now), ~_too_old(after, now))))
+    old = _too_old(after, now)
+    return Cost(counts.total(conn, *affected, old), counts.total(conn, *affected, ~old), after.days)
 
 
 def warnings(conn: Connection, pipeline: Pipeline) -> list[str]:
