@@ -76,3 +76,10 @@ def test_asking_again_and_again_whether_it_takes_writes_makes_one_write_a_second
             assert db.takes_writes(timeout=0)
             monkeypatch.setattr(database, "REMEMBER_SECONDS", 0)
             assert not db.takes_writes(timeout=0)
+
+
+def test_a_lock_that_another_program_holds_is_not_blamed_on_the_disk(path):
+    with closing(open_database(path.parent)) as db, closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(Refusal, match="Another program is writing"), db.writing(timeout=0.05):
+            pass

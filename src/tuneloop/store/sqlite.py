@@ -37,6 +37,8 @@ def code_of(error: object) -> int:
 def advice_for(cause: object) -> str:
     if code_of(cause) == sqlite3.SQLITE_CANTOPEN:
         return "Check the folder and this server's limit on open files, and try again."
+    if code_of(cause) == sqlite3.SQLITE_BUSY:
+        return "Another program is writing to it. Wait for that to end, or close it, and try again."
     return "Check the disk and try again."
 
 
