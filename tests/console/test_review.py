@@ -128,10 +128,23 @@ def test_bulk_actions_go_on_past_a_sample_that_is_refused(page, server):
 
 def test_a_refused_verdict_brings_its_sample_back(page, server):
     ids = waiting(server, lesson("apples", 2))
-    sign_in(page, with_key(server, "loop:read"), "/review")
+    sign_in(page, server, "/review")
     shows(page, "apples case 0")
+    server.call("DELETE", f"/api/loop/traces/{ids[0]}")
     page.keyboard.press("g")
-    expect(toast(page)).to_contain_text("This needs a key with the scope loop:write.")
+    expect(toast(page)).to_contain_text("No sample has this ID.")
     shows(page, "apples case 0")
     expect(page.locator("#tally")).to_have_text("2 samples")
-    assert feedback(server, ids) == ["unreviewed"] * 2
+    assert feedback(server, ids) == [None, "unreviewed"]
+
+
+def test_keys_that_write_do_nothing_in_a_read_only_session(page, server):
+    ids = waiting(server, lesson("apples", 3))
+    sign_in(page, with_key(server, "loop:read", "inference"), "/review")
+    shows(page, "apples case 0")
+    page.keyboard.type("gbcj")
+    shows(page, "apples case 1")
+    expect(toast(page)).to_contain_text("This session is read-only")
+    page.keyboard.type("cj")
+    shows(page, "apples case 2")
+    assert feedback(server, ids) == ["unreviewed"] * 3

@@ -42,6 +42,7 @@ def test_adding_a_source_that_exists_changes_nothing(page, server):
     server.loop.set_config("shop", enabled=False, sample_rate=0.1, tags=["eu"], retention_days=400)
     before = server.loop.get_config("shop")
     sign_in(page, server, "/sources")
+    expect(page.get_by_text("Only imports saved, kept for 400 days")).to_be_visible()
     page.get_by_text("Add a source").click()
     page.get_by_label("Name").fill(" shop ")
     click(page, "Add the source")

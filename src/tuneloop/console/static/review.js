@@ -6,6 +6,7 @@ import { attempt, confirmed, go, post, read, toast } from "./server.js";
 const card = document.getElementById("card");
 const editor = () => card.querySelector("#editor");
 const KEYS = { g: "good", b: "bad", c: "correct", j: "next", k: "previous", u: "back", t: "tag", x: "select", "/": "search", "?": "help" };
+const WRITING = ["good", "bad", "correct", "tag"];
 const USUAL_SHOWN = 12;
 const QUOTED_LENGTH = 300;
 const shownCorrection = () => card.querySelector("[data-correction]");
@@ -186,6 +187,7 @@ document.addEventListener("keydown", (event) => {
   const name = KEYS[event.key.toLowerCase()];
   if (!name || awaitsField || event.target.matches("textarea, select, input:not([type=checkbox])") || editor()?.contains(event.target)) return;
   event.preventDefault();
+  if (WRITING.includes(name) && document.body.matches(".read-only")) return toast("This session is read-only. To review, sign in with a key that has loop:write.", true);
   // Holding a key down must not judge samples that nobody read.
   if (!event.repeat || name === "next" || name === "previous") perform(name);
 });
