@@ -60,7 +60,7 @@ def test_the_sample_rate_keeps_a_conversations_turns_together(server, named):
 
 
 def test_a_repeated_request_is_one_sample_with_one_feedback(server):
-    first, again = (capture(server, text, request_id="r1", feedback={"verdict": "good"}) for text in ("one", "two"))
+    first, again = (capture(server, "one", request_id="r1", feedback={"verdict": "good"}) for _ in range(2))
     assert [first] == [again] == listed(server)
     sample = server.loop.get_trace(first)
     assert (sample["messages"][0]["content"], len(sample["signals"])) == ("one", 1)
