@@ -67,6 +67,7 @@ def organise(call):
     sample = call("loop_capture_trace", **captured)["trace_id"]
     assert call("loop_import_rows", source="file", rows=lesson("hours", 2), labels=["shop"])["imported"] == 2
     assert call("loop_list_traces", source="shop/eu")["total"] == 1
+    assert call("loop_preview_capture", source="shop/eu", retention_days=1)["erases_later"] == 1
 
     assert call("loop_preview_dataset", tags=["shop"])["samples"] == 3
     dataset = {"dataset_id": call("loop_create_dataset", name="Shop", tags=["shop"], **{"from": "2020-01-01"})["id"]}

@@ -197,10 +197,11 @@ def test_a_server_that_can_write_nothing_goes_on_relaying_and_recovers(start, up
     client.pipeline()
     before = capture(client)
     process.rlimit(psutil.RLIMIT_FSIZE, (0, psutil.RLIM_INFINITY))
-    assert not client.loop.chat("support", user("Hello"), model="teacher").sample_id
+    during = client.loop.chat("support", user("Hello"), model="teacher").sample_id
     refused = client.request("POST", f"/api/loop/traces/{before}/signals", {"verdict": "good"})
     assert (error_of(refused), "Check the disk" in refused.text) == ((503, "DATABASE_UNAVAILABLE"), True)
     assert client.request("GET", "/readyz").status_code == 503
     process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
-    assert {before, client.loop.chat("support", user("Hello"), model="teacher").sample_id} == set(listed(client))
-    assert client.request("GET", "/readyz").ok
+    after = client.loop.chat("support", user("Hello"), model="teacher").sample_id
+    eventually(lambda: set(listed(client)) == {before, during, after})
+    eventually(lambda: client.request("GET", "/readyz").ok)

@@ -27,7 +27,8 @@ def test_every_part_of_a_sample_goes(server):
     assert server.loop.delete_trace(sample_id)["erased"]
     assert not server.holds("eron")
     assert error_of(server.request("DELETE", f"/api/loop/traces/{sample_id}")) == (404, "NOT_FOUND")
-    assert capture(server, "Heron question", **fields) is None, "a retry does not bring it back"
+    retried = capture(server, "Heron question " * 2000, conversation_id="heron-chat", **fields)
+    assert retried is None, "a retry does not bring it back"
     assert listed(server) == [neighbour]
 
 
