@@ -53,7 +53,8 @@ def test_what_a_live_version_learned_is_left_out_with_its_copies(server):
     made = freeze(server, [*learned, *held_back])
     assert (made["item_count"], made["left_out_trace_ids"]) == (20, learned)
     assert [one["source_trace_id"] for one in server.loop.list_benchmark_items(made["id"])["items"]] == held_back
-    assert "had learned them, or copies of them: 5." in server.cli("benchmarks", "show", "Exam").stdout
+    shown = " ".join(server.cli("benchmarks", "show", "Exam").stdout.split())
+    assert "had learned them, or copies of them: 5." in shown
 
 
 def test_a_run_leaves_out_what_a_version_learned_before_it_went_live(server):
