@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.support.samples import error_of, listed, with_key
 from tests.support.waiting import eventually
 from tuneloop.access import workspaces
 from tuneloop.samples import sources
-from tuneloop.store import schema
+from tuneloop.store import database, schema
 
 UNKNOWN = "/api/loop/traces/smp_" + "0" * 31
 
@@ -134,3 +135,15 @@ def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve,
     reply = chat(server, "support")
     postgresql.start()
     assert reply.ok and "X-Loop-Sample-Id" not in reply.headers
+
+
+def test_the_first_call_to_a_pipeline_that_another_server_made_is_saved(serve, upstream, monkeypatch):
+    monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
+    server = serve(upstreams=upstream.settings)
+    db = server.site.db
+    # Another server's write is one that this process does not count as a change.
+    with monkeypatch.context() as patch:
+        patch.setattr(db, "writing", partial(db.writing, quiet=True))
+        server.pipeline()
+    sample_id = chat(server, "support").headers["X-Loop-Sample-Id"]
+    eventually(lambda: listed(server) == [sample_id])

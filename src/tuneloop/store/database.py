@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # How soon a write by another process shows in what `remembered` returns.
 REMEMBER_SECONDS = 1.0
+_DOUBT_SECONDS = 0.25
 
 
 class _Known(NamedTuple):
@@ -44,7 +45,7 @@ class Database(ABC):
         self._loads_ahead: dict[Hashable, Callable[[Connection], Any]] = {}
         self._remembering = threading.Lock()
         self._local_changes = 0
-        self._took_a_write_at = -math.inf
+        self._took_a_write_at = self._doubted_at = -math.inf
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]: ...
@@ -95,6 +96,15 @@ class Database(ABC):
                     raise
         value: T = self._remembered[key].value
         return value
+
+    def doubt(self) -> None:
+        """For a caller that misses what another process may just have written: `remembered` reads all again.
+
+        It does so only a few times a second, since a caller can go on asking for what does not exist.
+        """
+        if time.monotonic() - self._doubted_at > _DOUBT_SECONDS:
+            self._doubted_at = time.monotonic()
+            self._local_changes += 1
 
     @abstractmethod
     def read_ahead(self) -> None:
