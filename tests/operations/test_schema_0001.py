@@ -21,7 +21,7 @@ from tuneloop.redaction.schema_0001 import marks
 from tuneloop.samples import keys
 from tuneloop.samples.schema_0001 import rows, values
 from tuneloop.settings import Settings
-from tuneloop.store import database, schema
+from tuneloop.store import schema
 from tuneloop.store.tables import placements, repairs, samples
 
 
@@ -157,16 +157,14 @@ def test_an_old_question_without_marks_has_the_key_of_its_new_copies(server):
     assert len(found) == 3 and len(set(found)) == 1
 
 
-def test_a_row_deleted_since_the_upgrade_stays_so_when_an_old_backup_is_restored(
-    serve, old_database, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(database, "REMEMBER_SECONDS", 0)
+def test_a_row_deleted_since_the_upgrade_stays_so_when_an_old_backup_is_restored(serve, old_database, tmp_path):
     home, file = tmp_path / "home", tmp_path / "backup.zip"
     backups.back_up(home, Settings(**old_database), file, print)
     server, newer = serve(**old_database), [{"question": "Is ann@a.org new?", "answer": "yes"}]
     send(server, newer, "files")
     server.loop.delete_trace(listed(server, label="files")[0])
     restoring.restore(home, server.site.settings, file, print, replace=True)
+    server.site.db.doubt()  # Or it takes a moment to notice the restore.
     server.key = read_note(home).key  # The backup has no keys.
     assert send(server, FILE + newer, "files") == (0, len(FILE) + 1)
 

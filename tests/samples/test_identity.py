@@ -13,7 +13,6 @@ from tests.support.server import serving
 from tuneloop.conversation import Answer, Prompt
 from tuneloop.operations import backups, restoring
 from tuneloop.samples import keys
-from tuneloop.store import database
 from tuneloop.store.tables import samples
 
 WITH_ADDRESSES = {"redaction": {"off": ["ip"]}}
@@ -117,8 +116,7 @@ def test_every_installation_holds_back_the_same_questions(tmp_path):
     assert held_back(tmp_path / "one") == held_back(tmp_path / "other") != set()
 
 
-def test_a_backup_brings_its_secret_to_the_installation_that_it_replaces(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "REMEMBER_SECONDS", 0)
+def test_a_backup_brings_its_secret_to_the_installation_that_it_replaces(tmp_path):
     rows = about_hosts(range(3))
     with serving(tmp_path / "lost", database_url=None) as lost:
         lost.pipeline(enabled=False)
@@ -129,6 +127,7 @@ def test_a_backup_brings_its_secret_to_the_installation_that_it_replaces(tmp_pat
         server.pipeline(enabled=False)
         send(server, about_hosts([7]))
         restoring.restore(server.home, server.site.settings, tmp_path / "backup.zip", print, replace=True)
+        server.site.db.doubt()  # Or it takes a moment to notice that its key has another workspace.
         assert send(server, rows) == (0, 3) and len(listed(server)) == 2
 
 
