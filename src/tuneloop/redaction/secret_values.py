@@ -3,6 +3,7 @@
 import re
 
 from tuneloop.redaction.rules import words_of
+from tuneloop.redaction.vocabulary import word_set
 
 PLACEHOLDER = re.compile(
     r"(?i)[\W_x]*|<.*>|\[.*\]|\$?\{.*|\$\(.*|%s|%\(\w+\)s|%\w+%|(?-i:\$[A-Z_]+)|your[ _-].*|.*[ _-]here"
@@ -18,14 +19,10 @@ _CODE = re.compile(
 _CALL = re.compile(r"[a-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[(\[]")
 _ATTRIBUTE = re.compile(r"(?:self|this|args|config|settings|env|os|process|request|req|var|local|\$\w+)(?:\??\.|->).+")
 _VARIABLE = re.compile(r"\$?[a-z_][A-Za-z_]*")
-_WORDS_OF_VARIABLES = frozenset(
-    re.findall(
-        r"\w+",
-        "arg args argv await buffer config credentials creds data decoded entered entry env field form given hash "
-        "hashed input new "
-        "param params pass passwd plain plaintext provided pw pwd raw result saved stored str supplied text token "
-        "val value var",
-    )
+_WORDS_OF_VARIABLES = word_set(
+    """arg args argv await buffer config credentials creds data decoded entered entry env field form given hash hashed
+    input new param params pass passwd plain plaintext provided pw pwd raw result saved stored str supplied text token
+    val value var"""
 )
 _DECLARED = re.compile(rb"(?:\b(?:self\.|this\.|(?:const|let|var|val|final|[Ss]tring) )|\$)\w+[ \t]*:?=[ \t]*\Z")
 _ARGUMENT = re.compile(rb"(?:\w\(|, |\n {4,})\w+=\Z")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tuneloop.redaction.rules import CAPITAL, Match, Rule, Span, text_after, text_before
-from tuneloop.redaction.vocabulary import CAPITALS, COMMON_WORDS, PARTICLES, TITLES, any_of
+from tuneloop.redaction.vocabulary import CAPITALS, COMMON_WORDS, PARTICLES, TITLES, any_of, word_set
 
 _LETTER = r"[A-Za-z\x{C0}-\x{24F}\x{386}-\x{4FF}'’-]"
 _WORD = rf"(?:{_LETTER}+|{_LETTER}{{1,2}}\.)"
@@ -35,24 +35,7 @@ _BEFORE_NAME = (
 )
 _FRENCH = r"rue|avenue|av\.|boulevard|bd|chemin|impasse|allée|quai|place d[eu]s?|route d[eu]s?|cours d[eu]s?"
 _BOX = r"(?:p\.? ?o\.? box|post office box|postfach|postbus|boîte postale|apartado|caixa postal|casella postale)"
-_UNITS = frozenset(
-    [
-        "apt",
-        "apartment",
-        "suite",
-        "ste",
-        "unit",
-        "flat",
-        "floor",
-        "room",
-        "appt",
-        "apto",
-        "box",
-        "piso",
-        "wohnung",
-        "кв",
-    ]
-)
+_UNITS = word_set("apt apartment suite ste unit flat floor room appt apto box piso wohnung кв")
 _LIVES_AT = (
     r"\b(?:(?:address|adresse|anschrift|dirección|indirizzo|endereço|adres|adress)(?: is| ist| lautet| est| es| è| é|:)"
     r"|address\? it(?: is|'s)"

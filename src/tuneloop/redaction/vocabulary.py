@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 
-def _listed(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
@@ -17,18 +17,18 @@ CAPITALS = "A-Z" + "".join(filter(str.isupper, map(chr, [*range(0xC0, 0x530), *r
 UNSPACED = "\u3041-\u30fa\u30fc\u3400-\u9fff々\uac00-\ud7a3"
 
 # These stand inside the names of people and places.
-PARTICLES = _listed(
+PARTICLES = word_set(
     "al bin da das de dei del della den der des di do dos du el ibn la las le los nad ten ter van von y"
 )
 
-TITLES = _listed(
+TITLES = word_set(
     """mr mrs ms miss mx dr doctor prof professor sir madam herr herrn frau monsieur madame mademoiselle mme mlle sr sra
     srta señor señora señorita doña senhor senhora dra sig signor signore signora dott dhr mevr meneer mevrouw heer
     pani panie господин госпожа"""
 )
 
 # Never part of a name or of a street's, even with a capital letter.
-COMMON_WORDS = _listed(
+COMMON_WORDS = word_set(
     """a about above actually after again against ago all almost already also always am and another any anybody anyone
     anything are aren around as at away back bad be because been before behind below best between both but by can cannot
     could couldn did didn does doesn done down each either else even ever every everybody everyone everything few fine
@@ -62,15 +62,15 @@ COMMON_WORDS = _listed(
 )
 
 # Streets may be called these, but people are not.
-NO_ONES = COMMON_WORDS | _listed(
+NO_ONES = COMMON_WORDS | word_set(
     """alerts corp corporation engineering gmbh goodbye newsletter notifications plc premium urgent neukunde
     airbnb amazon apple ebay facebook github mastercard microsoft netflix paypal revolut spotify uber visa"""
 )
 # These family names are common words too, so they count only in a field for a name, or at a name's end.
-WORDLIKE_FAMILY_NAMES = _listed("ai best he long na short so")
+WORDLIKE_FAMILY_NAMES = word_set("ai best he long na short so")
 
 # Common given names. Where the words around a name leave doubt, as "this is" does, one of these settles it.
-GIVEN_NAMES = _listed(
+GIVEN_NAMES = word_set(
     """aaron abdul abdullah abigail ada adam adrian agnieszka ahmad ahmed aisha akira alan albert alberto alejandra
     alejandro aleksandr alessandro alex alexander alexandra alexei ali alice alicia alison amanda amelia amina amir amit
     amy ana ananya anders andre andrea andreas andrew andrzej andy angela anil anita anja ann anna anne annie anthony
@@ -99,7 +99,7 @@ GIVEN_NAMES = _listed(
 )
 
 # Names that are words too. Written in lower case, they are taken for the word.
-ALSO_WORDS = _listed(
+ALSO_WORDS = word_set(
     """amber an angel april art august autumn baker ball banks bar bell ben berry best bill bird bishop black blue bob
     bond book brook brown bush buy can carol cash chance chase child chip church clay cliff cloud cook cross crystal
     dale dawn day dean don drew duke early earl east faith field fish ford forest fox frank free gates gene glass gold

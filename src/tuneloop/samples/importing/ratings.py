@@ -8,9 +8,10 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from tuneloop.samples import keys, pairs
+from tuneloop.samples import pairs
 from tuneloop.samples.importing import labels
 from tuneloop.samples.importing.job import Import
+from tuneloop.samples.importing.unfinished import key_of
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, upsert
 from tuneloop.store.tables import feedback, import_labels, numeric_verdicts, samples
@@ -21,14 +22,14 @@ _UNREVIEWED = {"feedback": "unreviewed", "feedback_id": None, "feedback_at": Non
 def counted_before(conn: Connection, job: Import) -> Counter[str]:
     """The numeric labels of the import's earlier pages."""
     counts = conn.execute(
-        sa.select(import_labels.c.counts).where(import_labels.c.id == _key(job.workspace_id, job.import_id))
+        sa.select(import_labels.c.counts).where(import_labels.c.id == key_of(job.workspace_id, job.import_id))
     ).scalar()
     return Counter(counts or {})
 
 
 def note_page(conn: Connection, job: Import, counts: Counter[str], feedback_ids: Iterable[str]) -> int:
     """Returns how many earlier verdicts it withdrew. `counts` include this page, whose numbers gave `feedback_ids`."""
-    key = _key(job.workspace_id, job.import_id)
+    key = key_of(job.workspace_id, job.import_id)
     withdrawn = _withdraw(conn, key) if labels.make_a_scale(counts) else 0
     if not job.more_follows:
         forget(conn, job.workspace_id, job.import_id)
@@ -41,11 +42,7 @@ def note_page(conn: Connection, job: Import, counts: Counter[str], feedback_ids:
 
 
 def forget(conn: Connection, workspace_id: str, import_id: str) -> None:
-    conn.execute(import_labels.delete().where(import_labels.c.id == _key(workspace_id, import_id)))
-
-
-def _key(workspace_id: str, import_id: str) -> str:
-    return keys.digest(f"{workspace_id} {import_id}")
+    conn.execute(import_labels.delete().where(import_labels.c.id == key_of(workspace_id, import_id)))
 
 
 def _withdraw(conn: Connection, key: str) -> int:

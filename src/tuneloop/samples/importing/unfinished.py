@@ -21,11 +21,15 @@ EXPIRY = timedelta(minutes=15)
 _ITS_SAMPLES = unfinished_samples.c.import_key == unfinished_imports.c.id
 
 
+def key_of(workspace_id: str, import_id: str) -> str:
+    return keys.digest(f"{workspace_id} {import_id}")
+
+
 def note_page(
     conn: Connection, workspace_id: str, import_id: str, sample_ids: Sequence[str], *, more_follows: bool
 ) -> None:
     """Call it in the write that stores the page. An import that is run again takes over the first one's samples."""
-    key = keys.digest(f"{workspace_id} {import_id}")
+    key = key_of(workspace_id, import_id)
     if more_follows:
         upsert(conn, unfinished_imports, {"id": key, "workspace_id": workspace_id, "last_page_at": clock.now()})
     else:
