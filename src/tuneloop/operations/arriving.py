@@ -74,7 +74,7 @@ async def own_id(site: Installation, sample_id: str) -> str:
 def waiting_calls(site: Installation, conn: Connection) -> int:
     """On every server, as far as they have said."""
     elsewhere = sum(report.calls for report in spool_reports.of_others(conn, site.unsaved.spool.run).values())
-    return max(int(site.unsaved.behind), site.unsaved.calls) + elsewhere
+    return site.unsaved.calls + elsewhere
 
 
 @contextmanager

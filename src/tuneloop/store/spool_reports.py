@@ -30,7 +30,7 @@ def of_others(conn: Connection, run: str) -> dict[str, Report]:
 
 def write(conn: Connection, unsaved: Unsaved, process_id: str, home_id: str) -> None:
     announced = list(unsaved.announced)  # First, since a call is behind before it stops being announced.
-    said = {"announced": announced, "calls": max(int(unsaved.behind), unsaved.calls), "missing_since": None}
+    said = {"announced": announced, "calls": unsaved.calls, "missing_since": None}
     row = {"run": unsaved.spool.run, "process_id": process_id, "home_id": home_id, "number": 0, **said}
     upsert(conn, spool_reports, row, number=spool_reports.c.number + 1, **said)
 

@@ -24,7 +24,7 @@ class Unsaved:
 
     @property
     def calls(self) -> int:
-        return self.in_memory + self.spool.records
+        return max(int(self.behind), self.in_memory + self.spool.records)
 
     def may_hold(self, sample_ids: Iterable[str]) -> bool:
         return any(one in self.announced for one in sample_ids) or self.behind
