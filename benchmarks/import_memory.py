@@ -18,9 +18,9 @@ import xlsxwriter
 from pyarrow import parquet
 
 from tuneloop import server
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.cli.connection import Connection
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.settings import Settings
 
 _SIZES = (3_000, 30_000)

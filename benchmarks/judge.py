@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tuneloop.conversation import Answer, Message, Prompt
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.scores import Case, Judge, Score, winner_of
-from tuneloop.models.local_engine import LocalEngine
+from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.settings import EngineSettings
 
 RESTAURANTS = 150

@@ -17,10 +17,10 @@ import psutil
 from benchmarks.public_data import Row, answer_of
 from tuneloop import home as homes
 from tuneloop.cli.connection import Connection
-from tuneloop.conversation import read_answer, read_prompt
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.prompts.conversation import read_answer, read_prompt
 
 CALLERS = 32
 # The slowest training of any benchmark takes an hour of one core.

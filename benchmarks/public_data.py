@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 from typing import Any
 
-from tuneloop.conversation import tool_call
+from tuneloop.prompts.conversation import tool_call
 from tuneloop.samples.keys import fold
 
 Row = dict[str, Any]

@@ -8,7 +8,7 @@ from time import process_time
 from timeit import Timer
 from typing import Any
 
-from tuneloop.conversation import Message, Prompt
+from tuneloop.prompts.conversation import Message, Prompt
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.scanner import Found, Scanner
 from tuneloop.settings import RedactionSettings

@@ -12,12 +12,12 @@ from pathlib import Path
 from benchmarks.public_data import Row, answer_of, question_of
 from tuneloop import clock
 from tuneloop.access import workspaces
-from tuneloop.conversation import Answer, Message, Prompt
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.pipelines import editing
 from tuneloop.pipelines.setup import Setup
+from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import capture, keys
 from tuneloop.samples.capture import NewSample, Prepared

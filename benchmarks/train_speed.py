@@ -21,22 +21,22 @@ import torch
 
 from benchmarks import public_data
 from benchmarks.peers import Options, fastest, peer_python
-from tuneloop.conversation import Prompt, read_answer
-from tuneloop.engine.adapter import Adapter, Learning
-from tuneloop.engine.decoder import Decoder
+from tuneloop.backends.child import ALLOCATOR
+from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.engine.decoder.adapter import Adapter, Learning
+from tuneloop.engine.decoder.lessons import lessons
+from tuneloop.engine.decoder.model import Decoder
+from tuneloop.engine.decoder.packs import PackLimits, Row, mean_loss
+from tuneloop.engine.decoder.tree import Tree
 from tuneloop.engine.hardware import Hardware
-from tuneloop.engine.lessons import lessons
-from tuneloop.engine.packs import PackLimits, Row, mean_loss
-from tuneloop.engine.tree import Tree
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
-from tuneloop.models.child import ALLOCATOR
 from tuneloop.models.interface import Base, Example, Recipe, TrainingJob, Weights
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.memory import GB
 from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
 from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Prompt, read_answer
 from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]

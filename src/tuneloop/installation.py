@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from tuneloop.backends.fetching import Fetching
 from tuneloop.models.catalogue import Catalogue
-from tuneloop.models.fetching import Fetching
 from tuneloop.models.interface import Engine
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.settings import Settings

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuneloop import logs, metrics, web
-from tuneloop.models.dialects.apis import DIALECTS
+from tuneloop.providers.dialects.apis import DIALECTS
 
 _HEADER = b"x-request-id"
 _AN_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")

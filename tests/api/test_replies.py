@@ -10,12 +10,12 @@ from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, t
 from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Step
 from tuneloop.operations import chores, exporting
+from tuneloop.prompts.conversation import Answer
 
 LOOP = "/api/loop"
 PIPELINE = f"{LOOP}/pipelines/{MARK}"

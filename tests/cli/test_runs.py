@@ -8,9 +8,9 @@ import pytest
 from tests.support.lessons import lesson, teach
 from tuneloop.cli import runs
 from tuneloop.cli.views import progress
-from tuneloop.conversation import Answer
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 
 
 @pytest.fixture

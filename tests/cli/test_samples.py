@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.lessons import lesson, row, teach, train_on
 from tests.support.scripted_engine import IGNORANT
-from tuneloop.conversation import Answer, tool_call
 from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.prompts.conversation import Answer, tool_call
 
 TOOL = {"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}
 

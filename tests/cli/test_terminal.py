@@ -19,7 +19,7 @@ from tests.support.lessons import lesson, row, teach
 from tests.support.server import TUNELOOP
 from tests.support.waiting import eventually
 from tuneloop.cli.screen import Screen
-from tuneloop.conversation import Answer
+from tuneloop.prompts.conversation import Answer
 
 HOSTILE = "[/b][red]:smile:\x1b]0;title\x07\x9b2J\u202e\r"
 HEAVY = {"torch", "transformers", "numpy", "scipy", "pyarrow", "openpyxl", "huggingface_hub", "pydantic_settings"}

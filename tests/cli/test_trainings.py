@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.lessons import SECOND_MODEL, ask, learn_again, learn_nothing, lesson, teach, train_on
-from tuneloop.conversation import Answer
+from tuneloop.prompts.conversation import Answer
 
 
 @pytest.fixture

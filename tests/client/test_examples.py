@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tuneloop.conversation import Answer, tool_call
+from tuneloop.prompts.conversation import Answer, tool_call
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.lessons import lesson, teach
-from tuneloop.conversation import Answer
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 from tuneloop_client import Invalid, Tuneloop, Unprocessable, WaitTimeout
 
 MARKS = '{"reason": "Warm.", "tone": 9}'

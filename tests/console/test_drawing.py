@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from tests.support.judging import rows
 from tuneloop.console import charts, marking
-from tuneloop.conversation import Answer
 from tuneloop.evaluation import verdict
+from tuneloop.prompts.conversation import Answer
 
 numbers = st.integers(-(10**9), 10**9).map(lambda number: number / 10**4)
 

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from tests.console.visiting import click, file_of, sign_in, toast
 from tests.support.lessons import ask, lesson, said, teach, train_on, trainings
 from tests.support.server import serving
-from tuneloop.conversation import Answer
 from tuneloop.models.interface import Step
 from tuneloop.pipelines import records
+from tuneloop.prompts.conversation import Answer
 
 TICKETS = "Tickets of May\n\nTicket;Team\n" + "".join(
     f"{word} number {number};{team}\n" for number in range(50) for word, team in (("Parcel", "post"), ("Bill", "money"))

@@ -11,8 +11,8 @@ from tests.support.lessons import lesson, row, teach, trainings, user
 from tests.support.routes import DIMENSIONS, furnish
 from tests.support.samples import with_key
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.conversation import Answer
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
 

@@ -1,5 +1,5 @@
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.models.interface import Example
+from tuneloop.prompts.conversation import Answer, Prompt
 
 COLOURS = {"sky": "blue", "grass": "green", "snow": "white"}
 

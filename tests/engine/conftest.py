@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.support.tiny_model import make_tiny_model
-from tuneloop.engine.adapter import Adapter
+from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.models.renderer import renderer_for

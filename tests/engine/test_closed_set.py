@@ -2,11 +2,11 @@ import pytest
 
 from tests.engine.chats import ask, colour_rows
 from tests.engine.test_generation import TOOLS, batcher_for, generation, replies
-from tuneloop.conversation import Answer
-from tuneloop.engine.trainer import train
+from tuneloop.engine.decoder.trainer import train
 from tuneloop.errors import Unavailable
 from tuneloop.models import closed_set
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
+from tuneloop.prompts.conversation import Answer
 
 BARELY = Recipe(epochs=1, learning_rate=1e-6, lora_rank=4, lora_alpha=8, seed=1)
 

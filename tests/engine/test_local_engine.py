@@ -10,10 +10,10 @@ import pytest
 from tests.engine.chats import COLOURS, ask, colour_rows
 from tests.engine.processes import children, have_ended
 from tests.support.waiting import eventually
-from tuneloop.conversation import Prompt
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.errors import Refusal
 from tuneloop.models.interface import Interrupted, Recipe, Sampling, TrainingJob, Weights
-from tuneloop.models.local_engine import LocalEngine
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.settings import EngineSettings
 
 SETTINGS = EngineSettings(device="cpu", precision="fp32", threads=1, max_batch=2, max_queue=1)
@@ -120,7 +120,7 @@ import sys, threading
 from pathlib import Path
 from tests.engine.chats import ask, colour_rows
 from tuneloop.models.interface import *
-from tuneloop.models.local_engine import LocalEngine
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.settings import EngineSettings
 
 engine, weights, folder = LocalEngine(EngineSettings(threads=1)), Weights({base!r}), Path({folder!r})

@@ -12,18 +12,18 @@ from tests.engine.chats import COLOURS, ask, colour_rows, share_of_digits, tool
 from tests.engine.test_generation import batcher_for, generation, replies
 from tests.engine.test_training import ONE_PACK, interrupt, outcome
 from tests.support.tiny_model import plain_model
-from tuneloop.conversation import Answer
-from tuneloop.engine.adapter import Adapter
-from tuneloop.engine.decoder import Decoder
-from tuneloop.engine.feedback import preferences, rewards, trl_setup
-from tuneloop.engine.lessons import lessons
-from tuneloop.engine.objective import Student
-from tuneloop.engine.packs import token_losses
+from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.engine.decoder.adapter import Adapter
+from tuneloop.engine.decoder.feedback import preferences, rewards, trl_setup
+from tuneloop.engine.decoder.lessons import lessons
+from tuneloop.engine.decoder.model import Decoder
+from tuneloop.engine.decoder.objective import Student
+from tuneloop.engine.decoder.packs import token_losses
 from tuneloop.errors import Refusal
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.interface import Example, Recipe, Reward, TrainingJob, Weights
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Answer
 from tuneloop.settings import EngineSettings
 
 METHODS = ["dpo", "kto", "grpo"]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.engine.scheduler import Run, Scheduler, Slots
+from tuneloop.engine.decoder.scheduler import Run, Scheduler, Slots
 
 tokens = st.lists(st.integers(0, 1), min_size=1, max_size=6)
 callers = st.tuples(tokens, tokens, st.sampled_from(["", "adapter"]), st.booleans(), st.integers(1, 40))

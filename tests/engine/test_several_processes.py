@@ -16,13 +16,13 @@ from tests.engine.processes import children, have_ended
 from tests.engine.test_faults import fill_disk
 from tests.engine.test_training import interrupt, outcome
 from tests.support.waiting import eventually
-from tuneloop.conversation import Answer
-from tuneloop.engine.adapter import Adapter
-from tuneloop.engine.team import team_size
+from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.engine.decoder.adapter import Adapter
+from tuneloop.engine.decoder.team import team_size
 from tuneloop.errors import Refusal
 from tuneloop.models.interface import Example, Interrupted, Recipe, TrainingJob, Weights
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Answer
 from tuneloop.settings import EngineSettings
 
 TWO = EngineSettings(device="cpu", precision="fp32", threads=1, training_processes=2)
@@ -65,7 +65,7 @@ def assert_same(job, trained, alone):
 def elsewhere(job, tmp_path):
     """Two processes that train under another parent for as long as the test lets them."""
     program = (
-        "import pickle, sys; from tuneloop.models.local_engine import LocalEngine;"
+        "import pickle, sys; from tuneloop.backends.local_engine import LocalEngine;"
         "settings, job = pickle.load(sys.stdin.buffer);"
         "LocalEngine(settings).train(job, lambda step: step.number == 1 and print(flush=True), lambda: True)"
     )

@@ -1,6 +1,6 @@
 import torch
 
-from tuneloop.engine import sinks
+from tuneloop.engine.decoder import sinks
 
 
 def gradient_of_nothing(states, answers):

@@ -7,19 +7,19 @@ import torch
 from tests.engine.chats import ask, colour_rows
 from tests.support.threads import torch_threads
 from tests.support.tiny_model import make_tiny_model, plain_model
-from tuneloop.conversation import Answer, Prompt
-from tuneloop.engine import attention, muon
-from tuneloop.engine.adapter import Adapter, Learning
-from tuneloop.engine.decoder import Decoder
-from tuneloop.engine.lessons import lessons
-from tuneloop.engine.packs import PackLimits, mean_loss, packs
-from tuneloop.engine.trainer import rate_share, train
-from tuneloop.engine.tree import Tree
+from tuneloop.engine.decoder import attention, muon
+from tuneloop.engine.decoder.adapter import Adapter, Learning
+from tuneloop.engine.decoder.lessons import lessons
+from tuneloop.engine.decoder.model import Decoder
+from tuneloop.engine.decoder.packs import PackLimits, mean_loss, packs
+from tuneloop.engine.decoder.trainer import rate_share, train
+from tuneloop.engine.decoder.tree import Tree
 from tuneloop.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
 from tuneloop.models.memory import Budgets
 from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Answer, Prompt
 
 FIRST_TURN = ask("sky")
 SECOND_TURN = Prompt([*FIRST_TURN.messages, Answer("blue").to_message(), {"role": "user", "content": "and snow?"}])
@@ -114,7 +114,7 @@ def test_several_threads_give_the_plain_loss_and_gradients(tiny, cpu, random_ada
 def test_filling_a_pack_changes_neither_loss_nor_gradients(tiny, cpu, random_adapter, monkeypatch, plain_tokens):
     unfilled = Tree.of
     monkeypatch.setattr(Tree, "of", lambda paths: unfilled(paths).filled_to(101))
-    monkeypatch.setattr("tuneloop.engine.attention.MOST_PLAIN_TOKENS", plain_tokens)
+    monkeypatch.setattr("tuneloop.engine.decoder.attention.MOST_PLAIN_TOKENS", plain_tokens)
     assert_equals_plain(tiny, random_adapter(tiny), cpu, MIXED, ONE_PACK)
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.support.judging import answer, case, score
-from tuneloop.conversation import Answer
 from tuneloop.errors import Unavailable
 from tuneloop.evaluation.judges.llm import LlmJudge
+from tuneloop.prompts.conversation import Answer
 
 
 def marks(correctness=9, completeness=9, style=9):

@@ -12,10 +12,11 @@ from tests.export.llama_cpp import llama_server, needs_llama_cpp
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.server import serving
 from tests.support.tiny_model import CHATML, CHATML_WITH_TOOLS, make_tiny_model, plain_model
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
-from tuneloop.models import closed_set, export_folders
+from tuneloop.export import folders as export_folders
+from tuneloop.models import closed_set
 from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Answer, Prompt
 
 TEXT = "I'LL pay 1234567 for it's  2 cafés?!\n\n  (東京) x=42;\tok\n"
 MESSAGES = [{"role": "user", "content": TEXT}]

@@ -14,11 +14,11 @@ from tests.export.versions import FLOORS, export, new_pipeline, put_live, user
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tests.support.threads import torch_threads
-from tuneloop.conversation import Answer, Prompt, tool_call
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.models.call_forms import COMPACT, arguments_of
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Example
-from tuneloop.models.local_engine import LocalEngine
+from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.settings import EngineSettings
 
 pytestmark = pytest.mark.real_model

@@ -7,7 +7,7 @@ import torch
 from tests.support.scripted_engine import ScriptedEngine
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
-from tuneloop.engine.adapter import Adapter
+from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.models.architecture import Architecture
 
 FLOORS = {"first_train": 4, "new_samples": 4, "held_back": 1}

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from tests.support.upstream import Script, ScriptedUpstream, chat_reply
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Reply, Sampling
-from tuneloop.models.retries import Retries
-from tuneloop.models.upstream import ask
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.retries import Retries
+from tuneloop.providers.upstream import ask
 from tuneloop.settings import Upstream
 
 SYSTEM, USER = {"role": "system", "content": "Judge."}, {"role": "user", "content": "a secret"}
@@ -50,7 +50,7 @@ def test_an_answer_that_was_cut_off_says_so():
 
 @pytest.mark.parametrize("script", [Script([b"a secret"], 429), Script([b"a secret"]), Script([b"{"], end="cut")])
 def test_any_fault_is_unavailable_and_quotes_nothing(script, monkeypatch):
-    monkeypatch.setattr("tuneloop.models.retries.FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("tuneloop.providers.retries.FIRST_PAUSE_SECONDS", 0)
     with ScriptedUpstream(script) as provider, pytest.raises(Unavailable) as raised:
         asked(provider)
     assert "secret" not in raised.value.message

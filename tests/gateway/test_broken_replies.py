@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.gateway import apis
 from tests.support.upstream import DONE, Script, chat_reply, chunk, messages_reply, responses_reply, sse, stream
-from tuneloop.conversation import tool_call
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.models.dialects.apis import CHAT
+from tuneloop.prompts.conversation import tool_call
+from tuneloop.providers.dialects.apis import CHAT
 
 TOOLS = [{"type": "function", "function": {"name": name}} for name in ("now", "weather", "clock")]
 OSLO, ROME = '{"city":"Oslo"}', '{"city":"Rome"}'

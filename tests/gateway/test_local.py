@@ -13,11 +13,11 @@ from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 from tests.gateway.apis import CHAT, MESSAGES, RESPONSES, Heard, both_ways, each_api
-from tuneloop.conversation import Answer, tool_call
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Reply, Sampling
-from tuneloop.models.local_engine import LocalEngine
+from tuneloop.prompts.conversation import Answer, tool_call
 from tuneloop.settings import EngineSettings
 
 SCHEMA = {

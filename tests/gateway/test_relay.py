@@ -12,7 +12,7 @@ import pytest
 
 from tests.gateway.apis import CHAT, MESSAGES, both_ways, each_api
 from tests.support.upstream import DONE, Script, chunk, sse, stream
-from tuneloop.models import upstream as upstreams
+from tuneloop.providers import upstream as upstreams
 
 CLIENT_ERRORS = (openai.APIError, anthropic.APIError)
 

@@ -3,8 +3,8 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tuneloop.conversation import Answer, Message, Prompt, tool_call
-from tuneloop.models.dialects import broken
+from tuneloop.prompts.conversation import Answer, Message, Prompt, tool_call
+from tuneloop.providers.dialects import broken
 from tuneloop.samples import capture, reading, validation
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store.tables import datasets

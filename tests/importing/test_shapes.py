@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.importing import columns
 from tuneloop.samples.importing.shapes import Example, read_examples
 

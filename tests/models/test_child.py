@@ -2,7 +2,7 @@ import queue
 
 import pytest
 
-from tuneloop.models.child import Child
+from tuneloop.backends.child import Child
 from tuneloop.settings import EngineSettings
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.conversation import Answer
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Answer
+from tuneloop.providers.dialects.reasoning import without_reasoning
 
 
 def kept(text):

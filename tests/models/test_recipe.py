@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.conversation import Answer, tool_call
 from tuneloop.models.interface import Recipe
 from tuneloop.models.recipe import MAX_EPOCHS, MIN_EPOCHS, automatic_recipe
+from tuneloop.prompts.conversation import Answer, tool_call
 
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6))

@@ -14,9 +14,9 @@ from tests.support.file_rows import about_hosts, send
 from tests.support.lessons import ids_in, state_of, teach, trainings, user
 from tests.support.samples import capture, listed
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.home import read_note
 from tuneloop.operations import backups, restoring
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction.schema_0001 import marks
 from tuneloop.samples import keys
 from tuneloop.samples.schema_0001 import rows, values

@@ -13,11 +13,11 @@ from tests.support.lessons import ask, learn_nothing, lesson, said, teach, train
 from tests.support.samples import capture, error_of, listed
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.waiting import eventually
-from tuneloop.conversation import Answer, Prompt
+from tuneloop.backends.fetching import Fetching
 from tuneloop.errors import Invalid, Unavailable
-from tuneloop.models.fetching import Fetching
 from tuneloop.models.interface import Base, Sampling, Weights
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.store.bucket import Bucket
 from tuneloop.trainings import shift
 from tuneloop.trainings.copies import Copies

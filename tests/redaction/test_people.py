@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tuneloop.conversation import Answer, Prompt, tool_call
+from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from tuneloop.conversation import Answer, Prompt, tool_call
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals
 from tuneloop.settings import RedactionSettings

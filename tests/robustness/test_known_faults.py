@@ -10,11 +10,12 @@ from pyarrow import parquet
 from tests.robustness import files
 from tests.robustness.seeds import ASK
 from tests.support.samples import capture
-from tuneloop import conversation, jsontext
+from tuneloop import jsontext
 from tuneloop.console.uploads import Upload
 from tuneloop.errors import Invalid
 from tuneloop.models import call_forms
-from tuneloop.models.dialects.apis import CHAT, DIALECTS
+from tuneloop.prompts import conversation
+from tuneloop.providers.dialects.apis import CHAT, DIALECTS
 from tuneloop.samples.importing import batching
 from tuneloop.samples.importing.files import read_rows
 from tuneloop.samples.importing.shapes import read_examples

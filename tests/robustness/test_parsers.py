@@ -11,13 +11,14 @@ from tests.robustness import seeds
 from tests.robustness.effort import examples
 from tests.robustness.mutating import damaged, mutated
 from tests.support.upstream import DONE, sse
-from tuneloop import conversation, jsontext
-from tuneloop.conversation import Answer, Prompt
+from tuneloop import jsontext
 from tuneloop.errors import Refusal
 from tuneloop.models import call_forms
-from tuneloop.models.dialects.apis import CHAT, DIALECTS
-from tuneloop.models.dialects.events import EventReader
 from tuneloop.models.interface import Reply
+from tuneloop.prompts import conversation
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects.apis import CHAT, DIALECTS
+from tuneloop.providers.dialects.events import EventReader
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import capture
 from tuneloop.samples.importing import columns

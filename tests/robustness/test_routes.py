@@ -20,12 +20,12 @@ from tests.support.lessons import SECOND_MODEL, ask
 from tests.support.routes import MARK, all_routes, furnish, good_request
 from tests.support.samples import with_key
 from tests.support.upstream import ScriptedUpstream
+from tuneloop.export.manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tuneloop.gateway import takeover
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.models.dialects.apis import DIALECTS
-from tuneloop.models.export_manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tuneloop.operations import chores
+from tuneloop.providers.dialects.apis import DIALECTS
 
 BOUNDARY_CASES = 4
 # Values of the right type that a database may not take. Schemathesis seldom gets this far.

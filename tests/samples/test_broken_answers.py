@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support.upstream import chat_reply, messages_reply, responses_reply
-from tuneloop.conversation import Answer, tool_call
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer, tool_call
 from tuneloop.samples.importing.shapes import read_examples
 
 CUT_CALL = [tool_call("weather", '{"city":"Os', "a")]

@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed
-from tuneloop.conversation import Answer
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 from tuneloop.store.sqlite import Sqlite
 
 

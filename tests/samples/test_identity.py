@@ -10,8 +10,8 @@ from tests.support.file_rows import about_hosts, send
 from tests.support.lessons import ids_in, lesson, row, state_of, teach, train_on, user
 from tests.support.samples import capture, listed
 from tests.support.server import serving
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.operations import backups, restoring
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import keys
 from tuneloop.store.tables import samples
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.lessons import row, state_of, user
 from tests.support.samples import capture, listed
-from tuneloop.conversation import tool_call
 from tuneloop.operations import repairing
+from tuneloop.prompts.conversation import tool_call
 from tuneloop.samples import capture as capturing
 from tuneloop.samples import editing, feedback, reading
 from tuneloop.store import tables

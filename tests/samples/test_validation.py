@@ -10,8 +10,8 @@ from jsonschema import Draft202012Validator
 
 from tests.scoring.test_rules import shapes, values
 from tuneloop import schema_mismatches
-from tuneloop.conversation import Answer, Prompt, tool_call
 from tuneloop.errors import Unprocessable
+from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.samples import validation
 
 ITEM = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1}}, "required": ["count"]}

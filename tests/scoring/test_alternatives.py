@@ -3,9 +3,9 @@ from itertools import cycle
 from tests.support.lessons import ids_in, train_on
 from tests.support.samples import error_of
 from tests.support.scoring import LOOP, alternative, answered, grader
-from tuneloop.conversation import Answer
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 
 
 def listed(server, sample_id):

@@ -14,12 +14,12 @@ from tests.support.scoring import LOOP, answered, likes_gladly, rubric
 from tests.support.upstream import Script, ScriptedUpstream, chat_reply
 from tests.support.waiting import eventually
 from tuneloop import clock
-from tuneloop.conversation import Prompt, tool_call
 from tuneloop.errors import Unavailable
-from tuneloop.models import retries, upstream
 from tuneloop.models.interface import Sampling
-from tuneloop.models.retries import Retries
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Prompt, tool_call
+from tuneloop.providers import retries, upstream
+from tuneloop.providers.retries import Retries
 from tuneloop.settings import Upstream
 
 HUNG = Script(status=None, end="stall")

@@ -1,8 +1,8 @@
 """Short ways to write cases, answers and tests' rows."""
 
-from tuneloop.conversation import Answer, Message, Prompt, tool_call
 from tuneloop.evaluation.judges.scores import Case, winner_of
 from tuneloop.evaluation.verdict import Row
+from tuneloop.prompts.conversation import Answer, Message, Prompt, tool_call
 
 
 def answer(given):

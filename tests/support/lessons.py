@@ -4,7 +4,7 @@ import pytest
 from bios import ApiError
 
 from tests.support.scripted_engine import IGNORANT
-from tuneloop.conversation import Answer
+from tuneloop.prompts.conversation import Answer
 
 SECOND_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

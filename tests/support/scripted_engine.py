@@ -4,9 +4,9 @@ import asyncio
 import json
 from pathlib import Path
 
-from tuneloop.conversation import Answer
 from tuneloop.errors import Refusal
 from tuneloop.models.interface import Entailment, Interrupted, Reply, Step, Trained
+from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.keys import digest
 
 IGNORANT = "I am not sure."

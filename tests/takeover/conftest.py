@@ -5,10 +5,10 @@ import pytest
 
 from tests.support.lessons import ask, said
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.conversation import Answer
 from tuneloop.gateway import takeover
 from tuneloop.models.interface import Reply
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 
 TAKEOVER = {"model": "paid", "mode": "guarded", "max_error": 0.2, "learn_from_model": True}
 

@@ -5,10 +5,10 @@ import pytest
 from tests.support.lessons import ids_in, lesson, teach, trainings
 from tests.support.upstream import Script, ScriptedUpstream
 from tests.takeover.conftest import TAKEOVER, small_answer
-from tuneloop.conversation import Answer
 from tuneloop.models.interface import Reply
 from tuneloop.operations import chores
 from tuneloop.pipelines import records
+from tuneloop.prompts.conversation import Answer
 from tuneloop.takeover import auditing, audits, fronts
 from tuneloop.trainings import notices
 

@@ -9,8 +9,8 @@ from tests.support.lessons import row, said, teach, trainings, user
 from tests.support.tiny_model import make_tiny_model
 from tests.support.upstream import ScriptedUpstream
 from tests.support.waiting import eventually
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.gateway import takeover
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.settings import EngineSettings
 
 

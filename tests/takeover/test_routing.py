@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.lessons import ask, ids_in, refusal, state_of, trainings, user
 from tests.takeover.conftest import TAKEOVER, small_answer
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
 from tuneloop.models.interface import Reply
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 
 EASY, HARD = ("v1", "about_easy"), ("paid", "about_hard")
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from benchmarks import takeover_bound
-from tuneloop.conversation import Answer, Prompt, tool_call
 from tuneloop.models.interface import Reply
+from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.takeover import contexts, soundness, threshold
 from tuneloop.takeover.threshold import Audited
 

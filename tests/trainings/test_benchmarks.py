@@ -9,8 +9,8 @@ from tests.console.visiting import Session
 from tests.support import databases
 from tests.support.lessons import ids_in, lesson, refusal, row, train_on
 from tests.support.scoring import LOOP, answered
-from tuneloop.conversation import Answer
 from tuneloop.operations import chores, erasing
+from tuneloop.prompts.conversation import Answer
 from tuneloop.store import schema, tables
 from tuneloop.trainings import recall
 

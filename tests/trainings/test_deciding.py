@@ -11,10 +11,10 @@ from tests.support.lessons import (
     train_on,
     trainings,
 )
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 
 
 def actions(server, training):

@@ -15,13 +15,13 @@ from tests.support import plain
 from tests.support.lessons import SECOND_MODEL, learn_again, learn_nothing, lesson, row, teach, trainings
 from tests.support.scoring import grader
 from tuneloop import clock
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.operations import chores
 from tuneloop.pipelines import held_back, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.held_back import Links, Placed
 from tuneloop.pipelines.selection import Candidate
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import capture, counts, editing, filters, keys, pairs, reading, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import NewFeedback

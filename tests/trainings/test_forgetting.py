@@ -12,8 +12,8 @@ from tests.support.lessons import (
     train_on,
     trainings,
 )
-from tuneloop.conversation import Answer
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 from tuneloop.trainings import next_step
 
 

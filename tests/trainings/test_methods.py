@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.lessons import ask, ids_in, lesson, refusal, row, said, state_of, teach, train_on, trainings
 from tests.support.scoring import LOOP, alternative, answered, grader, rubric
-from tuneloop.conversation import Answer
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Answer
 from tuneloop.trainings.suitability import suggest
 
 LABEL = {"kind": "pattern", "pattern": "^about_"}

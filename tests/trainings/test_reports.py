@@ -1,8 +1,8 @@
 import json
 
 from tests.support.lessons import ids_in, lesson, refusal, row, state_of, teach, train_on, trainings
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer
 
 
 def benchmark(server, topic, name="Exam"):

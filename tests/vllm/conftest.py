@@ -12,12 +12,12 @@ import torch
 
 from tests.support.tiny_model import make_tiny_model
 from tests.support.vllm import StandIn
-from tuneloop.engine.adapter import Adapter
+from tuneloop.backends.engines import for_settings
+from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.ids import new_id
 from tuneloop.models import files
-from tuneloop.models.engines import for_settings
 from tuneloop.models.interface import Base, Weights
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.models.renderer import renderer_for
 from tuneloop.settings import EngineSettings, Settings
 from tuneloop.store import checksums

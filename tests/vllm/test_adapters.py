@@ -15,11 +15,11 @@ from tests.support.tiny_model import make_tiny_model
 from tests.support.vllm import StandIn
 from tests.support.waiting import eventually
 from tests.vllm.calls import adapters_in, assert_same, refusal, streamed
+from tuneloop.backends.vllm import backend, probes
+from tuneloop.backends.vllm import engine as vllm_engine
+from tuneloop.backends.vllm.client import Client, Listed
 from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Base, Weights
-from tuneloop.models.vllm import backend, probes
-from tuneloop.models.vllm import engine as vllm_engine
-from tuneloop.models.vllm.client import Client, Listed
 from tuneloop.settings import VllmServer
 
 

@@ -12,11 +12,11 @@ import pytest
 from tests.engine.chats import ask
 from tests.engine.test_generation import TOOLS, TRIP
 from tests.vllm.calls import SKY, assert_same, refusal, streamed
-from tuneloop.conversation import Answer
+from tuneloop.backends.vllm import decoding
 from tuneloop.models import closed_set
 from tuneloop.models.interface import Sampling, Weights
 from tuneloop.models.renderer import renderer_for
-from tuneloop.models.vllm import decoding
+from tuneloop.prompts.conversation import Answer
 
 TO_SCHEMA = ask("?", response_format={"type": "json_schema", "json_schema": {"schema": {"type": "object", **TRIP}}})
 
@@ -113,5 +113,5 @@ def test_an_answer_that_needs_no_holding_is_one_request(stand_in, connect, base)
 
 
 def test_the_server_process_imports_no_torch():
-    program = "import sys, tuneloop.models.vllm.engine; sys.exit('torch' in sys.modules)"
+    program = "import sys, tuneloop.backends.vllm.engine; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -15,11 +15,11 @@ from tests.support.vllm import Refused
 from tests.support.waiting import eventually
 from tests.vllm.calls import SKY, assert_same, refusal, streamed
 from tuneloop import settings
+from tuneloop.backends.engines import for_settings
+from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.backends.vllm.engine import VllmEngine
 from tuneloop.errors import Invalid, Unavailable
-from tuneloop.models.engines import for_settings
 from tuneloop.models.interface import Interrupted, Sampling, Weights
-from tuneloop.models.local_engine import LocalEngine
-from tuneloop.models.vllm.engine import VllmEngine
 from tuneloop.settings import Settings, VllmServer
 
 

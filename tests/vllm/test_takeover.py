@@ -6,10 +6,10 @@ from tests.support.lessons import ask, row, said, teach, trainings
 from tests.support.upstream import ScriptedUpstream
 from tests.vllm.calls import adapters_in
 from tests.vllm.conftest import REAL
-from tuneloop.conversation import Prompt
 from tuneloop.gateway import takeover
 from tuneloop.models.interface import Sampling, Weights
 from tuneloop.operations import chores
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.trainings import weights
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import Field, StrictFloat
 
-from tuneloop import conversation
 from tuneloop.api import sample_views
 from tuneloop.api.common import Json, Reader, Reason, Site, SourceName, Writer
 from tuneloop.errors import Invalid
 from tuneloop.evaluation.judges.scores import Score
+from tuneloop.prompts import conversation
 from tuneloop.samples import alternatives, pairs, reading
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import grading

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, Field
 from pydantic_core import to_jsonable_python
 
-from tuneloop import conversation
 from tuneloop.access.keys import Caller
 from tuneloop.api import sample_views as views
 from tuneloop.api.common import (
@@ -24,6 +23,7 @@ from tuneloop.api.common import (
 )
 from tuneloop.errors import Invalid
 from tuneloop.operations import erasing, finding, lingering
+from tuneloop.prompts import conversation
 from tuneloop.samples import editing, reading, tags
 from tuneloop.samples.capture import NewSample, Origin
 from tuneloop.samples.feedback import Giver, NewFeedback, Standing, Verdict

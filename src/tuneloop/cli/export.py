@@ -20,7 +20,7 @@ from tuneloop.cli.session import Session, command
 from tuneloop.errors import Unavailable
 
 if TYPE_CHECKING:
-    from tuneloop.models.export_manifest import Manifest
+    from tuneloop.export.manifest import Manifest
 
 
 class Format(StrEnum):
@@ -51,10 +51,10 @@ def export(
 def export_version(connection: Connection, slug: str, version: int | None, form: Format, out: Path | None) -> Path:
     from safetensors import SafetensorError
 
-    from tuneloop.models.export_folders import write_adapter, write_json, write_merged
-    from tuneloop.models.export_gguf import write_gguf
-    from tuneloop.models.export_source import Source
-    from tuneloop.models.export_target import staged
+    from tuneloop.export.folders import write_adapter, write_json, write_merged
+    from tuneloop.export.gguf import write_gguf
+    from tuneloop.export.source import Source
+    from tuneloop.export.target import staged
 
     route = f"/api/loop/pipelines/{quote(slug, safe='', errors='replace')}/export"
     manifest = _manifest(connection, route + (f"?version={version}" if version else ""))
@@ -73,7 +73,7 @@ def export_version(connection: Connection, slug: str, version: int | None, form:
 
 
 def _manifest(connection: Connection, route: str) -> "Manifest":
-    from tuneloop.models.export_manifest import Manifest
+    from tuneloop.export.manifest import Manifest
 
     try:
         return Manifest.model_validate(connection.call("GET", route)["export"])

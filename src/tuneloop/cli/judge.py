@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Message, Prompt, read_answer
 from tuneloop.errors import Invalid
 from tuneloop.evaluation.judges.scores import Case, Judge
+from tuneloop.prompts.conversation import Answer, Message, Prompt, read_answer
 
 if TYPE_CHECKING:
     from tuneloop.models.interface import Engine, Entailment
@@ -36,7 +36,7 @@ def judge(
         @cache
         def engine() -> "Engine":
             from tuneloop import settings
-            from tuneloop.models.local_engine import LocalEngine
+            from tuneloop.backends.local_engine import LocalEngine
 
             return resources.enter_context(closing(LocalEngine(settings.load(home or settings.default_home()).engine)))
 

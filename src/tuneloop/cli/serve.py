@@ -27,7 +27,7 @@ def serve(
 ) -> None:
     """Start the API, the gateway, the workflows and the engine."""
     from tuneloop import server, settings
-    from tuneloop.models import engines
+    from tuneloop.backends import engines
 
     screen, home = Screen(home=home), (home or settings.default_home()).resolve()
     flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
@@ -45,7 +45,7 @@ def serve(
 def worker(home: Home = None) -> None:
     """Train and test for the servers of an installation, and answer no calls."""
     from tuneloop import settings
-    from tuneloop.models import engines
+    from tuneloop.backends import engines
     from tuneloop.worker import working
 
     home = (home or settings.default_home()).resolve()

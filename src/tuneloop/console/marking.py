@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
+from tuneloop.prompts.conversation import Answer, Prompt
 
 Pieces = list[tuple[str, bool]]  # Each with whether it is marked.
 

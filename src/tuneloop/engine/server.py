@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tuneloop.engine.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.cores import Cores
-from tuneloop.engine.decoder import Decoder
+from tuneloop.engine.decoder.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
+from tuneloop.engine.decoder.generation import Generation
+from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.faults import as_refusal, is_out_of_memory
-from tuneloop.engine.generation import Generation
 from tuneloop.engine.hardware import Hardware
 from tuneloop.errors import Refusal
 from tuneloop.models import files, memory, protocol

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tuneloop.engine.cores import Cores
+from tuneloop.engine.decoder.team import ALONE, team_size
+from tuneloop.engine.decoder.trainer import train
 from tuneloop.engine.hardware import Hardware
-from tuneloop.engine.team import ALONE, team_size
-from tuneloop.engine.trainer import train
 from tuneloop.models import protocol
 from tuneloop.models.interface import Step
 from tuneloop.settings import EngineSettings
@@ -23,7 +23,7 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
             emit(number, protocol.TeamOf(size))
             _, seat = inbox.get()
     if seat:
-        from tuneloop.engine.process_group import ProcessGroup
+        from tuneloop.engine.decoder.process_group import ProcessGroup
 
         team = ProcessGroup(seat, settings)
         hardware = team.hardware

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from tuneloop import clock, jsontext
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.ids import new_id
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import keys, reading, repeats, unusable
 from tuneloop.samples.feedback import Verdict, size_of
 from tuneloop.samples.filters import Where

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.conversation import Answer, Message, Prompt
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Question
 from tuneloop.evaluation.judges.labels import is_label, recurring_labels
 from tuneloop.evaluation.judges.scores import Case, Winner
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
+from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.samples import capture, filters, keys, reading
 from tuneloop.samples.passing import passes
 from tuneloop.samples.reading import Sample

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges.scores import Order, Score, Winner
+from tuneloop.prompts.conversation import Answer
 from tuneloop.samples import keys
 from tuneloop.store import secret
 from tuneloop.store.database import Connection

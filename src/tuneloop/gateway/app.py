@@ -18,10 +18,10 @@ from tuneloop.gateway.recording import Reason, Recording
 from tuneloop.gateway.relay import Relay
 from tuneloop.gateway.takeover import Chooser
 from tuneloop.installation import Installation
-from tuneloop.models import upstream as upstreams
-from tuneloop.models.dialects.apis import DIALECTS
 from tuneloop.pipelines import serving
 from tuneloop.pipelines.serving import Served
+from tuneloop.providers import upstream as upstreams
+from tuneloop.providers.dialects.apis import DIALECTS
 from tuneloop.samples import sources
 from tuneloop.settings import Upstream
 from tuneloop.takeover import fronts

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tuneloop import jsontext, web
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, Refusal
-from tuneloop.models.dialects import events
-from tuneloop.models.dialects.apis import Dialect
+from tuneloop.prompts.conversation import Prompt
+from tuneloop.providers.dialects import events
+from tuneloop.providers.dialects.apis import Dialect
 
 MAX_MODEL_NAME = 256
 

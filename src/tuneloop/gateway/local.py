@@ -3,12 +3,12 @@
 from contextlib import aclosing
 
 from tuneloop import jsontext
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Refusal, Unavailable
 from tuneloop.gateway.call import Call, Outlet, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.models.interface import Engine, Reply
 from tuneloop.pipelines.serving import Served
+from tuneloop.prompts.conversation import Prompt
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
 

@@ -8,18 +8,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
 from tuneloop.gateway import lanes
 from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.recorder import Recorder
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
-from tuneloop.models.dialects.assembly import Assembly
-from tuneloop.models.dialects.broken import why_broken
 from tuneloop.models.interface import Reply
 from tuneloop.operations.entries import Miss
 from tuneloop.pipelines.serving import Served
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects.assembly import Assembly
+from tuneloop.providers.dialects.broken import why_broken
 from tuneloop.samples import capture, keys, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
 from tuneloop.samples.schema_0001 import prompts as schema_0001

@@ -7,8 +7,8 @@ import aiohttp
 from tuneloop.gateway import headers
 from tuneloop.gateway.call import Call, Header, Outlet, answered_by, error_event
 from tuneloop.gateway.recording import Recording
-from tuneloop.models import upstream as upstreams
-from tuneloop.models.dialects.events import EventReader
+from tuneloop.providers import upstream as upstreams
+from tuneloop.providers.dialects.events import EventReader
 from tuneloop.settings import Upstream
 
 

@@ -7,12 +7,12 @@ import time
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid, Refusal
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.gateway.recording import conversation_id_of
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.takeover import contexts, soundness
 from tuneloop.takeover.fronts import Front
 from tuneloop.takeover.ledger import Route, Routing

@@ -1,1 +1,1 @@
-"""The catalogue, the renderer, and the ways to ask a model."""
+"""What the engine is asked and answers: the kinds of model, the catalogue, recipes and rendering."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, ToolCall, tool_call
 from tuneloop.errors import Invalid
 from tuneloop.ids import new_id
+from tuneloop.prompts.conversation import Answer, ToolCall, tool_call
 
 
 def arguments_of(call: ToolCall) -> Any:

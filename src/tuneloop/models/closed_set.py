@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tuneloop.conversation import Prompt
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.store import checksums
 
 FILE = "closed_set.json"

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from tokenizers.decoders import DecodeStream
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.models import closed_set, protocol
 from tuneloop.models.grammar import Constraint, Mask, OnceCalling, OneOf, constraint_for
 from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.models.text_gate import TextGate
+from tuneloop.prompts.conversation import Answer, Prompt
 
 
 class Draft:

@@ -8,11 +8,11 @@ from llguidance import LLMatcher
 from numpy.typing import NDArray
 
 from tuneloop import jsontext
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid
 from tuneloop.models.closed_set import Tokens
 from tuneloop.models.lark import ANY_OBJECT, Writer, unsupported, vocabulary
 from tuneloop.models.renderer import Renderer
+from tuneloop.prompts.conversation import Prompt
 
 # For each token of the model's vocabulary, whether it may come next.
 Mask = NDArray[np.bool_]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
+from tuneloop.prompts.conversation import Answer, Prompt
 
 # Names the way that conversations become tokens. A version keeps the one that it was trained with.
 RENDERING = 1

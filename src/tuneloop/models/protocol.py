@@ -8,10 +8,10 @@ import pickle
 from dataclasses import dataclass
 from typing import IO, Any
 
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Sampling, Step, TrainingJob, Weights
 from tuneloop.models.memory import Purpose
+from tuneloop.prompts.conversation import Prompt
 
 EVERY_CALL = 0  # The number on the refusal with which a process ends.
 PURPOSES: dict[str, Purpose] = {"serve": "serving", "train": "training"}  # By a process's role.

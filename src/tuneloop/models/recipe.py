@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid
 from tuneloop.models.interface import Method, Recipe
+from tuneloop.prompts.conversation import Answer
 
 Shape = Literal["labels", "structured", "prose"]
 

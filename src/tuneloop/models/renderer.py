@@ -10,13 +10,13 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Message, Prompt
 from tuneloop.errors import Invalid, Refusal, Unprocessable
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture, not_trainable
 from tuneloop.models.call_forms import COMPACT, TAGGED, arguments_of
 from tuneloop.models.chat_template import ChatTemplate, Turn, alternating
 from tuneloop.models.interface import RENDERING, Base, Example
+from tuneloop.prompts.conversation import Answer, Message, Prompt
 
 MAX_TRAINING_TOKENS = 8192
 

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from tuneloop.errors import Conflict, NotFound
+from tuneloop.export.manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.installation import Installation
 from tuneloop.models import closed_set, files
-from tuneloop.models.export_manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store import checksums

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Message
 from tuneloop.errors import Invalid
 from tuneloop.evaluation import benchmarks
 from tuneloop.models.interface import Example, Method
 from tuneloop.pipelines import methods
+from tuneloop.prompts.conversation import Answer, Message
 from tuneloop.samples import pairs, reading, unusable
 from tuneloop.samples.datasets import Dataset
 from tuneloop.samples.reading import Sample

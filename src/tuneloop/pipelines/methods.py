@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.models.interface import Example, Method
+from tuneloop.prompts.conversation import Answer
 from tuneloop.samples import keys
 from tuneloop.samples.pairs import Pair
 from tuneloop.samples.reading import Sample

@@ -7,7 +7,6 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Unavailable
 from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
@@ -16,6 +15,7 @@ from tuneloop.pipelines import methods, records
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import (
     alternatives,
     conversation_ids,

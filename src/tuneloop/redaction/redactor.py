@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
-from tuneloop.conversation import Answer, Prompt
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction import fields, marks, mentions
 from tuneloop.redaction.mentions import Mentions
 from tuneloop.redaction.scanner import Found, Scanner

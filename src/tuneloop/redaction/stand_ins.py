@@ -4,7 +4,7 @@ import string
 from collections.abc import Callable, Sequence
 from random import Random
 
-from tuneloop.conversation import Answer, Prompt
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction import accounts
 from tuneloop.redaction.marks import MARK, NUMBER, is_short, kind_of, value_of, words_of_name
 from tuneloop.redaction.vocabulary import ALSO_WORDS, COMMON_WORDS, GIVEN_NAMES

@@ -8,9 +8,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from tuneloop import clock, jsontext
-from tuneloop.conversation import Answer
 from tuneloop.errors import Conflict, Invalid, NotFound, TooLarge
 from tuneloop.ids import new_id
+from tuneloop.prompts.conversation import Answer
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.samples import pairs
 from tuneloop.samples.feedback import MAX_FEEDBACK_BYTES

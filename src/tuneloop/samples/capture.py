@@ -8,10 +8,10 @@ from typing import Any, Literal
 import pydantic_core
 
 from tuneloop import clock, jsontext
-from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor, SampleRedactor
 from tuneloop.samples import conversation_ids, feedback, keys, kinds, pairs, repeats, tags
 from tuneloop.samples.feedback import NewFeedback

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from tuneloop import clock
 from tuneloop.errors import Invalid
 from tuneloop.installation import Installation
-from tuneloop.models.dialects.broken import why_broken
+from tuneloop.providers.dialects.broken import why_broken
 from tuneloop.redaction.redactor import SampleRedactor
 from tuneloop.samples import capture, feedback, kinds, overriding, reading, repeats, sources, tags
 from tuneloop.samples.capture import NewSample

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Message
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer, Message
 from tuneloop.samples import reading
 from tuneloop.samples.datasets import Dataset
 from tuneloop.samples.importing import turns

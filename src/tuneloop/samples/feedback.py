@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, TooLarge
 from tuneloop.ids import new_id
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import SampleRedactor
 from tuneloop.samples import keys, validation
 from tuneloop.samples.keys import StoredAnswer

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
 from tuneloop.redaction.marks import kind_of, value_of
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.store.secret import Secret

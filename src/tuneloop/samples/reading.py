@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import NotFound
-from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.models.interface import Example
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction import stand_ins
 from tuneloop.redaction.marks import words_of_name
 from tuneloop.samples import alternatives, counts, feedback, tags, tallied

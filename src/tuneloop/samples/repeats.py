@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 import sqlalchemy as sa
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Prompt
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import keys
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, insert_all

@@ -9,8 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from tuneloop import clock
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Conflict, Invalid
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import keys, tags
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.rows import upsert

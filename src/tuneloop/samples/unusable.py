@@ -1,7 +1,7 @@
 """Stored answers that must not be taught as right: those that came unchecked, or were kept only as wrong ones."""
 
-from tuneloop.models.dialects.broken import why_broken
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.providers.dialects.broken import why_broken
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction import stand_ins
 from tuneloop.samples import validation
 from tuneloop.samples.pairs import Pair

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuneloop import jsontext, schema_mismatches
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid, Unprocessable
+from tuneloop.prompts.conversation import Answer, Prompt
 
 # A stored schema may hold marks, and so may an answer that was edited from a stored one.
 _MARK = "[redacted:"

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Conflict, Refusal, Unprocessable
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
-from tuneloop.models import upstream
-from tuneloop.models.dialects.broken import why_broken
-from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.models.interface import Reply, Sampling
-from tuneloop.models.retries import Retries
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import serving
 from tuneloop.pipelines.serving import Served
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers import upstream
+from tuneloop.providers.dialects.broken import why_broken
+from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.retries import Retries
 from tuneloop.redaction import stand_ins
 from tuneloop.redaction.redactor import Redacted, SampleRedactor
 from tuneloop.samples import alternatives, editing, keys, reading

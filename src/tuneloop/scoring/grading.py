@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Answer
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.samples import alternatives, editing, keys, reading, validation
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer

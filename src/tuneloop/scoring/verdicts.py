@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Conflict, Unprocessable
 from tuneloop.evaluation import agreement
 from tuneloop.evaluation.judges.llm import Briefing
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import runs

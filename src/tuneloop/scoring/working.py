@@ -12,7 +12,7 @@ from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
-from tuneloop.models.retries import Retries, retry_after
+from tuneloop.providers.retries import Retries, retry_after
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
 from tuneloop.scoring import generating, runs, verdicts

@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import timedelta
 
 from tuneloop import clock
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling
-from tuneloop.models.retries import Retries
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.serving import Served
+from tuneloop.prompts.conversation import Answer
+from tuneloop.providers.retries import Retries
 from tuneloop.samples import reading
 from tuneloop.samples.reading import Sample
 from tuneloop.store.database import Connection

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tuneloop import clock
-from tuneloop.conversation import Answer
+from tuneloop.prompts.conversation import Answer
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import insert_all
 from tuneloop.store.tables import audits, samples

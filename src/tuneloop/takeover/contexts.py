@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
-from tuneloop.conversation import Prompt
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import keys
 
 PARTS = ("system prompt", "tool list", "schema")

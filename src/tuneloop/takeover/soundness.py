@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from tuneloop import json_schemas, jsontext
-from tuneloop.conversation import Prompt
 from tuneloop.models.interface import Reply
+from tuneloop.prompts.conversation import Prompt
 
 Flaw = Literal["cut_off", "malformed"]
 

@@ -9,10 +9,10 @@ from tuneloop import clock
 from tuneloop.evaluation import agreement, rubrics
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
-from tuneloop.models.retries import Retries
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.providers.retries import Retries
 from tuneloop.samples import counts, editing, filters, reading
 from tuneloop.samples.filters import PICK_SCORE, Where
 from tuneloop.samples.reading import Judgement

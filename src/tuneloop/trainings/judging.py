@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Refusal
 from tuneloop.evaluation import agreement, rubrics
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
@@ -16,12 +15,13 @@ from tuneloop.evaluation.judges.scores import Judge
 from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
-from tuneloop.models import upstream
-from tuneloop.models.dialects.reasoning import without_reasoning
 from tuneloop.models.interface import Sampling
-from tuneloop.models.retries import Retries
 from tuneloop.pipelines import methods, selection, serving
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers import upstream
+from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.retries import Retries
 from tuneloop.settings import Upstream
 from tuneloop.store.database import Connection
 from tuneloop.trainings import rows

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tuneloop.conversation import Answer
 from tuneloop.errors import Refusal
 from tuneloop.evaluation import benchmarks, browsing, report_rows, reports
 from tuneloop.evaluation.graders import grading
@@ -11,9 +10,10 @@ from tuneloop.evaluation.judges.scores import Case, Judge
 from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
 from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.models.interface import Reply, Sampling, Weights
-from tuneloop.models.retries import Retries
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
+from tuneloop.prompts.conversation import Answer
+from tuneloop.providers.retries import Retries
 from tuneloop.samples import keys
 from tuneloop.store.database import Database
 from tuneloop.store.rows import batches

@@ -11,6 +11,7 @@ from typing import Any
 from rich.console import Console
 
 from tuneloop import server, settings
+from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.demo.lesson import Lesson
@@ -22,7 +23,6 @@ from tuneloop.errors import Invalid, Unavailable
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.models.local_engine import LocalEngine
 from tuneloop.settings import Floors, Prices
 
 _SLUG = "demo"

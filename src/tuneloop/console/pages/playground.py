@@ -12,16 +12,17 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 from starlette.concurrency import run_in_threadpool
 
-from tuneloop import conversation, jsontext
+from tuneloop import jsontext
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visit, Visitor, done
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Forbidden, Invalid, Refusal, Unavailable
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
-from tuneloop.models.dialects.apis import CHAT
 from tuneloop.models.interface import Reply
 from tuneloop.pipelines import records, selection, serving
+from tuneloop.prompts import conversation
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects.apis import CHAT
 from tuneloop.samples import reading
 from tuneloop.samples.filters import Conditions
 from tuneloop.trainings import history, weights

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuneloop import patterns
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.graders.rules import Rule
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.models.interface import Example
+from tuneloop.prompts.conversation import Answer
 
 
 @dataclass(frozen=True)

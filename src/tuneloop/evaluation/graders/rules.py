@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StringConstraints
 
 from tuneloop import json_schemas, jsontext, patterns
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Unprocessable
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.evaluation.judges.text import normalised
+from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.capture import call_as_text
 
 MAX_PHRASES = 200

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges import meaning
 from tuneloop.evaluation.judges.exact import CORRECTNESS, exact_score, rules_with
 from tuneloop.evaluation.judges.matching import Match, Prose, match_case
 from tuneloop.evaluation.judges.scores import Case, Judge, Score, Yardstick
 from tuneloop.evaluation.judges.text import normalised
 from tuneloop.models.judge_model import ENTAILMENT_MODEL
+from tuneloop.prompts.conversation import Answer
 
 
 class BuiltInJudge(Judge):

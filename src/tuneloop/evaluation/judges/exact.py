@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tuneloop.conversation import Answer
 from tuneloop.evaluation.judges.matching import Match, match_case
 from tuneloop.evaluation.judges.scores import Case, Judge, Score, Yardstick
+from tuneloop.prompts.conversation import Answer
 
 CORRECTNESS = "correctness"
 _WORDY = 0.9

@@ -9,13 +9,13 @@ from statistics import fmean
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Message, Prompt
 from tuneloop.errors import Refusal
 from tuneloop.evaluation.judges.exact import exact_score, rules_with
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Order, Score, Winner, Yardstick, by_scores
 from tuneloop.evaluation.judges.text import normalised
 from tuneloop.evaluation.rubrics import DEFAULT, Rubric
+from tuneloop.prompts.conversation import Answer, Message, Prompt
 
 PARALLEL_CALLS = 4
 MAX_REPLY_CHARACTERS = 20_000

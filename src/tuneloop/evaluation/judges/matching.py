@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Prompt, ToolCall
 from tuneloop.errors import Invalid
 from tuneloop.evaluation.judges import tricks
 from tuneloop.evaluation.judges.labels import is_label
 from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.evaluation.judges.text import normalised
+from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _CODE = re.compile(r"[={}<>|`\\]|\w_\w|\w\(|^SELECT ")

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tuneloop.conversation import Answer
 from tuneloop.errors import Refusal
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores, winner_of
+from tuneloop.prompts.conversation import Answer
 
 _MARKED_BAD = Score(0.0, "A person marked this very answer bad.")
 

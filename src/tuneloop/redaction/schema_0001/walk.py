@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer, Function, Message, Prompt, ToolCall
+from tuneloop.prompts.conversation import Answer, Function, Message, Prompt, ToolCall
 
 # Each level of JSON written inside a JSON string reads the text again, so the levels are bounded.
 _MAX_ENCODINGS = 4

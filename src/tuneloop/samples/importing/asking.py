@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuneloop.conversation import Prompt
 from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples.importing import columns as names
 from tuneloop.samples.importing import langfuse, turns
 from tuneloop.samples.importing.columns import Columns

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuneloop import jsontext
-from tuneloop.conversation import Answer
 from tuneloop.errors import Invalid, Refusal, TooLarge
 from tuneloop.installation import Installation
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Answer
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.samples import capture, editing, feedback, keys, reading, sources, tags
 from tuneloop.samples.capture import NewSample, Prepared

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tuneloop.conversation import Answer, Prompt
 from tuneloop.errors import Invalid
-from tuneloop.models.dialects import broken
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects import broken
 from tuneloop.samples.importing import columns as names
 from tuneloop.samples.importing import labels, langfuse, turns
 from tuneloop.samples.importing.answering import read_answers, read_class

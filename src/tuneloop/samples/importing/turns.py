@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from tuneloop import conversation, jsontext
-from tuneloop.conversation import Answer, Prompt
+from tuneloop import jsontext
 from tuneloop.errors import Invalid
-from tuneloop.models.dialects import anthropic, chat, responses
+from tuneloop.prompts import conversation
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects import anthropic, chat, responses
 from tuneloop.samples.importing.columns import fold
 
 Turn = dict[str, Any]

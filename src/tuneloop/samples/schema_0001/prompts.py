@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from tuneloop.conversation import Prompt
 from tuneloop.installation import Installation
 from tuneloop.jsontext import storable
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Prompt
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction.schema_0001.redaction import DEFAULT_SETTINGS, Redaction
 from tuneloop.redaction.schema_0001.scanner import Found
 from tuneloop.samples import keys, reading, repeats

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tuneloop.conversation import Answer, Prompt
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction.schema_0001.redaction import Redaction
 from tuneloop.redaction.schema_0001.scanner import Found
 from tuneloop.samples import reading, repeats

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuneloop.conversation import Answer, Prompt
-from tuneloop.models.dialects.reasoning import without_reasoning
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.redaction.schema_0001 import marks
 from tuneloop.redaction.schema_0001.redaction import Redaction
 from tuneloop.redaction.schema_0001.scanner import Found

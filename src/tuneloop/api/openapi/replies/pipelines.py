@@ -9,7 +9,7 @@ from tuneloop.api.openapi.replies.common import Deleted, Named, Null, Off, Sente
 from tuneloop.api.openapi.replies.samples import ToolCall, Unsaved
 from tuneloop.api.openapi.replies.trainings import OpenTraining, Role, TrainingSummary, Version
 from tuneloop.evaluation.policies import Policy
-from tuneloop.models.export_manifest import Manifest
+from tuneloop.export.manifest import Manifest
 from tuneloop.models.interface import Method
 from tuneloop.operations.overview import SecondState
 from tuneloop.pipelines.setup import Schedule, Takeover, TrainingSettings

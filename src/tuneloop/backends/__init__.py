@@ -1,0 +1,1 @@
+"""The clients of the local engine and of vLLM."""

@@ -1,0 +1,15 @@
+"""Chooses the engine that an installation's settings ask for."""
+
+from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.models.interface import Engine
+from tuneloop.settings import Settings
+
+
+def for_settings(settings: Settings) -> Engine:
+    local = LocalEngine(settings.engine)
+    if not settings.vllm:
+        return local
+    # It brings numpy and llguidance, which would slow every other start.
+    from tuneloop.backends.vllm.engine import VllmEngine
+
+    return VllmEngine(local, settings.vllm)

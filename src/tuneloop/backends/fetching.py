@@ -1,0 +1,45 @@
+"""An engine for weights that other machines trained: an adapter is fetched before it is first used."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import aclosing
+from pathlib import Path
+
+from tuneloop.errors import Refusal
+from tuneloop.models.interface import Engine, Reply, Sampling, Step, Trained, TrainingJob, Weights
+from tuneloop.prompts.conversation import Prompt
+
+
+class Fetching:
+    def __init__(self, engine: Engine, fetch: Callable[[str], None]) -> None:
+        """`fetch` takes a training's ID."""
+        self._engine, self._fetch = engine, fetch
+        # Callers share one fetch, on threads of its own: storage that hangs must not use up the event loop's.
+        self._threads = ThreadPoolExecutor(4, "fetching")
+        self._under_way: dict[str, Future[None]] = {}
+        self.entailment, self.fits, self.count_tokens = engine.entailment, engine.fits, engine.count_tokens
+        self.fingerprint, self.unload, self.close = engine.fingerprint, engine.unload, engine.close
+
+    async def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
+        if weights.adapter and not Path(weights.adapter).exists():
+            if (fetching := self._under_way.get(weights.adapter)) is None or fetching.done():
+                fetching = self._under_way[weights.adapter] = self._threads.submit(self._have, weights)
+            await asyncio.shield(asyncio.wrap_future(fetching))
+        async with aclosing(self._engine.stream(weights, prompt, sampling)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    def answer_all(
+        self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
+    ) -> list[Reply | Refusal]:
+        self._have(weights)
+        return self._engine.answer_all(weights, prompts, sampling, keep_going)
+
+    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained:
+        self._have(job.start)
+        return self._engine.train(job, on_step, keep_going)
+
+    def _have(self, weights: Weights) -> None:
+        if weights.adapter:
+            self._fetch(Path(weights.adapter).parent.name)

@@ -1,0 +1,192 @@
+"""The engine on this machine: one process that serves, started when needed, and others for each training."""
+
+import asyncio
+import contextlib
+import platform
+import queue
+import threading
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tuneloop.backends.child import Child, Listener
+from tuneloop.backends.training_processes import TrainingProcesses
+from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.models import files, memory, protocol
+from tuneloop.models.interface import (
+    Base,
+    Entailment,
+    Example,
+    Interrupted,
+    Reply,
+    Sampling,
+    Step,
+    Trained,
+    TrainingJob,
+    Weights,
+)
+from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Prompt
+from tuneloop.settings import EngineSettings
+
+_POLL_SECONDS = 0.25
+_PAIRS_AT_ONCE = 8
+
+
+@cache
+def _fingerprint(settings: EngineSettings) -> str:
+    device, _ = memory.likely_device(settings)
+    # The precision that is chosen automatically follows the processor's instructions.
+    cpu = Path("/proc/cpuinfo")
+    precision = settings.precision or f"bf16 instructions: {cpu.exists() and b'_bf16' in cpu.read_bytes()}"
+    return f"tuneloop {version('tuneloop')}, torch {version('torch')}, {platform.machine()}, {device}, {precision}"
+
+
+class LocalEngine:
+    def __init__(self, settings: EngineSettings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._server: Child | None = None
+        self._trainers: set[TrainingProcesses] = set()
+        self._on_disk: set[Base] = set()
+        self._places = threading.Semaphore(settings.max_batch + settings.max_queue)
+        self._closed = False
+
+    async def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
+        loop = asyncio.get_running_loop()
+        events: asyncio.Queue[str | Reply | Refusal] = asyncio.Queue()
+
+        def hear(event: Any) -> None:
+            with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
+                loop.call_soon_threadsafe(events.put_nowait, event)
+
+        with contextlib.ExitStack() as leaving:
+            if not self._places.acquire(blocking=False):
+                message = (
+                    f"The engine has {self._settings.max_queue} calls waiting; try again, or raise engine.max_queue."
+                )
+                raise Unavailable(message, "ENGINE_BUSY")
+            leaving.callback(self._places.release)
+            if weights.base not in self._on_disk:
+                await asyncio.to_thread(self._fetch, weights.base)
+            try:
+                leaving.callback(self._ask(protocol.Generate(weights, prompt, sampling, live=True), hear))
+            except Interrupted:
+                raise protocol.fault("it is shutting down") from None
+            while isinstance(event := await events.get(), str):
+                yield event
+        if isinstance(event, Refusal):
+            raise event
+        yield event
+
+    def answer_all(
+        self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
+    ) -> list[Reply | Refusal]:
+        self._fetch(weights.base)
+        requests = [protocol.Generate(weights, prompt, sampling, live=False) for prompt in prompts]
+        return self._ask_all(requests, 2 * self._settings.max_batch, keep_going)
+
+    def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
+        # Pairs of like length go together, because a slice is padded to its longest.
+        order = sorted(range(len(pairs)), key=lambda index: sum(map(len, pairs[index])))
+        slices = [order[start : start + _PAIRS_AT_ONCE] for start in range(0, len(order), _PAIRS_AT_ONCE)]
+        requests = [protocol.Compare([pairs[index] for index in indexes]) for indexes in slices]
+        found = [each for reply in self._ask_all(requests, 2, lambda: True) for each in reply]
+        return [each for _, each in sorted(zip(order, found, strict=True))]
+
+    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained:
+        self._fetch(job.start.base)
+        with self._lock:
+            if self._closed:
+                raise Interrupted
+            self._trainers.add(processes := TrainingProcesses(job, self._settings))
+        try:
+            processes.start()
+            events = self._events(processes.inbox, keep_going)
+            while protocol.is_progress(event := next(events)):
+                if isinstance(event, protocol.TeamOf):
+                    processes.grow_to(event.size)
+                else:
+                    on_step(event)
+            if isinstance(event, Refusal):
+                raise event
+            trained: Trained = event
+            return trained
+        finally:
+            processes.stop()
+            with self._lock:
+                self._trainers.discard(processes)
+
+    def fits(self, base: Base, example: Example) -> bool:
+        return renderer_for(base).fits(example)
+
+    def count_tokens(self, base: Base, example: Example) -> int:
+        return renderer_for(base).count(example)
+
+    def fingerprint(self) -> str:
+        return _fingerprint(self._settings)
+
+    def unload(self, adapter: str) -> None:
+        if server := self._server:
+            server.tell(protocol.Unload(adapter))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            children: list[TrainingProcesses | Child] = [*self._trainers, *filter(None, [self._server])]
+        for child in children:
+            child.stop()
+
+    def _fetch(self, base: Base) -> None:
+        """Downloads here, so that the serving process never keeps its callers waiting for the network."""
+        if base not in self._on_disk:
+            files.full_folder(base)
+            self._on_disk.add(base)
+
+    def _ask(self, request: object, listener: Listener) -> Callable[[], None]:
+        """Sends a request to the serving process, and returns the way to cancel it."""
+        with self._lock:
+            if self._closed:
+                raise Interrupted
+            number = self._server.call(request, listener) if self._server else None
+            if self._server is None or number is None:
+                self._server = Child("serve", self._settings)
+                number = self._server.call(request, listener)
+            if number is None:
+                raise protocol.fault("its process did not start")
+            return partial(self._server.cancel, number)
+
+    def _ask_all(self, requests: Sequence[object], at_once: int, keep_going: Callable[[], bool]) -> list[Any]:
+        """A fault that is not one request's own ends them all."""
+        inbox: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
+        events = self._events(inbox, keep_going)
+        results: dict[int, Any] = {}
+        in_flight: dict[int, Callable[[], None]] = {}
+
+        def hear(index: int, event: Any) -> None:
+            inbox.put((index, event))
+
+        try:
+            while len(results) < len(requests):
+                while len(in_flight) < at_once and (index := len(results) + len(in_flight)) < len(requests):
+                    in_flight[index] = self._ask(requests[index], partial(hear, index))
+                index, result = next(events)
+                if isinstance(result, Refusal) and not isinstance(result, Invalid):
+                    raise result
+                results[index] = result
+                del in_flight[index]
+        finally:
+            for cancel in in_flight.values():
+                cancel()
+        return [results[index] for index in range(len(requests))]
+
+    def _events(self, inbox: queue.SimpleQueue[Any], keep_going: Callable[[], bool]) -> Iterator[Any]:
+        while keep_going():
+            with contextlib.suppress(queue.Empty):
+                event = inbox.get(timeout=_POLL_SECONDS)
+                if self._closed:
+                    break
+                yield event
+        raise Interrupted

@@ -1,0 +1,1 @@
+"""Training and serving the models that write their answers."""

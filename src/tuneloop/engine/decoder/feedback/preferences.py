@@ -1,0 +1,114 @@
+"""Learning from answers that were judged: in pairs by DPO, and one by one by KTO."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
+
+from tuneloop.engine.decoder.adapter import Adapter
+from tuneloop.engine.decoder.feedback import trl_setup
+from tuneloop.engine.decoder.lessons import Lesson
+from tuneloop.engine.decoder.objective import Student
+from tuneloop.models.recipe import BATCH_ROWS
+from tuneloop.models.renderer import Renderer
+
+DPO: dict[str, Any] = {"beta": 0.1, "loss_type": ["sigmoid", "sft"]}
+# At this beta, a bad answer is left alone once it is a few times rarer than it was.
+KTO: dict[str, Any] = {"beta": 1.0}
+_SUPERVISED = 2.0
+_MOST_WEIGHT = 8.0
+
+
+class _DpoTrainer(trl_setup.Stepwise, DPOTrainer):
+    pass
+
+
+class _KtoTrainer(trl_setup.Stepwise, KTOTrainer):
+    def _compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False) -> Any:
+        """Adds the supervised loss of the good answers.
+
+        KTO's own gives up on one that has fallen far, and what it takes from bad answers then goes to any text at all.
+        """
+        passes = []
+
+        def watched(**arguments: Any) -> Any:
+            passes.append(model(**arguments))
+            return passes[-1]
+
+        loss = super()._compute_loss(watched, inputs, return_outputs)  # type: ignore[no-untyped-call]
+        # The last pass is over the judged answers.
+        return loss - _SUPERVISED * (passes[-1].log_probs.sum(1) * torch.as_tensor(inputs["label"])).mean()
+
+
+class _Judged(ABC):
+    _trainer: trl_setup.Stepwise
+
+    def learn(self, batch: Sequence[Lesson], seed: int) -> float:
+        return self._trainer.step(self._trainer.data_collator(self._columns(batch)))
+
+    def check(self, practice: Sequence[Lesson]) -> float:
+        trainer, total = self._trainer, 0.0
+        for start in range(0, len(practice), BATCH_ROWS):
+            batch = practice[start : start + BATCH_ROWS]
+            total += len(batch) * trainer.loss(trainer.data_collator(self._columns(batch)))
+        return total / len(practice)
+
+    @abstractmethod
+    def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:
+        """The rows as the trainer's collator takes them."""
+
+
+class Dpo(_Judged):
+    def __init__(self, student: Student, start: Adapter, renderer: Renderer) -> None:
+        self._trainer = _DpoTrainer(
+            ref_model=trl_setup.reference(student, start),
+            args=DPOConfig(max_length=None, **DPO, **trl_setup.SETTINGS),
+            **trl_setup.arguments(student, renderer),
+        )
+
+    def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:
+        return [
+            {
+                "prompt_ids": right.prompt.tolist(),
+                "chosen_ids": right.answer.tolist(),
+                "rejected_ids": wrong.answer.tolist(),
+            }
+            for right, wrong in (lesson.rows for lesson in batch)
+        ]
+
+
+class Kto(_Judged):
+    def __init__(self, student: Student, start: Adapter, renderer: Renderer, taught: Sequence[Lesson]) -> None:
+        good, bad = sum(bool(each.right) for each in taught), sum(bool(each.wrong) for each in taught)
+        self._trainer = _KtoTrainer(
+            ref_model=trl_setup.reference(student, start),
+            args=KTOConfig(
+                # Where the prompt and another's answer are longer together, the answer is cut.
+                max_length=max(each.longest for each in taught),
+                desirable_weight=_weight(good, bad),
+                undesirable_weight=_weight(bad, good),
+                **KTO,
+                **trl_setup.SETTINGS,
+            ),
+            **trl_setup.arguments(student, renderer),
+        )
+
+    def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:
+        judged = [(row, row is lesson.right) for lesson in batch for row in lesson.rows]
+        return [
+            {
+                "prompt_ids": row.prompt.tolist(),
+                "completion_ids": row.answer.tolist(),
+                # KTO measures its drift from the start on answers to other questions.
+                "KL_completion_ids": judged[at - 1][0].answer.tolist(),
+                "label": good,
+            }
+            for at, (row, good) in enumerate(judged)
+        ]
+
+
+def _weight(own: int, other: int) -> float:
+    """The rarer verdict counts for more, so that neither side pulls harder for being common."""
+    return min(max(1.0, other / max(own, 1)), _MOST_WEIGHT)

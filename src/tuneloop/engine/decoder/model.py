@@ -1,0 +1,182 @@
+"""The forward pass of Llama, Mistral, Qwen2 and Qwen3, over a flat run of tokens with no batch dimension.
+
+Training and serving differ in what they give as `attend` and `project`.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from numpy.typing import ArrayLike
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from tuneloop.engine.decoder import norm
+from tuneloop.engine.hardware import Hardware
+from tuneloop.models import files
+from tuneloop.models.architecture import Architecture, not_trainable
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A frozen matrix: one linear module, or several that read the same input."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if self.weight.is_mkldnn:
+            product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+            return product
+        return functional.linear(inputs, self.weight, self.bias)
+
+
+@dataclass(frozen=True)
+class Layer:
+    number: int
+    linears: dict[str, Linear]
+    norms: dict[str, Tensor]
+
+
+# A layer's number, then queries, keys and values as [token, head, width]. It gives [token, heads * width].
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+# A layer, the name of one of its projections, and the input.
+Project = Callable[[Layer, str, Tensor], Tensor]
+
+
+class Decoder:
+    def __init__(self, folder: Path, shape: Architecture, hardware: Hardware, *, forward_only: bool) -> None:
+        self.shape, self.device, self.dtype = shape, hardware.device, hardware.dtype
+        # oneDNN's own layout is read twice as fast by the few rows of a decoding step, but has no transpose.
+        self._reorder = forward_only and hardware.is_cpu and _onednn_multiplies(self.dtype)
+        self._trains_on_cpu = hardware.is_cpu and not forward_only
+        try:
+            self._load(folder)
+        except (KeyError, SafetensorError):
+            raise not_trainable(str(folder), "its weights are damaged or incomplete; fetch them again") from None
+        self._frequencies, self._rope_scale = _rope(folder, shape)
+        self._frequencies = self._frequencies.to(self.device)
+
+    def hidden(
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        wanted: Tensor,
+        attend: Attend,
+        project: Project,
+        recompute: bool = False,
+        watch: Callable[[int, Tensor], None] = lambda number, states: None,
+    ) -> Tensor:
+        """The final states at `wanted`. Past the last attention, `project` is given those rows alone.
+
+        With `recompute`, the backward pass runs each layer again instead of keeping its activations. `watch` is
+        shown what goes into each layer.
+        """
+        angles = positions[:, None, None].float() * self._frequencies
+        cosine, sine = (
+            (angles.cos() * self._rope_scale).to(self.dtype),
+            (angles.sin() * self._rope_scale).to(self.dtype),
+        )
+        turn = torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1)
+        states = self._embedding[tokens].to(self.dtype)
+        for layer in self.layers:
+            watch(layer.number, states)
+            arguments = layer, states, turn, wanted if layer is self.layers[-1] else None, attend, project
+            states = checkpoint(self._layer, *arguments, use_reentrant=False) if recompute else self._layer(*arguments)
+        return self._norm(states, self._final_norm)
+
+    def indexes(self, numbers: ArrayLike) -> Tensor:
+        return torch.as_tensor(numbers, dtype=torch.long, device=self.device)
+
+    def linear(self, weight: Tensor, bias: Tensor | None = None) -> Linear:
+        weight = weight.to(self.device, self.dtype)
+        return Linear(torch.ops.mkldnn._reorder_linear_weight(weight, 32) if self._reorder else weight, bias)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self._head(hidden).float()
+
+    def _layer(
+        self,
+        layer: Layer,
+        states: Tensor,
+        turn: tuple[Tensor, Tensor],
+        wanted: Tensor | None,
+        attend: Attend,
+        project: Project,
+    ) -> Tensor:
+        heads, key_heads, width = self.shape.heads, self.shape.key_heads, self.shape.head_width
+        projected = project(layer, "attend", self._norm(states, layer.norms["input_layernorm"]))
+        turning, values = projected.unflatten(1, (-1, width)).split([heads + key_heads, key_heads], 1)
+        if "heads" in layer.norms:
+            turning = self._norm(turning, None) * layer.norms["heads"]
+        turned = torch.addcmul(turning * turn[0], turning.roll(width // 2, -1), turn[1])
+        queries, keys = turned.split([heads, key_heads], 1)
+        mixed = attend(layer.number, queries, keys, values.contiguous())
+        if wanted is not None:
+            states, mixed = states[wanted], mixed[wanted]
+        states = states + project(layer, "mix", mixed)
+        gate, up = project(layer, "expand", self._norm(states, layer.norms["post_attention_layernorm"])).chunk(2, 1)
+        return states + project(layer, "contract", functional.silu(gate) * up)
+
+    def _norm(self, states: Tensor, weight: Tensor | None) -> Tensor:
+        if self._trains_on_cpu:
+            return norm.rms_norm(states, weight, self.shape.norm_epsilon)
+        return functional.rms_norm(states, states.shape[-1:], weight, self.shape.norm_epsilon)
+
+    def _load(self, folder: Path) -> None:
+        with ExitStack() as stack:
+            opened = [
+                stack.enter_context(safe_open(path, "pt", backend="pread")) for path in files.weight_files(folder)
+            ]
+            holders = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
+
+            def read(*names: str) -> Tensor:
+                return torch.cat([holders[name].get_tensor(name) for name in names]).to(self.device, self.dtype)
+
+            def linear(*modules: str) -> Linear:
+                weight = read(*(f"{module}.weight" for module in modules))
+                bias = read(*(f"{module}.bias" for module in modules)) if f"{modules[0]}.bias" in holders else None
+                return self.linear(weight, bias)
+
+            def layer(number: int) -> Layer:
+                at, shape = f"model.layers.{number}.", self.shape
+                norms = {name: read(f"{at}{name}.weight") for name in ("input_layernorm", "post_attention_layernorm")}
+                if shape.family == "qwen3":
+                    each_head = ["q_norm"] * shape.heads + ["k_norm"] * shape.key_heads
+                    weights = read(*(f"{at}self_attn.{name}.weight" for name in each_head))
+                    norms["heads"] = weights.view(len(each_head), -1)
+                linears = {
+                    name: linear(*(at + module for module in modules))
+                    for name, (_, modules) in shape.projections.items()
+                }
+                return Layer(number, linears, norms)
+
+            self._head = linear("model.embed_tokens" if self.shape.tied else "lm_head")
+            embedding = "model.embed_tokens.weight"
+            shared = self.shape.tied and not self._reorder
+            self._embedding: Tensor = (
+                self._head.weight if shared else holders[embedding].get_tensor(embedding).to(self.device)
+            )
+            self._final_norm = read("model.norm.weight")
+            self.layers = [layer(number) for number in range(self.shape.layers)]
+
+
+def _onednn_multiplies(dtype: torch.dtype) -> bool:
+    if not (torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")):
+        return False
+    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _rope(folder: Path, shape: Architecture) -> tuple[Tensor, float]:
+    """The frequencies at which a head's pairs turn, and the factor on the result."""
+    if shape.rope_type == "default":
+        return 1.0 / shape.rope_theta ** (torch.arange(0, shape.head_width, 2).float() / shape.head_width), 1.0
+    # Importing transformers takes seconds and hundreds of megabytes, so only models with scaled positions do.
+    from transformers import AutoConfig
+    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+    return ROPE_INIT_FUNCTIONS[shape.rope_type](AutoConfig.from_pretrained(folder))

@@ -1,0 +1,159 @@
+"""The loss of rows that are packed into one sequence: each prefix once, and logits only at the answers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn import functional
+
+from tuneloop.engine.decoder import attention, sinks
+from tuneloop.engine.decoder.model import Decoder, Project
+from tuneloop.engine.decoder.team import ALONE, Team
+from tuneloop.engine.decoder.tree import Items, Tree, shared_length
+from tuneloop.engine.hardware import Hardware
+from tuneloop.models import memory
+from tuneloop.models.architecture import Architecture
+
+_LOGIT_ROWS = 256
+# In bf16, oneDNN compiles a kernel for each shape of product. Packs of a few sizes can use them again.
+_SIZE_STEP = 32
+
+
+@dataclass(frozen=True)
+class Row:
+    tokens: Items  # The prompt's, the answer's, and the end token.
+    answer_length: int
+
+    @classmethod
+    def of(cls, prompt: ArrayLike, answer: list[int]) -> Self:
+        return cls(np.concatenate([prompt, answer], dtype=np.int32), len(answer))
+
+    @property
+    def inputs(self) -> Items:
+        return self.tokens[:-1]
+
+    @property
+    def key(self) -> tuple[bytes, int]:
+        return self.tokens.tobytes(), self.answer_length
+
+    @property
+    def prompt(self) -> Items:
+        return self.tokens[: -self.answer_length]
+
+    @property
+    def answer(self) -> Items:
+        return self.tokens[-self.answer_length :]
+
+
+@dataclass(frozen=True)
+class PackLimits:
+    """In tokens."""
+
+    branches: int  # Beyond a pack's first row. Attention under a mask costs the square of it.
+    kept: int  # In a larger pack each layer is computed twice, instead of being kept for the backward pass.
+    total: int
+
+    @classmethod
+    def within(
+        cls, hardware: Hardware, shape: Architecture, rank: int, longest: int, model_id: str, besides: int = 0
+    ) -> Self:
+        """Refuses a training whose longest row cannot fit the budget, of which `besides` bytes are taken."""
+        size, budget = hardware.dtype.itemsize, hardware.budgets.training
+        branches = 512 if hardware.is_cpu else 4096
+        # The adapter, its gradient, its momentum, the best so far, and their copies while a checkpoint is written.
+        fixed = memory.RUNTIME_BYTES + shape.parameters * size + shape.adapter_parameters(rank) * 4 * 7
+        fixed += 3 * _LOGIT_ROWS * shape.vocabulary * 4 + besides
+        layer = (4 * shape.width + 4 * shape.inner_width + 6 * shape.heads * shape.head_width) * size
+        if hardware.is_cpu:
+            layer += shape.heads * attention.MOST_PLAIN_TOKENS // 2 * size
+        mask = branches * shape.heads // shape.key_heads * (size + 2)
+        recomputed = 3 * layer + shape.layers * shape.width * size + mask
+        if fixed + longest * recomputed > budget:
+            raise memory.shortage("training", model_id, fixed + longest * recomputed, budget)
+        room = budget - fixed
+        return cls(branches, min(room // (shape.layers * layer + recomputed), 4 * branches), room // recomputed)
+
+
+def packs(rows: Sequence[Row], limits: PackLimits) -> Iterator[list[Row]]:
+    pack: list[Row] = []
+    size = 0
+    for row in sorted(rows, key=lambda row: row.inputs.tobytes()):
+        added = len(row.inputs) - (shared_length(pack[-1].inputs, row.inputs) if pack else 0)
+        if pack and size + added > min(len(pack[0].inputs) + limits.branches, limits.total):
+            yield pack
+            pack, size, added = [], 0, len(row.inputs)
+        pack.append(row)
+        size += added
+    if pack:
+        yield pack
+
+
+def mean_loss(decoder: Decoder, project: Project, rows: Sequence[Row], limits: PackLimits, team: Team = ALONE) -> float:
+    """The loss for each answer token. Unless gradients are switched off, this process's backward pass is run too."""
+    weight = 1 / sum(row.answer_length for row in rows)
+    # Dealt out by length, so that the processes finish together.
+    own = rows if team.size == 1 else sorted(rows, key=lambda row: -len(row.tokens))[team.rank :: team.size]
+    total = 0.0
+    for pack in packs(own, limits):
+        weights = torch.full([sum(row.answer_length for row in pack)], weight) if torch.is_grad_enabled() else None
+        total += _pack_losses(decoder, project, pack, weights, limits).double().sum().item()
+    return team.total(total * weight)
+
+
+def token_losses(
+    decoder: Decoder, project: Project, rows: Sequence[Row], limits: PackLimits, weights: Tensor | None = None
+) -> Tensor:
+    """The loss of every answer token, row after row. With a weight for each, the backward pass is run too."""
+    lengths = [row.answer_length for row in rows]
+    # Sampled answers often repeat, and each is computed once.
+    distinct = {row.key: row for row in rows}
+    summed = {key: torch.zeros(row.answer_length) for key, row in distinct.items()}
+    if weights is not None:
+        for row, own in zip(rows, weights.split(lengths), strict=True):
+            summed[row.key] += own
+    losses: dict[tuple[bytes, int], Tensor] = {}
+    for pack in packs(list(distinct.values()), limits):
+        in_pack = None if weights is None else torch.cat([summed[row.key] for row in pack])
+        found = _pack_losses(decoder, project, pack, in_pack, limits).split([row.answer_length for row in pack])
+        losses |= {row.key: own for row, own in zip(pack, found, strict=True)}
+    return torch.cat([losses[row.key] for row in rows])
+
+
+def _pack_losses(
+    decoder: Decoder, project: Project, pack: list[Row], weights: Tensor | None, limits: PackLimits
+) -> Tensor:
+    tree = Tree.of([row.inputs for row in pack])
+    if decoder.device.type == "cpu" and decoder.dtype == torch.bfloat16:
+        tree = tree.filled_to(_SIZE_STEP)
+    size = len(tree.items)
+    positions = np.zeros(size, np.int32)
+    for place in tree.places:
+        positions[place] = np.arange(len(place))
+    wanted = np.concatenate([place[-row.answer_length :] for row, place in zip(pack, tree.places, strict=True)])
+    targets = np.concatenate([row.answer for row in pack])
+    attend = attention.for_training(tree, decoder.shape.heads // decoder.shape.key_heads, decoder.device, decoder.dtype)
+
+    learning = weights is not None
+    inputs = decoder.indexes(tree.items), decoder.indexes(positions), decoder.indexes(wanted)
+
+    def watch(number: int, states: Tensor) -> None:
+        if weights is not None and states.requires_grad and number == int(sinks.WATCHED_DEPTH * decoder.shape.layers):
+            sinks.push_back(states, inputs[2], weights.abs().mean().item())
+
+    hidden = decoder.hidden(*inputs, attend, project, learning and size > limits.kept, watch)
+    # Logits are the widest tensors by far, so they are made and dropped a few rows at a time.
+    answers = hidden.detach().requires_grad_(learning)
+    expected, losses = decoder.indexes(targets), []
+    for start in range(0, len(targets), _LOGIT_ROWS):
+        part = slice(start, start + _LOGIT_ROWS)
+        loss = functional.cross_entropy(decoder.logits(answers[part]), expected[part], reduction="none")
+        if weights is not None:
+            loss.backward(weights[part].to(loss.device))
+        losses.append(loss.detach())
+    if learning:
+        hidden.backward(answers.grad)
+    return torch.cat(losses).cpu()

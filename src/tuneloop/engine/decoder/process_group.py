@@ -1,0 +1,91 @@
+"""A team of several processes on this machine, through accelerate. A process that trains alone never imports this."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import check_cuda_p2p_ib_support, reduce
+from torch import Tensor
+
+from tuneloop.engine.decoder.team import Team
+from tuneloop.engine.faults import is_out_of_memory
+from tuneloop.engine.hardware import Hardware
+from tuneloop.models import protocol
+from tuneloop.settings import EngineSettings
+
+# For a process that is alive but stuck. The parent notices a dead one at once.
+_PATIENCE = timedelta(minutes=30)
+_SECONDS_TO_HEAR_WHY = 10
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+
+class ProcessGroup(Team):
+    def __init__(self, seat: protocol.Seat, settings: EngineSettings) -> None:
+        """Waits for the others."""
+        self.rank, self.size = seat.rank, seat.of
+        on_cpu = settings.device == "cpu"
+        threads = max(1, torch.get_num_threads() // seat.of)
+        _set_environment(seat, on_cpu)
+        store = torch.distributed.FileStore(seat.store, seat.of)  # type: ignore[attr-defined]
+        store.set_timeout(_PATIENCE)
+        with _talking():
+            state = PartialState(
+                cpu=on_cpu,
+                backend="gloo" if on_cpu else "nccl",
+                store=store,
+                rank=seat.rank,
+                world_size=seat.of,
+                timeout=_PATIENCE,
+            )
+        torch.set_num_threads(threads)
+        # Only now is this process's own GPU the current one.
+        self.hardware = replace(Hardware.choose(settings), device=state.device)
+        if on_cpu:
+            budgets = self.hardware.budgets
+            self.hardware = replace(self.hardware, budgets=replace(budgets, training=budgets.training // seat.of))
+
+    def total(self, loss: float) -> float:
+        losses = torch.tensor([loss], dtype=torch.float64, device=self.hardware.device)
+        self.add_up(losses)
+        return losses.item()
+
+    def add_up(self, gradient: Tensor) -> None:
+        with _talking():
+            gradient.copy_(reduce(gradient, "sum"))
+
+
+def _set_environment(seat: protocol.Seat, on_cpu: bool) -> None:
+    """It outranks the operator's, which may be meant for a cluster."""
+    for name in list(os.environ):
+        if name.startswith("ACCELERATE_") or name == "NCCL_COMM_ID":
+            del os.environ[name]
+    os.environ.update(
+        RANK=str(seat.rank),
+        LOCAL_RANK=str(seat.rank),
+        WORLD_SIZE=str(seat.of),
+        LOCAL_WORLD_SIZE=str(seat.of),
+        GLOO_SOCKET_IFNAME=_LOOPBACK,
+        NCCL_SOCKET_IFNAME=f"={_LOOPBACK}",
+        NCCL_NET="Socket",  # Only where GPUs can reach each other neither directly nor by shared memory.
+        NCCL_IB_DISABLE="1",
+        NCCL_RAS_ENABLE="0",  # It would listen on a fixed port.
+    )
+    if not on_cpu and not check_cuda_p2p_ib_support():
+        os.environ.update(NCCL_P2P_DISABLE="1")  # Or accelerate refuses these cards.
+
+
+@contextmanager
+def _talking() -> Iterator[None]:
+    """A broken connection means that another process has ended, and the parent should report why that one did."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            time.sleep(_SECONDS_TO_HEAR_WHY)
+        raise

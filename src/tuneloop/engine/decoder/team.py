@@ -1,0 +1,40 @@
+"""The processes that share one training. Each takes some of a step's rows, and all take the same step."""
+
+from torch import Tensor
+
+from tuneloop.engine.hardware import Hardware
+from tuneloop.errors import Unavailable
+from tuneloop.settings import EngineSettings
+
+
+class Team:
+    """A process alone. `tuneloop.engine.decoder.process_group` has the team of several."""
+
+    rank, size = 0, 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and reports."""
+        return self.rank == 0
+
+    def total(self, loss: float) -> float:
+        return loss
+
+    def add_up(self, gradient: Tensor) -> None:
+        """Leaves the sum of every process's `gradient` in it."""
+
+
+ALONE = Team()
+
+
+def team_size(settings: EngineSettings, hardware: Hardware) -> int:
+    gpus = hardware.gpus
+    size = settings.training_processes or max(1, gpus)
+    # Without `device`, no GPU is likelier to be a broken driver than a wish for several processes on the CPU.
+    if size > max(1, gpus) and settings.device != "cpu":
+        raise Unavailable(
+            f"engine.training_processes is {size}, but torch finds {gpus} GPU{'' if gpus == 1 else 's'};"
+            " lower or unset it, or check CUDA_VISIBLE_DEVICES.",
+            "ENGINE_FAULT",
+        )
+    return size

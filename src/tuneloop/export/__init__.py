@@ -1,0 +1,1 @@
+"""Writing a version as a folder that other programs can run."""

@@ -1,0 +1,95 @@
+"""The two exports in Hugging Face's layouts: the adapter alone, and merged into its base."""
+
+import json
+import math
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import save_file
+
+from tuneloop.export.manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from tuneloop.export.source import Source
+
+# A shard is held in memory while it is written.
+SHARD_BYTES = 2**30
+_GBNF_SPECIAL = re.compile(r'["\\\x00-\x1f]')
+
+
+def write_adapter(source: Source, folder: Path) -> None:
+    shutil.copyfile(source.adapter_file, folder / ADAPTER_WEIGHTS)
+    write_json(folder / ADAPTER_CONFIG, source.manifest.adapter_config)
+    _write_chat_files(source, folder)
+
+
+def write_merged(source: Source, folder: Path) -> None:
+    write_json(folder / "config.json", _portable(source.config) | {"dtype": "float32", "torch_dtype": "float32"})
+    sizes = {name: 4 * math.prod(shape) for name, shape in source.shapes.items()}
+    shards = _shards(sizes)
+    places: dict[str, str] = {}
+    for number, names in enumerate(shards, 1):
+        file = "model.safetensors" if len(shards) == 1 else f"model-{number:05}-of-{len(shards):05}.safetensors"
+        save_file({name: source.merged(name) for name in names}, folder / file, {"format": "pt"})
+        # safetensors leaves it readable by its owner alone, and a runtime often runs as another user.
+        shutil.copymode(folder / "config.json", folder / file)
+        places |= dict.fromkeys(names, file)
+    if len(shards) > 1:
+        index = {"metadata": {"total_size": sum(sizes.values())}, "weight_map": places}
+        write_json(folder / "model.safetensors.index.json", index)
+    _write_chat_files(source, folder)
+
+
+def write_closed_set(source: Source, folder: Path) -> None:
+    """As a list, and as a GBNF grammar, which llama.cpp and vLLM take."""
+    if source.closed_set:
+        (folder / "answers.json").write_text(json.dumps(source.closed_set, indent=2) + "\n", "utf-8")
+        choices = " | ".join(f'"{_GBNF_SPECIAL.sub(_as_hex, answer)}"' for answer in source.closed_set)
+        (folder / "answers.gbnf").write_bytes(f"root ::= {choices}\n".encode())
+
+
+def _as_hex(found: re.Match[str]) -> str:
+    return f"\\x{ord(found[0]):02x}"
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+
+
+def _write_chat_files(source: Source, folder: Path) -> None:
+    renderer = source.renderer
+    (folder / "tokenizer.json").write_bytes(renderer.tokenizer.to_str().encode())
+    (folder / "chat_template.jinja").write_bytes(source.chat_template.encode())
+    # A model's own class builds a tokenizer afresh, which for SmolLM2 splits text differently. This one reads the file.
+    tokenizer_config = _portable(source.tokenizer_config) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+    write_json(folder / "tokenizer_config.json", tokenizer_config)
+    generation = {
+        "do_sample": False,
+        "repetition_penalty": 1.0,
+        "eos_token_id": sorted(renderer.end_tokens),
+        "pad_token_id": renderer.end_token,
+        "max_length": source.architecture.context,
+    }
+    write_json(folder / "generation_config.json", generation)
+    write_closed_set(source, folder)
+
+
+def _portable(config: dict[str, Any]) -> dict[str, Any]:
+    """Without the base's template, and what points at files that are not exported."""
+    return {
+        key: value
+        for key, value in config.items()
+        if key not in ("chat_template", "auto_map") and not key.endswith(("_path", "_file", "_dir"))
+    }
+
+
+def _shards(sizes: dict[str, int]) -> list[list[str]]:
+    shards: list[list[str]] = []
+    room = 0
+    for name, size in sizes.items():
+        if size > room:
+            shards.append([])
+            room = SHARD_BYTES
+        shards[-1].append(name)
+        room -= size
+    return shards

@@ -1,1 +1,0 @@
-"""The three LLM APIs, each read into and written from the one form in `tuneloop.conversation`."""

@@ -1,0 +1,1 @@
+"""Conversations and the tasks that they make up. Everything here is pure."""

@@ -1,0 +1,1 @@
+"""The OpenAI and Anthropic formats, and calling an upstream."""

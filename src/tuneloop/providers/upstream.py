@@ -1,0 +1,196 @@
+"""Calls to an upstream: where they go, with which key, and what its faults are called."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from tuneloop import clock, open_files
+from tuneloop.errors import Invalid, TooLarge, Unavailable
+from tuneloop.models.interface import Interrupted, Reply, Sampling
+from tuneloop.prompts.conversation import Prompt
+from tuneloop.providers.dialects import events
+from tuneloop.providers.dialects.apis import CHAT, DIALECTS, MESSAGES, Dialect
+from tuneloop.providers.retries import CHECK_SECONDS, Retries
+from tuneloop.settings import Upstream
+
+# The most of one reply, or of one event of a stream, that is held in memory.
+MAX_HELD_BYTES = 32 * 2**20
+FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+
+_CONNECT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 24 * 3600
+_ANTHROPIC_VERSION = "2023-06-01"
+_ANTHROPIC_MAX_TOKENS = 4096
+
+
+def open_session() -> aiohttp.ClientSession:
+    # A cap on connections would queue calls unseen, and a cookie jar would mix workspaces.
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+
+
+def require_spoken(upstream: Upstream, dialect: Dialect) -> None:
+    if dialect.spoken_by != upstream.api:
+        paths = " or ".join(f"/v1/{spoken.path}" for spoken in DIALECTS if spoken.spoken_by == upstream.api)
+        message = f"The upstream {upstream.name} does not speak the {dialect.name} API. Call this model at {paths}."
+        raise Invalid(message, "UNSUPPORTED_API")
+
+
+def post(
+    session: aiohttp.ClientSession,
+    upstream: Upstream,
+    dialect: Dialect,
+    body: bytes,
+    headers: dict[str, str],
+    query: str = "",
+) -> Awaitable[aiohttp.ClientResponse]:
+    """`headers` have lower-case names. Awaiting the call, and reading its reply, can raise any of `FAULTS`."""
+    require_spoken(upstream, dialect)
+    url = _url(str(upstream.base_url), dialect)
+    if query:
+        url = url.update_query(query)
+    if dialect is MESSAGES:
+        headers = {"anthropic-version": _ANTHROPIC_VERSION} | headers
+    headers = headers | {"content-type": "application/json"} | _credentials(upstream)
+    timeout = _timeout(upstream.timeout_seconds)
+    return session.post(url, data=body, headers=headers, timeout=timeout, allow_redirects=False)
+
+
+async def read_up_to_limit(response: aiohttp.ClientResponse) -> bytes:
+    """The whole body, or the first part of it that is larger than `MAX_HELD_BYTES`."""
+    pieces, size = [], 0
+    while size <= MAX_HELD_BYTES and (piece := await response.content.readany()):
+        pieces.append(piece)
+        size += len(piece)
+    return b"".join(pieces)
+
+
+def failure(upstream: Upstream, fault: Exception | None = None) -> Unavailable:
+    """What to call one of `FAULTS`, or, without one, a reply that stopped before its end."""
+    if open_files.ran_out(fault):
+        return open_files.refusal()
+    who = f"The upstream {upstream.name}"
+    if isinstance(fault, TimeoutError):
+        return Unavailable(
+            f"{who} did not answer in time. Try again, or raise its timeout_seconds.", "UPSTREAM_TIMEOUT"
+        )
+    if isinstance(fault, aiohttp.ClientConnectorError):
+        message = f"{who} cannot be reached ({type(fault.os_error).__name__}). Check its base_url, or try again."
+        return Unavailable(message, "UPSTREAM_UNREACHABLE")
+    return Unavailable(f"{who} broke off its reply, or sent one that cannot be decoded. Try again.", "UPSTREAM_CUT")
+
+
+def key_in(variable: str) -> str | None:
+    """None unless the variable holds something that can stand in a header."""
+    key = os.environ.get(variable, "").strip()
+    return key if key and key.isprintable() else None
+
+
+def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retries: Retries) -> Reply:
+    """One answer to a prompt of text. It blocks, so call it from a thread that runs no event loop.
+
+    Of `sampling`, only `max_tokens` is sent: reasoning models refuse the rest, and count their reasoning against it.
+    """
+    dialect = MESSAGES if upstream.api == "anthropic" else CHAT
+    request = (_messages_request if dialect is MESSAGES else _chat_request)(prompt, sampling) | {"model": model}
+    return retries.run(lambda: _ask_once(upstream, dialect, request, retries.keep_going))
+
+
+def _ask_once(upstream: Upstream, dialect: Dialect, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
+    heard = dialect.assembly(MAX_HELD_BYTES, request)
+    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, dialect, events.encode(request)))))
+    try:
+        answer = heard.answer()
+    except (Invalid, TooLarge):
+        message = f"The upstream {upstream.name} sent no {dialect.name} reply. Check its base_url and api."
+        raise Unavailable(message, "UPSTREAM_ERROR") from None
+    return Reply(answer, "end" if heard.finished else "length", heard.prompt_tokens or 0, heard.completion_tokens or 0)
+
+
+async def _while(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> bytes:
+    """`asyncio.run` cancels the work that this leaves behind, which closes its connection."""
+    task = asyncio.ensure_future(work)
+    while not (await asyncio.wait([task], timeout=CHECK_SECONDS))[0]:
+        if not keep_going():
+            raise Interrupted
+    return task.result()
+
+
+async def _fetch(upstream: Upstream, dialect: Dialect, body: bytes) -> bytes:
+    try:
+        async with (
+            asyncio.timeout(upstream.timeout_seconds),  # Some providers send white space for as long as they hang.
+            open_session() as session,
+            await post(session, upstream, dialect, body, {}) as response,
+        ):
+            if response.status != 200:
+                raise _refusal(upstream, response)
+            return await read_up_to_limit(response)
+    except FAULTS as fault:
+        raise failure(upstream, fault) from None
+
+
+def _refusal(upstream: Upstream, response: aiohttp.ClientResponse) -> Unavailable:
+    """The upstream's own words can quote the prompt, so they are not repeated."""
+    said, wait = f"The upstream {upstream.name} answered {response.status}", _retry_after(response.headers)
+    if response.status == 429:
+        message = f"{said}: its rate limit or quota is used up. Raise that, or try again later."
+    elif response.status >= 500:
+        message = f"{said}: it is failing or overloaded. Try again later."
+    else:
+        message = f"{said}. Check its key, models and limits."
+    return Unavailable(message, "UPSTREAM_ERROR", upstream_status=response.status, retry_after_seconds=wait)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """In seconds. The header holds those, or a date."""
+    said, seconds = headers.get("retry-after", ""), -1.0
+    with suppress(ValueError, TypeError, OverflowError):
+        seconds = (parsedate_to_datetime(said) - clock.now()).total_seconds()
+    with suppress(ValueError):
+        seconds = float(said)
+    with suppress(ValueError):
+        seconds = float(headers.get("retry-after-ms", "")) / 1000
+    return min(seconds, _LONGEST_WAIT_SECONDS) if seconds >= 0 else None
+
+
+def _chat_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
+    return prompt.to_json() | ({"max_completion_tokens": sampling.max_tokens} if sampling.max_tokens else {})
+
+
+def _messages_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
+    turns = [{"role": m["role"], "content": m["content"]} for m in prompt.messages if m["role"] != "system"]
+    request = {"messages": turns, "max_tokens": sampling.max_tokens or _ANTHROPIC_MAX_TOKENS}
+    system = "\n\n".join(m["content"] for m in prompt.messages if m["role"] == "system")
+    return request | ({"system": system} if system else {})
+
+
+def _credentials(upstream: Upstream) -> dict[str, str]:
+    if upstream.api_key_env is None:
+        return {}
+    if not (key := key_in(upstream.api_key_env)):
+        message = f"The upstream {upstream.name} has no key. Set {upstream.api_key_env}, and start tuneloop again."
+        raise Unavailable(message, "UPSTREAM_KEY_MISSING")
+    return {"x-api-key": key} if upstream.api == "anthropic" else {"authorization": f"Bearer {key}"}
+
+
+@lru_cache
+def _url(base_url: str, dialect: Dialect) -> URL:
+    base = URL(base_url)
+    root = base.path.rstrip("/")
+    # Anthropic's own base URL is written without the version, and OpenAI's with it.
+    if dialect is MESSAGES:
+        root = root.removesuffix("/v1") + "/v1"
+    return base.with_path(f"{root}/{dialect.path}", keep_query=True)
+
+
+@lru_cache
+def _timeout(seconds: float) -> aiohttp.ClientTimeout:
+    """A limit on silence, not on the whole: a stream may rightly go on for longer."""
+    return aiohttp.ClientTimeout(total=None, connect=min(seconds, _CONNECT_SECONDS), sock_read=seconds)
