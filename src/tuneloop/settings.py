@@ -103,6 +103,7 @@ class EngineSettings(Section):
     max_batch: Count = 32
     max_queue: Count = 256
     idle_seconds: Positive = 900
+    encoder_seconds: Count = 600
 
 
 class VllmServer(Section):

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from tuneloop.errors import Refusal
-from tuneloop.models.interface import Engine, Reply, Sampling, Step, Trained, TrainingJob, Weights
+from tuneloop.models.interface import AnyRecipe, Engine, Reply, Sampling, Step, Trained, TrainingJob, Weights
 from tuneloop.prompts.conversation import Prompt
 
 
@@ -36,7 +36,9 @@ class Fetching:
         self._have(weights)
         return self._engine.answer_all(weights, prompts, sampling, keep_going)
 
-    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained:
+    def train(
+        self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
+    ) -> Trained:
         self._have(job.start)
         return self._engine.train(job, on_step, keep_going)
 

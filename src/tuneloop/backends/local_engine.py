@@ -16,6 +16,7 @@ from tuneloop.backends.training_processes import TrainingProcesses
 from tuneloop.errors import Invalid, Refusal, Unavailable
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.interface import (
+    AnyRecipe,
     Base,
     Entailment,
     Example,
@@ -96,7 +97,9 @@ class LocalEngine:
         found = [each for reply in self._ask_all(requests, 2, lambda: True) for each in reply]
         return [each for _, each in sorted(zip(order, found, strict=True))]
 
-    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained:
+    def train(
+        self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
+    ) -> Trained:
         self._fetch(job.start.base)
         with self._lock:
             if self._closed:

@@ -8,12 +8,12 @@ from typing import Any
 
 from tuneloop.backends.child import Child
 from tuneloop.models import protocol
-from tuneloop.models.interface import Interrupted, TrainingJob
+from tuneloop.models.interface import AnyRecipe, Interrupted, TrainingJob
 from tuneloop.settings import EngineSettings
 
 
 class TrainingProcesses:
-    def __init__(self, job: TrainingJob, settings: EngineSettings) -> None:
+    def __init__(self, job: TrainingJob[AnyRecipe], settings: EngineSettings) -> None:
         self._job, self._settings = job, settings
         self._lock = threading.Lock()
         self._children: list[Child] = []

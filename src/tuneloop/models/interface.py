@@ -1,17 +1,21 @@
 """What the rest of tuneloop knows of the engine: plain data, and one small protocol."""
 
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Generic, Literal, Protocol
+
+from typing_extensions import TypeVar
 
 from tuneloop.errors import Refusal
 from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.tasks import Task
 
 # Names the way that conversations become tokens. A version keeps the one that it was trained with.
 RENDERING = 1
 
 Method = Literal["sft", "dpo", "kto", "grpo"]
+KindName = Literal["decoder", "encoder"]
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,13 @@ class Base:
     id: str
     revision: str
     path: str | None = None
+    kind: KindName = "decoder"
 
 
 @dataclass(frozen=True)
 class Weights:
     base: Base
-    adapter: str | None = None  # A local folder in PEFT's layout. Its content never changes.
+    adapter: str | None = None  # A local folder: a LoRA adapter, or a whole encoder. Its content never changes.
     rendering: int = RENDERING
 
 
@@ -81,14 +86,28 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class TrainingJob:
+class EncoderRecipe:
+    seed: int
+    seconds: int  # The time budget. Candidates that would not fit in it are left out.
+    epochs: int | None = None  # These two are for a tuned encoder. None: the training chooses.
+    learning_rate: float | None = None
+    method: Method = "sft"
+
+
+AnyRecipe = Recipe | EncoderRecipe
+R = TypeVar("R", bound=AnyRecipe, default=Recipe, covariant=True)
+
+
+@dataclass(frozen=True)
+class TrainingJob(Generic[R]):
     start: Weights  # With an adapter, that adapter is continued.
     rows: Sequence[Example]
     practice: Sequence[Example]  # Not trained on: the step with the lowest loss on them is kept.
-    recipe: Recipe
+    recipe: R
     checkpoints: Path  # The same job given the same folder resumes. No text is written here.
     output: Path  # Receives the adapter.
     reward: Reward | None = None
+    task: Task = Task("text")  # noqa: RUF009 (It is frozen.)
 
 
 @dataclass(frozen=True)
@@ -100,9 +119,24 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """One of the candidates that an encoder's training chooses among."""
+
+    method: Literal["n-grams", "frozen", "tuned", "frozen with n-grams", "tuned with n-grams"]
+    model: str | None  # The pretrained encoder. None for n-grams alone.
+    score: float | None = None  # The share of `rows` that it got wholly right, without having learned them.
+    loss: float | None = None  # The mean negative log-probability of their right answers.
+    rows: int = 0
+    seconds: float = 0
+    chosen: bool = False
+    skipped: str | None = None  # Why it was not tried.
+
+
+@dataclass(frozen=True)
 class Trained:
-    steps: list[Step]
+    steps: list[Step]  # Empty where an encoder was not tuned.
     kept_step: int
+    trials: list[Trial] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -131,7 +165,9 @@ class Engine(Protocol):
     ) -> list[Reply | Refusal]:
         """Background work, which yields to `stream`. A prompt's own fault takes its place in the list."""
 
-    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained: ...
+    def train(
+        self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
+    ) -> Trained: ...
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
         """For each premise and hypothesis."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from tuneloop.errors import Unavailable
-from tuneloop.models.interface import Sampling, Step, TrainingJob, Weights
+from tuneloop.models.interface import AnyRecipe, Sampling, Step, TrainingJob, Weights
 from tuneloop.models.memory import Purpose
 from tuneloop.prompts.conversation import Prompt
 
@@ -51,7 +51,7 @@ class Seat:
 
 @dataclass(frozen=True)
 class Train:
-    job: TrainingJob
+    job: TrainingJob[AnyRecipe]
     seat: Seat | None  # None for the first process, which leads.
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from tuneloop.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.interface import Base, Method
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples import keys
 from tuneloop.samples.filters import Conditions
 
@@ -79,6 +80,7 @@ class TestSettings(Part):
     graders: list[str] = []  # They are also the reward of grpo.
     rubric: str | None = None
     min_agreement: float | None = None
+    fields: dict[str, FieldRule] = {}
 
 
 def check_conditions(conditions: Conditions, method: Method) -> None:

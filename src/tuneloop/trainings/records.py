@@ -10,7 +10,8 @@ from tuneloop import clock
 from tuneloop.errors import NotFound
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
-from tuneloop.models.interface import Base, Recipe
+from tuneloop.models.interface import Base, Recipe, Trial
+from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, from_json
 from tuneloop.store.tables import pipelines, training_events, trainings
@@ -68,6 +69,7 @@ class Plan:
     most_cents: float
     graders: list[Grader]  # The reward of grpo.
     abandoned: int = 0  # Its samples from an import that never ended, less those that the live version learned.
+    task: Task | None = None  # With the pipeline's `test.fields`. None where an earlier release planned it.
 
     @property
     def rows(self) -> int:
@@ -87,6 +89,7 @@ class Result:
     steps: int
     kept_step: int
     practice_loss: float | None
+    trials: tuple[Trial, ...] = ()
 
 
 @dataclass(frozen=True)

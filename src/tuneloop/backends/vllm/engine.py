@@ -13,6 +13,7 @@ from tuneloop.backends.vllm.backend import Backend
 from tuneloop.errors import Invalid, Refusal
 from tuneloop.models import protocol
 from tuneloop.models.interface import (
+    AnyRecipe,
     Base,
     Engine,
     Entailment,
@@ -68,7 +69,9 @@ class VllmEngine:
         finally:
             work.cancel()
 
-    def train(self, job: TrainingJob, on_step: Callable[[Step], None], keep_going: Callable[[], bool]) -> Trained:
+    def train(
+        self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
+    ) -> Trained:
         return self._local.train(job, on_step, keep_going)
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:

@@ -1,0 +1,1 @@
+"""What an encoder reads, and how its scores become an answer. Nothing here imports torch."""

@@ -1,0 +1,50 @@
+"""Reading an answer as fields: a JSON object, or the arguments of one tool call."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tuneloop import jsontext
+from tuneloop.errors import Invalid
+from tuneloop.prompts.conversation import Answer
+
+Path = tuple[str, ...]  # The keys that lead to a value, through nested objects.
+
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Filled:
+    tool: str | None  # None for JSON in the answer's text.
+    values: dict[Path, Any]  # No value is an object, though a list may hold some.
+
+
+def read(answer: Answer) -> Filled | None:
+    """None if the answer is neither one JSON object nor one tool call."""
+    if len(answer.tool_calls) > 1:
+        return None
+    function = answer.tool_calls[0]["function"] if answer.tool_calls else None
+    value = read_json(function["arguments"] if function else answer.text)
+    if not isinstance(value, dict):
+        return None
+    return Filled(function["name"] if function else None, dict(_leaves(value, ())))
+
+
+def read_json(text: str) -> Any:
+    """The object or list that the whole of `text` is, or None."""
+    text = text.strip()
+    if fenced := _FENCE.fullmatch(text):
+        text = fenced[1].strip()
+    try:
+        return jsontext.parse(text) if text.startswith(("{", "[")) else None
+    except Invalid:
+        return None
+
+
+def _leaves(value: dict[str, Any], path: Path) -> Iterator[tuple[Path, Any]]:
+    for name, inner in value.items():
+        if isinstance(inner, dict):
+            yield from _leaves(inner, (*path, name))
+        else:
+            yield (*path, name), inner
