@@ -21,9 +21,11 @@ from tuneloop.pipelines.setup import (
     TrainingSettings,
     check_conditions,
 )
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.filters import Conditions, Tags
 
 _SAME_NAME = ("name", "use_case", "tags", "datasets", "conditions", "max_versions", "enabled")
+_FieldName = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
 
 class ModelChoice(Body):
@@ -48,6 +50,11 @@ class TestBody(Body):
     graders: Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names.")] | None = None
     rubric: Annotated[str | None, Field(description="An ID or a name. The stock one is `default`.")] = None
     min_agreement: Annotated[StrictFloat, Field(ge=0.5, le=1)] | None = None
+    fields: Annotated[
+        dict[_FieldName, FieldRule] | None,
+        BeforeValidator(few_fields),
+        Field(description="How fields of the answer count, by name. It replaces all earlier rules."),
+    ] = None
 
     def over(self, present: TestSettings) -> TestSettings:
         merged = present.model_dump() | self.model_dump(exclude_unset=True)
