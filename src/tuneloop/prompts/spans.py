@@ -1,0 +1,127 @@
+"""Finding where a value stands in a text."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+
+Span = tuple[int, int]  # Where it starts, and one past where it ends.
+
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no space between words, nor Korean before particles.
+_UNSPACED = (
+    "\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7ff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+_SPACED_LETTER = re.compile(rf"[^\W{_UNSPACED}]")
+_INSIDE_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")
+_NUMBER = re.compile(
+    rf"""(?<![^\W{_UNSPACED}]) (?<!\d\.) (?P<minus>[-\u2212])? (?:
+        (?P<english> \d{{1,3}} (?:,\d{{3}})++ (?:\.\d++)? )
+      | (?P<continental> \d{{1,3}} (?:\.\d{{3}})++ ,\d++ | \d{{1,3}} (?:\.\d{{3}}){{2,}}+
+          | (?<!\d,) \d++ ,\d\d? (?!,\d) )
+      | (?P<plain> \d++ (?:\.\d++)? )
+    ) (?!\.?\d)""",
+    re.VERBOSE,
+)
+_MAX_DIGITS = 100
+
+
+def find(value: object, text: str) -> list[Span]:
+    """Where a string stands as whole words, whatever its case and spacing, or a number, however it is written.
+
+    The spans are in order and do not overlap. Values of other types stand nowhere.
+    """
+    return list(Text(text).find(value))
+
+
+def number(text: str) -> int | float | None:
+    """The number that the whole of `text` is, such as 1200.5 for "1,200.50". It reads back what `find` found."""
+    match = _NUMBER.fullmatch(text.strip())
+    return _value(match) if match else None
+
+
+class Text:
+    """A text in which to find several values. It is prepared once."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def find(self, value: object) -> Iterator[Span]:
+        if isinstance(value, str):
+            yield from self._find_words(_fold(value))
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            yield from self._numbers.get(value, ())
+
+    def has(self, value: object) -> bool:
+        """Whether `find` finds anything."""
+        return any(self.find(value))
+
+    def _find_words(self, words: str) -> Iterator[Span]:
+        at = self._folded.find(words) if words else -1
+        while at >= 0:
+            start, end = self._origins[at], self._origins[at + len(words) - 1] + 1
+            # Half of what one character folds to, such as an "s" of "ß", is no match.
+            whole = self._is_edge(start) and self._is_edge(end) and _fold(self._text[start:end]) == words
+            if whole:
+                yield start, end
+            at = self._folded.find(words, at + (len(words) if whole else 1))
+
+    def _is_edge(self, at: int) -> bool:
+        text = self._text
+        if at in (0, len(text)):
+            return True
+        if _is_mark(text[at]) or _INSIDE_NUMBER.match(text, at):
+            return False
+        before = at - 1
+        while before and _is_mark(text[before]):
+            before -= 1
+        return not (_SPACED_LETTER.match(text, before) and _SPACED_LETTER.match(text, at))
+
+    @cached_property
+    def _folded(self) -> str:
+        return _fold(self._text)
+
+    @cached_property
+    def _origins(self) -> Sequence[int]:
+        """For each character of the folded text, the offset of the one that it came from."""
+        if self._text.isascii() and len(self._folded) == len(self._text):
+            return range(len(self._text))
+        origins: list[int] = []
+        for word in re.finditer(r"\S+", self._text):
+            if len(_fold(word[0])) == len(word[0]):
+                origins += range(word.start(), word.end() + 1)
+            else:
+                origins += [at for at, letter in enumerate(word[0], word.start()) for _ in range(_width(letter))]
+                origins.append(word.end())
+        return origins
+
+    @cached_property
+    def _numbers(self) -> dict[int | float | None, list[Span]]:
+        found = defaultdict(list)
+        for match in _NUMBER.finditer(self._text):
+            found[_value(match)].append(match.span())
+        return found
+
+
+def _fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFD", text.casefold()).split())
+
+
+@cache
+def _width(letter: str) -> int:
+    return len(_fold(letter))
+
+
+def _is_mark(letter: str) -> bool:
+    return unicodedata.category(letter).startswith("M")
+
+
+def _value(match: re.Match[str]) -> int | float | None:
+    if match["continental"]:
+        digits = match["continental"].replace(".", "").replace(",", ".")
+    else:
+        digits = (match["english"] or match["plain"]).replace(",", "")
+    if len(digits) > _MAX_DIGITS:
+        return None
+    size = float(digits) if "." in digits else int(digits)
+    return -size if match["minus"] else size
