@@ -71,7 +71,8 @@ def apply(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[Ben
     reason = f"The {policy} policy is not met: {finding}"
     # Retiring a benchmark can leave a policy that nothing could meet, which is no fault of the training.
     lacks_benchmarks = len(benchmarks) < {"primary": 1, "k_of_n": (k or 0) - 1}.get(policy, 0)
-    if (lacks_benchmarks and not test.worse) or _finding(policy, k, *_at_best(test, benchmarks))[0]:
+    ruled_out = test.worse or (test.baseline and test.baseline.outcome == "not_better")
+    if (lacks_benchmarks and not ruled_out) or _finding(policy, k, *_at_best(test, benchmarks))[0]:
         return Ruling("wait", False, f"{reason}; fuller results could change that, so a person decides.", weighted)
     return Ruling("turn_down", False, f"{reason}.", weighted)
 
@@ -131,6 +132,9 @@ def warning(policy: Policy, k: int | None) -> str | None:
 def _finding(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> tuple[bool, str]:
     """Whether the policy is met, and the fact that settles it."""
     of_test = f"the test is {'worse' if test.worse else test.outcome.replace('_', ' ')}"
+    if test.baseline and test.baseline.outcome != "better":
+        found = "does not" if test.baseline.outcome == "not_better" else "has not been shown to"
+        return False, f"a first version must beat always giving the commonest answer, and this one {found}"
     if test.worse:
         return False, of_test
     match policy:
@@ -167,6 +171,8 @@ def _weighted_change(test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> fl
 
 def _at_best(test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> tuple[Verdict, list[BenchmarkResult]]:
     """The results, had everything that is unknown gone the training's way."""
+    if test.baseline and test.baseline.outcome == "inconclusive":
+        test = replace(test, baseline=None)
     if test.outcome == "inconclusive":
         test = replace(test, outcome="better", mean_change=test.mean_change if test.sound else 1.0)
     return test, [replace(result, change=1.0) if result.change is None else result for result in benchmarks]

@@ -24,6 +24,8 @@ from tuneloop.store.tables import reports
 
 # A benchmark's run that has fewer questions left has no score.
 FEWEST_ROWS = 10
+# The opponent's name where nothing is live and the untrained model cannot answer.
+COMMONEST = "the commonest answer"
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Report:
     workspace_id: str
     training_id: str
     benchmark_id: str | None  # None for the test.
-    opponent_id: str | None  # None for the base model.
+    opponent_id: str | None  # None for the base model, and for the commonest answer.
     opponent_name: str
     yardstick: Yardstick
     terms: Terms
@@ -99,6 +101,11 @@ class Report:
     @property
     def verdict(self) -> Verdict | None:
         return self.summary.verdict if self.summary else None
+
+    @property
+    def faces_commonest(self) -> bool:
+        """Whether the opponent is no model, but the commonest answer of the training's own rows."""
+        return self.opponent_id is None and self.opponent_name == COMMONEST
 
     @property
     def unscored(self) -> str | None:
@@ -146,14 +153,17 @@ def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_t
     conn.execute(reports.update().where(reports.c.id == report.id).values(usage))
 
 
-def finish(conn: Connection, report: Report, against_model: AgainstModel | None) -> None:
-    summarise(conn, report)
+def finish(
+    conn: Connection, report: Report, against_model: AgainstModel | None, baseline: Verdict | None = None
+) -> None:
+    """`baseline` is the training against the commonest answer, where it has to beat that besides its opponent."""
+    summarise(conn, report, baseline)
     done: dict[str, Any] = {"status": "done", "finished_at": clock.now()}
     done["against_model"] = against_model and to_json(against_model)
     conn.execute(reports.update().where(reports.c.id == report.id).values(done))
 
 
-def summarise(conn: Connection, report: Report) -> None:
+def summarise(conn: Connection, report: Report, baseline: Verdict | None = None) -> None:
     every = report_rows.of_report(conn, report.id)
     faults, rows = (
         Counter(row.fault for row in every),
@@ -161,6 +171,8 @@ def summarise(conn: Connection, report: Report) -> None:
     )
     judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
     found, unscored = verdict.decide(judged), _why_unscored(rows)
+    if against := found if report.faces_commonest and not report.benchmark_id else baseline:
+        found = verdict.with_baseline(found, against)
     if unscored and not found.sound:
         found = replace(found, reason=f"{found.reason} {unscored}")
     summary = Summary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored)
@@ -200,9 +212,9 @@ def erase_answers_of(conn: Connection, training_ids: Iterable[str]) -> None:
     """A model that learned a deleted sample may have repeated it in answer to any question."""
     training_ids = set(training_ids)
     for report in _load(conn, reports.c.training_id.in_(training_ids) | reports.c.opponent_id.in_(training_ids)):
-        report_rows.erase_answers(
-            conn, report.id, candidate=report.training_id in training_ids, opponent=report.opponent_id in training_ids
-        )
+        ours = report.training_id in training_ids
+        theirs = ours if report.faces_commonest else report.opponent_id in training_ids
+        report_rows.erase_answers(conn, report.id, candidate=ours, opponent=theirs)
 
 
 def _why_unscored(rows: Sequence[ReportRow]) -> str | None:

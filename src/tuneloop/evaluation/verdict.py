@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
@@ -39,6 +39,19 @@ class Bar:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """A first version against always giving the commonest answer. It holds figures, and never that answer."""
+
+    outcome: Outcome
+    reason: str
+    rows_scored: int
+    mean: float | None
+    passed: int
+    wins: int
+    losses: int
+
+
+@dataclass(frozen=True)
 class Verdict:
     outcome: Outcome
     worse: bool
@@ -57,6 +70,7 @@ class Verdict:
     mean_change_needed: float | None
     candidate_passed: int
     opponent_passed: int
+    baseline: Baseline | None = None
 
     @property
     def sound(self) -> bool:
@@ -123,6 +137,63 @@ def decide(rows: Sequence[Row], has_rubric: bool = True) -> Verdict:
         candidate_passed=sum(map(passes, candidate)),
         opponent_passed=sum(map(passes, opponent)),
     )
+
+
+def with_baseline(test: Verdict, against: Verdict) -> Verdict:
+    """The test's verdict when each bar must also be met `against` the commonest answer, which may be its opponent."""
+    # Where the commonest answer is never wrong no model can beat it, so to equal it is no fault.
+    unbeatable = against.sound and reaches(against.opponent_mean or 0, 1) and not against.losses
+    baseline = Baseline(
+        "inconclusive" if unbeatable else against.outcome,
+        _baseline_reason(against, unbeatable),
+        against.rows_scored,
+        against.opponent_mean,
+        against.opponent_passed,
+        against.wins,
+        against.losses,
+    )
+    if against == test:
+        reason = baseline.reason if test.sound else test.reason
+        return replace(test, outcome=baseline.outcome, reason=reason, baseline=baseline)
+    bars = [
+        replace(other, label=f"Against the commonest answer: {other.label.lower()}")
+        if own.met and not other.met
+        else own
+        for own, other in zip(test.bars, against.bars, strict=True)
+    ]
+    first_missed = next((bar for bar in bars if not bar.met), None)
+    if first_missed == test.first_missed:
+        return replace(test, bars=bars, reason=f"{test.reason} {_score_of(baseline)}".strip(), baseline=baseline)
+    outcome, reason = baseline.outcome, baseline.reason
+    return replace(test, outcome=outcome, bars=bars, first_missed=first_missed, reason=reason, baseline=baseline)
+
+
+def _score_of(baseline: Baseline) -> str:
+    return "" if baseline.mean is None else f"Always giving the commonest answer scores {baseline.mean:.3f}."
+
+
+def _baseline_reason(against: Verdict, unbeatable: bool) -> str:
+    if not against.sound:
+        return f"It could not be compared with always giving the commonest answer. {against.reason}"
+    if unbeatable:
+        return (
+            f"The new model scored {against.candidate_mean:.3f}, and so does always giving the commonest answer, so "
+            "the test cannot show that it has learned anything. Add samples that have other answers."
+        )
+    figures = (
+        f"it scored {against.candidate_mean:.3f} against {against.opponent_mean:.3f}, "
+        f"and won {against.wins} and lost {against.losses} of {against.rows_scored} questions"
+    )
+    match against.outcome:
+        case "better":
+            return f"The new model is better than always giving the commonest answer: {figures}."
+        case "not_better":
+            return f"The new model is not better than always giving the commonest answer: {figures}."
+        case "inconclusive":
+            return (
+                f"The new model's lead over always giving the commonest answer could be luck: {figures}. "
+                "More samples that have other answers would tell."
+            )
 
 
 @dataclass(frozen=True)

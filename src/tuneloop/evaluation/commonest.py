@@ -1,0 +1,88 @@
+"""The best answer that can be given without reading the question. These rules are pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from tuneloop import jsontext
+from tuneloop.prompts import fields, labels
+from tuneloop.prompts.conversation import Answer, tool_call
+from tuneloop.prompts.fields import Filled, Path
+from tuneloop.prompts.tasks import Field, Task
+
+T = TypeVar("T")
+
+_Fields = dict[tuple[str | None, Path], Field]
+
+
+def constants(task: Task, right_answers: Iterable[Answer]) -> list[Answer]:
+    """The commonest answer, and then the commonest value of each field where those make another answer.
+
+    The first is wholly right most often. The second can score more where an answer earns credit for a part.
+    """
+    if task.kind == "label":
+        texts = _largest((one.text for one in right_answers if one.text.strip()), labels.key)
+        return [Answer(spelling) for spelling in labels.spellings(texts).values()]
+    filled = [one for answer in right_answers if (one := fields.read(answer))]
+    if not filled:
+        return []
+    known = {(field.tool, field.path): field for field in task.fields}
+    by_field = _by_field(_largest(filled, lambda one: one.tool), known)
+    alike = _largest(filled, lambda one: _whole_key(one, known))
+    whole = _by_field(alike, known) if len(alike) > 1 else by_field
+    return [whole] if whole == by_field else [whole, by_field]
+
+
+def _largest(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
+    """The largest group with one key. Of equal groups, the first."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return max(groups.values(), key=len, default=[])
+
+
+def _whole_key(answer: Filled, known: _Fields) -> Hashable:
+    """Free text is left out of it: it is never worded alike twice, and would make every answer rare."""
+    counted = set()
+    for path, value in answer.values.items():
+        field = known.get((answer.tool, path))
+        if value is not None and not (field and (field.rule == "ignore" or field.kind == "text")):
+            counted.add((path, _key(value, field)))
+    return answer.tool, frozenset(counted)
+
+
+def _key(value: Any, field: Field | None) -> Hashable:
+    """The same for values that a judge takes to be the same."""
+    if isinstance(value, list):
+        items = tuple(_key(item, None) for item in value)
+        any_order = field and (field.rule == "any_order" or (field.kind == "span" and field.rule != "in_order"))
+        return frozenset(Counter(items).items()) if any_order else items
+    return jsontext.dump(labels.key(value) if isinstance(value, str) else value)
+
+
+def _by_field(answers: Sequence[Filled], known: _Fields) -> Answer:
+    """Of answers that all call one tool, or none."""
+    tool, given = answers[0].tool, defaultdict(list)
+    for answer in answers:
+        for path, value in answer.values.items():
+            given[path].append(value)
+    written: dict[str, Any] = {}
+    for path, values in given.items():
+        value = _commonest_value(values, len(answers), known.get((tool, path)))
+        if value is not None or 2 * values.count(None) > len(answers):
+            inner = written
+            for name in path[:-1]:
+                inner = inner.setdefault(name, {})
+            inner[path[-1]] = value
+    return Answer(jsontext.dump(written)) if tool is None else Answer(tool_calls=[tool_call(tool, written, "call_0")])
+
+
+def _commonest_value(values: list[Any], answers: int, field: Field | None) -> Any:
+    """None where having no value is at least as common."""
+    present = [value for value in values if value is not None]
+    alike = _largest(present, lambda value: _key(value, field))
+    if len(alike) <= answers - len(present):
+        return None
+    value = _largest(alike, jsontext.dump)[0]
+    # Text that only one sample has is that sample's own, and must not be copied into a report.
+    return type(value)() if len(alike) == 1 and isinstance(value, str | list) else value
