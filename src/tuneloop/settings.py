@@ -89,6 +89,7 @@ class ExtraModel(Section):
     id: str
     revision: str | None = None
     path: Path | None = None
+    kind: Literal["decoder", "encoder"] | None = None  # For a hub ID. A folder's config.json tells its own.
 
 
 class EngineSettings(Section):

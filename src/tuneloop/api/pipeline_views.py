@@ -97,8 +97,6 @@ def _setup(conn: Connection, past: History) -> Json:
         "serving_name": pipeline.model_name,
         "tags": pipeline.tags,
         "datasets": [{"id": dataset.id, "name": dataset.name} for dataset in added],
-        "base_model_id": setup.model.id,
-        "base_model_revision": setup.model.revision,
         "challenger_model": setup.second_model and training_views.model_ref(setup.second_model),
         "train_when": {"schedule": setup.schedule and setup.schedule.model_dump()},
         "promotion": {"policy": setup.policy, "k": setup.k},
@@ -120,6 +118,8 @@ def _status(site: Installation, outlook: Outlook) -> Json:
     percent, floor = past.pipeline.setup.held_back_percent, site.settings.floors.held_back
     held = survey.held_back + survey.drawn.samples
     return {
+        "base_model_id": outlook.model.id,
+        "base_model_revision": outlook.model.revision,
         "status": step.status,
         "next_reason": " ".join(filter(None, [overview.deleted_data_notice(past), step.reason])),
         "next_due_at": step.until if isinstance(step, next_step.Hold) else None,

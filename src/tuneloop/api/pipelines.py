@@ -82,7 +82,7 @@ def list_pipelines(
             if (status is None or overview.activities(past)[status])
             and any(
                 fold(q) in fold(name)
-                for name in (past.pipeline.setup.name, past.pipeline.slug, past.pipeline.setup.model.id)
+                for name in (past.pipeline.setup.name, past.pipeline.slug, getattr(past.pipeline.setup.model, "id", ""))
             )
         ]
         page = Page.of(matching, limit, offset)

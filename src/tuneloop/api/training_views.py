@@ -5,6 +5,7 @@ from dataclasses import asdict
 from tuneloop.api.common import Json
 from tuneloop.evaluation.policies import BenchmarkResult
 from tuneloop.evaluation.verdict import Verdict
+from tuneloop.models import kinds
 from tuneloop.models.interface import Base
 from tuneloop.operations.overview import Entry
 from tuneloop.trainings import permitted
@@ -197,8 +198,8 @@ def run(entry: Entry) -> Json:
             "method": plan.recipe.method,
             "learning_rate": plan.recipe.learning_rate,
             "num_train_epochs": plan.recipe.epochs,
-            "lora_rank": plan.recipe.lora_rank,
-            "lora_alpha": plan.recipe.lora_alpha,
+            "lora_rank": kinds.of(plan.base).values(plan.recipe)["lora_rank"],
+            "lora_alpha": kinds.of(plan.base).values(plan.recipe)["lora_alpha"],
             "seed": plan.recipe.seed,
             "custom": plan.custom_recipe,
         },

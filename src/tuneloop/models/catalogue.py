@@ -1,21 +1,25 @@
 """The base models that this installation can train, and why it cannot train the others."""
 
+import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuneloop.errors import Refusal, Unprocessable
-from tuneloop.models import files, memory
+from tuneloop.models import files, kinds, memory
 from tuneloop.models.architecture import Architecture, not_trainable
-from tuneloop.models.interface import Base
+from tuneloop.models.encoder import bases
+from tuneloop.models.interface import Base, KindName
 from tuneloop.settings import ExtraModel, Settings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_DECODER = Base(DEFAULT_MODEL, "12fd25f77366fa6b3b4b768ec3050bf629380bac")
+ENCODER_FAMILIES = ("bert", "roberta", "xlm-roberta", "mpnet", "distilbert")
 
+_AUTOMATIC = (DEFAULT_MODEL, bases.AUTOMATIC.id)
 # The billions of parameters that train on a thousand short rows in about a quarter of an hour.
 _COMFORTABLE_PER_CORE = 0.05
 _COMFORTABLE_ON = {"mps": 2.0, "cuda": 8.0}
-_WORKING_BYTES = memory.RUNTIME_BYTES + memory.GB // 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Entry:
     path: Path | None = None
     recommended: bool = False
     unavailable: tuple[str, str] | None = None  # A code and a sentence.
+    kind: KindName = "decoder"
 
     @property
     def name(self) -> str:
@@ -37,12 +42,20 @@ class Entry:
         return self.id.rpartition("/")[0]
 
 
+def _pinned_entry(base: Base, family: str, params_b: float) -> Entry:
+    return Entry(base.id, family, params_b, base.revision, kind=base.kind)
+
+
 _BUILT_IN = [
-    Entry(DEFAULT_MODEL, "llama", 0.135, "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+    _pinned_entry(DEFAULT_DECODER, "llama", 0.135),
     Entry("HuggingFaceTB/SmolLM2-360M-Instruct", "llama", 0.362, "a10cc1512eabd3dde888204e902eca88bddb4951"),
     Entry("HuggingFaceTB/SmolLM2-1.7B-Instruct", "llama", 1.711, "31b70e2e869a7173562077fd711b654946d38674"),
     Entry("Qwen/Qwen2.5-0.5B-Instruct", "qwen2", 0.5),
     Entry("Qwen/Qwen3-4B-Instruct-2507", "qwen3", 4.0),
+    _pinned_entry(bases.AUTOMATIC, "bert", 0.023),  # The smaller of the two that it chooses between.
+    _pinned_entry(bases.ENGLISH, "bert", 0.023),
+    _pinned_entry(bases.MULTILINGUAL, "bert", 0.118),
+    _pinned_entry(bases.LARGE_ENGLISH, "mpnet", 0.109),
 ]
 
 
@@ -53,11 +66,11 @@ class Catalogue:
         precision = settings.engine.precision or ("bf16" if device == "cuda" else "fp32")
         listed = {entry.id.lower(): entry for entry in [*_BUILT_IN, *map(_added, settings.models)]}
         self._entries = {key: _within(budgets, entry, 2 if precision == "bf16" else 4) for key, entry in listed.items()}
-        self._pinned: dict[str, Base] = {}
+        self._pinned = {bases.AUTOMATIC.id: bases.AUTOMATIC}  # The hub has no such model.
 
         comfortable = _COMFORTABLE_ON.get(device) or _COMFORTABLE_PER_CORE * (os.cpu_count() or 1)
         for key, entry in self._entries.items():
-            quick = entry.id == DEFAULT_MODEL or (entry.params_b is not None and entry.params_b <= comfortable)
+            quick = entry.id in _AUTOMATIC or (entry.params_b is not None and entry.params_b <= comfortable)
             self._entries[key] = replace(entry, recommended=quick and not entry.unavailable)
 
     @property
@@ -77,21 +90,25 @@ class Catalogue:
             raise Unprocessable(entry.unavailable[1], "MODEL_NOT_TRAINABLE")
         if entry.id not in self._pinned:
             self._pinned[entry.id] = (
-                Base(entry.id, files.fingerprint(entry.path), str(entry.path))
+                Base(entry.id, files.fingerprint(entry.path), str(entry.path), entry.kind)
                 if entry.path
-                else Base(entry.id, files.commit_of(entry.id, entry.revision))
+                else Base(entry.id, files.commit_of(entry.id, entry.revision), kind=entry.kind)
             )
         return self._pinned[entry.id]
 
 
 def _added(model: ExtraModel) -> Entry:
     if model.path is None:
-        known = next((entry for entry in _BUILT_IN if entry.id.lower() == model.id.lower()), Entry(model.id, "", None))
+        unknown = Entry(model.id, "", None, kind=model.kind or "decoder")
+        known = next((entry for entry in _BUILT_IN if entry.id.lower() == model.id.lower()), unknown)
         return replace(known, revision=model.revision or known.revision)
     folder = model.path.expanduser().resolve()
     if name := files.missing_file(folder):
         sentence = f"{model.id} cannot be used: {folder} has no {name}; correct its path under [[models]]."
         return Entry(model.id, "", None, path=folder, unavailable=("FILES_MISSING", sentence))
+    if (family := _model_type(folder)) in ENCODER_FAMILIES:
+        parameters = sum(path.stat().st_size for path in files.weight_files(folder)) / 4  # They are stored in fp32.
+        return Entry(model.id, family, round(parameters / 1e9, 3), path=folder, kind="encoder")
     try:
         architecture = Architecture.read(folder, model.id)
     except Refusal as refusal:
@@ -99,12 +116,18 @@ def _added(model: ExtraModel) -> Entry:
     return Entry(model.id, architecture.family, round(architecture.parameters / 1e9, 3), path=folder)
 
 
+def _model_type(folder: Path) -> str:
+    try:
+        return str(json.loads((folder / "config.json").read_bytes())["model_type"])
+    except (OSError, ValueError, KeyError, TypeError):  # `Architecture.read` says what is wrong with it.
+        return ""
+
+
 def _within(budgets: memory.Budgets, entry: Entry, bytes_per_parameter: int) -> Entry:
     if entry.params_b is None:
         return entry
-    need = int(entry.params_b * 1e9 * bytes_per_parameter * 1.1) + _WORKING_BYTES
-    for purpose, budget in (("training", budgets.training), ("serving", budgets.serving)):
-        if need > budget:
+    for purpose, need in kinds.named(entry.kind).memory_needed(entry.params_b * 1e9, bytes_per_parameter).items():
+        if need > (budget := getattr(budgets, purpose)):
             refusal = memory.shortage(purpose, entry.id, need, budget)
             return replace(entry, unavailable=(refusal.code, refusal.message))
     return entry

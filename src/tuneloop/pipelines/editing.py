@@ -9,9 +9,10 @@ from tuneloop.evaluation import policies, rubrics
 from tuneloop.evaluation.graders import records as graders
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
+from tuneloop.models import kinds
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Base
-from tuneloop.pipelines import attachments, records, serving
+from tuneloop.pipelines import attachments, model_choice, records, serving
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.setup import Setup, Takeover, TestSettings, slug_of
 from tuneloop.samples import datasets, keys, sources
@@ -114,8 +115,11 @@ def require_unused(conn: Connection, workspace_id: str, grader_or_rubric_id: str
 
 
 def _check_models(setup: Setup) -> None:
-    if setup.second_model and setup.second_model.id == setup.model.id:
+    if setup.model and setup.second_model and setup.second_model.id == setup.model.id:
         raise Unprocessable("The second model must differ from the main one. Choose another.", "MODEL_NOT_TRAINABLE")
+    for model in filter(None, (setup.model, setup.second_model)):
+        if why := kinds.of(model).why_not(None, setup.training.method):
+            raise model_choice.unsuited(model, why)
 
 
 def _check_name(conn: Connection, workspace_id: str, pipeline_id: str, name: str) -> None:

@@ -159,13 +159,18 @@ def examples(conn: Connection, method: Method, among: Sequence[Candidate]) -> di
     }
 
 
+def surely_fits_bytes(method: Method) -> int:
+    """A sample of this size or less fits any model."""
+    # Its size leaves out the answer that it is to unlearn.
+    return -1 if method in ("dpo", "kto") else _SURELY_FITS_BYTES
+
+
 def too_long(
     site: Installation, conn: Connection, base: Base, method: Method, among: Iterable[Candidate]
 ) -> set[str] | None:
     """None where the model cannot be had. That must not hide the pipeline: its training is what fails, and says why."""
     found = set()
-    # A sample's size leaves out the answer that it is to unlearn.
-    for batch in batches(one for one in among if one.size > _SURELY_FITS_BYTES or method in ("dpo", "kto")):
+    for batch in batches(one for one in among if one.size > surely_fits_bytes(method)):
         loaded = examples(conn, method, batch)
         try:
             found |= {sample_id for sample_id, example in loaded.items() if not site.engine.fits(base, example)}

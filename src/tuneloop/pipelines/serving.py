@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from tuneloop.errors import NotFound
 from tuneloop.installation import Installation
+from tuneloop.models import kinds
 from tuneloop.models.interface import Base, Weights
 from tuneloop.pipelines import aliases, records
 from tuneloop.settings import Upstream
@@ -37,7 +38,11 @@ def version_named(site: Installation, workspace_id: str, name: str) -> Served | 
 
 def outside_pipelines(site: Installation, name: str) -> Served | Upstream:
     upstream = site.settings.upstream_for(name)
-    if (entry := site.catalogue.find(name)) and not (entry.unavailable and upstream):
+    entry = site.catalogue.find(name)
+    if entry and not kinds.named(entry.kind).answers_untrained:
+        message = f"{entry.id} answers only once it is trained. Call the pipeline that trains it, as loop-SLUG."
+        raise NotFound(message, "MODEL_NOT_FOUND")
+    if entry and not (entry.unavailable and upstream):
         return Served(Weights(site.catalogue.pin(name)), entry.id)
     if upstream is None:
         raise NotFound(
@@ -50,7 +55,9 @@ def outside_pipelines(site: Installation, name: str) -> Served | Upstream:
 def model_names(site: Installation, workspace_id: str) -> list[str]:
     """An upstream's models are listed where its settings spell them out."""
     names = [name for name, served in _routes(site, workspace_id).items() if served]
-    names += [entry.id for entry in site.catalogue.entries if not entry.unavailable]
+    names += [
+        one.id for one in site.catalogue.entries if kinds.named(one.kind).answers_untrained and not one.unavailable
+    ]
     names += [name for upstream in site.settings.upstreams for name in upstream.models if not set(name) & set("*?[")]
     return list(dict.fromkeys(names))
 

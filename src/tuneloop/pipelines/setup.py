@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from tuneloop.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.interface import Base, Method
+from tuneloop.models.kinds import Wishes
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples import keys
 from tuneloop.samples.filters import Conditions
@@ -75,6 +76,10 @@ class TrainingSettings(Part):
             raise Unprocessable(f"{faults[0]}, or null for automatic.", "TRAINING_SETTING_OUT_OF_RANGE")
         return self
 
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes(self.method, self.epochs, self.learning_rate, self.lora_rank, self.lora_alpha)
+
 
 class TestSettings(Part):
     graders: list[str] = []  # They are also the reward of grpo.
@@ -100,7 +105,7 @@ class Takeover(Part):
 
 class Setup(Part):
     name: str
-    model: Base
+    model: Base | None = None  # None is automatic.
     use_case: str = ""
     second_model: Base | None = None
     tags: list[str] = []  # Beside the slug.

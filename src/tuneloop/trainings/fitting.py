@@ -8,7 +8,8 @@ from typing import Any
 
 from tuneloop.errors import Unavailable
 from tuneloop.evaluation.graders import grading
-from tuneloop.models.interface import Reward, Step, Trained, TrainingJob, Weights
+from tuneloop.models.interface import AnyRecipe, Reward, Step, Trained, TrainingJob, Weights
+from tuneloop.prompts.tasks import Task
 from tuneloop.store.artifacts import Sealed
 from tuneloop.store.rows import to_json
 from tuneloop.trainings import curves, judging, records, rows, weights
@@ -38,7 +39,7 @@ def run(shift: Shift) -> None:
     site.artifacts.delete_checkpoints(training.id)
 
 
-def _job(shift: Shift) -> TrainingJob:
+def _job(shift: Shift) -> TrainingJob[AnyRecipe]:
     site, plan = shift.site, shift.training.plan
     with shift.writing() as (conn, training):
         if not training.held_up:
@@ -58,6 +59,7 @@ def _job(shift: Shift) -> TrainingJob:
         site.artifacts.checkpoints(training.id),
         site.artifacts.draft(training.id, training.round),
         reward,
+        plan.task or Task("text"),
     )
 
 
@@ -85,7 +87,7 @@ def _reporter(shift: Shift, meter: Meter) -> Callable[[Step], None]:
 
 def _record(shift: Shift, trained: Trained, sealed: Sealed) -> None:
     loss = next((step.practice_loss for step in trained.steps if step.number == trained.kept_step), None)
-    result = Result(len(trained.steps), trained.kept_step, loss)
+    result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials))
     with shift.writing() as (conn, training):
         if training.result:  # An earlier try was committed, though its answer was lost.
             return

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuneloop.installation import Installation
-from tuneloop.models import recipe
+from tuneloop.models import kinds
 from tuneloop.models.interface import RENDERING, Base
+from tuneloop.models.kinds import Material
 from tuneloop.pipelines import attachments, held_back, methods, selection
 from tuneloop.pipelines.held_back import Placed
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
 from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT
+from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets
 from tuneloop.samples.importing import unfinished
 from tuneloop.store.database import Connection
@@ -19,7 +21,7 @@ from tuneloop.trainings import costs, judging, mixing, rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Start
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
-from tuneloop.trainings.register import drawing, listing
+from tuneloop.trainings.register import drawing, following, listing
 from tuneloop.trainings.register.tables import Register
 from tuneloop.trainings.rows import Row, Use
 from tuneloop.trainings.survey import Survey, knows, lessons
@@ -36,12 +38,13 @@ class Draft:
 
 
 def draft(
-    site: Installation, conn: Connection, history: History, register: Register, survey: Survey, start: Start
+    site: Installation, conn: Connection, history: History, register: Register, survey: Survey, start: Start, main: Base
 ) -> Draft:
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
     setup, chosen = pipeline.setup, pipeline.setup.training
-    base = setup.second_model if trigger == "second_model" and setup.second_model else setup.model
+    base = setup.second_model if trigger == "second_model" and setup.second_model else main
+    kind, task = kinds.of(base), following.present_task(pipeline, register) or Task("text")
     parent, from_base = _starting_point(history, base, trigger)
     line = history.line(parent)
     trained_on = rows.learned_in(conn, pipeline.id)
@@ -63,15 +66,14 @@ def draft(
     else:
         asked = held_back.test_questions(held)
 
-    settings = chosen.model_dump(exclude={"seed", "replay_percent"})
     answers = len({methods.right_key(one.answer_key) or one.id for one in mix.everyone})
     some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
-    worked_out = recipe.automatic_recipe(
-        len(mix.everyone), answers, some, seed=seed, continues=bool(parent), **settings
+    worked_out = kind.recipe(
+        Material(task, len(mix.everyone), answers, some, bool(parent)), chosen.wishes, seed, site.settings.engine
     )
     question_bytes = [one.size for one in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
-    work = worked_out.epochs * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
+    work = (worked_out.epochs or 1) * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
     alike = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
     like = next((one for one in alike if one.plan.base == base), None)
     terms = judging.terms_of(site, conn, pipeline)
@@ -85,7 +87,7 @@ def draft(
         family=entry.family if (entry := site.catalogue.find(base.id)) else None,
         rendering=parent.plan.rendering if parent else RENDERING,
         recipe=worked_out,
-        custom_recipe=bool(chosen.model_dump(exclude_none=True, exclude={"method"})),
+        custom_recipe=bool(chosen.model_dump(exclude_none=True, include=set(kind.settings))),
         parent_id=parent.id if parent else None,
         built_on=[one.version for one in line if one.version],
         from_base=from_base,
@@ -105,6 +107,7 @@ def draft(
         graders=terms.graders if chosen.method == "grpo" else [],
         most_cents=costs.foresee(conn, site.settings.prices, judge, like, chosen.method, work, question_bytes),
         abandoned=unfinished.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
+        task=task,
     )
     uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = listing.conversations(register, [*mix.everyone, *asked])
@@ -130,8 +133,9 @@ def _starting_point(history: History, base: Base, trigger: Trigger) -> tuple[Tra
         return None, "line_learned_deleted"
     if head is None or not head.has_weights:
         return None, "second_model" if trigger == "second_model" else "first_version"
-    rank = history.pipeline.setup.training.lora_rank or recipe.DEFAULT_RANK
-    if head.plan.base != base or head.plan.recipe.lora_rank != rank:
+    if head.plan.base != base or not kinds.of(base).can_continue(
+        head.plan.recipe, history.pipeline.setup.training.wishes
+    ):
         return None, "changed_settings"
     return head, None
 

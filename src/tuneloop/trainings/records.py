@@ -10,7 +10,7 @@ from tuneloop import clock
 from tuneloop.errors import NotFound
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
-from tuneloop.models.interface import Base, Recipe, Trial
+from tuneloop.models.interface import AnyRecipe, Base, Trial
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, from_json
@@ -50,7 +50,7 @@ class Plan:
     base: Base
     family: str | None
     rendering: int
-    recipe: Recipe
+    recipe: AnyRecipe
     custom_recipe: bool
     parent_id: str | None  # The version whose adapter it continues.
     built_on: list[int]

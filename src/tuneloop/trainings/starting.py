@@ -1,13 +1,16 @@
 """Starts a pipeline's next training when it is due."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from tuneloop import clock
 from tuneloop.errors import Conflict, Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
-from tuneloop.pipelines import placements
+from tuneloop.models.interface import Base
+from tuneloop.pipelines import model_choice, placements
 from tuneloop.pipelines import records as pipelines
+from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import to_json
 from tuneloop.store.tables import trainings
@@ -16,15 +19,21 @@ from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Hold, Start, Supply
 from tuneloop.trainings.planning import Draft
 from tuneloop.trainings.register import following
+from tuneloop.trainings.register.tables import Register
 from tuneloop.trainings.survey import Need, Survey
 
 
 @dataclass(frozen=True)
 class Outlook:
+    """How a pipeline stands, and what it does next."""
+
     history: History
     survey: Survey
     need: Need
     step: Start | Hold
+    task: Task | None  # With `test.fields`. None until there are enough right answers to tell.
+    model: Base  # What the next main training would use.
+    model_reason: str
     draft: Draft | None = None  # With a `Start`, where it was asked for.
 
 
@@ -32,25 +41,34 @@ def look(
     site: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
 ) -> Outlook:
     """Give it the reading transaction that `past` is from."""
-    floors, prices = site.settings.floors, site.settings.prices
+    prices = site.settings.prices
     with following.opened(site, conn, past) as register:
-        found = survey.take(register, past.pipeline.setup.held_back_percent, floors.held_back)
-        need = found.need(past, floors)
-        supply = Supply(need, found.trainable, register.import_expires_at)
-        step = next_step.decide(past, supply, clock.now(), asked=asked)
-        if isinstance(step, Hold):
-            return Outlook(past, found, need, step)
+        outlook = _outlook(site, past, register, asked)
+        if asked or isinstance(outlook.step, Start):
+            following.infer_afresh(site, conn, past, register)
+            outlook = _outlook(site, past, register, asked)
+        if isinstance(step := outlook.step, Hold):
+            return outlook
+        plan = partial(planning.draft, site, conn, past, register, outlook.survey, step, outlook.model)
         draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)
         if prices.monthly_limit_cents is not None:
             # A pipeline can wait at the limit for weeks, and is looked at every second.
             if register.foreseen[0] != drafted_for:
-                draft = planning.draft(site, conn, past, register, found, step)
+                draft = plan()
                 register.foreseen = drafted_for, draft.plan.most_cents
             if refusal := costs.refusal_to_spend(conn, prices, register.foreseen[1]):
-                return Outlook(past, found, need, Hold(refusal.message, refusal=refusal, until=costs.next_month()))
-        if drafting:
-            draft = draft or planning.draft(site, conn, past, register, found, step)
-    return Outlook(past, found, need, step, draft)
+                return replace(outlook, step=Hold(refusal.message, refusal=refusal, until=costs.next_month()))
+        return replace(outlook, draft=draft or plan()) if drafting else outlook
+
+
+def _outlook(site: Installation, past: History, register: Register, asked: bool) -> Outlook:
+    setup, task, floors = past.pipeline.setup, following.present_task(past.pipeline, register), site.settings.floors
+    choice = model_choice.main(site.catalogue, setup, task)
+    found = survey.take(register, setup.held_back_percent, floors.held_back)
+    need = found.need(past, floors)
+    supply = Supply(need, found.trainable, register.import_expires_at)
+    step = next_step.decide(past, supply, clock.now(), asked=asked)
+    return Outlook(past, found, need, step, task, choice.model, choice.reason)
 
 
 def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = None) -> Refusal | None:

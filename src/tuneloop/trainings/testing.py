@@ -51,7 +51,7 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
     with shift.writing() as (conn, training):
         pipeline = pipelines.by_id(conn, training.pipeline_id)
         live = records.by_id(conn, pipeline.live_id) if pipeline.live_id else None
-        opponent_name = f"v{live.version}" if live else pipeline.setup.model.id
+        opponent_name = f"v{live.version}" if live else (pipeline.setup.model or training.plan.base).id
         sides = {"training_id": training.id, "opponent_id": pipeline.live_id, "opponent_name": opponent_name}
         sides["workspace_id"] = training.workspace_id
         fields = ("sample_id", "feedback_id", "question_key", "conversation")
@@ -96,7 +96,7 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
         if report.opponent_id:
             opponent = weights.of(site, records.by_id(conn, report.opponent_id))
         else:
-            opponent = Weights(pipelines.by_id(conn, training.pipeline_id).setup.model)
+            opponent = Weights(pipelines.by_id(conn, training.pipeline_id).setup.model or training.plan.base)
     if report.benchmark_id:
         # A benchmark's scale must not move with the pipeline's samples.
         labels = recurring_labels(

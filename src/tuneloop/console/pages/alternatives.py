@@ -11,6 +11,7 @@ from tuneloop.console.forms import Fields
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
 from tuneloop.console.visits import Form, Visit, Visitor, done
+from tuneloop.pipelines import model_choice
 from tuneloop.samples import reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 
@@ -24,7 +25,7 @@ def generating_page(visit: Visitor, pipeline: str = "", page: PageNumber = 1) ->
         "scoring/generating",
         runs=runs.list_alternatives_runs(visit.site, visit.caller, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         choices=choices.of(visit),
-        model=chosen and (chosen.model_name if chosen.live_id else chosen.setup.model.id),
+        model=chosen and (chosen.model_name if chosen.live_id else model_choice.untrained(chosen.setup).id),
         most=MAX_ALTERNATIVES,
         page=page,
         page_size=PAGE_SIZE,

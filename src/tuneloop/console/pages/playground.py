@@ -19,7 +19,7 @@ from tuneloop.errors import Forbidden, Invalid, Refusal, Unavailable
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.models.interface import Reply
-from tuneloop.pipelines import records, selection, serving
+from tuneloop.pipelines import model_choice, records, selection, serving
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.dialects.apis import CHAT
@@ -49,7 +49,7 @@ def playground_page(visit: Visitor, slug: str) -> Response:
         find = partial(reading.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
         newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.setup.takeover
-    before = takeover.model if takeover else pipeline.setup.model.id
+    before = takeover.model if takeover else model_choice.untrained(pipeline.setup).id
     models = list(dict.fromkeys([*own, before, *serving.model_names(visit.site, visit.workspace_id)]))
     live = [name for name, training in own.items() if training.id == pipeline.live_id]
     waiting = [name for name, training in own.items() if training.open]

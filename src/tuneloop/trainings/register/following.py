@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from tuneloop.evaluation import benchmarks
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base
-from tuneloop.pipelines import placements, selection
+from tuneloop.pipelines import model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
+from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, journal
 from tuneloop.samples.importing import unfinished
 from tuneloop.samples.journal import Position
@@ -22,20 +23,25 @@ from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, change_count
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
-from tuneloop.trainings.register import sides, teaching
+from tuneloop.trainings.register import inferring, sides, teaching
+from tuneloop.trainings.register.inferring import Inferred
 from tuneloop.trainings.register.tables import AMONG, Register, as_number, counting_copy
 
 _AT_A_TIME = 2000
 _FOLDER = "registers"
 _RELEASE = version("tuneloop")
 _COUNTING = f"seq IN (SELECT {counting_copy('value')} FROM json_each(?))"
+_TO_MEASURE = f"""
+seq > ? AND size > ? AND flaw IS NULL AND seq = {counting_copy("candidates.question")} ORDER BY seq LIMIT {_AT_A_TIME}
+"""
+_WITHOUT_A_SIDE = f"SELECT seq FROM candidates WHERE side IS NULL AND seq IN {AMONG}"
 
 
 class Basis(BaseModel):
     """All that a register rests on, beside the samples."""
 
     release: str
-    model: Base
+    model: Base | None = None  # The one that the samples were measured against.
     teaching: str
     keyed_by: str = ""  # A digest that names the secret.
     position: Position = Position(0, None)
@@ -44,6 +50,7 @@ class Basis(BaseModel):
     trainings: list[str] = []
     taught: tuple[list[int], list[int], int | None] | None = None
     measured: bool = True  # Otherwise the model could not be had, and every sample was taken to fit it.
+    inferred: Inferred = Inferred()
 
 
 @contextmanager
@@ -60,6 +67,20 @@ def opened(site: Installation, conn: Connection, history: History) -> Iterator[R
             register.commit()
             register.as_of = as_of
         yield register
+
+
+def present_task(pipeline: Pipeline, register: Register) -> Task | None:
+    """With the pipeline's `test.fields`. None until there are enough right answers to tell."""
+    return register.task and register.task.with_rules(pipeline.setup.test.fields)
+
+
+def infer_afresh(site: Installation, conn: Connection, history: History, register: Register) -> None:
+    """Brings the task of an opened register up to its very last change."""
+    basis = Basis.model_validate_json(register.value("SELECT json FROM basis"))
+    if basis.inferred.changes:
+        _infer(site, conn, history, register, basis)
+        _finish(site, conn, history.pipeline, register, basis)
+        register.commit()
 
 
 def catch_up(site: Installation, conn: Connection, history: History) -> None:
@@ -89,12 +110,12 @@ def _follow(
     pipeline, now = history.pipeline, _basis(site, conn, history, position)
     stored = register.value("SELECT json FROM basis")
     was = Basis.model_validate_json(stored) if stored else None
-    if was and _leads_to(conn, was, now) and (was.measured or only_captures or not selection.measures(site, now.model)):
+    if was and _leads_to(conn, was, now):
         _mark_stale(register, journal.since(conn, was.position))
     else:
         if was:
             register.delete()
-        was = Basis(release=now.release, model=now.model, teaching=now.teaching, keyed_by=now.keyed_by)
+        was = Basis(release=now.release, teaching=now.teaching, keyed_by=now.keyed_by)
     register.revision += not only_captures
     if not only_captures:
         selected = selection.where(conn, pipeline)
@@ -113,12 +134,33 @@ def _follow(
     if now.taught and was.taught != now.taught:
         teaching.count_in(register, *now.taught)
 
-    now.measured = was.measured
+    now.model, now.measured, now.inferred = was.model, was.measured, was.inferred
+    if now.model and not (now.measured or only_captures) and selection.measures(site, now.model):
+        now.model = None
     while seqs := register.column("SELECT seq FROM stale ORDER BY seq LIMIT ?", _AT_A_TIME):
         _read_again(site, conn, pipeline, register, seqs, now)
         register.run("DELETE FROM stale WHERE seq <= ?", seqs[-1])
+    if now.inferred.stale:
+        _infer(site, conn, history, register, now)
+    _finish(site, conn, pipeline, register, now)
+
+
+def _infer(site: Installation, conn: Connection, history: History, register: Register, basis: Basis) -> None:
+    before = history.last_main.plan.task if history.last_main else None
+    fewest = min(inferring.FEWEST_ANSWERS, site.settings.floors.first_train)
+    basis.inferred = inferring.infer(conn, history.pipeline, register, before, fewest)
+
+
+def _finish(site: Installation, conn: Connection, pipeline: Pipeline, register: Register, basis: Basis) -> None:
+    """Measures the samples against the model that the task calls for, and puts each on its side."""
+    register.revision += register.task != basis.inferred.task
+    register.task = basis.inferred.task
+    choice = model_choice.main(site.catalogue, pipeline.setup, present_task(pipeline, register))
+    if not choice.provisional and choice.model != basis.model:
+        basis.model, basis.measured = choice.model, True
+        _measure_again(site, conn, pipeline, register, basis)
     sides.settle(register)
-    register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", now.model_dump_json())
+    register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", basis.model_dump_json())
 
 
 def _basis(site: Installation, conn: Connection, history: History, position: Position) -> Basis:
@@ -130,7 +172,6 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
     full_at = max((as_number(one.created_at) for one in full), default=None)
     return Basis(
         release=_RELEASE,
-        model=pipeline.setup.model,
         teaching=how.key,
         keyed_by=secret.read(conn).digest(""),
         position=position,
@@ -142,9 +183,9 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
 
 
 def _leads_to(conn: Connection, was: Basis, now: Basis) -> bool:
-    """It does not after a change of model, method or graders, an upgrade, or the restoring of a backup."""
+    """It does not after a change of method or graders, an upgrade, or the restoring of a backup."""
     return (
-        (was.release, was.model, was.teaching, was.keyed_by) == (now.release, now.model, now.teaching, now.keyed_by)
+        (was.release, was.teaching, was.keyed_by) == (now.release, now.teaching, now.keyed_by)
         and was.trainings == now.trainings[: len(was.trainings)]
         and set(was.benchmarks) <= set(now.benchmarks)
         and (was.position == now.position or journal.reaches_back_to(conn, was.position))
@@ -174,6 +215,7 @@ def _read_again(
     if not changed:
         return
     register.revision += 1
+    basis.inferred.changes += len(changed)
     questions = {(old.get(seq) or new[seq]).subject for seq in changed}
     counted = _counting(register, questions)
     register.run(f"DELETE FROM candidates WHERE seq IN {AMONG}", changed)
@@ -182,11 +224,33 @@ def _read_again(
 
     leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
     entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
-    method = pipeline.setup.training.method
-    too_long = selection.too_long(site, conn, basis.model, method, entering) if basis.measured else None
-    basis.measured = too_long is not None
+    too_long = _too_long(site, conn, pipeline, basis, entering)
     register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
-    sides.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in (too_long or ())})
+    sides.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in too_long})
+
+
+def _measure_again(site: Installation, conn: Connection, pipeline: Pipeline, register: Register, basis: Basis) -> None:
+    """What is too long for one model may fit another."""
+    register.revision += 1
+    sides.settle(register)  # After this, a sound sample without a side is one that was too long.
+    sure, last = selection.surely_fits_bytes(pipeline.setup.training.method), 0
+    while batch := list(register.candidates(_TO_MEASURE, last, sure)):
+        last, too_long = batch[-1].seq, _too_long(site, conn, pipeline, basis, batch)
+        left_out = set(register.column(_WITHOUT_A_SIDE, [one.seq for one in batch]))
+        leaving = {one.seq: one.links for one in batch if one.id in too_long and one.seq not in left_out}
+        entering = {one.seq: one.links for one in batch if one.id not in too_long and one.seq in left_out}
+        register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
+        sides.relink(register, leaving, entering)
+
+
+def _too_long(
+    site: Installation, conn: Connection, pipeline: Pipeline, basis: Basis, among: list[Candidate]
+) -> set[str]:
+    if not (basis.model and basis.measured):
+        return set()
+    found = selection.too_long(site, conn, basis.model, pipeline.setup.training.method, among)
+    basis.measured = found is not None
+    return found or set()
 
 
 def _counting(register: Register, questions: set[str]) -> dict[int, Candidate]:

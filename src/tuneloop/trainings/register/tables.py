@@ -7,6 +7,7 @@ from typing import Any
 
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.selection import Candidate
+from tuneloop.prompts.tasks import Task
 from tuneloop.store.scratch import Scratch
 from tuneloop.store.tables import EPOCH
 
@@ -82,6 +83,7 @@ class Register(Scratch):
         super().__init__(path, _SCHEMA)
         self.as_of: tuple[int, int] | None = None  # The database's count of changes, and the end of its journal.
         self.import_expires_at: datetime | None = None  # As of the same moment as its samples.
+        self.task: Task | None = None  # Without the pipeline's `test.fields`.
         self.revision = 0  # It goes up whenever a plan could come out differently.
         self.foreseen: tuple[object, float] = (None, 0)  # The cost of the last plan, and what it was drafted for.
 

@@ -1,0 +1,160 @@
+"""The kinds of model, and what each can do. Code above `models` asks the kind, and never which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuneloop.models import memory, recipe
+from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, KindName, Method, Recipe
+from tuneloop.prompts.conversation import Answer
+from tuneloop.prompts.tasks import Task
+from tuneloop.settings import EngineSettings
+
+_ACTIVATION_BYTES = memory.GB // 4
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The parts of a recipe that a person has set. None is automatic."""
+
+    method: Method = "sft"
+    epochs: int | None = None
+    learning_rate: float | None = None
+    lora_rank: int | None = None
+    lora_alpha: int | None = None
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a training has to learn from."""
+
+    task: Task
+    rows: int
+    distinct_answers: int
+    some_answers: Sequence[Answer] = ()
+    continues: bool = False
+
+
+class Kind(ABC):
+    """What a kind of model can learn, how it is trained, and what can be done with the result."""
+
+    name: KindName
+    answers_untrained: bool
+    continues_versions: bool  # Otherwise each training starts afresh, on every sample.
+    learns_from_few: bool  # A few hundred samples make a useful version, and a training takes little time.
+    export_formats: tuple[str, ...]
+    settings: tuple[str, ...]  # Those of a pipeline's `training` that have an effect, beside the method.
+
+    @abstractmethod
+    def why_not(self, task: Task | None, method: Method) -> str | None:
+        """A sentence on why it cannot learn this task by this method. A task that is not known yet is no obstacle."""
+
+    @abstractmethod
+    def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> AnyRecipe:
+        """The wishes, with whatever they leave open filled in."""
+
+    @abstractmethod
+    def can_continue(self, trained_by: AnyRecipe, wishes: Wishes) -> bool:
+        """Whether a training with these wishes can start from a version of the same base model."""
+
+    @abstractmethod
+    def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
+        """The least bytes with which a model of this size trains, and serves."""
+
+    def values(self, of: AnyRecipe) -> dict[str, float | None]:
+        """A recipe's numbers, by the names of the settings. None where the kind has none, or the training chooses."""
+        names = ("epochs", "learning_rate", "lora_rank", "lora_alpha", "seed")
+        return {name: getattr(of, name, None) for name in names}
+
+    @abstractmethod
+    def describe(self, of: AnyRecipe) -> str:
+        """A recipe in one line, for a person."""
+
+
+class _Decoder(Kind):
+    name = "decoder"
+    answers_untrained = continues_versions = True
+    learns_from_few = False
+    export_formats = ("adapter", "merged", "gguf")
+    settings = ("epochs", "learning_rate", "lora_rank", "lora_alpha", "replay_percent", "seed")
+
+    def why_not(self, task: Task | None, method: Method) -> str | None:
+        return None
+
+    def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> Recipe:
+        return recipe.automatic_recipe(
+            material.rows,
+            material.distinct_answers,
+            material.some_answers,
+            seed=seed,
+            continues=material.continues,
+            **vars(wishes),
+        )
+
+    def can_continue(self, trained_by: AnyRecipe, wishes: Wishes) -> bool:
+        return isinstance(trained_by, Recipe) and trained_by.lora_rank == (wishes.lora_rank or recipe.DEFAULT_RANK)
+
+    def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
+        need = int(parameters * bytes_per_parameter * 1.1) + memory.RUNTIME_BYTES + _ACTIVATION_BYTES
+        return {"training": need, "serving": need}
+
+    def describe(self, of: AnyRecipe) -> str:
+        assert isinstance(of, Recipe)
+        lora = f"rank {of.lora_rank}, alpha {of.lora_alpha}"
+        return f"{_epochs(of.epochs)}, rate {of.learning_rate:g}, {lora}, seed {of.seed}"
+
+
+class _Encoder(Kind):
+    name = "encoder"
+    answers_untrained = continues_versions = False
+    learns_from_few = True
+    export_formats = ("onnx",)
+    settings = ("epochs", "learning_rate", "seed")
+
+    def why_not(self, task: Task | None, method: Method) -> str | None:
+        if method != "sft":
+            return f"Training by {method} needs a decoder: an encoder learns only by sft."
+        if task and task.kind == "text":
+            return "The answers are free text, which needs a decoder: an encoder only chooses and copies."
+        if task and (names := list(dict.fromkeys(field.name for field in task.free_text))):
+            which = f"The field {names[0]} is" if len(names) == 1 else f"The fields {', '.join(names)} are"
+            return f"{which} free text, which needs a decoder: an encoder only chooses and copies."
+        return None
+
+    def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> EncoderRecipe:
+        return EncoderRecipe(seed, engine.encoder_seconds, wishes.epochs, wishes.learning_rate, wishes.method)
+
+    def can_continue(self, trained_by: AnyRecipe, wishes: Wishes) -> bool:
+        return False
+
+    def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
+        # Always in fp32. Writing ONNX takes a second copy of the weights, and serving it takes no torch.
+        weights = int(parameters * 4)
+        return {
+            "training": 2 * weights + memory.RUNTIME_BYTES + _ACTIVATION_BYTES,
+            "serving": weights + _ACTIVATION_BYTES,
+        }
+
+    def describe(self, of: AnyRecipe) -> str:
+        assert isinstance(of, EncoderRecipe)
+        tuning = [of.epochs and _epochs(of.epochs), of.learning_rate and f"rate {of.learning_rate:g}"]
+        if_tuned = " at ".join(part for part in tuning if part)
+        return f"the best candidate within {of.seconds:,} s, {if_tuned and f'{if_tuned} if tuned, '}seed {of.seed}"
+
+
+DECODER: Kind = _Decoder()
+ENCODER: Kind = _Encoder()
+
+
+def named(name: KindName) -> Kind:
+    """The kind with this name."""
+    return ENCODER if name == "encoder" else DECODER
+
+
+def of(base: Base) -> Kind:
+    """The kind of a base model, and so of its versions."""
+    return named(base.kind)
+
+
+def _epochs(count: int) -> str:
+    return "1 epoch" if count == 1 else f"{count} epochs"

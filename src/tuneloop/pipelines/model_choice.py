@@ -1,0 +1,70 @@
+"""Which models a pipeline's next trainings use, and why."""
+
+from dataclasses import dataclass
+
+from tuneloop.errors import Refusal, Unprocessable
+from tuneloop.models import kinds
+from tuneloop.models.catalogue import DEFAULT_DECODER, Catalogue
+from tuneloop.models.encoder.bases import AUTOMATIC
+from tuneloop.models.interface import Base
+from tuneloop.pipelines.setup import Setup
+from tuneloop.prompts.tasks import Task
+
+_TOO_EARLY = (
+    "There are too few right answers to tell the task yet. Labels and fields get an encoder, and all else a decoder."
+)
+_SUITS = {
+    "label": "Each answer is one of a set of labels, which an encoder learns best and fastest.",
+    "fields": "Each field that counts is chosen or copied, which an encoder learns best and fastest.",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The main model for a task."""
+
+    model: Base
+    reason: str
+    refusal: Refusal | None = None  # Why it cannot train.
+    provisional: bool = False  # It waits for the task to be known.
+
+
+def main(catalogue: Catalogue, setup: Setup, task: Task | None) -> Choice:
+    """The model that the pipeline names, or else the automatic one. `task` has the pipeline's rules applied."""
+    method = setup.training.method
+    if setup.model:
+        why = kinds.of(setup.model).why_not(task, method)
+        return Choice(setup.model, "The pipeline names it.", unsuited(setup.model, why) if why else None)
+    if why := kinds.of(AUTOMATIC).why_not(task, method):
+        return _from_catalogue(catalogue, DEFAULT_DECODER, why)
+    if task is None:
+        return Choice(DEFAULT_DECODER, _TOO_EARLY, provisional=True)
+    return _from_catalogue(catalogue, AUTOMATIC, _SUITS[task.kind])
+
+
+def why_not_second(setup: Setup, task: Task | None, main_model: Base) -> str | None:
+    """Why the second model sits out, if it does. The main one trains either way."""
+    second = setup.second_model
+    if second and second.id == main_model.id:
+        return f"The automatic model is {second.id} too, so it would only repeat the main training."
+    return kinds.of(second).why_not(task, setup.training.method) if second else None
+
+
+def untrained(setup: Setup) -> Base:
+    """A model that answers before any training: the pipeline's own if that does, or else the default decoder."""
+    return setup.model if setup.model and kinds.of(setup.model).answers_untrained else DEFAULT_DECODER
+
+
+def unsuited(model: Base, why: str) -> Unprocessable:
+    """The refusal of a named model that cannot learn what the pipeline asks."""
+    return Unprocessable(
+        f"{model.id} cannot be used. {why} Name another model, or leave it unset.", "MODEL_NOT_TRAINABLE"
+    )
+
+
+def _from_catalogue(catalogue: Catalogue, built_in: Base, reason: str) -> Choice:
+    """The operator may have put a folder in its place, and it may not fit in memory."""
+    try:
+        return Choice(catalogue.pin(built_in.id), reason)
+    except Refusal as refusal:
+        return Choice(built_in, reason, refusal)
