@@ -19,7 +19,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= wording.FILTERS | marking.FILTERS
 _TEMPLATES.tests["passing"] = passes
-_TEMPLATES.globals["methods"] = NEEDS
+_TEMPLATES.globals |= {"methods": NEEDS, "field_rules": wording.FIELD_RULES}
 
 
 def render(template: str, **shown: Any) -> str:

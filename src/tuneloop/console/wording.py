@@ -1,12 +1,15 @@
 """Numbers, times and states as people read them."""
 
+import json
 from collections.abc import Callable
 from datetime import datetime, time
 from typing import Any
 
 from tuneloop import clock
+from tuneloop.prompts.tasks import Field, FieldKind, FieldRule
 from tuneloop.samples.importing.notes import SEND_AS_GOOD
 from tuneloop.takeover.ledger import Route
+from tuneloop.trainings.field_advice import Advice
 
 NOTHING = "–"
 
@@ -23,6 +26,18 @@ _ROUTES: dict[Route, str] = {
     "engine": "The engine was busy or broken",
     "cut_off": "The version's answer was cut off",
     "malformed": "The version's answer broke its schema",
+}
+FIELD_RULES: dict[FieldRule, str] = {
+    "ignore": "Ignored",
+    "exact": "Exactly",
+    "meaning": "By meaning",
+    "any_order": "In any order",
+    "in_order": "In order",
+}
+_FIELD_KINDS: dict[FieldKind, tuple[str, str]] = {
+    "choice": ("A choice", "A list of choices"),
+    "span": ("A span of the prompt", "A list of spans"),
+    "text": ("Free text", "A list of free text"),
 }
 # The importer's sentences name the flags of `tuneloop import`, which are fields here.
 _FIELDS_FOR_FLAGS = {
@@ -79,12 +94,26 @@ def without_flags(sentence: str) -> str:
     return sentence
 
 
+def holds(field: Field) -> str:
+    """What kind of value a field of the answer holds."""
+    return _FIELD_KINDS[field.kind][field.is_list]
+
+
+def offer(advice: Advice) -> str:
+    """The text of the button that takes the advice."""
+    if advice.rule == "ignore":
+        return f"Ignore {advice.field}"
+    return f"Compare {advice.field} {FIELD_RULES[advice.rule].lower()}"
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "n": count,
     "route": _ROUTES.get,
     "short_model": lambda model_id: model_id.rpartition("/")[2],
     # A text field would drop a pattern's line breaks. RE2 reads their escapes the same.
     "one_line": lambda pattern: (pattern or "").replace("\n", r"\n").replace("\r", r"\r"),
+    # A browser would change a value's line breaks. `Fields.exactly` reads this back.
+    "exactly": json.dumps,
     "spaced": lambda word: word.replace("_", " "),
-    **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags)},
+    **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags, holds, offer)},
 }
