@@ -14,6 +14,7 @@ Origin = Literal["captured", "imported"]
 Scope = Literal["inference", "loop:read", "loop:write", "admin"]
 Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
 Method = Literal["sft", "dpo", "kto", "grpo"]
+FieldRule = Literal["ignore", "any_order", "in_order", "exact", "meaning"]
 Rule = (
     types.PhrasesRuleBody
     | types.PatternRuleBody
@@ -142,8 +143,17 @@ class PipelineSettings(TypedDict, total=False):
     rubric: str | None
     min_agreement: float | None
     """With people, which the test's judge needs for a training to go live by itself."""
+    fields: dict[str, FieldRule] | None
+    """How fields of the answer count in tests and audits, by name. It replaces all earlier rules."""
     auto_scoring: bool | None
     takeover: types.TakeoverBody | None
+
+
+class PipelineChanges(PipelineSettings, total=False):
+    """What an edit takes."""
+
+    model: str | None
+    """None is automatic."""
 
 
 class RowFilter(TypedDict, total=False):

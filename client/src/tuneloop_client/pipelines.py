@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 from tuneloop_client import types
 from tuneloop_client._api import Json, Resource, a_name, given, loop
 from tuneloop_client._steps import D, Steps, operation
-from tuneloop_client.arguments import PipelineSettings
+from tuneloop_client.arguments import PipelineChanges, PipelineSettings
 from tuneloop_client.listing import Listing
 from tuneloop_client.waiting import Progress, Wait
 
@@ -20,17 +20,21 @@ _NESTED = {
     "graders": ("test", "graders"),
     "rubric": ("test", "rubric"),
     "min_agreement": ("test", "min_agreement"),
+    "fields": ("test", "fields"),
     "auto_scoring": ("auto_scoring", "enabled"),
 }
+_MODELS = {"model": "model", "second_model": "challenger_model"}
 
 
 class Pipelines(Resource[D]):
     """Wherever a method takes `pipeline`, that is its slug or its ID."""
 
     @operation
-    def create(self, name: str, model: str, **settings: Unpack[PipelineSettings]) -> Steps[types.Pipeline]:
-        """`model` is a base model of the catalogue. The slug, which is made from the name, is `own_tag`."""
-        return self._api.call("POST", loop("pipelines"), _body(name, model, settings), part="pipeline")
+    def create(
+        self, name: str, model: str | None = None, **settings: Unpack[PipelineSettings]
+    ) -> Steps[types.Pipeline]:
+        """`model` is one of the catalogue, or None for automatic. The slug, made from the name, is `own_tag`."""
+        return self._api.call("POST", loop("pipelines"), _body(name, {"model": model, **settings}), part="pipeline")
 
     def list(
         self, *, search: str | None = None, status: Literal["training", "needs_you", "serving", "paused"] | None = None
@@ -47,12 +51,11 @@ class Pipelines(Resource[D]):
         pipeline: str,
         *,
         name: str | None = None,
-        model: str | None = None,
         expected_revision: int | None = None,
-        **settings: Unpack[PipelineSettings],
+        **settings: Unpack[PipelineChanges],
     ) -> Steps[types.Pipeline]:
         """A setting that is left out is kept, and None returns it to its default."""
-        path, body = loop("pipelines/{}", pipeline), _body(name, model, settings)
+        path, body = loop("pipelines/{}", pipeline), _body(name, settings)
         body |= given(expected_revision=expected_revision)
         return self._api.call("PUT", path, body, part="pipeline", repeatable=expected_revision is None)
 
@@ -132,14 +135,14 @@ class Versions(Resource[D]):
         return api.retrying(attempt, lambda _: True)
 
 
-def _body(name: str | None, model: str | None, settings: PipelineSettings) -> Json:
-    body = given(name=name, model=None if model is None else {"id": model})
+def _body(name: str | None, settings: PipelineChanges) -> Json:
+    body = given(name=name)
     for setting, value in settings.items():
         if setting in _NESTED:
             part, field = _NESTED[setting]
             body.setdefault(part, {})[field] = value
-        elif setting == "second_model":
-            body["challenger_model"] = None if value is None else {"id": value}
+        elif setting in _MODELS:
+            body[_MODELS[setting]] = None if value is None else {"id": value}
         elif setting != "method":
             body[setting] = value
     if "method" in settings:

@@ -132,6 +132,7 @@ class BaseModel(TypedDict):
     name: str
     author: str
     family: str
+    kind: Literal["decoder", "encoder"]
     params_b: float
     """Billions of parameters; 0 if unknown."""
     revision: str | None
@@ -200,6 +201,7 @@ class UnavailableModel(TypedDict):
     id: str
     name: str
     family: str
+    kind: Literal["decoder", "encoder"]
     reason_code: str
     reason: str
     """For people to read. Its wording may change."""
@@ -566,6 +568,17 @@ class FeedbackDay(TypedDict):
     by_verdict: dict[str, int]
 
 
+class FieldAdvice(TypedDict):
+    """A rule for test.fields that would help."""
+
+    field: str
+    rule: Literal["ignore", "any_order", "in_order", "exact", "meaning"]
+    message: str
+    """For people to read. Its wording may change."""
+    setting: dict[str, Any]
+    """The body of an edit that sets this rule, and keeps the others."""
+
+
 class HeldBackFloor(TypedDict):
     min_rows: int
     default_percent: int
@@ -702,13 +715,30 @@ class Links(TypedDict):
 
 
 class Recipe(TypedDict):
+    """An encoder has no LoRA, and its learning rate and epochs are null unless the pipeline sets them."""
+
     method: Literal["sft", "dpo", "kto", "grpo"]
-    learning_rate: float
-    num_train_epochs: int
-    lora_rank: int
-    lora_alpha: int
+    learning_rate: float | None
+    num_train_epochs: int | None
+    lora_rank: int | None
+    lora_alpha: int | None
     seed: int
     custom: bool
+    description: str
+    """For people to read. Its wording may change."""
+
+
+class Trial(TypedDict):
+    """One of the candidates that an encoder's training chooses among."""
+
+    method: Literal["n-grams", "frozen", "tuned", "frozen with n-grams", "tuned with n-grams"]
+    model: str | None
+    score: float | None
+    loss: float | None
+    rows: int
+    seconds: float
+    chosen: bool
+    skipped: str | None
 
 
 class LiveDeployment(TypedDict):
@@ -1035,6 +1065,18 @@ class TakeoverDay(TypedDict):
     saved_cents: float
 
 
+class TaskField(TypedDict):
+    name: str
+    """With dots between the keys of nested objects."""
+    tool: str | None
+    """The tool whose argument it is. Null in a JSON answer."""
+    kind: Literal["choice", "span", "text"]
+    """One of a few values, a span of the prompt, or free text."""
+    is_list: bool
+    rule: Literal["ignore", "any_order", "in_order", "exact", "meaning"] | None
+    """From test.fields. Null: it counts as its kind does."""
+
+
 class ToolRuleBody(TypedDict):
     """Where the question offers this tool, the answer calls it."""
 
@@ -1266,6 +1308,8 @@ class TestTerms(TypedDict):
     """They are also the reward of grpo."""
     rubric: Named | None
     min_agreement: float | None
+    fields: dict[str, Literal["ignore", "any_order", "in_order", "exact", "meaning"]]
+    """How fields of the answer count, by name."""
 
 
 Dataset = TypedDict(
@@ -1597,6 +1641,14 @@ class TakeoverStatus(TypedDict):
     days: list[TakeoverDay]
 
 
+class TaskDetails(TypedDict):
+    labels: int | None
+    """How many there are. Null unless the task is label."""
+    tools: list[str]
+    """Those that the answers call."""
+    fields: list[TaskField]
+
+
 class Attachments(TypedDict):
     rule_id: str
     promotion_policy: PolicyInForce
@@ -1660,122 +1712,6 @@ class ChangedSourceReply(TypedDict):
     config: ChangedSource
 
 
-class Training(TypedDict):
-    """A fine-tuning and its test."""
-
-    seq: int
-    """Its number in its pipeline."""
-    state: Literal[
-        "built",
-        "training",
-        "checkpoint_ready",
-        "evaluating",
-        "awaiting_review",
-        "promoted",
-        "rolled_back",
-        "rejected",
-        "expired",
-        "superseded",
-        "cancelled",
-        "budget_stopped",
-        "failed",
-    ]
-    progress: Progress | None
-    base_model_id: str
-    model_family: str | None
-    train_rows: int
-    holdout_rows: int
-    lineage: Lineage
-    trained_on: Selection
-    tested: bool
-    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
-    evaluation_id: str | None
-    """Its test."""
-    checkpoint_id: str | None
-    """Null unless its weights are stored."""
-    decision: Literal["auto_promoted", "promoted", "auto_rejected", "rejected", "expired", "rolled_back"] | None
-    decided_at: str | None
-    version_no: int | None
-    last_reason: str
-    """For people to read. Its wording may change."""
-    last_error: str | None
-    gpu_seconds: int
-    """Metered seconds, on any processor."""
-    cost_cents: int
-    sample_scoring_cents: int
-    created_at: str
-    finished_at: str | None
-    billed_candidate_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    cost_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    cost_includes_candidate_ceiling: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    comparison_returned_cents: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    id: str
-    rule_id: str
-    rule_name: str
-    workspace_id: str
-    rule_revision: int
-    trigger: Literal["rows", "cadence", "manual", "challenger", "rebuild"]
-    model_role: Literal["main", "second"]
-    recipe: Recipe
-    fired_reason: str
-    """For people to read. Its wording may change."""
-    state_entered_at: str
-    updated_at: str
-    attempts: int
-    """Counts the times that it was resumed or tested again."""
-    error_code: str | None
-    error_next_step: str | None
-    billed_training_cents: int
-    billed_candidate_cents: int
-    spent_eval_cents: int
-    benchmark_spent_cents: int
-    training_job_id: str
-    attempt_no: int
-    checkpoint_step: int | None
-    training_eval_loss: float | None
-    """On the practice questions."""
-    trained_steps: int | None
-    training_summary: str | None
-    candidate_deployment_id: str | None
-    benchmark_run_id: str | None
-    alias_name: str | None
-    alias_written_at: str | None
-    serving_before: Serving | None
-    rollback_available_until: str | None
-    decided_by: str | None
-    review_deadline_at: str | None
-    candidate_seq: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    recipe_note: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    recipe_of_version: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    next_poll_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    train_dataset_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    holdout_dataset_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    job_status: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    queue_deadline_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_name: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_status: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_deadline_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_cleanup_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    auto_promote_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-
-
 class TrainingSummary(TypedDict):
     seq: int
     """Its number in its pipeline."""
@@ -1796,6 +1732,7 @@ class TrainingSummary(TypedDict):
     ]
     progress: Progress | None
     base_model_id: str
+    model_kind: Literal["decoder", "encoder"]
     model_family: str | None
     train_rows: int
     holdout_rows: int
@@ -1896,63 +1833,6 @@ class Catalogue(TypedDict):
     models: list[BaseModel]
     unavailable: list[UnavailableModel]
     floors: Floors
-
-
-class Report(TypedDict):
-    """A training against its opponent, on held-back samples."""
-
-    wins: int | None
-    losses: int | None
-    ties: int | None
-    win_rate: float | None
-    """Of the questions that are not ties."""
-    incumbent_mean: float | None
-    """The opponent's mean score, from 0 to 1."""
-    candidate_mean: float | None
-    """The training's mean score, from 0 to 1."""
-    judge_incumbent_mean: float | None
-    judge_candidate_mean: float | None
-    mean_delta: float | None
-    incumbent_passed: int | None
-    candidate_passed: int | None
-    incumbent_pass_rate: float | None
-    candidate_pass_rate: float | None
-    id: str
-    run_id: str
-    """The training's ID."""
-    workspace_id: str
-    incumbent_ref: Contestant
-    candidate_ref: Contestant
-    pass_threshold: float
-    per_dimension: list[DimensionScore]
-    prompt_tokens: int
-    completion_tokens: int
-    spent_cents: int
-    status: Literal["open", "done", "failed"]
-    rows_scored: int
-    rows_failed: int
-    created_at: str
-    finished_at: str | None
-    judge_id: str | None
-    """The rubric that the pipeline named."""
-    judge_name: str
-    judge_model: str
-    judge_instructions: str
-    judge_dimensions: list[Dimension]
-    decoding: Decoding
-    split: Literal["holdout"]
-    graders: list[FrozenGrader]
-    rows_left_out: int
-    """Held-back questions that nothing could score."""
-    against_model: AgainstModel | None
-    rows_selected: int
-    trainer_eval_loss: float | None
-    warnings: list[Caveat]
-    got_worse: list[Regression]
-    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
-    verdict_reason: str | None
-    margin_used: Margins
-    last_error: str | None
 
 
 class GraderList(TypedDict):
@@ -2078,6 +1958,190 @@ class TagList(TypedDict):
     labels: list[TagUse]
 
 
+class Report(TypedDict):
+    """A training against its opponent, on held-back samples."""
+
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    id: str
+    run_id: str
+    """The training's ID."""
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    status: Literal["open", "done", "failed"]
+    rows_scored: int
+    rows_failed: int
+    created_at: str
+    finished_at: str | None
+    judge_id: str | None
+    """The rubric that the pipeline named."""
+    judge_name: str
+    judge_model: str
+    judge_instructions: str
+    judge_dimensions: list[Dimension]
+    decoding: Decoding
+    task: Literal["label", "fields", "text"] | None
+    """The form of the answers. Null where it is not known."""
+    task_details: TaskDetails | None
+    split: Literal["holdout"]
+    graders: list[FrozenGrader]
+    rows_left_out: int
+    """Held-back questions that nothing could score."""
+    against_model: AgainstModel | None
+    rows_selected: int
+    trainer_eval_loss: float | None
+    trials: list[Trial]
+    """What the training chose among. Empty for a decoder, and until it has trained."""
+    warnings: list[Caveat]
+    got_worse: list[Regression]
+    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
+    verdict_reason: str | None
+    margin_used: Margins
+    last_error: str | None
+
+
+class Training(TypedDict):
+    """A fine-tuning and its test. Its task is as it was when it began."""
+
+    seq: int
+    """Its number in its pipeline."""
+    state: Literal[
+        "built",
+        "training",
+        "checkpoint_ready",
+        "evaluating",
+        "awaiting_review",
+        "promoted",
+        "rolled_back",
+        "rejected",
+        "expired",
+        "superseded",
+        "cancelled",
+        "budget_stopped",
+        "failed",
+    ]
+    progress: Progress | None
+    base_model_id: str
+    model_kind: Literal["decoder", "encoder"]
+    model_family: str | None
+    train_rows: int
+    holdout_rows: int
+    lineage: Lineage
+    trained_on: Selection
+    tested: bool
+    verdict: Literal["better", "not_better", "inconclusive", "not_evaluated"] | None
+    evaluation_id: str | None
+    """Its test."""
+    checkpoint_id: str | None
+    """Null unless its weights are stored."""
+    decision: Literal["auto_promoted", "promoted", "auto_rejected", "rejected", "expired", "rolled_back"] | None
+    decided_at: str | None
+    version_no: int | None
+    last_reason: str
+    """For people to read. Its wording may change."""
+    last_error: str | None
+    gpu_seconds: int
+    """Metered seconds, on any processor."""
+    cost_cents: int
+    sample_scoring_cents: int
+    created_at: str
+    finished_at: str | None
+    billed_candidate_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_includes_candidate_ceiling: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    task: Literal["label", "fields", "text"] | None
+    """The form of the answers. Null where it is not known."""
+    task_details: TaskDetails | None
+    id: str
+    rule_id: str
+    rule_name: str
+    workspace_id: str
+    rule_revision: int
+    trigger: Literal["rows", "cadence", "manual", "challenger", "rebuild"]
+    model_role: Literal["main", "second"]
+    recipe: Recipe
+    trials: list[Trial]
+    """What the training chose among. Empty for a decoder, and until it has trained."""
+    fired_reason: str
+    """For people to read. Its wording may change."""
+    state_entered_at: str
+    updated_at: str
+    attempts: int
+    """Counts the times that it was resumed or tested again."""
+    error_code: str | None
+    error_next_step: str | None
+    billed_training_cents: int
+    billed_candidate_cents: int
+    spent_eval_cents: int
+    benchmark_spent_cents: int
+    training_job_id: str
+    attempt_no: int
+    checkpoint_step: int | None
+    training_eval_loss: float | None
+    """On the practice questions."""
+    trained_steps: int | None
+    training_summary: str | None
+    candidate_deployment_id: str | None
+    benchmark_run_id: str | None
+    alias_name: str | None
+    alias_written_at: str | None
+    serving_before: Serving | None
+    rollback_available_until: str | None
+    decided_by: str | None
+    review_deadline_at: str | None
+    candidate_seq: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    recipe_note: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    recipe_of_version: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    next_poll_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    train_dataset_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    holdout_dataset_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    job_status: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    queue_deadline_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_name: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_status: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_deadline_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_cleanup_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    auto_promote_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+
+
 class RunPage(TypedDict):
     runs: list[Run]
     total: int
@@ -2103,46 +2167,8 @@ class BenchmarkHistory(TypedDict):
     """How many match, on all pages together."""
 
 
-class Decided(TypedDict):
-    run: Training
-    serving: Serving | None
-    """What answers now, if that has changed."""
-
-
-class TrainingPoint(Training):
-    wins: int | None
-    losses: int | None
-    ties: int | None
-    win_rate: float | None
-    """Of the questions that are not ties."""
-    incumbent_mean: float | None
-    """The opponent's mean score, from 0 to 1."""
-    candidate_mean: float | None
-    """The training's mean score, from 0 to 1."""
-    judge_incumbent_mean: float | None
-    judge_candidate_mean: float | None
-    mean_delta: float | None
-    incumbent_passed: int | None
-    candidate_passed: int | None
-    incumbent_pass_rate: float | None
-    candidate_pass_rate: float | None
-    rows_scored: int | None
-    rows_failed: int | None
-    run_id: str
-    trainer_eval_loss: float | None
-    promote_margin: float | None
-    promote_min_win_rate: float | None
-    mean_change_needed: float | None
-    base_model_revision: str
-    train_type: Literal["lora"]
-
-
 class ComparedTraining(TrainingSummary):
     holdout: TrainingFigures
-
-
-class ListedTraining(Training):
-    attempt: TrainingSummary
 
 
 class OpenTraining(TrainingSummary):
@@ -2334,6 +2360,20 @@ class ReportRow(TypedDict):
     """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
+class StatsReply(TypedDict):
+    stats: Stats
+
+
+class Decided(TypedDict):
+    run: Training
+    serving: Serving | None
+    """What answers now, if that has changed."""
+
+
+class ListedTraining(Training):
+    attempt: TrainingSummary
+
+
 class TrainingDetail(TypedDict):
     model_role: Literal["main", "second"]
     builds_on_version: int | None
@@ -2358,15 +2398,32 @@ class TrainingDetail(TypedDict):
     traces_filter_attempt: Literal[True]
 
 
-class StatsReply(TypedDict):
-    stats: Stats
-
-
-class History(TypedDict):
-    runs: list[TrainingPoint]
-    truncated: bool
-    signals: list[FeedbackDay]
-    samples: list[SamplesDay]
+class TrainingPoint(Training):
+    wins: int | None
+    losses: int | None
+    ties: int | None
+    win_rate: float | None
+    """Of the questions that are not ties."""
+    incumbent_mean: float | None
+    """The opponent's mean score, from 0 to 1."""
+    candidate_mean: float | None
+    """The training's mean score, from 0 to 1."""
+    judge_incumbent_mean: float | None
+    judge_candidate_mean: float | None
+    mean_delta: float | None
+    incumbent_passed: int | None
+    candidate_passed: int | None
+    incumbent_pass_rate: float | None
+    candidate_pass_rate: float | None
+    rows_scored: int | None
+    rows_failed: int | None
+    run_id: str
+    trainer_eval_loss: float | None
+    promote_margin: float | None
+    promote_min_win_rate: float | None
+    mean_change_needed: float | None
+    base_model_revision: str
+    train_type: Literal["lora"]
 
 
 class TrainingComparison(TypedDict):
@@ -2377,12 +2434,6 @@ class TrainingComparison(TypedDict):
     shared_sample: SharedQuestions
     benchmarks: list[RunDifference]
     items: list[ComparedQuestion]
-    total: int
-    """How many match, on all pages together."""
-
-
-class TrainingPage(TypedDict):
-    runs: list[ListedTraining]
     total: int
     """How many match, on all pages together."""
 
@@ -2399,6 +2450,9 @@ class ComparedVersion(Version):
 class Pipeline(TypedDict):
     """One use case: a model, a selection of samples, when to train and when to go live."""
 
+    task: Literal["label", "fields", "text"] | None
+    """The form of the answers. Null where it is not known."""
+    task_details: TaskDetails | None
     rule_id: str
     """Its ID."""
     rule_name: str
@@ -2412,7 +2466,13 @@ class Pipeline(TypedDict):
     enabled: bool
     use_case: str
     base_model_id: str
+    """The model that it names, or else the one that its next training would use."""
     base_model_revision: str
+    model_kind: Literal["decoder", "encoder"]
+    model_automatic: bool
+    """True if it names no model, so that its task chooses."""
+    model_reason: str
+    """Why it has this model."""
     challenger_model: PinnedModel | None
     """The second model."""
     tags: list[str]
@@ -2423,6 +2483,7 @@ class Pipeline(TypedDict):
     max_versions: int | None
     training: TrainingSettings
     training_defaults: TrainingDefaults
+    """A decoder's. An encoder's training chooses its own."""
     methods: Methods
     test: TestTerms
     takeover: Takeover | None
@@ -2432,6 +2493,7 @@ class Pipeline(TypedDict):
     next_due_at: str | None
     last_checked_at: str
     warnings: list[str]
+    field_advice: list[FieldAdvice]
     holdout: HeldBack
     holdout_size: int
     minimums: Minimums
@@ -2515,6 +2577,19 @@ class ReportRowPage(TypedDict):
     searched: int | None
     """How many rows q was looked for in."""
     items: list[ReportRow]
+
+
+class TrainingPage(TypedDict):
+    runs: list[ListedTraining]
+    total: int
+    """How many match, on all pages together."""
+
+
+class History(TypedDict):
+    runs: list[TrainingPoint]
+    truncated: bool
+    signals: list[FeedbackDay]
+    samples: list[SamplesDay]
 
 
 class VersionComparison(TypedDict):

@@ -87,6 +87,7 @@ class _TakeoverField(Body):
 
 class _Fields(Body):
     workspace_id: str | None = None
+    model: Annotated[ModelChoice | None, Field(description="Null, or the ID `automatic`, lets the task choose.")] = None
     use_case: Annotated[str, StringConstraints(max_length=2000)] | None = None
     challenger_model: ModelChoice | None = None
     tags: Tags | None = None
@@ -138,6 +139,8 @@ class _Fields(Body):
             policy = changes.get("policy", present.policy if present else "holdout")
             changes["k"] = changes.get("k", present and present.k) if policy == "k_of_n" else None
             policies.check(policy, changes["k"], benchmarks=None)
+        if self.model and self.model.id.lower() == "automatic":
+            given["model"] = None
         for wire, name in (("model", "model"), ("challenger_model", "second_model")):
             if wire in given:
                 changes[name] = given[wire] and editing.pin(site.catalogue, given[wire].id, present)
@@ -146,11 +149,8 @@ class _Fields(Body):
 
 class CreateBody(_Fields):
     name: Name
-    model: ModelChoice
 
 
 class EditBody(_Fields):
-    # Neither has a default to return to, so null is refused; these two values are never read.
-    name: Name = ""
-    model: ModelChoice = ModelChoice(id="")
+    name: Name = ""  # It has no default to return to, so null is refused, and this value is never read.
     expected_revision: Count | None = None

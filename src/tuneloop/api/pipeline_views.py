@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import get_args
 
 from tuneloop import clock
-from tuneloop.api import sample_views, training_views
+from tuneloop.api import sample_views, task_views, training_views
 from tuneloop.api.common import Json
 from tuneloop.evaluation import rubrics
 from tuneloop.evaluation.graders import records as graders
@@ -18,7 +18,7 @@ from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT, TestSettings
 from tuneloop.samples import counts, datasets, missed
 from tuneloop.samples.filters import PICK_SCORE, Where
 from tuneloop.store.database import Connection
-from tuneloop.trainings import auto_scoring, costs, next_step, starting, suitability
+from tuneloop.trainings import auto_scoring, costs, field_advice, next_step, starting, suitability
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.explaining import Outcome
 from tuneloop.trainings.history import History
@@ -51,7 +51,12 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
     stored = [training.weights_bytes or 0 for training in past.trainings if training.has_weights]
     return {
         **_setup(conn, past),
+        **_model(outlook),
+        **task_views.task(outlook.task),
         **_status(site, outlook),
+        "field_advice": [
+            task_views.advice(one, past.pipeline.setup.test) for one in field_advice.of(site, conn, past, outlook.task)
+        ],
         "warnings": overview.warnings(site, conn, past),
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
@@ -110,7 +115,17 @@ def _setup(conn: Connection, past: History) -> Json:
 def _test(conn: Connection, workspace_id: str, test: TestSettings) -> Json:
     named = [{"id": one, "name": graders.shelf.get(conn, workspace_id, one).content.name} for one in test.graders]
     rubric = test.rubric and {"id": test.rubric, "name": rubrics.find(conn, workspace_id, test.rubric)[1].name}
-    return {"graders": named, "rubric": rubric, "min_agreement": test.min_agreement}
+    return {"graders": named, "rubric": rubric, "min_agreement": test.min_agreement, "fields": test.fields}
+
+
+def _model(outlook: Outlook) -> Json:
+    return {
+        "base_model_id": outlook.model.id,
+        "base_model_revision": outlook.model.revision,
+        "model_kind": outlook.model.kind,
+        "model_automatic": outlook.history.pipeline.setup.model is None,
+        "model_reason": outlook.model_reason,
+    }
 
 
 def _status(site: Installation, outlook: Outlook) -> Json:
@@ -118,8 +133,6 @@ def _status(site: Installation, outlook: Outlook) -> Json:
     percent, floor = past.pipeline.setup.held_back_percent, site.settings.floors.held_back
     held = survey.held_back + survey.drawn.samples
     return {
-        "base_model_id": outlook.model.id,
-        "base_model_revision": outlook.model.revision,
         "status": step.status,
         "next_reason": " ".join(filter(None, [overview.deleted_data_notice(past), step.reason])),
         "next_due_at": step.until if isinstance(step, next_step.Hold) else None,

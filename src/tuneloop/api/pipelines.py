@@ -33,11 +33,13 @@ def list_models(site: Site, _: Reader) -> Json:
         "models": [
             {"id": one.id, "name": one.name, "author": one.author, "family": one.family}
             | {"params_b": one.params_b or 0.0, "revision": one.revision, "recommended": one.recommended}
+            | {"kind": one.kind}
             for one in entries
             if not one.unavailable
         ],
         "unavailable": [
-            {"id": one.id, "name": one.name, "family": one.family, "reason_code": why[0], "reason": why[1]}
+            {"id": one.id, "name": one.name, "family": one.family, "kind": one.kind}
+            | {"reason_code": why[0], "reason": why[1]}
             for one in entries
             if (why := one.unavailable)
         ],

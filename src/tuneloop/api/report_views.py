@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from tuneloop.api import training_views
+from tuneloop.api import task_views, training_views
 from tuneloop.api.common import Json
 from tuneloop.evaluation import benchmarks, browsing, verdict
 from tuneloop.evaluation.benchmarks import Question
@@ -46,6 +46,8 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
         "against_model": report.against_model and _against_model(report.against_model),
         "rows_selected": report.size,
         "trainer_eval_loss": result and result.practice_loss,
+        **task_views.task(entry.training.plan.task),
+        "trials": training_views.trials(result),
         "warnings": _warnings(entry, report, items),
         "got_worse": [
             {"kind": one.kind, "name": one.name, "questions": one.questions}

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from tuneloop.api import task_views
 from tuneloop.api.common import Json
 from tuneloop.evaluation.policies import BenchmarkResult
 from tuneloop.evaluation.verdict import Verdict
@@ -10,7 +11,7 @@ from tuneloop.models.interface import Base
 from tuneloop.operations.overview import Entry
 from tuneloop.trainings import permitted
 from tuneloop.trainings.costs import Spent
-from tuneloop.trainings.records import SYSTEM, State, Training
+from tuneloop.trainings.records import SYSTEM, Plan, Result, State, Training
 
 STATES: dict[State, str] = {
     "queued": "built",
@@ -194,15 +195,9 @@ def run(entry: Entry) -> Json:
         "rule_revision": plan.revision,
         "trigger": _RUN_TRIGGERS.get(plan.trigger, plan.trigger),
         "model_role": "second" if training.is_second else "main",
-        "recipe": {
-            "method": plan.recipe.method,
-            "learning_rate": plan.recipe.learning_rate,
-            "num_train_epochs": plan.recipe.epochs,
-            "lora_rank": kinds.of(plan.base).values(plan.recipe)["lora_rank"],
-            "lora_alpha": kinds.of(plan.base).values(plan.recipe)["lora_alpha"],
-            "seed": plan.recipe.seed,
-            "custom": plan.custom_recipe,
-        },
+        **task_views.task(plan.task),
+        "recipe": _recipe(plan),
+        "trials": trials(result),
         "fired_reason": plan.why,
         "state_entered_at": training.state_since,
         "updated_at": training.state_since,
@@ -218,8 +213,7 @@ def run(entry: Entry) -> Json:
         "checkpoint_step": result and result.kept_step,
         "training_eval_loss": result and result.practice_loss,
         "trained_steps": result and result.steps,
-        "training_summary": result
-        and f"It took {result.steps:,} steps over {plan.rows:,} samples and kept step {result.kept_step:,}.",
+        "training_summary": result and _summary(plan, result),
         "candidate_deployment_id": training.id if training.version else None,
         "candidate_seq": 0,
         "benchmark_run_id": next((report.id for report in entry.reports.values() if report.benchmark_id), None),
@@ -230,6 +224,31 @@ def run(entry: Entry) -> Json:
         "decided_by": training.decided_by,
         "review_deadline_at": permitted.review_deadline(training),
     }
+
+
+def _recipe(plan: Plan) -> Json:
+    kind = kinds.of(plan.base)
+    values = kind.values(plan.recipe)
+    return {
+        **{name: values[name] for name in ("learning_rate", "lora_rank", "lora_alpha", "seed")},
+        "num_train_epochs": values["epochs"],
+        "method": plan.recipe.method,
+        "custom": plan.custom_recipe,
+        "description": kind.describe(plan.recipe),
+    }
+
+
+def trials(result: Result | None) -> list[Json]:
+    """The candidates that a training chose among."""
+    return [asdict(trial) for trial in result.trials] if result else []
+
+
+def _summary(plan: Plan, result: Result) -> str:
+    if chosen := next((trial for trial in result.trials if trial.chosen), None):
+        tried = sum(not trial.skipped for trial in result.trials)
+        name = f"{chosen.model}, {chosen.method}" if chosen.model else chosen.method
+        return f"It tried {tried} of {len(result.trials)} candidates on {plan.rows:,} samples and chose {name}."
+    return f"It took {result.steps:,} steps over {plan.rows:,} samples and kept step {result.kept_step:,}."
 
 
 def promotion(entry: Entry) -> Json | None:
@@ -294,6 +313,7 @@ def _shared(entry: Entry) -> Json:
         "state": STATES[training.state],
         "progress": training.progress and asdict(training.progress),
         "base_model_id": plan.base.id,
+        "model_kind": plan.base.kind,
         "model_family": plan.family,
         "train_rows": plan.rows,
         "holdout_rows": plan.held_back,

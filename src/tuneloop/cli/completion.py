@@ -32,3 +32,8 @@ rubrics = _names("judges", "judges", "name")
 sources = _names("configs", "configs", "deployment_id")
 tags = _names("labels", "labels", "label")
 aliases = _names("/api/inference/aliases", "aliases", "name")
+
+
+def models_or_automatic(ctx: typer.Context, incomplete: str) -> list[str]:
+    """What a pipeline's --model takes."""
+    return ["automatic"] * "automatic".startswith(incomplete) + models(ctx, incomplete)

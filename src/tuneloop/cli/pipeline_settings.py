@@ -1,7 +1,7 @@
 """A pipeline's settings as options, and the body that they make."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 
@@ -10,14 +10,17 @@ from tuneloop.cli.api import Api, Json
 from tuneloop.cli.options import AnsweredBy, Method, Origin, Since, Standings, Until, resets
 from tuneloop.cli.views.words import WEEKDAYS
 from tuneloop.errors import Invalid
+from tuneloop.prompts.tasks import FieldRule
 
 _Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
+_RULES = (*get_args(FieldRule), "automatic")
 
 
 @dataclass(frozen=True)
 class PipelineSettings:
     model: Annotated[
-        str | None, typer.Option(metavar="ID", help="The base model.", autocompletion=completion.models)
+        str | None,
+        typer.Option(metavar="ID", help="The base model, or automatic.", autocompletion=completion.models_or_automatic),
     ] = None
     second_model: Annotated[
         str | None, typer.Option(metavar="ID", help="Another that competes with it.", autocompletion=completion.models)
@@ -64,6 +67,10 @@ class PipelineSettings:
     min_agreement: Annotated[
         float | None, typer.Option(help="How often that judge must agree with people: 0.5 to 1.")
     ] = None
+    field: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=RULE", help=f"How a field of the answer counts: {', '.join(_RULES)}. Repeatable."),
+    ] = None
     takeover: Annotated[str | None, typer.Option(help="The paid model that it is to replace.", metavar="MODEL")] = None
     mode: Annotated[
         Literal["shadow", "guarded", "full"] | None, typer.Option(help="Which of that model's calls it takes.")
@@ -101,6 +108,7 @@ _FIELDS = {
     "grader": "test.graders",
     "rubric": "test.rubric",
     "min_agreement": "test.min_agreement",
+    "field": "test.fields",
     "takeover": "takeover.model",
     "mode": "takeover.mode",
     "max_error": "takeover.max_error",
@@ -108,10 +116,10 @@ _FIELDS = {
     "learn_from_model": "takeover.learn_from_model",
 }
 # Without these, the part that holds them has no meaning.
-_WHOLE_PARTS = ("second_model", "takeover")
+_WHOLE_PARTS = ("model", "second_model", "takeover")
 
 OPTION_OF_FIELD = {field: "--" + name.replace("_", "-") for name, field in _FIELDS.items()}
-RESETTABLE = [name.replace("_", "-") for name in _FIELDS if name not in ("model", "on")]
+RESETTABLE = [name.replace("_", "-") for name in _FIELDS if name != "on"]
 
 
 def body(api: Api, settings: PipelineSettings, present: Json | None = None, reset: list[str] | None = None) -> Json:
@@ -119,6 +127,8 @@ def body(api: Api, settings: PipelineSettings, present: Json | None = None, rese
     chosen = {name: value for name, value in asdict(settings).items() if value is not None and name != "hour"}
     if settings.dataset:
         chosen["dataset"] = [names.dataset(api, name)["id"] for name in settings.dataset]
+    if settings.field:
+        chosen["field"] = _field_rules(settings.field, present["test"]["fields"] if present else {})
     if settings.schedule is not None or settings.hour is not None:
         chosen["schedule"] = _schedule(settings, present and present["train_when"]["schedule"])
     cleared = resets(reset, RESETTABLE, chosen)
@@ -132,6 +142,17 @@ def body(api: Api, settings: PipelineSettings, present: Json | None = None, rese
         merged = (present["conditions"] if present else {}) | made["conditions"]
         made["conditions"] = {name: value for name, value in merged.items() if value}
     return made
+
+
+def _field_rules(typed: list[str], present: Json) -> Json:
+    """The API replaces the rules together, so those of other fields are sent again."""
+    rules = dict(present)
+    for one in typed:
+        name, _, rule = (part.strip() for part in one.rpartition("="))
+        if not name or (rule := rule.lower().replace("-", "_")) not in _RULES:
+            raise Invalid(f"--field takes NAME=RULE, as in --field reason=ignore. The rules are {', '.join(_RULES)}.")
+        rules[name] = rule
+    return {name: rule for name, rule in rules.items() if rule != "automatic"}
 
 
 def _schedule(settings: PipelineSettings, present: Json | None) -> Json:

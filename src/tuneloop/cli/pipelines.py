@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from tuneloop.cli import names, pipeline_settings
-from tuneloop.cli.api import Api, given
+from tuneloop.cli.api import given
 from tuneloop.cli.options import Slug, Yes
 from tuneloop.cli.pipeline_settings import PipelineSettings
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines as views
-from tuneloop.cli.views import words
-from tuneloop.errors import Invalid, Unprocessable
+from tuneloop.cli.views import tasks, words
+from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Make, change and delete pipelines: one for each use case.")
 
@@ -23,13 +23,13 @@ def create(
     name: Annotated[str, typer.Argument(help="Its slug is made from this, and never changes.")],
     settings: PipelineSettings,
 ) -> None:
-    """Make a pipeline. Without --model, it trains the first that `tuneloop models` lists."""
+    """Make a pipeline. Without --model, it chooses one that suits its samples."""
     api, screen = session.api, session.screen
-    body = {"name": name} | pipeline_settings.body(api, settings)
-    reply = api.post("pipelines", body=body if "model" in body else body | {"model": {"id": _first_model(api)}})
+    reply = api.post("pipelines", body={"name": name} | pipeline_settings.body(api, settings))
     screen.json(reply)
     made = reply["pipeline"]
-    screen.say(f"Made the pipeline {made['own_tag']}, on {made['base_model_id']}.", made["next_reason"])
+    model = "which chooses its own model" if made["model_automatic"] else f"on {made['base_model_id']}"
+    screen.say(f"Made the pipeline {made['own_tag']}, {model}.", made["next_reason"])
     screen.warn(made["warnings"])
     use = f"the model {made['serving_name']}" if made["takeover"] else f"the header X-Loop-Pipeline: {made['own_tag']}"
     screen.say(f"An app adds samples by calling {api.connection.url}/v1 with {use}.")
@@ -52,6 +52,7 @@ def show(session: Session, slug: Slug) -> None:
     pipeline, screen = names.pipeline(session.api, slug), session.screen
     screen.json({"pipeline": pipeline})
     views.show_state(screen, pipeline)
+    tasks.show_fields(screen, pipeline)
     screen.heading("Settings")
     views.show_settings(screen, pipeline)
     views.suggest(screen, session.api, pipeline)
@@ -73,7 +74,7 @@ def edit(
         ),
     ] = None,
 ) -> None:
-    """Change a pipeline's settings. Those that are not named are kept; a list is replaced."""
+    """Change a pipeline's settings. Those that are not named are kept; a list is replaced, but --field adds."""
     api, screen = session.api, session.screen
     present = names.pipeline(api, slug)
     body = given(name=name) | pipeline_settings.body(api, settings, present, reset)
@@ -99,9 +100,3 @@ def delete(session: Session, slug: Slug, yes: Yes = False) -> None:
     screen.confirm(f"This deletes {pipeline['own_tag']} and its {versions} for good{stops}.", yes=yes)
     screen.json(session.api.delete("pipelines", pipeline["rule_id"]))
     screen.say(f"Deleted {pipeline['own_tag']}. Its samples stay, and its name stays taken.")
-
-
-def _first_model(api: Api) -> str:
-    for model in api.get("models")["models"]:
-        return str(model["id"])
-    raise Unprocessable("No base model can be trained here. `tuneloop models` says why.", "MODEL_NOT_TRAINABLE")

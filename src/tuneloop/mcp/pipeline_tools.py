@@ -17,21 +17,22 @@ TOOLS = [
         "loop_list_models",
         "GET /api/loop/models",
         "reads",
-        "List the base models that can be trained here, recommended ones first, and how many samples a first version "
-        "needs. Pass an id to loop_create_pipeline.",
+        "List the base models that can be trained here, and how many samples a first version needs. An encoder chooses "
+        "labels and copies values; a decoder writes. A pipeline need not name one.",
     ),
     Tool(
         "loop_create_pipeline",
         "POST /api/loop/pipelines",
         "adds",
-        'Create a pipeline for one use case. Only name and model, as {"id": …} from loop_list_models, are needed. It '
+        "Create a pipeline for one use case. Only name is needed. Without model, it chooses what suits its samples. It "
         "learns from samples that have its slug or one of its tags, or are in one of its datasets, and that meet its "
         "conditions. promotion.policy says when a training goes live: holdout (the default: its test is better), "
         "manual, or by benchmarks all, primary, k_of_n or weighted. With takeover.model, loop-<slug> answers through "
         "that model from the start; takeover.mode is shadow, guarded or full. training.method is sft (the default: "
         "right answers), dpo (corrections, and best against worst alternative), kto (every good and bad) or grpo "
         "(test.graders as the reward). test.graders and test.rubric score the test, also where there is no right "
-        "answer; while the judge is below test.min_agreement, a person decides. Next: loop_import_into_pipeline.",
+        "answer; while the judge is below test.min_agreement, a person decides. test.fields says how fields of a "
+        'JSON answer or tool call count, as in {"reason": "ignore"}. Next: loop_import_into_pipeline.',
         ask="once it has enough samples it spends compute on training, and goes live, by itself; its name stays taken",
     ),
     Tool(
@@ -40,7 +41,8 @@ TOOLS = [
         "reads",
         "Read one pipeline, by its ID or slug. status and next_reason say what it is doing or waiting for, minimums "
         "how many samples it has and needs, and warnings what to look at. methods has the rows that each training "
-        "method could use, and suggests one. It also has its settings, its recent "
+        "method could use, and suggests one. task is label, fields or text. Each field_advice has a setting for "
+        "loop_update_pipeline, if the user agrees. It also has its settings, its recent "
         "trainings (attempts, each with a run_id), live_version and live_deployment.",
         renamed={"pipeline_id": "rule_id"},
     ),
@@ -49,8 +51,9 @@ TOOLS = [
         f"PUT {_PIPELINE}",
         "overwrites",
         "Change a pipeline's settings, which loop_create_pipeline explains. Send only what changes: an absent field is "
-        "kept, null returns it to its default, and a list replaces the old one. enabled=false stops new trainings. "
-        "expected_revision, the revision that you read, guards against another's edit.",
+        "kept, null returns it to its default, and a list or test.fields replaces the old one. model=null is "
+        "automatic. enabled=false stops new trainings. expected_revision, the revision that you read, "
+        "guards against another's edit.",
         ask="an edit can start a training, and takeover changes which model answers the app",
     ),
     Tool(

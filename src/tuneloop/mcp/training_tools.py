@@ -34,8 +34,8 @@ TOOLS = [
         f"GET {_TRAINING}",
         "reads",
         "Read one training. explanation says where it stands and what comes next, verdict_checks which of the six bars "
-        "its test met, and available_actions what would succeed now. run.evaluation_id leads to its test. A training "
-        "takes minutes to hours, so while it runs, tell the user and look again later.",
+        "its test met, and available_actions what would succeed now. run.trials has what an encoder tried, and "
+        "run.evaluation_id leads to its test. It can take hours, so while it runs, tell the user and look again later.",
     ),
     Tool(
         "loop_get_training_curve",

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.screen import Screen
-from tuneloop.cli.views import progress, trainings, words
+from tuneloop.cli.views import progress, tasks, trainings, words
 
 _SOON = timedelta(minutes=1)
 _STATES = {"running": "training", "needs_review": "needs you", "paused": "off"}
@@ -38,6 +38,9 @@ def suggest(screen: Screen, api: Api, pipeline: Json) -> None:
     methods, method = pipeline["methods"], pipeline["training"]["method"]
     if pipeline["minimums"]["short"] and methods["rows"][methods["suggested"]] > methods["rows"][method]:
         screen.suggest("Or use the method that suits", "pipelines", "edit", slug, "--method", methods["suggested"])
+    for advice in pipeline["field_advice"]:
+        screen.remark(advice["message"])
+        screen.suggest("To do that", "pipelines", "edit", slug, "--field", f"{advice['field']}={advice['rule']}")
 
 
 def _next_command(pipeline: Json) -> tuple[str, ...]:
@@ -94,6 +97,10 @@ def show_state(screen: Screen, pipeline: Json) -> None:
             "samples": f"{pipeline['samples_total']:,}, of which {pipeline['holdout_size']:,} are held back"
             if pipeline["attempts"]
             else pipeline["samples_total"],
+            "task": tasks.summary(pipeline),
+            "model": f"{pipeline['base_model_id']}. {pipeline['model_reason']}"
+            if pipeline["model_automatic"]
+            else None,
             **_methods(pipeline),
             "toward a training": None if active else f"{need['have']:,} of {need['needed']:,}",
             "next": pipeline["next_reason"],
@@ -115,7 +122,7 @@ def show_settings(screen: Screen, pipeline: Json) -> None:
         {
             "ID": pipeline["rule_id"],
             "use case": pipeline["use_case"],
-            "base model": pipeline["base_model_id"],
+            "base model": "automatic" if pipeline["model_automatic"] else pipeline["base_model_id"],
             "second model": pipeline["challenger_model"] and pipeline["challenger_model"]["id"],
             "tags": ", ".join(pipeline["tags"]),
             "datasets": ", ".join(one["name"] for one in pipeline["datasets"]),
@@ -129,6 +136,7 @@ def show_settings(screen: Screen, pipeline: Json) -> None:
             "graders": ", ".join(one["name"] for one in test["graders"]),
             "rubric": test["rubric"] and test["rubric"]["name"],
             "min agreement": words.percent(test["min_agreement"]),
+            "fields": ", ".join(f"{name}={rule}" for name, rule in test["fields"].items()),
             "policy": policy["policy"] + (f", with k {policy['k']}" if policy["k"] else ""),
             "takeover": takeover
             and f"of {takeover['model']}, {takeover['mode']}, max error {takeover['max_error']:g}, "

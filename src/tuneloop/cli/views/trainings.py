@@ -7,7 +7,7 @@ from rich.text import Text
 
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.screen import Cell, Screen, styled
-from tuneloop.cli.views import graders, progress, words
+from tuneloop.cli.views import graders, progress, tasks, words
 
 _OUTCOMES = {"became_version": "went live", "waiting_for_review": "needs you"}
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -46,12 +46,14 @@ def show_history(screen: Screen, detail: Json) -> None:
             "ID": run["id"],
             "builds on": words.version(detail["builds_on_version"]) or "the base model",
             "samples": mix,
+            "task": tasks.summary(run),
+            "kind of model": run["model_kind"],
             "method": recipe["method"],
-            "recipe": f"{words.counted(recipe['num_train_epochs'], 'epoch')}, seed {recipe['seed']}, "
-            f"learning rate {recipe['learning_rate']:g}, rank {recipe['lora_rank']}, alpha {recipe['lora_alpha']}",
+            "recipe": recipe["description"],
             "cost": words.money(run["cost_cents"]) if run["cost_cents"] else None,
         }
     )
+    tasks.show_fields(screen, run)
     screen.console.print()
 
 
@@ -101,6 +103,7 @@ def show_result(screen: Screen, api: Api, slug: str, detail: Json) -> None:
     curve = api.get("training-runs", run["id"], "training-curve")
     test = api.get("evaluations", run["evaluation_id"]) if detail["verdict_checks"] else None
     screen.json(detail | {"evaluation": test, "curve": curve})
+    tasks.show_trials(screen, run["trials"])
     figures: dict[str, Cell] = {"now": run["progress"] and progress.line(run["progress"]), "loss": _loss(screen, curve)}
     if test and test["rows_scored"]:
         opponent = words.version(detail["compared_with_version"]) or "the base model"

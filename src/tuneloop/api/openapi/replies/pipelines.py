@@ -7,12 +7,14 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.openapi.replies.common import Deleted, Named, Null, Off, Sentence, Storage, Total, about
 from tuneloop.api.openapi.replies.samples import ToolCall, Unsaved
+from tuneloop.api.openapi.replies.tasks import FieldAdvice, WithTask
 from tuneloop.api.openapi.replies.trainings import OpenTraining, Role, TrainingSummary, Version
 from tuneloop.evaluation.policies import Policy
 from tuneloop.export.manifest import Manifest
-from tuneloop.models.interface import Method
+from tuneloop.models.interface import KindName, Method
 from tuneloop.operations.overview import SecondState
 from tuneloop.pipelines.setup import Schedule, Takeover, TrainingSettings
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.filters import Conditions
 from tuneloop.trainings.explaining import Outcome
 from tuneloop.trainings.next_step import Status
@@ -23,6 +25,7 @@ class BaseModel(TypedDict):
     name: str
     author: str
     family: str
+    kind: KindName
     params_b: Annotated[float, about("Billions of parameters; 0 if unknown.")]
     revision: str | None
     recommended: bool
@@ -32,6 +35,7 @@ class UnavailableModel(TypedDict):
     id: str
     name: str
     family: str
+    kind: KindName
     reason_code: str
     reason: Sentence
 
@@ -167,6 +171,7 @@ class TestTerms(TypedDict):
     graders: Annotated[list[Named], about("They are also the reward of grpo.")]
     rubric: Named | None
     min_agreement: float | None
+    fields: Annotated[dict[str, FieldRule], about("How fields of the answer count, by name.")]
 
 
 class Methods(TypedDict):
@@ -177,7 +182,7 @@ class Methods(TypedDict):
     reason: Sentence
 
 
-class Pipeline(TypedDict):
+class Pipeline(WithTask):
     """One use case: a model, a selection of samples, when to train and when to go live."""
 
     rule_id: Annotated[str, about("Its ID.")]
@@ -188,8 +193,11 @@ class Pipeline(TypedDict):
     revision: Annotated[int, about("Send it as expected_revision to guard against a lost update.")]
     enabled: bool
     use_case: str
-    base_model_id: str
+    base_model_id: Annotated[str, about("The model that it names, or else the one that its next training would use.")]
     base_model_revision: str
+    model_kind: KindName
+    model_automatic: Annotated[bool, about("True if it names no model, so that its task chooses.")]
+    model_reason: Annotated[str, about("Why it has this model.")]
     challenger_model: Annotated[PinnedModel | None, about("The second model.")]
     tags: list[str]
     datasets: list[Named]
@@ -198,7 +206,7 @@ class Pipeline(TypedDict):
     promotion: PolicyChoice
     max_versions: int | None
     training: TrainingSettings
-    training_defaults: TrainingDefaults
+    training_defaults: Annotated[TrainingDefaults, about("A decoder's. An encoder's training chooses its own.")]
     methods: Methods
     test: TestTerms
     takeover: Takeover | None
@@ -207,6 +215,7 @@ class Pipeline(TypedDict):
     next_due_at: datetime | None
     last_checked_at: datetime
     warnings: list[str]
+    field_advice: list[FieldAdvice]
     holdout: HeldBack
     holdout_size: int
     minimums: Minimums

@@ -7,11 +7,14 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Total, about
 from tuneloop.api.openapi.replies.samples import Message, ToolCall
+from tuneloop.api.openapi.replies.tasks import WithTask
 from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.models.interface import Trial
 
 ReportStatus = Literal["open", "done", "failed"]
 TestOutcome = Literal["better", "not_better", "inconclusive", "not_evaluated"]
 Winner = Literal["candidate", "incumbent", "tie"]
+Trials = Annotated[list[Trial], about("What the training chose among. Empty for a decoder, and until it has trained.")]
 
 
 class _Scores(TypedDict):
@@ -137,7 +140,7 @@ class FrozenGrader(TypedDict):
     when: str | None
 
 
-class Report(_Report, Judged):
+class Report(_Report, Judged, WithTask):
     """A training against its opponent, on held-back samples."""
 
     split: Literal["holdout"]
@@ -146,6 +149,7 @@ class Report(_Report, Judged):
     against_model: AgainstModel | None
     rows_selected: int
     trainer_eval_loss: float | None
+    trials: Trials
     warnings: list[Caveat]
     got_worse: list[Regression]
     verdict: TestOutcome | None

@@ -8,10 +8,11 @@ from typing_extensions import TypedDict
 
 from tuneloop.api import training_views
 from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Total, Zero, about
-from tuneloop.api.openapi.replies.reports import BenchmarkRun, Figures, ReportStatus, Serving, TestOutcome
+from tuneloop.api.openapi.replies.reports import BenchmarkRun, Figures, ReportStatus, Serving, TestOutcome, Trials
+from tuneloop.api.openapi.replies.tasks import WithTask
 from tuneloop.evaluation import verdict
 from tuneloop.evaluation.policies import Policy
-from tuneloop.models.interface import Method
+from tuneloop.models.interface import KindName, Method
 from tuneloop.samples.filters import Conditions, Definition
 from tuneloop.trainings.explaining import Explanation, Outcome
 from tuneloop.trainings.records import Progress
@@ -58,6 +59,7 @@ class _Training(TypedDict):
     state: State
     progress: Progress | None
     base_model_id: str
+    model_kind: KindName
     model_family: str | None
     train_rows: int
     holdout_rows: int
@@ -134,17 +136,20 @@ class Version(TrainingSummary):
 
 
 class Recipe(TypedDict):
+    """An encoder has no LoRA, and its learning rate and epochs are null unless the pipeline sets them."""
+
     method: Method
-    learning_rate: float
-    num_train_epochs: int
-    lora_rank: int
-    lora_alpha: int
+    learning_rate: float | None
+    num_train_epochs: int | None
+    lora_rank: int | None
+    lora_alpha: int | None
     seed: int
     custom: bool
+    description: Sentence
 
 
-class Training(_Training):
-    """A fine-tuning and its test."""
+class Training(_Training, WithTask):
+    """A fine-tuning and its test. Its task is as it was when it began."""
 
     id: str
     rule_id: str
@@ -154,6 +159,7 @@ class Training(_Training):
     trigger: Literal["rows", "cadence", "manual", "challenger", "rebuild"]
     model_role: Role
     recipe: Recipe
+    trials: Trials
     fired_reason: Sentence
     state_entered_at: datetime
     updated_at: datetime
