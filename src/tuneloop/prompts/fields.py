@@ -22,13 +22,19 @@ class Filled:
 
 def read(answer: Answer) -> Filled | None:
     """None if the answer is neither one JSON object nor one tool call."""
+    found = read_object(answer)
+    return Filled(found[0], dict(_leaves(found[1], ()))) if found else None
+
+
+def read_object(answer: Answer) -> tuple[str | None, dict[str, Any]] | None:
+    """As `read`, but the tool and the object as it is nested."""
     if len(answer.tool_calls) > 1:
         return None
     function = answer.tool_calls[0]["function"] if answer.tool_calls else None
     value = read_json(function["arguments"] if function else answer.text)
     if not isinstance(value, dict):
         return None
-    return Filled(function["name"] if function else None, dict(_leaves(value, ())))
+    return function["name"] if function else None, value
 
 
 def read_json(text: str) -> Any:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
+from itertools import islice
 
 Span = tuple[int, int]  # Where it starts, and one past where it ends.
 
@@ -48,34 +49,27 @@ class Text:
 
     def find(self, value: object) -> Iterator[Span]:
         if isinstance(value, str):
-            yield from self._find_words(_fold(value))
+            yield from ((self._origins[start], self._origins[end - 1] + 1) for start, end in self._in_folded(value))
         elif isinstance(value, int | float) and not isinstance(value, bool):
             yield from self._numbers.get(value, ())
 
     def has(self, value: object) -> bool:
-        """Whether `find` finds anything."""
-        return any(self.find(value))
+        return self.count(value, most=1) > 0
 
-    def _find_words(self, words: str) -> Iterator[Span]:
-        at = self._folded.find(words) if words else -1
+    def count(self, value: object, most: int) -> int:
+        """How often `value` stands in the text, up to `most`. It takes less time and memory than `find`."""
+        found = self._in_folded(value) if isinstance(value, str) else self.find(value)
+        return sum(1 for _ in islice(found, most))
+
+    def _in_folded(self, value: str) -> Iterator[Span]:
+        text, words = self._folded, _fold(value)
+        at = text.find(words) if words else -1
         while at >= 0:
-            start, end = self._origins[at], self._origins[at + len(words) - 1] + 1
-            # Half of what one character folds to, such as an "s" of "ß", is no match.
-            whole = self._is_edge(start) and self._is_edge(end) and _fold(self._text[start:end]) == words
+            end = at + len(words)
+            whole = _is_edge(text, at) and _is_edge(text, end)
             if whole:
-                yield start, end
-            at = self._folded.find(words, at + (len(words) if whole else 1))
-
-    def _is_edge(self, at: int) -> bool:
-        text = self._text
-        if at in (0, len(text)):
-            return True
-        if _is_mark(text[at]) or _INSIDE_NUMBER.match(text, at):
-            return False
-        before = at - 1
-        while before and _is_mark(text[before]):
-            before -= 1
-        return not (_SPACED_LETTER.match(text, before) and _SPACED_LETTER.match(text, at))
+                yield at, end
+            at = text.find(words, end if whole else at + 1)
 
     @cached_property
     def _folded(self) -> str:
@@ -112,8 +106,21 @@ def _width(letter: str) -> int:
     return len(_fold(letter))
 
 
+def _is_edge(text: str, at: int) -> bool:
+    """Whether a word can start or end here."""
+    if at in (0, len(text)):
+        return True
+    if _is_mark(text[at]) or _INSIDE_NUMBER.match(text, at):
+        return False
+    before = at - 1
+    while before and _is_mark(text[before]):
+        before -= 1
+    return not (_SPACED_LETTER.match(text, before) and _SPACED_LETTER.match(text, at))
+
+
 def _is_mark(letter: str) -> bool:
-    return unicodedata.category(letter).startswith("M")
+    """Whether it belongs to the letter before it, as an accent does, or the rest of a Korean syllable."""
+    return unicodedata.category(letter).startswith("M") or "\u1160" <= letter <= "\u11ff"
 
 
 def _value(match: re.Match[str]) -> int | float | None:

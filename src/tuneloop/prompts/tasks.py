@@ -19,6 +19,7 @@ class Field:
     kind: FieldKind  # `text` is whatever can be neither chosen nor copied.
     is_list: bool = False
     rule: FieldRule | None = None
+    rare: bool = False  # Free text of a tool that is seldom called. An encoder leaves it empty, and misses those calls.
 
     @property
     def name(self) -> str:
@@ -35,7 +36,7 @@ class Task:
     @property
     def free_text(self) -> list[Field]:
         """The fields that count, and that only a decoder can write."""
-        return [field for field in self.fields if field.kind == "text" and field.rule != "ignore"]
+        return [field for field in self.fields if field.kind == "text" and field.rule != "ignore" and not field.rare]
 
     def with_rules(self, rules: Mapping[str, FieldRule]) -> Self:
         return replace(
