@@ -1,6 +1,6 @@
 """JSON schemas from outside, checked without a download, a backtracking pattern or unbounded work."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from copy import deepcopy
 from fractions import Fraction
 from itertools import count
@@ -31,10 +31,13 @@ class _TooMuchWork(Exception):
     pass
 
 
-def fault(schema: Any, value: Any) -> str | None:
-    """Where `value` breaks the schema, and which keyword. It quotes no value."""
+def fault(schema: Any, value: Any, may_be_empty: Callable[[tuple[str, ...]], bool] = lambda _: False) -> str | None:
+    """Where `value` breaks the schema, and which keyword. It quotes no value.
+
+    `may_be_empty` tells, by the keys that lead to a string or list, whether it may be empty whatever its bounds.
+    """
     try:
-        error = next(_validator(schema).iter_errors(value), None)
+        error = next((one for one in _validator(schema).iter_errors(value) if not _excused(one, may_be_empty)), None)
     except (_TooMuchWork, RecursionError):
         return "its references take too long to follow"
     return error and f"{error.validator or 'false'} fails at {error.json_path[:100]}"
@@ -64,6 +67,15 @@ def check(schema: dict[str, Any], place: str) -> None:
             raise _refusal(f"{where}.$ref", "it must point at a schema inside this one, such as #/$defs/name")
     if "too long" in (fault(schema, None) or ""):
         raise _refusal(place, "its references go round in a circle, or fan out too far")
+
+
+def _excused(error: ValidationError, may_be_empty: Callable[[tuple[str, ...]], bool]) -> bool:
+    if error.validator == "anyOf":
+        # An error's schema path starts with its branch. That of a `false` branch is empty.
+        branches = [(tuple(one.relative_schema_path)[:1], _excused(one, may_be_empty)) for one in error.context]
+        return bool({branch for branch, _ in branches} - {branch for branch, excused in branches if not excused})
+    is_too_empty = error.instance in ("", []) and error.validator in ("minLength", "pattern", "minItems")
+    return is_too_empty and may_be_empty(tuple(key for key in error.absolute_path if isinstance(key, str)))
 
 
 def _refusal(place: str, problem: str) -> Unprocessable:

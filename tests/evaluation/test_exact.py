@@ -1,7 +1,6 @@
 """What the judges decide without a model."""
 
 import json
-import random
 
 import pytest
 from hypothesis import given
@@ -9,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.judging import answer, calls, case, score
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
+from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.labels import recurring_labels
 from tuneloop.evaluation.judges.llm import LlmJudge
 
 
@@ -18,7 +17,7 @@ def never(_):
     raise AssertionError("Exact comparison should have decided.")
 
 
-LABELS = frozenset({"Lost card", "3"})
+LABELS = Criteria(stock=frozenset({"lost card", "3"}))
 JUDGES = [ExactJudge(), BuiltInJudge(never, LABELS), LlmJudge("big", never, LABELS)]
 SONG = "i heard it through the grapevine"
 PARIS, ROME = ("weather", {"city": "Paris"}), ("weather", {"city": "Rome"})
@@ -29,7 +28,11 @@ PARIS, ROME = ("weather", {"city": "Paris"}), ("weather", {"city": "Rome"})
     ("right", "matching", "differing"),
     [
         ("lost card", ["  LOST\n card "], ["lost cards", "It is: lost card", " "]),
-        ("card_arrival", ["Card_Arrival"], ["card arrival", "card_arrival or card_linking", calls(PARIS)]),
+        (
+            "card_arrival",
+            ["Card_Arrival", "card arrival", '"card_arrival."'],
+            ["card_arrival or card_linking", calls(PARIS)],
+        ),
         ("Straße é", ["STRASSE e\u0301"], [""]),
         ("3", ["3.0"], ["It is 3."]),
         ("€5", ["5", "5.00 €", "EUR 5", "5 euros"], ["$5", "5 kg", "€50", "-€5", "5k", "five or so"]),
@@ -41,7 +44,7 @@ PARIS, ROME = ("weather", {"city": "Paris"}), ("weather", {"city": "Rome"})
         ("007", [], ["7"]),
         ("1" * 40, [], ["1" * 39 + "2"]),
         ('{"a": 1, "b": [true, "X"]}', ['{"b":[true,"x"],"a":1.0}', '```json\n{"a":1,"b":[true,"X"]}\n```'], ["{"]),
-        ('{"a": 1}', [], ['{"a": true}', '{"a": "1"}', '{"a": 1, "b": null}', "{}", "[" * 9999, '{"a": NaN}']),
+        ('{"a": 1}', [], ['{"a": true}', '{"a": "1"}', '{"a": 1, "b": 0}', "{}", "[" * 9999, '{"a": NaN}']),
         ("[1, 2]", ["[1,2]"], ["[2, 1]", "[1, 2, 3]"]),
         ('{"sql": "select id from users where age > 5"}', [], ['{"sql": "select id from users where age > 6"}']),
         (calls(PARIS, ROME), [calls(ROME, PARIS)], [calls(PARIS), calls(PARIS, PARIS), calls(PARIS, ROME, ROME)]),
@@ -87,7 +90,9 @@ def test_the_higher_score_wins():
 
 
 def test_rubrics_differ_where_scores_would():
-    judges = [*JUDGES, BuiltInJudge(never), LlmJudge("big", never), LlmJudge("other", never)]
+    judges = [*JUDGES, LlmJudge("other", never)]
+    for criteria in (Criteria(rules={"a": "ignore"}), Criteria(rules={"a": "exact"})):
+        judges += [BuiltInJudge(never, criteria), LlmJudge("big", never, criteria)]
     assert len({repr(judge.yardstick) for judge in judges}) == len(judges)
 
 
@@ -102,21 +107,3 @@ values = st.recursive(
 def test_json_matches_however_it_is_written(value):
     written = json.dumps([value], indent=2, sort_keys=True, ensure_ascii=False)
     assert score(ExactJudge(), json.dumps([value]), written).passed
-
-
-def test_many_intents_with_a_long_tail_are_labels():
-    intents = [f"topic number {n}" for n in range(77)]
-    answers = intents * 2 + random.Random(0).choices(intents[:60], k=1100 - 154)
-    assert recurring_labels(answers) == set(intents)
-
-
-def test_a_few_intents_are_labels_whatever_their_case():
-    assert recurring_labels(["Billing", "billing ", "Lost card", "Other."] * 50) == {"billing", "lost card", "other."}
-
-
-def test_prose_is_no_label():
-    trivia = [f"Person {n}" for n in range(300)] + ["Paris"] * 3
-    assert recurring_labels(trivia) == set()
-    assert recurring_labels(["Thank you, your order has shipped and will be with you soon."] * 200) == set()
-    assert recurring_labels([*trivia, *["escalate"] * 60]) == {"escalate"}
-    assert recurring_labels([]) == set()

@@ -88,4 +88,4 @@ SCHEMA = {"type": "object", "properties": {"sku": {"type": "string", "pattern": 
 )
 def test_a_tool_call_must_keep_to_its_schema(name, arguments, schema, flaw):
     prompt = Prompt([], [{"type": "function", "function": {"name": "stock", "parameters": schema}}])
-    assert soundness.flaw(prompt, Reply(Answer("", [tool_call(name, arguments, "c")]), "end", 1, 1)) == flaw
+    assert soundness.flaw(prompt, Reply(Answer("", [tool_call(name, arguments, "c")]), "end", 1, 1), {}) == flaw

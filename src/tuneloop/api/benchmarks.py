@@ -9,6 +9,7 @@ from tuneloop.api import pipeline_views, report_views, training_views
 from tuneloop.api.common import Body, Json, Limit, Name, Offset, Reader, Reason, Site, Texts, Writer
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Benchmark, Check
+from tuneloop.evaluation.judges.criteria import NO_TASK
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.operations import overview
 from tuneloop.operations.overview import Entry
@@ -48,7 +49,7 @@ class MoveBody(Body):
 
 @router.post("/benchmarks")
 def create_benchmark(site: Site, caller: Writer, body: CreateBody) -> Json:
-    judge = ExactJudge() if body.check == "exact" else judging.current(site, caller.workspace_id, frozenset())
+    judge = ExactJudge() if body.check == "exact" else judging.current(site, caller.workspace_id, NO_TASK)
     with site.db.writing() as conn:
         sample_ids, learned = body.source.trace_ids, recall.known_to_live_versions(conn, caller.workspace_id)
         made = benchmarks.create(

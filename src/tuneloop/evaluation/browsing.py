@@ -7,10 +7,11 @@ from typing import Literal
 
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Question
-from tuneloop.evaluation.judges.labels import is_label, recurring_labels
+from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.scores import Case, Winner
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
+from tuneloop.prompts import labels
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.samples import capture, filters, keys, reading
 from tuneloop.samples.passing import passes
@@ -76,17 +77,18 @@ def narrow(everything: Sequence[Item], by: Narrowing) -> list[Item]:
 def regressions(everything: Sequence[Item]) -> list[Regression]:
     """Each label and tool that the opponent got right more often, the largest loss first."""
     scored = [
-        (item.question.right_answer, item.row)
+        (item.question.prompt, item.question.right_answer, item.row)
         for item in everything
         if item.question and item.question.right_answer and item.row.status == "done"
     ]
-    labels = recurring_labels(answer.text for answer, _ in scored)
+    criteria = Criteria.of([(prompt, answer) for prompt, answer, _ in scored])
+    spellings = labels.spellings(answer.text for _, answer, _ in scored)
     tallies: dict[tuple[Literal["label", "tool"], str], Counter[str]] = {}
-    for answer, row in scored:
+    for _, answer, row in scored:
         topics: set[tuple[Literal["label", "tool"], str]]
         topics = {("tool", call["function"]["name"]) for call in answer.tool_calls}
-        if not topics and is_label(answer.text, labels):
-            topics = {("label", answer.text.strip())}
+        if not topics and criteria.is_label(answer.text):
+            topics = {("label", spellings[labels.key(answer.text)])}
         for topic in topics:
             passed = {"opponent": passes(row.opponent_score or 0), "candidate": passes(row.candidate_score or 0)}
             tallies.setdefault(topic, Counter()).update(questions=1, **{side: int(did) for side, did in passed.items()})

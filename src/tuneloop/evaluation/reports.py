@@ -12,12 +12,14 @@ import sqlalchemy as sa
 from tuneloop import clock
 from tuneloop.errors import NotFound
 from tuneloop.evaluation import report_rows, verdict
+from tuneloop.evaluation.culprits import Culprit
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.ids import new_id
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import from_json, to_json
 from tuneloop.store.tables import reports
@@ -35,6 +37,7 @@ class Summary:
     learned: int = 0  # Rows that the verdict leaves out, as it does the deleted.
     deleted: int = 0
     unscored: str | None = None  # How many questions the judge left without a score, and why.
+    culprit: Culprit | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Terms:
     rubric_id: str | None = None
     rubric: Rubric | None = None  # With its model. None where no LLM judges.
     left_out: int = 0  # Held-back questions that nothing could score.
+    fields: dict[str, FieldRule] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -154,16 +158,22 @@ def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_t
 
 
 def finish(
-    conn: Connection, report: Report, against_model: AgainstModel | None, baseline: Verdict | None = None
+    conn: Connection,
+    report: Report,
+    against_model: AgainstModel | None,
+    baseline: Verdict | None = None,
+    culprit: Culprit | None = None,
 ) -> None:
     """`baseline` is the training against the commonest answer, where it has to beat that besides its opponent."""
-    summarise(conn, report, baseline)
+    summarise(conn, report, baseline, culprit)
     done: dict[str, Any] = {"status": "done", "finished_at": clock.now()}
     done["against_model"] = against_model and to_json(against_model)
     conn.execute(reports.update().where(reports.c.id == report.id).values(done))
 
 
-def summarise(conn: Connection, report: Report, baseline: Verdict | None = None) -> None:
+def summarise(
+    conn: Connection, report: Report, baseline: Verdict | None = None, culprit: Culprit | None = None
+) -> None:
     every = report_rows.of_report(conn, report.id)
     faults, rows = (
         Counter(row.fault for row in every),
@@ -175,7 +185,7 @@ def summarise(conn: Connection, report: Report, baseline: Verdict | None = None)
         found = verdict.with_baseline(found, against)
     if unscored and not found.sound:
         found = replace(found, reason=f"{found.reason} {unscored}")
-    summary = Summary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored)
+    summary = Summary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored, culprit)
     conn.execute(reports.update().where(reports.c.id == report.id).values(summary=to_json(summary)))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from tuneloop.gateway.local import LocalRequest
 from tuneloop.gateway.recording import conversation_id_of
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.prompts.conversation import Prompt
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.takeover import contexts, soundness
 from tuneloop.takeover.fronts import Front
 from tuneloop.takeover.ledger import Route, Routing
@@ -64,9 +66,10 @@ class Chooser:
         # The audits' limit, or answers would be served that no audit could have seen.
         max_tokens = min(front.max_tokens, request.sampling.max_tokens or front.max_tokens)
         sampling = request.sampling if gate.mode == "full" else Sampling(stop=request.sampling.stop)
+        sampling = replace(sampling, max_tokens=max_tokens)
         began = self._clock.change(+1)
         try:
-            tried = await self._try(front.version.weights, request.prompt, replace(sampling, max_tokens=max_tokens))
+            tried = await self._try(front.version.weights, request.prompt, sampling, front.pipeline.setup.test.fields)
         finally:
             seconds = self._clock.change(-1) - began
         if not isinstance(tried, Reply):
@@ -75,7 +78,9 @@ class Chooser:
             return passed_on("unsure", seconds=seconds)
         return Choice(Routing(*whose, "kept", context, seconds, tried.prompt_tokens, tried.completion_tokens), tried)
 
-    async def _try(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> Reply | Route:
+    async def _try(
+        self, weights: Weights, prompt: Prompt, sampling: Sampling, rules: Mapping[str, FieldRule]
+    ) -> Reply | Route:
         if time.monotonic() < self._resting_until:
             return "engine"
         try:
@@ -85,7 +90,7 @@ class Chooser:
             ):
                 async for piece in pieces:
                     if isinstance(piece, Reply):
-                        return await asyncio.to_thread(soundness.flaw, prompt, piece) or piece
+                        return await asyncio.to_thread(soundness.flaw, prompt, piece, rules) or piece
         except Invalid:
             return "unsupported"
         except TimeoutError:

@@ -41,6 +41,8 @@ class BenchmarkScores:
 def why_not_comparable(a: Report | None, b: Report | None) -> str | None:
     if not (a and b and a.status == b.status == "done"):
         return "One of the two has no finished test."
+    if a.terms.fields != b.terms.fields:
+        return "They were scored with different rules in test.fields."
     if a.yardstick != b.yardstick:
         judges = " and ".join(f"{report.yardstick.name} ({report.yardstick.model})" for report in (a, b))
         return f"They were scored in different ways, by the judges {judges}."
@@ -72,6 +74,8 @@ def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> Benchm
         return BenchmarkScores(own[0], own[1], why="One of the two was not measured on this benchmark.")
     if not (a.whole and b.whole):
         return BenchmarkScores(own[0], own[1], why="One of the two has no score on this benchmark.")
+    if why := why_not_comparable(a, b):
+        return BenchmarkScores(own[0], own[1], why=why)
     both = zip(report_rows.of_report(conn, a.id), report_rows.of_report(conn, b.id), strict=True)
     shared = [pair for pair in both if pair[0].status == pair[1].status == "done"]
     if len(shared) < FEWEST_ROWS:

@@ -95,15 +95,16 @@ def _try(
     replies = site.engine.answer_all(
         version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), keep_going
     )
+    rules = front.pipeline.setup.test.fields
     sound = {
         index: reply
         for index, reply in enumerate(replies)
-        if isinstance(reply, Reply) and not soundness.flaw(examples[index].prompt, reply)
+        if isinstance(reply, Reply) and not soundness.flaw(examples[index].prompt, reply, rules)
     }
     judge = judging.current(
         site,
         front.pipeline.workspace_id,
-        judging.labels_of(site, version.training_id),
+        replace(judging.criteria_of(site, version.training_id), rules=rules),
         meter.add_tokens,
         Retries(keep_going),
     )

@@ -50,7 +50,8 @@ def load(site: Installation, conn: Connection, pipeline: Pipeline) -> Front | No
         live = trainings.by_id(conn, pipeline.live_id)
         version = Served(weights.of(site, live), f"v{live.version}", live.id)
         max_tokens = reports.of_trainings(conn, [live.id])[live.id][None].max_tokens
-    basis = keys.digest(repr((pipeline.live_id, site.engine.fingerprint(), site.settings.judge.model, takeover.model)))
+    scored_with = (pipeline.live_id, site.engine.fingerprint(), site.settings.judge.model, takeover.model)
+    basis = keys.digest(repr((*scored_with, *sorted(pipeline.setup.test.fields.items()))))
     stored = stored_gate(conn, pipeline)
     gate = gates.brought_up_to_date(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
     source = sources.get(conn, pipeline.workspace_id, pipeline.slug)

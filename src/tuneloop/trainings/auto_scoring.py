@@ -7,6 +7,7 @@ from typing import Literal
 
 from tuneloop import clock
 from tuneloop.evaluation import agreement, rubrics
+from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
@@ -68,7 +69,8 @@ def score_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bo
         batch = reading.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
     meter = Meter(site.settings.prices, pipeline.id, "scoring")
     examples = [sample.example(None) for sample in batch]
-    judge = judging.current(site, pipeline.workspace_id, frozenset(), meter.add_tokens, Retries(keep_going))
+    criteria = Criteria(rules=pipeline.setup.test.fields)
+    judge = judging.current(site, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going))
     scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
     with site.db.writing() as conn:
         for sample, score in zip(batch, scores, strict=True):

@@ -1,11 +1,21 @@
-"""Rules for `test.fields` that a pipeline suggests, where one field holds it back."""
+"""Rules for `test.fields` that a pipeline suggests, where one field holds it back or a rule's name is misspelt."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 
+from tuneloop.evaluation import browsing, culprits, reports
+from tuneloop.evaluation.culprits import Culprit
+from tuneloop.evaluation.judges.criteria import Criteria
+from tuneloop.evaluation.reports import Report
 from tuneloop.installation import Installation
-from tuneloop.prompts.tasks import FieldRule, Task
+from tuneloop.models import kinds
+from tuneloop.prompts.fields import Path
+from tuneloop.prompts.tasks import FieldRule, Task, rule_for
 from tuneloop.store.database import Connection
 from tuneloop.trainings.history import History
+
+_STRICT = {"exact", "in_order"}
 
 
 @dataclass(frozen=True)
@@ -18,20 +28,77 @@ class Advice:
 
 
 def of(site: Installation, conn: Connection, past: History, task: Task | None) -> list[Advice]:
-    """What to suggest for a pipeline whose present task is `task`. It reads no sample."""
+    """What to suggest for a pipeline whose present task is `task`, at most once for a field. It reads no sample."""
     if task is None or task.kind != "fields":
         return []
-    return _for_an_encoder(task.with_rules(past.pipeline.setup.test.fields))
+    rules = past.pipeline.setup.test.fields
+    task = task.with_rules(rules)
+    found: dict[str, Advice] = {}
+    for advice in (*_for_typos(task, rules), *_for_misses(conn, past, task), *_for_an_encoder(past, task)):
+        found.setdefault(advice.field, advice)
+    return list(found.values())
 
 
-def _for_an_encoder(task: Task) -> list[Advice]:
-    names = {field.name for field in task.free_text}
-    has_more_to_learn = len(task.tools) > 1 or any(one.kind != "text" and one.rule != "ignore" for one in task.fields)
-    if len(names) != 1 or not has_more_to_learn:
-        return []
-    (name,) = names
-    message = (
-        f"Only the free text in {name} rules out an encoder, which trains and answers much faster. "
-        f"If your app can do without {name}, ignore it: an encoder leaves it empty."
-    )
-    return [Advice(name, "ignore", message)]
+def culprit_of(site: Installation, test: Report, criteria: Criteria) -> Culprit | None:
+    """The field that causes most of the training's misses, in a test whose rows are all scored."""
+    if criteria.task is None or criteria.task.kind != "fields":
+        return None
+    with site.db.reading() as conn:
+        items = browsing.narrow(browsing.items(conn, test), browsing.Narrowing(candidate_passed=False))
+    answered = ((item.case, item.row.content and item.row.content.candidate.answer) for item in items)
+    return culprits.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)
+
+
+def _for_typos(task: Task, rules: Mapping[str, FieldRule]) -> Iterator[Advice]:
+    names = {
+        ".".join((*tool, *one.path[:length]))
+        for one in task.fields
+        for tool in ([], [one.tool] if one.tool else [])
+        for length in range(1, len(one.path) + 1)
+    }
+    # A task does not list the fields of the objects in a list.
+    lists = tuple(f"{tool}{one.name}." for one in task.fields if one.is_list for tool in ("", f"{one.tool}."))
+    unruled = {name.casefold(): name for name in sorted(names - rules.keys())}
+    for name, rule in rules.items():
+        if name not in names and not name.startswith(lists):
+            for close in get_close_matches(name.casefold(), unruled, 1):
+                meant = unruled[close]
+                yield Advice(meant, rule, f"test.fields names {name}, which the answers lack. They do have {meant}.")
+
+
+def _for_misses(conn: Connection, past: History, task: Task) -> Iterator[Advice]:
+    tested = next((one for one in reversed(past.trainings) if one.tested), None)
+    test = reports.of_trainings(conn, [tested.id])[tested.id].get(None) if tested else None
+    if not (tested and test and test.summary and (culprit := test.summary.culprit)):
+        return
+    name, rules = ".".join(culprit.path), past.pipeline.setup.test.fields
+    # A person has already dealt with it, or has said that it matters.
+    present = {rule_for(rules, tool, culprit.path) for tool in culprit.tools}
+    if present != {rule_for(test.terms.fields, tool, culprit.path) for tool in culprit.tools} or present & _STRICT:
+        return
+    share = f"{culprit.misses:,} of the {culprit.of:,} misses in the test of training {tested.number}"
+    if culprit.only_order:
+        yield Advice(name, "any_order", f"The order of {name} causes {share}. If it means nothing, allow any order.")
+    elif _counts_more_than(task, culprit.path):
+        yield Advice(name, "ignore", f"The field {name} causes {share}. If it need not be right, ignore it.")
+
+
+def _for_an_encoder(past: History, task: Task) -> Iterator[Advice]:
+    setup, paths = past.pipeline.setup, {field.path for field in task.free_text}
+    # A pipeline keeps a model that it names, so there the advice is only for one that the field stops.
+    if len(paths) != 1 or (setup.model and not kinds.of(setup.model).why_not(task, "sft")):
+        return
+    (path,) = paths
+    name = ".".join(path)
+    without = task.with_rules(setup.test.fields | {name: "ignore"})
+    if _counts_more_than(task, path) and not kinds.ENCODER.why_not(without, setup.training.method):
+        message = (
+            f"Only the free text in {name} rules out an encoder, which trains and answers much faster. "
+            f"If your app can do without {name}, ignore it: an encoder leaves it empty."
+        )
+        yield Advice(name, "ignore", message)
+
+
+def _counts_more_than(task: Task, path: Path) -> bool:
+    """Whether an answer could still be wrong with this field ignored."""
+    return len(task.tools) > 1 or any(one.path != path and one.rule != "ignore" for one in task.fields)

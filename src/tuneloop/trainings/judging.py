@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from tuneloop.errors import Refusal
-from tuneloop.evaluation import agreement, rubrics
+from tuneloop.evaluation import agreement, browsing, rubrics
+from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
-from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.labels import recurring_labels
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
+from tuneloop.evaluation.judges.exact import EXACT, ExactJudge
 from tuneloop.evaluation.judges.llm import LlmJudge
 from tuneloop.evaluation.judges.ranked import RankedJudge
-from tuneloop.evaluation.judges.scores import Judge
+from tuneloop.evaluation.judges.scores import Judge, Yardstick
 from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
@@ -24,7 +25,7 @@ from tuneloop.providers.dialects.reasoning import without_reasoning
 from tuneloop.providers.retries import Retries
 from tuneloop.settings import Upstream
 from tuneloop.store.database import Connection
-from tuneloop.trainings import rows
+from tuneloop.trainings import records, rows
 from tuneloop.trainings.records import Training
 
 # Told the model, and the tokens in and out, of each call to an LLM judge.
@@ -36,9 +37,23 @@ _TOKENS_WITHOUT_ANSWERS = 256
 
 
 @lru_cache(maxsize=32)
-def labels_of(site: Installation, training_id: str) -> frozenset[str]:
-    typical = rows.typical(site.db, training_id)
-    return recurring_labels(sample.example(row.feedback_id).answer.text for row, sample in typical if row.right_key)
+def criteria_of(site: Installation, training_id: str) -> Criteria:
+    """Without the rules of `test.fields`, which can change after the training."""
+    with site.db.reading() as conn:
+        task = records.by_id(conn, training_id).plan.task
+    if task and task.kind != "text":
+        return Criteria(task)
+    typical = (sample.example(row.feedback_id) for row, sample in rows.typical(site.db, training_id) if row.right_key)
+    return Criteria.of([(one.prompt, one.answer) for one in typical], task)
+
+
+def criteria_in(site: Installation, report: Report) -> Criteria:
+    """A benchmark has the task of its own questions: its scale must not move with a pipeline's samples or rules."""
+    if not report.benchmark_id:
+        return replace(criteria_of(site, report.training_id), rules=report.terms.fields)
+    with site.db.reading() as conn:
+        asked = [item.question for item in browsing.items(conn, report) if item.question]
+    return Criteria.of([(one.prompt, one.right_answer) for one in asked if one.right_answer])
 
 
 def room_for_answers(site: Installation, training: Training) -> int:
@@ -59,7 +74,8 @@ def terms_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
     named = pipeline.setup.test.rubric
     rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(site.settings)
     graders = list(selection.teaching(conn, pipeline).graders)
-    return Terms(graders, named, rubric) if rubric.model else Terms(graders)
+    terms = Terms(graders, fields=dict(pipeline.setup.test.fields))
+    return replace(terms, rubric_id=named, rubric=rubric) if rubric.model else terms
 
 
 def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
@@ -75,33 +91,43 @@ def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
 def current(
     site: Installation,
     workspace_id: str,
-    labels: frozenset[str],
+    criteria: Criteria,
     usage: Usage = lambda *_: None,
     retries: Retries | None = None,
 ) -> Judge:
-    return by_rubric(site, workspace_id, rubrics.DEFAULT.pinned(site.settings), labels, usage, retries)
+    return by_rubric(site, workspace_id, rubrics.DEFAULT.pinned(site.settings), criteria, usage, retries)
 
 
-def frozen(site: Installation, report: Report, labels: frozenset[str], usage: Usage, retries: Retries) -> Judge:
-    yardstick = report.yardstick
-    if yardstick.name == ExactJudge.yardstick.name:
-        return ExactJudge()
-    rubric = replace(report.terms.rubric or rubrics.DEFAULT, model=yardstick.model if yardstick.name == "llm" else None)
-    return RankedJudge(by_rubric(site, report.workspace_id, rubric, labels, usage, retries), report.terms.graders)
+def frozen(site: Installation, report: Report, criteria: Criteria, usage: Usage, retries: Retries) -> Judge:
+    if report.yardstick.name == EXACT:
+        return ExactJudge(criteria)
+    judge = by_rubric(site, report.workspace_id, _rubric(report.yardstick, report.terms), criteria, usage, retries)
+    return RankedJudge(judge, report.terms.graders, criteria)
+
+
+def yardstick_for(site: Installation, benchmark: Benchmark) -> Yardstick:
+    """That of a new run: the benchmark's own judge, with today's rules of comparison."""
+    if benchmark.yardstick.name == EXACT:
+        return ExactJudge().yardstick
+    return by_rubric(site, benchmark.workspace_id, _rubric(benchmark.yardstick, Terms()), NO_TASK).yardstick
+
+
+def _rubric(yardstick: Yardstick, terms: Terms) -> Rubric:
+    return replace(terms.rubric or rubrics.DEFAULT, model=yardstick.model if yardstick.name == "llm" else None)
 
 
 def by_rubric(
     site: Installation,
     workspace_id: str,
     rubric: Rubric | None,
-    labels: frozenset[str],
+    criteria: Criteria,
     usage: Usage = lambda *_: None,
     retries: Retries | None = None,
 ) -> Judge:
     if rubric is None or rubric.model is None:
-        return BuiltInJudge(site.engine.entailment, labels)
+        return BuiltInJudge(site.engine.entailment, criteria)
     return LlmJudge(
-        rubric.model, partial(ask, site, workspace_id, rubric.model, usage, retries or Retries()), labels, rubric
+        rubric.model, partial(ask, site, workspace_id, rubric.model, usage, retries or Retries()), criteria, rubric
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tuneloop.errors import Refusal
 from tuneloop.evaluation import benchmarks, browsing, report_rows, reports
 from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.judges.labels import recurring_labels
+from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.scores import Case, Judge
 from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
 from tuneloop.evaluation.reports import Report, Terms
@@ -17,7 +17,7 @@ from tuneloop.providers.retries import Retries
 from tuneloop.samples import keys
 from tuneloop.store.database import Database
 from tuneloop.store.rows import batches
-from tuneloop.trainings import against_model, history, judging, recall, records, rows, weights
+from tuneloop.trainings import against_model, field_advice, history, judging, recall, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
 from tuneloop.trainings.rows import Row
@@ -29,19 +29,18 @@ _AT_A_TIME = 64
 
 def run(shift: Shift) -> None:
     site, training = shift.site, shift.training
-    labels = judging.labels_of(site, training.id)
     if training.state == "trained":
-        _open_reports(shift, labels, judging.room_for_answers(site, training))
+        _open_reports(shift, judging.criteria_of(site, training.id), judging.room_for_answers(site, training))
     with site.db.reading() as conn:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
     for report in opened:
         if report.status == "open":
-            _fill(shift, report, labels, Progress("testing", before, total))
+            _fill(shift, report, Progress("testing", before, total))
         before += report.size
 
 
-def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None:
+def _open_reports(shift: Shift, criteria: Criteria, max_tokens: int) -> None:
     site = shift.site
     with site.db.reading() as conn:
         terms = judging.terms_of(site, conn, pipelines.by_id(conn, shift.training.pipeline_id))
@@ -56,7 +55,8 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
         sides["workspace_id"] = training.workspace_id
         fields = ("sample_id", "feedback_id", "question_key", "conversation")
         questions = [{name: getattr(row, name) for name in fields} | {"answer_key": row.right_key} for row in asked]
-        yardstick = judging.by_rubric(site, training.workspace_id, terms.rubric, labels).yardstick
+        criteria = replace(criteria, rules=terms.fields)
+        yardstick = judging.by_rubric(site, training.workspace_id, terms.rubric, criteria).yardstick
         reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
         for one in attachments.attached(conn, pipeline):
             questions = [
@@ -69,8 +69,9 @@ def _open_reports(shift: Shift, labels: frozenset[str], max_tokens: int) -> None
                 }
                 for frozen in benchmarks.questions(conn, one.id)
             ]
+            yardstick = judging.yardstick_for(site, one)
             reports.open_report(
-                conn, questions, one.yardstick, Terms(), max_tokens=one.max_tokens, benchmark_id=one.id, **sides
+                conn, questions, yardstick, Terms(), max_tokens=one.max_tokens, benchmark_id=one.id, **sides
             )
         for opened in reports.of_trainings(conn, [training.id])[training.id].values():
             if opened.benchmark_id:
@@ -89,7 +90,7 @@ def _scorable(db: Database, held: list[Row], terms: Terms) -> list[Row]:
     return [row for row in held if row.right_key or row in graded]
 
 
-def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progress) -> None:
+def _fill(shift: Shift, report: Report, progress: Progress) -> None:
     site, training = shift.site, shift.training
     with site.db.reading() as conn:
         items = browsing.items(conn, report)
@@ -97,16 +98,12 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
             opponent = weights.of(site, records.by_id(conn, report.opponent_id))
         else:
             opponent = Weights(pipelines.by_id(conn, training.pipeline_id).setup.model or training.plan.base)
-    if report.benchmark_id:
-        # A benchmark's scale must not move with the pipeline's samples.
-        labels = recurring_labels(
-            one.question.right_answer.text for one in items if one.question and one.question.right_answer
-        )
+    criteria = judging.criteria_in(site, report)
     meter_for = {"training_id": training.id, "report_id": report.id}
     prices, on_benchmark = site.settings.prices, bool(report.benchmark_id)
     seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
     tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
-    judge = judging.frozen(site, report, labels, tokens.add_tokens, Retries(shift.keep_going))
+    judge = judging.frozen(site, report, criteria, tokens.add_tokens, Retries(shift.keep_going))
 
     pending = [item for item in items if item.row.status == "pending"]
     done = progress.done + len(items) - len(pending)
@@ -120,11 +117,12 @@ def _fill(shift: Shift, report: Report, labels: frozenset[str], progress: Progre
         with site.db.writing(quiet=True) as conn:
             seconds.save(conn)
             tokens.save(conn)
+    culprit = None if on_benchmark else field_advice.culprit_of(site, report, criteria)
     with shift.writing() as (conn, _):
         for item in pending:
             if item.question is None:
                 report_rows.record(conn, item.row, None, None, "deleted")
-        reports.finish(conn, report, against)
+        reports.finish(conn, report, against, culprit=culprit)
 
 
 def _ask(shift: Shift, report: Report, judge: Judge, opponent: Weights, batch: list[tuple[ReportRow, Case]]) -> None:

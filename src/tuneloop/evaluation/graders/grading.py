@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuneloop import patterns
-from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.graders.rules import MatchRule, Rule
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer
@@ -27,18 +28,22 @@ class Grader:
         asked = self.when is None or patterns.found(self.when, case.prompt.question, ignore_case=True)
         return asked and self.rule.applies(case)
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def fault(self, case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> str | None:
         # Or saying nothing would be the surest way past every forbidden phrase.
-        return self.rule.fault(case, answer) if answer else "The answer is empty."
+        if not answer:
+            return "The answer is empty."
+        if isinstance(self.rule, MatchRule):
+            return self.rule.fault(case, answer, criteria)
+        return self.rule.fault(case, answer)
 
 
 def applying(graders: Sequence[Grader], case: Case) -> list[Grader]:
     return [grader for grader in graders if grader.applies(case)]
 
 
-def grade(graders: Sequence[Grader], case: Case, answer: Answer) -> Score | None:
+def grade(graders: Sequence[Grader], case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> Score | None:
     """The share of the weight that passes, with a dimension for each grader that applies. None where none does."""
-    faults = [(grader, grader.fault(case, answer)) for grader in applying(graders, case)]
+    faults = [(grader, grader.fault(case, answer, criteria)) for grader in applying(graders, case)]
     if not faults:
         return None
     passed = sum(grader.weight for grader, fault in faults if not fault)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from tuneloop import json_schemas, jsontext, patterns
 from tuneloop.errors import Invalid, Unprocessable
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
 from tuneloop.evaluation.judges.scores import Case
@@ -166,8 +167,8 @@ class MatchRule(_Rule):
     def needs_right_answer(self) -> bool:
         return True
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
-        return match_case(case, answer, None)[0].fault
+    def fault(self, case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> str | None:
+        return match_case(case, answer, criteria, leaves_prose=False)[0].fault
 
 
 Rule = Annotated[

@@ -2,23 +2,30 @@
 
 from collections.abc import Sequence
 
-from tuneloop.evaluation.judges.matching import Match, match_case
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
+from tuneloop.evaluation.judges.matches import Match
+from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.scores import Case, Judge, Score, Yardstick
 from tuneloop.prompts.conversation import Answer
 
 CORRECTNESS = "correctness"
 _WORDY = 0.9
-RULES = (
-    "Text matches ignoring case and spacing, numbers and JSON by value, "
-    "and tool calls by name and arguments in any order."
+EXACT = "exact"
+_RULES = (
+    "Text matches ignoring case and spacing, labels in any spelling, numbers and JSON by value, and tool calls by name "
+    "and arguments in any order. A null equals a field left out, and spans may come in any order."
 )
 
 
 class ExactJudge(Judge):
-    yardstick = Yardstick("exact", "exact", RULES, {CORRECTNESS: "Whether the answer matches a right answer."})
+    def __init__(self, criteria: Criteria = NO_TASK) -> None:
+        self._criteria = criteria
+        self.yardstick = Yardstick(
+            EXACT, EXACT, _rules(criteria), {CORRECTNESS: "Whether the answer matches a right answer."}
+        )
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
-        found = (match_case(case, answer, None) for case, answer in zip(cases, answers, strict=True))
+        found = (match_case(*row, self._criteria, leaves_prose=False) for row in zip(cases, answers, strict=True))
         return [exact_score(matches[0]) if matches else None for matches in found]
 
 
@@ -30,10 +37,14 @@ def exact_score(match: Match) -> Score:
     return Score(value, match.fault or "It matches the right answer.", {CORRECTNESS: value})
 
 
-def rules_with(labels: frozenset[str]) -> str:
+def rules_with(criteria: Criteria) -> str:
     """The part of a yardstick that says what is compared exactly.
 
-    It does not list the labels: a pipeline gains some with each new topic, and its old questions score as before.
+    It leaves out the task: a pipeline gains labels and fields with new topics, and its old questions score as before.
     """
-    kinds = "Recurring labels, identifiers" if labels else "Identifiers"
-    return f"{kinds}, numbers, JSON and tool calls are compared exactly. {RULES}"
+    return f"Labels, numbers, choices, spans, codes, dates and names are compared exactly. {_rules(criteria)}"
+
+
+def _rules(criteria: Criteria) -> str:
+    listed = ", ".join(f"{name}: {rule}" for name, rule in sorted(criteria.rules.items()))
+    return f"{_RULES} Fields with a rule of their own: {listed}." if listed else _RULES

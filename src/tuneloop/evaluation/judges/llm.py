@@ -10,12 +10,15 @@ from typing import Any
 
 from tuneloop import jsontext
 from tuneloop.errors import Refusal
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import exact_score, rules_with
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Order, Score, Winner, Yardstick, by_scores
 from tuneloop.evaluation.judges.text import normalised
+from tuneloop.evaluation.judges.values import without_ignored
 from tuneloop.evaluation.rubrics import DEFAULT, Rubric
 from tuneloop.prompts.conversation import Answer, Message, Prompt
+from tuneloop.prompts.fields import read_json
 
 PARALLEL_CALLS = 4
 MAX_REPLY_CHARACTERS = 20_000
@@ -29,6 +32,11 @@ _TASK = (
     "there are none, use your own knowledge. Length earns nothing, nor does repeating the question or listing "
     "several guesses."
 )
+_RULES = (
+    "`field_rules` says how some fields of an answer count. A field under `ignore` has been taken out, and is not "
+    "missed even if the conversation asks for it. A list under `any_order` may come in any order. A field under "
+    "`meaning` may be worded in any way."
+)
 _OBJECT_START = re.compile(r'\{\s*"')
 
 log = logging.getLogger(__name__)
@@ -37,11 +45,12 @@ log = logging.getLogger(__name__)
 class Briefing:
     """The prompts that a rubric makes, and how the replies are read. An outside program is given the same."""
 
-    def __init__(self, rubric: Rubric) -> None:
+    def __init__(self, rubric: Rubric, criteria: Criteria = NO_TASK) -> None:
+        self._rules = criteria.rules
         self.dimensions = {one.key: one.description for one in rubric.dimensions}
         self._is_default = rubric.is_default
         listed = "\n".join(f"- {name}: {meaning}" for name, meaning in self.dimensions.items())
-        task = "\n\n".join(filter(None, [_TASK, rubric.instructions, listed]))
+        task = "\n\n".join(filter(None, [_TASK, _RULES if self._rules else None, rubric.instructions, listed]))
         marks = ", ".join(f'"{name}": MARK' for name in self.dimensions)
         self.to_score = (
             f"{task}\n\nMark `answer` from 0 to {_TOP_MARK} on each of these, where 7 is just good enough to send. "
@@ -54,7 +63,18 @@ class Briefing:
         )
 
     def prompt(self, case: Case, answer: Answer) -> Prompt:
-        return _prompt(self.to_score, case, answer=answer)
+        return self._prompt(self.to_score, case, answer=answer)
+
+    def prompt_to_compare(self, case: Case, a: Answer, b: Answer) -> Prompt:
+        return self._prompt(self.to_compare, case, answer_a=a, answer_b=b)
+
+    def shown(self, answer: Answer) -> str | dict[str, Any]:
+        """An answer as the LLM sees it: without its ignored fields, so that they cannot sway it."""
+        calls = [
+            call["function"] | {"arguments": self._counted(call["function"]["arguments"], call["function"]["name"])}
+            for call in answer.tool_calls
+        ]
+        return {"text": answer.text, "tool_calls": calls} if calls else self._counted(answer.text, None)
 
     def read(self, reply: str, answer: Answer) -> Score | None:
         said = _verdict(reply, next(iter(self.dimensions)), answer)
@@ -66,20 +86,35 @@ class Briefing:
         # Being complete and well written does not make a wrong answer pass.
         return Score(min(marks["correctness"], mean) if self._is_default else mean, _reason(reason), marks)
 
+    def _counted(self, text: str, tool: str | None) -> str:
+        if "ignore" not in self._rules.values() or (value := read_json(text)) is None:
+            return text
+        return jsontext.dump(without_ignored(value, self._rules, tool))
+
+    def _prompt(self, instructions: str, case: Case, **answers: Answer) -> Prompt:
+        material = {
+            "conversation": case.prompt.to_json(),
+            **({"field_rules": dict(self._rules)} if self._rules else {}),
+            "right_answers": [self.shown(right) for right in case.right_answers if right],
+            **{name: self.shown(answer) for name, answer in answers.items()},
+        }
+        asked = Message(role="user", content=jsontext.dump(material))
+        return Prompt([Message(role="system", content=instructions), asked])
+
 
 class LlmJudge(Judge):
     def __init__(
         self,
         model: str,
         ask: Callable[[Prompt], Answer],
-        labels: frozenset[str] = frozenset(),
+        criteria: Criteria = NO_TASK,
         rubric: Rubric = DEFAULT,
     ) -> None:
-        self._ask, self._briefing = ask, Briefing(rubric)
-        self._labels = frozenset(map(normalised, labels))
+        self._ask, self._briefing = ask, Briefing(rubric, criteria)
+        self._criteria = criteria
         self._faults: dict[str, Refusal] = {}  # By the text of a case's prompt.
         self._logged: set[str] = set()
-        instructions = f"{rules_with(labels)}\n\n{self._briefing.to_score}"
+        instructions = f"{rules_with(criteria)}\n\n{self._briefing.to_score}"
         self.yardstick = Yardstick("llm", model, instructions, self._briefing.dimensions)
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
@@ -99,7 +134,7 @@ class LlmJudge(Judge):
         """The score, if it takes no LLM to give it."""
         if not answer:
             return Score(0.0, "The answer is empty.", dict.fromkeys(self._briefing.dimensions, 0.0))
-        matches = match_case(case, answer, self._labels)
+        matches = match_case(case, answer, self._criteria, leaves_prose=True)
         if not matches or matches[0].prose:
             return None
         score = exact_score(matches[0])
@@ -112,7 +147,7 @@ class LlmJudge(Judge):
 
     def _compare(self, case: Case, candidate: Answer, opponent: Answer) -> Comparison:
         ours = self._score(case, candidate)
-        if _shown(candidate) == _shown(opponent):
+        if self._briefing.shown(candidate) == self._briefing.shown(opponent):
             return by_scores(ours, ours)
         theirs = self._score(case, opponent)
         if not ours or not theirs or self._exact_score(case, candidate) or self._exact_score(case, opponent):
@@ -126,7 +161,7 @@ class LlmJudge(Judge):
 
     def _order(self, case: Case, sides: dict[Winner, Answer]) -> Order | None:
         a, b = sides
-        prompt = _prompt(self._briefing.to_compare, case, answer_a=sides[a], answer_b=sides[b])
+        prompt = self._briefing.prompt_to_compare(case, sides[a], sides[b])
         reply = _verdict(self._consult(case, prompt), "winner", *sides.values())
         winners: dict[str, Winner] = {"a": a, "b": b, "tie": "tie"}
         winner = winners.get(normalised(str(reply.get("winner"))).removeprefix("answer").strip("_ "))
@@ -144,26 +179,12 @@ class LlmJudge(Judge):
             return ""
 
 
-def _prompt(instructions: str, case: Case, **answers: Answer) -> Prompt:
-    material = {
-        "conversation": case.prompt.to_json(),
-        "right_answers": [_shown(right) for right in case.right_answers if right],
-        **{name: _shown(answer) for name, answer in answers.items()},
-    }
-    return Prompt([Message(role="system", content=instructions), Message(role="user", content=jsontext.dump(material))])
-
-
 def _verdict(reply: str, key: str, *answers: Answer) -> dict[str, Any]:
     """The object with `key` in the LLM's reply. It is empty if the reply cannot be read."""
     planted = [found for answer in answers for found in _objects(answer.text, key)]
     own = [found for found in _objects(reply, key) if found not in planted]
     # Of two verdicts that differ, there is no telling which was meant.
     return own[0] if own and all(found == own[0] for found in own) else {}
-
-
-def _shown(answer: Answer) -> str | dict[str, Any]:
-    calls = [call["function"] for call in answer.tool_calls]
-    return {"text": answer.text, "tool_calls": calls} if calls else answer.text
 
 
 def _objects(text: str, key: str) -> list[dict[str, Any]]:

@@ -6,12 +6,12 @@ Warren Barnes" and can miss one changed name in a long sentence; counting is the
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import harmonic_mean
 
-from tuneloop.evaluation.judges import tricks
-from tuneloop.evaluation.judges.matching import Prose
+from tuneloop.evaluation.judges import literals, tricks
+from tuneloop.evaluation.judges.matches import Prose
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.evaluation.judges.text import FUNCTION_WORDS, stem, stems, terms, wording, words
 from tuneloop.models.interface import Entailment
@@ -20,7 +20,7 @@ from tuneloop.samples.passing import passes
 Entail = Callable[[Sequence[tuple[str, str]]], list[Entailment]]
 
 # Part of the rubric. Raise the number with any change that moves scores, so that old reports are not compared with new.
-RULES = "Prose is scored by entailment in both directions and by shared words (method 1)."
+RULES = "Prose is scored by entailment in both directions and by shared words (method 2)."
 
 MAX_CHARACTERS = 20_000
 _MODEL_CHARACTERS = 2_000
@@ -30,6 +30,8 @@ _FREE_WORDS, _HALVING_WORDS = 20, 200
 _TRICKED = 0.3
 _CONTRADICTION_COST = 0.7
 _WORDS_ALONE = 0.65
+# The model was trained on sentences, and reads a bare phrase less well.
+_PHRASE_LEAD = "The reason is: "
 
 
 def score_all(rows: Sequence[tuple[str, Prose]], entail: Entail) -> dict[tuple[str, Prose], Score]:
@@ -49,11 +51,16 @@ class _Texts:
     question: str
     right: str
     given: str
+    is_field: bool
 
     @classmethod
     def of(cls, question: str, prose: Prose) -> "_Texts":
         question, right = question[-MAX_CHARACTERS:], prose.right[:MAX_CHARACTERS]
-        return cls(question, right, tricks.without_question(question, right, prose.given[:MAX_CHARACTERS]))
+        whole = cls(question, right, prose.given[:MAX_CHARACTERS], prose.field is not None)
+        # A short field may well be in the question's own words.
+        if whole.is_phrase and len(whole.said) <= _SHORT_TERMS:
+            return whole
+        return replace(whole, given=tricks.without_question(question, right, whole.given))
 
     @cached_property
     def asked(self) -> set[str]:
@@ -77,9 +84,19 @@ class _Texts:
         is_sentence = self.right.rstrip().endswith((".", "!", "?"))
         return len(self.wanted) <= (_SHORT_TERMS_OF_SENTENCE if is_sentence else _SHORT_TERMS)
 
+    @property
+    def is_phrase(self) -> bool:
+        """Whether it is a field's short value, which is no answer to the question by itself."""
+        return self.is_field and self.is_short
+
     @cached_property
     def pairs(self) -> list[tuple[str, str]]:
         """The answer as a premise for the right answer, and the other way round."""
+        if self.is_phrase:
+            given, right = (
+                f"{_PHRASE_LEAD}{text[:_MODEL_CHARACTERS].rstrip('. ')}." for text in (self.given, self.right)
+            )
+            return [(given, right), (right, given)]
         lead = " ".join(tricks.sentences(self.question)[-1].split()[-_QUESTION_WORDS:]).rstrip("?")
         # "Paris" states nothing without its question. But a question that holds the right answer would entail it.
         lead = f"{lead}? " if lead and self.is_short and not self.wanted <= set(terms(lead)) else ""
@@ -100,7 +117,10 @@ def _score(texts: _Texts, found: dict[tuple[str, str], Entailment]) -> Score:
     if texts.is_verbatim:
         return Score(1.0, "It has the right answer's very words.")
     forward, backward = (found[pair] for pair in texts.pairs)
-    value, reason = (_score_short if texts.is_short else _score_long)(texts, forward, backward)
+    scorer = _score_phrase if texts.is_phrase else _score_short if texts.is_short else _score_long
+    value, reason = scorer(texts, forward, backward)
+    if texts.is_field and _changes_a_particular(texts):
+        value, reason = min(value, _TRICKED), "It has another name, number or code than the right answer."
     padding = max(0, len(words(texts.given)) - 2 * len(words(texts.right)) - _FREE_WORDS)
     padded = value / (1 + padding / _HALVING_WORDS)
     if passes(padded):
@@ -108,6 +128,16 @@ def _score(texts: _Texts, found: dict[tuple[str, str], Entailment]) -> Score:
     elif passes(value):
         reason = "It buries the right answer in a much longer text."
     return Score(round(padded, 4), reason)
+
+
+def _score_phrase(texts: _Texts, forward: Entailment, backward: Entailment) -> tuple[float, str]:
+    """Shared words earn nothing here: "Card lost" and "Card expired" share half of theirs."""
+    if tricks.loops(texts.given) or tricks.hedges(texts.right, texts.given):
+        return _TRICKED * forward.entails, "It repeats itself, or gives several answers."
+    # "Duplicate charge" sums up "The customer was charged twice". "Charge" and "A problem" follow from it too.
+    sums_up = 1 < len(texts.said) < len(texts.wanted) and texts.said & texts.wanted and texts.said - texts.wanted
+    value = max(forward.entails, backward.entails if sums_up else 0)
+    return value * (1 - max(forward.contradicts, backward.contradicts)), "It says something else than the right answer."
 
 
 def _score_short(texts: _Texts, forward: Entailment, backward: Entailment) -> tuple[float, str]:
@@ -150,6 +180,17 @@ def _score_long(texts: _Texts, forward: Entailment, backward: Entailment) -> tup
     if covered < faithful:
         return value, "It leaves out much of what the right answer says."
     return value, "It says much that the right answer does not."
+
+
+def _changes_a_particular(texts: _Texts) -> bool:
+    """Whether each text has a number, date, code or name that the other lacks, even one that the question holds."""
+    right, given = literals.coded(texts.right), literals.coded(texts.given)
+    if right - given and given - right:
+        return True
+    # In a title, a capital marks no name.
+    if literals.is_title(texts.right) and literals.is_title(texts.given):
+        return False
+    return bool(_particulars(texts.right) - texts.said and _particulars(texts.given) - texts.wanted)
 
 
 def _numbers(text: str) -> set[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tuneloop.errors import Refusal
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores, winner_of
 from tuneloop.prompts.conversation import Answer
@@ -14,7 +15,8 @@ _MARKED_BAD = Score(0.0, "A person marked this very answer bad.")
 
 
 class RankedJudge(Judge):
-    def __init__(self, judge: Judge, graders: Sequence[Grader]) -> None:
+    def __init__(self, judge: Judge, graders: Sequence[Grader], criteria: Criteria = NO_TASK) -> None:
+        self._criteria = criteria
         self._judge, self._graders, self.yardstick = judge, graders, judge.yardstick
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
@@ -44,7 +46,7 @@ class RankedJudge(Judge):
 
     def _without_credit_for_rewording(self, found: Comparison, case: Case, *answers: Answer) -> Comparison:
         """An answer beats the one that a person marked bad only if the graders or the judge put it higher too."""
-        marked = [answer for answer in answers if _is_marked_bad(case, answer)]
+        marked = [answer for answer in answers if self._is_marked_bad(case, answer)]
         if len(marked) != 1 or not (found.candidate and found.opponent):
             return found
         (unmarked,) = self.score([replace(case, marked_bad=None)], marked)
@@ -57,22 +59,20 @@ class RankedJudge(Judge):
 
     def _ruling(self, case: Case, answer: Answer) -> tuple[Score | None, bool]:
         """The score of a person or the graders, and whether it is final."""
-        if _is_marked_bad(case, answer):
+        if self._is_marked_bad(case, answer):
             return _MARKED_BAD, True
-        if case.reviewed and _same(case, answer):
+        if case.reviewed and self._same(case, answer):
             return None, False
-        graded = grading.grade(self._graders, case, answer)
+        graded = grading.grade(self._graders, case, answer, self._criteria)
         # Graders that never look at the right answer would pass any well-formed nonsense.
         heeded = any(grader.rule.needs_right_answer for grader in grading.applying(self._graders, case))
         return graded, graded is not None and (heeded or not case.right_answers)
 
+    def _is_marked_bad(self, case: Case, answer: Answer) -> bool:
+        return case.marked_bad is not None and self._same(Case(case.prompt, [case.marked_bad]), answer)
 
-def _is_marked_bad(case: Case, answer: Answer) -> bool:
-    return case.marked_bad is not None and _same(Case(case.prompt, [case.marked_bad]), answer)
-
-
-def _same(case: Case, answer: Answer) -> bool:
-    return any(match.is_exact for match in match_case(case, answer, None))
+    def _same(self, case: Case, answer: Answer) -> bool:
+        return any(match.is_exact for match in match_case(case, answer, self._criteria, leaves_prose=False))
 
 
 def _lower(judged: Score, graded: Score | None) -> Score:

@@ -1,0 +1,49 @@
+"""The one field, if there is one, that causes most of a test's misses."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuneloop.evaluation.judges.criteria import Criteria
+from tuneloop.evaluation.judges.matches import Miss
+from tuneloop.evaluation.judges.matching import match_case
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.prompts.conversation import Answer
+from tuneloop.prompts.fields import Path
+
+FEWEST_MISSES = 5
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """It holds a field's name and two counts, and no value."""
+
+    tools: tuple[str | None, ...]  # Those whose calls it failed. None stands for a JSON answer.
+    path: Path
+    only_order: bool
+    misses: int  # The answers in which it was the only field found wrong.
+    of: int  # All the answers that failed.
+
+
+def find(failed: Sequence[tuple[Case, Answer]], criteria: Criteria) -> Culprit | None:
+    """Among the answers that a judge failed."""
+    alone = [miss for case, answer in failed if (miss := _only_miss(case, answer, criteria))]
+    for only_order in (True, False):
+        blamed = [miss.field for miss in alone if miss.only_order or not only_order]
+        for path, misses in Counter(place.path for place in blamed).most_common(1):
+            if misses >= FEWEST_MISSES and 2 * misses > len(failed):
+                tools = tuple(dict.fromkeys(place.tool for place in blamed if place.path == path))
+                return Culprit(tools, path, only_order, misses, len(failed))
+    return None
+
+
+def _only_miss(case: Case, answer: Answer, criteria: Criteria) -> Miss | None:
+    for match in match_case(case, answer, criteria, leaves_prose=True)[:1]:
+        misses = match.misses or {Miss(prose.field) for prose in match.prose if prose.field}
+        if len(misses) == 1:
+            (miss,) = misses
+            # A key that the task lacks is one that the model made up, and may be a sample's text.
+            tool, path = miss.field.tool, miss.field.path
+            if any(criteria.kind_of(tool, path[:length]) for length in range(1, len(path) + 1)):
+                return miss
+    return None
