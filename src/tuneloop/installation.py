@@ -1,5 +1,6 @@
 """The parts of one running installation, handed to the operations that need more than a transaction."""
 
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -36,6 +37,9 @@ class Installation:
     unsaved: Unsaved
     # Each pipeline's register of its samples, by the pipeline's ID.
     registers: dict[str, Any] = field(default_factory=dict)
+    # Each ends the pause of the chore that has work because of it. Other processes find out by looking.
+    import_ended: threading.Event = field(default_factory=threading.Event)
+    training_queued: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     def open(cls, home: Path, settings: Settings, engine: Engine, folder: Path | None = None) -> Self:

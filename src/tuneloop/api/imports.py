@@ -82,10 +82,13 @@ def _import(
         selected=selected,
     )
     try:
-        return {"import_id": job.import_id, "source": source} | _reply(import_rows(site, job))
+        result = import_rows(site, job)
     except Refusal as refusal:
         refusal.facts["import_id"] = job.import_id
         raise
+    if body.more_follows is False:  # A sender that does not say so may have more to send.
+        site.import_ended.set()
+    return {"import_id": job.import_id, "source": source} | _reply(result)
 
 
 def _reply(result: Imported) -> Json:

@@ -102,34 +102,41 @@ class Chores:
             (processes.BEAT_SECONDS, presence.beat),
             (1, Copies(site, serves=presence.process.serves).follow),
         ]
+        # These also run as soon as their event is set.
+        woken: list[tuple[float, Chore, threading.Event]] = []
         if dispatch:
-            every.append((0.5, dispatch))
+            woken.append((0.5, dispatch, site.training_queued))
         if presence.process.serves:
-            every += [(1, if_leading(chore)) for chore in (start_trainings, notices.deliver)]
+            woken.append((1, if_leading(start_trainings), site.import_ended))
+            every.append((1, if_leading(notices.deliver)))
             every += [(1, while_leading(chore)) for chore in (run_audits, work_on_runs)]
             every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
             every += [(1, site.db.read_ahead), (_WIPE_SECONDS, self._wipe)]
             if site.settings.judge.model:
                 every.append((1, while_leading(score_samples)))
-        self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in every]
+        woken += [(*chore, threading.Event()) for chore in every]
+        self._wakes = [wake for _, _, wake in woken]
+        self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in woken]
         for thread in self._threads:
             thread.start()
 
     def close(self) -> None:
         self._stopping.set()
+        for wake in self._wakes:
+            wake.set()
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
         _attempt(self._wipe)
 
-    def _repeat(self, seconds: float, chore: Chore) -> None:
-        pause = 0.0
-        while not self._stopping.wait(pause):
+    def _repeat(self, seconds: float, chore: Chore, wake: threading.Event) -> None:
+        while not self._stopping.is_set():
             began, cpu_before = time.monotonic(), time.thread_time()
             _attempt(chore)
             computed = time.thread_time() - cpu_before
             waited = time.monotonic() - began - computed  # For the engine, say. That was rest too.
-            pause = max(seconds, _REST * computed - waited)
+            wake.wait(max(seconds, _REST * computed - waited))
+            wake.clear()
 
 
 def _for_each_pipeline(site: Installation, chore: Callable[[Installation, str], object]) -> None:

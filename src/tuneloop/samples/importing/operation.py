@@ -89,6 +89,7 @@ def end(site: Installation, workspace_id: str, import_id: str) -> None:
     with site.db.writing() as conn:
         unfinished.note_page(conn, workspace_id, import_id, [], more_follows=False)
         ratings.forget(conn, workspace_id, import_id)
+    site.import_ended.set()
 
 
 def _check(job: Import) -> None:
