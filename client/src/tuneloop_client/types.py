@@ -139,6 +139,23 @@ class BaseModel(TypedDict):
     recommended: bool
 
 
+class Baseline(TypedDict):
+    """A first version against always giving the commonest answer of its training samples."""
+
+    verdict: Literal["better", "not_better", "inconclusive"]
+    """No automatic policy puts it live unless this is better."""
+    reason: str
+    """For people to read. Its wording may change."""
+    rows_scored: int
+    mean: float | None
+    """The commonest answer's mean score, from 0 to 1."""
+    passed: int
+    pass_rate: float | None
+    wins: int
+    """The questions on which the training beat the commonest answer."""
+    losses: int
+
+
 class Decoding(TypedDict):
     temperature: float
     max_tokens: int
@@ -159,8 +176,8 @@ class Scoring(TypedDict):
 
 
 class Contestant(TypedDict):
-    kind: Literal["deployment", "serverless_slug"]
-    """A training's weights, or the base model."""
+    kind: Literal["deployment", "serverless_slug", "commonest_answer"]
+    """A training's weights, the base model, or always giving the commonest answer."""
     name: str
     deployment_id: str | None
     model_version: str | None
@@ -438,8 +455,8 @@ class PipelineName(TypedDict):
 
 
 class Serving(TypedDict):
-    kind: Literal["deployment", "serverless_slug"]
-    """A training's weights, or the base model."""
+    kind: Literal["deployment", "serverless_slug", "commonest_answer"]
+    """A training's weights, the base model, or always giving the commonest answer."""
     name: str
     deployment_id: str | None
 
@@ -1766,7 +1783,7 @@ class TrainingSummary(TypedDict):
     """It has no meaning here, and is kept for programs written for runbios-sdk."""
     model_role: Literal["main", "second"]
     builds_on_version: int | None
-    compared_with: Literal["version", "original"] | None
+    compared_with: Literal["version", "original", "commonest_answer"] | None
     """Its opponent; original is the base model."""
     compared_with_version: int | None
     missed_bar: MissedBar | None
@@ -2008,6 +2025,8 @@ class Report(TypedDict):
     rows_left_out: int
     """Held-back questions that nothing could score."""
     against_model: AgainstModel | None
+    baseline: Baseline | None
+    """Null with a live version, and where the task is text."""
     rows_selected: int
     trainer_eval_loss: float | None
     trials: list[Trial]
@@ -2377,7 +2396,7 @@ class ListedTraining(Training):
 class TrainingDetail(TypedDict):
     model_role: Literal["main", "second"]
     builds_on_version: int | None
-    compared_with: Literal["version", "original"] | None
+    compared_with: Literal["version", "original", "commonest_answer"] | None
     """Its opponent; original is the base model."""
     compared_with_version: int | None
     missed_bar: MissedBar | None

@@ -44,6 +44,7 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
         "rows_left_out": terms.left_out,
         "split": "holdout",
         "against_model": report.against_model and _against_model(report.against_model),
+        "baseline": found and found.baseline and _baseline(found.baseline),
         "rows_selected": report.size,
         "trainer_eval_loss": result and result.practice_loss,
         **task_views.task(entry.training.plan.task),
@@ -154,6 +155,7 @@ def _shared(entry: Entry, report: Report) -> Json:
         "run_id": training.id,
         "workspace_id": report.workspace_id,
         "incumbent_ref": training_views.serving(report.opponent_name, opponent)
+        | ({"kind": "commonest_answer"} if report.faces_commonest else {})
         | {"model_version": opponent and report.opponent_name},
         "candidate_ref": training_views.serving(f"training #{training.number}", training)
         | {"model_version": training.version and f"v{training.version}"},
@@ -177,6 +179,12 @@ def _against_model(found: AgainstModel) -> Json:
         for side, passed in (("model", found.model_passed), ("candidate", found.candidate_passed))
     }
     return asdict(found) | rates | {"summary": found.sentence}
+
+
+def _baseline(found: verdict.Baseline) -> Json:
+    figures = {name: getattr(found, name) for name in ("reason", "rows_scored", "mean", "passed", "wins", "losses")}
+    pass_rate = found.passed / found.rows_scored if found.rows_scored else None
+    return figures | {"verdict": found.outcome, "pass_rate": pass_rate}
 
 
 def _rows_done(report: Report) -> Json:

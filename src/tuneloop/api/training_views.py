@@ -5,6 +5,7 @@ from dataclasses import asdict
 from tuneloop.api import task_views
 from tuneloop.api.common import Json
 from tuneloop.evaluation.policies import BenchmarkResult
+from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.models import kinds
 from tuneloop.models.interface import Base
@@ -123,7 +124,7 @@ def standing(entry: Entry) -> Json:
     return {
         "model_role": "second" if entry.training.is_second else "main",
         "builds_on_version": plan.built_on[-1] if plan.built_on else None,
-        "compared_with": entry.test and ("version" if opponent else "original"),
+        "compared_with": entry.test and _opponent_kind(entry.test),
         "compared_with_version": opponent and opponent.version,
         "missed_bar": verdict
         and missed
@@ -302,6 +303,10 @@ def benchmark_sentence(result: BenchmarkResult) -> str:
 
 def model_ref(base: Base) -> Json:
     return {"id": base.id, "revision": base.revision}
+
+
+def _opponent_kind(test: Report) -> str:
+    return "version" if test.opponent_id else "commonest_answer" if test.faces_commonest else "original"
 
 
 def _shared(entry: Entry) -> Json:

@@ -49,7 +49,8 @@ TOOLS = [
         f"GET {_TEST}",
         "reads",
         "Read a training's test against its opponent: the verdict and why, both sides' scores (0 to 1; 0.70 passes), "
-        "and got_worse. evaluation_id is on the training. For the answers, use loop_list_evaluation_items.",
+        "got_worse, and baseline: the commonest answer, which a first version must also beat. evaluation_id is on "
+        "the training. For the answers, use loop_list_evaluation_items.",
     ),
     Tool(
         "loop_list_evaluation_items",

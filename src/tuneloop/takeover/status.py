@@ -20,7 +20,11 @@ from tuneloop.trainings import costs
 _RECENT = 15
 _WORTH_A_WARNING = {
     "changed_context": (0, "their system prompt, tool list or schema is new, and has too few audits of its own."),
-    "unsupported": (0.05, "of an image, their length or a parameter. Send one to a base model to be told which."),
+    "unsupported": (
+        0.05,
+        "they are outside the version's task, or because of an image, their length or a parameter. "
+        "Send one to a base model to be told which of those three.",
+    ),
     "engine": (0.02, "the engine was busy, broken or slow. Check the machine's load and memory."),
 }
 

@@ -106,9 +106,13 @@ def show_result(screen: Screen, api: Api, slug: str, detail: Json) -> None:
     tasks.show_trials(screen, run["trials"])
     figures: dict[str, Cell] = {"now": run["progress"] and progress.line(run["progress"]), "loss": _loss(screen, curve)}
     if test and test["rows_scored"]:
-        opponent = words.version(detail["compared_with_version"]) or "the base model"
+        opponent = "the base model" if detail["compared_with"] == "original" else test["incumbent_ref"]["name"]
         ours, theirs = (words.percent(test[f"{side}_pass_rate"]) for side in ("candidate", "incumbent"))
         figures["passed"] = f"{ours} of {test['rows_scored']:,} questions, against {theirs} for {opponent}"
+        if test["baseline"] and detail["compared_with"] == "original":
+            figures["passed"] = (
+                f"{figures['passed']} and {words.percent(test['baseline']['pass_rate'])} for the commonest answer"
+            )
     figures["rubric"] = f"{test['judge_name']}, by {test['judge_model']}" if test and test["judge_id"] else None
     screen.fields(figures)
     screen.console.print()

@@ -9,6 +9,7 @@ from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Tot
 from tuneloop.api.openapi.replies.samples import Message, ToolCall
 from tuneloop.api.openapi.replies.tasks import WithTask
 from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.verdict import Outcome
 from tuneloop.models.interface import Trial
 
 ReportStatus = Literal["open", "done", "failed"]
@@ -41,7 +42,10 @@ class Figures(_Scores):
 
 
 class Serving(TypedDict):
-    kind: Annotated[Literal["deployment", "serverless_slug"], about("A training's weights, or the base model.")]
+    kind: Annotated[
+        Literal["deployment", "serverless_slug", "commonest_answer"],
+        about("A training's weights, the base model, or always giving the commonest answer."),
+    ]
     name: str
     deployment_id: str | None
 
@@ -113,6 +117,19 @@ class AgainstModel(TypedDict):
     summary: Sentence
 
 
+class Baseline(TypedDict):
+    """A first version against always giving the commonest answer of its training samples."""
+
+    verdict: Annotated[Outcome, about("No automatic policy puts it live unless this is better.")]
+    reason: Sentence
+    rows_scored: int
+    mean: Annotated[float | None, about("The commonest answer's mean score, from 0 to 1.")]
+    passed: int
+    pass_rate: float | None
+    wins: Annotated[int, about("The questions on which the training beat the commonest answer.")]
+    losses: int
+
+
 class Caveat(TypedDict):
     code: str
     message: Sentence
@@ -147,6 +164,7 @@ class Report(_Report, Judged, WithTask):
     graders: list[FrozenGrader]
     rows_left_out: Annotated[int, about("Held-back questions that nothing could score.")]
     against_model: AgainstModel | None
+    baseline: Annotated[Baseline | None, about("Null with a live version, and where the task is text.")]
     rows_selected: int
     trainer_eval_loss: float | None
     trials: Trials

@@ -95,7 +95,9 @@ class MissedBar(TypedDict):
 class _Standing(TypedDict):
     model_role: Role
     builds_on_version: int | None
-    compared_with: Annotated[Literal["version", "original"] | None, about("Its opponent; original is the base model.")]
+    compared_with: Annotated[
+        Literal["version", "original", "commonest_answer"] | None, about("Its opponent; original is the base model.")
+    ]
     compared_with_version: int | None
     missed_bar: MissedBar | None
     explanation: Explanation
