@@ -1,24 +1,20 @@
-"""The whole loop at the default floors on 1,100 rows of Banking77, and the live version on the test split."""
+"""The whole loop with the automatic model on 1,100 rows of Banking77, and the live version on the test split."""
 
-import sys
-import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import loop, public_data, takeover
+from benchmarks import banking_versions, loop, public_data, takeover
+from benchmarks.banking_versions import ROWS, SLUG
 
-ROWS = 1100
+MEASURED = 1000
 
 
 def run(data: Path) -> dict[str, Any]:
-    rows, unseen = public_data.draw(public_data.banking77(data, "train")), public_data.banking77(data, "test")
-    with takeover.paid_model(rows) as upstream, loop.serving(upstream) as server:
-        server.create("banking")
-        training = server.train("banking", rows[:ROWS])
-        began = time.monotonic()
-        score = server.accuracy("loop-banking", unseen, max_tokens=32)
-        served = {"answers_per_second": round(len(unseen) / (time.monotonic() - began), 1), "score": score}
-        if len(rows) < ROWS + takeover.AUDITS + takeover.MEASURED:
-            return training | served
-        print(training | served, file=sys.stderr)
-        return training | served | {"takeover": takeover.measure(server, "banking", iter(rows[ROWS:]))}
+    version = banking_versions.automatic(data)
+    result = version.training | version.serving | {"score": version.score()}
+    traffic = public_data.draw(public_data.banking77(data, "train"))[ROWS:]
+    if len(traffic) < takeover.AUDITS + MEASURED:
+        return result
+    audited, unseen = traffic[: takeover.AUDITS], traffic[takeover.AUDITS :][:MEASURED]
+    with takeover.paid_model(traffic) as upstream, loop.serving_from(version.home, upstream) as server:
+        return result | {"takeover": takeover.measure(server, SLUG, audited, unseen).figures}

@@ -5,8 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import fmean
@@ -14,17 +14,16 @@ from typing import Any
 
 import psutil
 
-from benchmarks.public_data import Row, answer_of
+from benchmarks import callers
+from benchmarks.public_data import Row
 from tuneloop import home as homes
 from tuneloop.cli.connection import Connection
-from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.scores import Case
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.prompts.conversation import read_answer, read_prompt
 
 CALLERS = 32
 # The slowest training of any benchmark takes an hour of one core.
 TRAINING_SECONDS = 4 * 3600
+_PAGE_ROWS = 5000
 
 
 class Loop:
@@ -32,8 +31,10 @@ class Loop:
         self.connection, self._process = connection, process
         self.peak_bytes = 0
 
-    def create(self, name: str, **settings: Any) -> None:
-        self.connection.call("POST", "/api/loop/pipelines", {"name": name, "model": {"id": DEFAULT_MODEL}} | settings)
+    def create(self, name: str, model: str | None = DEFAULT_MODEL, **settings: Any) -> None:
+        """With `model` None, the pipeline names none and gets the automatic one."""
+        named = {"model": {"id": model}} if model else {}
+        self.connection.call("POST", "/api/loop/pipelines", {"name": name} | named | settings)
 
     def edit(self, slug: str, **settings: Any) -> None:
         self.connection.call("PUT", f"/api/loop/pipelines/{slug}", settings)
@@ -42,12 +43,24 @@ class Loop:
         return dict(self.connection.call("GET", f"/api/loop/pipelines/{slug}")["pipeline"])
 
     def teach(self, slug: str, rows: Sequence[Row]) -> None:
-        self.connection.call("POST", f"/api/loop/pipelines/{slug}/import", {"rows": rows, "default_feedback": "good"})
+        whole = {"import_id": uuid.uuid4().hex, "default_feedback": "good"}
+        for start in range(0, len(rows), _PAGE_ROWS):
+            end = start + _PAGE_ROWS
+            page = {"rows": rows[start:end], "row_offset": start, "more_follows": end < len(rows)}
+            self.connection.call("POST", f"/api/loop/pipelines/{slug}/import", whole | page)
 
     def train(self, slug: str, rows: Sequence[Row], number: int = 1) -> dict[str, Any]:
-        """Imports the rows as good, and waits for the training that starts by itself."""
+        """Imports the rows as good, and waits for the training that starts by itself. `seconds` covers both."""
+        began = time.monotonic()
         self.teach(slug, rows)
-        return self.finished(slug, number)
+        return self.finished(slug, number) | {"seconds": round(time.monotonic() - began, 1)}
+
+    def go_live(self, slug: str, rows: Sequence[Row]) -> dict[str, Any]:
+        """As `train`, for a first training that has to go live by its own test."""
+        training = self.train(slug, rows)
+        if self.pipeline(slug)["live_version"] != 1:
+            raise SystemExit(f"The first training of {slug} did not go live: {training}")
+        return training
 
     def steps_done(self, slug: str) -> int:
         if not (running := self.pipeline(slug)["active_run"]):
@@ -58,7 +71,8 @@ class Loop:
     def finished(self, slug: str, number: int, most_seconds: float = TRAINING_SECONDS) -> dict[str, Any]:
         began, cpu_before = time.monotonic(), self._watch()
         while True:
-            time.sleep(5)
+            # Often enough to time a training within about 1%, and too seldom to slow it.
+            time.sleep(min(5, max(0.5, (time.monotonic() - began) / 100)))
             cpu = self._watch()
             pipeline = self.pipeline(slug)
             training = next((one for one in pipeline["attempts"] if one["attempt"] == number), None)
@@ -69,13 +83,15 @@ class Loop:
             if time.monotonic() - began > most_seconds:
                 raise SystemExit(f"{slug} #{number} is not over after {most_seconds:.0f} s. {pipeline['next_reason']}")
         print(f"{slug} #{number}: {training['explanation']['detail']}", file=sys.stderr)
-        recipe = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}")["run"]["recipe"]
+        run = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}")["run"]
         curve = self.connection.call("GET", f"/api/loop/training-runs/{training['run_id']}/training-curve")
         kept = ("outcome", "train_rows", "holdout_rows", "candidate_mean", "candidate_pass_rate")
         return {name: training[name] for name in kept} | {
             "opponent_mean": training["incumbent_mean"],
             "opponent_pass_rate": training["incumbent_pass_rate"],
-            "epochs": recipe["num_train_epochs"],
+            "model": training["base_model_id"],
+            "trials": run["trials"],
+            "epochs": run["recipe"]["num_train_epochs"],
             "kept_step": [curve["kept_step"], curve["trained_steps"]],
             "seconds": round(time.monotonic() - began),
             "cpu_seconds": round(cpu - cpu_before),
@@ -91,15 +107,8 @@ class Loop:
 
     def marks(self, model: str, rows: Sequence[Row], max_tokens: int) -> list[bool]:
         """Whether the model answers each row exactly right through the gateway, greedily."""
-
-        def ask(row: Row) -> bool:
-            body = row | {"model": model, "messages": row["messages"][:-1], "temperature": 0, "max_tokens": max_tokens}
-            said = self.connection.call("POST", "/v1/chat/completions", body)["choices"][0]["message"]
-            case = Case(read_prompt(body), [read_answer(answer_of(row))])
-            return all(score and score.passed for score in ExactJudge().score([case], [read_answer(said)]))
-
-        with ThreadPoolExecutor(CALLERS) as callers:
-            return list(callers.map(ask, rows))
+        replies = callers.ask(self.connection, model, rows, CALLERS, temperature=0, max_tokens=max_tokens)
+        return [reply.right for reply in replies]
 
     def resident_mb(self, children: bool = False) -> int:
         processes = [self._process, *(self._process.children(recursive=True) if children else ())]

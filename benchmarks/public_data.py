@@ -20,6 +20,12 @@ def banking77(data: Path, split: str, system: str = BANKING_SYSTEM) -> list[Row]
         return [_chat(system, row["text"], row["category"]) for row in csv.DictReader(file)]
 
 
+def banking77_llm(data: Path) -> list[Row]:
+    """Both splits, with a real LLM's answers in place of the people's labels."""
+    with (data / "banking77-llm" / "answers.csv").open(encoding="utf-8", newline="") as file:
+        return [_chat(BANKING_SYSTEM, row["text"], row["answer"]) for row in csv.DictReader(file)]
+
+
 def long_banking_prompt(data: Path) -> str:
     """About 600 tokens."""
     intents = sorted({intent_of(row) for row in banking77(data, "train")})
@@ -49,7 +55,13 @@ def snips(data: Path, split: str) -> list[Row]:
 def draw(rows: list[Row], count: int | None = None) -> list[Row]:
     """Distinct questions, in a random order that is the same every time."""
     shuffled = random.Random(0).sample(rows, len(rows))
-    return list({" ".join(fold(question_of(row)).split()): row for row in shuffled}.values())[:count]
+    return list({_question_key(row): row for row in shuffled}.values())[:count]
+
+
+def without(rows: list[Row], seen: list[Row]) -> list[Row]:
+    """The rows whose question is not among those seen."""
+    questions = set(map(_question_key, seen))
+    return [row for row in rows if _question_key(row) not in questions]
 
 
 def question_of(row: Row) -> str:
@@ -66,6 +78,10 @@ def intent_of(row: Row) -> str:
 
 def among(rows: list[Row], intents: list[str]) -> list[Row]:
     return [row for row in rows if intent_of(row) in intents]
+
+
+def _question_key(row: Row) -> str:
+    return " ".join(fold(question_of(row)).split())
 
 
 def _chat(*texts: str) -> Row:
