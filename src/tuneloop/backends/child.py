@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 from tuneloop.errors import Unavailable
 from tuneloop.models import memory, protocol
@@ -28,6 +28,7 @@ _ENVIRONMENT = ALLOCATOR | {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
     "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_NUM_THREADS": "1",  # numpy's matrices here are small, and its threads would spin beside torch's.
 }
 # Threads spin before they sleep only where their number follows the free cores: see `engine.cores`.
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
@@ -40,7 +41,7 @@ _DYING_SECONDS = 3
 class Child:
     """It ends when its input closes, and so also when its parent is killed."""
 
-    def __init__(self, role: Literal["serve", "train"], settings: EngineSettings) -> None:
+    def __init__(self, role: protocol.Role, settings: EngineSettings) -> None:
         tuning = ({} if settings.threads else _SPINNING) | (_FEW_SHAPES if role == "train" else {})
         self._purpose, self._kills = protocol.PURPOSES[role], memory.kills()
         self._process = subprocess.Popen(

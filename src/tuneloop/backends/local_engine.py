@@ -1,4 +1,4 @@
-"""The engine on this machine: one process that serves, started when needed, and others for each training."""
+"""The engine on this machine: for each kind of model a process that serves, and others for each training."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,7 @@ from tuneloop.backends.child import Child, Listener
 from tuneloop.backends.training_processes import TrainingProcesses
 from tuneloop.errors import Invalid, Refusal, Unavailable
 from tuneloop.models import files, memory, protocol
+from tuneloop.models.encoder import limits
 from tuneloop.models.interface import (
     AnyRecipe,
     Base,
@@ -42,14 +43,19 @@ def _fingerprint(settings: EngineSettings) -> str:
     # The precision that is chosen automatically follows the processor's instructions.
     cpu = Path("/proc/cpuinfo")
     precision = settings.precision or f"bf16 instructions: {cpu.exists() and b'_bf16' in cpu.read_bytes()}"
-    return f"tuneloop {version('tuneloop')}, torch {version('torch')}, {platform.machine()}, {device}, {precision}"
+    versions = ", ".join(f"{name} {version(name)}" for name in ("tuneloop", "torch", "onnxruntime"))
+    return f"{versions}, {platform.machine()}, {device}, {precision}"
+
+
+def _refusal(weights: Weights, prompt: Prompt) -> Refusal | None:
+    return limits.refusal(weights, prompt) if weights.base.kind == "encoder" else None
 
 
 class LocalEngine:
     def __init__(self, settings: EngineSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self._server: Child | None = None
+        self._servers: dict[protocol.Role, Child] = {}
         self._trainers: set[TrainingProcesses] = set()
         self._on_disk: set[Base] = set()
         self._places = threading.Semaphore(settings.max_batch + settings.max_queue)
@@ -70,7 +76,9 @@ class LocalEngine:
                 )
                 raise Unavailable(message, "ENGINE_BUSY")
             leaving.callback(self._places.release)
-            if weights.base not in self._on_disk:
+            if refusal := _refusal(weights, prompt):
+                raise refusal
+            if weights.base.kind == "decoder" and weights.base not in self._on_disk:
                 await asyncio.to_thread(self._fetch, weights.base)
             try:
                 leaving.callback(self._ask(protocol.Generate(weights, prompt, sampling, live=True), hear))
@@ -86,8 +94,11 @@ class LocalEngine:
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
     ) -> list[Reply | Refusal]:
         self._fetch(weights.base)
-        requests = [protocol.Generate(weights, prompt, sampling, live=False) for prompt in prompts]
-        return self._ask_all(requests, 2 * self._settings.max_batch, keep_going)
+        refusals = [_refusal(weights, prompt) for prompt in prompts]
+        taken = [prompt for prompt, refusal in zip(prompts, refusals, strict=True) if not refusal]
+        requests = [protocol.Generate(weights, prompt, sampling, live=False) for prompt in taken]
+        replies = iter(self._ask_all(requests, 2 * self._settings.max_batch, keep_going))
+        return [refusal or next(replies) for refusal in refusals]
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
         # Pairs of like length go together, because a slice is padded to its longest.
@@ -123,43 +134,49 @@ class LocalEngine:
                 self._trainers.discard(processes)
 
     def fits(self, base: Base, example: Example) -> bool:
-        return renderer_for(base).fits(example)
+        return limits.fits(example.prompt) if base.kind == "encoder" else renderer_for(base).fits(example)
 
     def count_tokens(self, base: Base, example: Example) -> int:
-        return renderer_for(base).count(example)
+        return limits.most_tokens(example) if base.kind == "encoder" else renderer_for(base).count(example)
 
     def fingerprint(self) -> str:
         return _fingerprint(self._settings)
 
     def unload(self, adapter: str) -> None:
-        if server := self._server:
+        for server in list(self._servers.values()):
             server.tell(protocol.Unload(adapter))
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            children: list[TrainingProcesses | Child] = [*self._trainers, *filter(None, [self._server])]
+            children: list[TrainingProcesses | Child] = [*self._trainers, *self._servers.values()]
         for child in children:
             child.stop()
 
     def _fetch(self, base: Base) -> None:
-        """Downloads here, so that the serving process never keeps its callers waiting for the network."""
-        if base not in self._on_disk:
+        """Downloads here, so that the serving process never keeps its callers waiting for the network.
+
+        A trained encoder needs only its own folder, and its training chooses what to download.
+        """
+        if base.kind == "decoder" and base not in self._on_disk:
             files.full_folder(base)
             self._on_disk.add(base)
 
     def _ask(self, request: object, listener: Listener) -> Callable[[], None]:
-        """Sends a request to the serving process, and returns the way to cancel it."""
+        """Sends a request to a serving process, and returns the way to cancel it."""
+        is_for_encoder = isinstance(request, protocol.Generate) and request.weights.base.kind == "encoder"
+        role: protocol.Role = "serve-encoders" if is_for_encoder else "serve"
         with self._lock:
             if self._closed:
                 raise Interrupted
-            number = self._server.call(request, listener) if self._server else None
-            if self._server is None or number is None:
-                self._server = Child("serve", self._settings)
-                number = self._server.call(request, listener)
+            server = self._servers.get(role)
+            number = server.call(request, listener) if server else None
+            if server is None or number is None:
+                server = self._servers[role] = Child(role, self._settings)
+                number = server.call(request, listener)
             if number is None:
                 raise protocol.fault("its process did not start")
-            return partial(self._server.cancel, number)
+            return partial(server.cancel, number)
 
     def _ask_all(self, requests: Sequence[object], at_once: int, keep_going: Callable[[], bool]) -> list[Any]:
         """A fault that is not one request's own ends them all."""

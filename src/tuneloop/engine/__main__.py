@@ -1,4 +1,4 @@
-"""An engine process: `python -m tuneloop.engine serve|train`. `tuneloop.models.protocol` says what it is sent."""
+"""An engine process: `python -m tuneloop.engine ROLE`. `tuneloop.models.protocol` says what it is sent."""
 
 import os
 import queue
@@ -43,6 +43,8 @@ def main(role: str) -> None:
         # Only now, so that a parent's death during these seconds is noticed too.
         if role == "serve":
             from tuneloop.engine.server import run
+        elif role == "serve-encoders":
+            from tuneloop.engine.encoder.server import run
         else:
             from tuneloop.engine.training_process import run
     except Exception as error:  # No conversation has been read yet, so its words are safe to pass on.

@@ -7,19 +7,18 @@ from typing import Any
 
 from tuneloop.engine.cores import Cores
 from tuneloop.engine.decoder.team import ALONE, team_size
-from tuneloop.engine.decoder.trainer import train
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import protocol
-from tuneloop.models.interface import Step
+from tuneloop.models.interface import EncoderRecipe, Step
 from tuneloop.settings import EngineSettings
 
 
 def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
     number, request = inbox.get()
-    team, seat = ALONE, request.seat
+    team, seat, is_encoder = ALONE, request.seat, isinstance(request.job.recipe, EncoderRecipe)
     if seat is None:
         hardware = Hardware.choose(settings)
-        if request.job.recipe.method == "sft" and (size := team_size(settings, hardware)) > 1:
+        if not is_encoder and request.job.recipe.method == "sft" and (size := team_size(settings, hardware)) > 1:
             emit(number, protocol.TeamOf(size))
             _, seat = inbox.get()
     if seat:
@@ -34,7 +33,15 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
             emit(number, step)
         cores.follow()
 
-    trained = train(request.job, hardware, on_step, team=team)
+    # Each kind's libraries take seconds to import.
+    if is_encoder:
+        from tuneloop.engine.encoder import trainer as encoder_trainer
+
+        trained = encoder_trainer.train(request.job, hardware, on_step)
+    else:
+        from tuneloop.engine.decoder import trainer as decoder_trainer
+
+        trained = decoder_trainer.train(request.job, hardware, on_step, team=team)
     if team.leads:
         emit(number, trained)
     else:

@@ -6,7 +6,7 @@ number and an event. Text, `Step` and `TeamOf` events are progress; any other ev
 
 import pickle
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from tuneloop.errors import Unavailable
 from tuneloop.models.interface import AnyRecipe, Sampling, Step, TrainingJob, Weights
@@ -14,7 +14,9 @@ from tuneloop.models.memory import Purpose
 from tuneloop.prompts.conversation import Prompt
 
 EVERY_CALL = 0  # The number on the refusal with which a process ends.
-PURPOSES: dict[str, Purpose] = {"serve": "serving", "train": "training"}  # By a process's role.
+
+Role = Literal["serve", "serve-encoders", "train"]
+PURPOSES: dict[str, Purpose] = {"serve": "serving", "serve-encoders": "serving", "train": "training"}  # By role.
 
 
 @dataclass(frozen=True)

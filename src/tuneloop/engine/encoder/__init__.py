@@ -1,0 +1,1 @@
+"""Training and serving the models that choose and copy their answers."""

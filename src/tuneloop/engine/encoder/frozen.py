@@ -1,0 +1,108 @@
+"""A head over the vectors of an encoder that is left as it is."""
+
+import copy
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from tuneloop.engine.encoder import linear
+from tuneloop.engine.encoder.body import Body
+from tuneloop.engine.encoder.head import Encoded, Head, choice_loss
+from tuneloop.engine.encoder.rows import Row
+from tuneloop.engine.encoder.targets import UNKNOWN
+from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.models.encoder.runtime.hashing import Array
+
+_STRENGTHS = (30.0, 10.0, 3.0, 1.0)  # The inverse of the penalty on weights. Noisy answers want less.
+_SHRINKAGE = 2.0
+_POOLING_STEPS, _POOLING_RATE, _POOLING_DECAY = 120, 0.1, 2.0
+_PIECES_AT_ONCE = 2000
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class FrozenModel:
+    def __init__(self, body: Body, rows: Sequence[Row], targets: Array, forms: Forms, deadline: float) -> None:
+        """Raises `OutOfTime` as soon as it is clear that the rows cannot be encoded by `deadline`."""
+        self.body, self._targets, self._forms = body, targets, forms
+        self.pieces = [body.cutter.cut(row.turns) for row in rows]
+        self.strength = _STRENGTHS[0]
+        keys = [piece.ids.tobytes() for row in self.pieces for piece in row]
+        distinct = dict(zip(keys, (piece for row in self.pieces for piece in row), strict=True))
+        pieces, began, vectors = list(distinct.values()), time.monotonic(), []
+        for start in range(0, len(pieces), _PIECES_AT_ONCE):
+            if start and began + (time.monotonic() - began) * len(pieces) / start > deadline:
+                raise OutOfTime
+            with torch.no_grad():
+                vectors.append(body.encode(pieces[start : start + _PIECES_AT_ONCE])[0].cpu())
+        self.seconds_a_token = (time.monotonic() - began) / sum(len(piece.ids) for piece in pieces)
+        index = {key: number for number, key in enumerate(distinct)}
+        self.encoded = Encoded.of(torch.cat(vectors)[[index[key] for key in keys]], self.pieces)
+        self._poolings: dict[bytes, Head] = {}
+
+    def choose_strength(self, learned: Array, asked: Array) -> None:
+        sizes, targets, lowest, best = self._forms.head_sizes, self._targets[asked], np.inf, self.strength
+        for self.strength in _STRENGTHS:
+            scores = self.scores(learned, asked)
+            scores *= linear.calibrate([scores], targets, sizes)[0]
+            if (loss := linear.assess(scores, targets, sizes, range(len(sizes)))[1].sum()) >= lowest:
+                break
+            lowest, best = loss, self.strength
+        self.strength = best
+
+    def scores(self, learned: Array, asked: Array) -> Array:
+        head = self.fit(learned)
+        with torch.no_grad():
+            scores: Array = head(head.pool(self.encoded)[asked]).numpy()
+        return scores
+
+    def fit(self, rows: Array) -> Head:
+        head, targets, sizes = self.pooling(rows), self._targets[rows], self._forms.head_sizes
+        with torch.no_grad():
+            pooled = head.pool(self.encoded)[rows]
+            head.center.copy_(pooled.mean(0))
+            head.whitening.copy_(torch.from_numpy(_whitening(pooled.numpy(), targets[:, int(np.argmax(sizes))])))
+            classifier = partial(LogisticRegression, C=self.strength, max_iter=200)
+            fitted = linear.fit(head.features(pooled).numpy(), targets, sizes, classifier)
+            head.choices.weight.copy_(torch.from_numpy(fitted.weights.T))
+            head.choices.bias.copy_(torch.from_numpy(fitted.bias))
+        return head
+
+    def pooling(self, rows: Array) -> Head:
+        """A head that has learned only which pieces of a conversation matter."""
+        if rows.tobytes() not in self._poolings:
+            head = self._poolings[rows.tobytes()] = Head(self.body.hidden_size, self._forms)
+            if any(len(self.pieces[row]) > 1 for row in rows) and max(self._forms.head_sizes) > 1:
+                head.attention.load_state_dict(self._learn_attention(rows).attention.state_dict())
+        return copy.deepcopy(self._poolings[rows.tobytes()])
+
+    def _learn_attention(self, rows: Array) -> Head:
+        head, targets = Head(self.body.hidden_size, self._forms), torch.from_numpy(self._targets[rows])
+        weights = [head.attention.weight, head.choices.weight]
+        optimizer = torch.optim.Adam([*weights, head.choices.bias], _POOLING_RATE)
+        with torch.no_grad():
+            head.center.copy_(head.pool(self.encoded)[rows].mean(0))
+        for _ in range(_POOLING_STEPS):
+            optimizer.zero_grad()
+            loss = choice_loss(head(head.pool(self.encoded)[rows]), targets, self._forms.head_sizes)
+            penalty = (
+                _POOLING_DECAY * weights[0][:, : self.body.hidden_size].square().sum() + weights[1].square().sum() / 20
+            )
+            (loss + penalty).backward()
+            optimizer.step()
+        return head
+
+
+def _whitening(vectors: Array, classes: Array) -> Array:
+    """Shrinks the directions in which rows of one class differ, which are those of wording."""
+    groups = [vectors[classes == one] for one in np.unique(classes[classes != UNKNOWN])]
+    spread = np.concatenate([vectors[:0], *(group - group.mean(0) for group in groups)]).astype(np.float64)
+    variances, directions = np.linalg.eigh(spread.T @ spread)
+    whitening: Array = directions / np.sqrt(variances / max(variances.mean(), 1e-9) + _SHRINKAGE)
+    return whitening

@@ -1,0 +1,84 @@
+"""All that follows the body: pooling a conversation's pieces, and scoring choices and tags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.models.encoder.runtime.pieces import PLACES, Piece
+
+_ATTENTION_SCALE = 10  # A unit vector's numbers are small beside those of `place`.
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The pieces of several rows."""
+
+    vectors: Tensor
+    lengths: Tensor
+    places: Tensor
+    rows: Tensor  # The row of each piece.
+
+    @classmethod
+    def of(cls, vectors: Tensor, rows: Sequence[Sequence[Piece]]) -> Self:
+        pieces = [piece for row in rows for piece in row]
+        return cls(
+            vectors,
+            torch.tensor([len(piece.ids) for piece in pieces]).to(vectors),
+            torch.from_numpy(np.stack([piece.place for piece in pieces])).to(vectors),
+            torch.from_numpy(np.repeat(np.arange(len(rows)), [len(row) for row in rows])).to(vectors.device),
+        )
+
+
+class Head(nn.Module):
+    center: Tensor
+    whitening: Tensor
+
+    def __init__(self, hidden_size: int, forms: Forms) -> None:
+        super().__init__()
+        self.attention = nn.Linear(hidden_size + PLACES, 1, bias=False)
+        self.choices = nn.Linear(hidden_size, sum(forms.head_sizes))
+        self.tags = nn.Linear(hidden_size, max(forms.tags, 1))
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        self.register_buffer("center", torch.zeros(hidden_size))
+        self.register_buffer("whitening", torch.eye(hidden_size))
+
+    def importance(self, vectors: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
+        """The logarithm of each piece's weight. Until it has learned better, that is the piece's length."""
+        features = torch.cat([_ATTENTION_SCALE * functional.normalize(vectors, dim=1), places], 1)
+        importance: Tensor = lengths.log() + self.attention(features)[:, 0]
+        return importance
+
+    def pool(self, encoded: Encoded) -> Tensor:
+        """A unit vector for each row."""
+        importance, count = self.importance(encoded.vectors, encoded.lengths, encoded.places), int(encoded.rows[-1]) + 1
+        most = importance.new_full((count,), -torch.inf).scatter_reduce(0, encoded.rows, importance.detach(), "amax")
+        weighted = (importance - most[encoded.rows]).exp()[:, None] * functional.normalize(encoded.vectors, dim=1)
+        return functional.normalize(weighted.new_zeros(count, weighted.shape[1]).index_add(0, encoded.rows, weighted))
+
+    def pool_one(self, vectors: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
+        """`pool` for a single row, in operators that ONNX has."""
+        weights = self.importance(vectors, lengths, places).softmax(0)
+        return functional.normalize(weights[None] @ functional.normalize(vectors, dim=1))
+
+    def features(self, pooled: Tensor) -> Tensor:
+        return functional.normalize((pooled - self.center) @ self.whitening)
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        scores: Tensor = self.choices(self.features(pooled))
+        return scores
+
+
+def choice_loss(scores: Tensor, targets: Tensor, sizes: Sequence[int], smoothing: float = 0) -> Tensor:
+    """Summed over heads and rows. A negative target is unknown."""
+    losses = (
+        functional.cross_entropy(own, head, ignore_index=-1, reduction="sum", label_smoothing=smoothing)
+        for own, head in zip(scores.split(list(sizes), 1), targets.T, strict=True)
+    )
+    return torch.stack(list(losses)).sum()

@@ -1,0 +1,83 @@
+"""Linear heads over fixed features, and the weights that turn their scores into honest probabilities."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from tuneloop.engine.encoder.targets import UNKNOWN
+from tuneloop.models.encoder.runtime.hashing import Array
+
+_NEVER_SEEN = -10.0  # The score of a choice that no training row made.
+_PULL = 0.5  # How strongly few rows leave a weight near 1.
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: Array  # A row for each feature, and a column for each choice of every head.
+    bias: Array
+
+    def scores(self, features: Any) -> Array:
+        scores: Array = features @ self.weights + self.bias
+        return scores
+
+
+def columns(sizes: Sequence[int]) -> list[slice]:
+    """Where each head's choices are among all of them."""
+    ends = np.cumsum(sizes).tolist()
+    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+
+
+def fit(features: Any, targets: Array, sizes: Sequence[int], classifier: Callable[[], Any]) -> Linear:
+    """`classifier` makes one of scikit-learn's linear classifiers."""
+    weights, bias = np.zeros((features.shape[1], sum(sizes)), np.float32), np.full(sum(sizes), _NEVER_SEEN, np.float32)
+    for head, own in zip(targets.T, columns(sizes), strict=True):
+        known = np.flatnonzero(head != UNKNOWN)
+        seen = own.start + np.unique(head[known])
+        bias[seen] = 0
+        if len(seen) > 1 and features.shape[1]:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                fitted = classifier().fit(features[known], head[known])
+            scored = seen[-len(fitted.coef_) :]  # Of two choices, only the second has a score.
+            weights[:, scored], bias[scored] = fitted.coef_.T, fitted.intercept_
+    return Linear(weights, bias)
+
+
+def calibrate(models: Sequence[Array], targets: Array, sizes: Sequence[int]) -> Array:
+    """From several models' scores for rows that they did not learn: a weight for each model and choice."""
+    found = np.ones((len(models), sum(sizes)), np.float32)
+    for head, own in zip(targets.T, columns(sizes), strict=True):
+        known = head != UNKNOWN
+        if known.any() and own.stop - own.start > 1:
+            found[:, own] = _weights(np.stack([scores[known, own] for scores in models]), head[known])[:, None]
+    return found
+
+
+def assess(scores: Array, targets: Array, sizes: Sequence[int], counted: Sequence[int]) -> tuple[Array, Array]:
+    """For each row: whether it is right in every counted head, and the negative log-probability of being so."""
+    right, loss, places = np.ones(len(scores), bool), np.zeros(len(scores)), columns(sizes)
+    for index in counted:
+        known = np.flatnonzero(targets[:, index] != UNKNOWN)
+        logprobs, head = log_softmax(scores[known, places[index]], axis=1), targets[known, index]
+        right[known] &= logprobs.argmax(1) == head
+        loss[known] -= logprobs[np.arange(len(known)), head]
+    return right, loss
+
+
+def _weights(scores: Array, targets: Array) -> Array:
+    scores = scores.astype(np.float64)
+    of_right = scores[:, np.arange(len(targets)), targets].sum(1)
+
+    def loss_and_gradient(weights: Array) -> tuple[float, Array]:
+        logprobs = log_softmax(np.tensordot(weights, scores, 1), axis=1)
+        loss = -logprobs[np.arange(len(targets)), targets].sum() + _PULL * ((weights - 1) ** 2).sum() / 2
+        return loss, (np.exp(logprobs) * scores).sum((1, 2)) - of_right + _PULL * (weights - 1)
+
+    weights: Array = minimize(loss_and_gradient, np.ones(len(scores)), jac=True, bounds=[(0.01, None)] * len(scores)).x
+    return weights

@@ -1,0 +1,91 @@
+"""Rows as an encoder learns them: the turns that it reads, with the places of the values to copy."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tuneloop.engine.encoder.targets import UNKNOWN
+from tuneloop.models.encoder.runtime.hashing import Array
+from tuneloop.models.encoder.runtime.pieces import Piece
+from tuneloop.models.encoder.runtime.reading import Turn
+from tuneloop.prompts import spans
+
+
+@dataclass(frozen=True, order=True)
+class Mark:
+    turn: int
+    start: int
+    end: int
+    tag: int  # `UNKNOWN` on a second mention of a value, which may or may not be the one meant.
+
+
+@dataclass(frozen=True)
+class Row:
+    turns: list[Turn]
+    choices: Array  # A target for each head.
+    marks: list[Mark]
+    is_whole: bool = True  # Otherwise some value is not in the text, so unmarked words may yet be part of one.
+
+    def text_of(self, mark: Mark) -> str:
+        return self.turns[mark.turn].text[mark.start : mark.end]
+
+    def tags(self, pieces: Sequence[Piece]) -> Array:
+        """The target of each word."""
+        words = np.array([(piece.turn, *span) for piece in pieces for span in piece.word_spans], int).reshape(-1, 3)
+        tags = np.full(len(words), 0 if self.is_whole else UNKNOWN)
+        for mark in self.marks:
+            inside = np.flatnonzero((words[:, 0] == mark.turn) & (words[:, 2] > mark.start) & (words[:, 1] < mark.end))
+            tags[inside] = UNKNOWN if mark.tag == UNKNOWN else mark.tag + 1
+            tags[inside[:1]] = mark.tag
+        return tags
+
+
+def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]]) -> Row:
+    """Longer values are placed first, since a shorter one may be part of them, and in the latest turn that has them."""
+    marks: list[Mark] = []
+    others: list[Mark] = []
+    is_whole = True
+
+    def is_free(mark: Mark) -> bool:
+        return all(one.turn != mark.turn or one.end <= mark.start or mark.end <= one.start for one in marks)
+
+    for tag, value in sorted(copies, key=lambda copy: -len(str(copy[1]))):
+        found = [
+            Mark(index, start, end, tag)
+            for index, turn in reversed(list(enumerate(turns)))
+            for start, end in spans.find(value, turn.text)
+        ]
+        free = [mark for mark in found if is_free(mark)]
+        marks += free[:1]
+        others += [replace(mark, tag=UNKNOWN) for mark in free[1:]]
+        is_whole &= bool(free)
+    for mark in others:
+        marks += [mark] if is_free(mark) else []
+    return Row(turns, choices, sorted(marks), is_whole)
+
+
+class Swapper:
+    """Makes new rows by giving a row's fields the values that they have in other rows."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._values: dict[tuple[int, int], list[str]] = {}
+        for row in rows:
+            for mark in row.marks:
+                self._values.setdefault((int(row.choices[0]), mark.tag), []).append(row.text_of(mark))
+
+    def swapped(self, row: Row, chance: random.Random) -> Row:
+        texts, marks, growth = [turn.text for turn in row.turns], [], [0] * len(row.turns)
+        for mark in row.marks:
+            keeps = mark.tag == UNKNOWN
+            value = row.text_of(mark) if keeps else chance.choice(self._values[int(row.choices[0]), mark.tag])
+            start, end = mark.start + growth[mark.turn], mark.end + growth[mark.turn]
+            texts[mark.turn] = texts[mark.turn][:start] + value + texts[mark.turn][end:]
+            marks.append(replace(mark, start=start, end=start + len(value)))
+            growth[mark.turn] += len(value) - (end - start)
+        # Any choice but that of the tool may rest on the values.
+        choices = np.where(np.arange(len(row.choices)) == 0, row.choices, UNKNOWN) if marks else row.choices
+        turns = [replace(turn, text=text) for turn, text in zip(row.turns, texts, strict=True)]
+        return Row(turns, choices, marks, row.is_whole)

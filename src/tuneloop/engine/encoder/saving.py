@@ -1,0 +1,126 @@
+"""Writes a trained encoder as the folder that `tuneloop.models.encoder.runtime` runs."""
+
+import io
+import json
+import logging
+import tempfile
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from torch import Tensor, nn
+
+from tuneloop.engine.disk import refusing_if_full, write_whole
+from tuneloop.engine.encoder.body import Body
+from tuneloop.engine.encoder.head import Head
+from tuneloop.engine.encoder.linear import Linear
+from tuneloop.models.encoder.runtime import model
+from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.models.encoder.runtime.ngrams import Vocabulary
+from tuneloop.models.encoder.runtime.pieces import PLACES
+from tuneloop.models.encoder.runtime.reading import SharedText
+
+_OPSET = 20
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What the chosen candidate is made of. The two models' scores for each choice are added."""
+
+    encoder: tuple[Body, Head] | None
+    ngrams: tuple[Vocabulary, Linear] | None
+
+
+def write(folder: Path, parts: Parts, forms: Forms, shared: SharedText, *, saw_tools: bool) -> None:
+    body = parts.encoder[0] if parts.encoder else None
+    vocabulary = parts.ngrams[0] if parts.ngrams else Vocabulary(np.zeros(0, np.uint64), np.zeros(0, np.float32))
+    manifest = {
+        "format": model.FORMAT,
+        "model": body and {"id": body.base.id, "revision": body.base.revision},
+        "saw_tools": saw_tools,
+        "reads_system": shared.reads_system,
+        "forms": asdict(forms),
+    }
+    hashes = io.BytesIO()
+    np.savez(
+        hashes, shared=shared.hashes, shared_times=shared.times, ngrams=vocabulary.hashes, ngram_idf=vocabulary.idf
+    )
+    contents = {
+        model.MANIFEST: json.dumps(manifest, indent=1).encode(),
+        model.HASHES: hashes.getvalue(),
+        model.HEAD: _head_graph(parts, has_tags=bool(forms.tags)),
+    }
+    if body:
+        contents |= {model.BODY: _body_graph(body, folder.parent), model.TOKENIZER: body.tokenizer_file.read_bytes()}
+    write_whole(folder, contents)
+
+
+class _Scorer(nn.Module):
+    def __init__(self, parts: Parts, has_tags: bool) -> None:
+        super().__init__()
+        self.head, self.has_tags = parts.encoder[1].cpu() if parts.encoder else None, has_tags
+        self.ngrams = parts.ngrams and [
+            torch.from_numpy(one) for one in (parts.ngrams[1].weights, parts.ngrams[1].bias)
+        ]
+
+    def forward(
+        self, vectors: Tensor, lengths: Tensor, places: Tensor, words: Tensor, ngram_ids: Tensor, ngram_weights: Tensor
+    ) -> list[Tensor]:
+        scores = [self.head(self.head.pool_one(vectors, lengths, places))[0]] if self.head else []
+        if self.ngrams:
+            weights, bias = self.ngrams
+            scores.append((ngram_weights[:, None] * weights[ngram_ids]).sum(0) + bias)
+        return [torch.stack(scores).sum(0), *([self.head.tags(words)] if self.head and self.has_tags else [])]
+
+
+def _head_graph(parts: Parts, *, has_tags: bool) -> bytes:
+    width = parts.encoder[0].hidden_size if parts.encoder else 1
+    inputs = {
+        "vectors": torch.ones(2, width),
+        "lengths": torch.ones(2),
+        "places": torch.ones(2, PLACES),
+        "words": torch.ones(2, width),
+        "ngram_ids": torch.zeros(2, dtype=torch.int64),
+        "ngram_weights": torch.ones(2),
+    }
+    return _graph(_Scorer(parts, has_tags), inputs, ["choices", "tags"][: 1 + has_tags], varying_axis=0)
+
+
+def _body_graph(body: Body, scratch: Path) -> bytes:
+    """In 8-bit integers. Weights use only 7 of the bits, since processors without VNNI would overflow on 8."""
+    body.cpu().model.set_attn_implementation("eager")
+    inputs = {name: torch.ones(1, 4, dtype=torch.int64) for name in ("ids", "shapes")}
+    graph = onnx.load_from_string(_graph(body, inputs, ["states"], varying_axis=1))
+    logging.disable(logging.WARNING)
+    with refusing_if_full(scratch):
+        scratch.mkdir(parents=True, exist_ok=True)
+        # The quantizer's own temporary files hold weights too, so they go where deleting the training finds them.
+        with tempfile.TemporaryDirectory(dir=scratch) as temporary:
+            before, tempfile.tempdir = tempfile.tempdir, temporary
+            try:
+                quantize_dynamic(graph, path := Path(temporary, model.BODY), per_channel=True, reduce_range=True)
+            finally:
+                tempfile.tempdir = before
+            return path.read_bytes()
+
+
+def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], varying_axis: int) -> bytes:
+    file = io.BytesIO()
+    # The exporter that traces takes a fraction of the time of the one that compiles.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes={name: {varying_axis: "tokens" if varying_axis else f"{name}_count"} for name in inputs},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    return file.getvalue()

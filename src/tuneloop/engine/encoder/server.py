@@ -1,0 +1,85 @@
+"""The process that serves encoders, on ONNX Runtime. It does not import torch."""
+
+import itertools
+import os
+import queue
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tuneloop.engine.faults import as_refusal, is_out_of_memory
+from tuneloop.errors import Refusal
+from tuneloop.models import memory, protocol
+from tuneloop.models.encoder import answering
+from tuneloop.models.encoder.runtime.model import Encoder
+from tuneloop.settings import EngineSettings
+from tuneloop.store import checksums
+
+_FEWEST_THREADS = 2  # So that one long prompt does not hold up the short ones.
+_MEMORY_A_BYTE = 3  # Of an encoder's files. The tokenizer grows most.
+
+
+def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
+    shelf = _Shelf(memory.Budgets.of(settings, memory.main_memory()).serving)
+    waiting: dict[int, protocol.Generate] = {}
+    turns: queue.PriorityQueue[tuple[bool, int]] = queue.PriorityQueue()
+
+    def work() -> None:
+        while True:
+            _, number = turns.get()
+            if request := waiting.pop(number, None):
+                try:
+                    event: object = answering.reply(shelf.get(request.weights.adapter or ""), request.prompt)
+                except Exception as error:
+                    event = as_refusal(error)
+                emit(number, event)
+
+    for _ in range(settings.threads or max(_FEWEST_THREADS, os.cpu_count() or 1)):
+        threading.Thread(target=work, daemon=True).start()
+    while True:
+        number, message = inbox.get()
+        match message:
+            case protocol.Generate():
+                waiting[number] = message
+                turns.put((not message.live, number))
+            case protocol.Cancel():
+                waiting.pop(number, None)
+            case protocol.Unload():
+                shelf.drop(message.adapter)
+
+
+class _Shelf:
+    """The encoders in memory. Those used longest ago make room for a new one."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget, self._loading = budget, threading.Lock()
+        self._loaded: dict[str, tuple[Encoder, int]] = {}
+        self._used: dict[str, int] = {}
+        self._clock = itertools.count()
+
+    def get(self, folder: str) -> Encoder:
+        if (found := self._loaded.get(folder)) is None:
+            with self._loading:
+                found = self._loaded.get(folder) or self._load(folder)
+        self._used[folder] = next(self._clock)
+        return found[0]
+
+    def drop(self, folder: str) -> None:
+        with self._loading:
+            self._loaded.pop(folder, None)
+            self._used.pop(folder, None)
+
+    def _load(self, name: str) -> tuple[Encoder, int]:
+        folder = Path(name)
+        try:
+            checksums.verify(folder)
+            size = _MEMORY_A_BYTE * sum(file.stat().st_size for file in folder.iterdir())
+            while self._loaded and size + sum(taken for _, taken in self._loaded.values()) > self._budget:
+                del self._loaded[min(self._loaded, key=lambda other: self._used.get(other, 0))]
+            self._loaded[name] = Encoder(folder), size
+        except Exception as error:  # ONNX Runtime's and the tokenizer's errors have no common class.
+            if is_out_of_memory(error) or isinstance(error, Refusal):
+                raise
+            raise checksums.damaged(folder) from None
+        return self._loaded[name]

@@ -1,0 +1,113 @@
+"""The tuned candidate: whether it is worth its time, how long it trains, and how it scores."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tuneloop.engine.encoder import candidates
+from tuneloop.engine.encoder.candidates import Candidate
+from tuneloop.engine.encoder.folds import Folds
+from tuneloop.engine.encoder.frozen import FrozenModel
+from tuneloop.engine.encoder.head import Head
+from tuneloop.engine.encoder.rows import Row
+from tuneloop.engine.encoder.tuning import BATCH_ROWS, MOST_ROW_TOKENS, Schedule, Tuner, tokens_of
+from tuneloop.models.encoder.runtime import tagging
+from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.models.encoder.runtime.hashing import Array
+from tuneloop.models.interface import EncoderRecipe, Step, Trial
+
+_FEWEST_ROWS = 400
+_NEARLY_PERFECT = 0.99
+_LEARNING_RATE = 2e-4  # For a hidden size of 384. A wider encoder takes less.
+_EPOCHS_TO_CHOOSE, _EPOCHS_TO_COPY = 4, 12
+_ENOUGH_SHOWINGS = 40_000
+_FEWEST_EPOCHS, _FEWEST_STEPS_TO_COPY = 2, 200
+_TRIAL_SHARE = 0.6
+_COST_OF_A_STEP = 4  # In passes without gradients.
+_TIME_SHARE = 0.85  # The rest is for scoring and saving.
+
+
+class TunedTrial:
+    def __init__(
+        self, frozen: FrozenModel, rows: Sequence[Row], folds: Folds, forms: Forms, recipe: EncoderRecipe, path: Path
+    ) -> None:
+        self._frozen, self._rows, self._forms, self._recipe, self._path = frozen, rows, forms, recipe, path
+        self._learned, self._asked = folds.split(0)
+        self._real_rows = folds.rows
+
+    @property
+    def steps(self) -> list[Step]:
+        return self._tuner.steps
+
+    def plan(self, rival: Candidate | None, deadline: float, job: str) -> str | None:
+        """Returns why it is not to be tried. Without a rival, or with its settings given, it always is."""
+        recipe, copies = self._recipe, bool(self._forms.tags)
+        optional = rival is not None and not (recipe.epochs or recipe.learning_rate)
+        if optional and self._real_rows < _FEWEST_ROWS:
+            return f"Tuning gains too little from fewer than {_FEWEST_ROWS} rows."
+        if optional and rival and (rival.trial.score or 0) >= _NEARLY_PERFECT:
+            return "A cheaper candidate is nearly always right."
+
+        count, epoch_steps = len(self._rows), math.ceil(len(self._rows) / BATCH_ROWS)
+        usual = min(_EPOCHS_TO_COPY if copies else _EPOCHS_TO_CHOOSE, max(_FEWEST_EPOCHS, _ENOUGH_SHOWINGS / count))
+        wanted = max(math.ceil(usual * epoch_steps), _FEWEST_STEPS_TO_COPY * copies)
+        tokens = sum(min(tokens_of(pieces), MOST_ROW_TOKENS) for pieces in self._frozen.pieces) / epoch_steps
+        affordable = int(
+            _TIME_SHARE * (deadline - time.monotonic()) / (_COST_OF_A_STEP * tokens * self._frozen.seconds_a_token)
+        )
+        steps = (
+            recipe.epochs * epoch_steps
+            if recipe.epochs
+            else max(min(wanted, affordable), epoch_steps * (not optional), 2)
+        )
+        rate = recipe.learning_rate or _LEARNING_RATE * min(1, (384 / self._frozen.body.hidden_size) ** 2)
+
+        self._job, self._tuner = job, Tuner(self._frozen, self._rows, self._learned, self._forms)
+        resumed = self._tuner.resume(self._path, job)
+        self._schedule = resumed or Schedule(math.ceil(_TRIAL_SHARE * steps), steps, rate, recipe.seed)
+        if optional and not resumed and steps < min(wanted, _FEWEST_EPOCHS * epoch_steps):
+            return "It would not fit in engine.encoder_seconds."
+        return None
+
+    def attempt(self, trial: Trial, on_step: Callable[[Step], None], save_seconds: float) -> Candidate:
+        """Tunes without the rows of the first fold, and is scored on those."""
+        self._run(self._schedule.trial_steps, on_step, save_seconds)
+        choices, tags = zip(*self._tuner.scores(self._asked.tolist()), strict=True)
+        targets = np.stack([self._rows[row].choices for row in self._asked])
+        candidate = candidates.scored(trial, self._forms, targets, np.stack(choices), None)
+        if self._forms.tags:
+            copied = [self._copies_right(row, own) for row, own in zip(self._asked, tags, strict=True)]
+            score = float((candidate.right & copied).mean())
+            candidate = replace(candidate, trial=replace(candidate.trial, score=score, loss=None))
+        return candidate
+
+    def finish(self, on_step: Callable[[Step], None], save_seconds: float) -> Head:
+        """The remaining steps, on every row."""
+        self._run(self._schedule.steps, on_step, save_seconds)
+        return self._tuner.head
+
+    def _run(self, last: int, on_step: Callable[[Step], None], save_seconds: float) -> None:
+        saved_at = time.monotonic()
+
+        def save_if_due() -> None:
+            nonlocal saved_at
+            # Weights that have seen the first fold could not be scored on it again after an interruption.
+            if time.monotonic() - saved_at >= save_seconds and len(self.steps) <= self._schedule.trial_steps:
+                self._tuner.save(self._path, self._job, self._schedule)
+                saved_at = time.monotonic()
+
+        self._tuner.run(self._schedule, last, on_step, save_if_due)
+
+    def _copies_right(self, index: int, scores: Array) -> bool:
+        row = self._rows[index]
+        slots = [slot for slot in self._forms.forms[row.choices[0]].slots if slot.kind in ("span", "spans")]
+        words = [tagging.Word(piece.turn, *span) for piece in self._frozen.pieces[index] for span in piece.word_spans]
+        found = {
+            (slots[one.slot].tag, row.turns[words[one.first].turn].text[words[one.first].start : words[one.last].end])
+            for one in (tagging.best_spans(scores, words, slots)[0] if slots else [])
+        }
+        return row.is_whole and found == {(mark.tag, row.text_of(mark)) for mark in row.marks if mark.tag > 0}

@@ -1,0 +1,44 @@
+"""The answers that an encoder can give: which head chooses each value, and which tag marks each span."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+LEFT_OUT: dict[str, Any] = {}  # In place of a value. No field's own value is an object.
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One field of an answer."""
+
+    path: list[str]
+    # `choices` has a yes-or-no head for each value. `constant` is always `empty`.
+    kind: Literal["choice", "choices", "span", "spans", "constant"]
+    empty: Any  # What stands there when nothing is chosen or found.
+    head: int = 0  # Its first head, for a choice.
+    values: list[Any] = field(default_factory=list)
+    tag: int = 0  # Of a span's first word. The next tag is that of its other words, and 0 is outside any.
+    required: bool = False
+    is_number: bool = False
+    counts: bool = True  # Whether it is part of the answer's log-probability.
+
+
+@dataclass(frozen=True)
+class Form:
+    """A label, a JSON object, or a call of one tool."""
+
+    label: str | None = None
+    tool: str | None = None
+    slots: list[Slot] = field(default_factory=list)
+    nullable: list[list[str]] = field(default_factory=list)  # Nested objects that are null when they hold nothing.
+
+
+@dataclass(frozen=True)
+class Forms:
+    forms: list[Form]  # Head 0 chooses among them.
+    head_sizes: list[int]
+    tags: int  # 0 where nothing is copied.
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        forms = [Form(**form | {"slots": [Slot(**slot) for slot in form["slots"]]}) for form in stored["forms"]]
+        return cls(forms, stored["head_sizes"], stored["tags"])

@@ -1,0 +1,74 @@
+"""A trained encoder, loaded from its folder."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from . import ngrams
+from .decoding import Decoded, Scores, decode
+from .forms import Forms
+from .hashing import Array
+from .pieces import Cutter, Piece
+from .reading import SharedText
+
+FORMAT = 1
+MANIFEST, HASHES, HEAD = "encoder.json", "hashes.npz", "head.onnx"
+BODY, TOKENIZER = "body.onnx", "tokenizer.json"  # N-grams alone have neither.
+
+
+class Encoder:
+    """Safe to call from several threads."""
+
+    def __init__(self, folder: Path) -> None:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"{MANIFEST} is in format {manifest['format']}, and this code reads format {FORMAT}.")
+        self.forms = Forms.from_json(manifest["forms"])
+        self.saw_tools: bool = manifest["saw_tools"]
+        with np.load(folder / HASHES, allow_pickle=False) as arrays:
+            self._shared = SharedText(
+                arrays["shared"], arrays["shared_times"], bool(self.forms.tags), manifest["reads_system"]
+            )
+            self._vocabulary = ngrams.Vocabulary(arrays["ngrams"], arrays["ngram_idf"])
+        self._head = _session(folder / HEAD)
+        self._head_inputs = [one.name for one in self._head.get_inputs()]
+        self._body = _session(folder / BODY) if manifest["model"] else None
+        self._cutter = Cutter(Tokenizer.from_file(str(folder / TOKENIZER))) if manifest["model"] else None
+
+    def answer(self, messages: Sequence[Mapping[str, Any]], tools: Collection[str] | None = None) -> Decoded:
+        """`messages` are as in Chat Completions, with strings for content. `tools` limits what may be called."""
+        turns = self._shared.read(messages)
+        inputs: dict[str, Array] = {}
+        pieces = self._cutter.cut(turns) if self._cutter else []
+        if pieces:
+            inputs = self._encode(pieces)
+        if len(self._vocabulary.hashes):
+            inputs["ngram_ids"], inputs["ngram_weights"] = self._vocabulary.weigh(*ngrams.count(turns))
+        scores = self._head.run(None, {name: inputs[name] for name in self._head_inputs})
+        return decode(self.forms, Scores(*scores), turns, pieces, tools)
+
+    def _encode(self, pieces: Sequence[Piece]) -> dict[str, Array]:
+        assert self._body
+        vectors, words = [], []
+        for piece in pieces:  # One at a time: padding costs more than a batch saves.
+            states = self._body.run(None, {"ids": piece.ids[None], "shapes": piece.shapes[None]})[0][0]
+            vectors.append(states.mean(0))
+            words.append(states[piece.word_tokens if self.forms.tags else []])
+        return {
+            "vectors": np.stack(vectors),
+            "lengths": np.array([len(piece.ids) for piece in pieces], np.float32),
+            "places": np.stack([piece.place for piece in pieces]),
+            "words": np.concatenate(words),
+        }
+
+
+def _session(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Calls run side by side instead.
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

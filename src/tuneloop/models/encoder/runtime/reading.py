@@ -1,0 +1,80 @@
+"""What an encoder reads of a conversation: every turn, less the text that the job's prompts share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import hashing
+from .hashing import Array
+
+SHORT_RUN, LONG_RUN = 5, 16  # Shared text is known by the hashes of its runs of this many words.
+EVERY_TIME = 1_000_000
+_CUE_WORDS = 6
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: str
+    text: str
+    is_latest: bool  # It is the last thing that the user said, or it follows that.
+
+
+@dataclass(frozen=True)
+class SharedText:
+    hashes: Array  # Sorted.
+    times: Array  # How often each is left out of one turn. A question may repeat a sentence of the instructions.
+    keeps_cues: bool  # The words just around a slot say what it holds, which matters for copying values.
+    reads_system: bool  # False where no system prompt varied in training, so that none can bear on the answer.
+
+    def read(self, messages: Sequence[Mapping[str, Any]]) -> list[Turn]:
+        wanted = (turn for turn in turns(messages) if self.reads_system or turn.role != "system")
+        left = [Turn(turn.role, self._without_shared(turn), turn.is_latest) for turn in wanted]
+        return [turn for turn in left if turn.text] or [Turn("user", "", True)]
+
+    def _without_shared(self, turn: Turn) -> str:
+        if not len(self.hashes):
+            return turn.text.strip()
+        words = list(hashing.WORD.finditer(turn.text))
+        short, long = word_runs(turn.role, [word[0] for word in words])
+        shared = self._covered(short, SHORT_RUN)[SHORT_RUN - 1 : 1 - SHORT_RUN]
+        shared |= self._covered(long, LONG_RUN)[: len(words)]
+        edges = np.flatnonzero(np.diff(shared, prepend=True, append=True)).reshape(-1, 2).tolist()
+        kept, reached = list[str](), 0
+        for index, (start, end) in enumerate(edges):
+            # Where a turn has several slots, their cues tell them apart.
+            start = max(reached, start - _CUE_WORDS * (self.keeps_cues or index > 0))
+            end = min(len(words), end + _CUE_WORDS * self.keeps_cues)
+            if start < end:
+                begins = words[start - 1].end() if kept and start == reached else words[start].start()
+                kept.append(("" if start == reached else "\n") + turn.text[begins : words[end - 1].end()])
+                reached = end
+        return "".join(kept).strip()
+
+    def _covered(self, runs: Array, length: int) -> Array:
+        """Which words are in a shared run."""
+        found, places = hashing.look_up(self.hashes, runs)
+        order = np.argsort(places, kind="stable")
+        earlier = np.empty(len(places), int)
+        earlier[order] = np.arange(len(places)) - np.searchsorted(places[order], places[order])
+        found[found] = earlier < self.times[places]
+        return np.convolve(found, np.ones(length)) > 0 if len(runs) else np.zeros(length - 1, bool)
+
+
+def turns(messages: Sequence[Mapping[str, Any]]) -> list[Turn]:
+    latest = max((index for index, message in enumerate(messages) if message["role"] == "user"), default=0)
+    found = []
+    for index, message in enumerate(messages):
+        calls = [
+            f"{call['function']['name']} {call['function']['arguments']}" for call in message.get("tool_calls", [])
+        ]
+        found.append(Turn(message["role"], "\n".join([message["content"], *calls]), index >= latest))
+    return found
+
+
+def word_runs(role: str, words: Sequence[str]) -> tuple[Array, Array]:
+    """The hashes of a turn's short and long runs. Short ones reach past its ends, to catch "Question:" too."""
+    values, salt = hashing.of_words(words), int(hashing.of_words([role])[0])
+    short = hashing.runs(np.pad(values, SHORT_RUN - 1), SHORT_RUN, salt)[-1]
+    return short, hashing.runs(values, LONG_RUN, salt)[-1]
