@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from tuneloop.prompts import fields, labels
+from tuneloop.prompts import fields, labels, schemas
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.schemas import Schema
@@ -47,6 +47,7 @@ def infer(examples: Sequence[tuple[Prompt, Answer]]) -> Task:
         if found := fields.read_object(answer):
             calls[found[0]].append(_Value(row, prompt, found[1]))
     in_json = {None: calls.pop(None, [])}
+    calls = {tool: made for tool, made in calls.items() if len(made) > 1 or not _is_made_up(tool, made[0].prompt)}
     for objects in (in_json, calls):
         if examples and len(examples) - sum(map(len, objects.values())) <= few(len(examples)):
             return _fields_task(objects, len(examples))
@@ -54,6 +55,10 @@ def infer(examples: Sequence[tuple[Prompt, Answer]]) -> Task:
     if len(examples) - len(texts) <= few(len(examples)) and Reader().is_label(texts):
         return Task("label", labels=len(labels.without_strays(text for _, text in texts)))
     return Task("text")
+
+
+def _is_made_up(tool: str | None, prompt: Prompt) -> bool:
+    return bool(prompt.tools) and tool is not None and schemas.function(prompt, tool) is None
 
 
 def _distinct(examples: list[tuple[Prompt, Answer]]) -> list[tuple[Prompt, Answer]]:
@@ -101,7 +106,7 @@ class _Walk:
         objects = [one for one in values if isinstance(one.value, dict)]
         others = [one for one in filled if not isinstance(one.value, dict)]
         if not objects or len(objects) <= min(few(len(filled)), len(others)):
-            yield _Seen(self._leaf(path, others), values)
+            yield _Seen(self._leaf(path, values), values)
             return
         by_key: dict[str, list[_Value]] = defaultdict(list)
         for one in objects:
@@ -116,7 +121,8 @@ class _Walk:
         for name in _in_order(kept, [one.value for one in objects]):
             yield from self.fields((*path, name), by_key[name])
 
-    def _leaf(self, path: Path, filled: list[_Value]) -> Field:
+    def _leaf(self, path: Path, values: list[_Value]) -> Field:
+        filled = [one for one in values if one.value not in (None, "")]
         lists = sum(isinstance(one.value, list) for one in filled)
         uses = [
             (one.prompt, item)
@@ -125,8 +131,8 @@ class _Walk:
             if not _is_empty(item)
         ]
         # An enum that changes from call to call says nothing of the next call's.
-        options, schemas = Counter(schema.options(path) for schema in self._schemas).most_common(1)[0]
-        kind = "choice" if options and 2 * schemas > len(self._schemas) else self._reader.kind(uses)
+        options, agreeing = Counter(schema.options(path) for schema in self._schemas).most_common(1)[0]
+        kind = "choice" if options and 2 * agreeing > len(self._schemas) else self._reader.kind(uses)
         return Field(self._tool, path, kind, lists > few(len(filled)))
 
     def _are_data(self, keys: dict[str, list[_Value]], objects: int) -> bool:

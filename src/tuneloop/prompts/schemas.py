@@ -9,6 +9,12 @@ from tuneloop.prompts.fields import Path
 Node = dict[str, Any]
 
 
+def function(prompt: Prompt, tool: str) -> Node | None:
+    """The declaration of a tool, if the prompt offers it."""
+    functions = (_object(offered.get("function", offered)) for offered in prompt.tools or ())
+    return next((one for one in functions if one.get("name") == tool), None)
+
+
 class Schema:
     """The schema of one tool's arguments, or with no tool that of the JSON answer."""
 
@@ -16,8 +22,7 @@ class Schema:
         if tool is None:
             self._root = _object(_object(_object(prompt.response_format).get("json_schema")).get("schema"))
         else:
-            functions = (_object(offered.get("function", offered)) for offered in prompt.tools or ())
-            self._root = next((_object(one.get("parameters")) for one in functions if one.get("name") == tool), {})
+            self._root = _object(_object(function(prompt, tool)).get("parameters"))
 
     def keys(self, path: Path) -> set[str]:
         """The properties of the object at `path`."""

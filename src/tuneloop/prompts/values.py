@@ -1,6 +1,9 @@
 """Tells whether the values that a job gives, as whole answers or in one field, are chosen, copied or written."""
 
+import math
 import re
+import statistics
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -16,15 +19,18 @@ Use = tuple[Prompt, Any]  # A value, and the prompt that it answers.
 
 MAX_LABELS = 1000
 _STRAY_SHARE = 0.05
-_MAX_SHARE_SEEN_ONCE = 0.2
+_MAX_SHARE_SEEN_ONCE = 0.25
+_MAX_SHARE_LISTED_SEEN_ONCE = 0.35
 _MAX_SHARE_NOT_COPIED = 0.1
 _MAX_COPIED_LABELS = 20
 _MAX_SCALE = 11  # From 0 to 10.
+_WEAKEST_CORRELATION = 0.25
 _USES_SEARCHED = 200
 _PROMPTS_COMPARED = 8
 _MOST_OCCURRENCES = 50
 
-_DIGITS = re.compile(r"\d+")
+_FIGURE = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 # Figures with perhaps a unit, or a sentence around some. "class 17" is a name, not a quantity.
 _QUANTITY = re.compile(r"\W*+\d[\d\W]*+[^\W\d]*+|(?=.*\d)(?:\S++ ){3}.*")
 
@@ -82,14 +88,16 @@ class Reader:
     def _is_closed(self, uses: Sequence[Use]) -> bool:
         keys = [_key(value) for _, value in uses]
         counts = Counter(keys)
-        if len(uses) < 3 or _are_computed(uses, counts):
+        if len(uses) < 3 or _are_dates(counts) or _are_computed(uses, keys):
             return False
         once = [value for key, (_, value) in zip(keys, uses, strict=True) if counts[key] == 1]
         if len(counts) - len(once) > MAX_LABELS:
             return False
         if _has_levelled_off(counts, len(once)):
             return True
-        # An option that the instruction lists is no sign of more to come.
+        # An option that the instruction lists is no sign of more to come, but a passage of a shared document is.
+        if len(once) > _MAX_SHARE_LISTED_SEEN_ONCE * len(uses):
+            return False
         searched = spread(once, _USES_SEARCHED)
         unlisted = sum(not self._is_listed(value, uses) for value in searched)
         return _has_levelled_off(counts, len(once) * unlisted // len(searched))
@@ -130,13 +138,38 @@ def _has_levelled_off(counts: Counter[str], once: int) -> bool:
     return once <= _MAX_SHARE_SEEN_ONCE * total and unseen <= len(counts) / 2
 
 
-def _are_computed(uses: Sequence[Use], counts: Counter[str]) -> bool:
-    """Whether they are more quantities than a scale has, worked out from figures that differ from prompt to prompt."""
-    quantities = [count for key, count in counts.items() if _QUANTITY.fullmatch(key)]
-    if len(quantities) <= _MAX_SCALE or 2 * sum(quantities) < len(uses):
+def _are_dates(counts: Counter[str]) -> bool:
+    """Dates recur for a few days, and then others come."""
+    dates = [count for key, count in counts.items() if _DATE.match(key)]
+    return len(dates) > 1 and 2 * sum(dates) > counts.total()
+
+
+def _are_computed(uses: Sequence[Use], keys: Sequence[str]) -> bool:
+    """Whether they are more quantities than a scale has, and rise or fall with figures in the question.
+
+    Numbers that name classes, such as merchant codes, do not.
+    """
+    quantities = {key for key in set(keys) if _QUANTITY.fullmatch(key)}
+    asked = [(prompt, key) for (prompt, _), key in zip(uses, keys, strict=True) if key in quantities]
+    if len(quantities) <= _MAX_SCALE or 2 * len(asked) < len(uses):
         return False
-    figures = Counter(
-        tuple(figure for message in prompt.messages for figure in _DIGITS.findall(message["content"]))
-        for prompt, _ in spread(uses, _USES_SEARCHED)
-    )
-    return 2 * max(figures.values()) < figures.total()
+    asked = list(spread(asked, 2 * _USES_SEARCHED))
+    results = [_figures(key)[-1] for _, key in asked]
+    given = [_figures(prompt.question) or [0] for prompt, _ in asked]
+    beyond_chance = max(_WEAKEST_CORRELATION, 3.5 / math.sqrt(len(asked)))
+    clues = zip(*((figures[0], figures[-1], sum(figures)) for figures in given), strict=True)
+    return any(abs(_rank_correlation(results, clue)) > beyond_chance for clue in clues)
+
+
+def _figures(text: str) -> list[float]:
+    return [float(figure) for figure in _FIGURE.findall(text)]
+
+
+def _rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
+    both_vary = len(set(first)) > 1 and len(set(second)) > 1
+    return statistics.correlation(_ranks(first), _ranks(second)) if both_vary else 0
+
+
+def _ranks(numbers: Sequence[float]) -> list[int]:
+    ordered = sorted(numbers)
+    return [bisect_left(ordered, number) for number in numbers]
