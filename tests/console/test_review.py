@@ -148,3 +148,21 @@ def test_keys_that_write_do_nothing_in_a_read_only_session(page, server):
     page.keyboard.type("cj")
     shows(page, "apples case 2")
     assert feedback(server, ids) == ["unreviewed"] * 3
+
+
+def test_the_labels_on_offer_are_those_of_the_samples_job_in_their_commonest_spelling(page, server):
+    def job(instruction, answers):
+        system = {"role": "system", "content": instruction}
+        return [
+            {"messages": [system, *user(f"Case {number}"), {"role": "assistant", "content": answer}]}
+            for number, answer in enumerate(answers)
+        ]
+
+    sorting = job("Sort.", ["tech", "Tech.", *["billing"] * 15, "tech", "tech", "legal", "I cannot tell what this is."])
+    ids = waiting(server, sorting + job("Reply.", [f"Dear customer {number}, thank you." for number in range(30)]))
+    sign_in(page, server, "/review")
+    offered = [
+        page.evaluate("(id) => fetch(`samples/${id}/usual-answers`).then((r) => r.json())", one)
+        for one in (ids[0], ids[-1])
+    ]
+    assert offered == [["billing", "tech", "legal"], []]

@@ -2,20 +2,24 @@ import pytest
 
 from tests.engine.chats import ask, colour_rows
 from tests.engine.test_generation import TOOLS, batcher_for, generation, replies
+from tuneloop.engine.decoder import labels
 from tuneloop.engine.decoder.trainer import train
 from tuneloop.errors import Unavailable
 from tuneloop.models import closed_set
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
+from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
+from tuneloop.prompts.tasks import Task
 
+LABEL = Task("label", 3)
 BARELY = Recipe(epochs=1, learning_rate=1e-6, lora_rank=4, lora_alpha=8, seed=1)
 
 
 @pytest.fixture
 def trained(tiny, cpu, tmp_path):
-    def on(rows, start=None):
+    def on(rows, start=None, task=LABEL):
         output = tmp_path / str(len(list(tmp_path.iterdir())))
-        job = TrainingJob(start or Weights(tiny), rows, [], BARELY, tmp_path / "checkpoints", output)
+        job = TrainingJob(start or Weights(tiny), rows, [], BARELY, tmp_path / "checkpoints", output, task=task)
         train(job, cpu, lambda step: None)
         return Weights(tiny, str(output))
 
@@ -37,7 +41,7 @@ def test_a_model_that_has_learned_nothing_still_gives_only_labels_and_a_continua
     assert len(said(first, ask("?", tools=TOOLS))) > 10
     assert len(said(first, ask("?", response_format={"type": "json_object"})) - said(first)) > 3
     assert said(trained([Example(ask("sea"), Answer("blue-ish"))] * 2, first)) == {"blue", "blue-ish", "green", "white"}
-    assert len(said(trained([Example(ask("sea"), Answer(f"deep {n}")) for n in range(4)], first))) > 10
+    assert len(said(trained([Example(ask("sea"), Answer(f"deep {n}")) for n in range(4)], first, Task("text")))) > 10
 
 
 def test_a_continuation_of_open_answers_stays_open(trained, said):
@@ -57,17 +61,43 @@ def test_a_damaged_set_is_reported(trained, tmp_path):
         generation(weights, ask("?"))
 
 
+@pytest.fixture
+def prepared(tiny, tmp_path):
+    """The answers that are taught, and those that the version is held to."""
+
+    def of(texts, start=None, task=LABEL):
+        rows, renderer = [Example(ask("?"), Answer(text)) for text in texts], renderer_for(tiny)
+        job = TrainingJob(start or Weights(tiny), rows[1:], rows[:1], BARELY, tmp_path, tmp_path, task=task)
+        job, held = labels.prepare(job, renderer)
+        taught = {one.answer.text for one in (*job.rows, *job.practice)}
+        return taught, held and {renderer.tokenizer.decode(list(answer[:-1])) for answer in held}
+
+    return of
+
+
+def test_the_commonest_spelling_is_taught_and_held_to_with_rare_labels_and_without_refusals(prepared):
+    refusal = "I am sorry, I cannot tell."
+    texts = ["Sky_Blue.", *["sky blue", "red"] * 50, '"RED"', "teal", "pink", refusal]
+    held = {"sky blue", "red", "teal", "pink"}
+    assert prepared(texts) == (held | {refusal}, held)
+    assert prepared(texts, task=Task("text")) == (set(texts), None)
+
+
+def test_a_correction_adds_a_label_but_does_not_respell_one(prepared, trained):
+    taught, held = prepared(["Blue.", "teal"], trained(colour_rows(102)))
+    assert (taught, held) == ({"blue", "teal"}, {"blue", "green", "white", "teal"})
+
+
 @pytest.mark.parametrize(
-    ("answers", "closed"),
+    ("texts", "is_held"),
     [
-        ([(1, 0), (2, 0)] * 50, True),
-        ([(1, 0), (2, 0)] * 49, False),
-        ([(1, 0), (2, 0)] * 50 + [(3, 0)], True),
-        ([(1, 0), (2, 0)] * 50 + [(3, 0), (4, 0)], False),
-        ([(1, 0)] * 100, False),
-        ([(1, 0), (2,) * 33] * 50, False),
-        ([(n, 0) for n in range(1001)] * 2, False),
+        (["a", "b"] * 50, True),
+        (["a", "b"] * 49, False),
+        (["a"] * 100, False),
+        (["a", "b c " * 33] * 50, False),
+        ([str(n) for n in range(1001)] * 2, False),
     ],
+    ids=["enough", "few rows", "no choice", "long", "many"],
 )
-def test_answers_are_closed_when_a_new_one_would_be_a_surprise(answers, closed):
-    assert closed_set.among(answers) == (sorted(set(answers)) if closed else None)
+def test_the_limits_of_a_set(prepared, texts, is_held):
+    assert prepared(texts)[1] == (set(texts) if is_held else None)

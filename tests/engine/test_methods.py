@@ -24,6 +24,7 @@ from tuneloop.models import closed_set, files, memory
 from tuneloop.models.interface import Example, Recipe, Reward, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
+from tuneloop.prompts.tasks import Task
 from tuneloop.settings import EngineSettings
 
 METHODS = ["dpo", "kto", "grpo"]
@@ -176,7 +177,7 @@ def test_the_adapter_that_is_given_is_continued(tiny, cpu, job_for, random_adapt
 @pytest.mark.parametrize("method", METHODS)
 def test_a_closed_set_is_only_continued_and_only_with_right_answers(tiny, cpu, job_for, tmp_path, method):
     def labels_after(job):
-        outcome(job, cpu)
+        outcome(replace(job, task=Task("label", 3)), cpu)
         tokens = closed_set.read(job.output)
         return tokens and {renderer_for(tiny).tokenizer.decode(answer) for answer in tokens}
 

@@ -1,11 +1,10 @@
-"""The answers that a version is held to, where every right answer comes from a small set.
+"""The answers that a version is held to, where its task is `label`.
 
 They lie beside its adapter as tokens, so that they go when the weights go and no file holds a sample's text.
 """
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from tuneloop.prompts.conversation import Prompt
@@ -14,26 +13,15 @@ from tuneloop.store import checksums
 FILE = "closed_set.json"
 MAX_ANSWERS = 1000
 MAX_ANSWER_TOKENS = 32
-_FEWEST_ROWS = 100
-# The share of rows whose answer was seen only once estimates how often a new one will be needed (Good-Turing).
-_MAX_SHARE_SEEN_ONCE = 0.01
+FEWEST_ROWS = 100  # Fewer may lack many of the labels.
 
 Tokens = tuple[int, ...]
 
 
-def among(answers: Sequence[Tokens], known: Iterable[Tokens] = ()) -> list[Tokens] | None:
-    """The set, if `answers` look closed. `known` is the set of the version that is being continued."""
-    known = set(known)
-    uses = Counter(answers)
-    seen_once = sum(count == 1 and answer not in known for answer, count in uses.items())
-    found = sorted(known | uses.keys())
-    closed = (
-        (bool(known) or len(answers) >= _FEWEST_ROWS)
-        and seen_once <= _MAX_SHARE_SEEN_ONCE * len(answers)
-        and 2 <= len(found) <= MAX_ANSWERS
-        and max(map(len, found)) <= MAX_ANSWER_TOKENS
-    )
-    return found if closed else None
+def of(answers: Iterable[Tokens]) -> list[Tokens] | None:
+    """The set of these answers, unless it leaves no choice or is too large to hold a model to."""
+    found = sorted(set(answers))
+    return found if 2 <= len(found) <= MAX_ANSWERS and max(map(len, found)) <= MAX_ANSWER_TOKENS else None
 
 
 def applies(prompt: Prompt) -> bool:

@@ -1,6 +1,7 @@
 """The review page: the list of samples, and the card that shows one."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter
@@ -10,12 +11,11 @@ from pydantic import ValidationError
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Visit, Visitor
 from tuneloop.errors import Invalid
-from tuneloop.evaluation.judges.labels import recurring_labels
-from tuneloop.evaluation.judges.text import normalised
 from tuneloop.operations import finding, reviewing
 from tuneloop.operations.finding import Within
 from tuneloop.operations.reviewing import HARD_ROUTES, Place
 from tuneloop.pipelines import records as pipelines
+from tuneloop.prompts import inference, labels
 from tuneloop.samples import datasets, filters, reading, sources, tags
 from tuneloop.samples.filters import Search
 from tuneloop.samples.reading import Sample
@@ -26,6 +26,7 @@ router = APIRouter()
 MAX_AT_ONCE = 1000  # Samples in one bulk action.
 _ROWS_AT_A_TIME = 50
 _SAMPLES_READ_FOR_LABELS = 500
+_FEWEST_ALIKE = 20
 _SEARCH_FIELDS = {"q": "text", "model": "model", **{name: name for name in ("tag", "source", "origin", "route")}}
 _SEARCH_FIELDS |= {"from": "since", "to": "until", "conversation": "conversation_id"}
 
@@ -107,9 +108,20 @@ def use_in_pipelines(visit: Visitor, sample_id: str) -> Response:
 def usual_answers(visit: Visitor, sample_id: str) -> list[str]:
     """The labels among the answers of this sample's source, the commonest first, to correct it with."""
     with visit.site.db.reading() as conn:
-        source = reading.get(conn, visit.workspace_id, sample_id).source
-        where = filters.Search(source=source, feedback=["good", "corrected", "unreviewed"]).where(visit.workspace_id)
-        recent = reading.newest(conn, visit.workspace_id, where, limit=_SAMPLES_READ_FOR_LABELS)
-    answers = [((one.feedback and one.feedback[-1].correction) or one.answer).text.strip() for one in recent]
-    labels = recurring_labels(answers)
-    return [text for text, _ in Counter(answers).most_common() if normalised(text) in labels]
+        sample = reading.get(conn, visit.workspace_id, sample_id)
+        search = filters.Search(source=sample.source, feedback=["good", "corrected", "unreviewed"])
+        recent = reading.newest(
+            conn, visit.workspace_id, search.where(visit.workspace_id), limit=_SAMPLES_READ_FOR_LABELS
+        )
+    # A source may serve several jobs, and the instruction tells them apart unless it changes with every call.
+    alike = [one for one in recent if one.prompt.messages[0] == sample.prompt.messages[0]]
+    return (len(alike) >= _FEWEST_ALIKE and _labels_of(alike)) or _labels_of(recent)
+
+
+def _labels_of(samples: Sequence[Sample]) -> list[str]:
+    examples = [(one.prompt, (one.feedback and one.feedback[-1].correction) or one.answer) for one in samples]
+    if inference.infer(examples).kind != "label":
+        return []
+    texts = [answer.text for _, answer in examples]
+    spellings = labels.without_strays(texts)
+    return [spellings[key] for key, _ in Counter(map(labels.key, texts)).most_common() if key in spellings]

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from tuneloop.engine.decoder.packs import Row
 from tuneloop.engine.decoder.tree import Items
 from tuneloop.errors import Invalid
-from tuneloop.models import closed_set
 from tuneloop.models.grammar import constraint_for
-from tuneloop.models.interface import Example, Method, Reward, TrainingJob
+from tuneloop.models.interface import Example, Method, Reward
 from tuneloop.models.renderer import Renderer
 from tuneloop.prompts.conversation import Answer
 
@@ -42,18 +40,6 @@ def lessons(
         if lesson and lesson.longest <= renderer.training_limit:
             found.append(lesson)
     return found
-
-
-def closed_answers(job: TrainingJob, taught: Sequence[Lesson]) -> list[closed_set.Tokens] | None:
-    """The answers that the new version is held to."""
-    known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
-    # A version that continues one with open answers still has to be able to give them.
-    if known is None or not all(closed_set.applies(one.prompt) for one in (*job.rows, *job.practice)):
-        return None
-    # Corrections lack the labels that were never missed, and verdicts those that were never hit: they found no set.
-    if not known and job.recipe.method != "sft":
-        return None
-    return closed_set.among([tuple(lesson.right.answer.tolist()) for lesson in taught if lesson.right], known)
 
 
 def _lesson(renderer: Renderer, example: Example, method: Method, reward: Reward | None) -> Lesson | None:

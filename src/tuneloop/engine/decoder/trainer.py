@@ -11,9 +11,9 @@ from pathlib import Path
 
 import torch
 
-from tuneloop.engine.decoder import muon
+from tuneloop.engine.decoder import labels, muon
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.decoder.lessons import Lesson, closed_answers, lessons
+from tuneloop.engine.decoder.lessons import Lesson, lessons
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.objective import Objective, Student, Supervised
 from tuneloop.engine.decoder.packs import PackLimits
@@ -42,6 +42,7 @@ def train(
 ) -> Trained:
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
+    job, answers = labels.prepare(job, renderer)
     rows, practice = (lessons(renderer, each, recipe.method, job.reward) for each in (job.rows, job.practice))
     if not rows:
         needed = _NEEDED[recipe.method]
@@ -56,7 +57,6 @@ def train(
     weights, gradient = start.holding(progress.weights), start.holding(torch.zeros_like(progress.weights))
     # In fp32 this is the very tensor that a step moves. In bf16 it is a copy.
     working = start.holding(progress.weights.to(hardware.dtype))
-    answers = closed_answers(job, rows + practice)
     objective = _objective(job, Student(decoder, working, gradient, limits), start, rows + practice, answers, team)
 
     batches = _batches(rows, recipe)

@@ -1,0 +1,46 @@
+"""What a decoder makes of a `label` task: it learns one spelling of each label, and is held to those."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tuneloop.models import closed_set
+from tuneloop.models.closed_set import Tokens
+from tuneloop.models.interface import Example, Recipe, TrainingJob
+from tuneloop.models.renderer import Renderer
+from tuneloop.prompts import labels
+from tuneloop.prompts.conversation import Answer
+
+
+def prepare(job: TrainingJob[Recipe], renderer: Renderer) -> tuple[TrainingJob[Recipe], list[Tokens] | None]:
+    """The job with each label in its commonest spelling, and the answers that the new version is held to, if any."""
+    if job.task.kind != "label":
+        return job, None
+    examples = [*job.rows, *job.practice]
+    known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
+    # What the last version learned counts as recurring, so that one correction does not respell a label.
+    learned = 2 * [renderer.tokenizer.decode(list(answer[:-1])) for answer in known or ()]
+    spellings = labels.without_strays(learned + [one.answer.text for one in examples if _is_text(one.answer)])
+    job = replace(job, rows=_respelt(job.rows, spellings), practice=_respelt(job.practice, spellings))
+
+    # A continuation has only some of the samples, so it cannot list the labels of a version that was not held.
+    if known is None or not all(closed_set.applies(one.prompt) for one in examples):
+        return job, None
+    # Corrections lack the labels that were never missed, and verdicts those that were never hit: they found no set.
+    if not known and (job.recipe.method != "sft" or len(examples) < closed_set.FEWEST_ROWS):
+        return job, None
+    taught = [tuple(renderer.answer_tokens(Answer(spelling))) for spelling in spellings.values()]
+    return job, closed_set.of(known + taught)
+
+
+def _respelt(examples: Sequence[Example], spellings: dict[str, str]) -> list[Example]:
+    return [
+        replace(one, answer=Answer(spellings.get(labels.key(one.answer.text), one.answer.text)))
+        if _is_text(one.answer)
+        else one
+        for one in examples
+    ]
+
+
+def _is_text(answer: Answer) -> bool:
+    return bool(answer) and not answer.tool_calls
