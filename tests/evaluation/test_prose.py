@@ -99,6 +99,15 @@ def test_every_field_must_pass(model):
 
 
 @pytest.mark.real_model
+def test_a_short_free_text_field_goes_by_meaning(model):
+    passing = ["Duplicate charge", "Double billing", "The customer was charged twice for the order"]
+    failing = ["Card lost", "Charged once", "Charged", "A problem", "Charged twice or card lost"]
+    answers = [answer(json.dumps({"reason": text})) for text in passing + failing]
+    scores = BuiltInJudge(model.compare).score([case('{"reason": "Charged twice"}')] * len(answers), answers)
+    assert [one.passed for one in scores] == [True] * len(passing) + [False] * len(failing)
+
+
+@pytest.mark.real_model
 def test_batching_changes_no_result(model):
     pairs = [(PADDING * 4, "Hats are sold."), ("It rains.", "It is dry."), ("A \ud800 [SEP] cat.", "A cat.")]
     together = model.compare(pairs)

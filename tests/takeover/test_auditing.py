@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pytest
@@ -26,6 +27,28 @@ def test_a_failed_fit_says_how_many_audits_are_missing_and_is_tried_again_when_t
     assert app.status()["threshold"] is None
     app.send_audits("easy")
     assert app.status()["threshold"] == -0.1
+
+
+def test_a_change_of_field_rules_scores_the_audits_again_and_fits_the_threshold_again(app):
+    def says(reason):
+        return json.dumps({"category": "easy", "reason": reason})
+
+    def with_rules(**rules):
+        app.server.call("PUT", "/api/loop/pipelines/support", {"test": {"fields": rules}})
+        assert app.call("easy")[0] == "paid"
+        chores.run_audits(app.server.site)
+        return app.status()["error_on_all_audits"], app.status()["threshold"]
+
+    app.server.pipeline(takeover=TAKEOVER)
+    app.audit_all(False)
+    teach(app.server, lesson("easy", 100))
+    app.server.work()
+    app.upstream.reset(says("It looks easy."))
+    app.server.engine.script = lambda weights, prompt: Reply(Answer(says("")), "end", 10, 2, logprob=-0.1)
+    app.send_audits(*["easy"] * 30)
+    assert with_rules(reason="ignore") == (0, -0.1)
+    assert app.call("easy")[1] == says("")
+    assert with_rules() == (1, None)
 
 
 def test_a_persons_feedback_outranks_the_models_answer(app):

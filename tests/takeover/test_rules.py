@@ -89,3 +89,25 @@ SCHEMA = {"type": "object", "properties": {"sku": {"type": "string", "pattern": 
 def test_a_tool_call_must_keep_to_its_schema(name, arguments, schema, flaw):
     prompt = Prompt([], [{"type": "function", "function": {"name": "stock", "parameters": schema}}])
     assert soundness.flaw(prompt, Reply(Answer("", [tool_call(name, arguments, "c")]), "end", 1, 1), {}) == flaw
+
+
+SOME_TEXT = {"type": "string", "minLength": 5}
+
+
+@pytest.mark.parametrize(
+    ("reason", "schema", "flaw"),
+    [
+        ("", SOME_TEXT, None),
+        ("", {"anyOf": [{"type": "null"}, SOME_TEXT]}, None),
+        ([], {"type": "array", "minItems": 1}, None),
+        ("x", SOME_TEXT, "malformed"),
+        ("", {"type": "array"}, "malformed"),
+        ("", {"anyOf": [{"type": "null"}, {"type": "integer"}, False]}, "malformed"),
+    ],
+)
+def test_an_ignored_field_may_be_empty_but_must_keep_its_type(reason, schema, flaw):
+    parameters = {"type": "object", "properties": {"reason": schema}}
+    prompt = Prompt([], [{"type": "function", "function": {"name": "route", "parameters": parameters}}])
+    reply = Reply(Answer("", [tool_call("route", {"reason": reason}, "c")]), "end", 1, 1)
+    assert soundness.flaw(prompt, reply, {"route.reason": "ignore"}) == flaw
+    assert soundness.flaw(prompt, reply, {"other.reason": "ignore"}) == "malformed"

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, StringConstraints
 
 from tuneloop.api.common import Body, Count, Name, few_fields
+from tuneloop.errors import Invalid
 from tuneloop.evaluation import policies
 from tuneloop.evaluation.graders.records import MAX_NAMED
 from tuneloop.installation import Installation
@@ -25,6 +26,7 @@ from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.filters import Conditions, Tags
 
 _SAME_NAME = ("name", "use_case", "tags", "datasets", "conditions", "max_versions", "enabled")
+_MAX_RULES = 100
 _FieldName = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
 
@@ -46,13 +48,19 @@ class Holdout(Body):
     percent: Annotated[StrictInt, Field(ge=DEFAULT_HELD_BACK_PERCENT, le=MAX_HELD_BACK_PERCENT)] | None = None
 
 
+def _few_rules(rules: Any) -> Any:
+    if isinstance(rules, dict) and len(rules) > _MAX_RULES:
+        raise Invalid(f"test.fields takes up to {_MAX_RULES} rules. One rule on an object covers all of its fields.")
+    return rules
+
+
 class TestBody(Body):
     graders: Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names.")] | None = None
     rubric: Annotated[str | None, Field(description="An ID or a name. The stock one is `default`.")] = None
     min_agreement: Annotated[StrictFloat, Field(ge=0.5, le=1)] | None = None
     fields: Annotated[
         dict[_FieldName, FieldRule] | None,
-        BeforeValidator(few_fields),
+        BeforeValidator(_few_rules),
         Field(description="How fields of the answer count, by name. It replaces all earlier rules."),
     ] = None
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from statistics import harmonic_mean
 
 from tuneloop.evaluation.judges import literals, tricks
@@ -187,10 +188,15 @@ def _changes_a_particular(texts: _Texts) -> bool:
     right, given = literals.coded(texts.right), literals.coded(texts.given)
     if right - given and given - right:
         return True
-    # In a title, a capital marks no name.
-    if literals.is_title(texts.right) and literals.is_title(texts.given):
-        return False
-    return bool(_particulars(texts.right) - texts.said and _particulars(texts.given) - texts.wanted)
+    # In a title, or at the start, a capital marks no name.
+    are_titles = literals.is_title(texts.right) and literals.is_title(texts.given)
+    if not are_titles and _particulars(texts.right) - texts.said and _particulars(texts.given) - texts.wanted:
+        return True
+    # There, a name shows by being the one word that changed.
+    pairs = zip_longest(words(texts.right), words(texts.given), fillvalue="")
+    changed = [(one, other) for one, other in pairs if stem(one) != stem(other)]
+    names = _particulars(texts.right) | _particulars(texts.question)
+    return len(changed) == 1 and all(word[:1].isupper() for word in changed[0]) and stem(changed[0][0]) in names
 
 
 def _numbers(text: str) -> set[str]:
