@@ -45,7 +45,7 @@ def culprit_of(site: Installation, test: Report, criteria: Criteria) -> Culprit 
         return None
     with site.db.reading() as conn:
         items = browsing.narrow(browsing.items(conn, test), browsing.Narrowing(candidate_passed=False))
-    answered = ((item.case, item.row.content and item.row.content.candidate.answer) for item in items)
+    answered = ((item.case, item.row.content.candidate.answer) for item in items if item.row.content)
     return culprits.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)
 
 
