@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 
 # However slow the machine, a request sees the calls that were answered before it.
 arriving.PATIENCE_SECONDS = 60
+# A training is due as soon as its samples are imported.
+next_step.PAGE_DELAY = timedelta(0)
 
 # The developer's own installation must not leak into a test.
 for name in [name for name in os.environ if name.startswith("TUNELOOP_")]:

@@ -10,6 +10,7 @@ from tests.support.tiny_model import make_tiny_model
 from tuneloop.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
+from tuneloop.models.encoder import bases
 from tuneloop.settings import Settings
 
 
@@ -85,3 +86,18 @@ def test_without_a_hub_there_is_a_refusal_and_no_noise(tmp_path):
             [sys.executable, "-c", WITHOUT_A_HUB], env=os.environ | hub, capture_output=True, text=True
         )
     assert (done.stdout.split(), done.stderr) == (["MODEL_UNAVAILABLE", "MODEL_REVISION_UNAVAILABLE"], "")
+
+
+def test_encoders_are_pinned_and_fit_where_no_decoder_does():
+    catalogue = Catalogue(Settings(engine={"serving_memory_gb": 1}))
+    for base in (bases.AUTOMATIC, bases.ENGLISH, bases.MULTILINGUAL, bases.LARGE_ENGLISH):
+        assert catalogue.pin(base.id) == base
+    assert catalogue.find(DEFAULT_MODEL).unavailable[0] == "NOT_ENOUGH_MEMORY"
+
+
+def test_an_operator_can_add_an_encoder(tmp_path):
+    make_tiny_model(tmp_path)
+    (tmp_path / "config.json").write_text('{"model_type": "xlm-roberta"}')
+    added = [{"id": "ours", "path": tmp_path}, {"id": "hub/encoder", "revision": "a" * 40, "kind": "encoder"}]
+    catalogue = Catalogue(Settings(models=added))
+    assert [catalogue.pin(one["id"]).kind for one in added] == ["encoder", "encoder"]

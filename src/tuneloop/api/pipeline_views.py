@@ -53,7 +53,7 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
         **_setup(conn, past),
         **_model(outlook),
         **task_views.task(outlook.task),
-        **_status(site, outlook),
+        **_status(outlook),
         "field_advice": [
             task_views.advice(one, past.pipeline.setup.test) for one in field_advice.of(site, conn, past, outlook.task)
         ],
@@ -128,9 +128,9 @@ def _model(outlook: Outlook) -> Json:
     }
 
 
-def _status(site: Installation, outlook: Outlook) -> Json:
+def _status(outlook: Outlook) -> Json:
     past, survey, need, step = outlook.history, outlook.survey, outlook.need, outlook.step
-    percent, floor = past.pipeline.setup.held_back_percent, site.settings.floors.held_back
+    percent, floor = past.pipeline.setup.held_back_percent, outlook.floors.held_back
     held = survey.held_back + survey.drawn.samples
     return {
         "status": step.status,
@@ -171,7 +171,7 @@ def _second_model(outlook: Outlook) -> Json | None:
     past, base = outlook.history, outlook.history.pipeline.setup.second_model
     if base is None:
         return None
-    state, about, reason = overview.second_model_state(past, outlook.step)
+    state, about, reason = overview.second_model_state(outlook)
     latest = past.latest_version_of(base)
     return {
         "model_id": base.id,

@@ -103,7 +103,8 @@ def get_pipeline(site: Site, caller: Reader, pipeline_id: str) -> Json:
 def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) -> Json:
     _check_workspace(caller, body.workspace_id)
     with site.db.reading() as conn:
-        present = records.get(conn, caller.workspace_id, pipeline_id).setup
+        past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
+        present, task = past.pipeline.setup, starting.task_of(site, conn, past)
     # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
     body.changes(site, present)
     with site.db.writing() as conn:
@@ -112,7 +113,13 @@ def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) 
         if "test" in changes:
             changes["test"] = editing.resolve_test(conn, site.settings, caller.workspace_id, changes["test"])
         editing.edit(
-            conn, past.pipeline, changes, caller.name, expected_revision=body.expected_revision, busy=bool(past.open)
+            conn,
+            past.pipeline,
+            changes,
+            caller.name,
+            expected_revision=body.expected_revision,
+            busy=bool(past.open),
+            task=task,
         )
     return get_pipeline(site, caller, pipeline_id)
 

@@ -1,5 +1,6 @@
 """The kinds of model, and what each can do. Code above `models` asks the kind, and never which kind it is."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from tuneloop.prompts.tasks import Task
 from tuneloop.settings import EngineSettings
 
 _ACTIVATION_BYTES = memory.GB // 4
+_ENCODING_SECONDS_PER_BYTE = 0.0002
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class Kind(ABC):
     @abstractmethod
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
         """The least bytes with which a model of this size trains, and serves."""
+
+    def most_seconds(self, of: AnyRecipe, work: int) -> float:
+        """A bound on the time to train and test, where `work` is the bytes of text times the passes over them."""
+        return math.inf
 
     def values(self, of: AnyRecipe) -> dict[str, float | None]:
         """A recipe's numbers, by the names of the settings. None where the kind has none, or the training chooses."""
@@ -134,6 +140,10 @@ class _Encoder(Kind):
             "training": 2 * weights + memory.RUNTIME_BYTES + _ACTIVATION_BYTES,
             "serving": weights + _ACTIVATION_BYTES,
         }
+
+    def most_seconds(self, of: AnyRecipe, work: int) -> float:
+        assert isinstance(of, EncoderRecipe)
+        return of.seconds + work * _ENCODING_SECONDS_PER_BYTE  # Whatever the budget, it reads everything once.
 
     def describe(self, of: AnyRecipe) -> str:
         assert isinstance(of, EncoderRecipe)

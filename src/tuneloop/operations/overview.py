@@ -10,7 +10,7 @@ from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.installation import Installation
 from tuneloop.operations import retention
-from tuneloop.pipelines import attachments
+from tuneloop.pipelines import attachments, model_choice
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import sources
@@ -23,6 +23,7 @@ from tuneloop.trainings import records as trainings
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
+from tuneloop.trainings.starting import Outlook
 
 Activity = Literal["training", "needs_you", "serving", "paused"]
 SecondState = Literal["waiting", "training", "tested", "skipped", "held", "none"]
@@ -153,10 +154,9 @@ def _faults(site: Installation, conn: Connection, past: History) -> Iterator[str
         yield f"No worker is running, so training #{past.open.number} waits. Start one with `tuneloop worker`."
 
 
-def second_model_state(
-    past: History, step: next_step.Start | next_step.Hold
-) -> tuple[SecondState, Training | None, str]:
+def second_model_state(outlook: Outlook) -> tuple[SecondState, Training | None, str]:
     """The state, the training that it is about, and a sentence."""
+    past, step = outlook.history, outlook.step
     last, main = past.trainings[-1] if past.trainings else None, past.last_main
     if last and last.is_second and last.running:
         return "training", last, f"It is in training #{last.number}."
@@ -166,6 +166,8 @@ def second_model_state(
         return "waiting", main, "It trains next, on the samples that the main model has just had."
     if past.complete:
         return "none", None, "The pipeline is complete, so neither model trains."
+    if why := model_choice.why_not_second(past.pipeline.setup, outlook.task, outlook.model):
+        return "skipped", None, f"It does not train. {why}"
     if last and last.is_second:
         if last.tested:
             return "tested", last, f"Training #{last.number} tested it on the newest samples."

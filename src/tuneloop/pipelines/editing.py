@@ -15,6 +15,7 @@ from tuneloop.models.interface import Base
 from tuneloop.pipelines import attachments, model_choice, records, serving
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.setup import Setup, Takeover, TestSettings, slug_of
+from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, keys, sources
 from tuneloop.settings import Settings
 from tuneloop.store.database import Connection
@@ -73,9 +74,14 @@ def edit(
     *,
     expected_revision: int | None,
     busy: bool,
+    task: Task | None,
 ) -> Pipeline:
+    """`task` is the pipeline's before the edit, if it is known."""
     before, setup = pipeline.setup, pipeline.setup.model_copy(update=changes)
     _check_models(setup)
+    # Other samples may have another task.
+    if task and (setup.tags, setup.datasets, setup.conditions) == (before.tags, before.datasets, before.conditions):
+        _check_task(before, setup, task)
     if expected_revision not in (None, pipeline.revision):
         raise Conflict("The pipeline has changed since you read it. Read it again, then edit.", "REVISION_MISMATCH")
     if busy and (setup.model, setup.second_model) != (before.model, before.second_model):
@@ -119,6 +125,17 @@ def _check_models(setup: Setup) -> None:
         raise Unprocessable("The second model must differ from the main one. Choose another.", "MODEL_NOT_TRAINABLE")
     for model in filter(None, (setup.model, setup.second_model)):
         if why := kinds.of(model).why_not(None, setup.training.method):
+            raise model_choice.unsuited(model, why)
+
+
+def _check_task(before: Setup, setup: Setup, task: Task) -> None:
+    """Only what the edit itself makes impossible is refused, so that a pipeline that holds can still be edited."""
+
+    def why_not(model: Base, within: Setup) -> str | None:
+        return kinds.of(model).why_not(task.with_rules(within.test.fields), within.training.method)
+
+    for model, was in ((setup.model, before.model), (setup.second_model, before.second_model)):
+        if model and (why := why_not(model, setup)) and not (model == was and why_not(model, before)):
             raise model_choice.unsuited(model, why)
 
 

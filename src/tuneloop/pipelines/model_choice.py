@@ -1,6 +1,6 @@
 """Which models a pipeline's next trainings use, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuneloop.errors import Refusal, Unprocessable
 from tuneloop.models import kinds
@@ -31,6 +31,14 @@ class Choice:
 
 def main(catalogue: Catalogue, setup: Setup, task: Task | None) -> Choice:
     """The model that the pipeline names, or else the automatic one. `task` has the pipeline's rules applied."""
+    choice = _main(catalogue, setup, task)
+    models = filter(None, (choice.model, setup.second_model))
+    used = {"method", *(name for model in models for name in kinds.of(model).settings)}
+    idle = [f"training.{name}" for name in setup.training.model_dump(exclude_none=True, exclude=used)]
+    return replace(choice, reason=f"{choice.reason} It has no use for {' or '.join(idle)}.") if idle else choice
+
+
+def _main(catalogue: Catalogue, setup: Setup, task: Task | None) -> Choice:
     method = setup.training.method
     if setup.model:
         why = kinds.of(setup.model).why_not(task, method)
@@ -48,6 +56,12 @@ def why_not_second(setup: Setup, task: Task | None, main_model: Base) -> str | N
     if second and second.id == main_model.id:
         return f"The automatic model is {second.id} too, so it would only repeat the main training."
     return kinds.of(second).why_not(task, setup.training.method) if second else None
+
+
+def may_use(setup: Setup, base: Base) -> bool:
+    """Whether it is one of the pipeline's models, or one that it could choose by itself."""
+    automatic = setup.model is None and base.id in (AUTOMATIC.id, DEFAULT_DECODER.id)
+    return automatic or base in (setup.model, setup.second_model)
 
 
 def untrained(setup: Setup) -> Base:

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from tuneloop import clock
 from tuneloop.errors import Conflict
-from tuneloop.models.interface import Method
+from tuneloop.models import kinds
+from tuneloop.models.interface import AnyRecipe, Base
 from tuneloop.settings import Prices
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import upsert
@@ -104,15 +105,16 @@ def foresee(
     prices: Prices,
     judge: str | None,
     like: Training | None,
-    method: Method,
+    base: Base,
+    recipe: AnyRecipe,
     work: int,
     question_bytes: Sequence[int],
 ) -> float:
     """The most that a training is likely to cost, going by the pace of one `like` it."""
-    pace = _SECONDS_PER_BYTE * _TIMES_SFT[method]
+    pace = _SECONDS_PER_BYTE * _TIMES_SFT[recipe.method]
     if like:
         pace = of_pipeline(conn, like.pipeline_id)[like.id].seconds / max(like.plan.work, 1)
-    cents = work * pace / 3600 * prices.compute_cents_per_hour
+    cents = min(work * pace, kinds.of(base).most_seconds(recipe, work)) / 3600 * prices.compute_cents_per_hour
     if judge:
         read = sum(size / 2 + _JUDGE_INSTRUCTION_TOKENS for size in question_bytes)
         written = len(question_bytes) * _JUDGE_REPLY_TOKENS

@@ -5,6 +5,7 @@ from typing import Literal
 
 from tuneloop import clock
 from tuneloop.evaluation.verdict import Verdict
+from tuneloop.models import kinds
 from tuneloop.trainings import permitted
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
@@ -66,9 +67,8 @@ def _next(training: Training, history: History) -> str | None:
     if training == history.live:
         if history.owes_rebuild:
             return "It learned a sample that has been deleted, and answers only until a rebuild goes live."
-        return (
-            f"It answers to {history.pipeline.model_name}. Go on giving feedback, and the next training builds on it."
-        )
+        does = "builds on it" if kinds.of(training.plan.base).continues_versions else "learns from that too"
+        return f"It answers to {history.pipeline.model_name}. Go on giving feedback, and the next training {does}."
     if training.state == "version":
         return None
     if permitted.awaits_a_test(training, history, clock.now()):

@@ -1,4 +1,4 @@
-"""The first step of a training: the engine fits an adapter to its rows."""
+"""The first step of a training: the engine fits a model to its rows."""
 
 import time
 from collections.abc import Callable
@@ -93,6 +93,6 @@ def _record(shift: Shift, trained: Trained, sealed: Sealed) -> None:
             return
         shift.site.artifacts.adopt(training.id, sealed)
         curves.save(conn, training.id, trained.steps)
-        reason = f"It trained for {result.steps:,} steps and kept step {result.kept_step:,}."
+        reason = result.summary(training.plan.rows)
         stored: dict[str, Any] = {"has_weights": True, "weights_digest": sealed.digest, "weights_bytes": sealed.size}
         records.move(conn, training, "trained", reason, result=to_json(result), progress=None, **stored)

@@ -52,6 +52,22 @@ class History:
     def last_main(self) -> Training | None:
         return next((training for training in reversed(self.trainings) if not training.is_second), None)
 
+    @property
+    def second_is_live(self) -> bool:
+        """Only beside an automatic model. A named one swaps roles with it."""
+        setup, live = self.pipeline.setup, self.live
+        return setup.model is None and live is not None and live.plan.base == setup.second_model
+
+    @property
+    def main_version(self) -> Training | None:
+        """The version that the main model's next training follows."""
+        if not self.second_is_live:
+            return self.live
+        second = self.pipeline.setup.second_model
+        return next(
+            (one for one in reversed(self.versions) if one.plan.base != second and one.state == "version"), None
+        )
+
     def line(self, head: Training | None) -> list[Training]:
         """`head` and the versions that it continues, oldest first."""
         line = []

@@ -1,6 +1,7 @@
 """Which samples a training has, and which of them are practice questions. These rules are pure."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,6 +37,25 @@ def mix(
         carried=[one for one in fresh if knows(had, one)],
         replayed=random.Random(seed).sample(known, replays),
         no_room_for=len(left_over),
+    )
+
+
+def afresh(pool: Sequence[Candidate], had: Lessons, learned: Lessons, max_rows: int) -> Mix:
+    """Every sample, for a model that continues no version. `learned` is what its last version knows."""
+    ranked = sorted(pool, key=_worth, reverse=True)
+    by_answer = defaultdict(list)
+    for one in ranked:
+        by_answer[one.answer_key].append(one)
+    # Half of the room is shared out among the answers, so that a flood of new samples pushes no old label out.
+    share = max_rows // (2 * len(by_answer) or 1)
+    assured = {one.id for alike in by_answer.values() for one in alike[:share]}
+    taken = sorted(ranked, key=lambda one: one.id not in assured)[:max_rows]
+    fresh = [one for one in taken if not knows(learned, one)]
+    return Mix(
+        new=[one for one in fresh if not knows(had, one)],
+        carried=[one for one in fresh if knows(had, one)],
+        replayed=[one for one in taken if knows(learned, one)],
+        no_room_for=len(pool) - len(taken),
     )
 
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tuneloop.errors import Conflict, Refusal, Unprocessable
+from tuneloop.pipelines import model_choice
 from tuneloop.pipelines.methods import NEEDS
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.trainings.history import History
@@ -16,6 +17,8 @@ Status = Literal["running", "needs_review", "waiting", "paused", "complete"]
 DAY = timedelta(days=1)
 # It only saves work: a rebuild that has begun is dropped, and begun again, if another of its samples is deleted.
 REBUILD_DELAY = timedelta(seconds=3)
+# A sender need not say that more pages follow, and its first page alone may meet a low floor.
+PAGE_DELAY = timedelta(seconds=3)
 FIRST_RETRY = timedelta(minutes=10)
 
 
@@ -39,6 +42,8 @@ class Supply:
     need: Need
     trainable: int
     import_expires_at: datetime | None  # Until then, an import of its samples is open.
+    model_refusal: Refusal | None = None  # Why the main model cannot train.
+    last_page_at: datetime | None = None  # Of an import, where another page is worth waiting for.
 
 
 def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
@@ -61,11 +66,17 @@ def second_model_is_due(history: History) -> bool:
     main, second = history.last_main, history.pipeline.setup.second_model
     if not (main and second and main.used_its_samples and main.plan.second_model_id == second.id):
         return False
+    task = main.plan.task and main.plan.task.with_rules(history.pipeline.setup.test.fields)
+    if model_choice.why_not_second(history.pipeline.setup, task, main.plan.base):
+        return False
     tries = history.trainings[main.number :]
     return not tries or (len(tries) == 1 and tries[0].state == "failed" and not tries[0].tested)
 
 
 def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold:
+    second_is_due = second_model_is_due(history) and not history.open and not history.owes_rebuild and supply.trainable
+    if supply.model_refusal and (history.owes_rebuild or not (history.complete or second_is_due)):
+        return Hold(supply.model_refusal.message, refusal=supply.model_refusal)
     if history.owes_rebuild and (rebuild := _rebuild(history, supply, now, asked)):
         return rebuild
     if history.complete:
@@ -73,7 +84,7 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
             f"The pipeline has made its {history.pipeline.setup.max_versions} versions. Raise max_versions for more."
         )
         return _refused("VERSION_LIMIT_REACHED", reason, "complete")
-    if second_model_is_due(history) and not history.open and not history.owes_rebuild and supply.trainable:
+    if second_is_due:
         return Start("second_model", "The second model follows the main one through the same samples.")
     need = supply.need
     if need.short:
@@ -91,7 +102,9 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
 
 def shortage(pipeline: Pipeline, need: Need) -> str:
     which = "The first training needs" if need.first else "The next training needs"
-    kind = "usable samples" if need.first else "new samples, after holding some back,"
+    kind = (
+        "usable samples" if need.first else "new samples" if need.by_growth else "new samples, after holding some back,"
+    )
     remedy = f"Import {need.short:,} more as good, or review that many."
     if (method := pipeline.setup.training.method) != "sft":
         remedy = f"It trains by {method}, which needs {need.short:,} more {NEEDS[method]}."
@@ -130,11 +143,15 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
 def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:
     pipeline, main = history.pipeline, history.last_main
     holds = [_pause_after(history, now)]
+    if supply.last_page_at:
+        holds.append(_until(supply.last_page_at + PAGE_DELAY, now, "A training starts once the imports stop."))
     if schedule := pipeline.setup.schedule:
         used = [one.created_at for one in history.trainings if one.used_its_samples and not one.is_second]
         slot = schedule.first_after(max([pipeline.scheduled_at, *used]))
         holds.append(_until(slot, now, f"There are enough samples, and the schedule is next due at {_when(slot)}."))
-    if history.versions and supply.need.rests_on_unreviewed and main and main.plan.unreviewed:
+    # Without it, steady traffic would start one training after another for ever.
+    daily = supply.need.rests_on_unreviewed and not supply.need.slows_down
+    if daily and history.versions and main and main.plan.unreviewed:
         again = main.created_at + DAY
         holds.append(_until(again, now, f"Unreviewed samples start one training a day, the next at {_when(again)}."))
     return max(filter(None, holds), key=lambda hold: hold.until or now, default=None)

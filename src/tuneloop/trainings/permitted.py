@@ -6,6 +6,7 @@ from typing import Literal
 
 from tuneloop.errors import Conflict
 from tuneloop.evaluation.verdict import Verdict
+from tuneloop.pipelines import model_choice
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 
@@ -38,7 +39,7 @@ def awaits_a_test(training: Training, history: History, now: datetime) -> bool:
         and not training.tested
         and training.plan.held_back > 0
         and training.id not in history.deleted
-        and training.plan.base in (setup.model, setup.second_model)
+        and model_choice.may_use(setup, training.plan.base)
         # Its questions say nothing of what a later version has learned, and a rebuild needs something to undo.
         and not any(version.number > training.number for version in history.versions)
         and (history.owes_rebuild or training.plan.trigger != "rebuild")

@@ -8,7 +8,7 @@ from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.interface import RENDERING, Base
 from tuneloop.models.kinds import Material
-from tuneloop.pipelines import attachments, held_back, methods, selection
+from tuneloop.pipelines import attachments, held_back, methods, model_choice, selection
 from tuneloop.pipelines.held_back import Placed
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
@@ -43,23 +43,29 @@ def draft(
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
     setup, chosen = pipeline.setup, pipeline.setup.training
-    base = setup.second_model if trigger == "second_model" and setup.second_model else main
-    kind, task = kinds.of(base), following.present_task(pipeline, register) or Task("text")
-    parent, from_base = _starting_point(history, base, trigger)
+    base, task = _model_and_task(history, trigger, main, following.present_task(pipeline, register) or Task("text"))
+    kind, follows = (
+        kinds.of(base),
+        history.latest_version_of(base) if trigger == "second_model" else history.main_version,
+    )
+    parent, from_base = _starting_point(history, base, trigger, follows)
     line = history.line(parent)
     trained_on = rows.learned_in(conn, pipeline.id)
-    learned = lessons(line, trained_on)
+    learned = lessons(line if kind.continues_versions else history.line(follows), trained_on)
 
     pool, held, passed_over = _sides(site, register, survey, trigger)
-    if trigger == "second_model":
+    if base != main:
         too_long = selection.too_long(site, conn, base, chosen.method, [*pool, *held]) or set()
         pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
     # Each model has its own line, so what the main model just had is still new to the second.
-    earlier = [one for one in history.trainings if one.used_its_samples and parent]
+    earlier = [one for one in history.trainings if one.used_its_samples and (parent or not kind.continues_versions)]
     earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
-    seed = number if chosen.seed is None else chosen.seed
-    replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
-    mix = mixing.mix(pool, lessons(earlier, trained_on), learned, replay_percent, site.settings.max_train_rows, seed)
+    seed, had = number if chosen.seed is None else chosen.seed, lessons(earlier, trained_on)
+    if kind.continues_versions:
+        replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
+        mix = mixing.mix(pool, had, learned, replay_percent, site.settings.max_train_rows, seed)
+    else:
+        mix = mixing.afresh(pool, had, learned, site.settings.max_train_rows)
     to_train, to_practise = mixing.split(mix, seed)
     if len(held) > held_back.MAX_TEST_QUESTIONS and not (setup.test.graders or setup.test.rubric):
         asked = held_back.test_questions([one for one in held if methods.right_key(one.answer_key)])
@@ -79,6 +85,7 @@ def draft(
     terms = judging.terms_of(site, conn, pipeline)
     judge = terms.rubric.model if terms.rubric else site.settings.judge.model
     live_ids = {row.sample_id for one in history.line(history.live) for row in trained_on.get(one.id, ())}
+    is_followed = trigger not in ("second_model", "rebuild") and not model_choice.why_not_second(setup, task, base)
     plan = Plan(
         trigger=trigger,
         why=start.reason,
@@ -99,13 +106,11 @@ def draft(
         learned_before=len(learned),
         unreviewed=sum(one.feedback_id is None for one in mix.everyone),
         held_back=len(asked),
-        second_model_id=setup.second_model.id
-        if setup.second_model and trigger not in ("second_model", "rebuild")
-        else None,
+        second_model_id=setup.second_model.id if setup.second_model and is_followed else None,
         selection=_selection_now(conn, pipeline),
         work=work,
         graders=terms.graders if chosen.method == "grpo" else [],
-        most_cents=costs.foresee(conn, site.settings.prices, judge, like, chosen.method, work, question_bytes),
+        most_cents=costs.foresee(conn, site.settings.prices, judge, like, base, worked_out, work, question_bytes),
         abandoned=unfinished.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
         task=task,
     )
@@ -124,15 +129,33 @@ def draft(
     return Draft(number, plan, planned, placed)
 
 
-def _starting_point(history: History, base: Base, trigger: Trigger) -> tuple[Training | None, FromBase | None]:
-    """The version to continue, or else why the training starts from the base model."""
+def _model_and_task(history: History, trigger: Trigger, main: Base, task: Task) -> tuple[Base, Task]:
+    setup, last = history.pipeline.setup, history.last_main
+    if setup.second_model and trigger == "second_model":
+        # It has the main training's samples, and so its task.
+        had = last.plan.task if last else None
+        return setup.second_model, had.with_rules(setup.test.fields) if had else task
+    rebuilds_second = trigger == "rebuild" and history.second_is_live
+    if setup.second_model and rebuilds_second and not model_choice.why_not_second(setup, task, main):
+        return setup.second_model, task
+    return main, task
+
+
+def _starting_point(
+    history: History, base: Base, trigger: Trigger, head: Training | None
+) -> tuple[Training | None, FromBase | None]:
+    """The version to continue, which is `head` if any, or else why the training starts from the base model."""
     if trigger == "rebuild":
         return None, "rebuild"
-    head = history.latest_version_of(base) if trigger == "second_model" else history.live
+    if head and not kinds.of(base).continues_versions:
+        return None, "never_continues"
     if head and head.id in history.deleted:
         return None, "line_learned_deleted"
     if head is None or not head.has_weights:
-        return None, "second_model" if trigger == "second_model" else "first_version"
+        return (
+            None,
+            "second_model" if trigger == "second_model" else "changed_settings" if history.live else "first_version",
+        )
     if head.plan.base != base or not kinds.of(base).can_continue(
         head.plan.recipe, history.pipeline.setup.training.wishes
     ):

@@ -34,7 +34,9 @@ State = Literal[
 ]
 RUNNING: tuple[State, ...] = ("queued", "training", "trained", "testing")
 Trigger = Literal["samples", "schedule", "manual", "second_model", "rebuild"]
-FromBase = Literal["first_version", "second_model", "rebuild", "changed_settings", "line_learned_deleted"]
+FromBase = Literal[
+    "first_version", "second_model", "rebuild", "changed_settings", "never_continues", "line_learned_deleted"
+]
 
 SYSTEM = "tuneloop"
 HOLDS_DELETED = "LEARNED_DELETED_SAMPLE"
@@ -90,6 +92,16 @@ class Result:
     kept_step: int
     practice_loss: float | None
     trials: tuple[Trial, ...] = ()
+
+    def summary(self, rows: int) -> str:
+        """What the training did with its `rows` samples, in a sentence."""
+        if chosen := next((trial for trial in self.trials if trial.chosen), None):
+            tried = sum(not trial.skipped for trial in self.trials)
+            name = f"{chosen.model}, {chosen.method}" if chosen.model else chosen.method
+            return f"It tried {tried} of {len(self.trials)} candidates on {rows:,} samples and chose {name}."
+        if not self.steps:
+            return f"It learned {rows:,} samples."
+        return f"It took {self.steps:,} steps over {rows:,} samples and kept step {self.kept_step:,}."
 
 
 @dataclass(frozen=True)

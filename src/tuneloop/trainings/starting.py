@@ -7,14 +7,19 @@ from tuneloop import clock
 from tuneloop.errors import Conflict, Refusal
 from tuneloop.ids import new_id
 from tuneloop.installation import Installation
+from tuneloop.models import kinds
+from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.models.interface import Base
-from tuneloop.pipelines import model_choice, placements
+from tuneloop.pipelines import held_back, model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.setup import Setup
 from tuneloop.prompts.tasks import Task
+from tuneloop.samples.importing import unfinished
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import to_json
 from tuneloop.store.tables import trainings
-from tuneloop.trainings import costs, history, next_step, planning, records, rows, survey
+from tuneloop.trainings import costs, floors, history, next_step, planning, records, rows, survey
+from tuneloop.trainings.floors import InForce
 from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Hold, Start, Supply
 from tuneloop.trainings.planning import Draft
@@ -34,6 +39,7 @@ class Outlook:
     task: Task | None  # With `test.fields`. None until there are enough right answers to tell.
     model: Base  # What the next main training would use.
     model_reason: str
+    floors: InForce
     draft: Draft | None = None  # With a `Start`, where it was asked for.
 
 
@@ -43,10 +49,10 @@ def look(
     """Give it the reading transaction that `past` is from."""
     prices = site.settings.prices
     with following.opened(site, conn, past) as register:
-        outlook = _outlook(site, past, register, asked)
+        outlook = _outlook(site, conn, past, register, asked)
         if asked or isinstance(outlook.step, Start):
             following.infer_afresh(site, conn, past, register)
-            outlook = _outlook(site, past, register, asked)
+            outlook = _outlook(site, conn, past, register, asked)
         if isinstance(step := outlook.step, Hold):
             return outlook
         plan = partial(planning.draft, site, conn, past, register, outlook.survey, step, outlook.model)
@@ -61,14 +67,36 @@ def look(
         return replace(outlook, draft=draft or plan()) if drafting else outlook
 
 
-def _outlook(site: Installation, past: History, register: Register, asked: bool) -> Outlook:
-    setup, task, floors = past.pipeline.setup, following.present_task(past.pipeline, register), site.settings.floors
+def _outlook(site: Installation, conn: Connection, past: History, register: Register, asked: bool) -> Outlook:
+    setup, task = past.pipeline.setup, following.present_task(past.pipeline, register)
     choice = model_choice.main(site.catalogue, setup, task)
-    found = survey.take(register, setup.held_back_percent, floors.held_back)
-    need = found.need(past, floors)
-    supply = Supply(need, found.trainable, register.import_expires_at)
-    step = next_step.decide(past, supply, clock.now(), asked=asked)
-    return Outlook(past, found, need, step, task, choice.model, choice.reason)
+    in_force = floors.in_force(site.settings.floors, kinds.of(choice.model))
+    found = survey.take(register, setup.held_back_percent, in_force)
+    need = found.need(past, in_force, site.settings.max_train_rows)
+    now, last_page_at = clock.now(), None
+    if not need.short and (in_force.early if need.first else need.by_growth):
+        last_page_at = unfinished.last_page_since(
+            conn, selection.where(conn, past.pipeline), now - next_step.PAGE_DELAY
+        )
+    supply = Supply(need, found.trainable, register.import_expires_at, choice.refusal, last_page_at)
+    step = next_step.decide(past, supply, now, asked=asked)
+    if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short and choice.provisional:
+        step = replace(step, reason=f"{step.reason} {_sooner(site, setup)}".strip())
+    return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force)
+
+
+def _sooner(site: Installation, setup: Setup) -> str:
+    """For a pipeline whose task is not known yet."""
+    few = floors.in_force(site.settings.floors, kinds.of(AUTOMATIC))
+    need = held_back.first_need(few.first_train, setup.held_back_percent, few.held_back)
+    return f"If its answers are labels or fields, {need:,} are enough." if few.early else ""
+
+
+def task_of(site: Installation, conn: Connection, past: History) -> Task | None:
+    """The pipeline's task, up to its very last sample. Give it the reading transaction that `past` is from."""
+    with following.opened(site, conn, past) as register:
+        following.infer_afresh(site, conn, past, register)
+        return following.present_task(past.pipeline, register)
 
 
 def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = None) -> Refusal | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tuneloop.pipelines import held_back
 from tuneloop.pipelines.selection import Candidate
-from tuneloop.settings import Floors
+from tuneloop.trainings import floors
+from tuneloop.trainings.floors import InForce
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 from tuneloop.trainings.register import drawing
@@ -25,6 +26,8 @@ class Need:
     have: int
     need: int
     unreviewed: int  # Of `have`.
+    by_growth: bool = False  # `need` is a share of what trainings have had. Both then count those to be held back.
+    slows_down: bool = False  # Each training makes the next need more.
 
     @property
     def short(self) -> int:
@@ -64,12 +67,22 @@ class Survey:
     def trainable(self) -> int:
         return self.usable - self.held_back
 
-    def need(self, history: History, floors: Floors) -> Need:
-        percent = history.pipeline.setup.held_back_percent
-        if any(training.used_its_samples for training in history.trainings):
-            return Need(False, self.remaining, floors.new_samples, self.remaining_unreviewed)
-        have, short = self.new + self.held_before, floors.first_train - self.remaining
-        need = held_back.first_need(floors.first_train, percent, floors.held_back)
+    def need(self, history: History, floor: InForce, max_rows: int) -> Need:
+        need = held_back.first_need(floor.first_train, history.pipeline.setup.held_back_percent, floor.held_back)
+        if not any(training.used_its_samples for training in history.trainings):
+            return self._first_need(floor, need)
+        if floor.new_samples:
+            return Need(False, self.remaining, floor.new_samples, self.remaining_unreviewed)
+        had = self.usable - self.new
+        # Where the old samples have expired or been retired, it needs as many as a first training.
+        need = max(floors.growth(had, max_rows), need - had)
+        return Need(False, self.new, need, self.unreviewed, by_growth=True, slows_down=had < max_rows)
+
+    def _first_need(self, floor: InForce, need: int) -> Need:
+        have, short = self.new + self.held_before, floor.first_train - self.remaining
+        if floor.early and have >= need:
+            # The default is a total. Only a conversation that takes half of the rest with it delays the training.
+            short -= floor.first_train // 2
         # Whole conversations are held back, so a few more or fewer than the rule's count may be needed.
         need = min(need, have) if short <= 0 else need if have < need else have + short
         return Need(True, have, need, self.unreviewed)
@@ -83,12 +96,13 @@ def knows(taught: Lessons, candidate: Candidate) -> bool:
     return taught.get(candidate.subject) == candidate.answer_key
 
 
-def take(register: Register, percent: int, floor: int) -> Survey:
+def take(register: Register, percent: int, floor: InForce) -> Survey:
     sums = ", ".join(f"coalesce(sum(samples * ({which})), 0)" for which in _TOTALS.values())
     totals = dict(zip(_TOTALS, register.run(f"SELECT {sums} FROM totals").fetchone(), strict=True))
     # New turns of a conversation that is held back are so already, and count toward the share.
     following = totals["held_back"] - totals["held_before"]
-    drawn = drawing.draw(register, held_back.wanted(totals["new"], percent, floor, totals["held_before"]) - following)
+    least = floor.least_held_back(totals["new"], totals["held_before"])
+    drawn = drawing.draw(register, held_back.wanted(totals["new"], percent, least, totals["held_before"]) - following)
     remaining, unreviewed = totals.pop("open") - drawn.new, totals.pop("open_unreviewed") - drawn.unreviewed
     return Survey(
         **totals,

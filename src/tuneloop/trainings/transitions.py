@@ -67,5 +67,6 @@ def roll_back(
 def _serve(conn: Connection, history: History, version: Training | None, actor: str) -> None:
     pipeline = history.pipeline
     pipelines.update(conn, pipeline, live_id=version and version.id)
-    if version and version.plan.base == pipeline.setup.second_model:
+    # An automatic model stays the main one: only a named model can be second.
+    if version and pipeline.setup.model and version.plan.base == pipeline.setup.second_model:
         pipelines.revise(conn, pipeline, actor, model=pipeline.setup.second_model, second_model=pipeline.setup.model)

@@ -7,6 +7,7 @@ from tuneloop import clock, metrics
 from tuneloop.errors import Unavailable
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
+from tuneloop.models import kinds
 from tuneloop.models.interface import Weights
 from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
@@ -35,8 +36,8 @@ def needed(past: History, now: datetime) -> set[str]:
     if past.pipeline.deleted_at:
         return set()
     found = [one for one in past.trainings if one.open or permitted.awaits_a_test(one, past, now)]
-    if second := past.latest_version_of(past.pipeline.setup.second_model):
-        found.append(second)
+    heads = filter(None, (past.main_version, past.latest_version_of(past.pipeline.setup.second_model)))
+    found += [one for one in heads if kinds.of(one.plan.base).continues_versions]
     version = past.live
     while version:
         found.append(version)

@@ -55,6 +55,13 @@ def awaited_until(conn: Connection, workspace_id: str, selected: Where) -> datet
     return None
 
 
+def last_page_since(conn: Connection, selected: Where, since: datetime) -> datetime | None:
+    """When a selected sample was last imported, if that is after `since`."""
+    recent = tallied.narrowed(selected, samples.c.origin == "imported", samples.c.created_at > since)
+    newest: datetime | None = conn.execute(sa.select(sa.func.max(samples.c.created_at)).where(recent)).scalar()
+    return newest
+
+
 def among(conn: Connection, seqs: Sequence[int]) -> int:
     """How many of these samples came with an import that has not ended."""
     counted = sa.select(sa.func.count()).select_from(unfinished_samples)

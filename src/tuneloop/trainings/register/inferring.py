@@ -1,12 +1,15 @@
 """Infers a pipeline's task from a bounded sample of its right answers, and says when to do so again."""
 
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import Candidate
 from tuneloop.prompts import inference
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.fields import Path
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
 from tuneloop.trainings.register.tables import AMONG, Register, counting_copy
@@ -45,8 +48,31 @@ def infer(conn: Connection, pipeline: Pipeline, register: Register, before: Task
     """`before` is the task of the last training, which stands while there are under `fewest` right answers."""
     examples = selection.examples(conn, "sft", _sample(register)).values()
     answered = [(one.prompt, one.answer) for one in examples if one.answer]
-    task = inference.infer(answered) if len(answered) >= fewest else before
+    task = steadily(answered, before) if len(answered) >= fewest else before
     return Inferred(task, register.value("SELECT count(*) FROM candidates"))
+
+
+def steadily(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> Task:
+    """What was free text `before` stays so until each half of the examples shows otherwise.
+
+    Half of them show less than all, so a job near the line does not go back and forth between kinds of model.
+    """
+    task = inference.infer(examples)
+    if before is None or task.kind == "text":
+        return task
+    closed = _text_fields(before) - _text_fields(task)
+    if before.kind != "text" and not closed:
+        return task
+    halves = [inference.infer(examples[start::2]) for start in (0, 1)]
+    if before.kind == "text":
+        return before if any(half.kind == "text" for half in halves) else task
+    doubted = closed & (_text_fields(halves[0]) | _text_fields(halves[1]))
+    fields = (replace(one, kind="text") if (one.tool, one.path) in doubted else one for one in task.fields)
+    return replace(task, fields=tuple(fields))
+
+
+def _text_fields(task: Task) -> set[tuple[str | None, Path]]:
+    return {(one.tool, one.path) for one in task.fields if one.kind == "text"}
 
 
 def _sample(register: Register) -> list[Candidate]:
