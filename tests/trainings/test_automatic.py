@@ -251,8 +251,8 @@ def test_a_floor_that_is_set_holds_and_a_decoder_keeps_its_own(serve, floors, se
 
 
 @pytest.mark.parametrize(("floors", "made"), [({}, 2), ({"new_samples": 20}, 1)])
-def test_growth_and_not_the_day_paces_what_a_paid_model_teaches(serve, floors, made):
-    upstreams = [{"name": "paid", "base_url": "http://127.0.0.1:1/v1", "models": ["teacher"]}]
+def test_growth_and_not_the_day_paces_what_a_paid_model_teaches(serve, judge, floors, made):
+    upstreams = [{"name": "paid", "base_url": judge.base_url, "models": ["teacher"]}]
     server = serve(floors=floors | {"first_train": 40, "held_back": 30}, upstreams=upstreams)
     automatic(server, takeover={"model": "teacher", "learn_from_model": True})
     for start, count in ((0, 70), (70, 30)):

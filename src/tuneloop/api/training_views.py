@@ -38,7 +38,11 @@ _DECISIONS = {
 }
 _ATTEMPT_TRIGGERS = {"samples": "data", "second_model": "challenger"}
 _RUN_TRIGGERS = {"samples": "rows", "schedule": "cadence", "second_model": "challenger"}
-_FROM_BASE = {"second_model": "challenger", "changed_settings": "model_cannot_build_on"}
+_FROM_BASE = {
+    "second_model": "challenger",
+    "changed_settings": "model_cannot_build_on",
+    "never_continues": "model_cannot_build_on",
+}
 _FIGURES = {
     "rows_scored": "rows_scored",
     "rows_failed": "rows_failed",
@@ -214,7 +218,7 @@ def run(entry: Entry) -> Json:
         "checkpoint_step": result and result.kept_step,
         "training_eval_loss": result and result.practice_loss,
         "trained_steps": result and result.steps,
-        "training_summary": result and _summary(plan, result),
+        "training_summary": result and result.summary(plan.rows),
         "candidate_deployment_id": training.id if training.version else None,
         "candidate_seq": 0,
         "benchmark_run_id": next((report.id for report in entry.reports.values() if report.benchmark_id), None),
@@ -242,14 +246,6 @@ def _recipe(plan: Plan) -> Json:
 def trials(result: Result | None) -> list[Json]:
     """The candidates that a training chose among."""
     return [asdict(trial) for trial in result.trials] if result else []
-
-
-def _summary(plan: Plan, result: Result) -> str:
-    if chosen := next((trial for trial in result.trials if trial.chosen), None):
-        tried = sum(not trial.skipped for trial in result.trials)
-        name = f"{chosen.model}, {chosen.method}" if chosen.model else chosen.method
-        return f"It tried {tried} of {len(result.trials)} candidates on {plan.rows:,} samples and chose {name}."
-    return f"It took {result.steps:,} steps over {plan.rows:,} samples and kept step {result.kept_step:,}."
 
 
 def promotion(entry: Entry) -> Json | None:
