@@ -16,6 +16,7 @@ from tests.support.lessons import SECOND_MODEL, learn_again, learn_nothing, less
 from tests.support.scoring import grader
 from tuneloop import clock
 from tuneloop.errors import Unavailable
+from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import chores
 from tuneloop.pipelines import held_back, selection
 from tuneloop.pipelines import records as pipelines
@@ -248,11 +249,11 @@ class Life:
                 entries = {id_of[seq]: entry for seq, entry in listing.entries(register, list(id_of)).items()}
                 conversations = listing.conversations(register, expected.usable.values())
                 unplaced = listing.unplaced(register, list(expected.usable.values()))
-                draft = planning.draft(self.site, conn, past, register, found, start)
+                draft = planning.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
                 held = {one.id for one in listing.held(register, drawing.NOTHING)}
                 assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
                 with patch.object(planning, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
-                    plainly = planning.draft(self.site, conn, past, register, found, start)
+                    plainly = planning.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
                 assert expected.only_for_tests or draft == plainly
         assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
         assert {key: entry.flaw for key, entry in entries.items() if entry.flaw} == expected.flaws
@@ -314,9 +315,13 @@ def test_the_faster_paths_agree_with_the_plain_ones(serve, wait, monkeypatch, in
     floors = {"first_train": 15, "new_samples": 5, "held_back": 8}
     server = serve(floors=floors, max_train_rows=[30, 1000][seed % 2], upstreams=[upstream])
     monkeypatch.setattr(selection, "scores_automatically", lambda _, pipeline: pipeline.setup.auto_scoring)
+    room = {DEFAULT_MODEL: 8000, SECOND_MODEL: 900}
+    server.engine.fits = lambda base, example: server.engine.count_tokens(base, example) <= room[base.id]
     life = Life(server, random.Random(seed), wait)
-    for step in life.steps():
+    for number, step in enumerate(life.steps()):
         life.take(step)
+        if number % 15 == 14:  # It is refused during a training, or where that is the second model.
+            server.request("PUT", "/api/loop/pipelines/support", {"model": {"id": list(room)[1 - number % 2]}})
         life.check_tallies()
         if life.dice.random() < 0.7:  # Or the next look has several changes to take in at once.
             life.check_register()
