@@ -37,12 +37,14 @@ from tuneloop.models.memory import GB
 from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt, read_answer
+from tuneloop.prompts.tasks import Task
 from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
 # One for each round. The rate does not change the speed, so each side is tuned at no cost.
 RATES = (2e-3, 4e-3)
 UNSEEN = 64
+TASK = Task("label", labels=77)
 LEAN: Options = {"attention": "sdpa", "rows_at_once": 2}
 # Each costs memory, so it is kept only if it is clearly faster.
 TRIALS: Options = {"rows_at_once": BATCH_ROWS, "attention": "eager"}
@@ -71,7 +73,7 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
     hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
     with tempfile.TemporaryDirectory() as folder:
         for rate in RATES:
-            recipe = automatic_recipe(count, 77, seed=0, epochs=1, learning_rate=rate)
+            recipe = automatic_recipe(TASK, count, 77, seed=0, epochs=1, learning_rate=rate)
             for name, side in sides.items():
                 print(f"{name}, at a rate of {rate}", file=sys.stderr)
                 rounds[name].append(_watch(partial(side, recipe, adapter := Path(folder, f"{name} {rate}"))))
@@ -95,7 +97,7 @@ def _tuned(trl: Callable[[Options, list[Example], Recipe, Path], list[float]], r
     def speed(options: Options) -> float:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                times = trl(options, rows, automatic_recipe(len(rows), 77, seed=0, epochs=1), Path(folder))
+                times = trl(options, rows, automatic_recipe(TASK, len(rows), 77, seed=0, epochs=1), Path(folder))
             except ChildProcessError as error:  # As for lack of memory.
                 print(error, file=sys.stderr)
                 return 0

@@ -5,16 +5,24 @@ from hypothesis import strategies as st
 from tuneloop.models.interface import Recipe
 from tuneloop.models.recipe import MAX_EPOCHS, MIN_EPOCHS, automatic_recipe
 from tuneloop.prompts.conversation import Answer, tool_call
+from tuneloop.prompts.tasks import Field, Task
+
+TEXT = Task("text")
+
+
+def recipe_for(rows, answers, **given):
+    """Of prose where every answer differs, and otherwise of labels."""
+    return automatic_recipe(TEXT if answers == rows else Task("label", answers), rows, answers, **given)
 
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6))
 def test_epochs_stay_within_their_limits(rows, answers):
-    assert MIN_EPOCHS <= automatic_recipe(rows, answers, seed=0).epochs <= MAX_EPOCHS
+    assert MIN_EPOCHS <= recipe_for(rows, answers, seed=0).epochs <= MAX_EPOCHS
 
 
 def test_few_rows_and_rare_labels_get_more_epochs():
     def epochs(rows, answers):
-        return automatic_recipe(rows, answers, seed=0).epochs
+        return recipe_for(rows, answers, seed=0).epochs
 
     assert epochs(16, 4) > epochs(1000, 77) > epochs(1000, 1000) > epochs(1000, 4) > epochs(50_000, 4)
 
@@ -33,12 +41,22 @@ def test_few_rows_and_rare_labels_get_more_epochs():
 )
 def test_mostly_structured_answers_get_more_epochs_until_there_are_many(answer, epochs):
     some = [answer, answer, Answer("Which city?")]
-    assert [automatic_recipe(rows, rows, some, seed=0).epochs for rows in (1000, 5000)] == [epochs, 3]
+    assert [automatic_recipe(TEXT, rows, rows, some, seed=0).epochs for rows in (1000, 5000)] == [epochs, 3]
+
+
+def test_the_task_says_what_is_a_label():
+    def epochs(task, spellings=4):
+        return automatic_recipe(task, 1000, spellings, seed=0).epochs
+
+    choice, span = Field(None, ("team",), "choice"), Field(None, ("city",), "span")
+    assert epochs(Task("label", 4), spellings=90) == epochs(Task("fields", fields=(choice,))) == 2
+    assert epochs(TEXT) == 3
+    assert epochs(Task("fields", fields=(choice, span))) == 6
 
 
 def test_only_a_short_first_training_on_exact_answers_gets_a_higher_rate():
     def rate(rows, answers, **given):
-        return automatic_recipe(rows, answers, seed=0, **given).learning_rate
+        return recipe_for(rows, answers, seed=0, **given).learning_rate
 
     assert 2e-3 == rate(16, 4) == rate(320, 77, epochs=1) > rate(300, 4) > rate(1000, 77) == 1e-3
     assert rate(16, 16) == rate(16, 4, continues=True) == 1e-3
@@ -46,5 +64,5 @@ def test_only_a_short_first_training_on_exact_answers_gets_a_higher_rate():
 
 
 def test_what_is_set_is_kept():
-    recipe = automatic_recipe(1000, 77, seed=5, epochs=1, learning_rate=1e-5, lora_rank=64, lora_alpha=2)
+    recipe = recipe_for(1000, 77, seed=5, epochs=1, learning_rate=1e-5, lora_rank=64, lora_alpha=2)
     assert recipe == Recipe(1, 1e-5, 64, 2, 5)

@@ -89,6 +89,7 @@ class _Decoder(Kind):
 
     def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> Recipe:
         return recipe.automatic_recipe(
+            material.task,
             material.rows,
             material.distinct_answers,
             material.some_answers,

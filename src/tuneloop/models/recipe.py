@@ -8,6 +8,7 @@ from tuneloop import jsontext
 from tuneloop.errors import Invalid
 from tuneloop.models.interface import Method, Recipe
 from tuneloop.prompts.conversation import Answer
+from tuneloop.prompts.tasks import Task
 
 Shape = Literal["labels", "structured", "prose"]
 
@@ -33,6 +34,7 @@ _MOST_HURRY = 2
 
 
 def automatic_recipe(
+    task: Task,
     rows: int,
     distinct_answers: int,
     some_answers: Sequence[Answer] = (),
@@ -45,9 +47,10 @@ def automatic_recipe(
     lora_rank: int | None = None,
     lora_alpha: int | None = None,
 ) -> Recipe:
+    """A decoder's recipe: the settings that are given, and the rest to suit its task and its number of rows."""
     rows = max(rows, 1)
-    shape = _shape(rows, distinct_answers, some_answers)
-    epochs = epochs or _epochs(rows, distinct_answers, shape, method)
+    shape = _shape(task, some_answers)
+    epochs = epochs or _epochs(rows, task.labels or distinct_answers, shape, method)
     hurry = 1.0
     if method == "sft" and shape != "prose" and not continues:
         # A new adapter starts from nothing, and few steps do not take it far enough. Prose would overfit instead.
@@ -62,9 +65,12 @@ def automatic_recipe(
     )
 
 
-def _shape(rows: int, distinct_answers: int, some_answers: Sequence[Answer]) -> Shape:
-    if distinct_answers * 3 <= rows:
+def _shape(task: Task, some_answers: Sequence[Answer]) -> Shape:
+    if task.kind == "label":
         return "labels"
+    if task.kind == "fields":
+        return "labels" if all(field.kind == "choice" for field in task.fields) else "structured"
+    # Lists, several calls at once, and calls among prose are no `fields` task, but are as easily spoilt.
     return "structured" if 2 * sum(map(_is_structured, some_answers)) > len(some_answers) else "prose"
 
 
