@@ -4,8 +4,8 @@
     pip install ./client
     TUNELOOP_API_KEY=... python examples/classifier.py
 
-It makes up as many tickets as the server's floors ask for: 1,100 by default. For a shorter run, start the server with
-TUNELOOP_FLOORS__FIRST_TRAIN=200 TUNELOOP_FLOORS__HELD_BACK=40.
+The pipeline names no model, and chooses an encoder because the answers are labels.
+It makes up as many tickets as an encoder's first training needs: 300 by default.
 """
 
 import random
@@ -15,7 +15,7 @@ from itertools import product
 
 from tuneloop_client import Conflict, Tuneloop, TuneloopError
 
-PIPELINE, MODEL = "ticket-router", "HuggingFaceTB/SmolLM2-135M-Instruct"
+PIPELINE = "ticket-router"
 SYSTEM = {"role": "system", "content": "Route the ticket. Reply with one word: billing, shipping, returns or repairs."}
 COMPLAINTS = {
     "billing": ["I was charged twice for the {}", "The invoice for my {} is wrong", "My card was declined for the {}"],
@@ -39,9 +39,9 @@ def tickets() -> list[tuple[str, str]]:
 
 def main(client: Tuneloop) -> None:
     with suppress(Conflict):  # It is there from an earlier run.
-        client.pipelines.create(PIPELINE, MODEL, training={"epochs": 1})
+        client.pipelines.create(PIPELINE)
 
-    needed = client.catalogue()["floors"]["first_version_samples"]
+    needed = client.catalogue()["floors_by_kind"]["encoder"]["first_version_samples"]
     rows = (
         {"messages": [SYSTEM, {"role": "user", "content": text}, {"role": "assistant", "content": team}]}
         for text, team in tickets()[:needed]
@@ -49,7 +49,7 @@ def main(client: Tuneloop) -> None:
     sent = client.import_rows(rows, pipeline=PIPELINE, good=True, import_id="made-up-tickets")
     print(f"Imported {sent.imported:,} tickets; {sent.already_present:,} were there already.")
 
-    # With enough samples a training starts by itself. It goes live only if it beats the base model.
+    # With enough samples a training starts by itself. It goes live only if it beats giving the commonest answer.
     training = client.pipelines.wait(PIPELINE, on_progress=print)
     print(training["explanation"]["detail"])
     if training["run"]["version_no"] is None:

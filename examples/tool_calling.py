@@ -4,8 +4,8 @@
     pip install ./client
     TUNELOOP_API_KEY=... python examples/tool_calling.py
 
-It makes up as many requests as the server's floors ask for: 1,100 by default. For a shorter run, start the server with
-TUNELOOP_FLOORS__FIRST_TRAIN=200 TUNELOOP_FLOORS__HELD_BACK=40.
+The pipeline names no model, and chooses an encoder because the answers only pick a tool and copy a number.
+It makes up as many requests as an encoder's first training needs: 300 by default.
 """
 
 import json
@@ -16,7 +16,7 @@ from typing import Any
 
 from tuneloop_client import Conflict, Tuneloop, TuneloopError
 
-PIPELINE, MODEL = "shop-assistant", "HuggingFaceTB/SmolLM2-135M-Instruct"
+PIPELINE = "shop-assistant"
 # Each tool takes an order's number. Here is how customers ask for it, and what it then does.
 ASKED_AS = {
     "track_order": ["Where is order {}?", "Has order {} shipped yet?", "When will order {} arrive?"],
@@ -43,11 +43,12 @@ def calling(tool: str, order: int) -> dict[str, Any]:
 
 def main(client: Tuneloop) -> None:
     with suppress(Conflict):  # It is there from an earlier run.
-        client.pipelines.create(PIPELINE, MODEL, training={"epochs": 1})
+        client.pipelines.create(PIPELINE)
 
+    needed = client.catalogue()["floors_by_kind"]["encoder"]["first_version_samples"]
     rows = (
         {"messages": [{"role": "user", "content": text}, calling(tool, order)], "tools": TOOLS}
-        for text, tool, order in requests(client.catalogue()["floors"]["first_version_samples"])
+        for text, tool, order in requests(needed)
     )
     sent = client.import_rows(rows, pipeline=PIPELINE, good=True, import_id="made-up-requests")
     print(f"Imported {sent.imported:,} requests; {sent.already_present:,} were there already.")

@@ -88,3 +88,15 @@ def test_following_the_advice_trains_an_encoder_whose_task_stays_frozen(server):
 def test_the_catalogue_gives_each_models_kind(server):
     kinds = {one["id"]: one["kind"] for one in server.loop.list_models()["models"]}
     assert (kinds[DEFAULT_MODEL], kinds[ENGLISH.id], next(iter(kinds))) == ("decoder", "encoder", DEFAULT_MODEL)
+
+
+@pytest.mark.parametrize(("floors", "encoder", "decoder"), [({}, 300, 1100), ({"first_train": 500}, 600, 600)])
+def test_the_catalogues_floors_are_those_that_pipelines_wait_for(serve, floors, encoder, decoder):
+    server = serve(floors=floors)
+    catalogue = server.loop.list_models()
+    for model, kind, samples in ((ENGLISH.id, "encoder", encoder), (DEFAULT_MODEL, "decoder", decoder)):
+        needed = server.pipeline(kind, model={"id": model})["minimums"]["needed"]
+        assert catalogue["floors_by_kind"][kind]["first_version_samples"] == needed == samples
+    later = {kind: (one["new_samples"], one["growth_percent"]) for kind, one in catalogue["floors_by_kind"].items()}
+    assert later == {"encoder": (None, 30), "decoder": (1000, None)}
+    assert catalogue["floors"]["first_version_samples"] == decoder

@@ -9,6 +9,7 @@ from tests.api.contract import Contract, operations_of
 from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, teach, trainings, user
 from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
+from tests.support.triage import report_trials, tickets
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
@@ -169,6 +170,19 @@ def graders_rubrics_and_runs(server, ids):
     server.call("PUT", PIPELINE, {"test": None})
 
 
+def an_encoder(server):
+    report_trials(server)
+    server.pipeline("Triage", model=None, auto_scoring={"enabled": False})
+    teach(server, tickets(), "triage")
+    (advice,) = server.call("GET", f"{LOOP}/pipelines/triage")["pipeline"]["field_advice"]
+    server.call("PUT", f"{LOOP}/pipelines/triage", advice["setting"])
+    server.work()
+    run = server.call("GET", f"{LOOP}/training-runs", params={"rule_id": "triage"})["runs"][0]
+    for path in (f"training-runs/{run['id']}/training-curve", f"evaluations/{run['evaluation_id']}"):
+        server.call("GET", f"{LOOP}/{path}")
+    server.call("DELETE", f"{LOOP}/pipelines/triage")
+
+
 def audits_and_exports(server, ids, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     ask(server, f"{MARK} audited", ids["model"])
@@ -212,6 +226,7 @@ def test_every_reply_has_the_documented_fields_and_no_others(server, monkeypatch
     server.workspace_id = server.key_id = None
     ids = furnish(server, server)
     read_all(server, ids)
+    an_encoder(server)
     graders_rubrics_and_runs(server, ids)
     samples_of_every_kind(server, ids)
     trainings_in_every_state(server, ids)

@@ -21,7 +21,7 @@ EVERY_SETTING = f"""--second-model {SECOND_MODEL} --use-case routing --tag a --t
 --origin imported --answered-by gpt --since 2026-01-01 --until 2030-01-01 --no-auto-scoring --off --schedule monday
 --hour 3 --max-versions 4 --epochs 2 --learning-rate 1e-4 --rank 8 --alpha 9 --replay 10 --seed 0 --policy manual
 --held-back 20 --takeover {DEFAULT_MODEL} --mode full --max-error 0.1 --audit-percent 5 --learn-from-model
---method kto --grader polite --rubric tone --min-agreement 0.8""".split()
+--method kto --grader polite --rubric tone --min-agreement 0.8 --field why=ignore""".split()
 SETTINGS = (
     *("challenger_model", "use_case", "tags", "datasets", "conditions", "enabled", "train_when", "max_versions"),
     *("training", "promotion", "holdout", "takeover", "test"),
@@ -48,7 +48,7 @@ def test_every_setting_is_set_shown_and_reset(server, cli):
     shown = cli("pipelines", "show", "support").out
     for words in (SECOND_MODEL, "routing", "support, a, b", "Recent", "answered by gpt, since 2026-01-01", "seed 0"):
         assert words in shown
-    assert all(words in shown for words in ("kto", "Polite", "Tone", "80.0%"))
+    assert all(words in shown for words in ("kto", "Polite", "Tone", "80.0%", "why=ignore"))
     assert "every Monday at 03:00 UTC" in cli("pipelines", "edit", "support", "--on").out
 
     resets = [word for name in pipeline_settings.RESETTABLE for word in ("--reset", name)]
@@ -75,6 +75,9 @@ def test_an_edit_keeps_what_it_does_not_name(server, cli):
         (["--reset", "colour"], "--reset takes"),
         (["--reset", "seed", "--seed", 1], "both"),
         (["--model", "nobody/none"], "tuneloop models"),
+        (["--field", "reason"], "NAME=RULE"),
+        (["--field", "reason=skip"], "any_order"),
+        (["--field", "=ignore"], "NAME=RULE"),
         (["--max-error", "nan"], "JSON"),
     ],
 )
@@ -96,7 +99,7 @@ def test_status_and_models(server, cli):
     assert "Review 1 sample: tuneloop review support" in ran.err
     assert "v1, as the model loop-support" in cli("status", "support").out
     assert cli.json("status")["pipelines"][0]["live_version"] == 1
-    assert cli("models").row(DEFAULT_MODEL)[1:] == ["0.135B", "recommended"]
+    assert cli("models").row(DEFAULT_MODEL)[1:] == ["decoder", "0.135B", "70", "samples", "recommended"]
 
 
 def test_deleting_asks_first(server, cli):

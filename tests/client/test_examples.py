@@ -18,7 +18,7 @@ def right_answers(name):
     if name == "classifier.py":
         answers = {text: Answer(team) for text, team in [*example["tickets"](), *example["UNSEEN"].items()]}
     else:
-        asked = [*example["requests"](1100), *example["UNSEEN"]]
+        asked = [*example["requests"](300), *example["UNSEEN"]]
         answers = {text: Answer(tool_calls=[tool_call(tool, {"order": order}, "c")]) for text, tool, order in asked}
     *_, (_, other), (last, _) = answers.items()
     return answers | {last: other}
@@ -35,11 +35,11 @@ def run(server, name, **env):
 def test_an_example_ends_with_a_live_version_and_can_be_run_again(serve, name, shown):
     server, answers = serve(floors={}, background=True), right_answers(name)
     server.engine.script = lambda weights, prompt: answers[prompt.question] if weights.adapter else None
-    for imported in ("1,100", "0"):
+    for imported in ("300", "0"):
         done = run(server, name)
         assert (done.returncode, done.stderr) == (0, "")
         assert all(words in done.stdout for words in (f"Imported {imported} ", "Went live as v1", shown)), done.stdout
-    assert server.loop.stats()["feedback"] == {"good": 1102, "corrected": 2, "bad": 0, "unreviewed": 0}
+    assert server.loop.stats()["feedback"] == {"good": 302, "corrected": 2, "bad": 0, "unreviewed": 0}
 
     refused = run(server, name, TUNELOOP_API_KEY="wrong")
     sentence = server.request("GET", "/api/loop/stats", key="wrong").json()["error"]["message"]

@@ -30,7 +30,7 @@ SETTINGS = {
     **{"use_case": "Replies", "second_model": SECOND_MODEL, "tags": ["eu"], "datasets": [], "policy": "manual"},
     **{"conditions": {"origin": "imported"}, "schedule": {"every": "day"}, "held_back_percent": 10, "max_versions": 9},
     **{"enabled": False, "training": {"epochs": 2}, "auto_scoring": False, "takeover": {"model": DEFAULT_MODEL}},
-    **{"method": "kto", "graders": ["Kind"], "rubric": "Tone", "min_agreement": 0.8},
+    **{"method": "kto", "graders": ["Kind"], "rubric": "Tone", "min_agreement": 0.8, "fields": {"why": "ignore"}},
 }
 
 
@@ -145,6 +145,16 @@ def settings(client):
     assert [reset[name] for name in ("rule_name", "challenger_model", "takeover", "enabled")] == ["B", None, None, True]
     assert reset["training"]["method"] == "sft" and not any(reset["test"].values())
     assert client.pipelines.delete(made["rule_id"])["retained_name"] == "B"
+
+
+def test_a_model_is_automatic_until_it_is_named_and_again_after_none(client):
+    made = client.pipelines.create("Support", fields={"why": "ignore"})
+    assert (made["model_automatic"], made["test"]["fields"]) == (True, {"why": "ignore"})
+    client.pipelines.edit("support", model=SECOND_MODEL)
+    kept = client.pipelines.edit("support", graders=[])
+    assert (kept["base_model_id"], kept["test"]["fields"]) == (SECOND_MODEL, {"why": "ignore"})
+    reset = client.pipelines.edit("support", model=None, fields=None)
+    assert (reset["model_automatic"], reset["test"]["fields"]) == (True, {})
 
 
 def trainings(client, server):

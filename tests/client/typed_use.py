@@ -14,8 +14,11 @@ def blocking(client: Tuneloop) -> None:
         assert_type(sample, types.Sample)
     client.graders.create("Short", {"kind": "pattern", "pattern": "^.{0,80}$"}, weight=2)
     assert_type(client.runs.work_with("id", lambda messages: str(messages)), types.Run)
+    client.pipelines.create("Triage", fields={"reason": "ignore"})
+    client.pipelines.edit("triage", model=None)
     # An ignore that is not needed is an error, so these are held to be refused.
     client.pipelines.edit("support", policy="always")  # type: ignore[arg-type]
+    client.pipelines.edit("support", fields={"reason": "skip"})  # type: ignore[dict-item]
     client.feedback.good("id", colour="red")  # type: ignore[call-arg]
     client.graders.preview({"kind": "pattern", "required": ["Hi"]})  # type: ignore[typeddict-item]
 

@@ -214,6 +214,15 @@ class Captured(TypedDict):
     reason_code: NotRequired[Literal["source_off", "sampled_out", "deleted", "incomplete"]]
 
 
+class KindFloors(TypedDict):
+    first_version_samples: int
+    """With those that are held back."""
+    new_samples: int | None
+    """For each later training. Null where growth_percent decides."""
+    growth_percent: int | None
+    """It trains again once it has this many percent more samples."""
+
+
 class UnavailableModel(TypedDict):
     id: str
     name: str
@@ -1850,6 +1859,8 @@ class Catalogue(TypedDict):
     models: list[BaseModel]
     unavailable: list[UnavailableModel]
     floors: Floors
+    """A decoder's."""
+    floors_by_kind: dict[str, KindFloors]
 
 
 class GraderList(TypedDict):

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tuneloop.access.keys import Caller
-from tuneloop.api import pipeline_views
+from tuneloop.api import catalogue_views, pipeline_views
 from tuneloop.api.common import Body, Json, Offset, Reader, Site, Writer
 from tuneloop.api.pipeline_bodies import CreateBody, EditBody
 from tuneloop.errors import Conflict, NotFound, Unprocessable
 from tuneloop.installation import Installation
 from tuneloop.operations import deleting_pipelines, overview
-from tuneloop.pipelines import editing, held_back, records
-from tuneloop.pipelines.setup import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK_PERCENT, Setup
+from tuneloop.pipelines import editing, records
+from tuneloop.pipelines.setup import Setup
 from tuneloop.samples.keys import fold
 from tuneloop.store.rows import Page
 from tuneloop.trainings import history, starting
@@ -28,34 +28,7 @@ class DeploymentChoice(Body):
 
 @router.get("/models")
 def list_models(site: Site, _: Reader) -> Json:
-    entries, floors = sorted(site.catalogue.entries, key=lambda entry: not entry.recommended), site.settings.floors
-    return {
-        "models": [
-            {"id": one.id, "name": one.name, "author": one.author, "family": one.family}
-            | {"params_b": one.params_b or 0.0, "revision": one.revision, "recommended": one.recommended}
-            | {"kind": one.kind}
-            for one in entries
-            if not one.unavailable
-        ],
-        "unavailable": [
-            {"id": one.id, "name": one.name, "family": one.family, "kind": one.kind}
-            | {"reason_code": why[0], "reason": why[1]}
-            for one in entries
-            if (why := one.unavailable)
-        ],
-        "floors": {
-            "first_version_samples": held_back.first_need(
-                floors.first_train, DEFAULT_HELD_BACK_PERCENT, floors.held_back
-            ),
-            "new_samples": floors.new_samples,
-            "held_back": {
-                "min_rows": floors.held_back,
-                "default_percent": DEFAULT_HELD_BACK_PERCENT,
-                "max_percent": MAX_HELD_BACK_PERCENT,
-                "scored_rows": held_back.MAX_TEST_QUESTIONS,
-            },
-        },
-    }
+    return catalogue_views.catalogue(site)
 
 
 @router.post("/pipelines")

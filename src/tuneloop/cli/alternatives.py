@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tuneloop.cli import completion, names, runs, typed_answers
-from tuneloop.cli.api import Json, given
+from tuneloop.cli.api import Api, Json, given
 from tuneloop.cli.options import AnySlug, Graders, Reason, RunSize, SampleId, WatchRun, Yes
 from tuneloop.cli.sample_choice import SampleChoice
 from tuneloop.cli.session import Session, command
@@ -124,8 +124,7 @@ def generate(
     if model is None:
         if slug is None:
             raise Invalid("Name a pipeline, whose model then writes them, or give --model.")
-        pipeline = names.pipeline(session.api, slug)
-        model = pipeline["serving_name"] if pipeline["live_version"] else pipeline["base_model_id"]
+        model = _writer_of(session.api, names.pipeline(session.api, slug))
     writing = given(model=model, count=count, temperature=temperature, max_tokens=max_tokens)
     _start(session, choice, scoring, slug, writing)
 
@@ -135,6 +134,14 @@ def generate(
 def score_alternatives(session: Session, choice: SampleChoice, scoring: Scoring, slug: AnySlug = None) -> None:
     """Start a run that grades the newest matching samples, and scores the alternatives that they have."""
     _start(session, choice, scoring, slug, {})
+
+
+def _writer_of(api: Api, pipeline: Json) -> str:
+    """Its live version, or else its base model. An encoder gives no answer before it is trained."""
+    if pipeline["live_version"]:
+        return str(pipeline["serving_name"])
+    decoders = [one["id"] for one in api.get("models")["models"] if one["kind"] == "decoder"]
+    return str(decoders[0] if decoders and pipeline["model_kind"] != "decoder" else pipeline["base_model_id"])
 
 
 def _start(session: Session, choice: SampleChoice, scoring: Scoring, slug: str | None, writing: Json) -> None:

@@ -39,9 +39,15 @@ def models(session: Session) -> None:
     screen, catalogue = session.screen, session.api.get("models")
     screen.json(catalogue)
     screen.table(
-        ("model", "parameters", ""),
+        ("model", "kind", "parameters", "first trains at", ""),
         [
-            (one["id"], f"{one['params_b']:g}B" if one["params_b"] else "", "recommended" if one["recommended"] else "")
+            (
+                one["id"],
+                one["kind"],
+                f"{one['params_b']:g}B" if one["params_b"] else "",
+                words.counted(catalogue["floors_by_kind"][one["kind"]]["first_version_samples"], "sample"),
+                "recommended" if one["recommended"] else "",
+            )
             for one in catalogue["models"]
         ],
         empty="No model can be trained here.",
@@ -50,7 +56,8 @@ def models(session: Session) -> None:
         screen.heading("Not available here")
         screen.table(("model", "why"), [(one["id"], one["reason"]) for one in catalogue["unavailable"]])
     if catalogue["models"]:
-        screen.suggest("Use one", "pipelines", "create", "NAME", "--model", catalogue["models"][0]["id"])
+        screen.suggest("Let a pipeline choose", "pipelines", "create", "NAME")
+        screen.suggest("Or name one", "pipelines", "create", "NAME", "--model", catalogue["models"][0]["id"])
 
 
 @command

@@ -53,10 +53,17 @@ class Floors(TypedDict):
     held_back: HeldBackFloor
 
 
+class KindFloors(TypedDict):
+    first_version_samples: Annotated[int, about("With those that are held back.")]
+    new_samples: Annotated[int | None, about("For each later training. Null where growth_percent decides.")]
+    growth_percent: Annotated[int | None, about("It trains again once it has this many percent more samples.")]
+
+
 class Catalogue(TypedDict):
     models: list[BaseModel]
     unavailable: list[UnavailableModel]
-    floors: Floors
+    floors: Annotated[Floors, about("A decoder's.")]
+    floors_by_kind: dict[KindName, KindFloors]
 
 
 class PinnedModel(TypedDict):
