@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.judging import rows
-from tuneloop.evaluation.commonest import constants
+from tuneloop.evaluation import commonest
 from tuneloop.evaluation.policies import POLICIES, BenchmarkResult, apply
 from tuneloop.evaluation.verdict import decide, with_baseline
 from tuneloop.prompts.conversation import Answer, tool_call
@@ -18,40 +18,38 @@ WON_BENCHMARK = [BenchmarkResult("b", "Exam", 1, 0.5, 20, 0)]
 
 
 def written(task, *objects):
-    return [json.loads(one.text) for one in constants(task, [Answer(json.dumps(one)) for one in objects])]
+    return json.loads(commonest.answer(task, [Answer(json.dumps(one)) for one in objects]).text)
 
 
 def test_the_spellings_of_a_label_count_together():
     said = ["refund"] * 3 + ["Lost card.", "lost_card", "lost_card", '"LOST CARD"']
-    assert constants(Task("label"), map(Answer, said)) == [Answer("lost_card")]
-    assert constants(Task("label"), []) == constants(FIELDS, [Answer("no JSON")]) == []
+    assert commonest.answer(Task("label"), map(Answer, said)) == Answer("lost_card")
+    assert commonest.answer(Task("label"), []) == commonest.answer(FIELDS, [Answer("no JSON")]) == Answer()
 
 
-def test_the_commonest_whole_answer_comes_before_the_commonest_value_of_each_field():
-    pairs = [("a", "x")] * 3 + [("b", "y"), ("b", "z"), ("b", "y"), ("b", "w"), ("c", "y"), ("d", "y")]
-    found = written(FIELDS, *({"kind": kind, "more": {"rank": rank}} for kind, rank in pairs))
-    assert found == [{"kind": "a", "more": {"rank": "x"}}, {"kind": "b", "more": {"rank": "y"}}]
+def test_the_commonest_value_of_each_field_serves_only_where_no_whole_answer_recurs():
+    rare = [{"kind": kind, "more": {"rank": rank}} for kind, rank in ("bx", "bz", "bw", "cy", "dy", "ey")]
+    assert written(FIELDS, *rare) == {"kind": "b", "more": {"rank": "y"}}
+    twice = {"kind": "a", "more": {"rank": "v"}}
+    assert written(FIELDS, *rare, twice, twice) == twice
 
 
 @pytest.mark.parametrize("why", [Field(None, ("why",), "text"), Field(None, ("why",), "span", rule="ignore")])
 def test_free_and_ignored_text_splits_no_answer_and_one_samples_own_is_never_copied(why):
     objects = [{"kind": "a", "why": "stock"}] * 2 + [{"kind": "b", "why": f"secret {n}"} for n in range(3)]
-    assert written(Task("fields", fields=(why,)), *objects)[0] == {"kind": "b", "why": ""}
+    assert written(Task("fields", fields=(why,)), *objects) == {"kind": "b", "why": ""}
 
 
 def test_null_is_absent_and_spans_come_in_any_order():
     task = Task("fields", fields=(Field(None, ("to",), "span", is_list=True),))
     objects = [{"to": ["c"]}] * 2 + [{"to": ["a", "b"], "cc": None}, {"to": ["b", "a"]}, {"to": ["b", "a"]}]
-    assert written(task, *objects) == [{"to": ["b", "a"]}]
+    assert written(task, *objects) == {"to": ["b", "a"]}
 
 
 def test_a_tool_call_is_a_constant_too():
     calls = [("play", {"song": f"song {n}"}) for n in range(3)] + [("stop", {})] * 2
-    found = constants(FIELDS, [Answer(tool_calls=[tool_call(*call, "a")]) for call in calls])
-    assert [one.tool_calls[0]["function"] for one in found] == [
-        {"name": "stop", "arguments": "{}"},
-        {"name": "play", "arguments": '{"song":""}'},
-    ]
+    (call,) = commonest.answer(FIELDS, [Answer(tool_calls=[tool_call(*one, "a")]) for one in calls]).tool_calls
+    assert call["function"] == {"name": "stop", "arguments": "{}"}
 
 
 leaves = st.sampled_from(["x", "y", 1, True, ["x"]])
@@ -59,14 +57,14 @@ objects = st.dictionaries(st.sampled_from("ab"), leaves | st.dictionaries(st.sam
 
 
 @given(st.lists(objects, min_size=1, max_size=12))
-def test_no_constant_is_wholly_right_more_often_than_the_first(some):
+def test_no_constant_is_wholly_right_more_often(some):
     uses = Counter(json.dumps(one, sort_keys=True) for one in some * 2)
-    assert uses[json.dumps(written(FIELDS, *some, *some)[0], sort_keys=True)] == max(uses.values())
+    assert uses[json.dumps(written(FIELDS, *some, *some), sort_keys=True)] == max(uses.values())
 
 
 @given(st.lists(objects | st.just({"a": None}), min_size=1, max_size=6))
-def test_any_mix_of_shapes_makes_an_object(some):
-    assert all(isinstance(one, dict) for one in written(FIELDS, *some))
+def test_any_mix_of_shapes_makes_an_object_of_their_fields(some):
+    assert set(written(FIELDS, *some)) <= {name for one in some for name in one}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 from tests.support.lessons import ids_in, lesson, teach, trainings
 from tests.support.upstream import Script, ScriptedUpstream
 from tests.takeover.conftest import TAKEOVER, small_answer
+from tuneloop.errors import Invalid
 from tuneloop.models.interface import Reply
 from tuneloop.operations import chores
 from tuneloop.pipelines import records
@@ -213,3 +214,15 @@ def test_audits_that_outlive_their_retention_no_longer_count(app, wait):
     wait(days=31)
     chores.tidy(app.server.site)
     assert (len(audit_ids(app)), app.status()["audits"]) == (1, 0)
+
+
+def test_a_call_outside_the_task_is_passed_on_and_its_audit_is_never_counted_as_kept(app):
+    app.go_live()
+    app.server.engine.script = lambda weights, prompt: (
+        Invalid("It was not trained for this.", "OUTSIDE_TASK")
+        if prompt.question.startswith("odd")
+        else small_answer(weights, prompt)
+    )
+    app.send_audits(*["odd"] * 30)
+    assert (app.call("odd"), app.call("easy")[0]) == (("paid", "about_odd"), "v1")
+    assert (app.status()["expected_share"], app.status()["calls"]["unsupported"]) == (20 / 60, 1)

@@ -15,22 +15,20 @@ T = TypeVar("T")
 _Fields = dict[tuple[str | None, Path], Field]
 
 
-def constants(task: Task, right_answers: Iterable[Answer]) -> list[Answer]:
-    """The commonest answer, and then the commonest value of each field where those make another answer.
+def answer(task: Task, right_answers: Iterable[Answer]) -> Answer:
+    """The commonest of them, or the commonest value of each field if none recurs. Empty if there are none.
 
-    The first is wholly right most often. The second can score more where an answer earns credit for a part.
+    A judge fails an answer for one wrong field, so no mix of fields would pass more often than a whole answer.
     """
     if task.kind == "label":
         texts = _largest((one.text for one in right_answers if one.text.strip()), labels.key)
-        return [Answer(spelling) for spelling in labels.spellings(texts).values()]
-    filled = [one for answer in right_answers if (one := fields.read(answer))]
+        return Answer(next(iter(labels.spellings(texts).values()), ""))
+    filled = [one for right in right_answers if (one := fields.read(right))]
     if not filled:
-        return []
+        return Answer()
     known = {(field.tool, field.path): field for field in task.fields}
-    by_field = _by_field(_largest(filled, lambda one: one.tool), known)
     alike = _largest(filled, lambda one: _whole_key(one, known))
-    whole = _by_field(alike, known) if len(alike) > 1 else by_field
-    return [whole] if whole == by_field else [whole, by_field]
+    return _by_field(alike if len(alike) > 1 else _largest(filled, lambda one: one.tool), known)
 
 
 def _largest(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
@@ -41,14 +39,14 @@ def _largest(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
     return max(groups.values(), key=len, default=[])
 
 
-def _whole_key(answer: Filled, known: _Fields) -> Hashable:
+def _whole_key(filled: Filled, known: _Fields) -> Hashable:
     """Free text is left out of it: it is never worded alike twice, and would make every answer rare."""
     counted = set()
-    for path, value in answer.values.items():
-        field = known.get((answer.tool, path))
+    for path, value in filled.values.items():
+        field = known.get((filled.tool, path))
         if value is not None and not (field and (field.rule == "ignore" or field.kind == "text")):
             counted.add((path, _key(value, field)))
-    return answer.tool, frozenset(counted)
+    return filled.tool, frozenset(counted)
 
 
 def _key(value: Any, field: Field | None) -> Hashable:
@@ -63,8 +61,8 @@ def _key(value: Any, field: Field | None) -> Hashable:
 def _by_field(answers: Sequence[Filled], known: _Fields) -> Answer:
     """Of answers that all call one tool, or none."""
     tool, given = answers[0].tool, defaultdict(list)
-    for answer in answers:
-        for path, value in answer.values.items():
+    for filled in answers:
+        for path, value in filled.values.items():
             given[path].append(value)
     written: dict[str, Any] = {}
     for path, values in given.items():

@@ -6,7 +6,6 @@ The answer is worked out from the training's rows whenever it is needed, and is 
 from collections.abc import Callable
 
 from tuneloop.evaluation import browsing, commonest, verdict
-from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.judges.scores import Judge, winner_of
 from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.evaluation.verdict import Verdict
@@ -16,14 +15,16 @@ from tuneloop.store.rows import batches
 from tuneloop.trainings import rows
 from tuneloop.trainings.records import Training
 
-_ROWS_GRADED = 500
 _AT_A_TIME = 64
 
 
 def applies(training: Training, test: Report) -> bool:
     """Whether the training has to beat the commonest answer."""
     task = training.plan.task
-    return test.opponent_id is None and task is not None and task.kind != "text"
+    if test.opponent_id or task is None:
+        return False
+    # A job with one label has nothing to tell apart, so to have learned that label is all that a test can show.
+    return test.faces_commonest or task.kind == "fields" or task.labels > 1
 
 
 def answer(site: Installation, training: Training, terms: Terms) -> Answer:
@@ -31,11 +32,8 @@ def answer(site: Installation, training: Training, terms: Terms) -> Answer:
     with site.db.reading() as conn:
         learned = [row for row in rows.of_training(conn, training.id, "train", "practice") if row.right_key]
     right_answers = (sample.example(row.feedback_id).answer for row, sample in rows.with_samples(site.db, learned))
-    found = commonest.constants(training.plan.task, right_answers) if training.plan.task else []
-    if len(found) > 1 and terms.graders:  # Only graders give credit for a part of an answer.
-        some = [sample.example(row.feedback_id) for row, sample in rows.with_samples(site.db, learned[:_ROWS_GRADED])]
-        return max(found, key=lambda constant: sum(grading.reward(terms.graders, one, constant) for one in some))
-    return found[0] if found else Answer()
+    task = training.plan.task
+    return commonest.answer(task.with_rules(terms.fields), right_answers) if task else Answer()
 
 
 def measure(

@@ -16,7 +16,8 @@ from tuneloop.evaluation.judges.scores import Judge, Yardstick
 from tuneloop.evaluation.reports import Report, Terms
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
-from tuneloop.models.interface import Sampling
+from tuneloop.models import kinds
+from tuneloop.models.interface import Base, Sampling
 from tuneloop.pipelines import methods, selection, serving
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.conversation import Answer, Prompt
@@ -56,12 +57,14 @@ def criteria_in(site: Installation, report: Report) -> Criteria:
     return Criteria.of([(one.prompt, one.right_answer) for one in asked if one.right_answer])
 
 
-def room_for_answers(site: Installation, training: Training) -> int:
+def room_for_answers(site: Installation, training: Training, opponent: Base | None = None) -> int:
     """Half as much again as the longest right answer: a model that rambles on past that has failed already.
 
     Where most samples have none, there is no telling how long a good answer is.
     """
     count, base = site.engine.count_tokens, training.plan.base
+    if opponent and not kinds.of(base).answers_untrained:  # Only the opponent can be cut off, so its tokens count.
+        base = opponent
     method, typical = training.plan.recipe.method, rows.typical(site.db, training.id)
     examples = [methods.example(method, sample, row.feedback_id, row.answer_key) for row, sample in typical]
     longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
