@@ -117,6 +117,7 @@ def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = No
         if refusal := costs.refusal_to_spend(conn, site.settings.prices, outlook.draft.plan.most_cents):
             return refusal
         _begin(conn, present, outlook.draft, asked_by or records.SYSTEM)
+    site.training_queued.set()
     return None
 
 
