@@ -40,6 +40,20 @@ class Fields(QueryParams):
         number = self.number(name)
         return round(number / 100, 10) if isinstance(number, int | float) else number
 
+    def exactly(self, name: str) -> list[str]:
+        """The texts that a page put in hidden fields as JSON strings."""
+        texts = [jsontext.parse(one, name) for one in self.getlist(name)]
+        if not all(isinstance(one, str) for one in texts):
+            raise Invalid(f"{name} must be a JSON string.")
+        return texts
+
+    def field_rules(self) -> dict[str, str]:
+        """`test.fields`: the rules for the fields that the page listed, and for one that was typed."""
+        rules = dict(zip(self.exactly("field"), self.getlist("rule"), strict=False))
+        if typed := self.text("other_field"):
+            rules[typed] = self.get("other_rule", "")
+        return {field: rule for field, rule in rules.items() if rule}
+
     def conditions(self) -> dict[str, object]:
         """The fields that a dataset and a pipeline both narrow their samples by."""
         texts = {name: self.text(name) for name in ("origin", "from", "to")}

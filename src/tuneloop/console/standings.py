@@ -49,6 +49,11 @@ class Standing:
         return self.entries[self.past.live.number - 1] if self.past.live else None
 
     @property
+    def model_is_known(self) -> bool:
+        """An automatic model, and so its floors, follow from the task."""
+        return bool(self.pipeline.setup.model or self.outlook.task)
+
+    @property
     def scores(self) -> Chart | None:
         versions = [self.entries[one.number - 1] for one in self.past.versions[-_VERSIONS_CHARTED:]]
         if not versions:

@@ -6,10 +6,12 @@ from datetime import datetime, time
 from typing import Any
 
 from tuneloop import clock
+from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import Field, FieldKind, FieldRule
 from tuneloop.samples.importing.notes import SEND_AS_GOOD
 from tuneloop.takeover.ledger import Route
 from tuneloop.trainings.field_advice import Advice
+from tuneloop.trainings.records import Training
 
 NOTHING = "–"
 
@@ -94,6 +96,19 @@ def without_flags(sentence: str) -> str:
     return sentence
 
 
+def short_model(model_id: str) -> str:
+    """A model's name without its author."""
+    return "An encoder, chosen in training" if model_id == AUTOMATIC.id else model_id.rpartition("/")[2]
+
+
+def trained_model(training: Training) -> str:
+    """The candidate that a training chose, or else its base model."""
+    for trial in training.result.trials if training.result else ():
+        if trial.chosen:
+            return f"{short_model(trial.model)}, {trial.method}" if trial.model else trial.method.capitalize()
+    return short_model(training.plan.base.id)
+
+
 def holds(field: Field) -> str:
     """What kind of value a field of the answer holds."""
     return _FIELD_KINDS[field.kind][field.is_list]
@@ -109,11 +124,11 @@ def offer(advice: Advice) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "n": count,
     "route": _ROUTES.get,
-    "short_model": lambda model_id: model_id.rpartition("/")[2],
     # A text field would drop a pattern's line breaks. RE2 reads their escapes the same.
     "one_line": lambda pattern: (pattern or "").replace("\n", r"\n").replace("\r", r"\r"),
     # A browser would change a value's line breaks. `Fields.exactly` reads this back.
     "exactly": json.dumps,
     "spaced": lambda word: word.replace("_", " "),
-    **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags, holds, offer)},
+    **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags)},
+    **{one.__name__: one for one in (short_model, trained_model, holds, offer)},
 }

@@ -8,28 +8,37 @@ from fastapi.responses import Response
 from tuneloop.api import alternatives, runs
 from tuneloop.console import choices
 from tuneloop.console.forms import Fields
-from tuneloop.console.pages.pipelines import named
 from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
 from tuneloop.console.visits import Form, Visit, Visitor, done
-from tuneloop.pipelines import model_choice
+from tuneloop.models import kinds
+from tuneloop.pipelines import model_choice, records
 from tuneloop.samples import reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
+from tuneloop.trainings import history
 
 router = APIRouter()
 
 
 @router.get("/alternatives")
 def generating_page(visit: Visitor, pipeline: str = "", page: PageNumber = 1) -> Response:
-    chosen = named(visit, pipeline) if pipeline else None
     return visit.page(
         "scoring/generating",
         runs=runs.list_alternatives_runs(visit.site, visit.caller, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         choices=choices.of(visit),
-        model=chosen and (chosen.model_name if chosen.live_id else model_choice.untrained(chosen.setup).id),
+        model=_writer(visit, pipeline) if pipeline else None,
         most=MAX_ALTERNATIVES,
         page=page,
         page_size=PAGE_SIZE,
     )
+
+
+def _writer(visit: Visit, slug: str) -> str:
+    """The live version, if it is of a kind that writes varied answers, as DPO needs. Otherwise an untrained model."""
+    with visit.site.db.reading() as conn:
+        past = history.load(conn, records.get(conn, visit.workspace_id, slug))
+    if past.live and not kinds.of(past.live.plan.base).why_not(None, "dpo"):
+        return past.pipeline.model_name
+    return model_choice.untrained(past.pipeline.setup).id
 
 
 @router.post("/alternatives")

@@ -4,12 +4,15 @@ from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import Response
+from starlette.concurrency import run_in_threadpool
 
 from tuneloop.console import choices
 from tuneloop.console.forms import Fields
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.pipelines import records
 from tuneloop.pipelines.setup import RANKS, TrainingSettings
+from tuneloop.trainings import history, starting
 
 router = APIRouter()
 
@@ -27,7 +30,13 @@ async def create(visit: Visitor, form: Form) -> Response:
 
 @router.get("/pipelines/{slug}/settings")
 def settings_page(visit: Visitor, slug: str) -> Response:
-    return visit.page("pipeline/settings", pipeline=named(visit, slug), choices=choices.of(visit), ranks=RANKS)
+    with visit.site.db.reading() as conn:
+        pipeline = records.get(conn, visit.workspace_id, slug)
+        task = starting.look(visit.site, conn, history.load(conn, pipeline)).task
+    # A rule stays on the page, and so is saved again, though no field has its name.
+    answer_fields = dict.fromkeys([*(one.name for one in (task.fields if task else ())), *pipeline.setup.test.fields])
+    shown = {"choices": choices.of(visit), "ranks": RANKS, "answer_fields": list(answer_fields)}
+    return visit.page("pipeline/settings", pipeline=pipeline, **shown)
 
 
 @router.post("/pipelines/{slug}/settings")
@@ -53,8 +62,18 @@ async def edit(visit: Visitor, slug: str, form: Form) -> Response:
             "graders": form.getlist("graders"),
             "rubric": form.text("rubric"),
             "min_agreement": form.share("min_agreement"),
+            "fields": form.field_rules(),
         },
     }
+    await visit.api("PUT", f"loop/pipelines/{slug}", body)
+    return done("Saved.")
+
+
+@router.post("/pipelines/{slug}/field-rules")
+async def add_field_rules(visit: Visitor, slug: str, form: Form) -> Response:
+    """Takes the advice about a field, and keeps the rules for the others."""
+    rules = (await run_in_threadpool(named, visit, slug)).setup.test.fields | form.field_rules()
+    body = {"test": {"fields": rules}, "expected_revision": form.number("revision")}
     await visit.api("PUT", f"loop/pipelines/{slug}", body)
     return done("Saved.")
 
@@ -66,4 +85,5 @@ async def delete(visit: Visitor, slug: str) -> Response:
 
 
 def _basics(form: Fields) -> dict[str, Any]:
-    return {"name": form.get("name", ""), "use_case": form.text("use_case"), "model": {"id": form.get("model", "")}}
+    model = form.text("model")
+    return {"name": form.get("name", ""), "use_case": form.text("use_case"), "model": model and {"id": model}}

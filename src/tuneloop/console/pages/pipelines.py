@@ -13,7 +13,8 @@ from tuneloop.operations import comparing, overview
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, missed, reading
-from tuneloop.trainings import history, suitability
+from tuneloop.trainings import field_advice, history, suitability
+from tuneloop.trainings.floors import GROWTH_PERCENT
 
 router = APIRouter()
 
@@ -41,7 +42,10 @@ def summary(visit: Visitor, slug: str) -> Response:
         standing = standings.of(visit.site, conn, history.load(conn, pipeline))
         misses = [one for one in missed.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
         shown = {"standing": standing, "misses": misses, "suitability": suitability.of(visit.site, conn, pipeline)}
-    return visit.page("pipeline/summary", pipeline=pipeline, min_rows=MIN_ROWS, **shown)
+        advice = field_advice.of(visit.site, conn, standing.past, standing.outlook.task)
+    return visit.page(
+        "pipeline/summary", pipeline=pipeline, advice=advice, min_rows=MIN_ROWS, growth_percent=GROWTH_PERCENT, **shown
+    )
 
 
 @router.get("/pipelines/{slug}/versions")

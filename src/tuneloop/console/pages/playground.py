@@ -43,7 +43,7 @@ class Said:
 
 @router.get("")
 def playground_page(visit: Visitor, slug: str) -> Response:
-    """It starts from a sample: a fine-tuned model expects the system prompt and tools that it learned with."""
+    """It starts from a sample: a fine-tuned model expects the system prompt, tools and schema that it learned with."""
     pipeline, own = named(visit, slug), _own_models(visit, slug)
     with visit.site.db.reading() as conn:
         find = partial(reading.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
@@ -64,10 +64,12 @@ def playground_page(visit: Visitor, slug: str) -> Response:
 async def ask(visit: Visitor, slug: str, form: Form) -> Response:
     visit.caller.require("inference")
     own = await run_in_threadpool(_own_models, visit, slug)
-    turns, tools = {"system": form.text("system"), "user": form.text("question")}, form.text("tools")
+    turns = {"system": form.text("system"), "user": form.text("question")}
+    tools, response_format = form.text("tools"), form.text("response_format")
     given = {
         "messages": [{"role": role, "content": text} for role, text in turns.items() if text],
         "tools": tools and jsontext.parse(tools, "The list of tools"),
+        "response_format": response_format and jsontext.parse(response_format, "The response format"),
         "temperature": form.number("temperature"),
         "max_tokens": form.number("max_tokens"),
     }

@@ -12,6 +12,7 @@ from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.errors import Invalid
 from tuneloop.evaluation import browsing
 from tuneloop.evaluation.browsing import Narrowing
+from tuneloop.models import kinds
 from tuneloop.models.interface import Step
 from tuneloop.operations import overview
 from tuneloop.store.rows import Page
@@ -60,6 +61,7 @@ def training_page(
     return visit.page(
         "training/page",
         entry=entry,
+        kind=kinds.of(training.plan.base),
         warnings=[
             one["message"]
             for one in warnings
