@@ -5,7 +5,7 @@ import shlex
 from tests.support.lessons import SECOND_MODEL, lesson, teach
 from tests.support.triage import report_trials, tickets
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.models.encoder.bases import AUTOMATIC, ENGLISH
+from tuneloop.models.encoder.bases import AUTOMATIC
 
 
 def edited(cli, *flags):
@@ -45,6 +45,6 @@ def test_the_advised_command_leads_to_an_encoder_whose_trials_are_shown(server, 
 
     server.work()
     shown = cli("trainings", "show", "support")
-    assert shown.row("frozen") == ["frozen", ENGLISH.id, "87.5%", "70", "3.0", "chosen"]
-    assert "time budget" in " ".join(shown.row("tuned")) and shown.row("kind of model")[-1] == "encoder"
+    assert shown.row("all-MiniLM-L6-v2,")[1:] == ["frozen", "87.5%", "70", "3.0", "chosen"]
+    assert "time budget" in " ".join(shown.row("Not tried")) and shown.row("kind of model")[-1] == "encoder"
     assert "rank" not in shown.row("recipe") and "None" not in shown.out

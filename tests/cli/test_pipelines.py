@@ -99,7 +99,8 @@ def test_status_and_models(server, cli):
     assert "Review 1 sample: tuneloop review support" in ran.err
     assert "v1, as the model loop-support" in cli("status", "support").out
     assert cli.json("status")["pipelines"][0]["live_version"] == 1
-    assert cli("models").row(DEFAULT_MODEL)[1:] == ["decoder", "0.135B", "70", "samples", "recommended"]
+    assert cli("models").row(DEFAULT_MODEL)[1:] == ["decoder", "0.135B", "recommended"]
+    assert "first trains at 70 samples" in cli("models").out
 
 
 def test_deleting_asks_first(server, cli):

@@ -39,18 +39,22 @@ def models(session: Session) -> None:
     screen, catalogue = session.screen, session.api.get("models")
     screen.json(catalogue)
     screen.table(
-        ("model", "kind", "parameters", "first trains at", ""),
+        ("model", "kind", "parameters", ""),
         [
             (
                 one["id"],
                 one["kind"],
                 f"{one['params_b']:g}B" if one["params_b"] else "",
-                words.counted(catalogue["floors_by_kind"][one["kind"]]["first_version_samples"], "sample"),
                 "recommended" if one["recommended"] else "",
             )
             for one in catalogue["models"]
         ],
         empty="No model can be trained here.",
+    )
+    first = {kind: floors["first_version_samples"] for kind, floors in catalogue["floors_by_kind"].items()}
+    screen.say(
+        f"\nAn encoder learns labels and fields, and first trains at {first['encoder']:,} samples.",
+        f"A decoder learns any text, and first trains at {first['decoder']:,}.",
     )
     if catalogue["unavailable"]:
         screen.heading("Not available here")

@@ -37,17 +37,18 @@ def show_fields(screen: Screen, owner: Json) -> None:
 
 def show_trials(screen: Screen, trials: Sequence[Json]) -> None:
     """What a training chose among. Their scores are on rows of the training, not on its test."""
-    if trials:
-        rows = [
-            (
-                one["method"],
-                one["model"],
-                words.percent(one["score"]),
-                one["rows"] or None,
-                None if one["skipped"] else f"{one['seconds']:,.1f}",
-                "chosen" if one["chosen"] else one["skipped"],
-            )
-            for one in trials
-        ]
-        screen.table(("tried", "encoder", "right", "of rows", "seconds", ""), rows)
-        screen.console.print()
+    if not trials:
+        return
+    rows = [
+        (_name(one), words.percent(one["score"]), one["rows"], f"{one['seconds']:,.1f}", "chosen" * one["chosen"])
+        for one in trials
+        if not one["skipped"]
+    ]
+    screen.table(("tried", "right", "of rows", "seconds", ""), rows)
+    for one in trials:
+        screen.say(one["skipped"] and f"Not tried: {_name(one)}. {one['skipped']}")
+    screen.console.print()
+
+
+def _name(trial: Json) -> str:
+    return f"{trial['model'].rpartition('/')[2]}, {trial['method']}" if trial["model"] else str(trial["method"])
