@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from tuneloop.evaluation import benchmarks
 from tuneloop.installation import Installation
-from tuneloop.models.interface import Base
 from tuneloop.pipelines import model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
@@ -23,25 +22,21 @@ from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, change_count
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
-from tuneloop.trainings.register import inferring, sides, teaching
+from tuneloop.trainings.register import inferring, measuring, sides, teaching
 from tuneloop.trainings.register.inferring import Inferred
+from tuneloop.trainings.register.measuring import Measure
 from tuneloop.trainings.register.tables import AMONG, Register, as_number, counting_copy
 
 _AT_A_TIME = 2000
 _FOLDER = "registers"
 _RELEASE = version("tuneloop")
 _COUNTING = f"seq IN (SELECT {counting_copy('value')} FROM json_each(?))"
-_TO_MEASURE = f"""
-seq > ? AND size > ? AND flaw IS NULL AND seq = {counting_copy("candidates.question")} ORDER BY seq LIMIT {_AT_A_TIME}
-"""
-_WITHOUT_A_SIDE = f"SELECT seq FROM candidates WHERE side IS NULL AND seq IN {AMONG}"
 
 
 class Basis(BaseModel):
     """All that a register rests on, beside the samples."""
 
     release: str
-    model: Base | None = None  # The one that the samples were measured against.
     teaching: str
     keyed_by: str = ""  # A digest that names the secret.
     position: Position = Position(0, None)
@@ -49,7 +44,7 @@ class Basis(BaseModel):
     benchmarks: list[str] = []
     trainings: list[str] = []
     taught: tuple[list[int], list[int], int | None] | None = None
-    measured: bool = True  # Otherwise the model could not be had, and every sample was taken to fit it.
+    measure: Measure = Measure()
     inferred: Inferred = Inferred()
 
 
@@ -75,9 +70,9 @@ def present_task(pipeline: Pipeline, register: Register) -> Task | None:
 
 
 def infer_afresh(site: Installation, conn: Connection, history: History, register: Register) -> None:
-    """Brings the task of an opened register up to its very last change."""
+    """Brings the task of an opened register up to its very last change, unless it is ahead of `conn`."""
     basis = Basis.model_validate_json(register.value("SELECT json FROM basis"))
-    if basis.inferred.changes:
+    if basis.inferred.changes and register.as_of == (change_count(conn), journal.end(conn).seq):
         _infer(site, conn, history, register, basis)
         _finish(site, conn, history.pipeline, register, basis)
         register.commit()
@@ -134,9 +129,9 @@ def _follow(
     if now.taught and was.taught != now.taught:
         teaching.count_in(register, *now.taught)
 
-    now.model, now.measured, now.inferred = was.model, was.measured, was.inferred
-    if now.model and not (now.measured or only_captures) and selection.measures(site, now.model):
-        now.model = None
+    now.measure, now.inferred = was.measure, was.inferred
+    if was.measure.model and not (was.measure.whole or only_captures) and selection.measures(site, was.measure.model):
+        now.measure = Measure()
     while seqs := register.column("SELECT seq FROM stale ORDER BY seq LIMIT ?", _AT_A_TIME):
         _read_again(site, conn, pipeline, register, seqs, now)
         register.run("DELETE FROM stale WHERE seq <= ?", seqs[-1])
@@ -156,9 +151,8 @@ def _finish(site: Installation, conn: Connection, pipeline: Pipeline, register: 
     register.revision += register.task != basis.inferred.task
     register.task = basis.inferred.task
     choice = model_choice.main(site.catalogue, pipeline.setup, present_task(pipeline, register))
-    if not choice.provisional and choice.model != basis.model:
-        basis.model, basis.measured = choice.model, True
-        _measure_again(site, conn, pipeline, register, basis)
+    if not choice.provisional and choice.model != basis.measure.model:
+        basis.measure = measuring.against(site, conn, register, choice.model, pipeline.setup.training.method)
     sides.settle(register)
     register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", basis.model_dump_json())
 
@@ -224,33 +218,9 @@ def _read_again(
 
     leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
     entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
-    too_long = _too_long(site, conn, pipeline, basis, entering)
+    too_long = basis.measure.too_long(site, conn, pipeline.setup.training.method, entering)
     register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
     sides.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in too_long})
-
-
-def _measure_again(site: Installation, conn: Connection, pipeline: Pipeline, register: Register, basis: Basis) -> None:
-    """What is too long for one model may fit another."""
-    register.revision += 1
-    sides.settle(register)  # After this, a sound sample without a side is one that was too long.
-    sure, last = selection.surely_fits_bytes(pipeline.setup.training.method), 0
-    while batch := list(register.candidates(_TO_MEASURE, last, sure)):
-        last, too_long = batch[-1].seq, _too_long(site, conn, pipeline, basis, batch)
-        left_out = set(register.column(_WITHOUT_A_SIDE, [one.seq for one in batch]))
-        leaving = {one.seq: one.links for one in batch if one.id in too_long and one.seq not in left_out}
-        entering = {one.seq: one.links for one in batch if one.id not in too_long and one.seq in left_out}
-        register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
-        sides.relink(register, leaving, entering)
-
-
-def _too_long(
-    site: Installation, conn: Connection, pipeline: Pipeline, basis: Basis, among: list[Candidate]
-) -> set[str]:
-    if not (basis.model and basis.measured):
-        return set()
-    found = selection.too_long(site, conn, basis.model, pipeline.setup.training.method, among)
-    basis.measured = found is not None
-    return found or set()
 
 
 def _counting(register: Register, questions: set[str]) -> dict[int, Candidate]:

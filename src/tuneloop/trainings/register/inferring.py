@@ -35,7 +35,7 @@ class Inferred:
 
     task: Task | None = None
     candidates: int = 0  # How many the register had then.
-    changes: int = 0  # To them, since.
+    changes: int = 1  # To them, since. One that was never inferred is stale.
 
     @property
     def stale(self) -> bool:
@@ -49,7 +49,7 @@ def infer(conn: Connection, pipeline: Pipeline, register: Register, before: Task
     examples = selection.examples(conn, "sft", _sample(register)).values()
     answered = [(one.prompt, one.answer) for one in examples if one.answer]
     task = steadily(answered, before) if len(answered) >= fewest else before
-    return Inferred(task, register.value("SELECT count(*) FROM candidates"))
+    return Inferred(task, register.value("SELECT count(*) FROM candidates"), changes=0)
 
 
 def steadily(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> Task:
