@@ -216,7 +216,7 @@ def test_a_winning_second_model_leaves_the_main_one_automatic(server):
 
 def test_without_floors_labels_train_at_300_and_at_each_30_percent_more(serve):
     server = serve(floors={})
-    assert "If its answers are labels or fields, 300 are enough." in automatic(server)["next_reason"]
+    assert "If its answers prove to be labels or fields, 300 are enough." in automatic(server)["next_reason"]
     have, held = 0, []
     for done, due in enumerate((300, 390, 507)):
         assert len(learn(server, labels(due - have - 1, have))) == done

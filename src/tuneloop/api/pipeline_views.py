@@ -61,7 +61,8 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
         ),
-        "methods": asdict(suitability.of(site, conn, past.pipeline)) | {"needs": methods.NEEDS},
+        "methods": asdict(suitability.of(site, conn, past.pipeline, outlook.floors.first_train))
+        | {"needs": methods.NEEDS},
         "samples_total": counts.total(conn, where),
         "samples_recent": counts.recent(conn, where),
         "auto_scoring": _auto_scoring(site, conn, outlook, where),

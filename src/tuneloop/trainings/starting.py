@@ -80,16 +80,19 @@ def _outlook(site: Installation, conn: Connection, past: History, register: Regi
         )
     supply = Supply(need, found.trainable, register.import_expires_at, choice.refusal, last_page_at)
     step = next_step.decide(past, supply, now, asked=asked)
-    if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short and choice.provisional:
-        step = replace(step, reason=f"{step.reason} {_sooner(site, setup)}".strip())
+    if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
+        step = replace(step, reason=f"{step.reason} {_sooner(site, setup, task, need)}".strip())
     return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force)
 
 
-def _sooner(site: Installation, setup: Setup) -> str:
-    """For a pipeline whose task is not known yet."""
+def _sooner(site: Installation, setup: Setup, task: Task | None, need: Need) -> str:
+    """A few dozen answers of a job with many labels look like free text, so its floor may yet fall."""
     few = floors.in_force(site.settings.floors, kinds.of(AUTOMATIC))
-    need = held_back.first_need(few.first_train, setup.held_back_percent, few.held_back)
-    return f"If its answers are labels or fields, {need:,} are enough." if few.early else ""
+    enough = held_back.first_need(few.first_train, setup.held_back_percent, few.held_back)
+    undecided = setup.model is None and setup.training.method == "sft" and (task is None or task.kind == "text")
+    if not (undecided and few.early and need.have < enough):
+        return ""
+    return f"If its answers prove to be labels or fields, {enough:,} are enough."
 
 
 def task_of(site: Installation, conn: Connection, past: History) -> Task | None:

@@ -27,7 +27,7 @@ class Suitability:
     reason: str
 
 
-def of(site: Installation, conn: Connection, pipeline: Pipeline) -> Suitability:
+def of(site: Installation, conn: Connection, pipeline: Pipeline, floor: int) -> Suitability:
     pool = selection.where(conn, pipeline) & filters.NO_AUDIT & ~samples.c.has_media
     rows: dict[Method, int] = {
         "sft": counts.total(conn, pool, selection.has_right_answer(site, pipeline)),
@@ -36,7 +36,7 @@ def of(site: Installation, conn: Connection, pipeline: Pipeline) -> Suitability:
     }
     rows["grpo"], estimated = _graded(conn, pipeline, pool)
     bad = counts.total(conn, pool, samples.c.feedback == "bad")
-    return Suitability(rows, estimated, *suggest(rows, bad, site.settings.floors.first_train))
+    return Suitability(rows, estimated, *suggest(rows, bad, floor))
 
 
 def suggest(rows: Mapping[Method, int], bad: int, floor: int) -> tuple[Method, str]:

@@ -41,7 +41,8 @@ def summary(visit: Visitor, slug: str) -> Response:
         pipeline = records.get(conn, visit.workspace_id, slug)
         standing = standings.of(visit.site, conn, history.load(conn, pipeline))
         misses = [one for one in missed.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
-        shown = {"standing": standing, "misses": misses, "suitability": suitability.of(visit.site, conn, pipeline)}
+        suits = suitability.of(visit.site, conn, pipeline, standing.outlook.floors.first_train)
+        shown = {"standing": standing, "misses": misses, "suitability": suits}
         advice = field_advice.of(visit.site, conn, standing.past, standing.outlook.task)
     return visit.page(
         "pipeline/summary", pipeline=pipeline, advice=advice, min_rows=MIN_ROWS, growth_percent=GROWTH_PERCENT, **shown
