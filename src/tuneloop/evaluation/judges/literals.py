@@ -4,6 +4,7 @@ import re
 
 from tuneloop.evaluation.judges.quantities import read_quantity
 from tuneloop.evaluation.judges.text import words
+from tuneloop.redaction.vocabulary import word_set
 
 _MAX_IDENTIFIER_CHARACTERS = 200
 _PROSE_WORDS = 5
@@ -18,20 +19,15 @@ _CODED = re.compile(r"\d|\w[_@.]\w")
 _ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)$")
 _KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
-
-def _set(listed: str) -> frozenset[str]:
-    return frozenset(listed.split())
-
-
-_CALENDAR = _set("""january february march april june july august september october november december monday tuesday
+_CALENDAR = word_set("""january february march april june july august september october november december monday tuesday
 wednesday thursday friday saturday sunday today tomorrow yesterday""")
-_PARTICLES = _set("a an and at by da de del der di du for in la le of on the to van von")
+_PARTICLES = word_set("a an and at by da de del der di du for in la le of on the to van von")
 # "Late Delivery" and "Ada Lovelace" look alike, so the last word of a field's name has a say.
-_PROSE_KEYS = _set("""reason reasoning rationale explanation justification why cause summary description title subject
-headline issue problem complaint note comment message reply feedback suggestion""")
-_LITERAL_KEYS = _set("""name firstname lastname surname username id uuid code sku number date time email phone url path
-address city country sql""")
-_CHOICE_KEYS = _set("category class intent kind label priority sentiment status tag topic type")
+_PROSE_KEYS = word_set("""reason reasoning rationale explanation justification why cause summary description title
+subject headline issue problem complaint note comment message reply feedback suggestion""")
+_LITERAL_KEYS = word_set("""name firstname lastname surname username id uuid code sku number date time email phone url
+path address city country sql""")
+_CHOICE_KEYS = word_set("category class intent kind label priority sentiment status tag topic type")
 
 
 def is_identifier(text: str) -> bool:
