@@ -44,10 +44,3 @@ def test_words_are_found_at_their_own_offsets(before, words, after):
     text = f"{before.replace('q', '').replace('Q', '')} {words} {after}"
     start, end = spans.find(words, text)[0]
     assert text[start:end] == words
-
-
-@given(st.integers(-(10**20), 10**20), st.sampled_from(["{}", "{:,}"]))
-def test_a_number_is_read_back(value, form):
-    text = f"It is {form.format(value)}."
-    [(start, end)] = spans.find(value, text)
-    assert spans.number(text[start:end]) == value

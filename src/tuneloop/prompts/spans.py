@@ -35,12 +35,6 @@ def find(value: object, text: str) -> list[Span]:
     return list(Text(text).find(value))
 
 
-def number(text: str) -> int | float | None:
-    """The number that the whole of `text` is, such as 1200.5 for "1,200.50". It reads back what `find` found."""
-    match = _NUMBER.fullmatch(text.strip())
-    return _value(match) if match else None
-
-
 class Text:
     """A text in which to find several values. It is prepared once."""
 

@@ -13,6 +13,8 @@ from tuneloop.models.encoder.runtime.pieces import Piece
 from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.prompts import spans
 
+_TURN_STRIDE = 2**32  # Puts the offsets of all turns in one order.
+
 
 @dataclass(frozen=True, order=True)
 class Mark:
@@ -35,35 +37,35 @@ class Row:
     def tags(self, pieces: Sequence[Piece]) -> Array:
         """The target of each word."""
         words = np.array([(piece.turn, *span) for piece in pieces for span in piece.word_spans], int).reshape(-1, 3)
+        starts, ends = (words[:, 0] * _TURN_STRIDE + words[:, side] for side in (1, 2))
         tags = np.full(len(words), 0 if self.is_whole else UNKNOWN)
         for mark in self.marks:
-            inside = np.flatnonzero((words[:, 0] == mark.turn) & (words[:, 2] > mark.start) & (words[:, 1] < mark.end))
-            tags[inside] = UNKNOWN if mark.tag == UNKNOWN else mark.tag + 1
-            tags[inside[:1]] = mark.tag
+            first = np.searchsorted(ends, mark.turn * _TURN_STRIDE + mark.start, "right")
+            inside = tags[first : np.searchsorted(starts, mark.turn * _TURN_STRIDE + mark.end)]
+            inside[:] = UNKNOWN if mark.tag == UNKNOWN else mark.tag + 1
+            inside[:1] = mark.tag
         return tags
 
 
 def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]]) -> Row:
     """Longer values are placed first, since a shorter one may be part of them, and in the latest turn that has them."""
+    texts, taken = [spans.Text(turn.text) for turn in turns], [bytearray(len(turn.text)) for turn in turns]
     marks: list[Mark] = []
     others: list[Mark] = []
     is_whole = True
 
-    def is_free(mark: Mark) -> bool:
-        return all(one.turn != mark.turn or one.end <= mark.start or mark.end <= one.start for one in marks)
+    def place(mark: Mark) -> bool:
+        if is_free := taken[mark.turn].find(1, mark.start, mark.end) < 0:
+            taken[mark.turn][mark.start : mark.end] = b"\1" * (mark.end - mark.start)
+            marks.append(mark)
+        return is_free
 
     for tag, value in sorted(copies, key=lambda copy: -len(str(copy[1]))):
-        found = [
-            Mark(index, start, end, tag)
-            for index, turn in reversed(list(enumerate(turns)))
-            for start, end in spans.find(value, turn.text)
-        ]
-        free = [mark for mark in found if is_free(mark)]
-        marks += free[:1]
-        others += [replace(mark, tag=UNKNOWN) for mark in free[1:]]
-        is_whole &= bool(free)
+        found = [Mark(turn, *span, tag) for turn in reversed(range(len(turns))) for span in texts[turn].find(value)]
+        is_whole &= any(map(place, found))
+        others += [replace(mark, tag=UNKNOWN) for mark in found]
     for mark in others:
-        marks += [mark] if is_free(mark) else []
+        place(mark)
     return Row(turns, choices, sorted(marks), is_whole)
 
 

@@ -17,6 +17,7 @@ from tuneloop.settings import EngineSettings
 from tuneloop.store import checksums
 
 _FEWEST_THREADS = 2  # So that one long prompt does not hold up the short ones.
+_TIDYING_SECONDS = 1
 _MEMORY_A_BYTE = 3  # Of an encoder's files. The tokenizer grows most.
 
 
@@ -38,7 +39,12 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
     for _ in range(settings.threads or max(_FEWEST_THREADS, os.cpu_count() or 1)):
         threading.Thread(target=work, daemon=True).start()
     while True:
-        number, message = inbox.get()
+        try:
+            number, message = inbox.get(timeout=_TIDYING_SECONDS)
+        except queue.Empty:
+            continue
+        finally:
+            shelf.drop_deleted()
         match message:
             case protocol.Generate():
                 waiting[number] = message
@@ -69,6 +75,12 @@ class _Shelf:
         with self._loading:
             self._loaded.pop(folder, None)
             self._used.pop(folder, None)
+
+    def drop_deleted(self) -> None:
+        """A call that was waiting may load an encoder again between its unloading and the deletion of its files."""
+        for folder in list(self._loaded):
+            if not Path(folder).exists():
+                self.drop(folder)
 
     def _load(self, name: str) -> tuple[Encoder, int]:
         folder = Path(name)

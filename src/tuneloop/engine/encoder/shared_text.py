@@ -1,13 +1,20 @@
 """Finds the text that a job's prompts share, which would otherwise drown the question."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from re import Match
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from tuneloop.models.encoder import limits
 from tuneloop.models.encoder.runtime import hashing, reading
 from tuneloop.models.encoder.runtime.hashing import Array
-from tuneloop.models.encoder.runtime.reading import EVERY_TIME, SharedText
+from tuneloop.models.encoder.runtime.reading import EVERY_TIME, LONG_RUN, SHORT_RUN, SharedText
+from tuneloop.prompts import spans
 from tuneloop.prompts.conversation import Prompt
 
 _ROWS_READ, _CHARACTERS_READ = 1000, 4_000_000
@@ -15,22 +22,24 @@ _FEWEST_ROWS = 20
 # A short run must be in nearly every prompt. A long one may be from one of several versions of the instructions.
 _SHARE_OF_SHORT, _SHARE_OF_LONG = 0.97, 0.1
 _TELLING_DEVIATIONS = 3.5
-_MOST_COUNTED_TIMES = 2
+_SHARE_OF_REPEATS = 0.5  # Where a short run comes again in more prompts, it is a template's and not a question's.
+_MOST_COUNTED_TIMES = 2  # A long run that comes more often is no question's either.
+_SHARE_OF_STRAYS = 0.03
 
 
-def learn(prompts: Sequence[Prompt], choices: Array, *, copies: bool) -> SharedText:
-    """`choices` has each prompt's targets. Text that tells anything about them is never left out."""
-    sizes = np.cumsum([sum(len(message["content"]) for message in one.messages) for one in prompts[:_ROWS_READ]])
+def learn(prompts: Sequence[Prompt], choices: Array, copies: Sequence[Sequence[Any]]) -> SharedText:
+    """For each prompt, `choices` has its targets and `copies` its values. Text that tells either is never left out."""
+    sizes = np.cumsum([limits.characters(one) for one in prompts[:_ROWS_READ]])
     read = prompts[: max(_FEWEST_ROWS, int(np.searchsorted(sizes, _CHARACTERS_READ)))]
-    runs = [_runs(prompt) for prompt in read]
-    found = [
-        _shared([one[length] for one in runs], share, choices[: len(read)])
-        for length, share in enumerate((_SHARE_OF_SHORT, _SHARE_OF_LONG))
-    ]
+    short, long = zip(*map(_runs, read), strict=True)
+    found = [_shared(short, choices[: len(read)], is_long=False), _shared(long, choices[: len(read)], is_long=True)]
     hashes, times = (np.concatenate(part) for part in zip(*found, strict=True))
     order = np.argsort(hashes)
     systems = {tuple(one["content"] for one in prompt.messages if one["role"] == "system") for prompt in prompts}
-    return SharedText(hashes[order], times[order], copies, reads_system=len(systems) > 1)
+    shared = SharedText(hashes[order], times[order], any(copies), reads_system=len(systems) > 1)
+    hiding = [runs for prompt, values in zip(read, copies, strict=False) for runs in _hiding(shared, prompt, values)]
+    kept = ~np.isin(shared.hashes, np.concatenate([hashes[:0], *hiding]))
+    return replace(shared, hashes=shared.hashes[kept], times=shared.times[kept])
 
 
 def _runs(prompt: Prompt) -> list[tuple[Array, Array]]:
@@ -39,25 +48,44 @@ def _runs(prompt: Prompt) -> list[tuple[Array, Array]]:
     return [np.unique(np.concatenate(of_length), return_counts=True) for of_length in zip(*turns, strict=True)]
 
 
-def _shared(rows: Sequence[tuple[Array, Array]], share: float, choices: Array) -> tuple[Array, Array]:
+def _shared(rows: Sequence[tuple[Array, Array]], choices: Array, *, is_long: bool) -> tuple[Array, Array]:
+    """The runs to leave out, and how many times."""
     hashes, index, uses = np.unique(np.concatenate([runs for runs, _ in rows]), return_inverse=True, return_counts=True)
     starts = np.cumsum([0, *(len(runs) for runs, _ in rows)])
-    counts = sparse.csr_array((np.concatenate([times for _, times in rows]), index, starts), (len(rows), len(hashes)))
-    common = np.flatnonzero(uses >= max(_FEWEST_ROWS, share * len(rows)))
-    counts = counts[:, common].T
-    present = (counts > 0).astype(np.float32)
-    times = np.rint(counts.sum(axis=1) / uses[common]).astype(np.int64)
-    idle = ~_telling(present, choices)
-    return hashes[common[idle]], np.where(times > _MOST_COUNTED_TIMES, EVERY_TIME, times)[idle]
+    every = sparse.csr_array((np.concatenate([times for _, times in rows]), index, starts), (len(rows), len(hashes)))
+    common = np.flatnonzero(uses >= max(_FEWEST_ROWS, (_SHARE_OF_LONG if is_long else _SHARE_OF_SHORT) * len(rows)))
+    counts, uses = every[:, common].T.toarray(), uses[common]
+    # As many times as nearly every prompt that has the run has it.
+    times = np.sort(counts)[np.arange(len(common)), len(rows) - uses + (_SHARE_OF_STRAYS * uses).astype(int)]
+    again = counts > times[:, None]
+    repeats = (again.sum(1) >= (_SHARE_OF_LONG if is_long else _SHARE_OF_REPEATS) * uses) & ~_telling(again, choices)
+    times[repeats | (is_long & (times > _MOST_COUNTED_TIMES))] = EVERY_TIME
+    idle = ~_telling(counts > 0, choices)
+    return hashes[common[idle]], times[idle]
 
 
-def _telling(present: sparse.csr_array, choices: Array) -> Array:
+def _hiding(shared: SharedText, prompt: Prompt, values: Sequence[Any]) -> Iterator[Array]:
+    """The runs that, left out, take with them the last mention of one of `values`."""
+    left = spans.Text("\n".join(turn.text for turn in shared.read(prompt.messages)) if values else "")
+    if lost := [value for value in values if not left.has(value)]:
+        for turn in reading.turns(prompt.messages):
+            text, words = spans.Text(turn.text), list(hashing.WORD.finditer(turn.text))
+            short, long = reading.word_runs(turn.role, [word[0] for word in words])
+            for start, end in (span for value in lost for span in islice(text.find(value), 1)):
+                first, stop = bisect_right(words, start, key=Match.end), bisect_left(words, end, key=Match.start)
+                yield short[first : stop + SHORT_RUN - 1]
+                yield long[max(0, first - LONG_RUN + 1) : stop]
+
+
+def _telling(present: Array, choices: Array) -> Array:
     """Which runs go with some choice more or less often than chance would have it."""
-    telling = np.zeros(present.shape[0], bool)
+    # Most runs are in just the same prompts as their neighbours.
+    packed, index = np.unique(np.packbits(present, axis=1), axis=0, return_inverse=True)
+    present, telling = np.unpackbits(packed, axis=1, count=len(choices)).astype(np.float32), np.zeros(len(packed), bool)
     for column in choices.T:
         classes = (column[:, None] == np.unique(column)).astype(np.float32)
-        rows, rates = np.asarray(present.sum(axis=1))[:, None], classes.mean(0)
+        rows, rates = present.sum(1, keepdims=True), classes.mean(0)
         spread = np.sqrt(rows * (1 - rows / len(column)) * rates * (1 - rates))
         # One row either way proves nothing, however rare its choice.
         telling |= (np.abs(present @ classes - rows * rates) > _TELLING_DEVIATIONS * spread + 1).any(axis=1)
-    return telling
+    return telling[index.ravel()]

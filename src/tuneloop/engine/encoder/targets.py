@@ -14,7 +14,6 @@ from tuneloop.models.encoder.runtime.forms import LEFT_OUT, Form, Forms, Slot
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.interface import Example
 from tuneloop.prompts import fields, labels
-from tuneloop.prompts.fields import Filled
 from tuneloop.prompts.tasks import Field, Task
 
 UNKNOWN = -1  # The target of a head that a row says nothing about.
@@ -25,6 +24,9 @@ class Target:
     example: Example
     choices: dict[int, int]  # By head.
     copies: list[tuple[int, Any]] = field(default_factory=list)  # Each value to be copied, after its tag.
+
+
+_Answered = tuple[Target, dict[str, Any]]  # With the object that its answer is.
 
 
 @dataclass(frozen=True)
@@ -71,35 +73,44 @@ class _FieldTargets:
         self._names: list[tuple[str, int, int]] = []
 
     def build(self, examples: Sequence[Example]) -> Targets:
-        read = [(one, filled) for one in examples if (filled := fields.read(one.answer)) and filled.tool in self._tools]
-        rows = [(Target(one, {0: self._tools.index(filled.tool)}), filled) for one, filled in read]
-        forms = [self._form(tool, [row for row in rows if row[1].tool == tool]) for tool in self._tools]
+        rows, of_tool = [], {tool: list[_Answered]() for tool in self._tools}
+        for example in examples:
+            if (read := fields.read_object(example.answer)) and read[0] in of_tool:
+                rows.append(Target(example, {0: self._tools.index(read[0])}))
+                of_tool[read[0]].append((rows[-1], read[1]))
+        forms = [self._form(tool, own) for tool, own in of_tool.items()]
         tags = 2 * len(self._tags) + 1 if self._tags else 0
-        return Targets(Forms(forms, self._head_sizes, tags), [target for target, _ in rows], self._names)
+        return Targets(Forms(forms, self._head_sizes, tags), rows, self._names)
 
-    def _form(self, tool: str | None, rows: list[tuple[Target, Filled]]) -> Form:
+    def _form(self, tool: str | None, rows: list[_Answered]) -> Form:
         own = [one for one in self._task.fields if one.tool == tool and rows]
         objects = {one.path[:length] for one in own for length in range(1, len(one.path))}
-        nullable = sorted(path for path in objects if any(filled.values.get(path, ...) is None for _, filled in rows))
-        slots = [self._slot(one, rows) for one in own if one.path not in objects]
-        return Form(tool=tool, slots=slots, nullable=[list(path) for path in nullable])
+        slots, placed = [], set()
+        for one in own:
+            for path in (one.path[:length] for length in range(1, len(one.path) + 1)):
+                if path not in objects:
+                    slots.append(self._slot(one, rows))
+                elif path not in placed and (empties := _empties(path, rows)):
+                    slots.append(Slot(list(path), "object", _commonest(empties)))
+                placed.add(path)
+        # An object that never holds anything has no field, but a schema may require it.
+        for parent in sorted({(), *objects}):
+            given = [value for _, whole in rows if isinstance(value := _at(parent, whole), dict) and value != LEFT_OUT]
+            hollow = Counter(name for value in given for name in value if value[name] == {})
+            names = (name for name, uses in hollow.items() if 2 * uses > len(given) and (*parent, name) not in placed)
+            slots += [Slot([*parent, name], "constant", {}) for name in names]
+        return Form(tool=tool, slots=slots)
 
-    def _slot(self, one: Field, rows: list[tuple[Target, Filled]]) -> Slot:
-        path, given = list(one.path), [filled.values.get(one.path, LEFT_OUT) for _, filled in rows]
-        items = [_items(value) for value in given]
-        # What stands in an object that is itself null says nothing of how this field is left empty.
-        empties = [
-            value
-            for value, held, (_, filled) in zip(given, items, rows, strict=True)
-            if not held and not any(one.path[:length] in filled.values for length in range(1, len(path)))
-        ]
+    def _slot(self, one: Field, rows: list[_Answered]) -> Slot:
+        path, given = list(one.path), [_at(one.path, whole) for _, whole in rows]
+        items, empties = [_items(value) for value in given], _empties(one.path, rows)
         # An empty value of the field's type.
-        blank = next((type(value)() for value, held in zip(given, items, strict=True) if held), LEFT_OUT)
-        empty = _commonest(empties) if empties else blank
-        if not any(items):
+        blanks = [type(value)() for value, held in zip(given, items, strict=True) if held]
+        empty, counts = _commonest(empties or blanks or [LEFT_OUT]), one.rule != "ignore"
+        if not blanks:
             return Slot(path, "constant", empty)
-        if one.kind == "text" or (one.kind == "span" and one.rule == "ignore"):
-            return Slot(path, "constant", blank)
+        if one.kind == "text" or (one.kind == "span" and not counts):
+            return Slot(path, "constant", _commonest(blanks), required=True, counts=counts)
         if one.kind == "span":
             tag = self._tags.setdefault(one.path, 2 * len(self._tags) + 1)
             for (target, _), held in zip(rows, items, strict=True):
@@ -107,7 +118,7 @@ class _FieldTargets:
             numbers = [type(item) in (int, float) for held in items for item in held]
             is_number = 2 * sum(numbers) > len(numbers)
             return Slot(
-                path, "spans" if one.is_list else "span", empty, tag=tag, required=all(items), is_number=is_number
+                path, "spans" if one.is_list else "span", empty, tag=tag, required=not empties, is_number=is_number
             )
 
         values, head = _spellings([item for held in items for item in held]), len(self._head_sizes)
@@ -117,18 +128,30 @@ class _FieldTargets:
             for (target, _), held in zip(rows, items, strict=True):
                 keys = set(map(_key, held))
                 target.choices.update({head + index: int(key in keys) for index, key in enumerate(values)})
-            return Slot(path, "choices", empty, head, list(values.values()), counts=one.rule != "ignore")
+            return Slot(path, "choices", empty, head, list(values.values()), required=not empties, counts=counts)
         index_of, choices = {key: index for index, key in enumerate(values)}, list(values.values())
         self._names += [(labels.key(value), head, index) for index, value in enumerate(choices) if type(value) is str]
-        choices += [] if all(items) else [empty]
-        self._head_sizes.append(len(choices))
+        self._head_sizes.append(len(choices) + (not all(items)))
         for (target, _), held in zip(rows, items, strict=True):
             target.choices[head] = index_of[_key(held[0])] if held else len(values)
-        return Slot(path, "choice", empty, head, choices, counts=one.rule != "ignore")
+        return Slot(path, "choice", empty, head, choices, required=not empties, counts=counts)
+
+
+def _at(path: fields.Path, whole: dict[str, Any]) -> Any:
+    value: Any = whole
+    for name in path:
+        value = value.get(name, LEFT_OUT) if isinstance(value, dict) and value is not LEFT_OUT else LEFT_OUT
+    return value
+
+
+def _empties(path: fields.Path, rows: Sequence[_Answered]) -> list[Any]:
+    """What stands at `path` where it is empty. A row in which the object around it is empty too does not say."""
+    given = (_at(path, whole) for _, whole in rows if len(path) == 1 or _items(_at(path[:-1], whole)))
+    return [value for value in given if not _items(value)]
 
 
 def _items(value: Any) -> list[Any]:
-    return [item for item in (value if isinstance(value, list) else [value]) if item not in (LEFT_OUT, None, "")]
+    return [item for item in (value if isinstance(value, list) else [value]) if item not in (LEFT_OUT, None, "", {})]
 
 
 def _key(value: Any) -> str:

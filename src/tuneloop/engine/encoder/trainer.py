@@ -45,7 +45,7 @@ def train(
         message = f"An encoder needs {_FEWEST_ROWS} rows that fit its task, and has {len(taught.rows)}; add samples."
         raise Unprocessable(message, "NOTHING_TO_TRAIN")
     prompts, choices = [one.example.prompt for one in taught.rows], taught.matrix([one.choices for one in taught.rows])
-    shared = shared_text.learn(prompts, choices, copies=bool(taught.forms.tags))
+    shared = shared_text.learn(prompts, choices, [[value for _, value in one.copies] for one in taught.rows])
 
     read, room = list[Row](), job.recipe.seconds * _CHARACTERS_A_SECOND
     for target, prompt, own in zip(taught.rows, prompts, choices, strict=True):

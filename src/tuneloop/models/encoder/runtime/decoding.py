@@ -5,17 +5,19 @@ import json
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from . import tagging
-from .forms import LEFT_OUT, Form, Forms, Slot
+from .forms import LEFT_OUT, Forms, Slot
 from .hashing import Array
 from .pieces import Piece
 from .reading import Turn
 
+_NUMBER = re.compile(r"-?\.?\d+(?:[.,]\d+)*")
 _COMMAS_FOR_THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 _IMPOSSIBLE = -100.0  # Added to the log-probability where a field cannot be filled as it must be.
 
@@ -44,13 +46,21 @@ def decode(
     if form.label is not None:
         return Decoded(form.label, None, logprob)
 
-    copied, spans_logprob = _copy(form, scores, turns, pieces)
-    values = []
-    for slot in form.slots:
-        value, slot_logprob = _fill(slot, heads, copied.get(slot.tag, []))
-        values.append(value)
-        logprob += slot_logprob * slot.counts
-    return Decoded(json.dumps(_nested(form, values), ensure_ascii=False), form.tool, logprob + spans_logprob)
+    def fill(empty_objects: Sequence[Slot]) -> tuple[list[list[Any]], float]:
+        slots = [replace(one, required=False) if any(map(one.is_inside, empty_objects)) else one for one in form.slots]
+        copied, total = _copy(slots, scores, turns, pieces)
+        filled = [_fill(slot, heads, copied.get(slot.tag, [])) for slot in slots]
+        total += sum(own for slot, (_, own) in zip(slots, filled, strict=True) if slot.counts)
+        return [values for values, _ in filled], total
+
+    objects = [slot for slot in form.slots if slot.kind == "object"]
+    found, slots_logprob = fill(objects)
+    with_values = [slot for slot, values in zip(form.slots, found, strict=True) if values]
+    empty_objects = [one for one in objects if not any(slot.is_inside(one) for slot in with_values)]
+    if empty_objects != objects:  # Those that hold something must hold all that they require.
+        found, slots_logprob = fill(empty_objects)
+    text = json.dumps(_nested(form.slots, found, empty_objects), ensure_ascii=False)
+    return Decoded(text, form.tool, logprob + slots_logprob)
 
 
 def log_softmax(scores: Array) -> Array:
@@ -63,10 +73,10 @@ def log_softmax(scores: Array) -> Array:
 
 
 def _copy(
-    form: Form, scores: Scores, turns: Sequence[Turn], pieces: Sequence[Piece]
+    every: Sequence[Slot], scores: Scores, turns: Sequence[Turn], pieces: Sequence[Piece]
 ) -> tuple[dict[int, list[str]], float]:
     """The texts that were found for each tag."""
-    slots = [slot for slot in form.slots if slot.kind in ("span", "spans")]
+    slots = [slot for slot in every if slot.kind in ("span", "spans")]
     if not slots or scores.tags is None:
         return {}, 0.0
     words = [tagging.Word(piece.turn, *span) for piece in pieces for span in piece.word_spans]
@@ -78,47 +88,47 @@ def _copy(
     return copied, logprob
 
 
-def _fill(slot: Slot, heads: Sequence[Array], copied: Sequence[str]) -> tuple[Any, float]:
-    match slot.kind:
-        case "choice":
-            return slot.values[int(heads[slot.head].argmax())], float(heads[slot.head].max())
-        case "choices":
-            own = heads[slot.head : slot.head + len(slot.values)]
-            chosen = [value for value, head in zip(slot.values, own, strict=True) if head.argmax()]
-            return chosen or slot.empty, sum(float(head.max()) for head in own)
-        case "span" | "spans":
-            read = [_number(text) if slot.is_number else text for text in copied]
-            values = list(dict.fromkeys(value for value in read if value is not None))
-            doubt = _IMPOSSIBLE if None in read or (slot.required and not values) else 0.0
-            return (slot.empty if not values else values if slot.kind == "spans" else values[0]), doubt
-        case "constant":
-            return slot.empty, 0.0
+def _fill(slot: Slot, heads: Sequence[Array], copied: Sequence[str]) -> tuple[list[Any], float]:
+    """The values that were chosen or found for a slot, and their log-probability."""
+    if slot.kind == "choice":
+        index = int(heads[slot.head][: len(slot.values) + (not slot.required)].argmax())
+        return slot.values[index : index + 1], float(heads[slot.head][index])
+    if slot.kind == "choices":
+        own = np.stack(heads[slot.head : slot.head + len(slot.values)])
+        chosen = own.argmax(1)
+        if slot.required:
+            chosen[own[:, 1].argmax()] = 1
+        return list(compress(slot.values, chosen)), float(own[np.arange(len(own)), chosen].sum())
+    read = [read_number(text) if slot.is_number else text for text in copied]
+    values = list(dict.fromkeys(value for value in read if value not in (None, "")))
+    return values, _IMPOSSIBLE if None in read or (slot.required and not values) else 0.0
 
 
-def _number(text: str) -> float | None:
-    plain = text.replace("\u2212", "-")
+def read_number(text: str) -> float | None:
+    """The one number in `text`. A token may hold more than the number: "2nd", "$5", "30%"."""
+    found = _NUMBER.findall(text.replace("\u2212", "-"))
+    if len(found) != 1:
+        return None
+    plain = found[0]
     if _COMMAS_FOR_THOUSANDS.fullmatch(plain):
         plain = plain.replace(",", "")
     elif "," in plain or plain.count(".") > 1:
         plain = plain.replace(".", "").replace(",", ".")
-    for kind in (int, float):
-        with contextlib.suppress(ValueError, OverflowError):
-            if math.isfinite(number := kind(plain)):
-                return number
+    with contextlib.suppress(ValueError, OverflowError):
+        if math.isfinite(number := float(plain) if "." in plain else int(plain)):
+            return number
     return None
 
 
-def _nested(form: Form, values: Sequence[Any]) -> dict[str, Any]:
-    filled = [
-        slot.path for slot, value in zip(form.slots, values, strict=True) if value not in (LEFT_OUT, None, "", [])
-    ]
-    nulls = [path for path in form.nullable if all(other[: len(path)] != path for other in filled)]
+def _nested(slots: Sequence[Slot], found: Sequence[list[Any]], empty_objects: Sequence[Slot]) -> dict[str, Any]:
     whole: dict[str, Any] = {}
-    for slot, value in zip(form.slots, values, strict=True):
-        path, value = next(((null, None) for null in nulls if slot.path[: len(null)] == null), (slot.path, value))
-        if value != LEFT_OUT:
+    for slot, values in zip(slots, found, strict=True):
+        if slot.kind == "object" and slot not in empty_objects:
+            continue
+        value = slot.empty if not values else values if slot.kind in ("spans", "choices") else values[0]
+        if value != LEFT_OUT and not any(map(slot.is_inside, empty_objects)):
             inner = whole
-            for name in path[:-1]:
+            for name in slot.path[:-1]:
                 inner = inner.setdefault(name, {})
-            inner[path[-1]] = value
+            inner[slot.path[-1]] = value
     return whole

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-LEFT_OUT: dict[str, Any] = {}  # In place of a value. No field's own value is an object.
+LEFT_OUT = {"left_out": True}  # In place of a value. No field's own value is an object with keys.
 
 
 @dataclass(frozen=True)
@@ -12,14 +12,18 @@ class Slot:
 
     path: list[str]
     # `choices` has a yes-or-no head for each value. `constant` is always `empty`.
-    kind: Literal["choice", "choices", "span", "spans", "constant"]
+    # An `object` holds the slots that follow it with longer paths, and is `empty` when they all are.
+    kind: Literal["choice", "choices", "span", "spans", "constant", "object"]
     empty: Any  # What stands there when nothing is chosen or found.
     head: int = 0  # Its first head, for a choice.
-    values: list[Any] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)  # A `choice` may have one more score, for `empty`.
     tag: int = 0  # Of a span's first word. The next tag is that of its other words, and 0 is outside any.
-    required: bool = False
+    required: bool = False  # Wherever the object around it is filled, so is it.
     is_number: bool = False
     counts: bool = True  # Whether it is part of the answer's log-probability.
+
+    def is_inside(self, other: Self) -> bool:
+        return len(self.path) > len(other.path) and self.path[: len(other.path)] == other.path
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,6 @@ class Form:
     label: str | None = None
     tool: str | None = None
     slots: list[Slot] = field(default_factory=list)
-    nullable: list[list[str]] = field(default_factory=list)  # Nested objects that are null when they hold nothing.
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class Encoder:
         pieces = self._cutter.cut(turns) if self._cutter else []
         if pieces:
             inputs = self._encode(pieces)
-        if len(self._vocabulary.hashes):
+        if "ngram_ids" in self._head_inputs:
             inputs["ngram_ids"], inputs["ngram_weights"] = self._vocabulary.weigh(*ngrams.count(turns))
         scores = self._head.run(None, {name: inputs[name] for name in self._head_inputs})
         return decode(self.forms, Scores(*scores), turns, pieces, tools)

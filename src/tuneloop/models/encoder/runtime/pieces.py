@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from .hashing import UNSPACED, Array
 from .reading import Turn
@@ -36,6 +36,9 @@ class Cutter:
         tokenizer.no_padding()
         self._opening, self._closing = tokenizer.encode("").ids
         tokenizer.encode_special_tokens = True  # A user's "[SEP]" is text.
+        if tokenizer.pre_tokenizer and (pattern := _further_splits(tokenizer)):
+            split = pre_tokenizers.Split(Regex(pattern), "isolated")
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, split])
         self._tokenizer = tokenizer
 
     def cut(self, turns: Sequence[Turn]) -> list[Piece]:
@@ -59,6 +62,14 @@ class Cutter:
                 [first - start + 1 for first in firsts],
                 [(spans[first][0], spans[last - 1][1]) for first, last in zip(firsts, ends, strict=False)],
             )
+
+
+def _further_splits(tokenizer: Tokenizer) -> str | None:
+    if isinstance(tokenizer.model, models.WordPiece):  # It would take all of a longer word for one unknown token.
+        return f".{{1,{tokenizer.model.max_input_chars_per_word}}}"
+    if isinstance(tokenizer.model, models.Unigram):  # Its special tokens are words of its vocabulary too.
+        return "<(?=(?:/?s|pad|unk|mask)>)"
+    return None
 
 
 def _word_beginnings(text: str, spans: Sequence[tuple[int, int]]) -> list[bool]:

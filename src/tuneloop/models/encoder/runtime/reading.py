@@ -1,5 +1,6 @@
 """What an encoder reads of a conversation: every turn, less the text that the job's prompts share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from .hashing import Array
 SHORT_RUN, LONG_RUN = 5, 16  # Shared text is known by the hashes of its runs of this many words.
 EVERY_TIME = 1_000_000
 _CUE_WORDS = 6
+_SURROGATE = re.compile("[\ud800-\udfff]")  # A tokenizer refuses them.
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,24 @@ class Turn:
 @dataclass(frozen=True)
 class SharedText:
     hashes: Array  # Sorted.
-    times: Array  # How often each is left out of one turn. A question may repeat a sentence of the instructions.
+    times: Array  # How often each is left out of one prompt. A question may repeat one of the examples before it.
     keeps_cues: bool  # The words just around a slot say what it holds, which matters for copying values.
     reads_system: bool  # False where no system prompt varied in training, so that none can bear on the answer.
 
     def read(self, messages: Sequence[Mapping[str, Any]]) -> list[Turn]:
-        wanted = (turn for turn in turns(messages) if self.reads_system or turn.role != "system")
-        left = [Turn(turn.role, self._without_shared(turn), turn.is_latest) for turn in wanted]
-        return [turn for turn in left if turn.text] or [Turn("user", "", True)]
+        """At least one turn. Where all of a prompt is shared, that is all there is to go by, so it is read."""
+        whole, allowance = turns(messages), self.times.copy()
+        wanted = [turn for turn in whole if self.reads_system or turn.role != "system"] or whole
+        left = [Turn(turn.role, self._without_shared(turn, allowance), turn.is_latest) for turn in wanted]
+        return [turn for turn in left if turn.text] or wanted[-1:]
 
-    def _without_shared(self, turn: Turn) -> str:
+    def _without_shared(self, turn: Turn, allowance: Array) -> str:
         if not len(self.hashes):
             return turn.text.strip()
         words = list(hashing.WORD.finditer(turn.text))
         short, long = word_runs(turn.role, [word[0] for word in words])
-        shared = self._covered(short, SHORT_RUN)[SHORT_RUN - 1 : 1 - SHORT_RUN]
-        shared |= self._covered(long, LONG_RUN)[: len(words)]
+        shared = self._covered(short, SHORT_RUN, allowance)[SHORT_RUN - 1 : 1 - SHORT_RUN]
+        shared |= self._covered(long, LONG_RUN, allowance)[: len(words)]
         edges = np.flatnonzero(np.diff(shared, prepend=True, append=True)).reshape(-1, 2).tolist()
         kept, reached = list[str](), 0
         for index, (start, end) in enumerate(edges):
@@ -52,13 +56,14 @@ class SharedText:
                 reached = end
         return "".join(kept).strip()
 
-    def _covered(self, runs: Array, length: int) -> Array:
-        """Which words are in a shared run."""
+    def _covered(self, runs: Array, length: int, allowance: Array) -> Array:
+        """Which words are in a shared run. Each run that is met is taken off its `allowance`."""
         found, places = hashing.look_up(self.hashes, runs)
         order = np.argsort(places, kind="stable")
         earlier = np.empty(len(places), int)
         earlier[order] = np.arange(len(places)) - np.searchsorted(places[order], places[order])
-        found[found] = earlier < self.times[places]
+        found[found] = earlier < allowance[places]
+        np.subtract.at(allowance, places, 1)
         return np.convolve(found, np.ones(length)) > 0 if len(runs) else np.zeros(length - 1, bool)
 
 
@@ -69,7 +74,8 @@ def turns(messages: Sequence[Mapping[str, Any]]) -> list[Turn]:
         calls = [
             f"{call['function']['name']} {call['function']['arguments']}" for call in message.get("tool_calls", [])
         ]
-        found.append(Turn(message["role"], "\n".join([message["content"], *calls]), index >= latest))
+        text = _SURROGATE.sub("\ufffd", "\n".join([message["content"], *calls]))
+        found.append(Turn(message["role"], text, index >= latest))
     return found
 
 
