@@ -1,6 +1,8 @@
 """The state of a fine-tuning, saved so that it can resume. It holds no text."""
 
 import json
+import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,18 +24,22 @@ def save(path: Path, job: str, network: nn.Module, optimizer: Optimizer, facts: 
     for name, weights in network.named_parameters():
         if state := optimizer.state.get(weights):
             tensors |= {name: weights.detach()} | {f"{name}/{part}": state[part] for part in _OPTIMIZER_STATE}
+    about = {"job": job, "facts": json.dumps(facts)}
+    about["checksum"] = _checksum(about["facts"], tensors, tensors.__getitem__)
     with suppress(Unavailable, OSError):
-        write_whole(path.parent, {path.name: safetensors.torch.save(tensors, {"job": job, "facts": json.dumps(facts)})})
+        write_whole(path.parent, {path.name: safetensors.torch.save(tensors, about)})
 
 
 def load(path: Path, job: str, network: nn.Module, optimizer: Optimizer) -> dict[str, Any] | None:
-    """The facts that were saved with it, or None if `path` has no checkpoint of this job."""
+    """The facts that were saved with it, or None if `path` has no whole checkpoint of this job."""
     try:
         with safe_open(path, "pt") as file:
-            if file.metadata()["job"] != job:
+            about, saved = file.metadata() or {}, set(file.keys())
+            if about.get("job") != job:
                 return None
-            facts: dict[str, Any] = json.loads(file.metadata()["facts"])
-            saved = set(file.keys())
+            if about.get("checksum") != _checksum(about.get("facts", ""), saved, file.get_tensor):
+                return None
+            facts: dict[str, Any] = json.loads(about["facts"])
             for name, weights in network.named_parameters():
                 if name in saved:
                     weights.data.copy_(file.get_tensor(name))
@@ -42,3 +48,10 @@ def load(path: Path, job: str, network: nn.Module, optimizer: Optimizer) -> dict
             return facts
     except (FileNotFoundError, SafetensorError):
         return None
+
+
+def _checksum(facts: str, names: Iterable[str], tensor: Callable[[str], Tensor]) -> str:
+    checksum = zlib.crc32(facts.encode())
+    for name in sorted(names):
+        checksum = zlib.crc32(tensor(name).cpu().numpy().data, zlib.crc32(name.encode(), checksum))
+    return str(checksum)

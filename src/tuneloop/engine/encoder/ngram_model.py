@@ -24,7 +24,7 @@ class NgramModel:
         counted = [ngrams.count(row.turns) for row in rows]
         hashes, uses = np.unique(np.concatenate([hashes for hashes, _ in counted]), return_counts=True)
         # An n-gram of a single row teaches little, and could give that row's words away.
-        most = min(_MOST_NGRAMS, _MOST_WEIGHTS // sum(sizes), int((uses > 1).sum()))
+        most = min(_MOST_NGRAMS, _MOST_WEIGHTS // sum(sizes), int((uses > 1).sum()) or 1)
         kept = np.sort(np.argsort(-uses, kind="stable")[:most])
         self.vocabulary = ngrams.Vocabulary(hashes[kept], (1 + np.log(len(rows) / uses[kept])).astype(np.float32))
         places, weights = zip(*(self.vocabulary.weigh(*row) for row in counted), strict=True)

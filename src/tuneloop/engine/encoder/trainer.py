@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from tuneloop.engine.encoder import candidates, language, rows, saving, shared_text, targets
+from tuneloop.engine.encoder import candidates, language, room, rows, saving, shared_text, targets
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.encoder.candidates import Candidate
 from tuneloop.engine.encoder.folds import Folds
@@ -47,10 +47,10 @@ def train(
     prompts, choices = [one.example.prompt for one in taught.rows], taught.matrix([one.choices for one in taught.rows])
     shared = shared_text.learn(prompts, choices, [[value for _, value in one.copies] for one in taught.rows])
 
-    read, room = list[Row](), job.recipe.seconds * _CHARACTERS_A_SECOND
+    read, left = list[Row](), job.recipe.seconds * _CHARACTERS_A_SECOND
     for target, prompt, own in zip(taught.rows, prompts, choices, strict=True):
         read.append(rows.marked(shared.read(prompt.messages), own, target.copies))
-        if (room := room - sum(len(turn.text) for turn in read[-1].turns)) < 0 and len(read) >= _FEWEST_ROWS:
+        if (left := left - sum(len(turn.text) for turn in read[-1].turns)) < 0 and len(read) >= _FEWEST_ROWS:
             break
     named = taught.matrix([{head: index} for _, head, index in taught.names])
     names = [Row([Turn("user", name[0], True)], own, [], False) for name, own in zip(taught.names, named, strict=True)]
@@ -95,6 +95,10 @@ class _Search:
             trial = Trial("tuned", frozen.body.base.id)
             if why_not := tuning.plan(chosen, self._began + self._recipe.seconds, self._digest(frozen.body.base)):
                 self._trials.append(replace(trial, skipped=why_not))
+            elif shortage := room.shortage_to_tune(frozen.body):
+                if not chosen:
+                    raise shortage
+                self._trials.append(replace(trial, skipped=shortage.message))
             else:
                 tuned = self._note(tuning.attempt(trial, on_step, save_seconds))
                 tuned = candidates.best([tuned, self._with_ngrams(tuned, plain)]) if plain else tuned
@@ -149,7 +153,7 @@ class _Search:
 
     def _bodies(self, *, may_go_without: bool) -> list[Body]:
         if self._base != bases.AUTOMATIC:
-            return [Body(self._base, self._hardware)]
+            return [room.load(self._base, self._hardware)]
         found = self._load(bases.ENGLISH, may_go_without)
         if found and language.is_english(found[0].cutter, self._rows[: self._folds.rows]):
             self._trials.append(Trial("frozen", bases.MULTILINGUAL.id, skipped="The prompts are in English."))
@@ -158,7 +162,7 @@ class _Search:
 
     def _load(self, base: Base, may_go_without: bool) -> list[Body]:
         try:
-            return [Body(base, self._hardware)]
+            return [room.load(base, self._hardware)]
         except Unavailable as fault:
             if not may_go_without:
                 raise
