@@ -8,7 +8,7 @@ from tests.support import triage
 from tests.support.lessons import SECOND_MODEL, ask, ids_in, lesson, refusal, row, said, teach, trainings
 from tests.support.scripted_engine import IGNORANT
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.models.encoder.bases import AUTOMATIC, ENGLISH
+from tuneloop.models.encoder.bases import AUTOMATIC, ENGLISH, MULTILINGUAL
 from tuneloop.pipelines import selection
 from tuneloop.prompts.conversation import Answer
 from tuneloop.store.rows import from_json, to_json
@@ -84,6 +84,25 @@ def test_a_training_freezes_its_task_and_keeps_its_trials(server):
         (trained,) = [event.reason for event in records.timeline(conn, training) if event.state == "trained"]
     assert trained.startswith("It tried 2 of 3 candidates on 70 samples")
     assert shown(server)["base_model_id"] == DEFAULT_MODEL
+
+
+def test_the_automatic_encoder_takes_the_operators_folder(serve, tmp_path):
+    folder = tmp_path / "english"
+    folder.mkdir()
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        (folder / name).write_text('{"model_type": "bert"}')
+    server = serve(models=[{"id": ENGLISH.id, "path": folder}])
+    automatic(server)
+    learn(server, labels(100))
+    (job,) = server.engine.jobs
+    assert (job.recipe.english.path, job.recipe.multilingual) == (str(folder), MULTILINGUAL)
+
+
+def test_a_wrong_folder_for_the_automatic_encoder_is_told(serve, tmp_path):
+    server = serve(models=[{"id": MULTILINGUAL.id, "path": tmp_path / "mistyped"}])
+    automatic(server)
+    assert learn(server, labels(100)) == []
+    assert "correct its path under [[models]]" in shown(server)["next_reason"]
 
 
 def test_what_the_last_release_stored_still_loads(server):

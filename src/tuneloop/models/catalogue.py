@@ -9,7 +9,7 @@ from tuneloop.errors import Refusal, Unprocessable
 from tuneloop.models import files, kinds, memory
 from tuneloop.models.architecture import Architecture, not_trainable
 from tuneloop.models.encoder import bases
-from tuneloop.models.interface import Base, KindName
+from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, KindName
 from tuneloop.settings import ExtraModel, Settings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -88,6 +88,27 @@ class Catalogue:
             raise not_trainable(model_id[:200], why)
         if entry.unavailable:
             raise Unprocessable(entry.unavailable[1], "MODEL_NOT_TRAINABLE")
+        if entry.id == bases.AUTOMATIC.id:
+            self._pretrained()  # A wrong path is told now, and not passed over for the hub.
+        return self._pin(entry)
+
+    def pin_recipe(self, base: Base, recipe: AnyRecipe) -> AnyRecipe:
+        """The automatic encoder's recipe gains the two encoders that it chooses between, as the operator lists them."""
+        if base != bases.AUTOMATIC or not isinstance(recipe, EncoderRecipe):
+            return recipe
+        english, multilingual = self._pretrained()
+        return replace(recipe, english=english, multilingual=multilingual)
+
+    def _pretrained(self) -> list[Base]:
+        """One that does not fit in memory is no fault: the training skips it."""
+        entries = [self._entries[base.id.lower()] for base in (bases.ENGLISH, bases.MULTILINGUAL)]
+        for entry in entries:
+            if entry.kind != "encoder":
+                why = f"{entry.id} cannot be used: {entry.path} holds no encoder; correct its path under [[models]]."
+                raise Unprocessable(entry.unavailable[1] if entry.unavailable else why, "MODEL_NOT_TRAINABLE")
+        return [self._pin(entry) for entry in entries]
+
+    def _pin(self, entry: Entry) -> Base:
         if entry.id not in self._pinned:
             self._pinned[entry.id] = (
                 Base(entry.id, files.fingerprint(entry.path), str(entry.path), entry.kind)

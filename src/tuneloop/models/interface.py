@@ -92,6 +92,8 @@ class EncoderRecipe:
     epochs: int | None = None  # These two are for a tuned encoder. None: the training chooses.
     learning_rate: float | None = None
     method: Method = "sft"
+    english: Base | None = None  # These two are what the automatic encoder chooses between. None: the built-in one.
+    multilingual: Base | None = None
 
 
 AnyRecipe = Recipe | EncoderRecipe

@@ -77,6 +77,7 @@ def draft(
     worked_out = kind.recipe(
         Material(task, len(mix.everyone), answers, some, bool(parent)), chosen.wishes, seed, site.settings.engine
     )
+    worked_out = site.catalogue.pin_recipe(base, worked_out)
     question_bytes = [one.size for one in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
     work = (worked_out.epochs or 1) * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)

@@ -154,11 +154,12 @@ class _Search:
     def _bodies(self, *, may_go_without: bool) -> list[Body]:
         if self._base != bases.AUTOMATIC:
             return [room.load(self._base, self._hardware)]
-        found = self._load(bases.ENGLISH, may_go_without)
+        english, multilingual = self._recipe.english or bases.ENGLISH, self._recipe.multilingual or bases.MULTILINGUAL
+        found = self._load(english, may_go_without)
         if found and language.is_english(found[0].cutter, self._rows[: self._folds.rows]):
-            self._trials.append(Trial("frozen", bases.MULTILINGUAL.id, skipped="The prompts are in English."))
+            self._trials.append(Trial("frozen", multilingual.id, skipped="The prompts are in English."))
             return found
-        return ([] if self._forms.tags else found) + self._load(bases.MULTILINGUAL, may_go_without)
+        return ([] if self._forms.tags else found) + self._load(multilingual, may_go_without)
 
     def _load(self, base: Base, may_go_without: bool) -> list[Body]:
         try:
