@@ -41,7 +41,8 @@ def run(data: Path) -> dict[str, Any]:
         server.create("banking", training={"epochs": 1}, promotion={"policy": "manual"})
         server.train("banking", list(islice(rows, TRAINED_ON + 8)))
         server.promote("banking")
-        (model,) = export_version(server.connection, "banking", None, Format.gguf, Path(folder, "out")).glob("*.gguf")
+        out, _ = export_version(server.connection, "banking", None, Format.gguf, Path(folder, "out"))
+        (model,) = out.glob("*.gguf")
         options = _tuned(programs, model, rows)
         with _llama_server(programs, model, options) as peer:
             return _compare({"tuneloop": server.connection, "llama.cpp": peer}, rows) | {"peer": [PEER, options]}

@@ -9,6 +9,7 @@ from tests.support.tiny_model import make_tiny_model
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
 from tuneloop.errors import Refusal
+from tuneloop.models.kinds import DECODER
 from tuneloop.trainings import weights
 
 ROUTE = "/api/loop/pipelines/support/export"
@@ -54,7 +55,7 @@ def test_the_command_writes_the_live_version_or_the_one_asked_for(server, out, m
     first, second = put_live(server, "support"), put_live(server, "support")
     assert stored(server, first) != stored(server, second)
     monkeypatch.chdir(out.parent)
-    done = server.cli("export", "Support", "--format", "adapter", PYTHONPROFILEIMPORTTIME="1")
+    done = server.cli("export", "Support", PYTHONPROFILEIMPORTTIME="1")
     assert (done.returncode, done.stdout) == (0, "Wrote support-v2-adapter.\n")
     assert "numpy" in done.stderr and " torch\n" not in done.stderr
     assert (out.with_name("support-v2-adapter") / WEIGHTS).read_bytes() == stored(server, second)
@@ -65,12 +66,19 @@ def test_the_command_writes_the_live_version_or_the_one_asked_for(server, out, m
     assert (about["version"], about["base_model"], about["warnings"]) == (1, "tiny", [])
 
 
-@pytest.mark.parametrize("form", Format)
+@pytest.mark.parametrize("form", DECODER.export_formats)
 def test_no_path_of_the_server_is_exported(server, out, base, form):
     put_live(server, "support")
     for file in export(server, form, out).iterdir():
         assert str(base.parent).encode() not in file.read_bytes(), file.name
         assert file.stat().st_mode == (out / "tuneloop.json").stat().st_mode, file.name
+
+
+def test_a_decoder_is_not_written_as_onnx(server, out):
+    put_live(server, "support")
+    with pytest.raises(Refusal, match="support-v1 cannot be written as onnx; use --format adapter or merged or gguf"):
+        export(server, "onnx", out)
+    assert not out.exists()
 
 
 def test_a_version_that_cannot_be_had_is_refused(server, out, wait):
@@ -155,10 +163,12 @@ def test_a_failed_export_leaves_nothing(server, out, monkeypatch, fault, error, 
         export_version(connection, "support", None, Format.gguf, out / "deep")
     assert not list(out.parent.iterdir())
     # The adapter alone has no use for those weights.
-    assert (export_version(connection, "support", None, Format.adapter, out) / WEIGHTS).exists()
+    assert (export_version(connection, "support", None, Format.adapter, out)[0] / WEIGHTS).exists()
 
 
-@pytest.mark.parametrize("change", [{"rendering": 99}, {"files": {"../x": 1}}, {"pipeline": "../x"}])
+@pytest.mark.parametrize(
+    "change", [{"rendering": 99}, {"files": {"../x": 1}}, {"pipeline": "../x"}, {"formats": ["../x"]}]
+)
 def test_a_manifest_that_this_release_cannot_follow_is_refused(server, out, monkeypatch, change):
     put_live(server, "support")
     manifest = server.call("GET", ROUTE)["export"] | change

@@ -47,4 +47,4 @@ def put_live(server, slug):
 
 
 def export(server, form, out, slug="support", version=None):
-    return export_version(Connection(server.url, server.key), slug, version, Format(form), out)
+    return export_version(Connection(server.url, server.key), slug, version, form and Format(form), out)[0]

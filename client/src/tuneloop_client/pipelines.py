@@ -112,7 +112,7 @@ class Versions(Resource[D]):
 
     @operation
     def files(self, pipeline: str, version: int | None = None) -> Steps[types.Export]:
-        """The files of a version, or of the live one, with its adapter's configuration."""
+        """The files of a version, or of the live one, and the formats that `tuneloop export` can write."""
         return self._api.get(loop("pipelines/{}/export", pipeline), "export", version=version)
 
     @operation

@@ -576,6 +576,7 @@ class Export(TypedDict):
     base_revision: str
     base_is_local: bool
     rendering: int
+    formats: list[str]
     adapter_config: dict[str, Any]
     files: dict[str, int]
     warnings: list[str]

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
@@ -17,7 +18,7 @@ from tuneloop.cli.connection import Connection
 from tuneloop.cli.options import Slug
 from tuneloop.cli.screen import plain
 from tuneloop.cli.session import Session, command
-from tuneloop.errors import Unavailable
+from tuneloop.errors import Unavailable, Unprocessable
 
 if TYPE_CHECKING:
     from tuneloop.export.manifest import Manifest
@@ -27,6 +28,7 @@ class Format(StrEnum):
     adapter = "adapter"
     merged = "merged"
     gguf = "gguf"
+    onnx = "onnx"
 
 
 @command
@@ -34,49 +36,78 @@ def export(
     session: Session,
     slug: Slug,
     form: Annotated[
-        Format,
-        typer.Option("--format", help="adapter: PEFT. merged: transformers and vLLM. gguf: llama.cpp and Ollama."),
-    ],
+        Format | None,
+        typer.Option(
+            "--format",
+            help="For an encoder, onnx. For a decoder, adapter (PEFT), merged (transformers and vLLM) "
+            "or gguf (llama.cpp and Ollama).",
+            show_default="onnx or adapter",
+        ),
+    ] = None,
     version: Annotated[int | None, typer.Option(min=1, metavar="N", show_default="the live one")] = None,
     out: Annotated[Path | None, typer.Option(help="A new or empty folder.", show_default="SLUG-vN-FORMAT")] = None,
 ) -> None:
     """Write a version as files that run without tuneloop."""
     # Like Ctrl-C, so that the unfinished files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    target = export_version(session.api.connection, slug, version, form, out)
+    target, form = export_version(session.api.connection, slug, version, form, out)
     session.screen.json({"folder": str(target), "format": form})
     session.screen.say(f"Wrote {typer.format_filename(target)}.")
 
 
-def export_version(connection: Connection, slug: str, version: int | None, form: Format, out: Path | None) -> Path:
-    from safetensors import SafetensorError
-
-    from tuneloop.export.folders import write_adapter, write_json, write_merged
-    from tuneloop.export.gguf import write_gguf
-    from tuneloop.export.source import Source
+def export_version(
+    connection: Connection, slug: str, version: int | None, form: Format | None, out: Path | None
+) -> tuple[Path, Format]:
+    """Returns the folder, and the format that was written."""
+    from tuneloop.export.folders import write_json
     from tuneloop.export.target import staged
 
     route = f"/api/loop/pipelines/{quote(slug, safe='', errors='replace')}/export"
     manifest = _manifest(connection, route + (f"?version={version}" if version else ""))
+    form = form or Format(manifest.formats[0])
+    if form not in manifest.formats:
+        raise Unprocessable(
+            f"{manifest.name} cannot be written as {form}; use --format {' or '.join(manifest.formats)}.",
+            "FORMAT_UNSUPPORTED",
+        )
     for warning in manifest.warnings:
         print(f"Warning: {plain(warning)}", file=sys.stderr)
-    write = {Format.adapter: write_adapter, Format.merged: write_merged, Format.gguf: write_gguf}[form]
     target = out or Path(f"{manifest.name}-{form}")
+    download = partial(_download, connection, route, manifest)
     with staged(target) as (draft, scratch):
-        try:
-            write(Source(manifest, scratch, partial(_download, connection, route, manifest, scratch)), draft)
-        except SafetensorError as error:
-            message = f"The weights cannot be read or written ({error}). Check them, and the free disk space."
-            raise Unavailable(message) from None
-        write_json(draft / "tuneloop.json", manifest.model_dump(exclude={"files", "adapter_config"}))
-    return target
+        if form == Format.onnx:
+            from tuneloop.export.encoder_folder import write_onnx
+
+            write_onnx(manifest, draft, partial(download, draft))
+        else:
+            _write_decoder(form, manifest, draft, scratch, partial(download, scratch))
+        write_json(draft / "tuneloop.json", manifest.model_dump(exclude={"files", "formats", "adapter_config"}))
+    return target, form
+
+
+def _write_decoder(
+    form: Format, manifest: "Manifest", draft: Path, scratch: Path, download: Callable[[str], None]
+) -> None:
+    from safetensors import SafetensorError
+
+    from tuneloop.export.folders import write_adapter, write_merged
+    from tuneloop.export.gguf import write_gguf
+    from tuneloop.export.source import Source
+
+    write = {Format.adapter: write_adapter, Format.merged: write_merged, Format.gguf: write_gguf}[form]
+    try:
+        write(Source(manifest, scratch, download), draft)
+    except SafetensorError as error:
+        message = f"The weights cannot be read or written ({error}). Check them, and the free disk space."
+        raise Unavailable(message) from None
 
 
 def _manifest(connection: Connection, route: str) -> "Manifest":
     from tuneloop.export.manifest import Manifest
 
     try:
-        return Manifest.model_validate(connection.call("GET", route)["export"])
+        manifest = Manifest.model_validate(connection.call("GET", route)["export"])
+        return manifest.model_copy(update={"formats": [Format(name) for name in manifest.formats]})
     except (ValueError, KeyError, TypeError):
         raise Unavailable(
             f"{connection.url} describes its export in another way. Use the same release as it."

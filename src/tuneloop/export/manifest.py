@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 BASE_FOLDER = "base"
@@ -16,9 +16,10 @@ class Manifest(BaseModel):
     version: int
     base_model: str
     base_revision: str
-    base_is_local: bool  # No hub has it, so its files are among `files`.
+    base_is_local: bool  # No hub has it, so any of its files that an export needs are among `files`.
     rendering: int
-    adapter_config: dict[str, Any]
+    formats: Annotated[list[str], Field(min_length=1)]  # The first is the default.
+    adapter_config: dict[str, Any]  # Empty where the version is a whole model.
     files: dict[Annotated[str, StringConstraints(pattern=f"^({BASE_FOLDER}/)?{_PLAIN}$")], int]  # With their bytes.
     warnings: list[str]
 

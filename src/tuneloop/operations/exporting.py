@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from tuneloop.errors import Conflict, NotFound
 from tuneloop.export.manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.installation import Installation
-from tuneloop.models import closed_set, files
+from tuneloop.models import closed_set, files, kinds
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store import checksums
@@ -23,15 +24,13 @@ def describe(
         past = history.load(conn, pipelines.get(conn, workspace_id, pipeline))
     training = _with_weights(past, version)
     weights.check(site, training)
-    base, adapter = training.plan.base, site.artifacts.adapter(training.id)
-    paths = {ADAPTER_WEIGHTS: adapter / ADAPTER_WEIGHTS} | _local_files(base)
-    if (adapter / closed_set.FILE).exists():
-        paths[closed_set.FILE] = adapter / closed_set.FILE
+    base, folder = training.plan.base, site.artifacts.adapter(training.id)
+    formats = kinds.of(base).export_formats
     try:
-        config = json.loads((adapter / ADAPTER_CONFIG).read_bytes())
+        paths, config = _adapter_parts(base, folder) if "adapter" in formats else (_whole_model(folder), {})
         sizes = {name: path.stat().st_size for name, path in paths.items()}
     except (OSError, ValueError):
-        raise checksums.damaged(adapter) from None
+        raise checksums.damaged(folder) from None
     manifest = Manifest(
         pipeline=past.pipeline.slug,
         version=training.version or 0,
@@ -39,7 +38,8 @@ def describe(
         base_revision=base.revision,
         base_is_local=base.path is not None,
         rendering=training.plan.rendering,
-        adapter_config=config | {"base_model_name_or_path": base.id},
+        formats=list(formats),
+        adapter_config=config,
         files=sizes,
         warnings=_warnings(past, training),
     )
@@ -65,6 +65,18 @@ def _with_weights(past: History, version: int | None) -> Training:
         raise NotFound(f"{slug} has no v{version}. {choice}", "VERSION_NOT_FOUND")
     why = "it learned a deleted sample" if training.id in past.deleted else "it could no longer go live"
     raise Conflict(f"The weights of v{training.version} were deleted because {why}. {choice}", "WEIGHTS_DELETED")
+
+
+def _adapter_parts(base: Base, folder: Path) -> tuple[dict[str, Path], dict[str, Any]]:
+    """An adapter's files, with those of a local base, and its configuration."""
+    paths = {ADAPTER_WEIGHTS: folder / ADAPTER_WEIGHTS} | _local_files(base)
+    if (folder / closed_set.FILE).exists():
+        paths[closed_set.FILE] = folder / closed_set.FILE
+    return paths, json.loads((folder / ADAPTER_CONFIG).read_bytes()) | {"base_model_name_or_path": base.id}
+
+
+def _whole_model(folder: Path) -> dict[str, Path]:
+    return {path.name: path for path in sorted(folder.glob("[!.]*")) if path.name != checksums.FILE}
 
 
 def _local_files(base: Base) -> dict[str, Path]:

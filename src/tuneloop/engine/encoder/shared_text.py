@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tuneloop.models.encoder import limits
-from tuneloop.models.encoder.runtime import hashing, reading
+from tuneloop.models.encoder.runtime import hashing, reading, size
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.encoder.runtime.reading import EVERY_TIME, LONG_RUN, SHORT_RUN, SharedText
 from tuneloop.prompts import spans
@@ -29,7 +28,7 @@ _SHARE_OF_STRAYS = 0.03
 
 def learn(prompts: Sequence[Prompt], choices: Array, copies: Sequence[Sequence[Any]]) -> SharedText:
     """For each prompt, `choices` has its targets and `copies` its values. Text that tells either is never left out."""
-    sizes = np.cumsum([limits.characters(one) for one in prompts[:_ROWS_READ]])
+    sizes = np.cumsum([size.characters(one.messages) for one in prompts[:_ROWS_READ]])
     read = prompts[: max(_FEWEST_ROWS, int(np.searchsorted(sizes, _CHARACTERS_READ)))]
     short, long = zip(*map(_runs, read), strict=True)
     found = [_shared(short, choices[: len(read)], is_long=False), _shared(long, choices[: len(read)], is_long=True)]

@@ -5,8 +5,8 @@ from typing import Any
 
 from tuneloop import json_schemas, jsontext
 from tuneloop.ids import new_id
-from tuneloop.models.encoder import limits
 from tuneloop.models.encoder.limits import outside_task
+from tuneloop.models.encoder.runtime import scope, size
 from tuneloop.models.encoder.runtime.model import Encoder
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
@@ -20,7 +20,7 @@ def reply(encoder: Encoder, prompt: Prompt) -> Reply:
     if (schema := schemas[decoded.tool]) and not _fits(decoded.text, schema):
         raise outside_task("the fields that it has learned do not fit this call's schema")
     calls = [tool_call(decoded.tool, decoded.text, new_id("call"))] if decoded.tool else []
-    tokens = (math.ceil(count / _CHARACTERS_A_TOKEN) for count in (limits.characters(prompt), len(decoded.text)))
+    tokens = (math.ceil(count / _CHARACTERS_A_TOKEN) for count in (size.characters(prompt.messages), len(decoded.text)))
     return Reply(
         Answer("" if calls else decoded.text, calls), "end", next(tokens), next(tokens), logprob=decoded.logprob
     )
@@ -28,27 +28,16 @@ def reply(encoder: Encoder, prompt: Prompt) -> Reply:
 
 def _schemas(encoder: Encoder, prompt: Prompt) -> dict[str | None, Any]:
     """For each tool that may be called, or for None if the answer is text, the schema that the answer must fit."""
-    functions = [tool.get("function") for tool in prompt.tools or []] if prompt.tool_choice != "none" else []
-    offered = {
-        one["name"]: one.get("parameters")
-        for one in functions
-        if isinstance(one, dict) and isinstance(one.get("name"), str)
-    }
-    forms = encoder.forms.forms
-    if forms[0].tool:
-        demanded = _demanded(prompt.tool_choice)
-        names = [form.tool for form in forms if form.tool in offered and (not demanded or form.tool in demanded)]
-        if not names:
-            raise outside_task(
-                "it answers only by calling the tools that it has learned, none of which this call allows"
-            )
-        return {name: offered[name] for name in names}
-    if functions and (not encoder.saw_tools or prompt.tool_choice not in (None, "auto")):
-        raise outside_task("it has not learned to call tools")
+    try:
+        tools = scope.callable_tools(encoder.forms, encoder.saw_tools, prompt.tools or [], prompt.tool_choice)
+    except scope.OutsideTask as outside:
+        raise outside_task(outside.why) from None
+    if tools:
+        return dict(tools.items())
     wanted = prompt.response_format or {}
     if wanted.get("type", "text") == "text":
         return {None: None}
-    if forms[0].label is not None:
+    if encoder.forms.forms[0].label is not None:
         raise outside_task("it answers with a label, where this call asks for JSON")
     described = wanted.get("json_schema")
     return {None: described.get("schema") if isinstance(described, dict) else None}
@@ -59,13 +48,3 @@ def _fits(text: str, schema: Any) -> bool:
         return json_schemas.fault(schema, jsontext.parse(text)) is None
     except Exception:  # The schema is the caller's, and may not be one.
         raise outside_task("this call's schema cannot be checked") from None
-
-
-def _demanded(choice: str | dict[str, Any] | None) -> list[Any]:
-    """The names to which `tool_choice` narrows the tools, if it does."""
-    if not isinstance(choice, dict):
-        return []
-    allowed = choice.get("allowed_tools")
-    listed = allowed.get("tools") if isinstance(allowed, dict) else [choice]
-    functions = [one.get("function") for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    return [one.get("name") for one in functions if isinstance(one, dict)]

@@ -1,0 +1,47 @@
+"""The way into an exported encoder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from . import messages as chat
+from . import scope, size
+from .model import Encoder
+
+
+class Predictor:
+    """Answers as the server does. It is safe to call from several threads."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self._encoder = Encoder(Path(folder))
+
+    def predict(
+        self,
+        messages: str | list[dict[str, Any]],
+        tools: list[dict[str, Any]] | None = None,
+        tool_choice: str | dict[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Takes a question, or the fields of a Chat Completions request. Without `tools`, it may call any.
+
+        Returns `logprob` with `label`, with `fields`, or with `tool` and `arguments`.
+        Raises `ValueError` for a call that is malformed, too long or outside the task.
+        """
+        read = chat.read([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
+        if sentence := size.too_long(read):
+            raise ValueError(sentence)
+        encoder, forms = self._encoder, self._encoder.forms.forms
+        if tools is None:
+            tools = [{"name": form.tool} for form in forms if form.tool]
+        if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
+            raise ValueError("tools must be a list of objects.")
+        if not isinstance(tool_choice, str | dict | None):
+            raise ValueError("tool_choice must be a string or an object.")
+        offered = [tool if "type" in tool else {"function": tool} for tool in tools]
+        allowed = scope.callable_tools(encoder.forms, encoder.saw_tools, offered, tool_choice)
+
+        decoded = encoder.answer(read, allowed or None)
+        if decoded.tool:
+            return {"tool": decoded.tool, "arguments": json.loads(decoded.text), "logprob": decoded.logprob}
+        if forms[0].label is None:
+            return {"fields": json.loads(decoded.text), "logprob": decoded.logprob}
+        return {"label": decoded.text, "logprob": decoded.logprob}

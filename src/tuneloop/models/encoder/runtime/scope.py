@@ -1,0 +1,45 @@
+"""Whether a call's tools are within an encoder's task."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .forms import Forms
+
+
+class OutsideTask(ValueError):
+    """The call asks for something that the encoder has not learned."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"This model is an encoder, and {why}. Send the call to a model that can write.")
+        self.why = why
+
+
+def callable_tools(
+    forms: Forms, saw_tools: bool, tools: Sequence[Mapping[str, Any]], tool_choice: str | dict[str, Any] | None
+) -> dict[str, Any]:
+    """The tools that it may call, with their parameters' schemas. There are none where it answers in text."""
+    functions = [tool.get("function") for tool in tools] if tool_choice != "none" else []
+    if not forms.forms[0].tool:
+        if functions and (not saw_tools or tool_choice not in (None, "auto")):
+            raise OutsideTask("it has not learned to call tools")
+        return {}
+    offered = {
+        one["name"]: one.get("parameters")
+        for one in functions
+        if isinstance(one, dict) and isinstance(one.get("name"), str)
+    }
+    demanded = _demanded(tool_choice)
+    learned = (form.tool for form in forms.forms if form.tool and (not demanded or form.tool in demanded))
+    if allowed := {name: offered[name] for name in learned if name in offered}:
+        return allowed
+    raise OutsideTask("it answers only by calling the tools that it has learned, none of which this call allows")
+
+
+def _demanded(choice: str | dict[str, Any] | None) -> list[Any]:
+    """The names to which `tool_choice` narrows the tools, if it does."""
+    if not isinstance(choice, dict):
+        return []
+    allowed = choice.get("allowed_tools")
+    listed = allowed.get("tools") if isinstance(allowed, dict) else [choice]
+    functions = [one.get("function") for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    return [one.get("name") for one in functions if isinstance(one, dict)]
