@@ -7,7 +7,7 @@ from datetime import timedelta
 from tuneloop import clock
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
-from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.interface import Example, Reply, Sampling
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.serving import Served
 from tuneloop.prompts.conversation import Answer
@@ -92,6 +92,23 @@ def _try(
     keep_going: Callable[[], bool],
 ) -> list[_Result]:
     examples = [sample.example(sample.feedback[-1].id if sample.feedback else None) for sample in samples]
+    results = attempt(site, front, version, examples, meter.add_tokens, keep_going)
+    # To repeat an answer marked bad is wrong. Any other answer may be right or wrong.
+    return [
+        (confidence, (True if wrong is False else None) if sample.standing == "bad" else wrong, answer)
+        for sample, (confidence, wrong, answer) in zip(samples, results, strict=True)
+    ]
+
+
+def attempt(
+    site: Installation,
+    front: Front,
+    version: Served,
+    examples: Sequence[Example],
+    usage: judging.Usage = lambda *_: None,
+    keep_going: Callable[[], bool] = lambda: True,
+) -> list[_Result]:
+    """For each example, the version's confidence, whether the judge fails it, and its answer. None if it is unsound."""
     replies = site.engine.answer_all(
         version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), keep_going
     )
@@ -105,19 +122,15 @@ def _try(
         site,
         front.pipeline.workspace_id,
         replace(judging.criteria_of(site, version.training_id), rules=rules),
-        meter.add_tokens,
+        usage,
         Retries(keep_going),
     )
     cases = [Case(examples[index].prompt, [examples[index].answer]) for index in sound]
-    results: list[_Result] = [(None, None, None)] * len(samples)
+    results: list[_Result] = [(None, None, None)] * len(examples)
     for (index, reply), score in zip(
         sound.items(), judge.score(cases, [one.answer for one in sound.values()]), strict=True
     ):
-        wrong = None if score is None else not score.passed
-        if samples[index].standing == "bad":
-            # To repeat an answer marked bad is wrong. Any other answer may be right or wrong.
-            wrong = True if wrong is False else None
-        results[index] = (reply.logprob, wrong, reply.answer)
+        results[index] = (reply.logprob, None if score is None else not score.passed, reply.answer)
     return results
 
 

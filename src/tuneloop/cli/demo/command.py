@@ -14,13 +14,20 @@ def demo(
     question: QuestionColumn = None,
     answer: AnswerColumn = None,
     system: SystemPrompt = None,
-    rows: Annotated[int, typer.Option(min=1, help="Use at most this many of the file's rows, drawn at random.")] = 500,
+    rows: Annotated[int, typer.Option(min=1, help="Use at most this many of the file's rows, drawn at random.")] = 900,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="A base model, such as HuggingFaceTB/SmolLM2-135M-Instruct.", show_default="automatic"
+        ),
+    ] = None,
     home: Annotated[Path | None, typer.Option(help="Where to keep it.", show_default="a temporary folder")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, show_default="any free one")] = 0,
     stay: Annotated[bool | None, typer.Option(help="Go on serving at the end.", show_default="in a terminal")] = None,
 ) -> None:
-    """Run the whole loop once: train a real model, test it, and put it live if it is better."""
+    """Run the whole loop once: train a real model, test it, and see what share of calls it could take."""
     from tuneloop.cli.demo import lesson, story
 
     chosen = lesson.from_file(file, question, answer, system, rows) if file else lesson.from_tickets(rows)
-    story.tell(chosen, home, port, stay=sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay)
+    stay = sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay
+    story.tell(chosen, model, home, port, stay=stay)

@@ -1,23 +1,37 @@
-"""The rows that a demo learns from."""
+"""The rows that a demo learns from, and those that play its later calls."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tuneloop.errors import Invalid
+from tuneloop.models.interface import Example
+from tuneloop.pipelines import held_back
+from tuneloop.samples import keys
+from tuneloop.samples.importing import shapes
 from tuneloop.samples.importing.files import read_rows
 from tuneloop.samples.importing.rows import FileRow
 
+FEWEST_TO_SET_ASIDE_FROM = 200  # Fewer would leave too few audits for any threshold to pass.
+_AUDIT_SHARE = 0.6
 _TICKETS_PROMPT = "Route the support ticket. Reply with one word: billing, shipping, returns, account or bug."
 
 
 @dataclass(frozen=True)
 class Lesson:
+    """`rows` are imported. `audits` and `calls` never are, and share no conversation with them or with each other."""
+
     name: str
     rows: list[FileRow]
+    audits: list[Example]
+    calls: list[Example]
+    rows_drawn: int
     rows_in_file: int
 
 
 def from_tickets(most: int) -> Lesson:
+    """The tickets that come with tuneloop."""
     tickets = from_file(Path(__file__).with_name("tickets.csv"), None, None, _TICKETS_PROMPT, most)
     return replace(tickets, name="made-up support tickets")
 
@@ -25,10 +39,33 @@ def from_tickets(most: int) -> Lesson:
 def from_file(path: Path, question: str | None, answer: str | None, system: str | None, most: int) -> Lesson:
     """Files are often sorted by answer, so a long one is sampled from end to end, in one pass."""
     draw, seen = random.Random(0), 0
-    kept: list[FileRow] = []
+    drawn: list[FileRow] = []
     for seen, row in enumerate(read_rows(path, question, answer, system), 1):
-        if len(kept) < most:
-            kept.append(row)
+        if len(drawn) < most:
+            drawn.append(row)
         elif (place := draw.randrange(seen)) < most:
-            kept[place] = row
-    return Lesson(path.name, sorted(kept, key=lambda row: row.progress), seen)
+            drawn[place] = row
+    drawn.sort(key=lambda row: row.progress)
+
+    conversations = _conversations(drawn)
+    enough = len(conversations) >= FEWEST_TO_SET_ASIDE_FROM
+    aside = draw.sample(conversations, len(conversations) // 2) if enough else []
+    taken = {index for conversation in aside for index in conversation}
+    # One from each, since the threshold takes its audits to be independent.
+    later = [draw.choice(list(conversation.values())) for conversation in aside]
+    audits = round(_AUDIT_SHARE * len(later))
+    rows = [row for index, row in enumerate(drawn) if index not in taken]
+    return Lesson(path.name, rows, later[:audits], later[audits:], len(drawn), seen)
+
+
+def _conversations(rows: Sequence[FileRow]) -> list[dict[int, Example]]:
+    """The rows that have a right answer, by index, in the groups that the held-back guard keeps together."""
+    examples, links = {}, []
+    for index, read in enumerate(shapes.read_examples([row.fields for row in rows])):
+        if isinstance(read, Invalid):
+            continue
+        is_good = read.verdict == "good" or not (read.verdict or read.weightless or read.objecting)
+        if right := read.right_answer or (read.answer if is_good else None):
+            examples[index], turns = Example(read.prompt, right), keys.prompt_keys(read.prompt)
+            links.append(held_back.Links(str(index), read.conversation_id, turns.turn, tuple(turns.earlier)))
+    return [{index: examples[index] for index in map(int, group)} for group in held_back.divide(links, []).free]

@@ -14,16 +14,19 @@ from tuneloop import server, settings
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import Connection
-from tuneloop.cli.demo.lesson import Lesson
+from tuneloop.cli.demo.lesson import FEWEST_TO_SET_ASIDE_FROM, Lesson
 from tuneloop.cli.import_file import send_rows
 from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.serve import on_stop_signal
-from tuneloop.cli.views import progress, trainings
+from tuneloop.cli.views import progress, trainings, words
 from tuneloop.errors import Invalid, Unavailable
 from tuneloop.evaluation.verdict import MIN_ROWS
+from tuneloop.installation import Installation
 from tuneloop.models import files
-from tuneloop.models.catalogue import DEFAULT_MODEL
+from tuneloop.models.encoder import bases
+from tuneloop.pipelines import records as pipelines
 from tuneloop.settings import Floors, Prices
+from tuneloop.takeover import rehearsal
 
 _SLUG = "demo"
 _PIPELINE = f"/api/loop/pipelines/{_SLUG}"
@@ -31,13 +34,14 @@ _FEWEST_TO_TRAIN_ON = 20
 _ANSWERS_SHOWN = 5
 
 
-def tell(lesson: Lesson, home: Path | None, port: int, *, stay: bool) -> None:
+def tell(lesson: Lesson, model: str | None, home: Path | None, port: int, *, stay: bool) -> None:
+    """Without `model`, the pipeline chooses one."""
     existed = home is not None and home.exists()
     folder = (home or Path(tempfile.mkdtemp(prefix="tuneloop-demo-"))).resolve()
     if existed and (folder.is_file() or any(folder.iterdir())):
         raise Invalid(f"{folder} is not an empty folder. Give the demo a new one.")
     try:
-        _tell(lesson, folder, port, stay=stay)
+        _tell(lesson, model, folder, port, stay=stay)
     except BaseException:
         # Everything in it is the demo's own. A failed one leaves no copy of the rows, and can be run again.
         shutil.rmtree(folder, ignore_errors=True)
@@ -46,7 +50,7 @@ def tell(lesson: Lesson, home: Path | None, port: int, *, stay: bool) -> None:
         raise
 
 
-def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
+def _tell(lesson: Lesson, model: str | None, folder: Path, port: int, *, stay: bool) -> None:
     screen, began = Screen(), time.monotonic()
     console = screen.console
     console.width = Console().width  # Also in a log, the story is for reading.
@@ -57,18 +61,20 @@ def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
 
     with server.running(folder, chosen, LocalEngine(chosen.engine)) as running:
         connection = Connection(running.address.url, running.address.key)
-        _import(console, connection, lesson)
-        console.print(f"\n2. Fetching {DEFAULT_MODEL} (270 MB, the first time only)", style="bold")
-        files.full_folder(running.site.catalogue.pin(DEFAULT_MODEL))
+        pipeline = _import(console, connection, lesson, model)
+        _fetch(console, running.site, pipeline)
         api = Api(connection)
         detail = _train(console, api)
         items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=_ANSWERS_SHOWN)["items"]
         console.print("\n4. Held-back questions, which it has never seen", style="bold")
         trainings.show_answers(screen, items)
+        untrained = detail["compared_with"] == "original"
+        console.print(f'"Before" is {"the untrained model" if untrained else "always giving the commonest answer"}.')
         console.print(f"\n5. The verdict, after {time.monotonic() - began:.0f} seconds", style="bold")
         trainings.show_verdict(screen, detail)
 
         if detail["run"]["version_no"]:
+            _show_share(console, running.site, pipeline["rule_id"], lesson)
             if not stay:
                 restart = ["tuneloop", "serve", "--home", str(folder), "--port", connection.url.rpartition(":")[2]]
                 console.print("\nStart its server again:", style="bold")
@@ -82,20 +88,35 @@ def _tell(lesson: Lesson, folder: Path, port: int, *, stay: bool) -> None:
                 on_stop_signal().wait()
 
 
-def _import(console: Console, connection: Connection, lesson: Lesson) -> None:
+def _import(console: Console, connection: Connection, lesson: Lesson, model: str | None) -> dict[str, Any]:
+    # Switched off until every row is in and the model is here.
+    named = {"model": {"id": model}} if model is not None else {}
+    connection.call("POST", "/api/loop/pipelines", {"name": _SLUG, "enabled": False} | named)
     some = f"{len(lesson.rows):,} of " if len(lesson.rows) < lesson.rows_in_file else ""
     console.print(f"1. Importing {some}{lesson.rows_in_file:,} rows of {plain(lesson.name)}", style="bold")
-    if some:
+    if aside := lesson.rows_drawn - len(lesson.rows):
+        console.print(f"Another {aside:,} are set aside, to play the calls that come later.")
+    if lesson.rows_drawn < lesson.rows_in_file:
         console.print("They are drawn at random; --rows takes more.")
-    # Switched off until every row is in and the model is here.
-    connection.call("POST", "/api/loop/pipelines", {"name": _SLUG, "model": {"id": DEFAULT_MODEL}, "enabled": False})
     send_rows(connection, _SLUG, lesson.name, lesson.rows, good=True, console=console)
-    minimums = connection.call("GET", _PIPELINE)["pipeline"]["minimums"]
+    pipeline: dict[str, Any] = connection.call("GET", _PIPELINE)["pipeline"]
+    minimums = pipeline["minimums"]
     if minimums["short"]:
         raise Invalid(
             f"The demo needs {minimums['needed']} different questions with a right answer, "
             f"and {lesson.name} gives {minimums['have']}."
         )
+    return pipeline
+
+
+def _fetch(console: Console, site: Installation, pipeline: dict[str, Any]) -> None:
+    base = site.catalogue.pin(pipeline["base_model_id"])
+    # The automatic one has no files of its own, and starts with the English encoder.
+    base = bases.ENGLISH if base == bases.AUTOMATIC else base
+    console.print(f"\n2. Fetching {plain(base.id)}, the first time only", style="bold")
+    if pipeline["model_automatic"]:
+        console.print(plain(pipeline["model_reason"]))
+    files.full_folder(base)
 
 
 def _train(console: Console, api: Api) -> dict[str, Any]:
@@ -104,11 +125,39 @@ def _train(console: Console, api: Api) -> dict[str, Any]:
         time.sleep(0.3)
     training = pipeline["attempts"][0]
     rows, held = training["train_rows"], training["holdout_rows"]
-    console.print(f"\n3. Fine-tuning on {rows:,} samples, with {held:,} held back for the test", style="bold")
+    console.print(f"\n3. Training on {rows:,} samples, with {held:,} held back for the test", style="bold")
     detail = progress.follow(console, api, training["run_id"])
     if not detail["run"]["tested"]:
         raise Unavailable(f"The training did not finish. {detail['run']['last_reason']}")
+    if tried := [one for one in detail["run"]["trials"] if not one["skipped"]]:
+        scores = ", ".join(f"{one['method']} {words.percent(one['score'])}" for one in tried)
+        chosen = next(one["method"] for one in tried if one["chosen"])
+        console.print(f"Its candidates' scores, on samples that each had not learned: {scores}. It chose {chosen}.")
     return detail
+
+
+def _show_share(console: Console, site: Installation, pipeline_id: str, lesson: Lesson) -> None:
+    console.print("\n6. The share of calls that it could take from a paid model", style="bold")
+    if not lesson.calls:
+        console.print(f"Measuring that takes {FEWEST_TO_SET_ASIDE_FROM} different questions with a right answer.")
+        return
+    with site.db.reading() as conn:
+        pipeline = pipelines.by_id(conn, pipeline_id)
+    played, calls = rehearsal.rehearse(site, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
+    audits, bound = f"{len(lesson.audits):,} of the rows set aside", f"its error within {played.max_error:.0%}"
+    if played.threshold is None:
+        console.print(f"None yet. On {audits}, no confidence threshold was shown to keep {bound}.")
+        console.print(f"It gets {played.right:,} of the other {calls:,} right. More rows may change that.")
+        return
+    console.print(f"It keeps a call only when it is sure enough to hold {bound}, going by {audits}.")
+    error = (
+        f", and gets {played.kept_wrong:,} of those wrong ({played.kept_wrong / played.kept:.1%})"
+        if played.kept
+        else ""
+    )
+    console.print(
+        f"Of {calls:,} other calls, it keeps {played.kept:,} ({played.kept / calls:.0%}){error}.", style="bold"
+    )
 
 
 def _curl(url: str, key: str, item: dict[str, Any]) -> str:
