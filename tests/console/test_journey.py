@@ -1,5 +1,6 @@
 """From an empty installation to a live version and back, in a browser."""
 
+import re
 import threading
 import tomllib
 
@@ -52,7 +53,7 @@ def test_a_newcomer_gets_from_an_empty_install_to_a_live_version(page, tmp_path,
         expect(page.get_by_role("heading", name="Nothing waits for review")).to_be_visible()
 
         page.goto(f"{server.url}/pipelines/support")
-        expect(page.get_by_text("100 of 1,100 usable samples")).to_be_visible()
+        expect(page.get_by_text("100 of 300 usable samples")).to_be_visible()
         expect(page.get_by_text(str(home / "tuneloop.toml"))).to_be_visible()
         advice, port = page.get_by_label("the lower floors", exact=True).inner_text(), server.url.rpartition(":")[2]
     expect(toast(page)).to_have_text(f"No tuneloop answers at {server.url}. Start it with tuneloop serve.")
@@ -65,7 +66,7 @@ def test_a_newcomer_gets_from_an_empty_install_to_a_live_version(page, tmp_path,
         expect(toast(page)).to_be_empty()
         click(page, "Read its test")
         expect(page.locator(".gauges .met")).to_have_count(6)
-        expect(page.locator(".question").first.locator("mark").first).to_have_text("I am not sure.")
+        expect(page.locator(".question").first.locator("mark").first).to_have_text(re.compile("post|money"))
         click(page, "Try it")
         page.get_by_label("Question").fill("Bill for June")
         page.keyboard.press("Control+Enter")

@@ -74,8 +74,8 @@ def test_advice_is_taken_with_a_button_and_the_encoders_training_is_shown(page, 
     page.goto(f"{server.url}/trainings/{trainings(server)[0]['run_id']}")
     expect(page.get_by_role("group", name="What it tried").locator("tbody tr")).to_have_text(
         [
-            "N-grams – 75% 70 0.2",
-            "Frozen Chosen all-MiniLM-L6-v2 87.5% 70 3.0",
+            "N-grams – 75% 0.900 70 0.2",
+            "Frozen Chosen all-MiniLM-L6-v2 87.5% 0.400 70 3.0",
             "Tuned paraphrase-multilingual-MiniLM-L12-v2 Skipped: It would not fit in the time budget.",
         ],
         use_inner_text=True,
@@ -161,6 +161,18 @@ def test_every_page_of_a_pipeline_opens_and_offers_no_untrained_encoder_to_call(
     check()
     # An encoder gives one answer to a question, so it can write no alternatives.
     assert f'name="model" value="{DEFAULT_MODEL}"' in session.get("/alternatives?pipeline=support")
+
+
+def test_the_playground_asks_with_the_response_format_of_a_sample(page, server):
+    server.pipeline(model=None, test={"fields": {"reason": "ignore"}})
+    teach(server, [one | {"response_format": {"type": "json_object"}} for one in tickets()])
+    server.work()
+    sign_in(page, server, f"{HERE}/playground")
+    server.engine.asked.clear()
+    page.get_by_label("Question").fill("BILL: twice")
+    click(page, "Ask both")
+    expect(page.locator("#answers section").last).to_contain_text("billing")
+    assert [prompt.response_format for _, prompt, _ in server.engine.asked] == [{"type": "json_object"}] * 2
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ _ROUTES: dict[Route, str] = {
     "no_threshold": "Too few audits so far",
     "changed_context": "A new system prompt, tool list or schema",
     "unsure": "The version was unsure",
-    "unsupported": "An image, too long, or an unsupported parameter",
+    "unsupported": "An image, too long, outside the task, or an unsupported parameter",
     "engine": "The engine was busy or broken",
     "cut_off": "The version's answer was cut off",
     "malformed": "The version's answer broke its schema",
