@@ -18,13 +18,17 @@ from tuneloop.trainings.records import Training
 _AT_A_TIME = 64
 
 
-def applies(training: Training, test: Report) -> bool:
+def applies(site: Installation, training: Training, test: Report) -> bool:
     """Whether the training has to beat the commonest answer."""
     task = training.plan.task
-    if test.opponent_id or task is None:
+    if test.faces_commonest:
+        return True
+    if test.opponent_id or task is None or task.kind == "text":
         return False
-    # A job with one label has nothing to tell apart, so to have learned that label is all that a test can show.
-    return test.faces_commonest or task.kind == "fields" or task.labels > 1
+    # A job with one answer has nothing to tell apart, so to have learned that answer is all that a test can show.
+    with site.db.reading() as conn:
+        answers = {row.right_key for row in rows.of_training(conn, training.id, "train", "practice", "test")}
+    return len(answers - {None}) > 1 and (task.kind == "fields" or task.labels > 1)
 
 
 def answer(site: Installation, training: Training, terms: Terms) -> Answer:

@@ -52,7 +52,7 @@ def run(shift: Shift) -> None:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
     test = next(report for report in opened if not report.benchmark_id)
-    constant = baseline.answer(site, training, test.terms) if baseline.applies(training, test) else None
+    constant = baseline.answer(site, training, test.terms) if baseline.applies(site, training, test) else None
     for report in opened:
         if report.status == "open":
             _fill(shift, report, constant, Progress("testing", before, total))
