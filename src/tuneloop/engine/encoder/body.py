@@ -28,6 +28,8 @@ class Body(nn.Module):
         self.cutter = Cutter(Tokenizer.from_file(str(self.tokenizer_file)))
         self.model = AutoModel.from_pretrained(self.tokenizer_file.parent, dtype=torch.float32, use_safetensors=True)
         self.model.pooler = None
+        if hardware.is_cpu:
+            self.model.set_attn_implementation("eager")  # For short pieces, the fused kernel's gradient is slower.
         self.model.get_input_embeddings().requires_grad_(False)
         self.hidden_size: int = self.model.config.hidden_size
         self.shapes = nn.Embedding(SHAPES, self.model.get_input_embeddings().embedding_dim)

@@ -44,7 +44,7 @@ class FrozenModel:
         self.seconds_a_token = (time.monotonic() - began) / sum(len(piece.ids) for piece in pieces)
         index = {key: number for number, key in enumerate(distinct)}
         self.encoded = Encoded.of(torch.cat(vectors)[[index[key] for key in keys]], self.pieces)
-        self._poolings: dict[bytes, Head] = {}
+        self._heads: dict[bytes, Head] = {}
 
     def choose_strength(self, learned: Array, asked: Array) -> None:
         sizes, targets, lowest, best = self._forms.head_sizes, self._targets[asked], np.inf, self.strength
@@ -63,24 +63,26 @@ class FrozenModel:
         return scores
 
     def fit(self, rows: Array) -> Head:
-        head, targets, sizes = self.pooling(rows), self._targets[rows], self._forms.head_sizes
+        head, classifier = self.without_choices(rows), partial(LogisticRegression, C=self.strength, max_iter=200)
         with torch.no_grad():
-            pooled = head.pool(self.encoded)[rows]
-            head.center.copy_(pooled.mean(0))
-            head.whitening.copy_(torch.from_numpy(_whitening(pooled.numpy(), targets[:, int(np.argmax(sizes))])))
-            classifier = partial(LogisticRegression, C=self.strength, max_iter=200)
-            fitted = linear.fit(head.features(pooled).numpy(), targets, sizes, classifier)
+            features = head.features(head.pool(self.encoded)[rows]).numpy()
+            fitted = linear.fit(features, self._targets[rows], self._forms.head_sizes, classifier)
             head.choices.weight.copy_(torch.from_numpy(fitted.weights.T))
             head.choices.bias.copy_(torch.from_numpy(fitted.bias))
         return head
 
-    def pooling(self, rows: Array) -> Head:
-        """A head that has learned only which pieces of a conversation matter."""
-        if rows.tobytes() not in self._poolings:
-            head = self._poolings[rows.tobytes()] = Head(self.body.hidden_size, self._forms)
-            if any(len(self.pieces[row]) > 1 for row in rows) and max(self._forms.head_sizes) > 1:
+    def without_choices(self, rows: Array) -> Head:
+        """A head that has learned only which pieces of a conversation matter, and which directions of their vectors."""
+        if rows.tobytes() not in self._heads:
+            head, sizes = Head(self.body.hidden_size, self._forms), self._forms.head_sizes
+            if any(len(self.pieces[row]) > 1 for row in rows) and max(sizes) > 1:
                 head.attention.load_state_dict(self._learn_attention(rows).attention.state_dict())
-        return copy.deepcopy(self._poolings[rows.tobytes()])
+            with torch.no_grad():
+                pooled, classes = head.pool(self.encoded)[rows], self._targets[rows, int(np.argmax(sizes))]
+                head.center.copy_(pooled.mean(0))
+                head.whitening.copy_(torch.from_numpy(_whitening(pooled.numpy(), classes)))
+            self._heads[rows.tobytes()] = head
+        return copy.deepcopy(self._heads[rows.tobytes()])
 
     def _learn_attention(self, rows: Array) -> Head:
         head, targets = Head(self.body.hidden_size, self._forms), torch.from_numpy(self._targets[rows])

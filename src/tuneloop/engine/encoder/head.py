@@ -75,10 +75,10 @@ class Head(nn.Module):
         return scores
 
 
-def choice_loss(scores: Tensor, targets: Tensor, sizes: Sequence[int], smoothing: float = 0) -> Tensor:
+def choice_loss(scores: Tensor, targets: Tensor, sizes: Sequence[int]) -> Tensor:
     """Summed over heads and rows. A negative target is unknown."""
     losses = (
-        functional.cross_entropy(own, head, ignore_index=-1, reduction="sum", label_smoothing=smoothing)
+        functional.cross_entropy(own, head, ignore_index=-1, reduction="sum")
         for own, head in zip(scores.split(list(sizes), 1), targets.T, strict=True)
     )
     return torch.stack(list(losses)).sum()

@@ -22,7 +22,7 @@ from tuneloop.models.interface import EncoderRecipe, Step, Trial
 
 _FEWEST_ROWS = 400
 _NEARLY_PERFECT = 0.99
-_LEARNING_RATE = 2e-4  # For a hidden size of 384. A wider encoder takes less.
+_LEARNING_RATE = 1.5e-4  # For a hidden size of 384. A wider encoder takes less.
 _EPOCHS_TO_CHOOSE, _EPOCHS_TO_COPY = 4, 12
 _ENOUGH_SHOWINGS = 40_000
 _FEWEST_EPOCHS, _FEWEST_STEPS_TO_COPY = 2, 200

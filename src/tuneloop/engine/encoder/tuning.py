@@ -25,12 +25,10 @@ from tuneloop.models.interface import Step
 BATCH_ROWS = 32
 MOST_ROW_TOKENS = 256  # Of a longer row, each step sees the pieces that matter most and some others.
 
-_HEAD_RATE = 3e-3
-_CLASS_MEAN_SCALE = 15
-_SMOOTHING = 0.0
+_HEAD_RATE, _TAG_RATE = 1e-3, 3e-3
+_CLASS_MEAN_SCALE = 12
 _DROPOUT = 0.1
 _SWAPPED_SHARE = 0.6
-_TAG_WEIGHT = 1
 _WARM_UP_SHARE = 0.1
 _BATCHES_SORTED_TOGETHER = 8
 
@@ -47,7 +45,7 @@ class Tuner:
     """It changes the body of `frozen`, whose own head is then of no more use."""
 
     def __init__(self, frozen: FrozenModel, rows: Sequence[Row], learned: Array, forms: Forms) -> None:
-        self.body, self.head = frozen.body, frozen.pooling(learned)
+        self.body, self.head = frozen.body, frozen.without_choices(learned)
         self._rows, self._pieces, self._learned, self._forms = rows, frozen.pieces, learned, forms
         encoded = frozen.encoded
         with torch.no_grad():
@@ -58,11 +56,14 @@ class Tuner:
         self._network = nn.ModuleDict({"body": self.body, "head": self.head})
         for name, module in self.body.named_modules():
             if isinstance(module, nn.Dropout):
-                # Dropping attention weights would rule out the fused kernel.
+                # Dropping attention weights is slow.
                 module.p = 0.0 if name.endswith(("self.dropout", "attn.dropout")) else _DROPOUT
-        quick = [*self.head.parameters(), self.body.shapes.weight]
-        slow = [one for one in self.body.model.parameters() if one.requires_grad]
-        self._optimizer = torch.optim.AdamW([{"params": slow}, {"params": quick}], betas=(0.9, 0.98), fused=True)
+        groups = (
+            [one for one in self.body.model.parameters() if one.requires_grad],
+            [*self.head.attention.parameters(), *self.head.choices.parameters()],
+            [*self.head.tags.parameters(), self.body.shapes.weight],  # These start from nothing.
+        )
+        self._optimizer = torch.optim.AdamW([{"params": group} for group in groups], betas=(0.9, 0.98), fused=True)
         self.steps: list[Step] = []
 
     def resume(self, path: Path, job: str) -> Schedule | None:
@@ -99,7 +100,6 @@ class Tuner:
             yield from zip(choices, np.split(tags, words[:-1]), strict=True)
 
     def _start_at_class_means(self, pooled: Tensor) -> None:
-        self.head.center.copy_(pooled.mean(0))
         features, targets = self.head.features(pooled), np.stack([self._rows[row].choices for row in self._learned])
         for head, own in zip(targets.T, linear.columns(self._forms.head_sizes), strict=True):
             for choice in np.unique(head[head != UNKNOWN]):
@@ -124,12 +124,10 @@ class Tuner:
         rows, pieces = zip(*(self._shown(row, swapper, chance) for row in batch), strict=True)
         choices, tags = self._forward(pieces)
         targets = torch.from_numpy(np.stack([row.choices for row in rows])).to(choices.device)
-        loss = choice_loss(choices, targets, self._forms.head_sizes, _SMOOTHING)
+        loss = choice_loss(choices, targets, self._forms.head_sizes)
         if self._forms.tags:
             targets = torch.from_numpy(np.concatenate([row.tags(own) for row, own in zip(rows, pieces, strict=True)]))
-            loss += _TAG_WEIGHT * functional.cross_entropy(
-                tags, targets.to(tags.device), ignore_index=UNKNOWN, reduction="sum"
-            )
+            loss += functional.cross_entropy(tags, targets.to(tags.device), ignore_index=UNKNOWN, reduction="sum")
         self._optimizer.zero_grad()
         (loss / len(batch)).backward()
         norm = nn.utils.clip_grad_norm_([one for group in self._optimizer.param_groups for one in group["params"]], 1.0)
@@ -137,7 +135,9 @@ class Tuner:
             raise diverged(f"The loss became NaN or infinite at step {number}")
         warm_up = math.ceil(_WARM_UP_SHARE * schedule.steps)
         share = min(number / warm_up, (schedule.steps + 1 - number) / (schedule.steps + 1 - warm_up))
-        for group, rate in zip(self._optimizer.param_groups, (schedule.learning_rate, _HEAD_RATE), strict=True):
+        for group, rate in zip(
+            self._optimizer.param_groups, (schedule.learning_rate, _HEAD_RATE, _TAG_RATE), strict=True
+        ):
             group["lr"] = rate * share
         self._optimizer.step()
         return loss.item() / len(batch)
