@@ -139,6 +139,7 @@ class Trained:
     steps: list[Step]  # Empty where an encoder was not tuned.
     kept_step: int
     trials: list[Trial] = field(default_factory=list)
+    no_time_for: int = 0  # Rows that were left out to keep to the time budget.
 
 
 @dataclass(frozen=True)

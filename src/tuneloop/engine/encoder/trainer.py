@@ -59,7 +59,7 @@ def train(
     parts, trained = search.run(on_step, save_seconds)
     saving.write(job.output, parts, taught.forms, shared, saw_tools=any(prompt.tools for prompt in prompts))
     search.checkpoint.unlink(missing_ok=True)
-    return trained
+    return replace(trained, no_time_for=len(taught.rows) - len(read))
 
 
 class _Search:
