@@ -103,10 +103,10 @@ class _Search:
                 tuned = self._note(tuning.attempt(trial, on_step, save_seconds))
                 tuned = candidates.best([tuned, self._with_ngrams(tuned, plain)]) if plain else tuned
                 if copies or not (chosen and candidates.is_clearly_worse(tuned, chosen)):
-                    chosen, head = tuned, tuning.finish(on_step, save_seconds)
+                    chosen, head = tuned, tuning.finish(on_step)
                 else:
                     frozen.body = Body(frozen.body.base, self._hardware)
-                steps = tuning.steps
+                steps = [replace(step, of=len(tuning.steps)) for step in tuning.steps]
 
         assert chosen
         encoder = ngrams = None

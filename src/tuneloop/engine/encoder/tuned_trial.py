@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from tuneloop.engine.encoder.folds import Folds
 from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import Head
 from tuneloop.engine.encoder.rows import Row
-from tuneloop.engine.encoder.tuning import BATCH_ROWS, MOST_ROW_TOKENS, Schedule, Tuner, tokens_of
+from tuneloop.engine.encoder.schedule import Schedule
+from tuneloop.engine.encoder.tuning import BATCH_ROWS, MOST_ROW_TOKENS, Tuner, tokens_of
 from tuneloop.models.encoder.runtime import tagging
 from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.hashing import Array
@@ -26,9 +28,9 @@ _LEARNING_RATE = 1.5e-4  # For a hidden size of 384. A wider encoder takes less.
 _EPOCHS_TO_CHOOSE, _EPOCHS_TO_COPY = 4, 12
 _ENOUGH_SHOWINGS = 40_000
 _FEWEST_EPOCHS, _FEWEST_STEPS_TO_COPY = 2, 200
-_TRIAL_SHARE = 0.6
+_STEPS_TIMED = 15
 _COST_OF_A_STEP = 4  # In passes without gradients.
-_TIME_SHARE = 0.85  # The rest is for scoring and saving.
+_SAVING_SHARE = 0.08  # Of the time budget, for scoring and saving.
 
 
 class TunedTrial:
@@ -37,7 +39,7 @@ class TunedTrial:
     ) -> None:
         self._frozen, self._rows, self._forms, self._recipe, self._path = frozen, rows, forms, recipe, path
         self._learned, self._asked = folds.split(0)
-        self._real_rows = folds.rows
+        self._real_rows, self._epoch_steps = folds.rows, math.ceil(len(rows) / BATCH_ROWS)
 
     @property
     def steps(self) -> list[Step]:
@@ -52,30 +54,25 @@ class TunedTrial:
         if optional and rival and (rival.trial.score or 0) >= _NEARLY_PERFECT:
             return "A cheaper candidate is nearly always right."
 
-        count, epoch_steps = len(self._rows), math.ceil(len(self._rows) / BATCH_ROWS)
+        count, epoch_steps = len(self._rows), self._epoch_steps
         usual = min(_EPOCHS_TO_COPY if copies else _EPOCHS_TO_CHOOSE, max(_FEWEST_EPOCHS, _ENOUGH_SHOWINGS / count))
         wanted = max(math.ceil(usual * epoch_steps), _FEWEST_STEPS_TO_COPY * copies)
+        steps = max(2, recipe.epochs * epoch_steps) if recipe.epochs else wanted
         tokens = sum(min(tokens_of(pieces), MOST_ROW_TOKENS) for pieces in self._frozen.pieces) / epoch_steps
-        affordable = int(
-            _TIME_SHARE * (deadline - time.monotonic()) / (_COST_OF_A_STEP * tokens * self._frozen.seconds_a_token)
-        )
-        steps = (
-            recipe.epochs * epoch_steps
-            if recipe.epochs
-            else max(min(wanted, affordable), epoch_steps * (not optional), 2)
-        )
+        self._deadline = deadline - _SAVING_SHARE * recipe.seconds
+        time_for = self._steps_in_time(_COST_OF_A_STEP * tokens * self._frozen.seconds_a_token)
         rate = recipe.learning_rate or _LEARNING_RATE * min(1, (384 / self._frozen.body.hidden_size) ** 2)
 
         self._job, self._tuner = job, Tuner(self._frozen, self._rows, self._learned, self._forms)
         resumed = self._tuner.resume(self._path, job)
-        self._schedule = resumed or Schedule(math.ceil(_TRIAL_SHARE * steps), steps, rate, recipe.seed)
-        if optional and not resumed and steps < min(wanted, _FEWEST_EPOCHS * epoch_steps):
+        self._schedule = resumed or Schedule.of(steps, rate, recipe.seed)
+        if optional and not resumed and time_for < _FEWEST_EPOCHS * epoch_steps:
             return "It would not fit in engine.encoder_seconds."
         return None
 
     def attempt(self, trial: Trial, on_step: Callable[[Step], None], save_seconds: float) -> Candidate:
         """Tunes without the rows of the first fold, and is scored on those."""
-        self._run(self._schedule.trial_steps, on_step, save_seconds)
+        self._take_trial_steps(on_step, save_seconds)
         choices, tags = zip(*self._tuner.scores(self._asked.tolist()), strict=True)
         targets = np.stack([self._rows[row].choices for row in self._asked])
         candidate = candidates.scored(trial, self._forms, targets, np.stack(choices), None)
@@ -85,22 +82,32 @@ class TunedTrial:
             candidate = replace(candidate, trial=replace(candidate.trial, score=score, loss=None))
         return candidate
 
-    def finish(self, on_step: Callable[[Step], None], save_seconds: float) -> Head:
+    def finish(self, on_step: Callable[[Step], None]) -> Head:
         """The remaining steps, on every row."""
-        self._run(self._schedule.steps, on_step, save_seconds)
+        step = self._tuner.stepper(self._schedule, is_trial=False)
+        while len(self.steps) < self._schedule.steps:
+            on_step(step(self._schedule))
         return self._tuner.head
 
-    def _run(self, last: int, on_step: Callable[[Step], None], save_seconds: float) -> None:
-        saved_at = time.monotonic()
-
-        def save_if_due() -> None:
-            nonlocal saved_at
-            # Weights that have seen the first fold could not be scored on it again after an interruption.
-            if time.monotonic() - saved_at >= save_seconds and len(self.steps) <= self._schedule.trial_steps:
+    def _take_trial_steps(self, on_step: Callable[[Step], None], save_seconds: float) -> None:
+        """Only these are saved: weights that have seen the first fold could not be scored on it again."""
+        step, saved_at, durations = self._tuner.stepper(self._schedule, is_trial=True), time.monotonic(), []
+        while len(self.steps) < self._schedule.trial_steps:
+            began = time.monotonic()
+            taken = step(self._schedule)
+            durations.append((now := time.monotonic()) - began)
+            if not self._recipe.epochs:
+                recent = durations[-_STEPS_TIMED:]
+                time_for = self._steps_in_time(median(recent)) if len(recent) == _STEPS_TIMED else math.inf
+                losses = [one.train_loss for one in self.steps]
+                self._schedule = self._schedule.shortened(losses, self._epoch_steps, time_for)
+            if now - saved_at >= save_seconds:
                 self._tuner.save(self._path, self._job, self._schedule)
                 saved_at = time.monotonic()
+            on_step(taken)
 
-        self._tuner.run(self._schedule, last, on_step, save_if_due)
+    def _steps_in_time(self, step_seconds: float) -> float:
+        return (self._deadline - time.monotonic()) / step_seconds
 
     def _copies_right(self, index: int, scores: Array) -> bool:
         row = self._rows[index]

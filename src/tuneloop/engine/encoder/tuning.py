@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from tuneloop.engine.encoder import checkpoint, linear
 from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import Encoded, choice_loss
 from tuneloop.engine.encoder.rows import Row, Swapper
+from tuneloop.engine.encoder.schedule import Schedule
 from tuneloop.engine.encoder.targets import UNKNOWN
 from tuneloop.engine.faults import diverged
 from tuneloop.models.encoder.runtime.forms import Forms
@@ -29,16 +30,7 @@ _HEAD_RATE, _TAG_RATE = 1e-3, 3e-3
 _CLASS_MEAN_SCALE = 12
 _DROPOUT = 0.1
 _SWAPPED_SHARE = 0.6
-_WARM_UP_SHARE = 0.1
 _BATCHES_SORTED_TOGETHER = 8
-
-
-@dataclass(frozen=True)
-class Schedule:
-    trial_steps: int  # These leave out the rows that the trial is scored on.
-    steps: int
-    learning_rate: float
-    seed: int
 
 
 class Tuner:
@@ -72,19 +64,21 @@ class Tuner:
         self.steps = [Step(*step) for step in found["steps"]]
         return Schedule(*found["schedule"])
 
-    def run(self, schedule: Schedule, last: int, on_step: Callable[[Step], None], save: Callable[[], None]) -> None:
-        """Goes on to step `last`."""
-        is_trial = last <= schedule.trial_steps
+    def stepper(self, schedule: Schedule, *, is_trial: bool) -> Callable[[Schedule], Step]:
+        """Each call of the result takes the next step: of the trial, or else of those after it, on every row."""
         among = self._learned.tolist() if is_trial else list(range(len(self._rows)))
         swapper = Swapper([self._rows[row] for row in among])
-        batches = self._batches(among, random.Random(schedule.seed + is_trial))
-        self._network.train()
-        for number, batch in zip(range(1 if is_trial else schedule.trial_steps + 1, last + 1), batches, strict=False):
-            if number > len(self.steps):
-                self.steps.append(Step(number, schedule.steps, self._step(schedule, number, batch, swapper)))
-                save()
-                on_step(self.steps[-1])
-        self._network.eval()
+        taken = len(self.steps) if is_trial else len(self.steps) - schedule.trial_steps
+        batches = islice(self._batches(among, random.Random(schedule.seed + is_trial)), taken, None)
+
+        def step(schedule: Schedule) -> Step:
+            self._network.train()
+            number = len(self.steps) + 1
+            self.steps.append(Step(number, schedule.steps, self._step(schedule, number, next(batches), swapper)))
+            self._network.eval()
+            return self.steps[-1]
+
+        return step
 
     def save(self, path: Path, job: str, schedule: Schedule) -> None:
         facts = {"steps": [list(vars(step).values()) for step in self.steps], "schedule": list(vars(schedule).values())}
@@ -133,12 +127,10 @@ class Tuner:
         norm = nn.utils.clip_grad_norm_([one for group in self._optimizer.param_groups for one in group["params"]], 1.0)
         if not norm.isfinite():
             raise diverged(f"The loss became NaN or infinite at step {number}")
-        warm_up = math.ceil(_WARM_UP_SHARE * schedule.steps)
-        share = min(number / warm_up, (schedule.steps + 1 - number) / (schedule.steps + 1 - warm_up))
         for group, rate in zip(
             self._optimizer.param_groups, (schedule.learning_rate, _HEAD_RATE, _TAG_RATE), strict=True
         ):
-            group["lr"] = rate * share
+            group["lr"] = rate * schedule.rate_share(number)
         self._optimizer.step()
         return loss.item() / len(batch)
 

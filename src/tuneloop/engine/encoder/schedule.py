@@ -1,0 +1,39 @@
+"""How many steps a fine-tuning takes, and at what learning rate. These rules are pure."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Self
+
+_TRIAL_SHARE = 0.6
+_WARM_UP_SHARE = 0.1
+_LEARNED_LOSS, _FEWEST_STEPS_TO_TELL = 0.02, 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    trial_steps: int  # These leave out the rows that the trial is scored on.
+    steps: int
+    learning_rate: float
+    seed: int
+
+    @classmethod
+    def of(cls, steps: int, learning_rate: float, seed: int) -> Self:
+        return cls(math.floor(_TRIAL_SHARE * steps), steps, learning_rate, seed)
+
+    def rate_share(self, number: int) -> float:
+        """Rises in a line to 1, then falls in a line."""
+        warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
+        return min(number / warm_up, (self.steps + 1 - number) / (self.steps + 1 - warm_up))
+
+    def shortened(self, losses: Sequence[float], epoch_steps: int, time_for: float) -> Self:
+        """After trial steps with these `losses`, and with `time_for` more steps left in the budget."""
+        done, window = len(losses), max(epoch_steps, _FEWEST_STEPS_TO_TELL)
+        if done >= window and fmean(losses[-window:]) < _LEARNED_LOSS:
+            # Only the rows that were left out can still teach anything.
+            return replace(self, trial_steps=done, steps=min(self.steps, done + window))
+        if done + time_for < self.steps:
+            steps = done + max(1, int(time_for))
+            return replace(self, trial_steps=max(done, min(self.trial_steps, int(_TRIAL_SHARE * steps))), steps=steps)
+        return self
