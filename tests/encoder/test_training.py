@@ -172,6 +172,11 @@ def test_an_operators_encoder_of_each_family_answers_at_any_length(tmp_path, fam
         assert [training.says(f"{topic} " * times) for topic in TOPICS] == [f"about_{topic}" for topic in TOPICS]
 
 
+def test_the_automatic_encoder_needs_no_hub_with_the_operators_folders(offline, tiny):
+    offline.run(labelled(30), english=tiny, multilingual=tiny)
+    assert {one.model for one in offline.trained.trials if one.method == "frozen" and not one.skipped} == {tiny.id}
+
+
 def test_one_label_only(training):
     said = training.run(labelled(10, ["card"]), LABEL).encoder.answer(user("anything"))
     assert (said.text, said.logprob) == ("about_card", 0)

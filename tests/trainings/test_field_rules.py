@@ -40,6 +40,25 @@ def answer_with(server, **changes):
     )
 
 
+@pytest.mark.parametrize("check", ["exact", "judge"])
+def test_a_benchmark_follows_the_rules_and_is_compared_only_under_the_same(server, check):
+    teach_triage(server)
+    rows = [row(f"cards exam {n}", triage("cards"), label=True) for n in range(20)]
+    source = {"kind": "traces", "trace_ids": server.loop.import_rows("exams", rows)["trace_ids"]}
+    server.loop.attach_pipeline_benchmark("support", server.loop.create_benchmark("Exam", source, check)["id"])
+    server.loop.update_pipeline("support", promotion={"policy": "all"})
+    answer_with(server, tags=[])
+    server.work()
+    set_rules(server, tags="ignore")
+    server.work()
+    made = trainings(server)
+    runs = [server.loop.get_training_run(one["run_id"])["benchmark"] for one in made]
+    assert ([one["version"] for one in made], [run["candidate_score"] for run in runs]) == ([None, 1], [0, 1])
+    assert (runs[0]["note"], "tags: ignore" in runs[1]["note"]) == (None, True)
+    (compared,) = server.loop.compare_attempts("support", *(one["run_id"] for one in made))["benchmarks"]
+    assert "different rules in test.fields" in json.dumps(compared)
+
+
 def test_the_order_that_fails_a_test_is_named_and_the_next_test_takes_the_new_rule(server):
     teach_triage(server)
     answer_with(server, tags=["open", "new"])
@@ -48,7 +67,6 @@ def test_the_order_that_fails_a_test_is_named_and_the_next_test_takes_the_new_ru
 
     set_rules(server, tags="any_order")
     assert advice(server) == []
-    teach(server, [row(f"{topic} matter {n}", triage(topic)) for topic in TOPICS for n in range(50)])
     server.work()
     assert [(one["version"], "tags: any_order" in rules_of(server, one)) for one in trainings(server)] == [
         (None, False),

@@ -87,7 +87,7 @@ def benchmark_scores(report: Report) -> Json:
         "status_reason": report.why_no_score,
         "rows_learned": report.summary.learned if report.summary else 0,
         "rows_deleted": report.summary.deleted if report.summary else 0,
-        "note": report.left_out,
+        "note": report.note,
     }
 
 

@@ -1,6 +1,6 @@
 """Routes for runs: a rubric scores samples, or a model writes alternatives for them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter
@@ -180,6 +180,8 @@ def _open(site: Installation, caller: Writer, rubric_id: str, task: Task, sample
     needs = [choosing.TEXT_ONLY] if task.writer else [choosing.TEXT_ONLY, choosing.HAS_ANSWER]
     with site.db.reading() as conn:
         chosen = choosing.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
+        if samples.pipeline_id:
+            task = replace(task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).setup.test.fields)
     with site.db.writing(quiet=True) as conn:
         run = runs.open_run(conn, caller.workspace_id, rubric_id, task, choosing.existing(conn, chosen), caller.name)
         return {"run": _run(site, conn, run)}

@@ -131,6 +131,13 @@ class Report:
         return f"Of its {self.size} questions, it leaves out {parts}."
 
     @property
+    def note(self) -> str | None:
+        """What sets a benchmark's run apart from its other runs."""
+        listed = ", ".join(f"{name}: {rule}" for name, rule in sorted(self.terms.fields.items()))
+        rules = listed and f"It was scored with test.fields ({listed}), so compare it only with runs under those rules."
+        return " ".join(filter(None, [self.left_out, rules])) or None
+
+    @property
     def why_no_score(self) -> str | None:
         if self.status == "open":
             return "It is still being scored."

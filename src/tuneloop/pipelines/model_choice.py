@@ -58,6 +58,13 @@ def why_not_second(setup: Setup, task: Task | None, main_model: Base) -> str | N
     return kinds.of(second).why_not(task, setup.training.method) if second else None
 
 
+def can_repeat(setup: Setup, choice: Choice, live_model: Base) -> bool:
+    """Whether the live version's model could learn its old task again, whatever keeps `choice` from training."""
+    # A named model is refused for the present task, and an automatic one for its files or its memory.
+    usable = setup.model is not None or live_model != choice.model
+    return usable and not kinds.of(live_model).why_not(None, setup.training.method)
+
+
 def may_use(setup: Setup, base: Base) -> bool:
     """Whether it is one of the pipeline's models, or one that it could choose by itself."""
     automatic = setup.model is None and base.id in (AUTOMATIC.id, DEFAULT_DECODER.id)

@@ -43,6 +43,25 @@ class Task:
             self, fields=tuple(replace(one, rule=rule_for(rules, one.tool, one.path)) for one in self.fields)
         )
 
+    def rules_in_effect(self, rules: Mapping[str, FieldRule]) -> dict[str, FieldRule]:
+        """Those that can change how an answer counts. A `text` task may still have answers in JSON."""
+        return {name: rule for name, rule in rules.items() if self.kind == "text" or self.may_have(name)}
+
+    @property
+    def names(self) -> set[str]:
+        """Each name by which a rule can reach one of its fields."""
+        return {
+            ".".join((*tool, *one.path[:length]))
+            for one in self.fields
+            for tool in ([], [one.tool] if one.tool else [])
+            for length in range(1, len(one.path) + 1)
+        }
+
+    def may_have(self, name: str) -> bool:
+        """A task does not list what is inside free text, such as the fields of the objects in a list."""
+        free = (f"{tool}{one.name}." for one in self.fields if one.kind == "text" for tool in ("", f"{one.tool}."))
+        return name in self.names or name.startswith(tuple(free))
+
 
 def rule_for(rules: Mapping[str, FieldRule], tool: str | None, path: Path) -> FieldRule | None:
     """A rule names a field, or an object around it, perhaps after its tool. The most exact name wins."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from tuneloop.errors import Conflict, Refusal, Unprocessable
-from tuneloop.evaluation.judges.criteria import NO_TASK
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling
@@ -108,10 +107,10 @@ def _score(
     """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
     with site.db.reading() as conn:
         its_graders = ownership.of_sample(conn, writer.graders, sample)
-    grades, case = grading.work_out(site, its_graders, sample), Case.of(sample.reviewed())
+    grades, case = grading.work_out(site, its_graders, sample, run.task.criteria), Case.of(sample.reviewed())
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
-        judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, NO_TASK, meter.add_tokens, retries)
+        judge = judging.by_rubric(site, run.workspace_id, run.task.rubric, run.task.criteria, meter.add_tokens, retries)
         scores = judge.score([case] * len(unvouched), [sample.filled(one.answer, one.marks) for one in unvouched])
         if not all(scores):
             raise judge.why_unscored(case)

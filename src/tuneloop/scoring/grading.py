@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
+from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.prompts.conversation import Answer
@@ -25,17 +26,19 @@ class Grades:
     of_alternatives: list[tuple[Alternative, Rating]]
 
 
-def score(chosen: Sequence[Grader], sample: Sample, answer: Answer) -> Score | None:
-    return grading.grade(chosen, Case.of(sample.reviewed()), answer)
+def score(chosen: Sequence[Grader], sample: Sample, answer: Answer, criteria: Criteria = NO_TASK) -> Score | None:
+    return grading.grade(chosen, Case.of(sample.reviewed()), answer, criteria)
 
 
 def rating(site: Installation, found: Score, by: Scorer) -> Rating:
     return Rating(found.value, by, site.redactor.json(found.reason).value or None, found.dimensions)
 
 
-def work_out(site: Installation, chosen: Sequence[Grader], sample: Sample) -> Grades:
-    own = score(chosen, sample, sample.given)
-    others = ((one, score(chosen, sample, sample.filled(one.answer, one.marks))) for one in sample.alternatives)
+def work_out(site: Installation, chosen: Sequence[Grader], sample: Sample, criteria: Criteria = NO_TASK) -> Grades:
+    own = score(chosen, sample, sample.given, criteria)
+    others = (
+        (one, score(chosen, sample, sample.filled(one.answer, one.marks), criteria)) for one in sample.alternatives
+    )
     rated = [(one, rating(site, found, "grader")) for one, found in others if found]
     return Grades(rating(site, own, "grader") if own else None, rated)
 

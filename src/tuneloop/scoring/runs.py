@@ -11,8 +11,10 @@ import sqlalchemy as sa
 
 from tuneloop import clock
 from tuneloop.errors import Conflict, NotFound, Unprocessable
+from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.ids import new_id
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.passing import PASS
 from tuneloop.scoring.ownership import OwnedGrader
 from tuneloop.store.database import Connection
@@ -43,6 +45,11 @@ class Task:
     rubric: Rubric  # With its model, if it has one.
     outside: bool = False  # Another program takes the prompts and posts the scores.
     writer: Writer | None = None
+    fields: dict[str, FieldRule] = field(default_factory=dict)  # The `test.fields` of the pipeline that it is for.
+
+    @property
+    def criteria(self) -> Criteria:
+        return Criteria(rules=self.fields)
 
 
 @dataclass(frozen=True)

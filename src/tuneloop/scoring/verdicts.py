@@ -39,7 +39,7 @@ class Taken:
 
 def prompt_for(run: Run, sample: Sample) -> Prompt:
     """It shows no feedback, or agreeing with people would prove nothing."""
-    return Briefing(run.task.rubric).prompt(Case(sample.example(None).prompt, []), sample.given)
+    return Briefing(run.task.rubric, run.task.criteria).prompt(Case(sample.example(None).prompt, []), sample.given)
 
 
 def read(run: Run, sample: Sample, reply: str) -> Score | str:

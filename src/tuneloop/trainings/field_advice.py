@@ -50,17 +50,9 @@ def culprit_of(site: Installation, test: Report, criteria: Criteria) -> Culprit 
 
 
 def _for_typos(task: Task, rules: Mapping[str, FieldRule]) -> Iterator[Advice]:
-    names = {
-        ".".join((*tool, *one.path[:length]))
-        for one in task.fields
-        for tool in ([], [one.tool] if one.tool else [])
-        for length in range(1, len(one.path) + 1)
-    }
-    # A task does not list what is inside free text, such as the fields of the objects in a list.
-    free = tuple(f"{tool}{one.name}." for one in task.fields if one.kind == "text" for tool in ("", f"{one.tool}."))
-    unruled = {name.casefold(): name for name in sorted(names - rules.keys())}
+    unruled = {name.casefold(): name for name in sorted(task.names - rules.keys())}
     for name, rule in rules.items():
-        if name not in names and not name.startswith(free):
+        if not task.may_have(name):
             for close in get_close_matches(name.casefold(), unruled, 1):
                 meant = unruled[close]
                 yield Advice(meant, rule, f"test.fields names {name}, which the answers lack. They do have {meant}.")

@@ -8,7 +8,7 @@ from tuneloop.errors import Refusal
 from tuneloop.evaluation import agreement, browsing, rubrics
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
+from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.exact import EXACT, ExactJudge
 from tuneloop.evaluation.judges.llm import LlmJudge
 from tuneloop.evaluation.judges.ranked import RankedJudge
@@ -49,12 +49,13 @@ def criteria_of(site: Installation, training_id: str) -> Criteria:
 
 
 def criteria_in(site: Installation, report: Report) -> Criteria:
-    """A benchmark has the task of its own questions: its scale must not move with a pipeline's samples or rules."""
+    """A benchmark has the task of its own questions: its scale must not move with a pipeline's samples."""
     if not report.benchmark_id:
         return replace(criteria_of(site, report.training_id), rules=report.terms.fields)
     with site.db.reading() as conn:
         asked = [item.question for item in browsing.items(conn, report) if item.question]
-    return Criteria.of([(one.prompt, one.right_answer) for one in asked if one.right_answer])
+    own = Criteria.of([(one.prompt, one.right_answer) for one in asked if one.right_answer])
+    return replace(own, rules=report.terms.fields)
 
 
 def room_for_answers(site: Installation, training: Training, opponent: Base | None = None) -> int:
@@ -108,11 +109,12 @@ def frozen(site: Installation, report: Report, criteria: Criteria, usage: Usage,
     return RankedJudge(judge, report.terms.graders, criteria)
 
 
-def yardstick_for(site: Installation, benchmark: Benchmark) -> Yardstick:
+def yardstick_for(site: Installation, benchmark: Benchmark, terms: Terms) -> Yardstick:
     """That of a new run: the benchmark's own judge, with today's rules of comparison."""
+    criteria = Criteria(rules=terms.fields)
     if benchmark.yardstick.name == EXACT:
-        return ExactJudge().yardstick
-    return by_rubric(site, benchmark.workspace_id, _rubric(benchmark.yardstick, Terms()), NO_TASK).yardstick
+        return ExactJudge(criteria).yardstick
+    return by_rubric(site, benchmark.workspace_id, _rubric(benchmark.yardstick, terms), criteria).yardstick
 
 
 def _rubric(yardstick: Yardstick, terms: Terms) -> Rubric:

@@ -8,6 +8,7 @@ from tuneloop.errors import Conflict, Refusal, Unprocessable
 from tuneloop.pipelines import model_choice
 from tuneloop.pipelines.methods import NEEDS
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.trainings.changes import Change
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training, Trigger
 from tuneloop.trainings.survey import Need
@@ -27,6 +28,7 @@ class Start:
     trigger: Trigger
     reason: str
     status: Status = "waiting"
+    repeats_live: bool = False  # A rebuild with the live version's model, task and samples.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Supply:
     import_expires_at: datetime | None  # Until then, an import of its samples is open.
     model_refusal: Refusal | None = None  # Why the main model cannot train.
     last_page_at: datetime | None = None  # Of an import, where another page is worth waiting for.
+    change: Change | None = None  # With enough samples for it. Where it is acted on, `need` is for none.
+    can_repeat_live: bool = False  # In a rebuild, whatever `model_refusal` says.
 
 
 def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
@@ -75,10 +79,11 @@ def second_model_is_due(history: History) -> bool:
 
 def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold:
     second_is_due = second_model_is_due(history) and not history.open and not history.owes_rebuild and supply.trainable
+    can_rebuild = supply.can_repeat_live or not supply.model_refusal
+    if history.owes_rebuild and can_rebuild and (rebuild := _rebuild(history, supply, now, asked)):
+        return rebuild
     if supply.model_refusal and (history.owes_rebuild or not (history.complete or second_is_due)):
         return Hold(supply.model_refusal.message, refusal=supply.model_refusal)
-    if history.owes_rebuild and (rebuild := _rebuild(history, supply, now, asked)):
-        return rebuild
     if history.complete:
         reason = (
             f"The pipeline has made its {history.pipeline.setup.max_versions} versions. Raise max_versions for more."
@@ -89,9 +94,13 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
     need = supply.need
     if need.short:
         reason = shortage(history.pipeline, need)
+        if supply.change:
+            reason += f" {supply.change.sentence}, so Train now can train again on the same samples."
         return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=need.have, need=need.need))
     if not asked and (hold := _clock_hold(history, supply, now)):
         return hold
+    if supply.change and not need.need:
+        return Start("manual", f"{supply.change.sentence}, so it trains again on the samples that it has.")
     if history.owes_rebuild:
         return Start("rebuild", "There are enough new samples, and the live version holds deleted ones.")
     if asked:
@@ -130,7 +139,8 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
         if (method := history.pipeline.setup.training.method) != "sft":
             reason = f"No sample that {method} can use is left to rebuild from. Add some, or change training.method."
         return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
-    start = Start("rebuild", "The live version learned a sample that has been deleted.")
+    reason = "The live version learned a sample that has been deleted."
+    start = Start("rebuild", reason, repeats_live=supply.model_refusal is not None)
     if asked:
         return start
     deleted_at = max(history.deleted[history.pipeline.live_id or ""].values())

@@ -43,20 +43,25 @@ def draft(
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
     setup, chosen = pipeline.setup, pipeline.setup.training
-    base, task = _model_and_task(history, trigger, main, following.present_task(pipeline, register) or Task("text"))
+    base, task = _model_and_task(history, start, main, following.present_task(pipeline, register) or Task("text"))
     kind, follows = (
         kinds.of(base),
         history.latest_version_of(base) if trigger == "second_model" else history.main_version,
     )
-    parent, from_base = _starting_point(history, base, trigger, follows)
-    line = history.line(parent)
     trained_on = rows.learned_in(conn, pipeline.id)
-    learned = lessons(line if kind.continues_versions else history.line(follows), trained_on)
+    known = lessons(history.line(follows), trained_on)
 
-    pool, held, passed_over = _sides(site, register, survey, trigger)
+    pool, held, passed_over = _sides(site, register, survey, start)
+    if start.repeats_live:  # The newer samples need not fit its task.
+        in_live = lessons(history.line(history.live), trained_on)
+        pool = [one for one in pool if knows(in_live, one)] or pool
     if base != main:
         too_long = selection.too_long(site, conn, base, chosen.method, [*pool, *held]) or set()
         pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
+    parent, from_base = _starting_point(history, base, trigger, follows)
+    if parent and all(knows(known, one) for one in pool):  # Continuing would leave nothing to learn.
+        parent, from_base = None, "changed_settings"
+    line, learned = history.line(parent), known if parent or not kind.continues_versions else {}
     # Each model has its own line, so what the main model just had is still new to the second.
     earlier = [one for one in history.trainings if one.used_its_samples and (parent or not kind.continues_versions)]
     earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
@@ -114,6 +119,7 @@ def draft(
         most_cents=costs.foresee(conn, site.settings.prices, judge, like, base, worked_out, work, question_bytes),
         abandoned=unfinished.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
         task=task,
+        field_rules=dict(setup.test.fields),
     )
     uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = listing.conversations(register, [*mix.everyone, *asked])
@@ -130,8 +136,10 @@ def draft(
     return Draft(number, plan, planned, placed)
 
 
-def _model_and_task(history: History, trigger: Trigger, main: Base, task: Task) -> tuple[Base, Task]:
-    setup, last = history.pipeline.setup, history.last_main
+def _model_and_task(history: History, start: Start, main: Base, task: Task) -> tuple[Base, Task]:
+    setup, last, trigger = history.pipeline.setup, history.last_main, start.trigger
+    if start.repeats_live and history.live:
+        return history.live.plan.base, history.live.plan.task or task
     if setup.second_model and trigger == "second_model":
         # It has the main training's samples, and so its task.
         had = last.plan.task if last else None
@@ -165,10 +173,10 @@ def _starting_point(
 
 
 def _sides(
-    site: Installation, register: Register, survey: Survey, trigger: Trigger
+    site: Installation, register: Register, survey: Survey, start: Start
 ) -> tuple[list[Candidate], list[Candidate], int]:
     """The samples to mix from, those that are held back, and how many more there would be no room for."""
-    if trigger == "second_model":
+    if start.trigger == "second_model" or start.repeats_live:
         return listing.placed_to_train(register), listing.held(register, drawing.NOTHING), 0
     # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
     drawn = drawing.NOTHING if survey.drawn.samples == survey.trainable else survey.drawn

@@ -1,6 +1,6 @@
 """A training, its states and its timeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
 
@@ -11,7 +11,7 @@ from tuneloop.errors import NotFound
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
 from tuneloop.models.interface import AnyRecipe, Base, Trial
-from tuneloop.prompts.tasks import Task
+from tuneloop.prompts.tasks import FieldRule, Task
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import batches, from_json
 from tuneloop.store.tables import pipelines, training_events, trainings
@@ -72,6 +72,7 @@ class Plan:
     graders: list[Grader]  # The reward of grpo.
     abandoned: int = 0  # Its samples from an import that never ended, less those that the live version learned.
     task: Task | None = None  # With the pipeline's `test.fields`. None where an earlier release planned it.
+    field_rules: dict[str, FieldRule] = field(default_factory=dict)  # The pipeline's `test.fields`, as it was set.
 
     @property
     def rows(self) -> int:

@@ -18,7 +18,8 @@ from tuneloop.samples.importing import unfinished
 from tuneloop.store.database import Connection
 from tuneloop.store.rows import to_json
 from tuneloop.store.tables import trainings
-from tuneloop.trainings import costs, floors, history, next_step, planning, records, rows, survey
+from tuneloop.trainings import changes, costs, floors, history, next_step, planning, records, rows, survey
+from tuneloop.trainings.changes import Change
 from tuneloop.trainings.floors import InForce
 from tuneloop.trainings.history import History
 from tuneloop.trainings.next_step import Hold, Start, Supply
@@ -40,6 +41,7 @@ class Outlook:
     model: Base  # What the next main training would use.
     model_reason: str
     floors: InForce
+    change: Change | None  # With it, Train now needs no new samples.
     draft: Draft | None = None  # With a `Start`, where it was asked for.
 
 
@@ -78,11 +80,21 @@ def _outlook(site: Installation, conn: Connection, past: History, register: Regi
         last_page_at = unfinished.last_page_since(
             conn, selection.where(conn, past.pipeline), now - next_step.PAGE_DELAY
         )
-    supply = Supply(need, found.trainable, register.import_expires_at, choice.refusal, last_page_at)
+    change = changes.pending(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
+    # With another model or method the samples may be too few, and the floor of a first training holds.
+    enough = held_back.first_need(in_force.first_train, setup.held_back_percent, in_force.held_back)
+    if choice.refusal or choice.provisional or (found.usable < enough and found.trainable < in_force.first_train):
+        change = None
+    if change and (asked or change.by_itself):
+        need = replace(need, need=0)
+    can_repeat_live = bool(past.live and found.had and model_choice.can_repeat(setup, choice, past.live.plan.base))
+    supply = Supply(
+        need, found.trainable, register.import_expires_at, choice.refusal, last_page_at, change, can_repeat_live
+    )
     step = next_step.decide(past, supply, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
         step = replace(step, reason=f"{step.reason} {_sooner(site, setup, task, need)}".strip())
-    return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force)
+    return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force, change)
 
 
 def _sooner(site: Installation, setup: Setup, task: Task | None, need: Need) -> str:

@@ -67,6 +67,11 @@ class Survey:
     def trainable(self) -> int:
         return self.usable - self.held_back
 
+    @property
+    def had(self) -> int:
+        """Of `trainable`, those that are not new."""
+        return self.trainable - self.remaining - self.drawn.new
+
     def need(self, history: History, floor: InForce, max_rows: int) -> Need:
         need = held_back.first_need(floor.first_train, history.pipeline.setup.held_back_percent, floor.held_back)
         if not any(training.used_its_samples for training in history.trainings):

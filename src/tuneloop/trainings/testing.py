@@ -78,6 +78,7 @@ def _open_reports(shift: Shift, criteria: Criteria) -> None:
         criteria = replace(criteria, rules=terms.fields)
         yardstick = judging.by_rubric(site, training.workspace_id, terms.rubric, criteria).yardstick
         reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
+        only_fields = Terms(fields=terms.fields)  # A benchmark has its own judge, and no graders.
         for one in attachments.attached(conn, pipeline):
             questions = [
                 {
@@ -89,9 +90,9 @@ def _open_reports(shift: Shift, criteria: Criteria) -> None:
                 }
                 for frozen in benchmarks.questions(conn, one.id)
             ]
-            yardstick = judging.yardstick_for(site, one)
+            yardstick = judging.yardstick_for(site, one, only_fields)
             reports.open_report(
-                conn, questions, yardstick, Terms(), max_tokens=one.max_tokens, benchmark_id=one.id, **sides
+                conn, questions, yardstick, only_fields, max_tokens=one.max_tokens, benchmark_id=one.id, **sides
             )
         for opened in reports.of_trainings(conn, [training.id])[training.id].values():
             if opened.benchmark_id:

@@ -190,7 +190,7 @@ class BenchmarkRun(_Report):
     status_reason: str | None
     rows_learned: Annotated[int, about("Left out of both scores, because either model had learned them.")]
     rows_deleted: Annotated[int, about("Left out of both scores, because their samples are gone.")]
-    note: Annotated[str | None, about("A sentence on the rows that are left out.")]
+    note: Annotated[str | None, about("The rows that are left out, and the rules of test.fields that it followed.")]
 
 
 class BenchmarkRunReply(TypedDict):
