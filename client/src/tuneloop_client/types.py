@@ -1259,7 +1259,7 @@ class BenchmarkRun(TypedDict):
     rows_deleted: int
     """Left out of both scores, because their samples are gone."""
     note: str | None
-    """A sentence on the rows that are left out."""
+    """The rows that are left out, and the rules of test.fields that it followed."""
 
 
 class BothOrders(TypedDict):
