@@ -24,7 +24,7 @@ from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
 from tuneloop.trainings.register import drawing, following, listing
 from tuneloop.trainings.register.tables import Register
 from tuneloop.trainings.rows import Row, Use
-from tuneloop.trainings.survey import Survey, knows, lessons
+from tuneloop.trainings.survey import Lessons, Survey, knows, lessons
 
 _ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
 
@@ -51,10 +51,11 @@ def draft(
     trained_on = rows.learned_in(conn, pipeline.id)
     known = lessons(history.line(follows), trained_on)
 
-    pool, held, passed_over = _sides(site, register, survey, start)
-    if start.repeats_live:  # The newer samples need not fit its task.
-        in_live = lessons(history.line(history.live), trained_on)
-        pool = [one for one in pool if knows(in_live, one)] or pool
+    pool, held, passed_over = (
+        _sides_of_live(register, lessons(history.line(history.live), trained_on))
+        if start.repeats_live
+        else _sides(site, register, survey, trigger)
+    )
     if base != main:
         too_long = selection.too_long(site, conn, base, chosen.method, [*pool, *held]) or set()
         pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
@@ -173,15 +174,21 @@ def _starting_point(
 
 
 def _sides(
-    site: Installation, register: Register, survey: Survey, start: Start
+    site: Installation, register: Register, survey: Survey, trigger: Trigger
 ) -> tuple[list[Candidate], list[Candidate], int]:
     """The samples to mix from, those that are held back, and how many more there would be no room for."""
-    if start.trigger == "second_model" or start.repeats_live:
+    if trigger == "second_model":
         return listing.placed_to_train(register), listing.held(register, drawing.NOTHING), 0
     # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
     drawn = drawing.NOTHING if survey.drawn.samples == survey.trainable else survey.drawn
     pool = listing.pool(register, drawn, site.settings.max_train_rows)
     return pool, listing.held(register, drawn), survey.trainable - drawn.samples - len(pool)
+
+
+def _sides_of_live(register: Register, learned: Lessons) -> tuple[list[Candidate], list[Candidate], int]:
+    """As `_sides`, with only what the live version learned: newer samples need not fit its task."""
+    placed = listing.placed_to_train(register)
+    return [one for one in placed if knows(learned, one)] or placed, listing.held(register, drawing.NOTHING), 0
 
 
 def _had_any(training: Training, trained_on: Mapping[str, list[Row]], candidates: list[Candidate]) -> bool:
