@@ -12,11 +12,11 @@ import onnx
 import pytest
 from huggingface_hub import constants
 
+from tests.encoder.engines import CPU, TUNED
 from tests.support.errands import TOPICS, called, labelled, question, triaged
 from tests.support.lessons import user
 from tests.support.tiny_encoder import make_tiny_encoder
 from tuneloop.engine.encoder import trainer
-from tuneloop.engine.hardware import Hardware
 from tuneloop.errors import Refusal
 from tuneloop.models import catalogue, kinds, memory
 from tuneloop.models.encoder import bases
@@ -26,11 +26,9 @@ from tuneloop.models.interface import EncoderRecipe, Example, Interrupted, Train
 from tuneloop.prompts import inference
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.prompts.tasks import Task
-from tuneloop.settings import EngineSettings, Settings
+from tuneloop.settings import Settings
 
-CPU = Hardware.choose(EngineSettings(device="cpu", precision="fp32", threads=1))
 LABEL = Task("label")
-TUNED = {"epochs": 12, "learning_rate": 3e-3}
 
 
 class Trainer:

@@ -6,6 +6,7 @@ from tuneloop import jsontext
 from tuneloop.errors import Refusal, Unavailable
 from tuneloop.gateway.call import Call, Outlet, answered_by, error_event
 from tuneloop.gateway.recording import Recording
+from tuneloop.models import kinds
 from tuneloop.models.interface import Engine, Reply
 from tuneloop.pipelines.serving import Served
 from tuneloop.prompts.conversation import Prompt
@@ -16,16 +17,18 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"ca
 class LocalRequest:
     """Making one refuses whatever a local model cannot take."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, *, gives_logprobs: bool = False) -> None:
         self.prompt = Prompt(**jsontext.storable(call.prompt().to_json()))
         self.parameters = call.dialect.parameters.read(call.body)
         self.parameters.check(self.prompt)
+        if not gives_logprobs:
+            self.parameters.refuse_logprobs()
         self.sampling = self.parameters.sampling()
 
 
 class LocalAnswer:
     def __init__(self, call: Call, served: Served, out: Outlet, recording: Recording) -> None:
-        self._request = LocalRequest(call)
+        self._request = LocalRequest(call, gives_logprobs=kinds.of(served.weights.base).answers_whole)
         self._call = call
         self._served = served
         self._out = out
@@ -49,6 +52,8 @@ class LocalAnswer:
     async def finish(self, reply: Reply) -> None:
         """Sends all of `reply` that has not been sent, as a stream if one was asked for."""
         reply = self._request.parameters.allowed(reply)
+        if reply.logprob is not None:  # Too late for a stream that has begun.
+            self._headers.append((b"x-loop-logprob", str(reply.logprob).encode()))
         if self._call.streamed:
             await self._say(reply.answer.text[self._characters_sent :])
             await self._recording.keep_reply(reply, self._served)

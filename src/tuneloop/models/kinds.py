@@ -42,6 +42,7 @@ class Kind(ABC):
 
     name: KindName
     answers_untrained: bool
+    answers_whole: bool  # In one piece rather than token by token, so its one log-probability is all that there is.
     continues_versions: bool  # Otherwise each training starts afresh, on every sample.
     learns_from_few: bool  # A few hundred samples make a useful version, and a training takes little time.
     export_formats: tuple[str, ...]
@@ -80,7 +81,7 @@ class Kind(ABC):
 class _Decoder(Kind):
     name = "decoder"
     answers_untrained = continues_versions = True
-    learns_from_few = False
+    answers_whole = learns_from_few = False
     export_formats = ("adapter", "merged", "gguf")
     settings = ("epochs", "learning_rate", "lora_rank", "lora_alpha", "replay_percent", "seed")
 
@@ -114,7 +115,7 @@ class _Decoder(Kind):
 class _Encoder(Kind):
     name = "encoder"
     answers_untrained = continues_versions = False
-    learns_from_few = True
+    answers_whole = learns_from_few = True
     export_formats = ("onnx",)
     settings = ("epochs", "learning_rate", "seed")
 

@@ -107,6 +107,8 @@ class VllmEngine:
             self._loop.close()
 
     def _backend_of(self, base: Base) -> Backend | None:
+        if base.kind == "encoder":  # Its version is no adapter that vLLM could load.
+            return None
         return next((backend for backend in self._backends if backend.settings.serves(base.id, base.revision)), None)
 
     def _start(self, work: Coroutine[Any, Any, T]) -> futures.Future[T]:

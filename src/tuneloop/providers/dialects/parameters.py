@@ -12,6 +12,7 @@ from tuneloop.models.interface import Reply, Sampling
 from tuneloop.prompts.conversation import Answer, Prompt
 
 MAX_STOP_SEQUENCES = 16
+INCLUDE_LOGPROBS = "message.output_text.logprobs"
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -82,6 +83,15 @@ class Parameters(Fields):
     @abstractmethod
     def one_call_at_most(self) -> bool: ...
 
+    @property
+    def wants_logprobs(self) -> bool:
+        return False
+
+    def refuse_logprobs(self) -> None:
+        """For a model whose caller would expect one for each token."""
+        if self.wants_logprobs:
+            raise _unsupported("logprobs for each token")
+
     def sampling(self) -> Sampling:
         return Sampling(temperature=self.temperature, top_p=self.top_p, top_k=self.top_k)
 
@@ -135,7 +145,7 @@ class ChatParameters(OpenAIParameters):
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
     stop: Stops = []
     n: Literal[1] = 1
-    logprobs: Literal[False] = False
+    logprobs: bool = False
     modalities: Annotated[list[Literal["text"]], Field(fail_fast=True)] = []
     reasoning_effort: Literal["none"] = "none"
     verbosity: Literal["medium"] = "medium"
@@ -145,6 +155,10 @@ class ChatParameters(OpenAIParameters):
         stop = body.get("stop")
         tidied = {"stop": [stop] if isinstance(stop, str) else stop, "logit_bias": body.get("logit_bias") or None}
         return super().read(body | tidied)
+
+    @property
+    def wants_logprobs(self) -> bool:
+        return self.logprobs
 
     def sampling(self) -> Sampling:
         return replace(
@@ -172,9 +186,15 @@ class ResponsesParameters(OpenAIParameters):
     text: TextOptions = TextOptions()
     max_output_tokens: Count | None = None
     background: Literal[False] = False
-    include: Annotated[list[Literal["reasoning.encrypted_content"]], Field(fail_fast=True)] = []
+    include: Annotated[
+        list[Literal["reasoning.encrypted_content", "message.output_text.logprobs"]], Field(fail_fast=True)
+    ] = []
     reasoning: ReasoningOptions = ReasoningOptions()
     truncation: Literal["disabled"] = "disabled"
+
+    @property
+    def wants_logprobs(self) -> bool:
+        return INCLUDE_LOGPROBS in self.include
 
     def sampling(self) -> Sampling:
         return replace(super().sampling(), max_tokens=self.max_output_tokens)

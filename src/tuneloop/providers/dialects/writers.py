@@ -9,6 +9,7 @@ from tuneloop.ids import new_id
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.providers.dialects import events
+from tuneloop.providers.dialects.parameters import INCLUDE_LOGPROBS
 
 
 class Writer(ABC):
@@ -39,13 +40,19 @@ def _has_text(reply: Reply) -> bool:
     return bool(reply.answer.text or not reply.answer.tool_calls)
 
 
+def _as_one_token(reply: Reply) -> list[dict[str, Any]]:
+    """The whole answer, where the APIs list each token with its log-probability."""
+    text = reply.answer.text + "".join(call["function"]["arguments"] for call in reply.answer.tool_calls)
+    return [{"token": text, "logprob": reply.logprob, "bytes": list(text.encode()), "top_logprobs": []}]
+
+
 class ChatWriter(Writer):
     id_prefix = "chatcmpl"
 
     def whole(self, reply: Reply) -> dict[str, Any]:
         message = reply.answer.to_message() | {"content": reply.answer.text if _has_text(reply) else None}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish(reply)}
-        return self._object("chat.completion", [choice]) | self._usage(reply)
+        return self._object("chat.completion", [choice | self._logprobs(reply)]) | self._usage(reply)
 
     def opening(self) -> bytes:
         return self._chunk({"role": "assistant", "content": ""})
@@ -55,7 +62,7 @@ class ChatWriter(Writer):
 
     def closing(self, reply: Reply) -> bytes:
         sent = [self._chunk({"tool_calls": [{"index": n, **call}]}) for n, call in enumerate(reply.answer.tool_calls)]
-        sent.append(self._chunk({}, self._finish(reply)))
+        sent.append(self._chunk({}, self._finish(reply), **self._logprobs(reply)))
         if (self._request.get("stream_options") or {}).get("include_usage"):
             sent.append(events.unnamed(self._object("chat.completion.chunk", []) | self._usage(reply)))
         return b"".join(sent) + b"data: [DONE]\n\n"
@@ -63,9 +70,12 @@ class ChatWriter(Writer):
     def _object(self, kind: str, choices: list[Any]) -> dict[str, Any]:
         return self._head | {"object": kind, "created": self._created, "choices": choices}
 
-    def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> bytes:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    def _chunk(self, delta: dict[str, Any], finish: str | None = None, **more: Any) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish} | more
         return events.unnamed(self._object("chat.completion.chunk", [choice]))
+
+    def _logprobs(self, reply: Reply) -> dict[str, Any]:
+        return {"logprobs": {"content": _as_one_token(reply), "refusal": None}} if self._request.get("logprobs") else {}
 
     def _finish(self, reply: Reply) -> str:
         return "length" if reply.finish == "length" else "tool_calls" if reply.answer.tool_calls else "stop"
@@ -87,7 +97,10 @@ class ResponsesWriter(Writer):
     def whole(self, reply: Reply) -> dict[str, Any]:
         cut = reply.finish == "length"
         status = "incomplete" if cut else "completed"
-        output = [self._message(status, [self._part(reply.answer.text)])] if self._said_text or _has_text(reply) else []
+        part = self._part(reply.answer.text)
+        if INCLUDE_LOGPROBS in (self._request.get("include") or ()):
+            part["logprobs"] = _as_one_token(reply)
+        output = [self._message(status, [part])] if self._said_text or _has_text(reply) else []
         return self._response(status) | {
             "output": output + [self._call(call) for call in reply.answer.tool_calls],
             "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
@@ -125,7 +138,7 @@ class ResponsesWriter(Writer):
         (part,) = item["content"]
         return [
             self._open_text(),
-            self._event("output_text.done", **self._text_place, text=part["text"], logprobs=[]),
+            self._event("output_text.done", **self._text_place, text=part["text"], logprobs=part.get("logprobs", [])),
             self._event("content_part.done", **self._text_place, part=part),
         ]
 
