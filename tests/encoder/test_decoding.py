@@ -106,6 +106,11 @@ def test_ignored_free_text_is_left_empty(value, empty):
     assert (json.loads(said.text), said.logprob) == ({"why": empty, "a": 1}, 0)
 
 
+def test_an_ignored_number_is_the_lowest_that_was_seen():
+    said = echoed(taught([field("stars", "text", rule="ignore")], [{"stars": 4.5}, {"stars": 1.5}]))
+    assert {one.text for one in said} == {'{"stars": 1.5}'}
+
+
 def test_an_ignored_choice_is_made_but_adds_no_doubt():
     said = decoded(taught([field("a", "choice", rule="ignore")], [{"a": "x"}, {"a": "y"}]).forms, {})
     assert (said.text, said.logprob) == ('{"a": "x"}', 0)

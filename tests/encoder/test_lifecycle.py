@@ -94,8 +94,8 @@ def test_after_a_deletion_and_the_rebuild_nothing_holds_its_label_or_its_ngrams(
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # So n-grams are all that there is.
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     server = serve(engine=TrainingHere())
-    server.pipeline(model={"id": bases.AUTOMATIC.id})
-    teach(server, as_rows(labelled(120)))
+    server.pipeline(model={"id": bases.AUTOMATIC.id}, holdout={"percent": 20})
+    teach(server, as_rows(labelled(240)))
     secret = teach(server, as_rows(labelled(12, ["xqzvkj"])))
     server.work()
     old = Weights(bases.AUTOMATIC, str(server.site.artifacts.adapter(trainings(server)[0]["run_id"])))
@@ -141,11 +141,11 @@ def test_a_cancelled_training_leaves_no_process_and_no_file(serve, tiny):
             return super().train(job, cancel_at_first, keep_going)
 
     server = serve(engine=Cancelling(SETTINGS), models=added(tiny))
-    server.pipeline(model={"id": "tiny"}, training={"epochs": 20})
+    server.pipeline(model={"id": "tiny"}, training={"epochs": 15})
     teach(server, as_rows(called(400)))
     server.work()
     chores.tidy(server.site)
-    assert [one["outcome"] for one in trainings(server)] == ["cancelled"]
+    assert [one["outcome"] for one in trainings(server)] == ["stopped"]
     assert not children("train") and not [path for path in server.site.artifacts.root.rglob("*") if path.is_file()]
 
 

@@ -19,7 +19,7 @@ from tests.support.server import serving
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.backends.vllm.engine import VllmEngine
 from tuneloop.gateway import takeover
-from tuneloop.models.encoder import limits
+from tuneloop.models.encoder.runtime import size
 from tuneloop.operations import chores
 from tuneloop.settings import VllmServer
 
@@ -178,15 +178,16 @@ def test_a_call_outside_the_task_is_refused_by_name(server, name, streamed):
 
 
 def test_a_refusal_reaches_the_anthropic_client(clients):
-    with pytest.raises(anthropic.BadRequestError, match="OUTSIDE_TASK"):
+    with pytest.raises(anthropic.BadRequestError) as caught:
         MESSAGES.ask(clients, True, model="loop-tools")
+    assert caught.value.body["error"]["code"] == "OUTSIDE_TASK"
 
 
 def test_a_prompt_is_read_up_to_the_limit_and_refused_past_it(server):
-    longest = "loan".rjust(limits.MAX_CHARACTERS)
+    longest = "loan".rjust(size.MAX_CHARACTERS)
     assert said(post(server, "labels", text=longest)) == "about_loan"
-    assert said(post(server, "labels", messages=user("loan") * limits.MAX_TURNS)) == "about_loan"
-    for messages in (user(f"{longest}."), user("loan") * (limits.MAX_TURNS + 1)):
+    assert said(post(server, "labels", messages=user("loan") * size.MAX_TURNS)) == "about_loan"
+    for messages in (user(f"{longest}."), user("loan") * (size.MAX_TURNS + 1)):
         assert error_of(post(server, "labels", messages=messages)) == (400, "CONTEXT_TOO_LONG")
 
 
@@ -216,6 +217,8 @@ def test_a_takeover_keeps_sure_calls_and_passes_on_the_others(server, monkeypatc
     assert [answered_by(), answered_by("card loan refund")] == ["v1", "paid"]
 
     take_over("full")
-    passed_on = [{"response_format": {"type": "json_object"}}, {"tools": TOOLS}, {"logprobs": True}]
-    assert [answered_by(**body) for body in ({}, *passed_on)] == ["v1", "paid", "paid", "paid"]
-    assert server.call("GET", "/api/loop/pipelines/front/takeover")["calls"]["unsupported"] == 3
+    too_long = {"text": "loan " * size.MAX_CHARACTERS}
+    passed_on = [{"response_format": {"type": "json_object"}}, {"tools": TOOLS}, {"logprobs": True}, too_long]
+    assert [answered_by(**body) for body in ({}, *passed_on)] == ["v1", *["paid"] * 4]
+    calls = server.call("GET", "/api/loop/pipelines/front/takeover")["calls"]
+    assert (calls["changed_context"], calls["unsupported"]) == (2, 2)

@@ -19,7 +19,7 @@ from tests.support.tiny_encoder import make_tiny_encoder
 from tuneloop.engine.encoder import trainer
 from tuneloop.errors import Refusal
 from tuneloop.models import catalogue, kinds, memory
-from tuneloop.models.encoder import bases
+from tuneloop.models.encoder import answering, bases
 from tuneloop.models.encoder.runtime import size
 from tuneloop.models.encoder.runtime.model import Encoder
 from tuneloop.models.interface import EncoderRecipe, Example, Interrupted, TrainingJob, Weights
@@ -173,6 +173,17 @@ def test_an_operators_encoder_of_each_family_answers_at_any_length(tmp_path, fam
 def test_the_automatic_encoder_needs_no_hub_with_the_operators_folders(offline, tiny):
     offline.run(labelled(30), english=tiny, multilingual=tiny)
     assert {one.model for one in offline.trained.trials if one.method == "frozen" and not one.skipped} == {tiny.id}
+
+
+def test_labels_that_are_json_answer_a_schema_that_they_fit(training):
+    def reply(kind):
+        wanted = {"type": "json_schema", "json_schema": {"schema": {"type": kind}}}
+        return answering.reply(training.encoder, Prompt(user("loan"), response_format=wanted))
+
+    training.run([replace(one, answer=Answer(json.dumps("loan" in one.answer.text))) for one in labelled(30)], LABEL)
+    assert reply("boolean").answer.text == "true"
+    with pytest.raises(Refusal, match="do not fit this call's schema"):
+        reply("object")
 
 
 def test_one_label_only(training):

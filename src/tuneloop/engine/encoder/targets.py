@@ -110,7 +110,9 @@ class _FieldTargets:
         if not blanks:
             return Slot(path, "constant", empty)
         if one.kind == "text" or (one.kind == "span" and not counts):
-            return Slot(path, "constant", _commonest(blanks), required=True, counts=counts)
+            # A number cannot be empty, and 0 may be below a schema's minimum.
+            blank, sizes = _commonest(blanks), [value for value in given if type(value) in (int, float)]
+            return Slot(path, "constant", min(sizes) if blank == 0 and sizes else blank, required=True, counts=counts)
         if one.kind == "span":
             tag = self._tags.setdefault(one.path, 2 * len(self._tags) + 1)
             for (target, _), held in zip(rows, items, strict=True):

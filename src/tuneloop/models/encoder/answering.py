@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 from tuneloop import json_schemas, jsontext
+from tuneloop.errors import Invalid
 from tuneloop.ids import new_id
 from tuneloop.models.encoder.limits import outside_task
 from tuneloop.models.encoder.runtime import scope, size
+from tuneloop.models.encoder.runtime.forms import Form
 from tuneloop.models.encoder.runtime.model import Encoder
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
@@ -17,8 +19,11 @@ _CHARACTERS_A_TOKEN = 4  # Usage is an estimate: n-grams have no tokens, and an 
 def reply(encoder: Encoder, prompt: Prompt) -> Reply:
     schemas = _schemas(encoder, prompt)
     decoded = encoder.answer(prompt.messages, None if None in schemas else [name for name in schemas if name])
-    if (schema := schemas[decoded.tool]) and not _fits(decoded.text, schema):
-        raise outside_task("the fields that it has learned do not fit this call's schema")
+    form = next(one for one in encoder.forms.forms if one.tool == decoded.tool)
+    if form.label is not None and schemas[None] is not None and not _is_json(decoded.text):
+        raise outside_task("it answers with a label, where this call asks for JSON")
+    if (schema := schemas[decoded.tool]) and not _fits(decoded.text, schema, form):
+        raise outside_task("the answers that it has learned do not fit this call's schema")
     calls = [tool_call(decoded.tool, decoded.text, new_id("call"))] if decoded.tool else []
     tokens = (math.ceil(count / _CHARACTERS_A_TOKEN) for count in (size.characters(prompt.messages), len(decoded.text)))
     return Reply(
@@ -37,14 +42,23 @@ def _schemas(encoder: Encoder, prompt: Prompt) -> dict[str | None, Any]:
     wanted = prompt.response_format or {}
     if wanted.get("type", "text") == "text":
         return {None: None}
-    if encoder.forms.forms[0].label is not None:
-        raise outside_task("it answers with a label, where this call asks for JSON")
     described = wanted.get("json_schema")
-    return {None: described.get("schema") if isinstance(described, dict) else None}
+    return {None: described.get("schema") if isinstance(described, dict) else {"type": "object"}}
 
 
-def _fits(text: str, schema: Any) -> bool:
+def _is_json(label: str) -> bool:
+    """A schema may be that of a bare number, boolean or string."""
     try:
-        return json_schemas.fault(schema, jsontext.parse(text)) is None
+        jsontext.parse(label)
+    except Invalid:
+        return False
+    return True
+
+
+def _fits(text: str, schema: Any, form: Form) -> bool:
+    """A field that is ignored is left empty, whatever length the schema asks of it."""
+    ignored = {tuple(slot.path) for slot in form.slots if not slot.counts}
+    try:
+        return json_schemas.fault(schema, jsontext.parse(text), ignored.__contains__) is None
     except Exception:  # The schema is the caller's, and may not be one.
         raise outside_task("this call's schema cannot be checked") from None
