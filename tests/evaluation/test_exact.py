@@ -11,6 +11,7 @@ from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.llm import LlmJudge
+from tuneloop.prompts.tasks import Task
 
 
 def never(_):
@@ -73,6 +74,12 @@ def test_labels_numbers_json_and_tool_calls(judge, right, matching, differing):
 def test_a_number_may_be_given_in_a_sentence(right, given, value):
     assert score(BuiltInJudge(never), right, given, "What is 6 times 7?").value == value
     assert score(ExactJudge(), right, given).value == 0
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("1.10", "1.1"), ("250.0", "250.00"), ("5%", "5"), ("3 days", "3")])
+def test_labels_that_are_equal_as_numbers_are_still_two_labels(right, wrong):
+    judge = BuiltInJudge(never, Criteria(Task("label", labels=2)))
+    assert [score(judge, right, given).value for given in (f"{right}.", wrong)] == [1, 0]
 
 
 def test_any_right_answer_will_do_and_none_leaves_the_row_unscored():

@@ -45,7 +45,8 @@ def _match_text(comparer: Comparer, right: str, given: str) -> Match:
     if normalised(right) == normalised(given) or (is_label and labels.key(right) == labels.key(given)):
         return Match()
     may_reword = comparer.leaves_prose and not is_label
-    if number := read_quantity(right):
+    # In a closed set a number is a name: section 1.1 is not section 1.10.
+    if not comparer.criteria.wants_labels and (number := read_quantity(right)):
         if given_number := read_quantity(given):
             return Match(None if number.matches(given_number) else "The number or its unit differs.")
         if number.is_plain and may_reword:
