@@ -1,5 +1,6 @@
 """A pipeline that names no model, and the encoders that it or a person chooses."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -288,3 +289,28 @@ def test_a_low_floor_waits_for_the_next_page(serve, monkeypatch, wait):
     assert shown(server)["next_reason"] == "A training starts once the imports stop."
     wait(hours=1)
     assert len(server.start_trainings()) == 1
+
+
+def test_a_feed_of_imports_that_never_stops_does_not_hold_a_training_for_ever(serve, monkeypatch, wait):
+    monkeypatch.setattr(next_step, "PAGE_DELAY", timedelta(hours=1))
+    monkeypatch.setattr(next_step, "LONGEST_PAGING", timedelta(hours=2))
+    server = serve(floors={"held_back": 30})
+    automatic(server)
+    teach(server, labels(230))
+    started = []
+    for page in range(3):
+        wait(minutes=50)
+        teach(server, labels(1, 230 + page))
+        started.append(len(server.start_trainings()))
+    assert started == [0, 0, 1]
+
+
+def test_samples_that_a_training_had_no_time_for_are_told(server):
+    train = server.engine.train
+    server.engine.train = lambda *given: replace(train(*given), no_time_for=20)
+    automatic(server)
+    (training,) = learn(server, labels(100))
+    summary = stored(server)[0].result.summary(70)
+    assert ("over 50 samples" in summary, "no time for 20 of its samples" in summary) == (True, True)
+    warnings = server.loop.get_evaluation(training["evaluation_id"])["warnings"]
+    assert "training_rows_left_out" in [one["code"] for one in warnings]

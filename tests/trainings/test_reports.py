@@ -11,6 +11,22 @@ def benchmark(server, topic, name="Exam"):
     return server.loop.create_benchmark(name, {"kind": "traces", "trace_ids": sample_ids}, "exact")["id"], sample_ids
 
 
+def test_what_got_worse_goes_by_the_trainings_task(server):
+    def rows(start, count):
+        return [row(f"topic{n % 50} case {n}", f"Team {n % 50} desk") for n in range(start, start + count)]
+
+    server.pipeline()
+    teach(server, rows(0, 300))
+    server.work()
+    live = trainings(server)[0]["run_id"]
+    server.engine.script = lambda weights, prompt: None if live in weights.adapter else Answer("Forgotten")
+    teach(server, rows(300, 100))
+    server.work()
+    report = server.loop.get_evaluation(trainings(server)[1]["evaluation_id"])
+    assert report["task"] == "label"
+    assert sum(one["questions"] for one in report["got_worse"]) == report["losses"] > 0
+
+
 def test_a_report_is_filtered_and_searched_and_names_what_got_worse(server):
     server.pipeline(holdout={"percent": 20})
     system = [{"role": "system", "content": "You sort messages."}]

@@ -53,7 +53,7 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
         "got_worse": [
             {"kind": one.kind, "name": one.name, "questions": one.questions}
             | {"incumbent_passed": one.opponent_passed, "candidate_passed": one.candidate_passed}
-            for one in browsing.regressions(items)
+            for one in browsing.regressions(items, entry.training.plan.task)
         ],
         "verdict": found and (found.outcome if found.rows_scored else "not_evaluated"),
         "verdict_reason": found and found.reason,
@@ -206,6 +206,8 @@ def _warnings(entry: Entry, report: Report, items: list[Item]) -> list[Json]:
     if plan.unreviewed and plan.recipe.method != "grpo":  # That learns no stored answer.
         sentence = f"No person reviewed {plan.unreviewed:,} of the samples that it trained on."
         found.append(("judge_labelled_training_rows", sentence))
+    if (result := entry.training.result) and result.shortfall:
+        found.append(("training_rows_left_out", result.shortfall))
     if left_out := report.terms.left_out:
         sentence = f"{left_out:,} held-back questions were left out: they have no right answer, grader or rubric."
         found.append(("rows_left_out", sentence))

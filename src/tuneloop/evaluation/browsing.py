@@ -13,6 +13,7 @@ from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
 from tuneloop.prompts import labels
 from tuneloop.prompts.conversation import Answer, Message, Prompt
+from tuneloop.prompts.tasks import Task
 from tuneloop.samples import capture, filters, keys, reading
 from tuneloop.samples.passing import passes
 from tuneloop.samples.reading import Sample
@@ -74,14 +75,17 @@ def narrow(everything: Sequence[Item], by: Narrowing) -> list[Item]:
     return found
 
 
-def regressions(everything: Sequence[Item]) -> list[Regression]:
-    """Each label and tool that the opponent got right more often, the largest loss first."""
+def regressions(everything: Sequence[Item], task: Task | None) -> list[Regression]:
+    """Each label and tool that the opponent got right more often, the largest loss first.
+
+    `task` is the training's: a test alone may have too few questions to show that its answers are labels.
+    """
     scored = [
         (item.question.prompt, item.question.right_answer, item.row)
         for item in everything
         if item.question and item.question.right_answer and item.row.status == "done"
     ]
-    criteria = Criteria.of([(prompt, answer) for prompt, answer, _ in scored])
+    criteria = Criteria.of([(prompt, answer) for prompt, answer, _ in scored], task)
     spellings = labels.spellings(answer.text for _, answer, _ in scored)
     tallies: dict[tuple[Literal["label", "tool"], str], Counter[str]] = {}
     for _, answer, row in scored:

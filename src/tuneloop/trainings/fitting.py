@@ -87,7 +87,7 @@ def _reporter(shift: Shift, meter: Meter) -> Callable[[Step], None]:
 
 def _record(shift: Shift, trained: Trained, sealed: Sealed) -> None:
     loss = next((step.practice_loss for step in trained.steps if step.number == trained.kept_step), None)
-    result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials))
+    result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials), trained.no_time_for)
     with shift.writing() as (conn, training):
         if training.result:  # An earlier try was committed, though its answer was lost.
             return

@@ -20,6 +20,8 @@ DAY = timedelta(days=1)
 REBUILD_DELAY = timedelta(seconds=3)
 # A sender need not say that more pages follow, and its first page alone may meet a low floor.
 PAGE_DELAY = timedelta(seconds=3)
+# Pages that were already coming so long ago are a feed, which may never stop.
+LONGEST_PAGING = timedelta(minutes=5)
 FIRST_RETRY = timedelta(minutes=10)
 
 

@@ -93,9 +93,20 @@ class Result:
     kept_step: int
     practice_loss: float | None
     trials: tuple[Trial, ...] = ()
+    no_time_for: int = 0  # Samples that it did not read.
+
+    @property
+    def shortfall(self) -> str | None:
+        """A sentence on the samples that the time budget left out, if any."""
+        if not self.no_time_for:
+            return None
+        return f"It had no time for {self.no_time_for:,} of its samples. Raise engine.encoder_seconds to use them all."
 
     def summary(self, rows: int) -> str:
-        """What the training did with its `rows` samples, in a sentence."""
+        """What the training did with its `rows` samples."""
+        return " ".join(filter(None, [self._work_done(rows - self.no_time_for), self.shortfall]))
+
+    def _work_done(self, rows: int) -> str:
         if chosen := next((trial for trial in self.trials if trial.chosen), None):
             tried = sum(not trial.skipped for trial in self.trials)
             name = f"{chosen.model}, {chosen.method}" if chosen.model else chosen.method

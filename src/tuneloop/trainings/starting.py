@@ -1,6 +1,7 @@
 """Starts a pipeline's next training when it is due."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 
 from tuneloop import clock
@@ -77,9 +78,7 @@ def _outlook(site: Installation, conn: Connection, past: History, register: Regi
     need = found.need(past, in_force, site.settings.max_train_rows)
     now, last_page_at = clock.now(), None
     if not need.short and (in_force.early if need.first else need.by_growth):
-        last_page_at = unfinished.last_page_since(
-            conn, selection.where(conn, past.pipeline), now - next_step.PAGE_DELAY
-        )
+        last_page_at = _page_to_wait_after(conn, past, now)
     change = changes.pending(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
     # With another model or method the samples may be too few, and the floor of a first training holds.
     enough = held_back.first_need(in_force.first_train, setup.held_back_percent, in_force.held_back)
@@ -95,6 +94,12 @@ def _outlook(site: Installation, conn: Connection, past: History, register: Regi
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
         step = replace(step, reason=f"{step.reason} {_sooner(site, setup, task, need)}".strip())
     return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force, change)
+
+
+def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datetime | None:
+    last_page = partial(unfinished.last_page, conn, selection.where(conn, past.pipeline), within=next_step.PAGE_DELAY)
+    newest = last_page(now)
+    return None if newest and last_page(now - next_step.LONGEST_PAGING) else newest
 
 
 def _sooner(site: Installation, setup: Setup, task: Task | None, need: Need) -> str:

@@ -55,9 +55,10 @@ def awaited_until(conn: Connection, workspace_id: str, selected: Where) -> datet
     return None
 
 
-def last_page_since(conn: Connection, selected: Where, since: datetime) -> datetime | None:
-    """When a selected sample was last imported, if that is after `since`."""
-    recent = tallied.narrowed(selected, samples.c.origin == "imported", samples.c.created_at > since)
+def last_page(conn: Connection, selected: Where, until: datetime, within: timedelta) -> datetime | None:
+    """When a selected sample was last imported, in the span of time that ends at `until`."""
+    in_span = (samples.c.created_at > until - within, samples.c.created_at <= until)
+    recent = tallied.narrowed(selected, samples.c.origin == "imported", *in_span)
     newest: datetime | None = conn.execute(sa.select(sa.func.max(samples.c.created_at)).where(recent)).scalar()
     return newest
 
