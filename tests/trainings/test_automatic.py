@@ -314,3 +314,20 @@ def test_samples_that_a_training_had_no_time_for_are_told(server):
     assert ("over 50 samples" in summary, "no time for 20 of its samples" in summary) == (True, True)
     warnings = server.loop.get_evaluation(training["evaluation_id"])["warnings"]
     assert "training_rows_left_out" in [one["code"] for one in warnings]
+
+
+def test_a_training_that_the_last_release_planned_is_given_its_task(server):
+    server.pipeline()
+    teach(server, labels(100))
+    server.start_trainings()
+    (queued,) = stored(server)
+    with server.site.db.writing() as conn:
+        records.update(conn, queued, plan=to_json(queued.plan) | {"task": None})
+    server.work()
+    assert (server.engine.jobs[0].task.kind, shown(server)["live_version"]) == ("label", 1)
+
+
+def test_a_search_finds_a_pipeline_by_its_automatic_model(server):
+    automatic(server)
+    learn(server, labels(100))
+    assert [server.call("GET", f"/api/loop/pipelines?q={q}")["total"] for q in ("encoder", "smol")] == [1, 0]

@@ -55,10 +55,7 @@ def list_pipelines(
             past
             for past in overview.histories(conn, caller.workspace_id)
             if (status is None or overview.activities(past)[status])
-            and any(
-                fold(q) in fold(name)
-                for name in (past.pipeline.setup.name, past.pipeline.slug, getattr(past.pipeline.setup.model, "id", ""))
-            )
+            and any(fold(q) in fold(name) for name in _names(past))
         ]
         page = Page.of(matching, limit, offset)
         listed = [pipeline_views.pipeline(site, conn, past, brief=True) for past in page.items]
@@ -150,3 +147,9 @@ def _live(site: Installation, caller: Caller, pipeline_id: str) -> Training:
 def _check_workspace(caller: Caller, workspace_id: str | None) -> None:
     if workspace_id not in (None, caller.workspace_id):
         raise NotFound("workspace_id is not this key's workspace. Leave it out.")
+
+
+def _names(past: history.History) -> list[str]:
+    """What a search finds a pipeline by. An automatic model is that of its last training."""
+    model = past.pipeline.setup.model or (past.last_main.plan.base if past.last_main else None)
+    return [past.pipeline.setup.name, past.pipeline.slug, model.id if model else ""]

@@ -59,7 +59,8 @@ def _job(shift: Shift) -> TrainingJob[AnyRecipe]:
         site.artifacts.checkpoints(training.id),
         site.artifacts.draft(training.id, training.round),
         reward,
-        plan.task or Task("text"),
+        # A plan from before tasks has none, and its version must not lose its closed set for that.
+        plan.task or judging.criteria_of(site, training.id).task or Task("text"),
     )
 
 
