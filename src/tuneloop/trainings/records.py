@@ -94,7 +94,6 @@ class Result:
     practice_loss: float | None
     trials: tuple[Trial, ...] = ()
     no_time_for: int = 0  # Samples that were left out to keep to the time budget.
-    no_time_for: int = 0  # Samples that it did not read.
 
     @property
     def shortfall(self) -> str | None:
@@ -111,9 +110,7 @@ class Result:
         if chosen := next((trial for trial in self.trials if trial.chosen), None):
             tried = sum(not trial.skipped for trial in self.trials)
             name = f"{chosen.model}, {chosen.method}" if chosen.model else chosen.method
-            read = rows - self.no_time_for
-            rest = f" engine.encoder_seconds left no time for {self.no_time_for:,} more." if self.no_time_for else ""
-            return f"It tried {tried} of {len(self.trials)} candidates on {read:,} samples and chose {name}.{rest}"
+            return f"It tried {tried} of {len(self.trials)} candidates on {rows:,} samples and chose {name}."
         if not self.steps:
             return f"It learned {rows:,} samples."
         return f"It took {self.steps:,} steps over {rows:,} samples and kept step {self.kept_step:,}."
