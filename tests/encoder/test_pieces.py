@@ -13,6 +13,7 @@ from tuneloop.models import files
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import ngrams, reading
 from tuneloop.models.encoder.runtime.pieces import Cutter
+from tuneloop.prompts.spans import find
 
 LONGEST_PIECE = 128
 AWKWARD = {
@@ -37,22 +38,22 @@ texts = st.lists(st.tuples(_PARTS | st.text(max_size=4), st.sampled_from([1, 1, 
 )
 
 
+def tokenizer_of(base):
+    return Tokenizer.from_file(str(files.text_folder(base) / "tokenizer.json"))
+
+
 @pytest.fixture(
     scope="module",
     params=[None, *(pytest.param(base, marks=pytest.mark.real_model) for base in (bases.ENGLISH, bases.MULTILINGUAL))],
     ids=["tiny", "english", "multilingual"],
 )
 def tokenizer(request):
-    return (
-        Tokenizer.from_file(str(files.text_folder(base) / "tokenizer.json"))
-        if (base := request.param)
-        else word_pieces()
-    )
+    return tokenizer_of(request.param) if request.param else word_pieces()
 
 
 @pytest.fixture(scope="module")
 def cutter(tokenizer):
-    return Cutter(tokenizer)
+    return Cutter(tokenizer, copies=True)
 
 
 def check_pieces(cutter, tokenizer, text):
@@ -88,6 +89,16 @@ def test_the_end_of_a_very_long_word_is_read(cutter):
 def test_the_name_of_a_special_token_is_text(cutter):
     (piece,) = cutter.cut(reading.turns(user(AWKWARD["special"])))
     assert not {piece.ids[0], piece.ids[-1]} & set(piece.ids[1:-1])
+
+
+@pytest.mark.real_model
+def test_the_multilingual_encoder_can_copy_a_value_without_what_touches_it():
+    cutter = Cutter(tokenizer_of(bases.MULTILINGUAL), copies=True)
+    text = "我想在北京订一张去美国的票 한국에서 미국의 날씨 in 2018. Pay 5% (1) or $20 at l'hôtel d'Angers"
+    starts, ends = zip(*cutter.cut(reading.turns(user(text)))[0].word_spans, strict=True)
+    for value in ("北京", "美国", "한국", "미국", "2018", "5", "1", "20", "Angers"):
+        ((start, end),) = find(value, text)
+        assert start in starts and end in ends
 
 
 def test_every_turn_has_pieces_that_say_where_they_stand(cutter):

@@ -150,6 +150,7 @@ def test_parallel_calls_can_be_forbidden(gateway, model, api):
         (CHAT, {"tool_choice": "required"}, "tool_choice"),
         (CHAT, {"response_format": {"type": "grammar"}}, "response_format"),
         (CHAT, {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
+        (RESPONSES, {"include": ["message.output_text.logprobs"]}, "logprobs"),
         (RESPONSES, {"previous_response_id": "r"}, "previous_response_id"),
         (RESPONSES, {"input": [{"id": "m"}]}, "item_reference"),
         (RESPONSES, {"tools": [{"type": "web_search"}]}, "web_search"),

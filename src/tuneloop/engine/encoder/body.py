@@ -19,13 +19,13 @@ _LENGTH_STEP = 4  # Few shapes, because oneDNN prepares itself for each.
 
 
 class Body(nn.Module):
-    def __init__(self, base: Base, hardware: Hardware) -> None:
+    def __init__(self, base: Base, hardware: Hardware, *, copies: bool = False) -> None:
         super().__init__()
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         self.base, self.hardware = base, hardware
         self.tokenizer_file = files.full_folder(base) / "tokenizer.json"
-        self.cutter = Cutter(Tokenizer.from_file(str(self.tokenizer_file)))
+        self.cutter = Cutter(Tokenizer.from_file(str(self.tokenizer_file)), copies=copies)
         self.model = AutoModel.from_pretrained(self.tokenizer_file.parent, dtype=torch.float32, use_safetensors=True)
         self.model.pooler = None
         if hardware.is_cpu:

@@ -9,12 +9,12 @@ from tuneloop.models.interface import Base
 _COPIES_TO_TUNE = 6  # The gradients, the optimizer's two averages, and a checkpoint while it is written.
 
 
-def load(base: Base, hardware: Hardware) -> Body:
+def load(base: Base, hardware: Hardware, *, copies: bool) -> Body:
     """Refuses an encoder that would not fit even frozen."""
     stored = sum(path.stat().st_size for path in files.weight_files(files.full_folder(base)))
     if (need := _frozen_need(stored / 4)) > hardware.budgets.training:
         raise memory.shortage("training", base.id, need, hardware.budgets.training)
-    return Body(base, hardware)
+    return Body(base, hardware, copies=copies)
 
 
 def shortage_to_tune(body: Body) -> Unavailable | None:

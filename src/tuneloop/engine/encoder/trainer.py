@@ -153,7 +153,7 @@ class _Search:
 
     def _bodies(self, *, may_go_without: bool) -> list[Body]:
         if self._base != bases.AUTOMATIC:
-            return [room.load(self._base, self._hardware)]
+            return [room.load(self._base, self._hardware, copies=bool(self._forms.tags))]
         english, multilingual = self._recipe.english or bases.ENGLISH, self._recipe.multilingual or bases.MULTILINGUAL
         found = self._load(english, may_go_without)
         if found and language.is_english(found[0].cutter, self._rows[: self._folds.rows]):
@@ -163,7 +163,7 @@ class _Search:
 
     def _load(self, base: Base, may_go_without: bool) -> list[Body]:
         try:
-            return [room.load(base, self._hardware)]
+            return [room.load(base, self._hardware, copies=bool(self._forms.tags))]
         except Unavailable as fault:
             if not may_go_without:
                 raise

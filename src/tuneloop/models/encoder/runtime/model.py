@@ -38,7 +38,8 @@ class Encoder:
         self._head = _session(folder / HEAD)
         self._head_inputs = [one.name for one in self._head.get_inputs()]
         self._body = _session(folder / BODY) if manifest["model"] else None
-        self._cutter = Cutter(Tokenizer.from_file(str(folder / TOKENIZER))) if manifest["model"] else None
+        tokenizer = Tokenizer.from_file(str(folder / TOKENIZER)) if manifest["model"] else None
+        self._cutter = Cutter(tokenizer, copies=bool(self.forms.tags)) if tokenizer else None
 
     def answer(self, messages: Sequence[Mapping[str, Any]], tools: Collection[str] | None = None) -> Decoded:
         """`messages` are as in Chat Completions, with strings for content. `tools` limits what may be called."""

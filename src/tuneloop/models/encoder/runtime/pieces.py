@@ -18,6 +18,8 @@ _MOST_TOKENS = 126
 _MOST_WHOLE_TOKENS, _FEWEST_TOKENS = 96, 10
 _BETWEEN_SENTENCES = re.compile(r"\n|[.!?…]['\")\]]?\s|[。！？।]")
 _INSIDE_WORD = re.compile(rf"\d\d|[^\W\d_{UNSPACED}]{{2}}")
+# SentencePiece has single tokens for "2018.", "5%" and "在北京" (in Beijing), and writes a space as "▁".
+_EDGE_OF_VALUE = r"▁?(?!▁)[\p{P}\p{S}\p{Han}\p{Hiragana}\p{Hangul}]"
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,13 @@ class Piece:
 
 
 class Cutter:
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, *, copies: bool = False) -> None:
+        """Where it `copies`, a token does not reach over a place at which a value could begin or end."""
         tokenizer.no_truncation()
         tokenizer.no_padding()
         self._opening, self._closing = tokenizer.encode("").ids
         tokenizer.encode_special_tokens = True  # A user's "[SEP]" is text.
-        if tokenizer.pre_tokenizer and (pattern := _further_splits(tokenizer)):
+        if tokenizer.pre_tokenizer and (pattern := _further_splits(tokenizer, copies)):
             split = pre_tokenizers.Split(Regex(pattern), "isolated")
             tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, split])
         self._tokenizer = tokenizer
@@ -64,11 +67,11 @@ class Cutter:
             )
 
 
-def _further_splits(tokenizer: Tokenizer) -> str | None:
+def _further_splits(tokenizer: Tokenizer, copies: bool) -> str | None:
     if isinstance(tokenizer.model, models.WordPiece):  # It would take all of a longer word for one unknown token.
         return f".{{1,{tokenizer.model.max_input_chars_per_word}}}"
     if isinstance(tokenizer.model, models.Unigram):  # Its special tokens are words of its vocabulary too.
-        return "<(?=(?:/?s|pad|unk|mask)>)"
+        return "<(?=(?:/?s|pad|unk|mask)>)" + copies * f"|{_EDGE_OF_VALUE}"
     return None
 
 
