@@ -35,7 +35,7 @@ class Trainer:
     def __init__(self, folder, base):
         self.folder, self.base, self.steps = folder, base, []
 
-    def run(self, rows, task=None, hardware=CPU, stop_at=None, **recipe):
+    def run(self, rows, task=None, hardware=CPU, stop_at=None, seconds=600, **recipe):
         """Keeps the `encoder` and what was `trained`."""
 
         def on_step(step):
@@ -45,7 +45,13 @@ class Trainer:
 
         task = task or inference.infer([(one.prompt, one.answer) for one in rows]).with_rules({"why": "ignore"})
         job = TrainingJob(
-            Weights(self.base), rows, [], EncoderRecipe(0, 600, **recipe), self.folder, self.folder / "out", task=task
+            Weights(self.base),
+            rows,
+            [],
+            EncoderRecipe(0, seconds, **recipe),
+            self.folder,
+            self.folder / "out",
+            task=task,
         )
         self.steps = []
         self.trained = trainer.train(job, hardware, on_step, save_seconds=0 if stop_at else 600)
@@ -216,6 +222,12 @@ def test_without_the_hub_labels_are_learned_from_ngrams(offline):
     assert offline.says("lost " * 30_000 + question("loan", 999)) == "about_loan"
     unknown, known = (offline.encoder.answer(user(text)).logprob for text in ("北", "my loan"))
     assert unknown < np.log(0.6) < known
+
+
+def test_rows_that_the_budget_has_no_time_for_are_counted(offline):
+    rows = [Example(Prompt(user(f"{number} " * 1000)), Answer(TOPICS[number % 2])) for number in range(100, 130)]
+    # The eleventh row passes the 40,000 characters of two seconds.
+    assert offline.run(rows, LABEL, seconds=2).trained.no_time_for == 19
 
 
 def test_without_the_hub_values_cannot_be_copied(offline):
