@@ -55,6 +55,26 @@ def context(system, **rest):
     )
 
 
+@pytest.mark.parametrize(
+    ("one_day", "the_next"),
+    [
+        ("Today is Thursday, 31 December 2026.", "Today is Friday, 1 January 2027."),
+        ("Date:\nFriday, April 30th, 11:59 PM", "Date:\nSaturday, May 1st, 12:00 AM"),
+        ("Thu Dec 31 23:59:00 2026", "Fri Jan 01 00:00:00 2027"),
+        ("Today is Monday.", "Today is Tuesday."),
+        ("Heute ist Sonntag, der 28. Februar.", "Heute ist Montag, der 1. März."),
+        ("Hoje é sexta-feira, 30 de abril.", "Hoje é sábado, 1 de maio."),
+        ("今天是2026年12月31日星期四。", "今天是2027年1月1日星期五。"),
+    ],
+)
+def test_a_date_in_words_is_no_change_of_context(one_day, the_next):
+    assert context(f"{one_day} Be brief.") == context(f"{the_next} Be brief.") != context(f"{the_next} Be kind.")
+
+
+def test_a_weekday_that_is_part_of_no_date_is_part_of_the_context():
+    assert context("We are closed on Monday.") != context("We are closed on Tuesday.")
+
+
 def test_a_context_is_the_system_prompt_tools_and_schema_digits_aside():
     assert context("Today is 2026-1-5.") == context("Today is 2026-12-25.") != context("Today is Monday.")
     assert (

@@ -68,6 +68,8 @@ class AgainstModel:
             )
         else:
             found = f"On {self.questions:,} questions the new model is right on {ours}, and {self.model} on {theirs}."
+        if not self.marked_bad:
+            return found
         return f"{found} That leaves out {self.marked_bad:,} answers of {self.model} marked bad and never corrected."
 
 

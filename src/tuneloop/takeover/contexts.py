@@ -7,6 +7,7 @@ from statistics import fmean
 
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import keys
+from tuneloop.takeover import dates
 
 PARTS = ("system prompt", "tool list", "schema")
 # Edits of a prompt follow one another, while a prompt that varies by call has many values in any short stretch.
@@ -16,8 +17,8 @@ _DIGITS = re.compile(r"\d+")
 
 
 def of(prompt: Prompt) -> str:
-    """Digits aside, so that today's date in a system prompt is no change."""
-    system = [message["content"] for message in prompt.messages if message["role"] == "system"]
+    """Digits and the words of dates aside, so that today's date in a system prompt is no change."""
+    system = [dates.masked(message["content"]) for message in prompt.messages if message["role"] == "system"]
     parts = (system, prompt.tools, prompt.response_format)
     return " ".join(
         keys.digest(_DIGITS.sub("0", json.dumps(part, sort_keys=True, ensure_ascii=False)))[:12] for part in parts
