@@ -60,6 +60,13 @@ def test_watch_waits_for_a_training_that_is_due_and_ends_with_its_bars(server, c
     assert "No training is running" in cli("watch").err
 
 
+def test_watch_says_once_why_a_training_has_not_begun(server, cli, on_poll):
+    teach(server, lesson("cards", 100))
+    server.start_trainings()
+    on_poll(*[lambda: None] * 12, server.work)
+    assert " ".join(cli("watch").out.split()).count("Waiting to start. It starts when a worker is free.") == 1
+
+
 def test_a_log_gets_a_line_of_progress_and_ctrl_c_leaves_the_training_running(serve, cli, monkeypatch):
     server, release = serve(background=True), threading.Event()
     train = server.engine.train

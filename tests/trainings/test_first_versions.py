@@ -157,3 +157,9 @@ def test_it_leaves_the_report_with_the_samples_that_it_came_from(server):
     for sample_id in secret:
         server.loop.delete_trace(sample_id)
     assert not server.holds("about_zanzibar")
+
+
+def test_a_miss_on_the_commonest_label_is_not_listed_as_what_got_worse(server):
+    trained_models_say(server, lambda question: Answer("about_loans"))
+    report = report_of(server, first_training(server, ENGLISH.id))
+    assert report["losses"] > 0 and report["got_worse"] == []

@@ -53,7 +53,7 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
         "got_worse": [
             {"kind": one.kind, "name": one.name, "questions": one.questions}
             | {"incumbent_passed": one.opponent_passed, "candidate_passed": one.candidate_passed}
-            for one in browsing.regressions(items, entry.training.plan.task)
+            for one in browsing.regressions(report, items, entry.training.plan.task)
         ],
         "verdict": found and (found.outcome if found.rows_scored else "not_evaluated"),
         "verdict_reason": found and found.reason,

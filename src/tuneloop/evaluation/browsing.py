@@ -75,11 +75,13 @@ def narrow(everything: Sequence[Item], by: Narrowing) -> list[Item]:
     return found
 
 
-def regressions(everything: Sequence[Item], task: Task | None) -> list[Regression]:
+def regressions(report: Report, everything: Sequence[Item], task: Task | None) -> list[Regression]:
     """Each label and tool that the opponent got right more often, the largest loss first.
 
     `task` is the training's: a test alone may have too few questions to show that its answers are labels.
     """
+    if report.faces_commonest:  # It never misses its own label, and nobody was served by it.
+        return []
     scored = [
         (item.question.prompt, item.question.right_answer, item.row)
         for item in everything

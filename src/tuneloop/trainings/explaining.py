@@ -60,6 +60,8 @@ def explain(training: Training, history: History, verdict: Verdict | None) -> Ex
 
 
 def _next(training: Training, history: History) -> str | None:
+    if training.state == "queued":
+        return "It starts when a worker is free. Each worker runs one training at a time, of any pipeline."
     if training.running:
         return "It is tested on samples that it has not seen, and goes live only if the policy is met."
     if deadline := permitted.review_deadline(training):

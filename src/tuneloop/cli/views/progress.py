@@ -9,6 +9,8 @@ from tuneloop.cli.api import Api, Json
 from tuneloop.cli.screen import plain
 
 POLL_SECONDS = 1.0
+# Every training is queued for a moment, which is not worth a line.
+_POLLS_IN_QUEUE = 5
 
 _STAGES = {"training": "Training, steps", "testing": "Testing, questions"}
 
@@ -21,8 +23,11 @@ def follow(console: Console, api: Api, training_id: str) -> Json:
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[loss]}", TimeElapsedColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bars:
         tasks = {stage: bars.add_task(title, total=None, loss="", start=False) for stage, title in _STAGES.items()}
-        printed = None
+        printed, queued = None, 0
         while _runs(detail):
+            queued = queued + 1 if detail["run"]["state"] == "built" else 0
+            if queued == _POLLS_IN_QUEUE:
+                console.print(plain(f"{detail['explanation']['headline']}. {detail['explanation']['next']}"))
             if now := detail["run"]["progress"]:
                 loss = "" if now["loss"] is None else f"loss {now['loss']:.3f}"
                 bars.start_task(tasks[now["stage"]])

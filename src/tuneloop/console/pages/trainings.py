@@ -70,7 +70,7 @@ def training_page(
         report=report if items else None,
         needs_force=permitted.needs_force(training, verdict),
         gauges=[charts.gauge(bar) for bar in verdict.bars] if verdict else [],
-        worse=browsing.regressions(items, training.plan.task),
+        worse=browsing.regressions(report, items, training.plan.task) if report else [],
         questions=Page.of(found, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         search_fault=search_fault,
         page=page,
