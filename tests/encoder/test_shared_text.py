@@ -127,3 +127,23 @@ def every_job():
 @given(st.sampled_from(list(JOBS)), st.text("xyzé\u0301北京😀ไป9[] \n", min_size=1).map(str.strip).filter(bool))
 def test_text_of_a_prompts_own_is_read_as_it_stands(every_job, job, text):
     assert text in read(every_job[job], JOBS[job](f"q {text} q", 1))[-1]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        ("Thursday, 31 December 2026", "Friday, 1 January 2027", "Monday, March 22nd, 2027"),
+        ("2026-12-31T23:59:01", "2027-01-01T00:00:07", "2027-03-22T09:30:00"),
+    ],
+)
+def test_a_system_prompt_that_varied_only_in_its_date_is_not_read(days):
+    shared = learned(lambda text, number: [*system(f"Today is {days[number % 2]}. {RULES}"), *user(text)])
+    assert read(shared, [*system(f"Today is {days[2]}. {RULES}"), *user("abc")]) == ["abc"]
+
+
+def test_a_system_prompt_is_read_for_a_number_beside_its_date_or_a_date_to_copy():
+    assert learned(lambda text, n: [*system(f"Today is 1 May 2027. Risk: {n}. {RULES}"), *user(text)]).reads_system
+    assert learned(
+        lambda text, n: [*system(f"Today is 2027-05-{10 + n % 9}. {RULES}"), *user(text)],
+        lambda n: [f"2027-05-{10 + n % 9}"],
+    ).reads_system

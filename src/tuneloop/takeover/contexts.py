@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
+from tuneloop.prompts import dates
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import keys
-from tuneloop.takeover import dates
 
 PARTS = ("system prompt", "tool list", "schema")
 # Edits of a prompt follow one another, while a prompt that varies by call has many values in any short stretch.

@@ -13,7 +13,7 @@ from scipy import sparse
 from tuneloop.models.encoder.runtime import hashing, reading, size
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.encoder.runtime.reading import EVERY_TIME, LONG_RUN, SHORT_RUN, SharedText
-from tuneloop.prompts import spans
+from tuneloop.prompts import dates, spans
 from tuneloop.prompts.conversation import Prompt
 
 _ROWS_READ, _CHARACTERS_READ = 1000, 4_000_000
@@ -34,11 +34,28 @@ def learn(prompts: Sequence[Prompt], choices: Array, copies: Sequence[Sequence[A
     found = [_shared(short, choices[: len(read)], is_long=False), _shared(long, choices[: len(read)], is_long=True)]
     hashes, times = (np.concatenate(part) for part in zip(*found, strict=True))
     order = np.argsort(hashes)
-    systems = {tuple(one["content"] for one in prompt.messages if one["role"] == "system") for prompt in prompts}
-    shared = SharedText(hashes[order], times[order], any(copies), reads_system=len(systems) > 1)
+    shared = SharedText(hashes[order], times[order], any(copies), reads_system=_system_matters(prompts, copies))
     hiding = [runs for prompt, values in zip(read, copies, strict=False) for runs in _hiding(shared, prompt, values)]
     kept = ~np.isin(shared.hashes, np.concatenate([hashes[:0], *hiding]))
     return replace(shared, hashes=shared.hashes[kept], times=shared.times[kept])
+
+
+def _system_matters(prompts: Sequence[Prompt], copies: Sequence[Sequence[Any]]) -> bool:
+    """Today's date does not count: a model that learned beside a few dates is thrown by the next one."""
+    systems = {_text(prompt, of_system=True) for prompt in prompts}
+    if len(systems) < 2:
+        return False
+    first = dates.other_words(systems.pop())
+    return any(dates.other_words(other) != first for other in systems) or any(
+        spans.Text(_text(prompt, of_system=True)).has(value)
+        and not spans.Text(_text(prompt, of_system=False)).has(value)
+        for prompt, values in zip(prompts, copies, strict=True)
+        for value in values
+    )
+
+
+def _text(prompt: Prompt, *, of_system: bool) -> str:
+    return "\n".join(one["content"] for one in prompt.messages if (one["role"] == "system") == of_system)
 
 
 def _runs(prompt: Prompt) -> list[tuple[Array, Array]]:

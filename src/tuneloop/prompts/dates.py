@@ -1,6 +1,7 @@
 """The words of a date, which change from day to day in a system prompt that nobody has edited."""
 
 import re
+from itertools import groupby
 
 # Weekdays, months, and what follows a day or an hour: English, German, French, Spanish, Portuguese, Italian and Dutch.
 _DATE_WORDS = frozenset(
@@ -24,6 +25,8 @@ _EAST_ASIAN_WEEKDAY = re.compile("(?:星期|周|週)[一二三四五六日天]|[
 _WORD = re.compile(r"(\d+|[^\W\d]+(?:-feira)?)")
 # As far as "Thursday" is from the number in "Thursday, December 31" or "Thursday the 31st".
 _REACH = 2
+_IN_FIGURES = re.compile(r"(?<!\d)(?:\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}|T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)")
+_LINKS = ("of", "the", "de", "der", "den")
 
 
 def masked(text: str) -> str:
@@ -36,3 +39,10 @@ def masked(text: str) -> str:
             if "today" in near or any(map(str.isdecimal, near)):
                 pieces[2 * place + 1] = "0"
     return "".join(pieces)
+
+
+def other_words(text: str) -> list[str]:
+    """The words and numbers of `text` that are part of no date or time of day."""
+    words = _WORD.findall(_IN_FIGURES.sub(" ", _EAST_ASIAN_WEEKDAY.sub(" ", text)).lower())
+    runs = (list(run) for _, run in groupby(words, lambda one: one in _DATE_WORDS or one in _LINKS or one.isdecimal()))
+    return [word for run in runs if _DATE_WORDS.isdisjoint(run) for word in run]
