@@ -14,7 +14,7 @@ from tests.support.tiny_encoder import word_pieces
 from tuneloop.engine.encoder import rows, targets
 from tuneloop.errors import Unprocessable
 from tuneloop.models.encoder.runtime import reading
-from tuneloop.models.encoder.runtime.decoding import Scores, decode, log_softmax, read_number
+from tuneloop.models.encoder.runtime.decoding import Scores, decode, log_softmax, read_number, whole_number
 from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.pieces import Cutter
 from tuneloop.models.interface import Example
@@ -194,6 +194,21 @@ def test_whatever_number_is_found_is_read_back(text):
 )
 def test_what_is_not_one_number_is_not_read(text):
     assert read_number(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "copied", "whole"),
+    [
+        ("refund -12.50 today", "12", "-12.50"),
+        ("pay 1,200.50.", "200", "1,200.50"),
+        ("order A-17", "17", "17"),
+        ("from 3-5", "5", "5"),
+        ("seats 1,2,3", "2", "2"),
+    ],
+)
+def test_a_number_is_copied_whole(text, copied, whole):
+    start, end = whole_number(text, text.index(copied), text.index(copied) + len(copied))
+    assert text[start:end] == whole
 
 
 def test_a_value_is_marked_once_and_its_other_mentions_teach_nothing():

@@ -18,6 +18,9 @@ from .pieces import Piece
 from .reading import Turn
 
 _NUMBER = re.compile(r"-?\.?\d+(?:[.,]\d+)*")
+_NUMBER_BEFORE = re.compile(r"((?<!\w)[-\u2212])?(\d+[.,])*\d\Z")
+_NUMBER_AFTER = re.compile(r"(?<=\d)([.,]\d+)+")
+_LONGEST_NUMBER = 40
 _COMMAS_FOR_THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 _IMPOSSIBLE = -100.0  # Added to the log-probability where a field cannot be filled as it must be.
 
@@ -84,8 +87,18 @@ def _copy(
     copied: dict[int, list[str]] = {}
     for span in spans:
         first, last = words[span.first], words[span.last]
-        copied.setdefault(slots[span.slot].tag, []).append(turns[first.turn].text[first.start : last.end].strip())
+        slot, text = slots[span.slot], turns[first.turn].text
+        start, end = whole_number(text, first.start, last.end) if slot.is_number else (first.start, last.end)
+        copied.setdefault(slot.tag, []).append(text[start:end].strip())
     return copied, logprob
+
+
+def whole_number(text: str, start: int, end: int) -> tuple[int, int]:
+    """With the sign and the digits that a span leaves out, if it never learned them: 12 is no copy of -12.50."""
+    before = _NUMBER_BEFORE.search(text, max(0, start - _LONGEST_NUMBER), start + 1)
+    after = _NUMBER_AFTER.match(text, end)
+    wider = before.start() if before else start, after.end() if after else end
+    return wider if read_number(text[wider[0] : wider[1]]) is not None else (start, end)
 
 
 def _fill(slot: Slot, heads: Sequence[Array], copied: Sequence[str]) -> tuple[list[Any], float]:
