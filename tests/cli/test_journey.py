@@ -18,7 +18,9 @@ def suggested(ran):
 
 def test_following_the_suggestions_alone_leads_to_a_live_version(serve, cli, tmp_path):
     server, sheet = serve(background=True), tmp_path / "my tickets.csv"
-    sheet.write_text("question,answer\n" + "".join(f"cards case {n},about_cards\n" for n in range(100)))
+    sheet.write_text(
+        "question,answer\n" + "".join(f"{t} case {n},about_{t}\n" for t in ("cards", "loans") for n in range(50))
+    )
     mine = {"NAME": "Support Replies", "FILE": sheet, "QUESTION": "cards again"}
     ran, taken = cli("status", "--home", server.home), []
     while "ask" not in taken and len(taken) < 8:

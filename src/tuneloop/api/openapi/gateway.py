@@ -18,6 +18,7 @@ _HEADERS_IN = {
 _HEADERS_OUT = {
     "X-Loop-Sample-Id": "The sample's ID, for feedback. Absent if the call is not saved.",
     "X-Loop-Answered-By": "The version, as v3, or the model's name.",
+    "X-Loop-Logprob": "The log-probability of a local model's whole answer. A decoder's stream has none.",
 }
 _TURNS = {"type": "array", "items": {"type": "object"}}
 _SUMMARIES = {

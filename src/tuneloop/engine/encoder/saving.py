@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -96,7 +95,6 @@ def _body_graph(body: Body, scratch: Path) -> bytes:
     body.cpu().model.set_attn_implementation("eager")
     inputs = {name: torch.ones(1, 4, dtype=torch.int64) for name in ("ids", "shapes")}
     graph = onnx.load_from_string(_graph(body, inputs, ["states"], varying_axis=1))
-    logging.disable(logging.WARNING)
     with refusing_if_full(scratch):
         scratch.mkdir(parents=True, exist_ok=True)
         # The quantizer's own temporary files hold weights too, so they go where deleting the training finds them.
