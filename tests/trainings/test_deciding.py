@@ -142,9 +142,9 @@ def test_the_second_model_follows_and_swaps_roles_if_it_wins(server, second_know
 
     server.engine.script = script
     server.pipeline(challenger_model={"id": SECOND_MODEL}, holdout={"percent": 20})
-    teach(server, lesson("cards", 35) + lesson("rates", 35))  # With one of them, v1 would be no better than a constant.
-    second = train_on(server, "loans", 50)
-    assert (second["model_role"], second["compared_with_version"], second["train_rows"]) == ("second", 1, 90)
+    teach(server, lesson("cards", 60) + lesson("rates", 60))  # With one of them, v1 would be no better than a constant.
+    second = train_on(server, "loans", 60)
+    assert (second["model_role"], second["compared_with_version"], second["train_rows"]) == ("second", 1, 144)
     pipeline = server.loop.get_pipeline("support")
     models = [pipeline["base_model_id"], pipeline["challenger_model"]["id"]]
     if not second_knows_more:
