@@ -2,22 +2,21 @@
 
 import io
 import json
-import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
-from tuneloop.engine.disk import refusing_if_full, write_whole
+from tuneloop.engine.disk import write_whole
+from tuneloop.engine.encoder import quantizing
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.encoder.head import Head
 from tuneloop.engine.encoder.linear import Linear
+from tuneloop.engine.encoder.rows import Row
 from tuneloop.models.encoder.runtime import model
 from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.ngrams import Vocabulary
@@ -25,6 +24,7 @@ from tuneloop.models.encoder.runtime.pieces import PLACES
 from tuneloop.models.encoder.runtime.reading import SharedText
 
 _OPSET = 20
+_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Parts:
     ngrams: tuple[Vocabulary, Linear] | None
 
 
-def write(folder: Path, parts: Parts, forms: Forms, shared: SharedText, *, saw_tools: bool) -> None:
+def write(
+    folder: Path, parts: Parts, forms: Forms, shared: SharedText, rows: Sequence[Row], *, saw_tools: bool
+) -> None:
     body = parts.encoder[0] if parts.encoder else None
     vocabulary = parts.ngrams[0] if parts.ngrams else Vocabulary(np.zeros(0, np.uint64), np.zeros(0, np.float32))
     manifest = {
@@ -55,7 +57,10 @@ def write(folder: Path, parts: Parts, forms: Forms, shared: SharedText, *, saw_t
         model.HEAD: _head_graph(parts, has_tags=bool(forms.tags)),
     }
     if body:
-        contents |= {model.BODY: _body_graph(body, folder.parent), model.TOKENIZER: body.tokenizer_file.read_bytes()}
+        contents |= {
+            model.BODY: _body_graph(body, rows, folder.parent),
+            model.TOKENIZER: body.tokenizer_file.read_bytes(),
+        }
     write_whole(folder, contents)
 
 
@@ -90,21 +95,11 @@ def _head_graph(parts: Parts, *, has_tags: bool) -> bytes:
     return _graph(_Scorer(parts, has_tags), inputs, ["choices", "tags"][: 1 + has_tags], varying_axis=0)
 
 
-def _body_graph(body: Body, scratch: Path) -> bytes:
-    """In 8-bit integers. Weights use only 7 of the bits, since processors without VNNI would overflow on 8."""
+def _body_graph(body: Body, rows: Sequence[Row], scratch: Path) -> bytes:
     body.cpu().model.set_attn_implementation("eager")
     inputs = {name: torch.ones(1, 4, dtype=torch.int64) for name in ("ids", "shapes")}
-    graph = onnx.load_from_string(_graph(body, inputs, ["states"], varying_axis=1))
-    with refusing_if_full(scratch):
-        scratch.mkdir(parents=True, exist_ok=True)
-        # The quantizer's own temporary files hold weights too, so they go where deleting the training finds them.
-        with tempfile.TemporaryDirectory(dir=scratch) as temporary:
-            before, tempfile.tempdir = tempfile.tempdir, temporary
-            try:
-                quantize_dynamic(graph, path := Path(temporary, model.BODY), per_channel=True, reduce_range=True)
-            finally:
-                tempfile.tempdir = before
-            return path.read_bytes()
+    probes = [body.cutter.cut(row.turns)[-1] for row in rows[:_PROBES]]
+    return quantizing.smallest_faithful(_graph(body, inputs, ["states"], varying_axis=1), probes, scratch)
 
 
 def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], varying_axis: int) -> bytes:

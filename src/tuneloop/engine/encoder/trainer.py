@@ -41,6 +41,6 @@ def train(
 
     search = Search(job, hardware, taught.forms, [*read, *names], Folds(len(read), len(read) + len(names)), began)
     parts, trained = search.run(on_step, save_seconds)
-    saving.write(job.output, parts, taught.forms, shared, saw_tools=any(prompt.tools for prompt in prompts))
+    saving.write(job.output, parts, taught.forms, shared, read, saw_tools=any(prompt.tools for prompt in prompts))
     search.checkpoint.unlink(missing_ok=True)
     return replace(trained, no_time_for=len(taught.rows) - len(read))
