@@ -109,7 +109,13 @@ def test_the_tool_is_chosen_among_those_that_the_call_allows(server):
         return call["function"]["name"], float(reply.headers["X-Loop-Logprob"]) > math.log(0.5)
 
     assert called(tools=TOOLS) == called(tools=TOOLS + OTHER_TOOL, tool_choice="required") == ("stop", True)
-    assert called(tools=TOOLS[:1]) == ("weather", False)
+    assert called(tools=TOOLS, tool_choice={"type": "function", "function": {"name": "weather"}}) == ("weather", False)
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_the_next_best_tool_is_not_called_in_place_of_one_that_is_missing(server, choice):
+    reply = post(server, "tools", text=question("stop", 999), tools=TOOLS[:1], tool_choice=choice)
+    assert error_of(reply) == (400, "OUTSIDE_TASK")
 
 
 @each_api

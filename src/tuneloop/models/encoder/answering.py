@@ -17,8 +17,16 @@ _CHARACTERS_A_TOKEN = 4  # Usage is an estimate: n-grams have no tokens, and an 
 
 
 def reply(encoder: Encoder, prompt: Prompt) -> Reply:
+    try:
+        return _reply(encoder, prompt)
+    except scope.OutsideTask as outside:
+        raise outside_task(outside.why) from None
+
+
+def _reply(encoder: Encoder, prompt: Prompt) -> Reply:
     schemas = _schemas(encoder, prompt)
     decoded = encoder.answer(prompt.messages, None if None in schemas else [name for name in schemas if name])
+    scope.check_tool(decoded, prompt.tool_choice)
     form = next(one for one in encoder.forms.forms if one.tool == decoded.tool)
     if form.label is not None and schemas[None] is not None and not _is_json(decoded.text):
         raise outside_task("it answers with a label, where this call asks for JSON")
@@ -33,11 +41,7 @@ def reply(encoder: Encoder, prompt: Prompt) -> Reply:
 
 def _schemas(encoder: Encoder, prompt: Prompt) -> dict[str | None, Any]:
     """For each tool that may be called, or for None if the answer is text, the schema that the answer must fit."""
-    try:
-        tools = scope.callable_tools(encoder.forms, encoder.saw_tools, prompt.tools or [], prompt.tool_choice)
-    except scope.OutsideTask as outside:
-        raise outside_task(outside.why) from None
-    if tools:
+    if tools := scope.callable_tools(encoder.forms, encoder.saw_tools, prompt.tools or [], prompt.tool_choice):
         return dict(tools.items())
     wanted = prompt.response_format or {}
     if wanted.get("type", "text") == "text":

@@ -30,6 +30,7 @@ class Decoded:
     text: str  # A label, a JSON object, or the arguments of `tool`.
     tool: str | None
     logprob: float
+    is_second_choice: bool = False  # The tool that it would have called was not allowed.
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def decode(
     if empty_objects != objects:  # Those that hold something must hold all that they require.
         found, slots_logprob = fill(empty_objects)
     text = json.dumps(_nested(form.slots, found, empty_objects), ensure_ascii=False)
-    return Decoded(text, form.tool, logprob + slots_logprob)
+    return Decoded(text, form.tool, logprob + slots_logprob, index != int(heads[0].argmax()))
 
 
 def log_softmax(scores: Array) -> Array:

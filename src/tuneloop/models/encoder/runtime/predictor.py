@@ -40,6 +40,7 @@ class Predictor:
         allowed = scope.callable_tools(encoder.forms, encoder.saw_tools, offered, tool_choice)
 
         decoded = encoder.answer(read, allowed or None)
+        scope.check_tool(decoded, tool_choice)
         if decoded.tool:
             return {"tool": decoded.tool, "arguments": json.loads(decoded.text), "logprob": decoded.logprob}
         if forms[0].label is None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .decoding import Decoded
 from .forms import Forms
 
 
@@ -33,6 +34,12 @@ def callable_tools(
     if allowed := {name: offered[name] for name in learned if name in offered}:
         return allowed
     raise OutsideTask("it answers only by calling the tools that it has learned, none of which this call allows")
+
+
+def check_tool(decoded: Decoded, tool_choice: str | dict[str, Any] | None) -> None:
+    """The next best tool may do harm, such as cancelling an order that was to be tracked, unless the call names it."""
+    if decoded.is_second_choice and not (isinstance(tool_choice, dict) and "function" in tool_choice):
+        raise OutsideTask("the tool that suits this request is not one that the call allows")
 
 
 def _demanded(choice: str | dict[str, Any] | None) -> list[Any]:
