@@ -12,8 +12,9 @@ from tuneloop.engine.decoder.adapter import Adapter, Learning
 from tuneloop.engine.decoder.lessons import lessons
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.packs import PackLimits, mean_loss, packs
-from tuneloop.engine.decoder.trainer import rate_share, train
+from tuneloop.engine.decoder.trainer import train
 from tuneloop.engine.decoder.tree import Tree
+from tuneloop.engine.learning_rate import rate_share
 from tuneloop.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights

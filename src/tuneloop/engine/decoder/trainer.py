@@ -22,6 +22,7 @@ from tuneloop.engine.decoder.team import ALONE, Team
 from tuneloop.engine.disk import room_kept
 from tuneloop.engine.faults import diverged
 from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.learning_rate import rate_share
 from tuneloop.errors import Unavailable, Unprocessable
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.architecture import Architecture
@@ -29,7 +30,6 @@ from tuneloop.models.interface import Recipe, Step, Trained, TrainingJob
 from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import renderer_for
 
-_WARM_UP_SHARE = 0.1
 _PRACTICE_EARLY, _PRACTICE_LATE = (0.25, 0.5), (0.75, 0.9, 1.0)
 # Among fewer practice rows, one that is hard can outweigh the rest and have a half-trained step kept.
 _FEWEST_TO_STOP_EARLY = 20
@@ -90,12 +90,6 @@ def train(
             raise
         saved.unlink(missing_ok=True)
     return Trained(progress.steps, progress.kept_step)
-
-
-def rate_share(number: int, steps: int) -> float:
-    """Rises in a line to 1, then falls in a line. It is never zero, so that every step counts."""
-    warm_up = math.ceil(_WARM_UP_SHARE * steps)
-    return min(number / warm_up, (steps + 1 - number) / (steps + 1 - warm_up))
 
 
 def _batches(rows: list[Lesson], recipe: Recipe) -> list[list[Lesson]]:

@@ -10,6 +10,8 @@ from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.interface import Trial
 
+NO_TIME = "It would not fit in engine.encoder_seconds."  # Why a candidate was skipped.
+
 _LEAST_GAIN = 0.01  # The share by which a costlier candidate's loss must be lower.
 
 

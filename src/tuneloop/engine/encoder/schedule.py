@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Self
 
 _TRIAL_SHARE = 0.6
-_WARM_UP_SHARE = 0.1
 _LEARNED_LOSS, _FEWEST_STEPS_TO_TELL = 0.02, 20
 
 
@@ -21,11 +20,6 @@ class Schedule:
     @classmethod
     def of(cls, steps: int, learning_rate: float, seed: int) -> Self:
         return cls(math.floor(_TRIAL_SHARE * steps), steps, learning_rate, seed)
-
-    def rate_share(self, number: int) -> float:
-        """Rises in a line to 1, then falls in a line."""
-        warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
-        return min(number / warm_up, (self.steps + 1 - number) / (self.steps + 1 - warm_up))
 
     def shortened(self, losses: Sequence[float], epoch_steps: int, time_for: float) -> Self:
         """After trial steps with these `losses`, and with `time_for` more steps left in the budget."""

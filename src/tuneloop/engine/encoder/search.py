@@ -27,7 +27,6 @@ from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.interface import Base, EncoderRecipe, Step, Trained, TrainingJob, Trial
 
 _FROZEN_SHARE = 0.6  # Of the time budget, by when the frozen encoders must be done.
-_NO_TIME = "It would not fit in engine.encoder_seconds."
 _CANNOT_COPY = "Only a tuned encoder can copy values."
 
 
@@ -109,7 +108,7 @@ class Search:
             try:
                 model = FrozenModel(body, self._rows, self._targets, self._forms, deadline)
             except OutOfTime:
-                self._trials.append(replace(trial, skipped=_NO_TIME))
+                self._trials.append(replace(trial, skipped=candidates.NO_TIME))
                 continue
             if self._forms.tags:
                 self._trials.append(replace(trial, skipped=_CANNOT_COPY))

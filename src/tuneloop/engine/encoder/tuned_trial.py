@@ -67,7 +67,7 @@ class TunedTrial:
         resumed = self._tuner.resume(self._path, job)
         self._schedule = resumed or Schedule.of(steps, rate, recipe.seed)
         if optional and not resumed and time_for < _FEWEST_EPOCHS * epoch_steps:
-            return "It would not fit in engine.encoder_seconds."
+            return candidates.NO_TIME
         return None
 
     def attempt(self, trial: Trial, on_step: Callable[[Step], None], save_seconds: float) -> Candidate:

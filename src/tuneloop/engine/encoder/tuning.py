@@ -18,6 +18,7 @@ from tuneloop.engine.encoder.rows import Row, Swapper
 from tuneloop.engine.encoder.schedule import Schedule
 from tuneloop.engine.encoder.targets import UNKNOWN
 from tuneloop.engine.faults import diverged
+from tuneloop.engine.learning_rate import rate_share
 from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.encoder.runtime.pieces import Piece
@@ -130,7 +131,7 @@ class Tuner:
         for group, rate in zip(
             self._optimizer.param_groups, (schedule.learning_rate, _HEAD_RATE, _TAG_RATE), strict=True
         ):
-            group["lr"] = rate * schedule.rate_share(number)
+            group["lr"] = rate * rate_share(number, schedule.steps)
         self._optimizer.step()
         return loss.item() / len(batch)
 
