@@ -18,7 +18,7 @@ from benchmarks.peers import peer_python
 from benchmarks.public_data import Row, intent_of, question_of
 from tuneloop.models import files
 from tuneloop.models.encoder.bases import ENGLISH
-from tuneloop.takeover.fronts import EARLY_AUDIT_SHARE
+from tuneloop.takeover.routing import EARLY_AUDIT_SHARE
 
 PEER = "tracer-llm==0.3.3"
 PAID_ANSWERS = 2500

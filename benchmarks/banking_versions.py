@@ -12,9 +12,9 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks import callers, loop, public_data
+from tuneloop.base.settings import Settings
 from tuneloop.models import catalogue, files
 from tuneloop.models.encoder.bases import ENGLISH, MULTILINGUAL
-from tuneloop.settings import Settings
 
 SLUG = "banking"
 ROWS = 1100  # The held-back ones included.

@@ -17,11 +17,11 @@ import pyarrow
 import xlsxwriter
 from pyarrow import parquet
 
-from tuneloop import server
+from tuneloop.app import server
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.settings import Settings
 from tuneloop.cli.connection import Connection
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.settings import Settings
 
 _SIZES = (3_000, 30_000)
 _TYPES = ("jsonl", "json", "csv", "xlsx", "parquet")

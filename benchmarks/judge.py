@@ -15,11 +15,11 @@ from statistics import fmean
 from typing import Any
 
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.settings import EngineSettings
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.scores import Case, Judge, Score, winner_of
 from tuneloop.prompts.conversation import Answer, Message, Prompt
-from tuneloop.settings import EngineSettings
 
 RESTAURANTS = 150
 _FACT = re.compile(r"(\w[\w ]*)\[(.*?)\]")

@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks import callers
 from benchmarks.public_data import Row
-from tuneloop import home as homes
+from tuneloop.base import home as homes
 from tuneloop.cli.connection import Connection
 from tuneloop.models.catalogue import DEFAULT_MODEL
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.prompts.conversation import tool_call
-from tuneloop.samples.keys import fold
+from tuneloop.samples.hashes import fold
 
 Row = dict[str, Any]
 

@@ -8,10 +8,10 @@ from time import process_time
 from timeit import Timer
 from typing import Any
 
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Message, Prompt
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.scanner import Found, Scanner
-from tuneloop.settings import RedactionSettings
 
 KINDS = {
     "CREDIT_CARD": "card",

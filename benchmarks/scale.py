@@ -18,7 +18,7 @@ from benchmarks import public_data, scale_fill
 from benchmarks.loop import Loop, serving_from
 from benchmarks.public_data import Row
 from benchmarks.scale_fill import COMMON_TAG, RARE_TAG, SLUG
-from tuneloop import clock
+from tuneloop.base import clock
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 SIZES = (100_000, 1_000_000)

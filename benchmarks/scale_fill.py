@@ -10,22 +10,24 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks.public_data import Row, answer_of, question_of
-from tuneloop import clock
 from tuneloop.access import workspaces
-from tuneloop.ids import new_id
+from tuneloop.base import clock
+from tuneloop.base.ids import new_id
+from tuneloop.base.settings import Settings
 from tuneloop.installation import Installation
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.pipelines import editing
-from tuneloop.pipelines.setup import Setup
+from tuneloop.pipelines import actions
+from tuneloop.pipelines.settings import Setup
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.samples import capture, keys
+from tuneloop.samples import capture, hashes
 from tuneloop.samples.capture import NewSample, Prepared
 from tuneloop.samples.feedback import NewFeedback
-from tuneloop.settings import Settings
-from tuneloop.store.rows import batches
+from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
-from tuneloop.trainings import records, starting, steps
+from tuneloop.trainings import records
+from tuneloop.trainings.planning import scheduler
+from tuneloop.trainings.run import steps
 
 SLUG = "support"
 COMMON_TAG, RARE_TAG = "mobile", "escalated"
@@ -49,7 +51,7 @@ class Pattern:
         sample_id, letters, original = new_id("smp"), ticket_of(ticket), self.prepared
         system, user = original.text["content"]["prompt"]["messages"]
         prompt = Prompt([system, user | {"content": user["content"].replace(_TICKET, letters)}])
-        plain, of_sample = keys.prompt_keys(prompt), {"sample_id": sample_id}
+        plain, of_sample = hashes.prompt_keys(prompt), {"sample_id": sample_id}
         digests = plain.keyed(self.secret)
         sample = original.sample | {"id": sample_id, "conversation_id": conversation_id, "created_at": at}
         sample |= {"question_key": digests.question, "turn_key": digests.turn, "order_key": plain.question}
@@ -92,15 +94,15 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
     # The tests' engine learns by heart at once. What the database keeps of a training is the same.
     engine = importlib.import_module("tests.support.scripted_engine").ScriptedEngine()
     with closing(Installation.open(home, Settings(), engine)) as site:
-        setup = Setup(name=SLUG, model=editing.pin(site.catalogue, DEFAULT_MODEL))
+        setup = Setup(name=SLUG, model=actions.pin(site.catalogue, DEFAULT_MODEL))
         with site.db.writing() as conn:
-            pipeline = editing.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), setup, "benchmark")
+            pipeline = actions.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), setup, "benchmark")
         some = []
         for batch in batches(_month(patterns(site.redactor, site.secret, pipeline.workspace_id, rows), size), 5000):
             with site.db.writing() as conn:
                 capture.insert(conn, batch)
             some += [one.id for one in batch[::50] if one.sample["feedback"] != "corrected"]
-        if refusal := starting.start_if_due(site, pipeline.id, "benchmark"):
+        if refusal := scheduler.start_if_due(site, pipeline.id, "benchmark"):
             raise SystemExit(refusal.message)
         with site.db.reading() as conn:
             (training,) = records.of_pipeline(conn, pipeline.id)

@@ -19,9 +19,9 @@ from benchmarks import loop, public_data
 from benchmarks.peers import Options, fastest, llama_programs
 from benchmarks.public_data import Row
 from benchmarks.services import free_ports
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
-from tuneloop.errors import Refusal
 
 PEER = "llama-cpp-python==0.3.38"  # It holds llama.cpp at f5e6915c2.
 CALLERS, ROUNDS, ROUND_CALLS = 8, 3, 64

@@ -23,6 +23,7 @@ from benchmarks import public_data
 from benchmarks.peers import Options, fastest, peer_python
 from tuneloop.backends.child import ALLOCATOR
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.settings import EngineSettings, Settings
 from tuneloop.engine.decoder.adapter import Adapter, Learning
 from tuneloop.engine.decoder.lessons import lessons
 from tuneloop.engine.decoder.model import Decoder
@@ -38,7 +39,6 @@ from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt, read_answer
 from tuneloop.prompts.tasks import Task
-from tuneloop.settings import EngineSettings, Settings
 
 PEER = ["trl==1.20.0", "peft==0.22.0", "transformers==5.27.1", "torch"]
 # One for each round. The rate does not change the speed, so each side is tuned at no cost.

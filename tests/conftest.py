@@ -9,9 +9,9 @@ from tests.support import databases
 from tests.support.scoring import likes_gladly
 from tests.support.server import serving
 from tests.support.upstream import ScriptedUpstream
-from tuneloop import clock
-from tuneloop.operations import arriving
-from tuneloop.trainings import next_step
+from tuneloop.base import clock
+from tuneloop.operations import read_your_writes
+from tuneloop.trainings.planning import next_step
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,7 +19,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # However slow the machine, a request sees the calls that were answered before it.
-arriving.PATIENCE_SECONDS = 60
+read_your_writes.PATIENCE_SECONDS = 60
 # A training is due as soon as its samples are imported.
 next_step.PAGE_DELAY = timedelta(0)
 

@@ -13,9 +13,9 @@ from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 from tests.cli.commands import every_command
-from tuneloop import errors
+from tuneloop.base import errors
+from tuneloop.base.settings import Settings
 from tuneloop.cli.exits import Exit
-from tuneloop.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}

@@ -6,7 +6,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 from bios.loop import Loop
 
 from tests.support.lessons import SECOND_MODEL, learn_again, lesson, teach, train_on, trainings, user
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 

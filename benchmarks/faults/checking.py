@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.faults.sites import Site
 from benchmarks.faults.traffic import SLUG, Ledger, Traffic
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.store.tables import pipelines, training_events, trainings
 
 _PAGE = 200

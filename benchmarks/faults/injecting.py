@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from benchmarks.faults.sites import Site
 from benchmarks.nodes import Node
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.store import processes
 from tuneloop.store.tables import pipelines, reports, trainings
 

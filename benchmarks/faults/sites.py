@@ -13,8 +13,8 @@ import psutil
 from benchmarks import services
 from benchmarks.nodes import KEY, Node
 from benchmarks.stand_in import StandIn
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Connection
-from tuneloop.errors import Refusal
 from tuneloop.store import schema
 from tuneloop.store.database import Database
 

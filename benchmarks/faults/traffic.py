@@ -15,8 +15,8 @@ from string import ascii_lowercase
 from benchmarks import public_data
 from benchmarks.faults.sites import MODEL, UPSTREAM_MODEL, Site
 from benchmarks.public_data import Row
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Connection
-from tuneloop.errors import Refusal
 
 SLUG = "traffic"
 _CALLERS = 2

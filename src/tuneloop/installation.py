@@ -10,18 +10,18 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from tuneloop.backends.fetching import Fetching
+from tuneloop.base.settings import Settings
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Engine
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.settings import Settings
 from tuneloop.store import secret
 from tuneloop.store.artifacts import Artifacts
 from tuneloop.store.database import Connection, Database
+from tuneloop.store.pending_calls import Unsaved
 from tuneloop.store.schema import open_database
 from tuneloop.store.secret import Secret
 from tuneloop.store.spool import Spool
 from tuneloop.store.tables import keys_0001, trainings
-from tuneloop.store.unsaved import Unsaved
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from tests.support.routes import MARK, all_routes, furnish, good_request, names_
 from tests.support.samples import error_of, everything_stored, with_key
 from tests.support.server import serving
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.trainings import next_step
+from tuneloop.trainings.planning import next_step
 
 OPEN_TO_ALL = {"/healthz", "/readyz", "/openapi.json"}
 SCOPES = ("inference", "loop:read", "loop:write")

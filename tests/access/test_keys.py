@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.samples import error_of, with_key
 from tests.support.server import KEY, Client, serving
-from tuneloop import home as homes
-from tuneloop.errors import Invalid
+from tuneloop.base import home as homes
+from tuneloop.base.errors import Invalid
 
 
 def status(server, key):

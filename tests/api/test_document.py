@@ -62,5 +62,5 @@ def test_a_reply_that_breaks_its_schema_still_goes_out_whole(server, monkeypatch
 
 
 def test_a_server_does_not_load_the_schemas_until_it_is_asked():
-    probe = "import sys, tuneloop.server; sys.exit('tuneloop.api.openapi' in sys.modules)"
+    probe = "import sys, tuneloop.app.server; sys.exit('tuneloop.api.openapi' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0

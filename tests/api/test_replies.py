@@ -11,11 +11,11 @@ from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
 from tests.support.triage import report_trials, tickets
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.errors import Invalid, Unavailable
+from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Step
-from tuneloop.operations import chores, exporting
+from tuneloop.operations import background_tasks, version_export
 from tuneloop.prompts.conversation import Answer
 
 LOOP = "/api/loop"
@@ -83,7 +83,7 @@ def samples_of_every_kind(server, ids):
     assert capture(server, source="off") is None
     server.call("POST", f"{PIPELINE}/import", {"rows": [row("Who?", "We gladly will."), "Prose."]})
     server.request("POST", f"{PIPELINE}/import", {"rows": []})
-    chores.score_samples(server.site)
+    background_tasks.score_samples(server.site)
     server.call("GET", f"{LOOP}/traces", params={"pipeline": MARK, "q": "gladly"})
     server.call("PUT", f"{LOOP}/configs/{MARK}", {"keep_imported": False})
     server.call("POST", f"{LOOP}/configs/{MARK}/preview", {"retention_days": 1, "keep_reviewed": False})
@@ -155,7 +155,7 @@ def graders_rubrics_and_runs(server, ids):
     server.call("POST", f"{LOOP}/traces/{sample}/candidates", {"completion": MARK})
     writing = {"samples": {"trace_ids": [sample]}, "model": DEFAULT_MODEL, "count": 1}
     run = server.call("POST", f"{LOOP}/sample-runs", writing)["run"]
-    chores.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.site)
     assert server.request("POST", f"{LOOP}/graders/preview", {"rule": RULES[0] | {"pattern": "("}}).status_code == 422
     server.call(
         "POST",
@@ -186,9 +186,9 @@ def an_encoder(server):
 def audits_and_exports(server, ids, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     ask(server, f"{MARK} audited", ids["model"])
-    chores.run_audits(server.site)
-    server.replace_weights(ids["run_id"], {exporting.ADAPTER_CONFIG: b"{}", exporting.ADAPTER_WEIGHTS: b"{}"})
-    read_all(server, ids | {"name": exporting.ADAPTER_WEIGHTS}, "takeover export")
+    background_tasks.run_audits(server.site)
+    server.replace_weights(ids["run_id"], {version_export.ADAPTER_CONFIG: b"{}", version_export.ADAPTER_WEIGHTS: b"{}"})
+    read_all(server, ids | {"name": version_export.ADAPTER_WEIGHTS}, "takeover export")
 
 
 def deletions(server, ids):

@@ -8,8 +8,8 @@ import threading
 import pytest
 
 from tests.support.lessons import learn_nothing, lesson, teach, train_on
+from tuneloop.base.errors import Unavailable
 from tuneloop.cli.views import progress
-from tuneloop.errors import Unavailable
 
 
 def suggested(ran):
@@ -72,7 +72,7 @@ def test_watch_says_once_why_a_training_has_not_begun(server, cli, on_poll):
 def test_a_log_gets_a_line_of_progress_and_ctrl_c_leaves_the_training_running(serve, cli, monkeypatch):
     server, release = serve(background=True), threading.Event()
     train = server.engine.train
-    monkeypatch.setattr("tuneloop.trainings.fitting._REPORT_SECONDS", 0)
+    monkeypatch.setattr("tuneloop.trainings.run.train_step._REPORT_SECONDS", 0)
     server.engine.train = lambda job, on_step, going: train(job, lambda step: (on_step(step), release.wait(60)), going)
     server.pipeline()
     teach(server, lesson("cards", 100))

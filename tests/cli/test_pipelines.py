@@ -13,9 +13,9 @@ from tuneloop.cli import options, pipeline_settings
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Method
-from tuneloop.pipelines.setup import TrainingSettings
+from tuneloop.pipelines.settings import TrainingSettings
 from tuneloop.samples.feedback import Standing
-from tuneloop.scoring import choosing
+from tuneloop.scoring import selection
 
 EVERY_SETTING = f"""--second-model {SECOND_MODEL} --use-case routing --tag a --tag b --dataset recent --feedback good
 --origin imported --answered-by gpt --since 2026-01-01 --until 2030-01-01 --no-auto-scoring --off --schedule monday
@@ -31,7 +31,7 @@ SETTINGS = (
 def test_the_options_keep_up_with_the_server():
     assert get_args(pipeline_settings._Policy) == get_args(Policy)
     assert get_args(options.Method) == get_args(Method)
-    assert options.MAX_RUN_SIZE == choosing.MAX_SAMPLES
+    assert options.MAX_RUN_SIZE == selection.MAX_SAMPLES
     assert set(options.Standing) == set(get_args(Standing))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
     assert {one.name for one in fields(pipeline_settings.PipelineSettings)} == {*pipeline_settings._FIELDS, "hour"}

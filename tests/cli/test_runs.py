@@ -9,7 +9,7 @@ from tests.support.lessons import lesson, teach
 from tuneloop.cli import runs
 from tuneloop.cli.views import progress
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 
 
@@ -49,7 +49,7 @@ def test_a_run_is_stopped_resumed_and_followed(server, cli, reviewed, monkeypatc
 
         server.engine.script = script
 
-    monkeypatch.setattr(progress, "time", SimpleNamespace(sleep=lambda _: chores.work_on_runs(server.site)))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(sleep=lambda _: background_tasks.work_on_runs(server.site)))
     assert cli.run("runs", "show").code == 4
     cli("rubrics", "edit", "tone", "--model", DEFAULT_MODEL)
     run = cli.json("rubrics", "score", "tone", "support")["run"]["id"]

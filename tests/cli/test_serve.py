@@ -11,8 +11,8 @@ import pytest
 import requests
 
 from tests.support.server import TUNELOOP
-from tuneloop import home as homes
-from tuneloop import settings
+from tuneloop.base import home as homes
+from tuneloop.base import settings
 
 
 def says(ran, words, code=1):

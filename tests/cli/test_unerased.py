@@ -10,8 +10,8 @@ from tests.support.lessons import ids_in, train_on
 from tests.support.samples import capture
 from tests.support.server import serving
 from tests.support.waiting import eventually
-from tuneloop.errors import Unavailable
-from tuneloop.operations import chores
+from tuneloop.base.errors import Unavailable
+from tuneloop.operations import background_tasks
 
 pytestmark = pytest.mark.sqlite
 
@@ -43,8 +43,8 @@ def test_the_erasing_finishes_even_while_tidying_fails(tmp_path, monkeypatch, en
     def fail(site):
         raise Unavailable("The storage is away.")
 
-    monkeypatch.setattr(chores, "tidy", fail)
-    monkeypatch.setattr(chores, "_WIPE_SECONDS", 0.05 if ends == "by itself" else 3600)
+    monkeypatch.setattr(background_tasks, "tidy", fail)
+    monkeypatch.setattr(background_tasks, "_WIPE_SECONDS", 0.05 if ends == "by itself" else 3600)
     with serving(tmp_path, background=True, trains=False) as server:
         server.loop.set_config("support", enabled=True)
         sample_id = capture(server, "saffron heron")
@@ -77,5 +77,5 @@ def test_a_deletion_names_the_versions_that_no_rebuild_will_replace(server, cli)
     server.loop.delete_pipeline("support")
     assert "alias triage still answers" in Session(server).post("/review/delete", id=learned[2])["say"]
     server.call("DELETE", "/api/inference/aliases/triage")
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert server.site.artifacts.training_ids() == []

@@ -9,7 +9,7 @@ import pytest
 import tuneloop_client as errors
 from tests.support.lessons import lesson, row, teach
 from tests.support.samples import capture, with_key
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.prompts.conversation import Answer, tool_call
 from tuneloop_client import Tuneloop, imports, listing

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.lessons import lesson, teach, trainings
 from tests.support.samples import capture
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Connection
-from tuneloop.errors import Refusal
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import exporting
+from tuneloop.operations import version_export
 from tuneloop_client import NoAnswer, Unavailable, _api, _steps, imports
 
 BUSY = {"error": {"code": "DATABASE_UNAVAILABLE", "message": "The database is locked."}}
@@ -115,8 +115,10 @@ def test_an_import_that_breaks_off_can_be_sent_again(client, proxy, monkeypatch)
 def test_a_download_is_whole_or_absent_and_a_cut_stream_is_an_error(client, proxy, server, tmp_path):
     teach(server, lesson("cards", 100))
     server.work()
-    name = exporting.ADAPTER_WEIGHTS
-    server.replace_weights(trainings(server)[0]["run_id"], {exporting.ADAPTER_CONFIG: b"{}", name: b"weights" * 1000})
+    name = version_export.ADAPTER_WEIGHTS
+    server.replace_weights(
+        trainings(server)[0]["run_id"], {version_export.ADAPTER_CONFIG: b"{}", name: b"weights" * 1000}
+    )
     proxy.faults = ["cut"] * 5
     with pytest.raises(NoAnswer):
         client.versions.download("support", name, tmp_path / "out")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.lessons import lesson, teach
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 from tuneloop_client import Invalid, Tuneloop, Unprocessable, WaitTimeout
 
@@ -66,7 +66,7 @@ def test_wait_follows_a_run_to_its_end(client, server):
 
     def go_on(progress):
         told.append(str(progress))
-        chores.work_on_runs(server.site)
+        background_tasks.work_on_runs(server.site)
 
     assert client.runs.wait(run, on_progress=go_on, interval=0, timeout=60)["passed"] == 3
     assert told == ["0 of 3 samples are done.", "3 of 3 samples are done."]

@@ -7,10 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 from tests.api.contract import Contract, operations_of
 from tests.support.lessons import SECOND_MODEL, learn_again, lesson, user
 from tuneloop.api.app import openapi_json
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.gateway import takeover
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import chores, exporting
+from tuneloop.operations import background_tasks, version_export
 
 # Each has one possible value, or is another way to say what a field that is sent says.
 NEEDLESS = {
@@ -120,7 +120,7 @@ def runs_and_alternatives(client, server, sample):
     assert client.alternatives.delete(sample, best)["deleted"]
     options = {"count": 1, "temperature": 0.5, "max_tokens": 50, "graders": ["Kind"], "rubric": "Tone"}
     run = client.runs.generate(DEFAULT_MODEL, samples={"ids": [sample]}, **options)["id"]
-    chores.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.site)
     assert list(client.runs.list_generating()) == [client.runs.wait(run, timeout=0)]
     assert ids(client.runs.list_all(), "kind") == ["alternatives", "scoring"]
     assert ids(client.alternatives.list(sample)["candidates"], "origin") == ["posted", "generated"]
@@ -222,9 +222,9 @@ def serving(client, server, live, folder):
     for api, body in (("responses", {"input": "cards"}), ("messages", {"messages": user("cards"), "max_tokens": 9})):
         reply = client.gateway.ask(api, body | {"model": "loop-support"}, pipeline="support", conversation_id="é")
         assert client.samples.list(pipeline="support", conversation_id="é").first()["id"] == reply.sample_id
-    chores.run_audits(server.site)
+    background_tasks.run_audits(server.site)
     assert len(list(client.pipelines.audits("support", wrong=True))) == client.pipelines.takeover("support")["audits"]
-    server.replace_weights(live, {exporting.ADAPTER_CONFIG: b"{}", exporting.ADAPTER_WEIGHTS: b"{}"})
+    server.replace_weights(live, {version_export.ADAPTER_CONFIG: b"{}", version_export.ADAPTER_WEIGHTS: b"{}"})
     (name,) = client.versions.files("support", 1)["files"]
     assert client.versions.download("support", name, folder / "weights", version=1).read_text() == "{}"
     key = client.keys.create("app", ["loop:read"], workspace="shop")["key"]

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.server import serving
-from tuneloop.trainings import next_step
+from tuneloop.trainings.planning import next_step
 
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),

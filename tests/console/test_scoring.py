@@ -11,7 +11,7 @@ from tests.support.lessons import lesson, row, teach, trainings, user
 from tests.support.routes import DIMENSIONS, furnish
 from tests.support.samples import with_key
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
@@ -132,7 +132,7 @@ def test_a_rubric_is_written_run_stopped_resumed_and_measured_against_people(pag
     expect(page.get_by_text("0 of 24 samples are done. It is stopped")).to_be_visible()
     click(page, "Resume")
     expect(page.get_by_text("Running", exact=True)).to_be_visible()
-    chores.work_on_runs(judged.site)
+    background_tasks.work_on_runs(judged.site)
     expect(page.get_by_text("24 of 24 samples are done.")).to_be_visible()
     click(page, "Next")
     expect(page.locator("tbody tr")).to_have_count(4)
@@ -179,7 +179,7 @@ def test_a_sample_is_graded_and_gains_the_alternatives_that_make_a_pair(page, se
     click(page, "Generate and score")
     expect(page.get_by_text("Running", exact=True)).to_be_visible()
     field(page, "completion").fill("Done.")
-    chores.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.site)
     own, first, second = (page.locator(".answers > div").nth(index) for index in range(3))
     expect(first).to_contain_text("Chosen")
     expect(own).to_contain_text("Rejected")
@@ -249,7 +249,7 @@ def test_alternatives_for_a_pipeline_become_pairs_that_download_for_dpo(page, ju
     field(page, "standings").select_option("bad")
     click(page, "Generate and score")
     expect(page.get_by_role("heading", name="Alternatives for 3 samples")).to_be_visible()
-    chores.work_on_runs(judged.site)
+    background_tasks.work_on_runs(judged.site)
     expect(page.get_by_text("1 alternative added.")).to_have_count(3)
 
     click(page, "Alternatives")

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.console.visiting import click, sign_in, toast
 from tests.support.samples import capture, everything_stored, listed
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 
 LOOP = "/api/loop"
 
@@ -34,7 +34,7 @@ def test_a_change_that_erases_says_how_many_and_asks(page, server, wait):
     save("7", "reviewed")
     page.locator("#confirm-yes").click()
     expect(toast(page)).to_contain_text("erases 2 samples now")
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert len(listed(server)) == 1
 
 

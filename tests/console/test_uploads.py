@@ -11,10 +11,10 @@ from pyarrow import parquet
 
 from tests.console.visiting import Session
 from tests.support.samples import error_of
-from tuneloop import web
+from tuneloop.base import http
 from tuneloop.console.uploads import Upload
-from tuneloop.samples.importing import read_xlsx
-from tuneloop.samples.importing.files import read_rows
+from tuneloop.importing.readers import xlsx_file
+from tuneloop.importing.readers.files import read_rows
 
 ROWS = [{"question": f"Mail ana@example.com about {number}", "answer": "007"} for number in range(3)]
 
@@ -69,7 +69,7 @@ def test_an_import_reports_progress_refusals_and_where_a_file_breaks_off(server,
 
 
 def test_a_file_past_the_limit_is_pointed_to_the_command(session, monkeypatch):
-    monkeypatch.setattr(web, "MAX_BODY_BYTES", 100)
+    monkeypatch.setattr(http, "MAX_BODY_BYTES", 100)
     reply = session.request("POST", "/pipelines/support/import", b"x" * 101, params={"name": "rows.csv"})
     assert error_of(reply) == (413, "TOO_LARGE") and "`tuneloop import`" in reply.text
 
@@ -92,7 +92,7 @@ def test_reading_a_large_workbook_writes_nothing():
 
 
 def test_a_workbook_with_more_text_than_memory_is_kept_for_is_refused(session, monkeypatch):
-    monkeypatch.setattr(read_xlsx, "UPLOADED_TEXT_BYTES", 2**20)
+    monkeypatch.setattr(xlsx_file, "UPLOADED_TEXT_BYTES", 2**20)
     assert (
         "more text than there is room for" in session.upload("support", "a.xlsx", workbook_of_many_texts())[-1]["html"]
     )

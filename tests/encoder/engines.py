@@ -1,9 +1,9 @@
 """The real engine, for tiny encoders."""
 
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.encoder import trainer
 from tuneloop.engine.hardware import Hardware
-from tuneloop.settings import EngineSettings
 
 SETTINGS = EngineSettings(device="cpu", precision="fp32", threads=1)
 CPU = Hardware.choose(SETTINGS)

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.support.lessons import user
 from tests.support.tiny_encoder import word_pieces
+from tuneloop.base.errors import Unprocessable
 from tuneloop.engine.encoder import rows, targets
-from tuneloop.errors import Unprocessable
 from tuneloop.models.encoder.runtime import reading
 from tuneloop.models.encoder.runtime.decoding import Scores, decode, log_softmax, read_number, whole_number
 from tuneloop.models.encoder.runtime.forms import Forms

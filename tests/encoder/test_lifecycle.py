@@ -17,15 +17,15 @@ from tests.support.samples import error_of
 from tests.support.server import FLOORS, Client, serving
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import Settings
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import ngrams, reading
 from tuneloop.models.interface import EncoderRecipe, Sampling, TrainingJob, Weights
-from tuneloop.operations import backups, chores, restoring
+from tuneloop.operations import background_tasks, backups, restore
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import Task
-from tuneloop.settings import Settings
-from tuneloop.trainings.copies import Copies
+from tuneloop.trainings.weight_sync import Copies
 
 
 @pytest.fixture
@@ -79,11 +79,11 @@ def test_a_backup_mends_damaged_files_and_moves_a_version_to_s3(start, tmp_path,
         assert error_of(ask(server, "loan")) == (503, "WEIGHTS_DAMAGED")
         path.write_bytes(whole)
     (folder / "body.onnx").unlink()
-    assert restoring.restore_weights(server.home, settings, file, quiet).weights == 1
+    assert restore.restore_weights(server.home, settings, file, quiet).weights == 1
     assert about(server, "loan") == "about_loan"
 
     # The pretrained encoder is not needed to serve.
-    restoring.restore(tmp_path / "moved", Settings(artifacts_url=bucket), file, quiet, replace=False)
+    restore.restore(tmp_path / "moved", Settings(artifacts_url=bucket), file, quiet, replace=False)
     with serving(tmp_path / "moved", LocalEngine(SETTINGS), artifacts_url=bucket, database_url=None) as moved:
         assert about(moved, "loan") == "about_loan"
         moved.loop.delete_pipeline("support")
@@ -109,7 +109,7 @@ def test_after_a_deletion_and_the_rebuild_nothing_holds_its_label_or_its_ngrams(
     for sample_id in secret:
         server.loop.delete_trace(sample_id)
     server.work()
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     Copies(server.site, serves=True).follow()
     assert (trainings(server)[-1]["trigger"], server.holds("xqzvkj"), ngrams_stored()) == ("rebuild", [], 0)
     with pytest.raises(Refusal, match="missing or damaged"):
@@ -144,7 +144,7 @@ def test_a_cancelled_training_leaves_no_process_and_no_file(serve, tiny):
     server.pipeline(model={"id": "tiny"}, training={"epochs": 15})
     teach(server, as_rows(called(400)))
     server.work()
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert [one["outcome"] for one in trainings(server)] == ["stopped"]
     assert not children("train") and not [path for path in server.site.artifacts.root.rglob("*") if path.is_file()]
 

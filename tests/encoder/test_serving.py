@@ -18,10 +18,10 @@ from tests.support.samples import error_of
 from tests.support.server import serving
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.backends.vllm.engine import VllmEngine
+from tuneloop.base.settings import VllmServer
 from tuneloop.gateway import takeover
 from tuneloop.models.encoder.runtime import size
-from tuneloop.operations import chores
-from tuneloop.settings import VllmServer
+from tuneloop.operations import background_tasks
 
 OTHER_TOOL = [{"type": "function", "function": {"name": "pay", "parameters": {"type": "object"}}}]
 LOAN = question("loan", 999)
@@ -218,7 +218,7 @@ def test_a_takeover_keeps_sure_calls_and_passes_on_the_others(server, monkeypatc
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     for number in range(1000, 1060):
         ask(server, question(errands.TOPICS[number % 3] if number % 4 else "music", number), "loop-front")
-    chores.run_audits(server.site)
+    background_tasks.run_audits(server.site)
     monkeypatch.setattr(takeover, "draw", lambda: 0.999)
     assert [answered_by(), answered_by("card loan refund")] == ["v1", "paid"]
 

@@ -16,8 +16,9 @@ from tests.encoder.engines import CPU, TUNED
 from tests.support.errands import TOPICS, called, labelled, question, triaged
 from tests.support.lessons import user
 from tests.support.tiny_encoder import make_tiny_encoder
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import Settings
 from tuneloop.engine.encoder import trainer
-from tuneloop.errors import Refusal
 from tuneloop.models import catalogue, kinds, memory
 from tuneloop.models.encoder import answering, bases
 from tuneloop.models.encoder.runtime import size
@@ -26,7 +27,6 @@ from tuneloop.models.interface import EncoderRecipe, Example, Interrupted, Train
 from tuneloop.prompts import inference
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.prompts.tasks import Task
-from tuneloop.settings import Settings
 
 LABEL = Task("label")
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.lessons import row, teach, trainings, user
 from tests.support.server import KEY, TUNELOOP, Client
 from tests.support.waiting import eventually
-from tuneloop import home as homes
+from tuneloop.base import home as homes
 
 PHRASE = "purple walrus"
 THINGS = ["lamp", "desk", "sofa", "kettle", "rug", "mirror", "clock", "chair", "vase", "shelf", "fan", "bed"]

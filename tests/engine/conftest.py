@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from tests.support.tiny_model import make_tiny_model
+from tuneloop.base.settings import EngineSettings, Settings
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.models.renderer import renderer_for
-from tuneloop.settings import EngineSettings, Settings
 
 
 @pytest.fixture(scope="session")

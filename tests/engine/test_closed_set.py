@@ -2,9 +2,9 @@ import pytest
 
 from tests.engine.chats import ask, colour_rows
 from tests.engine.test_generation import TOOLS, batcher_for, generation, replies
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.decoder import labels
 from tuneloop.engine.decoder.trainer import train
-from tuneloop.errors import Unavailable
 from tuneloop.models import closed_set
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for

@@ -16,15 +16,15 @@ from tests.engine.test_training import outcome
 from tests.support.tiny_model import make_tiny_model
 from tuneloop.backends.child import Child
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder import adapter as adapter_module
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.faults import as_refusal
-from tuneloop.errors import Refusal
 from tuneloop.models import closed_set, memory
 from tuneloop.models.interface import Example, Recipe, Sampling, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
-from tuneloop.settings import EngineSettings
 from tuneloop.store import checksums
 
 SETTINGS = EngineSettings(device="cpu", precision="fp32", threads=1)

@@ -11,10 +11,10 @@ from tests.engine.chats import COLOURS, ask, colour_rows
 from tests.engine.processes import children, have_ended
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models.interface import Interrupted, Recipe, Sampling, TrainingJob, Weights
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.settings import EngineSettings
 
 SETTINGS = EngineSettings(device="cpu", precision="fp32", threads=1, max_batch=2, max_queue=1)
 SHORT = Sampling(max_tokens=8)
@@ -121,7 +121,7 @@ from pathlib import Path
 from tests.engine.chats import ask, colour_rows
 from tuneloop.models.interface import *
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.settings import EngineSettings
+from tuneloop.base.settings import EngineSettings
 
 engine, weights, folder = LocalEngine(EngineSettings(threads=1)), Weights({base!r}), Path({folder!r})
 assert engine.fits(weights.base, colour_rows(1)[0])

@@ -13,19 +13,19 @@ from tests.engine.test_generation import batcher_for, generation, replies
 from tests.engine.test_training import ONE_PACK, interrupt, outcome
 from tests.support.tiny_model import plain_model
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.feedback import preferences, rewards, trl_setup
 from tuneloop.engine.decoder.lessons import lessons
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.objective import Student
 from tuneloop.engine.decoder.packs import token_losses
-from tuneloop.errors import Refusal
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.interface import Example, Recipe, Reward, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Task
-from tuneloop.settings import EngineSettings
 
 METHODS = ["dpo", "kto", "grpo"]
 DIGITS = Reward(share_of_digits, max_tokens=4)

@@ -17,13 +17,13 @@ from tests.engine.test_faults import fill_disk
 from tests.engine.test_training import interrupt, outcome
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.team import team_size
-from tuneloop.errors import Refusal
 from tuneloop.models.interface import Example, Interrupted, Recipe, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
-from tuneloop.settings import EngineSettings
 
 TWO = EngineSettings(device="cpu", precision="fp32", threads=1, training_processes=2)
 

@@ -7,6 +7,7 @@ import torch
 from tests.engine.chats import ask, colour_rows
 from tests.support.threads import torch_threads
 from tests.support.tiny_model import make_tiny_model, plain_model
+from tuneloop.base.errors import Refusal
 from tuneloop.engine.decoder import attention, muon
 from tuneloop.engine.decoder.adapter import Adapter, Learning
 from tuneloop.engine.decoder.lessons import lessons
@@ -15,7 +16,6 @@ from tuneloop.engine.decoder.packs import PackLimits, mean_loss, packs
 from tuneloop.engine.decoder.trainer import train
 from tuneloop.engine.decoder.tree import Tree
 from tuneloop.engine.learning_rate import rate_share
-from tuneloop.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
 from tuneloop.models.memory import Budgets

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.judging import rows
-from tuneloop.evaluation import commonest
+from tuneloop.evaluation import majority_baseline
 from tuneloop.evaluation.policies import POLICIES, BenchmarkResult, apply
 from tuneloop.evaluation.verdict import decide, with_baseline
 from tuneloop.prompts.conversation import Answer, tool_call
@@ -18,13 +18,15 @@ WON_BENCHMARK = [BenchmarkResult("b", "Exam", 1, 0.5, 20, 0)]
 
 
 def written(task, *objects):
-    return json.loads(commonest.answer(task, [Answer(json.dumps(one)) for one in objects]).text)
+    return json.loads(majority_baseline.answer(task, [Answer(json.dumps(one)) for one in objects]).text)
 
 
 def test_the_spellings_of_a_label_count_together():
     said = ["refund"] * 3 + ["Lost card.", "lost_card", "lost_card", '"LOST CARD"']
-    assert commonest.answer(Task("label"), map(Answer, said)) == Answer("lost_card")
-    assert commonest.answer(Task("label"), []) == commonest.answer(FIELDS, [Answer("no JSON")]) == Answer()
+    assert majority_baseline.answer(Task("label"), map(Answer, said)) == Answer("lost_card")
+    assert (
+        majority_baseline.answer(Task("label"), []) == majority_baseline.answer(FIELDS, [Answer("no JSON")]) == Answer()
+    )
 
 
 def test_the_commonest_value_of_each_field_serves_only_where_no_whole_answer_recurs():
@@ -48,7 +50,7 @@ def test_null_is_absent_and_spans_come_in_any_order():
 
 def test_a_tool_call_is_a_constant_too():
     calls = [("play", {"song": f"song {n}"}) for n in range(3)] + [("stop", {})] * 2
-    (call,) = commonest.answer(FIELDS, [Answer(tool_calls=[tool_call(*one, "a")]) for one in calls]).tool_calls
+    (call,) = majority_baseline.answer(FIELDS, [Answer(tool_calls=[tool_call(*one, "a")]) for one in calls]).tool_calls
     assert call["function"] == {"name": "stop", "arguments": "{}"}
 
 

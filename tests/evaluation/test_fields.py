@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.judging import answer, calls, case, score
-from tuneloop.evaluation import culprits
+from tuneloop.evaluation import field_errors
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.graders.rules import MatchRule
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.llm import LlmJudge
-from tuneloop.evaluation.judges.ranked import RankedJudge
+from tuneloop.evaluation.judges.with_graders import RankedJudge
 from tuneloop.models.interface import Entailment
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Field, Task
@@ -192,7 +192,7 @@ def test_a_culprit_is_alone_at_fault_in_most_misses():
 
     def culprit(*changes):
         failed = [(case(json.dumps(right)), answer(json.dumps(right | one))) for one in changes]
-        found = culprits.find(failed, Criteria(TASK))
+        found = field_errors.find(failed, Criteria(TASK))
         return found and (found.path, found.only_order, found.misses, found.of)
 
     turned, wrong = {"tags": ["y", "x"]}, {"category": "b"}

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli.judge import MAX_LINE_CHARACTERS, judge
-from tuneloop.errors import Invalid
 
 
 def judged(content, tmp_path, capsys):

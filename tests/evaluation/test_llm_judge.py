@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.judging import answer, case, score
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation.judges.llm import LlmJudge
 from tuneloop.prompts.conversation import Answer
 

@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.gate import Setting, simulate
 from tests.support.judging import rows, scored
-from tuneloop.errors import Unprocessable
+from tuneloop.base.errors import Unprocessable
 from tuneloop.evaluation.policies import POLICIES, BenchmarkResult, apply, check, rule_on_rebuild, warning
 from tuneloop.evaluation.verdict import decide
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.judging import answer, calls, case, score
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.models.interface import Base, Entailment
 

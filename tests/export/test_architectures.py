@@ -12,7 +12,7 @@ from tests.export.llama_cpp import llama_server, needs_llama_cpp
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.server import serving
 from tests.support.tiny_model import CHATML, CHATML_WITH_TOOLS, make_tiny_model, plain_model
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.export import folders as export_folders
 from tuneloop.models import closed_set
 from tuneloop.models.renderer import renderer_for

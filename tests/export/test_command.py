@@ -6,9 +6,9 @@ import pytest
 
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.tiny_model import make_tiny_model
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
-from tuneloop.errors import Refusal
 from tuneloop.models.kinds import DECODER
 from tuneloop.trainings import weights
 

@@ -11,14 +11,14 @@ from tests.export.versions import FLOORS, export, new_pipeline, put_live, user
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.cli.connection import Connection
-from tuneloop.errors import Refusal
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import model, size
 from tuneloop.models.interface import Example, Reply, Sampling
 from tuneloop.prompts.conversation import Answer, Prompt, read_prompt, tool_call
 from tuneloop.prompts.inference import infer
-from tuneloop.settings import EngineSettings
 from tuneloop.trainings import records, weights
 
 pytestmark = pytest.mark.real_model

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.models.encoder.runtime import messages, reading
 from tuneloop.prompts.conversation import ROLES, read_prompt
 
@@ -41,7 +41,7 @@ def as_the_server_reads(given):
         prompt = read_prompt({"messages": given})
     except Invalid:
         return None
-    return None if prompt.has_media else reading.turns(jsontext.storable(prompt.messages))
+    return None if prompt.has_media else reading.turns(strict_json.storable(prompt.messages))
 
 
 def test_both_read_the_same_turns_or_both_refuse():

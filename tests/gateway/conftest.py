@@ -15,9 +15,9 @@ from tests.support.server import serving
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.access import keys
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.pipelines import editing
-from tuneloop.pipelines.setup import Setup
-from tuneloop.samples import filters, missed, reading
+from tuneloop.pipelines import actions
+from tuneloop.pipelines.settings import Setup
+from tuneloop.samples import filters, missed_calls, records
 
 _case_numbers = itertools.count()
 
@@ -30,7 +30,7 @@ class Case:
         self.caller = keys.authenticate(self.site.db, self.key.encode())
         setup = Setup(name=f"case-{next(_case_numbers)}", model=self.site.catalogue.pin(DEFAULT_MODEL))
         with self.site.db.writing() as conn:
-            self.slug = editing.create(conn, self.caller.workspace_id, setup, "a test").slug
+            self.slug = actions.create(conn, self.caller.workspace_id, setup, "a test").slug
         self._headers = {"Authorization": f"Bearer {self.key}", "X-Loop-Pipeline": self.slug}
         self._client_options = {
             "api_key": self.key,
@@ -64,16 +64,16 @@ class Case:
 
     def sample(self, reply):
         with self.site.db.reading() as conn:
-            return reading.get(conn, self.caller.workspace_id, reply.headers["X-Loop-Sample-Id"])
+            return records.get(conn, self.caller.workspace_id, reply.headers["X-Loop-Sample-Id"])
 
     def samples(self):
         workspace_id = self.caller.workspace_id
         with self.site.db.reading() as conn:
-            return reading.newest(conn, workspace_id, filters.tagged(workspace_id, [self.slug]), limit=1000)
+            return records.newest(conn, workspace_id, filters.tagged(workspace_id, [self.slug]), limit=1000)
 
     def misses(self, slug=None):
         with self.site.db.reading() as conn:
-            recent = missed.recent(conn, self.caller.workspace_id)
+            recent = missed_calls.recent(conn, self.caller.workspace_id)
         return {miss.reason: miss.calls for miss in recent if miss.slug == (slug or self.slug)}
 
     def eventually(self, probe):

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from tests.support.upstream import Script, ScriptedUpstream, chat_reply
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import Upstream
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.retries import Retries
 from tuneloop.providers.upstream import ask
-from tuneloop.settings import Upstream
 
 SYSTEM, USER = {"role": "system", "content": "Judge."}, {"role": "user", "content": "a secret"}
 

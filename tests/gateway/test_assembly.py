@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.upstream import DONE, chat_reply, chunk, messages_reply, responses_events, responses_reply, sse
-from tuneloop.errors import Invalid, TooLarge
+from tuneloop.base.errors import Invalid, TooLarge
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, tool_call
-from tuneloop.providers.dialects.apis import CHAT, DIALECTS, MESSAGES, RESPONSES
-from tuneloop.providers.dialects.events import EventReader
+from tuneloop.providers.formats.apis import CHAT, DIALECTS, MESSAGES, RESPONSES
+from tuneloop.providers.formats.sse import EventReader
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.path)
 

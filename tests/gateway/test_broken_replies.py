@@ -10,7 +10,7 @@ from tests.gateway import apis
 from tests.support.upstream import DONE, Script, chat_reply, chunk, messages_reply, responses_reply, sse, stream
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.prompts.conversation import tool_call
-from tuneloop.providers.dialects.apis import CHAT
+from tuneloop.providers.formats.apis import CHAT
 
 TOOLS = [{"type": "function", "function": {"name": name}} for name in ("now", "weather", "clock")]
 OSLO, ROME = '{"city":"Oslo"}', '{"city":"Rome"}'

@@ -14,11 +14,11 @@ from openai.types.responses import Response
 
 from tests.gateway.apis import CHAT, MESSAGES, RESPONSES, Heard, both_ways, each_api
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.errors import Invalid, Unavailable
+from tuneloop.base.errors import Invalid, Unavailable
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.prompts.conversation import Answer, tool_call
-from tuneloop.settings import EngineSettings
 
 SCHEMA = {
     "type": "object",

@@ -12,10 +12,10 @@ from tests.gateway.apis import CHAT, both_ways
 from tests.support.samples import error_of, listed
 from tests.support.upstream import DONE, chunk, sse, stream
 from tests.support.waiting import eventually
-from tuneloop import clock
-from tuneloop.errors import Unavailable
+from tuneloop.base import clock
+from tuneloop.base.errors import Unavailable
 from tuneloop.gateway import recorder
-from tuneloop.operations import arriving, entries, health
+from tuneloop.operations import call_records, health, read_your_writes
 from tuneloop.samples import capture
 from tuneloop.store import spool
 from tuneloop.store.schema import connect
@@ -100,13 +100,13 @@ def test_a_write_that_hangs_and_then_commits_holds_no_call_and_doubles_none(gate
 
 
 def test_a_commit_whose_reply_is_lost_is_not_made_again(gateway, monkeypatch):
-    save = entries.save
+    save = call_records.save
 
     def commit_unheard(*arguments):
         save(*arguments)
         raise Unavailable("The connection broke.")
 
-    monkeypatch.setattr(entries, "save", commit_unheard)
+    monkeypatch.setattr(call_records, "save", commit_unheard)
     sample_id = call(gateway, headers={"X-Loop-Pipeline": f"{gateway.slug},{gateway.slug}x"})
     assert (saved(gateway), gateway.misses(f"{gateway.slug}x")) == ([sample_id], {"no_pipeline": 1})
 
@@ -159,7 +159,7 @@ def test_a_disk_that_hangs_holds_no_call(gateway, monkeypatch):
 def test_a_spooled_id_is_pending_and_never_unknown(gateway, monkeypatch, headers):
     server, console = gateway.server, Session(gateway.server)
     with locked(gateway), monkeypatch.context() as patch:
-        patch.setattr(arriving, "PATIENCE_SECONDS", 0)
+        patch.setattr(read_your_writes, "PATIENCE_SECONDS", 0)
         sample_id = call(gateway, headers=headers)
         path = f"/api/loop/traces/{sample_id}"
         frozen = {"name": "Frozen", "source": {"trace_ids": [sample_id]}}
@@ -192,7 +192,7 @@ def test_feedback_on_a_stream_waits_for_its_end(gateway, monkeypatch, whole):
     with gateway.post(CHAT, stream=True, read=False) as reply, ThreadPoolExecutor(1) as pool:
         sample_id = reply.headers["X-Loop-Sample-Id"]
         with monkeypatch.context() as patch:
-            patch.setattr(arriving, "PATIENCE_SECONDS", 0)
+            patch.setattr(read_your_writes, "PATIENCE_SECONDS", 0)
             assert error_of(upvote(gateway, sample_id)) == (503, "SAMPLE_PENDING")
         feedback = pool.submit(upvote, gateway, sample_id)
         go_on.set()
@@ -227,7 +227,7 @@ def test_a_deletion_is_not_called_erased_while_a_spool_may_hold_a_repeat(gateway
 
     with monkeypatch.context() as patch:
         for name in ("save", "save_late"):
-            patch.setattr(entries, name, refuse)
+            patch.setattr(call_records, name, refuse)
         assert call(gateway, headers=same) == sample_id
         assert gateway.server.call("DELETE", f"/api/loop/traces/{sample_id}")["erased"] is False
     assert saved(gateway) == []

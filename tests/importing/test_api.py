@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tuneloop.prompts.conversation import Answer, Message, Prompt, tool_call
-from tuneloop.providers.dialects import broken
-from tuneloop.samples import capture, reading, validation
+from tuneloop.providers.formats import broken_answers
+from tuneloop.samples import answer_validation, capture, records
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store.tables import datasets
 
@@ -132,10 +132,10 @@ FEEDBACK = (
 def can_be_stored(case):
     prompt, answer, feedback, _ = case
     if feedback and feedback.correction:
-        return validation.is_usable(prompt, answer, feedback.correction)
+        return answer_validation.is_usable(prompt, answer, feedback.correction)
     if feedback and feedback.verdict == "bad":
         return True
-    return (answer or not feedback) and not broken.why_broken(prompt, answer)
+    return (answer or not feedback) and not broken_answers.why_broken(prompt, answer)
 
 
 CASES = st.tuples(PROMPTS, ANSWERS, FEEDBACK, st.sampled_from([None, "007"])).filter(can_be_stored)
@@ -166,7 +166,7 @@ def test_an_export_imports_back_the_same(server):
         reply = server.loop.import_rows("copy", server.loop.export_dataset(dataset_id)["lines"])
         assert reply["refused_rows"] == []
         with site.db.reading() as conn:
-            found = reading.by_ids(conn, ids + reply["trace_ids"])
+            found = records.by_ids(conn, ids + reply["trace_ids"])
         assert [essence(found[one]) for one in reply["trace_ids"]] == [essence(found[one]) for one in ids]
 
     round_trip()

@@ -3,10 +3,10 @@ import io
 import pytest
 from rich.console import Console
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.import_file import send_file
-from tuneloop.errors import Invalid
-from tuneloop.samples.importing import batching
+from tuneloop.importing import batches
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_running_again_after_an_interruption_and_edits_makes_no_copies(server, s
             super().call(*request)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(batching, "BATCH_ROWS", 2)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 2)
     text = "question,answer\nq,a\nq,b\nq,a\nq,c,too many\n"
     with pytest.raises(KeyboardInterrupt):
         send(text, Interrupted(server.url, server.key))

@@ -12,10 +12,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from tuneloop.errors import Invalid
-from tuneloop.samples.importing import batching, json_tokens, read_csv, read_json
-from tuneloop.samples.importing.files import read_rows
-from tuneloop.samples.importing.shapes import read_examples
+from tuneloop.base.errors import Invalid
+from tuneloop.importing import batches as batching
+from tuneloop.importing.readers import csv_file, json_file, json_tokens
+from tuneloop.importing.readers.files import read_rows
+from tuneloop.importing.shapes.examples import read_examples
 
 PAIRS = [("Größe, bitte?", "007"), ("Two\nlines", 'A 5" nail')]
 ROWS = [{"question": question, "answer": answer} for question, answer in PAIRS]
@@ -112,7 +113,7 @@ def test_an_unclosed_quote_costs_only_its_own_row(saved):
 
 
 def test_quotes_that_never_pair_up_are_not_read_again_and_again(saved, monkeypatch):
-    monkeypatch.setattr(read_csv, "MAX_ROW_BYTES", 2000)
+    monkeypatch.setattr(csv_file, "MAX_ROW_BYTES", 2000)
     assert refusal(saved("a.csv", "question,answer\n" + 'a","b\n' * 300)).code == "BAD_QUOTE"
 
 
@@ -123,7 +124,7 @@ def test_tsv_without_quoting_and_one_column_with_commas(saved):
 
 def test_a_huge_cell_is_read_and_a_row_past_the_limit_is_refused_alone(saved, monkeypatch):
     assert outcomes(saved("a.csv", f"question,answer\nq,{'a' * 300_000}\n")) == [("q", "a" * 300_000)]
-    for module in (read_csv, read_json):
+    for module in (csv_file, json_file):
         monkeypatch.setattr(module, "MAX_ROW_BYTES", 100)
     assert outcomes(saved("b.csv", f"question,answer\nq,{'a' * 500}\nr,b\n")) == [("row 2", "TOO_LARGE"), ("r", "b")]
     assert outcomes(saved("c.jsonl", f'{{"q": "{"a" * 500}"}}\n{LINES[0]}')) == [("line 1", "TOO_LARGE"), PAIRS[0]]

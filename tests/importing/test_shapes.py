@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.shapes import columns
+from tuneloop.importing.shapes.examples import Example, read_examples
 from tuneloop.prompts.conversation import Answer
-from tuneloop.samples.importing import columns
-from tuneloop.samples.importing.shapes import Example, read_examples
 
 ASK = [{"role": "user", "content": "Which gate?"}]
 RIGHT, WRONG = ({"role": "assistant", "content": gate} for gate in ("B4", "C9"))

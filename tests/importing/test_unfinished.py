@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from tests.support.lessons import ask, ids_in, lesson, refusal, said, teach, train_on, trainings
 from tests.support.samples import error_of
 from tuneloop.console import uploads
+from tuneloop.importing import batches
+from tuneloop.importing.readers.rows import Naming
 from tuneloop.pipelines import records as pipelines
-from tuneloop.samples.importing import batching
-from tuneloop.samples.importing.rows import Naming
 from tuneloop.store import tables
-from tuneloop.store.rows import count
+from tuneloop.store.queries import count
 from tuneloop_client import Tuneloop, imports
 
 ROUTE = "/api/loop/pipelines/support/import"
@@ -128,7 +128,7 @@ def test_the_client_says_when_its_import_ends(support, monkeypatch):
 
 
 def test_the_console_says_when_its_import_ends(support, monkeypatch):
-    monkeypatch.setattr(batching, "BATCH_ROWS", 100)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 100)
     with support.site.db.reading() as conn:
         (pipeline,) = pipelines.everywhere(conn)
     upload = uploads.Upload("sorted.jsonl", FILE.encode())

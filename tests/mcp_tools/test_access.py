@@ -14,13 +14,13 @@ from tests.support.lessons import lesson, user
 from tests.support.samples import capture, with_key
 from tests.support.server import KEY, TUNELOOP, serving
 from tests.support.upstream import Script, ScriptedUpstream
-from tuneloop import web
+from tuneloop.base import http
+from tuneloop.base.errors import TooLarge, Unavailable
 from tuneloop.cli.connection import connect
 from tuneloop.cli.mcp_transport import send
-from tuneloop.errors import TooLarge, Unavailable
 from tuneloop.mcp.transport import Request
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.samples import reading
+from tuneloop.samples import records
 
 ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
 
@@ -81,7 +81,7 @@ def test_a_client_with_a_wrong_key_is_told_why_when_it_connects(server, mode):
 @pytest.mark.parametrize("key, status, code", [("", 401, "UNAUTHORIZED"), (KEY, 413, "TOO_LARGE")])
 def test_no_body_is_waited_for_without_a_key_or_past_the_limit(server, key, status, code):
     connection = HTTPConnection(server.url.removeprefix("http://"), timeout=60)
-    length = web.MAX_BODY_BYTES + bool(key)
+    length = http.MAX_BODY_BYTES + bool(key)
     connection.request("POST", "/mcp", headers=ACCEPT | {"X-API-Key": key, "Content-Length": str(length)})
     reply = connection.getresponse()
     assert (reply.status, json.load(reply)["error"]["data"]["code"]) == (status, code)
@@ -111,7 +111,7 @@ def test_there_is_no_stream_to_hold_open(server):
 def test_a_fault_in_the_api_is_a_tool_error_and_no_text_is_logged(server, monkeypatch, caplog):
     caplog.set_level(logging.INFO)
     server.request("POST", "/mcp", rpc("loop_stats") | {"params": {"arguments": "saffron"}}, headers=ACCEPT)
-    monkeypatch.setattr(reading, "get", lambda *_: 1 / 0)
+    monkeypatch.setattr(records, "get", lambda *_: 1 / 0)
     with connected("http", server) as call:
         assert call("loop_list_traces", q="saffron")["total"] == 0
         assert call.refused("loop_get_trace", trace_id="any")["code"] == "INTERNAL_ERROR"
@@ -145,7 +145,7 @@ def test_stdio_refuses_too_large_a_body_before_it_is_sent(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("TUNELOOP_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         monkeypatch.setenv("TUNELOOP_API_KEY", "tl-any")
-        send(None, Request("POST", "/api/loop/import", {"rows": ["x" * web.MAX_BODY_BYTES]}))
+        send(None, Request("POST", "/api/loop/import", {"rows": ["x" * http.MAX_BODY_BYTES]}))
 
 
 def test_stdio_prints_only_the_protocol_and_ends_with_its_input(tmp_path):

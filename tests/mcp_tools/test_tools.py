@@ -16,7 +16,7 @@ from tests.support.lessons import lesson, teach, user
 from tests.support.samples import capture, everything_stored
 from tests.support.server import serving
 from tests.support.upstream import Script, ScriptedUpstream, chat_reply
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.mcp.server import TOOLS
 from tuneloop.models.catalogue import DEFAULT_MODEL
 

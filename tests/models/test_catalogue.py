@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from tests.support.tiny_model import make_tiny_model
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import Settings
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.models.encoder import bases
-from tuneloop.settings import Settings
 
 
 def test_a_built_in_model_is_found_in_any_case_and_pinned():
@@ -65,10 +65,10 @@ def test_a_damaged_index_of_weights_costs_only_its_model(tmp_path, index):
 
 
 WITHOUT_A_HUB = """
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
-from tuneloop.settings import Settings
+from tuneloop.base.settings import Settings
 
 for model in (DEFAULT_MODEL, "ours/unpinned"):
     try:

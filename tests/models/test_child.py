@@ -3,7 +3,7 @@ import queue
 import pytest
 
 from tuneloop.backends.child import Child
-from tuneloop.settings import EngineSettings
+from tuneloop.base.settings import EngineSettings
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuneloop.prompts.conversation import Answer
-from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.formats.reasoning import without_reasoning
 
 
 def kept(text):

@@ -5,13 +5,13 @@ from transformers import AutoTokenizer
 
 from tests.engine.chats import ask, tool
 from tests.support.tiny_model import CHATML, CHATML_WITH_TOOLS, make_tiny_model
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import Settings
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.models.interface import Example
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer, Prompt, read_prompt, tool_call
-from tuneloop.settings import Settings
 
 FIELDS = {"city": {"type": "string"}, "days": {"type": "integer", "description": "ahead"}, "unit": {"enum": ["C", "F"]}}
 TOOLS = [tool("weather", properties=FIELDS, required=["city"]), tool("wait")]

@@ -7,7 +7,7 @@ from benchmarks import nodes, services
 from tests.support import databases
 from tests.support.server import FLOORS, Client
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.trainings import shift
+from tuneloop.trainings.run import context
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def link(stack, monkeypatch):
     opened = stack.enter_context(closing(services.Link(databases.s3().port)))
     for name, value in databases.s3().environment(opened.port).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(shift, "FIRST_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(context, "FIRST_PAUSE_SECONDS", 0.05)
     return opened
 
 

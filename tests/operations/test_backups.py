@@ -17,9 +17,9 @@ from tests.support.lessons import ask, said, train_on, trainings
 from tests.support.routes import furnish
 from tests.support.samples import capture, everything_stored, listed, with_key
 from tests.support.server import serving
-from tuneloop.errors import Conflict, Invalid, Refusal
-from tuneloop.operations import backups, presence, restoring
-from tuneloop.settings import Settings
+from tuneloop.base.errors import Conflict, Invalid, Refusal
+from tuneloop.base.settings import Settings
+from tuneloop.operations import backups, heartbeat, restore
 from tuneloop.store import processes, schema
 
 AWKWARD = "tab\t, newline\n, \\N, \\., 東京 🙂, \u2028 and 'quotes\""
@@ -48,7 +48,7 @@ def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_pa
     back_up(server, tmp_path / "first.zip")
 
     scaled = {"database_url": databases.postgresql().new_database(), "artifacts_url": bucket}
-    restoring.restore(tmp_path / "any", Settings(**scaled), tmp_path / "first.zip", quiet, replace=False)
+    restore.restore(tmp_path / "any", Settings(**scaled), tmp_path / "first.zip", quiet, replace=False)
     with serving(tmp_path / "scaled", **scaled) as moved:
         assert lasting(moved) == lasting(server)
         assert said(ask(moved, "walrus please", "walrus")) == "about_walrus"
@@ -56,7 +56,7 @@ def test_everything_goes_from_sqlite_to_postgresql_and_s3_and_back(serve, tmp_pa
         assert back_up(moved, tmp_path / "second.zip").weights == 2
         expected = lasting(moved)
 
-    restoring.restore(tmp_path / "laptop", Settings(), tmp_path / "second.zip", quiet, replace=False)
+    restore.restore(tmp_path / "laptop", Settings(), tmp_path / "second.zip", quiet, replace=False)
     with serving(tmp_path / "laptop", database_url=None) as back:
         assert lasting(back) == expected
         assert said(ask(back, "loans please")) == "about_loans"
@@ -69,14 +69,14 @@ def test_a_restore_shares_no_weights_with_another_installation_and_puts_none_out
     train_on(server, "cards")
     back_up(server, file := tmp_path / "backup.zip")
     with pytest.raises(Conflict, match="holds these weights already"):
-        restoring.restore(tmp_path / "trial", Settings(**shared), file, quiet, replace=False)
+        restore.restore(tmp_path / "trial", Settings(**shared), file, quiet, replace=False)
 
     def beat(_):
         with server.site.db.writing() as conn:
             processes.beat(conn, next(iter(processes.running(conn))).id)
 
-    with mock.patch.object(presence, "time", sleep=beat), pytest.raises(Conflict, match="weights elsewhere"):
-        restoring.restore_weights(server.home, Settings(database_url=server.site.settings.database_url), file, quiet)
+    with mock.patch.object(heartbeat, "time", sleep=beat), pytest.raises(Conflict, match="weights elsewhere"):
+        restore.restore_weights(server.home, Settings(database_url=server.site.settings.database_url), file, quiet)
 
 
 def test_a_backup_under_traffic_is_one_moment(server, tmp_path):
@@ -93,7 +93,7 @@ def test_a_backup_under_traffic_is_one_moment(server, tmp_path):
         contents = back_up(server, tmp_path / "backup.zip")
         stopping.set()
         flowing.result()
-    restoring.restore(tmp_path / "new", Settings(), tmp_path / "backup.zip", quiet, replace=False)
+    restore.restore(tmp_path / "new", Settings(), tmp_path / "backup.zip", quiet, replace=False)
     with serving(tmp_path / "new", database_url=None) as restored:
         stored = everything_stored(restored)
         assert {len(stored[name]) for name in ("samples", "sample_texts", "feedback")} == {contents.samples}
@@ -110,7 +110,7 @@ def test_a_running_installation_is_replaced_only_when_asked(server, tmp_path):
     train_on(server, "loans")
 
     with pytest.raises(Conflict, match="--replace"):
-        restoring.restore(server.home, server.site.settings, file, quiet, replace=False)
+        restore.restore(server.home, server.site.settings, file, quiet, replace=False)
     with pytest.raises(Conflict, match="exists already"):
         back_up(server, file)
     assert server.cli("restore", file, "--home", server.home, "--replace", **variables).returncode == 0
@@ -128,7 +128,7 @@ def test_lost_weights_are_named_and_come_back_alone(server, tmp_path):
     shutil.rmtree(server.site.artifacts.root)
     assert back_up(server, tmp_path / "lacking.zip").without == [training_id]
     for name, lacking in (("lacking.zip", [training_id]), ("whole.zip", [])):
-        assert restoring.restore_weights(server.home, server.site.settings, tmp_path / name, quiet).without == lacking
+        assert restore.restore_weights(server.home, server.site.settings, tmp_path / name, quiet).without == lacking
     assert (said(ask(server, "cards please")), listed(server)[0]) == ("about_cards", later)
 
 
@@ -172,7 +172,7 @@ def test_a_backup_that_cannot_be_used_changes_nothing(server, tmp_path):
         shutil.copy(tmp_path / "whole.zip", file)
         spoil()
         with pytest.raises(Refusal, match=words) as refused:
-            restoring.restore(server.home, server.site.settings, file, quiet, replace=True)
+            restore.restore(server.home, server.site.settings, file, quiet, replace=True)
         assert str(file) in refused.value.message and everything_stored(server) == before
 
 

@@ -17,7 +17,7 @@ from tests.support.samples import capture, error_of, listed, with_key
 from tests.support.tiny_model import make_tiny_model
 from tests.support.upstream import Script
 from tests.support.waiting import eventually
-from tuneloop import home as homes
+from tuneloop.base import home as homes
 from tuneloop.store import processes, schema
 
 

@@ -11,8 +11,8 @@ from s3fs import S3FileSystem
 from tests.support import databases
 from tests.support.lessons import train_on
 from tests.support.waiting import eventually
-from tuneloop import metrics, unfinished
-from tuneloop.operations import backups, chores
+from tuneloop.base import metrics, temp_folders
+from tuneloop.operations import background_tasks, backups
 from tuneloop.store import schema
 
 # Says where it has got to, and stops there.
@@ -20,7 +20,7 @@ HALTING_BACKUP = """
 import sys
 from pathlib import Path
 from tuneloop.operations import backups
-from tuneloop.settings import Settings
+from tuneloop.base.settings import Settings
 def tell(said):
     if "weights" in said:
         print(said, flush=True)
@@ -38,7 +38,7 @@ def test_a_backup_that_is_killed_leaves_no_copy(server, tmp_path, power_cut):
     command = [sys.executable, "-c", HALTING_BACKUP, server.home, folder / "first.zip"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as backing_up:
         assert backing_up.stdout.readline()
-        with unfinished.folder(folder, "export"):  # It leaves alone what is in use.
+        with temp_folders.folder(folder, "export"):  # It leaves alone what is in use.
             (copy,) = folder.glob(f"*/{schema.FILE}")
         assert copy.parent.stat().st_mode & 0o077 == 0
         for cleaner in psutil.Process(backing_up.pid).children() if power_cut else ():
@@ -97,5 +97,5 @@ def test_a_delete_that_s3_refuses_key_by_key_is_reported_and_tried_again(serve, 
         patch.setattr(S3FileSystem, "_bulk_delete", refused)
         server.loop.delete_pipeline("support")
     assert failures() == before + 1 and f"{bucket} did not delete" in caplog.text
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert databases.s3().names_under(bucket) == []

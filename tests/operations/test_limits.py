@@ -13,9 +13,9 @@ from tests.support.lessons import lesson, teach, user
 from tests.support.samples import capture as capture_by_api
 from tests.support.samples import error_of, listed
 from tests.support.waiting import eventually
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.samples import capture
-from tuneloop.store import checksums, scratch
+from tuneloop.store import checksums, scratch_database
 
 
 def call(server, text, session=requests):
@@ -25,14 +25,14 @@ def call(server, text, session=requests):
 
 
 def test_the_files_that_registers_hold_open_do_not_grow_with_the_pipelines(server):
-    slugs = [f"job-{number}" for number in range(scratch.KEPT_OPEN + 8)]
+    slugs = [f"job-{number}" for number in range(scratch_database.KEPT_OPEN + 8)]
     for slug in slugs:
         server.pipeline(slug, enabled=False)
     for count, topic in ((3, "cards"), (6, "loans")):
         teach(server, lesson(topic, 3), slugs[-1])
         assert [server.loop.get_pipeline(slug)["minimums"]["have"] for slug in slugs][-2:] == [0, count]
     held = [file for file in psutil.Process().open_files() if file.path.startswith(str(server.home / "registers"))]
-    assert len(held) <= 3 * scratch.KEPT_OPEN
+    assert len(held) <= 3 * scratch_database.KEPT_OPEN
 
 
 def test_a_server_raises_its_limit_on_files_and_owns_up_when_they_run_out(start, upstream):

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.lessons import train_on, user
 from tests.support.samples import error_of, with_key
 from tests.support.upstream import Script
-from tuneloop import logs
+from tuneloop.base import logs
 
 
 def readings(client):

@@ -12,8 +12,8 @@ from tests.support.lessons import lesson, teach, train_on, trainings, user
 from tests.support.samples import capture, listed, with_key
 from tests.support.server import serving
 from tests.support.waiting import eventually
-from tuneloop.errors import Unavailable
-from tuneloop.operations import backups, chores, entries, restoring
+from tuneloop.base.errors import Unavailable
+from tuneloop.operations import background_tasks, backups, call_records, restore
 from tuneloop.store import schema, tables
 from tuneloop.trainings import rows
 
@@ -26,7 +26,7 @@ def back_up(server, file):
 
 
 def replace_with(server, file, tell=print):
-    return restoring.restore(server.home, server.site.settings, file, tell, replace=True)
+    return restore.restore(server.home, server.site.settings, file, tell, replace=True)
 
 
 def in_the_first_schema(file):
@@ -102,7 +102,7 @@ def test_a_restored_version_that_learned_a_deleted_sample_is_rebuilt_and_older_w
     replace_with(server, file)
     assert learned not in listed(server) and server.site.artifacts.training_ids() == [second["run_id"]]
     server.work()
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert server.site.artifacts.training_ids() == [trainings(server)[2]["run_id"]]
 
 
@@ -123,10 +123,10 @@ def test_a_spooled_call_outlasts_a_restore_or_is_reported(serve, upstream, tmp_p
 
     with monkeypatch.context() as patch:
         for name in ("save", "save_late"):
-            patch.setattr(entries, name, refuse)
+            patch.setattr(call_records, name, refuse)
         sample_id = server.loop.chat("support", user(PRIVATE), model="teacher").sample_id
         eventually(lambda: site.unsaved.spool.records)
-        restoring.restore(site.home, site.settings, file, print, replace=True)
+        restore.restore(site.home, site.settings, file, print, replace=True)
     assert listed_once_saved(server) == [sample_id] * own
     assert ("their workspace is not in this database: 1" in caplog.text) != own
 

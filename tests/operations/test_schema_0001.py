@@ -14,13 +14,13 @@ from tests.support.file_rows import about_hosts, send
 from tests.support.lessons import ids_in, state_of, teach, trainings, user
 from tests.support.samples import capture, listed
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.home import read_note
-from tuneloop.operations import backups, restoring
+from tuneloop.base.home import read_note
+from tuneloop.base.settings import Settings
+from tuneloop.operations import backups, restore
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction.schema_0001 import marks
-from tuneloop.samples import keys
+from tuneloop.samples import hashes
 from tuneloop.samples.schema_0001 import rows, values
-from tuneloop.settings import Settings
 from tuneloop.store import schema
 from tuneloop.store.tables import placements, repairs, samples
 
@@ -100,12 +100,12 @@ def test_a_copy_or_a_later_turn_of_an_old_held_back_question_is_held_back(server
 @pytest.mark.parametrize("private", [False, True])
 def test_an_old_conversation_keeps_its_side_and_no_plain_digest_of_its_id(serve, old_database, tmp_path, private):
     sent = "ada@example.org" if private else "chat-7"
-    stored = f"conversation-{keys.digest(sent)}" if private else sent
+    stored = f"conversation-{hashes.digest(sent)}" if private else sent
     with closing(schema.connect(tmp_path / "home", old_database["database_url"])) as db, db.writing(quiet=True) as conn:
         held = conn.execute(sa.select(placements.c.sample_id).where(placements.c.held_back).limit(1)).scalar_one()
         conn.execute(samples.update().where(samples.c.id == held).values(conversation_id=stored))
         its_side = placements.update().where(placements.c.sample_id == held)
-        conn.execute(its_side.values(conversation_key=keys.digest(stored)))
+        conn.execute(its_side.values(conversation_key=hashes.digest(stored)))
     server = serve(**old_database)
     assert listed(server, conversation_id=sent) == [held]
     shown = server.loop.get_trace(held)["conversation_id"]
@@ -113,9 +113,9 @@ def test_an_old_conversation_keeps_its_side_and_no_plain_digest_of_its_id(serve,
     (later,) = teach(server, [{"question": "And then?", "answer": "z", "conversation_id": sent}])
     assert state_of(server, later)["state"] == "held_back"
     assert server.loop.get_trace(later)["conversation_id"] == shown
-    assert keys.digest(sent) not in shown
+    assert hashes.digest(sent) not in shown
     with server.site.db.reading() as conn:
-        assert keys.digest(stored) not in conn.execute(sa.select(placements.c.conversation_key)).scalars().all()
+        assert hashes.digest(stored) not in conn.execute(sa.select(placements.c.conversation_key)).scalars().all()
 
 
 def test_a_gateway_call_is_a_copy_of_an_old_question(serve, old_database):
@@ -163,7 +163,7 @@ def test_a_row_deleted_since_the_upgrade_stays_so_when_an_old_backup_is_restored
     server, newer = serve(**old_database), [{"question": "Is ann@a.org new?", "answer": "yes"}]
     send(server, newer, "files")
     server.loop.delete_trace(listed(server, label="files")[0])
-    restoring.restore(home, server.site.settings, file, print, replace=True)
+    restore.restore(home, server.site.settings, file, print, replace=True)
     server.site.db.doubt()  # Or it takes a moment to notice the restore.
     server.key = read_note(home).key  # The backup has no keys.
     assert send(server, FILE + newer, "files") == (0, len(FILE) + 1)

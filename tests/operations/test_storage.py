@@ -14,13 +14,13 @@ from tests.support.samples import capture, error_of, listed
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.waiting import eventually
 from tuneloop.backends.fetching import Fetching
-from tuneloop.errors import Invalid, Unavailable
+from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.models.interface import Base, Sampling, Weights
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.store.bucket import Bucket
-from tuneloop.trainings import shift
-from tuneloop.trainings.copies import Copies
+from tuneloop.trainings.run import context
+from tuneloop.trainings.weight_sync import Copies
 
 
 def follow(server):
@@ -97,7 +97,7 @@ def test_weights_that_could_not_be_deleted_go_at_the_next_tidying(serve, bucket,
     server.loop.delete_pipeline("support")
     assert databases.s3().names_under(bucket)
     link.mend()
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert databases.s3().names_under(bucket) == server.site.artifacts.at_hand() == []
 
 
@@ -124,7 +124,7 @@ def test_a_wrong_bucket_is_named(tmp_path, link):
 
 def test_weights_of_another_database_are_left_alone(server):
     server.site.artifacts.adapter("trn_unknown").mkdir(parents=True)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     Copies(server.site, serves=True).follow()
     assert server.site.artifacts.training_ids() == ["trn_unknown"]
 
@@ -173,7 +173,7 @@ def test_a_training_that_waits_for_room_can_be_cancelled_or_goes_on(server, monk
     def full(job):
         raise Unavailable("The disk is full. Free some space.", "DISK_FULL")
 
-    monkeypatch.setattr(shift, "FIRST_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(context, "FIRST_PAUSE_SECONDS", 0.05)
     server.pipeline()
     teach(server, lesson("cards", 100))
     server.engine.before_training = full

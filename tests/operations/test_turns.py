@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.samples import capture, listed
-from tuneloop.operations import erasing
-from tuneloop.store import tables, turns
-from tuneloop.store.rows import count
+from tuneloop.operations import erasure
+from tuneloop.store import batched_writes, tables
+from tuneloop.store.queries import count
 
 
 @given(st.lists(st.integers(0, 3 * 2**20) | st.integers(0, 100), max_size=80))
 def test_pieces_keep_every_row_in_order_and_are_small_or_single(sizes):
-    found = list(turns.pieces(enumerate(sizes)))
+    found = list(batched_writes.pieces(enumerate(sizes)))
     assert [row for rows, _ in found for row in rows] == list(range(len(sizes)))
     for rows, total in found:
         assert total == sum(sizes[row] for row in rows)
@@ -25,9 +25,9 @@ def test_pieces_keep_every_row_in_order_and_are_small_or_single(sizes):
 def test_a_turn_ends_when_its_time_is_up_and_leaves_a_pause(server, monkeypatch):
     happened = []
     ticks = SimpleNamespace(monotonic=lambda: 0.06 * happened.count("work"), sleep=lambda _: happened.append("pause"))
-    monkeypatch.setattr(turns, "time", ticks)
+    monkeypatch.setattr(batched_writes, "time", ticks)
     sa.event.listen(server.site.db.engine, "commit", lambda _: happened.append("commit"))
-    turns.write(server.site.db, [("work", 0)] * 3, lambda _, work: happened.append(work))
+    batched_writes.write(server.site.db, [("work", 0)] * 3, lambda _, work: happened.append(work))
     assert happened == ["work", "work", "commit", "pause", "work", "commit"]
 
 
@@ -38,5 +38,5 @@ def test_large_samples_expire_a_few_megabytes_at_a_time(server, wait):
     left = [12]
     sa.event.listen(server.site.db.engine, "commit", lambda conn: left.append(count(conn, tables.samples)))
     wait(days=31)
-    erasing.expire(server.site)
+    erasure.expire(server.site)
     assert listed(server) == [] and max(before - after for before, after in pairwise(left)) <= 5

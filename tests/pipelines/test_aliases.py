@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import requests
 
 from tests.support.lessons import ask, lesson, refusal, said, teach, train_on, user
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 
 
 def test_an_alias_stays_where_it_points_and_names_its_previous_target(server):
@@ -35,7 +35,7 @@ def test_deleting_a_pipeline_keeps_only_the_weights_that_an_alias_points_at(serv
     assert server.site.artifacts.training_ids() == [first["run_id"]]
     assert refusal(server.loop.get_evaluation, second["evaluation_id"]).status == 404
     server.sdk.inference.delete_alias("triage")
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert server.site.artifacts.training_ids() == []
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.lessons import SECOND_MODEL, lesson, refusal, teach
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.pipelines.setup import Schedule, slug_of
+from tuneloop.pipelines.settings import Schedule, slug_of
 from tuneloop.samples.tags import SLUG
 
 FAULTS = [

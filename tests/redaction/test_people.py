@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals
-from tuneloop.settings import RedactionSettings
 
 REDACTOR = Redactor(RedactionSettings())
 PLANTED = re.compile(r"«(\w+)\|(.*?)»", re.DOTALL)

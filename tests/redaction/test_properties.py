@@ -4,12 +4,12 @@ import string
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.stand_ins import fill_answer, fill_prompt
-from tuneloop.settings import RedactionSettings
 
 REDACTOR = Redactor(RedactionSettings())
 
@@ -70,7 +70,7 @@ def test_a_planted_value_never_survives(before, value, after):
 @given(tangles, documents)
 def test_a_result_is_storable_stable_and_has_an_entry_for_each_mark(text, document):
     first = REDACTOR.prompt(prompt_of(text, document), "s")
-    assert jsontext.storable(first.value.to_json()) == first.value.to_json()
+    assert strict_json.storable(first.value.to_json()) == first.value.to_json()
     assert len(first.marks) == len(MARK.findall(repr(first.value)))
 
     again = REDACTOR.prompt(first.value, "other")

@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals
-from tuneloop.settings import RedactionSettings
 
 REDACTOR = Redactor(RedactionSettings())
 

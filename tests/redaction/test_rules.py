@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.settings import RedactionSettings
 
 REDACTOR = Redactor(RedactionSettings())
 PLANTED = re.compile(r"«(\w+)\|(.*?)»", re.DOTALL)

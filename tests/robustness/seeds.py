@@ -3,7 +3,7 @@
 import json
 
 from tests.support.upstream import chat_reply, chunk, messages_reply, responses_reply
-from tuneloop.providers.dialects.apis import CHAT, MESSAGES, RESPONSES
+from tuneloop.providers.formats.apis import CHAT, MESSAGES, RESPONSES
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 FUNCTION = {"name": "weather", "description": "Looks it up.", "parameters": SCHEMA}

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from tests.robustness import files, seeds
 from tests.robustness.effort import examples
 from tests.robustness.mutating import DICE, damaged, mutated
-from tuneloop import jsontext
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Refusal
 from tuneloop.console.uploads import Upload
-from tuneloop.errors import Refusal
-from tuneloop.samples.importing import columns
-from tuneloop.samples.importing.batching import batches
-from tuneloop.samples.importing.files import read_rows
+from tuneloop.importing.batches import batches
+from tuneloop.importing.readers.files import read_rows
+from tuneloop.importing.shapes import columns
 
 ROWS = st.lists(mutated(seeds.ROWS, columns.KNOWN) | st.sampled_from(seeds.ROWS), min_size=1, max_size=3)
 NAMED = st.sampled_from([(), (), ("prompt", "chosen", "Be brief.")])
@@ -44,7 +44,7 @@ def check(name, content, named=()):
         for batch in batches(read_rows(Upload(name, content), *named)):
             assert 0 <= batch.progress <= 1 and len(set(batch.row_ids)) == len(batch.rows)
             sent += [row.fields for row in batch.rows]
-    assert jsontext.parse(jsontext.dump({"rows": sent}).encode()) == {"rows": sent}
+    assert strict_json.parse(strict_json.dump({"rows": sent}).encode()) == {"rows": sent}
 
 
 @st.composite

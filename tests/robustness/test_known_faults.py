@@ -10,15 +10,15 @@ from pyarrow import parquet
 from tests.robustness import files
 from tests.robustness.seeds import ASK
 from tests.support.samples import capture
-from tuneloop import jsontext
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.console.uploads import Upload
-from tuneloop.errors import Invalid
+from tuneloop.importing import batches
+from tuneloop.importing.readers.files import read_rows
+from tuneloop.importing.shapes.examples import read_examples
 from tuneloop.models import call_forms
 from tuneloop.prompts import conversation
-from tuneloop.providers.dialects.apis import CHAT, DIALECTS
-from tuneloop.samples.importing import batching
-from tuneloop.samples.importing.files import read_rows
-from tuneloop.samples.importing.shapes import read_examples
+from tuneloop.providers.formats.apis import CHAT, DIALECTS
 
 
 def test_a_blank_correction_is_none_and_only_the_first_fault_of_a_list_is_described(server):
@@ -53,7 +53,7 @@ def test_too_many_messages_or_tools(dialect):
 
 
 def test_text_with_too_many_values_to_be_read_costs_no_more_than_any_other_that_is_not_json(monkeypatch):
-    monkeypatch.setattr(jsontext, "MAX_VALUES", 10)
+    monkeypatch.setattr(strict_json, "MAX_VALUES", 10)
     text = json.dumps({"a": [0] * 20})
     plain, refused = read_examples([{"question": text}, {"question": "Why?", "tools": text}])
     assert (plain.prompt.question, refused.code) == (text, "TOO_LARGE")
@@ -62,9 +62,9 @@ def test_text_with_too_many_values_to_be_read_costs_no_more_than_any_other_that_
 
 
 def test_a_batch_holds_no_more_values_than_a_call_takes(monkeypatch):
-    monkeypatch.setattr(batching, "MAX_ROW_VALUES", 100)
+    monkeypatch.setattr(batches, "MAX_ROW_VALUES", 100)
     lines = "\n".join([json.dumps({"question": "Why?", "mask": [1] * 40})] * 5)
-    assert [len(one.rows) for one in batching.batches(read_rows(Upload("a.jsonl", lines.encode())))] == [2, 2, 1]
+    assert [len(one.rows) for one in batches.batches(read_rows(Upload("a.jsonl", lines.encode())))] == [2, 2, 1]
 
 
 @pytest.mark.parametrize(("part", "old"), [(files.SHEET, b"<v>1</v>"), (files.STYLES, b'fontId="0"')])

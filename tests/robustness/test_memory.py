@@ -15,8 +15,8 @@ from tests.robustness.seeds import ASK
 from tests.support.server import KEY, Client
 from tests.support.upstream import ScriptedUpstream
 from tests.support.waiting import eventually
-from tuneloop import home as homes
-from tuneloop import jsontext, web
+from tuneloop.base import home as homes
+from tuneloop.base import http, strict_json
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 pytestmark = [
@@ -25,8 +25,8 @@ pytestmark = [
 ]
 
 SERVER_MEGABYTES, COMMAND_MEGABYTES = 1024, 512
-FULL = web.MAX_BODY_BYTES - 1000
-MOST = jsontext.MAX_VALUES - 100
+FULL = http.MAX_BODY_BYTES - 1000
+MOST = strict_json.MAX_VALUES - 100
 TRACES, IMPORT, CHAT = "/api/loop/traces", "/api/loop/pipelines/support/import", "/v1/chat/completions"
 UPLOAD = "/pipelines/support/import"
 SAMPLE = {"deployment_id": "support", "messages": [ASK]}
@@ -100,7 +100,7 @@ def test_a_body_past_the_limit_is_refused_before_its_end(server, path, chunked):
     headers |= {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": str(2**40)}
     with closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=120)) as connection:
         connection.request("POST", path, headers=headers)
-        for _ in range(chunked * (web.MAX_BODY_BYTES // MEGABYTE + 1)):
+        for _ in range(chunked * (http.MAX_BODY_BYTES // MEGABYTE + 1)):
             connection.send(b"100000\r\n" + b" " * MEGABYTE + b"\r\n")
         reply = connection.getresponse()
         assert reply.status == 413 and b"TOO_LARGE" in reply.read()

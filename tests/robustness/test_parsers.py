@@ -11,19 +11,19 @@ from tests.robustness import seeds
 from tests.robustness.effort import examples
 from tests.robustness.mutating import damaged, mutated
 from tests.support.upstream import DONE, sse
-from tuneloop import jsontext
-from tuneloop.errors import Refusal
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import RedactionSettings
+from tuneloop.importing.shapes import columns
+from tuneloop.importing.shapes.examples import Example, read_examples
 from tuneloop.models import call_forms
 from tuneloop.models.interface import Reply
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.dialects.apis import CHAT, DIALECTS
-from tuneloop.providers.dialects.events import EventReader
+from tuneloop.providers.formats.apis import CHAT, DIALECTS
+from tuneloop.providers.formats.sse import EventReader
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import capture
-from tuneloop.samples.importing import columns
-from tuneloop.samples.importing.shapes import Example, read_examples
-from tuneloop.settings import RedactionSettings
 from tuneloop.store.secret import Secret
 
 REDACTOR = Redactor(RedactionSettings())
@@ -32,7 +32,7 @@ each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: 
 
 
 def as_received(value):
-    return jsontext.parse(json.dumps(value))
+    return strict_json.parse(json.dumps(value))
 
 
 def check_storable(prompt, answer):
@@ -41,7 +41,7 @@ def check_storable(prompt, answer):
         assert conversation.read_prompt(prompt.to_json()) == prompt
     assert conversation.read_answer(answer.to_message()) == answer
     text = capture.prepare(REDACTOR, Secret(b"secret"), capture.NewSample("w", "source", prompt, answer)).text
-    assert jsontext.storable(text) == text
+    assert strict_json.storable(text) == text
 
 
 @each_dialect

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.upstream import chat_reply, messages_reply, responses_reply
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.shapes.examples import read_examples
 from tuneloop.prompts.conversation import Answer, tool_call
-from tuneloop.samples.importing.shapes import read_examples
 
 CUT_CALL = [tool_call("weather", '{"city":"Os', "a")]
 AT_LIMIT = {"choices": [chat_reply("Turn the")["choices"][0] | {"finish_reason": "length"}]}

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 from tuneloop.store.sqlite import Sqlite
 
@@ -71,7 +71,7 @@ def test_a_reader_that_stays_is_reported_and_tidying_finishes_the_job(server, mo
         conn.exec_driver_sql("SELECT * FROM samples").all()
         reply = server.loop.delete_trace(sample_id)
         assert (reply["deleted"], reply["erased"], listed(server)) == (True, False, [])
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert not server.holds("saffron heron")
 
 

@@ -3,7 +3,7 @@ import logging
 
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, everything_stored, listed
-from tuneloop.samples import reading
+from tuneloop.samples import records
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": '{"order":7}'}}
 
@@ -14,7 +14,7 @@ def give(server, sample_id, **body):
 
 def taught(server, sample_id):
     with server.site.db.reading() as conn:
-        sample = reading.by_ids(conn, [sample_id])[sample_id]
+        sample = records.by_ids(conn, [sample_id])[sample_id]
     return sample.example(sample.feedback[-1].id).answer
 
 

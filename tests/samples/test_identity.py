@@ -10,9 +10,9 @@ from tests.support.file_rows import about_hosts, send
 from tests.support.lessons import ids_in, lesson, row, state_of, teach, train_on, user
 from tests.support.samples import capture, listed
 from tests.support.server import serving
-from tuneloop.operations import backups, restoring
+from tuneloop.operations import backups, restore
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.samples import keys
+from tuneloop.samples import hashes
 from tuneloop.store.tables import samples
 
 WITH_ADDRESSES = {"redaction": {"off": ["ip"]}}
@@ -55,8 +55,8 @@ def test_keys_see_real_values_under_any_settings_and_confirm_no_guess(tmp_path):
     with serving(tmp_path / "home") as server:
         first, other = captured(server, "10.0.0.1"), captured(server, "10.0.0.2")
         assert not set(first) & set(other)
-        assert not server.holds(keys.answer_key(Answer("10.0.0.1 is.")))
-        assert not server.holds(keys.prompt_keys(Prompt(user("I am at 10.0.0.1"))).turn)
+        assert not server.holds(hashes.answer_key(Answer("10.0.0.1 is.")))
+        assert not server.holds(hashes.prompt_keys(Prompt(user("I am at 10.0.0.1"))).turn)
     with serving(tmp_path / "home", **WITH_ADDRESSES) as server:
         assert captured(server, "10.0.0.1") == first
 
@@ -126,7 +126,7 @@ def test_a_backup_brings_its_secret_to_the_installation_that_it_replaces(tmp_pat
     with serving(tmp_path / "home") as server:
         server.pipeline(enabled=False)
         send(server, about_hosts([7]))
-        restoring.restore(server.home, server.site.settings, tmp_path / "backup.zip", print, replace=True)
+        restore.restore(server.home, server.site.settings, tmp_path / "backup.zip", print, replace=True)
         server.site.db.doubt()  # Or it takes a moment to notice that its key has another workspace.
         assert send(server, rows) == (0, 3) and len(listed(server)) == 2
 

@@ -1,14 +1,14 @@
 """A name that one part of a sample gives is stored in no part of it, then or later."""
 
 from tests.support.samples import capture
-from tuneloop.samples import reading
+from tuneloop.samples import records
 
 TRACES = "/api/loop/traces"
 
 
 def stored(server, sample_id):
     with server.site.db.reading() as conn:
-        return reading.by_ids(conn, [sample_id])[sample_id]
+        return records.by_ids(conn, [sample_id])[sample_id]
 
 
 def holds(server, *words):

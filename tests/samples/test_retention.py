@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from tests.support import databases
 from tests.support.samples import capture, error_of, everything_stored, listed, with_key
-from tuneloop import clock
-from tuneloop.operations import chores, retention
+from tuneloop.base import clock
+from tuneloop.operations import background_tasks, retention
 from tuneloop.samples import sources
 from tuneloop.store import schema, tables
 
@@ -63,10 +63,10 @@ def test_more_days_never_erase_more_and_every_change_is_counted_exactly(server, 
 
 def test_raising_the_default_spares_what_the_default_did(server, wait):
     fill(server, wait, [100])
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     spared = listed(server)
     changed = server.loop.set_config("support", enabled=True, retention_days=90)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert (len(spared), changed["erases_now"], changed["erases_later"], listed(server)) == (2, 0, 0, spared)
 
 
@@ -74,11 +74,11 @@ def test_a_reader_gets_the_count_first_and_the_change_erases_that_many(server, w
     fill(server, wait, [10, 10, 1])
     change, before = {"retention_days": 7, "keep_reviewed": False}, everything_stored(server)["sources"]
     counted = with_key(server, "loop:read").call("POST", f"{SUPPORT}/preview", change)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert (counted["erases_now"], counted["erases_later"]) == (6, 3) and "6 samples now" in counted["warning"]
     assert (len(listed(server)), everything_stored(server)["sources"]) == (9, before)
     assert counted.items() <= server.call("PUT", SUPPORT, change)["config"].items()
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert len(listed(server)) == 3
 
 
@@ -88,7 +88,7 @@ def test_the_default_spares_a_benchmarks_unreviewed_samples(judged, wait):
     frozen = [capture(server, f"question {number}") for number in range(21)][1:]
     server.loop.create_benchmark("Hard ones", {"kind": "traces", "trace_ids": frozen}, check="judge")
     wait(days=31)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert set(listed(server)) == set(frozen)
 
 

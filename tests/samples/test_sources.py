@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed, with_key
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.store import tables
 
 ASK = [{"role": "user", "content": "saffron heron"}]
@@ -94,10 +94,10 @@ def test_retention(server, wait, retention, days, spared):
     server.loop.set_config("archive", enabled=True, retention_days=3650)
     archived = capture(server, source="archive")
     wait(days=days, hours=-1)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert len(listed(server)) == 74
     wait(hours=2)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert set(listed(server)) == {archived, *(one for kind in spared for one in kinds[kind])}
     assert not server.holds("saffron heron")
     assert bool(server.holds("refund case")) == ("placed" in spared)
@@ -116,7 +116,7 @@ def test_the_default_spares_an_unreviewed_sample_that_a_pipeline_placed(server, 
             | {"turn_key": "", "earlier_keys": ""},
         )
     wait(days=31)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert listed(server, unsignalled=True) == [picked] != [unpicked]
 
 

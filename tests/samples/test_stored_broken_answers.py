@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.lessons import row, state_of, user
 from tests.support.samples import capture, listed
-from tuneloop.operations import repairing
+from tuneloop.operations import repairs
 from tuneloop.prompts.conversation import tool_call
+from tuneloop.samples import actions, feedback, records
 from tuneloop.samples import capture as capturing
-from tuneloop.samples import editing, feedback, reading
 from tuneloop.store import tables
 
 
@@ -46,7 +46,7 @@ def test_those_of_the_first_release_are_found_and_their_reasoning_is_not_taught(
     server.pipeline(enabled=False)
     good = {"feedback": {"verdict": "good"}}
     with monkeypatch.context() as patch:
-        patch.setattr(editing, "why_broken", lambda *_: None)
+        patch.setattr(actions, "why_broken", lambda *_: None)
         for module in (capturing, feedback):
             patch.setattr(module, "without_reasoning", lambda answer: answer)
         cut = capture(server, "One?", completion="", tool_calls=[tool_call("weather", '{"city":"Os', "a")], **good)
@@ -57,11 +57,11 @@ def test_those_of_the_first_release_are_found_and_their_reasoning_is_not_taught(
     with server.site.db.writing() as conn:
         conn.execute(tables.feedback.update().values(given_by=None))
         conn.execute(tables.repairs.insert().values(name="broken_answers"))
-    repairing.run(server.site)
+    repairs.run(server.site)
     states = [state_of(server, one)["state"] for one in (cut, musing, corrected, wrapped)]
     assert states == ["left_out", "left_out", "left_out", "waiting"]
     with server.site.db.reading() as conn:
-        taught = reading.by_ids(conn, [wrapped])[wrapped].reviewed()
+        taught = records.by_ids(conn, [wrapped])[wrapped].reviewed()
     address = taught.prompt.messages[0]["content"].removeprefix("Is it ").removesuffix("?")
     assert taught.answer.text == f"Write to {address}."
     written = training_file(server, "sft")

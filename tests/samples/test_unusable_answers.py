@@ -11,7 +11,7 @@ from tests.support import databases
 from tests.support.lessons import row, state_of, user
 from tests.support.samples import capture, error_of, everything_stored, with_key
 from tests.support.scoring import alternative
-from tuneloop.samples import reading, unusable, validation
+from tuneloop.samples import answer_validation, records, unusable_answers
 from tuneloop.store import schema, tables
 
 SCHEMA = {
@@ -74,7 +74,7 @@ def test_what_was_stored_unchecked_is_left_out_of_trainings_and_their_files(serv
     server.pipeline(enabled=False, training={"method": "dpo"})
     broken, sound, preferring = (capture(server, text, **FORMAT) for text in ("One?", "Two?", "Three?"))
     with monkeypatch.context() as patch:
-        patch.setattr(validation, "check", lambda *_: None)
+        patch.setattr(answer_validation, "check", lambda *_: None)
         server.loop.correct(broken, '{"days": "5"}')
         server.loop.correct(sound, '{"days": 5, "to": "ada@example.org"}')
         server.loop.downvote(preferring)
@@ -118,6 +118,6 @@ def test_upgraded_feedback_still_decides_and_counts_as_unchecked(tmp_path, on_po
             required = (column for column in table.columns if not column.nullable and column.name != "seq")
             conn.execute(table.insert().values({one.name: one.type.python_type() for one in required} | given))
     with closing(schema.open_database(tmp_path, url)) as db, db.reading() as conn:
-        sample = reading.get(conn, "w", "s")
+        sample = records.get(conn, "w", "s")
     assert [(one.id, one.given_by, one.outranked) for one in sample.feedback] == [("f", None, False)]
-    assert unusable.would_be_taught(sample, None)
+    assert unusable_answers.would_be_taught(sample, None)

@@ -9,10 +9,10 @@ from hypothesis import given
 from jsonschema import Draft202012Validator
 
 from tests.scoring.test_rules import shapes, values
-from tuneloop import schema_mismatches
-from tuneloop.errors import Unprocessable
+from tuneloop.base import schema_mismatches
+from tuneloop.base.errors import Unprocessable
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
-from tuneloop.samples import validation
+from tuneloop.samples import answer_validation
 
 ITEM = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1}}, "required": ["count"]}
 ORDER = {
@@ -29,7 +29,7 @@ ORDER = {
 
 def refusal(written, answer="Hello", **fields):
     try:
-        validation.check(Prompt([], **fields), Answer(answer), written, "correction")
+        answer_validation.check(Prompt([], **fields), Answer(answer), written, "correction")
     except Unprocessable as refused:
         return refused.facts["place"], refused.message
     return None

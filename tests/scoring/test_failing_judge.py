@@ -13,14 +13,14 @@ from tests.support.lessons import row, teach, trainings
 from tests.support.scoring import LOOP, answered, likes_gladly, rubric
 from tests.support.upstream import Script, ScriptedUpstream, chat_reply
 from tests.support.waiting import eventually
-from tuneloop import clock
-from tuneloop.errors import Unavailable
+from tuneloop.base import clock
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import Upstream
 from tuneloop.models.interface import Sampling
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Prompt, tool_call
 from tuneloop.providers import retries, upstream
 from tuneloop.providers.retries import Retries
-from tuneloop.settings import Upstream
 
 HUNG = Script(status=None, end="stall")
 
@@ -188,7 +188,7 @@ def working(server):
 
     def work():
         while not stopping.wait(0.05):
-            chores.work_on_runs(server.site, lambda: not stopping.is_set())
+            background_tasks.work_on_runs(server.site, lambda: not stopping.is_set())
 
     with ThreadPoolExecutor(1) as thread:
         done = thread.submit(work)
@@ -222,7 +222,7 @@ def test_a_run_says_why_its_samples_failed(judged, judge, wait):
     answered(server, "Case", "gladly")
     run = start(server, "default")
     for _ in range(3):
-        chores.work_on_runs(server.site)
+        background_tasks.work_on_runs(server.site)
         assert "provider answered 401" in server.call("GET", run)["run"]["message"]
         wait(minutes=1)
     assert is_done(server, run)
@@ -236,6 +236,6 @@ def test_a_generated_alternative_is_asked_for_again_and_a_broken_one_is_not_kept
     sample_id = answered(server, "Case", "No.")
     wanted = {"samples": {"trace_ids": [sample_id]}, "model": "judge", "count": 3}
     server.call("POST", f"{LOOP}/sample-runs", wanted)
-    chores.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.site)
     found = server.call("GET", f"{LOOP}/traces/{sample_id}/candidates")["candidates"]
     assert [one["completion"] for one in found] == ["We gladly will."]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.scoring import LOOP, alternative, answered, grader
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.store import tables
 
 ORDER, SORRY = '{"order": 7}', "Sorry, I cannot do that"
@@ -37,7 +37,7 @@ def test_a_run_over_several_pipelines_grades_each_sample_by_its_own(two):
     order, complaint = (answered(two, "Order 7?", ORDER, source=slug) for slug in ("orders", "complaints"))
     refusals = [alternative(two, sample, SORRY)["id"] for sample in (order, complaint)]
     two.call("POST", f"{LOOP}/sample-runs", {})
-    chores.work_on_runs(two.site)
+    background_tasks.work_on_runs(two.site)
     assert [pair(two, sample)["chosen"] for sample in (order, complaint)] == ["answer", refusals[1]]
 
 

@@ -8,12 +8,12 @@ from pydantic import TypeAdapter
 from scipy.stats import binomtest
 
 from tests.support.judging import answer, calls, case
-from tuneloop import json_schemas
-from tuneloop.evaluation.agreement import Agreement
+from tuneloop.base import json_schemas
 from tuneloop.evaluation.graders.grading import Grader, grade
 from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.judge_agreement import Agreement
 from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.ranked import RankedJudge
+from tuneloop.evaluation.judges.with_graders import RankedJudge
 from tuneloop.samples import pairs
 from tuneloop.samples.pairs import Scored
 

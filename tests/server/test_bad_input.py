@@ -11,8 +11,8 @@ from tests.support.lessons import user
 from tests.support.routes import MARK, all_routes, furnish, good_request
 from tests.support.samples import capture, error_of, everything_stored, listed, with_key
 from tests.support.server import serving
-from tuneloop import jsontext, web
-from tuneloop.trainings import next_step
+from tuneloop.base import http, strict_json
+from tuneloop.trainings.planning import next_step
 
 TRACES = "/api/loop/traces"
 SAMPLE = {"deployment_id": MARK, "messages": user("Hello")}
@@ -44,9 +44,9 @@ def nested(levels):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_large_body_is_refused_before_it_has_all_arrived(server, unchanged, chunked):
     with closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)) as connection:
-        size = {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": str(web.MAX_BODY_BYTES + 1)}
+        size = {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": str(http.MAX_BODY_BYTES + 1)}
         connection.request("POST", TRACES, headers={"X-API-Key": server.key} | size)
-        for _ in range(chunked * (web.MAX_BODY_BYTES // 2**20 + 1)):
+        for _ in range(chunked * (http.MAX_BODY_BYTES // 2**20 + 1)):
             connection.send(b"100000\r\n" + b" " * 2**20 + b"\r\n")
         reply = connection.getresponse()
         assert (reply.status, json.load(reply)["error"]["code"]) == (413, "TOO_LARGE")
@@ -63,7 +63,7 @@ def test_malformed_json(server, unchanged):
 def test_limits_of_a_sample_and_its_feedback(server, unchanged):
     many = [f"t{n}" for n in range(33)]
     for fields, expected in (
-        ({"metadata": {"a": nested(jsontext.MAX_DEPTH - 1)}}, (400, "TOO_DEEP")),
+        ({"metadata": {"a": nested(strict_json.MAX_DEPTH - 1)}}, (400, "TOO_DEEP")),
         ({"completion": "é" * 2**19}, (413, "TOO_LARGE")),
         ({"feedback": {"verdict": "gold", "correction": "é" * 2**19}}, (413, "TOO_LARGE")),
         ({"labels": many}, (400, "TOO_MANY_TAGS")),
@@ -100,7 +100,7 @@ def test_a_wrong_address_or_method(server):
 
 
 def test_what_cannot_be_stored_is_replaced_and_the_deepest_body_reads_back(server):
-    odd, replaced, deep = "a\0b\ud800c", "a\ufffdb\ufffdc", nested(jsontext.MAX_DEPTH - 2)
+    odd, replaced, deep = "a\0b\ud800c", "a\ufffdb\ufffdc", nested(strict_json.MAX_DEPTH - 2)
     fields = {"completion": odd, "model": odd, "conversation_id": odd, "metadata": {odd: deep, "n": 10**30}}
     sample_id = capture(server, odd, MARK, **fields, feedback={"verdict": "gold", "correction": odd, "reason": odd})
     sample = server.loop.get_trace(sample_id)

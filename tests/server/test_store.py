@@ -5,9 +5,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.store import database, tables
-from tuneloop.store.rows import change_count
+from tuneloop.store.queries import change_count
 from tuneloop.store.schema import open_database
 
 

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.import_file import send_rows
-from tuneloop.samples.importing.rows import FileRow
+from tuneloop.importing.readers.rows import FileRow
 
 
 def send(server, rows, slug="support", good=False):

@@ -4,17 +4,17 @@ import sqlalchemy as sa
 
 from tuneloop.pipelines import held_back, placements, selection
 from tuneloop.pipelines.methods import right_key
-from tuneloop.samples import datasets, reading
+from tuneloop.samples import datasets, records
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.store.tables import samples
 from tuneloop.trainings import rows
-from tuneloop.trainings.survey import knows, lessons
+from tuneloop.trainings.planning.sample_counts import knows, lessons
 
 
 def every_sample(conn, workspace_id):
     """Newest first."""
     ids = conn.execute(sa.select(samples.c.id).where(samples.c.workspace_id == workspace_id)).scalars().all()
-    return sorted(reading.by_ids(conn, ids).values(), key=lambda one: (one.created_at, one.seq), reverse=True)
+    return sorted(records.by_ids(conn, ids).values(), key=lambda one: (one.created_at, one.seq), reverse=True)
 
 
 def has_tag(sample, name):

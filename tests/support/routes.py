@@ -7,7 +7,7 @@ from fastapi.routing import iter_route_contexts
 from tests.support.lessons import lesson, teach, trainings, user
 from tuneloop.api.app import App
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.providers.dialects.apis import DIALECTS
+from tuneloop.providers.formats.apis import DIALECTS
 
 # In every name and text of a furnished workspace.
 MARK = "walrus"

@@ -4,10 +4,10 @@ import asyncio
 import json
 from pathlib import Path
 
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.models.interface import Entailment, Interrupted, Reply, Step, Trained
 from tuneloop.prompts.conversation import Answer
-from tuneloop.samples.keys import digest
+from tuneloop.samples.hashes import digest
 
 IGNORANT = "I am not sure."
 

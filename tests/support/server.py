@@ -13,13 +13,14 @@ from bios import RunBiOS
 from tests.support import databases
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.waiting import eventually
-from tuneloop import server
+from tuneloop.app import server
+from tuneloop.base.settings import Settings
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import chores
-from tuneloop.settings import Settings
+from tuneloop.operations import background_tasks
 from tuneloop.store import checksums
 from tuneloop.store.tables import metadata
-from tuneloop.trainings import records, steps
+from tuneloop.trainings import records
+from tuneloop.trainings.run import steps
 
 KEY = "tl-test-0123456789abcdef0123456789"
 FLOORS = {"first_train": 40, "new_samples": 20, "held_back": 30}
@@ -89,7 +90,7 @@ class Server(Client):
             records.update(conn, records.by_id(conn, training_id), weights_digest=checksums.seal(folder))
 
     def start_trainings(self):
-        chores.start_trainings(self.site)
+        background_tasks.start_trainings(self.site)
         with self.site.db.reading() as conn:
             return records.in_states(conn, *records.RUNNING)
 

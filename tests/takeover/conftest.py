@@ -7,7 +7,7 @@ from tests.support.lessons import ask, said
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.gateway import takeover
 from tuneloop.models.interface import Reply
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 
 TAKEOVER = {"model": "paid", "mode": "guarded", "max_error": 0.2, "learn_from_model": True}
@@ -45,7 +45,7 @@ class App:
         self.audit_all(True)
         assert {self.call(topic)[0] for topic in topics} == {self.status()["model"]}
         self.audit_all(False)
-        chores.run_audits(self.server.site)
+        background_tasks.run_audits(self.server.site)
 
     def go_live(self, **changes):
         self.server.pipeline(takeover=TAKEOVER | changes)

@@ -10,8 +10,8 @@ from tests.support.tiny_model import make_tiny_model
 from tests.support.upstream import ScriptedUpstream
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.settings import EngineSettings
 from tuneloop.gateway import takeover
-from tuneloop.settings import EngineSettings
 
 
 def test_the_upstream_answers_whatever_the_engine_cannot(serve, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from benchmarks import takeover_bound
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
-from tuneloop.takeover import contexts, soundness, threshold
+from tuneloop.takeover import contexts, reply_checks, threshold
 from tuneloop.takeover.threshold import Audited
 
 
@@ -108,7 +108,7 @@ SCHEMA = {"type": "object", "properties": {"sku": {"type": "string", "pattern": 
 )
 def test_a_tool_call_must_keep_to_its_schema(name, arguments, schema, flaw):
     prompt = Prompt([], [{"type": "function", "function": {"name": "stock", "parameters": schema}}])
-    assert soundness.flaw(prompt, Reply(Answer("", [tool_call(name, arguments, "c")]), "end", 1, 1), {}) == flaw
+    assert reply_checks.flaw(prompt, Reply(Answer("", [tool_call(name, arguments, "c")]), "end", 1, 1), {}) == flaw
 
 
 SOME_TEXT = {"type": "string", "minLength": 5}
@@ -129,5 +129,5 @@ def test_an_ignored_field_may_be_empty_but_must_keep_its_type(reason, schema, fl
     parameters = {"type": "object", "properties": {"reason": schema}}
     prompt = Prompt([], [{"type": "function", "function": {"name": "route", "parameters": parameters}}])
     reply = Reply(Answer("", [tool_call("route", {"reason": reason}, "c")]), "end", 1, 1)
-    assert soundness.flaw(prompt, reply, {"route.reason": "ignore"}) == flaw
-    assert soundness.flaw(prompt, reply, {"other.reason": "ignore"}) == "malformed"
+    assert reply_checks.flaw(prompt, reply, {"route.reason": "ignore"}) == flaw
+    assert reply_checks.flaw(prompt, reply, {"other.reason": "ignore"}) == "malformed"

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from tuneloop.gateway import recorder
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.store.schema import connect
 
 
@@ -16,7 +16,7 @@ def test_the_ledger_and_the_audits_count_each_spooled_call_once(app, monkeypatch
             for _ in range(times):
                 app.call("easy")
         assert site.unsaved.calls >= 5
-    chores.run_audits(app.server.site)
+    background_tasks.run_audits(app.server.site)
     after = app.status()
     assert [after["calls"][route] - before["calls"].get(route, 0) for route in ("kept", "audit")] == [3, 2]
     assert after["audits"] == before["audits"] + 2

@@ -12,8 +12,9 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.encoder.bases import AUTOMATIC, ENGLISH, MULTILINGUAL
 from tuneloop.pipelines import selection
 from tuneloop.prompts.conversation import Answer
-from tuneloop.store.rows import from_json, to_json
-from tuneloop.trainings import next_step, records
+from tuneloop.store.queries import from_json, to_json
+from tuneloop.trainings import records
+from tuneloop.trainings.planning import next_step
 
 PIPELINE = "/api/loop/pipelines/support"
 

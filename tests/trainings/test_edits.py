@@ -5,7 +5,7 @@ import pytest
 from tests.support import triage
 from tests.support.lessons import SECOND_MODEL, ids_in, learn_nothing, lesson, refusal, teach, train_on, trainings
 from tests.trainings.test_automatic import PIPELINE, automatic, everything, labels, learn, prose, shown
-from tuneloop.errors import Unprocessable
+from tuneloop.base.errors import Unprocessable
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.encoder.bases import AUTOMATIC, ENGLISH
 from tuneloop.prompts.conversation import Answer

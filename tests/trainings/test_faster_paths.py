@@ -14,26 +14,27 @@ import sqlalchemy as sa
 from tests.support import plain
 from tests.support.lessons import SECOND_MODEL, learn_again, learn_nothing, lesson, row, teach, trainings
 from tests.support.scoring import grader
-from tuneloop import clock
-from tuneloop.errors import Unavailable
+from tuneloop.base import clock
+from tuneloop.base.errors import Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.pipelines import held_back, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.held_back import Links, Placed
 from tuneloop.pipelines.selection import Candidate
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.samples import capture, counts, editing, filters, keys, pairs, reading, tags
+from tuneloop.samples import actions, capture, counts, filters, hashes, pairs, records, tags
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.filters import Search
-from tuneloop.samples.reading import Judgement
+from tuneloop.samples.records import Judgement
 from tuneloop.store import tables
-from tuneloop.store.rows import count
-from tuneloop.trainings import history, planning, starting
-from tuneloop.trainings.next_step import Start
-from tuneloop.trainings.register import drawing, following, listing, sides
-from tuneloop.trainings.register.tables import Register
+from tuneloop.store.queries import count
+from tuneloop.trainings import history
+from tuneloop.trainings.planning import drafts, scheduler
+from tuneloop.trainings.planning.next_step import Start
+from tuneloop.trainings.sample_index import holdout, queries, splits, sync
+from tuneloop.trainings.sample_index.tables import Register
 
 TAGS = ["support", "support", "support", "support", "billing", "re_fund", "re-fund"]
 VERDICTS = ["good", "good", "good", "good", "bad", "corrected"]
@@ -52,7 +53,7 @@ class Life:
     def moment(self):
         """Often the very time of a sample, where an end that is included and one that is not would differ."""
         with self.site.db.reading() as conn:
-            exact = [one.created_at for one in reading.by_ids(conn, self.some(1)).values()]
+            exact = [one.created_at for one in records.by_ids(conn, self.some(1)).values()]
         return self.dice.choice([*exact, clock.now() - timedelta(minutes=self.dice.randrange(4000))])
 
     def some(self, most):
@@ -106,9 +107,9 @@ class Life:
     def review(self):
         for sample_id in self.some(8):
             with self.site.db.reading() as conn:
-                seen = [one.id for one in reading.get(conn, self.workspace, sample_id).feedback]
+                seen = [one.id for one in records.get(conn, self.workspace, sample_id).feedback]
             said = replace(self.verdict(), given_by="app" if len(seen) % 3 == 1 else "reviewer")
-            editing.give_feedback(self.site, self.workspace, sample_id, said, replaces=seen[-1] if seen else "")
+            actions.give_feedback(self.site, self.workspace, sample_id, said, replaces=seen[-1] if seen else "")
 
     def tag(self):
         for sample_id in self.some(4):
@@ -121,7 +122,7 @@ class Life:
     def judge(self):
         with self.site.db.writing() as conn:
             for sample_id in self.some(20):
-                editing.record_judgement(conn, sample_id, Judgement(self.dice.choice([0.3, 0.8, 1.0]), "", {}))
+                actions.record_judgement(conn, sample_id, Judgement(self.dice.choice([0.3, 0.8, 1.0]), "", {}))
 
     def delete(self):
         for sample_id in self.some(3):
@@ -131,7 +132,7 @@ class Life:
         self.wait(minutes=self.dice.choice([20, 90, 1500, 3000]))
         source = {"enabled": True, "retention_days": self.maybe(1, 2), "keep_reviewed": False}
         self.server.call("PUT", "/api/loop/configs/other", source)
-        chores.tidy(self.site)
+        background_tasks.tidy(self.site)
 
     def edit(self):
         edits = [
@@ -218,7 +219,7 @@ class Life:
             selected, where = plain.selected(conn, pipeline, everything), selection.where(conn, pipeline)
             for search, (among, within) in zip(searches, ((everything, []), (selected, [where])), strict=True):
                 found = [one for one in among if plain.is_found(one, search)]
-                page = reading.page(conn, self.workspace, search.where(self.workspace), *within, limit=5, offset=offset)
+                page = records.page(conn, self.workspace, search.where(self.workspace), *within, limit=5, offset=offset)
                 assert (page.items, page.total) == (found[offset : offset + 5], len(found)), search
 
             assert +Counter(counts.by_standing(conn, where)) == Counter(one.standing for one in selected)
@@ -241,19 +242,19 @@ class Life:
     def check_register(self):
         with self.site.db.reading() as conn:
             past = history.load(conn, pipelines.everywhere(conn)[0])
-            found, expected = starting.look(self.site, conn, past).survey, plain.Survey(self.site, conn, past)
+            found, expected = scheduler.look(self.site, conn, past).survey, plain.Survey(self.site, conn, past)
             assert vars(found) | {"drawn": found.drawn.samples} == expected.figures()
             id_of = dict(conn.execute(sa.select(tables.samples.c.seq, tables.samples.c.id)).all())
             start = Start(self.dice.choice(["manual", "manual", "rebuild", "second_model"]), "")
-            with following.opened(self.site, conn, past) as register:
-                entries = {id_of[seq]: entry for seq, entry in listing.entries(register, list(id_of)).items()}
-                conversations = listing.conversations(register, expected.usable.values())
-                unplaced = listing.unplaced(register, list(expected.usable.values()))
-                draft = planning.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
-                held = {one.id for one in listing.held(register, drawing.NOTHING)}
+            with sync.opened(self.site, conn, past) as register:
+                entries = {id_of[seq]: entry for seq, entry in queries.entries(register, list(id_of)).items()}
+                conversations = queries.conversations(register, expected.usable.values())
+                unplaced = queries.unplaced(register, list(expected.usable.values()))
+                draft = drafts.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
+                held = {one.id for one in queries.held(register, holdout.NOTHING)}
                 assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
-                with patch.object(planning, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
-                    plainly = planning.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
+                with patch.object(drafts, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
+                    plainly = drafts.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
                 assert expected.only_for_tests or draft == plainly
         assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
         assert {key: entry.flaw for key, entry in entries.items() if entry.flaw} == expected.flaws
@@ -301,16 +302,16 @@ class LifeOfMethods(Life):
 
 @pytest.fixture
 def in_miniature(monkeypatch):
-    monkeypatch.setattr(sides, "_AT_A_TIME", 3)
-    for module in (held_back, sides):
+    monkeypatch.setattr(splits, "_AT_A_TIME", 3)
+    for module in (held_back, splits):
         monkeypatch.setattr(module, "MAX_BRANCHES", 2)
     # Few lots, so that each has several conversations, as it would among thousands of samples.
-    monkeypatch.setattr(held_back, "draw_of", lambda root: "00" + keys.digest(root))
+    monkeypatch.setattr(held_back, "draw_of", lambda root: "00" + hashes.digest(root))
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_faster_paths_agree_with_the_plain_ones(serve, wait, monkeypatch, in_miniature, seed):
-    monkeypatch.setattr(following, "_AT_A_TIME", 7)
+    monkeypatch.setattr(sync, "_AT_A_TIME", 7)
     upstream = {"name": "unused", "base_url": "http://127.0.0.1:9/v1", "models": ["teacher"]}
     floors = {"first_train": 15, "new_samples": 5, "held_back": 8}
     server = serve(floors=floors, max_train_rows=[30, 1000][seed % 2], upstreams=[upstream])
@@ -347,22 +348,22 @@ def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, 
                 entering = {seq: any_links(dice, seq) for seq in range(number * 9, number * 9 + dice.randrange(6))}
                 register.run("DELETE FROM candidates WHERE seq IN (SELECT value FROM json_each(?))", list(leaving))
                 register.add(candidate(seq, links) for seq, links in entering.items())
-                sides.relink(register, leaving, entering)
+                splits.relink(register, leaving, entering)
                 sound |= entering
                 division = held_back.divide(list(sound.values()), placed)
                 if dice.random() < 0.3:
                     unplaced = division.conversation_of.keys() - {one.links.sample_id for one in placed}
                     held, some = {*division.held_back, *plain.choose(division, 2)}, list(sound.values())[::2]
                     more = [Placed(one, one.sample_id in held, number) for one in some if one.sample_id in unplaced]
-                    sides.place(register, more)
+                    splits.place(register, more)
                     placed += more
                 elif dice.random() < 0.7:
-                    sides.settle(register)
+                    splits.settle(register)
                     stored = register.run("SELECT id, side, conversation FROM candidates").fetchall()
                     assert {key: side for key, side, _ in stored} == plain.sides(division), seed
                     assert {key: root for key, _, root in stored if root} == division.conversation_of, seed
                     wanted = dice.randrange(-1, 12)
-                    held = listing.held(register, drawing.draw(register, wanted))
+                    held = queries.held(register, holdout.draw(register, wanted))
                     assert [one.id for one in held] == division.held_back + plain.choose(division, wanted), seed
             register.run("ROLLBACK")
 
@@ -432,6 +433,6 @@ def test_the_journal_is_cut_and_a_paused_pipeline_misses_nothing(server, wait):
     for sample_id in teach(server, lesson("cards", 10))[:4]:
         server.loop.signal(sample_id, "bad")
     wait(hours=2)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     with server.site.db.reading() as conn:
         assert (count(conn, tables.journal), have(server)) == (1, 6)

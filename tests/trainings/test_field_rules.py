@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.lessons import row, teach, trainings
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.prompts.conversation import Answer
 
 PIPELINE = "/api/loop/pipelines/support"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.console.visiting import Session
 from tests.support.lessons import SECOND_MODEL, ids_in, lesson, refusal, row, teach, train_on, trainings
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.encoder.bases import ENGLISH
 from tuneloop.prompts.conversation import Answer

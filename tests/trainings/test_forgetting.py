@@ -12,9 +12,9 @@ from tests.support.lessons import (
     train_on,
     trainings,
 )
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
-from tuneloop.trainings import next_step
+from tuneloop.trainings.planning import next_step
 
 
 def delete_one_learned_by(server, training):
@@ -96,7 +96,7 @@ def test_a_deleted_answer_that_a_model_repeated_leaves_the_reports_too(server):
         server.loop.delete_trace(sample_id)
     (rebuild,) = server.start_trainings()
     assert server.step(rebuild, "train") and server.step(rebuild, "test")
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert server.holds("heliotrope-walrus") == []
     server.work()
     assert (said(ask(server, "vault please")), server.holds("heliotrope-walrus")) == ("I am not sure.", [])
@@ -122,7 +122,7 @@ def test_expiry_and_deleting_a_held_back_sample_start_no_rebuild(server, wait):
     server.call("PUT", "/api/loop/configs/support", {"retention_days": 1, "keep_reviewed": False})
     assert "keep_reviewed" in server.loop.get_pipeline("support")["warnings"][0]
     wait(days=2)
-    chores.tidy(server.site)
+    background_tasks.tidy(server.site)
     assert (server.loop.list_traces()["total"], server.start_trainings(), said(ask(server, "cards"))) == (
         0,
         [],

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.lessons import lesson, refusal, row, state_of, teach, train_on, trainings, user
 from tests.support.upstream import Script
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 
 # The scripted upstream counts 7 tokens in and 3 out, which makes one cent a call.
 A_CENT_A_CALL = {"judge": {"input": 100_000, "output": 100_000}}
@@ -19,7 +19,7 @@ def prose(topic, count, manner="gladly"):
 
 def score_all(server):
     while server.loop.get_pipeline("support")["auto_scoring"]["status"] == "scoring":
-        chores.score_samples(server.site)
+        background_tasks.score_samples(server.site)
 
 
 def test_without_an_llm_judge_nothing_is_scored(server):

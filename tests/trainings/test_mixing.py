@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from tuneloop.models.interface import Step
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.selection import Candidate
-from tuneloop.trainings import curves, mixing
+from tuneloop.trainings.planning import sample_mix
+from tuneloop.trainings.run import loss_curve
 
 
 def candidate(number, reviewed):
@@ -34,7 +35,7 @@ def test_a_mix_keeps_to_its_shares_and_prefers_reviewed_then_new(kinds, percent,
     had, learned = (
         {one.id: "answer" for one in pool if kind_of[one] in among} for among in (("had", "learned"), ("learned",))
     )
-    mix = mixing.mix(pool, had, learned, percent, most, seed=1)
+    mix = sample_mix.mix(pool, had, learned, percent, most, seed=1)
 
     assert len(set(mix.everyone)) == len(mix.everyone) <= most
     for part, kind in ((mix.new, "new"), (mix.carried, "had"), (mix.replayed, "learned")):
@@ -46,15 +47,15 @@ def test_a_mix_keeps_to_its_shares_and_prefers_reviewed_then_new(kinds, percent,
     ]
     assert not left or (len(mix.everyone) == most and max(left) < min(taken))
 
-    rows, practice = mixing.split(mix, seed=1)
+    rows, practice = sample_mix.split(mix, seed=1)
     assert sorted(one.seq for one in rows + practice) == sorted(one.seq for one in mix.everyone)
     assert bool(rows) == bool(mix.everyone)
-    assert mixing.split(mixing.mix(pool[::-1], had, learned, percent, most, seed=1), seed=1) == (rows, practice)
+    assert sample_mix.split(sample_mix.mix(pool[::-1], had, learned, percent, most, seed=1), seed=1) == (rows, practice)
 
 
 @given(st.integers(1, 900), st.integers(20, 300))
 def test_a_curve_is_thinned_but_keeps_every_practice_check(count, every):
     steps = [Step(number, count, 1.0, None if number % every else 0.5) for number in range(1, count + 1)]
-    thinned = curves.thin(steps)
+    thinned = loss_curve.thin(steps)
     assert len(set(thinned)) == min(count, 200)
     assert {step for step in steps if step.practice_loss} <= set(thinned)

@@ -1,7 +1,7 @@
 import json
 
 from tests.support.lessons import ids_in, lesson, refusal, row, state_of, teach, train_on, trainings
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.prompts.conversation import Answer
 
 

@@ -16,8 +16,8 @@ from tests.support.lessons import (
     trainings,
     user,
 )
-from tuneloop import clock
-from tuneloop.trainings import starting
+from tuneloop.base import clock
+from tuneloop.trainings.planning import scheduler
 
 
 def test_the_first_training_starts_at_the_floor(server):
@@ -204,7 +204,7 @@ def test_racing_starts_make_one_training(server):
     pipeline_id = server.pipeline()["rule_id"]
     teach(server, lesson("cards", 100))
     with ThreadPoolExecutor(6) as pool:
-        refusals = list(pool.map(lambda _: starting.start_if_due(server.site, pipeline_id, "tester"), range(6)))
+        refusals = list(pool.map(lambda _: scheduler.start_if_due(server.site, pipeline_id, "tester"), range(6)))
     assert (refusals.count(None), len(trainings(server))) == (1, 1)
 
 

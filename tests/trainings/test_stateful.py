@@ -12,10 +12,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from tests.support.lessons import SECOND_MODEL, ask, learn_again, learn_nothing, lesson, row, teach, trainings, user
 from tests.support.server import serving
-from tuneloop import clock
-from tuneloop.errors import Unavailable
-from tuneloop.operations import chores
-from tuneloop.trainings import next_step, steps
+from tuneloop.base import clock
+from tuneloop.base.errors import Unavailable
+from tuneloop.operations import background_tasks
+from tuneloop.trainings.planning import next_step
+from tuneloop.trainings.run import steps
 
 ACTIONS = ["promote", "reject", "rollback", "cancel", "retest"]
 EDITS = [
@@ -109,7 +110,7 @@ class Life(RuleBasedStateMachine):
     @rule(days=st.sampled_from([1, 8, 31]))
     def let_time_pass(self, days):
         self.ahead += timedelta(days=days)
-        chores.tidy(self.server.site)
+        background_tasks.tidy(self.server.site)
 
     @precondition(lambda self: trainings(self.server))
     @rule(index=any_one)

@@ -11,8 +11,8 @@ from tests.support.lessons import lesson, teach, trainings
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tests.support.waiting import eventually
-from tuneloop.errors import Unavailable
-from tuneloop.trainings import steps, workflow
+from tuneloop.base.errors import Unavailable
+from tuneloop.trainings.run import steps, workflow
 
 
 class EndlessEngine(ScriptedEngine):

@@ -4,7 +4,7 @@ import pytest
 import requests
 
 from tests.engine.chats import ask
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.models.interface import Sampling
 
 SKY = ask("sky")

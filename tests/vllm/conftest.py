@@ -14,12 +14,12 @@ from tests.support.tiny_model import make_tiny_model
 from tests.support.vllm import StandIn
 from tuneloop.backends.engines import for_settings
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.ids import new_id
+from tuneloop.base.settings import EngineSettings, Settings
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.ids import new_id
 from tuneloop.models import files
 from tuneloop.models.interface import Base, Weights
 from tuneloop.models.renderer import renderer_for
-from tuneloop.settings import EngineSettings, Settings
 from tuneloop.store import checksums
 
 REAL = os.environ.get("TEST_VLLM_URL")

@@ -18,9 +18,9 @@ from tests.vllm.calls import adapters_in, assert_same, refusal, streamed
 from tuneloop.backends.vllm import backend, probes
 from tuneloop.backends.vllm import engine as vllm_engine
 from tuneloop.backends.vllm.client import Client, Listed
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import VllmServer
 from tuneloop.models.interface import Base, Weights
-from tuneloop.settings import VllmServer
 
 
 def test_processes_share_one_copy_and_any_of_them_removes_it(vllm, connect, version, tmp_path):

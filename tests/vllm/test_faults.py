@@ -14,13 +14,13 @@ from tests.support.scripted_engine import ScriptedEngine
 from tests.support.vllm import Refused
 from tests.support.waiting import eventually
 from tests.vllm.calls import SKY, assert_same, refusal, streamed
-from tuneloop import settings
 from tuneloop.backends.engines import for_settings
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.backends.vllm.engine import VllmEngine
-from tuneloop.errors import Invalid, Unavailable
+from tuneloop.base import settings
+from tuneloop.base.errors import Invalid, Unavailable
+from tuneloop.base.settings import Settings, VllmServer
 from tuneloop.models.interface import Interrupted, Sampling, Weights
-from tuneloop.settings import Settings, VllmServer
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tests.vllm.calls import adapters_in
 from tests.vllm.conftest import REAL
 from tuneloop.gateway import takeover
 from tuneloop.models.interface import Sampling, Weights
-from tuneloop.operations import chores
+from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.trainings import weights
 
@@ -36,7 +36,7 @@ def test_a_takeover_keeps_the_calls_that_vllm_is_sure_of(serve, vllm, connect, l
         monkeypatch.setattr(takeover, "draw", lambda: 0.0)
         audited = [f"sky {number}" for number in range(70, 90)]
         assert {answered_by(text) for text in audited} == {"paid"}
-        chores.run_audits(server.site)
+        background_tasks.run_audits(server.site)
         monkeypatch.setattr(takeover, "draw", lambda: 0.999)
 
         odd = ["Name the colour of the grass", "東京 " * 20, "sky"]

@@ -9,13 +9,13 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from tuneloop import clock
 from tuneloop.access import workspaces
-from tuneloop.errors import Forbidden, Invalid, NotFound, Unauthenticated
-from tuneloop.ids import new_id
+from tuneloop.base import clock
+from tuneloop.base.errors import Forbidden, Invalid, NotFound, Unauthenticated
+from tuneloop.base.ids import new_id
 from tuneloop.store import tables
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.rows import count
+from tuneloop.store.queries import count
 from tuneloop.store.tables import keys
 
 Scope = Literal["inference", "loop:read", "loop:write", "admin"]

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from tuneloop import clock
 from tuneloop.access import keys
 from tuneloop.access.keys import Caller
-from tuneloop.errors import Unauthenticated
+from tuneloop.base import clock
+from tuneloop.base.errors import Unauthenticated
 from tuneloop.store.database import Database
 from tuneloop.store.tables import sessions
 

@@ -1,7 +1,7 @@
 """A workspace owns keys, samples and pipelines, and sees no other's."""
 
-from tuneloop import clock
-from tuneloop.ids import new_id
+from tuneloop.base import clock
+from tuneloop.base.ids import new_id
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import workspaces
 

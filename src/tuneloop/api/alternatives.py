@@ -7,11 +7,11 @@ from pydantic import Field, StrictFloat
 
 from tuneloop.api import sample_views
 from tuneloop.api.common import Json, Reader, Reason, Site, SourceName, Writer
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.prompts import conversation
-from tuneloop.samples import alternatives, pairs, reading
-from tuneloop.samples.reading import Sample
+from tuneloop.samples import alternatives, pairs, records
+from tuneloop.samples.records import Sample
 from tuneloop.scoring import grading
 
 router = APIRouter(prefix="/api/loop/traces/{trace_id}/candidates", tags=["alternatives"])
@@ -43,7 +43,7 @@ def add_alternative(site: Site, caller: Writer, trace_id: str, body: Alternative
 @router.get("")
 def list_alternatives(site: Site, caller: Reader, trace_id: str) -> Json:
     with site.db.reading() as conn:
-        sample = reading.get(conn, caller.workspace_id, trace_id)
+        sample = records.get(conn, caller.workspace_id, trace_id)
         pair = pairs.of_samples(conn, [trace_id])[trace_id]
     return {
         "candidates": [sample_views.alternative(one) for one in sample.alternatives],
@@ -61,7 +61,7 @@ def score_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: s
 @router.delete("/{candidate_id}")
 def delete_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: str) -> Json:
     with site.db.writing() as conn:
-        alternatives.delete(conn, reading.get(conn, caller.workspace_id, trace_id).id, candidate_id)
+        alternatives.delete(conn, records.get(conn, caller.workspace_id, trace_id).id, candidate_id)
     return {"deleted": True}
 
 

@@ -13,7 +13,6 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from tuneloop import jsontext, web
 from tuneloop.access import keys as access
 from tuneloop.api import (
     aliases,
@@ -39,7 +38,8 @@ from tuneloop.api import (
     takeover,
     trainings,
 )
-from tuneloop.errors import Invalid, NotFound, Refusal
+from tuneloop.base import http, strict_json
+from tuneloop.base.errors import Invalid, NotFound, Refusal
 from tuneloop.gateway.app import Gateway
 from tuneloop.installation import Installation
 
@@ -104,22 +104,22 @@ class App:
         """No route is reached, and no body read, without a key."""
         headers = dict(scope["headers"])
         try:
-            caller = access.authenticate(self._site.db, web.presented_key(headers))
+            caller = access.authenticate(self._site.db, http.presented_key(headers))
             body = await bodies.read_checked(headers, receive)
         except Refusal as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
-        except web.HungUp:
+        except http.HungUp:
             return
         # Every body is JSON, whatever `curl -d` calls it.
         headers |= {b"content-type": b"application/json"}
         # NUL becomes U+FFFD in the address as it does in the body, so that a name is the same in both.
         address = {
-            "path": jsontext.storable(scope["path"]),
+            "path": strict_json.storable(scope["path"]),
             "query_string": scope["query_string"].replace(b"%00", b"%EF%BF%BD"),
         }
         admitted = {**scope, **address, "headers": list(headers.items()), "state": {"caller": caller}}
-        is_large_sample = len(body) > web.LARGE_BODY_BYTES and scope["path"] == "/api/loop/traces"
+        is_large_sample = len(body) > http.LARGE_BODY_BYTES and scope["path"] == "/api/loop/traces"
         try:
             async with self._large_samples if is_large_sample else nullcontext():
                 await self.api(admitted, bodies.replaying(body, receive), send)
@@ -136,7 +136,7 @@ def openapi_json() -> str:
     # Few servers are ever asked for it, so the others are spared the time and the memory.
     from tuneloop.api.openapi import document
 
-    return jsontext.dump(document.build(ROUTERS))
+    return strict_json.dump(document.build(ROUTERS))
 
 
 async def _on_error(_: Request, error: Exception) -> JSONResponse:
@@ -153,7 +153,7 @@ async def _on_error(_: Request, error: Exception) -> JSONResponse:
 
 def _refuse(refusal: Refusal, status: int | None = None) -> JSONResponse:
     headers = {"Retry-After": str(refusal.facts["retry_after"])} if "retry_after" in refusal.facts else None
-    return JSONResponse(jsontext.storable(web.error_body(refusal)), status or web.status_of(refusal), headers)
+    return JSONResponse(strict_json.storable(http.error_body(refusal)), status or http.status_of(refusal), headers)
 
 
 def _describe(faults: Sequence[Any]) -> str:

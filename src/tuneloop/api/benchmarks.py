@@ -19,8 +19,9 @@ from tuneloop.pipelines.attachments import Attachment
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples.passing import passes
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page
-from tuneloop.trainings import judging, recall
+from tuneloop.store.queries import Page
+from tuneloop.trainings import judge_setup
+from tuneloop.trainings.run import contamination
 
 router = APIRouter(prefix="/api/loop", tags=["benchmarks"])
 
@@ -49,9 +50,9 @@ class MoveBody(Body):
 
 @router.post("/benchmarks")
 def create_benchmark(site: Site, caller: Writer, body: CreateBody) -> Json:
-    judge = ExactJudge() if body.check == "exact" else judging.current(site, caller.workspace_id, NO_TASK)
+    judge = ExactJudge() if body.check == "exact" else judge_setup.current(site, caller.workspace_id, NO_TASK)
     with site.db.writing() as conn:
-        sample_ids, learned = body.source.trace_ids, recall.known_to_live_versions(conn, caller.workspace_id)
+        sample_ids, learned = body.source.trace_ids, contamination.known_to_live_versions(conn, caller.workspace_id)
         made = benchmarks.create(
             conn, caller.workspace_id, body.name, sample_ids, body.check, judge.yardstick, caller.name, learned
         )

@@ -6,13 +6,13 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message, Receive
 
-from tuneloop import jsontext, web
+from tuneloop.base import http, strict_json
 
 Check = Callable[[Any], None]
 
 
 async def read_checked(headers: Mapping[bytes, bytes], receive: Receive, check: Check | None = None) -> bytes:
-    raw = await web.read_body(headers, receive)
+    raw = await http.read_body(headers, receive)
     return await run_in_threadpool(_checked, raw, check) if raw else raw
 
 
@@ -27,7 +27,7 @@ def replaying(body: bytes, afterwards: Receive) -> Receive:
 
 
 def _checked(raw: bytes, check: Check | None) -> bytes:
-    value = jsontext.parse(raw)
+    value = strict_json.parse(raw)
     if check:
         check(value)
-    return jsontext.dump_storable(value).encode()
+    return strict_json.dump_storable(value).encode()

@@ -8,8 +8,8 @@ from tuneloop.models import kinds
 from tuneloop.models.catalogue import Entry
 from tuneloop.models.interface import KindName
 from tuneloop.pipelines import held_back
-from tuneloop.pipelines.setup import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK_PERCENT
-from tuneloop.trainings import floors
+from tuneloop.pipelines.settings import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK_PERCENT
+from tuneloop.trainings.planning import floors
 
 
 def catalogue(site: Installation) -> Json:

@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field, StrictInt
 
 from tuneloop.api.datasets import PreviewBody
-from tuneloop.errors import Invalid
-from tuneloop.scoring.choosing import MAX_SAMPLES, Choice
+from tuneloop.base.errors import Invalid
+from tuneloop.scoring.selection import MAX_SAMPLES, Choice
 
 
 class SampleChoice(PreviewBody):

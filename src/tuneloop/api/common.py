@@ -6,7 +6,7 @@ from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, model_validator
 
 from tuneloop.access.keys import Caller, Scope
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
 
 Json = dict[str, Any]

@@ -7,17 +7,17 @@ from fastapi import APIRouter
 
 from tuneloop.api import benchmarks, report_views, training_views
 from tuneloop.api.common import Json, Limit, Offset, Reader, Site
-from tuneloop.errors import Invalid, NotFound
+from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.reports import Report
-from tuneloop.operations import comparing, overview
+from tuneloop.operations import comparisons, overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples.passing import TIE_BAND, passes
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page
+from tuneloop.store.queries import Page
 
 router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}", tags=["comparisons"])
 
@@ -52,7 +52,7 @@ def compare_trainings(
     pipeline_id: str,
     a: str,
     b: str,
-    filter: comparing.Direction | None = None,
+    filter: comparisons.Direction | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Json:
@@ -61,7 +61,7 @@ def compare_trainings(
         if a not in entries or b not in entries:
             raise NotFound("a and b must be the IDs of trainings of this pipeline.")
         first, second = entries[a], entries[b]
-        pairs = comparing.shared_questions(conn, first, second)
+        pairs = comparisons.shared_questions(conn, first, second)
         measures = [one.benchmark for one in attachments.ever_attached(conn, first.history.pipeline)]
         differences = [
             _difference(conn, first, second, one)
@@ -69,7 +69,7 @@ def compare_trainings(
             for one in measures
             if one.id in first.reports and one.id in second.reports
         ]
-    why = comparing.why_not_comparable(first.test, second.test)
+    why = comparisons.why_not_comparable(first.test, second.test)
     if why and filter:
         raise Invalid(f"{why} Leave filter out.")
     directions, alike = Counter(pair.direction for pair in pairs), [pair for pair in pairs if pair.direction]
@@ -83,7 +83,7 @@ def compare_trainings(
             "rows": len(pairs),
             "comparable": why is None,
             "why": why,
-            "answer_changed": sum(pair.why == comparing.ANSWER_CHANGED for pair in pairs),
+            "answer_changed": sum(pair.why == comparisons.ANSWER_CHANGED for pair in pairs),
             "answer_unknown": 0,
             **{direction: None if why else directions[direction] for direction in ("higher", "lower", "same")},
             "a": _over_shared([pair.a for pair in alike]),
@@ -106,7 +106,7 @@ def compare_trainings(
 
 def _version(conn: Connection, first: Entry, entry: Entry, measures: list[Benchmark]) -> Json:
     training = entry.training
-    common_pass_rate, common_rows = comparing.on_first_questions(conn, first, entry)
+    common_pass_rate, common_rows = comparisons.on_first_questions(conn, first, entry)
     return training_views.version(entry, None) | {
         "holdout": training_views.figures(entry.verdict)
         | {"common_pass_rate": common_pass_rate, "common_rows": common_rows},
@@ -137,7 +137,7 @@ def _score(conn: Connection, entry: Entry, benchmark: Benchmark) -> Json:
 
 
 def _difference(conn: Connection, a: Entry, b: Entry, benchmark: Benchmark) -> Json:
-    found = comparing.on_benchmark(conn, a.reports.get(benchmark.id), b.reports.get(benchmark.id))
+    found = comparisons.on_benchmark(conn, a.reports.get(benchmark.id), b.reports.get(benchmark.id))
     named = {"benchmark_id": benchmark.id, "name": benchmark.name, "check": benchmark.check}
     scores = {"a_score": found.a, "b_score": found.b, "delta": found.change, "rows_compared": found.rows}
     return named | scores | {"comparable": found.why is None, "why": found.why}

@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 
 from tuneloop.api.common import Json, Reader, Site
 from tuneloop.models.interface import Method
-from tuneloop.operations import training_files
-from tuneloop.samples import datasets, export
+from tuneloop.operations import dataset_export, trl_export
+from tuneloop.samples import datasets
 
 router = APIRouter(prefix="/api/loop", tags=["import and export"])
 
@@ -30,12 +30,12 @@ def export_dataset(
     with site.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
     if format == "jsonl":
-        rows = export.rows(site.db, dataset, limit)
+        rows = dataset_export.rows(site.db, dataset, limit)
     else:
-        rows = islice(training_files.rows(site.db, dataset, format), limit)
+        rows = islice(trl_export.rows(site.db, dataset, format), limit)
     name = dataset.id if format == "jsonl" else f"{dataset.id}.{format}"
     return StreamingResponse(
-        _in_chunks(map(export.as_line, rows)),
+        _in_chunks(map(dataset_export.as_line, rows)),
         media_type="application/x-ndjson; charset=utf-8",
         headers={
             "X-Loop-Stored-Elsewhere": "0",
@@ -48,9 +48,9 @@ def export_dataset(
 def summarise_export(site: Site, caller: Reader, dataset_id: str, format: Method) -> Json:
     with site.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
-    found = training_files.summary(site.db, dataset, format)
+    found = trl_export.summary(site.db, dataset, format)
     left_out = [
-        {"code": why, "samples": samples, "sentence": training_files.SENTENCES[why]}
+        {"code": why, "samples": samples, "sentence": trl_export.SENTENCES[why]}
         for why, samples in found.left_out.most_common()
     ]
     return {"format": format, "samples": found.samples, "rows": found.rows, "left_out": left_out}

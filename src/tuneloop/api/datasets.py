@@ -7,14 +7,14 @@ from pydantic import Field, model_validator
 
 from tuneloop.api.common import Body, Count, Json, Limit, Name, Offset, Reader, Site, Writer
 from tuneloop.operations import overview
-from tuneloop.pipelines import editing, selection
+from tuneloop.pipelines import actions, selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.setup import MAX_DATASETS
+from tuneloop.pipelines.settings import MAX_DATASETS
 from tuneloop.samples import counts, datasets, filters
 from tuneloop.samples.datasets import Dataset
 from tuneloop.samples.filters import Definition, Where
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page
+from tuneloop.store.queries import Page
 
 router = APIRouter(prefix="/api/loop/datasets", tags=["datasets"])
 
@@ -95,7 +95,7 @@ def edit_dataset(site: Site, caller: Writer, dataset_id: str, body: EditBody) ->
 @router.delete("/{dataset_id}")
 def delete_dataset(site: Site, caller: Writer, dataset_id: str) -> Json:
     with site.db.writing() as conn:
-        users = editing.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
+        users = actions.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
     return {"deleted": True, "removed_from": named(users)}
 
 
@@ -116,7 +116,7 @@ def _dataset(conn: Connection, dataset: Dataset) -> Json:
         **dataset.definition.model_dump(mode="json"),
         "revision": dataset.revision,
         **_counted(conn, dataset.workspace_id, dataset.where),
-        "used_by": named(editing.using_dataset(conn, dataset)),
+        "used_by": named(actions.using_dataset(conn, dataset)),
         "created_by": {"id": dataset.created_by, "name": dataset.created_by},
         "learned_by": learners[:_TRAININGS_LISTED],
         "learned_by_total": len(learners),

@@ -12,13 +12,13 @@ from tuneloop.api.common import Body, Count, Json, Name, Reader, ResettingBody, 
 from tuneloop.api.datasets import named
 from tuneloop.evaluation.graders.records import MAX_NAMED, ScopedGrader, shelf
 from tuneloop.evaluation.graders.rules import Pattern, Rule, by_kind
-from tuneloop.pipelines import editing
-from tuneloop.samples import reading
+from tuneloop.pipelines import actions
+from tuneloop.samples import records
 from tuneloop.samples.filters import Tags
-from tuneloop.scoring import choosing, grading
+from tuneloop.scoring import grading, selection
 from tuneloop.store.database import Connection
-from tuneloop.store.named import Saved
-from tuneloop.store.rows import to_json
+from tuneloop.store.named_records import Saved
+from tuneloop.store.queries import to_json
 
 router = APIRouter(prefix="/api/loop", tags=["graders"])
 
@@ -80,8 +80,10 @@ def list_graders(site: Site, caller: Reader) -> Json:
 def preview_grader(site: Site, caller: Reader, body: PreviewBody) -> Json:
     grader, choice = body.read(), body.samples.read(_PREVIEWED, _MOST_PREVIEWED)
     with site.db.reading() as conn:
-        ids = choosing.newest_ids(conn, caller.workspace_id, choice, choosing.HAS_ANSWER, choosing.covered_by(grader))
-        samples = reading.by_ids(conn, ids)
+        ids = selection.newest_ids(
+            conn, caller.workspace_id, choice, selection.HAS_ANSWER, selection.covered_by(grader)
+        )
+        samples = records.by_ids(conn, ids)
     rows = []
     for sample in map(samples.__getitem__, ids):
         found = grading.score([grader], sample, sample.given)
@@ -121,7 +123,7 @@ def edit_grader(site: Site, caller: Writer, grader_id: str, body: EditBody) -> J
 def delete_grader(site: Site, caller: Writer, grader_id: str) -> Json:
     with site.db.writing() as conn:
         saved = shelf.get(conn, caller.workspace_id, grader_id)
-        editing.require_unused(conn, caller.workspace_id, saved.id)
+        actions.require_unused(conn, caller.workspace_id, saved.id)
         shelf.delete(conn, saved)
     return {"deleted": True}
 
@@ -137,7 +139,7 @@ def saved_fields(conn: Connection, saved: Saved[Any]) -> Json:
         "id": saved.id,
         **to_json(saved.content),
         "revision": saved.revision,
-        "used_by": named(editing.testing_with(conn, saved.workspace_id, saved.id)),
+        "used_by": named(actions.testing_with(conn, saved.workspace_id, saved.id)),
         "created_by": saved.created_by,
         "created_at": saved.created_at,
         "updated_at": saved.updated_at,

@@ -7,14 +7,14 @@ from fastapi import APIRouter
 from pydantic import Field, StrictBool, StringConstraints
 
 from tuneloop.api.common import Attributes, Body, Count, Json, Site, SourceName, Texts, Writer
-from tuneloop.errors import Invalid, Refusal
-from tuneloop.ids import new_id
+from tuneloop.base.errors import Invalid, Refusal
+from tuneloop.base.ids import new_id
+from tuneloop.importing.importer import Imported, end, import_rows
+from tuneloop.importing.job import Import
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records, selection
 from tuneloop.samples.capture import MAX_NAME_LENGTH
 from tuneloop.samples.filters import Where
-from tuneloop.samples.importing.job import Import
-from tuneloop.samples.importing.operation import Imported, end, import_rows
 
 router = APIRouter(prefix="/api/loop", tags=["import and export"])
 

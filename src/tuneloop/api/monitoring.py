@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from tuneloop import metrics, web
 from tuneloop.access import keys, workspaces
 from tuneloop.api.common import Site
-from tuneloop.errors import Forbidden
+from tuneloop.base import http, metrics
+from tuneloop.base.errors import Forbidden
 from tuneloop.operations import health
 
 router = APIRouter()
@@ -40,7 +40,7 @@ async def get_readiness(site: Site, request: Request) -> JSONResponse:
 
 @router.get("/metrics")
 def get_metrics(site: Site, request: Request) -> Response:
-    caller = keys.authenticate(site.db, web.presented_key(dict(request.headers.raw)))
+    caller = keys.authenticate(site.db, http.presented_key(dict(request.headers.raw)))
     caller.require("loop:read")
     if caller.workspace != workspaces.DEFAULT:
         raise Forbidden(f"The metrics cover every workspace. Use a key of the workspace {workspaces.DEFAULT}.")

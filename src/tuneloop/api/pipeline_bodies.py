@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, StringConstraints
 
 from tuneloop.api.common import Body, Count, Name, few_fields
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.evaluation import policies
 from tuneloop.evaluation.graders.records import MAX_NAMED
 from tuneloop.installation import Installation
-from tuneloop.pipelines import editing
-from tuneloop.pipelines.setup import (
+from tuneloop.pipelines import actions
+from tuneloop.pipelines.settings import (
     DEFAULT_HELD_BACK_PERCENT,
     MAX_DATASETS,
     MAX_HELD_BACK_PERCENT,
@@ -142,7 +142,7 @@ class _Fields(Body):
         if "takeover" in given:
             changes["takeover"] = self.takeover and self.takeover.over(present.takeover if present else None)
             if changes["takeover"]:
-                editing.check_takeover(site, changes["takeover"])
+                actions.check_takeover(site, changes["takeover"])
         if "promotion" in given:
             policy = changes.get("policy", present.policy if present else "holdout")
             changes["k"] = changes.get("k", present and present.k) if policy == "k_of_n" else None
@@ -151,7 +151,7 @@ class _Fields(Body):
             given["model"] = None
         for wire, name in (("model", "model"), ("challenger_model", "second_model")):
             if wire in given:
-                changes[name] = given[wire] and editing.pin(site.catalogue, given[wire].id, present)
+                changes[name] = given[wire] and actions.pin(site.catalogue, given[wire].id, present)
         return changes
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import asdict
 from typing import get_args
 
-from tuneloop import clock
 from tuneloop.api import sample_views, task_views, training_views
 from tuneloop.api.common import Json
+from tuneloop.base import clock
 from tuneloop.evaluation import rubrics
 from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
@@ -14,15 +14,16 @@ from tuneloop.models import recipe
 from tuneloop.operations import overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments, methods, selection
-from tuneloop.pipelines.setup import DEFAULT_REPLAY_PERCENT, TestSettings
-from tuneloop.samples import counts, datasets, missed
+from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT, TestSettings
+from tuneloop.samples import counts, datasets, missed_calls
 from tuneloop.samples.filters import PICK_SCORE, Where
 from tuneloop.store.database import Connection
-from tuneloop.trainings import auto_scoring, costs, field_advice, next_step, starting, suitability
+from tuneloop.trainings import costs, field_advice, method_advice
 from tuneloop.trainings.costs import Spent
-from tuneloop.trainings.explaining import Outcome
+from tuneloop.trainings.explanations import Outcome
 from tuneloop.trainings.history import History
-from tuneloop.trainings.starting import Outlook
+from tuneloop.trainings.planning import auto_scoring, next_step, scheduler
+from tuneloop.trainings.planning.scheduler import Outlook
 
 _TRAINING_DEFAULTS = {
     "lora_rank": recipe.DEFAULT_RANK,
@@ -42,12 +43,12 @@ _SPENT_PARTS = {
 
 def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool = False) -> Json:
     """`brief` is for a list, and has fewer trainings and versions."""
-    outlook, entries = starting.look(site, conn, past), overview.entries(conn, past)
+    outlook, entries = scheduler.look(site, conn, past), overview.entries(conn, past)
     where, live = selection.where(conn, past.pipeline), past.live
     primary = next((benchmark.id for benchmark in attachments.attached(conn, past.pipeline)), None)
     versions = [entries[training.number - 1] for training in past.versions]
     shown = [entry for entry in versions if not brief or entry in versions[-5:] or entry.training == live]
-    misses = missed.recent(conn, past.pipeline.workspace_id)
+    misses = missed_calls.recent(conn, past.pipeline.workspace_id)
     stored = [training.weights_bytes or 0 for training in past.trainings if training.has_weights]
     return {
         **_setup(conn, past),
@@ -61,7 +62,7 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
         ),
-        "methods": asdict(suitability.of(site, conn, past.pipeline, outlook.floors.first_train))
+        "methods": asdict(method_advice.of(site, conn, past.pipeline, outlook.floors.first_train))
         | {"needs": methods.NEEDS},
         "samples_total": counts.total(conn, where),
         "samples_recent": counts.recent(conn, where),

@@ -8,15 +8,16 @@ from tuneloop.access.keys import Caller
 from tuneloop.api import catalogue_views, pipeline_views
 from tuneloop.api.common import Body, Json, Offset, Reader, Site, Writer
 from tuneloop.api.pipeline_bodies import CreateBody, EditBody
-from tuneloop.errors import Conflict, NotFound, Unprocessable
+from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.installation import Installation
-from tuneloop.operations import deleting_pipelines, overview
-from tuneloop.pipelines import editing, records
-from tuneloop.pipelines.setup import Setup
-from tuneloop.samples.keys import fold
-from tuneloop.store.rows import Page
-from tuneloop.trainings import history, starting
+from tuneloop.operations import overview, pipeline_deletion
+from tuneloop.pipelines import actions, records
+from tuneloop.pipelines.settings import Setup
+from tuneloop.samples.hashes import fold
+from tuneloop.store.queries import Page
+from tuneloop.trainings import history
 from tuneloop.trainings import records as trainings
+from tuneloop.trainings.planning import scheduler
 from tuneloop.trainings.records import Training
 
 router = APIRouter(prefix="/api/loop", tags=["pipelines"])
@@ -36,8 +37,8 @@ def create_pipeline(site: Site, caller: Writer, body: CreateBody) -> Json:
     setup = Setup(**body.changes(site, None))
     _check_workspace(caller, body.workspace_id)
     with site.db.writing() as conn:
-        test = editing.resolve_test(conn, site.settings, caller.workspace_id, setup.test)
-        pipeline = editing.create(conn, caller.workspace_id, setup.model_copy(update={"test": test}), caller.name)
+        test = actions.resolve_test(conn, site.settings, caller.workspace_id, setup.test)
+        pipeline = actions.create(conn, caller.workspace_id, setup.model_copy(update={"test": test}), caller.name)
     return get_pipeline(site, caller, pipeline.id)
 
 
@@ -74,15 +75,15 @@ def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) 
     _check_workspace(caller, body.workspace_id)
     with site.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        present, task = past.pipeline.setup, starting.task_of(site, conn, past)
+        present, task = past.pipeline.setup, scheduler.task_of(site, conn, past)
     # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
     body.changes(site, present)
     with site.db.writing() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
         changes = body.changes(site, past.pipeline.setup)
         if "test" in changes:
-            changes["test"] = editing.resolve_test(conn, site.settings, caller.workspace_id, changes["test"])
-        editing.edit(
+            changes["test"] = actions.resolve_test(conn, site.settings, caller.workspace_id, changes["test"])
+        actions.edit(
             conn,
             past.pipeline,
             changes,
@@ -96,7 +97,7 @@ def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) 
 
 @router.delete("/pipelines/{pipeline_id}")
 def delete_pipeline(site: Site, caller: Writer, pipeline_id: str) -> Json:
-    past = deleting_pipelines.delete(site, caller, pipeline_id)
+    past = pipeline_deletion.delete(site, caller, pipeline_id)
     return {
         "deleted": True,
         "rule_id": past.pipeline.id,
@@ -109,7 +110,7 @@ def delete_pipeline(site: Site, caller: Writer, pipeline_id: str) -> Json:
 def train_now(site: Site, caller: Writer, pipeline_id: str) -> Json:
     with site.db.reading() as conn:
         pipeline = records.get(conn, caller.workspace_id, pipeline_id)
-    if refusal := starting.start_if_due(site, pipeline.id, asked_by=caller.name):
+    if refusal := scheduler.start_if_due(site, pipeline.id, asked_by=caller.name):
         raise refusal
     return get_pipeline(site, caller, pipeline_id)
 

@@ -4,17 +4,17 @@ from dataclasses import asdict
 
 from tuneloop.api import task_views, training_views
 from tuneloop.api.common import Json
-from tuneloop.evaluation import benchmarks, browsing, verdict
+from tuneloop.evaluation import benchmarks, report_search, verdict
 from tuneloop.evaluation.benchmarks import Question
-from tuneloop.evaluation.browsing import Item
 from tuneloop.evaluation.judges.scores import Order, Winner, Yardstick
 from tuneloop.evaluation.report_rows import Side
+from tuneloop.evaluation.report_search import Item
 from tuneloop.evaluation.reports import AgainstModel, Report
-from tuneloop.operations import comparing
+from tuneloop.operations import comparisons
 from tuneloop.operations.overview import Entry
 from tuneloop.samples.passing import PASS, passes
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import to_json
+from tuneloop.store.queries import to_json
 
 _FAULTS = {
     "deleted": ("unreadable", "Its sample was deleted, so it is left out."),
@@ -28,7 +28,7 @@ _FAULTS = {
 
 def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
     found, result, terms = report.verdict, entry.training.result, report.terms
-    items = browsing.items(conn, report)
+    items = report_search.items(conn, report)
     margin = {
         "promote_margin": verdict.MEAN_CHANGE,
         "promote_min_win_rate": verdict.MIN_WIN_RATE,
@@ -53,7 +53,7 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
         "got_worse": [
             {"kind": one.kind, "name": one.name, "questions": one.questions}
             | {"incumbent_passed": one.opponent_passed, "candidate_passed": one.candidate_passed}
-            for one in browsing.regressions(report, items, entry.training.plan.task)
+            for one in report_search.regressions(report, items, entry.training.plan.task)
         ],
         "verdict": found and (found.outcome if found.rows_scored else "not_evaluated"),
         "verdict_reason": found and found.reason,
@@ -70,7 +70,7 @@ def benchmark_run(conn: Connection, entry: Entry, report: Report) -> Json:
         "benchmark_id": benchmark.id,
         "benchmark_name": benchmark.name,
         "items_digest": benchmark.digest,
-        "learned_by_version": comparing.questions_learned(conn, entry, benchmark.id),
+        "learned_by_version": comparisons.questions_learned(conn, entry, benchmark.id),
     }
 
 

@@ -7,12 +7,12 @@ from pydantic import BaseModel, Field
 
 from tuneloop.api import report_views as views
 from tuneloop.api.common import MAX_PAGE, Json, Reader, Site
-from tuneloop.evaluation import browsing, reports
-from tuneloop.evaluation.browsing import Narrowing
+from tuneloop.evaluation import report_search, reports
+from tuneloop.evaluation.report_search import Narrowing
 from tuneloop.evaluation.reports import Report
 from tuneloop.operations import overview
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page
+from tuneloop.store.queries import Page
 
 router = APIRouter(prefix="/api/loop", tags=["reports"])
 
@@ -70,7 +70,7 @@ def _items(conn: Connection, report: Report, by: ItemFilter) -> Json:
         text=by.q,
         by_score_change=by.sort is not None,
     )
-    everything = browsing.items(conn, report)
-    page = Page.of(browsing.narrow(everything, narrowing), by.limit, by.offset)
+    everything = report_search.items(conn, report)
+    page = Page.of(report_search.narrow(everything, narrowing), by.limit, by.offset)
     searched = None if by.q is None else len(everything)
     return {"items": [views.item(item) for item in page.items], "total": page.total, "searched": searched}

@@ -9,14 +9,14 @@ from pydantic import Field, StringConstraints
 from tuneloop.api.common import Body, Count, Json, Name, Reader, ResettingBody, Site, SourceName, Writer
 from tuneloop.api.datasets import named
 from tuneloop.api.graders import saved_fields
-from tuneloop.errors import Conflict
-from tuneloop.evaluation import agreement, rubrics
+from tuneloop.base.errors import Conflict
+from tuneloop.evaluation import judge_agreement, rubrics
 from tuneloop.evaluation.rubrics import DEFAULT, DEFAULT_ID, Dimension, Rubric, shelf
 from tuneloop.installation import Installation
-from tuneloop.pipelines import editing, serving
+from tuneloop.pipelines import actions, model_names
 from tuneloop.store.database import Connection
-from tuneloop.store.named import Saved
-from tuneloop.store.rows import to_json
+from tuneloop.store.named_records import Saved
+from tuneloop.store.queries import to_json
 
 router = APIRouter(prefix="/api/loop/judges", tags=["rubrics"])
 
@@ -42,7 +42,7 @@ class _Fields(ResettingBody):
         rubric = replace(present, **changes)
         rubric.check()
         if self.model:
-            serving.resolve(site, workspace_id, self.model)
+            model_names.resolve(site, workspace_id, self.model)
         return rubric
 
 
@@ -86,7 +86,7 @@ def edit_rubric(site: Site, caller: Writer, judge_id: str, body: EditBody) -> Js
     # Finding a model may ask the hub, so it is done outside the write.
     rubric = body.over(site, caller.workspace_id, saved.content)
     with site.db.writing() as conn:
-        if editing.testing_with(conn, caller.workspace_id, saved.id):
+        if actions.testing_with(conn, caller.workspace_id, saved.id):
             rubrics.require_model(rubric, site.settings)
         expected = saved.revision if body.expected_revision is None else body.expected_revision
         edited = shelf.edit(conn, shelf.get(conn, caller.workspace_id, saved.id), rubric, expected)
@@ -97,7 +97,7 @@ def edit_rubric(site: Site, caller: Writer, judge_id: str, body: EditBody) -> Js
 def delete_rubric(site: Site, caller: Writer, judge_id: str) -> Json:
     with site.db.writing() as conn:
         saved = _own(conn, caller.workspace_id, judge_id)
-        editing.require_unused(conn, caller.workspace_id, saved.id)
+        actions.require_unused(conn, caller.workspace_id, saved.id)
         shelf.delete(conn, saved)
     return {"deleted": True}
 
@@ -107,20 +107,20 @@ def get_agreement(site: Site, caller: Reader, judge_id: str) -> Json:
     with site.db.reading() as conn:
         _, rubric = rubrics.find(conn, caller.workspace_id, judge_id)
         rubric = rubric.pinned(site.settings)
-        found, outside = (agreement.measure(conn, caller.workspace_id, one) for one in (rubric, rubric.unpinned))
+        found, outside = (judge_agreement.measure(conn, caller.workspace_id, one) for one in (rubric, rubric.unpinned))
     if not rubric.model or not outside.pairs:
         return _agreement(found) | {"outside": None}
     summary = f"{found.sentence} That is {rubric.model}. Counted apart, for outside programs: {outside.sentence}"
     return _agreement(found) | {"summary": summary, "outside": _agreement(outside)}
 
 
-def _agreement(found: agreement.Agreement) -> Json:
+def _agreement(found: judge_agreement.Agreement) -> Json:
     low, high = found.interval or (None, None)
     return {
         **asdict(found),
         "pairs": found.pairs,
         "enough_pairs": found.enough,
-        "min_pairs": agreement.MIN_PAIRS,
+        "min_pairs": judge_agreement.MIN_PAIRS,
         "agreement": found.share,
         "agreement_low": low,
         "agreement_high": high,
@@ -140,7 +140,7 @@ def _rubric(site: Installation, conn: Connection, saved: Saved[Rubric]) -> Json:
 
 
 def _default(site: Installation, conn: Connection, workspace_id: str) -> Json:
-    users = named(editing.testing_with(conn, workspace_id, DEFAULT_ID))
+    users = named(actions.testing_with(conn, workspace_id, DEFAULT_ID))
     never_saved = dict.fromkeys(("created_by", "created_at", "updated_at"))
     fixed = {"id": DEFAULT_ID, "revision": 1, "used_by": users, "model_used": site.settings.judge.model}
     return {**to_json(DEFAULT), **fixed, **never_saved}

@@ -10,18 +10,18 @@ from tuneloop.api.alternatives import Mark
 from tuneloop.api.choices import SampleChoice
 from tuneloop.api.common import MAX_PAGE, Body, Json, Limit, Offset, Reader, Reason, Site, SourceName, Writer
 from tuneloop.api.graders import GraderIds
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.evaluation import rubrics
 from tuneloop.installation import Installation
+from tuneloop.pipelines import model_names
 from tuneloop.pipelines import records as pipelines
-from tuneloop.pipelines import serving
-from tuneloop.samples import reading
+from tuneloop.samples import records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.passing import passes
-from tuneloop.scoring import choosing, ownership, runs, verdicts, working
+from tuneloop.scoring import ownership, runner, runs, selection, verdicts
 from tuneloop.scoring.runs import ItemStatus, Outcome, Run, Task
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page, to_json
+from tuneloop.store.queries import Page, to_json
 from tuneloop.trainings import costs
 
 router = APIRouter(prefix="/api/loop", tags=["runs"])
@@ -46,7 +46,7 @@ class AlternativesBody(Body):
 
 
 class VerdictBody(Reason):
-    item_id: Annotated[StrictInt, Field(ge=1, le=choosing.MAX_SAMPLES)]
+    item_id: Annotated[StrictInt, Field(ge=1, le=selection.MAX_SAMPLES)]
     reply: Annotated[str | None, Field(description="The judge's reply to the prompt, as it came.")] = None
     dimensions: Annotated[dict[str, Mark], Field(max_length=rubrics.MAX_DIMENSIONS)] | None = None
     error: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | None = None
@@ -64,7 +64,7 @@ def start_scoring_run(site: Site, caller: Writer, judge_id: str, body: ScoringBo
     task = Task(rubric.pinned(site.settings), outside=body.worker == "outside")
     if not task.outside:
         model = rubrics.require_model(rubric, site.settings, ', or start the run with "worker": "outside"')
-        serving.resolve(site, workspace_id, model)
+        model_names.resolve(site, workspace_id, model)
     return _open(site, caller, rubric_id, task, body.samples)
 
 
@@ -92,7 +92,7 @@ def start_alternatives_run(site: Site, caller: Writer, body: AlternativesBody) -
     if body.judge_id:
         rubrics.require_model(rubric, site.settings)
     if body.model:
-        serving.resolve(site, workspace_id, body.model)
+        model_names.resolve(site, workspace_id, body.model)
     writer = runs.Writer(body.model, body.count, body.temperature, body.max_tokens, chosen)
     return _open(site, caller, rubric_id, Task(rubric.pinned(site.settings), writer=writer), body.samples)
 
@@ -126,7 +126,7 @@ def list_run_items(
 ) -> Json:
     with site.db.reading() as conn:
         page = runs.items(conn, runs.get(conn, caller.workspace_id, scoring_run_id), status, limit, offset)
-        samples = reading.by_ids(conn, [item.sample_id for item in page.items])
+        samples = records.by_ids(conn, [item.sample_id for item in page.items])
     items = [
         {
             "item_id": item.position,
@@ -177,13 +177,13 @@ def resume_run(site: Site, caller: Writer, scoring_run_id: str) -> Json:
 
 
 def _open(site: Installation, caller: Writer, rubric_id: str, task: Task, samples: SampleChoice) -> Json:
-    needs = [choosing.TEXT_ONLY] if task.writer else [choosing.TEXT_ONLY, choosing.HAS_ANSWER]
+    needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
     with site.db.reading() as conn:
-        chosen = choosing.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
+        chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
         if samples.pipeline_id:
             task = replace(task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).setup.test.fields)
     with site.db.writing(quiet=True) as conn:
-        run = runs.open_run(conn, caller.workspace_id, rubric_id, task, choosing.existing(conn, chosen), caller.name)
+        run = runs.open_run(conn, caller.workspace_id, rubric_id, task, selection.existing(conn, chosen), caller.name)
         return {"run": _run(site, conn, run)}
 
 
@@ -192,7 +192,7 @@ def _runs(site: Installation, conn: Connection, page: Page[Run]) -> Json:
 
 
 def _run(site: Installation, conn: Connection, run: Run) -> Json:
-    tally, writer, held = runs.tally(conn, run), run.task.writer, working.is_held(site, conn, run)
+    tally, writer, held = runs.tally(conn, run), run.task.writer, runner.is_held(site, conn, run)
     return {
         "id": run.id,
         "kind": run.kind,

@@ -21,15 +21,15 @@ from tuneloop.api.common import (
     Texts,
     Writer,
 )
-from tuneloop.errors import Invalid
-from tuneloop.operations import erasing, finding, lingering
+from tuneloop.base.errors import Invalid
+from tuneloop.operations import erasure, lingering, sample_search
 from tuneloop.prompts import conversation
-from tuneloop.samples import editing, reading, tags
+from tuneloop.samples import actions, records, tags
 from tuneloop.samples.capture import NewSample, Origin
 from tuneloop.samples.feedback import Giver, NewFeedback, Standing, Verdict
 from tuneloop.samples.filters import Search, Since, Until
 from tuneloop.samples.overriding import Corrected
-from tuneloop.takeover.ledger import Route
+from tuneloop.takeover.daily_totals import Route
 
 router = APIRouter(prefix="/api/loop", tags=["samples"])
 
@@ -168,7 +168,7 @@ def capture(site: Site, caller: Writer, body: CaptureBody) -> Json:
         feedback=body.feedback.read(caller) if body.feedback else None,
         **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
     )
-    done = editing.capture_one(site, new, body.finish_reason)
+    done = actions.capture_one(site, new, body.finish_reason)
     if done.why_not:
         return {"captured": False, "trace_id": None, "reason": _NOT_CAPTURED[done.why_not], "reason_code": done.why_not}
     return {"captured": True, "trace_id": done.sample_id, "repeated": done.repeated}
@@ -180,8 +180,8 @@ def list_samples(site: Site, caller: Reader, by: Annotated[Listing, Query()]) ->
         raise Invalid("pipeline and dataset cannot be combined. Send one.")
     if bool(by.attempt) != bool(by.split):
         raise Invalid("attempt and split go together. Send both, with split as train or held_back.")
-    within = finding.Within(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
-    page = finding.samples(site, caller.workspace_id, by.search(), within, by.limit, by.offset)
+    within = sample_search.Within(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
+    page = sample_search.samples(site, caller.workspace_id, by.search(), within, by.limit, by.offset)
     traces = [views.trace(sample) | ({"state": views.state(state)} if state else {}) for sample, state in page.items]
     searched = {} if by.q is None else {"unsearched": 0}
     return {"traces": traces, "total": page.total, "limit": by.limit, "offset": by.offset, **searched}
@@ -190,12 +190,12 @@ def list_samples(site: Site, caller: Reader, by: Annotated[Listing, Query()]) ->
 @router.get("/traces/{trace_id}")
 def get_sample(site: Site, caller: Reader, trace_id: str) -> Json:
     with site.db.reading() as conn:
-        return {"trace": views.trace(reading.get(conn, caller.workspace_id, trace_id))}
+        return {"trace": views.trace(records.get(conn, caller.workspace_id, trace_id))}
 
 
 @router.delete("/traces/{trace_id}")
 def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
-    forgotten = erasing.forget(site, caller.workspace_id, trace_id)
+    forgotten = erasure.forget(site, caller.workspace_id, trace_id)
     with site.db.reading() as conn:
         warnings = lingering.warnings(conn, caller.workspace_id, trace_id)
     return {
@@ -213,16 +213,16 @@ def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
 def list_pipelines_of_sample(site: Site, caller: Reader, trace_id: str) -> Json:
     pipelines = [
         {"rule_id": pipeline.id, "name": pipeline.setup.name, "enabled": pipeline.setup.enabled} | views.state(state)
-        for pipeline, state in finding.pipelines_of(site, caller.workspace_id, trace_id)
+        for pipeline, state in sample_search.pipelines_of(site, caller.workspace_id, trace_id)
     ]
     return {"pipelines": pipelines, "note": _SELECTED}
 
 
 @router.post("/traces/{trace_id}/signals")
 def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
-    new_tags = editing.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
+    new_tags = actions.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
     try:
-        given = editing.give_feedback(site, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces)
+        given = actions.give_feedback(site, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces)
     except Corrected as refusal:
         if caller.allows("loop:read"):
             refusal.facts["signal"] = to_jsonable_python(views.signal(refusal.correction))
@@ -233,13 +233,13 @@ def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody)
 @router.get("/traces/{trace_id}/signals")
 def list_feedback(site: Site, caller: Reader, trace_id: str) -> Json:
     with site.db.reading() as conn:
-        return {"signals": views.signals(reading.get(conn, caller.workspace_id, trace_id))}
+        return {"signals": views.signals(records.get(conn, caller.workspace_id, trace_id))}
 
 
 @router.post("/traces/{trace_id}/labels")
 def add_tags(site: Site, caller: Writer, trace_id: str, body: TagsBody) -> Json:
-    new_tags = editing.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
-    return {"labels": views.labels(editing.add_tags(site, caller.workspace_id, trace_id, new_tags))}
+    new_tags = actions.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
+    return {"labels": views.labels(actions.add_tags(site, caller.workspace_id, trace_id, new_tags))}
 
 
 @router.delete("/traces/{trace_id}/labels/{label:path}")
@@ -247,7 +247,7 @@ def remove_tag(site: Site, caller: Writer, trace_id: str, label: str, key: str |
     with site.db.writing() as conn:
         return {
             "deleted": True,
-            "labels": views.labels(editing.remove_tag(conn, caller.workspace_id, trace_id, label, key)),
+            "labels": views.labels(actions.remove_tag(conn, caller.workspace_id, trace_id, label, key)),
         }
 
 

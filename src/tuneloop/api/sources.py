@@ -6,11 +6,11 @@ from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from tuneloop.api.common import Body, Count, Json, Reader, Site, SourceName, Texts, Writer
-from tuneloop.errors import Conflict
+from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.operations import retention
 from tuneloop.pipelines import records
-from tuneloop.samples import editing, keys, sources
+from tuneloop.samples import actions, hashes, sources
 from tuneloop.samples.sources import Source
 from tuneloop.store.database import Connection
 
@@ -64,7 +64,7 @@ def set_source(site: Site, caller: Writer, source: SourceName, body: SourceBody)
 
 
 def _cost(site: Installation, workspace_id: str, name: str, body: SourceBody) -> Json:
-    editing.read_tags(site, workspace_id, body.tags, {})
+    actions.read_tags(site, workspace_id, body.tags, {})
     with site.db.reading() as conn:
         before = sources.get(conn, workspace_id, name)
         if not before.revision and not body.enabled and body.model_fields_set & {"enabled", "sample_rate"}:
@@ -76,7 +76,7 @@ def _cost(site: Installation, workspace_id: str, name: str, body: SourceBody) ->
 def _refuse_a_pipelines_name(conn: Connection, workspace_id: str, name: str) -> None:
     """A new source by that name would read as off, while the pipeline's own went on saving."""
     for pipeline in records.of_workspace(conn, workspace_id):
-        if name != pipeline.slug and keys.fold(name.strip()) in (pipeline.slug, keys.fold(pipeline.setup.name)):
+        if name != pipeline.slug and hashes.fold(name.strip()) in (pipeline.slug, hashes.fold(pipeline.setup.name)):
             raise Conflict(
                 f"No source is called {name!r}, so nothing was changed. "
                 f"The source of the pipeline {pipeline.setup.name} is {pipeline.slug}."

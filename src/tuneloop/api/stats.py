@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query
 from tuneloop.api import sample_views, training_views
 from tuneloop.api.common import Json, Reader, Site
 from tuneloop.evaluation import verdict
-from tuneloop.operations import arriving, overview
+from tuneloop.operations import overview, read_your_writes
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
-from tuneloop.samples import counts, filters, missed
+from tuneloop.samples import counts, filters, missed_calls
 
 router = APIRouter(prefix="/api/loop", tags=["stats"])
 
@@ -25,8 +25,8 @@ def get_stats(site: Site, caller: Reader) -> Json:
             counts.feedback_by_verdict(conn, caller.workspace_id),
         )
         activities = [overview.activities(past) for past in overview.histories(conn, caller.workspace_id)]
-        recent, misses = counts.recent(conn, everything), missed.recent(conn, caller.workspace_id)
-        waiting = arriving.waiting_calls(site, conn)
+        recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, caller.workspace_id)
+        waiting = read_your_writes.waiting_calls(site, conn)
     doing = {name: sum(one[name] for one in activities) for name in ("training", "needs_you", "serving", "paused")}
     return {
         "stats": {

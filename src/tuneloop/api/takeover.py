@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from tuneloop.api.common import Json, Limit, Offset, Reader, Site
 from tuneloop.pipelines import records as pipelines
-from tuneloop.store.rows import Page
+from tuneloop.store.queries import Page
 from tuneloop.takeover import audits, status
 
 router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/takeover", tags=["takeover"])

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from tuneloop.api.common import Json
-from tuneloop.pipelines.setup import TestSettings
+from tuneloop.pipelines.settings import TestSettings
 from tuneloop.prompts.tasks import Task
 from tuneloop.trainings.field_advice import Advice
 

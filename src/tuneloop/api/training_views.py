@@ -10,7 +10,7 @@ from tuneloop.evaluation.verdict import Verdict
 from tuneloop.models import kinds
 from tuneloop.models.interface import Base
 from tuneloop.operations.overview import Entry
-from tuneloop.trainings import permitted
+from tuneloop.trainings import action_rules
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.records import SYSTEM, Plan, Result, State, Training
 
@@ -225,9 +225,9 @@ def run(entry: Entry) -> Json:
         "alias_name": pipeline.model_name if training.version else None,
         "alias_written_at": training.live_at,
         "serving_before": replaced and serving(pipeline.model_name, replaced),
-        "rollback_available_until": replaced and permitted.rollback_deadline(training),
+        "rollback_available_until": replaced and action_rules.rollback_deadline(training),
         "decided_by": training.decided_by,
-        "review_deadline_at": permitted.review_deadline(training),
+        "review_deadline_at": action_rules.review_deadline(training),
     }
 
 

@@ -10,13 +10,14 @@ from tuneloop.access.keys import Caller
 from tuneloop.api import report_views
 from tuneloop.api import training_views as views
 from tuneloop.api.common import Body, Count, Json, Limit, Offset, Reader, Reason, Site, Writer
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
 from tuneloop.operations import overview
 from tuneloop.operations.overview import Entry
-from tuneloop.store.rows import Page
-from tuneloop.trainings import actions, curves, permitted, records
-from tuneloop.trainings.explaining import Outcome
+from tuneloop.store.queries import Page
+from tuneloop.trainings import action_rules, actions, records
+from tuneloop.trainings.explanations import Outcome
+from tuneloop.trainings.run import loss_curve
 
 router = APIRouter(prefix="/api/loop", tags=["trainings"])
 
@@ -99,7 +100,7 @@ def get_training(site: Site, caller: Reader, run_id: str) -> Json:
         ],
         "links": dict.fromkeys(("training_job_url", "candidate_url", "evaluation_url", "benchmark_url")),
         "available_actions": available,
-        "promote_needs_force": available["promote"] and permitted.needs_force(training, verdict),
+        "promote_needs_force": available["promote"] and action_rules.needs_force(training, verdict),
         "promotion": (views.promotion(entry) or undecided)
         | {"outcome": entry.outcome, "decision": views.decision(training)},
         "verdict_checks": verdict and [asdict(bar) for bar in verdict.bars],
@@ -112,7 +113,7 @@ def get_training(site: Site, caller: Reader, run_id: str) -> Json:
 @router.get("/training-runs/{run_id}/training-curve")
 def get_curve(site: Site, caller: Reader, run_id: str) -> Json:
     with site.db.reading() as conn:
-        result, steps = records.get(conn, caller.workspace_id, run_id).result, curves.load(conn, run_id)
+        result, steps = records.get(conn, caller.workspace_id, run_id).result, loss_curve.load(conn, run_id)
     return {
         "run_id": run_id,
         "points": [

@@ -11,9 +11,9 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models import memory, protocol
-from tuneloop.settings import EngineSettings
 
 Listener = Callable[[Any], None]
 

@@ -1,8 +1,8 @@
 """Chooses the engine that an installation's settings ask for."""
 
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base.settings import Settings
 from tuneloop.models.interface import Engine
-from tuneloop.settings import Settings
 
 
 def for_settings(settings: Settings) -> Engine:

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from pathlib import Path
 
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.models.interface import AnyRecipe, Engine, Reply, Sampling, Step, Trained, TrainingJob, Weights
 from tuneloop.prompts.conversation import Prompt
 

@@ -13,7 +13,8 @@ from typing import Any
 
 from tuneloop.backends.child import Child, Listener
 from tuneloop.backends.training_processes import TrainingProcesses
-from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.encoder import limits
 from tuneloop.models.interface import (
@@ -31,7 +32,6 @@ from tuneloop.models.interface import (
 )
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.settings import EngineSettings
 
 _POLL_SECONDS = 0.25
 _PAIRS_AT_ONCE = 8

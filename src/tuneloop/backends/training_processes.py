@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.backends.child import Child
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models import protocol
 from tuneloop.models.interface import AnyRecipe, Interrupted, TrainingJob
-from tuneloop.settings import EngineSettings
 
 
 class TrainingProcesses:

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Conflict
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Api, Slashed
 from tuneloop.cli.options import Slug, Yes
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Conflict
 
 app = typer.Typer(no_args_is_help=True, help="Pin a model name of your own to one version.")
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.cli import completion, names, runs, typed_answers
 from tuneloop.cli.api import Api, Json, given
 from tuneloop.cli.options import AnySlug, Graders, Reason, RunSize, SampleId, WatchRun, Yes
@@ -12,7 +13,6 @@ from tuneloop.cli.sample_choice import SampleChoice
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import samples as views
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid, NotFound
 
 app = typer.Typer(
     no_args_is_help=True, help="Add and score other answers to samples' questions, which dpo learns from."

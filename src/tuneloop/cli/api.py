@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from tuneloop.base.errors import NotFound
 from tuneloop.cli.connection import Connection
-from tuneloop.errors import NotFound
 
 Json = dict[str, Any]
 

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid, NotFound, Unavailable
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Json, given
 from tuneloop.cli.connection import Refused
 from tuneloop.cli.screen import ask_line, plain, read_stdin
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid, NotFound, Unavailable
 
 Target = Annotated[
     str, typer.Argument(help="A pipeline, or any model that the gateway knows.", autocompletion=completion.slugs)

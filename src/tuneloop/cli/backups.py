@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.cli.session import Session, command
-from tuneloop.errors import Invalid, Unavailable
 
 
 @command
 def backup(session: Session, file: Annotated[Path, typer.Argument(help="The zip file to write.")]) -> None:
     """Copy the database and the weights into one file, while the installation runs."""
-    from tuneloop import settings
+    from tuneloop.base import settings
     from tuneloop.operations import backups
 
     home, screen = (session.home or settings.default_home()).resolve(), session.screen
@@ -34,8 +34,8 @@ def restore(
     ] = False,
 ) -> None:
     """Put a backup into the database and the storage that the settings name."""
-    from tuneloop import settings
-    from tuneloop.operations import restoring
+    from tuneloop.base import settings
+    from tuneloop.operations import restore as restoring
 
     if replace and weights_only:
         raise Invalid("Give --replace or --weights-only, not both.")

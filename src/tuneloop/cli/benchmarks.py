@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Json, given
 from tuneloop.cli.options import AnySlug, Limit, Offset, Slug, Yes
@@ -12,7 +13,6 @@ from tuneloop.cli.sample_filters import SampleFilters
 from tuneloop.cli.screen import Screen
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Freeze questions, and measure every training on them.")
 

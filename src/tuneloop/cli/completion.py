@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import typer
 
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import connect
 from tuneloop.cli.screen import plain
-from tuneloop.errors import Refusal
 
 Completer = Callable[[typer.Context, str], list[str]]
 

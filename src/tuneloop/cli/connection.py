@@ -10,8 +10,8 @@ from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
 
-from tuneloop import web
-from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.base import http
+from tuneloop.base.errors import Invalid, Refusal, Unavailable
 
 _TIMEOUT_SECONDS = 600
 _LOOPBACK = ("http://127.", "http://localhost", "http://[::1]")
@@ -41,8 +41,8 @@ class Connection:
     def open(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> HTTPResponse:
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
         # The server hangs up on such a body before it is all sent, which would read as if no server were there.
-        if data and len(data) > web.MAX_BODY_BYTES:
-            raise web.too_large()
+        if data and len(data) > http.MAX_BODY_BYTES:
+            raise http.too_large()
         headers = {"X-API-Key": self.key, "Content-Type": "application/json", **(headers or {})}
         # A company's proxy cannot reach this machine's loopback, and has no business seeing the key.
         direct = [urllib.request.ProxyHandler({})] if self.url.startswith(_LOOPBACK) else []
@@ -66,8 +66,8 @@ class Connection:
 
 def connect(home: Path | None) -> Connection:
     """`--home` outranks TUNELOOP_URL. Without either, it is the server of the default home."""
-    from tuneloop import home as homes
-    from tuneloop.settings import default_home
+    from tuneloop.base import home as homes
+    from tuneloop.base.settings import default_home
 
     url, key = os.environ.get("TUNELOOP_URL", "").rstrip("/"), os.environ.get("TUNELOOP_API_KEY")
     url = url.removesuffix("/v1")  # The address that an app is given.

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from tuneloop import unfinished
+from tuneloop.base import temp_folders
+from tuneloop.base.errors import Invalid, Unavailable, Unprocessable
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Json, given, path
 from tuneloop.cli.options import Method, Yes
@@ -16,7 +17,6 @@ from tuneloop.cli.sample_choice import Definition
 from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid, Unavailable, Unprocessable
 
 app = typer.Typer(no_args_is_help=True, help="Save filters over samples, and export what they select.")
 
@@ -140,7 +140,7 @@ def _save(lines: Iterator[bytes], out: Path) -> int:
     """It gets its name once it is whole, since part of an export would pass for all of it."""
     try:
         _refuse_if_taken(out)
-        with unfinished.folder(out.parent, "export") as folder:
+        with temp_folders.folder(out.parent, "export") as folder:
             (draft := folder / "export").touch(mode=0o600)
             with draft.open("wb") as file:
                 written = sum(bool(file.write(line)) for line in lines)

@@ -5,11 +5,11 @@ import re
 import sys
 from enum import IntEnum
 
-from tuneloop import web
+from tuneloop.base import http
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Refused
 from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD
 from tuneloop.cli.screen import plain
-from tuneloop.errors import Refusal
 
 
 class Exit(IntEnum):
@@ -46,9 +46,9 @@ _FIELD = re.compile(r"[a-z]+(?:[._][a-z]+)+")
 
 
 def report(refusal: Refusal, *, as_json: bool) -> Exit:
-    lines = [json.dumps(web.error_body(refusal))] if as_json else [plain(refusal.message), *_advice(refusal)]
+    lines = [json.dumps(http.error_body(refusal))] if as_json else [plain(refusal.message), *_advice(refusal)]
     print(*lines, sep="\n", file=sys.stderr)
-    status = refusal.status if isinstance(refusal, Refused) else web.status_of(refusal)
+    status = refusal.status if isinstance(refusal, Refused) else http.status_of(refusal)
     if status >= 500:
         return Exit.UNAVAILABLE
     return {401: Exit.KEY, 403: Exit.KEY, 404: Exit.NOT_FOUND}.get(status, Exit.REFUSED)

@@ -14,11 +14,11 @@ from urllib.parse import quote
 
 import typer
 
+from tuneloop.base.errors import Unavailable, Unprocessable
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.options import Slug
 from tuneloop.cli.screen import plain
 from tuneloop.cli.session import Session, command
-from tuneloop.errors import Unavailable, Unprocessable
 
 if TYPE_CHECKING:
     from tuneloop.export.manifest import Manifest

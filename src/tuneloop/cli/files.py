@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.cli.api import Json
-from tuneloop.errors import Invalid
 
 
 def text(file: Path) -> str:
@@ -41,7 +41,7 @@ def json_lines(file: Path) -> dict[int, Json]:
 
 
 def _object(written: str, place: str) -> Json:
-    value = jsontext.parse(written, place)
+    value = strict_json.parse(written, place)
     if not isinstance(value, dict):
         raise Invalid(f"{place} must be a JSON object, in braces.")
     return value

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import files
 from tuneloop.cli.api import Json, given
-from tuneloop.errors import Invalid
 
 # Of each kind: the options that make a rule, then those that only adjust one.
 _KINDS = {

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion, grader_options, names
 from tuneloop.cli.api import given
 from tuneloop.cli.grader_options import GraderOptions
@@ -12,7 +13,6 @@ from tuneloop.cli.sample_choice import SampleChoice
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import graders as views
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Write rules that score an answer without calling a model.")
 

@@ -11,6 +11,8 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from tuneloop.base.errors import Invalid
+from tuneloop.base.ids import new_id
 from tuneloop.cli import names
 from tuneloop.cli.api import path as route_of
 from tuneloop.cli.connection import Connection, Refused
@@ -18,12 +20,10 @@ from tuneloop.cli.options import AnswerColumn, QuestionColumn, Slug, SystemPromp
 from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines
-from tuneloop.errors import Invalid
-from tuneloop.ids import new_id
-from tuneloop.samples.importing.notes import Tally
+from tuneloop.importing.notes import Tally
 
 if TYPE_CHECKING:
-    from tuneloop.samples.importing.rows import FileRow
+    from tuneloop.importing.readers.rows import FileRow
 
 _MOST_SHOWN = 20  # Of causes, and of rows for each cause.
 
@@ -88,7 +88,7 @@ def send_file(
     system: str | None,
     console: Console,
 ) -> Summary:
-    from tuneloop.samples.importing.files import read_rows
+    from tuneloop.importing.readers.files import read_rows
 
     rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
     named = {"question": question or "question", "answer": answer or "answer", "default_system": ""}
@@ -106,7 +106,7 @@ def send_rows(
     named: Mapping[str, str] | None = None,
 ) -> Summary:
     """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
-    from tuneloop.samples.importing.batching import batches
+    from tuneloop.importing.batches import batches
 
     route = route_of("pipelines", slug.strip().lower(), "import")
     summary = Summary(named=named or {"default_system": ""})

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.judges.scores import Case, Judge
 from tuneloop.prompts.conversation import Answer, Message, Prompt, read_answer
 
@@ -35,8 +35,8 @@ def judge(
 
         @cache
         def engine() -> "Engine":
-            from tuneloop import settings
             from tuneloop.backends.local_engine import LocalEngine
+            from tuneloop.base import settings
 
             return resources.enter_context(closing(LocalEngine(settings.load(home or settings.default_home()).engine)))
 
@@ -89,10 +89,10 @@ def _rows(lines: TextIO) -> Iterator[tuple[Case, Answer] | Invalid]:
 
 
 def _row(line: str, place: str) -> tuple[Case, Answer]:
-    if jsontext.storable(line) != line:
+    if strict_json.storable(line) != line:
         raise Invalid(f"{place} is not UTF-8 text; save the file as UTF-8.")
     try:
-        value = jsontext.storable(jsontext.parse(line.rstrip(), place))
+        value = strict_json.storable(strict_json.parse(line.rstrip(), place))
     except Invalid as fault:
         cause = fault.message.replace(": line 1 column", " at column").removesuffix(".")
         raise Invalid(f"{cause}; put one whole JSON object on each line.") from None
@@ -115,4 +115,4 @@ def _answer(value: Any, place: str) -> Answer:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else jsontext.dump(value)
+    return value if isinstance(value, str) else "" if value is None else strict_json.dump(value)

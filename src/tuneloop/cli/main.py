@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from tuneloop.base.errors import Refusal
 from tuneloop.cli import (
     aliases,
     alternatives,
@@ -34,7 +35,6 @@ from tuneloop.cli.review import review
 from tuneloop.cli.serve import init, serve, worker
 from tuneloop.cli.status import models, status, takeover
 from tuneloop.cli.watch import train, watch
-from tuneloop.errors import Refusal
 
 _SECTIONS: dict[str, dict[str, Any]] = {
     "Start": {"demo": demo, "init": init, "serve": serve},

@@ -4,8 +4,8 @@ from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError
 
+from tuneloop.base.errors import Refusal
 from tuneloop.cli.connection import Connection, connect
-from tuneloop.errors import Refusal
 from tuneloop.mcp.transport import Reply, Request, broke_off
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.cli.api import Api, Json
-from tuneloop.errors import Invalid, NotFound
 
 _TRAINING_ID = re.compile(r"trn_[0-9a-f]{31}")
 

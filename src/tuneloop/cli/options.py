@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion
-from tuneloop.errors import Invalid
 
 
 class Standing(StrEnum):

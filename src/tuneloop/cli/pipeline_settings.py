@@ -5,11 +5,11 @@ from typing import Annotated, Literal, get_args
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.options import AnsweredBy, Method, Origin, Since, Standings, Until, resets
 from tuneloop.cli.views.words import WEEKDAYS
-from tuneloop.errors import Invalid
 from tuneloop.prompts.tasks import FieldRule
 
 _Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]

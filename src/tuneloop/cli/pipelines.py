@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import names, pipeline_settings
 from tuneloop.cli.api import given
 from tuneloop.cli.options import Slug, Yes
@@ -11,7 +12,6 @@ from tuneloop.cli.pipeline_settings import PipelineSettings
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines as views
 from tuneloop.cli.views import tasks, words
-from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Make, change and delete pipelines: one for each use case.")
 

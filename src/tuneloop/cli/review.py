@@ -13,7 +13,8 @@ from pathlib import Path
 
 import typer
 
-from tuneloop import jsontext, unfinished
+from tuneloop.base import strict_json, temp_folders
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import corrections, names
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.connection import Refused, connect
@@ -22,7 +23,6 @@ from tuneloop.cli.sample_filters import SampleFilters
 from tuneloop.cli.screen import Screen, ask_line
 from tuneloop.cli.session import command
 from tuneloop.cli.views import pipelines, samples, words
-from tuneloop.errors import Invalid
 
 _KEYS = "g good   b bad   c correct   e correct in an editor   t tag   s skip   p previous   q quit"
 _AT_ONCE = 50
@@ -133,7 +133,7 @@ def _edited(sample: Json, draft: str | None) -> str | None:
     message = {"content": sample["completion"], "tool_calls": calls}
     before: str = json.dumps(message, indent=2, ensure_ascii=False) if calls else sample["completion"]
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    with unfinished.folder(Path(tempfile.gettempdir()), "review") as folder:
+    with temp_folders.folder(Path(tempfile.gettempdir()), "review") as folder:
         path = folder / ("answer.json" if calls else "answer.txt")
         path.write_text(draft or before, encoding="utf-8")
         try:
@@ -145,11 +145,11 @@ def _edited(sample: Json, draft: str | None) -> str | None:
 
 
 def _as_answer(sample: Json, edited: str) -> object:
-    return jsontext.parse(edited, "The answer") if sample["tool_calls"] and edited.startswith("{") else edited
+    return strict_json.parse(edited, "The answer") if sample["tool_calls"] and edited.startswith("{") else edited
 
 
 def _decoded(arguments: str) -> object:
     try:
-        return jsontext.parse(arguments)
+        return strict_json.parse(arguments)
     except Invalid:
         return arguments

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion, files, names, runs
 from tuneloop.cli.api import Json, given
 from tuneloop.cli.options import AnySlug, RunSize, WatchRun, Yes, resets
@@ -13,7 +14,6 @@ from tuneloop.cli.sample_choice import SampleChoice
 from tuneloop.cli.screen import Screen
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Tell the LLM judge what to look for, and check it against people.")
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from tuneloop.base.errors import NotFound, Refusal
 from tuneloop.cli import completion, files, names
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.exits import Exit
@@ -15,7 +16,6 @@ from tuneloop.cli.options import MAX_RUN_SIZE, Limit, Offset, WatchRun
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import progress, words
 from tuneloop.cli.views import runs as views
-from tuneloop.errors import NotFound, Refusal
 
 app = typer.Typer(no_args_is_help=True, help="Follow, stop and work the runs that score samples or write alternatives.")
 

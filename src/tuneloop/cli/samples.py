@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from tuneloop.base.errors import Conflict, Invalid
 from tuneloop.cli import completion, corrections, typed_answers
 from tuneloop.cli.api import Json, Slashed, given
 from tuneloop.cli.connection import Refused
@@ -13,7 +14,6 @@ from tuneloop.cli.sample_filters import SampleFilters
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import samples as views
 from tuneloop.cli.views import words
-from tuneloop.errors import Conflict, Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Find, read, judge, tag and delete samples.")
 

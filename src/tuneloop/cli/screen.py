@@ -18,7 +18,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 
 Cell = str | int | Text | None
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tuneloop import open_files
+from tuneloop.base import open_files
+from tuneloop.base.errors import Conflict, Invalid
 from tuneloop.cli.options import Home
 from tuneloop.cli.screen import Screen
-from tuneloop.errors import Conflict, Invalid
 
 if TYPE_CHECKING:
-    from tuneloop.logs import Log
-    from tuneloop.settings import Settings
+    from tuneloop.base.logs import Log
+    from tuneloop.base.settings import Settings
 
 
 def serve(
@@ -26,8 +26,9 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Whether this process also trains and tests.")] = True,
 ) -> None:
     """Start the API, the gateway, the workflows and the engine."""
-    from tuneloop import server, settings
+    from tuneloop.app import server
     from tuneloop.backends import engines
+    from tuneloop.base import settings
 
     screen, home = Screen(home=home), (home or settings.default_home()).resolve()
     flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
@@ -44,9 +45,9 @@ def serve(
 
 def worker(home: Home = None) -> None:
     """Train and test for the servers of an installation, and answer no calls."""
-    from tuneloop import settings
+    from tuneloop.app.worker import working
     from tuneloop.backends import engines
-    from tuneloop.worker import working
+    from tuneloop.base import settings
 
     home = (home or settings.default_home()).resolve()
     chosen, stop = settings.load(home), on_stop_signal()
@@ -58,7 +59,7 @@ def worker(home: Home = None) -> None:
 
 def init(home: Home = None) -> None:
     """Write a commented settings file."""
-    from tuneloop import settings
+    from tuneloop.base import settings
 
     path = (home or settings.default_home()) / settings.FILE_NAME
     try:
@@ -87,7 +88,7 @@ def on_stop_signal() -> threading.Event:
 
 def _log(settings: "Settings") -> "Log":
     """A person at a terminal is spared the line for each request."""
-    from tuneloop.logs import Log
+    from tuneloop.base.logs import Log
 
     as_json = settings.log_format == "json" if settings.log_format else not sys.stderr.isatty()
     return Log(as_json=as_json, level=settings.log_level or ("info" if as_json else "warning"))

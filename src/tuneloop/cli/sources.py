@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
+from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion
 from tuneloop.cli.api import Json, Slashed, given
 from tuneloop.cli.options import Yes, resets
 from tuneloop.cli.screen import Screen
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import words
-from tuneloop.errors import Invalid
 
 app = typer.Typer(no_args_is_help=True, help="Say what may be saved, and for how long.")
 

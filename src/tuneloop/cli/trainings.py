@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 import typer
 
+from tuneloop.base.errors import NotFound
 from tuneloop.cli import completion, names
 from tuneloop.cli.api import Api, Json, given
 from tuneloop.cli.options import AnySlug, Limit, Offset, Reason, Slug, Which, Yes
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import comparisons, words
 from tuneloop.cli.views import trainings as views
-from tuneloop.errors import NotFound
 
 app = typer.Typer(no_args_is_help=True, help="Read trainings and their tests, and decide what goes live.")
 

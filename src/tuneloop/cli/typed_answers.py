@@ -1,6 +1,6 @@
 """An answer as it is typed: a text, or - for standard input, and tool calls."""
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.cli.api import Json
 from tuneloop.cli.screen import read_stdin
 
@@ -11,4 +11,4 @@ def read(answer: str | None, calls: list[str] | None) -> tuple[str | None, list[
 
 def _tool_call(typed: str) -> Json:
     name, _, arguments = typed.partition("=")
-    return {"function": {"name": name, "arguments": jsontext.parse(arguments or "{}", "What follows = in --call")}}
+    return {"function": {"name": name, "arguments": strict_json.parse(arguments or "{}", "What follows = in --call")}}

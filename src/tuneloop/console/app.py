@@ -10,7 +10,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuneloop import jsontext, web
+from tuneloop.base import http, strict_json
+from tuneloop.base.errors import Invalid, NotFound, Refusal, Unauthenticated
 from tuneloop.console import rendering, visits
 from tuneloop.console.forwarding import Refused
 from tuneloop.console.pages import (
@@ -33,9 +34,8 @@ from tuneloop.console.pages import (
     takeover,
     trainings,
 )
-from tuneloop.errors import Invalid, NotFound, Refusal, Unauthenticated
 from tuneloop.installation import Installation
-from tuneloop.operations import arriving
+from tuneloop.operations import read_your_writes
 
 _PAGES = (
     *(pipelines, pipeline_settings, imports, playground, takeover, trainings),
@@ -62,7 +62,7 @@ class Console:
         self.pages.include_router(signing_in.router)
         for module in _PAGES:
             self.pages.include_router(module.router, dependencies=[Depends(_signed_in_and_up_to_date)])
-        for kind in (Refusal, RequestValidationError, HTTPException, web.HungUp, Exception):
+        for kind in (Refusal, RequestValidationError, HTTPException, http.HungUp, Exception):
             self.pages.add_exception_handler(kind, _on_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -72,23 +72,23 @@ class Console:
                 MutableHeaders(scope=message).update(_HEADERS | {"cache-control": caching})
             await send(message)
 
-        await self.pages({**scope, "path": jsontext.storable(scope["path"])}, receive, guarded)
+        await self.pages({**scope, "path": strict_json.storable(scope["path"])}, receive, guarded)
 
 
 async def _signed_in_and_up_to_date(visit: visits.Visitor) -> None:
     """Pages read the database, and a call that was just answered may not be there yet."""
     if sample_id := visit.request.path_params.get("sample_id"):
-        visit.request.path_params["sample_id"] = await arriving.own_id(visit.site, sample_id)
+        visit.request.path_params["sample_id"] = await read_your_writes.own_id(visit.site, sample_id)
     else:
-        await arriving.catch_up(visit.site)
+        await read_your_writes.catch_up(visit.site)
 
 
 async def _on_error(request: Request, error: Exception) -> Response:
     """A browser that is going to a page gets a page. The page's script, and any other client, gets the API's error."""
     refusal = _as_refusal(error)
-    status = refusal.status if isinstance(refusal, Refused) else web.status_of(refusal)
+    status = refusal.status if isinstance(refusal, Refused) else http.status_of(refusal)
     if "text/html" not in request.headers.get("accept", ""):
-        return JSONResponse(jsontext.storable(web.error_body(refusal)), status)
+        return JSONResponse(strict_json.storable(http.error_body(refusal)), status)
     if isinstance(refusal, Unauthenticated) and request.method == "GET":
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
         return RedirectResponse("/sign-in" + (f"?{urlencode({'next': wanted})}" if wanted != "/" else ""), 303)
@@ -105,6 +105,6 @@ def _as_refusal(error: Exception) -> Refusal:
         case RequestValidationError():
             fault = error.errors()[0]
             return Invalid(f"{fault['loc'][-1]} in the address is wrong: {fault['msg']}.")
-        case HTTPException() | web.HungUp():
+        case HTTPException() | http.HungUp():
             return NotFound("There is no such page. The console starts at /, and /openapi.json lists the API's routes.")
     return Refused(500, "tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from tuneloop.console.visits import Visit
 from tuneloop.evaluation import rubrics
 from tuneloop.evaluation.graders import records as graders
+from tuneloop.pipelines import model_names
 from tuneloop.pipelines import records as pipelines
-from tuneloop.pipelines import serving
 from tuneloop.samples import datasets
 
 Options = list[tuple[str, str]]  # Each a value and its name.
@@ -23,7 +23,7 @@ class Choices:
 
 def of(visit: Visit) -> Choices:
     workspace_id = visit.workspace_id
-    models = serving.model_names(visit.site, workspace_id)
+    models = model_names.model_names(visit.site, workspace_id)
     with visit.site.db.reading() as conn:
         own_rubrics = [(one.id, one.content.name) for one in rubrics.shelf.all(conn, workspace_id)]
         return Choices(

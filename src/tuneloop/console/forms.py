@@ -5,8 +5,8 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 
 
 class Fields(QueryParams):
@@ -42,7 +42,7 @@ class Fields(QueryParams):
 
     def exactly(self, name: str) -> list[str]:
         """The texts that a page put in hidden fields as JSON strings."""
-        texts = [jsontext.parse(one, name) for one in self.getlist(name)]
+        texts = [strict_json.parse(one, name) for one in self.getlist(name)]
         if not all(isinstance(one, str) for one in texts):
             raise Invalid(f"{name} must be a JSON string.")
         return texts
@@ -66,7 +66,10 @@ class Fields(QueryParams):
 
     def tool_calls(self) -> list[dict[str, Any]]:
         calls = [
-            {"name": name.strip(), "arguments": jsontext.parse(text.strip() or "{}", f"What is passed to {name[:80]}")}
+            {
+                "name": name.strip(),
+                "arguments": strict_json.parse(text.strip() or "{}", f"What is passed to {name[:80]}"),
+            }
             for name, text in zip(self.getlist("tool"), self.getlist("arguments"), strict=False)
         ]
         if not all(isinstance(call["arguments"], dict) for call in calls):

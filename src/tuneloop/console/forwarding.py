@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message
 
 from tuneloop.access import keys
 from tuneloop.access.keys import Caller
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 
 
 class Refused(Refusal):

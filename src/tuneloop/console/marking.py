@@ -6,8 +6,8 @@ from collections.abc import Callable
 from difflib import SequenceMatcher
 from typing import Any
 
-from tuneloop import jsontext
-from tuneloop.errors import Refusal
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Refusal
 from tuneloop.prompts.conversation import Answer, Prompt
 
 Pieces = list[tuple[str, bool]]  # Each with whether it is marked.
@@ -62,7 +62,7 @@ def tool_names(prompt: Prompt) -> list[str]:
 
 def _parsed(text: str) -> Any:
     try:
-        return jsontext.storable(jsontext.parse(text)) if text.lstrip().startswith(("{", "[")) else None
+        return strict_json.storable(strict_json.parse(text)) if text.lstrip().startswith(("{", "[")) else None
     except Refusal:
         return None
 

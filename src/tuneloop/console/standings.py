@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tuneloop.base.settings import Floors
 from tuneloop.console import charts
 from tuneloop.console.charts import Chart, Series
 from tuneloop.evaluation.verdict import MIN_ROWS
@@ -11,12 +12,11 @@ from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts
-from tuneloop.settings import Floors
 from tuneloop.store.database import Connection
 from tuneloop.takeover import status
-from tuneloop.trainings import starting
 from tuneloop.trainings.history import History
-from tuneloop.trainings.starting import Outlook
+from tuneloop.trainings.planning import scheduler
+from tuneloop.trainings.planning.scheduler import Outlook
 
 _VERSIONS_CHARTED = 12
 _FEWEST_TO_TRAIN_ON = 10
@@ -81,7 +81,7 @@ def of(site: Installation, conn: Connection, past: History) -> Standing:
     pipeline = past.pipeline
     return Standing(
         past,
-        starting.look(site, conn, past),
+        scheduler.look(site, conn, past),
         overview.entries(conn, past),
         counts.by_standing(conn, selection.where(conn, pipeline)),
         overview.warnings(site, conn, past),

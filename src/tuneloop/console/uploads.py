@@ -9,19 +9,19 @@ from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import cast
 
-from tuneloop.errors import Invalid
-from tuneloop.ids import new_id
+from tuneloop.base.errors import Invalid
+from tuneloop.base.ids import new_id
+from tuneloop.importing.batches import batches, groups
+from tuneloop.importing.importer import end, import_rows
+from tuneloop.importing.job import Import
+from tuneloop.importing.notes import Tally
+from tuneloop.importing.readers.files import read_rows
+from tuneloop.importing.readers.rows import FileRow, Naming
+from tuneloop.importing.shapes.examples import Example, read_examples
 from tuneloop.installation import Installation
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.redaction.redactor import SampleRedactor
-from tuneloop.samples.importing.batching import batches, groups
-from tuneloop.samples.importing.files import read_rows
-from tuneloop.samples.importing.job import Import
-from tuneloop.samples.importing.notes import Tally
-from tuneloop.samples.importing.operation import end, import_rows
-from tuneloop.samples.importing.rows import FileRow, Naming
-from tuneloop.samples.importing.shapes import Example, read_examples
 
 _ROWS_SHOWN = 5
 _MOST_CAUSES = 20

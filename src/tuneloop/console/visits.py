@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.responses import JSONResponse, Response
 
-from tuneloop import web
 from tuneloop.access import sessions
 from tuneloop.access.keys import Caller
+from tuneloop.base import http
+from tuneloop.base.errors import Forbidden, TooLarge
 from tuneloop.console import rendering
 from tuneloop.console.forms import Fields
 from tuneloop.console.forwarding import Reply, forward
-from tuneloop.errors import Forbidden, TooLarge
 from tuneloop.installation import Installation
 
 PROOF_HEADER = "x-csrf-token"
@@ -94,7 +94,7 @@ def signed_in(request: Request) -> Visit:
 
 
 async def body_of(request: Request, most: int | None = None) -> bytes:
-    return await web.read_body(dict(request.scope["headers"]), request.receive, most)
+    return await http.read_body(dict(request.scope["headers"]), request.receive, most)
 
 
 async def fields_of(request: Request) -> Fields:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from datetime import datetime, time
 from typing import Any
 
-from tuneloop import clock
+from tuneloop.base import clock
+from tuneloop.importing.notes import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import Field, FieldKind, FieldRule
-from tuneloop.samples.importing.notes import SEND_AS_GOOD
-from tuneloop.takeover.ledger import Route
+from tuneloop.takeover.daily_totals import Route
 from tuneloop.trainings.field_advice import Advice
 from tuneloop.trainings.records import Training
 

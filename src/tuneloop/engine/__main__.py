@@ -6,8 +6,8 @@ import sys
 import threading
 from typing import IO, Any
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.faults import as_refusal, is_out_of_memory
-from tuneloop.errors import Unavailable
 from tuneloop.models import memory, protocol
 
 _TRAINING_NICENESS = 10

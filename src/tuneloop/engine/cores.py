@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import psutil
 import torch
 
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.hardware import Hardware
-from tuneloop.settings import EngineSettings
 
 _WINDOW_SECONDS = 0.2
 # A core that others use for more than this share of the time costs more than it gives.

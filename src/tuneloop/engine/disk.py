@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.store.artifacts import is_full
 
 _PIECE_BYTES = 2**20

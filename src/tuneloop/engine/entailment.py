@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.models.files import full_folder
 from tuneloop.models.interface import Entailment
 from tuneloop.models.judge_model import ENTAILMENT_MODEL
@@ -28,7 +28,7 @@ class EntailmentModel:
         """For each premise and hypothesis. Of a pair that is too long, the longer text is cut."""
         if not pairs:
             return []
-        premises, hypotheses = (jsontext.storable(list(texts)) for texts in zip(*pairs, strict=True))
+        premises, hypotheses = (strict_json.storable(list(texts)) for texts in zip(*pairs, strict=True))
         tokens = self._tokenizer(premises, hypotheses, truncation=True, max_length=MAX_TOKENS)["input_ids"]
         # Pairs of like length share a batch, so that little of it is padding.
         waiting = sorted(range(len(pairs)), key=lambda index: len(tokens[index]))

@@ -7,7 +7,7 @@ import errno
 import traceback
 from pathlib import Path
 
-from tuneloop.errors import Refusal, Unprocessable
+from tuneloop.base.errors import Refusal, Unprocessable
 from tuneloop.models import memory, protocol
 
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import torch
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models import memory
-from tuneloop.settings import EngineSettings
 
 
 @dataclass(frozen=True)

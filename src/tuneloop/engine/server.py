@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.cores import Cores
 from tuneloop.engine.decoder.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.decoder.generation import Generation
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.faults import as_refusal, is_out_of_memory
 from tuneloop.engine.hardware import Hardware
-from tuneloop.errors import Refusal
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
 from tuneloop.models.too_long import too_long
-from tuneloop.settings import EngineSettings
 from tuneloop.store import checksums
 
 if TYPE_CHECKING:

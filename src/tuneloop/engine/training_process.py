@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.cores import Cores
 from tuneloop.engine.decoder.team import ALONE, team_size
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import protocol
 from tuneloop.models.interface import EncoderRecipe, Step
-from tuneloop.settings import EngineSettings
 
 
 def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:

@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from tuneloop import clock, jsontext
-from tuneloop.errors import Conflict, Invalid, NotFound, Unprocessable
+from tuneloop.base import clock, strict_json
+from tuneloop.base.errors import Conflict, Invalid, NotFound, Unprocessable
+from tuneloop.base.ids import new_id
 from tuneloop.evaluation.judges.scores import Yardstick
-from tuneloop.ids import new_id
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.samples import keys, reading, repeats, unusable
+from tuneloop.samples import duplicate_calls, hashes, records, unusable_answers
 from tuneloop.samples.feedback import Verdict, size_of
 from tuneloop.samples.filters import Where
-from tuneloop.samples.reading import Sample
+from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import from_json, insert_all, to_json
+from tuneloop.store.queries import from_json, insert_all, to_json
 from tuneloop.store.tables import benchmark_questions, benchmarks, samples
 
 Check = Literal["judge", "exact"]
@@ -91,10 +91,10 @@ def create(
     learned: Where,
 ) -> Benchmark:
     """It leaves out the samples that meet `learned`."""
-    sample_ids = list(dict.fromkeys(repeats.resolve(conn, sample_ids)))
+    sample_ids = list(dict.fromkeys(duplicate_calls.resolve(conn, sample_ids)))
     if len(sample_ids) not in SIZES:
         raise Invalid(f"A benchmark takes {SIZES[0]} to {SIZES[-1]} different samples; this has {len(sample_ids)}.")
-    found = {key: one for key, one in reading.by_ids(conn, sample_ids).items() if one.workspace_id == workspace_id}
+    found = {key: one for key, one in records.by_ids(conn, sample_ids).items() if one.workspace_id == workspace_id}
     if missing := [sample_id[:80] for sample_id in sample_ids if sample_id not in found]:
         raise NotFound(f"No sample has the ID {_some(missing)}. Leave those out.")
     sample_ids, left_out = _split(conn, sample_ids, learned)
@@ -109,11 +109,11 @@ def create(
             f"This check needs a right answer for each sample. Mark good, correct or leave out {_some(unanswered)}."
         )
         raise Unprocessable(message, "BENCHMARK_ROW_HAS_NO_ANSWER")
-    if any(keys.fold(one.name) == keys.fold(name) for one in list_all(conn, workspace_id) if not one.retired_at):
+    if any(hashes.fold(one.name) == hashes.fold(name) for one in list_all(conn, workspace_id) if not one.retired_at):
         raise Conflict("A benchmark has this name. Choose another, or retire that one.", "BENCHMARK_NAME_TAKEN")
 
     contents = [to_json(question) for question in questions.values()]
-    text, max_tokens = jsontext.dump(contents), min(max(map(_room_for, questions.values())), _MAX_TOKENS)
+    text, max_tokens = strict_json.dump(contents), min(max(map(_room_for, questions.values())), _MAX_TOKENS)
     benchmark_id = new_id("bm")
     row = {
         "id": benchmark_id,
@@ -127,7 +127,7 @@ def create(
         "max_tokens": max_tokens,
         "size": len(contents),
         "bytes": len(text.encode()),
-        "digest": keys.digest(text),
+        "digest": hashes.digest(text),
     }
     conn.execute(benchmarks.insert().values(**row, **figures, created_by=actor, created_at=clock.now()))
     rows = [
@@ -207,7 +207,7 @@ def _split(conn: Connection, sample_ids: Sequence[str], learned: Where) -> tuple
 
 
 def _freeze(sample: Sample) -> Question:
-    if not sample.feedback or unusable.would_be_taught(sample, None):
+    if not sample.feedback or unusable_answers.would_be_taught(sample, None):
         return Question(sample.example(None).prompt, None, None)
     return Question.of(sample, sample.feedback[-1].id)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal, get_args
 
-from tuneloop.errors import Unprocessable
+from tuneloop.base.errors import Unprocessable
 from tuneloop.evaluation.verdict import MAX_CHANCE, Verdict, sign_test
 from tuneloop.samples.passing import reaches
 

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from tuneloop.evaluation.judges.scores import Order, Score, Winner
 from tuneloop.prompts.conversation import Answer
-from tuneloop.samples import keys
+from tuneloop.samples import hashes
 from tuneloop.store import secret
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import from_json, insert_all, to_json
+from tuneloop.store.queries import from_json, insert_all, to_json
 from tuneloop.store.tables import report_rows, reports
 
 Fault = Literal["deleted", "learned", "candidate_unanswered", "opponent_unanswered", "unscored", "not_finished"]
@@ -96,7 +96,7 @@ def erase_answers(conn: Connection, report_id: str, *, candidate: bool, opponent
     harmless, its_secret = {row.answer_key for row, _ in rows}, secret.read(conn)
 
     def erased(side: Side) -> Side:
-        if not side.answer or keys.keyed_answer(its_secret, side.answer) in harmless:
+        if not side.answer or hashes.keyed_answer(its_secret, side.answer) in harmless:
             return side
         return Side(None, side.score and replace(side.score, reason=_ERASED))
 

@@ -9,19 +9,19 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import NotFound
+from tuneloop.base import clock
+from tuneloop.base.errors import NotFound
+from tuneloop.base.ids import new_id
 from tuneloop.evaluation import report_rows, verdict
-from tuneloop.evaluation.culprits import Culprit
+from tuneloop.evaluation.field_errors import Culprit
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Yardstick
 from tuneloop.evaluation.report_rows import ReportRow
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.evaluation.verdict import Verdict
-from tuneloop.ids import new_id
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import from_json, to_json
+from tuneloop.store.queries import from_json, to_json
 from tuneloop.store.tables import reports
 
 # A benchmark's run that has fewer questions left has no score.

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, replace
 
-from tuneloop import jsontext
-from tuneloop.errors import Unprocessable
-from tuneloop.samples import keys
-from tuneloop.settings import Settings
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Unprocessable
+from tuneloop.base.settings import Settings
+from tuneloop.samples import hashes
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.named import Shelf
+from tuneloop.store.named_records import Shelf
 
 MAX_DIMENSIONS = 10
 MAX_INSTRUCTIONS_LENGTH = 8000
@@ -39,7 +39,7 @@ class Rubric:
     @property
     def key(self) -> str:
         """Differs wherever the scores could. Agreement is measured under it, so an edit starts afresh."""
-        return keys.digest(jsontext.dump([self.model, self.instructions, [vars(one) for one in self.dimensions]]))
+        return hashes.digest(strict_json.dump([self.model, self.instructions, [vars(one) for one in self.dimensions]]))
 
     def pinned(self, settings: Settings) -> "Rubric":
         return replace(self, model=self.model or settings.judge.model)

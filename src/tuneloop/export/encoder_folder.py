@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from string import Template
 
-from tuneloop.errors import Unavailable, Unprocessable
+from tuneloop.base.errors import Unavailable, Unprocessable
 from tuneloop.export.manifest import Manifest
 from tuneloop.models.encoder import runtime
 from tuneloop.models.encoder.runtime import model, size

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.export.source import Source
 from tuneloop.models.chat_template import ChatTemplate
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from tuneloop.errors import Unprocessable
+from tuneloop.base.errors import Unprocessable
 from tuneloop.export.manifest import ADAPTER_WEIGHTS, BASE_FOLDER, Manifest
 from tuneloop.models import closed_set, files
 from tuneloop.models.interface import RENDERING, Base

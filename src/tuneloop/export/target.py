@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tuneloop import unfinished
-from tuneloop.errors import Conflict, Invalid
+from tuneloop.base import temp_folders
+from tuneloop.base.errors import Conflict, Invalid
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def staged(target: Path) -> Iterator[tuple[Path, Path]]:
         _refuse_if_taken(target)
         # An empty folder is filled, not replaced: it may be a mount, or somebody's working directory.
         nearest = next(folder for folder in (target, *target.absolute().parents) if folder.exists())
-        with unfinished.folder(nearest, "export") as scratch:
+        with temp_folders.folder(nearest, "export") as scratch:
             (draft := scratch / "draft").mkdir()
             yield draft, scratch
             _refuse_if_taken(target)
@@ -32,5 +32,5 @@ def staged(target: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def _refuse_if_taken(target: Path) -> None:
-    if target.exists() and (not target.is_dir() or not all(map(unfinished.is_one, target.iterdir()))):
+    if target.exists() and (not target.is_dir() or not all(map(temp_folders.is_one, target.iterdir()))):
         raise Conflict(f"{target} exists and is not an empty folder. Remove it, or choose another --out.")

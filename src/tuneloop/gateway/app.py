@@ -7,10 +7,11 @@ from contextlib import closing
 from types import TracebackType
 from typing import Any, get_args
 
-from tuneloop import metrics, web
 from tuneloop.access import keys
-from tuneloop.errors import Invalid, NotFound, Refusal
-from tuneloop.gateway import listing
+from tuneloop.base import http, metrics
+from tuneloop.base.errors import Invalid, NotFound, Refusal
+from tuneloop.base.settings import Upstream
+from tuneloop.gateway import model_list
 from tuneloop.gateway.call import Call, Outlet, Send
 from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recorder import Recorder
@@ -18,15 +19,14 @@ from tuneloop.gateway.recording import Reason, Recording
 from tuneloop.gateway.relay import Relay
 from tuneloop.gateway.takeover import Chooser
 from tuneloop.installation import Installation
-from tuneloop.pipelines import serving
-from tuneloop.pipelines.serving import Served
+from tuneloop.pipelines import model_names
+from tuneloop.pipelines.model_names import Served
 from tuneloop.providers import upstream as upstreams
-from tuneloop.providers.dialects.apis import DIALECTS
+from tuneloop.providers.formats.apis import DIALECTS
 from tuneloop.samples import sources
-from tuneloop.settings import Upstream
-from tuneloop.takeover import fronts
-from tuneloop.takeover.fronts import Front
-from tuneloop.takeover.ledger import Route, Routing
+from tuneloop.takeover import routing
+from tuneloop.takeover.daily_totals import Route, Routing
+from tuneloop.takeover.routing import Front
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
@@ -53,8 +53,8 @@ class Gateway:
         self._recorder = Recorder(self._site.db, self._site.unsaved)
         # Read now, so that calls are answered even if the database goes away before a workspace's first.
         for workspace_id in keys.workspaces_with_keys(self._site.db):
-            fronts.by_model_name(self._site, workspace_id)
-            serving.model_names(self._site, workspace_id)
+            routing.by_model_name(self._site, workspace_id)
+            model_names.model_names(self._site, workspace_id)
             sources.gateway_consent(self._site.db, workspace_id, [], "", None)
 
     async def close(self) -> None:
@@ -67,45 +67,45 @@ class Gateway:
             await self._route(scope, receive, out)
         except Refusal as refusal:
             await out.refuse(refusal)
-        except web.HungUp:
+        except http.HungUp:
             pass
 
     async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Outlet) -> None:
         headers = _by_name(scope["headers"])
-        caller = keys.authenticate(self._site.db, web.presented_key(headers))
+        caller = keys.authenticate(self._site.db, http.presented_key(headers))
         caller.require("inference")
         path = scope["path"].rstrip("/")
         if dialect := _DIALECT_AT.get(path):
             _require_method(scope, "POST")
-            raw = await web.read_body(headers, receive)
+            raw = await http.read_body(headers, receive)
             query = scope["query_string"].decode(errors="replace")
             await self._answer(Call(caller.workspace_id, dialect, headers, query, raw), receive, out)
         elif path == _MODELS:
             _require_method(scope, "GET")
             names = [
-                *fronts.by_model_name(self._site, caller.workspace_id),
-                *serving.model_names(self._site, caller.workspace_id),
+                *routing.by_model_name(self._site, caller.workspace_id),
+                *model_names.model_names(self._site, caller.workspace_id),
             ]
-            await out.json(listing.page(list(dict.fromkeys(names))))
+            await out.json(model_list.page(list(dict.fromkeys(names))))
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
-            if name not in fronts.by_model_name(self._site, caller.workspace_id):
+            if name not in routing.by_model_name(self._site, caller.workspace_id):
                 await self._resolve(caller.workspace_id, name)
-            await out.json(listing.entry(name))
+            await out.json(model_list.entry(name))
         else:
             raise NotFound(f"The gateway has no such route. It answers {', '.join(_DIALECT_AT)} and {_MODELS}.")
 
     async def _resolve(self, workspace_id: str, name: str) -> Served | Upstream:
-        return serving.version_named(self._site, workspace_id, name) or await self._outside_pipelines(name)
+        return model_names.version_named(self._site, workspace_id, name) or await self._outside_pipelines(name)
 
     async def _outside_pipelines(self, name: str) -> Served | Upstream:
         if self._site.catalogue.find(name):  # Pinning a base model may ask the hub.
-            return await asyncio.to_thread(serving.outside_pipelines, self._site, name)
-        return serving.outside_pipelines(self._site, name)
+            return await asyncio.to_thread(model_names.outside_pipelines, self._site, name)
+        return model_names.outside_pipelines(self._site, name)
 
     async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
-        if front := fronts.by_model_name(self._site, call.workspace_id).get(call.model):
+        if front := routing.by_model_name(self._site, call.workspace_id).get(call.model):
             await self._take_over(front, call, receive, out)
         else:
             await self._hand_to(await self._resolve(call.workspace_id, call.model), call, receive, out)
@@ -134,7 +134,7 @@ class Gateway:
                     await Relay(call, target, out, recording).run(self._session)
                 else:
                     await LocalAnswer(call, target, out, recording).run(self._site.engine)
-        except web.HungUp:
+        except http.HungUp:
             await recording.miss("incomplete")
 
 
@@ -154,7 +154,7 @@ class _HangUpWatch:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self._watch.cancel()
         if self._hung_up and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
-            raise web.HungUp
+            raise http.HungUp
 
     def _begin(self) -> None:
         self._watch = asyncio.create_task(self._listen())

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuneloop import jsontext, web
-from tuneloop.errors import Invalid, Refusal
+from tuneloop.base import http, strict_json
+from tuneloop.base.errors import Invalid, Refusal
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.providers.dialects import events
-from tuneloop.providers.dialects.apis import Dialect
+from tuneloop.providers.formats import sse
+from tuneloop.providers.formats.apis import Dialect
 
 MAX_MODEL_NAME = 256
 
@@ -40,7 +40,7 @@ class Call:
     _prompt: Prompt | None = None
 
     def __post_init__(self) -> None:
-        self.body = jsontext.parse(self.raw)
+        self.body = strict_json.parse(self.raw)
         model = self.body.get("model") if isinstance(self.body, dict) else None
         if not isinstance(model, str) or not 0 < len(model) <= MAX_MODEL_NAME or not model.isprintable():
             raise Invalid(f"The body must be a JSON object whose model is a name of 1 to {MAX_MODEL_NAME} characters.")
@@ -52,9 +52,7 @@ class Call:
 
     def to(self, model: str) -> "Call":
         """The same call to another model, from now."""
-        return Call(
-            self.workspace_id, self.dialect, self.headers, self.query, events.encode(self.body | {"model": model})
-        )
+        return Call(self.workspace_id, self.dialect, self.headers, self.query, sse.encode(self.body | {"model": model}))
 
     def prompt(self) -> Prompt:
         """Raises `Invalid` where it cannot be read, which does not keep a call from being relayed."""
@@ -85,7 +83,7 @@ class Outlet:
         await self.end(body)
 
     async def json(self, value: Any, status: int = 200, headers: Iterable[Header] = ()) -> None:
-        await self.whole(status, [(b"content-type", b"application/json"), *headers], events.encode(value))
+        await self.whole(status, [(b"content-type", b"application/json"), *headers], sse.encode(value))
 
     async def refuse(self, refusal: Refusal) -> None:
         """Once a reply has begun, leaving it unended drops the connection, which is all that can still be said."""
@@ -102,10 +100,10 @@ def answered_by(label: str) -> Header:
 
 
 def _status(refusal: Refusal) -> int:
-    return _STATUS_OF_CODE.get(refusal.code) or web.status_of(refusal)
+    return _STATUS_OF_CODE.get(refusal.code) or http.status_of(refusal)
 
 
 def _error_body(refusal: Refusal) -> dict[str, Any]:
-    body, status = web.error_body(refusal), _status(refusal)
+    body, status = http.error_body(refusal), _status(refusal)
     body["error"]["type"] = _TYPE_OF_STATUS.get(status, "invalid_request_error" if status < 500 else "api_error")
     return {"type": "error"} | body

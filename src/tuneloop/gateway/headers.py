@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import aiohttp
 
-from tuneloop import web
+from tuneloop.base import http
 from tuneloop.gateway.call import Header
 
 _NEVER = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"content-length"}
@@ -16,7 +16,7 @@ _DECODED = {"gzip", "deflate", "br", "zstd"}
 
 
 def for_upstream(headers: dict[bytes, bytes]) -> dict[str, str]:
-    key = web.presented_key(headers) or b""
+    key = http.presented_key(headers) or b""
     passed = _passed(headers.items(), _NOT_UP, headers.get(b"connection", b""))
     return {name.decode(): value.decode(errors="replace") for name, value in passed if key not in value}
 

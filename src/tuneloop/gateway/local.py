@@ -2,13 +2,13 @@
 
 from contextlib import aclosing
 
-from tuneloop import jsontext
-from tuneloop.errors import Refusal, Unavailable
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Refusal, Unavailable
 from tuneloop.gateway.call import Call, Outlet, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.models import kinds
 from tuneloop.models.interface import Engine, Reply
-from tuneloop.pipelines.serving import Served
+from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Prompt
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
@@ -18,7 +18,7 @@ class LocalRequest:
     """Making one refuses whatever a local model cannot take."""
 
     def __init__(self, call: Call, *, gives_logprobs: bool = False) -> None:
-        self.prompt = Prompt(**jsontext.storable(call.prompt().to_json()))
+        self.prompt = Prompt(**strict_json.storable(call.prompt().to_json()))
         self.parameters = call.dialect.parameters.read(call.body)
         self.parameters.check(self.prompt)
         if not gives_logprobs:

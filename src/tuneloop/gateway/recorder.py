@@ -14,15 +14,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tuneloop import clock, metrics
-from tuneloop.errors import Unavailable
-from tuneloop.operations import entries
-from tuneloop.operations.entries import Entry, Miss
+from tuneloop.base import clock, metrics
+from tuneloop.base.errors import Unavailable
+from tuneloop.operations import call_records
+from tuneloop.operations.call_records import Entry, Miss
 from tuneloop.samples.capture import Prepared
 from tuneloop.store.database import Database
+from tuneloop.store.pending_calls import Unsaved
 from tuneloop.store.spool import FILE_BYTES, SpoolFile
-from tuneloop.store.unsaved import Unsaved
-from tuneloop.takeover.ledger import Routing
+from tuneloop.takeover.daily_totals import Routing
 
 PATIENCE_SECONDS = 1.0  # A call waits this long for the database,
 LONGEST_WAIT_SECONDS = 2.0  # and this long for the database and the spool together.
@@ -189,7 +189,7 @@ class Recorder:
             self._saving.start([], self._drain, self._spool.files[0], timeout)
         elif self._waiting:
             group = self._next_group()
-            save = entries.save_late if group[0].tried else entries.save
+            save = call_records.save_late if group[0].tried else call_records.save
             self._saving.start(group, save, self._db, self._spool.run, [one.entry for one in group], timeout)
 
     def _should_spool(self) -> bool:
@@ -231,16 +231,16 @@ class Recorder:
             waiting.release()
 
     def _append(self, some: list[Entry]) -> None:
-        self._spool.append([entries.encode(entry) for entry in some])
+        self._spool.append([call_records.encode(entry) for entry in some])
 
     def _drain(self, file: SpoolFile, timeout: float) -> None:
         records, damaged = self._spool.read(file)
         whole = []
         for record in records:
             with suppress(ValueError):
-                whole.append(entries.decode(record))
+                whole.append(call_records.decode(record))
         if whole:
-            entries.save_late(self._db, file.run, whole, timeout)
+            call_records.save_late(self._db, file.run, whole, timeout)
         self._spool.remove(file, damaged + len(records) - len(whole))
 
 

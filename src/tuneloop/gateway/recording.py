@@ -8,22 +8,22 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
-from tuneloop.errors import Invalid, Refusal, TooLarge, Unavailable
-from tuneloop.gateway import lanes
+from tuneloop.base.errors import Invalid, Refusal, TooLarge, Unavailable
+from tuneloop.base.ids import new_id
+from tuneloop.gateway import thread_pools
 from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.recorder import Recorder
-from tuneloop.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply
-from tuneloop.operations.entries import Miss
-from tuneloop.pipelines.serving import Served
+from tuneloop.operations.call_records import Miss
+from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.dialects.assembly import Assembly
-from tuneloop.providers.dialects.broken import why_broken
-from tuneloop.samples import capture, keys, sources
+from tuneloop.providers.formats.assembly import Assembly
+from tuneloop.providers.formats.broken_answers import why_broken
+from tuneloop.samples import capture, hashes, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
 from tuneloop.samples.schema_0001 import prompts as schema_0001
-from tuneloop.takeover.ledger import Routing
+from tuneloop.takeover.daily_totals import Routing
 
 Reason = Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
 
@@ -154,7 +154,9 @@ class Recording:
             new = await self._with_old_keys(new)
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
-            return await lanes.redacting.run(size, lambda: capture.prepare(self._site.redactor, self._site.secret, new))
+            return await thread_pools.redacting.run(
+                size, lambda: capture.prepare(self._site.redactor, self._site.secret, new)
+            )
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
         return capture.prepare(self._site.redactor, self._site.secret, new)
@@ -162,7 +164,7 @@ class Recording:
     async def _with_old_keys(self, new: NewSample) -> NewSample:
         """A database that is away must not hold up the call, nor lose it."""
         size, look_up = len(self._call.raw), partial(schema_0001.with_old_keys, self._site, new)
-        found = lanes.looking_up.run(size, look_up) if size > _INLINE_BYTES else asyncio.to_thread(look_up)
+        found = thread_pools.looking_up.run(size, look_up) if size > _INLINE_BYTES else asyncio.to_thread(look_up)
         with suppress(TimeoutError, Unavailable):
             return await asyncio.wait_for(found, _LOOK_UP_SECONDS)
         return new
@@ -193,4 +195,4 @@ def _slugs(call: Call) -> list[str]:
 
 def _identifier(call: Call, header: bytes) -> str | None:
     value = call.headers.get(header, b"").decode(errors="replace").strip()
-    return keys.digest(value) if len(value) > MAX_NAME_LENGTH else value or None
+    return hashes.digest(value) if len(value) > MAX_NAME_LENGTH else value or None

@@ -4,12 +4,12 @@ import asyncio
 
 import aiohttp
 
+from tuneloop.base.settings import Upstream
 from tuneloop.gateway import headers
 from tuneloop.gateway.call import Call, Header, Outlet, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.providers import upstream as upstreams
-from tuneloop.providers.dialects.events import EventReader
-from tuneloop.settings import Upstream
+from tuneloop.providers.formats.sse import EventReader
 
 
 class Relay:

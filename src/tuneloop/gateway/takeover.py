@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from tuneloop.errors import Invalid, Refusal
+from tuneloop.base.errors import Invalid, Refusal
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.gateway.recording import conversation_id_of
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import FieldRule
-from tuneloop.takeover import contexts, soundness
-from tuneloop.takeover.fronts import Front
-from tuneloop.takeover.ledger import Route, Routing
+from tuneloop.takeover import contexts, reply_checks
+from tuneloop.takeover.daily_totals import Route, Routing
+from tuneloop.takeover.routing import Front
 
 PATIENCE_SECONDS = 20.0
 # After a time-out, so that an engine that hangs does not make every call wait that long.
@@ -90,7 +90,7 @@ class Chooser:
             ):
                 async for piece in pieces:
                     if isinstance(piece, Reply):
-                        return await asyncio.to_thread(soundness.flaw, prompt, piece, rules) or piece
+                        return await asyncio.to_thread(reply_checks.flaw, prompt, piece, rules) or piece
         except Invalid:
             return "unsupported"
         except TimeoutError:

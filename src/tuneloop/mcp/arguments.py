@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from fastapi.routing import APIRoute
 
 from tuneloop.api.app import ROUTERS, openapi_json
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 from tuneloop.mcp.schemas import Schema, compact
 from tuneloop.mcp.transport import Request
 

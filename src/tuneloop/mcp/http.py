@@ -12,10 +12,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuneloop import jsontext, web
 from tuneloop.access import keys
 from tuneloop.api import bodies
-from tuneloop.errors import Refusal, TooLarge, Unauthenticated
+from tuneloop.base import http, strict_json
+from tuneloop.base.errors import Refusal, TooLarge, Unauthenticated
 from tuneloop.installation import Installation
 from tuneloop.mcp import server
 from tuneloop.mcp.transport import Reply, Request, Transport, broke_off
@@ -33,24 +33,24 @@ class McpOverHttp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         try:
-            keys.authenticate(self._site.db, web.presented_key(headers))
+            keys.authenticate(self._site.db, http.presented_key(headers))
             body = await bodies.read_checked(headers, receive, _check_envelope)
         except Refusal as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
-        except web.HungUp:
+        except http.HungUp:
             return
         await run_in_threadpool(server.listed)  # The first time takes a moment, and the gateway shares this loop.
         # A manager runs once, and one for each request needs no lifespan. The body has met its limit already.
         manager = StreamableHTTPSessionManager(
-            self._server, json_response=True, stateless=True, max_request_body_size=web.MAX_BODY_BYTES + len(body)
+            self._server, json_response=True, stateless=True, max_request_body_size=http.MAX_BODY_BYTES + len(body)
         )
         async with manager.run():
             await manager.handle_request(scope, bodies.replaying(body, receive), send)
 
     def _transport_for(self, context: server.Context) -> Transport:
         assert context.request is not None
-        return partial(self._call_api, web.presented_key(dict(context.request.scope["headers"])) or b"")
+        return partial(self._call_api, http.presented_key(dict(context.request.scope["headers"])) or b"")
 
     async def _call_api(self, key: bytes, request: Request) -> Reply:
         path, _, query = request.address.partition("?")
@@ -58,7 +58,7 @@ class McpOverHttp:
         headers |= {b"x-api-key": key, b"content-type": b"application/json"}
         scope: dict[str, Any] = {"type": "http", "method": request.method, "headers": list(headers.items())}
         scope |= {"path": unquote(path), "query_string": query.encode()}
-        body = b"" if request.body is None else jsontext.dump(request.body).encode()
+        body = b"" if request.body is None else strict_json.dump(request.body).encode()
         sent: list[Message] = []
 
         async def keep(message: Message) -> None:
@@ -80,7 +80,7 @@ def _check_envelope(message: Any) -> None:
     match message:
         case {"method": "tools/call", "params": {"arguments": dict()} as params}:
             message = {**message, "params": {**params, "arguments": None}}
-    if len(jsontext.dump(message)) > MAX_ENVELOPE_CHARACTERS:
+    if len(strict_json.dump(message)) > MAX_ENVELOPE_CHARACTERS:
         raise TooLarge(f"Apart from a tool's arguments, a message has at most {MAX_ENVELOPE_CHARACTERS:,} characters.")
 
 
@@ -89,5 +89,5 @@ def _refuse(refusal: Refusal) -> JSONResponse:
     code = types.PARSE_ERROR if refusal.code == "INVALID_JSON" else types.INVALID_REQUEST
     error = {"code": code, "message": refusal.message, "data": {"code": refusal.code}}
     headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, Unauthenticated) else None
-    body = jsontext.storable({"jsonrpc": "2.0", "id": None, "error": error})
-    return JSONResponse(body, web.status_of(refusal), headers)
+    body = strict_json.storable({"jsonrpc": "2.0", "id": None, "error": error})
+    return JSONResponse(body, http.status_of(refusal), headers)

@@ -10,8 +10,8 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from tuneloop import jsontext, web
-from tuneloop.errors import Refusal
+from tuneloop.base import http, strict_json
+from tuneloop.base.errors import Refusal
 from tuneloop.mcp import benchmark_tools, grader_tools, pipeline_tools, run_tools, sample_tools, training_tools
 from tuneloop.mcp.transport import Transport
 
@@ -31,7 +31,7 @@ def build(transport_for: Callable[[Context], Transport]) -> Server[Any]:
         try:
             return _result(await TOOLS[call.name].call(call.arguments or {}, transport_for(context)))
         except Refusal as refusal:
-            return _result(jsontext.dump(web.error_body(refusal)), is_error=True)
+            return _result(strict_json.dump(http.error_body(refusal)), is_error=True)
 
     return Server(
         "tuneloop",
@@ -57,4 +57,4 @@ def listed() -> dict[str, types.Tool]:
 
 def _result(text: str, *, is_error: bool = False) -> types.CallToolResult:
     # An upstream's answer can hold a lone surrogate, which could not be sent on.
-    return types.CallToolResult(content=[types.TextContent(text=jsontext.storable(text))], is_error=is_error)
+    return types.CallToolResult(content=[types.TextContent(text=strict_json.storable(text))], is_error=is_error)

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from mcp import types
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid, Refusal, Unavailable
 from tuneloop.mcp.arguments import Argument, Signature
 from tuneloop.mcp.transport import Reply, Request, Transport
 from tuneloop.samples import tags
@@ -59,7 +59,7 @@ class Tool:
         try:
             if reply.status >= 300:
                 raise self._refusal(json.loads(reply.body))
-            return jsontext.dump(self._result(reply))
+            return strict_json.dump(self._result(reply))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Unavailable(self._not_understood(reply)) from None
 
@@ -113,7 +113,7 @@ class Paged(Tool):
         if type(offset) is not int or offset < 0:
             raise Invalid("offset must be a whole number, 0 or more.")
         ((name, items),) = json.loads(await super().call({**given, "offset": None}, transport)).items()
-        return jsontext.dump({name: items[offset : offset + PAGE_SIZE], "total": len(items)})
+        return strict_json.dump({name: items[offset : offset + PAGE_SIZE], "total": len(items)})
 
 
 class Chat(Tool):

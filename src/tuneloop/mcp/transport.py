@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 
 
 @dataclass(frozen=True)

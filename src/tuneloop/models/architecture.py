@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from tuneloop.errors import Unprocessable
+from tuneloop.base.errors import Unprocessable
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 # The other kinds change with a sequence's length, so that a cached or shared prefix would be wrong.

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
-from tuneloop.ids import new_id
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
+from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer, ToolCall, tool_call
 
 
@@ -15,7 +15,7 @@ def arguments_of(call: ToolCall) -> Any:
     """The arguments as an object, or as the text that they are where that holds none."""
     text = call["function"]["arguments"]
     try:
-        arguments = jsontext.parse(text)
+        arguments = strict_json.parse(text)
     except Invalid:
         return text
     return arguments if isinstance(arguments, dict) else text
@@ -46,7 +46,7 @@ class CallForm:
             if head := self.head.match(output, end):
                 end = _end_of_object(output, head.end())
                 try:
-                    arguments = jsontext.storable(jsontext.parse(output[head.end() : end]))
+                    arguments = strict_json.storable(strict_json.parse(output[head.end() : end]))
                     calls.append(tool_call(head["name"], arguments, new_id("call")))
                 except Invalid:
                     pass

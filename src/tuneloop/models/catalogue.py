@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuneloop.errors import Refusal, Unprocessable
+from tuneloop.base.errors import Refusal, Unprocessable
+from tuneloop.base.settings import ExtraModel, Settings
 from tuneloop.models import files, kinds, memory
 from tuneloop.models.architecture import Architecture, not_trainable
 from tuneloop.models.encoder import bases
 from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, KindName
-from tuneloop.settings import ExtraModel, Settings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_DECODER = Base(DEFAULT_MODEL, "12fd25f77366fa6b3b4b768ec3050bf629380bac")

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 
 Turn = dict[str, Any]
 

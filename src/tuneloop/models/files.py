@@ -6,7 +6,7 @@ import logging
 import re
 from pathlib import Path
 
-from tuneloop.errors import Unavailable, Unprocessable
+from tuneloop.base.errors import Unavailable, Unprocessable
 from tuneloop.models.architecture import not_trainable
 from tuneloop.models.interface import Base
 

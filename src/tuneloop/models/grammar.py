@@ -7,8 +7,8 @@ import numpy as np
 from llguidance import LLMatcher
 from numpy.typing import NDArray
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.models.closed_set import Tokens
 from tuneloop.models.lark import ANY_OBJECT, Writer, unsupported, vocabulary
 from tuneloop.models.renderer import Renderer
@@ -104,7 +104,7 @@ def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | OnceCalli
         start = " | ".join([writer.value(schema), *([writer.calls(functions, several=True)] if functions else [])])
     elif prompt.tools and not functions:
         # A model that has learned to call would do so even with no tools in its prompt.
-        marker = jsontext.dump(renderer.call_form.marker)
+        marker = strict_json.dump(renderer.call_form.marker)
         writer.rules.append(f"PROSE: /(?s:.*)/ & ~(/(?s:.*)/ {marker} /(?s:.*)/)")
         start = "PROSE"
     else:

@@ -7,7 +7,7 @@ from typing import Generic, Literal, Protocol
 
 from typing_extensions import TypeVar
 
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.tasks import Task
 

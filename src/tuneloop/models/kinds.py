@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuneloop.base.settings import EngineSettings
 from tuneloop.models import memory, recipe
 from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, KindName, Method, Recipe
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Task
-from tuneloop.settings import EngineSettings
 
 _ACTIVATION_BYTES = memory.GB // 4
 _ENCODING_SECONDS_PER_BYTE = 0.0002

@@ -5,8 +5,8 @@ from typing import Any
 
 from llguidance import LLTokenizer
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.models.renderer import Renderer
 
 # Bounded, because a small model that may write spaces for ever sometimes does.
@@ -29,7 +29,7 @@ class Writer:
         self.rules: list[str] = []
 
     def grammar(self, start: str) -> str:
-        return str(jsontext.storable("\n".join([f"start: {start}", f"SPACE: /{_SPACE}/", *self.rules])))
+        return str(strict_json.storable("\n".join([f"start: {start}", f"SPACE: /{_SPACE}/", *self.rules])))
 
     def calls(self, functions: list[dict[str, Any]], *, several: bool) -> str:
         form = self._renderer.call_form
@@ -49,7 +49,7 @@ class Writer:
             return self._object_in_any_order(schema["properties"], schema.get("required", []))
         options = {"x-guidance": {"whitespace_pattern": _SPACE}}
         return self._rule(
-            f"%json {jsontext.dump((schema if isinstance(schema, dict) else {'allOf': [schema]}) | options)}"
+            f"%json {strict_json.dump((schema if isinstance(schema, dict) else {'allOf': [schema]}) | options)}"
         )
 
     def _object_in_any_order(self, properties: dict[str, Any], required: list[str]) -> str:
@@ -57,7 +57,7 @@ class Writer:
 
         The parameter of these rules has a bit for each field that has been written.
         """
-        keys = [jsontext.dump(jsontext.dump(name) + ":") for name in properties]
+        keys = [strict_json.dump(strict_json.dump(name) + ":") for name in properties]
         fields = [
             self._rule(f"{key} SPACE? {self.value(each)}") for key, each in zip(keys, properties.values(), strict=True)
         ]
@@ -78,10 +78,10 @@ class Writer:
         return f"rule{len(self.rules) - 1}"
 
     def _literal(self, text: str) -> str:
-        token = self._renderer.tokenizer.token_to_id(jsontext.storable(text))
+        token = self._renderer.tokenizer.token_to_id(strict_json.storable(text))
         if token is not None and vocabulary(self._renderer).is_special_token(token):
             return f"<[{token}]>"
-        return jsontext.dump(text) if text else ""
+        return strict_json.dump(text) if text else ""
 
 
 def _is_plain_object(schema: Any) -> bool:
@@ -94,7 +94,7 @@ def _is_plain_object(schema: Any) -> bool:
                 and isinstance(required, list)
                 and all(isinstance(name, str) and name in properties for name in required)
                 and all(isinstance(each, dict) for each in properties.values())
-                and '"$ref"' not in jsontext.dump(properties)
+                and '"$ref"' not in strict_json.dump(properties)
             )
     return False
 

@@ -11,8 +11,8 @@ from typing import Literal, Self
 
 import psutil
 
-from tuneloop.errors import Unavailable
-from tuneloop.settings import EngineSettings
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import EngineSettings
 
 GB = 2**30
 RUNTIME_BYTES = 600 * 2**20  # Torch, a tokenizer, and what the allocator keeps for reuse.

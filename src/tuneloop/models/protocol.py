@@ -8,7 +8,7 @@ import pickle
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.models.interface import AnyRecipe, Sampling, Step, TrainingJob, Weights
 from tuneloop.models.memory import Purpose
 from tuneloop.prompts.conversation import Prompt

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.models.interface import Method, Recipe
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Task
@@ -93,6 +93,6 @@ def _epochs(rows: int, distinct_answers: int, shape: Shape, method: Method) -> i
 
 def _is_structured(answer: Answer) -> bool:
     try:
-        return bool(answer.tool_calls) or isinstance(jsontext.parse(answer.text), dict | list)
+        return bool(answer.tool_calls) or isinstance(strict_json.parse(answer.text), dict | list)
     except Invalid:
         return False

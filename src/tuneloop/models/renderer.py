@@ -9,8 +9,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid, Refusal, Unprocessable
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid, Refusal, Unprocessable
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture, not_trainable
 from tuneloop.models.call_forms import COMPACT, TAGGED, arguments_of
@@ -123,7 +123,7 @@ class Renderer:
         """Lets a prompt that is far too long be refused before it is rendered."""
         characters = sum(len(message["content"]) for message in prompt.messages)
         calls = [message["tool_calls"] for message in prompt.messages if "tool_calls" in message]
-        characters += len(jsontext.dump([prompt.tools, calls]))
+        characters += len(strict_json.dump([prompt.tools, calls]))
         return max(len(prompt.messages), characters // self._longest_token)
 
     def _prompt_text(self, prompt: Prompt) -> str:
@@ -142,7 +142,7 @@ class Renderer:
     def _as_text(self, value: Any) -> Any:
         """`value`, with nothing left in it that would be read as a control token."""
         if isinstance(value, str):
-            text = jsontext.storable(value)
+            text = strict_json.storable(value)
             return self._inside_control.sub(_BREAK, text) if any(map(text.__contains__, self._controls)) else text
         if isinstance(value, dict):
             return {self._as_text(key): self._as_text(inner) for key, inner in value.items()}

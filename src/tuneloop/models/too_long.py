@@ -1,6 +1,6 @@
 """The refusal of a prompt that its model could read, but that whatever serves the model has no room for."""
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
 
 
 def too_long(prompt_tokens: int, context_tokens: int, limit: str, setting: str) -> Invalid:

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tuneloop import clock, unfinished
-from tuneloop.errors import Conflict, Invalid, Unavailable
+from tuneloop.base import clock, temp_folders
+from tuneloop.base.errors import Conflict, Invalid, Unavailable
+from tuneloop.base.settings import Settings
 from tuneloop.installation import artifacts_of
-from tuneloop.settings import Settings
 from tuneloop.store import schema, tables
 from tuneloop.store.artifacts import Artifacts, disk_faults_refused
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.rows import count
-from tuneloop.store.syncing import sync_folder
+from tuneloop.store.fsync import sync_folder
+from tuneloop.store.queries import count
 from tuneloop.store.tables import trainings
 
 FORMAT = 1
@@ -54,7 +54,7 @@ def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
         for abandoned in file.parent.glob(_LEFT_BY_THE_FIRST_RELEASE):
             shutil.rmtree(abandoned, ignore_errors=True)
         for _ in range(_TRIES):
-            with unfinished.folder(file.parent, "backup") as folder:
+            with temp_folders.folder(file.parent, "backup") as folder:
                 artifacts = artifacts_of(home, settings, folder / "copies")
                 contents = _write(db, artifacts, folder, tell)
                 with db.reading() as conn:

@@ -7,12 +7,12 @@ from typing import Literal
 
 from prometheus_client.core import GaugeMetricFamily
 
-from tuneloop import clock
-from tuneloop.errors import Unavailable
+from tuneloop.base import clock
+from tuneloop.base.errors import Unavailable
 from tuneloop.installation import Installation
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import count
+from tuneloop.store.queries import count
 from tuneloop.store.tables import notices
 from tuneloop.trainings import records
 

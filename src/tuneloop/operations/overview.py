@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
@@ -17,13 +17,14 @@ from tuneloop.samples import sources
 from tuneloop.samples.datasets import Dataset
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
-from tuneloop.takeover import fronts, ledger, status
-from tuneloop.trainings import costs, explaining, history, judging, next_step, redaction_warnings, suitability
+from tuneloop.takeover import daily_totals, routing, status
+from tuneloop.trainings import costs, explanations, history, judge_setup, method_advice, redaction_warnings
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.history import History
+from tuneloop.trainings.planning import next_step
+from tuneloop.trainings.planning.scheduler import Outlook
 from tuneloop.trainings.records import Training
-from tuneloop.trainings.starting import Outlook
 
 Activity = Literal["training", "needs_you", "serving", "paused"]
 SecondState = Literal["waiting", "training", "tested", "skipped", "held", "none"]
@@ -47,12 +48,12 @@ class Entry:
         return self.test.verdict if self.test else None
 
     @property
-    def outcome(self) -> explaining.Outcome:
-        return explaining.outcome(self.training, self.verdict)
+    def outcome(self) -> explanations.Outcome:
+        return explanations.outcome(self.training, self.verdict)
 
     @property
-    def explanation(self) -> explaining.Explanation:
-        return explaining.explain(self.training, self.history, self.verdict)
+    def explanation(self) -> explanations.Explanation:
+        return explanations.explain(self.training, self.history, self.verdict)
 
     @property
     def opponent(self) -> Training | None:
@@ -119,16 +120,16 @@ def deleted_data_notice(past: History) -> str | None:
 def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
     found = [*_faults(site, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
-    found.append(suitability.test_warning(conn, past.pipeline))
+    found.append(method_advice.test_warning(conn, past.pipeline))
     if setup.test.min_agreement or setup.test.rubric:
-        found.append(judging.doubt(conn, past.pipeline, judging.terms_of(site, conn, past.pipeline)))
+        found.append(judge_setup.doubt(conn, past.pipeline, judge_setup.terms_of(site, conn, past.pipeline)))
     try:
         policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
     except Refusal as unreachable:
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
-    if front := fronts.load(site, conn, past.pipeline):
-        found += status.warnings(front, ledger.tallies(conn, past.pipeline.id))
+    if front := routing.load(site, conn, past.pipeline):
+        found += status.warnings(front, daily_totals.tallies(conn, past.pipeline.id))
     return [
         *filter(None, found),
         *redaction_warnings.of(site, conn, past.pipeline),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 
 # Does some of the work, and says whether there may be more to do at once.
 Step = Callable[[], object]

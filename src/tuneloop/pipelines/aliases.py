@@ -6,10 +6,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import Conflict, Invalid, NotFound
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict, Invalid, NotFound
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import count, upsert
+from tuneloop.store.queries import count, upsert
 from tuneloop.store.tables import aliases, trainings
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}")

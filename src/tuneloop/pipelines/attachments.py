@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from tuneloop import clock
-from tuneloop.errors import Conflict, Invalid, NotFound
-from tuneloop.evaluation import benchmarks, leaving_out, policies
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict, Invalid, NotFound
+from tuneloop.evaluation import benchmark_exclusions, benchmarks, policies
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import upsert
+from tuneloop.store.queries import upsert
 from tuneloop.store.tables import attachments
 
 MAX_ATTACHED = 16
@@ -76,7 +76,7 @@ def retire_benchmark(conn: Connection, benchmark: Benchmark, actor: str) -> Benc
     for pipeline in records.of_workspace(conn, benchmark.workspace_id):
         if benchmark in attached(conn, pipeline):
             _detach(conn, pipeline, benchmark, actor)
-    leaving_out.erase_orphans(conn, benchmark.id)
+    benchmark_exclusions.erase_orphans(conn, benchmark.id)
     return benchmarks.retire(conn, benchmark, actor)
 
 

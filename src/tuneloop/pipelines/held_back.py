@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tuneloop.samples import keys
+from tuneloop.samples import hashes
 
 T = TypeVar("T")
 
@@ -112,7 +112,7 @@ def first_need(first_train: int, percent: int, floor: int) -> int:
 
 def draw_of(conversation: str) -> str:
     """Free conversations are held back in this order, which goes by their content and so is repeatable."""
-    return keys.digest(conversation)
+    return hashes.digest(conversation)
 
 
 def choose(in_order: Iterable[tuple[T, int]], count: int, least: int = 1) -> list[T]:

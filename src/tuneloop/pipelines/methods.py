@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.models.interface import Example, Method
 from tuneloop.prompts.conversation import Answer
-from tuneloop.samples import keys
+from tuneloop.samples import hashes
 from tuneloop.samples.pairs import Pair
-from tuneloop.samples.reading import Sample
-from tuneloop.store.rows import to_json
+from tuneloop.samples.records import Sample
+from tuneloop.store.queries import to_json
 
 Lack = Literal["bad", "no_pair", "no_answer", "no_grader", "fails_graders"]
 
@@ -36,7 +36,7 @@ class Teaching:
     @cached_property
     def key(self) -> str:
         scoring = [to_json(replace(grader, name="")) for grader in self.graders]
-        return keys.digest(jsontext.dump([self.method, scoring]))
+        return hashes.digest(strict_json.dump([self.method, scoring]))
 
     def repeats(self, method: Method, reward: Sequence[Grader]) -> bool:
         """Whether a training on these terms made the same lessons of the samples."""
@@ -100,7 +100,7 @@ def teaches(method: Method, taught: Example) -> bool:
 
 
 def _with_rejected(method: Method, sample: Sample, right: Example, its_key: str | None, pair: Pair | None) -> Example:
-    if method == "kto" and sample.answer and keys.answer_key(right.answer) != keys.answer_key(sample.given):
+    if method == "kto" and sample.answer and hashes.answer_key(right.answer) != hashes.answer_key(sample.given):
         return replace(right, rejected=sample.given)
     if method == "dpo" and pair:
         answers: dict[str | None, Answer]

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from tuneloop.errors import Refusal, Unprocessable
+from tuneloop.base.errors import Refusal, Unprocessable
 from tuneloop.models import kinds
 from tuneloop.models.catalogue import DEFAULT_DECODER, Catalogue
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.models.interface import Base
-from tuneloop.pipelines.setup import Setup
+from tuneloop.pipelines.settings import Setup
 from tuneloop.prompts.tasks import Task
 
 _TOO_EARLY = (

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tuneloop.pipelines.held_back import Links, Placed
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import insert_all
+from tuneloop.store.queries import insert_all
 from tuneloop.store.tables import placements
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import NotFound
-from tuneloop.pipelines.setup import Setup
+from tuneloop.base import clock
+from tuneloop.base.errors import NotFound
+from tuneloop.pipelines.settings import Setup
 from tuneloop.samples.sources import MODEL_PREFIX
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import from_json
+from tuneloop.store.queries import from_json
 from tuneloop.store.tables import pipelines
 
 _EXISTS = pipelines.c.deleted_at.is_(None)

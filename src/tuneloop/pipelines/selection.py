@@ -7,7 +7,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base, Example, Method
@@ -23,15 +23,15 @@ from tuneloop.samples import (
     filters,
     overriding,
     pairs,
-    reading,
-    tallied,
-    unusable,
+    tallies,
+    unusable_answers,
 )
+from tuneloop.samples import records as reading
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.samples.pairs import Pair
 from tuneloop.store import secret
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches
+from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
 from tuneloop.store.tables import benchmarks, feedback, samples, trainings
 
@@ -125,7 +125,7 @@ def benchmark_ids(conn: Connection, pipeline: Pipeline) -> list[str]:
 
 
 def candidate_seqs(site: Installation, conn: Connection, pipeline: Pipeline) -> Iterable[int]:
-    return conn.execute(sa.select(samples.c.seq).where(tallied.narrowed(_is_candidate(site, conn, pipeline)))).scalars()
+    return conn.execute(sa.select(samples.c.seq).where(tallies.narrowed(_is_candidate(site, conn, pipeline)))).scalars()
 
 
 def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]) -> list[Candidate]:
@@ -141,7 +141,7 @@ def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: 
     found = {row["id"]: _candidate(row, keyed_by, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
     for batch in batches(row["id"] for row in rows if _is_unchecked(row, paired.get(row["id"]))):
         for sample_id, sample in reading.by_ids(conn, batch).items():
-            if unusable.would_be_taught(sample, paired.get(sample_id)):
+            if unusable_answers.would_be_taught(sample, paired.get(sample_id)):
                 found[sample_id] = replace(found[sample_id], flaw="unusable_answer", authority=0)
     unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
     for batch in batches(unread):

@@ -9,8 +9,8 @@ from typing import Any, NotRequired
 # Before Python 3.12, pydantic reads only this TypedDict.
 from typing_extensions import TypedDict
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 
 ROLES = {
     "system": "system",
@@ -92,18 +92,18 @@ class Answer:
 
 def tool_call(name: str, arguments: Any, call_id: str) -> ToolCall:
     # Arguments that are already text stay as they are: encoding them again would teach escaped JSON.
-    text = arguments if isinstance(arguments, str) else jsontext.dump({} if arguments is None else arguments)
+    text = arguments if isinstance(arguments, str) else strict_json.dump({} if arguments is None else arguments)
     return ToolCall(id=call_id, type="function", function=Function(name=name, arguments=text or "{}"))
 
 
 def freeform_arguments(text: str) -> str:
-    return jsontext.dump({"input": text})
+    return strict_json.dump({"input": text})
 
 
 def check_lengths(fields: dict[str, Any], *names: str) -> None:
     for name in names:
         if isinstance(fields.get(name), list) and len(fields[name]) > MAX_LISTED:
-            raise jsontext.TooMany(f"{name} has more than {MAX_LISTED:,} entries. Send fewer.")
+            raise strict_json.TooMany(f"{name} has more than {MAX_LISTED:,} entries. Send fewer.")
 
 
 def read_prompt(fields: dict[str, Any]) -> Prompt:

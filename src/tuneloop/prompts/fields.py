@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.prompts.conversation import Answer
 
 Path = tuple[str, ...]  # The keys that lead to a value, through nested objects.
@@ -43,7 +43,7 @@ def read_json(text: str) -> Any:
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     try:
-        return jsontext.parse(text) if text.startswith(("{", "[")) else None
+        return strict_json.parse(text) if text.startswith(("{", "[")) else None
     except Invalid:
         return None
 

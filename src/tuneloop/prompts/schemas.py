@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.fields import Path
 
@@ -40,7 +40,7 @@ class Schema:
                 found.append(node["const"])
             elif node.get("type") != "null":
                 return None
-        return frozenset(map(jsontext.dump, found)) or None
+        return frozenset(map(strict_json.dump, found)) or None
 
     def _at(self, path: Path) -> list[Node]:
         nodes = self._branches([self._root])

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.prompts import labels, spans
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import FieldKind
@@ -123,7 +123,7 @@ class Reader:
 
 
 def _key(value: Any) -> str:
-    return labels.key(value) if isinstance(value, str) else jsontext.dump(value)
+    return labels.key(value) if isinstance(value, str) else strict_json.dump(value)
 
 
 def _has_levelled_off(counts: Counter[str], once: int) -> bool:

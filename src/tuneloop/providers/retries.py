@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.models.interface import Interrupted
 
 T = TypeVar("T")

@@ -11,14 +11,14 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from tuneloop import clock, open_files
-from tuneloop.errors import Invalid, TooLarge, Unavailable
+from tuneloop.base import clock, open_files
+from tuneloop.base.errors import Invalid, TooLarge, Unavailable
+from tuneloop.base.settings import Upstream
 from tuneloop.models.interface import Interrupted, Reply, Sampling
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.providers.dialects import events
-from tuneloop.providers.dialects.apis import CHAT, DIALECTS, MESSAGES, Dialect
+from tuneloop.providers.formats import sse
+from tuneloop.providers.formats.apis import CHAT, DIALECTS, MESSAGES, Dialect
 from tuneloop.providers.retries import CHECK_SECONDS, Retries
-from tuneloop.settings import Upstream
 
 # The most of one reply, or of one event of a stream, that is held in memory.
 MAX_HELD_BYTES = 32 * 2**20
@@ -104,7 +104,7 @@ def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retr
 
 def _ask_once(upstream: Upstream, dialect: Dialect, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
     heard = dialect.assembly(MAX_HELD_BYTES, request)
-    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, dialect, events.encode(request)))))
+    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, dialect, sse.encode(request)))))
     try:
         answer = heard.answer()
     except (Invalid, TooLarge):

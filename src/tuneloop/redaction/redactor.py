@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction import fields, marks, mentions
 from tuneloop.redaction.mentions import Mentions
 from tuneloop.redaction.scanner import Found, Scanner
 from tuneloop.redaction.walk import Walk
-from tuneloop.settings import RedactionSettings
 
 T = TypeVar("T")
 

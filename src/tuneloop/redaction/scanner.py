@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import re2
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.redaction import (
     accounts,
     addresses,
@@ -26,7 +27,6 @@ from tuneloop.redaction import (
 )
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.rules import OPTIONS, Span
-from tuneloop.settings import RedactionSettings
 
 # Where two rules want the same text, the earlier one has it.
 _RULES = [

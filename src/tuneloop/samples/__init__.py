@@ -1,1 +1,1 @@
-"""Samples: capture, feedback, tags, datasets, import and export."""
+"""Samples: capture, feedback, tags, filters and datasets."""

@@ -7,16 +7,16 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from tuneloop import clock, jsontext
-from tuneloop.errors import Conflict, Invalid, NotFound, TooLarge
-from tuneloop.ids import new_id
+from tuneloop.base import clock, strict_json
+from tuneloop.base.errors import Conflict, Invalid, NotFound, TooLarge
+from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.samples import pairs
 from tuneloop.samples.feedback import MAX_FEEDBACK_BYTES
 from tuneloop.samples.pairs import RANK, Scorer
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import to_json
+from tuneloop.store.queries import to_json
 from tuneloop.store.tables import alternatives, sample_texts
 
 MAX_ALTERNATIVES = 8
@@ -49,7 +49,7 @@ class Alternative:
 def check(answer: Answer, *notes: str | None) -> None:
     if not answer:
         raise Invalid("An alternative needs an answer: send completion or tool_calls.")
-    if len(jsontext.dump([answer.to_json(), notes]).encode(errors="replace")) > MAX_FEEDBACK_BYTES:
+    if len(strict_json.dump([answer.to_json(), notes]).encode(errors="replace")) > MAX_FEEDBACK_BYTES:
         raise TooLarge(f"An alternative is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
 
 

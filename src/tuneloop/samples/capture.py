@@ -7,18 +7,18 @@ from typing import Any, Literal
 
 import pydantic_core
 
-from tuneloop import clock, jsontext
-from tuneloop.errors import Invalid, TooLarge
-from tuneloop.ids import new_id
+from tuneloop.base import clock, strict_json
+from tuneloop.base.errors import Invalid, TooLarge
+from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
-from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor, SampleRedactor
-from tuneloop.samples import conversation_ids, feedback, keys, kinds, pairs, repeats, tags
+from tuneloop.samples import conversation_ids, duplicate_calls, feedback, hashes, pairs, tags, writes
 from tuneloop.samples.feedback import NewFeedback
-from tuneloop.samples.keys import PromptKeys, StoredAnswer
+from tuneloop.samples.hashes import PromptKeys, StoredAnswer
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import insert_all
+from tuneloop.store.queries import insert_all
 from tuneloop.store.secret import Secret
 
 Origin = Literal["captured", "imported"]
@@ -96,13 +96,15 @@ def _rows(
 
     its_tags = tags.read(parts, new.tags, new.attributes)
     # Without marks, the redacted prompt is the real one made storable.
-    plain_keys = keys.prompt_keys(Prompt(**jsontext.storable(new.prompt.to_json())) if prompt.marks else prompt.value)
+    plain_keys = hashes.prompt_keys(
+        Prompt(**strict_json.storable(new.prompt.to_json())) if prompt.marks else prompt.value
+    )
     now, prompt_keys = clock.now(), new.prompt_keys or plain_keys.keyed(secret)
-    given = StoredAnswer(keys.keyed_answer(secret, real_answer), answer.value, answer.marks)
+    given = StoredAnswer(hashes.keyed_answer(secret, real_answer), answer.value, answer.marks)
     sample = {
         "id": sample_id,
         "workspace_id": new.workspace_id,
-        "source": jsontext.storable(new.source),
+        "source": strict_json.storable(new.source),
         "origin": new.origin,
         "model": model.value,
         "answered_by": new.answered_by,
@@ -151,12 +153,12 @@ def _rows(
 
 def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
     """Returns the IDs that were new. A repeat is skipped, even that of a deleted sample: a retry undoes no erasure."""
-    fresh, aliases = repeats.sift(conn, prepared)
-    kinds.insert(conn, [one.sample for one in fresh])
+    fresh, aliases = duplicate_calls.sift(conn, prepared)
+    writes.insert(conn, [one.sample for one in fresh])
     insert_all(conn, tables.sample_texts, [one.text for one in fresh])
     insert_all(conn, tables.sample_tags, [row for one in fresh for row in one.tags])
     insert_all(conn, tables.feedback, [one.feedback for one in fresh if one.feedback])
-    repeats.add_aliases(conn, aliases)
+    duplicate_calls.add_aliases(conn, aliases)
     return [one.id for one in fresh]
 
 
@@ -174,15 +176,15 @@ def searchable(prompt: Prompt, *answers: Answer) -> str:
     texts = []
     for message in (*prompt.messages, *(answer.to_message() for answer in answers)):
         texts += [message["content"], *map(call_as_text, message.get("tool_calls", []))]
-    return keys.fold("\n".join(texts))
+    return hashes.fold("\n".join(texts))
 
 
 def _repeat_ids(secret: Secret, new: NewSample, answer: Answer) -> tuple[str | None, list[str]]:
     if not new.request_id:
         return None, []
-    identity = repeats.identity_of_call(new.request_id, new.prompt, answer)
-    repeat_id, *replaced = repeats.ids_for(secret, new.workspace_id, new.source, identity)
-    return repeat_id, [*replaced, repeats.unkeyed_id(new.workspace_id, new.source, new.request_id)]
+    identity = duplicate_calls.identity_of_call(new.request_id, new.prompt, answer)
+    repeat_id, *replaced = duplicate_calls.ids_for(secret, new.workspace_id, new.source, identity)
+    return repeat_id, [*replaced, duplicate_calls.unkeyed_id(new.workspace_id, new.source, new.request_id)]
 
 
 def _searchable_correction(feedback_row: dict[str, Any] | None) -> str:
@@ -201,7 +203,7 @@ def call_as_text(call: ToolCall) -> str:
     name, arguments = call["function"]["name"], call["function"]["arguments"]
     try:
         # Providers escape what is not ASCII, and nobody searches for the escapes.
-        return f"{name} {arguments} {jsontext.storable(jsontext.dump(jsontext.parse(arguments)))}"
+        return f"{name} {arguments} {strict_json.storable(strict_json.dump(strict_json.parse(arguments)))}"
     except Invalid:
         return f"{name} {arguments}"
 
@@ -220,7 +222,7 @@ def _bytes(value: Any) -> int:
     try:
         return len(pydantic_core.to_json(value))  # Several times as fast as `json`, but it refuses a lone surrogate.
     except pydantic_core.PydanticSerializationError:
-        return len(jsontext.dump(jsontext.storable(value)).encode())
+        return len(strict_json.dump(strict_json.storable(value)).encode())
 
 
 def _added(*counts: Mapping[str, int]) -> dict[str, int]:

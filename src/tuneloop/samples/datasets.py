@@ -7,13 +7,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import Conflict, NotFound
-from tuneloop.ids import new_id
-from tuneloop.samples import keys
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict, NotFound
+from tuneloop.base.ids import new_id
+from tuneloop.samples import hashes
 from tuneloop.samples.filters import Definition, Where
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import count
+from tuneloop.store.queries import count
 from tuneloop.store.tables import datasets
 
 
@@ -46,7 +46,7 @@ def get_all(conn: Connection, workspace_id: str, dataset_ids: Sequence[str]) -> 
 
 def named_like(conn: Connection, workspace_id: str, text: str) -> list[Dataset]:
     """The most recently changed first."""
-    return _load(conn, workspace_id, datasets.c.folded_name.contains(keys.fold(text), autoescape=True))
+    return _load(conn, workspace_id, datasets.c.folded_name.contains(hashes.fold(text), autoescape=True))
 
 
 def create(conn: Connection, workspace_id: str, name: str, definition: Definition, actor: str) -> Dataset:
@@ -73,7 +73,7 @@ def delete(conn: Connection, dataset: Dataset) -> None:
 
 
 def _columns(conn: Connection, workspace_id: str, dataset_id: str, name: str, definition: Definition) -> dict[str, Any]:
-    folded = keys.fold(name)
+    folded = hashes.fold(name)
     others = (datasets.c.workspace_id == workspace_id, datasets.c.id != dataset_id)
     if count(conn, datasets, *others, datasets.c.folded_name == folded):
         raise Conflict("Another dataset has this name. Choose a different one.", "DATASET_NAME_TAKEN")

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid, TooLarge
-from tuneloop.ids import new_id
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid, TooLarge
+from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction.redactor import SampleRedactor
-from tuneloop.samples import keys, validation
-from tuneloop.samples.keys import StoredAnswer
+from tuneloop.samples import answer_validation, hashes
+from tuneloop.samples.hashes import StoredAnswer
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches
+from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
 from tuneloop.store.tables import feedback
 
@@ -66,11 +66,11 @@ def check_correction(prompt: Prompt, answer: Answer, new: NewFeedback) -> None:
     """Before redaction, which changes what a schema would check."""
     if new.verdict in ("corrected", "gold") and (right_answer := without_reasoning(new.correction or Answer())):
         _check_size(new)
-        validation.check(prompt, answer, right_answer, "correction")
+        answer_validation.check(prompt, answer, right_answer, "correction")
 
 
 def _check_size(new: NewFeedback) -> None:
-    text = jsontext.dump([new.notes, (new.correction or Answer()).to_json()])
+    text = strict_json.dump([new.notes, (new.correction or Answer()).to_json()])
     if len(text.encode(errors="replace")) > MAX_FEEDBACK_BYTES:
         raise TooLarge(f"Feedback is at most {MAX_FEEDBACK_BYTES // 2**20} MB. Shorten it.")
 
@@ -113,7 +113,7 @@ def prepare(
     }
     row |= {"given_by": new.given_by, "outranked": False}
     standing = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
-    key = keys.further_answer(secret, right_answer, correction, answers)
+    key = hashes.further_answer(secret, right_answer, correction, answers)
     right = StoredAnswer(key, correction.value, correction.marks) if gives_answer else answers[0]
     return row | {"content": content, "created_at": at}, standing | answer_columns(right)
 
@@ -123,7 +123,7 @@ def answer_columns(stored: StoredAnswer) -> dict[str, Any]:
 
 
 def size_of(answer: Answer) -> int:
-    return len(answer.text.encode()) + (len(jsontext.dump(answer.tool_calls).encode()) if answer.tool_calls else 0)
+    return len(answer.text.encode()) + (len(strict_json.dump(answer.tool_calls).encode()) if answer.tool_calls else 0)
 
 
 def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Feedback]]:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import sqlalchemy as sa
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from tuneloop.errors import Invalid
-from tuneloop.samples import capture, keys, tags
+from tuneloop.base.errors import Invalid
+from tuneloop.samples import capture, hashes, tags
 from tuneloop.samples.capture import Origin
 from tuneloop.samples.feedback import Standing
 from tuneloop.store.tables import (
@@ -152,7 +152,7 @@ JUDGED: dict[str, Where] = {
 def search_text(text: str) -> str:
     if len(text) not in SEARCH_LENGTHS:
         raise Invalid(f"Search for {SEARCH_LENGTHS[0]} to {SEARCH_LENGTHS[-1]} characters.")
-    return keys.fold(text).replace("\0", "\ufffd")
+    return hashes.fold(text).replace("\0", "\ufffd")
 
 
 def in_workspace(workspace_id: str) -> Where:

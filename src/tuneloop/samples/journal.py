@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.store import turns
+from tuneloop.base import clock
+from tuneloop.store import batched_writes
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.rows import count, insert_all
+from tuneloop.store.queries import count, insert_all
 from tuneloop.store.tables import Moment, journal, samples
 
 KEPT = timedelta(hours=1)
@@ -61,4 +61,6 @@ def prune(db: Database, read_up_to: Position) -> None:
         keep_from = min(conn.execute(recent).scalar() or read_up_to.seq, read_up_to.seq)
         first = conn.execute(sa.select(sa.func.min(journal.c.seq))).scalar() or keep_from
     ends = [(min(start + _PRUNED_AT_A_TIME, keep_from), 0) for start in range(first, keep_from, _PRUNED_AT_A_TIME)]
-    turns.write(db, ends, lambda conn, end: conn.execute(journal.delete().where(journal.c.seq < end)), quiet=True)
+    batched_writes.write(
+        db, ends, lambda conn, end: conn.execute(journal.delete().where(journal.c.seq < end)), quiet=True
+    )

@@ -1,8 +1,8 @@
 """Whether new feedback takes the place of what a sample has. Nobody replaces a correction without having seen it."""
 
-from tuneloop.errors import Conflict
+from tuneloop.base.errors import Conflict
 from tuneloop.samples.feedback import Feedback, Giver, Standing
-from tuneloop.samples.reading import Sample
+from tuneloop.samples.records import Sample
 
 
 class Corrected(Conflict):

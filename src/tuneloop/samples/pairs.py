@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from tuneloop.samples import kinds
+from tuneloop.samples import writes
 from tuneloop.samples.passing import TIE_BAND, passes, reaches
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import alternatives, samples
@@ -72,4 +72,4 @@ def update(conn: Connection, sample_id: str, columns: Mapping[str, Any]) -> None
     """Writes `columns` on the sample, and with them whether it now has a pair."""
     if row := conn.execute(samples.select().where(samples.c.id == sample_id)).mappings().first():
         pair = of_rows(conn, [{**row, **columns}])[sample_id]
-        kinds.update(conn, sample_id, {**columns, "paired": pair is not None})
+        writes.update(conn, sample_id, {**columns, "paired": pair is not None})

@@ -8,12 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import Conflict, Invalid
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict, Invalid
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.samples import keys, tags
+from tuneloop.samples import hashes, tags
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.rows import upsert
+from tuneloop.store.queries import upsert
 from tuneloop.store.tables import pipelines, sources
 
 DEFAULT_RETENTION_DAYS = 30
@@ -51,7 +51,7 @@ class Source:
         if self.sample_rate >= 1:
             return True
         opening = next((m["content"] for m in prompt.messages if m["role"] == "user"), "") if prompt else ""
-        drawn = keys.digest(f"{self.name}\0{conversation_id or opening}")
+        drawn = hashes.digest(f"{self.name}\0{conversation_id or opening}")
         return bool(int(drawn, 16) < self.sample_rate * 16 ** len(drawn))
 
 

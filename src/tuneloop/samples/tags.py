@@ -8,12 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop.errors import Invalid, NotFound
+from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.redaction.redactor import Redactor, SampleRedactor
-from tuneloop.samples import kinds
+from tuneloop.samples import writes
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches, upsert
+from tuneloop.store.queries import batches, upsert
 from tuneloop.store.tables import is_attribute, sample_tags
 
 TAG = "tag"
@@ -137,7 +137,7 @@ def in_use(conn: Connection, workspace_id: str) -> list[TagUse]:
 def _summarise(conn: Connection, sample_id: str) -> None:
     present = of_samples(conn, [sample_id])[sample_id]
     _check_count(len(present))
-    kinds.update(conn, sample_id, {"tags": summary(present)})
+    writes.update(conn, sample_id, {"tags": summary(present)})
 
 
 def _check_count(tags: int) -> None:

@@ -9,11 +9,11 @@ from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.prompts.conversation import Answer
-from tuneloop.providers.dialects.reasoning import without_reasoning
-from tuneloop.samples import alternatives, editing, keys, reading, validation
+from tuneloop.providers.formats.reasoning import without_reasoning
+from tuneloop.samples import actions, alternatives, answer_validation, hashes, records
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer
-from tuneloop.samples.reading import Sample
+from tuneloop.samples.records import Sample
 from tuneloop.scoring import ownership
 from tuneloop.store.database import Connection
 
@@ -52,7 +52,7 @@ def save(conn: Connection, sample_id: str, grades: Grades) -> None:
 
 def grade_sample(site: Installation, workspace_id: str, sample_id: str, named: Sequence[str] | None) -> Grades:
     with site.db.reading() as conn:
-        sample = reading.get(conn, workspace_id, sample_id)
+        sample = records.get(conn, workspace_id, sample_id)
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, named), sample)
     grades = work_out(site, chosen, sample)
     if grades.own:
@@ -68,15 +68,15 @@ def post_alternative(
     answer = without_reasoning(answer)
     alternatives.check(answer, given.reason if given else None)
     with site.db.reading() as conn:
-        sample = reading.get(conn, workspace_id, sample_id)
+        sample = records.get(conn, workspace_id, sample_id)
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
     _check_unless_worst(sample, answer, given)
     reason = given and given.reason
-    redacted, reason = editing.redact_for(site, sample, lambda parts: (parts.answer(answer), parts.json(reason).value))
+    redacted, reason = actions.redact_for(site, sample, lambda parts: (parts.answer(answer), parts.json(reason).value))
     given = given and replace(given, reason=reason)
     found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
     with site.db.writing() as conn:
-        key = keys.further_answer(site.secret, answer, redacted, reading.get(conn, workspace_id, sample_id).answers)
+        key = hashes.further_answer(site.secret, answer, redacted, records.get(conn, workspace_id, sample_id).answers)
         added = alternatives.add(conn, sample_id, key, redacted, model and site.redactor.name(model).value)
         if found:
             alternatives.rate(conn, added, rating(site, found, "person" if given else "grader"))
@@ -88,7 +88,7 @@ def score_alternative(
 ) -> Alternative:
     """With a person's score."""
     with site.db.reading() as conn:
-        sample = reading.get(conn, workspace_id, sample_id)
+        sample = records.get(conn, workspace_id, sample_id)
         answer = alternatives.get(conn, sample_id, alternative_id).answer
     _check_unless_worst(sample, answer, given)
     theirs = rating(site, given, "person")
@@ -100,4 +100,4 @@ def score_alternative(
 def _check_unless_worst(sample: Sample, answer: Answer, given: Score | None) -> None:
     """One that a person scores 0 can only show what not to say, and a broken answer does that well."""
     if given is None or given.value > 0:
-        validation.check(sample.prompt, sample.answer, answer, "alternative")
+        answer_validation.check(sample.prompt, sample.answer, answer, "alternative")

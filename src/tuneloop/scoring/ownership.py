@@ -8,8 +8,8 @@ from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.graders.records import ScopedGrader
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
-from tuneloop.samples import filters, reading
-from tuneloop.samples.reading import Sample
+from tuneloop.samples import filters, records
+from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
 
 
@@ -40,5 +40,5 @@ def of_sample(conn: Connection, chosen: Sequence[OwnedGrader], sample: Sample) -
 def _owners(conn: Connection, sample: Sample, pipeline_ids: set[str]) -> set[str]:
     """A sample has one grade. So the pipeline that it was sent to comes before one that selects it among others."""
     known = [one for one in pipelines.of_workspace(conn, sample.workspace_id) if one.id in pipeline_ids]
-    sent_to = {one.id for one in known if reading.matches(conn, sample.id, filters.with_any_tag([one.slug]))}
-    return sent_to or {one.id for one in known if reading.matches(conn, sample.id, selection.where(conn, one))}
+    sent_to = {one.id for one in known if records.matches(conn, sample.id, filters.with_any_tag([one.slug]))}
+    return sent_to or {one.id for one in known if records.matches(conn, sample.id, selection.where(conn, one))}

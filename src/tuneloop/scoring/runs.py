@@ -9,16 +9,16 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import Conflict, NotFound, Unprocessable
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict, NotFound, Unprocessable
+from tuneloop.base.ids import new_id
 from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.rubrics import Rubric
-from tuneloop.ids import new_id
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.passing import PASS
 from tuneloop.scoring.ownership import OwnedGrader
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page, count, from_json, insert_all, to_json
+from tuneloop.store.queries import Page, count, from_json, insert_all, to_json
 from tuneloop.store.tables import run_items, runs
 
 Kind = Literal["scoring", "alternatives"]

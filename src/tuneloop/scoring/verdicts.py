@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuneloop.errors import Conflict, Unprocessable
-from tuneloop.evaluation import agreement
+from tuneloop.base.errors import Conflict, Unprocessable
+from tuneloop.evaluation import judge_agreement
 from tuneloop.evaluation.judges.llm import Briefing
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.samples import reading
-from tuneloop.samples.reading import Sample
+from tuneloop.samples import records
+from tuneloop.samples.records import Sample
 from tuneloop.scoring import runs
 from tuneloop.scoring.runs import Item, Outcome, Run
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import Page
+from tuneloop.store.queries import Page
 
 UNREADABLE = "The judge's reply had no mark for every dimension."
 
@@ -52,7 +52,7 @@ def record(site: Installation, conn: Connection, run: Run, item: Item, found: Sc
     outcome = Outcome(site.redactor.json(found.reason).value, found.dimensions)
     if settled := runs.settle(conn, item, found.value, outcome):
         rubric = run.task.rubric.unpinned if run.task.outside else run.task.rubric
-        agreement.record(conn, rubric, item.sample_id, found.value)
+        judge_agreement.record(conn, rubric, item.sample_id, found.value)
     return settled
 
 
@@ -62,7 +62,7 @@ def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[Item
     if run.state != "running":
         return Page([], 0)
     pending = runs.items(conn, run, "pending", limit, offset)
-    samples = reading.by_ids(conn, [item.sample_id for item in pending.items])
+    samples = records.by_ids(conn, [item.sample_id for item in pending.items])
     return Page([(item, prompt_for(run, samples[item.sample_id])) for item in pending.items], pending.total)
 
 
@@ -72,7 +72,7 @@ def post(site: Installation, workspace_id: str, run_id: str, posted: Sequence[Po
         run = runs.get(conn, workspace_id, run_id)
         _require_outside(run)
         items = runs.items_at(conn, run, [one.item_id for one in posted])
-        samples = reading.by_ids(conn, [item.sample_id for item in items.values()])
+        samples = records.by_ids(conn, [item.sample_id for item in items.values()])
     for index, one in enumerate(posted):
         _check(run, one, f"verdicts.{index}")
     known = [(items[one.item_id], one) for one in posted if one.item_id in items]

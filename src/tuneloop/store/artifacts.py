@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuneloop import open_files
-from tuneloop.errors import Unavailable
+from tuneloop.base import open_files
+from tuneloop.base.errors import Unavailable
 from tuneloop.store import checksums
-from tuneloop.store.syncing import sync_folder
+from tuneloop.store.fsync import sync_folder
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import fsspec
 
-from tuneloop.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Invalid, Refusal, Unavailable
 from tuneloop.store import checksums
 from tuneloop.store.artifacts import Artifacts, Sealed, disk_faults_refused, is_full
-from tuneloop.store.syncing import sync_files_in, sync_folder
+from tuneloop.store.fsync import sync_files_in, sync_folder
 
 _CHECKPOINT = "checkpoint.safetensors"
 # Whoever needs the storage tries again by itself, and meanwhile says why it waits.

@@ -4,9 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
-from tuneloop import open_files
-from tuneloop.errors import Unavailable
-from tuneloop.store.syncing import sync_files_in
+from tuneloop.base import open_files
+from tuneloop.base.errors import Unavailable
+from tuneloop.store.fsync import sync_files_in
 
 FILE = "checksums.json"
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from tuneloop import jsontext
-from tuneloop.errors import Unavailable
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Unavailable
 from tuneloop.store import tables
 
 Connection = sa.Connection
@@ -34,7 +34,7 @@ class Database(ABC):
         self.name = name  # For messages, and so without a password.
         self.engine = sa.create_engine(
             url,
-            json_serializer=jsontext.dump,
+            json_serializer=strict_json.dump,
             json_deserializer=json.loads,
             hide_parameters=True,  # An error in the log must not quote a sample.
             max_overflow=-1,

@@ -11,7 +11,7 @@ import psycopg
 import sqlalchemy as sa
 from psycopg import sql
 
-from tuneloop.errors import Invalid, Unavailable
+from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.store.database import REMEMBER_SECONDS, Connection, Database
 
 # The operator's own, in the URL, outrank these. They make a server that has vanished an error within seconds.

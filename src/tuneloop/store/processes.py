@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import count
+from tuneloop.store.queries import count
 from tuneloop.store.tables import processes
 
 BEAT_SECONDS = 2.0

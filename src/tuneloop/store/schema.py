@@ -10,11 +10,11 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from tuneloop.errors import Conflict, Unavailable
-from tuneloop.store import copying
+from tuneloop.base.errors import Conflict, Unavailable
+from tuneloop.store import table_copy
 from tuneloop.store.database import Connection, Database
+from tuneloop.store.fsync import sync_file
 from tuneloop.store.sqlite import Sqlite
-from tuneloop.store.syncing import sync_file
 
 FILE = "tuneloop.db"
 SNAPSHOT = "before-upgrade.db"
@@ -59,11 +59,11 @@ def snapshot(db: Database, path: Path) -> None:
     with db.reading() as source, closing(Sqlite(path, keeper=False)) as copy:
         with copy.writing(quiet=True) as conn:
             _migrate(conn, revision_of(db, source) or "base")
-            names = copying.tables_in(conn)
-            copying.empty(conn, names)
+            names = table_copy.tables_in(conn)
+            table_copy.empty(conn, names)
         for table in names:
             with copy.writing(quiet=True, durable=False) as conn:
-                copying.copy(source, copy, conn, table)
+                table_copy.copy(source, copy, conn, table)
 
 
 def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:

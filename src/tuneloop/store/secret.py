@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import insert_all
+from tuneloop.store.queries import insert_all
 from tuneloop.store.tables import secrets
 
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from tuneloop import metrics
-from tuneloop.ids import new_id
-from tuneloop.store.syncing import sync_folder
+from tuneloop.base import metrics
+from tuneloop.base.ids import new_id
+from tuneloop.store.fsync import sync_folder
 
 # A file is closed once it has this much, and is later saved in one write.
 FILE_BYTES = 2**20

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from tuneloop import clock
+from tuneloop.base import clock
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import upsert
+from tuneloop.store.pending_calls import Unsaved
+from tuneloop.store.queries import upsert
 from tuneloop.store.tables import processes, spool_reports
-from tuneloop.store.unsaved import Unsaved
 
 # How long a server that was killed is expected back with its spool.
 EXPECTED_BACK_FOR = timedelta(days=1)

@@ -10,10 +10,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop.errors import Unavailable
+from tuneloop.base.errors import Unavailable
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.remnants import MAX_PAGES, Remnants
-from tuneloop.store.rows import batches
+from tuneloop.store.page_scrubber import MAX_PAGES, Remnants
+from tuneloop.store.queries import batches
 
 STORAGE_FAULTS = {
     sqlite3.SQLITE_BUSY,

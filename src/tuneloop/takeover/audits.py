@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuneloop import clock
+from tuneloop.base import clock
 from tuneloop.prompts.conversation import Answer
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import insert_all
+from tuneloop.store.queries import insert_all
 from tuneloop.store.tables import audits, samples
 
 WINDOW = 1500

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from tuneloop.prompts import dates
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.samples import keys
+from tuneloop.samples import hashes
 
 PARTS = ("system prompt", "tool list", "schema")
 # Edits of a prompt follow one another, while a prompt that varies by call has many values in any short stretch.
@@ -21,7 +21,7 @@ def of(prompt: Prompt) -> str:
     system = [dates.masked(message["content"]) for message in prompt.messages if message["role"] == "system"]
     parts = (system, prompt.tools, prompt.response_format)
     return " ".join(
-        keys.digest(_DIGITS.sub("0", json.dumps(part, sort_keys=True, ensure_ascii=False)))[:12] for part in parts
+        hashes.digest(_DIGITS.sub("0", json.dumps(part, sort_keys=True, ensure_ascii=False)))[:12] for part in parts
     )
 
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from tuneloop.errors import Conflict
+from tuneloop.base.errors import Conflict
+from tuneloop.base.settings import Prices
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.settings import Prices
 from tuneloop.store.database import Connection
-from tuneloop.takeover import audits, contexts, fronts, gates, ledger
+from tuneloop.takeover import audits, contexts, daily_totals, gates, routing
 from tuneloop.takeover.audits import Audit
-from tuneloop.takeover.fronts import Front
-from tuneloop.takeover.ledger import Tally
+from tuneloop.takeover.daily_totals import Tally
+from tuneloop.takeover.routing import Front
 from tuneloop.trainings import costs
 
 # The newest audits say which context the app sends now.
@@ -61,7 +61,7 @@ class Status:
 
 
 def front_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Front:
-    if front := fronts.load(site, conn, pipeline):
+    if front := routing.load(site, conn, pipeline):
         return front
     raise Conflict("This pipeline has no takeover. Set takeover, with the model that it is to replace.", "NO_TAKEOVER")
 
@@ -78,9 +78,9 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
     threshold = fit.threshold if fit else None
     missing = gates.missing(fit, current, takeover.max_error) if threshold is None else 0
 
-    tallies = ledger.tallies(conn, front.pipeline.id)
+    tallies = daily_totals.tallies(conn, front.pipeline.id)
     calls = _by_route(tallies)
-    spending = ledger.spent_by_day(conn, front.pipeline.id)
+    spending = daily_totals.spent_by_day(conn, front.pipeline.id)
     avoided, serving = _money(site.settings.prices, tallies)
     spent = serving + sum(spending.values())
     expected_share = _ratio(0 if front.source.saves_nothing else len(kept), len(scored))

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tuneloop import clock
 from tuneloop.access.keys import Caller
-from tuneloop.errors import Conflict
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store.database import Connection
-from tuneloop.trainings import costs, history, permitted, records, transitions, weights
+from tuneloop.trainings import action_rules, costs, history, records, transitions, weights
+from tuneloop.trainings.action_rules import Action
 from tuneloop.trainings.history import History
-from tuneloop.trainings.permitted import Action
 from tuneloop.trainings.records import Training
 
 
 def refusal(site: Installation, conn: Connection, past: History, training: Training, action: Action) -> Conflict | None:
-    refused = permitted.REFUSALS[action](training, past, clock.now())
+    refused = action_rules.REFUSALS[action](training, past, clock.now())
     if not refused and action == "retest" and not training.running:
         spent = sum(costs.of_pipeline(conn, training.pipeline_id)[training.id].cents.values())
         return costs.refusal_to_spend(conn, site.settings.prices, max(0, training.plan.most_cents - spent))
@@ -25,7 +25,7 @@ def refusal(site: Installation, conn: Connection, past: History, training: Train
 
 
 def available(site: Installation, conn: Connection, past: History, training: Training) -> dict[Action, bool]:
-    return {action: refusal(site, conn, past, training, action) is None for action in permitted.REFUSALS}
+    return {action: refusal(site, conn, past, training, action) is None for action in action_rules.REFUSALS}
 
 
 def promote(site: Installation, caller: Caller, training_id: str, expected_revision: int | None, force: bool) -> None:
@@ -34,7 +34,7 @@ def promote(site: Installation, caller: Caller, training_id: str, expected_revis
         if expected_revision not in (None, past.pipeline.revision):
             raise Conflict("The pipeline has changed since you read it. Read it again, then decide.", "CONSENT_CHANGED")
         verdict = reports.of_trainings(conn, [training.id])[training.id][None].verdict
-        forced = permitted.needs_force(training, verdict)
+        forced = action_rules.needs_force(training, verdict)
         if forced and not force:
             message = "It was not shown to be better, or the policy did not pass it. Send force to put it live anyway."
             raise Conflict(message, "INCONCLUSIVE_REQUIRES_FORCE")
@@ -74,12 +74,14 @@ def expire_overdue(site: Installation) -> None:
     if overdue:
         with site.db.writing() as conn:
             for training in _overdue(conn):
-                reason = f"Nobody decided within {permitted.REVIEW_TIME.days} days."
+                reason = f"Nobody decided within {action_rules.REVIEW_TIME.days} days."
                 transitions.settle(conn, training, "expired", reason, records.SYSTEM)
 
 
 def _overdue(conn: Connection) -> list[Training]:
-    return [one for one in records.in_states(conn, "waiting") if one.state_since + permitted.REVIEW_TIME <= clock.now()]
+    return [
+        one for one in records.in_states(conn, "waiting") if one.state_since + action_rules.REVIEW_TIME <= clock.now()
+    ]
 
 
 def _check_weights_for(action: Action, site: Installation, caller: Caller, training_id: str) -> None:

@@ -10,13 +10,13 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import Conflict
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict
+from tuneloop.base.settings import Prices
 from tuneloop.models import kinds
 from tuneloop.models.interface import AnyRecipe, Base
-from tuneloop.settings import Prices
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import upsert
+from tuneloop.store.queries import upsert
 from tuneloop.store.tables import spending
 from tuneloop.trainings import records
 from tuneloop.trainings.records import Training

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from tuneloop.evaluation import browsing, culprits, reports
-from tuneloop.evaluation.culprits import Culprit
+from tuneloop.evaluation import field_errors, report_search, reports
+from tuneloop.evaluation.field_errors import Culprit
 from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.reports import Report
 from tuneloop.installation import Installation
@@ -44,9 +44,9 @@ def culprit_of(site: Installation, test: Report, criteria: Criteria) -> Culprit 
     if criteria.task is None or criteria.task.kind != "fields":
         return None
     with site.db.reading() as conn:
-        items = browsing.narrow(browsing.items(conn, test), browsing.Narrowing(candidate_passed=False))
+        items = report_search.narrow(report_search.items(conn, test), report_search.Narrowing(candidate_passed=False))
     answered = ((item.case, item.row.content.candidate.answer) for item in items if item.row.content)
-    return culprits.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)
+    return field_errors.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)
 
 
 def _for_typos(task: Task, rules: Mapping[str, FieldRule]) -> Iterator[Advice]:

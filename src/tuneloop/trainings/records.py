@@ -6,14 +6,14 @@ from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
-from tuneloop import clock
-from tuneloop.errors import NotFound
+from tuneloop.base import clock
+from tuneloop.base.errors import NotFound
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
 from tuneloop.models.interface import AnyRecipe, Base, Trial
 from tuneloop.prompts.tasks import FieldRule, Task
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches, from_json
+from tuneloop.store.queries import batches, from_json
 from tuneloop.store.tables import pipelines, training_events, trainings
 
 State = Literal[

@@ -10,9 +10,9 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.redaction.marks import kind_of, words_of_name
-from tuneloop.samples import filters, keys, reading, tallied
-from tuneloop.samples.keys import StoredAnswer
-from tuneloop.samples.reading import Sample
+from tuneloop.samples import filters, hashes, records, tallies
+from tuneloop.samples.hashes import StoredAnswer
+from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import sample_texts, samples
 
@@ -50,7 +50,7 @@ def of(site: Installation, conn: Connection, pipeline: Pipeline) -> list[str]:
 def _newest(site: Installation, conn: Connection, pipeline: Pipeline) -> tuple[int, list[Sample]]:
     """How many were examined, and those of them that have a mark."""
     answered = selection.where(conn, pipeline), selection.has_right_answer(site, pipeline)
-    query = sa.select(samples.c.seq).where(tallied.narrowed(filters.in_workspace(pipeline.workspace_id), *answered))
+    query = sa.select(samples.c.seq).where(tallies.narrowed(filters.in_workspace(pipeline.workspace_id), *answered))
     query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(_MOST_SAMPLES)
     sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)
     newest = conn.execute(sized.where(samples.c.seq.in_(query.correlate(None))).order_by(samples.c.seq.desc())).all()
@@ -58,17 +58,17 @@ def _newest(site: Installation, conn: Connection, pipeline: Pipeline) -> tuple[i
     ids = [row.id for row, total in zip(newest, totals, strict=True) if total <= _MOST_BYTES]
     texts = sample_texts.c
     marked = sa.select(texts.sample_id).where(texts.sample_id.in_(ids), texts.folded.contains("[redacted:"))
-    return len(ids), list(reading.by_ids(conn, conn.execute(marked).scalars().all()).values())
+    return len(ids), list(records.by_ids(conn, conn.execute(marked).scalars().all()).values())
 
 
 def _told_apart_by_marks(marked: Sequence[Sample]) -> list[Sample]:
     """Those that look alike once redacted, though their questions and their right answers differ."""
-    answer_of = {sample.id: keys.answer_key(_right(sample).answer) for sample in marked}
+    answer_of = {sample.id: hashes.answer_key(_right(sample).answer) for sample in marked}
     uses = Counter(answer_of.values())
     by_look: dict[str, dict[str, Sample]] = defaultdict(dict)
     for sample in marked:
         if uses[answer_of[sample.id]] > 1 or len(_right(sample).answer.text) <= _SHORT_ANSWER:
-            by_look[keys.prompt_keys(sample.prompt).question][sample.question_key] = sample
+            by_look[hashes.prompt_keys(sample.prompt).question][sample.question_key] = sample
     groups = (questions.values() for questions in by_look.values())
     return [sample for group in groups if len({answer_of[one.id] for one in group}) > 1 for sample in group]
 

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from tuneloop.models.interface import Example, Method
 from tuneloop.pipelines import methods
-from tuneloop.samples import reading
-from tuneloop.samples.reading import Sample
+from tuneloop.samples import records
+from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.rows import batches, count, insert_all
+from tuneloop.store.queries import batches, count, insert_all
 from tuneloop.store.tables import benchmark_questions, tombstones, training_rows, trainings
 
 Use = Literal["train", "practice", "test"]
@@ -109,5 +109,5 @@ def with_samples(db: Database, rows: Sequence[Row]) -> Iterator[tuple[Row, Sampl
     """Those whose samples still exist."""
     for batch in batches(rows):
         with db.reading() as conn:
-            samples = reading.by_ids(conn, [row.sample_id for row in batch])
+            samples = records.by_ids(conn, [row.sample_id for row in batch])
         yield from ((row, samples[row.sample_id]) for row in batch if row.sample_id in samples)

@@ -7,13 +7,13 @@ from typing import Literal
 from tuneloop.installation import Installation
 from tuneloop.pipelines import placements
 from tuneloop.samples.filters import PICK_SCORE
-from tuneloop.samples.reading import Sample
+from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
-from tuneloop.trainings.register import following, listing
-from tuneloop.trainings.register.listing import Entry
+from tuneloop.trainings.sample_index import queries, sync
+from tuneloop.trainings.sample_index.queries import Entry
 
 _FLAWS = {
     "bad": "It is marked bad, which teaches sft nothing. Give the right answer as a correction, or train by kto.",
@@ -41,8 +41,8 @@ class SampleState:
 
 
 def of(site: Installation, conn: Connection, history: History, samples: Sequence[Sample]) -> list[SampleState]:
-    with following.opened(site, conn, history) as register:
-        entries = listing.entries(register, [sample.seq for sample in samples])
+    with sync.opened(site, conn, history) as register:
+        entries = queries.entries(register, [sample.seq for sample in samples])
     ids = [sample.id for sample in samples]
     held_by, taught = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_taught(conn, ids)
     return [_state(history, one, entries.get(one.seq), held_by.get(one.id), taught[one.id]) for one in samples]

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from tuneloop import clock
+from tuneloop import webhooks
+from tuneloop.base import clock
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store.database import Connection
-from tuneloop.trainings import notices, records
+from tuneloop.trainings import records
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import SYSTEM, State, Training
 
@@ -25,7 +26,7 @@ def fail(
 ) -> None:
     end(conn, training, state, reason, code=code)
     pipeline, message = pipelines.by_id(conn, training.pipeline_id), f"Training #{training.number} stopped. {reason}"
-    notices.post(site, conn, "training_failed", pipeline, message, training=training.number, training_id=training.id)
+    webhooks.post(site, conn, "training_failed", pipeline, message, training=training.number, training_id=training.id)
 
 
 def settle(conn: Connection, training: Training, state: State, reason: str, actor: str, **columns: Any) -> None:
@@ -48,7 +49,7 @@ def go_live(
     settle(conn, training, "version", reason, actor, version=version, live_at=clock.now(), replaced_id=pipeline.live_id)
     _serve(conn, history, training, actor)
     facts = {"training": training.number, "training_id": training.id, "version": version}
-    notices.post(site, conn, "went_live", pipeline, f"v{version} is live. {reason}", **facts)
+    webhooks.post(site, conn, "went_live", pipeline, f"v{version} is live. {reason}", **facts)
 
 
 def roll_back(
@@ -61,7 +62,7 @@ def roll_back(
     _serve(conn, history, before, actor)
     again = f"v{before.version} is live" if before else "the takeover's model answers"
     message, version = f"v{training.version} was rolled back, and {again} again.", before and before.version
-    notices.post(site, conn, "rolled_back", history.pipeline, message, version=version, training_id=training.id)
+    webhooks.post(site, conn, "rolled_back", history.pipeline, message, version=version, training_id=training.id)
 
 
 def _serve(conn: Connection, history: History, version: Training | None, actor: str) -> None:

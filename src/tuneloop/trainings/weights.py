@@ -3,17 +3,17 @@
 import logging
 from datetime import datetime, timedelta
 
-from tuneloop import clock, metrics
-from tuneloop.errors import Unavailable
+from tuneloop.base import clock, metrics
+from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.interface import Weights
 from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
-from tuneloop.store import turns
+from tuneloop.store import batched_writes
 from tuneloop.store.database import Connection
-from tuneloop.trainings import history, permitted, records
+from tuneloop.trainings import action_rules, history, records
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
 
@@ -35,13 +35,13 @@ def needed(past: History, now: datetime) -> set[str]:
     """The trainings that are live, could go live, could be rolled back to, or will be continued. Aliases aside."""
     if past.pipeline.deleted_at:
         return set()
-    found = [one for one in past.trainings if one.open or permitted.awaits_a_test(one, past, now)]
+    found = [one for one in past.trainings if one.open or action_rules.awaits_a_test(one, past, now)]
     heads = filter(None, (past.main_version, past.latest_version_of(past.pipeline.setup.second_model)))
     found += [one for one in heads if kinds.of(one.plan.base).continues_versions]
     version = past.live
     while version:
         found.append(version)
-        deadline = permitted.rollback_deadline(version)
+        deadline = action_rules.rollback_deadline(version)
         version = past.find(version.replaced_id) if deadline and now < deadline else None
     return {one.id for one in found if one.id not in past.deleted or one == past.live}
 
@@ -59,9 +59,9 @@ def sweep(site: Installation) -> bool:
         if _mark(conn, history.load(conn, pipelines.by_id(conn, pipeline_id))):
             due.append(pipeline_id)
 
-    turns.write(site.db, [(one, 0) for one in pipeline_ids], mark, quiet=True)
+    batched_writes.write(site.db, [(one, 0) for one in pipeline_ids], mark, quiet=True)
     if due:
-        turns.write(site.db, [(one, 0) for one in due], release_due)
+        batched_writes.write(site.db, [(one, 0) for one in due], release_due)
         site.db.wipe_log()
     if faults := _delete_released(site):
         metrics.weights_not_deleted.inc(len(faults))

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from tuneloop.backends.vllm import probes, shelf
 from tuneloop.backends.vllm.client import Changed, Client
 from tuneloop.backends.vllm.decoding import Decoding
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import VllmServer
 from tuneloop.models.draft import Draft
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.models.too_long import too_long
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.settings import VllmServer
 from tuneloop.store import checksums
 
 # How long a failure to get weights ready stands, so that not every call reads and loads them again.

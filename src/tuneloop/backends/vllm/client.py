@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from tuneloop import open_files
-from tuneloop.errors import Unavailable
+from tuneloop.base import open_files
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import VllmServer
 from tuneloop.models import protocol
 from tuneloop.providers import upstream
-from tuneloop.providers.dialects.events import EventReader
-from tuneloop.settings import VllmServer
+from tuneloop.providers.formats.sse import EventReader
 
 _CONNECT_SECONDS = 5
 _AWAY = (429, 502, 503, 504)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tuneloop.backends.vllm.backend import Backend
-from tuneloop.errors import Invalid, Refusal
+from tuneloop.base.errors import Invalid, Refusal
+from tuneloop.base.settings import VllmServer
 from tuneloop.models import protocol
 from tuneloop.models.interface import (
     AnyRecipe,
@@ -27,7 +28,6 @@ from tuneloop.models.interface import (
     Weights,
 )
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.settings import VllmServer
 
 RETRY_SECONDS = 30.0
 _POLL_SECONDS = 0.25

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneloop.backends.vllm.client import Client, Listed
 from tuneloop.backends.vllm.decoding import request_for
-from tuneloop.errors import Refusal
+from tuneloop.base.errors import Refusal
 from tuneloop.models.interface import Base, Engine, Sampling, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt

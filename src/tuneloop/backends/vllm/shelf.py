@@ -6,8 +6,8 @@ import re
 import shutil
 from pathlib import Path, PurePosixPath
 
-from tuneloop.errors import Unavailable
-from tuneloop.settings import VllmServer
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import VllmServer
 
 _FILES = ("adapter_config.json", "adapter_model.safetensors")
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.readers.files import read_rows
+from tuneloop.importing.readers.rows import FileRow
+from tuneloop.importing.shapes import examples as shapes
 from tuneloop.models.interface import Example
 from tuneloop.pipelines import held_back
-from tuneloop.samples import keys
-from tuneloop.samples.importing import shapes
-from tuneloop.samples.importing.files import read_rows
-from tuneloop.samples.importing.rows import FileRow
+from tuneloop.samples import hashes
 
 FEWEST_TO_SET_ASIDE_FROM = 200  # Fewer would leave too few audits for any threshold to pass.
 _AUDIT_SHARE = 0.6
@@ -66,6 +66,6 @@ def _conversations(rows: Sequence[FileRow]) -> list[dict[int, Example]]:
             continue
         is_good = read.verdict == "good" or not (read.verdict or read.weightless or read.objecting)
         if right := read.right_answer or (read.answer if is_good else None):
-            examples[index], turns = Example(read.prompt, right), keys.prompt_keys(read.prompt)
+            examples[index], turns = Example(read.prompt, right), hashes.prompt_keys(read.prompt)
             links.append(held_back.Links(str(index), read.conversation_id, turns.turn, tuple(turns.earlier)))
     return [{index: examples[index] for index in map(int, group)} for group in held_back.divide(links, []).free]

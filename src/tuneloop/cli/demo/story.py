@@ -10,8 +10,11 @@ from typing import Any
 
 from rich.console import Console
 
-from tuneloop import server, settings
+from tuneloop.app import server
 from tuneloop.backends.local_engine import LocalEngine
+from tuneloop.base import settings
+from tuneloop.base.errors import Invalid, Unavailable
+from tuneloop.base.settings import Floors, Prices
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.demo.lesson import FEWEST_TO_SET_ASIDE_FROM, Lesson
@@ -19,14 +22,12 @@ from tuneloop.cli.import_file import send_rows
 from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.serve import on_stop_signal
 from tuneloop.cli.views import progress, trainings, words
-from tuneloop.errors import Invalid, Unavailable
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.installation import Installation
 from tuneloop.models import files
 from tuneloop.models.encoder import bases
 from tuneloop.pipelines import records as pipelines
-from tuneloop.settings import Floors, Prices
-from tuneloop.takeover import rehearsal
+from tuneloop.takeover import simulation
 
 _SLUG = "demo"
 _PIPELINE = f"/api/loop/pipelines/{_SLUG}"
@@ -143,7 +144,7 @@ def _show_share(console: Console, site: Installation, pipeline_id: str, lesson: 
         return
     with site.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
-    played, calls = rehearsal.rehearse(site, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
+    played, calls = simulation.rehearse(site, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
     audits, bound = f"{len(lesson.audits):,} of the rows set aside", f"its error within {played.max_error:.0%}"
     if played.threshold is None:
         console.print(f"None yet. On {audits}, no confidence threshold was shown to keep {bound}.")

@@ -12,7 +12,7 @@ from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.models import kinds
 from tuneloop.pipelines import model_choice, records
-from tuneloop.samples import reading
+from tuneloop.samples import records as reading
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.trainings import history
 

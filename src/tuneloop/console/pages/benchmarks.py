@@ -15,7 +15,7 @@ from tuneloop.evaluation import benchmarks
 from tuneloop.operations import overview
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
-from tuneloop.store.rows import Page
+from tuneloop.store.queries import Page
 
 router = APIRouter()
 

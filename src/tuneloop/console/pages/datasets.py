@@ -9,7 +9,7 @@ from tuneloop.api import dataset_exports
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.models.interface import Method
-from tuneloop.pipelines import editing
+from tuneloop.pipelines import actions
 from tuneloop.samples import counts, datasets
 from tuneloop.samples.filters import Definition
 
@@ -20,7 +20,7 @@ router = APIRouter()
 def datasets_page(visit: Visitor) -> Response:
     with visit.site.db.reading() as conn:
         listed = [
-            (dataset, counts.by_standing(conn, dataset.where), editing.using_dataset(conn, dataset))
+            (dataset, counts.by_standing(conn, dataset.where), actions.using_dataset(conn, dataset))
             for dataset in datasets.named_like(conn, visit.workspace_id, "")
         ]
     return visit.page("datasets/list", listed=listed)

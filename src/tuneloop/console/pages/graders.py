@@ -5,12 +5,12 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from tuneloop import jsontext
 from tuneloop.api import graders
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.console import choices
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Form, Visitor, done
-from tuneloop.errors import Invalid
 
 router = APIRouter()
 
@@ -84,10 +84,10 @@ def _rule(form: Fields) -> dict[str, Any]:
             how = {"must_match": form.get("must_match") != "no", "ignore_case": form.ticked("ignore_case")}
             return {"pattern": form["pattern"], **how}
         case "json_schema":
-            return {"schema": jsontext.parse(form["schema"], "schema")}
+            return {"schema": strict_json.parse(form["schema"], "schema")}
         case "number":
             return form.numbers("expected", "tolerance", "tolerance_percent")
         case "tool_called":
             schema = form.text("arguments_schema")
-            return {"name": form["tool"], "arguments_schema": schema and jsontext.parse(schema, "arguments_schema")}
+            return {"name": form["tool"], "arguments_schema": schema and strict_json.parse(schema, "arguments_schema")}
     return {}

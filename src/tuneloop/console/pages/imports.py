@@ -7,19 +7,19 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 from fastapi.responses import Response, StreamingResponse
 
-from tuneloop import jsontext, web
+from tuneloop.base import http, strict_json
+from tuneloop.base.errors import Refusal, TooLarge
 from tuneloop.console import uploads, visits
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.uploads import Reading, Upload
 from tuneloop.console.visits import Visit, Visitor
-from tuneloop.errors import Refusal, TooLarge
+from tuneloop.importing.readers.rows import Naming
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples.importing.rows import Naming
 
 router = APIRouter(prefix="/pipelines/{slug}/import")
 
 _TOO_LARGE = (
-    f"The console takes files of up to {web.MAX_BODY_BYTES // 2**20} MB. "
+    f"The console takes files of up to {http.MAX_BODY_BYTES // 2**20} MB. "
     "Split this one, or use `tuneloop import`, which takes any size."
 )
 
@@ -27,7 +27,7 @@ _TOO_LARGE = (
 async def _upload(visit: Visitor, name: str = "") -> Upload:
     visit.caller.require("loop:write")
     try:
-        return Upload(jsontext.storable(name[-200:]), await visits.body_of(visit.request))
+        return Upload(strict_json.storable(name[-200:]), await visits.body_of(visit.request))
     except TooLarge:
         raise TooLarge(_TOO_LARGE) from None
 
@@ -37,7 +37,7 @@ File = Annotated[Upload, Depends(_upload)]
 
 @router.get("")
 def import_page(visit: Visitor, slug: str) -> Response:
-    return visit.page("pipeline/import", pipeline=named(visit, slug), limit=web.MAX_BODY_BYTES, too_large=_TOO_LARGE)
+    return visit.page("pipeline/import", pipeline=named(visit, slug), limit=http.MAX_BODY_BYTES, too_large=_TOO_LARGE)
 
 
 @router.post("/preview")

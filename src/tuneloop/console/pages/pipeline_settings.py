@@ -11,8 +11,9 @@ from tuneloop.console.forms import Fields
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.pipelines import records
-from tuneloop.pipelines.setup import RANKS, TrainingSettings
-from tuneloop.trainings import history, starting
+from tuneloop.pipelines.settings import RANKS, TrainingSettings
+from tuneloop.trainings import history
+from tuneloop.trainings.planning import scheduler
 
 router = APIRouter()
 
@@ -32,7 +33,7 @@ async def create(visit: Visitor, form: Form) -> Response:
 def settings_page(visit: Visitor, slug: str) -> Response:
     with visit.site.db.reading() as conn:
         pipeline = records.get(conn, visit.workspace_id, slug)
-        task = starting.look(visit.site, conn, history.load(conn, pipeline)).task
+        task = scheduler.look(visit.site, conn, history.load(conn, pipeline)).task
     # A rule stays on the page, and so is saved again, though no field has its name.
     answer_fields = dict.fromkeys([*(one.name for one in (task.fields if task else ())), *pipeline.setup.test.fields])
     shown = {"choices": choices.of(visit), "ranks": RANKS, "answer_fields": list(answer_fields)}

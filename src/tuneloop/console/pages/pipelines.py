@@ -5,16 +5,17 @@ import shlex
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.console import standings
 from tuneloop.console.visits import Visit, Visitor, done
 from tuneloop.evaluation.verdict import MIN_ROWS
-from tuneloop.operations import comparing, overview
+from tuneloop.operations import comparisons, overview
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import counts, filters, missed, reading
-from tuneloop.trainings import field_advice, history, suitability
-from tuneloop.trainings.floors import GROWTH_PERCENT
+from tuneloop.samples import counts, filters, missed_calls
+from tuneloop.samples import records as reading
+from tuneloop.trainings import field_advice, history, method_advice
+from tuneloop.trainings.planning.floors import GROWTH_PERCENT
 
 router = APIRouter()
 
@@ -40,8 +41,8 @@ def summary(visit: Visitor, slug: str) -> Response:
     with visit.site.db.reading() as conn:
         pipeline = records.get(conn, visit.workspace_id, slug)
         standing = standings.of(visit.site, conn, history.load(conn, pipeline))
-        misses = [one for one in missed.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
-        suits = suitability.of(visit.site, conn, pipeline, standing.outlook.floors.first_train)
+        misses = [one for one in missed_calls.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
+        suits = method_advice.of(visit.site, conn, pipeline, standing.outlook.floors.first_train)
         shown = {"standing": standing, "misses": misses, "suitability": suits}
         advice = field_advice.of(visit.site, conn, standing.past, standing.outlook.task)
     return visit.page(
@@ -60,8 +61,8 @@ def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
             compared = {
                 "a": tested[a],
                 "b": tested[b],
-                "pairs": comparing.shared_questions(conn, tested[a], tested[b]),
-                "why_not": comparing.why_not_comparable(tested[a].test, tested[b].test),
+                "pairs": comparisons.shared_questions(conn, tested[a], tested[b]),
+                "why_not": comparisons.why_not_comparable(tested[a].test, tested[b].test),
             }
     return visit.page(
         "pipeline/versions", pipeline=pipeline, entries=entries, tested=list(tested.values()), compared=compared
@@ -72,7 +73,7 @@ def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
 def connect(visit: Visitor, slug: str, model: str = "") -> Response:
     pipeline, asked = named(visit, slug), model.strip()
     called = pipeline.model_name if pipeline.setup.takeover else _providers_model(visit, pipeline, asked)
-    quoting = {"literal": jsontext.dump, "shell": shlex.quote}
+    quoting = {"literal": strict_json.dump, "shell": shlex.quote}
     return visit.page("pipeline/connect", pipeline=pipeline, model=called, asked=asked, **quoting)
 
 

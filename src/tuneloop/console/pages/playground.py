@@ -12,18 +12,18 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 from starlette.concurrency import run_in_threadpool
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Forbidden, Invalid, Refusal, Unavailable
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visit, Visitor, done
-from tuneloop.errors import Forbidden, Invalid, Refusal, Unavailable
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.models.interface import Reply
-from tuneloop.pipelines import model_choice, records, selection, serving
+from tuneloop.pipelines import model_choice, model_names, records, selection
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.dialects.apis import CHAT
-from tuneloop.samples import reading
+from tuneloop.providers.formats.apis import CHAT
+from tuneloop.samples import records as reading
 from tuneloop.samples.filters import Conditions
 from tuneloop.trainings import history, weights
 from tuneloop.trainings.records import Training
@@ -50,7 +50,7 @@ def playground_page(visit: Visitor, slug: str) -> Response:
         newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.setup.takeover
     before = takeover.model if takeover else model_choice.untrained(pipeline.setup).id
-    models = list(dict.fromkeys([*own, before, *serving.model_names(visit.site, visit.workspace_id)]))
+    models = list(dict.fromkeys([*own, before, *model_names.model_names(visit.site, visit.workspace_id)]))
     live = [name for name, training in own.items() if training.id == pipeline.live_id]
     waiting = [name for name, training in own.items() if training.open]
     left, right = [before, *live, *waiting][-2:] if live or waiting else (models * 2)[:2]
@@ -68,15 +68,15 @@ async def ask(visit: Visitor, slug: str, form: Form) -> Response:
     tools, response_format = form.text("tools"), form.text("response_format")
     given = {
         "messages": [{"role": role, "content": text} for role, text in turns.items() if text],
-        "tools": tools and jsontext.parse(tools, "The list of tools"),
-        "response_format": response_format and jsontext.parse(response_format, "The response format"),
+        "tools": tools and strict_json.parse(tools, "The list of tools"),
+        "response_format": response_format and strict_json.parse(response_format, "The response format"),
         "temperature": form.number("temperature"),
         "max_tokens": form.number("max_tokens"),
     }
     body = {name: value for name, value in given.items() if value is not None}
     models = [form.text(side) or form.text(f"{side}_name") or "" for side in ("left", "right")]
     sides = await asyncio.gather(*(_ask(visit, body | {"model": model}, own.get(model)) for model in models))
-    return done(html=jsontext.storable(visit.html("pipeline/_answers", sides=sides)))
+    return done(html=strict_json.storable(visit.html("pipeline/_answers", sides=sides)))
 
 
 def _own_models(visit: Visit, slug: str) -> dict[str, Training]:

@@ -8,18 +8,18 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 from pydantic import ValidationError
 
+from tuneloop.base.errors import Invalid
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Visit, Visitor
-from tuneloop.errors import Invalid
-from tuneloop.operations import finding, reviewing
-from tuneloop.operations.finding import Within
-from tuneloop.operations.reviewing import HARD_ROUTES, Place
+from tuneloop.operations import review_queue, sample_search
+from tuneloop.operations.review_queue import HARD_ROUTES, Place
+from tuneloop.operations.sample_search import Within
 from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts import inference, labels
-from tuneloop.samples import datasets, filters, reading, sources, tags
+from tuneloop.samples import datasets, filters, records, sources, tags
 from tuneloop.samples.filters import Search
-from tuneloop.samples.reading import Sample
-from tuneloop.store.rows import Page
+from tuneloop.samples.records import Sample
+from tuneloop.store.queries import Page
 
 router = APIRouter()
 
@@ -51,12 +51,12 @@ def _filter(by: Fields) -> tuple[Search, Within]:
 def _first_rows(visit: Visit) -> tuple[Page[Sample], list[str] | None]:
     """With the IDs of the others that were counted, so that "select all" means these. None if they are too many."""
     by = (visit.site, visit.workspace_id, *_filter(visit.query))
-    found = reviewing.queue(*by, _ROWS_AT_A_TIME)
+    found = review_queue.queue(*by, _ROWS_AT_A_TIME)
     if found.total > MAX_AT_ONCE:
         return found, None
     if found.total <= len(found.items):
         return found, []
-    others = set(finding.sample_ids(*by, MAX_AT_ONCE + 1)) - {sample.id for sample in found.items}
+    others = set(sample_search.sample_ids(*by, MAX_AT_ONCE + 1)) - {sample.id for sample in found.items}
     total = len(found.items) + len(others)
     return Page(found.items, total), sorted(others) if total <= MAX_AT_ONCE else None
 
@@ -81,36 +81,36 @@ def review_page(visit: Visitor) -> Response:
 @router.get("/review/more")
 def more_rows(visit: Visitor, after: str = "", hard: bool = False) -> Response:
     place = Place(after, hard) if after else None
-    found = reviewing.queue(visit.site, visit.workspace_id, *_filter(visit.query), _ROWS_AT_A_TIME, place)
+    found = review_queue.queue(visit.site, visit.workspace_id, *_filter(visit.query), _ROWS_AT_A_TIME, place)
     return visit.page("review/_rows", found=found, hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}")
 def sample_page(visit: Visitor, sample_id: str) -> Response:
     with visit.site.db.reading() as conn:
-        sample = reading.get(conn, visit.workspace_id, sample_id)
+        sample = records.get(conn, visit.workspace_id, sample_id)
     return visit.page("review/sample", found=Page([sample], 1), hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}/card")
 def card(visit: Visitor, sample_id: str) -> Response:
     with visit.site.db.reading() as conn:
-        return visit.page("review/_card", sample=reading.get(conn, visit.workspace_id, sample_id), hard=HARD_ROUTES)
+        return visit.page("review/_card", sample=records.get(conn, visit.workspace_id, sample_id), hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}/use")
 def use_in_pipelines(visit: Visitor, sample_id: str) -> Response:
     """Apart from the card, because each verdict makes a large pipeline count its samples again."""
-    return visit.page("review/_use", uses=finding.pipelines_of(visit.site, visit.workspace_id, sample_id))
+    return visit.page("review/_use", uses=sample_search.pipelines_of(visit.site, visit.workspace_id, sample_id))
 
 
 @router.get("/samples/{sample_id}/usual-answers")
 def usual_answers(visit: Visitor, sample_id: str) -> list[str]:
     """The labels among the answers of this sample's source, the commonest first, to correct it with."""
     with visit.site.db.reading() as conn:
-        sample = reading.get(conn, visit.workspace_id, sample_id)
+        sample = records.get(conn, visit.workspace_id, sample_id)
         search = filters.Search(source=sample.source, feedback=["good", "corrected", "unreviewed"])
-        recent = reading.newest(
+        recent = records.newest(
             conn, visit.workspace_id, search.where(visit.workspace_id), limit=_SAMPLES_READ_FOR_LABELS
         )
     # A source may serve several jobs, and the instruction tells them apart unless it changes with every call.

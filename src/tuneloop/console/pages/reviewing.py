@@ -6,11 +6,11 @@ from urllib.parse import quote
 from fastapi import APIRouter
 from fastapi.responses import Response
 
+from tuneloop.base.errors import Conflict, Invalid, Refusal, TooLarge
 from tuneloop.console.forms import Fields
 from tuneloop.console.pages.review import MAX_AT_ONCE
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.console.wording import count
-from tuneloop.errors import Conflict, Invalid, Refusal, TooLarge
 from tuneloop.samples.overriding import Corrected
 
 router = APIRouter()

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from fastapi.responses import Response
 
+from tuneloop.base.errors import Invalid
 from tuneloop.console.visits import Form, Visitor, done
-from tuneloop.errors import Invalid
-from tuneloop.samples import missed, sources
+from tuneloop.samples import missed_calls, sources
 
 router = APIRouter(prefix="/sources")
 
@@ -13,7 +13,7 @@ router = APIRouter(prefix="/sources")
 @router.get("")
 def sources_page(visit: Visitor) -> Response:
     with visit.site.db.reading() as conn:
-        listed, misses = sources.list_all(conn, visit.workspace_id), missed.recent(conn, visit.workspace_id)
+        listed, misses = sources.list_all(conn, visit.workspace_id), missed_calls.recent(conn, visit.workspace_id)
     blank = sources.Source(visit.workspace_id, "", enabled=True)
     return visit.page("sources", sources=listed, blank=blank, misses=misses, days=sources.DEFAULT_RETENTION_DAYS)
 

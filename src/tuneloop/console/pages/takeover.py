@@ -9,8 +9,8 @@ from tuneloop.console import charts, wording
 from tuneloop.console.charts import Chart, Series
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visitor, done
-from tuneloop.pipelines import serving
-from tuneloop.pipelines.setup import Takeover
+from tuneloop.pipelines import model_names
+from tuneloop.pipelines.settings import Takeover
 from tuneloop.takeover import status
 from tuneloop.takeover.status import Status
 
@@ -25,7 +25,7 @@ def takeover_page(visit: Visitor, slug: str) -> Response:
     if pipeline.setup.takeover:
         with site.db.reading() as conn:
             going = status.of(site, conn, status.front_of(site, conn, pipeline))
-    names = serving.model_names(site, visit.workspace_id)
+    names = model_names.model_names(site, visit.workspace_id)
     return visit.page(
         "pipeline/takeover",
         pipeline=pipeline,

@@ -6,18 +6,19 @@ from fastapi import APIRouter, Query
 from fastapi.responses import Response
 
 from tuneloop.api import report_views
+from tuneloop.base.errors import Invalid
 from tuneloop.console import charts
 from tuneloop.console.charts import Chart, Series
 from tuneloop.console.visits import Form, Visitor, done
-from tuneloop.errors import Invalid
-from tuneloop.evaluation import browsing
-from tuneloop.evaluation.browsing import Narrowing
+from tuneloop.evaluation import report_search
+from tuneloop.evaluation.report_search import Narrowing
 from tuneloop.models import kinds
 from tuneloop.models.interface import Step
 from tuneloop.operations import overview
-from tuneloop.store.rows import Page
-from tuneloop.trainings import actions, curves, permitted, records
-from tuneloop.trainings.permitted import Action
+from tuneloop.store.queries import Page
+from tuneloop.trainings import action_rules, actions, records
+from tuneloop.trainings.action_rules import Action
+from tuneloop.trainings.run import loss_curve
 
 router = APIRouter(prefix="/trainings/{training_id}")
 
@@ -44,18 +45,21 @@ def training_page(
         training, verdict = entry.training, entry.verdict
         report = entry.reports.get(benchmark) or entry.test
         # While it runs, the page is read every few seconds, and the answers are not all there.
-        items = browsing.items(conn, report) if report and not training.running else []
+        items = report_search.items(conn, report) if report and not training.running else []
         shown = {
             "available": actions.available(visit.site, conn, entry.history, training),
             "timeline": records.timeline(conn, training),
-            "curve": _curve(curves.load(conn, training.id)),
+            "curve": _curve(loss_curve.load(conn, training.id)),
         }
         test, warnings = entry.test, []
         if test and not training.running and (test.terms.graders or test.terms.left_out):
             warnings = report_views.evaluation(conn, entry, test)["warnings"]
     narrowing = Narrowing(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
     try:
-        found, search_fault = sorted(browsing.narrow(items, narrowing), key=lambda one: _ORDER[one.row.winner]), None
+        found, search_fault = (
+            sorted(report_search.narrow(items, narrowing), key=lambda one: _ORDER[one.row.winner]),
+            None,
+        )
     except Invalid as fault:
         found, search_fault = [], fault.message
     return visit.page(
@@ -68,9 +72,9 @@ def training_page(
             if one["code"] in ("rows_left_out", "rows_unscored", "graders_not_applied")
         ],
         report=report if items else None,
-        needs_force=permitted.needs_force(training, verdict),
+        needs_force=action_rules.needs_force(training, verdict),
         gauges=[charts.gauge(bar) for bar in verdict.bars] if verdict else [],
-        worse=browsing.regressions(report, items, training.plan.task) if report else [],
+        worse=report_search.regressions(report, items, training.plan.task) if report else [],
         questions=Page.of(found, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         search_fault=search_fault,
         page=page,

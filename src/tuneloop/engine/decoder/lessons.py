@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tuneloop.base.errors import Invalid
 from tuneloop.engine.decoder.packs import Row
 from tuneloop.engine.decoder.tree import Items
-from tuneloop.errors import Invalid
 from tuneloop.models.grammar import constraint_for
 from tuneloop.models.interface import Example, Method, Reward
 from tuneloop.models.renderer import Renderer

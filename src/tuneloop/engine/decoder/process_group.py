@@ -13,11 +13,11 @@ from accelerate import PartialState
 from accelerate.utils import check_cuda_p2p_ib_support, reduce
 from torch import Tensor
 
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.team import Team
 from tuneloop.engine.faults import is_out_of_memory
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import protocol
-from tuneloop.settings import EngineSettings
 
 # For a process that is alive but stuck. The parent notices a dead one at once.
 _PATIENCE = timedelta(minutes=30)

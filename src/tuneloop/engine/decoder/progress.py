@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.disk import write_whole
-from tuneloop.errors import Unavailable
 from tuneloop.models.interface import Step
 
 _TENSORS = ("weights", "best", "momentum")

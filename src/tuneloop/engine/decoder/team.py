@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
+from tuneloop.base.errors import Unavailable
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.hardware import Hardware
-from tuneloop.errors import Unavailable
-from tuneloop.settings import EngineSettings
 
 
 class Team:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 
+from tuneloop.base.errors import Unavailable, Unprocessable
 from tuneloop.engine.decoder import labels, muon
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.lessons import Lesson, lessons
@@ -23,7 +24,6 @@ from tuneloop.engine.disk import room_kept
 from tuneloop.engine.faults import diverged
 from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.learning_rate import rate_share
-from tuneloop.errors import Unavailable, Unprocessable
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Recipe, Step, Trained, TrainingJob

@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.disk import write_whole
-from tuneloop.errors import Unavailable
 
 _OPTIMIZER_STATE = ("step", "exp_avg", "exp_avg_sq")
 

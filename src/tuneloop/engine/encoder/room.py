@@ -1,8 +1,8 @@
 """Whether a candidate fits in `engine.training_memory_gb`."""
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.hardware import Hardware
-from tuneloop.errors import Unavailable
 from tuneloop.models import files, kinds, memory
 from tuneloop.models.interface import Base
 

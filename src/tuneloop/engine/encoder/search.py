@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.encoder import candidates, language, room
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.encoder.candidates import Candidate
@@ -21,7 +22,6 @@ from tuneloop.engine.encoder.rows import Row
 from tuneloop.engine.encoder.saving import Parts
 from tuneloop.engine.encoder.tuned_trial import TunedTrial
 from tuneloop.engine.hardware import Hardware
-from tuneloop.errors import Unavailable
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.interface import Base, EncoderRecipe, Step, Trained, TrainingJob, Trial

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tuneloop.base.errors import Refusal
+from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.faults import as_refusal, is_out_of_memory
-from tuneloop.errors import Refusal
 from tuneloop.models import memory, protocol
 from tuneloop.models.encoder import answering
 from tuneloop.models.encoder.runtime.model import Encoder
-from tuneloop.settings import EngineSettings
 from tuneloop.store import checksums
 
 _FEWEST_THREADS = 2  # So that one long prompt does not hold up the short ones.

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tuneloop import jsontext
-from tuneloop.errors import Unprocessable
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Unprocessable
 from tuneloop.models.encoder.runtime.forms import LEFT_OUT, Form, Forms, Slot
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.interface import Example
@@ -157,7 +157,7 @@ def _items(value: Any) -> list[Any]:
 
 
 def _key(value: Any) -> str:
-    return f"'{labels.key(value)}" if isinstance(value, str) else jsontext.dump(value)
+    return f"'{labels.key(value)}" if isinstance(value, str) else strict_json.dump(value)
 
 
 def _spellings(values: Sequence[Any]) -> dict[str, Any]:
@@ -169,7 +169,7 @@ def _spellings(values: Sequence[Any]) -> dict[str, Any]:
 
 
 def _commonest(values: Sequence[Any]) -> Any:
-    return jsontext.parse(Counter(map(jsontext.dump, values)).most_common(1)[0][0])
+    return strict_json.parse(Counter(map(strict_json.dump, values)).most_common(1)[0][0])
 
 
 def _usual_order(lists: Sequence[Sequence[Any]]) -> list[str]:

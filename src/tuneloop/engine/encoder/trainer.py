@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from tuneloop.base.errors import Unprocessable
 from tuneloop.engine.encoder import rows, saving, shared_text, targets
 from tuneloop.engine.encoder.folds import Folds
 from tuneloop.engine.encoder.rows import Row
 from tuneloop.engine.encoder.search import Search
 from tuneloop.engine.hardware import Hardware
-from tuneloop.errors import Unprocessable
 from tuneloop.models.encoder import limits
 from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.models.interface import EncoderRecipe, Step, Trained, TrainingJob

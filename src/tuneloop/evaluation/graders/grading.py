@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuneloop import patterns
+from tuneloop.base import user_regex
 from tuneloop.evaluation.graders.rules import MatchRule, Rule
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.scores import Case, Score
@@ -25,7 +25,7 @@ class Grader:
         return self.when is None and self.rule.always_applies
 
     def applies(self, case: Case) -> bool:
-        asked = self.when is None or patterns.found(self.when, case.prompt.question, ignore_case=True)
+        asked = self.when is None or user_regex.found(self.when, case.prompt.question, ignore_case=True)
         return asked and self.rule.applies(case)
 
     def fault(self, case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> str | None:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tuneloop import patterns
+from tuneloop.base import user_regex
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.samples import tags
-from tuneloop.samples.reading import Sample
+from tuneloop.samples.records import Sample
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.named import Shelf
+from tuneloop.store.named_records import Shelf
 
 MAX_NAMED = 32
 
@@ -21,7 +21,7 @@ class ScopedGrader(Grader):
     def check(self) -> None:
         self.rule.check("rule")
         if self.when is not None:
-            patterns.check(self.when, "when")
+            user_regex.check(self.when, "when")
 
     def covers(self, sample: Sample) -> bool:
         its_tags = {name for tag in sample.tags if tag.key == tags.TAG for name in (tag.value, tag.parent)}

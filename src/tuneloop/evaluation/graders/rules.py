@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StringConstraints
 
-from tuneloop import json_schemas, jsontext, patterns
-from tuneloop.errors import Invalid, Unprocessable
+from tuneloop.base import json_schemas, strict_json, user_regex
+from tuneloop.base.errors import Invalid, Unprocessable
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
@@ -81,10 +81,10 @@ class PatternRule(_Rule):
     ignore_case: StrictBool = False
 
     def check(self, place: str) -> None:
-        patterns.check(self.pattern, f"{place}.pattern")
+        user_regex.check(self.pattern, f"{place}.pattern")
 
     def fault(self, case: Case, answer: Answer) -> str | None:
-        if patterns.found(self.pattern, answer.text.strip(), ignore_case=self.ignore_case) == self.must_match:
+        if user_regex.found(self.pattern, answer.text.strip(), ignore_case=self.ignore_case) == self.must_match:
             return None
         return "It does not match the pattern." if self.must_match else "It matches the pattern."
 
@@ -205,15 +205,15 @@ def _number_in(text: str, case: Case) -> Quantity | None:
 
 
 def _check_schema(schema: dict[str, Any], place: str) -> None:
-    if len(jsontext.dump(schema)) > MAX_SCHEMA_BYTES:
+    if len(strict_json.dump(schema)) > MAX_SCHEMA_BYTES:
         raise _bad(place, f"is over {MAX_SCHEMA_BYTES // 1000} KB")
     json_schemas.check(schema, place)
 
 
 def _breaks(schema: dict[str, Any], text: str, subject: str) -> str | None:
     try:
-        value = jsontext.parse(text)
+        value = strict_json.parse(text)
     except Invalid:
         return f"{subject} is not JSON."
-    fault = json_schemas.fault(schema, jsontext.storable(value))
+    fault = json_schemas.fault(schema, strict_json.storable(value))
     return fault and f"{subject} breaks the schema: {fault}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tuneloop.evaluation.judges import meaning
+from tuneloop.evaluation.judges import entailment as meaning
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import CORRECTNESS, exact_score, rules_with
 from tuneloop.evaluation.judges.matches import Match, Prose

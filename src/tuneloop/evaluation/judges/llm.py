@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 from typing import Any
 
-from tuneloop import jsontext
-from tuneloop.errors import Refusal
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Refusal
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import exact_score, rules_with
 from tuneloop.evaluation.judges.matching import match_case
@@ -89,7 +89,7 @@ class Briefing:
     def _counted(self, text: str, tool: str | None) -> str:
         if "ignore" not in self._rules.values() or (value := read_json(text)) is None:
             return text
-        return jsontext.dump(without_ignored(value, self._rules, tool))
+        return strict_json.dump(without_ignored(value, self._rules, tool))
 
     def _prompt(self, instructions: str, case: Case, **answers: Answer) -> Prompt:
         material = {
@@ -98,7 +98,7 @@ class Briefing:
             "right_answers": [self.shown(right) for right in case.right_answers if right],
             **{name: self.shown(answer) for name, answer in answers.items()},
         }
-        asked = Message(role="user", content=jsontext.dump(material))
+        asked = Message(role="user", content=strict_json.dump(material))
         return Prompt([Message(role="system", content=instructions), asked])
 
 
@@ -210,4 +210,4 @@ def _mark(value: Any) -> float | None:
 
 def _reason(reason: object) -> str:
     given = reason.strip()[:MAX_REASON_CHARACTERS] if isinstance(reason, str) else ""
-    return str(jsontext.storable(given)) or "The judge gave no reason."
+    return str(strict_json.storable(given)) or "The judge gave no reason."

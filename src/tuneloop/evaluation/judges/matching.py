@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from tuneloop.evaluation.judges import tricks
+from tuneloop.evaluation.judges import evasions
 from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.matches import Match, Place, Prose, in_any_order, joined
 from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
@@ -63,7 +63,12 @@ def _match_text(comparer: Comparer, right: str, given: str) -> Match:
 
 def _match_stated(question: str, number: Quantity, right: str, given: str) -> Match:
     stated = stated_quantity(given, question)
-    if not stated or not number.matches(stated) or tricks.denies(question, right, given) or tricks.hedges(right, given):
+    if (
+        not stated
+        or not number.matches(stated)
+        or evasions.denies(question, right, given)
+        or evasions.hedges(right, given)
+    ):
         return Match("It does not give the right number.")
     return Match(wordy=True)
 

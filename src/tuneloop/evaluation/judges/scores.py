@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from tuneloop.errors import Refusal, Unprocessable
+from tuneloop.base.errors import Refusal, Unprocessable
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples.passing import TIE_BAND, passes, reaches

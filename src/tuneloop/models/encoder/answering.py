@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from tuneloop import json_schemas, jsontext
-from tuneloop.errors import Invalid
-from tuneloop.ids import new_id
+from tuneloop.base import json_schemas, strict_json
+from tuneloop.base.errors import Invalid
+from tuneloop.base.ids import new_id
 from tuneloop.models.encoder.limits import outside_task
 from tuneloop.models.encoder.runtime import scope, size
 from tuneloop.models.encoder.runtime.forms import Form
@@ -53,7 +53,7 @@ def _schemas(encoder: Encoder, prompt: Prompt) -> dict[str | None, Any]:
 def _is_json(label: str) -> bool:
     """A schema may be that of a bare number, boolean or string."""
     try:
-        jsontext.parse(label)
+        strict_json.parse(label)
     except Invalid:
         return False
     return True
@@ -63,6 +63,6 @@ def _fits(text: str, schema: Any, form: Form) -> bool:
     """A field that is ignored is left empty, whatever length the schema asks of it."""
     ignored = {tuple(slot.path) for slot in form.slots if not slot.counts}
     try:
-        return json_schemas.fault(schema, jsontext.parse(text), ignored.__contains__) is None
+        return json_schemas.fault(schema, strict_json.parse(text), ignored.__contains__) is None
     except Exception:  # The schema is the caller's, and may not be one.
         raise outside_task("this call's schema cannot be checked") from None

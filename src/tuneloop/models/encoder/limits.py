@@ -1,7 +1,7 @@
 """What an encoder refuses before it is loaded. It reads all of a prompt, or none."""
 
-from tuneloop import jsontext
-from tuneloop.errors import Invalid
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.models.encoder.runtime import size
 from tuneloop.models.encoder.runtime.scope import OutsideTask
 from tuneloop.models.interface import Example, Weights
@@ -28,5 +28,5 @@ def refusal(weights: Weights, prompt: Prompt) -> Invalid | None:
 def most_tokens(example: Example) -> int:
     """No tokenizer makes more tokens than there are bytes, so an answer's count leaves room for any decoder's."""
     answer = example.answer
-    written = answer.text + (jsontext.dump(answer.tool_calls) if answer.tool_calls else "")
+    written = answer.text + (strict_json.dump(answer.tool_calls) if answer.tool_calls else "")
     return size.characters(example.prompt.messages) + len(written.encode())

@@ -2,10 +2,10 @@
 
 from functools import cache
 
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.redaction.schema_0001 import marks
 from tuneloop.redaction.schema_0001.scanner import Found, Scanner
 from tuneloop.redaction.schema_0001.walk import Walk
-from tuneloop.settings import RedactionSettings
 
 DEFAULT_SETTINGS = RedactionSettings().model_dump_json()
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import re2
 
-from tuneloop.errors import Invalid
+from tuneloop.base.errors import Invalid
+from tuneloop.base.settings import RedactionSettings
 from tuneloop.redaction.schema_0001 import accounts, addresses, keys, passwords, phones
 from tuneloop.redaction.schema_0001.marks import MARK
 from tuneloop.redaction.schema_0001.rules import OPTIONS, Span, words_of
-from tuneloop.settings import RedactionSettings
 
 # Where two rules want the same text, the earlier one has it.
 _RULES = [*keys.RULES, *passwords.RULES, *addresses.RULES, *accounts.RULES, *phones.RULES]

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuneloop import jsontext
+from tuneloop.base import strict_json
 from tuneloop.prompts.conversation import Answer, Function, Message, Prompt, ToolCall
 
 # Each level of JSON written inside a JSON string reads the text again, so the levels are bounded.
@@ -114,11 +114,11 @@ class Walk(ABC):
     def _text(self, text: str, label: str = "", encodings: int = 0) -> str:
         if encodings < _MAX_ENCODINGS and _OPENS_JSON.match(text) and _is_json(text):
             return self._json_text(text, label, encodings)
-        return self.rewrite(jsontext.storable(text), label)
+        return self.rewrite(strict_json.storable(text), label)
 
     def _json_text(self, text: str, label: str, encodings: int) -> str:
         """Works token by token, which keeps the spelling of all that is untouched and sees repeated keys."""
-        text = str(jsontext.storable(text))
+        text = str(strict_json.storable(text))
         if not label and "\\" not in text and not self.may_change(text):
             return text
         containers = [_Container(label, label)]
@@ -132,10 +132,10 @@ class Walk(ABC):
                 else:
                     new = self._text(old, container.label, encodings + 1)
                     container.note(new)
-                return spelling if new == old else jsontext.dump(new) + spelling.removeprefix(literal)
+                return spelling if new == old else strict_json.dump(new) + spelling.removeprefix(literal)
             if token["number"]:
                 new = self.rewrite(spelling, container.label)
-                return spelling if new == spelling else jsontext.dump(new)
+                return spelling if new == spelling else strict_json.dump(new)
             if spelling in "[{":
                 containers.append(_Container(container.label, container.label))
             else:

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from tuneloop.base.strict_json import storable
 from tuneloop.installation import Installation
-from tuneloop.jsontext import storable
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction.schema_0001.redaction import DEFAULT_SETTINGS, Redaction
 from tuneloop.redaction.schema_0001.scanner import Found
-from tuneloop.samples import keys, reading, repeats
+from tuneloop.samples import duplicate_calls, hashes, records
 from tuneloop.samples.capture import NewSample
-from tuneloop.samples.keys import PromptKeys
+from tuneloop.samples.hashes import PromptKeys
 from tuneloop.samples.schema_0001 import values
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches
+from tuneloop.store.queries import batches
 from tuneloop.store.tables import benchmark_questions, keys_0001, placements, sample_texts
 
 # Of the old samples with one key. With many more, one would agree by chance.
@@ -31,11 +31,11 @@ def with_old_keys(site: Installation, new: NewSample) -> NewSample:
         redacted = redaction.prompt(new.prompt)
         if not redaction.found:
             continue  # Its keys are the old ones anyway.
-        old = keys.prompt_keys(redacted).keyed(site.secret)
+        old = hashes.prompt_keys(redacted).keyed(site.secret)
         with site.db.reading() as conn:
             question, turn, *earlier = _held_by_copies(conn, old, redacted, redaction.found)
         if question or turn or any(earlier):
-            own = keys.prompt_keys(Prompt(**storable(new.prompt.to_json()))).keyed(site.secret)
+            own = hashes.prompt_keys(Prompt(**storable(new.prompt.to_json()))).keyed(site.secret)
             earlier_keys = [key or mine for key, mine in zip(earlier, own.earlier, strict=True)]
             return replace(new, prompt_keys=PromptKeys(question or own.question, turn or own.turn, earlier_keys))
     return new
@@ -45,15 +45,15 @@ def repeated_by(site: Installation, new: NewSample) -> str | None:
     """The old sample with the same request ID, prompt and answer."""
     if not new.request_id:
         return None
-    old_id = repeats.unkeyed_id(new.workspace_id, new.source, new.request_id)
+    old_id = duplicate_calls.unkeyed_id(new.workspace_id, new.source, new.request_id)
     with site.db.reading() as conn:
-        if not (old := reading.by_ids(conn, [old_id]).get(old_id)):
+        if not (old := records.by_ids(conn, [old_id]).get(old_id)):
             return None
     for settings in _settings(site):
         redaction = Redaction(settings)
-        said = redaction.prompt(new.prompt), keys.answer_key(redaction.answer(without_reasoning(new.answer)))
+        said = redaction.prompt(new.prompt), hashes.answer_key(redaction.answer(without_reasoning(new.answer)))
         marks = values.entries(redaction.found, old_id)
-        if said == (old.prompt, keys.answer_key(old.answer)) and marks == old.prompt_marks + old.answer_marks:
+        if said == (old.prompt, hashes.answer_key(old.answer)) and marks == old.prompt_marks + old.answer_marks:
             return old_id
     return None
 

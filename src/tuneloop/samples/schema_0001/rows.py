@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction.schema_0001.redaction import Redaction
 from tuneloop.redaction.schema_0001.scanner import Found
-from tuneloop.samples import reading, repeats
+from tuneloop.samples import duplicate_calls, records
 from tuneloop.samples.schema_0001 import values
 from tuneloop.samples.schema_0001.values import OldValues
 from tuneloop.store.database import Connection
-from tuneloop.store.rows import batches
+from tuneloop.store.queries import batches
 
 _FIRST_LOOKED_FOR = 4
 # Among more rows that look alike, one is known only at its own place.
@@ -52,7 +52,7 @@ def old_ids(conn: Connection, workspace_id: str, source: str, rows: Mapping[int,
     old_values = {
         sample.id: OldValues.of(sample)
         for batch in batches((one for old in old_rows.values() for one in old.stored.values()), 100)
-        for sample in reading.by_ids(conn, batch).values()
+        for sample in records.by_ids(conn, batch).values()
     }
     found: dict[int, str] = {}
     for look, old in old_rows.items():
@@ -73,8 +73,10 @@ def _look_up(
     places = {(look, row.place) for look, rows in by_look.items() for row in rows.values()}
     places |= {(look, place) for look in by_look for place in range(1, last + 1)}
     while places:
-        asked = {repeats.unkeyed_id(workspace_id, source, f"row {look}-{at}"): (look, at) for look, at in places}
-        stored, deleted = repeats.stored(conn, asked), repeats.deleted(conn, asked)
+        asked = {
+            duplicate_calls.unkeyed_id(workspace_id, source, f"row {look}-{at}"): (look, at) for look, at in places
+        }
+        stored, deleted = duplicate_calls.stored(conn, asked), duplicate_calls.deleted(conn, asked)
         for sample_id in (*stored, *deleted):
             look, place = asked[sample_id]
             (found[look].stored if sample_id in stored else found[look].deleted)[place] = sample_id

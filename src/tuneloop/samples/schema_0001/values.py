@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.dialects.reasoning import without_reasoning
+from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction.schema_0001 import marks
 from tuneloop.redaction.schema_0001.redaction import Redaction
 from tuneloop.redaction.schema_0001.scanner import Found
-from tuneloop.samples.reading import Sample
+from tuneloop.samples.records import Sample
 
 # What the default settings took. The other kinds were an operator's own.
 _KINDS = {"key", "email", "phone", "card", "iban", "ssn", "ip"}

@@ -9,7 +9,7 @@ from tuneloop.api.openapi.replies.common import Total, Zero, about
 from tuneloop.api.openapi.replies.reports import Figures, ReportStatus
 from tuneloop.api.openapi.replies.trainings import Ruling, TrainingSummary, Version
 from tuneloop.evaluation.benchmarks import Check
-from tuneloop.operations.comparing import Direction
+from tuneloop.operations.comparisons import Direction
 
 Why = Annotated[str | None, about("Why it is not comparable.")]
 

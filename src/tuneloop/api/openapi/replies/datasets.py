@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from tuneloop.api.openapi.replies.common import Deleted, Empty, Named, Sentence, Total, Zero, about
 from tuneloop.api.openapi.replies.samples import FeedbackCounts
 from tuneloop.models.interface import Method
-from tuneloop.operations.training_files import Why
+from tuneloop.operations.trl_export import Why
 from tuneloop.samples.filters import Definition
 
 

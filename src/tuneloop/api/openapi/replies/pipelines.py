@@ -13,11 +13,11 @@ from tuneloop.evaluation.policies import Policy
 from tuneloop.export.manifest import Manifest
 from tuneloop.models.interface import KindName, Method
 from tuneloop.operations.overview import SecondState
-from tuneloop.pipelines.setup import Schedule, Takeover, TrainingSettings
+from tuneloop.pipelines.settings import Schedule, Takeover, TrainingSettings
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.filters import Conditions
-from tuneloop.trainings.explaining import Outcome
-from tuneloop.trainings.next_step import Status
+from tuneloop.trainings.explanations import Outcome
+from tuneloop.trainings.planning.next_step import Status
 
 
 class BaseModel(TypedDict):

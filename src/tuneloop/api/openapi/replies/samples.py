@@ -6,10 +6,10 @@ from typing import Annotated, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tuneloop.api.openapi.replies.common import Deleted, Object, Sentence, Total, Zero, about
+from tuneloop.samples.actions import NotCaptured
 from tuneloop.samples.capture import Origin
-from tuneloop.samples.editing import NotCaptured
 from tuneloop.samples.feedback import Standing
-from tuneloop.takeover.ledger import Route
+from tuneloop.takeover.daily_totals import Route
 
 WireVerdict = Literal["accepted", "rejected", "edited", "gold"]
 Redactions = Annotated[dict[str, int], about("How many values were redacted, by kind.")]

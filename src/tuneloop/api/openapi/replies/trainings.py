@@ -14,7 +14,7 @@ from tuneloop.evaluation import verdict
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.interface import KindName, Method
 from tuneloop.samples.filters import Conditions, Definition
-from tuneloop.trainings.explaining import Explanation, Outcome
+from tuneloop.trainings.explanations import Explanation, Outcome
 from tuneloop.trainings.records import Progress
 
 State = Annotated[str, Field(json_schema_extra={"enum": [*dict.fromkeys(training_views.STATES.values())]})]

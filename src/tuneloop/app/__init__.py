@@ -1,0 +1,1 @@
+"""Puts a server or a worker together."""

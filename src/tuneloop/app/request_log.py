@@ -1,0 +1,80 @@
+"""Gives each request an ID, a line in the log and a place in the metrics."""
+
+import random
+import re
+import time
+from functools import cache
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tuneloop.base import http, logs, metrics
+from tuneloop.providers.formats.apis import DIALECTS
+
+_HEADER = b"x-request-id"
+_AN_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")
+_NAMED = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{dialect.path}" for dialect in DIALECTS)}
+_HUNG_UP = 499
+
+
+class Observed:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._in_flight = 0
+        metrics.in_flight.set_function(lambda: self._in_flight)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began, request_id = time.perf_counter(), _id_in(scope["headers"]) or f"{random.getrandbits(96):024x}"
+        fields: logs.Fields = {"message": "request", "request_id": request_id, "status": _HUNG_UP}
+        logs.request_id.set(request_id)
+
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                fields["status"] = message["status"]
+                # An upstream's own ID is what its support asks for, so the caller still gets that.
+                if theirs := _id_in(message["headers"]):
+                    fields["upstream_request_id"] = theirs
+                else:
+                    message["headers"] = [*message["headers"], (_HEADER, request_id.encode())]
+            await send(message)
+
+        self._in_flight += 1
+        try:
+            await self._app(scope, receive, sending)
+        except Exception:
+            fields["status"] = 500
+            raise
+        finally:
+            self._in_flight -= 1
+            seconds, route = time.perf_counter() - began, _route_of(scope)
+            answered, timed = _series(route, fields["status"])
+            answered.inc()
+            timed.observe(seconds)
+            if (log := logs.Log.current) and route not in http.PROBES:
+                fields.update(method=scope["method"], route=route, ms=round(seconds * 1000, 1))
+                log.request(fields)
+
+
+def _id_in(headers: list[tuple[bytes, bytes]]) -> str | None:
+    for name, value in headers:
+        if name == _HEADER and _AN_ID.fullmatch(value):
+            return value.decode()
+    return None
+
+
+def _route_of(scope: Scope) -> str:
+    """Never the path itself, which can hold a tag or a name, nor the query, which can hold a customer's words."""
+    path: str = scope["path"]
+    if path in _NAMED:
+        return path
+    if route := getattr(scope.get("route"), "path_format", None):
+        return str(route)
+    return "other" if path.startswith(("/api/", "/v1/")) else "console"
+
+
+@cache
+def _series(route: str, status: int) -> tuple[Any, Any]:
+    return metrics.requests.labels(route, status), metrics.request_seconds.labels(route)

@@ -1,0 +1,125 @@
+"""Puts an installation together and serves it."""
+
+import errno
+import math
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from tuneloop.access import keys
+from tuneloop.app.asgi import Doors
+from tuneloop.app.request_log import Observed
+from tuneloop.app.worker import taking_part
+from tuneloop.base import home as homes
+from tuneloop.base.errors import Conflict, Invalid, Unavailable
+from tuneloop.base.home import Address
+from tuneloop.base.settings import Settings
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Engine
+from tuneloop.operations import read_your_writes
+from tuneloop.store.artifacts import disk_faults_refused
+
+# Longer than clients keep an idle connection, so that the server never closes one just as it is reused.
+_KEEP_ALIVE_SECONDS = 120
+_MAX_HEADER_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Running:
+    site: Installation
+    address: Address
+    first_key: str | None  # Set on the start that made it.
+
+
+@contextmanager
+def running(
+    home: Path, settings: Settings, engine: Engine, *, trains: bool = True, background: bool = True
+) -> Iterator[Running]:
+    """Serves until the block ends. Without `background`, nothing trains or is tidied unless the caller does it."""
+    with ExitStack() as stack:
+        place = stack.enter_context(homes.occupy(home, beside_others=bool(settings.database_url)))
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        site = stack.enter_context(closing(Installation.open(home, settings, engine, place.folder)))
+        presence = stack.enter_context(taking_part(site, place, serves=True, trains=trains, background=background))
+        with site.db.writing() as conn:
+            first_key = keys.ensure_admin(conn, settings.api_key.get_secret_value() if settings.api_key else None)
+        address = Address(_url_of(listener), presence.secret)
+        with disk_faults_refused():
+            homes.leave_note(place.folder, address)
+        if settings.database_url:
+            stack.enter_context(read_your_writes.reporting(site, place))
+        stack.enter_context(_answering(site, listener))
+        yield Running(site, address, first_key)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Conflict(f"Port {port} is in use. Stop what is using it, or choose another with --port.") from None
+        raise Invalid(f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port.") from None
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _BoundedHeaders(HttpToolsProtocol):
+    """uvicorn's fast parser keeps headers and trailers of any size, before a key has been seen."""
+
+    _bytes_outside_a_body = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._bytes_outside_a_body += len(data)
+        super().data_received(data)
+        if self._bytes_outside_a_body > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's headers are too large.")
+
+    def on_body(self, body: bytes) -> None:
+        self._bytes_outside_a_body = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._bytes_outside_a_body = 0
+        super().on_message_complete()
+
+
+@contextmanager
+def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
+    # No access log: a query string can hold a search for a customer's words.
+    config = uvicorn.Config(
+        Observed(Doors(site)),
+        interface="asgi3",
+        http=_BoundedHeaders,
+        ws="none",
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(site.settings.shutdown_seconds),
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise Unavailable("The server could not start. The lines above say why.")
+            time.sleep(0.005)
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()

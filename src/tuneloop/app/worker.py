@@ -1,0 +1,47 @@
+"""The background work of a process, whether or not it also serves."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tuneloop.base import home as homes
+from tuneloop.base.errors import Invalid
+from tuneloop.base.home import Place
+from tuneloop.base.settings import Settings
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Engine
+from tuneloop.operations.background_tasks import Chores
+from tuneloop.operations.heartbeat import Presence, store_of
+from tuneloop.store import schema
+from tuneloop.store.processes import Process
+
+
+@contextmanager
+def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installation]:
+    """Trains and tests until the block ends."""
+    if not settings.database_url and not (home / schema.FILE).exists():
+        raise Invalid(f"{home} has no installation to work for. Set TUNELOOP_DATABASE_URL, or give a server's --home.")
+    with (
+        homes.occupy(home, serves=False) as place,
+        closing(Installation.open(home, settings, engine, place.folder)) as site,
+        taking_part(site, place, serves=False, trains=True),
+    ):
+        yield site
+
+
+@contextmanager
+def taking_part(
+    site: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
+) -> Iterator[Presence]:
+    process = Process(place.process_id, socket.gethostname(), serves, trains, store_of(place.home_id, site.settings))
+    with ExitStack() as stack:
+        presence = stack.enter_context(closing(Presence(site.db, process)))
+        dispatch = None
+        if background and trains:
+            from tuneloop.trainings.run.workflow import Workflows
+
+            dispatch = stack.enter_context(closing(Workflows(site, process.id))).dispatch
+        if background:
+            stack.enter_context(closing(Chores(site, presence, dispatch)))
+        yield presence

@@ -1,0 +1,79 @@
+"""A process's own place in the home folder, and the note by which the command line finds a server there."""
+
+import hashlib
+import json
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tuneloop.base.errors import Conflict, Invalid
+
+_NOTE = "server.json"
+_OTHERS = "processes"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Place:
+    folder: Path
+    home_id: str
+
+    @property
+    def process_id(self) -> str:
+        """The same after a restart, and another in a copy of the folder."""
+        whereabouts = f"{self.home_id} {socket.gethostname()} {self.folder}"
+        return hashlib.sha256(os.fsencode(whereabouts)).hexdigest()[:24]
+
+
+@contextmanager
+def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> Iterator[Place]:
+    """The first place that is free: the home folder itself for its first server, and otherwise a folder in it."""
+    with ExitStack() as stack:
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for number in count(1):
+                name = f"{'server' if serves else 'worker'}-{number}"
+                folder = home if name == "server-1" else home / _OTHERS / name
+                with suppress(Timeout):
+                    stack.enter_context(FileLock(folder / "server.lock", thread_local=False).acquire(blocking=False))
+                    break
+                if serves and not beside_others:
+                    raise Conflict(f"Another tuneloop is serving {home}. Stop it, or choose another --home.")
+            place = Place(folder, id_of(home))
+        except OSError as error:
+            message = f"{home} cannot be used as the home folder ({error.strerror}). Choose another --home."
+            raise Invalid(message) from None
+        stack.callback((folder / _NOTE).unlink, missing_ok=True)
+        yield place
+
+
+def leave_note(folder: Path, address: Address) -> None:
+    with os.fdopen(os.open(folder / _NOTE, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as note:
+        json.dump(asdict(address), note)
+
+
+def read_note(home: Path) -> Address | None:
+    for note in (home / _NOTE, *sorted(home.glob(f"{_OTHERS}/*/{_NOTE}"))):
+        with suppress(OSError, ValueError):
+            return Address(**json.loads(note.read_bytes()))
+    return None
+
+
+def id_of(home: Path) -> str:
+    with FileLock(home / "id.lock"), (home / "id").open("a+", encoding="ascii") as file:
+        if not file.tell():
+            file.write(secrets.token_hex(16))
+        file.seek(0)
+        return file.read()

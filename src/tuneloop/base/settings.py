@@ -1,0 +1,205 @@
+"""An installation's settings, from `HOME/tuneloop.toml` and `TUNELOOP_*` variables."""
+
+import os
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from tuneloop.base.errors import Invalid
+
+FILE_NAME = "tuneloop.toml"
+_PREFIX = "TUNELOOP_"
+# These find an installation, so they are not settings of it.
+_LOCATING_VARIABLES = {"TUNELOOP_HOME", "TUNELOOP_URL"}
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Cents = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Upstream(Section):
+    name: str
+    base_url: AnyHttpUrl
+    api_key_env: str | None = None
+    api: Literal["openai", "anthropic"] = "openai"
+    models: list[str] = ["*"]
+    timeout_seconds: Positive = 600
+
+    def serves(self, model: str) -> bool:
+        return any(fnmatchcase(model, pattern) for pattern in self.models)
+
+
+class Floors(Section):
+    first_train: Count = 1000
+    new_samples: Count = 1000
+    held_back: Count = 100
+
+
+class JudgeSettings(Section):
+    model: str | None = None
+
+
+class TokenPrice(Section):
+    input: Cents
+    output: Cents
+
+
+class Prices(Section):
+    compute_cents_per_hour: Cents = 0
+    monthly_limit_cents: Cents | None = None
+    cents_per_million_tokens: dict[str, TokenPrice] = {}
+
+
+class Webhook(Section):
+    url: AnyHttpUrl | None = None
+
+
+class RedactionSettings(Section):
+    off: list[
+        Literal[
+            "key",
+            "email",
+            "phone",
+            "card",
+            "iban",
+            "ssn",
+            "ip",
+            "name",
+            "address",
+            "birth_date",
+            "passport",
+            "account",
+            "national_id",
+        ]
+    ] = []
+    patterns: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")], str] = {}
+
+
+class ExtraModel(Section):
+    """A base model that the operator adds: a hub ID, or a name for the folder at `path`."""
+
+    id: str
+    revision: str | None = None
+    path: Path | None = None
+    kind: Literal["decoder", "encoder"] | None = None  # For a hub ID. A folder's config.json tells its own.
+
+
+class EngineSettings(Section):
+    """What is left unset is chosen by the hardware."""
+
+    device: Literal["cuda", "mps", "cpu"] | None = None
+    precision: Literal["bf16", "fp32"] | None = None
+    threads: Count | None = None
+    training_processes: Count | None = None
+    serving_memory_gb: Positive | None = None
+    training_memory_gb: Positive | None = None
+    max_batch: Count = 32
+    max_queue: Count = 256
+    idle_seconds: Positive = 900
+    encoder_seconds: Count = 600
+
+
+class VllmServer(Section):
+    """A vLLM server that answers for one base model and its adapters."""
+
+    model: str
+    base_url: AnyHttpUrl
+    revision: str | None = None
+    api_key_env: str | None = None
+    adapters_folder: Path | None = None
+    adapters_folder_in_vllm: str | None = None
+    build: str = ""
+    compare_with_local: bool = False
+    background_calls: Count = 16
+    timeout_seconds: Positive = 120
+
+    @model_validator(mode="after")
+    def _folders_are_usable(self) -> Self:
+        if self.adapters_folder_in_vllm and not self.adapters_folder:
+            raise ValueError("adapters_folder_in_vllm needs adapters_folder")
+        # vLLM would look for any other path on the hub.
+        if self.adapters_folder and not (
+            self.adapters_folder.is_absolute() and (self.adapters_folder_in_vllm or "/").startswith("/")
+        ):
+            raise ValueError("the folders must be absolute paths")
+        return self
+
+    def serves(self, model: str, revision: str) -> bool:
+        return model.lower() == self.model.lower() and self.revision in (None, revision)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8400
+    api_key: SecretStr | None = None
+    database_url: SecretStr | None = None
+    artifacts_url: str | None = None
+    snapshot_before_upgrade: bool = True
+    log_format: Literal["text", "json"] | None = None
+    log_level: Literal["info", "warning", "error"] | None = None
+    shutdown_seconds: Positive = 50
+    spool_mb: Positive = 1024
+    max_train_rows: Count = 20_000
+    upstreams: list[Upstream] = []
+    floors: Floors = Floors()
+    judge: JudgeSettings = JudgeSettings()
+    prices: Prices = Prices()
+    webhook: Webhook = Webhook()
+    redaction: RedactionSettings = RedactionSettings()
+    models: list[ExtraModel] = []
+    engine: EngineSettings = EngineSettings()
+    vllm: list[VllmServer] = []
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls, init_settings, env_settings, **_):  # type: ignore[no-untyped-def,override]
+        # The file arrives as the arguments, and a variable outranks it.
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _variables_are_known(self) -> Self:
+        known = _LOCATING_VARIABLES | {upstream.api_key_env for upstream in self.upstreams}
+        known |= {server.api_key_env for server in self.vllm}
+        for name in os.environ:
+            setting = name.removeprefix(_PREFIX).lower().split("__")[0]
+            if name.startswith(_PREFIX) and name not in known and setting not in type(self).model_fields:
+                raise Invalid(f"The variable {name} is not a setting. Unset it, or see docs/settings.md.")
+        return self
+
+    @property
+    def postgresql_url(self) -> str | None:
+        return self.database_url.get_secret_value() if self.database_url else None
+
+    def upstream_for(self, model: str) -> Upstream | None:
+        return next((upstream for upstream in self.upstreams if upstream.serves(model)), None)
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("TUNELOOP_HOME") or Path.home() / ".tuneloop")
+
+
+def load(home: Path) -> Settings:
+    path = home / FILE_NAME
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        if options := [name for name in written if name.startswith("_")]:  # pydantic-settings would obey them.
+            raise Invalid(f"{options[0]} is not a setting; correct it in {path}.")
+        return Settings(**written)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(str(part) for part in fault["loc"])
+        problem = "is not a setting" if fault["type"] == "extra_forbidden" else f"is wrong ({fault['msg']})"
+        raise Invalid(f"{name} {problem}; correct it in {path} or its {_PREFIX} variable.") from None
+    except SettingsError as error:
+        raise Invalid(f"A {_PREFIX} variable for a list or a table must hold JSON: {error}.") from None
+    except (OSError, ValueError) as error:
+        raise Invalid(f"{path} cannot be read: {error}.") from None

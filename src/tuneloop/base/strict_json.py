@@ -1,0 +1,84 @@
+"""JSON from outside, held to the limits that make it safe to walk, store and send on."""
+
+import gc
+import json
+import math
+import re
+from typing import Any
+
+from tuneloop.base.errors import Invalid, TooLarge
+
+MAX_DEPTH = 64
+# One for every 16 bytes of the largest body. Once read, a value of 2 bytes can take 200.
+MAX_VALUES = 2_000_000
+
+# Up to and including the next comma or opening bracket that is outside a string.
+_TO_NEXT_VALUE = r'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class TooMany(TooLarge, Invalid):
+    """It is `Invalid` too, since whoever tries a text as JSON goes on in the same way after either."""
+
+
+def _finite(spelling: str) -> float:
+    number = float(spelling)
+    if not math.isfinite(number):
+        raise ValueError(f"{spelling[:20]} is not a finite number")
+    return number
+
+
+def parse(text: str | bytes, what: str = "The body") -> Any:
+    too_deep = f"{what} is nested more than {MAX_DEPTH} levels deep."
+    try:
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text), "surrogatepass")
+        if len(text) > MAX_VALUES and _has_too_many_values(text):
+            raise TooMany(f"{what} holds more than {MAX_VALUES:,} values. Send less at a time.")
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
+    except RecursionError:
+        raise Invalid(too_deep, "TOO_DEEP") from None
+    except ValueError as error:
+        raise Invalid(f"{what} is not valid JSON: {error}.", "INVALID_JSON") from None
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        # What the lists and objects of one level hold, gathered many times as fast as by a loop.
+        if not (level := gc.get_referents(*level)):
+            return value
+    if {dict, list}.isdisjoint(map(type, level)):
+        return value
+    raise Invalid(too_deep, "TOO_DEEP")
+
+
+def most_values(text: str) -> int:
+    """How many values `text` can hold, counting any JSON that is written inside its strings."""
+    return text.count(",") + text.count("[") + text.count("{")
+
+
+def _has_too_many_values(text: str) -> bool:
+    too_many = f"(?:{_TO_NEXT_VALUE}){{{MAX_VALUES + 1}}}+"
+    return most_values(text) > MAX_VALUES and bool(re.match(too_many, text, re.DOTALL))
+
+
+def dump(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def dump_storable(value: Any) -> str:
+    """`dump(storable(value))`, without a copy of every list and object."""
+    text = dump(value)
+    if "\\u0000" in text:
+        # JSON text holds no NUL, so one can stand in for each escaped backslash meanwhile.
+        text = text.replace("\\\\", "\0").replace("\\u0000", "\ufffd").replace("\0", "\\\\")
+    return str(storable(text))
+
+
+def storable(value: Any) -> Any:
+    """`value` with U+FFFD for every NUL and lone surrogate, which databases and tokenizers refuse."""
+    if isinstance(value, str):
+        return value if value.isascii() and "\x00" not in value else _UNSTORABLE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {storable(key): storable(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [storable(inner) for inner in value]
+    return value

@@ -1,0 +1,100 @@
+"""How often an LLM judge says what a person said, on the samples where both have spoken."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from tuneloop.evaluation.rubrics import Rubric
+from tuneloop.samples import filters
+from tuneloop.samples.passing import passes
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import count, upsert
+from tuneloop.store.tables import judge_verdicts, samples
+
+MIN_PAIRS = 20
+# Where people called nearly everything good, a judge that passes everything would look excellent.
+MIN_OF_EACH = 5
+_Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Agreement:
+    both_passed: int
+    both_failed: int
+    only_judge_passed: int
+    only_person_passed: int
+
+    @property
+    def pairs(self) -> int:
+        return self._good + self._bad
+
+    @property
+    def enough(self) -> bool:
+        return self.pairs >= MIN_PAIRS and min(self._good, self._bad) >= MIN_OF_EACH
+
+    @property
+    def share(self) -> float | None:
+        return (self.both_passed + self.both_failed) / self.pairs if self.enough else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's, at 95%."""
+        if (share := self.share) is None:
+            return None
+        pull = _Z_95**2 / self.pairs
+        spread = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+        return max(0.0, (share + pull / 2 - spread) / (1 + pull)), min(1.0, (share + pull / 2 + spread) / (1 + pull))
+
+    @property
+    def kappa(self) -> float | None:
+        """Cohen's: 0 is what chance would give, and 1 is every time."""
+        if (share := self.share) is None:
+            return None
+        passed = self.both_passed + self.only_judge_passed
+        by_chance = (passed * self._good + (self.pairs - passed) * self._bad) / self.pairs**2
+        return (share - by_chance) / (1 - by_chance)
+
+    @property
+    def sentence(self) -> str:
+        if self.share is None:
+            return (
+                f"There are too few pairs to tell: the judge has scored {self._good:,} answers that people called good "
+                f"and {self._bad:,} that they did not. It needs {MIN_PAIRS}, with {MIN_OF_EACH} of each. "
+                "Start a scoring run on reviewed samples."
+            )
+        return (
+            f"The judge agrees with people on {self.share:.0%} of {self.pairs:,} samples. It passed "
+            f"{self.only_judge_passed:,} that they did not, and failed {self.only_person_passed:,} that they passed."
+        )
+
+    def shortfall(self, needed: float | None) -> str | None:
+        if needed is None or (self.share is not None and self.share >= needed):
+            return None
+        return f"The pipeline needs a judge that agrees with people {needed:.0%} of the time. {self.sentence}"
+
+    @property
+    def _good(self) -> int:
+        return self.both_passed + self.only_person_passed
+
+    @property
+    def _bad(self) -> int:
+        return self.both_failed + self.only_judge_passed
+
+
+def record(conn: Connection, rubric: Rubric, sample_id: str, score: float) -> None:
+    """A score of the sample's own answer, given without sight of any feedback."""
+    if count(conn, samples, samples.c.id == sample_id):  # It may have been deleted while it was scored.
+        upsert(conn, judge_verdicts, {"rubric_key": rubric.key, "sample_id": sample_id, "passed": passes(score)})
+
+
+def measure(conn: Connection, workspace_id: str, rubric: Rubric) -> Agreement:
+    # Gold that repeats the answer approves of it.
+    approved = ((samples.c.feedback != "bad") & (samples.c.answer_key == samples.c.given_key)).label("approved")
+    query = sa.select(judge_verdicts.c.passed, approved, sa.func.count()).select_from(judge_verdicts.join(samples))
+    query = query.where(judge_verdicts.c.rubric_key == rubric.key, filters.in_workspace(workspace_id))
+    tally: Counter[tuple[bool, bool]] = Counter()
+    for judge, person, pairs in conn.execute(query.where(~filters.UNREVIEWED).group_by("passed", "approved")):
+        tally[judge, bool(person)] += pairs
+    return Agreement(tally[True, True], tally[False, False], tally[True, False], tally[False, True])

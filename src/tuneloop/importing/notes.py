@@ -1,0 +1,62 @@
+"""What came of an import, and what a person should know about it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tuneloop.importing.shapes.columns import listed
+
+SEND_AS_GOOD = "send the rows again with --good (in the API, default_feedback and this import_id)"
+_MOST_COLUMNS = 100
+
+
+@dataclass
+class Tally:
+    by_shape: Counter[str] = field(default_factory=Counter)
+    already_present: int = 0
+    reviewed: int = 0
+    verdicts_replaced: int = 0  # Some of those reviewed.
+    verdicts_withdrawn: int = 0  # Of earlier pages.
+    needs_review: int = 0
+    needs_answer: int = 0  # Some of those that need review.
+    columns_read: list[str] = field(default_factory=list)
+    columns_not_read: list[str] = field(default_factory=list)
+    columns_objecting: list[str] = field(default_factory=list)  # Those not read that kept a row from being good.
+
+    def add_columns(self, read: Iterable[str], unread: Iterable[str], objecting: Iterable[str]) -> None:
+        lists = (self.columns_read, self.columns_not_read, self.columns_objecting)
+        for known, names in zip(lists, (read, unread, objecting), strict=True):
+            known[:] = list(dict.fromkeys([*known, *names]))[:_MOST_COLUMNS]
+
+    def notes(self) -> Iterator[str]:
+        if self.columns_read:
+            yield f"Columns read: {listed(self.columns_read)}."
+        if self.columns_not_read:
+            yield f"Columns not read: {listed(self.columns_not_read)}."
+        if self.reviewed:
+            yield f"Verdicts recorded: {self.reviewed:,}."
+        if self.verdicts_replaced:
+            yield (
+                "Rows already present whose verdict or right answer replaced the one from an earlier import: "
+                f"{self.verdicts_replaced:,}."
+            )
+        if self.verdicts_withdrawn:
+            yield (
+                "Earlier rows whose label has turned out to be a rating, and which wait for review again: "
+                f"{self.verdicts_withdrawn:,}."
+            )
+        if unjudged := self.needs_review - self.needs_answer:
+            advice = f" If these answers are all good, {SEND_AS_GOOD}."
+            yield f"Waiting for review: {unjudged:,}.{'' if self.columns_objecting else advice}"
+        if self.columns_objecting:
+            yield (
+                f"Rows that say no, false, bad or 0 under {listed(self.columns_objecting)} were not marked good. "
+                "Rename that column to label if it is the verdict, or else remove it, and send the rows again."
+            )
+        if self.needs_answer:
+            yield f"Waiting for an answer: {self.needs_answer:,}. If a column holds the answers, name it with --answer."
+        if classified := self.by_shape.get("classification"):
+            yield (
+                f"Rows whose label or category was read as the answer: {classified:,}. If another column holds the "
+                "answers, name it with --answer."
+            )

@@ -1,0 +1,163 @@
+"""JSON lines, and JSON documents that hold a list of rows. People use both extensions for both."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from io import TextIOWrapper
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self, TextIO
+
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.readers import json_tokens
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, FileRow, Naming, check_values, is_remark, not_utf8, too_large
+from tuneloop.importing.shapes.columns import CHAT, fold, listed
+
+_DEEPEST_WRAPPER = 3
+_DEEPEST_OBJECT = 10_000  # Far past the limit of a row, so that one which is too deep costs only itself.
+_MOST_LISTS = 100
+_LONGEST_KEY = 1000
+
+
+class _Spelled(float):
+    """A number that remembers how it was written."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+def read(path: Path, naming: Naming) -> Iterator[FileRow]:
+    size = path.stat().st_size
+    # With surrogateescape, a byte that is not UTF-8 costs only its own row.
+    with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
+        if _is_line_by_line(file, path):
+            for number, line in _lines(file):
+                yield FileRow(number, f"line {number}", binary.tell() / size, *_read_row(line, as_written=True))
+            return
+        number = 0
+        try:
+            for number, text in enumerate(_rows_of_document(file, naming, path.name), 1):
+                yield FileRow(number, f"row {number}", binary.tell() / size, *_read_row(text))
+        except json_tokens.Broken as cause:
+            where = f"after row {number}" if number else "before its first row ends"
+            raise Invalid(
+                f"{path.name} is not valid JSON {where} ({cause}). Fix that and import it again.", "INVALID_JSON"
+            ) from None
+
+
+def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
+    """The lines that hold a row, each cut just past the limit."""
+    file.seek(0)
+    number = 0
+    while line := file.readline(MAX_ROW_BYTES + 1):
+        number += 1
+        if line.strip() and not is_remark(line):
+            yield number, line
+        while line and not line.endswith("\n"):
+            line = file.readline(MAX_ROW_BYTES)
+
+
+def _is_line_by_line(file: TextIO, path: Path) -> bool:
+    # A document may be one endless line, so only its start is looked at.
+    start = file.read(2**18).lstrip()
+    if "\0" in start[:4]:
+        raise not_utf8(path.name)
+    first, *rest = [line for line in start.split("\n", 4) if line.strip()] or [""]
+    if not first or (path.suffix.lower() != ".json" and not first.startswith("[") and first.strip() != "{"):
+        return True
+    # The first line may be broken. In a document, a whole row is followed by a comma or a closing bracket.
+    return bool(rest) and (
+        _read_row(first)[1] is None
+        or any(
+            line.startswith("{") and after.startswith("{") and _read_row(line)[1] is None
+            for line, after in pairwise(rest if rest[1:] else rest * 2)
+        )
+    )
+
+
+def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]:
+    if len(text) > MAX_ROW_BYTES:
+        return None, too_large()
+    try:
+        check_values(text)
+        # NaN is how Python writes an empty cell. A mark can open any line where files were joined.
+        row = json.loads(text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_Spelled)
+    except Invalid as fault:
+        return None, fault
+    except UnicodeError:
+        return None, not_utf8("The row")
+    except RecursionError:
+        return None, Invalid("The row is nested too deeply.", "TOO_DEEP")
+    except ValueError as error:
+        cause = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            cause = error.msg.removesuffix(" at") + (f", at character {error.pos + 1}" if as_written else "")
+        return None, Invalid(f"The row is not valid JSON ({cause}).", "INVALID_JSON")
+    if isinstance(row, dict):
+        row = {name: cell.text if isinstance(cell, _Spelled) else cell for name, cell in row.items()}
+    return row, None
+
+
+def _rows_of_document(file: TextIO, naming: Naming, name: str) -> Iterator[str]:
+    is_list = next(json_tokens.tokens(file), "") == "["
+    wrappers = [()] if is_list else _find_lists_of_rows(json_tokens.tokens(file), naming)
+    if len(wrappers) > 1:
+        raise Invalid(
+            f"{name} holds several lists of rows: {listed('.'.join(keys) for keys in wrappers)}. Save each as a file.",
+            "AMBIGUOUS_FILE",
+        )
+    tokens = json_tokens.tokens(file)
+    if not wrappers:
+        for token in tokens:
+            if token != "{":
+                raise json_tokens.Broken("a row must open with {")
+            yield json_tokens.value(token, tokens, MAX_ROW_BYTES)
+        return
+    for keys in _lists(tokens):
+        yield from (text for text in json_tokens.elements(tokens, MAX_ROW_BYTES) if keys == wrappers[0])
+
+
+def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:
+    """The keys that lead to each list near the top, just after it opens. The caller reads it to its end."""
+    keys: list[str] = []
+    before = ""
+    for token in tokens:
+        if token == "{":
+            keys.append("")
+            if len(keys) > _DEEPEST_OBJECT:
+                raise json_tokens.Broken("it is nested too deeply")
+        elif token == "[" and len(keys) <= _DEEPEST_WRAPPER:
+            yield tuple(keys)
+        elif not keys:
+            raise json_tokens.Broken("text follows the end of the rows")
+        elif token == ":":
+            keys[-1] = str(_read_row(before)[0])[:_LONGEST_KEY]
+        elif token == "}":
+            keys.pop()
+        before = token
+    if keys:
+        raise json_tokens.Broken("the file ends before its brackets close")
+
+
+def _find_lists_of_rows(tokens: Iterator[str], naming: Naming) -> list[tuple[str, ...]]:
+    """The lists that a wrapper holds: those of objects with a question, else of any objects that are not turns."""
+    asking: dict[tuple[str, ...], None] = {}
+    others: dict[tuple[str, ...], None] = {}
+    with suppress(json_tokens.Broken):  # The rows before the fault are read all the same, and then it is reported.
+        for keys in _lists(tokens):
+            for item, _ in map(_read_row, json_tokens.elements(tokens, MAX_ROW_BYTES)):
+                if not isinstance(item, dict) or {"role", "from"} & set(map(fold, item)):
+                    continue
+                if any(map(naming.asks, item)):
+                    asking[keys] = None
+                elif keys and not naming.reads(keys[-1]) and fold(keys[-1]) not in (*CHAT, "functions"):
+                    others[keys] = None
+            for found in (asking, others):
+                if len(found) > _MOST_LISTS:  # More than one is refused, and the sentence names only a few.
+                    found.popitem()
+    return list(asking or others)

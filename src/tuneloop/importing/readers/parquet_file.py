@@ -1,0 +1,107 @@
+"""Parquet files."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+from pyarrow import parquet
+
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.readers.rows import (
+    MAX_ROW_BYTES,
+    MAX_ROW_VALUES,
+    FileRow,
+    Naming,
+    check_expansion,
+    too_large,
+    too_many_values,
+)
+from tuneloop.importing.readers.tables import Header
+
+
+def read(path: Path, naming: Naming) -> Iterator[FileRow]:
+    with path.open("rb") as binary:
+        try:
+            # Without these two settings, a whole row group is held in memory, and that can be the whole file.
+            file = parquet.ParquetFile(binary, pre_buffer=False, buffer_size=2**20)
+            Header(0, file.schema_arrow.names).check(naming, path.name)
+            check_expansion(path.name, path.stat().st_size, _expanded_bytes(file.metadata))
+            classes, total = _class_names(file.schema_arrow), file.metadata.num_rows
+            singles = {field.name for field in file.schema_arrow if field.type == pyarrow.float32()}
+            # One row at a time: a text that is stored once can be in every row, so nothing tells a batch's size.
+            for number, batch in enumerate(file.iter_batches(batch_size=1, use_threads=False), 1):
+                place = number, f"row {number}", number / max(total, number)
+                if batch.get_total_buffer_size() > MAX_ROW_BYTES:
+                    yield FileRow(*place, fault=too_large())
+                    continue
+                if sum(map(_values_in, batch.columns)) > MAX_ROW_VALUES:
+                    yield FileRow(*place, fault=too_many_values())
+                    continue
+                try:
+                    (row,) = batch.to_pylist(maps_as_pydicts="lossy")
+                except OverflowError:
+                    fault = Invalid("A date or a span of time in the row is out of range. Correct or empty it.")
+                    yield FileRow(*place, fault=fault)
+                    continue
+                # By its own digits: widened as it is, 0.1 would read 0.10000000149011612.
+                row |= {name: float(str(np.float32(row[name]))) for name in singles if row[name] is not None}
+                yield FileRow(*place, {name: _as_cell(value, classes.get(name)) for name, value in row.items()})
+        except Invalid:
+            raise
+        except Exception:  # Arrow turns values into Python's through many libraries, and each has its own errors.
+            raise Invalid(f"{path.name} is damaged, or is not a Parquet file.", "UNREADABLE_FILE") from None
+
+
+def _expanded_bytes(metadata: parquet.FileMetaData) -> int:
+    # Never a group's `column`: where that is damaged, Arrow ends the process.
+    stored = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+    return int(stored + metadata.num_rows * metadata.num_columns)  # A run of equal cells is stored as one.
+
+
+def _values_in(array: pyarrow.Array) -> int:
+    """Nulls take no room until they are Python's."""
+    if isinstance(array, pyarrow.StructArray):
+        return len(array) + sum(map(_values_in, array.flatten()))
+    return len(array) + (_values_in(array.values) if hasattr(array, "values") else 0)
+
+
+def _class_names(schema: pyarrow.Schema) -> dict[str, dict[float, Any]]:
+    """Hugging Face stores a class as its number, and the names in the schema."""
+    with suppress(Invalid):
+        match strict_json.parse((schema.metadata or {}).get(b"huggingface", "{}")):
+            case {"info": {"features": dict(features)}}:
+                return {
+                    name: dict(enumerate(one["names"]))
+                    for name, one in features.items()
+                    if isinstance(one, dict) and one.get("_type") == "ClassLabel" and isinstance(one.get("names"), list)
+                }
+    return {}
+
+
+def _as_cell(value: Any, class_names: dict[float, Any] | None) -> Any:
+    return class_names.get(value) if class_names and isinstance(value, int | float) else _as_json(value)
+
+
+def _as_json(value: Any) -> Any:
+    match value:
+        case dict():
+            # A column has one type, so each tool has gained every other tool's keys, as nulls.
+            return {str(name): _as_json(inner) for name, inner in value.items() if inner is not None}
+        case list():
+            return [_as_json(inner) for inner in value]
+        case float() if not math.isfinite(value):
+            return None
+        case float():
+            return int(value) if value.is_integer() else value  # One empty cell makes pandas store integers as floats.
+        case bytes():
+            # Some programs store text without saying that it is text. What is not text, such as an image, is left.
+            text = value.decode(errors="replace")
+            return None if "\ufffd" in text else text
+        case None | str() | int():
+            return value
+    return str(value)

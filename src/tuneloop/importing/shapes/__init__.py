@@ -1,0 +1,1 @@
+"""Reads a row, whatever its shape, as a prompt, an answer and feedback."""

@@ -1,0 +1,64 @@
+"""The side of a row that answers: what was said, what would have been right, or a class."""
+
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.shapes import columns as names
+from tuneloop.importing.shapes import conversations, labels, langfuse
+from tuneloop.importing.shapes.columns import Columns
+from tuneloop.importing.shapes.conversations import Turn
+from tuneloop.importing.shapes.questions import Asked, question_columns
+
+
+def read_answers(columns: Columns, asked: Asked) -> tuple[list[Turn], list[Turn]]:
+    """The turns of the answer that was given, and those of the right one where that is another."""
+
+    def turns_of(*rivals: str) -> list[Turn]:
+        cell = langfuse.decoded(columns, columns.get(*rivals))
+        if isinstance(cell, list | dict) and cell is columns.get("answers", "responses", "ideal"):
+            raise Invalid("The row lists several answers. Give it one, as text.", "SEVERAL_ANSWERS")
+        return [] if cell is None else conversations.answer_turns(cell)
+
+    given = [asked.last_turn] if asked.last_turn else []
+    given = given or turns_of(*_answer_columns(columns))
+    if not asked.last_turn and (calls := conversations.parsed(columns.get("toolcalls"), "The tool_calls cell")):
+        given = [*given[:-1], (given[-1] if given else {"role": "assistant"}) | {"tool_calls": calls}]
+    chosen, rejected = turns_of(*names.CHOSEN), turns_of(*names.REJECTED)
+    if not rejected:
+        return chosen or given, turns_of(*names.CORRECTION) or turns_of(*names.GOLD)
+    chosen = chosen or given
+    if chosen and chosen[:-1] != rejected[:-1]:
+        raise Invalid("The chosen and the rejected conversation must differ only in their last answer.")
+    if chosen and conversations.read_answer(chosen[-1]) == conversations.read_answer(rejected[-1]):
+        raise Invalid("The chosen and the rejected answer are the same, so the row prefers neither.", "NO_PREFERENCE")
+    return rejected, chosen
+
+
+def read_class(columns: Columns, asked: Asked) -> list[Turn]:
+    """Where a row has no place for an answer, a label has nothing to judge, and is the answer itself."""
+    if not asked.turns:
+        return []
+    is_plain = asked.shape == "question_answer"
+    is_text = is_plain and bool(set(question_columns(columns)) & set(names.TEXT))
+    value = columns.get(*(names.CLASS if is_plain else ["label"]))
+    if value is None:
+        if is_text and not columns.has(*names.CLASS):
+            raise Invalid(
+                "This is prose, not a conversation. If each text is a question, name its column with --question. "
+                f"The row's columns are {names.listed(columns.row)}.",
+                "PROSE",
+            )
+        return []
+    if columns.get("label") is not None and (labels.is_true_or_false if is_text else labels.is_verdict)(value):
+        raise Invalid(
+            "The label could be a verdict on an answer that is missing, or the answer itself. Add the answer, or "
+            "name its column with --answer.",
+            "AMBIGUOUS_LABEL",
+        )
+    asked.shape = "classification"
+    return [{"role": "assistant", "content": conversations.as_text(value)}]
+
+
+def _answer_columns(columns: Columns) -> tuple[str, ...]:
+    if columns.has(*names.ANSWER):
+        return names.ANSWER
+    # Without a Q, an A is more often the first of several choices.
+    return columns.first(*names.LOOSE_ANSWER, *(["a"] if columns.has("q") else []))

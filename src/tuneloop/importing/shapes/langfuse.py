@@ -1,0 +1,22 @@
+"""What is peculiar to the rows that Langfuse exports."""
+
+from typing import Any
+
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.shapes import conversations
+from tuneloop.importing.shapes.columns import Columns
+
+
+def wrote(columns: Columns) -> bool:
+    marked = columns.has("traceid", "projectid", "datasetid", "observations") or "GENERATION" in columns.all("type")
+    return marked and columns.has("input")
+
+
+def decoded(columns: Columns, cell: Any) -> Any:
+    """Langfuse's exports encode every input and output as JSON once more, plain text included."""
+    if isinstance(cell, str) and (cell.startswith('"') or cell == "null") and wrote(columns):
+        try:
+            return conversations.parsed(cell, "The cell")
+        except Invalid:
+            return cell
+    return cell

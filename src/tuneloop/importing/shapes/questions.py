@@ -1,0 +1,119 @@
+"""The side of a row that asks: where it stands, and the prompt that it makes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.shapes import columns as names
+from tuneloop.importing.shapes import conversations, langfuse
+from tuneloop.importing.shapes.columns import Columns
+from tuneloop.importing.shapes.conversations import Turn
+from tuneloop.prompts.conversation import Prompt
+
+_REQUEST_FIELDS = {
+    "tools": "tools",
+    "functions": "functions",
+    "toolchoice": "tool_choice",
+    "responseformat": "response_format",
+}
+
+
+@dataclass(slots=True)
+class Asked:
+    shape: str
+    turns: list[Turn]
+    request: dict[str, Any] = field(default_factory=dict)
+    last_turn: Turn | None = None  # The answer, where it stood at the end of the same list.
+
+
+def read_asked(columns: Columns) -> Asked:
+    if _is_saved_by_column(columns):
+        raise Invalid(
+            'This is a whole table, saved column by column. Save it by rows: in pandas, to_json(orient="records").',
+            "SAVED_BY_COLUMN",
+        )
+    chat = columns.get(*names.CHAT)
+    if chat is None and not columns.has(*names.QUESTION, *names.INSTRUCTION):
+        loose = columns.first(*names.LOOSE_CHAT)
+        if any(conversations.are_turns(conversations.unwrapped(cell)) for cell in columns.all(*loose)):
+            chat = columns.get(*loose)
+    if chat is not None:
+        return _read_chat(conversations.parsed(chat, "The messages cell"))
+
+    if (instruction := columns.get(*names.INSTRUCTION)) is not None:
+        parts = [
+            conversations.as_text(part) for part in (instruction, columns.get(*names.QUESTION)) if part is not None
+        ]
+        return Asked("alpaca", [*_read_history(columns), {"role": "user", "content": "\n\n".join(parts)}])
+
+    cell = conversations.unwrapped(langfuse.decoded(columns, columns.get(*question_columns(columns))))
+    if conversations.is_request(cell) or conversations.are_turns(cell):
+        return _read_chat(cell, may_hold_answer=not columns.has(*names.ANSWERING))
+    # An `input` can be an app's own object. Under other names, that is a table that was saved column by column.
+    if isinstance(cell, list | dict) and not columns.has("input", "inputs"):
+        raise Invalid("The question must be text or a list of messages. Give each question a row of its own.")
+    return Asked("question_answer", [] if cell is None else [{"role": "user", "content": conversations.as_text(cell)}])
+
+
+def question_columns(columns: Columns) -> tuple[str, ...]:
+    if columns.has(*names.QUESTION, *names.INSTRUCTION):
+        return names.QUESTION
+    # Beside anything but an assistant's column, `user` says who asked.
+    return columns.first(*names.LOOSE_QUESTION, *names.TEXT, *(["user"] if columns.has("assistant", "bot") else []))
+
+
+def read_prompt(columns: Columns, asked: Asked, leading_up: list[Turn]) -> Prompt:
+    # Preference sets often repeat the whole conversation before each answer.
+    repeats_the_prompt = any(turn["role"] == "user" for turn in leading_up)
+    said = leading_up if repeats_the_prompt else asked.turns + leading_up
+    if all(names.is_blank(turn.get("content")) and not {"tool_calls", "omitted"} & set(turn) for turn in said):
+        raise _no_question(columns)
+    if not any(turn["role"] in ("system", "developer") for turn in said):
+        system = asked.request.get("system") or columns.get(*names.SYSTEM) or columns.get("defaultsystem")
+        said = [{"role": "system", "content": system}, *said] if system else said
+    is_plain = asked.shape in ("question_answer", "classification", "alpaca")
+    if is_plain and (context := columns.get(*names.CONTEXT)) is not None:
+        lead = [conversations.as_text(said[0]["content"])] if said[0]["role"] == "system" else []
+        said = [{"role": "system", "content": "\n\n".join([*lead, conversations.as_text(context)])}, *said[len(lead) :]]
+    request = {name: value for name, value in asked.request.items() if name != "system"}
+    for column, name in _REQUEST_FIELDS.items():
+        if (cell := columns.get(column)) is not None:
+            is_word = column == "toolchoice" and isinstance(cell, str) and not cell.lstrip().startswith("{")
+            request[name] = cell if is_word else conversations.parsed(cell, f"The {name} cell")
+    if conversations.is_anthropic(request, said):
+        asked.shape = "anthropic"
+    return conversations.read_prompt(request, said)
+
+
+def _is_saved_by_column(columns: Columns) -> bool:
+    cells = columns.row.values()
+    return bool(cells) and all(isinstance(cell, dict) and cell and all(map(str.isdigit, cell)) for cell in cells)
+
+
+def _read_chat(chat: Any, may_hold_answer: bool = True) -> Asked:
+    request = chat if conversations.is_request(chat) else {}
+    listed = request.get("messages", chat)
+    said = conversations.read_turns(listed)
+    is_sharegpt = bool(listed) and "from" in map(names.fold, listed[0])
+    last_turn = said.pop() if may_hold_answer and said and said[-1]["role"] == "assistant" else None
+    return Asked("sharegpt" if is_sharegpt else "openai_chat", said, request, last_turn)
+
+
+def _read_history(columns: Columns) -> list[Turn]:
+    history = conversations.parsed(columns.get("history"), "The history cell") or []
+    if conversations.are_turns(history):
+        return conversations.read_turns(history)
+    if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
+        raise Invalid("history must be a list of pairs, each a question and its answer.")
+    roles = ("user", "assistant")
+    return [{"role": role, "content": text} for pair in history for role, text in zip(roles, pair, strict=True)]
+
+
+def _no_question(columns: Columns) -> Invalid:
+    if columns.has(*names.CHAT, *names.INSTRUCTION) or columns.has(*question_columns(columns)):
+        return Invalid("The question is empty.", "EMPTY_QUESTION")
+    return Invalid(
+        f"No column holds a question: the row has {names.listed(columns.row)}. Call the columns question and answer, "
+        "or name them with --question and --answer.",
+        "NO_QUESTION",
+    )

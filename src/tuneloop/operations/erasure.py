@@ -1,0 +1,104 @@
+"""Takes samples out of every place that holds their text, when a person asks or their time is up."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from tuneloop.base import clock
+from tuneloop.base.errors import Unavailable
+from tuneloop.evaluation import benchmark_exclusions, benchmarks, report_rows, reports
+from tuneloop.evaluation.benchmarks import Benchmark
+from tuneloop.installation import Installation
+from tuneloop.operations import read_your_writes, retention
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import actions, alternatives, duplicate_calls, records, sources, tallies, writes
+from tuneloop.samples.filters import Where
+from tuneloop.samples.sources import Source
+from tuneloop.store import batched_writes
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import samples
+from tuneloop.takeover import audits
+from tuneloop.trainings import history, rows, transitions, weights
+from tuneloop.trainings.history import History
+
+_EXPIRED_AT_A_TIME = 500
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    rebuilding: list[Pipeline]
+    erased_from: list[Benchmark]
+    wiped: bool  # If not, the text may be in the database's files or in a spool, or the storage kept weights, for now.
+
+
+def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
+    with site.db.writing() as conn:
+        records.get(conn, workspace_id, sample_id)
+        duplicate_calls.add_tombstones(conn, [sample_id], clock.now())
+        affected = erase_deleted(conn, [sample_id])
+        rebuilding = [
+            past.pipeline for past in affected if sample_id in past.deleted.get(past.pipeline.live_id or "", {})
+        ]
+        erased_from = benchmarks.holding(conn, workspace_id, sample_id)
+    try:
+        weights_gone = not affected or weights.sweep(site)
+        with site.db.reading() as conn:
+            spooled = read_your_writes.waiting_calls(site, conn)  # A repeat of the sample may be among them.
+        wiped = site.db.wipe_log() and weights_gone and not spooled
+    except Unavailable:  # The deletion stands, and a refusal would say that nothing had changed.
+        wiped = False
+    return Forgotten(rebuilding, erased_from, wiped)
+
+
+def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
+    """Erases samples that have tombstones, and what their learners answered. Returns the pipelines that used them."""
+    _erase(conn, sample_ids)
+    using = set()
+    for sample_id in sample_ids:
+        rows.note_deleted(conn, sample_id)
+        using.update(rows.pipelines_using(conn, sample_id))
+    affected = [history.load(conn, pipelines.by_id(conn, one)) for one in sorted(using)]
+    for past in affected:
+        if past.open:
+            transitions.drop_if_it_holds_deleted(conn, past, past.open)
+        if learners := [one for one, learned in past.deleted.items() if any(name in learned for name in sample_ids)]:
+            reports.erase_answers_of(conn, learners)
+            alternatives.erase_answers_of(conn, learners)
+            audits.erase_answers(conn, past.pipeline.id)
+    return affected
+
+
+def expire(site: Installation) -> None:
+    """Unlike `forget` it leaves no tombstone, so it starts no rebuild."""
+    with site.db.reading() as conn:
+        names = writes.sources(conn)
+    for workspace_id, name in names:
+        while _expire_some(site, workspace_id, name):
+            pass
+
+
+def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
+    with site.db.reading() as conn:
+        found = _expired_among(conn, sources.get(conn, workspace_id, name), sa.true())
+
+    def erase(conn: Connection, sample_ids: list[str]) -> None:
+        # Looked up again in the write: feedback or a longer retention may have come since.
+        source = sources.get(conn, workspace_id, name)
+        _erase(conn, list(_expired_among(conn, source, samples.c.id.in_(sample_ids))))
+
+    batched_writes.write(site.db, batched_writes.pieces(found.items()), erase)
+    return bool(found)
+
+
+def _expired_among(conn: Connection, source: Source, among: Where) -> dict[str, int]:
+    """The size of each in bytes, by its ID."""
+    expired = tallies.narrowed(retention.expired(source, clock.now()), among)
+    sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)
+    return dict(conn.execute(sized.where(expired).limit(_EXPIRED_AT_A_TIME)).all())
+
+
+def _erase(conn: Connection, sample_ids: list[str]) -> None:
+    actions.erase(conn, sample_ids)
+    report_rows.erase_samples(conn, sample_ids)
+    benchmark_exclusions.erase_samples(conn, sample_ids)

@@ -1,0 +1,79 @@
+"""Finds samples by what pipelines and trainings make of them."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import sqlalchemy as sa
+
+from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.samples import conversation_ids, datasets, filters, records, tallies
+from tuneloop.samples.filters import Search, Where
+from tuneloop.samples.records import Sample
+from tuneloop.store import secret, tables
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import Page
+from tuneloop.trainings import history, sample_states
+from tuneloop.trainings import records as trainings
+from tuneloop.trainings.sample_states import SampleState
+
+
+@dataclass(frozen=True)
+class Within:
+    pipeline: str | None = None
+    dataset_id: str | None = None
+    training_id: str | None = None
+    held_back: bool = False  # Which side of the training.
+
+
+def samples(
+    site: Installation, workspace_id: str, search: Search, within: Within, limit: int, offset: int
+) -> Page[tuple[Sample, SampleState | None]]:
+    """Within a pipeline, each sample comes with its state there."""
+    with site.db.reading() as conn:
+        conditions, pipeline = _conditions(conn, workspace_id, search, within)
+        page = records.page(conn, workspace_id, *conditions, limit=limit, offset=offset)
+        states = _states(site, conn, pipeline, page.items) if pipeline else []
+    return Page(list(zip_longest(page.items, states)), page.total)
+
+
+def sample_ids(site: Installation, workspace_id: str, search: Search, within: Within, limit: int) -> list[str]:
+    """In no order."""
+    with site.db.reading() as conn:
+        conditions, _ = _conditions(conn, workspace_id, search, within)
+        query = sa.select(tables.samples.c.id).where(tallies.narrowed(*conditions))
+        return list(conn.execute(query.limit(limit)).scalars())
+
+
+def pipelines_of(site: Installation, workspace_id: str, sample_id: str) -> list[tuple[Pipeline, SampleState]]:
+    with site.db.reading() as conn:
+        sample = records.get(conn, workspace_id, sample_id)
+        return [
+            (pipeline, _states(site, conn, pipeline, [sample])[0])
+            for pipeline in pipelines.of_workspace(conn, workspace_id)
+            if records.matches(conn, sample_id, selection.where(conn, pipeline))
+        ]
+
+
+def _conditions(
+    conn: Connection, workspace_id: str, search: Search, within: Within
+) -> tuple[list[Where], Pipeline | None]:
+    if search.conversation_id:
+        disguised_id = conversation_ids.disguised(secret.read(conn), search.conversation_id)
+        search = search.model_copy(update={"disguised_id": disguised_id})
+    conditions, pipeline = [search.where(workspace_id)], None
+    if within.pipeline:
+        pipeline = pipelines.get(conn, workspace_id, within.pipeline)
+        conditions.append(selection.where(conn, pipeline))
+    if within.dataset_id:
+        conditions.append(datasets.get(conn, workspace_id, within.dataset_id).where)
+    if within.training_id:
+        training = trainings.get(conn, workspace_id, within.training_id)
+        conditions.append(filters.in_training(training.id, tested=within.held_back))
+    return conditions, pipeline
+
+
+def _states(site: Installation, conn: Connection, pipeline: Pipeline, found: list[Sample]) -> list[SampleState]:
+    return sample_states.of(site, conn, history.load(conn, pipeline), found)

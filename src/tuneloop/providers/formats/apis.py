@@ -1,0 +1,62 @@
+"""The three APIs, each as the set of parts that read and write it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tuneloop.prompts import conversation
+from tuneloop.prompts.conversation import Prompt
+from tuneloop.providers.formats import anthropic, chat, parameters, responses, sse, writers
+from tuneloop.providers.formats.assembly import Assembly
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    name: str
+    path: str  # Under /v1.
+    spoken_by: str  # The `api` of the upstreams that speak it.
+    read_prompt: Callable[[dict[str, Any]], Prompt]
+    assembly: type[Assembly]
+    parameters: type[parameters.Parameters]
+    writer: type[writers.Writer]
+    # From an error's code, message and type, and the number of events before it.
+    error_event: Callable[[dict[str, str], int], bytes]
+
+
+def _responses_error(error: dict[str, str], events_before: int) -> bytes:
+    # The API's error event is flat, but the official client raises only for one that also holds `error`.
+    flat = {"code": error["code"], "message": error["message"], "param": None}
+    return sse.named("error", sequence_number=events_before, **flat, error=error)
+
+
+CHAT = Dialect(
+    "Chat Completions",
+    "chat/completions",
+    "openai",
+    conversation.read_prompt,
+    chat.ChatAssembly,
+    parameters.ChatParameters,
+    writers.ChatWriter,
+    lambda error, _: sse.unnamed({"error": error}),
+)
+RESPONSES = Dialect(
+    "Responses",
+    "responses",
+    "openai",
+    responses.read_prompt,
+    responses.ResponsesAssembly,
+    parameters.ResponsesParameters,
+    writers.ResponsesWriter,
+    _responses_error,
+)
+MESSAGES = Dialect(
+    "Messages",
+    "messages",
+    "anthropic",
+    anthropic.read_prompt,
+    anthropic.MessagesAssembly,
+    parameters.MessagesParameters,
+    writers.MessagesWriter,
+    lambda error, _: sse.named("error", error=error),
+)
+DIALECTS = (CHAT, RESPONSES, MESSAGES)

@@ -1,0 +1,205 @@
+"""Puts an upstream's answer together, from a whole reply or from a stream's events, in bounded memory."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from io import StringIO
+from typing import Any
+
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid, TooLarge
+from tuneloop.prompts.conversation import MAX_TOOL_CALLS, Answer, freeform_arguments, tool_call
+from tuneloop.providers.formats import broken_answers
+from tuneloop.providers.formats.reasoning import without_reasoning
+
+# The reasons, in all three APIs and their imitations, that mean the model said all it had to say.
+_NATURAL_ENDS = {
+    "stop",
+    "tool_calls",
+    "function_call",
+    "eos",
+    "eos_token",
+    "end_turn",
+    "stop_sequence",
+    "tool_use",
+    "completed",
+}
+_ROOM_PER_CALL = 100
+_LIMIT_FIELDS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+_NOT_SPACE = re.compile(r"\S")
+# What reading JSON of the wrong shape can raise. An upstream may send anything, and is relayed all the same.
+_MISSHAPEN = (Invalid, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
+
+@dataclass(slots=True)
+class PartialCall:
+    id: str
+    position: int
+    name: str = ""
+    arguments: StringIO = field(default_factory=StringIO)
+    freeform: bool = False
+    times_named: int = 1
+
+    def all_arguments(self) -> list[str]:
+        """One for each call. Without IDs, a second call of a tool looks like more of the first until both are whole."""
+        text = _joined(self.arguments)
+        if self.freeform:
+            return [freeform_arguments(text)]
+        values = _json_values(text, at_most=self.times_named) if self.times_named > 1 else []
+        # A call that comes again under its own ID is the same call.
+        return (list(dict.fromkeys(values)) if self.id else values) or [text]
+
+
+class Assembly(ABC):
+    """Keeps at most `room` characters. With none, it only follows whether a stream reaches its end."""
+
+    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
+        self._request = request or {}
+        self._stopped_early = False  # It outranks a natural end that the same reply claims.
+        self.ended = False  # The event after which clients stop reading has come.
+        self.finish_reason: str | None = None
+        self.model: str | None = None
+        self.prompt_tokens: int | None = None
+        self.completion_tokens: int | None = None
+        self._start_over(room)
+
+    @abstractmethod
+    def _read_event(self, event: Any) -> None: ...
+
+    @abstractmethod
+    def _read_whole(self, reply: Any) -> None: ...
+
+    @property
+    def may_end(self) -> bool:
+        """Whether a stream that closes here is whole."""
+        return self.ended
+
+    @property
+    def finished(self) -> bool:
+        natural = isinstance(self.finish_reason, str) and self.finish_reason.lower() in _NATURAL_ENDS
+        return natural and not self._stopped_early and not self._used_up_its_limit()
+
+    def add_event(self, data: bytes) -> None:
+        if data.startswith(b"{"):
+            self._read(self._read_event, data)
+
+    def add_whole(self, body: bytes) -> None:
+        self._read(self._read_whole, body)
+
+    def answer(self) -> Answer:
+        if self._room < 0:
+            raise TooLarge("The answer is too large to keep.")
+        if self._misread or not all(call.name for call in self._calls):
+            raise Invalid("The reply is not in the shape of its API.")
+        if any(self._offered.get(call.name) and not call.arguments.tell() for call in self._calls):
+            raise Invalid("A tool call ends before its arguments.")
+        made = [
+            (call.name, arguments, "" if later else call.id)
+            for call in sorted(self._calls, key=lambda call: call.position)
+            for later, arguments in enumerate(call.all_arguments())
+        ]
+        if len(made) > MAX_TOOL_CALLS:
+            raise TooLarge("The answer has too many tool calls to keep.")
+        calls = [
+            tool_call(name, arguments, call_id or f"call_{n}") for n, (name, arguments, call_id) in enumerate(made)
+        ]
+        return without_reasoning(Answer(_joined(self._text), calls))
+
+    @cached_property
+    def _offered(self) -> dict[str, bool]:
+        """The request's tools by name, and whether each needs arguments."""
+        try:
+            listed = self._request.get("tools") or self._request.get("functions") or ()
+            tools = [tool.get("function") or tool.get("custom") or tool for tool in listed]
+            schemas = {tool.get("name"): tool.get("parameters") or tool.get("input_schema") or {} for tool in tools}
+            return {name: bool(schema.get("required")) for name, schema in schemas.items()}
+        except _MISSHAPEN:
+            return {}
+
+    def _used_up_its_limit(self) -> bool:
+        """Some providers report a natural end even then. Only a JSON answer shows by itself that it is whole."""
+        limit = next((self._request[name] for name in _LIMIT_FIELDS if _is_count(self._request.get(name))), None)
+        choices = self._request["n"] if _is_count(self._request.get("n")) else 1
+        # More tokens than that mean that the provider ignored the limit.
+        if not limit or self.completion_tokens != limit * choices:
+            return False
+        text = without_reasoning(Answer(_joined(self._text))).text.lstrip()
+        return not (text.startswith(("{", "[")) and broken_answers.is_json(text))
+
+    def _start_over(self, room: int) -> None:
+        self._room = room
+        self._text = StringIO()
+        self._calls: list[PartialCall] = []
+        self._misread = False
+
+    def _read(self, reader: Callable[[Any], None], data: bytes) -> None:
+        try:
+            reader(json.loads(data))
+        except _MISSHAPEN:
+            self._misread = True
+
+    def _fits(self, size: int) -> bool:
+        self._room -= size
+        return self._room >= 0
+
+    def _add_text(self, piece: str) -> None:
+        if self._fits(len(piece)):
+            self._text.write(piece)
+
+    def _open_call(self, call_id: str | None, position: int, name: str | None) -> PartialCall | None:
+        """None once the room is used up."""
+        call = PartialCall(str(call_id or ""), int(position), str(name or ""))
+        if not self._fits(_ROOM_PER_CALL + len(call.id) + len(call.name)):
+            return None
+        self._calls.append(call)
+        return call
+
+    def _add_arguments(self, call: PartialCall | None, piece: Any) -> None:
+        if call and piece:
+            text = piece if isinstance(piece, str) else strict_json.dump(piece)
+            if self._fits(len(text)):
+                call.arguments.write(text)
+
+    def _add_answer(self, answer: Answer) -> None:
+        self._add_text(answer.text)
+        for position, made in enumerate(answer.tool_calls):
+            call = self._open_call(made["id"], position, made["function"]["name"])
+            self._add_arguments(call, made["function"]["arguments"])
+
+    def _note(self, reply: dict[str, Any], prompt_fields: tuple[str, ...], completion_field: str) -> None:
+        """The model and the usage, where `reply` has them."""
+        if reply.get("model") and isinstance(reply["model"], str):
+            self.model = reply["model"]
+        if isinstance(usage := reply.get("usage"), dict):
+            if counts := [usage[name] for name in prompt_fields if _is_count(usage.get(name))]:
+                self.prompt_tokens = max(sum(counts), self.prompt_tokens or 0)
+            if _is_count(usage.get(completion_field)):
+                self.completion_tokens = usage[completion_field]
+
+
+def _json_values(text: str, at_most: int) -> list[str]:
+    """The JSON values that stand one after another in `text`. None, if it holds more or anything else."""
+    values: list[str] = []
+    end, decoder = 0, json.JSONDecoder()
+    while following := _NOT_SPACE.search(text, end):
+        try:
+            _, end = decoder.raw_decode(text, following.start())
+        except (ValueError, RecursionError):
+            return []
+        values.append(text[following.start() : end])
+        if len(values) > at_most:
+            return []
+    return values
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 2**28
+
+
+def _joined(pieces: StringIO) -> str:
+    """The two halves of an escaped emoji can come in different events."""
+    text = pieces.getvalue()
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

@@ -1,0 +1,162 @@
+"""OpenAI's Responses API: reading its requests and replies."""
+
+import sys
+from io import StringIO
+from typing import Any
+
+from tuneloop.base.errors import Invalid
+from tuneloop.prompts import conversation
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.formats import sse
+from tuneloop.providers.formats.assembly import Assembly, PartialCall
+
+_STORED_STATE = ("previous_response_id", "conversation", "prompt")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_INPUT_OF_CALL = {"function_call": "arguments", "custom_tool_call": "input"}
+
+
+def read_prompt(body: dict[str, Any]) -> Prompt:
+    for name in _STORED_STATE:
+        if body.get(name):
+            raise _not_stored(name)
+    conversation.check_lengths(body, "input", "tools")
+    items = body.get("input")
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    if not isinstance(items, list) or not items:
+        raise Invalid("input must be a string, or a list with at least one item.")
+    turns = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
+    for index, item in enumerate(items):
+        _add_turn(turns, item, f"input[{index}]")
+    tools, text = body.get("tools"), body.get("text")
+    return conversation.read_prompt(
+        {
+            "messages": turns,
+            "tools": [_nested(tool, "function") for tool in tools] if isinstance(tools, list) else tools,
+            "tool_choice": _nested(body.get("tool_choice"), "function"),
+            "response_format": _nested(text.get("format"), "json_schema") if isinstance(text, dict) else None,
+        }
+    )
+
+
+def read_reply(reply: dict[str, Any]) -> tuple[Answer, bool]:
+    """The answer in a logged reply, and whether it is finished."""
+    heard = ResponsesAssembly(sys.maxsize)
+    heard.add_whole(sse.encode(reply))
+    return heard.answer(), heard.finished
+
+
+class ResponsesAssembly(Assembly):
+    """The last event repeats the whole output. Where a provider leaves that empty, the pieces stand."""
+
+    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
+        super().__init__(room, request)
+        self._whole_room = room
+        self._by_index: dict[int, PartialCall] = {}
+        self._phase: str | None = None  # Of the message that is being streamed.
+        self._message_start = 0  # Where its text begins.
+        self._commentary: set[str] = set()  # The IDs of messages, since the last event may leave their phase out.
+
+    def _read_whole(self, reply: Any) -> None:
+        self._note(reply, ("input_tokens",), "output_tokens")
+        self.finish_reason = reply.get("status") or self.finish_reason or "completed"
+        self._stopped_early |= bool(reply.get("error") or (reply.get("incomplete_details") or {}).get("reason"))
+        if reply.get("output"):
+            self._start_over(self._whole_room)
+            for index, item in enumerate(reply["output"]):
+                self._stopped_early |= item.get("status") == "incomplete"
+                self._read_item(index, item)
+
+    def _read_event(self, event: Any) -> None:
+        match event:
+            case {"type": "response.output_text.delta", "delta": piece} if self._phase != "commentary":
+                self._add_text(piece)
+            case {"type": "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta"}:
+                self._add_arguments(self._by_index.get(event["output_index"]), event["delta"])
+            case {"type": "response.output_item.added", "item": {"type": "message"} as item}:
+                self._phase, self._message_start = item.get("phase"), self._text.tell()
+                self._note_phase(item)
+            case {"type": "response.output_item.added", "item": {"type": kind} as item} if kind in _INPUT_OF_CALL:
+                self._read_item(event["output_index"], item)
+            case {"type": "response.output_item.done", "item": item}:
+                self._end_item(event.get("output_index") or 0, item)
+            case {"type": kind} if kind in _LAST_EVENTS:
+                self.ended, self.finish_reason = True, kind.removeprefix("response.")
+                self._stopped_early |= kind != "response.completed"
+                self._read_whole(event["response"])
+            case {"type": "error"} | {"error": dict()}:
+                self.ended, self.finish_reason = True, "error"
+
+    def _read_item(self, index: int, item: dict[str, Any]) -> None:
+        if item["type"] == "message":
+            if not self._is_commentary(item):
+                self._add_text("".join(part["text"] for part in item["content"] if part["type"] == "output_text"))
+        elif item["type"] in _INPUT_OF_CALL:
+            self._add_arguments(self._open(index, item), item.get(_INPUT_OF_CALL[item["type"]]))
+        elif "call_id" in item:
+            raise Invalid("The answer calls a tool that is not a function.")
+
+    def _end_item(self, index: int, item: dict[str, Any]) -> None:
+        """The whole item stands in for its pieces."""
+        self._stopped_early |= item.get("status") == "incomplete"
+        if item["type"] == "message":
+            self._note_phase(item)
+            if item.get("content") or self._is_commentary(item):
+                self._take_back(self._text, self._message_start)
+                self._read_item(index, item)
+            self._phase, self._message_start = None, self._text.tell()
+        elif index not in self._by_index:
+            self._read_item(index, item)
+        elif whole := item.get(_INPUT_OF_CALL[item["type"]]):
+            self._take_back(self._by_index[index].arguments, 0)
+            self._add_arguments(self._by_index[index], whole)
+
+    def _note_phase(self, item: dict[str, Any]) -> None:
+        if item.get("phase") == "commentary" and item.get("id") and self._fits(len(item["id"])):
+            self._commentary.add(item["id"])
+
+    def _is_commentary(self, item: dict[str, Any]) -> bool:
+        return item["phase"] == "commentary" if item.get("phase") else item.get("id") in self._commentary
+
+    def _take_back(self, pieces: StringIO, start: int) -> None:
+        if self._room >= 0:
+            self._room += pieces.tell() - start
+            pieces.truncate(pieces.seek(start))
+
+    def _open(self, index: int, item: dict[str, Any]) -> PartialCall | None:
+        if call := self._open_call(item.get("call_id"), index, item["name"]):
+            call.freeform = item["type"] == "custom_tool_call"
+            self._by_index[index] = call
+        return call
+
+
+def _add_turn(turns: list[dict[str, Any]], item: Any, place: str) -> None:
+    if not isinstance(item, dict):
+        raise Invalid(f"{place} must be an object.")
+    match item.get("type") or ("message" if "role" in item or "id" not in item else "item_reference"):
+        case "message":
+            turns.append(dict(conversation.read_message(item, place)))
+        case "function_call" | "custom_tool_call":
+            if not turns or turns[-1]["role"] != "assistant":
+                turns.append({"role": "assistant"})
+            turns[-1].setdefault("tool_calls", []).append(item | {"id": item.get("call_id")})
+        case "function_call_output" | "custom_tool_call_output":
+            turns.append({"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")})
+        case "item_reference":
+            raise _not_stored(f"{place} (an item_reference)")
+        case "reasoning":
+            pass
+        case kind:
+            turns.append({"role": "assistant", "omitted": [kind]})
+
+
+def _nested(value: Any, kind: str) -> Any:
+    """Responses writes `{type, ...}` where Chat Completions writes `{type, <type>: {...}}`."""
+    if not isinstance(value, dict) or value.get("type") != kind or kind in value:
+        return value
+    return {"type": kind, kind: {name: inner for name, inner in value.items() if name != "type" and inner is not None}}
+
+
+def _not_stored(name: str) -> Invalid:
+    message = f"{name} needs stored state, which a local model does not keep. Send the whole conversation as input."
+    return Invalid(message, "UNSUPPORTED_PARAMETER")

@@ -1,0 +1,119 @@
+"""Digests that tell copies and turns of a conversation apart without reading their text.
+
+A sample's keys are made from its text before redaction, so they are stored only keyed by the installation's secret.
+"""
+
+import hashlib
+import json
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
+from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
+from tuneloop.redaction.marks import kind_of, value_of
+from tuneloop.redaction.redactor import Redacted
+from tuneloop.store.secret import Secret
+
+_MAX_REMEMBERED_LENGTH = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class PromptKeys:
+    question: str  # The whole prompt.
+    turn: str  # Its messages alone.
+    earlier: list[str]  # The turn keys of the samples that this one continues, whether they exist or not.
+
+    def keyed(self, secret: Secret) -> "PromptKeys":
+        return PromptKeys(secret.digest(self.question), secret.digest(self.turn), [*map(secret.digest, self.earlier)])
+
+
+@dataclass(frozen=True, slots=True)
+class StoredAnswer:
+    """One of a sample's answers, redacted."""
+
+    key: str | None
+    answer: Answer
+    marks: list[str]
+
+
+def fold(text: str) -> str:
+    """`text` without letter case, in any script."""
+    if text.isascii():
+        return text.lower()
+    # Turkish has two i's, and case folding alone keeps each apart from its own capital.
+    return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i").replace("ı", "i"))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+def prompt_keys(prompt: Prompt) -> PromptKeys:
+    running, earlier = hashlib.blake2b(digest_size=10), []
+    for message in prompt.messages:
+        if message["role"] == "assistant":
+            earlier.append(running.hexdigest())
+        content = message["content"]
+        recurs = message["role"] == "system" and len(content) <= _MAX_REMEMBERED_LENGTH
+        said = _normalised_again(content) if recurs else _normalised(content)
+        running.update(f"{message['role']}\0{said}\0{_calls(message.get('tool_calls', []))}\0".encode())
+    turn = running.hexdigest()
+    if prompt.tools or prompt.response_format:
+        running.update(json.dumps([prompt.tools, prompt.response_format], sort_keys=True).encode())
+    return PromptKeys(running.hexdigest(), turn, earlier)
+
+
+def answer_key(answer: Answer) -> str | None:
+    return digest(f"{answer.text.strip()}\0{_calls(answer.tool_calls)}") if answer else None
+
+
+def keyed_answer(secret: Secret, answer: Answer) -> str | None:
+    plain = answer_key(Answer(**strict_json.storable(answer.to_json())))
+    return plain and secret.digest(plain)
+
+
+def further_answer(
+    secret: Secret, real: Answer | None, redacted: Redacted[Answer], stored: Sequence[StoredAnswer]
+) -> str | None:
+    """The key of another answer for a sample that has `stored`. `real` is None where its values are stand-ins.
+
+    Where the real values of either are unknown, two answers are the same if their redacted texts and marks are.
+    """
+    plain = answer_key(redacted.value)
+    if plain is None:
+        return None
+    by_marks = secret.digest(" ".join([plain, *map(value_of, redacted.marks)]))
+    values_unknown = real is None or any(mark == kind_of(mark) for mark in redacted.marks)
+    for one in stored:
+        comparable = values_unknown or one.key in (secret.digest(plain), by_marks)
+        if comparable and answer_key(one.answer) == plain and marks_agree(redacted.marks, one.marks):
+            return one.key
+    return by_marks if real is None else keyed_answer(secret, real)
+
+
+def marks_agree(new: Sequence[str], stored: Sequence[str]) -> bool:
+    """A mark that a reviewer left in the text has no value, and agrees with any."""
+    return all(value_of(mine) in (value_of(theirs), kind_of(theirs)) for mine, theirs in zip(new, stored, strict=False))
+
+
+def _normalised(text: str) -> str:
+    return " ".join(fold(text).split())
+
+
+# An app sends the same system prompt with every call.
+_normalised_again = lru_cache(maxsize=64)(_normalised)
+
+
+def _calls(calls: list[ToolCall]) -> str:
+    """Call IDs and the spelling of arguments differ between copies, so neither counts."""
+    return "\0".join(f"{call['function']['name']}\0{_arguments(call['function']['arguments'])}" for call in calls)
+
+
+def _arguments(text: str) -> str:
+    try:
+        return json.dumps(strict_json.parse(text), sort_keys=True)
+    except Invalid:
+        return text

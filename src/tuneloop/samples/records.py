@@ -1,0 +1,192 @@
+"""Loads whole samples."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from tuneloop.base.errors import NotFound
+from tuneloop.models.interface import Example
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.formats.reasoning import without_reasoning
+from tuneloop.redaction import stand_ins
+from tuneloop.redaction.marks import words_of_name
+from tuneloop.samples import alternatives, counts, feedback, tags, tallies
+from tuneloop.samples.alternatives import Alternative, Rating
+from tuneloop.samples.capture import Origin
+from tuneloop.samples.feedback import Feedback, Standing
+from tuneloop.samples.filters import Where, in_workspace
+from tuneloop.samples.hashes import StoredAnswer
+from tuneloop.samples.tags import Tag
+from tuneloop.store.database import Connection, Database
+from tuneloop.store.queries import Page, batches, count
+from tuneloop.store.tables import sample_texts, samples
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The judge's score of an unreviewed sample. It is not feedback."""
+
+    score: float
+    reason: str
+    dimensions: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Sample:
+    id: str
+    seq: int
+    workspace_id: str
+    source: str
+    origin: Origin
+    model: str | None
+    answered_by: str | None
+    route: str | None
+    conversation_id: str | None
+    created_at: datetime
+    question_key: str
+    given_key: str | None
+    answer_key: str | None  # Of its correction, or else of its own answer.
+    broken: bool  # Its own answer is.
+    standing: Standing
+    feedback: list[Feedback]  # Oldest first. The last decides.
+    all_feedback: list[Feedback]  # With what was outranked.
+    tags: list[Tag]
+    judgement: Judgement | None
+    judged_at: datetime | None
+    grade: Rating | None
+    alternatives: list[Alternative]
+    prompt: Prompt
+    answer: Answer
+    prompt_marks: list[str]
+    answer_marks: list[str]
+    redactions: dict[str, int]
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    latency_ms: int | None = None
+    metadata: dict[str, Any] | None = None
+    request_id: str | None = None
+    model_version: str | None = None
+    mentions: Sequence[str] = ()  # Keyed digests of the names and personal numbers that were taken out.
+
+    @property
+    def remembered(self) -> set[str]:
+        """What must be redacted in whatever is added to it."""
+        later = [mark for given in self.all_feedback for mark in given.marks]
+        later += [mark for one in self.alternatives for mark in one.marks]
+        return {*self.mentions, *(word for mark in later for word in words_of_name(mark))}
+
+    @property
+    def all_redactions(self) -> dict[str, int]:
+        return dict(sum((Counter(given.redactions) for given in self.all_feedback), Counter(self.redactions)))
+
+    @property
+    def answers(self) -> list[StoredAnswer]:
+        """Its own, then the correction that counts, then its alternatives."""
+        found = [StoredAnswer(self.given_key, self.answer, self.answer_marks)]
+        corrections = [(given.correction, given.marks) for given in self.feedback if given.correction]
+        if self.standing == "corrected":
+            found.append(StoredAnswer(self.answer_key, *corrections[-1]))
+        return found + [StoredAnswer(one.key, one.answer, one.marks) for one in self.alternatives]
+
+    def feedback_by_id(self, feedback_id: str | None) -> Feedback | None:
+        return next((given for given in self.feedback if given.id == feedback_id), None)
+
+    def example(self, feedback_id: str | None) -> Example:
+        """The prompt and the answer that this feedback makes right, with made-up values for the marks."""
+        given = self.feedback_by_id(feedback_id)
+        answer, marks = (
+            (given.correction, given.marks) if given and given.correction else (self.answer, self.answer_marks)
+        )
+        return Example(stand_ins.fill_prompt(self.prompt, self.prompt_marks, self.id), self.filled(answer, marks))
+
+    def reviewed(self) -> Example:
+        """With the answer that a person's newest word makes right, which is empty where there is none."""
+        if self.standing in ("good", "corrected"):
+            return self.example(self.feedback[-1].id)
+        return Example(self.example(None).prompt, Answer())
+
+    def filled(self, answer: Answer, marks: list[str]) -> Answer:
+        """Also without the reasoning that schema 0001 stored with some answers."""
+        return without_reasoning(stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks))
+
+    @property
+    def given(self) -> Answer:
+        """Its own answer, with made-up values for the marks."""
+        return self.filled(self.answer, self.answer_marks)
+
+
+def get(conn: Connection, workspace_id: str, sample_id: str) -> Sample:
+    found = by_ids(conn, [sample_id]).get(sample_id)
+    if found is None or found.workspace_id != workspace_id:
+        raise NotFound("No sample has this ID. It may have been deleted, or have expired.")
+    return found
+
+
+def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
+    """Those that still exist."""
+    found = {}
+    for batch in batches(sample_ids):
+        given, tagged = feedback.of_samples(conn, batch), tags.of_samples(conn, batch)
+        others = alternatives.of_samples(conn, batch)
+        texts = (sample_texts.c.content, sample_texts.c.judgement, sample_texts.c.grade.label("rating"))
+        query = sa.select(samples, *texts).join(sample_texts)
+        for row in conn.execute(query.where(samples.c.id.in_(batch))):
+            found[row.id] = Sample(
+                id=row.id,
+                seq=row.seq,
+                workspace_id=row.workspace_id,
+                source=row.source,
+                origin=row.origin,
+                model=row.model,
+                answered_by=row.answered_by,
+                route=row.route,
+                conversation_id=row.conversation_id,
+                created_at=row.created_at,
+                question_key=row.question_key,
+                given_key=row.given_key,
+                answer_key=row.answer_key,
+                broken=row.broken,
+                standing=row.feedback,
+                feedback=[one for one in given[row.id] if not one.outranked],
+                all_feedback=given[row.id],
+                tags=tagged[row.id],
+                judgement=row.judgement and Judgement(row.judge_score, **row.judgement),
+                judged_at=row.judged_at,
+                grade=row.rating and Rating(**row.rating),
+                alternatives=others[row.id],
+                **row.content | {"prompt": Prompt(**row.content["prompt"]), "answer": Answer(**row.content["answer"])},
+            )
+    return found
+
+
+def newest(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int = 0) -> list[Sample]:
+    query = sa.select(samples.c.seq).where(tallies.narrowed(in_workspace(workspace_id), *where))
+    query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(limit).offset(offset)
+    ids = conn.execute(sa.select(samples.c.id).where(samples.c.seq.in_(query.correlate(None)))).scalars().all()
+    return sorted(by_ids(conn, ids).values(), key=lambda sample: (sample.created_at, sample.seq), reverse=True)
+
+
+def page(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int) -> Page[Sample]:
+    found = newest(conn, workspace_id, *where, limit=limit, offset=offset)
+    # A search with few matches has read every text already, and counting would read them all again.
+    is_last = len(found) < limit and (found or not offset)
+    return Page(found, offset + len(found) if is_last else counts.total(conn, in_workspace(workspace_id), *where))
+
+
+def oldest_first(db: Database, workspace_id: str, *where: Where, limit: int | None = None) -> Iterator[Sample]:
+    """Any number of samples. No transaction stays open while the caller works, so erasing is never held up."""
+    with db.reading() as conn:
+        query = sa.select(samples.c.id).where(tallies.narrowed(in_workspace(workspace_id), *where))
+        ids = conn.execute(query.order_by(samples.c.created_at, samples.c.seq).limit(limit)).scalars().all()
+    for batch in batches(ids, 200):
+        with db.reading() as conn:
+            found = by_ids(conn, batch)
+        yield from (found[sample_id] for sample_id in batch if sample_id in found)
+
+
+def matches(conn: Connection, sample_id: str, where: Where) -> bool:
+    return bool(count(conn, samples, samples.c.id == sample_id, where))

@@ -1,0 +1,119 @@
+"""Answers a condition on samples from their kinds, as far as it can. The result is always that of the plain query."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.sql import operators, visitors
+
+from tuneloop.samples.writes import TRAITS, hour_of
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import kind_hours, kinds, samples
+
+Where = sa.ColumnElement[bool]
+Value = sa.ColumnElement[Any]
+
+_OF_KIND: dict[str, Value] = {name: kinds.c[name] for name in TRAITS}
+_OF_HOUR: dict[str, Value] = _OF_KIND | {"created_at": kind_hours.c.hour}
+_LAST_INSTANT = timedelta(hours=1, microseconds=-1)
+_YEARS_OF_SAMPLES = range(1970, 9999)
+
+
+def narrowed(*where: Where) -> Where:
+    """The same condition, in the form that the index on kinds serves."""
+    of_kind, rest = _split(where)
+    return sa.and_(of_kind, *rest)
+
+
+def count(conn: Connection, where: Sequence[Where], by: Sequence[Value] = ()) -> Counter[tuple[Any, ...]]:
+    """For each value of `by`, which must be the same throughout an hour."""
+    used = _columns(*where, *by)
+    if used <= _OF_KIND.keys():
+        return _added_up(conn, kinds, sa.func.sum(kinds.c.samples), _on(_OF_KIND, *where), _on(_OF_KIND, *by))
+    dates = _dates_in(*where)
+    if dates is None or not used <= _OF_HOUR.keys():
+        return _added_up(conn, samples, sa.func.count(), [narrowed(*where)], by)
+    # An hour that no date of the condition falls in is in or out as a whole. The others are counted one by one.
+    split_hours = {hour_of(date.astimezone(UTC)) for date in dates if date.year in _YEARS_OF_SAMPLES}
+    whole = [*_on(_OF_HOUR, *where), kind_hours.c.hour.not_in(split_hours)]
+    hours = kinds.join(kind_hours, kind_hours.c.kind == kinds.c.id)
+    counted = _added_up(conn, hours, sa.func.sum(kind_hours.c.samples), whole, _on(_OF_HOUR, *by))
+    of_kind, rest = _split(where)
+    # Wrapped, or the index might be read from one of the condition's own dates, and not from the hour's start.
+    meets_rest = sa.case((sa.and_(sa.true(), *rest), 1), else_=0) == 1
+    for hour in split_hours:
+        within = samples.c.created_at.between(hour, hour + _LAST_INSTANT)
+        counted += _added_up(conn, samples, sa.func.count(), [of_kind, within, meets_rest], by)
+    return counted
+
+
+def _added_up(
+    conn: Connection, table: sa.FromClause, total: Value, where: Sequence[Where], by: Sequence[Value]
+) -> Counter[tuple[Any, ...]]:
+    groups = [value.label(f"group_{number}") for number, value in enumerate(by)]
+    rows = conn.execute(sa.select(*groups, total).select_from(table).where(*where).group_by(*groups))
+    return Counter({tuple(row[:-1]): int(row[-1]) for row in rows if row[-1]})
+
+
+def _split(where: Sequence[Where]) -> tuple[Where, list[Where]]:
+    """That a sample is of a kind that could match, and the terms which that leaves open."""
+    terms = [term for condition in where for term in _terms(condition, operators.and_)]
+    of_kind = samples.c.kind.in_(sa.select(kinds.c.id).where(*map(_could_hold, terms)))
+    return of_kind, [term for term in terms if not _columns(term) <= _OF_KIND.keys()]
+
+
+def _could_hold(condition: Where) -> Where:
+    """True of every kind that has a matching sample."""
+    if _columns(condition) <= _OF_KIND.keys():
+        return _on(_OF_KIND, condition)[0]
+    for operator, join in ((operators.and_, sa.and_), (operators.or_, sa.or_)):
+        if len(terms := list(_terms(condition, operator))) > 1:
+            return join(*map(_could_hold, terms))
+    return sa.true()
+
+
+def _terms(condition: Any, operator: object) -> Iterator[Where]:
+    if isinstance(condition, sa.Grouping):
+        yield from _terms(condition.element, operator)
+    elif isinstance(condition, sa.BooleanClauseList) and condition.operator is operator:
+        for clause in condition.clauses:
+            yield from _terms(clause, operator)
+    else:
+        yield condition
+
+
+def _parts(*values: Value) -> Iterator[Any]:
+    for value in values:
+        yield from visitors.iterate(value)
+
+
+def _is_of_samples(part: Any) -> bool:
+    return isinstance(part, sa.Column) and part.table is samples
+
+
+def _columns(*values: Value) -> set[str]:
+    """Those of `samples` that are read. No tally can stand in for a subquery on it, so that counts as reading `seq`."""
+    names = set()
+    for part in _parts(*values):
+        if _is_of_samples(part):
+            names.add(part.name)
+        elif isinstance(part, sa.Select) and any(map(_is_of_samples, visitors.iterate(part))):
+            names.add("seq")
+    return names
+
+
+def _dates_in(*where: Where) -> list[datetime] | None:
+    """Those that a sample's time is compared with. None if it is used in any other way."""
+    parts, time = list(_parts(*where)), samples.c.created_at
+    compared = [part.right for part in parts if isinstance(part, sa.BinaryExpression) and part.left is time]
+    dates = [one.value for one in compared if isinstance(one, sa.BindParameter) and isinstance(one.value, datetime)]
+    return dates if len(dates) == sum(part is time for part in parts) else None
+
+
+def _on(columns: Mapping[str, Value], *values: Value) -> list[Value]:
+    def replace(element: Any, **_: Any) -> Any:
+        return columns[element.name] if _is_of_samples(element) else None
+
+    return [visitors.replacement_traverse(value, {}, replace) for value in values]

@@ -1,0 +1,96 @@
+"""Where each call to a takeover went, added up by day."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import day_number, day_of, upsert
+from tuneloop.store.tables import routed_calls, spending
+from tuneloop.takeover import audits
+
+# `kept` by the version; an `audit`; or the reason that the model answered.
+Route = Literal[
+    "kept",
+    "audit",
+    "source_off",
+    "no_version",
+    "shadow",
+    "no_threshold",
+    "changed_context",
+    "unsure",
+    "unsupported",
+    "engine",
+    "cut_off",
+    "malformed",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Routing:
+    pipeline_id: str
+    slug: str
+    model: str
+    route: Route
+    context: str = ""
+    seconds: float = 0  # That the version spent on it.
+    prompt_tokens: int = 0  # These two are of a kept call, which the model was not paid for.
+    completion_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Tally:
+    day: date
+    model: str
+    route: Route
+    calls: int
+    seconds: float
+    prompt_tokens: int
+    completion_tokens: int
+
+
+def record(
+    conn: Connection, routed: Sequence[tuple[Routing, str | None]], new_sample_ids: Collection[str], at: datetime
+) -> None:
+    """Each call comes with the ID of its sample, if it has one."""
+    if not routed:
+        return
+    new, groups = set(new_sample_ids), defaultdict(list)
+    drawn = {
+        sample_id: (one.pipeline_id, sample_id, one.context)
+        for one, sample_id in routed
+        if one.route == "audit" and sample_id and sample_id in new
+    }
+    audits.add(conn, list(drawn.values()))
+    for one, _ in routed:
+        groups[one.pipeline_id, one.model, one.route].append(one)
+    day = datetime.combine(at, datetime.min.time(), at.tzinfo)
+    for (pipeline_id, model, route), calls in groups.items():
+        sums = {
+            name: sum(getattr(one, name) for one in calls) for name in ("seconds", "prompt_tokens", "completion_tokens")
+        }
+        sums["calls"] = len(calls)
+        row = {"pipeline_id": pipeline_id, "day": day, "model": model, "route": route, **sums}
+        upsert(conn, routed_calls, row, **{name: routed_calls.c[name] + amount for name, amount in sums.items()})
+
+
+def tallies(conn: Connection, pipeline_id: str) -> list[Tally]:
+    """Oldest first."""
+    rows = conn.execute(
+        routed_calls.select().where(routed_calls.c.pipeline_id == pipeline_id).order_by(routed_calls.c.day)
+    )
+    return [
+        Tally(row.day.date(), row.model, row.route, row.calls, row.seconds, row.prompt_tokens, row.completion_tokens)
+        for row in rows
+    ]
+
+
+def spent_by_day(conn: Connection, pipeline_id: str) -> dict[date, float]:
+    """The cents that trainings, tests and audits cost."""
+    day = day_number(spending.c.at).label("day")
+    query = sa.select(day, sa.func.sum(spending.c.cents)).where(spending.c.pipeline_id == pipeline_id).group_by(day)
+    return {day_of(number): cents for number, cents in conn.execute(query)}

@@ -1,0 +1,41 @@
+"""A takeover played through on questions whose right answers are known. Nothing is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Example
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.settings import Takeover
+from tuneloop.takeover import audit_scoring, routing, threshold
+from tuneloop.takeover.threshold import Audited
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What guarded mode would have done with the calls."""
+
+    max_error: float
+    threshold: float | None
+    kept: int
+    kept_wrong: int
+    right: int  # Of all the calls, with no threshold.
+
+
+def rehearse(site: Installation, pipeline: Pipeline, audits: Sequence[Example], calls: Sequence[Example]) -> Rehearsal:
+    """Fits the live version's threshold on `audits`, and applies it to `calls`. It must have learned neither."""
+    takeover = pipeline.setup.takeover or Takeover(model="the paid model")
+    with site.db.reading() as conn:
+        front = routing.load(
+            site, conn, replace(pipeline, setup=pipeline.setup.model_copy(update={"takeover": takeover}))
+        )
+    assert front and front.version
+    results = audit_scoring.attempt(site, front, front.version, [*audits, *calls])
+    audited, asked = (
+        [Audited(confidence, wrong) for confidence, wrong, _ in part if confidence is not None and wrong is not None]
+        for part in (results[: len(audits)], results[len(audits) :])
+    )
+    least = threshold.fit(audited, takeover.max_error)
+    kept = [one for one in asked if least is not None and one.confidence >= least]
+    right = sum(not one.wrong for one in asked)
+    return Rehearsal(takeover.max_error, least, len(kept), sum(one.wrong for one in kept), right)

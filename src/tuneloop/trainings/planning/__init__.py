@@ -1,0 +1,1 @@
+"""When a pipeline trains next, and on which samples."""

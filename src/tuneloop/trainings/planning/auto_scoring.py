@@ -1,0 +1,94 @@
+"""An LLM judge scores the unreviewed samples of a pipeline that is short of samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from tuneloop.base import clock
+from tuneloop.evaluation import judge_agreement, rubrics
+from tuneloop.evaluation.judges.criteria import Criteria
+from tuneloop.evaluation.judges.scores import Case
+from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.providers.retries import Retries
+from tuneloop.samples import actions, counts, filters, records
+from tuneloop.samples.filters import PICK_SCORE, Where
+from tuneloop.samples.records import Judgement
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import samples
+from tuneloop.trainings import costs, history, judge_setup
+from tuneloop.trainings.costs import Meter
+from tuneloop.trainings.planning import scheduler
+from tuneloop.trainings.planning.scheduler import Outlook
+
+_AT_A_TIME = 16
+_ASK_AGAIN_AFTER = timedelta(hours=6)
+_SOME_UNSCORED = (
+    "The judge failed on some samples, or gave no score that could be read, and is asked again after 6 hours. "
+    "The server's log names any fault of its upstream."
+)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    status: Literal["scoring", "waiting", "idle", "held", "off"]
+    message: str
+    held_until: datetime | None = None
+
+
+def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
+    pipeline = outlook.history.pipeline
+    if not pipeline.setup.auto_scoring:
+        return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
+    if (method := pipeline.setup.training.method) != "sft":
+        return Scoring("off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}.")
+    if not pipeline.setup.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
+        return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
+    if costs.limit_reached(conn, site.settings.prices):
+        resumes = costs.next_month()
+        return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
+    if not counts.any_match(conn, _scorable(conn, pipeline)):
+        failed = filters.JUDGED["unscored"] & samples.c.judged_at.is_not(None)
+        if counts.any_match(conn, selection.where(conn, pipeline) & failed):
+            return Scoring("idle", _SOME_UNSCORED)
+        return Scoring("idle", "No unreviewed sample is left for the judge to score.")
+    return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
+
+
+def score_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> None:
+    with site.db.reading() as conn:
+        pipeline = pipelines.by_id(conn, pipeline_id)
+        if not selection.scores_automatically(site, pipeline):
+            return
+        outlook = scheduler.look(site, conn, history.load(conn, pipeline))
+        if status(site, conn, outlook).status != "scoring":
+            return
+        limit = min(_AT_A_TIME, outlook.need.short)
+        batch = records.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
+    meter = Meter(site.settings.prices, pipeline.id, "scoring")
+    examples = [sample.example(None) for sample in batch]
+    criteria = Criteria(rules=pipeline.setup.test.fields)
+    judge = judge_setup.current(site, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going))
+    scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
+    with site.db.writing() as conn:
+        for sample, score in zip(batch, scores, strict=True):
+            judgement = (
+                Judgement(score.value, site.redactor.json(score.reason).value, score.dimensions) if score else None
+            )
+            actions.record_judgement(conn, sample.id, judgement)
+            if score:
+                judge_agreement.record(conn, rubrics.DEFAULT.pinned(site.settings), sample.id, score.value)
+        meter.scored = sum(score is not None for score in scores)
+        meter.picked = sum(score is not None and score.value >= PICK_SCORE for score in scores)
+        meter.save(conn)
+
+
+def _scorable(conn: Connection, pipeline: Pipeline) -> Where:
+    not_lately = samples.c.judged_at.is_(None) | (samples.c.judged_at < clock.now() - _ASK_AGAIN_AFTER)
+    has_text_answer = samples.c.answer_key.is_not(None) & ~samples.c.has_media
+    unscored = filters.JUDGED["unscored"] & not_lately & has_text_answer & ~filters.in_benchmark(pipeline.workspace_id)
+    learnable = selection.answered_by_others(pipeline) & ~selection.taught(pipeline) & filters.NO_AUDIT
+    return selection.where(conn, pipeline) & learnable & unscored

@@ -1,0 +1,208 @@
+"""Drafts the next training from a survey. Nothing is written here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tuneloop.importing import open_imports
+from tuneloop.installation import Installation
+from tuneloop.models import kinds
+from tuneloop.models.interface import RENDERING, Base
+from tuneloop.models.kinds import Material
+from tuneloop.pipelines import attachments, held_back, methods, model_choice, selection
+from tuneloop.pipelines.held_back import Placed
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT
+from tuneloop.prompts.tasks import Task
+from tuneloop.samples import datasets
+from tuneloop.store.database import Connection
+from tuneloop.trainings import costs, judge_setup, rows
+from tuneloop.trainings.history import History
+from tuneloop.trainings.planning import sample_mix
+from tuneloop.trainings.planning.next_step import Start
+from tuneloop.trainings.planning.sample_counts import Lessons, Survey, knows, lessons
+from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
+from tuneloop.trainings.rows import Row, Use
+from tuneloop.trainings.sample_index import holdout, queries, sync
+from tuneloop.trainings.sample_index.tables import Register
+
+_ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
+
+
+@dataclass(frozen=True)
+class Draft:
+    number: int
+    plan: Plan
+    rows: list[Row]
+    placed: list[Placed]
+
+
+def draft(
+    site: Installation, conn: Connection, history: History, register: Register, survey: Survey, start: Start, main: Base
+) -> Draft:
+    trigger = start.trigger
+    pipeline, number = history.pipeline, len(history.trainings) + 1
+    setup, chosen = pipeline.setup, pipeline.setup.training
+    base, task = _model_and_task(history, start, main, sync.present_task(pipeline, register) or Task("text"))
+    kind, follows = (
+        kinds.of(base),
+        history.latest_version_of(base) if trigger == "second_model" else history.main_version,
+    )
+    trained_on = rows.learned_in(conn, pipeline.id)
+    known = lessons(history.line(follows), trained_on)
+
+    pool, held, passed_over = (
+        _sides_of_live(register, lessons(history.line(history.live), trained_on))
+        if start.repeats_live
+        else _sides(site, register, survey, trigger)
+    )
+    if base != main:
+        too_long = selection.too_long(site, conn, base, chosen.method, [*pool, *held]) or set()
+        pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
+    parent, from_base = _starting_point(history, base, trigger, follows)
+    if parent and all(knows(known, one) for one in pool):  # Continuing would leave nothing to learn.
+        parent, from_base = None, "changed_settings"
+    line, learned = history.line(parent), known if parent or not kind.continues_versions else {}
+    # Each model has its own line, so what the main model just had is still new to the second.
+    earlier = [one for one in history.trainings if one.used_its_samples and (parent or not kind.continues_versions)]
+    earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
+    seed, had = number if chosen.seed is None else chosen.seed, lessons(earlier, trained_on)
+    if kind.continues_versions:
+        replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
+        mix = sample_mix.mix(pool, had, learned, replay_percent, site.settings.max_train_rows, seed)
+    else:
+        mix = sample_mix.afresh(pool, had, learned, site.settings.max_train_rows)
+    to_train, to_practise = sample_mix.split(mix, seed)
+    if len(held) > held_back.MAX_TEST_QUESTIONS and not (setup.test.graders or setup.test.rubric):
+        asked = held_back.test_questions([one for one in held if methods.right_key(one.answer_key)])
+    else:
+        asked = held_back.test_questions(held)
+
+    answers = len({methods.right_key(one.answer_key) or one.id for one in mix.everyone})
+    some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
+    worked_out = kind.recipe(
+        Material(task, len(mix.everyone), answers, some, bool(parent)), chosen.wishes, seed, site.settings.engine
+    )
+    worked_out = site.catalogue.pin_recipe(base, worked_out)
+    question_bytes = [one.size for one in asked]
+    question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
+    work = (worked_out.epochs or 1) * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
+    alike = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
+    like = next((one for one in alike if one.plan.base == base), None)
+    terms = judge_setup.terms_of(site, conn, pipeline)
+    judge = terms.rubric.model if terms.rubric else site.settings.judge.model
+    live_ids = {row.sample_id for one in history.line(history.live) for row in trained_on.get(one.id, ())}
+    is_followed = trigger not in ("second_model", "rebuild") and not model_choice.why_not_second(setup, task, base)
+    plan = Plan(
+        trigger=trigger,
+        why=start.reason,
+        revision=pipeline.revision,
+        base=base,
+        family=entry.family if (entry := site.catalogue.find(base.id)) else None,
+        rendering=parent.plan.rendering if parent else RENDERING,
+        recipe=worked_out,
+        custom_recipe=bool(chosen.model_dump(exclude_none=True, include=set(kind.settings))),
+        parent_id=parent.id if parent else None,
+        built_on=[one.version for one in line if one.version],
+        from_base=from_base,
+        new=len(mix.new),
+        carried=len(mix.carried),
+        carried_from=[one.number for one in earlier if _had_any(one, trained_on, mix.carried)],
+        replayed=len(mix.replayed),
+        no_room_for=0 if trigger == "second_model" else mix.no_room_for + passed_over,
+        learned_before=len(learned),
+        unreviewed=sum(one.feedback_id is None for one in mix.everyone),
+        held_back=len(asked),
+        second_model_id=setup.second_model.id if setup.second_model and is_followed else None,
+        selection=_selection_now(conn, pipeline),
+        work=work,
+        graders=terms.graders if chosen.method == "grpo" else [],
+        most_cents=costs.foresee(conn, site.settings.prices, judge, like, base, worked_out, work, question_bytes),
+        abandoned=open_imports.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
+        task=task,
+        field_rules=dict(setup.test.fields),
+    )
+    uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
+    conversation_of = queries.conversations(register, [*mix.everyone, *asked])
+    planned = [
+        Row(one.id, use, one.feedback_id, one.question_key, one.answer_key, conversation_of[one.seq])
+        for use, candidates in uses
+        for one in candidates
+    ]
+    placed = [
+        Placed(one.links, is_held, number)
+        for is_held, side in ((True, held), (False, mix.everyone))
+        for one in queries.unplaced(register, side)
+    ]
+    return Draft(number, plan, planned, placed)
+
+
+def _model_and_task(history: History, start: Start, main: Base, task: Task) -> tuple[Base, Task]:
+    setup, last, trigger = history.pipeline.setup, history.last_main, start.trigger
+    if start.repeats_live and history.live:
+        return history.live.plan.base, history.live.plan.task or task
+    if setup.second_model and trigger == "second_model":
+        # It has the main training's samples, and so its task.
+        had = last.plan.task if last else None
+        return setup.second_model, had.with_rules(setup.test.fields) if had else task
+    rebuilds_second = trigger == "rebuild" and history.second_is_live
+    if setup.second_model and rebuilds_second and not model_choice.why_not_second(setup, task, main):
+        return setup.second_model, task
+    return main, task
+
+
+def _starting_point(
+    history: History, base: Base, trigger: Trigger, head: Training | None
+) -> tuple[Training | None, FromBase | None]:
+    """The version to continue, which is `head` if any, or else why the training starts from the base model."""
+    if trigger == "rebuild":
+        return None, "rebuild"
+    if head and not kinds.of(base).continues_versions:
+        return None, "never_continues"
+    if head and head.id in history.deleted:
+        return None, "line_learned_deleted"
+    if head is None or not head.has_weights:
+        return (
+            None,
+            "second_model" if trigger == "second_model" else "changed_settings" if history.live else "first_version",
+        )
+    if head.plan.base != base or not kinds.of(base).can_continue(
+        head.plan.recipe, history.pipeline.setup.training.wishes
+    ):
+        return None, "changed_settings"
+    return head, None
+
+
+def _sides(
+    site: Installation, register: Register, survey: Survey, trigger: Trigger
+) -> tuple[list[Candidate], list[Candidate], int]:
+    """The samples to mix from, those that are held back, and how many more there would be no room for."""
+    if trigger == "second_model":
+        return queries.placed_to_train(register), queries.held(register, holdout.NOTHING), 0
+    # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
+    drawn = holdout.NOTHING if survey.drawn.samples == survey.trainable else survey.drawn
+    pool = queries.pool(register, drawn, site.settings.max_train_rows)
+    return pool, queries.held(register, drawn), survey.trainable - drawn.samples - len(pool)
+
+
+def _sides_of_live(register: Register, learned: Lessons) -> tuple[list[Candidate], list[Candidate], int]:
+    """As `_sides`, with only what the live version learned: newer samples need not fit its task."""
+    placed = queries.placed_to_train(register)
+    return [one for one in placed if knows(learned, one)] or placed, queries.held(register, holdout.NOTHING), 0
+
+
+def _had_any(training: Training, trained_on: Mapping[str, list[Row]], candidates: list[Candidate]) -> bool:
+    taught = lessons([training], trained_on) if candidates else {}
+    return any(knows(taught, one) for one in candidates)
+
+
+def _selection_now(conn: Connection, pipeline: Pipeline) -> dict[str, Any]:
+    return {
+        "tags": pipeline.tags,
+        "conditions": pipeline.setup.conditions.model_dump(mode="json"),
+        "datasets": [
+            {"id": one.id, "name": one.name, "revision": one.revision} | one.definition.model_dump(mode="json")
+            for one in datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
+        ],
+    }

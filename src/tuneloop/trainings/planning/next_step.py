@@ -1,0 +1,199 @@
+"""Whether a pipeline trains now, and if not, what it waits for. These rules are pure."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from tuneloop.base.errors import Conflict, Refusal, Unprocessable
+from tuneloop.pipelines import model_choice
+from tuneloop.pipelines.methods import NEEDS
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.trainings.history import History
+from tuneloop.trainings.planning.changes import Change
+from tuneloop.trainings.planning.sample_counts import Need
+from tuneloop.trainings.records import Training, Trigger
+
+Status = Literal["running", "needs_review", "waiting", "paused", "complete"]
+
+DAY = timedelta(days=1)
+# It only saves work: a rebuild that has begun is dropped, and begun again, if another of its samples is deleted.
+REBUILD_DELAY = timedelta(seconds=3)
+# A sender need not say that more pages follow, and its first page alone may meet a low floor.
+PAGE_DELAY = timedelta(seconds=3)
+# Pages that were already coming so long ago are a feed, which may never stop.
+LONGEST_PAGING = timedelta(minutes=5)
+FIRST_RETRY = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Start:
+    trigger: Trigger
+    reason: str
+    status: Status = "waiting"
+    repeats_live: bool = False  # A rebuild with the live version's model, task and samples.
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+    status: Status = "waiting"
+    refusal: Refusal | None = None  # What Train now is told. None where only the clock holds the pipeline.
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Supply:
+    need: Need
+    trainable: int
+    import_expires_at: datetime | None  # Until then, an import of its samples is open.
+    model_refusal: Refusal | None = None  # Why the main model cannot train.
+    last_page_at: datetime | None = None  # Of an import, where another page is worth waiting for.
+    change: Change | None = None  # With enough samples for it. Where it is acted on, `need` is for none.
+    can_repeat_live: bool = False  # In a rebuild, whatever `model_refusal` says.
+
+
+def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
+    """`asked` is Train now, which ignores the clock and nothing else."""
+    open_one = history.open
+    if not history.pipeline.setup.enabled:
+        return _refused("RULE_PAUSED", "The pipeline is switched off. Switch it on to train again.", "paused")
+    if open_one and open_one.running:
+        return _refused("RUN_ACTIVE", f"Training #{open_one.number} is under way; one runs at a time.", "running")
+    step = _when_free(history, supply, now, asked)
+    if supply.import_expires_at and now < supply.import_expires_at and step.status == "waiting":
+        step = _wait_for_import(supply.import_expires_at)
+    if open_one and not (isinstance(step, Start) and _supersedes(step, open_one, now)):
+        reason = f"Training #{open_one.number} waits for a person. Put it live or reject it."
+        return _refused("RUN_ACTIVE", reason, "needs_review")
+    return step
+
+
+def second_model_is_due(history: History) -> bool:
+    main, second = history.last_main, history.pipeline.setup.second_model
+    if not (main and second and main.used_its_samples and main.plan.second_model_id == second.id):
+        return False
+    task = main.plan.task and main.plan.task.with_rules(history.pipeline.setup.test.fields)
+    if model_choice.why_not_second(history.pipeline.setup, task, main.plan.base):
+        return False
+    tries = history.trainings[main.number :]
+    return not tries or (len(tries) == 1 and tries[0].state == "failed" and not tries[0].tested)
+
+
+def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold:
+    second_is_due = second_model_is_due(history) and not history.open and not history.owes_rebuild and supply.trainable
+    can_rebuild = supply.can_repeat_live or not supply.model_refusal
+    if history.owes_rebuild and can_rebuild and (rebuild := _rebuild(history, supply, now, asked)):
+        return rebuild
+    if supply.model_refusal and (history.owes_rebuild or not (history.complete or second_is_due)):
+        return Hold(supply.model_refusal.message, refusal=supply.model_refusal)
+    if history.complete:
+        reason = (
+            f"The pipeline has made its {history.pipeline.setup.max_versions} versions. Raise max_versions for more."
+        )
+        return _refused("VERSION_LIMIT_REACHED", reason, "complete")
+    if second_is_due:
+        return Start("second_model", "The second model follows the main one through the same samples.")
+    need = supply.need
+    if need.short:
+        reason = shortage(history.pipeline, need)
+        if supply.change:
+            reason += f" {supply.change.sentence}, so Train now can train again on the same samples."
+        return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=need.have, need=need.need))
+    if not asked and (hold := _clock_hold(history, supply, now)):
+        return hold
+    if supply.change and not need.need:
+        return Start("manual", f"{supply.change.sentence}, so it trains again on the samples that it has.")
+    if history.owes_rebuild:
+        return Start("rebuild", "There are enough new samples, and the live version holds deleted ones.")
+    if asked:
+        return Start("manual", "A person asked for it.")
+    trigger: Trigger = "schedule" if history.pipeline.setup.schedule else "samples"
+    return Start(trigger, f"There are {need.have:,} {'usable' if need.first else 'new'} samples, enough to train.")
+
+
+def shortage(pipeline: Pipeline, need: Need) -> str:
+    which = "The first training needs" if need.first else "The next training needs"
+    kind = (
+        "usable samples" if need.first else "new samples" if need.by_growth else "new samples, after holding some back,"
+    )
+    remedy = f"Import {need.short:,} more as good, or review that many."
+    if (method := pipeline.setup.training.method) != "sft":
+        remedy = f"It trains by {method}, which needs {need.short:,} more {NEEDS[method]}."
+        if method == "grpo" and not pipeline.setup.test.graders:
+            remedy = "It trains by grpo, which learns from graders, and names none. Name some for its test."
+    elif (takeover := pipeline.setup.takeover) and takeover.learn_from_model:
+        remedy = f"Go on sending calls to {pipeline.model_name}: it learns from the answers of {takeover.model}."
+    return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
+
+
+def _wait_for_import(expires_at: datetime) -> Hold:
+    reason = (
+        "It waits for an import to end. If the import was interrupted, run it again; "
+        f"without another page it expires at {_when(expires_at)}."
+    )
+    return _refused("IMPORT_OPEN", reason, "waiting")
+
+
+def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold | None:
+    """None once a rebuild for these deletions has had its answer: it then takes new samples, or Train now."""
+    if not supply.trainable:
+        reason = "No sample is left to rebuild from. Add some, or delete the pipeline to remove its versions."
+        if (method := history.pipeline.setup.training.method) != "sft":
+            reason = f"No sample that {method} can use is left to rebuild from. Add some, or change training.method."
+        return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
+    reason = "The live version learned a sample that has been deleted."
+    start = Start("rebuild", reason, repeats_live=supply.model_refusal is not None)
+    if asked:
+        return start
+    deleted_at = max(history.deleted[history.pipeline.live_id or ""].values())
+    last = history.trainings[-1]
+    if last.plan.trigger != "rebuild" or last.created_at < deleted_at or last.state in ("superseded", "over_limit"):
+        return _until(deleted_at + REBUILD_DELAY, now, "A rebuild starts once the deletions stop.") or start
+    return (_pause_after(history, now) or start) if last.state == "failed" and last.plan.held_back else None
+
+
+def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:
+    pipeline, main = history.pipeline, history.last_main
+    holds = [_pause_after(history, now)]
+    if supply.last_page_at:
+        holds.append(_until(supply.last_page_at + PAGE_DELAY, now, "A training starts once the imports stop."))
+    if schedule := pipeline.setup.schedule:
+        used = [one.created_at for one in history.trainings if one.used_its_samples and not one.is_second]
+        slot = schedule.first_after(max([pipeline.scheduled_at, *used]))
+        holds.append(_until(slot, now, f"There are enough samples, and the schedule is next due at {_when(slot)}."))
+    # Without it, steady traffic would start one training after another for ever.
+    daily = supply.need.rests_on_unreviewed and not supply.need.slows_down
+    if daily and history.versions and main and main.plan.unreviewed:
+        again = main.created_at + DAY
+        holds.append(_until(again, now, f"Unreviewed samples start one training a day, the next at {_when(again)}."))
+    return max(filter(None, holds), key=lambda hold: hold.until or now, default=None)
+
+
+def _pause_after(history: History, now: datetime) -> Hold | None:
+    """A training that ended early leaves its samples new, and without a pause would be repeated at once."""
+    last = history.last_main
+    if not last or last.state not in ("failed", "cancelled") or last.state_since < history.pipeline.updated_at:
+        return None
+    if last.used_its_samples and last.plan.trigger != "rebuild":
+        return None
+    in_a_row = next((n for n, one in enumerate(reversed(history.trainings)) if one.state != "failed"), last.number)
+    again = last.state_since + (DAY if last.state == "cancelled" else min(DAY, FIRST_RETRY * 2 ** min(in_a_row - 1, 8)))
+    ended = "was cancelled" if last.state == "cancelled" else "failed"
+    return _until(again, now, f"Training #{last.number} {ended}. The next starts at {_when(again)}, or with Train now.")
+
+
+def _supersedes(start: Start, waiting: Training, now: datetime) -> bool:
+    urgent = start.trigger == "rebuild" and waiting.plan.trigger != "rebuild"
+    return urgent or bool(waiting.plan.abandoned) or now >= waiting.state_since + DAY
+
+
+def _refused(code: str, reason: str, status: Status) -> Hold:
+    return Hold(reason, status, Conflict(reason, code))
+
+
+def _until(moment: datetime, now: datetime, reason: str) -> Hold | None:
+    return Hold(reason, until=moment) if now < moment else None
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"

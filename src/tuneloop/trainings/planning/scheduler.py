@@ -1,0 +1,162 @@
+"""Starts a pipeline's next training when it is due."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict, Refusal
+from tuneloop.base.ids import new_id
+from tuneloop.importing import open_imports
+from tuneloop.installation import Installation
+from tuneloop.models import kinds
+from tuneloop.models.encoder.bases import AUTOMATIC
+from tuneloop.models.interface import Base
+from tuneloop.pipelines import held_back, model_choice, placements, selection
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.settings import Setup
+from tuneloop.prompts.tasks import Task
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import to_json
+from tuneloop.store.tables import trainings
+from tuneloop.trainings import costs, history, records, rows
+from tuneloop.trainings.history import History
+from tuneloop.trainings.planning import changes, drafts, floors, next_step, sample_counts
+from tuneloop.trainings.planning.changes import Change
+from tuneloop.trainings.planning.drafts import Draft
+from tuneloop.trainings.planning.floors import InForce
+from tuneloop.trainings.planning.next_step import Hold, Start, Supply
+from tuneloop.trainings.planning.sample_counts import Need, Survey
+from tuneloop.trainings.sample_index import sync
+from tuneloop.trainings.sample_index.tables import Register
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """How a pipeline stands, and what it does next."""
+
+    history: History
+    survey: Survey
+    need: Need
+    step: Start | Hold
+    task: Task | None  # With `test.fields`. None until there are enough right answers to tell.
+    model: Base  # What the next main training would use.
+    model_reason: str
+    floors: InForce
+    change: Change | None  # With it, Train now needs no new samples.
+    draft: Draft | None = None  # With a `Start`, where it was asked for.
+
+
+def look(
+    site: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
+) -> Outlook:
+    """Give it the reading transaction that `past` is from."""
+    prices = site.settings.prices
+    with sync.opened(site, conn, past) as register:
+        outlook = _outlook(site, conn, past, register, asked)
+        if asked or isinstance(outlook.step, Start):
+            sync.infer_afresh(site, conn, past, register)
+            outlook = _outlook(site, conn, past, register, asked)
+        if isinstance(step := outlook.step, Hold):
+            return outlook
+        plan = partial(drafts.draft, site, conn, past, register, outlook.survey, step, outlook.model)
+        draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)
+        if prices.monthly_limit_cents is not None:
+            # A pipeline can wait at the limit for weeks, and is looked at every second.
+            if register.foreseen[0] != drafted_for:
+                draft = plan()
+                register.foreseen = drafted_for, draft.plan.most_cents
+            if refusal := costs.refusal_to_spend(conn, prices, register.foreseen[1]):
+                return replace(outlook, step=Hold(refusal.message, refusal=refusal, until=costs.next_month()))
+        return replace(outlook, draft=draft or plan()) if drafting else outlook
+
+
+def _outlook(site: Installation, conn: Connection, past: History, register: Register, asked: bool) -> Outlook:
+    setup, task = past.pipeline.setup, sync.present_task(past.pipeline, register)
+    choice = model_choice.main(site.catalogue, setup, task)
+    in_force = floors.in_force(site.settings.floors, kinds.of(choice.model))
+    found = sample_counts.take(register, setup.held_back_percent, in_force)
+    need = found.need(past, in_force, site.settings.max_train_rows)
+    now, last_page_at = clock.now(), None
+    if not need.short and (in_force.early if need.first else need.by_growth):
+        last_page_at = _page_to_wait_after(conn, past, now)
+    change = changes.pending(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
+    # With another model or method the samples may be too few, and the floor of a first training holds.
+    enough = held_back.first_need(in_force.first_train, setup.held_back_percent, in_force.held_back)
+    if choice.refusal or choice.provisional or (found.usable < enough and found.trainable < in_force.first_train):
+        change = None
+    if change and (asked or change.by_itself):
+        need = replace(need, need=0)
+    can_repeat_live = bool(past.live and found.had and model_choice.can_repeat(setup, choice, past.live.plan.base))
+    supply = Supply(
+        need, found.trainable, register.import_expires_at, choice.refusal, last_page_at, change, can_repeat_live
+    )
+    step = next_step.decide(past, supply, now, asked=asked)
+    if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
+        step = replace(step, reason=f"{step.reason} {_sooner(site, setup, task, need)}".strip())
+    return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force, change)
+
+
+def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datetime | None:
+    last_page = partial(open_imports.last_page, conn, selection.where(conn, past.pipeline), within=next_step.PAGE_DELAY)
+    newest = last_page(now)
+    return None if newest and last_page(now - next_step.LONGEST_PAGING) else newest
+
+
+def _sooner(site: Installation, setup: Setup, task: Task | None, need: Need) -> str:
+    """A few dozen answers of a job with many labels look like free text, so its floor may yet fall."""
+    few = floors.in_force(site.settings.floors, kinds.of(AUTOMATIC))
+    enough = held_back.first_need(few.first_train, setup.held_back_percent, few.held_back)
+    undecided = setup.model is None and setup.training.method == "sft" and (task is None or task.kind == "text")
+    if not (undecided and few.early and need.have < enough):
+        return ""
+    return f"If its answers prove to be labels or fields, {enough:,} are enough."
+
+
+def task_of(site: Installation, conn: Connection, past: History) -> Task | None:
+    """The pipeline's task, up to its very last sample. Give it the reading transaction that `past` is from."""
+    with sync.opened(site, conn, past) as register:
+        sync.infer_afresh(site, conn, past, register)
+        return sync.present_task(past.pipeline, register)
+
+
+def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = None) -> Refusal | None:
+    """Returns why it did not start, where that is more than the clock.
+
+    Planning can take seconds, so it is done outside the write, which then checks that the plan still holds.
+    """
+    with site.db.reading() as conn:
+        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        outlook = look(site, conn, past, asked=bool(asked_by), drafting=True)
+    if isinstance(outlook.step, Hold) or outlook.draft is None:
+        return outlook.step.refusal if isinstance(outlook.step, Hold) else None
+    with site.db.writing() as conn:
+        present = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        if present != outlook.history:
+            code = "RUN_ACTIVE" if present.open else None
+            return Conflict("The pipeline changed just now, or began to train. Read it again.", code)
+        if refusal := costs.refusal_to_spend(conn, site.settings.prices, outlook.draft.plan.most_cents):
+            return refusal
+        _begin(conn, present, outlook.draft, asked_by or records.SYSTEM)
+    site.training_queued.set()
+    return None
+
+
+def _begin(conn: Connection, past: History, draft: Draft, actor: str) -> None:
+    pipeline, reason, training_id, now = past.pipeline, draft.plan.why, new_id("trn"), clock.now()
+    if past.open:
+        records.move(conn, past.open, "superseded", f"Training #{draft.number} took its place before anyone decided.")
+    names = {
+        "id": training_id,
+        "workspace_id": pipeline.workspace_id,
+        "pipeline_id": pipeline.id,
+        "number": draft.number,
+    }
+    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "round": 1, "lost_workers": 0}
+    flags = {"retested": False, "tested": False, "has_weights": False}
+    conn.execute(trainings.insert().values(**names, **state, **flags, plan=to_json(draft.plan)))
+    training = records.by_id(conn, training_id)
+    records.move(conn, training, "queued", reason, actor)
+    rows.add(conn, training_id, draft.rows)
+    placements.add(conn, pipeline.id, draft.placed)
+    costs.assign_scoring(conn, training)

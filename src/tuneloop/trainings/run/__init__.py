@@ -1,0 +1,1 @@
+"""Runs a training as a durable workflow: train, test, decide."""

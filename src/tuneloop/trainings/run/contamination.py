@@ -1,0 +1,35 @@
+"""Keeps benchmarks clear of what the models that they measure have learned. A score on that would be recall."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from tuneloop.evaluation import benchmark_exclusions
+from tuneloop.evaluation.reports import Report
+from tuneloop.pipelines import records as pipelines
+from tuneloop.samples.filters import Where
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import samples, training_rows
+from tuneloop.trainings import records
+
+
+def known_to_live_versions(conn: Connection, workspace_id: str) -> Where:
+    """The samples that one learned, and their copies."""
+    live_ids = [pipeline.live_id for pipeline in pipelines.of_workspace(conn, workspace_id)]
+    return samples.c.question_key.in_(_questions_learned(conn, live_ids))
+
+
+def leave_out_of(conn: Connection, run: Report) -> None:
+    """What either side learned is left out for both, so that they are scored on the same questions."""
+    benchmark_exclusions.from_run(conn, run, _questions_learned(conn, [run.training_id, run.opponent_id]))
+
+
+def _questions_learned(conn: Connection, training_ids: Iterable[str | None]) -> sa.Select[tuple[str]]:
+    """By these trainings, or by the versions that they continue."""
+    lines = set()
+    for training_id in training_ids:
+        while training_id:
+            lines.add(training_id)
+            training_id = records.by_id(conn, training_id).plan.parent_id
+    trained_on = (training_rows.c.training_id.in_(lines), training_rows.c.use != "test")
+    return sa.select(training_rows.c.question_key).where(*trained_on)

@@ -1,0 +1,89 @@
+"""One stretch of work on a training, which anything may cut short: a person, a deletion, the limit, a shutdown."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tuneloop.base.errors import Unavailable
+from tuneloop.installation import Installation
+from tuneloop.models.interface import Interrupted
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import to_json
+from tuneloop.trainings import costs, records, transitions
+from tuneloop.trainings.costs import Meter
+from tuneloop.trainings.records import Progress, Training
+
+T = TypeVar("T")
+
+# What is away or full comes back, so a training waits for it where another fault would end it.
+_PASSING = {"DATABASE_UNAVAILABLE", "STORAGE_UNAVAILABLE", "DISK_FULL", "ENGINE_UNREACHABLE"}
+FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Shift:
+    site: Installation
+    training: Training
+    stopping: threading.Event
+
+    def keep_going(self) -> bool:
+        running = self.site.db.remembered("running trainings", _running)
+        if (self.training.id, self.training.round) not in running:  # Another process may have started it just now.
+            with suppress(Unavailable), self.site.db.reading() as conn:
+                running = _running(conn)
+        return not self.stopping.is_set() and (self.training.id, self.training.round) in running
+
+    @contextmanager
+    def writing(self, *, quiet: bool = False) -> Iterator[tuple[Connection, Training]]:
+        """A transaction that happens only while the training is still this shift's to work on."""
+        with self.site.db.writing(quiet=quiet) as conn:
+            training = records.by_id(conn, self.training.id)
+            if not training.running or training.round != self.training.round:
+                raise Interrupted
+            yield conn, training
+
+    def patiently(self, work: Callable[[], T]) -> T:
+        """Tries `work` until it meets no passing fault. Meanwhile the training says what it waits for."""
+        pause = FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                return work()
+            except Unavailable as fault:
+                if fault.code not in _PASSING:
+                    raise
+                if pause == FIRST_PAUSE_SECONDS:
+                    log.warning("Training %s waits. %s", self.training.id, fault.message)
+                with suppress(Unavailable), self.writing() as (conn, training):
+                    if training.error_code != fault.code and fault.code != "DATABASE_UNAVAILABLE":
+                        reason = f"It is held up, and will go on by itself. {fault.message}"
+                        records.move(conn, training, training.state, reason, error_code=fault.code)
+            if self.stopping.wait(pause) or not self.keep_going():
+                raise Interrupted
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def report(self, progress: Progress, *meters: Meter) -> None:
+        with self.writing(quiet=True) as (conn, training):
+            records.update(conn, training, progress=to_json(progress))
+            for meter in meters:
+                meter.save(conn)
+            over_limit = costs.limit_reached(conn, self.site.settings.prices)
+        if over_limit:
+            with self.writing() as (conn, training):
+                reason = f"The monthly limit was reached. Work resumes on {costs.next_month():%Y-%m-%d}."
+                transitions.fail(self.site, conn, training, reason, "MONTHLY_LIMIT_REACHED", "over_limit")
+            raise Interrupted
+
+
+def note_going_on(conn: Connection, training: Training) -> None:
+    if training.held_up:
+        records.move(conn, training, training.state, "What held it up has passed, and it goes on.")
+
+
+def _running(conn: Connection) -> set[tuple[str, int]]:
+    return {(training.id, training.round) for training in records.in_states(conn, *records.RUNNING)}

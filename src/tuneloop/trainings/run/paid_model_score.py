@@ -1,0 +1,74 @@
+"""How the model that a takeover would replace did on a test's questions, going by its stored answers."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean, median
+
+from tuneloop.evaluation import report_search
+from tuneloop.evaluation.judges.scores import Judge
+from tuneloop.evaluation.report_search import Item
+from tuneloop.evaluation.reports import AgainstModel, Report
+from tuneloop.models.interface import Reply, Sampling
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
+from tuneloop.samples import counts, records
+from tuneloop.samples.filters import Conditions
+from tuneloop.samples.passing import passes
+from tuneloop.trainings import costs, weights
+from tuneloop.trainings.run.context import Shift
+
+_CALLS_TIMED = 5
+
+
+def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
+    site, prices = shift.site, shift.site.settings.prices
+    with site.db.reading() as conn:
+        pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
+        if pipeline.setup.takeover is None:
+            return None
+        model = pipeline.setup.takeover.model
+        items = [item for item in report_search.items(conn, report) if item.question and item.row.status == "done"]
+        samples = records.by_ids(conn, [item.row.sample_id for item in items])
+        never_corrected = Conditions(model=model, feedback=["bad"]).where(pipeline.workspace_id)
+        everything = replace(pipeline, setup=pipeline.setup.model_copy(update={"conditions": Conditions()}))
+        marked_bad = counts.total(conn, selection.where(conn, everything), never_corrected)
+    theirs = [(item, samples[item.row.sample_id]) for item in items if samples[item.row.sample_id].model == model]
+    # An answer that is itself the right one needs no judge.
+    in_doubt = {
+        item.row.id: (item.case, sample.given)
+        for item, sample in theirs
+        if item.case and sample.given not in item.case.right_answers
+    }
+    scores = judge.score([case for case, _ in in_doubt.values()], [given for _, given in in_doubt.values()])
+    # An answer that the judge could not score is not a wrong one, so its question counts for neither side.
+    unscored = {row_id for row_id, score in zip(in_doubt, scores, strict=True) if score is None}
+    theirs = [(item, sample) for item, sample in theirs if item.row.id not in unscored]
+    latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
+    metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
+    seconds = _seconds_a_call(shift, report, items)
+    return AgainstModel(
+        model=model,
+        questions=len(theirs),
+        unreviewed=sum(item.row.feedback_id is None and item.row.answer_key is not None for item, _ in theirs),
+        marked_bad=max(0, marked_bad - sum(item.marked_bad is not None for item, _ in theirs)),
+        model_passed=len(theirs) - sum(not score.passed for score in scores if score),
+        candidate_passed=sum(passes(item.row.candidate_score or 0) for item, _ in theirs),
+        model_latency_ms=round(median(latencies)) if latencies else None,
+        candidate_latency_ms=None if seconds is None else round(seconds * 1000),
+        model_cents_per_1000=1000 * fmean(costs.token_cents(prices, model, *usage) for usage in metered)
+        if metered
+        else None,
+        candidate_cents_per_1000=None if seconds is None else 1000 * seconds / 3600 * prices.compute_cents_per_hour,
+    )
+
+
+def _seconds_a_call(shift: Shift, report: Report, items: Sequence[Item]) -> float | None:
+    """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
+    taken = []
+    for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:
+        began, ours = time.monotonic(), weights.of(shift.site, shift.training)
+        (reply,) = shift.site.engine.answer_all(ours, [prompt], Sampling(report.max_tokens), shift.keep_going)
+        if isinstance(reply, Reply):
+            taken.append(time.monotonic() - began)
+    return median(taken) if taken else None

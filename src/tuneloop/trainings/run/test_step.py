@@ -1,0 +1,200 @@
+"""The second step: the training and its opponent answer the same questions, and a judge scores them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from tuneloop.base.errors import Refusal
+from tuneloop.evaluation import benchmarks, report_rows, report_search, reports
+from tuneloop.evaluation.graders import grading
+from tuneloop.evaluation.judges.criteria import Criteria
+from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores
+from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
+from tuneloop.evaluation.reports import Report, Terms
+from tuneloop.models.interface import Reply, Sampling, Weights
+from tuneloop.pipelines import attachments
+from tuneloop.pipelines import records as pipelines
+from tuneloop.prompts.conversation import Answer
+from tuneloop.providers.retries import Retries
+from tuneloop.samples import hashes
+from tuneloop.store.database import Database
+from tuneloop.store.queries import batches
+from tuneloop.trainings import field_advice, history, judge_setup, records, rows, weights
+from tuneloop.trainings.costs import Meter
+from tuneloop.trainings.records import Progress
+from tuneloop.trainings.rows import Row
+from tuneloop.trainings.run import baseline, contamination, opponents, paid_model_score
+from tuneloop.trainings.run.context import Shift, note_going_on
+
+# Results are saved after this many questions, so an interrupted test loses no more.
+_AT_A_TIME = 64
+_REFUSED = Score(0.0, "It refused the question as outside its task, which counts as a wrong answer.")
+
+# A model's reply, its refusal, or the commonest answer.
+_Said = Reply | Refusal | Answer
+
+
+def run(shift: Shift) -> None:
+    site, training = shift.site, shift.training
+    if training.state == "trained":
+        _open_reports(shift, judge_setup.criteria_of(site, training.id))
+    with site.db.reading() as conn:
+        opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
+    before, total = 0, sum(report.size for report in opened)
+    test = next(report for report in opened if not report.benchmark_id)
+    constant = baseline.answer(site, training, test.terms) if baseline.applies(site, training, test) else None
+    for report in opened:
+        if report.status == "open":
+            _fill(shift, report, constant, Progress("testing", before, total))
+        before += report.size
+
+
+def _open_reports(shift: Shift, criteria: Criteria) -> None:
+    site = shift.site
+    with site.db.reading() as conn:
+        pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
+        terms, opponent = judge_setup.terms_of(site, conn, pipeline), opponents.choose(conn, pipeline, shift.training)
+        held = rows.of_training(conn, shift.training.id, "test")
+    max_tokens = judge_setup.room_for_answers(site, shift.training, opponent.base)
+    asked = _scorable(site.db, held, terms)
+    terms = replace(terms, left_out=len(held) - len(asked))
+    with shift.writing() as (conn, training):
+        pipeline = pipelines.by_id(conn, training.pipeline_id)
+        opponent = opponents.choose(conn, pipeline, training)
+        sides = {"training_id": training.id, "opponent_id": opponent.id, "opponent_name": opponent.name}
+        sides["workspace_id"] = training.workspace_id
+        fields = ("sample_id", "feedback_id", "question_key", "conversation")
+        questions = [{name: getattr(row, name) for name in fields} | {"answer_key": row.right_key} for row in asked]
+        criteria = replace(criteria, rules=terms.fields)
+        yardstick = judge_setup.by_rubric(site, training.workspace_id, terms.rubric, criteria).yardstick
+        reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
+        only_fields = Terms(fields=terms.fields)  # A benchmark has its own judge, and no graders.
+        for one in attachments.attached(conn, pipeline):
+            questions = [
+                {
+                    "sample_id": frozen.sample_id,
+                    "question_key": frozen.question_key,
+                    "answer_key": frozen.question
+                    and hashes.keyed_answer(site.secret, frozen.question.right_answer or Answer()),
+                    "conversation": frozen.sample_id,
+                }
+                for frozen in benchmarks.questions(conn, one.id)
+            ]
+            yardstick = judge_setup.yardstick_for(site, one, only_fields)
+            reports.open_report(
+                conn, questions, yardstick, only_fields, max_tokens=one.max_tokens, benchmark_id=one.id, **sides
+            )
+        for opened in reports.of_trainings(conn, [training.id])[training.id].values():
+            if opened.benchmark_id:
+                contamination.leave_out_of(conn, opened)
+        reason = f"It is being tested against {opponent.name} on {len(asked):,} held-back samples."
+        records.move(conn, training, "testing", reason)
+
+
+def _scorable(db: Database, held: list[Row], terms: Terms) -> list[Row]:
+    if terms.rubric_id:
+        return held
+    unanswered = rows.with_samples(db, [row for row in held if terms.graders and not row.right_key])
+    graded = {
+        row for row, sample in unanswered if grading.applying(terms.graders, Case(sample.example(None).prompt, []))
+    }
+    return [row for row in held if row.right_key or row in graded]
+
+
+def _fill(shift: Shift, report: Report, constant: Answer | None, progress: Progress) -> None:
+    """`constant` is the commonest answer, where the training has to beat that."""
+    site, training = shift.site, shift.training
+    with site.db.reading() as conn:
+        items = report_search.items(conn, report)
+    opponent = opponents.weights_in(site, report, training) or constant or Answer()
+    criteria = judge_setup.criteria_in(site, report)
+    meter_for = {"training_id": training.id, "report_id": report.id}
+    prices, on_benchmark = site.settings.prices, bool(report.benchmark_id)
+    seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
+    tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
+    judge = judge_setup.frozen(site, report, criteria, tokens.add_tokens, Retries(shift.keep_going))
+
+    pending = [item for item in items if item.row.status == "pending"]
+    done = progress.done + len(items) - len(pending)
+    try:
+        for batch in batches(pending, _AT_A_TIME):
+            shift.report(replace(progress, done=done), seconds, tokens)
+            _ask(shift, report, judge, opponent, [(item.row, item.case) for item in batch if item.case])
+            done += len(batch)
+        against_constant = None
+        if constant is not None and not on_benchmark and not report.faces_commonest:
+            going_on = partial(shift.report, replace(progress, done=done), seconds, tokens)
+            against_constant = baseline.measure(site, report, judge, constant, going_on)
+        against = None if on_benchmark else paid_model_score.measure(shift, report, judge)
+    finally:
+        with site.db.writing(quiet=True) as conn:
+            seconds.save(conn)
+            tokens.save(conn)
+    culprit = None if on_benchmark else field_advice.culprit_of(site, report, criteria)
+    with shift.writing() as (conn, _):
+        for item in pending:
+            if item.question is None:
+                report_rows.record(conn, item.row, None, None, "deleted")
+        reports.finish(conn, report, against, against_constant, culprit)
+
+
+def _ask(
+    shift: Shift, report: Report, judge: Judge, opponent: Weights | Answer, batch: list[tuple[ReportRow, Case]]
+) -> None:
+    def said_by(side: Weights | Answer) -> Sequence[_Said]:
+        if isinstance(side, Answer):
+            return [side] * len(batch)
+        prompts = [case.prompt for _, case in batch]
+        return shift.site.engine.answer_all(side, prompts, Sampling(report.max_tokens), shift.keep_going)
+
+    ours, theirs = said_by(weights.of(shift.site, shift.training)), said_by(opponent)
+    compared = _compare(judge, [case for _, case in batch], ours, theirs)
+    with shift.writing(quiet=True) as (conn, training):
+        note_going_on(conn, training)
+        for index, (row, case) in enumerate(batch):
+            candidate, rival = _answer(ours[index]), _answer(theirs[index])
+            if (found := compared.get(index)) is None:
+                fault: Fault = "candidate_unanswered" if _failed(ours[index]) else "opponent_unanswered"
+                report_rows.record(conn, row, Content(Side(candidate), Side(rival)), None, fault)
+            else:
+                sides = Side(candidate, found.candidate), Side(rival, found.opponent)
+                why_unscored = None if found.winner else judge.why_unscored(case).message
+                content = Content(*sides, found.opponent_first, found.candidate_first, why_unscored)
+                report_rows.record(conn, row, content, found.winner, None if found.winner else "unscored")
+        past = history.load(conn, pipelines.by_id(conn, shift.training.pipeline_id))
+        if report.opponent_id in past.deleted:
+            report_rows.erase_answers(conn, report.id, candidate=False, opponent=True)
+        replies = [reply for reply in (*ours, *theirs) if isinstance(reply, Reply)]
+        reports.add_usage(
+            conn, report, sum(r.prompt_tokens for r in replies), sum(r.completion_tokens for r in replies)
+        )
+
+
+def _compare(judge: Judge, cases: list[Case], ours: Sequence[_Said], theirs: Sequence[_Said]) -> dict[int, Comparison]:
+    """By index, for the questions on which neither side failed."""
+    scorable = [index for index in range(len(cases)) if not (_failed(ours[index]) or _failed(theirs[index]))]
+    both = [index for index in scorable if _answer(ours[index]) is not None and _answer(theirs[index]) is not None]
+    comparisons = judge.compare(
+        [cases[index] for index in both],
+        *([_answer(side[index]) or Answer() for index in both] for side in (ours, theirs)),
+    )
+    compared = dict(zip(both, comparisons, strict=True))
+    refused = [index for index in scorable if index not in compared]
+
+    def scores_of(side: Sequence[_Said]) -> list[Score | None]:
+        answers = {index: answer for index in refused if (answer := _answer(side[index])) is not None}
+        scores = dict(zip(answers, judge.score([cases[index] for index in answers], [*answers.values()]), strict=True))
+        return [scores.get(index, _REFUSED) for index in refused]
+
+    return compared | dict(zip(refused, map(by_scores, scores_of(ours), scores_of(theirs)), strict=True))
+
+
+def _failed(said: _Said) -> bool:
+    """To refuse a question as outside the task is a wrong answer: leaving it unscored would flatter the model."""
+    return isinstance(said, Refusal) and said.code != "OUTSIDE_TASK"
+
+
+def _answer(said: _Said) -> Answer | None:
+    if isinstance(said, Refusal):
+        return None
+    return said.answer if isinstance(said, Reply) else said

@@ -1,0 +1,87 @@
+"""Infers a pipeline's task from a bounded sample of its right answers, and says when to do so again."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from tuneloop.pipelines import selection
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.selection import Candidate
+from tuneloop.prompts import inference
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.fields import Path
+from tuneloop.prompts.tasks import Task
+from tuneloop.store.database import Connection
+from tuneloop.trainings.sample_index.tables import AMONG, Register, counting_copy
+
+FEWEST_ANSWERS = 20
+_MOST_ANSWERS = 3000
+_MOST_BYTES = 8_000_000
+# So many are read however long they are, and up to so many are read again after every change.
+_FEW_ANSWERS = 300
+_STALE_PERCENT = 5
+
+# A question's key is a digest, so this order is random, and a new sample seldom changes its beginning.
+_IN_ORDER = f"""
+SELECT seq, size FROM candidates INDEXED BY by_authority
+WHERE flaw IS NULL AND answer != '' AND answer NOT LIKE '/%' AND seq = {counting_copy("candidates.question")}
+ORDER BY question LIMIT {_MOST_ANSWERS}
+"""
+
+
+@dataclass
+class Inferred:
+    """A task as it was last inferred, without the pipeline's `test.fields`."""
+
+    task: Task | None = None
+    candidates: int = 0  # How many the register had then.
+    changes: int = 1  # To them, since. One that was never inferred is stale.
+
+    @property
+    def stale(self) -> bool:
+        """Reading is spread so that, past the first few hundred, each change costs a few samples at most."""
+        few = self.candidates <= _FEW_ANSWERS
+        return self.changes > 0 and (few or self.changes * 100 >= self.candidates * _STALE_PERCENT)
+
+
+def infer(conn: Connection, pipeline: Pipeline, register: Register, before: Task | None, fewest: int) -> Inferred:
+    """`before` is the task of the last training, which stands while there are under `fewest` right answers."""
+    examples = selection.examples(conn, "sft", _sample(register)).values()
+    answered = [(one.prompt, one.answer) for one in examples if one.answer]
+    task = steadily(answered, before) if len(answered) >= fewest else before
+    return Inferred(task, register.value("SELECT count(*) FROM candidates"), changes=0)
+
+
+def steadily(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> Task:
+    """What was free text `before` stays so until each half of the examples shows otherwise.
+
+    Half of them show less than all, so a job near the line does not go back and forth between kinds of model.
+    """
+    task = inference.infer(examples)
+    if before is None or task.kind == "text":
+        return task
+    closed = _text_fields(before) - _text_fields(task)
+    if before.kind != "text" and not closed:
+        return task
+    halves = [inference.infer(examples[start::2]) for start in (0, 1)]
+    if before.kind == "text":
+        return before if any(half.kind == "text" for half in halves) else task
+    doubted = closed & (_text_fields(halves[0]) | _text_fields(halves[1]))
+    fields = (replace(one, kind="text") if (one.tool, one.path) in doubted else one for one in task.fields)
+    return replace(task, fields=tuple(fields))
+
+
+def _text_fields(task: Task) -> set[tuple[str | None, Path]]:
+    return {(one.tool, one.path) for one in task.fields if one.kind == "text"}
+
+
+def _sample(register: Register) -> list[Candidate]:
+    seqs: list[int] = []
+    room = _MOST_BYTES
+    with closing(register.run(_IN_ORDER)) as in_order:
+        for seq, size in in_order:
+            room -= size
+            if room < 0 and len(seqs) >= _FEW_ANSWERS:
+                break
+            seqs.append(seq)
+    return list(register.candidates(f"seq IN {AMONG} ORDER BY order_key, seq", seqs))

@@ -1,0 +1,56 @@
+"""What the webhook is told. A notice is written with the change that it is about, and sent until it arrives."""
+
+import logging
+import urllib.request
+from datetime import timedelta
+from http.client import HTTPException
+from typing import Literal
+
+from tuneloop.base import clock, strict_json
+from tuneloop.base.ids import new_id
+from tuneloop.installation import Installation
+from tuneloop.pipelines.records import Pipeline
+from tuneloop.store.database import Connection
+from tuneloop.store.tables import notices
+
+Event = Literal["went_live", "rolled_back", "needs_review", "training_failed", "drift"]
+
+MAX_TRIES = 12
+_FIRST_RETRY = timedelta(seconds=10)
+_TIMEOUT_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+def post(site: Installation, conn: Connection, event: Event, pipeline: Pipeline, message: str, **facts: object) -> None:
+    if site.settings.webhook.url:
+        now = clock.now()
+        about = {"workspace_id": pipeline.workspace_id, "pipeline_id": pipeline.id, "pipeline": pipeline.slug}
+        body = {"id": new_id("evt"), "event": event, "at": now.isoformat(), **about, **facts}
+        conn.execute(notices.insert().values(body=body | {"text": f"{pipeline.slug}: {message}"}, tries=0, due_at=now))
+
+
+def deliver(site: Installation) -> None:
+    if not (url := site.settings.webhook.url):
+        return
+    with site.db.reading() as conn:
+        due = conn.execute(notices.select().where(notices.c.due_at <= clock.now()).order_by(notices.c.seq)).all()
+    for notice in due:
+        arrived, tries = _send(str(url), notice.body), notice.tries + 1
+        with site.db.writing(quiet=True) as conn:
+            this = notices.c.seq == notice.seq
+            if arrived or tries >= MAX_TRIES:
+                conn.execute(notices.delete().where(this))
+            else:
+                again = clock.now() + _FIRST_RETRY * 2**notice.tries
+                conn.execute(notices.update().where(this).values(tries=tries, due_at=again))
+
+
+def _send(url: str, body: object) -> bool:
+    request = urllib.request.Request(url, strict_json.dump(body).encode(), {"Content-Type": "application/json"})
+    try:
+        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS):
+            return True
+    except (OSError, HTTPException) as error:
+        log.warning("The webhook was not reached: %s", error)
+        return False
