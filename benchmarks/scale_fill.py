@@ -93,21 +93,23 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
     home.mkdir()
     # The tests' engine learns by heart at once. What the database keeps of a training is the same.
     engine = importlib.import_module("tests.support.scripted_engine").ScriptedEngine()
-    with closing(Installation.open(home, Settings(), engine)) as site:
-        setup = Setup(name=SLUG, model=actions.pin(site.catalogue, DEFAULT_MODEL))
-        with site.db.writing() as conn:
+    with closing(Installation.open(home, Settings(), engine)) as installation:
+        setup = Setup(name=SLUG, model=actions.pin(installation.catalogue, DEFAULT_MODEL))
+        with installation.db.writing() as conn:
             pipeline = actions.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), setup, "benchmark")
         some = []
-        for batch in batches(_month(patterns(site.redactor, site.secret, pipeline.workspace_id, rows), size), 5000):
-            with site.db.writing() as conn:
+        for batch in batches(
+            _month(patterns(installation.redactor, installation.secret, pipeline.workspace_id, rows), size), 5000
+        ):
+            with installation.db.writing() as conn:
                 capture.insert(conn, batch)
             some += [one.id for one in batch[::50] if one.sample["feedback"] != "corrected"]
-        if refusal := scheduler.start_if_due(site, pipeline.id, "benchmark"):
+        if refusal := scheduler.start_if_due(installation, pipeline.id, "benchmark"):
             raise SystemExit(refusal.message)
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             (training,) = records.of_pipeline(conn, pipeline.id)
         for name in steps.STEPS:
-            steps.run(site, name, training.id, training.round, threading.Event())
+            steps.run(installation, name, training.id, training.round, threading.Event())
     return some
 
 

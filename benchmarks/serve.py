@@ -19,7 +19,7 @@ from benchmarks import loop, public_data
 from benchmarks.peers import Options, fastest, llama_programs
 from benchmarks.public_data import Row
 from benchmarks.services import free_ports
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
 
@@ -114,6 +114,6 @@ def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Con
 
 
 def _ready(peer: Connection) -> bool:
-    with suppress(Refusal):
+    with suppress(RequestError):
         return bool(peer.call("GET", "/health"))
     return False

@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 MANUAL = "\n".join(text for page, text in PAGES.items() if page.name != "README.md")
 CLI = PAGES[ROOT / "docs" / "cli.md"]
-REFUSALS = {kind.__name__ for kind in (errors.Refusal, *errors.Refusal.__subclasses__())}
+REFUSALS = {kind.__name__ for kind in (errors.RequestError, *errors.RequestError.__subclasses__())}
 # Written like codes, in places where a code could stand.
 NOT_CODES = {"CAUSAL_LM", "PMI_SIZE", "RANK", "WORLD_SIZE", "TRL_EXPERIMENTAL_SILENCE"}
 

@@ -27,28 +27,28 @@ def run(data: Path) -> dict[str, Any]:
         importlib.import_module("tests.support.tiny_model").make_tiny_model(model := Path(folder, "model"))
         # Before either trial, so that a missing program is reported at once.
         started = {name: start(stack, Path(folder, name), model) for name, start in sites.LAYOUTS.items()}
-        runs = {name: pool.submit(_trial, name, site, rows) for name, site in started.items()}
+        runs = {name: pool.submit(_trial, name, installation, rows) for name, installation in started.items()}
         results = {name: one.result() for name, one in runs.items()}
     return results | {"seed": SEED} | {name: sum(one[name] for one in results.values()) for name in _TOTALS}
 
 
-def _trial(name: str, site: sites.Site, rows: list[Row]) -> dict[str, Any]:
+def _trial(name: str, installation: sites.CurrentInstallation, rows: list[Row]) -> dict[str, Any]:
     chance = Random(f"{SEED} {name}")
     injected: list[tuple[str, str]] = []
     stalls: list[str] = []
-    traffic = Traffic(site, rows, Random(chance.random()))
+    traffic = Traffic(installation, rows, Random(chance.random()))
     with traffic.flowing():
         for number in range(TRAININGS):
             slug = f"lesson-{number // 2}"  # So that every second training continues a live version.
             traffic.teach(slug)
-            injected += injecting.disturb(site, traffic.ledger.batches[slug], slug, chance, stalls)
+            injected += injecting.disturb(installation, traffic.ledger.batches[slug], slug, chance, stalls)
             print(f"{name}: training {number + 1} of {TRAININGS}, {len(injected)} faults", file=sys.stderr)
-    found = checking.check(site, traffic.ledger)
+    found = checking.check(installation, traffic.ledger)
     found.stuck += stalls
     for finding in (*found.lost, *found.doubled, *found.stuck):
         print(f"{name}: {finding}", file=sys.stderr)
     acknowledged = traffic.ledger.totals()
-    checking.prove_it_notices(site, traffic, found)
+    checking.prove_it_notices(installation, traffic, found)
     return {
         "by_kind": Counter(kind for kind, _ in injected),
         "by_step": Counter(step for _, step in injected),

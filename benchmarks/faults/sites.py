@@ -13,7 +13,7 @@ import psutil
 from benchmarks import services
 from benchmarks.nodes import KEY, Node
 from benchmarks.stand_in import StandIn
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Connection
 from tuneloop.store import schema
 from tuneloop.store.database import Database
@@ -42,7 +42,7 @@ class Outside(StandIn):
 
 
 @dataclass(frozen=True)
-class Site:
+class CurrentInstallation:
     nodes: list[Node]
     outages: dict[str, Outage]
     outside: Outside
@@ -58,13 +58,13 @@ class Site:
         while True:
             try:
                 return self.servers[server].call(method, path, body)
-            except Refusal as refusal:
+            except RequestError as refusal:
                 if getattr(refusal, "status", 503) != 503 or time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
 
 
-def on_sqlite(stack: ExitStack, home: Path, model: Path) -> Site:
+def on_sqlite(stack: ExitStack, home: Path, model: Path) -> CurrentInstallation:
     """One home folder: a server that also trains, and a worker."""
     outside, variables = _surroundings(stack, model)
     server = stack.enter_context(closing(Node(home, "server", "serve", variables))).wait()
@@ -77,13 +77,15 @@ def on_sqlite(stack: ExitStack, home: Path, model: Path) -> Site:
         yield
         _limit_files(nodes, psutil.RLIM_INFINITY)
         # With no disk to write to, calls waited in memory. The fault is over once the server has caught up with them.
-        site.insist("GET", "/api/loop/stats")
+        installation.insist("GET", "/api/loop/stats")
 
-    site = Site(nodes, {"database locked": lambda: db.writing(quiet=True), "disk full": disk_full}, outside, db)
-    return site
+    installation = CurrentInstallation(
+        nodes, {"database locked": lambda: db.writing(quiet=True), "disk full": disk_full}, outside, db
+    )
+    return installation
 
 
-def on_postgresql(stack: ExitStack, home: Path, model: Path) -> Site:
+def on_postgresql(stack: ExitStack, home: Path, model: Path) -> CurrentInstallation:
     """Two servers and two workers, each with a home folder of its own, and the weights on S3."""
     outside, variables = _surroundings(stack, model)
     postgresql, s3 = stack.enter_context(closing(services.PostgreSql())), stack.enter_context(closing(services.S3()))
@@ -108,7 +110,7 @@ def on_postgresql(stack: ExitStack, home: Path, model: Path) -> Site:
 
     outages: dict[str, Outage] = {"database restart": database_restart, "storage away": storage_away}
     db = stack.enter_context(closing(schema.connect(home, url)))
-    return Site([node.wait() for node in nodes], outages, outside, db)
+    return CurrentInstallation([node.wait() for node in nodes], outages, outside, db)
 
 
 LAYOUTS = {"sqlite": on_sqlite, "postgresql": on_postgresql}

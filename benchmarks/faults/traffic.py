@@ -13,9 +13,9 @@ from random import Random
 from string import ascii_lowercase
 
 from benchmarks import public_data
-from benchmarks.faults.sites import MODEL, UPSTREAM_MODEL, Site
+from benchmarks.faults.sites import MODEL, UPSTREAM_MODEL, CurrentInstallation
 from benchmarks.public_data import Row
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Connection
 
 SLUG = "traffic"
@@ -41,8 +41,8 @@ class Ledger:
 
 
 class Traffic:
-    def __init__(self, site: Site, rows: list[Row], chance: Random) -> None:
-        self._site, self._chance, self.ledger = site, chance, Ledger()
+    def __init__(self, installation: CurrentInstallation, rows: list[Row], chance: Random) -> None:
+        self._installation, self._chance, self.ledger = installation, chance, Ledger()
         self._questions = [row["messages"][-2]["content"] for row in rows]
         by_intent: dict[str, list[str]] = defaultdict(list)
         for row, question in zip(rows, self._questions, strict=True):
@@ -72,17 +72,17 @@ class Traffic:
             for question, _ in zip(cycle(questions), range(_ROWS_OF_AN_INTENT), strict=False)
         ]
         body = {"rows": rows, "default_feedback": "good", "import_id": _marked(slug, self._chance)}
-        ids = self._site.insist("POST", f"/api/loop/pipelines/{slug}/import", body)["trace_ids"]
+        ids = self._installation.insist("POST", f"/api/loop/pipelines/{slug}/import", body)["trace_ids"]
         self.ledger.samples |= {one: row["question"] for one, row in zip(ids, rows, strict=True)}
         self.ledger.batches[slug] += 1
 
     def _create(self, slug: str, **settings: object) -> None:
-        self._site.insist("POST", "/api/loop/pipelines", {"name": slug, "model": {"id": MODEL}} | settings)
+        self._installation.insist("POST", "/api/loop/pipelines", {"name": slug, "model": {"id": MODEL}} | settings)
 
     def _flow(self, chance: Random, stopping: threading.Event) -> None:
         question = None
         while not stopping.wait(_PAUSE_SECONDS):
-            server = chance.choice(self._site.servers)
+            server = chance.choice(self._installation.servers)
             question = question or _marked(chance.choice(self._questions), chance)
             sample_id = None
             try:
@@ -90,12 +90,12 @@ class Traffic:
                 asked, question = question, None  # Only a call that got no answer is sent again, as a client would.
                 if sample_id:
                     self.ledger.samples[sample_id] = asked
-                    self._follow_up(chance.choice(self._site.servers), sample_id, chance)
+                    self._follow_up(chance.choice(self._installation.servers), sample_id, chance)
                 else:
                     self.ledger.unsaved.append(asked)
             except (OSError, HTTPException):
                 self.ledger.errors["no answer"] += 1
-            except Refusal as refusal:
+            except RequestError as refusal:
                 self.ledger.errors[refusal.code] += 1
                 if sample_id and refusal.code == "NOT_FOUND":
                     self.ledger.denied.append(sample_id)

@@ -17,7 +17,7 @@ from tuneloop.redaction.redactor import Redactor
 from tuneloop.store import secret
 from tuneloop.store.artifacts import Artifacts
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.pending_calls import Unsaved
+from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.schema import open_database
 from tuneloop.store.secret import Secret
 from tuneloop.store.spool import Spool
@@ -34,7 +34,7 @@ class Installation:
     redactor: Redactor
     db: Database
     artifacts: Artifacts
-    unsaved: Unsaved
+    unsaved: PendingCalls
     # Each pipeline's register of its samples, by the pipeline's ID.
     registers: dict[str, Any] = field(default_factory=dict)
     # Each ends the pause of the chore that has work because of it. Other processes find out by looking.
@@ -53,19 +53,19 @@ class Installation:
             artifacts.root.mkdir(mode=0o700, exist_ok=True)  # Weights can repeat their samples.
         if settings.artifacts_url:
             engine = Fetching(engine, partial(_fetch, db, artifacts))
-        db.remembered(Secret, _read_keying)  # So that it is known when the database is away.
-        unsaved = Unsaved(Spool(home / "spool", int(settings.spool_mb * 2**20)))
+        db.cached(Secret, _read_keying)  # So that it is known when the database is away.
+        unsaved = PendingCalls(Spool(home / "spool", int(settings.spool_mb * 2**20)))
         return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts, unsaved)
 
     @property
     def secret(self) -> Secret:
         """A restore can replace it."""
-        return self.db.remembered(Secret, _read_keying)[0]
+        return self.db.cached(Secret, _read_keying)[0]
 
     @property
     def has_keys_0001(self) -> bool:
         """Whether it holds keys that schema 0001 made from redacted text."""
-        return self.db.remembered(Secret, _read_keying)[1]
+        return self.db.cached(Secret, _read_keying)[1]
 
     def close(self) -> None:
         self.engine.close()

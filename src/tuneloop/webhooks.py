@@ -22,22 +22,24 @@ _TIMEOUT_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-def post(site: Installation, conn: Connection, event: Event, pipeline: Pipeline, message: str, **facts: object) -> None:
-    if site.settings.webhook.url:
+def post(
+    installation: Installation, conn: Connection, event: Event, pipeline: Pipeline, message: str, **facts: object
+) -> None:
+    if installation.settings.webhook.url:
         now = clock.now()
         about = {"workspace_id": pipeline.workspace_id, "pipeline_id": pipeline.id, "pipeline": pipeline.slug}
         body = {"id": new_id("evt"), "event": event, "at": now.isoformat(), **about, **facts}
         conn.execute(notices.insert().values(body=body | {"text": f"{pipeline.slug}: {message}"}, tries=0, due_at=now))
 
 
-def deliver(site: Installation) -> None:
-    if not (url := site.settings.webhook.url):
+def deliver(installation: Installation) -> None:
+    if not (url := installation.settings.webhook.url):
         return
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         due = conn.execute(notices.select().where(notices.c.due_at <= clock.now()).order_by(notices.c.seq)).all()
     for notice in due:
         arrived, tries = _send(str(url), notice.body), notice.tries + 1
-        with site.db.writing(quiet=True) as conn:
+        with installation.db.writing(quiet=True) as conn:
             this = notices.c.seq == notice.seq
             if arrived or tries >= MAX_TRIES:
                 conn.execute(notices.delete().where(this))

@@ -83,7 +83,7 @@ def samples_of_every_kind(server, ids):
     assert capture(server, source="off") is None
     server.call("POST", f"{PIPELINE}/import", {"rows": [row("Who?", "We gladly will."), "Prose."]})
     server.request("POST", f"{PIPELINE}/import", {"rows": []})
-    background_tasks.score_samples(server.site)
+    background_tasks.score_samples(server.installation)
     server.call("GET", f"{LOOP}/traces", params={"pipeline": MARK, "q": "gladly"})
     server.call("PUT", f"{LOOP}/configs/{MARK}", {"keep_imported": False})
     server.call("POST", f"{LOOP}/configs/{MARK}/preview", {"retention_days": 1, "keep_reviewed": False})
@@ -135,7 +135,7 @@ def trainings_in_every_state(server, ids):
 
     # It forgets what v1 knew, so that a label gets worse; and prose brings in the LLM judge.
     teach(server, [row(f"prose case {n}", f"We will gladly see to matter {n} today.") for n in range(99)], MARK)
-    live = server.site.artifacts.adapter(ids["run_id"])
+    live = server.installation.artifacts.adapter(ids["run_id"])
     forgot = lambda weights, prompt: weights.adapter != str(live) and prompt.question.startswith(MARK)  # noqa: E731
     server.engine.script = lambda *asked: Answer("about_nothing") if forgot(*asked) else None
     start("worse")
@@ -155,7 +155,7 @@ def graders_rubrics_and_runs(server, ids):
     server.call("POST", f"{LOOP}/traces/{sample}/candidates", {"completion": MARK})
     writing = {"samples": {"trace_ids": [sample]}, "model": DEFAULT_MODEL, "count": 1}
     run = server.call("POST", f"{LOOP}/sample-runs", writing)["run"]
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert server.request("POST", f"{LOOP}/graders/preview", {"rule": RULES[0] | {"pattern": "("}}).status_code == 422
     server.call(
         "POST",
@@ -186,7 +186,7 @@ def an_encoder(server):
 def audits_and_exports(server, ids, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     ask(server, f"{MARK} audited", ids["model"])
-    background_tasks.run_audits(server.site)
+    background_tasks.run_audits(server.installation)
     server.replace_weights(ids["run_id"], {version_export.ADAPTER_CONFIG: b"{}", version_export.ADAPTER_WEIGHTS: b"{}"})
     read_all(server, ids | {"name": version_export.ADAPTER_WEIGHTS}, "takeover export")
 
@@ -197,11 +197,11 @@ def deletions(server, ids):
     frozen = server.loop.list_benchmark_items(ids["benchmark_id"])["items"][0]["source_trace_id"]
     for sample in {learned, frozen}:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(server.site.db, "wipe_log", lambda: False)
+            patch.setattr(server.installation.db, "wipe_log", lambda: False)
             server.call("DELETE", f"{LOOP}/traces/{sample}")
     read_all(server, ids)
     teach(server, lesson("costly", 40), MARK)
-    server.site.settings.prices.__dict__["monthly_limit_cents"] = 0
+    server.installation.settings.prices.__dict__["monthly_limit_cents"] = 0
     assert server.call("POST", f"{LOOP}/judges/default/runs")["run"]["held_until"]
     assert server.request("POST", f"{PIPELINE}/run").json()["resumes_at"]
 

@@ -103,7 +103,7 @@ def test_alternatives_make_pairs_that_export_for_dpo(server, cli, tmp_path):
     cli("alternatives", "score", "--sample", first)
     cli("pipelines", "edit", "support", "--grader", "topic")
     assert DEFAULT_MODEL in cli("alternatives", "generate", "support", "--sample", second, "--count", 2).out
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert cli("runs", "items").row("1")[1:6] == [second, "too", "low", "unreviewed", "0.000"]
     (worse,) = cli.json("alternatives", "list", first)["candidates"]
     assert f"prefer its own answer to {worse['id']}" in cli("alternatives", "list", first).out

@@ -34,7 +34,7 @@ def test_the_options_keep_up_with_the_server():
     assert options.MAX_RUN_SIZE == selection.MAX_SAMPLES
     assert set(options.Standing) == set(get_args(Standing))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
-    assert {one.name for one in fields(pipeline_settings.PipelineSettings)} == {*pipeline_settings._FIELDS, "hour"}
+    assert {one.name for one in fields(pipeline_settings.PipelineOptions)} == {*pipeline_settings._FIELDS, "hour"}
 
 
 def test_every_setting_is_set_shown_and_reset(server, cli):

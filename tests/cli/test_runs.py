@@ -49,7 +49,9 @@ def test_a_run_is_stopped_resumed_and_followed(server, cli, reviewed, monkeypatc
 
         server.engine.script = script
 
-    monkeypatch.setattr(progress, "time", SimpleNamespace(sleep=lambda _: background_tasks.work_on_runs(server.site)))
+    monkeypatch.setattr(
+        progress, "time", SimpleNamespace(sleep=lambda _: background_tasks.work_on_runs(server.installation))
+    )
     assert cli.run("runs", "show").code == 4
     cli("rubrics", "edit", "tone", "--model", DEFAULT_MODEL)
     run = cli.json("rubrics", "score", "tone", "support")["run"]["id"]

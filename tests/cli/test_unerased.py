@@ -18,7 +18,7 @@ pytestmark = pytest.mark.sqlite
 
 @contextmanager
 def long_read(server, monkeypatch):
-    db = server.site.db
+    db = server.installation.db
     monkeypatch.setattr(db, "wipe_log", partial(db.wipe_log, timeout=0))
     with db.reading() as conn:
         conn.exec_driver_sql("SELECT * FROM samples").all()
@@ -40,7 +40,7 @@ def test_no_door_says_deleted(server, cli, monkeypatch):
 
 @pytest.mark.parametrize("ends", ["by itself", "at the stop"])
 def test_the_erasing_finishes_even_while_tidying_fails(tmp_path, monkeypatch, ends):
-    def fail(site):
+    def fail(installation):
         raise Unavailable("The storage is away.")
 
     monkeypatch.setattr(background_tasks, "tidy", fail)
@@ -61,7 +61,7 @@ def test_a_fault_after_the_deletion_is_reported_as_not_erased(server, monkeypatc
         raise Unavailable("The disk is full.")
 
     server.loop.set_config("support", enabled=True)
-    monkeypatch.setattr(server.site.db, "wipe_log", fail)
+    monkeypatch.setattr(server.installation.db, "wipe_log", fail)
     reply = server.loop.delete_trace(capture(server))
     assert (reply["deleted"], reply["erased"], server.loop.list_traces()["total"]) == (True, False, 0)
 
@@ -77,5 +77,5 @@ def test_a_deletion_names_the_versions_that_no_rebuild_will_replace(server, cli)
     server.loop.delete_pipeline("support")
     assert "alias triage still answers" in Session(server).post("/review/delete", id=learned[2])["say"]
     server.call("DELETE", "/api/inference/aliases/triage")
-    background_tasks.tidy(server.site)
-    assert server.site.artifacts.training_ids() == []
+    background_tasks.tidy(server.installation)
+    assert server.installation.artifacts.training_ids() == []

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.lessons import lesson, teach, trainings
 from tests.support.samples import capture
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Connection
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import version_export
@@ -136,7 +136,7 @@ def test_a_server_that_is_down_or_is_not_tuneloop_gets_the_command_lines_sentenc
         deaf.bind(("127.0.0.1", 0))
         for url, faults in ((f"http://127.0.0.1:{deaf.getsockname()[1]}", []), (proxy.url, [404]), (proxy.url, [200])):
             proxy.faults = faults * 2
-            with pytest.raises(Refusal) as command_line:
+            with pytest.raises(RequestError) as command_line:
                 Connection(url, "key").call("GET", "/api/loop/stats")
             with pytest.raises(Unavailable) as caught:
                 connect(url, "key").feedback.good("smp_1")

@@ -66,7 +66,7 @@ def test_wait_follows_a_run_to_its_end(client, server):
 
     def go_on(progress):
         told.append(str(progress))
-        background_tasks.work_on_runs(server.site)
+        background_tasks.work_on_runs(server.installation)
 
     assert client.runs.wait(run, on_progress=go_on, interval=0, timeout=60)["passed"] == 3
     assert told == ["0 of 3 samples are done.", "3 of 3 samples are done."]

@@ -120,7 +120,7 @@ def runs_and_alternatives(client, server, sample):
     assert client.alternatives.delete(sample, best)["deleted"]
     options = {"count": 1, "temperature": 0.5, "max_tokens": 50, "graders": ["Kind"], "rubric": "Tone"}
     run = client.runs.generate(DEFAULT_MODEL, samples={"ids": [sample]}, **options)["id"]
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert list(client.runs.list_generating()) == [client.runs.wait(run, timeout=0)]
     assert ids(client.runs.list_all(), "kind") == ["alternatives", "scoring"]
     assert ids(client.alternatives.list(sample)["candidates"], "origin") == ["posted", "generated"]
@@ -222,7 +222,7 @@ def serving(client, server, live, folder):
     for api, body in (("responses", {"input": "cards"}), ("messages", {"messages": user("cards"), "max_tokens": 9})):
         reply = client.gateway.ask(api, body | {"model": "loop-support"}, pipeline="support", conversation_id="é")
         assert client.samples.list(pipeline="support", conversation_id="é").first()["id"] == reply.sample_id
-    background_tasks.run_audits(server.site)
+    background_tasks.run_audits(server.installation)
     assert len(list(client.pipelines.audits("support", wrong=True))) == client.pipelines.takeover("support")["audits"]
     server.replace_weights(live, {version_export.ADAPTER_CONFIG: b"{}", version_export.ADAPTER_WEIGHTS: b"{}"})
     (name,) = client.versions.files("support", 1)["files"]

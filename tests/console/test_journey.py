@@ -163,7 +163,7 @@ def test_saving_the_settings_untouched_changes_none(page, server):
     )
 
     def setup():
-        with server.site.db.reading() as conn:
+        with server.installation.db.reading() as conn:
             return records.everywhere(conn)[0].setup
 
     before = setup()

@@ -34,7 +34,7 @@ def test_a_change_that_erases_says_how_many_and_asks(page, server, wait):
     save("7", "reviewed")
     page.locator("#confirm-yes").click()
     expect(toast(page)).to_contain_text("erases 2 samples now")
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert len(listed(server)) == 1
 
 

@@ -19,7 +19,7 @@ HERE = "/pipelines/support"
 
 
 def setup_of(server):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return records.everywhere(conn)[0].setup
 
 

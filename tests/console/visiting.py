@@ -36,7 +36,7 @@ def file_of(name, text):
 
 
 def console_routes(server):
-    found = iter_route_contexts(Console(server.site, None).pages.routes)
+    found = iter_route_contexts(Console(server.installation, None).pages.routes)
     return [(method, route.path_format) for route in found for method in route.methods or ()]
 
 

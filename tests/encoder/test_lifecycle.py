@@ -17,7 +17,7 @@ from tests.support.samples import error_of
 from tests.support.server import FLOORS, Client, serving
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import Settings
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import ngrams, reading
@@ -69,9 +69,9 @@ def test_the_next_training_learns_a_new_label_and_a_rollback_forgets_it(start):
 
 def test_a_backup_mends_damaged_files_and_moves_a_version_to_s3(start, tmp_path, bucket):
     server = start()
-    settings, file = server.site.settings, tmp_path / "backup.zip"
+    settings, file = server.installation.settings, tmp_path / "backup.zip"
     assert backups.back_up(server.home, settings, file, quiet).weights == 1
-    folder = server.site.artifacts.adapter(trainings(server)[0]["run_id"])
+    folder = server.installation.artifacts.adapter(trainings(server)[0]["run_id"])
     for path in list(folder.iterdir()):
         whole = path.read_bytes()
         path.write_bytes(whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:])
@@ -98,7 +98,7 @@ def test_after_a_deletion_and_the_rebuild_nothing_holds_its_label_or_its_ngrams(
     teach(server, as_rows(labelled(240)))
     secret = teach(server, as_rows(labelled(12, ["xqzvkj"])))
     server.work()
-    old = Weights(bases.AUTOMATIC, str(server.site.artifacts.adapter(trainings(server)[0]["run_id"])))
+    old = Weights(bases.AUTOMATIC, str(server.installation.artifacts.adapter(trainings(server)[0]["run_id"])))
     own = np.setdiff1d(*(ngrams.count(reading.turns(user(text)))[0] for text in ("xqzvkj", "")))
 
     def ngrams_stored():
@@ -109,10 +109,10 @@ def test_after_a_deletion_and_the_rebuild_nothing_holds_its_label_or_its_ngrams(
     for sample_id in secret:
         server.loop.delete_trace(sample_id)
     server.work()
-    background_tasks.tidy(server.site)
-    Copies(server.site, serves=True).follow()
+    background_tasks.tidy(server.installation)
+    Copies(server.installation, serves=True).follow()
     assert (trainings(server)[-1]["trigger"], server.holds("xqzvkj"), ngrams_stored()) == ("rebuild", [], 0)
-    with pytest.raises(Refusal, match="missing or damaged"):
+    with pytest.raises(RequestError, match="missing or damaged"):
         server.engine.answer_all(old, [Prompt(user("xqzvkj"))], Sampling(), lambda: True)
     assert about(server, "xqzvkj") != "about_xqzvkj"
 
@@ -127,7 +127,7 @@ def test_an_encoder_whose_files_are_deleted_leaves_memory_untold(tiny, tmp_path)
         assert engine.answer_all(weights, prompts, Sampling(), lambda: True)[0].answer.text == "about_loan"
         assert engine.answer_all(Weights(tiny), prompts, Sampling(), lambda: True)[0].code == "OUTSIDE_TASK"
         shutil.rmtree(job.output)
-        with pytest.raises(Refusal, match="missing or damaged"):
+        with pytest.raises(RequestError, match="missing or damaged"):
             engine.answer_all(weights, prompts, Sampling(), lambda: True)
 
 
@@ -144,9 +144,11 @@ def test_a_cancelled_training_leaves_no_process_and_no_file(serve, tiny):
     server.pipeline(model={"id": "tiny"}, training={"epochs": 15})
     teach(server, as_rows(called(400)))
     server.work()
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert [one["outcome"] for one in trainings(server)] == ["stopped"]
-    assert not children("train") and not [path for path in server.site.artifacts.root.rglob("*") if path.is_file()]
+    assert not children("train") and not [
+        path for path in server.installation.artifacts.root.rglob("*") if path.is_file()
+    ]
 
 
 def test_a_worker_whose_training_is_killed_finishes_it_for_a_server_that_does_not_train(tmp_path, tiny):

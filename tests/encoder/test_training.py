@@ -16,7 +16,7 @@ from tests.encoder.engines import CPU, TUNED
 from tests.support.errands import TOPICS, called, labelled, question, triaged
 from tests.support.lessons import user
 from tests.support.tiny_encoder import make_tiny_encoder
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import Settings
 from tuneloop.engine.encoder import trainer
 from tuneloop.models import catalogue, kinds, memory
@@ -59,7 +59,7 @@ class Trainer:
         return self
 
     def refusal(self, *arguments, **options):
-        with pytest.raises(Refusal) as caught:
+        with pytest.raises(RequestError) as caught:
             self.run(*arguments, **options)
         return caught.value
 
@@ -188,7 +188,7 @@ def test_labels_that_are_json_answer_a_schema_that_they_fit(training):
 
     training.run([replace(one, answer=Answer(json.dumps("loan" in one.answer.text))) for one in labelled(30)], LABEL)
     assert reply("boolean").answer.text == "true"
-    with pytest.raises(Refusal, match="do not fit this call's schema"):
+    with pytest.raises(RequestError, match="do not fit this call's schema"):
         reply("object")
 
 

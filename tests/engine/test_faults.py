@@ -16,7 +16,7 @@ from tests.engine.test_training import outcome
 from tests.support.tiny_model import make_tiny_model
 from tuneloop.backends.child import Child
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder import adapter as adapter_module
 from tuneloop.engine.decoder.adapter import Adapter
@@ -54,7 +54,7 @@ def answer(engine, weights, prompt=None):
 
 
 def refused(action, *arguments):
-    with pytest.raises(Refusal) as caught:
+    with pytest.raises(RequestError) as caught:
         action(*arguments)
     return caught.value
 

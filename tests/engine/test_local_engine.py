@@ -11,7 +11,7 @@ from tests.engine.chats import COLOURS, ask, colour_rows
 from tests.engine.processes import children, have_ended
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.models.interface import Interrupted, Recipe, Sampling, TrainingJob, Weights
 from tuneloop.prompts.conversation import Prompt
@@ -39,7 +39,7 @@ async def drained(stream):
 
 
 def refusal_of(engine, weights, prompt):
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(RequestError) as refused:
         asyncio.run(anext(engine.stream(weights, prompt, SHORT)))
     return refused.value
 
@@ -83,7 +83,7 @@ def test_a_full_queue_is_refused_until_callers_hang_up(engine, tiny):
     async def crowd():
         streams = [engine.stream(Weights(tiny), ENDLESS, Sampling()) for _ in range(4)]
         firsts = [asyncio.ensure_future(anext(stream)) for stream in streams]
-        with pytest.raises(Refusal) as refused:
+        with pytest.raises(RequestError) as refused:
             await firsts[3]
         for first, stream in zip(firsts[:3], streams, strict=False):
             await first
@@ -101,7 +101,7 @@ def test_a_crash_fails_the_calls_in_flight_and_the_next_call_starts_afresh(engin
             children("serve")[-1].kill()
             await drained(stream)
 
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(RequestError) as refused:
         asyncio.run(crash())
     assert refused.value.code == "ENGINE_FAULT"
     assert engine.answer_all(Weights(tiny), [ask("?")], SHORT, lambda: True)[0].completion_tokens == 8

@@ -13,7 +13,7 @@ from tests.engine.test_generation import batcher_for, generation, replies
 from tests.engine.test_training import ONE_PACK, interrupt, outcome
 from tests.support.tiny_model import plain_model
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.feedback import preferences, rewards, trl_setup
@@ -195,7 +195,7 @@ def test_a_closed_set_is_only_continued_and_only_with_right_answers(tiny, cpu, j
 
 def test_what_a_method_cannot_learn_from_is_refused(cpu, job_for):
     def refusal(job, hardware=cpu):
-        with pytest.raises(Refusal) as refused:
+        with pytest.raises(RequestError) as refused:
             outcome(job, hardware)
         assert not job.output.exists()
         return refused.value

@@ -17,7 +17,7 @@ from tests.engine.test_faults import fill_disk
 from tests.engine.test_training import interrupt, outcome
 from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.team import team_size
@@ -105,7 +105,7 @@ def test_a_checkpoint_goes_from_one_process_to_two_and_back_with_fewer_rows_than
     interrupt(job, cpu, after=3)
     steps = []
     fill_disk(job.output, "adapter_config.json")
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(RequestError) as refused:
         in_two(job, steps.append)
     assert (refused.value.code, list(job.output.iterdir())) == ("DISK_FULL", [])
     assert_same(job, outcome(job, cpu, steps.append)[0], alone)
@@ -119,7 +119,7 @@ def test_a_training_can_be_cancelled_while_its_processes_are_meeting(job, tempor
 
 
 def test_the_death_of_a_follower_ends_the_training_and_is_the_reason_given(job, temporary):
-    with pytest.raises(Refusal, match="signal 15"):
+    with pytest.raises(RequestError, match="signal 15"):
         in_two(endless(job), lambda step: step.number == 2 and children("train")[1].terminate())
     assert not children("train") and not list(temporary.iterdir())
 
@@ -136,5 +136,5 @@ def test_there_is_a_process_for_each_gpu_unless_fewer_are_asked_for(cpu, monkeyp
 @pytest.mark.parametrize(("kind", "words"), [("cuda", "2 GPUs"), ("mps", "1 GPU;"), ("cpu", "0 GPUs")])
 def test_more_processes_than_gpus_are_refused(cpu, monkeypatch, kind, words):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    with pytest.raises(Refusal, match=f"engine.training_processes is 3, but torch finds {words}"):
+    with pytest.raises(RequestError, match=f"engine.training_processes is 3, but torch finds {words}"):
         team_size(EngineSettings(training_processes=3), replace(cpu, device=torch.device(kind)))

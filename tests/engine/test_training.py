@@ -7,7 +7,7 @@ import torch
 from tests.engine.chats import ask, colour_rows
 from tests.support.threads import torch_threads
 from tests.support.tiny_model import make_tiny_model, plain_model
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.engine.decoder import attention, muon
 from tuneloop.engine.decoder.adapter import Adapter, Learning
 from tuneloop.engine.decoder.lessons import lessons
@@ -217,7 +217,7 @@ def test_bf16_follows_fp32(job, cpu):
 
 def test_what_cannot_be_trained_is_refused(job, cpu, random_adapter):
     def code(job, hardware=cpu):
-        with pytest.raises(Refusal) as refused:
+        with pytest.raises(RequestError) as refused:
             outcome(job, hardware)
         assert not job.output.exists()
         return refused.value.code

@@ -12,7 +12,7 @@ from tests.export.llama_cpp import llama_server, needs_llama_cpp
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.server import serving
 from tests.support.tiny_model import CHATML, CHATML_WITH_TOOLS, make_tiny_model, plain_model
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.export import folders as export_folders
 from tuneloop.models import closed_set
 from tuneloop.models.renderer import renderer_for
@@ -89,8 +89,8 @@ def zoo(tmp_path_factory):
 def version(zoo, request):
     """Its pipeline's slug, the server's tokens for the prompt, and what PEFT makes of them from the server's files."""
     name = request.param
-    adapter = zoo.site.artifacts.adapter(put_live(zoo, new_pipeline(zoo, name, name)))
-    base = zoo.site.catalogue.pin(name)
+    adapter = zoo.installation.artifacts.adapter(put_live(zoo, new_pipeline(zoo, name, name)))
+    base = zoo.installation.catalogue.pin(name)
     tokens = renderer_for(base).prompt_tokens(Prompt(MESSAGES, TOOLS))
     return name, tokens, next_logprobs(plain_model(base, adapter), tokens)
 
@@ -128,7 +128,7 @@ def test_llama_cpp_computes_the_same(zoo, version, tmp_path):
 
 @needs_llama_cpp
 def test_a_closed_set_goes_along_as_a_grammar(zoo, tmp_path):
-    labels, renderer = ['a "b"', "c\\d\ne", "東京"], renderer_for(zoo.site.catalogue.pin("qwen3"))
+    labels, renderer = ['a "b"', "c\\d\ne", "東京"], renderer_for(zoo.installation.catalogue.pin("qwen3"))
     answers = json.dumps([renderer.answer_tokens(Answer(label)) for label in labels])
     zoo.replace_weights(put_live(zoo, new_pipeline(zoo, "qwen3", "labels")), {closed_set.FILE: answers.encode()})
     assert json.loads((export(zoo, "adapter", tmp_path / "peft", "labels") / "answers.json").read_text()) == labels
@@ -141,7 +141,7 @@ def test_a_closed_set_goes_along_as_a_grammar(zoo, tmp_path):
 @pytest.mark.parametrize("cause", UNWRITABLE)
 def test_what_llama_cpp_would_get_wrong_is_refused(zoo, cause, tmp_path):
     put_live(zoo, new_pipeline(zoo, cause, cause))
-    with pytest.raises(Refusal, match=rf"GGUF: .*{cause}.*--format merged") as refused:
+    with pytest.raises(RequestError, match=rf"GGUF: .*{cause}.*--format merged") as refused:
         export(zoo, "gguf", tmp_path / "out", cause)
     assert refused.value.code == "FORMAT_UNSUPPORTED"
     assert not list(tmp_path.iterdir())

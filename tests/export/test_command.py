@@ -6,7 +6,7 @@ import pytest
 
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.tiny_model import make_tiny_model
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Connection
 from tuneloop.cli.export import Format, export_version
 from tuneloop.models.kinds import DECODER
@@ -41,11 +41,11 @@ def out(tmp_path):
 
 
 def stored(server, training_id):
-    return (server.site.artifacts.adapter(training_id) / WEIGHTS).read_bytes()
+    return (server.installation.artifacts.adapter(training_id) / WEIGHTS).read_bytes()
 
 
 def refusal(server, out, **options):
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(RequestError) as refused:
         export(server, "adapter", out, **options)
     assert not list(out.parent.iterdir())
     return refused.value
@@ -76,7 +76,9 @@ def test_no_path_of_the_server_is_exported(server, out, base, form):
 
 def test_a_decoder_is_not_written_as_onnx(server, out):
     put_live(server, "support")
-    with pytest.raises(Refusal, match="support-v1 cannot be written as onnx; use --format adapter or merged or gguf"):
+    with pytest.raises(
+        RequestError, match="support-v1 cannot be written as onnx; use --format adapter or merged or gguf"
+    ):
         export(server, "onnx", out)
     assert not out.exists()
 
@@ -90,11 +92,11 @@ def test_a_version_that_cannot_be_had_is_refused(server, out, wait):
 
     for days in (31, 2):
         wait(days=days)
-        weights.sweep(server.site)
+        weights.sweep(server.installation)
     deleted = refusal(server, out, version=1)
     assert (deleted.code, deleted.message.endswith("Export one of: v2.")) == ("WEIGHTS_DELETED", True)
 
-    shutil.rmtree(server.site.artifacts.adapter(second))
+    shutil.rmtree(server.installation.artifacts.adapter(second))
     assert refusal(server, out).code == "WEIGHTS_DAMAGED"
 
 
@@ -128,7 +130,7 @@ def test_an_empty_folder_is_filled_and_nothing_else_is_touched(server, out):
     before = {file: file.read_bytes() for file in export(server, "merged", out).iterdir()}
     assert out.stat().st_ino == inode
     for taken in (out, out / "config.json", out / "config.json" / "inside"):
-        with pytest.raises(Refusal, match="another --out"):
+        with pytest.raises(RequestError, match="another --out"):
             export(server, "gguf", taken)
     assert {file: file.read_bytes() for file in out.iterdir()} == before
 
@@ -150,8 +152,8 @@ def interrupt(_):
 @pytest.mark.parametrize(
     ("fault", "error", "cause"),
     [
-        (lambda content: content[:-1], Refusal, "cut short"),
-        (lambda content: bytes(len(content)), Refusal, "cannot be read"),
+        (lambda content: content[:-1], RequestError, "cut short"),
+        (lambda content: bytes(len(content)), RequestError, "cannot be read"),
         (interrupt, KeyboardInterrupt, None),
     ],
 )

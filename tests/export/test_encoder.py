@@ -11,7 +11,7 @@ from tests.export.versions import FLOORS, export, new_pipeline, put_live, user
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import serving
 from tuneloop.backends.local_engine import LocalEngine
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.cli.connection import Connection
 from tuneloop.models.encoder import bases
@@ -106,8 +106,8 @@ def run_clean(script, *words, lines=()):
 
 
 def served(server, slug, calls):
-    with server.site.db.reading() as conn:
-        version = weights.of(server.site, records.by_id(conn, server.trained[slug]))
+    with server.installation.db.reading() as conn:
+        version = weights.of(server.installation, records.by_id(conn, server.trained[slug]))
     prompts = [read_prompt({"tools": TOOLS if slug == "tool" else None} | call) for call in calls]
     for reply in server.engine.real.answer_all(version, prompts, Sampling(), lambda: True):
         if not isinstance(reply, Reply):
@@ -146,7 +146,7 @@ def test_the_command_writes_a_folder_that_takes_a_question(server, tmp_path, mon
 
 
 def test_a_decoders_format_is_refused_by_name(server, tmp_path):
-    with pytest.raises(Refusal, match="label-v1 cannot be written as gguf; use --format onnx") as refused:
+    with pytest.raises(RequestError, match="label-v1 cannot be written as gguf; use --format onnx") as refused:
         export(server, "gguf", tmp_path / "out", "label")
     assert (refused.value.code, list(tmp_path.iterdir())) == ("FORMAT_UNSUPPORTED", [])
 
@@ -155,9 +155,9 @@ def test_an_encoder_that_this_release_cannot_run_leaves_nothing(server, tmp_path
     listed = server.call("GET", "/api/loop/pipelines/label/export")["export"]
     del listed["files"][model.HEAD]
     monkeypatch.setattr(Connection, "call", lambda *_: {"export": listed})
-    with pytest.raises(Refusal, match="cannot be loaded"):
+    with pytest.raises(RequestError, match="cannot be loaded"):
         export(server, "onnx", tmp_path / "out", "label")
     monkeypatch.setattr(model, "FORMAT", model.FORMAT + 1)
-    with pytest.raises(Refusal, match="same release"):
+    with pytest.raises(RequestError, match="same release"):
         export(server, "onnx", tmp_path / "out", "label")
     assert not list(tmp_path.iterdir())

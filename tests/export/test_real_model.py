@@ -127,7 +127,7 @@ def test_the_version_has_learned_what_the_base_does_not_do(trained, served):
 def test_peft_answers_as_the_server(trained, served, out):
     export(trained, "adapter", out)
     model = AutoPeftModelForCausalLM.from_pretrained(out, dtype="float32")
-    assert model.peft_config["default"].revision == trained.site.catalogue.pin(DEFAULT_MODEL).revision
+    assert model.peft_config["default"].revision == trained.installation.catalogue.pin(DEFAULT_MODEL).revision
     model.generation_config = GenerationConfig.from_pretrained(out)
     assert [generated(model, out, prompt) for prompt in PROMPTS] == served
 

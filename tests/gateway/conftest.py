@@ -27,9 +27,9 @@ class Case:
 
     def __init__(self, server, upstream):
         self.server, self.url, self.key, self.upstream = server, server.url, server.key, upstream
-        self.caller = keys.authenticate(self.site.db, self.key.encode())
-        setup = Setup(name=f"case-{next(_case_numbers)}", model=self.site.catalogue.pin(DEFAULT_MODEL))
-        with self.site.db.writing() as conn:
+        self.caller = keys.authenticate(self.installation.db, self.key.encode())
+        setup = Setup(name=f"case-{next(_case_numbers)}", model=self.installation.catalogue.pin(DEFAULT_MODEL))
+        with self.installation.db.writing() as conn:
             self.slug = actions.create(conn, self.caller.workspace_id, setup, "a test").slug
         self._headers = {"Authorization": f"Bearer {self.key}", "X-Loop-Pipeline": self.slug}
         self._client_options = {
@@ -39,8 +39,8 @@ class Case:
         }
 
     @property
-    def site(self):
-        return self.server.site
+    def installation(self):
+        return self.server.installation
 
     @cached_property
     def openai(self):
@@ -63,16 +63,16 @@ class Case:
             yield
 
     def sample(self, reply):
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             return records.get(conn, self.caller.workspace_id, reply.headers["X-Loop-Sample-Id"])
 
     def samples(self):
         workspace_id = self.caller.workspace_id
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             return records.newest(conn, workspace_id, filters.tagged(workspace_id, [self.slug]), limit=1000)
 
     def misses(self, slug=None):
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             recent = missed_calls.recent(conn, self.caller.workspace_id)
         return {miss.reason: miss.calls for miss in recent if miss.slug == (slug or self.slug)}
 

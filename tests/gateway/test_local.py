@@ -56,8 +56,8 @@ class Model:
 
 @pytest.fixture
 def model(gateway, monkeypatch):
-    monkeypatch.setattr(gateway.site.engine, "stream", Model())
-    return gateway.site.engine.stream
+    monkeypatch.setattr(gateway.installation.engine, "stream", Model())
+    return gateway.installation.engine.stream
 
 
 @each_api
@@ -189,7 +189,7 @@ def test_a_hang_up_reaches_the_engine(gateway, model, streamed):
 def test_a_real_model_keeps_to_a_schema_and_a_required_tool_in_every_api(gateway, monkeypatch):
     days = [{"day": day} for day in SCHEMA["properties"]["day"]["enum"]]
     with closing(LocalEngine(EngineSettings())) as engine:
-        monkeypatch.setattr(gateway.site.engine, "stream", engine.stream)
+        monkeypatch.setattr(gateway.installation.engine, "stream", engine.stream)
         for api in (CHAT, RESPONSES, MESSAGES):
             shared = {"model": DEFAULT_MODEL, api.length: 40}
             assert json.loads(api.ask(gateway, True, **shared, **api.requiring_schema(SCHEMA)).text) in days

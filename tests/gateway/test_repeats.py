@@ -11,7 +11,7 @@ KEY = {"Idempotency-Key": "k1"}
 
 @pytest.fixture
 def client(gateway):
-    return Client(gateway.url, gateway.site.home)
+    return Client(gateway.url, gateway.installation.home)
 
 
 def call(gateway, question, answer, streamed):

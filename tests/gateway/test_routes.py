@@ -11,7 +11,7 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 
 
 def key_for(gateway, scope, workspace=None):
-    with gateway.site.db.writing() as conn:
+    with gateway.installation.db.writing() as conn:
         return {"Authorization": f"Bearer {keys.create(conn, gateway.caller, 'app', [scope], workspace)[1]}"}
 
 

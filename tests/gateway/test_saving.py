@@ -21,7 +21,7 @@ def test_nothing_is_saved_without_consent(gateway):
 
 
 def test_a_source_named_after_the_model_is_consent(gateway):
-    with gateway.site.db.writing() as conn:
+    with gateway.installation.db.writing() as conn:
         sources.change(conn, gateway.caller.workspace_id, "teacher-too", "a test", enabled=True)
     reply = gateway.post(CHAT, headers={"X-Loop-Pipeline": None}, model="teacher-too")
     assert gateway.sample(reply).source == "teacher-too"

@@ -30,13 +30,13 @@ def _little_patience_for_the_database(monkeypatch):
 
 @contextmanager
 def locked(gateway):
-    site = gateway.site
+    installation = gateway.installation
     with (
-        closing(connect(site.home, site.settings.postgresql_url, keeper=False)) as other,
+        closing(connect(installation.home, installation.settings.postgresql_url, keeper=False)) as other,
         other.writing(quiet=True) as conn,
     ):
         other.allow_pauses(conn)
-        yield site, conn
+        yield installation, conn
 
 
 def call(gateway, text="Hello", **options):
@@ -50,8 +50,8 @@ def saved(gateway):
     return [sample.id for sample in sorted(gateway.samples(), key=lambda sample: sample.seq)]
 
 
-def spooled(site):
-    return b"".join(path.read_bytes() for path in site.home.glob("spool/*"))
+def spooled(installation):
+    return b"".join(path.read_bytes() for path in installation.home.glob("spool/*"))
 
 
 def upvote(gateway, sample_id):
@@ -66,26 +66,26 @@ def no_space(*_):
 def test_calls_and_misses_outlast_a_lock_in_order_and_redacted(gateway, monkeypatch, streamed):
     monkeypatch.setattr(spool, "FILE_BYTES", 3000)
     named = {"X-Loop-Pipeline": f"{gateway.slug},{gateway.slug}x"}
-    with locked(gateway) as (site, _):
+    with locked(gateway) as (installation, _):
         ids = [call(gateway, f"Heron {n}, pat@example.org", stream=streamed, headers=named) for n in range(6)]
-        assert b"Heron 5" in spooled(site) and b"pat@" not in spooled(site)
-        assert {path.stat().st_mode & 0o777 for path in site.home.glob("spool/*")} == {0o600}
-    assert saved(gateway) == ids and spooled(site) == b""
+        assert b"Heron 5" in spooled(installation) and b"pat@" not in spooled(installation)
+        assert {path.stat().st_mode & 0o777 for path in installation.home.glob("spool/*")} == {0o600}
+    assert saved(gateway) == ids and spooled(installation) == b""
     assert (gateway.misses(), gateway.misses(f"{gateway.slug}x")) == ({}, {"no_pipeline": 6})
 
 
 @pytest.mark.sqlite
 def test_a_call_outlasts_a_full_database(gateway):
-    site = gateway.site
+    installation = gateway.installation
 
     def limit_pages(pages):
-        with site.db.writing(quiet=True) as conn:
+        with installation.db.writing(quiet=True) as conn:
             conn.exec_driver_sql(f"PRAGMA max_page_count={pages}")
 
     limit_pages(1)
     try:
         sample_id = call(gateway, "x " * 200_000)
-        assert site.unsaved.spool.records == 1
+        assert installation.unsaved.spool.records == 1
     finally:
         limit_pages(2**30)
     assert (saved(gateway), gateway.misses()) == ([sample_id], {})
@@ -126,7 +126,7 @@ def test_a_sample_that_the_database_never_takes_holds_up_no_other(gateway, monke
 
 
 def test_only_a_full_spool_loses_a_call_and_says_so(gateway, monkeypatch):
-    monkeypatch.setattr(gateway.site.unsaved.spool, "_max_bytes", 1)
+    monkeypatch.setattr(gateway.installation.unsaved.spool, "_max_bytes", 1)
     monkeypatch.setattr(health, "_WRITE_SECONDS", 0)
     with locked(gateway):
         kept, *lost = (call(gateway) for _ in range(3))
@@ -200,21 +200,21 @@ def test_feedback_on_a_stream_waits_for_its_end(gateway, monkeypatch, whole):
 
 
 def test_a_deletion_holds_when_the_spool_drains_after_it(gateway):
-    with locked(gateway) as (site, conn):
-        failed = site.unsaved.failed_writes
+    with locked(gateway) as (installation, conn):
+        failed = installation.unsaved.failed_writes
         gone, kept = call(gateway, "Saffron heron"), call(gateway)
-        eventually(lambda: site.unsaved.failed_writes > failed)  # Or the first write could still get its turn.
+        eventually(lambda: installation.unsaved.failed_writes > failed)  # Or the first write could still get its turn.
         conn.execute(tombstones.insert().values(sample_id=gone, deleted_at=clock.now()))
-    assert saved(gateway) == [kept] and b"Saffron" not in spooled(site)
+    assert saved(gateway) == [kept] and b"Saffron" not in spooled(installation)
 
 
 def test_deleting_a_sample_erases_its_repeat_from_the_spool(gateway):
     same = {"Idempotency-Key": gateway.slug}
     sample_id = call(gateway, "Teal marmot", headers=same)
-    with locked(gateway) as (site, _):
-        assert call(gateway, "Teal marmot", headers=same) == sample_id and b"Teal marmot" in spooled(site)
+    with locked(gateway) as (installation, _):
+        assert call(gateway, "Teal marmot", headers=same) == sample_id and b"Teal marmot" in spooled(installation)
     assert gateway.server.call("DELETE", f"/api/loop/traces/{sample_id}")["deleted"]
-    assert b"Teal marmot" not in spooled(site) and saved(gateway) == []
+    assert b"Teal marmot" not in spooled(installation) and saved(gateway) == []
 
 
 def test_a_deletion_is_not_called_erased_while_a_spool_may_hold_a_repeat(gateway, monkeypatch):

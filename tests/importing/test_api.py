@@ -147,9 +147,9 @@ def essence(sample):
 
 
 def test_an_export_imports_back_the_same(server):
-    site, rounds = server.site, itertools.count()
+    installation, rounds = server.installation, itertools.count()
     dataset_id = server.loop.create_dataset("Latest")["id"]
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         workspace_id = conn.execute(datasets.select()).one().workspace_id
 
     @settings(max_examples=30)
@@ -160,12 +160,14 @@ def test_an_export_imports_back_the_same(server):
             capture.NewSample(workspace_id, "app", *case[:2], feedback=case[2], conversation_id=case[3], tags=[tag])
             for case in cases
         ]
-        with site.db.writing() as conn:
-            ids = capture.insert(conn, [capture.prepare(site.redactor, site.secret, new) for new in originals])
+        with installation.db.writing() as conn:
+            ids = capture.insert(
+                conn, [capture.prepare(installation.redactor, installation.secret, new) for new in originals]
+            )
         server.loop.update_dataset(dataset_id, tags=[tag])
         reply = server.loop.import_rows("copy", server.loop.export_dataset(dataset_id)["lines"])
         assert reply["refused_rows"] == []
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             found = records.by_ids(conn, ids + reply["trace_ids"])
         assert [essence(found[one]) for one in reply["trace_ids"]] == [essence(found[one]) for one in ids]
 

@@ -40,7 +40,7 @@ def assert_one_training_knows_all(server):
     server.work()
     assert [(one["version"], one["train_rows"]) for one in trainings(server)] == [(1, 170)]
     assert [said(ask(server, topic)) for topic in ("cards", "loans")] == ["about_cards", "about_loans"]
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         assert count(conn, tables.unfinished_imports) == count(conn, tables.unfinished_samples) == 0
 
 
@@ -129,10 +129,10 @@ def test_the_client_says_when_its_import_ends(support, monkeypatch):
 
 def test_the_console_says_when_its_import_ends(support, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_ROWS", 100)
-    with support.site.db.reading() as conn:
+    with support.installation.db.reading() as conn:
         (pipeline,) = pipelines.everywhere(conn)
     upload = uploads.Upload("sorted.jsonl", FILE.encode())
-    pages = uploads.run(support.site, pipeline, upload, Naming(None, None, None), good=True)
+    pages = uploads.run(support.installation, pipeline, upload, Naming(None, None, None), good=True)
     assert [support.start_trainings() for _ in pages] == [[], []]
     assert_one_training_knows_all(support)
 
@@ -152,7 +152,7 @@ def rated(rows, label):
 
 
 def verdicts(server):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return Counter(conn.execute(sa.select(tables.samples.c.feedback)).scalars())
 
 

@@ -117,7 +117,7 @@ def make_pairs(call, server):
     sample = {"trace_id": call("loop_list_traces", source="shop/eu")["traces"][0]["id"]}
     best = call("loop_add_candidate", **sample, completion="Our hours are 9 to 5.")["candidate"]["id"]
     call("loop_start_sample_run", model=DEFAULT_MODEL, count=1, samples={"trace_ids": [*sample.values()]})
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert call("loop_list_runs")["runs"][0]["done"] == 1
     assert call("loop_list_candidates", **sample)["pair"]["chosen"] == best
     pairs = {"dataset_id": call("loop_create_dataset", name="Pairs", tags=["shop"])["id"], "format": "dpo"}

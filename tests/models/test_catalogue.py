@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.tiny_model import make_tiny_model
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import Settings
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
@@ -25,7 +25,7 @@ def test_a_built_in_model_is_found_in_any_case_and_pinned():
     ("model", "why"), [("nobody/nothing", "catalogue"), ("Qwen/Qwen3-4B-Instruct-2507", "2.00 GB")]
 )
 def test_an_unknown_or_too_large_model_is_refused_with_the_reason(model, why):
-    with pytest.raises(Refusal, match=why) as refused:
+    with pytest.raises(RequestError, match=why) as refused:
         Catalogue(Settings(engine={"training_memory_gb": 2})).pin(model)
     assert refused.value.code == "MODEL_NOT_TRAINABLE"
 
@@ -36,7 +36,7 @@ def test_a_folder_is_pinned_by_its_content(tmp_path):
     assert files.full_folder(base) == tmp_path
     weights = tmp_path / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"else")
-    with pytest.raises(Refusal, match="have changed"):
+    with pytest.raises(RequestError, match="have changed"):
         files.full_folder(base)
 
 
@@ -65,7 +65,7 @@ def test_a_damaged_index_of_weights_costs_only_its_model(tmp_path, index):
 
 
 WITHOUT_A_HUB = """
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.base.settings import Settings
@@ -73,7 +73,7 @@ from tuneloop.base.settings import Settings
 for model in (DEFAULT_MODEL, "ours/unpinned"):
     try:
         files.full_folder(Catalogue(Settings(models=[{"id": "ours/unpinned"}])).pin(model))
-    except Refusal as refusal:
+    except RequestError as refusal:
         print(refusal.code)
 """
 

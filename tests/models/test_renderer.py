@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 
 from tests.engine.chats import ask, tool
 from tests.support.tiny_model import CHATML, CHATML_WITH_TOOLS, make_tiny_model
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import Settings
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
@@ -113,18 +113,18 @@ def test_fits_agrees_with_the_count(compact, piece, repeats):
 @pytest.mark.parametrize("prompt", [ask("x" * 10**7), Prompt(turns("user") * 10**5), ask("?", tools=TOOLS * 10**4)])
 def test_a_prompt_far_too_long_is_refused_unread(compact, prompt):
     assert not compact.fits(Example(prompt, Answer("blue")))
-    with pytest.raises(Refusal, match="has at least"):
+    with pytest.raises(RequestError, match="has at least"):
         compact.prompt_tokens(prompt)
 
 
 def test_a_sliding_window_bounds_the_context(tmp_path):
-    with pytest.raises(Refusal, match="takes 64"):
+    with pytest.raises(RequestError, match="takes 64"):
         renderer_for(make_tiny_model(tmp_path, "mistral", sliding_window=64)).prompt_tokens(ask("x" * 64))
 
 
 @pytest.mark.parametrize(("template", "why"), [(None, "no chat template"), ("{% if %}", "cannot be read")])
 def test_a_model_needs_a_chat_template(tmp_path, template, why):
-    with pytest.raises(Refusal, match=why):
+    with pytest.raises(RequestError, match=why):
         renderer_for(make_tiny_model(tmp_path, template=template))
 
 

@@ -17,7 +17,7 @@ from tests.support.lessons import ask, said, train_on, trainings
 from tests.support.routes import furnish
 from tests.support.samples import capture, everything_stored, listed, with_key
 from tests.support.server import serving
-from tuneloop.base.errors import Conflict, Invalid, Refusal
+from tuneloop.base.errors import Conflict, Invalid, RequestError
 from tuneloop.base.settings import Settings
 from tuneloop.operations import backups, heartbeat, restore
 from tuneloop.store import processes, schema
@@ -30,7 +30,7 @@ def quiet(_):
 
 
 def back_up(server, file):
-    return backups.back_up(server.home, server.site.settings, file, quiet)
+    return backups.back_up(server.home, server.installation.settings, file, quiet)
 
 
 def lasting(server):
@@ -72,11 +72,13 @@ def test_a_restore_shares_no_weights_with_another_installation_and_puts_none_out
         restore.restore(tmp_path / "trial", Settings(**shared), file, quiet, replace=False)
 
     def beat(_):
-        with server.site.db.writing() as conn:
+        with server.installation.db.writing() as conn:
             processes.beat(conn, next(iter(processes.running(conn))).id)
 
     with mock.patch.object(heartbeat, "time", sleep=beat), pytest.raises(Conflict, match="weights elsewhere"):
-        restore.restore_weights(server.home, Settings(database_url=server.site.settings.database_url), file, quiet)
+        restore.restore_weights(
+            server.home, Settings(database_url=server.installation.settings.database_url), file, quiet
+        )
 
 
 def test_a_backup_under_traffic_is_one_moment(server, tmp_path):
@@ -103,18 +105,18 @@ def test_a_backup_under_traffic_is_one_moment(server, tmp_path):
 def test_a_running_installation_is_replaced_only_when_asked(server, tmp_path):
     server.pipeline()
     first, file = train_on(server, "cards"), tmp_path / "backup.zip"
-    variables = {"TUNELOOP_DATABASE_URL": server.site.settings.postgresql_url or ""}
+    variables = {"TUNELOOP_DATABASE_URL": server.installation.settings.postgresql_url or ""}
     made = server.cli("backup", file, "--home", server.home, "--json", **variables)
     assert json.loads(made.stdout) == {"file": str(file), "samples": 100, "weights": 1, "without": []}
     assert file.stat().st_mode & 0o077 == 0 and sorted(one.name for one in tmp_path.iterdir()) == [file.name, "home"]
     train_on(server, "loans")
 
     with pytest.raises(Conflict, match="--replace"):
-        restore.restore(server.home, server.site.settings, file, quiet, replace=False)
+        restore.restore(server.home, server.installation.settings, file, quiet, replace=False)
     with pytest.raises(Conflict, match="exists already"):
         back_up(server, file)
     assert server.cli("restore", file, "--home", server.home, "--replace", **variables).returncode == 0
-    assert (len(listed(server)), server.site.artifacts.training_ids()) == (100, [first["run_id"]])
+    assert (len(listed(server)), server.installation.artifacts.training_ids()) == (100, [first["run_id"]])
     assert server.cli("status", "--home", server.home, TUNELOOP_API_KEY="").returncode == 0
     assert train_on(server, "taxes")["lineage"]["new_samples"] == 95
     assert [one["version"] for one in trainings(server)] == [1, 2]
@@ -125,10 +127,13 @@ def test_lost_weights_are_named_and_come_back_alone(server, tmp_path):
     training_id = train_on(server, "cards")["run_id"]
     back_up(server, tmp_path / "whole.zip")
     later = capture(server)
-    shutil.rmtree(server.site.artifacts.root)
+    shutil.rmtree(server.installation.artifacts.root)
     assert back_up(server, tmp_path / "lacking.zip").without == [training_id]
     for name, lacking in (("lacking.zip", [training_id]), ("whole.zip", [])):
-        assert restore.restore_weights(server.home, server.site.settings, tmp_path / name, quiet).without == lacking
+        assert (
+            restore.restore_weights(server.home, server.installation.settings, tmp_path / name, quiet).without
+            == lacking
+        )
     assert (said(ask(server, "cards please")), listed(server)[0]) == ("about_cards", later)
 
 
@@ -171,8 +176,8 @@ def test_a_backup_that_cannot_be_used_changes_nothing(server, tmp_path):
     ]:
         shutil.copy(tmp_path / "whole.zip", file)
         spoil()
-        with pytest.raises(Refusal, match=words) as refused:
-            restore.restore(server.home, server.site.settings, file, quiet, replace=True)
+        with pytest.raises(RequestError, match=words) as refused:
+            restore.restore(server.home, server.installation.settings, file, quiet, replace=True)
         assert str(file) in refused.value.message and everything_stored(server) == before
 
 
@@ -234,6 +239,6 @@ def test_a_database_that_cannot_be_reached_or_used_is_named_without_its_password
         (postgresql.url("absent"), "does not exist"),
         (postgresql.new_database("ENCODING 'LATIN1' TEMPLATE template0"), "UTF8"),
     ]:
-        with pytest.raises(Refusal, match=words) as refused:
+        with pytest.raises(RequestError, match=words) as refused:
             schema.open_database(tmp_path, url)
         assert "made-up-password" not in refused.value.message and "\n" not in refused.value.message

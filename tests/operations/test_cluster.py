@@ -149,14 +149,14 @@ def test_a_read_that_hangs_is_waited_for_once_while_writes_go_on(tmp_path):
         return release.wait(60) if loads[1:] else "first"
 
     with closing(schema.open_database(tmp_path, databases.postgresql().new_database())) as db:
-        db.remembered("key", load)
+        db.cached("key", load)
         for _ in range(5):
             with db.writing():
                 pass
-            assert db.remembered("key", load) == "first"
+            assert db.cached("key", load) == "first"
         assert len(loads) == 2
         release.set()
-        eventually(lambda: db.remembered("key", load) is True)
+        eventually(lambda: db.cached("key", load) is True)
 
 
 @given(st.lists(st.booleans(), max_size=60))

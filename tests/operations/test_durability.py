@@ -19,7 +19,7 @@ def test_what_a_person_does_is_committed_to_the_disk_even_after_a_write_that_is_
     hasty = "?options=-c%20synchronous_commit%3Doff"
     server = serve(database_url=databases.postgresql().new_database() + hasty if on_postgresql else None)
     server.pipeline()
-    sample_id, db, commits = capture(server), server.site.db, []
+    sample_id, db, commits = capture(server), server.installation.db, []
     key = server.call("POST", "/api/keys", {"name": "spare", "scopes": ["loop:read"]})["key"]
     sa.event.listen(db.engine, "commit", lambda conn: commits.append(waits_for_the_disk(conn)))
     for act in (

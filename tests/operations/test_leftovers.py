@@ -48,7 +48,7 @@ def test_a_backup_that_is_killed_leaves_no_copy(server, tmp_path, power_cut):
         assert copy.exists()
         (folder / ".tuneloop-backup-ab12cd_4").mkdir()
         (folder / "tuneloop-backup-mine").mkdir()
-        backups.back_up(server.home, server.site.settings, folder / "second.zip", print)
+        backups.back_up(server.home, server.installation.settings, folder / "second.zip", print)
         assert sorted(path.name for path in folder.iterdir()) == ["second.zip", "tuneloop-backup-mine"]
     else:
         eventually(lambda: not any(folder.iterdir()))
@@ -76,8 +76,8 @@ def test_weights_and_backups_reach_the_disk_with_their_names(server, tmp_path, m
     synced, fsync = set(), os.fsync
     monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino) or fsync(file))
     server.pipeline()
-    adapter = server.site.artifacts.adapter(train_on(server, "cards")["run_id"])
-    backups.back_up(server.home, server.site.settings, tmp_path / "backup.zip", print)
+    adapter = server.installation.artifacts.adapter(train_on(server, "cards")["run_id"])
+    backups.back_up(server.home, server.installation.settings, tmp_path / "backup.zip", print)
     paths = [*adapter.iterdir(), adapter, *adapter.parents[:3], tmp_path / "backup.zip", tmp_path]
     assert [path for path in paths if path.stat().st_ino not in synced] == []
 
@@ -97,5 +97,5 @@ def test_a_delete_that_s3_refuses_key_by_key_is_reported_and_tried_again(serve, 
         patch.setattr(S3FileSystem, "_bulk_delete", refused)
         server.loop.delete_pipeline("support")
     assert failures() == before + 1 and f"{bucket} did not delete" in caplog.text
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert databases.s3().names_under(bucket) == []

@@ -21,12 +21,12 @@ PRIVATE = "the zebra is behind the piano"
 
 
 def back_up(server, file):
-    backups.back_up(server.home, server.site.settings, file, print)
+    backups.back_up(server.home, server.installation.settings, file, print)
     return file
 
 
 def replace_with(server, file, tell=print):
-    return restore.restore(server.home, server.site.settings, file, tell, replace=True)
+    return restore.restore(server.home, server.installation.settings, file, tell, replace=True)
 
 
 def in_the_first_schema(file):
@@ -94,16 +94,16 @@ def test_a_restored_version_that_learned_a_deleted_sample_is_rebuilt_and_older_w
     server.work()
     second = train_on(server, "loans")
     file = back_up(server, tmp_path / "backup.zip")
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         learned = rows.of_training(conn, trainings(server)[0]["run_id"], "train")[0].sample_id
     assert server.loop.delete_trace(learned)["rebuilds"]
     server.work()
 
     replace_with(server, file)
-    assert learned not in listed(server) and server.site.artifacts.training_ids() == [second["run_id"]]
+    assert learned not in listed(server) and server.installation.artifacts.training_ids() == [second["run_id"]]
     server.work()
-    background_tasks.tidy(server.site)
-    assert server.site.artifacts.training_ids() == [trainings(server)[2]["run_id"]]
+    background_tasks.tidy(server.installation)
+    assert server.installation.artifacts.training_ids() == [trainings(server)[2]["run_id"]]
 
 
 @pytest.mark.parametrize("own", [True, False])
@@ -111,7 +111,7 @@ def test_a_spooled_call_outlasts_a_restore_or_is_reported(serve, upstream, tmp_p
     server = serve(upstreams=upstream.settings)
     server.pipeline(enabled=False)
     caplog.set_level("WARNING", "tuneloop")
-    site, file = server.site, tmp_path / "backup.zip"
+    installation, file = server.installation, tmp_path / "backup.zip"
     if own:
         back_up(server, file)
     else:
@@ -125,12 +125,12 @@ def test_a_spooled_call_outlasts_a_restore_or_is_reported(serve, upstream, tmp_p
         for name in ("save", "save_late"):
             patch.setattr(call_records, name, refuse)
         sample_id = server.loop.chat("support", user(PRIVATE), model="teacher").sample_id
-        eventually(lambda: site.unsaved.spool.records)
-        restore.restore(site.home, site.settings, file, print, replace=True)
+        eventually(lambda: installation.unsaved.spool.records)
+        restore.restore(installation.home, installation.settings, file, print, replace=True)
     assert listed_once_saved(server) == [sample_id] * own
     assert ("their workspace is not in this database: 1" in caplog.text) != own
 
 
 def listed_once_saved(server):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return list(conn.execute(sa.select(tables.samples.c.id)).scalars())

@@ -114,7 +114,7 @@ def test_an_old_conversation_keeps_its_side_and_no_plain_digest_of_its_id(serve,
     assert state_of(server, later)["state"] == "held_back"
     assert server.loop.get_trace(later)["conversation_id"] == shown
     assert hashes.digest(sent) not in shown
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         assert hashes.digest(stored) not in conn.execute(sa.select(placements.c.conversation_key)).scalars().all()
 
 
@@ -151,7 +151,7 @@ def test_an_old_call_is_repeated_only_by_the_same_call_and_keeps_its_pair(server
 
 def test_an_old_question_without_marks_has_the_key_of_its_new_copies(server):
     teach(server, [FILE[-1]])
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         twice = samples.c.prompt_bytes == conn.execute(sa.select(sa.func.min(samples.c.prompt_bytes))).scalar()
         found = conn.execute(sa.select(*samples.c["question_key", "turn_key", "answer_key"]).where(twice)).all()
     assert len(found) == 3 and len(set(found)) == 1
@@ -163,8 +163,8 @@ def test_a_row_deleted_since_the_upgrade_stays_so_when_an_old_backup_is_restored
     server, newer = serve(**old_database), [{"question": "Is ann@a.org new?", "answer": "yes"}]
     send(server, newer, "files")
     server.loop.delete_trace(listed(server, label="files")[0])
-    restore.restore(home, server.site.settings, file, print, replace=True)
-    server.site.db.doubt()  # Or it takes a moment to notice the restore.
+    restore.restore(home, server.installation.settings, file, print, replace=True)
+    server.installation.db.doubt()  # Or it takes a moment to notice the restore.
     server.key = read_note(home).key  # The backup has no keys.
     assert send(server, FILE + newer, "files") == (0, len(FILE) + 1)
 

@@ -124,7 +124,7 @@ def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve,
     server = serve(upstreams=upstream.settings, database_url=url, background=True)
     server.pipeline()
     assert "X-Loop-Sample-Id" in chat(server, "support").headers
-    db = server.site.db
+    db = server.installation.db
     with closing(schema.connect(server.home, url)) as other, other.writing() as conn:
         workspace_id = workspaces.ensure(conn, workspaces.DEFAULT)
         sources.change(conn, workspace_id, "support", "another server", enabled=False)
@@ -140,7 +140,7 @@ def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve,
 def test_the_first_call_to_a_pipeline_that_another_server_made_is_saved(serve, upstream, monkeypatch):
     monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
     server = serve(upstreams=upstream.settings)
-    db = server.site.db
+    db = server.installation.db
     # Another server's write is one that this process does not count as a change.
     with monkeypatch.context() as patch:
         patch.setattr(db, "writing", partial(db.writing, quiet=True))

@@ -24,12 +24,12 @@ from tuneloop.trainings.weight_sync import Copies
 
 
 def follow(server):
-    Copies(server.site, serves=True).follow()
+    Copies(server.installation, serves=True).follow()
     return server.loop.get_pipeline("support")
 
 
 def flip_a_bit(server, training):
-    file = server.site.artifacts.adapter(training["run_id"]) / "memory"
+    file = server.installation.artifacts.adapter(training["run_id"]) / "memory"
     whole = file.read_bytes()
     file.write_bytes(whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:])
     return lambda: file.write_bytes(whole)
@@ -63,7 +63,7 @@ def test_a_lost_or_damaged_copy_is_fetched_again(serve, bucket, link):
     training = train_on(server, "cards")
     flip_a_bit(server, training)
     assert follow(server)["warnings"] == []
-    shutil.rmtree(server.site.artifacts.root)
+    shutil.rmtree(server.installation.artifacts.root)
     link.cut()
     assert error_of(ask(server, "cards please")) == (503, "STORAGE_UNAVAILABLE")
     link.mend()
@@ -97,8 +97,8 @@ def test_weights_that_could_not_be_deleted_go_at_the_next_tidying(serve, bucket,
     server.loop.delete_pipeline("support")
     assert databases.s3().names_under(bucket)
     link.mend()
-    background_tasks.tidy(server.site)
-    assert databases.s3().names_under(bucket) == server.site.artifacts.at_hand() == []
+    background_tasks.tidy(server.installation)
+    assert databases.s3().names_under(bucket) == server.installation.artifacts.at_hand() == []
 
 
 @pytest.mark.parametrize("on_s3", [True, False])
@@ -123,10 +123,10 @@ def test_a_wrong_bucket_is_named(tmp_path, link):
 
 
 def test_weights_of_another_database_are_left_alone(server):
-    server.site.artifacts.adapter("trn_unknown").mkdir(parents=True)
-    background_tasks.tidy(server.site)
-    Copies(server.site, serves=True).follow()
-    assert server.site.artifacts.training_ids() == ["trn_unknown"]
+    server.installation.artifacts.adapter("trn_unknown").mkdir(parents=True)
+    background_tasks.tidy(server.installation)
+    Copies(server.installation, serves=True).follow()
+    assert server.installation.artifacts.training_ids() == ["trn_unknown"]
 
 
 def test_a_damaged_live_version_says_so_until_it_is_put_right(server):

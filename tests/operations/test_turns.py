@@ -26,8 +26,8 @@ def test_a_turn_ends_when_its_time_is_up_and_leaves_a_pause(server, monkeypatch)
     happened = []
     ticks = SimpleNamespace(monotonic=lambda: 0.06 * happened.count("work"), sleep=lambda _: happened.append("pause"))
     monkeypatch.setattr(batched_writes, "time", ticks)
-    sa.event.listen(server.site.db.engine, "commit", lambda _: happened.append("commit"))
-    batched_writes.write(server.site.db, [("work", 0)] * 3, lambda _, work: happened.append(work))
+    sa.event.listen(server.installation.db.engine, "commit", lambda _: happened.append("commit"))
+    batched_writes.write(server.installation.db, [("work", 0)] * 3, lambda _, work: happened.append(work))
     assert happened == ["work", "work", "commit", "pause", "work", "commit"]
 
 
@@ -36,7 +36,7 @@ def test_large_samples_expire_a_few_megabytes_at_a_time(server, wait):
     for number in range(12):
         capture(server, f"{number} " + "." * 900_000)
     left = [12]
-    sa.event.listen(server.site.db.engine, "commit", lambda conn: left.append(count(conn, tables.samples)))
+    sa.event.listen(server.installation.db.engine, "commit", lambda conn: left.append(count(conn, tables.samples)))
     wait(days=31)
-    erasure.expire(server.site)
+    erasure.expire(server.installation)
     assert listed(server) == [] and max(before - after for before, after in pairwise(left)) <= 5

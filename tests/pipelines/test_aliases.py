@@ -32,11 +32,11 @@ def test_deleting_a_pipeline_keeps_only_the_weights_that_an_alias_points_at(serv
     assert server.loop.delete_pipeline("support")["cancelled_run_id"] == running.id
     assert not server.step(running, "train")
     assert (said(ask(server, "cards", "triage")), ask(server, "cards").status_code) == ("about_cards", 404)
-    assert server.site.artifacts.training_ids() == [first["run_id"]]
+    assert server.installation.artifacts.training_ids() == [first["run_id"]]
     assert refusal(server.loop.get_evaluation, second["evaluation_id"]).status == 404
     server.sdk.inference.delete_alias("triage")
-    background_tasks.tidy(server.site)
-    assert server.site.artifacts.training_ids() == []
+    background_tasks.tidy(server.installation)
+    assert server.installation.artifacts.training_ids() == []
 
 
 def test_no_call_fails_while_versions_change(server):

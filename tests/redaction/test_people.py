@@ -239,14 +239,14 @@ def test_stand_ins_vary_and_are_real_enough_to_be_redacted(text):
 
 
 def test_what_is_remembered_finds_a_value_again_and_needs_the_secret():
-    remembered = remembered_from("I am Ngozi Eze, account number 3192 6819. 我叫王小明。I live at Kaevu 94, Tartu")
+    mention_digests = remembered_from("I am Ngozi Eze, account number 3192 6819. 我叫王小明。I live at Kaevu 94, Tartu")
     later = "Tell ngozi and 王小明 that 31926819 at Kaevu 94 is open, as Nelson Mandela's was in 1994."
     expected = (
         "Tell {0} and {0} that [redacted:account] at [redacted:address] is open, as Nelson Mandela's was in 1994."
     )
 
     def redacted(salt, secret):
-        return REDACTOR.together(lambda sample: sample.json(later), salt, secret, remembered).value
+        return REDACTOR.together(lambda sample: sample.json(later), salt, secret, mention_digests).value
 
     assert redacted("s", b"secret") == expected.format("[redacted:name]")
     assert redacted("other", b"secret") == redacted("s", b"guess") == later

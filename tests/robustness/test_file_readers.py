@@ -14,7 +14,7 @@ from tests.robustness import files, seeds
 from tests.robustness.effort import examples
 from tests.robustness.mutating import DICE, damaged, mutated
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.console.uploads import Upload
 from tuneloop.importing.batches import batches
 from tuneloop.importing.readers.files import read_rows
@@ -40,7 +40,7 @@ FEATURES = {"info": {"features": {"label": {"_type": "ClassLabel", "names": ["ba
 def check(name, content, named=()):
     """Every row that is read can be sent to the API."""
     sent = []
-    with suppress(Refusal):
+    with suppress(RequestError):
         for batch in batches(read_rows(Upload(name, content), *named)):
             assert 0 <= batch.progress <= 1 and len(set(batch.row_ids)) == len(batch.rows)
             sent += [row.fields for row in batch.rows]

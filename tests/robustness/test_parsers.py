@@ -12,7 +12,7 @@ from tests.robustness.effort import examples
 from tests.robustness.mutating import damaged, mutated
 from tests.support.upstream import DONE, sse
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.importing.shapes import columns
 from tuneloop.importing.shapes.examples import Example, read_examples
@@ -51,7 +51,7 @@ def test_requests(dialect):
     @examples(80)
     @given(mutated(bodies).filter(lambda body: isinstance(body, dict)))
     def run(body):
-        with suppress(Refusal):
+        with suppress(RequestError):
             prompt = dialect.read_prompt(body := as_received(body))
             check_storable(prompt, Answer())
             parameters = dialect.parameters.read(body)
@@ -77,7 +77,7 @@ def heard(dialect, chunks):
 def outcome(assembly):
     try:
         answer = assembly.answer()
-    except Refusal as refusal:
+    except RequestError as refusal:
         return refusal.code
     check_storable(Prompt([]), answer)
     assert len(answer.text) + sum(len(call["function"]["name"]) for call in answer.tool_calls) <= ROOM
@@ -127,7 +127,7 @@ def test_whole_replies(dialect):
 @examples(250)
 @given(st.lists(mutated(seeds.ROWS, columns.KNOWN), min_size=1, max_size=2))
 def test_rows(rows):
-    with suppress(Refusal):
+    with suppress(RequestError):
         rows = as_received(rows)
         for example in read_examples(rows):
             if isinstance(example, Example):

@@ -62,7 +62,7 @@ def server(serve, monkeypatch, caplog):
         server.replace_weights(server.ids["run_id"], {ADAPTER_CONFIG: b"{}", ADAPTER_WEIGHTS: b""})  # For its export.
         server.call("PUT", f"/api/loop/pipelines/{MARK}", {"takeover": {"model": "paid", "mode": "full"}})
         assert all(ask(server, f"{MARK} case", f"loop-{MARK}").ok for _ in range(12))
-        background_tasks.run_audits(server.site)
+        background_tasks.run_audits(server.installation)
         yield server
     logged = [one.getMessage() for one in caplog.get_records("call") if one.levelno >= logging.ERROR]
     assert not logged
@@ -140,8 +140,8 @@ class Visitor:
         """What was accepted must not break whatever reads it later."""
         server, ids = self.server, self.server.ids
         server.work()
-        background_tasks.run_audits(server.site)
-        background_tasks.tidy(server.site)
+        background_tasks.run_audits(server.installation)
+        background_tasks.tidy(server.installation)
         for method, path in all_routes(server):
             if method == "GET":
                 self.note(f"GET {path}", server.request(**good_request(method, path, ids)))

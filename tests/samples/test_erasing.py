@@ -56,7 +56,7 @@ def test_a_report_and_a_benchmark_forget(server):
 @pytest.mark.sqlite
 def test_deleting_waits_for_a_reader_that_still_sees_the_sample(server):
     sample_id = capture(server, "saffron heron")
-    with closing(sqlite3.connect(server.site.db.path, check_same_thread=False)) as reader:
+    with closing(sqlite3.connect(server.installation.db.path, check_same_thread=False)) as reader:
         reader.executescript("BEGIN; SELECT * FROM samples")
         threading.Timer(0.3, reader.rollback).start()
         assert server.loop.delete_trace(sample_id)["erased"]
@@ -65,13 +65,13 @@ def test_deleting_waits_for_a_reader_that_still_sees_the_sample(server):
 
 @pytest.mark.sqlite
 def test_a_reader_that_stays_is_reported_and_tidying_finishes_the_job(server, monkeypatch):
-    sample_id, db = capture(server, "saffron heron"), server.site.db
+    sample_id, db = capture(server, "saffron heron"), server.installation.db
     monkeypatch.setattr(db, "wipe_log", partial(db.wipe_log, timeout=0))
     with db.reading() as conn:
         conn.exec_driver_sql("SELECT * FROM samples").all()
         reply = server.loop.delete_trace(sample_id)
         assert (reply["deleted"], reply["erased"], listed(server)) == (True, False, [])
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert not server.holds("saffron heron")
 
 

@@ -13,7 +13,7 @@ def give(server, sample_id, **body):
 
 
 def taught(server, sample_id):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         sample = records.by_ids(conn, [sample_id])[sample_id]
     return sample.example(sample.feedback[-1].id).answer
 

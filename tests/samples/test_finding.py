@@ -73,7 +73,7 @@ def test_search_combines_with_every_filter(server, wait):
     add("good", source="sales", feedback=GOOD, attributes={"lang": "de"})
     for kind, score in (("picked", 0.8), ("below_bar", 0.79)):
         for sample_id in add(kind, labels=["eu"]):
-            with server.site.db.writing() as conn:
+            with server.installation.db.writing() as conn:
                 actions.record_judgement(conn, sample_id, Judgement(score, "Fine.", {}))
     rows = [{"question": text, "answer": "No", "label": False} for text in ("Größe", "Other words")]
     ids["imported"], _ = server.loop.import_rows("file", rows, labels=["old"])["trace_ids"]

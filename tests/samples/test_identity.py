@@ -20,7 +20,7 @@ WITH_ADDRESSES = {"redaction": {"off": ["ip"]}}
 
 def keys_of(server, sample_id):
     query = sa.select(*samples.c["question_key", "turn_key", "earlier_keys", "answer_key"]).filter_by(id=sample_id)
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return tuple(conn.execute(query).one())
 
 
@@ -122,12 +122,12 @@ def test_a_backup_brings_its_secret_to_the_installation_that_it_replaces(tmp_pat
         lost.pipeline(enabled=False)
         send(lost, rows)
         lost.loop.delete_trace(listed(lost)[0])
-        backups.back_up(lost.home, lost.site.settings, tmp_path / "backup.zip", print)
+        backups.back_up(lost.home, lost.installation.settings, tmp_path / "backup.zip", print)
     with serving(tmp_path / "home") as server:
         server.pipeline(enabled=False)
         send(server, about_hosts([7]))
-        restore.restore(server.home, server.site.settings, tmp_path / "backup.zip", print, replace=True)
-        server.site.db.doubt()  # Or it takes a moment to notice that its key has another workspace.
+        restore.restore(server.home, server.installation.settings, tmp_path / "backup.zip", print, replace=True)
+        server.installation.db.doubt()  # Or it takes a moment to notice that its key has another workspace.
         assert send(server, rows) == (0, 3) and len(listed(server)) == 2
 
 

@@ -7,7 +7,7 @@ TRACES = "/api/loop/traces"
 
 
 def stored(server, sample_id):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return records.by_ids(conn, [sample_id])[sample_id]
 
 

@@ -29,7 +29,7 @@ def fill(server, wait, gaps):
 
 def expired(server, source, in_days=0):
     where = retention.expired(source, clock.now() + timedelta(days=in_days))
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return set(conn.execute(sa.select(tables.samples.c.id).where(where)).scalars())
 
 
@@ -51,7 +51,7 @@ def test_more_days_never_erase_more_and_every_change_is_counted_exactly(server, 
         assert all(expired(server, longer, days) <= expired(server, source, days) for days in (0, 45, 4000))
 
         after = sources.revised(source, **random_change(dice))
-        with server.site.db.reading() as conn:
+        with server.installation.db.reading() as conn:
             cost = retention.cost(conn, source, after)
             assert retention.cost(conn, source, longer) == retention.Cost(0, 0, longer.days)
         # Each sample reaches each retention at one of these moments.
@@ -63,10 +63,10 @@ def test_more_days_never_erase_more_and_every_change_is_counted_exactly(server, 
 
 def test_raising_the_default_spares_what_the_default_did(server, wait):
     fill(server, wait, [100])
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     spared = listed(server)
     changed = server.loop.set_config("support", enabled=True, retention_days=90)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert (len(spared), changed["erases_now"], changed["erases_later"], listed(server)) == (2, 0, 0, spared)
 
 
@@ -74,11 +74,11 @@ def test_a_reader_gets_the_count_first_and_the_change_erases_that_many(server, w
     fill(server, wait, [10, 10, 1])
     change, before = {"retention_days": 7, "keep_reviewed": False}, everything_stored(server)["sources"]
     counted = with_key(server, "loop:read").call("POST", f"{SUPPORT}/preview", change)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert (counted["erases_now"], counted["erases_later"]) == (6, 3) and "6 samples now" in counted["warning"]
     assert (len(listed(server)), everything_stored(server)["sources"]) == (9, before)
     assert counted.items() <= server.call("PUT", SUPPORT, change)["config"].items()
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert len(listed(server)) == 3
 
 
@@ -88,7 +88,7 @@ def test_the_default_spares_a_benchmarks_unreviewed_samples(judged, wait):
     frozen = [capture(server, f"question {number}") for number in range(21)][1:]
     server.loop.create_benchmark("Hard ones", {"kind": "traces", "trace_ids": frozen}, check="judge")
     wait(days=31)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert set(listed(server)) == set(frozen)
 
 

@@ -94,10 +94,10 @@ def test_retention(server, wait, retention, days, spared):
     server.loop.set_config("archive", enabled=True, retention_days=3650)
     archived = capture(server, source="archive")
     wait(days=days, hours=-1)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert len(listed(server)) == 74
     wait(hours=2)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert set(listed(server)) == {archived, *(one for kind in spared for one in kinds[kind])}
     assert not server.holds("saffron heron")
     assert bool(server.holds("refund case")) == ("placed" in spared)
@@ -109,14 +109,14 @@ def test_the_default_spares_an_unreviewed_sample_that_a_pipeline_placed(server, 
     pipeline = server.pipeline("Support")
     teach(server, lesson("refund", 70, start=100))
     picked, unpicked = (capture(server, f"refund {word}", completion="desk refund") for word in ("picked", "other"))
-    with server.site.db.writing() as conn:
+    with server.installation.db.writing() as conn:
         conn.execute(
             tables.placements.insert(),
             {"pipeline_id": pipeline["rule_id"], "sample_id": picked, "held_back": False, "training_number": 1}
             | {"turn_key": "", "earlier_keys": ""},
         )
     wait(days=31)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert listed(server, unsignalled=True) == [picked] != [unpicked]
 
 

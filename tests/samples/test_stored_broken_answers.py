@@ -54,13 +54,13 @@ def test_those_of_the_first_release_are_found_and_their_reasoning_is_not_taught(
         thought = "<thinking>Not bob@b.org.</thinking>\nWrite to ann@a.org."
         wrapped = capture(server, "Is it ann@a.org?", completion=thought, **good)
         corrected = capture(server, "Four?", feedback={"verdict": "corrected", "correction": "<think>They ask"})
-    with server.site.db.writing() as conn:
+    with server.installation.db.writing() as conn:
         conn.execute(tables.feedback.update().values(given_by=None))
         conn.execute(tables.repairs.insert().values(name="broken_answers"))
-    repairs.run(server.site)
+    repairs.run(server.installation)
     states = [state_of(server, one)["state"] for one in (cut, musing, corrected, wrapped)]
     assert states == ["left_out", "left_out", "left_out", "waiting"]
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         taught = records.by_ids(conn, [wrapped])[wrapped].reviewed()
     address = taught.prompt.messages[0]["content"].removeprefix("Is it ").removesuffix("?")
     assert taught.answer.text == f"Write to {address}."

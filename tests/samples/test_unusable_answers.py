@@ -79,7 +79,7 @@ def test_what_was_stored_unchecked_is_left_out_of_trainings_and_their_files(serv
         server.loop.correct(sound, '{"days": 5, "to": "ada@example.org"}')
         server.loop.downvote(preferring)
         alternative(server, preferring, "{", score=1)
-        with server.site.db.writing() as conn:
+        with server.installation.db.writing() as conn:
             conn.execute(tables.feedback.update().values(given_by=None))
     states = [state_of(server, one) for one in (broken, sound, preferring)]
     assert [(one["state"], "broken JSON" in one["reason"]) for one in states] == [

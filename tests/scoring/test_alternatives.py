@@ -14,7 +14,7 @@ def listed(server, sample_id):
 
 def generate(server, *sample_ids, **body):
     run = server.call("POST", f"{LOOP}/sample-runs", {"samples": {"trace_ids": sample_ids}} | body)["run"]
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     return server.call("GET", f"{LOOP}/runs/{run['id']}/items")["items"]
 
 
@@ -73,7 +73,7 @@ def test_deleting_a_sample_erases_its_alternatives_and_those_of_a_version_that_l
     assert generate(server, other, model="loop-support", count=1)[0]["added"] == 1
     server.loop.delete_trace(learned)
     assert "holds deleted data" in generate(server, other, model="loop-support", count=1)[0]["error"]
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert (listed(server, other)["candidates"], server.holds("heliotrope")) == ([kept], [])
 
 
@@ -99,5 +99,5 @@ def test_a_persons_score_outlasts_the_default_retention_and_a_lookalike(server, 
     lookalike = {"completion": "Ask [redacted:email].", "score": 0}
     assert server.request("POST", f"{LOOP}/traces/{scored}/candidates", lookalike).status_code == 409
     wait(days=31)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert [one["id"] for one in server.loop.list_traces()["traces"]] == [scored]

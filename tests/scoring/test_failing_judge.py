@@ -188,7 +188,7 @@ def working(server):
 
     def work():
         while not stopping.wait(0.05):
-            background_tasks.work_on_runs(server.site, lambda: not stopping.is_set())
+            background_tasks.work_on_runs(server.installation, lambda: not stopping.is_set())
 
     with ThreadPoolExecutor(1) as thread:
         done = thread.submit(work)
@@ -222,7 +222,7 @@ def test_a_run_says_why_its_samples_failed(judged, judge, wait):
     answered(server, "Case", "gladly")
     run = start(server, "default")
     for _ in range(3):
-        background_tasks.work_on_runs(server.site)
+        background_tasks.work_on_runs(server.installation)
         assert "provider answered 401" in server.call("GET", run)["run"]["message"]
         wait(minutes=1)
     assert is_done(server, run)
@@ -236,6 +236,6 @@ def test_a_generated_alternative_is_asked_for_again_and_a_broken_one_is_not_kept
     sample_id = answered(server, "Case", "No.")
     wanted = {"samples": {"trace_ids": [sample_id]}, "model": "judge", "count": 3}
     server.call("POST", f"{LOOP}/sample-runs", wanted)
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     found = server.call("GET", f"{LOOP}/traces/{sample_id}/candidates")["candidates"]
     assert [one["completion"] for one in found] == ["We gladly will."]

@@ -30,6 +30,6 @@ def test_an_alternative_may_differ_in_an_ignored_field(server, by):
     graders = [grader(server, "right", {"kind": "right_answer"})["id"]] if by == "grader" else []
     alternative(server, sample, json.dumps({"team": "billing", "reason": "Who knows"}))
     server.call("POST", f"{LOOP}/sample-runs", FOR_PIPELINE | {"grader_ids": graders})
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     (found,) = server.call("GET", f"{LOOP}/traces/{sample}/candidates")["candidates"]
     assert (found["rating"]["score"], found["rating"]["source"]) == (1, by)

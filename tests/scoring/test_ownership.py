@@ -37,7 +37,7 @@ def test_a_run_over_several_pipelines_grades_each_sample_by_its_own(two):
     order, complaint = (answered(two, "Order 7?", ORDER, source=slug) for slug in ("orders", "complaints"))
     refusals = [alternative(two, sample, SORRY)["id"] for sample in (order, complaint)]
     two.call("POST", f"{LOOP}/sample-runs", {})
-    background_tasks.work_on_runs(two.site)
+    background_tasks.work_on_runs(two.installation)
     assert [pair(two, sample)["chosen"] for sample in (order, complaint)] == ["answer", refusals[1]]
 
 
@@ -70,7 +70,7 @@ def test_an_upgrade_regrades_what_another_pipelines_grader_graded(two):
     refusal, other = (alternative(two, sample, SORRY) for sample in (wrong, right))
     graded_by(two, wrong, grader_ids=["json", "apology"])
     assert pair(two, wrong)["chosen"] == refusal["id"]
-    with two.site.db.writing() as conn:
+    with two.installation.db.writing() as conn:
         conn.execute(tables.repairs.insert().values(name="grades"))
     two.work()
     assert pair(two, wrong) == {"chosen": "answer", "rejected": refusal["id"]}

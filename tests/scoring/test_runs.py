@@ -28,15 +28,15 @@ def test_a_run_keeps_its_samples_and_rubric_through_a_stop_and_scores_each_once(
     run = start(server)
     answered(server, "Too late", "No.")
     server.call("PUT", f"{LOOP}/judges/manners", {"instructions": "Be harsh."})
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         (opened,) = runner.runs.running(conn)
-    runner.work_some(server.site, opened.workspace_id, opened.id)
+    runner.work_some(server.installation, opened.workspace_id, opened.id)
     server.call("POST", f"{run}/stop")
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert state(server, run) == ("stopped", 8, 0, 4)
     server.loop.delete_trace(samples[0])
     server.call("POST", f"{run}/resume")
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert state(server, run, "status", "done", "deleted", "passed") == ("done", 11, 1, 6)
     assert ["warmth" in one.body["messages"][0]["content"] for one in judge.seen] == [True] * 11
     first = server.call("GET", f"{run}/items")["items"][0]
@@ -51,11 +51,11 @@ def test_a_judge_that_is_away_makes_a_run_wait_and_fails_no_sample(judged, judge
         answered(server, text, text)
     run, judge.answer = start(server), Script([b"{}"], status=503, headers={"Retry-After": "0"})
     for _ in range(2):
-        background_tasks.work_on_runs(server.site)
+        background_tasks.work_on_runs(server.installation)
         wait(minutes=1)
     assert (state(server, run), "try again" in state(server, run, "message")[0]) == (("running", 0, 0, 2), True)
     judge.answer = likes_gladly
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert state(server, run) == ("done", 1, 1, 0)
     (failed,) = server.call("GET", f"{run}/items", params={"status": "failed"})["items"]
     assert (failed["score"], "no mark" in failed["error"]) == (None, True)
@@ -66,10 +66,10 @@ def test_the_monthly_limit_holds_a_run(judged, wait):
     for n in range(10):
         answered(server, f"Case {n}", "No.")
     run = start(server, "default")
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert state(server, run, "status", "done", "spent_cents") == ("held", 8, 8)
     wait(days=32)
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     assert state(server, run) == ("done", 10, 0, 0)
 
 
@@ -80,7 +80,7 @@ def test_an_outside_program_works_a_run_on_a_server_without_a_judge(server):
         answered(server, f"Case {n}", "We gladly will.", "corrected", "A secret correction.")
     assert error_of(server.request("POST", f"{LOOP}/judges/manners/runs")) == (422, "NO_JUDGE_MODEL")
     run = start(server, worker="outside")
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     work = server.call("GET", f"{run}/work")
     assert (work["total"], "secret" in json.dumps(work)) == (3, False)
     verdicts = [
@@ -117,7 +117,7 @@ def test_agreement_follows_peoples_newest_word_and_starts_afresh_with_an_edit(ju
             answered(server, f"{verdict} {text} {n}", text, verdict)
     unreviewed = answered(server, "Later", "gladly")
     start(server)
-    background_tasks.work_on_runs(server.site)
+    background_tasks.work_on_runs(server.installation)
     found = agreement(server)
     assert (found["pairs"], found["agreement"], "too few" in found["summary"]) == (19, None, True)
     server.call("POST", f"{LOOP}/traces/{unreviewed}/signals", {"verdict": "corrected", "correction": "No."})

@@ -5,7 +5,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.store import database, tables
 from tuneloop.store.queries import change_count
 from tuneloop.store.schema import open_database
@@ -44,7 +44,7 @@ def test_the_migrations_make_the_schema_that_the_code_uses(path):
 def test_a_database_that_cannot_be_used_is_refused_and_left_alone(path, spoil, words):
     spoil(path)
     before = path.read_bytes()
-    with pytest.raises(Refusal, match=words) as refused:
+    with pytest.raises(RequestError, match=words) as refused:
         open_database(path.parent)
     assert "\n" not in refused.value.message and path.read_bytes() == before
 
@@ -81,5 +81,5 @@ def test_asking_again_and_again_whether_it_takes_writes_makes_one_write_a_second
 def test_a_lock_that_another_program_holds_is_not_blamed_on_the_disk(path):
     with closing(open_database(path.parent)) as db, closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(Refusal, match="Another program is writing"), db.writing(timeout=0.05):
+        with pytest.raises(RequestError, match="Another program is writing"), db.writing(timeout=0.05):
             pass

@@ -84,15 +84,17 @@ def sides(division):
 
 
 class Survey:
-    def __init__(self, site, conn, history):
+    def __init__(self, installation, conn, history):
         pipeline = history.pipeline
-        everyone = selection.candidates(site, conn, pipeline, conn.execute(sa.select(samples.c.seq)).scalars().all())
+        everyone = selection.candidates(
+            installation, conn, pipeline, conn.execute(sa.select(samples.c.seq)).scalars().all()
+        )
         ranked = sorted(everyone, key=lambda one: (one.reviewed_at is not None, one.reviewed_at or 0, one.seq))
         ranked.sort(key=lambda one: one.authority)
         counting = {one.subject: one for one in ranked}
         self.flaws = {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.subject] != one}
         sound = [one for one in everyone if one.id not in self.flaws]
-        too_long = selection.too_long(site, conn, pipeline.setup.model, pipeline.setup.training.method, sound)
+        too_long = selection.too_long(installation, conn, pipeline.setup.model, pipeline.setup.training.method, sound)
         self.flaws |= dict.fromkeys(too_long, "too_long")
         placed = list(placements.of_pipeline(conn, pipeline.id))
         were_held = {one.links.sample_id for one in placed if one.held_back}
@@ -114,7 +116,7 @@ class Survey:
             if not (one.id in self.held_before or knows(self.had, one) or knows(self.learned, one))
             and not (full_at and one.ready_at <= full_at)
         ]
-        percent, floor = pipeline.setup.held_back_percent, site.settings.floors.held_back
+        percent, floor = pipeline.setup.held_back_percent, installation.settings.floors.held_back
         wanted = held_back.wanted(len(self.new), percent, floor, len(self.held_before))
         self.drawn = choose(division, wanted - (len(division.held_back) - len(self.held_before)))
 

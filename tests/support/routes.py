@@ -16,7 +16,7 @@ DIMENSIONS = [{"key": "tone", "description": "It is kind."}]
 
 def all_routes(server):
     """Method and path. Routes left out of /openapi.json are among them."""
-    registered = iter_route_contexts(App(server.site).api.routes)
+    registered = iter_route_contexts(App(server.installation).api.routes)
     found = [(method, route.path_format) for route in registered for method in route.methods - {"HEAD"}]
     found += [("POST", f"/v1/{dialect.path}") for dialect in DIALECTS]
     return [*found, ("GET", "/v1/models"), ("GET", "/v1/models/{model}")]

@@ -29,5 +29,5 @@ def error_of(reply):
 
 
 def everything_stored(server):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return {name: sorted(map(repr, conn.execute(table.select()))) for name, table in metadata.tables.items()}

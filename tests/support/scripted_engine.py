@@ -4,7 +4,7 @@ import asyncio
 import json
 from pathlib import Path
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.models.interface import Entailment, Interrupted, Reply, Step, Trained
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.hashes import digest
@@ -19,7 +19,7 @@ def topic_of(prompt):
 class ScriptedEngine:
     """An adapter gives, for a question, the answer that it was last taught for that question's first word.
 
-    `script`, a function of the weights and the prompt, overrides that where it returns an Answer, a Reply or a Refusal.
+    `script`, a function of the weights and the prompt, overrides that where it returns an Answer, a Reply or a RequestError.
     Under a reward it learns the best of its `guesses`.
     Like real weights, an adapter's file holds no readable text.
     """
@@ -43,7 +43,7 @@ class ScriptedEngine:
 
     async def stream(self, weights, prompt, sampling):
         reply = self.reply(weights, prompt, sampling)
-        if isinstance(reply, Refusal):
+        if isinstance(reply, RequestError):
             raise reply
         for start in range(0, len(reply.answer.text), 4):
             await asyncio.sleep(0)

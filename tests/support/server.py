@@ -62,40 +62,40 @@ class Client:
 
 class Server(Client):
     def __init__(self, running, engine):
-        super().__init__(running.address.url, running.site.home)
-        self._site, self.engine = running.site, engine
+        super().__init__(running.address.url, running.installation.home)
+        self._installation, self.engine = running.installation, engine
 
     @property
-    def site(self):
+    def installation(self):
         """Once every answered call is in the database. Take it beforehand to use it while the database is away."""
-        eventually(lambda: not self._site.unsaved.behind)
-        return self._site
+        eventually(lambda: not self._installation.unsaved.behind)
+        return self._installation
 
     def holds(self, text):
         """On PostgreSQL, its tables stand for the database's file."""
-        site = self.site
+        installation = self.installation
         found = super().holds(text)
-        if site.settings.database_url:
-            with site.db.reading() as conn:
+        if installation.settings.database_url:
+            with installation.db.reading() as conn:
                 rows = (conn.exec_driver_sql(f"SELECT t::text FROM {name} t").scalars() for name in metadata.tables)
                 found += ["tuneloop.db"] * any(text in row for some in rows for row in some)
         return found
 
     def replace_weights(self, training_id, files):
         """As if the training had written these too."""
-        folder = self.site.artifacts.adapter(training_id)
+        folder = self.installation.artifacts.adapter(training_id)
         for name, content in files.items():
             (folder / name).write_bytes(content)
-        with self.site.db.writing() as conn:
+        with self.installation.db.writing() as conn:
             records.update(conn, records.by_id(conn, training_id), weights_digest=checksums.seal(folder))
 
     def start_trainings(self):
-        background_tasks.start_trainings(self.site)
-        with self.site.db.reading() as conn:
+        background_tasks.start_trainings(self.installation)
+        with self.installation.db.reading() as conn:
             return records.in_states(conn, *records.RUNNING)
 
     def step(self, training, name):
-        return steps.run(self.site, name, training.id, training.round, threading.Event())
+        return steps.run(self.installation, name, training.id, training.round, threading.Event())
 
     def work(self):
         """Starts every training that is due, and takes each to its end, until none is due."""

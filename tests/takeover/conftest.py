@@ -45,7 +45,7 @@ class App:
         self.audit_all(True)
         assert {self.call(topic)[0] for topic in topics} == {self.status()["model"]}
         self.audit_all(False)
-        background_tasks.run_audits(self.server.site)
+        background_tasks.run_audits(self.server.installation)
 
     def go_live(self, **changes):
         self.server.pipeline(takeover=TAKEOVER | changes)

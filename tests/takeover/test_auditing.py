@@ -37,7 +37,7 @@ def test_a_change_of_field_rules_scores_the_audits_again_and_fits_the_threshold_
     def with_rules(**rules):
         app.server.call("PUT", "/api/loop/pipelines/support", {"test": {"fields": rules}})
         assert app.call("easy")[0] == "paid"
-        background_tasks.run_audits(app.server.site)
+        background_tasks.run_audits(app.server.installation)
         return app.status()["error_on_all_audits"], app.status()["threshold"]
 
     app.server.pipeline(takeover=TAKEOVER)
@@ -59,7 +59,7 @@ def test_a_persons_feedback_outranks_the_models_answer(app):
     app.server.loop.downvote(marked_bad)
     for sample_id in others[:3]:
         app.server.loop.correct(sample_id, "about_theft")
-    background_tasks.run_audits(app.server.site)
+    background_tasks.run_audits(app.server.installation)
     assert (app.status()["error_on_all_audits"], app.status()["threshold"], app.call("easy")[0]) == (0.5, None, "paid")
 
 
@@ -75,7 +75,7 @@ def test_a_threshold_holds_for_one_version_engine_and_bound(app, change):
     server.engine.name += change * (change == "engine")
     app.set(max_error=0.25 if change == "bound" else 0.2)
     assert (app.call("easy")[0], app.status()["threshold"]) == ("paid", None)
-    background_tasks.run_audits(server.site)
+    background_tasks.run_audits(server.installation)
     assert app.call("easy")[0] == ("v2" if change == "version" else "v1")
 
 
@@ -93,7 +93,7 @@ def test_drift_drops_the_pipeline_to_shadow_and_calls_the_webhook(start, mode):
     with ScriptedUpstream(Script([])) as hook:
         app = start(webhook={"url": hook.base_url}).go_live()
         app.set(mode=mode)
-        background_tasks.run_audits(app.server.site)
+        background_tasks.run_audits(app.server.installation)
         app.upstream.answer = "about_something_new"
         app.send_audits(*["easy"] * 12)
         assert app.status()["mode"] == mode
@@ -104,11 +104,11 @@ def test_drift_drops_the_pipeline_to_shadow_and_calls_the_webhook(start, mode):
             True,
             "paid",
         )
-        webhooks.deliver(app.server.site)
+        webhooks.deliver(app.server.installation)
         assert [seen.body["event"] for seen in hook.seen] == ["went_live", "drift"]
     # The audits from before the drift no longer vouch for the version.
     app.set(mode="guarded")
-    background_tasks.run_audits(app.server.site)
+    background_tasks.run_audits(app.server.installation)
     assert (app.status()["audits"], app.status()["warnings"], app.call("easy")[0]) == (13, [], "paid")
 
 
@@ -163,28 +163,30 @@ def test_deleting_a_learned_sample_erases_what_the_version_said_in_audits(app):
 def test_corrections_that_come_later_raise_the_alarm_too(app):
     app.go_live()
     app.set(mode="full")
-    background_tasks.run_audits(app.server.site)
+    background_tasks.run_audits(app.server.installation)
     app.send_audits(*["easy"] * 13)
     for sample_id in audit_ids(app)[:13]:
         app.server.loop.correct(sample_id, "about_theft")
-    background_tasks.run_audits(app.server.site)
+    background_tasks.run_audits(app.server.installation)
     assert app.status()["mode"] == "shadow"
 
 
 def test_a_pipeline_whose_audits_hang_holds_up_no_other(app, monkeypatch):
     app.go_live()
     app.server.pipeline("Hung", takeover=TAKEOVER)
-    with app.server.site.db.reading() as conn:
+    with app.server.installation.db.reading() as conn:
         (hung,) = (one.id for one in records.everywhere(conn) if one.slug == "hung")
     corrected, audited, waited = threading.Event(), threading.Event(), []
     is_due, audit_some = audit_scoring.is_due, audit_scoring.audit_some
 
-    def due(site, pipeline_id):
-        return not corrected.is_set() if pipeline_id == hung else corrected.is_set() and is_due(site, pipeline_id)
+    def due(installation, pipeline_id):
+        return (
+            not corrected.is_set() if pipeline_id == hung else corrected.is_set() and is_due(installation, pipeline_id)
+        )
 
-    def audit(site, pipeline_id, keep_going):
+    def audit(installation, pipeline_id, keep_going):
         if pipeline_id != hung:
-            behind = audit_some(site, pipeline_id, keep_going)
+            behind = audit_some(installation, pipeline_id, keep_going)
             audited.set()
             return behind
         for sample_id in audit_ids(app)[:5]:
@@ -195,7 +197,7 @@ def test_a_pipeline_whose_audits_hang_holds_up_no_other(app, monkeypatch):
 
     monkeypatch.setattr(audit_scoring, "audit_some", audit)
     monkeypatch.setattr(audit_scoring, "is_due", due)
-    background_tasks.run_audits(app.server.site)
+    background_tasks.run_audits(app.server.installation)
     assert (waited, app.status()["error_on_all_audits"]) == ([True], 0.5)
 
 
@@ -203,7 +205,7 @@ def test_catching_up_ends_in_a_fit_on_the_whole_window(app, monkeypatch):
     monkeypatch.setattr(audits, "WINDOW", 40)
     monkeypatch.setattr(audit_scoring, "_AT_A_TIME", 7)
     app.go_live()
-    with app.server.site.db.reading() as conn:
+    with app.server.installation.db.reading() as conn:
         gate = routing.stored_gate(conn, records.everywhere(conn)[0])
     assert [fit.audits for fit in gate.fits.values()] == [30]
 
@@ -212,7 +214,7 @@ def test_audits_that_outlive_their_retention_no_longer_count(app, wait):
     app.go_live()
     app.server.loop.correct(audit_ids(app)[0], "about_theft")
     wait(days=31)
-    background_tasks.tidy(app.server.site)
+    background_tasks.tidy(app.server.installation)
     assert (len(audit_ids(app)), app.status()["audits"]) == (1, 0)
 
 

@@ -32,7 +32,7 @@ def test_from_the_first_day_the_model_answers_and_a_quarter_of_the_calls_are_aud
     assert "audit" in state_of(server, min(audits))["reason"]
     app.audit_all(False)
     assert (app.call("easy")[0], app.status()["threshold"]) == ("paid", None)
-    background_tasks.run_audits(server.site)
+    background_tasks.run_audits(server.installation)
     assert app.call("easy") == EASY
 
 
@@ -152,7 +152,7 @@ def test_a_changed_prompt_is_passed_on_until_it_has_audits_of_its_own(app):
         app.audit_all(True)
         for _ in range(audits):
             with_new_prompt()
-        background_tasks.run_audits(app.server.site)
+        background_tasks.run_audits(app.server.installation)
         app.audit_all(False)
         assert (with_new_prompt(), app.call("easy")) == (answered_by, EASY)
     assert "system prompt" in app.server.loop.get_pipeline("support")["warnings"][0]

@@ -7,16 +7,16 @@ from tuneloop.store.schema import connect
 
 def test_the_ledger_and_the_audits_count_each_spooled_call_once(app, monkeypatch):
     app.go_live()
-    before, site = app.status(), app.server.site
+    before, installation = app.status(), app.server.installation
     monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 0.05)
-    other = connect(site.home, site.settings.postgresql_url, keeper=False)
+    other = connect(installation.home, installation.settings.postgresql_url, keeper=False)
     with closing(other), other.writing(quiet=True):
         for audited, times in ((False, 3), (True, 2)):
             app.audit_all(audited)
             for _ in range(times):
                 app.call("easy")
-        assert site.unsaved.calls >= 5
-    background_tasks.run_audits(app.server.site)
+        assert installation.unsaved.calls >= 5
+    background_tasks.run_audits(app.server.installation)
     after = app.status()
     assert [after["calls"][route] - before["calls"].get(route, 0) for route in ("kept", "audit")] == [3, 2]
     assert after["audits"] == before["audits"] + 2

@@ -45,7 +45,7 @@ def learn(server, rows):
 
 
 def stored(server):
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         return records.of_pipeline(conn, shown(server)["rule_id"])
 
 
@@ -82,7 +82,7 @@ def test_a_training_freezes_its_task_and_keeps_its_trials(server):
     assert (job.task, job.start.base, job.recipe) == (training.plan.task, AUTOMATIC, training.plan.recipe)
     assert {one.name: one.rule for one in job.task.fields} == {"team": None, "reason": "ignore"}
     assert list(training.result.trials) == triage.TRIALS
-    with server.site.db.reading() as conn:
+    with server.installation.db.reading() as conn:
         (trained,) = [event.reason for event in records.timeline(conn, training) if event.state == "trained"]
     assert trained.startswith("It tried 2 of 3 candidates on 70 samples")
     assert shown(server)["base_model_id"] == DEFAULT_MODEL
@@ -115,7 +115,7 @@ def test_what_the_last_release_stored_still_loads(server):
     del old["task"], old["base"]["kind"]
     loaded = from_json(records.Plan, old)
     assert (loaded.base, loaded.recipe, loaded.task) == (plan.base, plan.recipe, None)
-    with server.site.db.writing() as conn:
+    with server.installation.db.writing() as conn:
         records.update(conn, stored(server)[0], plan=old)
     second = learn(server, labels(60, 100, ["rates"]))[-1]
     assert (second["lineage"]["built_on"], shown(server)["revision"]) == ([1], 1)
@@ -322,7 +322,7 @@ def test_a_training_that_the_last_release_planned_is_given_its_task(server):
     teach(server, labels(100))
     server.start_trainings()
     (queued,) = stored(server)
-    with server.site.db.writing() as conn:
+    with server.installation.db.writing() as conn:
         records.update(conn, queued, plan=to_json(queued.plan) | {"task": None})
     server.work()
     assert (server.engine.jobs[0].task.kind, shown(server)["live_version"]) == ("label", 1)

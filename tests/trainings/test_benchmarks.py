@@ -133,7 +133,7 @@ def test_a_sample_that_is_deleted_while_it_is_asked_leaves_no_answer(server, mea
 
     def repeat_and_delete(weights, prompt):
         while "heron" in prompt.question and doomed:
-            erasure.forget(server.site, workspace_id, doomed.pop())
+            erasure.forget(server.installation, workspace_id, doomed.pop())
         return None if weights.adapter else Answer(prompt.question)
 
     workspace_id, server.engine.script = server.loop.get_pipeline("support")["workspace_id"], repeat_and_delete
@@ -146,10 +146,10 @@ def test_retention_spares_a_benchmarks_samples_unless_it_is_told_to_spare_none(j
     exam = freeze(server, [answered(server, f"heron {number}", "Yes.") for number in range(20)], "judge")
     answered(server, "Another question", "No.")
     wait(days=31)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert (server.loop.stats()["traces"], server.loop.get_benchmark(exam["id"])["items_erased"]) == (20, 0)
     server.call("PUT", f"{LOOP}/configs/support", {"retention_days": 30, "keep_reviewed": False})
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert (server.loop.get_benchmark(exam["id"])["items_erased"], server.holds("heron")) == (20, [])
 
 
@@ -163,7 +163,7 @@ def test_an_upgrade_takes_learned_questions_out_of_stored_scores(server, monkeyp
         patch.setattr(contamination, "leave_out_of", lambda conn, run: None)
         second = train_on(server, "loans")
     assert scores(run_of(server, second)) == (0.5, 0.5, 20)
-    with server.site.db.writing() as conn:
+    with server.installation.db.writing() as conn:
         conn.execute(tables.repairs.insert().values(name="benchmark_scores"))
     server.work()
     assert scores(run_of(server, second)) == (0, 0, 10)

@@ -58,7 +58,7 @@ def test_a_waiting_training_is_superseded_after_a_day_and_expires_after_seven(se
     server.work()
     assert [one["state"] for one in trainings(server)] == ["superseded", "awaiting_review"]
     wait(days=7)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     last = trainings(server)[-1]
     assert (last["decision"], last["outcome"], actions(server, last)) == ("expired", "stopped", set())
 
@@ -88,8 +88,8 @@ def test_weights_go_a_day_after_nothing_can_use_them(server, wait):
     lost = train_on(server, "fees")
     for days, kept in ((0.5, [first, second, lost]), (1, [first, second]), (29, [first, second]), (1, [second])):
         wait(days=days)
-        background_tasks.tidy(server.site)
-        assert sorted(server.site.artifacts.training_ids()) == sorted(one["run_id"] for one in kept)
+        background_tasks.tidy(server.installation)
+        assert sorted(server.installation.artifacts.training_ids()) == sorted(one["run_id"] for one in kept)
 
 
 def test_a_cancelled_training_stops_and_is_not_started_again_at_once(server):

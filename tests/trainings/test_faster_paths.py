@@ -34,7 +34,7 @@ from tuneloop.trainings import history
 from tuneloop.trainings.planning import drafts, scheduler
 from tuneloop.trainings.planning.next_step import Start
 from tuneloop.trainings.sample_index import holdout, queries, splits, sync
-from tuneloop.trainings.sample_index.tables import Register
+from tuneloop.trainings.sample_index.tables import SampleIndex
 
 TAGS = ["support", "support", "support", "support", "billing", "re_fund", "re-fund"]
 VERDICTS = ["good", "good", "good", "good", "bad", "corrected"]
@@ -42,7 +42,7 @@ VERDICTS = ["good", "good", "good", "good", "bad", "corrected"]
 
 class Life:
     def __init__(self, server, dice, wait):
-        self.server, self.site, self.dice, self.wait = server, server.site, dice, wait
+        self.server, self.installation, self.dice, self.wait = server, server.installation, dice, wait
         self.workspace = server.pipeline(holdout={"percent": 20})["workspace_id"]
         self.dataset = server.call("POST", "/api/loop/datasets", {"name": "Extra", "tags": ["billing"]})["id"]
         self.ids, self.seen = [], Counter()
@@ -52,7 +52,7 @@ class Life:
 
     def moment(self):
         """Often the very time of a sample, where an end that is included and one that is not would differ."""
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             exact = [one.created_at for one in records.by_ids(conn, self.some(1)).values()]
         return self.dice.choice([*exact, clock.now() - timedelta(minutes=self.dice.randrange(4000))])
 
@@ -83,9 +83,9 @@ class Life:
 
     def save(self, paths):
         new = [self.new_sample(turns) for turns in paths]
-        with self.site.db.writing(quiet=not any(one.feedback for one in new)) as conn:
+        with self.installation.db.writing(quiet=not any(one.feedback for one in new)) as conn:
             self.ids += capture.insert(
-                conn, [capture.prepare(self.site.redactor, self.site.secret, one) for one in new]
+                conn, [capture.prepare(self.installation.redactor, self.installation.secret, one) for one in new]
             )
 
     def capture(self):
@@ -106,10 +106,10 @@ class Life:
 
     def review(self):
         for sample_id in self.some(8):
-            with self.site.db.reading() as conn:
+            with self.installation.db.reading() as conn:
                 seen = [one.id for one in records.get(conn, self.workspace, sample_id).feedback]
             said = replace(self.verdict(), given_by="app" if len(seen) % 3 == 1 else "reviewer")
-            actions.give_feedback(self.site, self.workspace, sample_id, said, replaces=seen[-1] if seen else "")
+            actions.give_feedback(self.installation, self.workspace, sample_id, said, replaces=seen[-1] if seen else "")
 
     def tag(self):
         for sample_id in self.some(4):
@@ -120,7 +120,7 @@ class Life:
                 self.server.call("POST", path, {"labels": [name], "parent": self.maybe("", "support", "money")})
 
     def judge(self):
-        with self.site.db.writing() as conn:
+        with self.installation.db.writing() as conn:
             for sample_id in self.some(20):
                 actions.record_judgement(conn, sample_id, Judgement(self.dice.choice([0.3, 0.8, 1.0]), "", {}))
 
@@ -132,7 +132,7 @@ class Life:
         self.wait(minutes=self.dice.choice([20, 90, 1500, 3000]))
         source = {"enabled": True, "retention_days": self.maybe(1, 2), "keep_reviewed": False}
         self.server.call("PUT", "/api/loop/configs/other", source)
-        background_tasks.tidy(self.site)
+        background_tasks.tidy(self.installation)
 
     def edit(self):
         edits = [
@@ -154,7 +154,7 @@ class Life:
 
     def freeze(self):
         """Only questions that no training has learned can be frozen."""
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             taught = {row.question_key for row in conn.execute(tables.training_rows.select()) if row.use != "test"}
             good = [one for one in plain.every_sample(conn, self.workspace) if one.standing == "good"]
         unlearned = {one.question_key: one.id for one in good if one.question_key not in taught}
@@ -178,9 +178,9 @@ class Life:
             self.server.request("POST", f"/api/loop/training-runs/{one['run_id']}/{action}", body)
 
     def restart(self):
-        for register in self.site.registers.values():
+        for register in self.installation.registers.values():
             register.close()
-        self.site.registers.clear()
+        self.installation.registers.clear()
 
     def steps(self):
         steps = [self.capture] * 4 + [self.review, self.train, self.edit] * 2 + [self.decide]
@@ -190,7 +190,7 @@ class Life:
 
     def take(self, step):
         step()
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             self.ids = conn.execute(sa.select(tables.samples.c.id).order_by(tables.samples.c.seq)).scalars().all()
 
     def search(self):
@@ -214,7 +214,7 @@ class Life:
 
     def check_tallies(self):
         searches, offset = [self.search(), self.search()], self.dice.choice([0, 0, 7])
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             everything, pipeline = plain.every_sample(conn, self.workspace), pipelines.everywhere(conn)[0]
             selected, where = plain.selected(conn, pipeline, everything), selection.where(conn, pipeline)
             for search, (among, within) in zip(searches, ((everything, []), (selected, [where])), strict=True):
@@ -240,21 +240,26 @@ class Life:
             assert not any(count(conn, table, table.c.samples <= 0) for table in (tables.kinds, tables.kind_hours))
 
     def check_register(self):
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             past = history.load(conn, pipelines.everywhere(conn)[0])
-            found, expected = scheduler.look(self.site, conn, past).survey, plain.Survey(self.site, conn, past)
+            found, expected = (
+                scheduler.look(self.installation, conn, past).survey,
+                plain.Survey(self.installation, conn, past),
+            )
             assert vars(found) | {"drawn": found.drawn.samples} == expected.figures()
             id_of = dict(conn.execute(sa.select(tables.samples.c.seq, tables.samples.c.id)).all())
             start = Start(self.dice.choice(["manual", "manual", "rebuild", "second_model"]), "")
-            with sync.opened(self.site, conn, past) as register:
+            with sync.opened(self.installation, conn, past) as register:
                 entries = {id_of[seq]: entry for seq, entry in queries.entries(register, list(id_of)).items()}
                 conversations = queries.conversations(register, expected.usable.values())
                 unplaced = queries.unplaced(register, list(expected.usable.values()))
-                draft = drafts.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
+                draft = drafts.draft(self.installation, conn, past, register, found, start, past.pipeline.setup.model)
                 held = {one.id for one in queries.held(register, holdout.NOTHING)}
                 assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
                 with patch.object(drafts, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
-                    plainly = drafts.draft(self.site, conn, past, register, found, start, past.pipeline.setup.model)
+                    plainly = drafts.draft(
+                        self.installation, conn, past, register, found, start, past.pipeline.setup.model
+                    )
                 assert expected.only_for_tests or draft == plainly
         assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
         assert {key: entry.flaw for key, entry in entries.items() if entry.flaw} == expected.flaws
@@ -290,12 +295,12 @@ class LifeOfMethods(Life):
         return [step for _ in range(4) for step in (*self.dice.sample(some, 7), self.train, self.change_method)]
 
     def check_tallies(self):
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             paired = sum(map(bool, pairs.of_samples(conn, self.ids).values()))
             assert counts.total(conn, tables.samples.c.paired) == paired
 
     def check_sides_never_met(self):
-        with self.site.db.reading() as conn:
+        with self.installation.db.reading() as conn:
             used = conn.execute(sa.select(tables.training_rows.c["use", "question_key"])).all()
         assert {key for use, key in used if use == "test"}.isdisjoint(key for use, key in used if use != "test")
 
@@ -340,7 +345,7 @@ def test_the_register_follows_alternatives_graders_and_changes_of_method(serve, 
 
 
 def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, in_miniature):
-    with closing(Register(tmp_path / "register.db")) as register:
+    with closing(SampleIndex(tmp_path / "register.db")) as register:
         for seed in range(60):
             dice, sound, placed = random.Random(seed), {}, []
             for number in range(1, 20):
@@ -386,7 +391,7 @@ def test_a_look_reads_only_what_has_changed_even_after_a_restart(server, monkeyp
     server.pipeline(enabled=False)
     ids = teach(server, lesson("cards", 50))
     assert have(server) == 50
-    server.site.registers.popitem()[1].close()
+    server.installation.registers.popitem()[1].close()
     read, candidates = [], selection.candidates
     monkeypatch.setattr(selection, "candidates", lambda *given: read.extend(given[-1]) or candidates(*given))
     server.loop.signal(ids[0], "bad")
@@ -398,7 +403,7 @@ def test_a_register_that_is_lost_is_made_again(server, spoil):
     pipeline_id = server.pipeline(enabled=False)["rule_id"]
     teach(server, lesson("cards", 50))
     assert have(server) == 50
-    server.site.registers.pop(pipeline_id).close()
+    server.installation.registers.pop(pipeline_id).close()
     spoil(server.home / "registers" / f"{pipeline_id}.db")
     assert have(server) == 50
     server.loop.delete_pipeline("support")
@@ -409,11 +414,14 @@ def test_a_register_that_is_lost_is_made_again(server, spoil):
 def test_a_register_that_is_ahead_of_a_restored_database_is_made_again(server, tmp_path):
     server.pipeline(enabled=False)
     ids = teach(server, lesson("cards", 50))
-    with closing(sqlite3.connect(server.site.db.path)) as live, closing(sqlite3.connect(tmp_path / "backup")) as backup:
+    with (
+        closing(sqlite3.connect(server.installation.db.path)) as live,
+        closing(sqlite3.connect(tmp_path / "backup")) as backup,
+    ):
         live.backup(backup)
         teach(server, lesson("loans", 10))
         assert have(server) == 60
-        server.site.registers.popitem()[1].close()
+        server.installation.registers.popitem()[1].close()
         backup.backup(live)
     server.loop.signal(ids[0], "bad")  # The journal is as long as it was, with another last entry.
     assert have(server) == 49
@@ -433,6 +441,6 @@ def test_the_journal_is_cut_and_a_paused_pipeline_misses_nothing(server, wait):
     for sample_id in teach(server, lesson("cards", 10))[:4]:
         server.loop.signal(sample_id, "bad")
     wait(hours=2)
-    background_tasks.tidy(server.site)
-    with server.site.db.reading() as conn:
+    background_tasks.tidy(server.installation)
+    with server.installation.db.reading() as conn:
         assert (count(conn, tables.journal), have(server)) == (1, 6)

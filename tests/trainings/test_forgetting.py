@@ -46,7 +46,7 @@ def test_a_burst_of_deletions_makes_one_rebuild_whatever_the_floors_and_the_limi
         "not_better",
     )
     assert server.engine.jobs[-1].start.adapter is None
-    assert server.site.artifacts.training_ids() == [rebuild["run_id"]]
+    assert server.installation.artifacts.training_ids() == [rebuild["run_id"]]
     assert ask(server, "cards", "triage").headers["X-Loop-Answered-By"] == "v3"
     assert refusal(server.loop.rollback_training_run, rebuild["run_id"]).code == "ROLLBACK_DELETED_DATA"
 
@@ -96,7 +96,7 @@ def test_a_deleted_answer_that_a_model_repeated_leaves_the_reports_too(server):
         server.loop.delete_trace(sample_id)
     (rebuild,) = server.start_trainings()
     assert server.step(rebuild, "train") and server.step(rebuild, "test")
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert server.holds("heliotrope-walrus") == []
     server.work()
     assert (said(ask(server, "vault please")), server.holds("heliotrope-walrus")) == ("I am not sure.", [])
@@ -112,7 +112,7 @@ def test_deleting_what_only_a_turned_down_training_learned_removes_its_weights(s
     lost = train_on(server, "loans")
     sample_id = min(ids_in(server, lost, "train") - ids_in(server, first, "train"))
     assert server.loop.delete_trace(sample_id)["rebuilds"] == []
-    assert (server.site.artifacts.training_ids(), server.start_trainings()) == ([first["run_id"]], [])
+    assert (server.installation.artifacts.training_ids(), server.start_trainings()) == ([first["run_id"]], [])
 
 
 def test_expiry_and_deleting_a_held_back_sample_start_no_rebuild(server, wait):
@@ -122,7 +122,7 @@ def test_expiry_and_deleting_a_held_back_sample_start_no_rebuild(server, wait):
     server.call("PUT", "/api/loop/configs/support", {"retention_days": 1, "keep_reviewed": False})
     assert "keep_reviewed" in server.loop.get_pipeline("support")["warnings"][0]
     wait(days=2)
-    background_tasks.tidy(server.site)
+    background_tasks.tidy(server.installation)
     assert (server.loop.list_traces()["total"], server.start_trainings(), said(ask(server, "cards"))) == (
         0,
         [],

@@ -19,7 +19,7 @@ def prose(topic, count, manner="gladly"):
 
 def score_all(server):
     while server.loop.get_pipeline("support")["auto_scoring"]["status"] == "scoring":
-        background_tasks.score_samples(server.site)
+        background_tasks.score_samples(server.installation)
 
 
 def test_without_an_llm_judge_nothing_is_scored(server):
@@ -116,7 +116,7 @@ def test_a_training_stops_when_the_limit_is_reached_under_it(judged):
     server.pipeline()
     teach(server, prose("cards", 70))
     server.start_trainings()
-    server.site.settings.prices.__dict__["monthly_limit_cents"] = 0
+    server.installation.settings.prices.__dict__["monthly_limit_cents"] = 0
     server.work()
     assert [(one["state"], one["outcome"]) for one in trainings(server)] == [("budget_stopped", "stopped")]
 

@@ -196,7 +196,7 @@ def test_a_rubric_scores_the_test_and_a_pipeline_can_require_its_agreement(judge
             for n in range(25)
         ]
         server.call("POST", f"{LOOP}/judges/manners/runs", {"samples": {"trace_ids": reviewed}})
-        background_tasks.work_on_runs(server.site)
+        background_tasks.work_on_runs(server.installation)
     server.engine.script = lambda weights, prompt: Answer("We gladly will." if weights.adapter else "We will not.")
     server.work()
     (training,) = trainings(server)
@@ -212,7 +212,7 @@ def test_sft_leaves_out_what_only_a_judge_liked_and_a_grader_fails(judged):
     server.pipeline(test={"graders": ["label"]})
     (failing,), (passing,) = give(server, "cards", 1, answer="gladly"), give(server, "loans", 1, answer="about_ gladly")
     teach(server, lesson("other", 1))
-    background_tasks.score_samples(server.site)
+    background_tasks.score_samples(server.installation)
     assert [state_of(server, one)["state"] == "left_out" for one in (failing, passing)] == [True, False]
 
 

@@ -51,7 +51,9 @@ def test_a_later_training_continues_the_live_version_with_replay(server):
         40,
         40,
     )
-    assert server.engine.jobs[1].start.adapter == str(server.site.artifacts.adapter(trainings(server)[0]["run_id"]))
+    assert server.engine.jobs[1].start.adapter == str(
+        server.installation.artifacts.adapter(trainings(server)[0]["run_id"])
+    )
     assert ids_in(server, first, "held_back") < ids_in(server, second, "held_back")
     assert second["holdout_rows"] == 40
 
@@ -204,7 +206,9 @@ def test_racing_starts_make_one_training(server):
     pipeline_id = server.pipeline()["rule_id"]
     teach(server, lesson("cards", 100))
     with ThreadPoolExecutor(6) as pool:
-        refusals = list(pool.map(lambda _: scheduler.start_if_due(server.site, pipeline_id, "tester"), range(6)))
+        refusals = list(
+            pool.map(lambda _: scheduler.start_if_due(server.installation, pipeline_id, "tester"), range(6))
+        )
     assert (refusals.count(None), len(trainings(server))) == (1, 1)
 
 

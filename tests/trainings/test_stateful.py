@@ -110,7 +110,7 @@ class Life(RuleBasedStateMachine):
     @rule(days=st.sampled_from([1, 8, 31]))
     def let_time_pass(self, days):
         self.ahead += timedelta(days=days)
-        background_tasks.tidy(self.server.site)
+        background_tasks.tidy(self.server.installation)
 
     @precondition(lambda self: trainings(self.server))
     @rule(index=any_one)

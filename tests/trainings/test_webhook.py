@@ -9,13 +9,13 @@ def test_the_webhook_hears_of_reviews_and_versions_and_is_tried_until_it_does(se
         server.pipeline(promotion={"policy": "manual"})
         server.loop.promote_training_run(train_on(server, "cards")["run_id"])
         for _ in range(2):
-            webhooks.deliver(server.site)
+            webhooks.deliver(server.installation)
         refused = [seen.body for seen in hook.seen]
 
         hook.reset(Script([]))
         for _ in range(2):
             wait(minutes=1)
-            webhooks.deliver(server.site)
+            webhooks.deliver(server.installation)
         assert [seen.body for seen in hook.seen] == refused
     assert [(body["event"], body["pipeline"], body.get("version")) for body in refused] == [
         ("needs_review", "support", None),

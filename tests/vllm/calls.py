@@ -4,7 +4,7 @@ import pytest
 import requests
 
 from tests.engine.chats import ask
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.models.interface import Sampling
 
 SKY = ask("sky")
@@ -22,7 +22,7 @@ def streamed(engine, weights, prompt=SKY, **sampling):
 
 
 def refusal(engine, weights, prompt=SKY):
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(RequestError) as refused:
         streamed(engine, weights, prompt)
     return refused.value
 

@@ -36,12 +36,12 @@ def test_a_takeover_keeps_the_calls_that_vllm_is_sure_of(serve, vllm, connect, l
         monkeypatch.setattr(takeover, "draw", lambda: 0.0)
         audited = [f"sky {number}" for number in range(70, 90)]
         assert {answered_by(text) for text in audited} == {"paid"}
-        background_tasks.run_audits(server.site)
+        background_tasks.run_audits(server.installation)
         monkeypatch.setattr(takeover, "draw", lambda: 0.999)
 
         odd = ["Name the colour of the grass", "東京 " * 20, "sky"]
         prompts = [Prompt([{"role": "user", "content": text}]) for text in audited + odd]
-        trained = Weights(base, str(server.site.artifacts.adapter(training["run_id"])))
+        trained = Weights(base, str(server.installation.artifacts.adapter(training["run_id"])))
         replies = local.answer_all(trained, prompts, Sampling(max_tokens=9), lambda: True)
         confidence = {text: reply.logprob for text, reply in zip(audited + odd, replies, strict=True)}
         threshold = server.call("GET", "/api/loop/pipelines/support/takeover")["threshold"]
@@ -58,5 +58,5 @@ def test_a_takeover_keeps_the_calls_that_vllm_is_sure_of(serve, vllm, connect, l
         assert (calls["unsure"], calls.get("engine", 0)) == (1, 0 if REAL else 1)
 
         server.call("DELETE", "/api/loop/pipelines/support")
-        weights.sweep(server.site)
+        weights.sweep(server.installation)
         assert (adapters_in(vllm), list(shared.iterdir())) == (before, [])

@@ -122,7 +122,7 @@ class RubricSettings(TypedDict, total=False):
     """None is the server's `judge.model`."""
 
 
-class PipelineSettings(TypedDict, total=False):
+class PipelineOptions(TypedDict, total=False):
     """In an edit, one that is left out is kept, and None returns it to its default."""
 
     use_case: str | None
@@ -149,7 +149,7 @@ class PipelineSettings(TypedDict, total=False):
     takeover: types.TakeoverBody | None
 
 
-class PipelineChanges(PipelineSettings, total=False):
+class PipelineChanges(PipelineOptions, total=False):
     """What an edit takes."""
 
     model: str | None

@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 from tuneloop_client import types
 from tuneloop_client._api import Json, Resource, a_name, given, loop
 from tuneloop_client._steps import D, Steps, operation
-from tuneloop_client.arguments import PipelineChanges, PipelineSettings
+from tuneloop_client.arguments import PipelineChanges, PipelineOptions
 from tuneloop_client.listing import Listing
 from tuneloop_client.waiting import Progress, Wait
 
@@ -30,9 +30,7 @@ class Pipelines(Resource[D]):
     """Wherever a method takes `pipeline`, that is its slug or its ID."""
 
     @operation
-    def create(
-        self, name: str, model: str | None = None, **settings: Unpack[PipelineSettings]
-    ) -> Steps[types.Pipeline]:
+    def create(self, name: str, model: str | None = None, **settings: Unpack[PipelineOptions]) -> Steps[types.Pipeline]:
         """`model` is one of the catalogue, or None for automatic. The slug, made from the name, is `own_tag`."""
         return self._api.call("POST", loop("pipelines"), _body(name, {"model": model, **settings}), part="pipeline")
 

@@ -145,7 +145,7 @@ def _revoke(conn: Connection, which: sa.ColumnElement[bool]) -> None:
 
 
 def _by_digest(db: Database) -> dict[str, Key]:
-    return db.remembered("keys", _working_keys, ahead=True)
+    return db.cached("keys", _working_keys, ahead=True)
 
 
 def _working_keys(conn: Connection) -> dict[str, Key]:

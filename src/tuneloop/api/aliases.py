@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import StringConstraints
 
-from tuneloop.api.common import Body, Json, Reader, Site, Writer
+from tuneloop.api.common import Body, CurrentInstallation, Json, Reader, Writer
 from tuneloop.pipelines import aliases
 from tuneloop.pipelines.aliases import Alias
 
@@ -18,15 +18,15 @@ class AliasBody(Body):
 
 
 @router.get("")
-def list_aliases(site: Site, caller: Reader) -> Json:
-    with site.db.reading() as conn:
+def list_aliases(installation: CurrentInstallation, caller: Reader) -> Json:
+    with installation.db.reading() as conn:
         return {"aliases": [_alias(alias) for alias in aliases.list_all(conn, caller.workspace_id)]}
 
 
 @router.put("/{name:path}")
-def set_alias(site: Site, caller: Writer, name: str, body: AliasBody) -> Json:
-    origin = site.redactor.json(body.origin).value
-    with site.db.writing() as conn:
+def set_alias(installation: CurrentInstallation, caller: Writer, name: str, body: AliasBody) -> Json:
+    origin = installation.redactor.json(body.origin).value
+    with installation.db.writing() as conn:
         return {
             "alias": _alias(
                 aliases.point(conn, caller.workspace_id, name, body.target_inference_id, caller.name, origin)
@@ -35,8 +35,8 @@ def set_alias(site: Site, caller: Writer, name: str, body: AliasBody) -> Json:
 
 
 @router.delete("/{name:path}")
-def delete_alias(site: Site, caller: Writer, name: str) -> Json:
-    with site.db.writing() as conn:
+def delete_alias(installation: CurrentInstallation, caller: Writer, name: str) -> Json:
+    with installation.db.writing() as conn:
         aliases.delete(conn, caller.workspace_id, name)
     return {"deleted": True}
 

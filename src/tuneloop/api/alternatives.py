@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field, StrictFloat
 
 from tuneloop.api import sample_views
-from tuneloop.api.common import Json, Reader, Reason, Site, SourceName, Writer
+from tuneloop.api.common import CurrentInstallation, Json, Reader, Reason, SourceName, Writer
 from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.prompts import conversation
@@ -31,18 +31,18 @@ class ScoreBody(Reason):
 
 
 @router.post("")
-def add_alternative(site: Site, caller: Writer, trace_id: str, body: AlternativeBody) -> Json:
+def add_alternative(installation: CurrentInstallation, caller: Writer, trace_id: str, body: AlternativeBody) -> Json:
     if body.reason and body.score is None:
         raise Invalid("reason explains a score. Send score too, from 0 to 1.")
     answer = conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls})
     given = None if body.score is None else Score(body.score, body.reason or "")
-    added = grading.post_alternative(site, caller.workspace_id, trace_id, answer, body.model, given)
+    added = grading.post_alternative(installation, caller.workspace_id, trace_id, answer, body.model, given)
     return {"candidate": sample_views.alternative(added)}
 
 
 @router.get("")
-def list_alternatives(site: Site, caller: Reader, trace_id: str) -> Json:
-    with site.db.reading() as conn:
+def list_alternatives(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+    with installation.db.reading() as conn:
         sample = records.get(conn, caller.workspace_id, trace_id)
         pair = pairs.of_samples(conn, [trace_id])[trace_id]
     return {
@@ -52,15 +52,17 @@ def list_alternatives(site: Site, caller: Reader, trace_id: str) -> Json:
 
 
 @router.put("/{candidate_id}")
-def score_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: str, body: ScoreBody) -> Json:
+def score_alternative(
+    installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str, body: ScoreBody
+) -> Json:
     given = Score(body.score, body.reason or "")
-    scored = grading.score_alternative(site, caller.workspace_id, trace_id, candidate_id, given)
+    scored = grading.score_alternative(installation, caller.workspace_id, trace_id, candidate_id, given)
     return {"candidate": sample_views.alternative(scored)}
 
 
 @router.delete("/{candidate_id}")
-def delete_alternative(site: Site, caller: Writer, trace_id: str, candidate_id: str) -> Json:
-    with site.db.writing() as conn:
+def delete_alternative(installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str) -> Json:
+    with installation.db.writing() as conn:
         alternatives.delete(conn, records.get(conn, caller.workspace_id, trace_id).id, candidate_id)
     return {"deleted": True}
 

@@ -39,7 +39,7 @@ from tuneloop.api import (
     trainings,
 )
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Invalid, NotFound, Refusal
+from tuneloop.base.errors import Invalid, NotFound, RequestError
 from tuneloop.gateway.app import Gateway
 from tuneloop.installation import Installation
 
@@ -71,18 +71,18 @@ _FAULTS_NAMED = 5
 
 
 class App:
-    def __init__(self, site: Installation) -> None:
-        self._site, self._gateway = site, Gateway(site)
+    def __init__(self, installation: Installation) -> None:
+        self._installation, self._gateway = installation, Gateway(installation)
         # They take turns: Python runs one thread at a time, and many busy ones would slow every other call.
         self._large_samples = asyncio.Lock()
         # Without FastAPI's own document, its documentation pages are off too: they load their scripts from a CDN.
         self.api = FastAPI(openapi_url=None, lifespan=self._lifespan)
-        self.api.state.site = site
+        self.api.state.installation = installation
         self.api.include_router(monitoring.router)
         self.api.add_api_route("/openapi.json", _openapi)
         for router in ROUTERS:
             self.api.include_router(router, dependencies=[Depends(arrivals.arrived)])
-        for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, Exception):
+        for kind in (RequestError, RequestValidationError, ValidationError, HTTPException, Exception):
             self.api.add_exception_handler(kind, _on_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -104,9 +104,9 @@ class App:
         """No route is reached, and no body read, without a key."""
         headers = dict(scope["headers"])
         try:
-            caller = access.authenticate(self._site.db, http.presented_key(headers))
+            caller = access.authenticate(self._installation.db, http.presented_key(headers))
             body = await bodies.read_checked(headers, receive)
-        except Refusal as refusal:
+        except RequestError as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
         except http.HungUp:
@@ -140,7 +140,7 @@ def openapi_json() -> str:
 
 
 async def _on_error(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, Refusal):
+    if isinstance(error, RequestError):
         return _refuse(error)
     if isinstance(error, RequestValidationError | ValidationError):
         return _refuse(Invalid(_describe(error.errors())))
@@ -148,10 +148,12 @@ async def _on_error(_: Request, error: Exception) -> JSONResponse:
         return _refuse(Invalid("This route does not take this method. See /openapi.json.", "METHOD_NOT_ALLOWED"), 405)
     if isinstance(error, HTTPException):
         return _refuse(NotFound("There is no such route. /openapi.json lists them."))
-    return _refuse(Refusal("tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR"), 500)
+    return _refuse(
+        RequestError("tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR"), 500
+    )
 
 
-def _refuse(refusal: Refusal, status: int | None = None) -> JSONResponse:
+def _refuse(refusal: RequestError, status: int | None = None) -> JSONResponse:
     headers = {"Retry-After": str(refusal.facts["retry_after"])} if "retry_after" in refusal.facts else None
     return JSONResponse(strict_json.storable(http.error_body(refusal)), status or http.status_of(refusal), headers)
 

@@ -11,14 +11,14 @@ _MOST_IDS = 10_000  # A route refuses more.
 
 async def arrived(request: Request) -> None:
     """A dependency of every route of the API, which is then given its sample's own ID."""
-    site = request.app.state.site
+    installation = request.app.state.installation
     if sample_id := request.path_params.get("trace_id"):
-        request.path_params["trace_id"] = await read_your_writes.own_id(site, sample_id)
+        request.path_params["trace_id"] = await read_your_writes.own_id(installation, sample_id)
         if request.method != "DELETE":  # The spool may hold a repeat of the sample, whose text has to go too.
             return
     elif b'"trace_ids"' in await request.body():
-        await read_your_writes.wait_for(site, _chosen(await request.json()))
-    await read_your_writes.catch_up(site)
+        await read_your_writes.wait_for(installation, _chosen(await request.json()))
+    await read_your_writes.catch_up(installation)
 
 
 def _chosen(body: Any) -> list[str]:

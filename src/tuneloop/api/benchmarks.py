@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field, StrictInt
 
 from tuneloop.api import pipeline_views, report_views, training_views
-from tuneloop.api.common import Body, Json, Limit, Name, Offset, Reader, Reason, Site, Texts, Writer
+from tuneloop.api.common import Body, CurrentInstallation, Json, Limit, Name, Offset, Reader, Reason, Texts, Writer
 from tuneloop.evaluation import benchmarks, report_rows
 from tuneloop.evaluation.benchmarks import Benchmark, Check
 from tuneloop.evaluation.judges.criteria import NO_TASK
@@ -49,9 +49,9 @@ class MoveBody(Body):
 
 
 @router.post("/benchmarks")
-def create_benchmark(site: Site, caller: Writer, body: CreateBody) -> Json:
-    judge = ExactJudge() if body.check == "exact" else judge_setup.current(site, caller.workspace_id, NO_TASK)
-    with site.db.writing() as conn:
+def create_benchmark(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+    judge = ExactJudge() if body.check == "exact" else judge_setup.current(installation, caller.workspace_id, NO_TASK)
+    with installation.db.writing() as conn:
         sample_ids, learned = body.source.trace_ids, contamination.known_to_live_versions(conn, caller.workspace_id)
         made = benchmarks.create(
             conn, caller.workspace_id, body.name, sample_ids, body.check, judge.yardstick, caller.name, learned
@@ -61,13 +61,13 @@ def create_benchmark(site: Site, caller: Writer, body: CreateBody) -> Json:
 
 @router.get("/benchmarks")
 def list_benchmarks(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     status: Literal["active", "retired"] | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         page = Page.of(
             [one for one in benchmarks.list_all(conn, caller.workspace_id) if status in (None, _status(one))],
             limit,
@@ -77,21 +77,25 @@ def list_benchmarks(
 
 
 @router.get("/benchmarks/{benchmark_id}")
-def get_benchmark(site: Site, caller: Reader, benchmark_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_benchmark(installation: CurrentInstallation, caller: Reader, benchmark_id: str) -> Json:
+    with installation.db.reading() as conn:
         return {"benchmark": _benchmark(benchmarks.get(conn, caller.workspace_id, benchmark_id))}
 
 
 @router.post("/benchmarks/{benchmark_id}/retire")
-def retire_benchmark(site: Site, caller: Writer, benchmark_id: str, _: Reason | None = None) -> Json:
-    with site.db.writing() as conn:
+def retire_benchmark(
+    installation: CurrentInstallation, caller: Writer, benchmark_id: str, _: Reason | None = None
+) -> Json:
+    with installation.db.writing() as conn:
         benchmark = benchmarks.get(conn, caller.workspace_id, benchmark_id)
         return {"benchmark": _benchmark(attachments.retire_benchmark(conn, benchmark, caller.name))}
 
 
 @router.get("/benchmarks/{benchmark_id}/items")
-def list_questions(site: Site, caller: Reader, benchmark_id: str, limit: Limit = 50, offset: Offset = 0) -> Json:
-    with site.db.reading() as conn:
+def list_questions(
+    installation: CurrentInstallation, caller: Reader, benchmark_id: str, limit: Limit = 50, offset: Offset = 0
+) -> Json:
+    with installation.db.reading() as conn:
         page = Page.of(
             benchmarks.questions(conn, benchmarks.get(conn, caller.workspace_id, benchmark_id).id), limit, offset
         )
@@ -105,9 +109,14 @@ def list_questions(site: Site, caller: Reader, benchmark_id: str, limit: Limit =
 
 @router.get("/benchmarks/{benchmark_id}/history")
 def get_history(
-    site: Site, caller: Reader, benchmark_id: str, pipeline: str | None = None, limit: Limit = 50, offset: Offset = 0
+    installation: CurrentInstallation,
+    caller: Reader,
+    benchmark_id: str,
+    pipeline: str | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         page = Page.of(_measured(conn, caller.workspace_id, benchmark_id, pipeline)[::-1], limit, offset)
         points = [
             report_views.benchmark_run(conn, entry, entry.reports[benchmark_id])
@@ -127,7 +136,7 @@ def get_history(
 
 @router.get("/benchmarks/{benchmark_id}/questions")
 def list_results_by_question(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     benchmark_id: str,
     pipeline: str,
@@ -135,7 +144,7 @@ def list_results_by_question(
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         pipeline_id = pipelines.get(conn, caller.workspace_id, pipeline).id
         runs = [
             (one.training, one.reports[benchmark_id])
@@ -172,30 +181,32 @@ def list_results_by_question(
 
 
 @router.get("/pipelines/{pipeline_id}/benchmarks")
-def list_attached(site: Site, caller: Reader, pipeline_id: str) -> Json:
-    with site.db.reading() as conn:
+def list_attached(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+    with installation.db.reading() as conn:
         return _attached(conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
 
 
 @router.post("/pipelines/{pipeline_id}/benchmarks")
-def attach(site: Site, caller: Writer, pipeline_id: str, body: AttachBody) -> Json:
-    with site.db.writing() as conn:
+def attach(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: AttachBody) -> Json:
+    with installation.db.writing() as conn:
         pipeline, benchmark = _both(conn, caller.workspace_id, pipeline_id, body.benchmark_id)
         attachments.attach(conn, pipeline, benchmark, body.priority, caller.name)
         return _attached(conn, pipeline)
 
 
 @router.put("/pipelines/{pipeline_id}/benchmarks/{benchmark_id}")
-def move(site: Site, caller: Writer, pipeline_id: str, benchmark_id: str, body: MoveBody) -> Json:
-    with site.db.writing() as conn:
+def move(
+    installation: CurrentInstallation, caller: Writer, pipeline_id: str, benchmark_id: str, body: MoveBody
+) -> Json:
+    with installation.db.writing() as conn:
         pipeline, benchmark = _both(conn, caller.workspace_id, pipeline_id, benchmark_id)
         attachments.move(conn, pipeline, benchmark, body.priority)
         return _attached(conn, pipeline)
 
 
 @router.delete("/pipelines/{pipeline_id}/benchmarks/{benchmark_id}")
-def detach(site: Site, caller: Writer, pipeline_id: str, benchmark_id: str) -> Json:
-    with site.db.writing() as conn:
+def detach(installation: CurrentInstallation, caller: Writer, pipeline_id: str, benchmark_id: str) -> Json:
+    with installation.db.writing() as conn:
         pipeline, benchmark = _both(conn, caller.workspace_id, pipeline_id, benchmark_id)
         attachments.remove(conn, pipeline, benchmark, caller.name)
         return _attached(conn, pipeline)

@@ -12,10 +12,12 @@ from tuneloop.pipelines.settings import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK
 from tuneloop.trainings.planning import floors
 
 
-def catalogue(site: Installation) -> Json:
+def catalogue(installation: Installation) -> Json:
     """Recommended models come first. `floors` are a decoder's, which are enough for any model."""
-    entries = sorted(site.catalogue.entries, key=lambda entry: not entry.recommended)
-    by_kind = {name: _floors(floors.in_force(site.settings.floors, kinds.named(name))) for name in get_args(KindName)}
+    entries = sorted(installation.catalogue.entries, key=lambda entry: not entry.recommended)
+    by_kind = {
+        name: _floors(floors.in_force(installation.settings.floors, kinds.named(name))) for name in get_args(KindName)
+    }
     return {
         "models": [
             _names(one)
@@ -31,7 +33,7 @@ def catalogue(site: Installation) -> Json:
             "first_version_samples": by_kind["decoder"]["first_version_samples"],
             "new_samples": by_kind["decoder"]["new_samples"],
             "held_back": {
-                "min_rows": site.settings.floors.held_back,
+                "min_rows": installation.settings.floors.held_back,
                 "default_percent": DEFAULT_HELD_BACK_PERCENT,
                 "max_percent": MAX_HELD_BACK_PERCENT,
                 "scored_rows": held_back.MAX_TEST_QUESTIONS,

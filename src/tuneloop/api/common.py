@@ -49,9 +49,9 @@ class Reason(Body):
     reason: Annotated[str, StringConstraints(max_length=1000)] | None = None
 
 
-async def _site(request: Request) -> Installation:
-    site: Installation = request.app.state.site
-    return site
+async def _installation(request: Request) -> Installation:
+    installation: Installation = request.app.state.installation
+    return installation
 
 
 class Needs:
@@ -66,7 +66,7 @@ class Needs:
         return found
 
 
-Site = Annotated[Installation, Depends(_site)]
+CurrentInstallation = Annotated[Installation, Depends(_installation)]
 Reader = Annotated[Caller, Depends(Needs("loop:read"))]
 Writer = Annotated[Caller, Depends(Needs("loop:write"))]
 Reviewer = Annotated[Caller, Depends(Needs("inference", "loop:write"))]

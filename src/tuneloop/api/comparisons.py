@@ -6,7 +6,7 @@ from statistics import fmean
 from fastapi import APIRouter
 
 from tuneloop.api import benchmarks, report_views, training_views
-from tuneloop.api.common import Json, Limit, Offset, Reader, Site
+from tuneloop.api.common import CurrentInstallation, Json, Limit, Offset, Reader
 from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.evaluation.report_rows import ReportRow
@@ -23,8 +23,10 @@ router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}", tags=["comparison
 
 
 @router.get("/versions/compare")
-def compare_versions(site: Site, caller: Reader, pipeline_id: str, a: int | None = None, b: int | None = None) -> Json:
-    with site.db.reading() as conn:
+def compare_versions(
+    installation: CurrentInstallation, caller: Reader, pipeline_id: str, a: int | None = None, b: int | None = None
+) -> Json:
+    with installation.db.reading() as conn:
         pipeline = pipelines.get(conn, caller.workspace_id, pipeline_id)
         entries = overview.of_pipeline(conn, caller.workspace_id, pipeline_id)
         versions = dict(sorted((entry.training.version, entry) for entry in entries if entry.training.version))
@@ -47,7 +49,7 @@ def compare_versions(site: Site, caller: Reader, pipeline_id: str, a: int | None
 
 @router.get("/attempts/compare")
 def compare_trainings(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     pipeline_id: str,
     a: str,
@@ -56,7 +58,7 @@ def compare_trainings(
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         entries = {entry.training.id: entry for entry in overview.of_pipeline(conn, caller.workspace_id, pipeline_id)}
         if a not in entries or b not in entries:
             raise NotFound("a and b must be the IDs of trainings of this pipeline.")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from tuneloop.api.common import Json, Reader, Site
+from tuneloop.api.common import CurrentInstallation, Json, Reader
 from tuneloop.models.interface import Method
 from tuneloop.operations import dataset_export, trl_export
 from tuneloop.samples import datasets
@@ -19,7 +19,7 @@ _CHUNK_CHARACTERS = 2**16
 
 @router.get("/datasets/{dataset_id}/export")
 def export_dataset(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     dataset_id: str,
     format: Annotated[
@@ -27,12 +27,12 @@ def export_dataset(
     ] = "jsonl",
     limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> StreamingResponse:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
     if format == "jsonl":
-        rows = dataset_export.rows(site.db, dataset, limit)
+        rows = dataset_export.rows(installation.db, dataset, limit)
     else:
-        rows = islice(trl_export.rows(site.db, dataset, format), limit)
+        rows = islice(trl_export.rows(installation.db, dataset, format), limit)
     name = dataset.id if format == "jsonl" else f"{dataset.id}.{format}"
     return StreamingResponse(
         _in_chunks(map(dataset_export.as_line, rows)),
@@ -45,10 +45,10 @@ def export_dataset(
 
 
 @router.get("/datasets/{dataset_id}/export/summary")
-def summarise_export(site: Site, caller: Reader, dataset_id: str, format: Method) -> Json:
-    with site.db.reading() as conn:
+def summarise_export(installation: CurrentInstallation, caller: Reader, dataset_id: str, format: Method) -> Json:
+    with installation.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
-    found = trl_export.summary(site.db, dataset, format)
+    found = trl_export.summary(installation.db, dataset, format)
     left_out = [
         {"code": why, "samples": samples, "sentence": trl_export.SENTENCES[why]}
         for why, samples in found.left_out.most_common()

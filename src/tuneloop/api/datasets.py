@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import Field, model_validator
 
-from tuneloop.api.common import Body, Count, Json, Limit, Name, Offset, Reader, Site, Writer
+from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Limit, Name, Offset, Reader, Writer
 from tuneloop.operations import overview
 from tuneloop.pipelines import actions, selection
 from tuneloop.pipelines.records import Pipeline
@@ -50,51 +50,55 @@ class PreviewBody(DefinitionBody):
 
 
 @router.post("")
-def create_dataset(site: Site, caller: Writer, body: CreateBody) -> Json:
-    with site.db.writing() as conn:
+def create_dataset(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+    with installation.db.writing() as conn:
         dataset = datasets.create(
             conn, caller.workspace_id, body.name, Definition(**body.conditions_given()), caller.name
         )
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         return _dataset(conn, dataset)
 
 
 @router.get("")
 def list_datasets(
-    site: Site, caller: Reader, q: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50, offset: Offset = 0
+    installation: CurrentInstallation,
+    caller: Reader,
+    q: Annotated[str, Query(max_length=200)] = "",
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         page = Page.of(datasets.named_like(conn, caller.workspace_id, q), limit, offset)
         listed = [_dataset(conn, dataset) for dataset in page.items]
     return {"datasets": listed, "total": page.total, "limit": limit, "offset": offset}
 
 
 @router.post("/preview")
-def preview_dataset(site: Site, caller: Reader, body: PreviewBody) -> Json:
-    with site.db.reading() as conn:
+def preview_dataset(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> Json:
+    with installation.db.reading() as conn:
         where = selection.widened(conn, caller.workspace_id, body, body.datasets)
         models = [{"model": model, "samples": samples} for model, samples in counts.by_model(conn, where)]
         return _counted(conn, caller.workspace_id, where) | {"models": models}
 
 
 @router.get("/{dataset_id}")
-def get_dataset(site: Site, caller: Reader, dataset_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_dataset(installation: CurrentInstallation, caller: Reader, dataset_id: str) -> Json:
+    with installation.db.reading() as conn:
         return _dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id))
 
 
 @router.put("/{dataset_id}")
-def edit_dataset(site: Site, caller: Writer, dataset_id: str, body: EditBody) -> Json:
-    with site.db.writing() as conn:
+def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str, body: EditBody) -> Json:
+    with installation.db.writing() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
         dataset = datasets.edit(conn, dataset, body.name, body.conditions_given(), body.expected_revision)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         return _dataset(conn, dataset)
 
 
 @router.delete("/{dataset_id}")
-def delete_dataset(site: Site, caller: Writer, dataset_id: str) -> Json:
-    with site.db.writing() as conn:
+def delete_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str) -> Json:
+    with installation.db.writing() as conn:
         users = actions.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
     return {"deleted": True, "removed_from": named(users)}
 

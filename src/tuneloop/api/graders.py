@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, StrictFloat
 
 from tuneloop.api import sample_views
 from tuneloop.api.choices import SampleChoice
-from tuneloop.api.common import Body, Count, Json, Name, Reader, ResettingBody, Site, Writer, few_fields
+from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Name, Reader, ResettingBody, Writer, few_fields
 from tuneloop.api.datasets import named
 from tuneloop.evaluation.graders.records import MAX_NAMED, ScopedGrader, shelf
 from tuneloop.evaluation.graders.rules import Pattern, Rule, by_kind
@@ -64,22 +64,22 @@ class GradeBody(Body):
 
 
 @router.post("/graders")
-def create_grader(site: Site, caller: Writer, body: CreateBody) -> Json:
+def create_grader(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
     grader = body.read()
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         return {"grader": saved_fields(conn, shelf.create(conn, caller.workspace_id, grader, caller.name))}
 
 
 @router.get("/graders")
-def list_graders(site: Site, caller: Reader) -> Json:
-    with site.db.reading() as conn:
+def list_graders(installation: CurrentInstallation, caller: Reader) -> Json:
+    with installation.db.reading() as conn:
         return {"graders": [saved_fields(conn, saved) for saved in shelf.all(conn, caller.workspace_id)]}
 
 
 @router.post("/graders/preview")
-def preview_grader(site: Site, caller: Reader, body: PreviewBody) -> Json:
+def preview_grader(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> Json:
     grader, choice = body.read(), body.samples.read(_PREVIEWED, _MOST_PREVIEWED)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         ids = selection.newest_ids(
             conn, caller.workspace_id, choice, selection.HAS_ANSWER, selection.covered_by(grader)
         )
@@ -103,16 +103,16 @@ def preview_grader(site: Site, caller: Reader, body: PreviewBody) -> Json:
 
 
 @router.get("/graders/{grader_id}")
-def get_grader(site: Site, caller: Reader, grader_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_grader(installation: CurrentInstallation, caller: Reader, grader_id: str) -> Json:
+    with installation.db.reading() as conn:
         return {"grader": saved_fields(conn, shelf.get(conn, caller.workspace_id, grader_id))}
 
 
 @router.put("/graders/{grader_id}")
-def edit_grader(site: Site, caller: Writer, grader_id: str, body: EditBody) -> Json:
+def edit_grader(installation: CurrentInstallation, caller: Writer, grader_id: str, body: EditBody) -> Json:
     given = {name: getattr(body, name) for name in body.model_fields_set - {"expected_revision"}}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None or name == "when"}
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         saved = shelf.get(conn, caller.workspace_id, grader_id)
         grader = replace(saved.content, **changes)
         grader.check()
@@ -120,8 +120,8 @@ def edit_grader(site: Site, caller: Writer, grader_id: str, body: EditBody) -> J
 
 
 @router.delete("/graders/{grader_id}")
-def delete_grader(site: Site, caller: Writer, grader_id: str) -> Json:
-    with site.db.writing() as conn:
+def delete_grader(installation: CurrentInstallation, caller: Writer, grader_id: str) -> Json:
+    with installation.db.writing() as conn:
         saved = shelf.get(conn, caller.workspace_id, grader_id)
         actions.require_unused(conn, caller.workspace_id, saved.id)
         shelf.delete(conn, saved)
@@ -129,8 +129,10 @@ def delete_grader(site: Site, caller: Writer, grader_id: str) -> Json:
 
 
 @router.post("/traces/{trace_id}/grade")
-def grade_sample(site: Site, caller: Writer, trace_id: str, body: GradeBody | None = None) -> Json:
-    grades = grading.grade_sample(site, caller.workspace_id, trace_id, body.grader_ids if body else None)
+def grade_sample(
+    installation: CurrentInstallation, caller: Writer, trace_id: str, body: GradeBody | None = None
+) -> Json:
+    grades = grading.grade_sample(installation, caller.workspace_id, trace_id, body.grader_ids if body else None)
     return {"graded": grades.own is not None, "grade": sample_views.rating(grades.own)}
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter
 from pydantic import Field, StrictBool, StringConstraints
 
-from tuneloop.api.common import Attributes, Body, Count, Json, Site, SourceName, Texts, Writer
-from tuneloop.base.errors import Invalid, Refusal
+from tuneloop.api.common import Attributes, Body, Count, CurrentInstallation, Json, SourceName, Texts, Writer
+from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.ids import new_id
 from tuneloop.importing.importer import Imported, end, import_rows
 from tuneloop.importing.job import Import
@@ -44,28 +44,33 @@ class SourceRowsBody(RowsBody):
 
 
 @router.post("/import")
-def import_into_source(site: Site, caller: Writer, body: SourceRowsBody) -> Json:
+def import_into_source(installation: CurrentInstallation, caller: Writer, body: SourceRowsBody) -> Json:
     names = {name.strip().lower() for name in (body.source, *(body.labels or []))}
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         selected = selection.of_pipelines_taking(conn, caller.workspace_id, names)
-    return _import(site, caller.workspace_id, body, body.source, [], selected)
+    return _import(installation, caller.workspace_id, body, body.source, [], selected)
 
 
 @router.post("/pipelines/{pipeline_id}/import")
-def import_into_pipeline(site: Site, caller: Writer, pipeline_id: str, body: RowsBody) -> Json:
-    with site.db.reading() as conn:
+def import_into_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: RowsBody) -> Json:
+    with installation.db.reading() as conn:
         pipeline = records.get(conn, caller.workspace_id, pipeline_id)
         selected = selection.where(conn, pipeline)
-    return _import(site, caller.workspace_id, body, body.source or pipeline.slug, [pipeline.slug], selected)
+    return _import(installation, caller.workspace_id, body, body.source or pipeline.slug, [pipeline.slug], selected)
 
 
 def _import(
-    site: Installation, workspace_id: str, body: RowsBody, source: str, own_tags: list[str], selected: Where | None
+    installation: Installation,
+    workspace_id: str,
+    body: RowsBody,
+    source: str,
+    own_tags: list[str],
+    selected: Where | None,
 ) -> Json:
     if body.more_follows and not body.import_id:
         raise Invalid("more_follows needs an import_id. Choose one, and send it with every page.")
     if body.import_id and body.more_follows is False and not body.rows:
-        end(site, workspace_id, body.import_id)
+        end(installation, workspace_id, body.import_id)
         return {"import_id": body.import_id, "source": source} | _reply(Imported())
     job = Import(
         workspace_id,
@@ -82,12 +87,12 @@ def _import(
         selected=selected,
     )
     try:
-        result = import_rows(site, job)
-    except Refusal as refusal:
+        result = import_rows(installation, job)
+    except RequestError as refusal:
         refusal.facts["import_id"] = job.import_id
         raise
     if body.more_follows is False:  # A sender that does not say so may have more to send.
-        site.import_ended.set()
+        installation.import_ended.set()
     return {"import_id": job.import_id, "source": source} | _reply(result)
 
 

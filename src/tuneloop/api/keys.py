@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 
 from tuneloop.access import keys
 from tuneloop.access.keys import Scope
-from tuneloop.api.common import Admin, Body, Json, Name, Site
+from tuneloop.api.common import Admin, Body, CurrentInstallation, Json, Name
 from tuneloop.samples.tags import SLUG
 
 router = APIRouter(prefix="/api/keys", tags=["keys"])
@@ -21,19 +21,19 @@ class KeyBody(Body):
 
 
 @router.post("")
-def create_key(site: Site, caller: Admin, body: KeyBody) -> Json:
-    with site.db.writing() as conn:
+def create_key(installation: CurrentInstallation, caller: Admin, body: KeyBody) -> Json:
+    with installation.db.writing() as conn:
         key, secret = keys.create(conn, caller, body.name, body.scopes, body.workspace)
     return {"key": asdict(key), "secret": secret}
 
 
 @router.get("")
-def list_keys(site: Site, caller: Admin) -> Json:
-    with site.db.reading() as conn:
+def list_keys(installation: CurrentInstallation, caller: Admin) -> Json:
+    with installation.db.reading() as conn:
         return {"keys": [asdict(key) for key in keys.visible_to(conn, caller)]}
 
 
 @router.delete("/{key_id}")
-def revoke_key(site: Site, caller: Admin, key_id: str) -> Json:
-    with site.db.writing() as conn:
+def revoke_key(installation: CurrentInstallation, caller: Admin, key_id: str) -> Json:
+    with installation.db.writing() as conn:
         return {"key": asdict(keys.revoke(conn, caller, key_id))}

@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from tuneloop.access import keys, workspaces
-from tuneloop.api.common import Site
+from tuneloop.api.common import CurrentInstallation
 from tuneloop.base import http, metrics
 from tuneloop.base.errors import Forbidden
 from tuneloop.operations import health
@@ -26,11 +26,11 @@ async def get_health() -> dict[str, str]:
 
 
 @router.get("/readyz")
-async def get_readiness(site: Site, request: Request) -> JSONResponse:
+async def get_readiness(installation: CurrentInstallation, request: Request) -> JSONResponse:
     # It takes no key, so callers share one look, and cannot queue up on the database.
     state = request.app.state
     if (looking := getattr(state, "looking", None)) is None or looking.done():
-        looking = state.looking = asyncio.wrap_future(_THREAD.submit(health.checks, site))
+        looking = state.looking = asyncio.wrap_future(_THREAD.submit(health.checks, installation))
     await asyncio.wait([looking], timeout=_PATIENCE_SECONDS)
     checks = looking.result() if looking.done() else {"database": "failing"}
     if checks["database"] == "failing":
@@ -39,10 +39,10 @@ async def get_readiness(site: Site, request: Request) -> JSONResponse:
 
 
 @router.get("/metrics")
-def get_metrics(site: Site, request: Request) -> Response:
-    caller = keys.authenticate(site.db, http.presented_key(dict(request.headers.raw)))
+def get_metrics(installation: CurrentInstallation, request: Request) -> Response:
+    caller = keys.authenticate(installation.db, http.presented_key(dict(request.headers.raw)))
     caller.require("loop:read")
     if caller.workspace != workspaces.DEFAULT:
         raise Forbidden(f"The metrics cover every workspace. Use a key of the workspace {workspaces.DEFAULT}.")
-    lines = generate_latest(metrics.REGISTRY) + generate_latest(health.Gauges(site))
+    lines = generate_latest(metrics.REGISTRY) + generate_latest(health.Gauges(installation))
     return Response(lines, media_type=CONTENT_TYPE_PLAIN_0_0_4)

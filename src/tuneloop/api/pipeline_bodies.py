@@ -111,7 +111,7 @@ class _Fields(Body):
     auto_scoring: AutoScoring | None = None
     takeover: TakeoverBody | None = None
 
-    def changes(self, site: Installation, present: Setup | None) -> dict[str, Any]:
+    def changes(self, installation: Installation, present: Setup | None) -> dict[str, Any]:
         """The fields of `Setup` that this body sets."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         changes = {name: given[name] for name in _SAME_NAME if name in given}
@@ -142,7 +142,7 @@ class _Fields(Body):
         if "takeover" in given:
             changes["takeover"] = self.takeover and self.takeover.over(present.takeover if present else None)
             if changes["takeover"]:
-                actions.check_takeover(site, changes["takeover"])
+                actions.check_takeover(installation, changes["takeover"])
         if "promotion" in given:
             policy = changes.get("policy", present.policy if present else "holdout")
             changes["k"] = changes.get("k", present and present.k) if policy == "k_of_n" else None
@@ -151,7 +151,7 @@ class _Fields(Body):
             given["model"] = None
         for wire, name in (("model", "model"), ("challenger_model", "second_model")):
             if wire in given:
-                changes[name] = given[wire] and actions.pin(site.catalogue, given[wire].id, present)
+                changes[name] = given[wire] and actions.pin(installation.catalogue, given[wire].id, present)
         return changes
 
 

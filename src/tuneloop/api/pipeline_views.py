@@ -41,9 +41,9 @@ _SPENT_PARTS = {
 }
 
 
-def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool = False) -> Json:
+def pipeline(installation: Installation, conn: Connection, past: History, *, brief: bool = False) -> Json:
     """`brief` is for a list, and has fewer trainings and versions."""
-    outlook, entries = scheduler.look(site, conn, past), overview.entries(conn, past)
+    outlook, entries = scheduler.look(installation, conn, past), overview.entries(conn, past)
     where, live = selection.where(conn, past.pipeline), past.live
     primary = next((benchmark.id for benchmark in attachments.attached(conn, past.pipeline)), None)
     versions = [entries[training.number - 1] for training in past.versions]
@@ -56,19 +56,20 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
         **task_views.task(outlook.task),
         **_status(outlook),
         "field_advice": [
-            task_views.advice(one, past.pipeline.setup.test) for one in field_advice.of(site, conn, past, outlook.task)
+            task_views.advice(one, past.pipeline.setup.test)
+            for one in field_advice.of(installation, conn, past, outlook.task)
         ],
-        "warnings": overview.warnings(site, conn, past),
+        "warnings": overview.warnings(installation, conn, past),
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
         ),
-        "methods": asdict(method_advice.of(site, conn, past.pipeline, outlook.floors.first_train))
+        "methods": asdict(method_advice.of(installation, conn, past.pipeline, outlook.floors.first_train))
         | {"needs": methods.NEEDS},
         "samples_total": counts.total(conn, where),
         "samples_recent": counts.recent(conn, where),
-        "auto_scoring": _auto_scoring(site, conn, outlook, where),
+        "auto_scoring": _auto_scoring(installation, conn, outlook, where),
         "live_version": live and live.version,
-        "live_deployment": live and _deployment(site, live.id),
+        "live_deployment": live and _deployment(installation, live.id),
         "active_run": past.open and training_views.active_run(entries[past.open.number - 1]),
         "versions_made": len(versions),
         "versions_total": len(versions),
@@ -80,8 +81,8 @@ def pipeline(site: Installation, conn: Connection, past: History, *, brief: bool
     }
 
 
-def _deployment(site: Installation, training_id: str) -> Json:
-    status = "failed" if training_id in site.artifacts.faults else "serving"
+def _deployment(installation: Installation, training_id: str) -> Json:
+    status = "failed" if training_id in installation.artifacts.faults else "serving"
     return {"status": status, "checked_at": clock.now(), "deployment_id": training_id}
 
 
@@ -187,11 +188,11 @@ def _second_model(outlook: Outlook) -> Json | None:
     }
 
 
-def _auto_scoring(site: Installation, conn: Connection, outlook: Outlook, where: Where) -> Json | None:
-    if site.settings.judge.model is None:
+def _auto_scoring(installation: Installation, conn: Connection, outlook: Outlook, where: Where) -> Json | None:
+    if installation.settings.judge.model is None:
         return None
     enabled = outlook.history.pipeline.setup.auto_scoring
-    status = asdict(auto_scoring.status(site, conn, outlook))
+    status = asdict(auto_scoring.status(installation, conn, outlook))
     return {"enabled": enabled, "threshold": PICK_SCORE, **status, **counts.by_judgement(conn, where)}
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from tuneloop.access.keys import Caller
 from tuneloop.api import catalogue_views, pipeline_views
-from tuneloop.api.common import Body, Json, Offset, Reader, Site, Writer
+from tuneloop.api.common import Body, CurrentInstallation, Json, Offset, Reader, Writer
 from tuneloop.api.pipeline_bodies import CreateBody, EditBody
 from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.installation import Installation
@@ -28,30 +28,30 @@ class DeploymentChoice(Body):
 
 
 @router.get("/models")
-def list_models(site: Site, _: Reader) -> Json:
-    return catalogue_views.catalogue(site)
+def list_models(installation: CurrentInstallation, _: Reader) -> Json:
+    return catalogue_views.catalogue(installation)
 
 
 @router.post("/pipelines")
-def create_pipeline(site: Site, caller: Writer, body: CreateBody) -> Json:
-    setup = Setup(**body.changes(site, None))
+def create_pipeline(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+    setup = Setup(**body.changes(installation, None))
     _check_workspace(caller, body.workspace_id)
-    with site.db.writing() as conn:
-        test = actions.resolve_test(conn, site.settings, caller.workspace_id, setup.test)
+    with installation.db.writing() as conn:
+        test = actions.resolve_test(conn, installation.settings, caller.workspace_id, setup.test)
         pipeline = actions.create(conn, caller.workspace_id, setup.model_copy(update={"test": test}), caller.name)
-    return get_pipeline(site, caller, pipeline.id)
+    return get_pipeline(installation, caller, pipeline.id)
 
 
 @router.get("/pipelines")
 def list_pipelines(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     q: str = "",
     status: overview.Activity | None = None,
     limit: Annotated[int, Query(ge=1, le=100)] = 100,
     offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         matching = [
             past
             for past in overview.histories(conn, caller.workspace_id)
@@ -59,30 +59,30 @@ def list_pipelines(
             and any(fold(q) in fold(name) for name in _names(past))
         ]
         page = Page.of(matching, limit, offset)
-        listed = [pipeline_views.pipeline(site, conn, past, brief=True) for past in page.items]
+        listed = [pipeline_views.pipeline(installation, conn, past, brief=True) for past in page.items]
     return {"pipelines": listed, "total": page.total, "truncated": offset + limit < page.total}
 
 
 @router.get("/pipelines/{pipeline_id}")
-def get_pipeline(site: Site, caller: Reader, pipeline_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_pipeline(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+    with installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        return {"pipeline": pipeline_views.pipeline(site, conn, past)}
+        return {"pipeline": pipeline_views.pipeline(installation, conn, past)}
 
 
 @router.put("/pipelines/{pipeline_id}")
-def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) -> Json:
+def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: EditBody) -> Json:
     _check_workspace(caller, body.workspace_id)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        present, task = past.pipeline.setup, scheduler.task_of(site, conn, past)
+        present, task = past.pipeline.setup, scheduler.task_of(installation, conn, past)
     # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
-    body.changes(site, present)
-    with site.db.writing() as conn:
+    body.changes(installation, present)
+    with installation.db.writing() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        changes = body.changes(site, past.pipeline.setup)
+        changes = body.changes(installation, past.pipeline.setup)
         if "test" in changes:
-            changes["test"] = actions.resolve_test(conn, site.settings, caller.workspace_id, changes["test"])
+            changes["test"] = actions.resolve_test(conn, installation.settings, caller.workspace_id, changes["test"])
         actions.edit(
             conn,
             past.pipeline,
@@ -92,12 +92,12 @@ def edit_pipeline(site: Site, caller: Writer, pipeline_id: str, body: EditBody) 
             busy=bool(past.open),
             task=task,
         )
-    return get_pipeline(site, caller, pipeline_id)
+    return get_pipeline(installation, caller, pipeline_id)
 
 
 @router.delete("/pipelines/{pipeline_id}")
-def delete_pipeline(site: Site, caller: Writer, pipeline_id: str) -> Json:
-    past = pipeline_deletion.delete(site, caller, pipeline_id)
+def delete_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> Json:
+    past = pipeline_deletion.delete(installation, caller, pipeline_id)
     return {
         "deleted": True,
         "rule_id": past.pipeline.id,
@@ -107,17 +107,17 @@ def delete_pipeline(site: Site, caller: Writer, pipeline_id: str) -> Json:
 
 
 @router.post("/pipelines/{pipeline_id}/run")
-def train_now(site: Site, caller: Writer, pipeline_id: str) -> Json:
-    with site.db.reading() as conn:
+def train_now(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> Json:
+    with installation.db.reading() as conn:
         pipeline = records.get(conn, caller.workspace_id, pipeline_id)
-    if refusal := scheduler.start_if_due(site, pipeline.id, asked_by=caller.name):
+    if refusal := scheduler.start_if_due(installation, pipeline.id, asked_by=caller.name):
         raise refusal
-    return get_pipeline(site, caller, pipeline_id)
+    return get_pipeline(installation, caller, pipeline_id)
 
 
 @router.get("/pipelines/{pipeline_id}/live/deployments")
-def list_live_deployments(site: Site, caller: Reader, pipeline_id: str) -> Json:
-    live = _live(site, caller, pipeline_id)
+def list_live_deployments(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+    live = _live(installation, caller, pipeline_id)
     return {
         "live": {"version": live.version, "run_id": live.id, "training_job_id": live.id, "checkpoint_id": live.id},
         "current_deployment_id": live.id,
@@ -126,19 +126,21 @@ def list_live_deployments(site: Site, caller: Reader, pipeline_id: str) -> Json:
 
 
 @router.post("/pipelines/{pipeline_id}/live/deployment")
-def use_live_deployment(site: Site, caller: Writer, pipeline_id: str, body: DeploymentChoice) -> Json:
+def use_live_deployment(
+    installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: DeploymentChoice
+) -> Json:
     """A version has exactly one deployment, so choosing it changes nothing, and choosing another is refused."""
-    live = _live(site, caller, pipeline_id)
-    with site.db.reading() as conn:
+    live = _live(installation, caller, pipeline_id)
+    with installation.db.reading() as conn:
         chosen = trainings.get(conn, caller.workspace_id, body.deployment_id)
     if chosen.id != live.id:
         message = "This deployment does not serve the live version. To change versions, promote or roll back."
         raise Unprocessable(message, "DEPLOYMENT_WEIGHTS_DIFFER")
-    return get_pipeline(site, caller, pipeline_id)
+    return get_pipeline(installation, caller, pipeline_id)
 
 
-def _live(site: Installation, caller: Caller, pipeline_id: str) -> Training:
-    with site.db.reading() as conn:
+def _live(installation: Installation, caller: Caller, pipeline_id: str) -> Training:
+    with installation.db.reading() as conn:
         live = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id)).live
     if live is None:
         raise Conflict("The pipeline has no live version yet. Its status says what it needs.", "NO_LIVE_VERSION")

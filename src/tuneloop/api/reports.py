@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from tuneloop.api import report_views as views
-from tuneloop.api.common import MAX_PAGE, Json, Reader, Site
+from tuneloop.api.common import MAX_PAGE, CurrentInstallation, Json, Reader
 from tuneloop.evaluation import report_search, reports
 from tuneloop.evaluation.report_search import Narrowing
 from tuneloop.evaluation.reports import Report
@@ -31,21 +31,23 @@ class ItemFilter(BaseModel):
 
 
 @router.get("/evaluations/{evaluation_id}")
-def get_test(site: Site, caller: Reader, evaluation_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_test(installation: CurrentInstallation, caller: Reader, evaluation_id: str) -> Json:
+    with installation.db.reading() as conn:
         report = reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False)
         return views.evaluation(conn, overview.of_training(conn, caller.workspace_id, report.training_id), report)
 
 
 @router.get("/evaluations/{evaluation_id}/items")
-def list_test_rows(site: Site, caller: Reader, evaluation_id: str, by: Annotated[ItemFilter, Query()]) -> Json:
-    with site.db.reading() as conn:
+def list_test_rows(
+    installation: CurrentInstallation, caller: Reader, evaluation_id: str, by: Annotated[ItemFilter, Query()]
+) -> Json:
+    with installation.db.reading() as conn:
         return _items(conn, reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False), by)
 
 
 @router.get("/benchmark-runs/{benchmark_run_id}")
-def get_benchmark_run(site: Site, caller: Reader, benchmark_run_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_benchmark_run(installation: CurrentInstallation, caller: Reader, benchmark_run_id: str) -> Json:
+    with installation.db.reading() as conn:
         report = reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True)
         entry = overview.of_training(conn, caller.workspace_id, report.training_id)
         return {"benchmark_run": views.benchmark_run(conn, entry, report)}
@@ -53,9 +55,9 @@ def get_benchmark_run(site: Site, caller: Reader, benchmark_run_id: str) -> Json
 
 @router.get("/benchmark-runs/{benchmark_run_id}/items")
 def list_benchmark_run_rows(
-    site: Site, caller: Reader, benchmark_run_id: str, by: Annotated[ItemFilter, Query()]
+    installation: CurrentInstallation, caller: Reader, benchmark_run_id: str, by: Annotated[ItemFilter, Query()]
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         return _items(conn, reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True), by)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import Field, StringConstraints
 
-from tuneloop.api.common import Body, Count, Json, Name, Reader, ResettingBody, Site, SourceName, Writer
+from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Name, Reader, ResettingBody, SourceName, Writer
 from tuneloop.api.datasets import named
 from tuneloop.api.graders import saved_fields
 from tuneloop.base.errors import Conflict
@@ -34,7 +34,7 @@ class _Fields(ResettingBody):
     instructions: Instructions = ""
     model: Annotated[SourceName | None, Field(description="If null, the judge.model of the settings.")] = None
 
-    def over(self, site: Installation, workspace_id: str, present: Rubric) -> Rubric:
+    def over(self, installation: Installation, workspace_id: str, present: Rubric) -> Rubric:
         given: dict[str, Any] = {name: getattr(self, name) for name in self.model_fields_set - {"expected_revision"}}
         changes = {name: value for name, value in given.items() if value is not None or name == "model"}
         if "dimensions" in changes:
@@ -42,7 +42,7 @@ class _Fields(ResettingBody):
         rubric = replace(present, **changes)
         rubric.check()
         if self.model:
-            model_names.resolve(site, workspace_id, self.model)
+            model_names.resolve(installation, workspace_id, self.model)
         return rubric
 
 
@@ -58,44 +58,44 @@ class EditBody(_Fields):
 
 
 @router.post("")
-def create_rubric(site: Site, caller: Writer, body: CreateBody) -> Json:
-    rubric = body.over(site, caller.workspace_id, DEFAULT)
-    with site.db.writing() as conn:
-        return {"judge": _rubric(site, conn, shelf.create(conn, caller.workspace_id, rubric, caller.name))}
+def create_rubric(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+    rubric = body.over(installation, caller.workspace_id, DEFAULT)
+    with installation.db.writing() as conn:
+        return {"judge": _rubric(installation, conn, shelf.create(conn, caller.workspace_id, rubric, caller.name))}
 
 
 @router.get("")
-def list_rubrics(site: Site, caller: Reader) -> Json:
-    with site.db.reading() as conn:
-        own = [_rubric(site, conn, saved) for saved in shelf.all(conn, caller.workspace_id)]
-        return {"judges": [_default(site, conn, caller.workspace_id), *own]}
+def list_rubrics(installation: CurrentInstallation, caller: Reader) -> Json:
+    with installation.db.reading() as conn:
+        own = [_rubric(installation, conn, saved) for saved in shelf.all(conn, caller.workspace_id)]
+        return {"judges": [_default(installation, conn, caller.workspace_id), *own]}
 
 
 @router.get("/{judge_id}")
-def get_rubric(site: Site, caller: Reader, judge_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_rubric(installation: CurrentInstallation, caller: Reader, judge_id: str) -> Json:
+    with installation.db.reading() as conn:
         if rubrics.names_default(judge_id):
-            return {"judge": _default(site, conn, caller.workspace_id)}
-        return {"judge": _rubric(site, conn, shelf.get(conn, caller.workspace_id, judge_id))}
+            return {"judge": _default(installation, conn, caller.workspace_id)}
+        return {"judge": _rubric(installation, conn, shelf.get(conn, caller.workspace_id, judge_id))}
 
 
 @router.put("/{judge_id}")
-def edit_rubric(site: Site, caller: Writer, judge_id: str, body: EditBody) -> Json:
-    with site.db.reading() as conn:
+def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str, body: EditBody) -> Json:
+    with installation.db.reading() as conn:
         saved = _own(conn, caller.workspace_id, judge_id)
     # Finding a model may ask the hub, so it is done outside the write.
-    rubric = body.over(site, caller.workspace_id, saved.content)
-    with site.db.writing() as conn:
+    rubric = body.over(installation, caller.workspace_id, saved.content)
+    with installation.db.writing() as conn:
         if actions.testing_with(conn, caller.workspace_id, saved.id):
-            rubrics.require_model(rubric, site.settings)
+            rubrics.require_model(rubric, installation.settings)
         expected = saved.revision if body.expected_revision is None else body.expected_revision
         edited = shelf.edit(conn, shelf.get(conn, caller.workspace_id, saved.id), rubric, expected)
-        return {"judge": _rubric(site, conn, edited)}
+        return {"judge": _rubric(installation, conn, edited)}
 
 
 @router.delete("/{judge_id}")
-def delete_rubric(site: Site, caller: Writer, judge_id: str) -> Json:
-    with site.db.writing() as conn:
+def delete_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str) -> Json:
+    with installation.db.writing() as conn:
         saved = _own(conn, caller.workspace_id, judge_id)
         actions.require_unused(conn, caller.workspace_id, saved.id)
         shelf.delete(conn, saved)
@@ -103,10 +103,10 @@ def delete_rubric(site: Site, caller: Writer, judge_id: str) -> Json:
 
 
 @router.get("/{judge_id}/agreement")
-def get_agreement(site: Site, caller: Reader, judge_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_agreement(installation: CurrentInstallation, caller: Reader, judge_id: str) -> Json:
+    with installation.db.reading() as conn:
         _, rubric = rubrics.find(conn, caller.workspace_id, judge_id)
-        rubric = rubric.pinned(site.settings)
+        rubric = rubric.pinned(installation.settings)
         found, outside = (judge_agreement.measure(conn, caller.workspace_id, one) for one in (rubric, rubric.unpinned))
     if not rubric.model or not outside.pairs:
         return _agreement(found) | {"outside": None}
@@ -135,12 +135,12 @@ def _own(conn: Connection, workspace_id: str, judge_id: str) -> Saved[Rubric]:
     return shelf.get(conn, workspace_id, judge_id)
 
 
-def _rubric(site: Installation, conn: Connection, saved: Saved[Rubric]) -> Json:
-    return saved_fields(conn, saved) | {"model_used": saved.content.pinned(site.settings).model}
+def _rubric(installation: Installation, conn: Connection, saved: Saved[Rubric]) -> Json:
+    return saved_fields(conn, saved) | {"model_used": saved.content.pinned(installation.settings).model}
 
 
-def _default(site: Installation, conn: Connection, workspace_id: str) -> Json:
+def _default(installation: Installation, conn: Connection, workspace_id: str) -> Json:
     users = named(actions.testing_with(conn, workspace_id, DEFAULT_ID))
     never_saved = dict.fromkeys(("created_by", "created_at", "updated_at"))
-    fixed = {"id": DEFAULT_ID, "revision": 1, "used_by": users, "model_used": site.settings.judge.model}
+    fixed = {"id": DEFAULT_ID, "revision": 1, "used_by": users, "model_used": installation.settings.judge.model}
     return {**to_json(DEFAULT), **fixed, **never_saved}

@@ -8,7 +8,18 @@ from pydantic import Field, StrictFloat, StrictInt, StringConstraints
 
 from tuneloop.api.alternatives import Mark
 from tuneloop.api.choices import SampleChoice
-from tuneloop.api.common import MAX_PAGE, Body, Json, Limit, Offset, Reader, Reason, Site, SourceName, Writer
+from tuneloop.api.common import (
+    MAX_PAGE,
+    Body,
+    CurrentInstallation,
+    Json,
+    Limit,
+    Offset,
+    Reader,
+    Reason,
+    SourceName,
+    Writer,
+)
 from tuneloop.api.graders import GraderIds
 from tuneloop.base.errors import Invalid
 from tuneloop.evaluation import rubrics
@@ -57,74 +68,82 @@ class VerdictsBody(Body):
 
 
 @router.post("/judges/{judge_id}/runs")
-def start_scoring_run(site: Site, caller: Writer, judge_id: str, body: ScoringBody | None = None) -> Json:
+def start_scoring_run(
+    installation: CurrentInstallation, caller: Writer, judge_id: str, body: ScoringBody | None = None
+) -> Json:
     body, workspace_id = body or ScoringBody(), caller.workspace_id
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         rubric_id, rubric = rubrics.find(conn, workspace_id, judge_id)
-    task = Task(rubric.pinned(site.settings), outside=body.worker == "outside")
+    task = Task(rubric.pinned(installation.settings), outside=body.worker == "outside")
     if not task.outside:
-        model = rubrics.require_model(rubric, site.settings, ', or start the run with "worker": "outside"')
-        model_names.resolve(site, workspace_id, model)
-    return _open(site, caller, rubric_id, task, body.samples)
+        model = rubrics.require_model(rubric, installation.settings, ', or start the run with "worker": "outside"')
+        model_names.resolve(installation, workspace_id, model)
+    return _open(installation, caller, rubric_id, task, body.samples)
 
 
 @router.get("/judges/{judge_id}/runs")
-def list_scoring_runs(site: Site, caller: Reader, judge_id: str, limit: Limit = 50, offset: Offset = 0) -> Json:
-    with site.db.reading() as conn:
+def list_scoring_runs(
+    installation: CurrentInstallation, caller: Reader, judge_id: str, limit: Limit = 50, offset: Offset = 0
+) -> Json:
+    with installation.db.reading() as conn:
         rubric_id, _ = rubrics.find(conn, caller.workspace_id, judge_id)
         return _runs(
-            site, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id)
+            installation, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id)
         )
 
 
 @router.post("/sample-runs")
-def start_alternatives_run(site: Site, caller: Writer, body: AlternativesBody) -> Json:
+def start_alternatives_run(installation: CurrentInstallation, caller: Writer, body: AlternativesBody) -> Json:
     """With samples.pipeline_id, the graders and the rubric are that pipeline's unless they are given."""
     workspace_id, grader_ids, rubric_name = caller.workspace_id, body.grader_ids, body.judge_id
     if body.model is None and body.model_fields_set & {"count", "temperature", "max_tokens"}:
         raise Invalid("count, temperature and max_tokens are for generating. Send model too.")
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         if body.samples.pipeline_id:
             test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).setup.test
             grader_ids, rubric_name = test.graders if grader_ids is None else grader_ids, rubric_name or test.rubric
         chosen = ownership.choose(conn, workspace_id, grader_ids)
         rubric_id, rubric = rubrics.find(conn, workspace_id, rubric_name or rubrics.DEFAULT_ID)
     if body.judge_id:
-        rubrics.require_model(rubric, site.settings)
+        rubrics.require_model(rubric, installation.settings)
     if body.model:
-        model_names.resolve(site, workspace_id, body.model)
+        model_names.resolve(installation, workspace_id, body.model)
     writer = runs.Writer(body.model, body.count, body.temperature, body.max_tokens, chosen)
-    return _open(site, caller, rubric_id, Task(rubric.pinned(site.settings), writer=writer), body.samples)
+    return _open(
+        installation, caller, rubric_id, Task(rubric.pinned(installation.settings), writer=writer), body.samples
+    )
 
 
 @router.get("/sample-runs")
-def list_alternatives_runs(site: Site, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> Json:
-    with site.db.reading() as conn:
-        return _runs(site, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="alternatives"))
+def list_alternatives_runs(
+    installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0
+) -> Json:
+    with installation.db.reading() as conn:
+        return _runs(installation, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="alternatives"))
 
 
 @router.get("/runs")
-def list_runs(site: Site, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> Json:
-    with site.db.reading() as conn:
-        return _runs(site, conn, runs.page(conn, caller.workspace_id, limit, offset))
+def list_runs(installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> Json:
+    with installation.db.reading() as conn:
+        return _runs(installation, conn, runs.page(conn, caller.workspace_id, limit, offset))
 
 
 @router.get("/runs/{scoring_run_id}")
-def get_run(site: Site, caller: Reader, scoring_run_id: str) -> Json:
-    with site.db.reading() as conn:
-        return {"run": _run(site, conn, runs.get(conn, caller.workspace_id, scoring_run_id))}
+def get_run(installation: CurrentInstallation, caller: Reader, scoring_run_id: str) -> Json:
+    with installation.db.reading() as conn:
+        return {"run": _run(installation, conn, runs.get(conn, caller.workspace_id, scoring_run_id))}
 
 
 @router.get("/runs/{scoring_run_id}/items")
 def list_run_items(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     scoring_run_id: str,
     status: ItemStatus | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         page = runs.items(conn, runs.get(conn, caller.workspace_id, scoring_run_id), status, limit, offset)
         samples = records.by_ids(conn, [item.sample_id for item in page.items])
     items = [
@@ -144,8 +163,10 @@ def list_run_items(
 
 
 @router.get("/runs/{scoring_run_id}/work")
-def list_run_work(site: Site, caller: Reader, scoring_run_id: str, limit: Limit = 20, offset: Offset = 0) -> Json:
-    with site.db.reading() as conn:
+def list_run_work(
+    installation: CurrentInstallation, caller: Reader, scoring_run_id: str, limit: Limit = 20, offset: Offset = 0
+) -> Json:
+    with installation.db.reading() as conn:
         run = runs.get(conn, caller.workspace_id, scoring_run_id)
         page = verdicts.work(conn, run, limit, offset)
     items = [
@@ -156,43 +177,43 @@ def list_run_work(site: Site, caller: Reader, scoring_run_id: str, limit: Limit 
 
 
 @router.post("/runs/{scoring_run_id}/verdicts")
-def post_verdicts(site: Site, caller: Writer, scoring_run_id: str, body: VerdictsBody) -> Json:
+def post_verdicts(installation: CurrentInstallation, caller: Writer, scoring_run_id: str, body: VerdictsBody) -> Json:
     posted = [verdicts.Posted(**dict(one)) for one in body.verdicts]
-    taken = verdicts.post(site, caller.workspace_id, scoring_run_id, posted)
-    return asdict(taken) | get_run(site, caller, scoring_run_id)
+    taken = verdicts.post(installation, caller.workspace_id, scoring_run_id, posted)
+    return asdict(taken) | get_run(installation, caller, scoring_run_id)
 
 
 @router.post("/runs/{scoring_run_id}/stop")
-def stop_run(site: Site, caller: Writer, scoring_run_id: str) -> Json:
-    with site.db.writing(quiet=True) as conn:
+def stop_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> Json:
+    with installation.db.writing(quiet=True) as conn:
         runs.stop(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
-    return get_run(site, caller, scoring_run_id)
+    return get_run(installation, caller, scoring_run_id)
 
 
 @router.post("/runs/{scoring_run_id}/resume")
-def resume_run(site: Site, caller: Writer, scoring_run_id: str) -> Json:
-    with site.db.writing(quiet=True) as conn:
+def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> Json:
+    with installation.db.writing(quiet=True) as conn:
         runs.resume(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
-    return get_run(site, caller, scoring_run_id)
+    return get_run(installation, caller, scoring_run_id)
 
 
-def _open(site: Installation, caller: Writer, rubric_id: str, task: Task, samples: SampleChoice) -> Json:
+def _open(installation: Installation, caller: Writer, rubric_id: str, task: Task, samples: SampleChoice) -> Json:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
         if samples.pipeline_id:
             task = replace(task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).setup.test.fields)
-    with site.db.writing(quiet=True) as conn:
+    with installation.db.writing(quiet=True) as conn:
         run = runs.open_run(conn, caller.workspace_id, rubric_id, task, selection.existing(conn, chosen), caller.name)
-        return {"run": _run(site, conn, run)}
+        return {"run": _run(installation, conn, run)}
 
 
-def _runs(site: Installation, conn: Connection, page: Page[Run]) -> Json:
-    return {"runs": [_run(site, conn, run) for run in page.items], "total": page.total}
+def _runs(installation: Installation, conn: Connection, page: Page[Run]) -> Json:
+    return {"runs": [_run(installation, conn, run) for run in page.items], "total": page.total}
 
 
-def _run(site: Installation, conn: Connection, run: Run) -> Json:
-    tally, writer, held = runs.tally(conn, run), run.task.writer, runner.is_held(site, conn, run)
+def _run(installation: Installation, conn: Connection, run: Run) -> Json:
+    tally, writer, held = runs.tally(conn, run), run.task.writer, runner.is_held(installation, conn, run)
     return {
         "id": run.id,
         "kind": run.kind,

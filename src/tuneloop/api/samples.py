@@ -13,10 +13,10 @@ from tuneloop.api.common import (
     Attributes,
     Body,
     Count,
+    CurrentInstallation,
     Json,
     Reader,
     Reviewer,
-    Site,
     SourceName,
     Texts,
     Writer,
@@ -156,7 +156,7 @@ class Listing(BaseModel):
 
 
 @router.post("/traces")
-def capture(site: Site, caller: Writer, body: CaptureBody) -> Json:
+def capture(installation: CurrentInstallation, caller: Writer, body: CaptureBody) -> Json:
     passed_on = {"model", "model_version", "conversation_id", "request_id", "metadata"}
     new = NewSample(
         caller.workspace_id,
@@ -168,35 +168,35 @@ def capture(site: Site, caller: Writer, body: CaptureBody) -> Json:
         feedback=body.feedback.read(caller) if body.feedback else None,
         **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
     )
-    done = actions.capture_one(site, new, body.finish_reason)
+    done = actions.capture_one(installation, new, body.finish_reason)
     if done.why_not:
         return {"captured": False, "trace_id": None, "reason": _NOT_CAPTURED[done.why_not], "reason_code": done.why_not}
     return {"captured": True, "trace_id": done.sample_id, "repeated": done.repeated}
 
 
 @router.get("/traces")
-def list_samples(site: Site, caller: Reader, by: Annotated[Listing, Query()]) -> Json:
+def list_samples(installation: CurrentInstallation, caller: Reader, by: Annotated[Listing, Query()]) -> Json:
     if by.pipeline and by.dataset:
         raise Invalid("pipeline and dataset cannot be combined. Send one.")
     if bool(by.attempt) != bool(by.split):
         raise Invalid("attempt and split go together. Send both, with split as train or held_back.")
     within = sample_search.Within(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
-    page = sample_search.samples(site, caller.workspace_id, by.search(), within, by.limit, by.offset)
+    page = sample_search.samples(installation, caller.workspace_id, by.search(), within, by.limit, by.offset)
     traces = [views.trace(sample) | ({"state": views.state(state)} if state else {}) for sample, state in page.items]
     searched = {} if by.q is None else {"unsearched": 0}
     return {"traces": traces, "total": page.total, "limit": by.limit, "offset": by.offset, **searched}
 
 
 @router.get("/traces/{trace_id}")
-def get_sample(site: Site, caller: Reader, trace_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+    with installation.db.reading() as conn:
         return {"trace": views.trace(records.get(conn, caller.workspace_id, trace_id))}
 
 
 @router.delete("/traces/{trace_id}")
-def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
-    forgotten = erasure.forget(site, caller.workspace_id, trace_id)
-    with site.db.reading() as conn:
+def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: str) -> Json:
+    forgotten = erasure.forget(installation, caller.workspace_id, trace_id)
+    with installation.db.reading() as conn:
         warnings = lingering.warnings(conn, caller.workspace_id, trace_id)
     return {
         "deleted": True,
@@ -210,19 +210,21 @@ def delete_sample(site: Site, caller: Writer, trace_id: str) -> Json:
 
 
 @router.get("/traces/{trace_id}/pipelines")
-def list_pipelines_of_sample(site: Site, caller: Reader, trace_id: str) -> Json:
+def list_pipelines_of_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
     pipelines = [
         {"rule_id": pipeline.id, "name": pipeline.setup.name, "enabled": pipeline.setup.enabled} | views.state(state)
-        for pipeline, state in sample_search.pipelines_of(site, caller.workspace_id, trace_id)
+        for pipeline, state in sample_search.pipelines_of(installation, caller.workspace_id, trace_id)
     ]
     return {"pipelines": pipelines, "note": _SELECTED}
 
 
 @router.post("/traces/{trace_id}/signals")
-def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
-    new_tags = actions.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
+def give_feedback(installation: CurrentInstallation, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
+    new_tags = actions.read_tags(installation, caller.workspace_id, body.labels, body.attributes, body.parent)
     try:
-        given = actions.give_feedback(site, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces)
+        given = actions.give_feedback(
+            installation, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces
+        )
     except Corrected as refusal:
         if caller.allows("loop:read"):
             refusal.facts["signal"] = to_jsonable_python(views.signal(refusal.correction))
@@ -231,20 +233,22 @@ def give_feedback(site: Site, caller: Reviewer, trace_id: str, body: SignalBody)
 
 
 @router.get("/traces/{trace_id}/signals")
-def list_feedback(site: Site, caller: Reader, trace_id: str) -> Json:
-    with site.db.reading() as conn:
+def list_feedback(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+    with installation.db.reading() as conn:
         return {"signals": views.signals(records.get(conn, caller.workspace_id, trace_id))}
 
 
 @router.post("/traces/{trace_id}/labels")
-def add_tags(site: Site, caller: Writer, trace_id: str, body: TagsBody) -> Json:
-    new_tags = actions.read_tags(site, caller.workspace_id, body.labels, body.attributes, body.parent)
-    return {"labels": views.labels(actions.add_tags(site, caller.workspace_id, trace_id, new_tags))}
+def add_tags(installation: CurrentInstallation, caller: Writer, trace_id: str, body: TagsBody) -> Json:
+    new_tags = actions.read_tags(installation, caller.workspace_id, body.labels, body.attributes, body.parent)
+    return {"labels": views.labels(actions.add_tags(installation, caller.workspace_id, trace_id, new_tags))}
 
 
 @router.delete("/traces/{trace_id}/labels/{label:path}")
-def remove_tag(site: Site, caller: Writer, trace_id: str, label: str, key: str | None = None) -> Json:
-    with site.db.writing() as conn:
+def remove_tag(
+    installation: CurrentInstallation, caller: Writer, trace_id: str, label: str, key: str | None = None
+) -> Json:
+    with installation.db.writing() as conn:
         return {
             "deleted": True,
             "labels": views.labels(actions.remove_tag(conn, caller.workspace_id, trace_id, label, key)),
@@ -252,8 +256,8 @@ def remove_tag(site: Site, caller: Writer, trace_id: str, label: str, key: str |
 
 
 @router.get("/labels")
-def list_tags(site: Site, caller: Reader) -> Json:
-    with site.db.reading() as conn:
+def list_tags(installation: CurrentInstallation, caller: Reader) -> Json:
+    with installation.db.reading() as conn:
         uses = tags.in_use(conn, caller.workspace_id)
     return {
         "labels": [

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
-from tuneloop.api.common import Body, Count, Json, Reader, Site, SourceName, Texts, Writer
+from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Reader, SourceName, Texts, Writer
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.operations import retention
@@ -37,35 +37,35 @@ class SourceBody(Body):
 
 
 @router.get("")
-def list_sources(site: Site, caller: Reader) -> Json:
-    with site.db.reading() as conn:
+def list_sources(installation: CurrentInstallation, caller: Reader) -> Json:
+    with installation.db.reading() as conn:
         return {"configs": [_config(source) for source in sources.list_all(conn, caller.workspace_id)]}
 
 
 @router.get("/{source:path}")
-def get_source(site: Site, caller: Reader, source: SourceName) -> Json:
-    with site.db.reading() as conn:
+def get_source(installation: CurrentInstallation, caller: Reader, source: SourceName) -> Json:
+    with installation.db.reading() as conn:
         return {"config": _config(sources.get(conn, caller.workspace_id, source))}
 
 
 @router.post("/{source:path}/preview")
-def preview_source(site: Site, caller: Reader, source: SourceName, body: SourceBody) -> Json:
+def preview_source(installation: CurrentInstallation, caller: Reader, source: SourceName, body: SourceBody) -> Json:
     """Takes the body of a change, counts the samples that it would erase, and changes nothing."""
-    return _cost(site, caller.workspace_id, source, body)
+    return _cost(installation, caller.workspace_id, source, body)
 
 
 @router.put("/{source:path}")
-def set_source(site: Site, caller: Writer, source: SourceName, body: SourceBody) -> Json:
-    cost = _cost(site, caller.workspace_id, source, body)
-    with site.db.writing() as conn:
+def set_source(installation: CurrentInstallation, caller: Writer, source: SourceName, body: SourceBody) -> Json:
+    cost = _cost(installation, caller.workspace_id, source, body)
+    with installation.db.writing() as conn:
         changed = sources.change(conn, caller.workspace_id, source, caller.name, **body.model_dump(exclude_unset=True))
     overruled = changed.retention_days is None and not (body.keep_reviewed and body.keep_imported)
     return {"config": _config(changed) | cost | ({"note": _DEFAULT_SPARES} if overruled else {})}
 
 
-def _cost(site: Installation, workspace_id: str, name: str, body: SourceBody) -> Json:
-    actions.read_tags(site, workspace_id, body.tags, {})
-    with site.db.reading() as conn:
+def _cost(installation: Installation, workspace_id: str, name: str, body: SourceBody) -> Json:
+    actions.read_tags(installation, workspace_id, body.tags, {})
+    with installation.db.reading() as conn:
         before = sources.get(conn, workspace_id, name)
         if not before.revision and not body.enabled and body.model_fields_set & {"enabled", "sample_rate"}:
             _refuse_a_pipelines_name(conn, workspace_id, name)

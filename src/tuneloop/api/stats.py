@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tuneloop.api import sample_views, training_views
-from tuneloop.api.common import Json, Reader, Site
+from tuneloop.api.common import CurrentInstallation, Json, Reader
 from tuneloop.evaluation import verdict
 from tuneloop.operations import overview, read_your_writes
 from tuneloop.operations.overview import Entry
@@ -17,16 +17,16 @@ router = APIRouter(prefix="/api/loop", tags=["stats"])
 
 
 @router.get("/stats")
-def get_stats(site: Site, caller: Reader) -> Json:
+def get_stats(installation: CurrentInstallation, caller: Reader) -> Json:
     everything = filters.in_workspace(caller.workspace_id)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         standings, verdicts = (
             counts.by_standing(conn, everything),
             counts.feedback_by_verdict(conn, caller.workspace_id),
         )
         activities = [overview.activities(past) for past in overview.histories(conn, caller.workspace_id)]
         recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, caller.workspace_id)
-        waiting = read_your_writes.waiting_calls(site, conn)
+        waiting = read_your_writes.waiting_calls(installation, conn)
     doing = {name: sum(one[name] for one in activities) for name in ("training", "needs_you", "serving", "paused")}
     return {
         "stats": {
@@ -47,13 +47,13 @@ def get_stats(site: Site, caller: Reader) -> Json:
 
 @router.get("/metrics/history")
 def get_history(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     rule_id: str | None = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 200,
     days: Annotated[int, Query(ge=1, le=365)] = 90,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         entries = overview.of_workspace(conn, caller.workspace_id, rule_id)
         where = filters.in_workspace(caller.workspace_id)
         if rule_id:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from fastapi import APIRouter
 
-from tuneloop.api.common import Json, Limit, Offset, Reader, Site
+from tuneloop.api.common import CurrentInstallation, Json, Limit, Offset, Reader
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store.queries import Page
 from tuneloop.takeover import audits, status
@@ -13,19 +13,24 @@ router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/takeover", tags=["t
 
 
 @router.get("")
-def get_takeover(site: Site, caller: Reader, pipeline_id: str) -> Json:
-    with site.db.reading() as conn:
-        front = status.front_of(site, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        return asdict(status.of(site, conn, front))
+def get_takeover(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+    with installation.db.reading() as conn:
+        front = status.front_of(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+        return asdict(status.of(installation, conn, front))
 
 
 @router.get("/audits")
 def list_audits(
-    site: Site, caller: Reader, pipeline_id: str, wrong: bool | None = None, limit: Limit = 50, offset: Offset = 0
+    installation: CurrentInstallation,
+    caller: Reader,
+    pipeline_id: str,
+    wrong: bool | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> Json:
     """What the live version made of the newest audits."""
-    with site.db.reading() as conn:
-        front = status.front_of(site, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+    with installation.db.reading() as conn:
+        front = status.front_of(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
         scored = [one for one in audits.window(conn, front.counting)[::-1] if one.basis == front.gate.basis]
         page = Page.of([one for one in scored if wrong in (None, one.wrong)], limit, offset)
         answers = audits.answers(conn, page.items)

@@ -9,7 +9,7 @@ from pydantic import StrictBool
 from tuneloop.access.keys import Caller
 from tuneloop.api import report_views
 from tuneloop.api import training_views as views
-from tuneloop.api.common import Body, Count, Json, Limit, Offset, Reader, Reason, Site, Writer
+from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Limit, Offset, Reader, Reason, Writer
 from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
 from tuneloop.operations import overview
@@ -31,7 +31,7 @@ class PromoteBody(Body):
 
 @router.get("/pipelines/{pipeline_id}/attempts")
 def list_trainings_of_pipeline(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     pipeline_id: str,
     result: Outcome | None = None,
@@ -39,7 +39,7 @@ def list_trainings_of_pipeline(
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Json:
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         entries = _with_result(overview.of_pipeline(conn, caller.workspace_id, pipeline_id), result)
     page = Page.of(
         [one for one in entries if not model or one.training.is_second == (model == "second")], limit, offset
@@ -49,7 +49,7 @@ def list_trainings_of_pipeline(
 
 @router.get("/training-runs")
 def list_trainings(
-    site: Site,
+    installation: CurrentInstallation,
     caller: Reader,
     rule_id: str | None = None,
     state: str | None = None,
@@ -59,19 +59,19 @@ def list_trainings(
 ) -> Json:
     if state and state not in views.STATES.values():
         raise Invalid(f"state must be one of {', '.join(dict.fromkeys(views.STATES.values()))}.")
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         entries = _with_result(overview.of_workspace(conn, caller.workspace_id, rule_id), result)
     page = Page.of([one for one in entries if not state or views.STATES[one.training.state] == state], limit, offset)
     return {"runs": [views.run(entry) | {"attempt": views.attempt(entry)} for entry in page.items], "total": page.total}
 
 
 @router.get("/training-runs/{run_id}")
-def get_training(site: Site, caller: Reader, run_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_training(installation: CurrentInstallation, caller: Reader, run_id: str) -> Json:
+    with installation.db.reading() as conn:
         entry = overview.of_training(conn, caller.workspace_id, run_id)
         training, verdict = entry.training, entry.verdict
         events = records.timeline(conn, training)
-        available = actions.available(site, conn, entry.history, training)
+        available = actions.available(installation, conn, entry.history, training)
         runs = [report_views.benchmark_run(conn, entry, one) for one in entry.reports.values() if one.benchmark_id]
     states = [views.STATES[event.state] for event in events]
     undecided: Json = dict.fromkeys(("policy", "k", "verdict", "reason", "weighted_delta")) | {"measurements": []}
@@ -111,8 +111,8 @@ def get_training(site: Site, caller: Reader, run_id: str) -> Json:
 
 
 @router.get("/training-runs/{run_id}/training-curve")
-def get_curve(site: Site, caller: Reader, run_id: str) -> Json:
-    with site.db.reading() as conn:
+def get_curve(installation: CurrentInstallation, caller: Reader, run_id: str) -> Json:
+    with installation.db.reading() as conn:
         result, steps = records.get(conn, caller.workspace_id, run_id).result, loss_curve.load(conn, run_id)
     return {
         "run_id": run_id,
@@ -128,38 +128,38 @@ def get_curve(site: Site, caller: Reader, run_id: str) -> Json:
 
 
 @router.post("/training-runs/{run_id}/promote")
-def promote(site: Site, caller: Writer, run_id: str, body: PromoteBody | None = None) -> Json:
+def promote(installation: CurrentInstallation, caller: Writer, run_id: str, body: PromoteBody | None = None) -> Json:
     body = body or PromoteBody()
-    actions.promote(site, caller, run_id, body.expected_revision, body.force)
-    return _after_action(site, caller, run_id, changed_live=True)
+    actions.promote(installation, caller, run_id, body.expected_revision, body.force)
+    return _after_action(installation, caller, run_id, changed_live=True)
 
 
 @router.post("/training-runs/{run_id}/reject")
-def reject(site: Site, caller: Writer, run_id: str, body: Reason = _NO_REASON) -> Json:
-    actions.reject(site, caller, run_id, body.reason)
-    return _after_action(site, caller, run_id)
+def reject(installation: CurrentInstallation, caller: Writer, run_id: str, body: Reason = _NO_REASON) -> Json:
+    actions.reject(installation, caller, run_id, body.reason)
+    return _after_action(installation, caller, run_id)
 
 
 @router.post("/training-runs/{run_id}/cancel")
-def cancel(site: Site, caller: Writer, run_id: str, body: Reason = _NO_REASON) -> Json:
-    actions.cancel(site, caller, run_id, body.reason)
-    return _after_action(site, caller, run_id)
+def cancel(installation: CurrentInstallation, caller: Writer, run_id: str, body: Reason = _NO_REASON) -> Json:
+    actions.cancel(installation, caller, run_id, body.reason)
+    return _after_action(installation, caller, run_id)
 
 
 @router.post("/training-runs/{run_id}/rollback")
-def roll_back(site: Site, caller: Writer, run_id: str, body: Reason = _NO_REASON) -> Json:
-    actions.roll_back(site, caller, run_id, body.reason)
-    return _after_action(site, caller, run_id, changed_live=True)
+def roll_back(installation: CurrentInstallation, caller: Writer, run_id: str, body: Reason = _NO_REASON) -> Json:
+    actions.roll_back(installation, caller, run_id, body.reason)
+    return _after_action(installation, caller, run_id, changed_live=True)
 
 
 @router.post("/training-runs/{run_id}/retest", status_code=202)
-def retest(site: Site, caller: Writer, run_id: str) -> Json:
-    actions.retest(site, caller, run_id)
-    return _after_action(site, caller, run_id)
+def retest(installation: CurrentInstallation, caller: Writer, run_id: str) -> Json:
+    actions.retest(installation, caller, run_id)
+    return _after_action(installation, caller, run_id)
 
 
-def _after_action(site: Installation, caller: Caller, run_id: str, *, changed_live: bool = False) -> Json:
-    with site.db.reading() as conn:
+def _after_action(installation: Installation, caller: Caller, run_id: str, *, changed_live: bool = False) -> Json:
+    with installation.db.reading() as conn:
         entry = overview.of_training(conn, caller.workspace_id, run_id)
     serving = views.serving(entry.history.pipeline.model_name, entry.history.live) if changed_live else None
     return {"run": views.run(entry), "serving": serving}

@@ -13,8 +13,8 @@ from tuneloop.installation import Installation
 class Doors:
     """MCP and the console are loaded at their first request, so that a server that only relays stays small."""
 
-    def __init__(self, site: Installation) -> None:
-        self._site, self._api = site, App(site)
+    def __init__(self, installation: Installation) -> None:
+        self._installation, self._api = installation, App(installation)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path")  # The lifespan has none.
@@ -34,10 +34,10 @@ class Doors:
     def _mcp(self) -> ASGIApp:
         from tuneloop.mcp.http import McpOverHttp
 
-        return McpOverHttp(self._site, self._api)
+        return McpOverHttp(self._installation, self._api)
 
     @cached_property
     def _console(self) -> ASGIApp:
         from tuneloop.console.app import Console
 
-        return Console(self._site, self._api)
+        return Console(self._installation, self._api)

@@ -33,7 +33,7 @@ _MAX_HEADER_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Running:
-    site: Installation
+    installation: Installation
     address: Address
     first_key: str | None  # Set on the start that made it.
 
@@ -46,17 +46,19 @@ def running(
     with ExitStack() as stack:
         place = stack.enter_context(homes.occupy(home, beside_others=bool(settings.database_url)))
         listener = stack.enter_context(_listen(settings.host, settings.port))
-        site = stack.enter_context(closing(Installation.open(home, settings, engine, place.folder)))
-        presence = stack.enter_context(taking_part(site, place, serves=True, trains=trains, background=background))
-        with site.db.writing() as conn:
+        installation = stack.enter_context(closing(Installation.open(home, settings, engine, place.folder)))
+        presence = stack.enter_context(
+            taking_part(installation, place, serves=True, trains=trains, background=background)
+        )
+        with installation.db.writing() as conn:
             first_key = keys.ensure_admin(conn, settings.api_key.get_secret_value() if settings.api_key else None)
         address = Address(_url_of(listener), presence.secret)
         with disk_faults_refused():
             homes.leave_note(place.folder, address)
         if settings.database_url:
-            stack.enter_context(read_your_writes.reporting(site, place))
-        stack.enter_context(_answering(site, listener))
-        yield Running(site, address, first_key)
+            stack.enter_context(read_your_writes.reporting(installation, place))
+        stack.enter_context(_answering(installation, listener))
+        yield Running(installation, address, first_key)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -97,10 +99,10 @@ class _BoundedHeaders(HttpToolsProtocol):
 
 
 @contextmanager
-def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
+def _answering(installation: Installation, listener: socket.socket) -> Iterator[None]:
     # No access log: a query string can hold a search for a customer's words.
     config = uvicorn.Config(
-        Observed(Doors(site)),
+        Observed(Doors(installation)),
         interface="asgi3",
         http=_BoundedHeaders,
         ws="none",
@@ -109,7 +111,7 @@ def _answering(site: Installation, listener: socket.socket) -> Iterator[None]:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=math.ceil(site.settings.shutdown_seconds),
+        timeout_graceful_shutdown=math.ceil(installation.settings.shutdown_seconds),
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)

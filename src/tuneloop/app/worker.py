@@ -11,7 +11,7 @@ from tuneloop.base.home import Place
 from tuneloop.base.settings import Settings
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Engine
-from tuneloop.operations.background_tasks import Chores
+from tuneloop.operations.background_tasks import BackgroundTasks
 from tuneloop.operations.heartbeat import Presence, store_of
 from tuneloop.store import schema
 from tuneloop.store.processes import Process
@@ -24,24 +24,26 @@ def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installa
         raise Invalid(f"{home} has no installation to work for. Set TUNELOOP_DATABASE_URL, or give a server's --home.")
     with (
         homes.occupy(home, serves=False) as place,
-        closing(Installation.open(home, settings, engine, place.folder)) as site,
-        taking_part(site, place, serves=False, trains=True),
+        closing(Installation.open(home, settings, engine, place.folder)) as installation,
+        taking_part(installation, place, serves=False, trains=True),
     ):
-        yield site
+        yield installation
 
 
 @contextmanager
 def taking_part(
-    site: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
+    installation: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
 ) -> Iterator[Presence]:
-    process = Process(place.process_id, socket.gethostname(), serves, trains, store_of(place.home_id, site.settings))
+    process = Process(
+        place.process_id, socket.gethostname(), serves, trains, store_of(place.home_id, installation.settings)
+    )
     with ExitStack() as stack:
-        presence = stack.enter_context(closing(Presence(site.db, process)))
+        presence = stack.enter_context(closing(Presence(installation.db, process)))
         dispatch = None
         if background and trains:
             from tuneloop.trainings.run.workflow import Workflows
 
-            dispatch = stack.enter_context(closing(Workflows(site, process.id))).dispatch
+            dispatch = stack.enter_context(closing(Workflows(installation, process.id))).dispatch
         if background:
-            stack.enter_context(closing(Chores(site, presence, dispatch)))
+            stack.enter_context(closing(BackgroundTasks(installation, presence, dispatch)))
         yield presence

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from pathlib import Path
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.models.interface import AnyRecipe, Engine, Reply, Sampling, Step, Trained, TrainingJob, Weights
 from tuneloop.prompts.conversation import Prompt
 
@@ -32,7 +32,7 @@ class Fetching:
 
     def answer_all(
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
-    ) -> list[Reply | Refusal]:
+    ) -> list[Reply | RequestError]:
         self._have(weights)
         return self._engine.answer_all(weights, prompts, sampling, keep_going)
 

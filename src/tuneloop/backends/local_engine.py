@@ -13,7 +13,7 @@ from typing import Any
 
 from tuneloop.backends.child import Child, Listener
 from tuneloop.backends.training_processes import TrainingProcesses
-from tuneloop.base.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.base.settings import EngineSettings
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.encoder import limits
@@ -47,7 +47,7 @@ def _fingerprint(settings: EngineSettings) -> str:
     return f"{versions}, {platform.machine()}, {device}, {precision}"
 
 
-def _refusal(weights: Weights, prompt: Prompt) -> Refusal | None:
+def _refusal(weights: Weights, prompt: Prompt) -> RequestError | None:
     return limits.refusal(weights, prompt) if weights.base.kind == "encoder" else None
 
 
@@ -63,7 +63,7 @@ class LocalEngine:
 
     async def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
         loop = asyncio.get_running_loop()
-        events: asyncio.Queue[str | Reply | Refusal] = asyncio.Queue()
+        events: asyncio.Queue[str | Reply | RequestError] = asyncio.Queue()
 
         def hear(event: Any) -> None:
             with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
@@ -86,13 +86,13 @@ class LocalEngine:
                 raise protocol.fault("it is shutting down") from None
             while isinstance(event := await events.get(), str):
                 yield event
-        if isinstance(event, Refusal):
+        if isinstance(event, RequestError):
             raise event
         yield event
 
     def answer_all(
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
-    ) -> list[Reply | Refusal]:
+    ) -> list[Reply | RequestError]:
         self._fetch(weights.base)
         refusals = [_refusal(weights, prompt) for prompt in prompts]
         taken = [prompt for prompt, refusal in zip(prompts, refusals, strict=True) if not refusal]
@@ -124,7 +124,7 @@ class LocalEngine:
                     processes.grow_to(event.size)
                 else:
                     on_step(event)
-            if isinstance(event, Refusal):
+            if isinstance(event, RequestError):
                 raise event
             trained: Trained = event
             return trained
@@ -193,7 +193,7 @@ class LocalEngine:
                 while len(in_flight) < at_once and (index := len(results) + len(in_flight)) < len(requests):
                     in_flight[index] = self._ask(requests[index], partial(hear, index))
                 index, result = next(events)
-                if isinstance(result, Refusal) and not isinstance(result, Invalid):
+                if isinstance(result, RequestError) and not isinstance(result, Invalid):
                     raise result
                 results[index] = result
                 del in_flight[index]

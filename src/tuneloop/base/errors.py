@@ -3,7 +3,7 @@
 from typing import Any
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """A request that changed nothing. `message` says what to do; `facts` go beside it for programs."""
 
     default_code: str
@@ -15,41 +15,41 @@ class Refusal(Exception):
         self.facts = facts
 
 
-class Invalid(Refusal):
+class Invalid(RequestError):
     """The request is malformed."""
 
     default_code = "INVALID_REQUEST"
 
 
-class Unauthenticated(Refusal):
+class Unauthenticated(RequestError):
     default_code = "UNAUTHORIZED"
 
 
-class Forbidden(Refusal):
+class Forbidden(RequestError):
     default_code = "INSUFFICIENT_SCOPE"
 
 
-class NotFound(Refusal):
+class NotFound(RequestError):
     default_code = "NOT_FOUND"
 
 
-class Conflict(Refusal):
+class Conflict(RequestError):
     """The request is fine, but not in the present state."""
 
     default_code = "CONFLICT"
 
 
-class TooLarge(Refusal):
+class TooLarge(RequestError):
     default_code = "TOO_LARGE"
 
 
-class Unprocessable(Refusal):
+class Unprocessable(RequestError):
     """The request is well formed, but asks for something that cannot be."""
 
     default_code = "UNPROCESSABLE"
 
 
-class Unavailable(Refusal):
+class Unavailable(RequestError):
     """Something that the request needs is away, full or broken. Trying again may work."""
 
     default_code = "UNAVAILABLE"

@@ -10,7 +10,7 @@ MAX_BODY_BYTES = 32 * 2**20
 LARGE_BODY_BYTES = 128 * 2**10
 PROBES = ("/healthz", "/readyz", "/metrics")
 
-_STATUSES: dict[type[errors.Refusal], int] = {
+_STATUSES: dict[type[errors.RequestError], int] = {
     errors.TooLarge: 413,  # First, for a refusal that is also `Invalid`.
     errors.Invalid: 400,
     errors.Unauthenticated: 401,
@@ -26,11 +26,11 @@ class HungUp(Exception):
     """The caller left before its request was whole."""
 
 
-def status_of(refusal: errors.Refusal) -> int:
+def status_of(refusal: errors.RequestError) -> int:
     return next(status for kind, status in _STATUSES.items() if isinstance(refusal, kind))
 
 
-def error_body(refusal: errors.Refusal) -> dict[str, Any]:
+def error_body(refusal: errors.RequestError) -> dict[str, Any]:
     return {"error": {"code": refusal.code, "message": refusal.message}} | refusal.facts
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import connect
 from tuneloop.cli.screen import plain
@@ -16,7 +16,7 @@ def _names(route: str, listed: str, field: str) -> Completer:
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
         try:
             found = Api(connect(ctx.params.get("home"))).get(route)[listed]
-        except Refusal:
+        except RequestError:
             return []
         return [plain(one[field]) for one in found if one[field].startswith(incomplete)]
 

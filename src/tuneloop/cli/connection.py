@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.base import http
-from tuneloop.base.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Invalid, RequestError, Unavailable
 
 _TIMEOUT_SECONDS = 600
 _LOOPBACK = ("http://127.", "http://localhost", "http://[::1]")
 
 
-class Refused(Refusal):
+class Refused(RequestError):
     """The server's own refusal, with the HTTP status that it came under."""
 
     def __init__(self, status: int, body: dict[str, Any]) -> None:
@@ -57,7 +57,7 @@ class Connection:
             raise Invalid("TUNELOOP_URL must look like http://127.0.0.1:8400, and the key must be one line.") from None
         return reply
 
-    def _refusal(self, reply: urllib.error.HTTPError) -> Refusal:
+    def _refusal(self, reply: urllib.error.HTTPError) -> RequestError:
         try:
             return Refused(reply.code, json.load(reply))
         except (OSError, ValueError, KeyError, TypeError):

@@ -6,7 +6,7 @@ import sys
 from enum import IntEnum
 
 from tuneloop.base import http
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Refused
 from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD
 from tuneloop.cli.screen import plain
@@ -45,7 +45,7 @@ _ADVICE = {
 _FIELD = re.compile(r"[a-z]+(?:[._][a-z]+)+")
 
 
-def report(refusal: Refusal, *, as_json: bool) -> Exit:
+def report(refusal: RequestError, *, as_json: bool) -> Exit:
     lines = [json.dumps(http.error_body(refusal))] if as_json else [plain(refusal.message), *_advice(refusal)]
     print(*lines, sep="\n", file=sys.stderr)
     status = refusal.status if isinstance(refusal, Refused) else http.status_of(refusal)
@@ -54,7 +54,7 @@ def report(refusal: Refusal, *, as_json: bool) -> Exit:
     return {401: Exit.KEY, 403: Exit.KEY, 404: Exit.NOT_FOUND}.get(status, Exit.REFUSED)
 
 
-def _advice(refusal: Refusal) -> list[str]:
+def _advice(refusal: RequestError) -> list[str]:
     if not isinstance(refusal, Refused):
         return []
     if refusal.code in _ADVICE:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli import (
     aliases,
     alternatives,
@@ -131,5 +131,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A sample may hold letters that the locale lacks.
     try:
         app()
-    except Refusal as refusal:
+    except RequestError as refusal:
         sys.exit(exits.report(refusal, as_json="--json" in sys.argv))

@@ -4,12 +4,12 @@ from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Connection, connect
 from tuneloop.mcp.transport import Reply, Request, broke_off
 
 
-class _Unread(Refusal):
+class _Unread(RequestError):
     def __init__(self, reply: HTTPError) -> None:
         self.reply = reply
 
@@ -17,7 +17,7 @@ class _Unread(Refusal):
 class _Verbatim(Connection):
     """Leaves an error for the tool to read: one that is relayed from an upstream can have any shape."""
 
-    def _refusal(self, reply: HTTPError) -> Refusal:
+    def _refusal(self, reply: HTTPError) -> RequestError:
         return _Unread(reply)
 
 

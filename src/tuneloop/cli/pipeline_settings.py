@@ -17,7 +17,7 @@ _RULES = (*get_args(FieldRule), "automatic")
 
 
 @dataclass(frozen=True)
-class PipelineSettings:
+class PipelineOptions:
     model: Annotated[
         str | None,
         typer.Option(metavar="ID", help="The base model, or automatic.", autocompletion=completion.models_or_automatic),
@@ -122,7 +122,7 @@ OPTION_OF_FIELD = {field: "--" + name.replace("_", "-") for name, field in _FIEL
 RESETTABLE = [name.replace("_", "-") for name in _FIELDS if name != "on"]
 
 
-def body(api: Api, settings: PipelineSettings, present: Json | None = None, reset: list[str] | None = None) -> Json:
+def body(api: Api, settings: PipelineOptions, present: Json | None = None, reset: list[str] | None = None) -> Json:
     """Only what changes. The API keeps a field that is absent, and resets one that is null."""
     chosen = {name: value for name, value in asdict(settings).items() if value is not None and name != "hour"}
     if settings.dataset:
@@ -155,7 +155,7 @@ def _field_rules(typed: list[str], present: Json) -> Json:
     return {name: rule for name, rule in rules.items() if rule != "automatic"}
 
 
-def _schedule(settings: PipelineSettings, present: Json | None) -> Json:
+def _schedule(settings: PipelineOptions, present: Json | None) -> Json:
     schedule, day = dict(present or {}), (settings.schedule or "").strip().capitalize()
     if day in WEEKDAYS:
         schedule |= {"every": "week", "weekday": WEEKDAYS.index(day)}

@@ -8,7 +8,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.cli import names, pipeline_settings
 from tuneloop.cli.api import given
 from tuneloop.cli.options import Slug, Yes
-from tuneloop.cli.pipeline_settings import PipelineSettings
+from tuneloop.cli.pipeline_settings import PipelineOptions
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines as views
 from tuneloop.cli.views import tasks, words
@@ -21,7 +21,7 @@ app = typer.Typer(no_args_is_help=True, help="Make, change and delete pipelines:
 def create(
     session: Session,
     name: Annotated[str, typer.Argument(help="Its slug is made from this, and never changes.")],
-    settings: PipelineSettings,
+    settings: PipelineOptions,
 ) -> None:
     """Make a pipeline. Without --model, it chooses one that suits its samples."""
     api, screen = session.api, session.screen
@@ -63,7 +63,7 @@ def show(session: Session, slug: Slug) -> None:
 def edit(
     session: Session,
     slug: Slug,
-    settings: PipelineSettings,
+    settings: PipelineOptions,
     name: Annotated[str | None, typer.Option(help="A new name. The slug stays.")] = None,
     reset: Annotated[
         list[str] | None,

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from tuneloop.base.errors import NotFound, Refusal
+from tuneloop.base.errors import NotFound, RequestError
 from tuneloop.cli import completion, files, names
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.exits import Exit
@@ -163,7 +163,7 @@ def _post(api: Api, run_id: str, by_line: dict[int, Json], posted: int) -> Json:
     numbers = list(by_line)
     try:
         return api.post("runs", run_id, "verdicts", body={"verdicts": verdicts})
-    except Refusal as refusal:
+    except RequestError as refusal:
         # The server counts the verdicts of one call, and a person the lines of the file.
         refusal.message = re.sub(
             r"(?<!\S)verdicts\.(\d+)(\.?)",

@@ -52,8 +52,8 @@ def worker(home: Home = None) -> None:
     home = (home or settings.default_home()).resolve()
     chosen, stop = settings.load(home), on_stop_signal()
     open_files.raise_limit()
-    with closing(_log(chosen)), working(home, chosen, engines.for_settings(chosen)) as site:
-        print(f"tuneloop is working, in {site.folder}", flush=True)
+    with closing(_log(chosen)), working(home, chosen, engines.for_settings(chosen)) as installation:
+        print(f"tuneloop is working, in {installation.folder}", flush=True)
         stop.wait()
 
 

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Invalid, NotFound, Refusal, Unauthenticated
+from tuneloop.base.errors import Invalid, NotFound, RequestError, Unauthenticated
 from tuneloop.console import rendering, visits
 from tuneloop.console.forwarding import Refused
 from tuneloop.console.pages import (
@@ -55,14 +55,14 @@ _HEADERS = {
 
 
 class Console:
-    def __init__(self, site: Installation, api: ASGIApp) -> None:
+    def __init__(self, installation: Installation, api: ASGIApp) -> None:
         self.pages = FastAPI(openapi_url=None, redirect_slashes=False)
-        self.pages.state.site, self.pages.state.api = site, api
+        self.pages.state.installation, self.pages.state.api = installation, api
         self.pages.mount("/static", StaticFiles(packages=[("tuneloop.console", "static")]))
         self.pages.include_router(signing_in.router)
         for module in _PAGES:
             self.pages.include_router(module.router, dependencies=[Depends(_signed_in_and_up_to_date)])
-        for kind in (Refusal, RequestValidationError, HTTPException, http.HungUp, Exception):
+        for kind in (RequestError, RequestValidationError, HTTPException, http.HungUp, Exception):
             self.pages.add_exception_handler(kind, _on_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -78,9 +78,9 @@ class Console:
 async def _signed_in_and_up_to_date(visit: visits.Visitor) -> None:
     """Pages read the database, and a call that was just answered may not be there yet."""
     if sample_id := visit.request.path_params.get("sample_id"):
-        visit.request.path_params["sample_id"] = await read_your_writes.own_id(visit.site, sample_id)
+        visit.request.path_params["sample_id"] = await read_your_writes.own_id(visit.installation, sample_id)
     else:
-        await read_your_writes.catch_up(visit.site)
+        await read_your_writes.catch_up(visit.installation)
 
 
 async def _on_error(request: Request, error: Exception) -> Response:
@@ -98,9 +98,9 @@ async def _on_error(request: Request, error: Exception) -> Response:
     return rendering.response(rendering.render("refusal", visit=None, proof="", **shown), status)
 
 
-def _as_refusal(error: Exception) -> Refusal:
+def _as_refusal(error: Exception) -> RequestError:
     match error:
-        case Refusal():
+        case RequestError():
             return error
         case RequestValidationError():
             fault = error.errors()[0]

@@ -23,8 +23,8 @@ class Choices:
 
 def of(visit: Visit) -> Choices:
     workspace_id = visit.workspace_id
-    models = model_names.model_names(visit.site, workspace_id)
-    with visit.site.db.reading() as conn:
+    models = model_names.model_names(visit.installation, workspace_id)
+    with visit.installation.db.reading() as conn:
         own_rubrics = [(one.id, one.content.name) for one in rubrics.shelf.all(conn, workspace_id)]
         return Choices(
             [(one.slug, one.setup.name) for one in pipelines.of_workspace(conn, workspace_id)],

@@ -10,10 +10,10 @@ from starlette.types import ASGIApp, Message
 
 from tuneloop.access import keys
 from tuneloop.access.keys import Caller
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 
 
-class Refused(Refusal):
+class Refused(RequestError):
     """What the API, or an upstream behind it, said no with."""
 
     def __init__(self, status: int, message: str, code: str | None = None) -> None:

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.prompts.conversation import Answer, Prompt
 
 Pieces = list[tuple[str, bool]]  # Each with whether it is marked.
@@ -63,7 +63,7 @@ def tool_names(prompt: Prompt) -> list[str]:
 def _parsed(text: str) -> Any:
     try:
         return strict_json.storable(strict_json.parse(text)) if text.lstrip().startswith(("{", "[")) else None
-    except Refusal:
+    except RequestError:
         return None
 
 

@@ -77,13 +77,15 @@ class Standing:
         return Floors(first_train=rows, new_samples=rows, held_back=MIN_ROWS)
 
 
-def of(site: Installation, conn: Connection, past: History) -> Standing:
+def of(installation: Installation, conn: Connection, past: History) -> Standing:
     pipeline = past.pipeline
     return Standing(
         past,
-        scheduler.look(site, conn, past),
+        scheduler.look(installation, conn, past),
         overview.entries(conn, past),
         counts.by_standing(conn, selection.where(conn, pipeline)),
-        overview.warnings(site, conn, past),
-        status.of(site, conn, status.front_of(site, conn, pipeline)) if pipeline.setup.takeover else None,
+        overview.warnings(installation, conn, past),
+        status.of(installation, conn, status.front_of(installation, conn, pipeline))
+        if pipeline.setup.takeover
+        else None,
     )

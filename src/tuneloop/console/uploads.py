@@ -78,7 +78,7 @@ class Reading(Tally):
                 self.places.setdefault(sentence, []).append(row.place)
 
 
-def preview(site: Installation, upload: Upload, naming: Naming) -> Reading:
+def preview(installation: Installation, upload: Upload, naming: Naming) -> Reading:
     """The first batch, read as the import would read it. Nothing is stored."""
     reading = Reading()
     rows: list[FileRow] = []
@@ -102,17 +102,19 @@ def preview(site: Installation, upload: Upload, naming: Naming) -> Reading:
         reading.needs_answer += not (example.verdict or example.answer)
         reading.add_columns(_as_in_file(example.read, naming), example.unread, example.objecting)
         if len(reading.first) < _ROWS_SHOWN:
-            reading.first.append((row.place, _redacted(site, example)))
+            reading.first.append((row.place, _redacted(installation, example)))
     # A file that cannot be read has no rows to go by, but the sentence that says so quotes its columns.
     quoted = re.findall(r'"([^"]+)"', " ".join([reading.fault or "", *reading.causes]))
     reading.suggested_columns = list(dict.fromkeys([*reading.columns_read, *reading.columns_not_read, *quoted]))
     return reading
 
 
-def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, good: bool) -> Iterator[Reading]:
+def run(
+    installation: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, good: bool
+) -> Iterator[Reading]:
     """Imports batch by batch, and yields the tally so far after each. Running it again makes no copies."""
     reading = Reading()
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         selected = selection.where(conn, pipeline)
     job = Import(
         pipeline.workspace_id,
@@ -127,7 +129,7 @@ def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, 
         refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
         if batch.rows:
             page = replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids, more_follows=True)
-            result = import_rows(site, page)
+            result = import_rows(installation, page)
             refused += [(batch.rows[number - 1], why.message) for number, why in result.refused.items()]
             reading.by_shape += result.by_shape
             for name in ("already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
@@ -139,7 +141,7 @@ def run(site: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, 
         reading.rows += len(batch.rows) + len(batch.unreadable)
         reading.progress = batch.progress
         yield reading
-    end(site, job.workspace_id, job.import_id)
+    end(installation, job.workspace_id, job.import_id)
 
 
 def _rows(upload: Upload, naming: Naming, reading: Reading) -> Iterator[FileRow]:
@@ -151,7 +153,7 @@ def _as_in_file(columns: tuple[str, ...], naming: Naming) -> list[str]:
     return [chosen.get(name) or name for name in columns if name != "default_system"]
 
 
-def _redacted(site: Installation, example: Example) -> Example:
+def _redacted(installation: Installation, example: Example) -> Example:
     def redact(parts: SampleRedactor) -> Example:
         return replace(
             example,
@@ -160,4 +162,4 @@ def _redacted(site: Installation, example: Example) -> Example:
             right_answer=example.right_answer and parts.answer(example.right_answer).value,
         )
 
-    return site.redactor.together(redact)
+    return installation.redactor.together(redact)

@@ -26,7 +26,7 @@ _STORING_NOTHING = ("/sign-out", "/dataset-preview", "/grader-preview", "/pipeli
 @dataclass(frozen=True)
 class Visit:
     request: Request
-    site: Installation
+    installation: Installation
     caller: Caller
     token: str
 
@@ -82,8 +82,8 @@ def require_own_page(request: Request, proof: str) -> None:
 
 def signed_in(request: Request) -> Visit:
     """A session without loop:write is shown as read-only, and is so whatever else its key may do in the API."""
-    site, token = request.app.state.site, request.cookies.get(cookie_name(request), "")
-    visit = request.state.visit = Visit(request, site, sessions.authenticate(site.db, token), token)
+    installation, token = request.app.state.installation, request.cookies.get(cookie_name(request), "")
+    visit = request.state.visit = Visit(request, installation, sessions.authenticate(installation.db, token), token)
     if request.method == "GET":
         visit.caller.require("loop:read")
     else:

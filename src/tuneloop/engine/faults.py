@@ -7,7 +7,7 @@ import errno
 import traceback
 from pathlib import Path
 
-from tuneloop.base.errors import Refusal, Unprocessable
+from tuneloop.base.errors import RequestError, Unprocessable
 from tuneloop.models import memory, protocol
 
 
@@ -22,8 +22,8 @@ def diverged(what: str) -> Unprocessable:
     return Unprocessable(f"{what}; lower the learning rate.", "DIVERGED")
 
 
-def as_refusal(error: Exception, purpose: memory.Purpose = "serving") -> Refusal:
-    if isinstance(error, Refusal):
+def as_refusal(error: Exception, purpose: memory.Purpose = "serving") -> RequestError:
+    if isinstance(error, RequestError):
         return error
     if is_out_of_memory(error):
         return memory.exhausted(purpose)

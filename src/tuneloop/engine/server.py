@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.cores import Cores
 from tuneloop.engine.decoder.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
@@ -72,10 +72,10 @@ class Server:
                     self._admit(message)
                 except Exception as error:
                     # Loading changes nothing until it has succeeded. Another fault may have broken the device.
-                    if not (isinstance(error, Refusal) or is_out_of_memory(error)):
+                    if not (isinstance(error, RequestError) or is_out_of_memory(error)):
                         raise
                     self._finish(number, as_refusal(error))
-            case Refusal():
+            case RequestError():
                 self._finish(number, message)
             case protocol.Cancel():
                 self._finish(number, None)

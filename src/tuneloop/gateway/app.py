@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from tuneloop.access import keys
 from tuneloop.base import http, metrics
-from tuneloop.base.errors import Invalid, NotFound, Refusal
+from tuneloop.base.errors import Invalid, NotFound, RequestError
 from tuneloop.base.settings import Upstream
 from tuneloop.gateway import model_list
 from tuneloop.gateway.call import Call, Outlet, Send
@@ -39,9 +39,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class Gateway:
-    def __init__(self, site: Installation) -> None:
-        self._site = site
-        self._chooser = Chooser(site.engine)
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+        self._chooser = Chooser(installation.engine)
 
     async def start(self) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -50,12 +50,12 @@ class Gateway:
             for label in get_args(labels):
                 counter.labels(label)
         self._session = upstreams.open_session()
-        self._recorder = Recorder(self._site.db, self._site.unsaved)
+        self._recorder = Recorder(self._installation.db, self._installation.unsaved)
         # Read now, so that calls are answered even if the database goes away before a workspace's first.
-        for workspace_id in keys.workspaces_with_keys(self._site.db):
-            routing.by_model_name(self._site, workspace_id)
-            model_names.model_names(self._site, workspace_id)
-            sources.gateway_consent(self._site.db, workspace_id, [], "", None)
+        for workspace_id in keys.workspaces_with_keys(self._installation.db):
+            routing.by_model_name(self._installation, workspace_id)
+            model_names.model_names(self._installation, workspace_id)
+            sources.gateway_consent(self._installation.db, workspace_id, [], "", None)
 
     async def close(self) -> None:
         await self._session.close()
@@ -65,14 +65,14 @@ class Gateway:
         out = Outlet(send)
         try:
             await self._route(scope, receive, out)
-        except Refusal as refusal:
+        except RequestError as refusal:
             await out.refuse(refusal)
         except http.HungUp:
             pass
 
     async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Outlet) -> None:
         headers = _by_name(scope["headers"])
-        caller = keys.authenticate(self._site.db, http.presented_key(headers))
+        caller = keys.authenticate(self._installation.db, http.presented_key(headers))
         caller.require("inference")
         path = scope["path"].rstrip("/")
         if dialect := _DIALECT_AT.get(path):
@@ -83,29 +83,29 @@ class Gateway:
         elif path == _MODELS:
             _require_method(scope, "GET")
             names = [
-                *routing.by_model_name(self._site, caller.workspace_id),
-                *model_names.model_names(self._site, caller.workspace_id),
+                *routing.by_model_name(self._installation, caller.workspace_id),
+                *model_names.model_names(self._installation, caller.workspace_id),
             ]
             await out.json(model_list.page(list(dict.fromkeys(names))))
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
-            if name not in routing.by_model_name(self._site, caller.workspace_id):
+            if name not in routing.by_model_name(self._installation, caller.workspace_id):
                 await self._resolve(caller.workspace_id, name)
             await out.json(model_list.entry(name))
         else:
             raise NotFound(f"The gateway has no such route. It answers {', '.join(_DIALECT_AT)} and {_MODELS}.")
 
     async def _resolve(self, workspace_id: str, name: str) -> Served | Upstream:
-        return model_names.version_named(self._site, workspace_id, name) or await self._outside_pipelines(name)
+        return model_names.version_named(self._installation, workspace_id, name) or await self._outside_pipelines(name)
 
     async def _outside_pipelines(self, name: str) -> Served | Upstream:
-        if self._site.catalogue.find(name):  # Pinning a base model may ask the hub.
-            return await asyncio.to_thread(model_names.outside_pipelines, self._site, name)
-        return model_names.outside_pipelines(self._site, name)
+        if self._installation.catalogue.find(name):  # Pinning a base model may ask the hub.
+            return await asyncio.to_thread(model_names.outside_pipelines, self._installation, name)
+        return model_names.outside_pipelines(self._installation, name)
 
     async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
-        if front := routing.by_model_name(self._site, call.workspace_id).get(call.model):
+        if front := routing.by_model_name(self._installation, call.workspace_id).get(call.model):
             await self._take_over(front, call, receive, out)
         else:
             await self._hand_to(await self._resolve(call.workspace_id, call.model), call, receive, out)
@@ -118,7 +118,7 @@ class Gateway:
             choice = await self._chooser.choose(front, call)
         metrics.takeover_calls.labels(choice.routing.route).inc()
         if choice.reply and front.version:
-            recording = Recording(self._site, self._recorder, call, choice.routing)
+            recording = Recording(self._installation, self._recorder, call, choice.routing)
             with closing(recording):
                 await LocalAnswer(call, front.version, out, recording).finish(choice.reply)
         else:
@@ -127,13 +127,13 @@ class Gateway:
     async def _hand_to(
         self, target: Served | Upstream, call: Call, receive: Receive, out: Outlet, routing: Routing | None = None
     ) -> None:
-        recording = Recording(self._site, self._recorder, call, routing)
+        recording = Recording(self._installation, self._recorder, call, routing)
         try:
             with closing(recording), _HangUpWatch(receive):
                 if isinstance(target, Upstream):
                     await Relay(call, target, out, recording).run(self._session)
                 else:
-                    await LocalAnswer(call, target, out, recording).run(self._site.engine)
+                    await LocalAnswer(call, target, out, recording).run(self._installation.engine)
         except http.HungUp:
             await recording.miss("incomplete")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Invalid, Refusal
+from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.providers.formats import sse
-from tuneloop.providers.formats.apis import Dialect
+from tuneloop.providers.formats.apis import ApiFormat
 
 MAX_MODEL_NAME = 256
 
@@ -30,7 +30,7 @@ _TYPE_OF_STATUS = {
 @dataclass(slots=True)
 class Call:
     workspace_id: str
-    dialect: Dialect
+    dialect: ApiFormat
     headers: dict[bytes, bytes]
     query: str
     raw: bytes
@@ -85,13 +85,13 @@ class Outlet:
     async def json(self, value: Any, status: int = 200, headers: Iterable[Header] = ()) -> None:
         await self.whole(status, [(b"content-type", b"application/json"), *headers], sse.encode(value))
 
-    async def refuse(self, refusal: Refusal) -> None:
+    async def refuse(self, refusal: RequestError) -> None:
         """Once a reply has begun, leaving it unended drops the connection, which is all that can still be said."""
         if not self._started:
             await self.json(_error_body(refusal), _status(refusal))
 
 
-def error_event(dialect: Dialect, refusal: Refusal, events_before: int) -> bytes:
+def error_event(dialect: ApiFormat, refusal: RequestError, events_before: int) -> bytes:
     return dialect.error_event(_error_body(refusal)["error"], events_before)
 
 
@@ -99,11 +99,11 @@ def answered_by(label: str) -> Header:
     return b"x-loop-answered-by", label.encode("ascii", "backslashreplace").strip()
 
 
-def _status(refusal: Refusal) -> int:
+def _status(refusal: RequestError) -> int:
     return _STATUS_OF_CODE.get(refusal.code) or http.status_of(refusal)
 
 
-def _error_body(refusal: Refusal) -> dict[str, Any]:
+def _error_body(refusal: RequestError) -> dict[str, Any]:
     body, status = http.error_body(refusal), _status(refusal)
     body["error"]["type"] = _TYPE_OF_STATUS.get(status, "invalid_request_error" if status < 500 else "api_error")
     return {"type": "error"} | body

@@ -3,7 +3,7 @@
 from contextlib import aclosing
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Refusal, Unavailable
+from tuneloop.base.errors import RequestError, Unavailable
 from tuneloop.gateway.call import Call, Outlet, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.models import kinds
@@ -41,7 +41,7 @@ class LocalAnswer:
     async def run(self, engine: Engine) -> None:
         try:
             reply = await self._generate(engine)
-        except Refusal as refusal:
+        except RequestError as refusal:
             if not self._events_sent:
                 raise
             await self._recording.miss("incomplete")

@@ -20,7 +20,7 @@ from tuneloop.operations import call_records
 from tuneloop.operations.call_records import Entry, Miss
 from tuneloop.samples.capture import Prepared
 from tuneloop.store.database import Database
-from tuneloop.store.pending_calls import Unsaved
+from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.spool import FILE_BYTES, SpoolFile
 from tuneloop.takeover.daily_totals import Routing
 
@@ -93,7 +93,7 @@ class _Lane:
 
 
 class Recorder:
-    def __init__(self, db: Database, unsaved: Unsaved) -> None:
+    def __init__(self, db: Database, unsaved: PendingCalls) -> None:
         self._db, self._unsaved, self._spool = db, unsaved, unsaved.spool
         self._waiting: deque[_Waiting] = deque()  # Those in neither the database nor the spool, oldest first.
         self._timed: deque[_Waiting] = deque()  # Those whose callers have not been let go.

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
-from tuneloop.base.errors import Invalid, Refusal, TooLarge, Unavailable
+from tuneloop.base.errors import Invalid, RequestError, TooLarge, Unavailable
 from tuneloop.base.ids import new_id
 from tuneloop.gateway import thread_pools
 from tuneloop.gateway.call import Call, Header
@@ -39,11 +39,13 @@ _log = logging.getLogger(__name__)
 class Recording:
     """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is stored."""
 
-    def __init__(self, site: Installation, recorder: Recorder, call: Call, routing: Routing | None = None) -> None:
+    def __init__(
+        self, installation: Installation, recorder: Recorder, call: Call, routing: Routing | None = None
+    ) -> None:
         self.room = 0  # How much of the answer is worth holding on to.
         self._sample_id: str | None = None
         self._announced = ""
-        self._site = site
+        self._installation = installation
         self._recorder = recorder
         self._call = call
         self._routing = routing
@@ -55,7 +57,7 @@ class Recording:
             slugs = list(dict.fromkeys([routing.slug, *slugs]))
         try:
             consent = sources.gateway_consent(
-                site.db, call.workspace_id, slugs, call.model, self._conversation_id, prompt
+                installation.db, call.workspace_id, slugs, call.model, self._conversation_id, prompt
             )
         except Unavailable:
             self._misses, self._counted_under = [], list(map(self._shown, slugs))
@@ -76,11 +78,11 @@ class Recording:
         """The headers of a stream. Its ID is new, since only the answer will show whether the call is a repeat."""
         if self.room:
             self._sample_id = self._announced = new_id("smp")
-            self._site.unsaved.announced.add(self._announced)  # Feedback can come before the stream ends.
+            self._installation.unsaved.announced.add(self._announced)  # Feedback can come before the stream ends.
         return self.headers
 
     def close(self) -> None:
-        self._site.unsaved.announced.discard(self._announced)
+        self._installation.unsaved.announced.discard(self._announced)
 
     async def keep_heard(self, heard: Assembly) -> bool:
         return await self._keep(
@@ -122,7 +124,7 @@ class Recording:
                 sample = await self._prepare(answer, facts)
         except TooLarge:
             reason = "too_large"
-        except Refusal:
+        except RequestError:
             pass
         except Exception as error:
             _log.error("A sample could not be prepared: %s", type(error).__name__)  # Its words might quote the text.
@@ -150,20 +152,20 @@ class Recording:
             tags=self._tags,
             **facts,
         )
-        if self._site.has_keys_0001:
+        if self._installation.has_keys_0001:
             new = await self._with_old_keys(new)
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         if size > _INLINE_BYTES:
             return await thread_pools.redacting.run(
-                size, lambda: capture.prepare(self._site.redactor, self._site.secret, new)
+                size, lambda: capture.prepare(self._installation.redactor, self._installation.secret, new)
             )
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
-        return capture.prepare(self._site.redactor, self._site.secret, new)
+        return capture.prepare(self._installation.redactor, self._installation.secret, new)
 
     async def _with_old_keys(self, new: NewSample) -> NewSample:
         """A database that is away must not hold up the call, nor lose it."""
-        size, look_up = len(self._call.raw), partial(schema_0001.with_old_keys, self._site, new)
+        size, look_up = len(self._call.raw), partial(schema_0001.with_old_keys, self._installation, new)
         found = thread_pools.looking_up.run(size, look_up) if size > _INLINE_BYTES else asyncio.to_thread(look_up)
         with suppress(TimeoutError, Unavailable):
             return await asyncio.wait_for(found, _LOOK_UP_SECONDS)
@@ -174,7 +176,7 @@ class Recording:
 
     def _shown(self, slug: str) -> str:
         """What names no pipeline can be anything, even a key pasted into the wrong header."""
-        return str(self._site.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
+        return str(self._installation.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
 
 
 def conversation_id_of(call: Call) -> str | None:

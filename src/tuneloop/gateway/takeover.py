@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from tuneloop.base.errors import Invalid, Refusal
+from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.gateway.recording import conversation_id_of
@@ -49,7 +49,7 @@ class Chooser:
             return passed_on("source_off")
         try:
             request = LocalRequest(call)
-        except Refusal:
+        except RequestError:
             return passed_on("unsupported")
         if request.prompt.has_media:
             return passed_on("unsupported")
@@ -96,7 +96,7 @@ class Chooser:
         except TimeoutError:
             self._resting_until = time.monotonic() + REST_SECONDS
         except Exception as error:
-            if not isinstance(error, Refusal):
+            if not isinstance(error, RequestError):
                 _log.error("The engine broke, and the call was passed on: %s", type(error).__name__)
         return "engine"
 

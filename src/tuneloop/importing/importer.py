@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Invalid, Refusal, TooLarge
+from tuneloop.base.errors import Invalid, RequestError, TooLarge
 from tuneloop.importing import open_imports, ratings, row_identity
 from tuneloop.importing.job import Import
 from tuneloop.importing.notes import Tally
@@ -29,7 +29,9 @@ MAX_ROWS = 5000
 @dataclass
 class Imported(Tally):
     sample_ids: list[str] = field(default_factory=list)  # Those that are new, in the order of the rows.
-    refused: dict[int, Refusal] = field(default_factory=dict)  # By row number, which counts from the offset plus 1.
+    refused: dict[int, RequestError] = field(
+        default_factory=dict
+    )  # By row number, which counts from the offset plus 1.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,34 +41,36 @@ class _Ready:
     feedback: NewFeedback | None
 
 
-def import_rows(site: Installation, job: Import) -> Imported:
+def import_rows(installation: Installation, job: Import) -> Imported:
     """One transaction. A row that cannot be read or kept is refused alone."""
     _check(job)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         source = sources.get(conn, job.workspace_id, job.source)
         numbers = ratings.counted_before(conn, job)
-    actions.read_tags(site, job.workspace_id, job.tags, job.attributes)
-    job = replace(job, tags=[*job.tags, *sources.stamps(site.db, source)])
-    tags.read(site.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
+    actions.read_tags(installation, job.workspace_id, job.tags, job.attributes)
+    job = replace(job, tags=[*job.tags, *sources.stamps(installation.db, source)])
+    tags.read(installation.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
 
     result, ready = Imported(), []
     numbers += numeric_labels(job.rows)
     examples = read_examples(job.rows, on_a_scale=labels.make_a_scale(numbers))
-    ids = row_identity.sample_ids(site, job, {at: one for at, one in enumerate(examples) if isinstance(one, Example)})
+    ids = row_identity.sample_ids(
+        installation, job, {at: one for at, one in enumerate(examples) if isinstance(one, Example)}
+    )
     for index, example in enumerate(examples):
         try:
             if isinstance(example, Invalid):
                 raise example
-            sample = schema_0001.with_old_keys(site, _new_sample(job, ids[index], example))
-            prepared = capture.prepare(site.redactor, site.secret, sample)
+            sample = schema_0001.with_old_keys(installation, _new_sample(job, ids[index], example))
+            prepared = capture.prepare(installation.redactor, installation.secret, sample)
             ready.append(_Ready(example, replace(prepared, repeatable=True), sample.feedback))
-        except Refusal as refusal:
+        except RequestError as refusal:
             result.refused[job.row_offset + index + 1] = refusal
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         result.sample_ids = capture.insert(conn, [one.prepared for one in ready])
         new = set(result.sample_ids)
         present = [one for one in ready if one.prepared.id not in new]
-        _bring_feedback_up_to_date(site, conn, [one for one in present if one.prepared.feedback], result)
+        _bring_feedback_up_to_date(installation, conn, [one for one in present if one.prepared.feedback], result)
         page = [one.prepared.id for one in ready]
         open_imports.note_page(conn, job.workspace_id, job.import_id, page, more_follows=job.more_follows)
         numeric = [
@@ -85,12 +89,12 @@ def import_rows(site: Installation, job: Import) -> Imported:
     return result
 
 
-def end(site: Installation, workspace_id: str, import_id: str) -> None:
+def end(installation: Installation, workspace_id: str, import_id: str) -> None:
     """For a sender that learns only after its last page that no more follow. It is safe to repeat."""
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         open_imports.note_page(conn, workspace_id, import_id, [], more_follows=False)
         ratings.forget(conn, workspace_id, import_id)
-    site.import_ended.set()
+    installation.import_ended.set()
 
 
 def _check(job: Import) -> None:
@@ -131,17 +135,19 @@ def _new_sample(job: Import, sample_id: str, example: Example) -> NewSample:
     )
 
 
-def _bring_feedback_up_to_date(site: Installation, conn: Connection, present: list[_Ready], result: Imported) -> None:
+def _bring_feedback_up_to_date(
+    installation: Installation, conn: Connection, present: list[_Ready], result: Imported
+) -> None:
     """Records the verdicts that rows have gained or changed since they were imported."""
-    secret = site.secret
+    secret = installation.secret
     for batch in batches(one for one in present if not one.example.for_trainer):
         stored = records.by_ids(conn, [one.prepared.id for one in batch])
         for one in batch:
             said, sample = one.prepared.feedback, stored.pop(one.prepared.id, None)
             if not (said and sample and _is_about(sample, secret, one)):
                 continue
-            if sample.remembered and one.feedback:
-                said = said | {"content": _redacted_for(site, sample, one.feedback)}
+            if sample.mention_digests and one.feedback:
+                said = said | {"content": _redacted_for(installation, sample, one.feedback)}
             standing = {name: one.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
             standing |= feedback.answer_columns(_right_answer(sample, secret, one.example, said["content"]))
             if _is_news(sample, one.example, said["verdict"], standing["answer_key"]):
@@ -150,13 +156,13 @@ def _bring_feedback_up_to_date(site: Installation, conn: Connection, present: li
                 result.verdicts_replaced += bool(sample.feedback)
 
 
-def _redacted_for(site: Installation, sample: Sample, new: NewFeedback) -> Any:
+def _redacted_for(installation: Installation, sample: Sample, new: NewFeedback) -> Any:
     """An exported row holds marks, so only the stored sample knows which names its correction must lose."""
     row, _ = actions.redact_for(
-        site,
+        installation,
         sample,
         lambda parts: feedback.prepare(
-            parts, site.secret, sample.workspace_id, sample.id, sample.answers, new, sample.created_at
+            parts, installation.secret, sample.workspace_id, sample.id, sample.answers, new, sample.created_at
         ),
     )
     return row["content"]

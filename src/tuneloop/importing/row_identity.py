@@ -19,9 +19,9 @@ from tuneloop.store.tables import samples
 _FILE_ROW_ID = re.compile(r"(?P<own>[0-9a-f]{32}-\d{1,12})/(?P<look>[0-9a-f]{32})-(?P<place>\d{1,12})")
 
 
-def sample_ids(site: Installation, job: Import, examples: Mapping[int, Example]) -> dict[int, str]:
+def sample_ids(installation: Installation, job: Import, examples: Mapping[int, Example]) -> dict[int, str]:
     """By each row's index: the ID of the stored or deleted sample that it is, or else the one that it is to have."""
-    secret, names, file_rows = site.secret, {}, {}
+    secret, names, file_rows = installation.secret, {}, {}
     for index, example in examples.items():
         if job.row_ids and (parts := _FILE_ROW_ID.fullmatch(job.row_ids[index])):
             names[index] = duplicate_calls.ids_for(secret, job.workspace_id, job.source, f"row {parts['own']}")
@@ -29,7 +29,7 @@ def sample_ids(site: Installation, job: Import, examples: Mapping[int, Example])
         else:
             named = (job.workspace_id, job.source, _identity(job, index))
             names[index] = [*duplicate_calls.ids_for(secret, *named), duplicate_calls.unkeyed_id(*named)]
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         asked = [name for its_names in names.values() for name in its_names]
         known = duplicate_calls.stored(conn, asked).keys() | duplicate_calls.deleted(conn, asked)
         found = {index: name for index in names for name in reversed(names[index]) if name in known}

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tuneloop.access import keys
 from tuneloop.api import bodies
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Refusal, TooLarge, Unauthenticated
+from tuneloop.base.errors import RequestError, TooLarge, Unauthenticated
 from tuneloop.installation import Installation
 from tuneloop.mcp import server
 from tuneloop.mcp.transport import Reply, Request, Transport, broke_off
@@ -26,16 +26,16 @@ _log = logging.getLogger(__name__)
 
 
 class McpOverHttp:
-    def __init__(self, site: Installation, api_app: ASGIApp) -> None:
-        self._site, self._api = site, api_app
+    def __init__(self, installation: Installation, api_app: ASGIApp) -> None:
+        self._installation, self._api = installation, api_app
         self._server = server.build(self._transport_for)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         try:
-            keys.authenticate(self._site.db, http.presented_key(headers))
+            keys.authenticate(self._installation.db, http.presented_key(headers))
             body = await bodies.read_checked(headers, receive, _check_envelope)
-        except Refusal as refusal:
+        except RequestError as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
         except http.HungUp:
@@ -84,7 +84,7 @@ def _check_envelope(message: Any) -> None:
         raise TooLarge(f"Apart from a tool's arguments, a message has at most {MAX_ENVELOPE_CHARACTERS:,} characters.")
 
 
-def _refuse(refusal: Refusal) -> JSONResponse:
+def _refuse(refusal: RequestError) -> JSONResponse:
     """The API's status and sentence as a JSON-RPC error, which is the only kind that MCP clients show."""
     code = types.PARSE_ERROR if refusal.code == "INVALID_JSON" else types.INVALID_REQUEST
     error = {"code": code, "message": refusal.message, "data": {"code": refusal.code}}

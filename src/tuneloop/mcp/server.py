@@ -11,7 +11,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.mcp import benchmark_tools, grader_tools, pipeline_tools, run_tools, sample_tools, training_tools
 from tuneloop.mcp.transport import Transport
 
@@ -30,7 +30,7 @@ def build(transport_for: Callable[[Context], Transport]) -> Server[Any]:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {call.name[:80]!r}. tools/list names them.")
         try:
             return _result(await TOOLS[call.name].call(call.arguments or {}, transport_for(context)))
-        except Refusal as refusal:
+        except RequestError as refusal:
             return _result(strict_json.dump(http.error_body(refusal)), is_error=True)
 
     return Server(

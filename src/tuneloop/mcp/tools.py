@@ -10,7 +10,7 @@ from typing import Any, Literal
 from mcp import types
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.mcp.arguments import Argument, Signature
 from tuneloop.mcp.transport import Reply, Request, Transport
 from tuneloop.samples import tags
@@ -70,9 +70,9 @@ class Tool:
     def _result(self, reply: Reply) -> Any:
         return json.loads(reply.body)
 
-    def _refusal(self, body: dict[str, Any]) -> Refusal:
+    def _refusal(self, body: dict[str, Any]) -> RequestError:
         error = body.pop("error")
-        refusal = Refusal(self.signature.in_own_words(error["message"]), error["code"])
+        refusal = RequestError(self.signature.in_own_words(error["message"]), error["code"])
         refusal.facts = body
         return refusal
 
@@ -148,9 +148,9 @@ class Chat(Tool):
             "sample_id": reply.headers.get("x-loop-sample-id"),
         }
 
-    def _refusal(self, body: dict[str, Any]) -> Refusal:
+    def _refusal(self, body: dict[str, Any]) -> RequestError:
         """An upstream's own error is relayed, and may have no code."""
-        return Refusal(body["error"]["message"], str(body["error"].get("code") or "UPSTREAM_ERROR"))
+        return RequestError(body["error"]["message"], str(body["error"].get("code") or "UPSTREAM_ERROR"))
 
     def _not_understood(self, reply: Reply) -> str:
         said = reply.body[:300].decode(errors="replace")

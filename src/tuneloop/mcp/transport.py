@@ -22,7 +22,7 @@ class Reply:
     headers: Mapping[str, str]  # With lower-case names.
 
 
-# It adds the key. It raises a `Refusal` where there is no reply.
+# It adds the key. It raises a `RequestError` where there is no reply.
 Transport = Callable[[Request], Awaitable[Reply]]
 
 

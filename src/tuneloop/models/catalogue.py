@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuneloop.base.errors import Refusal, Unprocessable
+from tuneloop.base.errors import RequestError, Unprocessable
 from tuneloop.base.settings import ExtraModel, Settings
 from tuneloop.models import files, kinds, memory
 from tuneloop.models.architecture import Architecture, not_trainable
@@ -132,7 +132,7 @@ def _added(model: ExtraModel) -> Entry:
         return Entry(model.id, family, round(parameters / 1e9, 3), path=folder, kind="encoder")
     try:
         architecture = Architecture.read(folder, model.id)
-    except Refusal as refusal:
+    except RequestError as refusal:
         return Entry(model.id, "", None, path=folder, unavailable=("UNSUPPORTED_ARCHITECTURE", refusal.message))
     return Entry(model.id, architecture.family, round(architecture.parameters / 1e9, 3), path=folder)
 

@@ -7,7 +7,7 @@ from typing import Generic, Literal, Protocol
 
 from typing_extensions import TypeVar
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.tasks import Task
 
@@ -155,7 +155,7 @@ class Interrupted(Exception):
 
 
 class Engine(Protocol):
-    """Every method is safe to call from any thread, and reports a fault as a `Refusal`."""
+    """Every method is safe to call from any thread, and reports a fault as a `RequestError`."""
 
     def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
         """The answer's text as it is made, then the whole `Reply`. Tool calls come only in the `Reply`.
@@ -165,7 +165,7 @@ class Engine(Protocol):
 
     def answer_all(
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
-    ) -> list[Reply | Refusal]:
+    ) -> list[Reply | RequestError]:
         """Background work, which yields to `stream`. A prompt's own fault takes its place in the list."""
 
     def train(

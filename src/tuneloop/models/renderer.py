@@ -10,7 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Invalid, Refusal, Unprocessable
+from tuneloop.base.errors import Invalid, RequestError, Unprocessable
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture, not_trainable
 from tuneloop.models.call_forms import COMPACT, TAGGED, arguments_of
@@ -36,7 +36,7 @@ def renderer_for(base: Base, rendering: int = RENDERING) -> "Renderer":
     folder = files.text_folder(base)
     try:
         return Renderer(folder, base.id)
-    except Refusal:
+    except RequestError:
         raise
     except Exception:  # The tokenizers library raises the bare class.
         raise not_trainable(base.id, "its tokenizer or chat template cannot be read; check the model's files") from None

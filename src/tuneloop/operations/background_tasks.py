@@ -7,7 +7,7 @@ from collections.abc import Callable, Set
 from functools import lru_cache, partial
 
 from tuneloop import webhooks
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasure, pipeline_deletion, repairs, scheduling
@@ -33,88 +33,88 @@ _WIPE_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-def start_trainings(site: Installation) -> None:
-    _attempt(partial(repairs.run, site))  # First, since wrong grades make wrong pairs.
-    _for_each_pipeline(site, scheduler.start_if_due)
+def start_trainings(installation: Installation) -> None:
+    _attempt(partial(repairs.run, installation))  # First, since wrong grades make wrong pairs.
+    _for_each_pipeline(installation, scheduler.start_if_due)
 
 
-def score_samples(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
-    _for_each_pipeline(site, partial(auto_scoring.score_some, keep_going=keep_going))
+def score_samples(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
+    _for_each_pipeline(installation, partial(auto_scoring.score_some, keep_going=keep_going))
 
 
-def run_audits(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
+def run_audits(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
     """A pipeline that is switched off goes on serving, and so is audited too."""
 
     def find(busy: Set[str]) -> dict[str, Chore]:
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             idle = [one.id for one in pipelines.everywhere(conn) if one.setup.takeover and one.id not in busy]
-        due = (one for one in idle if _attempt(partial(audit_scoring.is_due, site, one)))
-        return {one: partial(_attempt, partial(audit_scoring.audit_some, site, one, keep_going)) for one in due}
+        due = (one for one in idle if _attempt(partial(audit_scoring.is_due, installation, one)))
+        return {one: partial(_attempt, partial(audit_scoring.audit_some, installation, one, keep_going)) for one in due}
 
     scheduling.work_on_all(find, keep_going)
 
 
-def work_on_runs(site: Installation, keep_going: KeepGoing = lambda: True) -> None:
+def work_on_runs(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
     def find(busy: Set[str]) -> dict[str, Chore]:
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             due = [run for run in runs.running(conn) if run.id not in busy]
         return {
-            run.id: partial(_attempt, partial(runner.work_some, site, run.workspace_id, run.id, keep_going))
+            run.id: partial(_attempt, partial(runner.work_some, installation, run.workspace_id, run.id, keep_going))
             for run in due
         }
 
     scheduling.work_on_all(find, keep_going)
 
 
-def follow_samples(site: Installation) -> journal.Position:
+def follow_samples(installation: Installation) -> journal.Position:
     """Every register, since nothing else may look at one before the journal is cut."""
-    sync.sweep(site)
-    with site.db.reading() as conn:
+    sync.sweep(installation)
+    with installation.db.reading() as conn:
         for pipeline in pipelines.everywhere(conn):
-            _attempt(partial(sync.catch_up, site, conn, history.load(conn, pipeline)))
+            _attempt(partial(sync.catch_up, installation, conn, history.load(conn, pipeline)))
         return journal.end(conn)
 
 
-def tidy(site: Installation) -> None:
-    actions.expire_overdue(site)
-    pipeline_deletion.delete_reports(site)
-    weights.sweep(site)
-    erasure.expire(site)
-    read_up_to = follow_samples(site)
-    with site.db.writing(quiet=True) as conn:
+def tidy(installation: Installation) -> None:
+    actions.expire_overdue(installation)
+    pipeline_deletion.delete_reports(installation)
+    weights.sweep(installation)
+    erasure.expire(installation)
+    read_up_to = follow_samples(installation)
+    with installation.db.writing(quiet=True) as conn:
         missed_calls.prune(conn)
-    journal.prune(site.db, read_up_to)
-    site.db.wipe_log()
+    journal.prune(installation.db, read_up_to)
+    installation.db.wipe_log()
 
 
-class Chores:
-    def __init__(self, site: Installation, presence: Presence, dispatch: Callable[[], None] | None) -> None:
+class BackgroundTasks:
+    def __init__(self, installation: Installation, presence: Presence, dispatch: Callable[[], None] | None) -> None:
         self._stopping = threading.Event()
         # Apart from tidying, so that no fault or backlog there keeps deleted text in the files.
-        self._wipe: Chore = partial(site.db.wipe_log, timeout=0)
+        self._wipe: Chore = partial(installation.db.wipe_log, timeout=0)
 
         def if_leading(chore: Callable[[Installation], object]) -> Chore:
-            return lambda: presence.leads and chore(site)
+            return lambda: presence.leads and chore(installation)
 
         def while_leading(chore: Callable[[Installation, KeepGoing], object]) -> Chore:
             """For one that may wait long for a judge."""
-            return if_leading(lambda _: chore(site, lambda: presence.leads and not self._stopping.is_set()))
+            return if_leading(lambda _: chore(installation, lambda: presence.leads and not self._stopping.is_set()))
 
         every: list[tuple[float, Chore]] = [
             (processes.BEAT_SECONDS, presence.beat),
-            (1, Copies(site, serves=presence.process.serves).follow),
+            (1, Copies(installation, serves=presence.process.serves).follow),
         ]
         # These also run as soon as their event is set.
         woken: list[tuple[float, Chore, threading.Event]] = []
         if dispatch:
-            woken.append((0.5, dispatch, site.training_queued))
+            woken.append((0.5, dispatch, installation.training_queued))
         if presence.process.serves:
-            woken.append((1, if_leading(start_trainings), site.import_ended))
+            woken.append((1, if_leading(start_trainings), installation.import_ended))
             every.append((1, if_leading(webhooks.deliver)))
             every += [(1, while_leading(chore)) for chore in (run_audits, work_on_runs)]
-            every.append((60, lambda: tidy(site) if presence.leads else follow_samples(site)))
-            every += [(1, site.db.read_ahead), (_WIPE_SECONDS, self._wipe)]
-            if site.settings.judge.model:
+            every.append((60, lambda: tidy(installation) if presence.leads else follow_samples(installation)))
+            every += [(1, installation.db.read_ahead), (_WIPE_SECONDS, self._wipe)]
+            if installation.settings.judge.model:
                 every.append((1, while_leading(score_samples)))
         woken += [(*chore, threading.Event()) for chore in every]
         self._wakes = [wake for _, _, wake in woken]
@@ -141,11 +141,11 @@ class Chores:
             wake.clear()
 
 
-def _for_each_pipeline(site: Installation, chore: Callable[[Installation, str], object]) -> None:
-    with site.db.reading() as conn:
+def _for_each_pipeline(installation: Installation, chore: Callable[[Installation, str], object]) -> None:
+    with installation.db.reading() as conn:
         enabled = [pipeline for pipeline in pipelines.everywhere(conn) if pipeline.setup.enabled]
     for pipeline in enabled:
-        _attempt(partial(chore, site, pipeline.id))
+        _attempt(partial(chore, installation, pipeline.id))
 
 
 def _attempt(chore: Chore) -> object:
@@ -153,7 +153,7 @@ def _attempt(chore: Chore) -> object:
         return chore()
     except Interrupted:
         pass  # It was stopped, or the engine is closing.
-    except Refusal as refusal:
+    except RequestError as refusal:
         _warn_once(refusal.message, minute=int(time.monotonic() // 60))
     except Exception:
         log.exception("A background task broke, and will be tried again")

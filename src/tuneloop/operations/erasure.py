@@ -32,8 +32,8 @@ class Forgotten:
     wiped: bool  # If not, the text may be in the database's files or in a spool, or the storage kept weights, for now.
 
 
-def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
-    with site.db.writing() as conn:
+def forget(installation: Installation, workspace_id: str, sample_id: str) -> Forgotten:
+    with installation.db.writing() as conn:
         records.get(conn, workspace_id, sample_id)
         duplicate_calls.add_tombstones(conn, [sample_id], clock.now())
         affected = erase_deleted(conn, [sample_id])
@@ -42,10 +42,10 @@ def forget(site: Installation, workspace_id: str, sample_id: str) -> Forgotten:
         ]
         erased_from = benchmarks.holding(conn, workspace_id, sample_id)
     try:
-        weights_gone = not affected or weights.sweep(site)
-        with site.db.reading() as conn:
-            spooled = read_your_writes.waiting_calls(site, conn)  # A repeat of the sample may be among them.
-        wiped = site.db.wipe_log() and weights_gone and not spooled
+        weights_gone = not affected or weights.sweep(installation)
+        with installation.db.reading() as conn:
+            spooled = read_your_writes.waiting_calls(installation, conn)  # A repeat of the sample may be among them.
+        wiped = installation.db.wipe_log() and weights_gone and not spooled
     except Unavailable:  # The deletion stands, and a refusal would say that nothing had changed.
         wiped = False
     return Forgotten(rebuilding, erased_from, wiped)
@@ -69,17 +69,17 @@ def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
     return affected
 
 
-def expire(site: Installation) -> None:
+def expire(installation: Installation) -> None:
     """Unlike `forget` it leaves no tombstone, so it starts no rebuild."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         names = writes.sources(conn)
     for workspace_id, name in names:
-        while _expire_some(site, workspace_id, name):
+        while _expire_some(installation, workspace_id, name):
             pass
 
 
-def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
-    with site.db.reading() as conn:
+def _expire_some(installation: Installation, workspace_id: str, name: str) -> bool:
+    with installation.db.reading() as conn:
         found = _expired_among(conn, sources.get(conn, workspace_id, name), sa.true())
 
     def erase(conn: Connection, sample_ids: list[str]) -> None:
@@ -87,7 +87,7 @@ def _expire_some(site: Installation, workspace_id: str, name: str) -> bool:
         source = sources.get(conn, workspace_id, name)
         _erase(conn, list(_expired_among(conn, source, samples.c.id.in_(sample_ids))))
 
-    batched_writes.write(site.db, batched_writes.pieces(found.items()), erase)
+    batched_writes.write(installation.db, batched_writes.pieces(found.items()), erase)
     return bool(found)
 
 

@@ -22,34 +22,40 @@ _LEAST_FREE_BYTES = 64 * 2**20
 _WRITE_SECONDS = 4
 
 
-def checks(site: Installation) -> dict[str, State]:
+def checks(installation: Installation) -> dict[str, State]:
     found = {"database": False, "workers": False}
-    if site.db.takes_writes(_WRITE_SECONDS):
-        with suppress(Unavailable), site.db.reading() as conn:
+    if installation.db.takes_writes(_WRITE_SECONDS):
+        with suppress(Unavailable), installation.db.reading() as conn:
             found = {"database": True, "workers": processes.workers(conn) > 0}
-    found |= {"disk": _free_bytes(site) >= _LEAST_FREE_BYTES, "weights": not site.artifacts.faults}
-    found["spool"] = not (site.unsaved.spool.full or site.unsaved.in_memory)
+    found |= {"disk": _free_bytes(installation) >= _LEAST_FREE_BYTES, "weights": not installation.artifacts.faults}
+    found["spool"] = not (installation.unsaved.spool.full or installation.unsaved.in_memory)
     return {name: "ok" if fine else "failing" for name, fine in found.items()}
 
 
 class Gauges:
     """A Prometheus collector of what is read, and not counted."""
 
-    def __init__(self, site: Installation) -> None:
-        self._site = site
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        site, stored = self._site, []
-        with suppress(Unavailable), site.db.reading() as conn:
+        installation, stored = self._installation, []
+        with suppress(Unavailable), installation.db.reading() as conn:
             stored = list(_stored(conn))
         yield from stored
-        up = bool(stored) and site.db.takes_writes(_WRITE_SECONDS)
+        up = bool(stored) and installation.db.takes_writes(_WRITE_SECONDS)
         yield GaugeMetricFamily("tuneloop_database_up", "1 if it can be read and written.", up)
-        yield GaugeMetricFamily("tuneloop_disk_free_bytes", "Under the home folder.", _free_bytes(site))
-        yield GaugeMetricFamily("tuneloop_spool_calls", "Waiting on disk to be saved.", site.unsaved.spool.records)
-        yield GaugeMetricFamily("tuneloop_spool_bytes", "What those calls take.", site.unsaved.spool.size)
-        yield GaugeMetricFamily("tuneloop_calls_in_memory", "Answered, and on no disk yet.", site.unsaved.in_memory)
-        yield GaugeMetricFamily("tuneloop_weights_unusable", "Damaged, or out of reach.", len(site.artifacts.faults))
+        yield GaugeMetricFamily("tuneloop_disk_free_bytes", "Under the home folder.", _free_bytes(installation))
+        yield GaugeMetricFamily(
+            "tuneloop_spool_calls", "Waiting on disk to be saved.", installation.unsaved.spool.records
+        )
+        yield GaugeMetricFamily("tuneloop_spool_bytes", "What those calls take.", installation.unsaved.spool.size)
+        yield GaugeMetricFamily(
+            "tuneloop_calls_in_memory", "Answered, and on no disk yet.", installation.unsaved.in_memory
+        )
+        yield GaugeMetricFamily(
+            "tuneloop_weights_unusable", "Damaged, or out of reach.", len(installation.artifacts.faults)
+        )
 
 
 def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
@@ -69,5 +75,5 @@ def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
     yield GaugeMetricFamily("tuneloop_trainings_held_up", "Waiting for something that is away or full.", held_up)
 
 
-def _free_bytes(site: Installation) -> int:
-    return shutil.disk_usage(site.home).free
+def _free_bytes(installation: Installation) -> int:
+    return shutil.disk_usage(installation.home).free

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
@@ -117,22 +117,22 @@ def deleted_data_notice(past: History) -> str | None:
     return f"The live version, v{past.live.version}, still holds deleted data until a rebuild goes live."
 
 
-def warnings(site: Installation, conn: Connection, past: History) -> list[str]:
+def warnings(installation: Installation, conn: Connection, past: History) -> list[str]:
     setup = past.pipeline.setup
-    found = [*_faults(site, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    found = [*_faults(installation, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
     found.append(method_advice.test_warning(conn, past.pipeline))
     if setup.test.min_agreement or setup.test.rubric:
-        found.append(judge_setup.doubt(conn, past.pipeline, judge_setup.terms_of(site, conn, past.pipeline)))
+        found.append(judge_setup.doubt(conn, past.pipeline, judge_setup.terms_of(installation, conn, past.pipeline)))
     try:
         policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
-    except Refusal as unreachable:
+    except RequestError as unreachable:
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
-    if front := routing.load(site, conn, past.pipeline):
+    if front := routing.load(installation, conn, past.pipeline):
         found += status.warnings(front, daily_totals.tallies(conn, past.pipeline.id))
     return [
         *filter(None, found),
-        *redaction_warnings.of(site, conn, past.pipeline),
+        *redaction_warnings.of(installation, conn, past.pipeline),
         *retention.warnings(conn, past.pipeline),
     ]
 
@@ -146,8 +146,8 @@ def _source_warning(conn: Connection, pipeline: Pipeline) -> str | None:
     return f"The source {source.name} {why}, so no call is saved for this pipeline.{passed_on}"
 
 
-def _faults(site: Installation, conn: Connection, past: History) -> Iterator[str]:
-    if past.live and (fault := site.artifacts.faults.get(past.live.id)):
+def _faults(installation: Installation, conn: Connection, past: History) -> Iterator[str]:
+    if past.live and (fault := installation.artifacts.faults.get(past.live.id)):
         yield f"v{past.live.version} cannot be loaded. {fault.message}"
     if past.open and past.open.held_up:
         yield f"Training #{past.open.number}: {past.open.reason}"

@@ -19,9 +19,9 @@ from tuneloop.trainings.history import History
 from tuneloop.trainings.sample_index import sync
 
 
-def delete(site: Installation, caller: Caller, id_or_slug: str) -> History:
+def delete(installation: Installation, caller: Caller, id_or_slug: str) -> History:
     """Returns the pipeline as it was. Its name stays taken, and its samples stay."""
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         past = history.load(conn, pipelines.get(conn, caller.workspace_id, id_or_slug))
         if past.open:
             transitions.end(conn, past.open, "cancelled", "Its pipeline was deleted.", caller.name)
@@ -30,17 +30,17 @@ def delete(site: Installation, caller: Caller, id_or_slug: str) -> History:
         pipelines.update(conn, past.pipeline, deleted_at=clock.now(), live_id=None)
         sources.change(conn, caller.workspace_id, past.pipeline.slug, caller.name, enabled=False)
     with suppress(Unavailable):  # The pipeline is deleted, and the next tidying goes on.
-        delete_reports(site)
-    sync.sweep(site)
-    weights.sweep(site)
-    site.db.wipe_log()
+        delete_reports(installation)
+    sync.sweep(installation)
+    weights.sweep(installation)
+    installation.db.wipe_log()
     return past
 
 
-def delete_reports(site: Installation) -> None:
+def delete_reports(installation: Installation) -> None:
     """Those of deleted pipelines, a training at a time: together they can be too much for one write."""
     joined = tables.reports.join(tables.trainings).join(tables.pipelines)
     reporting = sa.select(tables.reports.c.training_id).select_from(joined).distinct()
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         left = conn.execute(reporting.where(tables.pipelines.c.deleted_at.is_not(None))).scalars().all()
-    batched_writes.write(site.db, [([training_id], 0) for training_id in left], reports.delete)
+    batched_writes.write(installation.db, [([training_id], 0) for training_id in left], reports.delete)

@@ -24,9 +24,9 @@ _POLL_SECONDS = 0.02
 _SAMPLE_ID = re.compile(r"smp_[0-9a-f]{20,}")
 
 
-async def catch_up(site: Installation) -> None:
+async def catch_up(installation: Installation) -> None:
     """Waits until this server has saved the calls that it has answered, unless the database does not take them."""
-    unsaved = site.unsaved
+    unsaved = installation.unsaved
     if not unsaved.behind:
         return
     deadline, failed, newest = time.monotonic() + PATIENCE_SECONDS, unsaved.failed_writes, unsaved.let_go
@@ -41,15 +41,15 @@ async def catch_up(site: Installation) -> None:
     await until(lambda: files.isdisjoint(unsaved.spool.files))
 
 
-async def wait_for(site: Installation, sample_ids: Iterable[str]) -> None:
+async def wait_for(installation: Installation, sample_ids: Iterable[str]) -> None:
     """Returns once each is saved, or deleted, or known not to be on its way through any server."""
     missing = set(filter(_SAMPLE_ID.fullmatch, sample_ids))
-    if not missing or not (site.settings.database_url or site.unsaved.may_hold(missing)):
+    if not missing or not (installation.settings.database_url or installation.unsaved.may_hold(missing)):
         return
     deadline, first = time.monotonic() + PATIENCE_SECONDS, None
     while True:
-        here = site.unsaved.may_hold(missing)  # Before the look, since it may be saved in between.
-        missing, reports = await run_in_threadpool(_look, site, missing)
+        here = installation.unsaved.may_hold(missing)  # Before the look, since it may be saved in between.
+        missing, reports = await run_in_threadpool(_look, installation, missing)
         first = reports if first is None else first
         elsewhere = any(_may_hold(report, first.get(run), missing) for run, report in reports.items())
         if not missing or not (here or elsewhere):
@@ -60,30 +60,30 @@ async def wait_for(site: Installation, sample_ids: Iterable[str]) -> None:
         await asyncio.sleep(5 * _POLL_SECONDS)
 
 
-async def own_id(site: Installation, sample_id: str) -> str:
+async def own_id(installation: Installation, sample_id: str) -> str:
     """Waits for the sample. The ID that a repeated call was told can differ from the one that it is stored under."""
-    await wait_for(site, [sample_id])
+    await wait_for(installation, [sample_id])
 
     def look_up() -> str:
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             return duplicate_calls.resolve(conn, [sample_id])[0]
 
     return await run_in_threadpool(look_up)
 
 
-def waiting_calls(site: Installation, conn: Connection) -> int:
+def waiting_calls(installation: Installation, conn: Connection) -> int:
     """On every server, as far as they have said."""
-    elsewhere = sum(report.calls for report in spool_reports.of_others(conn, site.unsaved.spool.run).values())
-    return site.unsaved.calls + elsewhere
+    elsewhere = sum(report.calls for report in spool_reports.of_others(conn, installation.unsaved.spool.run).values())
+    return installation.unsaved.calls + elsewhere
 
 
 @contextmanager
-def reporting(site: Installation, place: Place) -> Iterator[None]:
+def reporting(installation: Installation, place: Place) -> Iterator[None]:
     """Keeps the other servers of a PostgreSQL told, and adopts the spool of any in this home folder that has ended."""
-    unsaved, stopping = site.unsaved, threading.Event()
+    unsaved, stopping = installation.unsaved, threading.Event()
 
     def report() -> None:
-        with site.db.writing(quiet=True, durable=False) as conn:
+        with installation.db.writing(quiet=True, durable=False) as conn:
             spool_reports.write(conn, unsaved, place.process_id, place.home_id)
             spool_reports.prune(conn, unsaved.spool.run, place.process_id, place.home_id)
 
@@ -91,7 +91,7 @@ def reporting(site: Installation, place: Place) -> Iterator[None]:
         while not stopping.wait(_REPORT_SECONDS):
             unsaved.spool.adopt()
             with suppress(Unavailable):
-                with site.db.reading() as conn:
+                with installation.db.reading() as conn:
                     others = spool_reports.of_others(conn, unsaved.spool.run)
                 if others:
                     report()
@@ -106,17 +106,17 @@ def reporting(site: Installation, place: Place) -> Iterator[None]:
         stopping.set()
         thread.join(PATIENCE_SECONDS)
         if not unsaved.behind:
-            with suppress(Unavailable), site.db.writing(quiet=True, timeout=2) as conn:
+            with suppress(Unavailable), installation.db.writing(quiet=True, timeout=2) as conn:
                 spool_reports.remove(conn, unsaved.spool.run)
 
 
-def _look(site: Installation, sample_ids: set[str]) -> tuple[set[str], dict[str, Report]]:
+def _look(installation: Installation, sample_ids: set[str]) -> tuple[set[str], dict[str, Report]]:
     """Those that the database knows nothing of, and the other servers' reports at the same moment."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         missing = (
             sample_ids - duplicate_calls.stored(conn, sample_ids).keys() - duplicate_calls.deleted(conn, sample_ids)
         )
-        return missing, spool_reports.of_others(conn, site.unsaved.spool.run) if missing else {}
+        return missing, spool_reports.of_others(conn, installation.unsaved.spool.run) if missing else {}
 
 
 def _may_hold(report: Report, first: Report | None, sample_ids: set[str]) -> bool:

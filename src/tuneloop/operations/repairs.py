@@ -15,31 +15,31 @@ from tuneloop.store.tables import benchmarks, repairs, samples
 from tuneloop.trainings.run import contamination
 
 
-def run(site: Installation) -> None:
-    with site.db.reading() as conn:
+def run(installation: Installation) -> None:
+    with installation.db.reading() as conn:
         owed = conn.execute(sa.select(repairs.c.name)).scalars().all()
     for name in owed:
-        _REPAIRS[name](site)
-        with site.db.writing() as conn:
+        _REPAIRS[name](installation)
+        with installation.db.writing() as conn:
             conn.execute(repairs.delete().where(repairs.c.name == name))
 
 
-def _regrade(site: Installation) -> None:
+def _regrade(installation: Installation) -> None:
     """The samples that another pipeline's grader has graded."""
     by_grader = sa.select(tables.alternatives.c.sample_id).where(tables.alternatives.c.scored_by == "grader")
     graded = samples.c.grade.is_not(None) | samples.c.id.in_(by_grader)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         found = conn.execute(sa.select(samples.c.id).where(graded)).scalars().all()
     for sample_id in found:
-        with site.db.reading() as conn:
-            grades = _own_grades_if_misgraded(site, conn, sample_id)
+        with installation.db.reading() as conn:
+            grades = _own_grades_if_misgraded(installation, conn, sample_id)
         if grades:
-            with site.db.writing() as conn:
+            with installation.db.writing() as conn:
                 alternatives.clear_grades(conn, sample_id)
                 grading.save(conn, sample_id, grades)
 
 
-def _own_grades_if_misgraded(site: Installation, conn: Connection, sample_id: str) -> grading.Grades | None:
+def _own_grades_if_misgraded(installation: Installation, conn: Connection, sample_id: str) -> grading.Grades | None:
     if not (sample := records.by_ids(conn, [sample_id]).get(sample_id)):
         return None
     every = ownership.choose(conn, sample.workspace_id, None)
@@ -47,26 +47,26 @@ def _own_grades_if_misgraded(site: Installation, conn: Connection, sample_id: st
     others = {one.name for one in every if one.pipelines and one not in own}
     ratings = [sample.grade, *(one.rating for one in sample.alternatives)]
     misgraded = any(one and one.by == "grader" and others.intersection(one.dimensions) for one in ratings)
-    return grading.work_out(site, own, sample) if misgraded else None
+    return grading.work_out(installation, own, sample) if misgraded else None
 
 
-def _rescore_benchmarks(site: Installation) -> None:
-    with site.db.reading() as conn:
+def _rescore_benchmarks(installation: Installation) -> None:
+    with installation.db.reading() as conn:
         benchmark_ids = conn.execute(sa.select(benchmarks.c.id)).scalars().all()
     for benchmark_id in benchmark_ids:
-        with site.db.writing() as conn:
+        with installation.db.writing() as conn:
             for one in reports.on_benchmarks(conn, [benchmark_id]):
                 contamination.leave_out_of(conn, one)
 
 
-def _find_broken_answers(site: Installation) -> None:
-    with site.db.reading() as conn:
+def _find_broken_answers(installation: Installation) -> None:
+    with installation.db.reading() as conn:
         answered = conn.execute(sa.select(samples.c.id).where(samples.c.given_key.is_not(None))).scalars().all()
     for batch in batches(answered, 200):
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             loaded = records.by_ids(conn, batch)
         if broken := [sample.id for sample in loaded.values() if unusable_answers.looks_broken(sample)]:
-            with site.db.writing() as conn:
+            with installation.db.writing() as conn:
                 for sample_id in broken:
                     writes.update(conn, sample_id, {"broken": True})
 

@@ -40,7 +40,12 @@ class _Stretch(Search):
 
 
 def queue(
-    site: Installation, workspace_id: str, search: Search, within: Within, limit: int, after: Place | None = None
+    installation: Installation,
+    workspace_id: str,
+    search: Search,
+    within: Within,
+    limit: int,
+    after: Place | None = None,
 ) -> Page[Sample]:
     """Newest first within each kind. The total is of those that come after `after`."""
     offered: list[Sample] = []
@@ -48,7 +53,7 @@ def queue(
     for hard in (False,) if after and not after.hard else (True, False):
         older_than = after.sample_id if after and after.hard == hard else None
         stretch = _Stretch(**dict(search), hard=hard, older_than=older_than)
-        page = sample_search.samples(site, workspace_id, stretch, within, max(1, limit - len(offered)), 0)
+        page = sample_search.samples(installation, workspace_id, stretch, within, max(1, limit - len(offered)), 0)
         offered += [sample for sample, _ in page.items]
         total += page.total
     return Page(offered[:limit], total)

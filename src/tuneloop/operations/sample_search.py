@@ -29,29 +29,29 @@ class Within:
 
 
 def samples(
-    site: Installation, workspace_id: str, search: Search, within: Within, limit: int, offset: int
+    installation: Installation, workspace_id: str, search: Search, within: Within, limit: int, offset: int
 ) -> Page[tuple[Sample, SampleState | None]]:
     """Within a pipeline, each sample comes with its state there."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         conditions, pipeline = _conditions(conn, workspace_id, search, within)
         page = records.page(conn, workspace_id, *conditions, limit=limit, offset=offset)
-        states = _states(site, conn, pipeline, page.items) if pipeline else []
+        states = _states(installation, conn, pipeline, page.items) if pipeline else []
     return Page(list(zip_longest(page.items, states)), page.total)
 
 
-def sample_ids(site: Installation, workspace_id: str, search: Search, within: Within, limit: int) -> list[str]:
+def sample_ids(installation: Installation, workspace_id: str, search: Search, within: Within, limit: int) -> list[str]:
     """In no order."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         conditions, _ = _conditions(conn, workspace_id, search, within)
         query = sa.select(tables.samples.c.id).where(tallies.narrowed(*conditions))
         return list(conn.execute(query.limit(limit)).scalars())
 
 
-def pipelines_of(site: Installation, workspace_id: str, sample_id: str) -> list[tuple[Pipeline, SampleState]]:
-    with site.db.reading() as conn:
+def pipelines_of(installation: Installation, workspace_id: str, sample_id: str) -> list[tuple[Pipeline, SampleState]]:
+    with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         return [
-            (pipeline, _states(site, conn, pipeline, [sample])[0])
+            (pipeline, _states(installation, conn, pipeline, [sample])[0])
             for pipeline in pipelines.of_workspace(conn, workspace_id)
             if records.matches(conn, sample_id, selection.where(conn, pipeline))
         ]
@@ -75,5 +75,5 @@ def _conditions(
     return conditions, pipeline
 
 
-def _states(site: Installation, conn: Connection, pipeline: Pipeline, found: list[Sample]) -> list[SampleState]:
-    return sample_states.of(site, conn, history.load(conn, pipeline), found)
+def _states(installation: Installation, conn: Connection, pipeline: Pipeline, found: list[Sample]) -> list[SampleState]:
+    return sample_states.of(installation, conn, history.load(conn, pipeline), found)

@@ -17,14 +17,14 @@ from tuneloop.trainings.records import Training
 
 
 def describe(
-    site: Installation, workspace_id: str, pipeline: str, version: int | None
+    installation: Installation, workspace_id: str, pipeline: str, version: int | None
 ) -> tuple[Manifest, dict[str, Path]]:
     """The manifest of `version` or of the live one, and where each file that it lists is."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         past = history.load(conn, pipelines.get(conn, workspace_id, pipeline))
     training = _with_weights(past, version)
-    weights.check(site, training)
-    base, folder = training.plan.base, site.artifacts.adapter(training.id)
+    weights.check(installation, training)
+    base, folder = training.plan.base, installation.artifacts.adapter(training.id)
     formats = kinds.of(base).export_formats
     try:
         paths, config = _adapter_parts(base, folder) if "adapter" in formats else (_whole_model(folder), {})
@@ -46,8 +46,8 @@ def describe(
     return manifest, paths
 
 
-def file_of(site: Installation, workspace_id: str, pipeline: str, version: int | None, name: str) -> Path:
-    _, paths = describe(site, workspace_id, pipeline, version)
+def file_of(installation: Installation, workspace_id: str, pipeline: str, version: int | None, name: str) -> Path:
+    _, paths = describe(installation, workspace_id, pipeline, version)
     if name not in paths:
         raise NotFound("The version has no such file. Its export's manifest lists them.")
     return paths[name]

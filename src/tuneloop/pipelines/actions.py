@@ -29,12 +29,12 @@ def pin(catalogue: Catalogue, model_id: str, present: Setup | None = None) -> Ba
     return next((base for base in had if base and base.id.lower() == model_id.lower()), None) or catalogue.pin(model_id)
 
 
-def check_takeover(site: Installation, takeover: Takeover) -> None:
+def check_takeover(installation: Installation, takeover: Takeover) -> None:
     if takeover.model.lower().startswith(sources.MODEL_PREFIX):
         message = f"takeover.model names a pipeline, {takeover.model}. Name the model that the app pays for."
         raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
     try:
-        model_names.outside_pipelines(site, takeover.model)
+        model_names.outside_pipelines(installation, takeover.model)
     except NotFound as unknown:
         raise Unprocessable(f"takeover.model: {unknown.message}", "TAKEOVER_MODEL_UNKNOWN") from None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tuneloop.base.errors import Refusal, Unprocessable
+from tuneloop.base.errors import RequestError, Unprocessable
 from tuneloop.models import kinds
 from tuneloop.models.catalogue import DEFAULT_DECODER, Catalogue
 from tuneloop.models.encoder.bases import AUTOMATIC
@@ -25,7 +25,7 @@ class Choice:
 
     model: Base
     reason: str
-    refusal: Refusal | None = None  # Why it cannot train.
+    refusal: RequestError | None = None  # Why it cannot train.
     provisional: bool = False  # It waits for the task to be known.
 
 
@@ -87,5 +87,5 @@ def _from_catalogue(catalogue: Catalogue, built_in: Base, reason: str) -> Choice
     """The operator may have put a folder in its place, and it may not fit in memory."""
     try:
         return Choice(catalogue.pin(built_in.id), reason)
-    except Refusal as refusal:
+    except RequestError as refusal:
         return Choice(built_in, reason, refusal)

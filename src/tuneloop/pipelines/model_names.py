@@ -22,12 +22,12 @@ class Served:
     training_id: str | None = None
 
 
-def resolve(site: Installation, workspace_id: str, name: str) -> Served | Upstream:
-    return version_named(site, workspace_id, name) or outside_pipelines(site, name)
+def resolve(installation: Installation, workspace_id: str, name: str) -> Served | Upstream:
+    return version_named(installation, workspace_id, name) or outside_pipelines(installation, name)
 
 
-def version_named(site: Installation, workspace_id: str, name: str) -> Served | None:
-    routes = _routes(site, workspace_id)
+def version_named(installation: Installation, workspace_id: str, name: str) -> Served | None:
+    routes = _routes(installation, workspace_id)
     # Checked before the upstreams, or one that takes every name would be sent the pipeline's.
     if name in routes and routes[name] is None:
         raise NotFound(
@@ -36,14 +36,14 @@ def version_named(site: Installation, workspace_id: str, name: str) -> Served | 
     return routes.get(name)
 
 
-def outside_pipelines(site: Installation, name: str) -> Served | Upstream:
-    upstream = site.settings.upstream_for(name)
-    entry = site.catalogue.find(name)
+def outside_pipelines(installation: Installation, name: str) -> Served | Upstream:
+    upstream = installation.settings.upstream_for(name)
+    entry = installation.catalogue.find(name)
     if entry and not kinds.named(entry.kind).answers_untrained:
         message = f"{entry.id} answers only once it is trained. Call the pipeline that trains it, as loop-SLUG."
         raise NotFound(message, "MODEL_NOT_FOUND")
     if entry and not (entry.unavailable and upstream):
-        return Served(Weights(site.catalogue.pin(name)), entry.id)
+        return Served(Weights(installation.catalogue.pin(name)), entry.id)
     if upstream is None:
         raise NotFound(
             f"No model is called {name[:200]!r}. GET /v1/models lists them; add others under [[upstreams]].",
@@ -52,27 +52,31 @@ def outside_pipelines(site: Installation, name: str) -> Served | Upstream:
     return upstream
 
 
-def model_names(site: Installation, workspace_id: str) -> list[str]:
+def model_names(installation: Installation, workspace_id: str) -> list[str]:
     """An upstream's models are listed where its settings spell them out."""
-    names = [name for name, served in _routes(site, workspace_id).items() if served]
+    names = [name for name, served in _routes(installation, workspace_id).items() if served]
     names += [
-        one.id for one in site.catalogue.entries if kinds.named(one.kind).answers_untrained and not one.unavailable
+        one.id
+        for one in installation.catalogue.entries
+        if kinds.named(one.kind).answers_untrained and not one.unavailable
     ]
-    names += [name for upstream in site.settings.upstreams for name in upstream.models if not set(name) & set("*?[")]
+    names += [
+        name for upstream in installation.settings.upstreams for name in upstream.models if not set(name) & set("*?[")
+    ]
     return list(dict.fromkeys(names))
 
 
-def _routes(site: Installation, workspace_id: str) -> dict[str, Served | None]:
-    return site.db.remembered(("routes", workspace_id), partial(_read_routes, site, workspace_id))
+def _routes(installation: Installation, workspace_id: str) -> dict[str, Served | None]:
+    return installation.db.cached(("routes", workspace_id), partial(_read_routes, installation, workspace_id))
 
 
-def _read_routes(site: Installation, workspace_id: str, conn: Connection) -> dict[str, Served | None]:
+def _read_routes(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, Served | None]:
     targets = {pipeline.model_name: pipeline.live_id for pipeline in records.of_workspace(conn, workspace_id)}
     targets |= {alias.name: alias.training_id for alias in aliases.list_all(conn, workspace_id)}
     query = sa.select(trainings.c.id, trainings.c.version, trainings.c.plan).where(trainings.c.id.in_(targets.values()))
     versions = {
         training_id: Served(
-            Weights(Base(**plan["base"]), str(site.artifacts.adapter(training_id)), plan["rendering"]),
+            Weights(Base(**plan["base"]), str(installation.artifacts.adapter(training_id)), plan["rendering"]),
             f"v{version}",
             training_id,
         )

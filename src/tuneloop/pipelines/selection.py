@@ -89,9 +89,9 @@ def answered_by_others(pipeline: Pipeline) -> Where:
     return sa.case((samples.c.answered_by.is_(None), by_name), else_=samples.c.answered_by.not_in(own))
 
 
-def scores_automatically(site: Installation, pipeline: Pipeline) -> bool:
+def scores_automatically(installation: Installation, pipeline: Pipeline) -> bool:
     setup = pipeline.setup
-    return setup.auto_scoring and setup.training.method == "sft" and site.settings.judge.model is not None
+    return setup.auto_scoring and setup.training.method == "sft" and installation.settings.judge.model is not None
 
 
 def teacher_of(pipeline: Pipeline) -> str | None:
@@ -110,11 +110,11 @@ def teaching(conn: Connection, pipeline: Pipeline) -> Teaching:
     return Teaching(setup.training.method, graders.named(conn, pipeline.workspace_id, setup.test.graders))
 
 
-def has_right_answer(site: Installation, pipeline: Pipeline) -> Where:
+def has_right_answer(installation: Installation, pipeline: Pipeline) -> Where:
     found = filters.VOUCHED_FOR
     if teacher_of(pipeline):
         found |= filters.UNREVIEWED & taught(pipeline) & answered_by_others(pipeline)
-    if scores_automatically(site, pipeline):
+    if scores_automatically(installation, pipeline):
         found |= filters.JUDGED["picked"] & answered_by_others(pipeline)
     return found
 
@@ -124,16 +124,20 @@ def benchmark_ids(conn: Connection, pipeline: Pipeline) -> list[str]:
     return sorted(conn.execute(query).scalars())
 
 
-def candidate_seqs(site: Installation, conn: Connection, pipeline: Pipeline) -> Iterable[int]:
-    return conn.execute(sa.select(samples.c.seq).where(tallies.narrowed(_is_candidate(site, conn, pipeline)))).scalars()
+def candidate_seqs(installation: Installation, conn: Connection, pipeline: Pipeline) -> Iterable[int]:
+    return conn.execute(
+        sa.select(samples.c.seq).where(tallies.narrowed(_is_candidate(installation, conn, pipeline)))
+    ).scalars()
 
 
-def candidates(site: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]) -> list[Candidate]:
+def candidates(
+    installation: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]
+) -> list[Candidate]:
     """Oldest first."""
-    in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(site, pipeline)
+    in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(installation, pipeline)
     query = sa.select(samples, in_benchmark.label("in_benchmark"), answered.label("answered"))
     query = query.add_columns(_GIVEN_BY.label("given_by"))
-    query = query.where(samples.c.seq.in_(among), _is_candidate(site, conn, pipeline)).order_by(samples.c.seq)
+    query = query.where(samples.c.seq.in_(among), _is_candidate(installation, conn, pipeline)).order_by(samples.c.seq)
     rows, how = conn.execute(query).mappings().all(), teaching(conn, pipeline)
     paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if how.method == "dpo" else {}
     paired_at = alternatives.last_added(conn, list(paired)) if paired else {}
@@ -166,32 +170,32 @@ def surely_fits_bytes(method: Method) -> int:
 
 
 def too_long(
-    site: Installation, conn: Connection, base: Base, method: Method, among: Iterable[Candidate]
+    installation: Installation, conn: Connection, base: Base, method: Method, among: Iterable[Candidate]
 ) -> set[str] | None:
     """None where the model cannot be had. That must not hide the pipeline: its training is what fails, and says why."""
     found = set()
     for batch in batches(one for one in among if one.size > surely_fits_bytes(method)):
         loaded = examples(conn, method, batch)
         try:
-            found |= {sample_id for sample_id, example in loaded.items() if not site.engine.fits(base, example)}
+            found |= {sample_id for sample_id, example in loaded.items() if not installation.engine.fits(base, example)}
         except Unavailable:
             return None
     return found
 
 
-def measures(site: Installation, base: Base) -> bool:
+def measures(installation: Installation, base: Base) -> bool:
     """Whether `too_long` would have an answer."""
     try:
-        site.engine.fits(base, Example(Prompt([{"role": "user", "content": "Hello"}]), Answer("Hello")))
+        installation.engine.fits(base, Example(Prompt([{"role": "user", "content": "Hello"}]), Answer("Hello")))
     except Unavailable:
         return False
     return True
 
 
-def _is_candidate(site: Installation, conn: Connection, pipeline: Pipeline) -> Where:
+def _is_candidate(installation: Installation, conn: Connection, pipeline: Pipeline) -> Where:
     """Any that a person has reviewed is one: even where it teaches nothing, it outranks an older copy."""
     unreviewed_too = {
-        "sft": has_right_answer(site, pipeline),
+        "sft": has_right_answer(installation, pipeline),
         "dpo": samples.c.paired,
         "kto": sa.false(),
         "grpo": sa.true() if pipeline.setup.test.graders else sa.false(),

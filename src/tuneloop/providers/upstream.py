@@ -17,7 +17,7 @@ from tuneloop.base.settings import Upstream
 from tuneloop.models.interface import Interrupted, Reply, Sampling
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.providers.formats import sse
-from tuneloop.providers.formats.apis import CHAT, DIALECTS, MESSAGES, Dialect
+from tuneloop.providers.formats.apis import CHAT, DIALECTS, MESSAGES, ApiFormat
 from tuneloop.providers.retries import CHECK_SECONDS, Retries
 
 # The most of one reply, or of one event of a stream, that is held in memory.
@@ -35,7 +35,7 @@ def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
 
 
-def require_spoken(upstream: Upstream, dialect: Dialect) -> None:
+def require_spoken(upstream: Upstream, dialect: ApiFormat) -> None:
     if dialect.spoken_by != upstream.api:
         paths = " or ".join(f"/v1/{spoken.path}" for spoken in DIALECTS if spoken.spoken_by == upstream.api)
         message = f"The upstream {upstream.name} does not speak the {dialect.name} API. Call this model at {paths}."
@@ -45,7 +45,7 @@ def require_spoken(upstream: Upstream, dialect: Dialect) -> None:
 def post(
     session: aiohttp.ClientSession,
     upstream: Upstream,
-    dialect: Dialect,
+    dialect: ApiFormat,
     body: bytes,
     headers: dict[str, str],
     query: str = "",
@@ -102,7 +102,7 @@ def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retr
     return retries.run(lambda: _ask_once(upstream, dialect, request, retries.keep_going))
 
 
-def _ask_once(upstream: Upstream, dialect: Dialect, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
+def _ask_once(upstream: Upstream, dialect: ApiFormat, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
     heard = dialect.assembly(MAX_HELD_BYTES, request)
     heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, dialect, sse.encode(request)))))
     try:
@@ -122,7 +122,7 @@ async def _while(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> byte
     return task.result()
 
 
-async def _fetch(upstream: Upstream, dialect: Dialect, body: bytes) -> bytes:
+async def _fetch(upstream: Upstream, dialect: ApiFormat, body: bytes) -> bytes:
     try:
         async with (
             asyncio.timeout(upstream.timeout_seconds),  # Some providers send white space for as long as they hang.
@@ -181,7 +181,7 @@ def _credentials(upstream: Upstream) -> dict[str, str]:
 
 
 @lru_cache
-def _url(base_url: str, dialect: Dialect) -> URL:
+def _url(base_url: str, dialect: ApiFormat) -> URL:
     base = URL(base_url)
     root = base.path.rstrip("/")
     # Anthropic's own base URL is written without the version, and OpenAI's with it.

@@ -30,12 +30,12 @@ def name_parts(name: str) -> list[str]:
 
 
 class Mentions:
-    """What one sample has given away. `remembered` is what `digests` gave for it earlier."""
+    """What one sample has given away. `earlier_digests` is what `digests` gave for it earlier."""
 
-    def __init__(self, digest: Callable[[str], str], remembered: Collection[str]) -> None:
+    def __init__(self, digest: Callable[[str], str], earlier_digests: Collection[str]) -> None:
         self._digest = digest
-        self._remembered = {entry.partition(":")[2]: entry.partition(":")[0] for entry in remembered}
-        self._recalls_numbers = bool(remembered) and any(kind != "name" for kind in self._remembered.values())
+        self._remembered = {entry.partition(":")[2]: entry.partition(":")[0] for entry in earlier_digests}
+        self._recalls_numbers = bool(earlier_digests) and any(kind != "name" for kind in self._remembered.values())
         self._kinds: dict[str, str] = {}
         # By its first token, how long a value can be. It is filled only once there are many.
         self._lengths: dict[str, set[int]] = {}

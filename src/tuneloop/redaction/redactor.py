@@ -47,14 +47,14 @@ class Redactor:
         work: Callable[["SampleRedactor"], T],
         salt: str = "",
         secret: bytes = b"",
-        remembered: Collection[str] = (),
+        earlier_digests: Collection[str] = (),
     ) -> T:
         """Runs `work`, which redacts parts of one sample, so that a name which one part gives goes from all of them.
 
         It runs again if a name turns up after a part that holds it. Marks that are stored need the installation's
-        `secret`. `remembered` is what the sample gave away earlier.
+        `secret`. `earlier_digests` is what the sample gave away earlier.
         """
-        walk = _Redaction(self._scanner, self._known_clean, salt, secret, remembered)
+        walk = _Redaction(self._scanner, self._known_clean, salt, secret, earlier_digests)
         result = work(SampleRedactor(walk))
         return work(SampleRedactor(walk)) if walk.has_missed() else result
 
@@ -107,7 +107,7 @@ class SampleRedactor:
 
 class _Redaction(Walk):
     def __init__(
-        self, scanner: Scanner, known_clean: set[bytes], salt: str, secret: bytes, remembered: Collection[str]
+        self, scanner: Scanner, known_clean: set[bytes], salt: str, secret: bytes, earlier_digests: Collection[str]
     ) -> None:
         self._scanner = scanner
         self._known_clean = known_clean
@@ -115,7 +115,7 @@ class _Redaction(Walk):
         self.salt = salt
         self.marks: list[str] = []
         self.counts: dict[str, int] = {}
-        self.mentions = Mentions(partial(marks.keyed, secret, salt), remembered) if remembered else None
+        self.mentions = Mentions(partial(marks.keyed, secret, salt), earlier_digests) if earlier_digests else None
         # What has been let through, and how much of it came before the newest name.
         self._passed: list[Any] = []
         self._passed_unaware = 0

@@ -31,17 +31,17 @@ class Captured:
 
 
 def read_tags(
-    site: Installation,
+    installation: Installation,
     workspace_id: str,
     names: Sequence[str],
     attributes: Mapping[str, str],
     parent: str | None = None,
 ) -> list[Tag]:
     """What a caller sent. A name is selected by and so cannot be redacted: one that would be is refused."""
-    read = tags.read(site.redactor, names, attributes, parent)
+    read = tags.read(installation.redactor, names, attributes, parent)
     for name in filter(None, (*names, *attributes, parent)):
-        kinds = site.redactor.name(name.strip()).counts
-        if kinds and not sources.is_slug(site.db, workspace_id, tags.clean(name)):
+        kinds = installation.redactor.name(name.strip()).counts
+        if kinds and not sources.is_slug(installation.db, workspace_id, tags.clean(name)):
             raise Invalid(
                 f"A tag or an attribute's key looks like something that is redacted ({', '.join(kinds)}), and those "
                 "are stored as they are. Choose another name.",
@@ -50,38 +50,38 @@ def read_tags(
     return read
 
 
-def capture_one(site: Installation, new: NewSample, finish_reason: str | None = None) -> Captured:
-    with site.db.reading() as conn:
+def capture_one(installation: Installation, new: NewSample, finish_reason: str | None = None) -> Captured:
+    with installation.db.reading() as conn:
         source = sources.get(conn, new.workspace_id, new.source)
     if not source.enabled:
         return Captured(None, "source_off")
-    read_tags(site, new.workspace_id, new.tags, new.attributes)
+    read_tags(installation, new.workspace_id, new.tags, new.attributes)
     known_to_be_wrong = new.feedback is not None and new.feedback.verdict != "good"
     broken = bool(why_broken(new.prompt, new.answer, {"finish_reason": finish_reason}, new.metadata))
     if broken and not known_to_be_wrong:
         return Captured(None, "incomplete")
-    names = [*sources.stamps(site.db, source), *tags.clean_all(new.tags)]
-    names = sources.admitted(site.db, new.workspace_id, names, new.conversation_id, new.prompt)
+    names = [*sources.stamps(installation.db, source), *tags.clean_all(new.tags)]
+    names = sources.admitted(installation.db, new.workspace_id, names, new.conversation_id, new.prompt)
     new = schema_0001.with_old_keys(
-        site, replace(new, tags=names, broken=broken, id=schema_0001.repeated_by(site, new))
+        installation, replace(new, tags=names, broken=broken, id=schema_0001.repeated_by(installation, new))
     )
-    prepared = capture.prepare(site.redactor, site.secret, new)
+    prepared = capture.prepare(installation.redactor, installation.secret, new)
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")
-    with site.db.writing(quiet=new.feedback is None) as conn:
+    with installation.db.writing(quiet=new.feedback is None) as conn:
         if capture.insert(conn, [prepared]):
             return Captured(prepared.id)
         first = duplicate_calls.stored(conn, [prepared.id]).get(prepared.id)
         return Captured(first, repeated=True) if first else Captured(None, "deleted")
 
 
-def redact_for(site: Installation, sample: Sample, work: Callable[[SampleRedactor], T]) -> T:
+def redact_for(installation: Installation, sample: Sample, work: Callable[[SampleRedactor], T]) -> T:
     """For what is added to a stored sample, which must lose the names and numbers that the sample gave away."""
-    return site.redactor.together(work, sample.id, site.secret.value, sample.remembered)
+    return installation.redactor.together(work, sample.id, installation.secret.value, sample.mention_digests)
 
 
 def give_feedback(
-    site: Installation,
+    installation: Installation,
     workspace_id: str,
     sample_id: str,
     new: NewFeedback,
@@ -91,38 +91,38 @@ def give_feedback(
     if replaces is not None:
         new = replace(new, key_id=None)  # Those who say what they saw may share a key, so it tells nobody apart.
     if new.correction:
-        with site.db.reading() as conn:
+        with installation.db.reading() as conn:
             sample = records.get(conn, workspace_id, sample_id)
         feedback.check_correction(sample.prompt, sample.answer, new)
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         row, standing = redact_for(
-            site,
+            installation,
             sample,
             lambda parts: feedback.prepare(
-                parts, site.secret, workspace_id, sample_id, sample.answers, new, clock.now()
+                parts, installation.secret, workspace_id, sample_id, sample.answers, new, clock.now()
             ),
         )
         if overriding.decides(sample, feedback.from_row(row), replaces):
             capture.add_feedback(conn, row, standing)
         else:
             capture.add_feedback(conn, row | {"outranked": True}, {})
-        tags.add(conn, workspace_id, sample_id, _without_its_names(site, sample, new_tags))
+        tags.add(conn, workspace_id, sample_id, _without_its_names(installation, sample, new_tags))
         return feedback.of_samples(conn, [sample_id])[sample_id][-1]
 
 
-def add_tags(site: Installation, workspace_id: str, sample_id: str, new_tags: Sequence[Tag]) -> list[Tag]:
-    with site.db.writing() as conn:
+def add_tags(installation: Installation, workspace_id: str, sample_id: str, new_tags: Sequence[Tag]) -> list[Tag]:
+    with installation.db.writing() as conn:
         sample = records.get(conn, workspace_id, sample_id)
-        tags.add(conn, workspace_id, sample_id, _without_its_names(site, sample, new_tags))
+        tags.add(conn, workspace_id, sample_id, _without_its_names(installation, sample, new_tags))
         return tags.of_samples(conn, [sample_id])[sample_id]
 
 
-def _without_its_names(site: Installation, sample: Sample, new_tags: Sequence[Tag]) -> list[Tag]:
+def _without_its_names(installation: Installation, sample: Sample, new_tags: Sequence[Tag]) -> list[Tag]:
     def redact(parts: SampleRedactor) -> list[Tag]:
         return [tag if tag.key == tags.TAG else replace(tag, value=parts.json(tag.value).value) for tag in new_tags]
 
-    return redact_for(site, sample, redact)
+    return redact_for(installation, sample, redact)
 
 
 def remove_tag(conn: Connection, workspace_id: str, sample_id: str, value: str, key: str | None) -> list[Tag]:

@@ -143,8 +143,8 @@ def _rows(
         "completion_tokens": new.completion_tokens,
         "latency_ms": new.latency_ms,
     }
-    if remembered := parts.to_remember():
-        content["mentions"] = remembered
+    if mention_digests := parts.to_remember():
+        content["mentions"] = mention_digests
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
     text = {"sample_id": sample_id, "content": content, "folded": folded}
     tag_rows = [tags.as_row(new.workspace_id, sample_id, tag) for tag in its_tags]

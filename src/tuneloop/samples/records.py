@@ -73,7 +73,7 @@ class Sample:
     mentions: Sequence[str] = ()  # Keyed digests of the names and personal numbers that were taken out.
 
     @property
-    def remembered(self) -> set[str]:
+    def mention_digests(self) -> set[str]:
         """What must be redacted in whatever is added to it."""
         later = [mark for given in self.all_feedback for mark in given.marks]
         later += [mark for one in self.alternatives for mark in one.marks]

@@ -151,7 +151,7 @@ def admitted(
 
 
 def _switches(db: Database, workspace_id: str) -> tuple[dict[str, Source], set[str]]:
-    return db.remembered(("sources", workspace_id), partial(_read_switches, workspace_id), ahead=True)
+    return db.cached(("sources", workspace_id), partial(_read_switches, workspace_id), ahead=True)
 
 
 def _read_switches(workspace_id: str, conn: Connection) -> tuple[dict[str, Source], set[str]]:

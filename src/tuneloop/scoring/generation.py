@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tuneloop.base.errors import Conflict, Refusal, Unprocessable
+from tuneloop.base.errors import Conflict, RequestError, Unprocessable
 from tuneloop.base.settings import Upstream
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
@@ -30,29 +30,29 @@ from tuneloop.trainings.costs import Meter
 
 
 def fill(
-    site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
+    installation: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
 ) -> tuple[float | None, Outcome]:
     """Returns the best score. Those that this model wrote already count, so a second try adds only what is missing."""
-    target = model_names.resolve(site, run.workspace_id, writer.model) if writer.model else None
+    target = model_names.resolve(installation, run.workspace_id, writer.model) if writer.model else None
     version, had = target.training_id if isinstance(target, Served) else None, len(sample.alternatives)
     written = sum(
         one.generated and (one.model, one.answered_by) == (writer.model, version) for one in sample.alternatives
     )
     wanted = min(writer.count - written, MAX_ALTERNATIVES - had)
     if writer.model and target and wanted > 0:
-        answers = _answers(site, target, writer, sample.example(None).prompt, wanted, meter, retries)
-        redacted = [_redacted(site, sample, answer) for answer in answers]
-        with site.db.writing() as conn:
+        answers = _answers(installation, target, writer, sample.example(None).prompt, wanted, meter, retries)
+        redacted = [_redacted(installation, sample, answer) for answer in answers]
+        with installation.db.writing() as conn:
             _add(conn, sample, redacted, writer.model, version)
             sample = records.get(conn, run.workspace_id, sample.id)
     added = len(sample.alternatives) - had
-    best = _score(site, run, writer, sample, meter, retries)
+    best = _score(installation, run, writer, sample, meter, retries)
     unscored = "Nothing could score them: no grader of this run applies, and there is no right answer or LLM judge."
     return best, Outcome(unscored if best is None and sample.alternatives else None, added=added)
 
 
 def _answers(
-    site: Installation,
+    installation: Installation,
     target: Served | Upstream,
     writer: Writer,
     prompt: Prompt,
@@ -61,9 +61,9 @@ def _answers(
     retries: Retries,
 ) -> list[Answer]:
     model, sampling = writer.model or "", Sampling(writer.max_tokens, writer.temperature)
-    replies: list[Reply | Refusal]
+    replies: list[Reply | RequestError]
     if isinstance(target, Served):
-        replies = site.engine.answer_all(target.weights, [prompt] * count, sampling, retries.keep_going)
+        replies = installation.engine.answer_all(target.weights, [prompt] * count, sampling, retries.keep_going)
     elif prompt.tools and target.api == "anthropic":
         raise Unprocessable("A question with tools needs a local model, or an upstream with the OpenAI API.")
     else:
@@ -71,7 +71,7 @@ def _answers(
         for _ in range(count):
             replies.append(reply := upstream.ask(target, model, prompt, sampling, retries))
             meter.add_tokens(model, reply.prompt_tokens, reply.completion_tokens)
-    if refusal := next((one for one in replies if isinstance(one, Refusal)), None):
+    if refusal := next((one for one in replies if isinstance(one, RequestError)), None):
         raise refusal
     finished = [one.answer for one in replies if isinstance(one, Reply) and one.finish != "length"]
     whole = [without_reasoning(answer) for answer in finished if not why_broken(prompt, answer)]
@@ -82,12 +82,12 @@ def _answers(
     return list(filter(None, whole))
 
 
-def _redacted(site: Installation, sample: Sample, answer: Answer) -> Redacted[Answer]:
+def _redacted(installation: Installation, sample: Sample, answer: Answer) -> Redacted[Answer]:
     def redact(parts: SampleRedactor) -> Redacted[Answer]:
         found = parts.answer(answer)
         return replace(found, marks=stand_ins.originals(found.marks, sample.id, sample.prompt_marks, parts.entry))
 
-    return actions.redact_for(site, sample, redact)
+    return actions.redact_for(installation, sample, redact)
 
 
 def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], model: str, version: str | None) -> None:
@@ -102,23 +102,23 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
 
 
 def _score(
-    site: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
+    installation: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
 ) -> float | None:
     """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         its_graders = ownership.of_sample(conn, writer.graders, sample)
-    grades, case = grading.work_out(site, its_graders, sample, run.task.criteria), Case.of(sample.reviewed())
+    grades, case = grading.work_out(installation, its_graders, sample, run.task.criteria), Case.of(sample.reviewed())
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
         judge = judge_setup.by_rubric(
-            site, run.workspace_id, run.task.rubric, run.task.criteria, meter.add_tokens, retries
+            installation, run.workspace_id, run.task.rubric, run.task.criteria, meter.add_tokens, retries
         )
         scores = judge.score([case] * len(unvouched), [sample.filled(one.answer, one.marks) for one in unvouched])
         if not all(scores):
             raise judge.why_unscored(case)
-        ratings = [grading.rating(site, found, "judge") for found in scores if found]
+        ratings = [grading.rating(installation, found, "judge") for found in scores if found]
         grades = grading.Grades(None, list(zip(unvouched, ratings, strict=True)))
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         if judged:
             alternatives.clear_grades(conn, sample.id)
         grading.save(conn, sample.id, grades)

@@ -30,17 +30,19 @@ def score(chosen: Sequence[Grader], sample: Sample, answer: Answer, criteria: Cr
     return grading.grade(chosen, Case.of(sample.reviewed()), answer, criteria)
 
 
-def rating(site: Installation, found: Score, by: Scorer) -> Rating:
-    return Rating(found.value, by, site.redactor.json(found.reason).value or None, found.dimensions)
+def rating(installation: Installation, found: Score, by: Scorer) -> Rating:
+    return Rating(found.value, by, installation.redactor.json(found.reason).value or None, found.dimensions)
 
 
-def work_out(site: Installation, chosen: Sequence[Grader], sample: Sample, criteria: Criteria = NO_TASK) -> Grades:
+def work_out(
+    installation: Installation, chosen: Sequence[Grader], sample: Sample, criteria: Criteria = NO_TASK
+) -> Grades:
     own = score(chosen, sample, sample.given, criteria)
     others = (
         (one, score(chosen, sample, sample.filled(one.answer, one.marks), criteria)) for one in sample.alternatives
     )
-    rated = [(one, rating(site, found, "grader")) for one, found in others if found]
-    return Grades(rating(site, own, "grader") if own else None, rated)
+    rated = [(one, rating(installation, found, "grader")) for one, found in others if found]
+    return Grades(rating(installation, own, "grader") if own else None, rated)
 
 
 def save(conn: Connection, sample_id: str, grades: Grades) -> None:
@@ -50,49 +52,58 @@ def save(conn: Connection, sample_id: str, grades: Grades) -> None:
         alternatives.rate(conn, alternative, found)
 
 
-def grade_sample(site: Installation, workspace_id: str, sample_id: str, named: Sequence[str] | None) -> Grades:
-    with site.db.reading() as conn:
+def grade_sample(installation: Installation, workspace_id: str, sample_id: str, named: Sequence[str] | None) -> Grades:
+    with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, named), sample)
-    grades = work_out(site, chosen, sample)
+    grades = work_out(installation, chosen, sample)
     if grades.own:
-        with site.db.writing() as conn:
+        with installation.db.writing() as conn:
             save(conn, sample_id, grades)
     return grades
 
 
 def post_alternative(
-    site: Installation, workspace_id: str, sample_id: str, answer: Answer, model: str | None, given: Score | None
+    installation: Installation,
+    workspace_id: str,
+    sample_id: str,
+    answer: Answer,
+    model: str | None,
+    given: Score | None,
 ) -> Alternative:
     """Without a score of the caller's own, it gets that of the sample's graders, if any applies."""
     answer = without_reasoning(answer)
     alternatives.check(answer, given.reason if given else None)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
     _check_unless_worst(sample, answer, given)
     reason = given and given.reason
-    redacted, reason = actions.redact_for(site, sample, lambda parts: (parts.answer(answer), parts.json(reason).value))
+    redacted, reason = actions.redact_for(
+        installation, sample, lambda parts: (parts.answer(answer), parts.json(reason).value)
+    )
     given = given and replace(given, reason=reason)
     found = given or score(chosen, sample, sample.filled(redacted.value, redacted.marks))
-    with site.db.writing() as conn:
-        key = hashes.further_answer(site.secret, answer, redacted, records.get(conn, workspace_id, sample_id).answers)
-        added = alternatives.add(conn, sample_id, key, redacted, model and site.redactor.name(model).value)
+    with installation.db.writing() as conn:
+        key = hashes.further_answer(
+            installation.secret, answer, redacted, records.get(conn, workspace_id, sample_id).answers
+        )
+        added = alternatives.add(conn, sample_id, key, redacted, model and installation.redactor.name(model).value)
         if found:
-            alternatives.rate(conn, added, rating(site, found, "person" if given else "grader"))
+            alternatives.rate(conn, added, rating(installation, found, "person" if given else "grader"))
         return alternatives.get(conn, sample_id, added.id)
 
 
 def score_alternative(
-    site: Installation, workspace_id: str, sample_id: str, alternative_id: str, given: Score
+    installation: Installation, workspace_id: str, sample_id: str, alternative_id: str, given: Score
 ) -> Alternative:
     """With a person's score."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         answer = alternatives.get(conn, sample_id, alternative_id).answer
     _check_unless_worst(sample, answer, given)
-    theirs = rating(site, given, "person")
-    with site.db.writing() as conn:
+    theirs = rating(installation, given, "person")
+    with installation.db.writing() as conn:
         alternatives.rate(conn, alternatives.get(conn, sample_id, alternative_id), theirs)
         return alternatives.get(conn, sample_id, alternative_id)
 

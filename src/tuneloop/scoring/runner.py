@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from tuneloop.base import clock
-from tuneloop.base.errors import Refusal, Unavailable
+from tuneloop.base.errors import RequestError, Unavailable
 from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.installation import Installation
@@ -27,36 +27,38 @@ _AT_A_TIME = 8
 _PAUSE_AFTER_OUTAGE = timedelta(seconds=30)
 
 
-def is_held(site: Installation, conn: Connection, run: Run) -> bool:
+def is_held(installation: Installation, conn: Connection, run: Run) -> bool:
     """By the monthly limit. An outside program spends nothing of it."""
-    return run.state == "running" and not run.task.outside and costs.limit_reached(conn, site.settings.prices)
+    return run.state == "running" and not run.task.outside and costs.limit_reached(conn, installation.settings.prices)
 
 
 def work_some(
-    site: Installation, workspace_id: str, run_id: str, keep_going: Callable[[], bool] = lambda: True
+    installation: Installation, workspace_id: str, run_id: str, keep_going: Callable[[], bool] = lambda: True
 ) -> bool:
     """Whether there may be more to do at once."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         run = runs.get(conn, workspace_id, run_id)
         batch = runs.items(conn, run, "pending", _AT_A_TIME).items
-        waits = run.task.outside or is_held(site, conn, run) or (run.retry_at and clock.now() < run.retry_at)
+        waits = run.task.outside or is_held(installation, conn, run) or (run.retry_at and clock.now() < run.retry_at)
         if run.state != "running" or (batch and waits):
             return False
         samples = records.by_ids(conn, [item.sample_id for item in batch])
-    meter = Meter(site.settings.prices, run.id, "scoring")
-    if run.task.writer and not site.settings.upstream_for(run.task.writer.model or ""):
+    meter = Meter(installation.settings.prices, run.id, "scoring")
+    if run.task.writer and not installation.settings.upstream_for(run.task.writer.model or ""):
         meter.start_clock()
-    retries = Retries(lambda: keep_going() and _is_unchanged(site, run))
+    retries = Retries(lambda: keep_going() and _is_unchanged(installation, run))
     try:
         with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
             refusals = list(
-                threads.map(lambda item: _work_on(site, run, item, samples[item.sample_id], meter, retries), batch)
+                threads.map(
+                    lambda item: _work_on(installation, run, item, samples[item.sample_id], meter, retries), batch
+                )
             )
     finally:
-        with site.db.writing(quiet=True) as conn:
+        with installation.db.writing(quiet=True) as conn:
             meter.add_to_today(conn)
     faults = [one for one in refusals if isinstance(one, Unavailable)]
-    with site.db.writing(quiet=True) as conn:
+    with installation.db.writing(quiet=True) as conn:
         if faults and len(faults) == len(batch):
             pause = max(_PAUSE_AFTER_OUTAGE, timedelta(seconds=retry_after(faults[-1]) or 0))
             runs.update(conn, run, fault=faults[-1].message, retry_at=clock.now() + pause)
@@ -66,28 +68,28 @@ def work_some(
     return bool(batch)
 
 
-def _is_unchanged(site: Installation, run: Run) -> bool:
+def _is_unchanged(installation: Installation, run: Run) -> bool:
     """False once it is stopped, even if it was resumed since."""
-    with suppress(Unavailable), site.db.reading() as conn:
+    with suppress(Unavailable), installation.db.reading() as conn:
         now = runs.get(conn, run.workspace_id, run.id)
         return now.state == "running" and now.retry_at == run.retry_at
     return True
 
 
 def _work_on(
-    site: Installation, run: Run, item: Item, sample: Sample, meter: Meter, retries: Retries
-) -> Refusal | None:
+    installation: Installation, run: Run, item: Item, sample: Sample, meter: Meter, retries: Retries
+) -> RequestError | None:
     try:
         if writer := run.task.writer:
-            best, outcome = generation.fill(site, run, writer, sample, meter, retries)
-            with site.db.writing(quiet=True) as conn:
+            best, outcome = generation.fill(installation, run, writer, sample, meter, retries)
+            with installation.db.writing(quiet=True) as conn:
                 runs.settle(conn, item, best, outcome)
         else:
-            found = _judged(site, run, sample, meter, retries)
-            with site.db.writing(quiet=True) as conn:
-                verdicts.record(site, conn, run, item, found, final=False)
-    except Refusal as refusal:
-        with site.db.writing(quiet=True) as conn:
+            found = _judged(installation, run, sample, meter, retries)
+            with installation.db.writing(quiet=True) as conn:
+                verdicts.record(installation, conn, run, item, found, final=False)
+    except RequestError as refusal:
+        with installation.db.writing(quiet=True) as conn:
             runs.settle(conn, item, None, Outcome(error=refusal.message), final=not isinstance(refusal, Unavailable))
         return refusal
     except Interrupted:
@@ -95,13 +97,13 @@ def _work_on(
     except Exception:
         # Or it would be tried for ever, and paid for each time.
         log.exception("A sample of a run could not be worked on")
-        with site.db.writing(quiet=True) as conn:
+        with installation.db.writing(quiet=True) as conn:
             runs.settle(conn, item, None, Outcome(error="tuneloop met a fault of its own. The log has the details."))
     return None
 
 
-def _judged(site: Installation, run: Run, sample: Sample, meter: Meter, retries: Retries) -> Score | str:
+def _judged(installation: Installation, run: Run, sample: Sample, meter: Meter, retries: Retries) -> Score | str:
     model, prompt = run.task.rubric.model or "", verdicts.prompt_for(run, sample)
     return verdicts.read(
-        run, sample, judge_setup.ask(site, run.workspace_id, model, meter.add_tokens, retries, prompt).text
+        run, sample, judge_setup.ask(installation, run.workspace_id, model, meter.add_tokens, retries, prompt).text
     )

@@ -46,10 +46,12 @@ def read(run: Run, sample: Sample, reply: str) -> Score | str:
     return Briefing(run.task.rubric).read(reply, sample.given) or UNREADABLE
 
 
-def record(site: Installation, conn: Connection, run: Run, item: Item, found: Score | str, *, final: bool) -> bool:
+def record(
+    installation: Installation, conn: Connection, run: Run, item: Item, found: Score | str, *, final: bool
+) -> bool:
     if isinstance(found, str):
-        return runs.settle(conn, item, None, Outcome(error=site.redactor.json(found).value), final=final)
-    outcome = Outcome(site.redactor.json(found.reason).value, found.dimensions)
+        return runs.settle(conn, item, None, Outcome(error=installation.redactor.json(found).value), final=final)
+    outcome = Outcome(installation.redactor.json(found.reason).value, found.dimensions)
     if settled := runs.settle(conn, item, found.value, outcome):
         rubric = run.task.rubric.unpinned if run.task.outside else run.task.rubric
         judge_agreement.record(conn, rubric, item.sample_id, found.value)
@@ -66,9 +68,9 @@ def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[Item
     return Page([(item, prompt_for(run, samples[item.sample_id])) for item in pending.items], pending.total)
 
 
-def post(site: Installation, workspace_id: str, run_id: str, posted: Sequence[Posted]) -> Taken:
+def post(installation: Installation, workspace_id: str, run_id: str, posted: Sequence[Posted]) -> Taken:
     """A stopped run still takes them, since the work has been paid for."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         run = runs.get(conn, workspace_id, run_id)
         _require_outside(run)
         items = runs.items_at(conn, run, [one.item_id for one in posted])
@@ -77,8 +79,8 @@ def post(site: Installation, workspace_id: str, run_id: str, posted: Sequence[Po
         _check(run, one, f"verdicts.{index}")
     known = [(items[one.item_id], one) for one in posted if one.item_id in items]
     found = [(item, _score(run, samples[item.sample_id], one)) for item, one in known]
-    with site.db.writing(quiet=True) as conn:
-        kept = [said for item, said in found if record(site, conn, run, item, said, final=True)]
+    with installation.db.writing(quiet=True) as conn:
+        kept = [said for item, said in found if record(installation, conn, run, item, said, final=True)]
         runs.finish_if_done(conn, run)
     failed = sum(isinstance(said, str) for said in kept)
     return Taken(len(kept) - failed, failed, len(posted) - len(kept))

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import fsspec
 
-from tuneloop.base.errors import Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.store import checksums
 from tuneloop.store.artifacts import Artifacts, Sealed, disk_faults_refused, is_full
 from tuneloop.store.fsync import sync_files_in, sync_folder
@@ -148,7 +148,7 @@ class Bucket(Artifacts):
             try:
                 yield
             except Exception as error:  # Those of S3's client, and of its HTTP library, share no other class.
-                if isinstance(error, Refusal) or is_full(error):
+                if isinstance(error, RequestError) or is_full(error):
                     raise
                 cause = f"{type(error).__name__}: {error}"[:200]
                 message = f"{self._url} cannot be used ({cause}). Check the storage, its bucket and its credentials."

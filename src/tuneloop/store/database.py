@@ -18,7 +18,7 @@ from tuneloop.store import tables
 Connection = sa.Connection
 T = TypeVar("T")
 
-# How soon a write by another process shows in what `remembered` returns.
+# How soon a write by another process shows in what `cached` returns.
 REMEMBER_SECONDS = 1.0
 _DOUBT_SECONDS = 0.25
 
@@ -80,7 +80,7 @@ class Database(ABC):
             self._took_a_write_at = time.monotonic()
         return True
 
-    def remembered(self, key: Hashable, load: Callable[[Connection], T], *, ahead: bool = False) -> T:
+    def cached(self, key: Hashable, load: Callable[[Connection], T], *, ahead: bool = False) -> T:
         """`load`'s result, read again after any change. While the database is away, the last one serves.
 
         With `ahead` it is also read again before anyone asks, so that an outage undoes no change.
@@ -98,7 +98,7 @@ class Database(ABC):
         return value
 
     def doubt(self) -> None:
-        """For a caller that misses what another process may just have written: `remembered` reads all again.
+        """For a caller that misses what another process may just have written: `cached` reads all again.
 
         It does so only a few times a second, since a caller can go on asking for what does not exist.
         """
@@ -108,7 +108,7 @@ class Database(ABC):
 
     @abstractmethod
     def read_ahead(self) -> None:
-        """Reads again what is remembered with `ahead`."""
+        """Reads again what is cached with `ahead`."""
 
     @abstractmethod
     def wipe_log(self, timeout: float = 10) -> bool:

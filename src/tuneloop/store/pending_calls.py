@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tuneloop.store.spool import Spool
 
 
-class Unsaved:
+class PendingCalls:
     """The gateway's loop changes it, and any thread reads it. Calls are numbered in the order in which they end."""
 
     def __init__(self, spool: Spool) -> None:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.store.database import Connection
-from tuneloop.store.pending_calls import Unsaved
+from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.queries import upsert
 from tuneloop.store.tables import processes, spool_reports
 
@@ -28,7 +28,7 @@ def of_others(conn: Connection, run: str) -> dict[str, Report]:
     return {row.run: Report(row.number, row.announced, row.calls) for row in rows}
 
 
-def write(conn: Connection, unsaved: Unsaved, process_id: str, home_id: str) -> None:
+def write(conn: Connection, unsaved: PendingCalls, process_id: str, home_id: str) -> None:
     announced = list(unsaved.announced)  # First, since a call is behind before it stops being announced.
     said = {"announced": announced, "calls": unsaved.calls, "missing_since": None}
     row = {"run": unsaved.spool.run, "process_id": process_id, "home_id": home_id, "number": 0, **said}

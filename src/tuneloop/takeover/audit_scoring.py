@@ -31,29 +31,29 @@ _ASK_AGAIN_AFTER = timedelta(hours=6)
 _Result = tuple[float | None, bool | None, Answer | None]
 
 
-def is_due(site: Installation, pipeline_id: str) -> bool:
+def is_due(installation: Installation, pipeline_id: str) -> bool:
     """Whether `audit_some` has anything to do."""
-    with site.db.reading() as conn:
-        front = routing.load(site, conn, pipelines.by_id(conn, pipeline_id))
+    with installation.db.reading() as conn:
+        front = routing.load(installation, conn, pipelines.by_id(conn, pipeline_id))
         if front is None or front.version is None:
             return False
         return bool(_waiting(conn, front)) or routing.stored_gate(conn, front.pipeline) != front.gate
 
 
-def audit_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> bool:
+def audit_some(installation: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> bool:
     """The newest first. Returns whether audits are still waiting."""
-    with site.db.reading() as conn:
-        front = routing.load(site, conn, pipelines.by_id(conn, pipeline_id))
+    with installation.db.reading() as conn:
+        front = routing.load(installation, conn, pipelines.by_id(conn, pipeline_id))
         if front is None or front.version is None:
             return False
         waiting = _waiting(conn, front)
         batch = waiting[:_AT_A_TIME]
         samples = records.by_ids(conn, [audit.sample_id for audit in batch])
-    meter = Meter(site.settings.prices, pipeline_id, "auditing").start_clock()
+    meter = Meter(installation.settings.prices, pipeline_id, "auditing").start_clock()
     audited = [samples[audit.sample_id] for audit in batch]
-    results = _try(site, front, front.version, audited, meter, keep_going) if batch else []
+    results = _try(installation, front, front.version, audited, meter, keep_going) if batch else []
 
-    with site.db.writing(quiet=True) as conn:
+    with installation.db.writing(quiet=True) as conn:
         meter.add_to_today(conn)
         past = history.load(conn, pipelines.by_id(conn, pipeline_id))
         for audit, (confidence, wrong, answer) in zip(batch, results, strict=True):
@@ -69,7 +69,7 @@ def audit_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bo
         audit.seq <= fitted_to and (audit.wrong != result[1] if audit.basis == front.gate.basis else caught_up)
         for audit, result in zip(batch, results, strict=True)
     )
-    _update_gate(site, front, caught_up=caught_up, revised=revised)
+    _update_gate(installation, front, caught_up=caught_up, revised=revised)
     return not caught_up
 
 
@@ -85,7 +85,7 @@ def _is_scored(audit: Audit, gate: Gate) -> bool:
 
 
 def _try(
-    site: Installation,
+    installation: Installation,
     front: Front,
     version: Served,
     samples: Sequence[Sample],
@@ -93,7 +93,7 @@ def _try(
     keep_going: Callable[[], bool],
 ) -> list[_Result]:
     examples = [sample.example(sample.feedback[-1].id if sample.feedback else None) for sample in samples]
-    results = attempt(site, front, version, examples, meter.add_tokens, keep_going)
+    results = attempt(installation, front, version, examples, meter.add_tokens, keep_going)
     # To repeat an answer marked bad is wrong. Any other answer may be right or wrong.
     return [
         (confidence, (True if wrong is False else None) if sample.standing == "bad" else wrong, answer)
@@ -102,7 +102,7 @@ def _try(
 
 
 def attempt(
-    site: Installation,
+    installation: Installation,
     front: Front,
     version: Served,
     examples: Sequence[Example],
@@ -110,7 +110,7 @@ def attempt(
     keep_going: Callable[[], bool] = lambda: True,
 ) -> list[_Result]:
     """For each example, the version's confidence, whether the judge fails it, and its answer. None if it is unsound."""
-    replies = site.engine.answer_all(
+    replies = installation.engine.answer_all(
         version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), keep_going
     )
     rules = front.pipeline.setup.test.fields
@@ -120,9 +120,9 @@ def attempt(
         if isinstance(reply, Reply) and not reply_checks.flaw(examples[index].prompt, reply, rules)
     }
     judge = judge_setup.current(
-        site,
+        installation,
         front.pipeline.workspace_id,
-        replace(judge_setup.criteria_of(site, version.training_id), rules=rules),
+        replace(judge_setup.criteria_of(installation, version.training_id), rules=rules),
         usage,
         Retries(keep_going),
     )
@@ -135,12 +135,12 @@ def attempt(
     return results
 
 
-def _update_gate(site: Installation, seen: Front, *, caught_up: bool, revised: bool) -> None:
-    with site.db.reading() as conn:
+def _update_gate(installation: Installation, seen: Front, *, caught_up: bool, revised: bool) -> None:
+    with installation.db.reading() as conn:
         scored = [audit for audit in audits.window(conn, seen.counting) if audit.basis == seen.gate.basis]
     gate = seen.gate
     if (calm_seq := gates.drifted_after(gate, scored)) is not None:
-        _raise_alarm(site, seen, replace(gate, fits={}, retired_seq=calm_seq))
+        _raise_alarm(installation, seen, replace(gate, fits={}, retired_seq=calm_seq))
         return
     # Half of the window will do where audits come faster than they can be scored.
     if caught_up or revised or len(scored) >= audits.WINDOW // 2:
@@ -148,20 +148,20 @@ def _update_gate(site: Installation, seen: Front, *, caught_up: bool, revised: b
     if seen.takeover.mode != "shadow":
         gate = replace(gate, alarm=None)
     # Routing has to hear of a new threshold at once, and has no use for the rest.
-    with site.db.writing(quiet=gate.fits == seen.gate.fits) as conn:
+    with installation.db.writing(quiet=gate.fits == seen.gate.fits) as conn:
         routing.save_gate(conn, seen.pipeline, gate)
 
 
-def _raise_alarm(site: Installation, seen: Front, gate: Gate) -> None:
+def _raise_alarm(installation: Installation, seen: Front, gate: Gate) -> None:
     why = (
         f"On {clock.now():%Y-%m-%d} audits showed {seen.version and seen.version.label} erring nearer to "
         f"{2 * gate.max_error:.1%} of the time than to its bound of {gate.max_error:.1%}, so {seen.takeover.model} "
         "answers every call. Look at the newest audits, then set the mode again."
     )
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         pipeline = pipelines.by_id(conn, seen.pipeline.id)
         if (pipeline.live_id, pipeline.setup.takeover) != (seen.pipeline.live_id, seen.takeover):
             return
         routing.save_gate(conn, pipeline, replace(gate, alarm=why))
         pipelines.revise(conn, pipeline, SYSTEM, takeover=seen.takeover.model_copy(update={"mode": "shadow"}))
-        webhooks.post(site, conn, "drift", pipeline, why)
+        webhooks.post(installation, conn, "drift", pipeline, why)

@@ -38,19 +38,24 @@ class Front:
     audit_share: float
 
 
-def by_model_name(site: Installation, workspace_id: str) -> dict[str, Front]:
-    return site.db.remembered(("fronts", workspace_id), partial(_read_all, site, workspace_id))
+def by_model_name(installation: Installation, workspace_id: str) -> dict[str, Front]:
+    return installation.db.cached(("fronts", workspace_id), partial(_read_all, installation, workspace_id))
 
 
-def load(site: Installation, conn: Connection, pipeline: Pipeline) -> Front | None:
+def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> Front | None:
     if (takeover := pipeline.setup.takeover) is None or pipeline.deleted_at:
         return None
     version, max_tokens = None, 0
     if pipeline.live_id:
         live = trainings.by_id(conn, pipeline.live_id)
-        version = Served(weights.of(site, live), f"v{live.version}", live.id)
+        version = Served(weights.of(installation, live), f"v{live.version}", live.id)
         max_tokens = reports.of_trainings(conn, [live.id])[live.id][None].max_tokens
-    scored_with = (pipeline.live_id, site.engine.fingerprint(), site.settings.judge.model, takeover.model)
+    scored_with = (
+        pipeline.live_id,
+        installation.engine.fingerprint(),
+        installation.settings.judge.model,
+        takeover.model,
+    )
     basis = hashes.digest(repr((*scored_with, *sorted(pipeline.setup.test.fields.items()))))
     stored = stored_gate(conn, pipeline)
     gate = gates.brought_up_to_date(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
@@ -70,7 +75,7 @@ def save_gate(conn: Connection, pipeline: Pipeline, gate: Gate) -> None:
     upsert(conn, tables.gates, {"pipeline_id": pipeline.id, "state": to_json(gate)})
 
 
-def _read_all(site: Installation, workspace_id: str, conn: Connection) -> dict[str, Front]:
+def _read_all(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, Front]:
     shadowed = {alias.name for alias in aliases.list_all(conn, workspace_id)}
-    found = (load(site, conn, pipeline) for pipeline in pipelines.of_workspace(conn, workspace_id))
+    found = (load(installation, conn, pipeline) for pipeline in pipelines.of_workspace(conn, workspace_id))
     return {front.pipeline.model_name: front for front in found if front and front.pipeline.model_name not in shadowed}

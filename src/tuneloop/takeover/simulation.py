@@ -22,15 +22,17 @@ class Rehearsal:
     right: int  # Of all the calls, with no threshold.
 
 
-def rehearse(site: Installation, pipeline: Pipeline, audits: Sequence[Example], calls: Sequence[Example]) -> Rehearsal:
+def rehearse(
+    installation: Installation, pipeline: Pipeline, audits: Sequence[Example], calls: Sequence[Example]
+) -> Rehearsal:
     """Fits the live version's threshold on `audits`, and applies it to `calls`. It must have learned neither."""
     takeover = pipeline.setup.takeover or Takeover(model="the paid model")
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         front = routing.load(
-            site, conn, replace(pipeline, setup=pipeline.setup.model_copy(update={"takeover": takeover}))
+            installation, conn, replace(pipeline, setup=pipeline.setup.model_copy(update={"takeover": takeover}))
         )
     assert front and front.version
-    results = audit_scoring.attempt(site, front, front.version, [*audits, *calls])
+    results = audit_scoring.attempt(installation, front, front.version, [*audits, *calls])
     audited, asked = (
         [Audited(confidence, wrong) for confidence, wrong, _ in part if confidence is not None and wrong is not None]
         for part in (results[: len(audits)], results[len(audits) :])

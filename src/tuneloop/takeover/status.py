@@ -60,13 +60,13 @@ class Status:
     days: list[Day]
 
 
-def front_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Front:
-    if front := routing.load(site, conn, pipeline):
+def front_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> Front:
+    if front := routing.load(installation, conn, pipeline):
         return front
     raise Conflict("This pipeline has no takeover. Set takeover, with the model that it is to replace.", "NO_TAKEOVER")
 
 
-def of(site: Installation, conn: Connection, front: Front) -> Status:
+def of(installation: Installation, conn: Connection, front: Front) -> Status:
     gate, takeover = front.gate, front.takeover
     everything = audits.window(conn, front.counting)
     recent = Counter(contexts.narrowed(audit.context, gate.shared) for audit in everything[-_RECENT:])
@@ -81,7 +81,7 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
     tallies = daily_totals.tallies(conn, front.pipeline.id)
     calls = _by_route(tallies)
     spending = daily_totals.spent_by_day(conn, front.pipeline.id)
-    avoided, serving = _money(site.settings.prices, tallies)
+    avoided, serving = _money(installation.settings.prices, tallies)
     spent = serving + sum(spending.values())
     expected_share = _ratio(0 if front.source.saves_nothing else len(kept), len(scored))
     return Status(
@@ -101,7 +101,7 @@ def of(site: Installation, conn: Connection, front: Front) -> Status:
         avoided_cents=round(avoided, 4),
         spent_cents=round(spent, 4),
         saved_cents=round(avoided - spent, 4),
-        days=_days(site.settings.prices, tallies, spending, audits.by_day(conn, kept)),
+        days=_days(installation.settings.prices, tallies, spending, audits.by_day(conn, kept)),
     )
 
 

@@ -27,7 +27,7 @@ class Advice:
     message: str
 
 
-def of(site: Installation, conn: Connection, past: History, task: Task | None) -> list[Advice]:
+def of(installation: Installation, conn: Connection, past: History, task: Task | None) -> list[Advice]:
     """What to suggest for a pipeline whose present task is `task`, at most once for a field. It reads no sample."""
     if task is None or task.kind != "fields":
         return []
@@ -39,11 +39,11 @@ def of(site: Installation, conn: Connection, past: History, task: Task | None) -
     return list(found.values())
 
 
-def culprit_of(site: Installation, test: Report, criteria: Criteria) -> Culprit | None:
+def culprit_of(installation: Installation, test: Report, criteria: Criteria) -> Culprit | None:
     """The field that causes most of the training's misses, in a test whose rows are all scored."""
     if criteria.task is None or criteria.task.kind != "fields":
         return None
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         items = report_search.narrow(report_search.items(conn, test), report_search.Narrowing(candidate_passed=False))
     answered = ((item.case, item.row.content.candidate.answer) for item in items if item.row.content)
     return field_errors.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import Upstream
 from tuneloop.evaluation import judge_agreement, report_search, rubrics
 from tuneloop.evaluation.benchmarks import Benchmark
@@ -38,35 +38,37 @@ _TOKENS_WITHOUT_ANSWERS = 256
 
 
 @lru_cache(maxsize=32)
-def criteria_of(site: Installation, training_id: str) -> Criteria:
+def criteria_of(installation: Installation, training_id: str) -> Criteria:
     """Without the rules of `test.fields`, which can change after the training."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         task = records.by_id(conn, training_id).plan.task
     if task and task.kind != "text":
         return Criteria(task)
-    typical = (sample.example(row.feedback_id) for row, sample in rows.typical(site.db, training_id) if row.right_key)
+    typical = (
+        sample.example(row.feedback_id) for row, sample in rows.typical(installation.db, training_id) if row.right_key
+    )
     return Criteria.of([(one.prompt, one.answer) for one in typical], task)
 
 
-def criteria_in(site: Installation, report: Report) -> Criteria:
+def criteria_in(installation: Installation, report: Report) -> Criteria:
     """A benchmark has the task of its own questions: its scale must not move with a pipeline's samples."""
     if not report.benchmark_id:
-        return replace(criteria_of(site, report.training_id), rules=report.terms.fields)
-    with site.db.reading() as conn:
+        return replace(criteria_of(installation, report.training_id), rules=report.terms.fields)
+    with installation.db.reading() as conn:
         asked = [item.question for item in report_search.items(conn, report) if item.question]
     own = Criteria.of([(one.prompt, one.right_answer) for one in asked if one.right_answer])
     return replace(own, rules=report.terms.fields)
 
 
-def room_for_answers(site: Installation, training: Training, opponent: Base | None = None) -> int:
+def room_for_answers(installation: Installation, training: Training, opponent: Base | None = None) -> int:
     """Half as much again as the longest right answer: a model that rambles on past that has failed already.
 
     Where most samples have none, there is no telling how long a good answer is.
     """
-    count, base = site.engine.count_tokens, training.plan.base
+    count, base = installation.engine.count_tokens, training.plan.base
     if opponent and not kinds.of(base).answers_untrained:  # Only the opponent can be cut off, so its tokens count.
         base = opponent
-    method, typical = training.plan.recipe.method, rows.typical(site.db, training.id)
+    method, typical = training.plan.recipe.method, rows.typical(installation.db, training.id)
     examples = [methods.example(method, sample, row.feedback_id, row.answer_key) for row, sample in typical]
     longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
     lengths = [count(base, one) - count(base, replace(one, answer=Answer())) for one in longest if one.answer]
@@ -74,9 +76,9 @@ def room_for_answers(site: Installation, training: Training, opponent: Base | No
     return max(max(lengths, default=0) * 3 // 2 + 8, _TOKENS_WITHOUT_ANSWERS if unknown else 0)
 
 
-def terms_of(site: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
+def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
     named = pipeline.setup.test.rubric
-    rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(site.settings)
+    rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(installation.settings)
     graders = list(selection.teaching(conn, pipeline).graders)
     terms = Terms(graders, fields=dict(pipeline.setup.test.fields))
     return replace(terms, rubric_id=named, rubric=rubric) if rubric.model else terms
@@ -93,28 +95,32 @@ def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
 
 
 def current(
-    site: Installation,
+    installation: Installation,
     workspace_id: str,
     criteria: Criteria,
     usage: Usage = lambda *_: None,
     retries: Retries | None = None,
 ) -> Judge:
-    return by_rubric(site, workspace_id, rubrics.DEFAULT.pinned(site.settings), criteria, usage, retries)
+    return by_rubric(
+        installation, workspace_id, rubrics.DEFAULT.pinned(installation.settings), criteria, usage, retries
+    )
 
 
-def frozen(site: Installation, report: Report, criteria: Criteria, usage: Usage, retries: Retries) -> Judge:
+def frozen(installation: Installation, report: Report, criteria: Criteria, usage: Usage, retries: Retries) -> Judge:
     if report.yardstick.name == EXACT:
         return ExactJudge(criteria)
-    judge = by_rubric(site, report.workspace_id, _rubric(report.yardstick, report.terms), criteria, usage, retries)
+    judge = by_rubric(
+        installation, report.workspace_id, _rubric(report.yardstick, report.terms), criteria, usage, retries
+    )
     return RankedJudge(judge, report.terms.graders, criteria)
 
 
-def yardstick_for(site: Installation, benchmark: Benchmark, terms: Terms) -> Yardstick:
+def yardstick_for(installation: Installation, benchmark: Benchmark, terms: Terms) -> Yardstick:
     """That of a new run: the benchmark's own judge, with today's rules of comparison."""
     criteria = Criteria(rules=terms.fields)
     if benchmark.yardstick.name == EXACT:
         return ExactJudge(criteria).yardstick
-    return by_rubric(site, benchmark.workspace_id, _rubric(benchmark.yardstick, terms), criteria).yardstick
+    return by_rubric(installation, benchmark.workspace_id, _rubric(benchmark.yardstick, terms), criteria).yardstick
 
 
 def _rubric(yardstick: Yardstick, terms: Terms) -> Rubric:
@@ -122,7 +128,7 @@ def _rubric(yardstick: Yardstick, terms: Terms) -> Rubric:
 
 
 def by_rubric(
-    site: Installation,
+    installation: Installation,
     workspace_id: str,
     rubric: Rubric | None,
     criteria: Criteria,
@@ -130,19 +136,26 @@ def by_rubric(
     retries: Retries | None = None,
 ) -> Judge:
     if rubric is None or rubric.model is None:
-        return BuiltInJudge(site.engine.entailment, criteria)
+        return BuiltInJudge(installation.engine.entailment, criteria)
     return LlmJudge(
-        rubric.model, partial(ask, site, workspace_id, rubric.model, usage, retries or Retries()), criteria, rubric
+        rubric.model,
+        partial(ask, installation, workspace_id, rubric.model, usage, retries or Retries()),
+        criteria,
+        rubric,
     )
 
 
-def ask(site: Installation, workspace_id: str, model: str, usage: Usage, retries: Retries, prompt: Prompt) -> Answer:
-    target = model_names.resolve(site, workspace_id, model)
+def ask(
+    installation: Installation, workspace_id: str, model: str, usage: Usage, retries: Retries, prompt: Prompt
+) -> Answer:
+    target = model_names.resolve(installation, workspace_id, model)
     if isinstance(target, Upstream):
         reply = upstream.ask(target, model, prompt, Sampling(), retries)
     else:
-        (local,) = site.engine.answer_all(target.weights, [prompt], Sampling(_LOCAL_REPLY_TOKENS), retries.keep_going)
-        if isinstance(local, Refusal):
+        (local,) = installation.engine.answer_all(
+            target.weights, [prompt], Sampling(_LOCAL_REPLY_TOKENS), retries.keep_going
+        )
+        if isinstance(local, RequestError):
             raise local
         reply = local
     usage(model, reply.prompt_tokens, reply.completion_tokens)

@@ -27,10 +27,10 @@ class Suitability:
     reason: str
 
 
-def of(site: Installation, conn: Connection, pipeline: Pipeline, floor: int) -> Suitability:
+def of(installation: Installation, conn: Connection, pipeline: Pipeline, floor: int) -> Suitability:
     pool = selection.where(conn, pipeline) & filters.NO_AUDIT & ~samples.c.has_media
     rows: dict[Method, int] = {
-        "sft": counts.total(conn, pool, selection.has_right_answer(site, pipeline)),
+        "sft": counts.total(conn, pool, selection.has_right_answer(installation, pipeline)),
         "dpo": counts.total(conn, pool, samples.c.paired),
         "kto": counts.total(conn, pool, ~filters.UNREVIEWED),
     }

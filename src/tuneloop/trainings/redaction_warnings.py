@@ -28,8 +28,8 @@ _ADVICE = (
 )
 
 
-def of(site: Installation, conn: Connection, pipeline: Pipeline) -> list[str]:
-    examined, marked = _newest(site, conn, pipeline)
+def of(installation: Installation, conn: Connection, pipeline: Pipeline) -> list[str]:
+    examined, marked = _newest(installation, conn, pipeline)
     fewest, found = max(_FEWEST, examined * _LEAST_SHARE), []
     of_all = f"of the newest {examined:,} samples with a right answer"
     if len(alike := _told_apart_by_marks(marked)) >= fewest:
@@ -47,9 +47,9 @@ def of(site: Installation, conn: Connection, pipeline: Pipeline) -> list[str]:
     return found
 
 
-def _newest(site: Installation, conn: Connection, pipeline: Pipeline) -> tuple[int, list[Sample]]:
+def _newest(installation: Installation, conn: Connection, pipeline: Pipeline) -> tuple[int, list[Sample]]:
     """How many were examined, and those of them that have a mark."""
-    answered = selection.where(conn, pipeline), selection.has_right_answer(site, pipeline)
+    answered = selection.where(conn, pipeline), selection.has_right_answer(installation, pipeline)
     query = sa.select(samples.c.seq).where(tallies.narrowed(filters.in_workspace(pipeline.workspace_id), *answered))
     query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(_MOST_SAMPLES)
     sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)

@@ -40,8 +40,8 @@ class SampleState:
     version: int | None = None
 
 
-def of(site: Installation, conn: Connection, history: History, samples: Sequence[Sample]) -> list[SampleState]:
-    with sync.opened(site, conn, history) as register:
+def of(installation: Installation, conn: Connection, history: History, samples: Sequence[Sample]) -> list[SampleState]:
+    with sync.opened(installation, conn, history) as register:
         entries = queries.entries(register, [sample.seq for sample in samples])
     ids = [sample.id for sample in samples]
     held_by, taught = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_taught(conn, ids)

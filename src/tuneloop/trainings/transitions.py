@@ -22,11 +22,13 @@ def end(
 
 
 def fail(
-    site: Installation, conn: Connection, training: Training, reason: str, code: str, state: State = "failed"
+    installation: Installation, conn: Connection, training: Training, reason: str, code: str, state: State = "failed"
 ) -> None:
     end(conn, training, state, reason, code=code)
     pipeline, message = pipelines.by_id(conn, training.pipeline_id), f"Training #{training.number} stopped. {reason}"
-    webhooks.post(site, conn, "training_failed", pipeline, message, training=training.number, training_id=training.id)
+    webhooks.post(
+        installation, conn, "training_failed", pipeline, message, training=training.number, training_id=training.id
+    )
 
 
 def settle(conn: Connection, training: Training, state: State, reason: str, actor: str, **columns: Any) -> None:
@@ -40,7 +42,7 @@ def drop_if_it_holds_deleted(conn: Connection, history: History, training: Train
 
 
 def go_live(
-    site: Installation, conn: Connection, history: History, training: Training, reason: str, actor: str
+    installation: Installation, conn: Connection, history: History, training: Training, reason: str, actor: str
 ) -> None:
     """`history` must come from this transaction: it is the check that no deleted sample goes live."""
     if drop_if_it_holds_deleted(conn, history, training):
@@ -49,11 +51,11 @@ def go_live(
     settle(conn, training, "version", reason, actor, version=version, live_at=clock.now(), replaced_id=pipeline.live_id)
     _serve(conn, history, training, actor)
     facts = {"training": training.number, "training_id": training.id, "version": version}
-    webhooks.post(site, conn, "went_live", pipeline, f"v{version} is live. {reason}", **facts)
+    webhooks.post(installation, conn, "went_live", pipeline, f"v{version} is live. {reason}", **facts)
 
 
 def roll_back(
-    site: Installation, conn: Connection, history: History, training: Training, reason: str, actor: str
+    installation: Installation, conn: Connection, history: History, training: Training, reason: str, actor: str
 ) -> None:
     before = history.find(training.replaced_id)
     if history.open:
@@ -62,7 +64,9 @@ def roll_back(
     _serve(conn, history, before, actor)
     again = f"v{before.version} is live" if before else "the takeover's model answers"
     message, version = f"v{training.version} was rolled back, and {again} again.", before and before.version
-    webhooks.post(site, conn, "rolled_back", history.pipeline, message, version=version, training_id=training.id)
+    webhooks.post(
+        installation, conn, "rolled_back", history.pipeline, message, version=version, training_id=training.id
+    )
 
 
 def _serve(conn: Connection, history: History, version: Training | None, actor: str) -> None:

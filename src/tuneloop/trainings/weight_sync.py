@@ -18,27 +18,27 @@ log = logging.getLogger(__name__)
 
 
 class Copies:
-    def __init__(self, site: Installation, *, serves: bool) -> None:
-        self._site, self._serves = site, serves
+    def __init__(self, installation: Installation, *, serves: bool) -> None:
+        self._installation, self._serves = installation, serves
         self._as_of: int | None = None
         self._kept: dict[str, str | None] = {}  # Each training's digest, once it has one.
         self._may_answer: set[str] = set()
         self._retry_at: dict[str, float] = {}
 
     def follow(self) -> None:
-        site, before = self._site, self._kept
-        at_hand = site.artifacts.at_hand()  # First, or a training that starts meanwhile would look unneeded.
-        with site.db.reading() as conn:
+        installation, before = self._installation, self._kept
+        at_hand = installation.artifacts.at_hand()  # First, or a training that starts meanwhile would look unneeded.
+        with installation.db.reading() as conn:
             if (changes := change_count(conn)) != self._as_of:
                 self._read(conn)
                 self._as_of = changes
         for training_id, digest in before.items():
             if digest and self._kept.get(training_id) != digest:
-                site.engine.unload(str(site.artifacts.adapter(training_id)))
-        for training_id in {*at_hand, *site.artifacts.faults} - self._kept.keys():
-            site.artifacts.drop_copy(training_id)
+                installation.engine.unload(str(installation.artifacts.adapter(training_id)))
+        for training_id in {*at_hand, *installation.artifacts.faults} - self._kept.keys():
+            installation.artifacts.drop_copy(training_id)
         # Those that may go live too, so that no call waits for the storage when one does.
-        for training_id in (self._may_answer if self._serves else set()) | site.artifacts.faults.keys():
+        for training_id in (self._may_answer if self._serves else set()) | installation.artifacts.faults.keys():
             if digest := self._kept.get(training_id):
                 self._check(training_id, digest)
 
@@ -52,11 +52,11 @@ class Copies:
             self._may_answer.update(conn.execute(sa.select(column)).scalars())
 
     def _check(self, training_id: str, digest: str) -> None:
-        known = training_id in self._site.artifacts.faults
+        known = training_id in self._installation.artifacts.faults
         if known and time.monotonic() < self._retry_at.get(training_id, 0):
             return
         try:
-            self._site.artifacts.check(training_id, digest)
+            self._installation.artifacts.check(training_id, digest)
         except Unavailable as fault:
             self._retry_at[training_id] = time.monotonic() + _RETRY_SECONDS
             if not known:

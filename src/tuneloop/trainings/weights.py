@@ -22,13 +22,13 @@ GRACE = timedelta(days=1)
 log = logging.getLogger(__name__)
 
 
-def of(site: Installation, training: Training) -> Weights:
-    return Weights(training.plan.base, str(site.artifacts.adapter(training.id)), training.plan.rendering)
+def of(installation: Installation, training: Training) -> Weights:
+    return Weights(training.plan.base, str(installation.artifacts.adapter(training.id)), training.plan.rendering)
 
 
-def check(site: Installation, training: Training) -> None:
+def check(installation: Installation, training: Training) -> None:
     """Refuses unless its weights are at hand and whole."""
-    site.artifacts.check(training.id, training.weights_digest or "")
+    installation.artifacts.check(training.id, training.weights_digest or "")
 
 
 def needed(past: History, now: datetime) -> set[str]:
@@ -46,12 +46,12 @@ def needed(past: History, now: datetime) -> set[str]:
     return {one.id for one in found if one.id not in past.deleted or one == past.live}
 
 
-def sweep(site: Installation) -> bool:
+def sweep(installation: Installation) -> bool:
     """Weights that learned a deleted sample, or whose pipeline is deleted, go at once; others after a day's grace.
 
     False if the storage kept some. The next tidying tries again.
     """
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         pipeline_ids = {training.pipeline_id for training in records.with_weights(conn)}
     due = []
 
@@ -59,11 +59,11 @@ def sweep(site: Installation) -> bool:
         if _mark(conn, history.load(conn, pipelines.by_id(conn, pipeline_id))):
             due.append(pipeline_id)
 
-    batched_writes.write(site.db, [(one, 0) for one in pipeline_ids], mark, quiet=True)
+    batched_writes.write(installation.db, [(one, 0) for one in pipeline_ids], mark, quiet=True)
     if due:
-        batched_writes.write(site.db, [(one, 0) for one in due], release_due)
-        site.db.wipe_log()
-    if faults := _delete_released(site):
+        batched_writes.write(installation.db, [(one, 0) for one in due], release_due)
+        installation.db.wipe_log()
+    if faults := _delete_released(installation):
         metrics.weights_not_deleted.inc(len(faults))
         log.error("Unused weights could not be deleted yet. %s", faults[0].message)
     return not faults
@@ -75,19 +75,19 @@ def release_due(conn: Connection, pipeline_id: str) -> None:
     _release(conn, past, _mark(conn, past))
 
 
-def _delete_released(site: Installation) -> list[Unavailable]:
+def _delete_released(installation: Installation) -> list[Unavailable]:
     """Weights that this database has never heard of may be another's, and are left alone."""
     try:
-        stored = site.artifacts.training_ids()
-        with site.db.reading() as conn:
+        stored = installation.artifacts.training_ids()
+        with installation.db.reading() as conn:
             released = records.without_weights(conn, stored)
     except Unavailable as fault:
         return [fault]
     faults = []
     for training_id in released:
         try:
-            site.engine.unload(str(site.artifacts.adapter(training_id)))
-            site.artifacts.delete(training_id)
+            installation.engine.unload(str(installation.artifacts.adapter(training_id)))
+            installation.artifacts.delete(training_id)
         except Unavailable as fault:
             faults.append(fault)
     return faults

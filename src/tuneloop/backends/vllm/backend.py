@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tuneloop.backends.vllm import probes, shelf
 from tuneloop.backends.vllm.client import Changed, Client
 from tuneloop.backends.vllm.decoding import Decoding
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import VllmServer
 from tuneloop.models.draft import Draft
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
@@ -103,7 +103,7 @@ class Backend:
 
     def _expire_failure(self, weights: Weights, task: asyncio.Task[Served]) -> None:
         if not task.cancelled() and (error := task.exception()):
-            if isinstance(error, Refusal) and error.code == "VLLM_MISCONFIGURED":
+            if isinstance(error, RequestError) and error.code == "VLLM_MISCONFIGURED":
                 _log.warning("%s", error.message)  # A takeover passes such calls on, and nobody would see why.
             task.get_loop().call_later(REFUSAL_SECONDS, self._forget, weights, task)
 

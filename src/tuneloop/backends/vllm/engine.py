@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tuneloop.backends.vllm.backend import Backend
-from tuneloop.base.errors import Invalid, Refusal
+from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.settings import VllmServer
 from tuneloop.models import protocol
 from tuneloop.models.interface import (
@@ -56,7 +56,7 @@ class VllmEngine:
 
     def answer_all(
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
-    ) -> list[Reply | Refusal]:
+    ) -> list[Reply | RequestError]:
         backend = self._backend_of(weights.base)
         if backend is None:
             return self._local.answer_all(weights, prompts, sampling, keep_going)
@@ -151,9 +151,9 @@ class VllmEngine:
 
 async def _answer_all(
     backend: Backend, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling
-) -> list[Reply | Refusal]:
+) -> list[Reply | RequestError]:
     """A fault that is not one prompt's own ends them all."""
-    waiting, results = enumerate(prompts), dict[int, Reply | Refusal]()
+    waiting, results = enumerate(prompts), dict[int, Reply | RequestError]()
 
     async def take_turns() -> None:
         for index, prompt in waiting:
@@ -174,7 +174,7 @@ async def _answer_all(
 async def _drop(backend: Backend, adapter: str) -> bool:
     try:
         await backend.drop(adapter)
-    except (Refusal, TimeoutError):
+    except (RequestError, TimeoutError):
         return False
     except OSError:
         _log.warning("A deleted adapter's copy cannot be removed from %s.", backend.settings.adapters_folder)
@@ -197,6 +197,6 @@ def _outcome(work: futures.Future[T], seconds: float) -> T:
         error = work.exception(seconds)
     except futures.CancelledError:
         raise Interrupted from None
-    if error and not isinstance(error, Refusal | Interrupted):
+    if error and not isinstance(error, RequestError | Interrupted):
         raise protocol.fault(type(error).__name__)  # Its message could quote a prompt.
     return work.result()

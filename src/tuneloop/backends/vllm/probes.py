@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneloop.backends.vllm.client import Client, Listed
 from tuneloop.backends.vllm.decoding import request_for
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.models.interface import Base, Engine, Sampling, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt
@@ -66,7 +66,7 @@ def require_change(client: Client, name: str, adapted: list[float], plain: list[
 async def require_agreement(client: Client, local: Engine, weights: Weights, found: list[float]) -> None:
     expected = []
     for reply in await asyncio.to_thread(local.answer_all, weights, _PROMPTS, _ONE_TOKEN, lambda: True):
-        if isinstance(reply, Refusal):
+        if isinstance(reply, RequestError):
             raise reply
         expected.append(reply.logprob or 0.0)
     if (distance := _distance(found, expected)) > _ROUNDING:

@@ -63,7 +63,7 @@ def _tell(lesson: Lesson, model: str | None, folder: Path, port: int, *, stay: b
     with server.running(folder, chosen, LocalEngine(chosen.engine)) as running:
         connection = Connection(running.address.url, running.address.key)
         pipeline = _import(console, connection, lesson, model)
-        _fetch(console, running.site, pipeline)
+        _fetch(console, running.installation, pipeline)
         api = Api(connection)
         detail = _train(console, api)
         items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=_ANSWERS_SHOWN)["items"]
@@ -75,7 +75,7 @@ def _tell(lesson: Lesson, model: str | None, folder: Path, port: int, *, stay: b
         trainings.show_verdict(screen, detail)
 
         if detail["run"]["version_no"]:
-            _show_share(console, running.site, pipeline["rule_id"], lesson)
+            _show_share(console, running.installation, pipeline["rule_id"], lesson)
             if not stay:
                 restart = ["tuneloop", "serve", "--home", str(folder), "--port", connection.url.rpartition(":")[2]]
                 console.print("\nStart its server again:", style="bold")
@@ -110,8 +110,8 @@ def _import(console: Console, connection: Connection, lesson: Lesson, model: str
     return pipeline
 
 
-def _fetch(console: Console, site: Installation, pipeline: dict[str, Any]) -> None:
-    base = site.catalogue.pin(pipeline["base_model_id"])
+def _fetch(console: Console, installation: Installation, pipeline: dict[str, Any]) -> None:
+    base = installation.catalogue.pin(pipeline["base_model_id"])
     # The automatic one has no files of its own, and starts with the English encoder.
     base = bases.ENGLISH if base == bases.AUTOMATIC else base
     console.print(f"\n2. Fetching {plain(base.id)}, the first time only", style="bold")
@@ -137,14 +137,14 @@ def _train(console: Console, api: Api) -> dict[str, Any]:
     return detail
 
 
-def _show_share(console: Console, site: Installation, pipeline_id: str, lesson: Lesson) -> None:
+def _show_share(console: Console, installation: Installation, pipeline_id: str, lesson: Lesson) -> None:
     console.print("\n6. The share of calls that it could take from a paid model", style="bold")
     if not lesson.calls:
         console.print(f"Measuring that takes {FEWEST_TO_SET_ASIDE_FROM} different questions with a right answer.")
         return
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
-    played, calls = simulation.rehearse(site, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
+    played, calls = simulation.rehearse(installation, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
     audits, bound = f"{len(lesson.audits):,} of the rows set aside", f"its error within {played.max_error:.0%}"
     if played.threshold is None:
         console.print(f"None yet. On {audits}, no confidence threshold was shown to keep {bound}.")

@@ -23,7 +23,7 @@ router = APIRouter()
 def generating_page(visit: Visitor, pipeline: str = "", page: PageNumber = 1) -> Response:
     return visit.page(
         "scoring/generating",
-        runs=runs.list_alternatives_runs(visit.site, visit.caller, PAGE_SIZE, (page - 1) * PAGE_SIZE),
+        runs=runs.list_alternatives_runs(visit.installation, visit.caller, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         choices=choices.of(visit),
         model=_writer(visit, pipeline) if pipeline else None,
         most=MAX_ALTERNATIVES,
@@ -34,7 +34,7 @@ def generating_page(visit: Visitor, pipeline: str = "", page: PageNumber = 1) ->
 
 def _writer(visit: Visit, slug: str) -> str:
     """The live version, if it is of a kind that writes varied answers, as DPO needs. Otherwise an untrained model."""
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, visit.workspace_id, slug))
     if past.live and not kinds.of(past.live.plan.base).why_not(None, "dpo"):
         return past.pipeline.model_name
@@ -49,14 +49,14 @@ async def generate_for_many(visit: Visitor, form: Form) -> Response:
 @router.get("/samples/{sample_id}/alternatives")
 def alternatives_page(visit: Visitor, sample_id: str, run: str = "") -> Response:
     # The run is read first, so that the reading which finds it finished has all that it wrote.
-    watched = run and runs.get_run(visit.site, visit.caller, run)["run"]
-    items = runs.list_run_items(visit.site, visit.caller, run, limit=1)["items"] if run else []
-    with visit.site.db.reading() as conn:
+    watched = run and runs.get_run(visit.installation, visit.caller, run)["run"]
+    items = runs.list_run_items(visit.installation, visit.caller, run, limit=1)["items"] if run else []
+    with visit.installation.db.reading() as conn:
         sample = reading.get(conn, visit.workspace_id, sample_id)
     return visit.page(
         "scoring/alternatives",
         sample=sample,
-        pair=alternatives.list_alternatives(visit.site, visit.caller, sample_id)["pair"],
+        pair=alternatives.list_alternatives(visit.installation, visit.caller, sample_id)["pair"],
         run=watched,
         item=next(iter(items), None),
         choices=choices.of(visit),

@@ -24,7 +24,7 @@ _RUNS_CHARTED = 12
 
 @router.get("/benchmarks")
 def benchmarks_page(visit: Visitor) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         listed = benchmarks.list_all(conn, visit.workspace_id)
     return visit.page("benchmarks/list", benchmarks=listed, sizes=benchmarks.SIZES)
 
@@ -42,7 +42,7 @@ async def create(visit: Visitor, form: Form) -> Response:
 
 @router.get("/benchmarks/{benchmark_id}")
 def benchmark_page(visit: Visitor, benchmark_id: str, page: PageNumber = 1) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         benchmark = benchmarks.get(conn, visit.workspace_id, benchmark_id)
         questions = Page.of(benchmarks.questions(conn, benchmark.id), PAGE_SIZE, (page - 1) * PAGE_SIZE)
         runs = [entry for entry in overview.of_workspace(conn, visit.workspace_id) if benchmark.id in entry.reports]
@@ -70,7 +70,7 @@ async def retire(visit: Visitor, benchmark_id: str) -> Response:
 @router.get("/pipelines/{slug}/benchmarks")
 def attached_page(visit: Visitor, slug: str) -> Response:
     pipeline = named(visit, slug)
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         attached, everything = attachments.attached(conn, pipeline), benchmarks.list_all(conn, visit.workspace_id)
     others = [one for one in everything if one not in attached and not one.retired_at]
     return visit.page("pipeline/benchmarks", pipeline=pipeline, attached=attached, others=others)

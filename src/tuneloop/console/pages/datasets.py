@@ -18,7 +18,7 @@ router = APIRouter()
 
 @router.get("/datasets")
 def datasets_page(visit: Visitor) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         listed = [
             (dataset, counts.by_standing(conn, dataset.where), actions.using_dataset(conn, dataset))
             for dataset in datasets.named_like(conn, visit.workspace_id, "")
@@ -45,7 +45,7 @@ async def preview(visit: Visitor, form: Form) -> Response:
 
 @router.get("/datasets/{dataset_id}")
 def dataset_page(visit: Visitor, dataset_id: str) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         dataset = datasets.get(conn, visit.workspace_id, dataset_id)
     return visit.page("datasets/page", dataset=dataset, definition=dataset.definition)
 
@@ -65,14 +65,14 @@ async def delete(visit: Visitor, dataset_id: str) -> Response:
 
 @router.get("/datasets/{dataset_id}/export")
 def export(visit: Visitor, dataset_id: str, format: Literal["jsonl", Method] = "jsonl") -> Response:
-    return dataset_exports.export_dataset(visit.site, visit.caller, dataset_id, format)
+    return dataset_exports.export_dataset(visit.installation, visit.caller, dataset_id, format)
 
 
 @router.get("/datasets/{dataset_id}/trl")
 def trl_page(visit: Visitor, dataset_id: str, method: Method = "sft") -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         dataset = datasets.get(conn, visit.workspace_id, dataset_id)
-    summary = dataset_exports.summarise_export(visit.site, visit.caller, dataset_id, method)
+    summary = dataset_exports.summarise_export(visit.installation, visit.caller, dataset_id, method)
     return visit.page("datasets/trl", dataset=dataset, summary=summary)
 
 

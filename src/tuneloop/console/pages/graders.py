@@ -24,7 +24,7 @@ _TYPED_INTO = {
 
 @router.get("/graders")
 def graders_page(visit: Visitor) -> Response:
-    return visit.page("scoring/graders", **graders.list_graders(visit.site, visit.caller))
+    return visit.page("scoring/graders", **graders.list_graders(visit.installation, visit.caller))
 
 
 @router.get("/new-grader")
@@ -47,7 +47,7 @@ async def preview(visit: Visitor, form: Form) -> Response:
 
 @router.get("/graders/{grader_id}")
 def grader_page(visit: Visitor, grader_id: str) -> Response:
-    found = graders.get_grader(visit.site, visit.caller, grader_id)
+    found = graders.get_grader(visit.installation, visit.caller, grader_id)
     return visit.page("scoring/grader", choices=choices.of(visit), **found)
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import Response, StreamingResponse
 
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Refusal, TooLarge
+from tuneloop.base.errors import RequestError, TooLarge
 from tuneloop.console import uploads, visits
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.uploads import Reading, Upload
@@ -43,7 +43,7 @@ def import_page(visit: Visitor, slug: str) -> Response:
 @router.post("/preview")
 def preview(visit: Visitor, slug: str, upload: File) -> Response:
     named(visit, slug)
-    return visit.page("pipeline/_preview", reading=uploads.preview(visit.site, upload, _naming(visit)))
+    return visit.page("pipeline/_preview", reading=uploads.preview(visit.installation, upload, _naming(visit)))
 
 
 @router.post("")
@@ -55,9 +55,9 @@ def _progress(visit: Visit, pipeline: Pipeline, upload: Upload) -> Iterator[str]
     """A line after each batch, and a last one with the outcome."""
     reading = Reading()
     try:
-        for reading in uploads.run(visit.site, pipeline, upload, _naming(visit), visit.query.ticked("good")):
+        for reading in uploads.run(visit.installation, pipeline, upload, _naming(visit), visit.query.ticked("good")):
             yield json.dumps({"progress": reading.progress, "rows": reading.rows}) + "\n"
-    except Refusal as refusal:
+    except RequestError as refusal:
         reading.fault = refusal.message
     yield json.dumps({"html": visit.html("pipeline/_imported", pipeline=pipeline, reading=reading)}) + "\n"
 

@@ -12,7 +12,7 @@ router = APIRouter(prefix="/keys")
 @router.get("")
 def keys_page(visit: Visitor) -> Response:
     visit.caller.require("admin")
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         return visit.page("keys/list", keys=keys.visible_to(conn, visit.caller))
 
 

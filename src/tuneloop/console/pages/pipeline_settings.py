@@ -31,9 +31,9 @@ async def create(visit: Visitor, form: Form) -> Response:
 
 @router.get("/pipelines/{slug}/settings")
 def settings_page(visit: Visitor, slug: str) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         pipeline = records.get(conn, visit.workspace_id, slug)
-        task = scheduler.look(visit.site, conn, history.load(conn, pipeline)).task
+        task = scheduler.look(visit.installation, conn, history.load(conn, pipeline)).task
     # A rule stays on the page, and so is saved again, though no field has its name.
     answer_fields = dict.fromkeys([*(one.name for one in (task.fields if task else ())), *pipeline.setup.test.fields])
     shown = {"choices": choices.of(visit), "ranks": RANKS, "answer_fields": list(answer_fields)}

@@ -23,14 +23,14 @@ _CALLS_READ = 5
 
 
 def named(visit: Visit, slug: str) -> Pipeline:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         return records.get(conn, visit.workspace_id, slug)
 
 
 @router.get("/")
 def overview_page(visit: Visitor) -> Response:
-    with visit.site.db.reading() as conn:
-        found = [standings.of(visit.site, conn, past) for past in overview.histories(conn, visit.workspace_id)]
+    with visit.installation.db.reading() as conn:
+        found = [standings.of(visit.installation, conn, past) for past in overview.histories(conn, visit.workspace_id)]
         samples = counts.by_standing(conn, filters.in_workspace(visit.workspace_id))
     found.sort(key=lambda one: one.outlook.step.status != "needs_review")
     return visit.page("overview", standings=found, samples=samples)
@@ -38,13 +38,13 @@ def overview_page(visit: Visitor) -> Response:
 
 @router.get("/pipelines/{slug}")
 def summary(visit: Visitor, slug: str) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         pipeline = records.get(conn, visit.workspace_id, slug)
-        standing = standings.of(visit.site, conn, history.load(conn, pipeline))
+        standing = standings.of(visit.installation, conn, history.load(conn, pipeline))
         misses = [one for one in missed_calls.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
-        suits = method_advice.of(visit.site, conn, pipeline, standing.outlook.floors.first_train)
+        suits = method_advice.of(visit.installation, conn, pipeline, standing.outlook.floors.first_train)
         shown = {"standing": standing, "misses": misses, "suitability": suits}
-        advice = field_advice.of(visit.site, conn, standing.past, standing.outlook.task)
+        advice = field_advice.of(visit.installation, conn, standing.past, standing.outlook.task)
     return visit.page(
         "pipeline/summary", pipeline=pipeline, advice=advice, min_rows=MIN_ROWS, growth_percent=GROWTH_PERCENT, **shown
     )
@@ -53,7 +53,7 @@ def summary(visit: Visitor, slug: str) -> Response:
 @router.get("/pipelines/{slug}/versions")
 def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
     pipeline = named(visit, slug)
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         entries = overview.of_pipeline(conn, visit.workspace_id, slug)
         tested = {entry.training.id: entry for entry in entries if entry.verdict}
         compared = None
@@ -79,14 +79,14 @@ def connect(visit: Visitor, slug: str, model: str = "") -> Response:
 
 def _providers_model(visit: Visit, pipeline: Pipeline, asked: str) -> str | None:
     """The one asked for, or that the app has called, or that the settings spell out. Never an untrained one."""
-    site, workspace_id = visit.site, visit.workspace_id
-    with site.db.reading() as conn:
+    installation, workspace_id = visit.installation, visit.workspace_id
+    with installation.db.reading() as conn:
         latest = reading.newest(conn, workspace_id, filters.tagged(workspace_id, [pipeline.slug]), limit=_CALLS_READ)
     called = [sample.model or "" for sample in latest if sample.origin == "captured" and not sample.answered_by]
-    spelled_out = [name for one in site.settings.upstreams for name in one.models if not set(name) & set("*?[")]
+    spelled_out = [name for one in installation.settings.upstreams for name in one.models if not set(name) & set("*?[")]
     for name in [asked] if asked else [*called, *spelled_out]:
-        is_ours = name.startswith("loop-") or site.catalogue.find(name)
-        if name and name.isprintable() and not is_ours and site.settings.upstream_for(name):
+        is_ours = name.startswith("loop-") or installation.catalogue.find(name)
+        if name and name.isprintable() and not is_ours and installation.settings.upstream_for(name):
             return name
     return None
 

@@ -13,7 +13,7 @@ from fastapi.responses import Response
 from starlette.concurrency import run_in_threadpool
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Forbidden, Invalid, Refusal, Unavailable
+from tuneloop.base.errors import Forbidden, Invalid, RequestError, Unavailable
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.gateway.call import Call
@@ -45,12 +45,12 @@ class Said:
 def playground_page(visit: Visitor, slug: str) -> Response:
     """It starts from a sample: a fine-tuned model expects the system prompt, tools and schema that it learned with."""
     pipeline, own = named(visit, slug), _own_models(visit, slug)
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         find = partial(reading.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
         newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.setup.takeover
     before = takeover.model if takeover else model_choice.untrained(pipeline.setup).id
-    models = list(dict.fromkeys([*own, before, *model_names.model_names(visit.site, visit.workspace_id)]))
+    models = list(dict.fromkeys([*own, before, *model_names.model_names(visit.installation, visit.workspace_id)]))
     live = [name for name, training in own.items() if training.id == pipeline.live_id]
     waiting = [name for name, training in own.items() if training.open]
     left, right = [before, *live, *waiting][-2:] if live or waiting else (models * 2)[:2]
@@ -81,7 +81,7 @@ async def ask(visit: Visitor, slug: str, form: Form) -> Response:
 
 def _own_models(visit: Visit, slug: str) -> dict[str, Training]:
     """The live version, the earlier ones that still have weights, and a training that waits. Newest first."""
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, visit.workspace_id, slug))
     return {
         f"v{one.version}" if one.version else f"training #{one.number}": one
@@ -95,7 +95,7 @@ async def _ask(visit: Visit, body: dict[str, Any], training: Training | None) ->
     began = time.monotonic()
     try:
         said = await (_ask_training(visit, body, training) if training else _ask_gateway(visit, body))
-    except Refusal as refusal:
+    except RequestError as refusal:
         return Said(body["model"], refusal=refusal.message)
     return replace(said, seconds=time.monotonic() - began)
 
@@ -103,7 +103,9 @@ async def _ask(visit: Visit, body: dict[str, Any], training: Training | None) ->
 async def _ask_training(visit: Visit, body: dict[str, Any], training: Training) -> Said:
     """Past the gateway, where a takeover would pass the call on, save it and count it."""
     request = LocalRequest(Call(visit.workspace_id, CHAT, {}, "", json.dumps(body).encode()))
-    stream = visit.site.engine.stream(weights.of(visit.site, training), request.prompt, request.sampling)
+    stream = visit.installation.engine.stream(
+        weights.of(visit.installation, training), request.prompt, request.sampling
+    )
     async with aclosing(stream) as pieces:
         async for piece in pieces:
             if isinstance(piece, Reply):

@@ -50,7 +50,7 @@ def _filter(by: Fields) -> tuple[Search, Within]:
 
 def _first_rows(visit: Visit) -> tuple[Page[Sample], list[str] | None]:
     """With the IDs of the others that were counted, so that "select all" means these. None if they are too many."""
-    by = (visit.site, visit.workspace_id, *_filter(visit.query))
+    by = (visit.installation, visit.workspace_id, *_filter(visit.query))
     found = review_queue.queue(*by, _ROWS_AT_A_TIME)
     if found.total > MAX_AT_ONCE:
         return found, None
@@ -63,7 +63,7 @@ def _first_rows(visit: Visit) -> tuple[Page[Sample], list[str] | None]:
 
 @router.get("/review")
 def review_page(visit: Visitor) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         choices = {
             "pipelines": pipelines.of_workspace(conn, visit.workspace_id),
             "datasets": datasets.named_like(conn, visit.workspace_id, ""),
@@ -81,33 +81,33 @@ def review_page(visit: Visitor) -> Response:
 @router.get("/review/more")
 def more_rows(visit: Visitor, after: str = "", hard: bool = False) -> Response:
     place = Place(after, hard) if after else None
-    found = review_queue.queue(visit.site, visit.workspace_id, *_filter(visit.query), _ROWS_AT_A_TIME, place)
+    found = review_queue.queue(visit.installation, visit.workspace_id, *_filter(visit.query), _ROWS_AT_A_TIME, place)
     return visit.page("review/_rows", found=found, hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}")
 def sample_page(visit: Visitor, sample_id: str) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         sample = records.get(conn, visit.workspace_id, sample_id)
     return visit.page("review/sample", found=Page([sample], 1), hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}/card")
 def card(visit: Visitor, sample_id: str) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         return visit.page("review/_card", sample=records.get(conn, visit.workspace_id, sample_id), hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}/use")
 def use_in_pipelines(visit: Visitor, sample_id: str) -> Response:
     """Apart from the card, because each verdict makes a large pipeline count its samples again."""
-    return visit.page("review/_use", uses=sample_search.pipelines_of(visit.site, visit.workspace_id, sample_id))
+    return visit.page("review/_use", uses=sample_search.pipelines_of(visit.installation, visit.workspace_id, sample_id))
 
 
 @router.get("/samples/{sample_id}/usual-answers")
 def usual_answers(visit: Visitor, sample_id: str) -> list[str]:
     """The labels among the answers of this sample's source, the commonest first, to correct it with."""
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         sample = records.get(conn, visit.workspace_id, sample_id)
         search = filters.Search(source=sample.source, feedback=["good", "corrected", "unreviewed"])
         recent = records.newest(

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from tuneloop.base.errors import Conflict, Invalid, Refusal, TooLarge
+from tuneloop.base.errors import Conflict, Invalid, RequestError, TooLarge
 from tuneloop.console.forms import Fields
 from tuneloop.console.pages.review import MAX_AT_ONCE
 from tuneloop.console.visits import Form, Visit, Visitor, done
@@ -49,7 +49,7 @@ async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
     for sample_id in chosen(form):
         try:
             reply = await visit.api(method, f"loop/traces/{quote(sample_id, safe='')}{ending}", body)
-        except Refusal as refusal:
+        except RequestError as refusal:
             if refusal.code == Corrected.default_code:
                 corrected += 1
             else:

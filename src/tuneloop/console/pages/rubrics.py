@@ -16,10 +16,10 @@ router = APIRouter()
 
 @router.get("/rubrics")
 def rubrics_page(visit: Visitor) -> Response:
-    site, caller = visit.site, visit.caller
-    listed = rubrics.list_rubrics(site, caller)["judges"]
+    installation, caller = visit.installation, visit.caller
+    listed = rubrics.list_rubrics(installation, caller)["judges"]
     return visit.page(
-        "scoring/rubrics", listed=[(one, rubrics.get_agreement(site, caller, one["id"])) for one in listed]
+        "scoring/rubrics", listed=[(one, rubrics.get_agreement(installation, caller, one["id"])) for one in listed]
     )
 
 
@@ -38,7 +38,7 @@ async def create(visit: Visitor, form: Form) -> Response:
 
 @router.get("/rubrics/{rubric_id}")
 def rubric_page(visit: Visitor, rubric_id: str, page: PageNumber = 1) -> Response:
-    asked = (visit.site, visit.caller, rubric_id)
+    asked = (visit.installation, visit.caller, rubric_id)
     return visit.page(
         "scoring/rubric",
         rubric=rubrics.get_rubric(*asked)["judge"],
@@ -52,7 +52,7 @@ def rubric_page(visit: Visitor, rubric_id: str, page: PageNumber = 1) -> Respons
 
 @router.get("/rubrics/{rubric_id}/edit")
 def edit_page(visit: Visitor, rubric_id: str) -> Response:
-    rubric = rubrics.get_rubric(visit.site, visit.caller, rubric_id)["judge"]
+    rubric = rubrics.get_rubric(visit.installation, visit.caller, rubric_id)["judge"]
     return visit.page("scoring/rubric_form", rubric=rubric, choices=choices.of(visit))
 
 

@@ -16,7 +16,7 @@ router = APIRouter(prefix="/runs/{run_id}")
 
 @router.get("")
 def run_page(visit: Visitor, run_id: str, show: ItemStatus | None = None, page: PageNumber = 1) -> Response:
-    asked = (visit.site, visit.caller, run_id)
+    asked = (visit.installation, visit.caller, run_id)
     run = runs.get_run(*asked)["run"]
     return visit.page(
         "scoring/run",

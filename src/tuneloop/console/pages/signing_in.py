@@ -25,7 +25,7 @@ def sign_in_page(next: str = "/") -> Response:
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
     visits.require_own_page(request, _PROOF)
-    db, form = request.app.state.site.db, await visits.fields_of(request)
+    db, form = request.app.state.installation.db, await visits.fields_of(request)
     caller = keys.authenticate(db, (form.text("key") or "").encode())
     caller.require("loop:read")
     wanted = form.get("next", "/")
@@ -43,7 +43,7 @@ async def sign_in(request: Request) -> Response:
 
 @router.post("/sign-out")
 def sign_out(visit: Visitor) -> Response:
-    sessions.end(visit.site.db, visit.token)
+    sessions.end(visit.installation.db, visit.token)
     response = done("You are signed out.", "/sign-in")
     response.delete_cookie(visits.cookie_name(visit.request))
     return response

@@ -12,7 +12,7 @@ router = APIRouter(prefix="/sources")
 
 @router.get("")
 def sources_page(visit: Visitor) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         listed, misses = sources.list_all(conn, visit.workspace_id), missed_calls.recent(conn, visit.workspace_id)
     blank = sources.Source(visit.workspace_id, "", enabled=True)
     return visit.page("sources", sources=listed, blank=blank, misses=misses, days=sources.DEFAULT_RETENTION_DAYS)

@@ -21,18 +21,20 @@ _DAYS_CHARTED = 60
 
 @router.get("")
 def takeover_page(visit: Visitor, slug: str) -> Response:
-    pipeline, site, going = named(visit, slug), visit.site, None
+    pipeline, installation, going = named(visit, slug), visit.installation, None
     if pipeline.setup.takeover:
-        with site.db.reading() as conn:
-            going = status.of(site, conn, status.front_of(site, conn, pipeline))
-    names = model_names.model_names(site, visit.workspace_id)
+        with installation.db.reading() as conn:
+            going = status.of(installation, conn, status.front_of(installation, conn, pipeline))
+    names = model_names.model_names(installation, visit.workspace_id)
     return visit.page(
         "pipeline/takeover",
         pipeline=pipeline,
         status=going,
         charts=_over_time(going) if going and going.days else [],
         setting=pipeline.setup.takeover or Takeover.model_construct(model=""),
-        models=[name for name in names if site.settings.upstream_for(name) or site.catalogue.find(name)],
+        models=[
+            name for name in names if installation.settings.upstream_for(name) or installation.catalogue.find(name)
+        ],
     )
 
 

@@ -40,14 +40,14 @@ _DONE: dict[Action, str] = {
 def training_page(
     visit: Visitor, training_id: str, benchmark: str = "", show: str = "", q: str = "", page: PageNumber = 1
 ) -> Response:
-    with visit.site.db.reading() as conn:
+    with visit.installation.db.reading() as conn:
         entry = overview.of_training(conn, visit.workspace_id, training_id)
         training, verdict = entry.training, entry.verdict
         report = entry.reports.get(benchmark) or entry.test
         # While it runs, the page is read every few seconds, and the answers are not all there.
         items = report_search.items(conn, report) if report and not training.running else []
         shown = {
-            "available": actions.available(visit.site, conn, entry.history, training),
+            "available": actions.available(visit.installation, conn, entry.history, training),
             "timeline": records.timeline(conn, training),
             "curve": _curve(loss_curve.load(conn, training.id)),
         }

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.faults import as_refusal, is_out_of_memory
 from tuneloop.models import memory, protocol
@@ -91,7 +91,7 @@ class _Shelf:
                 del self._loaded[min(self._loaded, key=lambda other: self._used.get(other, 0))]
             self._loaded[name] = Encoder(folder), size
         except Exception as error:  # ONNX Runtime's and the tokenizer's errors have no common class.
-            if is_out_of_memory(error) or isinstance(error, Refusal):
+            if is_out_of_memory(error) or isinstance(error, RequestError):
                 raise
             raise checksums.damaged(folder) from None
         return self._loaded[name]

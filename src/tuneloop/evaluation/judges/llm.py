@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import exact_score, rules_with
 from tuneloop.evaluation.judges.matching import match_case
@@ -112,7 +112,7 @@ class LlmJudge(Judge):
     ) -> None:
         self._ask, self._briefing = ask, Briefing(rubric, criteria)
         self._criteria = criteria
-        self._faults: dict[str, Refusal] = {}  # By the text of a case's prompt.
+        self._faults: dict[str, RequestError] = {}  # By the text of a case's prompt.
         self._logged: set[str] = set()
         instructions = f"{rules_with(criteria)}\n\n{self._briefing.to_score}"
         self.yardstick = Yardstick("llm", model, instructions, self._briefing.dimensions)
@@ -127,7 +127,7 @@ class LlmJudge(Judge):
         with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
             return list(threads.map(lambda row: self._compare(*row), zip(cases, candidates, opponents, strict=True)))
 
-    def why_unscored(self, case: Case) -> Refusal:
+    def why_unscored(self, case: Case) -> RequestError:
         return self._faults.get(repr(case.prompt)) or super().why_unscored(case)
 
     def _exact_score(self, case: Case, answer: Answer) -> Score | None:
@@ -170,7 +170,7 @@ class LlmJudge(Judge):
     def _consult(self, case: Case, prompt: Prompt) -> str:
         try:
             return self._ask(prompt).text
-        except Refusal as refusal:
+        except RequestError as refusal:
             message = f"The judge {self.yardstick.model} gave no answer. {refusal.message}"
             self._faults[repr(case.prompt)] = type(refusal)(message, refusal.code, **refusal.facts)
             if message not in self._logged:

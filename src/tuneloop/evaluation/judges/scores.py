@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from tuneloop.base.errors import Refusal, Unprocessable
+from tuneloop.base.errors import RequestError, Unprocessable
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples.passing import TIE_BAND, passes, reaches
@@ -75,7 +75,7 @@ class Judge(Protocol):
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]: ...
 
-    def why_unscored(self, case: Case) -> Refusal:
+    def why_unscored(self, case: Case) -> RequestError:
         """For a case that got None. The message quotes no sample."""
         return Unprocessable("The judge gave no score that could be read.")
 

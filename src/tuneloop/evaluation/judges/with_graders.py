@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
@@ -28,7 +28,7 @@ class RankedJudge(Judge):
             scores[index] = score and _lower(score, scores[index])
         return scores
 
-    def why_unscored(self, case: Case) -> Refusal:
+    def why_unscored(self, case: Case) -> RequestError:
         return self._judge.why_unscored(case)
 
     def compare(

@@ -11,7 +11,7 @@ from tuneloop.providers.formats.assembly import Assembly
 
 
 @dataclass(frozen=True, eq=False)
-class Dialect:
+class ApiFormat:
     name: str
     path: str  # Under /v1.
     spoken_by: str  # The `api` of the upstreams that speak it.
@@ -29,7 +29,7 @@ def _responses_error(error: dict[str, str], events_before: int) -> bytes:
     return sse.named("error", sequence_number=events_before, **flat, error=error)
 
 
-CHAT = Dialect(
+CHAT = ApiFormat(
     "Chat Completions",
     "chat/completions",
     "openai",
@@ -39,7 +39,7 @@ CHAT = Dialect(
     writers.ChatWriter,
     lambda error, _: sse.unnamed({"error": error}),
 )
-RESPONSES = Dialect(
+RESPONSES = ApiFormat(
     "Responses",
     "responses",
     "openai",
@@ -49,7 +49,7 @@ RESPONSES = Dialect(
     writers.ResponsesWriter,
     _responses_error,
 )
-MESSAGES = Dialect(
+MESSAGES = ApiFormat(
     "Messages",
     "messages",
     "anthropic",

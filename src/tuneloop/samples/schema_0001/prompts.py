@@ -23,33 +23,33 @@ from tuneloop.store.tables import benchmark_questions, keys_0001, placements, sa
 _MOST_COMPARED = 100
 
 
-def with_old_keys(site: Installation, new: NewSample) -> NewSample:
-    if not site.has_keys_0001:
+def with_old_keys(installation: Installation, new: NewSample) -> NewSample:
+    if not installation.has_keys_0001:
         return new
-    for settings in _settings(site):
+    for settings in _settings(installation):
         redaction = Redaction(settings)
         redacted = redaction.prompt(new.prompt)
         if not redaction.found:
             continue  # Its keys are the old ones anyway.
-        old = hashes.prompt_keys(redacted).keyed(site.secret)
-        with site.db.reading() as conn:
+        old = hashes.prompt_keys(redacted).keyed(installation.secret)
+        with installation.db.reading() as conn:
             question, turn, *earlier = _held_by_copies(conn, old, redacted, redaction.found)
         if question or turn or any(earlier):
-            own = hashes.prompt_keys(Prompt(**storable(new.prompt.to_json()))).keyed(site.secret)
+            own = hashes.prompt_keys(Prompt(**storable(new.prompt.to_json()))).keyed(installation.secret)
             earlier_keys = [key or mine for key, mine in zip(earlier, own.earlier, strict=True)]
             return replace(new, prompt_keys=PromptKeys(question or own.question, turn or own.turn, earlier_keys))
     return new
 
 
-def repeated_by(site: Installation, new: NewSample) -> str | None:
+def repeated_by(installation: Installation, new: NewSample) -> str | None:
     """The old sample with the same request ID, prompt and answer."""
     if not new.request_id:
         return None
     old_id = duplicate_calls.unkeyed_id(new.workspace_id, new.source, new.request_id)
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         if not (old := records.by_ids(conn, [old_id]).get(old_id)):
             return None
-    for settings in _settings(site):
+    for settings in _settings(installation):
         redaction = Redaction(settings)
         said = redaction.prompt(new.prompt), hashes.answer_key(redaction.answer(without_reasoning(new.answer)))
         marks = values.entries(redaction.found, old_id)
@@ -58,9 +58,9 @@ def repeated_by(site: Installation, new: NewSample) -> str | None:
     return None
 
 
-def _settings(site: Installation) -> list[str]:
+def _settings(installation: Installation) -> list[str]:
     """Those that old samples are likely to have been redacted with."""
-    return list(dict.fromkeys([site.settings.redaction.model_dump_json(), DEFAULT_SETTINGS]))
+    return list(dict.fromkeys([installation.settings.redaction.model_dump_json(), DEFAULT_SETTINGS]))
 
 
 def _held_by_copies(conn: Connection, old: PromptKeys, redacted: Prompt, found: Sequence[Found]) -> list[str | None]:

@@ -39,7 +39,7 @@ class Scoring:
     held_until: datetime | None = None
 
 
-def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
+def status(installation: Installation, conn: Connection, outlook: Outlook) -> Scoring:
     pipeline = outlook.history.pipeline
     if not pipeline.setup.auto_scoring:
         return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
@@ -47,7 +47,7 @@ def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
         return Scoring("off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}.")
     if not pipeline.setup.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
         return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
-    if costs.limit_reached(conn, site.settings.prices):
+    if costs.limit_reached(conn, installation.settings.prices):
         resumes = costs.next_month()
         return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
     if not counts.any_match(conn, _scorable(conn, pipeline)):
@@ -58,29 +58,31 @@ def status(site: Installation, conn: Connection, outlook: Outlook) -> Scoring:
     return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
 
 
-def score_some(site: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> None:
-    with site.db.reading() as conn:
+def score_some(installation: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> None:
+    with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
-        if not selection.scores_automatically(site, pipeline):
+        if not selection.scores_automatically(installation, pipeline):
             return
-        outlook = scheduler.look(site, conn, history.load(conn, pipeline))
-        if status(site, conn, outlook).status != "scoring":
+        outlook = scheduler.look(installation, conn, history.load(conn, pipeline))
+        if status(installation, conn, outlook).status != "scoring":
             return
         limit = min(_AT_A_TIME, outlook.need.short)
         batch = records.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
-    meter = Meter(site.settings.prices, pipeline.id, "scoring")
+    meter = Meter(installation.settings.prices, pipeline.id, "scoring")
     examples = [sample.example(None) for sample in batch]
     criteria = Criteria(rules=pipeline.setup.test.fields)
-    judge = judge_setup.current(site, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going))
+    judge = judge_setup.current(installation, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going))
     scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         for sample, score in zip(batch, scores, strict=True):
             judgement = (
-                Judgement(score.value, site.redactor.json(score.reason).value, score.dimensions) if score else None
+                Judgement(score.value, installation.redactor.json(score.reason).value, score.dimensions)
+                if score
+                else None
             )
             actions.record_judgement(conn, sample.id, judgement)
             if score:
-                judge_agreement.record(conn, rubrics.DEFAULT.pinned(site.settings), sample.id, score.value)
+                judge_agreement.record(conn, rubrics.DEFAULT.pinned(installation.settings), sample.id, score.value)
         meter.scored = sum(score is not None for score in scores)
         meter.picked = sum(score is not None and score.value >= PICK_SCORE for score in scores)
         meter.save(conn)

@@ -25,7 +25,7 @@ from tuneloop.trainings.planning.sample_counts import Lessons, Survey, knows, le
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
 from tuneloop.trainings.rows import Row, Use
 from tuneloop.trainings.sample_index import holdout, queries, sync
-from tuneloop.trainings.sample_index.tables import Register
+from tuneloop.trainings.sample_index.tables import SampleIndex
 
 _ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
 
@@ -39,7 +39,13 @@ class Draft:
 
 
 def draft(
-    site: Installation, conn: Connection, history: History, register: Register, survey: Survey, start: Start, main: Base
+    installation: Installation,
+    conn: Connection,
+    history: History,
+    register: SampleIndex,
+    survey: Survey,
+    start: Start,
+    main: Base,
 ) -> Draft:
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
@@ -55,10 +61,10 @@ def draft(
     pool, held, passed_over = (
         _sides_of_live(register, lessons(history.line(history.live), trained_on))
         if start.repeats_live
-        else _sides(site, register, survey, trigger)
+        else _sides(installation, register, survey, trigger)
     )
     if base != main:
-        too_long = selection.too_long(site, conn, base, chosen.method, [*pool, *held]) or set()
+        too_long = selection.too_long(installation, conn, base, chosen.method, [*pool, *held]) or set()
         pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
     parent, from_base = _starting_point(history, base, trigger, follows)
     if parent and all(knows(known, one) for one in pool):  # Continuing would leave nothing to learn.
@@ -70,9 +76,9 @@ def draft(
     seed, had = number if chosen.seed is None else chosen.seed, lessons(earlier, trained_on)
     if kind.continues_versions:
         replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
-        mix = sample_mix.mix(pool, had, learned, replay_percent, site.settings.max_train_rows, seed)
+        mix = sample_mix.mix(pool, had, learned, replay_percent, installation.settings.max_train_rows, seed)
     else:
-        mix = sample_mix.afresh(pool, had, learned, site.settings.max_train_rows)
+        mix = sample_mix.afresh(pool, had, learned, installation.settings.max_train_rows)
     to_train, to_practise = sample_mix.split(mix, seed)
     if len(held) > held_back.MAX_TEST_QUESTIONS and not (setup.test.graders or setup.test.rubric):
         asked = held_back.test_questions([one for one in held if methods.right_key(one.answer_key)])
@@ -82,16 +88,19 @@ def draft(
     answers = len({methods.right_key(one.answer_key) or one.id for one in mix.everyone})
     some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
     worked_out = kind.recipe(
-        Material(task, len(mix.everyone), answers, some, bool(parent)), chosen.wishes, seed, site.settings.engine
+        Material(task, len(mix.everyone), answers, some, bool(parent)),
+        chosen.wishes,
+        seed,
+        installation.settings.engine,
     )
-    worked_out = site.catalogue.pin_recipe(base, worked_out)
+    worked_out = installation.catalogue.pin_recipe(base, worked_out)
     question_bytes = [one.size for one in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
     work = (worked_out.epochs or 1) * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
     alike = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
     like = next((one for one in alike if one.plan.base == base), None)
-    terms = judge_setup.terms_of(site, conn, pipeline)
-    judge = terms.rubric.model if terms.rubric else site.settings.judge.model
+    terms = judge_setup.terms_of(installation, conn, pipeline)
+    judge = terms.rubric.model if terms.rubric else installation.settings.judge.model
     live_ids = {row.sample_id for one in history.line(history.live) for row in trained_on.get(one.id, ())}
     is_followed = trigger not in ("second_model", "rebuild") and not model_choice.why_not_second(setup, task, base)
     plan = Plan(
@@ -99,7 +108,7 @@ def draft(
         why=start.reason,
         revision=pipeline.revision,
         base=base,
-        family=entry.family if (entry := site.catalogue.find(base.id)) else None,
+        family=entry.family if (entry := installation.catalogue.find(base.id)) else None,
         rendering=parent.plan.rendering if parent else RENDERING,
         recipe=worked_out,
         custom_recipe=bool(chosen.model_dump(exclude_none=True, include=set(kind.settings))),
@@ -118,7 +127,9 @@ def draft(
         selection=_selection_now(conn, pipeline),
         work=work,
         graders=terms.graders if chosen.method == "grpo" else [],
-        most_cents=costs.foresee(conn, site.settings.prices, judge, like, base, worked_out, work, question_bytes),
+        most_cents=costs.foresee(
+            conn, installation.settings.prices, judge, like, base, worked_out, work, question_bytes
+        ),
         abandoned=open_imports.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
         task=task,
         field_rules=dict(setup.test.fields),
@@ -175,18 +186,18 @@ def _starting_point(
 
 
 def _sides(
-    site: Installation, register: Register, survey: Survey, trigger: Trigger
+    installation: Installation, register: SampleIndex, survey: Survey, trigger: Trigger
 ) -> tuple[list[Candidate], list[Candidate], int]:
     """The samples to mix from, those that are held back, and how many more there would be no room for."""
     if trigger == "second_model":
         return queries.placed_to_train(register), queries.held(register, holdout.NOTHING), 0
     # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
     drawn = holdout.NOTHING if survey.drawn.samples == survey.trainable else survey.drawn
-    pool = queries.pool(register, drawn, site.settings.max_train_rows)
+    pool = queries.pool(register, drawn, installation.settings.max_train_rows)
     return pool, queries.held(register, drawn), survey.trainable - drawn.samples - len(pool)
 
 
-def _sides_of_live(register: Register, learned: Lessons) -> tuple[list[Candidate], list[Candidate], int]:
+def _sides_of_live(register: SampleIndex, learned: Lessons) -> tuple[list[Candidate], list[Candidate], int]:
     """As `_sides`, with only what the live version learned: newer samples need not fit its task."""
     placed = queries.placed_to_train(register)
     return [one for one in placed if knows(learned, one)] or placed, queries.held(register, holdout.NOTHING), 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from tuneloop.base.errors import Conflict, Refusal, Unprocessable
+from tuneloop.base.errors import Conflict, RequestError, Unprocessable
 from tuneloop.pipelines import model_choice
 from tuneloop.pipelines.methods import NEEDS
 from tuneloop.pipelines.records import Pipeline
@@ -37,7 +37,7 @@ class Start:
 class Hold:
     reason: str
     status: Status = "waiting"
-    refusal: Refusal | None = None  # What Train now is told. None where only the clock holds the pipeline.
+    refusal: RequestError | None = None  # What Train now is told. None where only the clock holds the pipeline.
     until: datetime | None = None
 
 
@@ -46,7 +46,7 @@ class Supply:
     need: Need
     trainable: int
     import_expires_at: datetime | None  # Until then, an import of its samples is open.
-    model_refusal: Refusal | None = None  # Why the main model cannot train.
+    model_refusal: RequestError | None = None  # Why the main model cannot train.
     last_page_at: datetime | None = None  # Of an import, where another page is worth waiting for.
     change: Change | None = None  # With enough samples for it. Where it is acted on, `need` is for none.
     can_repeat_live: bool = False  # In a rebuild, whatever `model_refusal` says.

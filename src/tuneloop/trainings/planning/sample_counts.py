@@ -12,7 +12,7 @@ from tuneloop.trainings.records import Training
 from tuneloop.trainings.rows import Row
 from tuneloop.trainings.sample_index import holdout
 from tuneloop.trainings.sample_index.holdout import Drawn
-from tuneloop.trainings.sample_index.tables import NEW, USABLE, Register
+from tuneloop.trainings.sample_index.tables import NEW, USABLE, SampleIndex
 
 # The lesson that was last taught for each subject, both as digests.
 Lessons = dict[str, str]
@@ -101,7 +101,7 @@ def knows(taught: Lessons, candidate: Candidate) -> bool:
     return taught.get(candidate.subject) == candidate.answer_key
 
 
-def take(register: Register, percent: int, floor: InForce) -> Survey:
+def take(register: SampleIndex, percent: int, floor: InForce) -> Survey:
     sums = ", ".join(f"coalesce(sum(samples * ({which})), 0)" for which in _TOTALS.values())
     totals = dict(zip(_TOTALS, register.run(f"SELECT {sums} FROM totals").fetchone(), strict=True))
     # New turns of a conversation that is held back are so already, and count toward the share.

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from tuneloop.base import clock
-from tuneloop.base.errors import Conflict, Refusal
+from tuneloop.base.errors import Conflict, RequestError
 from tuneloop.base.ids import new_id
 from tuneloop.importing import open_imports
 from tuneloop.installation import Installation
@@ -28,7 +28,7 @@ from tuneloop.trainings.planning.floors import InForce
 from tuneloop.trainings.planning.next_step import Hold, Start, Supply
 from tuneloop.trainings.planning.sample_counts import Need, Survey
 from tuneloop.trainings.sample_index import sync
-from tuneloop.trainings.sample_index.tables import Register
+from tuneloop.trainings.sample_index.tables import SampleIndex
 
 
 @dataclass(frozen=True)
@@ -48,18 +48,18 @@ class Outlook:
 
 
 def look(
-    site: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
+    installation: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
 ) -> Outlook:
     """Give it the reading transaction that `past` is from."""
-    prices = site.settings.prices
-    with sync.opened(site, conn, past) as register:
-        outlook = _outlook(site, conn, past, register, asked)
+    prices = installation.settings.prices
+    with sync.opened(installation, conn, past) as register:
+        outlook = _outlook(installation, conn, past, register, asked)
         if asked or isinstance(outlook.step, Start):
-            sync.infer_afresh(site, conn, past, register)
-            outlook = _outlook(site, conn, past, register, asked)
+            sync.infer_afresh(installation, conn, past, register)
+            outlook = _outlook(installation, conn, past, register, asked)
         if isinstance(step := outlook.step, Hold):
             return outlook
-        plan = partial(drafts.draft, site, conn, past, register, outlook.survey, step, outlook.model)
+        plan = partial(drafts.draft, installation, conn, past, register, outlook.survey, step, outlook.model)
         draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)
         if prices.monthly_limit_cents is not None:
             # A pipeline can wait at the limit for weeks, and is looked at every second.
@@ -71,12 +71,14 @@ def look(
         return replace(outlook, draft=draft or plan()) if drafting else outlook
 
 
-def _outlook(site: Installation, conn: Connection, past: History, register: Register, asked: bool) -> Outlook:
+def _outlook(
+    installation: Installation, conn: Connection, past: History, register: SampleIndex, asked: bool
+) -> Outlook:
     setup, task = past.pipeline.setup, sync.present_task(past.pipeline, register)
-    choice = model_choice.main(site.catalogue, setup, task)
-    in_force = floors.in_force(site.settings.floors, kinds.of(choice.model))
+    choice = model_choice.main(installation.catalogue, setup, task)
+    in_force = floors.in_force(installation.settings.floors, kinds.of(choice.model))
     found = sample_counts.take(register, setup.held_back_percent, in_force)
-    need = found.need(past, in_force, site.settings.max_train_rows)
+    need = found.need(past, in_force, installation.settings.max_train_rows)
     now, last_page_at = clock.now(), None
     if not need.short and (in_force.early if need.first else need.by_growth):
         last_page_at = _page_to_wait_after(conn, past, now)
@@ -93,7 +95,7 @@ def _outlook(site: Installation, conn: Connection, past: History, register: Regi
     )
     step = next_step.decide(past, supply, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
-        step = replace(step, reason=f"{step.reason} {_sooner(site, setup, task, need)}".strip())
+        step = replace(step, reason=f"{step.reason} {_sooner(installation, setup, task, need)}".strip())
     return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force, change)
 
 
@@ -103,9 +105,9 @@ def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datet
     return None if newest and last_page(now - next_step.LONGEST_PAGING) else newest
 
 
-def _sooner(site: Installation, setup: Setup, task: Task | None, need: Need) -> str:
+def _sooner(installation: Installation, setup: Setup, task: Task | None, need: Need) -> str:
     """A few dozen answers of a job with many labels look like free text, so its floor may yet fall."""
-    few = floors.in_force(site.settings.floors, kinds.of(AUTOMATIC))
+    few = floors.in_force(installation.settings.floors, kinds.of(AUTOMATIC))
     enough = held_back.first_need(few.first_train, setup.held_back_percent, few.held_back)
     undecided = setup.model is None and setup.training.method == "sft" and (task is None or task.kind == "text")
     if not (undecided and few.early and need.have < enough):
@@ -113,32 +115,32 @@ def _sooner(site: Installation, setup: Setup, task: Task | None, need: Need) -> 
     return f"If its answers prove to be labels or fields, {enough:,} are enough."
 
 
-def task_of(site: Installation, conn: Connection, past: History) -> Task | None:
+def task_of(installation: Installation, conn: Connection, past: History) -> Task | None:
     """The pipeline's task, up to its very last sample. Give it the reading transaction that `past` is from."""
-    with sync.opened(site, conn, past) as register:
-        sync.infer_afresh(site, conn, past, register)
+    with sync.opened(installation, conn, past) as register:
+        sync.infer_afresh(installation, conn, past, register)
         return sync.present_task(past.pipeline, register)
 
 
-def start_if_due(site: Installation, pipeline_id: str, asked_by: str | None = None) -> Refusal | None:
+def start_if_due(installation: Installation, pipeline_id: str, asked_by: str | None = None) -> RequestError | None:
     """Returns why it did not start, where that is more than the clock.
 
     Planning can take seconds, so it is done outside the write, which then checks that the plan still holds.
     """
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         past = history.load(conn, pipelines.by_id(conn, pipeline_id))
-        outlook = look(site, conn, past, asked=bool(asked_by), drafting=True)
+        outlook = look(installation, conn, past, asked=bool(asked_by), drafting=True)
     if isinstance(outlook.step, Hold) or outlook.draft is None:
         return outlook.step.refusal if isinstance(outlook.step, Hold) else None
-    with site.db.writing() as conn:
+    with installation.db.writing() as conn:
         present = history.load(conn, pipelines.by_id(conn, pipeline_id))
         if present != outlook.history:
             code = "RUN_ACTIVE" if present.open else None
             return Conflict("The pipeline changed just now, or began to train. Read it again.", code)
-        if refusal := costs.refusal_to_spend(conn, site.settings.prices, outlook.draft.plan.most_cents):
+        if refusal := costs.refusal_to_spend(conn, installation.settings.prices, outlook.draft.plan.most_cents):
             return refusal
         _begin(conn, present, outlook.draft, asked_by or records.SYSTEM)
-    site.training_queued.set()
+    installation.training_queued.set()
     return None
 
 

@@ -18,7 +18,7 @@ from tuneloop.trainings.records import Training
 _AT_A_TIME = 64
 
 
-def applies(site: Installation, training: Training, test: Report) -> bool:
+def applies(installation: Installation, training: Training, test: Report) -> bool:
     """Whether the training has to beat the commonest answer."""
     task = training.plan.task
     if test.faces_commonest:
@@ -26,25 +26,27 @@ def applies(site: Installation, training: Training, test: Report) -> bool:
     if test.opponent_id or task is None or task.kind == "text":
         return False
     # A job with one answer has nothing to tell apart, so to have learned that answer is all that a test can show.
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         answers = {row.right_key for row in rows.of_training(conn, training.id, "train", "practice", "test")}
     return len(answers - {None}) > 1 and (task.kind == "fields" or task.labels > 1)
 
 
-def answer(site: Installation, training: Training, terms: Terms) -> Answer:
+def answer(installation: Installation, training: Training, terms: Terms) -> Answer:
     """From the rows that it learned, never from those held back. It is empty if none has a right answer."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         learned = [row for row in rows.of_training(conn, training.id, "train", "practice") if row.right_key]
-    right_answers = (sample.example(row.feedback_id).answer for row, sample in rows.with_samples(site.db, learned))
+    right_answers = (
+        sample.example(row.feedback_id).answer for row, sample in rows.with_samples(installation.db, learned)
+    )
     task = training.plan.task
     return majority_baseline.answer(task.with_rules(terms.fields), right_answers) if task else Answer()
 
 
 def measure(
-    site: Installation, test: Report, judge: Judge, constant: Answer, before_batch: Callable[[], None]
+    installation: Installation, test: Report, judge: Judge, constant: Answer, before_batch: Callable[[], None]
 ) -> Verdict:
     """The training, by the scores that its test gave it, against `constant` on the same questions."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         items = [item for item in report_search.items(conn, test) if item.row.fault != "deleted"]
     cases = {item.row.id: case for item in items if item.row.status == "done" and (case := item.case)}
     scores: dict[int, float] = {}

@@ -27,22 +27,22 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Shift:
-    site: Installation
+class RunContext:
+    installation: Installation
     training: Training
     stopping: threading.Event
 
     def keep_going(self) -> bool:
-        running = self.site.db.remembered("running trainings", _running)
+        running = self.installation.db.cached("running trainings", _running)
         if (self.training.id, self.training.round) not in running:  # Another process may have started it just now.
-            with suppress(Unavailable), self.site.db.reading() as conn:
+            with suppress(Unavailable), self.installation.db.reading() as conn:
                 running = _running(conn)
         return not self.stopping.is_set() and (self.training.id, self.training.round) in running
 
     @contextmanager
     def writing(self, *, quiet: bool = False) -> Iterator[tuple[Connection, Training]]:
         """A transaction that happens only while the training is still this shift's to work on."""
-        with self.site.db.writing(quiet=quiet) as conn:
+        with self.installation.db.writing(quiet=quiet) as conn:
             training = records.by_id(conn, self.training.id)
             if not training.running or training.round != self.training.round:
                 raise Interrupted
@@ -72,11 +72,11 @@ class Shift:
             records.update(conn, training, progress=to_json(progress))
             for meter in meters:
                 meter.save(conn)
-            over_limit = costs.limit_reached(conn, self.site.settings.prices)
+            over_limit = costs.limit_reached(conn, self.installation.settings.prices)
         if over_limit:
             with self.writing() as (conn, training):
                 reason = f"The monthly limit was reached. Work resumes on {costs.next_month():%Y-%m-%d}."
-                transitions.fail(self.site, conn, training, reason, "MONTHLY_LIMIT_REACHED", "over_limit")
+                transitions.fail(self.installation, conn, training, reason, "MONTHLY_LIMIT_REACHED", "over_limit")
             raise Interrupted
 
 

@@ -12,7 +12,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.store.queries import to_json
 from tuneloop.trainings import history, judge_setup, records, transitions, weights
 from tuneloop.trainings.records import SYSTEM, Assessment
-from tuneloop.trainings.run.context import Shift
+from tuneloop.trainings.run.context import RunContext
 
 _UNTESTED = "No held-back question could be scored. Check the judge and the engine, then test it again."
 _NOTHING_TO_SCORE_BY = (
@@ -25,16 +25,16 @@ _PART_OF_AN_IMPORT = (
 )
 
 
-def run(shift: Shift) -> None:
-    site = shift.site
-    weights.check(site, shift.training)
+def run(shift: RunContext) -> None:
+    installation = shift.installation
+    weights.check(installation, shift.training)
     with shift.writing() as (conn, training):
         past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
         setup, made = past.pipeline.setup, reports.of_trainings(conn, [training.id])[training.id]
         verdict = made[None].verdict
         if verdict is None or not verdict.rows_scored:
             why = _UNTESTED if made[None].size else _NOTHING_TO_SCORE_BY if training.plan.held_back else _NOTHING_TO_ASK
-            transitions.fail(site, conn, training, f"{why} {made[None].unscored or ''}".strip(), "NOT_TESTED")
+            transitions.fail(installation, conn, training, f"{why} {made[None].unscored or ''}".strip(), "NOT_TESTED")
             return
         results = [
             _result(benchmark, priority, made.get(benchmark.id))
@@ -53,16 +53,22 @@ def run(shift: Shift) -> None:
         assessment = Assessment(setup.policy, setup.k, ruling, results)
         records.update(conn, training, tested=True, progress=None, assessment=to_json(assessment))
         if ruling.action == "go_live":
-            transitions.go_live(site, conn, past, training, ruling.reason, SYSTEM)
+            transitions.go_live(installation, conn, past, training, ruling.reason, SYSTEM)
         elif ruling.action == "turn_down":
             transitions.settle(conn, training, "turned_down", ruling.reason, SYSTEM)
         elif not transitions.drop_if_it_holds_deleted(conn, past, training):
             records.move(conn, training, "waiting", ruling.reason)
             message = f"Training #{training.number} waits for a person. {ruling.reason}"
             webhooks.post(
-                site, conn, "needs_review", past.pipeline, message, training=training.number, training_id=training.id
+                installation,
+                conn,
+                "needs_review",
+                past.pipeline,
+                message,
+                training=training.number,
+                training_id=training.id,
             )
-    weights.sweep(site)
+    weights.sweep(installation)
 
 
 def _result(benchmark: Benchmark, priority: int, report: Report | None) -> BenchmarkResult:

@@ -34,11 +34,11 @@ def choose(conn: Connection, pipeline: Pipeline, training: Training) -> Opponent
     return Opponent(None, reports.COMMONEST, None)
 
 
-def weights_in(site: Installation, report: Report, training: Training) -> Weights | None:
+def weights_in(installation: Installation, report: Report, training: Training) -> Weights | None:
     """Those of the report's opponent. None for the commonest answer."""
-    with site.db.reading() as conn:
+    with installation.db.reading() as conn:
         if report.opponent_id:
-            return weights.of(site, records.by_id(conn, report.opponent_id))
+            return weights.of(installation, records.by_id(conn, report.opponent_id))
         pipeline = pipelines.by_id(conn, training.pipeline_id)
     return None if report.faces_commonest else Weights(_untrained(pipeline, training))
 

@@ -16,14 +16,14 @@ from tuneloop.samples import counts, records
 from tuneloop.samples.filters import Conditions
 from tuneloop.samples.passing import passes
 from tuneloop.trainings import costs, weights
-from tuneloop.trainings.run.context import Shift
+from tuneloop.trainings.run.context import RunContext
 
 _CALLS_TIMED = 5
 
 
-def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
-    site, prices = shift.site, shift.site.settings.prices
-    with site.db.reading() as conn:
+def measure(shift: RunContext, report: Report, judge: Judge) -> AgainstModel | None:
+    installation, prices = shift.installation, shift.installation.settings.prices
+    with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
         if pipeline.setup.takeover is None:
             return None
@@ -63,12 +63,12 @@ def measure(shift: Shift, report: Report, judge: Judge) -> AgainstModel | None:
     )
 
 
-def _seconds_a_call(shift: Shift, report: Report, items: Sequence[Item]) -> float | None:
+def _seconds_a_call(shift: RunContext, report: Report, items: Sequence[Item]) -> float | None:
     """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
     taken = []
     for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:
-        began, ours = time.monotonic(), weights.of(shift.site, shift.training)
-        (reply,) = shift.site.engine.answer_all(ours, [prompt], Sampling(report.max_tokens), shift.keep_going)
+        began, ours = time.monotonic(), weights.of(shift.installation, shift.training)
+        (reply,) = shift.installation.engine.answer_all(ours, [prompt], Sampling(report.max_tokens), shift.keep_going)
         if isinstance(reply, Reply):
             taken.append(time.monotonic() - began)
     return median(taken) if taken else None

@@ -7,23 +7,27 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.trainings import records, transitions
 from tuneloop.trainings.run import decide_step, test_step, train_step
-from tuneloop.trainings.run.context import Shift
+from tuneloop.trainings.run.context import RunContext
 
-STEPS: dict[str, Callable[[Shift], None]] = {"train": train_step.run, "test": test_step.run, "decide": decide_step.run}
+STEPS: dict[str, Callable[[RunContext], None]] = {
+    "train": train_step.run,
+    "test": test_step.run,
+    "decide": decide_step.run,
+}
 ENGINE_TRIES = 3
 
 log = logging.getLogger(__name__)
 
 
-def run(site: Installation, name: str, training_id: str, round_number: int, stopping: threading.Event) -> bool:
+def run(installation: Installation, name: str, training_id: str, round_number: int, stopping: threading.Event) -> bool:
     """Returns whether the next step should follow. A training that is left running gets a new round."""
-    with site.db.reading() as conn:
-        shift = Shift(site, replace(records.by_id(conn, training_id), round=round_number), stopping)
+    with installation.db.reading() as conn:
+        shift = RunContext(installation, replace(records.by_id(conn, training_id), round=round_number), stopping)
     for tries_left in reversed(range(ENGINE_TRIES)):
         if stopping.is_set():
             return False
@@ -31,7 +35,7 @@ def run(site: Installation, name: str, training_id: str, round_number: int, stop
             shift.patiently(partial(_take, shift, name))
         except Interrupted:
             return False
-        except Refusal as refusal:
+        except RequestError as refusal:
             if stopping.is_set() or refusal.code == "DATABASE_DAMAGED":
                 return False
             if refusal.code != "ENGINE_FAULT" or not tries_left:
@@ -46,7 +50,7 @@ def run(site: Installation, name: str, training_id: str, round_number: int, stop
     return False
 
 
-def _take(shift: Shift, name: str) -> None:
+def _take(shift: RunContext, name: str) -> None:
     """From where the training stands now, which an earlier try may have changed."""
     # A write, to wait its turn: a try that lost its connection may still be committing, and a read would miss that.
     with shift.writing(quiet=True) as (_, training):
@@ -54,7 +58,7 @@ def _take(shift: Shift, name: str) -> None:
     STEPS[name](present)
 
 
-def _fail(shift: Shift, reason: str, code: str) -> bool:
+def _fail(shift: RunContext, reason: str, code: str) -> bool:
     with suppress(Interrupted), shift.writing() as (conn, training):
-        transitions.fail(shift.site, conn, training, reason, code)
+        transitions.fail(shift.installation, conn, training, reason, code)
     return False

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from tuneloop.base.errors import Refusal
+from tuneloop.base.errors import RequestError
 from tuneloop.evaluation import benchmarks, report_rows, report_search, reports
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.judges.criteria import Criteria
@@ -24,39 +24,44 @@ from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress
 from tuneloop.trainings.rows import Row
 from tuneloop.trainings.run import baseline, contamination, opponents, paid_model_score
-from tuneloop.trainings.run.context import Shift, note_going_on
+from tuneloop.trainings.run.context import RunContext, note_going_on
 
 # Results are saved after this many questions, so an interrupted test loses no more.
 _AT_A_TIME = 64
 _REFUSED = Score(0.0, "It refused the question as outside its task, which counts as a wrong answer.")
 
 # A model's reply, its refusal, or the commonest answer.
-_Said = Reply | Refusal | Answer
+_Said = Reply | RequestError | Answer
 
 
-def run(shift: Shift) -> None:
-    site, training = shift.site, shift.training
+def run(shift: RunContext) -> None:
+    installation, training = shift.installation, shift.training
     if training.state == "trained":
-        _open_reports(shift, judge_setup.criteria_of(site, training.id))
-    with site.db.reading() as conn:
+        _open_reports(shift, judge_setup.criteria_of(installation, training.id))
+    with installation.db.reading() as conn:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
     test = next(report for report in opened if not report.benchmark_id)
-    constant = baseline.answer(site, training, test.terms) if baseline.applies(site, training, test) else None
+    constant = (
+        baseline.answer(installation, training, test.terms) if baseline.applies(installation, training, test) else None
+    )
     for report in opened:
         if report.status == "open":
             _fill(shift, report, constant, Progress("testing", before, total))
         before += report.size
 
 
-def _open_reports(shift: Shift, criteria: Criteria) -> None:
-    site = shift.site
-    with site.db.reading() as conn:
+def _open_reports(shift: RunContext, criteria: Criteria) -> None:
+    installation = shift.installation
+    with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
-        terms, opponent = judge_setup.terms_of(site, conn, pipeline), opponents.choose(conn, pipeline, shift.training)
+        terms, opponent = (
+            judge_setup.terms_of(installation, conn, pipeline),
+            opponents.choose(conn, pipeline, shift.training),
+        )
         held = rows.of_training(conn, shift.training.id, "test")
-    max_tokens = judge_setup.room_for_answers(site, shift.training, opponent.base)
-    asked = _scorable(site.db, held, terms)
+    max_tokens = judge_setup.room_for_answers(installation, shift.training, opponent.base)
+    asked = _scorable(installation.db, held, terms)
     terms = replace(terms, left_out=len(held) - len(asked))
     with shift.writing() as (conn, training):
         pipeline = pipelines.by_id(conn, training.pipeline_id)
@@ -66,7 +71,7 @@ def _open_reports(shift: Shift, criteria: Criteria) -> None:
         fields = ("sample_id", "feedback_id", "question_key", "conversation")
         questions = [{name: getattr(row, name) for name in fields} | {"answer_key": row.right_key} for row in asked]
         criteria = replace(criteria, rules=terms.fields)
-        yardstick = judge_setup.by_rubric(site, training.workspace_id, terms.rubric, criteria).yardstick
+        yardstick = judge_setup.by_rubric(installation, training.workspace_id, terms.rubric, criteria).yardstick
         reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
         only_fields = Terms(fields=terms.fields)  # A benchmark has its own judge, and no graders.
         for one in attachments.attached(conn, pipeline):
@@ -75,12 +80,12 @@ def _open_reports(shift: Shift, criteria: Criteria) -> None:
                     "sample_id": frozen.sample_id,
                     "question_key": frozen.question_key,
                     "answer_key": frozen.question
-                    and hashes.keyed_answer(site.secret, frozen.question.right_answer or Answer()),
+                    and hashes.keyed_answer(installation.secret, frozen.question.right_answer or Answer()),
                     "conversation": frozen.sample_id,
                 }
                 for frozen in benchmarks.questions(conn, one.id)
             ]
-            yardstick = judge_setup.yardstick_for(site, one, only_fields)
+            yardstick = judge_setup.yardstick_for(installation, one, only_fields)
             reports.open_report(
                 conn, questions, yardstick, only_fields, max_tokens=one.max_tokens, benchmark_id=one.id, **sides
             )
@@ -101,18 +106,18 @@ def _scorable(db: Database, held: list[Row], terms: Terms) -> list[Row]:
     return [row for row in held if row.right_key or row in graded]
 
 
-def _fill(shift: Shift, report: Report, constant: Answer | None, progress: Progress) -> None:
+def _fill(shift: RunContext, report: Report, constant: Answer | None, progress: Progress) -> None:
     """`constant` is the commonest answer, where the training has to beat that."""
-    site, training = shift.site, shift.training
-    with site.db.reading() as conn:
+    installation, training = shift.installation, shift.training
+    with installation.db.reading() as conn:
         items = report_search.items(conn, report)
-    opponent = opponents.weights_in(site, report, training) or constant or Answer()
-    criteria = judge_setup.criteria_in(site, report)
+    opponent = opponents.weights_in(installation, report, training) or constant or Answer()
+    criteria = judge_setup.criteria_in(installation, report)
     meter_for = {"training_id": training.id, "report_id": report.id}
-    prices, on_benchmark = site.settings.prices, bool(report.benchmark_id)
+    prices, on_benchmark = installation.settings.prices, bool(report.benchmark_id)
     seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
     tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
-    judge = judge_setup.frozen(site, report, criteria, tokens.add_tokens, Retries(shift.keep_going))
+    judge = judge_setup.frozen(installation, report, criteria, tokens.add_tokens, Retries(shift.keep_going))
 
     pending = [item for item in items if item.row.status == "pending"]
     done = progress.done + len(items) - len(pending)
@@ -124,13 +129,13 @@ def _fill(shift: Shift, report: Report, constant: Answer | None, progress: Progr
         against_constant = None
         if constant is not None and not on_benchmark and not report.faces_commonest:
             going_on = partial(shift.report, replace(progress, done=done), seconds, tokens)
-            against_constant = baseline.measure(site, report, judge, constant, going_on)
+            against_constant = baseline.measure(installation, report, judge, constant, going_on)
         against = None if on_benchmark else paid_model_score.measure(shift, report, judge)
     finally:
-        with site.db.writing(quiet=True) as conn:
+        with installation.db.writing(quiet=True) as conn:
             seconds.save(conn)
             tokens.save(conn)
-    culprit = None if on_benchmark else field_advice.culprit_of(site, report, criteria)
+    culprit = None if on_benchmark else field_advice.culprit_of(installation, report, criteria)
     with shift.writing() as (conn, _):
         for item in pending:
             if item.question is None:
@@ -139,15 +144,15 @@ def _fill(shift: Shift, report: Report, constant: Answer | None, progress: Progr
 
 
 def _ask(
-    shift: Shift, report: Report, judge: Judge, opponent: Weights | Answer, batch: list[tuple[ReportRow, Case]]
+    shift: RunContext, report: Report, judge: Judge, opponent: Weights | Answer, batch: list[tuple[ReportRow, Case]]
 ) -> None:
     def said_by(side: Weights | Answer) -> Sequence[_Said]:
         if isinstance(side, Answer):
             return [side] * len(batch)
         prompts = [case.prompt for _, case in batch]
-        return shift.site.engine.answer_all(side, prompts, Sampling(report.max_tokens), shift.keep_going)
+        return shift.installation.engine.answer_all(side, prompts, Sampling(report.max_tokens), shift.keep_going)
 
-    ours, theirs = said_by(weights.of(shift.site, shift.training)), said_by(opponent)
+    ours, theirs = said_by(weights.of(shift.installation, shift.training)), said_by(opponent)
     compared = _compare(judge, [case for _, case in batch], ours, theirs)
     with shift.writing(quiet=True) as (conn, training):
         note_going_on(conn, training)
@@ -191,10 +196,10 @@ def _compare(judge: Judge, cases: list[Case], ours: Sequence[_Said], theirs: Seq
 
 def _failed(said: _Said) -> bool:
     """To refuse a question as outside the task is a wrong answer: leaving it unscored would flatter the model."""
-    return isinstance(said, Refusal) and said.code != "OUTSIDE_TASK"
+    return isinstance(said, RequestError) and said.code != "OUTSIDE_TASK"
 
 
 def _answer(said: _Said) -> Answer | None:
-    if isinstance(said, Refusal):
+    if isinstance(said, RequestError):
         return None
     return said.answer if isinstance(said, Reply) else said

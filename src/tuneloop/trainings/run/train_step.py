@@ -16,57 +16,59 @@ from tuneloop.trainings import judge_setup, records, rows, weights
 from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress, Result
 from tuneloop.trainings.run import loss_curve
-from tuneloop.trainings.run.context import Shift, note_going_on
+from tuneloop.trainings.run.context import RunContext, note_going_on
 
 _REPORT_SECONDS = 1.0
 
 
-def run(shift: Shift) -> None:
+def run(shift: RunContext) -> None:
     if shift.training.result:
         return
-    site, training = shift.site, shift.training
+    installation, training = shift.installation, shift.training
     job = _job(shift)
     with suppress(Unavailable):  # Without them it starts again, which is better than not at all.
-        site.artifacts.fetch_checkpoints(training.id)
-    meter = Meter(site.settings.prices, training.pipeline_id, "training", training_id=training.id).start_clock()
+        installation.artifacts.fetch_checkpoints(training.id)
+    meter = Meter(installation.settings.prices, training.pipeline_id, "training", training_id=training.id).start_clock()
     try:
-        trained = site.engine.train(job, _reporter(shift, meter), shift.keep_going)
+        trained = installation.engine.train(job, _reporter(shift, meter), shift.keep_going)
     finally:
-        with suppress(Unavailable), site.db.writing(quiet=True) as conn:
+        with suppress(Unavailable), installation.db.writing(quiet=True) as conn:
             meter.save(conn)
     # Patient here, since starting the step again would repeat all of the work.
-    sealed = shift.patiently(lambda: site.artifacts.seal(training.id, job.output))
+    sealed = shift.patiently(lambda: installation.artifacts.seal(training.id, job.output))
     shift.patiently(lambda: _record(shift, trained, sealed))
-    site.artifacts.delete_checkpoints(training.id)
+    installation.artifacts.delete_checkpoints(training.id)
 
 
-def _job(shift: Shift) -> TrainingJob[AnyRecipe]:
-    site, plan = shift.site, shift.training.plan
+def _job(shift: RunContext) -> TrainingJob[AnyRecipe]:
+    installation, plan = shift.installation, shift.training.plan
     with shift.writing() as (conn, training):
         if not training.held_up:
             resumed = training.state == "training"
             reason = "It resumed after an interruption." if resumed else f"It is learning from {plan.rows:,} samples."
             records.move(conn, training, "training", reason)
-        start = weights.of(site, records.by_id(conn, plan.parent_id)) if plan.parent_id else Weights(plan.base)
+        start = weights.of(installation, records.by_id(conn, plan.parent_id)) if plan.parent_id else Weights(plan.base)
         to_train, to_practise = (rows.of_training(conn, training.id, use) for use in ("train", "practice"))
     method, reward = plan.recipe.method, None
     if method == "grpo":
-        reward = Reward(partial(grading.reward, plan.graders), judge_setup.room_for_answers(site, shift.training))
+        reward = Reward(
+            partial(grading.reward, plan.graders), judge_setup.room_for_answers(installation, shift.training)
+        )
     return TrainingJob(
         start,
-        rows.examples(site.db, method, to_train),
-        rows.examples(site.db, method, to_practise),
+        rows.examples(installation.db, method, to_train),
+        rows.examples(installation.db, method, to_practise),
         plan.recipe,
-        site.artifacts.checkpoints(training.id),
-        site.artifacts.draft(training.id, training.round),
+        installation.artifacts.checkpoints(training.id),
+        installation.artifacts.draft(training.id, training.round),
         reward,
         # A plan from before tasks has none, and its version must not lose its closed set for that.
-        plan.task or judge_setup.criteria_of(site, training.id).task or Task("text"),
+        plan.task or judge_setup.criteria_of(installation, training.id).task or Task("text"),
     )
 
 
-def _reporter(shift: Shift, meter: Meter) -> Callable[[Step], None]:
-    with shift.site.db.reading() as conn:
+def _reporter(shift: RunContext, meter: Meter) -> Callable[[Step], None]:
+    with shift.installation.db.reading() as conn:
         steps = {step.number: step for step in loss_curve.load(conn, shift.training.id)}
     reported, furthest = 0.0, max(steps, default=0)
 
@@ -81,19 +83,19 @@ def _reporter(shift: Shift, meter: Meter) -> Callable[[Step], None]:
                     loss_curve.save(conn, training.id, list(steps.values()))
                     if step.number > furthest:
                         note_going_on(conn, training)
-                shift.site.artifacts.share_checkpoints(training.id)
+                shift.installation.artifacts.share_checkpoints(training.id)
             reported = time.monotonic()
 
     return on_step
 
 
-def _record(shift: Shift, trained: Trained, sealed: Sealed) -> None:
+def _record(shift: RunContext, trained: Trained, sealed: Sealed) -> None:
     loss = next((step.practice_loss for step in trained.steps if step.number == trained.kept_step), None)
     result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials), trained.no_time_for)
     with shift.writing() as (conn, training):
         if training.result:  # An earlier try was committed, though its answer was lost.
             return
-        shift.site.artifacts.adopt(training.id, sealed)
+        shift.installation.artifacts.adopt(training.id, sealed)
         loss_curve.save(conn, training.id, trained.steps)
         reason = result.summary(training.plan.rows)
         stored: dict[str, Any] = {"has_weights": True, "weights_digest": sealed.digest, "weights_bytes": sealed.size}

@@ -31,13 +31,17 @@ logging.getLogger("dbos").addHandler(logging.NullHandler())
 class Workflows:
     """DBOS is one to a process, and so is this."""
 
-    def __init__(self, site: Installation, process_id: str) -> None:
-        self._site, self._stopping = site, threading.Event()
+    def __init__(self, installation: Installation, process_id: str) -> None:
+        self._installation, self._stopping = installation, threading.Event()
         self._process_id = process_id
         self._at_work: set[str] = set()
         self._idle_since: dict[str, float] = {}
-        path = site.home / "workflows.db"
-        url = site.db.engine.url if site.settings.database_url else sa.URL.create("sqlite", database=str(path))
+        path = installation.home / "workflows.db"
+        url = (
+            installation.db.engine.url
+            if installation.settings.database_url
+            else sa.URL.create("sqlite", database=str(path))
+        )
         DBOS(
             config={
                 "name": "tuneloop",
@@ -52,7 +56,7 @@ class Workflows:
         # DBOS stores what goes in and out of these, so they take IDs and never text.
         @DBOS.step(name="step")
         def step(name: str, training_id: str, round_number: int) -> bool:
-            return steps.run(site, name, training_id, round_number, self._stopping)
+            return steps.run(installation, name, training_id, round_number, self._stopping)
 
         @DBOS.workflow(name="training", max_recovery_attempts=_MAX_CRASHES)
         def workflow(training_id: str, round_number: int) -> None:
@@ -64,12 +68,14 @@ class Workflows:
 
         self._workflow: Callable[[str, int], None] = workflow
         try:
-            with FileLock(site.home / "workflows.lock"):  # On SQLite, DBOS cannot make its tables twice at once.
+            with FileLock(
+                installation.home / "workflows.lock"
+            ):  # On SQLite, DBOS cannot make its tables twice at once.
                 DBOS.launch()
                 DBOS.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.5)
         except (sa.exc.DatabaseError, error.DBOSException):
             DBOS.destroy(destroy_registry=True)
-            if site.settings.database_url:
+            if installation.settings.database_url:
                 advice = "Check that PostgreSQL is up, and that its user may create the schema dbos."
                 raise Unavailable(f"The queue of trainings cannot be opened. {advice}") from None
             advice = "Check the disk, or delete it: it holds only the queue."
@@ -78,7 +84,7 @@ class Workflows:
     def dispatch(self) -> None:
         """Gives every running training a workflow. The trainings table is the truth, so nothing is ever stranded."""
         self._cancel_dropped()
-        with self._site.db.reading() as conn:
+        with self._installation.db.reading() as conn:
             running = records.in_states(conn, *records.RUNNING)
         for training in sorted(running, key=lambda one: one.state_since):
             workflow_id = f"{training.id}-{training.round}"
@@ -106,18 +112,18 @@ class Workflows:
                 DBOS.cancel_workflow(workflow_id)
 
     def _is_running(self, process_id: str | None) -> bool:
-        with self._site.db.reading() as conn:
+        with self._installation.db.reading() as conn:
             return any(one.id == process_id for one in processes.running(conn))
 
     def _renew(self, seen: Training, *, crashed: bool = False, lost_worker: bool = False) -> None:
         """A new round, which shuts out the last one's worker even if that is alive after all."""
-        with self._site.db.writing() as conn:
+        with self._installation.db.writing() as conn:
             training = records.by_id(conn, seen.id)
             if not training.running or training.round != seen.round:
                 return
             lost_workers = training.lost_workers + lost_worker
             if crashed or lost_workers >= _MAX_CRASHES:
                 reason = f"Its worker died {_MAX_CRASHES} times during it. Check the machine's memory."
-                transitions.fail(self._site, conn, training, reason, "TOO_MANY_CRASHES")
+                transitions.fail(self._installation, conn, training, reason, "TOO_MANY_CRASHES")
             else:
                 records.update(conn, training, round=training.round + 1, lost_workers=lost_workers)

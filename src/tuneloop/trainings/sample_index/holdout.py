@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tuneloop.pipelines import held_back
-from tuneloop.trainings.sample_index.tables import Register
+from tuneloop.trainings.sample_index.tables import SampleIndex
 
 _FROM = """
 SELECT draw, count(*), sum(unseen), sum(unseen AND feedback_id IS NULL) FROM candidates
@@ -37,7 +37,7 @@ class Drawn:
 NOTHING = Drawn("", [], 0, 0, 0)
 
 
-def draw(register: Register, count: int) -> Drawn:
+def draw(register: SampleIndex, count: int) -> Drawn:
     """What `held_back.choose` would take. It takes each conversation until one is too many, so whole lots at first."""
     whole, before = [], _AFTER_EVERY_DRAW
     with closing(register.run("SELECT * FROM lots WHERE samples ORDER BY lot")) as lots:

@@ -8,7 +8,7 @@ from tuneloop.pipelines import selection
 from tuneloop.pipelines.selection import Candidate
 from tuneloop.store.database import Connection
 from tuneloop.trainings.sample_index import splits
-from tuneloop.trainings.sample_index.tables import AMONG, Register, counting_copy
+from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
 
 _AT_A_TIME = 2000
 _SOUND = f"flaw IS NULL AND seq = {counting_copy('candidates.question')}"
@@ -23,22 +23,26 @@ class Measure:
     model: Base | None = None  # None: they have yet to be.
     whole: bool = True  # Otherwise the model could not be had, and samples were taken to fit it.
 
-    def too_long(self, site: Installation, conn: Connection, method: Method, among: list[Candidate]) -> set[str]:
+    def too_long(
+        self, installation: Installation, conn: Connection, method: Method, among: list[Candidate]
+    ) -> set[str]:
         """The IDs of those that do not fit."""
         if not (self.model and self.whole):
             return set()
-        found = selection.too_long(site, conn, self.model, method, among)
+        found = selection.too_long(installation, conn, self.model, method, among)
         self.whole = found is not None
         return found or set()
 
 
-def against(site: Installation, conn: Connection, register: Register, model: Base, method: Method) -> Measure:
+def against(
+    installation: Installation, conn: Connection, register: SampleIndex, model: Base, method: Method
+) -> Measure:
     """Measures every sample anew. Those that come or go are left unsettled."""
     measure, last = Measure(model), 0
     register.revision += 1
     splits.settle(register)  # After this, a sound sample without a side is one that was too long.
     while batch := list(register.candidates(_NEXT_TO_MEASURE, last, selection.surely_fits_bytes(method))):
-        last, too_long = batch[-1].seq, measure.too_long(site, conn, method, batch)
+        last, too_long = batch[-1].seq, measure.too_long(installation, conn, method, batch)
         left_out = set(register.column(_WITHOUT_A_SIDE, [one.seq for one in batch]))
         leaving = {one.seq: one.links for one in batch if one.id in too_long and one.seq not in left_out}
         entering = {one.seq: one.links for one in batch if one.id not in too_long and one.seq in left_out}

@@ -7,7 +7,7 @@ from typing import Literal
 from tuneloop.pipelines.selection import Candidate, Flaw
 from tuneloop.trainings.sample_index import trained_samples
 from tuneloop.trainings.sample_index.holdout import Drawn
-from tuneloop.trainings.sample_index.tables import AMONG, Register, counting_copy
+from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
 
 Side = Literal["held_back", "trainable", "free", "bridge"]
 
@@ -38,7 +38,7 @@ class Entry:
         return self.side not in (None, "bridge")
 
 
-def entries(register: Register, seqs: list[int]) -> dict[int, Entry]:
+def entries(register: SampleIndex, seqs: list[int]) -> dict[int, Entry]:
     """Of those that are candidates."""
     return {
         seq: Entry(side, None if side else flaw or ("too_long" if counts else "copy"), answer, bool(had))
@@ -46,7 +46,7 @@ def entries(register: Register, seqs: list[int]) -> dict[int, Entry]:
     }
 
 
-def held(register: Register, drawn: Drawn) -> list[Candidate]:
+def held(register: SampleIndex, drawn: Drawn) -> list[Candidate]:
     """Those held longest come first, and a newer copy of a question takes the older one's place."""
     seniority = f"(SELECT -max(member) {_PLACED_COPIES})"
     return [
@@ -56,7 +56,7 @@ def held(register: Register, drawn: Drawn) -> list[Candidate]:
     ]
 
 
-def pool(register: Register, drawn: Drawn, most: int) -> list[Candidate]:
+def pool(register: SampleIndex, drawn: Drawn, most: int) -> list[Candidate]:
     """What may be trained on. Of those that no training has had, only the `most` that a mix would prefer."""
     preferred = f"""
     SELECT seq FROM candidates NOT INDEXED WHERE {_IN_POOL} AND NOT {_EVER_TAUGHT}
@@ -68,16 +68,16 @@ def pool(register: Register, drawn: Drawn, most: int) -> list[Candidate]:
     ]
 
 
-def placed_to_train(register: Register) -> list[Candidate]:
+def placed_to_train(register: SampleIndex) -> list[Candidate]:
     return list(register.candidates(f"side = 'trainable' AND {_IS_PLACED}"))
 
 
-def conversations(register: Register, among: Iterable[Candidate]) -> dict[int, str]:
+def conversations(register: SampleIndex, among: Iterable[Candidate]) -> dict[int, str]:
     query = f"SELECT seq, coalesce(conversation, conversation_key, turn) FROM candidates WHERE seq IN {AMONG}"
     return dict(register.run(query, [one.seq for one in among]))
 
 
-def unplaced(register: Register, among: Sequence[Candidate]) -> list[Candidate]:
+def unplaced(register: SampleIndex, among: Sequence[Candidate]) -> list[Candidate]:
     query = f"SELECT seq FROM candidates WHERE seq IN {AMONG} AND {_IS_PLACED}"
     placed = set(register.column(query, [one.seq for one in among]))
     return [one for one in among if one.seq not in placed]

@@ -6,7 +6,7 @@ from itertools import chain
 from tuneloop.pipelines import held_back
 from tuneloop.pipelines.held_back import MAX_BRANCHES, Links, Placed
 from tuneloop.trainings.sample_index import trained_samples
-from tuneloop.trainings.sample_index.tables import AMONG, LINKS, Register, links_of, links_row
+from tuneloop.trainings.sample_index.tables import AMONG, LINKS, SampleIndex, links_of, links_row
 
 _AT_A_TIME = 2000
 _OWNERS = f"SELECT member FROM knots WHERE following = '' AND key IN {AMONG}"
@@ -27,7 +27,7 @@ WHERE seq = ?
 """
 
 
-def place(register: Register, placed: Iterable[Placed]) -> None:
+def place(register: SampleIndex, placed: Iterable[Placed]) -> None:
     """In the order in which they were placed."""
     ranked = dict(enumerate(placed, register.value("SELECT coalesce(max(rank), 0) + 1 FROM placed")))
     rows = ((rank, *links_row(one.links), one.held_back, one.training_number) for rank, one in ranked.items())
@@ -35,7 +35,7 @@ def place(register: Register, placed: Iterable[Placed]) -> None:
     relink(register, {}, {-rank: one.links for rank, one in ranked.items()})
 
 
-def relink(register: Register, leaving: Mapping[int, Links], entering: Mapping[int, Links]) -> None:
+def relink(register: SampleIndex, leaving: Mapping[int, Links], entering: Mapping[int, Links]) -> None:
     """Notes as unsettled a member, at least, of every conversation that this changes."""
     keys = _keys([*leaving.values(), *entering.values()])
     bound_before = _binding(register, keys)
@@ -47,14 +47,14 @@ def relink(register: Register, leaving: Mapping[int, Links], entering: Mapping[i
     register.run(f"DELETE FROM unsettled WHERE member IN {AMONG}", leaving.keys() - entering.keys())
 
 
-def settle(register: Register) -> None:
+def settle(register: SampleIndex) -> None:
     while members := register.column("SELECT member FROM unsettled LIMIT ?", _AT_A_TIME):
         sound, placed, openings = _conversations_of(register, set(members))
         _put(register, sound, [one for _, one in sorted(placed.items(), reverse=True)], openings)
         register.run(f"DELETE FROM unsettled WHERE member IN {AMONG}", [*sound, *placed])
 
 
-def _conversations_of(register: Register, members: set[int]) -> tuple[dict[int, Links], dict[int, Placed], set[str]]:
+def _conversations_of(register: SampleIndex, members: set[int]) -> tuple[dict[int, Links], dict[int, Placed], set[str]]:
     """These members and all that are linked to them, and the openings among their keys."""
     sound: dict[int, Links] = {}
     placed: dict[int, Placed] = {}
@@ -77,7 +77,7 @@ def _conversations_of(register: Register, members: set[int]) -> tuple[dict[int, 
     return sound, placed, openings
 
 
-def _put(register: Register, sound: Mapping[int, Links], placed: list[Placed], openings: set[str]) -> None:
+def _put(register: SampleIndex, sound: Mapping[int, Links], placed: list[Placed], openings: set[str]) -> None:
     division = held_back.divide([links for _, links in sorted(sound.items())], placed, openings)
     held_turns = {one.links.turn for one in placed if one.held_back}
     where = dict.fromkeys(division.bridges, ("bridge", 0))
@@ -92,12 +92,12 @@ def _put(register: Register, sound: Mapping[int, Links], placed: list[Placed], o
     register.run_each(_PUT, rows)
 
 
-def _branches(register: Register, keys: set[str]) -> dict[str, int]:
+def _branches(register: SampleIndex, keys: set[str]) -> dict[str, int]:
     """In how many ways each key goes on, if it has both an owner and a follower."""
     return dict(register.run(_JUNCTIONS, keys))
 
 
-def _binding(register: Register, keys: set[str]) -> set[str]:
+def _binding(register: SampleIndex, keys: set[str]) -> set[str]:
     return {key for key, count in _branches(register, keys).items() if count <= MAX_BRANCHES}
 
 

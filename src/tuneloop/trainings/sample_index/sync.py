@@ -24,7 +24,7 @@ from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.sample_index import length_check, splits, task_inference, trained_samples
 from tuneloop.trainings.sample_index.length_check import Measure
-from tuneloop.trainings.sample_index.tables import AMONG, Register, as_number, counting_copy
+from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, as_number, counting_copy
 from tuneloop.trainings.sample_index.task_inference import Inferred
 
 _AT_A_TIME = 2000
@@ -49,60 +49,65 @@ class Basis(BaseModel):
 
 
 @contextmanager
-def opened(site: Installation, conn: Connection, history: History) -> Iterator[Register]:
+def opened(installation: Installation, conn: Connection, history: History) -> Iterator[SampleIndex]:
     """The register as of `conn`, a reading transaction that `history` is from, or of a later one."""
-    register = _of(site, history.pipeline.id)
+    register = _of(installation, history.pipeline.id)
     with register.held():
         position = journal.end(conn)
         as_of = (change_count(conn), position.seq)
         if register.as_of is None or register.as_of < as_of:
             # Unreviewed calls come all the time, and change nothing but themselves.
             only_captures = register.as_of is not None and register.as_of[0] == as_of[0]
-            _follow(site, conn, history, register, position, only_captures)
+            _follow(installation, conn, history, register, position, only_captures)
             register.commit()
             register.as_of = as_of
         yield register
 
 
-def present_task(pipeline: Pipeline, register: Register) -> Task | None:
+def present_task(pipeline: Pipeline, register: SampleIndex) -> Task | None:
     """With the pipeline's `test.fields`. None until there are enough right answers to tell."""
     return register.task and register.task.with_rules(pipeline.setup.test.fields)
 
 
-def infer_afresh(site: Installation, conn: Connection, history: History, register: Register) -> None:
+def infer_afresh(installation: Installation, conn: Connection, history: History, register: SampleIndex) -> None:
     """Brings the task of an opened register up to its very last change, unless it is ahead of `conn`."""
     basis = Basis.model_validate_json(register.value("SELECT json FROM basis"))
     if basis.inferred.changes and register.as_of == (change_count(conn), journal.end(conn).seq):
-        _infer(site, conn, history, register, basis)
-        _finish(site, conn, history.pipeline, register, basis)
+        _infer(installation, conn, history, register, basis)
+        _finish(installation, conn, history.pipeline, register, basis)
         register.commit()
 
 
-def catch_up(site: Installation, conn: Connection, history: History) -> None:
-    with opened(site, conn, history):
+def catch_up(installation: Installation, conn: Connection, history: History) -> None:
+    with opened(installation, conn, history):
         pass
 
 
-def sweep(site: Installation) -> None:
+def sweep(installation: Installation) -> None:
     """Removes the registers of deleted pipelines."""
-    stored = {path.stem for path in (site.folder / _FOLDER).glob("*.db")}
-    with site.db.reading() as conn:
+    stored = {path.stem for path in (installation.folder / _FOLDER).glob("*.db")}
+    with installation.db.reading() as conn:
         existing = {pipeline.id for pipeline in pipelines.everywhere(conn)}
     for pipeline_id in stored - existing:
-        _of(site, pipeline_id).delete()
+        _of(installation, pipeline_id).delete()
 
 
-def _of(site: Installation, pipeline_id: str) -> Register:
-    if pipeline_id not in site.registers:
-        site.registers.setdefault(pipeline_id, Register(site.folder / _FOLDER / f"{pipeline_id}.db"))
-    register: Register = site.registers[pipeline_id]
+def _of(installation: Installation, pipeline_id: str) -> SampleIndex:
+    if pipeline_id not in installation.registers:
+        installation.registers.setdefault(pipeline_id, SampleIndex(installation.folder / _FOLDER / f"{pipeline_id}.db"))
+    register: SampleIndex = installation.registers[pipeline_id]
     return register
 
 
 def _follow(
-    site: Installation, conn: Connection, history: History, register: Register, position: Position, only_captures: bool
+    installation: Installation,
+    conn: Connection,
+    history: History,
+    register: SampleIndex,
+    position: Position,
+    only_captures: bool,
 ) -> None:
-    pipeline, now = history.pipeline, _basis(site, conn, history, position)
+    pipeline, now = history.pipeline, _basis(installation, conn, history, position)
     stored = register.value("SELECT json FROM basis")
     was = Basis.model_validate_json(stored) if stored else None
     if was and _leads_to(conn, was, now):
@@ -117,7 +122,7 @@ def _follow(
         register.import_expires_at = open_imports.awaited_until(conn, pipeline.workspace_id, selected)
 
     if was.selection != now.selection:
-        _mark_reselected(site, conn, pipeline, register)
+        _mark_reselected(installation, conn, pipeline, register)
     if was.benchmarks != now.benchmarks:
         asked = "SELECT seq FROM json_each(?), candidates WHERE question BETWEEN value AND value || '/~'"
         register.run(f"INSERT OR IGNORE INTO stale {asked}", benchmarks.question_keys(conn, pipeline.workspace_id))
@@ -130,34 +135,40 @@ def _follow(
         trained_samples.count_in(register, *now.taught)
 
     now.measure, now.inferred = was.measure, was.inferred
-    if was.measure.model and not (was.measure.whole or only_captures) and selection.measures(site, was.measure.model):
+    if (
+        was.measure.model
+        and not (was.measure.whole or only_captures)
+        and selection.measures(installation, was.measure.model)
+    ):
         now.measure = Measure()
     while seqs := register.column("SELECT seq FROM stale ORDER BY seq LIMIT ?", _AT_A_TIME):
-        _read_again(site, conn, pipeline, register, seqs, now)
+        _read_again(installation, conn, pipeline, register, seqs, now)
         register.run("DELETE FROM stale WHERE seq <= ?", seqs[-1])
     if now.inferred.stale:
-        _infer(site, conn, history, register, now)
-    _finish(site, conn, pipeline, register, now)
+        _infer(installation, conn, history, register, now)
+    _finish(installation, conn, pipeline, register, now)
 
 
-def _infer(site: Installation, conn: Connection, history: History, register: Register, basis: Basis) -> None:
+def _infer(installation: Installation, conn: Connection, history: History, register: SampleIndex, basis: Basis) -> None:
     before = history.last_main.plan.task if history.last_main else None
-    fewest = min(task_inference.FEWEST_ANSWERS, site.settings.floors.first_train)
+    fewest = min(task_inference.FEWEST_ANSWERS, installation.settings.floors.first_train)
     basis.inferred = task_inference.infer(conn, history.pipeline, register, before, fewest)
 
 
-def _finish(site: Installation, conn: Connection, pipeline: Pipeline, register: Register, basis: Basis) -> None:
+def _finish(
+    installation: Installation, conn: Connection, pipeline: Pipeline, register: SampleIndex, basis: Basis
+) -> None:
     """Measures the samples against the model that the task calls for, and puts each on its side."""
     register.revision += register.task != basis.inferred.task
     register.task = basis.inferred.task
-    choice = model_choice.main(site.catalogue, pipeline.setup, present_task(pipeline, register))
+    choice = model_choice.main(installation.catalogue, pipeline.setup, present_task(pipeline, register))
     if not choice.provisional and choice.model != basis.measure.model:
-        basis.measure = length_check.against(site, conn, register, choice.model, pipeline.setup.training.method)
+        basis.measure = length_check.against(installation, conn, register, choice.model, pipeline.setup.training.method)
     splits.settle(register)
     register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", basis.model_dump_json())
 
 
-def _basis(site: Installation, conn: Connection, history: History, position: Position) -> Basis:
+def _basis(installation: Installation, conn: Connection, history: History, position: Position) -> Basis:
     pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
     added = datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
     revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
@@ -169,7 +180,7 @@ def _basis(site: Installation, conn: Connection, history: History, position: Pos
         teaching=how.key,
         keyed_by=secret.read(conn).digest(""),
         position=position,
-        selection=(selection.scores_automatically(site, pipeline), revisions),
+        selection=(selection.scores_automatically(installation, pipeline), revisions),
         benchmarks=selection.benchmark_ids(conn, pipeline),
         trainings=[one.id for one in history.trainings],
         taught=([one.number for one in had], [one.number for one in history.line(history.live)], full_at),
@@ -186,15 +197,15 @@ def _leads_to(conn: Connection, was: Basis, now: Basis) -> bool:
     )
 
 
-def _mark_stale(register: Register, seqs: Iterable[int]) -> None:
+def _mark_stale(register: SampleIndex, seqs: Iterable[int]) -> None:
     for batch in batches(seqs, 10 * _AT_A_TIME):
         register.run("INSERT OR IGNORE INTO stale SELECT value FROM json_each(?)", batch)
 
 
-def _mark_reselected(site: Installation, conn: Connection, pipeline: Pipeline, register: Register) -> None:
+def _mark_reselected(installation: Installation, conn: Connection, pipeline: Pipeline, register: SampleIndex) -> None:
     """Those that have come into the selection, or left it."""
     register.run("CREATE TEMP TABLE IF NOT EXISTS selected (seq INTEGER PRIMARY KEY)")
-    for batch in batches(selection.candidate_seqs(site, conn, pipeline), 10 * _AT_A_TIME):
+    for batch in batches(selection.candidate_seqs(installation, conn, pipeline), 10 * _AT_A_TIME):
         register.run("INSERT INTO selected SELECT value FROM json_each(?)", batch)
     for one, other in (("selected", "candidates"), ("candidates", "selected")):
         register.run(f"INSERT OR IGNORE INTO stale SELECT seq FROM {one} WHERE seq NOT IN (SELECT seq FROM {other})")
@@ -202,9 +213,14 @@ def _mark_reselected(site: Installation, conn: Connection, pipeline: Pipeline, r
 
 
 def _read_again(
-    site: Installation, conn: Connection, pipeline: Pipeline, register: Register, seqs: list[int], basis: Basis
+    installation: Installation,
+    conn: Connection,
+    pipeline: Pipeline,
+    register: SampleIndex,
+    seqs: list[int],
+    basis: Basis,
 ) -> None:
-    old, new = register.by_seq(seqs), {one.seq: one for one in selection.candidates(site, conn, pipeline, seqs)}
+    old, new = register.by_seq(seqs), {one.seq: one for one in selection.candidates(installation, conn, pipeline, seqs)}
     changed = {seq for seq in seqs if old.get(seq) != new.get(seq)}
     if not changed:
         return
@@ -218,10 +234,10 @@ def _read_again(
 
     leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
     entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
-    too_long = basis.measure.too_long(site, conn, pipeline.setup.training.method, entering)
+    too_long = basis.measure.too_long(installation, conn, pipeline.setup.training.method, entering)
     register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
     splits.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in too_long})
 
 
-def _counting(register: Register, questions: set[str]) -> dict[int, Candidate]:
+def _counting(register: SampleIndex, questions: set[str]) -> dict[int, Candidate]:
     return {one.seq: one for one in register.candidates(_COUNTING, questions)}

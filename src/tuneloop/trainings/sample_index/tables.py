@@ -78,7 +78,7 @@ CREATE TRIGGER moved_to AFTER UPDATE ON candidates WHEN new.side IS NOT NULL BEG
 """
 
 
-class Register(Scratch):
+class SampleIndex(Scratch):
     def __init__(self, path: Path) -> None:
         super().__init__(path, _SCHEMA)
         self.as_of: tuple[int, int] | None = None  # The database's count of changes, and the end of its journal.

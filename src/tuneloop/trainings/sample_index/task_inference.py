@@ -12,7 +12,7 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
-from tuneloop.trainings.sample_index.tables import AMONG, Register, counting_copy
+from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
 
 FEWEST_ANSWERS = 20
 _MOST_ANSWERS = 3000
@@ -44,7 +44,7 @@ class Inferred:
         return self.changes > 0 and (few or self.changes * 100 >= self.candidates * _STALE_PERCENT)
 
 
-def infer(conn: Connection, pipeline: Pipeline, register: Register, before: Task | None, fewest: int) -> Inferred:
+def infer(conn: Connection, pipeline: Pipeline, register: SampleIndex, before: Task | None, fewest: int) -> Inferred:
     """`before` is the task of the last training, which stands while there are under `fewest` right answers."""
     examples = selection.examples(conn, "sft", _sample(register)).values()
     answered = [(one.prompt, one.answer) for one in examples if one.answer]
@@ -75,7 +75,7 @@ def _text_fields(task: Task) -> set[tuple[str | None, Path]]:
     return {(one.tool, one.path) for one in task.fields if one.kind == "text"}
 
 
-def _sample(register: Register) -> list[Candidate]:
+def _sample(register: SampleIndex) -> list[Candidate]:
     seqs: list[int] = []
     room = _MOST_BYTES
     with closing(register.run(_IN_ORDER)) as in_order:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tuneloop.trainings.rows import Row
-from tuneloop.trainings.sample_index.tables import Register
+from tuneloop.trainings.sample_index.tables import SampleIndex
 
 
 def _last_taught(among: str) -> str:
@@ -19,12 +19,12 @@ UNSEEN = f"NOT (ready_at <= (SELECT coalesce(max(full_at), 0) FROM turnout) OR {
 UNLEARNED = f"({HAD} AND NOT {_LEARNED})"
 
 
-def add(register: Register, number: int, trained_on: Iterable[Row]) -> None:
+def add(register: SampleIndex, number: int, trained_on: Iterable[Row]) -> None:
     rows = sorted((row.subject, number, row.answer_key) for row in trained_on)
     register.run_each("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?)", rows)
 
 
-def count_in(register: Register, had: list[int], live: list[int], full_at: int | None) -> None:
+def count_in(register: SampleIndex, had: list[int], live: list[int], full_at: int | None) -> None:
     """Takes the numbers of the trainings that have used their samples, and of the live version's line."""
     register.run("DELETE FROM trainings")
     register.run_each("INSERT INTO trainings VALUES (?, ?, ?)", ((n, n in had, n in live) for n in {*had, *live}))
