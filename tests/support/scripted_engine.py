@@ -19,7 +19,7 @@ def topic_of(prompt):
 class ScriptedEngine:
     """An adapter gives, for a question, the answer that it was last taught for that question's first word.
 
-    `script`, a function of the weights and the prompt, overrides that where it returns an Answer, a Reply or a RequestError.
+    `script`, a function of the weights and the prompt, overrides that where it returns an Answer, a Reply or an error.
     Under a reward it learns the best of its `guesses`.
     Like real weights, an adapter's file holds no readable text.
     """
