@@ -17,7 +17,7 @@ from tuneloop.base.settings import Settings
 from tuneloop.installation import Installation
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.pipelines import actions
-from tuneloop.pipelines.settings import Setup
+from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import capture, hashes
@@ -94,9 +94,9 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
     # The tests' engine learns by heart at once. What the database keeps of a training is the same.
     engine = importlib.import_module("tests.support.scripted_engine").ScriptedEngine()
     with closing(Installation.open(home, Settings(), engine)) as installation:
-        setup = Setup(name=SLUG, model=actions.pin(installation.catalogue, DEFAULT_MODEL))
+        settings = PipelineSettings(name=SLUG, model=actions.pin(installation.catalogue, DEFAULT_MODEL))
         with installation.db.writing() as conn:
-            pipeline = actions.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), setup, "benchmark")
+            pipeline = actions.create(conn, workspaces.ensure(conn, workspaces.DEFAULT), settings, "benchmark")
         some = []
         for batch in batches(
             _month(patterns(installation.redactor, installation.secret, pipeline.workspace_id, rows), size), 5000

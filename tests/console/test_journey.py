@@ -162,17 +162,17 @@ def test_saving_the_settings_untouched_changes_none(page, server):
         max_versions=4,
     )
 
-    def setup():
+    def settings():
         with server.installation.db.reading() as conn:
-            return records.everywhere(conn)[0].setup
+            return records.everywhere(conn)[0].settings
 
-    before = setup()
+    before = settings()
     sign_in(page, server)
     for tab in ("settings", "takeover"):
         page.goto(f"{server.url}/pipelines/support/{tab}")
         click(page, "Save")
         expect(toast(page)).to_have_text("Saved.")
-        assert setup() == before
+        assert settings() == before
 
 
 def test_datasets_benchmarks_sources_and_keys(page, server):

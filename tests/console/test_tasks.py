@@ -20,7 +20,7 @@ HERE = "/pipelines/support"
 
 def setup_of(server):
     with server.installation.db.reading() as conn:
-        return records.everywhere(conn)[0].setup
+        return records.everywhere(conn)[0].settings
 
 
 def text_of(markup):

@@ -16,7 +16,7 @@ from tests.support.upstream import ScriptedUpstream
 from tuneloop.access import keys
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.pipelines import actions
-from tuneloop.pipelines.settings import Setup
+from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.samples import filters, missed_calls, records
 
 _case_numbers = itertools.count()
@@ -28,9 +28,11 @@ class Case:
     def __init__(self, server, upstream):
         self.server, self.url, self.key, self.upstream = server, server.url, server.key, upstream
         self.caller = keys.authenticate(self.installation.db, self.key.encode())
-        setup = Setup(name=f"case-{next(_case_numbers)}", model=self.installation.catalogue.pin(DEFAULT_MODEL))
+        settings = PipelineSettings(
+            name=f"case-{next(_case_numbers)}", model=self.installation.catalogue.pin(DEFAULT_MODEL)
+        )
         with self.installation.db.writing() as conn:
-            self.slug = actions.create(conn, self.caller.workspace_id, setup, "a test").slug
+            self.slug = actions.create(conn, self.caller.workspace_id, settings, "a test").slug
         self._headers = {"Authorization": f"Bearer {self.key}", "X-Loop-Pipeline": self.slug}
         self._client_options = {
             "api_key": self.key,

@@ -8,7 +8,7 @@ from tuneloop.samples import datasets, records
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.store.tables import samples
 from tuneloop.trainings import rows
-from tuneloop.trainings.planning.sample_counts import knows, lessons
+from tuneloop.trainings.planning.sample_counts import knows, trained_targets
 
 
 def every_sample(conn, workspace_id):
@@ -58,11 +58,11 @@ def is_found(sample, search):
 
 
 def selected(conn, pipeline, everything):
-    added = datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
+    added = datasets.get_all(conn, pipeline.workspace_id, pipeline.settings.datasets)
     return [
         one
         for one in everything
-        if meets(one, pipeline.setup.conditions)
+        if meets(one, pipeline.settings.conditions)
         and (any(has_tag(one, name) for name in pipeline.tags) or any(is_in(one, each.definition) for each in added))
     ]
 
@@ -94,18 +94,23 @@ class Survey:
         counting = {one.subject: one for one in ranked}
         self.flaws = {one.id: one.flaw or "copy" for one in everyone if one.flaw or counting[one.subject] != one}
         sound = [one for one in everyone if one.id not in self.flaws]
-        too_long = selection.too_long(installation, conn, pipeline.setup.model, pipeline.setup.training.method, sound)
+        too_long = selection.too_long(
+            installation, conn, pipeline.settings.model, pipeline.settings.training.method, sound
+        )
         self.flaws |= dict.fromkeys(too_long, "too_long")
         placed = list(placements.of_pipeline(conn, pipeline.id))
         were_held = {one.links.sample_id for one in placed if one.held_back}
         of_no_use = [one for one in counting.values() if one.flaw in ("no_pair", "no_grader")]
-        self.only_for_tests = [one for one in of_no_use if one.id in were_held and right_key(one.answer_key)]
+        self.only_for_tests = [one for one in of_no_use if one.id in were_held and right_key(one.target_key)]
         self.placed = {one.links.sample_id for one in placed}
         self.division = division = held_back.divide([one.links for one in sound if one.id not in self.flaws], placed)
         self.usable = {one.id: one for one in sound if one.id in division.conversation_of}
 
         trained_on, used = rows.learned_in(conn, pipeline.id), [t for t in history.trainings if t.used_its_samples]
-        self.had, self.learned = lessons(used, trained_on), lessons(history.line(history.live), trained_on)
+        self.had, self.learned = (
+            trained_targets(used, trained_on),
+            trained_targets(history.line(history.live), trained_on),
+        )
         held_turns = {one.links.turn for one in placed if one.held_back}
         self.held_before = {key for key in division.held_back if self.usable[key].links.turn in held_turns}
         alike = [t for t in used if selection.teaching(conn, pipeline).repeats(t.plan.recipe.method, t.plan.graders)]
@@ -116,7 +121,7 @@ class Survey:
             if not (one.id in self.held_before or knows(self.had, one) or knows(self.learned, one))
             and not (full_at and one.ready_at <= full_at)
         ]
-        percent, floor = pipeline.setup.held_back_percent, installation.settings.floors.held_back
+        percent, floor = pipeline.settings.held_back_percent, installation.settings.floors.held_back
         wanted = held_back.wanted(len(self.new), percent, floor, len(self.held_before))
         self.drawn = choose(division, wanted - (len(division.held_back) - len(self.held_before)))
 

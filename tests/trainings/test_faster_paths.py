@@ -21,7 +21,7 @@ from tuneloop.operations import background_tasks
 from tuneloop.pipelines import held_back, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.held_back import Links, Placed
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import actions, capture, counts, filters, hashes, pairs, records, tags
 from tuneloop.samples.capture import NewSample
@@ -253,12 +253,14 @@ class Life:
                 entries = {id_of[seq]: entry for seq, entry in queries.entries(register, list(id_of)).items()}
                 conversations = queries.conversations(register, expected.usable.values())
                 unplaced = queries.unplaced(register, list(expected.usable.values()))
-                draft = drafts.draft(self.installation, conn, past, register, found, start, past.pipeline.setup.model)
+                draft = drafts.draft(
+                    self.installation, conn, past, register, found, start, past.pipeline.settings.model
+                )
                 held = {one.id for one in queries.held(register, holdout.NOTHING)}
                 assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
                 with patch.object(drafts, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
                     plainly = drafts.draft(
-                        self.installation, conn, past, register, found, start, past.pipeline.setup.model
+                        self.installation, conn, past, register, found, start, past.pipeline.settings.model
                     )
                 assert expected.only_for_tests or draft == plainly
         assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
@@ -320,7 +322,7 @@ def test_the_faster_paths_agree_with_the_plain_ones(serve, wait, monkeypatch, in
     upstream = {"name": "unused", "base_url": "http://127.0.0.1:9/v1", "models": ["teacher"]}
     floors = {"first_train": 15, "new_samples": 5, "held_back": 8}
     server = serve(floors=floors, max_train_rows=[30, 1000][seed % 2], upstreams=[upstream])
-    monkeypatch.setattr(selection, "scores_automatically", lambda _, pipeline: pipeline.setup.auto_scoring)
+    monkeypatch.setattr(selection, "scores_automatically", lambda _, pipeline: pipeline.settings.auto_scoring)
     room = {DEFAULT_MODEL: 8000, SECOND_MODEL: 900}
     server.engine.fits = lambda base, example: server.engine.count_tokens(base, example) <= room[base.id]
     life = Life(server, random.Random(seed), wait)
@@ -380,7 +382,7 @@ def any_links(dice, seq):
 
 
 def candidate(seq, links):
-    return Candidate(links.sample_id, seq, links, f"q{seq}", "answer", None, None, clock.now(), 1, None)
+    return CandidateSample(links.sample_id, seq, links, f"q{seq}", "answer", None, None, clock.now(), 1, None)
 
 
 def have(server):

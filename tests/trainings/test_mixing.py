@@ -3,14 +3,14 @@ from hypothesis import strategies as st
 
 from tuneloop.models.interface import Step
 from tuneloop.pipelines.held_back import Links
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.trainings.planning import sample_mix
 from tuneloop.trainings.run import loss_curve
 
 
 def candidate(number, reviewed):
     name = f"s{number}"
-    return Candidate(
+    return CandidateSample(
         name,
         number,
         Links(name, None, name, ()),

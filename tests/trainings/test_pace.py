@@ -27,11 +27,11 @@ def test_floors_that_are_set_hold(written, new):
 
 @given(st.lists(st.tuples(st.sampled_from("aaaabc"), st.booleans()), max_size=60), st.integers(6, 80))
 def test_starting_afresh_takes_all_that_fit_and_loses_no_label(samples, most):
-    pool = [replace(candidate(n, reviewed), answer_key=label) for n, (label, reviewed) in enumerate(samples)]
-    had, learned = ({one.id: one.answer_key for one in pool[:count]} for count in (30, 10))
+    pool = [replace(candidate(n, reviewed), target_key=label) for n, (label, reviewed) in enumerate(samples)]
+    had, learned = ({one.id: one.target_key for one in pool[:count]} for count in (30, 10))
     mix = sample_mix.afresh(pool, had, learned, most)
     assert len(set(mix.everyone)) == min(len(pool), most) == len(pool) - mix.no_room_for
-    assert {one.answer_key for one in mix.everyone} == {label for label, _ in samples}
+    assert {one.target_key for one in mix.everyone} == {label for label, _ in samples}
     for part, among in ((mix.replayed, pool[:10]), (mix.carried, pool[10:30]), (mix.new, pool[30:])):
         assert set(part) <= set(among)
 

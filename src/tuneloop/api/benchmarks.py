@@ -213,8 +213,13 @@ def detach(installation: CurrentInstallation, caller: Writer, pipeline_id: str, 
 
 
 def policy_view(pipeline: Pipeline) -> Json:
-    setup = pipeline.setup
-    return {"policy": setup.policy, "k": setup.k, "updated_at": pipeline.updated_at, "updated_by": pipeline.updated_by}
+    settings = pipeline.settings
+    return {
+        "policy": settings.policy,
+        "k": settings.k,
+        "updated_at": pipeline.updated_at,
+        "updated_by": pipeline.updated_by,
+    }
 
 
 def attachment_view(attachment: Attachment) -> Json:

@@ -107,7 +107,7 @@ def _dataset(conn: Connection, dataset: Dataset) -> Json:
     learners = [
         {
             "pipeline_id": pipeline.id,
-            "pipeline_name": pipeline.setup.name,
+            "pipeline_name": pipeline.settings.name,
             "run_id": training.id,
             "attempt": training.number,
             "version": training.version,
@@ -136,4 +136,4 @@ def _counted(conn: Connection, workspace_id: str, where: Where) -> Json:
 
 
 def named(pipelines: list[Pipeline]) -> list[Json]:
-    return [{"rule_id": pipeline.id, "name": pipeline.setup.name} for pipeline in pipelines]
+    return [{"rule_id": pipeline.id, "name": pipeline.settings.name} for pipeline in pipelines]

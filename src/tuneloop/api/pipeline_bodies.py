@@ -15,8 +15,8 @@ from tuneloop.pipelines.settings import (
     MAX_DATASETS,
     MAX_HELD_BACK_PERCENT,
     MAX_VERSIONS,
+    PipelineSettings,
     Schedule,
-    Setup,
     Takeover,
     TestSettings,
     TrainingSettings,
@@ -111,8 +111,8 @@ class _Fields(Body):
     auto_scoring: AutoScoring | None = None
     takeover: TakeoverBody | None = None
 
-    def changes(self, installation: Installation, present: Setup | None) -> dict[str, Any]:
-        """The fields of `Setup` that this body sets."""
+    def changes(self, installation: Installation, present: PipelineSettings | None) -> dict[str, Any]:
+        """The fields of `PipelineSettings` that this body sets."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         changes = {name: given[name] for name in _SAME_NAME if name in given}
         if changes.get("datasets"):
@@ -133,7 +133,8 @@ class _Fields(Body):
         if "test" in given:
             changes["test"] = self.test and self.test.over(present.test if present else TestSettings())
         changes = {
-            name: Setup.model_fields[name].default if value is None else value for name, value in changes.items()
+            name: PipelineSettings.model_fields[name].default if value is None else value
+            for name, value in changes.items()
         }
         after: dict[str, Any] = {"conditions": Conditions(), "training": TrainingSettings()}
         after |= dict(present or ()) | changes

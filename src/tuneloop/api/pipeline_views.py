@@ -56,7 +56,7 @@ def pipeline(installation: Installation, conn: Connection, past: History, *, bri
         **task_views.task(outlook.task),
         **_status(outlook),
         "field_advice": [
-            task_views.advice(one, past.pipeline.setup.test)
+            task_views.advice(one, past.pipeline.settings.test)
             for one in field_advice.of(installation, conn, past, outlook.task)
         ],
         "warnings": overview.warnings(installation, conn, past),
@@ -91,25 +91,25 @@ def storage(size: int, objects: int) -> Json:
 
 
 def _setup(conn: Connection, past: History) -> Json:
-    pipeline, setup = past.pipeline, past.pipeline.setup
-    added = datasets.get_all(conn, pipeline.workspace_id, setup.datasets)
+    pipeline, settings = past.pipeline, past.pipeline.settings
+    added = datasets.get_all(conn, pipeline.workspace_id, settings.datasets)
     return {
-        **setup.model_dump(
+        **settings.model_dump(
             mode="json", include={"enabled", "max_versions", "use_case", "training", "conditions", "takeover"}
         ),
         "rule_id": pipeline.id,
-        "rule_name": setup.name,
+        "rule_name": settings.name,
         "workspace_id": pipeline.workspace_id,
         "revision": pipeline.revision,
         "own_tag": pipeline.slug,
         "serving_name": pipeline.model_name,
         "tags": pipeline.tags,
         "datasets": [{"id": dataset.id, "name": dataset.name} for dataset in added],
-        "challenger_model": setup.second_model and training_views.model_ref(setup.second_model),
-        "train_when": {"schedule": setup.schedule and setup.schedule.model_dump()},
-        "promotion": {"policy": setup.policy, "k": setup.k},
-        "test": _test(conn, pipeline.workspace_id, setup.test),
-        "training_defaults": {"learning_rate": recipe.LEARNING_RATES[setup.training.method]} | _TRAINING_DEFAULTS,
+        "challenger_model": settings.second_model and training_views.model_ref(settings.second_model),
+        "train_when": {"schedule": settings.schedule and settings.schedule.model_dump()},
+        "promotion": {"policy": settings.policy, "k": settings.k},
+        "test": _test(conn, pipeline.workspace_id, settings.test),
+        "training_defaults": {"learning_rate": recipe.LEARNING_RATES[settings.training.method]} | _TRAINING_DEFAULTS,
         "created_at": pipeline.created_at,
         **dict.fromkeys(("serving_taken_over_by", "paused_reason", "scoring_capped_until")),
     }
@@ -126,14 +126,14 @@ def _model(outlook: Outlook) -> Json:
         "base_model_id": outlook.model.id,
         "base_model_revision": outlook.model.revision,
         "model_kind": outlook.model.kind,
-        "model_automatic": outlook.history.pipeline.setup.model is None,
+        "model_automatic": outlook.history.pipeline.settings.model is None,
         "model_reason": outlook.model_reason,
     }
 
 
 def _status(outlook: Outlook) -> Json:
     past, survey, need, step = outlook.history, outlook.survey, outlook.need, outlook.step
-    percent, floor = past.pipeline.setup.held_back_percent, outlook.floors.held_back
+    percent, floor = past.pipeline.settings.held_back_percent, outlook.floors.held_back
     held = survey.held_back + survey.drawn.samples
     return {
         "status": step.status,
@@ -171,7 +171,7 @@ def _chain(outlook: Outlook) -> Json | None:
 
 
 def _second_model(outlook: Outlook) -> Json | None:
-    past, base = outlook.history, outlook.history.pipeline.setup.second_model
+    past, base = outlook.history, outlook.history.pipeline.settings.second_model
     if base is None:
         return None
     state, about, reason = overview.second_model_state(outlook)
@@ -191,7 +191,7 @@ def _second_model(outlook: Outlook) -> Json | None:
 def _auto_scoring(installation: Installation, conn: Connection, outlook: Outlook, where: Where) -> Json | None:
     if installation.settings.judge.model is None:
         return None
-    enabled = outlook.history.pipeline.setup.auto_scoring
+    enabled = outlook.history.pipeline.settings.auto_scoring
     status = asdict(auto_scoring.status(installation, conn, outlook))
     return {"enabled": enabled, "threshold": PICK_SCORE, **status, **counts.by_judgement(conn, where)}
 

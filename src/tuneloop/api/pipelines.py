@@ -12,7 +12,7 @@ from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.installation import Installation
 from tuneloop.operations import overview, pipeline_deletion
 from tuneloop.pipelines import actions, records
-from tuneloop.pipelines.settings import Setup
+from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.samples.hashes import fold
 from tuneloop.store.queries import Page
 from tuneloop.trainings import history
@@ -34,11 +34,11 @@ def list_models(installation: CurrentInstallation, _: Reader) -> Json:
 
 @router.post("/pipelines")
 def create_pipeline(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
-    setup = Setup(**body.changes(installation, None))
+    settings = PipelineSettings(**body.changes(installation, None))
     _check_workspace(caller, body.workspace_id)
     with installation.db.writing() as conn:
-        test = actions.resolve_test(conn, installation.settings, caller.workspace_id, setup.test)
-        pipeline = actions.create(conn, caller.workspace_id, setup.model_copy(update={"test": test}), caller.name)
+        test = actions.resolve_test(conn, installation.settings, caller.workspace_id, settings.test)
+        pipeline = actions.create(conn, caller.workspace_id, settings.model_copy(update={"test": test}), caller.name)
     return get_pipeline(installation, caller, pipeline.id)
 
 
@@ -75,12 +75,12 @@ def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id
     _check_workspace(caller, body.workspace_id)
     with installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        present, task = past.pipeline.setup, scheduler.task_of(installation, conn, past)
+        present, task = past.pipeline.settings, scheduler.task_of(installation, conn, past)
     # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
     body.changes(installation, present)
     with installation.db.writing() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        changes = body.changes(installation, past.pipeline.setup)
+        changes = body.changes(installation, past.pipeline.settings)
         if "test" in changes:
             changes["test"] = actions.resolve_test(conn, installation.settings, caller.workspace_id, changes["test"])
         actions.edit(
@@ -101,7 +101,7 @@ def delete_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_
     return {
         "deleted": True,
         "rule_id": past.pipeline.id,
-        "retained_name": past.pipeline.setup.name,
+        "retained_name": past.pipeline.settings.name,
         "cancelled_run_id": past.open and past.open.id,
     }
 
@@ -154,5 +154,5 @@ def _check_workspace(caller: Caller, workspace_id: str | None) -> None:
 
 def _names(past: history.History) -> list[str]:
     """What a search finds a pipeline by. An automatic model is that of its last training."""
-    model = past.pipeline.setup.model or (past.last_main.plan.base if past.last_main else None)
-    return [past.pipeline.setup.name, past.pipeline.slug, model.id if model else ""]
+    model = past.pipeline.settings.model or (past.last_main.plan.base if past.last_main else None)
+    return [past.pipeline.settings.name, past.pipeline.slug, model.id if model else ""]

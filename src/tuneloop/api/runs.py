@@ -100,7 +100,7 @@ def start_alternatives_run(installation: CurrentInstallation, caller: Writer, bo
         raise Invalid("count, temperature and max_tokens are for generating. Send model too.")
     with installation.db.reading() as conn:
         if body.samples.pipeline_id:
-            test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).setup.test
+            test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).settings.test
             grader_ids, rubric_name = test.graders if grader_ids is None else grader_ids, rubric_name or test.rubric
         chosen = ownership.choose(conn, workspace_id, grader_ids)
         rubric_id, rubric = rubrics.find(conn, workspace_id, rubric_name or rubrics.DEFAULT_ID)
@@ -202,7 +202,9 @@ def _open(installation: Installation, caller: Writer, rubric_id: str, task: Task
     with installation.db.reading() as conn:
         chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
         if samples.pipeline_id:
-            task = replace(task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).setup.test.fields)
+            task = replace(
+                task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).settings.test.fields
+            )
     with installation.db.writing(quiet=True) as conn:
         run = runs.open_run(conn, caller.workspace_id, rubric_id, task, selection.existing(conn, chosen), caller.name)
         return {"run": _run(installation, conn, run)}

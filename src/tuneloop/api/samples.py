@@ -203,7 +203,7 @@ def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: s
         "trace_id": trace_id,
         "erased": forgotten.wiped,
         "warnings": warnings,
-        "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.setup.name} for one in forgotten.rebuilding],
+        "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.settings.name} for one in forgotten.rebuilding],
         "erased_from_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.erased_from],
         "kept_in_benchmarks": [],
     } | ({} if forgotten.wiped else {"note": _NOT_ERASED})
@@ -212,7 +212,8 @@ def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: s
 @router.get("/traces/{trace_id}/pipelines")
 def list_pipelines_of_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
     pipelines = [
-        {"rule_id": pipeline.id, "name": pipeline.setup.name, "enabled": pipeline.setup.enabled} | views.state(state)
+        {"rule_id": pipeline.id, "name": pipeline.settings.name, "enabled": pipeline.settings.enabled}
+        | views.state(state)
         for pipeline, state in sample_search.pipelines_of(installation, caller.workspace_id, trace_id)
     ]
     return {"pipelines": pipelines, "note": _SELECTED}

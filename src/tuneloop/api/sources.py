@@ -76,10 +76,10 @@ def _cost(installation: Installation, workspace_id: str, name: str, body: Source
 def _refuse_a_pipelines_name(conn: Connection, workspace_id: str, name: str) -> None:
     """A new source by that name would read as off, while the pipeline's own went on saving."""
     for pipeline in records.of_workspace(conn, workspace_id):
-        if name != pipeline.slug and hashes.fold(name.strip()) in (pipeline.slug, hashes.fold(pipeline.setup.name)):
+        if name != pipeline.slug and hashes.fold(name.strip()) in (pipeline.slug, hashes.fold(pipeline.settings.name)):
             raise Conflict(
                 f"No source is called {name!r}, so nothing was changed. "
-                f"The source of the pipeline {pipeline.setup.name} is {pipeline.slug}."
+                f"The source of the pipeline {pipeline.settings.name} is {pipeline.slug}."
             )
 
 

@@ -195,7 +195,7 @@ def run(entry: Entry) -> Json:
         **_shared(entry),
         "id": training.id,
         "rule_id": pipeline.id,
-        "rule_name": pipeline.setup.name,
+        "rule_name": pipeline.settings.name,
         "workspace_id": training.workspace_id,
         "rule_revision": plan.revision,
         "trigger": _RUN_TRIGGERS.get(plan.trigger, plan.trigger),

@@ -27,7 +27,7 @@ def of(visit: Visit) -> Choices:
     with visit.installation.db.reading() as conn:
         own_rubrics = [(one.id, one.content.name) for one in rubrics.shelf.all(conn, workspace_id)]
         return Choices(
-            [(one.slug, one.setup.name) for one in pipelines.of_workspace(conn, workspace_id)],
+            [(one.slug, one.settings.name) for one in pipelines.of_workspace(conn, workspace_id)],
             [(one.id, one.name) for one in datasets.named_like(conn, workspace_id, "")],
             [(one.id, one.content.name) for one in graders.shelf.all(conn, workspace_id)],
             [(rubrics.DEFAULT_ID, "The stock rubric"), *own_rubrics],

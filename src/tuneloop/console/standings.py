@@ -42,7 +42,7 @@ class Standing:
     @property
     def to_review(self) -> int:
         """Samples that cannot count without a verdict. For dpo and grpo, a verdict is not what they lack."""
-        return self.samples["unreviewed"] if self.pipeline.setup.training.method in ("sft", "kto") else 0
+        return self.samples["unreviewed"] if self.pipeline.settings.training.method in ("sft", "kto") else 0
 
     @property
     def live(self) -> Entry | None:
@@ -51,7 +51,7 @@ class Standing:
     @property
     def model_is_known(self) -> bool:
         """An automatic model, and so its floors, follow from the task."""
-        return bool(self.pipeline.setup.model or self.outlook.task)
+        return bool(self.pipeline.settings.model or self.outlook.task)
 
     @property
     def scores(self) -> Chart | None:
@@ -86,6 +86,6 @@ def of(installation: Installation, conn: Connection, past: History) -> Standing:
         counts.by_standing(conn, selection.where(conn, pipeline)),
         overview.warnings(installation, conn, past),
         status.of(installation, conn, status.front_of(installation, conn, pipeline))
-        if pipeline.setup.takeover
+        if pipeline.settings.takeover
         else None,
     )

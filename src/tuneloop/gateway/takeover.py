@@ -69,7 +69,9 @@ class Chooser:
         sampling = replace(sampling, max_tokens=max_tokens)
         began = self._clock.change(+1)
         try:
-            tried = await self._try(front.version.weights, request.prompt, sampling, front.pipeline.setup.test.fields)
+            tried = await self._try(
+                front.version.weights, request.prompt, sampling, front.pipeline.settings.test.fields
+            )
         finally:
             seconds = self._clock.change(-1) - began
         if not isinstance(tried, Reply):

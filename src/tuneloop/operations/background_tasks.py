@@ -47,7 +47,7 @@ def run_audits(installation: Installation, keep_going: KeepGoing = lambda: True)
 
     def find(busy: Set[str]) -> dict[str, Chore]:
         with installation.db.reading() as conn:
-            idle = [one.id for one in pipelines.everywhere(conn) if one.setup.takeover and one.id not in busy]
+            idle = [one.id for one in pipelines.everywhere(conn) if one.settings.takeover and one.id not in busy]
         due = (one for one in idle if _attempt(partial(audit_scoring.is_due, installation, one)))
         return {one: partial(_attempt, partial(audit_scoring.audit_some, installation, one, keep_going)) for one in due}
 
@@ -143,7 +143,7 @@ class BackgroundTasks:
 
 def _for_each_pipeline(installation: Installation, chore: Callable[[Installation, str], object]) -> None:
     with installation.db.reading() as conn:
-        enabled = [pipeline for pipeline in pipelines.everywhere(conn) if pipeline.setup.enabled]
+        enabled = [pipeline for pipeline in pipelines.everywhere(conn) if pipeline.settings.enabled]
     for pipeline in enabled:
         _attempt(partial(chore, installation, pipeline.id))
 

@@ -18,6 +18,8 @@ def warnings(conn: Connection, workspace_id: str, sample_id: str) -> list[str]:
                 for alias in aliases.list_all(conn, workspace_id)
                 if alias.training_id in learners
             ]
-        elif past.pipeline.live_id in learners and not past.pipeline.setup.enabled:
-            found.append(f"{past.pipeline.setup.name} is switched off, so its rebuild waits until it is switched on.")
+        elif past.pipeline.live_id in learners and not past.pipeline.settings.enabled:
+            found.append(
+                f"{past.pipeline.settings.name} is switched off, so its rebuild waits until it is switched on."
+            )
     return found

@@ -95,7 +95,7 @@ def activities(past: History) -> dict[Activity, bool]:
         "training": bool(past.open and past.open.running),
         "needs_you": bool(past.open and not past.open.running),
         "serving": past.live is not None,
-        "paused": not past.pipeline.setup.enabled,
+        "paused": not past.pipeline.settings.enabled,
     }
 
 
@@ -118,13 +118,17 @@ def deleted_data_notice(past: History) -> str | None:
 
 
 def warnings(installation: Installation, conn: Connection, past: History) -> list[str]:
-    setup = past.pipeline.setup
-    found = [*_faults(installation, conn, past), deleted_data_notice(past), policies.warning(setup.policy, setup.k)]
+    settings = past.pipeline.settings
+    found = [
+        *_faults(installation, conn, past),
+        deleted_data_notice(past),
+        policies.warning(settings.policy, settings.k),
+    ]
     found.append(method_advice.test_warning(conn, past.pipeline))
-    if setup.test.min_agreement or setup.test.rubric:
+    if settings.test.min_agreement or settings.test.rubric:
         found.append(judge_setup.doubt(conn, past.pipeline, judge_setup.terms_of(installation, conn, past.pipeline)))
     try:
-        policies.check(setup.policy, setup.k, len(attachments.attached(conn, past.pipeline)))
+        policies.check(settings.policy, settings.k, len(attachments.attached(conn, past.pipeline)))
     except RequestError as unreachable:
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
@@ -138,7 +142,7 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
 
 
 def _source_warning(conn: Connection, pipeline: Pipeline) -> str | None:
-    source, takeover = sources.get(conn, pipeline.workspace_id, pipeline.slug), pipeline.setup.takeover
+    source, takeover = sources.get(conn, pipeline.workspace_id, pipeline.slug), pipeline.settings.takeover
     if not source.saves_nothing:
         return None
     why = "has a sample rate of 0" if source.enabled else "is off"
@@ -167,7 +171,7 @@ def second_model_state(outlook: Outlook) -> tuple[SecondState, Training | None, 
         return "waiting", main, "It trains next, on the samples that the main model has just had."
     if past.complete:
         return "none", None, "The pipeline is complete, so neither model trains."
-    if why := model_choice.why_not_second(past.pipeline.setup, outlook.task, outlook.model):
+    if why := model_choice.why_not_second(past.pipeline.settings, outlook.task, outlook.model):
         return "skipped", None, f"It does not train. {why}"
     if last and last.is_second:
         if last.tested:

@@ -68,7 +68,7 @@ def move(conn: Connection, pipeline: Pipeline, benchmark: Benchmark, priority: i
 
 
 def remove(conn: Connection, pipeline: Pipeline, benchmark: Benchmark, actor: str) -> None:
-    policies.check(pipeline.setup.policy, pipeline.setup.k, len(_others(conn, pipeline, benchmark)))
+    policies.check(pipeline.settings.policy, pipeline.settings.k, len(_others(conn, pipeline, benchmark)))
     _detach(conn, pipeline, benchmark, actor)
 
 

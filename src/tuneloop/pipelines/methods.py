@@ -39,10 +39,10 @@ class Teaching:
         return hashes.digest(strict_json.dump([self.method, scoring]))
 
     def repeats(self, method: Method, reward: Sequence[Grader]) -> bool:
-        """Whether a training on these terms made the same lessons of the samples."""
+        """Whether a training on these terms made the same targets of the samples."""
         return method == self.method and (method != "grpo" or Teaching(method, reward).key == self.key)
 
-    def lesson(self, row: Mapping[Any, Any], right: str, pair: Pair | None) -> tuple[str, Lack | None]:
+    def target_key(self, row: Mapping[Any, Any], right: str, pair: Pair | None) -> tuple[str, Lack | None]:
         """A key that changes whenever the sample would teach something else. It begins with the right answer's."""
         bad = row["feedback"] == "bad"
         match self.method:
@@ -69,22 +69,22 @@ class Teaching:
         return "fails_graders" if graded and not graded.passed else None
 
 
-def right_key(lesson: str) -> str | None:
-    return lesson.partition("/")[0] or None
+def right_key(target_key: str) -> str | None:
+    return target_key.partition("/")[0] or None
 
 
-def subject(question_key: str, lesson: str) -> str:
+def subject(question_key: str, target_key: str) -> str:
     """Of the samples with one subject, only the newest word counts. For kto each answer to a question is its own."""
-    judged = lesson.partition("/kto ")[2]
+    judged = target_key.partition("/kto ")[2]
     return f"{question_key}/{judged}" if judged else question_key
 
 
-def example(method: Method, sample: Sample, feedback_id: str | None, lesson: str) -> Example:
-    """The texts that `lesson` stands for. Those of a deleted alternative are missing."""
-    vouched, pair = sample.example(feedback_id), lesson.split()[1:]
-    if not right_key(lesson):
+def example(method: Method, sample: Sample, feedback_id: str | None, target_key: str) -> Example:
+    """The texts that `target_key` stands for. Those of a deleted alternative are missing."""
+    vouched, pair = sample.example(feedback_id), target_key.split()[1:]
+    if not right_key(target_key):
         vouched = replace(vouched, answer=Answer())
-    return _with_rejected(method, sample, vouched, right_key(lesson), Pair(*pair) if len(pair) == 2 else None)
+    return _with_rejected(method, sample, vouched, right_key(target_key), Pair(*pair) if len(pair) == 2 else None)
 
 
 def as_it_stands(method: Method, sample: Sample, pair: Pair | None) -> Example:

@@ -7,7 +7,7 @@ from tuneloop.models import kinds
 from tuneloop.models.catalogue import DEFAULT_DECODER, Catalogue
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.models.interface import Base
-from tuneloop.pipelines.settings import Setup
+from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.prompts.tasks import Task
 
 _TOO_EARLY = (
@@ -29,20 +29,20 @@ class Choice:
     provisional: bool = False  # It waits for the task to be known.
 
 
-def main(catalogue: Catalogue, setup: Setup, task: Task | None) -> Choice:
+def main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) -> Choice:
     """The model that the pipeline names, or else the automatic one. `task` has the pipeline's rules applied."""
-    choice = _main(catalogue, setup, task)
-    models = filter(None, (choice.model, setup.second_model))
+    choice = _main(catalogue, settings, task)
+    models = filter(None, (choice.model, settings.second_model))
     used = {"method", *(name for model in models for name in kinds.of(model).settings)}
-    idle = [f"training.{name}" for name in setup.training.model_dump(exclude_none=True, exclude=used)]
+    idle = [f"training.{name}" for name in settings.training.model_dump(exclude_none=True, exclude=used)]
     return replace(choice, reason=f"{choice.reason} It has no use for {' or '.join(idle)}.") if idle else choice
 
 
-def _main(catalogue: Catalogue, setup: Setup, task: Task | None) -> Choice:
-    method = setup.training.method
-    if setup.model:
-        why = kinds.of(setup.model).why_not(task, method)
-        return Choice(setup.model, "The pipeline names it.", unsuited(setup.model, why) if why else None)
+def _main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) -> Choice:
+    method = settings.training.method
+    if settings.model:
+        why = kinds.of(settings.model).why_not(task, method)
+        return Choice(settings.model, "The pipeline names it.", unsuited(settings.model, why) if why else None)
     if why := kinds.of(AUTOMATIC).why_not(task, method):
         return _from_catalogue(catalogue, DEFAULT_DECODER, why)
     if task is None:
@@ -50,30 +50,30 @@ def _main(catalogue: Catalogue, setup: Setup, task: Task | None) -> Choice:
     return _from_catalogue(catalogue, AUTOMATIC, _SUITS[task.kind])
 
 
-def why_not_second(setup: Setup, task: Task | None, main_model: Base) -> str | None:
+def why_not_second(settings: PipelineSettings, task: Task | None, main_model: Base) -> str | None:
     """Why the second model sits out, if it does. The main one trains either way."""
-    second = setup.second_model
+    second = settings.second_model
     if second and second.id == main_model.id:
         return f"The automatic model is {second.id} too, so it would only repeat the main training."
-    return kinds.of(second).why_not(task, setup.training.method) if second else None
+    return kinds.of(second).why_not(task, settings.training.method) if second else None
 
 
-def can_repeat(setup: Setup, choice: Choice, live_model: Base) -> bool:
+def can_repeat(settings: PipelineSettings, choice: Choice, live_model: Base) -> bool:
     """Whether the live version's model could learn its old task again, whatever keeps `choice` from training."""
     # A named model is refused for the present task, and an automatic one for its files or its memory.
-    usable = setup.model is not None or live_model != choice.model
-    return usable and not kinds.of(live_model).why_not(None, setup.training.method)
+    usable = settings.model is not None or live_model != choice.model
+    return usable and not kinds.of(live_model).why_not(None, settings.training.method)
 
 
-def may_use(setup: Setup, base: Base) -> bool:
+def may_use(settings: PipelineSettings, base: Base) -> bool:
     """Whether it is one of the pipeline's models, or one that it could choose by itself."""
-    automatic = setup.model is None and base.id in (AUTOMATIC.id, DEFAULT_DECODER.id)
-    return automatic or base in (setup.model, setup.second_model)
+    automatic = settings.model is None and base.id in (AUTOMATIC.id, DEFAULT_DECODER.id)
+    return automatic or base in (settings.model, settings.second_model)
 
 
-def untrained(setup: Setup) -> Base:
+def untrained(settings: PipelineSettings) -> Base:
     """A model that answers before any training: the pipeline's own if that does, or else the default decoder."""
-    return setup.model if setup.model and kinds.of(setup.model).answers_untrained else DEFAULT_DECODER
+    return settings.model if settings.model and kinds.of(settings.model).answers_untrained else DEFAULT_DECODER
 
 
 def unsuited(model: Base, why: str) -> Unprocessable:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.errors import NotFound
-from tuneloop.pipelines.settings import Setup
+from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.samples.sources import MODEL_PREFIX
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import from_json
@@ -22,7 +22,7 @@ class Pipeline:
     id: str
     workspace_id: str
     slug: str
-    setup: Setup
+    settings: PipelineSettings
     revision: int
     live_id: str | None
     created_at: datetime
@@ -37,7 +37,7 @@ class Pipeline:
 
     @property
     def tags(self) -> list[str]:
-        return list(dict.fromkeys([self.slug, *self.setup.tags]))
+        return list(dict.fromkeys([self.slug, *self.settings.tags]))
 
 
 def get(conn: Connection, workspace_id: str, id_or_slug: str) -> Pipeline:
@@ -67,19 +67,19 @@ def update(conn: Connection, pipeline: Pipeline, **columns: Any) -> None:
 
 
 def revise(conn: Connection, pipeline: Pipeline, actor: str, **changes: Any) -> None:
-    """Saves changes to the setup as the next revision."""
-    setup, now = pipeline.setup.model_copy(update=changes), clock.now()
+    """Saves changes to the settings as the next revision."""
+    settings, now = pipeline.settings.model_copy(update=changes), clock.now()
     update(
         conn,
         pipeline,
-        setup=setup.model_dump(mode="json"),
+        setup=settings.model_dump(mode="json"),
         revision=pipeline.revision + 1,
         updated_at=now,
         updated_by=actor,
-        scheduled_at=pipeline.scheduled_at if setup.schedule == pipeline.setup.schedule else now,
+        scheduled_at=pipeline.scheduled_at if settings.schedule == pipeline.settings.schedule else now,
     )
 
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Pipeline]:
     rows = conn.execute(pipelines.select().where(*conditions).order_by(pipelines.c.created_at.desc()))
-    return [from_json(Pipeline, row._asdict()) for row in rows]
+    return [from_json(Pipeline, {**row._mapping, "settings": row.setup}) for row in rows]

@@ -43,14 +43,14 @@ _GIVEN_BY = sa.select(feedback.c.given_by).where(feedback.c.id == samples.c.feed
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class CandidateSample:
     """What planning knows of a sample that someone or something has passed a verdict on."""
 
     id: str
     seq: int
     links: Links
     question_key: str
-    answer_key: str  # Its lesson, which for sft is just the right answer.
+    target_key: str  # A hash of its training target, which for sft is just the right answer.
     feedback_id: str | None  # None where no person has reviewed it.
     reviewed_at: datetime | None
     ready_at: datetime  # When it arrived, or last got a verdict or an alternative to learn from.
@@ -60,12 +60,12 @@ class Candidate:
 
     @property
     def subject(self) -> str:
-        return methods.subject(self.question_key, self.answer_key)
+        return methods.subject(self.question_key, self.target_key)
 
 
 def where(conn: Connection, pipeline: Pipeline) -> Where:
-    own = Definition.model_construct(**dict(pipeline.setup.conditions), tags=pipeline.tags)
-    return widened(conn, pipeline.workspace_id, own, pipeline.setup.datasets)
+    own = Definition.model_construct(**dict(pipeline.settings.conditions), tags=pipeline.tags)
+    return widened(conn, pipeline.workspace_id, own, pipeline.settings.datasets)
 
 
 def of_pipelines_taking(conn: Connection, workspace_id: str, tags: set[str]) -> Where | None:
@@ -90,13 +90,13 @@ def answered_by_others(pipeline: Pipeline) -> Where:
 
 
 def scores_automatically(installation: Installation, pipeline: Pipeline) -> bool:
-    setup = pipeline.setup
-    return setup.auto_scoring and setup.training.method == "sft" and installation.settings.judge.model is not None
+    settings = pipeline.settings
+    return settings.auto_scoring and settings.training.method == "sft" and installation.settings.judge.model is not None
 
 
 def teacher_of(pipeline: Pipeline) -> str | None:
     """The model whose unreviewed answers count as right."""
-    takeover = pipeline.setup.takeover
+    takeover = pipeline.settings.takeover
     return takeover.model if takeover and takeover.learn_from_model else None
 
 
@@ -106,8 +106,8 @@ def taught(pipeline: Pipeline) -> Where:
 
 
 def teaching(conn: Connection, pipeline: Pipeline) -> Teaching:
-    setup = pipeline.setup
-    return Teaching(setup.training.method, graders.named(conn, pipeline.workspace_id, setup.test.graders))
+    settings = pipeline.settings
+    return Teaching(settings.training.method, graders.named(conn, pipeline.workspace_id, settings.test.graders))
 
 
 def has_right_answer(installation: Installation, pipeline: Pipeline) -> Where:
@@ -132,7 +132,7 @@ def candidate_seqs(installation: Installation, conn: Connection, pipeline: Pipel
 
 def candidates(
     installation: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]
-) -> list[Candidate]:
+) -> list[CandidateSample]:
     """Oldest first."""
     in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(installation, pipeline)
     query = sa.select(samples, in_benchmark.label("in_benchmark"), answered.label("answered"))
@@ -154,10 +154,10 @@ def candidates(
     return list(found.values())
 
 
-def examples(conn: Connection, method: Method, among: Sequence[Candidate]) -> dict[str, Example]:
+def examples(conn: Connection, method: Method, among: Sequence[CandidateSample]) -> dict[str, Example]:
     loaded = reading.by_ids(conn, [one.id for one in among])
     return {
-        one.id: methods.example(method, loaded[one.id], one.feedback_id, one.answer_key)
+        one.id: methods.example(method, loaded[one.id], one.feedback_id, one.target_key)
         for one in among
         if one.id in loaded
     }
@@ -170,7 +170,7 @@ def surely_fits_bytes(method: Method) -> int:
 
 
 def too_long(
-    installation: Installation, conn: Connection, base: Base, method: Method, among: Iterable[Candidate]
+    installation: Installation, conn: Connection, base: Base, method: Method, among: Iterable[CandidateSample]
 ) -> set[str] | None:
     """None where the model cannot be had. That must not hide the pipeline: its training is what fails, and says why."""
     found = set()
@@ -198,8 +198,8 @@ def _is_candidate(installation: Installation, conn: Connection, pipeline: Pipeli
         "sft": has_right_answer(installation, pipeline),
         "dpo": samples.c.paired,
         "kto": sa.false(),
-        "grpo": sa.true() if pipeline.setup.test.graders else sa.false(),
-    }[pipeline.setup.training.method]
+        "grpo": sa.true() if pipeline.settings.test.graders else sa.false(),
+    }[pipeline.settings.training.method]
     return where(conn, pipeline) & (~filters.UNREVIEWED | unreviewed_too) & filters.NO_AUDIT
 
 
@@ -210,17 +210,17 @@ def _is_unchecked(row: sa.RowMapping, pair: Pair | None) -> bool:
 
 def _candidate(
     row: sa.RowMapping, keyed_by: Secret, how: Teaching, pair: Pair | None, paired_at: datetime | None
-) -> Candidate:
-    lesson, lack = how.lesson(row, (row["answered"] and row["answer_key"]) or "", pair)
+) -> CandidateSample:
+    target_key, lack = how.target_key(row, (row["answered"] and row["answer_key"]) or "", pair)
     conversation = row["conversation_id"] and conversation_ids.key(keyed_by, row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
     ready_at = row["feedback_at"] or row["judged_at"] or row["created_at"]
-    return Candidate(
+    return CandidateSample(
         row["id"],
         row["seq"],
         Links(row["id"], conversation, row["turn_key"], tuple(row["earlier_keys"].split()), row["order_key"]),
         row["question_key"],
-        lesson,
+        target_key,
         row["feedback_id"],
         row["feedback_at"],
         max(ready_at, paired_at or ready_at),

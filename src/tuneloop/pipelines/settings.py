@@ -103,7 +103,7 @@ class Takeover(Part):
     learn_from_model: StrictBool = False
 
 
-class Setup(Part):
+class PipelineSettings(Part):
     name: str
     model: Base | None = None  # None is automatic.
     use_case: str = ""

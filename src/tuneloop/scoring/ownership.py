@@ -24,7 +24,9 @@ def choose(conn: Connection, workspace_id: str, ids_or_names: Sequence[str] | No
         return [OwnedGrader(**vars(one)) for one in graders.named(conn, workspace_id, ids_or_names)]
     everyone = pipelines.of_workspace(conn, workspace_id)
     return [
-        OwnedGrader(**vars(saved.content), pipelines=[one.id for one in everyone if saved.id in one.setup.test.graders])
+        OwnedGrader(
+            **vars(saved.content), pipelines=[one.id for one in everyone if saved.id in one.settings.test.graders]
+        )
         for saved in graders.shelf.all(conn, workspace_id)
     ]
 

@@ -113,7 +113,7 @@ def attempt(
     replies = installation.engine.answer_all(
         version.weights, [one.prompt for one in examples], Sampling(front.max_tokens), keep_going
     )
-    rules = front.pipeline.setup.test.fields
+    rules = front.pipeline.settings.test.fields
     sound = {
         index: reply
         for index, reply in enumerate(replies)
@@ -160,7 +160,7 @@ def _raise_alarm(installation: Installation, seen: Front, gate: Gate) -> None:
     )
     with installation.db.writing() as conn:
         pipeline = pipelines.by_id(conn, seen.pipeline.id)
-        if (pipeline.live_id, pipeline.setup.takeover) != (seen.pipeline.live_id, seen.takeover):
+        if (pipeline.live_id, pipeline.settings.takeover) != (seen.pipeline.live_id, seen.takeover):
             return
         routing.save_gate(conn, pipeline, replace(gate, alarm=why))
         pipelines.revise(conn, pipeline, SYSTEM, takeover=seen.takeover.model_copy(update={"mode": "shadow"}))

@@ -43,7 +43,7 @@ def by_model_name(installation: Installation, workspace_id: str) -> dict[str, Fr
 
 
 def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> Front | None:
-    if (takeover := pipeline.setup.takeover) is None or pipeline.deleted_at:
+    if (takeover := pipeline.settings.takeover) is None or pipeline.deleted_at:
         return None
     version, max_tokens = None, 0
     if pipeline.live_id:
@@ -56,7 +56,7 @@ def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> Fr
         installation.settings.judge.model,
         takeover.model,
     )
-    basis = hashes.digest(repr((*scored_with, *sorted(pipeline.setup.test.fields.items()))))
+    basis = hashes.digest(repr((*scored_with, *sorted(pipeline.settings.test.fields.items()))))
     stored = stored_gate(conn, pipeline)
     gate = gates.brought_up_to_date(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
     source = sources.get(conn, pipeline.workspace_id, pipeline.slug)

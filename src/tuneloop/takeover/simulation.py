@@ -26,10 +26,10 @@ def rehearse(
     installation: Installation, pipeline: Pipeline, audits: Sequence[Example], calls: Sequence[Example]
 ) -> Rehearsal:
     """Fits the live version's threshold on `audits`, and applies it to `calls`. It must have learned neither."""
-    takeover = pipeline.setup.takeover or Takeover(model="the paid model")
+    takeover = pipeline.settings.takeover or Takeover(model="the paid model")
     with installation.db.reading() as conn:
         front = routing.load(
-            installation, conn, replace(pipeline, setup=pipeline.setup.model_copy(update={"takeover": takeover}))
+            installation, conn, replace(pipeline, settings=pipeline.settings.model_copy(update={"takeover": takeover}))
         )
     assert front and front.version
     results = audit_scoring.attempt(installation, front, front.version, [*audits, *calls])

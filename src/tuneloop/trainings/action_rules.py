@@ -32,14 +32,14 @@ def needs_force(training: Training, verdict: Verdict | None) -> bool:
 
 def awaits_a_test(training: Training, history: History, now: datetime) -> bool:
     """Whether it has trained, has no scores, and is still worth testing."""
-    setup = history.pipeline.setup
+    settings = history.pipeline.settings
     return (
         training.state in ("failed", "cancelled", "over_limit")
         and training.has_weights
         and not training.tested
         and training.plan.held_back > 0
         and training.id not in history.deleted
-        and model_choice.may_use(setup, training.plan.base)
+        and model_choice.may_use(settings, training.plan.base)
         # Its questions say nothing of what a later version has learned, and a rebuild needs something to undo.
         and not any(version.number > training.number for version in history.versions)
         and (history.owes_rebuild or training.plan.trigger != "rebuild")
@@ -78,7 +78,7 @@ def _rollback(training: Training, history: History, now: datetime) -> Conflict |
             f"v{before.version} learned a deleted sample, so it never answers again.", "ROLLBACK_DELETED_DATA"
         )
     # Before its first version, a takeover's model answered.
-    if not (before.has_weights if before else history.pipeline.setup.takeover):
+    if not (before.has_weights if before else history.pipeline.settings.takeover):
         return Conflict(
             "No earlier version is there to put back. Call your previous model instead.", "NOTHING_TO_RESTORE"
         )
@@ -96,7 +96,7 @@ def _retest(training: Training, history: History, now: datetime) -> Conflict | N
             f"for {REVIEW_TIME.days} days or until a later one goes live.",
             "CANNOT_TEST_AGAIN",
         )
-    if not history.pipeline.setup.enabled:
+    if not history.pipeline.settings.enabled:
         return Conflict("The pipeline is switched off. Switch it on first.", "RULE_PAUSED")
     if history.open:
         return Conflict(f"Training #{history.open.number} comes first. Wait for it, or decide on it.", "RUN_ACTIVE")

@@ -31,7 +31,7 @@ def of(installation: Installation, conn: Connection, past: History, task: Task |
     """What to suggest for a pipeline whose present task is `task`, at most once for a field. It reads no sample."""
     if task is None or task.kind != "fields":
         return []
-    rules = past.pipeline.setup.test.fields
+    rules = past.pipeline.settings.test.fields
     task = task.with_rules(rules)
     found: dict[str, Advice] = {}
     for advice in (*_for_typos(task, rules), *_for_misses(conn, past, task), *_for_an_encoder(past, task)):
@@ -63,7 +63,7 @@ def _for_misses(conn: Connection, past: History, task: Task) -> Iterator[Advice]
     test = reports.of_trainings(conn, [tested.id])[tested.id].get(None) if tested else None
     if not (tested and test and test.summary and (culprit := test.summary.culprit)):
         return
-    name, rules = ".".join(culprit.path), past.pipeline.setup.test.fields
+    name, rules = ".".join(culprit.path), past.pipeline.settings.test.fields
     # A person has already dealt with it, or has said that it matters.
     present = {rule_for(rules, tool, culprit.path) for tool in culprit.tools}
     if present != {rule_for(test.terms.fields, tool, culprit.path) for tool in culprit.tools} or present & _STRICT:
@@ -76,14 +76,14 @@ def _for_misses(conn: Connection, past: History, task: Task) -> Iterator[Advice]
 
 
 def _for_an_encoder(past: History, task: Task) -> Iterator[Advice]:
-    setup, paths = past.pipeline.setup, {field.path for field in task.free_text}
+    settings, paths = past.pipeline.settings, {field.path for field in task.free_text}
     # A pipeline keeps a model that it names, so there the advice is only for one that the field stops.
-    if len(paths) != 1 or (setup.model and not kinds.of(setup.model).why_not(task, "sft")):
+    if len(paths) != 1 or (settings.model and not kinds.of(settings.model).why_not(task, "sft")):
         return
     (path,) = paths
     name = ".".join(path)
-    without = task.with_rules(setup.test.fields | {name: "ignore"})
-    if _counts_more_than(task, path) and not kinds.ENCODER.why_not(without, setup.training.method):
+    without = task.with_rules(settings.test.fields | {name: "ignore"})
+    if _counts_more_than(task, path) and not kinds.ENCODER.why_not(without, settings.training.method):
         message = (
             f"Only the free text in {name} rules out an encoder, which trains and answers much faster. "
             f"If your app can do without {name}, ignore it: an encoder leaves it empty."

@@ -41,7 +41,7 @@ class History:
 
     @property
     def complete(self) -> bool:
-        limit = self.pipeline.setup.max_versions
+        limit = self.pipeline.settings.max_versions
         return limit is not None and len(self.versions) >= limit
 
     @property
@@ -55,15 +55,15 @@ class History:
     @property
     def second_is_live(self) -> bool:
         """Only beside an automatic model. A named one swaps roles with it."""
-        setup, live = self.pipeline.setup, self.live
-        return setup.model is None and live is not None and live.plan.base == setup.second_model
+        settings, live = self.pipeline.settings, self.live
+        return settings.model is None and live is not None and live.plan.base == settings.second_model
 
     @property
     def main_version(self) -> Training | None:
         """The version that the main model's next training follows."""
         if not self.second_is_live:
             return self.live
-        second = self.pipeline.setup.second_model
+        second = self.pipeline.settings.second_model
         return next(
             (one for one in reversed(self.versions) if one.plan.base != second and one.state == "version"), None
         )

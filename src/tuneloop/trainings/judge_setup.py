@@ -77,17 +77,17 @@ def room_for_answers(installation: Installation, training: Training, opponent: B
 
 
 def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
-    named = pipeline.setup.test.rubric
+    named = pipeline.settings.test.rubric
     rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(installation.settings)
     graders = list(selection.teaching(conn, pipeline).graders)
-    terms = Terms(graders, fields=dict(pipeline.setup.test.fields))
+    terms = Terms(graders, fields=dict(pipeline.settings.test.fields))
     return replace(terms, rubric_id=named, rubric=rubric) if rubric.model else terms
 
 
 def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
     """Why a test on these terms is not the one that the pipeline asks for."""
-    needed = pipeline.setup.test.min_agreement
-    if (needed or pipeline.setup.test.rubric) and terms.rubric is None:
+    needed = pipeline.settings.test.min_agreement
+    if (needed or pipeline.settings.test.rubric) and terms.rubric is None:
         return "The pipeline's test calls for an LLM judge, and neither its rubric nor judge.model names one."
     if needed and terms.rubric:
         return judge_agreement.measure(conn, pipeline.workspace_id, terms.rubric).shortfall(needed)

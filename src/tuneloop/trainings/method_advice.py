@@ -55,16 +55,16 @@ def suggest(rows: Mapping[Method, int], bad: int, floor: int) -> tuple[Method, s
 
 def test_warning(conn: Connection, pipeline: Pipeline) -> str | None:
     """Where questions would be held back that nothing can score."""
-    setup = pipeline.setup
-    if setup.training.method == "sft" or setup.test.rubric or setup.training.method == "grpo":
+    settings = pipeline.settings
+    if settings.training.method == "sft" or settings.test.rubric or settings.training.method == "grpo":
         return None
     if any(grader.always_applies for grader in selection.teaching(conn, pipeline).graders):
         return None
-    usable: Where = samples.c.paired if setup.training.method == "dpo" else ~filters.UNREVIEWED
+    usable: Where = samples.c.paired if settings.training.method == "dpo" else ~filters.UNREVIEWED
     unanswered = counts.total(conn, selection.where(conn, pipeline), usable, ~filters.VOUCHED_FOR)
     if not unanswered:
         return None
-    unless = " unless a grader applies" if setup.test.graders else ""
+    unless = " unless a grader applies" if settings.test.graders else ""
     return (
         f"{_have(unanswered)} no right answer. Those that are held back are left out of the "
         f"test{unless}. To score them, name graders or a rubric for the pipeline's test, or correct them."

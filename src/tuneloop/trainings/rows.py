@@ -24,7 +24,7 @@ class Row(NamedTuple):
     use: Use
     feedback_id: str | None
     question_key: str
-    answer_key: str  # Its lesson.
+    answer_key: str  # A hash of its training target.
     conversation: str
 
     @property

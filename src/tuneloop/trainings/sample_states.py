@@ -83,10 +83,10 @@ def _why_unusable(history: History, sample: Sample, entry: Entry | None) -> str:
         return _FLAWS[entry.flaw] if entry.flaw else _BRIDGE
     if sample.route == "audit":
         return "It is an audit, which measures the live version, so it is never trained on or held back."
-    method = history.pipeline.setup.training.method
+    method = history.pipeline.settings.training.method
     if method == "dpo" and not sample.feedback:
         return _FLAWS["no_pair"]
-    if method == "grpo" and not history.pipeline.setup.test.graders:
+    if method == "grpo" and not history.pipeline.settings.test.graders:
         return _FLAWS["no_grader"]
     if sample.feedback or method == "grpo":
         return "The pipeline does not select it: see its tags, datasets and conditions."

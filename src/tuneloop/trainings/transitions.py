@@ -73,5 +73,7 @@ def _serve(conn: Connection, history: History, version: Training | None, actor: 
     pipeline = history.pipeline
     pipelines.update(conn, pipeline, live_id=version and version.id)
     # An automatic model stays the main one: only a named model can be second.
-    if version and pipeline.setup.model and version.plan.base == pipeline.setup.second_model:
-        pipelines.revise(conn, pipeline, actor, model=pipeline.setup.second_model, second_model=pipeline.setup.model)
+    if version and pipeline.settings.model and version.plan.base == pipeline.settings.second_model:
+        pipelines.revise(
+            conn, pipeline, actor, model=pipeline.settings.second_model, second_model=pipeline.settings.model
+        )

@@ -36,7 +36,7 @@ def needed(past: History, now: datetime) -> set[str]:
     if past.pipeline.deleted_at:
         return set()
     found = [one for one in past.trainings if one.open or action_rules.awaits_a_test(one, past, now)]
-    heads = filter(None, (past.main_version, past.latest_version_of(past.pipeline.setup.second_model)))
+    heads = filter(None, (past.main_version, past.latest_version_of(past.pipeline.settings.second_model)))
     found += [one for one in heads if kinds.of(one.plan.base).continues_versions]
     version = past.live
     while version:

@@ -38,7 +38,7 @@ def _writer(visit: Visit, slug: str) -> str:
         past = history.load(conn, records.get(conn, visit.workspace_id, slug))
     if past.live and not kinds.of(past.live.plan.base).why_not(None, "dpo"):
         return past.pipeline.model_name
-    return model_choice.untrained(past.pipeline.setup).id
+    return model_choice.untrained(past.pipeline.settings).id
 
 
 @router.post("/alternatives")

@@ -35,7 +35,9 @@ def settings_page(visit: Visitor, slug: str) -> Response:
         pipeline = records.get(conn, visit.workspace_id, slug)
         task = scheduler.look(visit.installation, conn, history.load(conn, pipeline)).task
     # A rule stays on the page, and so is saved again, though no field has its name.
-    answer_fields = dict.fromkeys([*(one.name for one in (task.fields if task else ())), *pipeline.setup.test.fields])
+    answer_fields = dict.fromkeys(
+        [*(one.name for one in (task.fields if task else ())), *pipeline.settings.test.fields]
+    )
     shown = {"choices": choices.of(visit), "ranks": RANKS, "answer_fields": list(answer_fields)}
     return visit.page("pipeline/settings", pipeline=pipeline, **shown)
 
@@ -73,7 +75,7 @@ async def edit(visit: Visitor, slug: str, form: Form) -> Response:
 @router.post("/pipelines/{slug}/field-rules")
 async def add_field_rules(visit: Visitor, slug: str, form: Form) -> Response:
     """Takes the advice about a field, and keeps the rules for the others."""
-    rules = (await run_in_threadpool(named, visit, slug)).setup.test.fields | form.field_rules()
+    rules = (await run_in_threadpool(named, visit, slug)).settings.test.fields | form.field_rules()
     body = {"test": {"fields": rules}, "expected_revision": form.number("revision")}
     await visit.api("PUT", f"loop/pipelines/{slug}", body)
     return done("Saved.")

@@ -72,7 +72,7 @@ def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
 @router.get("/pipelines/{slug}/connect")
 def connect(visit: Visitor, slug: str, model: str = "") -> Response:
     pipeline, asked = named(visit, slug), model.strip()
-    called = pipeline.model_name if pipeline.setup.takeover else _providers_model(visit, pipeline, asked)
+    called = pipeline.model_name if pipeline.settings.takeover else _providers_model(visit, pipeline, asked)
     quoting = {"literal": strict_json.dump, "shell": shlex.quote}
     return visit.page("pipeline/connect", pipeline=pipeline, model=called, asked=asked, **quoting)
 

@@ -48,8 +48,8 @@ def playground_page(visit: Visitor, slug: str) -> Response:
     with visit.installation.db.reading() as conn:
         find = partial(reading.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
         newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
-    prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.setup.takeover
-    before = takeover.model if takeover else model_choice.untrained(pipeline.setup).id
+    prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.settings.takeover
+    before = takeover.model if takeover else model_choice.untrained(pipeline.settings).id
     models = list(dict.fromkeys([*own, before, *model_names.model_names(visit.installation, visit.workspace_id)]))
     live = [name for name, training in own.items() if training.id == pipeline.live_id]
     waiting = [name for name, training in own.items() if training.open]

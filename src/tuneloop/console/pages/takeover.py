@@ -22,7 +22,7 @@ _DAYS_CHARTED = 60
 @router.get("")
 def takeover_page(visit: Visitor, slug: str) -> Response:
     pipeline, installation, going = named(visit, slug), visit.installation, None
-    if pipeline.setup.takeover:
+    if pipeline.settings.takeover:
         with installation.db.reading() as conn:
             going = status.of(installation, conn, status.front_of(installation, conn, pipeline))
     names = model_names.model_names(installation, visit.workspace_id)
@@ -31,7 +31,7 @@ def takeover_page(visit: Visitor, slug: str) -> Response:
         pipeline=pipeline,
         status=going,
         charts=_over_time(going) if going and going.days else [],
-        setting=pipeline.setup.takeover or Takeover.model_construct(model=""),
+        setting=pipeline.settings.takeover or Takeover.model_construct(model=""),
         models=[
             name for name in names if installation.settings.upstream_for(name) or installation.catalogue.find(name)
         ],

@@ -41,11 +41,11 @@ class Scoring:
 
 def status(installation: Installation, conn: Connection, outlook: Outlook) -> Scoring:
     pipeline = outlook.history.pipeline
-    if not pipeline.setup.auto_scoring:
+    if not pipeline.settings.auto_scoring:
         return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
-    if (method := pipeline.setup.training.method) != "sft":
+    if (method := pipeline.settings.training.method) != "sft":
         return Scoring("off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}.")
-    if not pipeline.setup.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
+    if not pipeline.settings.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
         return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
     if costs.limit_reached(conn, installation.settings.prices):
         resumes = costs.next_month()
@@ -70,7 +70,7 @@ def score_some(installation: Installation, pipeline_id: str, keep_going: Callabl
         batch = records.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
     meter = Meter(installation.settings.prices, pipeline.id, "scoring")
     examples = [sample.example(None) for sample in batch]
-    criteria = Criteria(rules=pipeline.setup.test.fields)
+    criteria = Criteria(rules=pipeline.settings.test.fields)
     judge = judge_setup.current(installation, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going))
     scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
     with installation.db.writing() as conn:

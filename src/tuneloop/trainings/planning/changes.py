@@ -22,13 +22,13 @@ def pending(history: History, model: Base, task: Task, not_learned: int) -> Chan
 
     A training freezes all that is compared here, so one change starts one training at most.
     """
-    setup, last = history.pipeline.setup, None
+    settings, last = history.pipeline.settings, None
 
     def difference(training: Training) -> str | None:
         plan = training.plan
-        if plan.recipe.method != setup.training.method:
+        if plan.recipe.method != settings.training.method:
             return "The method"
-        if task.rules_in_effect(plan.field_rules) != task.rules_in_effect(setup.test.fields):
+        if task.rules_in_effect(plan.field_rules) != task.rules_in_effect(settings.test.fields):
             return "test.fields"
         return "The model" if plan.base != model else None
 
@@ -36,7 +36,7 @@ def pending(history: History, model: Base, task: Task, not_learned: int) -> Chan
         if not difference(training):  # Also a second model's, which may have become the main one.
             return None
         if not (
-            training.is_second or (training.plan.trigger == "rebuild" and training.plan.base == setup.second_model)
+            training.is_second or (training.plan.trigger == "rebuild" and training.plan.base == settings.second_model)
         ):
             last = training
             break

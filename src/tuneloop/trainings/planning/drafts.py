@@ -12,7 +12,7 @@ from tuneloop.models.kinds import Material
 from tuneloop.pipelines import attachments, held_back, methods, model_choice, selection
 from tuneloop.pipelines.held_back import Placed
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets
@@ -21,7 +21,7 @@ from tuneloop.trainings import costs, judge_setup, rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import sample_mix
 from tuneloop.trainings.planning.next_step import Start
-from tuneloop.trainings.planning.sample_counts import Lessons, Survey, knows, lessons
+from tuneloop.trainings.planning.sample_counts import Survey, Targets, knows, trained_targets
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
 from tuneloop.trainings.rows import Row, Use
 from tuneloop.trainings.sample_index import holdout, queries, sync
@@ -49,17 +49,17 @@ def draft(
 ) -> Draft:
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
-    setup, chosen = pipeline.setup, pipeline.setup.training
+    settings, chosen = pipeline.settings, pipeline.settings.training
     base, task = _model_and_task(history, start, main, sync.present_task(pipeline, register) or Task("text"))
     kind, follows = (
         kinds.of(base),
         history.latest_version_of(base) if trigger == "second_model" else history.main_version,
     )
     trained_on = rows.learned_in(conn, pipeline.id)
-    known = lessons(history.line(follows), trained_on)
+    known = trained_targets(history.line(follows), trained_on)
 
     pool, held, passed_over = (
-        _sides_of_live(register, lessons(history.line(history.live), trained_on))
+        _sides_of_live(register, trained_targets(history.line(history.live), trained_on))
         if start.repeats_live
         else _sides(installation, register, survey, trigger)
     )
@@ -73,19 +73,19 @@ def draft(
     # Each model has its own line, so what the main model just had is still new to the second.
     earlier = [one for one in history.trainings if one.used_its_samples and (parent or not kind.continues_versions)]
     earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
-    seed, had = number if chosen.seed is None else chosen.seed, lessons(earlier, trained_on)
+    seed, had = number if chosen.seed is None else chosen.seed, trained_targets(earlier, trained_on)
     if kind.continues_versions:
         replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
         mix = sample_mix.mix(pool, had, learned, replay_percent, installation.settings.max_train_rows, seed)
     else:
         mix = sample_mix.afresh(pool, had, learned, installation.settings.max_train_rows)
     to_train, to_practise = sample_mix.split(mix, seed)
-    if len(held) > held_back.MAX_TEST_QUESTIONS and not (setup.test.graders or setup.test.rubric):
-        asked = held_back.test_questions([one for one in held if methods.right_key(one.answer_key)])
+    if len(held) > held_back.MAX_TEST_QUESTIONS and not (settings.test.graders or settings.test.rubric):
+        asked = held_back.test_questions([one for one in held if methods.right_key(one.target_key)])
     else:
         asked = held_back.test_questions(held)
 
-    answers = len({methods.right_key(one.answer_key) or one.id for one in mix.everyone})
+    answers = len({methods.right_key(one.target_key) or one.id for one in mix.everyone})
     some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
     worked_out = kind.recipe(
         Material(task, len(mix.everyone), answers, some, bool(parent)),
@@ -102,7 +102,7 @@ def draft(
     terms = judge_setup.terms_of(installation, conn, pipeline)
     judge = terms.rubric.model if terms.rubric else installation.settings.judge.model
     live_ids = {row.sample_id for one in history.line(history.live) for row in trained_on.get(one.id, ())}
-    is_followed = trigger not in ("second_model", "rebuild") and not model_choice.why_not_second(setup, task, base)
+    is_followed = trigger not in ("second_model", "rebuild") and not model_choice.why_not_second(settings, task, base)
     plan = Plan(
         trigger=trigger,
         why=start.reason,
@@ -123,7 +123,7 @@ def draft(
         learned_before=len(learned),
         unreviewed=sum(one.feedback_id is None for one in mix.everyone),
         held_back=len(asked),
-        second_model_id=setup.second_model.id if setup.second_model and is_followed else None,
+        second_model_id=settings.second_model.id if settings.second_model and is_followed else None,
         selection=_selection_now(conn, pipeline),
         work=work,
         graders=terms.graders if chosen.method == "grpo" else [],
@@ -132,12 +132,12 @@ def draft(
         ),
         abandoned=open_imports.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
         task=task,
-        field_rules=dict(setup.test.fields),
+        field_rules=dict(settings.test.fields),
     )
-    uses: list[tuple[Use, list[Candidate]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
+    uses: list[tuple[Use, list[CandidateSample]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = queries.conversations(register, [*mix.everyone, *asked])
     planned = [
-        Row(one.id, use, one.feedback_id, one.question_key, one.answer_key, conversation_of[one.seq])
+        Row(one.id, use, one.feedback_id, one.question_key, one.target_key, conversation_of[one.seq])
         for use, candidates in uses
         for one in candidates
     ]
@@ -150,16 +150,16 @@ def draft(
 
 
 def _model_and_task(history: History, start: Start, main: Base, task: Task) -> tuple[Base, Task]:
-    setup, last, trigger = history.pipeline.setup, history.last_main, start.trigger
+    settings, last, trigger = history.pipeline.settings, history.last_main, start.trigger
     if start.repeats_live and history.live:
         return history.live.plan.base, history.live.plan.task or task
-    if setup.second_model and trigger == "second_model":
+    if settings.second_model and trigger == "second_model":
         # It has the main training's samples, and so its task.
         had = last.plan.task if last else None
-        return setup.second_model, had.with_rules(setup.test.fields) if had else task
+        return settings.second_model, had.with_rules(settings.test.fields) if had else task
     rebuilds_second = trigger == "rebuild" and history.second_is_live
-    if setup.second_model and rebuilds_second and not model_choice.why_not_second(setup, task, main):
-        return setup.second_model, task
+    if settings.second_model and rebuilds_second and not model_choice.why_not_second(settings, task, main):
+        return settings.second_model, task
     return main, task
 
 
@@ -179,7 +179,7 @@ def _starting_point(
             "second_model" if trigger == "second_model" else "changed_settings" if history.live else "first_version",
         )
     if head.plan.base != base or not kinds.of(base).can_continue(
-        head.plan.recipe, history.pipeline.setup.training.wishes
+        head.plan.recipe, history.pipeline.settings.training.wishes
     ):
         return None, "changed_settings"
     return head, None
@@ -187,7 +187,7 @@ def _starting_point(
 
 def _sides(
     installation: Installation, register: SampleIndex, survey: Survey, trigger: Trigger
-) -> tuple[list[Candidate], list[Candidate], int]:
+) -> tuple[list[CandidateSample], list[CandidateSample], int]:
     """The samples to mix from, those that are held back, and how many more there would be no room for."""
     if trigger == "second_model":
         return queries.placed_to_train(register), queries.held(register, holdout.NOTHING), 0
@@ -197,23 +197,23 @@ def _sides(
     return pool, queries.held(register, drawn), survey.trainable - drawn.samples - len(pool)
 
 
-def _sides_of_live(register: SampleIndex, learned: Lessons) -> tuple[list[Candidate], list[Candidate], int]:
+def _sides_of_live(register: SampleIndex, learned: Targets) -> tuple[list[CandidateSample], list[CandidateSample], int]:
     """As `_sides`, with only what the live version learned: newer samples need not fit its task."""
     placed = queries.placed_to_train(register)
     return [one for one in placed if knows(learned, one)] or placed, queries.held(register, holdout.NOTHING), 0
 
 
-def _had_any(training: Training, trained_on: Mapping[str, list[Row]], candidates: list[Candidate]) -> bool:
-    taught = lessons([training], trained_on) if candidates else {}
+def _had_any(training: Training, trained_on: Mapping[str, list[Row]], candidates: list[CandidateSample]) -> bool:
+    taught = trained_targets([training], trained_on) if candidates else {}
     return any(knows(taught, one) for one in candidates)
 
 
 def _selection_now(conn: Connection, pipeline: Pipeline) -> dict[str, Any]:
     return {
         "tags": pipeline.tags,
-        "conditions": pipeline.setup.conditions.model_dump(mode="json"),
+        "conditions": pipeline.settings.conditions.model_dump(mode="json"),
         "datasets": [
             {"id": one.id, "name": one.name, "revision": one.revision} | one.definition.model_dump(mode="json")
-            for one in datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
+            for one in datasets.get_all(conn, pipeline.workspace_id, pipeline.settings.datasets)
         ],
     }

@@ -55,7 +55,7 @@ class Supply:
 def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
     """`asked` is Train now, which ignores the clock and nothing else."""
     open_one = history.open
-    if not history.pipeline.setup.enabled:
+    if not history.pipeline.settings.enabled:
         return _refused("RULE_PAUSED", "The pipeline is switched off. Switch it on to train again.", "paused")
     if open_one and open_one.running:
         return _refused("RUN_ACTIVE", f"Training #{open_one.number} is under way; one runs at a time.", "running")
@@ -69,11 +69,11 @@ def decide(history: History, supply: Supply, now: datetime, *, asked: bool = Fal
 
 
 def second_model_is_due(history: History) -> bool:
-    main, second = history.last_main, history.pipeline.setup.second_model
+    main, second = history.last_main, history.pipeline.settings.second_model
     if not (main and second and main.used_its_samples and main.plan.second_model_id == second.id):
         return False
-    task = main.plan.task and main.plan.task.with_rules(history.pipeline.setup.test.fields)
-    if model_choice.why_not_second(history.pipeline.setup, task, main.plan.base):
+    task = main.plan.task and main.plan.task.with_rules(history.pipeline.settings.test.fields)
+    if model_choice.why_not_second(history.pipeline.settings, task, main.plan.base):
         return False
     tries = history.trainings[main.number :]
     return not tries or (len(tries) == 1 and tries[0].state == "failed" and not tries[0].tested)
@@ -88,7 +88,7 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
         return Hold(supply.model_refusal.message, refusal=supply.model_refusal)
     if history.complete:
         reason = (
-            f"The pipeline has made its {history.pipeline.setup.max_versions} versions. Raise max_versions for more."
+            f"The pipeline has made its {history.pipeline.settings.max_versions} versions. Raise max_versions for more."
         )
         return _refused("VERSION_LIMIT_REACHED", reason, "complete")
     if second_is_due:
@@ -107,7 +107,7 @@ def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> 
         return Start("rebuild", "There are enough new samples, and the live version holds deleted ones.")
     if asked:
         return Start("manual", "A person asked for it.")
-    trigger: Trigger = "schedule" if history.pipeline.setup.schedule else "samples"
+    trigger: Trigger = "schedule" if history.pipeline.settings.schedule else "samples"
     return Start(trigger, f"There are {need.have:,} {'usable' if need.first else 'new'} samples, enough to train.")
 
 
@@ -117,11 +117,11 @@ def shortage(pipeline: Pipeline, need: Need) -> str:
         "usable samples" if need.first else "new samples" if need.by_growth else "new samples, after holding some back,"
     )
     remedy = f"Import {need.short:,} more as good, or review that many."
-    if (method := pipeline.setup.training.method) != "sft":
+    if (method := pipeline.settings.training.method) != "sft":
         remedy = f"It trains by {method}, which needs {need.short:,} more {NEEDS[method]}."
-        if method == "grpo" and not pipeline.setup.test.graders:
+        if method == "grpo" and not pipeline.settings.test.graders:
             remedy = "It trains by grpo, which learns from graders, and names none. Name some for its test."
-    elif (takeover := pipeline.setup.takeover) and takeover.learn_from_model:
+    elif (takeover := pipeline.settings.takeover) and takeover.learn_from_model:
         remedy = f"Go on sending calls to {pipeline.model_name}: it learns from the answers of {takeover.model}."
     return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
 
@@ -138,7 +138,7 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
     """None once a rebuild for these deletions has had its answer: it then takes new samples, or Train now."""
     if not supply.trainable:
         reason = "No sample is left to rebuild from. Add some, or delete the pipeline to remove its versions."
-        if (method := history.pipeline.setup.training.method) != "sft":
+        if (method := history.pipeline.settings.training.method) != "sft":
             reason = f"No sample that {method} can use is left to rebuild from. Add some, or change training.method."
         return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
     reason = "The live version learned a sample that has been deleted."
@@ -157,7 +157,7 @@ def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:
     holds = [_pause_after(history, now)]
     if supply.last_page_at:
         holds.append(_until(supply.last_page_at + PAGE_DELAY, now, "A training starts once the imports stop."))
-    if schedule := pipeline.setup.schedule:
+    if schedule := pipeline.settings.schedule:
         used = [one.created_at for one in history.trainings if one.used_its_samples and not one.is_second]
         slot = schedule.first_after(max([pipeline.scheduled_at, *used]))
         holds.append(_until(slot, now, f"There are enough samples, and the schedule is next due at {_when(slot)}."))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from tuneloop.pipelines import held_back
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import floors
 from tuneloop.trainings.planning.floors import InForce
@@ -14,8 +14,8 @@ from tuneloop.trainings.sample_index import holdout
 from tuneloop.trainings.sample_index.holdout import Drawn
 from tuneloop.trainings.sample_index.tables import NEW, USABLE, SampleIndex
 
-# The lesson that was last taught for each subject, both as digests.
-Lessons = dict[str, str]
+# The target that was last trained on for each subject, both as digests.
+Targets = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Survey:
         return self.trainable - self.remaining - self.drawn.new
 
     def need(self, history: History, floor: InForce, max_rows: int) -> Need:
-        need = held_back.first_need(floor.first_train, history.pipeline.setup.held_back_percent, floor.held_back)
+        need = held_back.first_need(floor.first_train, history.pipeline.settings.held_back_percent, floor.held_back)
         if not any(training.used_its_samples for training in history.trainings):
             return self._first_need(floor, need)
         if floor.new_samples:
@@ -93,12 +93,12 @@ class Survey:
         return Need(True, have, need, self.unreviewed)
 
 
-def lessons(trainings: Iterable[Training], trained_on: Mapping[str, list[Row]]) -> Lessons:
+def trained_targets(trainings: Iterable[Training], trained_on: Mapping[str, list[Row]]) -> Targets:
     return {row.subject: row.answer_key for training in trainings for row in trained_on.get(training.id, ())}
 
 
-def knows(taught: Lessons, candidate: Candidate) -> bool:
-    return taught.get(candidate.subject) == candidate.answer_key
+def knows(taught: Targets, candidate: CandidateSample) -> bool:
+    return taught.get(candidate.subject) == candidate.target_key
 
 
 def take(register: SampleIndex, percent: int, floor: InForce) -> Survey:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuneloop.pipelines.selection import Candidate
-from tuneloop.trainings.planning.sample_counts import Lessons, knows
+from tuneloop.pipelines.selection import CandidateSample
+from tuneloop.trainings.planning.sample_counts import Targets, knows
 
 PRACTICE_PERCENT = 5
 MAX_PRACTICE = 200
@@ -14,18 +14,18 @@ MAX_PRACTICE = 200
 
 @dataclass(frozen=True)
 class Mix:
-    new: list[Candidate]
-    carried: list[Candidate]
-    replayed: list[Candidate]
+    new: list[CandidateSample]
+    carried: list[CandidateSample]
+    replayed: list[CandidateSample]
     no_room_for: int
 
     @property
-    def everyone(self) -> list[Candidate]:
+    def everyone(self) -> list[CandidateSample]:
         return [*self.new, *self.carried, *self.replayed]
 
 
 def mix(
-    pool: Sequence[Candidate], had: Lessons, learned: Lessons, replay_percent: int, max_rows: int, seed: int
+    pool: Sequence[CandidateSample], had: Targets, learned: Targets, replay_percent: int, max_rows: int, seed: int
 ) -> Mix:
     """`learned` is what the adapter to be continued knows, and `had` what any training has had."""
     known = sorted((one for one in pool if knows(learned, one)), key=_order)
@@ -40,12 +40,12 @@ def mix(
     )
 
 
-def afresh(pool: Sequence[Candidate], had: Lessons, learned: Lessons, max_rows: int) -> Mix:
+def afresh(pool: Sequence[CandidateSample], had: Targets, learned: Targets, max_rows: int) -> Mix:
     """Every sample, for a model that continues no version. `learned` is what its last version knows."""
     ranked = sorted(pool, key=_worth, reverse=True)
     by_answer = defaultdict(list)
     for one in ranked:
-        by_answer[one.answer_key].append(one)
+        by_answer[one.target_key].append(one)
     # Half of the room is shared out among the answers, so that a flood of new samples pushes no old label out.
     share = max_rows // (2 * len(by_answer) or 1)
     assured = {one.id for alike in by_answer.values() for one in alike[:share]}
@@ -59,7 +59,7 @@ def afresh(pool: Sequence[Candidate], had: Lessons, learned: Lessons, max_rows: 
     )
 
 
-def split(chosen: Mix, seed: int) -> tuple[list[Candidate], list[Candidate]]:
+def split(chosen: Mix, seed: int) -> tuple[list[CandidateSample], list[CandidateSample]]:
     """The rows to train on and the practice questions, in an order that depends on their content and the seed."""
     rows = sorted(chosen.everyone, key=_order)
     random.Random(seed).shuffle(rows)
@@ -67,9 +67,9 @@ def split(chosen: Mix, seed: int) -> tuple[list[Candidate], list[Candidate]]:
     return rows[practice:], rows[:practice]
 
 
-def _order(candidate: Candidate) -> tuple[str, int]:
+def _order(candidate: CandidateSample) -> tuple[str, int]:
     return candidate.links.order_key or candidate.subject, candidate.seq
 
 
-def _worth(candidate: Candidate) -> tuple[bool, int]:
+def _worth(candidate: CandidateSample) -> tuple[bool, int]:
     return candidate.feedback_id is not None, candidate.seq

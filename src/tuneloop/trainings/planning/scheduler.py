@@ -14,7 +14,7 @@ from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import held_back, model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
-from tuneloop.pipelines.settings import Setup
+from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import to_json
@@ -74,28 +74,28 @@ def look(
 def _outlook(
     installation: Installation, conn: Connection, past: History, register: SampleIndex, asked: bool
 ) -> Outlook:
-    setup, task = past.pipeline.setup, sync.present_task(past.pipeline, register)
-    choice = model_choice.main(installation.catalogue, setup, task)
+    settings, task = past.pipeline.settings, sync.present_task(past.pipeline, register)
+    choice = model_choice.main(installation.catalogue, settings, task)
     in_force = floors.in_force(installation.settings.floors, kinds.of(choice.model))
-    found = sample_counts.take(register, setup.held_back_percent, in_force)
+    found = sample_counts.take(register, settings.held_back_percent, in_force)
     need = found.need(past, in_force, installation.settings.max_train_rows)
     now, last_page_at = clock.now(), None
     if not need.short and (in_force.early if need.first else need.by_growth):
         last_page_at = _page_to_wait_after(conn, past, now)
     change = changes.pending(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
     # With another model or method the samples may be too few, and the floor of a first training holds.
-    enough = held_back.first_need(in_force.first_train, setup.held_back_percent, in_force.held_back)
+    enough = held_back.first_need(in_force.first_train, settings.held_back_percent, in_force.held_back)
     if choice.refusal or choice.provisional or (found.usable < enough and found.trainable < in_force.first_train):
         change = None
     if change and (asked or change.by_itself):
         need = replace(need, need=0)
-    can_repeat_live = bool(past.live and found.had and model_choice.can_repeat(setup, choice, past.live.plan.base))
+    can_repeat_live = bool(past.live and found.had and model_choice.can_repeat(settings, choice, past.live.plan.base))
     supply = Supply(
         need, found.trainable, register.import_expires_at, choice.refusal, last_page_at, change, can_repeat_live
     )
     step = next_step.decide(past, supply, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
-        step = replace(step, reason=f"{step.reason} {_sooner(installation, setup, task, need)}".strip())
+        step = replace(step, reason=f"{step.reason} {_sooner(installation, settings, task, need)}".strip())
     return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force, change)
 
 
@@ -105,11 +105,11 @@ def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datet
     return None if newest and last_page(now - next_step.LONGEST_PAGING) else newest
 
 
-def _sooner(installation: Installation, setup: Setup, task: Task | None, need: Need) -> str:
+def _sooner(installation: Installation, settings: PipelineSettings, task: Task | None, need: Need) -> str:
     """A few dozen answers of a job with many labels look like free text, so its floor may yet fall."""
     few = floors.in_force(installation.settings.floors, kinds.of(AUTOMATIC))
-    enough = held_back.first_need(few.first_train, setup.held_back_percent, few.held_back)
-    undecided = setup.model is None and setup.training.method == "sft" and (task is None or task.kind == "text")
+    enough = held_back.first_need(few.first_train, settings.held_back_percent, few.held_back)
+    undecided = settings.model is None and settings.training.method == "sft" and (task is None or task.kind == "text")
     if not (undecided and few.early and need.have < enough):
         return ""
     return f"If its answers prove to be labels or fields, {enough:,} are enough."

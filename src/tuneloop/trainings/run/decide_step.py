@@ -30,7 +30,7 @@ def run(shift: RunContext) -> None:
     weights.check(installation, shift.training)
     with shift.writing() as (conn, training):
         past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
-        setup, made = past.pipeline.setup, reports.of_trainings(conn, [training.id])[training.id]
+        settings, made = past.pipeline.settings, reports.of_trainings(conn, [training.id])[training.id]
         verdict = made[None].verdict
         if verdict is None or not verdict.rows_scored:
             why = _UNTESTED if made[None].size else _NOTHING_TO_SCORE_BY if training.plan.held_back else _NOTHING_TO_ASK
@@ -41,16 +41,16 @@ def run(shift: RunContext) -> None:
             for priority, benchmark in enumerate(attachments.attached(conn, past.pipeline), 1)
         ]
         if training.plan.trigger == "rebuild":
-            ruling = policies.rule_on_rebuild(setup.policy, verdict)
+            ruling = policies.rule_on_rebuild(settings.policy, verdict)
         else:
-            ruling = policies.apply(setup.policy, setup.k, verdict, results)
+            ruling = policies.apply(settings.policy, settings.k, verdict, results)
             if ruling.action == "go_live" and past.complete:
                 ruling = replace(ruling, action="wait", reason="The pipeline has reached max_versions meanwhile.")
             elif ruling.action == "go_live" and training.plan.abandoned:
                 ruling = replace(ruling, action="wait", reason=_PART_OF_AN_IMPORT.format(training.plan.abandoned))
         if ruling.met and (doubt := judge_setup.doubt(conn, past.pipeline, made[None].terms)):
             ruling = replace(ruling, action="wait", met=False, reason=f"{doubt} So a person decides.")
-        assessment = Assessment(setup.policy, setup.k, ruling, results)
+        assessment = Assessment(settings.policy, settings.k, ruling, results)
         records.update(conn, training, tested=True, progress=None, assessment=to_json(assessment))
         if ruling.action == "go_live":
             transitions.go_live(installation, conn, past, training, ruling.reason, SYSTEM)

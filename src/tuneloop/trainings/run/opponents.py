@@ -45,5 +45,5 @@ def weights_in(installation: Installation, report: Report, training: Training) -
 
 def _untrained(pipeline: Pipeline, training: Training) -> Base:
     """A second model faces what the main one did, if that can answer."""
-    main = pipeline.setup.model
+    main = pipeline.settings.model
     return main if main and kinds.of(main).answers_untrained else training.plan.base

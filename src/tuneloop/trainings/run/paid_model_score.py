@@ -25,13 +25,13 @@ def measure(shift: RunContext, report: Report, judge: Judge) -> AgainstModel | N
     installation, prices = shift.installation, shift.installation.settings.prices
     with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
-        if pipeline.setup.takeover is None:
+        if pipeline.settings.takeover is None:
             return None
-        model = pipeline.setup.takeover.model
+        model = pipeline.settings.takeover.model
         items = [item for item in report_search.items(conn, report) if item.question and item.row.status == "done"]
         samples = records.by_ids(conn, [item.row.sample_id for item in items])
         never_corrected = Conditions(model=model, feedback=["bad"]).where(pipeline.workspace_id)
-        everything = replace(pipeline, setup=pipeline.setup.model_copy(update={"conditions": Conditions()}))
+        everything = replace(pipeline, settings=pipeline.settings.model_copy(update={"conditions": Conditions()}))
         marked_bad = counts.total(conn, selection.where(conn, everything), never_corrected)
     theirs = [(item, samples[item.row.sample_id]) for item in items if samples[item.row.sample_id].model == model]
     # An answer that is itself the right one needs no judge.

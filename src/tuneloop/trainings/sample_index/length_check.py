@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base, Method
 from tuneloop.pipelines import selection
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.store.database import Connection
 from tuneloop.trainings.sample_index import splits
 from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
@@ -24,7 +24,7 @@ class Measure:
     whole: bool = True  # Otherwise the model could not be had, and samples were taken to fit it.
 
     def too_long(
-        self, installation: Installation, conn: Connection, method: Method, among: list[Candidate]
+        self, installation: Installation, conn: Connection, method: Method, among: list[CandidateSample]
     ) -> set[str]:
         """The IDs of those that do not fit."""
         if not (self.model and self.whole):

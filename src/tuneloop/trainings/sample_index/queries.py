@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.pipelines.selection import Candidate, Flaw
+from tuneloop.pipelines.selection import CandidateSample, Flaw
 from tuneloop.trainings.sample_index import trained_samples
 from tuneloop.trainings.sample_index.holdout import Drawn
 from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
@@ -46,7 +46,7 @@ def entries(register: SampleIndex, seqs: list[int]) -> dict[int, Entry]:
     }
 
 
-def held(register: SampleIndex, drawn: Drawn) -> list[Candidate]:
+def held(register: SampleIndex, drawn: Drawn) -> list[CandidateSample]:
     """Those held longest come first, and a newer copy of a question takes the older one's place."""
     seniority = f"(SELECT -max(member) {_PLACED_COPIES})"
     return [
@@ -56,7 +56,7 @@ def held(register: SampleIndex, drawn: Drawn) -> list[Candidate]:
     ]
 
 
-def pool(register: SampleIndex, drawn: Drawn, most: int) -> list[Candidate]:
+def pool(register: SampleIndex, drawn: Drawn, most: int) -> list[CandidateSample]:
     """What may be trained on. Of those that no training has had, only the `most` that a mix would prefer."""
     preferred = f"""
     SELECT seq FROM candidates NOT INDEXED WHERE {_IN_POOL} AND NOT {_EVER_TAUGHT}
@@ -68,16 +68,16 @@ def pool(register: SampleIndex, drawn: Drawn, most: int) -> list[Candidate]:
     ]
 
 
-def placed_to_train(register: SampleIndex) -> list[Candidate]:
+def placed_to_train(register: SampleIndex) -> list[CandidateSample]:
     return list(register.candidates(f"side = 'trainable' AND {_IS_PLACED}"))
 
 
-def conversations(register: SampleIndex, among: Iterable[Candidate]) -> dict[int, str]:
+def conversations(register: SampleIndex, among: Iterable[CandidateSample]) -> dict[int, str]:
     query = f"SELECT seq, coalesce(conversation, conversation_key, turn) FROM candidates WHERE seq IN {AMONG}"
     return dict(register.run(query, [one.seq for one in among]))
 
 
-def unplaced(register: SampleIndex, among: Sequence[Candidate]) -> list[Candidate]:
+def unplaced(register: SampleIndex, among: Sequence[CandidateSample]) -> list[CandidateSample]:
     query = f"SELECT seq FROM candidates WHERE seq IN {AMONG} AND {_IS_PLACED}"
     placed = set(register.column(query, [one.seq for one in among]))
     return [one for one in among if one.seq not in placed]

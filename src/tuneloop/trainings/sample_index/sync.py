@@ -13,7 +13,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, journal
 from tuneloop.samples.journal import Position
@@ -66,7 +66,7 @@ def opened(installation: Installation, conn: Connection, history: History) -> It
 
 def present_task(pipeline: Pipeline, register: SampleIndex) -> Task | None:
     """With the pipeline's `test.fields`. None until there are enough right answers to tell."""
-    return register.task and register.task.with_rules(pipeline.setup.test.fields)
+    return register.task and register.task.with_rules(pipeline.settings.test.fields)
 
 
 def infer_afresh(installation: Installation, conn: Connection, history: History, register: SampleIndex) -> None:
@@ -161,16 +161,18 @@ def _finish(
     """Measures the samples against the model that the task calls for, and puts each on its side."""
     register.revision += register.task != basis.inferred.task
     register.task = basis.inferred.task
-    choice = model_choice.main(installation.catalogue, pipeline.setup, present_task(pipeline, register))
+    choice = model_choice.main(installation.catalogue, pipeline.settings, present_task(pipeline, register))
     if not choice.provisional and choice.model != basis.measure.model:
-        basis.measure = length_check.against(installation, conn, register, choice.model, pipeline.setup.training.method)
+        basis.measure = length_check.against(
+            installation, conn, register, choice.model, pipeline.settings.training.method
+        )
     splits.settle(register)
     register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", basis.model_dump_json())
 
 
 def _basis(installation: Installation, conn: Connection, history: History, position: Position) -> Basis:
     pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
-    added = datasets.get_all(conn, pipeline.workspace_id, pipeline.setup.datasets)
+    added = datasets.get_all(conn, pipeline.workspace_id, pipeline.settings.datasets)
     revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
     how = selection.teaching(conn, pipeline)
     full = [one for one in had if one.plan.no_room_for and how.repeats(one.plan.recipe.method, one.plan.graders)]
@@ -234,10 +236,10 @@ def _read_again(
 
     leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
     entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
-    too_long = basis.measure.too_long(installation, conn, pipeline.setup.training.method, entering)
+    too_long = basis.measure.too_long(installation, conn, pipeline.settings.training.method, entering)
     register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
     splits.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in too_long})
 
 
-def _counting(register: SampleIndex, questions: set[str]) -> dict[int, Candidate]:
+def _counting(register: SampleIndex, questions: set[str]) -> dict[int, CandidateSample]:
     return {one.seq: one for one in register.candidates(_COUNTING, questions)}

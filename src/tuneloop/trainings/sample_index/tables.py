@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.pipelines.held_back import Links
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.scratch_database import Scratch
 from tuneloop.store.tables import EPOCH
@@ -39,7 +39,7 @@ CREATE TABLE basis (json);
 
 CREATE TABLE candidates (
     seq INTEGER PRIMARY KEY, {CANDIDATE.removeprefix("seq, ")},
-                  -- `question`, here and in `lessons`, is the subject; `answer` is the lesson.
+                  -- `question`, here and in `lessons`, is the subject; `answer` is the training target.
     side,         -- Null for one with a flaw, a copy that does not count, or one that is too long.
     conversation,
     draw,         -- The order in which free conversations are held back.
@@ -92,13 +92,13 @@ class SampleIndex(Scratch):
             super().delete()
             self.as_of = None
 
-    def candidates(self, which: str, *values: Any) -> Iterator[Candidate]:
+    def candidates(self, which: str, *values: Any) -> Iterator[CandidateSample]:
         return map(_candidate, self.run(f"SELECT {CANDIDATE} FROM candidates WHERE {which}", *values))
 
-    def by_seq(self, seqs: Iterable[int]) -> dict[int, Candidate]:
+    def by_seq(self, seqs: Iterable[int]) -> dict[int, CandidateSample]:
         return {one.seq: one for one in self.candidates(f"seq IN {AMONG}", list(seqs))}
 
-    def add(self, candidates: Iterable[Candidate]) -> None:
+    def add(self, candidates: Iterable[CandidateSample]) -> None:
         marks = ", ".join("?" for _ in CANDIDATE.split())
         self.run_each(f"INSERT INTO candidates ({CANDIDATE}) VALUES ({marks})", map(_candidate_row, candidates))
 
@@ -125,15 +125,15 @@ def as_moment(number: int) -> datetime:
     return EPOCH + number * _MICROSECOND
 
 
-def _candidate_row(one: Candidate) -> tuple[Any, ...]:
+def _candidate_row(one: CandidateSample) -> tuple[Any, ...]:
     times = (one.reviewed_at and as_number(one.reviewed_at), as_number(one.ready_at))
-    verdict = (one.subject, one.answer_key, one.feedback_id)
+    verdict = (one.subject, one.target_key, one.feedback_id)
     return one.seq, *links_row(one.links), *verdict, *times, one.size, one.flaw, one.authority
 
 
-def _candidate(row: Sequence[Any]) -> Candidate:
+def _candidate(row: Sequence[Any]) -> CandidateSample:
     subject, answer, feedback_id, reviewed_at, ready_at, size, flaw, authority = row[6:]
     question, ready = subject.partition("/")[0], as_moment(ready_at)
     reviewed = None if reviewed_at is None else ready if reviewed_at == ready_at else as_moment(reviewed_at)
     links = links_of(row[1:6])
-    return Candidate(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, size, flaw, authority)
+    return CandidateSample(row[1], row[0], links, question, answer, feedback_id, reviewed, ready, size, flaw, authority)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.selection import Candidate
+from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts import inference
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
@@ -75,7 +75,7 @@ def _text_fields(task: Task) -> set[tuple[str | None, Path]]:
     return {(one.tool, one.path) for one in task.fields if one.kind == "text"}
 
 
-def _sample(register: SampleIndex) -> list[Candidate]:
+def _sample(register: SampleIndex) -> list[CandidateSample]:
     seqs: list[int] = []
     room = _MOST_BYTES
     with closing(register.run(_IN_ORDER)) as in_order:
