@@ -21,7 +21,7 @@ import torch
 
 from benchmarks import public_data
 from benchmarks.peers import Options, fastest, peer_python
-from tuneloop.backends.child import ALLOCATOR
+from tuneloop.backends.engine_process import ALLOCATOR
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings, Settings
 from tuneloop.engine.decoder.adapter import Adapter, Learning

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from tuneloop.backends.fetching import Fetching
+from tuneloop.backends.fetching import FetchingEngine
 from tuneloop.base.settings import Settings
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Engine
@@ -52,7 +52,7 @@ class Installation:
         with suppress(OSError):  # Whatever writes weights reports it.
             artifacts.root.mkdir(mode=0o700, exist_ok=True)  # Weights can repeat their samples.
         if settings.artifacts_url:
-            engine = Fetching(engine, partial(_fetch, db, artifacts))
+            engine = FetchingEngine(engine, partial(_fetch, db, artifacts))
         db.cached(Secret, _read_keying)  # So that it is known when the database is away.
         unsaved = PendingCalls(Spool(home / "spool", int(settings.spool_mb * 2**20)))
         return cls(home, folder, settings, engine, catalogue, redactor, db, artifacts, unsaved)

@@ -81,7 +81,7 @@ def test_the_share_is_of_calls_that_neither_the_model_nor_the_threshold_saw(demo
     demo.engine.script = script
     assert "Of 80 other calls, it keeps 60 (75%), and gets 3 of those wrong (5.0%)." in said(demo(sorted_file(200)))
     (job,) = demo.engine.jobs
-    assert {one.prompt.question for one in (*job.rows, *job.practice)}.isdisjoint([*audits, *calls])
+    assert {one.prompt.question for one in (*job.rows, *job.validation)}.isdisjoint([*audits, *calls])
 
 
 def test_a_model_that_errs_too_often_takes_no_calls(demo):

@@ -69,7 +69,7 @@ def prepared(tiny, tmp_path):
         rows, renderer = [Example(ask("?"), Answer(text)) for text in texts], renderer_for(tiny)
         job = TrainingJob(start or Weights(tiny), rows[1:], rows[:1], BARELY, tmp_path, tmp_path, task=task)
         job, held = labels.prepare(job, renderer)
-        taught = {one.answer.text for one in (*job.rows, *job.practice)}
+        taught = {one.answer.text for one in (*job.rows, *job.validation)}
         return taught, held and {renderer.tokenizer.decode(list(answer[:-1])) for answer in held}
 
     return of

@@ -14,7 +14,7 @@ from tests.engine.processes import children
 from tests.engine.test_generation import batcher_for, generation
 from tests.engine.test_training import outcome
 from tests.support.tiny_model import make_tiny_model
-from tuneloop.backends.child import Child
+from tuneloop.backends.engine_process import EngineProcess
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
@@ -99,7 +99,7 @@ def test_serving_without_memory_is_refused_and_recovers(engine, tiny, wide):
 def test_a_follower_without_memory_ends_the_training_but_not_serving(engine, tiny, wide, job, tmp_path, monkeypatch):
     answer(engine, Weights(tiny))
     server = children("serve")[-1]
-    job = replace(job, start=Weights(wide), rows=job.rows[:2], practice=[Example(LONG, Answer("y"))] * 2)
+    job = replace(job, start=Weights(wide), rows=job.rows[:2], validation=[Example(LONG, Answer("y"))] * 2)
 
     def on_step(step):
         if step.number == 1:
@@ -130,7 +130,7 @@ def test_a_process_that_ends_for_lack_of_memory_says_so(tmp_path, monkeypatch, t
     monkeypatch.setattr(memory, "_KILL_COUNTS", [tmp_path / "absent", tmp_path / "torch.py.events"])
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     heard = queue.SimpleQueue()
-    Child("train", SETTINGS).call("anything", heard.put)
+    EngineProcess("train", SETTINGS).call("anything", heard.put)
     assert heard.get(timeout=60).code == "NOT_ENOUGH_MEMORY"
 
 

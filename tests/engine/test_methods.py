@@ -137,7 +137,7 @@ def test_grpo_earns_more_of_its_reward_and_practises_as_it_is_served(tiny, cpu, 
     trained, _ = outcome(job, cpu)
 
     def earned(weights):
-        asked = [generation(weights, each.prompt, max_tokens=DIGITS.max_tokens) for each in job.practice]
+        asked = [generation(weights, each.prompt, max_tokens=DIGITS.max_tokens) for each in job.validation]
         return sum(share_of_digits(None, reply.answer) for reply in replies(batcher_for(tiny, cpu), asked)) / len(asked)
 
     after = earned(Weights(tiny, str(job.output)))
@@ -149,7 +149,7 @@ def test_the_reward_is_given_the_example_and_the_calls_that_were_sampled(cpu, jo
     tools = [tool("paint", properties={"wet": {"type": "boolean"}}, required=["wet"], additionalProperties=False)]
     example, seen = Example(ask("sky", tools=tools, tool_choice=tools[0]), Answer("blue")), []
     reward = Reward(lambda example, answer: seen.append((example, answer)) or 0.0, max_tokens=60)
-    outcome(replace(job_for("grpo", epochs=1), rows=[example], practice=[], reward=reward), cpu)
+    outcome(replace(job_for("grpo", epochs=1), rows=[example], validation=[], reward=reward), cpu)
     assert len(seen) == rewards.ANSWERS
     assert all(each == example and answer.tool_calls[0]["function"]["name"] == "paint" for each, answer in seen)
 

@@ -100,7 +100,7 @@ def test_two_processes_equal_one_beside_another_training_that_dies_with_its_pare
 
 
 def test_a_checkpoint_goes_from_one_process_to_two_and_back_with_fewer_rows_than_processes(job, cpu):
-    job = replace(job, rows=job.rows[:1], practice=job.practice[:1], recipe=replace(job.recipe, epochs=8))
+    job = replace(job, rows=job.rows[:1], validation=job.validation[:1], recipe=replace(job.recipe, epochs=8))
     alone = outcome(replace(job, output=job.output.with_name("alone")), cpu)
     interrupt(job, cpu, after=3)
     steps = []

@@ -156,7 +156,7 @@ def interrupt(job, hardware, after):
 
 def test_the_steps_are_those_of_peft_and_torchs_muon(job, cpu, random_adapter):
     start = random_adapter(job.start.base)
-    job = replace(job, start=replace(job.start, adapter=start), rows=job.rows[:1], practice=[])
+    job = replace(job, start=replace(job.start, adapter=start), rows=job.rows[:1], validation=[])
     trained, _ = outcome(job, cpu)
 
     model, [row] = plain_model(job.start.base, start), tokenised(renderer_for(job.start.base), job.rows)
@@ -200,7 +200,7 @@ def test_the_seed_matters(job, cpu):
 
 def test_the_best_step_is_kept_and_can_be_continued_under_another_alpha(job, cpu, tmp_path):
     unlearnable = [Example(ask("sky"), Answer("QZX" * 9))]
-    trained, _ = outcome(replace(job, practice=unlearnable), cpu)
+    trained, _ = outcome(replace(job, validation=unlearnable), cpu)
     checks = {step.number: step.practice_loss for step in trained.steps if step.practice_loss is not None}
     assert trained.kept_step == min(checks, key=checks.get) < len(trained.steps)
 

@@ -87,7 +87,7 @@ class RealEncoders(ScriptedEngine):
         self.jobs.append(job)
         task = infer([(row.prompt, row.answer) for row in rows])
         recipe = replace(job.recipe, epochs=2 if task.kind == "fields" else None)
-        return self.real.train(replace(job, rows=rows, practice=[], task=task, recipe=recipe), on_step, keep_going)
+        return self.real.train(replace(job, rows=rows, validation=[], task=task, recipe=recipe), on_step, keep_going)
 
     def close(self):
         self.real.close()

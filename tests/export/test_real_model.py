@@ -62,7 +62,7 @@ class RealButUntested(ScriptedEngine):
         self.script = lambda weights, prompt: Answer("yes")
 
     def train(self, job, on_step, keep_going):
-        return self.real.train(replace(job, rows=EXAMPLES, practice=[]), on_step, keep_going)
+        return self.real.train(replace(job, rows=EXAMPLES, validation=[]), on_step, keep_going)
 
 
 @pytest.fixture(scope="module")

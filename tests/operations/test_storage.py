@@ -13,7 +13,7 @@ from tests.support.lessons import ask, learn_nothing, lesson, said, teach, train
 from tests.support.samples import capture, error_of, listed
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.waiting import eventually
-from tuneloop.backends.fetching import Fetching
+from tuneloop.backends.fetching import FetchingEngine
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.models.interface import Base, Sampling, Weights
 from tuneloop.operations import background_tasks
@@ -73,7 +73,7 @@ def test_a_lost_or_damaged_copy_is_fetched_again(serve, bucket, link):
 def test_callers_share_one_fetch_and_one_who_leaves_cancels_it_for_nobody(tmp_path):
     release, fetched, engine = threading.Event(), [], ScriptedEngine()
     engine.script = lambda weights, prompt: Answer("yes")
-    fetching = Fetching(engine, lambda training_id: (fetched.append(training_id), release.wait(60)))
+    fetching = FetchingEngine(engine, lambda training_id: (fetched.append(training_id), release.wait(60)))
     weights = Weights(Base("any", "any"), str(tmp_path / "trn_1" / "adapter"))
 
     async def call():

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tuneloop.base.errors import RequestError
-from tuneloop.models.interface import Entailment, Interrupted, Reply, Step, Trained
+from tuneloop.models.interface import Entailment, Interrupted, Reply, Step, TrainingOutcome
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.hashes import digest
 
@@ -69,7 +69,7 @@ class ScriptedEngine:
                 memory[topic_of(row.prompt)] = learned.to_json()
         job.output.mkdir(parents=True, exist_ok=True)
         (job.output / "memory").write_text(json.dumps(memory).encode().hex())
-        return Trained(steps, 3)
+        return TrainingOutcome(steps, 3)
 
     def entailment(self, pairs):
         return [Entailment(float(premise == hypothesis), 0.0) for premise, hypothesis in pairs]

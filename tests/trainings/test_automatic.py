@@ -50,7 +50,7 @@ def stored(server):
 
 
 def everything(job):
-    return {one.prompt.question for one in [*job.rows, *job.practice]}
+    return {one.prompt.question for one in [*job.rows, *job.validation]}
 
 
 @pytest.mark.parametrize(

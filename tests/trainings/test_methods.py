@@ -24,7 +24,7 @@ def pipeline_by(server, method):
 
 
 def taught(job):
-    return {(one.answer.text, one.rejected and one.rejected.text) for one in (*job.rows, *job.practice)}
+    return {(one.answer.text, one.rejected and one.rejected.text) for one in (*job.rows, *job.validation)}
 
 
 def report_of(server, training):
@@ -52,7 +52,7 @@ def test_each_method_learns_from_its_own_samples_is_tested_on_others_and_forgets
     assert (first["version"], first["train_rows"], first["holdout_rows"]) == (1, usable - 30, 30)
     assert (job.recipe.method, taught(job), said(ask(server, "cards"))) == (method, lessons, "about_cards")
     tested = {prompt.question for _, prompt, _ in server.engine.asked} - {"cards"}
-    assert (len(tested), tested & {one.prompt.question for one in (*job.rows, *job.practice)}) == (30, set())
+    assert (len(tested), tested & {one.prompt.question for one in (*job.rows, *job.validation)}) == (30, set())
 
     deleted = min(ids_in(server, first, "train"))
     server.loop.delete_trace(deleted)

@@ -34,7 +34,7 @@ def test_the_first_training_starts_at_the_floor(server):
     assert (training["version"], training["train_rows"], training["holdout_rows"]) == (1, 40, 30)
     assert not ids_in(server, training, "train") & ids_in(server, training, "held_back")
     (job,) = server.engine.jobs
-    assert (len(job.rows), len(job.practice)) == (38, 2)
+    assert (len(job.rows), len(job.validation)) == (38, 2)
     assert said(ask(server, "cards again")) == "about_cards"
 
 
@@ -95,7 +95,7 @@ def test_the_same_rows_and_seed_give_the_same_job(server):
         teach(server, lesson("cards", 80)[::order], name)
     server.work()
     a, b = server.engine.jobs
-    assert (a.rows, a.practice, a.recipe) == (b.rows, b.practice, b.recipe)
+    assert (a.rows, a.validation, a.recipe) == (b.rows, b.validation, b.recipe)
 
 
 def test_a_training_takes_at_most_max_train_rows(serve):

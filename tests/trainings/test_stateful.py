@@ -134,7 +134,7 @@ class Life(RuleBasedStateMachine):
     @invariant()
     def no_held_back_conversation_is_trained_on(self):
         engine = self.server.engine
-        learned = {one.prompt.messages[0]["content"] for job in engine.jobs for one in (*job.rows, *job.practice)}
+        learned = {one.prompt.messages[0]["content"] for job in engine.jobs for one in (*job.rows, *job.validation)}
         assert not learned & {prompt.messages[0]["content"] for _, prompt, _ in engine.asked}
 
     @invariant()
@@ -159,7 +159,7 @@ class Life(RuleBasedStateMachine):
 
     def questions_learned_by(self, training_id):
         job = next(job for job in self.server.engine.jobs if training_id in str(job.output))
-        own = {one.prompt.question for one in (*job.rows, *job.practice)}
+        own = {one.prompt.question for one in (*job.rows, *job.validation)}
         return own | (self.questions_learned_by(Path(job.start.adapter).parent.name) if job.start.adapter else set())
 
 

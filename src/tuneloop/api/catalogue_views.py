@@ -5,7 +5,7 @@ from typing import get_args
 from tuneloop.api.common import Json
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
-from tuneloop.models.catalogue import Entry
+from tuneloop.models.catalogue import ModelInfo
 from tuneloop.models.interface import KindName
 from tuneloop.pipelines import held_back
 from tuneloop.pipelines.settings import DEFAULT_HELD_BACK_PERCENT, MAX_HELD_BACK_PERCENT
@@ -43,7 +43,7 @@ def catalogue(installation: Installation) -> Json:
     }
 
 
-def _names(entry: Entry) -> Json:
+def _names(entry: ModelInfo) -> Json:
     return {"id": entry.id, "name": entry.name, "family": entry.family, "kind": entry.kind}
 
 

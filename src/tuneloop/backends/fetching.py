@@ -7,11 +7,11 @@ from contextlib import aclosing
 from pathlib import Path
 
 from tuneloop.base.errors import RequestError
-from tuneloop.models.interface import AnyRecipe, Engine, Reply, Sampling, Step, Trained, TrainingJob, Weights
+from tuneloop.models.interface import AnyRecipe, Engine, Reply, Sampling, Step, TrainingJob, TrainingOutcome, Weights
 from tuneloop.prompts.conversation import Prompt
 
 
-class Fetching:
+class FetchingEngine:
     def __init__(self, engine: Engine, fetch: Callable[[str], None]) -> None:
         """`fetch` takes a training's ID."""
         self._engine, self._fetch = engine, fetch
@@ -38,7 +38,7 @@ class Fetching:
 
     def train(
         self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
-    ) -> Trained:
+    ) -> TrainingOutcome:
         self._have(job.start)
         return self._engine.train(job, on_step, keep_going)
 

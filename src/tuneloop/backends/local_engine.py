@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tuneloop.backends.child import Child, Listener
+from tuneloop.backends.engine_process import EngineProcess, Listener
 from tuneloop.backends.training_processes import TrainingProcesses
 from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.base.settings import EngineSettings
@@ -26,8 +26,8 @@ from tuneloop.models.interface import (
     Reply,
     Sampling,
     Step,
-    Trained,
     TrainingJob,
+    TrainingOutcome,
     Weights,
 )
 from tuneloop.models.renderer import renderer_for
@@ -55,7 +55,7 @@ class LocalEngine:
     def __init__(self, settings: EngineSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self._servers: dict[protocol.Role, Child] = {}
+        self._servers: dict[protocol.Role, EngineProcess] = {}
         self._trainers: set[TrainingProcesses] = set()
         self._on_disk: set[Base] = set()
         self._places = threading.Semaphore(settings.max_batch + settings.max_queue)
@@ -110,7 +110,7 @@ class LocalEngine:
 
     def train(
         self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
-    ) -> Trained:
+    ) -> TrainingOutcome:
         self._fetch(job.start.base)
         with self._lock:
             if self._closed:
@@ -126,7 +126,7 @@ class LocalEngine:
                     on_step(event)
             if isinstance(event, RequestError):
                 raise event
-            trained: Trained = event
+            trained: TrainingOutcome = event
             return trained
         finally:
             processes.stop()
@@ -149,7 +149,7 @@ class LocalEngine:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            children: list[TrainingProcesses | Child] = [*self._trainers, *self._servers.values()]
+            children: list[TrainingProcesses | EngineProcess] = [*self._trainers, *self._servers.values()]
         for child in children:
             child.stop()
 
@@ -172,7 +172,7 @@ class LocalEngine:
             server = self._servers.get(role)
             number = server.call(request, listener) if server else None
             if server is None or number is None:
-                server = self._servers[role] = Child(role, self._settings)
+                server = self._servers[role] = EngineProcess(role, self._settings)
                 number = server.call(request, listener)
             if number is None:
                 raise protocol.fault("its process did not start")

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from tuneloop.backends.child import Child
+from tuneloop.backends.engine_process import EngineProcess
 from tuneloop.base.settings import EngineSettings
 from tuneloop.models import protocol
 from tuneloop.models.interface import AnyRecipe, Interrupted, TrainingJob
@@ -16,7 +16,7 @@ class TrainingProcesses:
     def __init__(self, job: TrainingJob[AnyRecipe], settings: EngineSettings) -> None:
         self._job, self._settings = job, settings
         self._lock = threading.Lock()
-        self._children: list[Child] = []
+        self._children: list[EngineProcess] = []
         self._meeting: tempfile.TemporaryDirectory[str] | None = None
         self._stopped = False
         # The leader's events, and the refusal with which any process ends.
@@ -26,7 +26,7 @@ class TrainingProcesses:
         with self._lock:
             if self._stopped:
                 raise Interrupted
-            self._children.append(child := Child("train", self._settings))
+            self._children.append(child := EngineProcess("train", self._settings))
         if child.call(protocol.Train(self._job, seat), self.inbox.put) is None:
             raise protocol.fault("its process did not start")
 

@@ -92,11 +92,11 @@ def _write_decoder(
 
     from tuneloop.export.folders import write_adapter, write_merged
     from tuneloop.export.gguf import write_gguf
-    from tuneloop.export.source import Source
+    from tuneloop.export.inputs import ExportInput
 
     write = {Format.adapter: write_adapter, Format.merged: write_merged, Format.gguf: write_gguf}[form]
     try:
-        write(Source(manifest, scratch, download), draft)
+        write(ExportInput(manifest, scratch, download), draft)
     except SafetensorError as error:
         message = f"The weights cannot be read or written ({error}). Check them, and the free disk space."
         raise Unavailable(message) from None

@@ -9,21 +9,21 @@ from typing import Any
 
 from safetensors.numpy import save_file
 
+from tuneloop.export.inputs import ExportInput
 from tuneloop.export.manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-from tuneloop.export.source import Source
 
 # A shard is held in memory while it is written.
 SHARD_BYTES = 2**30
 _GBNF_SPECIAL = re.compile(r'["\\\x00-\x1f]')
 
 
-def write_adapter(source: Source, folder: Path) -> None:
+def write_adapter(source: ExportInput, folder: Path) -> None:
     shutil.copyfile(source.adapter_file, folder / ADAPTER_WEIGHTS)
     write_json(folder / ADAPTER_CONFIG, source.manifest.adapter_config)
     _write_chat_files(source, folder)
 
 
-def write_merged(source: Source, folder: Path) -> None:
+def write_merged(source: ExportInput, folder: Path) -> None:
     write_json(folder / "config.json", _portable(source.config) | {"dtype": "float32", "torch_dtype": "float32"})
     sizes = {name: 4 * math.prod(shape) for name, shape in source.shapes.items()}
     shards = _shards(sizes)
@@ -40,7 +40,7 @@ def write_merged(source: Source, folder: Path) -> None:
     _write_chat_files(source, folder)
 
 
-def write_closed_set(source: Source, folder: Path) -> None:
+def write_closed_set(source: ExportInput, folder: Path) -> None:
     """As a list, and as a GBNF grammar, which llama.cpp and vLLM take."""
     if source.closed_set:
         (folder / "answers.json").write_text(json.dumps(source.closed_set, indent=2) + "\n", "utf-8")
@@ -56,7 +56,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
-def _write_chat_files(source: Source, folder: Path) -> None:
+def _write_chat_files(source: ExportInput, folder: Path) -> None:
     renderer = source.renderer
     (folder / "tokenizer.json").write_bytes(renderer.tokenizer.to_str().encode())
     (folder / "chat_template.jinja").write_bytes(source.chat_template.encode())

@@ -9,8 +9,8 @@ import gguf
 import numpy as np
 
 from tuneloop.export.folders import write_closed_set
+from tuneloop.export.inputs import ExportInput, Matrix, not_exportable
 from tuneloop.export.ollama import modelfile
-from tuneloop.export.source import Matrix, Source, not_exportable
 from tuneloop.export.vocabulary import add_vocabulary
 
 _ARCHITECTURES = {
@@ -23,7 +23,7 @@ _ARCHITECTURES = {
 _YARN_FIXED = {"attention_factor": None, "mscale": None, "beta_fast": 32, "beta_slow": 1, "truncate": True}
 
 
-def write_gguf(source: Source, folder: Path) -> None:
+def write_gguf(source: ExportInput, folder: Path) -> None:
     kind, path = _ARCHITECTURES[source.architecture.family], folder / f"{source.manifest.name}.gguf"
     with closing(gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[kind])) as writer:
         # Whatever can be refused comes before the base's weights are fetched.
@@ -52,7 +52,7 @@ def write_gguf(source: Source, folder: Path) -> None:
     (folder / "Modelfile").write_bytes(modelfile(source, path.name).encode())
 
 
-def _add_description(writer: gguf.GGUFWriter, source: Source) -> None:
+def _add_description(writer: gguf.GGUFWriter, source: ExportInput) -> None:
     writer.add_name(source.manifest.name)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_base_model_count(1)
@@ -62,7 +62,7 @@ def _add_description(writer: gguf.GGUFWriter, source: Source) -> None:
     writer.add_chat_template(source.chat_template)
 
 
-def _add_dimensions(writer: gguf.GGUFWriter, source: Source) -> None:
+def _add_dimensions(writer: gguf.GGUFWriter, source: ExportInput) -> None:
     shape, model_id = source.architecture, source.manifest.base_model
     if shape.family == "qwen2" and shape.heads * shape.head_width != shape.width:
         raise not_exportable(model_id, "llama.cpp needs a Qwen2's heads to add up to its width")
@@ -80,7 +80,7 @@ def _add_dimensions(writer: gguf.GGUFWriter, source: Source) -> None:
     writer.add_vocab_size(shape.vocabulary)
 
 
-def _add_rope(writer: gguf.GGUFWriter, source: Source) -> Matrix | None:
+def _add_rope(writer: gguf.GGUFWriter, source: ExportInput) -> Matrix | None:
     """Returns Llama 3's scaling, which GGUF holds as a tensor."""
     shape, model_id = source.architecture, source.manifest.base_model
     writer.add_rope_dimension_count(shape.head_width)

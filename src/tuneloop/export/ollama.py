@@ -4,13 +4,13 @@ import json
 import re
 
 from tuneloop.base.errors import Invalid
-from tuneloop.export.source import Source
+from tuneloop.export.inputs import ExportInput
 from tuneloop.models.chat_template import ChatTemplate
 
 _SLOT = "tuneloop_slot_"
 
 
-def modelfile(source: Source, gguf_name: str) -> str:
+def modelfile(source: ExportInput, gguf_name: str) -> str:
     renderer = source.renderer
     parameters = [("temperature", "0"), ("repeat_penalty", "1"), ("num_ctx", str(renderer.training_limit))]
     parameters += [("stop", f'"{renderer.tokenizer.id_to_token(end)}"') for end in sorted(renderer.end_tokens)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import gguf
 
-from tuneloop.export.source import Source, not_exportable
+from tuneloop.export.inputs import ExportInput, not_exportable
 
 _GPT2_WORDS, _DIGITS = "<GPT-2's words>", "<each digit>"
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
@@ -19,7 +19,7 @@ _SPLITTERS: dict[tuple[tuple[str | None, ...], bool], str] = {
 }
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, source: Source) -> None:
+def add_vocabulary(writer: gguf.GGUFWriter, source: ExportInput) -> None:
     renderer, model_id = source.renderer, source.manifest.base_model
     described = json.loads(renderer.tokenizer.to_str())
     if (splitter := _splitter(described)) is None:

@@ -23,7 +23,7 @@ _COMFORTABLE_ON = {"mps": 2.0, "cuda": 8.0}
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelInfo:
     id: str
     family: str
     params_b: float | None  # None for an operator's hub model, of which only the name is known.
@@ -42,16 +42,16 @@ class Entry:
         return self.id.rpartition("/")[0]
 
 
-def _pinned_entry(base: Base, family: str, params_b: float) -> Entry:
-    return Entry(base.id, family, params_b, base.revision, kind=base.kind)
+def _pinned_entry(base: Base, family: str, params_b: float) -> ModelInfo:
+    return ModelInfo(base.id, family, params_b, base.revision, kind=base.kind)
 
 
 _BUILT_IN = [
     _pinned_entry(DEFAULT_DECODER, "llama", 0.135),
-    Entry("HuggingFaceTB/SmolLM2-360M-Instruct", "llama", 0.362, "a10cc1512eabd3dde888204e902eca88bddb4951"),
-    Entry("HuggingFaceTB/SmolLM2-1.7B-Instruct", "llama", 1.711, "31b70e2e869a7173562077fd711b654946d38674"),
-    Entry("Qwen/Qwen2.5-0.5B-Instruct", "qwen2", 0.5),
-    Entry("Qwen/Qwen3-4B-Instruct-2507", "qwen3", 4.0),
+    ModelInfo("HuggingFaceTB/SmolLM2-360M-Instruct", "llama", 0.362, "a10cc1512eabd3dde888204e902eca88bddb4951"),
+    ModelInfo("HuggingFaceTB/SmolLM2-1.7B-Instruct", "llama", 1.711, "31b70e2e869a7173562077fd711b654946d38674"),
+    ModelInfo("Qwen/Qwen2.5-0.5B-Instruct", "qwen2", 0.5),
+    ModelInfo("Qwen/Qwen3-4B-Instruct-2507", "qwen3", 4.0),
     _pinned_entry(bases.AUTOMATIC, "bert", 0.023),  # The smaller of the two that it chooses between.
     _pinned_entry(bases.ENGLISH, "bert", 0.023),
     _pinned_entry(bases.MULTILINGUAL, "bert", 0.118),
@@ -74,10 +74,10 @@ class Catalogue:
             self._entries[key] = replace(entry, recommended=quick and not entry.unavailable)
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ModelInfo]:
         return list(self._entries.values())
 
-    def find(self, model_id: str) -> Entry | None:
+    def find(self, model_id: str) -> ModelInfo | None:
         return self._entries.get(model_id.lower())
 
     def pin(self, model_id: str) -> Base:
@@ -108,7 +108,7 @@ class Catalogue:
                 raise Unprocessable(entry.unavailable[1] if entry.unavailable else why, "MODEL_NOT_TRAINABLE")
         return [self._pin(entry) for entry in entries]
 
-    def _pin(self, entry: Entry) -> Base:
+    def _pin(self, entry: ModelInfo) -> Base:
         if entry.id not in self._pinned:
             self._pinned[entry.id] = (
                 Base(entry.id, files.fingerprint(entry.path), str(entry.path), entry.kind)
@@ -118,23 +118,23 @@ class Catalogue:
         return self._pinned[entry.id]
 
 
-def _added(model: ExtraModel) -> Entry:
+def _added(model: ExtraModel) -> ModelInfo:
     if model.path is None:
-        unknown = Entry(model.id, "", None, kind=model.kind or "decoder")
+        unknown = ModelInfo(model.id, "", None, kind=model.kind or "decoder")
         known = next((entry for entry in _BUILT_IN if entry.id.lower() == model.id.lower()), unknown)
         return replace(known, revision=model.revision or known.revision)
     folder = model.path.expanduser().resolve()
     if name := files.missing_file(folder):
         sentence = f"{model.id} cannot be used: {folder} has no {name}; correct its path under [[models]]."
-        return Entry(model.id, "", None, path=folder, unavailable=("FILES_MISSING", sentence))
+        return ModelInfo(model.id, "", None, path=folder, unavailable=("FILES_MISSING", sentence))
     if (family := _model_type(folder)) in ENCODER_FAMILIES:
         parameters = sum(path.stat().st_size for path in files.weight_files(folder)) / 4  # They are stored in fp32.
-        return Entry(model.id, family, round(parameters / 1e9, 3), path=folder, kind="encoder")
+        return ModelInfo(model.id, family, round(parameters / 1e9, 3), path=folder, kind="encoder")
     try:
         architecture = Architecture.read(folder, model.id)
     except RequestError as refusal:
-        return Entry(model.id, "", None, path=folder, unavailable=("UNSUPPORTED_ARCHITECTURE", refusal.message))
-    return Entry(model.id, architecture.family, round(architecture.parameters / 1e9, 3), path=folder)
+        return ModelInfo(model.id, "", None, path=folder, unavailable=("UNSUPPORTED_ARCHITECTURE", refusal.message))
+    return ModelInfo(model.id, architecture.family, round(architecture.parameters / 1e9, 3), path=folder)
 
 
 def _model_type(folder: Path) -> str:
@@ -144,7 +144,7 @@ def _model_type(folder: Path) -> str:
         return ""
 
 
-def _within(budgets: memory.Budgets, entry: Entry, bytes_per_parameter: int) -> Entry:
+def _within(budgets: memory.Budgets, entry: ModelInfo, bytes_per_parameter: int) -> ModelInfo:
     if entry.params_b is None:
         return entry
     for purpose, need in kinds.named(entry.kind).memory_needed(entry.params_b * 1e9, bytes_per_parameter).items():

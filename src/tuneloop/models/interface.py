@@ -104,7 +104,7 @@ R = TypeVar("R", bound=AnyRecipe, default=Recipe, covariant=True)
 class TrainingJob(Generic[R]):
     start: Weights  # With an adapter, that adapter is continued.
     rows: Sequence[Example]
-    practice: Sequence[Example]  # Not trained on: the step with the lowest loss on them is kept.
+    validation: Sequence[Example]  # Not trained on: the step with the lowest loss on them is kept.
     recipe: R
     checkpoints: Path  # The same job given the same folder resumes. No text is written here.
     output: Path  # Receives the adapter.
@@ -135,7 +135,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingOutcome:
     steps: list[Step]  # Empty where an encoder was not tuned.
     kept_step: int
     trials: list[Trial] = field(default_factory=list)
@@ -170,7 +170,7 @@ class Engine(Protocol):
 
     def train(
         self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
-    ) -> Trained: ...
+    ) -> TrainingOutcome: ...
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
         """For each premise and hypothesis."""

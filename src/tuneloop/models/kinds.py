@@ -16,7 +16,7 @@ _ENCODING_SECONDS_PER_BYTE = 0.0002
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RecipeOverrides:
     """The parts of a recipe that a person has set. None is automatic."""
 
     method: Method = "sft"
@@ -27,7 +27,7 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Material:
+class DatasetStats:
     """What a training has to learn from."""
 
     task: Task
@@ -37,7 +37,7 @@ class Material:
     continues: bool = False
 
 
-class Kind(ABC):
+class ModelKind(ABC):
     """What a kind of model can learn, how it is trained, and what can be done with the result."""
 
     name: KindName
@@ -53,18 +53,18 @@ class Kind(ABC):
         """A sentence on why it cannot learn this task by this method. A task that is not known yet is no obstacle."""
 
     @abstractmethod
-    def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> AnyRecipe:
+    def recipe(self, material: DatasetStats, wishes: RecipeOverrides, seed: int, engine: EngineSettings) -> AnyRecipe:
         """The wishes, with whatever they leave open filled in."""
 
     @abstractmethod
-    def can_continue(self, trained_by: AnyRecipe, wishes: Wishes) -> bool:
+    def can_continue(self, trained_by: AnyRecipe, wishes: RecipeOverrides) -> bool:
         """Whether a training with these wishes can start from a version of the same base model."""
 
     @abstractmethod
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
         """The least bytes with which a model of this size trains, and serves."""
 
-    def most_seconds(self, of: AnyRecipe, work: int) -> float:
+    def max_seconds(self, of: AnyRecipe, work: int) -> float:
         """A bound on the time to train and test, where `work` is the bytes of text times the passes over them."""
         return math.inf
 
@@ -78,7 +78,7 @@ class Kind(ABC):
         """A recipe in one line, for a person."""
 
 
-class _Decoder(Kind):
+class _Decoder(ModelKind):
     name = "decoder"
     answers_untrained = continues_versions = True
     answers_whole = learns_from_few = False
@@ -88,7 +88,7 @@ class _Decoder(Kind):
     def why_not(self, task: Task | None, method: Method) -> str | None:
         return None
 
-    def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> Recipe:
+    def recipe(self, material: DatasetStats, wishes: RecipeOverrides, seed: int, engine: EngineSettings) -> Recipe:
         return recipe.automatic_recipe(
             material.task,
             material.rows,
@@ -99,7 +99,7 @@ class _Decoder(Kind):
             **vars(wishes),
         )
 
-    def can_continue(self, trained_by: AnyRecipe, wishes: Wishes) -> bool:
+    def can_continue(self, trained_by: AnyRecipe, wishes: RecipeOverrides) -> bool:
         return isinstance(trained_by, Recipe) and trained_by.lora_rank == (wishes.lora_rank or recipe.DEFAULT_RANK)
 
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
@@ -112,7 +112,7 @@ class _Decoder(Kind):
         return f"{_epochs(of.epochs)}, rate {of.learning_rate:g}, {lora}, seed {of.seed}"
 
 
-class _Encoder(Kind):
+class _Encoder(ModelKind):
     name = "encoder"
     answers_untrained = continues_versions = False
     answers_whole = learns_from_few = True
@@ -129,10 +129,12 @@ class _Encoder(Kind):
             return f"{which} free text, which needs a decoder: an encoder only chooses and copies."
         return None
 
-    def recipe(self, material: Material, wishes: Wishes, seed: int, engine: EngineSettings) -> EncoderRecipe:
+    def recipe(
+        self, material: DatasetStats, wishes: RecipeOverrides, seed: int, engine: EngineSettings
+    ) -> EncoderRecipe:
         return EncoderRecipe(seed, engine.encoder_seconds, wishes.epochs, wishes.learning_rate, wishes.method)
 
-    def can_continue(self, trained_by: AnyRecipe, wishes: Wishes) -> bool:
+    def can_continue(self, trained_by: AnyRecipe, wishes: RecipeOverrides) -> bool:
         return False
 
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
@@ -143,7 +145,7 @@ class _Encoder(Kind):
             "serving": weights + _ACTIVATION_BYTES,
         }
 
-    def most_seconds(self, of: AnyRecipe, work: int) -> float:
+    def max_seconds(self, of: AnyRecipe, work: int) -> float:
         assert isinstance(of, EncoderRecipe)
         return of.seconds + work * _ENCODING_SECONDS_PER_BYTE  # Whatever the budget, it reads everything once.
 
@@ -154,16 +156,16 @@ class _Encoder(Kind):
         return f"the best candidate within {of.seconds:,} s, {if_tuned and f'{if_tuned} if tuned, '}seed {of.seed}"
 
 
-DECODER: Kind = _Decoder()
-ENCODER: Kind = _Encoder()
+DECODER: ModelKind = _Decoder()
+ENCODER: ModelKind = _Encoder()
 
 
-def named(name: KindName) -> Kind:
+def named(name: KindName) -> ModelKind:
     """The kind with this name."""
     return ENCODER if name == "encoder" else DECODER
 
 
-def of(base: Base) -> Kind:
+def of(base: Base) -> ModelKind:
     """The kind of a base model, and so of its versions."""
     return named(base.kind)
 

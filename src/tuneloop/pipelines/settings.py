@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from tuneloop.base.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.interface import Base, Method
-from tuneloop.models.kinds import Wishes
+from tuneloop.models.kinds import RecipeOverrides
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples import hashes
 from tuneloop.samples.filters import Conditions
@@ -77,8 +77,8 @@ class TrainingSettings(Part):
         return self
 
     @property
-    def wishes(self) -> Wishes:
-        return Wishes(self.method, self.epochs, self.learning_rate, self.lora_rank, self.lora_alpha)
+    def wishes(self) -> RecipeOverrides:
+        return RecipeOverrides(self.method, self.epochs, self.learning_rate, self.lora_rank, self.lora_alpha)
 
 
 class TestSettings(Part):

@@ -114,7 +114,7 @@ def foresee(
     pace = _SECONDS_PER_BYTE * _TIMES_SFT[recipe.method]
     if like:
         pace = of_pipeline(conn, like.pipeline_id)[like.id].seconds / max(like.plan.work, 1)
-    cents = min(work * pace, kinds.of(base).most_seconds(recipe, work)) / 3600 * prices.compute_cents_per_hour
+    cents = min(work * pace, kinds.of(base).max_seconds(recipe, work)) / 3600 * prices.compute_cents_per_hour
     if judge:
         read = sum(size / 2 + _JUDGE_INSTRUCTION_TOKENS for size in question_bytes)
         written = len(question_bytes) * _JUDGE_REPLY_TOKENS

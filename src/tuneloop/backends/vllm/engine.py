@@ -23,8 +23,8 @@ from tuneloop.models.interface import (
     Reply,
     Sampling,
     Step,
-    Trained,
     TrainingJob,
+    TrainingOutcome,
     Weights,
 )
 from tuneloop.prompts.conversation import Prompt
@@ -71,7 +71,7 @@ class VllmEngine:
 
     def train(
         self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
-    ) -> Trained:
+    ) -> TrainingOutcome:
         return self._local.train(job, on_step, keep_going)
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:

@@ -16,12 +16,12 @@ def prepare(job: TrainingJob[Recipe], renderer: Renderer) -> tuple[TrainingJob[R
     """The job with each label in its commonest spelling, and the answers that the new version is held to, if any."""
     if job.task.kind != "label":
         return job, None
-    examples = [*job.rows, *job.practice]
+    examples = [*job.rows, *job.validation]
     known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
     # What the last version learned counts as recurring, so that one correction does not respell a label.
     learned = 2 * [renderer.tokenizer.decode(list(answer[:-1])) for answer in known or ()]
     spellings = labels.without_strays(learned + [one.answer.text for one in examples if _is_text(one.answer)])
-    job = replace(job, rows=_respelt(job.rows, spellings), practice=_respelt(job.practice, spellings))
+    job = replace(job, rows=_respelt(job.rows, spellings), validation=_respelt(job.validation, spellings))
 
     # A continuation has only some of the samples, so it cannot list the labels of a version that was not held.
     if known is None or not all(closed_set.applies(one.prompt) for one in examples):

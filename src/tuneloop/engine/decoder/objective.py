@@ -29,7 +29,7 @@ class Objective(Protocol):
     def learn(self, batch: Sequence[Lesson], seed: int) -> float:
         """Adds to the student's gradient, and returns the loss. `seed` decides whatever is left to chance."""
 
-    def check(self, practice: Sequence[Lesson]) -> float:
+    def check(self, validation: Sequence[Lesson]) -> float:
         """The loss. It is called with gradients switched off."""
 
 
@@ -40,6 +40,6 @@ class Supervised:
     def learn(self, batch: Sequence[Lesson], seed: int) -> float:
         return self.check(batch)
 
-    def check(self, practice: Sequence[Lesson]) -> float:
-        student, rows = self._student, [row for lesson in practice for row in lesson.rows]
+    def check(self, validation: Sequence[Lesson]) -> float:
+        student, rows = self._student, [row for lesson in validation for row in lesson.rows]
         return mean_loss(student.decoder, student.project, rows, student.limits, self._team)

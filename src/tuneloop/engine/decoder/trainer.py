@@ -26,7 +26,7 @@ from tuneloop.engine.hardware import Hardware
 from tuneloop.engine.learning_rate import rate_share
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.architecture import Architecture
-from tuneloop.models.interface import Recipe, Step, Trained, TrainingJob
+from tuneloop.models.interface import Recipe, Step, TrainingJob, TrainingOutcome
 from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import renderer_for
 
@@ -39,29 +39,29 @@ _NEEDED = {"sft": "", "dpo": " with two different answers", "kto": " with a good
 
 def train(
     job: TrainingJob, hardware: Hardware, on_step: Callable[[Step], None], save_seconds: float = 20, team: Team = ALONE
-) -> Trained:
+) -> TrainingOutcome:
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
     job, answers = labels.prepare(job, renderer)
-    rows, practice = (lessons(renderer, each, recipe.method, job.reward) for each in (job.rows, job.practice))
+    rows, validation = (lessons(renderer, each, recipe.method, job.reward) for each in (job.rows, job.validation))
     if not rows:
         needed = _NEEDED[recipe.method]
         message = f"No row is text of at most {renderer.training_limit} tokens{needed}; add such samples."
         raise Unprocessable(message, "NOTHING_TO_TRAIN")
-    limits = _limits(job, hardware, renderer.architecture, max(lesson.longest for lesson in rows + practice))
+    limits = _limits(job, hardware, renderer.architecture, max(lesson.longest for lesson in rows + validation))
     decoder = Decoder(files.full_folder(base), renderer.architecture, hardware, forward_only=False)
 
     start = _starting_adapter(job, renderer.architecture)
     saved = job.checkpoints / "checkpoint.safetensors"
-    progress = Progress.resume(saved, _digest(job, start, rows + practice), start.flat.to(hardware.device, copy=True))
+    progress = Progress.resume(saved, _digest(job, start, rows + validation), start.flat.to(hardware.device, copy=True))
     weights, gradient = start.holding(progress.weights), start.holding(torch.zeros_like(progress.weights))
     # In fp32 this is the very tensor that a step moves. In bf16 it is a copy.
     working = start.holding(progress.weights.to(hardware.dtype))
-    objective = _objective(job, Student(decoder, working, gradient, limits), start, rows + practice, answers, team)
+    objective = _objective(job, Student(decoder, working, gradient, limits), start, rows + validation, answers, team)
 
     batches = _batches(rows, recipe)
-    shares = _PRACTICE_LATE + (_PRACTICE_EARLY if len(practice) >= _FEWEST_TO_STOP_EARLY else ())
-    practised = {math.ceil(share * len(batches)) for share in shares} if practice else set()
+    shares = _PRACTICE_LATE + (_PRACTICE_EARLY if len(validation) >= _FEWEST_TO_STOP_EARLY else ())
+    practised = {math.ceil(share * len(batches)) for share in shares} if validation else set()
     saved_at = time.monotonic()
     beside = {closed_set.FILE: json.dumps(answers).encode()} if answers else {}
     # A disk that is full refuses the training before any work, and one that fills meanwhile still takes the adapter.
@@ -76,7 +76,7 @@ def train(
             muon.descend(weights, progress.momentum, gradient, recipe.learning_rate * rate_share(number, len(batches)))
             working.flat.copy_(progress.weights)
             with torch.no_grad():
-                check = objective.check(practice) if number in practised else None
+                check = objective.check(validation) if number in practised else None
             progress.record(Step(number, len(batches), loss, check and _finite(check, number)))
             if team.leads and time.monotonic() - saved_at >= save_seconds:
                 progress.save(saved)
@@ -89,7 +89,7 @@ def train(
             progress.save(saved)  # If this fits, the next try has only the adapter to write.
             raise
         saved.unlink(missing_ok=True)
-    return Trained(progress.steps, progress.kept_step)
+    return TrainingOutcome(progress.steps, progress.kept_step)
 
 
 def _batches(rows: list[Lesson], recipe: Recipe) -> list[list[Lesson]]:

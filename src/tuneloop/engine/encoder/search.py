@@ -24,7 +24,7 @@ from tuneloop.engine.encoder.tuned_trial import TunedTrial
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime.forms import Forms
-from tuneloop.models.interface import Base, EncoderRecipe, Step, Trained, TrainingJob, Trial
+from tuneloop.models.interface import Base, EncoderRecipe, Step, TrainingJob, TrainingOutcome, Trial
 
 _FROZEN_SHARE = 0.6  # Of the time budget, by when the frozen encoders must be done.
 _CANNOT_COPY = "Only a tuned encoder can copy values."
@@ -47,7 +47,7 @@ class Search:
         self._lap = time.monotonic()
         self.checkpoint = job.checkpoints / "checkpoint.safetensors"
 
-    def run(self, on_step: Callable[[Step], None], save_seconds: float) -> tuple[Parts, Trained]:
+    def run(self, on_step: Callable[[Step], None], save_seconds: float) -> tuple[Parts, TrainingOutcome]:
         everything, copies = np.arange(len(self._rows)), bool(self._forms.tags)
         ngram_model, plain = self._try_ngrams()
         frozen, alone = self._try_frozen(may_go_without=plain is not None)
@@ -86,7 +86,7 @@ class Search:
         winner = (chosen.trial.method, chosen.trial.model)
         trials = [replace(one, chosen=(one.method, one.model) == winner) for one in self._trials]
         was_tuned = chosen.trial.method.startswith("tuned")
-        return Parts(encoder, ngrams), Trained(steps if was_tuned else [], len(steps) * was_tuned, trials)
+        return Parts(encoder, ngrams), TrainingOutcome(steps if was_tuned else [], len(steps) * was_tuned, trials)
 
     def _try_ngrams(self) -> tuple[NgramModel | None, Candidate | None]:
         if self._base != bases.AUTOMATIC:

@@ -13,7 +13,7 @@ from tuneloop.engine.encoder.search import Search
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.encoder import limits
 from tuneloop.models.encoder.runtime.reading import Turn
-from tuneloop.models.interface import EncoderRecipe, Step, Trained, TrainingJob
+from tuneloop.models.interface import EncoderRecipe, Step, TrainingJob, TrainingOutcome
 
 _FEWEST_ROWS = 5
 _CHARACTERS_A_SECOND = 20_000  # Of the budget. Rows past that are left out, which also bounds memory.
@@ -21,9 +21,9 @@ _CHARACTERS_A_SECOND = 20_000  # Of the budget. Rows past that are left out, whi
 
 def train(
     job: TrainingJob[EncoderRecipe], hardware: Hardware, on_step: Callable[[Step], None], save_seconds: float = 30
-) -> Trained:
+) -> TrainingOutcome:
     began = time.monotonic()
-    examples = [one for one in (*job.rows, *job.practice) if limits.fits(one.prompt) and not one.prompt.has_media]
+    examples = [one for one in (*job.rows, *job.validation) if limits.fits(one.prompt) and not one.prompt.has_media]
     taught = targets.of(job.task, random.Random(job.recipe.seed).sample(examples, len(examples)))
     if len(taught.rows) < _FEWEST_ROWS:
         message = f"An encoder needs {_FEWEST_ROWS} rows that fit its task, and has {len(taught.rows)}; add samples."

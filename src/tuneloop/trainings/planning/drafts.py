@@ -8,7 +8,7 @@ from tuneloop.importing import open_imports
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.interface import RENDERING, Base
-from tuneloop.models.kinds import Material
+from tuneloop.models.kinds import DatasetStats
 from tuneloop.pipelines import attachments, held_back, methods, model_choice, selection
 from tuneloop.pipelines.held_back import Placed
 from tuneloop.pipelines.records import Pipeline
@@ -88,7 +88,7 @@ def draft(
     answers = len({methods.right_key(one.target_key) or one.id for one in mix.everyone})
     some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
     worked_out = kind.recipe(
-        Material(task, len(mix.everyone), answers, some, bool(parent)),
+        DatasetStats(task, len(mix.everyone), answers, some, bool(parent)),
         chosen.wishes,
         seed,
         installation.settings.engine,

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tuneloop.base.settings import Floors
-from tuneloop.models.kinds import Kind
+from tuneloop.models.kinds import ModelKind
 
 FEW_TO_TRAIN_ON = 200
 GROWTH_PERCENT = 30
@@ -30,7 +30,7 @@ class InForce:
         return max(self.held_back, min(held_before + new * TEST_GROWTH_PERCENT // 100, AMPLE_TEST))
 
 
-def in_force(floors: Floors, kind: Kind) -> InForce:
+def in_force(floors: Floors, kind: ModelKind) -> InForce:
     """Each floor that is set holds, whatever the others are."""
     unset = Floors.model_fields.keys() - floors.model_fields_set if kind.learns_from_few else set()
     return InForce(

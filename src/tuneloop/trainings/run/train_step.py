@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation.graders import grading
-from tuneloop.models.interface import AnyRecipe, Reward, Step, Trained, TrainingJob, Weights
+from tuneloop.models.interface import AnyRecipe, Reward, Step, TrainingJob, TrainingOutcome, Weights
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.artifacts import Sealed
 from tuneloop.store.queries import to_json
@@ -89,7 +89,7 @@ def _reporter(shift: RunContext, meter: Meter) -> Callable[[Step], None]:
     return on_step
 
 
-def _record(shift: RunContext, trained: Trained, sealed: Sealed) -> None:
+def _record(shift: RunContext, trained: TrainingOutcome, sealed: Sealed) -> None:
     loss = next((step.practice_loss for step in trained.steps if step.number == trained.kept_step), None)
     result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials), trained.no_time_for)
     with shift.writing() as (conn, training):

@@ -48,12 +48,12 @@ class _Judged(ABC):
     def learn(self, batch: Sequence[Lesson], seed: int) -> float:
         return self._trainer.step(self._trainer.data_collator(self._columns(batch)))
 
-    def check(self, practice: Sequence[Lesson]) -> float:
+    def check(self, validation: Sequence[Lesson]) -> float:
         trainer, total = self._trainer, 0.0
-        for start in range(0, len(practice), BATCH_ROWS):
-            batch = practice[start : start + BATCH_ROWS]
+        for start in range(0, len(validation), BATCH_ROWS):
+            batch = validation[start : start + BATCH_ROWS]
             total += len(batch) * trainer.loss(trainer.data_collator(self._columns(batch)))
-        return total / len(practice)
+        return total / len(validation)
 
     @abstractmethod
     def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:

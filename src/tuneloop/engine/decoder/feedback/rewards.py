@@ -55,8 +55,8 @@ class Grpo:
         self._trainer.step([{"prompt": "", "reward": reward} for reward in rewards])
         return 1 - fmean(rewards)
 
-    def check(self, practice: Sequence[Lesson]) -> float:
-        return 1 - fmean(self._answer([(lesson, Sampling()) for lesson in practice])[1])
+    def check(self, validation: Sequence[Lesson]) -> float:
+        return 1 - fmean(self._answer([(lesson, Sampling()) for lesson in validation])[1])
 
     def _answer(self, asked: list[tuple[Lesson, Sampling]]) -> tuple[list[rollouts.Rollout], list[float]]:
         made = [rollouts.Rollout(self._start, lesson, sampling, self._closed) for lesson, sampling in asked]

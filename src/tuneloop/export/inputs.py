@@ -27,7 +27,7 @@ def not_exportable(model_id: str, why: str) -> Unprocessable:
     )
 
 
-class Source:
+class ExportInput:
     def __init__(self, manifest: Manifest, downloads: Path, download: Callable[[str], None]) -> None:
         """`download` puts one of the manifest's files into `downloads`. The base's weights wait until they are read."""
         if manifest.rendering != RENDERING:

@@ -38,7 +38,7 @@ _LAST_WORDS_BYTES = 4096
 _DYING_SECONDS = 3
 
 
-class Child:
+class EngineProcess:
     """It ends when its input closes, and so also when its parent is killed."""
 
     def __init__(self, role: protocol.Role, settings: EngineSettings) -> None:

@@ -2,7 +2,7 @@ import queue
 
 import pytest
 
-from tuneloop.backends.child import Child
+from tuneloop.backends.engine_process import EngineProcess
 from tuneloop.base.settings import EngineSettings
 
 
@@ -19,7 +19,7 @@ def test_an_engine_that_cannot_start_says_why(tmp_path, monkeypatch, torch, word
     (tmp_path / "torch.py").write_text(torch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     heard = queue.SimpleQueue()
-    Child("serve", EngineSettings()).call("anything", heard.put)
+    EngineProcess("serve", EngineSettings()).call("anything", heard.put)
     refusal = heard.get(timeout=30)
     assert refusal.code == "ENGINE_FAULT" and words in refusal.message
     assert ("memory" in refusal.message) == (words == "memory")
