@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import Any
 
 from tuneloop.takeover import drift, threshold
-from tuneloop.takeover.threshold import Audited
+from tuneloop.takeover.threshold import Outcome
 
 MAX_ERROR = 0.05
 RUNS = 1000
@@ -40,7 +40,7 @@ def fits(model: Model, audits: int, runs: int) -> dict[str, float]:
     draw, shares = random.Random(audits), []
     for _ in range(runs):
         places = [draw.random() for _ in range(audits)]
-        audited = [Audited(-place, draw.random() < (model(place + 1e-6) - model(place)) / 1e-6) for place in places]
+        audited = [Outcome(-place, draw.random() < (model(place + 1e-6) - model(place)) / 1e-6) for place in places]
         shares.append(-(threshold.fit(audited, MAX_ERROR) or 0))
     broken = sum(model(share) > MAX_ERROR * share for share in shares) / runs
     return {"share": round(fmean(shares), 3), "broken": round(broken, 4)}

@@ -203,11 +203,11 @@ def test_a_pipeline_whose_audits_hang_holds_up_no_other(app, monkeypatch):
 
 def test_catching_up_ends_in_a_fit_on_the_whole_window(app, monkeypatch):
     monkeypatch.setattr(audits, "WINDOW", 40)
-    monkeypatch.setattr(audit_scoring, "_AT_A_TIME", 7)
+    monkeypatch.setattr(audit_scoring, "_BATCH_SIZE", 7)
     app.go_live()
     with app.server.installation.db.reading() as conn:
-        gate = routing.stored_gate(conn, records.everywhere(conn)[0])
-    assert [fit.audits for fit in gate.fits.values()] == [30]
+        guard = routing.stored_guard(conn, records.everywhere(conn)[0])
+    assert [fit.audits for fit in guard.fits.values()] == [30]
 
 
 def test_audits_that_outlive_their_retention_no_longer_count(app, wait):

@@ -126,7 +126,7 @@ def test_no_call_fails_because_of_the_small_model(app, monkeypatch):
         assert app.call("hard") == HARD
     app.server.engine.script = broken
     assert app.call("hard") == HARD
-    monkeypatch.setattr(takeover, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(takeover, "TIMEOUT_SECONDS", 0.05)
     app.server.engine.stream = endless
     assert app.call("hard") == HARD
     del app.server.engine.stream

@@ -10,15 +10,15 @@ from benchmarks import takeover_bound
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.takeover import contexts, reply_checks, threshold
-from tuneloop.takeover.threshold import Audited
+from tuneloop.takeover.threshold import Outcome
 
 
 def ranked(wrong_at, count):
-    return [Audited(-place, place in wrong_at) for place in range(1, count + 1)]
+    return [Outcome(-place, place in wrong_at) for place in range(1, count + 1)]
 
 
 def test_nothing_is_kept_until_enough_audits_are_right():
-    assert threshold.fewest_audits(0.05) == 45
+    assert threshold.min_audits(0.05) == 45
     assert [threshold.fit(ranked({}, count), 0.05) for count in (0, 44, 45, 76, 77)] == [None, None, -45, -45, -77]
 
 
@@ -31,7 +31,7 @@ def test_the_tests_begin_within_40_percent_and_stop_at_the_first_failure():
 
 @given(st.lists(st.tuples(st.integers(-8, 0), st.integers(0, 9)), max_size=150), st.sampled_from([0.1, 0.2, 0.4]))
 def test_what_a_threshold_keeps_passes_the_exact_test_even_with_ties(rows, max_error):
-    audits = [Audited(confidence, luck == 0) for confidence, luck in rows]
+    audits = [Outcome(confidence, luck == 0) for confidence, luck in rows]
     fitted = threshold.fit(audits, max_error)
     assert fitted == threshold.fit(audits[::-1], max_error)
     if fitted is not None:

@@ -15,8 +15,8 @@ router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/takeover", tags=["t
 @router.get("")
 def get_takeover(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
     with installation.db.reading() as conn:
-        front = status.front_of(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        return asdict(status.of(installation, conn, front))
+        active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+        return asdict(status.of(installation, conn, active))
 
 
 @router.get("/audits")
@@ -30,8 +30,8 @@ def list_audits(
 ) -> Json:
     """What the live version made of the newest audits."""
     with installation.db.reading() as conn:
-        front = status.front_of(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        scored = [one for one in audits.window(conn, front.counting)[::-1] if one.basis == front.gate.basis]
+        active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+        scored = [one for one in audits.window(conn, active.audit_scope)[::-1] if one.basis == active.guard.basis]
         page = Page.of([one for one in scored if wrong in (None, one.wrong)], limit, offset)
         answers = audits.answers(conn, page.items)
     listed = [
@@ -41,7 +41,7 @@ def list_audits(
             "tool_calls": (answers[one.seq].tool_calls or None) if one.seq in answers else None,
             "confidence": one.confidence,
             "wrong": one.wrong,
-            "would_keep": front.gate.keeps(one.context, one.confidence),
+            "would_keep": active.guard.keeps(one.context, one.confidence),
         }
         for one in page.items
     ]

@@ -85,7 +85,7 @@ def of(installation: Installation, conn: Connection, past: History) -> Standing:
         overview.entries(conn, past),
         counts.by_standing(conn, selection.where(conn, pipeline)),
         overview.warnings(installation, conn, past),
-        status.of(installation, conn, status.front_of(installation, conn, pipeline))
+        status.of(installation, conn, status.require_takeover(installation, conn, pipeline))
         if pipeline.settings.takeover
         else None,
     )

@@ -17,7 +17,7 @@ from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recorder import Recorder
 from tuneloop.gateway.recording import Reason, Recording
 from tuneloop.gateway.relay import Relay
-from tuneloop.gateway.takeover import Chooser
+from tuneloop.gateway.takeover import Router
 from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines.model_names import Served
@@ -25,8 +25,8 @@ from tuneloop.providers import upstream as upstreams
 from tuneloop.providers.formats.apis import DIALECTS
 from tuneloop.samples import sources
 from tuneloop.takeover import routing
-from tuneloop.takeover.daily_totals import Route, Routing
-from tuneloop.takeover.routing import Front
+from tuneloop.takeover.daily_totals import Route, RoutedCall
+from tuneloop.takeover.routing import ActiveTakeover
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
@@ -41,7 +41,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 class Gateway:
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
-        self._chooser = Chooser(installation.engine)
+        self._router = Router(installation.engine)
 
     async def start(self) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -105,27 +105,27 @@ class Gateway:
         return model_names.outside_pipelines(self._installation, name)
 
     async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
-        if front := routing.by_model_name(self._installation, call.workspace_id).get(call.model):
-            await self._take_over(front, call, receive, out)
+        if active := routing.by_model_name(self._installation, call.workspace_id).get(call.model):
+            await self._take_over(active, call, receive, out)
         else:
             await self._hand_to(await self._resolve(call.workspace_id, call.model), call, receive, out)
 
-    async def _take_over(self, front: Front, call: Call, receive: Receive, out: Outlet) -> None:
-        model = await self._outside_pipelines(front.takeover.model)
+    async def _take_over(self, active: ActiveTakeover, call: Call, receive: Receive, out: Outlet) -> None:
+        model = await self._outside_pipelines(active.takeover.model)
         if isinstance(model, Upstream):
             upstreams.require_spoken(model, call.dialect)
         with _HangUpWatch(receive):
-            choice = await self._chooser.choose(front, call)
+            choice = await self._router.choose(active, call)
         metrics.takeover_calls.labels(choice.routing.route).inc()
-        if choice.reply and front.version:
+        if choice.reply and active.version:
             recording = Recording(self._installation, self._recorder, call, choice.routing)
             with closing(recording):
-                await LocalAnswer(call, front.version, out, recording).finish(choice.reply)
+                await LocalAnswer(call, active.version, out, recording).finish(choice.reply)
         else:
-            await self._hand_to(model, call.to(front.takeover.model), receive, out, choice.routing)
+            await self._hand_to(model, call.to(active.takeover.model), receive, out, choice.routing)
 
     async def _hand_to(
-        self, target: Served | Upstream, call: Call, receive: Receive, out: Outlet, routing: Routing | None = None
+        self, target: Served | Upstream, call: Call, receive: Receive, out: Outlet, routing: RoutedCall | None = None
     ) -> None:
         recording = Recording(self._installation, self._recorder, call, routing)
         try:

@@ -22,7 +22,7 @@ from tuneloop.samples.capture import Prepared
 from tuneloop.store.database import Database
 from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.spool import FILE_BYTES, SpoolFile
-from tuneloop.takeover.daily_totals import Routing
+from tuneloop.takeover.daily_totals import RoutedCall
 
 PATIENCE_SECONDS = 1.0  # A call waits this long for the database,
 LONGEST_WAIT_SECONDS = 2.0  # and this long for the database and the spool together.
@@ -107,7 +107,7 @@ class Recorder:
         self._writer = asyncio.create_task(self._write_until_closed())
 
     async def record(
-        self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss], routing: Routing | None
+        self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss], routing: RoutedCall | None
     ) -> bool:
         """Counts `misses` and saves `sample`, now or later. False if there is no room; `if_lost` is then counted."""
         self._count(misses)
@@ -142,7 +142,7 @@ class Recorder:
             crowded = reason == "no_pipeline" and miss not in self._misses and len(self._misses) >= MAX_UNWRITTEN_SLUGS
             self._misses[(workspace_id, OTHER_SLUGS, reason) if crowded else miss] += 1
 
-    def _enqueue(self, sample: Prepared | None, routing: Routing | None) -> _Waiting:
+    def _enqueue(self, sample: Prepared | None, routing: RoutedCall | None) -> _Waiting:
         self._unsaved.newest += 1
         entry = Entry(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
         self._misses.clear()

@@ -23,7 +23,7 @@ from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.samples import capture, hashes, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
 from tuneloop.samples.schema_0001 import prompts as schema_0001
-from tuneloop.takeover.daily_totals import Routing
+from tuneloop.takeover.daily_totals import RoutedCall
 
 Reason = Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
 
@@ -40,7 +40,7 @@ class Recording:
     """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is stored."""
 
     def __init__(
-        self, installation: Installation, recorder: Recorder, call: Call, routing: Routing | None = None
+        self, installation: Installation, recorder: Recorder, call: Call, routing: RoutedCall | None = None
     ) -> None:
         self.room = 0  # How much of the answer is worth holding on to.
         self._sample_id: str | None = None

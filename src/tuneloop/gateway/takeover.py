@@ -1,4 +1,4 @@
-"""A call to a pipeline that stands in front of a paid model. No byte is sent before it is settled who answers."""
+"""Decides whether the live version or the paid model answers a call. Nothing is sent to the caller until then."""
 
 import asyncio
 import logging
@@ -16,12 +16,12 @@ from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.takeover import contexts, reply_checks
-from tuneloop.takeover.daily_totals import Route, Routing
-from tuneloop.takeover.routing import Front
+from tuneloop.takeover.daily_totals import Route, RoutedCall
+from tuneloop.takeover.routing import ActiveTakeover
 
-PATIENCE_SECONDS = 20.0
+TIMEOUT_SECONDS = 20.0
 # After a time-out, so that an engine that hangs does not make every call wait that long.
-REST_SECONDS = 60.0
+COOLDOWN_SECONDS = 60.0
 
 draw = random.Random().random
 
@@ -29,23 +29,23 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Choice:
-    routing: Routing
+class Decision:
+    routing: RoutedCall
     reply: Reply | None = None  # The version's, where it keeps the call.
 
 
-class Chooser:
+class Router:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._clock = engine, _SharedClock()
-        self._resting_until = 0.0
+        self._cooldown_until = 0.0
 
-    async def choose(self, front: Front, call: Call) -> Choice:
-        whose = (front.pipeline.id, front.pipeline.slug, front.takeover.model)
+    async def choose(self, active: ActiveTakeover, call: Call) -> Decision:
+        whose = (active.pipeline.id, active.pipeline.slug, active.takeover.model)
 
-        def passed_on(route: Route, context: str = "", seconds: float = 0) -> Choice:
-            return Choice(Routing(*whose, route, context, seconds))
+        def passed_on(route: Route, context: str = "", seconds: float = 0) -> Decision:
+            return Decision(RoutedCall(*whose, route, context, seconds))
 
-        if front.source.saves_nothing:  # Without new audits, nothing would notice the version going wrong.
+        if active.source.saves_nothing:  # Without new audits, nothing would notice the version going wrong.
             return passed_on("source_off")
         try:
             request = LocalRequest(call)
@@ -53,41 +53,43 @@ class Chooser:
             return passed_on("unsupported")
         if request.prompt.has_media:
             return passed_on("unsupported")
-        context, gate = contexts.of(request.prompt), front.gate
-        if draw() < front.audit_share and front.source.draws(conversation_id_of(call), call.prompt()):
+        context, guard = contexts.of(request.prompt), active.guard
+        if draw() < active.audit_share and active.source.draws(conversation_id_of(call), call.prompt()):
             return passed_on("audit", context)
-        if front.version is None or gate.mode == "shadow":
-            return passed_on("shadow" if front.version else "no_version")
-        if not gate.knows(context):
+        if active.version is None or guard.mode == "shadow":
+            return passed_on("shadow" if active.version else "no_version")
+        if not guard.knows(context):
             return passed_on("changed_context")
-        if not gate.keeps(context, confidence=0):
+        if not guard.keeps(context, confidence=0):
             return passed_on("no_threshold")
 
         # The audits' limit, or answers would be served that no audit could have seen.
-        max_tokens = min(front.max_tokens, request.sampling.max_tokens or front.max_tokens)
-        sampling = request.sampling if gate.mode == "full" else Sampling(stop=request.sampling.stop)
+        max_tokens = min(active.max_tokens, request.sampling.max_tokens or active.max_tokens)
+        sampling = request.sampling if guard.mode == "full" else Sampling(stop=request.sampling.stop)
         sampling = replace(sampling, max_tokens=max_tokens)
         began = self._clock.change(+1)
         try:
-            tried = await self._try(
-                front.version.weights, request.prompt, sampling, front.pipeline.settings.test.fields
+            tried = await self._answer(
+                active.version.weights, request.prompt, sampling, active.pipeline.settings.test.fields
             )
         finally:
             seconds = self._clock.change(-1) - began
         if not isinstance(tried, Reply):
             return passed_on(tried, seconds=seconds)
-        if not gate.keeps(context, tried.logprob):
+        if not guard.keeps(context, tried.logprob):
             return passed_on("unsure", seconds=seconds)
-        return Choice(Routing(*whose, "kept", context, seconds, tried.prompt_tokens, tried.completion_tokens), tried)
+        return Decision(
+            RoutedCall(*whose, "kept", context, seconds, tried.prompt_tokens, tried.completion_tokens), tried
+        )
 
-    async def _try(
+    async def _answer(
         self, weights: Weights, prompt: Prompt, sampling: Sampling, rules: Mapping[str, FieldRule]
     ) -> Reply | Route:
-        if time.monotonic() < self._resting_until:
+        if time.monotonic() < self._cooldown_until:
             return "engine"
         try:
             async with (
-                asyncio.timeout(PATIENCE_SECONDS),
+                asyncio.timeout(TIMEOUT_SECONDS),
                 aclosing(self._engine.stream(weights, prompt, sampling)) as pieces,
             ):
                 async for piece in pieces:
@@ -96,7 +98,7 @@ class Chooser:
         except Invalid:
             return "unsupported"
         except TimeoutError:
-            self._resting_until = time.monotonic() + REST_SECONDS
+            self._cooldown_until = time.monotonic() + COOLDOWN_SECONDS
         except Exception as error:
             if not isinstance(error, RequestError):
                 _log.error("The engine broke, and the call was passed on: %s", type(error).__name__)

@@ -20,7 +20,7 @@ from tuneloop.store.database import Connection, Database
 from tuneloop.store.queries import from_json
 from tuneloop.store.tables import pipelines, saved_calls, workspaces
 from tuneloop.takeover import daily_totals
-from tuneloop.takeover.daily_totals import Routing
+from tuneloop.takeover.daily_totals import RoutedCall
 
 Miss = tuple[str, str, str]  # A workspace's ID, a slug and a reason.
 
@@ -37,7 +37,7 @@ class Entry:
     number: int  # In its server's run. Entries are saved in this order.
     at: datetime
     sample: Prepared | None
-    routing: Routing | None
+    routing: RoutedCall | None
     misses: list[tuple[Miss, int]]
 
     @property

@@ -132,8 +132,8 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
     except RequestError as unreachable:
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
-    if front := routing.load(installation, conn, past.pipeline):
-        found += status.warnings(front, daily_totals.tallies(conn, past.pipeline.id))
+    if active := routing.load(installation, conn, past.pipeline):
+        found += status.warnings(active, daily_totals.totals(conn, past.pipeline.id))
     return [
         *filter(None, found),
         *redaction_warnings.of(installation, conn, past.pipeline),

@@ -15,15 +15,15 @@ _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Filled:
+class FieldValues:
     tool: str | None  # None for JSON in the answer's text.
     values: dict[Path, Any]  # No value is an object, though a list may hold some.
 
 
-def read(answer: Answer) -> Filled | None:
+def read(answer: Answer) -> FieldValues | None:
     """None if the answer is neither one JSON object nor one tool call."""
     found = read_object(answer)
-    return Filled(found[0], dict(_leaves(found[1], ()))) if found else None
+    return FieldValues(found[0], dict(_leaves(found[1], ()))) if found else None
 
 
 def read_object(answer: Answer) -> tuple[str | None, dict[str, Any]] | None:

@@ -11,9 +11,9 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.schemas import Schema
 from tuneloop.prompts.tasks import Field, Task
-from tuneloop.prompts.values import Reader, few, spread
+from tuneloop.prompts.values import ValueClassifier, max_strays, spaced_sample
 
-_FEWEST_DISTINCT_CALLS = 20
+_MIN_DISTINCT_CALLS = 20
 _SCHEMAS_READ = 5
 _MAX_UNDECLARED_KEYS = 100
 _MAX_KEYS_FROM_PROMPT = 5
@@ -30,7 +30,7 @@ class _Value:
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _ObservedField:
     field: Field
     values: list[_Value]
 
@@ -49,10 +49,10 @@ def infer(examples: Sequence[tuple[Prompt, Answer]]) -> Task:
     in_json = {None: calls.pop(None, [])}
     calls = {tool: made for tool, made in calls.items() if len(made) > 1 or not _is_made_up(tool, made[0].prompt)}
     for objects in (in_json, calls):
-        if examples and len(examples) - sum(map(len, objects.values())) <= few(len(examples)):
+        if examples and len(examples) - sum(map(len, objects.values())) <= max_strays(len(examples)):
             return _fields_task(objects, len(examples))
     texts = [(prompt, answer.text) for prompt, answer in examples if not answer.tool_calls]
-    if len(examples) - len(texts) <= few(len(examples)) and Reader().is_label(texts):
+    if len(examples) - len(texts) <= max_strays(len(examples)) and ValueClassifier().is_label(texts):
         return Task("label", labels=len(labels.without_strays(text for _, text in texts)))
     return Task("text")
 
@@ -71,16 +71,20 @@ def _distinct(examples: list[tuple[Prompt, Answer]]) -> list[tuple[Prompt, Answe
         ): (prompt, answer)
         for prompt, answer in examples
     }
-    return list(by_call.values()) if len(by_call) >= _FEWEST_DISTINCT_CALLS else examples
+    return list(by_call.values()) if len(by_call) >= _MIN_DISTINCT_CALLS else examples
 
 
 def _fields_task(calls: dict[Any, list[_Value]], rows: int) -> Task:
-    reader, tools = Reader(), sorted(calls)
-    seen = [one for tool in tools for one in _Walk(reader, tool, calls[tool]).fields((), calls[tool])]
+    classifier, tools = ValueClassifier(), sorted(calls)
+    seen = [one for tool in tools for one in _FieldFinder(classifier, tool, calls[tool]).fields((), calls[tool])]
     # Free text in a handful of answers costs an encoder those answers, which is no reason to rule it out.
-    most = max(_RARE_SHARE * rows, min(2, few(rows)))
-    rare = [one for one in seen if one.field.kind == "text" and len(one.filled_rows) <= most]
-    spared = {one.field for one in rare} if len(set().union(*(one.filled_rows for one in rare))) <= few(rows) else set()
+    limit = max(_RARE_SHARE * rows, min(2, max_strays(rows)))
+    rare = [one for one in seen if one.field.kind == "text" and len(one.filled_rows) <= limit]
+    spared = (
+        {one.field for one in rare}
+        if len(set().union(*(one.filled_rows for one in rare))) <= max_strays(rows)
+        else set()
+    )
     found = []
     for one in seen:
         half = len(calls[one.field.tool]) / 2
@@ -94,19 +98,19 @@ def _fields_task(calls: dict[Any, list[_Value]], rows: int) -> Task:
     return Task("fields", tools=tuple(filter(None, tools)), fields=tuple(found))
 
 
-class _Walk:
+class _FieldFinder:
     """Finds the fields of one tool's calls, or of the JSON answers."""
 
-    def __init__(self, reader: Reader, tool: str | None, calls: Sequence[_Value]) -> None:
-        self._reader, self._tool = reader, tool
-        self._schemas = [Schema(call.prompt, tool) for call in spread(calls, _SCHEMAS_READ)]
+    def __init__(self, classifier: ValueClassifier, tool: str | None, calls: Sequence[_Value]) -> None:
+        self._classifier, self._tool = classifier, tool
+        self._schemas = [Schema(call.prompt, tool) for call in spaced_sample(calls, _SCHEMAS_READ)]
 
-    def fields(self, path: Path, values: list[_Value]) -> Iterator[_Seen]:
+    def fields(self, path: Path, values: list[_Value]) -> Iterator[_ObservedField]:
         filled = [one for one in values if not _is_empty(one.value)]
         objects = [one for one in values if isinstance(one.value, dict)]
         others = [one for one in filled if not isinstance(one.value, dict)]
-        if not objects or len(objects) <= min(few(len(filled)), len(others)):
-            yield _Seen(self._leaf(path, values), values)
+        if not objects or len(objects) <= min(max_strays(len(filled)), len(others)):
+            yield _ObservedField(self._leaf(path, values), values)
             return
         by_key: dict[str, list[_Value]] = defaultdict(list)
         for one in objects:
@@ -114,8 +118,8 @@ class _Walk:
                 by_key[name].append(_Value(one.row, one.prompt, value))
         declarations = Counter(name for schema in self._schemas for name in schema.keys(path))
         undeclared = {name: uses for name, uses in by_key.items() if 2 * declarations[name] <= len(self._schemas)}
-        if len(others) > few(len(filled)) or self._are_data(undeclared, len(objects)):
-            yield _Seen(Field(self._tool, path, "text"), values)
+        if len(others) > max_strays(len(filled)) or self._are_data(undeclared, len(objects)):
+            yield _ObservedField(Field(self._tool, path, "text"), values)
             return
         kept = [name for name, uses in by_key.items() if len(uses) > 1 or name not in undeclared]
         for name in _in_order(kept, [one.value for one in objects]):
@@ -132,17 +136,20 @@ class _Walk:
         ]
         # An enum that changes from call to call says nothing of the next call's.
         options, agreeing = Counter(schema.options(path) for schema in self._schemas).most_common(1)[0]
-        kind = "choice" if options and 2 * agreeing > len(self._schemas) else self._reader.kind(uses)
-        return Field(self._tool, path, kind, lists > few(len(filled)))
+        kind = "choice" if options and 2 * agreeing > len(self._schemas) else self._classifier.kind(uses)
+        return Field(self._tool, path, kind, lists > max_strays(len(filled)))
 
     def _are_data(self, keys: dict[str, list[_Value]], objects: int) -> bool:
         """Whether these keys are names of things, such as products or people, rather than of fields."""
         with_new_key = {uses[0].row for uses in keys.values() if len(uses) == 1}
-        if len(with_new_key) > few(objects) or sum(len(uses) > 1 for uses in keys.values()) > _MAX_UNDECLARED_KEYS:
+        if (
+            len(with_new_key) > max_strays(objects)
+            or sum(len(uses) > 1 for uses in keys.values()) > _MAX_UNDECLARED_KEYS
+        ):
             return True
         varying = {name: uses for name, uses in keys.items() if 1 < len(uses) < objects / 2}
         named = [(one.prompt, name) for name, uses in varying.items() for one in uses]
-        return len(varying) > _MAX_KEYS_FROM_PROMPT and self._reader.share_not_copied(named) < 0.5
+        return len(varying) > _MAX_KEYS_FROM_PROMPT and self._classifier.share_not_copied(named) < 0.5
 
 
 def _in_order(names: list[str], objects: Sequence[dict[str, Any]]) -> Iterator[str]:

@@ -52,10 +52,10 @@ def without_strays(texts: Iterable[str]) -> dict[str, str]:
     texts = list(texts)
     uses = Counter(map(key, texts))
     recurring = [label for label, count in uses.items() if count > 1] or list(uses)
-    most_words = 2 + max((len(label.split()) for label in recurring), default=0)
-    most_letters = 10 + 2 * max(map(len, recurring), default=0)
+    max_words = 2 + max((len(label.split()) for label in recurring), default=0)
+    max_letters = 10 + 2 * max(map(len, recurring), default=0)
     return {
         label: spelling
         for label, spelling in spellings(texts).items()
-        if label and len(label) <= most_letters and len(label.split()) <= most_words
+        if label and len(label) <= max_letters and len(label.split()) <= max_words
     }

@@ -48,12 +48,12 @@ class Text:
             yield from self._numbers.get(value, ())
 
     def has(self, value: object) -> bool:
-        return self.count(value, most=1) > 0
+        return self.count(value, limit=1) > 0
 
-    def count(self, value: object, most: int) -> int:
+    def count(self, value: object, limit: int) -> int:
         """How often `value` stands in the text, up to `most`. It takes less time and memory than `find`."""
         found = self._in_folded(value) if isinstance(value, str) else self.find(value)
-        return sum(1 for _ in islice(found, most))
+        return sum(1 for _ in islice(found, limit))
 
     def _in_folded(self, value: str) -> Iterator[Span]:
         text, words = self._folded, _fold(value)

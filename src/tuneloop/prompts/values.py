@@ -27,7 +27,7 @@ _MAX_SCALE = 11  # From 0 to 10.
 _WEAKEST_CORRELATION = 0.25
 _USES_SEARCHED = 200
 _PROMPTS_COMPARED = 8
-_MOST_OCCURRENCES = 50
+_MAX_OCCURRENCES = 50
 
 _FIGURE = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
@@ -35,19 +35,19 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 _QUANTITY = re.compile(r"\W*+\d[\d\W]*+[^\W\d]*+|(?=.*\d)(?:\S++ ){3}.*")
 
 
-def few(total: int) -> float:
-    """How many of `total` answers can be strays."""
+def max_strays(total: int) -> float:
+    """How many of `total` answers may be outliers, such as refusals, without changing the task."""
     return max(_STRAY_SHARE * total, min(2, total // 10))
 
 
-def spread(items: Sequence[T], most: int) -> Sequence[T]:
+def spaced_sample(items: Sequence[T], limit: int) -> Sequence[T]:
     """Up to `most` of `items`, from all over. The steps are uneven, so that rows that take turns are all met."""
-    if len(items) <= most:
+    if len(items) <= limit:
         return items
-    return [items[int(number * 0.6180339887 % 1 * len(items))] for number in range(most)]
+    return [items[int(number * 0.6180339887 % 1 * len(items))] for number in range(limit)]
 
 
-class Reader:
+class ValueClassifier:
     """Judges values against the prompts of one job, each of whose messages it prepares once."""
 
     def __init__(self) -> None:
@@ -59,26 +59,29 @@ class Reader:
             return False
         # Values that are picked out of the prompt also recur, but the next prompt can bring any other.
         counts = Counter(_key(value) for _, value in uses)
-        small = len(counts) <= _MAX_COPIED_LABELS and sum(count == 1 for count in counts.values()) <= few(len(uses)) / 2
+        small = (
+            len(counts) <= _MAX_COPIED_LABELS
+            and sum(count == 1 for count in counts.values()) <= max_strays(len(uses)) / 2
+        )
         return small or self.share_not_copied(uses) > _MAX_SHARE_NOT_COPIED
 
     def kind(self, uses: Sequence[Use]) -> FieldKind:
         """The kind of a field that has no enum, from its values or the items of its lists."""
-        if sum(isinstance(value, dict | list) for _, value in uses) > few(len(uses)):
+        if sum(isinstance(value, dict | list) for _, value in uses) > max_strays(len(uses)):
             return "text"
         if all(isinstance(value, bool) for _, value in uses):
             return "choice"
-        if self.share_not_copied(uses) <= few(len(uses)) / len(uses):
+        if self.share_not_copied(uses) <= max_strays(len(uses)) / len(uses):
             return "span"
         if self._is_closed(uses):
             return "choice"
-        searched = spread(uses, _USES_SEARCHED)
+        searched = spaced_sample(uses, _USES_SEARCHED)
         missing = sum(not self._count(prompt, value) for prompt, value in searched)
         return "span" if missing <= _MAX_SHARE_NOT_COPIED * len(searched) else "text"
 
     def share_not_copied(self, uses: Sequence[Use]) -> float:
         """The share of values that stand nowhere in their prompt, or only in the text that all prompts share."""
-        searched = spread(uses, _USES_SEARCHED)
+        searched = spaced_sample(uses, _USES_SEARCHED)
         missing = 0
         for prompt, value in searched:
             count = self._count(prompt, value)
@@ -98,7 +101,7 @@ class Reader:
         # An option that the instruction lists is no sign of more to come, but a passage of a shared document is.
         if len(once) > _MAX_SHARE_LISTED_SEEN_ONCE * len(uses):
             return False
-        searched = spread(once, _USES_SEARCHED)
+        searched = spaced_sample(once, _USES_SEARCHED)
         unlisted = sum(not self._is_listed(value, uses) for value in searched)
         return _has_levelled_off(counts, len(once) * unlisted // len(searched))
 
@@ -110,7 +113,7 @@ class Reader:
 
     def _is_shared(self, value: Any, times: int, uses: Sequence[Use]) -> bool:
         """Whether nearly all prompts hold `value` that many times."""
-        others = spread(uses, _PROMPTS_COMPARED)
+        others = spaced_sample(uses, _PROMPTS_COMPARED)
         spare = int(len(others) == _PROMPTS_COMPARED)
         for prompt, _ in others:
             spare -= self._count(prompt, value) < times
@@ -119,7 +122,7 @@ class Reader:
         return len(others) > 1
 
     def _count(self, prompt: Prompt, value: Any) -> int:
-        return sum(self._text(message["content"]).count(value, _MOST_OCCURRENCES) for message in prompt.messages)
+        return sum(self._text(message["content"]).count(value, _MAX_OCCURRENCES) for message in prompt.messages)
 
 
 def _key(value: Any) -> str:
@@ -131,7 +134,7 @@ def _has_levelled_off(counts: Counter[str], once: int) -> bool:
     total = counts.total()
     # Beside one usual answer such as "none", the few others may be what the job is for.
     unusual = total - max(counts.values())
-    if once <= max(min(few(total), unusual / 2), few(total) / 5, min(2, total // 10)):
+    if once <= max(min(max_strays(total), unusual / 2), max_strays(total) / 5, min(2, total // 10)):
         return True
     # The share seen once estimates how often the next value is new (Good-Turing), and Chao1 how many are yet to come.
     unseen = once * (once - 1) / (2 * (1 + sum(count == 2 for count in counts.values())))
@@ -153,7 +156,7 @@ def _are_computed(uses: Sequence[Use], keys: Sequence[str]) -> bool:
     asked = [(prompt, key) for (prompt, _), key in zip(uses, keys, strict=True) if key in quantities]
     if len(quantities) <= _MAX_SCALE or 2 * len(asked) < len(uses):
         return False
-    asked = list(spread(asked, 2 * _USES_SEARCHED))
+    asked = list(spaced_sample(asked, 2 * _USES_SEARCHED))
     results = [_figures(key)[-1] for _, key in asked]
     given = [_figures(prompt.question) or [0] for prompt, _ in asked]
     beyond_chance = max(_WEAKEST_CORRELATION, 3.5 / math.sqrt(len(asked)))

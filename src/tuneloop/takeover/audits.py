@@ -19,6 +19,8 @@ WINDOW = 1500
 
 @dataclass(frozen=True, slots=True)
 class Audit:
+    """A call drawn at random, with the live version's result on it."""
+
     seq: int
     sample_id: str
     context: str
@@ -31,8 +33,8 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class Counting:
-    """Which audits count."""
+class AuditScope:
+    """The audits that count toward a pipeline's threshold."""
 
     pipeline_id: str
     model: str
@@ -51,17 +53,17 @@ def add(conn: Connection, drawn: Sequence[tuple[str, str, str]]) -> None:
     insert_all(conn, audits, [dict(zip(("pipeline_id", "sample_id", "context"), one, strict=True)) for one in drawn])
 
 
-def window(conn: Connection, counting: Counting) -> list[Audit]:
+def window(conn: Connection, audit_scope: AuditScope) -> list[Audit]:
     """The newest, oldest first."""
     columns = [audits.c.seq, audits.c.sample_id, audits.c.context, samples.c.feedback_id, audits.c.basis]
     columns += [audits.c.feedback_id, audits.c.scored_at, audits.c.confidence, audits.c.wrong]
-    return [Audit(*row) for row in conn.execute(counting.select(*columns).order_by(audits.c.seq.desc()).limit(WINDOW))][
-        ::-1
-    ]
+    return [
+        Audit(*row) for row in conn.execute(audit_scope.select(*columns).order_by(audits.c.seq.desc()).limit(WINDOW))
+    ][::-1]
 
 
-def count(conn: Connection, counting: Counting, most: int | None = None) -> int:
-    query = counting.select(audits.c.seq).limit(most)
+def count(conn: Connection, audit_scope: AuditScope, limit: int | None = None) -> int:
+    query = audit_scope.select(audits.c.seq).limit(limit)
     return conn.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
 
 

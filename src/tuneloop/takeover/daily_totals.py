@@ -31,7 +31,9 @@ Route = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Routing:
+class RoutedCall:
+    """Who answered one call to a takeover, and why."""
+
     pipeline_id: str
     slug: str
     model: str
@@ -43,7 +45,7 @@ class Routing:
 
 
 @dataclass(frozen=True)
-class Tally:
+class DailyTotal:
     day: date
     model: str
     route: Route
@@ -54,7 +56,7 @@ class Tally:
 
 
 def record(
-    conn: Connection, routed: Sequence[tuple[Routing, str | None]], new_sample_ids: Collection[str], at: datetime
+    conn: Connection, routed: Sequence[tuple[RoutedCall, str | None]], new_sample_ids: Collection[str], at: datetime
 ) -> None:
     """Each call comes with the ID of its sample, if it has one."""
     if not routed:
@@ -78,13 +80,15 @@ def record(
         upsert(conn, routed_calls, row, **{name: routed_calls.c[name] + amount for name, amount in sums.items()})
 
 
-def tallies(conn: Connection, pipeline_id: str) -> list[Tally]:
+def totals(conn: Connection, pipeline_id: str) -> list[DailyTotal]:
     """Oldest first."""
     rows = conn.execute(
         routed_calls.select().where(routed_calls.c.pipeline_id == pipeline_id).order_by(routed_calls.c.day)
     )
     return [
-        Tally(row.day.date(), row.model, row.route, row.calls, row.seconds, row.prompt_tokens, row.completion_tokens)
+        DailyTotal(
+            row.day.date(), row.model, row.route, row.calls, row.seconds, row.prompt_tokens, row.completion_tokens
+        )
         for row in rows
     ]
 

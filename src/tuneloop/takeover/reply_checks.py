@@ -1,4 +1,4 @@
-"""Whether a version's reply is fit to send at all, however sure it is."""
+"""Checks that a version's reply is complete and valid, whatever its confidence."""
 
 from collections.abc import Mapping
 from typing import Any, Literal

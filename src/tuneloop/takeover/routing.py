@@ -1,4 +1,4 @@
-"""A pipeline that stands in front of a paid model, with all that routing one call takes."""
+"""Loads and caches the state that routing a call to a takeover needs."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,9 +17,9 @@ from tuneloop.samples.sources import Source
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import from_json, to_json, upsert
-from tuneloop.takeover import audits, gates
-from tuneloop.takeover.audits import Counting
-from tuneloop.takeover.gates import Gate
+from tuneloop.takeover import audits, guards
+from tuneloop.takeover.audits import AuditScope
+from tuneloop.takeover.guards import Guard
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings import weights
 
@@ -27,22 +27,24 @@ EARLY_AUDIT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Front:
+class ActiveTakeover:
+    """A pipeline that has a takeover, with its live version and guard."""
+
     pipeline: Pipeline
     takeover: Takeover
     source: Source
     version: Served | None
     max_tokens: int  # As in the version's test. A longer answer counts as cut off.
-    gate: Gate
-    counting: Counting
+    guard: Guard
+    audit_scope: AuditScope
     audit_share: float
 
 
-def by_model_name(installation: Installation, workspace_id: str) -> dict[str, Front]:
-    return installation.db.cached(("fronts", workspace_id), partial(_read_all, installation, workspace_id))
+def by_model_name(installation: Installation, workspace_id: str) -> dict[str, ActiveTakeover]:
+    return installation.db.cached(("takeovers", workspace_id), partial(_read_all, installation, workspace_id))
 
 
-def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> Front | None:
+def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> ActiveTakeover | None:
     if (takeover := pipeline.settings.takeover) is None or pipeline.deleted_at:
         return None
     version, max_tokens = None, 0
@@ -57,25 +59,27 @@ def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> Fr
         takeover.model,
     )
     basis = hashes.digest(repr((*scored_with, *sorted(pipeline.settings.test.fields.items()))))
-    stored = stored_gate(conn, pipeline)
-    gate = gates.brought_up_to_date(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
+    stored = stored_guard(conn, pipeline)
+    guard = guards.for_settings(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
     source = sources.get(conn, pipeline.workspace_id, pipeline.slug)
-    counting = Counting(pipeline.id, takeover.model, gate.retired_seq, clock.now() - timedelta(days=source.days))
-    few = audits.count(conn, counting, most=audits.WINDOW) < audits.WINDOW
+    audit_scope = AuditScope(pipeline.id, takeover.model, guard.retired_seq, clock.now() - timedelta(days=source.days))
+    few = audits.count(conn, audit_scope, limit=audits.WINDOW) < audits.WINDOW
     share = max(EARLY_AUDIT_SHARE if few else 0, takeover.audit_percent / 100)
-    return Front(pipeline, takeover, source, version, max_tokens, gate, counting, share)
+    return ActiveTakeover(pipeline, takeover, source, version, max_tokens, guard, audit_scope, share)
 
 
-def stored_gate(conn: Connection, pipeline: Pipeline) -> Gate:
+def stored_guard(conn: Connection, pipeline: Pipeline) -> Guard:
     row = conn.execute(tables.gates.select().where(tables.gates.c.pipeline_id == pipeline.id)).first()
-    return from_json(Gate, row.state) if row else Gate()
+    return from_json(Guard, row.state) if row else Guard()
 
 
-def save_gate(conn: Connection, pipeline: Pipeline, gate: Gate) -> None:
-    upsert(conn, tables.gates, {"pipeline_id": pipeline.id, "state": to_json(gate)})
+def save_guard(conn: Connection, pipeline: Pipeline, guard: Guard) -> None:
+    upsert(conn, tables.gates, {"pipeline_id": pipeline.id, "state": to_json(guard)})
 
 
-def _read_all(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, Front]:
+def _read_all(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, ActiveTakeover]:
     shadowed = {alias.name for alias in aliases.list_all(conn, workspace_id)}
     found = (load(installation, conn, pipeline) for pipeline in pipelines.of_workspace(conn, workspace_id))
-    return {front.pipeline.model_name: front for front in found if front and front.pipeline.model_name not in shadowed}
+    return {
+        active.pipeline.model_name: active for active in found if active and active.pipeline.model_name not in shadowed
+    }

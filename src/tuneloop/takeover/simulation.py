@@ -1,4 +1,4 @@
-"""A takeover played through on questions whose right answers are known. Nothing is stored."""
+"""Simulates a takeover on questions whose right answers are known. Nothing is stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,11 @@ from tuneloop.models.interface import Example
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.settings import Takeover
 from tuneloop.takeover import audit_scoring, routing, threshold
-from tuneloop.takeover.threshold import Audited
+from tuneloop.takeover.threshold import Outcome
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Simulation:
     """What guarded mode would have done with the calls."""
 
     max_error: float
@@ -22,22 +22,22 @@ class Rehearsal:
     right: int  # Of all the calls, with no threshold.
 
 
-def rehearse(
+def simulate(
     installation: Installation, pipeline: Pipeline, audits: Sequence[Example], calls: Sequence[Example]
-) -> Rehearsal:
+) -> Simulation:
     """Fits the live version's threshold on `audits`, and applies it to `calls`. It must have learned neither."""
     takeover = pipeline.settings.takeover or Takeover(model="the paid model")
     with installation.db.reading() as conn:
-        front = routing.load(
+        active = routing.load(
             installation, conn, replace(pipeline, settings=pipeline.settings.model_copy(update={"takeover": takeover}))
         )
-    assert front and front.version
-    results = audit_scoring.attempt(installation, front, front.version, [*audits, *calls])
+    assert active and active.version
+    results = audit_scoring.attempt(installation, active, active.version, [*audits, *calls])
     audited, asked = (
-        [Audited(confidence, wrong) for confidence, wrong, _ in part if confidence is not None and wrong is not None]
+        [Outcome(confidence, wrong) for confidence, wrong, _ in part if confidence is not None and wrong is not None]
         for part in (results[: len(audits)], results[len(audits) :])
     )
     least = threshold.fit(audited, takeover.max_error)
     kept = [one for one in asked if least is not None and one.confidence >= least]
     right = sum(not one.wrong for one in asked)
-    return Rehearsal(takeover.max_error, least, len(kept), sum(one.wrong for one in kept), right)
+    return Simulation(takeover.max_error, least, len(kept), sum(one.wrong for one in kept), right)

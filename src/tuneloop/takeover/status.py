@@ -10,15 +10,15 @@ from tuneloop.base.settings import Prices
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
-from tuneloop.takeover import audits, contexts, daily_totals, gates, routing
+from tuneloop.takeover import audits, contexts, daily_totals, guards, routing
 from tuneloop.takeover.audits import Audit
-from tuneloop.takeover.daily_totals import Tally
-from tuneloop.takeover.routing import Front
+from tuneloop.takeover.daily_totals import DailyTotal
+from tuneloop.takeover.routing import ActiveTakeover
 from tuneloop.trainings import costs
 
 # The newest audits say which context the app sends now.
 _RECENT = 15
-_WORTH_A_WARNING = {
+_ROUTE_WARNINGS = {
     "changed_context": (0, "their system prompt, tool list or schema is new, and has too few audits of its own."),
     "unsupported": (
         0.05,
@@ -60,37 +60,37 @@ class Status:
     days: list[Day]
 
 
-def front_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> Front:
-    if front := routing.load(installation, conn, pipeline):
-        return front
+def require_takeover(installation: Installation, conn: Connection, pipeline: Pipeline) -> ActiveTakeover:
+    if active := routing.load(installation, conn, pipeline):
+        return active
     raise Conflict("This pipeline has no takeover. Set takeover, with the model that it is to replace.", "NO_TAKEOVER")
 
 
-def of(installation: Installation, conn: Connection, front: Front) -> Status:
-    gate, takeover = front.gate, front.takeover
-    everything = audits.window(conn, front.counting)
-    recent = Counter(contexts.narrowed(audit.context, gate.shared) for audit in everything[-_RECENT:])
+def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> Status:
+    guard, takeover = active.guard, active.takeover
+    everything = audits.window(conn, active.audit_scope)
+    recent = Counter(contexts.narrowed(audit.context, guard.shared) for audit in everything[-_RECENT:])
     context = next((context for context, _ in recent.most_common(1)), "")
-    current = gates.by_context(everything, gate.shared).get(context, [])
-    scored = [audit for audit in current if audit.basis == gate.basis]
-    kept = [audit for audit in scored if gate.keeps(audit.context, audit.confidence)]
-    fit = gate.fits.get(context)
+    current = guards.by_context(everything, guard.shared).get(context, [])
+    scored = [audit for audit in current if audit.basis == guard.basis]
+    kept = [audit for audit in scored if guard.keeps(audit.context, audit.confidence)]
+    fit = guard.fits.get(context)
     threshold = fit.threshold if fit else None
-    missing = gates.missing(fit, current, takeover.max_error) if threshold is None else 0
+    missing = guards.missing(fit, current, takeover.max_error) if threshold is None else 0
 
-    tallies = daily_totals.tallies(conn, front.pipeline.id)
-    calls = _by_route(tallies)
-    spending = daily_totals.spent_by_day(conn, front.pipeline.id)
-    avoided, serving = _money(installation.settings.prices, tallies)
+    totals = daily_totals.totals(conn, active.pipeline.id)
+    calls = _by_route(totals)
+    spending = daily_totals.spent_by_day(conn, active.pipeline.id)
+    avoided, serving = _money(installation.settings.prices, totals)
     spent = serving + sum(spending.values())
-    expected_share = _ratio(0 if front.source.saves_nothing else len(kept), len(scored))
+    expected_share = _ratio(0 if active.source.saves_nothing else len(kept), len(scored))
     return Status(
         model=takeover.model,
         mode=takeover.mode,
         max_error=takeover.max_error,
-        reason=_reason(front, threshold, missing, expected_share, behind=len(current) - len(scored)),
-        warnings=warnings(front, tallies),
-        audits=audits.count(conn, front.counting),
+        reason=_reason(active, threshold, missing, expected_share, behind=len(current) - len(scored)),
+        warnings=warnings(active, totals),
+        audits=audits.count(conn, active.audit_scope),
         audits_missing=missing,
         threshold=threshold,
         expected_share=expected_share,
@@ -101,55 +101,57 @@ def of(installation: Installation, conn: Connection, front: Front) -> Status:
         avoided_cents=round(avoided, 4),
         spent_cents=round(spent, 4),
         saved_cents=round(avoided - spent, 4),
-        days=_days(installation.settings.prices, tallies, spending, audits.by_day(conn, kept)),
+        days=_days(installation.settings.prices, totals, spending, audits.by_day(conn, kept)),
     )
 
 
-def _reason(front: Front, threshold: float | None, missing: int, expected_share: float | None, behind: int) -> str:
-    model, bound = front.takeover.model, f"{front.takeover.max_error * 100:g}%"
-    if front.source.saves_nothing:
+def _reason(
+    active: ActiveTakeover, threshold: float | None, missing: int, expected_share: float | None, behind: int
+) -> str:
+    model, bound = active.takeover.model, f"{active.takeover.max_error * 100:g}%"
+    if active.source.saves_nothing:
         return (
-            f"The source {front.source.name} saves no calls, so there are no new audits. The takeover keeps no calls, "
+            f"The source {active.source.name} saves no calls, so there are no new audits. The takeover keeps no calls, "
             f"and {model} answers them all, until the source is on with a sample rate above 0."
         )
-    if front.version is None:
+    if active.version is None:
         return f"There is no version yet, so {model} answers every call."
-    version = front.version.label
-    if front.takeover.mode == "full":
+    version = active.version.label
+    if active.takeover.mode == "full":
         return f"{version} answers every call that it can, audits aside, with no bound on its errors."
     if threshold is None:
         waits = f"{missing:,} more audits are needed" if missing else f"It is still answering {behind:,} audits"
         return f"{version} keeps no call until audits show that it errs on at most {bound} of them. {waits}."
     keeps = f"the {expected_share or 0:.0%} of calls that it is surest of, and errs on at most {bound} of those"
-    if front.takeover.mode == "shadow":
+    if active.takeover.mode == "shadow":
         return f"{model} answers every call. In guarded mode, {version} takes {keeps}."
     return f"{version} answers {keeps}; {model} answers the rest."
 
 
-def warnings(front: Front, tallies: Sequence[Tally]) -> list[str]:
-    found = [front.gate.alarm] if front.gate.alarm and front.takeover.mode == "shadow" else []
+def warnings(active: ActiveTakeover, totals: Sequence[DailyTotal]) -> list[str]:
+    found = [active.guard.alarm] if active.guard.alarm and active.takeover.mode == "shadow" else []
     latest: Counter[str] = Counter()
-    for tally in tallies:
-        latest[tally.route] += tally.calls if tally.day == tallies[-1].day else 0
-    for route, (least_share, cause) in _WORTH_A_WARNING.items():
-        if latest[route] > least_share * latest.total():
-            found.append(f"{latest[route]:,} of the latest day's calls went to {front.takeover.model} because {cause}")
+    for total in totals:
+        latest[total.route] += total.calls if total.day == totals[-1].day else 0
+    for route, (min_share, cause) in _ROUTE_WARNINGS.items():
+        if latest[route] > min_share * latest.total():
+            found.append(f"{latest[route]:,} of the latest day's calls went to {active.takeover.model} because {cause}")
     return found
 
 
-def _money(prices: Prices, tallies: Sequence[Tally]) -> tuple[float, float]:
+def _money(prices: Prices, totals: Sequence[DailyTotal]) -> tuple[float, float]:
     """What the model would have charged for the kept calls, and what the engine cost."""
-    avoided = sum(costs.token_cents(prices, one.model, one.prompt_tokens, one.completion_tokens) for one in tallies)
-    return avoided, sum(one.seconds for one in tallies) / 3600 * prices.compute_cents_per_hour
+    avoided = sum(costs.token_cents(prices, one.model, one.prompt_tokens, one.completion_tokens) for one in totals)
+    return avoided, sum(one.seconds for one in totals) / 3600 * prices.compute_cents_per_hour
 
 
 def _days(
-    prices: Prices, tallies: Sequence[Tally], spending: Mapping[date, float], kept: Mapping[date, list[Audit]]
+    prices: Prices, totals: Sequence[DailyTotal], spending: Mapping[date, float], kept: Mapping[date, list[Audit]]
 ) -> list[Day]:
     """A day with costs and no calls is among them, so that the savings add up to the whole."""
-    by_day: dict[date, list[Tally]] = defaultdict(list)
-    for tally in tallies:
-        by_day[tally.day].append(tally)
+    by_day: dict[date, list[DailyTotal]] = defaultdict(list)
+    for total in totals:
+        by_day[total.day].append(total)
     days = []
     for day in sorted({*by_day, *(day for day, cents in spending.items() if cents)}):
         calls, (avoided, serving) = _by_route(by_day[day]), _money(prices, by_day[day])
@@ -158,10 +160,10 @@ def _days(
     return days
 
 
-def _by_route(tallies: Sequence[Tally]) -> Counter[str]:
+def _by_route(totals: Sequence[DailyTotal]) -> Counter[str]:
     calls: Counter[str] = Counter()
-    for tally in tallies:
-        calls[tally.route] += tally.calls
+    for total in totals:
+        calls[total.route] += total.calls
     return calls
 
 

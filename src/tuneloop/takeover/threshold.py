@@ -9,12 +9,12 @@ FIRST_TRY_SHARE = 0.4
 
 
 @dataclass(frozen=True)
-class Audited:
+class Outcome:
     confidence: float
     wrong: bool
 
 
-def fit(audits: Sequence[Audited], max_error: float) -> float | None:
+def fit(audits: Sequence[Outcome], max_error: float) -> float | None:
     """Tests in an order that is fixed beforehand and stops at the first failure, so many tests cost the risk of one."""
     ranked = sorted(audits, key=lambda audit: audit.confidence, reverse=True)
     errors = [0, *accumulate(audit.wrong for audit in ranked)]
@@ -32,7 +32,7 @@ def fit(audits: Sequence[Audited], max_error: float) -> float | None:
     return threshold
 
 
-def fewest_audits(max_error: float) -> int:
+def min_audits(max_error: float) -> int:
     return next(_sizes(max_error))
 
 

@@ -144,7 +144,7 @@ def _show_share(console: Console, installation: Installation, pipeline_id: str, 
         return
     with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
-    played, calls = simulation.rehearse(installation, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
+    played, calls = simulation.simulate(installation, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
     audits, bound = f"{len(lesson.audits):,} of the rows set aside", f"its error within {played.max_error:.0%}"
     if played.threshold is None:
         console.print(f"None yet. On {audits}, no confidence threshold was shown to keep {bound}.")

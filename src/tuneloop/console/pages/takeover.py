@@ -24,7 +24,7 @@ def takeover_page(visit: Visitor, slug: str) -> Response:
     pipeline, installation, going = named(visit, slug), visit.installation, None
     if pipeline.settings.takeover:
         with installation.db.reading() as conn:
-            going = status.of(installation, conn, status.front_of(installation, conn, pipeline))
+            going = status.of(installation, conn, status.require_takeover(installation, conn, pipeline))
     names = model_names.model_names(installation, visit.workspace_id)
     return visit.page(
         "pipeline/takeover",
