@@ -13,10 +13,10 @@ from tests.support.upstream import DONE, chat_reply, chunk, messages_reply, resp
 from tuneloop.base.errors import Invalid, TooLarge
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, tool_call
-from tuneloop.providers.formats.apis import CHAT, DIALECTS, MESSAGES, RESPONSES
+from tuneloop.providers.formats.apis import API_FORMATS, CHAT, MESSAGES, RESPONSES
 from tuneloop.providers.formats.sse import EventReader
 
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.path)
+each_api = pytest.mark.parametrize("api", API_FORMATS, ids=lambda api: api.path)
 
 texts = st.text(st.sampled_from('ab \n\r"\\:é\u2028\u0085\x0c漢🙂'), max_size=8)
 calls = st.lists(st.dictionaries(texts, texts, max_size=2), max_size=3).map(
@@ -24,8 +24,8 @@ calls = st.lists(st.dictionaries(texts, texts, max_size=2), max_size=3).map(
 )
 
 
-def heard(dialect, *pieces, room=10_000):
-    assembly, reader, passed = dialect.assembly(room), EventReader(), b""
+def heard(api, *pieces, room=10_000):
+    assembly, reader, passed = api.reader(room), EventReader(), b""
     for piece in pieces:
         for event in reader.feed(piece):
             assembly.add_event(event.data)
@@ -54,23 +54,23 @@ def as_a_provider_might(data, stream):
     return data.draw(st.sampled_from([b"", b"\xef\xbb\xbf"])) + end.join(lines) + end
 
 
-@each_dialect
+@each_api
 @settings(max_examples=40)
 @given(st.data(), st.lists(texts, max_size=4), calls)
-def test_any_split_of_a_stream_gives_the_same_answer(dialect, data, pieces, made):
+def test_any_split_of_a_stream_gives_the_same_answer(api, data, pieces, made):
     reply = Reply(Answer("".join(pieces), made), "end", 11, 5)
-    writer = dialect.writer({"model": "m", "stream_options": {"include_usage": True}})
+    writer = api.writer({"model": "m", "stream_options": {"include_usage": True}})
     stream = writer.opening() + b"".join(map(writer.text, pieces)) + writer.closing(reply)
-    assembly = heard(dialect, *split(data, as_a_provider_might(data, stream)))
+    assembly = heard(api, *split(data, as_a_provider_might(data, stream)))
     assert (assembly.answer(), assembly.ended, assembly.finished) == (reply.answer, True, True)
     assert (assembly.prompt_tokens, assembly.completion_tokens) == (11, 5)
 
 
-@each_dialect
-def test_no_stream_cut_before_its_last_event_has_ended(dialect):
-    writer = dialect.writer({"model": "m"})
+@each_api
+def test_no_stream_cut_before_its_last_event_has_ended(api):
+    writer = api.writer({"model": "m"})
     stream = writer.opening() + writer.text("a") + writer.closing(Reply(Answer("a"), "end", 1, 1))
-    assert not any(heard(dialect, stream[:cut]).ended for cut in range(len(stream) - 1))
+    assert not any(heard(api, stream[:cut]).ended for cut in range(len(stream) - 1))
 
 
 def call_piece(index, arguments, call_id=None, name=None):
@@ -136,7 +136,7 @@ def test_responses_pieces_stand_where_the_last_event_has_no_output():
 
 
 @pytest.mark.parametrize(
-    ("dialect", "reply"),
+    ("api", "reply"),
     [
         (CHAT, {"choices": [chat_reply("a")["choices"][0] | {"finish_reason": "length"}]}),
         (CHAT, {"choices": [chat_reply("a")["choices"][0] | {"finish_reason": "content_filter"}]}),
@@ -146,8 +146,8 @@ def test_responses_pieces_stand_where_the_last_event_has_no_output():
         (MESSAGES, messages_reply("a") | {"stop_reason": "pause_turn"}),
     ],
 )
-def test_an_answer_that_was_stopped_is_not_finished(dialect, reply):
-    assembly = dialect.assembly(100)
+def test_an_answer_that_was_stopped_is_not_finished(api, reply):
+    assembly = api.reader(100)
     assembly.add_whole(json.dumps(reply).encode())
     assert assembly.answer().text == "a" and not assembly.finished
 
@@ -157,9 +157,9 @@ def test_a_broken_event_spoils_the_answer():
         heard(CHAT, sse(chunk(content="a")), b'data: {"choices": [\n\n', sse(chunk("stop"))).answer()
 
 
-@each_dialect
-def test_a_huge_answer_is_followed_to_its_end_but_not_held(dialect):
-    writer, assembly, reader = dialect.writer({"model": "m"}), dialect.assembly(50_000), EventReader()
+@each_api
+def test_a_huge_answer_is_followed_to_its_end_but_not_held(api):
+    writer, assembly, reader = api.writer({"model": "m"}), api.reader(50_000), EventReader()
     tracemalloc.start()
     for _ in range(300):
         for event in reader.feed(writer.text("x" * 10_000)):
@@ -221,36 +221,36 @@ REQUESTS = {
 }
 
 
-@each_dialect
+@each_api
 @settings(max_examples=150)
 @given(st.data())
-def test_a_misshapen_request_is_read_or_refused(dialect, data):
-    name = data.draw(st.sampled_from(list(REQUESTS[dialect])))
-    body = REQUESTS[dialect] | {"model": "m", name: mutated(data, REQUESTS[dialect][name])}
+def test_a_misshapen_request_is_read_or_refused(api, data):
+    name = data.draw(st.sampled_from(list(REQUESTS[api])))
+    body = REQUESTS[api] | {"model": "m", name: mutated(data, REQUESTS[api][name])}
     with suppress(Invalid):
-        prompt = dialect.read_prompt(body)
+        prompt = api.read_prompt(body)
         assert all(isinstance(message["content"], str) for message in prompt.messages)
-        dialect.parameters.read(body).check(prompt)
+        api.parameters.read(body).check(prompt)
 
 
-@each_dialect
+@each_api
 @settings(max_examples=100)
 @given(st.data())
-def test_a_misshapen_event_is_read_or_spoils_the_answer(dialect, data):
-    writer = dialect.writer({"model": "m"})
+def test_a_misshapen_event_is_read_or_spoils_the_answer(api, data):
+    writer = api.writer({"model": "m"})
     stream = (
         writer.opening() + writer.text("a") + writer.closing(Reply(Answer("a", [tool_call("f", {}, "a")]), "end", 1, 1))
     )
     payloads = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith(b"data: {")]
     place = data.draw(st.integers(0, len(payloads) - 1))
     payloads[place] = mutated(data, payloads[place])
-    assembly = heard(dialect, *(b"data: %s\n\n" % json.dumps(payload).encode() for payload in payloads))
+    assembly = heard(api, *(b"data: %s\n\n" % json.dumps(payload).encode() for payload in payloads))
     with suppress(Invalid):
         assert isinstance(assembly.answer().text, str)
 
 
 def test_the_three_apis_read_into_one_form():
-    prompts = [dialect.read_prompt(REQUESTS[dialect]) for dialect in (RESPONSES, MESSAGES)]
+    prompts = [api.read_prompt(REQUESTS[api]) for api in (RESPONSES, MESSAGES)]
     for prompt in prompts:
         assert [message["role"] for message in prompt.messages] == ["system", "assistant", "tool"]
         assert prompt.messages[1]["tool_calls"] == [tool_call("f", {}, "a")]

@@ -60,7 +60,7 @@ def calls_of(answer):
 @given(st.data(), st.lists(st.tuples(st.sampled_from(["weather", "clock"]), st.text('a"}{\\', max_size=4)), max_size=4))
 def test_calls_without_ids_stay_apart_however_they_are_split(data, wanted):
     made = [(name, json.dumps({"city": city})) for name, city in wanted]
-    heard, name_repeated = CHAT.assembly(10_000), data.draw(st.booleans())
+    heard, name_repeated = CHAT.reader(10_000), data.draw(st.booleans())
     for name, arguments in made:
         cut = data.draw(st.integers(0, len(arguments)))
         for event in (piece(name, arguments[:cut], id=""), piece(name if name_repeated else None, arguments[cut:])):

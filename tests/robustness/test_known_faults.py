@@ -18,7 +18,7 @@ from tuneloop.importing.readers.files import read_rows
 from tuneloop.importing.shapes.examples import read_examples
 from tuneloop.models import call_forms
 from tuneloop.prompts import conversation
-from tuneloop.providers.formats.apis import CHAT, DIALECTS
+from tuneloop.providers.formats.apis import API_FORMATS, CHAT
 
 
 def test_a_blank_correction_is_none_and_only_the_first_fault_of_a_list_is_described(server):
@@ -38,18 +38,18 @@ def test_a_blank_correction_is_none_and_only_the_first_fault_of_a_list_is_descri
 
 
 def test_an_index_that_is_no_whole_number():
-    assembly = CHAT.assembly(1000)
+    assembly = CHAT.reader(1000)
     assembly.add_event(b'{"choices": [{"delta": {"tool_calls": [{"index": 1e999, "function": {"name": "f"}}]}}]}')
     with pytest.raises(Invalid, match="not in the shape"):
         assembly.answer()
 
 
-@pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
-def test_too_many_messages_or_tools(dialect):
-    turns, too_many = "input" if dialect.name == "Responses" else "messages", conversation.MAX_LISTED + 1
+@pytest.mark.parametrize("api", API_FORMATS, ids=lambda api: api.name)
+def test_too_many_messages_or_tools(api):
+    turns, too_many = "input" if api.name == "Responses" else "messages", conversation.MAX_LISTED + 1
     for body in ({turns: [ASK] * too_many}, {turns: [ASK], "tools": [{}] * too_many}):
         with pytest.raises(Invalid, match="50,000 entries"):
-            dialect.read_prompt(body)
+            api.read_prompt(body)
 
 
 def test_text_with_too_many_values_to_be_read_costs_no_more_than_any_other_that_is_not_json(monkeypatch):

@@ -20,7 +20,7 @@ from tuneloop.models import call_forms
 from tuneloop.models.interface import Reply
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.formats.apis import CHAT, DIALECTS
+from tuneloop.providers.formats.apis import API_FORMATS, CHAT
 from tuneloop.providers.formats.sse import EventReader
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import capture
@@ -28,7 +28,7 @@ from tuneloop.store.secret import Secret
 
 REDACTOR = Redactor(RedactionSettings())
 ROOM = 2000
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
+each_api = pytest.mark.parametrize("api", API_FORMATS, ids=lambda api: api.name)
 
 
 def as_received(value):
@@ -44,28 +44,28 @@ def check_storable(prompt, answer):
     assert strict_json.storable(text) == text
 
 
-@each_dialect
-def test_requests(dialect):
-    bodies = [one | {"model": "m"} for one in seeds.REQUESTS[dialect]]
+@each_api
+def test_requests(api):
+    bodies = [one | {"model": "m"} for one in seeds.REQUESTS[api]]
 
     @examples(80)
     @given(mutated(bodies).filter(lambda body: isinstance(body, dict)))
     def run(body):
         with suppress(RequestError):
-            prompt = dialect.read_prompt(body := as_received(body))
+            prompt = api.read_prompt(body := as_received(body))
             check_storable(prompt, Answer())
-            parameters = dialect.parameters.read(body)
+            parameters = api.parameters.read(body)
             parameters.check(prompt)
             parameters.sampling()
-            reply, writer = parameters.allowed(Reply(Answer("Yes.", [seeds.CALL]), "end", 1, 1)), dialect.writer(body)
-            assert heard(dialect, [writer.opening(), writer.text("Yes."), writer.closing(reply)])[1] == reply.answer
+            reply, writer = parameters.allowed(Reply(Answer("Yes.", [seeds.CALL]), "end", 1, 1)), api.writer(body)
+            assert heard(api, [writer.opening(), writer.text("Yes."), writer.closing(reply)])[1] == reply.answer
 
     run()
 
 
-def heard(dialect, chunks):
+def heard(api, chunks):
     """Reads a stream as the relay does. Gives whether it was whole, and the answer or the code of its refusal."""
-    reader, assembly, passed = EventReader(), dialect.assembly(ROOM), b""
+    reader, assembly, passed = EventReader(), api.reader(ROOM), b""
     for event in [*(event for chunk in chunks for event in reader.feed(chunk)), reader.rest()]:
         passed += event.raw
         if not assembly.ended:
@@ -84,41 +84,41 @@ def outcome(assembly):
     return answer
 
 
-@pytest.mark.parametrize(("dialect", "line_end"), list(zip(DIALECTS, [b"\r\n", b"\n", b"\r"], strict=True)))
-def test_a_stream_split_or_cut_at_every_byte(dialect, line_end):
-    stream = (b": hello\n" + sse(*seeds.EVENTS[dialect]) + DONE * (dialect is CHAT)).replace(b"\n", line_end)
+@pytest.mark.parametrize(("api", "line_end"), list(zip(API_FORMATS, [b"\r\n", b"\n", b"\r"], strict=True)))
+def test_a_stream_split_or_cut_at_every_byte(api, line_end):
+    stream = (b": hello\n" + sse(*seeds.EVENTS[api]) + DONE * (api is CHAT)).replace(b"\n", line_end)
     whole = True, Answer("Ja 😀", [seeds.CALL])
     for place in range(len(stream) + 1):
-        assert heard(dialect, [stream[:place], stream[place:]]) == whole
-        cut = heard(dialect, [stream[:place]])
+        assert heard(api, [stream[:place], stream[place:]]) == whole
+        cut = heard(api, [stream[:place]])
         assert cut == whole or not cut[0]
 
 
-@each_dialect
-def test_damaged_streams(dialect):
+@each_api
+def test_damaged_streams(api):
     def written(events):
         listed = events if isinstance(events, list) else [events]
         return b"".join(b"data: %s\n\n" % json.dumps(event).encode() for event in listed)
 
-    streams = mutated([seeds.EVENTS[dialect]], ["error", "function_call", "output"]).map(written)
+    streams = mutated([seeds.EVENTS[api]], ["error", "function_call", "output"]).map(written)
 
     @examples(80)
     @given(streams | damaged(streams, [b"data:", b"\n\n", DONE]), st.integers(1, 200))
     def run(stream, size):
         chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
-        assert heard(dialect, chunks) == heard(dialect, [stream])
+        assert heard(api, chunks) == heard(api, [stream])
 
     run()
 
 
-@each_dialect
-def test_whole_replies(dialect):
-    bodies = mutated(seeds.REPLIES[dialect]).map(lambda reply: json.dumps(reply).encode())
+@each_api
+def test_whole_replies(api):
+    bodies = mutated(seeds.REPLIES[api]).map(lambda reply: json.dumps(reply).encode())
 
     @examples(60)
     @given(bodies | damaged(bodies))
     def run(body):
-        (assembly := dialect.assembly(ROOM)).add_whole(body)
+        (assembly := api.reader(ROOM)).add_whole(body)
         assert isinstance(read := outcome(assembly), Answer) or read in ("INVALID_REQUEST", "TOO_LARGE")
 
     run()

@@ -25,7 +25,7 @@ from tuneloop.gateway import takeover
 from tuneloop.models import files
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
-from tuneloop.providers.formats.apis import DIALECTS
+from tuneloop.providers.formats.apis import API_FORMATS
 
 BOUNDARY_CASES = 4
 # Values of the right type that a database may not take. Schemathesis seldom gets this far.
@@ -178,13 +178,15 @@ def test_no_conversation_answers_500(server):
     """The schema says little about messages and rows, so these are valid ones with a few faults."""
     visitor, saved = Visitor(server), []
     asking = [
-        st.tuples(st.just(f"/v1/{dialect.path}"), mutated([one | {"model": model} for one in seeds.REQUESTS[dialect]]))
-        for dialect in DIALECTS
+        st.tuples(st.just(f"/v1/{api.path}"), mutated([one | {"model": model} for one in seeds.REQUESTS[api]]))
+        for api in API_FORMATS
         for model in (server.ids["model"], MARK)
     ]
     feedback = {"verdict": "corrected", "correction": seeds.CALLING, "metadata": {"a": 1}}
     sample = {"deployment_id": MARK, "tool_calls": [seeds.CALL], "feedback": feedback}
-    capturing = st.tuples(st.just("/api/loop/traces"), mutated([one | sample for one in seeds.REQUESTS[DIALECTS[0]]]))
+    capturing = st.tuples(
+        st.just("/api/loop/traces"), mutated([one | sample for one in seeds.REQUESTS[API_FORMATS[0]]])
+    )
     rows = st.fixed_dictionaries(
         {"rows": st.lists(mutated(seeds.ROWS), min_size=1), "default_feedback": st.just("good")}
     )

@@ -7,7 +7,7 @@ from fastapi.routing import iter_route_contexts
 from tests.support.lessons import lesson, teach, trainings, user
 from tuneloop.api.app import App
 from tuneloop.models.catalogue import DEFAULT_MODEL
-from tuneloop.providers.formats.apis import DIALECTS
+from tuneloop.providers.formats.apis import API_FORMATS
 
 # In every name and text of a furnished workspace.
 MARK = "walrus"
@@ -18,7 +18,7 @@ def all_routes(server):
     """Method and path. Routes left out of /openapi.json are among them."""
     registered = iter_route_contexts(App(server.installation).api.routes)
     found = [(method, route.path_format) for route in registered for method in route.methods - {"HEAD"}]
-    found += [("POST", f"/v1/{dialect.path}") for dialect in DIALECTS]
+    found += [("POST", f"/v1/{api.path}") for api in API_FORMATS]
     return [*found, ("GET", "/v1/models"), ("GET", "/v1/models/{model}")]
 
 

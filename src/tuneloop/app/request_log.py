@@ -9,11 +9,11 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuneloop.base import http, logs, metrics
-from tuneloop.providers.formats.apis import DIALECTS
+from tuneloop.providers.formats.apis import API_FORMATS
 
 _HEADER = b"x-request-id"
 _AN_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")
-_NAMED = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{dialect.path}" for dialect in DIALECTS)}
+_NAMED = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{api.path}" for api in API_FORMATS)}
 _HUNG_UP = 499
 
 

@@ -12,9 +12,9 @@ from tuneloop.base import http, metrics
 from tuneloop.base.errors import Invalid, NotFound, RequestError
 from tuneloop.base.settings import Upstream
 from tuneloop.gateway import model_list
-from tuneloop.gateway.call import Call, Outlet, Send
+from tuneloop.gateway.call import Call, Responder, Send
 from tuneloop.gateway.local import LocalAnswer
-from tuneloop.gateway.recorder import Recorder
+from tuneloop.gateway.recorder import WriteQueue
 from tuneloop.gateway.recording import Reason, Recording
 from tuneloop.gateway.relay import Relay
 from tuneloop.gateway.takeover import Router
@@ -22,7 +22,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines.model_names import Served
 from tuneloop.providers import upstream as upstreams
-from tuneloop.providers.formats.apis import DIALECTS
+from tuneloop.providers.formats.apis import API_FORMATS
 from tuneloop.samples import sources
 from tuneloop.takeover import routing
 from tuneloop.takeover.daily_totals import Route, RoutedCall
@@ -30,7 +30,7 @@ from tuneloop.takeover.routing import ActiveTakeover
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
-_DIALECT_AT = {f"/v1/{dialect.path}": dialect for dialect in DIALECTS}
+_API_AT_PATH = {f"/v1/{api.path}": api for api in API_FORMATS}
 _MODELS = "/v1/models"
 # A call that ends sooner is spared the task that listens for a hang-up.
 _UNWATCHED_SECONDS = 0.2
@@ -50,7 +50,7 @@ class Gateway:
             for label in get_args(labels):
                 counter.labels(label)
         self._session = upstreams.open_session()
-        self._recorder = Recorder(self._installation.db, self._installation.unsaved)
+        self._recorder = WriteQueue(self._installation.db, self._installation.unsaved)
         # Read now, so that calls are answered even if the database goes away before a workspace's first.
         for workspace_id in keys.workspaces_with_keys(self._installation.db):
             routing.by_model_name(self._installation, workspace_id)
@@ -62,7 +62,7 @@ class Gateway:
         await self._recorder.close()
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-        out = Outlet(send)
+        out = Responder(send)
         try:
             await self._route(scope, receive, out)
         except RequestError as refusal:
@@ -70,16 +70,16 @@ class Gateway:
         except http.HungUp:
             pass
 
-    async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Outlet) -> None:
+    async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Responder) -> None:
         headers = _by_name(scope["headers"])
         caller = keys.authenticate(self._installation.db, http.presented_key(headers))
         caller.require("inference")
         path = scope["path"].rstrip("/")
-        if dialect := _DIALECT_AT.get(path):
+        if api := _API_AT_PATH.get(path):
             _require_method(scope, "POST")
             raw = await http.read_body(headers, receive)
             query = scope["query_string"].decode(errors="replace")
-            await self._answer(Call(caller.workspace_id, dialect, headers, query, raw), receive, out)
+            await self._answer(Call(caller.workspace_id, api, headers, query, raw), receive, out)
         elif path == _MODELS:
             _require_method(scope, "GET")
             names = [
@@ -94,7 +94,7 @@ class Gateway:
                 await self._resolve(caller.workspace_id, name)
             await out.json(model_list.entry(name))
         else:
-            raise NotFound(f"The gateway has no such route. It answers {', '.join(_DIALECT_AT)} and {_MODELS}.")
+            raise NotFound(f"The gateway has no such route. It answers {', '.join(_API_AT_PATH)} and {_MODELS}.")
 
     async def _resolve(self, workspace_id: str, name: str) -> Served | Upstream:
         return model_names.version_named(self._installation, workspace_id, name) or await self._outside_pipelines(name)
@@ -104,16 +104,16 @@ class Gateway:
             return await asyncio.to_thread(model_names.outside_pipelines, self._installation, name)
         return model_names.outside_pipelines(self._installation, name)
 
-    async def _answer(self, call: Call, receive: Receive, out: Outlet) -> None:
+    async def _answer(self, call: Call, receive: Receive, out: Responder) -> None:
         if active := routing.by_model_name(self._installation, call.workspace_id).get(call.model):
             await self._take_over(active, call, receive, out)
         else:
             await self._hand_to(await self._resolve(call.workspace_id, call.model), call, receive, out)
 
-    async def _take_over(self, active: ActiveTakeover, call: Call, receive: Receive, out: Outlet) -> None:
+    async def _take_over(self, active: ActiveTakeover, call: Call, receive: Receive, out: Responder) -> None:
         model = await self._outside_pipelines(active.takeover.model)
         if isinstance(model, Upstream):
-            upstreams.require_spoken(model, call.dialect)
+            upstreams.require_supported(model, call.api)
         with _HangUpWatch(receive):
             choice = await self._router.choose(active, call)
         metrics.takeover_calls.labels(choice.routing.route).inc()
@@ -125,7 +125,7 @@ class Gateway:
             await self._hand_to(model, call.to(active.takeover.model), receive, out, choice.routing)
 
     async def _hand_to(
-        self, target: Served | Upstream, call: Call, receive: Receive, out: Outlet, routing: RoutedCall | None = None
+        self, target: Served | Upstream, call: Call, receive: Receive, out: Responder, routing: RoutedCall | None = None
     ) -> None:
         recording = Recording(self._installation, self._recorder, call, routing)
         try:

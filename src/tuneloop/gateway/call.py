@@ -30,7 +30,7 @@ _TYPE_OF_STATUS = {
 @dataclass(slots=True)
 class Call:
     workspace_id: str
-    dialect: ApiFormat
+    api: ApiFormat
     headers: dict[bytes, bytes]
     query: str
     raw: bytes
@@ -52,15 +52,15 @@ class Call:
 
     def to(self, model: str) -> "Call":
         """The same call to another model, from now."""
-        return Call(self.workspace_id, self.dialect, self.headers, self.query, sse.encode(self.body | {"model": model}))
+        return Call(self.workspace_id, self.api, self.headers, self.query, sse.encode(self.body | {"model": model}))
 
     def prompt(self) -> Prompt:
         """Raises `Invalid` where it cannot be read, which does not keep a call from being relayed."""
-        self._prompt = self._prompt or self.dialect.read_prompt(self.body)
+        self._prompt = self._prompt or self.api.read_prompt(self.body)
         return self._prompt
 
 
-class Outlet:
+class Responder:
     """Sends one reply, whole or in pieces."""
 
     def __init__(self, send: Send) -> None:
@@ -91,8 +91,8 @@ class Outlet:
             await self.json(_error_body(refusal), _status(refusal))
 
 
-def error_event(dialect: ApiFormat, refusal: RequestError, events_before: int) -> bytes:
-    return dialect.error_event(_error_body(refusal)["error"], events_before)
+def error_event(api: ApiFormat, refusal: RequestError, events_before: int) -> bytes:
+    return api.error_event(_error_body(refusal)["error"], events_before)
 
 
 def answered_by(label: str) -> Header:

@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import RequestError, Unavailable
-from tuneloop.gateway.call import Call, Outlet, answered_by, error_event
+from tuneloop.gateway.call import Call, Responder, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.models import kinds
 from tuneloop.models.interface import Engine, Reply
@@ -19,7 +19,7 @@ class LocalRequest:
 
     def __init__(self, call: Call, *, gives_logprobs: bool = False) -> None:
         self.prompt = Prompt(**strict_json.storable(call.prompt().to_json()))
-        self.parameters = call.dialect.parameters.read(call.body)
+        self.parameters = call.api.parameters.read(call.body)
         self.parameters.check(self.prompt)
         if not gives_logprobs:
             self.parameters.refuse_logprobs()
@@ -27,13 +27,13 @@ class LocalRequest:
 
 
 class LocalAnswer:
-    def __init__(self, call: Call, served: Served, out: Outlet, recording: Recording) -> None:
+    def __init__(self, call: Call, served: Served, out: Responder, recording: Recording) -> None:
         self._request = LocalRequest(call, gives_logprobs=kinds.of(served.weights.base).answers_whole)
         self._call = call
         self._served = served
         self._out = out
         self._recording = recording
-        self._writer = call.dialect.writer(call.body)
+        self._writer = call.api.writer(call.body)
         self._headers = [answered_by(served.label)]
         self._events_sent = 0
         self._characters_sent = 0
@@ -45,7 +45,7 @@ class LocalAnswer:
             if not self._events_sent:
                 raise
             await self._recording.miss("incomplete")
-            await self._out.end(error_event(self._call.dialect, refusal, self._events_sent))
+            await self._out.end(error_event(self._call.api, refusal, self._events_sent))
         else:
             await self.finish(reply)
 

@@ -92,7 +92,7 @@ class _Lane:
         self._thread.shutdown(wait=False)
 
 
-class Recorder:
+class WriteQueue:
     def __init__(self, db: Database, unsaved: PendingCalls) -> None:
         self._db, self._unsaved, self._spool = db, unsaved, unsaved.spool
         self._waiting: deque[_Waiting] = deque()  # Those in neither the database nor the spool, oldest first.

@@ -12,13 +12,13 @@ from tuneloop.base.errors import Invalid, RequestError, TooLarge, Unavailable
 from tuneloop.base.ids import new_id
 from tuneloop.gateway import thread_pools
 from tuneloop.gateway.call import Call, Header
-from tuneloop.gateway.recorder import Recorder
+from tuneloop.gateway.recorder import WriteQueue
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply
 from tuneloop.operations.call_records import Miss
 from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.formats.assembly import Assembly
+from tuneloop.providers.formats.assembly import ReplyReader
 from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.samples import capture, hashes, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
@@ -40,7 +40,7 @@ class Recording:
     """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is stored."""
 
     def __init__(
-        self, installation: Installation, recorder: Recorder, call: Call, routing: RoutedCall | None = None
+        self, installation: Installation, recorder: WriteQueue, call: Call, routing: RoutedCall | None = None
     ) -> None:
         self.room = 0  # How much of the answer is worth holding on to.
         self._sample_id: str | None = None
@@ -84,7 +84,7 @@ class Recording:
     def close(self) -> None:
         self._installation.unsaved.announced.discard(self._announced)
 
-    async def keep_heard(self, heard: Assembly) -> bool:
+    async def keep_heard(self, heard: ReplyReader) -> bool:
         return await self._keep(
             heard.answer,
             heard.finished,

@@ -6,27 +6,27 @@ import aiohttp
 
 from tuneloop.base.settings import Upstream
 from tuneloop.gateway import headers
-from tuneloop.gateway.call import Call, Header, Outlet, answered_by, error_event
+from tuneloop.gateway.call import Call, Header, Responder, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.providers import upstream as upstreams
 from tuneloop.providers.formats.sse import EventReader
 
 
 class Relay:
-    def __init__(self, call: Call, upstream: Upstream, out: Outlet, recording: Recording) -> None:
+    def __init__(self, call: Call, upstream: Upstream, out: Responder, recording: Recording) -> None:
         self._call = call
         self._upstream = upstream
         self._out = out
         self._recording = recording
-        self._heard = call.dialect.assembly(recording.room, call.body)
+        self._heard = call.api.reader(recording.room, call.body)
         self._events_sent = 0
 
     async def run(self, session: aiohttp.ClientSession) -> None:
         call = self._call
         sent = headers.for_upstream(call.headers)
         try:
-            response = await upstreams.post(session, self._upstream, call.dialect, call.raw, sent, call.query)
-        except upstreams.FAULTS as fault:
+            response = await upstreams.post(session, self._upstream, call.api, call.raw, sent, call.query)
+        except upstreams.HTTP_ERRORS as fault:
             raise upstreams.failure(self._upstream, fault) from None
         # Leaving this block early closes the connection, which is how an upstream learns of a hang-up.
         async with response:
@@ -35,7 +35,7 @@ class Relay:
                 self._recording.drop()
             try:
                 await (self._stream if self._is_stream(response) else self._whole)(response, passed)
-            except upstreams.FAULTS as fault:
+            except upstreams.HTTP_ERRORS as fault:
                 await self._recording.miss("incomplete")
                 raise upstreams.failure(self._upstream, fault) from None
 
@@ -69,7 +69,7 @@ class Relay:
             heard.add_event(b"" if heard.ended else rest.data)
             # A stream may close without its last blank line, but not in the middle of an event's JSON.
             whole = heard.ended or (heard.may_end and (not rest.raw.strip() or rest.data.endswith(b"}")))
-        except upstreams.FAULTS as error:
+        except upstreams.HTTP_ERRORS as error:
             fault, rest, whole = error, reader.rest(), heard.ended
         except asyncio.CancelledError:
             if heard.may_end:  # The caller left once it had the whole answer.
@@ -95,7 +95,7 @@ class Relay:
     async def _pass_huge_event(self, response: aiohttp.ClientResponse, start: bytes) -> None:
         try:
             await self._pass_unread(response, start)
-        except upstreams.FAULTS as fault:
+        except upstreams.HTTP_ERRORS as fault:
             await self._out.end(b"\n\n" + self._cut_event(fault))
 
     async def _pass_unread(self, response: aiohttp.ClientResponse, start: bytes) -> None:
@@ -106,4 +106,4 @@ class Relay:
         await self._out.end()
 
     def _cut_event(self, fault: Exception | None) -> bytes:
-        return error_event(self._call.dialect, upstreams.failure(self._upstream, fault), self._events_sent)
+        return error_event(self._call.api, upstreams.failure(self._upstream, fault), self._events_sent)

@@ -17,12 +17,12 @@ from tuneloop.base.settings import Upstream
 from tuneloop.models.interface import Interrupted, Reply, Sampling
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.providers.formats import sse
-from tuneloop.providers.formats.apis import CHAT, DIALECTS, MESSAGES, ApiFormat
+from tuneloop.providers.formats.apis import API_FORMATS, CHAT, MESSAGES, ApiFormat
 from tuneloop.providers.retries import CHECK_SECONDS, Retries
 
 # The most of one reply, or of one event of a stream, that is held in memory.
 MAX_HELD_BYTES = 32 * 2**20
-FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+HTTP_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
 
 _CONNECT_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 24 * 3600
@@ -35,27 +35,27 @@ def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
 
 
-def require_spoken(upstream: Upstream, dialect: ApiFormat) -> None:
-    if dialect.spoken_by != upstream.api:
-        paths = " or ".join(f"/v1/{spoken.path}" for spoken in DIALECTS if spoken.spoken_by == upstream.api)
-        message = f"The upstream {upstream.name} does not speak the {dialect.name} API. Call this model at {paths}."
+def require_supported(upstream: Upstream, api: ApiFormat) -> None:
+    if api.upstream_api != upstream.api:
+        paths = " or ".join(f"/v1/{spoken.path}" for spoken in API_FORMATS if spoken.upstream_api == upstream.api)
+        message = f"The upstream {upstream.name} does not speak the {api.name} API. Call this model at {paths}."
         raise Invalid(message, "UNSUPPORTED_API")
 
 
 def post(
     session: aiohttp.ClientSession,
     upstream: Upstream,
-    dialect: ApiFormat,
+    api: ApiFormat,
     body: bytes,
     headers: dict[str, str],
     query: str = "",
 ) -> Awaitable[aiohttp.ClientResponse]:
-    """`headers` have lower-case names. Awaiting the call, and reading its reply, can raise any of `FAULTS`."""
-    require_spoken(upstream, dialect)
-    url = _url(str(upstream.base_url), dialect)
+    """`headers` have lower-case names. Awaiting the call, and reading its reply, can raise any of `HTTP_ERRORS`."""
+    require_supported(upstream, api)
+    url = _url(str(upstream.base_url), api)
     if query:
         url = url.update_query(query)
-    if dialect is MESSAGES:
+    if api is MESSAGES:
         headers = {"anthropic-version": _ANTHROPIC_VERSION} | headers
     headers = headers | {"content-type": "application/json"} | _credentials(upstream)
     timeout = _timeout(upstream.timeout_seconds)
@@ -72,7 +72,7 @@ async def read_up_to_limit(response: aiohttp.ClientResponse) -> bytes:
 
 
 def failure(upstream: Upstream, fault: Exception | None = None) -> Unavailable:
-    """What to call one of `FAULTS`, or, without one, a reply that stopped before its end."""
+    """What to call one of `HTTP_ERRORS`, or, without one, a reply that stopped before its end."""
     if open_files.ran_out(fault):
         return open_files.refusal()
     who = f"The upstream {upstream.name}"
@@ -86,7 +86,7 @@ def failure(upstream: Upstream, fault: Exception | None = None) -> Unavailable:
     return Unavailable(f"{who} broke off its reply, or sent one that cannot be decoded. Try again.", "UPSTREAM_CUT")
 
 
-def key_in(variable: str) -> str | None:
+def key_from_env(variable: str) -> str | None:
     """None unless the variable holds something that can stand in a header."""
     key = os.environ.get(variable, "").strip()
     return key if key and key.isprintable() else None
@@ -97,18 +97,18 @@ def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retr
 
     Of `sampling`, only `max_tokens` is sent: reasoning models refuse the rest, and count their reasoning against it.
     """
-    dialect = MESSAGES if upstream.api == "anthropic" else CHAT
-    request = (_messages_request if dialect is MESSAGES else _chat_request)(prompt, sampling) | {"model": model}
-    return retries.run(lambda: _ask_once(upstream, dialect, request, retries.keep_going))
+    api = MESSAGES if upstream.api == "anthropic" else CHAT
+    request = (_messages_request if api is MESSAGES else _chat_request)(prompt, sampling) | {"model": model}
+    return retries.run(lambda: _ask_once(upstream, api, request, retries.keep_going))
 
 
-def _ask_once(upstream: Upstream, dialect: ApiFormat, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
-    heard = dialect.assembly(MAX_HELD_BYTES, request)
-    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, dialect, sse.encode(request)))))
+def _ask_once(upstream: Upstream, api: ApiFormat, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
+    heard = api.reader(MAX_HELD_BYTES, request)
+    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, api, sse.encode(request)))))
     try:
         answer = heard.answer()
     except (Invalid, TooLarge):
-        message = f"The upstream {upstream.name} sent no {dialect.name} reply. Check its base_url and api."
+        message = f"The upstream {upstream.name} sent no {api.name} reply. Check its base_url and api."
         raise Unavailable(message, "UPSTREAM_ERROR") from None
     return Reply(answer, "end" if heard.finished else "length", heard.prompt_tokens or 0, heard.completion_tokens or 0)
 
@@ -122,17 +122,17 @@ async def _while(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> byte
     return task.result()
 
 
-async def _fetch(upstream: Upstream, dialect: ApiFormat, body: bytes) -> bytes:
+async def _fetch(upstream: Upstream, api: ApiFormat, body: bytes) -> bytes:
     try:
         async with (
             asyncio.timeout(upstream.timeout_seconds),  # Some providers send white space for as long as they hang.
             open_session() as session,
-            await post(session, upstream, dialect, body, {}) as response,
+            await post(session, upstream, api, body, {}) as response,
         ):
             if response.status != 200:
                 raise _refusal(upstream, response)
             return await read_up_to_limit(response)
-    except FAULTS as fault:
+    except HTTP_ERRORS as fault:
         raise failure(upstream, fault) from None
 
 
@@ -174,20 +174,20 @@ def _messages_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
 def _credentials(upstream: Upstream) -> dict[str, str]:
     if upstream.api_key_env is None:
         return {}
-    if not (key := key_in(upstream.api_key_env)):
+    if not (key := key_from_env(upstream.api_key_env)):
         message = f"The upstream {upstream.name} has no key. Set {upstream.api_key_env}, and start tuneloop again."
         raise Unavailable(message, "UPSTREAM_KEY_MISSING")
     return {"x-api-key": key} if upstream.api == "anthropic" else {"authorization": f"Bearer {key}"}
 
 
 @lru_cache
-def _url(base_url: str, dialect: ApiFormat) -> URL:
+def _url(base_url: str, api: ApiFormat) -> URL:
     base = URL(base_url)
     root = base.path.rstrip("/")
     # Anthropic's own base URL is written without the version, and OpenAI's with it.
-    if dialect is MESSAGES:
+    if api is MESSAGES:
         root = root.removesuffix("/v1") + "/v1"
-    return base.with_path(f"{root}/{dialect.path}", keep_query=True)
+    return base.with_path(f"{root}/{api.path}", keep_query=True)
 
 
 @lru_cache

@@ -136,7 +136,7 @@ class Client:
                 yield response
         except TimeoutError:
             raise self._unreachable(Unavailable, "did not answer in time") from None
-        except upstream.FAULTS as fault:
+        except upstream.HTTP_ERRORS as fault:
             if open_files.ran_out(fault):
                 raise open_files.refusal() from None
             raise self._unreachable(Changed, f"cannot be reached ({type(fault).__name__})") from None
@@ -156,6 +156,6 @@ class Client:
     def _credentials(self) -> dict[str, str]:
         if (variable := self._settings.api_key_env) is None:
             return {}
-        if not (key := upstream.key_in(variable)):
+        if not (key := upstream.key_from_env(variable)):
             raise self.misconfigured(f"has no key; set {variable}, and start tuneloop again")
         return {"authorization": f"Bearer {key}"}

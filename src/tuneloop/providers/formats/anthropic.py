@@ -6,7 +6,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import broken_answers
-from tuneloop.providers.formats.assembly import Assembly, PartialCall
+from tuneloop.providers.formats.assembly import PartialCall, ReplyReader
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _PROMPT_USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -38,7 +38,7 @@ def read_answer(message: Any) -> Answer:
     return conversation.read_answer(_as_chat_turns(message | {"role": "assistant"}, "The answer")[-1])
 
 
-class MessagesAssembly(Assembly):
+class MessagesReader(ReplyReader):
     def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
         super().__init__(room, request)
         self._by_index: dict[int, PartialCall] = {}

@@ -7,18 +7,18 @@ from typing import Any
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.providers.formats import anthropic, chat, parameters, responses, sse, writers
-from tuneloop.providers.formats.assembly import Assembly
+from tuneloop.providers.formats.assembly import ReplyReader
 
 
 @dataclass(frozen=True, eq=False)
 class ApiFormat:
     name: str
     path: str  # Under /v1.
-    spoken_by: str  # The `api` of the upstreams that speak it.
+    upstream_api: str  # The `api` of the upstreams that speak it.
     read_prompt: Callable[[dict[str, Any]], Prompt]
-    assembly: type[Assembly]
+    reader: type[ReplyReader]
     parameters: type[parameters.Parameters]
-    writer: type[writers.Writer]
+    writer: type[writers.ReplyWriter]
     # From an error's code, message and type, and the number of events before it.
     error_event: Callable[[dict[str, str], int], bytes]
 
@@ -34,7 +34,7 @@ CHAT = ApiFormat(
     "chat/completions",
     "openai",
     conversation.read_prompt,
-    chat.ChatAssembly,
+    chat.ChatReader,
     parameters.ChatParameters,
     writers.ChatWriter,
     lambda error, _: sse.unnamed({"error": error}),
@@ -44,7 +44,7 @@ RESPONSES = ApiFormat(
     "responses",
     "openai",
     responses.read_prompt,
-    responses.ResponsesAssembly,
+    responses.ResponsesReader,
     parameters.ResponsesParameters,
     writers.ResponsesWriter,
     _responses_error,
@@ -54,9 +54,9 @@ MESSAGES = ApiFormat(
     "messages",
     "anthropic",
     anthropic.read_prompt,
-    anthropic.MessagesAssembly,
+    anthropic.MessagesReader,
     parameters.MessagesParameters,
     writers.MessagesWriter,
     lambda error, _: sse.named("error", error=error),
 )
-DIALECTS = (CHAT, RESPONSES, MESSAGES)
+API_FORMATS = (CHAT, RESPONSES, MESSAGES)

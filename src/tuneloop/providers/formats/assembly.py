@@ -53,7 +53,7 @@ class PartialCall:
         return (list(dict.fromkeys(values)) if self.id else values) or [text]
 
 
-class Assembly(ABC):
+class ReplyReader(ABC):
     """Keeps at most `room` characters. With none, it only follows whether a stream reaches its end."""
 
     def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:

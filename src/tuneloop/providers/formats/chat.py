@@ -4,10 +4,10 @@ from typing import Any
 
 from tuneloop.prompts import conversation
 from tuneloop.providers.formats import broken_answers
-from tuneloop.providers.formats.assembly import Assembly, PartialCall
+from tuneloop.providers.formats.assembly import PartialCall, ReplyReader
 
 
-class ChatAssembly(Assembly):
+class ChatReader(ReplyReader):
     def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
         super().__init__(room, request)
         self._finished_choices: dict[int, bool] = {}

@@ -8,7 +8,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import sse
-from tuneloop.providers.formats.assembly import Assembly, PartialCall
+from tuneloop.providers.formats.assembly import PartialCall, ReplyReader
 
 _STORED_STATE = ("previous_response_id", "conversation", "prompt")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -41,12 +41,12 @@ def read_prompt(body: dict[str, Any]) -> Prompt:
 
 def read_reply(reply: dict[str, Any]) -> tuple[Answer, bool]:
     """The answer in a logged reply, and whether it is finished."""
-    heard = ResponsesAssembly(sys.maxsize)
+    heard = ResponsesReader(sys.maxsize)
     heard.add_whole(sse.encode(reply))
     return heard.answer(), heard.finished
 
 
-class ResponsesAssembly(Assembly):
+class ResponsesReader(ReplyReader):
     """The last event repeats the whole output. Where a provider leaves that empty, the pieces stand."""
 
     def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:

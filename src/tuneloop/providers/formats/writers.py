@@ -12,7 +12,7 @@ from tuneloop.providers.formats import sse
 from tuneloop.providers.formats.parameters import INCLUDE_LOGPROBS
 
 
-class Writer(ABC):
+class ReplyWriter(ABC):
     id_prefix: str
 
     def __init__(self, request: dict[str, Any]) -> None:
@@ -46,7 +46,7 @@ def _as_one_token(reply: Reply) -> list[dict[str, Any]]:
     return [{"token": text, "logprob": reply.logprob, "bytes": list(text.encode()), "top_logprobs": []}]
 
 
-class ChatWriter(Writer):
+class ChatWriter(ReplyWriter):
     id_prefix = "chatcmpl"
 
     def whole(self, reply: Reply) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class ChatWriter(Writer):
         return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
 
 
-class ResponsesWriter(Writer):
+class ResponsesWriter(ReplyWriter):
     id_prefix = "resp"
 
     def __init__(self, request: dict[str, Any]) -> None:
@@ -179,7 +179,7 @@ class ResponsesWriter(Writer):
         return {"type": "function_call", "status": "completed", **ids, **call["function"]}
 
 
-class MessagesWriter(Writer):
+class MessagesWriter(ReplyWriter):
     id_prefix = "msg"
 
     def whole(self, reply: Reply) -> dict[str, Any]:
