@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.gateway.apis import CHAT, RESPONSES, both_ways
-from tuneloop.gateway import recorder
+from tuneloop.gateway import write_queue
 from tuneloop.samples import capture, sources
 
 
@@ -82,6 +82,6 @@ def test_other_calls_go_on_while_a_large_sample_is_redacted(gateway, monkeypatch
 
 
 def test_counts_in_memory_are_bounded(gateway, monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_UNWRITTEN_SLUGS", 1)
+    monkeypatch.setattr(write_queue, "MAX_UNWRITTEN_SLUGS", 1)
     gateway.post(CHAT, headers={"X-Loop-Pipeline": "stray-a,stray-b,stray-c"})
     assert (gateway.misses("stray-a"), gateway.misses("(others)")) == ({"no_pipeline": 1}, {"no_pipeline": 2})

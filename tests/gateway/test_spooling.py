@@ -14,7 +14,7 @@ from tests.support.upstream import DONE, chunk, sse, stream
 from tests.support.waiting import eventually
 from tuneloop.base import clock
 from tuneloop.base.errors import Unavailable
-from tuneloop.gateway import recorder
+from tuneloop.gateway import write_queue
 from tuneloop.operations import call_records, health, read_your_writes
 from tuneloop.samples import capture
 from tuneloop.store import spool
@@ -24,8 +24,8 @@ from tuneloop.store.tables import tombstones
 
 @pytest.fixture(autouse=True)
 def _little_patience_for_the_database(monkeypatch):
-    monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(recorder, "LONGEST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(write_queue, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(write_queue, "LONGEST_WAIT_SECONDS", 60)
 
 
 @contextmanager
@@ -138,7 +138,7 @@ def test_only_a_full_spool_loses_a_call_and_says_so(gateway, monkeypatch):
 
 def test_calls_that_neither_can_take_wait_in_bounded_memory(gateway, monkeypatch):
     monkeypatch.setattr(spool.Spool, "append", no_space)
-    monkeypatch.setattr(recorder, "MAX_BYTES_IN_MEMORY", 30_000)
+    monkeypatch.setattr(write_queue, "MAX_BYTES_IN_MEMORY", 30_000)
     with locked(gateway):
         ids = [call(gateway, "x " * 5000) for _ in range(3)]
     assert ids[2] is None
@@ -147,7 +147,7 @@ def test_calls_that_neither_can_take_wait_in_bounded_memory(gateway, monkeypatch
 
 def test_a_disk_that_hangs_holds_no_call(gateway, monkeypatch):
     append, disk_is_back = spool.Spool.append, threading.Event()
-    monkeypatch.setattr(recorder, "LONGEST_WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(write_queue, "LONGEST_WAIT_SECONDS", 0.3)
     monkeypatch.setattr(spool.Spool, "append", lambda *arguments: disk_is_back.wait(60) and append(*arguments))
     with locked(gateway):
         ids = [call(gateway) for _ in range(2)]

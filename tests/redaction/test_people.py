@@ -12,7 +12,7 @@ from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals
+from tuneloop.redaction.surrogates import fill_answer, fill_prompt, originals
 
 REDACTOR = Redactor(RedactionSettings())
 PLANTED = re.compile(r"«(\w+)\|(.*?)»", re.DOTALL)

@@ -9,7 +9,7 @@ from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.redaction.stand_ins import fill_answer, fill_prompt
+from tuneloop.redaction.surrogates import fill_answer, fill_prompt
 
 REDACTOR = Redactor(RedactionSettings())
 

@@ -7,7 +7,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.redaction.stand_ins import fill_answer, fill_prompt, originals
+from tuneloop.redaction.surrogates import fill_answer, fill_prompt, originals
 
 REDACTOR = Redactor(RedactionSettings())
 

@@ -14,10 +14,10 @@ from tuneloop.base.settings import Upstream
 from tuneloop.gateway import model_list
 from tuneloop.gateway.call import Call, Responder, Send
 from tuneloop.gateway.local import LocalAnswer
-from tuneloop.gateway.recorder import WriteQueue
 from tuneloop.gateway.recording import Reason, Recording
 from tuneloop.gateway.relay import Relay
 from tuneloop.gateway.takeover import Router
+from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines.model_names import Served

@@ -12,14 +12,14 @@ from tuneloop.base.errors import Invalid, RequestError, TooLarge, Unavailable
 from tuneloop.base.ids import new_id
 from tuneloop.gateway import thread_pools
 from tuneloop.gateway.call import Call, Header
-from tuneloop.gateway.recorder import WriteQueue
+from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply
 from tuneloop.operations.call_records import Miss
 from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.providers.formats.assembly import ReplyReader
 from tuneloop.providers.formats.broken_answers import why_broken
+from tuneloop.providers.formats.readers import ReplyReader
 from tuneloop.samples import capture, hashes, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
 from tuneloop.samples.schema_0001 import prompts as schema_0001

@@ -12,7 +12,7 @@ from tuneloop.base.errors import NotFound
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.reasoning import without_reasoning
-from tuneloop.redaction import stand_ins
+from tuneloop.redaction import surrogates
 from tuneloop.redaction.marks import words_of_name
 from tuneloop.samples import alternatives, counts, feedback, tags, tallies
 from tuneloop.samples.alternatives import Alternative, Rating
@@ -101,7 +101,7 @@ class Sample:
         answer, marks = (
             (given.correction, given.marks) if given and given.correction else (self.answer, self.answer_marks)
         )
-        return Example(stand_ins.fill_prompt(self.prompt, self.prompt_marks, self.id), self.filled(answer, marks))
+        return Example(surrogates.fill_prompt(self.prompt, self.prompt_marks, self.id), self.filled(answer, marks))
 
     def reviewed(self) -> Example:
         """With the answer that a person's newest word makes right, which is empty where there is none."""
@@ -111,7 +111,7 @@ class Sample:
 
     def filled(self, answer: Answer, marks: list[str]) -> Answer:
         """Also without the reasoning that schema 0001 stored with some answers."""
-        return without_reasoning(stand_ins.fill_answer(answer, marks, self.id, self.prompt_marks))
+        return without_reasoning(surrogates.fill_answer(answer, marks, self.id, self.prompt_marks))
 
     @property
     def given(self) -> Answer:

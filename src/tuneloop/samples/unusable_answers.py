@@ -2,7 +2,7 @@
 
 from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.providers.formats.reasoning import without_reasoning
-from tuneloop.redaction import stand_ins
+from tuneloop.redaction import surrogates
 from tuneloop.samples import answer_validation
 from tuneloop.samples.pairs import Pair
 from tuneloop.samples.records import Sample
@@ -21,5 +21,5 @@ def would_be_taught(sample: Sample, pair: Pair | None) -> bool:
 
 def looks_broken(sample: Sample) -> bool:
     """As far as its text and metadata show, since its finish reason is not stored."""
-    answer = stand_ins.fill_answer(sample.answer, sample.answer_marks, sample.id, sample.prompt_marks)
+    answer = surrogates.fill_answer(sample.answer, sample.answer_marks, sample.id, sample.prompt_marks)
     return why_broken(sample.prompt, answer, sample.metadata) is not None

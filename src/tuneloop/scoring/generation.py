@@ -15,7 +15,7 @@ from tuneloop.providers import upstream
 from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.providers.retries import Retries
-from tuneloop.redaction import stand_ins
+from tuneloop.redaction import surrogates
 from tuneloop.redaction.redactor import Redacted, SampleRedactor
 from tuneloop.samples import actions, alternatives, hashes, records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
@@ -85,7 +85,7 @@ def _answers(
 def _redacted(installation: Installation, sample: Sample, answer: Answer) -> Redacted[Answer]:
     def redact(parts: SampleRedactor) -> Redacted[Answer]:
         found = parts.answer(answer)
-        return replace(found, marks=stand_ins.originals(found.marks, sample.id, sample.prompt_marks, parts.entry))
+        return replace(found, marks=surrogates.originals(found.marks, sample.id, sample.prompt_marks, parts.entry))
 
     return actions.redact_for(installation, sample, redact)
 

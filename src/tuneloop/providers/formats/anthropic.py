@@ -6,7 +6,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import broken_answers
-from tuneloop.providers.formats.assembly import PartialCall, ReplyReader
+from tuneloop.providers.formats.readers import PartialCall, ReplyReader
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _PROMPT_USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")

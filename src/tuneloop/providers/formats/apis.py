@@ -7,7 +7,7 @@ from typing import Any
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.providers.formats import anthropic, chat, parameters, responses, sse, writers
-from tuneloop.providers.formats.assembly import ReplyReader
+from tuneloop.providers.formats.readers import ReplyReader
 
 
 @dataclass(frozen=True, eq=False)

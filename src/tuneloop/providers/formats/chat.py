@@ -4,7 +4,7 @@ from typing import Any
 
 from tuneloop.prompts import conversation
 from tuneloop.providers.formats import broken_answers
-from tuneloop.providers.formats.assembly import PartialCall, ReplyReader
+from tuneloop.providers.formats.readers import PartialCall, ReplyReader
 
 
 class ChatReader(ReplyReader):

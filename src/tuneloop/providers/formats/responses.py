@@ -8,7 +8,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import sse
-from tuneloop.providers.formats.assembly import PartialCall, ReplyReader
+from tuneloop.providers.formats.readers import PartialCall, ReplyReader
 
 _STORED_STATE = ("previous_response_id", "conversation", "prompt")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
