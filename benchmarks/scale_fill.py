@@ -109,7 +109,7 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
         with installation.db.reading() as conn:
             (training,) = records.of_pipeline(conn, pipeline.id)
         for name in steps.STEPS:
-            steps.run(installation, name, training.id, training.round, threading.Event())
+            steps.run(installation, name, training.id, training.lease, threading.Event())
     return some
 
 

@@ -36,7 +36,7 @@ class Installation:
     artifacts: Artifacts
     unsaved: PendingCalls
     # Each pipeline's register of its samples, by the pipeline's ID.
-    registers: dict[str, Any] = field(default_factory=dict)
+    sample_indexes: dict[str, Any] = field(default_factory=dict)
     # Each ends the pause of the chore that has work because of it. Other processes find out by looking.
     import_ended: threading.Event = field(default_factory=threading.Event)
     training_queued: threading.Event = field(default_factory=threading.Event)
@@ -69,7 +69,7 @@ class Installation:
 
     def close(self) -> None:
         self.engine.close()
-        for register in list(self.registers.values()):
+        for register in list(self.sample_indexes.values()):
             register.close()
         self.unsaved.spool.close()
         self.db.close()

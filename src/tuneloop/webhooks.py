@@ -11,7 +11,7 @@ from tuneloop.base.ids import new_id
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
-from tuneloop.store.tables import notices
+from tuneloop.store.tables import webhook_events
 
 Event = Literal["went_live", "rolled_back", "needs_review", "training_failed", "drift"]
 
@@ -29,23 +29,27 @@ def post(
         now = clock.now()
         about = {"workspace_id": pipeline.workspace_id, "pipeline_id": pipeline.id, "pipeline": pipeline.slug}
         body = {"id": new_id("evt"), "event": event, "at": now.isoformat(), **about, **facts}
-        conn.execute(notices.insert().values(body=body | {"text": f"{pipeline.slug}: {message}"}, tries=0, due_at=now))
+        conn.execute(
+            webhook_events.insert().values(body=body | {"text": f"{pipeline.slug}: {message}"}, tries=0, due_at=now)
+        )
 
 
 def deliver(installation: Installation) -> None:
     if not (url := installation.settings.webhook.url):
         return
     with installation.db.reading() as conn:
-        due = conn.execute(notices.select().where(notices.c.due_at <= clock.now()).order_by(notices.c.seq)).all()
+        due = conn.execute(
+            webhook_events.select().where(webhook_events.c.due_at <= clock.now()).order_by(webhook_events.c.seq)
+        ).all()
     for notice in due:
         arrived, tries = _send(str(url), notice.body), notice.tries + 1
         with installation.db.writing(quiet=True) as conn:
-            this = notices.c.seq == notice.seq
+            this = webhook_events.c.seq == notice.seq
             if arrived or tries >= MAX_TRIES:
-                conn.execute(notices.delete().where(this))
+                conn.execute(webhook_events.delete().where(this))
             else:
                 again = clock.now() + _FIRST_RETRY * 2**notice.tries
-                conn.execute(notices.update().where(this).values(tries=tries, due_at=again))
+                conn.execute(webhook_events.update().where(this).values(tries=tries, due_at=again))
 
 
 def _send(url: str, body: object) -> bool:

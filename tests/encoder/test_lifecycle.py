@@ -25,7 +25,7 @@ from tuneloop.models.interface import EncoderRecipe, Sampling, TrainingJob, Weig
 from tuneloop.operations import background_tasks, backups, restore
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import Task
-from tuneloop.trainings.weight_sync import Copies
+from tuneloop.trainings.weight_sync import WeightSync
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_after_a_deletion_and_the_rebuild_nothing_holds_its_label_or_its_ngrams(
         server.loop.delete_trace(sample_id)
     server.work()
     background_tasks.tidy(server.installation)
-    Copies(server.installation, serves=True).follow()
+    WeightSync(server.installation, serves=True).follow()
     assert (trainings(server)[-1]["trigger"], server.holds("xqzvkj"), ngrams_stored()) == ("rebuild", [], 0)
     with pytest.raises(RequestError, match="missing or damaged"):
         server.engine.answer_all(old, [Prompt(user("xqzvkj"))], Sampling(), lambda: True)

@@ -20,11 +20,11 @@ from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.store.bucket import Bucket
 from tuneloop.trainings.run import context
-from tuneloop.trainings.weight_sync import Copies
+from tuneloop.trainings.weight_sync import WeightSync
 
 
 def follow(server):
-    Copies(server.installation, serves=True).follow()
+    WeightSync(server.installation, serves=True).follow()
     return server.loop.get_pipeline("support")
 
 
@@ -125,7 +125,7 @@ def test_a_wrong_bucket_is_named(tmp_path, link):
 def test_weights_of_another_database_are_left_alone(server):
     server.installation.artifacts.adapter("trn_unknown").mkdir(parents=True)
     background_tasks.tidy(server.installation)
-    Copies(server.installation, serves=True).follow()
+    WeightSync(server.installation, serves=True).follow()
     assert server.installation.artifacts.training_ids() == ["trn_unknown"]
 
 

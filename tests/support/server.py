@@ -95,7 +95,7 @@ class Server(Client):
             return records.in_states(conn, *records.RUNNING)
 
     def step(self, training, name):
-        return steps.run(self.installation, name, training.id, training.round, threading.Event())
+        return steps.run(self.installation, name, training.id, training.lease, threading.Event())
 
     def work(self):
         """Starts every training that is due, and takes each to its end, until none is due."""

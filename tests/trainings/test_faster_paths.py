@@ -34,7 +34,7 @@ from tuneloop.trainings import history
 from tuneloop.trainings.planning import drafts, scheduler
 from tuneloop.trainings.planning.next_step import Start
 from tuneloop.trainings.sample_index import holdout, queries, splits, sync
-from tuneloop.trainings.sample_index.tables import SampleIndex
+from tuneloop.trainings.sample_index.index import SampleIndex
 
 TAGS = ["support", "support", "support", "support", "billing", "re_fund", "re-fund"]
 VERDICTS = ["good", "good", "good", "good", "bad", "corrected"]
@@ -178,9 +178,9 @@ class Life:
             self.server.request("POST", f"/api/loop/training-runs/{one['run_id']}/{action}", body)
 
     def restart(self):
-        for register in self.installation.registers.values():
+        for register in self.installation.sample_indexes.values():
             register.close()
-        self.installation.registers.clear()
+        self.installation.sample_indexes.clear()
 
     def steps(self):
         steps = [self.capture] * 4 + [self.review, self.train, self.edit] * 2 + [self.decide]
@@ -243,7 +243,7 @@ class Life:
         with self.installation.db.reading() as conn:
             past = history.load(conn, pipelines.everywhere(conn)[0])
             found, expected = (
-                scheduler.look(self.installation, conn, past).survey,
+                scheduler.readiness_of(self.installation, conn, past).sample_counts,
                 plain.Survey(self.installation, conn, past),
             )
             assert vars(found) | {"drawn": found.drawn.samples} == expected.figures()
@@ -393,7 +393,7 @@ def test_a_look_reads_only_what_has_changed_even_after_a_restart(server, monkeyp
     server.pipeline(enabled=False)
     ids = teach(server, lesson("cards", 50))
     assert have(server) == 50
-    server.installation.registers.popitem()[1].close()
+    server.installation.sample_indexes.popitem()[1].close()
     read, candidates = [], selection.candidates
     monkeypatch.setattr(selection, "candidates", lambda *given: read.extend(given[-1]) or candidates(*given))
     server.loop.signal(ids[0], "bad")
@@ -405,7 +405,7 @@ def test_a_register_that_is_lost_is_made_again(server, spoil):
     pipeline_id = server.pipeline(enabled=False)["rule_id"]
     teach(server, lesson("cards", 50))
     assert have(server) == 50
-    server.installation.registers.pop(pipeline_id).close()
+    server.installation.sample_indexes.pop(pipeline_id).close()
     spoil(server.home / "registers" / f"{pipeline_id}.db")
     assert have(server) == 50
     server.loop.delete_pipeline("support")
@@ -423,7 +423,7 @@ def test_a_register_that_is_ahead_of_a_restored_database_is_made_again(server, t
         live.backup(backup)
         teach(server, lesson("loans", 10))
         assert have(server) == 60
-        server.installation.registers.popitem()[1].close()
+        server.installation.sample_indexes.popitem()[1].close()
         backup.backup(live)
     server.loop.signal(ids[0], "bad")  # The journal is as long as it was, with another last entry.
     assert have(server) == 49

@@ -6,7 +6,7 @@ from tests.support.lessons import ask, ids_in, lesson, refusal, row, said, state
 from tests.support.scoring import LOOP, alternative, answered, grader, rubric
 from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
-from tuneloop.trainings.method_advice import suggest
+from tuneloop.trainings.advice import suggest_method
 
 LABEL = {"kind": "pattern", "pattern": "^about_"}
 
@@ -227,4 +227,4 @@ def test_sft_leaves_out_what_only_a_judge_liked_and_a_grader_fails(judged):
     ],
 )
 def test_the_suggested_method(sft, dpo, kto, grpo, suits):
-    assert suggest({"sft": sft, "dpo": dpo, "kto": kto, "grpo": grpo}, kto - sft, 100)[0] == suits
+    assert suggest_method({"sft": sft, "dpo": dpo, "kto": kto, "grpo": grpo}, kto - sft, 100)[0] == suits

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from tuneloop.models.interface import Step
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.selection import CandidateSample
+from tuneloop.trainings import records
 from tuneloop.trainings.planning import sample_mix
-from tuneloop.trainings.run import loss_curve
 
 
 def candidate(number, reviewed):
@@ -56,6 +56,6 @@ def test_a_mix_keeps_to_its_shares_and_prefers_reviewed_then_new(kinds, percent,
 @given(st.integers(1, 900), st.integers(20, 300))
 def test_a_curve_is_thinned_but_keeps_every_practice_check(count, every):
     steps = [Step(number, count, 1.0, None if number % every else 0.5) for number in range(1, count + 1)]
-    thinned = loss_curve.thin(steps)
+    thinned = records.thin_curve(steps)
     assert len(set(thinned)) == min(count, 200)
     assert {step for step in steps if step.practice_loss} <= set(thinned)

@@ -18,7 +18,7 @@ from tuneloop.trainings.sample_index import task_inference
 def test_floors_that_are_set_hold(written, new):
     settings = Floors(**written)
     decoder, encoder = (floors.in_force(settings, kind) for kind in (kinds.DECODER, kinds.ENCODER))
-    assert decoder == floors.InForce(settings.first_train, settings.new_samples, settings.held_back)
+    assert decoder == floors.PipelineFloors(settings.first_train, settings.new_samples, settings.held_back)
     assert {name: getattr(encoder, name) for name in written} == written
     assert encoder.least_held_back(new, 0) == settings.held_back
     most = written.get("held_back", floors.AMPLE_TEST)

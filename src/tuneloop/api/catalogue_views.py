@@ -47,7 +47,7 @@ def _names(entry: ModelInfo) -> Json:
     return {"id": entry.id, "name": entry.name, "family": entry.family, "kind": entry.kind}
 
 
-def _floors(floor: floors.InForce) -> Json:
+def _floors(floor: floors.PipelineFloors) -> Json:
     return {
         "first_version_samples": held_back.first_need(floor.first_train, DEFAULT_HELD_BACK_PERCENT, floor.held_back),
         "new_samples": floor.new_samples,

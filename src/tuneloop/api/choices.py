@@ -6,7 +6,7 @@ from pydantic import Field, StrictInt
 
 from tuneloop.api.datasets import PreviewBody
 from tuneloop.base.errors import Invalid
-from tuneloop.scoring.selection import MAX_SAMPLES, Choice
+from tuneloop.scoring.selection import MAX_SAMPLES, SampleFilter
 
 
 class SampleChoice(PreviewBody):
@@ -16,8 +16,8 @@ class SampleChoice(PreviewBody):
     trace_ids: Annotated[list[str], Field(max_length=MAX_SAMPLES, fail_fast=True)] | None = None
     limit: Annotated[StrictInt, Field(ge=1, le=MAX_SAMPLES)] | None = None
 
-    def read(self, usually: int, most: int = MAX_SAMPLES) -> Choice:
+    def read(self, usually: int, most: int = MAX_SAMPLES) -> SampleFilter:
         limit = self.limit or len(self.trace_ids or ()) or usually
         if limit > most:
             raise Invalid(f"This takes at most {most:,} samples. Set samples.limit to that or less.")
-        return Choice(self, self.datasets, self.pipeline_id, self.trace_ids, limit)
+        return SampleFilter(self, self.datasets, self.pipeline_id, self.trace_ids, limit)

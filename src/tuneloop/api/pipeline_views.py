@@ -7,6 +7,7 @@ from typing import get_args
 from tuneloop.api import sample_views, task_views, training_views
 from tuneloop.api.common import Json
 from tuneloop.base import clock
+from tuneloop.costs.meter import Spent, spent_by_training
 from tuneloop.evaluation import rubrics
 from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
@@ -18,12 +19,11 @@ from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT, TestSettings
 from tuneloop.samples import counts, datasets, missed_calls
 from tuneloop.samples.filters import PICK_SCORE, Where
 from tuneloop.store.database import Connection
-from tuneloop.trainings import costs, field_advice, method_advice
-from tuneloop.trainings.costs import Spent
+from tuneloop.trainings import advice
 from tuneloop.trainings.explanations import Outcome
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import auto_scoring, next_step, scheduler
-from tuneloop.trainings.planning.scheduler import Outlook
+from tuneloop.trainings.planning.scheduler import Readiness
 
 _TRAINING_DEFAULTS = {
     "lora_rank": recipe.DEFAULT_RANK,
@@ -43,7 +43,7 @@ _SPENT_PARTS = {
 
 def pipeline(installation: Installation, conn: Connection, past: History, *, brief: bool = False) -> Json:
     """`brief` is for a list, and has fewer trainings and versions."""
-    outlook, entries = scheduler.look(installation, conn, past), overview.entries(conn, past)
+    readiness, entries = scheduler.readiness_of(installation, conn, past), overview.entries(conn, past)
     where, live = selection.where(conn, past.pipeline), past.live
     primary = next((benchmark.id for benchmark in attachments.attached(conn, past.pipeline)), None)
     versions = [entries[training.number - 1] for training in past.versions]
@@ -52,22 +52,22 @@ def pipeline(installation: Installation, conn: Connection, past: History, *, bri
     stored = [training.weights_bytes or 0 for training in past.trainings if training.has_weights]
     return {
         **_setup(conn, past),
-        **_model(outlook),
-        **task_views.task(outlook.task),
-        **_status(outlook),
+        **_model(readiness),
+        **task_views.task(readiness.task),
+        **_status(readiness),
         "field_advice": [
             task_views.advice(one, past.pipeline.settings.test)
-            for one in field_advice.of(installation, conn, past, outlook.task)
+            for one in advice.on_fields(installation, conn, past, readiness.task)
         ],
         "warnings": overview.warnings(installation, conn, past),
         "capture": sample_views.not_recorded(
             [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
         ),
-        "methods": asdict(method_advice.of(installation, conn, past.pipeline, outlook.floors.first_train))
+        "methods": asdict(advice.on_methods(installation, conn, past.pipeline, readiness.floors.first_train))
         | {"needs": methods.NEEDS},
         "samples_total": counts.total(conn, where),
         "samples_recent": counts.recent(conn, where),
-        "auto_scoring": _auto_scoring(installation, conn, outlook, where),
+        "auto_scoring": _auto_scoring(installation, conn, readiness, where),
         "live_version": live and live.version,
         "live_deployment": live and _deployment(installation, live.id),
         "active_run": past.open and training_views.active_run(entries[past.open.number - 1]),
@@ -77,7 +77,7 @@ def pipeline(installation: Installation, conn: Connection, past: History, *, bri
         "attempts_total": len(entries),
         "attempts": [training_views.attempt(entry) for entry in entries[-5 if brief else -20 :]],
         "storage": storage(sum(stored), len(stored)),
-        "totals": _totals(past, entries, costs.of_pipeline(conn, past.pipeline.id)[None]),
+        "totals": _totals(past, entries, spent_by_training(conn, past.pipeline.id)[None]),
     }
 
 
@@ -121,26 +121,26 @@ def _test(conn: Connection, workspace_id: str, test: TestSettings) -> Json:
     return {"graders": named, "rubric": rubric, "min_agreement": test.min_agreement, "fields": test.fields}
 
 
-def _model(outlook: Outlook) -> Json:
+def _model(readiness: Readiness) -> Json:
     return {
-        "base_model_id": outlook.model.id,
-        "base_model_revision": outlook.model.revision,
-        "model_kind": outlook.model.kind,
-        "model_automatic": outlook.history.pipeline.settings.model is None,
-        "model_reason": outlook.model_reason,
+        "base_model_id": readiness.model.id,
+        "base_model_revision": readiness.model.revision,
+        "model_kind": readiness.model.kind,
+        "model_automatic": readiness.history.pipeline.settings.model is None,
+        "model_reason": readiness.model_reason,
     }
 
 
-def _status(outlook: Outlook) -> Json:
-    past, survey, need, step = outlook.history, outlook.survey, outlook.need, outlook.step
-    percent, floor = past.pipeline.settings.held_back_percent, outlook.floors.held_back
-    held = survey.held_back + survey.drawn.samples
+def _status(readiness: Readiness) -> Json:
+    past, sample_counts, need, step = readiness.history, readiness.sample_counts, readiness.need, readiness.step
+    percent, floor = past.pipeline.settings.held_back_percent, readiness.floors.held_back
+    held = sample_counts.held_back + sample_counts.drawn.samples
     return {
         "status": step.status,
         "next_reason": " ".join(filter(None, [overview.deleted_data_notice(past), step.reason])),
         "next_due_at": step.until if isinstance(step, next_step.Hold) else None,
         "last_checked_at": clock.now(),
-        "holdout": {"percent": percent, "min_rows": floor, "rows": held, "held_before": survey.held_before},
+        "holdout": {"percent": percent, "min_rows": floor, "rows": held, "held_before": sample_counts.held_before},
         "holdout_size": held,
         "minimums": {
             "basis": "first_version" if need.first else "new_rows",
@@ -150,31 +150,31 @@ def _status(outlook: Outlook) -> Json:
             "message": next_step.shortage(past.pipeline, need) if need.short else "There are enough samples to train.",
             "picked_by_judge": 0 if selection.teacher_of(past.pipeline) else need.unreviewed,
         },
-        "chain": _chain(outlook),
-        "second_model": _second_model(outlook),
+        "chain": _chain(readiness),
+        "second_model": _second_model(readiness),
     }
 
 
-def _chain(outlook: Outlook) -> Json | None:
-    past, survey = outlook.history, outlook.survey
+def _chain(readiness: Readiness) -> Json | None:
+    past, sample_counts = readiness.history, readiness.sample_counts
     if not past.live:
         return None
     line, deleted = past.line(past.live), past.deleted.get(past.live.id)
     return {
         "versions": [training.version for training in line],
         "live_version": past.live.version,
-        "learned_samples": survey.learned,
-        "not_learned_samples": survey.not_learned,
+        "learned_samples": sample_counts.learned,
+        "not_learned_samples": sample_counts.not_learned,
         "rebuild": deleted
         and {"reason": "conversation_deleted", "conversations": len(deleted), "since": min(deleted.values())},
     }
 
 
-def _second_model(outlook: Outlook) -> Json | None:
-    past, base = outlook.history, outlook.history.pipeline.settings.second_model
+def _second_model(readiness: Readiness) -> Json | None:
+    past, base = readiness.history, readiness.history.pipeline.settings.second_model
     if base is None:
         return None
-    state, about, reason = overview.second_model_state(outlook)
+    state, about, reason = overview.second_model_state(readiness)
     latest = past.latest_version_of(base)
     return {
         "model_id": base.id,
@@ -188,11 +188,11 @@ def _second_model(outlook: Outlook) -> Json | None:
     }
 
 
-def _auto_scoring(installation: Installation, conn: Connection, outlook: Outlook, where: Where) -> Json | None:
+def _auto_scoring(installation: Installation, conn: Connection, readiness: Readiness, where: Where) -> Json | None:
     if installation.settings.judge.model is None:
         return None
-    enabled = outlook.history.pipeline.settings.auto_scoring
-    status = asdict(auto_scoring.status(installation, conn, outlook))
+    enabled = readiness.history.pipeline.settings.auto_scoring
+    status = asdict(auto_scoring.status(installation, conn, readiness))
     return {"enabled": enabled, "threshold": PICK_SCORE, **status, **counts.by_judgement(conn, where)}
 
 

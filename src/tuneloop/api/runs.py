@@ -22,6 +22,8 @@ from tuneloop.api.common import (
 )
 from tuneloop.api.graders import GraderIds
 from tuneloop.base.errors import Invalid
+from tuneloop.costs import limits
+from tuneloop.costs.meter import spent_by_training
 from tuneloop.evaluation import rubrics
 from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
@@ -29,11 +31,10 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.passing import passes
-from tuneloop.scoring import ownership, runner, runs, selection, verdicts
-from tuneloop.scoring.runs import ItemStatus, Outcome, Run, Task
+from tuneloop.scoring import grading, rubric_scores, runner, runs, selection
+from tuneloop.scoring.runs import ItemResult, ItemStatus, Run, RunSpec
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page, to_json
-from tuneloop.trainings import costs
 
 router = APIRouter(prefix="/api/loop", tags=["runs"])
 
@@ -74,7 +75,7 @@ def start_scoring_run(
     body, workspace_id = body or ScoringBody(), caller.workspace_id
     with installation.db.reading() as conn:
         rubric_id, rubric = rubrics.find(conn, workspace_id, judge_id)
-    task = Task(rubric.pinned(installation.settings), outside=body.worker == "outside")
+    task = RunSpec(rubric.pinned(installation.settings), outside=body.worker == "outside")
     if not task.outside:
         model = rubrics.require_model(rubric, installation.settings, ', or start the run with "worker": "outside"')
         model_names.resolve(installation, workspace_id, model)
@@ -102,15 +103,15 @@ def start_alternatives_run(installation: CurrentInstallation, caller: Writer, bo
         if body.samples.pipeline_id:
             test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).settings.test
             grader_ids, rubric_name = test.graders if grader_ids is None else grader_ids, rubric_name or test.rubric
-        chosen = ownership.choose(conn, workspace_id, grader_ids)
+        chosen = grading.choose_graders(conn, workspace_id, grader_ids)
         rubric_id, rubric = rubrics.find(conn, workspace_id, rubric_name or rubrics.DEFAULT_ID)
     if body.judge_id:
         rubrics.require_model(rubric, installation.settings)
     if body.model:
         model_names.resolve(installation, workspace_id, body.model)
-    writer = runs.Writer(body.model, body.count, body.temperature, body.max_tokens, chosen)
+    writer = runs.GenerationSpec(body.model, body.count, body.temperature, body.max_tokens, chosen)
     return _open(
-        installation, caller, rubric_id, Task(rubric.pinned(installation.settings), writer=writer), body.samples
+        installation, caller, rubric_id, RunSpec(rubric.pinned(installation.settings), writer=writer), body.samples
     )
 
 
@@ -155,7 +156,7 @@ def list_run_items(
             "status": item.status,
             "score": item.score,
             "passed": None if item.score is None else passes(item.score),
-            **asdict(item.outcome or Outcome()),
+            **asdict(item.outcome or ItemResult()),
         }
         for item in page.items
     ]
@@ -168,7 +169,7 @@ def list_run_work(
 ) -> Json:
     with installation.db.reading() as conn:
         run = runs.get(conn, caller.workspace_id, scoring_run_id)
-        page = verdicts.work(conn, run, limit, offset)
+        page = rubric_scores.work(conn, run, limit, offset)
     items = [
         {"item_id": item.position, "trace_id": item.sample_id, "messages": prompt.messages}
         for item, prompt in page.items
@@ -178,8 +179,8 @@ def list_run_work(
 
 @router.post("/runs/{scoring_run_id}/verdicts")
 def post_verdicts(installation: CurrentInstallation, caller: Writer, scoring_run_id: str, body: VerdictsBody) -> Json:
-    posted = [verdicts.Posted(**dict(one)) for one in body.verdicts]
-    taken = verdicts.post(installation, caller.workspace_id, scoring_run_id, posted)
+    posted = [rubric_scores.PostedScore(**dict(one)) for one in body.verdicts]
+    taken = rubric_scores.post(installation, caller.workspace_id, scoring_run_id, posted)
     return asdict(taken) | get_run(installation, caller, scoring_run_id)
 
 
@@ -197,7 +198,7 @@ def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id
     return get_run(installation, caller, scoring_run_id)
 
 
-def _open(installation: Installation, caller: Writer, rubric_id: str, task: Task, samples: SampleChoice) -> Json:
+def _open(installation: Installation, caller: Writer, rubric_id: str, task: RunSpec, samples: SampleChoice) -> Json:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
     with installation.db.reading() as conn:
         chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
@@ -215,13 +216,13 @@ def _runs(installation: Installation, conn: Connection, page: Page[Run]) -> Json
 
 
 def _run(installation: Installation, conn: Connection, run: Run) -> Json:
-    tally, writer, held = runs.tally(conn, run), run.task.writer, runner.is_held(installation, conn, run)
+    tally, writer, held = runs.stats(conn, run), run.task.writer, runner.is_held(installation, conn, run)
     return {
         "id": run.id,
         "kind": run.kind,
         "status": "held" if held else run.state,
         "message": _message(run, tally, held),
-        "held_until": costs.next_month() if held else None,
+        "held_until": limits.next_month() if held else None,
         "worker": "outside" if run.task.outside else "server",
         "judge_id": run.rubric_id,
         "judge": to_json(run.task.rubric),
@@ -231,17 +232,17 @@ def _run(installation: Installation, conn: Connection, run: Run) -> Json:
         "deleted": run.size - tally.by_status.total(),
         "passed": tally.passed,
         "mean_score": tally.mean_score,
-        "spent_cents": round(sum(costs.of_pipeline(conn, run.id)[None].cents.values()), 2),
+        "spent_cents": round(sum(spent_by_training(conn, run.id)[None].cents.values()), 2),
         "created_by": run.created_by,
         "created_at": run.created_at,
         "ended_at": run.ended_at,
     }
 
 
-def _message(run: Run, tally: runs.Tally, held: bool) -> str:
+def _message(run: Run, tally: runs.RunStats, held: bool) -> str:
     done = f"{tally.by_status['done']:,} of {run.size:,} {'sample is' if run.size == 1 else 'samples are'} done."
     if held:
-        return f"{done} The monthly limit is reached, so it goes on by itself on {costs.next_month():%Y-%m-%d}."
+        return f"{done} The monthly limit is reached, so it goes on by itself on {limits.next_month():%Y-%m-%d}."
     if run.state == "stopped":
         return f"{done} It is stopped; resume it to go on."
     if run.state == "done":

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from tuneloop.api.common import Json
 from tuneloop.pipelines.settings import TestSettings
 from tuneloop.prompts.tasks import Task
-from tuneloop.trainings.field_advice import Advice
+from tuneloop.trainings.advice import FieldAdvice
 
 
 def task(found: Task | None) -> Json:
@@ -20,6 +20,6 @@ def task(found: Task | None) -> Json:
     return {"task": found.kind, "task_details": {"labels": labels, "tools": list(found.tools), "fields": fields}}
 
 
-def advice(offered: Advice, present: TestSettings) -> Json:
+def advice(offered: FieldAdvice, present: TestSettings) -> Json:
     """With the body of an edit that follows it. That has the other rules too, since an edit replaces them all."""
     return asdict(offered) | {"setting": {"test": {"fields": present.fields | {offered.field: offered.rule}}}}

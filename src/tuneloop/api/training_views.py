@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from tuneloop.api import task_views
 from tuneloop.api.common import Json
+from tuneloop.costs.meter import Spent
 from tuneloop.evaluation.policies import BenchmarkResult
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
@@ -11,7 +12,6 @@ from tuneloop.models import kinds
 from tuneloop.models.interface import Base
 from tuneloop.operations.overview import Entry
 from tuneloop.trainings import action_rules
-from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.records import SYSTEM, Plan, Result, State, Training
 
 STATES: dict[State, str] = {
@@ -206,7 +206,7 @@ def run(entry: Entry) -> Json:
         "fired_reason": plan.why,
         "state_entered_at": training.state_since,
         "updated_at": training.state_since,
-        "attempts": training.round,
+        "attempts": training.lease,
         "error_code": training.error_code,
         "error_next_step": training.error_code and entry.explanation.next,
         "billed_training_cents": parts["training_cents"],

@@ -17,7 +17,6 @@ from tuneloop.operations.overview import Entry
 from tuneloop.store.queries import Page
 from tuneloop.trainings import action_rules, actions, records
 from tuneloop.trainings.explanations import Outcome
-from tuneloop.trainings.run import loss_curve
 
 router = APIRouter(prefix="/api/loop", tags=["trainings"])
 
@@ -113,7 +112,7 @@ def get_training(installation: CurrentInstallation, caller: Reader, run_id: str)
 @router.get("/training-runs/{run_id}/training-curve")
 def get_curve(installation: CurrentInstallation, caller: Reader, run_id: str) -> Json:
     with installation.db.reading() as conn:
-        result, steps = records.get(conn, caller.workspace_id, run_id).result, loss_curve.load(conn, run_id)
+        result, steps = records.get(conn, caller.workspace_id, run_id).result, records.loss_curve(conn, run_id)
     return {
         "run_id": run_id,
         "points": [

@@ -16,7 +16,7 @@ from tuneloop.store.database import Connection
 from tuneloop.takeover import status
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import scheduler
-from tuneloop.trainings.planning.scheduler import Outlook
+from tuneloop.trainings.planning.scheduler import Readiness
 
 _VERSIONS_CHARTED = 12
 _FEWEST_TO_TRAIN_ON = 10
@@ -25,7 +25,7 @@ _FEWEST_TO_TRAIN_ON = 10
 @dataclass(frozen=True)
 class Standing:
     past: History
-    outlook: Outlook
+    readiness: Readiness
     entries: list[Entry]
     samples: dict[str, int]  # By feedback.
     warnings: list[str]
@@ -51,7 +51,7 @@ class Standing:
     @property
     def model_is_known(self) -> bool:
         """An automatic model, and so its floors, follow from the task."""
-        return bool(self.pipeline.settings.model or self.outlook.task)
+        return bool(self.pipeline.settings.model or self.readiness.task)
 
     @property
     def scores(self) -> Chart | None:
@@ -69,7 +69,7 @@ class Standing:
     @property
     def floors_for_a_trial(self) -> Floors | None:
         """Floors that the samples at hand would meet, with room for copies. None where no test could be had."""
-        need = self.outlook.need
+        need = self.readiness.need
         at_hand = need.have + self.to_review
         rows = min(at_hand - MIN_ROWS, at_hand * 6 // 10) // 10 * 10
         if not (need.first and need.short) or at_hand >= need.need or rows < _FEWEST_TO_TRAIN_ON:
@@ -81,7 +81,7 @@ def of(installation: Installation, conn: Connection, past: History) -> Standing:
     pipeline = past.pipeline
     return Standing(
         past,
-        scheduler.look(installation, conn, past),
+        scheduler.readiness_of(installation, conn, past),
         overview.entries(conn, past),
         counts.by_standing(conn, selection.where(conn, pipeline)),
         overview.warnings(installation, conn, past),

@@ -10,7 +10,7 @@ from tuneloop.importing.notes import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import Field, FieldKind, FieldRule
 from tuneloop.takeover.daily_totals import Route
-from tuneloop.trainings.field_advice import Advice
+from tuneloop.trainings.advice import FieldAdvice
 from tuneloop.trainings.records import Training
 
 NOTHING = "–"
@@ -114,7 +114,7 @@ def holds(field: Field) -> str:
     return _FIELD_KINDS[field.kind][field.is_list]
 
 
-def offer(advice: Advice) -> str:
+def offer(advice: FieldAdvice) -> str:
     """The text of the button that takes the advice."""
     if advice.rule == "ignore":
         return f"Ignore {advice.field}"

@@ -20,7 +20,7 @@ from tuneloop.takeover import audit_scoring
 from tuneloop.trainings import actions, history, weights
 from tuneloop.trainings.planning import auto_scoring, scheduler
 from tuneloop.trainings.sample_index import sync
-from tuneloop.trainings.weight_sync import Copies
+from tuneloop.trainings.weight_sync import WeightSync
 
 Chore = Callable[[], object]
 KeepGoing = Callable[[], bool]
@@ -102,7 +102,7 @@ class BackgroundTasks:
 
         every: list[tuple[float, Chore]] = [
             (processes.BEAT_SECONDS, presence.beat),
-            (1, Copies(installation, serves=presence.process.serves).follow),
+            (1, WeightSync(installation, serves=presence.process.serves).follow),
         ]
         # These also run as soon as their event is set.
         woken: list[tuple[float, Chore, threading.Event]] = []

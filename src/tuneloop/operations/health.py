@@ -13,7 +13,7 @@ from tuneloop.installation import Installation
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import count
-from tuneloop.store.tables import notices
+from tuneloop.store.tables import webhook_events
 from tuneloop.trainings import records
 
 State = Literal["ok", "failing"]
@@ -62,7 +62,7 @@ def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
     running = processes.running(conn)
     yield GaugeMetricFamily("tuneloop_servers", "Processes that serve.", sum(one.serves for one in running))
     yield GaugeMetricFamily("tuneloop_workers", "Processes that train.", sum(one.trains for one in running))
-    yield GaugeMetricFamily("tuneloop_webhook_backlog", "Events not yet delivered.", count(conn, notices))
+    yield GaugeMetricFamily("tuneloop_webhook_backlog", "Events not yet delivered.", count(conn, webhook_events))
 
     by_state = GaugeMetricFamily("tuneloop_trainings", "Trainings in each state.", labels=["state"])
     for state, number in records.counts(conn).items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuneloop.base.errors import RequestError
+from tuneloop.costs.meter import Spent, spent_by_training
 from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
@@ -18,12 +19,11 @@ from tuneloop.samples.datasets import Dataset
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
 from tuneloop.takeover import daily_totals, routing, status
-from tuneloop.trainings import costs, explanations, history, judge_setup, method_advice, redaction_warnings
+from tuneloop.trainings import advice, explanations, history, judge_setup
 from tuneloop.trainings import records as trainings
-from tuneloop.trainings.costs import Spent
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import next_step
-from tuneloop.trainings.planning.scheduler import Outlook
+from tuneloop.trainings.planning.scheduler import Readiness
 from tuneloop.trainings.records import Training
 
 Activity = Literal["training", "needs_you", "serving", "paused"]
@@ -64,7 +64,7 @@ def entries(conn: Connection, past: History) -> list[Entry]:
     """Oldest first."""
     made, spent = (
         reports.of_trainings(conn, [one.id for one in past.trainings]),
-        costs.of_pipeline(conn, past.pipeline.id),
+        spent_by_training(conn, past.pipeline.id),
     )
     return [Entry(past, training, made[training.id], spent[training.id]) for training in past.trainings]
 
@@ -124,7 +124,7 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
         deleted_data_notice(past),
         policies.warning(settings.policy, settings.k),
     ]
-    found.append(method_advice.test_warning(conn, past.pipeline))
+    found.append(advice.unscorable_warning(conn, past.pipeline))
     if settings.test.min_agreement or settings.test.rubric:
         found.append(judge_setup.doubt(conn, past.pipeline, judge_setup.terms_of(installation, conn, past.pipeline)))
     try:
@@ -136,7 +136,7 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
         found += status.warnings(active, daily_totals.totals(conn, past.pipeline.id))
     return [
         *filter(None, found),
-        *redaction_warnings.of(installation, conn, past.pipeline),
+        *advice.redaction_warnings(installation, conn, past.pipeline),
         *retention.warnings(conn, past.pipeline),
     ]
 
@@ -159,9 +159,9 @@ def _faults(installation: Installation, conn: Connection, past: History) -> Iter
         yield f"No worker is running, so training #{past.open.number} waits. Start one with `tuneloop worker`."
 
 
-def second_model_state(outlook: Outlook) -> tuple[SecondState, Training | None, str]:
+def second_model_state(readiness: Readiness) -> tuple[SecondState, Training | None, str]:
     """The state, the training that it is about, and a sentence."""
-    past, step = outlook.history, outlook.step
+    past, step = readiness.history, readiness.step
     last, main = past.trainings[-1] if past.trainings else None, past.last_main
     if last and last.is_second and last.running:
         return "training", last, f"It is in training #{last.number}."
@@ -171,7 +171,7 @@ def second_model_state(outlook: Outlook) -> tuple[SecondState, Training | None, 
         return "waiting", main, "It trains next, on the samples that the main model has just had."
     if past.complete:
         return "none", None, "The pipeline is complete, so neither model trains."
-    if why := model_choice.why_not_second(past.pipeline.settings, outlook.task, outlook.model):
+    if why := model_choice.why_not_second(past.pipeline.settings, readiness.task, readiness.model):
         return "skipped", None, f"It does not train. {why}"
     if last and last.is_second:
         if last.tested:

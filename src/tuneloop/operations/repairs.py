@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.samples import alternatives, records, unusable_answers, writes
-from tuneloop.scoring import grading, ownership
+from tuneloop.scoring import grading
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches
@@ -42,8 +42,8 @@ def _regrade(installation: Installation) -> None:
 def _own_grades_if_misgraded(installation: Installation, conn: Connection, sample_id: str) -> grading.Grades | None:
     if not (sample := records.by_ids(conn, [sample_id]).get(sample_id)):
         return None
-    every = ownership.choose(conn, sample.workspace_id, None)
-    own = ownership.of_sample(conn, every, sample)
+    every = grading.choose_graders(conn, sample.workspace_id, None)
+    own = grading.graders_for(conn, every, sample)
     others = {one.name for one in every if one.pipelines and one not in own}
     ratings = [sample.grade, *(one.rating for one in sample.alternatives)]
     misgraded = any(one and one.by == "grader" and others.intersection(one.dimensions) for one in ratings)

@@ -186,7 +186,7 @@ def _refuse_to_overwrite(db: Database, conn: Connection, replace: bool) -> None:
 
 def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
     """The processes that are running stay, and find that everything has changed."""
-    changes, last_round = change_count(conn), conn.execute(sa.select(sa.func.max(trainings.c.round))).scalar() or 0
+    changes, last_lease = change_count(conn), conn.execute(sa.select(sa.func.max(trainings.c.lease))).scalar() or 0
     own_key = tables.keys.c.process_id.is_not(None)
     their_keys = [row._asdict() for row in conn.execute(tables.keys.select().where(own_key))]
     kept = (tables.processes, tables.spool_reports, tables.changes)
@@ -198,4 +198,4 @@ def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
         workspace_id = workspaces.ensure(conn, workspaces.DEFAULT)
         insert_all(conn, tables.keys, [key | {"workspace_id": workspace_id} for key in their_keys])
     conn.execute(tables.changes.update().values(count=max(changes, change_count(source))))
-    conn.execute(trainings.update().values(round=trainings.c.round + last_round))
+    conn.execute(trainings.update().values(lease=trainings.c.lease + last_lease))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tuneloop.base.errors import Conflict, RequestError, Unprocessable
 from tuneloop.base.settings import Upstream
+from tuneloop.costs.meter import Meter
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling
@@ -20,18 +21,17 @@ from tuneloop.redaction.redactor import Redacted, SampleRedactor
 from tuneloop.samples import actions, alternatives, hashes, records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.samples.records import Sample
-from tuneloop.scoring import grading, ownership
-from tuneloop.scoring.runs import Outcome, Run, Writer
+from tuneloop.scoring import grading
+from tuneloop.scoring.runs import GenerationSpec, ItemResult, Run
 from tuneloop.store import secret as secrets
 from tuneloop.store.database import Connection
 from tuneloop.trainings import history, judge_setup
 from tuneloop.trainings import records as trainings
-from tuneloop.trainings.costs import Meter
 
 
 def fill(
-    installation: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
-) -> tuple[float | None, Outcome]:
+    installation: Installation, run: Run, writer: GenerationSpec, sample: Sample, meter: Meter, retries: Retries
+) -> tuple[float | None, ItemResult]:
     """Returns the best score. Those that this model wrote already count, so a second try adds only what is missing."""
     target = model_names.resolve(installation, run.workspace_id, writer.model) if writer.model else None
     version, had = target.training_id if isinstance(target, Served) else None, len(sample.alternatives)
@@ -48,13 +48,13 @@ def fill(
     added = len(sample.alternatives) - had
     best = _score(installation, run, writer, sample, meter, retries)
     unscored = "Nothing could score them: no grader of this run applies, and there is no right answer or LLM judge."
-    return best, Outcome(unscored if best is None and sample.alternatives else None, added=added)
+    return best, ItemResult(unscored if best is None and sample.alternatives else None, added=added)
 
 
 def _answers(
     installation: Installation,
     target: Served | Upstream,
-    writer: Writer,
+    writer: GenerationSpec,
     prompt: Prompt,
     count: int,
     meter: Meter,
@@ -102,11 +102,11 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
 
 
 def _score(
-    installation: Installation, run: Run, writer: Writer, sample: Sample, meter: Meter, retries: Retries
+    installation: Installation, run: Run, writer: GenerationSpec, sample: Sample, meter: Meter, retries: Retries
 ) -> float | None:
     """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
     with installation.db.reading() as conn:
-        its_graders = ownership.of_sample(conn, writer.graders, sample)
+        its_graders = grading.graders_for(conn, writer.graders, sample)
     grades, case = grading.work_out(installation, its_graders, sample, run.task.criteria), Case.of(sample.reviewed())
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):

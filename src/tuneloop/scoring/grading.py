@@ -1,21 +1,29 @@
 """Graders at work on stored samples: their own answers, and their alternatives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tuneloop.evaluation.graders import grading
+from tuneloop.evaluation.graders import records as graders
 from tuneloop.evaluation.graders.grading import Grader
+from tuneloop.evaluation.graders.records import ScopedGrader
 from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.scores import Case, Score
 from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import selection
 from tuneloop.prompts.conversation import Answer
 from tuneloop.providers.formats.reasoning import without_reasoning
-from tuneloop.samples import actions, alternatives, answer_validation, hashes, records
+from tuneloop.samples import actions, alternatives, answer_validation, filters, hashes, records
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.pairs import Scorer
 from tuneloop.samples.records import Sample
-from tuneloop.scoring import ownership
 from tuneloop.store.database import Connection
+
+
+@dataclass(frozen=True)
+class OwnedGrader(ScopedGrader):
+    pipelines: list[str] = field(default_factory=list)  # The IDs of those that name it for their test.
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ def save(conn: Connection, sample_id: str, grades: Grades) -> None:
 def grade_sample(installation: Installation, workspace_id: str, sample_id: str, named: Sequence[str] | None) -> Grades:
     with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
-        chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, named), sample)
+        chosen = graders_for(conn, choose_graders(conn, workspace_id, named), sample)
     grades = work_out(installation, chosen, sample)
     if grades.own:
         with installation.db.writing() as conn:
@@ -76,7 +84,7 @@ def post_alternative(
     alternatives.check(answer, given.reason if given else None)
     with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
-        chosen = ownership.of_sample(conn, ownership.choose(conn, workspace_id, None), sample)
+        chosen = graders_for(conn, choose_graders(conn, workspace_id, None), sample)
     _check_unless_worst(sample, answer, given)
     reason = given and given.reason
     redacted, reason = actions.redact_for(
@@ -112,3 +120,31 @@ def _check_unless_worst(sample: Sample, answer: Answer, given: Score | None) -> 
     """One that a person scores 0 can only show what not to say, and a broken answer does that well."""
     if given is None or given.value > 0:
         answer_validation.check(sample.prompt, sample.answer, answer, "alternative")
+
+
+def choose_graders(conn: Connection, workspace_id: str, ids_or_names: Sequence[str] | None) -> list[OwnedGrader]:
+    """Those named, for any sample; or else all, for `graders_for` to pick from."""
+    if ids_or_names is not None:
+        return [OwnedGrader(**vars(one)) for one in graders.named(conn, workspace_id, ids_or_names)]
+    everyone = pipelines.of_workspace(conn, workspace_id)
+    return [
+        OwnedGrader(
+            **vars(saved.content), pipelines=[one.id for one in everyone if saved.id in one.settings.test.graders]
+        )
+        for saved in graders.shelf.all(conn, workspace_id)
+    ]
+
+
+def graders_for(conn: Connection, chosen: Sequence[OwnedGrader], sample: Sample) -> list[Grader]:
+    """A grader of no pipeline joins the sample's own only where it asks for one of the sample's tags."""
+    owners = _owners(conn, sample, {pipeline_id for one in chosen for pipeline_id in one.pipelines})
+    free = [one for one in chosen if not one.pipelines and one.covers(sample)]
+    own = [one for one in chosen if owners.intersection(one.pipelines)]
+    return [*own, *(one for one in free if one.tags or not own)]
+
+
+def _owners(conn: Connection, sample: Sample, pipeline_ids: set[str]) -> set[str]:
+    """A sample has one grade. So the pipeline that it was sent to comes before one that selects it among others."""
+    known = [one for one in pipelines.of_workspace(conn, sample.workspace_id) if one.id in pipeline_ids]
+    sent_to = {one.id for one in known if records.matches(conn, sample.id, filters.with_any_tag([one.slug]))}
+    return sent_to or {one.id for one in known if records.matches(conn, sample.id, selection.where(conn, one))}

@@ -8,6 +8,8 @@ from datetime import timedelta
 
 from tuneloop.base import clock
 from tuneloop.base.errors import RequestError, Unavailable
+from tuneloop.costs import limits
+from tuneloop.costs.meter import Meter
 from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
 from tuneloop.evaluation.judges.scores import Score
 from tuneloop.installation import Installation
@@ -15,11 +17,10 @@ from tuneloop.models.interface import Interrupted
 from tuneloop.providers.retries import Retries, retry_after
 from tuneloop.samples import records
 from tuneloop.samples.records import Sample
-from tuneloop.scoring import generation, runs, verdicts
-from tuneloop.scoring.runs import Item, Outcome, Run
+from tuneloop.scoring import generation, rubric_scores, runs
+from tuneloop.scoring.runs import ItemResult, Run, RunItem
 from tuneloop.store.database import Connection
-from tuneloop.trainings import costs, judge_setup
-from tuneloop.trainings.costs import Meter
+from tuneloop.trainings import judge_setup
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ _PAUSE_AFTER_OUTAGE = timedelta(seconds=30)
 
 def is_held(installation: Installation, conn: Connection, run: Run) -> bool:
     """By the monthly limit. An outside program spends nothing of it."""
-    return run.state == "running" and not run.task.outside and costs.limit_reached(conn, installation.settings.prices)
+    return run.state == "running" and not run.task.outside and limits.reached(conn, installation.settings.prices)
 
 
 def work_some(
@@ -77,7 +78,7 @@ def _is_unchanged(installation: Installation, run: Run) -> bool:
 
 
 def _work_on(
-    installation: Installation, run: Run, item: Item, sample: Sample, meter: Meter, retries: Retries
+    installation: Installation, run: Run, item: RunItem, sample: Sample, meter: Meter, retries: Retries
 ) -> RequestError | None:
     try:
         if writer := run.task.writer:
@@ -87,10 +88,10 @@ def _work_on(
         else:
             found = _judged(installation, run, sample, meter, retries)
             with installation.db.writing(quiet=True) as conn:
-                verdicts.record(installation, conn, run, item, found, final=False)
+                rubric_scores.record(installation, conn, run, item, found, final=False)
     except RequestError as refusal:
         with installation.db.writing(quiet=True) as conn:
-            runs.settle(conn, item, None, Outcome(error=refusal.message), final=not isinstance(refusal, Unavailable))
+            runs.settle(conn, item, None, ItemResult(error=refusal.message), final=not isinstance(refusal, Unavailable))
         return refusal
     except Interrupted:
         raise
@@ -98,12 +99,12 @@ def _work_on(
         # Or it would be tried for ever, and paid for each time.
         log.exception("A sample of a run could not be worked on")
         with installation.db.writing(quiet=True) as conn:
-            runs.settle(conn, item, None, Outcome(error="tuneloop met a fault of its own. The log has the details."))
+            runs.settle(conn, item, None, ItemResult(error="tuneloop met a fault of its own. The log has the details."))
     return None
 
 
 def _judged(installation: Installation, run: Run, sample: Sample, meter: Meter, retries: Retries) -> Score | str:
-    model, prompt = run.task.rubric.model or "", verdicts.prompt_for(run, sample)
-    return verdicts.read(
+    model, prompt = run.task.rubric.model or "", rubric_scores.prompt_for(run, sample)
+    return rubric_scores.read(
         run, sample, judge_setup.ask(installation, run.workspace_id, model, meter.add_tokens, retries, prompt).text
     )

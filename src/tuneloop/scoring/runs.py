@@ -16,7 +16,7 @@ from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.passing import PASS
-from tuneloop.scoring.ownership import OwnedGrader
+from tuneloop.scoring.grading import OwnedGrader
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page, count, from_json, insert_all, to_json
 from tuneloop.store.tables import run_items, runs
@@ -30,7 +30,7 @@ _FAILURES_READ = 100
 
 
 @dataclass(frozen=True)
-class Writer:
+class GenerationSpec:
     """How alternatives are generated."""
 
     model: str | None  # None where it only scores those that are there.
@@ -41,10 +41,10 @@ class Writer:
 
 
 @dataclass(frozen=True)
-class Task:
+class RunSpec:
     rubric: Rubric  # With its model, if it has one.
     outside: bool = False  # Another program takes the prompts and posts the scores.
-    writer: Writer | None = None
+    writer: GenerationSpec | None = None
     fields: dict[str, FieldRule] = field(default_factory=dict)  # The `test.fields` of the pipeline that it is for.
 
     @property
@@ -58,7 +58,7 @@ class Run:
     workspace_id: str
     kind: Kind
     rubric_id: str | None
-    task: Task
+    task: RunSpec
     state: State
     size: int
     fault: str | None
@@ -69,7 +69,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ItemResult:
     """Its texts are redacted."""
 
     reason: str | None = None
@@ -79,18 +79,18 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Item:
+class RunItem:
     run_id: str
     position: int
     sample_id: str
     status: ItemStatus
     tries: int
     score: float | None
-    outcome: Outcome | None
+    outcome: ItemResult | None
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunStats:
     by_status: Counter[str]
     passed: int
     mean_score: float | None
@@ -98,7 +98,7 @@ class Tally:
 
 
 def open_run(
-    conn: Connection, workspace_id: str, rubric_id: str, task: Task, sample_ids: Sequence[str], actor: str
+    conn: Connection, workspace_id: str, rubric_id: str, task: RunSpec, sample_ids: Sequence[str], actor: str
 ) -> Run:
     if not sample_ids:
         skipped = "media" if task.writer else "media or without an answer"
@@ -149,7 +149,7 @@ def resume(conn: Connection, run: Run) -> None:
     update(conn, run, state="running", fault=None, retry_at=clock.now(), ended_at=None)
 
 
-def items(conn: Connection, run: Run, status: ItemStatus | None, limit: int, offset: int = 0) -> Page[Item]:
+def items(conn: Connection, run: Run, status: ItemStatus | None, limit: int, offset: int = 0) -> Page[RunItem]:
     which = [run_items.c.run_id == run.id, *([run_items.c.status == status] if status else [])]
     # One that keeps failing must not stand in the way of the rest.
     order = run_items.c["tries", "position"] if status == "pending" else [run_items.c.position]
@@ -157,12 +157,12 @@ def items(conn: Connection, run: Run, status: ItemStatus | None, limit: int, off
     return Page(found, count(conn, run_items, *which))
 
 
-def items_at(conn: Connection, run: Run, positions: Sequence[int]) -> dict[int, Item]:
+def items_at(conn: Connection, run: Run, positions: Sequence[int]) -> dict[int, RunItem]:
     query = run_items.select().where(run_items.c.run_id == run.id, run_items.c.position.in_(positions))
     return {item.position: item for item in _items(conn, query)}
 
 
-def settle(conn: Connection, item: Item, score: float | None, outcome: Outcome, *, final: bool = True) -> bool:
+def settle(conn: Connection, item: RunItem, score: float | None, outcome: ItemResult, *, final: bool = True) -> bool:
     """False where it is done already, or its sample is gone. An error that is not `final` leaves it tries to spare."""
     spare = outcome.error and not final and item.tries + 1 < MAX_TRIES
     status = "pending" if spare else "failed" if outcome.error else "done"
@@ -177,7 +177,7 @@ def finish_if_done(conn: Connection, run: Run) -> None:
         conn.execute(runs.update().where(runs.c.id == run.id, runs.c.state != "done").values(ended))
 
 
-def tally(conn: Connection, run: Run) -> Tally:
+def stats(conn: Connection, run: Run) -> RunStats:
     its = run_items.c.run_id == run.id
     by_status = conn.execute(sa.select(run_items.c.status, sa.func.count()).where(its).group_by(run_items.c.status))
     statuses = Counter(dict(by_status.all()))
@@ -185,12 +185,12 @@ def tally(conn: Connection, run: Run) -> Tally:
     failed = items(conn, run, "failed", _FAILURES_READ).items if statuses["failed"] else []
     errors = [item.outcome.error for item in failed if item.outcome]
     passed = count(conn, run_items, its, run_items.c.score >= PASS - 1e-9)
-    return Tally(statuses, passed, mean, mode(errors) if errors else None)
+    return RunStats(statuses, passed, mean, mode(errors) if errors else None)
 
 
 def _load(conn: Connection, query: sa.Select[Any]) -> list[Run]:
     return [from_json(Run, row._asdict()) for row in conn.execute(query)]
 
 
-def _items(conn: Connection, query: sa.Select[Any]) -> list[Item]:
-    return [from_json(Item, row._asdict()) for row in conn.execute(query)]
+def _items(conn: Connection, query: sa.Select[Any]) -> list[RunItem]:
+    return [from_json(RunItem, row._asdict()) for row in conn.execute(query)]

@@ -20,7 +20,7 @@ TEXT_ONLY: Where = ~samples.c.has_media
 
 
 @dataclass(frozen=True)
-class Choice:
+class SampleFilter:
     """All that is given must hold, but that datasets add to the tags."""
 
     definition: Definition
@@ -39,7 +39,7 @@ def existing(conn: Connection, sample_ids: Sequence[str]) -> list[str]:
     return [one for one in sample_ids if one in found]
 
 
-def newest_ids(conn: Connection, workspace_id: str, choice: Choice, *also: Where) -> list[str]:
+def newest_ids(conn: Connection, workspace_id: str, choice: SampleFilter, *also: Where) -> list[str]:
     where = [selection.widened(conn, workspace_id, choice.definition, choice.datasets), *also]
     if choice.pipeline:
         where.append(selection.where(conn, pipelines.get(conn, workspace_id, choice.pipeline)))

@@ -412,7 +412,7 @@ trainings = sa.Table(
     _optional("error_code"),
     _required("plan", Json),
     # Counts the workflows that have been started for it.
-    _required("round", sa.Integer),
+    sa.Column("round", sa.Integer, key="lease", nullable=False),
     _required("lost_workers", sa.Integer),
     _required("retested", sa.Boolean),
     _required("tested", sa.Boolean),
@@ -635,7 +635,7 @@ spending = sa.Table(
 repairs = sa.Table("repairs", metadata, _key("name"))
 
 # What the webhook has still to be told.
-notices = sa.Table(
+webhook_events = sa.Table(
     "notices",
     metadata,
     _key("seq", Serial),

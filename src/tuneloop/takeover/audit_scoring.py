@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from tuneloop import webhooks
 from tuneloop.base import clock
+from tuneloop.costs.meter import Meter
 from tuneloop.evaluation.judges.scores import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Example, Reply, Sampling
@@ -21,7 +22,6 @@ from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.guards import Guard
 from tuneloop.takeover.routing import ActiveTakeover
 from tuneloop.trainings import history, judge_setup
-from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import SYSTEM
 
 _BATCH_SIZE = 64

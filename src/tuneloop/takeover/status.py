@@ -7,6 +7,7 @@ from datetime import date
 
 from tuneloop.base.errors import Conflict
 from tuneloop.base.settings import Prices
+from tuneloop.costs.prices import token_cents
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
@@ -14,7 +15,6 @@ from tuneloop.takeover import audits, contexts, daily_totals, guards, routing
 from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.daily_totals import DailyTotal
 from tuneloop.takeover.routing import ActiveTakeover
-from tuneloop.trainings import costs
 
 # The newest audits say which context the app sends now.
 _RECENT = 15
@@ -141,7 +141,7 @@ def warnings(active: ActiveTakeover, totals: Sequence[DailyTotal]) -> list[str]:
 
 def _money(prices: Prices, totals: Sequence[DailyTotal]) -> tuple[float, float]:
     """What the model would have charged for the kept calls, and what the engine cost."""
-    avoided = sum(costs.token_cents(prices, one.model, one.prompt_tokens, one.completion_tokens) for one in totals)
+    avoided = sum(token_cents(prices, one.model, one.prompt_tokens, one.completion_tokens) for one in totals)
     return avoided, sum(one.seconds for one in totals) / 3600 * prices.compute_cents_per_hour
 
 

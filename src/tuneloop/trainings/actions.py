@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from tuneloop.access.keys import Caller
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
+from tuneloop.costs.meter import spent_by_training
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store.database import Connection
-from tuneloop.trainings import action_rules, costs, history, records, transitions, weights
+from tuneloop.trainings import action_rules, history, records, transitions, weights
 from tuneloop.trainings.action_rules import Action
 from tuneloop.trainings.history import History
+from tuneloop.trainings.planning import cost_estimate
 from tuneloop.trainings.records import Training
 
 
@@ -21,8 +23,8 @@ def refusal(
 ) -> Conflict | None:
     refused = action_rules.REFUSALS[action](training, past, clock.now())
     if not refused and action == "retest" and not training.running:
-        spent = sum(costs.of_pipeline(conn, training.pipeline_id)[training.id].cents.values())
-        return costs.refusal_to_spend(conn, installation.settings.prices, max(0, training.plan.most_cents - spent))
+        spent = sum(spent_by_training(conn, training.pipeline_id)[training.id].cents.values())
+        return cost_estimate.limit_error(conn, installation.settings.prices, max(0, training.plan.most_cents - spent))
     return refused
 
 
@@ -70,7 +72,7 @@ def retest(installation: Installation, caller: Caller, training_id: str) -> None
     with _doing("retest", installation, caller, training_id) as (conn, _, training):
         if not training.running:
             reports.delete(conn, [training.id])
-            again = {"retested": True, "round": training.round + 1, "assessment": None, "unneeded_since": None}
+            again = {"retested": True, "lease": training.lease + 1, "assessment": None, "unneeded_since": None}
             records.move(conn, training, "trained", "A person asked for another test.", caller.name, None, **again)
 
 

@@ -1,5 +1,6 @@
 """A training, its states and its timeline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -10,11 +11,11 @@ from tuneloop.base import clock
 from tuneloop.base.errors import NotFound
 from tuneloop.evaluation.graders.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
-from tuneloop.models.interface import AnyRecipe, Base, Trial
+from tuneloop.models.interface import AnyRecipe, Base, Step, Trial
 from tuneloop.prompts.tasks import FieldRule, Task
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import batches, from_json
-from tuneloop.store.tables import pipelines, training_events, trainings
+from tuneloop.store.queries import batches, from_json, to_json, upsert
+from tuneloop.store.tables import curves, pipelines, training_events, trainings
 
 State = Literal[
     "queued",
@@ -40,6 +41,7 @@ FromBase = Literal[
 
 SYSTEM = "tuneloop"
 HOLDS_DELETED = "LEARNED_DELETED_SAMPLE"
+MAX_CURVE_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class Training:
     reason: str
     error_code: str | None
     plan: Plan
-    round: int
+    lease: int  # Goes up whenever the work is handed out again. Only the holder of the latest lease may write.
     lost_workers: int
     retested: bool
     tested: bool
@@ -245,6 +247,24 @@ def timeline(conn: Connection, training: Training) -> list[Event]:
     return [Event(row.state, row.reason, row.error_code, row.actor, row.at) for row in conn.execute(query)]
 
 
+def thin_curve(steps: Sequence[Step]) -> list[Step]:
+    """Every practice check stays, and the other steps are evenly spaced."""
+    checks = [step for step in steps if step.practice_loss is not None][-MAX_CURVE_POINTS:]
+    others = [step for step in steps if step.practice_loss is None]
+    room = min(MAX_CURVE_POINTS - len(checks), len(others))
+    spaced = [others[index * len(others) // room] for index in range(room)]
+    return sorted([*checks, *spaced], key=lambda step: step.number)
+
+
+def save_loss_curve(conn: Connection, training_id: str, steps: Sequence[Step]) -> None:
+    upsert(conn, curves, {"training_id": training_id, "points": [to_json(step) for step in thin_curve(steps)]})
+
+
+def loss_curve(conn: Connection, training_id: str) -> list[Step]:
+    row = conn.execute(curves.select().where(curves.c.training_id == training_id)).first()
+    return [from_json(Step, point) for point in row.points] if row else []
+
+
 def _in_workspace(workspace_id: str) -> sa.ColumnElement[bool]:
     existing = sa.select(pipelines.c.id).where(
         pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None)
@@ -255,4 +275,4 @@ def _in_workspace(workspace_id: str) -> sa.ColumnElement[bool]:
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Training]:
     """Oldest first."""
     rows = conn.execute(trainings.select().where(*conditions).order_by(trainings.c.number))
-    return [from_json(Training, row._asdict()) for row in rows]
+    return [from_json(Training, dict(zip(trainings.c.keys(), row, strict=True))) for row in rows]

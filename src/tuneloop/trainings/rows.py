@@ -19,7 +19,7 @@ Use = Literal["train", "practice", "test"]
 _TYPICAL_ROWS = 3000
 
 
-class Row(NamedTuple):
+class TrainingRow(NamedTuple):
     sample_id: str
     use: Use
     feedback_id: str | None
@@ -36,10 +36,10 @@ class Row(NamedTuple):
         return methods.right_key(self.answer_key)
 
 
-_COLUMNS = [training_rows.c[name] for name in Row._fields]
+_COLUMNS = [training_rows.c[name] for name in TrainingRow._fields]
 
 
-def add(conn: Connection, training_id: str, rows: Sequence[Row]) -> None:
+def add(conn: Connection, training_id: str, rows: Sequence[TrainingRow]) -> None:
     stored = [row._asdict() | {"training_id": training_id, "position": position} for position, row in enumerate(rows)]
     insert_all(conn, training_rows, stored)
     _copy_tombstones(conn, training_rows.c.training_id == training_id)  # Of samples deleted while it was planned.
@@ -56,19 +56,19 @@ def _copy_tombstones(conn: Connection, which: sa.ColumnElement[bool]) -> None:
     )
 
 
-def of_training(conn: Connection, training_id: str, *uses: Use) -> list[Row]:
+def of_training(conn: Connection, training_id: str, *uses: Use) -> list[TrainingRow]:
     query = sa.select(*_COLUMNS).where(training_rows.c.training_id == training_id, training_rows.c.use.in_(uses))
-    return [Row(*row) for row in conn.execute(query.order_by(training_rows.c.position))]
+    return [TrainingRow(*row) for row in conn.execute(query.order_by(training_rows.c.position))]
 
 
-def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[Row]]:
+def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[TrainingRow]]:
     """What each training of a pipeline trained on."""
     query = sa.select(training_rows.c.training_id, *_COLUMNS).join(trainings)
     found = defaultdict(list)
     for training_id, *row in conn.execute(
         query.where(trainings.c.pipeline_id == pipeline_id, training_rows.c.use != "test")
     ):
-        found[training_id].append(Row(*row))
+        found[training_id].append(TrainingRow(*row))
     return found
 
 
@@ -93,19 +93,19 @@ def pipelines_using(conn: Connection, sample_id: str) -> list[str]:
     return list(conn.execute(query.distinct()).scalars())
 
 
-def typical(db: Database, training_id: str) -> Iterator[tuple[Row, Sample]]:
+def typical(db: Database, training_id: str) -> Iterator[tuple[TrainingRow, Sample]]:
     """The test's questions, and enough of the shuffled rest to show what the answers are like."""
     with db.reading() as conn:
         chosen = [*of_training(conn, training_id, "test"), *of_training(conn, training_id, "train")[:_TYPICAL_ROWS]]
     return with_samples(db, chosen)
 
 
-def examples(db: Database, method: Method, rows: Sequence[Row]) -> list[Example]:
+def examples(db: Database, method: Method, rows: Sequence[TrainingRow]) -> list[Example]:
     found = (methods.example(method, sample, row.feedback_id, row.answer_key) for row, sample in with_samples(db, rows))
     return [example for example in found if methods.teaches(method, example)]
 
 
-def with_samples(db: Database, rows: Sequence[Row]) -> Iterator[tuple[Row, Sample]]:
+def with_samples(db: Database, rows: Sequence[TrainingRow]) -> Iterator[tuple[TrainingRow, Sample]]:
     """Those whose samples still exist."""
     for batch in batches(rows):
         with db.reading() as conn:

@@ -17,7 +17,7 @@ _RETRY_SECONDS = 3
 log = logging.getLogger(__name__)
 
 
-class Copies:
+class WeightSync:
     def __init__(self, installation: Installation, *, serves: bool) -> None:
         self._installation, self._serves = installation, serves
         self._as_of: int | None = None

@@ -33,7 +33,7 @@ async def create(visit: Visitor, form: Form) -> Response:
 def settings_page(visit: Visitor, slug: str) -> Response:
     with visit.installation.db.reading() as conn:
         pipeline = records.get(conn, visit.workspace_id, slug)
-        task = scheduler.look(visit.installation, conn, history.load(conn, pipeline)).task
+        task = scheduler.readiness_of(visit.installation, conn, history.load(conn, pipeline)).task
     # A rule stays on the page, and so is saved again, though no field has its name.
     answer_fields = dict.fromkeys(
         [*(one.name for one in (task.fields if task else ())), *pipeline.settings.test.fields]

@@ -14,7 +14,7 @@ from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, missed_calls
 from tuneloop.samples import records as reading
-from tuneloop.trainings import field_advice, history, method_advice
+from tuneloop.trainings import advice, history
 from tuneloop.trainings.planning.floors import GROWTH_PERCENT
 
 router = APIRouter()
@@ -32,7 +32,7 @@ def overview_page(visit: Visitor) -> Response:
     with visit.installation.db.reading() as conn:
         found = [standings.of(visit.installation, conn, past) for past in overview.histories(conn, visit.workspace_id)]
         samples = counts.by_standing(conn, filters.in_workspace(visit.workspace_id))
-    found.sort(key=lambda one: one.outlook.step.status != "needs_review")
+    found.sort(key=lambda one: one.readiness.step.status != "needs_review")
     return visit.page("overview", standings=found, samples=samples)
 
 
@@ -42,11 +42,16 @@ def summary(visit: Visitor, slug: str) -> Response:
         pipeline = records.get(conn, visit.workspace_id, slug)
         standing = standings.of(visit.installation, conn, history.load(conn, pipeline))
         misses = [one for one in missed_calls.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
-        suits = method_advice.of(visit.installation, conn, pipeline, standing.outlook.floors.first_train)
+        suits = advice.on_methods(visit.installation, conn, pipeline, standing.readiness.floors.first_train)
         shown = {"standing": standing, "misses": misses, "suitability": suits}
-        advice = field_advice.of(visit.installation, conn, standing.past, standing.outlook.task)
+        suggestions = advice.on_fields(visit.installation, conn, standing.past, standing.readiness.task)
     return visit.page(
-        "pipeline/summary", pipeline=pipeline, advice=advice, min_rows=MIN_ROWS, growth_percent=GROWTH_PERCENT, **shown
+        "pipeline/summary",
+        pipeline=pipeline,
+        advice=suggestions,
+        min_rows=MIN_ROWS,
+        growth_percent=GROWTH_PERCENT,
+        **shown,
     )
 
 

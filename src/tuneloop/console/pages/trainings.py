@@ -18,7 +18,6 @@ from tuneloop.operations import overview
 from tuneloop.store.queries import Page
 from tuneloop.trainings import action_rules, actions, records
 from tuneloop.trainings.action_rules import Action
-from tuneloop.trainings.run import loss_curve
 
 router = APIRouter(prefix="/trainings/{training_id}")
 
@@ -49,7 +48,7 @@ def training_page(
         shown = {
             "available": actions.available(visit.installation, conn, entry.history, training),
             "timeline": records.timeline(conn, training),
-            "curve": _curve(loss_curve.load(conn, training.id)),
+            "curve": _curve(records.loss_curve(conn, training.id)),
         }
         test, warnings = entry.test, []
         if test and not training.running and (test.terms.graders or test.terms.left_out):

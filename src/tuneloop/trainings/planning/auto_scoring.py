@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tuneloop.base import clock
+from tuneloop.costs import limits
+from tuneloop.costs.meter import Meter
 from tuneloop.evaluation import judge_agreement, rubrics
 from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.scores import Case
@@ -19,10 +21,9 @@ from tuneloop.samples.filters import PICK_SCORE, Where
 from tuneloop.samples.records import Judgement
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
-from tuneloop.trainings import costs, history, judge_setup
-from tuneloop.trainings.costs import Meter
+from tuneloop.trainings import history, judge_setup
 from tuneloop.trainings.planning import scheduler
-from tuneloop.trainings.planning.scheduler import Outlook
+from tuneloop.trainings.planning.scheduler import Readiness
 
 _AT_A_TIME = 16
 _ASK_AGAIN_AFTER = timedelta(hours=6)
@@ -39,16 +40,21 @@ class Scoring:
     held_until: datetime | None = None
 
 
-def status(installation: Installation, conn: Connection, outlook: Outlook) -> Scoring:
-    pipeline = outlook.history.pipeline
+def status(installation: Installation, conn: Connection, readiness: Readiness) -> Scoring:
+    pipeline = readiness.history.pipeline
     if not pipeline.settings.auto_scoring:
         return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
     if (method := pipeline.settings.training.method) != "sft":
         return Scoring("off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}.")
-    if not pipeline.settings.enabled or outlook.history.complete or outlook.history.open or not outlook.need.short:
+    if (
+        not pipeline.settings.enabled
+        or readiness.history.complete
+        or readiness.history.open
+        or not readiness.need.short
+    ):
         return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
-    if costs.limit_reached(conn, installation.settings.prices):
-        resumes = costs.next_month()
+    if limits.reached(conn, installation.settings.prices):
+        resumes = limits.next_month()
         return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
     if not counts.any_match(conn, _scorable(conn, pipeline)):
         failed = filters.JUDGED["unscored"] & samples.c.judged_at.is_not(None)
@@ -63,10 +69,10 @@ def score_some(installation: Installation, pipeline_id: str, keep_going: Callabl
         pipeline = pipelines.by_id(conn, pipeline_id)
         if not selection.scores_automatically(installation, pipeline):
             return
-        outlook = scheduler.look(installation, conn, history.load(conn, pipeline))
-        if status(installation, conn, outlook).status != "scoring":
+        readiness = scheduler.readiness_of(installation, conn, history.load(conn, pipeline))
+        if status(installation, conn, readiness).status != "scoring":
             return
-        limit = min(_AT_A_TIME, outlook.need.short)
+        limit = min(_AT_A_TIME, readiness.need.short)
         batch = records.newest(conn, pipeline.workspace_id, _scorable(conn, pipeline), limit=limit)
     meter = Meter(installation.settings.prices, pipeline.id, "scoring")
     examples = [sample.example(None) for sample in batch]

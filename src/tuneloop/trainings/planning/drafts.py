@@ -17,15 +17,15 @@ from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets
 from tuneloop.store.database import Connection
-from tuneloop.trainings import costs, judge_setup, rows
+from tuneloop.trainings import judge_setup, rows
 from tuneloop.trainings.history import History
-from tuneloop.trainings.planning import sample_mix
+from tuneloop.trainings.planning import cost_estimate, sample_mix
 from tuneloop.trainings.planning.next_step import Start
 from tuneloop.trainings.planning.sample_counts import Survey, Targets, knows, trained_targets
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
-from tuneloop.trainings.rows import Row, Use
+from tuneloop.trainings.rows import TrainingRow, Use
 from tuneloop.trainings.sample_index import holdout, queries, sync
-from tuneloop.trainings.sample_index.tables import SampleIndex
+from tuneloop.trainings.sample_index.index import SampleIndex
 
 _ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
 
@@ -34,7 +34,7 @@ _ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
 class Draft:
     number: int
     plan: Plan
-    rows: list[Row]
+    rows: list[TrainingRow]
     placed: list[Placed]
 
 
@@ -127,7 +127,7 @@ def draft(
         selection=_selection_now(conn, pipeline),
         work=work,
         graders=terms.graders if chosen.method == "grpo" else [],
-        most_cents=costs.foresee(
+        most_cents=cost_estimate.max_cents(
             conn, installation.settings.prices, judge, like, base, worked_out, work, question_bytes
         ),
         abandoned=open_imports.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
@@ -137,7 +137,7 @@ def draft(
     uses: list[tuple[Use, list[CandidateSample]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
     conversation_of = queries.conversations(register, [*mix.everyone, *asked])
     planned = [
-        Row(one.id, use, one.feedback_id, one.question_key, one.target_key, conversation_of[one.seq])
+        TrainingRow(one.id, use, one.feedback_id, one.question_key, one.target_key, conversation_of[one.seq])
         for use, candidates in uses
         for one in candidates
     ]
@@ -203,7 +203,9 @@ def _sides_of_live(register: SampleIndex, learned: Targets) -> tuple[list[Candid
     return [one for one in placed if knows(learned, one)] or placed, queries.held(register, holdout.NOTHING), 0
 
 
-def _had_any(training: Training, trained_on: Mapping[str, list[Row]], candidates: list[CandidateSample]) -> bool:
+def _had_any(
+    training: Training, trained_on: Mapping[str, list[TrainingRow]], candidates: list[CandidateSample]
+) -> bool:
     taught = trained_targets([training], trained_on) if candidates else {}
     return any(knows(taught, one) for one in candidates)
 

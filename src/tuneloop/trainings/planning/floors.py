@@ -14,7 +14,7 @@ TEST_GROWTH_PERCENT = 20
 
 
 @dataclass(frozen=True)
-class InForce:
+class PipelineFloors:
     """The floors of one pipeline: those that are set, and for the rest what suits its model."""
 
     first_train: int
@@ -30,10 +30,10 @@ class InForce:
         return max(self.held_back, min(held_before + new * TEST_GROWTH_PERCENT // 100, AMPLE_TEST))
 
 
-def in_force(floors: Floors, kind: ModelKind) -> InForce:
+def in_force(floors: Floors, kind: ModelKind) -> PipelineFloors:
     """Each floor that is set holds, whatever the others are."""
     unset = Floors.model_fields.keys() - floors.model_fields_set if kind.learns_from_few else set()
-    return InForce(
+    return PipelineFloors(
         FEW_TO_TRAIN_ON if "first_train" in unset else floors.first_train,
         None if "new_samples" in unset else floors.new_samples,
         floors.held_back,

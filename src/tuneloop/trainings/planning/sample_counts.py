@@ -7,12 +7,12 @@ from tuneloop.pipelines import held_back
 from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import floors
-from tuneloop.trainings.planning.floors import InForce
+from tuneloop.trainings.planning.floors import PipelineFloors
 from tuneloop.trainings.records import Training
-from tuneloop.trainings.rows import Row
+from tuneloop.trainings.rows import TrainingRow
 from tuneloop.trainings.sample_index import holdout
 from tuneloop.trainings.sample_index.holdout import Drawn
-from tuneloop.trainings.sample_index.tables import NEW, USABLE, SampleIndex
+from tuneloop.trainings.sample_index.index import NEW, USABLE, SampleIndex
 
 # The target that was last trained on for each subject, both as digests.
 Targets = dict[str, str]
@@ -72,7 +72,7 @@ class Survey:
         """Of `trainable`, those that are not new."""
         return self.trainable - self.remaining - self.drawn.new
 
-    def need(self, history: History, floor: InForce, max_rows: int) -> Need:
+    def need(self, history: History, floor: PipelineFloors, max_rows: int) -> Need:
         need = held_back.first_need(floor.first_train, history.pipeline.settings.held_back_percent, floor.held_back)
         if not any(training.used_its_samples for training in history.trainings):
             return self._first_need(floor, need)
@@ -83,7 +83,7 @@ class Survey:
         need = max(floors.growth(had, max_rows), need - had)
         return Need(False, self.new, need, self.unreviewed, by_growth=True, slows_down=had < max_rows)
 
-    def _first_need(self, floor: InForce, need: int) -> Need:
+    def _first_need(self, floor: PipelineFloors, need: int) -> Need:
         have, short = self.new + self.held_before, floor.first_train - self.remaining
         if floor.early and have >= need:
             # The default is a total. Only a conversation that takes half of the rest with it delays the training.
@@ -93,7 +93,7 @@ class Survey:
         return Need(True, have, need, self.unreviewed)
 
 
-def trained_targets(trainings: Iterable[Training], trained_on: Mapping[str, list[Row]]) -> Targets:
+def trained_targets(trainings: Iterable[Training], trained_on: Mapping[str, list[TrainingRow]]) -> Targets:
     return {row.subject: row.answer_key for training in trainings for row in trained_on.get(training.id, ())}
 
 
@@ -101,7 +101,7 @@ def knows(taught: Targets, candidate: CandidateSample) -> bool:
     return taught.get(candidate.subject) == candidate.target_key
 
 
-def take(register: SampleIndex, percent: int, floor: InForce) -> Survey:
+def take(register: SampleIndex, percent: int, floor: PipelineFloors) -> Survey:
     sums = ", ".join(f"coalesce(sum(samples * ({which})), 0)" for which in _TOTALS.values())
     totals = dict(zip(_TOTALS, register.run(f"SELECT {sums} FROM totals").fetchone(), strict=True))
     # New turns of a conversation that is held back are so already, and count toward the share.

@@ -7,6 +7,8 @@ from functools import partial
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, RequestError
 from tuneloop.base.ids import new_id
+from tuneloop.costs import limits
+from tuneloop.costs.meter import assign_scoring
 from tuneloop.importing import open_imports
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
@@ -19,61 +21,60 @@ from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import to_json
 from tuneloop.store.tables import trainings
-from tuneloop.trainings import costs, history, records, rows
+from tuneloop.trainings import history, records, rows
 from tuneloop.trainings.history import History
-from tuneloop.trainings.planning import changes, drafts, floors, next_step, sample_counts
-from tuneloop.trainings.planning.changes import Change
+from tuneloop.trainings.planning import cost_estimate, drafts, floors, next_step, sample_counts
 from tuneloop.trainings.planning.drafts import Draft
-from tuneloop.trainings.planning.floors import InForce
-from tuneloop.trainings.planning.next_step import Hold, Start, Supply
+from tuneloop.trainings.planning.floors import PipelineFloors
+from tuneloop.trainings.planning.next_step import Change, Hold, Start, Supply
 from tuneloop.trainings.planning.sample_counts import Need, Survey
 from tuneloop.trainings.sample_index import sync
-from tuneloop.trainings.sample_index.tables import SampleIndex
+from tuneloop.trainings.sample_index.index import SampleIndex
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Readiness:
     """How a pipeline stands, and what it does next."""
 
     history: History
-    survey: Survey
+    sample_counts: Survey
     need: Need
     step: Start | Hold
     task: Task | None  # With `test.fields`. None until there are enough right answers to tell.
     model: Base  # What the next main training would use.
     model_reason: str
-    floors: InForce
+    floors: PipelineFloors
     change: Change | None  # With it, Train now needs no new samples.
     draft: Draft | None = None  # With a `Start`, where it was asked for.
 
 
-def look(
+def readiness_of(
     installation: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
-) -> Outlook:
+) -> Readiness:
     """Give it the reading transaction that `past` is from."""
     prices = installation.settings.prices
     with sync.opened(installation, conn, past) as register:
-        outlook = _outlook(installation, conn, past, register, asked)
-        if asked or isinstance(outlook.step, Start):
+        readiness = _readiness(installation, conn, past, register, asked)
+        if asked or isinstance(readiness.step, Start):
             sync.infer_afresh(installation, conn, past, register)
-            outlook = _outlook(installation, conn, past, register, asked)
-        if isinstance(step := outlook.step, Hold):
-            return outlook
-        plan = partial(drafts.draft, installation, conn, past, register, outlook.survey, step, outlook.model)
+            readiness = _readiness(installation, conn, past, register, asked)
+        if isinstance(step := readiness.step, Hold):
+            return readiness
+        plan = partial(drafts.draft, installation, conn, past, register, readiness.sample_counts, step, readiness.model)
         draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)
         if prices.monthly_limit_cents is not None:
             # A pipeline can wait at the limit for weeks, and is looked at every second.
             if register.foreseen[0] != drafted_for:
                 draft = plan()
                 register.foreseen = drafted_for, draft.plan.most_cents
-            if refusal := costs.refusal_to_spend(conn, prices, register.foreseen[1]):
-                return replace(outlook, step=Hold(refusal.message, refusal=refusal, until=costs.next_month()))
-        return replace(outlook, draft=draft or plan()) if drafting else outlook
+            if refusal := cost_estimate.limit_error(conn, prices, register.foreseen[1]):
+                return replace(readiness, step=Hold(refusal.message, refusal=refusal, until=limits.next_month()))
+        return replace(readiness, draft=draft or plan()) if drafting else readiness
 
 
-def _outlook(
+def _readiness(
     installation: Installation, conn: Connection, past: History, register: SampleIndex, asked: bool
-) -> Outlook:
+) -> Readiness:
     settings, task = past.pipeline.settings, sync.present_task(past.pipeline, register)
     choice = model_choice.main(installation.catalogue, settings, task)
     in_force = floors.in_force(installation.settings.floors, kinds.of(choice.model))
@@ -82,7 +83,9 @@ def _outlook(
     now, last_page_at = clock.now(), None
     if not need.short and (in_force.early if need.first else need.by_growth):
         last_page_at = _page_to_wait_after(conn, past, now)
-    change = changes.pending(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
+    change = (
+        next_step.pending_change(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
+    )
     # With another model or method the samples may be too few, and the floor of a first training holds.
     enough = held_back.first_need(in_force.first_train, settings.held_back_percent, in_force.held_back)
     if choice.refusal or choice.provisional or (found.usable < enough and found.trainable < in_force.first_train):
@@ -96,7 +99,7 @@ def _outlook(
     step = next_step.decide(past, supply, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
         step = replace(step, reason=f"{step.reason} {_sooner(installation, settings, task, need)}".strip())
-    return Outlook(past, found, need, step, task, choice.model, choice.reason, in_force, change)
+    return Readiness(past, found, need, step, task, choice.model, choice.reason, in_force, change)
 
 
 def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datetime | None:
@@ -129,17 +132,17 @@ def start_if_due(installation: Installation, pipeline_id: str, asked_by: str | N
     """
     with installation.db.reading() as conn:
         past = history.load(conn, pipelines.by_id(conn, pipeline_id))
-        outlook = look(installation, conn, past, asked=bool(asked_by), drafting=True)
-    if isinstance(outlook.step, Hold) or outlook.draft is None:
-        return outlook.step.refusal if isinstance(outlook.step, Hold) else None
+        readiness = readiness_of(installation, conn, past, asked=bool(asked_by), drafting=True)
+    if isinstance(readiness.step, Hold) or readiness.draft is None:
+        return readiness.step.refusal if isinstance(readiness.step, Hold) else None
     with installation.db.writing() as conn:
         present = history.load(conn, pipelines.by_id(conn, pipeline_id))
-        if present != outlook.history:
+        if present != readiness.history:
             code = "RUN_ACTIVE" if present.open else None
             return Conflict("The pipeline changed just now, or began to train. Read it again.", code)
-        if refusal := costs.refusal_to_spend(conn, installation.settings.prices, outlook.draft.plan.most_cents):
+        if refusal := cost_estimate.limit_error(conn, installation.settings.prices, readiness.draft.plan.most_cents):
             return refusal
-        _begin(conn, present, outlook.draft, asked_by or records.SYSTEM)
+        _begin(conn, present, readiness.draft, asked_by or records.SYSTEM)
     installation.training_queued.set()
     return None
 
@@ -154,11 +157,11 @@ def _begin(conn: Connection, past: History, draft: Draft, actor: str) -> None:
         "pipeline_id": pipeline.id,
         "number": draft.number,
     }
-    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "round": 1, "lost_workers": 0}
+    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "lease": 1, "lost_workers": 0}
     flags = {"retested": False, "tested": False, "has_weights": False}
     conn.execute(trainings.insert().values(**names, **state, **flags, plan=to_json(draft.plan)))
     training = records.by_id(conn, training_id)
     records.move(conn, training, "queued", reason, actor)
     rows.add(conn, training_id, draft.rows)
     placements.add(conn, pipeline.id, draft.placed)
-    costs.assign_scoring(conn, training)
+    assign_scoring(conn, pipeline.id, training_id)

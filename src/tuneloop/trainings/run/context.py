@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tuneloop.base.errors import Unavailable
+from tuneloop.costs import limits
+from tuneloop.costs.meter import Meter
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import to_json
-from tuneloop.trainings import costs, records, transitions
-from tuneloop.trainings.costs import Meter
+from tuneloop.trainings import records, transitions
 from tuneloop.trainings.records import Progress, Training
 
 T = TypeVar("T")
@@ -34,17 +35,17 @@ class RunContext:
 
     def keep_going(self) -> bool:
         running = self.installation.db.cached("running trainings", _running)
-        if (self.training.id, self.training.round) not in running:  # Another process may have started it just now.
+        if (self.training.id, self.training.lease) not in running:  # Another process may have started it just now.
             with suppress(Unavailable), self.installation.db.reading() as conn:
                 running = _running(conn)
-        return not self.stopping.is_set() and (self.training.id, self.training.round) in running
+        return not self.stopping.is_set() and (self.training.id, self.training.lease) in running
 
     @contextmanager
     def writing(self, *, quiet: bool = False) -> Iterator[tuple[Connection, Training]]:
         """A transaction that happens only while the training is still this shift's to work on."""
         with self.installation.db.writing(quiet=quiet) as conn:
             training = records.by_id(conn, self.training.id)
-            if not training.running or training.round != self.training.round:
+            if not training.running or training.lease != self.training.lease:
                 raise Interrupted
             yield conn, training
 
@@ -72,10 +73,10 @@ class RunContext:
             records.update(conn, training, progress=to_json(progress))
             for meter in meters:
                 meter.save(conn)
-            over_limit = costs.limit_reached(conn, self.installation.settings.prices)
+            over_limit = limits.reached(conn, self.installation.settings.prices)
         if over_limit:
             with self.writing() as (conn, training):
-                reason = f"The monthly limit was reached. Work resumes on {costs.next_month():%Y-%m-%d}."
+                reason = f"The monthly limit was reached. Work resumes on {limits.next_month():%Y-%m-%d}."
                 transitions.fail(self.installation, conn, training, reason, "MONTHLY_LIMIT_REACHED", "over_limit")
             raise Interrupted
 
@@ -86,4 +87,4 @@ def note_going_on(conn: Connection, training: Training) -> None:
 
 
 def _running(conn: Connection) -> set[tuple[str, int]]:
-    return {(training.id, training.round) for training in records.in_states(conn, *records.RUNNING)}
+    return {(training.id, training.lease) for training in records.in_states(conn, *records.RUNNING)}

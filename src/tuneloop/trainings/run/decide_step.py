@@ -25,10 +25,10 @@ _PART_OF_AN_IMPORT = (
 )
 
 
-def run(shift: RunContext) -> None:
-    installation = shift.installation
-    weights.check(installation, shift.training)
-    with shift.writing() as (conn, training):
+def run(context: RunContext) -> None:
+    installation = context.installation
+    weights.check(installation, context.training)
+    with context.writing() as (conn, training):
         past = history.load(conn, pipelines.by_id(conn, training.pipeline_id))
         settings, made = past.pipeline.settings, reports.of_trainings(conn, [training.id])[training.id]
         verdict = made[None].verdict

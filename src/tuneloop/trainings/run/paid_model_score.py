@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
+from tuneloop.costs.prices import token_cents
 from tuneloop.evaluation import report_search
 from tuneloop.evaluation.judges.scores import Judge
 from tuneloop.evaluation.report_search import Item
@@ -15,16 +16,16 @@ from tuneloop.pipelines import selection
 from tuneloop.samples import counts, records
 from tuneloop.samples.filters import Conditions
 from tuneloop.samples.passing import passes
-from tuneloop.trainings import costs, weights
+from tuneloop.trainings import weights
 from tuneloop.trainings.run.context import RunContext
 
 _CALLS_TIMED = 5
 
 
-def measure(shift: RunContext, report: Report, judge: Judge) -> AgainstModel | None:
-    installation, prices = shift.installation, shift.installation.settings.prices
+def measure(context: RunContext, report: Report, judge: Judge) -> AgainstModel | None:
+    installation, prices = context.installation, context.installation.settings.prices
     with installation.db.reading() as conn:
-        pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
+        pipeline = pipelines.by_id(conn, context.training.pipeline_id)
         if pipeline.settings.takeover is None:
             return None
         model = pipeline.settings.takeover.model
@@ -46,7 +47,7 @@ def measure(shift: RunContext, report: Report, judge: Judge) -> AgainstModel | N
     theirs = [(item, sample) for item, sample in theirs if item.row.id not in unscored]
     latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
     metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
-    seconds = _seconds_a_call(shift, report, items)
+    seconds = _seconds_a_call(context, report, items)
     return AgainstModel(
         model=model,
         questions=len(theirs),
@@ -56,19 +57,19 @@ def measure(shift: RunContext, report: Report, judge: Judge) -> AgainstModel | N
         candidate_passed=sum(passes(item.row.candidate_score or 0) for item, _ in theirs),
         model_latency_ms=round(median(latencies)) if latencies else None,
         candidate_latency_ms=None if seconds is None else round(seconds * 1000),
-        model_cents_per_1000=1000 * fmean(costs.token_cents(prices, model, *usage) for usage in metered)
-        if metered
-        else None,
+        model_cents_per_1000=1000 * fmean(token_cents(prices, model, *usage) for usage in metered) if metered else None,
         candidate_cents_per_1000=None if seconds is None else 1000 * seconds / 3600 * prices.compute_cents_per_hour,
     )
 
 
-def _seconds_a_call(shift: RunContext, report: Report, items: Sequence[Item]) -> float | None:
+def _seconds_a_call(context: RunContext, report: Report, items: Sequence[Item]) -> float | None:
     """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
     taken = []
     for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:
-        began, ours = time.monotonic(), weights.of(shift.installation, shift.training)
-        (reply,) = shift.installation.engine.answer_all(ours, [prompt], Sampling(report.max_tokens), shift.keep_going)
+        began, ours = time.monotonic(), weights.of(context.installation, context.training)
+        (reply,) = context.installation.engine.answer_all(
+            ours, [prompt], Sampling(report.max_tokens), context.keep_going
+        )
         if isinstance(reply, Reply):
             taken.append(time.monotonic() - began)
     return median(taken) if taken else None

@@ -24,41 +24,41 @@ ENGINE_TRIES = 3
 log = logging.getLogger(__name__)
 
 
-def run(installation: Installation, name: str, training_id: str, round_number: int, stopping: threading.Event) -> bool:
-    """Returns whether the next step should follow. A training that is left running gets a new round."""
+def run(installation: Installation, name: str, training_id: str, lease: int, stopping: threading.Event) -> bool:
+    """Returns whether the next step should follow. A training that is left running gets a new lease."""
     with installation.db.reading() as conn:
-        shift = RunContext(installation, replace(records.by_id(conn, training_id), round=round_number), stopping)
+        context = RunContext(installation, replace(records.by_id(conn, training_id), lease=lease), stopping)
     for tries_left in reversed(range(ENGINE_TRIES)):
         if stopping.is_set():
             return False
         try:
-            shift.patiently(partial(_take, shift, name))
+            context.patiently(partial(_take, context, name))
         except Interrupted:
             return False
         except RequestError as refusal:
             if stopping.is_set() or refusal.code == "DATABASE_DAMAGED":
                 return False
             if refusal.code != "ENGINE_FAULT" or not tries_left:
-                return _fail(shift, refusal.message, refusal.code)
+                return _fail(context, refusal.message, refusal.code)
         except Exception:
             log.exception("Step %s of training %s broke", name, training_id)
             return _fail(
-                shift, "It met a fault in tuneloop itself. The server's log has the details.", "INTERNAL_ERROR"
+                context, "It met a fault in tuneloop itself. The server's log has the details.", "INTERNAL_ERROR"
             )
         else:
             return True
     return False
 
 
-def _take(shift: RunContext, name: str) -> None:
+def _take(context: RunContext, name: str) -> None:
     """From where the training stands now, which an earlier try may have changed."""
     # A write, to wait its turn: a try that lost its connection may still be committing, and a read would miss that.
-    with shift.writing(quiet=True) as (_, training):
-        present = replace(shift, training=training)
+    with context.writing(quiet=True) as (_, training):
+        present = replace(context, training=training)
     STEPS[name](present)
 
 
-def _fail(shift: RunContext, reason: str, code: str) -> bool:
-    with suppress(Interrupted), shift.writing() as (conn, training):
-        transitions.fail(shift.installation, conn, training, reason, code)
+def _fail(context: RunContext, reason: str, code: str) -> bool:
+    with suppress(Interrupted), context.writing() as (conn, training):
+        transitions.fail(context.installation, conn, training, reason, code)
     return False

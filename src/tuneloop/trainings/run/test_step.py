@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from tuneloop.base.errors import RequestError
-from tuneloop.evaluation import benchmarks, report_rows, report_search, reports
+from tuneloop.costs.meter import Meter
+from tuneloop.evaluation import benchmarks, field_errors, report_rows, report_search, reports
+from tuneloop.evaluation.field_errors import Culprit
 from tuneloop.evaluation.graders import grading
 from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores
 from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
 from tuneloop.evaluation.reports import Report, Terms
+from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
@@ -19,11 +22,10 @@ from tuneloop.providers.retries import Retries
 from tuneloop.samples import hashes
 from tuneloop.store.database import Database
 from tuneloop.store.queries import batches
-from tuneloop.trainings import field_advice, history, judge_setup, records, rows, weights
-from tuneloop.trainings.costs import Meter
+from tuneloop.trainings import history, judge_setup, records, rows, weights
 from tuneloop.trainings.records import Progress
-from tuneloop.trainings.rows import Row
-from tuneloop.trainings.run import baseline, contamination, opponents, paid_model_score
+from tuneloop.trainings.rows import TrainingRow
+from tuneloop.trainings.run import contamination, opponents, paid_model_score
 from tuneloop.trainings.run.context import RunContext, note_going_on
 
 # Results are saved after this many questions, so an interrupted test loses no more.
@@ -34,36 +36,38 @@ _REFUSED = Score(0.0, "It refused the question as outside its task, which counts
 _Said = Reply | RequestError | Answer
 
 
-def run(shift: RunContext) -> None:
-    installation, training = shift.installation, shift.training
+def run(context: RunContext) -> None:
+    installation, training = context.installation, context.training
     if training.state == "trained":
-        _open_reports(shift, judge_setup.criteria_of(installation, training.id))
+        _open_reports(context, judge_setup.criteria_of(installation, training.id))
     with installation.db.reading() as conn:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
     test = next(report for report in opened if not report.benchmark_id)
     constant = (
-        baseline.answer(installation, training, test.terms) if baseline.applies(installation, training, test) else None
+        opponents.baseline_answer(installation, training, test.terms)
+        if opponents.baseline_applies(installation, training, test)
+        else None
     )
     for report in opened:
         if report.status == "open":
-            _fill(shift, report, constant, Progress("testing", before, total))
+            _fill(context, report, constant, Progress("testing", before, total))
         before += report.size
 
 
-def _open_reports(shift: RunContext, criteria: Criteria) -> None:
-    installation = shift.installation
+def _open_reports(context: RunContext, criteria: Criteria) -> None:
+    installation = context.installation
     with installation.db.reading() as conn:
-        pipeline = pipelines.by_id(conn, shift.training.pipeline_id)
+        pipeline = pipelines.by_id(conn, context.training.pipeline_id)
         terms, opponent = (
             judge_setup.terms_of(installation, conn, pipeline),
-            opponents.choose(conn, pipeline, shift.training),
+            opponents.choose(conn, pipeline, context.training),
         )
-        held = rows.of_training(conn, shift.training.id, "test")
-    max_tokens = judge_setup.room_for_answers(installation, shift.training, opponent.base)
+        held = rows.of_training(conn, context.training.id, "test")
+    max_tokens = judge_setup.room_for_answers(installation, context.training, opponent.base)
     asked = _scorable(installation.db, held, terms)
     terms = replace(terms, left_out=len(held) - len(asked))
-    with shift.writing() as (conn, training):
+    with context.writing() as (conn, training):
         pipeline = pipelines.by_id(conn, training.pipeline_id)
         opponent = opponents.choose(conn, pipeline, training)
         sides = {"training_id": training.id, "opponent_id": opponent.id, "opponent_name": opponent.name}
@@ -96,7 +100,7 @@ def _open_reports(shift: RunContext, criteria: Criteria) -> None:
         records.move(conn, training, "testing", reason)
 
 
-def _scorable(db: Database, held: list[Row], terms: Terms) -> list[Row]:
+def _scorable(db: Database, held: list[TrainingRow], terms: Terms) -> list[TrainingRow]:
     if terms.rubric_id:
         return held
     unanswered = rows.with_samples(db, [row for row in held if terms.graders and not row.right_key])
@@ -106,9 +110,9 @@ def _scorable(db: Database, held: list[Row], terms: Terms) -> list[Row]:
     return [row for row in held if row.right_key or row in graded]
 
 
-def _fill(shift: RunContext, report: Report, constant: Answer | None, progress: Progress) -> None:
+def _fill(context: RunContext, report: Report, constant: Answer | None, progress: Progress) -> None:
     """`constant` is the commonest answer, where the training has to beat that."""
-    installation, training = shift.installation, shift.training
+    installation, training = context.installation, context.training
     with installation.db.reading() as conn:
         items = report_search.items(conn, report)
     opponent = opponents.weights_in(installation, report, training) or constant or Answer()
@@ -117,26 +121,26 @@ def _fill(shift: RunContext, report: Report, constant: Answer | None, progress: 
     prices, on_benchmark = installation.settings.prices, bool(report.benchmark_id)
     seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
     tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
-    judge = judge_setup.frozen(installation, report, criteria, tokens.add_tokens, Retries(shift.keep_going))
+    judge = judge_setup.frozen(installation, report, criteria, tokens.add_tokens, Retries(context.keep_going))
 
     pending = [item for item in items if item.row.status == "pending"]
     done = progress.done + len(items) - len(pending)
     try:
         for batch in batches(pending, _AT_A_TIME):
-            shift.report(replace(progress, done=done), seconds, tokens)
-            _ask(shift, report, judge, opponent, [(item.row, item.case) for item in batch if item.case])
+            context.report(replace(progress, done=done), seconds, tokens)
+            _ask(context, report, judge, opponent, [(item.row, item.case) for item in batch if item.case])
             done += len(batch)
         against_constant = None
         if constant is not None and not on_benchmark and not report.faces_commonest:
-            going_on = partial(shift.report, replace(progress, done=done), seconds, tokens)
-            against_constant = baseline.measure(installation, report, judge, constant, going_on)
-        against = None if on_benchmark else paid_model_score.measure(shift, report, judge)
+            going_on = partial(context.report, replace(progress, done=done), seconds, tokens)
+            against_constant = opponents.against_baseline(installation, report, judge, constant, going_on)
+        against = None if on_benchmark else paid_model_score.measure(context, report, judge)
     finally:
         with installation.db.writing(quiet=True) as conn:
             seconds.save(conn)
             tokens.save(conn)
-    culprit = None if on_benchmark else field_advice.culprit_of(installation, report, criteria)
-    with shift.writing() as (conn, _):
+    culprit = None if on_benchmark else _culprit_of(installation, report, criteria)
+    with context.writing() as (conn, _):
         for item in pending:
             if item.question is None:
                 report_rows.record(conn, item.row, None, None, "deleted")
@@ -144,17 +148,17 @@ def _fill(shift: RunContext, report: Report, constant: Answer | None, progress: 
 
 
 def _ask(
-    shift: RunContext, report: Report, judge: Judge, opponent: Weights | Answer, batch: list[tuple[ReportRow, Case]]
+    context: RunContext, report: Report, judge: Judge, opponent: Weights | Answer, batch: list[tuple[ReportRow, Case]]
 ) -> None:
     def said_by(side: Weights | Answer) -> Sequence[_Said]:
         if isinstance(side, Answer):
             return [side] * len(batch)
         prompts = [case.prompt for _, case in batch]
-        return shift.installation.engine.answer_all(side, prompts, Sampling(report.max_tokens), shift.keep_going)
+        return context.installation.engine.answer_all(side, prompts, Sampling(report.max_tokens), context.keep_going)
 
-    ours, theirs = said_by(weights.of(shift.installation, shift.training)), said_by(opponent)
+    ours, theirs = said_by(weights.of(context.installation, context.training)), said_by(opponent)
     compared = _compare(judge, [case for _, case in batch], ours, theirs)
-    with shift.writing(quiet=True) as (conn, training):
+    with context.writing(quiet=True) as (conn, training):
         note_going_on(conn, training)
         for index, (row, case) in enumerate(batch):
             candidate, rival = _answer(ours[index]), _answer(theirs[index])
@@ -166,7 +170,7 @@ def _ask(
                 why_unscored = None if found.winner else judge.why_unscored(case).message
                 content = Content(*sides, found.opponent_first, found.candidate_first, why_unscored)
                 report_rows.record(conn, row, content, found.winner, None if found.winner else "unscored")
-        past = history.load(conn, pipelines.by_id(conn, shift.training.pipeline_id))
+        past = history.load(conn, pipelines.by_id(conn, context.training.pipeline_id))
         if report.opponent_id in past.deleted:
             report_rows.erase_answers(conn, report.id, candidate=False, opponent=True)
         replies = [reply for reply in (*ours, *theirs) if isinstance(reply, Reply)]
@@ -203,3 +207,13 @@ def _answer(said: _Said) -> Answer | None:
     if isinstance(said, RequestError):
         return None
     return said.answer if isinstance(said, Reply) else said
+
+
+def _culprit_of(installation: Installation, test: Report, criteria: Criteria) -> Culprit | None:
+    """The field that causes most of the training's misses, in a test whose rows are all scored."""
+    if criteria.task is None or criteria.task.kind != "fields":
+        return None
+    with installation.db.reading() as conn:
+        items = report_search.narrow(report_search.items(conn, test), report_search.Narrowing(candidate_passed=False))
+    answered = ((item.case, item.row.content.candidate.answer) for item in items if item.row.content)
+    return field_errors.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)

@@ -7,42 +7,41 @@ from functools import partial
 from typing import Any
 
 from tuneloop.base.errors import Unavailable
+from tuneloop.costs.meter import Meter
 from tuneloop.evaluation.graders import grading
 from tuneloop.models.interface import AnyRecipe, Reward, Step, TrainingJob, TrainingOutcome, Weights
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.artifacts import Sealed
 from tuneloop.store.queries import to_json
 from tuneloop.trainings import judge_setup, records, rows, weights
-from tuneloop.trainings.costs import Meter
 from tuneloop.trainings.records import Progress, Result
-from tuneloop.trainings.run import loss_curve
 from tuneloop.trainings.run.context import RunContext, note_going_on
 
 _REPORT_SECONDS = 1.0
 
 
-def run(shift: RunContext) -> None:
-    if shift.training.result:
+def run(context: RunContext) -> None:
+    if context.training.result:
         return
-    installation, training = shift.installation, shift.training
-    job = _job(shift)
+    installation, training = context.installation, context.training
+    job = _job(context)
     with suppress(Unavailable):  # Without them it starts again, which is better than not at all.
         installation.artifacts.fetch_checkpoints(training.id)
     meter = Meter(installation.settings.prices, training.pipeline_id, "training", training_id=training.id).start_clock()
     try:
-        trained = installation.engine.train(job, _reporter(shift, meter), shift.keep_going)
+        trained = installation.engine.train(job, _reporter(context, meter), context.keep_going)
     finally:
         with suppress(Unavailable), installation.db.writing(quiet=True) as conn:
             meter.save(conn)
     # Patient here, since starting the step again would repeat all of the work.
-    sealed = shift.patiently(lambda: installation.artifacts.seal(training.id, job.output))
-    shift.patiently(lambda: _record(shift, trained, sealed))
+    sealed = context.patiently(lambda: installation.artifacts.seal(training.id, job.output))
+    context.patiently(lambda: _record(context, trained, sealed))
     installation.artifacts.delete_checkpoints(training.id)
 
 
-def _job(shift: RunContext) -> TrainingJob[AnyRecipe]:
-    installation, plan = shift.installation, shift.training.plan
-    with shift.writing() as (conn, training):
+def _job(context: RunContext) -> TrainingJob[AnyRecipe]:
+    installation, plan = context.installation, context.training.plan
+    with context.writing() as (conn, training):
         if not training.held_up:
             resumed = training.state == "training"
             reason = "It resumed after an interruption." if resumed else f"It is learning from {plan.rows:,} samples."
@@ -52,7 +51,7 @@ def _job(shift: RunContext) -> TrainingJob[AnyRecipe]:
     method, reward = plan.recipe.method, None
     if method == "grpo":
         reward = Reward(
-            partial(grading.reward, plan.graders), judge_setup.room_for_answers(installation, shift.training)
+            partial(grading.reward, plan.graders), judge_setup.room_for_answers(installation, context.training)
         )
     return TrainingJob(
         start,
@@ -60,16 +59,16 @@ def _job(shift: RunContext) -> TrainingJob[AnyRecipe]:
         rows.examples(installation.db, method, to_practise),
         plan.recipe,
         installation.artifacts.checkpoints(training.id),
-        installation.artifacts.draft(training.id, training.round),
+        installation.artifacts.draft(training.id, training.lease),
         reward,
         # A plan from before tasks has none, and its version must not lose its closed set for that.
         plan.task or judge_setup.criteria_of(installation, training.id).task or Task("text"),
     )
 
 
-def _reporter(shift: RunContext, meter: Meter) -> Callable[[Step], None]:
-    with shift.installation.db.reading() as conn:
-        steps = {step.number: step for step in loss_curve.load(conn, shift.training.id)}
+def _reporter(context: RunContext, meter: Meter) -> Callable[[Step], None]:
+    with context.installation.db.reading() as conn:
+        steps = {step.number: step for step in records.loss_curve(conn, context.training.id)}
     reported, furthest = 0.0, max(steps, default=0)
 
     def on_step(step: Step) -> None:
@@ -78,25 +77,25 @@ def _reporter(shift: RunContext, meter: Meter) -> Callable[[Step], None]:
         if time.monotonic() - reported >= _REPORT_SECONDS:
             # Progress is not worth a training: one that cannot be written is skipped.
             with suppress(Unavailable):
-                shift.report(Progress("training", step.number, step.of, step.train_loss), meter)
-                with shift.writing(quiet=True) as (conn, training):
-                    loss_curve.save(conn, training.id, list(steps.values()))
+                context.report(Progress("training", step.number, step.of, step.train_loss), meter)
+                with context.writing(quiet=True) as (conn, training):
+                    records.save_loss_curve(conn, training.id, list(steps.values()))
                     if step.number > furthest:
                         note_going_on(conn, training)
-                shift.installation.artifacts.share_checkpoints(training.id)
+                context.installation.artifacts.share_checkpoints(training.id)
             reported = time.monotonic()
 
     return on_step
 
 
-def _record(shift: RunContext, trained: TrainingOutcome, sealed: Sealed) -> None:
+def _record(context: RunContext, trained: TrainingOutcome, sealed: Sealed) -> None:
     loss = next((step.practice_loss for step in trained.steps if step.number == trained.kept_step), None)
     result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials), trained.no_time_for)
-    with shift.writing() as (conn, training):
+    with context.writing() as (conn, training):
         if training.result:  # An earlier try was committed, though its answer was lost.
             return
-        shift.installation.artifacts.adopt(training.id, sealed)
-        loss_curve.save(conn, training.id, trained.steps)
+        context.installation.artifacts.adopt(training.id, sealed)
+        records.save_loss_curve(conn, training.id, trained.steps)
         reason = result.summary(training.plan.rows)
         stored: dict[str, Any] = {"has_weights": True, "weights_digest": sealed.digest, "weights_bytes": sealed.size}
         records.move(conn, training, "trained", reason, result=to_json(result), progress=None, **stored)

@@ -55,14 +55,14 @@ class Workflows:
 
         # DBOS stores what goes in and out of these, so they take IDs and never text.
         @DBOS.step(name="step")
-        def step(name: str, training_id: str, round_number: int) -> bool:
-            return steps.run(installation, name, training_id, round_number, self._stopping)
+        def step(name: str, training_id: str, lease: int) -> bool:
+            return steps.run(installation, name, training_id, lease, self._stopping)
 
         @DBOS.workflow(name="training", max_recovery_attempts=_MAX_CRASHES)
-        def workflow(training_id: str, round_number: int) -> None:
-            self._at_work.add(workflow_id := f"{training_id}-{round_number}")
+        def workflow(training_id: str, lease: int) -> None:
+            self._at_work.add(workflow_id := f"{training_id}-{lease}")
             try:
-                all(step(name, training_id, round_number) for name in steps.STEPS)
+                all(step(name, training_id, lease) for name in steps.STEPS)
             finally:
                 self._at_work.discard(workflow_id)
 
@@ -87,11 +87,11 @@ class Workflows:
         with self._installation.db.reading() as conn:
             running = records.in_states(conn, *records.RUNNING)
         for training in sorted(running, key=lambda one: one.state_since):
-            workflow_id = f"{training.id}-{training.round}"
+            workflow_id = f"{training.id}-{training.lease}"
             known = DBOS.get_workflow_status(workflow_id)
             if known is None:
                 with SetWorkflowID(workflow_id):
-                    DBOS.enqueue_workflow(_QUEUE, self._workflow, training.id, training.round)
+                    DBOS.enqueue_workflow(_QUEUE, self._workflow, training.id, training.lease)
             elif known.status not in _UNFINISHED:
                 self._renew(training, crashed=known.status == "MAX_RECOVERY_ATTEMPTS_EXCEEDED")
             elif known.status == "PENDING" and not self._is_running(known.executor_id):
@@ -116,14 +116,14 @@ class Workflows:
             return any(one.id == process_id for one in processes.running(conn))
 
     def _renew(self, seen: Training, *, crashed: bool = False, lost_worker: bool = False) -> None:
-        """A new round, which shuts out the last one's worker even if that is alive after all."""
+        """A new lease, which shuts out the last one's worker even if that is alive after all."""
         with self._installation.db.writing() as conn:
             training = records.by_id(conn, seen.id)
-            if not training.running or training.round != seen.round:
+            if not training.running or training.lease != seen.lease:
                 return
             lost_workers = training.lost_workers + lost_worker
             if crashed or lost_workers >= _MAX_CRASHES:
                 reason = f"Its worker died {_MAX_CRASHES} times during it. Check the machine's memory."
                 transitions.fail(self._installation, conn, training, reason, "TOO_MANY_CRASHES")
             else:
-                records.update(conn, training, round=training.round + 1, lost_workers=lost_workers)
+                records.update(conn, training, lease=training.lease + 1, lost_workers=lost_workers)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tuneloop.pipelines import held_back
-from tuneloop.trainings.sample_index.tables import SampleIndex
+from tuneloop.trainings.sample_index.index import SampleIndex
 
 _FROM = """
 SELECT draw, count(*), sum(unseen), sum(unseen AND feedback_id IS NULL) FROM candidates

@@ -8,7 +8,7 @@ from tuneloop.pipelines import selection
 from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.store.database import Connection
 from tuneloop.trainings.sample_index import splits
-from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
+from tuneloop.trainings.sample_index.index import AMONG, SampleIndex, counting_copy
 
 _AT_A_TIME = 2000
 _SOUND = f"flaw IS NULL AND seq = {counting_copy('candidates.question')}"

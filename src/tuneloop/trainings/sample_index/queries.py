@@ -7,7 +7,7 @@ from typing import Literal
 from tuneloop.pipelines.selection import CandidateSample, Flaw
 from tuneloop.trainings.sample_index import trained_samples
 from tuneloop.trainings.sample_index.holdout import Drawn
-from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
+from tuneloop.trainings.sample_index.index import AMONG, SampleIndex, counting_copy
 
 Side = Literal["held_back", "trainable", "free", "bridge"]
 

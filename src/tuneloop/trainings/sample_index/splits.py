@@ -6,7 +6,7 @@ from itertools import chain
 from tuneloop.pipelines import held_back
 from tuneloop.pipelines.held_back import MAX_BRANCHES, Links, Placed
 from tuneloop.trainings.sample_index import trained_samples
-from tuneloop.trainings.sample_index.tables import AMONG, LINKS, SampleIndex, links_of, links_row
+from tuneloop.trainings.sample_index.index import AMONG, LINKS, SampleIndex, links_of, links_row
 
 _AT_A_TIME = 2000
 _OWNERS = f"SELECT member FROM knots WHERE following = '' AND key IN {AMONG}"

@@ -23,8 +23,8 @@ from tuneloop.store.queries import batches, change_count
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.sample_index import length_check, splits, task_inference, trained_samples
+from tuneloop.trainings.sample_index.index import AMONG, SampleIndex, as_number, counting_copy
 from tuneloop.trainings.sample_index.length_check import Measure
-from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, as_number, counting_copy
 from tuneloop.trainings.sample_index.task_inference import Inferred
 
 _AT_A_TIME = 2000
@@ -93,9 +93,11 @@ def sweep(installation: Installation) -> None:
 
 
 def _of(installation: Installation, pipeline_id: str) -> SampleIndex:
-    if pipeline_id not in installation.registers:
-        installation.registers.setdefault(pipeline_id, SampleIndex(installation.folder / _FOLDER / f"{pipeline_id}.db"))
-    register: SampleIndex = installation.registers[pipeline_id]
+    if pipeline_id not in installation.sample_indexes:
+        installation.sample_indexes.setdefault(
+            pipeline_id, SampleIndex(installation.folder / _FOLDER / f"{pipeline_id}.db")
+        )
+    register: SampleIndex = installation.sample_indexes[pipeline_id]
     return register
 
 

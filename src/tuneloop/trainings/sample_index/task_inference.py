@@ -12,7 +12,7 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
-from tuneloop.trainings.sample_index.tables import AMONG, SampleIndex, counting_copy
+from tuneloop.trainings.sample_index.index import AMONG, SampleIndex, counting_copy
 
 FEWEST_ANSWERS = 20
 _MOST_ANSWERS = 3000

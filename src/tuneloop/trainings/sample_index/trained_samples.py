@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from tuneloop.trainings.rows import Row
-from tuneloop.trainings.sample_index.tables import SampleIndex
+from tuneloop.trainings.rows import TrainingRow
+from tuneloop.trainings.sample_index.index import SampleIndex
 
 
 def _last_taught(among: str) -> str:
@@ -19,7 +19,7 @@ UNSEEN = f"NOT (ready_at <= (SELECT coalesce(max(full_at), 0) FROM turnout) OR {
 UNLEARNED = f"({HAD} AND NOT {_LEARNED})"
 
 
-def add(register: SampleIndex, number: int, trained_on: Iterable[Row]) -> None:
+def add(register: SampleIndex, number: int, trained_on: Iterable[TrainingRow]) -> None:
     rows = sorted((row.subject, number, row.answer_key) for row in trained_on)
     register.run_each("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?)", rows)
 

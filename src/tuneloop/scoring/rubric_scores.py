@@ -12,7 +12,7 @@ from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import records
 from tuneloop.samples.records import Sample
 from tuneloop.scoring import runs
-from tuneloop.scoring.runs import Item, Outcome, Run
+from tuneloop.scoring.runs import ItemResult, Run, RunItem
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page
 
@@ -20,7 +20,7 @@ UNREADABLE = "The judge's reply had no mark for every dimension."
 
 
 @dataclass(frozen=True)
-class Posted:
+class PostedScore:
     """One of: the judge's reply as it came, marks from 0 to 1, or why there is neither."""
 
     item_id: int
@@ -31,7 +31,7 @@ class Posted:
 
 
 @dataclass(frozen=True)
-class Taken:
+class PostCounts:
     scored: int
     failed: int
     ignored: int  # They had a score already, or their samples are gone.
@@ -47,18 +47,18 @@ def read(run: Run, sample: Sample, reply: str) -> Score | str:
 
 
 def record(
-    installation: Installation, conn: Connection, run: Run, item: Item, found: Score | str, *, final: bool
+    installation: Installation, conn: Connection, run: Run, item: RunItem, found: Score | str, *, final: bool
 ) -> bool:
     if isinstance(found, str):
-        return runs.settle(conn, item, None, Outcome(error=installation.redactor.json(found).value), final=final)
-    outcome = Outcome(installation.redactor.json(found.reason).value, found.dimensions)
+        return runs.settle(conn, item, None, ItemResult(error=installation.redactor.json(found).value), final=final)
+    outcome = ItemResult(installation.redactor.json(found.reason).value, found.dimensions)
     if settled := runs.settle(conn, item, found.value, outcome):
         rubric = run.task.rubric.unpinned if run.task.outside else run.task.rubric
         judge_agreement.record(conn, rubric, item.sample_id, found.value)
     return settled
 
 
-def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[Item, Prompt]]:
+def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[RunItem, Prompt]]:
     """Reading takes nothing: a prompt is listed until its score is posted."""
     _require_outside(run)
     if run.state != "running":
@@ -68,7 +68,7 @@ def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[Item
     return Page([(item, prompt_for(run, samples[item.sample_id])) for item in pending.items], pending.total)
 
 
-def post(installation: Installation, workspace_id: str, run_id: str, posted: Sequence[Posted]) -> Taken:
+def post(installation: Installation, workspace_id: str, run_id: str, posted: Sequence[PostedScore]) -> PostCounts:
     """A stopped run still takes them, since the work has been paid for."""
     with installation.db.reading() as conn:
         run = runs.get(conn, workspace_id, run_id)
@@ -83,7 +83,7 @@ def post(installation: Installation, workspace_id: str, run_id: str, posted: Seq
         kept = [said for item, said in found if record(installation, conn, run, item, said, final=True)]
         runs.finish_if_done(conn, run)
     failed = sum(isinstance(said, str) for said in kept)
-    return Taken(len(kept) - failed, failed, len(posted) - len(kept))
+    return PostCounts(len(kept) - failed, failed, len(posted) - len(kept))
 
 
 def _require_outside(run: Run) -> None:
@@ -91,7 +91,7 @@ def _require_outside(run: Run) -> None:
         raise Conflict('The server works this run itself. Start one with "worker": "outside".', "NOT_AN_OUTSIDE_RUN")
 
 
-def _check(run: Run, one: Posted, place: str) -> None:
+def _check(run: Run, one: PostedScore, place: str) -> None:
     wanted, problem = [dimension.key for dimension in run.task.rubric.dimensions], None
     if one.item_id > run.size:
         problem = f"has an item_id past this run's last, {run.size}"
@@ -103,7 +103,7 @@ def _check(run: Run, one: Posted, place: str) -> None:
         raise Unprocessable(f"{place} {problem}. Nothing was recorded.", "BAD_VERDICT", place=place)
 
 
-def _score(run: Run, sample: Sample, one: Posted) -> Score | str:
+def _score(run: Run, sample: Sample, one: PostedScore) -> Score | str:
     if one.dimensions is not None:
         return Briefing(run.task.rubric).score(one.dimensions, one.reason)
     return (one.error or UNREADABLE) if one.reply is None else read(run, sample, one.reply)

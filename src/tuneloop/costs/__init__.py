@@ -1,0 +1,1 @@
+"""What trainings, tests and scoring cost: the operator's prices, metering, and the monthly limit."""
