@@ -1,11 +1,17 @@
-"""What every route needs: the installation, the caller and its scope, and the parts that bodies share."""
+"""What every route needs: the installation, the caller and its scope, and the parts that requests and replies share."""
 
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from fastapi import Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, model_validator
+from typing_extensions import TypedDict
 
 from tuneloop.access.keys import Caller, Scope
+from tuneloop.api import runbios
+from tuneloop.api.views import about
 from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
 
@@ -13,6 +19,21 @@ Json = dict[str, Any]
 MAX_PAGE = 200
 _MAX_INTEGER = 2**31 - 1
 _MAX_FIELDS = 100
+
+
+class _Route(APIRoute):
+    """Its docstring's first line is its summary, and its return type is documented but not validated."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        summary, _, description = (inspect.getdoc(endpoint) or "").partition("\n")
+        # Validation would be slow, and could fail a request whose change has been committed.
+        super().__init__(path, endpoint, **options | {"response_model": Any})
+        self.summary, self.description = summary.removesuffix("."), description.strip()
+
+
+def new_router(prefix: str, tag: str) -> APIRouter:
+    """A router whose routes describe themselves in /openapi.json by their names, docstrings and return types."""
+    return APIRouter(prefix=prefix, tags=[tag], route_class=_Route)
 
 
 def few_fields(body: Any) -> Any:
@@ -79,3 +100,25 @@ Texts = Annotated[list[str], Field(fail_fast=True)]
 Attributes = Annotated[dict[str, str], Field(fail_fast=True)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 SourceName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
+
+Total = Annotated[int, about("How many match, on all pages together.")]
+Sentence = Annotated[str, about("For people to read. Its wording may change.")]
+
+
+class Deleted(TypedDict):
+    deleted: Literal[True]
+
+
+class Named(TypedDict):
+    id: str
+    name: str
+
+
+class Storage(runbios.Storage):
+    bytes: int
+    objects: int
+    where: Literal["platform"] | None
+
+    @classmethod
+    def of(cls, size: int, objects: int) -> "Storage":
+        return cls(bytes=size, objects=objects, where="platform" if objects else None)

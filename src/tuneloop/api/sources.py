@@ -1,20 +1,22 @@
 """Routes for sources, which the wire calls configs."""
 
+from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Reader, SourceName, Texts, Writer
+from tuneloop.api.common import Body, Count, CurrentInstallation, Reader, SourceName, Texts, Writer, new_router
+from tuneloop.api.views import ABSENT, Absent, From, Inline, View, about, same
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.operations import retention
 from tuneloop.pipelines import records
 from tuneloop.samples import actions, hashes, sources
-from tuneloop.samples.sources import Source
 from tuneloop.store.database import Connection
 
-router = APIRouter(prefix="/api/loop/configs", tags=["sources"])
+router = new_router("/api/loop/configs", "sources")
+_source = From[sources.Source]()
 
 _DEFAULT_SPARES = (
     "The default retention always spares imported and reviewed samples. To let them expire, set the days too."
@@ -36,34 +38,86 @@ class SourceBody(Body):
     expected_revision: Annotated[Count | None, Field(description="0 adds a source, and changes none.")] = None
 
 
+class Source(View[sources.Source]):
+    """Where samples come from; the unit of consent."""
+
+    workspace_id: str = same()
+    deployment_id: str = _source(lambda s: s.name, "Its name.")
+    enabled: bool = same()
+    retention_days: int = _source(lambda s: s.days)
+    retention_is_default: bool = _source(lambda s: s.retention_days is None)
+    keep_reviewed: bool = same()
+    keep_imported: bool = same()
+    sample_rate: float = same()
+    tags: list[str] = same()
+    switched_by: str | None = same()
+    switched_at: datetime | None = same()
+    revision: int = same("0 if nobody has set it up.")
+
+
+class SourceCost(TypedDict):
+    """The stored samples that a change of retention erases, beyond those that were due already."""
+
+    erases_now: Annotated[int, about("Those that go within about a minute.")]
+    erases_later: Annotated[int, about("Younger ones that go sooner than they would have, or would have stayed.")]
+    warning: Annotated[str | None, about("Both counts as a sentence, or null if it erases none.")]
+
+
+class ChangedSource(Source):
+    cost: Inline[SourceCost]
+    note: Annotated[str, about("Why a setting that was sent has no effect.")] | Absent
+
+
+class ChangedSourceReply(TypedDict):
+    config: ChangedSource
+
+
+class SourceReply(TypedDict):
+    config: Source
+
+
+class SourceList(TypedDict):
+    configs: list[Source]
+
+
 @router.get("")
-def list_sources(installation: CurrentInstallation, caller: Reader) -> Json:
+def list_sources(installation: CurrentInstallation, caller: Reader) -> SourceList:
+    """List the sources."""
     with installation.db.reading() as conn:
-        return {"configs": [_config(source) for source in sources.list_all(conn, caller.workspace_id)]}
+        return {"configs": [Source(source) for source in sources.list_all(conn, caller.workspace_id)]}
 
 
 @router.get("/{source:path}")
-def get_source(installation: CurrentInstallation, caller: Reader, source: SourceName) -> Json:
+def get_source(installation: CurrentInstallation, caller: Reader, source: SourceName) -> SourceReply:
+    """Read a source's consent and retention."""
     with installation.db.reading() as conn:
-        return {"config": _config(sources.get(conn, caller.workspace_id, source))}
+        return {"config": Source(sources.get(conn, caller.workspace_id, source))}
 
 
 @router.post("/{source:path}/preview")
-def preview_source(installation: CurrentInstallation, caller: Reader, source: SourceName, body: SourceBody) -> Json:
-    """Takes the body of a change, counts the samples that it would erase, and changes nothing."""
+def preview_source(
+    installation: CurrentInstallation, caller: Reader, source: SourceName, body: SourceBody
+) -> SourceCost:
+    """Count the samples that a change of a source would erase.
+
+    It takes the body of the change, and changes nothing.
+    """
     return _cost(installation, caller.workspace_id, source, body)
 
 
 @router.put("/{source:path}")
-def set_source(installation: CurrentInstallation, caller: Writer, source: SourceName, body: SourceBody) -> Json:
+def set_source(
+    installation: CurrentInstallation, caller: Writer, source: SourceName, body: SourceBody
+) -> ChangedSourceReply:
+    """Switch a source on or off, or change what it keeps."""
     cost = _cost(installation, caller.workspace_id, source, body)
     with installation.db.writing() as conn:
         changed = sources.change(conn, caller.workspace_id, source, caller.name, **body.model_dump(exclude_unset=True))
     overruled = changed.retention_days is None and not (body.keep_reviewed and body.keep_imported)
-    return {"config": _config(changed) | cost | ({"note": _DEFAULT_SPARES} if overruled else {})}
+    return {"config": ChangedSource(changed, cost=cost, note=_DEFAULT_SPARES if overruled else ABSENT)}
 
 
-def _cost(installation: Installation, workspace_id: str, name: str, body: SourceBody) -> Json:
+def _cost(installation: Installation, workspace_id: str, name: str, body: SourceBody) -> SourceCost:
     actions.read_tags(installation, workspace_id, body.tags, {})
     with installation.db.reading() as conn:
         before = sources.get(conn, workspace_id, name)
@@ -81,20 +135,3 @@ def _refuse_a_pipelines_name(conn: Connection, workspace_id: str, name: str) -> 
                 f"No source is called {name!r}, so nothing was changed. "
                 f"The source of the pipeline {pipeline.settings.name} is {pipeline.slug}."
             )
-
-
-def _config(source: Source) -> Json:
-    return {
-        "workspace_id": source.workspace_id,
-        "deployment_id": source.name,
-        "enabled": source.enabled,
-        "retention_days": source.days,
-        "retention_is_default": source.retention_days is None,
-        "keep_reviewed": source.keep_reviewed,
-        "keep_imported": source.keep_imported,
-        "sample_rate": source.sample_rate,
-        "tags": source.tags,
-        "switched_by": source.switched_by,
-        "switched_at": source.switched_at,
-        "revision": source.revision,
-    }

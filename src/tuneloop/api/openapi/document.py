@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_type_hints
 
 from fastapi import APIRouter
 from fastapi.openapi.utils import get_openapi
@@ -68,7 +68,12 @@ def build(routers: Sequence[APIRouter]) -> Json:
         del document["components"]["schemas"][name]
     document = _renamed(document, {name: _body_name(name) for name in document["components"]["schemas"]})
 
-    replies = [*(one.reply for one in OPERATIONS.values() if not isinstance(one.reply, str)), Error, Health, Readiness]
+    replies = [
+        *(reply for route in routes if not isinstance(reply := _about(route).reply, str)),
+        Error,
+        Health,
+        Readiness,
+    ]
     _, found = TypeAdapter.json_schemas(
         [(kind, "serialization", TypeAdapter(kind)) for kind in dict.fromkeys([*replies, *gateway.SCHEMAS])],
         ref_template=_SCHEMAS + "{model}",
@@ -102,9 +107,14 @@ def _monitoring() -> Json:
     }
 
 
+def _about(route: APIRoute) -> Operation:
+    if route.endpoint in OPERATIONS:
+        return OPERATIONS[route.endpoint]
+    return Operation(route.summary or "", get_type_hints(route.endpoint)["return"])
+
+
 def _describe(operation: Json, route: APIRoute) -> None:
-    # A route that nobody has described is still listed. The tests refuse it.
-    about = OPERATIONS.get(route.endpoint, Operation("", "application/json"))
+    about = _about(route)
     reply = {"content": {about.reply: {}}} if isinstance(about.reply, str) else json_of(about.reply.__name__)
     operation["summary"], operation["operationId"] = about.summary, about.id or route.name
     operation["responses"] = {str(route.status_code or 200): {"description": "Done."} | reply} | _ERRORS
@@ -126,6 +136,7 @@ def _guarded(operation: Json, any_of: Sequence[str]) -> Json:
 def _body_name(name: str) -> str:
     """Each part of a request ends in Body. FastAPI tells apart two of a name by their modules' whole paths."""
     *module, short = name.split("__")
+    module = [part for part in module if part not in ("routes", "requests")]
     owner = module[-1].split("_")[0].removesuffix("s").title() if module else ""
     return f"{owner}{short.removesuffix('Body')}Body"
 

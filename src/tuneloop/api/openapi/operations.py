@@ -19,7 +19,6 @@ from tuneloop.api import (
     rubrics,
     runs,
     samples,
-    sources,
     stats,
     takeover,
     trainings,
@@ -55,10 +54,6 @@ OPERATIONS: dict[Callable[..., Any], Operation] = {
     samples.remove_tag: Operation("Take a tag or an attribute off a sample", sample.RemovedTag),
     samples.list_tags: Operation("List the tags and attributes in use", sample.TagList),
 
-    sources.list_sources: Operation("List the sources", sample.SourceList),
-    sources.get_source: Operation("Read a source's consent and retention", sample.SourceReply),
-    sources.set_source: Operation("Switch a source on or off, or change what it keeps", sample.ChangedSourceReply),
-    sources.preview_source: Operation("Count the samples that a change of a source would erase", sample.SourceCost),
 
     datasets.create_dataset: Operation("Save a filter as a dataset", dataset.Dataset),
     datasets.list_datasets: Operation("List the datasets", dataset.DatasetPage),

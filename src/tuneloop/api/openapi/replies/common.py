@@ -3,23 +3,15 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from tuneloop.access.keys import Key
+from tuneloop.api.common import Deleted, Named, Sentence, Storage, Total
+from tuneloop.api.runbios import Null, Off, Zero
+from tuneloop.api.views import about
 
-
-def about(sentence: str) -> Any:
-    return Field(description=sentence)
-
-
-_UNUSED = "It has no meaning here, and is kept for programs written for runbios-sdk."
-Null = Annotated[None, about(_UNUSED)]
-Zero = Annotated[Literal[0], about(_UNUSED)]
-Off = Annotated[Literal[False], about(_UNUSED)]
-Empty = Annotated[list[int], about(_UNUSED)]
-Total = Annotated[int, about("How many match, on all pages together.")]
-Sentence = Annotated[str, about("For people to read. Its wording may change.")]
+__all__ = ["Deleted", "Named", "Null", "Off", "Sentence", "Storage", "Total", "Zero", "about"]
+Empty = Annotated[list[int], about("It has no meaning here, and is kept for programs written for runbios-sdk.")]
 Object = dict[str, Any]
 
 
@@ -45,22 +37,6 @@ class Health(TypedDict):
 class Readiness(TypedDict):
     status: Literal["ready", "degraded", "not_ready"]
     checks: dict[str, Literal["ok", "failing"]]
-
-
-class Deleted(TypedDict):
-    deleted: Literal[True]
-
-
-class Named(TypedDict):
-    id: str
-    name: str
-
-
-class Storage(TypedDict):
-    bytes: int
-    objects: int
-    where: Literal["platform"] | None
-    billed: Off
 
 
 class KeyReply(TypedDict):

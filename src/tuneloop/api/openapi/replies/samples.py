@@ -224,47 +224,6 @@ class TagList(TypedDict):
     labels: list[TagUse]
 
 
-class Source(TypedDict):
-    """Where samples come from; the unit of consent."""
-
-    workspace_id: str
-    deployment_id: Annotated[str, about("Its name.")]
-    enabled: bool
-    retention_days: int
-    retention_is_default: bool
-    keep_reviewed: bool
-    keep_imported: bool
-    sample_rate: float
-    tags: list[str]
-    switched_by: str | None
-    switched_at: datetime | None
-    revision: Annotated[int, about("0 if nobody has set it up.")]
-
-
-class SourceCost(TypedDict):
-    """The stored samples that a change of retention erases, beyond those that were due already."""
-
-    erases_now: Annotated[int, about("Those that go within about a minute.")]
-    erases_later: Annotated[int, about("Younger ones that go sooner than they would have, or would have stayed.")]
-    warning: Annotated[str | None, about("Both counts as a sentence, or null if it erases none.")]
-
-
-class ChangedSource(Source, SourceCost):
-    note: NotRequired[Annotated[str, about("Why a setting that was sent has no effect.")]]
-
-
-class ChangedSourceReply(TypedDict):
-    config: ChangedSource
-
-
-class SourceReply(TypedDict):
-    config: Source
-
-
-class SourceList(TypedDict):
-    configs: list[Source]
-
-
 class MissedCalls(TypedDict):
     tag: str
     reason: Literal["no_pipeline", "too_large", "incomplete", "spool_full"]

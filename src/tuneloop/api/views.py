@@ -1,0 +1,148 @@
+"""Typed replies in which each field is declared once, with its type and the way to its value.
+
+    _source = From[sources.Source]()
+
+    class Source(View[sources.Source]):
+        enabled: bool = same()                                       # source.enabled
+        deployment_id: str = _source(lambda s: s.name, "Its name.")  # computed, and described in /openapi.json
+        note: str | Absent                                           # passed in, as to any dataclass
+
+    Source(source, note=ABSENT)
+
+mypy checks the lambdas and the arguments, and a test checks each `same()`. Nothing is validated at run time.
+A reply that only wraps others is a plain `TypedDict`.
+"""
+
+from collections.abc import Callable
+from dataclasses import InitVar, dataclass, field, fields
+from enum import Enum
+from functools import cache
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    NotRequired,
+    TypeVar,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_type_hints,
+)
+
+from pydantic import Field, GetCoreSchemaHandler
+from pydantic_core import CoreSchema, SchemaSerializer, core_schema
+from typing_extensions import TypedDict
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+# A field whose own fields go on the wire in its place.
+Inline = Annotated[T, "inline"]
+
+
+class Absent(Enum):
+    """The type of `ABSENT`, the value of a field that is left out of the JSON."""
+
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+
+
+def about(sentence: str) -> Any:
+    """A field's description, for use in `Annotated`."""
+    return Field(description=sentence)
+
+
+class Computed(NamedTuple):
+    """The default of a view's field, which the view replaces with the value."""
+
+    get: Callable[[Any], Any] | None  # None reads the attribute that has the field's name.
+    description: str | None
+
+
+def same(description: str | None = None) -> Any:
+    """Declares a field that is the attribute of the same name."""
+    return Computed(None, description)
+
+
+class From(Generic[S]):
+    """Declares fields that are computed from an `S`. It exists so that mypy knows the type of the lambda's argument."""
+
+    def __call__(self, get: Callable[[S], T], description: str | None = None) -> T:
+        return Computed(get, description)  # type: ignore[return-value]
+
+
+def to_wire(payload: "Payload") -> dict[str, Any]:
+    """Its fields as they are sent. Nested payloads stay objects."""
+    sent = {name: value for name, value in vars(payload).items() if value is not ABSENT}
+    for name in _inlined(type(payload)):
+        part = sent.pop(name)
+        sent |= to_wire(part) if isinstance(part, Payload) else part
+    return sent
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+class Payload:
+    """A JSON object in a reply. Subclasses are keyword-only dataclasses that may have `Inline` and `Absent` fields."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __pydantic_serializer__ = SchemaSerializer(
+        core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(to_wire))
+    )
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        docstring = cls.__doc__
+        dataclass(cls, kw_only=True, eq=False, repr=False)
+        cls.__doc__ = docstring  # `dataclass` puts the signature in place of a missing one.
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return handler.generate_schema(_as_typed_dict(cls))
+
+
+class View(Payload, Generic[S]):
+    """A payload that is made from one object, its first argument."""
+
+    of: InitVar[S] = field(kw_only=False)
+
+    def __post_init__(self, of: S) -> None:
+        values = vars(self)
+        for name, value in values.items():
+            if type(value) is Computed:
+                values[name] = value.get(of) if value.get else getattr(of, name)
+
+
+@cache
+def _inlined(kind: type[Payload]) -> list[str]:
+    return [one.name for one in fields(kind) if "inline" in getattr(one.type, "__metadata__", ())]
+
+
+@cache
+def _as_typed_dict(kind: type[Payload]) -> Any:
+    """What /openapi.json describes."""
+    make: Any = TypedDict
+    described = make(kind.__name__, _wire_types(kind))
+    described.__doc__, described.__module__ = kind.__doc__, kind.__module__
+    return described
+
+
+def _wire_types(kind: type) -> dict[str, Any]:
+    if not issubclass(kind, Payload):
+        return get_type_hints(kind, include_extras=True)
+    types = {}
+    for one in fields(kind):
+        hint: Any = one.type
+        members = get_args(hint)
+        if one.name in _inlined(kind):
+            types |= _wire_types(members[0])
+            continue
+        if Absent in members:
+            hint = Union[tuple(member for member in members if member is not Absent)]  # noqa: UP007
+        if isinstance(one.default, Computed) and one.default.description:
+            hint = Annotated[hint, about(one.default.description)]
+        types[one.name] = NotRequired[hint] if Absent in members else hint
+    return types
