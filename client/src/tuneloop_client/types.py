@@ -93,11 +93,11 @@ class Score(TypedDict):
 
 
 class Storage(TypedDict):
+    billed: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     bytes: int
     objects: int
     where: Literal["platform"] | None
-    billed: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class PolicyInForce(TypedDict):
