@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from tuneloop.base import strict_json
 from tuneloop.prompts import fields, labels
 from tuneloop.prompts.conversation import Answer, tool_call
-from tuneloop.prompts.fields import Filled, Path
+from tuneloop.prompts.fields import FieldValues, Path
 from tuneloop.prompts.tasks import Field, Task
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def _largest(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
     return max(groups.values(), key=len, default=[])
 
 
-def _whole_key(filled: Filled, known: _Fields) -> Hashable:
+def _whole_key(filled: FieldValues, known: _Fields) -> Hashable:
     """Free text is left out of it: it is never worded alike twice, and would make every answer rare."""
     counted = set()
     for path, value in filled.values.items():
@@ -58,7 +58,7 @@ def _key(value: Any, field: Field | None) -> Hashable:
     return strict_json.dump(labels.key(value) if isinstance(value, str) else value)
 
 
-def _by_field(answers: Sequence[Filled], known: _Fields) -> Answer:
+def _by_field(answers: Sequence[FieldValues], known: _Fields) -> Answer:
     """Of answers that all call one tool, or none."""
     tool, given = answers[0].tool, defaultdict(list)
     for filled in answers:
