@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.evaluation import policies, verdict
-from tuneloop.evaluation.judges.scores import winner_of
+from tuneloop.evaluation.judges.interface import winner_of
 
 TRIALS = 2000
 OPPONENT_RIGHT = 0.7
@@ -59,15 +59,15 @@ def simulate(setting: Setting, trials: int = TRIALS) -> dict[str, float]:
     return {name: round(count / trials, 3) for name, count in live.items()}
 
 
-def _rows(gain: float, count: int, draw: random.Random) -> list[verdict.Row]:
+def _rows(gain: float, count: int, draw: random.Random) -> list[verdict.PairedScores]:
     differ = INDEPENDENT * OPPONENT_RIGHT * (1 - OPPONENT_RIGHT)
     won, lost = differ + gain / 2, differ - gain / 2
     chances = {(1, 0): won, (0, 1): lost, (1, 1): OPPONENT_RIGHT - lost, (0, 0): 1 - OPPONENT_RIGHT - won}
     drawn = draw.choices(list(chances), list(chances.values()), k=count)
-    return [verdict.Row(str(index), *scores, winner_of(*scores)) for index, scores in enumerate(drawn)]
+    return [verdict.PairedScores(str(index), *scores, winner_of(*scores)) for index, scores in enumerate(drawn)]
 
 
-def _benchmark(priority: int, rows: list[verdict.Row]) -> policies.BenchmarkResult:
+def _benchmark(priority: int, rows: list[verdict.PairedScores]) -> policies.BenchmarkResult:
     winners = Counter(row.winner for row in rows)
     wins, losses = winners["candidate"], winners["opponent"]
     return policies.BenchmarkResult(str(priority), "simulated", priority, (wins - losses) / len(rows), wins, losses)

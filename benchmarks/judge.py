@@ -18,7 +18,7 @@ from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
 from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.scores import Case, Judge, Score, winner_of
+from tuneloop.evaluation.judges.interface import Case, Judge, Score, winner_of
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 
 RESTAURANTS = 150

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.lessons import lesson, row, teach
 from tuneloop.cli import grader_options
-from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.grader_rules import Rule
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.judging import answer, calls, case, score
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
-from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.exact import ExactJudge
+from tuneloop.evaluation.judges.interface import Criteria
 from tuneloop.evaluation.judges.llm import LlmJudge
 from tuneloop.prompts.tasks import Task
 
@@ -24,7 +24,7 @@ SONG = "i heard it through the grapevine"
 PARIS, ROME = ("weather", {"city": "Paris"}), ("weather", {"city": "Rome"})
 
 
-@pytest.mark.parametrize("judge", JUDGES, ids=lambda judge: judge.yardstick.name)
+@pytest.mark.parametrize("judge", JUDGES, ids=lambda judge: judge.spec.name)
 @pytest.mark.parametrize(
     ("right", "matching", "differing"),
     [
@@ -100,7 +100,7 @@ def test_rubrics_differ_where_scores_would():
     judges = [*JUDGES, LlmJudge("other", never)]
     for criteria in (Criteria(rules={"a": "ignore"}), Criteria(rules={"a": "exact"})):
         judges += [BuiltInJudge(never, criteria), LlmJudge("big", never, criteria)]
-    assert len({repr(judge.yardstick) for judge in judges}) == len(judges)
+    assert len({repr(judge.spec) for judge in judges}) == len(judges)
 
 
 values = st.recursive(

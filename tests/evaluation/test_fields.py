@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from tests.support.judging import answer, calls, case, score
 from tuneloop.evaluation import field_errors
-from tuneloop.evaluation.graders.grading import Grader
-from tuneloop.evaluation.graders.rules import MatchRule
+from tuneloop.evaluation.grader_rules import MatchRule
+from tuneloop.evaluation.grading import Grader
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import ExactJudge
+from tuneloop.evaluation.judges.interface import NO_TASK, Criteria
 from tuneloop.evaluation.judges.llm import LlmJudge
-from tuneloop.evaluation.judges.with_graders import RankedJudge
+from tuneloop.evaluation.judges.with_graders import JudgeWithGraders
 from tuneloop.models.interface import Entailment
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Field, Task
@@ -183,7 +183,7 @@ def test_an_llm_judge_never_sees_an_ignored_field():
 def test_the_grader_of_the_right_answer_follows_the_rules():
     graders = [Grader("match", MatchRule(kind="right_answer"))]
     for criteria, passed in ((Criteria(TASK, {"reason": "ignore"}), True), (NO_TASK, False)):
-        judge = RankedJudge(ExactJudge(criteria), graders, criteria)
+        judge = JudgeWithGraders(ExactJudge(criteria), graders, criteria)
         assert score(judge, '{"reason": "Charged twice"}', '{"reason": ""}').passed == passed
 
 

@@ -3,7 +3,7 @@ import pytest
 from benchmarks.gate import Setting, simulate
 from tests.support.judging import rows, scored
 from tuneloop.base.errors import Unprocessable
-from tuneloop.evaluation.policies import POLICIES, BenchmarkResult, apply, check, rule_on_rebuild, warning
+from tuneloop.evaluation.policies import POLICIES, BenchmarkResult, apply, apply_to_rebuild, check, warning
 from tuneloop.evaluation.verdict import decide
 
 BETTER = decide(rows(wins=20, both_right=80))
@@ -66,7 +66,7 @@ def test_the_weights_are_one_over_the_priority():
 @pytest.mark.parametrize("policy", POLICIES)
 def test_nothing_goes_live_without_scores(policy):
     assert apply(policy, 1, UNTESTED, benchmarks(0.9)).action == "wait"
-    assert rule_on_rebuild(policy, UNTESTED).action == "wait"
+    assert apply_to_rebuild(policy, UNTESTED).action == "wait"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_nothing_goes_live_without_scores(policy):
     ],
 )
 def test_a_rebuild_need_not_be_better(policy, test, action):
-    assert rule_on_rebuild(policy, test).action == action
+    assert apply_to_rebuild(policy, test).action == action
 
 
 @pytest.mark.parametrize(

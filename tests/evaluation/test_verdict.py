@@ -6,8 +6,8 @@ from scipy.stats import binomtest
 
 from benchmarks.gate import Setting, simulate
 from tests.support.judging import rows, scored
-from tuneloop.evaluation.judges.scores import winner_of
-from tuneloop.evaluation.verdict import Row, Verdict, decide, sign_test
+from tuneloop.evaluation.judges.interface import winner_of
+from tuneloop.evaluation.verdict import PairedScores, Verdict, decide, sign_test
 
 scores = st.sampled_from([0.0, 0.3, 0.7, 0.71, 1.0])
 pairs = st.lists(st.tuples(scores, scores), max_size=25).map(lambda some: some * 4)
@@ -50,8 +50,8 @@ def test_the_bars_show_what_was_needed_and_got():
 
 
 def test_a_conversation_has_one_vote():
-    turns = [Row(f"talk {n % 3}", 1.0, 0.0, "candidate") for n in range(60)]
-    verdict = decide([*turns, Row("even", 1.0, 0.0, "candidate"), Row("even", 0.0, 1.0, "opponent")])
+    turns = [PairedScores(f"talk {n % 3}", 1.0, 0.0, "candidate") for n in range(60)]
+    verdict = decide([*turns, PairedScores("even", 1.0, 0.0, "candidate"), PairedScores("even", 0.0, 1.0, "opponent")])
     assert (verdict.outcome, verdict.wins, verdict.bars[-1].got) == ("inconclusive", 61, 1 / 8)
 
 

@@ -9,11 +9,11 @@ from scipy.stats import binomtest
 
 from tests.support.judging import answer, calls, case
 from tuneloop.base import json_schemas
-from tuneloop.evaluation.graders.grading import Grader, grade
-from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.grader_rules import Rule
+from tuneloop.evaluation.grading import Grader, grade
 from tuneloop.evaluation.judge_agreement import Agreement
 from tuneloop.evaluation.judges.exact import ExactJudge
-from tuneloop.evaluation.judges.with_graders import RankedJudge
+from tuneloop.evaluation.judges.with_graders import JudgeWithGraders
 from tuneloop.samples import pairs
 from tuneloop.samples.pairs import Scored
 
@@ -120,7 +120,11 @@ def test_items_are_alike_as_json_says(items):
 
 def test_a_person_outranks_a_grader_and_a_grader_the_judge():
     def score(asked, given):
-        return RankedJudge(ExactJudge(), [by("phrases", required=["gladly"])]).score([asked], [answer(given)])[0].value
+        return (
+            JudgeWithGraders(ExactJudge(), [by("phrases", required=["gladly"])])
+            .score([asked], [answer(given)])[0]
+            .value
+        )
 
     assert score(replace(case("No."), reviewed=True), "No.") == 1
     assert score(case("No."), "No.") == 0
@@ -130,7 +134,7 @@ def test_a_person_outranks_a_grader_and_a_grader_the_judge():
 
 
 def test_rewording_the_answer_that_was_marked_bad_wins_nothing():
-    judge = RankedJudge(ExactJudge(), [by("phrases", required=["gladly"]), by("pattern", pattern="[Nn]o|Yes")])
+    judge = JudgeWithGraders(ExactJudge(), [by("phrases", required=["gladly"]), by("pattern", pattern="[Nn]o|Yes")])
     sides = [("Sorry, no.", "No."), ("Yes, gladly.", "No."), ("No.", "Sorry, no."), ("No.", "Yes, gladly.")]
     cases = [replace(case(), marked_bad=answer("No."))] * 4
     found = judge.compare(cases, *([answer(one) for one in side] for side in zip(*sides, strict=True)))

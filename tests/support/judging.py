@@ -1,7 +1,7 @@
 """Short ways to write cases, answers and tests' rows."""
 
-from tuneloop.evaluation.judges.scores import Case, winner_of
-from tuneloop.evaluation.verdict import Row
+from tuneloop.evaluation.judges.interface import Case, winner_of
+from tuneloop.evaluation.verdict import PairedScores
 from tuneloop.prompts.conversation import Answer, Message, Prompt, tool_call
 
 
@@ -23,9 +23,9 @@ def score(judge, right, given, question="What is it?"):
 
 def scored(pairs):
     """One conversation for each pair of scores."""
-    return [Row(str(n), ours, theirs, winner_of(ours, theirs)) for n, (ours, theirs) in enumerate(pairs)]
+    return [PairedScores(str(n), ours, theirs, winner_of(ours, theirs)) for n, (ours, theirs) in enumerate(pairs)]
 
 
 def rows(wins=0, losses=0, both_right=0, both_wrong=0, failed=0):
     pairs = [(1.0, 0.0)] * wins + [(0.0, 1.0)] * losses + [(1.0, 1.0)] * both_right + [(0.0, 0.0)] * both_wrong
-    return scored(pairs) + [Row(f"failed {n}", 1.0, None, None) for n in range(failed)]
+    return scored(pairs) + [PairedScores(f"failed {n}", 1.0, None, None) for n in range(failed)]

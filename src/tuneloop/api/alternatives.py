@@ -8,7 +8,7 @@ from pydantic import Field, StrictFloat
 from tuneloop.api import sample_views
 from tuneloop.api.common import CurrentInstallation, Json, Reader, Reason, SourceName, Writer
 from tuneloop.base.errors import Invalid
-from tuneloop.evaluation.judges.scores import Score
+from tuneloop.evaluation.judges.interface import Score
 from tuneloop.prompts import conversation
 from tuneloop.samples import alternatives, pairs, records
 from tuneloop.samples.records import Sample

@@ -7,10 +7,10 @@ from pydantic import Field, StrictInt
 
 from tuneloop.api import pipeline_views, report_views, training_views
 from tuneloop.api.common import Body, CurrentInstallation, Json, Limit, Name, Offset, Reader, Reason, Texts, Writer
-from tuneloop.evaluation import benchmarks, report_rows
+from tuneloop.evaluation import benchmarks, reports
 from tuneloop.evaluation.benchmarks import Benchmark, Check
-from tuneloop.evaluation.judges.criteria import NO_TASK
 from tuneloop.evaluation.judges.exact import ExactJudge
+from tuneloop.evaluation.judges.interface import NO_TASK
 from tuneloop.operations import overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments
@@ -54,7 +54,7 @@ def create_benchmark(installation: CurrentInstallation, caller: Writer, body: Cr
     with installation.db.writing() as conn:
         sample_ids, learned = body.source.trace_ids, contamination.known_to_live_versions(conn, caller.workspace_id)
         made = benchmarks.create(
-            conn, caller.workspace_id, body.name, sample_ids, body.check, judge.yardstick, caller.name, learned
+            conn, caller.workspace_id, body.name, sample_ids, body.check, judge.spec, caller.name, learned
         )
     return {"benchmark": _benchmark(made)}
 
@@ -151,8 +151,7 @@ def list_results_by_question(
             for one in _measured(conn, caller.workspace_id, benchmark_id, pipeline)[-trainings:]
         ]
         scores = {
-            training.number: [row.candidate_score for row in report_rows.of_report(conn, run.id)]
-            for training, run in runs
+            training.number: [row.candidate_score for row in reports.rows_of(conn, run.id)] for training, run in runs
         }
         page = Page.of(benchmarks.questions(conn, benchmark_id), limit, offset)
     return {

@@ -9,8 +9,7 @@ from tuneloop.api import benchmarks, report_views, training_views
 from tuneloop.api.common import CurrentInstallation, Json, Limit, Offset, Reader
 from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.evaluation.benchmarks import Benchmark
-from tuneloop.evaluation.report_rows import ReportRow
-from tuneloop.evaluation.reports import Report
+from tuneloop.evaluation.reports import Report, ReportRow
 from tuneloop.operations import comparisons, overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments

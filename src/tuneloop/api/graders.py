@@ -10,8 +10,8 @@ from tuneloop.api import sample_views
 from tuneloop.api.choices import SampleChoice
 from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Name, Reader, ResettingBody, Writer, few_fields
 from tuneloop.api.datasets import named
-from tuneloop.evaluation.graders.records import MAX_NAMED, ScopedGrader, shelf
-from tuneloop.evaluation.graders.rules import Pattern, Rule, by_kind
+from tuneloop.evaluation.grader_rules import Pattern, Rule, by_kind
+from tuneloop.evaluation.grading import MAX_NAMED, ScopedGrader, shelf
 from tuneloop.pipelines import actions
 from tuneloop.samples import records
 from tuneloop.samples.filters import Tags

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt,
 from tuneloop.api.common import Body, Count, Name, few_fields
 from tuneloop.base.errors import Invalid
 from tuneloop.evaluation import policies
-from tuneloop.evaluation.graders.records import MAX_NAMED
+from tuneloop.evaluation.grading import MAX_NAMED
 from tuneloop.installation import Installation
 from tuneloop.pipelines import actions
 from tuneloop.pipelines.settings import (

@@ -8,8 +8,8 @@ from tuneloop.api import sample_views, task_views, training_views
 from tuneloop.api.common import Json
 from tuneloop.base import clock
 from tuneloop.costs.meter import Spent, spent_by_training
+from tuneloop.evaluation import grading as graders
 from tuneloop.evaluation import rubrics
-from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.models import recipe
 from tuneloop.operations import overview

@@ -6,10 +6,9 @@ from tuneloop.api import task_views, training_views
 from tuneloop.api.common import Json
 from tuneloop.evaluation import benchmarks, report_search, verdict
 from tuneloop.evaluation.benchmarks import Question
-from tuneloop.evaluation.judges.scores import Order, Winner, Yardstick
-from tuneloop.evaluation.report_rows import Side
-from tuneloop.evaluation.report_search import Item
-from tuneloop.evaluation.reports import AgainstModel, Report
+from tuneloop.evaluation.judges.interface import JudgeSpec, Preference, Winner
+from tuneloop.evaluation.report_search import ReportItem
+from tuneloop.evaluation.reports import PaidModelComparison, Report, ScoredAnswer
 from tuneloop.operations import comparisons
 from tuneloop.operations.overview import Entry
 from tuneloop.samples.passing import PASS, passes
@@ -91,7 +90,7 @@ def benchmark_scores(report: Report) -> Json:
     }
 
 
-def judge(yardstick: Yardstick, max_tokens: int) -> Json:
+def judge(yardstick: JudgeSpec, max_tokens: int) -> Json:
     return {
         "judge_id": None,
         "judge_name": yardstick.name,
@@ -119,7 +118,7 @@ def question(asked: Question | None) -> Json:
     }
 
 
-def item(found: Item) -> Json:
+def item(found: ReportItem) -> Json:
     row, content = found.row, found.row.content
     code, sentence = _FAULTS[row.fault] if row.fault else (None, None)
     sample_id = row.sample_id if found.sample_exists else None
@@ -137,8 +136,8 @@ def item(found: Item) -> Json:
         **question(found.question),
         "id": row.id,
         "ordinal": row.position,
-        "incumbent": _side(content.opponent if content else Side(), row.opponent_score),
-        "candidate": _side(content.candidate if content else Side(), row.candidate_score),
+        "incumbent": _side(content.opponent if content else ScoredAnswer(), row.opponent_score),
+        "candidate": _side(content.candidate if content else ScoredAnswer(), row.candidate_score),
         "pairwise": content and _pairwise(content.opponent_first, content.candidate_first, row.winner),
         "winner": _winner(row.winner),
         "status": row.status,
@@ -173,7 +172,7 @@ def _shared(entry: Entry, report: Report) -> Json:
     }
 
 
-def _against_model(found: AgainstModel) -> Json:
+def _against_model(found: PaidModelComparison) -> Json:
     rates = {
         f"{side}_pass_rate": passed / found.questions if found.questions else None
         for side, passed in (("model", found.model_passed), ("candidate", found.candidate_passed))
@@ -192,7 +191,7 @@ def _rows_done(report: Report) -> Json:
     return {"rows_scored": found.rows_scored if found else 0, "rows_failed": found.rows_failed if found else 0}
 
 
-def _warnings(entry: Entry, report: Report, items: list[Item]) -> list[Json]:
+def _warnings(entry: Entry, report: Report, items: list[ReportItem]) -> list[Json]:
     codes = {"rows_scored": "holdout_too_small", "failures": "many_failures"}
     bars = report.verdict.bars if report.verdict else []
     found = [
@@ -219,7 +218,7 @@ def _warnings(entry: Entry, report: Report, items: list[Item]) -> list[Json]:
     return [{"code": code, "message": message} for code, message in found]
 
 
-def _side(side: Side, score: float | None) -> Json:
+def _side(side: ScoredAnswer, score: float | None) -> Json:
     answer, judged = side.answer, side.score
     return {
         "completion": None if answer is None else answer.text,
@@ -231,7 +230,9 @@ def _side(side: Side, score: float | None) -> Json:
     }
 
 
-def _pairwise(opponent_first: Order | None, candidate_first: Order | None, winner: Winner | None) -> Json | None:
+def _pairwise(
+    opponent_first: Preference | None, candidate_first: Preference | None, winner: Winner | None
+) -> Json | None:
     if not (opponent_first and candidate_first and winner):
         return None
     orders = {"incumbent_first": opponent_first, "candidate_first": candidate_first}

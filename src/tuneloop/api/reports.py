@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from tuneloop.api import report_views as views
 from tuneloop.api.common import MAX_PAGE, CurrentInstallation, Json, Reader
 from tuneloop.evaluation import report_search, reports
-from tuneloop.evaluation.report_search import Narrowing
+from tuneloop.evaluation.report_search import ReportFilter
 from tuneloop.evaluation.reports import Report
 from tuneloop.operations import overview
 from tuneloop.store.database import Connection
@@ -62,7 +62,7 @@ def list_benchmark_run_rows(
 
 
 def _items(conn: Connection, report: Report, by: ItemFilter) -> Json:
-    narrowing = Narrowing(
+    narrowing = ReportFilter(
         winner="opponent" if by.winner == "serving" else by.winner,
         candidate_passed=by.candidate_passed,
         opponent_passed=by.incumbent_passed,
@@ -73,6 +73,6 @@ def _items(conn: Connection, report: Report, by: ItemFilter) -> Json:
         by_score_change=by.sort is not None,
     )
     everything = report_search.items(conn, report)
-    page = Page.of(report_search.narrow(everything, narrowing), by.limit, by.offset)
+    page = Page.of(report_search.filter_items(everything, narrowing), by.limit, by.offset)
     searched = None if by.q is None else len(everything)
     return {"items": [views.item(item) for item in page.items], "total": page.total, "searched": searched}

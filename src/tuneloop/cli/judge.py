@@ -13,7 +13,7 @@ import typer
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
-from tuneloop.evaluation.judges.scores import Case, Judge
+from tuneloop.evaluation.judges.interface import Case, Judge
 from tuneloop.prompts.conversation import Answer, Message, Prompt, read_answer
 
 if TYPE_CHECKING:

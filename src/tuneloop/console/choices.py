@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tuneloop.console.visits import Visit
+from tuneloop.evaluation import grading as graders
 from tuneloop.evaluation import rubrics
-from tuneloop.evaluation.graders import records as graders
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import datasets

@@ -10,7 +10,9 @@ import sqlalchemy as sa
 from tuneloop.base import clock, strict_json
 from tuneloop.base.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.base.ids import new_id
-from tuneloop.evaluation.judges.scores import Yardstick
+from tuneloop.evaluation import reports
+from tuneloop.evaluation.judges.interface import JudgeSpec
+from tuneloop.evaluation.reports import Report
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import duplicate_calls, hashes, records, unusable_answers
 from tuneloop.samples.feedback import Verdict, size_of
@@ -18,7 +20,7 @@ from tuneloop.samples.filters import Where
 from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import from_json, insert_all, to_json
-from tuneloop.store.tables import benchmark_questions, benchmarks, samples
+from tuneloop.store.tables import benchmark_questions, benchmarks, report_rows, samples
 
 Check = Literal["judge", "exact"]
 
@@ -33,7 +35,7 @@ class Benchmark:
     workspace_id: str
     name: str
     check: Check
-    yardstick: Yardstick
+    yardstick: JudgeSpec
     max_tokens: int
     size: int
     bytes: int
@@ -86,7 +88,7 @@ def create(
     name: str,
     sample_ids: Sequence[str],
     check: Check,
-    yardstick: Yardstick,
+    yardstick: JudgeSpec,
     actor: str,
     learned: Where,
 ) -> Benchmark:
@@ -221,3 +223,36 @@ def _room_for(question: Question) -> int:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
+
+_UNSCORED = {"status": "failed", "candidate_score": None, "opponent_score": None, "winner": None}
+
+
+def erase_samples(conn: Connection, sample_ids: Sequence[str]) -> None:
+    _erase(conn, benchmark_questions.c.sample_id.in_(sample_ids))
+
+
+def erase_orphans(conn: Connection, benchmark_id: str) -> None:
+    """Copies of samples that expired under schema 0001, which nobody can name to delete."""
+    orphaned = ~sa.exists().where(samples.c.id == benchmark_questions.c.sample_id)
+    _erase(conn, orphaned & (benchmark_questions.c.benchmark_id == benchmark_id))
+
+
+def exclude_from_run(conn: Connection, run: Report, learned: sa.Select[tuple[str]] | None = None) -> None:
+    """Leaves out the benchmark's erased questions, and those whose keys are in `learned`."""
+    its_rows = report_rows.update().where(report_rows.c.report_id == run.id)
+    if learned is not None:
+        conn.execute(its_rows.where(report_rows.c.question_key.in_(learned)).values(**_UNSCORED, fault="learned"))
+    erased = sa.select(benchmark_questions.c.sample_id).where(
+        benchmark_questions.c.benchmark_id == run.benchmark_id, benchmark_questions.c.erased
+    )
+    conn.execute(its_rows.where(report_rows.c.sample_id.in_(erased)).values(**_UNSCORED, fault="deleted", content=None))
+    if run.status == "done":
+        reports.summarise(conn, run)
+
+
+def _erase(conn: Connection, which: sa.ColumnElement[bool]) -> None:
+    erasing = benchmark_questions.update().where(which).values(erased=True, content={})
+    if benchmark_ids := set(conn.execute(erasing.returning(benchmark_questions.c.benchmark_id)).scalars()):
+        for run in reports.on_benchmarks(conn, benchmark_ids):
+            exclude_from_run(conn, run)

@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuneloop.evaluation.judges.criteria import Criteria
-from tuneloop.evaluation.judges.matches import Miss
-from tuneloop.evaluation.judges.matching import match_case
-from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation.judges.interface import Case, Criteria
+from tuneloop.evaluation.judges.matching import WrongField, match_case
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.fields import Path
 
-FEWEST_MISSES = 5
+MIN_FAILURES = 5
 
 
 @dataclass(frozen=True)
-class Culprit:
+class FailingField:
     """It holds a field's name and two counts, and no value."""
 
     tools: tuple[str | None, ...]  # Those whose calls it failed. None stands for a JSON answer.
@@ -25,21 +23,21 @@ class Culprit:
     of: int  # All the answers that failed.
 
 
-def find(failed: Sequence[tuple[Case, Answer]], criteria: Criteria) -> Culprit | None:
+def find(failed: Sequence[tuple[Case, Answer]], criteria: Criteria) -> FailingField | None:
     """Among the answers that a judge failed."""
     alone = [miss for case, answer in failed if (miss := _only_miss(case, answer, criteria))]
     for only_order in (True, False):
         blamed = [miss.field for miss in alone if miss.only_order or not only_order]
         for path, misses in Counter(place.path for place in blamed).most_common(1):
-            if misses >= FEWEST_MISSES and 2 * misses > len(failed):
+            if misses >= MIN_FAILURES and 2 * misses > len(failed):
                 tools = tuple(dict.fromkeys(place.tool for place in blamed if place.path == path))
-                return Culprit(tools, path, only_order, misses, len(failed))
+                return FailingField(tools, path, only_order, misses, len(failed))
     return None
 
 
-def _only_miss(case: Case, answer: Answer, criteria: Criteria) -> Miss | None:
+def _only_miss(case: Case, answer: Answer, criteria: Criteria) -> WrongField | None:
     for match in match_case(case, answer, criteria, leaves_prose=True)[:1]:
-        misses = match.misses or {Miss(prose.field) for prose in match.prose if prose.field}
+        misses = match.misses or {WrongField(prose.field) for prose in match.prose if prose.field}
         if len(misses) == 1:
             (miss,) = misses
             # A key that the task lacks is one that the model made up, and may be a sample's text.

@@ -51,36 +51,38 @@ class BenchmarkResult:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class PolicyDecision:
     action: Literal["go_live", "wait", "turn_down"]
     met: bool  # Whether the policy has no objection. Under `manual`, whether the test would do by default.
     reason: str
     weighted_change: float | None = None
 
 
-def apply(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> Ruling:
+def apply(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> PolicyDecision:
     if not test.rows_scored:
-        return Ruling("wait", False, _NOT_TESTED)
+        return PolicyDecision("wait", False, _NOT_TESTED)
     if policy == "manual":
-        return Ruling("wait", test.outcome == "better", _MANUAL)
+        return PolicyDecision("wait", test.outcome == "better", _MANUAL)
     benchmarks = sorted(benchmarks, key=lambda benchmark: benchmark.priority)
     weighted = _weighted_change(test, benchmarks) if policy == "weighted" else None
     met, finding = _finding(policy, k, test, benchmarks)
     if met:
-        return Ruling("go_live", True, f"The {policy} policy is met: {finding}.", weighted)
+        return PolicyDecision("go_live", True, f"The {policy} policy is met: {finding}.", weighted)
     reason = f"The {policy} policy is not met: {finding}"
     # Retiring a benchmark can leave a policy that nothing could meet, which is no fault of the training.
     lacks_benchmarks = len(benchmarks) < {"primary": 1, "k_of_n": (k or 0) - 1}.get(policy, 0)
     ruled_out = test.worse or (test.baseline and test.baseline.outcome == "not_better")
     if (lacks_benchmarks and not ruled_out) or _finding(policy, k, *_at_best(test, benchmarks))[0]:
-        return Ruling("wait", False, f"{reason}; fuller results could change that, so a person decides.", weighted)
-    return Ruling("turn_down", False, f"{reason}.", weighted)
+        return PolicyDecision(
+            "wait", False, f"{reason}; fuller results could change that, so a person decides.", weighted
+        )
+    return PolicyDecision("turn_down", False, f"{reason}.", weighted)
 
 
-def rule_on_rebuild(policy: Policy, test: Verdict) -> Ruling:
+def apply_to_rebuild(policy: Policy, test: Verdict) -> PolicyDecision:
     """A rebuild exists to forget deleted samples, so it need not be better, and is never turned down."""
     if test.mean_change is None:
-        return Ruling("wait", False, _NOT_TESTED)
+        return PolicyDecision("wait", False, _NOT_TESTED)
     if not test.sound:
         doubt = "The rebuild's test scored too few questions to rely on, or recorded no way of scoring"
     elif test.worse:
@@ -88,10 +90,12 @@ def rule_on_rebuild(policy: Policy, test: Verdict) -> Ruling:
     elif reaches(-test.mean_change, REBUILD_DROP):
         doubt = f"The rebuild's mean score is {-test.mean_change:.3f} below the live version's"
     elif policy == "manual":
-        return Ruling("wait", True, _MANUAL)
+        return PolicyDecision("wait", True, _MANUAL)
     else:
-        return Ruling("go_live", True, "The rebuild drops the deleted samples and is not worse than the live version.")
-    return Ruling("wait", False, f"{doubt}, so a person decides whether it goes live.")
+        return PolicyDecision(
+            "go_live", True, "The rebuild drops the deleted samples and is not worse than the live version."
+        )
+    return PolicyDecision("wait", False, f"{doubt}, so a person decides whether it goes live.")
 
 
 def check(policy: str, k: int | None, benchmarks: int | None) -> None:

@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.evaluation import benchmarks, report_rows
+from tuneloop.evaluation import benchmarks, reports
 from tuneloop.evaluation.benchmarks import Question
-from tuneloop.evaluation.judges.criteria import Criteria
-from tuneloop.evaluation.judges.scores import Case, Winner
-from tuneloop.evaluation.report_rows import ReportRow
-from tuneloop.evaluation.reports import Report
+from tuneloop.evaluation.judges.interface import Case, Criteria, Winner
+from tuneloop.evaluation.reports import Report, ReportRow
 from tuneloop.prompts import labels
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.prompts.tasks import Task
@@ -21,7 +19,7 @@ from tuneloop.store.database import Connection
 
 
 @dataclass(frozen=True)
-class Item:
+class ReportItem:
     row: ReportRow
     question: Question | None  # None once the sample is gone.
     sample_exists: bool
@@ -36,7 +34,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Narrowing:
+class ReportFilter:
     winner: Winner | None = None
     candidate_passed: bool | None = None
     opponent_passed: bool | None = None
@@ -56,16 +54,18 @@ class Regression:
     candidate_passed: int
 
 
-def items(conn: Connection, report: Report) -> list[Item]:
-    rows = report_rows.of_report(conn, report.id)
+def items(conn: Connection, report: Report) -> list[ReportItem]:
+    rows = reports.rows_of(conn, report.id)
     if report.benchmark_id:
         frozen = benchmarks.questions(conn, report.benchmark_id)
-        return [Item(row, one.question, one.sample_exists, one.id) for row, one in zip(rows, frozen, strict=True)]
+        return [ReportItem(row, one.question, one.sample_exists, one.id) for row, one in zip(rows, frozen, strict=True)]
     samples = records.by_ids(conn, [row.sample_id for row in rows])
-    return [_item(row, samples[row.sample_id]) if row.sample_id in samples else Item(row, None, False) for row in rows]
+    return [
+        _item(row, samples[row.sample_id]) if row.sample_id in samples else ReportItem(row, None, False) for row in rows
+    ]
 
 
-def narrow(everything: Sequence[Item], by: Narrowing) -> list[Item]:
+def filter_items(everything: Sequence[ReportItem], by: ReportFilter) -> list[ReportItem]:
     found = [item for item in everything if all(wanted in (None, got) for wanted, got in _facts(item, by))]
     if by.text is not None:
         text, shared = filters.search_text(by.text), _shared_system_messages(everything)
@@ -75,7 +75,7 @@ def narrow(everything: Sequence[Item], by: Narrowing) -> list[Item]:
     return found
 
 
-def regressions(report: Report, everything: Sequence[Item], task: Task | None) -> list[Regression]:
+def regressions(report: Report, everything: Sequence[ReportItem], task: Task | None) -> list[Regression]:
     """Each label and tool that the opponent got right more often, the largest loss first.
 
     `task` is the training's: a test alone may have too few questions to show that its answers are labels.
@@ -106,14 +106,14 @@ def regressions(report: Report, everything: Sequence[Item], task: Task | None) -
     return sorted(worse, key=lambda one: (one.candidate_passed - one.opponent_passed, one.name))
 
 
-def _item(row: ReportRow, sample: Sample) -> Item:
+def _item(row: ReportRow, sample: Sample) -> ReportItem:
     if row.answer_key:
-        return Item(row, Question.of(sample, row.feedback_id), True)
+        return ReportItem(row, Question.of(sample, row.feedback_id), True)
     unanswered = Question(sample.example(None).prompt, None, None)
-    return Item(row, unanswered, True, marked_bad=sample.given if row.feedback_id else None)
+    return ReportItem(row, unanswered, True, marked_bad=sample.given if row.feedback_id else None)
 
 
-def _facts(item: Item, by: Narrowing) -> Iterator[tuple[object, object]]:
+def _facts(item: ReportItem, by: ReportFilter) -> Iterator[tuple[object, object]]:
     row, content = item.row, item.row.content
     yield by.winner, row.winner
     yield by.candidate_passed, None if row.candidate_score is None else passes(row.candidate_score)
@@ -124,18 +124,18 @@ def _facts(item: Item, by: Narrowing) -> Iterator[tuple[object, object]]:
     yield by.orders_agreed, first.winner == second.winner if first and second else None
 
 
-def _score_change(item: Item) -> float:
+def _score_change(item: ReportItem) -> float:
     row = item.row
     return -2 if row.candidate_score is None or row.opponent_score is None else row.candidate_score - row.opponent_score
 
 
-def _shared_system_messages(everything: Sequence[Item]) -> list[Message]:
+def _shared_system_messages(everything: Sequence[ReportItem]) -> list[Message]:
     prompts = [item.question.prompt.messages for item in everything if item.question]
     systems = [message for messages in prompts[:1] for message in messages if message["role"] == "system"]
     return [message for message in systems if all(message in messages for messages in prompts)]
 
 
-def _searchable(item: Item, shared: list[Message]) -> str:
+def _searchable(item: ReportItem, shared: list[Message]) -> str:
     if item.question is None:
         return ""
     content = item.row.content

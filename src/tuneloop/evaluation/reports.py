@@ -1,4 +1,4 @@
-"""Reports: a training against its opponent, on held-back samples or on a benchmark."""
+"""One question of a report: both answers, and what the judge made of them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,36 +12,126 @@ import sqlalchemy as sa
 from tuneloop.base import clock
 from tuneloop.base.errors import NotFound
 from tuneloop.base.ids import new_id
-from tuneloop.evaluation import report_rows, verdict
-from tuneloop.evaluation.field_errors import Culprit
-from tuneloop.evaluation.graders.grading import Grader
-from tuneloop.evaluation.judges.scores import Yardstick
-from tuneloop.evaluation.report_rows import ReportRow
+from tuneloop.evaluation import verdict
+from tuneloop.evaluation.field_errors import FailingField
+from tuneloop.evaluation.grading import Grader
+from tuneloop.evaluation.judges.interface import JudgeSpec, Preference, Score, Winner
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.evaluation.verdict import Verdict
+from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import FieldRule
+from tuneloop.samples import hashes
+from tuneloop.store import secret
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import from_json, to_json
-from tuneloop.store.tables import reports
+from tuneloop.store.queries import from_json, insert_all, to_json
+from tuneloop.store.tables import report_rows, reports
 
-# A benchmark's run that has fewer questions left has no score.
-FEWEST_ROWS = 10
-# The opponent's name where nothing is live and the untrained model cannot answer.
-COMMONEST = "the commonest answer"
+RowError = Literal["deleted", "learned", "candidate_unanswered", "opponent_unanswered", "unscored", "not_finished"]
+
+_ERASED = "Erased, because this model had learned a sample that was later deleted."
 
 
 @dataclass(frozen=True)
-class Summary:
+class ScoredAnswer:
+    answer: Answer | None = None
+    score: Score | None = None
+
+
+@dataclass(frozen=True)
+class RowContent:
+    candidate: ScoredAnswer
+    opponent: ScoredAnswer
+    opponent_first: Preference | None = None
+    candidate_first: Preference | None = None
+    why_unscored: str | None = None
+
+
+@dataclass(frozen=True)
+class ReportRow:
+    id: int
+    report_id: str
+    position: int
+    sample_id: str
+    feedback_id: str | None
+    question_key: str
+    answer_key: str | None
+    conversation: str
+    status: Literal["pending", "done", "failed"]
+    fault: RowError | None
+    candidate_score: float | None
+    opponent_score: float | None
+    winner: Winner | None
+    content: RowContent | None
+
+
+def rows_of(conn: Connection, report_id: str) -> list[ReportRow]:
+    query = report_rows.select().where(report_rows.c.report_id == report_id).order_by(report_rows.c.position)
+    return [from_json(ReportRow, row._asdict()) for row in conn.execute(query)]
+
+
+def record_row(
+    conn: Connection, row: ReportRow, content: RowContent | None, winner: Winner | None, fault: RowError | None
+) -> None:
+    columns: dict[str, Any] = {"status": "failed" if fault else "done", "fault": fault, "winner": winner}
+    if content:
+        for name, side in (("candidate_score", content.candidate), ("opponent_score", content.opponent)):
+            columns[name] = side.score and side.score.value
+        columns["content"] = to_json(content)
+    # A row that is no longer pending had its sample deleted meanwhile, and must not get text again.
+    conn.execute(
+        report_rows.update().where(report_rows.c.id == row.id, report_rows.c.status == "pending").values(columns)
+    )
+
+
+def erase_samples(conn: Connection, sample_ids: Sequence[str]) -> None:
+    """The scores stay, so that a finished report still adds up. A benchmark's are left to `leaving_out`."""
+    tests = sa.select(reports.c.id).where(reports.c.benchmark_id.is_(None))
+    theirs = report_rows.update().where(report_rows.c.sample_id.in_(sample_ids), report_rows.c.report_id.in_(tests))
+    conn.execute(theirs.values(content=None))
+    conn.execute(theirs.where(report_rows.c.status == "pending").values(status="failed", fault="deleted"))
+
+
+def erase_answers(conn: Connection, report_id: str, *, candidate: bool, opponent: bool) -> None:
+    """Spares an answer that is the right answer of a question still in the report: it gives nothing away."""
+    rows = [(row, row.content) for row in rows_of(conn, report_id) if row.content]
+    harmless, its_secret = {row.answer_key for row, _ in rows}, secret.read(conn)
+
+    def erased(side: ScoredAnswer) -> ScoredAnswer:
+        if not side.answer or hashes.keyed_answer(its_secret, side.answer) in harmless:
+            return side
+        return ScoredAnswer(None, side.score and replace(side.score, reason=_ERASED))
+
+    for row, before in rows:
+        sides = (
+            erased(before.candidate) if candidate else before.candidate,
+            erased(before.opponent) if opponent else before.opponent,
+        )
+        if sides != (before.candidate, before.opponent):
+            orders = [
+                order and replace(order, reason=_ERASED) for order in (before.opponent_first, before.candidate_first)
+            ]
+            content = to_json(RowContent(*sides, orders[0], orders[1], before.why_unscored))
+            conn.execute(report_rows.update().where(report_rows.c.id == row.id).values(content=content))
+
+
+# A benchmark's run that has fewer questions left has no score.
+MIN_BENCHMARK_ROWS = 10
+# The opponent's name where nothing is live and the untrained model cannot answer.
+COMMONEST_ANSWER = "the commonest answer"
+
+
+@dataclass(frozen=True)
+class ReportSummary:
     verdict: Verdict
     dimensions: dict[str, tuple[float, float]]  # The opponent's mean, and the candidate's.
     learned: int = 0  # Rows that the verdict leaves out, as it does the deleted.
     deleted: int = 0
     unscored: str | None = None  # How many questions the judge left without a score, and why.
-    culprit: Culprit | None = None
+    culprit: FailingField | None = None
 
 
 @dataclass(frozen=True)
-class AgainstModel:
+class PaidModelComparison:
     """The training beside a takeover's model, on the questions that the model had answered."""
 
     model: str
@@ -74,7 +164,7 @@ class AgainstModel:
 
 
 @dataclass(frozen=True)
-class Terms:
+class ScoringSetup:
     """What the pipeline had named for its test when that began."""
 
     graders: list[Grader] = field(default_factory=list)
@@ -92,13 +182,13 @@ class Report:
     benchmark_id: str | None  # None for the test.
     opponent_id: str | None  # None for the base model, and for the commonest answer.
     opponent_name: str
-    yardstick: Yardstick
-    terms: Terms
+    yardstick: JudgeSpec
+    terms: ScoringSetup
     max_tokens: int
     size: int
     status: Literal["open", "done", "failed"]
-    summary: Summary | None
-    against_model: AgainstModel | None
+    summary: ReportSummary | None
+    against_model: PaidModelComparison | None
     prompt_tokens: int
     completion_tokens: int
     created_at: datetime
@@ -111,7 +201,7 @@ class Report:
     @property
     def faces_commonest(self) -> bool:
         """Whether the opponent is no model, but the commonest answer of the training's own rows."""
-        return self.opponent_id is None and self.opponent_name == COMMONEST
+        return self.opponent_id is None and self.opponent_name == COMMONEST_ANSWER
 
     @property
     def unscored(self) -> str | None:
@@ -121,7 +211,7 @@ class Report:
     def whole(self) -> Verdict | None:
         """The figures, if every row that remains was scored. The rows that a model fails to answer are not random."""
         found = self.verdict
-        return found if found and not found.rows_failed and found.rows_scored >= FEWEST_ROWS else None
+        return found if found and not found.rows_failed and found.rows_scored >= MIN_BENCHMARK_ROWS else None
 
     @property
     def left_out(self) -> str | None:
@@ -144,18 +234,20 @@ class Report:
         if self.status == "open":
             return "It is still being scored."
         if self.verdict and not self.verdict.rows_failed:
-            return None if self.whole else f"Fewer than {FEWEST_ROWS} questions remain, so there is no score."
+            return None if self.whole else f"Fewer than {MIN_BENCHMARK_ROWS} questions remain, so there is no score."
         return f"Not every question was scored, so there is no score. {self.unscored or ''}".strip()
 
 
 def open_report(
-    conn: Connection, questions: Sequence[Mapping[str, Any]], yardstick: Yardstick, terms: Terms, **columns: Any
+    conn: Connection, questions: Sequence[Mapping[str, Any]], yardstick: JudgeSpec, terms: ScoringSetup, **columns: Any
 ) -> None:
     report_id = new_id("rep")
     fixed = {"id": report_id, "yardstick": to_json(yardstick), "size": len(questions), "created_at": clock.now()}
     fixed["terms"] = to_json(terms)
     conn.execute(reports.insert().values(**columns, **fixed, status="open", prompt_tokens=0, completion_tokens=0))
-    report_rows.add(conn, report_id, questions)
+    pending = {"report_id": report_id, "status": "pending"}
+    rows = [{**question, **pending, "position": position} for position, question in enumerate(questions, 1)]
+    insert_all(conn, report_rows, rows)
 
 
 def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_tokens: int) -> None:
@@ -169,9 +261,9 @@ def add_usage(conn: Connection, report: Report, prompt_tokens: int, completion_t
 def finish(
     conn: Connection,
     report: Report,
-    against_model: AgainstModel | None,
+    against_model: PaidModelComparison | None,
     baseline: Verdict | None = None,
-    culprit: Culprit | None = None,
+    culprit: FailingField | None = None,
 ) -> None:
     """`baseline` is the training against the commonest answer, where it has to beat that besides its opponent."""
     summarise(conn, report, baseline, culprit)
@@ -181,26 +273,32 @@ def finish(
 
 
 def summarise(
-    conn: Connection, report: Report, baseline: Verdict | None = None, culprit: Culprit | None = None
+    conn: Connection, report: Report, baseline: Verdict | None = None, culprit: FailingField | None = None
 ) -> None:
-    every = report_rows.of_report(conn, report.id)
+    every = rows_of(conn, report.id)
     faults, rows = (
         Counter(row.fault for row in every),
         [row for row in every if row.fault not in ("learned", "deleted")],
     )
-    judged = [verdict.Row(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows]
+    judged = [
+        verdict.PairedScores(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows
+    ]
     found, unscored = verdict.decide(judged), _why_unscored(rows)
     if against := found if report.faces_commonest and not report.benchmark_id else baseline:
         found = verdict.with_baseline(found, against)
     if unscored and not found.sound:
         found = replace(found, reason=f"{found.reason} {unscored}")
-    summary = Summary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored, culprit)
+    summary = ReportSummary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored, culprit)
     conn.execute(reports.update().where(reports.c.id == report.id).values(summary=to_json(summary)))
 
 
 def abandon(conn: Connection, training_id: str) -> None:
     unfinished = (reports.c.training_id == training_id, reports.c.status == "open")
-    report_rows.abandon(conn, sa.select(reports.c.id).where(*unfinished))
+    pending = (
+        report_rows.c.report_id.in_(sa.select(reports.c.id).where(*unfinished)),
+        report_rows.c.status == "pending",
+    )
+    conn.execute(report_rows.update().where(*pending).values(status="failed", fault="not_finished"))
     conn.execute(reports.update().where(*unfinished).values(status="failed", finished_at=clock.now()))
 
 
@@ -233,7 +331,7 @@ def erase_answers_of(conn: Connection, training_ids: Iterable[str]) -> None:
     for report in _load(conn, reports.c.training_id.in_(training_ids) | reports.c.opponent_id.in_(training_ids)):
         ours = report.training_id in training_ids
         theirs = ours if report.faces_commonest else report.opponent_id in training_ids
-        report_rows.erase_answers(conn, report.id, candidate=ours, opponent=theirs)
+        erase_answers(conn, report.id, candidate=ours, opponent=theirs)
 
 
 def _why_unscored(rows: Sequence[ReportRow]) -> str | None:

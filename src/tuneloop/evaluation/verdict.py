@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
-from tuneloop.evaluation.judges.scores import Winner
+from tuneloop.evaluation.judges.interface import Winner
 from tuneloop.samples.passing import passes, reaches
 
 MIN_ROWS = 30
@@ -20,7 +20,7 @@ Outcome = Literal["better", "not_better", "inconclusive"]
 
 
 @dataclass(frozen=True)
-class Row:
+class PairedScores:
     """One question of a test. It failed if anything is None."""
 
     conversation: str
@@ -88,7 +88,7 @@ def sign_test(wins: int, losses: int) -> float:
     return tail / (1 << votes)
 
 
-def decide(rows: Sequence[Row], has_rubric: bool = True) -> Verdict:
+def decide(rows: Sequence[PairedScores], has_rubric: bool = True) -> Verdict:
     candidate: list[float] = []
     opponent: list[float] = []
     winners: Counter[Winner] = Counter()

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from tuneloop.evaluation import report_rows
-from tuneloop.evaluation.judges.scores import winner_of
-from tuneloop.evaluation.report_rows import ReportRow
-from tuneloop.evaluation.reports import FEWEST_ROWS, Report
+from tuneloop.evaluation import reports
+from tuneloop.evaluation.judges.interface import winner_of
+from tuneloop.evaluation.reports import MIN_BENCHMARK_ROWS, Report, ReportRow
 from tuneloop.operations.overview import Entry
 from tuneloop.samples.passing import passes
 from tuneloop.store.database import Connection
@@ -76,10 +75,10 @@ def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> Benchm
         return BenchmarkScores(own[0], own[1], why="One of the two has no score on this benchmark.")
     if why := why_not_comparable(a, b):
         return BenchmarkScores(own[0], own[1], why=why)
-    both = zip(report_rows.of_report(conn, a.id), report_rows.of_report(conn, b.id), strict=True)
+    both = zip(reports.rows_of(conn, a.id), reports.rows_of(conn, b.id), strict=True)
     shared = [pair for pair in both if pair[0].status == pair[1].status == "done"]
-    if len(shared) < FEWEST_ROWS:
-        return BenchmarkScores(own[0], own[1], why=f"The two share fewer than {FEWEST_ROWS} of its questions.")
+    if len(shared) < MIN_BENCHMARK_ROWS:
+        return BenchmarkScores(own[0], own[1], why=f"The two share fewer than {MIN_BENCHMARK_ROWS} of its questions.")
     first, second = (fmean(row.candidate_score or 0 for row in side) for side in zip(*shared, strict=True))
     return BenchmarkScores(first, second, second - first, len(shared))
 
@@ -90,5 +89,5 @@ def questions_learned(conn: Connection, entry: Entry, benchmark_id: str) -> int:
 
 
 def _scored(conn: Connection, report: Report | None) -> dict[str, ReportRow]:
-    found = report_rows.of_report(conn, report.id) if report else []
+    found = reports.rows_of(conn, report.id) if report else []
     return {row.question_key: row for row in found if row.status == "done"}

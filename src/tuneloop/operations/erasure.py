@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Unavailable
-from tuneloop.evaluation import benchmark_exclusions, benchmarks, report_rows, reports
+from tuneloop.evaluation import benchmarks, reports
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
 from tuneloop.operations import read_your_writes, retention
@@ -100,5 +100,5 @@ def _expired_among(conn: Connection, source: Source, among: Where) -> dict[str, 
 
 def _erase(conn: Connection, sample_ids: list[str]) -> None:
     actions.erase(conn, sample_ids)
-    report_rows.erase_samples(conn, sample_ids)
-    benchmark_exclusions.erase_samples(conn, sample_ids)
+    reports.erase_samples(conn, sample_ids)
+    benchmarks.erase_samples(conn, sample_ids)

@@ -7,8 +7,8 @@ from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.base.ids import new_id
 from tuneloop.base.settings import Settings
+from tuneloop.evaluation import grading as graders
 from tuneloop.evaluation import policies, rubrics
-from tuneloop.evaluation.graders import records as graders
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.catalogue import Catalogue

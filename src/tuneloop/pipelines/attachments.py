@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, Invalid, NotFound
-from tuneloop.evaluation import benchmark_exclusions, benchmarks, policies
+from tuneloop.evaluation import benchmarks, policies
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
@@ -76,7 +76,7 @@ def retire_benchmark(conn: Connection, benchmark: Benchmark, actor: str) -> Benc
     for pipeline in records.of_workspace(conn, benchmark.workspace_id):
         if benchmark in attached(conn, pipeline):
             _detach(conn, pipeline, benchmark, actor)
-    benchmark_exclusions.erase_orphans(conn, benchmark.id)
+    benchmarks.erase_orphans(conn, benchmark.id)
     return benchmarks.retire(conn, benchmark, actor)
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from tuneloop.base import strict_json
-from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.graders.grading import Grader
-from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation import grading
+from tuneloop.evaluation.grading import Grader
+from tuneloop.evaluation.judges.interface import Case
 from tuneloop.models.interface import Example, Method
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples import hashes

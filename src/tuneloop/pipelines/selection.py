@@ -8,7 +8,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.evaluation.graders import records as graders
+from tuneloop.evaluation import grading as graders
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base, Example, Method
 from tuneloop.pipelines import methods, records

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tuneloop.base.errors import Conflict, RequestError, Unprocessable
 from tuneloop.base.settings import Upstream
 from tuneloop.costs.meter import Meter
-from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation.judges.interface import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.pipelines import model_names

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.graders import records as graders
-from tuneloop.evaluation.graders.grading import Grader
-from tuneloop.evaluation.graders.records import ScopedGrader
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
-from tuneloop.evaluation.judges.scores import Case, Score
+from tuneloop.evaluation import grading
+from tuneloop.evaluation import grading as graders
+from tuneloop.evaluation.grading import Grader, ScopedGrader
+from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria, Score
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection

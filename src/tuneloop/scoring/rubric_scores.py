@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tuneloop.base.errors import Conflict, Unprocessable
 from tuneloop.evaluation import judge_agreement
-from tuneloop.evaluation.judges.llm import Briefing
-from tuneloop.evaluation.judges.scores import Case, Score
+from tuneloop.evaluation.judges.interface import Case, Score
+from tuneloop.evaluation.judges.llm import JudgePrompts
 from tuneloop.installation import Installation
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.samples import records
@@ -39,11 +39,11 @@ class PostCounts:
 
 def prompt_for(run: Run, sample: Sample) -> Prompt:
     """It shows no feedback, or agreeing with people would prove nothing."""
-    return Briefing(run.task.rubric, run.task.criteria).prompt(Case(sample.example(None).prompt, []), sample.given)
+    return JudgePrompts(run.task.rubric, run.task.criteria).prompt(Case(sample.example(None).prompt, []), sample.given)
 
 
 def read(run: Run, sample: Sample, reply: str) -> Score | str:
-    return Briefing(run.task.rubric).read(reply, sample.given) or UNREADABLE
+    return JudgePrompts(run.task.rubric).read(reply, sample.given) or UNREADABLE
 
 
 def record(
@@ -105,5 +105,5 @@ def _check(run: Run, one: PostedScore, place: str) -> None:
 
 def _score(run: Run, sample: Sample, one: PostedScore) -> Score | str:
     if one.dimensions is not None:
-        return Briefing(run.task.rubric).score(one.dimensions, one.reason)
+        return JudgePrompts(run.task.rubric).score(one.dimensions, one.reason)
     return (one.error or UNREADABLE) if one.reply is None else read(run, sample, one.reply)

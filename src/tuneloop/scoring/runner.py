@@ -10,8 +10,8 @@ from tuneloop.base import clock
 from tuneloop.base.errors import RequestError, Unavailable
 from tuneloop.costs import limits
 from tuneloop.costs.meter import Meter
+from tuneloop.evaluation.judges.interface import Score
 from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
-from tuneloop.evaluation.judges.scores import Score
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.providers.retries import Retries, retry_after

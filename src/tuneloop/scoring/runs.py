@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.base.ids import new_id
-from tuneloop.evaluation.judges.criteria import Criteria
+from tuneloop.evaluation.judges.interface import Criteria
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples.passing import PASS

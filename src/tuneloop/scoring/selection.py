@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tuneloop.base.errors import NotFound
-from tuneloop.evaluation.graders.records import ScopedGrader
+from tuneloop.evaluation.grading import ScopedGrader
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.samples import duplicate_calls, filters, tallies

@@ -7,7 +7,7 @@ from datetime import timedelta
 from tuneloop import webhooks
 from tuneloop.base import clock
 from tuneloop.costs.meter import Meter
-from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation.judges.interface import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Example, Reply, Sampling
 from tuneloop.pipelines import records as pipelines

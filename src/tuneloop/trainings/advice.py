@@ -8,9 +8,8 @@ from itertools import accumulate
 
 import sqlalchemy as sa
 
-from tuneloop.evaluation import reports
-from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation import grading, reports
+from tuneloop.evaluation.judges.interface import Case
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.interface import Method

@@ -9,12 +9,11 @@ from tuneloop.base.settings import Upstream
 from tuneloop.evaluation import judge_agreement, report_search, rubrics
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.evaluation.judges.builtin import BuiltInJudge
-from tuneloop.evaluation.judges.criteria import Criteria
 from tuneloop.evaluation.judges.exact import EXACT, ExactJudge
+from tuneloop.evaluation.judges.interface import Criteria, Judge, JudgeSpec
 from tuneloop.evaluation.judges.llm import LlmJudge
-from tuneloop.evaluation.judges.scores import Judge, Yardstick
-from tuneloop.evaluation.judges.with_graders import RankedJudge
-from tuneloop.evaluation.reports import Report, Terms
+from tuneloop.evaluation.judges.with_graders import JudgeWithGraders
+from tuneloop.evaluation.reports import Report, ScoringSetup
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
@@ -76,15 +75,15 @@ def room_for_answers(installation: Installation, training: Training, opponent: B
     return max(max(lengths, default=0) * 3 // 2 + 8, _TOKENS_WITHOUT_ANSWERS if unknown else 0)
 
 
-def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> Terms:
+def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> ScoringSetup:
     named = pipeline.settings.test.rubric
     rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(installation.settings)
     graders = list(selection.teaching(conn, pipeline).graders)
-    terms = Terms(graders, fields=dict(pipeline.settings.test.fields))
+    terms = ScoringSetup(graders, fields=dict(pipeline.settings.test.fields))
     return replace(terms, rubric_id=named, rubric=rubric) if rubric.model else terms
 
 
-def doubt(conn: Connection, pipeline: Pipeline, terms: Terms) -> str | None:
+def doubt(conn: Connection, pipeline: Pipeline, terms: ScoringSetup) -> str | None:
     """Why a test on these terms is not the one that the pipeline asks for."""
     needed = pipeline.settings.test.min_agreement
     if (needed or pipeline.settings.test.rubric) and terms.rubric is None:
@@ -112,18 +111,18 @@ def frozen(installation: Installation, report: Report, criteria: Criteria, usage
     judge = by_rubric(
         installation, report.workspace_id, _rubric(report.yardstick, report.terms), criteria, usage, retries
     )
-    return RankedJudge(judge, report.terms.graders, criteria)
+    return JudgeWithGraders(judge, report.terms.graders, criteria)
 
 
-def yardstick_for(installation: Installation, benchmark: Benchmark, terms: Terms) -> Yardstick:
+def yardstick_for(installation: Installation, benchmark: Benchmark, terms: ScoringSetup) -> JudgeSpec:
     """That of a new run: the benchmark's own judge, with today's rules of comparison."""
     criteria = Criteria(rules=terms.fields)
     if benchmark.yardstick.name == EXACT:
-        return ExactJudge(criteria).yardstick
-    return by_rubric(installation, benchmark.workspace_id, _rubric(benchmark.yardstick, terms), criteria).yardstick
+        return ExactJudge(criteria).spec
+    return by_rubric(installation, benchmark.workspace_id, _rubric(benchmark.yardstick, terms), criteria).spec
 
 
-def _rubric(yardstick: Yardstick, terms: Terms) -> Rubric:
+def _rubric(yardstick: JudgeSpec, terms: ScoringSetup) -> Rubric:
     return replace(terms.rubric or rubrics.DEFAULT, model=yardstick.model if yardstick.name == "llm" else None)
 
 

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.errors import NotFound
-from tuneloop.evaluation.graders.grading import Grader
-from tuneloop.evaluation.policies import BenchmarkResult, Policy, Ruling
+from tuneloop.evaluation.grading import Grader
+from tuneloop.evaluation.policies import BenchmarkResult, Policy, PolicyDecision
 from tuneloop.models.interface import AnyRecipe, Base, Step, Trial
 from tuneloop.prompts.tasks import FieldRule, Task
 from tuneloop.store.database import Connection
@@ -124,7 +124,7 @@ class Assessment:
 
     policy: Policy
     k: int | None
-    ruling: Ruling
+    ruling: PolicyDecision
     benchmarks: list[BenchmarkResult]
 
 

@@ -11,7 +11,7 @@ from tuneloop.console import charts
 from tuneloop.console.charts import Chart, Series
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.evaluation import report_search
-from tuneloop.evaluation.report_search import Narrowing
+from tuneloop.evaluation.report_search import ReportFilter
 from tuneloop.models import kinds
 from tuneloop.models.interface import Step
 from tuneloop.operations import overview
@@ -53,10 +53,10 @@ def training_page(
         test, warnings = entry.test, []
         if test and not training.running and (test.terms.graders or test.terms.left_out):
             warnings = report_views.evaluation(conn, entry, test)["warnings"]
-    narrowing = Narrowing(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
+    narrowing = ReportFilter(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
     try:
         found, search_fault = (
-            sorted(report_search.narrow(items, narrowing), key=lambda one: _ORDER[one.row.winner]),
+            sorted(report_search.filter_items(items, narrowing), key=lambda one: _ORDER[one.row.winner]),
             None,
         )
     except Invalid as fault:

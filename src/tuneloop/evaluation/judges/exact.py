@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
-from tuneloop.evaluation.judges.matches import Match
-from tuneloop.evaluation.judges.matching import match_case
-from tuneloop.evaluation.judges.scores import Case, Judge, Score, Yardstick
+from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria, Judge, JudgeSpec, Score
+from tuneloop.evaluation.judges.matching import Match, match_case
 from tuneloop.prompts.conversation import Answer
 
 CORRECTNESS = "correctness"
@@ -20,7 +18,7 @@ _RULES = (
 class ExactJudge(Judge):
     def __init__(self, criteria: Criteria = NO_TASK) -> None:
         self._criteria = criteria
-        self.yardstick = Yardstick(
+        self.spec = JudgeSpec(
             EXACT, EXACT, _rules(criteria), {CORRECTNESS: "Whether the answer matches a right answer."}
         )
 
@@ -38,7 +36,7 @@ def exact_score(match: Match) -> Score:
 
 
 def rules_with(criteria: Criteria) -> str:
-    """The part of a yardstick that says what is compared exactly.
+    """The part of a spec that says what is compared exactly.
 
     It leaves out the task: a pipeline gains labels and fields with new topics, and its old questions score as before.
     """

@@ -10,12 +10,21 @@ from typing import Any
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import RequestError
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
 from tuneloop.evaluation.judges.exact import exact_score, rules_with
-from tuneloop.evaluation.judges.matching import match_case
-from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Order, Score, Winner, Yardstick, by_scores
+from tuneloop.evaluation.judges.interface import (
+    NO_TASK,
+    Case,
+    Comparison,
+    Criteria,
+    Judge,
+    JudgeSpec,
+    Preference,
+    Score,
+    Winner,
+    by_scores,
+)
+from tuneloop.evaluation.judges.matching import match_case, without_ignored
 from tuneloop.evaluation.judges.text import normalised
-from tuneloop.evaluation.judges.values import without_ignored
 from tuneloop.evaluation.rubrics import DEFAULT, Rubric
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.prompts.fields import read_json
@@ -42,7 +51,7 @@ _OBJECT_START = re.compile(r'\{\s*"')
 log = logging.getLogger(__name__)
 
 
-class Briefing:
+class JudgePrompts:
     """The prompts that a rubric makes, and how the replies are read. An outside program is given the same."""
 
     def __init__(self, rubric: Rubric, criteria: Criteria = NO_TASK) -> None:
@@ -110,12 +119,12 @@ class LlmJudge(Judge):
         criteria: Criteria = NO_TASK,
         rubric: Rubric = DEFAULT,
     ) -> None:
-        self._ask, self._briefing = ask, Briefing(rubric, criteria)
+        self._ask, self._briefing = ask, JudgePrompts(rubric, criteria)
         self._criteria = criteria
         self._faults: dict[str, RequestError] = {}  # By the text of a case's prompt.
         self._logged: set[str] = set()
         instructions = f"{rules_with(criteria)}\n\n{self._briefing.to_score}"
-        self.yardstick = Yardstick("llm", model, instructions, self._briefing.dimensions)
+        self.spec = JudgeSpec("llm", model, instructions, self._briefing.dimensions)
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
         with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
@@ -159,19 +168,19 @@ class LlmJudge(Judge):
             winner = opponent_first.winner if opponent_first.winner == candidate_first.winner else "tie"
         return Comparison(ours, theirs, winner, opponent_first, candidate_first)
 
-    def _order(self, case: Case, sides: dict[Winner, Answer]) -> Order | None:
+    def _order(self, case: Case, sides: dict[Winner, Answer]) -> Preference | None:
         a, b = sides
         prompt = self._briefing.prompt_to_compare(case, sides[a], sides[b])
         reply = _verdict(self._consult(case, prompt), "winner", *sides.values())
         winners: dict[str, Winner] = {"a": a, "b": b, "tie": "tie"}
         winner = winners.get(normalised(str(reply.get("winner"))).removeprefix("answer").strip("_ "))
-        return Order(winner, _reason(reply.get("reason"))) if winner else None
+        return Preference(winner, _reason(reply.get("reason"))) if winner else None
 
     def _consult(self, case: Case, prompt: Prompt) -> str:
         try:
             return self._ask(prompt).text
         except RequestError as refusal:
-            message = f"The judge {self.yardstick.model} gave no answer. {refusal.message}"
+            message = f"The judge {self.spec.model} gave no answer. {refusal.message}"
             self._faults[repr(case.prompt)] = type(refusal)(message, refusal.code, **refusal.facts)
             if message not in self._logged:
                 self._logged.add(message)

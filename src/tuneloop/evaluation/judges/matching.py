@@ -1,18 +1,208 @@
-"""As much of an answer as can be compared without a model, and the prose that is left over for one."""
+"""What a comparison without a model comes to.
 
-from functools import partial
-from typing import Any
+A fault names fields and tools but quotes no value: the report has both answers beside it.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from tuneloop.evaluation.judges import evasions
-from tuneloop.evaluation.judges.criteria import Criteria
-from tuneloop.evaluation.judges.matches import Match, Place, Prose, in_any_order, joined
-from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
-from tuneloop.evaluation.judges.scores import Case
-from tuneloop.evaluation.judges.text import normalised
-from tuneloop.evaluation.judges.values import Comparer
+from tuneloop.evaluation.judges.interface import Case, Criteria
+from tuneloop.evaluation.judges.text import (
+    Quantity,
+    is_literal,
+    looks_written,
+    normalised,
+    read_quantity,
+    stated_quantity,
+    terms,
+)
 from tuneloop.prompts import labels
-from tuneloop.prompts.conversation import Answer, ToolCall
-from tuneloop.prompts.fields import read_json
+from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
+from tuneloop.prompts.fields import Path, read_json
+from tuneloop.prompts.tasks import FieldRule, rule_for
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class FieldRef:
+    """Where a value is in an answer. The items of a list share the list's place."""
+
+    tool: str | None = None
+    path: Path = ()
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, [self.tool, *self.path]))[:100]
+
+
+@dataclass(frozen=True)
+class Prose:
+    right: str
+    given: str
+    field: FieldRef | None = None  # None for the whole answer.
+
+
+@dataclass(frozen=True)
+class WrongField:
+    """A field whose value is wrong."""
+
+    field: FieldRef
+    only_order: bool = False
+
+
+@dataclass(frozen=True)
+class Match:
+    """With neither a fault nor prose, the answer is right."""
+
+    fault: str | None = None
+    prose: tuple[Prose, ...] = ()
+    wordy: bool = False  # The right answer is a bare number, and this gives it in a sentence.
+    misses: frozenset[WrongField] = frozenset()
+
+    @property
+    def is_exact(self) -> bool:
+        return self.fault is None and not self.prose
+
+
+def joined(matches: Iterable[Match]) -> Match:
+    """The match of a whole, from those of its parts. The first fault speaks for it."""
+    parts = list(matches)
+    if faulty := [part for part in parts if part.fault]:
+        return Match(faulty[0].fault, misses=frozenset(miss for part in faulty for miss in part.misses))
+    return Match(prose=tuple(prose for part in parts for prose in part.prose))
+
+
+def in_any_order(right: Sequence[T], given: Sequence[T], compare: Callable[[T, T], Match]) -> list[Match]:
+    """Pairs the items of two lists of one length, the closest first. There is a match for each right item."""
+    pairings = [(compare(one, other), i, j) for i, one in enumerate(right) for j, other in enumerate(given)]
+    paired: dict[int, Match] = {}
+    taken: set[int] = set()
+    for match, i, j in sorted(pairings, key=lambda pairing: _distance(pairing[0])):
+        if i not in paired and j not in taken:
+            paired[i] = match
+            taken.add(j)
+    return [paired[i] for i in range(len(right))]
+
+
+def _distance(match: Match) -> tuple[bool, bool, int]:
+    unshared = sum(len(set(terms(prose.right)) ^ set(terms(prose.given))) for prose in match.prose)
+    is_unrelated = bool(match.fault) and not match.misses
+    return is_unrelated, bool(match.fault), unshared + len(match.prose) + len(match.misses)
+
+
+# Pairing reworded items takes quadratic time, so beyond this many they are compared in order.
+_MOST_PAIRED = 50
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """Compares the values in answers to one prompt."""
+
+    prompt: Prompt
+    criteria: Criteria
+    leaves_prose: bool  # Otherwise free text must match exactly too.
+
+    def match(self, right: Any, given: Any, place: FieldRef) -> Match:
+        if _are_objects(right, given):
+            right, given = right or {}, given or {}
+            return joined(self.match(right.get(key), given.get(key), _inside(place, key)) for key in right | given)
+        if self._rule(place) == "ignore" or self._counted(right, place) == self._counted(given, place):
+            return Match()
+        if isinstance(right, list) and isinstance(given, list) and len(right) == len(given):
+            return self._match_lists(right, given, place)
+        if isinstance(right, str) and isinstance(given, str) and given.strip() and self._is_prose(right, place):
+            return Match(prose=(Prose(right, given, place),))
+        if right is None or given is None:
+            fault = f"The field {place} {'is missing' if given is None else 'should not be there'}."
+        else:
+            fault = f"The value of {str(place) or 'the JSON'} differs."
+        return Match(fault, misses=frozenset([WrongField(place)]))
+
+    def _match_lists(self, right: list[Any], given: list[Any], place: FieldRef) -> Match:
+        compare = partial(self.match, place=place)
+        wanted, made = list(self._without(right, given, place)), list(self._without(given, right, place))
+        if self._takes_any_order(right, place):
+            few = len(wanted) <= _MOST_PAIRED
+            return joined(in_any_order(wanted, made, compare) if few else map(compare, wanted, made))
+        if not wanted:
+            fault = f"The items of {str(place) or 'the JSON'} are in another order."
+            return Match(fault, misses=frozenset([WrongField(place, only_order=True)]))
+        return joined(map(compare, right, given))
+
+    def _without(self, items: list[Any], others: list[Any], place: FieldRef) -> Iterator[Any]:
+        """The items that have no equal among the others."""
+        spare = Counter(self._counted(other, place) for other in others)
+        for item in items:
+            spare[counted := self._counted(item, place)] -= 1
+            if spare[counted] < 0:
+                yield item
+
+    def _counted(self, value: Any, place: FieldRef) -> Hashable:
+        """What counts of a value: equal for two that match exactly, and None for one that is as good as left out."""
+        if isinstance(value, dict):
+            inner = ((key, self._counted(item, _inside(place, key))) for key, item in value.items())
+            return frozenset(pair for pair in inner if pair[1] is not None) or None
+        if value is None or self._rule(place) == "ignore":
+            return None
+        if isinstance(value, list):
+            return "list", tuple(self._counted(item, place) for item in value)
+        # In Python, True == 1.
+        return isinstance(value, bool), normalised(value) if isinstance(value, str) else value
+
+    def _takes_any_order(self, items: list[Any], place: FieldRef) -> bool:
+        if (rule := self._rule(place)) in ("any_order", "in_order", "exact"):
+            return rule == "any_order"
+        if kind := self.criteria.kind_of(place.tool, place.path):
+            return kind == "span"
+        return bool(place.path) and all(isinstance(item, str) and self._is_quoted(item) for item in items)
+
+    def _is_prose(self, text: str, place: FieldRef) -> bool:
+        if not self.leaves_prose or not text.strip():
+            return False
+        if (rule := self._rule(place)) in ("exact", "meaning"):
+            return rule == "meaning"
+        kind, key = self.criteria.kind_of(place.tool, place.path), "".join(place.path[-1:])
+        is_free = kind == "text" if kind else looks_written(text, key) and not self._is_quoted(text)
+        return is_free and not is_literal(text, key)
+
+    def _rule(self, place: FieldRef) -> FieldRule | None:
+        return rule_for(self.criteria.rules, place.tool, place.path) if self.criteria.rules else None
+
+    def _is_quoted(self, text: str) -> bool:
+        return normalised(text) in self._asked
+
+    @cached_property
+    def _asked(self) -> str:
+        """A system message is left out: it lists the choices, and they are no spans."""
+        return "\n".join(normalised(one["content"]) for one in self.prompt.messages if one["role"] != "system")
+
+
+def without_ignored(value: Any, rules: Mapping[str, FieldRule], tool: str | None, path: Path = ()) -> Any:
+    """A copy of some JSON without the fields that do not count."""
+    if isinstance(value, list):
+        return [without_ignored(item, rules, tool, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: without_ignored(inner, rules, tool, (*path, key))
+        for key, inner in value.items()
+        if isinstance(inner, dict) or rule_for(rules, tool, (*path, key)) != "ignore"
+    }
+
+
+def _are_objects(right: Any, given: Any) -> bool:
+    """Whether both are, or one is and the other is left out."""
+    return any(
+        isinstance(one, dict) and isinstance(other, dict | None) for one, other in ((right, given), (given, right))
+    )
+
+
+def _inside(place: FieldRef, key: str) -> FieldRef:
+    return replace(place, path=(*place.path, key))
 
 
 def match_case(case: Case, answer: Answer, criteria: Criteria, *, leaves_prose: bool) -> list[Match]:
@@ -36,7 +226,7 @@ def _match(comparer: Comparer, right: Answer, given: Answer) -> Match:
     if (right_json := read_json(right.text)) is not None:
         if (given_json := read_json(given.text)) is None:
             return Match("The right answer is JSON, and this is not.")
-        return comparer.match(right_json, given_json, Place())
+        return comparer.match(right_json, given_json, FieldRef())
     return _match_text(comparer, right.text, given.text)
 
 
@@ -85,7 +275,7 @@ def _match_calls(comparer: Comparer, right: list[ToolCall], given: list[ToolCall
 def _match_call(comparer: Comparer, right: tuple[str, Any], given: tuple[str, Any]) -> Match:
     if right[0] != given[0]:
         return Match(f"A call of {right[0]} is missing.")
-    return comparer.match(right[1], given[1], Place(right[0]))
+    return comparer.match(right[1], given[1], FieldRef(right[0]))
 
 
 def _read_call(call: ToolCall) -> tuple[str, Any]:

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuneloop.base.errors import RequestError
-from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.graders.grading import Grader
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
+from tuneloop.evaluation import grading
+from tuneloop.evaluation.grading import Grader
+from tuneloop.evaluation.judges.interface import NO_TASK, Case, Comparison, Criteria, Judge, Score, by_scores, winner_of
 from tuneloop.evaluation.judges.matching import match_case
-from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores, winner_of
 from tuneloop.prompts.conversation import Answer
 
 _MARKED_BAD = Score(0.0, "A person marked this very answer bad.")
 
 
-class RankedJudge(Judge):
+class JudgeWithGraders(Judge):
     def __init__(self, judge: Judge, graders: Sequence[Grader], criteria: Criteria = NO_TASK) -> None:
         self._criteria = criteria
-        self._judge, self._graders, self.yardstick = judge, graders, judge.yardstick
+        self._judge, self._graders, self.spec = judge, graders, judge.spec
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
         rulings = [self._ruling(case, answer) for case, answer in zip(cases, answers, strict=True)]

@@ -9,8 +9,7 @@ from tuneloop.base import clock
 from tuneloop.costs import limits
 from tuneloop.costs.meter import Meter
 from tuneloop.evaluation import judge_agreement, rubrics
-from tuneloop.evaluation.judges.criteria import Criteria
-from tuneloop.evaluation.judges.scores import Case
+from tuneloop.evaluation.judges.interface import Case, Criteria
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection

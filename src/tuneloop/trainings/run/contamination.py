@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from tuneloop.evaluation import benchmark_exclusions
+from tuneloop.evaluation import benchmarks
 from tuneloop.evaluation.reports import Report
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples.filters import Where
@@ -21,7 +21,7 @@ def known_to_live_versions(conn: Connection, workspace_id: str) -> Where:
 
 def leave_out_of(conn: Connection, run: Report) -> None:
     """What either side learned is left out for both, so that they are scored on the same questions."""
-    benchmark_exclusions.from_run(conn, run, _questions_learned(conn, [run.training_id, run.opponent_id]))
+    benchmarks.exclude_from_run(conn, run, _questions_learned(conn, [run.training_id, run.opponent_id]))
 
 
 def _questions_learned(conn: Connection, training_ids: Iterable[str | None]) -> sa.Select[tuple[str]]:

@@ -41,7 +41,7 @@ def run(context: RunContext) -> None:
             for priority, benchmark in enumerate(attachments.attached(conn, past.pipeline), 1)
         ]
         if training.plan.trigger == "rebuild":
-            ruling = policies.rule_on_rebuild(settings.policy, verdict)
+            ruling = policies.apply_to_rebuild(settings.policy, verdict)
         else:
             ruling = policies.apply(settings.policy, settings.k, verdict, results)
             if ruling.action == "go_live" and past.complete:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tuneloop.evaluation import majority_baseline, report_search, reports, verdict
-from tuneloop.evaluation.judges.scores import Judge, winner_of
-from tuneloop.evaluation.reports import Report, Terms
+from tuneloop.evaluation.judges.interface import Judge, winner_of
+from tuneloop.evaluation.reports import Report, ScoringSetup
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
@@ -38,7 +38,7 @@ def choose(conn: Connection, pipeline: Pipeline, training: Training) -> Opponent
     if kinds.of(training.plan.base).answers_untrained:
         base = _untrained(pipeline, training)
         return Opponent(None, base.id, base)
-    return Opponent(None, reports.COMMONEST, None)
+    return Opponent(None, reports.COMMONEST_ANSWER, None)
 
 
 def weights_in(installation: Installation, report: Report, training: Training) -> Weights | None:
@@ -69,7 +69,7 @@ def baseline_applies(installation: Installation, training: Training, test: Repor
     return len(answers - {None}) > 1 and (task.kind == "fields" or task.labels > 1)
 
 
-def baseline_answer(installation: Installation, training: Training, terms: Terms) -> Answer:
+def baseline_answer(installation: Installation, training: Training, terms: ScoringSetup) -> Answer:
     """From the rows that it learned, never from those held back. It is empty if none has a right answer."""
     with installation.db.reading() as conn:
         learned = [row for row in rows.of_training(conn, training.id, "train", "practice") if row.right_key]
@@ -96,5 +96,5 @@ def against_baseline(
     for row in (item.row for item in items if item.question):
         ours, theirs = row.candidate_score, scores.get(row.id)
         winner = None if ours is None or theirs is None else winner_of(ours, theirs)
-        judged.append(verdict.Row(row.conversation, ours, theirs, winner))
+        judged.append(verdict.PairedScores(row.conversation, ours, theirs, winner))
     return verdict.decide(judged)

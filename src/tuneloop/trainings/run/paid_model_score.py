@@ -7,9 +7,9 @@ from statistics import fmean, median
 
 from tuneloop.costs.prices import token_cents
 from tuneloop.evaluation import report_search
-from tuneloop.evaluation.judges.scores import Judge
-from tuneloop.evaluation.report_search import Item
-from tuneloop.evaluation.reports import AgainstModel, Report
+from tuneloop.evaluation.judges.interface import Judge
+from tuneloop.evaluation.report_search import ReportItem
+from tuneloop.evaluation.reports import PaidModelComparison, Report
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
@@ -22,7 +22,7 @@ from tuneloop.trainings.run.context import RunContext
 _CALLS_TIMED = 5
 
 
-def measure(context: RunContext, report: Report, judge: Judge) -> AgainstModel | None:
+def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelComparison | None:
     installation, prices = context.installation, context.installation.settings.prices
     with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, context.training.pipeline_id)
@@ -48,7 +48,7 @@ def measure(context: RunContext, report: Report, judge: Judge) -> AgainstModel |
     latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
     metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
     seconds = _seconds_a_call(context, report, items)
-    return AgainstModel(
+    return PaidModelComparison(
         model=model,
         questions=len(theirs),
         unreviewed=sum(item.row.feedback_id is None and item.row.answer_key is not None for item, _ in theirs),
@@ -62,7 +62,7 @@ def measure(context: RunContext, report: Report, judge: Judge) -> AgainstModel |
     )
 
 
-def _seconds_a_call(context: RunContext, report: Report, items: Sequence[Item]) -> float | None:
+def _seconds_a_call(context: RunContext, report: Report, items: Sequence[ReportItem]) -> float | None:
     """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
     taken = []
     for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:

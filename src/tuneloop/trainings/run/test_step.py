@@ -6,13 +6,10 @@ from functools import partial
 
 from tuneloop.base.errors import RequestError
 from tuneloop.costs.meter import Meter
-from tuneloop.evaluation import benchmarks, field_errors, report_rows, report_search, reports
-from tuneloop.evaluation.field_errors import Culprit
-from tuneloop.evaluation.graders import grading
-from tuneloop.evaluation.judges.criteria import Criteria
-from tuneloop.evaluation.judges.scores import Case, Comparison, Judge, Score, by_scores
-from tuneloop.evaluation.report_rows import Content, Fault, ReportRow, Side
-from tuneloop.evaluation.reports import Report, Terms
+from tuneloop.evaluation import benchmarks, field_errors, grading, report_search, reports
+from tuneloop.evaluation.field_errors import FailingField
+from tuneloop.evaluation.judges.interface import Case, Comparison, Criteria, Judge, Score, by_scores
+from tuneloop.evaluation.reports import Report, ReportRow, RowContent, RowError, ScoredAnswer, ScoringSetup
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.pipelines import attachments
@@ -75,9 +72,9 @@ def _open_reports(context: RunContext, criteria: Criteria) -> None:
         fields = ("sample_id", "feedback_id", "question_key", "conversation")
         questions = [{name: getattr(row, name) for name in fields} | {"answer_key": row.right_key} for row in asked]
         criteria = replace(criteria, rules=terms.fields)
-        yardstick = judge_setup.by_rubric(installation, training.workspace_id, terms.rubric, criteria).yardstick
+        yardstick = judge_setup.by_rubric(installation, training.workspace_id, terms.rubric, criteria).spec
         reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
-        only_fields = Terms(fields=terms.fields)  # A benchmark has its own judge, and no graders.
+        only_fields = ScoringSetup(fields=terms.fields)  # A benchmark has its own judge, and no graders.
         for one in attachments.attached(conn, pipeline):
             questions = [
                 {
@@ -100,7 +97,7 @@ def _open_reports(context: RunContext, criteria: Criteria) -> None:
         records.move(conn, training, "testing", reason)
 
 
-def _scorable(db: Database, held: list[TrainingRow], terms: Terms) -> list[TrainingRow]:
+def _scorable(db: Database, held: list[TrainingRow], terms: ScoringSetup) -> list[TrainingRow]:
     if terms.rubric_id:
         return held
     unanswered = rows.with_samples(db, [row for row in held if terms.graders and not row.right_key])
@@ -143,7 +140,7 @@ def _fill(context: RunContext, report: Report, constant: Answer | None, progress
     with context.writing() as (conn, _):
         for item in pending:
             if item.question is None:
-                report_rows.record(conn, item.row, None, None, "deleted")
+                reports.record_row(conn, item.row, None, None, "deleted")
         reports.finish(conn, report, against, against_constant, culprit)
 
 
@@ -163,16 +160,16 @@ def _ask(
         for index, (row, case) in enumerate(batch):
             candidate, rival = _answer(ours[index]), _answer(theirs[index])
             if (found := compared.get(index)) is None:
-                fault: Fault = "candidate_unanswered" if _failed(ours[index]) else "opponent_unanswered"
-                report_rows.record(conn, row, Content(Side(candidate), Side(rival)), None, fault)
+                fault: RowError = "candidate_unanswered" if _failed(ours[index]) else "opponent_unanswered"
+                reports.record_row(conn, row, RowContent(ScoredAnswer(candidate), ScoredAnswer(rival)), None, fault)
             else:
-                sides = Side(candidate, found.candidate), Side(rival, found.opponent)
+                sides = ScoredAnswer(candidate, found.candidate), ScoredAnswer(rival, found.opponent)
                 why_unscored = None if found.winner else judge.why_unscored(case).message
-                content = Content(*sides, found.opponent_first, found.candidate_first, why_unscored)
-                report_rows.record(conn, row, content, found.winner, None if found.winner else "unscored")
+                content = RowContent(*sides, found.opponent_first, found.candidate_first, why_unscored)
+                reports.record_row(conn, row, content, found.winner, None if found.winner else "unscored")
         past = history.load(conn, pipelines.by_id(conn, context.training.pipeline_id))
         if report.opponent_id in past.deleted:
-            report_rows.erase_answers(conn, report.id, candidate=False, opponent=True)
+            reports.erase_answers(conn, report.id, candidate=False, opponent=True)
         replies = [reply for reply in (*ours, *theirs) if isinstance(reply, Reply)]
         reports.add_usage(
             conn, report, sum(r.prompt_tokens for r in replies), sum(r.completion_tokens for r in replies)
@@ -209,11 +206,13 @@ def _answer(said: _Said) -> Answer | None:
     return said.answer if isinstance(said, Reply) else said
 
 
-def _culprit_of(installation: Installation, test: Report, criteria: Criteria) -> Culprit | None:
+def _culprit_of(installation: Installation, test: Report, criteria: Criteria) -> FailingField | None:
     """The field that causes most of the training's misses, in a test whose rows are all scored."""
     if criteria.task is None or criteria.task.kind != "fields":
         return None
     with installation.db.reading() as conn:
-        items = report_search.narrow(report_search.items(conn, test), report_search.Narrowing(candidate_passed=False))
+        items = report_search.filter_items(
+            report_search.items(conn, test), report_search.ReportFilter(candidate_passed=False)
+        )
     answered = ((item.case, item.row.content.candidate.answer) for item in items if item.row.content)
     return field_errors.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneloop.base.errors import Unavailable
 from tuneloop.costs.meter import Meter
-from tuneloop.evaluation.graders import grading
+from tuneloop.evaluation import grading
 from tuneloop.models.interface import AnyRecipe, Reward, Step, TrainingJob, TrainingOutcome, Weights
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.artifacts import Sealed

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from tuneloop.api.openapi.replies.common import Null, Object, Off, Sentence, Total, about
 from tuneloop.api.openapi.replies.samples import Message, ToolCall
 from tuneloop.api.openapi.replies.tasks import WithTask
-from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.grader_rules import Rule
 from tuneloop.evaluation.verdict import Outcome
 from tuneloop.models.interface import Trial
 

@@ -9,7 +9,7 @@ from tuneloop.api.openapi.replies.common import Sentence, Total, about
 from tuneloop.api.openapi.replies.datasets import PipelineName
 from tuneloop.api.openapi.replies.reports import Dimension
 from tuneloop.api.openapi.replies.samples import Alternative, Message, Rating, ToolCall
-from tuneloop.evaluation.graders.rules import Rule
+from tuneloop.evaluation.grader_rules import Rule
 from tuneloop.samples.feedback import Standing
 from tuneloop.scoring.runs import ItemStatus, Kind, State
 

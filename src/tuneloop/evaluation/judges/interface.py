@@ -1,12 +1,18 @@
 """What every judge takes and gives."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
 from tuneloop.base.errors import RequestError, Unprocessable
+from tuneloop.evaluation.judges.text import is_identifier
 from tuneloop.models.interface import Example
+from tuneloop.prompts import inference, labels
 from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.fields import Path
+from tuneloop.prompts.tasks import FieldKind, FieldRule, Task
 from tuneloop.samples.passing import TIE_BAND, passes, reaches
 
 Winner = Literal["candidate", "opponent", "tie"]
@@ -42,7 +48,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Order:
+class Preference:
     """What an LLM judge said with the two answers in one order."""
 
     winner: Winner
@@ -56,12 +62,12 @@ class Comparison:
     candidate: Score | None
     opponent: Score | None
     winner: Winner | None
-    opponent_first: Order | None = None
-    candidate_first: Order | None = None
+    opponent_first: Preference | None = None
+    candidate_first: Preference | None = None
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class JudgeSpec:
     """How scores were made. It is frozen on a report, and scores under two of them are not comparable."""
 
     name: str
@@ -71,7 +77,7 @@ class Yardstick:
 
 
 class Judge(Protocol):
-    yardstick: Yardstick
+    spec: JudgeSpec
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]: ...
 
@@ -91,3 +97,43 @@ def by_scores(candidate: Score | None, opponent: Score | None) -> Comparison:
     return Comparison(
         candidate, opponent, winner_of(candidate.value, opponent.value) if candidate and opponent else None
     )
+
+
+_STOCK_SHARE, _STOCK_USES, _STOCK_WORDS = 0.05, 5, 6
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """Without a task, a judge goes by the look of each right answer."""
+
+    task: Task | None = None
+    rules: Mapping[str, FieldRule] = field(default_factory=dict)  # The pipeline's `test.fields`.
+    stock: frozenset[str] = frozenset()  # The keys of a text task's stock answers, such as "Not found".
+
+    @staticmethod
+    def of(examples: Sequence[tuple[Prompt, Answer]], task: Task | None = None) -> "Criteria":
+        """For a job with these right answers. Its task is inferred, unless it is given."""
+        task = task or inference.infer(examples)
+        uses = Counter(labels.key(answer.text) for _, answer in examples if task.kind == "text" and answer.text)
+        enough = max(_STOCK_USES, _STOCK_SHARE * len(examples))
+        stock = (key for key, count in uses.items() if count >= enough and len(key.split()) <= _STOCK_WORDS)
+        return Criteria(task, stock=frozenset(stock))
+
+    @property
+    def wants_labels(self) -> bool:
+        return self.task is not None and self.task.kind == "label"
+
+    def is_label(self, text: str) -> bool:
+        """Whether an answer is right only as itself, in any spelling, and never reworded."""
+        return self.wants_labels or labels.key(text) in self.stock or is_identifier(text)
+
+    def kind_of(self, tool: str | None, path: Path) -> FieldKind | None:
+        """None for a field that the task does not have."""
+        return self._kinds.get((tool, path))
+
+    @cached_property
+    def _kinds(self) -> dict[tuple[str | None, Path], FieldKind]:
+        return {(one.tool, one.path): one.kind for one in self.task.fields} if self.task else {}
+
+
+NO_TASK = Criteria()

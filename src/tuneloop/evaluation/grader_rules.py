@@ -8,11 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from tuneloop.base import json_schemas, strict_json, user_regex
 from tuneloop.base.errors import Invalid, Unprocessable
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
+from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria
 from tuneloop.evaluation.judges.matching import match_case
-from tuneloop.evaluation.judges.quantities import Quantity, read_quantity, stated_quantity
-from tuneloop.evaluation.judges.scores import Case
-from tuneloop.evaluation.judges.text import normalised
+from tuneloop.evaluation.judges.text import Quantity, normalised, read_quantity, stated_quantity
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.capture import call_as_text
 

@@ -1,14 +1,18 @@
 """What several graders together make of an answer. These rules are pure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tuneloop.base import user_regex
-from tuneloop.evaluation.graders.rules import MatchRule, Rule
-from tuneloop.evaluation.judges.criteria import NO_TASK, Criteria
-from tuneloop.evaluation.judges.scores import Case, Score
+from tuneloop.evaluation.grader_rules import MatchRule, Rule
+from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria, Score
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer
+from tuneloop.samples import tags
+from tuneloop.samples.records import Sample
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.named_records import Shelf
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,31 @@ def grade(graders: Sequence[Grader], case: Case, answer: Answer, criteria: Crite
 def reward(graders: Sequence[Grader], example: Example, answer: Answer) -> float:
     score = grade(graders, Case.of(example), answer)
     return score.value if score else 0.0
+
+
+MAX_NAMED = 32
+
+
+@dataclass(frozen=True)
+class ScopedGrader(Grader):
+    tags: list[str] = field(default_factory=list)  # While no pipeline names it, it grades only samples with one.
+
+    def check(self) -> None:
+        self.rule.check("rule")
+        if self.when is not None:
+            user_regex.check(self.when, "when")
+
+    def covers(self, sample: Sample) -> bool:
+        its_tags = {name for tag in sample.tags if tag.key == tags.TAG for name in (tag.value, tag.parent)}
+        return not self.tags or not its_tags.isdisjoint(self.tags)
+
+    def frozen(self) -> Grader:
+        return Grader(self.name, self.rule, self.weight, self.when)
+
+
+shelf = Shelf(tables.graders, ScopedGrader, "grader", "gr")
+
+
+def named(conn: Connection, workspace_id: str, ids_or_names: Sequence[str]) -> list[Grader]:
+    found = {saved.id: saved for saved in (shelf.get(conn, workspace_id, one) for one in ids_or_names)}
+    return [saved.content.frozen() for saved in found.values()]

@@ -1,1 +1,0 @@
-"""Weighted rules that score an answer without calling a model."""
