@@ -21,7 +21,7 @@ from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.samples import capture, hashes
-from tuneloop.samples.capture import NewSample, Prepared
+from tuneloop.samples.capture import NewSample, SampleRows
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
@@ -43,10 +43,10 @@ class Pattern:
     """A sample that went through `capture.prepare`. Redacting a million would take minutes, so it is copied."""
 
     new: NewSample
-    prepared: Prepared
+    prepared: SampleRows
     secret: Secret
 
-    def copy(self, ticket: int, conversation_id: str | None, at: datetime) -> Prepared:
+    def copy(self, ticket: int, conversation_id: str | None, at: datetime) -> SampleRows:
         """What `capture.prepare` makes of the same sample with another ticket in its question."""
         sample_id, letters, original = new_id("smp"), ticket_of(ticket), self.prepared
         system, user = original.text["content"]["prompt"]["messages"]
@@ -60,7 +60,7 @@ class Pattern:
             sample |= {"feedback_id": feedback["id"], "feedback_at": at}
         content = original.text["content"] | {"prompt": prompt.to_json()}
         text = of_sample | {"content": content, "folded": original.text["folded"].replace(_TICKET, letters)}
-        return Prepared(sample_id, False, sample, text, [tag | of_sample for tag in original.tags], feedback)
+        return SampleRows(sample_id, False, sample, text, [tag | of_sample for tag in original.tags], feedback)
 
 
 def ticket_of(number: int) -> str:
@@ -113,7 +113,7 @@ def fill(home: Path, rows: list[Row], size: int) -> list[str]:
     return some
 
 
-def _month(among: list[Pattern], size: int) -> Iterator[Prepared]:
+def _month(among: list[Pattern], size: int) -> Iterator[SampleRows]:
     """A fifth are turns of conversations of four, and one in fifty repeats an earlier question."""
     dice, began = random.Random(0), clock.now() - SPAN
     for number in range(size):

@@ -124,5 +124,5 @@ def test_a_missing_file_gets_one_sentence(tmp_path):
 
 def test_the_tickets_that_ship_are_all_readable_and_distinct():
     tickets = lesson.from_tickets(1000)
-    assert len({str(one.fields) for one in tickets.rows if not one.fault}) == len(tickets.rows) > 300
+    assert len({str(one.fields) for one in tickets.rows if not one.error}) == len(tickets.rows) > 300
     assert len(tickets.rows) + len(tickets.audits) + len(tickets.calls) == tickets.rows_in_file

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing import batches as batching
+from tuneloop.importing import batches
 from tuneloop.importing.readers import csv_file, json_file, json_tokens
 from tuneloop.importing.readers.files import read_rows
-from tuneloop.importing.shapes.examples import read_examples
+from tuneloop.importing.shapes.parser import parse_rows
 
 PAIRS = [("Größe, bitte?", "007"), ("Two\nlines", 'A 5" nail')]
 ROWS = [{"question": question, "answer": answer} for question, answer in PAIRS]
@@ -36,7 +36,7 @@ def outcomes(path, **flags):
     """Each row's question and answer, or its place and the code of its fault."""
     found = []
     for row in read_rows(path, **flags):
-        example = row.fault or read_examples([row.fields])[0]
+        example = row.error or parse_rows([row.fields])[0]
         is_fault = isinstance(example, Invalid)
         found.append((row.place, example.code) if is_fault else (example.prompt.question, example.answer.text))
     return found
@@ -148,10 +148,10 @@ def test_one_conversation_is_a_row_and_not_a_wrapper(saved):
 
 
 def test_a_document_that_breaks_off_keeps_the_rows_before(saved):
-    batches = batching.batches(read_rows(saved("a.json", json.dumps(ROWS)[:-9])))
-    assert [row.fields for row in next(batches).rows] == ROWS[:1]
+    pages = batches.batches(read_rows(saved("a.json", json.dumps(ROWS)[:-9])))
+    assert [row.fields for row in next(pages).rows] == ROWS[:1]
     with pytest.raises(Invalid, match="after row 1"):
-        next(batches)
+        next(pages)
 
 
 @pytest.mark.parametrize(
@@ -177,15 +177,15 @@ def test_a_document_that_breaks_off_keeps_the_rows_before(saved):
     ids=lambda value: str(value)[:16],
 )
 def test_a_fault_of_the_whole_file_names_its_cause(saved, name, content, code, words):
-    fault = refusal(saved(name, content))
-    assert fault.code == code
-    assert words in fault.message
+    error = refusal(saved(name, content))
+    assert error.code == code
+    assert words in error.message
 
 
 def test_named_columns_outrank_the_usual_ones(saved):
     path = saved("a.csv", "Frage,question,answer,label\nq,x,y,true\n")
     (row,) = read_rows(path, "frage", "LABEL", "Be brief")
-    (example,) = read_examples([row.fields])
+    (example,) = parse_rows([row.fields])
     assert [message["content"] for message in example.prompt.messages] == ["Be brief", "q"]
     assert (example.answer.text, example.verdict) == ("true", None)
     assert refusal(path, answer="Antwort").code == "NO_SUCH_COLUMN"
@@ -245,7 +245,7 @@ def test_parquet_does_not_give_each_tool_the_keys_of_the_others(tmp_path):
     ask = {"role": "user", "content": "q"}
     rows = [{"tools": tools, "messages": [ask, {"role": "assistant", "tool_calls": [call]}]} for call in calls]
     parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet")
-    examples = read_examples([row.fields for row in read_rows(tmp_path / "a.parquet")])
+    examples = parse_rows([row.fields for row in read_rows(tmp_path / "a.parquet")])
     assert [example.prompt.tools for example in examples] == [tools, tools]
     assert [e.answer.tool_calls[0]["function"]["arguments"] for e in examples] == ['{"city":"x"}', '{"song":"x"}']
 
@@ -269,17 +269,17 @@ def test_parquet_numbers_read_as_they_were_written_and_a_far_date_costs_its_row(
 
 def test_verdicts_may_have_two_decimals_and_a_price_of_nothing_is_no_verdict(saved):
     rows = read_rows(saved("a.csv", "question,answer,label,cost\na,b,1.00,0.00\nc,d,0.00,0.00\n"))
-    examples = read_examples([row.fields for row in rows])
+    examples = parse_rows([row.fields for row in rows])
     assert [(one.verdict, one.objecting) for one in examples] == [("good", ()), ("bad", ())]
 
 
 def test_batches_are_bounded_in_rows_and_bytes(saved, monkeypatch):
-    monkeypatch.setattr(batching, "BATCH_ROWS", 3)
-    monkeypatch.setattr(batching, "BATCH_BYTES", 200)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 3)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 200)
     path = saved("a.csv", "question,answer\n" + "q,a\n" * 4 + f"q,{'a' * 200}\nq,a\n")
-    batches = list(batching.batches(read_rows(path)))
-    assert [len(batch.rows) for batch in batches] == [3, 2, 1]
-    assert len({row_id for batch in batches for row_id in batch.row_ids}) == 6
+    pages = list(batches.batches(read_rows(path)))
+    assert [len(batch.rows) for batch in pages] == [3, 2, 1]
+    assert len({row_id for batch in pages for row_id in batch.row_ids}) == 6
 
 
 def test_names_among_the_data_do_not_take_the_header_away(saved):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns
-from tuneloop.importing.shapes.examples import Example, read_examples
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
 from tuneloop.prompts.conversation import Answer
 
 ASK = [{"role": "user", "content": "Which gate?"}]
@@ -16,7 +16,7 @@ TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": SCHE
 
 
 def read(row):
-    (example,) = read_examples([row])
+    (example,) = parse_rows([row])
     return example
 
 
@@ -108,7 +108,7 @@ def test_refusals(code, row):
 
 def test_a_one_among_ratings_is_no_verdict_but_a_stray_number_costs_one_row():
     def outcomes(labels):
-        examples = read_examples([{"question": "q", "answer": "a", "label": label} for label in labels])
+        examples = parse_rows([{"question": "q", "answer": "a", "label": label} for label in labels])
         return [example.code if isinstance(example, Invalid) else example.verdict for example in examples]
 
     assert outcomes([5, 1, 3, 4]) == ["AMBIGUOUS_LABEL"] * 4
@@ -116,12 +116,12 @@ def test_a_one_among_ratings_is_no_verdict_but_a_stray_number_costs_one_row():
 
 
 def test_a_category_is_not_taken_for_an_answer_that_one_row_lacks():
-    _, lacking = read_examples([{"question": "q", "answer": "a", "category": "x"}, {"question": "r", "category": "y"}])
+    _, lacking = parse_rows([{"question": "q", "answer": "a", "category": "x"}, {"question": "r", "category": "y"}])
     assert (lacking.shape, lacking.answer) == ("question_only", Answer())
 
 
 def test_numbered_classes_are_answers():
-    assert [e.answer.text for e in read_examples([{"text": "t", "label": n} for n in range(3)])] == ["0", "1", "2"]
+    assert [e.answer.text for e in parse_rows([{"text": "t", "label": n} for n in range(3)])] == ["0", "1", "2"]
 
 
 def test_an_answer_that_is_json_stays_as_it_was_written():
@@ -202,6 +202,6 @@ EXTRAS = st.dictionaries(st.sampled_from(sorted(columns.KNOWN)) | WORDS, ANY_JSO
 
 @given(st.sampled_from([{}, *(row for _, row in PREFERENCES), *WITH_TOOLS.values()]), EXTRAS)
 def test_no_row_breaks_the_reading_of_its_neighbour(base, extras):
-    odd, plain = read_examples([base | extras, {"question": "q", "answer": "a"}])
-    assert isinstance(odd, Example | Invalid)
+    odd, plain = parse_rows([base | extras, {"question": "q", "answer": "a"}])
+    assert isinstance(odd, ParsedRow | Invalid)
     assert plain.answer.text == "a"

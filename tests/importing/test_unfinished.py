@@ -10,7 +10,7 @@ from tests.support.lessons import ask, ids_in, lesson, refusal, said, teach, tra
 from tests.support.samples import error_of
 from tuneloop.console import uploads
 from tuneloop.importing import batches
-from tuneloop.importing.readers.rows import Naming
+from tuneloop.importing.readers.rows import ColumnOptions
 from tuneloop.pipelines import records as pipelines
 from tuneloop.store import tables
 from tuneloop.store.queries import count
@@ -132,7 +132,7 @@ def test_the_console_says_when_its_import_ends(support, monkeypatch):
     with support.installation.db.reading() as conn:
         (pipeline,) = pipelines.everywhere(conn)
     upload = uploads.Upload("sorted.jsonl", FILE.encode())
-    pages = uploads.run(support.installation, pipeline, upload, Naming(None, None, None), good=True)
+    pages = uploads.run(support.installation, pipeline, upload, ColumnOptions(None, None, None), good=True)
     assert [support.start_trainings() for _ in pages] == [[], []]
     assert_one_training_knows_all(support)
 

@@ -15,7 +15,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.console.uploads import Upload
 from tuneloop.importing import batches
 from tuneloop.importing.readers.files import read_rows
-from tuneloop.importing.shapes.examples import read_examples
+from tuneloop.importing.shapes.parser import parse_rows
 from tuneloop.models import call_forms
 from tuneloop.prompts import conversation
 from tuneloop.providers.formats.apis import API_FORMATS, CHAT
@@ -55,7 +55,7 @@ def test_too_many_messages_or_tools(api):
 def test_text_with_too_many_values_to_be_read_costs_no_more_than_any_other_that_is_not_json(monkeypatch):
     monkeypatch.setattr(strict_json, "MAX_VALUES", 10)
     text = json.dumps({"a": [0] * 20})
-    plain, refused = read_examples([{"question": text}, {"question": "Why?", "tools": text}])
+    plain, refused = parse_rows([{"question": text}, {"question": "Why?", "tools": text}])
     assert (plain.prompt.question, refused.code) == (text, "TOO_LARGE")
     assert call_forms.arguments_of(conversation.tool_call("f", text, "c1")) == text
     assert call_forms.COMPACT.read(f"<call>f {text}") == []

@@ -15,7 +15,7 @@ from tuneloop.base import strict_json
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.importing.shapes import columns
-from tuneloop.importing.shapes.examples import Example, read_examples
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
 from tuneloop.models import call_forms
 from tuneloop.models.interface import Reply
 from tuneloop.prompts import conversation
@@ -129,8 +129,8 @@ def test_whole_replies(api):
 def test_rows(rows):
     with suppress(RequestError):
         rows = as_received(rows)
-        for example in read_examples(rows):
-            if isinstance(example, Example):
+        for example in parse_rows(rows):
+            if isinstance(example, ParsedRow):
                 check_storable(example.prompt, example.answer)
                 check_storable(Prompt([]), example.right_answer or Answer())
 

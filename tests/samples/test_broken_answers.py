@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.upstream import chat_reply, messages_reply, responses_reply
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.shapes.examples import read_examples
+from tuneloop.importing.shapes.parser import parse_rows
 from tuneloop.prompts.conversation import Answer, tool_call
 
 CUT_CALL = [tool_call("weather", '{"city":"Os', "a")]
@@ -57,13 +57,13 @@ def test_a_capture_of_a_broken_answer_says_why_it_was_not_stored(server):
 )
 def test_a_logged_answer_that_is_broken_is_refused_unless_the_row_says_that_it_is_wrong(row):
     row = {"question": "How?"} | row
-    refused, corrected, bad = read_examples([row, row | {"correction": "Left."}, row | {"label": "bad"}])
+    refused, corrected, bad = parse_rows([row, row | {"correction": "Left."}, row | {"label": "bad"}])
     assert isinstance(refused, Invalid) and refused.code == "BROKEN_ANSWER"
     assert (corrected.right_answer, bad.verdict) == (Answer("Left."), "bad")
 
 
 def test_a_chosen_answer_that_was_cut_is_refused():
-    (refused,) = read_examples([{"prompt": "How?", "chosen": AT_LIMIT, "rejected": "No."}])
+    (refused,) = parse_rows([{"prompt": "How?", "chosen": AT_LIMIT, "rejected": "No."}])
     assert refused.code == "BROKEN_ANSWER"
 
 
@@ -71,5 +71,5 @@ def test_a_logged_responses_reply_gives_its_final_answer_and_its_calls():
     call = {"type": "custom_tool_call", "call_id": "a", "name": "shell", "input": "df"}
     output = [said("Looking.", "commentary"), {"type": "reasoning", "summary": []}, said("Full.", "final_answer"), call]
     cells = [output, json.dumps(output), responses_reply("") | {"output": output}]
-    found = [example.answer for example in read_examples([{"question": "How?", "answer": cell} for cell in cells])]
+    found = [example.answer for example in parse_rows([{"question": "How?", "answer": cell} for cell in cells])]
     assert found == [Answer("Full.", [tool_call("shell", {"input": "df"}, "a")])] * 3

@@ -6,7 +6,7 @@ from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed
 from tuneloop.base import clock
 from tuneloop.samples import actions
-from tuneloop.samples.records import Judgement
+from tuneloop.samples.records import JudgeScore
 
 GOOD, BAD = {"verdict": "good"}, {"verdict": "bad"}
 
@@ -74,7 +74,7 @@ def test_search_combines_with_every_filter(server, wait):
     for kind, score in (("picked", 0.8), ("below_bar", 0.79)):
         for sample_id in add(kind, labels=["eu"]):
             with server.installation.db.writing() as conn:
-                actions.record_judgement(conn, sample_id, Judgement(score, "Fine.", {}))
+                actions.record_judge_score(conn, sample_id, JudgeScore(score, "Fine.", {}))
     rows = [{"question": text, "answer": "No", "label": False} for text in ("Größe", "Other words")]
     ids["imported"], _ = server.loop.import_rows("file", rows, labels=["old"])["trace_ids"]
     yesterday = (clock.now() - timedelta(days=1)).isoformat()

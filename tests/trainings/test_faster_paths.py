@@ -27,7 +27,7 @@ from tuneloop.samples import actions, capture, counts, filters, hashes, pairs, r
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.filters import Search
-from tuneloop.samples.records import Judgement
+from tuneloop.samples.records import JudgeScore
 from tuneloop.store import tables
 from tuneloop.store.queries import count
 from tuneloop.trainings import history
@@ -122,7 +122,7 @@ class Life:
     def judge(self):
         with self.installation.db.writing() as conn:
             for sample_id in self.some(20):
-                actions.record_judgement(conn, sample_id, Judgement(self.dice.choice([0.3, 0.8, 1.0]), "", {}))
+                actions.record_judge_score(conn, sample_id, JudgeScore(self.dice.choice([0.3, 0.8, 1.0]), "", {}))
 
     def delete(self):
         for sample_id in self.some(3):
@@ -237,7 +237,9 @@ class Life:
             assert {(use.value, parent): n for use in uses for parent, n in use.parents.items()} == Counter(
                 (tag.value, tag.parent) for tag in carried if tag.parent
             )
-            assert not any(count(conn, table, table.c.samples <= 0) for table in (tables.kinds, tables.kind_hours))
+            assert not any(
+                count(conn, table, table.c.samples <= 0) for table in (tables.sample_groups, tables.sample_group_hours)
+            )
 
     def check_register(self):
         with self.installation.db.reading() as conn:

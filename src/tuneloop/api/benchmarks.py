@@ -17,7 +17,7 @@ from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.attachments import Attachment
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page
 from tuneloop.trainings import judge_setup

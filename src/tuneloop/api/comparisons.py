@@ -14,7 +14,7 @@ from tuneloop.operations import comparisons, overview
 from tuneloop.operations.overview import Entry
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
-from tuneloop.samples.passing import TIE_BAND, passes
+from tuneloop.samples.scores import TIE_BAND, passes
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page
 

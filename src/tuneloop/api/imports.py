@@ -9,8 +9,8 @@ from pydantic import Field, StrictBool, StringConstraints
 from tuneloop.api.common import Attributes, Body, Count, CurrentInstallation, Json, SourceName, Texts, Writer
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.ids import new_id
-from tuneloop.importing.importer import Imported, end, import_rows
-from tuneloop.importing.job import Import
+from tuneloop.importing.importer import ImportResult, end, import_rows
+from tuneloop.importing.open_imports import ImportPage
 from tuneloop.installation import Installation
 from tuneloop.pipelines import records, selection
 from tuneloop.samples.capture import MAX_NAME_LENGTH
@@ -71,8 +71,8 @@ def _import(
         raise Invalid("more_follows needs an import_id. Choose one, and send it with every page.")
     if body.import_id and body.more_follows is False and not body.rows:
         end(installation, workspace_id, body.import_id)
-        return {"import_id": body.import_id, "source": source} | _reply(Imported())
-    job = Import(
+        return {"import_id": body.import_id, "source": source} | _reply(ImportResult())
+    job = ImportPage(
         workspace_id,
         source,
         body.rows,
@@ -96,7 +96,7 @@ def _import(
     return {"import_id": job.import_id, "source": source} | _reply(result)
 
 
-def _reply(result: Imported) -> Json:
+def _reply(result: ImportResult) -> Json:
     by_code = defaultdict(list)
     for row, refusal in result.refused.items():
         by_code[refusal.code].append(row)

@@ -11,7 +11,7 @@ from tuneloop.evaluation.report_search import ReportItem
 from tuneloop.evaluation.reports import PaidModelComparison, Report, ScoredAnswer
 from tuneloop.operations import comparisons
 from tuneloop.operations.overview import Entry
-from tuneloop.samples.passing import PASS, passes
+from tuneloop.samples.scores import PASS, passes
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import to_json
 

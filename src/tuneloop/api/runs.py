@@ -30,7 +30,7 @@ from tuneloop.pipelines import model_names
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 from tuneloop.scoring import grading, rubric_scores, runner, runs, selection
 from tuneloop.scoring.runs import ItemResult, ItemStatus, Run, RunSpec
 from tuneloop.store.database import Connection

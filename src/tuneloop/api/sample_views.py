@@ -7,8 +7,8 @@ from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.feedback import Feedback, Verdict
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.missed_calls import DAYS, Missed
-from tuneloop.samples.passing import passes
 from tuneloop.samples.records import Sample
+from tuneloop.samples.scores import passes
 from tuneloop.samples.tags import Tag
 from tuneloop.trainings.sample_states import SampleState
 

@@ -26,9 +26,8 @@ from tuneloop.operations import erasure, lingering, sample_search
 from tuneloop.prompts import conversation
 from tuneloop.samples import actions, records, tags
 from tuneloop.samples.capture import NewSample, Origin
-from tuneloop.samples.feedback import Giver, NewFeedback, Standing, Verdict
+from tuneloop.samples.feedback import AlreadyCorrected, Giver, NewFeedback, Standing, Verdict
 from tuneloop.samples.filters import Search, Since, Until
-from tuneloop.samples.overriding import Corrected
 from tuneloop.takeover.daily_totals import Route
 
 router = APIRouter(prefix="/api/loop", tags=["samples"])
@@ -226,7 +225,7 @@ def give_feedback(installation: CurrentInstallation, caller: Reviewer, trace_id:
         given = actions.give_feedback(
             installation, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces
         )
-    except Corrected as refusal:
+    except AlreadyCorrected as refusal:
         if caller.allows("loop:read"):
             refusal.facts["signal"] = to_jsonable_python(views.signal(refusal.correction))
         raise

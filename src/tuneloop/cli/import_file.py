@@ -20,7 +20,7 @@ from tuneloop.cli.options import AnswerColumn, QuestionColumn, Slug, SystemPromp
 from tuneloop.cli.screen import Screen, plain
 from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines
-from tuneloop.importing.notes import Tally
+from tuneloop.importing.summary import ImportSummary
 
 if TYPE_CHECKING:
     from tuneloop.importing.readers.rows import FileRow
@@ -29,7 +29,7 @@ _MOST_SHOWN = 20  # Of causes, and of rows for each cause.
 
 
 @dataclass
-class Summary(Tally):
+class Summary(ImportSummary):
     imported: int = 0
     refused: int = 0
     causes: Counter[str] = field(default_factory=Counter)
@@ -115,7 +115,7 @@ def send_rows(
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
             for batch in batches(rows):
-                refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
+                refused = [(row, row.error.message) for row in batch.unreadable if row.error]
                 if batch.rows:
                     body = {"rows": [row.fields for row in batch.rows], "row_ids": batch.row_ids}
                     reply = connection.call("POST", route, body | shared | {"more_follows": True})

@@ -7,7 +7,7 @@ from fastapi.responses import Response
 
 from tuneloop.console import marking, wording
 from tuneloop.pipelines.methods import NEEDS
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tuneloop.console"),

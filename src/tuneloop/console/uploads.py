@@ -13,11 +13,11 @@ from tuneloop.base.errors import Invalid
 from tuneloop.base.ids import new_id
 from tuneloop.importing.batches import batches, groups
 from tuneloop.importing.importer import end, import_rows
-from tuneloop.importing.job import Import
-from tuneloop.importing.notes import Tally
+from tuneloop.importing.open_imports import ImportPage
 from tuneloop.importing.readers.files import read_rows
-from tuneloop.importing.readers.rows import FileRow, Naming
-from tuneloop.importing.shapes.examples import Example, read_examples
+from tuneloop.importing.readers.rows import ColumnOptions, FileRow
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
+from tuneloop.importing.summary import ImportSummary
 from tuneloop.installation import Installation
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
@@ -55,7 +55,7 @@ class Upload:
 
 
 @dataclass
-class Reading(Tally):
+class Reading(ImportSummary):
     """What a file's rows come to, in a preview or in the import."""
 
     rows: int = 0
@@ -64,7 +64,7 @@ class Reading(Tally):
     places: dict[str, list[str]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     fault: str | None = None  # Of the whole file.
-    first: list[tuple[str, Example]] = field(default_factory=list)
+    first: list[tuple[str, ParsedRow]] = field(default_factory=list)
     suggested_columns: list[str] = field(default_factory=list)
 
     @property
@@ -78,7 +78,7 @@ class Reading(Tally):
                 self.places.setdefault(sentence, []).append(row.place)
 
 
-def preview(installation: Installation, upload: Upload, naming: Naming) -> Reading:
+def preview(installation: Installation, upload: Upload, naming: ColumnOptions) -> Reading:
     """The first batch, read as the import would read it. Nothing is stored."""
     reading = Reading()
     rows: list[FileRow] = []
@@ -90,9 +90,9 @@ def preview(installation: Installation, upload: Upload, naming: Naming) -> Readi
     except Invalid as fault:
         reading.fault = fault.message
     reading.rows = len(rows)
-    examples = iter(read_examples([row.fields for row in rows if not row.fault]))
+    examples = iter(parse_rows([row.fields for row in rows if not row.error]))
     for row in rows:
-        example = row.fault or next(examples)
+        example = row.error or next(examples)
         if isinstance(example, Invalid):
             reading.refuse(row, example.message)
             continue
@@ -110,13 +110,13 @@ def preview(installation: Installation, upload: Upload, naming: Naming) -> Readi
 
 
 def run(
-    installation: Installation, pipeline: Pipeline, upload: Upload, naming: Naming, good: bool
+    installation: Installation, pipeline: Pipeline, upload: Upload, naming: ColumnOptions, good: bool
 ) -> Iterator[Reading]:
     """Imports batch by batch, and yields the tally so far after each. Running it again makes no copies."""
     reading = Reading()
     with installation.db.reading() as conn:
         selected = selection.where(conn, pipeline)
-    job = Import(
+    job = ImportPage(
         pipeline.workspace_id,
         pipeline.slug,
         [],
@@ -126,7 +126,7 @@ def run(
         selected=selected,
     )
     for batch in batches(_rows(upload, naming, reading)):
-        refused = [(row, row.fault.message) for row in batch.unreadable if row.fault]
+        refused = [(row, row.error.message) for row in batch.unreadable if row.error]
         if batch.rows:
             page = replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids, more_follows=True)
             result = import_rows(installation, page)
@@ -144,17 +144,17 @@ def run(
     end(installation, job.workspace_id, job.import_id)
 
 
-def _rows(upload: Upload, naming: Naming, reading: Reading) -> Iterator[FileRow]:
+def _rows(upload: Upload, naming: ColumnOptions, reading: Reading) -> Iterator[FileRow]:
     return read_rows(cast(Path, upload), naming.question, naming.answer, naming.system, reading.remarks.append)
 
 
-def _as_in_file(columns: tuple[str, ...], naming: Naming) -> list[str]:
+def _as_in_file(columns: tuple[str, ...], naming: ColumnOptions) -> list[str]:
     chosen = {"question": naming.question, "answer": naming.answer}
     return [chosen.get(name) or name for name in columns if name != "default_system"]
 
 
-def _redacted(installation: Installation, example: Example) -> Example:
-    def redact(parts: SampleRedactor) -> Example:
+def _redacted(installation: Installation, example: ParsedRow) -> ParsedRow:
+    def redact(parts: SampleRedactor) -> ParsedRow:
         return replace(
             example,
             prompt=parts.prompt(example.prompt).value,

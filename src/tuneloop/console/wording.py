@@ -6,7 +6,7 @@ from datetime import datetime, time
 from typing import Any
 
 from tuneloop.base import clock
-from tuneloop.importing.notes import SEND_AS_GOOD
+from tuneloop.importing.summary import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import Field, FieldKind, FieldRule
 from tuneloop.takeover.daily_totals import Route

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.samples import filters
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import count, upsert
 from tuneloop.store.tables import judge_verdicts, samples

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from tuneloop.base.errors import Unprocessable
 from tuneloop.evaluation.verdict import MAX_CHANCE, Verdict, sign_test
-from tuneloop.samples.passing import reaches
+from tuneloop.samples.scores import reaches
 
 Policy = Literal["holdout", "all", "primary", "k_of_n", "weighted", "manual"]
 POLICIES: tuple[Policy, ...] = get_args(Policy)

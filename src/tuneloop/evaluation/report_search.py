@@ -13,8 +13,8 @@ from tuneloop.prompts import labels
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import capture, filters, hashes, records
-from tuneloop.samples.passing import passes
 from tuneloop.samples.records import Sample
+from tuneloop.samples.scores import passes
 from tuneloop.store.database import Connection
 
 

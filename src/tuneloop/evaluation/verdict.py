@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal
 
 from tuneloop.evaluation.judges.interface import Winner
-from tuneloop.samples.passing import passes, reaches
+from tuneloop.samples.scores import passes, reaches
 
 MIN_ROWS = 30
 MAX_FAILED_PERCENT = 10

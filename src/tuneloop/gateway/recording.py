@@ -21,7 +21,7 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.providers.formats.readers import ReplyReader
 from tuneloop.samples import capture, hashes, sources
-from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, Prepared
+from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, SampleRows
 from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.takeover.daily_totals import RoutedCall
 
@@ -136,7 +136,7 @@ class Recording:
             self._misses, sample, self._as_misses(self._counted_under, "spool_full"), self._routing
         )
 
-    async def _prepare(self, answer: Answer, facts: dict[str, Any]) -> Prepared:
+    async def _prepare(self, answer: Answer, facts: dict[str, Any]) -> SampleRows:
         call = self._call
         new = NewSample(
             call.workspace_id,

@@ -18,7 +18,7 @@ from tuneloop.base import clock, metrics
 from tuneloop.base.errors import Unavailable
 from tuneloop.operations import call_records
 from tuneloop.operations.call_records import Entry, Miss
-from tuneloop.samples.capture import Prepared
+from tuneloop.samples.capture import SampleRows
 from tuneloop.store.database import Database
 from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.spool import FILE_BYTES, SpoolFile
@@ -107,7 +107,7 @@ class WriteQueue:
         self._writer = asyncio.create_task(self._write_until_closed())
 
     async def record(
-        self, misses: Sequence[Miss], sample: Prepared | None, if_lost: Sequence[Miss], routing: RoutedCall | None
+        self, misses: Sequence[Miss], sample: SampleRows | None, if_lost: Sequence[Miss], routing: RoutedCall | None
     ) -> bool:
         """Counts `misses` and saves `sample`, now or later. False if there is no room; `if_lost` is then counted."""
         self._count(misses)
@@ -142,7 +142,7 @@ class WriteQueue:
             crowded = reason == "no_pipeline" and miss not in self._misses and len(self._misses) >= MAX_UNWRITTEN_SLUGS
             self._misses[(workspace_id, OTHER_SLUGS, reason) if crowded else miss] += 1
 
-    def _enqueue(self, sample: Prepared | None, routing: RoutedCall | None) -> _Waiting:
+    def _enqueue(self, sample: SampleRows | None, routing: RoutedCall | None) -> _Waiting:
         self._unsaved.newest += 1
         entry = Entry(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
         self._misses.clear()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers.rows import MAX_ROW_VALUES, FileRow
-from tuneloop.importing.shapes.examples import Example, read_examples
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
 from tuneloop.samples.schema_0001.rows import look_of
 
 # Well below the API's limits, so that no call holds the write lock for long.
@@ -35,9 +35,9 @@ def batches(rows: Iterable[FileRow]) -> Iterator[Batch]:
     with closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE copies (digest PRIMARY KEY, count) WITHOUT ROWID")
         for group in groups(rows):
-            readable = [row for row in group if not row.fault]
-            row_ids = [_row_id(seen, example) for example in read_examples([row.fields for row in readable])]
-            yield Batch(readable, row_ids, [row for row in group if row.fault], group[-1].progress)
+            readable = [row for row in group if not row.error]
+            row_ids = [_row_id(seen, example) for example in parse_rows([row.fields for row in readable])]
+            yield Batch(readable, row_ids, [row for row in group if row.error], group[-1].progress)
 
 
 def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
@@ -63,7 +63,7 @@ def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
         yield group
 
 
-def _row_id(seen: sqlite3.Connection, example: Example | Invalid) -> str:
+def _row_id(seen: sqlite3.Connection, example: ParsedRow | Invalid) -> str:
     """What the row says, and which copy of that it is. Neither moves when other rows or columns come and go.
 
     The ID that it had under schema 0001 follows. The server stores only a keyed digest of the first.

@@ -5,17 +5,17 @@ from typing import Any
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid, RequestError, TooLarge
-from tuneloop.importing import open_imports, ratings, row_identity
-from tuneloop.importing.job import Import
-from tuneloop.importing.notes import Tally
+from tuneloop.importing import open_imports, row_identity
+from tuneloop.importing.open_imports import ImportPage
 from tuneloop.importing.shapes import labels
-from tuneloop.importing.shapes.examples import Example, numeric_labels, read_examples
+from tuneloop.importing.shapes.parser import ParsedRow, numeric_labels, parse_rows
+from tuneloop.importing.summary import ImportSummary
 from tuneloop.installation import Installation
 from tuneloop.prompts.conversation import Answer
 from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.samples import actions, capture, feedback, hashes, records, sources, tags
-from tuneloop.samples.capture import NewSample, Prepared
+from tuneloop.samples.capture import NewSample, SampleRows
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.records import Sample
 from tuneloop.samples.schema_0001 import prompts as schema_0001
@@ -27,7 +27,7 @@ MAX_ROWS = 5000
 
 
 @dataclass
-class Imported(Tally):
+class ImportResult(ImportSummary):
     sample_ids: list[str] = field(default_factory=list)  # Those that are new, in the order of the rows.
     refused: dict[int, RequestError] = field(
         default_factory=dict
@@ -36,26 +36,26 @@ class Imported(Tally):
 
 @dataclass(frozen=True, slots=True)
 class _Ready:
-    example: Example
-    prepared: Prepared
+    example: ParsedRow
+    prepared: SampleRows
     feedback: NewFeedback | None
 
 
-def import_rows(installation: Installation, job: Import) -> Imported:
+def import_rows(installation: Installation, job: ImportPage) -> ImportResult:
     """One transaction. A row that cannot be read or kept is refused alone."""
     _check(job)
     with installation.db.reading() as conn:
         source = sources.get(conn, job.workspace_id, job.source)
-        numbers = ratings.counted_before(conn, job)
+        numbers = open_imports.earlier_labels(conn, job)
     actions.read_tags(installation, job.workspace_id, job.tags, job.attributes)
     job = replace(job, tags=[*job.tags, *sources.stamps(installation.db, source)])
     tags.read(installation.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
 
-    result, ready = Imported(), []
+    result, ready = ImportResult(), []
     numbers += numeric_labels(job.rows)
-    examples = read_examples(job.rows, on_a_scale=labels.make_a_scale(numbers))
+    examples = parse_rows(job.rows, on_a_scale=labels.make_a_scale(numbers))
     ids = row_identity.sample_ids(
-        installation, job, {at: one for at, one in enumerate(examples) if isinstance(one, Example)}
+        installation, job, {at: one for at, one in enumerate(examples) if isinstance(one, ParsedRow)}
     )
     for index, example in enumerate(examples):
         try:
@@ -76,7 +76,7 @@ def import_rows(installation: Installation, job: Import) -> Imported:
         numeric = [
             one.prepared.feedback["id"] for one in ready if one.prepared.feedback and one.example.numeric_verdict
         ]
-        result.verdicts_withdrawn = ratings.note_page(conn, job, numbers, numeric)
+        result.verdicts_withdrawn = open_imports.record_labels(conn, job, numbers, numeric)
     result.already_present = len(present)
     for one in ready:
         withheld = job.good_by_default and one.example.answer and not one.prepared.feedback
@@ -93,11 +93,11 @@ def end(installation: Installation, workspace_id: str, import_id: str) -> None:
     """For a sender that learns only after its last page that no more follow. It is safe to repeat."""
     with installation.db.writing() as conn:
         open_imports.note_page(conn, workspace_id, import_id, [], more_follows=False)
-        ratings.forget(conn, workspace_id, import_id)
+        open_imports.forget_labels(conn, workspace_id, import_id)
     installation.import_ended.set()
 
 
-def _check(job: Import) -> None:
+def _check(job: ImportPage) -> None:
     if len(job.rows) > MAX_ROWS:
         raise TooLarge(
             f"A call takes at most {MAX_ROWS:,} rows. Send them in pages, or use `tuneloop import`.", "TOO_MANY_ROWS"
@@ -114,7 +114,7 @@ def _check(job: Import) -> None:
         raise Invalid("row_ids must hold one ID for each row, and no ID twice.")
 
 
-def _new_sample(job: Import, sample_id: str, example: Example) -> NewSample:
+def _new_sample(job: ImportPage, sample_id: str, example: ParsedRow) -> NewSample:
     verdict = example.verdict
     if verdict is None and job.good_by_default and example.answer and not (example.weightless or example.objecting):
         verdict = "good"
@@ -136,7 +136,7 @@ def _new_sample(job: Import, sample_id: str, example: Example) -> NewSample:
 
 
 def _bring_feedback_up_to_date(
-    installation: Installation, conn: Connection, present: list[_Ready], result: Imported
+    installation: Installation, conn: Connection, present: list[_Ready], result: ImportResult
 ) -> None:
     """Records the verdicts that rows have gained or changed since they were imported."""
     secret = installation.secret
@@ -179,7 +179,7 @@ def _is_about(sample: Sample, secret: Secret, one: _Ready) -> bool:
     return same_question and key == sample.given_key
 
 
-def _right_answer(sample: Sample, secret: Secret, example: Example, said: dict[str, Any]) -> hashes.StoredAnswer:
+def _right_answer(sample: Sample, secret: Secret, example: ParsedRow, said: dict[str, Any]) -> hashes.StoredAnswer:
     if not example.right_answer:
         return sample.answers[0]
     correction = Redacted(Answer(**said["correction"]), said["marks"], {})
@@ -187,7 +187,7 @@ def _right_answer(sample: Sample, secret: Secret, example: Example, said: dict[s
     return hashes.StoredAnswer(key, correction.value, correction.marks)
 
 
-def _is_news(sample: Sample, example: Example, verdict: str, answer_key: str | None) -> bool:
+def _is_news(sample: Sample, example: ParsedRow, verdict: str, answer_key: str | None) -> bool:
     if not sample.feedback:
         return True
     # What a person said here outranks any file, and a default outranks nothing.

@@ -3,22 +3,50 @@
 Part of a file is no fair draw from it: if the file is sorted, its first pages hold only some of the labels.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
 from tuneloop.base import clock
-from tuneloop.samples import hashes, tallies
+from tuneloop.importing.shapes import labels
+from tuneloop.samples import group_queries, hashes, pairs
 from tuneloop.samples.filters import Where
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches, upsert
-from tuneloop.store.tables import samples, unfinished_imports, unfinished_samples
+from tuneloop.store.tables import (
+    feedback,
+    import_labels,
+    numeric_verdicts,
+    samples,
+    unfinished_imports,
+    unfinished_samples,
+)
 
 # An import that sends no page for this long has been abandoned.
 EXPIRY = timedelta(minutes=15)
 
+_UNREVIEWED = {"feedback": "unreviewed", "feedback_id": None, "feedback_at": None}
 _ITS_SAMPLES = unfinished_samples.c.import_key == unfinished_imports.c.id
+
+
+@dataclass(frozen=True)
+class ImportPage:
+    workspace_id: str
+    source: str
+    rows: list[Any]
+    import_id: str
+    row_offset: int = 0
+    row_ids: Sequence[str] | None = None
+    model: str | None = None
+    tags: Sequence[str] = ()
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    good_by_default: bool = False
+    more_follows: bool = False  # Otherwise these rows are the import's last.
+    selected: Where | None = None  # The samples that are already where these rows are going. By default, the source's.
 
 
 def key_of(workspace_id: str, import_id: str) -> str:
@@ -49,7 +77,7 @@ def awaited_until(conn: Connection, workspace_id: str, selected: Where) -> datet
     query = unfinished_imports.select().where(unfinished_imports.c.workspace_id == workspace_id, recent)
     for one in conn.execute(query.order_by(unfinished_imports.c.last_page_at.desc())).all():
         brought = sa.select(unfinished_samples).join(samples).where(unfinished_samples.c.import_key == one.id)
-        if conn.execute(brought.where(tallies.narrowed(selected)).limit(1)).first():
+        if conn.execute(brought.where(group_queries.narrowed(selected)).limit(1)).first():
             expires_at: datetime = one.last_page_at + EXPIRY
             return expires_at
     return None
@@ -58,7 +86,7 @@ def awaited_until(conn: Connection, workspace_id: str, selected: Where) -> datet
 def last_page(conn: Connection, selected: Where, until: datetime, within: timedelta) -> datetime | None:
     """When a selected sample was last imported, in the span of time that ends at `until`."""
     in_span = (samples.c.created_at > until - within, samples.c.created_at <= until)
-    recent = tallies.narrowed(selected, samples.c.origin == "imported", *in_span)
+    recent = group_queries.narrowed(selected, samples.c.origin == "imported", *in_span)
     newest: datetime | None = conn.execute(sa.select(sa.func.max(samples.c.created_at)).where(recent)).scalar()
     return newest
 
@@ -69,3 +97,40 @@ def among(conn: Connection, seqs: Sequence[int]) -> int:
     return sum(
         conn.execute(counted.where(unfinished_samples.c.sample_seq.in_(batch))).scalar_one() for batch in batches(seqs)
     )
+
+
+def earlier_labels(conn: Connection, job: ImportPage) -> Counter[str]:
+    """The numeric labels of the import's earlier pages."""
+    counts = conn.execute(
+        sa.select(import_labels.c.counts).where(import_labels.c.id == key_of(job.workspace_id, job.import_id))
+    ).scalar()
+    return Counter(counts or {})
+
+
+def record_labels(conn: Connection, job: ImportPage, counts: Counter[str], feedback_ids: Iterable[str]) -> int:
+    """Returns how many earlier verdicts it withdrew. `counts` include this page, whose numbers gave `feedback_ids`."""
+    key = key_of(job.workspace_id, job.import_id)
+    withdrawn = _withdraw(conn, key) if labels.make_a_scale(counts) else 0
+    if not job.more_follows:
+        forget_labels(conn, job.workspace_id, job.import_id)
+    elif counts:
+        upsert(conn, import_labels, {"id": key, "counts": dict(counts)})
+        for batch in batches(feedback_ids):
+            stored = sa.select(feedback.c.id, sa.literal(key)).where(feedback.c.id.in_(batch))
+            conn.execute(numeric_verdicts.insert().from_select(["feedback_id", "import_key"], stored))
+    return withdrawn
+
+
+def forget_labels(conn: Connection, workspace_id: str, import_id: str) -> None:
+    conn.execute(import_labels.delete().where(import_labels.c.id == key_of(workspace_id, import_id)))
+
+
+def _withdraw(conn: Connection, key: str) -> int:
+    """A sample on which someone has spoken since keeps their word."""
+    given = sa.select(numeric_verdicts.c.feedback_id).where(numeric_verdicts.c.import_key == key)
+    query = sa.select(samples.c.id, samples.c.feedback_id).join(feedback).where(feedback.c.id.in_(given))
+    misread = conn.execute(query.where(samples.c.feedback_id == feedback.c.id)).all()
+    for sample_id, feedback_id in misread:
+        conn.execute(feedback.delete().where(feedback.c.id == feedback_id))
+        pairs.update(conn, sample_id, _UNREVIEWED)
+    return len(misread)

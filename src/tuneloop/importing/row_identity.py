@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from tuneloop.importing.job import Import
-from tuneloop.importing.shapes.examples import Example
+from tuneloop.importing.open_imports import ImportPage
+from tuneloop.importing.shapes.parser import ParsedRow
 from tuneloop.installation import Installation
 from tuneloop.samples import duplicate_calls, filters, hashes
 from tuneloop.samples.schema_0001 import rows as schema_0001
@@ -19,7 +19,7 @@ from tuneloop.store.tables import samples
 _FILE_ROW_ID = re.compile(r"(?P<own>[0-9a-f]{32}-\d{1,12})/(?P<look>[0-9a-f]{32})-(?P<place>\d{1,12})")
 
 
-def sample_ids(installation: Installation, job: Import, examples: Mapping[int, Example]) -> dict[int, str]:
+def sample_ids(installation: Installation, job: ImportPage, examples: Mapping[int, ParsedRow]) -> dict[int, str]:
     """By each row's index: the ID of the stored or deleted sample that it is, or else the one that it is to have."""
     secret, names, file_rows = installation.secret, {}, {}
     for index, example in examples.items():
@@ -39,7 +39,7 @@ def sample_ids(installation: Installation, job: Import, examples: Mapping[int, E
     return {index: found.get(index, its_names[0]) for index, its_names in names.items()}
 
 
-def _identity(job: Import, index: int) -> str:
+def _identity(job: ImportPage, index: int) -> str:
     if job.row_ids:
         return f"row {job.row_ids[index]}"
     return (
@@ -47,7 +47,7 @@ def _identity(job: Import, index: int) -> str:
     )
 
 
-def _exported(conn: Connection, job: Import, examples: Mapping[int, Example]) -> dict[int, str]:
+def _exported(conn: Connection, job: ImportPage, examples: Mapping[int, ParsedRow]) -> dict[int, str]:
     """The rows whose `sample_id` names a sample that is deleted, or that is already where they are going."""
     named = {index: example.sample_id for index, example in examples.items() if example.sample_id}
     known = duplicate_calls.deleted(conn, named.values())

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from tuneloop.base import metrics
 from tuneloop.base.errors import Unavailable
 from tuneloop.samples import capture, duplicate_calls, missed_calls
-from tuneloop.samples.capture import Prepared
+from tuneloop.samples.capture import SampleRows
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.queries import from_json
 from tuneloop.store.tables import pipelines, saved_calls, workspaces
@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 class Entry:
     number: int  # In its server's run. Entries are saved in this order.
     at: datetime
-    sample: Prepared | None
+    sample: SampleRows | None
     routing: RoutedCall | None
     misses: list[tuple[Miss, int]]
 

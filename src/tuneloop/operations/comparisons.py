@@ -8,7 +8,7 @@ from tuneloop.evaluation import reports
 from tuneloop.evaluation.judges.interface import winner_of
 from tuneloop.evaluation.reports import MIN_BENCHMARK_ROWS, Report, ReportRow
 from tuneloop.operations.overview import Entry
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 from tuneloop.store.database import Connection
 from tuneloop.trainings import rows
 

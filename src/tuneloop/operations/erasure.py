@@ -12,7 +12,7 @@ from tuneloop.installation import Installation
 from tuneloop.operations import read_your_writes, retention
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import actions, alternatives, duplicate_calls, records, sources, tallies, writes
+from tuneloop.samples import actions, alternatives, duplicate_calls, group_queries, records, sources, writes
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
 from tuneloop.store import batched_writes
@@ -93,7 +93,7 @@ def _expire_some(installation: Installation, workspace_id: str, name: str) -> bo
 
 def _expired_among(conn: Connection, source: Source, among: Where) -> dict[str, int]:
     """The size of each in bytes, by its ID."""
-    expired = tallies.narrowed(retention.expired(source, clock.now()), among)
+    expired = group_queries.narrowed(retention.expired(source, clock.now()), among)
     sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)
     return dict(conn.execute(sized.where(expired).limit(_EXPIRED_AT_A_TIME)).all())
 

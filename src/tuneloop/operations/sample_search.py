@@ -9,7 +9,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import conversation_ids, datasets, filters, records, tallies
+from tuneloop.samples import datasets, filters, group_queries, hashes, records
 from tuneloop.samples.filters import Search, Where
 from tuneloop.samples.records import Sample
 from tuneloop.store import secret, tables
@@ -43,7 +43,7 @@ def sample_ids(installation: Installation, workspace_id: str, search: Search, wi
     """In no order."""
     with installation.db.reading() as conn:
         conditions, _ = _conditions(conn, workspace_id, search, within)
-        query = sa.select(tables.samples.c.id).where(tallies.narrowed(*conditions))
+        query = sa.select(tables.samples.c.id).where(group_queries.narrowed(*conditions))
         return list(conn.execute(query.limit(limit)).scalars())
 
 
@@ -61,7 +61,7 @@ def _conditions(
     conn: Connection, workspace_id: str, search: Search, within: Within
 ) -> tuple[list[Where], Pipeline | None]:
     if search.conversation_id:
-        disguised_id = conversation_ids.disguised(secret.read(conn), search.conversation_id)
+        disguised_id = hashes.disguised_conversation_id(secret.read(conn), search.conversation_id)
         search = search.model_copy(update={"disguised_id": disguised_id})
     conditions, pipeline = [search.where(workspace_id)], None
     if within.pipeline:

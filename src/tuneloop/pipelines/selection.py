@@ -16,17 +16,9 @@ from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import Lack, Teaching
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.samples import (
-    alternatives,
-    conversation_ids,
-    datasets,
-    filters,
-    overriding,
-    pairs,
-    tallies,
-    unusable_answers,
-)
-from tuneloop.samples import records as reading
+from tuneloop.samples import alternatives, datasets, filters, group_queries, hashes, pairs, unusable_answers
+from tuneloop.samples import records as sample_records
+from tuneloop.samples.feedback import authority
 from tuneloop.samples.filters import Conditions, Definition, Where
 from tuneloop.samples.pairs import Pair
 from tuneloop.store import secret
@@ -126,7 +118,7 @@ def benchmark_ids(conn: Connection, pipeline: Pipeline) -> list[str]:
 
 def candidate_seqs(installation: Installation, conn: Connection, pipeline: Pipeline) -> Iterable[int]:
     return conn.execute(
-        sa.select(samples.c.seq).where(tallies.narrowed(_is_candidate(installation, conn, pipeline)))
+        sa.select(samples.c.seq).where(group_queries.narrowed(_is_candidate(installation, conn, pipeline)))
     ).scalars()
 
 
@@ -144,7 +136,7 @@ def candidates(
     keyed_by = secret.read(conn)
     found = {row["id"]: _candidate(row, keyed_by, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
     for batch in batches(row["id"] for row in rows if _is_unchecked(row, paired.get(row["id"]))):
-        for sample_id, sample in reading.by_ids(conn, batch).items():
+        for sample_id, sample in sample_records.by_ids(conn, batch).items():
             if unusable_answers.would_be_taught(sample, paired.get(sample_id)):
                 found[sample_id] = replace(found[sample_id], flaw="unusable_answer", authority=0)
     unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
@@ -155,7 +147,7 @@ def candidates(
 
 
 def examples(conn: Connection, method: Method, among: Sequence[CandidateSample]) -> dict[str, Example]:
-    loaded = reading.by_ids(conn, [one.id for one in among])
+    loaded = sample_records.by_ids(conn, [one.id for one in among])
     return {
         one.id: methods.example(method, loaded[one.id], one.feedback_id, one.target_key)
         for one in among
@@ -212,7 +204,7 @@ def _candidate(
     row: sa.RowMapping, keyed_by: Secret, how: Teaching, pair: Pair | None, paired_at: datetime | None
 ) -> CandidateSample:
     target_key, lack = how.target_key(row, (row["answered"] and row["answer_key"]) or "", pair)
-    conversation = row["conversation_id"] and conversation_ids.key(keyed_by, row["conversation_id"])
+    conversation = row["conversation_id"] and hashes.conversation_key(keyed_by, row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
     ready_at = row["feedback_at"] or row["judged_at"] or row["created_at"]
     return CandidateSample(
@@ -226,5 +218,5 @@ def _candidate(
         max(ready_at, paired_at or ready_at),
         row["prompt_bytes"] + row["answer_bytes"],
         lack if lack == "bad" else flaw or lack,
-        overriding.authority(row["feedback"], row["given_by"]),
+        authority(row["feedback"], row["given_by"]),
     )

@@ -9,11 +9,11 @@ from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
 from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.redaction.redactor import SampleRedactor
-from tuneloop.samples import capture, duplicate_calls, feedback, overriding, records, sources, tags, writes
+from tuneloop.samples import capture, duplicate_calls, feedback, records, sources, tags, writes
 from tuneloop.samples.capture import NewSample
 from tuneloop.samples.feedback import Feedback, NewFeedback
 from tuneloop.samples.filters import PICK_SCORE
-from tuneloop.samples.records import Judgement, Sample
+from tuneloop.samples.records import JudgeScore, Sample
 from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.samples.tags import Tag
 from tuneloop.store import tables
@@ -103,7 +103,7 @@ def give_feedback(
                 parts, installation.secret, workspace_id, sample_id, sample.answers, new, clock.now()
             ),
         )
-        if overriding.decides(sample, feedback.from_row(row), replaces):
+        if feedback.decides(sample.feedback, sample.answers[0], feedback.from_row(row), replaces):
             capture.add_feedback(conn, row, standing)
         else:
             capture.add_feedback(conn, row | {"outranked": True}, {})
@@ -131,7 +131,7 @@ def remove_tag(conn: Connection, workspace_id: str, sample_id: str, value: str, 
     return tags.of_samples(conn, [sample_id])[sample_id]
 
 
-def record_judgement(conn: Connection, sample_id: str, judgement: Judgement | None) -> None:
+def record_judge_score(conn: Connection, sample_id: str, judgement: JudgeScore | None) -> None:
     """None records that the judge was asked and gave no score."""
     score, picked = (judgement.score, judgement.score >= PICK_SCORE) if judgement else (None, None)
     writes.update(conn, sample_id, {"judge_score": score, "picked": picked, "judged_at": clock.now()})

@@ -13,7 +13,7 @@ from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
 from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction.redactor import Redacted, Redactor, SampleRedactor
-from tuneloop.samples import conversation_ids, duplicate_calls, feedback, hashes, pairs, tags, writes
+from tuneloop.samples import duplicate_calls, feedback, hashes, pairs, tags, writes
 from tuneloop.samples.feedback import NewFeedback
 from tuneloop.samples.hashes import PromptKeys, StoredAnswer
 from tuneloop.store import tables
@@ -53,7 +53,7 @@ class NewSample:
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
+class SampleRows:
     """A sample's rows. Nothing in them is unredacted."""
 
     id: str
@@ -66,14 +66,14 @@ class Prepared:
     former_ids: Sequence[str] = ()  # Others under which this call may have been deleted.
 
 
-def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> Prepared:
+def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> SampleRows:
     prompt_bytes = _check_size(new)
     real_answer = without_reasoning(new.answer)
     repeat_id, former_ids = _repeat_ids(secret, new, real_answer)
     sample_id = new.id or repeat_id or new_id("smp")
     rows = partial(_rows, redactor, secret, new, sample_id, real_answer, prompt_bytes)
     made = redactor.together(rows, sample_id, secret.value)
-    return Prepared(sample_id, bool(new.request_id), *made, repeat_id, former_ids)
+    return SampleRows(sample_id, bool(new.request_id), *made, repeat_id, former_ids)
 
 
 def _rows(
@@ -92,7 +92,7 @@ def _rows(
     redacted_notes = parts.json({name: value for name, value in notes.items() if value is not None})
     conversation_id = new.conversation_id or None
     if conversation_id and redactor.json(conversation_id).value != conversation_id:
-        conversation_id = conversation_ids.disguised(secret, conversation_id)
+        conversation_id = hashes.disguised_conversation_id(secret, conversation_id)
 
     its_tags = tags.read(parts, new.tags, new.attributes)
     # Without marks, the redacted prompt is the real one made storable.
@@ -151,7 +151,7 @@ def _rows(
     return sample, text, tag_rows, feedback_row
 
 
-def insert(conn: Connection, prepared: Sequence[Prepared]) -> list[str]:
+def insert(conn: Connection, prepared: Sequence[SampleRows]) -> list[str]:
     """Returns the IDs that were new. A repeat is skipped, even that of a deleted sample: a retry undoes no erasure."""
     fresh, aliases = duplicate_calls.sift(conn, prepared)
     writes.insert(conn, [one.sample for one in fresh])

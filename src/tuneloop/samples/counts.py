@@ -8,7 +8,7 @@ from typing import Any, get_args
 import sqlalchemy as sa
 
 from tuneloop.base import clock
-from tuneloop.samples import filters, tallies
+from tuneloop.samples import filters, group_queries
 from tuneloop.samples.feedback import Standing
 from tuneloop.samples.filters import Where
 from tuneloop.store.database import Connection
@@ -20,11 +20,11 @@ TOP_MODELS = 20
 
 
 def total(conn: Connection, *where: Where) -> int:
-    return tallies.count(conn, where).total()
+    return group_queries.count(conn, where).total()
 
 
 def any_match(conn: Connection, where: Where) -> bool:
-    return conn.execute(sa.select(samples.c.seq).where(tallies.narrowed(where)).limit(1)).first() is not None
+    return conn.execute(sa.select(samples.c.seq).where(group_queries.narrowed(where)).limit(1)).first() is not None
 
 
 def recent(conn: Connection, where: Where) -> int:
@@ -51,7 +51,7 @@ def feedback_by_verdict(conn: Connection, workspace_id: str) -> dict[str, int]:
 
 def standings_by_day(conn: Connection, where: Where, days: int) -> dict[date, dict[str, int]]:
     lately = samples.c.created_at >= clock.now() - timedelta(days=days)
-    counted = tallies.count(conn, [where, lately], [day_number(samples.c.created_at), samples.c.feedback])
+    counted = group_queries.count(conn, [where, lately], [day_number(samples.c.created_at), samples.c.feedback])
     by_day = _by_day((day, word, number) for (day, word), number in counted.items())
     return {day: dict.fromkeys(get_args(Standing), 0) | counts for day, counts in by_day.items()}
 
@@ -63,7 +63,7 @@ def feedback_by_day(conn: Connection, workspace_id: str, days: int) -> dict[date
 
 
 def _grouped(conn: Connection, column: sa.Column[Any], *where: Where) -> dict[str, int]:
-    return {value: number for (value,), number in tallies.count(conn, where, [column]).items()}
+    return {value: number for (value,), number in group_queries.count(conn, where, [column]).items()}
 
 
 def _by_day(counts: Iterable[Sequence[Any]]) -> dict[date, dict[str, int]]:

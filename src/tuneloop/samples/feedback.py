@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Invalid, TooLarge
+from tuneloop.base.errors import Conflict, Invalid, TooLarge
 from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.reasoning import without_reasoning
@@ -139,3 +139,45 @@ def from_row(row: Mapping[str, Any]) -> Feedback:
     columns = {name: row[name] for name in ("id", "sample_id", "verdict", "created_at", "given_by", "outranked")}
     correction = row["content"]["correction"]
     return Feedback(**columns, **row["content"] | {"correction": correction and Answer(**correction)})
+
+
+class AlreadyCorrected(Conflict):
+    default_code = "ALREADY_CORRECTED"
+
+    def __init__(self, correction: Feedback) -> None:
+        super().__init__(
+            "This sample has a correction, which this feedback would replace, so nothing was stored. "
+            "Read the correction, and to replace it send its ID as replaces."
+        )
+        self.correction = correction
+
+
+def decides(earlier: Sequence[Feedback], own: StoredAnswer, new: Feedback, replaces: str | None) -> bool:
+    """False for feedback that is only kept on record. Raises `Corrected` for a reviewer who has to look first.
+
+    `replaces` is the ID of the correction that the giver saw, empty if they saw none, and None if they do not say.
+    """
+    from_app = new.given_by == "app"
+    if from_app and not new.correction and any(one.given_by != "app" for one in earlier):
+        return False
+    held = earlier[-1] if earlier else None
+    if held is None or held.correction is None or replaces == held.id:
+        return True
+    is_their_own = held.key_id is not None and (new.key_id, new.author) == (held.key_id, held.author)
+    if is_their_own and (new.correction or not from_app):
+        return True  # Whoever wrote it has seen it.
+    if from_app:
+        return False  # An app has nobody to show the correction to.
+    taught = (new.correction, new.marks) if new.correction else (own.answer, own.marks)
+    if new.verdict != "bad" and taught == (held.correction, held.marks):
+        return True
+    if new.verdict == "bad" and replaces is None:
+        return False  # The correction says so already.
+    raise AlreadyCorrected(held)
+
+
+def authority(standing: Standing, given_by: Giver | None) -> int:
+    """Among copies of a question, the one with the most counts. Whoever judges one copy does not see the others."""
+    if standing == "unreviewed":
+        return 0
+    return 1 + 2 * (standing == "corrected") + (given_by != "app")

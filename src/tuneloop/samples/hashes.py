@@ -5,6 +5,7 @@ A sample's keys are made from its text before redaction, so they are stored only
 
 import hashlib
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from tuneloop.redaction.redactor import Redacted
 from tuneloop.store.secret import Secret
 
 _MAX_REMEMBERED_LENGTH = 50_000
+_DISGUISED_ID = re.compile("conversation-([0-9a-f]{20})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,3 +119,15 @@ def _arguments(text: str) -> str:
         return json.dumps(strict_json.parse(text), sort_keys=True)
     except Invalid:
         return text
+
+
+def disguised_conversation_id(secret: Secret, conversation_id: str) -> str:
+    """Stands for an ID that redaction would change: a plain mark would merge all such conversations."""
+    # The inner text is the stand-in of schema 0001, from which the migration made this one.
+    return f"conversation-{secret.digest(digest(f'conversation-{digest(conversation_id)}'))}"
+
+
+def conversation_key(secret: Secret, stored_id: str) -> str:
+    """For a conversation's side, which outlives its samples."""
+    keyed_already = _DISGUISED_ID.fullmatch(stored_id)
+    return keyed_already[1] if keyed_already else secret.digest(digest(stored_id))

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from tuneloop.samples import writes
-from tuneloop.samples.passing import TIE_BAND, passes, reaches
+from tuneloop.samples.scores import TIE_BAND, passes, reaches
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import alternatives, samples
 

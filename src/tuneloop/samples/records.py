@@ -14,7 +14,7 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.reasoning import without_reasoning
 from tuneloop.redaction import surrogates
 from tuneloop.redaction.marks import words_of_name
-from tuneloop.samples import alternatives, counts, feedback, tags, tallies
+from tuneloop.samples import alternatives, counts, feedback, group_queries, tags
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.capture import Origin
 from tuneloop.samples.feedback import Feedback, Standing
@@ -27,7 +27,7 @@ from tuneloop.store.tables import sample_texts, samples
 
 
 @dataclass(frozen=True)
-class Judgement:
+class JudgeScore:
     """The judge's score of an unreviewed sample. It is not feedback."""
 
     score: float
@@ -55,7 +55,7 @@ class Sample:
     feedback: list[Feedback]  # Oldest first. The last decides.
     all_feedback: list[Feedback]  # With what was outranked.
     tags: list[Tag]
-    judgement: Judgement | None
+    judgement: JudgeScore | None
     judged_at: datetime | None
     grade: Rating | None
     alternatives: list[Alternative]
@@ -154,7 +154,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
                 feedback=[one for one in given[row.id] if not one.outranked],
                 all_feedback=given[row.id],
                 tags=tagged[row.id],
-                judgement=row.judgement and Judgement(row.judge_score, **row.judgement),
+                judgement=row.judgement and JudgeScore(row.judge_score, **row.judgement),
                 judged_at=row.judged_at,
                 grade=row.rating and Rating(**row.rating),
                 alternatives=others[row.id],
@@ -164,7 +164,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
 
 
 def newest(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int = 0) -> list[Sample]:
-    query = sa.select(samples.c.seq).where(tallies.narrowed(in_workspace(workspace_id), *where))
+    query = sa.select(samples.c.seq).where(group_queries.narrowed(in_workspace(workspace_id), *where))
     query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(limit).offset(offset)
     ids = conn.execute(sa.select(samples.c.id).where(samples.c.seq.in_(query.correlate(None)))).scalars().all()
     return sorted(by_ids(conn, ids).values(), key=lambda sample: (sample.created_at, sample.seq), reverse=True)
@@ -180,7 +180,7 @@ def page(conn: Connection, workspace_id: str, *where: Where, limit: int, offset:
 def oldest_first(db: Database, workspace_id: str, *where: Where, limit: int | None = None) -> Iterator[Sample]:
     """Any number of samples. No transaction stays open while the caller works, so erasing is never held up."""
     with db.reading() as conn:
-        query = sa.select(samples.c.id).where(tallies.narrowed(in_workspace(workspace_id), *where))
+        query = sa.select(samples.c.id).where(group_queries.narrowed(in_workspace(workspace_id), *where))
         ids = conn.execute(query.order_by(samples.c.created_at, samples.c.seq).limit(limit)).scalars().all()
     for batch in batches(ids, 200):
         with db.reading() as conn:

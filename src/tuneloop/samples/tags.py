@@ -119,7 +119,9 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Ta
 
 def in_use(conn: Connection, workspace_id: str) -> list[TagUse]:
     by_parent: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    of_kinds = sa.select(tables.kinds.c.tags, tables.kinds.c.samples).where(tables.kinds.c.workspace_id == workspace_id)
+    of_kinds = sa.select(tables.sample_groups.c.tags, tables.sample_groups.c.samples).where(
+        tables.sample_groups.c.workspace_id == workspace_id
+    )
     for summarised, samples in conn.execute(of_kinds):
         for names in filter(None, summarised.split(",")):
             value, _, parent = names.strip().partition(" ")

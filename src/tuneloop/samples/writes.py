@@ -17,13 +17,13 @@ import sqlalchemy as sa
 from tuneloop.samples import journal
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import adding_to
-from tuneloop.store.tables import kind_hours, kinds, samples
+from tuneloop.store.tables import sample_group_hours, sample_groups, samples
 
-TRAITS = [column.name for column in kinds.columns if column.name not in ("id", "samples")]
+TRAITS = [column.name for column in sample_groups.columns if column.name not in ("id", "samples")]
 
 _traits_of = itemgetter(*TRAITS)
 _TALLIED = sa.select(samples.c.seq, samples.c.created_at, *(samples.c[name] for name in TRAITS))
-_ADD_TO_KIND, _ADD_TO_HOUR = adding_to(kinds, "samples"), adding_to(kind_hours, "samples")
+_ADD_TO_KIND, _ADD_TO_HOUR = adding_to(sample_groups, "samples"), adding_to(sample_group_hours, "samples")
 
 
 def insert(conn: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -53,7 +53,10 @@ def delete(conn: Connection, sample_ids: Sequence[str]) -> None:
 
 def sources(conn: Connection) -> list[tuple[str, str]]:
     """The workspace and the name of each source that has samples."""
-    return [(row[0], row[1]) for row in conn.execute(sa.select(kinds.c.workspace_id, kinds.c.source).distinct())]
+    return [
+        (row[0], row[1])
+        for row in conn.execute(sa.select(sample_groups.c.workspace_id, sample_groups.c.source).distinct())
+    ]
 
 
 def hour_of(moment: datetime) -> datetime:
@@ -78,7 +81,7 @@ def _tally(
             by_hour[_id_of(traits), hour_of(row["created_at"])] += change
     of_kinds = [dict(zip(TRAITS, traits, strict=True), id=_id_of(traits), samples=n) for traits, n in by_kind.items()]
     of_hours: list[dict[str, Any]] = [{"kind": kind, "hour": hour, "samples": n} for (kind, hour), n in by_hour.items()]
-    for table, add, changes in ((kinds, _ADD_TO_KIND, of_kinds), (kind_hours, _ADD_TO_HOUR, of_hours)):
+    for table, add, changes in ((sample_groups, _ADD_TO_KIND, of_kinds), (sample_group_hours, _ADD_TO_HOUR, of_hours)):
         if moved := [one for one in changes if one["samples"]]:
             conn.execute(add, moved)
         # A kind's tags and model go with its last sample.

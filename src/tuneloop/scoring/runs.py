@@ -15,7 +15,7 @@ from tuneloop.base.ids import new_id
 from tuneloop.evaluation.judges.interface import Criteria
 from tuneloop.evaluation.rubrics import Rubric
 from tuneloop.prompts.tasks import FieldRule
-from tuneloop.samples.passing import PASS
+from tuneloop.samples.scores import PASS
 from tuneloop.scoring.grading import OwnedGrader
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page, count, from_json, insert_all, to_json

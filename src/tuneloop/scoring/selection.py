@@ -9,7 +9,7 @@ from tuneloop.base.errors import NotFound
 from tuneloop.evaluation.grading import ScopedGrader
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
-from tuneloop.samples import duplicate_calls, filters, tallies
+from tuneloop.samples import duplicate_calls, filters, group_queries
 from tuneloop.samples.filters import Definition, Where
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
@@ -49,5 +49,5 @@ def newest_ids(conn: Connection, workspace_id: str, choice: SampleFilter, *also:
         known = conn.execute(sa.select(samples.c.id).where(where[-1], filters.in_workspace(workspace_id))).scalars()
         if unknown := set(sample_ids) - set(known):
             raise NotFound(f"No sample has the ID {min(unknown)[:80]!r}. Leave it out.")
-    query = sa.select(samples.c.id).where(tallies.narrowed(*where)).limit(choice.limit)
+    query = sa.select(samples.c.id).where(group_queries.narrowed(*where)).limit(choice.limit)
     return list(conn.execute(query.order_by(samples.c.created_at.desc(), samples.c.seq.desc())).scalars())

@@ -158,7 +158,7 @@ _is_turn = samples.c.conversation_id.is_not(None)
 sa.Index(None, samples.c.workspace_id, samples.c.conversation_id, sqlite_where=_is_turn, postgresql_where=_is_turn)
 
 # How many samples agree on all these columns, and how many of them came in each hour.
-kinds = sa.Table(
+sample_groups = sa.Table(
     "kinds",
     metadata,
     _key("id", Serial),
@@ -176,7 +176,7 @@ kinds = sa.Table(
     _required("samples", sa.BigInteger),
 )
 
-kind_hours = sa.Table(
+sample_group_hours = sa.Table(
     "kind_hours",
     metadata,
     _key("kind", sa.BigInteger),

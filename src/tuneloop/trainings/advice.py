@@ -18,7 +18,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.tasks import FieldRule, Task, rule_for
 from tuneloop.redaction.marks import kind_of, words_of_name
-from tuneloop.samples import counts, filters, hashes, records, tallies
+from tuneloop.samples import counts, filters, group_queries, hashes, records
 from tuneloop.samples.filters import Where
 from tuneloop.samples.hashes import StoredAnswer
 from tuneloop.samples.records import Sample
@@ -203,7 +203,9 @@ def redaction_warnings(installation: Installation, conn: Connection, pipeline: P
 def _newest(installation: Installation, conn: Connection, pipeline: Pipeline) -> tuple[int, list[Sample]]:
     """How many were examined, and those of them that have a mark."""
     answered = selection.where(conn, pipeline), selection.has_right_answer(installation, pipeline)
-    query = sa.select(samples.c.seq).where(tallies.narrowed(filters.in_workspace(pipeline.workspace_id), *answered))
+    query = sa.select(samples.c.seq).where(
+        group_queries.narrowed(filters.in_workspace(pipeline.workspace_id), *answered)
+    )
     query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(_MOST_SAMPLES)
     sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)
     newest = conn.execute(sized.where(samples.c.seq.in_(query.correlate(None))).order_by(samples.c.seq.desc())).all()

@@ -8,7 +8,7 @@ from pathlib import Path
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers.files import read_rows
 from tuneloop.importing.readers.rows import FileRow
-from tuneloop.importing.shapes import examples as shapes
+from tuneloop.importing.shapes.parser import parse_rows
 from tuneloop.models.interface import Example
 from tuneloop.pipelines import held_back
 from tuneloop.samples import hashes
@@ -61,7 +61,7 @@ def from_file(path: Path, question: str | None, answer: str | None, system: str 
 def _conversations(rows: Sequence[FileRow]) -> list[dict[int, Example]]:
     """The rows that have a right answer, by index, in the groups that the held-back guard keeps together."""
     examples, links = {}, []
-    for index, read in enumerate(shapes.read_examples([row.fields for row in rows])):
+    for index, read in enumerate(parse_rows([row.fields for row in rows])):
         if isinstance(read, Invalid):
             continue
         is_good = read.verdict == "good" or not (read.verdict or read.weightless or read.objecting)

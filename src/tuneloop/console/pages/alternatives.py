@@ -12,7 +12,7 @@ from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.models import kinds
 from tuneloop.pipelines import model_choice, records
-from tuneloop.samples import records as reading
+from tuneloop.samples import records as sample_records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
 from tuneloop.trainings import history
 
@@ -52,7 +52,7 @@ def alternatives_page(visit: Visitor, sample_id: str, run: str = "") -> Response
     watched = run and runs.get_run(visit.installation, visit.caller, run)["run"]
     items = runs.list_run_items(visit.installation, visit.caller, run, limit=1)["items"] if run else []
     with visit.installation.db.reading() as conn:
-        sample = reading.get(conn, visit.workspace_id, sample_id)
+        sample = sample_records.get(conn, visit.workspace_id, sample_id)
     return visit.page(
         "scoring/alternatives",
         sample=sample,

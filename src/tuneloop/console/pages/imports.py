@@ -13,7 +13,7 @@ from tuneloop.console import uploads, visits
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.uploads import Reading, Upload
 from tuneloop.console.visits import Visit, Visitor
-from tuneloop.importing.readers.rows import Naming
+from tuneloop.importing.readers.rows import ColumnOptions
 from tuneloop.pipelines.records import Pipeline
 
 router = APIRouter(prefix="/pipelines/{slug}/import")
@@ -62,5 +62,5 @@ def _progress(visit: Visit, pipeline: Pipeline, upload: Upload) -> Iterator[str]
     yield json.dumps({"html": visit.html("pipeline/_imported", pipeline=pipeline, reading=reading)}) + "\n"
 
 
-def _naming(visit: Visit) -> Naming:
-    return Naming(*(visit.query.text(name) for name in ("question", "answer", "system")))
+def _naming(visit: Visit) -> ColumnOptions:
+    return ColumnOptions(*(visit.query.text(name) for name in ("question", "answer", "system")))

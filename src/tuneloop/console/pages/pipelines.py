@@ -13,7 +13,7 @@ from tuneloop.operations import comparisons, overview
 from tuneloop.pipelines import records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, missed_calls
-from tuneloop.samples import records as reading
+from tuneloop.samples import records as sample_records
 from tuneloop.trainings import advice, history
 from tuneloop.trainings.planning.floors import GROWTH_PERCENT
 
@@ -86,7 +86,9 @@ def _providers_model(visit: Visit, pipeline: Pipeline, asked: str) -> str | None
     """The one asked for, or that the app has called, or that the settings spell out. Never an untrained one."""
     installation, workspace_id = visit.installation, visit.workspace_id
     with installation.db.reading() as conn:
-        latest = reading.newest(conn, workspace_id, filters.tagged(workspace_id, [pipeline.slug]), limit=_CALLS_READ)
+        latest = sample_records.newest(
+            conn, workspace_id, filters.tagged(workspace_id, [pipeline.slug]), limit=_CALLS_READ
+        )
     called = [sample.model or "" for sample in latest if sample.origin == "captured" and not sample.answered_by]
     spelled_out = [name for one in installation.settings.upstreams for name in one.models if not set(name) & set("*?[")]
     for name in [asked] if asked else [*called, *spelled_out]:

@@ -23,7 +23,7 @@ from tuneloop.pipelines import model_choice, model_names, records, selection
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.apis import CHAT
-from tuneloop.samples import records as reading
+from tuneloop.samples import records as sample_records
 from tuneloop.samples.filters import Conditions
 from tuneloop.trainings import history, weights
 from tuneloop.trainings.records import Training
@@ -46,7 +46,7 @@ def playground_page(visit: Visitor, slug: str) -> Response:
     """It starts from a sample: a fine-tuned model expects the system prompt, tools and schema that it learned with."""
     pipeline, own = named(visit, slug), _own_models(visit, slug)
     with visit.installation.db.reading() as conn:
-        find = partial(reading.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
+        find = partial(sample_records.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
         newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.settings.takeover
     before = takeover.model if takeover else model_choice.untrained(pipeline.settings).id

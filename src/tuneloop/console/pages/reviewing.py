@@ -11,7 +11,7 @@ from tuneloop.console.forms import Fields
 from tuneloop.console.pages.review import MAX_AT_ONCE
 from tuneloop.console.visits import Form, Visit, Visitor, done
 from tuneloop.console.wording import count
-from tuneloop.samples.overriding import Corrected
+from tuneloop.samples.feedback import AlreadyCorrected
 
 router = APIRouter()
 
@@ -50,7 +50,7 @@ async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
         try:
             reply = await visit.api(method, f"loop/traces/{quote(sample_id, safe='')}{ending}", body)
         except RequestError as refusal:
-            if refusal.code == Corrected.default_code:
+            if refusal.code == AlreadyCorrected.default_code:
                 corrected += 1
             else:
                 refusals.append(refusal)
@@ -66,7 +66,7 @@ async def act(visit: Visitor, deed: Deed, form: Form) -> Response:
     if corrected:
         left.append(f"Left {count(corrected, 'corrected sample')} unchanged. Open one to replace its correction.")
     if not changed:
-        raise Conflict(" ".join(left), Corrected.default_code) if corrected else refusals[0]
+        raise Conflict(" ".join(left), AlreadyCorrected.default_code) if corrected else refusals[0]
     said = _NOT_ERASED.format(count(len(changed), "sample"), unerased) if unerased else None
     return done(" ".join([said or _DONE[deed].format(count(len(changed), "sample")), *notes, *left]), changed=changed)
 

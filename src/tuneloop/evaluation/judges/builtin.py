@@ -15,7 +15,7 @@ from tuneloop.evaluation.judges.text import FUNCTION_WORDS, coded, is_title, ste
 from tuneloop.models.interface import Entailment
 from tuneloop.models.judge_model import ENTAILMENT_MODEL
 from tuneloop.prompts.conversation import Answer
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 
 Entail = Callable[[Sequence[tuple[str, str]]], list[Entailment]]
 

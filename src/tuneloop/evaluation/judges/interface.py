@@ -13,7 +13,7 @@ from tuneloop.prompts import inference, labels
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.tasks import FieldKind, FieldRule, Task
-from tuneloop.samples.passing import TIE_BAND, passes, reaches
+from tuneloop.samples.scores import TIE_BAND, passes, reaches
 
 Winner = Literal["candidate", "opponent", "tie"]
 

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers import tables
-from tuneloop.importing.readers.rows import MAX_ROW_BYTES, FileRow, Naming, is_remark, not_utf8, too_large
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, is_remark, not_utf8, too_large
 
 _DELIMITERS = ",;\t|"
 # Each broken quote has the lines that it swallowed read again. This keeps the whole of that linear in the file.
@@ -23,7 +23,7 @@ class _Record:
     number: int
     line: int
     cells: list[str]
-    fault: Invalid | None = None
+    error: Invalid | None = None
     follows_a_fault: bool = False
 
 
@@ -68,28 +68,28 @@ class _Lines:
         del self.held[1:]
 
 
-def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
+def read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_BYTES)
     size = path.stat().st_size
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig") as file:
         delimiter, header = _find_layout(file, naming, path.name)
         header.check(naming, path.name, note)
         for record in _records(file, delimiter, len(header.names)):
-            if record.number <= header.number or (not record.fault and header.is_filler(record.cells)):
+            if record.number <= header.number or (not record.error and header.is_filler(record.cells)):
                 continue
             if len(record.cells) == 1 < len(header.names) and is_remark(record.cells[0]):
                 continue
             place = f"row {record.number}" + (f" (line {record.line})" if record.line != record.number else "")
-            fault = record.fault or _misfit(record, header)
-            fields = None if fault else header.pair(record.cells)
-            yield FileRow(record.number, place, binary.tell() / size, fields, fault)
+            error = record.error or _misfit(record, header)
+            fields = None if error else header.pair(record.cells)
+            yield FileRow(record.number, place, binary.tell() / size, fields, error)
 
 
-def _find_layout(file: TextIO, naming: Naming, name: str) -> tuple[str, tables.Header]:
+def _find_layout(file: TextIO, naming: ColumnOptions, name: str) -> tuple[str, tables.Header]:
     """The delimiter that makes a table of most rows; among equals, the best header, and the fewest rows that misfit."""
     layouts, seen = [], list[tuple[int, list[str]]]()
     for delimiter in _DELIMITERS:
-        top = tables.top_of(r for r in _records(file, delimiter) if r.fault or any(r.cells))
+        top = tables.top_of(r for r in _records(file, delimiter) if r.error or any(r.cells))
         rows = [(record.number, record.cells) for record in top]
         seen = max(seen, rows[:10], key=_usual_width)
         if header := tables.find_header(rows, naming):
@@ -120,7 +120,7 @@ def _records(file: TextIO, delimiter: str, width: int = 0) -> Iterator[_Record]:
     while True:
         number += 1
         lines.start_record()
-        follows_a_fault, fault = bool(lines.put_back), None
+        follows_a_fault, error = bool(lines.put_back), None
         try:
             cells = next(reader)
             if delimiter == "\t" and _are_whole_rows(lines.held, width):
@@ -129,12 +129,12 @@ def _records(file: TextIO, delimiter: str, width: int = 0) -> Iterator[_Record]:
             return
         except csv.Error:
             lines.keep_first_only()
-            cells, fault = _split_again(lines.held[0], delimiter)
+            cells, error = _split_again(lines.held[0], delimiter)
         if len(lines.held[0]) > MAX_ROW_BYTES:
-            cells, fault = [], too_large()
+            cells, error = [], too_large()
         elif len(cells) > tables.MAX_COLUMNS:
-            cells, fault = [], tables.too_wide()
-        yield _Record(number, line, [tables.trimmed(cell) for cell in cells], fault, follows_a_fault)
+            cells, error = [], tables.too_wide()
+        yield _Record(number, line, [tables.trimmed(cell) for cell in cells], error, follows_a_fault)
         line += len(lines.held)
 
 

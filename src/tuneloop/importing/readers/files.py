@@ -10,10 +10,10 @@ from typing import Any
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers import csv_file, json_file
-from tuneloop.importing.readers.rows import MAX_ROW_BYTES, FileRow, Naming, check_values, not_utf8, too_large
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, check_values, not_utf8, too_large
 from tuneloop.importing.shapes import labels
 from tuneloop.importing.shapes.columns import VERDICT, Columns
-from tuneloop.importing.shapes.examples import Example, read_examples
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
 
 
 def read_rows(
@@ -27,7 +27,7 @@ def read_rows(
 
     `note` is told what else a person should know, such as that a sheet was skipped.
     """
-    naming = Naming(question, answer, system)
+    naming = ColumnOptions(question, answer, system)
     # One call's rows cannot tell this: in a file that is sorted by class, the first calls hold only 0 and 1.
     on_a_scale = cache(lambda: labels.are_a_scale(_labels_of_file(path, naming)))
     try:
@@ -35,19 +35,19 @@ def read_rows(
             raise Invalid(f"{path} is not a file. Name one file to import.", "UNREADABLE_FILE")
         for row in _read(path, naming, note):
             try:
-                fields = None if row.fault else _sendable(naming.apply(row.fields))
+                fields = None if row.error else _sendable(naming.apply(row.fields))
                 if any(map(labels.as_number, _labels(fields))) and on_a_scale() and _has_verdict(fields):
                     raise labels.on_a_scale()
                 yield replace(row, fields=fields)
-            except Invalid as fault:
-                yield replace(row, fields=None, fault=fault)
+            except Invalid as error:
+                yield replace(row, fields=None, error=error)
     except UnicodeDecodeError:
         raise not_utf8(path.name) from None
     except OSError as error:
         raise Invalid(f"{path} cannot be read: {error.strerror}.", "UNREADABLE_FILE") from None
 
 
-def _read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
+def _read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     # The libraries for workbooks and Parquet are slow to load and large, so they wait until they are needed.
     match path.suffix.lower():
         case ".jsonl" | ".ndjson" | ".json":
@@ -72,15 +72,15 @@ def _labels(fields: Any) -> list[Any]:
     return Columns(fields).all(*VERDICT) if isinstance(fields, dict) else []
 
 
-def _labels_of_file(path: Path, naming: Naming) -> Iterator[Any]:
+def _labels_of_file(path: Path, naming: ColumnOptions) -> Iterator[Any]:
     with suppress(Invalid, UnicodeDecodeError):  # The reading proper reports these when it gets there.
         for row in _read(path, naming, lambda _: None):
             yield from _labels(row.fields)
 
 
 def _has_verdict(fields: Any) -> bool:
-    (example,) = read_examples([fields])
-    return isinstance(example, Example) and example.verdict is not None
+    (example,) = parse_rows([fields])
+    return isinstance(example, ParsedRow) and example.verdict is not None
 
 
 def _sendable(fields: Any) -> Any:

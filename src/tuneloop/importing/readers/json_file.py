@@ -10,7 +10,15 @@ from typing import Any, Self, TextIO
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers import json_tokens
-from tuneloop.importing.readers.rows import MAX_ROW_BYTES, FileRow, Naming, check_values, is_remark, not_utf8, too_large
+from tuneloop.importing.readers.rows import (
+    MAX_ROW_BYTES,
+    ColumnOptions,
+    FileRow,
+    check_values,
+    is_remark,
+    not_utf8,
+    too_large,
+)
 from tuneloop.importing.shapes.columns import CHAT, fold, listed
 
 _DEEPEST_WRAPPER = 3
@@ -31,7 +39,7 @@ class _Spelled(float):
         return number
 
 
-def read(path: Path, naming: Naming) -> Iterator[FileRow]:
+def read(path: Path, naming: ColumnOptions) -> Iterator[FileRow]:
     size = path.stat().st_size
     # With surrogateescape, a byte that is not UTF-8 costs only its own row.
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
@@ -87,8 +95,8 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
         check_values(text)
         # NaN is how Python writes an empty cell. A mark can open any line where files were joined.
         row = json.loads(text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_Spelled)
-    except Invalid as fault:
-        return None, fault
+    except Invalid as error:
+        return None, error
     except UnicodeError:
         return None, not_utf8("The row")
     except RecursionError:
@@ -103,7 +111,7 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
     return row, None
 
 
-def _rows_of_document(file: TextIO, naming: Naming, name: str) -> Iterator[str]:
+def _rows_of_document(file: TextIO, naming: ColumnOptions, name: str) -> Iterator[str]:
     is_list = next(json_tokens.tokens(file), "") == "["
     wrappers = [()] if is_list else _find_lists_of_rows(json_tokens.tokens(file), naming)
     if len(wrappers) > 1:
@@ -144,7 +152,7 @@ def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:
         raise json_tokens.Broken("the file ends before its brackets close")
 
 
-def _find_lists_of_rows(tokens: Iterator[str], naming: Naming) -> list[tuple[str, ...]]:
+def _find_lists_of_rows(tokens: Iterator[str], naming: ColumnOptions) -> list[tuple[str, ...]]:
     """The lists that a wrapper holds: those of objects with a question, else of any objects that are not turns."""
     asking: dict[tuple[str, ...], None] = {}
     others: dict[tuple[str, ...], None] = {}

@@ -15,8 +15,8 @@ from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers.rows import (
     MAX_ROW_BYTES,
     MAX_ROW_VALUES,
+    ColumnOptions,
     FileRow,
-    Naming,
     check_expansion,
     too_large,
     too_many_values,
@@ -24,7 +24,7 @@ from tuneloop.importing.readers.rows import (
 from tuneloop.importing.readers.tables import Header
 
 
-def read(path: Path, naming: Naming) -> Iterator[FileRow]:
+def read(path: Path, naming: ColumnOptions) -> Iterator[FileRow]:
     with path.open("rb") as binary:
         try:
             # Without these two settings, a whole row group is held in memory, and that can be the whole file.
@@ -37,16 +37,16 @@ def read(path: Path, naming: Naming) -> Iterator[FileRow]:
             for number, batch in enumerate(file.iter_batches(batch_size=1, use_threads=False), 1):
                 place = number, f"row {number}", number / max(total, number)
                 if batch.get_total_buffer_size() > MAX_ROW_BYTES:
-                    yield FileRow(*place, fault=too_large())
+                    yield FileRow(*place, error=too_large())
                     continue
                 if sum(map(_values_in, batch.columns)) > MAX_ROW_VALUES:
-                    yield FileRow(*place, fault=too_many_values())
+                    yield FileRow(*place, error=too_many_values())
                     continue
                 try:
                     (row,) = batch.to_pylist(maps_as_pydicts="lossy")
                 except OverflowError:
-                    fault = Invalid("A date or a span of time in the row is out of range. Correct or empty it.")
-                    yield FileRow(*place, fault=fault)
+                    error = Invalid("A date or a span of time in the row is out of range. Correct or empty it.")
+                    yield FileRow(*place, error=error)
                     continue
                 # By its own digits: widened as it is, 0.1 would read 0.10000000149011612.
                 row |= {name: float(str(np.float32(row[name]))) for name in singles if row[name] is not None}

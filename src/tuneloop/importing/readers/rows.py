@@ -23,7 +23,7 @@ class FileRow:
     place: str  # Where a person finds it: "line 7", "row 7 of Sheet2".
     progress: float  # The share of the file that has been read.
     fields: Any = None
-    fault: Invalid | None = None
+    error: Invalid | None = None
 
 
 def is_remark(line: str) -> bool:
@@ -60,7 +60,7 @@ def not_utf8(what: str) -> Invalid:
 
 
 @dataclass(frozen=True, slots=True)
-class Naming:
+class ColumnOptions:
     """The columns that the user named, where the usual names do not do."""
 
     question: str | None = None
@@ -86,7 +86,7 @@ class Naming:
 
     def apply(self, row: Any) -> Any:
         """`row` with the named columns under the usual names, and without the columns that they outrank."""
-        if not isinstance(row, dict) or self == Naming():
+        if not isinstance(row, dict) or self == ColumnOptions():
             return row
         self.check(list(row), "The row")
         columns, named, outranked = Columns(row), {}, set[str]()

@@ -7,7 +7,7 @@ from statistics import median_high
 from typing import Protocol, TypeVar
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.readers.rows import MAX_ROW_BYTES, Naming
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions
 from tuneloop.importing.shapes.columns import SURE, fold, listed
 
 HEADER_WITHIN = 100  # Rows that are not blank.
@@ -39,7 +39,7 @@ class Header:
     def merit(self) -> tuple[bool, int, int]:
         return self.known > 1, self.sure, self.known
 
-    def check(self, naming: Naming, where: str, note: Callable[[str], None] = lambda _: None) -> None:
+    def check(self, naming: ColumnOptions, where: str, note: Callable[[str], None] = lambda _: None) -> None:
         if self.rival:
             first, second = sorted((self.number, self.rival))
             raise Invalid(
@@ -83,7 +83,7 @@ def top_of(rows: Iterator[_Row]) -> list[_Row]:
     return top
 
 
-def find_header(rows: list[Numbered], naming: Naming) -> Header | None:
+def find_header(rows: list[Numbered], naming: ColumnOptions) -> Header | None:
     """The best of the rows that name a question column. A title or a row of data can hold such a name too."""
     best = None
     named = {fold(name) for name in (naming.question, naming.answer) if name}
@@ -95,7 +95,7 @@ def find_header(rows: list[Numbered], naming: Naming) -> Header | None:
     return best
 
 
-def _better(best: Header | None, new: Header, above: list[Numbered], naming: Naming) -> Header | None:
+def _better(best: Header | None, new: Header, above: list[Numbered], naming: ColumnOptions) -> Header | None:
     width = _width(new.names)
     if best and best.known > 1:
         # It is in doubt only while no row stands under it, or if the table is wider than it.
@@ -127,7 +127,7 @@ def _width(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def no_header(rows: Iterable[Numbered], naming: Naming, where: str) -> Invalid:
+def no_header(rows: Iterable[Numbered], naming: ColumnOptions, where: str) -> Invalid:
     filled = [cells for _, cells in rows if any(cells)]
     if not filled:
         return Invalid(f"{where} is empty.", "EMPTY_FILE")

@@ -27,7 +27,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers import tables
-from tuneloop.importing.readers.rows import MAX_ROW_BYTES, FileRow, Naming, check_expansion, too_large
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, check_expansion, too_large
 from tuneloop.importing.readers.xlsx_parts import Archive, children
 from tuneloop.importing.shapes.columns import listed
 
@@ -43,7 +43,7 @@ class _Row:
     cells: list[str]
     failed: list[int]  # The columns that show an error, or hold a formula that was never worked out.
     progress: float
-    fault: Invalid | None = None
+    error: Invalid | None = None
 
 
 class _Book(ExcelReader):  # type: ignore[misc]
@@ -81,7 +81,7 @@ class _SharedStrings:
         return text
 
 
-def read(path: Path, naming: Naming, note: Callable[[str], None]) -> Iterator[FileRow]:
+def read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     with path.open("rb") as file, closing(_database_for(file)) as database:
         try:
             book = _Book(file, path.name, path.stat().st_size)
@@ -109,7 +109,7 @@ def _database_for(file: IO[bytes]) -> sqlite3.Connection:
 
 
 def _read_sheets(
-    book: _Book, strings: _SharedStrings, naming: Naming, note: Callable[[str], None], name: str
+    book: _Book, strings: _SharedStrings, naming: ColumnOptions, note: Callable[[str], None], name: str
 ) -> Iterator[FileRow]:
     sheets = book.sheets
     skipped: list[Invalid] = []
@@ -118,7 +118,7 @@ def _read_sheets(
         if sheet.state != "visible":
             skipped.append(Invalid(f"{where} is hidden.", "HIDDEN_SHEET"))
             continue
-        rows = (row for row in _read_cells(book, strings, link.target) if any(row.cells) or row.failed or row.fault)
+        rows = (row for row in _read_cells(book, strings, link.target) if any(row.cells) or row.failed or row.error)
         top = tables.top_of(rows)
         numbered = [(row.number, row.cells) for row in top]
         if (header := tables.find_header(numbered, naming)) is None:
@@ -126,19 +126,19 @@ def _read_sheets(
             continue
         header.check(naming, where, note)
         for row in chain(top, rows):
-            if row.number > header.number and (row.failed or row.fault or not header.is_filler(row.cells)):
+            if row.number > header.number and (row.failed or row.error or not header.is_filler(row.cells)):
                 place = f"row {row.number}" + (f" of {listed([sheet.name])}" if len(sheets) > 1 else "")
-                fault = row.fault or _failed_formula(row, header, naming)
-                fields = None if fault else header.pair(row.cells)
-                yield FileRow(row.number, place, (index + row.progress) / len(sheets), fields, fault)
-    worth_saying = [fault for fault in skipped if fault.code != "EMPTY_FILE"]
+                error = row.error or _failed_formula(row, header, naming)
+                fields = None if error else header.pair(row.cells)
+                yield FileRow(row.number, place, (index + row.progress) / len(sheets), fields, error)
+    worth_saying = [error for error in skipped if error.code != "EMPTY_FILE"]
     if skipped and len(skipped) == len(sheets):
         raise (worth_saying or skipped)[0]
-    for fault in worth_saying:
-        note(f"A sheet was skipped. {fault.message}")
+    for error in worth_saying:
+        note(f"A sheet was skipped. {error.message}")
 
 
-def _failed_formula(row: _Row, header: tables.Header, naming: Naming) -> Invalid | None:
+def _failed_formula(row: _Row, header: tables.Header, naming: ColumnOptions) -> Invalid | None:
     if not any(column < len(header.names) and naming.reads(header.names[column]) for column in row.failed):
         return None
     return Invalid(

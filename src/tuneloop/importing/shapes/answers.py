@@ -2,7 +2,7 @@
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns as names
-from tuneloop.importing.shapes import conversations, labels, langfuse
+from tuneloop.importing.shapes import conversations, labels, log_formats
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.importing.shapes.questions import Asked, question_columns
@@ -12,7 +12,7 @@ def read_answers(columns: Columns, asked: Asked) -> tuple[list[Turn], list[Turn]
     """The turns of the answer that was given, and those of the right one where that is another."""
 
     def turns_of(*rivals: str) -> list[Turn]:
-        cell = langfuse.decoded(columns, columns.get(*rivals))
+        cell = log_formats.decoded(columns, columns.get(*rivals))
         if isinstance(cell, list | dict) and cell is columns.get("answers", "responses", "ideal"):
             raise Invalid("The row lists several answers. Give it one, as text.", "SEVERAL_ANSWERS")
         return [] if cell is None else conversations.answer_turns(cell)

@@ -17,7 +17,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.providers.retries import Retries
 from tuneloop.samples import actions, counts, filters, records
 from tuneloop.samples.filters import PICK_SCORE, Where
-from tuneloop.samples.records import Judgement
+from tuneloop.samples.records import JudgeScore
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import samples
 from tuneloop.trainings import history, judge_setup
@@ -81,11 +81,11 @@ def score_some(installation: Installation, pipeline_id: str, keep_going: Callabl
     with installation.db.writing() as conn:
         for sample, score in zip(batch, scores, strict=True):
             judgement = (
-                Judgement(score.value, installation.redactor.json(score.reason).value, score.dimensions)
+                JudgeScore(score.value, installation.redactor.json(score.reason).value, score.dimensions)
                 if score
                 else None
             )
-            actions.record_judgement(conn, sample.id, judgement)
+            actions.record_judge_score(conn, sample.id, judgement)
             if score:
                 judge_agreement.record(conn, rubrics.DEFAULT.pinned(installation.settings), sample.id, score.value)
         meter.scored = sum(score is not None for score in scores)

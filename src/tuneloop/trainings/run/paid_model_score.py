@@ -15,7 +15,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.samples import counts, records
 from tuneloop.samples.filters import Conditions
-from tuneloop.samples.passing import passes
+from tuneloop.samples.scores import passes
 from tuneloop.trainings import weights
 from tuneloop.trainings.run.context import RunContext
 

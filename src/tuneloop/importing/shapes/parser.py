@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns as names
-from tuneloop.importing.shapes import conversations, labels, langfuse
+from tuneloop.importing.shapes import conversations, labels, log_formats
 from tuneloop.importing.shapes.answers import read_answers, read_class
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
@@ -19,7 +19,7 @@ _SAMPLE_ID = re.compile(r"smp_[0-9a-f]{1,64}")
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class ParsedRow:
     shape: str
     prompt: Prompt
     answer: Answer
@@ -53,7 +53,7 @@ def numeric_labels(rows: list[Any]) -> Counter[str]:
     return labels.count_numbers(label for columns in tables for label in columns.all(*names.VERDICT))
 
 
-def read_examples(rows: list[Any], *, on_a_scale: bool = False) -> list[Example | Invalid]:
+def parse_rows(rows: list[Any], *, on_a_scale: bool = False) -> list[ParsedRow | Invalid]:
     """Each row's example, or why it has none. `on_a_scale` says that other rows have shown the labels to be ratings."""
     tables = [_as_columns(row) for row in rows]
     readable = [columns for columns in tables if columns]
@@ -62,12 +62,12 @@ def read_examples(rows: list[Any], *, on_a_scale: bool = False) -> list[Example 
         {_class_layout(columns) for columns in readable if columns.has(*names.ANSWERING)},
         _counting_columns(readable),
     )
-    read: list[Example | Invalid] = []
+    read: list[ParsedRow | Invalid] = []
     for columns in tables:
         try:
             read.append(_read_example(columns, neighbours))
-        except Invalid as fault:
-            read.append(Invalid(fault.message, "BAD_MESSAGES" if fault.code == Invalid.default_code else fault.code))
+        except Invalid as error:
+            read.append(Invalid(error.message, "BAD_MESSAGES" if error.code == Invalid.default_code else error.code))
     return read
 
 
@@ -87,7 +87,7 @@ def _counting_columns(tables: list[Columns]) -> set[str]:
 
 
 def _objecting(columns: Columns, neighbours: _Neighbours) -> tuple[str, ...]:
-    if langfuse.wrote(columns):  # Its own flags, such as `public`, are not about the answer.
+    if log_formats.wrote(columns):  # Its own flags, such as `public`, are not about the answer.
         return ()
     bad = (name for name in columns.unread() if labels.is_bad(columns.row[name]))
     return tuple(name for name in bad if not (name in neighbours.counting and labels.as_number(columns.row[name])))
@@ -97,7 +97,7 @@ def _class_layout(columns: Columns) -> tuple[str, ...]:
     return columns.first(*question_columns(columns)) + columns.first(*names.CLASS)
 
 
-def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
+def _read_example(columns: Columns | None, neighbours: _Neighbours) -> ParsedRow:
     if columns is None:
         raise Invalid("A row must be an object, such as one with a question and an answer.", "NOT_AN_OBJECT")
     asked = read_asked(columns)
@@ -133,7 +133,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> Example:
         _require_whole(broken_answers.why_broken(prompt, Answer(), right[-1]))
     elif verdict != "bad":
         _require_whole(why_broken)
-    return Example(
+    return ParsedRow(
         _name_shape(columns, asked, answered),
         prompt,
         answer,
@@ -160,7 +160,7 @@ def _require_whole(why_broken: str | None) -> None:
 
 
 def _name_shape(columns: Columns, asked: Asked, answered: list[Turn]) -> str:
-    if langfuse.wrote(columns):
+    if log_formats.wrote(columns):
         return "langfuse"
     if columns.has("preferredoutput"):
         return "openai_preference"

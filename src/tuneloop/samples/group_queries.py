@@ -10,13 +10,13 @@ from sqlalchemy.sql import operators, visitors
 
 from tuneloop.samples.writes import TRAITS, hour_of
 from tuneloop.store.database import Connection
-from tuneloop.store.tables import kind_hours, kinds, samples
+from tuneloop.store.tables import sample_group_hours, sample_groups, samples
 
 Where = sa.ColumnElement[bool]
 Value = sa.ColumnElement[Any]
 
-_OF_KIND: dict[str, Value] = {name: kinds.c[name] for name in TRAITS}
-_OF_HOUR: dict[str, Value] = _OF_KIND | {"created_at": kind_hours.c.hour}
+_OF_KIND: dict[str, Value] = {name: sample_groups.c[name] for name in TRAITS}
+_OF_HOUR: dict[str, Value] = _OF_KIND | {"created_at": sample_group_hours.c.hour}
 _LAST_INSTANT = timedelta(hours=1, microseconds=-1)
 _YEARS_OF_SAMPLES = range(1970, 9999)
 
@@ -31,15 +31,17 @@ def count(conn: Connection, where: Sequence[Where], by: Sequence[Value] = ()) ->
     """For each value of `by`, which must be the same throughout an hour."""
     used = _columns(*where, *by)
     if used <= _OF_KIND.keys():
-        return _added_up(conn, kinds, sa.func.sum(kinds.c.samples), _on(_OF_KIND, *where), _on(_OF_KIND, *by))
+        return _added_up(
+            conn, sample_groups, sa.func.sum(sample_groups.c.samples), _on(_OF_KIND, *where), _on(_OF_KIND, *by)
+        )
     dates = _dates_in(*where)
     if dates is None or not used <= _OF_HOUR.keys():
         return _added_up(conn, samples, sa.func.count(), [narrowed(*where)], by)
     # An hour that no date of the condition falls in is in or out as a whole. The others are counted one by one.
     split_hours = {hour_of(date.astimezone(UTC)) for date in dates if date.year in _YEARS_OF_SAMPLES}
-    whole = [*_on(_OF_HOUR, *where), kind_hours.c.hour.not_in(split_hours)]
-    hours = kinds.join(kind_hours, kind_hours.c.kind == kinds.c.id)
-    counted = _added_up(conn, hours, sa.func.sum(kind_hours.c.samples), whole, _on(_OF_HOUR, *by))
+    whole = [*_on(_OF_HOUR, *where), sample_group_hours.c.hour.not_in(split_hours)]
+    hours = sample_groups.join(sample_group_hours, sample_group_hours.c.kind == sample_groups.c.id)
+    counted = _added_up(conn, hours, sa.func.sum(sample_group_hours.c.samples), whole, _on(_OF_HOUR, *by))
     of_kind, rest = _split(where)
     # Wrapped, or the index might be read from one of the condition's own dates, and not from the hour's start.
     meets_rest = sa.case((sa.and_(sa.true(), *rest), 1), else_=0) == 1
@@ -60,7 +62,7 @@ def _added_up(
 def _split(where: Sequence[Where]) -> tuple[Where, list[Where]]:
     """That a sample is of a kind that could match, and the terms which that leaves open."""
     terms = [term for condition in where for term in _terms(condition, operators.and_)]
-    of_kind = samples.c.kind.in_(sa.select(kinds.c.id).where(*map(_could_hold, terms)))
+    of_kind = samples.c.kind.in_(sa.select(sample_groups.c.id).where(*map(_could_hold, terms)))
     return of_kind, [term for term in terms if not _columns(term) <= _OF_KIND.keys()]
 
 

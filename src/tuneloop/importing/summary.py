@@ -11,7 +11,7 @@ _MOST_COLUMNS = 100
 
 
 @dataclass
-class Tally:
+class ImportSummary:
     by_shape: Counter[str] = field(default_factory=Counter)
     already_present: int = 0
     reviewed: int = 0
