@@ -79,9 +79,7 @@ def on_sqlite(stack: ExitStack, home: Path, model: Path) -> CurrentInstallation:
         # With no disk to write to, calls waited in memory. The fault is over once the server has caught up with them.
         installation.insist("GET", "/api/loop/stats")
 
-    installation = CurrentInstallation(
-        nodes, {"database locked": lambda: db.writing(quiet=True), "disk full": disk_full}, outside, db
-    )
+    installation = CurrentInstallation(nodes, {"database locked": db.writing, "disk full": disk_full}, outside, db)
     return installation
 
 

@@ -43,7 +43,7 @@ def deliver(installation: Installation) -> None:
         ).all()
     for notice in due:
         arrived, tries = _send(str(url), notice.body), notice.tries + 1
-        with installation.db.writing(quiet=True) as conn:
+        with installation.db.writing() as conn:
             this = webhook_events.c.seq == notice.seq
             if arrived or tries >= MAX_TRIES:
                 conn.execute(webhook_events.delete().where(this))

@@ -33,7 +33,7 @@ def locked(gateway):
     installation = gateway.installation
     with (
         closing(connect(installation.home, installation.settings.postgresql_url, keeper=False)) as other,
-        other.writing(quiet=True) as conn,
+        other.writing() as conn,
     ):
         other.allow_pauses(conn)
         yield installation, conn
@@ -79,7 +79,7 @@ def test_a_call_outlasts_a_full_database(gateway):
     installation = gateway.installation
 
     def limit_pages(pages):
-        with installation.db.writing(quiet=True) as conn:
+        with installation.db.writing() as conn:
             conn.exec_driver_sql(f"PRAGMA max_page_count={pages}")
 
     limit_pages(1)

@@ -18,7 +18,7 @@ from tests.support.tiny_model import make_tiny_model
 from tests.support.upstream import Script
 from tests.support.waiting import eventually
 from tuneloop.base import home as homes
-from tuneloop.store import processes, schema
+from tuneloop.store import processes, schema, tables
 
 
 @pytest.fixture(scope="module")
@@ -144,15 +144,16 @@ def test_sigterm_lets_a_call_in_flight_finish_and_be_saved(start, upstream):
 def test_a_read_that_hangs_is_waited_for_once_while_writes_go_on(tmp_path):
     release, loads = threading.Event(), []
 
-    def load(_):
+    def load(conn):
+        conn.execute(tables.repairs.select())
         loads.append(len(loads))
         return release.wait(60) if loads[1:] else "first"
 
     with closing(schema.open_database(tmp_path, databases.postgresql().new_database())) as db:
         db.cached("key", load)
-        for _ in range(5):
-            with db.writing():
-                pass
+        for number in range(5):
+            with db.writing() as conn:
+                conn.execute(tables.repairs.insert().values(name=str(number)))
             assert db.cached("key", load) == "first"
         assert len(loads) == 2
         release.set()

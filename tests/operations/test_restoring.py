@@ -33,7 +33,7 @@ def in_the_first_schema(file):
     with zipfile.ZipFile(file) as archive:
         manifest, newer = archive.read(backups.MANIFEST), archive.extract(schema.FILE, file.parent / "newer")
     (older := file.parent / "older").mkdir()
-    with closing(schema.connect(older)) as db, db.writing(quiet=True) as conn:
+    with closing(schema.connect(older)) as db, db.writing() as conn:
         schema._migrate(conn, "0001")
     with closing(sqlite3.connect(older / schema.FILE)) as conn:
         conn.execute("ATTACH ? AS newer", [newer])

@@ -30,7 +30,7 @@ def old_database(tmp_path):
     """The settings that lead to it."""
     (home := tmp_path / "home").mkdir()
     url = databases.postgresql().new_database() if databases.on_postgresql else None
-    with closing(schema.connect(home, url)) as db, db.writing(quiet=True) as conn:
+    with closing(schema.connect(home, url)) as db, db.writing() as conn:
         schema._migrate(conn, "0001")
         stored = []
         for line in map(json.loads, Path(__file__).with_name("schema_0001.jsonl").read_bytes().splitlines()):
@@ -101,7 +101,7 @@ def test_a_copy_or_a_later_turn_of_an_old_held_back_question_is_held_back(server
 def test_an_old_conversation_keeps_its_side_and_no_plain_digest_of_its_id(serve, old_database, tmp_path, private):
     sent = "ada@example.org" if private else "chat-7"
     stored = f"conversation-{hashes.digest(sent)}" if private else sent
-    with closing(schema.connect(tmp_path / "home", old_database["database_url"])) as db, db.writing(quiet=True) as conn:
+    with closing(schema.connect(tmp_path / "home", old_database["database_url"])) as db, db.writing() as conn:
         held = conn.execute(sa.select(placements.c.sample_id).where(placements.c.held_back).limit(1)).scalar_one()
         conn.execute(samples.update().where(samples.c.id == held).values(conversation_id=stored))
         its_side = placements.update().where(placements.c.sample_id == held)

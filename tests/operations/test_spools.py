@@ -2,7 +2,6 @@
 
 import signal
 from contextlib import closing
-from functools import partial
 
 import pytest
 
@@ -13,7 +12,7 @@ from tests.support.samples import error_of, listed, with_key
 from tests.support.waiting import eventually
 from tuneloop.access import workspaces
 from tuneloop.samples import sources
-from tuneloop.store import database, schema
+from tuneloop.store import database, schema, table_usage
 
 UNKNOWN = "/api/loop/traces/smp_" + "0" * 31
 
@@ -48,7 +47,7 @@ def test_calls_outlast_a_kill_and_are_saved_once(start, upstream):
     node.client.pipeline()
     ids, files = [], {}
     for bird in ("Heron", "Egret"):
-        with closing(schema.connect(node.home, keeper=False)) as db, db.writing(quiet=True):
+        with closing(schema.connect(node.home, keeper=False)) as db, db.writing():
             ids += [call(node, f"{bird} {number}") for number in range(3)]
             eventually(lambda bird=bird: f"{bird} 2".encode() in spooled(node))
             node.stop()
@@ -140,10 +139,9 @@ def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve,
 def test_the_first_call_to_a_pipeline_that_another_server_made_is_saved(serve, upstream, monkeypatch):
     monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
     server = serve(upstreams=upstream.settings)
-    db = server.installation.db
     # Another server's write is one that this process does not count as a change.
     with monkeypatch.context() as patch:
-        patch.setattr(db, "writing", partial(db.writing, quiet=True))
+        patch.setattr(table_usage, "written_by", lambda _: set())
         server.pipeline()
     sample_id = chat(server, "support").headers["X-Loop-Sample-Id"]
     eventually(lambda: listed(server) == [sample_id])

@@ -76,14 +76,14 @@ def test_a_reader_that_stays_is_reported_and_tidying_finishes_the_job(server, mo
 
 
 def write(db, statement):
-    with db.writing(quiet=True) as conn:
+    with db.writing() as conn:
         conn.exec_driver_sql(statement)
 
 
 def churn(db, live, dice, steps):
     """Grows, shrinks and deletes rows, of sizes that share a page and sizes that overflow it."""
     for _ in range(steps // 10):
-        with db.writing(quiet=True) as conn:
+        with db.writing() as conn:
             for _ in range(10):
                 number = dice.choice(live)
                 text = f"<{number}>" * dice.choice([1, 2, 8, 20, 60, 200, 1500])
@@ -102,7 +102,7 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
         return found - set(live)
 
     with closing(Sqlite(path)) as db:
-        with db.writing(quiet=True) as conn:
+        with db.writing() as conn:
             conn.exec_driver_sql("CREATE TABLE notes (id INTEGER PRIMARY KEY, name UNIQUE, text, flag)")
             conn.exec_driver_sql("CREATE TABLE filler (bytes)")
             rows = [(n, f"<{n}>" * 2, f"<{n}>" * dice.choice([2, 8, 20, 60])) for n in range(3000)]

@@ -102,7 +102,7 @@ def test_only_a_number_of_days_lets_reviewed_samples_expire(server):
 @pytest.mark.parametrize("on_postgresql", [False, True])
 def test_an_upgraded_source_spares_what_it_did(tmp_path, on_postgresql):
     url = databases.postgresql().new_database() if on_postgresql else None
-    with closing(schema.connect(tmp_path, url)) as db, db.writing(quiet=True) as conn:
+    with closing(schema.connect(tmp_path, url)) as db, db.writing() as conn:
         schema._migrate(conn, "0001")
         conn.execute(tables.workspaces.insert().values(id="old", name="old", created_at=clock.now()))
         for days, keep in itertools.product([None, 7], [False, True]):

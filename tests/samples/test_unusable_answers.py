@@ -111,7 +111,7 @@ def test_upgraded_feedback_still_decides_and_counts_as_unchecked(tmp_path, on_po
         },
         "feedback": {"id": "f", "sample_id": "s", "verdict": "gold", "content": said | notes},
     }
-    with closing(schema.connect(tmp_path, url)) as db, db.writing(quiet=True) as conn:
+    with closing(schema.connect(tmp_path, url)) as db, db.writing() as conn:
         schema._migrate(conn, "0001")
         for name, given in rows.items():
             table = sa.Table(name, sa.MetaData(), autoload_with=conn)

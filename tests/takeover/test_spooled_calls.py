@@ -10,7 +10,7 @@ def test_the_ledger_and_the_audits_count_each_spooled_call_once(app, monkeypatch
     before, installation = app.status(), app.server.installation
     monkeypatch.setattr(write_queue, "PATIENCE_SECONDS", 0.05)
     other = connect(installation.home, installation.settings.postgresql_url, keeper=False)
-    with closing(other), other.writing(quiet=True):
+    with closing(other), other.writing():
         for audited, times in ((False, 3), (True, 2)):
             app.audit_all(audited)
             for _ in range(times):

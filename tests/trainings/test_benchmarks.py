@@ -179,7 +179,7 @@ def test_an_upgrade_erases_the_copies_of_deleted_samples(tmp_path, on_postgresql
         filled = {one.name: {} if isinstance(one.type, sa.JSON) else fillers[one.type.python_type] for one in required}
         conn.execute(old.tables[table].insert().values(filled | columns))
 
-    with closing(schema.connect(tmp_path, url)) as db, db.writing(quiet=True) as conn:
+    with closing(schema.connect(tmp_path, url)) as db, db.writing() as conn:
         schema._migrate(conn, "0001")
         old.reflect(conn)
         for table in ("workspaces", "pipelines", "trainings"):

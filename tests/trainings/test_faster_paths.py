@@ -83,7 +83,7 @@ class Life:
 
     def save(self, paths):
         new = [self.new_sample(turns) for turns in paths]
-        with self.installation.db.writing(quiet=not any(one.feedback for one in new)) as conn:
+        with self.installation.db.writing() as conn:
             self.ids += capture.insert(
                 conn, [capture.prepare(self.installation.redactor, self.installation.secret, one) for one in new]
             )

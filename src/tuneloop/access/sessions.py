@@ -19,7 +19,7 @@ def begin(db: Database, caller: Caller) -> str:
     """The new session's token."""
     token, now = secrets.token_urlsafe(32), clock.now()
     row = {"digest": keys.digest(token.encode()), "key_id": caller.id, "expires_at": now + LIFETIME}
-    with db.writing(quiet=True) as conn:
+    with db.writing() as conn:
         conn.execute(sessions.delete().where(sessions.c.expires_at <= now))
         conn.execute(sessions.insert().values(row))
     return token
@@ -34,7 +34,7 @@ def authenticate(db: Database, token: str) -> Caller:
 
 
 def end(db: Database, token: str) -> None:
-    with db.writing(quiet=True) as conn:
+    with db.writing() as conn:
         conn.execute(sessions.delete().where(_is(token)))
 
 

@@ -186,14 +186,14 @@ def post_verdicts(installation: CurrentInstallation, caller: Writer, scoring_run
 
 @router.post("/runs/{scoring_run_id}/stop")
 def stop_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> Json:
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         runs.stop(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
     return get_run(installation, caller, scoring_run_id)
 
 
 @router.post("/runs/{scoring_run_id}/resume")
 def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> Json:
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         runs.resume(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
     return get_run(installation, caller, scoring_run_id)
 
@@ -206,7 +206,7 @@ def _open(installation: Installation, caller: Writer, rubric_id: str, task: RunS
             task = replace(
                 task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).settings.test.fields
             )
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         run = runs.open_run(conn, caller.workspace_id, rubric_id, task, selection.existing(conn, chosen), caller.name)
         return {"run": _run(installation, conn, run)}
 

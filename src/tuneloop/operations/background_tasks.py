@@ -81,7 +81,7 @@ def tidy(installation: Installation) -> None:
     weights.sweep(installation)
     erasure.expire(installation)
     read_up_to = follow_samples(installation)
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         missed_calls.prune(conn)
     journal.prune(installation.db, read_up_to)
     installation.db.wipe_log()

@@ -67,7 +67,7 @@ def decode(record: bytes) -> Entry:
 
 def save(db: Database, run: str, entries: Sequence[Entry], timeout: float) -> None:
     """For entries that have never been tried."""
-    with db.writing(quiet=True, durable=False, timeout=timeout) as conn:
+    with db.writing(durable=False, timeout=timeout) as conn:
         saved = _insert(conn, entries)
         conn.execute(_NOTE_SAVED, {"run": run, "up_to": entries[-1].number})
     metrics.calls_saved.inc(saved)
@@ -91,7 +91,7 @@ def save_late(db: Database, run: str, entries: Sequence[Entry], timeout: float) 
 
 def _save_those_left(db: Database, run: str, entries: Sequence[Entry], timeout: float) -> None:
     # Durable, since the spool's copy is removed next.
-    with db.writing(quiet=True, timeout=timeout) as conn:
+    with db.writing(timeout=timeout) as conn:
         up_to = conn.execute(sa.select(saved_calls.c.up_to).where(saved_calls.c.run == run)).scalar() or 0
         left = []
         for entry in entries:

@@ -26,7 +26,7 @@ class Presence:
             self._look_around(conn)
 
     def beat(self) -> None:
-        with self._db.writing(quiet=True, durable=False) as conn:
+        with self._db.writing(durable=False) as conn:
             if not processes.beat(conn, self.process.id):
                 log.warning("This process was taken for dead, and has joined again.")
                 self._join(conn)

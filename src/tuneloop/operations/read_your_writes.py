@@ -83,7 +83,7 @@ def reporting(installation: Installation, place: Place) -> Iterator[None]:
     unsaved, stopping = installation.unsaved, threading.Event()
 
     def report() -> None:
-        with installation.db.writing(quiet=True, durable=False) as conn:
+        with installation.db.writing(durable=False) as conn:
             spool_reports.write(conn, unsaved, place.process_id, place.home_id)
             spool_reports.prune(conn, unsaved.spool.run, place.process_id, place.home_id)
 
@@ -106,7 +106,7 @@ def reporting(installation: Installation, place: Place) -> Iterator[None]:
         stopping.set()
         thread.join(PATIENCE_SECONDS)
         if not unsaved.behind:
-            with suppress(Unavailable), installation.db.writing(quiet=True, timeout=2) as conn:
+            with suppress(Unavailable), installation.db.writing(timeout=2) as conn:
                 spool_reports.remove(conn, unsaved.spool.run)
 
 

@@ -197,5 +197,5 @@ def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
     if their_keys:
         workspace_id = workspaces.ensure(conn, workspaces.DEFAULT)
         insert_all(conn, tables.keys, [key | {"workspace_id": workspace_id} for key in their_keys])
-    conn.execute(tables.changes.update().values(count=max(changes, change_count(source))))
+    conn.execute(tables.changes.update().values(count=max(changes, change_count(source)) + 1))
     conn.execute(trainings.update().values(lease=trainings.c.lease + last_lease))

@@ -68,7 +68,7 @@ def capture_one(installation: Installation, new: NewSample, finish_reason: str |
     prepared = capture.prepare(installation.redactor, installation.secret, new)
     if not source.draws(new.conversation_id, new.prompt):
         return Captured(None, "sampled_out")
-    with installation.db.writing(quiet=new.feedback is None) as conn:
+    with installation.db.writing() as conn:
         if capture.insert(conn, [prepared]):
             return Captured(prepared.id)
         first = duplicate_calls.stored(conn, [prepared.id]).get(prepared.id)

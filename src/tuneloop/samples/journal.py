@@ -61,6 +61,4 @@ def prune(db: Database, read_up_to: Position) -> None:
         keep_from = min(conn.execute(recent).scalar() or read_up_to.seq, read_up_to.seq)
         first = conn.execute(sa.select(sa.func.min(journal.c.seq))).scalar() or keep_from
     ends = [(min(start + _PRUNED_AT_A_TIME, keep_from), 0) for start in range(first, keep_from, _PRUNED_AT_A_TIME)]
-    batched_writes.write(
-        db, ends, lambda conn, end: conn.execute(journal.delete().where(journal.c.seq < end)), quiet=True
-    )
+    batched_writes.write(db, ends, lambda conn, end: conn.execute(journal.delete().where(journal.c.seq < end)))

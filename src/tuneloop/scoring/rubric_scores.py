@@ -79,7 +79,7 @@ def post(installation: Installation, workspace_id: str, run_id: str, posted: Seq
         _check(run, one, f"verdicts.{index}")
     known = [(items[one.item_id], one) for one in posted if one.item_id in items]
     found = [(item, _score(run, samples[item.sample_id], one)) for item, one in known]
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         kept = [said for item, said in found if record(installation, conn, run, item, said, final=True)]
         runs.finish_if_done(conn, run)
     failed = sum(isinstance(said, str) for said in kept)

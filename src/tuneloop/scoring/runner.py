@@ -56,10 +56,10 @@ def work_some(
                 )
             )
     finally:
-        with installation.db.writing(quiet=True) as conn:
+        with installation.db.writing() as conn:
             meter.add_to_today(conn)
     faults = [one for one in refusals if isinstance(one, Unavailable)]
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         if faults and len(faults) == len(batch):
             pause = max(_PAUSE_AFTER_OUTAGE, timedelta(seconds=retry_after(faults[-1]) or 0))
             runs.update(conn, run, fault=faults[-1].message, retry_at=clock.now() + pause)
@@ -83,14 +83,14 @@ def _work_on(
     try:
         if writer := run.task.writer:
             best, outcome = generation.fill(installation, run, writer, sample, meter, retries)
-            with installation.db.writing(quiet=True) as conn:
+            with installation.db.writing() as conn:
                 runs.settle(conn, item, best, outcome)
         else:
             found = _judged(installation, run, sample, meter, retries)
-            with installation.db.writing(quiet=True) as conn:
+            with installation.db.writing() as conn:
                 rubric_scores.record(installation, conn, run, item, found, final=False)
     except RequestError as refusal:
-        with installation.db.writing(quiet=True) as conn:
+        with installation.db.writing() as conn:
             runs.settle(conn, item, None, ItemResult(error=refusal.message), final=not isinstance(refusal, Unavailable))
         return refusal
     except Interrupted:
@@ -98,7 +98,7 @@ def _work_on(
     except Exception:
         # Or it would be tried for ever, and paid for each time.
         log.exception("A sample of a run could not be worked on")
-        with installation.db.writing(quiet=True) as conn:
+        with installation.db.writing() as conn:
             runs.settle(conn, item, None, ItemResult(error="tuneloop met a fault of its own. The log has the details."))
     return None
 

@@ -29,13 +29,11 @@ def pieces(sized: Iterable[tuple[T, int]]) -> Iterator[tuple[list[T], int]]:
         yield piece, total
 
 
-def write(
-    db: Database, sized: Iterable[tuple[T, int]], write_one: Callable[[Connection, T], object], *, quiet: bool = False
-) -> None:
+def write(db: Database, sized: Iterable[tuple[T, int]], write_one: Callable[[Connection, T], object]) -> None:
     """Each piece of work comes with its bytes. A failure keeps the turns before it, so the work must bear repeating."""
     waiting = deque(sized)
     while waiting:
-        with db.writing(quiet=quiet) as conn:
+        with db.writing() as conn:
             began, written = time.monotonic(), 0
             while waiting:
                 work, size = waiting.popleft()

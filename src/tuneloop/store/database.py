@@ -7,13 +7,14 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Unavailable
-from tuneloop.store import tables
+from tuneloop.store import table_usage, tables
 
 Connection = sa.Connection
 T = TypeVar("T")
@@ -44,25 +45,30 @@ class Database(ABC):
         self._remembered: dict[Hashable, _Known] = {}
         self._loads_ahead: dict[Hashable, Callable[[Connection], Any]] = {}
         self._remembering = threading.Lock()
-        self._local_changes = 0
+        self._cached_tables: set[str] = set()
+        self._local_changes = 0  # This process's writes to those tables.
+        self._statements: dict[Connection, set[str]] = {}
+        sa.event.listen(self.engine, "after_cursor_execute", self._record_statement)
         self._took_a_write_at = self._doubted_at = -math.inf
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]: ...
 
     @contextmanager
-    def writing(self, *, quiet: bool = False, durable: bool = True, timeout: float = 30) -> Iterator[Connection]:
-        """The one write transaction. A `quiet` one promises to change no plan, key, source or route.
+    def writing(self, *, durable: bool = True, timeout: float = 30) -> Iterator[Connection]:
+        """The one write transaction. If it changes a table that a cached read uses, the cache is read again.
 
         A `durable` one is on the disk when it ends, with all before it. Any other can be undone by a power cut.
         """
         with self._turn(timeout) as seconds_left, self._transaction(seconds_left, durable) as conn:
-            yield conn
-            if not quiet:
+            with self._recording(conn) as statements:
+                yield conn
+            if table_usage.counts_as_change(statements):
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
             conn.commit()
-            self._local_changes += not quiet
-        if not quiet:
+            stale = not self._cached_tables.isdisjoint(table_usage.written_by(statements))
+            self._local_changes += stale
+        if stale:
             self.read_ahead()
 
     def takes_writes(self, timeout: float) -> bool:
@@ -72,7 +78,7 @@ class Database(ABC):
         """
         if time.monotonic() - self._took_a_write_at > REMEMBER_SECONDS:
             try:
-                with self.writing(quiet=True, durable=False, timeout=timeout) as conn:
+                with self.writing(durable=False, timeout=timeout) as conn:
                     for step in (1, -1):  # SQLite skips writing a row that is set to itself.
                         conn.execute(tables.changes.update().values(count=tables.changes.c.count + step))
             except Unavailable:
@@ -80,17 +86,21 @@ class Database(ABC):
             self._took_a_write_at = time.monotonic()
         return True
 
-    def cached(self, key: Hashable, load: Callable[[Connection], T], *, ahead: bool = False) -> T:
-        """`load`'s result, read again after any change. While the database is away, the last one serves.
+    def cached(
+        self, key: Hashable, load: Callable[[Connection], T], *, ahead: bool = False, may_lag: Sequence[sa.Table] = ()
+    ) -> T:
+        """`load`'s result, read again after a write to any table that it read. In an outage, the last one serves.
 
         With `ahead` it is also read again before anyone asks, so that an outage undoes no change.
+        Writes to the tables in `may_lag` show only within `REMEMBER_SECONDS`, like those of other processes.
         """
-        if ahead:
-            self._loads_ahead[key] = load
         known = self._remembered.get(key)
         if known is None or known.changes != self._local_changes or time.monotonic() - known.at > REMEMBER_SECONDS:
+            watched_load = partial(self._load_and_watch, load, may_lag)
+            if ahead:
+                self._loads_ahead[key] = watched_load
             try:
-                self._read_again(key, load)
+                self._read_again(key, watched_load)
             except Unavailable:
                 if known is None:
                     raise
@@ -142,6 +152,26 @@ class Database(ABC):
         with self._remembering:
             if self._remembered.get(key, known).at <= now:  # A reading that began later may have ended sooner.
                 self._remembered[key] = known
+
+    def _load_and_watch(self, load: Callable[[Connection], T], may_lag: Sequence[sa.Table], conn: Connection) -> T:
+        with self._recording(conn) as statements:
+            value = load(conn)
+        if new := table_usage.read_by(statements) - {table.name for table in may_lag} - self._cached_tables:
+            self._cached_tables |= new
+            self._local_changes += 1  # A write to them during this read went unnoticed.
+        return value
+
+    @contextmanager
+    def _recording(self, conn: Connection) -> Iterator[set[str]]:
+        """Collects the SQL that `conn` runs, less the writes that change no row."""
+        try:
+            yield self._statements.setdefault(conn, set())
+        finally:
+            del self._statements[conn]
+
+    def _record_statement(self, conn: Connection, cursor: Any, statement: str, *_: object) -> None:
+        if conn in self._statements and (cursor.rowcount or cursor.description):
+            self._statements[conn].add(statement)
 
     @contextmanager
     def _turn(self, timeout: float) -> Iterator[float]:

@@ -82,6 +82,7 @@ class PostgreSql(Database):
         with driver.cursor().copy(sql.SQL("COPY {} ({}) FROM STDIN").format(sql.Identifier(table), names)) as copy:
             for row in rows:
                 copy.write_row(row)
+        self._statements[conn].add(f"COPY INTO {table}")  # SQLAlchemy does not see it.
         for name in columns:
             if counter := conn.execute(sa.select(sa.func.pg_get_serial_sequence(table, name))).scalar():
                 # Never backwards: a rollback does not undo it.

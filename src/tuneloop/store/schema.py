@@ -56,19 +56,17 @@ def snapshot(db: Database, path: Path) -> None:
     if isinstance(db, Sqlite):
         db.copy_to(path)
         return
-    with db.reading() as source, closing(Sqlite(path, keeper=False)) as copy:
-        with copy.writing(quiet=True) as conn:
-            _migrate(conn, revision_of(db, source) or "base")
-            names = table_copy.tables_in(conn)
-            table_copy.empty(conn, names)
-        for table in names:
-            with copy.writing(quiet=True, durable=False) as conn:
-                table_copy.copy(source, copy, conn, table)
+    with db.reading() as source, closing(Sqlite(path, keeper=False)) as copy, copy.writing() as conn:
+        _migrate(conn, revision_of(db, source) or "base")
+        tables = table_copy.tables_in(conn)
+        table_copy.empty(conn, tables)
+        for table in tables:
+            table_copy.copy(source, copy, conn, table)
 
 
 def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
     """In one transaction, so that a failure changes nothing. The snapshot then stays, and otherwise goes."""
-    with db.writing(quiet=True, timeout=_ANOTHERS_UPGRADE_SECONDS) as conn:
+    with db.writing(timeout=_ANOTHERS_UPGRADE_SECONDS) as conn:
         if (revision := revision_of(db, conn)) != _revisions()[0]:
             db.allow_pauses(conn)
             if revision and snapshots:

@@ -53,7 +53,7 @@ def audit_some(installation: Installation, pipeline_id: str, keep_going: Callabl
     audited = [samples[audit.sample_id] for audit in batch]
     results = _answer(installation, active, active.version, audited, meter, keep_going) if batch else []
 
-    with installation.db.writing(quiet=True) as conn:
+    with installation.db.writing() as conn:
         meter.add_to_today(conn)
         past = history.load(conn, pipelines.by_id(conn, pipeline_id))
         for audit, (confidence, wrong, answer) in zip(batch, results, strict=True):
@@ -147,8 +147,7 @@ def _update_guard(installation: Installation, seen: ActiveTakeover, *, caught_up
         guard = guards.refit(guard, scored, afresh=revised)
     if seen.takeover.mode != "shadow":
         guard = replace(guard, alarm=None)
-    # Routing has to hear of a new threshold at once, and has no use for the rest.
-    with installation.db.writing(quiet=guard.fits == seen.guard.fits) as conn:
+    with installation.db.writing() as conn:
         routing.save_guard(conn, seen.pipeline, guard)
 
 

@@ -41,7 +41,11 @@ class ActiveTakeover:
 
 
 def by_model_name(installation: Installation, workspace_id: str) -> dict[str, ActiveTakeover]:
-    return installation.db.cached(("takeovers", workspace_id), partial(_read_all, installation, workspace_id))
+    # Every call adds to these two tables, and they are only counted here.
+    counted = (tables.samples, tables.audits)
+    return installation.db.cached(
+        ("takeovers", workspace_id), partial(_read_all, installation, workspace_id), may_lag=counted
+    )
 
 
 def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> ActiveTakeover | None:

@@ -59,7 +59,7 @@ def sweep(installation: Installation) -> bool:
         if _mark(conn, history.load(conn, pipelines.by_id(conn, pipeline_id))):
             due.append(pipeline_id)
 
-    batched_writes.write(installation.db, [(one, 0) for one in pipeline_ids], mark, quiet=True)
+    batched_writes.write(installation.db, [(one, 0) for one in pipeline_ids], mark)
     if due:
         batched_writes.write(installation.db, [(one, 0) for one in due], release_due)
         installation.db.wipe_log()

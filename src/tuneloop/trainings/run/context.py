@@ -41,9 +41,9 @@ class RunContext:
         return not self.stopping.is_set() and (self.training.id, self.training.lease) in running
 
     @contextmanager
-    def writing(self, *, quiet: bool = False) -> Iterator[tuple[Connection, Training]]:
+    def writing(self) -> Iterator[tuple[Connection, Training]]:
         """A transaction that happens only while the training is still this shift's to work on."""
-        with self.installation.db.writing(quiet=quiet) as conn:
+        with self.installation.db.writing() as conn:
             training = records.by_id(conn, self.training.id)
             if not training.running or training.lease != self.training.lease:
                 raise Interrupted
@@ -69,7 +69,7 @@ class RunContext:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def report(self, progress: Progress, *meters: Meter) -> None:
-        with self.writing(quiet=True) as (conn, training):
+        with self.writing() as (conn, training):
             records.update(conn, training, progress=to_json(progress))
             for meter in meters:
                 meter.save(conn)

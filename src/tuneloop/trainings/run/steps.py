@@ -53,7 +53,7 @@ def run(installation: Installation, name: str, training_id: str, lease: int, sto
 def _take(context: RunContext, name: str) -> None:
     """From where the training stands now, which an earlier try may have changed."""
     # A write, to wait its turn: a try that lost its connection may still be committing, and a read would miss that.
-    with context.writing(quiet=True) as (_, training):
+    with context.writing() as (_, training):
         present = replace(context, training=training)
     STEPS[name](present)
 

@@ -133,7 +133,7 @@ def _fill(context: RunContext, report: Report, constant: Answer | None, progress
             against_constant = opponents.against_baseline(installation, report, judge, constant, going_on)
         against = None if on_benchmark else paid_model_score.measure(context, report, judge)
     finally:
-        with installation.db.writing(quiet=True) as conn:
+        with installation.db.writing() as conn:
             seconds.save(conn)
             tokens.save(conn)
     culprit = None if on_benchmark else _culprit_of(installation, report, criteria)
@@ -155,7 +155,7 @@ def _ask(
 
     ours, theirs = said_by(weights.of(context.installation, context.training)), said_by(opponent)
     compared = _compare(judge, [case for _, case in batch], ours, theirs)
-    with context.writing(quiet=True) as (conn, training):
+    with context.writing() as (conn, training):
         note_going_on(conn, training)
         for index, (row, case) in enumerate(batch):
             candidate, rival = _answer(ours[index]), _answer(theirs[index])

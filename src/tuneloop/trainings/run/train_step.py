@@ -31,7 +31,7 @@ def run(context: RunContext) -> None:
     try:
         trained = installation.engine.train(job, _reporter(context, meter), context.keep_going)
     finally:
-        with suppress(Unavailable), installation.db.writing(quiet=True) as conn:
+        with suppress(Unavailable), installation.db.writing() as conn:
             meter.save(conn)
     # Patient here, since starting the step again would repeat all of the work.
     sealed = context.patiently(lambda: installation.artifacts.seal(training.id, job.output))
@@ -78,7 +78,7 @@ def _reporter(context: RunContext, meter: Meter) -> Callable[[Step], None]:
             # Progress is not worth a training: one that cannot be written is skipped.
             with suppress(Unavailable):
                 context.report(Progress("training", step.number, step.of, step.train_loss), meter)
-                with context.writing(quiet=True) as (conn, training):
+                with context.writing() as (conn, training):
                     records.save_loss_curve(conn, training.id, list(steps.values()))
                     if step.number > furthest:
                         note_going_on(conn, training)
