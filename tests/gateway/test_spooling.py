@@ -24,8 +24,8 @@ from tuneloop.store.tables import tombstones
 
 @pytest.fixture(autouse=True)
 def _little_patience_for_the_database(monkeypatch):
-    monkeypatch.setattr(write_queue, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(write_queue, "LONGEST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(write_queue, "DATABASE_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(write_queue, "MAX_WAIT_SECONDS", 60)
 
 
 @contextmanager
@@ -147,7 +147,7 @@ def test_calls_that_neither_can_take_wait_in_bounded_memory(gateway, monkeypatch
 
 def test_a_disk_that_hangs_holds_no_call(gateway, monkeypatch):
     append, disk_is_back = spool.Spool.append, threading.Event()
-    monkeypatch.setattr(write_queue, "LONGEST_WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(write_queue, "MAX_WAIT_SECONDS", 0.3)
     monkeypatch.setattr(spool.Spool, "append", lambda *arguments: disk_is_back.wait(60) and append(*arguments))
     with locked(gateway):
         ids = [call(gateway) for _ in range(2)]

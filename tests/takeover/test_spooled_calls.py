@@ -8,7 +8,7 @@ from tuneloop.store.schema import connect
 def test_the_ledger_and_the_audits_count_each_spooled_call_once(app, monkeypatch):
     app.go_live()
     before, installation = app.status(), app.server.installation
-    monkeypatch.setattr(write_queue, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(write_queue, "DATABASE_WAIT_SECONDS", 0.05)
     other = connect(installation.home, installation.settings.postgresql_url, keeper=False)
     with closing(other), other.writing():
         for audited, times in ((False, 3), (True, 2)):

@@ -11,7 +11,6 @@ from tuneloop.access import keys
 from tuneloop.base import http, metrics
 from tuneloop.base.errors import Invalid, NotFound, RequestError
 from tuneloop.base.settings import Upstream
-from tuneloop.gateway import model_list
 from tuneloop.gateway.call import Call, Responder, Send
 from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recording import Reason, Recording
@@ -33,25 +32,27 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 _API_AT_PATH = {f"/v1/{api.path}": api for api in API_FORMATS}
 _MODELS = "/v1/models"
 # A call that ends sooner is spared the task that listens for a hang-up.
-_UNWATCHED_SECONDS = 0.2
+_WATCH_DELAY_SECONDS = 0.2
 # At Python's default of 700, the collector keeps walking the calls in flight, for a tenth of their time.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_GC_THRESHOLD = 20_000
 
 
 class Gateway:
+    """The ASGI app: authenticates a call, resolves its model, and has it answered locally or by an upstream."""
+
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
         self._router = Router(installation.engine)
 
     async def start(self) -> None:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        # A counter that first appears at 1 has not risen, and would raise no alert.
+        gc.set_threshold(_GC_THRESHOLD)
+        # Start each counter at 0: Prometheus sees no increase in one that first appears at 1, and raises no alert.
         for counter, labels in ((metrics.calls_not_saved, Reason), (metrics.takeover_calls, Route)):
             for label in get_args(labels):
                 counter.labels(label)
         self._session = upstreams.open_session()
-        self._recorder = WriteQueue(self._installation.db, self._installation.unsaved)
-        # Read now, so that calls are answered even if the database goes away before a workspace's first.
+        self._write_queue = WriteQueue(self._installation.db, self._installation.unsaved)
+        # Fill the caches now, so that calls are answered even if the database goes down before a workspace's first.
         for workspace_id in keys.workspaces_with_keys(self._installation.db):
             routing.by_model_name(self._installation, workspace_id)
             model_names.model_names(self._installation, workspace_id)
@@ -59,19 +60,19 @@ class Gateway:
 
     async def close(self) -> None:
         await self._session.close()
-        await self._recorder.close()
+        await self._write_queue.close()
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         out = Responder(send)
         try:
             await self._route(scope, receive, out)
-        except RequestError as refusal:
-            await out.refuse(refusal)
+        except RequestError as error:
+            await out.send_error(error)
         except http.HungUp:
             pass
 
     async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Responder) -> None:
-        headers = _by_name(scope["headers"])
+        headers = _headers_by_name(scope["headers"])
         caller = keys.authenticate(self._installation.db, http.presented_key(headers))
         caller.require("inference")
         path = scope["path"].rstrip("/")
@@ -86,13 +87,13 @@ class Gateway:
                 *routing.by_model_name(self._installation, caller.workspace_id),
                 *model_names.model_names(self._installation, caller.workspace_id),
             ]
-            await out.json(model_list.page(list(dict.fromkeys(names))))
+            await out.send_json(_model_list(list(dict.fromkeys(names))))
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
             if name not in routing.by_model_name(self._installation, caller.workspace_id):
                 await self._resolve(caller.workspace_id, name)
-            await out.json(model_list.entry(name))
+            await out.send_json(_model_entry(name))
         else:
             raise NotFound(f"The gateway has no such route. It answers {', '.join(_API_AT_PATH)} and {_MODELS}.")
 
@@ -108,7 +109,7 @@ class Gateway:
         if active := routing.by_model_name(self._installation, call.workspace_id).get(call.model):
             await self._take_over(active, call, receive, out)
         else:
-            await self._hand_to(await self._resolve(call.workspace_id, call.model), call, receive, out)
+            await self._forward(await self._resolve(call.workspace_id, call.model), call, receive, out)
 
     async def _take_over(self, active: ActiveTakeover, call: Call, receive: Receive, out: Responder) -> None:
         model = await self._outside_pipelines(active.takeover.model)
@@ -118,16 +119,17 @@ class Gateway:
             choice = await self._router.choose(active, call)
         metrics.takeover_calls.labels(choice.routing.route).inc()
         if choice.reply and active.version:
-            recording = Recording(self._installation, self._recorder, call, choice.routing)
+            recording = Recording(self._installation, self._write_queue, call, choice.routing)
             with closing(recording):
                 await LocalAnswer(call, active.version, out, recording).finish(choice.reply)
         else:
-            await self._hand_to(model, call.to(active.takeover.model), receive, out, choice.routing)
+            await self._forward(model, call.with_model(active.takeover.model), receive, out, choice.routing)
 
-    async def _hand_to(
+    async def _forward(
         self, target: Served | Upstream, call: Call, receive: Receive, out: Responder, routing: RoutedCall | None = None
     ) -> None:
-        recording = Recording(self._installation, self._recorder, call, routing)
+        """Has a local model or an upstream answer the call, and records it."""
+        recording = Recording(self._installation, self._write_queue, call, routing)
         try:
             with closing(recording), _HangUpWatch(receive):
                 if isinstance(target, Upstream):
@@ -135,7 +137,7 @@ class Gateway:
                 else:
                     await LocalAnswer(call, target, out, recording).run(self._installation.engine)
         except http.HungUp:
-            await recording.miss("incomplete")
+            await recording.count_missed("incomplete")
 
 
 class _HangUpWatch:
@@ -149,7 +151,7 @@ class _HangUpWatch:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
-        self._watch: asyncio.Handle | asyncio.Task[None] = task.get_loop().call_later(_UNWATCHED_SECONDS, self._begin)
+        self._watch: asyncio.Handle | asyncio.Task[None] = task.get_loop().call_later(_WATCH_DELAY_SECONDS, self._begin)
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self._watch.cancel()
@@ -166,12 +168,25 @@ class _HangUpWatch:
         self._task.cancel()
 
 
-def _by_name(pairs: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
-    """A header that is repeated, as anthropic-beta may be, means the list of its values."""
+def _headers_by_name(pairs: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    """Joins the values of a repeated header, such as anthropic-beta, with commas."""
     headers: dict[bytes, bytes] = {}
     for name, value in pairs:
         headers[name] = headers[name] + b", " + value if headers.get(name, value) != value else value
     return headers
+
+
+def _model_entry(name: str) -> dict[str, Any]:
+    """A model as /v1/models shows it, with the fields of both official clients."""
+    # Both clients need a date. The epoch is their way of saying that it is unknown.
+    openai = {"object": "model", "created": 0, "owned_by": "tuneloop"}
+    anthropic = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "display_name": name, "lifecycle": "active"}
+    return {"id": name} | openai | anthropic
+
+
+def _model_list(names: list[str]) -> dict[str, Any]:
+    ends = {"first_id": names[0], "last_id": names[-1]} if names else {"first_id": None, "last_id": None}
+    return {"object": "list", "data": [_model_entry(name) for name in names], "has_more": False} | ends
 
 
 def _require_method(scope: Mapping[str, Any], method: str) -> None:

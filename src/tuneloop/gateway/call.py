@@ -1,4 +1,4 @@
-"""One call to a model: what was asked, and the way back to the caller."""
+"""A request to /v1, and the means to send its response."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
@@ -29,6 +29,8 @@ _TYPE_OF_STATUS = {
 
 @dataclass(slots=True)
 class Call:
+    """One request to a model. Creating it parses the body, and raises `Invalid` if that names no model."""
+
     workspace_id: str
     api: ApiFormat
     headers: dict[bytes, bytes]
@@ -50,18 +52,18 @@ class Call:
     def streamed(self) -> bool:
         return self.body.get("stream") is True
 
-    def to(self, model: str) -> "Call":
-        """The same call to another model, from now."""
+    def with_model(self, model: str) -> "Call":
+        """The same request for another model. Its latency is measured afresh."""
         return Call(self.workspace_id, self.api, self.headers, self.query, sse.encode(self.body | {"model": model}))
 
     def prompt(self) -> Prompt:
-        """Raises `Invalid` where it cannot be read, which does not keep a call from being relayed."""
+        """The parsed conversation. Raises `Invalid` if it cannot be read, though the call can still be relayed."""
         self._prompt = self._prompt or self.api.read_prompt(self.body)
         return self._prompt
 
 
 class Responder:
-    """Sends one reply, whole or in pieces."""
+    """Sends one HTTP response, whole or in pieces."""
 
     def __init__(self, send: Send) -> None:
         self._send = send
@@ -78,32 +80,33 @@ class Responder:
     async def end(self, piece: bytes = b"") -> None:
         await self._send({"type": "http.response.body", "body": piece})
 
-    async def whole(self, status: int, headers: Iterable[Header], body: bytes) -> None:
+    async def send_body(self, status: int, headers: Iterable[Header], body: bytes) -> None:
         await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
         await self.end(body)
 
-    async def json(self, value: Any, status: int = 200, headers: Iterable[Header] = ()) -> None:
-        await self.whole(status, [(b"content-type", b"application/json"), *headers], sse.encode(value))
+    async def send_json(self, value: Any, status: int = 200, headers: Iterable[Header] = ()) -> None:
+        await self.send_body(status, [(b"content-type", b"application/json"), *headers], sse.encode(value))
 
-    async def refuse(self, refusal: RequestError) -> None:
-        """Once a reply has begun, leaving it unended drops the connection, which is all that can still be said."""
+    async def send_error(self, error: RequestError) -> None:
+        """If the response has begun, it is left unfinished, so that the dropped connection signals the error."""
         if not self._started:
-            await self.json(_error_body(refusal), _status(refusal))
+            await self.send_json(_error_body(error), _status(error))
 
 
-def error_event(api: ApiFormat, refusal: RequestError, events_before: int) -> bytes:
-    return api.error_event(_error_body(refusal)["error"], events_before)
+def error_event(api: ApiFormat, error: RequestError, events_before: int) -> bytes:
+    """An error as a server-sent event, for a stream that has begun."""
+    return api.error_event(_error_body(error)["error"], events_before)
 
 
 def answered_by(label: str) -> Header:
     return b"x-loop-answered-by", label.encode("ascii", "backslashreplace").strip()
 
 
-def _status(refusal: RequestError) -> int:
-    return _STATUS_OF_CODE.get(refusal.code) or http.status_of(refusal)
+def _status(error: RequestError) -> int:
+    return _STATUS_OF_CODE.get(error.code) or http.status_of(error)
 
 
-def _error_body(refusal: RequestError) -> dict[str, Any]:
-    body, status = http.error_body(refusal), _status(refusal)
+def _error_body(error: RequestError) -> dict[str, Any]:
+    body, status = http.error_body(error), _status(error)
     body["error"]["type"] = _TYPE_OF_STATUS.get(status, "invalid_request_error" if status < 500 else "api_error")
     return {"type": "error"} | body

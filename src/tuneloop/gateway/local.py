@@ -15,7 +15,7 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"ca
 
 
 class LocalRequest:
-    """Making one refuses whatever a local model cannot take."""
+    """A call's prompt and sampling for a local model. Raises `Invalid` for anything that one does not support."""
 
     def __init__(self, call: Call, *, gives_logprobs: bool = False) -> None:
         self.prompt = Prompt(**strict_json.storable(call.prompt().to_json()))
@@ -27,6 +27,8 @@ class LocalRequest:
 
 
 class LocalAnswer:
+    """Generates a local model's reply, records it, and sends it in the caller's API format."""
+
     def __init__(self, call: Call, served: Served, out: Responder, recording: Recording) -> None:
         self._request = LocalRequest(call, gives_logprobs=kinds.of(served.weights.base).answers_whole)
         self._call = call
@@ -41,11 +43,11 @@ class LocalAnswer:
     async def run(self, engine: Engine) -> None:
         try:
             reply = await self._generate(engine)
-        except RequestError as refusal:
+        except RequestError as error:
             if not self._events_sent:
                 raise
-            await self._recording.miss("incomplete")
-            await self._out.end(error_event(self._call.api, refusal, self._events_sent))
+            await self._recording.count_missed("incomplete")
+            await self._out.end(error_event(self._call.api, error, self._events_sent))
         else:
             await self.finish(reply)
 
@@ -55,13 +57,13 @@ class LocalAnswer:
         if reply.logprob is not None:  # Too late for a stream that has begun.
             self._headers.append((b"x-loop-logprob", str(reply.logprob).encode()))
         if self._call.streamed:
-            await self._say(reply.answer.text[self._characters_sent :])
-            await self._recording.keep_reply(reply, self._served)
+            await self._stream_text(reply.answer.text[self._characters_sent :])
+            await self._recording.save_local(reply, self._served)
             await self._out.end(self._writer.closing(reply))
         else:
             body = self._writer.whole(reply)
-            saved = await self._recording.keep_reply(reply, self._served)
-            await self._out.json(body, headers=self._headers + self._recording.headers if saved else self._headers)
+            saved = await self._recording.save_local(reply, self._served)
+            await self._out.send_json(body, headers=self._headers + self._recording.headers if saved else self._headers)
 
     async def _generate(self, engine: Engine) -> Reply:
         async with aclosing(
@@ -71,14 +73,14 @@ class LocalAnswer:
                 if isinstance(piece, Reply):
                     return piece
                 if self._call.streamed:
-                    await self._say(piece)
+                    await self._stream_text(piece)
         raise Unavailable("The model stopped without an answer. Try again.")
 
-    async def _say(self, piece: str) -> None:
-        """The stream opens with its first text, so that an engine's refusal can still be an HTTP status."""
+    async def _stream_text(self, piece: str) -> None:
+        """The stream opens with its first text, so that an engine's error can still be an HTTP status."""
         events = b""
         if not self._events_sent:
-            await self._out.start(200, _STREAM_HEADERS + self._headers + self._recording.announce())
+            await self._out.start(200, _STREAM_HEADERS + self._headers + self._recording.stream_headers())
             events = self._writer.opening()
         if piece:
             events += self._writer.text(piece)

@@ -1,16 +1,17 @@
-"""What becomes of one call: a sample, a counted miss, or nothing. No fault in here reaches the caller."""
+"""Turns one call into a sample, or counts why it was not saved. No error in here reaches the caller."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
 from tuneloop.base.errors import Invalid, RequestError, TooLarge, Unavailable
+from tuneloop.base.http import LARGE_BODY_BYTES
 from tuneloop.base.ids import new_id
-from tuneloop.gateway import thread_pools
 from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
@@ -31,26 +32,34 @@ MAX_SLUGS = 16
 _MAX_SLUG_SHOWN = 64
 # A larger sample is redacted in a thread, so that other calls go on meanwhile.
 _INLINE_BYTES = 32 * 2**10
-_LOOK_UP_SECONDS = 2.0
+_LOOKUP_TIMEOUT_SECONDS = 2.0
+
+# Pairs of threads, for medium and for large samples, so that a medium one never waits behind a large one. More would
+# finish no sooner under the GIL, and would slow the event loop. Look-ups have their own, as a database can hang.
+_REDACTION_THREADS = (ThreadPoolExecutor(1, "redacting-medium"), ThreadPoolExecutor(1, "redacting-large"))
+_LOOKUP_THREADS = (ThreadPoolExecutor(1, "looking-up-medium"), ThreadPoolExecutor(1, "looking-up-large"))
 
 _log = logging.getLogger(__name__)
 
 
 class Recording:
-    """Only the first of `keep_heard`, `keep_reply`, `miss` and `drop` counts. They return once it is stored."""
+    """One call's outcome, which the first use of `save_relayed`, `save_local`, `count_missed` or `drop` settles.
+
+    Each returns once the outcome is stored. The first two say whether a sample was saved.
+    """
 
     def __init__(
-        self, installation: Installation, recorder: WriteQueue, call: Call, routing: RoutedCall | None = None
+        self, installation: Installation, write_queue: WriteQueue, call: Call, routing: RoutedCall | None = None
     ) -> None:
-        self.room = 0  # How much of the answer is worth holding on to.
+        self.max_chars = 0  # How much of the answer to buffer. It stays 0 if the call will not be saved.
         self._sample_id: str | None = None
         self._announced = ""
         self._installation = installation
-        self._recorder = recorder
+        self._write_queue = write_queue
         self._call = call
         self._routing = routing
         self._conversation_id = conversation_id_of(call)
-        self._request_id = _identifier(call, b"x-loop-request-id") or _identifier(call, b"idempotency-key")
+        self._request_id = _id_in_header(call, b"x-loop-request-id") or _id_in_header(call, b"idempotency-key")
         self._settled = False
         slugs, prompt = _slugs(call), _readable_prompt(call)
         if routing:  # A call to a takeover names its pipeline.
@@ -60,23 +69,21 @@ class Recording:
                 installation.db, call.workspace_id, slugs, call.model, self._conversation_id, prompt
             )
         except Unavailable:
-            self._misses, self._counted_under = [], list(map(self._shown, slugs))
+            self._misses, self._counted_under = [], list(map(self._redacted_slug, slugs))
             return
-        self._misses = self._as_misses(list(map(self._shown, consent.unknown_slugs)), "no_pipeline")
-        self._counted_under = []
-        if consent.source:
-            self._counted_under = consent.slugs or [consent.source]
+        self._misses = self._as_misses(list(map(self._redacted_slug, consent.unknown_slugs)), "no_pipeline")
+        self._counted_under = (consent.slugs or [consent.source]) if consent.source else []
         if consent.source and prompt:
             self._source, self._tags, self._prompt = consent.source, consent.tags, prompt
-            self.room = MAX_SAMPLE_BYTES
+            self.max_chars = MAX_SAMPLE_BYTES
 
     @property
     def headers(self) -> list[Header]:
         return [(b"x-loop-sample-id", self._sample_id.encode())] if self._sample_id else []
 
-    def announce(self) -> list[Header]:
-        """The headers of a stream. Its ID is new, since only the answer will show whether the call is a repeat."""
-        if self.room:
+    def stream_headers(self) -> list[Header]:
+        """Announces a new sample ID before a stream starts, since only the answer will show if it is a duplicate."""
+        if self.max_chars:
             self._sample_id = self._announced = new_id("smp")
             self._installation.unsaved.announced.add(self._announced)  # Feedback can come before the stream ends.
         return self.headers
@@ -84,17 +91,17 @@ class Recording:
     def close(self) -> None:
         self._installation.unsaved.announced.discard(self._announced)
 
-    async def keep_heard(self, heard: ReplyReader) -> bool:
-        return await self._keep(
-            heard.answer,
-            heard.finished,
-            model_version=heard.model and heard.model[:MAX_NAME_LENGTH],
-            prompt_tokens=heard.prompt_tokens,
-            completion_tokens=heard.completion_tokens,
+    async def save_relayed(self, reply: ReplyReader) -> bool:
+        return await self._save(
+            reply.answer,
+            reply.finished,
+            model_version=reply.model and reply.model[:MAX_NAME_LENGTH],
+            prompt_tokens=reply.prompt_tokens,
+            completion_tokens=reply.completion_tokens,
         )
 
-    async def keep_reply(self, reply: Reply, served: Served) -> bool:
-        return await self._keep(
+    async def save_local(self, reply: Reply, served: Served) -> bool:
+        return await self._save(
             lambda: reply.answer,
             reply.finish != "length",
             model_version=served.label,
@@ -103,40 +110,40 @@ class Recording:
             completion_tokens=reply.completion_tokens,
         )
 
-    async def miss(self, reason: Reason) -> None:
+    async def count_missed(self, reason: Reason) -> None:
         if not self._settled:
             self._settled = True
             misses = self._misses + self._as_misses(self._counted_under, reason)
             if misses or self._routing:  # A takeover also counts the calls that its source does not save.
-                await self._recorder.record(misses, None, [], self._routing)
+                await self._write_queue.record(misses, None, [], self._routing)
 
     def drop(self) -> None:
-        """For a call that failed, and so has no answer to lose."""
-        self._settled, self.room = True, 0
+        """Records nothing, for a call that failed and so has no answer to lose."""
+        self._settled, self.max_chars = True, 0
 
-    async def _keep(self, read_answer: Callable[[], Answer], finished: bool, **facts: Any) -> bool:
+    async def _save(self, read_answer: Callable[[], Answer], finished: bool, **columns: Any) -> bool:
         if self._settled:
             return False
         reason: Reason = "incomplete"
         sample = None
         try:
-            if self.room and (answer := read_answer()) and finished and not why_broken(self._prompt, answer):
-                sample = await self._prepare(answer, facts)
+            if self.max_chars and (answer := read_answer()) and finished and not why_broken(self._prompt, answer):
+                sample = await self._prepare(answer, columns)
         except TooLarge:
             reason = "too_large"
         except RequestError:
             pass
         except Exception as error:
-            _log.error("A sample could not be prepared: %s", type(error).__name__)  # Its words might quote the text.
+            _log.error("A sample could not be prepared: %s", type(error).__name__)  # Its message might quote the text.
         if sample is None:
-            await self.miss(reason)
+            await self.count_missed(reason)
             return False
         self._settled, self._sample_id = True, sample.id
-        return await self._recorder.record(
+        return await self._write_queue.record(
             self._misses, sample, self._as_misses(self._counted_under, "spool_full"), self._routing
         )
 
-    async def _prepare(self, answer: Answer, facts: dict[str, Any]) -> SampleRows:
+    async def _prepare(self, answer: Answer, columns: dict[str, Any]) -> SampleRows:
         call = self._call
         new = NewSample(
             call.workspace_id,
@@ -150,37 +157,38 @@ class Recording:
             request_id=self._request_id,
             latency_ms=round((time.monotonic() - call.began) * 1000),
             tags=self._tags,
-            **facts,
+            **columns,
         )
         if self._installation.has_keys_0001:
             new = await self._with_old_keys(new)
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
+        prepare = partial(capture.prepare, self._installation.redactor, self._installation.secret, new)
         if size > _INLINE_BYTES:
-            return await thread_pools.redacting.run(
-                size, lambda: capture.prepare(self._installation.redactor, self._installation.secret, new)
-            )
+            thread = _REDACTION_THREADS[size > LARGE_BODY_BYTES]
+            return await asyncio.get_running_loop().run_in_executor(thread, prepare)
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
         await asyncio.sleep(0)
-        return capture.prepare(self._installation.redactor, self._installation.secret, new)
+        return prepare()
 
     async def _with_old_keys(self, new: NewSample) -> NewSample:
-        """A database that is away must not hold up the call, nor lose it."""
+        """Adds the hashes of schema 0001, or goes on without them if the database does not answer in time."""
         size, look_up = len(self._call.raw), partial(schema_0001.with_old_keys, self._installation, new)
-        found = thread_pools.looking_up.run(size, look_up) if size > _INLINE_BYTES else asyncio.to_thread(look_up)
+        thread = _LOOKUP_THREADS[size > LARGE_BODY_BYTES] if size > _INLINE_BYTES else None
+        found = asyncio.get_running_loop().run_in_executor(thread, look_up)
         with suppress(TimeoutError, Unavailable):
-            return await asyncio.wait_for(found, _LOOK_UP_SECONDS)
+            return await asyncio.wait_for(found, _LOOKUP_TIMEOUT_SECONDS)
         return new
 
     def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:
         return [(self._call.workspace_id, slug, reason) for slug in slugs]
 
-    def _shown(self, slug: str) -> str:
-        """What names no pipeline can be anything, even a key pasted into the wrong header."""
+    def _redacted_slug(self, slug: str) -> str:
+        """An unknown slug can be anything, even a key pasted into the wrong header."""
         return str(self._installation.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
 
 
 def conversation_id_of(call: Call) -> str | None:
-    return _identifier(call, b"x-loop-conversation-id")
+    return _id_in_header(call, b"x-loop-conversation-id")
 
 
 def _readable_prompt(call: Call) -> Prompt | None:
@@ -195,6 +203,7 @@ def _slugs(call: Call) -> list[str]:
     return [slug[:MAX_NAME_LENGTH] for slug in dict.fromkeys(map(str.strip, named)) if slug][:MAX_SLUGS]
 
 
-def _identifier(call: Call, header: bytes) -> str | None:
+def _id_in_header(call: Call, header: bytes) -> str | None:
+    """An ID that is too long to store is replaced by its hash."""
     value = call.headers.get(header, b"").decode(errors="replace").strip()
     return hashes.digest(value) if len(value) > MAX_NAME_LENGTH else value or None

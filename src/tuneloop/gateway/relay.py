@@ -1,109 +1,145 @@
 """Passes a call to an upstream, and its reply back unchanged."""
 
 import asyncio
+from collections.abc import Iterable
 
 import aiohttp
 
+from tuneloop.base import http
 from tuneloop.base.settings import Upstream
-from tuneloop.gateway import headers
 from tuneloop.gateway.call import Call, Header, Responder, answered_by, error_event
 from tuneloop.gateway.recording import Recording
 from tuneloop.providers import upstream as upstreams
 from tuneloop.providers.formats.sse import EventReader
 
+_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"content-length"}
+_DROPPED_PREFIXES = (b"x-loop-", b"proxy-")
+_CREDENTIALS = {b"cookie", b"authorization", b"x-api-key", b"api-key"}
+_NOT_TO_UPSTREAM = _HOP_BY_HOP | _CREDENTIALS | {b"host", b"expect", b"accept-encoding"}
+_ABOUT_UPSTREAM_HOST = {b"set-cookie", b"date", b"server", b"alt-svc", b"strict-transport-security"}
+_NOT_TO_CALLER = _HOP_BY_HOP | _ABOUT_UPSTREAM_HOST | {b"location"}  # A client would follow `location` with its key.
+_DECODED = {"gzip", "deflate", "br", "zstd"}
+
 
 class Relay:
+    """Forwards one call, and reads the reply as it passes so that it can be saved as a sample."""
+
     def __init__(self, call: Call, upstream: Upstream, out: Responder, recording: Recording) -> None:
         self._call = call
         self._upstream = upstream
         self._out = out
         self._recording = recording
-        self._heard = call.api.reader(recording.room, call.body)
+        self._reply = call.api.reader(recording.max_chars, call.body)
         self._events_sent = 0
 
     async def run(self, session: aiohttp.ClientSession) -> None:
-        call = self._call
-        sent = headers.for_upstream(call.headers)
+        call, sent = self._call, _request_headers(self._call.headers)
         try:
             response = await upstreams.post(session, self._upstream, call.api, call.raw, sent, call.query)
-        except upstreams.HTTP_ERRORS as fault:
-            raise upstreams.failure(self._upstream, fault) from None
+        except upstreams.HTTP_ERRORS as error:
+            raise upstreams.failure(self._upstream, error) from None
         # Leaving this block early closes the connection, which is how an upstream learns of a hang-up.
         async with response:
-            passed = [*headers.for_caller(response), answered_by(call.model)]
+            headers = [*_response_headers(response), answered_by(call.model)]
             if response.status != 200:
                 self._recording.drop()
             try:
-                await (self._stream if self._is_stream(response) else self._whole)(response, passed)
-            except upstreams.HTTP_ERRORS as fault:
-                await self._recording.miss("incomplete")
-                raise upstreams.failure(self._upstream, fault) from None
+                await (self._pass_stream if self._is_stream(response) else self._pass_body)(response, headers)
+            except upstreams.HTTP_ERRORS as error:
+                await self._recording.count_missed("incomplete")
+                raise upstreams.failure(self._upstream, error) from None
 
     def _is_stream(self, response: aiohttp.ClientResponse) -> bool:
-        kind = response.headers.get("content-type", "").lower()
-        mislabelled = self._call.streamed and "json" not in kind and "html" not in kind
-        return response.status == 200 and ("text/event-stream" in kind or mislabelled)
+        content_type = response.headers.get("content-type", "").lower()
+        mislabelled = self._call.streamed and "json" not in content_type and "html" not in content_type
+        return response.status == 200 and ("text/event-stream" in content_type or mislabelled)
 
-    async def _whole(self, response: aiohttp.ClientResponse, passed: list[Header]) -> None:
+    async def _pass_body(self, response: aiohttp.ClientResponse, headers: list[Header]) -> None:
         body = await upstreams.read_up_to_limit(response)
         if len(body) > upstreams.MAX_HELD_BYTES:
-            await self._out.start(response.status, passed)
+            await self._out.start(response.status, headers)
             await self._pass_unread(response, body)
             return
-        if self._recording.room:
-            self._heard.add_whole(body)
-        saved = await self._recording.keep_heard(self._heard)
-        await self._out.whole(response.status, passed + self._recording.headers if saved else passed, body)
+        if self._recording.max_chars:
+            self._reply.add_whole(body)
+        saved = await self._recording.save_relayed(self._reply)
+        await self._out.send_body(response.status, headers + self._recording.headers if saved else headers, body)
 
-    async def _stream(self, response: aiohttp.ClientResponse, passed: list[Header]) -> None:
+    async def _pass_stream(self, response: aiohttp.ClientResponse, headers: list[Header]) -> None:
         """Only whole events go out, so that an error event can follow a cut at any byte."""
-        await self._out.start(response.status, passed + self._recording.announce())
-        reader, heard = EventReader(), self._heard
+        await self._out.start(response.status, headers + self._recording.stream_headers())
+        reader, reply = EventReader(), self._reply
         try:
             while chunk := await response.content.readany():
                 await self._pass_events(reader, chunk)
                 if reader.held_bytes > upstreams.MAX_HELD_BYTES:
                     await self._pass_huge_event(response, reader.rest().raw)
                     return
-            fault, rest = None, reader.rest()
-            heard.add_event(b"" if heard.ended else rest.data)
+            error, rest = None, reader.rest()
+            reply.add_event(b"" if reply.ended else rest.data)
             # A stream may close without its last blank line, but not in the middle of an event's JSON.
-            whole = heard.ended or (heard.may_end and (not rest.raw.strip() or rest.data.endswith(b"}")))
-        except upstreams.HTTP_ERRORS as error:
-            fault, rest, whole = error, reader.rest(), heard.ended
+            complete = reply.ended or (reply.may_end and (not rest.raw.strip() or rest.data.endswith(b"}")))
+        except upstreams.HTTP_ERRORS as raised:
+            error, rest, complete = raised, reader.rest(), reply.ended
         except asyncio.CancelledError:
-            if heard.may_end:  # The caller left once it had the whole answer.
-                await self._recording.keep_heard(heard)
+            if reply.may_end:  # The caller left once it had the whole answer.
+                await self._recording.save_relayed(reply)
             raise
-        if whole:
-            await self._recording.keep_heard(heard)
+        if complete:
+            await self._recording.save_relayed(reply)
             await self._out.end(rest.raw)
         else:
-            await self._recording.miss("incomplete")
-            await self._out.end(self._cut_event(fault))
+            await self._recording.count_missed("incomplete")
+            await self._out.end(self._cut_event(error))
 
     async def _pass_events(self, reader: EventReader, chunk: bytes) -> None:
         events = reader.feed(chunk)
         for event in events:
-            if event.data and not self._heard.ended:
-                self._heard.add_event(event.data)
+            if event.data and not self._reply.ended:
+                self._reply.add_event(event.data)
                 self._events_sent += 1
-        if self._heard.ended:
-            await self._recording.keep_heard(self._heard)
+        if self._reply.ended:
+            await self._recording.save_relayed(self._reply)
         await self._out.write(b"".join(event.raw for event in events))
 
     async def _pass_huge_event(self, response: aiohttp.ClientResponse, start: bytes) -> None:
         try:
             await self._pass_unread(response, start)
-        except upstreams.HTTP_ERRORS as fault:
-            await self._out.end(b"\n\n" + self._cut_event(fault))
+        except upstreams.HTTP_ERRORS as error:
+            await self._out.end(b"\n\n" + self._cut_event(error))
 
     async def _pass_unread(self, response: aiohttp.ClientResponse, start: bytes) -> None:
-        await self._recording.miss("too_large")
+        """Passes on, without parsing or saving it, a reply that is too large to hold."""
+        await self._recording.count_missed("too_large")
         await self._out.write(start)
         async for piece in response.content.iter_any():
             await self._out.write(piece)
         await self._out.end()
 
-    def _cut_event(self, fault: Exception | None) -> bytes:
-        return error_event(self._call.api, upstreams.failure(self._upstream, fault), self._events_sent)
+    def _cut_event(self, error: Exception | None) -> bytes:
+        return error_event(self._call.api, upstreams.failure(self._upstream, error), self._events_sent)
+
+
+def _request_headers(headers: dict[bytes, bytes]) -> dict[str, str]:
+    """The caller's headers, without any that holds its tuneloop key."""
+    key = http.presented_key(headers) or b""
+    kept = _without(headers.items(), _NOT_TO_UPSTREAM, headers.get(b"connection", b""))
+    return {name.decode(): value.decode(errors="replace") for name, value in kept if key not in value}
+
+
+def _response_headers(response: aiohttp.ClientResponse) -> list[Header]:
+    decoded = response.headers.get("content-encoding", "").lower() in _DECODED
+    return _without(
+        [(name.lower(), value) for name, value in response.raw_headers],
+        _NOT_TO_CALLER | {b"content-encoding"} if decoded else _NOT_TO_CALLER,
+        response.headers.get("connection", "").encode(errors="replace"),
+    )
+
+
+def _without(headers: Iterable[Header], dropped: set[bytes], connection: bytes) -> list[Header]:
+    hop_by_hop = connection.lower().replace(b",", b" ").split()
+    return [
+        (name, value)
+        for name, value in headers
+        if name not in dropped and name not in hop_by_hop and not name.startswith(_DROPPED_PREFIXES)
+    ]

@@ -1,7 +1,7 @@
-"""The gateway's one writer. Calls that end while it commits go into its next commit together.
+"""Writes the gateway's samples. Calls that end during a commit are batched into the next one.
 
-What the database does not take soon goes to the spool, and is saved from there, oldest first. What neither takes waits
-in memory.
+What the database does not take in time goes to the spool on disk, and is saved from there, oldest first. What neither
+takes waits in memory.
 """
 
 import asyncio
@@ -24,20 +24,20 @@ from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.spool import FILE_BYTES, SpoolFile
 from tuneloop.takeover.daily_totals import RoutedCall
 
-PATIENCE_SECONDS = 1.0  # A call waits this long for the database,
-LONGEST_WAIT_SECONDS = 2.0  # and this long for the database and the spool together.
+DATABASE_WAIT_SECONDS = 1.0  # A call waits this long for the database,
+MAX_WAIT_SECONDS = 2.0  # and this long for the database and the spool together.
 MAX_BYTES_IN_MEMORY = 64 * 2**20
 MAX_UNWRITTEN_SLUGS = 1000
 OTHER_SLUGS = "(others)"
 
 _RETRY_SECONDS = 0.25
-_CLOSING_SECONDS = 10
+_CLOSE_TIMEOUT_SECONDS = 10
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Waiting:
+class _QueuedCall:
     entry: Entry
     since: float
     done: asyncio.Future[None]
@@ -50,11 +50,11 @@ class _Waiting:
             self.done.set_result(None)
 
 
-class _Lane:
-    """Writes to one place, one at a time, on a thread of its own: a disk or a database can hang."""
+class _WriterThread:
+    """Runs one write at a time to the database or to the spool, off the event loop, since either can hang."""
 
     def __init__(self, name: str, woken: asyncio.Event) -> None:
-        self.group: list[_Waiting] = []
+        self.batch: list[_QueuedCall] = []
         self.failing = False
         self._name, self._woken = name, woken
         self._thread = ThreadPoolExecutor(1, name)
@@ -69,40 +69,47 @@ class _Lane:
     def ready(self) -> bool:
         return not self.busy and time.monotonic() >= self._retry_at
 
-    def start(self, group: list[_Waiting], write: Callable[..., None], *arguments: Any) -> None:
-        self.group = group
-        for waiting in group:
+    def start(self, batch: list[_QueuedCall], write: Callable[..., None], *arguments: Any) -> None:
+        self.batch = batch
+        for waiting in batch:
             waiting.tried = True
         self._write = asyncio.get_running_loop().run_in_executor(self._thread, write, *arguments)
         self._write.add_done_callback(lambda _: self._woken.set())
 
-    def finished(self) -> list[_Waiting] | None:
-        """The group of a write that has ended, once. It is empty if the write failed."""
+    def finished(self) -> list[_QueuedCall] | None:
+        """The batch of a write that has just ended: empty if it failed, and None if none has ended."""
         if self._write is None or not self._write.done():
             return None
-        error, group = self._write.exception(), self.group
-        self._write, self.group = None, []
+        error, batch = self._write.exception(), self.batch
+        self._write, self.batch = None, []
         if error and not self.failing:
-            _log.warning("Calls are waiting to be saved, since the %s does not take them: %s", self._name, _why(error))
+            _log.warning(
+                "Calls are waiting to be saved, since the %s does not take them: %s", self._name, _safe_message(error)
+            )
         self.failing = error is not None
         self._retry_at = time.monotonic() + _RETRY_SECONDS if error else 0
-        return [] if error else group
+        return [] if error else batch
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
 
 
 class WriteQueue:
+    """The calls that are not yet stored, and the task that writes them."""
+
     def __init__(self, db: Database, unsaved: PendingCalls) -> None:
         self._db, self._unsaved, self._spool = db, unsaved, unsaved.spool
-        self._waiting: deque[_Waiting] = deque()  # Those in neither the database nor the spool, oldest first.
-        self._timed: deque[_Waiting] = deque()  # Those whose callers have not been let go.
+        self._waiting: deque[_QueuedCall] = deque()  # Those in neither the database nor the spool, oldest first.
+        self._blocking: deque[_QueuedCall] = deque()  # Those whose responses still wait.
         self._bytes_in_memory = 0
         self._misses: Counter[Miss] = Counter()
         self._woken = asyncio.Event()
         self._close_by: float | None = None
         self._loop = asyncio.get_running_loop()
-        self._saving, self._spooling = _Lane("database", self._woken), _Lane("spool", self._woken)
+        self._database_thread, self._spool_thread = (
+            _WriterThread("database", self._woken),
+            _WriterThread("spool", self._woken),
+        )
         self._spool.adopt()
         self._writer = asyncio.create_task(self._write_until_closed())
 
@@ -118,18 +125,18 @@ class WriteQueue:
         try:
             await waiting.done
         except asyncio.CancelledError:
-            self._let_go(waiting)
+            self._release_caller(waiting)
             raise
         return True
 
     async def close(self) -> None:
-        self._close_by = time.monotonic() + _CLOSING_SECONDS
+        self._close_by = time.monotonic() + _CLOSE_TIMEOUT_SECONDS
         if self._misses:
             self._enqueue(None, None)
         self._woken.set()
         await self._writer
-        self._saving.close()
-        self._spooling.close()
+        self._database_thread.close()
+        self._spool_thread.close()
 
     def _has_room(self) -> bool:
         return not self._spool.full and self._bytes_in_memory < MAX_BYTES_IN_MEMORY
@@ -142,12 +149,12 @@ class WriteQueue:
             crowded = reason == "no_pipeline" and miss not in self._misses and len(self._misses) >= MAX_UNWRITTEN_SLUGS
             self._misses[(workspace_id, OTHER_SLUGS, reason) if crowded else miss] += 1
 
-    def _enqueue(self, sample: SampleRows | None, routing: RoutedCall | None) -> _Waiting:
+    def _enqueue(self, sample: SampleRows | None, routing: RoutedCall | None) -> _QueuedCall:
         self._unsaved.newest += 1
         entry = Entry(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
         self._misses.clear()
-        self._waiting.append(waiting := _Waiting(entry, time.monotonic(), self._loop.create_future()))
-        self._timed.append(waiting)
+        self._waiting.append(waiting := _QueuedCall(entry, time.monotonic(), self._loop.create_future()))
+        self._blocking.append(waiting)
         self._woken.set()
         return waiting
 
@@ -156,7 +163,7 @@ class WriteQueue:
             self._woken.clear()
             self._advance()
             # If the database is away, the next start goes on with the spool.
-            idle = not (self._waiting or self._saving.busy or self._spooling.busy)
+            idle = not (self._waiting or self._database_thread.busy or self._spool_thread.busy)
             if self._close_by and (idle or time.monotonic() > self._close_by):
                 break
             timer = self._loop.call_later(_RETRY_SECONDS, self._woken.set)
@@ -166,46 +173,47 @@ class WriteQueue:
             _log.error("Neither the database nor the spool took %d calls before the end.", len(self._waiting))
 
     def _advance(self) -> None:
-        for lane in (self._saving, self._spooling):
-            if (written := lane.finished()) is not None:
-                self._unsaved.failed_writes += lane is self._saving and lane.failing
+        """Collects the writes that have ended, and starts the next ones."""
+        for thread in (self._database_thread, self._spool_thread):
+            if (written := thread.finished()) is not None:
+                self._unsaved.failed_writes += thread is self._database_thread and thread.failing
                 self._remove(written)
         if self._misses and self._has_room():
-            self._let_go(self._enqueue(None, None))
-        if self._saving.ready:
+            self._release_caller(self._enqueue(None, None))
+        if self._database_thread.ready:
             self._start_saving()
-        if self._waiting and self._spooling.ready and self._should_spool():
-            group = self._next_group()
-            self._unsaved.let_go = max(self._unsaved.let_go, group[-1].entry.number)
-            self._spooling.start(group, self._append, [one.entry for one in group])
+        if self._waiting and self._spool_thread.ready and self._should_spool():
+            batch = self._next_batch()
+            self._unsaved.let_go = max(self._unsaved.let_go, batch[-1].entry.number)
+            self._spool_thread.start(batch, self._append_to_spool, [call.entry for call in batch])
         self._release_overdue()
-        oldest = [group[0].entry.number for group in (self._waiting, self._spooling.group) if group]
+        oldest = [batch[0].entry.number for batch in (self._waiting, self._spool_thread.batch) if batch]
         self._unsaved.stored = min(oldest, default=self._unsaved.newest + 1) - 1
 
     def _start_saving(self) -> None:
-        # Someone who waits to read learns soon that the database is still locked.
-        timeout = _RETRY_SECONDS if self._saving.failing else max(_RETRY_SECONDS, PATIENCE_SECONDS)
+        # After a failure the timeout is short, so that a waiting reader soon learns that the database is still locked.
+        timeout = _RETRY_SECONDS if self._database_thread.failing else max(_RETRY_SECONDS, DATABASE_WAIT_SECONDS)
         if self._spool.files:
-            self._saving.start([], self._drain, self._spool.files[0], timeout)
+            self._database_thread.start([], self._drain, self._spool.files[0], timeout)
         elif self._waiting:
-            group = self._next_group()
-            save = call_records.save_late if group[0].tried else call_records.save
-            self._saving.start(group, save, self._db, self._spool.run, [one.entry for one in group], timeout)
+            batch = self._next_batch()
+            save = call_records.save_late if batch[0].tried else call_records.save
+            self._database_thread.start(batch, save, self._db, self._spool.run, [call.entry for call in batch], timeout)
 
     def _should_spool(self) -> bool:
-        """Behind the spool's last file, calls wait: or steady traffic would keep it from ever being empty."""
-        overdue = time.monotonic() - self._waiting[0].since >= PATIENCE_SECONDS
-        return overdue or self._saving.failing or len(self._spool.files) > 1
+        """While the spool has one file left, new calls wait, or steady traffic would keep it from ever emptying."""
+        overdue = time.monotonic() - self._waiting[0].since >= DATABASE_WAIT_SECONDS
+        return overdue or self._database_thread.failing or len(self._spool.files) > 1
 
-    def _next_group(self) -> list[_Waiting]:
-        group, size = [], 0
+    def _next_batch(self) -> list[_QueuedCall]:
+        batch, size = [], 0
         for waiting in self._waiting:
-            group.append(waiting)
+            batch.append(waiting)
             if (size := size + waiting.entry.size) >= FILE_BYTES:
                 break
-        return group
+        return batch
 
-    def _remove(self, written: list[_Waiting]) -> None:
+    def _remove(self, written: list[_QueuedCall]) -> None:
         while written and self._waiting and self._waiting[0].entry.number <= written[-1].entry.number:
             waiting = self._waiting.popleft()
             waiting.written = True
@@ -214,15 +222,16 @@ class WriteQueue:
                 self._bytes_in_memory -= waiting.entry.size
                 self._unsaved.in_memory -= 1
         if not self._waiting:
-            self._spooling.failing = False  # In the next outage, calls give the spool its chance.
+            self._spool_thread.failing = False  # In the next outage, calls give the spool its chance.
 
     def _release_overdue(self) -> None:
-        nowhere = self._saving.failing and self._spooling.failing
-        overdue = time.monotonic() - (0 if nowhere else LONGEST_WAIT_SECONDS - _RETRY_SECONDS)
-        while self._timed and (self._timed[0].written or self._timed[0].since <= overdue):
-            self._let_go(self._timed.popleft())
+        both_failing = self._database_thread.failing and self._spool_thread.failing
+        overdue = time.monotonic() - (0 if both_failing else MAX_WAIT_SECONDS - _RETRY_SECONDS)
+        while self._blocking and (self._blocking[0].written or self._blocking[0].since <= overdue):
+            self._release_caller(self._blocking.popleft())
 
-    def _let_go(self, waiting: _Waiting) -> None:
+    def _release_caller(self, waiting: _QueuedCall) -> None:
+        """Lets the response go out before its call is written. The call then counts against the memory limit."""
         if not (waiting.written or waiting.held):
             waiting.held = True
             self._bytes_in_memory += waiting.entry.size
@@ -230,22 +239,23 @@ class WriteQueue:
             self._unsaved.let_go = max(self._unsaved.let_go, waiting.entry.number)
             waiting.release()
 
-    def _append(self, some: list[Entry]) -> None:
-        self._spool.append([call_records.encode(entry) for entry in some])
+    def _append_to_spool(self, entries: list[Entry]) -> None:
+        self._spool.append([call_records.encode(entry) for entry in entries])
 
     def _drain(self, file: SpoolFile, timeout: float) -> None:
+        """Moves one file of the spool into the database."""
         records, damaged = self._spool.read(file)
-        whole = []
+        entries = []
         for record in records:
             with suppress(ValueError):
-                whole.append(call_records.decode(record))
-        if whole:
-            call_records.save_late(self._db, file.run, whole, timeout)
-        self._spool.remove(file, damaged + len(records) - len(whole))
+                entries.append(call_records.decode(record))
+        if entries:
+            call_records.save_late(self._db, file.run, entries, timeout)
+        self._spool.remove(file, damaged + len(records) - len(entries))
 
 
-def _why(error: BaseException) -> str:
-    """Another error's words might quote a sample."""
+def _safe_message(error: BaseException) -> str:
+    """Only the type of an unexpected error is logged, since its message might quote a sample."""
     if isinstance(error, Unavailable):
         return error.message
     return error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__

@@ -1,4 +1,4 @@
-"""Calls to an upstream: where they go, with which key, and what its faults are called."""
+"""HTTP calls to an upstream provider: the URL, the credentials, the timeouts and the errors."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ MAX_HELD_BYTES = 32 * 2**20
 HTTP_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
 
 _CONNECT_SECONDS = 30
-_LONGEST_WAIT_SECONDS = 24 * 3600
+_MAX_RETRY_AFTER_SECONDS = 24 * 3600
 _ANTHROPIC_VERSION = "2023-06-01"
 _ANTHROPIC_MAX_TOKENS = 4096
 
@@ -36,8 +36,9 @@ def open_session() -> aiohttp.ClientSession:
 
 
 def require_supported(upstream: Upstream, api: ApiFormat) -> None:
+    """Raises `Invalid` unless the upstream speaks this API."""
     if api.upstream_api != upstream.api:
-        paths = " or ".join(f"/v1/{spoken.path}" for spoken in API_FORMATS if spoken.upstream_api == upstream.api)
+        paths = " or ".join(f"/v1/{other.path}" for other in API_FORMATS if other.upstream_api == upstream.api)
         message = f"The upstream {upstream.name} does not speak the {api.name} API. Call this model at {paths}."
         raise Invalid(message, "UNSUPPORTED_API")
 
@@ -71,23 +72,23 @@ async def read_up_to_limit(response: aiohttp.ClientResponse) -> bytes:
     return b"".join(pieces)
 
 
-def failure(upstream: Upstream, fault: Exception | None = None) -> Unavailable:
-    """What to call one of `HTTP_ERRORS`, or, without one, a reply that stopped before its end."""
-    if open_files.ran_out(fault):
+def failure(upstream: Upstream, error: Exception | None = None) -> Unavailable:
+    """The error to show for one of `HTTP_ERRORS` or, given none, for a reply that was cut short."""
+    if open_files.ran_out(error):
         return open_files.refusal()
     who = f"The upstream {upstream.name}"
-    if isinstance(fault, TimeoutError):
+    if isinstance(error, TimeoutError):
         return Unavailable(
             f"{who} did not answer in time. Try again, or raise its timeout_seconds.", "UPSTREAM_TIMEOUT"
         )
-    if isinstance(fault, aiohttp.ClientConnectorError):
-        message = f"{who} cannot be reached ({type(fault.os_error).__name__}). Check its base_url, or try again."
+    if isinstance(error, aiohttp.ClientConnectorError):
+        message = f"{who} cannot be reached ({type(error.os_error).__name__}). Check its base_url, or try again."
         return Unavailable(message, "UPSTREAM_UNREACHABLE")
     return Unavailable(f"{who} broke off its reply, or sent one that cannot be decoded. Try again.", "UPSTREAM_CUT")
 
 
 def key_from_env(variable: str) -> str | None:
-    """None unless the variable holds something that can stand in a header."""
+    """The API key in an environment variable, or None if it is empty or cannot go in a header."""
     key = os.environ.get(variable, "").strip()
     return key if key and key.isprintable() else None
 
@@ -103,17 +104,17 @@ def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retr
 
 
 def _ask_once(upstream: Upstream, api: ApiFormat, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
-    heard = api.reader(MAX_HELD_BYTES, request)
-    heard.add_whole(asyncio.run(_while(keep_going, _fetch(upstream, api, sse.encode(request)))))
+    reply = api.reader(MAX_HELD_BYTES, request)
+    reply.add_whole(asyncio.run(_unless_interrupted(keep_going, _fetch(upstream, api, sse.encode(request)))))
     try:
-        answer = heard.answer()
+        answer = reply.answer()
     except (Invalid, TooLarge):
         message = f"The upstream {upstream.name} sent no {api.name} reply. Check its base_url and api."
         raise Unavailable(message, "UPSTREAM_ERROR") from None
-    return Reply(answer, "end" if heard.finished else "length", heard.prompt_tokens or 0, heard.completion_tokens or 0)
+    return Reply(answer, "end" if reply.finished else "length", reply.prompt_tokens or 0, reply.completion_tokens or 0)
 
 
-async def _while(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> bytes:
+async def _unless_interrupted(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> bytes:
     """`asyncio.run` cancels the work that this leaves behind, which closes its connection."""
     task = asyncio.ensure_future(work)
     while not (await asyncio.wait([task], timeout=CHECK_SECONDS))[0]:
@@ -130,14 +131,14 @@ async def _fetch(upstream: Upstream, api: ApiFormat, body: bytes) -> bytes:
             await post(session, upstream, api, body, {}) as response,
         ):
             if response.status != 200:
-                raise _refusal(upstream, response)
+                raise _status_error(upstream, response)
             return await read_up_to_limit(response)
-    except HTTP_ERRORS as fault:
-        raise failure(upstream, fault) from None
+    except HTTP_ERRORS as error:
+        raise failure(upstream, error) from None
 
 
-def _refusal(upstream: Upstream, response: aiohttp.ClientResponse) -> Unavailable:
-    """The upstream's own words can quote the prompt, so they are not repeated."""
+def _status_error(upstream: Upstream, response: aiohttp.ClientResponse) -> Unavailable:
+    """The upstream's own message is left out, since it can quote the prompt."""
     said, wait = f"The upstream {upstream.name} answered {response.status}", _retry_after(response.headers)
     if response.status == 429:
         message = f"{said}: its rate limit or quota is used up. Raise that, or try again later."
@@ -157,7 +158,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         seconds = float(said)
     with suppress(ValueError):
         seconds = float(headers.get("retry-after-ms", "")) / 1000
-    return min(seconds, _LONGEST_WAIT_SECONDS) if seconds >= 0 else None
+    return min(seconds, _MAX_RETRY_AFTER_SECONDS) if seconds >= 0 else None
 
 
 def _chat_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
@@ -165,9 +166,9 @@ def _chat_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
 
 
 def _messages_request(prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
-    turns = [{"role": m["role"], "content": m["content"]} for m in prompt.messages if m["role"] != "system"]
+    turns = [{"role": turn["role"], "content": turn["content"]} for turn in prompt.messages if turn["role"] != "system"]
     request = {"messages": turns, "max_tokens": sampling.max_tokens or _ANTHROPIC_MAX_TOKENS}
-    system = "\n\n".join(m["content"] for m in prompt.messages if m["role"] == "system")
+    system = "\n\n".join(turn["content"] for turn in prompt.messages if turn["role"] == "system")
     return request | ({"system": system} if system else {})
 
 
@@ -192,5 +193,5 @@ def _url(base_url: str, api: ApiFormat) -> URL:
 
 @lru_cache
 def _timeout(seconds: float) -> aiohttp.ClientTimeout:
-    """A limit on silence, not on the whole: a stream may rightly go on for longer."""
+    """Limits the time between reads and not the total, since a stream may rightly go on for longer."""
     return aiohttp.ClientTimeout(total=None, connect=min(seconds, _CONNECT_SECONDS), sock_read=seconds)

@@ -1,1 +1,1 @@
-"""The three LLM APIs, each read into and written from the one form in `tuneloop.prompts.conversation`."""
+"""The three LLM APIs, each converted to and from the `Prompt` and `Answer` of `tuneloop.prompts.conversation`."""

@@ -6,13 +6,14 @@ from tuneloop.base.errors import Invalid
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import broken_answers
-from tuneloop.providers.formats.readers import PartialCall, ReplyReader
+from tuneloop.providers.formats.readers import ReplyReader
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _PROMPT_USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def read_prompt(body: dict[str, Any]) -> Prompt:
+    """Converts a Messages request, by way of the Chat Completions form."""
     conversation.check_lengths(body, "messages", "tools")
     messages = body.get("messages")
     if not isinstance(messages, list) or not messages:
@@ -39,12 +40,8 @@ def read_answer(message: Any) -> Answer:
 
 
 class MessagesReader(ReplyReader):
-    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
-        super().__init__(room, request)
-        self._by_index: dict[int, PartialCall] = {}
-
     def _read_whole(self, reply: Any) -> None:
-        self._note(reply, _PROMPT_USAGE, "output_tokens")
+        self._read_usage(reply, _PROMPT_USAGE, "output_tokens")
         self.finish_reason = reply.get("stop_reason") or "end_turn"
         self._add_answer(read_answer(reply))
 
@@ -61,9 +58,9 @@ class MessagesReader(ReplyReader):
                     self._by_index[event["index"]] = call
                     self._add_arguments(call, block.get("input"))
             case {"type": "message_start"}:
-                self._note(event["message"], _PROMPT_USAGE, "output_tokens")
+                self._read_usage(event["message"], _PROMPT_USAGE, "output_tokens")
             case {"type": "message_delta"}:
-                self._note(event, _PROMPT_USAGE, "output_tokens")
+                self._read_usage(event, _PROMPT_USAGE, "output_tokens")
                 self.finish_reason = event["delta"].get("stop_reason") or self.finish_reason
                 self._stopped_early |= broken_answers.ended_early(event["delta"])
             case {"type": "message_stop"}:

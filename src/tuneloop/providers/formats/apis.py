@@ -1,4 +1,4 @@
-"""The three APIs, each as the set of parts that read and write it."""
+"""The three LLM APIs that the gateway speaks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from tuneloop.providers.formats.readers import ReplyReader
 
 @dataclass(frozen=True, eq=False)
 class ApiFormat:
+    """One API's path, and the parts that read and write its requests and replies."""
+
     name: str
     path: str  # Under /v1.
     upstream_api: str  # The `api` of the upstreams that speak it.

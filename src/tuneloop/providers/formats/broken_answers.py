@@ -1,4 +1,4 @@
-"""Whether an answer is broken: cut short, garbled, or nothing but reasoning. Every way in asks here."""
+"""Detects answers that are cut short, garbled or nothing but reasoning, whichever way they come in."""
 
 import json
 import re
@@ -51,7 +51,7 @@ def ended_early(record: Any) -> bool:
 
 
 def why_broken(prompt: Prompt, answer: Answer, *records: Any) -> str | None:
-    """`records` are whatever came with the answer that may hold its finish reason."""
+    """The reason, or None for a usable answer. `records` are any objects that may hold its finish reason."""
     if any(map(ended_early, records)):
         return "The answer was stopped before its end, by a token limit, a filter or an error."
     said = without_reasoning(answer)
@@ -75,7 +75,7 @@ def is_json(text: str) -> bool:
 
 
 def _is_unfinished_json(text: str) -> bool:
-    """JSON with any other fault is a wrong answer, which a person may want to correct."""
+    """JSON with any other error is a wrong answer, which a person may want to correct."""
     if not text.lstrip().startswith(("{", "[")):
         return False
     try:

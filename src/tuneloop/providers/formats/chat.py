@@ -1,18 +1,17 @@
-"""OpenAI's Chat Completions API: reading its replies. Its requests are already in the one form."""
+"""OpenAI's Chat Completions API: reading its replies. `conversation.read_prompt` reads its requests."""
 
 from typing import Any
 
 from tuneloop.prompts import conversation
 from tuneloop.providers.formats import broken_answers
-from tuneloop.providers.formats.readers import PartialCall, ReplyReader
+from tuneloop.providers.formats.readers import PartialToolCall, ReplyReader
 
 
 class ChatReader(ReplyReader):
-    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
-        super().__init__(room, request)
+    def __init__(self, max_chars: int, request: dict[str, Any] | None = None) -> None:
+        super().__init__(max_chars, request)
         self._finished_choices: dict[int, bool] = {}
-        self._by_id: dict[tuple[int, str], PartialCall] = {}
-        self._by_index: dict[int, PartialCall] = {}
+        self._by_id: dict[tuple[int, str], PartialToolCall] = {}
 
     @property
     def may_end(self) -> bool:
@@ -25,7 +24,7 @@ class ChatReader(ReplyReader):
         super().add_event(data)
 
     def _read_whole(self, reply: Any) -> None:
-        self._note(reply, ("prompt_tokens",), "completion_tokens")
+        self._read_usage(reply, ("prompt_tokens",), "completion_tokens")
         choice = min(reply["choices"], key=lambda choice: choice.get("index") or 0)
         self.finish_reason = choice.get("finish_reason") or "stop"
         self._stopped_early = ended_early(choice)
@@ -35,7 +34,7 @@ class ChatReader(ReplyReader):
         if event.get("error"):
             self.ended, self.finish_reason = True, "error"
             return
-        self._note(event, ("prompt_tokens",), "completion_tokens")
+        self._read_usage(event, ("prompt_tokens",), "completion_tokens")
         for choice in event.get("choices") or ():
             index, finish = choice.get("index") or 0, choice.get("finish_reason")
             self._finished_choices[index] = bool(finish or self._finished_choices.get(index))
@@ -75,16 +74,17 @@ class ChatReader(ReplyReader):
             self._by_index[index] = self._by_id[index, call.id] = call
         self._add_arguments(call, arguments)
 
-    def _names_another(self, call: PartialCall, name: str, arguments: Any) -> bool:
+    def _names_another(self, call: PartialToolCall, name: str, arguments: Any) -> bool:
         """Whether `name` starts a call, and is not the rest of this one's name."""
         if call.arguments.tell():
             return True
-        if self._offered:
-            return call.name in self._offered and call.name + name not in self._offered and name in self._offered
+        if self._tools:
+            return call.name in self._tools and call.name + name not in self._tools and name in self._tools
         return bool(call.name and arguments)
 
 
 def ended_early(choice: dict[str, Any]) -> bool:
+    """Whether an error, a filter or a token limit stopped this choice."""
     # vLLM's `stop_reason` is the stop sequence that matched, which may be any word.
     reasons = (choice.get("finish_reason"), choice.get("native_finish_reason"))
     return bool(choice.get("error")) or any(map(broken_answers.is_early_end, reasons))

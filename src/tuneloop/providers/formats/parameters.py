@@ -1,4 +1,4 @@
-"""What a local model honours of each API's parameters. Anything else is refused by name."""
+"""The request parameters that a local model supports, for each API. Any other is refused by name."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -19,8 +19,8 @@ Penalty = Annotated[float, Field(ge=-2, le=2)]
 Stop = Annotated[str, Field(min_length=1, max_length=1000)]
 Stops = Annotated[list[Stop], Field(max_length=MAX_STOP_SEQUENCES)]
 
-# These concern a provider's books, caches and queues, and change no answer.
-_BOOKKEEPING = {
+# These concern a provider's billing, caches and queues, and change no answer.
+_IGNORED_PARAMETERS = {
     "cache_control",
     "inference_geo",
     "metadata",
@@ -36,7 +36,7 @@ _BOOKKEEPING = {
 }
 
 
-class Fields(BaseModel):
+class _StrictFields(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     @model_validator(mode="before")
@@ -49,13 +49,13 @@ class Fields(BaseModel):
         return dict(islice(given, len(cls.model_fields) + 1))
 
 
-class StreamOptions(Fields):
+class StreamOptions(_StrictFields):
     include_usage: bool = False
     include_obfuscation: bool = False
 
 
-class Parameters(Fields):
-    """Fields of type `Any` belong to the prompt, and are checked where that is read."""
+class Parameters(_StrictFields):
+    """Those that all three APIs share. Fields of type `Any` belong to the prompt, and are checked with it."""
 
     model: str
     stream: bool = False
@@ -69,15 +69,15 @@ class Parameters(Fields):
     @classmethod
     def read(cls, body: dict[str, Any]) -> Self:
         try:
-            return cls.model_validate({name: value for name, value in body.items() if name not in _BOOKKEEPING})
+            return cls.model_validate({name: value for name, value in body.items() if name not in _IGNORED_PARAMETERS})
         except ValidationError as error:
-            fault = error.errors()[0]
-        name = ".".join(str(part) for part in fault["loc"])[:100]
-        if fault["type"] == "extra_forbidden":
+            problem = error.errors()[0]
+        name = ".".join(str(part) for part in problem["loc"])[:100]
+        if problem["type"] == "extra_forbidden":
             raise _unsupported(name)
-        if fault["type"] == "literal_error":
-            raise _unsupported(f"{name} other than {fault['ctx']['expected']}")
-        raise Invalid(f"{name} is wrong: {fault['msg']}.")
+        if problem["type"] == "literal_error":
+            raise _unsupported(f"{name} other than {problem['ctx']['expected']}")
+        raise Invalid(f"{name} is wrong: {problem['msg']}.")
 
     @property
     @abstractmethod
@@ -88,7 +88,7 @@ class Parameters(Fields):
         return False
 
     def refuse_logprobs(self) -> None:
-        """For a model whose caller would expect one for each token."""
+        """For a decoder, whose caller would expect a log-probability for each token."""
         if self.wants_logprobs:
             raise _unsupported("logprobs for each token")
 
@@ -114,6 +114,7 @@ class Parameters(Fields):
         raise _unsupported("a response_format other than text, json_object, or json_schema with a schema")
 
     def allowed(self, reply: Reply) -> Reply:
+        """The reply with only its first tool call, if the request forbids parallel ones."""
         if not self.one_call_at_most:
             return reply
         return replace(reply, answer=Answer(reply.answer.text, reply.answer.tool_calls[:1]))
@@ -171,12 +172,12 @@ class ChatParameters(OpenAIParameters):
         )
 
 
-class TextOptions(Fields):
+class TextOptions(_StrictFields):
     format: Any = None
     verbosity: Literal["medium"] = "medium"
 
 
-class ReasoningOptions(Fields):
+class ReasoningOptions(_StrictFields):
     effort: Literal["none"] = "none"
 
 
@@ -200,7 +201,7 @@ class ResponsesParameters(OpenAIParameters):
         return replace(super().sampling(), max_tokens=self.max_output_tokens)
 
 
-class OutputOptions(Fields):
+class OutputOptions(_StrictFields):
     format: Any = None
 
 

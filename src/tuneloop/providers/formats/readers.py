@@ -1,4 +1,4 @@
-"""Puts an upstream's answer together, from a whole reply or from a stream's events, in bounded memory."""
+"""Reads an upstream's answer and usage from a whole reply or from a stream's events, in bounded memory."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from tuneloop.providers.formats import broken_answers
 from tuneloop.providers.formats.reasoning import without_reasoning
 
 # The reasons, in all three APIs and their imitations, that mean the model said all it had to say.
-_NATURAL_ENDS = {
+_NORMAL_FINISH_REASONS = {
     "stop",
     "tool_calls",
     "function_call",
@@ -27,15 +27,17 @@ _NATURAL_ENDS = {
     "tool_use",
     "completed",
 }
-_ROOM_PER_CALL = 100
+_CHARS_PER_TOOL_CALL = 100
 _LIMIT_FIELDS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _NOT_SPACE = re.compile(r"\S")
 # What reading JSON of the wrong shape can raise. An upstream may send anything, and is relayed all the same.
-_MISSHAPEN = (Invalid, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+_SHAPE_ERRORS = (Invalid, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(slots=True)
-class PartialCall:
+class PartialToolCall:
+    """A tool call whose name and arguments may still be arriving."""
+
     id: str
     position: int
     name: str = ""
@@ -44,7 +46,7 @@ class PartialCall:
     times_named: int = 1
 
     def all_arguments(self) -> list[str]:
-        """One for each call. Without IDs, a second call of a tool looks like more of the first until both are whole."""
+        """The arguments of each call. Without IDs, two calls of one tool look like one until both are complete."""
         text = _joined(self.arguments)
         if self.freeform:
             return [freeform_arguments(text)]
@@ -54,17 +56,18 @@ class PartialCall:
 
 
 class ReplyReader(ABC):
-    """Keeps at most `room` characters. With none, it only follows whether a stream reaches its end."""
+    """Accumulates a reply, up to `max_chars`. Given 0, it only tracks whether a stream reaches its end."""
 
-    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
+    def __init__(self, max_chars: int, request: dict[str, Any] | None = None) -> None:
         self._request = request or {}
-        self._stopped_early = False  # It outranks a natural end that the same reply claims.
+        self._stopped_early = False  # This overrides a normal finish reason in the same reply.
         self.ended = False  # The event after which clients stop reading has come.
         self.finish_reason: str | None = None
         self.model: str | None = None
         self.prompt_tokens: int | None = None
         self.completion_tokens: int | None = None
-        self._start_over(room)
+        self._by_index: dict[int, PartialToolCall] = {}
+        self._reset(max_chars)
 
     @abstractmethod
     def _read_event(self, event: Any) -> None: ...
@@ -74,13 +77,14 @@ class ReplyReader(ABC):
 
     @property
     def may_end(self) -> bool:
-        """Whether a stream that closes here is whole."""
+        """Whether a stream that closes here is complete."""
         return self.ended
 
     @property
     def finished(self) -> bool:
-        natural = isinstance(self.finish_reason, str) and self.finish_reason.lower() in _NATURAL_ENDS
-        return natural and not self._stopped_early and not self._used_up_its_limit()
+        """Whether the model ended the answer itself, and no limit, filter or error did."""
+        normal = isinstance(self.finish_reason, str) and self.finish_reason.lower() in _NORMAL_FINISH_REASONS
+        return normal and not self._stopped_early and not self._hit_token_limit()
 
     def add_event(self, data: bytes) -> None:
         if data.startswith(b"{"):
@@ -90,11 +94,12 @@ class ReplyReader(ABC):
         self._read(self._read_whole, body)
 
     def answer(self) -> Answer:
-        if self._room < 0:
+        """Without its reasoning. Raises `TooLarge` past the limit, and `Invalid` for a malformed reply."""
+        if self._chars_left < 0:
             raise TooLarge("The answer is too large to keep.")
-        if self._misread or not all(call.name for call in self._calls):
+        if self._malformed or not all(call.name for call in self._calls):
             raise Invalid("The reply is not in the shape of its API.")
-        if any(self._offered.get(call.name) and not call.arguments.tell() for call in self._calls):
+        if any(self._tools.get(call.name) and not call.arguments.tell() for call in self._calls):
             raise Invalid("A tool call ends before its arguments.")
         made = [
             (call.name, arguments, "" if later else call.id)
@@ -109,18 +114,18 @@ class ReplyReader(ABC):
         return without_reasoning(Answer(_joined(self._text), calls))
 
     @cached_property
-    def _offered(self) -> dict[str, bool]:
+    def _tools(self) -> dict[str, bool]:
         """The request's tools by name, and whether each needs arguments."""
         try:
             listed = self._request.get("tools") or self._request.get("functions") or ()
             tools = [tool.get("function") or tool.get("custom") or tool for tool in listed]
             schemas = {tool.get("name"): tool.get("parameters") or tool.get("input_schema") or {} for tool in tools}
             return {name: bool(schema.get("required")) for name, schema in schemas.items()}
-        except _MISSHAPEN:
+        except _SHAPE_ERRORS:
             return {}
 
-    def _used_up_its_limit(self) -> bool:
-        """Some providers report a natural end even then. Only a JSON answer shows by itself that it is whole."""
+    def _hit_token_limit(self) -> bool:
+        """Some providers report a normal finish even then. Only a JSON answer shows by itself that it is whole."""
         limit = next((self._request[name] for name in _LIMIT_FIELDS if _is_count(self._request.get(name))), None)
         choices = self._request["n"] if _is_count(self._request.get("n")) else 1
         # More tokens than that mean that the provider ignored the limit.
@@ -129,35 +134,35 @@ class ReplyReader(ABC):
         text = without_reasoning(Answer(_joined(self._text))).text.lstrip()
         return not (text.startswith(("{", "[")) and broken_answers.is_json(text))
 
-    def _start_over(self, room: int) -> None:
-        self._room = room
+    def _reset(self, max_chars: int) -> None:
+        self._chars_left = max_chars
         self._text = StringIO()
-        self._calls: list[PartialCall] = []
-        self._misread = False
+        self._calls: list[PartialToolCall] = []
+        self._malformed = False
 
     def _read(self, reader: Callable[[Any], None], data: bytes) -> None:
         try:
             reader(json.loads(data))
-        except _MISSHAPEN:
-            self._misread = True
+        except _SHAPE_ERRORS:
+            self._malformed = True
 
     def _fits(self, size: int) -> bool:
-        self._room -= size
-        return self._room >= 0
+        self._chars_left -= size
+        return self._chars_left >= 0
 
     def _add_text(self, piece: str) -> None:
         if self._fits(len(piece)):
             self._text.write(piece)
 
-    def _open_call(self, call_id: str | None, position: int, name: str | None) -> PartialCall | None:
-        """None once the room is used up."""
-        call = PartialCall(str(call_id or ""), int(position), str(name or ""))
-        if not self._fits(_ROOM_PER_CALL + len(call.id) + len(call.name)):
+    def _open_call(self, call_id: str | None, position: int, name: str | None) -> PartialToolCall | None:
+        """None once `max_chars` is used up."""
+        call = PartialToolCall(str(call_id or ""), int(position), str(name or ""))
+        if not self._fits(_CHARS_PER_TOOL_CALL + len(call.id) + len(call.name)):
             return None
         self._calls.append(call)
         return call
 
-    def _add_arguments(self, call: PartialCall | None, piece: Any) -> None:
+    def _add_arguments(self, call: PartialToolCall | None, piece: Any) -> None:
         if call and piece:
             text = piece if isinstance(piece, str) else strict_json.dump(piece)
             if self._fits(len(text)):
@@ -169,7 +174,7 @@ class ReplyReader(ABC):
             call = self._open_call(made["id"], position, made["function"]["name"])
             self._add_arguments(call, made["function"]["arguments"])
 
-    def _note(self, reply: dict[str, Any], prompt_fields: tuple[str, ...], completion_field: str) -> None:
+    def _read_usage(self, reply: dict[str, Any], prompt_fields: tuple[str, ...], completion_field: str) -> None:
         """The model and the usage, where `reply` has them."""
         if reply.get("model") and isinstance(reply["model"], str):
             self.model = reply["model"]
@@ -181,7 +186,7 @@ class ReplyReader(ABC):
 
 
 def _json_values(text: str, at_most: int) -> list[str]:
-    """The JSON values that stand one after another in `text`. None, if it holds more or anything else."""
+    """Splits concatenated JSON values. Empty if `text` holds more than `at_most`, or anything else."""
     values: list[str] = []
     end, decoder = 0, json.JSONDecoder()
     while following := _NOT_SPACE.search(text, end):

@@ -52,7 +52,7 @@ _BARE_CHANNELS = re.compile(r"analysis(?=[A-Z]).*?assistantfinal", re.DOTALL)
 
 
 def without_reasoning(answer: Answer) -> Answer:
-    """Reasoning that never ends leaves no text."""
+    """The answer with its leading reasoning blocks removed. A block that is never closed leaves no text."""
     text = answer.text
     start = 0 if _OPENING.match(text, _after_space(text, 0)) else _end_of_unopened_block(text)
     while (end := _end_of_block(text, _after_space(text, start))) is not None:
@@ -90,6 +90,7 @@ def _is_remark(text: str, opening: re.Match[str], closing: re.Match[str]) -> boo
 
 
 def _end_of_unopened_block(text: str) -> int:
+    """Where reasoning ends if the chat template opened its block, or 0 if there is none."""
     if channels := _BARE_CHANNELS.match(text):
         return channels.end()
     closing = _first_unquoted(_ANY_CLOSING, text, 0)
@@ -111,7 +112,7 @@ def _end_of_unopened_block(text: str) -> int:
 
 
 def _first_unquoted(tags: re.Pattern[str], text: str, start: int) -> re.Match[str] | None:
-    """Or else the first: reasoning may end with a quotation mark, and the answer begin with one."""
+    """Falls back to the first tag, since reasoning may end with a quotation mark and the answer begin with one."""
     return next((tag for tag in tags.finditer(text, start) if not _is_quoted(text, tag)), tags.search(text, start))
 
 

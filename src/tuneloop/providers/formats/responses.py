@@ -8,7 +8,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import sse
-from tuneloop.providers.formats.readers import PartialCall, ReplyReader
+from tuneloop.providers.formats.readers import PartialToolCall, ReplyReader
 
 _STORED_STATE = ("previous_response_id", "conversation", "prompt")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -16,6 +16,7 @@ _INPUT_OF_CALL = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
 def read_prompt(body: dict[str, Any]) -> Prompt:
+    """Converts a Responses request, by way of the Chat Completions form."""
     for name in _STORED_STATE:
         if body.get(name):
             raise _not_stored(name)
@@ -41,28 +42,27 @@ def read_prompt(body: dict[str, Any]) -> Prompt:
 
 def read_reply(reply: dict[str, Any]) -> tuple[Answer, bool]:
     """The answer in a logged reply, and whether it is finished."""
-    heard = ResponsesReader(sys.maxsize)
-    heard.add_whole(sse.encode(reply))
-    return heard.answer(), heard.finished
+    reader = ResponsesReader(sys.maxsize)
+    reader.add_whole(sse.encode(reply))
+    return reader.answer(), reader.finished
 
 
 class ResponsesReader(ReplyReader):
-    """The last event repeats the whole output. Where a provider leaves that empty, the pieces stand."""
+    """The last event repeats the whole output. If a provider leaves that empty, the streamed pieces are used."""
 
-    def __init__(self, room: int, request: dict[str, Any] | None = None) -> None:
-        super().__init__(room, request)
-        self._whole_room = room
-        self._by_index: dict[int, PartialCall] = {}
+    def __init__(self, max_chars: int, request: dict[str, Any] | None = None) -> None:
+        super().__init__(max_chars, request)
+        self._max_chars = max_chars
         self._phase: str | None = None  # Of the message that is being streamed.
         self._message_start = 0  # Where its text begins.
         self._commentary: set[str] = set()  # The IDs of messages, since the last event may leave their phase out.
 
     def _read_whole(self, reply: Any) -> None:
-        self._note(reply, ("input_tokens",), "output_tokens")
+        self._read_usage(reply, ("input_tokens",), "output_tokens")
         self.finish_reason = reply.get("status") or self.finish_reason or "completed"
         self._stopped_early |= bool(reply.get("error") or (reply.get("incomplete_details") or {}).get("reason"))
         if reply.get("output"):
-            self._start_over(self._whole_room)
+            self._reset(self._max_chars)
             for index, item in enumerate(reply["output"]):
                 self._stopped_early |= item.get("status") == "incomplete"
                 self._read_item(index, item)
@@ -97,18 +97,18 @@ class ResponsesReader(ReplyReader):
             raise Invalid("The answer calls a tool that is not a function.")
 
     def _end_item(self, index: int, item: dict[str, Any]) -> None:
-        """The whole item stands in for its pieces."""
+        """Replaces an item's streamed pieces with the complete item."""
         self._stopped_early |= item.get("status") == "incomplete"
         if item["type"] == "message":
             self._note_phase(item)
             if item.get("content") or self._is_commentary(item):
-                self._take_back(self._text, self._message_start)
+                self._truncate(self._text, self._message_start)
                 self._read_item(index, item)
             self._phase, self._message_start = None, self._text.tell()
         elif index not in self._by_index:
             self._read_item(index, item)
         elif whole := item.get(_INPUT_OF_CALL[item["type"]]):
-            self._take_back(self._by_index[index].arguments, 0)
+            self._truncate(self._by_index[index].arguments, 0)
             self._add_arguments(self._by_index[index], whole)
 
     def _note_phase(self, item: dict[str, Any]) -> None:
@@ -118,12 +118,12 @@ class ResponsesReader(ReplyReader):
     def _is_commentary(self, item: dict[str, Any]) -> bool:
         return item["phase"] == "commentary" if item.get("phase") else item.get("id") in self._commentary
 
-    def _take_back(self, pieces: StringIO, start: int) -> None:
-        if self._room >= 0:
-            self._room += pieces.tell() - start
+    def _truncate(self, pieces: StringIO, start: int) -> None:
+        if self._chars_left >= 0:
+            self._chars_left += pieces.tell() - start
             pieces.truncate(pieces.seek(start))
 
-    def _open(self, index: int, item: dict[str, Any]) -> PartialCall | None:
+    def _open(self, index: int, item: dict[str, Any]) -> PartialToolCall | None:
         if call := self._open_call(item.get("call_id"), index, item["name"]):
             call.freeform = item["type"] == "custom_tool_call"
             self._by_index[index] = call

@@ -11,6 +11,8 @@ class Event(NamedTuple):
 
 
 class EventReader:
+    """An incremental parser, which also keeps each event's raw bytes so that they can be relayed unchanged."""
+
     def __init__(self) -> None:
         self._held = bytearray()
         self._line_start = 0
@@ -66,4 +68,5 @@ def unnamed(fields: dict[str, Any]) -> bytes:
 
 
 def named(kind: str, **fields: Any) -> bytes:
+    """An event with an `event:` line, whose data repeats the name as its `type`."""
     return b"event: %s\n%s" % (kind.encode(), unnamed({"type": kind} | fields))

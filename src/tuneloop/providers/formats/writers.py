@@ -1,4 +1,4 @@
-"""A local model's reply in each API: whole, or as a stream of `opening`, any number of `text`, and `closing`."""
+"""Writes a local model's reply in each API's format."""
 
 from abc import ABC, abstractmethod
 from itertools import count
@@ -13,13 +13,15 @@ from tuneloop.providers.formats.parameters import INCLUDE_LOGPROBS
 
 
 class ReplyWriter(ABC):
+    """Writes one reply: `whole`, or as a stream of `opening`, any number of `text`, and `closing`."""
+
     id_prefix: str
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._head = {"id": new_id(self.id_prefix), "model": request["model"]}
         self._created = int(clock.now().timestamp())
-        self._said_text = False
+        self._text_started = False
 
     @abstractmethod
     def whole(self, reply: Reply) -> dict[str, Any]: ...
@@ -100,7 +102,7 @@ class ResponsesWriter(ReplyWriter):
         part = self._part(reply.answer.text)
         if INCLUDE_LOGPROBS in (self._request.get("include") or ()):
             part["logprobs"] = _as_one_token(reply)
-        output = [self._message(status, [part])] if self._said_text or _has_text(reply) else []
+        output = [self._message(status, [part])] if self._text_started or _has_text(reply) else []
         return self._response(status) | {
             "output": output + [self._call(call) for call in reply.answer.tool_calls],
             "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
@@ -128,9 +130,9 @@ class ResponsesWriter(ReplyWriter):
         return b"".join(sent) + self._event(response["status"], response=response)
 
     def _open_text(self) -> bytes:
-        if self._said_text:
+        if self._text_started:
             return b""
-        self._said_text = True
+        self._text_started = True
         added = self._event("output_item.added", output_index=0, item=self._message("in_progress", []))
         return added + self._event("content_part.added", **self._text_place, part=self._part(""))
 
@@ -200,9 +202,9 @@ class MessagesWriter(ReplyWriter):
 
     def closing(self, reply: Reply) -> bytes:
         sent = []
-        if self._said_text or _has_text(reply):
+        if self._text_started or _has_text(reply):
             sent += [self._open_text(), sse.named("content_block_stop", index=0)]
-        for index, call in enumerate(reply.answer.tool_calls, start=int(self._said_text)):
+        for index, call in enumerate(reply.answer.tool_calls, start=int(self._text_started)):
             delta = {"type": "input_json_delta", "partial_json": call["function"]["arguments"]}
             sent += [
                 sse.named("content_block_start", index=index, content_block=self._call(call, {})),
@@ -213,9 +215,9 @@ class MessagesWriter(ReplyWriter):
         return b"".join(sent) + sse.named("message_stop")
 
     def _open_text(self) -> bytes:
-        if self._said_text:
+        if self._text_started:
             return b""
-        self._said_text = True
+        self._text_started = True
         return sse.named("content_block_start", index=0, content_block={"type": "text", "text": ""})
 
     def _message(self, content: list[Any]) -> dict[str, Any]:
