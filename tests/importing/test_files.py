@@ -228,6 +228,20 @@ def test_a_workbook_with_shared_and_styled_texts_and_formula_results(tmp_path):
     assert outcomes(tmp_path / "a.xlsx") == [*PAIRS, ("Half bold", "42")]
 
 
+def test_a_workbook_with_escapes_as_text_a_date_out_of_range_and_a_far_cell(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["question", "q", "r"])
+        sheet.write_column(0, 1, ["answer", "_x000D_ x005F_"])
+        sheet.write(2, 1, 1e9, book.add_format({"num_format": "yyyy-mm-dd"}))
+        sheet.write(1_048_575, 16_383, "far")
+    assert outcomes(tmp_path / "a.xlsx") == [
+        ("q", "_x000D_ x005F_"),
+        ("row 3", "BAD_FORMULA"),
+        ("row 1048576", "EMPTY_QUESTION"),
+    ]
+
+
 def test_a_workbook_with_a_damaged_sheet_is_refused(tmp_path):
     openpyxl.Workbook().save(tmp_path / "whole.xlsx")
     with zipfile.ZipFile(tmp_path / "whole.xlsx") as whole, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as damaged:

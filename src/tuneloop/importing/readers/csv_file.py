@@ -68,12 +68,12 @@ class _Lines:
         del self.held[1:]
 
 
-def read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
+def read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_BYTES)
     size = path.stat().st_size
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig") as file:
-        delimiter, header = _find_layout(file, naming, path.name)
-        header.check(naming, path.name, note)
+        delimiter, header = _find_layout(file, options, path.name)
+        header.check(options, path.name, note)
         for record in _records(file, delimiter, len(header.names)):
             if record.number <= header.number or (not record.error and header.is_filler(record.cells)):
                 continue
@@ -85,14 +85,14 @@ def read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iter
             yield FileRow(record.number, place, binary.tell() / size, fields, error)
 
 
-def _find_layout(file: TextIO, naming: ColumnOptions, name: str) -> tuple[str, tables.Header]:
+def _find_layout(file: TextIO, options: ColumnOptions, name: str) -> tuple[str, tables.Header]:
     """The delimiter that makes a table of most rows; among equals, the best header, and the fewest rows that misfit."""
     layouts, seen = [], list[tuple[int, list[str]]]()
     for delimiter in _DELIMITERS:
         top = tables.top_of(r for r in _records(file, delimiter) if r.error or any(r.cells))
         rows = [(record.number, record.cells) for record in top]
         seen = max(seen, rows[:10], key=_usual_width)
-        if header := tables.find_header(rows, naming):
+        if header := tables.find_header(rows, options):
             below = [record for record in top if record.number > header.number]
             even = sum(len(record.cells) == len(header.names) for record in below)
             is_table = len(header.names) > 1 and 2 * even >= len(below)
@@ -103,7 +103,7 @@ def _find_layout(file: TextIO, naming: ColumnOptions, name: str) -> tuple[str, t
     if not layouts:
         if any("\0" in cell for _, cells in seen for cell in cells):
             raise not_utf8(name)
-        raise tables.no_header(seen, naming, name)
+        raise tables.no_header(seen, options, name)
     return max(layouts, key=lambda layout: layout[0])[1:]
 
 

@@ -27,15 +27,15 @@ def read_rows(
 
     `note` is told what else a person should know, such as that a sheet was skipped.
     """
-    naming = ColumnOptions(question, answer, system)
+    options = ColumnOptions(question, answer, system)
     # One call's rows cannot tell this: in a file that is sorted by class, the first calls hold only 0 and 1.
-    on_a_scale = cache(lambda: labels.are_a_scale(_labels_of_file(path, naming)))
+    on_a_scale = cache(lambda: labels.are_a_scale(_labels_of_file(path, options)))
     try:
         if path.exists() and not path.is_file():
             raise Invalid(f"{path} is not a file. Name one file to import.", "UNREADABLE_FILE")
-        for row in _read(path, naming, note):
+        for row in _read(path, options, note):
             try:
-                fields = None if row.error else _sendable(naming.apply(row.fields))
+                fields = None if row.error else _sendable(options.apply(row.fields))
                 if any(map(labels.as_number, _labels(fields))) and on_a_scale() and _has_verdict(fields):
                     raise labels.on_a_scale()
                 yield replace(row, fields=fields)
@@ -47,21 +47,21 @@ def read_rows(
         raise Invalid(f"{path} cannot be read: {error.strerror}.", "UNREADABLE_FILE") from None
 
 
-def _read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
+def _read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     # The libraries for workbooks and Parquet are slow to load and large, so they wait until they are needed.
     match path.suffix.lower():
         case ".jsonl" | ".ndjson" | ".json":
-            return json_file.read(path, naming)
+            return json_file.read(path, options)
         case ".csv" | ".tsv":
-            return csv_file.read(path, naming, note)
+            return csv_file.read(path, options, note)
         case ".xlsx" | ".xlsm":
             from tuneloop.importing.readers import xlsx_file
 
-            return xlsx_file.read(path, naming, note)
+            return xlsx_file.read(path, options, note)
         case ".parquet":
             from tuneloop.importing.readers import parquet_file
 
-            return parquet_file.read(path, naming)
+            return parquet_file.read(path, options)
     raise Invalid(
         f"{path.name} is not of a type that can be imported. Save it as .jsonl, .json, .csv, .tsv, .xlsx or .parquet.",
         "UNKNOWN_FILE_TYPE",
@@ -72,9 +72,9 @@ def _labels(fields: Any) -> list[Any]:
     return Columns(fields).all(*VERDICT) if isinstance(fields, dict) else []
 
 
-def _labels_of_file(path: Path, naming: ColumnOptions) -> Iterator[Any]:
+def _labels_of_file(path: Path, options: ColumnOptions) -> Iterator[Any]:
     with suppress(Invalid, UnicodeDecodeError):  # The reading proper reports these when it gets there.
-        for row in _read(path, naming, lambda _: None):
+        for row in _read(path, options, lambda _: None):
             yield from _labels(row.fields)
 
 

@@ -39,7 +39,7 @@ class _Spelled(float):
         return number
 
 
-def read(path: Path, naming: ColumnOptions) -> Iterator[FileRow]:
+def read(path: Path, options: ColumnOptions) -> Iterator[FileRow]:
     size = path.stat().st_size
     # With surrogateescape, a byte that is not UTF-8 costs only its own row.
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
@@ -49,7 +49,7 @@ def read(path: Path, naming: ColumnOptions) -> Iterator[FileRow]:
             return
         number = 0
         try:
-            for number, text in enumerate(_rows_of_document(file, naming, path.name), 1):
+            for number, text in enumerate(_rows_of_document(file, options, path.name), 1):
                 yield FileRow(number, f"row {number}", binary.tell() / size, *_read_row(text))
         except json_tokens.Broken as cause:
             where = f"after row {number}" if number else "before its first row ends"
@@ -111,9 +111,9 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
     return row, None
 
 
-def _rows_of_document(file: TextIO, naming: ColumnOptions, name: str) -> Iterator[str]:
+def _rows_of_document(file: TextIO, options: ColumnOptions, name: str) -> Iterator[str]:
     is_list = next(json_tokens.tokens(file), "") == "["
-    wrappers = [()] if is_list else _find_lists_of_rows(json_tokens.tokens(file), naming)
+    wrappers = [()] if is_list else _find_lists_of_rows(json_tokens.tokens(file), options)
     if len(wrappers) > 1:
         raise Invalid(
             f"{name} holds several lists of rows: {listed('.'.join(keys) for keys in wrappers)}. Save each as a file.",
@@ -152,7 +152,7 @@ def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:
         raise json_tokens.Broken("the file ends before its brackets close")
 
 
-def _find_lists_of_rows(tokens: Iterator[str], naming: ColumnOptions) -> list[tuple[str, ...]]:
+def _find_lists_of_rows(tokens: Iterator[str], options: ColumnOptions) -> list[tuple[str, ...]]:
     """The lists that a wrapper holds: those of objects with a question, else of any objects that are not turns."""
     asking: dict[tuple[str, ...], None] = {}
     others: dict[tuple[str, ...], None] = {}
@@ -161,9 +161,9 @@ def _find_lists_of_rows(tokens: Iterator[str], naming: ColumnOptions) -> list[tu
             for item, _ in map(_read_row, json_tokens.elements(tokens, MAX_ROW_BYTES)):
                 if not isinstance(item, dict) or {"role", "from"} & set(map(fold, item)):
                     continue
-                if any(map(naming.asks, item)):
+                if any(map(options.asks, item)):
                     asking[keys] = None
-                elif keys and not naming.reads(keys[-1]) and fold(keys[-1]) not in (*CHAT, "functions"):
+                elif keys and not options.reads(keys[-1]) and fold(keys[-1]) not in (*CHAT, "functions"):
                     others[keys] = None
             for found in (asking, others):
                 if len(found) > _MOST_LISTS:  # More than one is refused, and the sentence names only a few.

@@ -1,4 +1,8 @@
-"""Cuts a JSON document of any size into its values without parsing them, so that a bad one costs only itself."""
+"""Cuts a JSON document of any size into its values without parsing them, so that a bad one costs only itself.
+
+Not ijson: it stops at NaN, which Python writes for an empty cell, and respells numbers such as `1e-05`. Its C backend
+also alters text around half a surrogate pair, and crashes on a very long integer.
+"""
 
 import re
 from collections.abc import Iterator

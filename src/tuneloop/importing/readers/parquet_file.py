@@ -24,12 +24,12 @@ from tuneloop.importing.readers.rows import (
 from tuneloop.importing.readers.tables import Header
 
 
-def read(path: Path, naming: ColumnOptions) -> Iterator[FileRow]:
+def read(path: Path, options: ColumnOptions) -> Iterator[FileRow]:
     with path.open("rb") as binary:
         try:
             # Without these two settings, a whole row group is held in memory, and that can be the whole file.
             file = parquet.ParquetFile(binary, pre_buffer=False, buffer_size=2**20)
-            Header(0, file.schema_arrow.names).check(naming, path.name)
+            Header(0, file.schema_arrow.names).check(options, path.name)
             check_expansion(path.name, path.stat().st_size, _expanded_bytes(file.metadata))
             classes, total = _class_names(file.schema_arrow), file.metadata.num_rows
             singles = {field.name for field in file.schema_arrow if field.type == pyarrow.float32()}

@@ -39,7 +39,7 @@ class Header:
     def merit(self) -> tuple[bool, int, int]:
         return self.known > 1, self.sure, self.known
 
-    def check(self, naming: ColumnOptions, where: str, note: Callable[[str], None] = lambda _: None) -> None:
+    def check(self, options: ColumnOptions, where: str, note: Callable[[str], None] = lambda _: None) -> None:
         if self.rival:
             first, second = sorted((self.number, self.rival))
             raise Invalid(
@@ -47,8 +47,8 @@ class Header:
                 "or name its columns with --question and --answer.",
                 "AMBIGUOUS_HEADER",
             )
-        naming.check(self.names, where)
-        counts = Counter(fold(name) for name in self.names if naming.reads(name))
+        options.check(self.names, where)
+        counts = Counter(fold(name) for name in self.names if options.reads(name))
         if twice := [name for name in self.names if counts[fold(name)] > 1]:
             raise Invalid(
                 f"{where} has columns of the same name: {listed(twice)}. Rename or remove one.", "AMBIGUOUS_COLUMNS"
@@ -83,19 +83,19 @@ def top_of(rows: Iterator[_Row]) -> list[_Row]:
     return top
 
 
-def find_header(rows: list[Numbered], naming: ColumnOptions) -> Header | None:
+def find_header(rows: list[Numbered], options: ColumnOptions) -> Header | None:
     """The best of the rows that name a question column. A title or a row of data can hold such a name too."""
     best = None
-    named = {fold(name) for name in (naming.question, naming.answer) if name}
+    named = {fold(name) for name in (options.question, options.answer) if name}
     for index, (number, cells) in enumerate(rows):
-        if any(map(naming.asks, cells)):
+        if any(map(options.asks, cells)):
             sure = sum(fold(cell) in SURE or fold(cell) in named for cell in cells)
-            new = Header(number, cells, sum(map(naming.reads, cells)), sure, index)
-            best = _better(best, new, rows[:index], naming)
+            new = Header(number, cells, sum(map(options.reads, cells)), sure, index)
+            best = _better(best, new, rows[:index], options)
     return best
 
 
-def _better(best: Header | None, new: Header, above: list[Numbered], naming: ColumnOptions) -> Header | None:
+def _better(best: Header | None, new: Header, above: list[Numbered], options: ColumnOptions) -> Header | None:
     width = _width(new.names)
     if best and best.known > 1:
         # It is in doubt only while no row stands under it, or if the table is wider than it.
@@ -107,14 +107,14 @@ def _better(best: Header | None, new: Header, above: list[Numbered], naming: Col
     elif new.known == 1:
         # A question's name alone can be a value, such as a ticket's type, unless the rows above are narrower.
         widest = max((_width(cells) for _, cells in above), default=0)
-        return new if width > widest or (best is None and (widest == 1 or naming.question)) else best
+        return new if width > widest or (best is None and (widest == 1 or options.question)) else best
     # Rows of its own shape just above it are a table, of which it is more likely a part than the header.
     alike = [
         number
         for distance, (number, cells) in enumerate(reversed(above), 1)
         if number == new.number - distance and len(cells) == len(new.names) and _width(cells) >= width
     ]
-    if not alike or new.sure == width or naming.question:
+    if not alike or new.sure == width or options.question:
         return new
     return replace(new, rival=alike[0]) if len(alike) == 1 else best
 
@@ -127,13 +127,13 @@ def _width(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def no_header(rows: Iterable[Numbered], naming: ColumnOptions, where: str) -> Invalid:
+def no_header(rows: Iterable[Numbered], options: ColumnOptions, where: str) -> Invalid:
     filled = [cells for _, cells in rows if any(cells)]
     if not filled:
         return Invalid(f"{where} is empty.", "EMPTY_FILE")
     usual = median_high(map(_width, filled))
     found = next(cells for cells in filled if _width(cells) >= usual)
-    wanted = f"column {listed([naming.question])}" if naming.question else "header that names a question column"
+    wanted = f"column {listed([options.question])}" if options.question else "header that names a question column"
     return Invalid(
         f"{where} has no {wanted}. Its columns seem to be {listed(found)}. Head the columns question and answer, "
         "or name them with --question and --answer.",

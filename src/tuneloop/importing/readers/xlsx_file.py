@@ -1,7 +1,7 @@
-"""Excel workbooks.
+"""Excel workbooks, read through openpyxl's public API.
 
-openpyxl reads the workbook's parts and cells. Its own loop over them keeps every text and a trace of every row in
-memory, even when read-only, so the loop is here and the texts wait in a database of their own.
+`load_workbook` is not used, even read-only: it keeps every text and a trace of every row in memory, reads a formula
+without a result as an empty cell, and unescapes `_x005F_` too early. So the loop over the rows is here.
 """
 
 import re
@@ -9,83 +9,113 @@ import sqlite3
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Decimal, localcontext
+from functools import cache, lru_cache
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import Element
 
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
+from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.utils.cell import coordinate_to_tuple
+from openpyxl.utils.datetime import from_excel, from_ISO8601
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers import tables
 from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, check_expansion, too_large
-from tuneloop.importing.readers.xlsx_parts import Archive, children
+from tuneloop.importing.readers.xlsx_archive import Archive, children
 from tuneloop.importing.shapes.columns import listed
 
 UPLOADED_TEXT_BYTES = 256 * 2**20
 
 _NS = f"{{{SHEET_MAIN_NS}}}"
 _PLAIN_FORMAT = re.compile(r"(0{1,99})(?:\.(0{1,99}))?(%?)")
+_is_date, _is_duration = lru_cache(is_date_format), lru_cache(is_timedelta_format)
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
+class _Row(NamedTuple):
     number: int
     cells: list[str]
-    failed: list[int]  # The columns that show an error, or hold a formula that was never worked out.
+    failed: list[int]  # The columns that show an error, or hold a formula that was never calculated.
     progress: float
     error: Invalid | None = None
 
 
-class _Book(ExcelReader):  # type: ignore[misc]
-    """Everything of a workbook but its cells."""
+class _Workbook:
+    """A workbook's sheets and number formats in memory, and its shared strings in `database`."""
 
-    def __init__(self, file: IO[bytes], name: str, size: int) -> None:
-        super().__init__(file, keep_links=False)
-        self.archive = Archive(file)
-        check_expansion(name, size, self.archive.expanded_bytes)
+    def __init__(self, path: Path, file: IO[bytes], database: sqlite3.Connection) -> None:
+        reader = ExcelReader(file, keep_links=False)
+        self._archive = reader.archive = Archive(file)
+        check_expansion(path.name, path.stat().st_size, self._archive.expanded_bytes)
         with warnings.catch_warnings(action="ignore"):
-            self.read_manifest()
-            self.read_workbook()
-            apply_stylesheet(self.archive, self.wb)
-            self.sheets = list(self.parser.find_sheets())
-
-
-class _SharedStrings:
-    def __init__(self, book: _Book, database: sqlite3.Connection) -> None:
-        self._database = database
-        self.room = 0  # For the row in hand, whose every cell may name the same long text.
+            reader.read_manifest()
+            reader.read_workbook()
+            apply_stylesheet(self._archive, reader.wb)
+            self.sheets = list(reader.parser.find_sheets())
+        self._epoch, self._database, blank = reader.wb.epoch, database, reader.wb.create_sheet()
+        self._number_format = cache(lambda style: ReadOnlyCell(blank, 1, 1, None, style_id=style).number_format)
         database.execute("CREATE TABLE strings (text)")
-        if part := book.package.find(SHARED_STRINGS):
-            with book.archive.open(part.PartName[1:]) as source:
-                database.executemany("INSERT INTO strings VALUES (?)", map(self._text, children(source, f"{_NS}sst")))
+        if part := reader.package.find(SHARED_STRINGS):
+            with self._archive.open(part.PartName[1:]) as source:
+                texts = ([_text(item)] for item in children(source, f"{_NS}sst"))
+                database.executemany("INSERT INTO strings VALUES (?)", texts)
 
-    @staticmethod
-    def _text(item: Element) -> tuple[str]:
-        return ("".join(piece.text or "" for piece in item.findall(f"{_NS}t") + item.findall(f"{_NS}r/{_NS}t")),)
+    def rows(self, part: str) -> Iterator[_Row]:
+        number, size = 0, self._archive.getinfo(part).file_size
+        with self._archive.open(part) as source:
+            for row in children(source, f"{_NS}sheetData"):
+                number = int(float(row.get("r", number + 1)))
+                yield self._row(row, number, source.tell() / size)
 
-    def __getitem__(self, index: int) -> str:
-        if self.room < 0:
+    def _row(self, row: Element, number: int, progress: float) -> _Row:
+        texts, failed, column, size = {}, [], -1, 0
+        for cell in row:
+            column = coordinate_to_tuple(name)[1] - 1 if (name := cell.get("r")) else column + 1
+            texts[column] = text = self._cell(cell)
+            if text is None:
+                failed.append(column)
+            if (size := size + len(text or "")) > MAX_ROW_BYTES:  # Every cell may name the same long text.
+                return _Row(number, [], [], progress, too_large())
+        filled = {
+            column: tables.trimmed(unescape(text).replace("\r\n", "\n")) for column, text in texts.items() if text
+        }
+        return _Row(number, [filled.get(index, "") for index in range(max(filled, default=-1) + 1)], failed, progress)
+
+    def _cell(self, cell: Element) -> str | None:
+        """The cell as text, or None if it shows an error or is a formula without a saved result."""
+        data_type, value = cell.get("t", "n"), cell.findtext(f"{_NS}v")
+        if data_type == "e" or (not value and data_type != "str" and cell.find(f"{_NS}f") is not None):
+            return None
+        if data_type == "inlineStr":
+            return "".join(map(_text, cell.findall(f"{_NS}is")))
+        if not value:
             return ""
-        text = str(self._database.execute("SELECT text FROM strings WHERE rowid = ?", (index + 1,)).fetchone()[0])
-        self.room -= len(text)
-        return text
+        match data_type:
+            case "s":
+                query = "SELECT text FROM strings WHERE rowid = ?"
+                return str(self._database.execute(query, [int(value) + 1]).fetchone()[0])
+            case "b":
+                return "TRUE" if int(value) else "FALSE"
+            case "d":
+                return _date(from_ISO8601(value))
+            case "n":
+                number = float(value) if re.search("[.eE]", value) else int(value)
+                return _number(number, self._number_format(int(cell.get("s") or 0)), self._epoch)
+        return value
 
 
-def read(path: Path, naming: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
+def read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     with path.open("rb") as file, closing(_database_for(file)) as database:
         try:
-            book = _Book(file, path.name, path.stat().st_size)
-            yield from _read_sheets(book, _SharedStrings(book, database), naming, note, path.name)
+            yield from _read_sheets(_Workbook(path, file, database), options, note, path.name)
         except Invalid:
             raise
         except Exception as error:  # openpyxl checks little, so damage can surface as any error.
@@ -108,9 +138,7 @@ def _database_for(file: IO[bytes]) -> sqlite3.Connection:
     return database
 
 
-def _read_sheets(
-    book: _Book, strings: _SharedStrings, naming: ColumnOptions, note: Callable[[str], None], name: str
-) -> Iterator[FileRow]:
+def _read_sheets(book: _Workbook, options: ColumnOptions, note: Callable[[str], None], name: str) -> Iterator[FileRow]:
     sheets = book.sheets
     skipped: list[Invalid] = []
     for index, (sheet, link) in enumerate(sheets):
@@ -118,17 +146,17 @@ def _read_sheets(
         if sheet.state != "visible":
             skipped.append(Invalid(f"{where} is hidden.", "HIDDEN_SHEET"))
             continue
-        rows = (row for row in _read_cells(book, strings, link.target) if any(row.cells) or row.failed or row.error)
+        rows = (row for row in book.rows(link.target) if any(row.cells) or row.failed or row.error)
         top = tables.top_of(rows)
         numbered = [(row.number, row.cells) for row in top]
-        if (header := tables.find_header(numbered, naming)) is None:
-            skipped.append(tables.no_header(numbered, naming, where))
+        if (header := tables.find_header(numbered, options)) is None:
+            skipped.append(tables.no_header(numbered, options, where))
             continue
-        header.check(naming, where, note)
+        header.check(options, where, note)
         for row in chain(top, rows):
             if row.number > header.number and (row.failed or row.error or not header.is_filler(row.cells)):
                 place = f"row {row.number}" + (f" of {listed([sheet.name])}" if len(sheets) > 1 else "")
-                error = row.error or _failed_formula(row, header, naming)
+                error = row.error or _failed_formula(row, header, options)
                 fields = None if error else header.pair(row.cells)
                 yield FileRow(row.number, place, (index + row.progress) / len(sheets), fields, error)
     worth_saying = [error for error in skipped if error.code != "EMPTY_FILE"]
@@ -138,8 +166,8 @@ def _read_sheets(
         note(f"A sheet was skipped. {error.message}")
 
 
-def _failed_formula(row: _Row, header: tables.Header, naming: ColumnOptions) -> Invalid | None:
-    if not any(column < len(header.names) and naming.reads(header.names[column]) for column in row.failed):
+def _failed_formula(row: _Row, header: tables.Header, options: ColumnOptions) -> Invalid | None:
+    if not any(column < len(header.names) and options.reads(header.names[column]) for column in row.failed):
         return None
     return Invalid(
         "A formula in the row shows an error or has no saved result. Fix it in the spreadsheet and save again.",
@@ -147,53 +175,26 @@ def _failed_formula(row: _Row, header: tables.Header, naming: ColumnOptions) -> 
     )
 
 
-def _read_cells(book: _Book, strings: _SharedStrings, part: str) -> Iterator[_Row]:
-    workbook, size = book.wb, book.archive.getinfo(part).file_size
-    formats = [
-        BUILTIN_FORMATS.get(style.numFmtId, "")
-        if style.numFmtId < BUILTIN_FORMATS_MAX_SIZE
-        else workbook._number_formats[style.numFmtId - BUILTIN_FORMATS_MAX_SIZE]
-        for style in workbook._cell_styles
-    ]
-    parser = WorkSheetParser(None, strings, True, workbook.epoch, workbook._date_formats, workbook._timedelta_formats)
-    with book.archive.open(part) as source:
-        for element in children(source, f"{_NS}sheetData"):
-            strings.room = MAX_ROW_BYTES
-            with warnings.catch_warnings(action="ignore"):
-                number, parsed = parser.parse_row(element)
-            parser.row_dimensions.clear()
-            if strings.room < 0:
-                yield _Row(number, [], [], source.tell() / size, too_large())
-                continue
-            texts, failed = {}, []
-            for cell, xml in zip(parsed, element, strict=True):
-                if cell["data_type"] == "e" or _lacks_its_result(xml):
-                    failed.append(cell["column"] - 1)
-                elif cell["value"] is not None:
-                    texts[cell["column"] - 1] = _as_shown(cell["value"], formats[cell["style_id"] or 0])
-            cells = [texts.get(column, "") for column in range(max(texts, default=-1) + 1)]
-            yield _Row(number, cells, failed, source.tell() / size)
+def _text(item: Element) -> str:
+    """A string's plain and styled pieces, without its phonetic hints."""
+    return "".join(piece.text or "" for piece in item.findall(f"{_NS}t") + item.findall(f"{_NS}r/{_NS}t"))
 
 
-def _lacks_its_result(cell: Element) -> bool:
-    return cell.find(f"{_NS}f") is not None and not cell.findtext(f"{_NS}v") and cell.get("t") != "str"
+def _number(value: float, number_format: str, epoch: datetime) -> str | None:
+    """A number as a plain format shows it, or as ISO 8601 under a date's format. None for a date out of range."""
+    if _is_date(number_format):
+        try:
+            return _date(from_excel(value, epoch, _is_duration(number_format)))
+        except (OverflowError, ValueError):
+            return None
+    bare = f"{value:.15g}" if isinstance(value, float) else str(value)
+    if not (plain := _PLAIN_FORMAT.fullmatch(number_format)):
+        return bare
+    digits, decimals, percent = plain.groups("")
+    width = len(digits) + (value < 0) + (len(decimals) + 1 if decimals else 0)
+    with localcontext(rounding=ROUND_HALF_UP):  # A sheet shows 2.5 as 3, where Python writes 2.
+        return f"{Decimal(bare):0{width + len(percent)}.{len(decimals)}{percent or 'f'}}"
 
 
-def _as_shown(value: Any, number_format: str) -> str:
-    """A cell as text: plain numbers as the sheet shows them, and dates as ISO 8601 whatever the locale."""
-    match value:
-        case str():
-            return tables.trimmed(unescape(value).replace("\r\n", "\n"))
-        case bool():
-            return str(value).upper()
-        case int() | float() if plain := _PLAIN_FORMAT.fullmatch(number_format):
-            digits, decimals, percent = plain.groups("")
-            width = len(digits) + (value < 0) + (len(decimals) + 1 if decimals else 0)
-            exact = Decimal(f"{value:.15g}" if isinstance(value, float) else value)
-            with localcontext(rounding=ROUND_HALF_UP):  # A sheet shows 2.5 as 3, where Python writes 2.
-                return f"{exact:0{width + len(percent)}.{len(decimals)}{percent or 'f'}}"
-        case float():
-            return f"{value:.15g}"
-        case datetime() if value.time() == time():
-            return value.date().isoformat()
-    return str(value)
+def _date(value: Any) -> str:
+    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
