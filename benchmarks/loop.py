@@ -138,7 +138,7 @@ def serving_from(home: Path, settings: str) -> Iterator[Loop]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("TUNELOOP_")}
     with subprocess.Popen(command, env=env | {"TUNELOOP_LOG_LEVEL": "warning"}, stdout=subprocess.DEVNULL) as process:
         try:
-            while (address := homes.read_note(home)) is None:
+            while (address := homes.read_address(home)) is None:
                 if process.poll() is not None:
                     raise SystemExit("The server did not start.")
                 time.sleep(0.1)

@@ -69,7 +69,7 @@ def on_sqlite(stack: ExitStack, home: Path, model: Path) -> CurrentInstallation:
     outside, variables = _surroundings(stack, model)
     server = stack.enter_context(closing(Node(home, "server", "serve", variables))).wait()
     nodes = [server, stack.enter_context(closing(Node(home, "worker", "worker", variables))).wait()]
-    db = stack.enter_context(closing(schema.connect(home, keeper=False)))
+    db = stack.enter_context(closing(schema.connect(home, checkpoints=False)))
 
     @contextmanager
     def disk_full() -> Iterator[None]:

@@ -47,7 +47,7 @@ class Installation:
         catalogue, redactor = Catalogue(settings), Redactor(settings.redaction)
         artifacts = artifacts_of(home, settings, folder / "copies")
         db = open_database(
-            home, settings.postgresql_url, keeper=folder == home, snapshots=settings.snapshot_before_upgrade
+            home, settings.postgresql_url, checkpoints=folder == home, snapshots=settings.snapshot_before_upgrade
         )
         with suppress(OSError):  # Whatever writes weights reports it.
             artifacts.root.mkdir(mode=0o700, exist_ok=True)  # Weights can repeat their samples.

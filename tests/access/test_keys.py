@@ -18,7 +18,7 @@ def test_a_key_comes_in_either_header_and_is_in_no_file(server):
         assert server.request("GET", "/api/loop/stats", headers=headers).status_code == expected
     assert not server.holds(key) + server.holds(KEY)
     assert key not in server.request("GET", "/api/keys").text
-    assert server.holds(homes.read_note(server.home).key) == ["server.json"]
+    assert server.holds(homes.read_address(server.home).key) == ["server.json"]
     for name in ("server.json", "tuneloop.db", "tuneloop.db-wal"):
         assert (server.home / name).stat().st_mode & 0o077 == 0, name
 
@@ -37,7 +37,7 @@ def test_only_the_default_workspaces_admins_reach_into_others(server):
 def test_a_new_configured_key_replaces_the_old_one_for_good(tmp_path):
     newer = "a-newer-and-long-enough-key"
     with serving(tmp_path) as server:
-        for_this_machine = homes.read_note(tmp_path).key
+        for_this_machine = homes.read_address(tmp_path).key
     for configured in (newer, KEY):
         with serving(tmp_path, api_key=configured) as server:
             assert [status(server, key) for key in (newer, KEY, for_this_machine)] == [200, 401, 401]

@@ -197,7 +197,7 @@ def deletions(server, ids):
     frozen = server.loop.list_benchmark_items(ids["benchmark_id"])["items"][0]["source_trace_id"]
     for sample in {learned, frozen}:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(server.installation.db, "wipe_log", lambda: False)
+            patch.setattr(server.installation.db, "wipe_deleted", lambda: False)
             server.call("DELETE", f"{LOOP}/traces/{sample}")
     read_all(server, ids)
     teach(server, lesson("costly", 40), MARK)

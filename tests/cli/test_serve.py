@@ -45,7 +45,7 @@ def test_the_first_key_is_shown_once_and_the_command_line_needs_no_variables(tmp
     assert says(cli.run("keys", "list", "--home", tmp_path), "tuneloop serve", 5)
     with started(tmp_path) as printed:
         assert "tl-" not in printed
-        assert requests.get(f"{homes.read_note(tmp_path).url}/api/keys", headers={"X-API-Key": key}).ok
+        assert requests.get(f"{homes.read_address(tmp_path).url}/api/keys", headers={"X-API-Key": key}).ok
 
 
 def test_a_refused_start_prints_no_traceback(tmp_path):

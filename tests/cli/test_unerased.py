@@ -19,7 +19,7 @@ pytestmark = pytest.mark.sqlite
 @contextmanager
 def long_read(server, monkeypatch):
     db = server.installation.db
-    monkeypatch.setattr(db, "wipe_log", partial(db.wipe_log, timeout=0))
+    monkeypatch.setattr(db, "wipe_deleted", partial(db.wipe_deleted, timeout=0))
     with db.reading() as conn:
         conn.exec_driver_sql("SELECT * FROM samples").all()
         yield
@@ -61,7 +61,7 @@ def test_a_fault_after_the_deletion_is_reported_as_not_erased(server, monkeypatc
         raise Unavailable("The disk is full.")
 
     server.loop.set_config("support", enabled=True)
-    monkeypatch.setattr(server.installation.db, "wipe_log", fail)
+    monkeypatch.setattr(server.installation.db, "wipe_deleted", fail)
     reply = server.loop.delete_trace(capture(server))
     assert (reply["deleted"], reply["erased"], server.loop.list_traces()["total"]) == (True, False, 0)
 

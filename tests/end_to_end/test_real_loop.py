@@ -27,7 +27,7 @@ def killed_at_the_end(home):
     command = [TUNELOOP, "serve", "--home", home, "--port", "0"]
     with subprocess.Popen(command, env=os.environ | {"TUNELOOP_API_KEY": KEY}) as process:
         try:
-            yield Client(eventually(lambda: homes.read_note(home)).url, home)
+            yield Client(eventually(lambda: homes.read_address(home)).url, home)
         finally:
             process.kill()
 

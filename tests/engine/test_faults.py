@@ -195,7 +195,7 @@ def configured(**fields):
 
 
 def flipped_after_sealing(folder, base):
-    checksums.seal(folder)
+    checksums.write(folder)
     rewritten(WEIGHTS, lambda old: old[:-4] + bytes([old[-4] ^ 1]) + old[-3:])(folder, base)
 
 

@@ -32,7 +32,7 @@ def _little_patience_for_the_database(monkeypatch):
 def locked(gateway):
     installation = gateway.installation
     with (
-        closing(connect(installation.home, installation.settings.postgresql_url, keeper=False)) as other,
+        closing(connect(installation.home, installation.settings.postgresql_url, checkpoints=False)) as other,
         other.writing() as conn,
     ):
         other.allow_pauses(conn)

@@ -80,7 +80,7 @@ def test_servers_share_a_home_on_postgresql_but_not_a_database_without_its_weigh
     first, second = (start("home", "serve --no-worker", database_url=url).wait() for _ in range(2))
     with pytest.raises(RuntimeError, match="keeps its weights elsewhere"):
         start("elsewhere", "worker", database_url=url).wait()
-    note = homes.read_note(first.home)
+    note = homes.read_address(first.home)
     assert first.stop(signal.SIGTERM) == 0
     eventually(lambda: second.client.request("GET", "/api/keys", key=note.key).status_code == 401)
     assert second.client.cli("keys", "list", "--home", first.home, TUNELOOP_API_KEY="").returncode == 0
@@ -162,7 +162,7 @@ def test_a_read_that_hangs_is_waited_for_once_while_writes_go_on(tmp_path):
 
 @given(st.lists(st.booleans(), max_size=60))
 def test_a_process_is_given_up_only_after_missing_every_one_of_the_last_beats(beating):
-    watch, process, beats, missed = processes.Watch(), processes.Process("id", "host", False, True, ""), 0, 0
+    watch, process, beats, missed = processes.FailureDetector(), processes.Process("id", "host", False, True, ""), 0, 0
     watch.silent({process: beats})
     for beat in beating:
         beats, missed = beats + beat, 0 if beat else missed + 1

@@ -58,7 +58,7 @@ def test_weights_that_cannot_be_opened_for_lack_of_files_are_not_called_damaged(
     def no_more(*_):
         raise OSError(errno.EMFILE, "Too many open files")
 
-    digest = checksums.seal(tmp_path)
+    digest = checksums.write(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match="run out of open files"):
         patch.setattr(type(tmp_path), "read_bytes", no_more)
         checksums.verify(tmp_path, digest)

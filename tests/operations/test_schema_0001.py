@@ -14,7 +14,7 @@ from tests.support.file_rows import about_hosts, send
 from tests.support.lessons import ids_in, state_of, teach, trainings, user
 from tests.support.samples import capture, listed
 from tests.support.upstream import ScriptedUpstream
-from tuneloop.base.home import read_note
+from tuneloop.base.home import read_address
 from tuneloop.base.settings import Settings
 from tuneloop.operations import backups, restore
 from tuneloop.prompts.conversation import Answer, Prompt
@@ -164,8 +164,8 @@ def test_a_row_deleted_since_the_upgrade_stays_so_when_an_old_backup_is_restored
     send(server, newer, "files")
     server.loop.delete_trace(listed(server, label="files")[0])
     restore.restore(home, server.installation.settings, file, print, replace=True)
-    server.installation.db.doubt()  # Or it takes a moment to notice the restore.
-    server.key = read_note(home).key  # The backup has no keys.
+    server.installation.db.invalidate_cache()  # Or it takes a moment to notice the restore.
+    server.key = read_address(home).key  # The backup has no keys.
     assert send(server, FILE + newer, "files") == (0, len(FILE) + 1)
 
 

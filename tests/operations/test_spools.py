@@ -47,7 +47,7 @@ def test_calls_outlast_a_kill_and_are_saved_once(start, upstream):
     node.client.pipeline()
     ids, files = [], {}
     for bird in ("Heron", "Egret"):
-        with closing(schema.connect(node.home, keeper=False)) as db, db.writing():
+        with closing(schema.connect(node.home, checkpoints=False)) as db, db.writing():
             ids += [call(node, f"{bird} {number}") for number in range(3)]
             eventually(lambda bird=bird: f"{bird} 2".encode() in spooled(node))
             node.stop()
@@ -128,7 +128,7 @@ def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve,
         workspace_id = workspaces.ensure(conn, workspaces.DEFAULT)
         sources.change(conn, workspace_id, "support", "another server", enabled=False)
     # Asking through the gateway would itself read the sources again.
-    eventually(lambda: not db._remembered["sources", workspace_id].value[0]["support"].enabled)
+    eventually(lambda: not db._cache["sources", workspace_id].value[0]["support"].enabled)
 
     postgresql.crash()
     reply = chat(server, "support")
@@ -137,7 +137,7 @@ def test_a_source_that_another_server_switched_off_stays_off_in_an_outage(serve,
 
 
 def test_the_first_call_to_a_pipeline_that_another_server_made_is_saved(serve, upstream, monkeypatch):
-    monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
+    monkeypatch.setattr(database, "CACHE_SECONDS", 3600)
     server = serve(upstreams=upstream.settings)
     # Another server's write is one that this process does not count as a change.
     with monkeypatch.context() as patch:

@@ -98,7 +98,7 @@ def test_weights_that_could_not_be_deleted_go_at_the_next_tidying(serve, bucket,
     assert databases.s3().names_under(bucket)
     link.mend()
     background_tasks.tidy(server.installation)
-    assert databases.s3().names_under(bucket) == server.installation.artifacts.at_hand() == []
+    assert databases.s3().names_under(bucket) == server.installation.artifacts.local_ids() == []
 
 
 @pytest.mark.parametrize("on_s3", [True, False])

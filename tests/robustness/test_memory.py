@@ -45,7 +45,7 @@ def running(tmp_path_factory):
         with capped.start(SERVER_MEGABYTES, *words, stdout=output, stderr=output) as process:
             try:
                 eventually(lambda: "is serving" in log.read_text() or process.poll() is not None, 300)
-                client = Client(homes.read_note(home).url, home)
+                client = Client(homes.read_address(home).url, home)
                 client.pipeline()
                 client.log, client.console = log, Session(client)
                 yield client

@@ -66,7 +66,7 @@ def test_deleting_waits_for_a_reader_that_still_sees_the_sample(server):
 @pytest.mark.sqlite
 def test_a_reader_that_stays_is_reported_and_tidying_finishes_the_job(server, monkeypatch):
     sample_id, db = capture(server, "saffron heron"), server.installation.db
-    monkeypatch.setattr(db, "wipe_log", partial(db.wipe_log, timeout=0))
+    monkeypatch.setattr(db, "wipe_deleted", partial(db.wipe_deleted, timeout=0))
     with db.reading() as conn:
         conn.exec_driver_sql("SELECT * FROM samples").all()
         reply = server.loop.delete_trace(sample_id)
@@ -119,7 +119,7 @@ def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
                     write(db, f"INSERT INTO filler VALUES (zeroblob({size}))")
             with db.reading() as conn:
                 before = conn.exec_driver_sql("SELECT * FROM notes").all()
-            assert db.wipe_log()
+            assert db.wipe_deleted()
             assert not remnants()
             with closing(sqlite3.connect(path)) as fresh:
                 assert fresh.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -127,7 +127,7 @@ def test_a_backup_brings_its_secret_to_the_installation_that_it_replaces(tmp_pat
         server.pipeline(enabled=False)
         send(server, about_hosts([7]))
         restore.restore(server.home, server.installation.settings, tmp_path / "backup.zip", print, replace=True)
-        server.installation.db.doubt()  # Or it takes a moment to notice that its key has another workspace.
+        server.installation.db.invalidate_cache()  # Or it takes a moment to notice that its key has another workspace.
         assert send(server, rows) == (0, 3) and len(listed(server)) == 2
 
 

@@ -52,8 +52,8 @@ def test_more_days_never_erase_more_and_every_change_is_counted_exactly(server, 
 
         after = sources.revised(source, **random_change(dice))
         with server.installation.db.reading() as conn:
-            cost = retention.cost(conn, source, after)
-            assert retention.cost(conn, source, longer) == retention.Cost(0, 0, longer.days)
+            cost = retention.impact(conn, source, after)
+            assert retention.impact(conn, source, longer) == retention.Impact(0, 0, longer.days)
         # Each sample reaches each retention at one of these moments.
         moments = {0, *(days - age for days in (source.days, after.days) for age in (190, 90, 30, 29, 9, 0))}
         sooner = [expired(server, after, days) - expired(server, source, days) for days in sorted(moments) if days >= 0]

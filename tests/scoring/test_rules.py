@@ -83,7 +83,7 @@ def test_patterns_that_would_backtrack_for_ever_finish():
     shapes.append({"propertyNames": {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": evil}})
     assert grade([by("pattern", pattern=evil)], case(), answer(text)).value == 0
     assert grade([by("right_answer", when=evil)], case("x", question=text), answer("x")) is None
-    assert all(json_schemas.fault(shape, {text: text}) for shape in shapes)
+    assert all(json_schemas.first_error(shape, {text: text}) for shape in shapes)
 
 
 values = st.recursive(
@@ -109,13 +109,13 @@ shapes = st.recursive(
 
 @given(shapes, values)
 def test_a_schema_means_what_it_does_to_the_stock_validator(shape, value):
-    assert (json_schemas.fault(shape, value) is None) == Draft202012Validator(shape).is_valid(value)
+    assert (json_schemas.first_error(shape, value) is None) == Draft202012Validator(shape).is_valid(value)
 
 
 @pytest.mark.parametrize("items", [[1, 1.0], [1, True], [{"a": 1, "b": 2}, {"b": 2.0, "a": 1}], [[0], [False]]])
 def test_items_are_alike_as_json_says(items):
     shape = {"uniqueItems": True}
-    assert (json_schemas.fault(shape, items) is None) == Draft202012Validator(shape).is_valid(items)
+    assert (json_schemas.first_error(shape, items) is None) == Draft202012Validator(shape).is_valid(items)
 
 
 def test_a_person_outranks_a_grader_and_a_grader_the_judge():

@@ -15,7 +15,7 @@ from tuneloop.takeover import routing
 
 @pytest.fixture(autouse=True)
 def no_expiry(monkeypatch):
-    monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
+    monkeypatch.setattr(database, "CACHE_SECONDS", 3600)
 
 
 @pytest.fixture

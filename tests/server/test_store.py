@@ -67,14 +67,14 @@ def test_the_log_stays_small_however_much_is_written(path):
 
 
 def test_asking_again_and_again_whether_it_takes_writes_makes_one_write_a_second(path, monkeypatch):
-    monkeypatch.setattr(database, "REMEMBER_SECONDS", 3600)
+    monkeypatch.setattr(database, "CACHE_SECONDS", 3600)
     with closing(open_database(path.parent)) as db:
         with db.writing():
             assert not db.takes_writes(timeout=0)
         assert db.takes_writes(timeout=0)
         with db.writing():
             assert db.takes_writes(timeout=0)
-            monkeypatch.setattr(database, "REMEMBER_SECONDS", 0)
+            monkeypatch.setattr(database, "CACHE_SECONDS", 0)
             assert not db.takes_writes(timeout=0)
 
 

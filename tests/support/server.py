@@ -87,7 +87,7 @@ class Server(Client):
         for name, content in files.items():
             (folder / name).write_bytes(content)
         with self.installation.db.writing() as conn:
-            records.update(conn, records.by_id(conn, training_id), weights_digest=checksums.seal(folder))
+            records.update(conn, records.by_id(conn, training_id), weights_digest=checksums.write(folder))
 
     def start_trainings(self):
         background_tasks.start_trainings(self.installation)

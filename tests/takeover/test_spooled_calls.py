@@ -9,7 +9,7 @@ def test_the_ledger_and_the_audits_count_each_spooled_call_once(app, monkeypatch
     app.go_live()
     before, installation = app.status(), app.server.installation
     monkeypatch.setattr(write_queue, "DATABASE_WAIT_SECONDS", 0.05)
-    other = connect(installation.home, installation.settings.postgresql_url, keeper=False)
+    other = connect(installation.home, installation.settings.postgresql_url, checkpoints=False)
     with closing(other), other.writing():
         for audited, times in ((False, 3), (True, 2)):
             app.audit_all(audited)

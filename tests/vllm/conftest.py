@@ -77,7 +77,7 @@ def version(base, tmp_path):
         adapter.flat.normal_(0, size, generator=torch.Generator().manual_seed(next(seeds)))
         adapter.save(folder, base)
         if sealed:
-            checksums.seal(folder)
+            checksums.write(folder)
         return Weights(base, str(folder))
 
     return make

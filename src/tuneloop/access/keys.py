@@ -24,7 +24,7 @@ MIN_SECRET_LENGTH = 16
 # tuneloop makes the keys of these two names itself, when it starts.
 _FROM_SETTINGS = "TUNELOOP_API_KEY"
 _FOR_THIS_MACHINE = "this machine's command line"
-_STAND_IN = secrets.token_hex(24).encode()
+_INTERNAL_PREFIX = secrets.token_hex(24).encode()
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def authenticate(db: Database, secret: bytes | None) -> Caller:
     if not secret:
         raise Unauthenticated("Send a key in the X-API-Key header, or as a bearer token.")
     caller = _by_digest(db).get(digest(secret))
-    if caller is None and secrets.compare_digest(secret[: len(_STAND_IN)], _STAND_IN):
-        caller = working(db, secret.removeprefix(_STAND_IN).decode())
+    if caller is None and secrets.compare_digest(secret[: len(_INTERNAL_PREFIX)], _INTERNAL_PREFIX):
+        caller = working(db, secret.removeprefix(_INTERNAL_PREFIX).decode())
     if caller is None:
         raise Unauthenticated("This key is unknown or revoked. Check it, or make one with `tuneloop keys create`.")
     return caller
@@ -70,9 +70,9 @@ def workspaces_with_keys(db: Database) -> set[str]:
     return {key.workspace_id for key in _by_digest(db).values()}
 
 
-def stand_in(key: Key) -> bytes:
+def internal_secret(key: Key) -> bytes:
     """What this process sends to its own API for a key whose secret it does not have. It never leaves the process."""
-    return _STAND_IN + key.id.encode()
+    return _INTERNAL_PREFIX + key.id.encode()
 
 
 def create(

@@ -12,7 +12,7 @@ from tuneloop.evaluation.benchmarks import Benchmark, Check
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.interface import NO_TASK
 from tuneloop.operations import overview
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.attachments import Attachment
@@ -266,7 +266,7 @@ def _result(training_number: int, score: float | None) -> Json:
     return {"attempt": training_number, "score": score, "passed": None if score is None else passes(score)}
 
 
-def _measured(conn: Connection, workspace_id: str, benchmark_id: str, pipeline: str | None) -> list[Entry]:
+def _measured(conn: Connection, workspace_id: str, benchmark_id: str, pipeline: str | None) -> list[TrainingDetails]:
     benchmarks.get(conn, workspace_id, benchmark_id)
     return [entry for entry in overview.of_workspace(conn, workspace_id, pipeline) if benchmark_id in entry.reports]
 

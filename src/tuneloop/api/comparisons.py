@@ -11,7 +11,7 @@ from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.evaluation.reports import Report, ReportRow
 from tuneloop.operations import comparisons, overview
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.pipelines import attachments
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples.scores import TIE_BAND, passes
@@ -105,7 +105,7 @@ def compare_trainings(
     }
 
 
-def _version(conn: Connection, first: Entry, entry: Entry, measures: list[Benchmark]) -> Json:
+def _version(conn: Connection, first: TrainingDetails, entry: TrainingDetails, measures: list[Benchmark]) -> Json:
     training = entry.training
     common_pass_rate, common_rows = comparisons.on_first_questions(conn, first, entry)
     return training_views.version(entry, None) | {
@@ -119,7 +119,7 @@ def _version(conn: Connection, first: Entry, entry: Entry, measures: list[Benchm
     }
 
 
-def _score(conn: Connection, entry: Entry, benchmark: Benchmark) -> Json:
+def _score(conn: Connection, entry: TrainingDetails, benchmark: Benchmark) -> Json:
     report = entry.reports.get(benchmark.id)
     run = report_views.benchmark_run(conn, entry, report) if report else {}
     passed_on = ("candidate_score", "incumbent_score", "score_delta", "rows_scored", "rows_total", "items_digest")
@@ -137,14 +137,14 @@ def _score(conn: Connection, entry: Entry, benchmark: Benchmark) -> Json:
     }
 
 
-def _difference(conn: Connection, a: Entry, b: Entry, benchmark: Benchmark) -> Json:
+def _difference(conn: Connection, a: TrainingDetails, b: TrainingDetails, benchmark: Benchmark) -> Json:
     found = comparisons.on_benchmark(conn, a.reports.get(benchmark.id), b.reports.get(benchmark.id))
     named = {"benchmark_id": benchmark.id, "name": benchmark.name, "check": benchmark.check}
     scores = {"a_score": found.a, "b_score": found.b, "delta": found.change, "rows_compared": found.rows}
     return named | scores | {"comparable": found.why is None, "why": found.why}
 
 
-def _training(entry: Entry) -> Json:
+def _training(entry: TrainingDetails) -> Json:
     test = entry.test
     about = {
         "evaluation_id": test and test.id,

@@ -13,7 +13,7 @@ from tuneloop.evaluation import rubrics
 from tuneloop.installation import Installation
 from tuneloop.models import recipe
 from tuneloop.operations import overview
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.pipelines import attachments, methods, selection
 from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT, TestSettings
 from tuneloop.samples import counts, datasets, missed_calls
@@ -82,7 +82,7 @@ def pipeline(installation: Installation, conn: Connection, past: History, *, bri
 
 
 def _deployment(installation: Installation, training_id: str) -> Json:
-    status = "failed" if training_id in installation.artifacts.faults else "serving"
+    status = "failed" if training_id in installation.artifacts.errors else "serving"
     return {"status": status, "checked_at": clock.now(), "deployment_id": training_id}
 
 
@@ -196,7 +196,7 @@ def _auto_scoring(installation: Installation, conn: Connection, readiness: Readi
     return {"enabled": enabled, "threshold": PICK_SCORE, **status, **counts.by_judgement(conn, where)}
 
 
-def _totals(past: History, entries: list[Entry], unassigned: Spent) -> Json:
+def _totals(past: History, entries: list[TrainingDetails], unassigned: Spent) -> Json:
     pending = training_views.cost(unassigned)
     parts = [pending, *(training_views.cost(entry.spent) for entry in entries)]
     outcomes, seconds = Counter(entry.outcome for entry in entries), sum(one.is_second for one in past.trainings)

@@ -10,7 +10,7 @@ from tuneloop.evaluation.judges.interface import JudgeSpec, Preference, Winner
 from tuneloop.evaluation.report_search import ReportItem
 from tuneloop.evaluation.reports import PaidModelComparison, Report, ScoredAnswer
 from tuneloop.operations import comparisons
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.samples.scores import PASS, passes
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import to_json
@@ -25,7 +25,7 @@ _FAULTS = {
 }
 
 
-def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
+def evaluation(conn: Connection, entry: TrainingDetails, report: Report) -> Json:
     found, result, terms = report.verdict, entry.training.result, report.terms
     items = report_search.items(conn, report)
     margin = {
@@ -61,7 +61,7 @@ def evaluation(conn: Connection, entry: Entry, report: Report) -> Json:
     }
 
 
-def benchmark_run(conn: Connection, entry: Entry, report: Report) -> Json:
+def benchmark_run(conn: Connection, entry: TrainingDetails, report: Report) -> Json:
     benchmark = benchmarks.get(conn, report.workspace_id, report.benchmark_id or "")
     return {
         **_shared(entry, report),
@@ -146,7 +146,7 @@ def item(found: ReportItem) -> Json:
     }
 
 
-def _shared(entry: Entry, report: Report) -> Json:
+def _shared(entry: TrainingDetails, report: Report) -> Json:
     training, opponent = entry.training, entry.history.find(report.opponent_id)
     dimensions = report.summary.dimensions if report.summary else {}
     return {
@@ -191,7 +191,7 @@ def _rows_done(report: Report) -> Json:
     return {"rows_scored": found.rows_scored if found else 0, "rows_failed": found.rows_failed if found else 0}
 
 
-def _warnings(entry: Entry, report: Report, items: list[ReportItem]) -> list[Json]:
+def _warnings(entry: TrainingDetails, report: Report, items: list[ReportItem]) -> list[Json]:
     codes = {"rows_scored": "holdout_too_small", "failures": "many_failures"}
     bars = report.verdict.bars if report.verdict else []
     found = [

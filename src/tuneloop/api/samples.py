@@ -22,7 +22,7 @@ from tuneloop.api.common import (
     Writer,
 )
 from tuneloop.base.errors import Invalid
-from tuneloop.operations import erasure, lingering, sample_search
+from tuneloop.operations import erasure, sample_search
 from tuneloop.prompts import conversation
 from tuneloop.samples import actions, records, tags
 from tuneloop.samples.capture import NewSample, Origin
@@ -179,7 +179,7 @@ def list_samples(installation: CurrentInstallation, caller: Reader, by: Annotate
         raise Invalid("pipeline and dataset cannot be combined. Send one.")
     if bool(by.attempt) != bool(by.split):
         raise Invalid("attempt and split go together. Send both, with split as train or held_back.")
-    within = sample_search.Within(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
+    within = sample_search.SearchScope(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
     page = sample_search.samples(installation, caller.workspace_id, by.search(), within, by.limit, by.offset)
     traces = [views.trace(sample) | ({"state": views.state(state)} if state else {}) for sample, state in page.items]
     searched = {} if by.q is None else {"unsearched": 0}
@@ -196,7 +196,7 @@ def get_sample(installation: CurrentInstallation, caller: Reader, trace_id: str)
 def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: str) -> Json:
     forgotten = erasure.forget(installation, caller.workspace_id, trace_id)
     with installation.db.reading() as conn:
-        warnings = lingering.warnings(conn, caller.workspace_id, trace_id)
+        warnings = erasure.lingering_warnings(conn, caller.workspace_id, trace_id)
     return {
         "deleted": True,
         "trace_id": trace_id,

@@ -123,7 +123,7 @@ def _cost(installation: Installation, workspace_id: str, name: str, body: Source
         before = sources.get(conn, workspace_id, name)
         if not before.revision and not body.enabled and body.model_fields_set & {"enabled", "sample_rate"}:
             _refuse_a_pipelines_name(conn, workspace_id, name)
-        cost = retention.cost(conn, before, sources.revised(before, **body.model_dump(exclude_unset=True)))
+        cost = retention.impact(conn, before, sources.revised(before, **body.model_dump(exclude_unset=True)))
     return {"erases_now": cost.now, "erases_later": cost.later, "warning": cost.sentence}
 
 

@@ -8,7 +8,7 @@ from tuneloop.api import sample_views, training_views
 from tuneloop.api.common import CurrentInstallation, Json, Reader
 from tuneloop.evaluation import verdict
 from tuneloop.operations import overview, read_your_writes
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.samples import counts, filters, missed_calls
@@ -73,7 +73,7 @@ def get_history(
     }
 
 
-def _point(entry: Entry) -> Json:
+def _point(entry: TrainingDetails) -> Json:
     run, found = training_views.run(entry), entry.verdict
     return {
         **run,

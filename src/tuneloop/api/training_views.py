@@ -10,7 +10,7 @@ from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.models import kinds
 from tuneloop.models.interface import Base
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.trainings import action_rules
 from tuneloop.trainings.records import SYSTEM, Plan, Result, State, Training
 
@@ -104,7 +104,7 @@ def decision(training: Training) -> str | None:
     return _DECISIONS.get(training.state)
 
 
-def lineage(entry: Entry) -> Json:
+def lineage(entry: TrainingDetails) -> Json:
     plan = entry.training.plan
     return {
         "trained_from": "versions" if plan.parent_id else "base",
@@ -121,7 +121,7 @@ def lineage(entry: Entry) -> Json:
     }
 
 
-def standing(entry: Entry) -> Json:
+def standing(entry: TrainingDetails) -> Json:
     """Which model it trained, on which version, against which, and the bar that it missed."""
     plan, verdict, opponent = entry.training.plan, entry.verdict, entry.opponent
     missed = verdict.first_missed if verdict else None
@@ -137,7 +137,7 @@ def standing(entry: Entry) -> Json:
     }
 
 
-def attempt(entry: Entry) -> Json:
+def attempt(entry: TrainingDetails) -> Json:
     training, plan, spent = entry.training, entry.training.plan, entry.spent
     return {
         **_shared(entry),
@@ -156,7 +156,7 @@ def attempt(entry: Entry) -> Json:
     }
 
 
-def active_run(entry: Entry) -> Json:
+def active_run(entry: TrainingDetails) -> Json:
     training = entry.training
     return attempt(entry) | {
         "since": training.state_since,
@@ -166,7 +166,7 @@ def active_run(entry: Entry) -> Json:
     }
 
 
-def version(entry: Entry, primary_benchmark_id: str | None) -> Json:
+def version(entry: TrainingDetails, primary_benchmark_id: str | None) -> Json:
     training = entry.training
     run = entry.reports.get(primary_benchmark_id) if primary_benchmark_id else None
     return attempt(entry) | {
@@ -182,7 +182,7 @@ def version(entry: Entry, primary_benchmark_id: str | None) -> Json:
     }
 
 
-def run(entry: Entry) -> Json:
+def run(entry: TrainingDetails) -> Json:
     training, plan, result, pipeline = (
         entry.training,
         entry.training.plan,
@@ -248,7 +248,7 @@ def trials(result: Result | None) -> list[Json]:
     return [asdict(trial) for trial in result.trials] if result else []
 
 
-def promotion(entry: Entry) -> Json | None:
+def promotion(entry: TrainingDetails) -> Json | None:
     assessment, verdict = entry.training.assessment, entry.verdict
     if not (assessment and verdict):
         return None
@@ -305,7 +305,7 @@ def _opponent_kind(test: Report) -> str:
     return "version" if test.opponent_id else "commonest_answer" if test.faces_commonest else "original"
 
 
-def _shared(entry: Entry) -> Json:
+def _shared(entry: TrainingDetails) -> Json:
     training, plan, parts = entry.training, entry.training.plan, cost(entry.spent)
     untested = None if training.open else "not_evaluated"
     return {

@@ -13,7 +13,7 @@ from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Limit, O
 from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
 from tuneloop.operations import overview
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.store.queries import Page
 from tuneloop.trainings import action_rules, actions, records
 from tuneloop.trainings.explanations import Outcome
@@ -164,7 +164,7 @@ def _after_action(installation: Installation, caller: Caller, run_id: str, *, ch
     return {"run": views.run(entry), "serving": serving}
 
 
-def _with_result(entries: list[Entry], result: Outcome | None) -> list[Entry]:
+def _with_result(entries: list[TrainingDetails], result: Outcome | None) -> list[TrainingDetails]:
     """Newest first. One that waits for a person still counts as running."""
     return [
         one for one in entries[::-1] if result in (None, one.outcome) or (result == "running" and one.training.open)

@@ -10,7 +10,7 @@ from tuneloop.base import http
 from tuneloop.installation import Installation
 
 
-class Doors:
+class Router:
     """MCP and the console are loaded at their first request, so that a server that only relays stays small."""
 
     def __init__(self, installation: Installation) -> None:

@@ -17,7 +17,7 @@ _NAMED = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{api.path}" for api in API
 _HUNG_UP = 499
 
 
-class Observed:
+class RequestLog:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._in_flight = 0

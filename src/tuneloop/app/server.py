@@ -14,9 +14,9 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tuneloop.access import keys
-from tuneloop.app.asgi import Doors
-from tuneloop.app.request_log import Observed
-from tuneloop.app.worker import taking_part
+from tuneloop.app.asgi import Router
+from tuneloop.app.request_log import RequestLog
+from tuneloop.app.worker import joined
 from tuneloop.base import home as homes
 from tuneloop.base.errors import Conflict, Invalid, Unavailable
 from tuneloop.base.home import Address
@@ -24,7 +24,7 @@ from tuneloop.base.settings import Settings
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Engine
 from tuneloop.operations import read_your_writes
-from tuneloop.store.artifacts import disk_faults_refused
+from tuneloop.store.artifacts import translate_disk_errors
 
 # Longer than clients keep an idle connection, so that the server never closes one just as it is reused.
 _KEEP_ALIVE_SECONDS = 120
@@ -47,14 +47,12 @@ def running(
         place = stack.enter_context(homes.occupy(home, beside_others=bool(settings.database_url)))
         listener = stack.enter_context(_listen(settings.host, settings.port))
         installation = stack.enter_context(closing(Installation.open(home, settings, engine, place.folder)))
-        presence = stack.enter_context(
-            taking_part(installation, place, serves=True, trains=trains, background=background)
-        )
+        heartbeat = stack.enter_context(joined(installation, place, serves=True, trains=trains, background=background))
         with installation.db.writing() as conn:
             first_key = keys.ensure_admin(conn, settings.api_key.get_secret_value() if settings.api_key else None)
-        address = Address(_url_of(listener), presence.secret)
-        with disk_faults_refused():
-            homes.leave_note(place.folder, address)
+        address = Address(_url_of(listener), heartbeat.secret)
+        with translate_disk_errors():
+            homes.write_address(place.folder, address)
         if settings.database_url:
             stack.enter_context(read_your_writes.reporting(installation, place))
         stack.enter_context(_answering(installation, listener))
@@ -102,7 +100,7 @@ class _BoundedHeaders(HttpToolsProtocol):
 def _answering(installation: Installation, listener: socket.socket) -> Iterator[None]:
     # No access log: a query string can hold a search for a customer's words.
     config = uvicorn.Config(
-        Observed(Doors(installation)),
+        RequestLog(Router(installation)),
         interface="asgi3",
         http=_BoundedHeaders,
         ws="none",

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tuneloop.base import home as homes
 from tuneloop.base.errors import Invalid
-from tuneloop.base.home import Place
+from tuneloop.base.home import ProcessFolder
 from tuneloop.base.settings import Settings
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Engine
 from tuneloop.operations.background_tasks import BackgroundTasks
-from tuneloop.operations.heartbeat import Presence, store_of
+from tuneloop.operations.heartbeat import Heartbeat, store_of
 from tuneloop.store import schema
 from tuneloop.store.processes import Process
 
@@ -25,25 +25,25 @@ def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installa
     with (
         homes.occupy(home, serves=False) as place,
         closing(Installation.open(home, settings, engine, place.folder)) as installation,
-        taking_part(installation, place, serves=False, trains=True),
+        joined(installation, place, serves=False, trains=True),
     ):
         yield installation
 
 
 @contextmanager
-def taking_part(
-    installation: Installation, place: Place, *, serves: bool, trains: bool, background: bool = True
-) -> Iterator[Presence]:
+def joined(
+    installation: Installation, place: ProcessFolder, *, serves: bool, trains: bool, background: bool = True
+) -> Iterator[Heartbeat]:
     process = Process(
         place.process_id, socket.gethostname(), serves, trains, store_of(place.home_id, installation.settings)
     )
     with ExitStack() as stack:
-        presence = stack.enter_context(closing(Presence(installation.db, process)))
+        heartbeat = stack.enter_context(closing(Heartbeat(installation.db, process)))
         dispatch = None
         if background and trains:
             from tuneloop.trainings.run.workflow import Workflows
 
             dispatch = stack.enter_context(closing(Workflows(installation, process.id))).dispatch
         if background:
-            stack.enter_context(closing(BackgroundTasks(installation, presence, dispatch)))
-        yield presence
+            stack.enter_context(closing(BackgroundTasks(installation, heartbeat, dispatch)))
+        yield heartbeat

@@ -26,7 +26,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Place:
+class ProcessFolder:
     folder: Path
     home_id: str
 
@@ -38,7 +38,7 @@ class Place:
 
 
 @contextmanager
-def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> Iterator[Place]:
+def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> Iterator[ProcessFolder]:
     """The first place that is free: the home folder itself for its first server, and otherwise a folder in it."""
     with ExitStack() as stack:
         try:
@@ -51,7 +51,7 @@ def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> I
                     break
                 if serves and not beside_others:
                     raise Conflict(f"Another tuneloop is serving {home}. Stop it, or choose another --home.")
-            place = Place(folder, id_of(home))
+            place = ProcessFolder(folder, id_of(home))
         except OSError as error:
             message = f"{home} cannot be used as the home folder ({error.strerror}). Choose another --home."
             raise Invalid(message) from None
@@ -59,12 +59,12 @@ def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> I
         yield place
 
 
-def leave_note(folder: Path, address: Address) -> None:
+def write_address(folder: Path, address: Address) -> None:
     with os.fdopen(os.open(folder / _NOTE, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as note:
         json.dump(asdict(address), note)
 
 
-def read_note(home: Path) -> Address | None:
+def read_address(home: Path) -> Address | None:
     for note in (home / _NOTE, *sorted(home.glob(f"{_OTHERS}/*/{_NOTE}"))):
         with suppress(OSError, ValueError):
             return Address(**json.loads(note.read_bytes()))

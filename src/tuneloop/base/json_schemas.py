@@ -24,14 +24,16 @@ _HOLD_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
 _HOLD_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _STOCK = Draft202012Validator.VALIDATORS
 
-Faults = Iterator[ValidationError]
+Errors = Iterator[ValidationError]
 
 
 class _TooMuchWork(Exception):
     pass
 
 
-def fault(schema: Any, value: Any, may_be_empty: Callable[[tuple[str, ...]], bool] = lambda _: False) -> str | None:
+def first_error(
+    schema: Any, value: Any, may_be_empty: Callable[[tuple[str, ...]], bool] = lambda _: False
+) -> str | None:
     """Where `value` breaks the schema, and which keyword. It quotes no value.
 
     `may_be_empty` tells, by the keys that lead to a string or list, whether it may be empty whatever its bounds.
@@ -65,7 +67,7 @@ def check(schema: dict[str, Any], place: str) -> None:
             target = None
         if not isinstance(target, bool) and not any(target is one for one in parts.values()):
             raise _refusal(f"{where}.$ref", "it must point at a schema inside this one, such as #/$defs/name")
-    if "too long" in (fault(schema, None) or ""):
+    if "too long" in (first_error(schema, None) or ""):
         raise _refusal(place, "its references go round in a circle, or fan out too far")
 
 
@@ -97,7 +99,7 @@ def _parts(schema: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
 def _validator(schema: Any) -> Any:
     followed = count()
 
-    def reference(*arguments: Any) -> Faults:
+    def reference(*arguments: Any) -> Errors:
         if next(followed) > MAX_REFERENCES_FOLLOWED:
             raise _TooMuchWork
         yield from _STOCK["$ref"](*arguments)
@@ -109,32 +111,32 @@ def _validator(schema: Any) -> Any:
     return validators.extend(Draft202012Validator, OWN_KEYWORDS | {"$ref": reference})(schema, registry=Registry())
 
 
-def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Faults:
+def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Errors:
     if isinstance(value, str) and not user_regex.found(pattern, value):
         yield ValidationError("It does not match.")
 
 
-def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, _: Any) -> Faults:
+def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, _: Any) -> Errors:
     for pattern, inner in by_pattern.items():
         for name in value if isinstance(value, dict) else ():
             if user_regex.found(pattern, name):
                 yield from validator.descend(value[name], inner, path=name)
 
 
-def _additional_properties(validator: Any, inner: Any, value: Any, schema: dict[str, Any]) -> Faults:
+def _additional_properties(validator: Any, inner: Any, value: Any, schema: dict[str, Any]) -> Errors:
     if isinstance(value, dict):
         by_pattern = schema.get("patternProperties", ())
         rest = {name: value[name] for name in value if not any(user_regex.found(one, name) for one in by_pattern)}
         yield from _STOCK["additionalProperties"](validator, inner, rest, {"properties": schema.get("properties", {})})
 
 
-def _multiple_of(validator: Any, step: float, value: Any, _: Any) -> Faults:
+def _multiple_of(validator: Any, step: float, value: Any, _: Any) -> Errors:
     """In floats, 19.99 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield ValidationError("It is no multiple.")
 
 
-def _unique_items(_: Any, unique: bool, value: Any, __: Any) -> Faults:
+def _unique_items(_: Any, unique: bool, value: Any, __: Any) -> Errors:
     """The stock check compares each object with every other."""
     if unique and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
         yield ValidationError("An item is repeated.")

@@ -24,7 +24,7 @@ def ran_out(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE)
 
 
-def refusal() -> Unavailable:
+def limit_error() -> Unavailable:
     return Unavailable(
         "This tuneloop server has run out of open files. Try again, and raise its limit (`ulimit -Hn`, or LimitNOFILE "
         "under systemd).",

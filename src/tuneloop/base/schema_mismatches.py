@@ -15,7 +15,7 @@ from referencing import Registry
 
 from tuneloop.base import json_schemas, strict_json, user_regex
 from tuneloop.base.errors import Unprocessable
-from tuneloop.base.json_schemas import Faults
+from tuneloop.base.json_schemas import Errors
 
 # A step is about one keyword on one small value. The allowance grows with the schema and the value, up to a limit.
 _FREE_STEPS, _STEPS_PER_CHARACTER, MAX_STEPS = 5000, 4, 500_000
@@ -99,8 +99,8 @@ def _without_dialects(schema: Any) -> Any:
     return {name: _without_dialects(schema[name]) for name in kept}
 
 
-def _guarded(keyword: str, check_keyword: Callable[..., Faults | None]) -> Callable[..., Faults]:
-    def guarded(validator: Any, rule: Any, value: Any, schema: dict[str, Any]) -> Faults:
+def _guarded(keyword: str, check_keyword: Callable[..., Errors | None]) -> Callable[..., Errors]:
+    def guarded(validator: Any, rule: Any, value: Any, schema: dict[str, Any]) -> Errors:
         check = _check.get()
         passed_over_before = check.passed_over
         if value is None and schema.get("nullable") is True:  # OpenAPI's way to allow null.

@@ -50,14 +50,14 @@ def parse(text: str | bytes, what: str = "The body") -> Any:
     raise Invalid(too_deep, "TOO_DEEP")
 
 
-def most_values(text: str) -> int:
+def values_upper_bound(text: str) -> int:
     """How many values `text` can hold, counting any JSON that is written inside its strings."""
     return text.count(",") + text.count("[") + text.count("{")
 
 
 def _has_too_many_values(text: str) -> bool:
     too_many = f"(?:{_TO_NEXT_VALUE}){{{MAX_VALUES + 1}}}+"
-    return most_values(text) > MAX_VALUES and bool(re.match(too_many, text, re.DOTALL))
+    return values_upper_bound(text) > MAX_VALUES and bool(re.match(too_many, text, re.DOTALL))
 
 
 def dump(value: Any) -> str:

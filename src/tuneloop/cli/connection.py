@@ -71,7 +71,7 @@ def connect(home: Path | None) -> Connection:
 
     url, key = os.environ.get("TUNELOOP_URL", "").rstrip("/"), os.environ.get("TUNELOOP_API_KEY")
     url = url.removesuffix("/v1")  # The address that an app is given.
-    local = homes.read_note(home or default_home())
+    local = homes.read_address(home or default_home())
     if url and home is None:
         if not url.startswith(("http://", "https://")):
             raise Invalid("TUNELOOP_URL must start with http:// or https://, as in http://127.0.0.1:8400.")

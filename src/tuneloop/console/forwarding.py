@@ -37,7 +37,7 @@ async def forward(api: ASGIApp, caller: Caller, method: str, path: str, body: ob
     async def send(message: Message) -> None:
         sent.append(message)
 
-    headers = [(b"x-api-key", keys.stand_in(caller)), (b"content-type", b"application/json")]
+    headers = [(b"x-api-key", keys.internal_secret(caller)), (b"content-type", b"application/json")]
     await api({"type": "http", "method": method, "path": path, "query_string": b"", "headers": headers}, receive, send)
     status = sent[0]["status"]
     try:

@@ -8,7 +8,7 @@ from tuneloop.console.charts import Chart, Series
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.installation import Installation
 from tuneloop.operations import overview
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts
@@ -26,7 +26,7 @@ _FEWEST_TO_TRAIN_ON = 10
 class Standing:
     past: History
     readiness: Readiness
-    entries: list[Entry]
+    entries: list[TrainingDetails]
     samples: dict[str, int]  # By feedback.
     warnings: list[str]
     takeover: status.Status | None
@@ -45,7 +45,7 @@ class Standing:
         return self.samples["unreviewed"] if self.pipeline.settings.training.method in ("sft", "kto") else 0
 
     @property
-    def live(self) -> Entry | None:
+    def live(self) -> TrainingDetails | None:
         return self.entries[self.past.live.number - 1] if self.past.live else None
 
     @property

@@ -213,5 +213,5 @@ def _breaks(schema: dict[str, Any], text: str, subject: str) -> str | None:
         value = strict_json.parse(text)
     except Invalid:
         return f"{subject} is not JSON."
-    fault = json_schemas.fault(schema, strict_json.storable(value))
+    fault = json_schemas.first_error(schema, strict_json.storable(value))
     return fault and f"{subject} breaks the schema: {fault}."

@@ -12,7 +12,7 @@ from tuneloop.samples import tags
 from tuneloop.samples.records import Sample
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.named_records import Shelf
+from tuneloop.store.named_records import NamedRecords
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class ScopedGrader(Grader):
         return Grader(self.name, self.rule, self.weight, self.when)
 
 
-shelf = Shelf(tables.graders, ScopedGrader, "grader", "gr")
+shelf = NamedRecords(tables.graders, ScopedGrader, "grader", "gr")
 
 
 def named(conn: Connection, workspace_id: str, ids_or_names: Sequence[str]) -> list[Grader]:

@@ -9,7 +9,7 @@ from tuneloop.base.settings import Settings
 from tuneloop.samples import hashes
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.named_records import Shelf
+from tuneloop.store.named_records import NamedRecords
 
 MAX_DIMENSIONS = 10
 MAX_INSTRUCTIONS_LENGTH = 8000
@@ -78,7 +78,7 @@ DEFAULT = Rubric(
     ],
 )
 
-shelf = Shelf(tables.rubrics, Rubric, "rubric", "jd")
+shelf = NamedRecords(tables.rubrics, Rubric, "rubric", "jd")
 
 
 def names_default(id_or_name: str) -> bool:

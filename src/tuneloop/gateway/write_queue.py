@@ -17,7 +17,7 @@ from typing import Any
 from tuneloop.base import clock, metrics
 from tuneloop.base.errors import Unavailable
 from tuneloop.operations import call_records
-from tuneloop.operations.call_records import Entry, Miss
+from tuneloop.operations.call_records import CallRecord, Miss
 from tuneloop.samples.capture import SampleRows
 from tuneloop.store.database import Database
 from tuneloop.store.pending_calls import PendingCalls
@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class _QueuedCall:
-    entry: Entry
+    entry: CallRecord
     since: float
     done: asyncio.Future[None]
     tried: bool = False
@@ -151,7 +151,7 @@ class WriteQueue:
 
     def _enqueue(self, sample: SampleRows | None, routing: RoutedCall | None) -> _QueuedCall:
         self._unsaved.newest += 1
-        entry = Entry(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
+        entry = CallRecord(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
         self._misses.clear()
         self._waiting.append(waiting := _QueuedCall(entry, time.monotonic(), self._loop.create_future()))
         self._blocking.append(waiting)
@@ -239,7 +239,7 @@ class WriteQueue:
             self._unsaved.let_go = max(self._unsaved.let_go, waiting.entry.number)
             waiting.release()
 
-    def _append_to_spool(self, entries: list[Entry]) -> None:
+    def _append_to_spool(self, entries: list[CallRecord]) -> None:
         self._spool.append([call_records.encode(entry) for entry in entries])
 
     def _drain(self, file: SpoolFile, timeout: float) -> None:

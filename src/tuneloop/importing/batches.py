@@ -46,7 +46,7 @@ def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
     try:
         for row in rows:
             text = strict_json.dump(row.fields)
-            its_values = strict_json.most_values(text)
+            its_values = strict_json.values_upper_bound(text)
             if group and values + its_values > MAX_ROW_VALUES:
                 yield group
                 group, size, values = [], 0, 0

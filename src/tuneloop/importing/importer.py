@@ -103,7 +103,7 @@ def _check(job: ImportPage) -> None:
             f"A call takes at most {MAX_ROWS:,} rows. Send them in pages, or use `tuneloop import`.", "TOO_MANY_ROWS"
         )
     if (
-        strict_json.most_values(strict_json.dump(job.rows)) > strict_json.MAX_VALUES
+        strict_json.values_upper_bound(strict_json.dump(job.rows)) > strict_json.MAX_VALUES
     ):  # Any cell may hold JSON, and be read.
         raise TooLarge(
             f"The rows hold more than {strict_json.MAX_VALUES:,} commas and opening brackets. Send fewer at a time."

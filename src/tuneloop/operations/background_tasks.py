@@ -11,7 +11,7 @@ from tuneloop.base.errors import RequestError
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasure, pipeline_deletion, repairs, scheduling
-from tuneloop.operations.heartbeat import Presence
+from tuneloop.operations.heartbeat import Heartbeat
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import journal, missed_calls
 from tuneloop.scoring import runner, runs
@@ -84,35 +84,35 @@ def tidy(installation: Installation) -> None:
     with installation.db.writing() as conn:
         missed_calls.prune(conn)
     journal.prune(installation.db, read_up_to)
-    installation.db.wipe_log()
+    installation.db.wipe_deleted()
 
 
 class BackgroundTasks:
-    def __init__(self, installation: Installation, presence: Presence, dispatch: Callable[[], None] | None) -> None:
+    def __init__(self, installation: Installation, heartbeat: Heartbeat, dispatch: Callable[[], None] | None) -> None:
         self._stopping = threading.Event()
         # Apart from tidying, so that no fault or backlog there keeps deleted text in the files.
-        self._wipe: Chore = partial(installation.db.wipe_log, timeout=0)
+        self._wipe: Chore = partial(installation.db.wipe_deleted, timeout=0)
 
         def if_leading(chore: Callable[[Installation], object]) -> Chore:
-            return lambda: presence.leads and chore(installation)
+            return lambda: heartbeat.leads and chore(installation)
 
         def while_leading(chore: Callable[[Installation, KeepGoing], object]) -> Chore:
             """For one that may wait long for a judge."""
-            return if_leading(lambda _: chore(installation, lambda: presence.leads and not self._stopping.is_set()))
+            return if_leading(lambda _: chore(installation, lambda: heartbeat.leads and not self._stopping.is_set()))
 
         every: list[tuple[float, Chore]] = [
-            (processes.BEAT_SECONDS, presence.beat),
-            (1, WeightSync(installation, serves=presence.process.serves).follow),
+            (processes.BEAT_SECONDS, heartbeat.beat),
+            (1, WeightSync(installation, serves=heartbeat.process.serves).follow),
         ]
         # These also run as soon as their event is set.
         woken: list[tuple[float, Chore, threading.Event]] = []
         if dispatch:
             woken.append((0.5, dispatch, installation.training_queued))
-        if presence.process.serves:
+        if heartbeat.process.serves:
             woken.append((1, if_leading(start_trainings), installation.import_ended))
             every.append((1, if_leading(webhooks.deliver)))
             every += [(1, while_leading(chore)) for chore in (run_audits, work_on_runs)]
-            every.append((60, lambda: tidy(installation) if presence.leads else follow_samples(installation)))
+            every.append((60, lambda: tidy(installation) if heartbeat.leads else follow_samples(installation)))
             every += [(1, installation.db.read_ahead), (_WIPE_SECONDS, self._wipe)]
             if installation.settings.judge.model:
                 every.append((1, while_leading(score_samples)))

@@ -17,7 +17,7 @@ from tuneloop.base.errors import Conflict, Invalid, Unavailable
 from tuneloop.base.settings import Settings
 from tuneloop.installation import artifacts_of
 from tuneloop.store import schema, tables
-from tuneloop.store.artifacts import Artifacts, disk_faults_refused
+from tuneloop.store.artifacts import Artifacts, translate_disk_errors
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.fsync import sync_folder
 from tuneloop.store.queries import count
@@ -45,9 +45,9 @@ def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
         raise Invalid(f"There is no folder {file.parent}. Make it, or choose another.")
     if not settings.database_url and not (home / schema.FILE).exists():
         raise Invalid(f"{home} holds no installation. Run this on a server's machine, with its --home.")
-    with ExitStack() as stack, disk_faults_refused():
+    with ExitStack() as stack, translate_disk_errors():
         # Never migrated: an older release may be serving it.
-        db = stack.enter_context(closing(schema.connect(home, settings.postgresql_url, keeper=False)))
+        db = stack.enter_context(closing(schema.connect(home, settings.postgresql_url, checkpoints=False)))
         with db.reading() as conn:
             if schema.revision_of(db, conn) is None:
                 raise Invalid(f"{db.name} holds no installation. Check TUNELOOP_DATABASE_URL and --home.")
@@ -74,7 +74,7 @@ def digests(conn: Connection) -> dict[str, str]:
 def _write(db: Database, artifacts: Artifacts, folder: Path, tell: Tell) -> Contents:
     tell("Copying the database")
     schema.snapshot(db, folder / schema.FILE)
-    with closing(schema.connect(folder, keeper=False)) as copy, copy.reading() as conn:
+    with closing(schema.connect(folder, checkpoints=False)) as copy, copy.reading() as conn:
         contents, wanted = Contents(count(conn, tables.samples)), digests(conn)
     with os.fdopen(os.open(folder / "backup", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as output:
         with zipfile.ZipFile(output, "w", strict_timestamps=False) as archive:

@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CallRecord:
     number: int  # In its server's run. Entries are saved in this order.
     at: datetime
     sample: SampleRows | None
@@ -47,7 +47,7 @@ class Entry:
         return _BYTES_BESIDE_THE_TEXT + 2 * int(row["prompt_bytes"] + row["answer_bytes"])
 
 
-def encode(entry: Entry) -> bytes:
+def encode(entry: CallRecord) -> bytes:
     """A mark, then JSON in which a time is `{mark: text}`. The mark is random, so no sample's own JSON has it."""
     mark = secrets.token_hex(8)
 
@@ -59,13 +59,13 @@ def encode(entry: Entry) -> bytes:
     return f"{mark} {json.dumps(entry, default=plain, separators=(',', ':'))}".encode()
 
 
-def decode(record: bytes) -> Entry:
+def decode(record: bytes) -> CallRecord:
     mark, _, text = record.decode().partition(" ")
     value = json.loads(text, object_hook=lambda found: datetime.fromisoformat(found[mark]) if mark in found else found)
-    return from_json(Entry, value)
+    return from_json(CallRecord, value)
 
 
-def save(db: Database, run: str, entries: Sequence[Entry], timeout: float) -> None:
+def save(db: Database, run: str, entries: Sequence[CallRecord], timeout: float) -> None:
     """For entries that have never been tried."""
     with db.writing(durable=False, timeout=timeout) as conn:
         saved = _insert(conn, entries)
@@ -73,7 +73,7 @@ def save(db: Database, run: str, entries: Sequence[Entry], timeout: float) -> No
     metrics.calls_saved.inc(saved)
 
 
-def save_late(db: Database, run: str, entries: Sequence[Entry], timeout: float) -> None:
+def save_late(db: Database, run: str, entries: Sequence[CallRecord], timeout: float) -> None:
     """For entries that may have been saved already. One that the database will never take holds up no other."""
     try:
         _save_those_left(db, run, entries, timeout)
@@ -89,7 +89,7 @@ def save_late(db: Database, run: str, entries: Sequence[Entry], timeout: float) 
         metrics.calls_not_saved.labels("incomplete").inc()
 
 
-def _save_those_left(db: Database, run: str, entries: Sequence[Entry], timeout: float) -> None:
+def _save_those_left(db: Database, run: str, entries: Sequence[CallRecord], timeout: float) -> None:
     # Durable, since the spool's copy is removed next.
     with db.writing(timeout=timeout) as conn:
         up_to = conn.execute(sa.select(saved_calls.c.up_to).where(saved_calls.c.run == run)).scalar() or 0
@@ -107,7 +107,7 @@ def _save_those_left(db: Database, run: str, entries: Sequence[Entry], timeout: 
         _log.warning("Waiting calls were dropped, since their workspace is not in this database: %d", dropped)
 
 
-def _still_wanted(conn: Connection, entries: list[Entry], there: set[str]) -> list[Entry]:
+def _still_wanted(conn: Connection, entries: list[CallRecord], there: set[str]) -> list[CallRecord]:
     """A deletion since the call holds. A restore since then may have brought its sample, or taken its pipeline."""
     ids = [one.sample.id for one in entries if one.sample]
     known = duplicate_calls.stored(conn, ids).keys() | duplicate_calls.deleted(conn, ids)
@@ -119,7 +119,7 @@ def _still_wanted(conn: Connection, entries: list[Entry], there: set[str]) -> li
     return wanted
 
 
-def _insert(conn: Connection, entries: Sequence[Entry]) -> int:
+def _insert(conn: Connection, entries: Sequence[CallRecord]) -> int:
     """Returns how many samples were new."""
     saved = 0
     for _, of_a_day in groupby(entries, lambda entry: entry.at.date()):
@@ -135,7 +135,7 @@ def _insert(conn: Connection, entries: Sequence[Entry]) -> int:
     return saved
 
 
-def _as_miss(entry: Entry) -> Entry:
+def _as_miss(entry: CallRecord) -> CallRecord:
     if entry.sample is None:
         return replace(entry, routing=None, misses=[])
     miss = (entry.sample.sample["workspace_id"], entry.sample.sample["source"], "incomplete")

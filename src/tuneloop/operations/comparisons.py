@@ -7,7 +7,7 @@ from typing import Literal
 from tuneloop.evaluation import reports
 from tuneloop.evaluation.judges.interface import winner_of
 from tuneloop.evaluation.reports import MIN_BENCHMARK_ROWS, Report, ReportRow
-from tuneloop.operations.overview import Entry
+from tuneloop.operations.overview import TrainingDetails
 from tuneloop.samples.scores import passes
 from tuneloop.store.database import Connection
 from tuneloop.trainings import rows
@@ -19,7 +19,7 @@ ANSWER_CHANGED = "Its right answer changed between the two tests."
 
 
 @dataclass(frozen=True)
-class Pair:
+class SharedQuestion:
     """One question that both were scored on. Without a direction, `why` says what stands in the way."""
 
     a: ReportRow
@@ -50,17 +50,19 @@ def why_not_comparable(a: Report | None, b: Report | None) -> str | None:
     return None
 
 
-def shared_questions(conn: Connection, a: Entry, b: Entry) -> list[Pair]:
+def shared_questions(conn: Connection, a: TrainingDetails, b: TrainingDetails) -> list[SharedQuestion]:
     ours, theirs = _scored(conn, a.test), _scored(conn, b.test)
     different_judges, pairs = why_not_comparable(a.test, b.test), []
     for first, second in ((row, theirs[key]) for key, row in ours.items() if key in theirs):
         why = different_judges or (ANSWER_CHANGED if first.answer_key != second.answer_key else None)
         direction = _DIRECTIONS[winner_of(second.candidate_score or 0, first.candidate_score or 0)]
-        pairs.append(Pair(first, second, None if why else direction, why))
+        pairs.append(SharedQuestion(first, second, None if why else direction, why))
     return pairs
 
 
-def on_first_questions(conn: Connection, first: Entry, later: Entry) -> tuple[float | None, int | None]:
+def on_first_questions(
+    conn: Connection, first: TrainingDetails, later: TrainingDetails
+) -> tuple[float | None, int | None]:
     """`later`'s pass rate on the questions of `first`'s test, and how many of those it was asked."""
     scores = [pair.b.candidate_score or 0 for pair in shared_questions(conn, first, later) if pair.direction]
     return (sum(map(passes, scores)) / len(scores), len(scores)) if scores else (None, None)
@@ -83,7 +85,7 @@ def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> Benchm
     return BenchmarkScores(first, second, second - first, len(shared))
 
 
-def questions_learned(conn: Connection, entry: Entry, benchmark_id: str) -> int:
+def questions_learned(conn: Connection, entry: TrainingDetails, benchmark_id: str) -> int:
     """They were trained on before the benchmark was made, and its run leaves them out."""
     return rows.count_in_benchmark(conn, [one.id for one in entry.history.line(entry.training)], benchmark_id)
 

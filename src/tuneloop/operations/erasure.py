@@ -10,6 +10,7 @@ from tuneloop.evaluation import benchmarks, reports
 from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
 from tuneloop.operations import read_your_writes, retention
+from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import actions, alternatives, duplicate_calls, group_queries, records, sources, writes
@@ -26,13 +27,13 @@ _EXPIRED_AT_A_TIME = 500
 
 
 @dataclass(frozen=True)
-class Forgotten:
+class ErasureResult:
     rebuilding: list[Pipeline]
     erased_from: list[Benchmark]
     wiped: bool  # If not, the text may be in the database's files or in a spool, or the storage kept weights, for now.
 
 
-def forget(installation: Installation, workspace_id: str, sample_id: str) -> Forgotten:
+def forget(installation: Installation, workspace_id: str, sample_id: str) -> ErasureResult:
     with installation.db.writing() as conn:
         records.get(conn, workspace_id, sample_id)
         duplicate_calls.add_tombstones(conn, [sample_id], clock.now())
@@ -45,10 +46,30 @@ def forget(installation: Installation, workspace_id: str, sample_id: str) -> For
         weights_gone = not affected or weights.sweep(installation)
         with installation.db.reading() as conn:
             spooled = read_your_writes.waiting_calls(installation, conn)  # A repeat of the sample may be among them.
-        wiped = installation.db.wipe_log() and weights_gone and not spooled
+        wiped = installation.db.wipe_deleted() and weights_gone and not spooled
     except Unavailable:  # The deletion stands, and a refusal would say that nothing had changed.
         wiped = False
-    return Forgotten(rebuilding, erased_from, wiped)
+    return ErasureResult(rebuilding, erased_from, wiped)
+
+
+def lingering_warnings(conn: Connection, workspace_id: str, sample_id: str) -> list[str]:
+    """Names the models that learned a deleted sample, and stay in use until a person acts."""
+    found = []
+    for pipeline_id in rows.pipelines_using(conn, sample_id):
+        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        learners = {training_id for training_id, learned in past.deleted.items() if sample_id in learned}
+        if past.pipeline.deleted_at:
+            found += [
+                f"The alias {alias.name} still answers with a version that learned it, and whose pipeline is deleted. "
+                "Move or delete the alias to erase those weights."
+                for alias in aliases.list_all(conn, workspace_id)
+                if alias.training_id in learners
+            ]
+        elif past.pipeline.live_id in learners and not past.pipeline.settings.enabled:
+            found.append(
+                f"{past.pipeline.settings.name} is switched off, so its rebuild waits until it is switched on."
+            )
+    return found
 
 
 def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:

@@ -27,7 +27,7 @@ def checks(installation: Installation) -> dict[str, State]:
     if installation.db.takes_writes(_WRITE_SECONDS):
         with suppress(Unavailable), installation.db.reading() as conn:
             found = {"database": True, "workers": processes.workers(conn) > 0}
-    found |= {"disk": _free_bytes(installation) >= _LEAST_FREE_BYTES, "weights": not installation.artifacts.faults}
+    found |= {"disk": _free_bytes(installation) >= _LEAST_FREE_BYTES, "weights": not installation.artifacts.errors}
     found["spool"] = not (installation.unsaved.spool.full or installation.unsaved.in_memory)
     return {name: "ok" if fine else "failing" for name, fine in found.items()}
 
@@ -54,7 +54,7 @@ class Gauges:
             "tuneloop_calls_in_memory", "Answered, and on no disk yet.", installation.unsaved.in_memory
         )
         yield GaugeMetricFamily(
-            "tuneloop_weights_unusable", "Damaged, or out of reach.", len(installation.artifacts.faults)
+            "tuneloop_weights_unusable", "Damaged, or out of reach.", len(installation.artifacts.errors)
         )
 
 

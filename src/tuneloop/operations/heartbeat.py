@@ -14,12 +14,12 @@ from tuneloop.store.processes import Process
 log = logging.getLogger(__name__)
 
 
-class Presence:
+class Heartbeat:
     def __init__(self, db: Database, process: Process) -> None:
         self._db, self.process = db, process
         self.secret = keys.new_secret()  # With which the command line reaches this run of a server.
         self.leads = False  # The longest-running server does the chores that need doing only once.
-        self._watch = processes.Watch()
+        self._watch = processes.FailureDetector()
         refuse_other_stores(db, process.store)
         with db.writing() as conn:
             self._join(conn)

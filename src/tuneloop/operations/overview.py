@@ -31,7 +31,7 @@ SecondState = Literal["waiting", "training", "tested", "skipped", "held", "none"
 
 
 @dataclass(frozen=True)
-class Entry:
+class TrainingDetails:
     """One training, with all that is shown beside it."""
 
     history: History
@@ -60,20 +60,20 @@ class Entry:
         return self.history.find(self.test.opponent_id) if self.test else None
 
 
-def entries(conn: Connection, past: History) -> list[Entry]:
+def entries(conn: Connection, past: History) -> list[TrainingDetails]:
     """Oldest first."""
     made, spent = (
         reports.of_trainings(conn, [one.id for one in past.trainings]),
         spent_by_training(conn, past.pipeline.id),
     )
-    return [Entry(past, training, made[training.id], spent[training.id]) for training in past.trainings]
+    return [TrainingDetails(past, training, made[training.id], spent[training.id]) for training in past.trainings]
 
 
-def of_pipeline(conn: Connection, workspace_id: str, id_or_slug: str) -> list[Entry]:
+def of_pipeline(conn: Connection, workspace_id: str, id_or_slug: str) -> list[TrainingDetails]:
     return entries(conn, history.load(conn, pipelines.get(conn, workspace_id, id_or_slug)))
 
 
-def of_workspace(conn: Connection, workspace_id: str, id_or_slug: str | None = None) -> list[Entry]:
+def of_workspace(conn: Connection, workspace_id: str, id_or_slug: str | None = None) -> list[TrainingDetails]:
     """Every pipeline's, or just the named one's. Oldest first."""
     if id_or_slug:
         return of_pipeline(conn, workspace_id, id_or_slug)
@@ -81,7 +81,7 @@ def of_workspace(conn: Connection, workspace_id: str, id_or_slug: str | None = N
     return sorted(found, key=lambda entry: entry.training.created_at)
 
 
-def of_training(conn: Connection, workspace_id: str, training_id: str) -> Entry:
+def of_training(conn: Connection, workspace_id: str, training_id: str) -> TrainingDetails:
     training = trainings.get(conn, workspace_id, training_id)
     return of_pipeline(conn, workspace_id, training.pipeline_id)[training.number - 1]
 
@@ -151,7 +151,7 @@ def _source_warning(conn: Connection, pipeline: Pipeline) -> str | None:
 
 
 def _faults(installation: Installation, conn: Connection, past: History) -> Iterator[str]:
-    if past.live and (fault := installation.artifacts.faults.get(past.live.id)):
+    if past.live and (fault := installation.artifacts.errors.get(past.live.id)):
         yield f"v{past.live.version} cannot be loaded. {fault.message}"
     if past.open and past.open.held_up:
         yield f"Training #{past.open.number}: {past.open.reason}"

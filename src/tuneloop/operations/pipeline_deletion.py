@@ -33,7 +33,7 @@ def delete(installation: Installation, caller: Caller, id_or_slug: str) -> Histo
         delete_reports(installation)
     sync.sweep(installation)
     weights.sweep(installation)
-    installation.db.wipe_log()
+    installation.db.wipe_deleted()
     return past
 
 

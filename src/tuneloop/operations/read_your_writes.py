@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from starlette.concurrency import run_in_threadpool
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.base.home import Place
+from tuneloop.base.home import ProcessFolder
 from tuneloop.installation import Installation
 from tuneloop.samples import duplicate_calls
 from tuneloop.store import spool_reports
@@ -78,7 +78,7 @@ def waiting_calls(installation: Installation, conn: Connection) -> int:
 
 
 @contextmanager
-def reporting(installation: Installation, place: Place) -> Iterator[None]:
+def reporting(installation: Installation, place: ProcessFolder) -> Iterator[None]:
     """Keeps the other servers of a PostgreSQL told, and adopts the spool of any in this home folder that has ended."""
     unsaved, stopping = installation.unsaved, threading.Event()
 

@@ -21,7 +21,7 @@ from tuneloop.installation import artifacts_of
 from tuneloop.operations import heartbeat, restore_deletions
 from tuneloop.operations.backups import FORMAT, MANIFEST, Contents, Tell, digests
 from tuneloop.store import checksums, schema, table_copy, tables
-from tuneloop.store.artifacts import Artifacts, disk_faults_refused
+from tuneloop.store.artifacts import Artifacts, translate_disk_errors
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.queries import change_count, count, insert_all
 from tuneloop.store.tables import trainings
@@ -74,14 +74,14 @@ def restore_weights(home: Path, settings: Settings, file: Path, tell: Tell) -> C
 def _open(home: Path, settings: Settings) -> Iterator[Database]:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     snapshots = settings.snapshot_before_upgrade
-    with closing(schema.open_database(home, settings.postgresql_url, keeper=False, snapshots=snapshots)) as db:
+    with closing(schema.open_database(home, settings.postgresql_url, checkpoints=False, snapshots=snapshots)) as db:
         heartbeat.refuse_other_stores(db, heartbeat.store_of(homes.id_of(home), settings))
         yield db
 
 
 def _refuse_to_share(home: Path, settings: Settings, artifacts: Artifacts, wanted: dict[str, str]) -> None:
     """Two installations that know the same trainings would delete each other's weights."""
-    if (settings.artifacts_url or homes.read_note(home)) and wanted.keys() & set(artifacts.training_ids()):
+    if (settings.artifacts_url or homes.read_address(home)) and wanted.keys() & set(artifacts.training_ids()):
         raise Conflict(
             f"{settings.artifacts_url or artifacts.root} holds these weights already, for another installation. "
             "Choose another TUNELOOP_ARTIFACTS_URL or --home; or, if that one is gone for good, give --replace."
@@ -113,7 +113,7 @@ class _Backup:
             artifacts.root.mkdir(mode=0o700, exist_ok=True)
             draft = artifacts.adapter(training_id).with_name("restoring")
             shutil.copytree(source, draft, dirs_exist_ok=True)
-            artifacts.adopt(training_id, artifacts.seal(training_id, draft))
+            artifacts.adopt(training_id, artifacts.stage(training_id, draft))
             artifacts.drop_copy(training_id)
             contents.weights += 1
         return contents
@@ -123,7 +123,7 @@ class _Backup:
 def _unpacked(file: Path, tell: Tell) -> Iterator[_Backup]:
     """With its database brought to this release's schema."""
     tell("Reading the backup")
-    with disk_faults_refused(), temp_folders.folder(Path(gettempdir()), "restore") as folder:
+    with translate_disk_errors(), temp_folders.folder(Path(gettempdir()), "restore") as folder:
         _extract(file, folder)
         with closing(_upgraded(file, folder)) as db:
             with db.reading() as conn:
@@ -134,14 +134,14 @@ def _unpacked(file: Path, tell: Tell) -> Iterator[_Backup]:
 
 def _upgraded(file: Path, folder: Path) -> Database:
     try:
-        with closing(schema.connect(folder, keeper=False)) as db, db.reading() as conn:
+        with closing(schema.connect(folder, checkpoints=False)) as db, db.reading() as conn:
             if schema.revision_of(db, conn) is None:
                 raise _unreadable(file)
     except Conflict:
         raise _newer(file) from None
     except Unavailable:
         raise _unreadable(file) from None
-    return schema.open_database(folder, keeper=False, snapshots=False)
+    return schema.open_database(folder, checkpoints=False, snapshots=False)
 
 
 def _extract(file: Path, folder: Path) -> None:

@@ -16,7 +16,7 @@ from tuneloop.store.tables import alternatives, benchmark_questions, placements,
 
 
 @dataclass(frozen=True)
-class Cost:
+class Impact:
     """Stored samples that a change erases sooner than they would have gone, or that would have stayed."""
 
     now: int
@@ -36,17 +36,17 @@ def expired(source: Source, now: datetime) -> Where:
     return _of(source) & _unspared(source) & _too_old(source, now)
 
 
-def cost(conn: Connection, before: Source, after: Source) -> Cost:
+def impact(conn: Connection, before: Source, after: Source) -> Impact:
     if after.days < before.days:
         sooner = _unspared(after)
     elif before.keep_reviewed > after.keep_reviewed or before.keep_imported > after.keep_imported:
         sooner = _unspared(after) & ~_unspared(before)
     else:
-        return Cost(0, 0, after.days)
+        return Impact(0, 0, after.days)
     now = clock.now()
     affected = (_of(after), sooner, ~(_unspared(before) & _too_old(before, now)))
     old = _too_old(after, now)
-    return Cost(counts.total(conn, *affected, old), counts.total(conn, *affected, ~old), after.days)
+    return Impact(counts.total(conn, *affected, old), counts.total(conn, *affected, ~old), after.days)
 
 
 def warnings(conn: Connection, pipeline: Pipeline) -> list[str]:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tuneloop.installation import Installation
 from tuneloop.operations import sample_search
-from tuneloop.operations.sample_search import Within
+from tuneloop.operations.sample_search import SearchScope
 from tuneloop.samples.filters import Search, Where, in_workspace
 from tuneloop.samples.records import Sample
 from tuneloop.store.queries import Page
@@ -18,7 +18,7 @@ HARD_ROUTES: tuple[Route, ...] = ("unsure", "cut_off", "malformed", "changed_con
 
 
 @dataclass(frozen=True)
-class Place:
+class Cursor:
     """The last sample that was offered. An offset would not do: each verdict takes a sample out of the list."""
 
     sample_id: str
@@ -43,9 +43,9 @@ def queue(
     installation: Installation,
     workspace_id: str,
     search: Search,
-    within: Within,
+    within: SearchScope,
     limit: int,
-    after: Place | None = None,
+    after: Cursor | None = None,
 ) -> Page[Sample]:
     """Newest first within each kind. The total is of those that come after `after`."""
     offered: list[Sample] = []

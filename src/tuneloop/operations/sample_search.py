@@ -21,7 +21,7 @@ from tuneloop.trainings.sample_states import SampleState
 
 
 @dataclass(frozen=True)
-class Within:
+class SearchScope:
     pipeline: str | None = None
     dataset_id: str | None = None
     training_id: str | None = None
@@ -29,7 +29,7 @@ class Within:
 
 
 def samples(
-    installation: Installation, workspace_id: str, search: Search, within: Within, limit: int, offset: int
+    installation: Installation, workspace_id: str, search: Search, within: SearchScope, limit: int, offset: int
 ) -> Page[tuple[Sample, SampleState | None]]:
     """Within a pipeline, each sample comes with its state there."""
     with installation.db.reading() as conn:
@@ -39,7 +39,9 @@ def samples(
     return Page(list(zip_longest(page.items, states)), page.total)
 
 
-def sample_ids(installation: Installation, workspace_id: str, search: Search, within: Within, limit: int) -> list[str]:
+def sample_ids(
+    installation: Installation, workspace_id: str, search: Search, within: SearchScope, limit: int
+) -> list[str]:
     """In no order."""
     with installation.db.reading() as conn:
         conditions, _ = _conditions(conn, workspace_id, search, within)
@@ -58,7 +60,7 @@ def pipelines_of(installation: Installation, workspace_id: str, sample_id: str) 
 
 
 def _conditions(
-    conn: Connection, workspace_id: str, search: Search, within: Within
+    conn: Connection, workspace_id: str, search: Search, within: SearchScope
 ) -> tuple[list[Where], Pipeline | None]:
     if search.conversation_id:
         disguised_id = hashes.disguised_conversation_id(secret.read(conn), search.conversation_id)

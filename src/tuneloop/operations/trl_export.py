@@ -18,9 +18,9 @@ from tuneloop.samples.records import Sample
 from tuneloop.store.database import Database
 from tuneloop.store.queries import batches
 
-Why = Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark", "unusable_answer"]
+SkipReason = Literal["no_right_answer", "no_pair", "no_verdict", "media", "benchmark", "unusable_answer"]
 
-SENTENCES: dict[Why, str] = {
+SENTENCES: dict[SkipReason, str] = {
     "no_right_answer": "Nobody marked them good or corrected them.",
     "no_pair": "They have no correction of an answer, and no alternatives that score differently.",
     "no_verdict": "Nobody marked their answers good or bad, or corrected them.",
@@ -28,7 +28,7 @@ SENTENCES: dict[Why, str] = {
     "benchmark": "Their questions are in a benchmark, and a model must not be trained on what measures it.",
     "unusable_answer": "The answer to teach is cut short, is broken JSON, or breaks their schema or tools.",
 }
-_LACKS: dict[Method, Why] = {"sft": "no_right_answer", "dpo": "no_pair", "kto": "no_verdict"}
+_LACKS: dict[Method, SkipReason] = {"sft": "no_right_answer", "dpo": "no_pair", "kto": "no_verdict"}
 
 Row = dict[str, Any]
 
@@ -37,7 +37,7 @@ Row = dict[str, Any]
 class Summary:
     samples: int
     rows: int  # For kto a correction makes two.
-    left_out: Counter[Why]
+    left_out: Counter[SkipReason]
 
 
 def rows(db: Database, dataset: Dataset, method: Method) -> Iterator[Row]:
@@ -47,7 +47,7 @@ def rows(db: Database, dataset: Dataset, method: Method) -> Iterator[Row]:
 
 
 def summary(db: Database, dataset: Dataset, method: Method) -> Summary:
-    samples, written, left_out = 0, 0, Counter[Why]()
+    samples, written, left_out = 0, 0, Counter[SkipReason]()
     for made in _by_sample(db, dataset, method):
         samples += 1
         if isinstance(made, str):
@@ -57,7 +57,7 @@ def summary(db: Database, dataset: Dataset, method: Method) -> Summary:
     return Summary(samples, written, left_out)
 
 
-def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[Row] | Why]:
+def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[Row] | SkipReason]:
     with db.reading() as conn:
         benchmarked = benchmarks.question_keys(conn, dataset.workspace_id)
     for batch in batches(records.oldest_first(db, dataset.workspace_id, dataset.where), 200):

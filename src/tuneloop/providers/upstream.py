@@ -75,7 +75,7 @@ async def read_up_to_limit(response: aiohttp.ClientResponse) -> bytes:
 def failure(upstream: Upstream, error: Exception | None = None) -> Unavailable:
     """The error to show for one of `HTTP_ERRORS` or, given none, for a reply that was cut short."""
     if open_files.ran_out(error):
-        return open_files.refusal()
+        return open_files.limit_error()
     who = f"The upstream {upstream.name}"
     if isinstance(error, TimeoutError):
         return Unavailable(

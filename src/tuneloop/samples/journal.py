@@ -10,14 +10,14 @@ from tuneloop.base import clock
 from tuneloop.store import batched_writes
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.queries import count, insert_all
-from tuneloop.store.tables import Moment, journal, samples
+from tuneloop.store.tables import Timestamp, journal, samples
 
 KEPT = timedelta(hours=1)
 _PRUNED_AT_A_TIME = 5000
 
 _NOTE_NEW = journal.insert().from_select(
     ["first_sample", "last_sample", "at"],
-    sa.select(sa.func.min(samples.c.seq), sa.func.max(samples.c.seq), sa.bindparam("now", type_=Moment)).where(
+    sa.select(sa.func.min(samples.c.seq), sa.func.max(samples.c.seq), sa.bindparam("now", type_=Timestamp)).where(
         (samples.c.id == sa.bindparam("first_id")) | (samples.c.id == sa.bindparam("last_id"))
     ),
 )

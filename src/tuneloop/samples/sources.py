@@ -124,7 +124,7 @@ def gateway_consent(
     """The pipelines that a call names decide. The source named after its model can add to them, not overrule them."""
     by_name, known_slugs = _switches(db, workspace_id)
     if not known_slugs.issuperset(slugs):
-        db.doubt()
+        db.invalidate_cache()
         by_name, known_slugs = _switches(db, workspace_id)
     named = [slug for slug in slugs if slug in known_slugs]
     taking = [slug for slug in named if by_name[slug].takes(conversation_id, prompt)]

@@ -14,7 +14,7 @@ from tuneloop.store.fsync import sync_folder
 
 
 @dataclass(frozen=True)
-class Sealed:
+class StagedAdapter:
     """A finished adapter that is not yet its training's."""
 
     folder: Path
@@ -28,7 +28,7 @@ class Artifacts:
     def __init__(self, root: Path) -> None:
         self.root = root
         # Why some weights could not be used when they were last checked, by training.
-        self.faults: dict[str, Unavailable] = {}
+        self.errors: dict[str, Unavailable] = {}
         self._found_whole: dict[str, object] = {}
 
     def adapter(self, training_id: str) -> Path:
@@ -41,18 +41,18 @@ class Artifacts:
         """Each round has its own, so that a worker that was given up for dead cannot write over its successor."""
         return self.checkpoints(training_id) / f"round-{round_number}"
 
-    def seal(self, training_id: str, folder: Path) -> Sealed:
+    def stage(self, training_id: str, folder: Path) -> StagedAdapter:
         """Afterwards the folder's content is stored as safely as it will ever be."""
-        with disk_faults_refused():
+        with translate_disk_errors():
             size = sum(file.stat().st_size for file in folder.iterdir() if file.name != checksums.FILE)
-            return Sealed(folder, checksums.seal(folder), size)
+            return StagedAdapter(folder, checksums.write(folder), size)
 
-    def adopt(self, training_id: str, sealed: Sealed) -> None:
+    def adopt(self, training_id: str, staged: StagedAdapter) -> None:
         """Quick enough for the transaction that records the digest, and safe to repeat."""
-        if sealed.folder.exists():
-            with disk_faults_refused():
+        if staged.folder.exists():
+            with translate_disk_errors():
                 shutil.rmtree(self.adapter(training_id), ignore_errors=True)
-                sealed.folder.rename(self.adapter(training_id))
+                staged.folder.rename(self.adapter(training_id))
                 for folder in (self.root / training_id, self.root, self.root.parent):
                     sync_folder(folder)
 
@@ -61,9 +61,9 @@ class Artifacts:
         try:
             self._make_ready(training_id, digest)
         except Unavailable as fault:
-            self.faults[training_id] = fault
+            self.errors[training_id] = fault
             raise
-        self.faults.pop(training_id, None)
+        self.errors.pop(training_id, None)
 
     def holds(self, training_id: str, digest: str) -> bool:
         """Whether the lasting copy is whole."""
@@ -83,15 +83,15 @@ class Artifacts:
 
     def training_ids(self) -> list[str]:
         """Those with anything stored."""
-        return self.at_hand()
+        return self.local_ids()
 
-    def at_hand(self) -> list[str]:
+    def local_ids(self) -> list[str]:
         return [folder.name for folder in self.root.glob("*") if folder.is_dir()]
 
     def drop_copy(self, training_id: str) -> None:
         """Removes whatever is not the lasting copy."""
         self._found_whole.pop(training_id, None)
-        self.faults.pop(training_id, None)
+        self.errors.pop(training_id, None)
 
     def delete(self, training_id: str) -> None:
         """Refuses if anything is left. That is still listed, and so is tried again."""
@@ -107,7 +107,7 @@ class Artifacts:
         try:
             files = digest, [(file.name, file.stat().st_ctime_ns, file.stat().st_size) for file in folder.iterdir()]
         except OSError as error:
-            raise (open_files.refusal() if open_files.ran_out(error) else checksums.damaged(folder)) from None
+            raise (open_files.limit_error() if open_files.ran_out(error) else checksums.damaged(folder)) from None
         if self._found_whole.get(training_id) != files:
             checksums.verify(folder, digest)
             self._found_whole[training_id] = files
@@ -118,12 +118,12 @@ def is_full(error: BaseException) -> bool:
 
 
 @contextmanager
-def disk_faults_refused() -> Iterator[None]:
+def translate_disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if open_files.ran_out(error):
-            raise open_files.refusal() from None
+            raise open_files.limit_error() from None
         if is_full(error):
             raise Unavailable("The disk is full. Free some space.", "DISK_FULL") from None
         message = f"{error.filename or 'A file'} cannot be used ({error.strerror}). Check the disk and its permissions."

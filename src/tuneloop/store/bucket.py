@@ -14,7 +14,7 @@ import fsspec
 
 from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.store import checksums
-from tuneloop.store.artifacts import Artifacts, Sealed, disk_faults_refused, is_full
+from tuneloop.store.artifacts import Artifacts, StagedAdapter, is_full, translate_disk_errors
 from tuneloop.store.fsync import sync_files_in, sync_folder
 
 _CHECKPOINT = "checkpoint.safetensors"
@@ -43,17 +43,17 @@ class Bucket(Artifacts):
         self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._shared: dict[str, int] = {}
 
-    def seal(self, training_id: str, folder: Path) -> Sealed:
-        sealed = super().seal(training_id, folder)
-        with self._faults_refused():
+    def stage(self, training_id: str, folder: Path) -> StagedAdapter:
+        staged = super().stage(training_id, folder)
+        with self._translate_errors():
             for file in folder.iterdir():
-                self._files.put_file(str(file), f"{self._stored(training_id, sealed.digest)}/{file.name}")
+                self._files.put_file(str(file), f"{self._stored(training_id, staged.digest)}/{file.name}")
             if not self._is_s3:
-                stored = Path(self._stored(training_id, sealed.digest))
+                stored = Path(self._stored(training_id, staged.digest))
                 sync_files_in(stored)
                 for parent in stored.parents[:2]:
                     sync_folder(parent)
-        return sealed
+        return staged
 
     def holds(self, training_id: str, digest: str) -> bool:
         try:
@@ -66,16 +66,16 @@ class Bucket(Artifacts):
 
     def share_checkpoints(self, training_id: str) -> None:
         file = self.checkpoints(training_id) / _CHECKPOINT
-        with self._faults_refused(), suppress(FileNotFoundError):
+        with self._translate_errors(), suppress(FileNotFoundError):
             if (written := file.stat().st_mtime_ns) != self._shared.get(training_id):
                 self._shared[training_id] = written  # One that fails is not worth a second wait.
                 self._files.put_file(str(file), self._checkpoint(training_id))
 
     def fetch_checkpoints(self, training_id: str) -> None:
         file = self.checkpoints(training_id) / _CHECKPOINT
-        with disk_faults_refused():
+        with translate_disk_errors():
             file.parent.mkdir(parents=True, exist_ok=True)
-        with self._faults_refused():
+        with self._translate_errors():
             if not file.exists() and self._files.exists(self._checkpoint(training_id)):
                 self._files.get_file(self._checkpoint(training_id), str(file))
                 self._shared[training_id] = file.stat().st_mtime_ns
@@ -88,7 +88,7 @@ class Bucket(Artifacts):
             log.error("A checkpoint could not be deleted, and goes with its training's weights. %s", fault.message)
 
     def training_ids(self) -> list[str]:
-        with self._faults_refused():
+        with self._translate_errors():
             try:
                 return [name.rpartition("/")[2] for name in self._files.ls(self._top, detail=False)]
             except FileNotFoundError:
@@ -111,15 +111,15 @@ class Bucket(Artifacts):
                 self._verify(training_id, digest)
             except Unavailable:
                 with self._downloaded(training_id, digest) as folder:
-                    self.adopt(training_id, Sealed(folder, digest, 0))
+                    self.adopt(training_id, StagedAdapter(folder, digest, 0))
 
     @contextmanager
     def _downloaded(self, training_id: str, digest: str) -> Iterator[Path]:
         folder = self.root / training_id / uuid.uuid4().hex
         try:
-            with disk_faults_refused():
+            with translate_disk_errors():
                 folder.mkdir(parents=True)
-            with self._faults_refused():
+            with self._translate_errors():
                 for name, about in self._files.find(self._stored(training_id, digest), detail=True).items():
                     if about["size"]:  # Some servers list an emptied folder as if it were a file.
                         self._files.get_file(name, str(folder / Path(name).name))
@@ -129,7 +129,7 @@ class Bucket(Artifacts):
             shutil.rmtree(folder, ignore_errors=True)
 
     def _remove(self, top: str) -> None:
-        with self._faults_refused(), suppress(FileNotFoundError):
+        with self._translate_errors(), suppress(FileNotFoundError):
             self._files.rm(top, recursive=True)
             # s3fs passes over each key that a bulk delete was refused for.
             if any(about["size"] for about in self._files.find(top, detail=True).values()):
@@ -143,8 +143,8 @@ class Bucket(Artifacts):
         return f"{self._top}/{training_id}/checkpoints/{_CHECKPOINT}"
 
     @contextmanager
-    def _faults_refused(self) -> Iterator[None]:
-        with disk_faults_refused():
+    def _translate_errors(self) -> Iterator[None]:
+        with translate_disk_errors():
             try:
                 yield
             except Exception as error:  # Those of S3's client, and of its HTTP library, share no other class.

@@ -19,7 +19,7 @@ def damaged(folder: Path) -> Unavailable:
     )
 
 
-def seal(folder: Path) -> str:
+def write(folder: Path) -> str:
     """Writes the list of digests, and returns the digest of that. The folder's files are then on the disk."""
     listing = _listing(folder)
     (folder / FILE).write_bytes(listing)
@@ -36,7 +36,7 @@ def verify(folder: Path, digest: str | None = None) -> None:
         whole = listing == _listing(folder) and digest in (None, hashlib.sha256(listing).hexdigest())
     except OSError as error:
         if open_files.ran_out(error):
-            raise open_files.refusal() from None
+            raise open_files.limit_error() from None
         whole = False
     if not whole:
         raise damaged(folder)

@@ -20,7 +20,7 @@ Connection = sa.Connection
 T = TypeVar("T")
 
 # How soon a write by another process shows in what `cached` returns.
-REMEMBER_SECONDS = 1.0
+CACHE_SECONDS = 1.0
 _DOUBT_SECONDS = 0.25
 
 
@@ -42,7 +42,7 @@ class Database(ABC):
             **options,
         )
         self._write_lock = threading.Lock()
-        self._remembered: dict[Hashable, _Known] = {}
+        self._cache: dict[Hashable, _Known] = {}
         self._loads_ahead: dict[Hashable, Callable[[Connection], Any]] = {}
         self._remembering = threading.Lock()
         self._cached_tables: set[str] = set()
@@ -76,7 +76,7 @@ class Database(ABC):
 
         A success stands for a second, so that whoever keeps asking cannot keep the other writers waiting.
         """
-        if time.monotonic() - self._took_a_write_at > REMEMBER_SECONDS:
+        if time.monotonic() - self._took_a_write_at > CACHE_SECONDS:
             try:
                 with self.writing(durable=False, timeout=timeout) as conn:
                     for step in (1, -1):  # SQLite skips writing a row that is set to itself.
@@ -92,10 +92,10 @@ class Database(ABC):
         """`load`'s result, read again after a write to any table that it read. In an outage, the last one serves.
 
         With `ahead` it is also read again before anyone asks, so that an outage undoes no change.
-        Writes to the tables in `may_lag` show only within `REMEMBER_SECONDS`, like those of other processes.
+        Writes to the tables in `may_lag` show only within `CACHE_SECONDS`, like those of other processes.
         """
-        known = self._remembered.get(key)
-        if known is None or known.changes != self._local_changes or time.monotonic() - known.at > REMEMBER_SECONDS:
+        known = self._cache.get(key)
+        if known is None or known.changes != self._local_changes or time.monotonic() - known.at > CACHE_SECONDS:
             watched_load = partial(self._load_and_watch, load, may_lag)
             if ahead:
                 self._loads_ahead[key] = watched_load
@@ -104,10 +104,10 @@ class Database(ABC):
             except Unavailable:
                 if known is None:
                     raise
-        value: T = self._remembered[key].value
+        value: T = self._cache[key].value
         return value
 
-    def doubt(self) -> None:
+    def invalidate_cache(self) -> None:
         """For a caller that misses what another process may just have written: `cached` reads all again.
 
         It does so only a few times a second, since a caller can go on asking for what does not exist.
@@ -121,7 +121,7 @@ class Database(ABC):
         """Reads again what is cached with `ahead`."""
 
     @abstractmethod
-    def wipe_log(self, timeout: float = 10) -> bool:
+    def wipe_deleted(self, timeout: float = 10) -> bool:
         """Removes deleted text from where it lingers under the home folder. False if that has to wait."""
 
     @abstractmethod
@@ -150,8 +150,8 @@ class Database(ABC):
         except sa.exc.OperationalError as error:
             raise self._unavailable(error.orig) from None
         with self._remembering:
-            if self._remembered.get(key, known).at <= now:  # A reading that began later may have ended sooner.
-                self._remembered[key] = known
+            if self._cache.get(key, known).at <= now:  # A reading that began later may have ended sooner.
+                self._cache[key] = known
 
     def _load_and_watch(self, load: Callable[[Connection], T], may_lag: Sequence[sa.Table], conn: Connection) -> T:
         with self._recording(conn) as statements:

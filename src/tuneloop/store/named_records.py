@@ -29,7 +29,7 @@ class Saved(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[T]):
+class NamedRecords(Generic[T]):
     """`kind` is a dataclass with a `name`."""
 
     table: sa.Table

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from psycopg import sql
 
 from tuneloop.base.errors import Invalid, Unavailable
-from tuneloop.store.database import REMEMBER_SECONDS, Connection, Database
+from tuneloop.store.database import CACHE_SECONDS, Connection, Database
 
 # The operator's own, in the URL, outrank these. They make a server that has vanished an error within seconds.
 _CONNECTING = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5", "keepalives_interval": "2"}
@@ -64,7 +64,7 @@ class PostgreSql(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._faults_refused(), self.engine.connect() as conn:
+        with self._translate_errors(), self.engine.connect() as conn:
             yield conn.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
 
     def read_ahead(self) -> None:
@@ -72,7 +72,7 @@ class PostgreSql(Database):
             for key, load in self._loads_ahead.copy().items():
                 super()._read_again(key, load)
 
-    def wipe_log(self, timeout: float = 10) -> bool:
+    def wipe_deleted(self, timeout: float = 10) -> bool:
         """No text is under the home folder. PostgreSQL's own files are the operator's to vacuum and expire."""
         return True
 
@@ -98,7 +98,7 @@ class PostgreSql(Database):
 
     @contextmanager
     def _transaction(self, timeout: float, durable: bool) -> Iterator[Connection]:
-        with self._faults_refused(), self.engine.connect() as conn:
+        with self._translate_errors(), self.engine.connect() as conn:
             conn.exec_driver_sql(
                 "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"  # So that it sees the write that it waited for.
                 f"SET LOCAL lock_timeout = {max(1, int(timeout * 1000))};"
@@ -117,7 +117,7 @@ class PostgreSql(Database):
         )
 
     @contextmanager
-    def _faults_refused(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (sa.exc.DBAPIError, psycopg.Error) as error:
@@ -130,11 +130,11 @@ class PostgreSql(Database):
 
     def _read_again(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
         """On a thread, and waited for only where that is both needed and brief: the gateway's loop calls this."""
-        now, known, reading = monotonic(), self._remembered.get(key), self._readings.get(key)
+        now, known, reading = monotonic(), self._cache.get(key), self._readings.get(key)
         if reading is None or self._outdated(reading, now):
             reading = self._readings[key] = _Reading(now, self._local_changes, Future())
             threading.Thread(target=self._read_aside, args=(key, load, reading.result), daemon=True).start()
-        if known and known.changes == self._local_changes and now - known.at < 2 * REMEMBER_SECONDS:
+        if known and known.changes == self._local_changes and now - known.at < 2 * CACHE_SECONDS:
             return
         try:
             error = reading.result.exception(0 if self._away else max(0, reading.began + _PATIENCE_SECONDS - now))
@@ -145,7 +145,7 @@ class PostgreSql(Database):
 
     def _outdated(self, reading: _Reading, now: float) -> bool:
         if reading.result.done():
-            return not self._away or now - reading.began > REMEMBER_SECONDS
+            return not self._away or now - reading.began > CACHE_SECONDS
         # One that hangs is not joined by others.
         return reading.changes != self._local_changes and now - reading.began < _PATIENCE_SECONDS
 

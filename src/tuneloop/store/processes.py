@@ -49,7 +49,7 @@ def remove(conn: Connection, *process_ids: str) -> None:
         conn.execute(processes.delete().where(processes.c.id.in_(process_ids)))
 
 
-class Watch:
+class FailureDetector:
     def __init__(self) -> None:
         self._missed: Counter[tuple[str, int]] = Counter()
 

@@ -22,19 +22,19 @@ MIGRATIONS = "tuneloop.store:migrations"
 _ANOTHERS_UPGRADE_SECONDS = 3600
 
 
-def connect(home: Path, url: str | None = None, *, keeper: bool = True) -> Database:
+def connect(home: Path, url: str | None = None, *, checkpoints: bool = True) -> Database:
     """As it is, whatever its schema. A keeper is what `Sqlite` says."""
     if url:
         from tuneloop.store.postgresql import PostgreSql
 
         return PostgreSql(url)
     with _opening(str(home / FILE)):
-        return Sqlite(home / FILE, keeper=keeper)
+        return Sqlite(home / FILE, checkpoints=checkpoints)
 
 
-def open_database(home: Path, url: str | None = None, *, keeper: bool = True, snapshots: bool = True) -> Database:
+def open_database(home: Path, url: str | None = None, *, checkpoints: bool = True, snapshots: bool = True) -> Database:
     with ExitStack() as unless_opened:
-        db = unless_opened.enter_context(closing(connect(home, url, keeper=keeper)))
+        db = unless_opened.enter_context(closing(connect(home, url, checkpoints=checkpoints)))
         with _opening(db.name):
             _upgrade(db, home / SNAPSHOT, snapshots)
         unless_opened.pop_all()
@@ -56,7 +56,7 @@ def snapshot(db: Database, path: Path) -> None:
     if isinstance(db, Sqlite):
         db.copy_to(path)
         return
-    with db.reading() as source, closing(Sqlite(path, keeper=False)) as copy, copy.writing() as conn:
+    with db.reading() as source, closing(Sqlite(path, checkpoints=False)) as copy, copy.writing() as conn:
         _migrate(conn, revision_of(db, source) or "base")
         tables = table_copy.tables_in(conn)
         table_copy.empty(conn, tables)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.store.sqlite import DAMAGE, STORAGE_FAULTS, advice_for, code_of
+from tuneloop.store.sqlite import DAMAGE, STORAGE_ERRORS, advice_for, code_of
 
 # The cache is emptied after each use.
 _PRAGMAS = """
@@ -21,7 +21,7 @@ KEPT_OPEN = 32
 _places = threading.Semaphore(KEPT_OPEN)
 
 
-class Scratch:
+class ScratchDatabase:
     """One thread at a time uses it, within `held`."""
 
     def __init__(self, path: Path, schema: str) -> None:
@@ -39,7 +39,7 @@ class Scratch:
             except sqlite3.DatabaseError as error:
                 if (code := code_of(error)) in DAMAGE:
                     self.delete()
-                elif code not in STORAGE_FAULTS:
+                elif code not in STORAGE_ERRORS:
                     raise
                 message = f"{self._path} cannot be used ({error}). {advice_for(error)}"
                 raise Unavailable(message, "DATABASE_UNAVAILABLE") from None

@@ -15,7 +15,7 @@ from tuneloop.store.database import Connection, Database
 from tuneloop.store.page_scrubber import MAX_PAGES, Remnants
 from tuneloop.store.queries import batches
 
-STORAGE_FAULTS = {
+STORAGE_ERRORS = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
@@ -61,12 +61,12 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 class Sqlite(Database):
     """Only the process that is its `keeper` makes checkpoints and wipes."""
 
-    def __init__(self, path: Path, *, keeper: bool = True) -> None:
+    def __init__(self, path: Path, *, checkpoints: bool = True) -> None:
         super().__init__(sa.URL.create("sqlite", database=str(path)), str(path))
-        self.path, self._keeper = path, keeper
+        self.path, self._checkpoints = path, checkpoints
         sa.event.listen(self.engine, "connect", _configure)
         self._log = path.with_name(f"{path.name}-wal")
-        with ExitStack() as stack, self._faults_refused():
+        with ExitStack() as stack, self._translate_errors():
             # Closed last: closing any handle on a file drops the locks that the process holds on it.
             file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
             stack.callback(os.close, file)
@@ -79,16 +79,16 @@ class Sqlite(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._faults_refused(), self.engine.connect() as conn:
+        with self._translate_errors(), self.engine.connect() as conn:
             conn.exec_driver_sql("BEGIN")
             yield conn
 
     def read_ahead(self) -> None:
         """A file that is locked or full can still be read."""
 
-    def wipe_log(self, timeout: float = 10) -> bool:
+    def wipe_deleted(self, timeout: float = 10) -> bool:
         """Empties the write-ahead log, and clears the gaps in the pages that it changed. A long read holds it up."""
-        if not self._keeper:
+        if not self._checkpoints:
             return False
         deadline = time.monotonic() + timeout
         page: int | None = 0
@@ -115,7 +115,7 @@ class Sqlite(Database):
 
     def copy_to(self, path: Path) -> None:
         """Compacted, so that the copy has no remnants."""
-        with self._faults_refused(), self.engine.connect() as conn:
+        with self._translate_errors(), self.engine.connect() as conn:
             conn.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
     def close(self) -> None:
@@ -129,7 +129,7 @@ class Sqlite(Database):
             conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn
             with suppress(OSError, sa.exc.OperationalError):  # The write stands, and the next one tries again.
-                if self._keeper and self._log.stat().st_size > _LOG_BYTES:
+                if self._checkpoints and self._log.stat().st_size > _LOG_BYTES:
                     with self._watching_others():
                         self._checkpoint()
 
@@ -138,7 +138,7 @@ class Sqlite(Database):
         return Unavailable(message, "DATABASE_UNAVAILABLE")
 
     @contextmanager
-    def _faults_refused(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DatabaseError as error:
@@ -146,7 +146,7 @@ class Sqlite(Database):
             if code in DAMAGE:
                 advice = "Move it away, then restore a backup or start empty."
                 raise Unavailable(f"{self.path} is damaged ({error.orig}). {advice}", "DATABASE_DAMAGED") from None
-            if code in STORAGE_FAULTS:
+            if code in STORAGE_ERRORS:
                 raise self._unavailable(error.orig) from None
             raise
 
@@ -182,7 +182,7 @@ class Sqlite(Database):
     @contextmanager
     def _writer_within(self, timeout: float) -> Iterator[Connection]:
         try:
-            with self._faults_refused():
+            with self._translate_errors():
                 self._pragma(f"busy_timeout={int(timeout * 1000)}")
                 yield self._writer
         finally:

@@ -9,7 +9,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class Timestamp(sa.TypeDecorator[datetime]):
     """Microseconds since 1970, which every database compares and divides alike."""
 
     impl = sa.BigInteger
@@ -58,7 +58,9 @@ changes = sa.Table("changes", metadata, _key("count", sa.BigInteger))
 # The installation's secret, and those that a restore has replaced.
 secrets = sa.Table("secrets", metadata, _key("value"), _required("replaced", sa.Boolean))
 
-workspaces = sa.Table("workspaces", metadata, _key(), _required("name", unique=True), _required("created_at", Moment))
+workspaces = sa.Table(
+    "workspaces", metadata, _key(), _required("name", unique=True), _required("created_at", Timestamp)
+)
 
 # The servers and workers that are running, in the order in which they joined.
 processes = sa.Table(
@@ -83,15 +85,15 @@ keys = sa.Table(
     _required("name"),
     _required("digest", unique=True),
     _required("scopes", Json),
-    _required("created_at", Moment),
-    _optional("revoked_at", Moment),
+    _required("created_at", Timestamp),
+    _optional("revoked_at", Timestamp),
     # A server's own key, for the command line on its machine.
     sa.Column("process_id", sa.Text, sa.ForeignKey("processes.id", ondelete="CASCADE")),
 )
 
 # A browser that has signed in to the console.
 sessions = sa.Table(
-    "sessions", metadata, _key("digest"), _part_of("key_id", "keys", index=True), _required("expires_at", Moment)
+    "sessions", metadata, _key("digest"), _part_of("key_id", "keys", index=True), _required("expires_at", Timestamp)
 )
 
 sources = sa.Table(
@@ -105,7 +107,7 @@ sources = sa.Table(
     _required("sample_rate", sa.Float),
     _required("tags", Json),
     _optional("switched_by"),
-    _optional("switched_at", Moment),
+    _optional("switched_at", Timestamp),
     _required("keep_imported", sa.Boolean, server_default=sa.false()),
     _required("revision", sa.Integer, server_default="1"),
 )
@@ -123,7 +125,7 @@ samples = sa.Table(
     # Where a takeover sent the call.
     _optional("route"),
     _optional("conversation_id"),
-    _required("created_at", Moment),
+    _required("created_at", Timestamp),
     _required("question_key"),
     _required("turn_key"),
     _required("earlier_keys"),
@@ -140,9 +142,9 @@ samples = sa.Table(
     # A person's newest word: good, bad, corrected or unreviewed.
     _required("feedback"),
     _optional("feedback_id"),
-    _optional("feedback_at", Moment),
+    _optional("feedback_at", Timestamp),
     _optional("judge_score", sa.Float),
-    _optional("judged_at", Moment),
+    _optional("judged_at", Timestamp),
     # Whether that score is high enough to train on.
     _optional("picked", sa.Boolean),
     _optional("grade", sa.Float),
@@ -180,7 +182,7 @@ sample_group_hours = sa.Table(
     "kind_hours",
     metadata,
     _key("kind", sa.BigInteger),
-    _key("hour", Moment),
+    _key("hour", Timestamp),
     _required("samples", sa.BigInteger),
     sqlite_with_rowid=False,
 )
@@ -192,7 +194,7 @@ journal = sa.Table(
     _key("seq", Serial),
     _required("first_sample", sa.BigInteger),
     _required("last_sample", sa.BigInteger),
-    _required("at", Moment),
+    _required("at", Timestamp),
 )
 
 sample_texts = sa.Table(
@@ -214,7 +216,7 @@ feedback = sa.Table(
     _required("workspace_id"),
     _required("verdict"),
     _required("content", Json),
-    _required("created_at", Moment),
+    _required("created_at", Timestamp),
     # A reviewer or an app. Null in rows from before migration 0002, whose corrections were never checked.
     _optional("given_by"),
     # It is on record, and never decided anything.
@@ -234,7 +236,7 @@ alternatives = sa.Table(
     _optional("scored_by"),
     _required("content", Json),
     _optional("rating", Json),
-    _required("created_at", Moment),
+    _required("created_at", Timestamp),
 )
 
 # A tag is the attribute whose key is "tag".
@@ -258,11 +260,11 @@ sample_aliases = sa.Table("sample_aliases", metadata, _key(), _part_of("sample_i
 # The prompt keys that schema 0001 made from redacted text. They outlive their samples, as sides do.
 keys_0001 = sa.Table("keys_0001", metadata, _key("key"), _key("sample_id"), sqlite_with_rowid=False)
 
-tombstones = sa.Table("tombstones", metadata, _key("sample_id"), _required("deleted_at", Moment))
+tombstones = sa.Table("tombstones", metadata, _key("sample_id"), _required("deleted_at", Timestamp))
 
 # Imports that have said that more pages follow, and the samples that they have brought so far.
 unfinished_imports = sa.Table(
-    "unfinished_imports", metadata, _key(), _part_of("workspace_id", "workspaces"), _required("last_page_at", Moment)
+    "unfinished_imports", metadata, _key(), _part_of("workspace_id", "workspaces"), _required("last_page_at", Timestamp)
 )
 
 unfinished_samples = sa.Table(
@@ -295,7 +297,7 @@ spool_reports = sa.Table(
     _required("number", sa.BigInteger),
     _required("announced", Json),
     _required("calls", sa.BigInteger),
-    _optional("missing_since", Moment),
+    _optional("missing_since", Timestamp),
 )
 
 missed_calls = sa.Table(
@@ -304,9 +306,9 @@ missed_calls = sa.Table(
     _key("workspace_id"),
     _key("slug"),
     _key("reason"),
-    _key("day", Moment),
+    _key("day", Timestamp),
     _required("calls", sa.BigInteger),
-    _required("last_at", Moment),
+    _required("last_at", Timestamp),
 )
 
 datasets = sa.Table(
@@ -319,13 +321,13 @@ datasets = sa.Table(
     _required("definition", Json),
     _required("revision", sa.Integer),
     _required("created_by"),
-    _required("created_at", Moment),
-    _required("updated_at", Moment),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
     sa.UniqueConstraint("workspace_id", "folded_name"),
 )
 
 
-def _shelf(name: str) -> sa.Table:
+def _named_records(name: str) -> sa.Table:
     return sa.Table(
         name,
         metadata,
@@ -334,12 +336,12 @@ def _shelf(name: str) -> sa.Table:
         _required("content", Json),
         _required("revision", sa.Integer),
         _required("created_by"),
-        _required("created_at", Moment),
-        _required("updated_at", Moment),
+        _required("created_at", Timestamp),
+        _required("updated_at", Timestamp),
     )
 
 
-graders, rubrics = _shelf("graders"), _shelf("rubrics")
+graders, rubrics = _named_records("graders"), _named_records("rubrics")
 
 judge_verdicts = sa.Table(
     "judge_verdicts",
@@ -362,10 +364,10 @@ runs = sa.Table(
     _required("size", sa.Integer),
     # Why it waits, and until when.
     _optional("fault"),
-    _optional("retry_at", Moment),
+    _optional("retry_at", Timestamp),
     _required("created_by"),
-    _required("created_at", Moment),
-    _optional("ended_at", Moment),
+    _required("created_at", Timestamp),
+    _optional("ended_at", Timestamp),
 )
 
 run_items = sa.Table(
@@ -390,11 +392,11 @@ pipelines = sa.Table(
     _required("setup", Json),
     _required("revision", sa.Integer),
     _optional("live_id"),
-    _required("created_at", Moment),
-    _required("scheduled_at", Moment),
-    _required("updated_at", Moment),
+    _required("created_at", Timestamp),
+    _required("scheduled_at", Timestamp),
+    _required("updated_at", Timestamp),
     _required("updated_by"),
-    _optional("deleted_at", Moment),
+    _optional("deleted_at", Timestamp),
     sa.UniqueConstraint("workspace_id", "slug"),
     sa.UniqueConstraint("workspace_id", "folded_name"),
 )
@@ -407,7 +409,7 @@ trainings = sa.Table(
     _part_of("pipeline_id", "pipelines"),
     _required("number", sa.Integer),
     _required("state", index=True),
-    _required("state_since", Moment),
+    _required("state_since", Timestamp),
     _required("reason"),
     _optional("error_code"),
     _required("plan", Json),
@@ -420,15 +422,15 @@ trainings = sa.Table(
     _optional("result", Json),
     _optional("assessment", Json),
     _optional("decided_by"),
-    _optional("decided_at", Moment),
+    _optional("decided_at", Timestamp),
     _optional("version", sa.Integer),
-    _optional("live_at", Moment),
+    _optional("live_at", Timestamp),
     _optional("replaced_id"),
     _required("has_weights", sa.Boolean),
     _optional("weights_digest"),
     _optional("weights_bytes", sa.BigInteger),
-    _optional("unneeded_since", Moment),
-    _required("created_at", Moment),
+    _optional("unneeded_since", Timestamp),
+    _required("created_at", Timestamp),
     sa.UniqueConstraint("pipeline_id", "number"),
     sa.UniqueConstraint("pipeline_id", "version"),
 )
@@ -444,7 +446,7 @@ training_events = sa.Table(
     _required("reason"),
     _optional("error_code"),
     _required("actor"),
-    _required("at", Moment),
+    _required("at", Timestamp),
 )
 
 # Which side of a pipeline a sample is on, for good. It outlives the sample, so that a later copy cannot cross over.
@@ -475,7 +477,7 @@ training_rows = sa.Table(
     _required("answer_key"),
     _required("conversation"),
     # From the sample's tombstone.
-    _optional("deleted_at", Moment),
+    _optional("deleted_at", Timestamp),
 )
 _is_deleted = training_rows.c.deleted_at.is_not(None)
 sa.Index(None, *training_rows.c["training_id", "deleted_at"], sqlite_where=_is_deleted, postgresql_where=_is_deleted)
@@ -493,9 +495,9 @@ benchmarks = sa.Table(
     _required("bytes", sa.Integer),
     _required("digest"),
     _required("created_by"),
-    _required("created_at", Moment),
+    _required("created_at", Timestamp),
     _optional("retired_by"),
-    _optional("retired_at", Moment),
+    _optional("retired_at", Timestamp),
     # The IDs of samples that were chosen for it, and that a live version had learned.
     _optional("left_out", Json),
 )
@@ -520,9 +522,9 @@ attachments = sa.Table(
     _part_of("benchmark_id", "benchmarks", primary_key=True),
     _optional("priority", sa.Integer),
     _required("added_by"),
-    _required("added_at", Moment),
+    _required("added_at", Timestamp),
     _optional("removed_by"),
-    _optional("removed_at", Moment),
+    _optional("removed_at", Timestamp),
 )
 
 # A training's test, or its run on a benchmark.
@@ -544,8 +546,8 @@ reports = sa.Table(
     _optional("against_model", Json),
     _required("prompt_tokens", sa.BigInteger),
     _required("completion_tokens", sa.BigInteger),
-    _required("created_at", Moment),
-    _optional("finished_at", Moment),
+    _required("created_at", Timestamp),
+    _optional("finished_at", Timestamp),
 )
 
 report_rows = sa.Table(
@@ -577,8 +579,8 @@ aliases = sa.Table(
     _optional("previous_id"),
     _required("set_by"),
     _optional("origin"),
-    _required("created_at", Moment),
-    _required("updated_at", Moment),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
 )
 
 audits = sa.Table(
@@ -591,7 +593,7 @@ audits = sa.Table(
     # The rest is the live version's result, and is written over for each new one.
     _optional("basis"),
     _optional("feedback_id"),
-    _optional("scored_at", Moment),
+    _optional("scored_at", Timestamp),
     _optional("confidence", sa.Float),
     _optional("wrong", sa.Boolean),
     _optional("answer", Json),
@@ -605,7 +607,7 @@ routed_calls = sa.Table(
     "routed_calls",
     metadata,
     _part_of("pipeline_id", "pipelines", primary_key=True),
-    _key("day", Moment),
+    _key("day", Timestamp),
     _key("model"),
     _key("route"),
     _required("calls", sa.BigInteger),
@@ -628,7 +630,7 @@ spending = sa.Table(
     _required("cents", sa.Float),
     _required("scored", sa.Integer),
     _required("picked", sa.Integer),
-    _required("at", Moment, index=True),
+    _required("at", Timestamp, index=True),
 )
 
 # What a migration has left for the server to work out again.
@@ -641,5 +643,5 @@ webhook_events = sa.Table(
     _key("seq", Serial),
     _required("body", Json),
     _required("tries", sa.Integer),
-    _required("due_at", Moment),
+    _required("due_at", Timestamp),
 )

@@ -25,7 +25,7 @@ def flaw(prompt: Prompt, reply: Reply, rules: Mapping[str, FieldRule]) -> Flaw |
 def _keeps_to_schemas(prompt: Prompt, reply: Reply, rules: Mapping[str, FieldRule]) -> bool:
     def is_valid(text: str, schema: Any, tool: str | None = None) -> bool:
         value = strict_json.parse(text)
-        return json_schemas.fault(schema, value, lambda path: rule_for(rules, tool, path) == "ignore") is None
+        return json_schemas.first_error(schema, value, lambda path: rule_for(rules, tool, path) == "ignore") is None
 
     offered = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in prompt.tools or []}
     if calls := [call["function"] for call in reply.answer.tool_calls]:

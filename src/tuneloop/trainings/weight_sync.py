@@ -27,7 +27,7 @@ class WeightSync:
 
     def follow(self) -> None:
         installation, before = self._installation, self._kept
-        at_hand = installation.artifacts.at_hand()  # First, or a training that starts meanwhile would look unneeded.
+        at_hand = installation.artifacts.local_ids()  # First, or a training that starts meanwhile would look unneeded.
         with installation.db.reading() as conn:
             if (changes := change_count(conn)) != self._as_of:
                 self._read(conn)
@@ -35,10 +35,10 @@ class WeightSync:
         for training_id, digest in before.items():
             if digest and self._kept.get(training_id) != digest:
                 installation.engine.unload(str(installation.artifacts.adapter(training_id)))
-        for training_id in {*at_hand, *installation.artifacts.faults} - self._kept.keys():
+        for training_id in {*at_hand, *installation.artifacts.errors} - self._kept.keys():
             installation.artifacts.drop_copy(training_id)
         # Those that may go live too, so that no call waits for the storage when one does.
-        for training_id in (self._may_answer if self._serves else set()) | installation.artifacts.faults.keys():
+        for training_id in (self._may_answer if self._serves else set()) | installation.artifacts.errors.keys():
             if digest := self._kept.get(training_id):
                 self._check(training_id, digest)
 
@@ -52,7 +52,7 @@ class WeightSync:
             self._may_answer.update(conn.execute(sa.select(column)).scalars())
 
     def _check(self, training_id: str, digest: str) -> None:
-        known = training_id in self._installation.artifacts.faults
+        known = training_id in self._installation.artifacts.errors
         if known and time.monotonic() < self._retry_at.get(training_id, 0):
             return
         try:

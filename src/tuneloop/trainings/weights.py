@@ -62,7 +62,7 @@ def sweep(installation: Installation) -> bool:
     batched_writes.write(installation.db, [(one, 0) for one in pipeline_ids], mark)
     if due:
         batched_writes.write(installation.db, [(one, 0) for one in due], release_due)
-        installation.db.wipe_log()
+        installation.db.wipe_deleted()
     if faults := _delete_released(installation):
         metrics.weights_not_deleted.inc(len(faults))
         log.error("Unused weights could not be deleted yet. %s", faults[0].message)

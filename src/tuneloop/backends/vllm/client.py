@@ -138,7 +138,7 @@ class Client:
             raise self._unreachable(Unavailable, "did not answer in time") from None
         except upstream.HTTP_ERRORS as fault:
             if open_files.ran_out(fault):
-                raise open_files.refusal() from None
+                raise open_files.limit_error() from None
             raise self._unreachable(Changed, f"cannot be reached ({type(fault).__name__})") from None
         except _MALFORMED:
             raise self.misconfigured("sent a reply that cannot be read; check its base_url and version") from None

@@ -12,8 +12,8 @@ from tuneloop.base.errors import Invalid
 from tuneloop.console.forms import Fields
 from tuneloop.console.visits import Visit, Visitor
 from tuneloop.operations import review_queue, sample_search
-from tuneloop.operations.review_queue import HARD_ROUTES, Place
-from tuneloop.operations.sample_search import Within
+from tuneloop.operations.review_queue import HARD_ROUTES, Cursor
+from tuneloop.operations.sample_search import SearchScope
 from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts import inference, labels
 from tuneloop.samples import datasets, filters, records, sources, tags
@@ -31,7 +31,7 @@ _SEARCH_FIELDS = {"q": "text", "model": "model", **{name: name for name in ("tag
 _SEARCH_FIELDS |= {"from": "since", "to": "until", "conversation": "conversation_id"}
 
 
-def _filter(by: Fields) -> tuple[Search, Within]:
+def _filter(by: Fields) -> tuple[Search, SearchScope]:
     """With no word on feedback, those that wait for review."""
     given: dict[str, Any] = {field: by.text(name) for name, field in _SEARCH_FIELDS.items()}
     feedback = by.text("feedback") or "unreviewed"
@@ -44,7 +44,7 @@ def _filter(by: Fields) -> tuple[Search, Within]:
     except ValidationError as error:
         fault = error.errors()[0]
         raise Invalid(f"The filter {fault['loc'][0]} is wrong: {fault['msg'].removeprefix('Value error, ')}.") from None
-    within = Within(by.text("pipeline"), by.text("dataset"), by.text("training"), by.get("side") == "held_back")
+    within = SearchScope(by.text("pipeline"), by.text("dataset"), by.text("training"), by.get("side") == "held_back")
     return search, within
 
 
@@ -80,7 +80,7 @@ def review_page(visit: Visitor) -> Response:
 
 @router.get("/review/more")
 def more_rows(visit: Visitor, after: str = "", hard: bool = False) -> Response:
-    place = Place(after, hard) if after else None
+    place = Cursor(after, hard) if after else None
     found = review_queue.queue(visit.installation, visit.workspace_id, *_filter(visit.query), _ROWS_AT_A_TIME, place)
     return visit.page("review/_rows", found=found, hard=HARD_ROUTES)
 

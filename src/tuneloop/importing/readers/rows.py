@@ -41,7 +41,7 @@ def too_many_values() -> Invalid:
 
 def check_values(text: str) -> None:
     """`text` is a row as JSON."""
-    if len(text) > MAX_ROW_VALUES and strict_json.most_values(text) > MAX_ROW_VALUES:
+    if len(text) > MAX_ROW_VALUES and strict_json.values_upper_bound(text) > MAX_ROW_VALUES:
         raise too_many_values()
 
 

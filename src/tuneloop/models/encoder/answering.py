@@ -63,6 +63,6 @@ def _fits(text: str, schema: Any, form: Form) -> bool:
     """A field that is ignored is left empty, whatever length the schema asks of it."""
     ignored = {tuple(slot.path) for slot in form.slots if not slot.counts}
     try:
-        return json_schemas.fault(schema, strict_json.parse(text), ignored.__contains__) is None
+        return json_schemas.first_error(schema, strict_json.parse(text), ignored.__contains__) is None
     except Exception:  # The schema is the caller's, and may not be one.
         raise outside_task("this call's schema cannot be checked") from None

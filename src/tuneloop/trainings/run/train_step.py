@@ -11,7 +11,7 @@ from tuneloop.costs.meter import Meter
 from tuneloop.evaluation import grading
 from tuneloop.models.interface import AnyRecipe, Reward, Step, TrainingJob, TrainingOutcome, Weights
 from tuneloop.prompts.tasks import Task
-from tuneloop.store.artifacts import Sealed
+from tuneloop.store.artifacts import StagedAdapter
 from tuneloop.store.queries import to_json
 from tuneloop.trainings import judge_setup, records, rows, weights
 from tuneloop.trainings.records import Progress, Result
@@ -34,8 +34,8 @@ def run(context: RunContext) -> None:
         with suppress(Unavailable), installation.db.writing() as conn:
             meter.save(conn)
     # Patient here, since starting the step again would repeat all of the work.
-    sealed = context.patiently(lambda: installation.artifacts.seal(training.id, job.output))
-    context.patiently(lambda: _record(context, trained, sealed))
+    staged = context.patiently(lambda: installation.artifacts.stage(training.id, job.output))
+    context.patiently(lambda: _record(context, trained, staged))
     installation.artifacts.delete_checkpoints(training.id)
 
 
@@ -88,14 +88,14 @@ def _reporter(context: RunContext, meter: Meter) -> Callable[[Step], None]:
     return on_step
 
 
-def _record(context: RunContext, trained: TrainingOutcome, sealed: Sealed) -> None:
+def _record(context: RunContext, trained: TrainingOutcome, staged: StagedAdapter) -> None:
     loss = next((step.practice_loss for step in trained.steps if step.number == trained.kept_step), None)
     result = Result(len(trained.steps), trained.kept_step, loss, tuple(trained.trials), trained.no_time_for)
     with context.writing() as (conn, training):
         if training.result:  # An earlier try was committed, though its answer was lost.
             return
-        context.installation.artifacts.adopt(training.id, sealed)
+        context.installation.artifacts.adopt(training.id, staged)
         records.save_loss_curve(conn, training.id, trained.steps)
         reason = result.summary(training.plan.rows)
-        stored: dict[str, Any] = {"has_weights": True, "weights_digest": sealed.digest, "weights_bytes": sealed.size}
+        stored: dict[str, Any] = {"has_weights": True, "weights_digest": staged.digest, "weights_bytes": staged.size}
         records.move(conn, training, "trained", reason, result=to_json(result), progress=None, **stored)

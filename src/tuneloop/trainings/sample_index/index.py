@@ -8,7 +8,7 @@ from typing import Any
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts.tasks import Task
-from tuneloop.store.scratch_database import Scratch
+from tuneloop.store.scratch_database import ScratchDatabase
 from tuneloop.store.tables import EPOCH
 
 LINKS = "id, conversation_key, turn, earlier, order_key"
@@ -78,7 +78,7 @@ CREATE TRIGGER moved_to AFTER UPDATE ON candidates WHEN new.side IS NOT NULL BEG
 """
 
 
-class SampleIndex(Scratch):
+class SampleIndex(ScratchDatabase):
     def __init__(self, path: Path) -> None:
         super().__init__(path, _SCHEMA)
         self.as_of: tuple[int, int] | None = None  # The database's count of changes, and the end of its journal.

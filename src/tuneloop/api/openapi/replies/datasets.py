@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from tuneloop.api.openapi.replies.common import Deleted, Empty, Named, Sentence, Total, Zero, about
 from tuneloop.api.openapi.replies.samples import FeedbackCounts
 from tuneloop.models.interface import Method
-from tuneloop.operations.trl_export import Why
+from tuneloop.operations.trl_export import SkipReason
 from tuneloop.samples.filters import Definition
 
 
@@ -66,7 +66,7 @@ class DeletedDataset(Deleted):
 
 
 class LeftOut(TypedDict):
-    code: Why
+    code: SkipReason
     samples: int
     sentence: Sentence
 
