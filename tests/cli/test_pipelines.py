@@ -10,7 +10,6 @@ from tests.support.samples import capture
 from tests.support.upstream import ScriptedUpstream
 from tests.takeover.conftest import App, paid_answer
 from tuneloop.cli import options, pipeline_settings
-from tuneloop.evaluation.policies import Policy
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Method
 from tuneloop.pipelines.settings import TrainingSettings
@@ -29,12 +28,11 @@ SETTINGS = (
 
 
 def test_the_options_keep_up_with_the_server():
-    assert get_args(pipeline_settings._Policy) == get_args(Policy)
     assert get_args(options.Method) == get_args(Method)
     assert options.MAX_RUN_SIZE == selection.MAX_SAMPLES
     assert set(options.Standing) == set(get_args(Standing))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
-    assert {one.name for one in fields(pipeline_settings.PipelineOptions)} == {*pipeline_settings._FIELDS, "hour"}
+    assert {one.name for one in fields(pipeline_settings.PipelineOptions)} == {*pipeline_settings._PLACES, "hour"}
 
 
 def test_every_setting_is_set_shown_and_reset(server, cli):

@@ -913,6 +913,8 @@ class SecondModel(TypedDict):
 
 
 class Takeover(TypedDict):
+    """How the live version replaces a paid model."""
+
     model: str
     mode: Literal["shadow", "guarded", "full"]
     max_error: float
@@ -930,7 +932,7 @@ class TrainingDefaults(TypedDict):
 
 
 class TrainingSettings(TypedDict):
-    """None is automatic."""
+    """The method and the hyperparameters. None is automatic."""
 
     method: Literal["sft", "dpo", "kto", "grpo"]
     epochs: int | None
@@ -1029,12 +1031,16 @@ class SampleUse(TypedDict):
 
 
 class Schedule(TypedDict):
+    """The daily or weekly hour at which a training may start."""
+
     every: Literal["day", "week"]
     weekday: int | None
     hour_utc: int
 
 
 class ScheduleBody(TypedDict):
+    """The daily or weekly hour at which a training may start."""
+
     every: Literal["day", "week"]
     weekday: NotRequired[int | None]
     hour_utc: NotRequired[int]
@@ -1074,13 +1080,16 @@ class SpentParts(TypedDict):
 
 
 class TakeoverBody(TypedDict):
-    """`Takeover` has the ranges, and checks these fields together with those that are kept."""
-
     model: NotRequired[str | None]
-    mode: NotRequired[str | None]
+    """The paid model that it is to replace."""
+    mode: NotRequired[Literal["shadow", "guarded", "full"] | None]
+    """Which of that model's calls it takes."""
     max_error: NotRequired[float | None]
+    """The share of its calls that it may get wrong."""
     audit_percent: NotRequired[float | None]
+    """The percent of calls to audit. At least a quarter, until there are 1,500."""
     learn_from_model: NotRequired[bool | None]
+    """That model's answers count as right with no review. Check that its provider's terms allow it."""
 
 
 class TakeoverDay(TypedDict):
@@ -1113,15 +1122,20 @@ class ToolRuleBody(TypedDict):
 
 
 class TrainingSettingsBody(TypedDict):
-    """None is automatic."""
-
-    method: NotRequired[Literal["sft", "dpo", "kto", "grpo"]]
+    method: NotRequired[Literal["sft", "dpo", "kto", "grpo"] | None]
+    """It learns from right answers, pairs, verdicts or graders, in this order."""
     epochs: NotRequired[int | None]
+    """Passes over the samples."""
     learning_rate: NotRequired[float | None]
+    """At its peak."""
     lora_rank: NotRequired[int | None]
+    """The adapter's size."""
     lora_alpha: NotRequired[int | None]
+    """The adapter's scale."""
     replay_percent: NotRequired[int | None]
+    """The percent of rows that were learned before."""
     seed: NotRequired[int | None]
+    """Makes a training repeatable."""
 
 
 class VerdictBody(TypedDict):

@@ -12,7 +12,6 @@ from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.installation import Installation
 from tuneloop.operations import overview, pipeline_deletion
 from tuneloop.pipelines import actions, records
-from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.samples.hashes import fold
 from tuneloop.store.queries import Page
 from tuneloop.trainings import history
@@ -34,11 +33,11 @@ def list_models(installation: CurrentInstallation, _: Reader) -> Json:
 
 @router.post("/pipelines")
 def create_pipeline(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
-    settings = PipelineSettings(**body.changes(installation, None))
+    settings = actions.with_changes(installation, None, body.changes())
     _check_workspace(caller, body.workspace_id)
     with installation.db.writing() as conn:
-        test = actions.resolve_test(conn, installation.settings, caller.workspace_id, settings.test)
-        pipeline = actions.create(conn, caller.workspace_id, settings.model_copy(update={"test": test}), caller.name)
+        settings = actions.with_test_ids(installation, conn, caller.workspace_id, settings)
+        pipeline = actions.create(conn, caller.workspace_id, settings, caller.name)
     return get_pipeline(installation, caller, pipeline.id)
 
 
@@ -75,23 +74,16 @@ def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id
     _check_workspace(caller, body.workspace_id)
     with installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        present, task = past.pipeline.settings, scheduler.task_of(installation, conn, past)
-    # Pinning a model may ask the hub, and is remembered: do that before the write lock is taken.
-    body.changes(installation, present)
-    with installation.db.writing() as conn:
-        past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        changes = body.changes(installation, past.pipeline.settings)
-        if "test" in changes:
-            changes["test"] = actions.resolve_test(conn, installation.settings, caller.workspace_id, changes["test"])
-        actions.edit(
-            conn,
-            past.pipeline,
-            changes,
-            caller.name,
-            expected_revision=body.expected_revision,
-            busy=bool(past.open),
-            task=task,
-        )
+        task = scheduler.task_of(installation, conn, past)
+    actions.edit(
+        installation,
+        past.pipeline,
+        body.changes(),
+        caller.name,
+        expected_revision=body.expected_revision,
+        task=task,
+        is_training=lambda conn, pipeline: history.load(conn, pipeline).open is not None,
+    )
     return get_pipeline(installation, caller, pipeline_id)
 
 

@@ -8,7 +8,6 @@ from enum import IntEnum
 from tuneloop.base import http
 from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import Refused
-from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD
 from tuneloop.cli.screen import plain
 
 
@@ -59,5 +58,8 @@ def _advice(refusal: RequestError) -> list[str]:
         return []
     if refusal.code in _ADVICE:
         return [_ADVICE[refusal.code]]
-    fields = dict.fromkeys(_FIELD.findall(refusal.message))
+    if not (fields := dict.fromkeys(_FIELD.findall(refusal.message))):
+        return []
+    from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD  # It is slow to import.
+
     return [f"Here, {field} is {OPTION_OF_FIELD[field]}." for field in fields if field in OPTION_OF_FIELD]

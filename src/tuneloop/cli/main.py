@@ -17,7 +17,6 @@ from tuneloop.cli import (
     exits,
     graders,
     keys,
-    pipelines,
     rubrics,
     runs,
     samples,
@@ -49,7 +48,7 @@ _SECTIONS: dict[str, dict[str, Any]] = {
         "takeover": takeover,
     },
     "Manage": {
-        "pipelines": pipelines.app,
+        "pipelines": typer.Typer(help="Make, change and delete pipelines: one for each use case."),  # See _Root.
         "trainings": trainings.app,
         "samples": samples.app,
         "sources": sources.app,
@@ -78,6 +77,18 @@ From nothing to a live version:
 
 
 class _Root(TyperGroup):
+    """Lists the commands in sections, and ends quietly when the reader of its output has gone."""
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name != "pipelines":
+            return super().get_command(ctx, cmd_name)
+        # Its options come from the server's own settings, which take longer to import than all the other commands.
+        from tuneloop.cli import pipelines
+
+        group = typer.main.get_command(pipelines.app)
+        group.help = self.commands[cmd_name].help
+        return group
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, names in _SECTIONS.items():
             with formatter.section(title):

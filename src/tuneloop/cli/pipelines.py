@@ -13,7 +13,7 @@ from tuneloop.cli.session import Session, command
 from tuneloop.cli.views import pipelines as views
 from tuneloop.cli.views import tasks, words
 
-app = typer.Typer(no_args_is_help=True, help="Make, change and delete pipelines: one for each use case.")
+app = typer.Typer(name="pipelines", no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 
 @app.command()
@@ -54,7 +54,7 @@ def show(session: Session, slug: Slug) -> None:
     views.show_state(screen, pipeline)
     tasks.show_fields(screen, pipeline)
     screen.heading("Settings")
-    views.show_settings(screen, pipeline)
+    pipeline_settings.show(screen, pipeline)
     views.suggest(screen, session.api, pipeline)
 
 
@@ -83,7 +83,7 @@ def edit(
     reply = api.put("pipelines", present["rule_id"], body=body | {"expected_revision": present["revision"]})
     screen.json(reply)
     screen.say(f"Changed {present['own_tag']}.", reply["pipeline"]["next_reason"], "\n")
-    views.show_settings(screen, reply["pipeline"])
+    pipeline_settings.show(screen, reply["pipeline"])
     screen.warn(reply["pipeline"]["warnings"])
     views.suggest(screen, api, reply["pipeline"])
 

@@ -1,12 +1,14 @@
 """A form's fields as the JSON values that the API takes. The API checks them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from starlette.datastructures import QueryParams
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
+from tuneloop.pipelines.declarations import Setting
 
 
 class Fields(QueryParams):
@@ -39,6 +41,14 @@ class Fields(QueryParams):
         """People type percents."""
         number = self.number(name)
         return round(number / 100, 10) if isinstance(number, int | float) else number
+
+    def settings(self, declared: Iterable[Setting]) -> dict[str, Any]:
+        """The values of a pipeline's declared settings, by their places in the request."""
+        readers = {bool: self.ticked, int: self.number, float: self.number, str: self.text}
+        return {
+            setting.place: (self.share if setting.about.is_share else readers[setting.kind])(setting.name)
+            for setting in declared
+        }
 
     def exactly(self, name: str) -> list[str]:
         """The texts that a page put in hidden fields as JSON strings."""

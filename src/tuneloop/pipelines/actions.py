@@ -1,54 +1,73 @@
-"""Creating and changing a pipeline: the checks that depend on what is stored."""
+"""The rules for creating and editing a pipeline, and for deleting what pipelines use."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tuneloop.base import clock
-from tuneloop.base.errors import Conflict, NotFound, Unprocessable
+from tuneloop.base.errors import Conflict, Invalid, NotFound, Unprocessable
 from tuneloop.base.ids import new_id
-from tuneloop.base.settings import Settings
 from tuneloop.evaluation import grading as graders
 from tuneloop.evaluation import policies, rubrics
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Base
-from tuneloop.pipelines import attachments, model_choice, model_names, records
+from tuneloop.pipelines import attachments, declarations, model_choice, model_names, records
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.settings import PipelineSettings, Takeover, TestSettings, slug_of
+from tuneloop.pipelines.settings import PipelineSettings, Takeover, slug_of
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, hashes, sources
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import count
 from tuneloop.store.tables import pipelines
 
+# A create or an edit, under the names of `PipelineSettings`, with models as their IDs and groups as mappings.
+# An absent setting is kept, and None returns it to its default.
+Changes = Mapping[str, Any]
+
 
 def pin(catalogue: Catalogue, model_id: str, present: PipelineSettings | None = None) -> Base:
-    """A model that the pipeline has already keeps its revision."""
+    """Finds a model and its revision. One that the pipeline has already keeps the revision that it has."""
     had = [present.model, present.second_model] if present else []
     return next((base for base in had if base and base.id.lower() == model_id.lower()), None) or catalogue.pin(model_id)
 
 
-def check_takeover(installation: Installation, takeover: Takeover) -> None:
-    if takeover.model.lower().startswith(sources.MODEL_PREFIX):
-        message = f"takeover.model names a pipeline, {takeover.model}. Name the model that the app pays for."
-        raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
-    try:
-        model_names.outside_pipelines(installation, takeover.model)
-    except NotFound as unknown:
-        raise Unprocessable(f"takeover.model: {unknown.message}", "TAKEOVER_MODEL_UNKNOWN") from None
+def with_changes(installation: Installation, present: PipelineSettings | None, changes: Changes) -> PipelineSettings:
+    """The settings after a create or an edit, checked as far as they can be without the database."""
+    values = declarations.merge(PipelineSettings, present, changes)
+    if changes.keys() & {"policy", "k"}:
+        policy = values.get("policy", "holdout")
+        values["k"] = values.get("k") if policy == "k_of_n" else None
+        policies.check(policy, values["k"], benchmarks=None)
+    if changes.get("datasets"):
+        values["datasets"] = list(dict.fromkeys(values["datasets"]))
+    model_ids = {name: values.pop(name) for name in ("model", "second_model") if changes.get(name) is not None}
+    if model_ids.get("model", "").lower() == "automatic":
+        del model_ids["model"]
+
+    settings = PipelineSettings(**values)
+    _check_feedback(settings)
+    if settings.takeover and "takeover" in changes:
+        _check_takeover(installation, settings.takeover)
+    pinned = {name: pin(installation.catalogue, model_id, present) for name, model_id in model_ids.items()}
+    return settings.model_copy(update=pinned)
 
 
-def resolve_test(conn: Connection, server: Settings, workspace_id: str, test: TestSettings) -> TestSettings:
-    """With IDs in place of names."""
-    grader_ids = list(dict.fromkeys(graders.shelf.get(conn, workspace_id, one).id for one in test.graders))
+def with_test_ids(
+    installation: Installation, conn: Connection, workspace_id: str, settings: PipelineSettings
+) -> PipelineSettings:
+    """Replaces the names of the test's graders and rubric with their IDs."""
+    test = settings.test
+    grader_ids = list(dict.fromkeys(graders.shelf.get(conn, workspace_id, name).id for name in test.graders))
     rubric_id, rubric = rubrics.find(conn, workspace_id, test.rubric or rubrics.DEFAULT_ID)
     if test.rubric or test.min_agreement:
-        rubrics.require_model(rubric, server)
-    return test.model_copy(update={"graders": grader_ids, "rubric": test.rubric and rubric_id})
+        rubrics.require_model(rubric, installation.settings)
+    test = test.model_copy(update={"graders": grader_ids, "rubric": test.rubric and rubric_id})
+    return settings.model_copy(update={"test": test})
 
 
 def create(conn: Connection, workspace_id: str, settings: PipelineSettings, actor: str) -> Pipeline:
+    """Stores a pipeline, and sets up the source that is named after its slug."""
     pipeline_id, slug, now = new_id("pl"), slug_of(settings.name), clock.now()
     _check_models(settings)
     policies.check(settings.policy, settings.k, benchmarks=0)
@@ -67,36 +86,37 @@ def create(conn: Connection, workspace_id: str, settings: PipelineSettings, acto
 
 
 def edit(
-    conn: Connection,
+    installation: Installation,
     pipeline: Pipeline,
-    changes: Mapping[str, Any],
+    changes: Changes,
     actor: str,
     *,
     expected_revision: int | None,
-    busy: bool,
     task: Task | None,
-) -> Pipeline:
-    """`task` is the pipeline's before the edit, if it is known."""
-    before, settings = pipeline.settings, pipeline.settings.model_copy(update=changes)
-    _check_models(settings)
-    # Other samples may have another task.
-    if task and (settings.tags, settings.datasets, settings.conditions) == (
-        before.tags,
-        before.datasets,
-        before.conditions,
-    ):
-        _check_task(before, settings, task)
-    if expected_revision not in (None, pipeline.revision):
-        raise Conflict("The pipeline has changed since you read it. Read it again, then edit.", "REVISION_MISMATCH")
-    if busy and (settings.model, settings.second_model) != (before.model, before.second_model):
-        raise Conflict("The models cannot change during a training. Cancel it, or wait for it.", "RUN_ACTIVE")
-    if (settings.policy, settings.k) != (before.policy, before.k):
-        policies.check(settings.policy, settings.k, len(attachments.attached(conn, pipeline)))
-    _check_name(conn, pipeline.workspace_id, pipeline.id, settings.name)
-    datasets.get_all(conn, pipeline.workspace_id, settings.datasets)
-    records.revise(conn, pipeline, actor, **changes)
-    records.update(conn, pipeline, folded_name=hashes.fold(settings.name))
-    return records.by_id(conn, pipeline.id)
+    is_training: Callable[[Connection, Pipeline], bool],
+) -> None:
+    """Saves the changes as the next revision. `task` is the pipeline's before the edit, if it is known."""
+    # Pinning a model may ask the hub, and is cached: do that before the write lock is taken.
+    with_changes(installation, pipeline.settings, changes)
+    with installation.db.writing() as conn:
+        pipeline = records.get(conn, pipeline.workspace_id, pipeline.id)
+        before, after = pipeline.settings, with_changes(installation, pipeline.settings, changes)
+        if "test" in changes:
+            after = with_test_ids(installation, conn, pipeline.workspace_id, after)
+        _check_models(after)
+        # Other samples may have another task.
+        if task and (after.tags, after.datasets, after.conditions) == (before.tags, before.datasets, before.conditions):
+            _check_task(before, after, task)
+        if expected_revision not in (None, pipeline.revision):
+            raise Conflict("The pipeline has changed since you read it. Read it again, then edit.", "REVISION_MISMATCH")
+        if (after.model, after.second_model) != (before.model, before.second_model) and is_training(conn, pipeline):
+            raise Conflict("The models cannot change during a training. Cancel it, or wait for it.", "RUN_ACTIVE")
+        if (after.policy, after.k) != (before.policy, before.k):
+            policies.check(after.policy, after.k, len(attachments.attached(conn, pipeline)))
+        _check_name(conn, pipeline.workspace_id, pipeline.id, after.name)
+        datasets.get_all(conn, pipeline.workspace_id, after.datasets)
+        records.revise(conn, pipeline, actor, **dict(after))
+        records.update(conn, pipeline, folded_name=hashes.fold(after.name))
 
 
 def using_dataset(conn: Connection, dataset: datasets.Dataset) -> list[Pipeline]:
@@ -122,6 +142,23 @@ def require_unused(conn: Connection, workspace_id: str, grader_or_rubric_id: str
     if users := testing_with(conn, workspace_id, grader_or_rubric_id):
         names = ", ".join(one.slug for one in users)
         raise Conflict(f"It is named for the test of {names}. Take it off there first.", "IN_USE")
+
+
+def _check_feedback(settings: PipelineSettings) -> None:
+    method, selected = settings.training.method, settings.conditions.feedback
+    needed = {"sft": ["good", "corrected"], "kto": ["good", "corrected", "bad"]}.get(method)
+    if needed and selected and not set(needed) & set(selected):
+        raise Invalid(f"conditions.feedback must include {' or '.join(needed)}, or {method} could learn nothing.")
+
+
+def _check_takeover(installation: Installation, takeover: Takeover) -> None:
+    if takeover.model.lower().startswith(sources.MODEL_PREFIX):
+        message = f"takeover.model names a pipeline, {takeover.model}. Name the model that the app pays for."
+        raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
+    try:
+        model_names.outside_pipelines(installation, takeover.model)
+    except NotFound as unknown:
+        raise Unprocessable(f"takeover.model: {unknown.message}", "TAKEOVER_MODEL_UNKNOWN") from None
 
 
 def _check_models(settings: PipelineSettings) -> None:

@@ -1,16 +1,17 @@
-"""Everything that a person can set on a pipeline, and the faults that need no database to find."""
+"""Everything that a person can set on a pipeline. `declarations.py` says how to add a setting."""
 
 import re
 import unicodedata
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from tuneloop.base.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.interface import Base, Method
 from tuneloop.models.kinds import RecipeOverrides
+from tuneloop.pipelines.declarations import About, Group, declared_in
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples import hashes
 from tuneloop.samples.filters import Conditions
@@ -18,23 +19,15 @@ from tuneloop.samples.filters import Conditions
 DEFAULT_HELD_BACK_PERCENT = 5
 MAX_HELD_BACK_PERCENT = 20
 DEFAULT_REPLAY_PERCENT = 50
-MAX_VERSIONS = 100
 MAX_DATASETS = 32
-RANKS = (4, 8, 16, 32, 64)
-_RANGES = {
-    "epochs": (1, 15),
-    "learning_rate": (1e-6, 1e-2),
-    "lora_alpha": (1, 512),
-    "replay_percent": (0, 50),
-    "seed": (0, 2**31 - 1),
-}
+_RANKS = (4, 8, 16, 32, 64)
 
 
-class Part(BaseModel):
+class Schedule(BaseModel):
+    """The daily or weekly hour at which a training may start."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-
-class Schedule(Part):
     every: Literal["day", "week"]
     weekday: Annotated[StrictInt, Field(ge=0, le=6)] | None = None  # 0 is Sunday.
     hour_utc: Annotated[StrictInt, Field(ge=0, le=23)] = 0
@@ -52,61 +45,97 @@ class Schedule(Part):
         return slot
 
 
-class TrainingSettings(Part):
-    """None is automatic."""
+def training_out_of_range(name: str, allowed: str) -> Unprocessable:
+    return Unprocessable(f"training.{name} must be {allowed}, or null for automatic.", "TRAINING_SETTING_OUT_OF_RANGE")
 
-    method: Annotated[Method, BeforeValidator(lambda word: "sft" if word is None else word)] = "sft"
-    epochs: StrictInt | None = None
-    learning_rate: StrictFloat | None = None
-    lora_rank: StrictInt | None = None
-    lora_alpha: StrictInt | None = None
-    replay_percent: StrictInt | None = None
-    seed: StrictInt | None = None
 
-    @model_validator(mode="after")
-    def _within_range(self) -> Self:
-        faults = [
-            f"training.{name} must be from {low} to {high}"
-            for name, (low, high) in _RANGES.items()
-            if getattr(self, name) is not None and not low <= getattr(self, name) <= high
-        ]
-        if self.lora_rank not in (None, *RANKS):
-            faults.append(f"training.lora_rank must be one of {', '.join(map(str, RANKS))}")
-        if faults:
-            raise Unprocessable(f"{faults[0]}, or null for automatic.", "TRAINING_SETTING_OUT_OF_RANGE")
-        return self
+def _check_rank(rank: int | None) -> int | None:
+    if rank not in (None, *_RANKS):
+        raise training_out_of_range("lora_rank", f"one of {', '.join(map(str, _RANKS))}")
+    return rank
+
+
+class TrainingSettings(Group):
+    """The method and the hyperparameters. None is automatic."""
+
+    method: Annotated[
+        Method, About("Method", "It learns from right answers, pairs, verdicts or graders, in this order.")
+    ] = "sft"
+    epochs: Annotated[StrictInt | None, Field(ge=1, le=15), About("Epochs", "Passes over the samples.")] = None
+    learning_rate: Annotated[StrictFloat | None, Field(ge=1e-6, le=1e-2), About("Learning rate", "At its peak.")] = None
+    lora_rank: Annotated[
+        StrictInt | None,
+        AfterValidator(_check_rank),
+        About("LoRA rank", "The adapter's size.", option="rank", choices=_RANKS),
+    ] = None
+    lora_alpha: Annotated[
+        StrictInt | None, Field(ge=1, le=512), About("LoRA alpha", "The adapter's scale.", option="alpha")
+    ] = None
+    replay_percent: Annotated[
+        StrictInt | None,
+        Field(ge=0, le=50),
+        About("Percent replayed", "The percent of rows that were learned before.", option="replay"),
+    ] = None
+    seed: Annotated[StrictInt | None, Field(ge=0, le=2**31 - 1), About("Seed", "Makes a training repeatable.")] = None
 
     @property
     def wishes(self) -> RecipeOverrides:
         return RecipeOverrides(self.method, self.epochs, self.learning_rate, self.lora_rank, self.lora_alpha)
 
 
-class TestSettings(Part):
+class TestSettings(Group):
+    """How a training's test is scored."""
+
     graders: list[str] = []  # They are also the reward of grpo.
     rubric: str | None = None
-    min_agreement: float | None = None
+    min_agreement: Annotated[
+        StrictFloat | None,
+        Field(ge=0.5, le=1),
+        About(
+            "Minimum agreement with people",
+            "While the judge agrees with people less often, a person decides what goes live.",
+            unset="Any",
+            is_share=True,
+        ),
+    ] = None
     fields: dict[str, FieldRule] = {}
 
 
-def check_conditions(conditions: Conditions, method: Method) -> None:
-    teaching = {"sft": ["good", "corrected"], "kto": ["good", "corrected", "bad"]}.get(method)
-    if teaching and conditions.feedback and not set(teaching) & set(conditions.feedback):
-        raise Invalid(f"conditions.feedback must include {' or '.join(teaching)}, or {method} could learn nothing.")
+class Takeover(Group):
+    """How the live version replaces a paid model."""
+
+    model: Annotated[
+        str, Field(min_length=1, max_length=256), About("The model to replace", "The paid model that it is to replace.")
+    ]
+    mode: Annotated[Literal["shadow", "guarded", "full"], About("Mode", "Which of that model's calls it takes.")] = (
+        "shadow"
+    )
+    max_error: Annotated[
+        StrictFloat,
+        # 1,500 audits without one error could not show less, and drift is watched for at twice the bound.
+        Field(ge=0.002, lt=0.5),
+        About("Bound on errors", "The share of its calls that it may get wrong.", is_share=True),
+    ] = 0.05
+    audit_percent: Annotated[
+        StrictFloat,
+        Field(gt=0, le=100),
+        About("Percent of calls audited", "The percent of calls to audit. At least a quarter, until there are 1,500."),
+    ] = 2
+    learn_from_model: Annotated[
+        StrictBool,
+        About(
+            "Learn from that model's answers",
+            "That model's answers count as right with no review. Check that its provider's terms allow it.",
+        ),
+    ] = False
 
 
-class Takeover(Part):
-    model: Annotated[str, Field(min_length=1, max_length=256)]
-    mode: Literal["shadow", "guarded", "full"] = "shadow"
-    # 1,500 audits without one error could not show less, and drift is watched for at twice the bound.
-    max_error: Annotated[StrictFloat, Field(ge=0.002, lt=0.5)] = 0.05
-    audit_percent: Annotated[StrictFloat, Field(gt=0, le=100)] = 2
-    learn_from_model: StrictBool = False
+class PipelineSettings(Group):
+    """A pipeline's settings, stored as JSON. A new one needs a default, for the pipelines that are stored already."""
 
-
-class PipelineSettings(Part):
     name: str
     model: Base | None = None  # None is automatic.
-    use_case: str = ""
+    use_case: Annotated[str, Field(max_length=2000), About("What it is for", "What it is for.")] = ""
     second_model: Base | None = None
     tags: list[str] = []  # Beside the slug.
     datasets: list[str] = []
@@ -115,12 +144,21 @@ class PipelineSettings(Part):
     policy: Policy = "holdout"
     k: int | None = None
     held_back_percent: int = DEFAULT_HELD_BACK_PERCENT
-    max_versions: int | None = None
-    enabled: bool = True
+    max_versions: Annotated[
+        StrictInt | None,
+        Field(ge=1, le=100),
+        About("Stop after this many versions", "It trains until it has this many versions.", unset="Never"),
+    ] = None
+    enabled: Annotated[
+        StrictBool, About("Switched on", "Off stops new trainings. The live version goes on answering.")
+    ] = True
     training: TrainingSettings = TrainingSettings()
     test: TestSettings = TestSettings()
     auto_scoring: bool = True
     takeover: Takeover | None = None
+
+
+DECLARED = {setting.place: setting for setting in declared_in(PipelineSettings)}
 
 
 def slug_of(name: str) -> str:

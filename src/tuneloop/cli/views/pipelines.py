@@ -1,4 +1,4 @@
-"""Where pipelines stand, how they are set up, and the command that each needs next."""
+"""Where pipelines stand, and the command that each needs next."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -114,37 +114,6 @@ def show_state(screen: Screen, pipeline: Json) -> None:
         screen.table(trainings.HEADERS, map(trainings.row, pipeline["attempts"][::-1][:_TRAININGS_SHOWN]))
 
 
-def show_settings(screen: Screen, pipeline: Json) -> None:
-    takeover, policy = pipeline["takeover"], pipeline["promotion"]
-    training = {name.removeprefix("lora_").replace("_", " "): value for name, value in pipeline["training"].items()}
-    method, test = training.pop("method"), pipeline["test"]
-    screen.fields(
-        {
-            "ID": pipeline["rule_id"],
-            "use case": pipeline["use_case"],
-            "base model": "automatic" if pipeline["model_automatic"] else pipeline["base_model_id"],
-            "second model": pipeline["challenger_model"] and pipeline["challenger_model"]["id"],
-            "tags": ", ".join(pipeline["tags"]),
-            "datasets": ", ".join(one["name"] for one in pipeline["datasets"]),
-            "only": words.conditions(pipeline["conditions"]),
-            "auto scoring": pipeline["auto_scoring"] and ("on" if pipeline["auto_scoring"]["enabled"] else "off"),
-            "trains": _schedule(pipeline["train_when"]["schedule"]) if pipeline["enabled"] else "not while it is off",
-            "max versions": pipeline["max_versions"],
-            "method": method,
-            "training": words.listed(training) or "automatic",
-            "held back": f"{pipeline['holdout']['percent']}%, and at least {pipeline['holdout']['min_rows']:,}",
-            "graders": ", ".join(one["name"] for one in test["graders"]),
-            "rubric": test["rubric"] and test["rubric"]["name"],
-            "min agreement": words.percent(test["min_agreement"]),
-            "fields": ", ".join(f"{name}={rule}" for name, rule in test["fields"].items()),
-            "policy": policy["policy"] + (f", with k {policy['k']}" if policy["k"] else ""),
-            "takeover": takeover
-            and f"of {takeover['model']}, {takeover['mode']}, max error {takeover['max_error']:g}, "
-            f"auditing {takeover['audit_percent']:g}%{', learning from it' if takeover['learn_from_model'] else ''}",
-        }
-    )
-
-
 def unsaved_calls(capture: Json) -> list[str]:
     return [
         f"{words.counted(one['calls'], 'call')} for {one['tag']} could not be saved in the last {capture['days']} days "
@@ -169,10 +138,3 @@ def _methods(pipeline: Json) -> Json:
 
 def _live(pipeline: Json) -> Json:
     return next((one for one in pipeline["versions"] if one["is_live"]), {})
-
-
-def _schedule(schedule: Json | None) -> str:
-    if not schedule:
-        return "as soon as there are enough samples"
-    day = "day" if schedule["weekday"] is None else words.WEEKDAYS[schedule["weekday"]]
-    return f"every {day} at {schedule['hour_utc']:02}:00 UTC, if there are enough samples"

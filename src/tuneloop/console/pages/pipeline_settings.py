@@ -11,11 +11,15 @@ from tuneloop.console.forms import Fields
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.pipelines import records
-from tuneloop.pipelines.settings import RANKS, TrainingSettings
+from tuneloop.pipelines.declarations import nest
+from tuneloop.pipelines.settings import DECLARED
 from tuneloop.trainings import history
 from tuneloop.trainings.planning import scheduler
 
 router = APIRouter()
+
+# The takeover has a page of its own.
+_DECLARED = {place: setting for place, setting in DECLARED.items() if setting.path[0] != "takeover"}
 
 
 @router.get("/new-pipeline")
@@ -38,7 +42,7 @@ def settings_page(visit: Visitor, slug: str) -> Response:
     answer_fields = dict.fromkeys(
         [*(one.name for one in (task.fields if task else ())), *pipeline.settings.test.fields]
     )
-    shown = {"choices": choices.of(visit), "ranks": RANKS, "answer_fields": list(answer_fields)}
+    shown = {"choices": choices.of(visit), "declared": _DECLARED, "answer_fields": list(answer_fields)}
     return visit.page("pipeline/settings", pipeline=pipeline, **shown)
 
 
@@ -49,7 +53,6 @@ async def edit(visit: Visitor, slug: str, form: Form) -> Response:
     schedule = every and {"every": every, "weekday": weekday, "hour_utc": form.number("hour") or 0}
     body = _basics(form) | {
         "expected_revision": form.number("revision"),
-        "enabled": form.ticked("enabled"),
         "challenger_model": second and {"id": second},
         "tags": form.words("tags"),
         "datasets": form.getlist("datasets"),
@@ -57,18 +60,12 @@ async def edit(visit: Visitor, slug: str, form: Form) -> Response:
         "train_when": {"schedule": schedule},
         "promotion": {"policy": form.text("policy"), "k": form.number("k") if form.get("policy") == "k_of_n" else None},
         "holdout": {"percent": form.number("held_back_percent")},
-        "max_versions": form.number("max_versions"),
         "auto_scoring": {"enabled": form.ticked("auto_scoring")},
-        "training": {name: form.number(name) for name in TrainingSettings.model_fields}
-        | {"method": form.text("method")},
-        "test": {
-            "graders": form.getlist("graders"),
-            "rubric": form.text("rubric"),
-            "min_agreement": form.share("min_agreement"),
-            "fields": form.field_rules(),
-        },
+        "test.graders": form.getlist("graders"),
+        "test.rubric": form.text("rubric"),
+        "test.fields": form.field_rules(),
     }
-    await visit.api("PUT", f"loop/pipelines/{slug}", body)
+    await visit.api("PUT", f"loop/pipelines/{slug}", nest(body | form.settings(_DECLARED.values())))
     return done("Saved.")
 
 

@@ -10,13 +10,15 @@ from tuneloop.console.charts import Chart, Series
 from tuneloop.console.pages.pipelines import named
 from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.pipelines import model_names
-from tuneloop.pipelines.settings import Takeover
+from tuneloop.pipelines.declarations import nest
+from tuneloop.pipelines.settings import DECLARED
 from tuneloop.takeover import status
 from tuneloop.takeover.status import Status
 
 router = APIRouter(prefix="/pipelines/{slug}/takeover")
 
 _DAYS_CHARTED = 60
+_DECLARED = {place: setting for place, setting in DECLARED.items() if setting.path[0] == "takeover"}
 
 
 @router.get("")
@@ -31,7 +33,7 @@ def takeover_page(visit: Visitor, slug: str) -> Response:
         pipeline=pipeline,
         status=going,
         charts=_over_time(going) if going and going.days else [],
-        setting=pipeline.settings.takeover or Takeover.model_construct(model=""),
+        declared=_DECLARED,
         models=[
             name for name in names if installation.settings.upstream_for(name) or installation.catalogue.find(name)
         ],
@@ -40,14 +42,7 @@ def takeover_page(visit: Visitor, slug: str) -> Response:
 
 @router.post("")
 async def set_takeover(visit: Visitor, slug: str, form: Form) -> Response:
-    takeover = {
-        "model": form.text("model"),
-        "mode": form.text("mode"),
-        "max_error": form.share("max_error"),
-        "audit_percent": form.number("audit_percent"),
-        "learn_from_model": form.ticked("learn_from_model"),
-    }
-    body = {"takeover": takeover, "expected_revision": form.number("revision")}
+    body = nest(form.settings(_DECLARED.values())) | {"expected_revision": form.number("revision")}
     await visit.api("PUT", f"loop/pipelines/{slug}", body)
     return done("Saved.")
 
