@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import sqlalchemy as sa
 
@@ -19,6 +19,7 @@ from tuneloop.store.artifacts import Artifacts
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.schema import open_database
+from tuneloop.store.scratch_database import ScratchDatabase
 from tuneloop.store.secret import Secret
 from tuneloop.store.spool import Spool
 from tuneloop.store.tables import keys_0001, trainings
@@ -35,8 +36,8 @@ class Installation:
     db: Database
     artifacts: Artifacts
     unsaved: PendingCalls
-    # Each pipeline's register of its samples, by the pipeline's ID.
-    sample_indexes: dict[str, Any] = field(default_factory=dict)
+    # Each pipeline's `SampleIndex`, by its ID. They are kept here to be closed with the rest.
+    sample_indexes: dict[str, ScratchDatabase] = field(default_factory=dict)
     # Each ends the pause of the chore that has work because of it. Other processes find out by looking.
     import_ended: threading.Event = field(default_factory=threading.Event)
     training_queued: threading.Event = field(default_factory=threading.Event)
@@ -69,8 +70,8 @@ class Installation:
 
     def close(self) -> None:
         self.engine.close()
-        for register in list(self.sample_indexes.values()):
-            register.close()
+        for index in list(self.sample_indexes.values()):
+            index.close()
         self.unsaved.spool.close()
         self.db.close()
 

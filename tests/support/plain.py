@@ -1,4 +1,4 @@
-"""What the tallies and the registers should say, worked out plainly from every sample."""
+"""What the tallies and the indexs should say, worked out plainly from every sample."""
 
 import sqlalchemy as sa
 
@@ -8,7 +8,7 @@ from tuneloop.samples import datasets, records
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.store.tables import samples
 from tuneloop.trainings import rows
-from tuneloop.trainings.planning.sample_counts import knows, trained_targets
+from tuneloop.trainings.planning.sample_mix import knows, trained_targets
 
 
 def every_sample(conn, workspace_id):
@@ -83,7 +83,7 @@ def sides(division):
     return {one: side for side, ids in (groups | {"bridge": division.bridges}).items() for one in ids}
 
 
-class Survey:
+class Index:
     def __init__(self, installation, conn, history):
         pipeline = history.pipeline
         everyone = selection.candidates(
@@ -140,7 +140,7 @@ class Survey:
             "not_learned": sum(knows(self.had, one) and not knows(self.learned, one) for one in self.usable.values()),
         }
 
-    def to_plan_from(self, register, survey, trigger):
+    def to_plan_from(self, index, counts, trigger):
         """Every sample that may be trained on, and those held back, in order."""
         trainable, held = self.division.trainable, self.division.held_back
         if trigger == "second_model":

@@ -1,4 +1,4 @@
-"""Random lives of a workspace. After every step, the tallies and the register must agree with the plain computation."""
+"""Random lives of a workspace. After every step, the tallies and the index must agree with the plain computation."""
 
 import random
 import sqlite3
@@ -33,7 +33,7 @@ from tuneloop.store.queries import count
 from tuneloop.trainings import history
 from tuneloop.trainings.planning import drafts, scheduler
 from tuneloop.trainings.planning.next_step import Start
-from tuneloop.trainings.sample_index import holdout, queries, splits, sync
+from tuneloop.trainings.sample_index import holdout, splits, sync
 from tuneloop.trainings.sample_index.index import SampleIndex
 
 TAGS = ["support", "support", "support", "support", "billing", "re_fund", "re-fund"]
@@ -165,11 +165,11 @@ class Life:
     def train(self):
         self.dice.choice([learn_again, learn_nothing])(self.server)
         self.server.request("POST", "/api/loop/pipelines/support/run")
-        self.check_register()
+        self.check_index()
 
         self.server.work()
         if self.dice.random() < 0.5:
-            self.check_register()
+            self.check_index()
             self.decide()
 
     def decide(self):
@@ -178,8 +178,8 @@ class Life:
             self.server.request("POST", f"/api/loop/training-runs/{one['run_id']}/{action}", body)
 
     def restart(self):
-        for register in self.installation.sample_indexes.values():
-            register.close()
+        for index in self.installation.sample_indexes.values():
+            index.close()
         self.installation.sample_indexes.clear()
 
     def steps(self):
@@ -241,31 +241,29 @@ class Life:
                 count(conn, table, table.c.samples <= 0) for table in (tables.sample_groups, tables.sample_group_hours)
             )
 
-    def check_register(self):
+    def check_index(self):
         with self.installation.db.reading() as conn:
             past = history.load(conn, pipelines.everywhere(conn)[0])
             found, expected = (
                 scheduler.readiness_of(self.installation, conn, past).sample_counts,
-                plain.Survey(self.installation, conn, past),
+                plain.Index(self.installation, conn, past),
             )
             assert vars(found) | {"drawn": found.drawn.samples} == expected.figures()
             id_of = dict(conn.execute(sa.select(tables.samples.c.seq, tables.samples.c.id)).all())
             start = Start(self.dice.choice(["manual", "manual", "rebuild", "second_model"]), "")
-            with sync.opened(self.installation, conn, past) as register:
-                entries = {id_of[seq]: entry for seq, entry in queries.entries(register, list(id_of)).items()}
-                conversations = queries.conversations(register, expected.usable.values())
-                unplaced = queries.unplaced(register, list(expected.usable.values()))
-                draft = drafts.draft(
-                    self.installation, conn, past, register, found, start, past.pipeline.settings.model
-                )
-                held = {one.id for one in queries.held(register, holdout.NOTHING)}
+            with sync.opened(self.installation, conn, past) as index:
+                entries = {id_of[seq]: entry for seq, entry in index.entries(list(id_of)).items()}
+                conversations = index.conversations(expected.usable.values())
+                unplaced = index.unplaced(list(expected.usable.values()))
+                draft = drafts.draft(self.installation, conn, past, index, found, start, past.pipeline.settings.model)
+                held = {one.id for one in index.held_back()}
                 assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
                 with patch.object(drafts, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
                     plainly = drafts.draft(
-                        self.installation, conn, past, register, found, start, past.pipeline.settings.model
+                        self.installation, conn, past, index, found, start, past.pipeline.settings.model
                     )
                 assert expected.only_for_tests or draft == plainly
-        assert {key: entry.side for key, entry in entries.items() if entry.side} == plain.sides(expected.division)
+        assert {key: entry.split for key, entry in entries.items() if entry.split} == plain.sides(expected.division)
         assert {key: entry.flaw for key, entry in entries.items() if entry.flaw} == expected.flaws
         assert {id_of[seq]: root for seq, root in conversations.items()} == expected.division.conversation_of
         assert {one.id for one in unplaced} == expected.usable.keys() - expected.placed
@@ -334,47 +332,46 @@ def test_the_faster_paths_agree_with_the_plain_ones(serve, wait, monkeypatch, in
             server.request("PUT", "/api/loop/pipelines/support", {"model": {"id": list(room)[1 - number % 2]}})
         life.check_tallies()
         if life.dice.random() < 0.7:  # Or the next look has several changes to take in at once.
-            life.check_register()
+            life.check_index()
     assert {"held_back", "trainable", "free", "copy", "too_long", "benchmark"} <= set(+life.seen)
 
 
-def test_the_register_follows_alternatives_graders_and_changes_of_method(serve, wait):
+def test_the_index_follows_alternatives_graders_and_changes_of_method(serve, wait):
     life = LifeOfMethods(serve(floors={"first_train": 5, "new_samples": 3, "held_back": 4}), random.Random(0), wait)
     for step in life.steps():
         life.take(step)
         life.check_tallies()
-        life.check_register()
+        life.check_index()
     life.check_sides_never_met()
     assert {job.recipe.method for job in life.server.engine.jobs} == {"sft", "dpo", "kto", "grpo"}
 
 
 def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, in_miniature):
-    with closing(SampleIndex(tmp_path / "register.db")) as register:
+    with closing(SampleIndex(tmp_path / "index.db")) as index:
         for seed in range(60):
             dice, sound, placed = random.Random(seed), {}, []
             for number in range(1, 20):
                 leaving = {seq: sound.pop(seq) for seq in dice.sample(list(sound), len(sound) // dice.randint(3, 9))}
                 entering = {seq: any_links(dice, seq) for seq in range(number * 9, number * 9 + dice.randrange(6))}
-                register.run("DELETE FROM candidates WHERE seq IN (SELECT value FROM json_each(?))", list(leaving))
-                register.add(candidate(seq, links) for seq, links in entering.items())
-                splits.relink(register, leaving, entering)
+                index.replace_samples(leaving, (candidate(seq, links) for seq, links in entering.items()))
+                splits.relink(index, leaving, entering)
                 sound |= entering
                 division = held_back.divide(list(sound.values()), placed)
                 if dice.random() < 0.3:
                     unplaced = division.conversation_of.keys() - {one.links.sample_id for one in placed}
                     held, some = {*division.held_back, *plain.choose(division, 2)}, list(sound.values())[::2]
                     more = [Placed(one, one.sample_id in held, number) for one in some if one.sample_id in unplaced]
-                    splits.place(register, more)
+                    splits.place(index, more)
                     placed += more
                 elif dice.random() < 0.7:
-                    splits.settle(register)
-                    stored = register.run("SELECT id, side, conversation FROM candidates").fetchall()
+                    splits.assign_pending(index)
+                    stored = index.run("SELECT id, split, conversation FROM samples").fetchall()
                     assert {key: side for key, side, _ in stored} == plain.sides(division), seed
                     assert {key: root for key, _, root in stored if root} == division.conversation_of, seed
                     wanted = dice.randrange(-1, 12)
-                    held = queries.held(register, holdout.draw(register, wanted))
+                    held = index.held_back(holdout.draw(index, wanted))
                     assert [one.id for one in held] == division.held_back + plain.choose(division, wanted), seed
-            register.run("ROLLBACK")
+            index.run("ROLLBACK")
 
 
 def any_links(dice, seq):
@@ -403,7 +400,7 @@ def test_a_look_reads_only_what_has_changed_even_after_a_restart(server, monkeyp
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.unlink(), lambda path: path.write_text("Not a database. " * 99)])
-def test_a_register_that_is_lost_is_made_again(server, spoil):
+def test_an_index_that_is_lost_is_made_again(server, spoil):
     pipeline_id = server.pipeline(enabled=False)["rule_id"]
     teach(server, lesson("cards", 50))
     assert have(server) == 50
@@ -415,7 +412,7 @@ def test_a_register_that_is_lost_is_made_again(server, spoil):
 
 
 @pytest.mark.sqlite
-def test_a_register_that_is_ahead_of_a_restored_database_is_made_again(server, tmp_path):
+def test_an_index_that_is_ahead_of_a_restored_database_is_made_again(server, tmp_path):
     server.pipeline(enabled=False)
     ids = teach(server, lesson("cards", 50))
     with (

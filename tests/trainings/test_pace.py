@@ -20,9 +20,9 @@ def test_floors_that_are_set_hold(written, new):
     decoder, encoder = (floors.in_force(settings, kind) for kind in (kinds.DECODER, kinds.ENCODER))
     assert decoder == floors.PipelineFloors(settings.first_train, settings.new_samples, settings.held_back)
     assert {name: getattr(encoder, name) for name in written} == written
-    assert encoder.least_held_back(new, 0) == settings.held_back
+    assert encoder.min_held_back(new, 0) == settings.held_back
     most = written.get("held_back", floors.AMPLE_TEST)
-    assert settings.held_back <= encoder.least_held_back(new, 100) <= most
+    assert settings.held_back <= encoder.min_held_back(new, 100) <= most
 
 
 @given(st.lists(st.tuples(st.sampled_from("aaaabc"), st.booleans()), max_size=60), st.integers(6, 80))

@@ -12,8 +12,8 @@ from tuneloop.store.database import Connection
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.records import Training
-from tuneloop.trainings.sample_index import queries, sync
-from tuneloop.trainings.sample_index.queries import Entry
+from tuneloop.trainings.sample_index import sync
+from tuneloop.trainings.sample_index.index import IndexEntry
 
 _FLAWS = {
     "bad": "It is marked bad, which teaches sft nothing. Give the right answer as a correction, or train by kto.",
@@ -41,24 +41,24 @@ class SampleState:
 
 
 def of(installation: Installation, conn: Connection, history: History, samples: Sequence[Sample]) -> list[SampleState]:
-    with sync.opened(installation, conn, history) as register:
-        entries = queries.entries(register, [sample.seq for sample in samples])
+    with sync.opened(installation, conn, history) as index:
+        entries = index.entries([sample.seq for sample in samples])
     ids = [sample.id for sample in samples]
     held_by, taught = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_taught(conn, ids)
     return [_state(history, one, entries.get(one.seq), held_by.get(one.id), taught[one.id]) for one in samples]
 
 
 def _state(
-    history: History, sample: Sample, entry: Entry | None, held_by: int | None, answers: Mapping[str, str]
+    history: History, sample: Sample, entry: IndexEntry | None, held_by: int | None, answers: Mapping[str, str]
 ) -> SampleState:
     if held_by:
         reason = f"Training #{held_by} held it back to test on, so it is never trained on."
         return SampleState("held_back", reason, held_by)
-    if entry and entry.side == "held_back":
+    if entry and entry.split == "held_back":
         return SampleState("held_back", "Its question or conversation is held back to test on, so it is too.")
     usable = entry if entry and entry.usable else None
     if teacher := answers and _credited(history, answers):
-        if usable and usable.answer_key != answers[teacher.id]:
+        if usable and usable.target_key != answers[teacher.id]:
             return SampleState("waiting", "What it teaches has changed, and the next training learns that.")
         return _taught_by(teacher, still_usable=usable is not None)
     if usable and usable.had:
@@ -78,7 +78,7 @@ def _credited(history: History, answers: Mapping[str, str]) -> Training | None:
     return credited
 
 
-def _why_unusable(history: History, sample: Sample, entry: Entry | None) -> str:
+def _why_unusable(history: History, sample: Sample, entry: IndexEntry | None) -> str:
     if entry:
         return _FLAWS[entry.flaw] if entry.flaw else _BRIDGE
     if sample.route == "audit":

@@ -21,11 +21,12 @@ from tuneloop.trainings import judge_setup, rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import cost_estimate, sample_mix
 from tuneloop.trainings.planning.next_step import Start
-from tuneloop.trainings.planning.sample_counts import Survey, Targets, knows, trained_targets
+from tuneloop.trainings.planning.sample_mix import Targets, knows, trained_targets
 from tuneloop.trainings.records import FromBase, Plan, Training, Trigger
 from tuneloop.trainings.rows import TrainingRow, Use
-from tuneloop.trainings.sample_index import holdout, queries, sync
-from tuneloop.trainings.sample_index.index import SampleIndex
+from tuneloop.trainings.sample_index import sync
+from tuneloop.trainings.sample_index.holdout import SampleCounts
+from tuneloop.trainings.sample_index.index import NO_DRAW, SampleIndex
 
 _ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
 
@@ -42,15 +43,15 @@ def draft(
     installation: Installation,
     conn: Connection,
     history: History,
-    register: SampleIndex,
-    survey: Survey,
+    index: SampleIndex,
+    counts: SampleCounts,
     start: Start,
     main: Base,
 ) -> Draft:
     trigger = start.trigger
     pipeline, number = history.pipeline, len(history.trainings) + 1
     settings, chosen = pipeline.settings, pipeline.settings.training
-    base, task = _model_and_task(history, start, main, sync.present_task(pipeline, register) or Task("text"))
+    base, task = _model_and_task(history, start, main, sync.current_task(pipeline, index) or Task("text"))
     kind, follows = (
         kinds.of(base),
         history.latest_version_of(base) if trigger == "second_model" else history.main_version,
@@ -59,9 +60,9 @@ def draft(
     known = trained_targets(history.line(follows), trained_on)
 
     pool, held, passed_over = (
-        _sides_of_live(register, trained_targets(history.line(history.live), trained_on))
+        _sides_of_live(index, trained_targets(history.line(history.live), trained_on))
         if start.repeats_live
-        else _sides(installation, register, survey, trigger)
+        else _sides(installation, index, counts, trigger)
     )
     if base != main:
         too_long = selection.too_long(installation, conn, base, chosen.method, [*pool, *held]) or set()
@@ -135,7 +136,7 @@ def draft(
         field_rules=dict(settings.test.fields),
     )
     uses: list[tuple[Use, list[CandidateSample]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
-    conversation_of = queries.conversations(register, [*mix.everyone, *asked])
+    conversation_of = index.conversations([*mix.everyone, *asked])
     planned = [
         TrainingRow(one.id, use, one.feedback_id, one.question_key, one.target_key, conversation_of[one.seq])
         for use, candidates in uses
@@ -144,7 +145,7 @@ def draft(
     placed = [
         Placed(one.links, is_held, number)
         for is_held, side in ((True, held), (False, mix.everyone))
-        for one in queries.unplaced(register, side)
+        for one in index.unplaced(side)
     ]
     return Draft(number, plan, planned, placed)
 
@@ -186,21 +187,21 @@ def _starting_point(
 
 
 def _sides(
-    installation: Installation, register: SampleIndex, survey: Survey, trigger: Trigger
+    installation: Installation, index: SampleIndex, counts: SampleCounts, trigger: Trigger
 ) -> tuple[list[CandidateSample], list[CandidateSample], int]:
     """The samples to mix from, those that are held back, and how many more there would be no room for."""
     if trigger == "second_model":
-        return queries.placed_to_train(register), queries.held(register, holdout.NOTHING), 0
+        return index.placed_to_train(), index.held_back(), 0
     # A rebuild ignores the floors, and must not hold back the last samples that it could learn from.
-    drawn = holdout.NOTHING if survey.drawn.samples == survey.trainable else survey.drawn
-    pool = queries.pool(register, drawn, installation.settings.max_train_rows)
-    return pool, queries.held(register, drawn), survey.trainable - drawn.samples - len(pool)
+    drawn = NO_DRAW if counts.drawn.samples == counts.trainable else counts.drawn
+    pool = index.pool(drawn, installation.settings.max_train_rows)
+    return pool, index.held_back(drawn), counts.trainable - drawn.samples - len(pool)
 
 
-def _sides_of_live(register: SampleIndex, learned: Targets) -> tuple[list[CandidateSample], list[CandidateSample], int]:
+def _sides_of_live(index: SampleIndex, learned: Targets) -> tuple[list[CandidateSample], list[CandidateSample], int]:
     """As `_sides`, with only what the live version learned: newer samples need not fit its task."""
-    placed = queries.placed_to_train(register)
-    return [one for one in placed if knows(learned, one)] or placed, queries.held(register, holdout.NOTHING), 0
+    placed = index.placed_to_train()
+    return [one for one in placed if knows(learned, one)] or placed, index.held_back(), 0
 
 
 def _had_any(

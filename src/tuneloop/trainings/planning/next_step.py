@@ -12,7 +12,7 @@ from tuneloop.pipelines.methods import NEEDS
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.tasks import Task
 from tuneloop.trainings.history import History
-from tuneloop.trainings.planning.sample_counts import Need
+from tuneloop.trainings.planning.floors import Need
 from tuneloop.trainings.records import HOLDS_DELETED, Training, Trigger
 
 Status = Literal["running", "needs_review", "waiting", "paused", "complete"]

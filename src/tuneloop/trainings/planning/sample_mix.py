@@ -2,14 +2,18 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tuneloop.pipelines.selection import CandidateSample
-from tuneloop.trainings.planning.sample_counts import Targets, knows
+from tuneloop.trainings.records import Training
+from tuneloop.trainings.rows import TrainingRow
 
 PRACTICE_PERCENT = 5
 MAX_PRACTICE = 200
+
+# The hash of the target that was last trained on, by subject.
+Targets = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,14 @@ class Mix:
     @property
     def everyone(self) -> list[CandidateSample]:
         return [*self.new, *self.carried, *self.replayed]
+
+
+def trained_targets(trainings: Iterable[Training], trained_on: Mapping[str, list[TrainingRow]]) -> Targets:
+    return {row.subject: row.answer_key for training in trainings for row in trained_on.get(training.id, ())}
+
+
+def knows(taught: Targets, candidate: CandidateSample) -> bool:
+    return taught.get(candidate.subject) == candidate.target_key
 
 
 def mix(

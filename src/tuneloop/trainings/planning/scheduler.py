@@ -14,7 +14,7 @@ from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.models.interface import Base
-from tuneloop.pipelines import held_back, model_choice, placements, selection
+from tuneloop.pipelines import model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.prompts.tasks import Task
@@ -23,12 +23,12 @@ from tuneloop.store.queries import to_json
 from tuneloop.store.tables import trainings
 from tuneloop.trainings import history, records, rows
 from tuneloop.trainings.history import History
-from tuneloop.trainings.planning import cost_estimate, drafts, floors, next_step, sample_counts
+from tuneloop.trainings.planning import cost_estimate, drafts, floors, next_step
 from tuneloop.trainings.planning.drafts import Draft
-from tuneloop.trainings.planning.floors import PipelineFloors
+from tuneloop.trainings.planning.floors import Need, PipelineFloors
 from tuneloop.trainings.planning.next_step import Change, Hold, Start, Supply
-from tuneloop.trainings.planning.sample_counts import Need, Survey
-from tuneloop.trainings.sample_index import sync
+from tuneloop.trainings.sample_index import holdout, sync
+from tuneloop.trainings.sample_index.holdout import SampleCounts
 from tuneloop.trainings.sample_index.index import SampleIndex
 
 
@@ -37,7 +37,7 @@ class Readiness:
     """How a pipeline stands, and what it does next."""
 
     history: History
-    sample_counts: Survey
+    sample_counts: SampleCounts
     need: Need
     step: Start | Hold
     task: Task | None  # With `test.fields`. None until there are enough right answers to tell.
@@ -53,53 +53,53 @@ def readiness_of(
 ) -> Readiness:
     """Give it the reading transaction that `past` is from."""
     prices = installation.settings.prices
-    with sync.opened(installation, conn, past) as register:
-        readiness = _readiness(installation, conn, past, register, asked)
+    with sync.opened(installation, conn, past) as index:
+        readiness = _readiness(installation, conn, past, index, asked)
         if asked or isinstance(readiness.step, Start):
-            sync.infer_afresh(installation, conn, past, register)
-            readiness = _readiness(installation, conn, past, register, asked)
+            sync.refresh_task(installation, conn, past, index)
+            readiness = _readiness(installation, conn, past, index, asked)
         if isinstance(step := readiness.step, Hold):
             return readiness
-        plan = partial(drafts.draft, installation, conn, past, register, readiness.sample_counts, step, readiness.model)
-        draft, drafted_for = None, (register.revision, past.pipeline.revision, step.trigger)
+        plan = partial(drafts.draft, installation, conn, past, index, readiness.sample_counts, step, readiness.model)
+        draft, drafted_for = None, (index.revision, past.pipeline.revision, step.trigger)
         if prices.monthly_limit_cents is not None:
             # A pipeline can wait at the limit for weeks, and is looked at every second.
-            if register.foreseen[0] != drafted_for:
+            if index.last_estimate[0] != drafted_for:
                 draft = plan()
-                register.foreseen = drafted_for, draft.plan.most_cents
-            if refusal := cost_estimate.limit_error(conn, prices, register.foreseen[1]):
+                index.last_estimate = drafted_for, draft.plan.most_cents
+            if refusal := cost_estimate.limit_error(conn, prices, index.last_estimate[1]):
                 return replace(readiness, step=Hold(refusal.message, refusal=refusal, until=limits.next_month()))
         return replace(readiness, draft=draft or plan()) if drafting else readiness
 
 
 def _readiness(
-    installation: Installation, conn: Connection, past: History, register: SampleIndex, asked: bool
+    installation: Installation, conn: Connection, past: History, index: SampleIndex, asked: bool
 ) -> Readiness:
-    settings, task = past.pipeline.settings, sync.present_task(past.pipeline, register)
+    settings, task = past.pipeline.settings, sync.current_task(past.pipeline, index)
     choice = model_choice.main(installation.catalogue, settings, task)
     in_force = floors.in_force(installation.settings.floors, kinds.of(choice.model))
-    found = sample_counts.take(register, settings.held_back_percent, in_force)
-    need = found.need(past, in_force, installation.settings.max_train_rows)
+    counts = holdout.count_samples(index, settings.held_back_percent, in_force.min_held_back)
+    need = floors.need_of(counts, past, in_force, installation.settings.max_train_rows)
     now, last_page_at = clock.now(), None
     if not need.short and (in_force.early if need.first else need.by_growth):
         last_page_at = _page_to_wait_after(conn, past, now)
     change = (
-        next_step.pending_change(past, choice.model, task or Task("text"), found.not_learned) if need.short else None
+        next_step.pending_change(past, choice.model, task or Task("text"), counts.not_learned) if need.short else None
     )
     # With another model or method the samples may be too few, and the floor of a first training holds.
-    enough = held_back.first_need(in_force.first_train, settings.held_back_percent, in_force.held_back)
-    if choice.refusal or choice.provisional or (found.usable < enough and found.trainable < in_force.first_train):
+    enough = in_force.first_need(settings.held_back_percent)
+    if choice.refusal or choice.provisional or (counts.usable < enough and counts.trainable < in_force.first_train):
         change = None
     if change and (asked or change.by_itself):
         need = replace(need, need=0)
-    can_repeat_live = bool(past.live and found.had and model_choice.can_repeat(settings, choice, past.live.plan.base))
+    can_repeat_live = bool(past.live and counts.had and model_choice.can_repeat(settings, choice, past.live.plan.base))
     supply = Supply(
-        need, found.trainable, register.import_expires_at, choice.refusal, last_page_at, change, can_repeat_live
+        need, counts.trainable, index.import_expires_at, choice.refusal, last_page_at, change, can_repeat_live
     )
     step = next_step.decide(past, supply, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
         step = replace(step, reason=f"{step.reason} {_sooner(installation, settings, task, need)}".strip())
-    return Readiness(past, found, need, step, task, choice.model, choice.reason, in_force, change)
+    return Readiness(past, counts, need, step, task, choice.model, choice.reason, in_force, change)
 
 
 def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datetime | None:
@@ -111,7 +111,7 @@ def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datet
 def _sooner(installation: Installation, settings: PipelineSettings, task: Task | None, need: Need) -> str:
     """A few dozen answers of a job with many labels look like free text, so its floor may yet fall."""
     few = floors.in_force(installation.settings.floors, kinds.of(AUTOMATIC))
-    enough = held_back.first_need(few.first_train, settings.held_back_percent, few.held_back)
+    enough = few.first_need(settings.held_back_percent)
     undecided = settings.model is None and settings.training.method == "sft" and (task is None or task.kind == "text")
     if not (undecided and few.early and need.have < enough):
         return ""
@@ -120,9 +120,9 @@ def _sooner(installation: Installation, settings: PipelineSettings, task: Task |
 
 def task_of(installation: Installation, conn: Connection, past: History) -> Task | None:
     """The pipeline's task, up to its very last sample. Give it the reading transaction that `past` is from."""
-    with sync.opened(installation, conn, past) as register:
-        sync.infer_afresh(installation, conn, past, register)
-        return sync.present_task(past.pipeline, register)
+    with sync.opened(installation, conn, past) as index:
+        sync.refresh_task(installation, conn, past, index)
+        return sync.current_task(past.pipeline, index)
 
 
 def start_if_due(installation: Installation, pipeline_id: str, asked_by: str | None = None) -> RequestError | None:

@@ -1,4 +1,4 @@
-"""Where each of a pipeline's samples stands, kept in a scratch file and brought up to date from the journal.
+"""An index of each pipeline's samples, kept in a scratch SQLite file and updated from the journal of changes.
 
-A change costs what its question and its conversation cost, however many samples there are.
+A change costs only as much as the samples that share its question or conversation, however many others there are.
 """

@@ -1,115 +1,88 @@
-"""Keeps each sample's side. `held_back.divide` decides, over just the conversations that a change has touched."""
+"""Keeps each sample's split up to date, by running `held_back.divide` on just the conversations that changed."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from tuneloop.pipelines import held_back
 from tuneloop.pipelines.held_back import MAX_BRANCHES, Links, Placed
-from tuneloop.trainings.sample_index import trained_samples
-from tuneloop.trainings.sample_index.index import AMONG, LINKS, SampleIndex, links_of, links_row
+from tuneloop.trainings.sample_index.index import Edge, SampleIndex
 
 _AT_A_TIME = 2000
-_OWNERS = f"SELECT member FROM knots WHERE following = '' AND key IN {AMONG}"
-_FOLLOWERS = f"SELECT member FROM knots WHERE following > '' AND key IN {AMONG}"
-_JUNCTIONS = f"""
-SELECT value, (
-    SELECT count(*)
-    FROM (SELECT DISTINCT following FROM knots WHERE key = value AND following > '' LIMIT {MAX_BRANCHES + 1})
-)
-FROM json_each(?)
-WHERE EXISTS (SELECT 1 FROM knots WHERE key = value AND following > '')
-    AND EXISTS (SELECT 1 FROM knots WHERE key = value AND following = '')
-"""
-_PUT = f"""
-UPDATE candidates SET side = ?, conversation = ?, draw = ?, together = ?, held_before = ?,
-    unseen = {trained_samples.UNSEEN}, unlearned = {trained_samples.UNLEARNED}
-WHERE seq = ?
-"""
 
 
-def place(register: SampleIndex, placed: Iterable[Placed]) -> None:
-    """In the order in which they were placed."""
-    ranked = dict(enumerate(placed, register.value("SELECT coalesce(max(rank), 0) + 1 FROM placed")))
-    rows = ((rank, *links_row(one.links), one.held_back, one.training_number) for rank, one in ranked.items())
-    register.run_each("INSERT INTO placed VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-    relink(register, {}, {-rank: one.links for rank, one in ranked.items()})
+def place(index: SampleIndex, placed: Iterable[Placed]) -> None:
+    """Adds samples that a training has put in a split, in the order in which it did."""
+    relink(index, {}, index.add_placed(placed))
 
 
-def relink(register: SampleIndex, leaving: Mapping[int, Links], entering: Mapping[int, Links]) -> None:
-    """Notes as unsettled a member, at least, of every conversation that this changes."""
+def relink(index: SampleIndex, leaving: Mapping[int, Links], entering: Mapping[int, Links]) -> None:
+    """Removes and adds members, and marks as pending at least one member of each conversation that this changes."""
     keys = _keys([*leaving.values(), *entering.values()])
-    bound_before = _binding(register, keys)
-    register.run_each("DELETE FROM knots WHERE key = ? AND following = ? AND member = ?", _knots(leaving))
-    register.run_each("INSERT INTO knots VALUES (?, ?, ?)", sorted(_knots(entering)))
-    register.run(f"INSERT OR IGNORE INTO unsettled {_OWNERS}", keys)
-    # Where a key binds, its owner leads to its followers.
-    register.run(f"INSERT OR IGNORE INTO unsettled {_FOLLOWERS}", bound_before - _binding(register, keys))
-    register.run(f"DELETE FROM unsettled WHERE member IN {AMONG}", leaving.keys() - entering.keys())
+    linked_before = _linking(index, keys)
+    index.clear_splits(leaving)
+    index.replace_edges(_edges(leaving), _edges(entering))
+    # The followers of a key that still links are reached through its owner.
+    index.mark_pending(owning=keys, following=linked_before - _linking(index, keys))
+    index.clear_pending(leaving.keys() - entering.keys())
 
 
-def settle(register: SampleIndex) -> None:
-    while members := register.column("SELECT member FROM unsettled LIMIT ?", _AT_A_TIME):
-        sound, placed, openings = _conversations_of(register, set(members))
-        _put(register, sound, [one for _, one in sorted(placed.items(), reverse=True)], openings)
-        register.run(f"DELETE FROM unsettled WHERE member IN {AMONG}", [*sound, *placed])
+def assign_pending(index: SampleIndex) -> None:
+    while members := index.pending(_AT_A_TIME):
+        samples, placed, openings = _conversations_of(index, members)
+        _assign(index, samples, [placed[member] for member in sorted(placed, reverse=True)], openings)
+        index.clear_pending([*samples, *placed])
 
 
-def _conversations_of(register: SampleIndex, members: set[int]) -> tuple[dict[int, Links], dict[int, Placed], set[str]]:
-    """These members and all that are linked to them, and the openings among their keys."""
-    sound: dict[int, Links] = {}
+def _conversations_of(index: SampleIndex, members: set[int]) -> tuple[dict[int, Links], dict[int, Placed], set[str]]:
+    """A breadth-first search for all that is linked to `members`, and the keys among them that are common openings."""
+    samples: dict[int, Links] = {}
     placed: dict[int, Placed] = {}
     openings: set[str] = set()
-    tried: set[str] = set()
+    visited: set[str] = set()
     while members:
-        found = []
-        for seq, *row in register.run(f"SELECT seq, {LINKS} FROM candidates WHERE seq IN {AMONG}", members):
-            found.append(sound.setdefault(seq, links_of(row)))
-        ranks = [-member for member in members if member < 0]
-        for rank, *row in register.run(f"SELECT * FROM placed WHERE rank IN {AMONG}", ranks):
-            found.append(placed.setdefault(-rank, Placed(links_of(row), bool(row[-2]), row[-1])).links)
-        branches = _branches(register, _keys(found) - tried)
+        more_samples, more_placed = index.members(members)
+        samples |= more_samples
+        placed |= more_placed
+        found = [*more_samples.values(), *(placement.links for placement in more_placed.values())]
+        branches = index.branch_counts(_keys(found) - visited, MAX_BRANCHES + 1)
         openings |= {key for key, count in branches.items() if count > MAX_BRANCHES}
-        binding = branches.keys() - openings
-        owned = {key for links in found for key in _owned(links)} - tried | binding
-        tried |= owned
-        linked = {*register.column(_OWNERS, owned), *register.column(_FOLLOWERS, binding)}
-        members = {member for member in linked if member not in sound and member not in placed}
-    return sound, placed, openings
+        linking = branches.keys() - openings
+        owned = {key for links in found for key in _owned(links)} - visited | linking
+        visited |= owned
+        linked = index.linked(owning=owned, following=linking)
+        members = {member for member in linked if member not in samples and member not in placed}
+    return samples, placed, openings
 
 
-def _put(register: SampleIndex, sound: Mapping[int, Links], placed: list[Placed], openings: set[str]) -> None:
-    division = held_back.divide([links for _, links in sorted(sound.items())], placed, openings)
-    held_turns = {one.links.turn for one in placed if one.held_back}
-    where = dict.fromkeys(division.bridges, ("bridge", 0))
-    where |= dict.fromkeys(division.held_back, ("held_back", 0))
-    where |= dict.fromkeys(division.trainable, ("trainable", 0))
-    where |= {sample_id: ("free", len(members)) for members in division.free for sample_id in members}
+def _assign(index: SampleIndex, samples: Mapping[int, Links], placed: list[Placed], openings: set[str]) -> None:
+    division = held_back.divide([links for _, links in sorted(samples.items())], placed, openings)
+    held_turns = {placement.links.turn for placement in placed if placement.held_back}
+    split_of = dict.fromkeys(division.bridges, ("bridge", 0))
+    split_of |= dict.fromkeys(division.held_back, ("held_back", 0))
+    split_of |= dict.fromkeys(division.trainable, ("trainable", 0))
+    split_of |= {sample_id: ("free", len(members)) for members in division.free for sample_id in members}
     rows = []
-    for seq, links in sorted(sound.items()):
-        (side, together), conversation = where[links.sample_id], division.conversation_of.get(links.sample_id)
-        draw = held_back.draw_of(conversation) if conversation and together else None
-        rows.append((side, conversation, draw, together, side == "held_back" and links.turn in held_turns, seq))
-    register.run_each(_PUT, rows)
+    for seq, links in sorted(samples.items()):
+        (split, size), conversation = split_of[links.sample_id], division.conversation_of.get(links.sample_id)
+        draw = held_back.draw_of(conversation) if conversation and size else None
+        rows.append((split, conversation, draw, size, split == "held_back" and links.turn in held_turns, seq))
+    index.set_splits(rows)
 
 
-def _branches(register: SampleIndex, keys: set[str]) -> dict[str, int]:
-    """In how many ways each key goes on, if it has both an owner and a follower."""
-    return dict(register.run(_JUNCTIONS, keys))
-
-
-def _binding(register: SampleIndex, keys: set[str]) -> set[str]:
-    return {key for key, count in _branches(register, keys).items() if count <= MAX_BRANCHES}
+def _linking(index: SampleIndex, keys: set[str]) -> set[str]:
+    """The keys that link their owners to their followers. A common opening, such as "Hi", does not."""
+    return {key for key, count in index.branch_counts(keys, MAX_BRANCHES + 1).items() if count <= MAX_BRANCHES}
 
 
 def _owned(links: Links) -> list[str]:
     return [links.turn, f"id:{links.conversation_id}"] if links.conversation_id else [links.turn]
 
 
-def _keys(everyone: Iterable[Links]) -> set[str]:
-    return {key for links in everyone for key in chain(_owned(links), links.earlier)}
+def _keys(members: Iterable[Links]) -> set[str]:
+    return {key for links in members for key in chain(_owned(links), links.earlier)}
 
 
-def _knots(members: Mapping[int, Links]) -> Iterator[tuple[str, str, int]]:
+def _edges(members: Mapping[int, Links]) -> Iterator[Edge]:
     for member, links in members.items():
         yield from ((key, "", member) for key in _owned(links))
         yield from ((turn, following, member) for turn, following in links.steps)

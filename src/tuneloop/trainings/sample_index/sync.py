@@ -1,7 +1,8 @@
-"""Brings a register up to the database."""
+"""Opens a pipeline's index, and brings it up to date with the database."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 from tuneloop.evaluation import benchmarks
 from tuneloop.importing import open_imports
 from tuneloop.installation import Installation
+from tuneloop.models.interface import Base
 from tuneloop.pipelines import model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
@@ -22,60 +24,58 @@ from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches, change_count
 from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
-from tuneloop.trainings.sample_index import length_check, splits, task_inference, trained_samples
-from tuneloop.trainings.sample_index.index import AMONG, SampleIndex, as_number, counting_copy
-from tuneloop.trainings.sample_index.length_check import Measure
-from tuneloop.trainings.sample_index.task_inference import Inferred
+from tuneloop.trainings.sample_index import splits, task_inference
+from tuneloop.trainings.sample_index.index import SampleIndex
+from tuneloop.trainings.sample_index.task_inference import InferredTask
 
 _AT_A_TIME = 2000
 _FOLDER = "registers"
 _RELEASE = version("tuneloop")
-_COUNTING = f"seq IN (SELECT {counting_copy('value')} FROM json_each(?))"
 
 
-class Basis(BaseModel):
-    """All that a register rests on, beside the samples."""
+class SyncState(BaseModel):
+    """All that an index depends on, beside the samples. Comparing the stored one with today's shows what to redo."""
 
     release: str
-    teaching: str
-    keyed_by: str = ""  # A digest that names the secret.
+    method_key: str  # The method, and the graders that it learns from.
+    secret_digest: str
     position: Position = Position(0, None)
-    selection: tuple[bool, list[tuple[int, datetime]]] | None = None
+    selection: tuple[bool, list[tuple[int, datetime]]] | None = None  # Automatic scoring, and revisions of the filters.
     benchmarks: list[str] = []
     trainings: list[str] = []
-    taught: tuple[list[int], list[int], int | None] | None = None
-    measure: Measure = Measure()
-    inferred: Inferred = Inferred()
+    trained: tuple[list[int], list[int], datetime | None] | None = None  # The arguments of `set_trainings`.
+    length_model: Base | None = None  # The model whose context the samples were checked against, if any yet.
+    lengths_checked: bool = True  # Otherwise that model could not be loaded, and samples were assumed to fit.
+    inferred: InferredTask = InferredTask()
 
 
 @contextmanager
 def opened(installation: Installation, conn: Connection, history: History) -> Iterator[SampleIndex]:
-    """The register as of `conn`, a reading transaction that `history` is from, or of a later one."""
-    register = _of(installation, history.pipeline.id)
-    with register.held():
+    """The index, at least as recent as `conn`, which must be the reading transaction that `history` is from."""
+    index = _index_of(installation, history.pipeline.id)
+    with index.held():
         position = journal.end(conn)
         as_of = (change_count(conn), position.seq)
-        if register.as_of is None or register.as_of < as_of:
+        if index.as_of is None or index.as_of < as_of:
             # Unreviewed calls come all the time, and change nothing but themselves.
-            only_captures = register.as_of is not None and register.as_of[0] == as_of[0]
-            _follow(installation, conn, history, register, position, only_captures)
-            register.commit()
-            register.as_of = as_of
-        yield register
+            only_captures = index.as_of is not None and index.as_of[0] == as_of[0]
+            _Update(installation, conn, history, index, _state(installation, conn, history, position)).run(
+                only_captures
+            )
+            index.as_of = as_of
+        yield index
 
 
-def present_task(pipeline: Pipeline, register: SampleIndex) -> Task | None:
-    """With the pipeline's `test.fields`. None until there are enough right answers to tell."""
-    return register.task and register.task.with_rules(pipeline.settings.test.fields)
+def current_task(pipeline: Pipeline, index: SampleIndex) -> Task | None:
+    """The task with the pipeline's `test.fields` applied. None until there are enough right answers to tell."""
+    return index.task and index.task.with_rules(pipeline.settings.test.fields)
 
 
-def infer_afresh(installation: Installation, conn: Connection, history: History, register: SampleIndex) -> None:
-    """Brings the task of an opened register up to its very last change, unless it is ahead of `conn`."""
-    basis = Basis.model_validate_json(register.value("SELECT json FROM basis"))
-    if basis.inferred.changes and register.as_of == (change_count(conn), journal.end(conn).seq):
-        _infer(installation, conn, history, register, basis)
-        _finish(installation, conn, history.pipeline, register, basis)
-        register.commit()
+def refresh_task(installation: Installation, conn: Connection, history: History, index: SampleIndex) -> None:
+    """Infers an opened index's task again if any sample has changed, unless the index is ahead of `conn`."""
+    state = SyncState.model_validate_json(index.sync_state())
+    if state.inferred.changes and index.as_of == (change_count(conn), journal.end(conn).seq):
+        _Update(installation, conn, history, index, state).finish(infer_task=True)
 
 
 def catch_up(installation: Installation, conn: Connection, history: History) -> None:
@@ -84,164 +84,147 @@ def catch_up(installation: Installation, conn: Connection, history: History) -> 
 
 
 def sweep(installation: Installation) -> None:
-    """Removes the registers of deleted pipelines."""
+    """Removes the indexes of deleted pipelines."""
     stored = {path.stem for path in (installation.folder / _FOLDER).glob("*.db")}
     with installation.db.reading() as conn:
         existing = {pipeline.id for pipeline in pipelines.everywhere(conn)}
     for pipeline_id in stored - existing:
-        _of(installation, pipeline_id).delete()
+        _index_of(installation, pipeline_id).delete()
 
 
-def _of(installation: Installation, pipeline_id: str) -> SampleIndex:
-    if pipeline_id not in installation.sample_indexes:
-        installation.sample_indexes.setdefault(
-            pipeline_id, SampleIndex(installation.folder / _FOLDER / f"{pipeline_id}.db")
-        )
-    register: SampleIndex = installation.sample_indexes[pipeline_id]
-    return register
+def _index_of(installation: Installation, pipeline_id: str) -> SampleIndex:
+    indexes, path = installation.sample_indexes, installation.folder / _FOLDER / f"{pipeline_id}.db"
+    index = indexes.get(pipeline_id) or indexes.setdefault(pipeline_id, SampleIndex(path))
+    assert isinstance(index, SampleIndex)
+    return index
 
 
-def _follow(
-    installation: Installation,
-    conn: Connection,
-    history: History,
-    register: SampleIndex,
-    position: Position,
-    only_captures: bool,
-) -> None:
-    pipeline, now = history.pipeline, _basis(installation, conn, history, position)
-    stored = register.value("SELECT json FROM basis")
-    was = Basis.model_validate_json(stored) if stored else None
-    if was and _leads_to(conn, was, now):
-        _mark_stale(register, journal.since(conn, was.position))
-    else:
-        if was:
-            register.delete()
-        was = Basis(release=now.release, teaching=now.teaching, keyed_by=now.keyed_by)
-    register.revision += not only_captures
-    if not only_captures:
-        selected = selection.where(conn, pipeline)
-        register.import_expires_at = open_imports.awaited_until(conn, pipeline.workspace_id, selected)
-
-    if was.selection != now.selection:
-        _mark_reselected(installation, conn, pipeline, register)
-    if was.benchmarks != now.benchmarks:
-        asked = "SELECT seq FROM json_each(?), candidates WHERE question BETWEEN value AND value || '/~'"
-        register.run(f"INSERT OR IGNORE INTO stale {asked}", benchmarks.question_keys(conn, pipeline.workspace_id))
-    if unread := history.trainings[len(was.trainings) :]:
-        for training in unread:
-            trained_samples.add(register, training.number, rows.of_training(conn, training.id, "train", "practice"))
-        for placed in batches(placements.of_pipeline(conn, pipeline.id, unread[0].number), _AT_A_TIME):
-            splits.place(register, placed)
-    if now.taught and was.taught != now.taught:
-        trained_samples.count_in(register, *now.taught)
-
-    now.measure, now.inferred = was.measure, was.inferred
-    if (
-        was.measure.model
-        and not (was.measure.whole or only_captures)
-        and selection.measures(installation, was.measure.model)
-    ):
-        now.measure = Measure()
-    while seqs := register.column("SELECT seq FROM stale ORDER BY seq LIMIT ?", _AT_A_TIME):
-        _read_again(installation, conn, pipeline, register, seqs, now)
-        register.run("DELETE FROM stale WHERE seq <= ?", seqs[-1])
-    if now.inferred.stale:
-        _infer(installation, conn, history, register, now)
-    _finish(installation, conn, pipeline, register, now)
-
-
-def _infer(installation: Installation, conn: Connection, history: History, register: SampleIndex, basis: Basis) -> None:
-    before = history.last_main.plan.task if history.last_main else None
-    fewest = min(task_inference.FEWEST_ANSWERS, installation.settings.floors.first_train)
-    basis.inferred = task_inference.infer(conn, history.pipeline, register, before, fewest)
-
-
-def _finish(
-    installation: Installation, conn: Connection, pipeline: Pipeline, register: SampleIndex, basis: Basis
-) -> None:
-    """Measures the samples against the model that the task calls for, and puts each on its side."""
-    register.revision += register.task != basis.inferred.task
-    register.task = basis.inferred.task
-    choice = model_choice.main(installation.catalogue, pipeline.settings, present_task(pipeline, register))
-    if not choice.provisional and choice.model != basis.measure.model:
-        basis.measure = length_check.against(
-            installation, conn, register, choice.model, pipeline.settings.training.method
-        )
-    splits.settle(register)
-    register.run("REPLACE INTO basis (rowid, json) VALUES (1, ?)", basis.model_dump_json())
-
-
-def _basis(installation: Installation, conn: Connection, history: History, position: Position) -> Basis:
+def _state(installation: Installation, conn: Connection, history: History, position: Position) -> SyncState:
     pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
     added = datasets.get_all(conn, pipeline.workspace_id, pipeline.settings.datasets)
     revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
     how = selection.teaching(conn, pipeline)
     full = [one for one in had if one.plan.no_room_for and how.repeats(one.plan.recipe.method, one.plan.graders)]
-    full_at = max((as_number(one.created_at) for one in full), default=None)
-    return Basis(
+    full_at = max((one.created_at for one in full), default=None)
+    return SyncState(
         release=_RELEASE,
-        teaching=how.key,
-        keyed_by=secret.read(conn).digest(""),
+        method_key=how.key,
+        secret_digest=secret.read(conn).digest(""),
         position=position,
         selection=(selection.scores_automatically(installation, pipeline), revisions),
         benchmarks=selection.benchmark_ids(conn, pipeline),
         trainings=[one.id for one in history.trainings],
-        taught=([one.number for one in had], [one.number for one in history.line(history.live)], full_at),
+        trained=([one.number for one in had], [one.number for one in history.line(history.live)], full_at),
     )
 
 
-def _leads_to(conn: Connection, was: Basis, now: Basis) -> bool:
-    """It does not after a change of method or graders, an upgrade, or the restoring of a backup."""
+def _can_update(conn: Connection, old: SyncState, new: SyncState) -> bool:
+    """False after a change of method or graders, an upgrade, or a restore. The index is then rebuilt."""
     return (
-        (was.release, was.teaching, was.keyed_by) == (now.release, now.teaching, now.keyed_by)
-        and was.trainings == now.trainings[: len(was.trainings)]
-        and set(was.benchmarks) <= set(now.benchmarks)
-        and (was.position == now.position or journal.reaches_back_to(conn, was.position))
+        (old.release, old.method_key, old.secret_digest) == (new.release, new.method_key, new.secret_digest)
+        and old.trainings == new.trainings[: len(old.trainings)]
+        and set(old.benchmarks) <= set(new.benchmarks)
+        and (old.position == new.position or journal.reaches_back_to(conn, old.position))
     )
 
 
-def _mark_stale(register: SampleIndex, seqs: Iterable[int]) -> None:
-    for batch in batches(seqs, 10 * _AT_A_TIME):
-        register.run("INSERT OR IGNORE INTO stale SELECT value FROM json_each(?)", batch)
+@dataclass(frozen=True)
+class _Update:
+    """One transaction on an index, which brings it to `state`."""
 
+    installation: Installation
+    conn: Connection
+    history: History
+    index: SampleIndex
+    state: SyncState
 
-def _mark_reselected(installation: Installation, conn: Connection, pipeline: Pipeline, register: SampleIndex) -> None:
-    """Those that have come into the selection, or left it."""
-    register.run("CREATE TEMP TABLE IF NOT EXISTS selected (seq INTEGER PRIMARY KEY)")
-    for batch in batches(selection.candidate_seqs(installation, conn, pipeline), 10 * _AT_A_TIME):
-        register.run("INSERT INTO selected SELECT value FROM json_each(?)", batch)
-    for one, other in (("selected", "candidates"), ("candidates", "selected")):
-        register.run(f"INSERT OR IGNORE INTO stale SELECT seq FROM {one} WHERE seq NOT IN (SELECT seq FROM {other})")
-    register.run("DELETE FROM selected")
+    def run(self, only_captures: bool) -> None:
+        conn, pipeline, index, new = self.conn, self.history.pipeline, self.index, self.state
+        old = SyncState.model_validate_json(stored) if (stored := index.sync_state()) else None
+        if old and _can_update(conn, old, new):
+            index.mark_stale(journal.since(conn, old.position))
+        else:
+            if old:
+                index.delete()
+            old = SyncState(release=new.release, method_key=new.method_key, secret_digest=new.secret_digest)
+        if not only_captures:
+            index.revision += 1
+            selected = selection.where(conn, pipeline)
+            index.import_expires_at = open_imports.awaited_until(conn, pipeline.workspace_id, selected)
 
+        if old.selection != new.selection:
+            index.mark_difference_stale(selection.candidate_seqs(self.installation, conn, pipeline))
+        if old.benchmarks != new.benchmarks:
+            index.mark_questions_stale(benchmarks.question_keys(conn, pipeline.workspace_id))
+        if unread := self.history.trainings[len(old.trainings) :]:
+            for training in unread:
+                index.add_targets(training.number, rows.of_training(conn, training.id, "train", "practice"))
+            for placed in batches(placements.of_pipeline(conn, pipeline.id, unread[0].number), _AT_A_TIME):
+                splits.place(index, placed)
+        if new.trained and old.trained != new.trained:
+            index.set_trainings(*new.trained)
 
-def _read_again(
-    installation: Installation,
-    conn: Connection,
-    pipeline: Pipeline,
-    register: SampleIndex,
-    seqs: list[int],
-    basis: Basis,
-) -> None:
-    old, new = register.by_seq(seqs), {one.seq: one for one in selection.candidates(installation, conn, pipeline, seqs)}
-    changed = {seq for seq in seqs if old.get(seq) != new.get(seq)}
-    if not changed:
-        return
-    register.revision += 1
-    basis.inferred.changes += len(changed)
-    questions = {(old.get(seq) or new[seq]).subject for seq in changed}
-    counted = _counting(register, questions)
-    register.run(f"DELETE FROM candidates WHERE seq IN {AMONG}", changed)
-    register.add(one for seq, one in new.items() if seq in changed)
-    counting = _counting(register, questions)
+        new.inferred = old.inferred
+        # Where the model could not be loaded before and now can, `finish` checks every length again.
+        if old.length_model and (
+            old.lengths_checked or only_captures or not selection.measures(self.installation, old.length_model)
+        ):
+            new.length_model, new.lengths_checked = old.length_model, old.lengths_checked
+        while seqs := index.take_stale(_AT_A_TIME):
+            self._reread(seqs)
+        self.finish(infer_task=new.inferred.stale)
 
-    leaving = {seq: one.links for seq, one in counted.items() if seq in changed or seq not in counting}
-    entering = [one for seq, one in counting.items() if (seq in changed or seq not in counted) and not one.flaw]
-    too_long = basis.measure.too_long(installation, conn, pipeline.settings.training.method, entering)
-    register.run(f"UPDATE candidates SET side = NULL WHERE seq IN {AMONG}", list(leaving))
-    splits.relink(register, leaving, {one.seq: one.links for one in entering if one.id not in too_long})
+    def finish(self, *, infer_task: bool) -> None:
+        """Checks lengths against the model that the task calls for, assigns the splits, and commits."""
+        pipeline, index, state = self.history.pipeline, self.index, self.state
+        if infer_task:
+            before = self.history.last_main.plan.task if self.history.last_main else None
+            min_answers = min(task_inference.MIN_ANSWERS, self.installation.settings.floors.first_train)
+            state.inferred = task_inference.infer(self.conn, index, before, min_answers)
+        index.revision += index.task != state.inferred.task
+        index.task = state.inferred.task
+        choice = model_choice.main(self.installation.catalogue, pipeline.settings, current_task(pipeline, index))
+        if not choice.provisional and choice.model != state.length_model:
+            state.length_model, state.lengths_checked = choice.model, True
+            self._check_all_lengths()
+        splits.assign_pending(index)
+        index.save_sync_state(state.model_dump_json())
+        index.commit()
 
+    def _reread(self, seqs: list[int]) -> None:
+        index, read = self.index, selection.candidates(self.installation, self.conn, self.history.pipeline, seqs)
+        old, new = index.by_seq(seqs), {sample.seq: sample for sample in read}
+        changed = {seq for seq in seqs if old.get(seq) != new.get(seq)}
+        if not changed:
+            return
+        index.revision += 1
+        self.state.inferred.changes += len(changed)
+        subjects = {(old.get(seq) or new[seq]).subject for seq in changed}
+        before = index.preferred_copies(subjects)
+        index.replace_samples(changed, (sample for seq, sample in new.items() if seq in changed))
+        after = index.preferred_copies(subjects)
 
-def _counting(register: SampleIndex, questions: set[str]) -> dict[int, CandidateSample]:
-    return {one.seq: one for one in register.candidates(_COUNTING, questions)}
+        leaving = {seq: sample.links for seq, sample in before.items() if seq in changed or seq not in after}
+        entering = [after[seq] for seq in after if (seq in changed or seq not in before) and not after[seq].flaw]
+        too_long = self._too_long(entering)
+        splits.relink(index, leaving, {sample.seq: sample.links for sample in entering if sample.id not in too_long})
+
+    def _check_all_lengths(self) -> None:
+        index, last = self.index, 0
+        surely_fits = selection.surely_fits_bytes(self.history.pipeline.settings.training.method)
+        index.revision += 1
+        splits.assign_pending(index)  # After this, a flawless sample without a split is one that was too long.
+        while batch := index.larger_than(surely_fits, last, _AT_A_TIME):
+            last, too_long, left_out = batch[-1].seq, self._too_long(batch), index.without_split(batch)
+            leaving = {row.seq: row.links for row in batch if row.id in too_long and row.seq not in left_out}
+            entering = {row.seq: row.links for row in batch if row.id not in too_long and row.seq in left_out}
+            splits.relink(index, leaving, entering)
+
+    def _too_long(self, among: list[CandidateSample]) -> set[str]:
+        """The IDs of those that do not fit the model."""
+        state, method = self.state, self.history.pipeline.settings.training.method
+        if not (state.length_model and state.lengths_checked):
+            return set()
+        found = selection.too_long(self.installation, self.conn, state.length_model, method, among)
+        state.lengths_checked = found is not None
+        return found or set()

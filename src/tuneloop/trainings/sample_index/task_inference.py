@@ -1,40 +1,31 @@
 """Infers a pipeline's task from a bounded sample of its right answers, and says when to do so again."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 from tuneloop.pipelines import selection
-from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts import inference
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.fields import Path
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
-from tuneloop.trainings.sample_index.index import AMONG, SampleIndex, counting_copy
+from tuneloop.trainings.sample_index.index import SampleIndex
 
-FEWEST_ANSWERS = 20
-_MOST_ANSWERS = 3000
-_MOST_BYTES = 8_000_000
+MIN_ANSWERS = 20
+_MAX_ANSWERS = 3000
+_MAX_BYTES = 8_000_000
 # So many are read however long they are, and up to so many are read again after every change.
 _FEW_ANSWERS = 300
 _STALE_PERCENT = 5
 
-# A question's key is a digest, so this order is random, and a new sample seldom changes its beginning.
-_IN_ORDER = f"""
-SELECT seq, size FROM candidates INDEXED BY by_authority
-WHERE flaw IS NULL AND answer != '' AND answer NOT LIKE '/%' AND seq = {counting_copy("candidates.question")}
-ORDER BY question LIMIT {_MOST_ANSWERS}
-"""
-
 
 @dataclass
-class Inferred:
+class InferredTask:
     """A task as it was last inferred, without the pipeline's `test.fields`."""
 
     task: Task | None = None
-    candidates: int = 0  # How many the register had then.
+    candidates: int = 0  # How many the index had then.
     changes: int = 1  # To them, since. One that was never inferred is stale.
 
     @property
@@ -44,12 +35,12 @@ class Inferred:
         return self.changes > 0 and (few or self.changes * 100 >= self.candidates * _STALE_PERCENT)
 
 
-def infer(conn: Connection, pipeline: Pipeline, register: SampleIndex, before: Task | None, fewest: int) -> Inferred:
-    """`before` is the task of the last training, which stands while there are under `fewest` right answers."""
-    examples = selection.examples(conn, "sft", _sample(register)).values()
+def infer(conn: Connection, index: SampleIndex, before: Task | None, min_answers: int) -> InferredTask:
+    """`before` is the task of the last training, which stands while there are under `min_answers` right answers."""
+    examples = selection.examples(conn, "sft", _sample(index)).values()
     answered = [(one.prompt, one.answer) for one in examples if one.answer]
-    task = steadily(answered, before) if len(answered) >= fewest else before
-    return Inferred(task, register.value("SELECT count(*) FROM candidates"), changes=0)
+    task = steadily(answered, before) if len(answered) >= min_answers else before
+    return InferredTask(task, index.sample_count(), changes=0)
 
 
 def steadily(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> Task:
@@ -75,13 +66,12 @@ def _text_fields(task: Task) -> set[tuple[str | None, Path]]:
     return {(one.tool, one.path) for one in task.fields if one.kind == "text"}
 
 
-def _sample(register: SampleIndex) -> list[CandidateSample]:
+def _sample(index: SampleIndex) -> list[CandidateSample]:
     seqs: list[int] = []
-    room = _MOST_BYTES
-    with closing(register.run(_IN_ORDER)) as in_order:
-        for seq, size in in_order:
-            room -= size
-            if room < 0 and len(seqs) >= _FEW_ANSWERS:
-                break
-            seqs.append(seq)
-    return list(register.candidates(f"seq IN {AMONG} ORDER BY order_key, seq", seqs))
+    room = _MAX_BYTES
+    for seq, size in index.answered_sizes(_MAX_ANSWERS):
+        room -= size
+        if room < 0 and len(seqs) >= _FEW_ANSWERS:
+            break
+        seqs.append(seq)
+    return sorted(index.by_seq(seqs).values(), key=lambda sample: (sample.links.order_key, sample.seq))
