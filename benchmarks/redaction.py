@@ -11,7 +11,7 @@ from typing import Any
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Message, Prompt
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.redaction.scanner import Found, Scanner
+from tuneloop.redaction.scanner import Finding, Scanner
 
 KINDS = {
     "CREDIT_CARD": "card",
@@ -101,7 +101,7 @@ def _is_clean(row: dict[str, Any]) -> bool:
     return not has_birth_date and kinds.isdisjoint([*KINDS, *PERSONAL_KINDS, "US_DRIVER_LICENSE"])
 
 
-def _covers(found: list[Found], span: dict[str, Any], kind: str) -> bool:
+def _covers(found: list[Finding], span: dict[str, Any], kind: str) -> bool:
     """A value counts as found only where one mark of the right kind covers all of it."""
     return any(one.kind == kind and one.start <= span["start"] and span["end"] <= one.end for one in found)
 

@@ -133,11 +133,11 @@ def chat(*texts, **fields):
 
 
 def both(prompt, answer):
-    return REDACTOR.together(lambda sample: (sample.prompt(prompt), sample.answer(answer)), "s")
+    return REDACTOR.redact_sample(lambda sample: (sample.prompt(prompt), sample.answer(answer)), "s")
 
 
 def remembered_from(text):
-    return REDACTOR.together(lambda sample: (sample.json(text), sample.to_remember()), "s", b"secret")[1]
+    return REDACTOR.redact_sample(lambda sample: (sample.json(text), sample.mention_digests()), "s", b"secret")[1]
 
 
 @pytest.mark.parametrize("case", TAKEN + KEPT)
@@ -202,7 +202,7 @@ def test_a_stand_in_that_a_model_repeats_is_the_prompts_own():
     asked = REDACTOR.prompt(chat("I am Ngozi Eze"), "s")
     last = fill_prompt(asked.value, asked.marks, "s").question.split()[-1]
     written = REDACTOR.answer(Answer(f"Dear Ms. {last},"), "s")
-    marks = REDACTOR.together(lambda sample: originals(written.marks, "s", asked.marks, sample.entry), "s")
+    marks = REDACTOR.redact_sample(lambda sample: originals(written.marks, "s", asked.marks, sample.entry), "s")
     assert written.counts == {"name": 1}
     assert fill_answer(written.value, marks, "s").text == f"Dear Ms. {last},"
 
@@ -246,7 +246,7 @@ def test_what_is_remembered_finds_a_value_again_and_needs_the_secret():
     )
 
     def redacted(salt, secret):
-        return REDACTOR.together(lambda sample: sample.json(later), salt, secret, mention_digests).value
+        return REDACTOR.redact_sample(lambda sample: sample.json(later), salt, secret, mention_digests).value
 
     assert redacted("s", b"secret") == expected.format("[redacted:name]")
     assert redacted("other", b"secret") == redacted("s", b"guess") == later
@@ -262,7 +262,7 @@ def test_any_number_of_names_go_wherever_they_stand(people, around):
     mentions = [around.format(name) for name in people]
     cues = " ".join(f"Mr. {name}," for name in people)
     now = REDACTOR.json([mentions, cues]).value[0]
-    later = REDACTOR.together(lambda sample: sample.json(mentions), "s", b"secret", remembered_from(cues)).value
+    later = REDACTOR.redact_sample(lambda sample: sample.json(mentions), "s", b"secret", remembered_from(cues)).value
     assert now == later == [around.format("[redacted:name]")] * len(people)
 
 

@@ -178,7 +178,7 @@ def test_an_ordinary_name_stays(name):
 def test_a_number_is_taught_as_a_number_and_a_string_as_a_string(key, number):
     prompt = Prompt([{"role": "user", "content": f"My {key} is {number}"}], [{key: number}])
     said = Answer("", [tool_call("look_up", json.dumps([{key: number}, {key: str(number)}]), "c")])
-    asked, answered = REDACTOR.together(lambda sample: (sample.prompt(prompt), sample.answer(said)), "s")
+    asked, answered = REDACTOR.redact_sample(lambda sample: (sample.prompt(prompt), sample.answer(said)), "s")
     assert str(number) not in repr((asked.value, answered.value))
 
     shown, taught = fill_prompt(asked.value, asked.marks, "s"), fill_answer(answered.value, answered.marks, "s")
@@ -187,4 +187,6 @@ def test_a_number_is_taught_as_a_number_and_a_string_as_a_string(key, number):
     assert shown.tools[0][key] == as_number == int(re.sub(r"\D", "", as_string))
 
     again = REDACTOR.answer(taught, "s").marks
-    assert REDACTOR.together(lambda sample: originals(again, "s", asked.marks, sample.entry), "s") == answered.marks
+    assert (
+        REDACTOR.redact_sample(lambda sample: originals(again, "s", asked.marks, sample.entry), "s") == answered.marks
+    )

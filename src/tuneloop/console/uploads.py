@@ -162,4 +162,4 @@ def _redacted(installation: Installation, example: ParsedRow) -> ParsedRow:
             right_answer=example.right_answer and parts.answer(example.right_answer).value,
         )
 
-    return installation.redactor.together(redact)
+    return installation.redactor.redact_sample(redact)

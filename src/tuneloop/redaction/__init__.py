@@ -1,1 +1,1 @@
-"""Takes secrets and personal details out of text before it is written."""
+"""Removes secrets and personal details from text before it is stored. Start at `redactor`."""

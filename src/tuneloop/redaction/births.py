@@ -1,4 +1,4 @@
-"""Dates of birth, and the layouts in which their stand-ins are written."""
+"""Dates of birth, and the layouts in which their surrogates are written."""
 
 import re
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ DATE = re.compile(
 )
 _YEAR = re.compile(r"\d{4}")
 _PARTS = re.compile(rf"(?i)(\d{{4}}|\d\d?)(?:st|nd|rd|th|er|º)?|({_MONTH})")
-_OLDEST = 1900
+_MIN_YEAR = 1900
 
 NAMES = (
     r"date[ _]?of[ _]?birth|birth[ _-]?date|\bd\.?o\.?b\b\.?|geburtsdatum|date de naissance|fecha[ _]de[ _]nacimiento"
@@ -38,7 +38,7 @@ NAMES = (
     r"|出生年月日|生年月日"
     r"|생년월일"
 )
-# Anyone can have these, so they count only for someone who takes part.
+# Anyone can have these, so they count only for someone in the conversation.
 _BORN = (
     r"\bborn|birthday|\bgeb\.|geboren|geburtstag|\bnée? le|\bnac(?:í|id[oa]) el|cumpleaños|\bnat[oa] il"
     r"|\bnasci(?:d[oa])? em|родил(?:ся|ась)|день рождения|出生于|生日|誕生日|생일"
@@ -48,7 +48,7 @@ _LINK = (
     r"|\b(?:is|was|should be|on|the|to|as|it's|it’s|it|ist|am|op|est|le|es|el|è|il|é)\b|[是为は은])*"
 )
 _IS_NAMED = re.compile(rf"(?i){NAMES}|\w+\W?[:=]")
-_TAKES_PART = re.compile(
+_ABOUT_A_PARTICIPANT = re.compile(
     r"(?i)(?:^|\b(?:i|you|patient|customer|client|applicant|(?:my|our) \w+(?: \w+)?)(?: was| were|'m| am) "
     r"|\b(?:my|your) (?:\S+ )?"
     r"|\b(?:i|my|patient|customer)\b[^.!?\n]*(?:,|\band(?: was)?) |\b(?:ich|mein|je|mi|sono|eu|ik|я"
@@ -64,22 +64,22 @@ def _birth_date(data: bytes, match: Match) -> Iterator[Span]:
     if not ((cue := _CUE.match(text)) and (date := DATE.match(text, cue.end()))):
         return
     value = date[0].removesuffix(".")
-    if (year := _YEAR.search(value)) and int(year[0]) < _OLDEST:
+    if (year := _YEAR.search(value)) and int(year[0]) < _MIN_YEAR:
         return
     # An encyclopedia spells the month out, and a record does not.
     is_record = date[1] or date[2] or _IS_NAMED.match(cue[0]) or cue[0].lower().startswith(_FIRST_PERSON)
-    if is_record or _TAKES_PART.search(text_before(data, match.start())):
+    if is_record or _ABOUT_A_PARTICIPANT.search(text_before(data, match.start())):
         start = match.start() + len(cue[0].encode())
         yield start, start + len(value.encode())
 
 
 def _date_first(data: bytes, match: Match) -> Iterator[Span]:
-    if (date := DATE.fullmatch(match[1].decode())) and _TAKES_PART.search(text_before(data, match.start(1))):
+    if (date := DATE.fullmatch(match[1].decode())) and _ABOUT_A_PARTICIPANT.search(text_before(data, match.start(1))):
         yield match.start(1), match.start(1) + len(date[0].encode())
 
 
 def read(date: str) -> tuple[str, str]:
-    """What is the same however a date is written, and a template for writing another date in this way.
+    """A key that is the same however a date is written, and a template for writing another date this way.
 
     Nothing says whether 3/5 is in March, so the template speaks of the lower and the higher of day and month.
     """

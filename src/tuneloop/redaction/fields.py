@@ -5,15 +5,12 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-import re2
-
-from tuneloop.redaction import births, documents, names, passwords
+from tuneloop.redaction import births, id_numbers, names, passwords
 from tuneloop.redaction.marks import MARK
-from tuneloop.redaction.rules import CAPITAL, OPTIONS, words_of
-from tuneloop.redaction.vocabulary import COMMON_WORDS, GIVEN_NAMES, NO_ONES, WORDLIKE_FAMILY_NAMES, any_of
+from tuneloop.redaction.rules import CAPITAL, bare_words_of, pattern_set
+from tuneloop.redaction.vocabulary import COMMON_WORDS, GIVEN_NAMES, NOT_NAMES, WORDLIKE_FAMILY_NAMES, any_of
 
 MAX_LABEL = 64
-_NOT_WORD = re.compile(r"[\W\d]+")
 _NAME = re.compile(r"[^\W\d_]+(?:(?:[ '’.・_-]|[.,] )[^\W\d_]+){0,6}\.?")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _SECRET = re.compile(passwords.NAMES)
@@ -48,39 +45,36 @@ _THING_ABOVE = re.compile(
     r"|label|tag|status|priority|category|categorie|issue ?type|department|service|course|recipe|director)s?\Z"
 )
 
-# In JSON text, each of these makes every value worth a look. A key can be far from its value, so any long number does.
+# In JSON text, each of these means that every value is scanned. Any long number counts, as its key can be far off.
 _GIVEN = rf"(?i:{any_of(GIVEN_NAMES)})\b"
-TELLING_JSON = [
+SUSPECT_JSON = [
     r"\d(?:[ ./()-]{0,3}\d){5}",
     rf'(?i)(?:{passwords.NAMES})(?:s|[_\d]\w*)?"',
     rf'(?i)(?:{names.NAME_FIELD}|{_STREET}|{_ADDRESS}|line_?\d|"first|"given|{births.NAMES}|birthday|passport\w*)s?"\s*:',
     rf'(?i:{names.PARTY_FIELD}|"(?:{names.BARE_FIELD}))s?"\s*:[\s\[]*"{_GIVEN}',
     rf'(?i:{names.CLIENTS}|user_?name)s?"\s*:[\s\[]*"{CAPITAL}',
 ]
-# A bare "name" does only in the right company.
+# A bare "name" does so only beside a person's keys, or away from a thing's.
 BARE_NAME_JSON = rf'"(?i:{names.BARE_FIELD})"\s*:\s*"(?:{CAPITAL}|[^\x00-\x7f])'
 PERSON_JSON = rf'(?i)"(?:{_OF_A_PERSON}|\w*(?:{names.PEOPLE}|people|profile)\w*)"\s*:'
 THING_JSON = rf'(?i)"(?:{_OF_A_THING})"\s*:'
 
 _ASKED_FOR = {
     "date of birth": rf"{births.NAMES}|your birthday|were you born",
-    "passport number": documents.PASSPORT,
-    "national id": documents.NATIONAL_ID,
+    "passport number": id_numbers.PASSPORT,
+    "national id": id_numbers.NATIONAL_ID,
     "account number": r"account number|kontonummer|numéro de compte|número de cuenta",
     "address": r"your (?:home |street |postal |mailing |billing |shipping |delivery |new |full )?address",
     "full name": r"your (?:\w+ ){0,3}name\b|who am i (?:speaking|talking|chatting)|ihr(?:en)? namen?\b|wie heißen sie"
     r"|votre (?:pré)?nom\b|[st]u nombre|cómo [st]e llama|[st]uo nome|seu nome|uw naam|вас зовут|ваше имя|お名前"
     r"|您的姓名|성함",
 }
-_QUESTIONS = re2.Set.SearchSet(OPTIONS)
-for _words in _ASKED_FOR.values():
-    _QUESTIONS.Add(f"(?i){_words}")
-_QUESTIONS.Compile()
-_LAST_SENTENCE = 120
+_QUESTIONS = pattern_set(f"(?i){words}" for words in _ASKED_FOR.values())
+_LAST_SENTENCE_CHARS = 120
 
 
-class Field(NamedTuple):
-    """`holds` says whether a whole value is of the `kind`."""
+class KeyHint(NamedTuple):
+    """What a key suggests of its value. `holds` tests whether a whole value is of that `kind`."""
 
     words: str
     may_be_secret: bool
@@ -89,14 +83,12 @@ class Field(NamedTuple):
 
 
 @lru_cache(4096)
-def read(label: str) -> Field:
-    words = _NOT_WORD.sub(" ", words_of(MARK.sub("", label))).strip()
-    field = partial(Field, words, bool(_SECRET.search(words)))
+def read(label: str) -> KeyHint:
+    words = bare_words_of(MARK.sub("", label))
+    field = partial(KeyHint, words, bool(_SECRET.search(words)))
     if _IS_NAME_FIELD.search(words):
         return field("name", _is_name)
-    if _IS_BARE_FIELD.fullmatch(words):
-        return field("name", _is_likely_name)
-    if words == "user name":
+    if _IS_BARE_FIELD.fullmatch(words) or words == "user name":
         return field("name", _is_likely_name)
     if words.endswith(" name") and _IS_PARTY_FIELD.search(words):
         return field("name", is_known_name)
@@ -108,7 +100,7 @@ def read(label: str) -> Field:
 
 
 def label_of_name(above: str, beside: str) -> str:
-    """For the key "name", under the key `above` and among the JSON text `beside`."""
+    """Whose a bare "name" is, as a label such as "full name", from the key `above` and the JSON `beside` it."""
     above = read(above[-MAX_LABEL:]).words
     thing = _THING_BESIDE.search(beside)
     if _THING_ABOVE.search(above) or (thing and thing[1]):
@@ -119,8 +111,8 @@ def label_of_name(above: str, beside: str) -> str:
 
 
 def asked_for(question: str) -> str:
-    """The label for a reply to `question`, or empty."""
-    asked = _QUESTIONS.Match(question[-_LAST_SENTENCE:].encode(errors="replace"))
+    """The detail that `question` asks for, as a label such as "date of birth", or empty."""
+    asked = _QUESTIONS.Match(question[-_LAST_SENTENCE_CHARS:].encode(errors="replace"))
     return list(_ASKED_FOR)[min(asked)] if asked else ""
 
 
@@ -144,7 +136,7 @@ def is_known_name(value: str) -> bool:
 def _is_likely_name(value: str) -> bool:
     words = value.lower().split()
     if 1 < len(words) <= 4 and value.istitle():
-        return _is_name(value) and NO_ONES.isdisjoint(words)
+        return _is_name(value) and NOT_NAMES.isdisjoint(words)
     return is_known_name(value)
 
 

@@ -1,4 +1,4 @@
-"""The mark that replaces a value, and the entry that records which marks stood for the same one."""
+"""Marks such as `[redacted:email]`, and their entries: short hashes that tell which marks hid the same value."""
 
 import hashlib
 import re
@@ -45,7 +45,7 @@ def entry(kind: str, value: str | None, salt: str, secret: bytes) -> str:
 
 
 def keyed(secret: bytes, salt: str, value: str) -> str:
-    """Names and birth dates are so few that even 12 bits of a plain hash would give one away."""
+    """A hash under the installation's secret. Names and birth dates are so few that a plain hash would reveal one."""
     return hashlib.blake2b(
         f"{salt}\0{value}".encode(), key=secret, digest_size=_KEYED_BYTES, person=b"marks"
     ).hexdigest()
@@ -56,7 +56,7 @@ def kind_of(entry: str) -> str:
 
 
 def value_of(entry: str) -> str:
-    """The same whether the value stood in a text or was a JSON number."""
+    """The entry without the suffix of a JSON number."""
     return entry.removesuffix(NUMBER)
 
 

@@ -1,4 +1,4 @@
-"""Finds a name or a personal number again, anywhere in the sample that gave it away once."""
+"""Finds further mentions of a name or a personal number that a rule has found once in a sample."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -10,9 +10,9 @@ from tuneloop.redaction.vocabulary import ALSO_WORDS, PARTICLES, UNSPACED
 KINDS = frozenset({"name", "address", "birth_date", "passport", "account", "national_id"})
 
 # Up to this many are searched for one by one. With more, each word of the text is looked up, which stays linear.
-_FEW = 24
-_MOST_TOKENS = 8
-_SHORTEST, _LONGEST = 6, 64
+_MAX_SEARCHED = 24
+_MAX_TOKENS = 8
+_MIN_LENGTH, _MAX_LENGTH = 6, 64
 _DIGIT = re.compile(r"\d")
 _NAME_PART = re.compile(r"[^\W\d_]+")
 _TOKEN = re.compile(rf"([a-z]++(?![^\x00-\x7f])|\d+|[{UNSPACED}]|[^\W\d_{UNSPACED}]+)")
@@ -30,12 +30,12 @@ def name_parts(name: str) -> list[str]:
 
 
 class Mentions:
-    """What one sample has given away. `earlier_digests` is what `digests` gave for it earlier."""
+    """The names and numbers found in one sample. `earlier_digests` is an earlier result of `digests` for it."""
 
     def __init__(self, digest: Callable[[str], str], earlier_digests: Collection[str]) -> None:
         self._digest = digest
-        self._remembered = {entry.partition(":")[2]: entry.partition(":")[0] for entry in earlier_digests}
-        self._recalls_numbers = bool(earlier_digests) and any(kind != "name" for kind in self._remembered.values())
+        self._kind_of_digest = {entry.partition(":")[2]: entry.partition(":")[0] for entry in earlier_digests}
+        self._recalls_numbers = bool(earlier_digests) and any(kind != "name" for kind in self._kind_of_digest.values())
         self._kinds: dict[str, str] = {}
         # By its first token, how long a value can be. It is filled only once there are many.
         self._lengths: dict[str, set[int]] = {}
@@ -45,14 +45,14 @@ class Mentions:
         return sorted({f"{kind}:{self._digest(_bare(value))}" for value, kind in self._kinds.items()})
 
     def learn(self, kind: str, value: str) -> bool:
-        """Whether any of it is new."""
+        """Adds a value, and says whether any part of it is new."""
         if kind == "name":
             forms = [part for part in name_parts(value) if len(part) > 1]
         elif kind == "address":
             street = _lower(value.partition("\n")[0].partition(",")[0])
-            forms = [street] if _SHORTEST <= len(street) <= _LONGEST and not street.isalpha() else []
+            forms = [street] if _MIN_LENGTH <= len(street) <= _MAX_LENGTH and not street.isalpha() else []
         else:
-            forms = [_lower(value), _bare(_lower(value))] if _SHORTEST <= len(value) <= _LONGEST else []
+            forms = [_lower(value), _bare(_lower(value))] if _MIN_LENGTH <= len(value) <= _MAX_LENGTH else []
         count = len(self._kinds)
         for form in forms:
             self._add(form, kind)
@@ -65,16 +65,16 @@ class Mentions:
 
     def occur_in(self, text: str) -> bool:
         """False where `find` would surely find nothing in any part of `text`."""
-        if self._remembered or len(self._kinds) > _FEW:
+        if self._kind_of_digest or len(self._kinds) > _MAX_SEARCHED:
             return True
         return any(map(_lower(text).__contains__, self._kinds))
 
     def find(self, text: str, *, in_code: bool) -> list[Mention]:
         """In order. `in_code`, as in a key or a schema, a name counts only with its capital letter."""
         lowered = _lower(text)
-        if self._remembered:
+        if self._kind_of_digest:
             self._recall(lowered)
-        if not (places := self._searched(lowered) if len(self._kinds) <= _FEW else self._looked_up(lowered)):
+        if not (places := self._searched(lowered) if len(self._kinds) <= _MAX_SEARCHED else self._looked_up(lowered)):
             return []
         found: list[Mention] = []
         doubtful: set[int] = set()
@@ -93,7 +93,9 @@ class Mentions:
                     doubtful.discard(found[-1][0])
                 elif is_word:
                     doubtful.add(start)
-                elif text[max(0, start - 2) : start] in ("O'", "O’", "D'", "D’") and not _runs_on(text, start - 2):
+                elif text[max(0, start - 2) : start] in ("O'", "O’", "D'", "D’") and not _is_inside_word(
+                    text, start - 2
+                ):
                     start = max(start - 2, found[-1][1] if found else 0)
             found.append((start, end, kind))
         return [mention for mention in found if mention[0] not in doubtful]
@@ -104,7 +106,7 @@ class Mentions:
             start = text.find(value)
             while start >= 0:
                 end = start + len(value)
-                if not (_runs_on(text, start) or _runs_on(text, end)):
+                if not (_is_inside_word(text, start) or _is_inside_word(text, end)):
                     places.append((start, end, kind))
                 start = text.find(value, end)
         return places
@@ -119,13 +121,13 @@ class Mentions:
             (start, start + length, kind)
             for start, token in compress(zip(starts, pieces, strict=False), map(self._lengths.__contains__, pieces))
             for length in self._lengths[token]
-            if (kind := self._kinds.get(text[start : start + length])) and not _runs_on(text, start + length)
+            if (kind := self._kinds.get(text[start : start + length])) and not _is_inside_word(text, start + length)
         ]
 
     def _recall(self, text: str) -> None:
         """Learns how `text` spells what is remembered, by trying the digest of everything in it that could be."""
         for form in set(_candidates(text, self._recalls_numbers)):
-            if kind := self._remembered.get(self._digest(_bare(form))):
+            if kind := self._kind_of_digest.get(self._digest(_bare(form))):
                 self._add(form, kind)
 
 
@@ -135,8 +137,8 @@ def _candidates(text: str, has_numbers: bool) -> Iterator[str]:
     for index, (start, end) in enumerate(tokens):
         yield text[start:end]
         if has_numbers or _UNSPACED.match(text, start):
-            for _, last in tokens[index + 1 : index + _MOST_TOKENS]:
-                if last - start <= _LONGEST and (text[start:last].isalpha() or _DIGIT.search(text, start, last)):
+            for _, last in tokens[index + 1 : index + _MAX_TOKENS]:
+                if last - start <= _MAX_LENGTH and (text[start:last].isalpha() or _DIGIT.search(text, start, last)):
                     yield text[start:last]
 
 
@@ -144,7 +146,7 @@ def _bare(value: str) -> str:
     return value if value.isalnum() else "".join(_TOKEN.findall(value))
 
 
-def _runs_on(text: str, place: int) -> bool:
+def _is_inside_word(text: str, place: int) -> bool:
     """Whether `place` is inside a word or a number."""
     pair = text[place - 1 : place + 1] if place else ""
     return len(pair) == 2 and (pair.isdigit() or (pair.isalpha() and not _UNSPACED.search(pair)))

@@ -1,4 +1,4 @@
-"""The names of people who take part: those that an introduction, a greeting, a sign-off, a title or a field gives.
+"""Names of the people in a conversation, as an introduction, a greeting, a sign-off, a title or a field gives them.
 
 A rule's pattern finds the cue, up to the name's first letter. The name is then read from the few words that follow.
 """
@@ -13,7 +13,7 @@ from tuneloop.redaction.vocabulary import (
     CHINESE_FAMILY_NAMES,
     GIVEN_NAMES,
     KOREAN_FAMILY_NAMES,
-    NO_ONES,
+    NOT_NAMES,
     PARTICLES,
     TITLES,
     UNSPACED,
@@ -21,7 +21,7 @@ from tuneloop.redaction.vocabulary import (
     any_of,
 )
 
-_MOST_WORDS = 5
+_MAX_WORDS = 5
 _LETTERS = rf"[^\W\d_{UNSPACED}]++"
 # An initial, or a word without its possessive ending. One that runs on into a digit or a domain is no name.
 _WORD = re.compile(
@@ -34,7 +34,7 @@ _LINE_END = re.compile(r"[ .!*\"]*(?:[\r\n,|(<]|[-–—] |\Z)")
 _GOES_ON = re.compile(r" (?:and|from|here|speaking|calling|with|at|i|und|et|y|e|и)\b")
 _SPEAKING = re.compile(r",? (?:here|speaking|calling|again)\b")
 # What people say that they are, or that their name is.
-_DESCRIBES = re.compile(
+_ADJECTIVE = re.compile(
     r".{3,}(?:ing|ed|ly|ble|ful|less|ous|ish|ese|ist|ic|ive|elt)|.*(?:ican|alian|adian|ndian|sian|nian|lian|rian|pean)"
     r"|german|french|dutch|greek|swiss|thai|czech|korean|muslim|hindu|vegan|new|happy|unable|afraid|shown|written|right"
 )
@@ -163,11 +163,11 @@ class _Name(NamedTuple):
         return self.words[0].partition("-")[0] in GIVEN_NAMES
 
     @property
-    def describes(self) -> bool:
-        return _DESCRIBES.fullmatch(self.words[0]) is not None
+    def adjective(self) -> bool:
+        return _ADJECTIVE.fullmatch(self.words[0]) is not None
 
     @property
-    def owns(self) -> bool:
+    def possessive(self) -> bool:
         return self.after.startswith(("'s", "’s"))
 
     @property
@@ -186,10 +186,10 @@ def _read(data: bytes, start: int) -> _Name | None:
     first = place = end = title.end() if (title := _TITLE.match(text)) else 0
     words: list[str] = []
     any_case = text[first : first + 1].islower()
-    while len(words) < _MOST_WORDS and (found := _WORD.match(text, place)):
+    while len(words) < _MAX_WORDS and (found := _WORD.match(text, place)):
         word = found[0].lower()
         ends_name = words and word in WORDLIKE_FAMILY_NAMES and found[0].istitle() and _ends_name(text, found.end())
-        if (word in NO_ONES and not ends_name) or word in TITLES:
+        if (word in NOT_NAMES and not ends_name) or word in TITLES:
             break
         if not (words and word in PARTICLES and found[0].islower()):
             if not any_case and found[0].islower():
@@ -228,7 +228,7 @@ def _after_cue(is_name: Callable[[_Name, bytes, int], object]) -> Callable[[byte
 def _is_stated(name: _Name, data: bytes, cue: int) -> object:
     if not name.text.islower() or name.is_known:
         return True
-    return len(name.words) <= 3 and name.is_whole and not name.describes
+    return len(name.words) <= 3 and name.is_whole and not name.adjective
 
 
 def _is_own(name: _Name, data: bytes, cue: int) -> object:
@@ -236,9 +236,9 @@ def _is_own(name: _Name, data: bytes, cue: int) -> object:
 
 
 def _is_speaker(name: _Name, data: bytes, cue: int) -> object:
-    if name.is_known or name.owns:
+    if name.is_known or name.possessive:
         return name.is_known
-    return (len(name.words) > 1 or name.is_whole) and not (name.text.isupper() or name.text.islower() or name.describes)
+    return (len(name.words) > 1 or name.is_whole) and not (name.text.isupper() or name.text.islower() or name.adjective)
 
 
 def _is_presented(name: _Name, data: bytes, cue: int) -> object:
@@ -257,9 +257,11 @@ def _is_greeted(name: _Name, data: bytes, cue: int) -> object:
     greeting = data[cue : name.span[0]]
     if greeting[:1].isupper() and _MID_SENTENCE.search(data, max(0, cue - 2), cue):
         return False
-    if not name.is_known and (name.text.islower() or name.describes or _OFTEN_NO_ONE.match(greeting)):
+    if not name.is_known and (name.text.islower() or name.adjective or _OFTEN_NO_ONE.match(greeting)):
         return False
-    return name.ends_clause or (b"," not in greeting and not name.owns and (name.is_known or _HELLO.match(greeting)))
+    return name.ends_clause or (
+        b"," not in greeting and not name.possessive and (name.is_known or _HELLO.match(greeting))
+    )
 
 
 def _is_signed(name: _Name, data: bytes, cue: int) -> object:
@@ -306,11 +308,14 @@ def _fields(is_name: Callable[[_Name, bytes, int], object]) -> Callable[[bytes, 
 in_a_form = _fields(_is_listed)
 
 
+def _could_be_name(text: str) -> bool:
+    words = text.lower().split()
+    return words[0] in GIVEN_NAMES or (NOT_NAMES.isdisjoint(words) and not _ADJECTIVE.fullmatch(words[0]))
+
+
 def _captured(data: bytes, match: Match) -> Iterator[Span]:
-    start, end = match.span(match.lastindex)
-    words = data[start:end].decode().lower().split()
-    if words[0] in GIVEN_NAMES or (NO_ONES.isdisjoint(words) and not _DESCRIBES.fullmatch(words[0])):
-        yield start, end
+    if _could_be_name(match[match.lastindex].decode()):
+        yield match.span(match.lastindex)
 
 
 def _correspondent(data: bytes, match: Match) -> Iterator[Span]:
@@ -318,8 +323,7 @@ def _correspondent(data: bytes, match: Match) -> Iterator[Span]:
     start, end = match.span(match.lastindex)
     time = _TIME_OF_DAY.match(data, start)
     start = time.end() if time else start
-    words = data[start:end].decode().lower().replace(",", "").split()
-    if words[0] in GIVEN_NAMES or (NO_ONES.isdisjoint(words) and not _DESCRIBES.fullmatch(words[0])):
+    if _could_be_name(data[start:end].decode().replace(",", "")):
         yield start, end
 
 

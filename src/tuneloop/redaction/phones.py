@@ -1,4 +1,4 @@
-"""Phone numbers. A country code or a telltale layout is enough; any other number needs the words around it."""
+"""Phone numbers. A country code or a distinctive layout is enough; any other number needs the words around it."""
 
 import re
 from collections.abc import Iterator
@@ -21,9 +21,9 @@ _NORTH_AMERICAN = (
 _RUN = r"\d\d(?::\d\d)+|(?:\+ ?)?(?:\(\+?\d{1,5}\)[ .-]?)?\d(?:(?:[ ./-]| [/-] |[ .-]?\(\d{1,5}\)[ .-]?)?\d){4,}"
 _WORD = re.compile(rb"[^ ]+")
 _EXTENSION = re.compile(rb"(?i),? ?(?:x|ext\.?|extension|poste|durchwahl) ?\d{1,6}\b")
-_FEWEST_DIGITS = 6
-_MOST_WORDS = 8
-_MOST_LISTED = 3
+_MIN_DIGITS = 6
+_MAX_WORDS = 8
+_MAX_LISTED = 3
 
 _INTERNATIONAL = re.compile(rb"\(?\+ ?[1-9]|00[1-9]\d{0,2}[ .-]")
 _NATIONAL = re.compile(
@@ -84,7 +84,7 @@ _NAMED_AFTER = re.compile(
     rf"| is (?:my|his|her|our|their) (?:\w+ )?(?:number|{_NOUNS})\b"
 )
 _LISTED = re.compile(rb"(?:[,;]| /| (?:or|and|oder|und|ou|et|o|y))+ (\d[\d .-]{5,14}\d)")
-# Dates, prices and order numbers are everywhere, so the rule wakes only for a telltale layout or a word near a number.
+# Dates, prices and order numbers are everywhere, so the trigger needs a distinctive layout or a word near a number.
 _NEXT_DIGIT = r"(?:[ ./()-]{0,3}\d)"
 _TRIGGER = (
     rf"(?i)\+{_NEXT_DIGIT}{{8}}|(?:^|\D[:/.-]|[^\d:/.-])0{_NEXT_DIGIT}{{9}}|\d\){_NEXT_DIGIT}{{5}}|\d-\d{{4}}-\d{{4}}"
@@ -107,7 +107,7 @@ def _north_american(data: bytes, match: Match) -> Iterator[Span]:
 
 def _phones(data: bytes, run: Match) -> Iterator[Span]:
     """A run of numbers can hold more than one phone number, a date before it or a count after it."""
-    if len(digits_of(run[0])) < _FEWEST_DIGITS:
+    if len(digits_of(run[0])) < _MIN_DIGITS:
         return
     words = [word.span() for word in _WORD.finditer(data, *run.span())]
     first = 0
@@ -116,7 +116,7 @@ def _phones(data: bytes, run: Match) -> Iterator[Span]:
         if first + 1 < len(words) and _DATE.fullmatch(data, start, first_end):
             first += 1
             continue
-        last = first + _last_word(data, words[first : first + _MOST_WORDS])
+        last = first + _last_word(data, words[first : first + _MAX_WORDS])
         end = words[last][1]
         if not _is_phone(data, start, end):
             return
@@ -128,7 +128,7 @@ def _phones(data: bytes, run: Match) -> Iterator[Span]:
 def _listed_after(data: bytes, start: int, end: int) -> Iterator[Span]:
     """Numbers of about the same length that follow a phone number, as in "call A, B or C"."""
     length = len(digits_of(data[start:end]))
-    for _ in range(_MOST_LISTED):
+    for _ in range(_MAX_LISTED):
         listed = _LISTED.match(data, end, end + 32)
         if not listed or abs(len(digits_of(listed[1])) - length) > 1 or _SOMETHING_ELSE.fullmatch(listed[1]):
             return
@@ -155,11 +155,7 @@ def _last_word(data: bytes, words: list[Span]) -> int:
 def _is_phone(data: bytes, start: int, end: int) -> bool:
     number = data[start:end]
     digits = len(digits_of(number))
-    if (
-        b":" in number
-        or not _FEWEST_DIGITS <= digits <= 15
-        or not stands_alone(data, start, _with_extension(data, end))
-    ):
+    if b":" in number or not _MIN_DIGITS <= digits <= 15 or not stands_alone(data, start, _with_extension(data, end)):
         return False
     before, after = words_before(data, start), words_after(data, end)
     named = digits >= 10 and number.isdigit() and _NAMED_JUST_BEFORE.search(before)

@@ -12,8 +12,8 @@ from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.redaction import fields, marks, mentions
 from tuneloop.redaction.mentions import Mentions
-from tuneloop.redaction.scanner import Found, Scanner
-from tuneloop.redaction.walk import Walk
+from tuneloop.redaction.scanner import Finding, Scanner
+from tuneloop.redaction.visitor import TextVisitor
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _NAME_JOINT = re.compile(r"(:|(?<=[A-Za-z])[-_](?:20\d\d-?[01]\d-?[0-3]\d|\d(?:\
 
 @dataclass(slots=True)
 class Redacted(Generic[T]):
-    """`marks` has an entry for each mark in `value`. `counts` says how many values of each kind were just taken."""
+    """`marks` has an entry for each mark in `value`. `counts` says how many values of each kind were replaced."""
 
     value: T
     marks: list[str]
@@ -35,14 +35,14 @@ class Redacted(Generic[T]):
 
 
 class Redactor:
-    """Its results are storable. `salt` is the sample's ID. One instance can serve many threads."""
+    """Redacts prompts, answers and JSON into storable form. It is thread-safe. `salt` is the sample's ID."""
 
     def __init__(self, settings: RedactionSettings) -> None:
         self._scanner = Scanner(settings)
         self._known_clean: set[bytes] = set()
         self.name = lru_cache(_MAX_NAMES)(self._name)
 
-    def together(
+    def redact_sample(
         self,
         work: Callable[["SampleRedactor"], T],
         salt: str = "",
@@ -54,28 +54,23 @@ class Redactor:
         It runs again if a name turns up after a part that holds it. Marks that are stored need the installation's
         `secret`. `earlier_digests` is what the sample gave away earlier.
         """
-        walk = _Redaction(self._scanner, self._known_clean, salt, secret, earlier_digests)
-        result = work(SampleRedactor(walk))
-        return work(SampleRedactor(walk)) if walk.has_missed() else result
+        visitor = _RedactingVisitor(self._scanner, self._known_clean, salt, secret, earlier_digests)
+        result = work(SampleRedactor(visitor))
+        return work(SampleRedactor(visitor)) if visitor.missed_a_mention() else result
 
     def prompt(self, prompt: Prompt, salt: str) -> Redacted[Prompt]:
-        return self._alone(_Redaction.prompt, prompt, salt)
+        return self.redact_sample(lambda sample: sample.prompt(prompt), salt)
 
     def answer(self, answer: Answer, salt: str) -> Redacted[Answer]:
-        return self._alone(_Redaction.answer, answer, salt)
+        return self.redact_sample(lambda sample: sample.answer(answer), salt)
 
     def json(self, value: Any) -> Redacted[Any]:
         """For what is never trained on, such as metadata and reasons, and so needs no `marks`."""
-        redacted = self._alone(_Redaction.value, value, "")
+        redacted = self.redact_sample(lambda sample: sample.json(value))
         return Redacted(redacted.value, [], redacted.counts)
 
-    def _alone(self, visit: Callable[["_Redaction", T], T], part: T, salt: str) -> Redacted[T]:
-        walk = _Redaction(self._scanner, self._known_clean, salt, b"", ())
-        redacted = Redacted(visit(walk, part), walk.marks, walk.counts)
-        return walk.redacted(visit, part) if walk.mentions and walk.has_missed() else redacted
-
     def _name(self, name: str) -> Redacted[str]:
-        """For a model or a tag. The same few come with every call."""
+        """Redacts the name of a model or a tag. `name` caches this, as the same few come with every call."""
         parts = [name] if "://" in name else _NAME_JOINT.split(name)
         redacted = self.json(parts[::2])
         parts[::2] = redacted.value
@@ -83,29 +78,29 @@ class Redactor:
 
 
 class SampleRedactor:
-    """Redacts the parts of one sample. Get one from `Redactor.together`."""
+    """Redacts the parts of one sample. Get one from `Redactor.redact_sample`."""
 
-    def __init__(self, walk: "_Redaction") -> None:
-        self._walk = walk
+    def __init__(self, visitor: "_RedactingVisitor") -> None:
+        self._visitor = visitor
 
     def prompt(self, prompt: Prompt) -> Redacted[Prompt]:
-        return self._walk.redacted(_Redaction.prompt, prompt)
+        return self._visitor.redacted(_RedactingVisitor.prompt, prompt)
 
     def answer(self, answer: Answer) -> Redacted[Answer]:
-        return self._walk.redacted(_Redaction.answer, answer)
+        return self._visitor.redacted(_RedactingVisitor.answer, answer)
 
     def json(self, value: Any) -> Redacted[Any]:
-        return self._walk.redacted(_Redaction.value, value)
+        return self._visitor.redacted(_RedactingVisitor.value, value)
 
     def entry(self, kind: str, value: str) -> str:
-        return marks.entry(kind, value, self._walk.salt, self._walk.secret)
+        return marks.entry(kind, value, self._visitor.salt, self._visitor.secret)
 
-    def to_remember(self) -> list[str]:
+    def mention_digests(self) -> list[str]:
         """Keyed digests of the names and numbers so far, by which feedback that repeats one is redacted later."""
-        return self._walk.mentions.digests() if self._walk.mentions else []
+        return self._visitor.mentions.digests() if self._visitor.mentions else []
 
 
-class _Redaction(Walk):
+class _RedactingVisitor(TextVisitor):
     def __init__(
         self, scanner: Scanner, known_clean: set[bytes], salt: str, secret: bytes, earlier_digests: Collection[str]
     ) -> None:
@@ -117,22 +112,23 @@ class _Redaction(Walk):
         self.counts: dict[str, int] = {}
         self.mentions = Mentions(partial(marks.keyed, secret, salt), earlier_digests) if earlier_digests else None
         # What has been let through, and how much of it came before the newest name.
-        self._passed: list[Any] = []
-        self._passed_unaware = 0
+        self._unredacted: list[Any] = []
+        self._unredacted_before_name = 0
 
-    def redacted(self, visit: Callable[["_Redaction", T], T], part: T) -> Redacted[T]:
+    def redacted(self, visit: Callable[["_RedactingVisitor", T], T], part: T) -> Redacted[T]:
         self.marks, self.counts = [], {}
         return Redacted(visit(self, part), self.marks, self.counts)
 
-    def has_missed(self) -> bool:
-        if not (self._passed_unaware and self.mentions):
+    def missed_a_mention(self) -> bool:
+        """Whether text that was already let through holds a name or number that was found later."""
+        if not (self._unredacted_before_name and self.mentions):
             return False
-        return self.mentions.occur_in("\n".join(map(_as_text, self._passed[: self._passed_unaware])))
+        return self.mentions.occur_in("\n".join(map(_as_text, self._unredacted[: self._unredacted_before_name])))
 
     def rewrite(self, text: str, label: str) -> str:
         found = self._scanner.find(text, label)
         if not found and not self.mentions:
-            self._passed.append(text)
+            self._unredacted.append(text)
             return text
         for _, _, kind, value in found:
             if kind in mentions.KINDS and value is not None:
@@ -146,7 +142,7 @@ class _Redaction(Walk):
             if value is not None:
                 self.counts[kind] = self.counts.get(kind, 0) + 1
         pieces.append(text[done:])
-        self._passed += pieces[::2]
+        self._unredacted += pieces[::2]
         return "".join(pieces)
 
     def rewrite_number(self, spelling: str, label: str) -> str:
@@ -159,9 +155,10 @@ class _Redaction(Walk):
         if not self.mentions:
             self.mentions = Mentions(partial(marks.keyed, self.secret, self.salt), ())
         if self.mentions.learn(kind, value):
-            self._passed_unaware = len(self._passed)
+            self._unredacted_before_name = len(self._unredacted)
 
-    def _with_mentions(self, text: str, found: list[Found], known: Mentions) -> list[Found]:
+    def _with_mentions(self, text: str, found: list[Finding], known: Mentions) -> list[Finding]:
+        """Adds to `found` the repeats, in the rest of the text, of values that are already known."""
         rest: list[str] = []
         done = 0
         for start, end, _, _ in found:
@@ -169,13 +166,15 @@ class _Redaction(Walk):
             done = end
         again = known.find("".join(rest) + text[done:], in_code=self.in_code)
         return (
-            sorted(found + [Found(start, end, kind, text[start:end]) for start, end, kind in again]) if again else found
+            sorted(found + [Finding(start, end, kind, text[start:end]) for start, end, kind in again])
+            if again
+            else found
         )
 
     def may_change(self, json_text: str) -> bool:
         if self._scanner.may_find(json_text) or (self.mentions and self.mentions.occur_in(json_text)):
             return True
-        self._passed.append(json_text)
+        self._unredacted.append(json_text)
         return False
 
     def label_of_name(self, above: str, beside: str) -> str:
@@ -185,10 +184,10 @@ class _Redaction(Walk):
         return fields.asked_for(question)
 
     def recurring(self, value: Any) -> Any:
-        """What is found clean is remembered, by its digest."""
+        """Caches the digests of values that need no redaction."""
         digest = hashlib.sha256(marshal.dumps(value, _MARSHAL_VERSION)).digest()
         if digest in self._known_clean and not (self.mentions and self.mentions.occur_in(_as_text(value))):
-            self._passed.append(value)
+            self._unredacted.append(value)
             return value
         marks_before = len(self.marks)
         redacted = super().recurring(value)

@@ -1,7 +1,7 @@
-"""What a rule is, and how it looks at the text around a match.
+"""The `Rule` that every detector defines, and helpers that read the text around a match.
 
-Rules read UTF-8 bytes, because RE2's wrapper would encode a whole `str` again for every search. Values that are
-already taken read as NUL bytes, and no rule looks across one.
+Rules read UTF-8 bytes, because RE2's wrapper would encode a whole `str` again for every search. Values that are already
+redacted read as NUL bytes, and no rule looks across one.
 """
 
 import re
@@ -22,8 +22,9 @@ OPTIONS.max_mem = 32 << 20
 CAPITAL = r"[A-Z\x{C0}-\x{DE}\x{100}-\x{24F}\x{386}-\x{3AB}\x{400}-\x{42F}]"
 LETTER = r"[A-Za-z\x{C0}-\x{24F}\x{386}-\x{4FF}]"
 
-_REACH = 96
+_CONTEXT_BYTES = 96
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
+_NOT_WORD = re.compile(r"[\W\d]+")
 _JOINED_BEFORE = re.compile(rb"(?:[0-9A-Za-z_]|[0-9]\.|[0-9A-Z]-|[0-9a-f]{4}-)(?<!\\[nrt])(?<!%20|%3D)\Z")
 _JOINED_AFTER = re.compile(rb"[0-9A-Za-z_]|[.-][0-9]|-[0-9a-f]{4}\b")
 _OTHER_NUMBER = re.compile(
@@ -42,7 +43,7 @@ def whole_match(data: bytes, match: Match) -> Iterable[Span]:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """`confirm` says which values a match of `pattern` really holds.
+    """Detects one kind of value: `pattern` finds candidates, and `confirm` gives the real values in a match.
 
     The rule runs only on a text in which `trigger` (by default the pattern) occurs. All triggers are tried in one pass.
     """
@@ -53,15 +54,34 @@ class Rule:
     trigger: str | None = None
 
 
+def pattern_set(patterns: Iterable[str]) -> "re2.Set":
+    """A matcher that says in one pass which of the patterns occur."""
+    matcher = re2.Set.SearchSet(OPTIONS)
+    for pattern in patterns:
+        matcher.Add(pattern)
+    matcher.Compile()
+    return matcher
+
+
 def words_of(name: str) -> str:
+    """In lower case, with camelCase and snake_case split into words."""
     return _CAMEL_HUMP.sub(" ", name).lower()
 
 
+def bare_words_of(name: str) -> str:
+    """As `words_of`, without digits and punctuation."""
+    return _NOT_WORD.sub(" ", words_of(name)).strip()
+
+
 def text_before(data: bytes, start: int) -> str:
-    return data[start - _REACH if start > _REACH else 0 : start].rpartition(b"\0")[2].decode(errors="ignore")
+    return (
+        data[start - _CONTEXT_BYTES if start > _CONTEXT_BYTES else 0 : start]
+        .rpartition(b"\0")[2]
+        .decode(errors="ignore")
+    )
 
 
-def text_after(data: bytes, end: int, reach: int = _REACH) -> str:
+def text_after(data: bytes, end: int, reach: int = _CONTEXT_BYTES) -> str:
     return data[end : end + reach].partition(b"\0")[0].decode(errors="ignore")
 
 

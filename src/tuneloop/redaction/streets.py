@@ -1,4 +1,4 @@
-"""Street addresses. A pattern finds the part that gives one away, and the address grows from there both ways."""
+"""Street addresses. A pattern finds a distinctive part, and the match is then extended both ways."""
 
 import re
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ _SENT_TO = (
 )
 _NAME_AND_NUMBER = rf"{_PROPER} (?:(?:{_PROPER}|{_PARTICLE}) ){{0,3}}\d{{1,4}}[a-z]?\b"
 _BRITISH_POSTCODE = r"[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}\b"
-_TELLTALES = [
+_DISTINCTIVE = [
     rf"\b{_NUMBER},? (?:(?:{_WORD}|{_ORDINAL}) ){{1,4}}(?i:{_ENGLISH})\b",
     rf"\b{_NUMBER},? (?:(?:{_PROPER}|{_ORDINAL}) ){{1,4}}(?:{_ENGLISH_PROPER})\b",
     rf"\b(?i:flat) {_NUMBER},? {_NUMBER} {CAPITAL}{_LETTER}{{2,}}",
@@ -93,27 +93,8 @@ _TRIGGER = "|".join(
 _FLAT_WORDS = ("apt", "apartment", "suite", "ste")
 _IS_BOX = re.compile(rf"(?i){_BOX}|psc |cmr |unit |us[snc]")
 _CUE = re.compile(rf"(?i:{_LIVES_AT}|{_SENT_TO}):?\s+")
-_NOT_STREETS = (COMMON_WORDS | TITLES | {"mile", "miles", "km", "star", "page", "chapter", "version", "gb"}) - {
-    *(
-        "a",
-        "e",
-        "à",
-        "en",
-        "via",
-        "str",
-        "apt",
-        "suite",
-        "first",
-        "long",
-        "dr",
-        "don",
-        "sir",
-        "march",
-        "die",
-        "na",
-        "les",
-    ),
-}
+_IN_STREET_NAMES = word_set("a e à en via str apt suite first long dr don sir march die na les")
+_NOT_STREETS = (COMMON_WORDS | TITLES | word_set("mile miles km star page chapter version gb")) - _IN_STREET_NAMES
 _COUNTED = re.compile(r"\d+ (?:way|lane|[MT]B) |.* (?:Hard|Flash|USB) Drive")
 _NUMBERED = re.compile(rb"(?i)\b(?:step|day|top|series|season|episode|chapter|version) \Z")
 _STREET_AFTER = re.compile(rf",? \d{{1,5}} [{CAPITALS}]\w{{2,}}")
@@ -134,8 +115,8 @@ _PIECE = re.compile(
 )
 _LINE_ENDS = re.compile(r"[.,\r\n]| [A-Z]|\Z")
 _ABBREVIATIONS = (b" St", b" Ave", b" Rd", b" Dr", b" Blvd", b" Ln", b" Ct")
-_MOST_PIECES = 16
-_REACH = 200
+_MAX_PIECES = 16
+_CONTEXT_BYTES = 200
 
 _CORNER = re.compile(
     rf"((?:(?:[{CAPITALS}\d][\w'’-]*|{_PARTICLE})\.? ){{1,5}})(?:and|&)((?: [{CAPITALS}\d][\w'’-]*){{1,5}})"
@@ -175,7 +156,7 @@ def _address(data: bytes, match: Match) -> Iterator[Span]:
 def _street_before(data: bytes, unit: int) -> int | None:
     """Where the words and numbers before a flat's number begin, if there are both."""
     words = text_before(data, unit).rpartition("\n")[2].split(" ")
-    kept = _kept(words, named=True, trailing=True)
+    kept = _count_words(words, named=True, trailing=True)
     street = " ".join(words[len(words) - kept :]).lstrip(">")
     if kept < 2 or not any(map(str.isdigit, street)) or not any(map(str.isalpha, street)):
         return None
@@ -185,12 +166,12 @@ def _street_before(data: bytes, unit: int) -> int | None:
 def _start(data: bytes, start: int, *, named: bool) -> int:
     *words, part = text_before(data, start).rpartition("\n")[2].lstrip(">").split(" ")
     joined = _NOT_IN_A_WORD.split(part)[-1]
-    if len(joined) == len(part) and (kept := _kept(words, named=named, trailing=False)):
+    if len(joined) == len(part) and (kept := _count_words(words, named=named, trailing=False)):
         joined = " ".join([*words[-kept:], joined])
     return start - len(joined.encode())
 
 
-def _kept(words: list[str], *, named: bool, trailing: bool) -> int:
+def _count_words(words: list[str], *, named: bool, trailing: bool) -> int:
     """How many of the last words belong to the address: more of the street's name, its numbers, and a flat's."""
     kept, numbers = 0, int(not named)
     for count, word in enumerate(reversed(words[-8:]), 1):
@@ -214,12 +195,12 @@ def _end(data: bytes, end: int, *, listed: bool) -> int:
 
     After a flat's number (`listed`), the next lines are known to be the address's.
     """
-    text = text_after(data, end, _REACH)
+    text = text_after(data, end, _CONTEXT_BYTES)
     place = kept = 0
     sure, posted, lower = True, False, False
     if text.startswith(". ") and data.endswith(_ABBREVIATIONS, 0, end):
         place, sure = 1, False
-    for _ in range(_MOST_PIECES):
+    for _ in range(_MAX_PIECES):
         if not (piece := _PIECE.match(text, place)):
             break
         place, kind, new_line = piece.end(), piece.lastgroup, "\n" in piece[1]
@@ -260,6 +241,6 @@ RULES = [
         _corner,
         trigger=r"(?:corner|intersection) of [A-Z\d\x{C0}-\x{42F}]",
     ),
-    Rule("address", "|".join([_CUED, *_TELLTALES, _FLAT]), _address, trigger=_TRIGGER),
+    Rule("address", "|".join([_CUED, *_DISTINCTIVE, _FLAT]), _address, trigger=_TRIGGER),
     Rule("address", "|".join(_UNSPACED), trigger=_UNSPACED_TRIGGER),
 ]

@@ -1,14 +1,14 @@
-"""Turns marks into made-up values, so that a model learns to copy an address and never to print a mark."""
+"""Replaces marks with surrogates (made-up values), so that a model learns to copy a value and not to print a mark."""
 
 import string
 from collections.abc import Callable, Sequence
 from random import Random
 
 from tuneloop.prompts.conversation import Answer, Prompt
-from tuneloop.redaction import accounts
+from tuneloop.redaction import id_numbers
 from tuneloop.redaction.marks import MARK, NUMBER, is_short, kind_of, value_of, words_of_name
+from tuneloop.redaction.visitor import Digits, TextVisitor
 from tuneloop.redaction.vocabulary import ALSO_WORDS, COMMON_WORDS, GIVEN_NAMES
-from tuneloop.redaction.walk import Digits, Walk
 
 _SYLLABLES = [first + vowel for first in "bdfghjklmnprstvz" for vowel in "aeiou"]
 _KEY_PREFIXES = ["", "", "sk-", "key_", "tok_", "api-"]
@@ -42,85 +42,76 @@ _ADDRESSES = [
     "Calle {street} {number}, {town}",
 ]
 # The calendar module's would follow the machine's locale.
-_MONTHS = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-]
+_MONTH_NAMES = "January February March April May June July August September October November December"
+_MONTHS = _MONTH_NAMES.split()
 _CHOICES = {"#": string.digits, "N": "23456789", "A": string.ascii_uppercase}
 
 
 def fill_prompt(prompt: Prompt, marks: list[str], salt: str) -> Prompt:
-    return _Filling(marks, salt, ()).prompt(prompt) if "[redacted:" in repr(prompt) else prompt
+    """Replaces each mark with a surrogate. With one `salt`, the same original always gets the same surrogate."""
+    return _FillingVisitor(marks, salt, ()).prompt(prompt) if "[redacted:" in repr(prompt) else prompt
 
 
 def fill_answer(answer: Answer, marks: list[str], salt: str, prompt_marks: Sequence[str] = ()) -> Answer:
     """With `prompt_marks`, a mark that a reviewer typed stands for the prompt's last value of its kind."""
-    return _Filling(marks, salt, prompt_marks).answer(answer)
+    return _FillingVisitor(marks, salt, prompt_marks).answer(answer)
 
 
-def originals(marks: list[str], salt: str, prompt_marks: Sequence[str], entry: Callable[[str, str], str]) -> list[str]:
-    """For the marks of an answer to a filled prompt: one that hides a stand-in becomes the prompt's own."""
-    parts = [part for one in prompt_marks for part in words_of_name(one) or [value_of(one)]]
-    original_of = {entry(kind_of(one), _made_up(one, salt)): one for one in parts}
-    original_of |= {entry(kind_of(one), _as_number(one, salt)) + NUMBER: one + NUMBER for one in parts}
+def originals(
+    marks: list[str], salt: str, prompt_marks: Sequence[str], entry_for: Callable[[str, str], str]
+) -> list[str]:
+    """Maps the marks of an answer to a filled prompt back: a redacted surrogate gets its original's entry."""
+    parts = [part for item in prompt_marks for part in words_of_name(item) or [value_of(item)]]
+    original_of = {entry_for(kind_of(item), _surrogate(item, salt)): item for item in parts}
+    original_of |= {entry_for(kind_of(item), _as_number(item, salt)) + NUMBER: item + NUMBER for item in parts}
 
-    def original(one: str) -> str:
-        if words := words_of_name(one):
+    def original(item: str) -> str:
+        if words := words_of_name(item):
             return "name:" + ".".join(original_of.get(word, word).partition(":")[2] for word in words).strip(".")
-        return original_of.get(one, one)
+        return original_of.get(item, item)
 
     return list(map(original, marks))
 
 
-class _Filling(Walk):
+class _FillingVisitor(TextVisitor):
     def __init__(self, marks: list[str], salt: str, prompt_marks: Sequence[str]) -> None:
         self._entries = iter(marks)
         self._salt = salt
-        self._last_of_kind = {kind_of(one): value_of(one) for one in prompt_marks}
+        self._last_of_kind = {kind_of(item): value_of(item) for item in prompt_marks}
 
     def rewrite(self, text: str, label: str) -> str:
         if whole := MARK.fullmatch(text):
-            return self._stand_in(whole[1])
-        return MARK.sub(lambda mark: self._stand_in(mark[1]), text)
+            return self._next_surrogate(whole[1])
+        return MARK.sub(lambda mark: self._next_surrogate(mark[1]), text)
 
     def may_change(self, json_text: str) -> bool:
         return "[redacted:" in json_text
 
-    def _stand_in(self, kind: str) -> str:
-        recorded = next(self._entries, kind)
-        if not recorded.startswith(f"{kind}:"):
-            recorded = self._last_of_kind.get(kind, kind)
-        if recorded.endswith(NUMBER):
-            return Digits(_as_number(value_of(recorded), self._salt))
-        return _made_up(recorded, self._salt)
+    def _next_surrogate(self, kind: str) -> str:
+        entry = next(self._entries, kind)
+        if not entry.startswith(f"{kind}:"):
+            entry = self._last_of_kind.get(kind, kind)
+        if entry.endswith(NUMBER):
+            return Digits(_as_number(value_of(entry), self._salt))
+        return _surrogate(entry, self._salt)
 
 
-def _as_number(recorded: str, salt: str) -> str:
-    """The digits of the stand-in that the same value has in a text."""
-    digits = "".join(filter(str.isdigit, _made_up(recorded, salt))).lstrip("0")
-    return digits if len(digits) > 3 else _shaped(Random(f"{salt} {recorded}"), "N#######")
+def _as_number(entry: str, salt: str) -> str:
+    """The digits of the surrogate that the same value has in a text."""
+    digits = "".join(filter(str.isdigit, _surrogate(entry, salt))).lstrip("0")
+    return digits if len(digits) > 3 else _shaped(Random(f"{salt} {entry}"), "N#######")
 
 
-def _made_up(recorded: str, salt: str) -> str:
-    kind = kind_of(recorded)
+def _surrogate(entry: str, salt: str) -> str:
+    kind = kind_of(entry)
     if kind == "name":
         # Word by word, so that whoever was greeted by a first name has the same one in full.
-        return " ".join(_name(Random(f"{salt} {word}")) for word in words_of_name(recorded) or [recorded])
+        return " ".join(_name(Random(f"{salt} {word}")) for word in words_of_name(entry) or [entry])
     if kind == "birth_date":
-        digest, _, layout = recorded.removeprefix("birth_date:").partition(":")
+        digest, _, layout = entry.removeprefix("birth_date:").partition(":")
         return _birth_date(Random(f"{salt} {digest}"), layout or "{year}-{low:02}-{high:02}")
-    random = Random(f"{salt} {recorded}")
-    if kind == "key" and is_short(recorded):
+    random = Random(f"{salt} {entry}")
+    if kind == "key" and is_short(entry):
         return _shaped(random, "N" + "#" * random.randint(3, 5))  # Most are PINs, and an answer may need a number.
     return _MAKERS[kind](random) if kind in _MAKERS else _code(random, kind)
 
@@ -151,13 +142,13 @@ def _email(random: Random) -> str:
 
 def _card(random: Random) -> str:
     body = random.choice(["40", "41", "45", "49", "51", "53", "55", "65"]) + _shaped(random, "#" * 13)
-    return _in_fours(random, next(body + last for last in string.digits if accounts.passes_luhn(body + last)))
+    return _in_fours(random, next(body + last for last in string.digits if id_numbers.passes_luhn(body + last)))
 
 
 def _iban(random: Random) -> str:
     country = random.choice(list(_ACCOUNTS))
     account = _shaped(random, _ACCOUNTS[country])
-    return _in_fours(random, f"{country}{98 - accounts.iban_remainder(f'{country}00{account}'):02}{account}")
+    return _in_fours(random, f"{country}{98 - id_numbers.iban_remainder(f'{country}00{account}'):02}{account}")
 
 
 def _ip(random: Random) -> str:

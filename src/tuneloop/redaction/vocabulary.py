@@ -62,7 +62,7 @@ COMMON_WORDS = word_set(
 )
 
 # Streets may be called these, but people are not.
-NO_ONES = COMMON_WORDS | word_set(
+NOT_NAMES = COMMON_WORDS | word_set(
     """alerts corp corporation engineering gmbh goodbye newsletter notifications plc premium urgent neukunde
     airbnb amazon apple ebay facebook github mastercard microsoft netflix paypal revolut spotify uber visa"""
 )

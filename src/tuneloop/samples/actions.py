@@ -77,7 +77,7 @@ def capture_one(installation: Installation, new: NewSample, finish_reason: str |
 
 def redact_for(installation: Installation, sample: Sample, work: Callable[[SampleRedactor], T]) -> T:
     """For what is added to a stored sample, which must lose the names and numbers that the sample gave away."""
-    return installation.redactor.together(work, sample.id, installation.secret.value, sample.mention_digests)
+    return installation.redactor.redact_sample(work, sample.id, installation.secret.value, sample.mention_digests)
 
 
 def give_feedback(

@@ -72,7 +72,7 @@ def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> SampleRows:
     repeat_id, former_ids = _repeat_ids(secret, new, real_answer)
     sample_id = new.id or repeat_id or new_id("smp")
     rows = partial(_rows, redactor, secret, new, sample_id, real_answer, prompt_bytes)
-    made = redactor.together(rows, sample_id, secret.value)
+    made = redactor.redact_sample(rows, sample_id, secret.value)
     return SampleRows(sample_id, bool(new.request_id), *made, repeat_id, former_ids)
 
 
@@ -143,7 +143,7 @@ def _rows(
         "completion_tokens": new.completion_tokens,
         "latency_ms": new.latency_ms,
     }
-    if mention_digests := parts.to_remember():
+    if mention_digests := parts.mention_digests():
         content["mentions"] = mention_digests
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
     text = {"sample_id": sample_id, "content": content, "folded": folded}

@@ -1,4 +1,4 @@
-"""Visits every text of a prompt, an answer or a JSON value. Redacting and filling share it, and so its order."""
+"""Visits every text of a prompt, an answer or a JSON value, in the same order for redacting and for filling."""
 
 import json
 import re
@@ -58,7 +58,9 @@ class _Container:
             self.subject = value
 
 
-class Walk(ABC):
+class TextVisitor(ABC):
+    """Returns a copy of a prompt, an answer or a value, with `rewrite` applied to each text, even in nested JSON."""
+
     # Whether the text being rewritten is a key, a tool's name or part of a schema.
     in_code = False
 
@@ -89,7 +91,7 @@ class Walk(ABC):
         return Prompt(
             messages,
             prompt.tools and self.recurring(prompt.tools),
-            prompt.tool_choice and self._code(prompt.tool_choice),
+            prompt.tool_choice and self._identifiers(prompt.tool_choice),
             prompt.response_format and self.recurring(prompt.response_format),
         )
 
@@ -98,9 +100,9 @@ class Walk(ABC):
 
     def recurring(self, value: Any) -> Any:
         """What an app sends with every call: its system prompt, tools or schema."""
-        return self._text(value) if isinstance(value, str) else self._code(value)
+        return self._text(value) if isinstance(value, str) else self._identifiers(value)
 
-    def _code(self, value: Any, encodings: int = 0) -> Any:
+    def _identifiers(self, value: Any, encodings: int = 0) -> Any:
         was_in_code, self.in_code = self.in_code, True
         rewritten = self._text(value, "", encodings) if isinstance(value, str) else self.value(value)
         self.in_code = was_in_code
@@ -124,7 +126,7 @@ class Walk(ABC):
         # A rewritten key must not take the place of a later one that stays as it is.
         container.key_uses = dict.fromkeys(fields, 1)
         for key, inner in fields.items():
-            new_key = container.enter(key, self._code(key))
+            new_key = container.enter(key, self._identifiers(key))
             if key in _NAME_KEYS and isinstance(inner, str):
                 container.label = self.label_of_name(container.subject, '"{}":'.format('":"'.join(fields)))
             rewritten[new_key] = self.value(inner, container.label)
@@ -142,21 +144,23 @@ class Walk(ABC):
             rewritten["content"] = self._text(content)
         if "name" in message:
             rewritten["name"] = (
-                self._text(message["name"], "full name") if role == "user" else self._code(message["name"])
+                self._text(message["name"], "full name") if role == "user" else self._identifiers(message["name"])
             )
         if "tool_calls" in message:
             rewritten["tool_calls"] = [self._call(call) for call in message["tool_calls"]]
         if "tool_call_id" in message:
-            rewritten["tool_call_id"] = self._code(message["tool_call_id"])
+            rewritten["tool_call_id"] = self._identifiers(message["tool_call_id"])
         if "omitted" in message:
-            rewritten["omitted"] = self._code(message["omitted"])
+            rewritten["omitted"] = self._identifiers(message["omitted"])
         return rewritten
 
     def _call(self, call: ToolCall) -> ToolCall:
-        name, arguments = self._code(call["function"]["name"]), call["function"]["arguments"]
+        name, arguments = self._identifiers(call["function"]["name"]), call["function"]["arguments"]
         # Arguments may be a bare number too, which stays JSON only inside quotes.
         arguments = self._json_text(arguments, "", 0) if _is_json(arguments) else self._text(arguments)
-        return ToolCall(id=self._code(call["id"]), type=call["type"], function=Function(name=name, arguments=arguments))
+        return ToolCall(
+            id=self._identifiers(call["id"]), type=call["type"], function=Function(name=name, arguments=arguments)
+        )
 
     def _text(self, text: str, label: str = "", encodings: int = 0) -> str:
         if encodings < _MAX_ENCODINGS and _OPENS_JSON.match(text) and _is_json(text):
@@ -175,7 +179,7 @@ class Walk(ABC):
             if literal := token["string"]:
                 old = _SYNTAX.decode(literal) if "\\" in literal else literal[1:-1]
                 if token["colon"]:
-                    new = container.enter(old, self._code(old, encodings + 1))
+                    new = container.enter(old, self._identifiers(old, encodings + 1))
                     if old in _NAME_KEYS and not text[token.end() : token.end() + 4].lstrip().startswith("{"):
                         container.label = self.label_of_name(container.subject, _around(text, token.start()))
                 else:
