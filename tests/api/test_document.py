@@ -33,7 +33,7 @@ def test_every_route_has_a_summary_an_id_of_its_own_and_its_path_parameters(serv
     assert {one[:2] for one in operations} == set(all_routes(server)) - {("GET", "/openapi.json")}
     assert len({one["operationId"] for *_, one in operations}) == len(operations)
     for _, path, one in operations:
-        assert 0 < len(one["summary"]) <= 80, f"describe {path} in api/openapi/operations.py"
+        assert 0 < len(one["summary"]) <= 80, f"give {path} a docstring with a short first line"
         assert re.fullmatch("[a-z]+(_[a-z]+)+", one["operationId"])
         assert [name["name"] for name in one.get("parameters", []) if name["in"] == "path"] == names_in(path)
         assert "422" not in one["responses"]
@@ -57,7 +57,7 @@ def test_the_check_of_replies_is_strict(reply, fault):
 
 
 def test_a_reply_that_breaks_its_schema_still_goes_out_whole(server, monkeypatch):
-    monkeypatch.setattr(stats.sample_views, "not_recorded", lambda _: {"new": 1})
+    monkeypatch.setattr(stats, "Unsaved", lambda _: {"new": 1})
     assert server.call("GET", "/api/loop/stats")["stats"]["capture"] == {"new": 1}
 
 

@@ -63,7 +63,7 @@ def test_an_error_is_logged_with_its_place_and_request_but_without_its_words(ser
     def broken(*_):
         raise ValueError("saffron heron")
 
-    monkeypatch.setattr("tuneloop.api.stats.sample_views.not_recorded", broken)
+    monkeypatch.setattr("tuneloop.api.stats.Unsaved", broken)
     with closing(logs.Log(as_json=True, level="error")):
         reply = server.request("GET", "/api/loop/stats")
         server.session.close()

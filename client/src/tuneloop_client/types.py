@@ -25,12 +25,12 @@ class AgainstModel(TypedDict):
     marked_bad: int
     model_passed: int
     candidate_passed: int
-    model_pass_rate: float | None
-    candidate_pass_rate: float | None
     model_latency_ms: int | None
     candidate_latency_ms: int | None
     model_cents_per_1000: float | None
     candidate_cents_per_1000: float | None
+    model_pass_rate: float | None
+    candidate_pass_rate: float | None
     summary: str
     """For people to read. Its wording may change."""
 
@@ -56,13 +56,13 @@ class AgreementFigures(TypedDict):
 
 
 class Alias(TypedDict):
+    shadows_inference_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     workspace_id: str
     name: str
     target_inference_id: str
     """A version's deployment ID."""
     previous_target_inference_id: str | None
-    shadows_inference_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     set_by: str
     origin: str | None
     created_at: str
@@ -157,10 +157,10 @@ class Baseline(TypedDict):
 
 
 class Decoding(TypedDict):
-    temperature: float
-    max_tokens: int
     stream: Literal[False]
     """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    temperature: float
+    max_tokens: int
 
 
 class Dimension(TypedDict):
@@ -402,16 +402,16 @@ ConditionsBody = TypedDict(
 
 
 class Cost(TypedDict):
+    up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     training_cents: int
     comparison_cents: int
     scoring_cents: int
     benchmark_cents: int
     sample_scoring_cents: int
     total_cents: int
-    up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    comparison_returned_cents: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class CurvePoint(TypedDict):
@@ -663,7 +663,6 @@ class ToolRule(TypedDict):
 class Function(TypedDict):
     name: str
     arguments: str
-    """JSON, as text."""
 
 
 class GatewayFault(TypedDict):
@@ -798,12 +797,12 @@ class MeasuredTraining(TypedDict):
 class Measurement(TypedDict):
     """The test, or one benchmark, as the policy saw it."""
 
+    items_digest: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     kind: Literal["holdout", "benchmark"]
     benchmark_id: str | None
     benchmark_name: str | None
     benchmark_run_id: str | None
-    items_digest: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     priority: int | None
     weight: float
     delta: float | None
@@ -1171,11 +1170,11 @@ class Graded(TypedDict):
 class Attachment(TypedDict):
     benchmark_id: str
     name: str
-    benchmark_status: Literal["active", "retired"]
     check: Literal["judge", "exact"]
     item_count: int
     items_digest: str
     storage: Storage
+    benchmark_status: Literal["active", "retired"]
     attached: bool
     primary: bool
     priority: int | None
@@ -1196,6 +1195,14 @@ class FrozenRubric(TypedDict):
 class Benchmark(TypedDict):
     """A frozen set of questions."""
 
+    name: str
+    check: Literal["judge", "exact"]
+    item_count: int
+    items_digest: str
+    storage: Storage
+    id: str
+    workspace_id: str
+    status: Literal["active", "retired"]
     judge_id: str | None
     """The rubric that the pipeline named."""
     judge_name: str
@@ -1203,20 +1210,12 @@ class Benchmark(TypedDict):
     judge_instructions: str
     judge_dimensions: list[Dimension]
     decoding: Decoding
-    id: str
-    workspace_id: str
-    name: str
-    check: Literal["judge", "exact"]
-    status: Literal["active", "retired"]
     scoring: Scoring
-    item_count: int
     items_erased: int
     """Of item_count. They went with their samples, and no score counts them."""
     left_out_trace_ids: list[str]
     """Samples that were chosen, and that a live version had learned."""
     notes: list[str]
-    items_digest: str
-    storage: Storage
     created_by: str
     created_at: str
     retired_by: str | None
@@ -1226,6 +1225,27 @@ class Benchmark(TypedDict):
 class BenchmarkRun(TypedDict):
     """A training against its opponent, on a benchmark. The scores are null unless all that remains of it was scored."""
 
+    id: str
+    run_id: str
+    """The training's ID."""
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    rows_scored: int
+    rows_failed: int
+    created_at: str
+    finished_at: str | None
+    benchmark_id: str
+    benchmark_name: str
+    items_digest: str
+    learned_by_version: int
+    """How many of its questions the training had learned."""
+    status: Literal["open", "done", "failed"]
     wins: int | None
     losses: int | None
     ties: int | None
@@ -1242,27 +1262,6 @@ class BenchmarkRun(TypedDict):
     candidate_passed: int | None
     incumbent_pass_rate: float | None
     candidate_pass_rate: float | None
-    id: str
-    run_id: str
-    """The training's ID."""
-    workspace_id: str
-    incumbent_ref: Contestant
-    candidate_ref: Contestant
-    pass_threshold: float
-    per_dimension: list[DimensionScore]
-    prompt_tokens: int
-    completion_tokens: int
-    spent_cents: int
-    status: Literal["open", "done", "failed"]
-    rows_scored: int
-    rows_failed: int
-    created_at: str
-    finished_at: str | None
-    benchmark_id: str
-    benchmark_name: str
-    items_digest: str
-    learned_by_version: int
-    """How many of its questions the training had learned."""
     rows_total: int
     candidate_score: float | None
     incumbent_score: float | None
@@ -1325,13 +1324,13 @@ class ComparedQuestion(TypedDict):
 
 
 class Curve(TypedDict):
+    keeps_last: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     run_id: str
     points: list[CurvePoint]
     kept_step: int | None
     trained_steps: int | None
     planned_steps: int | None
-    keeps_last: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     reason: str | None
     """Why there are no points."""
 
@@ -1356,6 +1355,8 @@ class TestTerms(TypedDict):
 Dataset = TypedDict(
     "Dataset",
     {
+        "id": str,
+        "name": str,
         "feedback": list[Literal["good", "corrected", "bad", "unreviewed"]],
         "origin": Literal["captured", "imported"] | None,
         "model": str | None,
@@ -1363,8 +1364,6 @@ Dataset = TypedDict(
         "to": str | None,
         "tags": list[str],
         "match": Literal["any", "all"],
-        "id": str,
-        "name": str,
         "revision": int,
         "samples": int,
         "feedback_counts": FeedbackCounts,
@@ -1493,6 +1492,14 @@ class GatewayError(TypedDict):
 
 
 class Imported(TypedDict):
+    not_saved: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    not_saved_rows: list[int]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    verdicts_not_saved: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    verdicts_not_saved_rows: list[int]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     import_id: str
     """Send the same rows under it again, and no copy is made."""
     source: str
@@ -1513,14 +1520,6 @@ class Imported(TypedDict):
     refused_why: dict[str, int]
     refused_reasons: list[RefusedGroup]
     refused_rows: list[RefusedRow]
-    not_saved: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    not_saved_rows: list[int]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    verdicts_not_saved: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    verdicts_not_saved_rows: list[int]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     notes: list[str]
 
 
@@ -1591,8 +1590,8 @@ class ModelNames(TypedDict):
 class TagUse(TypedDict):
     key: str
     label: str
-    parent: str | None
     traces: int
+    parent: str | None
     parents: list[ParentUse]
 
 
@@ -1629,13 +1628,13 @@ class TrainWhen(TypedDict):
 
 
 class SharedQuestions(TypedDict):
+    answer_unknown: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     rows: int
     comparable: bool
     why: str | None
     """Why it is not comparable."""
     answer_changed: int
-    answer_unknown: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     higher: int | None
     lower: int | None
     same: int | None
@@ -1714,10 +1713,10 @@ class Run(TypedDict):
     pending: int
     done: int
     failed: int
-    deleted: int
-    """Its samples that have since been deleted, or have expired."""
     passed: int
     mean_score: float | None
+    deleted: int
+    """Its samples that have since been deleted, or have expired."""
     spent_cents: float
     created_by: str
     created_at: str
@@ -1754,6 +1753,21 @@ class ChangedSourceReply(TypedDict):
 
 
 class TrainingSummary(TypedDict):
+    billed_candidate_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_includes_candidate_ceiling: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    model_role: Literal["main", "second"]
+    builds_on_version: int | None
+    compared_with: Literal["version", "original", "commonest_answer"] | None
+    """Its opponent; original is the base model."""
+    compared_with_version: int | None
+    missed_bar: MissedBar | None
+    explanation: Explanation
     seq: int
     """Its number in its pipeline."""
     state: Literal[
@@ -1797,21 +1811,6 @@ class TrainingSummary(TypedDict):
     sample_scoring_cents: int
     created_at: str
     finished_at: str | None
-    billed_candidate_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    cost_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    cost_includes_candidate_ceiling: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    comparison_returned_cents: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    model_role: Literal["main", "second"]
-    builds_on_version: int | None
-    compared_with: Literal["version", "original", "commonest_answer"] | None
-    """Its opponent; original is the base model."""
-    compared_with_version: int | None
-    missed_bar: MissedBar | None
-    explanation: Explanation
     wins: int | None
     losses: int | None
     ties: int | None
@@ -1900,13 +1899,13 @@ class Alternative(TypedDict):
 
 
 class Answered(TypedDict):
+    model_version: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     completion: str | None
     tool_calls: list[ToolCall] | None
     judge: Score | None
     score: float | None
     passed: bool | None
-    model_version: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class Audit(TypedDict):
@@ -1947,7 +1946,6 @@ class Message(TypedDict):
     tool_call_id: NotRequired[str]
     name: NotRequired[str]
     omitted: NotRequired[list[str]]
-    """The kinds of parts, such as images, that were not kept."""
 
 
 class PreviewedSample(TypedDict):
@@ -2004,6 +2002,22 @@ class TagList(TypedDict):
 class Report(TypedDict):
     """A training against its opponent, on held-back samples."""
 
+    id: str
+    run_id: str
+    """The training's ID."""
+    workspace_id: str
+    incumbent_ref: Contestant
+    candidate_ref: Contestant
+    pass_threshold: float
+    per_dimension: list[DimensionScore]
+    prompt_tokens: int
+    completion_tokens: int
+    spent_cents: int
+    rows_scored: int
+    rows_failed: int
+    created_at: str
+    finished_at: str | None
+    status: Literal["open", "done", "failed"]
     wins: int | None
     losses: int | None
     ties: int | None
@@ -2020,22 +2034,6 @@ class Report(TypedDict):
     candidate_passed: int | None
     incumbent_pass_rate: float | None
     candidate_pass_rate: float | None
-    id: str
-    run_id: str
-    """The training's ID."""
-    workspace_id: str
-    incumbent_ref: Contestant
-    candidate_ref: Contestant
-    pass_threshold: float
-    per_dimension: list[DimensionScore]
-    prompt_tokens: int
-    completion_tokens: int
-    spent_cents: int
-    status: Literal["open", "done", "failed"]
-    rows_scored: int
-    rows_failed: int
-    created_at: str
-    finished_at: str | None
     judge_id: str | None
     """The rubric that the pipeline named."""
     judge_name: str
@@ -2068,6 +2066,40 @@ class Report(TypedDict):
 class Training(TypedDict):
     """A fine-tuning and its test. Its task is as it was when it began."""
 
+    candidate_seq: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    recipe_note: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    recipe_of_version: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    next_poll_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    train_dataset_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    holdout_dataset_id: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    job_status: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    queue_deadline_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_name: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_status: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_deadline_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    candidate_cleanup_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    auto_promote_at: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    billed_candidate_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    cost_includes_candidate_ceiling: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    comparison_returned_cents: Literal[0]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     seq: int
     """Its number in its pipeline."""
     state: Literal[
@@ -2111,17 +2143,6 @@ class Training(TypedDict):
     sample_scoring_cents: int
     created_at: str
     finished_at: str | None
-    billed_candidate_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    cost_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    cost_includes_candidate_ceiling: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    comparison_returned_cents: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    task: Literal["label", "fields", "text"] | None
-    """The form of the answers. Null where it is not known."""
-    task_details: TaskDetails | None
     id: str
     rule_id: str
     rule_name: str
@@ -2129,6 +2150,9 @@ class Training(TypedDict):
     rule_revision: int
     trigger: Literal["rows", "cadence", "manual", "challenger", "rebuild"]
     model_role: Literal["main", "second"]
+    task: Literal["label", "fields", "text"] | None
+    """The form of the answers. Null where it is not known."""
+    task_details: TaskDetails | None
     recipe: Recipe
     trials: list[Trial]
     """What the training chose among. Empty for a decoder, and until it has trained."""
@@ -2159,32 +2183,6 @@ class Training(TypedDict):
     rollback_available_until: str | None
     decided_by: str | None
     review_deadline_at: str | None
-    candidate_seq: Literal[0]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    recipe_note: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    recipe_of_version: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    next_poll_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    train_dataset_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    holdout_dataset_id: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    job_status: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    queue_deadline_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_name: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_status: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_deadline_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    candidate_cleanup_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    auto_promote_at: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class RunPage(TypedDict):
@@ -2339,12 +2337,14 @@ class GraderPreview(TypedDict):
 
 
 class BenchmarkRunRow(TypedDict):
+    source_trace_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    id: int
+    ordinal: int
     prompt: list[Message]
     """Empty once the sample is deleted."""
     tools: list[dict[str, Any]] | None
     reference: RightAnswer | None
-    id: int
-    ordinal: int
     incumbent: Answered
     candidate: Answered
     pairwise: BothOrders | None
@@ -2355,21 +2355,19 @@ class BenchmarkRunRow(TypedDict):
     benchmark_item_id: int
     source_trace_id: str | None
     """Null once the sample is deleted."""
-    source_trace_url: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class Question(TypedDict):
-    prompt: list[Message]
-    """Empty once the sample is deleted."""
-    tools: list[dict[str, Any]] | None
-    reference: RightAnswer | None
+    source_trace_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     id: int
     ordinal: int
     source_trace_id: str | None
     """Null once the sample is deleted."""
-    source_trace_url: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    prompt: list[Message]
+    """Empty once the sample is deleted."""
+    tools: list[dict[str, Any]] | None
+    reference: RightAnswer | None
 
 
 class QuestionResults(TypedDict):
@@ -2383,12 +2381,16 @@ class QuestionResults(TypedDict):
 
 
 class ReportRow(TypedDict):
+    trace_url: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    human_verdict: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    id: int
+    ordinal: int
     prompt: list[Message]
     """Empty once the sample is deleted."""
     tools: list[dict[str, Any]] | None
     reference: RightAnswer | None
-    id: int
-    ordinal: int
     incumbent: Answered
     candidate: Answered
     pairwise: BothOrders | None
@@ -2399,10 +2401,6 @@ class ReportRow(TypedDict):
     dataset_item_id: int
     trace_id: str | None
     """Null once the sample is deleted."""
-    trace_url: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    human_verdict: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class StatsReply(TypedDict):
@@ -2420,6 +2418,10 @@ class ListedTraining(Training):
 
 
 class TrainingDetail(TypedDict):
+    links: Links
+    verdict_checks_withheld: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    traces_filter_attempt: Literal[True]
     model_role: Literal["main", "second"]
     builds_on_version: int | None
     compared_with: Literal["version", "original", "commonest_answer"] | None
@@ -2431,16 +2433,12 @@ class TrainingDetail(TypedDict):
     timeline: list[Event]
     benchmark: BenchmarkRun | None
     benchmark_runs: list[BenchmarkRunName]
-    links: Links
     available_actions: Actions
     promote_needs_force: bool
     promotion: Promotion
     verdict_checks: list[Bar] | None
     """The six bars."""
-    verdict_checks_withheld: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     cost: Cost
-    traces_filter_attempt: Literal[True]
 
 
 class TrainingPoint(Training):
@@ -2495,12 +2493,12 @@ class ComparedVersion(Version):
 class Pipeline(TypedDict):
     """One use case: a model, a selection of samples, when to train and when to go live."""
 
-    task: Literal["label", "fields", "text"] | None
-    """The form of the answers. Null where it is not known."""
-    task_details: TaskDetails | None
     rule_id: str
     """Its ID."""
     rule_name: str
+    task: Literal["label", "fields", "text"] | None
+    """The form of the answers. Null where it is not known."""
+    task_details: TaskDetails | None
     own_tag: str
     """Its slug, which never changes."""
     serving_name: str

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
 from pydantic import Field, StrictFloat
+from typing_extensions import TypedDict
 
-from tuneloop.api import sample_views
-from tuneloop.api.common import CurrentInstallation, Json, Reader, Reason, SourceName, Writer
+from tuneloop.api.common import CurrentInstallation, Deleted, Reader, Reason, SourceName, Writer, new_router
+from tuneloop.api.samples.replies import Alternative
 from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.judges.interface import Score
 from tuneloop.prompts import conversation
@@ -14,7 +14,7 @@ from tuneloop.samples import alternatives, pairs, records
 from tuneloop.samples.records import Sample
 from tuneloop.scoring import grading
 
-router = APIRouter(prefix="/api/loop/traces/{trace_id}/candidates", tags=["alternatives"])
+router = new_router("/api/loop/traces/{trace_id}/candidates", "alternatives")
 
 Mark = Annotated[StrictFloat, Field(ge=0, le=1)]
 
@@ -30,38 +30,62 @@ class ScoreBody(Reason):
     score: Mark
 
 
+class AlternativeReply(TypedDict):
+    candidate: Alternative
+
+
+class Pair(TypedDict):
+    """What dpo would learn. Each side is `answer`, `correction` or an alternative's ID."""
+
+    chosen: str
+    rejected: str
+
+
+class AlternativeList(TypedDict):
+    candidates: list[Alternative]
+    pair: Pair | None
+
+
 @router.post("")
-def add_alternative(installation: CurrentInstallation, caller: Writer, trace_id: str, body: AlternativeBody) -> Json:
+def add_alternative(
+    installation: CurrentInstallation, caller: Writer, trace_id: str, body: AlternativeBody
+) -> AlternativeReply:
+    """Post another answer to a sample's question."""
     if body.reason and body.score is None:
         raise Invalid("reason explains a score. Send score too, from 0 to 1.")
     answer = conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls})
     given = None if body.score is None else Score(body.score, body.reason or "")
     added = grading.post_alternative(installation, caller.workspace_id, trace_id, answer, body.model, given)
-    return {"candidate": sample_views.alternative(added)}
+    return {"candidate": Alternative(added)}
 
 
 @router.get("")
-def list_alternatives(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+def list_alternatives(installation: CurrentInstallation, caller: Reader, trace_id: str) -> AlternativeList:
+    """List a sample's alternatives and its pair."""
     with installation.db.reading() as conn:
         sample = records.get(conn, caller.workspace_id, trace_id)
         pair = pairs.of_samples(conn, [trace_id])[trace_id]
     return {
-        "candidates": [sample_views.alternative(one) for one in sample.alternatives],
-        "pair": pair and {side: _name_of(sample, key) for side, key in pair._asdict().items()},
+        "candidates": [Alternative(one) for one in sample.alternatives],
+        "pair": {"chosen": _name_of(sample, pair.chosen), "rejected": _name_of(sample, pair.rejected)}
+        if pair
+        else None,
     }
 
 
 @router.put("/{candidate_id}")
 def score_alternative(
     installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str, body: ScoreBody
-) -> Json:
+) -> AlternativeReply:
+    """Give an alternative your own score."""
     given = Score(body.score, body.reason or "")
     scored = grading.score_alternative(installation, caller.workspace_id, trace_id, candidate_id, given)
-    return {"candidate": sample_views.alternative(scored)}
+    return {"candidate": Alternative(scored)}
 
 
 @router.delete("/{candidate_id}")
-def delete_alternative(installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str) -> Json:
+def delete_alternative(installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str) -> Deleted:
+    """Delete an alternative."""
     with installation.db.writing() as conn:
         alternatives.delete(conn, records.get(conn, caller.workspace_id, trace_id).id, candidate_id)
     return {"deleted": True}

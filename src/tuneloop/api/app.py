@@ -1,16 +1,12 @@
 """The ASGI application: /v1 goes to the gateway, and the rest to FastAPI once its key and body are checked."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from functools import cache
-from typing import Any
 
-from fastapi import Depends, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, Response
-from pydantic import ValidationError
-from starlette.exceptions import HTTPException
+from fastapi import Depends, FastAPI
+from fastapi.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from tuneloop.access import keys as access
@@ -18,28 +14,29 @@ from tuneloop.api import (
     aliases,
     alternatives,
     arrivals,
-    benchmarks,
     bodies,
     comparisons,
     dataset_exports,
     datasets,
+    errors,
     exports,
     graders,
     imports,
     keys,
     monitoring,
     pipelines,
-    reports,
     rubrics,
     runs,
-    samples,
     sources,
     stats,
     takeover,
-    trainings,
 )
+from tuneloop.api.benchmarks import routes as benchmarks
+from tuneloop.api.reports import routes as reports
+from tuneloop.api.samples import routes as samples
+from tuneloop.api.trainings import routes as trainings
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Invalid, NotFound, RequestError
+from tuneloop.base.errors import RequestError
 from tuneloop.gateway.app import Gateway
 from tuneloop.installation import Installation
 
@@ -67,7 +64,6 @@ ROUTERS = [
         keys,
     )
 ]
-_FAULTS_NAMED = 5
 
 
 class App:
@@ -82,8 +78,8 @@ class App:
         self.api.add_api_route("/openapi.json", _openapi)
         for router in ROUTERS:
             self.api.include_router(router, dependencies=[Depends(arrivals.arrived)])
-        for kind in (RequestError, RequestValidationError, ValidationError, HTTPException, Exception):
-            self.api.add_exception_handler(kind, _on_error)
+        for kind in errors.HANDLED:
+            self.api.add_exception_handler(kind, errors.handle)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
@@ -106,8 +102,8 @@ class App:
         try:
             caller = access.authenticate(self._installation.db, http.presented_key(headers))
             body = await bodies.read_checked(headers, receive)
-        except RequestError as refusal:
-            await _refuse(refusal)(scope, receive, send)
+        except RequestError as error:
+            await errors.to_response(error)(scope, receive, send)
             return
         except http.HungUp:
             return
@@ -137,32 +133,3 @@ def openapi_json() -> str:
     from tuneloop.api.openapi import document
 
     return strict_json.dump(document.build(ROUTERS))
-
-
-async def _on_error(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestError):
-        return _refuse(error)
-    if isinstance(error, RequestValidationError | ValidationError):
-        return _refuse(Invalid(_describe(error.errors())))
-    if isinstance(error, HTTPException) and error.status_code == 405:
-        return _refuse(Invalid("This route does not take this method. See /openapi.json.", "METHOD_NOT_ALLOWED"), 405)
-    if isinstance(error, HTTPException):
-        return _refuse(NotFound("There is no such route. /openapi.json lists them."))
-    return _refuse(
-        RequestError("tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR"), 500
-    )
-
-
-def _refuse(refusal: RequestError, status: int | None = None) -> JSONResponse:
-    headers = {"Retry-After": str(refusal.facts["retry_after"])} if "retry_after" in refusal.facts else None
-    return JSONResponse(strict_json.storable(http.error_body(refusal)), status or http.status_of(refusal), headers)
-
-
-def _describe(faults: Sequence[Any]) -> str:
-    sentences = []
-    for fault in faults[:_FAULTS_NAMED]:
-        place = [str(part)[:80] for part in fault["loc"]]
-        name = ".".join(place[1:] if place[:1] in (["body"], ["query"], ["path"]) else place) or "The body"
-        problems = {"extra_forbidden": " is not a known field; leave it out", "missing": " is required"}
-        sentences.append(name + problems.get(fault["type"], f": {fault['msg'].removeprefix('Value error, ')}") + ".")
-    return " ".join(sentences)

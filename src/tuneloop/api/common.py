@@ -27,13 +27,19 @@ class _Route(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         summary, _, description = (inspect.getdoc(endpoint) or "").partition("\n")
         # Validation would be slow, and could fail a request whose change has been committed.
-        super().__init__(path, endpoint, **options | {"response_model": Any})
+        options["response_model"] = Any
+        super().__init__(path, endpoint, **options)
         self.summary, self.description = summary.removesuffix("."), description.strip()
 
 
 def new_router(prefix: str, tag: str) -> APIRouter:
     """A router whose routes describe themselves in /openapi.json by their names, docstrings and return types."""
     return APIRouter(prefix=prefix, tags=[tag], route_class=_Route)
+
+
+def answers_with(media_type: str) -> dict[int | str, Json]:
+    """The `responses` of a route whose reply is not JSON."""
+    return {200: {"content": {media_type: {}}}}
 
 
 def few_fields(body: Any) -> Any:

@@ -4,20 +4,35 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from fastapi.responses import StreamingResponse
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Json, Reader
+from tuneloop.api.common import CurrentInstallation, Reader, Sentence, answers_with, new_router
+from tuneloop.api.views import about
 from tuneloop.models.interface import Method
 from tuneloop.operations import dataset_export, trl_export
 from tuneloop.samples import datasets
 
-router = APIRouter(prefix="/api/loop", tags=["import and export"])
+router = new_router("/api/loop", "import and export")
 
 _CHUNK_CHARACTERS = 2**16
 
 
-@router.get("/datasets/{dataset_id}/export")
+class LeftOut(TypedDict):
+    code: trl_export.SkipReason
+    samples: int
+    sentence: Sentence
+
+
+class ExportSummary(TypedDict):
+    format: Method
+    samples: int
+    rows: Annotated[int, about("For kto a correction makes two.")]
+    left_out: list[LeftOut]
+
+
+@router.get("/datasets/{dataset_id}/export", responses=answers_with("application/x-ndjson"))
 def export_dataset(
     installation: CurrentInstallation,
     caller: Reader,
@@ -27,6 +42,7 @@ def export_dataset(
     ] = "jsonl",
     limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> StreamingResponse:
+    """Download a dataset, also for TRL."""
     with installation.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
     if format == "jsonl":
@@ -45,11 +61,14 @@ def export_dataset(
 
 
 @router.get("/datasets/{dataset_id}/export/summary")
-def summarise_export(installation: CurrentInstallation, caller: Reader, dataset_id: str, format: Method) -> Json:
+def summarise_export(
+    installation: CurrentInstallation, caller: Reader, dataset_id: str, format: Method
+) -> ExportSummary:
+    """Count what a TRL export has and lacks."""
     with installation.db.reading() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
     found = trl_export.summary(installation.db, dataset, format)
-    left_out = [
+    left_out: list[LeftOut] = [
         {"code": why, "samples": samples, "sentence": trl_export.SENTENCES[why]}
         for why, samples in found.left_out.most_common()
     ]

@@ -1,22 +1,39 @@
 """Routes for datasets."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import Field, model_validator
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Limit, Name, Offset, Reader, Writer
+from tuneloop.api.common import (
+    Body,
+    Count,
+    CurrentInstallation,
+    Deleted,
+    Json,
+    Limit,
+    Name,
+    Named,
+    Offset,
+    Reader,
+    Total,
+    Writer,
+    new_router,
+)
+from tuneloop.api.samples.replies import FeedbackCounts
+from tuneloop.api.views import From, Inline, View, same
 from tuneloop.operations import overview
 from tuneloop.pipelines import actions, selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.settings import MAX_DATASETS
 from tuneloop.samples import counts, datasets, filters
-from tuneloop.samples.datasets import Dataset
 from tuneloop.samples.filters import Definition, Where
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page
 
-router = APIRouter(prefix="/api/loop/datasets", tags=["datasets"])
+router = new_router("/api/loop/datasets", "datasets")
 
 _TRAININGS_LISTED = 50
 
@@ -49,8 +66,67 @@ class PreviewBody(DefinitionBody):
     datasets: Annotated[list[str], Field(max_length=MAX_DATASETS)] = []
 
 
+class PipelineName(TypedDict):
+    rule_id: str
+    name: str
+
+
+class Learner(TypedDict):
+    pipeline_id: str
+    pipeline_name: str
+    run_id: str
+    attempt: int
+    version: int | None
+
+
+class SampleCounts(TypedDict):
+    samples: int
+    feedback_counts: FeedbackCounts
+    in_benchmarks: int
+
+
+_saved = From[datasets.Dataset]()
+
+
+class Dataset(View[datasets.Dataset]):
+    """A saved filter, evaluated whenever it is read."""
+
+    id: str = same()
+    name: str = same()
+    definition: Inline[Definition] = same()
+    revision: int = same()
+    counts: Inline[SampleCounts]
+    used_by: list[PipelineName]
+    learned_by: list[Learner]
+    learned_by_total: int
+    created_by: Named = _saved(lambda d: Named(id=d.created_by, name=d.created_by))
+    created_at: datetime = same()
+    updated_at: datetime = same()
+
+
+class DatasetPage(TypedDict):
+    datasets: list[Dataset]
+    total: Total
+    limit: int
+    offset: int
+
+
+class ModelCount(TypedDict):
+    model: str
+    samples: int
+
+
+class Preview(SampleCounts):
+    models: list[ModelCount]
+
+
+class DeletedDataset(Deleted):
+    removed_from: list[PipelineName]
+
+
 @router.post("")
-def create_dataset(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+def create_dataset(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Dataset:
+    """Save a filter as a dataset."""
     with installation.db.writing() as conn:
         dataset = datasets.create(
             conn, caller.workspace_id, body.name, Definition(**body.conditions_given()), caller.name
@@ -66,7 +142,8 @@ def list_datasets(
     q: Annotated[str, Query(max_length=200)] = "",
     limit: Limit = 50,
     offset: Offset = 0,
-) -> Json:
+) -> DatasetPage:
+    """List the datasets."""
     with installation.db.reading() as conn:
         page = Page.of(datasets.named_like(conn, caller.workspace_id, q), limit, offset)
         listed = [_dataset(conn, dataset) for dataset in page.items]
@@ -74,21 +151,26 @@ def list_datasets(
 
 
 @router.post("/preview")
-def preview_dataset(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> Json:
+def preview_dataset(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> Preview:
+    """Count what a filter would select, without saving it."""
     with installation.db.reading() as conn:
         where = selection.widened(conn, caller.workspace_id, body, body.datasets)
-        models = [{"model": model, "samples": samples} for model, samples in counts.by_model(conn, where)]
-        return _counted(conn, caller.workspace_id, where) | {"models": models}
+        models: list[ModelCount] = [
+            {"model": model, "samples": samples} for model, samples in counts.by_model(conn, where)
+        ]
+        return {**_counted(conn, caller.workspace_id, where), "models": models}
 
 
 @router.get("/{dataset_id}")
-def get_dataset(installation: CurrentInstallation, caller: Reader, dataset_id: str) -> Json:
+def get_dataset(installation: CurrentInstallation, caller: Reader, dataset_id: str) -> Dataset:
+    """Read a dataset and its counts."""
     with installation.db.reading() as conn:
         return _dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id))
 
 
 @router.put("/{dataset_id}")
-def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str, body: EditBody) -> Json:
+def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str, body: EditBody) -> Dataset:
+    """Rename a dataset or change its filter."""
     with installation.db.writing() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
         dataset = datasets.edit(conn, dataset, body.name, body.conditions_given(), body.expected_revision)
@@ -97,14 +179,15 @@ def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: 
 
 
 @router.delete("/{dataset_id}")
-def delete_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str) -> Json:
+def delete_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str) -> DeletedDataset:
+    """Delete a dataset; its samples stay."""
     with installation.db.writing() as conn:
         users = actions.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
     return {"deleted": True, "removed_from": named(users)}
 
 
-def _dataset(conn: Connection, dataset: Dataset) -> Json:
-    learners = [
+def _dataset(conn: Connection, dataset: datasets.Dataset) -> Dataset:
+    learners: list[Learner] = [
         {
             "pipeline_id": pipeline.id,
             "pipeline_name": pipeline.settings.name,
@@ -114,26 +197,24 @@ def _dataset(conn: Connection, dataset: Dataset) -> Json:
         }
         for pipeline, training in overview.learned_from(conn, dataset)
     ]
+    return Dataset(
+        dataset,
+        counts=_counted(conn, dataset.workspace_id, dataset.where),
+        used_by=named(actions.using_dataset(conn, dataset)),
+        learned_by=learners[:_TRAININGS_LISTED],
+        learned_by_total=len(learners),
+    )
+
+
+def _counted(conn: Connection, workspace_id: str, where: Where) -> SampleCounts:
+    standings = counts.by_standing(conn, where)
+    in_benchmarks = counts.total(conn, where, filters.in_benchmark(workspace_id))
     return {
-        "id": dataset.id,
-        "name": dataset.name,
-        **dataset.definition.model_dump(mode="json"),
-        "revision": dataset.revision,
-        **_counted(conn, dataset.workspace_id, dataset.where),
-        "used_by": named(actions.using_dataset(conn, dataset)),
-        "created_by": {"id": dataset.created_by, "name": dataset.created_by},
-        "learned_by": learners[:_TRAININGS_LISTED],
-        "learned_by_total": len(learners),
-        "created_at": dataset.created_at,
-        "updated_at": dataset.updated_at,
+        "samples": sum(standings.values()),
+        "feedback_counts": FeedbackCounts(standings),
+        "in_benchmarks": in_benchmarks,
     }
 
 
-def _counted(conn: Connection, workspace_id: str, where: Where) -> Json:
-    standings = counts.by_standing(conn, where)
-    in_benchmarks = counts.total(conn, where, filters.in_benchmark(workspace_id))
-    return {"samples": sum(standings.values()), "feedback_counts": standings, "in_benchmarks": in_benchmarks}
-
-
-def named(pipelines: list[Pipeline]) -> list[Json]:
+def named(pipelines: list[Pipeline]) -> list[PipelineName]:
     return [{"rule_id": pipeline.id, "name": pipeline.settings.name} for pipeline in pipelines]

@@ -2,26 +2,41 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from fastapi.responses import FileResponse
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Json, Reader
+from tuneloop.api.common import (
+    CurrentInstallation,
+    Reader,
+    answers_with,
+    new_router,
+)
+from tuneloop.export.manifest import Manifest
 from tuneloop.operations import version_export
 
-router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/export", tags=["exports"])
+router = new_router("/api/loop/pipelines/{pipeline_id}/export", "exports")
 
 Version = Annotated[int | None, Query(ge=1, description="The live version if absent.")]
 
 
+class ExportReply(TypedDict):
+    export: Manifest
+
+
 @router.get("")
-def get_export(installation: CurrentInstallation, caller: Reader, pipeline_id: str, version: Version = None) -> Json:
+def get_export(
+    installation: CurrentInstallation, caller: Reader, pipeline_id: str, version: Version = None
+) -> ExportReply:
+    """List the files of a version's export."""
     manifest, _ = version_export.describe(installation, caller.workspace_id, pipeline_id, version)
-    return {"export": manifest.model_dump()}
+    return {"export": manifest}
 
 
-@router.get("/{name:path}", response_class=FileResponse)
+@router.get("/{name:path}", responses=answers_with("application/octet-stream"))
 def get_export_file(
     installation: CurrentInstallation, caller: Reader, pipeline_id: str, name: str, version: Version = None
 ) -> FileResponse:
+    """Download one file of a version's export."""
     path = version_export.file_of(installation, caller.workspace_id, pipeline_id, version, name)
     return FileResponse(path, media_type="application/octet-stream")

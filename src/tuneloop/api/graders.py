@@ -1,26 +1,42 @@
 """Routes for graders."""
 
+from collections import Counter
 from dataclasses import replace
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
 from pydantic import BeforeValidator, Field, StrictFloat
+from typing_extensions import TypedDict
 
-from tuneloop.api import sample_views
 from tuneloop.api.choices import SampleChoice
-from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Name, Reader, ResettingBody, Writer, few_fields
-from tuneloop.api.datasets import named
+from tuneloop.api.common import (
+    Body,
+    Count,
+    CurrentInstallation,
+    Deleted,
+    Name,
+    Reader,
+    ResettingBody,
+    Sentence,
+    Writer,
+    few_fields,
+    new_router,
+)
+from tuneloop.api.datasets import PipelineName, named
+from tuneloop.api.samples.replies import Rating
+from tuneloop.api.views import From, View, about, same
 from tuneloop.evaluation.grader_rules import Pattern, Rule, by_kind
 from tuneloop.evaluation.grading import MAX_NAMED, ScopedGrader, shelf
 from tuneloop.pipelines import actions
+from tuneloop.prompts.conversation import ToolCall
 from tuneloop.samples import records
+from tuneloop.samples.feedback import Standing
 from tuneloop.samples.filters import Tags
 from tuneloop.scoring import grading, selection
 from tuneloop.store.database import Connection
 from tuneloop.store.named_records import Saved
-from tuneloop.store.queries import to_json
 
-router = APIRouter(prefix="/api/loop", tags=["graders"])
+router = new_router("/api/loop", "graders")
 
 _PREVIEWED, _MOST_PREVIEWED = 20, 200
 _SHOWN_CHARACTERS = 2000
@@ -63,28 +79,80 @@ class GradeBody(Body):
     grader_ids: GraderIds | None = None
 
 
+_content = From[Saved[ScopedGrader]]().part(lambda saved: saved.content)
+
+
+class Grader(View[Saved[ScopedGrader]]):
+    """A weighted rule that calls no model."""
+
+    id: str = same()
+    name: str = _content(lambda g: g.name)
+    rule: Rule = _content(lambda g: g.rule)
+    weight: float = _content(lambda g: g.weight)
+    when: str | None = _content(lambda g: g.when, "A pattern that the question must match for the rule to apply.")
+    tags: list[str] = _content(lambda g: g.tags)
+    revision: int = same()
+    used_by: list[PipelineName]
+    created_by: str = same()
+    created_at: datetime = same()
+    updated_at: datetime = same()
+
+
+class GraderReply(TypedDict):
+    grader: Grader
+
+
+class GraderList(TypedDict):
+    graders: list[Grader]
+
+
+class PreviewedSample(TypedDict):
+    trace_id: str
+    question: str
+    completion: str
+    tool_calls: list[ToolCall] | None
+    feedback: Standing
+    result: Literal["passed", "failed", "skipped"]
+    reason: Sentence
+
+
+class GraderPreview(TypedDict):
+    passed: int
+    failed: int
+    skipped: int
+    samples: list[PreviewedSample]
+
+
+class Graded(TypedDict):
+    graded: Annotated[bool, about("False where no grader applies. Nothing is written then.")]
+    grade: Rating | None
+
+
 @router.post("/graders")
-def create_grader(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+def create_grader(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> GraderReply:
+    """Save a weighted rule as a grader."""
     grader = body.read()
     with installation.db.writing() as conn:
-        return {"grader": saved_fields(conn, shelf.create(conn, caller.workspace_id, grader, caller.name))}
+        return {"grader": _grader(conn, shelf.create(conn, caller.workspace_id, grader, caller.name))}
 
 
 @router.get("/graders")
-def list_graders(installation: CurrentInstallation, caller: Reader) -> Json:
+def list_graders(installation: CurrentInstallation, caller: Reader) -> GraderList:
+    """List the graders."""
     with installation.db.reading() as conn:
-        return {"graders": [saved_fields(conn, saved) for saved in shelf.all(conn, caller.workspace_id)]}
+        return {"graders": [_grader(conn, saved) for saved in shelf.all(conn, caller.workspace_id)]}
 
 
 @router.post("/graders/preview")
-def preview_grader(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> Json:
+def preview_grader(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> GraderPreview:
+    """Try a grader on real samples, without saving it."""
     grader, choice = body.read(), body.samples.read(_PREVIEWED, _MOST_PREVIEWED)
     with installation.db.reading() as conn:
         ids = selection.newest_ids(
             conn, caller.workspace_id, choice, selection.HAS_ANSWER, selection.covered_by(grader)
         )
         samples = records.by_ids(conn, ids)
-    rows = []
+    rows: list[PreviewedSample] = []
     for sample in map(samples.__getitem__, ids):
         found = grading.score([grader], sample, sample.given)
         rows.append(
@@ -98,29 +166,32 @@ def preview_grader(installation: CurrentInstallation, caller: Reader, body: Prev
                 "reason": found.reason.removeprefix(f"{grader.name}: ") if found else _NOT_APPLIED,
             }
         )
-    counted = {word: sum(row["result"] == word for row in rows) for word in ("passed", "failed", "skipped")}
-    return counted | {"samples": rows}
+    counted = Counter(row["result"] for row in rows)
+    return {"passed": counted["passed"], "failed": counted["failed"], "skipped": counted["skipped"], "samples": rows}
 
 
 @router.get("/graders/{grader_id}")
-def get_grader(installation: CurrentInstallation, caller: Reader, grader_id: str) -> Json:
+def get_grader(installation: CurrentInstallation, caller: Reader, grader_id: str) -> GraderReply:
+    """Read a grader."""
     with installation.db.reading() as conn:
-        return {"grader": saved_fields(conn, shelf.get(conn, caller.workspace_id, grader_id))}
+        return {"grader": _grader(conn, shelf.get(conn, caller.workspace_id, grader_id))}
 
 
 @router.put("/graders/{grader_id}")
-def edit_grader(installation: CurrentInstallation, caller: Writer, grader_id: str, body: EditBody) -> Json:
+def edit_grader(installation: CurrentInstallation, caller: Writer, grader_id: str, body: EditBody) -> GraderReply:
+    """Edit a grader: an absent field is kept."""
     given = {name: getattr(body, name) for name in body.model_fields_set - {"expected_revision"}}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None or name == "when"}
     with installation.db.writing() as conn:
         saved = shelf.get(conn, caller.workspace_id, grader_id)
         grader = replace(saved.content, **changes)
         grader.check()
-        return {"grader": saved_fields(conn, shelf.edit(conn, saved, grader, body.expected_revision))}
+        return {"grader": _grader(conn, shelf.edit(conn, saved, grader, body.expected_revision))}
 
 
 @router.delete("/graders/{grader_id}")
-def delete_grader(installation: CurrentInstallation, caller: Writer, grader_id: str) -> Json:
+def delete_grader(installation: CurrentInstallation, caller: Writer, grader_id: str) -> Deleted:
+    """Delete a grader that no pipeline names."""
     with installation.db.writing() as conn:
         saved = shelf.get(conn, caller.workspace_id, grader_id)
         actions.require_unused(conn, caller.workspace_id, saved.id)
@@ -131,18 +202,11 @@ def delete_grader(installation: CurrentInstallation, caller: Writer, grader_id: 
 @router.post("/traces/{trace_id}/grade")
 def grade_sample(
     installation: CurrentInstallation, caller: Writer, trace_id: str, body: GradeBody | None = None
-) -> Json:
+) -> Graded:
+    """Grade a sample's answer and its alternatives."""
     grades = grading.grade_sample(installation, caller.workspace_id, trace_id, body.grader_ids if body else None)
-    return {"graded": grades.own is not None, "grade": sample_views.rating(grades.own)}
+    return {"graded": grades.own is not None, "grade": Rating(grades.own) if grades.own else None}
 
 
-def saved_fields(conn: Connection, saved: Saved[Any]) -> Json:
-    return {
-        "id": saved.id,
-        **to_json(saved.content),
-        "revision": saved.revision,
-        "used_by": named(actions.testing_with(conn, saved.workspace_id, saved.id)),
-        "created_by": saved.created_by,
-        "created_at": saved.created_at,
-        "updated_at": saved.updated_at,
-    }
+def _grader(conn: Connection, saved: Saved[ScopedGrader]) -> Grader:
+    return Grader(saved, used_by=named(actions.testing_with(conn, saved.workspace_id, saved.id)))

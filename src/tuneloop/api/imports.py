@@ -1,12 +1,24 @@
 """Routes for importing rows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
 from pydantic import Field, StrictBool, StringConstraints
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import Attributes, Body, Count, CurrentInstallation, Json, SourceName, Texts, Writer
+from tuneloop.api import runbios
+from tuneloop.api.common import (
+    Attributes,
+    Body,
+    Count,
+    CurrentInstallation,
+    Sentence,
+    SourceName,
+    Texts,
+    Writer,
+    new_router,
+)
+from tuneloop.api.views import From, View, about, same
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.ids import new_id
 from tuneloop.importing.importer import ImportResult, end, import_rows
@@ -16,7 +28,7 @@ from tuneloop.pipelines import records, selection
 from tuneloop.samples.capture import MAX_NAME_LENGTH
 from tuneloop.samples.filters import Where
 
-router = APIRouter(prefix="/api/loop", tags=["import and export"])
+router = new_router("/api/loop", "import and export")
 
 Token = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
 
@@ -43,8 +55,58 @@ class SourceRowsBody(RowsBody):
     source: SourceName
 
 
+class RefusedRow(TypedDict):
+    row: Annotated[int, about("Counted from row_offset plus 1.")]
+    code: str
+    sentence: Sentence
+
+
+class RefusedGroup(TypedDict):
+    code: str
+    count: int
+    sentence: Sentence
+    rows: list[int]
+
+
+def _refused_by_code(result: ImportResult) -> list[RefusedGroup]:
+    by_code = defaultdict(list)
+    for row, error in result.refused.items():
+        by_code[error.code].append(row)
+    return [
+        {"code": code, "count": len(rows), "sentence": result.refused[rows[0]].message, "rows": rows}
+        for code, rows in by_code.items()
+    ]
+
+
+_result = From[ImportResult]()
+
+
+class Imported(View[ImportResult], runbios.Imported):
+    import_id: Annotated[str, about("Send the same rows under it again, and no copy is made.")]
+    source: str
+    imported: int = _result(lambda r: len(r.sample_ids))
+    trace_ids: list[str] = _result(lambda r: r.sample_ids, "Of the new samples, in the order of the rows.")
+    by_shape: dict[str, int] = _result(lambda r: r.by_shape)
+    already_present: int = same()
+    reviewed: int = same()
+    verdicts_replaced: int = same()
+    needs_review: int = same()
+    needs_answer: int = same()
+    columns_read: list[str] = same()
+    columns_not_read: list[str] = same()
+    columns_objecting: list[str] = same("Unread columns that kept a row from being marked good.")
+    refused: int = _result(lambda r: len(r.refused))
+    refused_why: dict[str, int] = _result(lambda r: Counter(error.code for error in r.refused.values()))
+    refused_reasons: list[RefusedGroup] = _result(_refused_by_code)
+    refused_rows: list[RefusedRow] = _result(
+        lambda r: [{"row": row, "code": error.code, "sentence": error.message} for row, error in r.refused.items()]
+    )
+    notes: list[str] = _result(lambda r: list(r.notes()))
+
+
 @router.post("/import")
-def import_into_source(installation: CurrentInstallation, caller: Writer, body: SourceRowsBody) -> Json:
+def import_into_source(installation: CurrentInstallation, caller: Writer, body: SourceRowsBody) -> Imported:
+    """Import rows as samples of a source."""
     names = {name.strip().lower() for name in (body.source, *(body.labels or []))}
     with installation.db.reading() as conn:
         selected = selection.of_pipelines_taking(conn, caller.workspace_id, names)
@@ -52,7 +114,10 @@ def import_into_source(installation: CurrentInstallation, caller: Writer, body: 
 
 
 @router.post("/pipelines/{pipeline_id}/import")
-def import_into_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: RowsBody) -> Json:
+def import_into_pipeline(
+    installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: RowsBody
+) -> Imported:
+    """Import rows as samples of a pipeline."""
     with installation.db.reading() as conn:
         pipeline = records.get(conn, caller.workspace_id, pipeline_id)
         selected = selection.where(conn, pipeline)
@@ -66,12 +131,12 @@ def _import(
     source: str,
     own_tags: list[str],
     selected: Where | None,
-) -> Json:
+) -> Imported:
     if body.more_follows and not body.import_id:
         raise Invalid("more_follows needs an import_id. Choose one, and send it with every page.")
     if body.import_id and body.more_follows is False and not body.rows:
         end(installation, workspace_id, body.import_id)
-        return {"import_id": body.import_id, "source": source} | _reply(ImportResult())
+        return Imported(ImportResult(), import_id=body.import_id, source=source)
     job = ImportPage(
         workspace_id,
         source,
@@ -93,38 +158,4 @@ def _import(
         raise
     if body.more_follows is False:  # A sender that does not say so may have more to send.
         installation.import_ended.set()
-    return {"import_id": job.import_id, "source": source} | _reply(result)
-
-
-def _reply(result: ImportResult) -> Json:
-    by_code = defaultdict(list)
-    for row, refusal in result.refused.items():
-        by_code[refusal.code].append(row)
-    return {
-        "imported": len(result.sample_ids),
-        "trace_ids": result.sample_ids,
-        "by_shape": result.by_shape,
-        "already_present": result.already_present,
-        "reviewed": result.reviewed,
-        "verdicts_replaced": result.verdicts_replaced,
-        "needs_review": result.needs_review,
-        "needs_answer": result.needs_answer,
-        "columns_read": result.columns_read,
-        "columns_not_read": result.columns_not_read,
-        "columns_objecting": result.columns_objecting,
-        "refused": len(result.refused),
-        "refused_why": {code: len(rows) for code, rows in by_code.items()},
-        "refused_reasons": [
-            {"code": code, "count": len(rows), "sentence": result.refused[rows[0]].message, "rows": rows}
-            for code, rows in by_code.items()
-        ],
-        "refused_rows": [
-            {"row": row, "code": why.code, "sentence": why.message} for row, why in result.refused.items()
-        ],
-        # A call is one transaction, so nothing that was read can be left unsaved.
-        "not_saved": 0,
-        "not_saved_rows": [],
-        "verdicts_not_saved": 0,
-        "verdicts_not_saved_rows": [],
-        "notes": list(result.notes()),
-    }
+    return Imported(result, import_id=job.import_id, source=source)

@@ -1,17 +1,17 @@
 """Routes for keys."""
 
-from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import APIRouter
 from pydantic import Field, StringConstraints
+from typing_extensions import TypedDict
 
 from tuneloop.access import keys
-from tuneloop.access.keys import Scope
-from tuneloop.api.common import Admin, Body, CurrentInstallation, Json, Name
+from tuneloop.access.keys import Key, Scope
+from tuneloop.api.common import Admin, Body, CurrentInstallation, Name, new_router
+from tuneloop.api.views import about
 from tuneloop.samples.tags import SLUG
 
-router = APIRouter(prefix="/api/keys", tags=["keys"])
+router = new_router("/api/keys", "keys")
 
 
 class KeyBody(Body):
@@ -20,20 +20,35 @@ class KeyBody(Body):
     workspace: Annotated[str, StringConstraints(pattern=f"^{SLUG.pattern}$")] | None = None
 
 
+class KeyReply(TypedDict):
+    key: Key
+
+
+class NewKey(KeyReply):
+    secret: Annotated[str, about("The key itself. It is never shown again.")]
+
+
+class KeyList(TypedDict):
+    keys: list[Key]
+
+
 @router.post("")
-def create_key(installation: CurrentInstallation, caller: Admin, body: KeyBody) -> Json:
+def create_key(installation: CurrentInstallation, caller: Admin, body: KeyBody) -> NewKey:
+    """Make a key, and show it once."""
     with installation.db.writing() as conn:
         key, secret = keys.create(conn, caller, body.name, body.scopes, body.workspace)
-    return {"key": asdict(key), "secret": secret}
+    return {"key": key, "secret": secret}
 
 
 @router.get("")
-def list_keys(installation: CurrentInstallation, caller: Admin) -> Json:
+def list_keys(installation: CurrentInstallation, caller: Admin) -> KeyList:
+    """List the keys, without their secrets."""
     with installation.db.reading() as conn:
-        return {"keys": [asdict(key) for key in keys.visible_to(conn, caller)]}
+        return {"keys": keys.visible_to(conn, caller)}
 
 
 @router.delete("/{key_id}")
-def revoke_key(installation: CurrentInstallation, caller: Admin, key_id: str) -> Json:
+def revoke_key(installation: CurrentInstallation, caller: Admin, key_id: str) -> KeyReply:
+    """Revoke a key."""
     with installation.db.writing() as conn:
-        return {"key": asdict(keys.revoke(conn, caller, key_id))}
+        return {"key": keys.revoke(conn, caller, key_id)}

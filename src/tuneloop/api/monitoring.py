@@ -2,10 +2,12 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from typing_extensions import TypedDict
 
 from tuneloop.access import keys, workspaces
 from tuneloop.api.common import CurrentInstallation
@@ -20,8 +22,17 @@ _PATIENCE_SECONDS = 5
 _THREAD = ThreadPoolExecutor(thread_name_prefix="readiness")
 
 
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Readiness(TypedDict):
+    status: Literal["ready", "degraded", "not_ready"]
+    checks: dict[str, Literal["ok", "failing"]]
+
+
 @router.get("/healthz")
-async def get_health() -> dict[str, str]:
+async def get_health() -> Health:
     return {"status": "ok"}
 
 

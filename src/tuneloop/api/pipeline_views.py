@@ -4,8 +4,11 @@ from collections import Counter
 from dataclasses import asdict
 from typing import get_args
 
-from tuneloop.api import sample_views, task_views, training_views
+from tuneloop.api import tasks
 from tuneloop.api.common import Json
+from tuneloop.api.samples.replies import Unsaved
+from tuneloop.api.trainings.replies import Cost, OpenTraining, TrainingSummary, Version, VersionBenchmark
+from tuneloop.api.views import to_wire
 from tuneloop.base import clock
 from tuneloop.costs.meter import Spent, spent_by_training
 from tuneloop.evaluation import grading as graders
@@ -53,16 +56,14 @@ def pipeline(installation: Installation, conn: Connection, past: History, *, bri
     return {
         **_setup(conn, past),
         **_model(readiness),
-        **task_views.task(readiness.task),
+        **to_wire(tasks.WithTask(readiness.task)),
         **_status(readiness),
         "field_advice": [
-            task_views.advice(one, past.pipeline.settings.test)
+            tasks.field_advice(one, past.pipeline.settings.test.fields)
             for one in advice.on_fields(installation, conn, past, readiness.task)
         ],
         "warnings": overview.warnings(installation, conn, past),
-        "capture": sample_views.not_recorded(
-            [one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]
-        ),
+        "capture": Unsaved([one for one in misses if one.slug in past.pipeline.tags or one.reason == "no_pipeline"]),
         "methods": asdict(advice.on_methods(installation, conn, past.pipeline, readiness.floors.first_train))
         | {"needs": methods.NEEDS},
         "samples_total": counts.total(conn, where),
@@ -70,12 +71,15 @@ def pipeline(installation: Installation, conn: Connection, past: History, *, bri
         "auto_scoring": _auto_scoring(installation, conn, readiness, where),
         "live_version": live and live.version,
         "live_deployment": live and _deployment(installation, live.id),
-        "active_run": past.open and training_views.active_run(entries[past.open.number - 1]),
+        "active_run": past.open and OpenTraining(entries[past.open.number - 1]),
         "versions_made": len(versions),
         "versions_total": len(versions),
-        "versions": [training_views.version(entry, primary) for entry in shown],
+        "versions": [
+            Version(entry, benchmark=VersionBenchmark(entry.reports.get(primary) if primary else None))
+            for entry in shown
+        ],
         "attempts_total": len(entries),
-        "attempts": [training_views.attempt(entry) for entry in entries[-5 if brief else -20 :]],
+        "attempts": [TrainingSummary(entry) for entry in entries[-5 if brief else -20 :]],
         "storage": storage(sum(stored), len(stored)),
         "totals": _totals(past, entries, spent_by_training(conn, past.pipeline.id)[None]),
     }
@@ -105,7 +109,8 @@ def _setup(conn: Connection, past: History) -> Json:
         "serving_name": pipeline.model_name,
         "tags": pipeline.tags,
         "datasets": [{"id": dataset.id, "name": dataset.name} for dataset in added],
-        "challenger_model": settings.second_model and training_views.model_ref(settings.second_model),
+        "challenger_model": settings.second_model
+        and {"id": settings.second_model.id, "revision": settings.second_model.revision},
         "train_when": {"schedule": settings.schedule and settings.schedule.model_dump()},
         "promotion": {"policy": settings.policy, "k": settings.k},
         "test": _test(conn, pipeline.workspace_id, settings.test),
@@ -197,8 +202,8 @@ def _auto_scoring(installation: Installation, conn: Connection, readiness: Readi
 
 
 def _totals(past: History, entries: list[TrainingDetails], unassigned: Spent) -> Json:
-    pending = training_views.cost(unassigned)
-    parts = [pending, *(training_views.cost(entry.spent) for entry in entries)]
+    pending = to_wire(Cost(unassigned))
+    parts = [pending, *(to_wire(Cost(entry.spent)) for entry in entries)]
     outcomes, seconds = Counter(entry.outcome for entry in entries), sum(one.is_second for one in past.trainings)
     return {
         "trainings": len(entries),

@@ -1,24 +1,36 @@
 """Routes for rubrics, which on the wire are judges."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter
 from pydantic import Field, StringConstraints
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import Body, Count, CurrentInstallation, Json, Name, Reader, ResettingBody, SourceName, Writer
-from tuneloop.api.datasets import named
-from tuneloop.api.graders import saved_fields
+from tuneloop.api.common import (
+    Body,
+    Count,
+    CurrentInstallation,
+    Deleted,
+    Name,
+    Reader,
+    ResettingBody,
+    Sentence,
+    SourceName,
+    Writer,
+    new_router,
+)
+from tuneloop.api.datasets import PipelineName, named
+from tuneloop.api.views import From, View, about, same
 from tuneloop.base.errors import Conflict
 from tuneloop.evaluation import judge_agreement, rubrics
-from tuneloop.evaluation.rubrics import DEFAULT, DEFAULT_ID, Dimension, Rubric, shelf
+from tuneloop.evaluation.rubrics import DEFAULT, DEFAULT_ID, Dimension, shelf
 from tuneloop.installation import Installation
 from tuneloop.pipelines import actions, model_names
 from tuneloop.store.database import Connection
 from tuneloop.store.named_records import Saved
-from tuneloop.store.queries import to_json
 
-router = APIRouter(prefix="/api/loop/judges", tags=["rubrics"])
+router = new_router("/api/loop/judges", "rubrics")
 
 
 class DimensionBody(Body):
@@ -34,7 +46,7 @@ class _Fields(ResettingBody):
     instructions: Instructions = ""
     model: Annotated[SourceName | None, Field(description="If null, the judge.model of the settings.")] = None
 
-    def over(self, installation: Installation, workspace_id: str, present: Rubric) -> Rubric:
+    def over(self, installation: Installation, workspace_id: str, present: rubrics.Rubric) -> rubrics.Rubric:
         given: dict[str, Any] = {name: getattr(self, name) for name in self.model_fields_set - {"expected_revision"}}
         changes = {name: value for name, value in given.items() if value is not None or name == "model"}
         if "dimensions" in changes:
@@ -57,22 +69,79 @@ class EditBody(_Fields):
     expected_revision: Count | None = None
 
 
+class FrozenRubric(View[rubrics.Rubric]):
+    name: str = same()
+    instructions: str = same()
+    dimensions: list[Dimension] = same()
+    model: str | None = same()
+
+
+class Rubric(FrozenRubric):
+    """Instructions and dimensions for the LLM judge. The stock one has the ID `default`."""
+
+    id: str
+    model_used: Annotated[str | None, about("Its own model, or else that of the settings.")]
+    revision: int = 1
+    used_by: list[PipelineName]
+    created_by: str | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+class RubricReply(TypedDict):
+    judge: Rubric
+
+
+class RubricList(TypedDict):
+    judges: list[Rubric]
+
+
+_agreement = From[judge_agreement.Agreement]()
+_interval = _agreement.optional(lambda a: a.interval)
+
+
+class AgreementFigures(View[judge_agreement.Agreement]):
+    """With too few pairs the figures are null."""
+
+    pairs: int = same()
+    enough_pairs: bool = _agreement(lambda a: a.enough)
+    min_pairs: int = judge_agreement.MIN_PAIRS
+    agreement: float | None = _agreement(lambda a: a.share)
+    agreement_low: float | None = _interval(lambda ends: ends[0], "The lower end of a 95% interval.")
+    agreement_high: float | None = _interval(lambda ends: ends[1])
+    kappa: float | None = same("Cohen's: 0 is what chance would give.")
+    both_passed: int = same()
+    both_failed: int = same()
+    only_judge_passed: int = same()
+    only_person_passed: int = same()
+    summary: Sentence = _agreement(lambda a: a.sentence)
+
+
+class Agreement(AgreementFigures):
+    """Of the rubric's model, or of outside programs where it has none."""
+
+    outside: Annotated[AgreementFigures | None, about("Of outside programs, where it has a model too.")]
+
+
 @router.post("")
-def create_rubric(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+def create_rubric(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> RubricReply:
+    """Save instructions and dimensions for the LLM judge."""
     rubric = body.over(installation, caller.workspace_id, DEFAULT)
     with installation.db.writing() as conn:
         return {"judge": _rubric(installation, conn, shelf.create(conn, caller.workspace_id, rubric, caller.name))}
 
 
 @router.get("")
-def list_rubrics(installation: CurrentInstallation, caller: Reader) -> Json:
+def list_rubrics(installation: CurrentInstallation, caller: Reader) -> RubricList:
+    """List the rubrics, the stock one first."""
     with installation.db.reading() as conn:
         own = [_rubric(installation, conn, saved) for saved in shelf.all(conn, caller.workspace_id)]
         return {"judges": [_default(installation, conn, caller.workspace_id), *own]}
 
 
 @router.get("/{judge_id}")
-def get_rubric(installation: CurrentInstallation, caller: Reader, judge_id: str) -> Json:
+def get_rubric(installation: CurrentInstallation, caller: Reader, judge_id: str) -> RubricReply:
+    """Read a rubric."""
     with installation.db.reading() as conn:
         if rubrics.names_default(judge_id):
             return {"judge": _default(installation, conn, caller.workspace_id)}
@@ -80,7 +149,8 @@ def get_rubric(installation: CurrentInstallation, caller: Reader, judge_id: str)
 
 
 @router.put("/{judge_id}")
-def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str, body: EditBody) -> Json:
+def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str, body: EditBody) -> RubricReply:
+    """Edit a rubric: an absent field is kept."""
     with installation.db.reading() as conn:
         saved = _own(conn, caller.workspace_id, judge_id)
     # Finding a model may ask the hub, so it is done outside the write.
@@ -94,7 +164,8 @@ def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str
 
 
 @router.delete("/{judge_id}")
-def delete_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str) -> Json:
+def delete_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str) -> Deleted:
+    """Delete a rubric that no pipeline names."""
     with installation.db.writing() as conn:
         saved = _own(conn, caller.workspace_id, judge_id)
         actions.require_unused(conn, caller.workspace_id, saved.id)
@@ -103,44 +174,37 @@ def delete_rubric(installation: CurrentInstallation, caller: Writer, judge_id: s
 
 
 @router.get("/{judge_id}/agreement")
-def get_agreement(installation: CurrentInstallation, caller: Reader, judge_id: str) -> Json:
+def get_agreement(installation: CurrentInstallation, caller: Reader, judge_id: str) -> Agreement:
+    """Measure how often a rubric's judge agrees with people."""
     with installation.db.reading() as conn:
         _, rubric = rubrics.find(conn, caller.workspace_id, judge_id)
         rubric = rubric.pinned(installation.settings)
         found, outside = (judge_agreement.measure(conn, caller.workspace_id, one) for one in (rubric, rubric.unpinned))
     if not rubric.model or not outside.pairs:
-        return _agreement(found) | {"outside": None}
+        return Agreement(found, outside=None)
     summary = f"{found.sentence} That is {rubric.model}. Counted apart, for outside programs: {outside.sentence}"
-    return _agreement(found) | {"summary": summary, "outside": _agreement(outside)}
+    return Agreement(found, summary=summary, outside=AgreementFigures(outside))
 
 
-def _agreement(found: judge_agreement.Agreement) -> Json:
-    low, high = found.interval or (None, None)
-    return {
-        **asdict(found),
-        "pairs": found.pairs,
-        "enough_pairs": found.enough,
-        "min_pairs": judge_agreement.MIN_PAIRS,
-        "agreement": found.share,
-        "agreement_low": low,
-        "agreement_high": high,
-        "kappa": found.kappa,
-        "summary": found.sentence,
-    }
-
-
-def _own(conn: Connection, workspace_id: str, judge_id: str) -> Saved[Rubric]:
+def _own(conn: Connection, workspace_id: str, judge_id: str) -> Saved[rubrics.Rubric]:
     if rubrics.names_default(judge_id):
         raise Conflict("The stock rubric cannot be changed. Create one of your own.")
     return shelf.get(conn, workspace_id, judge_id)
 
 
-def _rubric(installation: Installation, conn: Connection, saved: Saved[Rubric]) -> Json:
-    return saved_fields(conn, saved) | {"model_used": saved.content.pinned(installation.settings).model}
+def _rubric(installation: Installation, conn: Connection, saved: Saved[rubrics.Rubric]) -> Rubric:
+    return Rubric(
+        saved.content,
+        id=saved.id,
+        model_used=saved.content.pinned(installation.settings).model,
+        revision=saved.revision,
+        used_by=named(actions.testing_with(conn, saved.workspace_id, saved.id)),
+        created_by=saved.created_by,
+        created_at=saved.created_at,
+        updated_at=saved.updated_at,
+    )
 
 
-def _default(installation: Installation, conn: Connection, workspace_id: str) -> Json:
+def _default(installation: Installation, conn: Connection, workspace_id: str) -> Rubric:
     users = named(actions.testing_with(conn, workspace_id, DEFAULT_ID))
-    never_saved = dict.fromkeys(("created_by", "created_at", "updated_at"))
-    fixed = {"id": DEFAULT_ID, "revision": 1, "used_by": users, "model_used": installation.settings.judge.model}
-    return {**to_json(DEFAULT), **fixed, **never_saved}
+    return Rubric(DEFAULT, id=DEFAULT_ID, model_used=installation.settings.judge.model, used_by=users)

@@ -1,10 +1,11 @@
 """Routes for runs: a rubric scores samples, or a model writes alternatives for them."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Literal
 
-from fastapi import APIRouter
 from pydantic import Field, StrictFloat, StrictInt, StringConstraints
+from typing_extensions import TypedDict
 
 from tuneloop.api.alternatives import Mark
 from tuneloop.api.choices import SampleChoice
@@ -12,15 +13,20 @@ from tuneloop.api.common import (
     MAX_PAGE,
     Body,
     CurrentInstallation,
-    Json,
     Limit,
     Offset,
     Reader,
     Reason,
+    Sentence,
     SourceName,
+    Total,
     Writer,
+    new_router,
 )
 from tuneloop.api.graders import GraderIds
+from tuneloop.api.reports.replies import passed
+from tuneloop.api.rubrics import FrozenRubric
+from tuneloop.api.views import From, View, about, documented_as, same
 from tuneloop.base.errors import Invalid
 from tuneloop.costs import limits
 from tuneloop.costs.meter import spent_by_training
@@ -28,15 +34,16 @@ from tuneloop.evaluation import rubrics
 from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines import records as pipelines
+from tuneloop.prompts.conversation import Message
 from tuneloop.samples import records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
-from tuneloop.samples.scores import passes
+from tuneloop.samples.feedback import Standing
 from tuneloop.scoring import grading, rubric_scores, runner, runs, selection
-from tuneloop.scoring.runs import ItemResult, ItemStatus, Run, RunSpec
+from tuneloop.scoring.runs import ItemResult, ItemStatus, Kind, RunSpec, State
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import Page, to_json
+from tuneloop.store.queries import Page
 
-router = APIRouter(prefix="/api/loop", tags=["runs"])
+router = new_router("/api/loop", "runs")
 
 _SAMPLES = 100
 _SHOWN_CHARACTERS = 300
@@ -68,10 +75,96 @@ class VerdictsBody(Body):
     verdicts: Annotated[list[VerdictBody], Field(min_length=1, max_length=MAX_PAGE, fail_fast=True)]
 
 
+_saved = From[runs.Run]()
+_item = From[runs.RunItem]()
+_result = _item.part(lambda i: i.outcome or ItemResult())
+
+
+class Generation(View[runs.GenerationSpec]):
+    model: str | None = same()
+    count: int = same()
+    temperature: float = same()
+    max_tokens: int = same()
+    graders: list[str] = From[runs.GenerationSpec]()(lambda spec: [grader.name for grader in spec.graders])
+
+
+class Run(View[runs.Run]):
+    """A rubric scores samples, or a model writes alternatives for them."""
+
+    id: str = same()
+    kind: Kind = same()
+    status: State | Literal["held"]
+    message: Sentence
+    held_until: datetime | None
+    worker: Literal["server", "outside"] = _saved(lambda r: "outside" if r.task.outside else "server")
+    judge_id: Annotated[str | None, documented_as(str)] = _saved(lambda r: r.rubric_id)
+    judge: FrozenRubric = _saved(lambda r: FrozenRubric(r.task.rubric))
+    generation: Generation | None = _saved(lambda r: Generation(r.task.writer) if r.task.writer else None)
+    total: int = _saved(lambda r: r.size)
+    pending: int
+    done: int
+    failed: int
+    passed: int
+    mean_score: float | None
+    deleted: Annotated[int, about("Its samples that have since been deleted, or have expired.")]
+    spent_cents: float
+    created_by: str = same()
+    created_at: datetime = same()
+    ended_at: datetime | None = same()
+
+
+class RunReply(TypedDict):
+    run: Run
+
+
+class RunPage(TypedDict):
+    runs: list[Run]
+    total: Total
+
+
+class RunItem(View[runs.RunItem]):
+    item_id: int = _item(lambda i: i.position)
+    trace_id: str = _item(lambda i: i.sample_id)
+    question: str
+    feedback: Standing
+    status: ItemStatus = same()
+    score: float | None = same("Of the sample's answer, or of its best alternative.")
+    passed: bool | None = _item(lambda i: passed(i.score))
+    reason: str | None = _result(lambda r: r.reason)
+    dimensions: dict[str, float] = _result(lambda r: r.dimensions)
+    added: int | None = _result(lambda r: r.added, "How many alternatives the sample gained.")
+    error: str | None = _result(lambda r: r.error)
+
+
+class RunItemPage(TypedDict):
+    items: list[RunItem]
+    total: Total
+
+
+class WorkItem(TypedDict):
+    item_id: int
+    trace_id: str
+    messages: Annotated[list[Message], about("To be sent to the judge as they are.")]
+
+
+class Work(TypedDict):
+    items: list[WorkItem]
+    total: Total
+    model: str | None
+    status: State
+
+
+class VerdictsTaken(RunReply):
+    scored: int
+    failed: int
+    ignored: Annotated[int, about("They had a score already, or their samples are gone.")]
+
+
 @router.post("/judges/{judge_id}/runs")
 def start_scoring_run(
     installation: CurrentInstallation, caller: Writer, judge_id: str, body: ScoringBody | None = None
-) -> Json:
+) -> RunReply:
+    """Start scoring samples by a rubric."""
     body, workspace_id = body or ScoringBody(), caller.workspace_id
     with installation.db.reading() as conn:
         rubric_id, rubric = rubrics.find(conn, workspace_id, judge_id)
@@ -85,7 +178,8 @@ def start_scoring_run(
 @router.get("/judges/{judge_id}/runs")
 def list_scoring_runs(
     installation: CurrentInstallation, caller: Reader, judge_id: str, limit: Limit = 50, offset: Offset = 0
-) -> Json:
+) -> RunPage:
+    """List a rubric's scoring runs, newest first."""
     with installation.db.reading() as conn:
         rubric_id, _ = rubrics.find(conn, caller.workspace_id, judge_id)
         return _runs(
@@ -94,8 +188,11 @@ def list_scoring_runs(
 
 
 @router.post("/sample-runs")
-def start_alternatives_run(installation: CurrentInstallation, caller: Writer, body: AlternativesBody) -> Json:
-    """With samples.pipeline_id, the graders and the rubric are that pipeline's unless they are given."""
+def start_alternatives_run(installation: CurrentInstallation, caller: Writer, body: AlternativesBody) -> RunReply:
+    """Start generating and scoring alternatives.
+
+    With samples.pipeline_id, the graders and the rubric are that pipeline's unless they are given.
+    """
     workspace_id, grader_ids, rubric_name = caller.workspace_id, body.grader_ids, body.judge_id
     if body.model is None and body.model_fields_set & {"count", "temperature", "max_tokens"}:
         raise Invalid("count, temperature and max_tokens are for generating. Send model too.")
@@ -118,19 +215,22 @@ def start_alternatives_run(installation: CurrentInstallation, caller: Writer, bo
 @router.get("/sample-runs")
 def list_alternatives_runs(
     installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0
-) -> Json:
+) -> RunPage:
+    """List the runs that generate alternatives, newest first."""
     with installation.db.reading() as conn:
         return _runs(installation, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="alternatives"))
 
 
 @router.get("/runs")
-def list_runs(installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> Json:
+def list_runs(installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> RunPage:
+    """List the runs of both kinds, newest first."""
     with installation.db.reading() as conn:
         return _runs(installation, conn, runs.page(conn, caller.workspace_id, limit, offset))
 
 
 @router.get("/runs/{scoring_run_id}")
-def get_run(installation: CurrentInstallation, caller: Reader, scoring_run_id: str) -> Json:
+def get_run(installation: CurrentInstallation, caller: Reader, scoring_run_id: str) -> RunReply:
+    """Read a run of either kind."""
     with installation.db.reading() as conn:
         return {"run": _run(installation, conn, runs.get(conn, caller.workspace_id, scoring_run_id))}
 
@@ -143,21 +243,17 @@ def list_run_items(
     status: ItemStatus | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
-) -> Json:
+) -> RunItemPage:
+    """List a run's samples with their scores."""
     with installation.db.reading() as conn:
         page = runs.items(conn, runs.get(conn, caller.workspace_id, scoring_run_id), status, limit, offset)
         samples = records.by_ids(conn, [item.sample_id for item in page.items])
     items = [
-        {
-            "item_id": item.position,
-            "trace_id": item.sample_id,
-            "question": samples[item.sample_id].prompt.question[:_SHOWN_CHARACTERS],
-            "feedback": samples[item.sample_id].standing,
-            "status": item.status,
-            "score": item.score,
-            "passed": None if item.score is None else passes(item.score),
-            **asdict(item.outcome or ItemResult()),
-        }
+        RunItem(
+            item,
+            question=samples[item.sample_id].prompt.question[:_SHOWN_CHARACTERS],
+            feedback=samples[item.sample_id].standing,
+        )
         for item in page.items
     ]
     return {"items": items, "total": page.total}
@@ -166,11 +262,12 @@ def list_run_items(
 @router.get("/runs/{scoring_run_id}/work")
 def list_run_work(
     installation: CurrentInstallation, caller: Reader, scoring_run_id: str, limit: Limit = 20, offset: Offset = 0
-) -> Json:
+) -> Work:
+    """List the prompts that an outside program has still to score."""
     with installation.db.reading() as conn:
         run = runs.get(conn, caller.workspace_id, scoring_run_id)
         page = rubric_scores.work(conn, run, limit, offset)
-    items = [
+    items: list[WorkItem] = [
         {"item_id": item.position, "trace_id": item.sample_id, "messages": prompt.messages}
         for item, prompt in page.items
     ]
@@ -178,27 +275,33 @@ def list_run_work(
 
 
 @router.post("/runs/{scoring_run_id}/verdicts")
-def post_verdicts(installation: CurrentInstallation, caller: Writer, scoring_run_id: str, body: VerdictsBody) -> Json:
+def post_verdicts(
+    installation: CurrentInstallation, caller: Writer, scoring_run_id: str, body: VerdictsBody
+) -> VerdictsTaken:
+    """Post an outside program's scores."""
     posted = [rubric_scores.PostedScore(**dict(one)) for one in body.verdicts]
     taken = rubric_scores.post(installation, caller.workspace_id, scoring_run_id, posted)
-    return asdict(taken) | get_run(installation, caller, scoring_run_id)
+    run = get_run(installation, caller, scoring_run_id)["run"]
+    return {"run": run, "scored": taken.scored, "failed": taken.failed, "ignored": taken.ignored}
 
 
 @router.post("/runs/{scoring_run_id}/stop")
-def stop_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> Json:
+def stop_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> RunReply:
+    """Stop a run, keeping what it has done."""
     with installation.db.writing() as conn:
         runs.stop(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
     return get_run(installation, caller, scoring_run_id)
 
 
 @router.post("/runs/{scoring_run_id}/resume")
-def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> Json:
+def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> RunReply:
+    """Go on with a run, and try again what failed."""
     with installation.db.writing() as conn:
         runs.resume(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
     return get_run(installation, caller, scoring_run_id)
 
 
-def _open(installation: Installation, caller: Writer, rubric_id: str, task: RunSpec, samples: SampleChoice) -> Json:
+def _open(installation: Installation, caller: Writer, rubric_id: str, task: RunSpec, samples: SampleChoice) -> RunReply:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
     with installation.db.reading() as conn:
         chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
@@ -211,43 +314,36 @@ def _open(installation: Installation, caller: Writer, rubric_id: str, task: RunS
         return {"run": _run(installation, conn, run)}
 
 
-def _runs(installation: Installation, conn: Connection, page: Page[Run]) -> Json:
+def _runs(installation: Installation, conn: Connection, page: Page[runs.Run]) -> RunPage:
     return {"runs": [_run(installation, conn, run) for run in page.items], "total": page.total}
 
 
-def _run(installation: Installation, conn: Connection, run: Run) -> Json:
-    tally, writer, held = runs.stats(conn, run), run.task.writer, runner.is_held(installation, conn, run)
-    return {
-        "id": run.id,
-        "kind": run.kind,
-        "status": "held" if held else run.state,
-        "message": _message(run, tally, held),
-        "held_until": limits.next_month() if held else None,
-        "worker": "outside" if run.task.outside else "server",
-        "judge_id": run.rubric_id,
-        "judge": to_json(run.task.rubric),
-        "generation": writer and vars(writer) | {"graders": [grader.name for grader in writer.graders]},
-        "total": run.size,
-        **{status: tally.by_status[status] for status in ("pending", "done", "failed")},
-        "deleted": run.size - tally.by_status.total(),
-        "passed": tally.passed,
-        "mean_score": tally.mean_score,
-        "spent_cents": round(sum(spent_by_training(conn, run.id)[None].cents.values()), 2),
-        "created_by": run.created_by,
-        "created_at": run.created_at,
-        "ended_at": run.ended_at,
-    }
+def _run(installation: Installation, conn: Connection, run: runs.Run) -> Run:
+    stats, held = runs.stats(conn, run), runner.is_held(installation, conn, run)
+    return Run(
+        run,
+        status="held" if held else run.state,
+        message=_message(run, stats, held),
+        held_until=limits.next_month() if held else None,
+        pending=stats.by_status["pending"],
+        done=stats.by_status["done"],
+        failed=stats.by_status["failed"],
+        passed=stats.passed,
+        mean_score=stats.mean_score,
+        deleted=run.size - stats.by_status.total(),
+        spent_cents=round(sum(spent_by_training(conn, run.id)[None].cents.values()), 2),
+    )
 
 
-def _message(run: Run, tally: runs.RunStats, held: bool) -> str:
-    done = f"{tally.by_status['done']:,} of {run.size:,} {'sample is' if run.size == 1 else 'samples are'} done."
+def _message(run: runs.Run, stats: runs.RunStats, held: bool) -> str:
+    done = f"{stats.by_status['done']:,} of {run.size:,} {'sample is' if run.size == 1 else 'samples are'} done."
     if held:
         return f"{done} The monthly limit is reached, so it goes on by itself on {limits.next_month():%Y-%m-%d}."
     if run.state == "stopped":
         return f"{done} It is stopped; resume it to go on."
     if run.state == "done":
-        failed = tally.by_status["failed"]
-        return f"{done} {failed:,} failed; resume it to try them again. {tally.why_failed}" if failed else done
+        failed = stats.by_status["failed"]
+        return f"{done} {failed:,} failed; resume it to try them again. {stats.why_failed}" if failed else done
     if run.task.outside:
         return f"{done} It waits for a program to take its work and post verdicts."
     return f"{done} It will try again shortly. {run.fault}" if run.fault else done

@@ -1,11 +1,16 @@
 """Routes for a workspace's totals, and how they moved."""
 
-from typing import Annotated
+from datetime import date
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import Query
+from typing_extensions import TypedDict
 
-from tuneloop.api import sample_views, training_views
-from tuneloop.api.common import CurrentInstallation, Json, Reader
+from tuneloop.api.common import CurrentInstallation, Reader, new_router
+from tuneloop.api.reports.replies import Figures
+from tuneloop.api.samples.replies import FeedbackCounts, Unsaved, WireVerdict, by_wire_verdict
+from tuneloop.api.trainings.replies import Training
+from tuneloop.api.views import From, Inline, View
 from tuneloop.evaluation import verdict
 from tuneloop.operations import overview, read_your_writes
 from tuneloop.operations.overview import TrainingDetails
@@ -13,11 +18,71 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
 from tuneloop.samples import counts, filters, missed_calls
 
-router = APIRouter(prefix="/api/loop", tags=["stats"])
+router = new_router("/api/loop", "stats")
+
+
+_activities = From[list[dict[overview.Activity, bool]]]()
+_entry = From[TrainingDetails]()
+_verdict = _entry.optional(lambda e: e.verdict)
+
+
+class PipelineCounts(View[list[dict[overview.Activity, bool]]]):
+    total: int = _activities(len)
+    training: int = _activities(lambda each: sum(doing["training"] for doing in each))
+    needs_you: int = _activities(lambda each: sum(doing["needs_you"] for doing in each))
+    serving: int = _activities(lambda each: sum(doing["serving"] for doing in each))
+    paused: int = _activities(lambda each: sum(doing["paused"] for doing in each))
+
+
+class Stats(TypedDict):
+    traces: int
+    signalled_traces: int
+    signals: int
+    by_verdict: dict[WireVerdict, int]
+    by_source: dict[str, int]
+    ready: dict[str, int]
+    capture: Unsaved
+    waiting_calls: int
+    samples_recent: int
+    feedback: FeedbackCounts
+    pipelines: PipelineCounts
+
+
+class StatsReply(TypedDict):
+    stats: Stats
+
+
+class TrainingPoint(Training):
+    figures: Inline[Figures] = _entry(lambda e: Figures(e.verdict))
+    run_id: str = _entry(lambda e: e.training.id)
+    trainer_eval_loss: float | None = _entry(lambda e: e.training.result.practice_loss if e.training.result else None)
+    promote_margin: float | None = _verdict(lambda _: verdict.MEAN_CHANGE)
+    promote_min_win_rate: float | None = _verdict(lambda _: verdict.MIN_WIN_RATE)
+    mean_change_needed: float | None = _verdict(lambda v: v.mean_change_needed)
+    base_model_revision: str = _entry(lambda e: e.training.plan.base.revision)
+    train_type: Literal["lora"] = "lora"
+
+
+class FeedbackDay(TypedDict):
+    day: date
+    total: int
+    by_verdict: dict[WireVerdict, int]
+
+
+class SamplesDay(FeedbackCounts):
+    day: date
+
+
+class History(TypedDict):
+    runs: list[TrainingPoint]
+    truncated: bool
+    signals: list[FeedbackDay]
+    samples: list[SamplesDay]
 
 
 @router.get("/stats")
-def get_stats(installation: CurrentInstallation, caller: Reader) -> Json:
+def get_stats(installation: CurrentInstallation, caller: Reader) -> StatsReply:
+    """Count the workspace's samples, feedback and pipelines."""
     everything = filters.in_workspace(caller.workspace_id)
     with installation.db.reading() as conn:
         standings, verdicts = (
@@ -27,20 +92,19 @@ def get_stats(installation: CurrentInstallation, caller: Reader) -> Json:
         activities = [overview.activities(past) for past in overview.histories(conn, caller.workspace_id)]
         recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, caller.workspace_id)
         waiting = read_your_writes.waiting_calls(installation, conn)
-    doing = {name: sum(one[name] for one in activities) for name in ("training", "needs_you", "serving", "paused")}
     return {
         "stats": {
             "traces": sum(standings.values()),
             "signalled_traces": sum(standings.values()) - standings["unreviewed"],
             "signals": sum(verdicts.values()),
-            "by_verdict": sample_views.by_wire_verdict(verdicts),
+            "by_verdict": by_wire_verdict(verdicts),
             "by_source": {"human": sum(verdicts.values())},
             "ready": {"sft": standings["good"] + standings["corrected"]},
-            "capture": sample_views.not_recorded(misses),
+            "capture": Unsaved(misses),
             "waiting_calls": waiting,
             "samples_recent": recent,
-            "feedback": standings,
-            "pipelines": {"total": len(activities), **doing},
+            "feedback": FeedbackCounts(standings),
+            "pipelines": PipelineCounts(activities),
         }
     }
 
@@ -52,7 +116,8 @@ def get_history(
     rule_id: str | None = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 200,
     days: Annotated[int, Query(ge=1, le=365)] = 90,
-) -> Json:
+) -> History:
+    """Follow trainings, samples and feedback over time."""
     with installation.db.reading() as conn:
         entries = overview.of_workspace(conn, caller.workspace_id, rule_id)
         where = filters.in_workspace(caller.workspace_id)
@@ -63,26 +128,11 @@ def get_history(
             counts.feedback_by_day(conn, caller.workspace_id, days),
         )
     return {
-        "runs": [_point(entry) for entry in entries[-limit:]],
+        "runs": [TrainingPoint(entry) for entry in entries[-limit:]],
         "truncated": len(entries) > limit,
         "signals": [
-            {"day": day, "total": sum(verdicts.values()), "by_verdict": sample_views.by_wire_verdict(verdicts)}
+            {"day": day, "total": sum(verdicts.values()), "by_verdict": by_wire_verdict(verdicts)}
             for day, verdicts in feedback.items()
         ],
-        "samples": [{"day": day, **standings} for day, standings in samples.items()],
-    }
-
-
-def _point(entry: TrainingDetails) -> Json:
-    run, found = training_views.run(entry), entry.verdict
-    return {
-        **run,
-        **training_views.figures(found),
-        "run_id": run["id"],
-        "trainer_eval_loss": run["training_eval_loss"],
-        "promote_margin": found and verdict.MEAN_CHANGE,
-        "promote_min_win_rate": found and verdict.MIN_WIN_RATE,
-        "mean_change_needed": found and found.mean_change_needed,
-        "base_model_revision": entry.training.plan.base.revision,
-        "train_type": "lora",
+        "samples": [SamplesDay(standings, day=day) for day, standings in samples.items()],
     }

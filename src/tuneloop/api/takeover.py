@@ -1,22 +1,41 @@
 """Routes for a pipeline's takeover."""
 
-from dataclasses import asdict
+from typing import Annotated
 
-from fastapi import APIRouter
+from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Json, Limit, Offset, Reader
+from tuneloop.api.common import CurrentInstallation, Limit, Offset, Reader, Total, new_router
+from tuneloop.api.views import about
 from tuneloop.pipelines import records as pipelines
+from tuneloop.prompts.conversation import ToolCall
 from tuneloop.store.queries import Page
 from tuneloop.takeover import audits, status
 
-router = APIRouter(prefix="/api/loop/pipelines/{pipeline_id}/takeover", tags=["takeover"])
+router = new_router("/api/loop/pipelines/{pipeline_id}/takeover", "takeover")
+
+
+class Audit(TypedDict):
+    """What the live version made of a call that the takeover's model answered."""
+
+    trace_id: str
+    completion: str | None
+    tool_calls: list[ToolCall] | None
+    confidence: Annotated[float | None, about("The answer's summed log-probability.")]
+    wrong: bool | None
+    would_keep: bool
+
+
+class AuditPage(TypedDict):
+    audits: list[Audit]
+    total: Total
 
 
 @router.get("")
-def get_takeover(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+def get_takeover(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> status.Status:
+    """Read a takeover's share, audited error and savings."""
     with installation.db.reading() as conn:
         active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        return asdict(status.of(installation, conn, active))
+        return status.of(installation, conn, active)
 
 
 @router.get("/audits")
@@ -27,14 +46,14 @@ def list_audits(
     wrong: bool | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
-) -> Json:
-    """What the live version made of the newest audits."""
+) -> AuditPage:
+    """List a takeover's newest audits."""
     with installation.db.reading() as conn:
         active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
         scored = [one for one in audits.window(conn, active.audit_scope)[::-1] if one.basis == active.guard.basis]
         page = Page.of([one for one in scored if wrong in (None, one.wrong)], limit, offset)
         answers = audits.answers(conn, page.items)
-    listed = [
+    listed: list[Audit] = [
         {
             "trace_id": one.sample_id,
             "completion": answers[one.seq].text if one.seq in answers else None,

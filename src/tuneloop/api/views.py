@@ -31,14 +31,14 @@ from typing import (
     get_type_hints,
 )
 
-from pydantic import Field, GetCoreSchemaHandler
+from pydantic import BaseModel, Field, GetCoreSchemaHandler, GetPydanticSchema
 from pydantic_core import CoreSchema, SchemaSerializer, core_schema
 from typing_extensions import TypedDict
 
 S = TypeVar("S")
 T = TypeVar("T")
 
-# A field whose own fields go on the wire in its place.
+# A field whose own fields go on the wire in its place: a payload, a TypedDict, a dataclass or a model.
 Inline = Annotated[T, "inline"]
 
 
@@ -56,6 +56,11 @@ def about(sentence: str) -> Any:
     return Field(description=sentence)
 
 
+def documented_as(kind: Any) -> Any:
+    """For use in `Annotated`, on stored data whose Python type says less than /openapi.json should."""
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(kind))
+
+
 class Computed(NamedTuple):
     """The default of a view's field, which the view replaces with the value."""
 
@@ -71,16 +76,46 @@ def same(description: str | None = None) -> Any:
 class From(Generic[S]):
     """Declares fields that are computed from an `S`. It exists so that mypy knows the type of the lambda's argument."""
 
+    def __init__(self, find: Callable[[Any], S] | None = None) -> None:
+        self._find = find
+
     def __call__(self, get: Callable[[S], T], description: str | None = None) -> T:
-        return Computed(get, description)  # type: ignore[return-value]
+        return Computed(self._after_finding(get), description)  # type: ignore[return-value]
+
+    def part(self, get: Callable[[S], T]) -> "From[T]":
+        """For fields that are computed from a part of the `S`."""
+        return From(self._after_finding(get))
+
+    def optional(self, get: Callable[[S], T | None]) -> "FromOptional[T]":
+        """For fields that are computed from a part of the `S`, and are null where that part is None."""
+        return FromOptional(self._after_finding(get))
+
+    def _after_finding(self, get: Callable[[S], T]) -> Callable[[Any], T]:
+        find = self._find
+        return (lambda of: get(find(of))) if find else get
+
+
+class FromOptional(Generic[S]):
+    """See `From.optional`."""
+
+    def __init__(self, find: Callable[[Any], S | None]) -> None:
+        self._from = From(find)
+
+    def __call__(self, get: Callable[[S], T], description: str | None = None) -> T | None:
+        return self._from(lambda part: None if part is None else get(part), description)
 
 
 def to_wire(payload: "Payload") -> dict[str, Any]:
     """Its fields as they are sent. Nested payloads stay objects."""
     sent = {name: value for name, value in vars(payload).items() if value is not ABSENT}
-    for name in _inlined(type(payload)):
+    for name in payload.inline_fields:
         part = sent.pop(name)
-        sent |= to_wire(part) if isinstance(part, Payload) else part
+        if isinstance(part, Payload):
+            sent |= to_wire(part)
+        elif isinstance(part, BaseModel):
+            sent |= part.model_dump(mode="json")
+        else:
+            sent |= part if isinstance(part, dict) else vars(part)
     return sent
 
 
@@ -89,6 +124,7 @@ class Payload:
     """A JSON object in a reply. Subclasses are keyword-only dataclasses that may have `Inline` and `Absent` fields."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    inline_fields: ClassVar[list[str]]
     __pydantic_serializer__ = SchemaSerializer(
         core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(to_wire))
     )
@@ -98,10 +134,12 @@ class Payload:
         docstring = cls.__doc__
         dataclass(cls, kw_only=True, eq=False, repr=False)
         cls.__doc__ = docstring  # `dataclass` puts the signature in place of a missing one.
+        cls.inline_fields = [one.name for one in fields(cls) if "inline" in getattr(one.type, "__metadata__", ())]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        return handler.generate_schema(_as_typed_dict(cls))
+        kind: type = cls
+        return handler.generate_schema(_as_typed_dict(kind))
 
 
 class View(Payload, Generic[S]):
@@ -117,12 +155,8 @@ class View(Payload, Generic[S]):
 
 
 @cache
-def _inlined(kind: type[Payload]) -> list[str]:
-    return [one.name for one in fields(kind) if "inline" in getattr(one.type, "__metadata__", ())]
-
-
 @cache
-def _as_typed_dict(kind: type[Payload]) -> Any:
+def _as_typed_dict(kind: type) -> Any:
     """What /openapi.json describes."""
     make: Any = TypedDict
     described = make(kind.__name__, _wire_types(kind))
@@ -131,13 +165,15 @@ def _as_typed_dict(kind: type[Payload]) -> Any:
 
 
 def _wire_types(kind: type) -> dict[str, Any]:
+    if issubclass(kind, BaseModel):
+        return {one.alias or name: one.rebuild_annotation() for name, one in kind.model_fields.items()}
     if not issubclass(kind, Payload):
         return get_type_hints(kind, include_extras=True)
-    types = {}
+    types: dict[str, Any] = {}
     for one in fields(kind):
         hint: Any = one.type
         members = get_args(hint)
-        if one.name in _inlined(kind):
+        if one.name in kind.inline_fields:
             types |= _wire_types(members[0])
             continue
         if Absent in members:

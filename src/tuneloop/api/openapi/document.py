@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, get_type_hints
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
@@ -14,10 +14,11 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from tuneloop.api.common import Json, Needs
+from tuneloop.api.errors import Error
+from tuneloop.api.monitoring import Health, Readiness
 from tuneloop.api.openapi import gateway
 from tuneloop.api.openapi.gateway import json_of
-from tuneloop.api.openapi.operations import OPERATIONS, PARAMETERS, Operation
-from tuneloop.api.openapi.replies.common import Error, Health, Readiness
+from tuneloop.api.openapi.operations import OPERATIONS, Operation
 
 _SCHEMAS = "#/components/schemas/"
 _DESCRIPTION = (
@@ -43,6 +44,36 @@ _ERRORS = {status: {"$ref": f"#/components/responses/{name}"} for status, (name,
 _READINESS = {"200": "It can take traffic.", "503": "The database cannot be written."}
 # Names that are clear in their own modules, and not among all the others.
 _RENAMED = {"Status": "TakeoverStatus", "Day": "TakeoverDay", "Manifest": "Export"}
+# Descriptions of parameters that many routes share.
+_PARAMETERS = {
+    "pipeline_id": "A pipeline's ID or slug.",
+    "rule_id": "A pipeline's ID or slug.",
+    "pipeline": "A pipeline's ID or slug.",
+    "trace_id": "A sample's ID.",
+    "run_id": "A training's ID.",
+    "scoring_run_id": "The ID of a scoring run, or of one that generates alternatives.",
+    "grader_id": "A grader's ID or name.",
+    "judge_id": "A rubric's ID or name. The stock one is `default`.",
+    "candidate_id": "An alternative's ID.",
+    "evaluation_id": "A test's ID.",
+    "deployment_id": "A source's name.",
+    "dataset": "A dataset's ID.",
+    "attempt": "A training's ID. It goes with split.",
+    "split": "Which side of the training that attempt names.",
+    "label": "A tag.",
+    "key": "With it, label is the value of this attribute.",
+    "attr": "An attribute as key:value. Repeat it for several.",
+    "unlabelled": "Only samples without a tag.",
+    "signal": "What a person's newest feedback says.",
+    "signalled": "Only samples that have feedback.",
+    "unsignalled": "Only samples that have none.",
+    "route": "What a takeover did with the call.",
+    "from": "A date, or a date and time; UTC unless it says otherwise.",
+    "to": "As from. A date takes in the whole day.",
+    "q": "Text to look for, literally and in any case.",
+    "limit": "The most to return.",
+    "offset": "How many to skip.",
+}
 
 
 class _Replies(GenerateJsonSchema):
@@ -110,7 +141,10 @@ def _monitoring() -> Json:
 def _about(route: APIRoute) -> Operation:
     if route.endpoint in OPERATIONS:
         return OPERATIONS[route.endpoint]
-    return Operation(route.summary or "", get_type_hints(route.endpoint)["return"])
+    reply = get_type_hints(route.endpoint)["return"]
+    return Operation(
+        route.summary or "", next(iter(route.responses[200]["content"])) if issubclass(reply, Response) else reply
+    )
 
 
 def _describe(operation: Json, route: APIRoute) -> None:
@@ -119,8 +153,8 @@ def _describe(operation: Json, route: APIRoute) -> None:
     operation["summary"], operation["operationId"] = about.summary, about.id or route.name
     operation["responses"] = {str(route.status_code or 200): {"description": "Done."} | reply} | _ERRORS
     for parameter in operation.get("parameters", []):
-        if parameter["name"] in PARAMETERS:
-            parameter.setdefault("description", PARAMETERS[parameter["name"]])
+        if parameter["name"] in _PARAMETERS:
+            parameter.setdefault("description", _PARAMETERS[parameter["name"]])
     needs = [one.call for one in route.dependant.dependencies if isinstance(one.call, Needs)]
     _guarded(operation, [scope for one in needs for scope in one.any_of])
 

@@ -6,7 +6,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from tuneloop.api.common import Json
-from tuneloop.api.openapi.replies.common import Fault
+from tuneloop.api.errors import Fault
 
 _TEXT = {"type": "string"}
 _HEADERS_IN = {

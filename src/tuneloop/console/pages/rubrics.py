@@ -19,7 +19,7 @@ def rubrics_page(visit: Visitor) -> Response:
     installation, caller = visit.installation, visit.caller
     listed = rubrics.list_rubrics(installation, caller)["judges"]
     return visit.page(
-        "scoring/rubrics", listed=[(one, rubrics.get_agreement(installation, caller, one["id"])) for one in listed]
+        "scoring/rubrics", listed=[(one, rubrics.get_agreement(installation, caller, one.id)) for one in listed]
     )
 
 

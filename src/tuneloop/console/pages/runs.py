@@ -22,7 +22,7 @@ def run_page(visit: Visitor, run_id: str, show: ItemStatus | None = None, page: 
         "scoring/run",
         run=run,
         listed=runs.list_run_items(*asked, show, PAGE_SIZE, (page - 1) * PAGE_SIZE),
-        rubric_exists=run["judge_id"] in dict(choices.of(visit).rubrics),
+        rubric_exists=run.judge_id in dict(choices.of(visit).rubrics),
         show=show,
         page=page,
         page_size=PAGE_SIZE,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from fastapi.responses import Response
 
-from tuneloop.api import report_views
+from tuneloop.api.reports.replies import evaluation
 from tuneloop.base.errors import Invalid
 from tuneloop.console import charts
 from tuneloop.console.charts import Chart, Series
@@ -52,7 +52,7 @@ def training_page(
         }
         test, warnings = entry.test, []
         if test and not training.running and (test.terms.graders or test.terms.left_out):
-            warnings = report_views.evaluation(conn, entry, test)["warnings"]
+            warnings = evaluation(conn, entry, test).warnings
     narrowing = ReportFilter(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
     try:
         found, search_fault = (

@@ -5,16 +5,17 @@ from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
-from tuneloop.api.openapi.replies.common import Deleted, Named, Null, Off, Sentence, Storage, Total, about
-from tuneloop.api.openapi.replies.samples import ToolCall, Unsaved
-from tuneloop.api.openapi.replies.tasks import FieldAdvice, WithTask
-from tuneloop.api.openapi.replies.trainings import OpenTraining, Role, TrainingSummary, Version
+from tuneloop.api.common import Deleted, Named, Sentence, Storage, Total
+from tuneloop.api.runbios import Null, Off
+from tuneloop.api.samples.replies import Unsaved
+from tuneloop.api.tasks import FieldAdvice, TaskDetails
+from tuneloop.api.trainings.replies import OpenTraining, Role, TrainingSummary, Version
+from tuneloop.api.views import about
 from tuneloop.evaluation.policies import Policy
-from tuneloop.export.manifest import Manifest
 from tuneloop.models.interface import KindName, Method
 from tuneloop.operations.overview import SecondState
 from tuneloop.pipelines.settings import Schedule, Takeover, TrainingSettings
-from tuneloop.prompts.tasks import FieldRule
+from tuneloop.prompts.tasks import FieldRule, TaskKind
 from tuneloop.samples.filters import Conditions
 from tuneloop.trainings.explanations import Outcome
 from tuneloop.trainings.planning.next_step import Status
@@ -189,11 +190,13 @@ class Methods(TypedDict):
     reason: Sentence
 
 
-class Pipeline(WithTask):
+class Pipeline(TypedDict):
     """One use case: a model, a selection of samples, when to train and when to go live."""
 
     rule_id: Annotated[str, about("Its ID.")]
     rule_name: str
+    task: Annotated[TaskKind | None, about("The form of the answers. Null where it is not known.")]
+    task_details: TaskDetails | None
     own_tag: Annotated[str, about("Its slug, which never changes.")]
     serving_name: Annotated[str, about("The model name under which its live version answers.")]
     workspace_id: str
@@ -279,23 +282,3 @@ class Deployments(TypedDict):
     live: LiveVersion
     current_deployment_id: str
     deployments: list[Deployment]
-
-
-class Audit(TypedDict):
-    """What the live version made of a call that the takeover's model answered."""
-
-    trace_id: str
-    completion: str | None
-    tool_calls: list[ToolCall] | None
-    confidence: Annotated[float | None, about("The answer's summed log-probability.")]
-    wrong: bool | None
-    would_keep: bool
-
-
-class AuditPage(TypedDict):
-    audits: list[Audit]
-    total: Total
-
-
-class ExportReply(TypedDict):
-    export: Manifest

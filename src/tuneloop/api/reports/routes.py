@@ -2,19 +2,19 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import BaseModel, Field
 
-from tuneloop.api import report_views as views
-from tuneloop.api.common import MAX_PAGE, CurrentInstallation, Json, Reader
+from tuneloop.api.common import MAX_PAGE, CurrentInstallation, Reader, new_router
+from tuneloop.api.reports import replies
 from tuneloop.evaluation import report_search, reports
-from tuneloop.evaluation.report_search import ReportFilter
+from tuneloop.evaluation.report_search import ReportFilter, ReportItem
 from tuneloop.evaluation.reports import Report
 from tuneloop.operations import overview
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page
 
-router = APIRouter(prefix="/api/loop", tags=["reports"])
+router = new_router("/api/loop", "reports")
 
 
 class ItemFilter(BaseModel):
@@ -31,38 +31,46 @@ class ItemFilter(BaseModel):
 
 
 @router.get("/evaluations/{evaluation_id}")
-def get_test(installation: CurrentInstallation, caller: Reader, evaluation_id: str) -> Json:
+def get_test(installation: CurrentInstallation, caller: Reader, evaluation_id: str) -> replies.Report:
+    """Read the report of a training's test."""
     with installation.db.reading() as conn:
         report = reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False)
-        return views.evaluation(conn, overview.of_training(conn, caller.workspace_id, report.training_id), report)
+        return replies.evaluation(conn, overview.of_training(conn, caller.workspace_id, report.training_id), report)
 
 
 @router.get("/evaluations/{evaluation_id}/items")
 def list_test_rows(
     installation: CurrentInstallation, caller: Reader, evaluation_id: str, by: Annotated[ItemFilter, Query()]
-) -> Json:
+) -> replies.ReportRowPage:
+    """List a test's questions with both answers."""
     with installation.db.reading() as conn:
-        return _items(conn, reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False), by)
+        items, counts = _search(conn, reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False), by)
+    return {"items": [replies.ReportRow(item) for item in items], **counts}
 
 
 @router.get("/benchmark-runs/{benchmark_run_id}")
-def get_benchmark_run(installation: CurrentInstallation, caller: Reader, benchmark_run_id: str) -> Json:
+def get_benchmark_run(
+    installation: CurrentInstallation, caller: Reader, benchmark_run_id: str
+) -> replies.BenchmarkRunReply:
+    """Read a training's result on a benchmark."""
     with installation.db.reading() as conn:
         report = reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True)
         entry = overview.of_training(conn, caller.workspace_id, report.training_id)
-        return {"benchmark_run": views.benchmark_run(conn, entry, report)}
+        return {"benchmark_run": replies.benchmark_run(conn, entry, report)}
 
 
 @router.get("/benchmark-runs/{benchmark_run_id}/items")
 def list_benchmark_run_rows(
     installation: CurrentInstallation, caller: Reader, benchmark_run_id: str, by: Annotated[ItemFilter, Query()]
-) -> Json:
+) -> replies.BenchmarkRunRowPage:
+    """List a benchmark run's answers."""
     with installation.db.reading() as conn:
-        return _items(conn, reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True), by)
+        items, counts = _search(conn, reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True), by)
+    return {"items": [replies.BenchmarkRunRow(item) for item in items], **counts}
 
 
-def _items(conn: Connection, report: Report, by: ItemFilter) -> Json:
-    narrowing = ReportFilter(
+def _search(conn: Connection, report: Report, by: ItemFilter) -> tuple[list[ReportItem], replies.RowCounts]:
+    wanted = ReportFilter(
         winner="opponent" if by.winner == "serving" else by.winner,
         candidate_passed=by.candidate_passed,
         opponent_passed=by.incumbent_passed,
@@ -73,6 +81,5 @@ def _items(conn: Connection, report: Report, by: ItemFilter) -> Json:
         by_score_change=by.sort is not None,
     )
     everything = report_search.items(conn, report)
-    page = Page.of(report_search.filter_items(everything, narrowing), by.limit, by.offset)
-    searched = None if by.q is None else len(everything)
-    return {"items": [views.item(item) for item in page.items], "total": page.total, "searched": searched}
+    page = Page.of(report_search.filter_items(everything, wanted), by.limit, by.offset)
+    return page.items, {"total": page.total, "searched": None if by.q is None else len(everything)}

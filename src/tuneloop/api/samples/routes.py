@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import BaseModel, BeforeValidator, Field
 from pydantic_core import to_jsonable_python
 
 from tuneloop.access.keys import Caller
-from tuneloop.api import sample_views as views
 from tuneloop.api.common import (
     MAX_PAGE,
     Attributes,
@@ -20,7 +19,10 @@ from tuneloop.api.common import (
     SourceName,
     Texts,
     Writer,
+    new_router,
 )
+from tuneloop.api.samples import replies
+from tuneloop.api.views import ABSENT
 from tuneloop.base.errors import Invalid
 from tuneloop.operations import erasure, sample_search
 from tuneloop.prompts import conversation
@@ -30,7 +32,7 @@ from tuneloop.samples.feedback import AlreadyCorrected, Giver, NewFeedback, Stan
 from tuneloop.samples.filters import Search, Since, Until
 from tuneloop.takeover.daily_totals import Route
 
-router = APIRouter(prefix="/api/loop", tags=["samples"])
+router = new_router("/api/loop", "samples")
 
 _NOT_CAPTURED = {
     "source_off": "This source is off, so nothing was stored. Switch it on with PUT /api/loop/configs/{source}.",
@@ -48,7 +50,7 @@ _SELECTED = "These pipelines select the sample. Each one's state says whether it
 
 def _plain_verdict(word: Any) -> Any:
     word = word.strip().lower() if isinstance(word, str) else word
-    return next((plain for plain, wire in views.WIRE_VERDICTS.items() if word == wire), word)
+    return next((plain for plain, wire in replies.WIRE_VERDICTS.items() if word == wire), word)
 
 
 class FeedbackBody(Body):
@@ -155,7 +157,8 @@ class Listing(BaseModel):
 
 
 @router.post("/traces")
-def capture(installation: CurrentInstallation, caller: Writer, body: CaptureBody) -> Json:
+def capture_sample(installation: CurrentInstallation, caller: Writer, body: CaptureBody) -> replies.Captured:
+    """Save a sample, if its source is on."""
     passed_on = {"model", "model_version", "conversation_id", "request_id", "metadata"}
     new = NewSample(
         caller.workspace_id,
@@ -174,30 +177,38 @@ def capture(installation: CurrentInstallation, caller: Writer, body: CaptureBody
 
 
 @router.get("/traces")
-def list_samples(installation: CurrentInstallation, caller: Reader, by: Annotated[Listing, Query()]) -> Json:
+def list_samples(
+    installation: CurrentInstallation, caller: Reader, by: Annotated[Listing, Query()]
+) -> replies.SamplePage:
+    """List and search samples, newest first."""
     if by.pipeline and by.dataset:
         raise Invalid("pipeline and dataset cannot be combined. Send one.")
     if bool(by.attempt) != bool(by.split):
         raise Invalid("attempt and split go together. Send both, with split as train or held_back.")
     within = sample_search.SearchScope(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
     page = sample_search.samples(installation, caller.workspace_id, by.search(), within, by.limit, by.offset)
-    traces = [views.trace(sample) | ({"state": views.state(state)} if state else {}) for sample, state in page.items]
-    searched = {} if by.q is None else {"unsearched": 0}
-    return {"traces": traces, "total": page.total, "limit": by.limit, "offset": by.offset, **searched}
+    traces = [
+        replies.Sample(sample, state=replies.SampleState(state) if state else ABSENT) for sample, state in page.items
+    ]
+    return replies.SamplePage(
+        traces=traces, total=page.total, limit=by.limit, offset=by.offset, unsearched=ABSENT if by.q is None else 0
+    )
 
 
 @router.get("/traces/{trace_id}")
-def get_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+def get_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> replies.SampleReply:
+    """Read a sample with its feedback and tags."""
     with installation.db.reading() as conn:
-        return {"trace": views.trace(records.get(conn, caller.workspace_id, trace_id))}
+        return {"trace": replies.Sample(records.get(conn, caller.workspace_id, trace_id))}
 
 
 @router.delete("/traces/{trace_id}")
-def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: str) -> Json:
+def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: str) -> replies.DeletedSample:
+    """Erase a sample, and rebuild the versions that learned it."""
     forgotten = erasure.forget(installation, caller.workspace_id, trace_id)
     with installation.db.reading() as conn:
         warnings = erasure.lingering_warnings(conn, caller.workspace_id, trace_id)
-    return {
+    deleted: replies.DeletedSample = {
         "deleted": True,
         "trace_id": trace_id,
         "erased": forgotten.wiped,
@@ -205,21 +216,25 @@ def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: s
         "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.settings.name} for one in forgotten.rebuilding],
         "erased_from_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.erased_from],
         "kept_in_benchmarks": [],
-    } | ({} if forgotten.wiped else {"note": _NOT_ERASED})
+    }
+    return deleted if forgotten.wiped else {**deleted, "note": _NOT_ERASED}
 
 
 @router.get("/traces/{trace_id}/pipelines")
-def list_pipelines_of_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+def list_pipelines_of_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> replies.SampleUses:
+    """Say what each pipeline does with a sample."""
     pipelines = [
-        {"rule_id": pipeline.id, "name": pipeline.settings.name, "enabled": pipeline.settings.enabled}
-        | views.state(state)
+        replies.SampleUse(state, rule_id=pipeline.id, name=pipeline.settings.name, enabled=pipeline.settings.enabled)
         for pipeline, state in sample_search.pipelines_of(installation, caller.workspace_id, trace_id)
     ]
     return {"pipelines": pipelines, "note": _SELECTED}
 
 
 @router.post("/traces/{trace_id}/signals")
-def give_feedback(installation: CurrentInstallation, caller: Reviewer, trace_id: str, body: SignalBody) -> Json:
+def give_feedback(
+    installation: CurrentInstallation, caller: Reviewer, trace_id: str, body: SignalBody
+) -> replies.FeedbackReply:
+    """Mark a sample good, bad, corrected or gold."""
     new_tags = actions.read_tags(installation, caller.workspace_id, body.labels, body.attributes, body.parent)
     try:
         given = actions.give_feedback(
@@ -227,47 +242,38 @@ def give_feedback(installation: CurrentInstallation, caller: Reviewer, trace_id:
         )
     except AlreadyCorrected as refusal:
         if caller.allows("loop:read"):
-            refusal.facts["signal"] = to_jsonable_python(views.signal(refusal.correction))
+            refusal.facts["signal"] = to_jsonable_python(replies.Feedback(refusal.correction))
         raise
-    return {"signal": views.signal(given)}
+    return {"signal": replies.Feedback(given)}
 
 
 @router.get("/traces/{trace_id}/signals")
-def list_feedback(installation: CurrentInstallation, caller: Reader, trace_id: str) -> Json:
+def list_feedback(installation: CurrentInstallation, caller: Reader, trace_id: str) -> replies.FeedbackList:
+    """List a sample's feedback, oldest first."""
     with installation.db.reading() as conn:
-        return {"signals": views.signals(records.get(conn, caller.workspace_id, trace_id))}
+        return {"signals": replies.signals(records.get(conn, caller.workspace_id, trace_id))}
 
 
 @router.post("/traces/{trace_id}/labels")
-def add_tags(installation: CurrentInstallation, caller: Writer, trace_id: str, body: TagsBody) -> Json:
+def add_tags(installation: CurrentInstallation, caller: Writer, trace_id: str, body: TagsBody) -> replies.SampleTags:
+    """Add tags and attributes to a sample."""
     new_tags = actions.read_tags(installation, caller.workspace_id, body.labels, body.attributes, body.parent)
-    return {"labels": views.labels(actions.add_tags(installation, caller.workspace_id, trace_id, new_tags))}
+    present = actions.add_tags(installation, caller.workspace_id, trace_id, new_tags)
+    return {"labels": [replies.Tag(tag) for tag in present]}
 
 
 @router.delete("/traces/{trace_id}/labels/{label:path}")
 def remove_tag(
     installation: CurrentInstallation, caller: Writer, trace_id: str, label: str, key: str | None = None
-) -> Json:
+) -> replies.RemovedTag:
+    """Take a tag or an attribute off a sample."""
     with installation.db.writing() as conn:
-        return {
-            "deleted": True,
-            "labels": views.labels(actions.remove_tag(conn, caller.workspace_id, trace_id, label, key)),
-        }
+        remaining = actions.remove_tag(conn, caller.workspace_id, trace_id, label, key)
+    return {"deleted": True, "labels": [replies.Tag(tag) for tag in remaining]}
 
 
 @router.get("/labels")
-def list_tags(installation: CurrentInstallation, caller: Reader) -> Json:
+def list_tags(installation: CurrentInstallation, caller: Reader) -> replies.TagList:
+    """List the tags and attributes in use."""
     with installation.db.reading() as conn:
-        uses = tags.in_use(conn, caller.workspace_id)
-    return {
-        "labels": [
-            {
-                "key": use.key,
-                "label": use.value,
-                "traces": use.samples,
-                "parent": next((parent for parent, samples in use.parents.items() if samples == use.samples), None),
-                "parents": [{"parent": parent, "traces": samples} for parent, samples in use.parents.items()],
-            }
-            for use in uses
-        ]
-    }
+        return {"labels": [replies.TagUse(use) for use in tags.in_use(conn, caller.workspace_id)]}

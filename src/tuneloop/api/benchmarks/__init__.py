@@ -1,0 +1,1 @@
+"""Benchmarks, their results over time, and attaching them to pipelines."""

@@ -1,0 +1,1 @@
+"""A training's test and its benchmark runs."""

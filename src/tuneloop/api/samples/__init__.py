@@ -1,0 +1,1 @@
+"""Samples, their feedback and their tags."""

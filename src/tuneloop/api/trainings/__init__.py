@@ -1,0 +1,1 @@
+"""Trainings, and what a person can decide about them."""
