@@ -1,4 +1,4 @@
-"""Benchmarks: copies of questions, which last as long as their samples, and a frozen way to score them."""
+"""Benchmarks: frozen sets of questions, with a fixed way to score them. A question is erased with its sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ Check = Literal["judge", "exact"]
 SIZES = range(20, 201)
 _MAX_TOKENS = 2048
 _TOKENS_WITHOUT_RIGHT_ANSWER = 512
+_UNSCORED = {"status": "failed", "candidate_score": None, "opponent_score": None, "winner": None}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Benchmark:
 
 @dataclass(frozen=True)
 class Question:
-    """As it is asked, with made-up values where the sample has marks."""
+    """A sample's prompt as it is asked, with surrogates in place of redacted values, and its right answer."""
 
     prompt: Prompt
     right_answer: Answer | None
@@ -74,6 +75,8 @@ class Question:
 
 @dataclass(frozen=True)
 class FrozenQuestion:
+    """A benchmark's own copy of a question."""
+
     id: int
     position: int
     sample_id: str
@@ -88,50 +91,39 @@ def create(
     name: str,
     sample_ids: Sequence[str],
     check: Check,
-    yardstick: JudgeSpec,
+    judge: JudgeSpec,
     actor: str,
     learned: Where,
 ) -> Benchmark:
-    """It leaves out the samples that meet `learned`."""
+    """Freezes these samples as a benchmark, leaving out those that meet the condition `learned`."""
     sample_ids = list(dict.fromkeys(duplicate_calls.resolve(conn, sample_ids)))
     if len(sample_ids) not in SIZES:
         raise Invalid(f"A benchmark takes {SIZES[0]} to {SIZES[-1]} different samples; this has {len(sample_ids)}.")
-    found = {key: one for key, one in records.by_ids(conn, sample_ids).items() if one.workspace_id == workspace_id}
+    found = {key: got for key, got in records.by_ids(conn, sample_ids).items() if got.workspace_id == workspace_id}
     if missing := [sample_id[:80] for sample_id in sample_ids if sample_id not in found]:
-        raise NotFound(f"No sample has the ID {_some(missing)}. Leave those out.")
+        raise NotFound(f"No sample has the ID {_listed(missing)}. Leave those out.")
     sample_ids, left_out = _split(conn, sample_ids, learned)
     if with_media := [sample_id for sample_id in sample_ids if found[sample_id].prompt.has_media]:
-        message = f"A local model cannot be asked about images or audio. Leave out {_some(with_media)}."
+        message = f"A local model cannot be asked about images or audio. Leave out {_listed(with_media)}."
         raise Unprocessable(message, "BENCHMARK_ROW_UNUSABLE")
     questions = {sample_id: _freeze(found[sample_id]) for sample_id in sample_ids}
     unanswered = [sample_id for sample_id, question in questions.items() if not question.right_answer]
     # Only an LLM judge can score an answer without a right one to compare it with.
-    if unanswered and yardstick.name != "llm":
+    if unanswered and judge.name != "llm":
         message = (
-            f"This check needs a right answer for each sample. Mark good, correct or leave out {_some(unanswered)}."
+            f"This check needs a right answer for each sample. Mark good, correct or leave out {_listed(unanswered)}."
         )
         raise Unprocessable(message, "BENCHMARK_ROW_HAS_NO_ANSWER")
-    if any(hashes.fold(one.name) == hashes.fold(name) for one in list_all(conn, workspace_id) if not one.retired_at):
+    if any(hashes.fold(old.name) == hashes.fold(name) for old in list_all(conn, workspace_id) if not old.retired_at):
         raise Conflict("A benchmark has this name. Choose another, or retire that one.", "BENCHMARK_NAME_TAKEN")
 
     contents = [to_json(question) for question in questions.values()]
-    text, max_tokens = strict_json.dump(contents), min(max(map(_room_for, questions.values())), _MAX_TOKENS)
+    text, max_tokens = strict_json.dump(contents), min(max(map(_max_tokens_for, questions.values())), _MAX_TOKENS)
     benchmark_id = new_id("bm")
-    row = {
-        "id": benchmark_id,
-        "workspace_id": workspace_id,
-        "name": name,
-        "check": check,
-        "yardstick": to_json(yardstick),
-        "left_out": left_out,
-    }
-    figures = {
-        "max_tokens": max_tokens,
-        "size": len(contents),
-        "bytes": len(text.encode()),
-        "digest": hashes.digest(text),
-    }
-    conn.execute(benchmarks.insert().values(**row, **figures, created_by=actor, created_at=clock.now()))
+    row = {"id": benchmark_id, "workspace_id": workspace_id, "name": name, "created_by": actor, "left_out": left_out}
+    scoring = {"check": check, "yardstick": to_json(judge), "max_tokens": max_tokens}
+    figures = {"size": len(contents), "bytes": len(text.encode()), "digest": hashes.digest(text)}
+    conn.execute(benchmarks.insert().values(**row, **scoring, **figures, created_at=clock.now()))
     rows = [
         {
             "benchmark_id": benchmark_id,
@@ -171,14 +163,7 @@ def questions(conn: Connection, benchmark_id: str) -> list[FrozenQuestion]:
     exists = sa.exists().where(samples.c.id == benchmark_questions.c.sample_id).label("sample_exists")
     query = sa.select(benchmark_questions, exists).where(benchmark_questions.c.benchmark_id == benchmark_id)
     return [
-        FrozenQuestion(
-            row.id,
-            row.position,
-            row.sample_id,
-            row.question_key,
-            row.sample_exists,
-            None if row.erased else from_json(Question, row.content),
-        )
+        from_json(FrozenQuestion, row._asdict() | {"question": None if row.erased else row.content})
         for row in conn.execute(query.order_by(benchmark_questions.c.position))
     ]
 
@@ -198,14 +183,14 @@ def retire(conn: Connection, benchmark: Benchmark, actor: str) -> Benchmark:
 
 def _split(conn: Connection, sample_ids: Sequence[str], learned: Where) -> tuple[list[str], list[str]]:
     known = set(conn.execute(sa.select(samples.c.id).where(samples.c.id.in_(sample_ids), learned)).scalars())
-    unseen = [one for one in sample_ids if one not in known]
+    unseen = [sample_id for sample_id in sample_ids if sample_id not in known]
     if len(unseen) < SIZES[0]:
         message = (
             f"A live version has learned {len(known)} of these samples, or copies of them, so they are left out. That "
             f"leaves {len(unseen)}, and a benchmark needs {SIZES[0]}. Choose samples that are new or held back."
         )
         raise Unprocessable(message, "BENCHMARK_ROWS_LEARNED")
-    return unseen, [one for one in sample_ids if one in known]
+    return unseen, [sample_id for sample_id in sample_ids if sample_id in known]
 
 
 def _freeze(sample: Sample) -> Question:
@@ -214,26 +199,24 @@ def _freeze(sample: Sample) -> Question:
     return Question.of(sample, sample.feedback[-1].id)
 
 
-def _room_for(question: Question) -> int:
+def _max_tokens_for(question: Question) -> int:
     """Tokens enough for the right answer in any model, since a token is at least a byte."""
     if not question.right_answer:
         return _TOKENS_WITHOUT_RIGHT_ANSWER
     return size_of(question.right_answer) + 16
 
 
-def _some(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
-_UNSCORED = {"status": "failed", "candidate_score": None, "opponent_score": None, "winner": None}
-
-
 def erase_samples(conn: Connection, sample_ids: Sequence[str]) -> None:
+    """Erases the benchmarks' copies of these samples, and scores their runs again on the rows that remain."""
     _erase(conn, benchmark_questions.c.sample_id.in_(sample_ids))
 
 
 def erase_orphans(conn: Connection, benchmark_id: str) -> None:
-    """Copies of samples that expired under schema 0001, which nobody can name to delete."""
+    """Erases copies of samples that expired under schema 0001, which nobody can name to delete."""
     orphaned = ~sa.exists().where(samples.c.id == benchmark_questions.c.sample_id)
     _erase(conn, orphaned & (benchmark_questions.c.benchmark_id == benchmark_id))
 

@@ -1,4 +1,4 @@
-"""The one field, if there is one, that causes most of a test's misses."""
+"""Finds the one field, if there is one, that causes most of a test's wrong answers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ MIN_FAILURES = 5
 
 @dataclass(frozen=True)
 class FailingField:
-    """It holds a field's name and two counts, and no value."""
+    """That field's name, and how often it alone was wrong. It holds no sample's value."""
 
     tools: tuple[str | None, ...]  # Those whose calls it failed. None stands for a JSON answer.
     path: Path
@@ -25,18 +25,18 @@ class FailingField:
 
 def find(failed: Sequence[tuple[Case, Answer]], criteria: Criteria) -> FailingField | None:
     """Among the answers that a judge failed."""
-    alone = [miss for case, answer in failed if (miss := _only_miss(case, answer, criteria))]
+    alone = [miss for case, answer in failed if (miss := _only_wrong_field(case, answer, criteria))]
     for only_order in (True, False):
         blamed = [miss.field for miss in alone if miss.only_order or not only_order]
-        for path, misses in Counter(place.path for place in blamed).most_common(1):
+        for path, misses in Counter(field.path for field in blamed).most_common(1):
             if misses >= MIN_FAILURES and 2 * misses > len(failed):
-                tools = tuple(dict.fromkeys(place.tool for place in blamed if place.path == path))
+                tools = tuple(dict.fromkeys(field.tool for field in blamed if field.path == path))
                 return FailingField(tools, path, only_order, misses, len(failed))
     return None
 
 
-def _only_miss(case: Case, answer: Answer, criteria: Criteria) -> WrongField | None:
-    for match in match_case(case, answer, criteria, leaves_prose=True)[:1]:
+def _only_wrong_field(case: Case, answer: Answer, criteria: Criteria) -> WrongField | None:
+    for match in match_case(case, answer, criteria, allow_prose=True)[:1]:
         misses = match.misses or {WrongField(prose.field) for prose in match.prose if prose.field}
         if len(misses) == 1:
             (miss,) = misses

@@ -1,4 +1,4 @@
-"""The kinds of rule. Whether one applies depends on the question alone, so no answer can slip past it."""
+"""The kinds of grader rule. Whether one applies depends on the question alone, so no answer can slip past it."""
 
 import re
 from decimal import Decimal
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from tuneloop.base import json_schemas, strict_json, user_regex
 from tuneloop.base.errors import Invalid, Unprocessable
-from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria
+from tuneloop.evaluation.judges.interface import Case, Criteria
 from tuneloop.evaluation.judges.matching import match_case
 from tuneloop.evaluation.judges.text import Quantity, normalised, read_quantity, stated_quantity
 from tuneloop.prompts.conversation import Answer
@@ -44,7 +44,7 @@ class _Rule(BaseModel):
     def check(self, place: str) -> None:
         """Refuses what its fields' types let through. A stored rule has passed, so reading one does not repeat it."""
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         """Why an answer that is not empty fails. It quotes the rule, and never the answer."""
         raise NotImplementedError
 
@@ -63,11 +63,11 @@ class PhrasesRule(_Rule):
             if any(normalised(banned) in normalised(wanted) for wanted in self.required):
                 raise _bad(f"{place}.forbidden.{index}", "is part of a required phrase, so nothing could pass")
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         text = _plain("\n".join([answer.text, *map(call_as_text, answer.tool_calls)]))
-        faults = [f'It lacks "{one}".' for one in self.required if _plain(one) not in text]
-        faults += [f'It says "{one}".' for one in self.forbidden if _plain(one) in text]
-        return faults[0] if faults else None
+        failures = [f'It lacks "{phrase}".' for phrase in self.required if _plain(phrase) not in text]
+        failures += [f'It says "{phrase}".' for phrase in self.forbidden if _plain(phrase) in text]
+        return failures[0] if failures else None
 
 
 class PatternRule(_Rule):
@@ -81,7 +81,7 @@ class PatternRule(_Rule):
     def check(self, place: str) -> None:
         user_regex.check(self.pattern, f"{place}.pattern")
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         if user_regex.found(self.pattern, answer.text.strip(), ignore_case=self.ignore_case) == self.must_match:
             return None
         return "It does not match the pattern." if self.must_match else "It matches the pattern."
@@ -96,7 +96,7 @@ class SchemaRule(_Rule):
     def check(self, place: str) -> None:
         _check_schema(self.shape, f"{place}.schema")
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         return _breaks(self.shape, answer.text, "It")
 
 
@@ -115,7 +115,7 @@ class NumberRule(_Rule):
     def applies(self, case: Case) -> bool:
         return self._wanted(case) is not None
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         wanted, given = self._wanted(case), _number_in(answer.text, case)
         if wanted is None or given is None:
             return "It gives no single number."
@@ -148,12 +148,12 @@ class ToolRule(_Rule):
     def check(self, place: str) -> None:
         _check_schema(self.arguments_schema or {}, f"{place}.arguments_schema")
 
-    def fault(self, case: Case, answer: Answer) -> str | None:
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         calls = [call["function"] for call in answer.tool_calls if call["function"]["name"] == self.name]
         if not calls:
             return f"It does not call {self.name}."
-        faults = (_breaks(self.arguments_schema or {}, call["arguments"], "Its call") for call in calls)
-        return next(filter(None, faults), None)
+        failures = (_breaks(self.arguments_schema or {}, call["arguments"], "Its call") for call in calls)
+        return next(filter(None, failures), None)
 
 
 class MatchRule(_Rule):
@@ -165,8 +165,8 @@ class MatchRule(_Rule):
     def needs_right_answer(self) -> bool:
         return True
 
-    def fault(self, case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> str | None:
-        return match_case(case, answer, criteria, leaves_prose=False)[0].fault
+    def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
+        return match_case(case, answer, criteria, allow_prose=False)[0].failure
 
 
 Rule = Annotated[
@@ -176,7 +176,7 @@ _KINDS = {get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in ge
 
 
 def by_kind(fields: Any) -> Any:
-    """Read through the union, a fault's place would have the kind in it, as if that were a field."""
+    """Validates a rule as its own class. Through the union, an error's path would have the kind in it as a field."""
     kind = fields.get("kind") if isinstance(fields, dict) else None
     if not isinstance(kind, str) or kind not in _KINDS:
         raise ValueError(f"give an object whose kind is one of {', '.join(_KINDS)}")
@@ -213,5 +213,5 @@ def _breaks(schema: dict[str, Any], text: str, subject: str) -> str | None:
         value = strict_json.parse(text)
     except Invalid:
         return f"{subject} is not JSON."
-    fault = json_schemas.first_error(schema, strict_json.storable(value))
-    return fault and f"{subject} breaks the schema: {fault}."
+    failure = json_schemas.first_error(schema, strict_json.storable(value))
+    return failure and f"{subject} breaks the schema: {failure}."

@@ -1,10 +1,10 @@
-"""What several graders together make of an answer. These rules are pure."""
+"""Graders: weighted rules that score an answer without calling a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tuneloop.base import user_regex
-from tuneloop.evaluation.grader_rules import MatchRule, Rule
+from tuneloop.evaluation.grader_rules import Rule
 from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria, Score
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer
@@ -17,7 +17,7 @@ from tuneloop.store.named_records import NamedRecords
 
 @dataclass(frozen=True)
 class Grader:
-    """All that decides its scores, as it is frozen on a training, a test or a run."""
+    """A named, weighted rule. A training, a test or a scoring run keeps a frozen copy."""
 
     name: str
     rule: Rule
@@ -32,13 +32,9 @@ class Grader:
         asked = self.when is None or user_regex.found(self.when, case.prompt.question, ignore_case=True)
         return asked and self.rule.applies(case)
 
-    def fault(self, case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> str | None:
-        # Or saying nothing would be the surest way past every forbidden phrase.
-        if not answer:
-            return "The answer is empty."
-        if isinstance(self.rule, MatchRule):
-            return self.rule.fault(case, answer, criteria)
-        return self.rule.fault(case, answer)
+    def failure(self, case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> str | None:
+        # An empty answer fails, or saying nothing would be the surest way past every forbidden phrase.
+        return self.rule.failure(case, answer, criteria) if answer else "The answer is empty."
 
 
 def applying(graders: Sequence[Grader], case: Case) -> list[Grader]:
@@ -47,16 +43,17 @@ def applying(graders: Sequence[Grader], case: Case) -> list[Grader]:
 
 def grade(graders: Sequence[Grader], case: Case, answer: Answer, criteria: Criteria = NO_TASK) -> Score | None:
     """The share of the weight that passes, with a dimension for each grader that applies. None where none does."""
-    faults = [(grader, grader.fault(case, answer, criteria)) for grader in applying(graders, case)]
-    if not faults:
+    failures = [(grader, grader.failure(case, answer, criteria)) for grader in applying(graders, case)]
+    if not failures:
         return None
-    passed = sum(grader.weight for grader, fault in faults if not fault)
-    reason = " ".join(f"{grader.name}: {fault}" for grader, fault in faults if fault) or "It passes every rule."
-    dimensions = {grader.name: float(not fault) for grader, fault in faults}
-    return Score(passed / sum(grader.weight for grader, _ in faults), reason, dimensions)
+    passed = sum(grader.weight for grader, failure in failures if not failure)
+    reason = " ".join(f"{grader.name}: {failure}" for grader, failure in failures if failure) or "It passes every rule."
+    dimensions = {grader.name: float(not failure) for grader, failure in failures}
+    return Score(passed / sum(grader.weight for grader, _ in failures), reason, dimensions)
 
 
 def reward(graders: Sequence[Grader], example: Example, answer: Answer) -> float:
+    """The graders' score, as the reward for reinforcement learning."""
     score = grade(graders, Case.of(example), answer)
     return score.value if score else 0.0
 
@@ -66,6 +63,8 @@ MAX_NAMED = 32
 
 @dataclass(frozen=True)
 class ScopedGrader(Grader):
+    """A grader as a workspace stores it, with the tags that limit which samples it grades."""
+
     tags: list[str] = field(default_factory=list)  # While no pipeline names it, it grades only samples with one.
 
     def check(self) -> None:
@@ -85,5 +84,5 @@ shelf = NamedRecords(tables.graders, ScopedGrader, "grader", "gr")
 
 
 def named(conn: Connection, workspace_id: str, ids_or_names: Sequence[str]) -> list[Grader]:
-    found = {saved.id: saved for saved in (shelf.get(conn, workspace_id, one) for one in ids_or_names)}
+    found = {saved.id: saved for saved in (shelf.get(conn, workspace_id, name) for name in ids_or_names)}
     return [saved.content.frozen() for saved in found.values()]

@@ -1,4 +1,4 @@
-"""How often an LLM judge says what a person said, on the samples where both have spoken."""
+"""How often an LLM judge agrees with people, on the samples that both have judged."""
 
 import math
 from collections import Counter
@@ -21,6 +21,8 @@ _Z_95 = 1.96
 
 @dataclass(frozen=True)
 class Agreement:
+    """The confusion matrix of a judge's pass or fail against people's feedback."""
+
     both_passed: int
     both_failed: int
     only_judge_passed: int
@@ -40,16 +42,18 @@ class Agreement:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Wilson's, at 95%."""
+        """Wilson's 95% interval for `share`."""
         if (share := self.share) is None:
             return None
-        pull = _Z_95**2 / self.pairs
-        spread = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        return max(0.0, (share + pull / 2 - spread) / (1 + pull)), min(1.0, (share + pull / 2 + spread) / (1 + pull))
+        z2_over_n = _Z_95**2 / self.pairs
+        spread = math.sqrt(z2_over_n * share * (1 - share) + z2_over_n**2 / 4)
+        return max(0.0, (share + z2_over_n / 2 - spread) / (1 + z2_over_n)), min(
+            1.0, (share + z2_over_n / 2 + spread) / (1 + z2_over_n)
+        )
 
     @property
     def kappa(self) -> float | None:
-        """Cohen's: 0 is what chance would give, and 1 is every time."""
+        """Cohen's kappa: 0 is chance, and 1 is full agreement."""
         if (share := self.share) is None:
             return None
         passed = self.both_passed + self.only_judge_passed
@@ -70,6 +74,7 @@ class Agreement:
         )
 
     def shortfall(self, needed: float | None) -> str | None:
+        """Why the judge does not meet the `needed` agreement, or None if it does."""
         if needed is None or (self.share is not None and self.share >= needed):
             return None
         return f"The pipeline needs a judge that agrees with people {needed:.0%} of the time. {self.sentence}"
@@ -84,7 +89,7 @@ class Agreement:
 
 
 def record(conn: Connection, rubric: Rubric, sample_id: str, score: float) -> None:
-    """A score of the sample's own answer, given without sight of any feedback."""
+    """Stores the judge's pass or fail for a sample's own answer, which it scored without seeing any feedback."""
     if count(conn, samples, samples.c.id == sample_id):  # It may have been deleted while it was scored.
         upsert(conn, judge_verdicts, {"rubric_key": rubric.key, "sample_id": sample_id, "passed": passes(score)})
 

@@ -1,4 +1,4 @@
-"""The best answer that can be given without reading the question. These rules are pure."""
+"""The majority baseline: the best answer that can be given without reading the question."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -21,17 +21,17 @@ def answer(task: Task, right_answers: Iterable[Answer]) -> Answer:
     A judge fails an answer for one wrong field, so no mix of fields would pass more often than a whole answer.
     """
     if task.kind == "label":
-        texts = _largest((one.text for one in right_answers if one.text.strip()), labels.key)
+        texts = _largest_group((right.text for right in right_answers if right.text.strip()), labels.key)
         return Answer(next(iter(labels.spellings(texts).values()), ""))
-    filled = [one for right in right_answers if (one := fields.read(right))]
+    filled = [each for right in right_answers if (each := fields.read(right))]
     if not filled:
         return Answer()
     known = {(field.tool, field.path): field for field in task.fields}
-    alike = _largest(filled, lambda one: _whole_key(one, known))
-    return _by_field(alike if len(alike) > 1 else _largest(filled, lambda one: one.tool), known)
+    alike = _largest_group(filled, lambda each: _whole_key(each, known))
+    return _by_field(alike if len(alike) > 1 else _largest_group(filled, lambda each: each.tool), known)
 
 
-def _largest(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
+def _largest_group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
     """The largest group with one key. Of equal groups, the first."""
     groups = defaultdict(list)
     for item in items:
@@ -80,9 +80,9 @@ def _by_field(answers: Sequence[FieldValues], known: _Fields) -> Answer:
 def _commonest_value(values: list[Any], answers: int, field: Field | None) -> Any:
     """None where having no value is at least as common."""
     present = [value for value in values if value is not None]
-    alike = _largest(present, lambda value: _key(value, field))
+    alike = _largest_group(present, lambda value: _key(value, field))
     if len(alike) <= answers - len(present):
         return None
-    value = _largest(alike, strict_json.dump)[0]
+    value = _largest_group(alike, strict_json.dump)[0]
     # Text that only one sample has is that sample's own, and must not be copied into a report.
     return type(value)() if len(alike) == 1 and isinstance(value, str | list) else value

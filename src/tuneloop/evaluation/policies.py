@@ -1,4 +1,4 @@
-"""What a pipeline's policy makes of a training's test and benchmarks."""
+"""Promotion policies: whether a training goes live, given its test and its benchmark results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ _NOT_TESTED = "The test has no scores, so it cannot go live until it is tested a
 
 @dataclass(frozen=True)
 class BenchmarkResult:
+    """A training against its opponent on one benchmark."""
+
     id: str
     name: str
     priority: int  # 1 is the first.
@@ -52,6 +54,8 @@ class BenchmarkResult:
 
 @dataclass(frozen=True)
 class PolicyDecision:
+    """What to do with a tested training, and why."""
+
     action: Literal["go_live", "wait", "turn_down"]
     met: bool  # Whether the policy has no objection. Under `manual`, whether the test would do by default.
     reason: str
@@ -59,20 +63,21 @@ class PolicyDecision:
 
 
 def apply(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> PolicyDecision:
+    """Turns a training down only if no missing result could meet the policy. Otherwise a person decides."""
     if not test.rows_scored:
         return PolicyDecision("wait", False, _NOT_TESTED)
     if policy == "manual":
         return PolicyDecision("wait", test.outcome == "better", _MANUAL)
     benchmarks = sorted(benchmarks, key=lambda benchmark: benchmark.priority)
     weighted = _weighted_change(test, benchmarks) if policy == "weighted" else None
-    met, finding = _finding(policy, k, test, benchmarks)
+    met, finding = _evaluate(policy, k, test, benchmarks)
     if met:
         return PolicyDecision("go_live", True, f"The {policy} policy is met: {finding}.", weighted)
     reason = f"The {policy} policy is not met: {finding}"
     # Retiring a benchmark can leave a policy that nothing could meet, which is no fault of the training.
     lacks_benchmarks = len(benchmarks) < {"primary": 1, "k_of_n": (k or 0) - 1}.get(policy, 0)
     ruled_out = test.worse or (test.baseline and test.baseline.outcome == "not_better")
-    if (lacks_benchmarks and not ruled_out) or _finding(policy, k, *_at_best(test, benchmarks))[0]:
+    if (lacks_benchmarks and not ruled_out) or _evaluate(policy, k, *_at_best(test, benchmarks))[0]:
         return PolicyDecision(
             "wait", False, f"{reason}; fuller results could change that, so a person decides.", weighted
         )
@@ -133,7 +138,7 @@ def warning(policy: Policy, k: int | None) -> str | None:
     return f"{risk} of the models that are no better live by luck, where the default, holdout, stays under 5%."
 
 
-def _finding(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> tuple[bool, str]:
+def _evaluate(policy: Policy, k: int | None, test: Verdict, benchmarks: Sequence[BenchmarkResult]) -> tuple[bool, str]:
     """Whether the policy is met, and the fact that settles it."""
     of_test = f"the test is {'worse' if test.worse else test.outcome.replace('_', ' ')}"
     if test.baseline and test.baseline.outcome != "better":

@@ -1,6 +1,6 @@
 """A report as a person reads it: each row beside its question, filtered, searched and summed up by label."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +20,8 @@ from tuneloop.store.database import Connection
 
 @dataclass(frozen=True)
 class ReportItem:
+    """A report's row together with its question."""
+
     row: ReportRow
     question: Question | None  # None once the sample is gone.
     sample_exists: bool
@@ -35,6 +37,8 @@ class ReportItem:
 
 @dataclass(frozen=True)
 class ReportFilter:
+    """Which items to show, and in what order. None allows any value."""
+
     winner: Winner | None = None
     candidate_passed: bool | None = None
     opponent_passed: bool | None = None
@@ -47,6 +51,8 @@ class ReportFilter:
 
 @dataclass(frozen=True)
 class Regression:
+    """A label or a tool that the opponent got right more often than the training."""
+
     kind: Literal["label", "tool"]
     name: str
     questions: int
@@ -58,24 +64,25 @@ def items(conn: Connection, report: Report) -> list[ReportItem]:
     rows = reports.rows_of(conn, report.id)
     if report.benchmark_id:
         frozen = benchmarks.questions(conn, report.benchmark_id)
-        return [ReportItem(row, one.question, one.sample_exists, one.id) for row, one in zip(rows, frozen, strict=True)]
+        pairs = zip(rows, frozen, strict=True)
+        return [ReportItem(row, copy.question, copy.sample_exists, copy.id) for row, copy in pairs]
     samples = records.by_ids(conn, [row.sample_id for row in rows])
     return [
         _item(row, samples[row.sample_id]) if row.sample_id in samples else ReportItem(row, None, False) for row in rows
     ]
 
 
-def filter_items(everything: Sequence[ReportItem], by: ReportFilter) -> list[ReportItem]:
-    found = [item for item in everything if all(wanted in (None, got) for wanted, got in _facts(item, by))]
+def filter_items(all_items: Sequence[ReportItem], by: ReportFilter) -> list[ReportItem]:
+    found = [item for item in all_items if all(wanted in (None, got) for wanted, got in _wanted_and_actual(item, by))]
     if by.text is not None:
-        text, shared = filters.search_text(by.text), _shared_system_messages(everything)
+        text, shared = filters.search_text(by.text), _shared_system_messages(all_items)
         found = [item for item in found if text in _searchable(item, shared)]
     if by.by_score_change:
         found.sort(key=_score_change, reverse=True)
     return found
 
 
-def regressions(report: Report, everything: Sequence[ReportItem], task: Task | None) -> list[Regression]:
+def regressions(report: Report, all_items: Sequence[ReportItem], task: Task | None) -> list[Regression]:
     """Each label and tool that the opponent got right more often, the largest loss first.
 
     `task` is the training's: a test alone may have too few questions to show that its answers are labels.
@@ -84,26 +91,23 @@ def regressions(report: Report, everything: Sequence[ReportItem], task: Task | N
         return []
     scored = [
         (item.question.prompt, item.question.right_answer, item.row)
-        for item in everything
+        for item in all_items
         if item.question and item.question.right_answer and item.row.status == "done"
     ]
     criteria = Criteria.of([(prompt, answer) for prompt, answer, _ in scored], task)
     spellings = labels.spellings(answer.text for _, answer, _ in scored)
-    tallies: dict[tuple[Literal["label", "tool"], str], Counter[str]] = {}
+    rows_by_topic: dict[tuple[Literal["label", "tool"], str], list[ReportRow]] = defaultdict(list)
     for _, answer, row in scored:
-        topics: set[tuple[Literal["label", "tool"], str]]
-        topics = {("tool", call["function"]["name"]) for call in answer.tool_calls}
-        if not topics and criteria.is_label(answer.text):
-            topics = {("label", spellings[labels.key(answer.text)])}
-        for topic in topics:
-            passed = {"opponent": passes(row.opponent_score or 0), "candidate": passes(row.candidate_score or 0)}
-            tallies.setdefault(topic, Counter()).update(questions=1, **{side: int(did) for side, did in passed.items()})
-    worse = [
-        Regression(*topic, tally["questions"], tally["opponent"], tally["candidate"])
-        for topic, tally in tallies.items()
-        if tally["candidate"] < tally["opponent"]
-    ]
-    return sorted(worse, key=lambda one: (one.candidate_passed - one.opponent_passed, one.name))
+        for tool in {call["function"]["name"] for call in answer.tool_calls}:
+            rows_by_topic["tool", tool].append(row)
+        if not answer.tool_calls and criteria.is_label(answer.text):
+            rows_by_topic["label", spellings[labels.key(answer.text)]].append(row)
+    worse = []
+    for topic, rows in rows_by_topic.items():
+        opponent = sum(passes(row.opponent_score or 0) for row in rows)
+        if (candidate := sum(passes(row.candidate_score or 0) for row in rows)) < opponent:
+            worse.append(Regression(*topic, len(rows), opponent, candidate))
+    return sorted(worse, key=lambda found: (found.candidate_passed - found.opponent_passed, found.name))
 
 
 def _item(row: ReportRow, sample: Sample) -> ReportItem:
@@ -113,7 +117,7 @@ def _item(row: ReportRow, sample: Sample) -> ReportItem:
     return ReportItem(row, unanswered, True, marked_bad=sample.given if row.feedback_id else None)
 
 
-def _facts(item: ReportItem, by: ReportFilter) -> Iterator[tuple[object, object]]:
+def _wanted_and_actual(item: ReportItem, by: ReportFilter) -> Iterator[tuple[object, object]]:
     row, content = item.row, item.row.content
     yield by.winner, row.winner
     yield by.candidate_passed, None if row.candidate_score is None else passes(row.candidate_score)
@@ -129,8 +133,8 @@ def _score_change(item: ReportItem) -> float:
     return -2 if row.candidate_score is None or row.opponent_score is None else row.candidate_score - row.opponent_score
 
 
-def _shared_system_messages(everything: Sequence[ReportItem]) -> list[Message]:
-    prompts = [item.question.prompt.messages for item in everything if item.question]
+def _shared_system_messages(all_items: Sequence[ReportItem]) -> list[Message]:
+    prompts = [item.question.prompt.messages for item in all_items if item.question]
     systems = [message for messages in prompts[:1] for message in messages if message["role"] == "system"]
     return [message for message in systems if all(message in messages for messages in prompts)]
 

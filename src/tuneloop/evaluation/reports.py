@@ -1,4 +1,4 @@
-"""One question of a report: both answers, and what the judge made of them."""
+"""Reports: a training against its opponent, question by question, on held-back samples or on a benchmark."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,12 +33,16 @@ _ERASED = "Erased, because this model had learned a sample that was later delete
 
 @dataclass(frozen=True)
 class ScoredAnswer:
+    """One model's answer to a question, and its score."""
+
     answer: Answer | None = None
     score: Score | None = None
 
 
 @dataclass(frozen=True)
 class RowContent:
+    """The text of a report's row, which is erased with its sample: both answers and the judge's reasons."""
+
     candidate: ScoredAnswer
     opponent: ScoredAnswer
     opponent_first: Preference | None = None
@@ -48,6 +52,8 @@ class RowContent:
 
 @dataclass(frozen=True)
 class ReportRow:
+    """One question of a report."""
+
     id: int
     report_id: str
     position: int
@@ -84,7 +90,7 @@ def record_row(
 
 
 def erase_samples(conn: Connection, sample_ids: Sequence[str]) -> None:
-    """The scores stay, so that a finished report still adds up. A benchmark's are left to `leaving_out`."""
+    """The scores stay, so that a finished test still adds up. `benchmarks.erase_samples` does benchmarks' runs."""
     tests = sa.select(reports.c.id).where(reports.c.benchmark_id.is_(None))
     theirs = report_rows.update().where(report_rows.c.sample_id.in_(sample_ids), report_rows.c.report_id.in_(tests))
     conn.execute(theirs.values(content=None))
@@ -122,9 +128,11 @@ COMMONEST_ANSWER = "the commonest answer"
 
 @dataclass(frozen=True)
 class ReportSummary:
+    """A finished report's verdict and totals."""
+
     verdict: Verdict
     dimensions: dict[str, tuple[float, float]]  # The opponent's mean, and the candidate's.
-    learned: int = 0  # Rows that the verdict leaves out, as it does the deleted.
+    learned: int = 0  # Rows that a model was trained on. The verdict leaves out these and the deleted.
     deleted: int = 0
     unscored: str | None = None  # How many questions the judge left without a score, and why.
     culprit: FailingField | None = None
@@ -132,11 +140,11 @@ class ReportSummary:
 
 @dataclass(frozen=True)
 class PaidModelComparison:
-    """The training beside a takeover's model, on the questions that the model had answered."""
+    """The training against a takeover's paid model, on the questions that the paid model had answered."""
 
     model: str
     questions: int
-    unreviewed: int  # Of those. The model's own answer stands for the right one there.
+    unreviewed: int  # Questions on which the paid model's own answer counts as the right one.
     marked_bad: int  # Its answers that were never corrected, and so are in no test.
     model_passed: int
     candidate_passed: int
@@ -165,7 +173,7 @@ class PaidModelComparison:
 
 @dataclass(frozen=True)
 class ScoringSetup:
-    """What the pipeline had named for its test when that began."""
+    """The pipeline's graders, rubric and field rules, frozen when the test began."""
 
     graders: list[Grader] = field(default_factory=list)
     rubric_id: str | None = None
@@ -176,6 +184,8 @@ class ScoringSetup:
 
 @dataclass(frozen=True)
 class Report:
+    """A test or a benchmark's run. `yardstick` and `terms`, named for their columns, say how it is scored."""
+
     id: str
     workspace_id: str
     training_id: str
@@ -209,7 +219,7 @@ class Report:
 
     @property
     def whole(self) -> Verdict | None:
-        """The figures, if every row that remains was scored. The rows that a model fails to answer are not random."""
+        """The verdict, if every remaining row was scored. The rows that a model fails to answer are not random."""
         found = self.verdict
         return found if found and not found.rows_failed and found.rows_scored >= MIN_BENCHMARK_ROWS else None
 
@@ -241,6 +251,7 @@ class Report:
 def open_report(
     conn: Connection, questions: Sequence[Mapping[str, Any]], yardstick: JudgeSpec, terms: ScoringSetup, **columns: Any
 ) -> None:
+    """Each question has a `sample_id`, a `feedback_id`, a `question_key`, an `answer_key` and a `conversation`."""
     report_id = new_id("rep")
     fixed = {"id": report_id, "yardstick": to_json(yardstick), "size": len(questions), "created_at": clock.now()}
     fixed["terms"] = to_json(terms)
@@ -275,11 +286,10 @@ def finish(
 def summarise(
     conn: Connection, report: Report, baseline: Verdict | None = None, culprit: FailingField | None = None
 ) -> None:
-    every = rows_of(conn, report.id)
-    faults, rows = (
-        Counter(row.fault for row in every),
-        [row for row in every if row.fault not in ("learned", "deleted")],
-    )
+    """Computes the verdict from the report's rows, and stores it."""
+    all_rows = rows_of(conn, report.id)
+    errors = Counter(row.fault for row in all_rows)
+    rows = [row for row in all_rows if row.fault not in ("learned", "deleted")]
     judged = [
         verdict.PairedScores(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows
     ]
@@ -288,11 +298,12 @@ def summarise(
         found = verdict.with_baseline(found, against)
     if unscored and not found.sound:
         found = replace(found, reason=f"{found.reason} {unscored}")
-    summary = ReportSummary(found, _dimensions(rows), faults["learned"], faults["deleted"], unscored, culprit)
+    summary = ReportSummary(found, _dimensions(rows), errors["learned"], errors["deleted"], unscored, culprit)
     conn.execute(reports.update().where(reports.c.id == report.id).values(summary=to_json(summary)))
 
 
 def abandon(conn: Connection, training_id: str) -> None:
+    """Marks a training's open reports as failed."""
     unfinished = (reports.c.training_id == training_id, reports.c.status == "open")
     pending = (
         report_rows.c.report_id.in_(sa.select(reports.c.id).where(*unfinished)),

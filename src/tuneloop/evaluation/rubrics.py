@@ -27,6 +27,8 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Rubric:
+    """What an LLM judge is told to look for, and which model it is."""
+
     name: str
     instructions: str
     dimensions: list[Dimension]
@@ -38,10 +40,11 @@ class Rubric:
 
     @property
     def key(self) -> str:
-        """Differs wherever the scores could. Agreement is measured under it, so an edit starts afresh."""
-        return hashes.digest(strict_json.dump([self.model, self.instructions, [vars(one) for one in self.dimensions]]))
+        """A hash of all that affects the scores. Agreement is measured under it, so an edit starts afresh."""
+        return hashes.digest(strict_json.dump([self.model, self.instructions, list(map(vars, self.dimensions))]))
 
     def pinned(self, settings: Settings) -> "Rubric":
+        """A copy that names its model, by default that of `[judge]`."""
         return replace(self, model=self.model or settings.judge.model)
 
     @property
@@ -53,7 +56,7 @@ class Rubric:
         if names_default(self.name):
             raise _bad("name", "is that of the stock rubric. Choose another")
         seen = set()
-        for index, key in enumerate(one.key for one in self.dimensions):
+        for index, key in enumerate(dimension.key for dimension in self.dimensions):
             place = f"dimensions.{index}.key"
             if not _KEY.fullmatch(key):
                 raise _bad(place, "must be one word of up to 40 letters, digits, _ and -, starting with a letter")
@@ -86,7 +89,7 @@ def names_default(id_or_name: str) -> bool:
 
 
 def find(conn: Connection, workspace_id: str, id_or_name: str) -> tuple[str, Rubric]:
-    """With its ID. The stock rubric is found too."""
+    """The rubric and its ID. The default rubric is found too."""
     if names_default(id_or_name):
         return DEFAULT_ID, DEFAULT
     saved = shelf.get(conn, workspace_id, id_or_name)

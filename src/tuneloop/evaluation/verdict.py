@@ -1,4 +1,4 @@
-"""Whether a training is better than its opponent: six bars over the rows of one test."""
+"""Decides whether a training is better than its opponent, by six checks on the scores of one test."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Outcome = Literal["better", "not_better", "inconclusive"]
 
 @dataclass(frozen=True)
 class PairedScores:
-    """One question of a test. It failed if anything is None."""
+    """Both models' scores on one question of a test. It went unscored if anything is None."""
 
     conversation: str
     candidate: float | None
@@ -31,6 +31,8 @@ class PairedScores:
 
 @dataclass(frozen=True)
 class Bar:
+    """One check that a training must pass to be better. The API's clients know it by this name."""
+
     key: BarKey
     label: str
     needed: float | None
@@ -53,6 +55,8 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Verdict:
+    """A test's outcome and figures. It is "better" only if every bar is met."""
+
     outcome: Outcome
     worse: bool
     bars: list[Bar]
@@ -79,7 +83,7 @@ class Verdict:
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """The chance of at least this many wins between two equal sides, exactly."""
+    """The one-sided p-value of an exact sign test."""
     votes = wins + losses
     ways = tail = 1
     for lost in range(losses):
@@ -89,6 +93,7 @@ def sign_test(wins: int, losses: int) -> float:
 
 
 def decide(rows: Sequence[PairedScores], has_rubric: bool = True) -> Verdict:
+    """The sign test counts each conversation once, since its turns are not independent."""
     candidate: list[float] = []
     opponent: list[float] = []
     winners: Counter[Winner] = Counter()
@@ -99,20 +104,14 @@ def decide(rows: Sequence[PairedScores], has_rubric: bool = True) -> Verdict:
             opponent.append(row.opponent)
             winners[row.winner] += 1
             leads[row.conversation] += (row.winner == "candidate") - (row.winner == "opponent")
-    ours = _Side(candidate, winners["candidate"], sum(lead > 0 for lead in leads.values()))
-    theirs = _Side(opponent, winners["opponent"], sum(lead < 0 for lead in leads.values()))
+    ours = _ModelScores(candidate, winners["candidate"], sum(lead > 0 for lead in leads.values()))
+    theirs = _ModelScores(opponent, winners["opponent"], sum(lead < 0 for lead in leads.values()))
 
     scored, failed = len(candidate), len(rows) - len(candidate)
-    may_fail = len(rows) * MAX_FAILED_PERCENT // 100
+    may_fail = float(len(rows) * MAX_FAILED_PERCENT // 100)
     of_test = [
         Bar("rows_scored", "Questions scored, at least", float(MIN_ROWS), float(scored), scored >= MIN_ROWS),
-        Bar(
-            "failures",
-            "Questions that could not be scored, at most",
-            float(may_fail),
-            float(failed),
-            failed <= may_fail,
-        ),
+        Bar("failures", "Questions that could not be scored, at most", may_fail, float(failed), failed <= may_fail),
         Bar("rubric", "A way of scoring is recorded", None, None, has_rubric),
     ]
     change, win_rate, _ = of_model = _bars_against(ours, theirs)
@@ -140,8 +139,8 @@ def decide(rows: Sequence[PairedScores], has_rubric: bool = True) -> Verdict:
 
 
 def with_baseline(test: Verdict, against: Verdict) -> Verdict:
-    """The test's verdict when each bar must also be met `against` the commonest answer, which may be its opponent."""
-    # Where the commonest answer is never wrong no model can beat it, so to equal it is no fault.
+    """Adds to a test's verdict that each bar must also be met `against` the commonest answer."""
+    # Where the commonest answer is never wrong no model can beat it, so to equal it is no failure.
     unbeatable = against.sound and reaches(against.opponent_mean or 0, 1) and not against.losses
     baseline = Baseline(
         "inconclusive" if unbeatable else against.outcome,
@@ -197,7 +196,7 @@ def _baseline_reason(against: Verdict, unbeatable: bool) -> str:
 
 
 @dataclass(frozen=True)
-class _Side:
+class _ModelScores:
     scores: list[float]
     wins: int
     votes: int  # The conversations in which it won more turns than it lost.
@@ -207,14 +206,14 @@ class _Side:
         return fmean(self.scores)
 
 
-def _bars_against(side: _Side, other: _Side) -> list[Bar]:
+def _bars_against(model: _ModelScores, other: _ModelScores) -> list[Bar]:
     change = needed = chance = win_rate = None
-    if side.scores:
-        change = side.mean - other.mean
-        needed = max(min(MEAN_CHANGE, (1 - other.mean) / 4), 1 / len(side.scores))
-        chance = sign_test(side.votes, other.votes)
-    if side.wins + other.wins:
-        win_rate = side.wins / (side.wins + other.wins)
+    if model.scores:
+        change = model.mean - other.mean
+        needed = max(min(MEAN_CHANGE, (1 - other.mean) / 4), 1 / len(model.scores))
+        chance = sign_test(model.votes, other.votes)
+    if model.wins + other.wins:
+        win_rate = model.wins / (model.wins + other.wins)
     return [
         Bar("mean_change", "Rise in the mean score, at least", needed, change, _at_least(change, needed)),
         Bar("win_rate", "Share won, ties aside, at least", MIN_WIN_RATE, win_rate, _at_least(win_rate, MIN_WIN_RATE)),
@@ -234,13 +233,15 @@ def _outcome(first_missed: Bar | None) -> Outcome:
     return "not_better" if first_missed.key in ("mean_change", "win_rate") else "inconclusive"
 
 
-def _reason(missed: Bar | None, worse: bool, ours: _Side, theirs: _Side) -> str:
+def _reason(missed: Bar | None, worse: bool, ours: _ModelScores, theirs: _ModelScores) -> str:
     if not ours.scores:
         return "No question could be scored, so the test says nothing about the new model."
     means = f"scored {ours.mean:.3f} against its opponent's {theirs.mean:.3f}"
-    tally = f"won {ours.wins} and lost {theirs.wins} of {len(ours.scores)} questions"
+    record = f"won {ours.wins} and lost {theirs.wins} of {len(ours.scores)} questions"
     if missed is None or worse:
-        return f"The new model is {'worse' if worse else 'better'}: it {means}, and {tally}, too wide a gap to be luck."
+        return (
+            f"The new model is {'worse' if worse else 'better'}: it {means}, and {record}, too wide a gap to be luck."
+        )
     match missed.key:
         case "rows_scored":
             return f"A test needs {MIN_ROWS} scored questions to tell two models apart, and this had {missed.got:.0f}."
@@ -251,7 +252,7 @@ def _reason(missed: Bar | None, worse: bool, ours: _Side, theirs: _Side) -> str:
         case "mean_change":
             return f"The new model is not better: it {means}, and had to lead by {missed.needed:.3f}."
         case "win_rate":
-            return f"The new model is not better: it {tally}, and had to win {MIN_WIN_RATE:.0%} of those not tied."
+            return f"The new model is not better: it {record}, and had to win {MIN_WIN_RATE:.0%} of those not tied."
         case "beyond_chance":
             return (
                 f"The new model {means}, but that could be luck: an equal model would do as well "

@@ -1,23 +1,43 @@
-"""The judge that needs no API key: exact where that can decide, and a small local model for prose."""
+"""The judge that needs no API key: exact matching where that can decide, and a small local model for prose.
+
+Prose is scored by an entailment (NLI) model read in both directions, and by word overlap. Each covers for the other.
+The model knows synonyms and contradictions, but calls "George Barnes" no answer for "George Warren Barnes" and can miss
+one changed name in a long sentence; overlap is the reverse.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from statistics import harmonic_mean
 
 from tuneloop.evaluation.judges import evasions
 from tuneloop.evaluation.judges.exact import CORRECTNESS, exact_score, rules_with
 from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria, Judge, JudgeSpec, Score
 from tuneloop.evaluation.judges.matching import Match, Prose, match_case
-from tuneloop.evaluation.judges.text import FUNCTION_WORDS, coded, is_title, stem, stems, terms, wording, words
+from tuneloop.evaluation.judges.text import FUNCTION_WORDS, coded_tokens, is_title, stem, stems, terms, wording, words
 from tuneloop.models.interface import Entailment
 from tuneloop.models.judge_model import ENTAILMENT_MODEL
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.scores import passes
 
 Entail = Callable[[Sequence[tuple[str, str]]], list[Entailment]]
+
+
+# Part of the judge's spec. Raise the number with any change that moves scores, so that old reports are not compared.
+_PROSE_RULES = "Prose is scored by entailment in both directions and by shared words (method 2)."
+
+_MAX_CHARACTERS = 20_000
+_MODEL_CHARACTERS = 2_000
+_QUESTION_WORDS = 40
+_SHORT_TERMS, _SHORT_TERMS_OF_SENTENCE = 7, 4
+_FREE_WORDS, _HALVING_WORDS = 20, 200
+_EVASION_SCORE = 0.3
+_CONTRADICTION_COST = 0.7
+_WORDS_ALONE = 0.65
+# The model was trained on sentences, and reads a bare phrase less well.
+_PHRASE_LEAD = "The reason is: "
 
 
 class BuiltInJudge(Judge):
@@ -27,66 +47,44 @@ class BuiltInJudge(Judge):
         self.spec = JudgeSpec(
             "built-in",
             f"{ENTAILMENT_MODEL.id}@{ENTAILMENT_MODEL.revision}",
-            f"{rules_with(criteria)} {RULES}",
+            f"{rules_with(criteria)} {_PROSE_RULES}",
             {CORRECTNESS: "Whether the answer says what a right answer says."},
         )
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
         rows = [
-            (case.prompt.question, match_case(case, answer, self._criteria, leaves_prose=True))
+            (case.prompt.question, match_case(case, answer, self._criteria, allow_prose=True))
             for case, answer in zip(cases, answers, strict=True)
         ]
         left_over = [(question, prose) for question, matches in rows for match in matches for prose in match.prose]
-        meanings = score_all(left_over, self._entailment)
-        return [
-            max(
-                (_score_match(question, match, meanings) for match in matches),
-                key=lambda score: score.value,
-                default=None,
-            )
-            for question, matches in rows
-        ]
+        prose_scores = _score_prose(left_over, self._entailment)
+        scores = ([_score_match(question, match, prose_scores) for match in matches] for question, matches in rows)
+        return [max(options, key=lambda score: score.value, default=None) for options in scores]
 
 
-def _score_match(question: str, match: Match, meanings: dict[tuple[str, Prose], Score]) -> Score:
+def _score_match(question: str, match: Match, prose_scores: dict[tuple[str, Prose], Score]) -> Score:
     if not match.prose:
         return exact_score(match)
-    # Every field must pass, so the weakest speaks for the answer.
-    weakest = min(match.prose, key=lambda prose: meanings[question, prose].value)
-    score = meanings[question, weakest]
+    # Every field must pass, so the answer gets its weakest field's score.
+    weakest = min(match.prose, key=lambda prose: prose_scores[question, prose].value)
+    score = prose_scores[question, weakest]
     reason = f"In {weakest.field}: {score.reason}" if str(weakest.field or "") else score.reason
     return Score(score.value, reason, {CORRECTNESS: score.value})
 
 
-# Part of the rubric. Raise the number with any change that moves scores, so that old reports are not compared with new.
-RULES = "Prose is scored by entailment in both directions and by shared words (method 2)."
-
-MAX_CHARACTERS = 20_000
-_MODEL_CHARACTERS = 2_000
-_QUESTION_WORDS = 40
-_SHORT_TERMS, _SHORT_TERMS_OF_SENTENCE = 7, 4
-_FREE_WORDS, _HALVING_WORDS = 20, 200
-_TRICKED = 0.3
-_CONTRADICTION_COST = 0.7
-_WORDS_ALONE = 0.65
-# The model was trained on sentences, and reads a bare phrase less well.
-_PHRASE_LEAD = "The reason is: "
-
-
-def score_all(rows: Sequence[tuple[str, Prose]], entail: Entail) -> dict[tuple[str, Prose], Score]:
+def _score_prose(rows: Sequence[tuple[str, Prose]], entail: Entail) -> dict[tuple[str, Prose], Score]:
     """The score of each piece of prose, given with its question."""
     texts = {(question, prose): _Texts.of(question, prose) for question, prose in rows}
-    pairs = list(
-        dict.fromkeys(
-            pair for one in texts.values() if one.wanted and one.said and not one.is_verbatim for pair in one.pairs
-        )
-    )
+    undecided = (text for text in texts.values() if text.wanted and text.said and not text.is_verbatim)
+    pairs = list(dict.fromkeys(chain.from_iterable(text.pairs for text in undecided)))
     found = dict(zip(pairs, entail(pairs), strict=True)) if pairs else {}
-    return {row: _score(one, found) for row, one in texts.items()}
+    return {row: _score(text, found) for row, text in texts.items()}
 
 
 @dataclass(frozen=True)
 class _Texts:
+    """A question, its right answer and the given answer. `asked`, `wanted` and `said` are their terms."""
+
     question: str
     right: str
     given: str
@@ -94,8 +92,8 @@ class _Texts:
 
     @classmethod
     def of(cls, question: str, prose: Prose) -> "_Texts":
-        question, right = question[-MAX_CHARACTERS:], prose.right[:MAX_CHARACTERS]
-        whole = cls(question, right, prose.given[:MAX_CHARACTERS], prose.field is not None)
+        question, right = question[-_MAX_CHARACTERS:], prose.right[:_MAX_CHARACTERS]
+        whole = cls(question, right, prose.given[:_MAX_CHARACTERS], prose.field is not None)
         # A short field may well be in the question's own words.
         if whole.is_phrase and len(whole.said) <= _SHORT_TERMS:
             return whole
@@ -158,8 +156,8 @@ def _score(texts: _Texts, found: dict[tuple[str, str], Entailment]) -> Score:
     forward, backward = (found[pair] for pair in texts.pairs)
     scorer = _score_phrase if texts.is_phrase else _score_short if texts.is_short else _score_long
     value, reason = scorer(texts, forward, backward)
-    if texts.is_field and _changes_a_particular(texts):
-        value, reason = min(value, _TRICKED), "It has another name, number or code than the right answer."
+    if texts.is_field and _changes_a_detail(texts):
+        value, reason = min(value, _EVASION_SCORE), "It has another name, number or code than the right answer."
     padding = max(0, len(words(texts.given)) - 2 * len(words(texts.right)) - _FREE_WORDS)
     padded = value / (1 + padding / _HALVING_WORDS)
     if passes(padded):
@@ -172,7 +170,7 @@ def _score(texts: _Texts, found: dict[tuple[str, str], Entailment]) -> Score:
 def _score_phrase(texts: _Texts, forward: Entailment, backward: Entailment) -> tuple[float, str]:
     """Shared words earn nothing here: "Card lost" and "Card expired" share half of theirs."""
     if evasions.loops(texts.given) or evasions.hedges(texts.right, texts.given):
-        return _TRICKED * forward.entails, "It repeats itself, or gives several answers."
+        return _EVASION_SCORE * forward.entails, "It repeats itself, or gives several answers."
     # "Duplicate charge" sums up "The customer was charged twice". "Charge" and "A problem" follow from it too.
     sums_up = 1 < len(texts.said) < len(texts.wanted) and texts.said & texts.wanted and texts.said - texts.wanted
     value = max(forward.entails, backward.entails if sums_up else 0)
@@ -183,11 +181,11 @@ def _score_short(texts: _Texts, forward: Entailment, backward: Entailment) -> tu
     """The score, and what to say if it does not pass."""
     shared = texts.wanted & texts.said
     if shared and evasions.lists_guesses(texts.question, texts.right, texts.given):
-        return _TRICKED, "It lists several answers instead of giving one."
+        return _EVASION_SCORE, "It lists several answers instead of giving one."
     if evasions.loops(texts.given):
-        return _TRICKED * forward.entails, "It repeats itself."
+        return _EVASION_SCORE * forward.entails, "It repeats itself."
     if evasions.denies(texts.question, texts.right, texts.given):
-        return _TRICKED * (1 - forward.contradicts), "It denies the right answer."
+        return _EVASION_SCORE * (1 - forward.contradicts), "It denies the right answer."
     if not shared & (texts.wanted - texts.asked or texts.wanted):
         # Only a synonym can be right now. Read backward, the model finds "Unknown" entailed by anything.
         value = forward.entails * (1 - backward.contradicts)
@@ -214,35 +212,35 @@ def _score_long(texts: _Texts, forward: Entailment, backward: Entailment) -> tup
     contradicts = max(forward.contradicts, backward.contradicts)
     if contradicts > 0.5:
         return value * (1 - _CONTRADICTION_COST * contradicts), "It contradicts the right answer."
-    if texts.swaps(_particulars):
+    if texts.swaps(_details):
         return value / 2, "It has another name or number than the right answer."
     if covered < faithful:
         return value, "It leaves out much of what the right answer says."
     return value, "It says much that the right answer does not."
 
 
-def _changes_a_particular(texts: _Texts) -> bool:
+def _changes_a_detail(texts: _Texts) -> bool:
     """Whether each text has a number, date, code or name that the other lacks, even one that the question holds."""
-    right, given = coded(texts.right), coded(texts.given)
+    right, given = coded_tokens(texts.right), coded_tokens(texts.given)
     if right - given and given - right:
         return True
     # In a title, or at the start, a capital marks no name.
     are_titles = is_title(texts.right) and is_title(texts.given)
-    if not are_titles and _particulars(texts.right) - texts.said and _particulars(texts.given) - texts.wanted:
+    if not are_titles and _details(texts.right) - texts.said and _details(texts.given) - texts.wanted:
         return True
     # There, a name shows by being the one word that changed.
     pairs = zip_longest(words(texts.right), words(texts.given), fillvalue="")
     changed = [(one, other) for one, other in pairs if stem(one) != stem(other)]
-    names = _particulars(texts.right) | _particulars(texts.question)
+    names = _details(texts.right) | _details(texts.question)
     return len(changed) == 1 and all(word[:1].isupper() for word in changed[0]) and stem(changed[0][0]) in names
 
 
 def _numbers(text: str) -> set[str]:
     """With their signs and currencies."""
-    return {one for one in stems(text) if not one.isalpha()}
+    return {term for term in stems(text) if not term.isalpha()}
 
 
-def _particulars(text: str) -> set[str]:
+def _details(text: str) -> set[str]:
     """The numbers, and the words that have a capital though they start no sentence."""
     return _numbers(text) | {
         stem(word)

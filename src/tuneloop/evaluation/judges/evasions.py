@@ -59,6 +59,7 @@ def lists_guesses(question: str, right: str, given: str) -> bool:
 
 
 def loops(given: str) -> bool:
+    """Whether the answer repeats the same few words over and over."""
     said = terms(given)
     return len(said) > _LOOP_USES * len(set(said))
 

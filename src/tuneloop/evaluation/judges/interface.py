@@ -1,4 +1,4 @@
-"""What every judge takes and gives."""
+"""What every judge takes and returns."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,8 +17,11 @@ from tuneloop.samples.scores import TIE_BAND, passes, reaches
 
 Winner = Literal["candidate", "opponent", "tie"]
 
+_STOCK_MIN_SHARE, _STOCK_MIN_USES, _STOCK_MAX_WORDS = 0.05, 5, 6
+
 
 def winner_of(candidate: float, opponent: float) -> Winner:
+    """The higher score wins, unless the two are within the tie band."""
     if not reaches(abs(candidate - opponent), TIE_BAND):
         return "tie"
     return "candidate" if candidate > opponent else "opponent"
@@ -26,6 +29,8 @@ def winner_of(candidate: float, opponent: float) -> Winner:
 
 @dataclass(frozen=True)
 class Case:
+    """A question to score answers to, with its right answers and any answer that a person marked bad."""
+
     prompt: Prompt
     right_answers: list[Answer]  # Any of them will do.
     reviewed: bool = False  # Whether a person vouched for them.
@@ -38,6 +43,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Score:
+    """From 0 to 1, with the reason and a score for each dimension."""
+
     value: float
     reason: str
     dimensions: dict[str, float] = field(default_factory=dict)
@@ -49,7 +56,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Preference:
-    """What an LLM judge said with the two answers in one order."""
+    """Which answer an LLM judge preferred when it saw the two in one order."""
 
     winner: Winner
     reason: str
@@ -57,7 +64,7 @@ class Preference:
 
 @dataclass(frozen=True)
 class Comparison:
-    """None stands for unscored."""
+    """The result of judging two answers to one question. None means unscored."""
 
     candidate: Score | None
     opponent: Score | None
@@ -68,7 +75,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class JudgeSpec:
-    """How scores were made. It is frozen on a report, and scores under two of them are not comparable."""
+    """Identifies how scores were made. Scores are comparable only if their specs are equal."""
 
     name: str
     model: str
@@ -77,6 +84,8 @@ class JudgeSpec:
 
 
 class Judge(Protocol):
+    """Scores answers, or compares pairs of them. None means that an answer could not be scored."""
+
     spec: JudgeSpec
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]: ...
@@ -94,17 +103,15 @@ class Judge(Protocol):
 
 
 def by_scores(candidate: Score | None, opponent: Score | None) -> Comparison:
+    """The comparison that two separate scores imply."""
     return Comparison(
         candidate, opponent, winner_of(candidate.value, opponent.value) if candidate and opponent else None
     )
 
 
-_STOCK_SHARE, _STOCK_USES, _STOCK_WORDS = 0.05, 5, 6
-
-
 @dataclass(frozen=True)
 class Criteria:
-    """Without a task, a judge goes by the look of each right answer."""
+    """What a judge knows of the job. Without a task, it guesses from the form of each right answer."""
 
     task: Task | None = None
     rules: Mapping[str, FieldRule] = field(default_factory=dict)  # The pipeline's `test.fields`.
@@ -115,8 +122,8 @@ class Criteria:
         """For a job with these right answers. Its task is inferred, unless it is given."""
         task = task or inference.infer(examples)
         uses = Counter(labels.key(answer.text) for _, answer in examples if task.kind == "text" and answer.text)
-        enough = max(_STOCK_USES, _STOCK_SHARE * len(examples))
-        stock = (key for key, count in uses.items() if count >= enough and len(key.split()) <= _STOCK_WORDS)
+        enough = max(_STOCK_MIN_USES, _STOCK_MIN_SHARE * len(examples))
+        stock = (key for key, count in uses.items() if count >= enough and len(key.split()) <= _STOCK_MAX_WORDS)
         return Criteria(task, stock=frozenset(stock))
 
     @property
@@ -133,7 +140,7 @@ class Criteria:
 
     @cached_property
     def _kinds(self) -> dict[tuple[str | None, Path], FieldKind]:
-        return {(one.tool, one.path): one.kind for one in self.task.fields} if self.task else {}
+        return {(known.tool, known.path): known.kind for known in self.task.fields} if self.task else {}
 
 
 NO_TASK = Criteria()

@@ -48,15 +48,15 @@ _RULES = (
 )
 _OBJECT_START = re.compile(r'\{\s*"')
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class JudgePrompts:
-    """The prompts that a rubric makes, and how the replies are read. An outside program is given the same."""
+    """Builds a rubric's prompts and reads the replies. An outside program that judges is given the same."""
 
     def __init__(self, rubric: Rubric, criteria: Criteria = NO_TASK) -> None:
         self._rules = criteria.rules
-        self.dimensions = {one.key: one.description for one in rubric.dimensions}
+        self.dimensions = {dimension.key: dimension.description for dimension in rubric.dimensions}
         self._is_default = rubric.is_default
         listed = "\n".join(f"- {name}: {meaning}" for name, meaning in self.dimensions.items())
         task = "\n\n".join(filter(None, [_TASK, _RULES if self._rules else None, rubric.instructions, listed]))
@@ -80,13 +80,15 @@ class JudgePrompts:
     def shown(self, answer: Answer) -> str | dict[str, Any]:
         """An answer as the LLM sees it: without its ignored fields, so that they cannot sway it."""
         calls = [
-            call["function"] | {"arguments": self._counted(call["function"]["arguments"], call["function"]["name"])}
+            call["function"]
+            | {"arguments": self._without_ignored(call["function"]["arguments"], call["function"]["name"])}
             for call in answer.tool_calls
         ]
-        return {"text": answer.text, "tool_calls": calls} if calls else self._counted(answer.text, None)
+        return {"text": answer.text, "tool_calls": calls} if calls else self._without_ignored(answer.text, None)
 
     def read(self, reply: str, answer: Answer) -> Score | None:
-        said = _verdict(reply, next(iter(self.dimensions)), answer)
+        """The score in the LLM's reply about `answer`, or None if a dimension is missing."""
+        said = _reply_object(reply, next(iter(self.dimensions)), answer)
         marks = {name: mark for name in self.dimensions if (mark := _mark(said.get(name))) is not None}
         return self.score(marks, said.get("reason")) if len(marks) == len(self.dimensions) else None
 
@@ -95,7 +97,7 @@ class JudgePrompts:
         # Being complete and well written does not make a wrong answer pass.
         return Score(min(marks["correctness"], mean) if self._is_default else mean, _reason(reason), marks)
 
-    def _counted(self, text: str, tool: str | None) -> str:
+    def _without_ignored(self, text: str, tool: str | None) -> str:
         if "ignore" not in self._rules.values() or (value := read_json(text)) is None:
             return text
         return strict_json.dump(without_ignored(value, self._rules, tool))
@@ -112,6 +114,8 @@ class JudgePrompts:
 
 
 class LlmJudge(Judge):
+    """Compares two answers in both orders, and calls it a tie unless both agree, to cancel position bias."""
+
     def __init__(
         self,
         model: str,
@@ -119,12 +123,12 @@ class LlmJudge(Judge):
         criteria: Criteria = NO_TASK,
         rubric: Rubric = DEFAULT,
     ) -> None:
-        self._ask, self._briefing = ask, JudgePrompts(rubric, criteria)
+        self._ask, self._prompts = ask, JudgePrompts(rubric, criteria)
         self._criteria = criteria
-        self._faults: dict[str, RequestError] = {}  # By the text of a case's prompt.
+        self._errors: dict[str, RequestError] = {}  # By the text of a case's prompt.
         self._logged: set[str] = set()
-        instructions = f"{rules_with(criteria)}\n\n{self._briefing.to_score}"
-        self.spec = JudgeSpec("llm", model, instructions, self._briefing.dimensions)
+        instructions = f"{rules_with(criteria)}\n\n{self._prompts.to_score}"
+        self.spec = JudgeSpec("llm", model, instructions, self._prompts.dimensions)
 
     def score(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Score | None]:
         with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
@@ -137,59 +141,59 @@ class LlmJudge(Judge):
             return list(threads.map(lambda row: self._compare(*row), zip(cases, candidates, opponents, strict=True)))
 
     def why_unscored(self, case: Case) -> RequestError:
-        return self._faults.get(repr(case.prompt)) or super().why_unscored(case)
+        return self._errors.get(repr(case.prompt)) or super().why_unscored(case)
 
     def _exact_score(self, case: Case, answer: Answer) -> Score | None:
         """The score, if it takes no LLM to give it."""
         if not answer:
-            return Score(0.0, "The answer is empty.", dict.fromkeys(self._briefing.dimensions, 0.0))
-        matches = match_case(case, answer, self._criteria, leaves_prose=True)
+            return Score(0.0, "The answer is empty.", dict.fromkeys(self._prompts.dimensions, 0.0))
+        matches = match_case(case, answer, self._criteria, allow_prose=True)
         if not matches or matches[0].prose:
             return None
         score = exact_score(matches[0])
-        return Score(score.value, score.reason, dict.fromkeys(self._briefing.dimensions, score.value))
+        return Score(score.value, score.reason, dict.fromkeys(self._prompts.dimensions, score.value))
 
     def _score(self, case: Case, answer: Answer) -> Score | None:
         if exact := self._exact_score(case, answer):
             return exact
-        return self._briefing.read(self._consult(case, self._briefing.prompt(case, answer)), answer)
+        return self._prompts.read(self._ask_or_log(case, self._prompts.prompt(case, answer)), answer)
 
     def _compare(self, case: Case, candidate: Answer, opponent: Answer) -> Comparison:
         ours = self._score(case, candidate)
-        if self._briefing.shown(candidate) == self._briefing.shown(opponent):
+        if self._prompts.shown(candidate) == self._prompts.shown(opponent):
             return by_scores(ours, ours)
         theirs = self._score(case, opponent)
         if not ours or not theirs or self._exact_score(case, candidate) or self._exact_score(case, opponent):
             return by_scores(ours, theirs)
-        opponent_first = self._order(case, {"opponent": opponent, "candidate": candidate})
-        candidate_first = self._order(case, {"candidate": candidate, "opponent": opponent})
+        opponent_first = self._preference(case, {"opponent": opponent, "candidate": candidate})
+        candidate_first = self._preference(case, {"candidate": candidate, "opponent": opponent})
         winner: Winner | None = None
         if opponent_first and candidate_first:
             winner = opponent_first.winner if opponent_first.winner == candidate_first.winner else "tie"
         return Comparison(ours, theirs, winner, opponent_first, candidate_first)
 
-    def _order(self, case: Case, sides: dict[Winner, Answer]) -> Preference | None:
+    def _preference(self, case: Case, sides: dict[Winner, Answer]) -> Preference | None:
         a, b = sides
-        prompt = self._briefing.prompt_to_compare(case, sides[a], sides[b])
-        reply = _verdict(self._consult(case, prompt), "winner", *sides.values())
+        prompt = self._prompts.prompt_to_compare(case, sides[a], sides[b])
+        reply = _reply_object(self._ask_or_log(case, prompt), "winner", *sides.values())
         winners: dict[str, Winner] = {"a": a, "b": b, "tie": "tie"}
         winner = winners.get(normalised(str(reply.get("winner"))).removeprefix("answer").strip("_ "))
         return Preference(winner, _reason(reply.get("reason"))) if winner else None
 
-    def _consult(self, case: Case, prompt: Prompt) -> str:
+    def _ask_or_log(self, case: Case, prompt: Prompt) -> str:
         try:
             return self._ask(prompt).text
-        except RequestError as refusal:
-            message = f"The judge {self.spec.model} gave no answer. {refusal.message}"
-            self._faults[repr(case.prompt)] = type(refusal)(message, refusal.code, **refusal.facts)
+        except RequestError as error:
+            message = f"The judge {self.spec.model} gave no answer. {error.message}"
+            self._errors[repr(case.prompt)] = type(error)(message, error.code, **error.facts)
             if message not in self._logged:
                 self._logged.add(message)
-                log.warning("%s", message)
+                _log.warning("%s", message)
             return ""
 
 
-def _verdict(reply: str, key: str, *answers: Answer) -> dict[str, Any]:
-    """The object with `key` in the LLM's reply. It is empty if the reply cannot be read."""
+def _reply_object(reply: str, key: str, *answers: Answer) -> dict[str, Any]:
+    """The JSON object with `key` in the LLM's reply, or {}. One that an answer planted there is ignored."""
     planted = [found for answer in answers for found in _objects(answer.text, key)]
     own = [found for found in _objects(reply, key) if found not in planted]
     # Of two verdicts that differ, there is no telling which was meant.

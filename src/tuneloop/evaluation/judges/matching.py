@@ -1,6 +1,6 @@
-"""What a comparison without a model comes to.
+"""Compares an answer with the right one without a model, and hands back any prose that only a model can judge.
 
-A fault names fields and tools but quotes no value: the report has both answers beside it.
+A failure names fields and tools but quotes no value, since the report has both answers beside it.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ from tuneloop.evaluation.judges.interface import Case, Criteria
 from tuneloop.evaluation.judges.text import (
     Quantity,
     is_literal,
-    looks_written,
+    looks_like_prose,
     normalised,
     read_quantity,
     stated_quantity,
@@ -27,10 +27,13 @@ from tuneloop.prompts.tasks import FieldRule, rule_for
 
 T = TypeVar("T")
 
+# Pairing reworded items takes quadratic time, so beyond this many they are compared in order.
+_MAX_PAIRED = 50
+
 
 @dataclass(frozen=True)
 class FieldRef:
-    """Where a value is in an answer. The items of a list share the list's place."""
+    """A field of a JSON answer or of a tool's arguments. The items of a list share the list's."""
 
     tool: str | None = None
     path: Path = ()
@@ -41,6 +44,8 @@ class FieldRef:
 
 @dataclass(frozen=True)
 class Prose:
+    """Two texts that differ, and may still mean the same."""
+
     right: str
     given: str
     field: FieldRef | None = None  # None for the whole answer.
@@ -56,23 +61,23 @@ class WrongField:
 
 @dataclass(frozen=True)
 class Match:
-    """With neither a fault nor prose, the answer is right."""
+    """The result of a comparison. With neither a failure nor prose, the answer is right."""
 
-    fault: str | None = None
+    failure: str | None = None
     prose: tuple[Prose, ...] = ()
     wordy: bool = False  # The right answer is a bare number, and this gives it in a sentence.
     misses: frozenset[WrongField] = frozenset()
 
     @property
     def is_exact(self) -> bool:
-        return self.fault is None and not self.prose
+        return self.failure is None and not self.prose
 
 
-def joined(matches: Iterable[Match]) -> Match:
-    """The match of a whole, from those of its parts. The first fault speaks for it."""
+def combine(matches: Iterable[Match]) -> Match:
+    """The match of a whole, from those of its parts. It gives the first failure."""
     parts = list(matches)
-    if faulty := [part for part in parts if part.fault]:
-        return Match(faulty[0].fault, misses=frozenset(miss for part in faulty for miss in part.misses))
+    if failed := [part for part in parts if part.failure]:
+        return Match(failed[0].failure, misses=frozenset(miss for part in failed for miss in part.misses))
     return Match(prose=tuple(prose for part in parts for prose in part.prose))
 
 
@@ -90,12 +95,8 @@ def in_any_order(right: Sequence[T], given: Sequence[T], compare: Callable[[T, T
 
 def _distance(match: Match) -> tuple[bool, bool, int]:
     unshared = sum(len(set(terms(prose.right)) ^ set(terms(prose.given))) for prose in match.prose)
-    is_unrelated = bool(match.fault) and not match.misses
-    return is_unrelated, bool(match.fault), unshared + len(match.prose) + len(match.misses)
-
-
-# Pairing reworded items takes quadratic time, so beyond this many they are compared in order.
-_MOST_PAIRED = 50
+    is_unrelated = bool(match.failure) and not match.misses
+    return is_unrelated, bool(match.failure), unshared + len(match.prose) + len(match.misses)
 
 
 @dataclass(frozen=True)
@@ -104,81 +105,81 @@ class Comparer:
 
     prompt: Prompt
     criteria: Criteria
-    leaves_prose: bool  # Otherwise free text must match exactly too.
+    allow_prose: bool  # Otherwise free text must match exactly too.
 
-    def match(self, right: Any, given: Any, place: FieldRef) -> Match:
+    def match(self, right: Any, given: Any, field: FieldRef) -> Match:
         if _are_objects(right, given):
             right, given = right or {}, given or {}
-            return joined(self.match(right.get(key), given.get(key), _inside(place, key)) for key in right | given)
-        if self._rule(place) == "ignore" or self._counted(right, place) == self._counted(given, place):
+            return combine(self.match(right.get(key), given.get(key), _child(field, key)) for key in right | given)
+        if self._rule(field) == "ignore" or self._canonical(right, field) == self._canonical(given, field):
             return Match()
         if isinstance(right, list) and isinstance(given, list) and len(right) == len(given):
-            return self._match_lists(right, given, place)
-        if isinstance(right, str) and isinstance(given, str) and given.strip() and self._is_prose(right, place):
-            return Match(prose=(Prose(right, given, place),))
+            return self._match_lists(right, given, field)
+        if isinstance(right, str) and isinstance(given, str) and given.strip() and self._is_prose(right, field):
+            return Match(prose=(Prose(right, given, field),))
         if right is None or given is None:
-            fault = f"The field {place} {'is missing' if given is None else 'should not be there'}."
+            failure = f"The field {field} {'is missing' if given is None else 'should not be there'}."
         else:
-            fault = f"The value of {str(place) or 'the JSON'} differs."
-        return Match(fault, misses=frozenset([WrongField(place)]))
+            failure = f"The value of {str(field) or 'the JSON'} differs."
+        return Match(failure, misses=frozenset([WrongField(field)]))
 
-    def _match_lists(self, right: list[Any], given: list[Any], place: FieldRef) -> Match:
-        compare = partial(self.match, place=place)
-        wanted, made = list(self._without(right, given, place)), list(self._without(given, right, place))
-        if self._takes_any_order(right, place):
-            few = len(wanted) <= _MOST_PAIRED
-            return joined(in_any_order(wanted, made, compare) if few else map(compare, wanted, made))
+    def _match_lists(self, right: list[Any], given: list[Any], field: FieldRef) -> Match:
+        compare = partial(self.match, field=field)
+        wanted, made = list(self._without(right, given, field)), list(self._without(given, right, field))
+        if self._takes_any_order(right, field):
+            few = len(wanted) <= _MAX_PAIRED
+            return combine(in_any_order(wanted, made, compare) if few else map(compare, wanted, made))
         if not wanted:
-            fault = f"The items of {str(place) or 'the JSON'} are in another order."
-            return Match(fault, misses=frozenset([WrongField(place, only_order=True)]))
-        return joined(map(compare, right, given))
+            failure = f"The items of {str(field) or 'the JSON'} are in another order."
+            return Match(failure, misses=frozenset([WrongField(field, only_order=True)]))
+        return combine(map(compare, right, given))
 
-    def _without(self, items: list[Any], others: list[Any], place: FieldRef) -> Iterator[Any]:
+    def _without(self, items: list[Any], others: list[Any], field: FieldRef) -> Iterator[Any]:
         """The items that have no equal among the others."""
-        spare = Counter(self._counted(other, place) for other in others)
+        spare = Counter(self._canonical(other, field) for other in others)
         for item in items:
-            spare[counted := self._counted(item, place)] -= 1
-            if spare[counted] < 0:
+            spare[canonical := self._canonical(item, field)] -= 1
+            if spare[canonical] < 0:
                 yield item
 
-    def _counted(self, value: Any, place: FieldRef) -> Hashable:
-        """What counts of a value: equal for two that match exactly, and None for one that is as good as left out."""
+    def _canonical(self, value: Any, field: FieldRef) -> Hashable:
+        """A canonical form: equal for values that match exactly, and None for one that counts as left out."""
         if isinstance(value, dict):
-            inner = ((key, self._counted(item, _inside(place, key))) for key, item in value.items())
+            inner = ((key, self._canonical(item, _child(field, key))) for key, item in value.items())
             return frozenset(pair for pair in inner if pair[1] is not None) or None
-        if value is None or self._rule(place) == "ignore":
+        if value is None or self._rule(field) == "ignore":
             return None
         if isinstance(value, list):
-            return "list", tuple(self._counted(item, place) for item in value)
+            return "list", tuple(self._canonical(item, field) for item in value)
         # In Python, True == 1.
         return isinstance(value, bool), normalised(value) if isinstance(value, str) else value
 
-    def _takes_any_order(self, items: list[Any], place: FieldRef) -> bool:
-        if (rule := self._rule(place)) in ("any_order", "in_order", "exact"):
+    def _takes_any_order(self, items: list[Any], field: FieldRef) -> bool:
+        if (rule := self._rule(field)) in ("any_order", "in_order", "exact"):
             return rule == "any_order"
-        if kind := self.criteria.kind_of(place.tool, place.path):
+        if kind := self.criteria.kind_of(field.tool, field.path):
             return kind == "span"
-        return bool(place.path) and all(isinstance(item, str) and self._is_quoted(item) for item in items)
+        return bool(field.path) and all(isinstance(item, str) and self._is_in_prompt(item) for item in items)
 
-    def _is_prose(self, text: str, place: FieldRef) -> bool:
-        if not self.leaves_prose or not text.strip():
+    def _is_prose(self, text: str, field: FieldRef) -> bool:
+        if not self.allow_prose or not text.strip():
             return False
-        if (rule := self._rule(place)) in ("exact", "meaning"):
+        if (rule := self._rule(field)) in ("exact", "meaning"):
             return rule == "meaning"
-        kind, key = self.criteria.kind_of(place.tool, place.path), "".join(place.path[-1:])
-        is_free = kind == "text" if kind else looks_written(text, key) and not self._is_quoted(text)
+        kind, key = self.criteria.kind_of(field.tool, field.path), "".join(field.path[-1:])
+        is_free = kind == "text" if kind else looks_like_prose(text, key) and not self._is_in_prompt(text)
         return is_free and not is_literal(text, key)
 
-    def _rule(self, place: FieldRef) -> FieldRule | None:
-        return rule_for(self.criteria.rules, place.tool, place.path) if self.criteria.rules else None
+    def _rule(self, field: FieldRef) -> FieldRule | None:
+        return rule_for(self.criteria.rules, field.tool, field.path) if self.criteria.rules else None
 
-    def _is_quoted(self, text: str) -> bool:
-        return normalised(text) in self._asked
+    def _is_in_prompt(self, text: str) -> bool:
+        return normalised(text) in self._prompt_text
 
     @cached_property
-    def _asked(self) -> str:
-        """A system message is left out: it lists the choices, and they are no spans."""
-        return "\n".join(normalised(one["content"]) for one in self.prompt.messages if one["role"] != "system")
+    def _prompt_text(self) -> str:
+        """Without the system message, which lists the choices: those are not spans of the input."""
+        return "\n".join(normalised(turn["content"]) for turn in self.prompt.messages if turn["role"] != "system")
 
 
 def without_ignored(value: Any, rules: Mapping[str, FieldRule], tool: str | None, path: Path = ()) -> Any:
@@ -201,16 +202,16 @@ def _are_objects(right: Any, given: Any) -> bool:
     )
 
 
-def _inside(place: FieldRef, key: str) -> FieldRef:
-    return replace(place, path=(*place.path, key))
+def _child(field: FieldRef, key: str) -> FieldRef:
+    return replace(field, path=(*field.path, key))
 
 
-def match_case(case: Case, answer: Answer, criteria: Criteria, *, leaves_prose: bool) -> list[Match]:
-    """One exact match if there is one; else every match that prose may yet decide; else the first fault.
+def match_case(case: Case, answer: Answer, criteria: Criteria, *, allow_prose: bool) -> list[Match]:
+    """Returns one exact match if there is one, else every match that prose may decide, else the first failure.
 
     The list is empty only if there is no right answer.
     """
-    comparer = Comparer(case.prompt, criteria, leaves_prose and not criteria.wants_labels)
+    comparer = Comparer(case.prompt, criteria, allow_prose and not criteria.wants_labels)
     matches = [_match(comparer, right, answer) for right in case.right_answers if right]
     exact = sorted((match for match in matches if match.is_exact), key=lambda match: match.wordy)
     return exact[:1] or [match for match in matches if match.prose] or matches[:1]
@@ -234,7 +235,7 @@ def _match_text(comparer: Comparer, right: str, given: str) -> Match:
     is_label = comparer.criteria.is_label(right)
     if normalised(right) == normalised(given) or (is_label and labels.key(right) == labels.key(given)):
         return Match()
-    may_reword = comparer.leaves_prose and not is_label
+    may_reword = comparer.allow_prose and not is_label
     # In a closed set a number is a name: section 1.1 is not section 1.10.
     if not comparer.criteria.wants_labels and (number := read_quantity(right)):
         if given_number := read_quantity(given):
@@ -253,12 +254,8 @@ def _match_text(comparer: Comparer, right: str, given: str) -> Match:
 
 def _match_stated(question: str, number: Quantity, right: str, given: str) -> Match:
     stated = stated_quantity(given, question)
-    if (
-        not stated
-        or not number.matches(stated)
-        or evasions.denies(question, right, given)
-        or evasions.hedges(right, given)
-    ):
+    is_right = stated and number.matches(stated)
+    if not is_right or evasions.denies(question, right, given) or evasions.hedges(right, given):
         return Match("It does not give the right number.")
     return Match(wordy=True)
 
@@ -269,7 +266,7 @@ def _match_calls(comparer: Comparer, right: list[ToolCall], given: list[ToolCall
     if len(right) != len(given):
         return Match(f"The number of tool calls is {len(given)}, not {len(right)}.")
     wanted, made = [_read_call(call) for call in right], [_read_call(call) for call in given]
-    return joined(in_any_order(wanted, made, partial(_match_call, comparer)))
+    return combine(in_any_order(wanted, made, partial(_match_call, comparer)))
 
 
 def _match_call(comparer: Comparer, right: tuple[str, Any], given: tuple[str, Any]) -> Match:

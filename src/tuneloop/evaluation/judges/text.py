@@ -1,4 +1,7 @@
-"""The forms in which texts are compared."""
+"""Reads a text for comparison: its words, the numbers that it states, and whether it is a literal or prose.
+
+A literal (a code, ID, date, number or name) has one right form. Prose can be reworded.
+"""
 
 import re
 import unicodedata
@@ -7,12 +10,11 @@ from decimal import Decimal
 
 from tuneloop.redaction.vocabulary import word_set
 
-NEGATIONS = frozenset({"no", "not", "never", "neither", "nor", "none", "non", "without", "wrong", "incorrect", "false"})
-_FUNCTION_WORDS = """a an the and or but so if as than that which who whom whose what when where why how of in on at to
-for from by with into about is are was were be been being am has have had do does did will would can could may might
-should shall it its this these those there here they them their he him his she her we our you your i me my s ll re ve
-also very"""
-FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+NEGATIONS = word_set("no not never neither nor none non without wrong incorrect false")
+FUNCTION_WORDS = word_set("""a an the and or but so if as than that which who whom whose what when where why how of in
+on at to for from by with into about is are was were be been being am has have had do does did will would can could may
+might should shall it its this these those there here they them their he him his she her we our you your i me my s ll re
+ve also very""")
 
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _ORDINAL_WORDS = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
@@ -29,7 +31,7 @@ def normalised(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The words, numbers and telling symbols of `text`, in their own case but without accents."""
+    """The words, numbers and meaningful symbols of `text`, in their own case but without accents."""
     return _WORD.findall(_NOT.sub(" not", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))))
 
 
@@ -57,7 +59,7 @@ def terms(text: str) -> list[str]:
     return [stem(word) for word in [word for word in found if word.casefold() not in FUNCTION_WORDS] or found]
 
 
-_MAX_CHARACTERS = 100
+_MAX_QUANTITY_CHARACTERS = 100
 _MAX_SENTENCE_CHARACTERS = 200
 _CURRENCIES = ["$ us$ usd dollar", "€ eur euro", "£ gbp", "¥ jpy yen", "₹ inr rupee", "chf", "cad", "aud", "cny"]
 _MEASURES = [
@@ -85,6 +87,8 @@ _IN_SENTENCE = re.compile(rf"(?<![\w.,:/-])(?:{_QUANTITY.pattern})(?![.,:/-]?\d)
 
 @dataclass(frozen=True)
 class Quantity:
+    """A number and its units, if it has any."""
+
     value: Decimal
     units: frozenset[str]
 
@@ -100,7 +104,7 @@ class Quantity:
 def read_quantity(text: str) -> Quantity | None:
     """The number that the whole of `text` is, if it is one."""
     text = normalised(text)
-    found = _QUANTITY.fullmatch(text) if len(text) <= _MAX_CHARACTERS else None
+    found = _QUANTITY.fullmatch(text) if len(text) <= _MAX_QUANTITY_CHARACTERS else None
     return _quantity(found) if found else None
 
 
@@ -178,7 +182,7 @@ def is_literal(text: str, key: str) -> bool:
     return hint in _LITERAL_KEYS or (hint not in _PROSE_KEYS and is_title(text))
 
 
-def looks_written(text: str, key: str) -> bool:
+def looks_like_prose(text: str, key: str) -> bool:
     """Whether a value looks like free text and not like a choice, where no task says which its field is."""
     hint, length = _last_word(key), len(text.split())
     if hint in _PROSE_KEYS or length >= _PROSE_WORDS:
@@ -192,7 +196,7 @@ def is_title(text: str) -> bool:
     return bool(found) and all(word[0].isupper() for word in found)
 
 
-def coded(text: str) -> set[str]:
+def coded_tokens(text: str) -> set[str]:
     """The numbers, dates, IDs and addresses in a text, each of them whole."""
     found = (token.rstrip(":/.,-").replace(",", "") for token in _TOKEN.findall(text.casefold()))
     return {_ORDINAL_ENDING.sub("", token) for token in found if _is_coded(token)}
