@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from typing import Any
 
 from benchmarks.public_data import Row, answer_of
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 
 _TIMEOUT_SECONDS = 600
 
@@ -26,7 +26,7 @@ class Asked:
     sample_id: str | None = None
 
 
-def ask(server: Connection, model: str, rows: Sequence[Row], callers: int, **parameters: Any) -> list[Asked]:
+def ask(server: ServerConnection, model: str, rows: Sequence[Row], callers: int, **parameters: Any) -> list[Asked]:
     """Sends each row without its answer. The results are in the rows' order."""
     headers, own = {"X-API-Key": server.key, "Content-Type": "application/json"}, threading.local()
 

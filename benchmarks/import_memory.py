@@ -20,7 +20,7 @@ from pyarrow import parquet
 from tuneloop.app import server
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import Settings
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 _SIZES = (3_000, 30_000)
@@ -34,14 +34,14 @@ def run(data: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder, "home")
         with server.running(home, settings, LocalEngine(settings.engine), background=False) as running:
-            connection = Connection(running.address.url, running.address.key)
+            connection = ServerConnection(running.address.url, running.address.key)
             for kind in _TYPES:
                 runs = [_measure(connection, Path(folder, f"{kind}-{size}.{kind}"), size) for size in _SIZES]
                 result[kind] = {name: [one[name] for one in runs] for name in runs[0]}
     return result
 
 
-def _measure(connection: Connection, path: Path, size: int) -> dict[str, float]:
+def _measure(connection: ServerConnection, path: Path, size: int) -> dict[str, float]:
     _write(path, _rows(size))
     connection.call("POST", "/api/loop/pipelines", {"name": path.stem, "model": {"id": DEFAULT_MODEL}})
     command = [str(Path(sys.executable).with_name("tuneloop")), "import", path.stem, str(path)]

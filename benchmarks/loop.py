@@ -17,7 +17,7 @@ import psutil
 from benchmarks import callers
 from benchmarks.public_data import Row
 from tuneloop.base import home as homes
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 CALLERS = 32
@@ -27,7 +27,7 @@ _PAGE_ROWS = 5000
 
 
 class Loop:
-    def __init__(self, connection: Connection, process: psutil.Process) -> None:
+    def __init__(self, connection: ServerConnection, process: psutil.Process) -> None:
         self.connection, self._process = connection, process
         self.peak_bytes = 0
 
@@ -142,6 +142,6 @@ def serving_from(home: Path, settings: str) -> Iterator[Loop]:
                 if process.poll() is not None:
                     raise SystemExit("The server did not start.")
                 time.sleep(0.1)
-            yield Loop(Connection(address.url, address.key), psutil.Process(process.pid))
+            yield Loop(ServerConnection(address.url, address.key), psutil.Process(process.pid))
         finally:
             process.terminate()

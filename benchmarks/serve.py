@@ -20,7 +20,7 @@ from benchmarks.peers import Options, fastest, llama_programs
 from benchmarks.public_data import Row
 from benchmarks.services import free_ports
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.export import Format, export_version
 
 PEER = "llama-cpp-python==0.3.38"  # It holds llama.cpp at f5e6915c2.
@@ -48,7 +48,7 @@ def run(data: Path) -> dict[str, Any]:
             return _compare({"tuneloop": server.connection, "llama.cpp": peer}, rows) | {"peer": [PEER, options]}
 
 
-def _compare(sides: dict[str, Connection], rows: Iterator[Row]) -> dict[str, Any]:
+def _compare(sides: dict[str, ServerConnection], rows: Iterator[Row]) -> dict[str, Any]:
     rates: dict[str, list[float]] = {name: [] for name in sides}
     answers: dict[str, list[str]] = {name: [] for name in sides}
     for count in (2 * CALLERS, *[ROUND_CALLS] * ROUNDS):
@@ -79,7 +79,7 @@ def _tuned(programs: Path, model: Path, rows: Iterator[Row]) -> Options:
     return fastest(_START, _TRIALS, speed)
 
 
-def _ask(connection: Connection, rows: Sequence[Row]) -> tuple[float, list[str]]:
+def _ask(connection: ServerConnection, rows: Sequence[Row]) -> tuple[float, list[str]]:
     def one(row: Row) -> str:
         body = {"model": "loop-banking", "messages": row["messages"][:-1], "temperature": 0, "max_tokens": MAX_TOKENS}
         return str(connection.call("POST", "/v1/chat/completions", body)["choices"][0]["message"]["content"])
@@ -91,7 +91,7 @@ def _ask(connection: Connection, rows: Sequence[Row]) -> tuple[float, list[str]]
 
 
 @contextmanager
-def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Connection]:
+def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[ServerConnection]:
     weights, (port,) = model.with_name(str(options["weights"])), free_ports(1)
     if not weights.exists():
         subprocess.run([programs / "llama-quantize", model, weights, weights.name], check=True, capture_output=True)
@@ -101,7 +101,7 @@ def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Con
         f" --parallel {CALLERS} --ctx-size {SLOT_TOKENS * CALLERS} {options['attention']} {options['cache']}"
     )
     command = [str(programs / "llama-server"), "--model", str(weights), *flags.split()]
-    peer = Connection(f"http://127.0.0.1:{port}", "none")
+    peer = ServerConnection(f"http://127.0.0.1:{port}", "none")
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while not _ready(peer):
@@ -113,7 +113,7 @@ def _llama_server(programs: Path, model: Path, options: Options) -> Iterator[Con
             process.kill()
 
 
-def _ready(peer: Connection) -> bool:
+def _ready(peer: ServerConnection) -> bool:
     with suppress(RequestError):
         return bool(peer.call("GET", "/health"))
     return False

@@ -15,7 +15,7 @@ import uvloop
 from benchmarks import services
 from benchmarks.gateway_load import WITH_DETAILS, drive, start_upstream
 from benchmarks.nodes import KEY, Node
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
 CONNECTIONS = 64
@@ -35,7 +35,7 @@ async def _measure(postgresql: services.PostgreSql, folder: Path, count: int) ->
     with ExitStack() as stack, psycopg.connect(url, autocommit=True) as db:
         started = (Node(folder / f"home-{count}", str(n), "serve --no-worker", variables) for n in range(count))
         nodes = [stack.enter_context(closing(node)).wait() for node in started]
-        api = Connection(nodes[0].url, KEY)
+        api = ServerConnection(nodes[0].url, KEY)
         api.call("POST", "/api/loop/pipelines", {"name": "support", "model": {"id": DEFAULT_MODEL}})
         time.sleep(2)  # Until every server knows of it.
 
@@ -61,11 +61,11 @@ async def _measure(postgresql: services.PostgreSql, folder: Path, count: int) ->
         }
 
 
-def _connections(db: psycopg.Connection[Any]) -> int:
+def _connections(db: psycopg.ServerConnection[Any]) -> int:
     return int(_value(db, "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database()"))
 
 
-def _readings(db: psycopg.Connection[Any], nodes: list[Node]) -> dict[str, float]:
+def _readings(db: psycopg.ServerConnection[Any], nodes: list[Node]) -> dict[str, float]:
     postmaster = psutil.Process(db.info.backend_pid).parent()
     return {
         "server_cpu_us": _cpu_us([psutil.Process(node.process.pid) for node in nodes]),
@@ -80,5 +80,5 @@ def _cpu_us(processes: list[psutil.Process]) -> float:
     return 1e6 * float(sum(sum(process.cpu_times()[:4]) for process in processes))
 
 
-def _value(db: psycopg.Connection[Any], query: str) -> float:
+def _value(db: psycopg.ServerConnection[Any], query: str) -> float:
     return float(db.execute(query).fetchall()[0][0])

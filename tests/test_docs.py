@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from tests.cli.commands import every_command
 from tuneloop.base import errors
 from tuneloop.base.settings import Settings
-from tuneloop.cli.exits import Exit
+from tuneloop.cli.exits import ExitCode
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
@@ -76,7 +76,7 @@ def test_every_command_is_documented_with_its_options():
 
 def test_every_exit_code_is_documented():
     cells = re.findall(r"(?m)^\| ([\d, ]+) \|", CLI)
-    assert sorted(int(code) for cell in cells for code in cell.split(",")) == sorted(Exit)
+    assert sorted(int(code) for cell in cells for code in cell.split(",")) == sorted(ExitCode)
 
 
 def test_every_command_that_the_docs_show_exists():

@@ -14,7 +14,7 @@ from benchmarks import services
 from benchmarks.nodes import KEY, Node
 from benchmarks.stand_in import StandIn
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.store import schema
 from tuneloop.store.database import Database
 
@@ -49,8 +49,8 @@ class CurrentInstallation:
     db: Database  # Only to aim a fault at a step that lasts milliseconds. The check goes through the API.
 
     @property
-    def servers(self) -> list[Connection]:
-        return [Connection(node.url, KEY) for node in self.nodes if node.serves]
+    def servers(self) -> list[ServerConnection]:
+        return [ServerConnection(node.url, KEY) for node in self.nodes if node.serves]
 
     def insist(self, method: str, path: str, body: Any = None, server: int = 0) -> Any:
         """For a call that is safe to repeat."""

@@ -16,7 +16,7 @@ from benchmarks import public_data
 from benchmarks.faults.sites import MODEL, UPSTREAM_MODEL, CurrentInstallation
 from benchmarks.public_data import Row
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 
 SLUG = "traffic"
 _CALLERS = 2
@@ -100,14 +100,14 @@ class Traffic:
                 if sample_id and refusal.code == "NOT_FOUND":
                     self.ledger.denied.append(sample_id)
 
-    def _call(self, server: Connection, question: str) -> str | None:
+    def _call(self, server: ServerConnection, question: str) -> str | None:
         body = {"model": UPSTREAM_MODEL, "messages": [{"role": "user", "content": question}]}
         headers = {"X-Loop-Pipeline": SLUG, "Idempotency-Key": question.split()[0]}
         with server.open("POST", "/v1/chat/completions", body, headers) as reply:
             json.load(reply)
             return reply.headers["X-Loop-Sample-Id"]
 
-    def _follow_up(self, server: Connection, sample_id: str, chance: Random) -> None:
+    def _follow_up(self, server: ServerConnection, sample_id: str, chance: Random) -> None:
         path, draw = f"/api/loop/traces/{sample_id}", chance.random()
         if draw < 0.3:
             correction = _marked("Rather", chance)

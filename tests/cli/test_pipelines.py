@@ -30,7 +30,7 @@ SETTINGS = (
 def test_the_options_keep_up_with_the_server():
     assert get_args(options.Method) == get_args(Method)
     assert options.MAX_RUN_SIZE == selection.MAX_SAMPLES
-    assert set(options.Standing) == set(get_args(Standing))
+    assert set(options.Feedback) == set(get_args(Standing))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
     assert {one.name for one in fields(pipeline_settings.PipelineOptions)} == {*pipeline_settings._PLACES, "hour"}
 

@@ -115,7 +115,7 @@ def test_a_refused_correction_is_kept_for_the_editor(server, review, monkeypatch
 
 
 def test_a_review_outlasts_its_batches(server, unreviewed, review, monkeypatch):
-    monkeypatch.setattr("tuneloop.cli.review._AT_ONCE", 2)
+    monkeypatch.setattr("tuneloop.cli.review._BATCH_SIZE", 2)
     assert "3 samples: 3 good" in review("sgsgg").out
 
 

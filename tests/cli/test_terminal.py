@@ -18,7 +18,7 @@ from tests.cli.commands import every_command
 from tests.support.lessons import lesson, row, teach
 from tests.support.server import TUNELOOP
 from tests.support.waiting import eventually
-from tuneloop.cli.screen import Screen
+from tuneloop.cli.output import Output
 from tuneloop.prompts.conversation import Answer
 
 HOSTILE = "[/b][red]:smile:\x1b]0;title\x07\x9b2J\u202e\r"
@@ -88,7 +88,7 @@ def test_users_text_stays_text(server, cli):
     st.lists(st.tuples(st.text(max_size=80), st.text("ab 大", max_size=80)), min_size=1, max_size=3),
 )
 def test_a_table_fits_any_width_and_breaks_no_id(width, texts):
-    screen, ids = Screen(), [f"smp_{n:031}" for n in range(len(texts))]
+    screen, ids = Output(), [f"smp_{n:031}" for n in range(len(texts))]
     screen.console.width = width
     with screen.console.capture() as printed:
         screen.table(("ID", "question", "answer"), [(one, *pair) for one, pair in zip(ids, texts, strict=True)])

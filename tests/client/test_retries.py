@@ -7,7 +7,7 @@ import pytest
 from tests.support.lessons import lesson, teach, trainings
 from tests.support.samples import capture
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import version_export
 from tuneloop_client import NoAnswer, Unavailable, _api, _steps, imports
@@ -137,7 +137,7 @@ def test_a_server_that_is_down_or_is_not_tuneloop_gets_the_command_lines_sentenc
         for url, faults in ((f"http://127.0.0.1:{deaf.getsockname()[1]}", []), (proxy.url, [404]), (proxy.url, [200])):
             proxy.faults = faults * 2
             with pytest.raises(RequestError) as command_line:
-                Connection(url, "key").call("GET", "/api/loop/stats")
+                ServerConnection(url, "key").call("GET", "/api/loop/stats")
             with pytest.raises(Unavailable) as caught:
                 connect(url, "key").feedback.good("smp_1")
             assert (caught.value.code, str(caught.value)) == (command_line.value.code, command_line.value.message)

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.judging import rows
-from tuneloop.console import charts, marking
+from tuneloop.console import charts, highlights
 from tuneloop.evaluation import verdict
 from tuneloop.prompts.conversation import Answer
 
@@ -11,14 +11,14 @@ numbers = st.integers(-(10**9), 10**9).map(lambda number: number / 10**4)
 
 @given(st.text("ab .\n<é", max_size=30), st.text("ab .\n<é", max_size=30))
 def test_marking_differences_loses_no_text_and_leaves_what_is_shared(left, right):
-    sides = marking.differences(Answer(left), Answer(right))
+    sides = highlights.differences(Answer(left), Answer(right))
     assert ["".join(piece for piece, _ in side) for side in sides] == [left, right]
     shared = ["".join("".join(piece.split()) for piece, marked in side if not marked) for side in sides]
     assert shared[0] == shared[1] or not (left and right)
 
 
 def test_only_the_words_that_differ_are_marked():
-    _, right = marking.differences(Answer("It ships on Monday."), Answer("It ships on Friday."))
+    _, right = highlights.differences(Answer("It ships on Monday."), Answer("It ships on Friday."))
     assert right == [("It ships on ", False), ("Friday", True), (".", False)]
 
 

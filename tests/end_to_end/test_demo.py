@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from tests.support.lessons import learn_nothing
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import TUNELOOP, serving
-from tuneloop.cli.demo import lesson, story
+from tuneloop.cli.demo import data, walkthrough
 from tuneloop.cli.main import app
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.encoder import bases
@@ -25,8 +25,8 @@ def demo(tmp_path, monkeypatch):
         return CliRunner().invoke(app, ["demo", str(tmp_path / "mine.csv"), "--home", str(tmp_path / "home"), *flags])
 
     run.engine, run.fetched = ScriptedEngine(), []
-    monkeypatch.setattr(story, "LocalEngine", lambda settings: run.engine)
-    monkeypatch.setattr(story.files, "full_folder", run.fetched.append)
+    monkeypatch.setattr(walkthrough, "LocalEngine", lambda settings: run.engine)
+    monkeypatch.setattr(walkthrough.files, "full_folder", run.fetched.append)
     return run
 
 
@@ -69,7 +69,7 @@ def test_an_unknown_model_is_refused_before_any_training(demo):
 
 def test_the_share_is_of_calls_that_neither_the_model_nor_the_threshold_saw(demo, tmp_path):
     (tmp_path / "same.csv").write_text(sorted_file(200))
-    drawn = lesson.from_file(tmp_path / "same.csv", None, None, None, 900)
+    drawn = data.from_file(tmp_path / "same.csv", None, None, None, 900)
     audits, calls = ([one.prompt.question for one in part] for part in (drawn.audits, drawn.calls))
     unsure, surely_wrong = {*audits[:30], *calls[:20]}, calls[20:23]
 
@@ -98,7 +98,7 @@ def test_copies_and_turns_of_a_conversation_stay_on_one_side_and_bad_answers_pla
         yield {"question": f"Case {n}", "answer": "wrong", "verdict": "bad"}
 
     (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps(row) for n in range(220) for row in rows(n)))
-    drawn = lesson.from_file(tmp_path / "rows.jsonl", None, None, None, 900)
+    drawn = data.from_file(tmp_path / "rows.jsonl", None, None, None, 900)
     later = [int(one.prompt.messages[0]["content"].split()[1]) for one in (*drawn.audits, *drawn.calls)]
     learned = {(row.number - 1) // 3 for row in drawn.rows if "verdict" not in row.fields}
     assert (len(set(later)), len(later), len(learned), learned & set(later)) == (110, 110, 110, set())
@@ -123,6 +123,6 @@ def test_a_missing_file_gets_one_sentence(tmp_path):
 
 
 def test_the_tickets_that_ship_are_all_readable_and_distinct():
-    tickets = lesson.from_tickets(1000)
+    tickets = data.from_tickets(1000)
     assert len({str(one.fields) for one in tickets.rows if not one.error}) == len(tickets.rows) > 300
     assert len(tickets.rows) + len(tickets.audits) + len(tickets.calls) == tickets.rows_in_file

@@ -7,7 +7,7 @@ import pytest
 from tests.export.versions import FLOORS, RandomAdapters, export, new_pipeline, put_live
 from tests.support.tiny_model import make_tiny_model
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.export import Format, export_version
 from tuneloop.models.kinds import DECODER
 from tuneloop.trainings import weights
@@ -135,7 +135,7 @@ def test_an_empty_folder_is_filled_and_nothing_else_is_touched(server, out):
     assert {file: file.read_bytes() for file in out.iterdir()} == before
 
 
-class Failing(Connection):
+class Failing(ServerConnection):
     """The base's weights, which come last, go wrong."""
 
     fault = None
@@ -174,7 +174,7 @@ def test_a_failed_export_leaves_nothing(server, out, monkeypatch, fault, error, 
 def test_a_manifest_that_this_release_cannot_follow_is_refused(server, out, monkeypatch, change):
     put_live(server, "support")
     manifest = server.call("GET", ROUTE)["export"] | change
-    monkeypatch.setattr(Connection, "call", lambda *_: {"export": manifest})
+    monkeypatch.setattr(ServerConnection, "call", lambda *_: {"export": manifest})
     assert "same release" in refusal(server, out).message
 
 

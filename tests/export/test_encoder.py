@@ -13,7 +13,7 @@ from tests.support.server import serving
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import model, size
 from tuneloop.models.interface import Example, Reply, Sampling
@@ -154,7 +154,7 @@ def test_a_decoders_format_is_refused_by_name(server, tmp_path):
 def test_an_encoder_that_this_release_cannot_run_leaves_nothing(server, tmp_path, monkeypatch):
     listed = server.call("GET", "/api/loop/pipelines/label/export")["export"]
     del listed["files"][model.HEAD]
-    monkeypatch.setattr(Connection, "call", lambda *_: {"export": listed})
+    monkeypatch.setattr(ServerConnection, "call", lambda *_: {"export": listed})
     with pytest.raises(RequestError, match="cannot be loaded"):
         export(server, "onnx", tmp_path / "out", "label")
     monkeypatch.setattr(model, "FORMAT", model.FORMAT + 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from tests.support.scripted_engine import ScriptedEngine
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.export import Format, export_version
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.models.architecture import Architecture
@@ -47,4 +47,4 @@ def put_live(server, slug):
 
 
 def export(server, form, out, slug="support", version=None):
-    return export_version(Connection(server.url, server.key), slug, version, form and Format(form), out)[0]
+    return export_version(ServerConnection(server.url, server.key), slug, version, form and Format(form), out)[0]

@@ -4,7 +4,7 @@ import pytest
 from rich.console import Console
 
 from tuneloop.base.errors import Invalid
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.import_file import send_file
 from tuneloop.importing import batches
 
@@ -17,7 +17,7 @@ def send(server, tmp_path):
     def run(text, connection=None, good=False):
         path, console = tmp_path / "rows.csv", Console(file=io.StringIO())
         path.write_text(text, encoding="utf-8")
-        connection = connection or Connection(server.url, server.key)
+        connection = connection or ServerConnection(server.url, server.key)
         flags = {"good": good, "question": None, "answer": None, "system": None}
         return send_file(connection, "support", path, **flags, console=console), console.file.getvalue()
 
@@ -29,7 +29,7 @@ def answers(server, **by):
 
 
 def test_running_again_after_an_interruption_and_edits_makes_no_copies(server, send, monkeypatch):
-    class Interrupted(Connection):
+    class Interrupted(ServerConnection):
         def call(self, *request):
             super().call(*request)
             raise KeyboardInterrupt

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tuneloop.pipelines import held_back
-from tuneloop.pipelines.held_back import Links, Placed, divide, first_need, wanted
+from tuneloop.pipelines.held_back import Links, Placement, divide, first_need, wanted
 
 
 def links(sample_id, path, conversation_id=None):
@@ -38,7 +38,7 @@ def test_related_samples_never_end_on_different_sides_whenever_they_arrive(round
         known = {one.links.sample_id: one.held_back for one in placed}
         assert all(known.get(one.sample_id, one.sample_id in held) == (one.sample_id in held) for one in usable)
         placed += [
-            Placed(one, one.sample_id in held, number)
+            Placement(one, one.sample_id in held, number)
             for one in usable
             if one.sample_id not in known and one.sample_id not in division.bridges
         ]
@@ -48,7 +48,7 @@ def test_related_samples_never_end_on_different_sides_whenever_they_arrive(round
 
 
 def test_a_sample_that_would_join_the_sides_is_left_out():
-    placed = [Placed(links("tested", "a", "x"), True, 1), Placed(links("trained", "b"), False, 1)]
+    placed = [Placement(links("tested", "a", "x"), True, 1), Placement(links("trained", "b"), False, 1)]
     division = divide([links("bridge", "bc", "x"), links("follows", "ac")], placed)
     assert (division.bridges, division.held_back) == (["bridge"], ["follows"])
 

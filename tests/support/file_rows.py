@@ -4,7 +4,7 @@ import io
 
 from rich.console import Console
 
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.import_file import send_rows
 from tuneloop.importing.readers.rows import FileRow
 
@@ -12,7 +12,7 @@ from tuneloop.importing.readers.rows import FileRow
 def send(server, rows, slug="support", good=False):
     """How many rows were imported, and how many were present."""
     in_file = [FileRow(number, f"line {number}", 1, row) for number, row in enumerate(rows, 1)]
-    connection, console = Connection(server.url, server.key), Console(file=io.StringIO())
+    connection, console = ServerConnection(server.url, server.key), Console(file=io.StringIO())
     summary = send_rows(connection, slug, "rows.jsonl", in_file, good=good, console=console)
     assert not summary.refused, summary.causes
     return summary.imported, summary.already_present

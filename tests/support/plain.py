@@ -113,7 +113,7 @@ class Index:
         )
         held_turns = {one.links.turn for one in placed if one.held_back}
         self.held_before = {key for key in division.held_back if self.usable[key].links.turn in held_turns}
-        alike = [t for t in used if selection.teaching(conn, pipeline).repeats(t.plan.recipe.method, t.plan.graders)]
+        alike = [t for t in used if selection.target_rule(conn, pipeline).repeats(t.plan.recipe.method, t.plan.graders)]
         full_at = max((one.created_at for one in alike if one.plan.no_room_for), default=None)
         self.new = [
             one

@@ -20,7 +20,7 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 from tuneloop.pipelines import held_back, selection
 from tuneloop.pipelines import records as pipelines
-from tuneloop.pipelines.held_back import Links, Placed
+from tuneloop.pipelines.held_back import Links, Placement
 from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import actions, capture, counts, filters, hashes, pairs, records, tags
@@ -360,7 +360,7 @@ def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, 
                 if dice.random() < 0.3:
                     unplaced = division.conversation_of.keys() - {one.links.sample_id for one in placed}
                     held, some = {*division.held_back, *plain.choose(division, 2)}, list(sound.values())[::2]
-                    more = [Placed(one, one.sample_id in held, number) for one in some if one.sample_id in unplaced]
+                    more = [Placement(one, one.sample_id in held, number) for one in some if one.sample_id in unplaced]
                     splits.place(index, more)
                     placed += more
                 elif dice.random() < 0.7:

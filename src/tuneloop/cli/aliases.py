@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Conflict
-from tuneloop.cli import completion, names
-from tuneloop.cli.api import Api, Slashed
+from tuneloop.cli import completion, lookup
+from tuneloop.cli.api import Api, NameWithSlashes
 from tuneloop.cli.options import Slug, Yes
-from tuneloop.cli.session import Session, command
-from tuneloop.cli.views import words
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 
-app = typer.Typer(no_args_is_help=True, help="Pin a model name of your own to one version.")
+app = CommandGroup(help="Pin a model name of your own to one version.")
 
 Name = Annotated[str, typer.Argument(help="The alias.", autocompletion=completion.aliases)]
 
@@ -19,26 +19,24 @@ _ROUTE = "/api/inference/aliases"
 
 
 @app.command("list")
-@command
 def list_aliases(session: Session) -> None:
     """List the aliases."""
     reply = session.api.get(_ROUTE)
-    session.screen.json(reply)
+    session.output.json(reply)
     versions = _versions(session.api)
     rows = [
         (
             one["name"],
             versions.get(one["target_inference_id"], one["target_inference_id"]),
-            words.when(one["updated_at"]),
+            formats.when(one["updated_at"]),
             one["set_by"],
         )
         for one in reply["aliases"]
     ]
-    session.screen.table(("alias", "points at", "since", "set by"), rows, empty="There is no alias yet.")
+    session.output.table(("alias", "points at", "since", "set by"), rows, empty="There is no alias yet.")
 
 
 @app.command("set")
-@command
 def set_alias(
     session: Session,
     name: Name,
@@ -46,28 +44,27 @@ def set_alias(
     version: Annotated[str | None, typer.Argument(help="Such as v2.", show_default="the live one")] = None,
 ) -> None:
     """Point an alias at a version. It stays there when a later one goes live."""
-    pipeline, found = names.training(session.api, slug, version, default="live")
+    pipeline, found = lookup.training(session.api, slug, version, default="live")
     if not found["version"]:
         raise Conflict(f"Training #{found['attempt']} never went live, so it is no version. Name one, such as v1.")
-    reply = session.api.put(_ROUTE, Slashed(name), body={"target_inference_id": found["run_id"]})
-    session.screen.json(reply)
+    reply = session.api.put(_ROUTE, NameWithSlashes(name), body={"target_inference_id": found["run_id"]})
+    session.output.json(reply)
     before = reply["alias"]["previous_target_inference_id"]
     moved = before and f"It pointed at {_versions(session.api).get(before, before)}."
-    session.screen.say(f"{name} points at {pipeline['own_tag']} v{found['version']}.", moved)
-    session.screen.suggest("Ask it", "ask", pipeline["own_tag"], "QUESTION", "--model", name)
+    session.output.say(f"{name} points at {pipeline['own_tag']} v{found['version']}.", moved)
+    session.output.suggest("Ask it", "ask", pipeline["own_tag"], "QUESTION", "--model", name)
 
 
 @app.command()
-@command
 def delete(session: Session, name: Name, yes: Yes = False) -> None:
     """Delete an alias."""
-    session.screen.confirm(f"This deletes the alias {name}, and calls to that name may then fail.", yes=yes)
-    session.screen.json(session.api.delete(_ROUTE, Slashed(name)))
-    session.screen.say(f"Deleted {name}.")
+    session.output.confirm(f"This deletes the alias {name}, and calls to that name may then fail.", yes=yes)
+    session.output.json(session.api.delete(_ROUTE, NameWithSlashes(name)))
+    session.output.say(f"Deleted {name}.")
 
 
 def _versions(api: Api) -> dict[str, str]:
     """By ID. An alias can outlive its pipeline, whose versions are not among these."""
-    slugs = {one["rule_id"]: one["own_tag"] for one in names.pipelines(api)}
+    slugs = {one["rule_id"]: one["own_tag"] for one in lookup.pipelines(api)}
     runs = api.each("runs", "training-runs", result="became_version")
     return {run["id"]: f"{slugs.get(run['rule_id'])} v{run['version_no']}" for run in runs}

@@ -6,23 +6,21 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid, NotFound
-from tuneloop.cli import completion, names, runs, typed_answers
+from tuneloop.cli import completion, inputs, lookup, runs
 from tuneloop.cli.api import Api, Json, given
 from tuneloop.cli.options import AnySlug, Graders, Reason, RunSize, SampleId, WatchRun, Yes
-from tuneloop.cli.sample_choice import SampleChoice
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.sample_options import RunSampleOptions
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 from tuneloop.cli.views import samples as views
-from tuneloop.cli.views import words
 
-app = typer.Typer(
-    no_args_is_help=True, help="Add and score other answers to samples' questions, which dpo learns from."
-)
+app = CommandGroup(help="Add and score other answers to samples' questions, which dpo learns from.")
 
 AlternativeId = Annotated[str, typer.Argument(help="The alternative's ID.")]
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringOptions:
     grader: Graders = None
     rubric: Annotated[
         str | None,
@@ -33,7 +31,6 @@ class Scoring:
 
 
 @app.command()
-@command
 def add(
     session: Session,
     sample: SampleId,
@@ -46,36 +43,34 @@ def add(
     reason: Reason = None,
 ) -> None:
     """Add another answer to a sample's question."""
-    text, calls = typed_answers.read(answer, call)
+    text, calls = inputs.answer(answer, call)
     if not (text or calls):
         raise Invalid("Give the answer too: `tuneloop alternatives add ID ANSWER`, or with --call.")
     body = given(completion=text, tool_calls=calls, model=model, score=score, reason=reason)
     reply = session.api.post("traces", sample, "candidates", body=body)
     added = reply["candidate"]
-    session.screen.json(reply)
-    scored = f"It scored {words.rating(added['rating'])}" if added["rating"] else "No grader applies to it."
-    session.screen.say(f"Added {added['id']}.", scored)
+    session.output.json(reply)
+    scored = f"It scored {formats.rating(added['rating'])}" if added["rating"] else "No grader applies to it."
+    session.output.say(f"Added {added['id']}.", scored)
     if not added["rating"]:
-        session.screen.suggest("Have a judge score it", "alternatives", "score", "--sample", sample, "--watch")
+        session.output.suggest("Have a judge score it", "alternatives", "score", "--sample", sample, "--watch")
 
 
 @app.command("list")
-@command
 def list_alternatives(session: Session, sample: SampleId) -> None:
     """List a sample's alternatives, and the pair that dpo would learn."""
-    screen, reply = session.screen, session.api.get("traces", sample, "candidates")
-    screen.json(reply)
-    views.show_alternatives(screen, reply["candidates"])
+    output, reply = session.output, session.api.get("traces", sample, "candidates")
+    output.json(reply)
+    views.show_alternatives(output, reply["candidates"])
     if reply["pair"]:
         chosen, rejected = (reply["pair"][side] for side in ("chosen", "rejected"))
         named = {"answer": "its own answer", "correction": "the correction"}
-        screen.say(f"\ndpo would learn to prefer {named.get(chosen, chosen)} to {named.get(rejected, rejected)}.")
+        output.say(f"\ndpo would learn to prefer {named.get(chosen, chosen)} to {named.get(rejected, rejected)}.")
     elif reply["candidates"]:
-        screen.say("\ndpo has no pair here yet: it needs two answers that score differently.")
+        output.say("\ndpo has no pair here yet: it needs two answers that score differently.")
 
 
 @app.command()
-@command
 def rate(
     session: Session,
     sample: SampleId,
@@ -85,12 +80,11 @@ def rate(
 ) -> None:
     """Give an alternative your own score, which outranks a grader's and a judge's."""
     reply = session.api.put("traces", sample, "candidates", alternative, body=given(score=score, reason=reason))
-    session.screen.json(reply)
-    session.screen.say(f"It scored {words.rating(reply['candidate']['rating'])}")
+    session.output.json(reply)
+    session.output.say(f"It scored {formats.rating(reply['candidate']['rating'])}")
 
 
 @app.command()
-@command
 def delete(
     session: Session,
     sample: SampleId,
@@ -101,17 +95,16 @@ def delete(
     route = ("traces", sample, "candidates")
     if all(one["id"] != alternative for one in session.api.get(*route)["candidates"]):
         raise NotFound(f"It has no alternative {alternative[:80]!r}. `tuneloop alternatives list {sample}` shows them.")
-    session.screen.confirm(f"This deletes {alternative} and its score.", yes=yes)
-    session.screen.json(session.api.delete(*route, alternative))
-    session.screen.say(f"Deleted {alternative}.")
+    session.output.confirm(f"This deletes {alternative} and its score.", yes=yes)
+    session.output.json(session.api.delete(*route, alternative))
+    session.output.say(f"Deleted {alternative}.")
 
 
 @app.command()
-@command
 def generate(
     session: Session,
-    choice: SampleChoice,
-    scoring: Scoring,
+    choice: RunSampleOptions,
+    scoring: ScoringOptions,
     slug: AnySlug = None,
     model: Annotated[
         str | None, typer.Option(help="The model that writes them.", show_default="the pipeline's, live or base")
@@ -124,14 +117,15 @@ def generate(
     if model is None:
         if slug is None:
             raise Invalid("Name a pipeline, whose model then writes them, or give --model.")
-        model = _writer_of(session.api, names.pipeline(session.api, slug))
+        model = _writer_of(session.api, lookup.pipeline(session.api, slug))
     writing = given(model=model, count=count, temperature=temperature, max_tokens=max_tokens)
     _start(session, choice, scoring, slug, writing)
 
 
 @app.command("score")
-@command
-def score_alternatives(session: Session, choice: SampleChoice, scoring: Scoring, slug: AnySlug = None) -> None:
+def score_alternatives(
+    session: Session, choice: RunSampleOptions, scoring: ScoringOptions, slug: AnySlug = None
+) -> None:
     """Start a run that grades the newest matching samples, and scores the alternatives that they have."""
     _start(session, choice, scoring, slug, {})
 
@@ -144,7 +138,9 @@ def _writer_of(api: Api, pipeline: Json) -> str:
     return str(decoders[0] if decoders and pipeline["model_kind"] != "decoder" else pipeline["base_model_id"])
 
 
-def _start(session: Session, choice: SampleChoice, scoring: Scoring, slug: str | None, writing: Json) -> None:
+def _start(
+    session: Session, choice: RunSampleOptions, scoring: ScoringOptions, slug: str | None, writing: Json
+) -> None:
     samples = choice.samples(session.api, slug, scoring.limit)
     body = writing | given(samples=samples, grader_ids=scoring.grader, judge_id=scoring.rubric)
     runs.started(session, session.api.post("sample-runs", body=body), watch=scoring.watch)

@@ -1,4 +1,4 @@
-"""The server's API as commands use it: paths made of users' words, queries and pages."""
+"""The server's API as commands use it: paths, queries and paging."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,21 +6,21 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from tuneloop.base.errors import NotFound
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 
 Json = dict[str, Any]
 
 _PAGE = 100
 
 
-class Slashed(str):
+class NameWithSlashes(str):
     """A name that may hold slashes, as a model's does. It can only end a path."""
 
 
 def path(*parts: str, **query: Any) -> str:
     """Under /api/loop, unless the first part starts with a slash."""
     for part in parts[1:]:
-        if not part.strip() or ("/" in part and not isinstance(part, Slashed)):
+        if not part.strip() or ("/" in part and not isinstance(part, NameWithSlashes)):
             raise NotFound(f"Nothing has the name or ID {part[:80]!r}.")
     root = parts[0] if parts[0].startswith("/") else f"/api/loop/{parts[0]}"
     route = "/".join([root, *(quote(part, safe="", errors="replace") for part in parts[1:])])
@@ -29,11 +29,14 @@ def path(*parts: str, **query: Any) -> str:
 
 
 def given(**fields: Any) -> Json:
+    """The fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 class Api:
-    def __init__(self, connection: Connection) -> None:
+    """Calls routes by the parts of their paths, as `path` takes them."""
+
+    def __init__(self, connection: ServerConnection) -> None:
         self.connection = connection
 
     def get(self, *parts: str, **query: Any) -> Json:

@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid, NotFound, Unavailable
-from tuneloop.cli import completion, names
+from tuneloop.cli import completion, lookup
 from tuneloop.cli.api import Json, given
-from tuneloop.cli.connection import Refused
-from tuneloop.cli.screen import ask_line, plain, read_stdin
-from tuneloop.cli.session import Session, command
-from tuneloop.cli.views import words
+from tuneloop.cli.connection import ApiError
+from tuneloop.cli.output import ask_line, plain, read_stdin
+from tuneloop.cli.session import Session
+from tuneloop.cli.views import formats
 
 Target = Annotated[
     str, typer.Argument(help="A pipeline, or any model that the gateway knows.", autocompletion=completion.slugs)
@@ -22,7 +22,7 @@ Target = Annotated[
 
 
 @dataclass(frozen=True)
-class Asking:
+class AskOptions:
     model: Annotated[
         str | None, typer.Option(help="Ask this model in place of the live version.", autocompletion=completion.models)
     ] = None
@@ -44,59 +44,57 @@ class _Conversation:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-@command
 def ask(
     session: Session,
-    asking: Asking,
+    options: AskOptions,
     target: Target,
     question: Annotated[str, typer.Argument(help="The question, or - for standard input.")],
 ) -> None:
     """Ask a pipeline's live version, or another model, one question."""
-    _take_turn(session, _open(session, target, asking), read_stdin() if question == "-" else question)
+    _take_turn(session, _open(session, target, options), read_stdin() if question == "-" else question)
 
 
-@command
-def chat(session: Session, asking: Asking, target: Target) -> None:
+def chat(session: Session, options: AskOptions, target: Target) -> None:
     """Talk with a pipeline's live version, or another model. Ctrl-D ends it."""
-    conversation = _open(session, target, asking)
+    conversation = _open(session, target, options)
     while (line := ask_line("> ")) is not None:
         if line:
             _take_turn(session, conversation, line)
 
 
-def _open(session: Session, target: str, asking: Asking) -> _Conversation:
-    request = given(model=asking.model or target, temperature=asking.temperature, max_tokens=asking.max_tokens)
-    conversation = _Conversation(request, [{"role": "system", "content": asking.system}] if asking.system else [])
+def _open(session: Session, target: str, options: AskOptions) -> _Conversation:
+    request = given(model=options.model or target, temperature=options.temperature, max_tokens=options.max_tokens)
+    conversation = _Conversation(request, [{"role": "system", "content": options.system}] if options.system else [])
     pipeline = _pipeline(session, target)
     if pipeline is None:
-        if asking.save or asking.model:
+        if options.save or options.model:
             raise NotFound(f"--save and --model need a pipeline that this key can read, and {target[:80]} is none.")
         return conversation
-    if asking.save:
+    if options.save:
         conversation.headers["X-Loop-Pipeline"] = pipeline["own_tag"]
-    if not asking.model:
+    if not options.model:
         # As it was tested. A takeover may pass the call on to a model that takes no temperature.
         conversation.request = ({} if pipeline["takeover"] else {"temperature": 0}) | request
         conversation.request["model"] = pipeline["serving_name"]
-    if asking.system is None:
-        _borrow_context(session, conversation, pipeline["own_tag"])
+    if options.system is None:
+        _copy_context(session, conversation, pipeline["own_tag"])
     return conversation
 
 
 def _pipeline(session: Session, target: str) -> Json | None:
     for slug in dict.fromkeys([target, target.removeprefix("loop-")]):
         try:
-            return names.pipeline(session.api, slug)
+            return lookup.pipeline(session.api, slug)
         except NotFound:
             continue
-        except Refused as refused:
+        except ApiError as refused:
             if refused.status not in (403, 404):
                 raise
     return None
 
 
-def _borrow_context(session: Session, conversation: _Conversation, slug: str) -> None:
-    """A version answers as it was trained to only under the system prompt, tools and schema that it was trained on."""
+def _copy_context(session: Session, conversation: _Conversation, slug: str) -> None:
+    """Copies a sample's system prompt, tools and schema: a version answers well only under those it learned."""
     good = session.api.get("traces", pipeline=slug, signal="good", limit=1)["traces"]
     for newest in good or session.api.get("traces", pipeline=slug, limit=1)["traces"]:
         conversation.messages += [message for message in newest["messages"][:1] if message["role"] == "system"]
@@ -104,13 +102,13 @@ def _borrow_context(session: Session, conversation: _Conversation, slug: str) ->
         parts = {"system prompt": conversation.messages, "tools": newest["tools"], "format": newest["response_format"]}
         if borrowed := " and ".join(name for name, part in parts.items() if part):
             whose = "newest good sample" if good else "newest sample"
-            session.screen.remark(f"With the {borrowed} of the {whose}. --system asks without that.")
+            session.output.remark(f"With the {borrowed} of the {whose}. --system asks without that.")
 
 
 def _take_turn(session: Session, conversation: _Conversation, question: str) -> None:
     if not question.strip():
         raise Invalid("The question is empty.")
-    connection, screen = session.api.connection, session.screen
+    connection, output = session.api.connection, session.output
     conversation.messages.append({"role": "user", "content": question})
     streamed = not session.as_json and "tools" not in conversation.request
     body = conversation.request | {"messages": conversation.messages, "stream": streamed}
@@ -122,19 +120,19 @@ def _take_turn(session: Session, conversation: _Conversation, question: str) -> 
         except (OSError, HTTPException, ValueError, LookupError):
             raise Unavailable("The answer was cut short. Ask again.") from None
     sample_id, by = reply.headers["X-Loop-Sample-Id"], reply.headers["X-Loop-Answered-By"] or body["model"]
-    screen.json(result | {"answered_by": by, "sample_id": sample_id})
-    text = words.said(result["answer"], result["tool_calls"])
+    output.json(result | {"answered_by": by, "sample_id": sample_id})
+    text = formats.said(result["answer"], result["tool_calls"])
     if not (streamed or session.as_json):
         print(plain(text), flush=True)
     # Nothing here runs a tool, and a call without its result would make the next turn invalid.
     conversation.messages.append({"role": "assistant", "content": text})
-    screen.remark(
+    output.remark(
         f"Answered by {by}{', and cut off at its length limit' if result['finish_reason'] == 'length' else ''}."
     )
     if sample_id:
-        screen.suggest("Saved. If it is right", "samples", "feedback", sample_id, "good")
+        output.suggest("Saved. If it is right", "samples", "feedback", sample_id, "good")
     elif conversation.headers:
-        screen.remark("It was not saved. See whether the pipeline's source is on with `tuneloop sources list`.")
+        output.remark("It was not saved. See whether the pipeline's source is on with `tuneloop sources list`.")
 
 
 def _whole(reply: HTTPResponse) -> Json:

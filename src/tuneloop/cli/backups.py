@@ -6,23 +6,21 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid, Unavailable
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.session import Session
 
 
-@command
 def backup(session: Session, file: Annotated[Path, typer.Argument(help="The zip file to write.")]) -> None:
     """Copy the database and the weights into one file, while the installation runs."""
     from tuneloop.base import settings
     from tuneloop.operations import backups
 
-    home, screen = (session.home or settings.default_home()).resolve(), session.screen
-    contents = backups.back_up(home, settings.load(home), file.resolve(), screen.remark)
-    screen.json({"file": str(file), **vars(contents)})
-    screen.say(f"Wrote {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
+    home, output = (session.home or settings.default_home()).resolve(), session.output
+    contents = backups.back_up(home, settings.load(home), file.resolve(), output.remark)
+    output.json({"file": str(file), **vars(contents)})
+    output.say(f"Wrote {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
     _refuse_if_lacking(contents.without, "The backup lacks them.")
 
 
-@command
 def restore(
     session: Session,
     file: Annotated[Path, typer.Argument(help="From `tuneloop backup`.")],
@@ -39,13 +37,13 @@ def restore(
 
     if replace and weights_only:
         raise Invalid("Give --replace or --weights-only, not both.")
-    home, screen = (session.home or settings.default_home()).resolve(), session.screen
+    home, output = (session.home or settings.default_home()).resolve(), session.output
     if weights_only:
-        contents = restoring.restore_weights(home, settings.load(home), file, screen.remark)
+        contents = restoring.restore_weights(home, settings.load(home), file, output.remark)
     else:
-        contents = restoring.restore(home, settings.load(home), file, screen.remark, replace=replace)
-    screen.json({"file": str(file), **vars(contents)})
-    screen.say(f"Restored from {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
+        contents = restoring.restore(home, settings.load(home), file, output.remark, replace=replace)
+    output.json({"file": str(file), **vars(contents)})
+    output.say(f"Restored from {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
     _refuse_if_lacking(contents.without, "This backup does not have them; try another with --weights-only.")
 
 

@@ -7,7 +7,7 @@ import typer
 from tuneloop.base.errors import RequestError
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import connect
-from tuneloop.cli.screen import plain
+from tuneloop.cli.output import plain
 
 Completer = Callable[[typer.Context, str], list[str]]
 

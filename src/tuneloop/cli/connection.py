@@ -17,8 +17,8 @@ _TIMEOUT_SECONDS = 600
 _LOOPBACK = ("http://127.", "http://localhost", "http://[::1]")
 
 
-class Refused(RequestError):
-    """The server's own refusal, with the HTTP status that it came under."""
+class ApiError(RequestError):
+    """An error that the server answered with, and its HTTP status."""
 
     def __init__(self, status: int, body: dict[str, Any]) -> None:
         # An error that the gateway relays may have a null code.
@@ -27,7 +27,9 @@ class Refused(RequestError):
 
 
 @dataclass(frozen=True)
-class Connection:
+class ServerConnection:
+    """A server's address, and the key to call it with."""
+
     url: str
     key: str
 
@@ -50,21 +52,21 @@ class Connection:
             request = urllib.request.Request(self.url + path, data, headers, method=method)
             reply: HTTPResponse = urllib.request.build_opener(*direct).open(request, timeout=_TIMEOUT_SECONDS)
         except urllib.error.HTTPError as error:
-            raise self._refusal(error) from None
+            raise self._error(error) from None
         except (OSError, HTTPException):
             raise Unavailable(f"No tuneloop answers at {self.url}. Start it with `tuneloop serve`.") from None
         except ValueError:
             raise Invalid("TUNELOOP_URL must look like http://127.0.0.1:8400, and the key must be one line.") from None
         return reply
 
-    def _refusal(self, reply: urllib.error.HTTPError) -> RequestError:
+    def _error(self, reply: urllib.error.HTTPError) -> RequestError:
         try:
-            return Refused(reply.code, json.load(reply))
+            return ApiError(reply.code, json.load(reply))
         except (OSError, ValueError, KeyError, TypeError):
             return Unavailable(f"{self.url} answered {reply.code}, and not as tuneloop does. Check TUNELOOP_URL.")
 
 
-def connect(home: Path | None) -> Connection:
+def connect(home: Path | None) -> ServerConnection:
     """`--home` outranks TUNELOOP_URL. Without either, it is the server of the default home."""
     from tuneloop.base import home as homes
     from tuneloop.base.settings import default_home
@@ -78,9 +80,9 @@ def connect(home: Path | None) -> Connection:
         key = key or (local.key if local and local.url == url else None)
         if not key:
             raise Invalid(f"Set TUNELOOP_API_KEY to a key of the server at {url}.")
-        return Connection(url, key)
+        return ServerConnection(url, key)
     if local is None:
         raise Unavailable(
             f"No tuneloop is serving {home or default_home()}. Start one with `tuneloop serve`, or set TUNELOOP_URL."
         )
-    return Connection(local.url, key or local.key)
+    return ServerConnection(local.url, key or local.key)

@@ -10,15 +10,16 @@ import typer
 
 from tuneloop.base import temp_folders
 from tuneloop.base.errors import Invalid, Unavailable, Unprocessable
-from tuneloop.cli import completion, names
+from tuneloop.base.wording import counted
+from tuneloop.cli import completion, lookup
 from tuneloop.cli.api import Json, given, path
 from tuneloop.cli.options import Method, Yes
-from tuneloop.cli.sample_choice import Definition
-from tuneloop.cli.screen import Screen, plain
-from tuneloop.cli.session import Session, command
-from tuneloop.cli.views import words
+from tuneloop.cli.output import Output, plain
+from tuneloop.cli.sample_options import DatasetOptions
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 
-app = typer.Typer(no_args_is_help=True, help="Save filters over samples, and export what they select.")
+app = CommandGroup(help="Save filters over samples, and export what they select.")
 
 Name = Annotated[str, typer.Argument(help="Its name or ID.", autocompletion=completion.datasets)]
 
@@ -26,60 +27,56 @@ _CHUNK_BYTES = 2**16
 
 
 @app.command()
-@command
-def create(session: Session, name: Annotated[str, typer.Argument(help="A name for it.")], chosen: Definition) -> None:
+def create(
+    session: Session, name: Annotated[str, typer.Argument(help="A name for it.")], chosen: DatasetOptions
+) -> None:
     """Save a filter. It is evaluated whenever it is read."""
     made = session.api.post("datasets", body={"name": name} | chosen.body())
-    _show(session.screen, made)
-    session.screen.suggest("Train on it", "pipelines", "edit", "SLUG", "--dataset", made["name"])
+    _show(session.output, made)
+    session.output.suggest("Train on it", "pipelines", "edit", "SLUG", "--dataset", made["name"])
 
 
 @app.command()
-@command
-def preview(session: Session, chosen: Definition) -> None:
+def preview(session: Session, chosen: DatasetOptions) -> None:
     """Count what a filter would select, without saving it."""
     found = session.api.post("datasets", "preview", body=chosen.body())
-    session.screen.json(found)
+    session.output.json(found)
     models = ", ".join(f"{one['samples']:,} by {one['model']}" for one in found["models"] if one["model"])
-    session.screen.fields({"selects": _counts(found), "answered": models})
+    session.output.fields({"selects": _counts(found), "answered": models})
 
 
 @app.command("list")
-@command
 def list_datasets(session: Session) -> None:
     """List the datasets."""
     every = list(session.api.each("datasets", "datasets"))
-    session.screen.json({"datasets": every, "total": len(every)})
-    rows = [(one["name"], one["samples"], _selects(one), words.users(one)) for one in every]
-    session.screen.table(("dataset", "samples", "selects", "used by"), rows, empty="There is no dataset yet.")
+    session.output.json({"datasets": every, "total": len(every)})
+    rows = [(one["name"], one["samples"], _selects(one), formats.users(one)) for one in every]
+    session.output.table(("dataset", "samples", "selects", "used by"), rows, empty="There is no dataset yet.")
 
 
 @app.command()
-@command
 def show(session: Session, dataset: Name) -> None:
     """Show a dataset's filter, counts and uses."""
-    found = names.dataset(session.api, dataset)
-    _show(session.screen, found)
-    session.screen.suggest("List its samples", "samples", "list", "--dataset", found["name"])
+    found = lookup.dataset(session.api, dataset)
+    _show(session.output, found)
+    session.output.suggest("List its samples", "samples", "list", "--dataset", found["name"])
 
 
 @app.command()
-@command
 def edit(
     session: Session,
     dataset: Name,
-    chosen: Definition,
+    chosen: DatasetOptions,
     name: Annotated[str | None, typer.Option(help="A new name.")] = None,
     reset: Annotated[list[str] | None, typer.Option(metavar="OPTION", help="Drop one, as in --reset since.")] = None,
 ) -> None:
     """Change a dataset. What is not named is kept; a list is replaced."""
     if not (body := given(name=name) | chosen.body(reset)):
         raise Invalid("Name something to change. `tuneloop datasets edit --help` lists the options.")
-    _show(session.screen, session.api.put("datasets", names.dataset(session.api, dataset)["id"], body=body))
+    _show(session.output, session.api.put("datasets", lookup.dataset(session.api, dataset)["id"], body=body))
 
 
 @app.command()
-@command
 def export(
     session: Session,
     dataset: Name,
@@ -90,43 +87,42 @@ def export(
     ] = "jsonl",
 ) -> None:
     """Write a dataset as JSON lines, which `tuneloop import` reads back with their feedback, or for TRL."""
-    found = names.dataset(session.api, dataset)
-    screen, route = session.screen, ("datasets", found["id"], "export")
+    found = lookup.dataset(session.api, dataset)
+    output, route = session.output, ("datasets", found["id"], "export")
     summary = None if shape == "jsonl" else session.api.get(*route, "summary", format=shape)
     if summary:
-        _explain(screen, found["name"], summary)
+        _explain(output, found["name"], summary)
     with session.api.connection.open("GET", path(*route, limit=limit, format=shape)) as reply:
         if out is None:
             for line in _lines(reply):
                 sys.stdout.buffer.write(plain(line.decode()).encode() if sys.stdout.isatty() else line)
             return
         written = _save(_lines(reply), out)
-    screen.json({"file": str(out)} | (summary | {"rows": written} if summary else {"samples": written}))
-    screen.say(f"Wrote {words.counted(written, 'row' if summary else 'sample')} to {out}.")
+    output.json({"file": str(out)} | (summary | {"rows": written} if summary else {"samples": written}))
+    output.say(f"Wrote {counted(written, 'row' if summary else 'sample')} to {out}.")
 
 
 @app.command()
-@command
 def delete(session: Session, dataset: Name, yes: Yes = False) -> None:
     """Delete a dataset. Its samples stay."""
-    found = names.dataset(session.api, dataset)
-    users = f", and takes it off {words.users(found)}" if found["used_by"] else ""
-    session.screen.confirm(f"This deletes the dataset {found['name']}{users}.", yes=yes)
-    session.screen.json(session.api.delete("datasets", found["id"]))
-    session.screen.say(f"Deleted {found['name']}. Its samples stay.")
+    found = lookup.dataset(session.api, dataset)
+    users = f", and takes it off {formats.users(found)}" if found["used_by"] else ""
+    session.output.confirm(f"This deletes the dataset {found['name']}{users}.", yes=yes)
+    session.output.json(session.api.delete("datasets", found["id"]))
+    session.output.say(f"Deleted {found['name']}. Its samples stay.")
 
 
-def _explain(screen: Screen, name: str, summary: Json) -> None:
+def _explain(output: Output, name: str, summary: Json) -> None:
     """An export without rows is refused, since no trainer could load it."""
-    why = [f"{words.counted(one['samples'], 'sample')} left out. {one['sentence']}" for one in summary["left_out"]]
-    made = f"{name} has {words.counted(summary['samples'], 'sample')}, which for {summary['format']} make"
+    why = [f"{counted(one['samples'], 'sample')} left out. {one['sentence']}" for one in summary["left_out"]]
+    made = f"{name} has {counted(summary['samples'], 'sample')}, which for {summary['format']} make"
     if not summary["rows"]:
         raise Unprocessable(" ".join([f"{made} no rows.", *why]), "NO_SAMPLES", **summary)
-    screen.remark("\n".join([f"{made} {words.counted(summary['rows'], 'row')}.", *why]))
+    output.remark("\n".join([f"{made} {counted(summary['rows'], 'row')}.", *why]))
 
 
 def _lines(reply: HTTPResponse) -> Iterator[bytes]:
-    """By `read`, which unlike `readline` raises if the server stops early."""
+    """Splits a reply into lines with `read`, which unlike `readline` raises if the server stops early."""
     rest = b""
     try:
         while chunk := reply.read(_CHUNK_BYTES):
@@ -137,7 +133,7 @@ def _lines(reply: HTTPResponse) -> Iterator[bytes]:
 
 
 def _save(lines: Iterator[bytes], out: Path) -> int:
-    """It gets its name once it is whole, since part of an export would pass for all of it."""
+    """Writes a temporary file and renames it at the end, since part of an export would pass for all of it."""
     try:
         _refuse_if_taken(out)
         with temp_folders.folder(out.parent, "export") as folder:
@@ -156,19 +152,19 @@ def _refuse_if_taken(out: Path) -> None:
         raise Invalid(f"{out} cannot be written (File exists). Choose another --out.")
 
 
-def _show(screen: Screen, dataset: Json) -> None:
-    screen.json(dataset)
-    screen.say(dataset["name"], style="bold")
+def _show(output: Output, dataset: Json) -> None:
+    output.json(dataset)
+    output.say(dataset["name"], style="bold")
     learners = ", ".join(f"{one['pipeline_name']} #{one['attempt']}" for one in dataset["learned_by"])
     about = {"ID": dataset["id"], "selects": _selects(dataset), "holds": _counts(dataset)}
-    screen.fields(about | {"used by": words.users(dataset), "learned by": learners})
+    output.fields(about | {"used by": formats.users(dataset), "learned by": learners})
 
 
 def _selects(dataset: Json) -> str:
     tags = (" and " if dataset["match"] == "all" else " or ").join(dataset["tags"])
-    conditions = words.conditions(dataset)
+    conditions = formats.conditions(dataset)
     return ", ".join(filter(None, [tags and f"tag {tags}", conditions])) or "every sample"
 
 
 def _counts(found: Json) -> str:
-    return words.tally(found["samples"], found["feedback_counts"])
+    return formats.tally(found["samples"], found["feedback_counts"])

@@ -7,11 +7,13 @@ from enum import IntEnum
 
 from tuneloop.base import http
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Refused
-from tuneloop.cli.screen import plain
+from tuneloop.cli.connection import ApiError
+from tuneloop.cli.output import plain
 
 
-class Exit(IntEnum):
+class ExitCode(IntEnum):
+    """The exit codes."""
+
     DONE = 0
     REFUSED = 1
     USAGE = 2
@@ -44,21 +46,22 @@ _ADVICE = {
 _FIELD = re.compile(r"[a-z]+(?:[._][a-z]+)+")
 
 
-def report(refusal: RequestError, *, as_json: bool) -> Exit:
-    lines = [json.dumps(http.error_body(refusal))] if as_json else [plain(refusal.message), *_advice(refusal)]
+def report(error: RequestError, *, as_json: bool) -> ExitCode:
+    """Prints the error, with advice on how to act on it in the CLI."""
+    lines = [json.dumps(http.error_body(error))] if as_json else [plain(error.message), *_advice(error)]
     print(*lines, sep="\n", file=sys.stderr)
-    status = refusal.status if isinstance(refusal, Refused) else http.status_of(refusal)
+    status = error.status if isinstance(error, ApiError) else http.status_of(error)
     if status >= 500:
-        return Exit.UNAVAILABLE
-    return {401: Exit.KEY, 403: Exit.KEY, 404: Exit.NOT_FOUND}.get(status, Exit.REFUSED)
+        return ExitCode.UNAVAILABLE
+    return {401: ExitCode.KEY, 403: ExitCode.KEY, 404: ExitCode.NOT_FOUND}.get(status, ExitCode.REFUSED)
 
 
-def _advice(refusal: RequestError) -> list[str]:
-    if not isinstance(refusal, Refused):
+def _advice(error: RequestError) -> list[str]:
+    if not isinstance(error, ApiError):
         return []
-    if refusal.code in _ADVICE:
-        return [_ADVICE[refusal.code]]
-    if not (fields := dict.fromkeys(_FIELD.findall(refusal.message))):
+    if error.code in _ADVICE:
+        return [_ADVICE[error.code]]
+    if not (fields := dict.fromkeys(_FIELD.findall(error.message))):
         return []
     from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD  # It is slow to import.
 

@@ -15,10 +15,10 @@ from urllib.parse import quote
 import typer
 
 from tuneloop.base.errors import Unavailable, Unprocessable
-from tuneloop.cli.connection import Connection
+from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.options import Slug
-from tuneloop.cli.screen import plain
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.output import plain
+from tuneloop.cli.session import Session
 
 if TYPE_CHECKING:
     from tuneloop.export.manifest import Manifest
@@ -31,7 +31,6 @@ class Format(StrEnum):
     onnx = "onnx"
 
 
-@command
 def export(
     session: Session,
     slug: Slug,
@@ -51,12 +50,12 @@ def export(
     # Like Ctrl-C, so that the unfinished files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     target, form = export_version(session.api.connection, slug, version, form, out)
-    session.screen.json({"folder": str(target), "format": form})
-    session.screen.say(f"Wrote {typer.format_filename(target)}.")
+    session.output.json({"folder": str(target), "format": form})
+    session.output.say(f"Wrote {typer.format_filename(target)}.")
 
 
 def export_version(
-    connection: Connection, slug: str, version: int | None, form: Format | None, out: Path | None
+    connection: ServerConnection, slug: str, version: int | None, form: Format | None, out: Path | None
 ) -> tuple[Path, Format]:
     """Returns the folder, and the format that was written."""
     from tuneloop.export.folders import write_json
@@ -102,7 +101,7 @@ def _write_decoder(
         raise Unavailable(message) from None
 
 
-def _manifest(connection: Connection, route: str) -> "Manifest":
+def _manifest(connection: ServerConnection, route: str) -> "Manifest":
     from tuneloop.export.manifest import Manifest
 
     try:
@@ -114,7 +113,7 @@ def _manifest(connection: Connection, route: str) -> "Manifest":
         ) from None
 
 
-def _download(connection: Connection, route: str, manifest: "Manifest", folder: Path, name: str) -> None:
+def _download(connection: ServerConnection, route: str, manifest: "Manifest", folder: Path, name: str) -> None:
     path = folder / name
     path.parent.mkdir(exist_ok=True)
     with (

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from tuneloop.base.errors import Invalid
-from tuneloop.cli import files
+from tuneloop.cli import inputs
 from tuneloop.cli.api import Json, given
 
 # Of each kind: the options that make a rule, then those that only adjust one.
@@ -50,10 +50,11 @@ class GraderOptions:
         return given(**asdict(self))
 
     def body(self, present: Json | None = None) -> Json:
-        """A rule of the kind that is `present` keeps what is not named, and one of another kind replaces it."""
+        """The request. Options of the `present` rule's kind change that rule, and others replace it."""
         return given(rule=self._rule(present or {}), when=self.when, weight=self.weight)
 
     def as_typed(self) -> list[str]:
+        """The chosen options as words of a command line."""
         words = []
         for name, value in self.chosen.items():
             if isinstance(value, bool):
@@ -90,7 +91,7 @@ def _fields(option: str, value: Any) -> Json:
         case "pattern" | "not_pattern":
             return {"pattern": value, "must_match": option == "pattern"}
         case "schema" | "arguments_schema":
-            return {option: files.json_object(value)}
+            return {option: inputs.json_object(value)}
         case "number":
             return {"expected": _expected(value)}
         case "right_answer":

@@ -5,16 +5,16 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid
-from tuneloop.cli import completion, grader_options, names
+from tuneloop.cli import completion, grader_options, lookup
 from tuneloop.cli.api import given
 from tuneloop.cli.grader_options import GraderOptions
 from tuneloop.cli.options import AnySlug, Yes, resets
-from tuneloop.cli.sample_choice import SampleChoice
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.sample_options import RunSampleOptions
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 from tuneloop.cli.views import graders as views
-from tuneloop.cli.views import words
 
-app = typer.Typer(no_args_is_help=True, help="Write rules that score an answer without calling a model.")
+app = CommandGroup(help="Write rules that score an answer without calling a model.")
 
 Name = Annotated[str, typer.Argument(help="Its name or ID.", autocompletion=completion.graders)]
 Tags = Annotated[
@@ -29,7 +29,6 @@ _RESETTABLE = ["when", "tag", "require", "forbid", "arguments-schema"]
 
 
 @app.command()
-@command
 def create(
     session: Session,
     name: Annotated[str, typer.Argument(help="A name for it.")],
@@ -38,15 +37,14 @@ def create(
 ) -> None:
     """Save a rule of one kind: phrases, a pattern, a schema, a number, a tool call or the right answer."""
     reply = session.api.post("graders", body=given(name=name, tags=tag) | options.body())
-    views.show(session.screen, reply)
-    session.screen.suggest("Test a pipeline with it", "pipelines", "edit", "SLUG", "--grader", reply["grader"]["name"])
+    views.show(session.output, reply)
+    session.output.suggest("Test a pipeline with it", "pipelines", "edit", "SLUG", "--grader", reply["grader"]["name"])
 
 
 @app.command()
-@command
 def preview(
     session: Session,
-    choice: SampleChoice,
+    choice: RunSampleOptions,
     options: GraderOptions,
     slug: AnySlug = None,
     grader: Annotated[
@@ -57,38 +55,35 @@ def preview(
     ] = None,
 ) -> None:
     """Try a rule on the newest samples' answers. Nothing is saved."""
-    api, screen = session.api, session.screen
-    saved = {} if grader is None else names.grader(api, grader)
+    api, output = session.api, session.output
+    saved = {} if grader is None else lookup.grader(api, grader)
     body = given(when=saved.get("when"), tags=saved.get("tags")) | options.body(saved.get("rule"))
     found = api.post("graders", "preview", body=body | {"samples": choice.samples(api, slug, limit)})
-    screen.json(found)
-    views.show_preview(screen, found)
+    output.json(found)
+    views.show_preview(output, found)
     if options.chosen:
         saving = ("edit", saved["name"]) if saved else ("create", "NAME")
-        screen.suggest("Save it", "graders", *saving, *options.as_typed())
+        output.suggest("Save it", "graders", *saving, *options.as_typed())
 
 
 @app.command("list")
-@command
 def list_graders(session: Session) -> None:
     """List the graders."""
     reply = session.api.get("graders")
-    session.screen.json(reply)
-    rows = [(one["name"], views.rule(one), f"{one['weight']:g}", words.users(one)) for one in reply["graders"]]
-    session.screen.table(("grader", "the answer", "weight", "used by"), rows, empty="There is no grader yet.")
+    session.output.json(reply)
+    rows = [(one["name"], views.rule(one), f"{one['weight']:g}", formats.users(one)) for one in reply["graders"]]
+    session.output.table(("grader", "the answer", "weight", "used by"), rows, empty="There is no grader yet.")
 
 
 @app.command()
-@command
 def show(session: Session, grader: Name) -> None:
     """Show a grader's rule and uses."""
-    found = names.grader(session.api, grader)
-    views.show(session.screen, {"grader": found})
-    session.screen.suggest("Try it on samples", "graders", "preview", "--grader", found["name"])
+    found = lookup.grader(session.api, grader)
+    views.show(session.output, {"grader": found})
+    session.output.suggest("Try it on samples", "graders", "preview", "--grader", found["name"])
 
 
 @app.command()
-@command
 def edit(
     session: Session,
     grader: Name,
@@ -102,19 +97,18 @@ def edit(
     cleared = resets(reset, _RESETTABLE, chosen)
     if not (chosen or cleared):
         raise Invalid("Name something to change. `tuneloop graders edit --help` lists the options.")
-    present = names.grader(session.api, grader)
+    present = lookup.grader(session.api, grader)
     body = given(name=name, tags=[] if "tag" in cleared else tag) | options.body(present["rule"])
     for option in cleared:
         body["rule"].pop(grader_options.FIELDS.get(option, option), None)
     body |= {"expected_revision": present["revision"]} | ({"when": None} if "when" in cleared else {})
-    views.show(session.screen, session.api.put("graders", present["id"], body=body))
+    views.show(session.output, session.api.put("graders", present["id"], body=body))
 
 
 @app.command()
-@command
 def delete(session: Session, grader: Name, yes: Yes = False) -> None:
     """Delete a grader that no pipeline names. The grades that it gave stay."""
-    found = names.grader(session.api, grader)
-    session.screen.confirm(f"This deletes the grader {found['name']}.", yes=yes)
-    session.screen.json(session.api.delete("graders", found["id"]))
-    session.screen.say(f"Deleted {found['name']}.")
+    found = lookup.grader(session.api, grader)
+    session.output.confirm(f"This deletes the grader {found['name']}.", yes=yes)
+    session.output.json(session.api.delete("graders", found["id"]))
+    session.output.say(f"Deleted {found['name']}.")

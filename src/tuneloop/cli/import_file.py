@@ -13,23 +13,25 @@ from rich.progress import Progress
 
 from tuneloop.base.errors import Invalid
 from tuneloop.base.ids import new_id
-from tuneloop.cli import names
+from tuneloop.cli import lookup
 from tuneloop.cli.api import path as route_of
-from tuneloop.cli.connection import Connection, Refused
+from tuneloop.cli.connection import ApiError, ServerConnection
 from tuneloop.cli.options import AnswerColumn, QuestionColumn, Slug, SystemPrompt
-from tuneloop.cli.screen import Screen, plain
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.output import Output, plain
+from tuneloop.cli.session import Session
 from tuneloop.cli.views import pipelines
 from tuneloop.importing.summary import ImportSummary
 
 if TYPE_CHECKING:
     from tuneloop.importing.readers.rows import FileRow
 
-_MOST_SHOWN = 20  # Of causes, and of rows for each cause.
+_MAX_SHOWN = 20  # Of causes, and of rows for each cause.
 
 
 @dataclass
-class Summary(ImportSummary):
+class FileImport(ImportSummary):
+    """The sum of the server's replies to a file's batches."""
+
     imported: int = 0
     refused: int = 0
     causes: Counter[str] = field(default_factory=Counter)
@@ -48,15 +50,14 @@ class Summary(ImportSummary):
         counts = {name: value for name, value in vars(self).items() if name not in ("causes", "places", "named")}
         return counts | {"refused_reasons": causes, "notes": list(self.notes())}
 
-    def add_refusal(self, place: str, sentence: str) -> None:
+    def add_refused_row(self, place: str, sentence: str) -> None:
         self.refused += 1
-        if sentence in self.causes or len(self.causes) < _MOST_SHOWN:
+        if sentence in self.causes or len(self.causes) < _MAX_SHOWN:
             self.causes[sentence] += 1
-            if self.causes[sentence] <= _MOST_SHOWN:
+            if self.causes[sentence] <= _MAX_SHOWN:
                 self.places.setdefault(sentence, []).append(place)
 
 
-@command
 def import_file(
     session: Session,
     slug: Slug,
@@ -67,18 +68,18 @@ def import_file(
     system: SystemPrompt = None,
 ) -> None:
     """Import a file into a pipeline. Running it again makes no copies."""
-    api, screen = session.api, Screen(session.as_json, session.home, one_stream=True)
+    api, output = session.api, Output(session.as_json, session.home, one_stream=True)
     columns = {"question": question, "answer": answer, "system": system}
-    summary = send_file(api.connection, slug, file, good=good, **columns, console=screen.console)
-    screen.json(summary.as_json())
-    with suppress(Refused):  # A key may write and not read.
-        pipeline = names.pipeline(api, slug)
-        screen.say(pipeline["next_reason"])
-        pipelines.suggest(screen, api, pipeline)
+    summary = send_file(api.connection, slug, file, good=good, **columns, console=output.console)
+    output.json(summary.as_json())
+    with suppress(ApiError):  # A key may write and not read.
+        pipeline = lookup.pipeline(api, slug)
+        output.say(pipeline["next_reason"])
+        pipelines.suggest(output, api, pipeline)
 
 
 def send_file(
-    connection: Connection,
+    connection: ServerConnection,
     slug: str,
     path: Path,
     *,
@@ -87,7 +88,7 @@ def send_file(
     answer: str | None,
     system: str | None,
     console: Console,
-) -> Summary:
+) -> FileImport:
     from tuneloop.importing.readers.files import read_rows
 
     rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
@@ -96,7 +97,7 @@ def send_file(
 
 
 def send_rows(
-    connection: Connection,
+    connection: ServerConnection,
     slug: str,
     name: str,
     rows: "Iterable[FileRow]",
@@ -104,12 +105,12 @@ def send_rows(
     good: bool,
     console: Console,
     named: Mapping[str, str] | None = None,
-) -> Summary:
+) -> FileImport:
     """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
     from tuneloop.importing.batches import batches
 
     route = route_of("pipelines", slug.strip().lower(), "import")
-    summary = Summary(named=named or {"default_system": ""})
+    summary = FileImport(named=named or {"default_system": ""})
     shared: dict[str, Any] = {"import_id": new_id("imp")} | ({"default_feedback": "good"} if good else {})
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -122,7 +123,7 @@ def send_rows(
                     summary.add_reply(reply)
                     refused += [(batch.rows[one["row"] - 1], one["sentence"]) for one in reply["refused_rows"]]
                 for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
-                    summary.add_refusal(row.place, sentence)
+                    summary.add_refused_row(row.place, sentence)
                 bar.update(task, completed=batch.progress)
         if summary.imported or summary.already_present:
             connection.call("POST", route, shared | {"rows": [], "more_follows": False})
@@ -136,15 +137,15 @@ def send_rows(
     return summary
 
 
-def _report_refusals(console: Console, summary: Summary) -> None:
+def _report_refusals(console: Console, summary: FileImport) -> None:
     for sentence, count in summary.causes.items():
-        more = f" and {count - _MOST_SHOWN:,} more" if count > _MOST_SHOWN else ""
+        more = f" and {count - _MAX_SHOWN:,} more" if count > _MAX_SHOWN else ""
         _say(console, f"Refused {', '.join(summary.places[sentence])}{more}: {sentence}")
     if others := summary.refused - summary.causes.total():
         _say(console, f"Refused for other causes: {others:,}.")
 
 
-def _report_samples(console: Console, summary: Summary) -> None:
+def _report_samples(console: Console, summary: FileImport) -> None:
     if not summary.imported and not summary.already_present:
         return
     shapes = ", ".join(f"{count:,} {shape.replace('_', ' ')}" for shape, count in summary.by_shape.most_common())

@@ -55,15 +55,15 @@ def _open(file: Path) -> TextIO:
 
 
 def _judge_all(rows: Iterator[tuple[Case, Answer] | Invalid], judge: Judge) -> None:
-    count = faults = 0
-    first_fault = ""
+    count = errors = 0
+    first_error = ""
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         read = [row for row in batch if not isinstance(row, Invalid)]
         scores = iter(judge.score([case for case, _ in read], [answer for _, answer in read]))
         for row in batch:
             if isinstance(row, Invalid):
-                faults += 1
-                first_fault = first_fault or row.message
+                errors += 1
+                first_error = first_error or row.message
                 print(json.dumps({"score": None, "passed": False, "reason": row.message}))
             elif score := next(scores):
                 print(json.dumps({"score": score.value, "passed": score.passed, "reason": score.reason}))
@@ -71,8 +71,8 @@ def _judge_all(rows: Iterator[tuple[Case, Answer] | Invalid], judge: Judge) -> N
         sys.stdout.flush()
     if not count:
         raise Invalid('The file has no rows. Give one a line, as {"question": ..., "reference": ..., "answer": ...}.')
-    if faults:
-        raise Invalid(f"{faults:,} of {count:,} rows could not be scored. {first_fault}")
+    if errors:
+        raise Invalid(f"{errors:,} of {count:,} rows could not be scored. {first_error}")
 
 
 def _rows(lines: TextIO) -> Iterator[tuple[Case, Answer] | Invalid]:
@@ -84,8 +84,8 @@ def _rows(lines: TextIO) -> Iterator[tuple[Case, Answer] | Invalid]:
         elif line.strip():
             try:
                 yield _row(line, f"Line {number}")
-            except Invalid as fault:
-                yield fault
+            except Invalid as error:
+                yield error
 
 
 def _row(line: str, place: str) -> tuple[Case, Answer]:
@@ -93,8 +93,8 @@ def _row(line: str, place: str) -> tuple[Case, Answer]:
         raise Invalid(f"{place} is not UTF-8 text; save the file as UTF-8.")
     try:
         value = strict_json.storable(strict_json.parse(line.rstrip(), place))
-    except Invalid as fault:
-        cause = fault.message.replace(": line 1 column", " at column").removesuffix(".")
+    except Invalid as error:
+        cause = error.message.replace(": line 1 column", " at column").removesuffix(".")
         raise Invalid(f"{cause}; put one whole JSON object on each line.") from None
     fields = {key.strip().lower(): inner for key, inner in value.items()} if isinstance(value, dict) else {}
     if "reference" not in fields or "answer" not in fields:

@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.session import CommandGroup, Session
 
-app = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
+app = CommandGroup(help="Make, list and revoke API keys.")
 
 
 @app.command()
-@command
 def create(
     session: Session,
     name: Annotated[str, typer.Argument(help="Who or what will use it.")],
@@ -22,18 +21,17 @@ def create(
 ) -> None:
     """Make a key, and print it. It cannot be shown again."""
     made = session.api.post("/api/keys", body={"name": name, "scopes": scope or ["inference"], "workspace": workspace})
-    session.screen.json(made)
+    session.output.json(made)
     key = made["key"]
-    session.screen.remark(f"Made {key['id']} in {key['workspace']}, for {', '.join(key['scopes'])}. Keep this key:")
-    session.screen.console.out(made["secret"])
+    session.output.remark(f"Made {key['id']} in {key['workspace']}, for {', '.join(key['scopes'])}. Keep this key:")
+    session.output.console.out(made["secret"])
 
 
 @app.command("list")
-@command
 def list_keys(session: Session) -> None:
     """List the keys, without their secrets."""
     reply = session.api.get("/api/keys")
-    session.screen.json(reply)
+    session.output.json(reply)
     rows = [
         (
             key["id"],
@@ -44,13 +42,12 @@ def list_keys(session: Session) -> None:
         )
         for key in reply["keys"]
     ]
-    session.screen.table(("ID", "name", "workspace", "scopes", "state"), rows)
+    session.output.table(("ID", "name", "workspace", "scopes", "state"), rows)
 
 
 @app.command()
-@command
 def revoke(session: Session, key_id: Annotated[str, typer.Argument(help="From `tuneloop keys list`.")]) -> None:
     """Stop a key from working, at once."""
     reply = session.api.delete("/api/keys", key_id)
-    session.screen.json(reply)
-    session.screen.say(f"Revoked {reply['key']['name']}.")
+    session.output.json(reply)
+    session.output.say(f"Revoked {reply['key']['name']}.")

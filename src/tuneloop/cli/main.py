@@ -32,6 +32,7 @@ from tuneloop.cli.judge import judge
 from tuneloop.cli.mcp import mcp
 from tuneloop.cli.review import review
 from tuneloop.cli.serve import init, serve, worker
+from tuneloop.cli.session import CommandGroup
 from tuneloop.cli.status import models, status, takeover
 from tuneloop.cli.watch import train, watch
 
@@ -101,12 +102,11 @@ class _Root(TyperGroup):
         except BrokenPipeError:
             # Python flushes once more as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(exits.Exit.PIPE_CLOSED) from None
+            raise typer.Exit(exits.ExitCode.PIPE_CLOSED) from None
 
 
-app = typer.Typer(
+app = CommandGroup(
     cls=_Root,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Its boxes cut options' names short at 80 columns.
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
@@ -142,5 +142,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A sample may hold letters that the locale lacks.
     try:
         app()
-    except RequestError as refusal:
-        sys.exit(exits.report(refusal, as_json="--json" in sys.argv))
+    except RequestError as error:
+        sys.exit(exits.report(error, as_json="--json" in sys.argv))

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.error import HTTPError
 
 from tuneloop.base.errors import RequestError
-from tuneloop.cli.connection import Connection, connect
+from tuneloop.cli.connection import ServerConnection, connect
 from tuneloop.mcp.transport import Reply, Request, broke_off
 
 
@@ -14,10 +14,10 @@ class _Unread(RequestError):
         self.reply = reply
 
 
-class _Verbatim(Connection):
+class _Verbatim(ServerConnection):
     """Leaves an error for the tool to read: one that is relayed from an upstream can have any shape."""
 
-    def _refusal(self, reply: HTTPError) -> RequestError:
+    def _error(self, reply: HTTPError) -> RequestError:
         return _Unread(reply)
 
 

@@ -11,7 +11,7 @@ from tuneloop.base.errors import Invalid
 from tuneloop.cli import completion
 
 
-class Standing(StrEnum):
+class Feedback(StrEnum):
     good = "good"
     corrected = "corrected"
     bad = "bad"
@@ -28,7 +28,7 @@ def as_typed(argument: str | None) -> str | None:
 
 
 def resets(typed: list[str] | None, known: list[str], chosen: Container[str]) -> list[str]:
-    """The options that --reset names, as Python spells them."""
+    """Checks the options that --reset names, and returns their Python names."""
     options = [name.lstrip("-").replace("_", "-") for name in typed or []]
     for option in options:
         if option not in known:
@@ -50,7 +50,7 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the r
 
 Slug = Annotated[str, typer.Argument(help="The pipeline.", autocompletion=completion.slugs)]
 AnySlug = Annotated[str | None, typer.Argument(help="The pipeline.", autocompletion=completion.slugs)]
-Which = Annotated[
+TrainingRef = Annotated[
     str | None, typer.Argument(help="Its number (3 or '#3'), its version (v2) or its ID.", show_default="the latest")
 ]
 SampleId = Annotated[str, typer.Argument(help="The sample's ID.")]
@@ -64,7 +64,7 @@ RunSize = Annotated[
 ]
 WatchRun = Annotated[bool, typer.Option("--watch", "-w", help="Follow it to its end, as `runs watch` does.")]
 
-Standings = Annotated[list[Standing] | None, typer.Option(help="Only samples with this feedback. Repeatable.")]
+FeedbackFilter = Annotated[list[Feedback] | None, typer.Option(help="Only samples with this feedback. Repeatable.")]
 Origin = Annotated[Literal["captured", "imported"] | None, typer.Option(help="Only samples that came this way.")]
 AnsweredBy = Annotated[str | None, typer.Option(metavar="MODEL", help="Only samples that this model answered.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="Only samples from this date or time on.")]

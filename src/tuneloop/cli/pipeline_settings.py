@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, get_args
 import typer
 
 from tuneloop.base.errors import Invalid
-from tuneloop.cli import completion, names
+from tuneloop.cli import completion, lookup
 from tuneloop.cli.api import Api, Json
-from tuneloop.cli.options import AnsweredBy, Origin, Since, Standings, Until, resets
-from tuneloop.cli.screen import Screen
-from tuneloop.cli.views import words
+from tuneloop.cli.options import AnsweredBy, FeedbackFilter, Origin, Since, Until, resets
+from tuneloop.cli.output import Output
+from tuneloop.cli.views import formats
 from tuneloop.evaluation.policies import Policy
 from tuneloop.pipelines.declarations import Setting, nest
 from tuneloop.pipelines.settings import DECLARED
@@ -37,7 +37,7 @@ class _SpecialOptions:
         list[str] | None,
         typer.Option(help="Also samples in this dataset. Repeatable.", autocompletion=completion.datasets),
     ] = None
-    feedback: Standings = None
+    feedback: FeedbackFilter = None
     origin: Origin = None
     answered_by: AnsweredBy = None
     since: Since = None
@@ -131,7 +131,7 @@ def body(api: Api, settings: PipelineOptions, present: Json | None = None, reset
     """Only what changes. The API keeps a field that is absent, and resets one that is null."""
     chosen = {name: value for name, value in asdict(settings).items() if value is not None and name != "hour"}
     if settings.dataset:
-        chosen["dataset"] = [names.dataset(api, name)["id"] for name in settings.dataset]
+        chosen["dataset"] = [lookup.dataset(api, name)["id"] for name in settings.dataset]
     if settings.field:
         chosen["field"] = _field_rules(settings.field, present["test"]["fields"] if present else {})
     if settings.schedule is not None or settings.hour is not None:
@@ -146,7 +146,7 @@ def body(api: Api, settings: PipelineOptions, present: Json | None = None, reset
     return made
 
 
-def show(screen: Screen, pipeline: Json) -> None:
+def show(output: Output, pipeline: Json) -> None:
     takeover, policy = pipeline["takeover"], pipeline["promotion"]
     training: Json = {}
     others: Json = {}
@@ -155,7 +155,7 @@ def show(screen: Screen, pipeline: Json) -> None:
             lines = training if setting.path[0] == "training" else others
             lines[name.replace("_", " ")] = _in_words(setting, setting.read(pipeline))
     method, test = training.pop("method"), pipeline["test"]
-    screen.fields(
+    output.fields(
         {
             "ID": pipeline["rule_id"],
             "use case": pipeline["use_case"],
@@ -163,13 +163,13 @@ def show(screen: Screen, pipeline: Json) -> None:
             "second model": pipeline["challenger_model"] and pipeline["challenger_model"]["id"],
             "tags": ", ".join(pipeline["tags"]),
             "datasets": ", ".join(one["name"] for one in pipeline["datasets"]),
-            "only": words.conditions(pipeline["conditions"]),
+            "only": formats.conditions(pipeline["conditions"]),
             "auto scoring": pipeline["auto_scoring"] and ("on" if pipeline["auto_scoring"]["enabled"] else "off"),
             "trains": _schedule_in_words(pipeline["train_when"]["schedule"])
             if pipeline["enabled"]
             else "not while it is off",
             "method": method,
-            "training": words.listed(training) or "automatic",
+            "training": formats.listed(training) or "automatic",
             "held back": f"{pipeline['holdout']['percent']}%, and at least {pipeline['holdout']['min_rows']:,}",
             "graders": ", ".join(one["name"] for one in test["graders"]),
             "rubric": test["rubric"] and test["rubric"]["name"],
@@ -186,7 +186,7 @@ def show(screen: Screen, pipeline: Json) -> None:
 def _in_words(setting: Setting, value: Any) -> Any:
     if setting.is_switch and value is not None:
         return "on" if value else "off"
-    return words.percent(value) if setting.about.is_share else value
+    return formats.percent(value) if setting.about.is_share else value
 
 
 def _field_rules(typed: list[str], present: Json) -> Json:
@@ -202,8 +202,8 @@ def _field_rules(typed: list[str], present: Json) -> Json:
 
 def _schedule(settings: PipelineOptions, present: Json | None) -> Json:
     schedule, day = dict(present or {}), (settings.schedule or "").strip().capitalize()
-    if day in words.WEEKDAYS:
-        schedule |= {"every": "week", "weekday": words.WEEKDAYS.index(day)}
+    if day in formats.WEEKDAYS:
+        schedule |= {"every": "week", "weekday": formats.WEEKDAYS.index(day)}
     elif day == "Daily":
         schedule |= {"every": "day", "weekday": None}
     elif settings.schedule is not None or not present:
@@ -214,5 +214,5 @@ def _schedule(settings: PipelineOptions, present: Json | None) -> Json:
 def _schedule_in_words(schedule: Json | None) -> str:
     if not schedule:
         return "as soon as there are enough samples"
-    day = "day" if schedule["weekday"] is None else words.WEEKDAYS[schedule["weekday"]]
+    day = "day" if schedule["weekday"] is None else formats.WEEKDAYS[schedule["weekday"]]
     return f"every {day} at {schedule['hour_utc']:02}:00 UTC, if there are enough samples"

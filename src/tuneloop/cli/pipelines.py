@@ -5,61 +5,58 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid
-from tuneloop.cli import names, pipeline_settings
+from tuneloop.base.wording import counted
+from tuneloop.cli import lookup, pipeline_settings
 from tuneloop.cli.api import given
 from tuneloop.cli.options import Slug, Yes
 from tuneloop.cli.pipeline_settings import PipelineOptions
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.session import CommandGroup, Session
 from tuneloop.cli.views import pipelines as views
-from tuneloop.cli.views import tasks, words
+from tuneloop.cli.views import tasks
 
-app = typer.Typer(name="pipelines", no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+app = CommandGroup(name="pipelines", add_completion=False, rich_markup_mode=None)
 
 
 @app.command()
-@command
 def create(
     session: Session,
     name: Annotated[str, typer.Argument(help="Its slug is made from this, and never changes.")],
     settings: PipelineOptions,
 ) -> None:
     """Make a pipeline. Without --model, it chooses one that suits its samples."""
-    api, screen = session.api, session.screen
+    api, output = session.api, session.output
     reply = api.post("pipelines", body={"name": name} | pipeline_settings.body(api, settings))
-    screen.json(reply)
+    output.json(reply)
     made = reply["pipeline"]
     model = "which chooses its own model" if made["model_automatic"] else f"on {made['base_model_id']}"
-    screen.say(f"Made the pipeline {made['own_tag']}, {model}.", made["next_reason"])
-    screen.warn(made["warnings"])
+    output.say(f"Made the pipeline {made['own_tag']}, {model}.", made["next_reason"])
+    output.warn(made["warnings"])
     use = f"the model {made['serving_name']}" if made["takeover"] else f"the header X-Loop-Pipeline: {made['own_tag']}"
-    screen.say(f"An app adds samples by calling {api.connection.url}/v1 with {use}.")
-    views.suggest(screen, api, made)
+    output.say(f"An app adds samples by calling {api.connection.url}/v1 with {use}.")
+    views.suggest(output, api, made)
 
 
 @app.command("list")
-@command
 def list_pipelines(session: Session) -> None:
     """List the pipelines."""
-    every = names.pipelines(session.api)
-    session.screen.json({"pipelines": every, "total": len(every)})
-    views.show_list(session.screen, every)
+    every = lookup.pipelines(session.api)
+    session.output.json({"pipelines": every, "total": len(every)})
+    views.show_list(session.output, every)
 
 
 @app.command()
-@command
 def show(session: Session, slug: Slug) -> None:
     """Show a pipeline's state, latest trainings and settings."""
-    pipeline, screen = names.pipeline(session.api, slug), session.screen
-    screen.json({"pipeline": pipeline})
-    views.show_state(screen, pipeline)
-    tasks.show_fields(screen, pipeline)
-    screen.heading("Settings")
-    pipeline_settings.show(screen, pipeline)
-    views.suggest(screen, session.api, pipeline)
+    pipeline, output = lookup.pipeline(session.api, slug), session.output
+    output.json({"pipeline": pipeline})
+    views.show_state(output, pipeline)
+    tasks.show_fields(output, pipeline)
+    output.heading("Settings")
+    pipeline_settings.show(output, pipeline)
+    views.suggest(output, session.api, pipeline)
 
 
 @app.command()
-@command
 def edit(
     session: Session,
     slug: Slug,
@@ -75,28 +72,27 @@ def edit(
     ] = None,
 ) -> None:
     """Change a pipeline's settings. Those that are not named are kept; a list is replaced, but --field adds."""
-    api, screen = session.api, session.screen
-    present = names.pipeline(api, slug)
+    api, output = session.api, session.output
+    present = lookup.pipeline(api, slug)
     body = given(name=name) | pipeline_settings.body(api, settings, present, reset)
     if not body:
         raise Invalid("Name something to change. `tuneloop pipelines edit --help` lists the settings.")
     reply = api.put("pipelines", present["rule_id"], body=body | {"expected_revision": present["revision"]})
-    screen.json(reply)
-    screen.say(f"Changed {present['own_tag']}.", reply["pipeline"]["next_reason"], "\n")
-    pipeline_settings.show(screen, reply["pipeline"])
-    screen.warn(reply["pipeline"]["warnings"])
-    views.suggest(screen, api, reply["pipeline"])
+    output.json(reply)
+    output.say(f"Changed {present['own_tag']}.", reply["pipeline"]["next_reason"], "\n")
+    pipeline_settings.show(output, reply["pipeline"])
+    output.warn(reply["pipeline"]["warnings"])
+    views.suggest(output, api, reply["pipeline"])
 
 
 @app.command()
-@command
 def delete(session: Session, slug: Slug, yes: Yes = False) -> None:
     """Delete a pipeline, its reports and its weights. Its samples stay."""
-    pipeline, screen = names.pipeline(session.api, slug), session.screen
+    pipeline, output = lookup.pipeline(session.api, slug), session.output
     stops = (
         f", and {pipeline['serving_name']} stops answering" if pipeline["live_version"] or pipeline["takeover"] else ""
     )
-    versions = words.counted(pipeline["versions_total"], "version")
-    screen.confirm(f"This deletes {pipeline['own_tag']} and its {versions} for good{stops}.", yes=yes)
-    screen.json(session.api.delete("pipelines", pipeline["rule_id"]))
-    screen.say(f"Deleted {pipeline['own_tag']}. Its samples stay, and its name stays taken.")
+    versions = counted(pipeline["versions_total"], "version")
+    output.confirm(f"This deletes {pipeline['own_tag']} and its {versions} for good{stops}.", yes=yes)
+    output.json(session.api.delete("pipelines", pipeline["rule_id"]))
+    output.say(f"Deleted {pipeline['own_tag']}. Its samples stay, and its name stays taken.")

@@ -15,38 +15,36 @@ import typer
 
 from tuneloop.base import strict_json, temp_folders
 from tuneloop.base.errors import Invalid
-from tuneloop.cli import corrections, names
+from tuneloop.cli import lookup
 from tuneloop.cli.api import Api, Json
-from tuneloop.cli.connection import Refused, connect
+from tuneloop.cli.connection import ApiError, connect
 from tuneloop.cli.options import AnySlug, Home
-from tuneloop.cli.sample_filters import SampleFilters
-from tuneloop.cli.screen import Screen, ask_line
-from tuneloop.cli.session import command
-from tuneloop.cli.views import pipelines, samples, words
+from tuneloop.cli.output import Output, ask_line
+from tuneloop.cli.sample_options import SampleFilters
+from tuneloop.cli.views import formats, pipelines, samples
 
 _KEYS = "g good   b bad   c correct   e correct in an editor   t tag   s skip   p previous   q quit"
-_AT_ONCE = 50
+_BATCH_SIZE = 50
 
 
-@command
 def review(filters: SampleFilters, slug: AnySlug = None, home: Home = None) -> None:
     """Go through unreviewed samples, one key for each. The calls that a version passed on come first."""
     if not sys.stdin.isatty():
         raise Invalid("A review needs a terminal. In a script, use `tuneloop samples feedback`.")
-    api, screen = Api(connect(home)), Screen(home=home)
+    api, output = Api(connect(home)), Output(home=home)
     query = {"signal": "unreviewed"} | filters.query(api, slug)
     verdicts: dict[str, str] = {}
     try:
-        _go_through(api, screen, query, verdicts)
+        _review_all(api, output, query, verdicts)
     finally:
-        screen.say(f"\nReviewed {words.tally(len(verdicts), Counter(verdicts.values()))}.")
+        output.say(f"\nReviewed {formats.tally(len(verdicts), Counter(verdicts.values()))}.")
     if slug:
-        pipeline = names.pipeline(api, slug)
-        screen.say(pipeline["next_reason"])
-        pipelines.suggest(screen, api, pipeline)
+        pipeline = lookup.pipeline(api, slug)
+        output.say(pipeline["next_reason"])
+        pipelines.suggest(output, api, pipeline)
 
 
-def _go_through(api: Api, screen: Screen, query: Json, verdicts: dict[str, str]) -> None:
+def _review_all(api: Api, output: Output, query: Json, verdicts: dict[str, str]) -> None:
     queue, total = _queue(api, query), api.get("traces", **query, limit=1)["total"]
     shown: list[str] = []
     place = 0
@@ -56,12 +54,12 @@ def _go_through(api: Api, screen: Screen, query: Json, verdicts: dict[str, str])
         elif sample := next(queue, {}):
             shown.append(sample["id"])
         else:
-            screen.say("\nNo sample is left to review.")
+            output.say("\nNo sample is left to review.")
             return
-        screen.say(f"\n Sample {place + 1:,} of {max(total, len(shown)):,} ", style="reverse")
-        samples.show(screen, sample)
-        screen.remark(f"\n{_KEYS}")
-        if (move := _decide(api, screen, sample, verdicts)) is None:
+        output.say(f"\n Sample {place + 1:,} of {max(total, len(shown)):,} ", style="reverse")
+        samples.show(output, sample)
+        output.remark(f"\n{_KEYS}")
+        if (move := _decide(api, output, sample, verdicts)) is None:
             return
         place = max(place + move, 0)
 
@@ -71,15 +69,15 @@ def _queue(api: Api, query: Json) -> Iterator[Json]:
     seen: set[str] = set()
     for narrowed in (query | {"route": "unsure"}, query):
         while batch := list(
-            islice((one for one in api.each("traces", "traces", **narrowed) if one["id"] not in seen), _AT_ONCE)
+            islice((one for one in api.each("traces", "traces", **narrowed) if one["id"] not in seen), _BATCH_SIZE)
         ):
             seen.update(one["id"] for one in batch)
             yield from batch
 
 
-def _decide(api: Api, screen: Screen, sample: Json, verdicts: dict[str, str]) -> int | None:
+def _decide(api: Api, output: Output, sample: Json, verdicts: dict[str, str]) -> int | None:
     """How many samples to move on, or None to quit. What is refused is said, and the sample stays."""
-    correction, draft = corrections.standing(sample), None
+    correction, draft = samples.current_correction(sample), None
     while True:
         try:
             key = typer.getchar().lower()
@@ -92,8 +90,8 @@ def _decide(api: Api, screen: Screen, sample: Json, verdicts: dict[str, str]) ->
         feedback: Json | None = None
         try:
             if key == "t" and (tags := (ask_line("Tags: ") or "").replace(",", " ").split()):
-                screen.say(samples.tags(api.post("traces", sample["id"], "labels", body={"labels": tags})["labels"]))
-            elif key in ("g", "b") and (correction is None or _may_drop(screen, correction)):
+                output.say(samples.tags(api.post("traces", sample["id"], "labels", body={"labels": tags})["labels"]))
+            elif key in ("g", "b") and (correction is None or _may_drop(output, correction)):
                 feedback = {"verdict": "good" if key == "g" else "bad"}
             elif key == "c" and (typed := ask_line("The right answer: ")):
                 feedback = {"verdict": "corrected", "correction": (draft := typed)}
@@ -103,24 +101,24 @@ def _decide(api: Api, screen: Screen, sample: Json, verdicts: dict[str, str]) ->
                 seen = {"replaces": correction["id"] if correction else ""}
                 outranked = api.post("traces", sample["id"], "signals", body=feedback | seen)["signal"]["outranked"]
                 verdicts[sample["id"]] = feedback["verdict"]
-                screen.console.print("Recorded, but outranked." if outranked else words.coloured(feedback["verdict"]))
+                output.console.print("Recorded, but outranked." if outranked else formats.coloured(feedback["verdict"]))
                 return 1
-        except (Refused, Invalid) as refusal:
-            if refusal.code == corrections.ALREADY_CORRECTED:
-                correction = refusal.facts["signal"]
-                screen.say("Yours was not saved, because someone has just corrected this sample to:", style="red")
-                screen.indented(corrections.said(refusal.facts["signal"]))
+        except (ApiError, Invalid) as error:
+            if error.code == "ALREADY_CORRECTED":
+                correction = error.facts["signal"]
+                output.say("Yours was not saved, because someone has just corrected this sample to:", style="red")
+                output.indented(samples.correction_text(error.facts["signal"]))
             else:
-                screen.say(refusal.message, style="red")
+                output.say(error.message, style="red")
             if draft:
-                screen.say("What you wrote is kept: e opens it.")
-        screen.remark(_KEYS)
+                output.say("What you wrote is kept: e opens it.")
+        output.remark(_KEYS)
 
 
-def _may_drop(screen: Screen, correction: Json) -> bool:
-    screen.say("This sample was corrected to:")
-    screen.indented(corrections.said(correction))
-    screen.say("Drop that correction? y drops it, and any other key keeps it.")
+def _may_drop(output: Output, correction: Json) -> bool:
+    output.say("This sample was corrected to:")
+    output.indented(samples.correction_text(correction))
+    output.say("Drop that correction? y drops it, and any other key keeps it.")
     return typer.getchar().lower() == "y"
 
 

@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid
-from tuneloop.cli import completion, files, names, runs
+from tuneloop.cli import completion, inputs, lookup, runs
 from tuneloop.cli.api import Json, given
 from tuneloop.cli.options import AnySlug, RunSize, WatchRun, Yes, resets
-from tuneloop.cli.sample_choice import SampleChoice
-from tuneloop.cli.screen import Screen
-from tuneloop.cli.session import Session, command
-from tuneloop.cli.views import words
+from tuneloop.cli.output import Output
+from tuneloop.cli.sample_options import RunSampleOptions
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 
-app = typer.Typer(no_args_is_help=True, help="Tell the LLM judge what to look for, and check it against people.")
+app = CommandGroup(help="Tell the LLM judge what to look for, and check it against people.")
 
 Name = Annotated[
     str, typer.Argument(help="Its name or ID. The stock one is `default`.", autocompletion=completion.rubrics)
@@ -38,13 +38,12 @@ class RubricOptions:
             raise Invalid("Give --instructions or --instructions-file, not both.")
         return given(
             dimensions=self.dimension and [_dimension(one) for one in self.dimension],
-            instructions=files.text(self.instructions_file) if self.instructions_file else self.instructions,
+            instructions=inputs.text(self.instructions_file) if self.instructions_file else self.instructions,
             model=self.model,
         )
 
 
 @app.command()
-@command
 def create(
     session: Session, name: Annotated[str, typer.Argument(help="A name for it.")], options: RubricOptions
 ) -> None:
@@ -52,34 +51,31 @@ def create(
     if not options.dimension:
         raise Invalid("A rubric needs a dimension, as in --dimension 'tone=It is warm and brief.'")
     reply = session.api.post("judges", body={"name": name} | options.body())
-    _show(session.screen, reply)
-    _suggest_scoring(session.screen, reply["judge"])
+    _show(session.output, reply)
+    _suggest_scoring(session.output, reply["judge"])
 
 
 @app.command("list")
-@command
 def list_rubrics(session: Session) -> None:
     """List the rubrics."""
     reply = session.api.get("judges")
-    session.screen.json(reply)
+    session.output.json(reply)
     rows = [
-        (one["name"], ", ".join(each["key"] for each in one["dimensions"]), one["model_used"], words.users(one))
+        (one["name"], ", ".join(each["key"] for each in one["dimensions"]), one["model_used"], formats.users(one))
         for one in reply["judges"]
     ]
-    session.screen.table(("rubric", "dimensions", "model", "used by"), rows)
+    session.output.table(("rubric", "dimensions", "model", "used by"), rows)
 
 
 @app.command()
-@command
 def show(session: Session, rubric: Name) -> None:
     """Show a rubric's instructions, dimensions and uses."""
-    found = names.rubric(session.api, rubric)
-    _show(session.screen, {"judge": found})
-    session.screen.suggest("See how far it agrees with people", "rubrics", "agreement", found["name"])
+    found = lookup.rubric(session.api, rubric)
+    _show(session.output, {"judge": found})
+    session.output.suggest("See how far it agrees with people", "rubrics", "agreement", found["name"])
 
 
 @app.command()
-@command
 def edit(
     session: Session,
     rubric: Name,
@@ -92,27 +88,25 @@ def edit(
     body |= {option: defaults[option] for option in resets(reset, list(defaults), body)}
     if not body:
         raise Invalid("Name something to change. `tuneloop rubrics edit --help` lists the options.")
-    reply = session.api.put("judges", names.rubric(session.api, rubric)["id"], body=body)
-    _show(session.screen, reply)
+    reply = session.api.put("judges", lookup.rubric(session.api, rubric)["id"], body=body)
+    _show(session.output, reply)
     if body.keys() != {"name"}:
-        _suggest_scoring(session.screen, reply["judge"])
+        _suggest_scoring(session.output, reply["judge"])
 
 
 @app.command()
-@command
 def delete(session: Session, rubric: Name, yes: Yes = False) -> None:
     """Delete a rubric that no pipeline names."""
-    found = names.rubric(session.api, rubric)
-    session.screen.confirm(f"This deletes the rubric {found['name']}.", yes=yes)
-    session.screen.json(session.api.delete("judges", found["id"]))
-    session.screen.say(f"Deleted {found['name']}.")
+    found = lookup.rubric(session.api, rubric)
+    session.output.confirm(f"This deletes the rubric {found['name']}.", yes=yes)
+    session.output.json(session.api.delete("judges", found["id"]))
+    session.output.say(f"Deleted {found['name']}.")
 
 
 @app.command()
-@command
 def score(
     session: Session,
-    choice: SampleChoice,
+    choice: RunSampleOptions,
     rubric: Name,
     slug: AnySlug = None,
     limit: RunSize = None,
@@ -122,32 +116,31 @@ def score(
     """Start a run that scores the newest matching samples' answers."""
     api = session.api
     body = {"samples": choice.samples(api, slug, limit), "worker": "outside" if outside else "server"}
-    runs.started(session, api.post("judges", names.rubric(api, rubric)["id"], "runs", body=body), watch=watch)
+    runs.started(session, api.post("judges", lookup.rubric(api, rubric)["id"], "runs", body=body), watch=watch)
 
 
 @app.command()
-@command
 def agreement(session: Session, rubric: Name) -> None:
     """Show how often the judge says what people said, where both have spoken."""
-    screen, chosen = session.screen, names.rubric(session.api, rubric)
+    output, chosen = session.output, lookup.rubric(session.api, rubric)
     found = session.api.get("judges", chosen["id"], "agreement")
-    screen.json(found)
-    screen.say(found["summary"])
+    output.json(found)
+    output.say(found["summary"])
     if found["pairs"]:
-        screen.console.print()
+        output.console.print()
         rows = [
             ("judge passed", found["both_passed"], found["only_judge_passed"]),
             ("judge failed", found["only_person_passed"], found["both_failed"]),
         ]
-        screen.table(("", "people passed", "people failed"), rows)
+        output.table(("", "people passed", "people failed"), rows)
     if not found["enough_pairs"]:
-        _suggest_scoring(screen, chosen)
+        _suggest_scoring(output, chosen)
         return
-    share, low, high = (words.percent(found[f"agreement{end}"]) for end in ("", "_low", "_high"))
-    screen.console.print()
-    screen.fields({"agreement": f"{share}, with a 95% interval of {low} to {high}", "kappa": f"{found['kappa']:.2f}"})
+    share, low, high = (formats.percent(found[f"agreement{end}"]) for end in ("", "_low", "_high"))
+    output.console.print()
+    output.fields({"agreement": f"{share}, with a 95% interval of {low} to {high}", "kappa": f"{found['kappa']:.2f}"})
     if not chosen["used_by"]:
-        screen.suggest("Test a pipeline with it", "pipelines", "edit", "SLUG", "--rubric", chosen["name"])
+        output.suggest("Test a pipeline with it", "pipelines", "edit", "SLUG", "--rubric", chosen["name"])
 
 
 def _dimension(typed: str) -> Json:
@@ -157,18 +150,18 @@ def _dimension(typed: str) -> Json:
     return {"key": key, "description": description}
 
 
-def _show(screen: Screen, reply: Json) -> None:
+def _show(output: Output, reply: Json) -> None:
     rubric = reply["judge"]
-    screen.json(reply)
-    screen.say(rubric["name"], style="bold")
+    output.json(reply)
+    output.say(rubric["name"], style="bold")
     model = rubric["model_used"] or "none, so only a program of yours can score with it"
-    screen.fields(
-        {"ID": rubric["id"], "model": model, "instructions": rubric["instructions"], "used by": words.users(rubric)}
+    output.fields(
+        {"ID": rubric["id"], "model": model, "instructions": rubric["instructions"], "used by": formats.users(rubric)}
     )
-    screen.console.print()
-    screen.table(("dimension", "means"), [(one["key"], one["description"]) for one in rubric["dimensions"]])
+    output.console.print()
+    output.table(("dimension", "means"), [(one["key"], one["description"]) for one in rubric["dimensions"]])
 
 
-def _suggest_scoring(screen: Screen, rubric: Json) -> None:
+def _suggest_scoring(output: Output, rubric: Json) -> None:
     how = "--watch" if rubric["model_used"] else "--outside"
-    screen.suggest("Score what people have reviewed", "rubrics", "score", rubric["name"], *_REVIEWED, how)
+    output.suggest("Score what people have reviewed", "rubrics", "score", rubric["name"], *_REVIEWED, how)

@@ -6,22 +6,22 @@ from typing import Annotated, Literal
 import typer
 
 from tuneloop.base.errors import Conflict, Invalid
-from tuneloop.cli import completion, corrections, typed_answers
-from tuneloop.cli.api import Json, Slashed, given
-from tuneloop.cli.connection import Refused
+from tuneloop.base.wording import counted
+from tuneloop.cli import completion, inputs
+from tuneloop.cli.api import Json, NameWithSlashes, given
+from tuneloop.cli.connection import ApiError
 from tuneloop.cli.options import AnySlug, Graders, Limit, Offset, Reason, SampleId, Yes
-from tuneloop.cli.sample_filters import SampleFilters
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.sample_options import SampleFilters
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 from tuneloop.cli.views import samples as views
-from tuneloop.cli.views import words
 
-app = typer.Typer(no_args_is_help=True, help="Find, read, judge, tag and delete samples.")
+app = CommandGroup(help="Find, read, judge, tag and delete samples.")
 
 Tags = Annotated[list[str], typer.Argument(help="Tags, or attributes as KEY=VALUE.", autocompletion=completion.tags)]
 
 
 @app.command("list")
-@command
 def list_samples(
     session: Session, filters: SampleFilters, slug: AnySlug = None, limit: Limit = 20, offset: Offset = 0
 ) -> None:
@@ -30,7 +30,6 @@ def list_samples(
 
 
 @app.command()
-@command
 def search(
     session: Session,
     filters: SampleFilters,
@@ -44,22 +43,20 @@ def search(
 
 
 @app.command()
-@command
 def show(session: Session, sample: SampleId) -> None:
     """Show a whole conversation, its feedback and alternatives, and what each pipeline makes of it."""
-    screen, found = session.screen, session.api.get("traces", sample)
+    output, found = session.output, session.api.get("traces", sample)
     uses = session.api.get("traces", sample, "pipelines")["pipelines"]
-    screen.json(found | {"pipelines": uses})
-    views.show(screen, found["trace"])
+    output.json(found | {"pipelines": uses})
+    views.show(output, found["trace"])
     if uses:
-        screen.heading("Pipelines")
-        screen.table(
+        output.heading("Pipelines")
+        output.table(
             ("pipeline", "state", "why"), [(use["name"], use["state"].replace("_", " "), use["reason"]) for use in uses]
         )
 
 
 @app.command()
-@command
 def feedback(
     session: Session,
     sample: SampleId,
@@ -75,7 +72,7 @@ def feedback(
     replaces: Annotated[str | None, typer.Option(metavar="ID", help="The correction that this overrules.")] = None,
 ) -> None:
     """Mark a sample good or bad, or give its right answer."""
-    answer, calls = typed_answers.read(answer, call)
+    answer, calls = inputs.answer(answer, call)
     if verdict in ("corrected", "gold") and not (answer or calls):
         raise Invalid(f"Give the right answer too: `tuneloop samples feedback ID {verdict} ANSWER`, or with --call.")
     right = given(correction=answer, correction_tool_calls=calls)
@@ -84,99 +81,96 @@ def feedback(
         replaces = ""  # People share a machine's key, so even a correction under this key may be new to them.
     try:
         reply = session.api.post("traces", sample, "signals", body=body | given(replaces=replaces))
-    except Refused as refusal:
-        if refusal.code != corrections.ALREADY_CORRECTED or "signal" not in refusal.facts:
+    except ApiError as error:
+        if error.code != "ALREADY_CORRECTED" or "signal" not in error.facts:
             raise
-        seen = _agree_to_replace(session, refusal.facts["signal"])
+        seen = _agree_to_replace(session, error.facts["signal"])
         reply = session.api.post("traces", sample, "signals", body=body | {"replaces": seen})
-    session.screen.json(reply)
+    session.output.json(reply)
     if reply["signal"]["outranked"]:
-        session.screen.say(f"Recorded, but earlier feedback on {sample} outranks it, and still decides.")
+        session.output.say(f"Recorded, but earlier feedback on {sample} outranks it, and still decides.")
     else:
-        session.screen.say(f"Marked {sample} {verdict}.")
+        session.output.say(f"Marked {sample} {verdict}.")
 
 
 @app.command()
-@command
 def grade(session: Session, sample: SampleId, grader: Graders = None) -> None:
     """Score a sample's answer and its alternatives by the graders, and keep the grades."""
-    screen, reply = session.screen, session.api.post("traces", sample, "grade", body=given(grader_ids=grader))
-    screen.json(reply)
+    output, reply = session.output, session.api.post("traces", sample, "grade", body=given(grader_ids=grader))
+    output.json(reply)
     if not reply["graded"]:
-        screen.say("No grader applies to it, so nothing was written.")
-        screen.suggest("See what each applies to", "graders", "list")
+        output.say("No grader applies to it, so nothing was written.")
+        output.suggest("See what each applies to", "graders", "list")
         return
-    screen.say(f"It scored {words.rating(reply['grade'])}\n")
+    output.say(f"It scored {formats.rating(reply['grade'])}\n")
     marks = reply["grade"]["dimensions"].items()
-    screen.table(("grader", "result"), [(name, words.coloured("passed" if mark else "failed")) for name, mark in marks])
+    output.table(
+        ("grader", "result"), [(name, formats.coloured("passed" if mark else "failed")) for name, mark in marks]
+    )
 
 
 @app.command()
-@command
 def tag(session: Session, sample: SampleId, tags: Tags) -> None:
     """Add tags to a sample. A pipeline's slug, as a tag, adds it to that pipeline."""
     _show_tags(session, session.api.post("traces", sample, "labels", body=_tags(tags)))
 
 
 @app.command()
-@command
 def untag(session: Session, sample: SampleId, tags: Tags) -> None:
     """Take tags off a sample."""
     for one in tags:
         key, _, value = one.partition("=") if "=" in one else (None, "", one)
-        reply = session.api.delete("traces", sample, "labels", Slashed(value), key=key)
+        reply = session.api.delete("traces", sample, "labels", NameWithSlashes(value), key=key)
     _show_tags(session, reply)
 
 
 @app.command("tags")
-@command
 def list_tags(session: Session) -> None:
     """List the tags and attributes in use."""
     reply = session.api.get("labels")
-    session.screen.json(reply)
+    session.output.json(reply)
     rows = [(views.tags([one]), one["traces"], one["parent"]) for one in reply["labels"]]
-    session.screen.table(("tag", "samples", "parent"), rows, empty="No sample has a tag.")
+    session.output.table(("tag", "samples", "parent"), rows, empty="No sample has a tag.")
 
 
 @app.command()
-@command
 def delete(
     session: Session, samples: Annotated[list[str], typer.Argument(help="Their IDs.")], yes: Yes = False
 ) -> None:
     """Erase samples. A live version that learned one is trained again without it."""
-    api, screen, samples = session.api, session.screen, list(dict.fromkeys(samples))
+    api, output, samples = session.api, session.output, list(dict.fromkeys(samples))
     for sample in samples:  # One wrong ID erases nothing.
         api.get("traces", sample)
-    screen.confirm(f"This erases {words.counted(len(samples), 'sample')} for good.", yes=yes)
+    output.confirm(f"This erases {counted(len(samples), 'sample')} for good.", yes=yes)
     replies = []
     for sample in samples:
         replies.append(reply := api.delete("traces", sample))
-        screen.say(
+        output.say(
             f"Deleted {sample}." if reply["erased"] else f"{sample}: {reply['note']}",
             *(f"{one['pipeline_name']} learned it, and will be rebuilt." for one in reply["rebuilds"]),
             *reply["warnings"],
             *(f"It is erased from the benchmark {one['name']} too." for one in reply["erased_from_benchmarks"]),
         )
-    screen.json({"deleted": replies})
+    output.json({"deleted": replies})
 
 
 def _agree_to_replace(session: Session, correction: Json) -> str:
     """There is no --yes for this, since it would replace a correction that nobody has read."""
-    found = f"This sample was corrected to: {corrections.said(correction)}\n"
+    found = f"This sample was corrected to: {views.correction_text(correction)}\n"
     if not sys.stdin.isatty():
         advice = f"Nothing was stored. To replace that correction, add --replaces {correction['id']}."
-        raise Conflict(found + advice, corrections.ALREADY_CORRECTED, signal=correction)
-    session.screen.confirm(f"{found}This replaces that correction.", yes=False)
+        raise Conflict(found + advice, "ALREADY_CORRECTED", signal=correction)
+    session.output.confirm(f"{found}This replaces that correction.", yes=False)
     return str(correction["id"])
 
 
 def _list(session: Session, query: Json, limit: int, offset: int) -> None:
-    screen, page = session.screen, session.api.some("traces", "traces", **query, limit=limit, offset=offset)
-    screen.json(page)
-    views.show_list(screen, page["traces"])
-    screen.more(len(page["traces"]), page["total"])
+    output, page = session.output, session.api.some("traces", "traces", **query, limit=limit, offset=offset)
+    output.json(page)
+    views.show_list(output, page["traces"])
+    output.more(len(page["traces"]), page["total"])
     if page["traces"]:
-        screen.suggest("Read one", "samples", "show", page["traces"][0]["id"])
+        output.suggest("Read one", "samples", "show", page["traces"][0]["id"])
 
 
 def _tags(typed: list[str]) -> Json:
@@ -185,5 +179,5 @@ def _tags(typed: list[str]) -> Json:
 
 
 def _show_tags(session: Session, reply: Json) -> None:
-    session.screen.json(reply)
-    session.screen.say(f"Its tags: {views.tags(reply['labels']) or 'none'}.")
+    session.output.json(reply)
+    session.output.say(f"Its tags: {views.tags(reply['labels']) or 'none'}.")

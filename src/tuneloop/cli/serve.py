@@ -12,7 +12,7 @@ import typer
 from tuneloop.base import open_files
 from tuneloop.base.errors import Conflict, Invalid
 from tuneloop.cli.options import Home
-from tuneloop.cli.screen import Screen
+from tuneloop.cli.output import Output
 
 if TYPE_CHECKING:
     from tuneloop.base.logs import Log
@@ -30,7 +30,7 @@ def serve(
     from tuneloop.backends import engines
     from tuneloop.base import settings
 
-    screen, home = Screen(home=home), (home or settings.default_home()).resolve()
+    output, home = Output(home=home), (home or settings.default_home()).resolve()
     flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     chosen = settings.load(home).model_copy(update=flags)
     stop = on_stop_signal()
@@ -38,7 +38,7 @@ def serve(
     with closing(_log(chosen)), server.running(home, chosen, engines.for_settings(chosen), trains=worker) as running:
         if running.first_key:
             print(f"The first admin key, shown only this once: {running.first_key}")
-        print(f"In another terminal, this says what to do next: {screen.command('status')}")
+        print(f"In another terminal, this says what to do next: {output.command('status')}")
         print(f"tuneloop is serving {home} at {running.address.url}", flush=True)
         stop.wait()
 
@@ -70,7 +70,7 @@ def init(home: Home = None) -> None:
         raise Conflict(f"{path} exists already. Edit it, or move it away first.") from None
     except OSError as error:
         raise Invalid(f"{path} cannot be written ({error.strerror}). Choose another --home.") from None
-    print(f"Wrote {path}. Edit it, then run `{Screen(home=home).command('serve')}`.")
+    print(f"Wrote {path}. Edit it, then run `{Output(home=home).command('serve')}`.")
 
 
 def on_stop_signal() -> threading.Event:

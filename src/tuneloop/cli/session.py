@@ -6,14 +6,18 @@ from dataclasses import dataclass, is_dataclass
 from functools import cached_property, wraps
 from typing import Any
 
+import typer
+
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import connect
 from tuneloop.cli.options import AsJson, Home, as_typed
-from tuneloop.cli.screen import Screen
+from tuneloop.cli.output import Output
 
 
 @dataclass(frozen=True)
 class Session:
+    """The options that every such command takes, and the server and the output that they choose."""
+
     as_json: AsJson = False
     home: Home = None
 
@@ -22,12 +26,23 @@ class Session:
         return Api(connect(self.home))
 
     @cached_property
-    def screen(self) -> Screen:
-        return Screen(self.as_json, self.home)
+    def output(self) -> Output:
+        return Output(self.as_json, self.home)
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Turns each dataclass parameter into its fields, so that commands can share a set of options."""
+class CommandGroup(typer.Typer):
+    """Commands whose parameters may be dataclasses of options, so that several can share a set of them."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(no_args_is_help=True, **options)
+
+    def command(self, name: str | None = None, **options: Any) -> Callable[[Any], Any]:
+        register = super().command(name, **options)
+        return lambda function: register(_flattened(function))
+
+
+def _flattened(function: Callable[..., None]) -> Callable[..., None]:
+    """The function with the fields of each dataclass parameter as parameters of their own."""
     own = inspect.signature(function).parameters
     sets: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
     fields = {name: inspect.signature(kind).parameters for name, kind in sets.items()}

@@ -5,30 +5,29 @@ from typing import Annotated
 import typer
 
 from tuneloop.base.errors import Invalid
+from tuneloop.base.wording import counted
 from tuneloop.cli import completion
-from tuneloop.cli.api import Json, Slashed, given
+from tuneloop.cli.api import Json, NameWithSlashes, given
 from tuneloop.cli.options import Yes, resets
-from tuneloop.cli.screen import Screen
-from tuneloop.cli.session import Session, command
-from tuneloop.cli.views import words
+from tuneloop.cli.output import Output
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import formats
 
-app = typer.Typer(no_args_is_help=True, help="Say what may be saved, and for how long.")
+app = CommandGroup(help="Say what may be saved, and for how long.")
 
 _DEFAULTS: dict[str, Json] = {"retention": {"retention_days": None}, "tag": {"tags": []}}
 _RETENTION = {"retention_days", "keep_reviewed", "keep_imported"}
 
 
 @app.command("list")
-@command
 def list_sources(session: Session) -> None:
     """List the sources. One that is not listed is off."""
     reply = session.api.get("configs")
-    session.screen.json(reply)
-    _show(session.screen, reply["configs"])
+    session.output.json(reply)
+    _show(session.output, reply["configs"])
 
 
 @app.command("set")
-@command
 def set_source(
     session: Session,
     name: Annotated[
@@ -44,7 +43,7 @@ def set_source(
     yes: Yes = False,
 ) -> None:
     """Switch a source on or off, or change it. What is not named is kept."""
-    api, screen = session.api, session.screen
+    api, output = session.api, session.output
     body = given(enabled=on, sample_rate=sample_rate, tags=tag)
     body |= given(retention_days=retention, keep_reviewed=keep_reviewed, keep_imported=keep_imported)
     for option in resets(reset, list(_DEFAULTS), given(retention=retention, tag=tag)):
@@ -53,34 +52,34 @@ def set_source(
         raise Invalid("Name something to change, such as --on or --off.")
     if body.keys() & _RETENTION:
         # The count holds only for the settings that it was made against.
-        body["expected_revision"] = api.get("configs", Slashed(name))["config"]["revision"]
-        if warning := api.post("configs", Slashed(name), "preview", body=body)["warning"]:
-            screen.confirm(warning, yes=yes)
-    reply = api.put("configs", Slashed(name), body=body)
-    screen.json(reply)
-    _show(screen, [reply["config"]])
+        body["expected_revision"] = api.get("configs", NameWithSlashes(name))["config"]["revision"]
+        if warning := api.post("configs", NameWithSlashes(name), "preview", body=body)["warning"]:
+            output.confirm(warning, yes=yes)
+    reply = api.put("configs", NameWithSlashes(name), body=body)
+    output.json(reply)
+    _show(output, [reply["config"]])
     if reply["config"]["revision"] == 1:
-        screen.say(f"There was no source called {name}, so this added it. No other source has changed.")
-    screen.say(reply["config"]["warning"], reply["config"].get("note"))
+        output.say(f"There was no source called {name}, so this added it. No other source has changed.")
+    output.say(reply["config"]["warning"], reply["config"].get("note"))
 
 
-def _spared(source: Json) -> str:
+def _kept_for_good(source: Json) -> str:
     if source["keep_imported"]:
         return ", imported and reviewed ones for good"
     return ", reviewed ones for good" if source["keep_reviewed"] else ""
 
 
-def _show(screen: Screen, sources: list[Json]) -> None:
-    screen.table(
+def _show(output: Output, sources: list[Json]) -> None:
+    output.table(
         ("source", "state", "saves", "keeps", "tags", "switched"),
         [
             (
                 one["deployment_id"],
-                words.coloured("on" if one["enabled"] else "off"),
+                formats.coloured("on" if one["enabled"] else "off"),
                 f"{one['sample_rate'] * 100:g}%",
-                words.counted(one["retention_days"], "day") + _spared(one),
+                counted(one["retention_days"], "day") + _kept_for_good(one),
                 ", ".join(one["tags"]),
-                one["switched_by"] and f"{words.when(one['switched_at'])} by {one['switched_by']}",
+                one["switched_by"] and f"{formats.when(one['switched_at'])} by {one['switched_by']}",
             )
             for one in sources
         ],

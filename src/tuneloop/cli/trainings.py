@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 import typer
 
 from tuneloop.base.errors import NotFound
-from tuneloop.cli import completion, names
+from tuneloop.cli import completion, lookup
 from tuneloop.cli.api import Api, Json, given
-from tuneloop.cli.options import AnySlug, Limit, Offset, Reason, Slug, Which, Yes
-from tuneloop.cli.session import Session, command
-from tuneloop.cli.views import comparisons, words
+from tuneloop.cli.options import AnySlug, Limit, Offset, Reason, Slug, TrainingRef, Yes
+from tuneloop.cli.session import CommandGroup, Session
+from tuneloop.cli.views import comparisons, formats
 from tuneloop.cli.views import trainings as views
 
-app = typer.Typer(no_args_is_help=True, help="Read trainings and their tests, and decide what goes live.")
+app = CommandGroup(help="Read trainings and their tests, and decide what goes live.")
 
 _ONLY: dict[str | None, Json] = {
     None: {},
@@ -25,36 +25,33 @@ _ONLY: dict[str | None, Json] = {
 
 
 @app.command("list")
-@command
 def list_trainings(session: Session, slug: AnySlug = None, limit: Limit = 20, offset: Offset = 0) -> None:
     """List a pipeline's trainings, or every pipeline's, newest first."""
-    api, screen = session.api, session.screen
+    api, output = session.api, session.output
     page = api.some("runs", "training-runs", rule_id=slug, limit=limit, offset=offset)
-    screen.json(page)
-    slugs = {one["rule_id"]: one["own_tag"] for one in names.pipelines(api)}
+    output.json(page)
+    slugs = {one["rule_id"]: one["own_tag"] for one in lookup.pipelines(api)}
     rows = [[slugs.get(run["rule_id"]), *views.row(run["attempt"])] for run in page["runs"]]
-    screen.table(("pipeline", *views.HEADERS), rows, empty="There is no training yet.")
-    screen.more(len(rows), page["total"])
+    output.table(("pipeline", *views.HEADERS), rows, empty="There is no training yet.")
+    output.more(len(rows), page["total"])
 
 
 @app.command()
-@command
-def show(session: Session, slug: Slug, training: Which = None) -> None:
+def show(session: Session, slug: Slug, training: TrainingRef = None) -> None:
     """Show its timeline, loss, verdict and what got worse."""
-    api, screen = session.api, session.screen
-    pipeline, found = names.training(api, slug, training)
+    api, output = session.api, session.output
+    pipeline, found = lookup.training(api, slug, training)
     detail = api.get("training-runs", found["run_id"])
-    views.show_title(screen, pipeline["own_tag"], found)
-    views.show_history(screen, detail)
-    views.show_result(screen, api, pipeline["own_tag"], detail)
+    views.show_title(output, pipeline["own_tag"], found)
+    views.show_history(output, detail)
+    views.show_result(output, api, pipeline["own_tag"], detail)
 
 
 @app.command()
-@command
 def answers(
     session: Session,
     slug: Slug,
-    training: Which = None,
+    training: TrainingRef = None,
     only: Annotated[
         Literal["better", "worse", "tied", "wrong", "unscored"] | None, typer.Option(help="How the new model did.")
     ] = None,
@@ -67,82 +64,76 @@ def answers(
     offset: Offset = 0,
 ) -> None:
     """Show both models' answers to the test's questions."""
-    api, screen = session.api, session.screen
-    pipeline, found = names.training(api, slug, training)
+    api, output = session.api, session.output
+    pipeline, found = lookup.training(api, slug, training)
     report = _report(api, found, benchmark)
     page = api.some("items", *report, "items", q=search, **_ONLY[only], limit=limit, offset=offset)
-    screen.json(page)
-    (views.show_answers_in_full if full and page["items"] else views.show_answers)(screen, page["items"])
-    screen.more(len(page["items"]), page["total"])
+    output.json(page)
+    (views.show_answers_in_full if full and page["items"] else views.show_answers)(output, page["items"])
+    output.more(len(page["items"]), page["total"])
     if found["losses"] and not (only or benchmark):
         named = pipeline["own_tag"], found["attempt"]
-        screen.suggest(f"The {found['losses']:,} that got worse", "trainings", "answers", *named, "--only", "worse")
+        output.suggest(f"The {found['losses']:,} that got worse", "trainings", "answers", *named, "--only", "worse")
 
 
 @app.command()
-@command
 def compare(
     session: Session,
     slug: Slug,
     first: Annotated[str, typer.Argument(help="A training's number (3), version (v2) or ID.")],
-    second: Which = None,
+    second: TrainingRef = None,
     only: Annotated[Literal["higher", "lower", "same"] | None, typer.Option(help="List these questions.")] = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> None:
     """Compare two trainings on the questions that they share."""
-    api, screen = session.api, session.screen
-    (pipeline, a), (_, b) = names.training(api, slug, first), names.training(api, slug, second)
+    api, output = session.api, session.output
+    (pipeline, a), (_, b) = lookup.training(api, slug, first), lookup.training(api, slug, second)
     route = "pipelines", pipeline["rule_id"], "attempts", "compare"
     found = api.some("items", *route, a=a["run_id"], b=b["run_id"], filter=only, limit=limit, offset=offset)
-    screen.json(found)
-    comparisons.show(screen, found)
+    output.json(found)
+    comparisons.show(output, found)
     if only:
-        comparisons.show_questions(screen, api, found)
+        comparisons.show_questions(output, api, found)
     elif found["shared_sample"]["lower"]:
         named = pipeline["own_tag"], a["attempt"], b["attempt"]
-        screen.suggest("Those that fell", "trainings", "compare", *named, "--only", "lower")
+        output.suggest("Those that fell", "trainings", "compare", *named, "--only", "lower")
 
 
 @app.command()
-@command
 def promote(
     session: Session,
     slug: Slug,
-    training: Which = None,
+    training: TrainingRef = None,
     force: Annotated[bool, typer.Option("--force", help="Although it was not shown to be better.")] = False,
     yes: Yes = False,
 ) -> None:
     """Put a training that waits for a person live."""
-    pipeline, found = names.training(session.api, slug, training)
+    pipeline, found = lookup.training(session.api, slug, training)
     body = {"force": force, "expected_revision": pipeline["revision"]}
     _act(session, pipeline, found, "promote", body, "puts {} live against its results" if force else None, yes)
 
 
 @app.command()
-@command
-def reject(session: Session, slug: Slug, training: Which = None, reason: Reason = None, yes: Yes = False) -> None:
+def reject(session: Session, slug: Slug, training: TrainingRef = None, reason: Reason = None, yes: Yes = False) -> None:
     """Turn down a training that waits for a person."""
-    found = names.training(session.api, slug, training)
+    found = lookup.training(session.api, slug, training)
     _act(session, *found, "reject", given(reason=reason), "rejects {}, which then can never go live", yes)
 
 
 @app.command()
-@command
-def retest(session: Session, slug: Slug, training: Which = None) -> None:
+def retest(session: Session, slug: Slug, training: TrainingRef = None) -> None:
     """Give a training that ended without scores another test."""
-    _act(session, *names.training(session.api, slug, training), "retest")
+    _act(session, *lookup.training(session.api, slug, training), "retest")
 
 
 @app.command()
-@command
-def cancel(session: Session, slug: Slug, training: Which = None, reason: Reason = None, yes: Yes = False) -> None:
+def cancel(session: Session, slug: Slug, training: TrainingRef = None, reason: Reason = None, yes: Yes = False) -> None:
     """Stop a training. Its samples go into the next one."""
-    _act(session, *names.training(session.api, slug, training), "cancel", given(reason=reason), "stops {}", yes)
+    _act(session, *lookup.training(session.api, slug, training), "cancel", given(reason=reason), "stops {}", yes)
 
 
 @app.command()
-@command
 def rollback(
     session: Session,
     slug: Slug,
@@ -151,7 +142,7 @@ def rollback(
     yes: Yes = False,
 ) -> None:
     """Take the live version out, and put back what answered before it."""
-    found = names.training(session.api, slug, training, default="live")
+    found = lookup.training(session.api, slug, training, default="live")
     _act(session, *found, "rollback", given(reason=reason), "takes {} out, and puts back what answered before", yes)
 
 
@@ -160,7 +151,7 @@ def _report(api: Api, training: Json, benchmark: str | None) -> tuple[str, str]:
         if not training["evaluation_id"]:
             raise NotFound(f"Training #{training['attempt']} has not been tested. {training['reason']}")
         return "evaluations", training["evaluation_id"]
-    wanted = names.benchmark(api, benchmark)
+    wanted = lookup.benchmark(api, benchmark)
     for run in api.get("training-runs", training["run_id"])["benchmark_runs"]:
         if run["benchmark_id"] == wanted["id"]:
             return "benchmark-runs", run["run_id"]
@@ -176,24 +167,24 @@ def _act(
     warning: str | None = None,
     yes: bool = False,
 ) -> None:
-    api, screen, slug = session.api, session.screen, pipeline["own_tag"]
-    version = f" ({words.version(training['version'])})" if training["version"] else ""
+    api, output, slug = session.api, session.output, pipeline["own_tag"]
+    version = f" ({formats.version(training['version'])})" if training["version"] else ""
     label = f"training #{training['attempt']}{version} of {slug}"
     # Nobody is asked about what the server is going to refuse.
     if warning and api.get("training-runs", training["run_id"])["available_actions"][action]:
-        screen.confirm(f"This {warning.format(label)}.", yes=yes)
+        output.confirm(f"This {warning.format(label)}.", yes=yes)
     reply = api.post("training-runs", training["run_id"], action, body=body)
-    screen.json(reply)
+    output.json(reply)
     explanation = api.get("training-runs", training["run_id"])["explanation"]
-    screen.say(f"{explanation['headline']}: {label}.", explanation["next"])
+    output.say(f"{explanation['headline']}: {label}.", explanation["next"])
     if action == "rollback":
-        now = names.pipeline(api, slug)
-        screen.say(
-            f"{words.version(now['live_version']) or now['takeover']['model']} answers to {now['serving_name']}."
+        now = lookup.pipeline(api, slug)
+        output.say(
+            f"{formats.version(now['live_version']) or now['takeover']['model']} answers to {now['serving_name']}."
         )
     if action == "retest":
-        screen.suggest("Follow it", "watch", slug, training["attempt"])
+        output.suggest("Follow it", "watch", slug, training["attempt"])
     elif action == "promote":
-        screen.suggest("Ask it", "ask", slug, "QUESTION")
+        output.suggest("Ask it", "ask", slug, "QUESTION")
     else:
-        screen.suggest("See what comes next", "status", slug)
+        output.suggest("See what comes next", "status", slug)

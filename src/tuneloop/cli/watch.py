@@ -5,18 +5,17 @@ from typing import Annotated
 
 import typer
 
-from tuneloop.cli import names
+from tuneloop.cli import lookup
 from tuneloop.cli.api import Json
-from tuneloop.cli.exits import Exit
-from tuneloop.cli.options import AnySlug, Slug, Which
-from tuneloop.cli.session import Session, command
+from tuneloop.cli.exits import ExitCode
+from tuneloop.cli.options import AnySlug, Slug, TrainingRef
+from tuneloop.cli.session import Session
 from tuneloop.cli.views import pipelines, progress, trainings
 
 # From the moment that a training is due, to the moment that it is listed.
 _POLLS_TO_START = 10
 
 
-@command
 def train(
     session: Session,
     slug: Slug,
@@ -29,50 +28,51 @@ def train(
     if watch:
         _follow(session, pipeline, training)
         return
-    session.screen.json(reply)
-    session.screen.say(f"Started training #{training['attempt']} of {pipeline['own_tag']}.")
-    session.screen.suggest("Follow it", "watch", pipeline["own_tag"])
+    session.output.json(reply)
+    session.output.say(f"Started training #{training['attempt']} of {pipeline['own_tag']}.")
+    session.output.suggest("Follow it", "watch", pipeline["own_tag"])
 
 
-@command
 def watch(
     session: Session,
     slug: AnySlug = None,
-    training: Which = None,
+    training: TrainingRef = None,
     upcoming: Annotated[bool, typer.Option("--next", help="If none is running, wait until one starts.")] = False,
 ) -> None:
     """Follow a training to its verdict. The exit code is 0 only if it went live."""
-    slug, training = names.split(names.likeliest_slug(session.api) if slug is None else slug, training)
-    if training is None and not names.is_training_id(slug):
+    slug, training = lookup.split(lookup.likeliest_slug(session.api) if slug is None else slug, training)
+    if training is None and not lookup.is_training_id(slug):
         training = _await_start(session, slug, upcoming)
-    _follow(session, *names.training(session.api, slug, training))
+    _follow(session, *lookup.training(session.api, slug, training))
 
 
 def _await_start(session: Session, slug: str, however_long: bool) -> str | None:
     """The number of the training that starts, if one does. After an import that takes a few seconds."""
-    pipeline = names.pipeline(session.api, slug)
+    pipeline = lookup.pipeline(session.api, slug)
     before, patience, reason = pipeline["attempts_total"], 0, None
     while pipeline["status"] != "running" and pipeline["attempts_total"] == before:
         patience = _POLLS_TO_START if however_long or pipelines.starts_soon(pipeline) else patience - 1
         if patience < 0:
             if before and pipeline["status"] != "needs_review":
-                session.screen.remark(f"No training is running, so this is the latest. {pipeline['next_reason']}")
+                session.output.remark(f"No training is running, so this is the latest. {pipeline['next_reason']}")
             return None
         if reason != (reason := pipeline["next_reason"]):
-            session.screen.remark(reason)
+            session.output.remark(reason)
         time.sleep(progress.POLL_SECONDS)
-        pipeline = names.pipeline(session.api, slug)
+        pipeline = lookup.pipeline(session.api, slug)
     return str(min(before + 1, pipeline["attempts_total"]))
 
 
 def _follow(session: Session, pipeline: Json, training: Json) -> None:
-    api, screen, slug = session.api, session.screen, pipeline["own_tag"]
-    trainings.show_title(screen, slug, training)
+    api, output, slug = session.api, session.output, pipeline["own_tag"]
+    trainings.show_title(output, slug, training)
     try:
-        detail = progress.follow(screen.console, api, training["run_id"])
+        detail = progress.follow(output.console, api, training["run_id"])
     except KeyboardInterrupt:
-        screen.suggest("The training goes on. To stop it", "trainings", "cancel", slug, training["attempt"])
+        output.suggest("The training goes on. To stop it", "trainings", "cancel", slug, training["attempt"])
         raise
-    trainings.show_result(screen, api, slug, detail)
+    trainings.show_result(output, api, slug, detail)
     if detail["run"]["state"] != "promoted":
-        raise typer.Exit(Exit.NEEDS_A_DECISION if detail["run"]["state"] == "awaiting_review" else Exit.NOT_LIVE)
+        raise typer.Exit(
+            ExitCode.NEEDS_A_DECISION if detail["run"]["state"] == "awaiting_review" else ExitCode.NOT_LIVE
+        )

@@ -1,4 +1,4 @@
-"""The console's ASGI application: its pages, the headers that guard them, and what a refusal looks like."""
+"""The console's ASGI application: its pages, the headers that guard them, and its error page."""
 
 from urllib.parse import urlencode
 
@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuneloop.base import http, strict_json
 from tuneloop.base.errors import Invalid, NotFound, RequestError, Unauthenticated
-from tuneloop.console import rendering, visits
-from tuneloop.console.forwarding import Refused
+from tuneloop.console import context, rendering
+from tuneloop.console.forwarding import ApiError
 from tuneloop.console.pages import (
     alternatives,
     benchmarks,
@@ -26,10 +26,9 @@ from tuneloop.console.pages import (
     playground,
     reference,
     review,
-    reviewing,
     rubrics,
     runs,
-    signing_in,
+    sign_in,
     sources,
     takeover,
     trainings,
@@ -39,7 +38,7 @@ from tuneloop.operations import read_your_writes
 
 _PAGES = (
     *(pipelines, pipeline_settings, imports, playground, takeover, trainings),
-    *(review, reviewing, datasets, benchmarks, sources, keys, reference),
+    *(review, datasets, benchmarks, sources, keys, reference),
     *(graders, rubrics, runs, alternatives),
 )
 _HEADERS = {
@@ -55,11 +54,13 @@ _HEADERS = {
 
 
 class Console:
+    """The pages, with security headers on every response."""
+
     def __init__(self, installation: Installation, api: ASGIApp) -> None:
         self.pages = FastAPI(openapi_url=None, redirect_slashes=False)
         self.pages.state.installation, self.pages.state.api = installation, api
         self.pages.mount("/static", StaticFiles(packages=[("tuneloop.console", "static")]))
-        self.pages.include_router(signing_in.router)
+        self.pages.include_router(sign_in.router)
         for module in _PAGES:
             self.pages.include_router(module.router, dependencies=[Depends(_signed_in_and_up_to_date)])
         for kind in (RequestError, RequestValidationError, HTTPException, http.HungUp, Exception):
@@ -75,36 +76,36 @@ class Console:
         await self.pages({**scope, "path": strict_json.storable(scope["path"])}, receive, guarded)
 
 
-async def _signed_in_and_up_to_date(visit: visits.Visitor) -> None:
+async def _signed_in_and_up_to_date(ctx: context.Context) -> None:
     """Pages read the database, and a call that was just answered may not be there yet."""
-    if sample_id := visit.request.path_params.get("sample_id"):
-        visit.request.path_params["sample_id"] = await read_your_writes.own_id(visit.installation, sample_id)
+    if sample_id := ctx.request.path_params.get("sample_id"):
+        ctx.request.path_params["sample_id"] = await read_your_writes.own_id(ctx.installation, sample_id)
     else:
-        await read_your_writes.catch_up(visit.installation)
+        await read_your_writes.catch_up(ctx.installation)
 
 
-async def _on_error(request: Request, error: Exception) -> Response:
+async def _on_error(request: Request, raised: Exception) -> Response:
     """A browser that is going to a page gets a page. The page's script, and any other client, gets the API's error."""
-    refusal = _as_refusal(error)
-    status = refusal.status if isinstance(refusal, Refused) else http.status_of(refusal)
+    error = _as_request_error(raised)
+    status = error.status if isinstance(error, ApiError) else http.status_of(error)
     if "text/html" not in request.headers.get("accept", ""):
-        return JSONResponse(strict_json.storable(http.error_body(refusal)), status)
-    if isinstance(refusal, Unauthenticated) and request.method == "GET":
+        return JSONResponse(strict_json.storable(http.error_body(error)), status)
+    if isinstance(error, Unauthenticated) and request.method == "GET":
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
         return RedirectResponse("/sign-in" + (f"?{urlencode({'next': wanted})}" if wanted != "/" else ""), 303)
-    shown = {"message": refusal.message, "code": status}
-    if visit := getattr(request.state, "visit", None):
-        return rendering.response(visit.html("refusal", **shown), status)
-    return rendering.response(rendering.render("refusal", visit=None, proof="", **shown), status)
+    shown = {"message": error.message, "code": status}
+    if ctx := getattr(request.state, "ctx", None):
+        return rendering.response(ctx.html("error", **shown), status)
+    return rendering.response(rendering.render("error", ctx=None, proof="", **shown), status)
 
 
-def _as_refusal(error: Exception) -> RequestError:
+def _as_request_error(error: Exception) -> RequestError:
     match error:
         case RequestError():
             return error
         case RequestValidationError():
-            fault = error.errors()[0]
-            return Invalid(f"{fault['loc'][-1]} in the address is wrong: {fault['msg']}.")
+            first = error.errors()[0]
+            return Invalid(f"{first['loc'][-1]} in the address is wrong: {first['msg']}.")
         case HTTPException() | http.HungUp():
             return NotFound("There is no such page. The console starts at /, and /openapi.json lists the API's routes.")
-    return Refused(500, "tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR")
+    return ApiError(500, "tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR")

@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneloop.console import wording
+from tuneloop.base.wording import counted
+from tuneloop.console import formats
 from tuneloop.evaluation.verdict import Bar
 
-_MOST_LABELS = 6
-_WIDEST_COLUMN = 7
+_MAX_LABELS = 6
+_MAX_COLUMN_WIDTH = 7
 
 
 @dataclass(frozen=True)
 class Series:
+    """The values that are drawn in one style."""
+
     name: str
     kind: Literal["line", "dots", "columns"]
     tone: Literal["main", "other", "second"]
@@ -22,6 +25,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Mark:
+    """A point or a column, with its tooltip."""
+
     x: float
     y: float
     title: str
@@ -29,6 +34,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
+    """All that the template needs to draw a chart."""
+
     title: str
     series: list[tuple[Series, list[Mark]]]
     x_ticks: list[tuple[float, str]]
@@ -54,7 +61,7 @@ def chart(
     title: str,
     labels: Sequence[str],
     series: Sequence[Series],
-    spell: Callable[[float], str],
+    as_text: Callable[[float], str],
     *,
     top: float = 0,
     limit: tuple[float, str] | None = None,
@@ -66,7 +73,7 @@ def chart(
     slot = 100 / max(len(labels), 1)
     xs = [100 * at for at in positions] if positions else [slot * (index + 0.5) for index in range(len(labels))]
     columns = [one for one in series if one.kind == "columns"]
-    width = min(_WIDEST_COLUMN, 0.7 * slot / max(len(columns), 1))
+    width = min(_MAX_COLUMN_WIDTH, 0.7 * slot / max(len(columns), 1))
 
     def height(value: float) -> float:
         return round(100 * (ticks[-1] - value) / (ticks[-1] - ticks[0]), 2)
@@ -74,7 +81,7 @@ def chart(
     def marks(one: Series) -> list[Mark]:
         shift = width * (columns.index(one) - len(columns) / 2) if one in columns else 0
         return [
-            Mark(round(x + shift, 2), height(value), f"{label}, {one.name}: {spell(value)}")
+            Mark(round(x + shift, 2), height(value), f"{label}, {one.name}: {as_text(value)}")
             for x, label, value in zip(xs, labels, one.values, strict=True)
             if value is not None and math.isfinite(value)
         ]
@@ -83,7 +90,7 @@ def chart(
         title,
         [(one, marks(one)) for one in series],
         _spread(xs, labels),
-        [(height(tick), spell(tick)) for tick in ticks],
+        [(height(tick), as_text(tick)) for tick in ticks],
         height(0),
         round(width * 0.92, 2),
         (height(limit[0]), limit[1]) if limit else None,
@@ -93,26 +100,26 @@ def chart(
 def gauge(bar: Bar) -> Gauge:
     passes_below = bar.key in ("failures", "beyond_chance")
     if bar.needed is None:
-        return Gauge(bar, "yes" if bar.met else "no" if bar.key == "rubric" else wording.NOTHING, "", None, None, False)
+        return Gauge(bar, "yes" if bar.met else "no" if bar.key == "rubric" else formats.NOTHING, "", None, None, False)
     reach = 1.0 if bar.key == "win_rate" else max(2.5 * bar.needed, 1.1 * abs(bar.got or 0)) or 1
     low = -reach if bar.key == "mean_change" and (bar.got or 0) < 0 else 0
 
-    def spell(value: float | None) -> str:
+    def as_text(value: float | None) -> str:
         if bar.key in ("rows_scored", "failures"):
-            return wording.count(value or 0)
-        return wording.score(value, "+") if bar.key == "mean_change" else wording.percent(value)
+            return counted(value or 0)
+        return formats.score(value, "+") if bar.key == "mean_change" else formats.percent(value)
 
     def place(value: float) -> float:
         return round(100 * (value - low) / (reach - low), 2)
 
     at = None if bar.got is None else place(bar.got)
-    return Gauge(bar, spell(bar.got), spell(bar.needed), at, place(bar.needed), passes_below)
+    return Gauge(bar, as_text(bar.got), as_text(bar.needed), at, place(bar.needed), passes_below)
 
 
 def _spread(xs: Sequence[float], labels: Sequence[str]) -> list[tuple[float, str]]:
     shown: list[tuple[float, str]] = []
     for x, label in zip(xs, labels, strict=True):
-        if not shown or x - shown[-1][0] >= 100 / _MOST_LABELS - 0.01:
+        if not shown or x - shown[-1][0] >= 100 / _MAX_LABELS - 0.01:
             shown.append((round(x, 2), label))
     return shown
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tuneloop.console.visits import Visit
+from tuneloop.console.context import PageContext
 from tuneloop.evaluation import grading as graders
 from tuneloop.evaluation import rubrics
 from tuneloop.pipelines import model_names
@@ -14,6 +14,8 @@ Options = list[tuple[str, str]]  # Each a value and its name.
 
 @dataclass(frozen=True)
 class Choices:
+    """The options of a form's lists."""
+
     pipelines: Options
     datasets: Options
     graders: Options
@@ -21,10 +23,10 @@ class Choices:
     models: list[str]
 
 
-def of(visit: Visit) -> Choices:
-    workspace_id = visit.workspace_id
-    models = model_names.model_names(visit.installation, workspace_id)
-    with visit.installation.db.reading() as conn:
+def of(ctx: PageContext) -> Choices:
+    workspace_id = ctx.workspace_id
+    models = model_names.model_names(ctx.installation, workspace_id)
+    with ctx.installation.db.reading() as conn:
         own_rubrics = [(one.id, one.content.name) for one in rubrics.shelf.all(conn, workspace_id)]
         return Choices(
             [(one.slug, one.settings.name) for one in pipelines.of_workspace(conn, workspace_id)],

@@ -12,6 +12,8 @@ from tuneloop.pipelines.declarations import Setting
 
 
 class Fields(QueryParams):
+    """The fields of a form or a query."""
+
     def text(self, name: str) -> str | None:
         return self.get(name, "").strip() or None
 
@@ -25,7 +27,7 @@ class Fields(QueryParams):
         return [line for line in self.get(name, "").splitlines() if line.strip()]
 
     def number(self, name: str) -> int | float | str | None:
-        """What is no number stays text, for the API to refuse by name."""
+        """A text that is not a number is returned as it is, for the API to refuse by name."""
         text = self.text(name)
         try:
             number = float(text or "")
@@ -38,7 +40,7 @@ class Fields(QueryParams):
         return {name: self.number(name) for name in names if self.text(name)}
 
     def share(self, name: str) -> float | str | None:
-        """People type percents."""
+        """A share from 0 to 1, which people type in percent."""
         number = self.number(name)
         return round(number / 100, 10) if isinstance(number, int | float) else number
 

@@ -13,8 +13,8 @@ from tuneloop.access.keys import Caller
 from tuneloop.base.errors import RequestError
 
 
-class Refused(RequestError):
-    """What the API, or an upstream behind it, said no with."""
+class ApiError(RequestError):
+    """An error that the API, or an upstream behind it, answered with."""
 
     def __init__(self, status: int, message: str, code: str | None = None) -> None:
         super().__init__(message, code or "REFUSED")
@@ -28,6 +28,7 @@ class Reply:
 
 
 async def forward(api: ASGIApp, caller: Caller, method: str, path: str, body: object = None) -> Reply:
+    """Calls the API's ASGI application as the caller, and raises what it refuses."""
     unread = [{"type": "http.request", "body": b"" if body is None else json.dumps(body).encode()}]
     sent: list[Message] = []
 
@@ -43,10 +44,10 @@ async def forward(api: ASGIApp, caller: Caller, method: str, path: str, body: ob
     try:
         said = json.loads(b"".join(message.get("body", b"") for message in sent[1:]))
     except ValueError:
-        raise Refused(502, f"The upstream answered {status}, and not in JSON. Check its base_url.") from None
+        raise ApiError(502, f"The upstream answered {status}, and not in JSON. Check its base_url.") from None
     match said:
         case {"error": {"message": str(message)} as error} if status >= 400:
-            raise Refused(status, message, error.get("code"))
+            raise ApiError(status, message, error.get("code"))
         case _ if status >= 400:
-            raise Refused(status, f"The upstream answered {status}. Check its key and the model's name.")
+            raise ApiError(status, f"The upstream answered {status}. Check its key and the model's name.")
     return Reply(said, dict(sent[0]["headers"]))

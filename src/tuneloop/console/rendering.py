@@ -3,9 +3,9 @@
 from typing import Any
 
 import jinja2
-from fastapi.responses import Response
+from fastapi import Response
 
-from tuneloop.console import marking, wording
+from tuneloop.console import formats, highlights
 from tuneloop.pipelines.methods import NEEDS
 from tuneloop.samples.scores import passes
 
@@ -17,9 +17,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= wording.FILTERS | marking.FILTERS
+_TEMPLATES.filters |= formats.FILTERS | highlights.FILTERS
 _TEMPLATES.tests["passing"] = passes
-_TEMPLATES.globals |= {"methods": NEEDS, "field_rules": wording.FIELD_RULES}
+_TEMPLATES.globals |= {"methods": NEEDS, "field_rules": formats.FIELD_RULES}
 
 
 def render(template: str, **shown: Any) -> str:

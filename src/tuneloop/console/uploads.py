@@ -24,13 +24,13 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.redaction.redactor import SampleRedactor
 
 _ROWS_SHOWN = 5
-_MOST_CAUSES = 20
-_MOST_PLACES = 8
+_MAX_CAUSES = 20
+_MAX_PLACES = 8
 
 
 @dataclass(frozen=True)
 class Upload:
-    """As much of a `Path` as the readers use."""
+    """A file in memory, with as much of `Path` as the readers use."""
 
     name: str
     content: bytes
@@ -55,15 +55,15 @@ class Upload:
 
 
 @dataclass
-class Reading(ImportSummary):
-    """What a file's rows come to, in a preview or in the import."""
+class UploadSummary(ImportSummary):
+    """The outcome of a file's preview, or of its import so far."""
 
     rows: int = 0
     progress: float = 0
     causes: Counter[str] = field(default_factory=Counter)
     places: dict[str, list[str]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
-    fault: str | None = None  # Of the whole file.
+    error: str | None = None  # Of the whole file.
     first: list[tuple[str, ParsedRow]] = field(default_factory=list)
     suggested_columns: list[str] = field(default_factory=list)
 
@@ -72,23 +72,23 @@ class Reading(ImportSummary):
         return self.rows - self.by_shape.total() - self.already_present
 
     def refuse(self, row: FileRow, sentence: str) -> None:
-        if sentence in self.causes or len(self.causes) < _MOST_CAUSES:
+        if sentence in self.causes or len(self.causes) < _MAX_CAUSES:
             self.causes[sentence] += 1
-            if self.causes[sentence] <= _MOST_PLACES:
+            if self.causes[sentence] <= _MAX_PLACES:
                 self.places.setdefault(sentence, []).append(row.place)
 
 
-def preview(installation: Installation, upload: Upload, naming: ColumnOptions) -> Reading:
+def preview(installation: Installation, upload: Upload, options: ColumnOptions) -> UploadSummary:
     """The first batch, read as the import would read it. Nothing is stored."""
-    reading = Reading()
+    reading = UploadSummary()
     rows: list[FileRow] = []
     reading.progress = 1
     try:
-        found = groups(_rows(upload, naming, reading))
+        found = groups(_rows(upload, options, reading))
         rows = next(found, [])
         reading.progress = float(next(found, None) is None)
-    except Invalid as fault:
-        reading.fault = fault.message
+    except Invalid as error:
+        reading.error = error.message
     reading.rows = len(rows)
     examples = iter(parse_rows([row.fields for row in rows if not row.error]))
     for row in rows:
@@ -100,20 +100,20 @@ def preview(installation: Installation, upload: Upload, naming: ColumnOptions) -
         reading.reviewed += bool(example.verdict)
         reading.needs_review += not example.verdict
         reading.needs_answer += not (example.verdict or example.answer)
-        reading.add_columns(_as_in_file(example.read, naming), example.unread, example.objecting)
+        reading.add_columns(_as_in_file(example.read, options), example.unread, example.objecting)
         if len(reading.first) < _ROWS_SHOWN:
             reading.first.append((row.place, _redacted(installation, example)))
     # A file that cannot be read has no rows to go by, but the sentence that says so quotes its columns.
-    quoted = re.findall(r'"([^"]+)"', " ".join([reading.fault or "", *reading.causes]))
+    quoted = re.findall(r'"([^"]+)"', " ".join([reading.error or "", *reading.causes]))
     reading.suggested_columns = list(dict.fromkeys([*reading.columns_read, *reading.columns_not_read, *quoted]))
     return reading
 
 
 def run(
-    installation: Installation, pipeline: Pipeline, upload: Upload, naming: ColumnOptions, good: bool
-) -> Iterator[Reading]:
+    installation: Installation, pipeline: Pipeline, upload: Upload, options: ColumnOptions, good: bool
+) -> Iterator[UploadSummary]:
     """Imports batch by batch, and yields the tally so far after each. Running it again makes no copies."""
-    reading = Reading()
+    reading = UploadSummary()
     with installation.db.reading() as conn:
         selected = selection.where(conn, pipeline)
     job = ImportPage(
@@ -125,7 +125,7 @@ def run(
         good_by_default=good,
         selected=selected,
     )
-    for batch in batches(_rows(upload, naming, reading)):
+    for batch in batches(_rows(upload, options, reading)):
         refused = [(row, row.error.message) for row in batch.unreadable if row.error]
         if batch.rows:
             page = replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids, more_follows=True)
@@ -134,7 +134,7 @@ def run(
             reading.by_shape += result.by_shape
             for name in ("already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
                 setattr(reading, name, getattr(reading, name) + getattr(result, name))
-            read = _as_in_file(tuple(result.columns_read), naming)
+            read = _as_in_file(tuple(result.columns_read), options)
             reading.add_columns(read, result.columns_not_read, result.columns_objecting)
         for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
             reading.refuse(row, sentence)
@@ -144,12 +144,12 @@ def run(
     end(installation, job.workspace_id, job.import_id)
 
 
-def _rows(upload: Upload, naming: ColumnOptions, reading: Reading) -> Iterator[FileRow]:
-    return read_rows(cast(Path, upload), naming.question, naming.answer, naming.system, reading.remarks.append)
+def _rows(upload: Upload, options: ColumnOptions, reading: UploadSummary) -> Iterator[FileRow]:
+    return read_rows(cast(Path, upload), options.question, options.answer, options.system, reading.remarks.append)
 
 
-def _as_in_file(columns: tuple[str, ...], naming: ColumnOptions) -> list[str]:
-    chosen = {"question": naming.question, "answer": naming.answer}
+def _as_in_file(columns: tuple[str, ...], options: ColumnOptions) -> list[str]:
+    chosen = {"question": options.question, "answer": options.answer}
     return [chosen.get(name) or name for name in columns if name != "default_system"]
 
 

@@ -71,7 +71,7 @@ def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[
             elif unusable_answers.would_be_taught(sample, paired.get(sample.id)):
                 yield "unusable_answer"
             else:
-                taught = methods.as_it_stands(method, sample, paired.get(sample.id))
+                taught = methods.standalone_example(method, sample, paired.get(sample.id))
                 yield _rows_of(sample, method, taught) or _LACKS[method]
 
 

@@ -17,6 +17,8 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}")
 
 @dataclass(frozen=True)
 class Alias:
+    """A model name that stays with one version."""
+
     workspace_id: str
     name: str
     training_id: str
@@ -33,6 +35,7 @@ def list_all(conn: Connection, workspace_id: str) -> list[Alias]:
 
 
 def point(conn: Connection, workspace_id: str, name: str, training_id: str, actor: str, origin: str | None) -> Alias:
+    """Creates an alias, or moves it to another version."""
     if not _NAME.fullmatch(name):
         raise Invalid("An alias is up to 128 letters, digits and . _ : / -, and starts with a letter or digit.")
     versions = (trainings.c.workspace_id == workspace_id, trainings.c.version.is_not(None))

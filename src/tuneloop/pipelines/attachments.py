@@ -18,6 +18,8 @@ MAX_ATTACHED = 16
 
 @dataclass(frozen=True)
 class Attachment:
+    """A benchmark that a pipeline has, or had."""
+
     benchmark: Benchmark
     priority: int | None  # 1 is the first. None once it is removed.
     added_by: str

@@ -20,6 +20,8 @@ MAX_BRANCHES = 20
 
 @dataclass(frozen=True, slots=True)
 class Links:
+    """The hashes that tie a sample to others: of its last turn, its earlier turns and its conversation ID."""
+
     sample_id: str
     conversation_id: str | None
     turn: str
@@ -33,7 +35,7 @@ class Links:
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class Placement:
     """A sample that a training has put on a side, for good. It may have been deleted since."""
 
     links: Links
@@ -43,7 +45,7 @@ class Placed:
 
 @dataclass
 class Division:
-    """Where usable samples stand, by ID."""
+    """The IDs of usable samples, by the side that they are on."""
 
     held_back: list[str] = field(default_factory=list)  # Those held longest come first.
     trainable: list[str] = field(default_factory=list)
@@ -52,32 +54,35 @@ class Division:
     conversation_of: dict[str, str] = field(default_factory=dict)
 
 
-def divide(usable: Sequence[Links], placed: Sequence[Placed], known_openings: Set[str] = frozenset()) -> Division:
-    """Whole conversations can be divided apart from the rest, given the openings that the rest has shown."""
+def divide(usable: Sequence[Links], placed: Sequence[Placement], known_openings: Set[str] = frozenset()) -> Division:
+    """Groups samples into conversations, and finds the side of each.
+
+    It can be run on a few whole conversations, if `known_openings` has the common openings of the rest.
+    """
     everyone = [*(one.links for one in placed), *usable]
     openings = _shared_openings(everyone) | known_openings
     turns = {links.turn for links in everyone} - openings
-    groups = _Groups()
+    groups = _DisjointSets()
 
-    def knots(links: Links) -> list[str]:
+    def link_keys(links: Links) -> list[str]:
         # The side of an opening that was placed before it proved common still binds its copies.
         conversation = [f"id:{links.conversation_id}"] if links.conversation_id else []
         return [links.turn, *conversation, *(turn for turn in links.earlier if turn in turns)]
 
     side_of = {one.links.sample_id: one.held_back for one in placed}
     for one in placed:
-        groups.join(knots(one.links), {one.held_back})
+        groups.join(link_keys(one.links), {one.held_back})
     division, kept = Division(), []
     for links in usable:
         if links.sample_id in side_of:
             kept.append(links)
-        elif links.turn in openings or len(groups.sides(knots(links))) > 1:
+        elif links.turn in openings or len(groups.sides(link_keys(links))) > 1:
             division.bridges.append(links.sample_id)
         else:
-            groups.join(knots(links), set())
+            groups.join(link_keys(links), set())
             kept.append(links)
 
-    # Unlike its turns' keys, a conversation's name is the same in every installation, and so is the draw.
+    # Unlike its turns' keys, a conversation's sort name is the same in every installation, and so is the draw.
     names: dict[str, str] = {}
     for links in kept:
         root, name = groups.root(links.turn), links.order_key or links.turn
@@ -111,12 +116,12 @@ def first_need(first_train: int, percent: int, floor: int) -> int:
 
 
 def draw_of(conversation: str) -> str:
-    """Free conversations are held back in this order, which goes by their content and so is repeatable."""
+    """The sort key by which free conversations are held back. It hashes their content, so it is repeatable."""
     return hashes.digest(conversation)
 
 
-def choose(in_order: Iterable[tuple[T, int]], count: int, least: int = 1) -> list[T]:
-    """Whole conversations, with `count` samples or just over. Each comes with its size, and none is below `least`."""
+def choose(in_order: Iterable[tuple[T, int]], count: int, min_size: int = 1) -> list[T]:
+    """Picks whole conversations with `count` samples or just over. Each comes with its size, at least `min_size`."""
     chosen: list[T] = []
     smallest_passed: tuple[T, int] | None = None
     for conversation, size in in_order:
@@ -125,13 +130,13 @@ def choose(in_order: Iterable[tuple[T, int]], count: int, least: int = 1) -> lis
             count -= size
         elif smallest_passed is None or size < smallest_passed[1]:
             smallest_passed = conversation, size
-        if count <= 0 or (smallest_passed and smallest_passed[1] <= least):
+        if count <= 0 or (smallest_passed and smallest_passed[1] <= min_size):
             break
     return [*chosen, smallest_passed[0]] if count > 0 and smallest_passed else chosen
 
 
 def test_questions(held_back: Sequence[T]) -> list[T]:
-    """The oldest keep tests comparable, and the newest bring in new topics."""
+    """The questions of one test. The oldest keep tests comparable, and the newest bring in new topics."""
     half = MAX_TEST_QUESTIONS // 2
     return list(held_back) if len(held_back) <= MAX_TEST_QUESTIONS else [*held_back[:half], *held_back[-half:]]
 
@@ -144,7 +149,7 @@ def _shared_openings(everyone: Iterable[Links]) -> set[str]:
     return {turn for turn, following in branches.items() if len(following) > MAX_BRANCHES}
 
 
-class _Groups:
+class _DisjointSets:
     """Disjoint sets of keys, each with the sides that its samples are on."""
 
     def __init__(self) -> None:

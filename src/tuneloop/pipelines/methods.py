@@ -16,7 +16,7 @@ from tuneloop.samples.pairs import Pair
 from tuneloop.samples.records import Sample
 from tuneloop.store.queries import to_json
 
-Lack = Literal["bad", "no_pair", "no_answer", "no_grader", "fails_graders"]
+MethodFlaw = Literal["bad", "no_pair", "no_answer", "no_grader", "fails_graders"]
 
 NEEDS: dict[Method, str] = {
     "sft": "right answers: samples marked good, or corrected",
@@ -27,23 +27,24 @@ NEEDS: dict[Method, str] = {
 
 
 @dataclass(frozen=True)
-class Teaching:
-    """A pipeline's method, and the graders that it names."""
+class TargetRule:
+    """Decides a sample's training target, from a pipeline's method and graders."""
 
     method: Method
     graders: Sequence[Grader] = ()
 
     @cached_property
     def key(self) -> str:
+        """A hash of the method and of the graders' rules."""
         scoring = [to_json(replace(grader, name="")) for grader in self.graders]
         return hashes.digest(strict_json.dump([self.method, scoring]))
 
     def repeats(self, method: Method, reward: Sequence[Grader]) -> bool:
-        """Whether a training on these terms made the same targets of the samples."""
-        return method == self.method and (method != "grpo" or Teaching(method, reward).key == self.key)
+        """Whether a training with that method and reward gave the samples the same targets."""
+        return method == self.method and (method != "grpo" or TargetRule(method, reward).key == self.key)
 
-    def target_key(self, row: Mapping[Any, Any], right: str, pair: Pair | None) -> tuple[str, Lack | None]:
-        """A key that changes whenever the sample would teach something else. It begins with the right answer's."""
+    def target_key(self, row: Mapping[Any, Any], right: str, pair: Pair | None) -> tuple[str, MethodFlaw | None]:
+        """The key of a sample's target, and why it has none. The key begins with the right answer's hash."""
         bad = row["feedback"] == "bad"
         match self.method:
             case "sft":
@@ -56,12 +57,13 @@ class Teaching:
                 return f"{right}/grpo {self.key}", None if self.graders else "no_grader"
 
     def must_read(self, *, reviewed: bool) -> bool:
-        """Whether `lack_in` could find anything."""
+        """Whether the sample's text is needed, because `flaw_in` could find something."""
         if self.method == "grpo":
             return not any(grader.always_applies for grader in self.graders)
         return self.method == "sft" and bool(self.graders) and not reviewed
 
-    def lack_in(self, example: Example) -> Lack | None:
+    def flaw_in(self, example: Example) -> MethodFlaw | None:
+        """What the graders find wrong with a sample."""
         if self.method == "grpo":
             return None if grading.applying(self.graders, Case.of(example)) else "no_grader"
         # The answer is right only on a judge's or a model's word, which a grader outranks.
@@ -70,25 +72,26 @@ class Teaching:
 
 
 def right_key(target_key: str) -> str | None:
+    """The hash of the right answer in a target's key."""
     return target_key.partition("/")[0] or None
 
 
 def subject(question_key: str, target_key: str) -> str:
-    """Of the samples with one subject, only the newest word counts. For kto each answer to a question is its own."""
+    """What copies share, of which only the newest counts: the question, and for kto also the answer."""
     judged = target_key.partition("/kto ")[2]
     return f"{question_key}/{judged}" if judged else question_key
 
 
 def example(method: Method, sample: Sample, feedback_id: str | None, target_key: str) -> Example:
-    """The texts that `target_key` stands for. Those of a deleted alternative are missing."""
-    vouched, pair = sample.example(feedback_id), target_key.split()[1:]
+    """The training example that `target_key` stands for. A deleted alternative is missing from it."""
+    right, pair = sample.example(feedback_id), target_key.split()[1:]
     if not right_key(target_key):
-        vouched = replace(vouched, answer=Answer())
-    return _with_rejected(method, sample, vouched, right_key(target_key), Pair(*pair) if len(pair) == 2 else None)
+        right = replace(right, answer=Answer())
+    return _with_rejected(method, sample, right, right_key(target_key), Pair(*pair) if len(pair) == 2 else None)
 
 
-def as_it_stands(method: Method, sample: Sample, pair: Pair | None) -> Example:
-    """Outside a pipeline, where only a person makes an answer right."""
+def standalone_example(method: Method, sample: Sample, pair: Pair | None) -> Example:
+    """A sample's training example outside any pipeline, where only a person makes an answer right."""
     if method == "kto" and not sample.feedback:
         return sample.reviewed()
     correction_key = sample.answer_key if sample.standing == "corrected" else None
@@ -96,6 +99,7 @@ def as_it_stands(method: Method, sample: Sample, pair: Pair | None) -> Example:
 
 
 def teaches(method: Method, taught: Example) -> bool:
+    """Whether the example has all that the method needs."""
     return method != "dpo" or bool(taught.answer and taught.rejected)
 
 

@@ -20,16 +20,16 @@ _SUITS = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenModel:
     """The main model for a task."""
 
     model: Base
     reason: str
-    refusal: RequestError | None = None  # Why it cannot train.
+    error: RequestError | None = None  # Why it cannot train.
     provisional: bool = False  # It waits for the task to be known.
 
 
-def main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) -> Choice:
+def main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) -> ChosenModel:
     """The model that the pipeline names, or else the automatic one. `task` has the pipeline's rules applied."""
     choice = _main(catalogue, settings, task)
     models = filter(None, (choice.model, settings.second_model))
@@ -38,15 +38,15 @@ def main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) ->
     return replace(choice, reason=f"{choice.reason} It has no use for {' or '.join(idle)}.") if idle else choice
 
 
-def _main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) -> Choice:
+def _main(catalogue: Catalogue, settings: PipelineSettings, task: Task | None) -> ChosenModel:
     method = settings.training.method
     if settings.model:
         why = kinds.of(settings.model).why_not(task, method)
-        return Choice(settings.model, "The pipeline names it.", unsuited(settings.model, why) if why else None)
+        return ChosenModel(settings.model, "The pipeline names it.", unsuited(settings.model, why) if why else None)
     if why := kinds.of(AUTOMATIC).why_not(task, method):
         return _from_catalogue(catalogue, DEFAULT_DECODER, why)
     if task is None:
-        return Choice(DEFAULT_DECODER, _TOO_EARLY, provisional=True)
+        return ChosenModel(DEFAULT_DECODER, _TOO_EARLY, provisional=True)
     return _from_catalogue(catalogue, AUTOMATIC, _SUITS[task.kind])
 
 
@@ -58,7 +58,7 @@ def why_not_second(settings: PipelineSettings, task: Task | None, main_model: Ba
     return kinds.of(second).why_not(task, settings.training.method) if second else None
 
 
-def can_repeat(settings: PipelineSettings, choice: Choice, live_model: Base) -> bool:
+def can_repeat(settings: PipelineSettings, choice: ChosenModel, live_model: Base) -> bool:
     """Whether the live version's model could learn its old task again, whatever keeps `choice` from training."""
     # A named model is refused for the present task, and an automatic one for its files or its memory.
     usable = settings.model is not None or live_model != choice.model
@@ -77,15 +77,15 @@ def untrained(settings: PipelineSettings) -> Base:
 
 
 def unsuited(model: Base, why: str) -> Unprocessable:
-    """The refusal of a named model that cannot learn what the pipeline asks."""
+    """The error for a named model that cannot learn what the pipeline asks."""
     return Unprocessable(
         f"{model.id} cannot be used. {why} Name another model, or leave it unset.", "MODEL_NOT_TRAINABLE"
     )
 
 
-def _from_catalogue(catalogue: Catalogue, built_in: Base, reason: str) -> Choice:
+def _from_catalogue(catalogue: Catalogue, built_in: Base, reason: str) -> ChosenModel:
     """The operator may have put a folder in its place, and it may not fit in memory."""
     try:
-        return Choice(catalogue.pin(built_in.id), reason)
-    except RequestError as refusal:
-        return Choice(built_in, reason, refusal)
+        return ChosenModel(catalogue.pin(built_in.id), reason)
+    except RequestError as error:
+        return ChosenModel(built_in, reason, error)

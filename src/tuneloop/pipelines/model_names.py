@@ -17,6 +17,8 @@ from tuneloop.store.tables import trainings
 
 @dataclass(frozen=True)
 class Served:
+    """A model that the engine runs: a version, or an untrained base model."""
+
     weights: Weights
     label: str  # "v3", or the base model's ID.
     training_id: str | None = None
@@ -27,6 +29,7 @@ def resolve(installation: Installation, workspace_id: str, name: str) -> Served 
 
 
 def version_named(installation: Installation, workspace_id: str, name: str) -> Served | None:
+    """The version behind `loop-SLUG` or an alias. None for any other name."""
     routes = _routes(installation, workspace_id)
     # Checked before the upstreams, or one that takes every name would be sent the pipeline's.
     if name in routes and routes[name] is None:
@@ -37,6 +40,7 @@ def version_named(installation: Installation, workspace_id: str, name: str) -> S
 
 
 def outside_pipelines(installation: Installation, name: str) -> Served | Upstream:
+    """The base model or the upstream that answers to a name."""
     upstream = installation.settings.upstream_for(name)
     entry = installation.catalogue.find(name)
     if entry and not kinds.named(entry.kind).answers_untrained:
@@ -53,7 +57,7 @@ def outside_pipelines(installation: Installation, name: str) -> Served | Upstrea
 
 
 def model_names(installation: Installation, workspace_id: str) -> list[str]:
-    """An upstream's models are listed where its settings spell them out."""
+    """Every name that answers. An upstream's models are listed unless they are given as patterns."""
     names = [name for name, served in _routes(installation, workspace_id).items() if served]
     names += [
         one.id

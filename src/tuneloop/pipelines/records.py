@@ -19,6 +19,8 @@ _EXISTS = pipelines.c.deleted_at.is_(None)
 
 @dataclass(frozen=True)
 class Pipeline:
+    """One job being learned. `live_id` is the training whose model answers."""
+
     id: str
     workspace_id: str
     slug: str
@@ -49,7 +51,7 @@ def get(conn: Connection, workspace_id: str, id_or_slug: str) -> Pipeline:
 
 
 def by_id(conn: Connection, pipeline_id: str) -> Pipeline:
-    """A deleted one too."""
+    """Finds a deleted one too."""
     return _load(conn, pipelines.c.id == pipeline_id)[0]
 
 
@@ -59,6 +61,7 @@ def of_workspace(conn: Connection, workspace_id: str) -> list[Pipeline]:
 
 
 def everywhere(conn: Connection) -> list[Pipeline]:
+    """The pipelines of all workspaces."""
     return _load(conn, _EXISTS)
 
 
@@ -82,4 +85,5 @@ def revise(conn: Connection, pipeline: Pipeline, actor: str, **changes: Any) -> 
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Pipeline]:
     rows = conn.execute(pipelines.select().where(*conditions).order_by(pipelines.c.created_at.desc()))
+    # The settings are stored in the column `setup`.
     return [from_json(Pipeline, {**row._mapping, "settings": row.setup}) for row in rows]

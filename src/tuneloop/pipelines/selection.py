@@ -13,7 +13,7 @@ from tuneloop.installation import Installation
 from tuneloop.models.interface import Base, Example, Method
 from tuneloop.pipelines import methods, records
 from tuneloop.pipelines.held_back import Links
-from tuneloop.pipelines.methods import Lack, Teaching
+from tuneloop.pipelines.methods import MethodFlaw, TargetRule
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import alternatives, datasets, filters, group_queries, hashes, pairs, unusable_answers
@@ -27,7 +27,7 @@ from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
 from tuneloop.store.tables import benchmarks, feedback, samples, trainings
 
-Flaw = Lack | Literal["copy", "media", "benchmark", "too_long", "unusable_answer"]
+Flaw = MethodFlaw | Literal["copy", "media", "benchmark", "too_long", "unusable_answer"]
 
 # A token is at least a byte, so a sample this short need not be read to know that it fits.
 _SURELY_FITS_BYTES = 600
@@ -36,7 +36,7 @@ _GIVEN_BY = sa.select(feedback.c.given_by).where(feedback.c.id == samples.c.feed
 
 @dataclass(frozen=True, slots=True)
 class CandidateSample:
-    """What planning knows of a sample that someone or something has passed a verdict on."""
+    """A selected sample that could be trained on, as planning knows it: hashes and times, and no text."""
 
     id: str
     seq: int
@@ -56,6 +56,7 @@ class CandidateSample:
 
 
 def where(conn: Connection, pipeline: Pipeline) -> Where:
+    """The condition for the samples that the pipeline selects."""
     own = Definition.model_construct(**dict(pipeline.settings.conditions), tags=pipeline.tags)
     return widened(conn, pipeline.workspace_id, own, pipeline.settings.datasets)
 
@@ -76,6 +77,7 @@ def widened(conn: Connection, workspace_id: str, definition: Definition, dataset
 
 
 def answered_by_others(pipeline: Pipeline) -> Where:
+    """Samples that none of the pipeline's own versions answered."""
     own = sa.select(trainings.c.id).where(trainings.c.pipeline_id == pipeline.id)
     by_name = samples.c.model.is_distinct_from(pipeline.model_name)
     return sa.case((samples.c.answered_by.is_(None), by_name), else_=samples.c.answered_by.not_in(own))
@@ -93,13 +95,14 @@ def teacher_of(pipeline: Pipeline) -> str | None:
 
 
 def taught(pipeline: Pipeline) -> Where:
+    """Samples that the teacher answered."""
     teacher = teacher_of(pipeline)
     return samples.c.model.is_not_distinct_from(teacher) & samples.c.answer_key.is_not(None) if teacher else sa.false()
 
 
-def teaching(conn: Connection, pipeline: Pipeline) -> Teaching:
+def target_rule(conn: Connection, pipeline: Pipeline) -> TargetRule:
     settings = pipeline.settings
-    return Teaching(settings.training.method, graders.named(conn, pipeline.workspace_id, settings.test.graders))
+    return TargetRule(settings.training.method, graders.named(conn, pipeline.workspace_id, settings.test.graders))
 
 
 def has_right_answer(installation: Installation, pipeline: Pipeline) -> Where:
@@ -125,24 +128,26 @@ def candidate_seqs(installation: Installation, conn: Connection, pipeline: Pipel
 def candidates(
     installation: Installation, conn: Connection, pipeline: Pipeline, among: Sequence[int]
 ) -> list[CandidateSample]:
-    """Oldest first."""
+    """The candidates among the samples with these `seq`s, oldest first."""
     in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(installation, pipeline)
     query = sa.select(samples, in_benchmark.label("in_benchmark"), answered.label("answered"))
     query = query.add_columns(_GIVEN_BY.label("given_by"))
     query = query.where(samples.c.seq.in_(among), _is_candidate(installation, conn, pipeline)).order_by(samples.c.seq)
-    rows, how = conn.execute(query).mappings().all(), teaching(conn, pipeline)
-    paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if how.method == "dpo" else {}
+    rows, rule = conn.execute(query).mappings().all(), target_rule(conn, pipeline)
+    paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if rule.method == "dpo" else {}
     paired_at = alternatives.last_added(conn, list(paired)) if paired else {}
     keyed_by = secret.read(conn)
-    found = {row["id"]: _candidate(row, keyed_by, how, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows}
+    found = {
+        row["id"]: _candidate(row, keyed_by, rule, paired.get(row["id"]), paired_at.get(row["id"])) for row in rows
+    }
     for batch in batches(row["id"] for row in rows if _is_unchecked(row, paired.get(row["id"]))):
         for sample_id, sample in sample_records.by_ids(conn, batch).items():
             if unusable_answers.would_be_taught(sample, paired.get(sample_id)):
                 found[sample_id] = replace(found[sample_id], flaw="unusable_answer", authority=0)
-    unread = (one for one in found.values() if not one.flaw and how.must_read(reviewed=bool(one.feedback_id)))
+    unread = (one for one in found.values() if not one.flaw and rule.must_read(reviewed=bool(one.feedback_id)))
     for batch in batches(unread):
-        for sample_id, example in examples(conn, how.method, batch).items():
-            found[sample_id] = replace(found[sample_id], flaw=how.lack_in(example))
+        for sample_id, example in examples(conn, rule.method, batch).items():
+            found[sample_id] = replace(found[sample_id], flaw=rule.flaw_in(example))
     return list(found.values())
 
 
@@ -164,7 +169,7 @@ def surely_fits_bytes(method: Method) -> int:
 def too_long(
     installation: Installation, conn: Connection, base: Base, method: Method, among: Iterable[CandidateSample]
 ) -> set[str] | None:
-    """None where the model cannot be had. That must not hide the pipeline: its training is what fails, and says why."""
+    """The IDs of those that do not fit. None if the model is unavailable, which its training will report."""
     found = set()
     for batch in batches(one for one in among if one.size > surely_fits_bytes(method)):
         loaded = examples(conn, method, batch)
@@ -176,7 +181,7 @@ def too_long(
 
 
 def measures(installation: Installation, base: Base) -> bool:
-    """Whether `too_long` would have an answer."""
+    """Whether the model is available, so that `too_long` can measure samples."""
     try:
         installation.engine.fits(base, Example(Prompt([{"role": "user", "content": "Hello"}]), Answer("Hello")))
     except Unavailable:
@@ -201,9 +206,9 @@ def _is_unchecked(row: sa.RowMapping, pair: Pair | None) -> bool:
 
 
 def _candidate(
-    row: sa.RowMapping, keyed_by: Secret, how: Teaching, pair: Pair | None, paired_at: datetime | None
+    row: sa.RowMapping, keyed_by: Secret, rule: TargetRule, pair: Pair | None, paired_at: datetime | None
 ) -> CandidateSample:
-    target_key, lack = how.target_key(row, (row["answered"] and row["answer_key"]) or "", pair)
+    target_key, method_flaw = rule.target_key(row, (row["answered"] and row["answer_key"]) or "", pair)
     conversation = row["conversation_id"] and hashes.conversation_key(keyed_by, row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
     ready_at = row["feedback_at"] or row["judged_at"] or row["created_at"]
@@ -217,6 +222,6 @@ def _candidate(
         row["feedback_at"],
         max(ready_at, paired_at or ready_at),
         row["prompt_bytes"] + row["answer_bytes"],
-        lack if lack == "bad" else flaw or lack,
+        method_flaw if method_flaw == "bad" else flaw or method_flaw,
         authority(row["feedback"], row["given_by"]),
     )

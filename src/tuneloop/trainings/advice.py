@@ -79,7 +79,7 @@ def unscorable_warning(conn: Connection, pipeline: Pipeline) -> str | None:
     settings = pipeline.settings
     if settings.training.method == "sft" or settings.test.rubric or settings.training.method == "grpo":
         return None
-    if any(grader.always_applies for grader in selection.teaching(conn, pipeline).graders):
+    if any(grader.always_applies for grader in selection.target_rule(conn, pipeline).graders):
         return None
     usable: Where = samples.c.paired if settings.training.method == "dpo" else ~filters.UNREVIEWED
     unanswered = counts.total(conn, selection.where(conn, pipeline), usable, ~filters.VOUCHED_FOR)
@@ -97,7 +97,7 @@ def _have(count: int) -> str:
 
 
 def _graded(conn: Connection, pipeline: Pipeline, pool: Where) -> tuple[int, bool]:
-    graders = selection.teaching(conn, pipeline).graders
+    graders = selection.target_rule(conn, pipeline).graders
     total = counts.total(conn, pool) if graders else 0
     if not total or any(grader.always_applies for grader in graders):
         return total, False

@@ -78,7 +78,7 @@ def room_for_answers(installation: Installation, training: Training, opponent: B
 def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> ScoringSetup:
     named = pipeline.settings.test.rubric
     rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(installation.settings)
-    graders = list(selection.teaching(conn, pipeline).graders)
+    graders = list(selection.target_rule(conn, pipeline).graders)
     terms = ScoringSetup(graders, fields=dict(pipeline.settings.test.fields))
     return replace(terms, rubric_id=named, rubric=rubric) if rubric.model else terms
 

@@ -1,4 +1,4 @@
-"""The command's arguments. Its work is in `story`, which is slow to import."""
+"""The command's arguments. Its work is in `walkthrough`, which is slow to import."""
 
 import sys
 from pathlib import Path
@@ -26,8 +26,8 @@ def demo(
     stay: Annotated[bool | None, typer.Option(help="Go on serving at the end.", show_default="in a terminal")] = None,
 ) -> None:
     """Run the whole loop once: train a real model, test it, and see what share of calls it could take."""
-    from tuneloop.cli.demo import lesson, story
+    from tuneloop.cli.demo import data, walkthrough
 
-    chosen = lesson.from_file(file, question, answer, system, rows) if file else lesson.from_tickets(rows)
+    chosen = data.from_file(file, question, answer, system, rows) if file else data.from_tickets(rows)
     stay = sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay
-    story.tell(chosen, model, home, port, stay=stay)
+    walkthrough.run(chosen, model, home, port, stay=stay)

@@ -4,42 +4,42 @@ import json
 from collections.abc import Sequence
 
 from tuneloop.cli.api import Json
-from tuneloop.cli.screen import Screen
-from tuneloop.cli.views import words
+from tuneloop.cli.output import Output
+from tuneloop.cli.views import formats
 
 
 def rule(grader: Json) -> str:
     """What the answer does, to pass."""
-    return _demand(grader["rule"]) + (f", where the question matches {grader['when']}" if grader["when"] else "")
+    return _rule_in_words(grader["rule"]) + (f", where the question matches {grader['when']}" if grader["when"] else "")
 
 
-def show(screen: Screen, reply: Json) -> None:
+def show(output: Output, reply: Json) -> None:
     grader = reply["grader"]
     schema = grader["rule"].get("schema", grader["rule"].get("arguments_schema"))
-    screen.json(reply)
-    screen.say(grader["name"], style="bold")
-    screen.fields(
+    output.json(reply)
+    output.say(grader["name"], style="bold")
+    output.fields(
         {
             "ID": grader["id"],
             "the answer": rule(grader),
             "schema": None if schema is None else json.dumps(schema, indent=2, ensure_ascii=False),
             "weight": f"{grader['weight']:g}",
             "for tags": ", ".join(grader["tags"]),
-            "used by": words.users(grader),
+            "used by": formats.users(grader),
         }
     )
 
 
-def show_preview(screen: Screen, found: Json) -> None:
-    screen.table(
+def show_preview(output: Output, found: Json) -> None:
+    output.table(
         ("sample", "result", "feedback", "question", "answer", "why"),
         [
             (
                 one["trace_id"],
-                words.coloured(one["result"]),
-                words.coloured(one["feedback"]),
-                words.said(one["question"], most=words.CELL),
-                words.said(one["completion"], one["tool_calls"], words.CELL),
+                formats.coloured(one["result"]),
+                formats.coloured(one["feedback"]),
+                formats.said(one["question"], max_chars=formats.CELL),
+                formats.said(one["completion"], one["tool_calls"], formats.CELL),
                 one["reason"] if one["result"] == "failed" else "",
             )
             for one in found["samples"]
@@ -48,17 +48,17 @@ def show_preview(screen: Screen, found: Json) -> None:
     )
     if found["samples"]:
         skipped = f", and it does not apply to {found['skipped']:,}" if found["skipped"] else ""
-        screen.say(f"\n{found['passed']:,} passed, {found['failed']:,} failed{skipped}.")
+        output.say(f"\n{found['passed']:,} passed, {found['failed']:,} failed{skipped}.")
 
 
-def show_frozen(screen: Screen, graders: Sequence[Json]) -> None:
+def show_frozen(output: Output, graders: Sequence[Json]) -> None:
     if graders:
         rows = [(one["name"], rule(one), f"{one['weight']:g}") for one in graders]
-        screen.table(("grader", "the answer", "weight"), rows)
-        screen.console.print()
+        output.table(("grader", "the answer", "weight"), rows)
+        output.console.print()
 
 
-def _demand(rule: Json) -> str:
+def _rule_in_words(rule: Json) -> str:
     match rule["kind"]:
         case "phrases":
             said = [f'says "{one}"' for one in rule["required"]]

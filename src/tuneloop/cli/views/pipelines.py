@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from rich.text import Text
 
+from tuneloop.base.wording import counted
 from tuneloop.cli.api import Api, Json
-from tuneloop.cli.screen import Screen
-from tuneloop.cli.views import progress, tasks, trainings, words
+from tuneloop.cli.output import Output
+from tuneloop.cli.views import formats, progress, tasks, trainings
 
 _SOON = timedelta(minutes=1)
 _STATES = {"running": "training", "needs_review": "needs you", "paused": "off"}
@@ -28,19 +29,19 @@ def starts_soon(pipeline: Json) -> bool:
     return not pipeline["minimums"]["short"]
 
 
-def suggest(screen: Screen, api: Api, pipeline: Json) -> None:
+def suggest(output: Output, api: Api, pipeline: Json) -> None:
     slug = pipeline["own_tag"]
-    screen.suggest(*_next_command(pipeline))
+    output.suggest(*_next_command(pipeline))
     if pipeline["minimums"]["short"] and (
         unreviewed := api.get("traces", pipeline=slug, unsignalled=True, limit=1)["total"]
     ):
-        screen.suggest(f"Review {words.counted(unreviewed, 'sample')}", "review", slug)
+        output.suggest(f"Review {counted(unreviewed, 'sample')}", "review", slug)
     methods, method = pipeline["methods"], pipeline["training"]["method"]
     if pipeline["minimums"]["short"] and methods["rows"][methods["suggested"]] > methods["rows"][method]:
-        screen.suggest("Or use the method that suits", "pipelines", "edit", slug, "--method", methods["suggested"])
+        output.suggest("Or use the method that suits", "pipelines", "edit", slug, "--method", methods["suggested"])
     for advice in pipeline["field_advice"]:
-        screen.remark(advice["message"])
-        screen.suggest("To do that", "pipelines", "edit", slug, "--field", f"{advice['field']}={advice['rule']}")
+        output.remark(advice["message"])
+        output.suggest("To do that", "pipelines", "edit", slug, "--field", f"{advice['field']}={advice['rule']}")
 
 
 def _next_command(pipeline: Json) -> tuple[str, ...]:
@@ -66,15 +67,15 @@ def _next_command(pipeline: Json) -> tuple[str, ...]:
     return "Add questions and right answers", "import", slug, "FILE", "--good"
 
 
-def show_list(screen: Screen, pipelines: Sequence[Json]) -> None:
-    screen.table(
+def show_list(output: Output, pipelines: Sequence[Json]) -> None:
+    output.table(
         ("pipeline", "state", "live", "score", "samples", "next"),
         [
             (
                 one["own_tag"],
                 _state(one),
-                words.version(one["live_version"]),
-                words.score(_live(one).get("candidate_mean")),
+                formats.version(one["live_version"]),
+                formats.score(_live(one).get("candidate_mean")),
                 one["samples_total"],
                 one["next_reason"],
             )
@@ -83,13 +84,13 @@ def show_list(screen: Screen, pipelines: Sequence[Json]) -> None:
         empty="There is no pipeline yet.",
     )
     if not pipelines:
-        screen.suggest("Make one", "pipelines", "create", "NAME")
+        output.suggest("Make one", "pipelines", "create", "NAME")
 
 
-def show_state(screen: Screen, pipeline: Json) -> None:
+def show_state(output: Output, pipeline: Json) -> None:
     need, live, active = pipeline["minimums"], _live(pipeline), pipeline["active_run"]
-    screen.say(f"{pipeline['rule_name']} ({pipeline['own_tag']})", style="bold")
-    screen.fields(
+    output.say(f"{pipeline['rule_name']} ({pipeline['own_tag']})", style="bold")
+    output.fields(
         {
             "state": _state(pipeline),
             "now": active and active["progress"] and progress.line(active["progress"]),
@@ -105,25 +106,25 @@ def show_state(screen: Screen, pipeline: Json) -> None:
             "toward a training": None if active else f"{need['have']:,} of {need['needed']:,}",
             "next": pipeline["next_reason"],
             "second model": pipeline["second_model"] and pipeline["second_model"]["reason"],
-            "spent": words.money(pipeline["totals"]["spent_cents"]) if pipeline["totals"]["spent_cents"] else None,
+            "spent": formats.money(pipeline["totals"]["spent_cents"]) if pipeline["totals"]["spent_cents"] else None,
         }
     )
-    screen.warn([*pipeline["warnings"], *unsaved_calls(pipeline["capture"])])
+    output.warn([*pipeline["warnings"], *unsaved_calls(pipeline["capture"])])
     if pipeline["attempts"]:
-        screen.heading("Latest trainings")
-        screen.table(trainings.HEADERS, map(trainings.row, pipeline["attempts"][::-1][:_TRAININGS_SHOWN]))
+        output.heading("Latest trainings")
+        output.table(trainings.HEADERS, map(trainings.row, pipeline["attempts"][::-1][:_TRAININGS_SHOWN]))
 
 
 def unsaved_calls(capture: Json) -> list[str]:
     return [
-        f"{words.counted(one['calls'], 'call')} for {one['tag']} could not be saved in the last {capture['days']} days "
+        f"{counted(one['calls'], 'call')} for {one['tag']} could not be saved in the last {capture['days']} days "
         f"({_MISSED.get(one['reason'], one['reason'])})."
         for one in capture["not_recorded"]
     ]
 
 
 def _state(pipeline: Json) -> Text:
-    return words.coloured(_STATES.get(pipeline["status"]) or pipeline["status"])
+    return formats.coloured(_STATES.get(pipeline["status"]) or pipeline["status"])
 
 
 def _methods(pipeline: Json) -> Json:

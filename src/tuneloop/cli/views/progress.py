@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from tuneloop.cli.api import Api, Json
-from tuneloop.cli.screen import plain
+from tuneloop.cli.output import plain
 
 POLL_SECONDS = 1.0
 # Every training is queued for a moment, which is not worth a line.
@@ -18,13 +18,13 @@ _STAGES = {"training": "Training, steps", "testing": "Testing, questions"}
 def follow(console: Console, api: Api, training_id: str) -> Json:
     """Returns all that is known of the training once it has stopped running."""
     detail = api.get("training-runs", training_id)
-    if not _runs(detail):
+    if not _is_running(detail):
         return detail
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[loss]}", TimeElapsedColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bars:
         tasks = {stage: bars.add_task(title, total=None, loss="", start=False) for stage, title in _STAGES.items()}
         printed, queued = None, 0
-        while _runs(detail):
+        while _is_running(detail):
             queued = queued + 1 if detail["run"]["state"] == "built" else 0
             if queued == _POLLS_IN_QUEUE:
                 console.print(plain(f"{detail['explanation']['headline']}. {detail['explanation']['next']}"))
@@ -39,7 +39,7 @@ def follow(console: Console, api: Api, training_id: str) -> Json:
             time.sleep(POLL_SECONDS)
             detail = api.get("training-runs", training_id)
             # The last steps of a stage are over before they are reported.
-            if now and now["stage"] != (detail["run"]["progress"] or {}).get("stage") and _got_past(detail):
+            if now and now["stage"] != (detail["run"]["progress"] or {}).get("stage") and _finished_stage(detail):
                 bars.update(tasks[now["stage"]], completed=now["of"])
         for task in bars.tasks:  # A stage can pass between two looks, or never come.
             bars.update(task.id, visible=task.started)
@@ -69,9 +69,9 @@ def line(now: Json) -> str:
     return f"{_STAGES[now['stage']]}: {now['done']}/{now['of']}{loss}"
 
 
-def _runs(detail: Json) -> bool:
+def _is_running(detail: Json) -> bool:
     return bool(detail["promotion"]["outcome"] == "running")
 
 
-def _got_past(detail: Json) -> bool:
-    return _runs(detail) or bool(detail["run"]["tested"])
+def _finished_stage(detail: Json) -> bool:
+    return _is_running(detail) or bool(detail["run"]["tested"])

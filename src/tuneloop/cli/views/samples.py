@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 
-from tuneloop.cli import corrections
 from tuneloop.cli.api import Json
-from tuneloop.cli.screen import Cell, Screen
-from tuneloop.cli.views import words
+from tuneloop.cli.output import Cell, Output
+from tuneloop.cli.views import formats
 
 _VERDICTS = {"accepted": "good", "rejected": "bad", "edited": "corrected", "gold": "gold"}
 
 
-def show_list(screen: Screen, samples: Sequence[Json]) -> None:
+def show_list(output: Output, samples: Sequence[Json]) -> None:
     in_pipeline = any("state" in one for one in samples)
-    screen.table(
+    output.table(
         ("ID", "feedback", *["state"] * in_pipeline, "question", "answer"),
         [
             (
                 one["id"],
-                words.coloured(one["feedback"]),
+                formats.coloured(one["feedback"]),
                 *([one["state"]["state"].replace("_", " ")] if in_pipeline else []),
-                words.question(one["messages"]),
+                formats.question(one["messages"]),
                 _current_answer(one),
             )
             for one in samples
@@ -28,40 +27,40 @@ def show_list(screen: Screen, samples: Sequence[Json]) -> None:
     )
 
 
-def show(screen: Screen, sample: Json) -> None:
-    screen.say(sample["id"], style="bold")
-    screen.fields(
+def show(output: Output, sample: Json) -> None:
+    output.say(sample["id"], style="bold")
+    output.fields(
         {
-            "saved": f"{words.when(sample['created_at'])}, {sample['origin']}, from {sample['deployment_id']}",
+            "saved": f"{formats.when(sample['created_at'])}, {sample['origin']}, from {sample['deployment_id']}",
             "model": sample["model"],
             "route": sample["route"] and sample["route"].replace("_", " "),
             "tags": tags(sample["labels"]),
             "tools": ", ".join(tool.get("function", tool).get("name", "") for tool in sample["tools"] or []),
-            "grade": sample["grade"] and words.rating(sample["grade"]),
-            "redacted": words.listed(sample["redaction_report"] or {}),
+            "grade": sample["grade"] and formats.rating(sample["grade"]),
+            "redacted": formats.listed(sample["redaction_report"] or {}),
         }
     )
     for message in sample["messages"]:
         omitted = "".join(f"\n({kind}, not kept)" for kind in message.get("omitted", []))
-        _turn(screen, message["role"], words.said(message["content"], message.get("tool_calls")) + omitted, "bold")
-    _turn(screen, "answer", words.said(sample["completion"], sample["tool_calls"]) or "(none)", "bold cyan")
+        _turn(output, message["role"], formats.said(message["content"], message.get("tool_calls")) + omitted, "bold")
+    _turn(output, "answer", formats.said(sample["completion"], sample["tool_calls"]) or "(none)", "bold cyan")
     if sample["signals"]:
-        screen.heading("Feedback, oldest first")
-        screen.table(("when", "feedback", "right answer", "reason"), map(_feedback, sample["signals"]))
+        output.heading("Feedback, oldest first")
+        output.table(("when", "feedback", "right answer", "reason"), map(_feedback, sample["signals"]))
     if sample["candidates"]:
-        screen.heading("Alternatives")
-        show_alternatives(screen, sample["candidates"], None)
+        output.heading("Alternatives")
+        show_alternatives(output, sample["candidates"], None)
 
 
-def show_alternatives(screen: Screen, alternatives: Sequence[Json], most: int | None = words.CELL) -> None:
-    screen.table(
+def show_alternatives(output: Output, alternatives: Sequence[Json], max_chars: int | None = formats.CELL) -> None:
+    output.table(
         ("ID", "from", "answer", "score"),
         [
             (
                 one["id"],
                 one["model"] or one["origin"],
-                words.said(one["completion"], one["tool_calls"], most),
-                one["rating"] and words.rating(one["rating"]),
+                formats.said(one["completion"], one["tool_calls"], max_chars),
+                one["rating"] and formats.rating(one["rating"]),
             )
             for one in alternatives
         ],
@@ -69,25 +68,37 @@ def show_alternatives(screen: Screen, alternatives: Sequence[Json], most: int | 
     )
 
 
+def current_correction(sample: Json) -> Json | None:
+    """The correction that the sample teaches, if it teaches one."""
+    if sample["feedback"] != "corrected":
+        return None
+    correction: Json = [signal for signal in sample["signals"] if not signal.get("outranked")][-1]
+    return correction
+
+
+def correction_text(correction: Json, max_chars: int | None = None) -> str:
+    return formats.said(correction["correction"], correction["correction_tool_calls"], max_chars)
+
+
 def tags(labels: Sequence[Json]) -> str:
     return ", ".join(one["label"] if one["key"] == "tag" else f"{one['key']}={one['label']}" for one in labels)
 
 
-def _turn(screen: Screen, speaker: str, text: str, style: str) -> None:
-    screen.say(f"\n{speaker}", style=style)
+def _turn(output: Output, speaker: str, text: str, style: str) -> None:
+    output.say(f"\n{speaker}", style=style)
     # Indented, so that no line of a sample can pass for a heading.
-    screen.indented(text)
+    output.indented(text)
 
 
 def _current_answer(sample: Json) -> str:
-    if correction := corrections.standing(sample):
-        return corrections.said(correction, words.CELL)
-    return words.said(sample["completion"], sample["tool_calls"], words.CELL)
+    if correction := current_correction(sample):
+        return correction_text(correction, formats.CELL)
+    return formats.said(sample["completion"], sample["tool_calls"], formats.CELL)
 
 
 def _feedback(given: Json) -> list[Cell]:
     by_judge = given["source"] == "judge"
     verdict = f"judged {given['score']:.2f}" if by_judge else _VERDICTS[given["verdict"]]
-    right = words.said(given.get("correction"), given.get("correction_tool_calls"))
-    shown = f"{verdict} (outranked)" if given.get("outranked") else words.coloured(verdict)
-    return [words.when(given["created_at"]), shown, right, given["reason"]]
+    right = formats.said(given.get("correction"), given.get("correction_tool_calls"))
+    shown = f"{verdict} (outranked)" if given.get("outranked") else formats.coloured(verdict)
+    return [formats.when(given["created_at"]), shown, right, given["reason"]]

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
+from tuneloop.base.wording import field_kind
 from tuneloop.cli.api import Json
-from tuneloop.cli.screen import Screen
-from tuneloop.cli.views import words
-
-_FIELD_KINDS = {"choice": "a choice", "span": "a span of the prompt", "text": "free text"}
-_LIST_KINDS = {"choice": "a list of choices", "span": "a list of spans", "text": "a list of free text"}
+from tuneloop.cli.output import Output
+from tuneloop.cli.views import formats
 
 
 def summary(owner: Json) -> str | None:
@@ -20,34 +18,30 @@ def summary(owner: Json) -> str | None:
     return None if kind is None else str(kind)
 
 
-def show_fields(screen: Screen, owner: Json) -> None:
+def show_fields(output: Output, owner: Json) -> None:
     """Each field of a pipeline's or a training's task, with its kind and its rule."""
     if fields := owner["task_details"] and owner["task_details"]["fields"]:
-        screen.heading("Fields")
+        output.heading("Fields")
         rows = [
-            (
-                ".".join(filter(None, [one["tool"], one["name"]])),
-                (_LIST_KINDS if one["is_list"] else _FIELD_KINDS)[one["kind"]],
-                one["rule"],
-            )
+            (".".join(filter(None, [one["tool"], one["name"]])), field_kind(one["kind"], one["is_list"]), one["rule"])
             for one in fields
         ]
-        screen.table(("field", "is", "rule"), rows)
+        output.table(("field", "is", "rule"), rows)
 
 
-def show_trials(screen: Screen, trials: Sequence[Json]) -> None:
+def show_trials(output: Output, trials: Sequence[Json]) -> None:
     """What a training chose among. Their scores are on rows of the training, not on its test."""
     if not trials:
         return
     rows = [
-        (_name(one), words.percent(one["score"]), one["rows"], f"{one['seconds']:,.1f}", "chosen" * one["chosen"])
+        (_name(one), formats.percent(one["score"]), one["rows"], f"{one['seconds']:,.1f}", "chosen" * one["chosen"])
         for one in trials
         if not one["skipped"]
     ]
-    screen.table(("tried", "right", "of rows", "seconds", ""), rows)
+    output.table(("tried", "right", "of rows", "seconds", ""), rows)
     for one in trials:
-        screen.say(one["skipped"] and f"Not tried: {_name(one)}. {one['skipped']}")
-    screen.console.print()
+        output.say(one["skipped"] and f"Not tried: {_name(one)}. {one['skipped']}")
+    output.console.print()
 
 
 def _name(trial: Json) -> str:

@@ -2,12 +2,11 @@
 
 from typing import Any, Literal
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 
 from tuneloop.api import dataset_exports
+from tuneloop.console.context import Context, Form, done
 from tuneloop.console.forms import Fields
-from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.models.interface import Method
 from tuneloop.pipelines import actions
 from tuneloop.samples import counts, datasets
@@ -17,63 +16,63 @@ router = APIRouter()
 
 
 @router.get("/datasets")
-def datasets_page(visit: Visitor) -> Response:
-    with visit.installation.db.reading() as conn:
+def datasets_page(ctx: Context) -> Response:
+    with ctx.installation.db.reading() as conn:
         listed = [
             (dataset, counts.by_standing(conn, dataset.where), actions.using_dataset(conn, dataset))
-            for dataset in datasets.named_like(conn, visit.workspace_id, "")
+            for dataset in datasets.named_like(conn, ctx.workspace_id, "")
         ]
-    return visit.page("datasets/list", listed=listed)
+    return ctx.page("datasets/list", listed=listed)
 
 
 @router.get("/new-dataset")
-def new_page(visit: Visitor) -> Response:
-    return visit.page("datasets/page", dataset=None, definition=Definition())
+def new_page(ctx: Context) -> Response:
+    return ctx.page("datasets/page", dataset=None, definition=Definition())
 
 
 @router.post("/new-dataset")
-async def create(visit: Visitor, form: Form) -> Response:
-    await visit.api("POST", "loop/datasets", _definition(form) | {"name": form.get("name", "")})
+async def create(ctx: Context, form: Form) -> Response:
+    await ctx.api("POST", "loop/datasets", _definition(form) | {"name": form.get("name", "")})
     return done("The dataset is saved.", "/datasets")
 
 
 @router.post("/dataset-preview")
-async def preview(visit: Visitor, form: Form) -> Response:
-    found = await visit.api("POST", "loop/datasets/preview", _definition(form))
-    return done(html=visit.html("datasets/_preview", samples=found["feedback_counts"]))
+async def preview(ctx: Context, form: Form) -> Response:
+    found = await ctx.api("POST", "loop/datasets/preview", _definition(form))
+    return done(html=ctx.html("datasets/_preview", samples=found["feedback_counts"]))
 
 
 @router.get("/datasets/{dataset_id}")
-def dataset_page(visit: Visitor, dataset_id: str) -> Response:
-    with visit.installation.db.reading() as conn:
-        dataset = datasets.get(conn, visit.workspace_id, dataset_id)
-    return visit.page("datasets/page", dataset=dataset, definition=dataset.definition)
+def dataset_page(ctx: Context, dataset_id: str) -> Response:
+    with ctx.installation.db.reading() as conn:
+        dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
+    return ctx.page("datasets/page", dataset=dataset, definition=dataset.definition)
 
 
 @router.post("/datasets/{dataset_id}")
-async def edit(visit: Visitor, dataset_id: str, form: Form) -> Response:
+async def edit(ctx: Context, dataset_id: str, form: Form) -> Response:
     body = _definition(form) | {"name": form.get("name", ""), "expected_revision": form.number("revision")}
-    await visit.api("PUT", f"loop/datasets/{dataset_id}", body)
+    await ctx.api("PUT", f"loop/datasets/{dataset_id}", body)
     return done("Saved.", "/datasets")
 
 
 @router.post("/datasets/{dataset_id}/delete")
-async def delete(visit: Visitor, dataset_id: str) -> Response:
-    await visit.api("DELETE", f"loop/datasets/{dataset_id}")
+async def delete(ctx: Context, dataset_id: str) -> Response:
+    await ctx.api("DELETE", f"loop/datasets/{dataset_id}")
     return done("The dataset is deleted. Its samples stay.", "/datasets")
 
 
 @router.get("/datasets/{dataset_id}/export")
-def export(visit: Visitor, dataset_id: str, format: Literal["jsonl", Method] = "jsonl") -> Response:
-    return dataset_exports.export_dataset(visit.installation, visit.caller, dataset_id, format)
+def export(ctx: Context, dataset_id: str, format: Literal["jsonl", Method] = "jsonl") -> Response:
+    return dataset_exports.export_dataset(ctx.installation, ctx.caller, dataset_id, format)
 
 
 @router.get("/datasets/{dataset_id}/trl")
-def trl_page(visit: Visitor, dataset_id: str, method: Method = "sft") -> Response:
-    with visit.installation.db.reading() as conn:
-        dataset = datasets.get(conn, visit.workspace_id, dataset_id)
-    summary = dataset_exports.summarise_export(visit.installation, visit.caller, dataset_id, method)
-    return visit.page("datasets/trl", dataset=dataset, summary=summary)
+def trl_page(ctx: Context, dataset_id: str, method: Method = "sft") -> Response:
+    with ctx.installation.db.reading() as conn:
+        dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
+    summary = dataset_exports.summarise_export(ctx.installation, ctx.caller, dataset_id, method)
+    return ctx.page("datasets/trl", dataset=dataset, summary=summary)
 
 
 def _definition(form: Fields) -> dict[str, Any]:

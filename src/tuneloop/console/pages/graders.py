@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 
 from tuneloop.api import graders
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.console import choices
+from tuneloop.console.context import Context, Form, done
 from tuneloop.console.forms import Fields
-from tuneloop.console.visits import Form, Visitor, done
 
 router = APIRouter()
 
@@ -23,44 +22,44 @@ _TYPED_INTO = {
 
 
 @router.get("/graders")
-def graders_page(visit: Visitor) -> Response:
-    return visit.page("scoring/graders", **graders.list_graders(visit.installation, visit.caller))
+def graders_page(ctx: Context) -> Response:
+    return ctx.page("scoring/graders", **graders.list_graders(ctx.installation, ctx.caller))
 
 
 @router.get("/new-grader")
-def new_page(visit: Visitor) -> Response:
-    return visit.page("scoring/grader", grader=None, choices=choices.of(visit))
+def new_page(ctx: Context) -> Response:
+    return ctx.page("scoring/grader", grader=None, choices=choices.of(ctx))
 
 
 @router.post("/new-grader")
-async def create(visit: Visitor, form: Form) -> Response:
-    await visit.api("POST", "loop/graders", _grader(form) | {"name": form.get("name", "")})
+async def create(ctx: Context, form: Form) -> Response:
+    await ctx.api("POST", "loop/graders", _grader(form) | {"name": form.get("name", "")})
     return done("The grader is saved. Name it in a pipeline's settings to test with it.", "/graders")
 
 
 @router.post("/grader-preview")
-async def preview(visit: Visitor, form: Form) -> Response:
+async def preview(ctx: Context, form: Form) -> Response:
     body = None if _is_unwritten(form) else _grader(form) | {"samples": form.sample_choice()}
-    found = body and await visit.api("POST", "loop/graders/preview", body)
-    return done(html=visit.html("scoring/_preview", found=found))
+    found = body and await ctx.api("POST", "loop/graders/preview", body)
+    return done(html=ctx.html("scoring/_preview", found=found))
 
 
 @router.get("/graders/{grader_id}")
-def grader_page(visit: Visitor, grader_id: str) -> Response:
-    found = graders.get_grader(visit.installation, visit.caller, grader_id)
-    return visit.page("scoring/grader", choices=choices.of(visit), **found)
+def grader_page(ctx: Context, grader_id: str) -> Response:
+    found = graders.get_grader(ctx.installation, ctx.caller, grader_id)
+    return ctx.page("scoring/grader", choices=choices.of(ctx), **found)
 
 
 @router.post("/graders/{grader_id}")
-async def edit(visit: Visitor, grader_id: str, form: Form) -> Response:
+async def edit(ctx: Context, grader_id: str, form: Form) -> Response:
     body = _grader(form) | {"name": form.get("name", ""), "expected_revision": form.number("revision")}
-    await visit.api("PUT", f"loop/graders/{grader_id}", body)
+    await ctx.api("PUT", f"loop/graders/{grader_id}", body)
     return done("Saved.", "/graders")
 
 
 @router.post("/graders/{grader_id}/delete")
-async def delete(visit: Visitor, grader_id: str) -> Response:
-    await visit.api("DELETE", f"loop/graders/{grader_id}")
+async def delete(ctx: Context, grader_id: str) -> Response:
+    await ctx.api("DELETE", f"loop/graders/{grader_id}")
     return done("The grader is deleted. The grades that it gave stay.", "/graders")
 
 

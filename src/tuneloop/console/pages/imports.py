@@ -9,10 +9,9 @@ from fastapi.responses import Response, StreamingResponse
 
 from tuneloop.base import http, strict_json
 from tuneloop.base.errors import RequestError, TooLarge
-from tuneloop.console import uploads, visits
-from tuneloop.console.pages.pipelines import named
-from tuneloop.console.uploads import Reading, Upload
-from tuneloop.console.visits import Visit, Visitor
+from tuneloop.console import context, uploads
+from tuneloop.console.context import Context, PageContext
+from tuneloop.console.uploads import Upload, UploadSummary
 from tuneloop.importing.readers.rows import ColumnOptions
 from tuneloop.pipelines.records import Pipeline
 
@@ -24,10 +23,10 @@ _TOO_LARGE = (
 )
 
 
-async def _upload(visit: Visitor, name: str = "") -> Upload:
-    visit.caller.require("loop:write")
+async def _upload(ctx: Context, name: str = "") -> Upload:
+    ctx.caller.require("loop:write")
     try:
-        return Upload(strict_json.storable(name[-200:]), await visits.body_of(visit.request))
+        return Upload(strict_json.storable(name[-200:]), await context.body_of(ctx.request))
     except TooLarge:
         raise TooLarge(_TOO_LARGE) from None
 
@@ -36,31 +35,31 @@ File = Annotated[Upload, Depends(_upload)]
 
 
 @router.get("")
-def import_page(visit: Visitor, slug: str) -> Response:
-    return visit.page("pipeline/import", pipeline=named(visit, slug), limit=http.MAX_BODY_BYTES, too_large=_TOO_LARGE)
+def import_page(ctx: Context, slug: str) -> Response:
+    return ctx.page("pipeline/import", pipeline=ctx.pipeline(slug), limit=http.MAX_BODY_BYTES, too_large=_TOO_LARGE)
 
 
 @router.post("/preview")
-def preview(visit: Visitor, slug: str, upload: File) -> Response:
-    named(visit, slug)
-    return visit.page("pipeline/_preview", reading=uploads.preview(visit.installation, upload, _naming(visit)))
+def preview(ctx: Context, slug: str, upload: File) -> Response:
+    ctx.pipeline(slug)
+    return ctx.page("pipeline/_preview", reading=uploads.preview(ctx.installation, upload, _column_options(ctx)))
 
 
 @router.post("")
-def import_file(visit: Visitor, slug: str, upload: File) -> Response:
-    return StreamingResponse(_progress(visit, named(visit, slug), upload), media_type="application/x-ndjson")
+def import_file(ctx: Context, slug: str, upload: File) -> Response:
+    return StreamingResponse(_progress(ctx, ctx.pipeline(slug), upload), media_type="application/x-ndjson")
 
 
-def _progress(visit: Visit, pipeline: Pipeline, upload: Upload) -> Iterator[str]:
+def _progress(ctx: PageContext, pipeline: Pipeline, upload: Upload) -> Iterator[str]:
     """A line after each batch, and a last one with the outcome."""
-    reading = Reading()
+    reading = UploadSummary()
     try:
-        for reading in uploads.run(visit.installation, pipeline, upload, _naming(visit), visit.query.ticked("good")):
+        for reading in uploads.run(ctx.installation, pipeline, upload, _column_options(ctx), ctx.query.ticked("good")):
             yield json.dumps({"progress": reading.progress, "rows": reading.rows}) + "\n"
-    except RequestError as refusal:
-        reading.fault = refusal.message
-    yield json.dumps({"html": visit.html("pipeline/_imported", pipeline=pipeline, reading=reading)}) + "\n"
+    except RequestError as error:
+        reading.error = error.message
+    yield json.dumps({"html": ctx.html("pipeline/_imported", pipeline=pipeline, reading=reading)}) + "\n"
 
 
-def _naming(visit: Visit) -> ColumnOptions:
-    return ColumnOptions(*(visit.query.text(name) for name in ("question", "answer", "system")))
+def _column_options(ctx: PageContext) -> ColumnOptions:
+    return ColumnOptions(*(ctx.query.text(name) for name in ("question", "answer", "system")))

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tuneloop.console import choices
+from tuneloop.console.context import Context, Form, done
 from tuneloop.console.forms import Fields
-from tuneloop.console.pages.pipelines import named
-from tuneloop.console.visits import Form, Visitor, done
 from tuneloop.pipelines import records
 from tuneloop.pipelines.declarations import nest
 from tuneloop.pipelines.settings import DECLARED
@@ -23,31 +21,31 @@ _DECLARED = {place: setting for place, setting in DECLARED.items() if setting.pa
 
 
 @router.get("/new-pipeline")
-def new_page(visit: Visitor) -> Response:
-    return visit.page("pipeline/new")
+def new_page(ctx: Context) -> Response:
+    return ctx.page("pipeline/new")
 
 
 @router.post("/new-pipeline")
-async def create(visit: Visitor, form: Form) -> Response:
-    slug = (await visit.api("POST", "loop/pipelines", _basics(form)))["pipeline"]["own_tag"]
+async def create(ctx: Context, form: Form) -> Response:
+    slug = (await ctx.api("POST", "loop/pipelines", _basics(form)))["pipeline"]["own_tag"]
     return done("The pipeline is ready for samples.", f"/pipelines/{slug}")
 
 
 @router.get("/pipelines/{slug}/settings")
-def settings_page(visit: Visitor, slug: str) -> Response:
-    with visit.installation.db.reading() as conn:
-        pipeline = records.get(conn, visit.workspace_id, slug)
-        task = scheduler.readiness_of(visit.installation, conn, history.load(conn, pipeline)).task
+def settings_page(ctx: Context, slug: str) -> Response:
+    with ctx.installation.db.reading() as conn:
+        pipeline = records.get(conn, ctx.workspace_id, slug)
+        task = scheduler.readiness_of(ctx.installation, conn, history.load(conn, pipeline)).task
     # A rule stays on the page, and so is saved again, though no field has its name.
     answer_fields = dict.fromkeys(
         [*(one.name for one in (task.fields if task else ())), *pipeline.settings.test.fields]
     )
-    shown = {"choices": choices.of(visit), "declared": _DECLARED, "answer_fields": list(answer_fields)}
-    return visit.page("pipeline/settings", pipeline=pipeline, **shown)
+    shown = {"choices": choices.of(ctx), "declared": _DECLARED, "answer_fields": list(answer_fields)}
+    return ctx.page("pipeline/settings", pipeline=pipeline, **shown)
 
 
 @router.post("/pipelines/{slug}/settings")
-async def edit(visit: Visitor, slug: str, form: Form) -> Response:
+async def edit(ctx: Context, slug: str, form: Form) -> Response:
     second, every = form.text("second_model"), form.text("every")
     weekday = form.number("weekday") if every == "week" else None
     schedule = every and {"every": every, "weekday": weekday, "hour_utc": form.number("hour") or 0}
@@ -65,22 +63,22 @@ async def edit(visit: Visitor, slug: str, form: Form) -> Response:
         "test.rubric": form.text("rubric"),
         "test.fields": form.field_rules(),
     }
-    await visit.api("PUT", f"loop/pipelines/{slug}", nest(body | form.settings(_DECLARED.values())))
+    await ctx.api("PUT", f"loop/pipelines/{slug}", nest(body | form.settings(_DECLARED.values())))
     return done("Saved.")
 
 
 @router.post("/pipelines/{slug}/field-rules")
-async def add_field_rules(visit: Visitor, slug: str, form: Form) -> Response:
+async def add_field_rules(ctx: Context, slug: str, form: Form) -> Response:
     """Takes the advice about a field, and keeps the rules for the others."""
-    rules = (await run_in_threadpool(named, visit, slug)).settings.test.fields | form.field_rules()
+    rules = (await run_in_threadpool(ctx.pipeline, slug)).settings.test.fields | form.field_rules()
     body = {"test": {"fields": rules}, "expected_revision": form.number("revision")}
-    await visit.api("PUT", f"loop/pipelines/{slug}", body)
+    await ctx.api("PUT", f"loop/pipelines/{slug}", body)
     return done("Saved.")
 
 
 @router.post("/pipelines/{slug}/delete")
-async def delete(visit: Visitor, slug: str) -> Response:
-    await visit.api("DELETE", f"loop/pipelines/{slug}")
+async def delete(ctx: Context, slug: str) -> Response:
+    await ctx.api("DELETE", f"loop/pipelines/{slug}")
     return done("The pipeline is deleted. Its samples stay.", "/")
 
 

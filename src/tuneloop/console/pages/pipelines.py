@@ -2,12 +2,11 @@
 
 import shlex
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 
 from tuneloop.base import strict_json
-from tuneloop.console import standings
-from tuneloop.console.visits import Visit, Visitor, done
+from tuneloop.console import pipeline_summary
+from tuneloop.console.context import Context, PageContext, done
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.operations import comparisons, overview
 from tuneloop.pipelines import records
@@ -22,30 +21,27 @@ router = APIRouter()
 _CALLS_READ = 5
 
 
-def named(visit: Visit, slug: str) -> Pipeline:
-    with visit.installation.db.reading() as conn:
-        return records.get(conn, visit.workspace_id, slug)
-
-
 @router.get("/")
-def overview_page(visit: Visitor) -> Response:
-    with visit.installation.db.reading() as conn:
-        found = [standings.of(visit.installation, conn, past) for past in overview.histories(conn, visit.workspace_id)]
-        samples = counts.by_standing(conn, filters.in_workspace(visit.workspace_id))
+def overview_page(ctx: Context) -> Response:
+    with ctx.installation.db.reading() as conn:
+        found = [
+            pipeline_summary.of(ctx.installation, conn, past) for past in overview.histories(conn, ctx.workspace_id)
+        ]
+        samples = counts.by_standing(conn, filters.in_workspace(ctx.workspace_id))
     found.sort(key=lambda one: one.readiness.step.status != "needs_review")
-    return visit.page("overview", standings=found, samples=samples)
+    return ctx.page("overview", summaries=found, samples=samples)
 
 
 @router.get("/pipelines/{slug}")
-def summary(visit: Visitor, slug: str) -> Response:
-    with visit.installation.db.reading() as conn:
-        pipeline = records.get(conn, visit.workspace_id, slug)
-        standing = standings.of(visit.installation, conn, history.load(conn, pipeline))
-        misses = [one for one in missed_calls.recent(conn, visit.workspace_id) if one.slug in pipeline.tags]
-        suits = advice.on_methods(visit.installation, conn, pipeline, standing.readiness.floors.first_train)
-        shown = {"standing": standing, "misses": misses, "suitability": suits}
-        suggestions = advice.on_fields(visit.installation, conn, standing.past, standing.readiness.task)
-    return visit.page(
+def summary_page(ctx: Context, slug: str) -> Response:
+    with ctx.installation.db.reading() as conn:
+        pipeline = records.get(conn, ctx.workspace_id, slug)
+        summary = pipeline_summary.of(ctx.installation, conn, history.load(conn, pipeline))
+        misses = [one for one in missed_calls.recent(conn, ctx.workspace_id) if one.slug in pipeline.tags]
+        suits = advice.on_methods(ctx.installation, conn, pipeline, summary.readiness.floors.first_train)
+        shown = {"summary": summary, "misses": misses, "suitability": suits}
+        suggestions = advice.on_fields(ctx.installation, conn, summary.past, summary.readiness.task)
+    return ctx.page(
         "pipeline/summary",
         pipeline=pipeline,
         advice=suggestions,
@@ -56,10 +52,10 @@ def summary(visit: Visitor, slug: str) -> Response:
 
 
 @router.get("/pipelines/{slug}/versions")
-def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
-    pipeline = named(visit, slug)
-    with visit.installation.db.reading() as conn:
-        entries = overview.of_pipeline(conn, visit.workspace_id, slug)
+def versions(ctx: Context, slug: str, a: str = "", b: str = "") -> Response:
+    pipeline = ctx.pipeline(slug)
+    with ctx.installation.db.reading() as conn:
+        entries = overview.of_pipeline(conn, ctx.workspace_id, slug)
         tested = {entry.training.id: entry for entry in entries if entry.verdict}
         compared = None
         if a in tested and b in tested:
@@ -69,22 +65,22 @@ def versions(visit: Visitor, slug: str, a: str = "", b: str = "") -> Response:
                 "pairs": comparisons.shared_questions(conn, tested[a], tested[b]),
                 "why_not": comparisons.why_not_comparable(tested[a].test, tested[b].test),
             }
-    return visit.page(
+    return ctx.page(
         "pipeline/versions", pipeline=pipeline, entries=entries, tested=list(tested.values()), compared=compared
     )
 
 
 @router.get("/pipelines/{slug}/connect")
-def connect(visit: Visitor, slug: str, model: str = "") -> Response:
-    pipeline, asked = named(visit, slug), model.strip()
-    called = pipeline.model_name if pipeline.settings.takeover else _providers_model(visit, pipeline, asked)
+def connect(ctx: Context, slug: str, model: str = "") -> Response:
+    pipeline, asked = ctx.pipeline(slug), model.strip()
+    called = pipeline.model_name if pipeline.settings.takeover else _providers_model(ctx, pipeline, asked)
     quoting = {"literal": strict_json.dump, "shell": shlex.quote}
-    return visit.page("pipeline/connect", pipeline=pipeline, model=called, asked=asked, **quoting)
+    return ctx.page("pipeline/connect", pipeline=pipeline, model=called, asked=asked, **quoting)
 
 
-def _providers_model(visit: Visit, pipeline: Pipeline, asked: str) -> str | None:
+def _providers_model(ctx: PageContext, pipeline: Pipeline, asked: str) -> str | None:
     """The one asked for, or that the app has called, or that the settings spell out. Never an untrained one."""
-    installation, workspace_id = visit.installation, visit.workspace_id
+    installation, workspace_id = ctx.installation, ctx.workspace_id
     with installation.db.reading() as conn:
         latest = sample_records.newest(
             conn, workspace_id, filters.tagged(workspace_id, [pipeline.slug]), limit=_CALLS_READ
@@ -99,6 +95,6 @@ def _providers_model(visit: Visit, pipeline: Pipeline, asked: str) -> str | None
 
 
 @router.post("/pipelines/{slug}/train")
-async def train_now(visit: Visitor, slug: str) -> Response:
-    newest = (await visit.api("POST", f"loop/pipelines/{slug}/run"))["pipeline"]["attempts"][-1]
+async def train_now(ctx: Context, slug: str) -> Response:
+    newest = (await ctx.api("POST", f"loop/pipelines/{slug}/run"))["pipeline"]["attempts"][-1]
     return done(f"Training #{newest['attempt']} has started.", f"/trainings/{newest['run_id']}")

@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Forbidden, Invalid, RequestError, Unavailable
-from tuneloop.console.pages.pipelines import named
-from tuneloop.console.visits import Form, Visit, Visitor, done
+from tuneloop.console.context import Context, Form, PageContext, done
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.models.interface import Reply
@@ -32,38 +30,40 @@ router = APIRouter(prefix="/pipelines/{slug}/playground")
 
 
 @dataclass(frozen=True)
-class Said:
+class ModelAnswer:
+    """One model's answer, or its error."""
+
     model: str
     answer: Answer | None = None
     cut_off: bool = False
     answered_by: str | None = None
-    refusal: str | None = None
+    error: str | None = None
     seconds: float = 0
 
 
 @router.get("")
-def playground_page(visit: Visitor, slug: str) -> Response:
+def playground_page(ctx: Context, slug: str) -> Response:
     """It starts from a sample: a fine-tuned model expects the system prompt, tools and schema that it learned with."""
-    pipeline, own = named(visit, slug), _own_models(visit, slug)
-    with visit.installation.db.reading() as conn:
-        find = partial(sample_records.newest, conn, visit.workspace_id, selection.where(conn, pipeline), limit=1)
-        newest = find(Conditions(feedback=["good"]).where(visit.workspace_id)) or find()
+    pipeline, own = ctx.pipeline(slug), _own_models(ctx, slug)
+    with ctx.installation.db.reading() as conn:
+        find = partial(sample_records.newest, conn, ctx.workspace_id, selection.where(conn, pipeline), limit=1)
+        newest = find(Conditions(feedback=["good"]).where(ctx.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.settings.takeover
     before = takeover.model if takeover else model_choice.untrained(pipeline.settings).id
-    models = list(dict.fromkeys([*own, before, *model_names.model_names(visit.installation, visit.workspace_id)]))
+    models = list(dict.fromkeys([*own, before, *model_names.model_names(ctx.installation, ctx.workspace_id)]))
     live = [name for name, training in own.items() if training.id == pipeline.live_id]
     waiting = [name for name, training in own.items() if training.open]
     left, right = [before, *live, *waiting][-2:] if live or waiting else (models * 2)[:2]
     system = next((message["content"] for message in prompt.messages if message["role"] == "system"), "")
-    return visit.page(
+    return ctx.page(
         "pipeline/playground", pipeline=pipeline, models=models, left=left, right=right, prompt=prompt, system=system
     )
 
 
 @router.post("")
-async def ask(visit: Visitor, slug: str, form: Form) -> Response:
-    visit.caller.require("inference")
-    own = await run_in_threadpool(_own_models, visit, slug)
+async def ask(ctx: Context, slug: str, form: Form) -> Response:
+    ctx.caller.require("inference")
+    own = await run_in_threadpool(_own_models, ctx, slug)
     turns = {"system": form.text("system"), "user": form.text("question")}
     tools, response_format = form.text("tools"), form.text("response_format")
     given = {
@@ -75,14 +75,14 @@ async def ask(visit: Visitor, slug: str, form: Form) -> Response:
     }
     body = {name: value for name, value in given.items() if value is not None}
     models = [form.text(side) or form.text(f"{side}_name") or "" for side in ("left", "right")]
-    sides = await asyncio.gather(*(_ask(visit, body | {"model": model}, own.get(model)) for model in models))
-    return done(html=strict_json.storable(visit.html("pipeline/_answers", sides=sides)))
+    sides = await asyncio.gather(*(_ask(ctx, body | {"model": model}, own.get(model)) for model in models))
+    return done(html=strict_json.storable(ctx.html("pipeline/_answers", sides=sides)))
 
 
-def _own_models(visit: Visit, slug: str) -> dict[str, Training]:
+def _own_models(ctx: PageContext, slug: str) -> dict[str, Training]:
     """The live version, the earlier ones that still have weights, and a training that waits. Newest first."""
-    with visit.installation.db.reading() as conn:
-        past = history.load(conn, records.get(conn, visit.workspace_id, slug))
+    with ctx.installation.db.reading() as conn:
+        past = history.load(conn, records.get(conn, ctx.workspace_id, slug))
     return {
         f"v{one.version}" if one.version else f"training #{one.number}": one
         for one in reversed(past.trainings)
@@ -90,36 +90,34 @@ def _own_models(visit: Visit, slug: str) -> dict[str, Training]:
     }
 
 
-async def _ask(visit: Visit, body: dict[str, Any], training: Training | None) -> Said:
-    """One model's refusal does not hide the other's answer."""
+async def _ask(ctx: PageContext, body: dict[str, Any], training: Training | None) -> ModelAnswer:
+    """One model's error does not hide the other's answer."""
     began = time.monotonic()
     try:
-        said = await (_ask_training(visit, body, training) if training else _ask_gateway(visit, body))
-    except RequestError as refusal:
-        return Said(body["model"], refusal=refusal.message)
+        said = await (_ask_training(ctx, body, training) if training else _ask_gateway(ctx, body))
+    except RequestError as error:
+        return ModelAnswer(body["model"], error=error.message)
     return replace(said, seconds=time.monotonic() - began)
 
 
-async def _ask_training(visit: Visit, body: dict[str, Any], training: Training) -> Said:
+async def _ask_training(ctx: PageContext, body: dict[str, Any], training: Training) -> ModelAnswer:
     """Past the gateway, where a takeover would pass the call on, save it and count it."""
-    request = LocalRequest(Call(visit.workspace_id, CHAT, {}, "", json.dumps(body).encode()))
-    stream = visit.installation.engine.stream(
-        weights.of(visit.installation, training), request.prompt, request.sampling
-    )
+    request = LocalRequest(Call(ctx.workspace_id, CHAT, {}, "", json.dumps(body).encode()))
+    stream = ctx.installation.engine.stream(weights.of(ctx.installation, training), request.prompt, request.sampling)
     async with aclosing(stream) as pieces:
         async for piece in pieces:
             if isinstance(piece, Reply):
-                return Said(body["model"], piece.answer, piece.finish == "length")
+                return ModelAnswer(body["model"], piece.answer, piece.finish == "length")
     raise Unavailable("The model stopped without an answer. Try again.")
 
 
-async def _ask_gateway(visit: Visit, body: dict[str, Any]) -> Said:
-    if not visit.caller.allows("loop:write"):
+async def _ask_gateway(ctx: PageContext, body: dict[str, Any]) -> ModelAnswer:
+    if not ctx.caller.allows("loop:write"):
         raise Forbidden("A call to this model may be saved, so a read-only session can ask only the versions.")
-    reply = await visit.forward("POST", "/v1/chat/completions", body)
+    reply = await ctx.forward("POST", "/v1/chat/completions", body)
     match reply.json:
         case {"choices": [{"message": message} as choice, *_]}:
             answered_by = reply.headers.get(b"x-loop-answered-by", b"").decode()
             cut_off = choice.get("finish_reason") == "length"
-            return Said(body["model"], conversation.read_answer(message), cut_off, answered_by)
+            return ModelAnswer(body["model"], conversation.read_answer(message), cut_off, answered_by)
     raise Invalid("The upstream's reply holds no answer. Check its base_url.")

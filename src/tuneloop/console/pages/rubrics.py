@@ -2,76 +2,73 @@
 
 from typing import Any
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 
 from tuneloop.api import rubrics, runs
 from tuneloop.console import choices
+from tuneloop.console.context import PAGE_SIZE, Context, Form, PageNumber, done
 from tuneloop.console.forms import Fields
-from tuneloop.console.pages.trainings import PAGE_SIZE, PageNumber
-from tuneloop.console.visits import Form, Visitor, done
 
 router = APIRouter()
 
 
 @router.get("/rubrics")
-def rubrics_page(visit: Visitor) -> Response:
-    installation, caller = visit.installation, visit.caller
+def rubrics_page(ctx: Context) -> Response:
+    installation, caller = ctx.installation, ctx.caller
     listed = rubrics.list_rubrics(installation, caller)["judges"]
-    return visit.page(
+    return ctx.page(
         "scoring/rubrics", listed=[(one, rubrics.get_agreement(installation, caller, one.id)) for one in listed]
     )
 
 
 @router.get("/new-rubric")
-def new_page(visit: Visitor) -> Response:
-    return visit.page("scoring/rubric_form", rubric=None, choices=choices.of(visit))
+def new_page(ctx: Context) -> Response:
+    return ctx.page("scoring/rubric_form", rubric=None, choices=choices.of(ctx))
 
 
 @router.post("/new-rubric")
-async def create(visit: Visitor, form: Form) -> Response:
-    made = (await visit.api("POST", "loop/judges", _rubric(form)))["judge"]
+async def create(ctx: Context, form: Form) -> Response:
+    made = (await ctx.api("POST", "loop/judges", _rubric(form)))["judge"]
     return done(
         "The rubric is saved. Score some reviewed samples to see how far to trust it.", f"/rubrics/{made['id']}"
     )
 
 
 @router.get("/rubrics/{rubric_id}")
-def rubric_page(visit: Visitor, rubric_id: str, page: PageNumber = 1) -> Response:
-    asked = (visit.installation, visit.caller, rubric_id)
-    return visit.page(
+def rubric_page(ctx: Context, rubric_id: str, page: PageNumber = 1) -> Response:
+    asked = (ctx.installation, ctx.caller, rubric_id)
+    return ctx.page(
         "scoring/rubric",
         rubric=rubrics.get_rubric(*asked)["judge"],
         agreement=rubrics.get_agreement(*asked),
         runs=runs.list_scoring_runs(*asked, PAGE_SIZE, (page - 1) * PAGE_SIZE),
-        choices=choices.of(visit),
+        choices=choices.of(ctx),
         page=page,
-        page_size=PAGE_SIZE,
     )
 
 
 @router.get("/rubrics/{rubric_id}/edit")
-def edit_page(visit: Visitor, rubric_id: str) -> Response:
-    rubric = rubrics.get_rubric(visit.installation, visit.caller, rubric_id)["judge"]
-    return visit.page("scoring/rubric_form", rubric=rubric, choices=choices.of(visit))
+def edit_page(ctx: Context, rubric_id: str) -> Response:
+    rubric = rubrics.get_rubric(ctx.installation, ctx.caller, rubric_id)["judge"]
+    return ctx.page("scoring/rubric_form", rubric=rubric, choices=choices.of(ctx))
 
 
 @router.post("/rubrics/{rubric_id}/edit")
-async def edit(visit: Visitor, rubric_id: str, form: Form) -> Response:
-    await visit.api("PUT", f"loop/judges/{rubric_id}", _rubric(form) | {"expected_revision": form.number("revision")})
+async def edit(ctx: Context, rubric_id: str, form: Form) -> Response:
+    await ctx.api("PUT", f"loop/judges/{rubric_id}", _rubric(form) | {"expected_revision": form.number("revision")})
     return done("Saved.", f"/rubrics/{rubric_id}")
 
 
 @router.post("/rubrics/{rubric_id}/delete")
-async def delete(visit: Visitor, rubric_id: str) -> Response:
-    await visit.api("DELETE", f"loop/judges/{rubric_id}")
+async def delete(ctx: Context, rubric_id: str) -> Response:
+    await ctx.api("DELETE", f"loop/judges/{rubric_id}")
     return done("The rubric is deleted.", "/rubrics")
 
 
 @router.post("/rubrics/{rubric_id}/runs")
-async def start_run(visit: Visitor, rubric_id: str, form: Form) -> Response:
+async def start_run(ctx: Context, rubric_id: str, form: Form) -> Response:
     body = {"samples": form.sample_choice(), "worker": form.get("worker", "server")}
-    run = (await visit.api("POST", f"loop/judges/{rubric_id}/runs", body))["run"]
+    run = (await ctx.api("POST", f"loop/judges/{rubric_id}/runs", body))["run"]
     return done(go=f"/runs/{run['id']}")
 
 

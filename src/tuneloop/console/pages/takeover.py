@@ -2,13 +2,11 @@
 
 from datetime import timedelta
 
-from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 
-from tuneloop.console import charts, wording
+from tuneloop.console import charts, formats
 from tuneloop.console.charts import Chart, Series
-from tuneloop.console.pages.pipelines import named
-from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.console.context import Context, Form, done
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines.declarations import nest
 from tuneloop.pipelines.settings import DECLARED
@@ -22,13 +20,13 @@ _DECLARED = {place: setting for place, setting in DECLARED.items() if setting.pa
 
 
 @router.get("")
-def takeover_page(visit: Visitor, slug: str) -> Response:
-    pipeline, installation, going = named(visit, slug), visit.installation, None
+def takeover_page(ctx: Context, slug: str) -> Response:
+    pipeline, installation, going = ctx.pipeline(slug), ctx.installation, None
     if pipeline.settings.takeover:
         with installation.db.reading() as conn:
             going = status.of(installation, conn, status.require_takeover(installation, conn, pipeline))
-    names = model_names.model_names(installation, visit.workspace_id)
-    return visit.page(
+    names = model_names.model_names(installation, ctx.workspace_id)
+    return ctx.page(
         "pipeline/takeover",
         pipeline=pipeline,
         status=going,
@@ -41,15 +39,15 @@ def takeover_page(visit: Visitor, slug: str) -> Response:
 
 
 @router.post("")
-async def set_takeover(visit: Visitor, slug: str, form: Form) -> Response:
+async def set_takeover(ctx: Context, slug: str, form: Form) -> Response:
     body = nest(form.settings(_DECLARED.values())) | {"expected_revision": form.number("revision")}
-    await visit.api("PUT", f"loop/pipelines/{slug}", body)
+    await ctx.api("PUT", f"loop/pipelines/{slug}", body)
     return done("Saved.")
 
 
 @router.post("/end")
-async def end_takeover(visit: Visitor, slug: str, form: Form) -> Response:
-    await visit.api("PUT", f"loop/pipelines/{slug}", {"takeover": None, "expected_revision": form.number("revision")})
+async def end_takeover(ctx: Context, slug: str, form: Form) -> Response:
+    await ctx.api("PUT", f"loop/pipelines/{slug}", {"takeover": None, "expected_revision": form.number("revision")})
     return done("The takeover has ended.")
 
 
@@ -62,14 +60,14 @@ def _over_time(going: Status) -> list[Chart]:
     errors = [day.audited_error if day else None for day in days]
     saved = [day.saved_cents if day else None for day in days]
     return [
-        charts.chart("Share kept", labels, [Series("Kept", "dots", "main", shares)], wording.percent, top=1),
+        charts.chart("Share kept", labels, [Series("Kept", "dots", "main", shares)], formats.percent, top=1),
         charts.chart(
             "Audited error",
             labels,
             [Series("Error", "dots", "second", errors)],
-            wording.percent,
+            formats.percent,
             top=going.max_error * 1.5,
-            limit=(going.max_error, f"bound {wording.percent(going.max_error)}"),
+            limit=(going.max_error, f"bound {formats.percent(going.max_error)}"),
         ),
-        charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], wording.money, top=4),
+        charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], formats.money, top=4),
     ]

@@ -1,15 +1,14 @@
 """A training: its progress, its test, and the decisions that are open."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query
-from fastapi.responses import Response
+from fastapi import APIRouter, Response
 
 from tuneloop.api.reports.replies import evaluation
 from tuneloop.base.errors import Invalid
 from tuneloop.console import charts
 from tuneloop.console.charts import Chart, Series
-from tuneloop.console.visits import Form, Visitor, done
+from tuneloop.console.context import PAGE_SIZE, Context, Form, PageNumber, done
 from tuneloop.evaluation import report_search
 from tuneloop.evaluation.report_search import ReportFilter
 from tuneloop.models import kinds
@@ -21,8 +20,6 @@ from tuneloop.trainings.action_rules import Action
 
 router = APIRouter(prefix="/trainings/{training_id}")
 
-PAGE_SIZE = 20
-PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 
 _SHOWN: dict[str, Literal["opponent", "candidate", "tie"]] = {"lost": "opponent", "won": "candidate", "tied": "tie"}
 _ORDER = {"opponent": 0, "candidate": 1, None: 2, "tie": 3}
@@ -37,16 +34,16 @@ _DONE: dict[Action, str] = {
 
 @router.get("")
 def training_page(
-    visit: Visitor, training_id: str, benchmark: str = "", show: str = "", q: str = "", page: PageNumber = 1
+    ctx: Context, training_id: str, benchmark: str = "", show: str = "", q: str = "", page: PageNumber = 1
 ) -> Response:
-    with visit.installation.db.reading() as conn:
-        entry = overview.of_training(conn, visit.workspace_id, training_id)
+    with ctx.installation.db.reading() as conn:
+        entry = overview.of_training(conn, ctx.workspace_id, training_id)
         training, verdict = entry.training, entry.verdict
         report = entry.reports.get(benchmark) or entry.test
         # While it runs, the page is read every few seconds, and the answers are not all there.
         items = report_search.items(conn, report) if report and not training.running else []
         shown = {
-            "available": actions.available(visit.installation, conn, entry.history, training),
+            "available": actions.available(ctx.installation, conn, entry.history, training),
             "timeline": records.timeline(conn, training),
             "curve": _curve(records.loss_curve(conn, training.id)),
         }
@@ -55,13 +52,13 @@ def training_page(
             warnings = evaluation(conn, entry, test).warnings
     narrowing = ReportFilter(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
     try:
-        found, search_fault = (
+        found, search_error = (
             sorted(report_search.filter_items(items, narrowing), key=lambda one: _ORDER[one.row.winner]),
             None,
         )
-    except Invalid as fault:
-        found, search_fault = [], fault.message
-    return visit.page(
+    except Invalid as error:
+        found, search_error = [], error.message
+    return ctx.page(
         "training/page",
         entry=entry,
         kind=kinds.of(training.plan.base),
@@ -75,17 +72,16 @@ def training_page(
         gauges=[charts.gauge(bar) for bar in verdict.bars] if verdict else [],
         worse=report_search.regressions(report, items, training.plan.task) if report else [],
         questions=Page.of(found, PAGE_SIZE, (page - 1) * PAGE_SIZE),
-        search_fault=search_fault,
+        search_error=search_error,
         page=page,
-        page_size=PAGE_SIZE,
         **shown,
     )
 
 
 @router.post("/{action}")
-async def decide(visit: Visitor, training_id: str, action: Action, form: Form) -> Response:
+async def decide(ctx: Context, training_id: str, action: Action, form: Form) -> Response:
     promotion = {"force": form.ticked("force"), "expected_revision": form.number("revision")}
-    await visit.api("POST", f"loop/training-runs/{training_id}/{action}", promotion if action == "promote" else None)
+    await ctx.api("POST", f"loop/training-runs/{training_id}/{action}", promotion if action == "promote" else None)
     return done(_DONE[action])
 
 

@@ -10,7 +10,7 @@ from tuneloop.models import kinds
 from tuneloop.models.interface import RENDERING, Base
 from tuneloop.models.kinds import DatasetStats
 from tuneloop.pipelines import attachments, held_back, methods, model_choice, selection
-from tuneloop.pipelines.held_back import Placed
+from tuneloop.pipelines.held_back import Placement
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import CandidateSample
 from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT
@@ -36,7 +36,7 @@ class Draft:
     number: int
     plan: Plan
     rows: list[TrainingRow]
-    placed: list[Placed]
+    placed: list[Placement]
 
 
 def draft(
@@ -143,7 +143,7 @@ def draft(
         for one in candidates
     ]
     placed = [
-        Placed(one.links, is_held, number)
+        Placement(one.links, is_held, number)
         for is_held, side in ((True, held), (False, mix.everyone))
         for one in index.unplaced(side)
     ]

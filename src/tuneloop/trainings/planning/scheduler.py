@@ -88,13 +88,13 @@ def _readiness(
     )
     # With another model or method the samples may be too few, and the floor of a first training holds.
     enough = in_force.first_need(settings.held_back_percent)
-    if choice.refusal or choice.provisional or (counts.usable < enough and counts.trainable < in_force.first_train):
+    if choice.error or choice.provisional or (counts.usable < enough and counts.trainable < in_force.first_train):
         change = None
     if change and (asked or change.by_itself):
         need = replace(need, need=0)
     can_repeat_live = bool(past.live and counts.had and model_choice.can_repeat(settings, choice, past.live.plan.base))
     supply = Supply(
-        need, counts.trainable, index.import_expires_at, choice.refusal, last_page_at, change, can_repeat_live
+        need, counts.trainable, index.import_expires_at, choice.error, last_page_at, change, can_repeat_live
     )
     step = next_step.decide(past, supply, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:

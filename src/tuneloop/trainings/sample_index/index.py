@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tuneloop.pipelines.held_back import Links, Placed
+from tuneloop.pipelines.held_back import Links, Placement
 from tuneloop.pipelines.selection import CandidateSample, Flaw
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.queries import batches
@@ -220,19 +220,19 @@ class SampleIndex(ScratchDatabase):
 
     # Conversations and their splits.
 
-    def add_placed(self, placed: Iterable[Placed]) -> dict[int, Links]:
+    def add_placed(self, placed: Iterable[Placement]) -> dict[int, Links]:
         """Returns their links, by member."""
         ranked = dict(enumerate(placed, self.value("SELECT coalesce(max(rank), 0) + 1 FROM placed")))
         rows = ((rank, *_links_row(new.links), new.held_back, new.training_number) for rank, new in ranked.items())
         self.run_each("INSERT INTO placed VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         return {-rank: new.links for rank, new in ranked.items()}
 
-    def members(self, members: set[int]) -> tuple[dict[int, Links], dict[int, Placed]]:
+    def members(self, members: set[int]) -> tuple[dict[int, Links], dict[int, Placement]]:
         """Those that are samples, and those that are placed samples, each by member."""
         rows = self.run(f"SELECT seq, {_LINKS} FROM samples WHERE seq IN {_AMONG}", members)
         samples = {seq: _links(row) for seq, *row in rows}
         rows = self.run(f"SELECT * FROM placed WHERE rank IN {_AMONG}", [-member for member in members if member < 0])
-        return samples, {-rank: Placed(_links(row), bool(held), number) for rank, *row, held, number in rows}
+        return samples, {-rank: Placement(_links(row), bool(held), number) for rank, *row, held, number in rows}
 
     def replace_edges(self, removed: Iterable[Edge], added: Iterable[Edge]) -> None:
         self.run_each("DELETE FROM edges WHERE key = ? AND following = ? AND member = ?", removed)

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from tuneloop.pipelines import held_back
-from tuneloop.pipelines.held_back import MAX_BRANCHES, Links, Placed
+from tuneloop.pipelines.held_back import MAX_BRANCHES, Links, Placement
 from tuneloop.trainings.sample_index.index import Edge, SampleIndex
 
 _AT_A_TIME = 2000
 
 
-def place(index: SampleIndex, placed: Iterable[Placed]) -> None:
+def place(index: SampleIndex, placed: Iterable[Placement]) -> None:
     """Adds samples that a training has put in a split, in the order in which it did."""
     relink(index, {}, index.add_placed(placed))
 
@@ -33,10 +33,10 @@ def assign_pending(index: SampleIndex) -> None:
         index.clear_pending([*samples, *placed])
 
 
-def _conversations_of(index: SampleIndex, members: set[int]) -> tuple[dict[int, Links], dict[int, Placed], set[str]]:
+def _conversations_of(index: SampleIndex, members: set[int]) -> tuple[dict[int, Links], dict[int, Placement], set[str]]:
     """A breadth-first search for all that is linked to `members`, and the keys among them that are common openings."""
     samples: dict[int, Links] = {}
-    placed: dict[int, Placed] = {}
+    placed: dict[int, Placement] = {}
     openings: set[str] = set()
     visited: set[str] = set()
     while members:
@@ -54,7 +54,7 @@ def _conversations_of(index: SampleIndex, members: set[int]) -> tuple[dict[int, 
     return samples, placed, openings
 
 
-def _assign(index: SampleIndex, samples: Mapping[int, Links], placed: list[Placed], openings: set[str]) -> None:
+def _assign(index: SampleIndex, samples: Mapping[int, Links], placed: list[Placement], openings: set[str]) -> None:
     division = held_back.divide([links for _, links in sorted(samples.items())], placed, openings)
     held_turns = {placement.links.turn for placement in placed if placement.held_back}
     split_of = dict.fromkeys(division.bridges, ("bridge", 0))

@@ -103,7 +103,7 @@ def _state(installation: Installation, conn: Connection, history: History, posit
     pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
     added = datasets.get_all(conn, pipeline.workspace_id, pipeline.settings.datasets)
     revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
-    how = selection.teaching(conn, pipeline)
+    how = selection.target_rule(conn, pipeline)
     full = [one for one in had if one.plan.no_room_for and how.repeats(one.plan.recipe.method, one.plan.graders)]
     full_at = max((one.created_at for one in full), default=None)
     return SyncState(

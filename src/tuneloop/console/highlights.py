@@ -13,7 +13,7 @@ from tuneloop.prompts.conversation import Answer, Prompt
 Pieces = list[tuple[str, bool]]  # Each with whether it is marked.
 
 # Comparing is quadratic, and past this many words a page of answers would take seconds.
-_MOST_WORDS_COMPARED = 1500
+_MAX_WORDS_COMPARED = 1500
 _WORD = re.compile(r"\w+\s*|[^\w\s]\s*|\s+")
 _REDACTED = re.compile(r"(\[redacted:\w+\])")
 _CODE = re.compile(r"`([^`\n]+)`")
@@ -23,7 +23,7 @@ def differences(left: Answer | None, right: Answer | None) -> tuple[Pieces, Piec
     """Both answers, with the words marked that the other lacks."""
     texts = as_text(left), as_text(right)
     a, b = (_WORD.findall(text) for text in texts)
-    if not (a and b) or max(len(a), len(b)) > _MOST_WORDS_COMPARED:
+    if not (a and b) or max(len(a), len(b)) > _MAX_WORDS_COMPARED:
         return [(texts[0], False)], [(texts[1], False)]
     edits = SequenceMatcher(None, [word.strip() for word in a], [word.strip() for word in b]).get_opcodes()
     return (

@@ -16,12 +16,12 @@ from tuneloop.base import settings
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.base.settings import Floors, Prices
 from tuneloop.cli.api import Api
-from tuneloop.cli.connection import Connection
-from tuneloop.cli.demo.lesson import FEWEST_TO_SET_ASIDE_FROM, Lesson
+from tuneloop.cli.connection import ServerConnection
+from tuneloop.cli.demo.data import MIN_CONVERSATIONS_TO_SET_ASIDE, DemoData
 from tuneloop.cli.import_file import send_rows
-from tuneloop.cli.screen import Screen, plain
+from tuneloop.cli.output import Output, plain
 from tuneloop.cli.serve import on_stop_signal
-from tuneloop.cli.views import progress, trainings, words
+from tuneloop.cli.views import formats, progress, trainings
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.installation import Installation
 from tuneloop.models import files
@@ -31,18 +31,18 @@ from tuneloop.takeover import simulation
 
 _SLUG = "demo"
 _PIPELINE = f"/api/loop/pipelines/{_SLUG}"
-_FEWEST_TO_TRAIN_ON = 20
+_MIN_TRAIN_ROWS = 20
 _ANSWERS_SHOWN = 5
 
 
-def tell(lesson: Lesson, model: str | None, home: Path | None, port: int, *, stay: bool) -> None:
-    """Without `model`, the pipeline chooses one."""
+def run(data: DemoData, model: str | None, home: Path | None, port: int, *, stay: bool) -> None:
+    """Runs the demo in a new folder. Without `model`, the pipeline chooses one."""
     existed = home is not None and home.exists()
     folder = (home or Path(tempfile.mkdtemp(prefix="tuneloop-demo-"))).resolve()
     if existed and (folder.is_file() or any(folder.iterdir())):
         raise Invalid(f"{folder} is not an empty folder. Give the demo a new one.")
     try:
-        _tell(lesson, model, folder, port, stay=stay)
+        _run(data, model, folder, port, stay=stay)
     except BaseException:
         # Everything in it is the demo's own. A failed one leaves no copy of the rows, and can be run again.
         shutil.rmtree(folder, ignore_errors=True)
@@ -51,31 +51,31 @@ def tell(lesson: Lesson, model: str | None, home: Path | None, port: int, *, sta
         raise
 
 
-def _tell(lesson: Lesson, model: str | None, folder: Path, port: int, *, stay: bool) -> None:
-    screen, began = Screen(), time.monotonic()
-    console = screen.console
-    console.width = Console().width  # Also in a log, the story is for reading.
-    held_back = min(max(len(lesson.rows) // 5, MIN_ROWS), Floors().held_back)
-    floors = Floors(first_train=_FEWEST_TO_TRAIN_ON, held_back=held_back)
+def _run(data: DemoData, model: str | None, folder: Path, port: int, *, stay: bool) -> None:
+    output, began = Output(), time.monotonic()
+    console = output.console
+    console.width = Console().width  # Also in a log, this is for reading.
+    held_back = min(max(len(data.rows) // 5, MIN_ROWS), Floors().held_back)
+    floors = Floors(first_train=_MIN_TRAIN_ROWS, held_back=held_back)
     on_its_own = dict.fromkeys(("api_key", "database_url", "artifacts_url"))
     chosen = settings.load(folder).model_copy(update={"port": port, "floors": floors, "prices": Prices()} | on_its_own)
 
     with server.running(folder, chosen, LocalEngine(chosen.engine)) as running:
-        connection = Connection(running.address.url, running.address.key)
-        pipeline = _import(console, connection, lesson, model)
+        connection = ServerConnection(running.address.url, running.address.key)
+        pipeline = _import(console, connection, data, model)
         _fetch(console, running.installation, pipeline)
         api = Api(connection)
         detail = _train(console, api)
         items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=_ANSWERS_SHOWN)["items"]
         console.print("\n4. Held-back questions, which it has never seen", style="bold")
-        trainings.show_answers(screen, items)
+        trainings.show_answers(output, items)
         untrained = detail["compared_with"] == "original"
         console.print(f'"Before" is {"the untrained model" if untrained else "always giving the commonest answer"}.')
         console.print(f"\n5. The verdict, after {time.monotonic() - began:.0f} seconds", style="bold")
-        trainings.show_verdict(screen, detail)
+        trainings.show_verdict(output, detail)
 
         if detail["run"]["version_no"]:
-            _show_share(console, running.installation, pipeline["rule_id"], lesson)
+            _show_share(console, running.installation, pipeline["rule_id"], data)
             if not stay:
                 restart = ["tuneloop", "serve", "--home", str(folder), "--port", connection.url.rpartition(":")[2]]
                 console.print("\nStart its server again:", style="bold")
@@ -89,23 +89,23 @@ def _tell(lesson: Lesson, model: str | None, folder: Path, port: int, *, stay: b
                 on_stop_signal().wait()
 
 
-def _import(console: Console, connection: Connection, lesson: Lesson, model: str | None) -> dict[str, Any]:
+def _import(console: Console, connection: ServerConnection, data: DemoData, model: str | None) -> dict[str, Any]:
     # Switched off until every row is in and the model is here.
     named = {"model": {"id": model}} if model is not None else {}
     connection.call("POST", "/api/loop/pipelines", {"name": _SLUG, "enabled": False} | named)
-    some = f"{len(lesson.rows):,} of " if len(lesson.rows) < lesson.rows_in_file else ""
-    console.print(f"1. Importing {some}{lesson.rows_in_file:,} rows of {plain(lesson.name)}", style="bold")
-    if aside := lesson.rows_drawn - len(lesson.rows):
+    some = f"{len(data.rows):,} of " if len(data.rows) < data.rows_in_file else ""
+    console.print(f"1. Importing {some}{data.rows_in_file:,} rows of {plain(data.name)}", style="bold")
+    if aside := data.rows_drawn - len(data.rows):
         console.print(f"Another {aside:,} are set aside, to play the calls that come later.")
-    if lesson.rows_drawn < lesson.rows_in_file:
+    if data.rows_drawn < data.rows_in_file:
         console.print("They are drawn at random; --rows takes more.")
-    send_rows(connection, _SLUG, lesson.name, lesson.rows, good=True, console=console)
+    send_rows(connection, _SLUG, data.name, data.rows, good=True, console=console)
     pipeline: dict[str, Any] = connection.call("GET", _PIPELINE)["pipeline"]
     minimums = pipeline["minimums"]
     if minimums["short"]:
         raise Invalid(
             f"The demo needs {minimums['needed']} different questions with a right answer, "
-            f"and {lesson.name} gives {minimums['have']}."
+            f"and {data.name} gives {minimums['have']}."
         )
     return pipeline
 
@@ -131,21 +131,21 @@ def _train(console: Console, api: Api) -> dict[str, Any]:
     if not detail["run"]["tested"]:
         raise Unavailable(f"The training did not finish. {detail['run']['last_reason']}")
     if tried := [one for one in detail["run"]["trials"] if not one["skipped"]]:
-        scores = ", ".join(f"{one['method']} {words.percent(one['score'])}" for one in tried)
+        scores = ", ".join(f"{one['method']} {formats.percent(one['score'])}" for one in tried)
         chosen = next(one["method"] for one in tried if one["chosen"])
         console.print(f"Its candidates' scores, on samples that each had not learned: {scores}. It chose {chosen}.")
     return detail
 
 
-def _show_share(console: Console, installation: Installation, pipeline_id: str, lesson: Lesson) -> None:
+def _show_share(console: Console, installation: Installation, pipeline_id: str, data: DemoData) -> None:
     console.print("\n6. The share of calls that it could take from a paid model", style="bold")
-    if not lesson.calls:
-        console.print(f"Measuring that takes {FEWEST_TO_SET_ASIDE_FROM} different questions with a right answer.")
+    if not data.calls:
+        console.print(f"Measuring that takes {MIN_CONVERSATIONS_TO_SET_ASIDE} different questions with a right answer.")
         return
     with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
-    played, calls = simulation.simulate(installation, pipeline, lesson.audits, lesson.calls), len(lesson.calls)
-    audits, bound = f"{len(lesson.audits):,} of the rows set aside", f"its error within {played.max_error:.0%}"
+    played, calls = simulation.simulate(installation, pipeline, data.audits, data.calls), len(data.calls)
+    audits, bound = f"{len(data.audits):,} of the rows set aside", f"its error within {played.max_error:.0%}"
     if played.threshold is None:
         console.print(f"None yet. On {audits}, no confidence threshold was shown to keep {bound}.")
         console.print(f"It gets {played.right:,} of the other {calls:,} right. More rows may change that.")

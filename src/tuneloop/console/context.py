@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from fastapi.responses import JSONResponse, Response
 
 from tuneloop.access import sessions
@@ -15,16 +15,21 @@ from tuneloop.console import rendering
 from tuneloop.console.forms import Fields
 from tuneloop.console.forwarding import Reply, forward
 from tuneloop.installation import Installation
+from tuneloop.pipelines import records as pipelines
 
 PROOF_HEADER = "x-csrf-token"
 # Room for the largest sample with every byte escaped. Decoding a form can take 50 times its size.
 MAX_FORM_BYTES = 4 * 2**20
 MAX_FORM_FIELDS = 20_000
+PAGE_SIZE = 20
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 _STORING_NOTHING = ("/sign-out", "/dataset-preview", "/grader-preview", "/pipelines/{slug}/playground")
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageContext:
+    """One request of a signed-in person."""
+
     request: Request
     installation: Installation
     caller: Caller
@@ -42,8 +47,12 @@ class Visit:
     def origin(self) -> str:
         return f"{'https' if is_https(self.request) else 'http'}://{self.request.url.netloc}"
 
+    def pipeline(self, slug: str) -> pipelines.Pipeline:
+        with self.installation.db.reading() as conn:
+            return pipelines.get(conn, self.workspace_id, slug)
+
     def html(self, template: str, **shown: Any) -> str:
-        return rendering.render(template, visit=self, proof=sessions.proof(self.token), **shown)
+        return rendering.render(template, ctx=self, proof=sessions.proof(self.token), page_size=PAGE_SIZE, **shown)
 
     def page(self, template: str, status: int = 200, /, **shown: Any) -> Response:
         return rendering.response(self.html(template, **shown), status)
@@ -52,6 +61,7 @@ class Visit:
         return await forward(self.request.app.state.api, self.caller, method, path, body)
 
     async def api(self, method: str, path: str, body: object = None) -> Any:
+        """Calls a route under /api as this person, and returns its JSON."""
         return (await self.forward(method, f"/api/{path}", body)).json
 
 
@@ -72,7 +82,7 @@ def is_https(request: Request) -> bool:
 
 
 def require_own_page(request: Request, proof: str) -> None:
-    """No browser lets another site set a header here, since the console allows no other origin."""
+    """The CSRF check. No browser lets another site set a header here, since the console allows no other origin."""
     sent = request.headers.get(PROOF_HEADER, "")
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin" or not secrets.compare_digest(
         sent.encode(), proof.encode()
@@ -80,21 +90,21 @@ def require_own_page(request: Request, proof: str) -> None:
         raise Forbidden("This did not come from a page of this session. Reload the page and try again.", "CSRF_FAILED")
 
 
-def signed_in(request: Request) -> Visit:
-    """A session without loop:write is shown as read-only, and is so whatever else its key may do in the API."""
+def signed_in(request: Request) -> PageContext:
+    """Checks the session. One without loop:write is read-only here, whatever else its key may do in the API."""
     installation, token = request.app.state.installation, request.cookies.get(cookie_name(request), "")
-    visit = request.state.visit = Visit(request, installation, sessions.authenticate(installation.db, token), token)
+    ctx = request.state.ctx = PageContext(request, installation, sessions.authenticate(installation.db, token), token)
     if request.method == "GET":
-        visit.caller.require("loop:read")
+        ctx.caller.require("loop:read")
     else:
         require_own_page(request, sessions.proof(token))
         if request.scope["route"].path not in _STORING_NOTHING:
-            visit.caller.require("loop:write")
-    return visit
+            ctx.caller.require("loop:write")
+    return ctx
 
 
-async def body_of(request: Request, most: int | None = None) -> bytes:
-    return await http.read_body(dict(request.scope["headers"]), request.receive, most)
+async def body_of(request: Request, max_bytes: int | None = None) -> bytes:
+    return await http.read_body(dict(request.scope["headers"]), request.receive, max_bytes)
 
 
 async def fields_of(request: Request) -> Fields:
@@ -104,11 +114,11 @@ async def fields_of(request: Request) -> Fields:
     return Fields(body)
 
 
-Visitor = Annotated[Visit, Depends(signed_in)]
+Context = Annotated[PageContext, Depends(signed_in)]
 
 
-async def _form(visit: Visitor) -> Fields:
-    return await fields_of(visit.request)
+async def _form(ctx: Context) -> Fields:
+    return await fields_of(ctx.request)
 
 
 Form = Annotated[Fields, Depends(_form)]

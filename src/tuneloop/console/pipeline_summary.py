@@ -19,11 +19,13 @@ from tuneloop.trainings.planning import scheduler
 from tuneloop.trainings.planning.scheduler import Readiness
 
 _VERSIONS_CHARTED = 12
-_FEWEST_TO_TRAIN_ON = 10
+_MIN_TRAIN_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Standing:
+class PipelineSummary:
+    """What the overview and a pipeline's first page show of it."""
+
     past: History
     readiness: Readiness
     entries: list[TrainingDetails]
@@ -72,14 +74,14 @@ class Standing:
         need = self.readiness.need
         at_hand = need.have + self.to_review
         rows = min(at_hand - MIN_ROWS, at_hand * 6 // 10) // 10 * 10
-        if not (need.first and need.short) or at_hand >= need.need or rows < _FEWEST_TO_TRAIN_ON:
+        if not (need.first and need.short) or at_hand >= need.need or rows < _MIN_TRAIN_ROWS:
             return None
         return Floors(first_train=rows, new_samples=rows, held_back=MIN_ROWS)
 
 
-def of(installation: Installation, conn: Connection, past: History) -> Standing:
+def of(installation: Installation, conn: Connection, past: History) -> PipelineSummary:
     pipeline = past.pipeline
-    return Standing(
+    return PipelineSummary(
         past,
         scheduler.readiness_of(installation, conn, past),
         overview.entries(conn, past),

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from rich.text import Text
 
+from tuneloop.base.wording import counted
 from tuneloop.cli.api import Json
-from tuneloop.cli.screen import one_line, styled
+from tuneloop.cli.output import one_line, styled
 
 WEEKDAYS = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"]
 CELL = 60
@@ -54,15 +55,12 @@ def version(number: int | None) -> str:
     return f"v{number}" if number else ""
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listed(values: Json) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items() if value not in (None, "", []))
 
 
 def users(thing: Json) -> str:
+    """The pipelines that use a dataset, a grader or a rubric."""
     return ", ".join(one["name"] for one in thing["used_by"])
 
 
@@ -78,17 +76,17 @@ def conditions(only: Json) -> str:
     )
 
 
-def said(text: str | None, tool_calls: list[Json] | None = None, most: int | None = None) -> str:
-    """An answer with its tool calls, on one line if it has `most` characters to fit in."""
+def said(text: str | None, tool_calls: list[Json] | None = None, max_chars: int | None = None) -> str:
+    """An answer with its tool calls, on one line if it has `max_chars` characters to fit in."""
     calls = [f"{call['function']['name']}({call['function']['arguments']})" for call in tool_calls or []]
     whole = "\n".join(filter(None, [text, *calls]))
-    return one_line(whole, most) if most else whole
+    return one_line(whole, max_chars) if max_chars else whole
 
 
-def question(messages: list[Json], most: int | None = CELL) -> str:
+def question(messages: list[Json], max_chars: int | None = CELL) -> str:
     """The last turn before the answer. A deleted sample has none."""
-    return said(messages[-1]["content"], messages[-1].get("tool_calls"), most) if messages else "(deleted)"
+    return said(messages[-1]["content"], messages[-1].get("tool_calls"), max_chars) if messages else "(deleted)"
 
 
-def right_answer(item: Json, most: int | None = CELL) -> str:
-    return said(item["reference"]["answer"], item["reference"]["tool_calls"], most) if item["reference"] else ""
+def right_answer(item: Json, max_chars: int | None = CELL) -> str:
+    return said(item["reference"]["answer"], item["reference"]["tool_calls"], max_chars) if item["reference"] else ""

@@ -1,4 +1,4 @@
-"""What a command prints: text and tables for people, or JSON for scripts. Whatever it is given stays text."""
+"""What a command prints: text and tables for people, or JSON for scripts. Nothing in it is read as markup."""
 
 import json
 import os
@@ -25,18 +25,18 @@ Cell = str | int | Text | None
 # Control codes, and the marks that reverse the order in which a line is shown.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _UNWRAPPED = 100_000
-_NARROWEST_PROSE = 16
+_MIN_PROSE_WIDTH = 16
 _GAP = 3
 
 
 def plain(text: str) -> str:
-    """With what a terminal would obey written out as an escape."""
+    """Escapes the control codes that a terminal would obey."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def one_line(text: str, most: int) -> str:
+def one_line(text: str, max_chars: int) -> str:
     line = " ".join(_UNSAFE.sub(" ", text).split())
-    return line if len(line) <= most else line[: most - 3] + "..."
+    return line if len(line) <= max_chars else line[: max_chars - 3] + "..."
 
 
 def styled(text: str, style: str) -> Text:
@@ -48,7 +48,7 @@ def read_stdin() -> str:
 
 
 def ask_line(prompt: str) -> str | None:
-    """None at the end of the input."""
+    """Reads a line, or returns None at the end of the input."""
     if sys.stdin.isatty():
         with suppress(ImportError):
             import readline  # noqa: F401  Once it is loaded, a line can be edited, and be longer than 4,095 bytes.
@@ -59,6 +59,8 @@ def ask_line(prompt: str) -> str | None:
 
 
 class Terminal(Console):
+    """A rich console that prints text as it is."""
+
     def __init__(self, *, stderr: bool = False, quiet: bool = False) -> None:
         super().__init__(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
         # In a pipe a row stays one line, for grep.
@@ -69,7 +71,7 @@ class Terminal(Console):
         raise BrokenPipeError
 
 
-class Screen:
+class Output:
     """Results go to standard output, and remarks and next steps to standard error. With JSON there is nothing else."""
 
     def __init__(self, as_json: bool = False, home: Path | None = None, *, one_stream: bool = False) -> None:
@@ -115,7 +117,7 @@ class Screen:
             self.remark(empty)
             return
         columns = [[header, *(row[index].plain for row in cells)] for index, header in enumerate(headers)]
-        widths = [_narrowest(column) for column in columns]
+        widths = [_min_width(column) for column in columns]
         if sum(widths) + _GAP * (len(widths) - 1) > self.console.width:
             for row in cells:
                 self.fields({header: cell for header, cell in zip(headers, row, strict=True) if cell})
@@ -133,18 +135,20 @@ class Screen:
             self.remark(f"Showing {shown:,} of {total:,}. --limit and --offset give the others.")
 
     def command(self, *words: object) -> str:
-        """As it would be typed, for the same installation."""
+        """A command line as it would be typed, for the same installation."""
         return shlex.join(["tuneloop", *map(str, words), *(["--home", str(self._home)] if self._home else [])])
 
     def suggest(self, purpose: str, *words: object) -> None:
         self.aside.print(Text.assemble((f"{purpose}: ", "dim"), styled(self.command(*words), "cyan")), soft_wrap=True)
 
-    def confirm(self, deed: str, *, yes: bool) -> None:
+    def confirm(self, consequence: str, *, yes: bool) -> None:
         if yes:
             return
         if not sys.stdin.isatty():
-            raise Invalid(f"{deed} There is no terminal to ask in, so nothing was done. Add --yes.", "NOT_CONFIRMED")
-        if not typer.confirm(f"{plain(deed)} Go on?", err=True):
+            raise Invalid(
+                f"{consequence} There is no terminal to ask in, so nothing was done. Add --yes.", "NOT_CONFIRMED"
+            )
+        if not typer.confirm(f"{plain(consequence)} Go on?", err=True):
             raise Invalid("Nothing was done.", "NOT_CONFIRMED")
 
 
@@ -154,7 +158,7 @@ def _cell(value: Cell) -> Text:
     return Text(f"{value:,}" if isinstance(value, int) else plain(value or ""))
 
 
-def _narrowest(column: list[str]) -> int:
+def _min_width(column: list[str]) -> int:
     """A column of single words, such as IDs, keeps its whole width; prose can wrap."""
     widest = max(map(cell_len, column))
-    return widest if all(text.isascii() and " " not in text for text in column[1:]) else min(widest, _NARROWEST_PROSE)
+    return widest if all(text.isascii() and " " not in text for text in column[1:]) else min(widest, _MIN_PROSE_WIDTH)

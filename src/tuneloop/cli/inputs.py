@@ -1,4 +1,4 @@
-"""The files that options and arguments name. `-` is standard input."""
+"""What options and arguments hand in: files, and typed answers. `-` is standard input."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.cli.api import Json
+from tuneloop.cli.output import read_stdin
 
 
 def text(file: Path) -> str:
@@ -34,9 +35,9 @@ def json_lines(file: Path) -> dict[int, Json]:
         if line.strip():
             try:
                 found[number] = _object(line, f"Line {number}")
-            except Invalid as fault:
-                cause = fault.message.replace(": line 1 column", " at column")
-                raise Invalid(f"{cause} Put one whole JSON object on each line.", fault.code) from None
+            except Invalid as error:
+                cause = error.message.replace(": line 1 column", " at column")
+                raise Invalid(f"{cause} Put one whole JSON object on each line.", error.code) from None
     return found
 
 
@@ -49,3 +50,13 @@ def _object(written: str, place: str) -> Json:
 
 def _name(file: Path) -> str:
     return "Standard input" if str(file) == "-" else str(file)
+
+
+def answer(typed: str | None, calls: list[str] | None) -> tuple[str | None, list[Json] | None]:
+    """The text and the tool calls of an answer."""
+    return read_stdin() if typed == "-" else typed, [_tool_call(call) for call in calls] if calls else None
+
+
+def _tool_call(typed: str) -> Json:
+    name, _, arguments = typed.partition("=")
+    return {"function": {"name": name, "arguments": strict_json.parse(arguments or "{}", "What follows = in --call")}}

@@ -6,9 +6,10 @@ from datetime import datetime, time
 from typing import Any
 
 from tuneloop.base import clock
+from tuneloop.base.wording import counted, field_kind
 from tuneloop.importing.summary import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
-from tuneloop.prompts.tasks import Field, FieldKind, FieldRule
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.takeover.daily_totals import Route
 from tuneloop.trainings.advice import FieldAdvice
 from tuneloop.trainings.records import Training
@@ -36,21 +37,12 @@ FIELD_RULES: dict[FieldRule, str] = {
     "any_order": "In any order",
     "in_order": "In order",
 }
-_FIELD_KINDS: dict[FieldKind, tuple[str, str]] = {
-    "choice": ("A choice", "A list of choices"),
-    "span": ("A span of the prompt", "A list of spans"),
-    "text": ("Free text", "A list of free text"),
-}
 # The importer's sentences name the flags of `tuneloop import`, which are fields here.
 _FIELDS_FOR_FLAGS = {
     SEND_AS_GOOD: "import the file again with “Mark as good”",
     "--question": "“Question column”",
     "--answer": "“Answer column”",
 }
-
-
-def count(number: float, noun: str = "") -> str:
-    return f"{number:,.0f} {noun}{'s' if noun and number != 1 else ''}".rstrip()
 
 
 def percent(share: float | None) -> str:
@@ -109,11 +101,6 @@ def trained_model(training: Training) -> str:
     return short_model(training.plan.base.id)
 
 
-def holds(field: Field) -> str:
-    """What kind of value a field of the answer holds."""
-    return _FIELD_KINDS[field.kind][field.is_list]
-
-
 def offer(advice: FieldAdvice) -> str:
     """The text of the button that takes the advice."""
     if advice.rule == "ignore":
@@ -122,7 +109,8 @@ def offer(advice: FieldAdvice) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    "n": count,
+    "n": counted,
+    "holds": lambda field: field_kind(field.kind, field.is_list).capitalize(),
     "route": _ROUTES.get,
     # A text field would drop a pattern's line breaks. RE2 reads their escapes the same.
     "one_line": lambda pattern: (pattern or "").replace("\n", r"\n").replace("\r", r"\r"),
@@ -130,5 +118,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "exactly": json.dumps,
     "spaced": lambda word: word.replace("_", " "),
     **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags)},
-    **{one.__name__: one for one in (short_model, trained_model, holds, offer)},
+    **{one.__name__: one for one in (short_model, trained_model, offer)},
 }

@@ -2,13 +2,12 @@
 
 import re
 
-from fastapi import APIRouter, Request
-from fastapi.responses import Response
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from tuneloop.access import keys, sessions
-from tuneloop.console import rendering, visits
-from tuneloop.console.visits import Visitor, done
+from tuneloop.console import context, rendering
+from tuneloop.console.context import Context, done
 
 router = APIRouter()
 
@@ -19,22 +18,22 @@ _OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
 
 @router.get("/sign-in")
 def sign_in_page(next: str = "/") -> Response:
-    return rendering.response(rendering.render("sign_in", visit=None, proof=_PROOF, next=next))
+    return rendering.response(rendering.render("sign_in", ctx=None, proof=_PROOF, next=next))
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
-    visits.require_own_page(request, _PROOF)
-    db, form = request.app.state.installation.db, await visits.fields_of(request)
+    context.require_own_page(request, _PROOF)
+    db, form = request.app.state.installation.db, await context.fields_of(request)
     caller = keys.authenticate(db, (form.text("key") or "").encode())
     caller.require("loop:read")
     wanted = form.get("next", "/")
     response = done(go=wanted if _OWN_ADDRESS.fullmatch(wanted) else "/")
     response.set_cookie(
-        visits.cookie_name(request),
+        context.cookie_name(request),
         await run_in_threadpool(sessions.begin, db, caller),
         max_age=int(sessions.LIFETIME.total_seconds()),
-        secure=visits.is_https(request),
+        secure=context.is_https(request),
         httponly=True,
         samesite="lax",
     )
@@ -42,8 +41,8 @@ async def sign_in(request: Request) -> Response:
 
 
 @router.post("/sign-out")
-def sign_out(visit: Visitor) -> Response:
-    sessions.end(visit.installation.db, visit.token)
+def sign_out(ctx: Context) -> Response:
+    sessions.end(ctx.installation.db, ctx.token)
     response = done("You are signed out.", "/sign-in")
-    response.delete_cookie(visits.cookie_name(visit.request))
+    response.delete_cookie(context.cookie_name(ctx.request))
     return response
