@@ -24,11 +24,11 @@ from benchmarks.peers import Options, fastest, peer_python
 from tuneloop.backends.engine_process import ALLOCATOR
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings, Settings
-from tuneloop.engine.decoder.adapter import Adapter, Learning
-from tuneloop.engine.decoder.lessons import lessons
+from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
+from tuneloop.engine.decoder.lessons import tokenize
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.packs import PackLimits, Row, mean_loss
-from tuneloop.engine.decoder.tree import Tree
+from tuneloop.engine.decoder.packs import PackLimits, TokenRow, mean_loss
+from tuneloop.engine.decoder.tree import PrefixTree
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
@@ -118,28 +118,28 @@ def _matmul_peak(hardware: Hardware) -> float:
     return 2 * side**3 / min(seconds)
 
 
-def _needed_work(shape: Architecture, rows: list[Row]) -> float:
+def _needed_work(arch: Architecture, rows: list[TokenRow]) -> float:
     """A sample's operations in the frozen matrices, forward and back, with each step's shared prefix counted once."""
     steps = [rows[start : start + BATCH_ROWS] for start in range(0, len(rows), BATCH_ROWS)]
-    tokens = sum(len(Tree.of(sorted((row.inputs for row in step), key=bytes)).items) for step in steps)
-    head = shape.vocabulary * shape.width
-    layers = shape.layers * sum(inputs * sum(outputs.values()) for inputs, outputs in shape.projections.values())
+    tokens = sum(len(PrefixTree.of(sorted((row.inputs for row in step), key=bytes)).items) for step in steps)
+    head = arch.vocab_size * arch.hidden_size
+    layers = arch.num_layers * sum(inputs * sum(outputs.values()) for inputs, outputs in arch.projections.values())
     return 4 * (tokens * layers + sum(row.answer_length for row in rows) * head) / len(rows)
 
 
-def _tokenised(base: Base, examples: list[Example]) -> list[Row]:
-    return [row for lesson in lessons(renderer_for(base), examples) for row in lesson.rows]
+def _tokenised(base: Base, examples: list[Example]) -> list[TokenRow]:
+    return [row for tokenized in tokenize(renderer_for(base), examples) for row in tokenized.rows]
 
 
 def _loss(base: Base, adapter: Path, unseen: list[Example], hardware: Hardware) -> float:
     """Each side orders its rows in its own way, so their training losses cannot be compared."""
-    shape, rows = renderer_for(base).architecture, _tokenised(base, unseen)
-    decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=False)
-    stored = Adapter.load(adapter, shape)
-    weights = stored.holding(stored.flat.to(hardware.dtype))
-    limits = PackLimits.within(hardware, shape, stored.rank, max(len(row.tokens) for row in rows), base.id)
+    arch, rows = renderer_for(base).architecture, _tokenised(base, unseen)
+    decoder = Decoder(files.full_folder(base), arch, hardware, forward_only=False)
+    stored = Adapter.load(adapter, arch)
+    weights = stored.with_weights(stored.flat.to(hardware.dtype))
+    limits = PackLimits.within(hardware, arch, stored.rank, max(len(row.tokens) for row in rows), base.id)
     with torch.no_grad():
-        return round(mean_loss(decoder, Learning(weights, weights), rows, limits), 2)
+        return round(mean_loss(decoder, LoraProjection(weights, weights), rows, limits), 2)
 
 
 def _ours(base: Base, rows: list[Example], recipe: Recipe, output: Path) -> list[float]:

@@ -16,13 +16,13 @@ from tuneloop.engine.encoder import rows, targets
 from tuneloop.models.encoder.runtime import reading
 from tuneloop.models.encoder.runtime.decoding import Scores, decode, log_softmax, read_number, whole_number
 from tuneloop.models.encoder.runtime.forms import Forms
-from tuneloop.models.encoder.runtime.pieces import Cutter
+from tuneloop.models.encoder.runtime.pieces import Chunker
 from tuneloop.models.interface import Example
 from tuneloop.prompts import spans
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.prompts.tasks import Field, Task
 
-CUTTER = Cutter(word_pieces())
+CUTTER = Chunker(word_pieces())
 TEXT = "Book New York or Rome, the 2nd, for 1,200.50 at -3"
 SURE = 30.0
 
@@ -43,10 +43,10 @@ def taught(fields, answers):
 def decoded(forms, choices, copies=(), tools=None):
     """What a model says that is sure of these targets, once its forms have been stored."""
     forms, turns = Forms.from_json(json.loads(json.dumps(asdict(forms)))), reading.turns(user(TEXT))
-    pieces = CUTTER.cut(turns)
+    chunks = CUTTER.cut(turns)
     heads = [SURE * (np.arange(size) == choices.get(head)) for head, size in enumerate(forms.head_sizes)]
-    tags = SURE * (rows.marked(turns, np.zeros(1), copies).tags(pieces)[:, None] == np.arange(forms.tags))
-    return decode(forms, Scores(np.concatenate(heads), tags if forms.tags else None), turns, pieces, tools)
+    tags = SURE * (rows.marked(turns, np.zeros(1), copies).tags(chunks)[:, None] == np.arange(forms.tags))
+    return decode(forms, Scores(np.concatenate(heads), tags if forms.tags else None), turns, chunks, tools)
 
 
 def echoed(found):
@@ -155,8 +155,8 @@ def test_the_probabilities_of_different_answers_sum_to_at_most_one(seed):
     calls = [("x", {"a": 1}), ("x", {}), ("y", {"b": ["p", "q"], "c": None}), ("y", {"b": ["p"], "c": {"d": "Rome"}})]
     task = Task("fields", tools=("x", "y", "z"), fields=tuple(fields))
     forms, turns = targets.of(task, [example(one, tool) for tool, one in calls]).forms, reading.turns(user("Rome"))
-    chance = np.random.default_rng(seed)
-    scores = Scores(chance.normal(0, 8, sum(forms.head_sizes)), chance.normal(0, 8, (1, forms.tags)))
+    rng = np.random.default_rng(seed)
+    scores = Scores(rng.normal(0, 8, sum(forms.head_sizes)), rng.normal(0, 8, (1, forms.tags)))
     said = [decode(forms, scores, turns, CUTTER.cut(turns), [tool]) for tool in task.tools]
     assert tuple(one.tool for one in said) == task.tools
     assert sum(math.exp(one.logprob) for one in said) <= 1 + 1e-12

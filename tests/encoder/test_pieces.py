@@ -12,7 +12,7 @@ from tests.support.tiny_encoder import word_pieces
 from tuneloop.models import files
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import ngrams, reading
-from tuneloop.models.encoder.runtime.pieces import Cutter
+from tuneloop.models.encoder.runtime.pieces import Chunker
 from tuneloop.prompts.spans import find
 
 LONGEST_PIECE = 128
@@ -52,18 +52,18 @@ def tokenizer(request):
 
 
 @pytest.fixture(scope="module")
-def cutter(tokenizer):
-    return Cutter(tokenizer, copies=True)
+def chunker(tokenizer):
+    return Chunker(tokenizer, copies=True)
 
 
-def check_pieces(cutter, tokenizer, text):
+def check_pieces(chunker, tokenizer, text):
     (turn,) = reading.turns(user(text))
-    pieces = cutter.cut([turn])
-    assert pieces and all(len(piece.ids) == len(piece.shapes) <= LONGEST_PIECE for piece in pieces)
-    inner = [token for piece in pieces for token in piece.ids[1:-1]]
+    chunks = chunker.cut([turn])
+    assert chunks and all(len(chunk.ids) == len(chunk.shapes) <= LONGEST_PIECE for chunk in chunks)
+    inner = [token for chunk in chunks for token in chunk.ids[1:-1]]
     assert inner == tokenizer.encode(turn.text, add_special_tokens=False).ids
-    spans = [span for piece in pieces for span in piece.word_spans]
-    assert spans == sorted(spans) and len(spans) == sum(len(piece.word_tokens) for piece in pieces)
+    spans = [span for chunk in chunks for span in chunk.word_spans]
+    assert spans == sorted(spans) and len(spans) == sum(len(chunk.word_tokens) for chunk in chunks)
     covered = {at for start, end in spans for at in range(start, end)}
     # A tokenizer drops blanks and what cannot be seen, and an uncased one drops accents.
     missed = {one for at, one in enumerate(turn.text) if at not in covered} - {"\ufffd"}
@@ -71,37 +71,37 @@ def check_pieces(cutter, tokenizer, text):
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_text_is_read_whole(cutter, tokenizer, name):
-    check_pieces(cutter, tokenizer, AWKWARD[name])
+def test_awkward_text_is_read_whole(chunker, tokenizer, name):
+    check_pieces(chunker, tokenizer, AWKWARD[name])
 
 
 @settings(max_examples=40)
 @given(texts)
-def test_any_text_is_read_whole(cutter, tokenizer, text):
-    check_pieces(cutter, tokenizer, text)
+def test_any_text_is_read_whole(chunker, tokenizer, text):
+    check_pieces(chunker, tokenizer, text)
 
 
-def test_the_end_of_a_very_long_word_is_read(cutter):
-    one, other = (cutter.cut(reading.turns(user("abcde" * 1000 + end)))[-1].ids.tolist() for end in ("card", "loan"))
+def test_the_end_of_a_very_long_word_is_read(chunker):
+    one, other = (chunker.cut(reading.turns(user("abcde" * 1000 + end)))[-1].ids.tolist() for end in ("card", "loan"))
     assert one != other
 
 
-def test_the_name_of_a_special_token_is_text(cutter):
-    (piece,) = cutter.cut(reading.turns(user(AWKWARD["special"])))
-    assert not {piece.ids[0], piece.ids[-1]} & set(piece.ids[1:-1])
+def test_the_name_of_a_special_token_is_text(chunker):
+    (chunk,) = chunker.cut(reading.turns(user(AWKWARD["special"])))
+    assert not {chunk.ids[0], chunk.ids[-1]} & set(chunk.ids[1:-1])
 
 
 @pytest.mark.real_model
 def test_the_multilingual_encoder_can_copy_a_value_without_what_touches_it():
-    cutter = Cutter(tokenizer_of(bases.MULTILINGUAL), copies=True)
+    chunker = Chunker(tokenizer_of(bases.MULTILINGUAL), copies=True)
     text = "我想在北京订一张去美国的票 한국에서 미국의 날씨 in 2018. Pay 5% (1) or $20 at l'hôtel d'Angers"
-    starts, ends = zip(*cutter.cut(reading.turns(user(text)))[0].word_spans, strict=True)
+    starts, ends = zip(*chunker.cut(reading.turns(user(text)))[0].word_spans, strict=True)
     for value in ("北京", "美国", "한국", "미국", "2018", "5", "1", "20", "Angers"):
         ((start, end),) = find(value, text)
         assert start in starts and end in ends
 
 
-def test_every_turn_has_pieces_that_say_where_they_stand(cutter):
+def test_every_turn_has_pieces_that_say_where_they_stand(chunker):
     call = {"id": "a", "type": "function", "function": {"name": "find", "arguments": '{"city": "Rome"}'}}
     messages = [
         {"role": "system", "content": "Help."},
@@ -112,7 +112,7 @@ def test_every_turn_has_pieces_that_say_where_they_stand(cutter):
     ]
     turns = reading.turns(messages)
     assert turns[2].text.strip() == 'find {"city": "Rome"}'
-    places = [(piece.turn, *piece.place[:3]) for piece in cutter.cut(turns)]
+    places = [(chunk.turn, *chunk.place[:3]) for chunk in chunker.cut(turns)]
     assert places == [(0, 0, 1, 0), (1, 0, 0, 0), (2, 0, 0, 1), (3, 1, 0, 0), (4, 1, 0, 0)]
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuneloop.engine.encoder.schedule import Schedule
-from tuneloop.engine.learning_rate import rate_share
+from tuneloop.engine.learning_rate import lr_scale
 
 PLANNED = Schedule.of(200, 1e-4, seed=1)
 
@@ -29,4 +29,4 @@ def test_a_slow_machine_takes_fewer_steps():
 def test_a_shortened_plan_can_be_carried_out(losses, epoch_steps, time_for):
     shortened = PLANNED.shortened(losses, epoch_steps, time_for)
     assert len(losses) <= shortened.trial_steps < shortened.steps <= PLANNED.steps
-    assert all(0 < rate_share(number, shortened.steps) <= 1 for number in range(1, shortened.steps + 1))
+    assert all(0 < lr_scale(number, shortened.steps) <= 1 for number in range(1, shortened.steps + 1))

@@ -20,8 +20,8 @@ EXAMPLES = ["How do I get a new card", "How do I get a loan for a car", "How do 
 
 
 def question(number):
-    chance = random.Random(number)
-    return " ".join("".join(chance.choices("abcdefghij", k=4)) for _ in range(chance.randint(3, 9)))
+    rng = random.Random(number)
+    return " ".join("".join(rng.choices("abcdefghij", k=4)) for _ in range(rng.randint(3, 9)))
 
 
 def system(text):

@@ -30,7 +30,7 @@ def random_adapter(tmp_path):
     """Saves an adapter that changes the model's answers, and gives its folder."""
 
     def make(base, seed=0, size=0.05):
-        adapter = Adapter.fresh(renderer_for(base).architecture, 4, 8, seed)
+        adapter = Adapter.initialize(renderer_for(base).architecture, 4, 8, seed)
         adapter.flat.normal_(0, size, generator=torch.Generator().manual_seed(seed))
         adapter.save(tmp_path / f"adapter{seed}", base)
         return str(tmp_path / f"adapter{seed}")

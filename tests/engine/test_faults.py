@@ -20,7 +20,7 @@ from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder import adapter as adapter_module
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.faults import as_refusal
+from tuneloop.engine.faults import as_request_error
 from tuneloop.models import closed_set, memory
 from tuneloop.models.interface import Example, Recipe, Sampling, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
@@ -138,7 +138,7 @@ def test_only_a_failed_allocation_is_taken_for_a_lack_of_memory():
     def code(action):
         with pytest.raises((RuntimeError, ValueError)) as caught:
             action()
-        return as_refusal(caught.value).code
+        return as_request_error(caught.value).code
 
     assert code(lambda: torch.empty(2**60, dtype=torch.uint8)) == "NOT_ENOUGH_MEMORY"
     assert code(lambda: torch.ones(2) @ torch.ones(3)) == "ENGINE_FAULT"

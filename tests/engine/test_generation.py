@@ -160,7 +160,7 @@ def spoken(base, prompt, answer, **sampling):
     """The pieces and the reply, from a model that wants to give `answer`."""
     each, pieces = generation(Weights(base), prompt, **sampling), []
     for token in each.renderer.answer_tokens(answer):
-        logits = torch.zeros(each.renderer.architecture.vocabulary).index_fill(0, torch.tensor(token), 9)
+        logits = torch.zeros(each.renderer.architecture.vocab_size).index_fill(0, torch.tensor(token), 9)
         text, reply = each.advance(logits)
         pieces.append(text)
         if reply:
@@ -215,7 +215,7 @@ def test_a_call_is_held_to_the_tools_wherever_it_begins(caller, cpu, prose):
     for seed in range(3):
         each = generation(Weights(caller), ask("?", tools=TOOLS[:1]), temperature=1.5, seed=seed)
         for token in marker:
-            each.advance(torch.zeros(renderer.architecture.vocabulary).index_fill(0, torch.tensor(token), 99))
+            each.advance(torch.zeros(renderer.architecture.vocab_size).index_fill(0, torch.tensor(token), 99))
         [reply] = replies(batcher_for(caller, cpu), [each])
         jsonschema.validate(json.loads(reply.answer.tool_calls[0]["function"]["arguments"]), TRIP)
 

@@ -17,9 +17,9 @@ from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.feedback import preferences, rewards, trl_setup
-from tuneloop.engine.decoder.lessons import lessons
+from tuneloop.engine.decoder.lessons import tokenize
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.objective import Student
+from tuneloop.engine.decoder.objective import TrainableModel
 from tuneloop.engine.decoder.packs import token_losses
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.interface import Example, Recipe, Reward, TrainingJob, Weights
@@ -44,16 +44,16 @@ def job_for(tiny, tmp_path):
 
 
 def student_of(base, folder, cpu, limits=ONE_PACK):
-    shape = renderer_for(base).architecture
-    adapter = Adapter.load(Path(folder), shape) if folder else Adapter.fresh(shape, 4, 8, 0)
-    decoder = Decoder(files.full_folder(base), shape, cpu, forward_only=False)
-    return Student(decoder, adapter, adapter.holding(torch.zeros_like(adapter.flat)), limits)
+    arch = renderer_for(base).architecture
+    adapter = Adapter.load(Path(folder), arch) if folder else Adapter.initialize(arch, 4, 8, 0)
+    decoder = Decoder(files.full_folder(base), arch, cpu, forward_only=False)
+    return TrainableModel(decoder, adapter, adapter.with_weights(torch.zeros_like(adapter.flat)), limits)
 
 
 @torch.no_grad()
 def logprob(base, folder, cpu, examples):
-    student, rows = student_of(base, folder, cpu), [each.right for each in lessons(renderer_for(base), examples)]
-    return -token_losses(student.decoder, student.project, rows, ONE_PACK).sum().item() / len(rows)
+    trainable, rows = student_of(base, folder, cpu), [each.chosen for each in tokenize(renderer_for(base), examples)]
+    return -token_losses(trainable.decoder, trainable.project, rows, ONE_PACK).sum().item() / len(rows)
 
 
 def rise_and_fall(base, cpu, job):
@@ -71,31 +71,31 @@ def summed_loss(model, row):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_adapter, job_for, method):
     start, now = random_adapter(tiny, seed=0), random_adapter(tiny, seed=1)
-    student, renderer = student_of(tiny, now, cpu, replace(ONE_PACK, branches=20)), renderer_for(tiny)
+    trainable, renderer = student_of(tiny, now, cpu, replace(ONE_PACK, branches=20)), renderer_for(tiny)
     began = Adapter.load(Path(start), renderer.architecture)
-    batch = lessons(renderer, [*PAIRS[:3], PAIRS[0], BAD[4]], method, DIGITS)
+    batch = tokenize(renderer, [*PAIRS[:3], PAIRS[0], BAD[4]], method, DIGITS)
     given = {
         "model": plain_model(tiny, start),
         "processing_class": AutoTokenizer.from_pretrained(tiny.path),
         "train_dataset": Dataset.from_dict({"prompt": [""]}),
     }
     if method == "grpo":
-        ours = rewards.Grpo(student, renderer, job_for(method), None)
+        ours = rewards.GrpoLoss(trainable, renderer, job_for(method), None)
         config = GRPOConfig(**rewards.SETTINGS, **trl_setup.SETTINGS)
         kind = GRPOTrainer
         given |= {"reward_funcs": ours._trainer.reward_funcs, "rollout_func": ours._trainer.rollout_func}
     elif method == "dpo":
-        ours, kind = preferences.Dpo(student, began, renderer), DPOTrainer
+        ours, kind = preferences.DpoLoss(trainable, began, renderer), DPOTrainer
         config = ours._trainer.args
     else:
-        ours, kind = preferences.Kto(student, began, renderer, batch), KTOTrainer
+        ours, kind = preferences.KtoLoss(trainable, began, renderer, batch), KTOTrainer
         config = ours._trainer.args
     plain = type("Plain", (trl_setup.Stepwise, kind), {})(args=config, **given)
     # TRL has copied the adapter that it was given as its reference. The one that learns now moves away from it.
     learning = {
         name.replace(".default", ""): each for name, each in plain.model.named_parameters() if each.requires_grad
     }
-    for name, tensor in student.adapter.named_tensors():
+    for name, tensor in trainable.adapter.named_tensors():
         learning[name].data.copy_(tensor)
     step, losses = ours._trainer.step, []
     ours._trainer.step = lambda inputs: losses.extend([step(inputs), plain.step(inputs)])
@@ -104,13 +104,13 @@ def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_a
 
     if method == "kto":
         # The engine adds twice the good answers' supervised loss, as a mean over all answers.
-        good = sum(summed_loss(plain.model, each.right) for each in batch if each.right)
+        good = sum(summed_loss(plain.model, each.chosen) for each in batch if each.chosen)
         (added := 2 * good / sum(len(each.rows) for each in batch)).backward()
         losses[1] += added.item()
     assert losses[0] == pytest.approx(losses[1], rel=1e-3, abs=1e-6)  # GRPO's is zero but for rounding.
-    assert student.gradient.flat.norm() > 0.01
+    assert trainable.gradient.flat.norm() > 0.01
     expected = {name: each.grad for name, each in learning.items()}
-    torch.testing.assert_close(dict(student.gradient.named_tensors()), expected, rtol=1e-3, atol=5e-5)
+    torch.testing.assert_close(dict(trainable.gradient.named_tensors()), expected, rtol=1e-3, atol=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_the_reward_is_given_the_example_and_the_calls_that_were_sampled(cpu, jo
     example, seen = Example(ask("sky", tools=tools, tool_choice=tools[0]), Answer("blue")), []
     reward = Reward(lambda example, answer: seen.append((example, answer)) or 0.0, max_tokens=60)
     outcome(replace(job_for("grpo", epochs=1), rows=[example], validation=[], reward=reward), cpu)
-    assert len(seen) == rewards.ANSWERS
+    assert len(seen) == rewards.NUM_GENERATIONS
     assert all(each == example and answer.tool_calls[0]["function"]["name"] == "paint" for each, answer in seen)
 
 

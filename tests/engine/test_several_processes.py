@@ -20,7 +20,7 @@ from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.decoder.team import team_size
+from tuneloop.engine.decoder.team import world_size_for
 from tuneloop.models.interface import Example, Interrupted, Recipe, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
@@ -130,11 +130,11 @@ def test_the_death_of_a_follower_ends_the_training_and_is_the_reason_given(job, 
 )
 def test_there_is_a_process_for_each_gpu_unless_fewer_are_asked_for(cpu, monkeypatch, kind, gpus, asked, size):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    assert team_size(EngineSettings(training_processes=asked), replace(cpu, device=torch.device(kind))) == size
+    assert world_size_for(EngineSettings(training_processes=asked), replace(cpu, device=torch.device(kind))) == size
 
 
 @pytest.mark.parametrize(("kind", "words"), [("cuda", "2 GPUs"), ("mps", "1 GPU;"), ("cpu", "0 GPUs")])
 def test_more_processes_than_gpus_are_refused(cpu, monkeypatch, kind, words):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with pytest.raises(RequestError, match=f"engine.training_processes is 3, but torch finds {words}"):
-        team_size(EngineSettings(training_processes=3), replace(cpu, device=torch.device(kind)))
+        world_size_for(EngineSettings(training_processes=3), replace(cpu, device=torch.device(kind)))

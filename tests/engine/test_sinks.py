@@ -5,7 +5,7 @@ from tuneloop.engine.decoder import sinks
 
 def gradient_of_nothing(states, answers):
     states = states.clone().requires_grad_()
-    sinks.push_back(states, torch.tensor(answers), weight=0.5)
+    sinks.penalize(states, torch.tensor(answers), weight=0.5)
     (0 * states).sum().backward()
     return states.grad
 

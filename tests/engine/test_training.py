@@ -9,13 +9,13 @@ from tests.support.threads import torch_threads
 from tests.support.tiny_model import make_tiny_model, plain_model
 from tuneloop.base.errors import RequestError
 from tuneloop.engine.decoder import attention, muon
-from tuneloop.engine.decoder.adapter import Adapter, Learning
-from tuneloop.engine.decoder.lessons import lessons
+from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
+from tuneloop.engine.decoder.lessons import tokenize
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.packs import PackLimits, mean_loss, packs
+from tuneloop.engine.decoder.packs import PackLimits, mean_loss, pack_rows
 from tuneloop.engine.decoder.trainer import train
-from tuneloop.engine.decoder.tree import Tree
-from tuneloop.engine.learning_rate import rate_share
+from tuneloop.engine.decoder.tree import PrefixTree
+from tuneloop.engine.learning_rate import lr_scale
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
 from tuneloop.models.memory import Budgets
@@ -43,18 +43,18 @@ LLAMA3_ROPE = {
 
 
 def tokenised(renderer, examples):
-    return [lesson.right for lesson in lessons(renderer, examples)]
+    return [tokenized.right for tokenized in tokenize(renderer, examples)]
 
 
 def loss_and_gradient(base, folder, hardware, rows, limits):
-    shape = renderer_for(base).architecture
-    adapter = Adapter.load(Path(folder), shape)
+    arch = renderer_for(base).architecture
+    adapter = Adapter.load(Path(folder), arch)
     working, gradient = (
-        adapter.holding(adapter.flat.to(hardware.dtype)),
-        adapter.holding(torch.zeros_like(adapter.flat)),
+        adapter.with_weights(adapter.flat.to(hardware.dtype)),
+        adapter.with_weights(torch.zeros_like(adapter.flat)),
     )
-    decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=False)
-    return mean_loss(decoder, Learning(working, gradient), rows, limits), gradient
+    decoder = Decoder(files.full_folder(base), arch, hardware, forward_only=False)
+    return mean_loss(decoder, LoraProjection(working, gradient), rows, limits), gradient
 
 
 def assert_equals_plain(base, folder, hardware, examples, limits):
@@ -81,7 +81,7 @@ def assert_equals_plain(base, folder, hardware, examples, limits):
 )
 @pytest.mark.parametrize("plain_tokens", [0, 512], ids=["torch's attention", "attention in blocks"])
 def test_a_pack_has_the_plain_loss_and_gradients(tiny, cpu, random_adapter, monkeypatch, limits, plain_tokens):
-    monkeypatch.setattr(attention, "MOST_PLAIN_TOKENS", plain_tokens)
+    monkeypatch.setattr(attention, "MAX_EAGER_TOKENS", plain_tokens)
     long_answer = Example(ask("count"), Answer("0123456789" * 30))
     assert_equals_plain(tiny, random_adapter(tiny), cpu, [*MIXED, long_answer], limits)
 
@@ -113,9 +113,9 @@ def test_several_threads_give_the_plain_loss_and_gradients(tiny, cpu, random_ada
 
 @pytest.mark.parametrize("plain_tokens", [0, 1280])
 def test_filling_a_pack_changes_neither_loss_nor_gradients(tiny, cpu, random_adapter, monkeypatch, plain_tokens):
-    unfilled = Tree.of
-    monkeypatch.setattr(Tree, "of", lambda paths: unfilled(paths).filled_to(101))
-    monkeypatch.setattr("tuneloop.engine.decoder.attention.MOST_PLAIN_TOKENS", plain_tokens)
+    unfilled = PrefixTree.of
+    monkeypatch.setattr(PrefixTree, "of", lambda paths: unfilled(paths).padded_to(101))
+    monkeypatch.setattr("tuneloop.engine.decoder.attention.MAX_EAGER_TOKENS", plain_tokens)
     assert_equals_plain(tiny, random_adapter(tiny), cpu, MIXED, ONE_PACK)
 
 
@@ -130,8 +130,8 @@ def test_bf16_has_nearly_the_loss_and_gradients_of_fp32(tiny, cpu, random_adapte
 
 def test_rows_behind_a_long_shared_prompt_stay_in_one_pack(tiny):
     rows = tokenised(renderer_for(tiny), [Example(ask(str(n), "x" * 300), Answer("y")) for n in range(8)])
-    assert len(list(packs(rows, replace(ONE_PACK, branches=100)))) == 1
-    assert len(list(packs(rows, replace(ONE_PACK, total=len(rows[0].tokens))))) == 8
+    assert len(list(pack_rows(rows, replace(ONE_PACK, branches=100)))) == 1
+    assert len(list(pack_rows(rows, replace(ONE_PACK, total=len(rows[0].tokens))))) == 8
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_the_steps_are_those_of_peft_and_torchs_muon(job, cpu, random_adapter):
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.param_groups[0]["lr"] = rate * rate_share(step.number, step.of)
+        optimizer.param_groups[0]["lr"] = rate * lr_scale(step.number, step.of)
         optimizer.step()
     assert trained.kept_step == 4
     assert trained.steps[-1].train_loss < 0.9 * trained.steps[0].train_loss

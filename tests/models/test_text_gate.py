@@ -1,12 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.models.text_gate import TextGate
+from tuneloop.models.text_gate import StopSequenceFilter
 
 
 @given(st.lists(st.text("ab\n", max_size=4)), st.lists(st.text("ab\n", min_size=1, max_size=4), max_size=3))
 def test_exactly_the_text_before_the_first_ending_gets_through(pieces, endings):
-    text, gate = "".join(pieces), TextGate(endings)
+    text, gate = "".join(pieces), StopSequenceFilter(endings)
     passed = "".join(map(gate.feed, pieces))
     end = next((end for end in range(len(text) + 1) if text[:end].endswith(tuple(endings))), None)
     if end is None:

@@ -17,7 +17,7 @@ from tests.support.waiting import eventually
 from tests.vllm.calls import adapters_in, assert_same, refusal, streamed
 from tuneloop.backends.vllm import backend, probes
 from tuneloop.backends.vllm import engine as vllm_engine
-from tuneloop.backends.vllm.client import Client, Listed
+from tuneloop.backends.vllm.client import Client, ModelCard
 from tuneloop.base.errors import Unavailable
 from tuneloop.base.settings import VllmServer
 from tuneloop.models.interface import Base, Weights
@@ -104,7 +104,7 @@ def test_the_shared_folder_may_have_another_path_in_vllm(stand_in, connect, vers
 def test_a_vllm_that_was_started_wrongly_takes_no_traffic_until_it_is_put_right(
     stand_in, connect, version, monkeypatch, caplog, option, value, advice
 ):
-    monkeypatch.setattr(backend, "REFUSAL_SECONDS", 0)
+    monkeypatch.setattr(backend, "FAILURE_CACHE_SECONDS", 0)
     engine, weights, right = connect(stand_in), version(), getattr(stand_in, option)
     setattr(stand_in, option, value)
     refused = refusal(engine, weights)
@@ -125,8 +125,8 @@ def test_a_refusal_stands_for_a_while(stand_in, connect, version):
 @pytest.mark.parametrize("source", ["org/small", "/models/ours", f"/hub/snapshots/{'a' * 40}"])
 def test_the_source_of_a_hub_model_is_checked_where_vllm_tells_it(source):
     client, base = Client(VllmServer(model="Org/Small", base_url="http://127.0.0.1")), Base("Org/Small", "a" * 40)
-    assert probes.find_base(client, base, {"org/small": Listed(source, 99)}) == ("org/small", 99)
-    for wrong in Listed("org/large", 99), Listed(f"/hub/snapshots/{'b' * 40}", 99), Listed(source, None):
+    assert probes.find_base(client, base, {"org/small": ModelCard(source, 99)}) == ("org/small", 99)
+    for wrong in ModelCard("org/large", 99), ModelCard(f"/hub/snapshots/{'b' * 40}", 99), ModelCard(source, None):
         with pytest.raises(Unavailable, match="serves"):
             probes.find_base(client, base, {"org/small": wrong})
 

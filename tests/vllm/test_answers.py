@@ -78,13 +78,13 @@ def test_a_seed_repeats_a_draw_and_its_confidence_ignores_the_temperature(vllm, 
 
 
 def test_more_choices_than_vllm_lets_be_listed(vllm, connect, local, base, monkeypatch):
-    monkeypatch.setattr(decoding, "MOST_LISTED", 40)
+    monkeypatch.setattr(decoding, "MAX_LISTED_TOKENS", 40)
     engine, weights = connect(vllm), Weights(base)
     schema = {"type": "string", "minLength": 30}
     prompt = ask("?", response_format={"type": "json_schema", "json_schema": {"schema": schema}})
     assert_same(streamed(engine, weights, prompt, max_tokens=20), streamed(local, weights, prompt, max_tokens=20))
     # Where nearly all is forbidden, the bans run out, and the answer still fits.
-    monkeypatch.setattr(decoding, "MOST_LISTED", 2)
+    monkeypatch.setattr(decoding, "MAX_LISTED_TOKENS", 2)
     schema |= {"pattern": "^[0-9]{4}$", "minLength": 4}
     assert json.loads(streamed(engine, weights, prompt, max_tokens=9).answer.text).isdigit()
 

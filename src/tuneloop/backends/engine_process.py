@@ -34,8 +34,8 @@ _ENVIRONMENT = ALLOCATOR | {
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
 # oneDNN keeps code and buffers for each shape that it has multiplied. This many cover a training's usual packs.
 _FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": "256"}
-_LAST_WORDS_BYTES = 4096
-_DYING_SECONDS = 3
+_STDERR_TAIL_BYTES = 4096
+_EXIT_SECONDS = 3
 
 
 class EngineProcess:
@@ -43,7 +43,7 @@ class EngineProcess:
 
     def __init__(self, role: protocol.Role, settings: EngineSettings) -> None:
         tuning = ({} if settings.threads else _SPINNING) | (_FEW_SHAPES if role == "train" else {})
-        self._purpose, self._kills = protocol.PURPOSES[role], memory.kills()
+        self._purpose, self._kills = protocol.PURPOSES[role], memory.oom_kills()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tuneloop.engine", role],
             stdin=subprocess.PIPE,
@@ -59,9 +59,9 @@ class EngineProcess:
         self._ended = False
         self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._outbox.put(settings)
-        self._starved = False
-        self._overhearing = threading.Thread(target=self._overhear, args=[self._process.stderr], daemon=True)
-        self._overhearing.start()
+        self._ran_out_of_memory = False
+        self._stderr_thread = threading.Thread(target=self._scan_stderr, args=[self._process.stderr], daemon=True)
+        self._stderr_thread.start()
         threading.Thread(target=self._write, args=[self._process.stdin], daemon=True).start()
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
 
@@ -108,32 +108,32 @@ class EngineProcess:
                         del self._listeners[number]
                 if listener:
                     listener(event)
-        refusal = message[1] if message else self._how_it_ended()
+        error = message[1] if message else self._exit_error()
         self.stop()
         self._outbox.put(None)
         with self._lock:
             listeners, self._listeners = self._listeners, {}
         for listener in listeners.values():
-            listener(refusal)
+            listener(error)
 
-    def _overhear(self, pipe: IO[bytes]) -> None:
+    def _scan_stderr(self, pipe: IO[bytes]) -> None:
         """A library that cannot allocate may abort with only a line here. None is kept: it can quote a conversation."""
         last = b""
         with pipe:
-            while piece := os.read(pipe.fileno(), _LAST_WORDS_BYTES):
-                last = (last + piece)[-_LAST_WORDS_BYTES:]
-        self._starved = memory.tells_of_exhaustion(last.decode(errors="replace"))
+            while piece := os.read(pipe.fileno(), _STDERR_TAIL_BYTES):
+                last = (last + piece)[-_STDERR_TAIL_BYTES:]
+        self._ran_out_of_memory = memory.mentions_out_of_memory(last.decode(errors="replace"))
 
-    def _how_it_ended(self) -> Unavailable:
+    def _exit_error(self) -> Unavailable:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=_DYING_SECONDS)
+            self._process.wait(timeout=_EXIT_SECONDS)
         status = self._process.returncode
         if self._ended or status is None:
-            return protocol.fault("its process was stopped")
-        self._overhearing.join(_DYING_SECONDS)
+            return protocol.engine_error("its process was stopped")
+        self._stderr_thread.join(_EXIT_SECONDS)
         killed = status == -signal.SIGKILL
-        if memory.kills() > self._kills if killed else self._starved:
-            return memory.exhausted(self._purpose)
+        if memory.oom_kills() > self._kills if killed else self._ran_out_of_memory:
+            return memory.out_of_memory(self._purpose)
         if killed:
-            return protocol.fault("its process was killed, perhaps for lack of memory")
-        return protocol.fault(f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}")
+            return protocol.engine_error("its process was killed, perhaps for lack of memory")
+        return protocol.engine_error(f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}")

@@ -58,32 +58,32 @@ class LocalEngine:
         self._servers: dict[protocol.Role, EngineProcess] = {}
         self._trainers: set[TrainingProcesses] = set()
         self._on_disk: set[Base] = set()
-        self._places = threading.Semaphore(settings.max_batch + settings.max_queue)
+        self._capacity = threading.Semaphore(settings.max_batch + settings.max_queue)
         self._closed = False
 
     async def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
         loop = asyncio.get_running_loop()
         events: asyncio.Queue[str | Reply | RequestError] = asyncio.Queue()
 
-        def hear(event: Any) -> None:
+        def on_event(event: Any) -> None:
             with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
                 loop.call_soon_threadsafe(events.put_nowait, event)
 
-        with contextlib.ExitStack() as leaving:
-            if not self._places.acquire(blocking=False):
+        with contextlib.ExitStack() as cleanup:
+            if not self._capacity.acquire(blocking=False):
                 message = (
                     f"The engine has {self._settings.max_queue} calls waiting; try again, or raise engine.max_queue."
                 )
                 raise Unavailable(message, "ENGINE_BUSY")
-            leaving.callback(self._places.release)
+            cleanup.callback(self._capacity.release)
             if refusal := _refusal(weights, prompt):
                 raise refusal
             if weights.base.kind == "decoder" and weights.base not in self._on_disk:
                 await asyncio.to_thread(self._fetch, weights.base)
             try:
-                leaving.callback(self._ask(protocol.Generate(weights, prompt, sampling, live=True), hear))
+                cleanup.callback(self._ask(protocol.Generate(weights, prompt, sampling, live=True), on_event))
             except Interrupted:
-                raise protocol.fault("it is shutting down") from None
+                raise protocol.engine_error("it is shutting down") from None
             while isinstance(event := await events.get(), str):
                 yield event
         if isinstance(event, RequestError):
@@ -105,8 +105,8 @@ class LocalEngine:
         order = sorted(range(len(pairs)), key=lambda index: sum(map(len, pairs[index])))
         slices = [order[start : start + _PAIRS_AT_ONCE] for start in range(0, len(order), _PAIRS_AT_ONCE)]
         requests = [protocol.Compare([pairs[index] for index in indexes]) for indexes in slices]
-        found = [each for reply in self._ask_all(requests, 2, lambda: True) for each in reply]
-        return [each for _, each in sorted(zip(order, found, strict=True))]
+        found = [result for reply in self._ask_all(requests, 2, lambda: True) for result in reply]
+        return [result for _, result in sorted(zip(order, found, strict=True))]
 
     def train(
         self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
@@ -120,8 +120,8 @@ class LocalEngine:
             processes.start()
             events = self._events(processes.inbox, keep_going)
             while protocol.is_progress(event := next(events)):
-                if isinstance(event, protocol.TeamOf):
-                    processes.grow_to(event.size)
+                if isinstance(event, protocol.StartWorkers):
+                    processes.start_workers(event.world_size)
                 else:
                     on_step(event)
             if isinstance(event, RequestError):
@@ -149,9 +149,9 @@ class LocalEngine:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            children: list[TrainingProcesses | EngineProcess] = [*self._trainers, *self._servers.values()]
-        for child in children:
-            child.stop()
+            running: list[TrainingProcesses | EngineProcess] = [*self._trainers, *self._servers.values()]
+        for process in running:
+            process.stop()
 
     def _fetch(self, base: Base) -> None:
         """Downloads here, so that the serving process never keeps its callers waiting for the network.
@@ -175,7 +175,7 @@ class LocalEngine:
                 server = self._servers[role] = EngineProcess(role, self._settings)
                 number = server.call(request, listener)
             if number is None:
-                raise protocol.fault("its process did not start")
+                raise protocol.engine_error("its process did not start")
             return partial(server.cancel, number)
 
     def _ask_all(self, requests: Sequence[object], at_once: int, keep_going: Callable[[], bool]) -> list[Any]:
@@ -185,13 +185,13 @@ class LocalEngine:
         results: dict[int, Any] = {}
         in_flight: dict[int, Callable[[], None]] = {}
 
-        def hear(index: int, event: Any) -> None:
+        def on_event(index: int, event: Any) -> None:
             inbox.put((index, event))
 
         try:
             while len(results) < len(requests):
                 while len(in_flight) < at_once and (index := len(results) + len(in_flight)) < len(requests):
-                    in_flight[index] = self._ask(requests[index], partial(hear, index))
+                    in_flight[index] = self._ask(requests[index], partial(on_event, index))
                 index, result = next(events)
                 if isinstance(result, RequestError) and not isinstance(result, Invalid):
                     raise result

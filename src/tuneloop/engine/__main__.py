@@ -7,7 +7,7 @@ import threading
 from typing import IO, Any
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.faults import as_refusal, is_out_of_memory
+from tuneloop.engine.faults import as_request_error, is_out_of_memory
 from tuneloop.models import memory, protocol
 
 _TRAINING_NICENESS = 10
@@ -50,20 +50,22 @@ def main(role: str) -> None:
     except Exception as error:  # No conversation has been read yet, so its words are safe to pass on.
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_CAUSE]
         message = f"The engine cannot start ({cause}); repair the installation."
-        refusal = memory.exhausted(purpose, cause) if is_out_of_memory(error) else Unavailable(message, "ENGINE_FAULT")
-        emit(protocol.EVERY_CALL, refusal)
+        failure = (
+            memory.out_of_memory(purpose, cause) if is_out_of_memory(error) else Unavailable(message, "ENGINE_FAULT")
+        )
+        emit(protocol.EVERY_CALL, failure)
         return
 
     try:
         run(inbox.get(), inbox, emit)
     except Exception as error:
-        emit(protocol.EVERY_CALL, as_refusal(error, purpose))
+        emit(protocol.EVERY_CALL, as_request_error(error, purpose))
 
 
 if __name__ == "__main__":
     try:
         main(sys.argv[1])
-    except MemoryError:  # There was no room even for the refusal.
+    except MemoryError:  # There was no room even for the error.
         os.write(2, _OUT_OF_MEMORY)
         raise
     finally:

@@ -18,7 +18,7 @@ _WINDOW_SECONDS = 0.2
 _SHARED = 0.35
 
 
-class Reading(NamedTuple):
+class CpuReading(NamedTuple):
     at: float
     available: float  # Processor seconds that were this process's, or nobody's.
 
@@ -30,26 +30,26 @@ class Reading(NamedTuple):
         return cls(time.monotonic(), time.process_time() + idle)
 
 
-def threads_for(before: Reading, after: Reading, most: int) -> int:
+def threads_for(before: CpuReading, after: CpuReading, max_threads: int) -> int:
     cores = (after.available - before.available) / (after.at - before.at)
-    return max(1, min(most, int(cores + _SHARED)))
+    return max(1, min(max_threads, int(cores + _SHARED)))
 
 
-class Cores:
+class ThreadTuner:
     def __init__(self, fixed: bool) -> None:
-        self._fixed, self._last = fixed, Reading.now()
-        self._threads = self._most = torch.get_num_threads()
+        self._fixed, self._last = fixed, CpuReading.now()
+        self._threads = self._max_threads = torch.get_num_threads()
         time.sleep(0 if fixed else _WINDOW_SECONDS)
-        self.follow()
+        self.update()
 
     @classmethod
     def of(cls, settings: EngineSettings, hardware: Hardware) -> Self:
         return cls(fixed=bool(settings.threads) or not hardware.is_cpu)
 
-    def follow(self) -> None:
+    def update(self) -> None:
         """To be called between steps, by each thread that computes."""
         if not self._fixed and time.monotonic() - (before := self._last).at >= _WINDOW_SECONDS:
-            self._last = Reading.now()
-            self._threads = threads_for(before, self._last, self._most)
+            self._last = CpuReading.now()
+            self._threads = threads_for(before, self._last, self._max_threads)
         if self._threads != torch.get_num_threads():
             torch.set_num_threads(self._threads)

@@ -12,11 +12,11 @@ from tuneloop.store.artifacts import is_full
 _PIECE_BYTES = 2**20
 
 
-def write_whole(folder: Path, contents: Mapping[str, bytes]) -> None:
+def write_atomically(folder: Path, contents: Mapping[str, bytes]) -> None:
     """After a crash each file is the old one or the new one. If one does not fit, none has changed."""
     partials = {name: folder / f".{name}.partial" for name in contents}
     try:
-        with refusing_if_full(folder):
+        with reporting_disk_full(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for name, partial in partials.items():
                 with partial.open("wb") as file:
@@ -32,10 +32,10 @@ def write_whole(folder: Path, contents: Mapping[str, bytes]) -> None:
 
 
 @contextmanager
-def room_kept(folder: Path, size: int) -> Iterator[None]:
+def reserved_space(folder: Path, size: int) -> Iterator[None]:
     """Takes up `size` bytes of the folder's disk meanwhile. The file has no name, so it goes with the process."""
     with ExitStack() as stack:
-        with refusing_if_full(folder):
+        with reporting_disk_full(folder):
             folder.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))
             piece = os.urandom(_PIECE_BYTES)  # A disk that compresses would keep no room for zeros.
@@ -45,7 +45,7 @@ def room_kept(folder: Path, size: int) -> Iterator[None]:
 
 
 @contextmanager
-def refusing_if_full(folder: Path) -> Iterator[None]:
+def reporting_disk_full(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -37,6 +37,6 @@ class EntailmentModel:
             batch = waiting[-(_BATCH_TOKENS // len(tokens[waiting[-1]])) :]
             del waiting[-len(batch) :]
             inputs = self._tokenizer.pad({"input_ids": [tokens[index] for index in batch]}, return_tensors="pt")
-            chances = self._model(**inputs.to(self._model.device)).logits.softmax(-1)[:, self._columns]
-            found.update((index, Entailment(*row)) for index, row in zip(batch, chances.tolist(), strict=True))
+            probabilities = self._model(**inputs.to(self._model.device)).logits.softmax(-1)[:, self._columns]
+            found.update((index, Entailment(*row)) for index, row in zip(batch, probabilities.tolist(), strict=True))
         return [found[index] for index in range(len(pairs))]

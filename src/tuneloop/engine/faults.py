@@ -15,19 +15,19 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return True
     # torch's allocators raise a plain RuntimeError, and a library that cannot be mapped is one of the others.
-    return isinstance(error, RuntimeError | ImportError | OSError) and memory.tells_of_exhaustion(str(error))
+    return isinstance(error, RuntimeError | ImportError | OSError) and memory.mentions_out_of_memory(str(error))
 
 
 def diverged(what: str) -> Unprocessable:
     return Unprocessable(f"{what}; lower the learning rate.", "DIVERGED")
 
 
-def as_refusal(error: Exception, purpose: memory.Purpose = "serving") -> RequestError:
+def as_request_error(error: Exception, purpose: memory.Purpose = "serving") -> RequestError:
     if isinstance(error, RequestError):
         return error
     if is_out_of_memory(error):
-        return memory.exhausted(purpose)
+        return memory.out_of_memory(purpose)
     if isinstance(error, OSError) and error.strerror:
-        return protocol.fault(error.strerror)
+        return protocol.engine_error(error.strerror)
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return protocol.fault(f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}")
+    return protocol.engine_error(f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}")

@@ -10,11 +10,11 @@ import torch
 
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.cores import Cores
+from tuneloop.engine.cores import ThreadTuner
 from tuneloop.engine.decoder.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.decoder.generation import Generation
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.faults import as_refusal, is_out_of_memory
+from tuneloop.engine.faults import as_request_error, is_out_of_memory
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.architecture import Architecture
@@ -25,25 +25,25 @@ from tuneloop.store import checksums
 if TYPE_CHECKING:
     from tuneloop.engine.entailment import EntailmentModel
 
-_FEWEST_CACHE_TOKENS = 1024
+_MIN_CACHE_TOKENS = 1024
 
 
 def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
     hardware = Hardware.choose(settings)
-    Server(hardware, Cores.of(settings, hardware), settings.max_batch, inbox, emit).run()
+    Server(hardware, ThreadTuner.of(settings, hardware), settings.max_batch, inbox, emit).run()
 
 
 class Server:
     def __init__(
         self,
         hardware: Hardware,
-        cores: Cores,
+        threads: ThreadTuner,
         max_batch: int,
         inbox: queue.SimpleQueue[Any],
         emit: Callable[[int, object], None],
     ) -> None:
         self._hardware, self._max_batch, self._inbox, self._emit = hardware, max_batch, inbox, emit
-        self._cores = cores
+        self._threads = threads
         self._batchers: dict[Base, Batcher] = {}
         self._reserved: dict[Base, int] = {}
         # A call is None while its prompt and grammar are prepared, which happens beside the steps.
@@ -57,7 +57,7 @@ class Server:
         while True:
             while not (self._inbox.empty() and any(self._calls.values())):
                 self._take(*self._inbox.get())
-            self._cores.follow()
+            self._threads.update()
             for batcher in self._batchers.values():
                 if batcher.scheduler.runs:
                     self._step(batcher)
@@ -74,7 +74,7 @@ class Server:
                     # Loading changes nothing until it has succeeded. Another fault may have broken the device.
                     if not (isinstance(error, RequestError) or is_out_of_memory(error)):
                         raise
-                    self._finish(number, as_refusal(error))
+                    self._finish(number, as_request_error(error))
             case RequestError():
                 self._finish(number, message)
             case protocol.Cancel():
@@ -89,7 +89,7 @@ class Server:
         try:
             self._inbox.put((number, Generation(number, request)))
         except Exception as error:
-            self._inbox.put((number, as_refusal(error)))
+            self._inbox.put((number, as_request_error(error)))
 
     def _admit(self, generation: Generation) -> None:
         base = generation.base
@@ -98,27 +98,27 @@ class Server:
         if generation.prompt_length >= capacity:
             limit = f"the serving memory holds {capacity}"
             raise too_long(generation.prompt_length, capacity, limit, "engine.serving_memory_gb")
-        generation.longest = min(generation.longest, capacity)
+        generation.max_length = min(generation.max_length, capacity)
         batcher.add(generation)
         self._calls[generation.number] = generation
 
-    def _load(self, base: Base, shape: Architecture) -> Batcher:
+    def _load(self, base: Base, arch: Architecture) -> Batcher:
         """Reserves its weights and a cache. Models that have no calls give way to it."""
         hardware = self._hardware
-        weights = int(shape.parameters * hardware.dtype.itemsize * 1.25)  # With adapters and a step's activations.
-        token = cache_bytes_per_token(shape, hardware)
+        weights = int(arch.parameters * hardware.dtype.itemsize * 1.25)  # With adapters and a step's activations.
+        token = cache_bytes_per_token(arch, hardware)
         for idle in [None, *(other for other, batcher in self._batchers.items() if not batcher.scheduler.runs)]:
             if idle:
                 del self._batchers[idle], self._reserved[idle]
             taken = memory.RUNTIME_BYTES + sum(self._reserved.values()) + weights
-            room = (hardware.budgets.serving - taken) // token
-            if room >= shape.context:
+            capacity_left = (hardware.budgets.serving - taken) // token
+            if capacity_left >= arch.context_length:
                 break
-        if room < _FEWEST_CACHE_TOKENS:
-            raise memory.shortage("serving", base.id, taken + _FEWEST_CACHE_TOKENS * token, hardware.budgets.serving)
+        if capacity_left < _MIN_CACHE_TOKENS:
+            raise memory.over_budget("serving", base.id, taken + _MIN_CACHE_TOKENS * token, hardware.budgets.serving)
         # One whole context where that fits. Beyond it, most of the room is left for other models.
-        tokens = min(room, max(shape.context, room // 4), MAX_CACHE_TOKENS)
-        decoder = Decoder(files.full_folder(base), shape, hardware, forward_only=True)
+        tokens = min(capacity_left, max(arch.context_length, capacity_left // 4), MAX_CACHE_TOKENS)
+        decoder = Decoder(files.full_folder(base), arch, hardware, forward_only=True)
         self._batchers[base], self._reserved[base] = Batcher(decoder, tokens, self._max_batch), weights + tokens * token
         return self._batchers[base]
 
@@ -127,12 +127,12 @@ class Server:
             try:
                 text, reply = generation.advance(logits)
             except Exception as error:
-                refusal = as_refusal(error)
+                failure = as_request_error(error)
                 if generation.adapter and not logits.isfinite().all():
                     # Its numbers are finite but overflow. The next call reads the file again.
                     batcher.unload(generation.adapter)
-                    refusal = checksums.damaged(Path(generation.adapter))
-                self._finish(generation.number, refusal)
+                    failure = checksums.damaged(Path(generation.adapter))
+                self._finish(generation.number, failure)
                 continue
             if text and generation.live:
                 self._emit(generation.number, text)
@@ -152,7 +152,7 @@ class Server:
             # MPS cannot be used from two threads.
             device = self._hardware.device if self._hardware.device.type == "cuda" else torch.device("cpu")
             self._entailment = self._entailment or EntailmentModel(device)
-            self._cores.follow()
+            self._threads.update()
             self._emit(number, self._entailment.compare(request.pairs))
         except Exception as error:
-            self._emit(number, as_refusal(error))
+            self._emit(number, as_request_error(error))

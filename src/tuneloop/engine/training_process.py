@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.cores import Cores
-from tuneloop.engine.decoder.team import ALONE, team_size
+from tuneloop.engine.cores import ThreadTuner
+from tuneloop.engine.decoder.team import SINGLE_PROCESS, world_size_for
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import protocol
 from tuneloop.models.interface import EncoderRecipe, Step
@@ -15,23 +15,23 @@ from tuneloop.models.interface import EncoderRecipe, Step
 
 def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
     number, request = inbox.get()
-    team, seat, is_encoder = ALONE, request.seat, isinstance(request.job.recipe, EncoderRecipe)
-    if seat is None:
+    group, worker, is_encoder = SINGLE_PROCESS, request.worker, isinstance(request.job.recipe, EncoderRecipe)
+    if worker is None:
         hardware = Hardware.choose(settings)
-        if not is_encoder and request.job.recipe.method == "sft" and (size := team_size(settings, hardware)) > 1:
-            emit(number, protocol.TeamOf(size))
-            _, seat = inbox.get()
-    if seat:
-        from tuneloop.engine.decoder.process_group import ProcessGroup
+        if not is_encoder and request.job.recipe.method == "sft" and (size := world_size_for(settings, hardware)) > 1:
+            emit(number, protocol.StartWorkers(size))
+            _, worker = inbox.get()
+    if worker:
+        from tuneloop.engine.decoder.process_group import DistributedGroup
 
-        team = ProcessGroup(seat, settings)
-        hardware = team.hardware
-    cores = Cores.of(settings, hardware)
+        group = DistributedGroup(worker, settings)
+        hardware = group.hardware
+    threads = ThreadTuner.of(settings, hardware)
 
     def on_step(step: Step) -> None:
-        if team.leads:
+        if group.is_main:
             emit(number, step)
-        cores.follow()
+        threads.update()
 
     # Each kind's libraries take seconds to import.
     if is_encoder:
@@ -41,8 +41,8 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
     else:
         from tuneloop.engine.decoder import trainer as decoder_trainer
 
-        trained = decoder_trainer.train(request.job, hardware, on_step, team=team)
-    if team.leads:
+        trained = decoder_trainer.train(request.job, hardware, on_step, group=group)
+    if group.is_main:
         emit(number, trained)
     else:
         threading.Event().wait()  # To end before the leader has would look like a fault. The parent ends it.

@@ -17,34 +17,34 @@ SHARD_BYTES = 2**30
 _GBNF_SPECIAL = re.compile(r'["\\\x00-\x1f]')
 
 
-def write_adapter(source: ExportInput, folder: Path) -> None:
-    shutil.copyfile(source.adapter_file, folder / ADAPTER_WEIGHTS)
-    write_json(folder / ADAPTER_CONFIG, source.manifest.adapter_config)
-    _write_chat_files(source, folder)
+def write_adapter(inputs: ExportInput, folder: Path) -> None:
+    shutil.copyfile(inputs.adapter_file, folder / ADAPTER_WEIGHTS)
+    write_json(folder / ADAPTER_CONFIG, inputs.manifest.adapter_config)
+    _write_chat_files(inputs, folder)
 
 
-def write_merged(source: ExportInput, folder: Path) -> None:
-    write_json(folder / "config.json", _portable(source.config) | {"dtype": "float32", "torch_dtype": "float32"})
-    sizes = {name: 4 * math.prod(shape) for name, shape in source.shapes.items()}
+def write_merged(inputs: ExportInput, folder: Path) -> None:
+    write_json(folder / "config.json", _portable(inputs.config) | {"dtype": "float32", "torch_dtype": "float32"})
+    sizes = {name: 4 * math.prod(shape) for name, shape in inputs.shapes.items()}
     shards = _shards(sizes)
-    places: dict[str, str] = {}
+    locations: dict[str, str] = {}
     for number, names in enumerate(shards, 1):
         file = "model.safetensors" if len(shards) == 1 else f"model-{number:05}-of-{len(shards):05}.safetensors"
-        save_file({name: source.merged(name) for name in names}, folder / file, {"format": "pt"})
+        save_file({name: inputs.merged(name) for name in names}, folder / file, {"format": "pt"})
         # safetensors leaves it readable by its owner alone, and a runtime often runs as another user.
         shutil.copymode(folder / "config.json", folder / file)
-        places |= dict.fromkeys(names, file)
+        locations |= dict.fromkeys(names, file)
     if len(shards) > 1:
-        index = {"metadata": {"total_size": sum(sizes.values())}, "weight_map": places}
+        index = {"metadata": {"total_size": sum(sizes.values())}, "weight_map": locations}
         write_json(folder / "model.safetensors.index.json", index)
-    _write_chat_files(source, folder)
+    _write_chat_files(inputs, folder)
 
 
-def write_closed_set(source: ExportInput, folder: Path) -> None:
+def write_closed_set(inputs: ExportInput, folder: Path) -> None:
     """As a list, and as a GBNF grammar, which llama.cpp and vLLM take."""
-    if source.closed_set:
-        (folder / "answers.json").write_text(json.dumps(source.closed_set, indent=2) + "\n", "utf-8")
-        choices = " | ".join(f'"{_GBNF_SPECIAL.sub(_as_hex, answer)}"' for answer in source.closed_set)
+    if inputs.closed_set:
+        (folder / "answers.json").write_text(json.dumps(inputs.closed_set, indent=2) + "\n", "utf-8")
+        choices = " | ".join(f'"{_GBNF_SPECIAL.sub(_as_hex, answer)}"' for answer in inputs.closed_set)
         (folder / "answers.gbnf").write_bytes(f"root ::= {choices}\n".encode())
 
 
@@ -56,22 +56,22 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
-def _write_chat_files(source: ExportInput, folder: Path) -> None:
-    renderer = source.renderer
+def _write_chat_files(inputs: ExportInput, folder: Path) -> None:
+    renderer = inputs.renderer
     (folder / "tokenizer.json").write_bytes(renderer.tokenizer.to_str().encode())
-    (folder / "chat_template.jinja").write_bytes(source.chat_template.encode())
+    (folder / "chat_template.jinja").write_bytes(inputs.chat_template.encode())
     # A model's own class builds a tokenizer afresh, which for SmolLM2 splits text differently. This one reads the file.
-    tokenizer_config = _portable(source.tokenizer_config) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+    tokenizer_config = _portable(inputs.tokenizer_config) | {"tokenizer_class": "PreTrainedTokenizerFast"}
     write_json(folder / "tokenizer_config.json", tokenizer_config)
     generation = {
         "do_sample": False,
         "repetition_penalty": 1.0,
         "eos_token_id": sorted(renderer.end_tokens),
         "pad_token_id": renderer.end_token,
-        "max_length": source.architecture.context,
+        "max_length": inputs.architecture.context_length,
     }
     write_json(folder / "generation_config.json", generation)
-    write_closed_set(source, folder)
+    write_closed_set(inputs, folder)
 
 
 def _portable(config: dict[str, Any]) -> dict[str, Any]:
@@ -85,11 +85,11 @@ def _portable(config: dict[str, Any]) -> dict[str, Any]:
 
 def _shards(sizes: dict[str, int]) -> list[list[str]]:
     shards: list[list[str]] = []
-    room = 0
+    free = 0
     for name, size in sizes.items():
-        if size > room:
+        if size > free:
             shards.append([])
-            room = SHARD_BYTES
+            free = SHARD_BYTES
         shards[-1].append(name)
-        room -= size
+        free -= size
     return shards

@@ -41,7 +41,9 @@ class ExportInput:
         self._folder = downloads / BASE_FOLDER if manifest.base_is_local else files.text_folder(self._base)
         self.renderer = Renderer(self._folder, manifest.base_model)
         self.architecture = self.renderer.architecture
-        self.closed_set = [self.renderer.tokenizer.decode(list(each[:-1])) for each in closed_set.read(downloads) or []]
+        self.closed_set = [
+            self.renderer.tokenizer.decode(list(tokens[:-1])) for tokens in closed_set.read(downloads) or []
+        ]
         self.config = self._read("config.json")
         self.tokenizer_config = self._read("special_tokens_map.json") | self._read("tokenizer_config.json")
 
@@ -61,12 +63,12 @@ class ExportInput:
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the tensors that the engine computes with."""
-        unused = ("inv_freq", "lm_head.weight") if self.architecture.tied else ("inv_freq",)
-        return {name: shape for name, (_, shape) in self._places.items() if not name.endswith(unused)}
+        unused = ("inv_freq", "lm_head.weight") if self.architecture.tied_embeddings else ("inv_freq",)
+        return {name: shape for name, (_, shape) in self._tensor_files.items() if not name.endswith(unused)}
 
     def merged(self, name: str) -> Matrix:
         """A tensor with the adapter's share added, in fp32: bf16 would round most of that share away."""
-        with safe_open(self._places[name][0], "np") as base:
+        with safe_open(self._tensor_files[name][0], "np") as base:
             tensor: Matrix = base.get_tensor(name).astype(np.float32)
         down, up = (f"base_model.model.{name.removesuffix('.weight')}.lora_{factor}.weight" for factor in "AB")
         with safe_open(self.adapter_file, "np") as adapter:
@@ -76,14 +78,14 @@ class ExportInput:
         return tensor
 
     @cached_property
-    def _places(self) -> dict[str, tuple[Path, tuple[int, ...]]]:
+    def _tensor_files(self) -> dict[str, tuple[Path, tuple[int, ...]]]:
         for name in self._base_weights:
             self._download(name)
-        places: dict[str, tuple[Path, tuple[int, ...]]] = {}
+        locations: dict[str, tuple[Path, tuple[int, ...]]] = {}
         for path in files.weight_files(self._folder if self.manifest.base_is_local else files.full_folder(self._base)):
             with safe_open(path, "np") as file:
-                places |= {name: (path, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
-        return places
+                locations |= {name: (path, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
+        return locations
 
     def _read(self, name: str) -> dict[str, Any]:
         path = self._folder / name

@@ -10,8 +10,8 @@ from tuneloop.models.chat_template import ChatTemplate
 _SLOT = "tuneloop_slot_"
 
 
-def modelfile(source: ExportInput, gguf_name: str) -> str:
-    renderer = source.renderer
+def modelfile(inputs: ExportInput, gguf_name: str) -> str:
+    renderer = inputs.renderer
     parameters = [("temperature", "0"), ("repeat_penalty", "1"), ("num_ctx", str(renderer.training_limit))]
     parameters += [("stop", f'"{renderer.tokenizer.id_to_token(end)}"') for end in sorted(renderer.end_tokens)]
     lines = [f"FROM ./{gguf_name}", *(f"PARAMETER {name} {value}" for name, value in parameters)]

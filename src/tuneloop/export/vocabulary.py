@@ -19,8 +19,8 @@ _SPLITTERS: dict[tuple[tuple[str | None, ...], bool], str] = {
 }
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, source: ExportInput) -> None:
-    renderer, model_id = source.renderer, source.manifest.base_model
+def add_vocabulary(writer: gguf.GGUFWriter, inputs: ExportInput) -> None:
+    renderer, model_id = inputs.renderer, inputs.manifest.base_model
     described = json.loads(renderer.tokenizer.to_str())
     if (splitter := _splitter(described)) is None:
         raise not_exportable(model_id, "its tokenizer is not a byte-level one like SmolLM2's, Qwen's or Llama 3's")
@@ -29,7 +29,7 @@ def add_vocabulary(writer: gguf.GGUFWriter, source: ExportInput) -> None:
     writer.add_token_merges([" ".join(pair) for pair in described["model"]["merges"]])
 
     # An embedding often has more rows than the tokenizer has tokens.
-    entries = [(f"[unused {number}]", gguf.TokenType.UNUSED) for number in range(source.architecture.vocabulary)]
+    entries = [(f"[unused {number}]", gguf.TokenType.UNUSED) for number in range(inputs.architecture.vocab_size)]
     known = {number: (text, gguf.TokenType.NORMAL) for text, number in described["model"]["vocab"].items()}
     for token in described["added_tokens"]:
         kind = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
@@ -44,7 +44,7 @@ def add_vocabulary(writer: gguf.GGUFWriter, source: ExportInput) -> None:
         raise not_exportable(model_id, f"it has {len(ends)} tokens that end an answer, and GGUF holds {len(slots)}")
     for add, end in zip(slots, ends, strict=False):
         add(end)
-    first = renderer.tokenizer.token_to_id(source.special_tokens.get("bos_token", ""))
+    first = renderer.tokenizer.token_to_id(inputs.special_tokens.get("bos_token", ""))
     writer.add_bos_token_id(renderer.end_token if first is None else first)
     # The template writes every token of a prompt.
     writer.add_add_bos_token(False)

@@ -19,16 +19,16 @@ def not_trainable(model_id: str, why: str) -> Unprocessable:
 @dataclass(frozen=True)
 class Architecture:
     family: str
-    layers: int
-    width: int
-    inner_width: int
-    heads: int
-    key_heads: int
-    head_width: int
-    vocabulary: int
-    context: int
-    tied: bool
-    norm_epsilon: float
+    num_layers: int
+    hidden_size: int
+    intermediate_size: int
+    num_heads: int
+    num_kv_heads: int
+    head_dim: int
+    vocab_size: int
+    context_length: int
+    tied_embeddings: bool
+    rms_norm_eps: float
     rope_type: str
     rope_theta: float
 
@@ -47,22 +47,22 @@ class Architecture:
             rope_type = rope.get("rope_type") or rope.get("type") or "default"
             if rope_type not in _FIXED_ROPE:
                 raise not_trainable(model_id, f"its {rope_type} positions change with length; choose another model")
-            heads, context = config["num_attention_heads"], config["max_position_embeddings"]
+            num_heads, context_length = config["num_attention_heads"], config["max_position_embeddings"]
             if family == "mistral" or config.get("use_sliding_window"):
                 # Within its width a sliding window is plain attention.
-                context = min(context, config.get("sliding_window", 4096) or context)
+                context_length = min(context_length, config.get("sliding_window", 4096) or context_length)
             return cls(
                 family=family,
-                layers=config["num_hidden_layers"],
-                width=config["hidden_size"],
-                inner_width=config["intermediate_size"],
-                heads=heads,
-                key_heads=config.get("num_key_value_heads") or heads,
-                head_width=config.get("head_dim") or config["hidden_size"] // heads,
-                vocabulary=config["vocab_size"],
-                context=context,
-                tied=config.get("tie_word_embeddings", False),
-                norm_epsilon=config.get("rms_norm_eps", 1e-6),
+                num_layers=config["num_hidden_layers"],
+                hidden_size=config["hidden_size"],
+                intermediate_size=config["intermediate_size"],
+                num_heads=num_heads,
+                num_kv_heads=config.get("num_key_value_heads") or num_heads,
+                head_dim=config.get("head_dim") or config["hidden_size"] // num_heads,
+                vocab_size=config["vocab_size"],
+                context_length=context_length,
+                tied_embeddings=config.get("tie_word_embeddings", False),
+                rms_norm_eps=config.get("rms_norm_eps", 1e-6),
                 rope_type=rope_type,
                 rope_theta=rope.get("rope_theta") or config.get("rope_theta", 10_000),
             )
@@ -72,19 +72,25 @@ class Architecture:
     @property
     def projections(self) -> dict[str, tuple[int, dict[str, int]]]:
         """A layer's four matrix products: the width that goes in, and that of each linear module side by side."""
-        queries, keys = self.heads * self.head_width, self.key_heads * self.head_width
+        queries, keys = self.num_heads * self.head_dim, self.num_kv_heads * self.head_dim
         return {
-            "attend": (self.width, {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}),
-            "mix": (queries, {"self_attn.o_proj": self.width}),
-            "expand": (self.width, {"mlp.gate_proj": self.inner_width, "mlp.up_proj": self.inner_width}),
-            "contract": (self.inner_width, {"mlp.down_proj": self.width}),
+            "qkv": (
+                self.hidden_size,
+                {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys},
+            ),
+            "o": (queries, {"self_attn.o_proj": self.hidden_size}),
+            "gate_up": (
+                self.hidden_size,
+                {"mlp.gate_proj": self.intermediate_size, "mlp.up_proj": self.intermediate_size},
+            ),
+            "down": (self.intermediate_size, {"mlp.down_proj": self.hidden_size}),
         }
 
     @property
     def parameters(self) -> int:
         layer = sum(inputs * sum(outputs.values()) for inputs, outputs in self.projections.values())
-        return self.layers * layer + self.vocabulary * self.width * (1 if self.tied else 2)
+        return self.num_layers * layer + self.vocab_size * self.hidden_size * (1 if self.tied_embeddings else 2)
 
     def adapter_parameters(self, rank: int) -> int:
         layer = sum(inputs * len(outputs) + sum(outputs.values()) for inputs, outputs in self.projections.values())
-        return self.layers * layer * rank
+        return self.num_layers * layer * rank

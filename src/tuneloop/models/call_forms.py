@@ -22,7 +22,7 @@ def arguments_of(call: ToolCall) -> Any:
 
 
 @dataclass(frozen=True)
-class CallForm:
+class ToolCallFormat:
     """A call is `marker`, `before_name`, the name, `after_name`, the arguments, `after_arguments`, `closer`."""
 
     marker: str
@@ -71,9 +71,9 @@ def _end_of_object(text: str, start: int) -> int:
     return len(text)
 
 
-COMPACT = CallForm("<call>", "", " ", "", "", re.compile(r" ?(?P<name>[^\s<{][^\n<{]{0,255}?) ?(?=\{)"))
+COMPACT = ToolCallFormat("<call>", "", " ", "", "", re.compile(r" ?(?P<name>[^\s<{][^\n<{]{0,255}?) ?(?=\{)"))
 # What Qwen's and many other templates write.
-TAGGED = CallForm(
+TAGGED = ToolCallFormat(
     "<tool_call>",
     '\n{"name": "',
     '", "arguments": ',

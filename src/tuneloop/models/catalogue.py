@@ -132,8 +132,8 @@ def _added(model: ExtraModel) -> ModelInfo:
         return ModelInfo(model.id, family, round(parameters / 1e9, 3), path=folder, kind="encoder")
     try:
         architecture = Architecture.read(folder, model.id)
-    except RequestError as refusal:
-        return ModelInfo(model.id, "", None, path=folder, unavailable=("UNSUPPORTED_ARCHITECTURE", refusal.message))
+    except RequestError as error:
+        return ModelInfo(model.id, "", None, path=folder, unavailable=("UNSUPPORTED_ARCHITECTURE", error.message))
     return ModelInfo(model.id, architecture.family, round(architecture.parameters / 1e9, 3), path=folder)
 
 
@@ -149,6 +149,6 @@ def _within(budgets: memory.Budgets, entry: ModelInfo, bytes_per_parameter: int)
         return entry
     for purpose, need in kinds.named(entry.kind).memory_needed(entry.params_b * 1e9, bytes_per_parameter).items():
         if need > (budget := getattr(budgets, purpose)):
-            refusal = memory.shortage(purpose, entry.id, need, budget)
-            return replace(entry, unavailable=(refusal.code, refusal.message))
+            error = memory.over_budget(purpose, entry.id, need, budget)
+            return replace(entry, unavailable=(error.code, error.message))
     return entry

@@ -13,7 +13,7 @@ from tuneloop.store import checksums
 FILE = "closed_set.json"
 MAX_ANSWERS = 1000
 MAX_ANSWER_TOKENS = 32
-FEWEST_ROWS = 100  # Fewer may lack many of the labels.
+MIN_ROWS = 100  # Fewer may lack many of the labels.
 
 Tokens = tuple[int, ...]
 
@@ -39,7 +39,7 @@ def read(adapter: Path) -> list[Tokens] | None:
     if (
         not answers
         or not all(answers)
-        or any(type(token) is not int or token < 0 for each in answers for token in each)
+        or any(type(token) is not int or token < 0 for answer in answers for token in answer)
     ):
         raise checksums.damaged(adapter)
     return answers

@@ -6,32 +6,34 @@ from pathlib import Path
 from tokenizers.decoders import DecodeStream
 
 from tuneloop.models import closed_set, protocol
-from tuneloop.models.grammar import Constraint, Mask, OnceCalling, OneOf, constraint_for
+from tuneloop.models.grammar import ClosedSetConstraint, GrammarConstraint, Mask, ToolCallConstraint, constraint_for
 from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.models.renderer import renderer_for
-from tuneloop.models.text_gate import TextGate
+from tuneloop.models.text_gate import StopSequenceFilter
 from tuneloop.prompts.conversation import Answer, Prompt
 
 
-class Draft:
+class PartialAnswer:
     def __init__(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> None:
         """Refuses a request that cannot be answered."""
         self.renderer = renderer_for(weights.base, weights.rendering)
         self.tokens = self.renderer.prompt_tokens(prompt)
         self.prompt_length = len(self.tokens)
-        context = self.renderer.architecture.context
-        self.longest = min(context, self.prompt_length + (sampling.max_tokens or context))
-        self._constraint: Constraint | OnceCalling | OneOf | None = constraint_for(prompt, self.renderer)
+        context = self.renderer.architecture.context_length
+        self.max_length = min(context, self.prompt_length + (sampling.max_tokens or context))
+        self._constraint: GrammarConstraint | ToolCallConstraint | ClosedSetConstraint | None = constraint_for(
+            prompt, self.renderer
+        )
         if weights.adapter and closed_set.applies(prompt) and (answers := closed_set.read(Path(weights.adapter))):
-            self._constraint = OneOf(answers, self.renderer)
+            self._constraint = ClosedSetConstraint(answers, self.renderer)
         self._logprob = 0.0
 
         self._may_call = bool(prompt.tools) and prompt.tool_choice != "none"
         marker = self.renderer.call_form.marker
         self._decoding = DecodeStream(skip_special_tokens=True)
         self._decoded = 0
-        self._until_stop = TextGate(sampling.stop)
-        self._until_call = TextGate([f"\n{marker}", marker] if self._may_call else [])
+        self._until_stop = StopSequenceFilter(sampling.stop)
+        self._until_call = StopSequenceFilter([f"\n{marker}", marker] if self._may_call else [])
         self._output: list[str] = []
 
     def allowed(self, wanted: int) -> Mask | None:
@@ -42,14 +44,14 @@ class Draft:
         """Returns the text that the token frees, and the reply if the answer is over."""
         self._logprob += logprob
         if math.isnan(self._logprob):
-            raise protocol.fault("the model's output is not a number")
+            raise protocol.engine_error("the model's output is not a number")
         self.tokens.append(token)
         ended = token in self.renderer.end_tokens
         if self._constraint and not ended:
             self._constraint.accept(token)
         piece = "" if ended else self._decoding.step(self.renderer.tokenizer, token) or ""
         self._decoded += len(piece)
-        over = ended or len(self.tokens) >= self.longest
+        over = ended or len(self.tokens) >= self.max_length
         if over:
             # The stream keeps back a last character that is incomplete, or that really is U+FFFD.
             written = self.tokens[self.prompt_length : -1 if ended else None]

@@ -117,15 +117,15 @@ def _download(base: Base, patterns: list[str]) -> Path:
 
     disable_progress_bars()
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    refusal = Unavailable(
+    error = Unavailable(
         f"{base.id} could not be downloaded; check the network, the free disk space and HF_TOKEN,"
         " or add the model as a local folder under [[models]].",
         "MODEL_UNAVAILABLE",
     )
     # A download retries for minutes, so one short question comes first.
     if not _ask_hub(base.id, base.revision):
-        raise refusal
+        raise error
     try:
         return Path(snapshot_download(base.id, revision=base.revision, allow_patterns=patterns))
     except Exception:
-        raise refusal from None
+        raise error from None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.models.closed_set import Tokens
-from tuneloop.models.lark import ANY_OBJECT, Writer, unsupported, vocabulary
+from tuneloop.models.lark import ANY_OBJECT, GrammarBuilder, unsupported, vocabulary
 from tuneloop.models.renderer import Renderer
 from tuneloop.prompts.conversation import Prompt
 
@@ -18,10 +18,10 @@ from tuneloop.prompts.conversation import Prompt
 Mask = NDArray[np.bool_]
 
 
-class Constraint:
+class GrammarConstraint:
     def __init__(self, renderer: Renderer, grammar: str) -> None:
         self._matcher = LLMatcher(vocabulary(renderer), LLMatcher.grammar_from_lark(grammar), log_level=0)
-        self._end_token, self._size = renderer.end_token, renderer.architecture.vocabulary
+        self._end_token, self._size = renderer.end_token, renderer.architecture.vocab_size
         self._check()
 
     def allowed(self, wanted: int) -> Mask:
@@ -44,9 +44,9 @@ class Constraint:
             )
 
 
-class OneOf:
+class ClosedSetConstraint:
     def __init__(self, answers: list[Tokens], renderer: Renderer) -> None:
-        self._remaining, self._size = answers, renderer.architecture.vocabulary
+        self._remaining, self._size = answers, renderer.architecture.vocab_size
 
     def allowed(self, wanted: int) -> Mask:
         allowed = np.zeros(self._size, np.bool_)
@@ -57,13 +57,13 @@ class OneOf:
         self._remaining = [answer[1:] for answer in self._remaining if answer[0] == token]
 
 
-class OnceCalling:
+class ToolCallConstraint:
     """The model chooses between prose and calls. From where a call begins, it is held to the tools' schemas."""
 
     def __init__(self, functions: list[dict[str, Any]], renderer: Renderer) -> None:
         self._functions, self._renderer = functions, renderer
         self._latest: list[int] | None = []  # Enough tokens to hold the marker. None once a call has begun.
-        self._calls: Constraint | None = None
+        self._calls: GrammarConstraint | None = None
 
     def allowed(self, wanted: int) -> Mask | None:
         return self._calls.allowed(wanted) if self._calls else None
@@ -79,8 +79,8 @@ class OnceCalling:
         if begun:
             # The caller asked for no guarantee, so a schema that cannot be compiled is no reason to refuse.
             with suppress(Invalid):
-                writer = Writer(self._renderer)
-                calls = Constraint(self._renderer, writer.grammar(writer.calls(self._functions, several=True)))
+                builder = GrammarBuilder(self._renderer)
+                calls = GrammarConstraint(self._renderer, builder.grammar(builder.calls(self._functions, several=True)))
                 for written in self._spelling(self._latest, begun + rest):
                     calls.accept(written)
                 self._calls = calls
@@ -95,21 +95,21 @@ class OnceCalling:
         return list(tokenizer.encode(ending, add_special_tokens=False).ids)
 
 
-def constraint_for(prompt: Prompt, renderer: Renderer) -> Constraint | OnceCalling | None:
-    writer = Writer(renderer)
-    schema, (functions, required) = _response_schema(prompt.response_format), _callable(prompt)
+def constraint_for(prompt: Prompt, renderer: Renderer) -> GrammarConstraint | ToolCallConstraint | None:
+    builder = GrammarBuilder(renderer)
+    schema, (functions, required) = _response_schema(prompt.response_format), _callable_functions(prompt)
     if required:
-        start = writer.calls(functions, several=prompt.tool_choice == "required")
+        start = builder.calls(functions, several=prompt.tool_choice == "required")
     elif schema is not None:
-        start = " | ".join([writer.value(schema), *([writer.calls(functions, several=True)] if functions else [])])
+        start = " | ".join([builder.value(schema), *([builder.calls(functions, several=True)] if functions else [])])
     elif prompt.tools and not functions:
         # A model that has learned to call would do so even with no tools in its prompt.
         marker = strict_json.dump(renderer.call_form.marker)
-        writer.rules.append(f"PROSE: /(?s:.*)/ & ~(/(?s:.*)/ {marker} /(?s:.*)/)")
+        builder.rules.append(f"PROSE: /(?s:.*)/ & ~(/(?s:.*)/ {marker} /(?s:.*)/)")
         start = "PROSE"
     else:
-        return OnceCalling(functions, renderer) if functions else None
-    return Constraint(renderer, writer.grammar(start))
+        return ToolCallConstraint(functions, renderer) if functions else None
+    return GrammarConstraint(renderer, builder.grammar(start))
 
 
 def _response_schema(response_format: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -123,12 +123,12 @@ def _response_schema(response_format: dict[str, Any] | None) -> dict[str, Any] |
     raise unsupported("response_format must be text, json_object, or json_schema with a schema.")
 
 
-def _callable(prompt: Prompt) -> tuple[list[dict[str, Any]], bool]:
+def _callable_functions(prompt: Prompt) -> tuple[list[dict[str, Any]], bool]:
     """The functions that the answer may call, and whether it has to."""
     if prompt.tool_choice == "none":
         return [], False
     functions = [tool.get("function") for tool in prompt.tools or []]
-    named = [each for each in functions if isinstance(each, dict) and isinstance(each.get("name"), str)]
+    named = [function for function in functions if isinstance(function, dict) and isinstance(function.get("name"), str)]
     if len(named) < len(functions):
         raise unsupported("A local model can use only tools that are functions with a name; remove the other tools.")
     match prompt.tool_choice:
@@ -136,6 +136,6 @@ def _callable(prompt: Prompt) -> tuple[list[dict[str, Any]], bool]:
             return named, False
         case "required" if named:
             return named, True
-        case {"function": {"name": name}} if chosen := [each for each in named if each["name"] == name]:
+        case {"function": {"name": name}} if chosen := [function for function in named if function["name"] == name]:
             return chosen, True
     raise unsupported("tool_choice must be none, auto, required or a function, and what it asks for must be in tools.")

@@ -53,11 +53,11 @@ class ModelKind(ABC):
         """A sentence on why it cannot learn this task by this method. A task that is not known yet is no obstacle."""
 
     @abstractmethod
-    def recipe(self, material: DatasetStats, wishes: RecipeOverrides, seed: int, engine: EngineSettings) -> AnyRecipe:
+    def recipe(self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings) -> AnyRecipe:
         """The wishes, with whatever they leave open filled in."""
 
     @abstractmethod
-    def can_continue(self, trained_by: AnyRecipe, wishes: RecipeOverrides) -> bool:
+    def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
         """Whether a training with these wishes can start from a version of the same base model."""
 
     @abstractmethod
@@ -88,19 +88,19 @@ class _Decoder(ModelKind):
     def why_not(self, task: Task | None, method: Method) -> str | None:
         return None
 
-    def recipe(self, material: DatasetStats, wishes: RecipeOverrides, seed: int, engine: EngineSettings) -> Recipe:
+    def recipe(self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings) -> Recipe:
         return recipe.automatic_recipe(
-            material.task,
-            material.rows,
-            material.distinct_answers,
-            material.some_answers,
+            data.task,
+            data.rows,
+            data.distinct_answers,
+            data.some_answers,
             seed=seed,
-            continues=material.continues,
-            **vars(wishes),
+            continues=data.continues,
+            **vars(overrides),
         )
 
-    def can_continue(self, trained_by: AnyRecipe, wishes: RecipeOverrides) -> bool:
-        return isinstance(trained_by, Recipe) and trained_by.lora_rank == (wishes.lora_rank or recipe.DEFAULT_RANK)
+    def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
+        return isinstance(trained_by, Recipe) and trained_by.lora_rank == (overrides.lora_rank or recipe.DEFAULT_RANK)
 
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
         need = int(parameters * bytes_per_parameter * 1.1) + memory.RUNTIME_BYTES + _ACTIVATION_BYTES
@@ -130,11 +130,11 @@ class _Encoder(ModelKind):
         return None
 
     def recipe(
-        self, material: DatasetStats, wishes: RecipeOverrides, seed: int, engine: EngineSettings
+        self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings
     ) -> EncoderRecipe:
-        return EncoderRecipe(seed, engine.encoder_seconds, wishes.epochs, wishes.learning_rate, wishes.method)
+        return EncoderRecipe(seed, engine.encoder_seconds, overrides.epochs, overrides.learning_rate, overrides.method)
 
-    def can_continue(self, trained_by: AnyRecipe, wishes: RecipeOverrides) -> bool:
+    def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
         return False
 
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:

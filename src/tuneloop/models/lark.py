@@ -14,14 +14,14 @@ _SPACE = r"( |\n[ \t]{0,16})"
 ANY_OBJECT = {"type": "object"}
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _PLAIN_OBJECT_WORDS = {"type", "properties", "required", "additionalProperties", "title", "description", "$schema"}
-_MOST_UNORDERED_FIELDS = 64
+_MAX_UNORDERED_FIELDS = 64
 
 
 def unsupported(message: str) -> Invalid:
     return Invalid(message, "UNSUPPORTED_PARAMETER")
 
 
-class Writer:
+class GrammarBuilder:
     """Collects the rules of a Lark grammar. Each method returns an expression that uses them."""
 
     def __init__(self, renderer: Renderer) -> None:
@@ -59,7 +59,8 @@ class Writer:
         """
         keys = [strict_json.dump(strict_json.dump(name) + ":") for name in properties]
         fields = [
-            self._rule(f"{key} SPACE? {self.value(each)}") for key, each in zip(keys, properties.values(), strict=True)
+            self._rule(f"{key} SPACE? {self.value(field_schema)}")
+            for key, field_schema in zip(keys, properties.values(), strict=True)
         ]
         complete = "true"
         for bit, name in enumerate(properties):
@@ -86,14 +87,14 @@ class Writer:
 
 def _is_plain_object(schema: Any) -> bool:
     match schema:
-        case {"type": "object", "properties": dict(properties)} if 0 < len(properties) <= _MOST_UNORDERED_FIELDS:
+        case {"type": "object", "properties": dict(properties)} if 0 < len(properties) <= _MAX_UNORDERED_FIELDS:
             required = schema.get("required", [])
             return (
                 schema.keys() <= _PLAIN_OBJECT_WORDS
                 and not schema.get("additionalProperties")
                 and isinstance(required, list)
                 and all(isinstance(name, str) and name in properties for name in required)
-                and all(isinstance(each, dict) for each in properties.values())
+                and all(isinstance(field_schema, dict) for field_schema in properties.values())
                 and '"$ref"' not in strict_json.dump(properties)
             )
     return False
@@ -101,6 +102,6 @@ def _is_plain_object(schema: Any) -> bool:
 
 @lru_cache(maxsize=8)
 def vocabulary(renderer: Renderer) -> LLTokenizer:
-    size = max(renderer.architecture.vocabulary, renderer.tokenizer.get_vocab_size())
+    size = max(renderer.architecture.vocab_size, renderer.tokenizer.get_vocab_size())
     ends = [renderer.end_token, *renderer.end_tokens - {renderer.end_token}]
     return LLTokenizer(renderer.tokenizer.to_str(), n_vocab=size, eos_token=ends)

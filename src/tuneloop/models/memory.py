@@ -19,7 +19,7 @@ RUNTIME_BYTES = 600 * 2**20  # Torch, a tokenizer, and what the allocator keeps 
 TRL_BYTES = 500 * 2**20  # TRL and the libraries that it imports.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _KILL_COUNTS = (Path("/sys/fs/cgroup/memory.events"), Path("/proc/vmstat"))  # The container's, or else the machine's.
-_EXHAUSTION = re.compile(
+_OUT_OF_MEMORY = re.compile(
     r"out of memory|not enough memory|can(no|')t allocate memory|bad_alloc|_ALLOC_FAILED|MemoryError"
     r"|memory allocation (of \d+ bytes |still )?failed"  # Rust; OpenBLAS.
     r"|could not create a (primitive|memory)$"  # oneDNN, once it has accepted the shapes.
@@ -62,11 +62,11 @@ def likely_device(settings: EngineSettings) -> tuple[str, int]:
     return settings.device or ("mps" if apple else "cpu"), main_memory()
 
 
-def tells_of_exhaustion(words: str) -> bool:
-    return _EXHAUSTION.search(words) is not None
+def mentions_out_of_memory(text: str) -> bool:
+    return _OUT_OF_MEMORY.search(text) is not None
 
 
-def kills() -> int:
+def oom_kills() -> int:
     """How many processes Linux has killed for lack of memory."""
     for path in _KILL_COUNTS:
         with suppress(OSError):
@@ -75,15 +75,15 @@ def kills() -> int:
     return 0
 
 
-def exhausted(purpose: Purpose, sign: str = "") -> Unavailable:
+def out_of_memory(purpose: Purpose, detail: str = "") -> Unavailable:
     return Unavailable(
-        f"The engine ran out of memory while {purpose}{sign and f' ({sign})'}; stop other programs,"
+        f"The engine ran out of memory while {purpose}{sign and f' ({detail})'}; stop other programs,"
         f" set engine.{purpose}_memory_gb to what is really free, or choose a smaller model.",
         "NOT_ENOUGH_MEMORY",
     )
 
 
-def shortage(purpose: str, model_id: str, need: int, budget: int) -> Unavailable:
+def over_budget(purpose: str, model_id: str, need: int, budget: int) -> Unavailable:
     """`purpose` is "serving" or "training"."""
     return Unavailable(
         f"{purpose.capitalize()} {model_id} needs about {need / GB:.2f} GB and has {budget / GB:.2f} GB;"

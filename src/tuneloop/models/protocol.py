@@ -1,7 +1,7 @@
 """What travels through the pipes of an engine process.
 
 The parent sends its `EngineSettings`, then pairs of a call's number and a request. The child sends pairs of that
-number and an event. Text, `Step` and `TeamOf` events are progress; any other event ends the call.
+number and an event. Text, `Step` and `StartWorkers` events are progress; any other event ends the call.
 """
 
 import pickle
@@ -13,7 +13,7 @@ from tuneloop.models.interface import AnyRecipe, Sampling, Step, TrainingJob, We
 from tuneloop.models.memory import Purpose
 from tuneloop.prompts.conversation import Prompt
 
-EVERY_CALL = 0  # The number on the refusal with which a process ends.
+EVERY_CALL = 0  # The number on the error with which a process ends.
 
 Role = Literal["serve", "serve-encoders", "train"]
 PURPOSES: dict[str, Purpose] = {"serve": "serving", "serve-encoders": "serving", "train": "training"}  # By role.
@@ -43,32 +43,32 @@ class Cancel:
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerRank:
     """A process's place among those that share a training."""
 
     rank: int
-    of: int
+    world_size: int
     store: str  # The file through which they find each other. It holds only addresses.
 
 
 @dataclass(frozen=True)
 class Train:
     job: TrainingJob[AnyRecipe]
-    seat: Seat | None  # None for the first process, which leads.
+    worker: WorkerRank | None  # None for the first process, which leads.
 
 
 @dataclass(frozen=True)
-class TeamOf:
+class StartWorkers:
     """The leader asks for more processes, since only torch knows how many GPUs it can use. It is then told its seat."""
 
-    size: int
+    world_size: int
 
 
 def is_progress(event: object) -> bool:
-    return isinstance(event, str | Step | TeamOf)
+    return isinstance(event, str | Step | StartWorkers)
 
 
-def fault(cause: str) -> Unavailable:
+def engine_error(cause: str) -> Unavailable:
     return Unavailable(f"The engine failed ({cause}); try again.", "ENGINE_FAULT")
 
 

@@ -10,7 +10,7 @@ from tuneloop.models.interface import Method, Recipe
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Task
 
-Shape = Literal["labels", "structured", "prose"]
+AnswerStyle = Literal["labels", "structured", "prose"]
 
 BATCH_ROWS = 8
 DEFAULT_RANK = 16
@@ -20,17 +20,17 @@ MIN_EPOCHS = 1
 MAX_EPOCHS = 15
 LEARNING_RATES: dict[Method, float] = {"sft": 1e-3, "dpo": 5e-4, "kto": 2e-4, "grpo": 3e-4}
 
-_FEWEST_STEPS = 40
-_SHOWINGS_OF_A_LABEL = 64
-_STRUCTURED_SHOWINGS = 6_000
-_MOST_WANTED_EPOCHS = 6
+_MIN_STEPS = 40
+_EXAMPLES_PER_LABEL = 64
+_STRUCTURED_EXAMPLES = 6_000
+_MAX_USUAL_EPOCHS = 6
 _PROSE_EPOCHS = 3
-_ENOUGH_SHOWINGS = 24_000
+_MAX_EXAMPLES_SEEN = 24_000
 # These mend a model that already answers, and a row costs them two to four times as much.
 _FEEDBACK_EPOCHS: dict[Method, int] = {"dpo": 2, "kto": 1, "grpo": 1}
-_FEWEST_FEEDBACK_STEPS = 20
-_UNHURRIED_STEPS = 160
-_MOST_HURRY = 2
+_MIN_FEEDBACK_STEPS = 20
+_STEPS_AT_BASE_LR = 160
+_MAX_LR_SCALE = 2
 
 
 def automatic_recipe(
@@ -49,15 +49,15 @@ def automatic_recipe(
 ) -> Recipe:
     """A decoder's recipe: the settings that are given, and the rest to suit its task and its number of rows."""
     rows = max(rows, 1)
-    shape = _shape(task, some_answers)
-    epochs = epochs or _epochs(rows, task.labels or distinct_answers, shape, method)
-    hurry = 1.0
-    if method == "sft" and shape != "prose" and not continues:
+    style = _answer_style(task, some_answers)
+    epochs = epochs or _epochs(rows, task.labels or distinct_answers, style, method)
+    scale = 1.0
+    if method == "sft" and style != "prose" and not continues:
         # A new adapter starts from nothing, and few steps do not take it far enough. Prose would overfit instead.
-        hurry = min(max(1, math.sqrt(_UNHURRIED_STEPS / (epochs * math.ceil(rows / BATCH_ROWS)))), _MOST_HURRY)
+        scale = min(max(1, math.sqrt(_STEPS_AT_BASE_LR / (epochs * math.ceil(rows / BATCH_ROWS)))), _MAX_LR_SCALE)
     return Recipe(
         epochs=epochs,
-        learning_rate=learning_rate or round(LEARNING_RATES[method] * hurry, 4),
+        learning_rate=learning_rate or round(LEARNING_RATES[method] * scale, 4),
         lora_rank=lora_rank or DEFAULT_RANK,
         lora_alpha=lora_alpha or DEFAULT_ALPHA,
         seed=seed,
@@ -65,7 +65,7 @@ def automatic_recipe(
     )
 
 
-def _shape(task: Task, some_answers: Sequence[Answer]) -> Shape:
+def _answer_style(task: Task, some_answers: Sequence[Answer]) -> AnswerStyle:
     if task.kind == "label":
         return "labels"
     if task.kind == "fields":
@@ -74,21 +74,21 @@ def _shape(task: Task, some_answers: Sequence[Answer]) -> Shape:
     return "structured" if 2 * sum(map(_is_structured, some_answers)) > len(some_answers) else "prose"
 
 
-def _epochs(rows: int, distinct_answers: int, shape: Shape, method: Method) -> int:
-    steps = _FEWEST_STEPS
+def _epochs(rows: int, distinct_answers: int, style: AnswerStyle, method: Method) -> int:
+    steps = _MIN_STEPS
     if method != "sft":
-        wanted, steps = _FEEDBACK_EPOCHS[method], _FEWEST_FEEDBACK_STEPS
-    elif shape == "labels":
+        wanted, steps = _FEEDBACK_EPOCHS[method], _MIN_FEEDBACK_STEPS
+    elif style == "labels":
         # Each has to be seen often enough to be told from the others.
-        wanted = max(2, math.ceil(_SHOWINGS_OF_A_LABEL * distinct_answers / rows))
-    elif shape == "structured":
+        wanted = max(2, math.ceil(_EXAMPLES_PER_LABEL * distinct_answers / rows))
+    elif style == "structured":
         # One wrong field spoils the answer, so it gains from epochs that prose would overfit on.
-        wanted = max(_PROSE_EPOCHS, math.ceil(_STRUCTURED_SHOWINGS / rows))
+        wanted = max(_PROSE_EPOCHS, math.ceil(_STRUCTURED_EXAMPLES / rows))
     else:
         wanted = _PROSE_EPOCHS
-    most = min(math.ceil(_ENOUGH_SHOWINGS / rows), _MOST_WANTED_EPOCHS)
-    fewest = math.ceil(steps / math.ceil(rows / BATCH_ROWS))
-    return min(max(min(wanted, most), fewest, MIN_EPOCHS), MAX_EPOCHS)
+    ceiling = min(math.ceil(_MAX_EXAMPLES_SEEN / rows), _MAX_USUAL_EPOCHS)
+    floor = math.ceil(steps / math.ceil(rows / BATCH_ROWS))
+    return min(max(min(wanted, ceiling), floor, MIN_EPOCHS), MAX_EPOCHS)
 
 
 def _is_structured(answer: Answer) -> bool:

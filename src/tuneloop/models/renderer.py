@@ -76,7 +76,7 @@ class Renderer:
 
     @property
     def training_limit(self) -> int:
-        return min(self.architecture.context, MAX_TRAINING_TOKENS)
+        return min(self.architecture.context_length, MAX_TRAINING_TOKENS)
 
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
         """Refuses a prompt that a local model cannot answer."""
@@ -84,14 +84,14 @@ class Renderer:
             raise Invalid(
                 f"{self.model_id} reads only text; leave out images, audio and files.", "UNSUPPORTED_PARAMETER"
             )
-        fewest, context = self._fewest_tokens(prompt), self.architecture.context
-        tokens = self._encode(self._prompt_text(prompt)) if fewest < context else []
+        min_tokens, context = self._min_tokens(prompt), self.architecture.context_length
+        tokens = self._encode(self._prompt_text(prompt)) if min_tokens < context else []
         if not 0 < len(tokens) < context:
-            count = len(tokens) or f"at least {fewest}"
+            count = len(tokens) or f"at least {min_tokens}"
             raise Invalid(
                 f"The prompt has {count} tokens, and {self.model_id} takes {context} with the answer; shorten it.",
                 "CONTEXT_TOO_LONG",
-                prompt_tokens=len(tokens) or fewest,
+                prompt_tokens=len(tokens) or min_tokens,
                 context_tokens=context,
             )
         return tokens
@@ -102,12 +102,12 @@ class Renderer:
 
     def count(self, example: Example) -> int:
         """With the longer of its answers. An empty one is the end token alone."""
-        answer = max(len(self.answer_tokens(each)) for each in _answers(example))
+        answer = max(len(self.answer_tokens(option)) for option in _answers(example))
         return len(self._encode(self._prompt_text(example.prompt))) + answer
 
     def fits(self, example: Example) -> bool:
         limit = self.training_limit
-        if example.prompt.has_media or self._fewest_tokens(example.prompt) > limit:
+        if example.prompt.has_media or self._min_tokens(example.prompt) > limit:
             return False
         try:
             prompt = self._prompt_text(example.prompt)
@@ -119,7 +119,7 @@ class Renderer:
             return True
         return max(map(len, texts)) // self._longest_token <= limit and self.count(example) <= limit
 
-    def _fewest_tokens(self, prompt: Prompt) -> int:
+    def _min_tokens(self, prompt: Prompt) -> int:
         """Lets a prompt that is far too long be refused before it is rendered."""
         characters = sum(len(message["content"]) for message in prompt.messages)
         calls = [message["tool_calls"] for message in prompt.messages if "tool_calls" in message]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 
-class TextGate:
+class StopSequenceFilter:
     def __init__(self, endings: Sequence[str]) -> None:
         self._endings = [ending for ending in endings if ending]
         self._held = ""
@@ -20,8 +20,10 @@ class TextGate:
             _, at, self.ended_by = min(found)
             self._held = ""
             return held[:at]
-        doubtful = (at for at in range(len(held)) if any(ending.startswith(held[at:]) for ending in self._endings))
-        at = next(doubtful, len(held))
+        partial_matches = (
+            at for at in range(len(held)) if any(ending.startswith(held[at:]) for ending in self._endings)
+        )
+        at = next(partial_matches, len(held))
         self._held = held[at:]
         return held[:at]
 

@@ -15,15 +15,15 @@ from tuneloop.providers import upstream
 from tuneloop.providers.formats.sse import EventReader
 
 _CONNECT_SECONDS = 5
-_AWAY = (429, 502, 503, 504)
+_UNAVAILABLE = (429, 502, 503, 504)
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
-class Changed(Unavailable):
+class ServerChanged(Unavailable):
     """A fault that a restart of vLLM would explain, so what is known of it has to be found out again."""
 
 
-class Listed(NamedTuple):
+class ModelCard(NamedTuple):
     source: str  # What vLLM loaded it from.
     context: int | None  # None for an adapter.
 
@@ -44,18 +44,18 @@ class Client:
     def misconfigured(self, problem: str) -> Unavailable:
         return Unavailable(f"{self._who} {problem}.", "VLLM_MISCONFIGURED")
 
-    async def models(self) -> dict[str, Listed]:
+    async def models(self) -> dict[str, ModelCard]:
         async with self._call("models") as response:
             if response.status == 404:
                 raise self.misconfigured("has no list of models; check its base_url")
             self._require_success(response.status)
             cards = json.loads(await response.read())["data"]
-            return {card["id"]: Listed(card.get("root") or "", card.get("max_model_len")) for card in cards}
+            return {card["id"]: ModelCard(card.get("root") or "", card.get("max_model_len")) for card in cards}
 
     async def load(self, name: str, path: str, *, in_place: bool = False) -> None:
         body = {"lora_name": name, "lora_path": path, "load_inplace": in_place}
         async with self._call("load_lora_adapter", body) as response:
-            status, words = response.status, await response.read()
+            status, text = response.status, await response.read()
         if status == 200:
             return
         if status == 400 and not in_place and (listed := (await self.models()).get(name)):
@@ -63,11 +63,11 @@ class Client:
             if listed.source != path:
                 await self.load(name, path, in_place=True)
             return
-        if status == 404 and name.encode() in words:
+        if status == 404 and name.encode() in text:
             raise self.misconfigured(f"cannot read {path}; check adapters_folder and adapters_folder_in_vllm")
         if status == 404:
             raise self.misconfigured("takes no adapters; start it with VLLM_ALLOW_RUNTIME_LORA_UPDATING=1")
-        if b"max_lora_rank" in words:
+        if b"max_lora_rank" in text:
             raise self.misconfigured("takes no adapter of this rank; start it with --max-lora-rank 64")
         raise self.misconfigured(f"did not load {name} (status {status}); start it with --enable-lora, and see its log")
 
@@ -76,7 +76,7 @@ class Client:
             if response.status != 404:
                 self._require_success(response.status)
 
-    async def spell(self, model: str, tokens: list[int]) -> str:
+    async def detokenize(self, model: str, tokens: list[int]) -> str:
         """A text that begins with what vLLM takes the tokens for. Empty if it does not know them."""
         body = {"model": model, "prompt": tokens, "max_tokens": 1, "echo": True}
         async with self._call("completions", body) as response:
@@ -105,8 +105,8 @@ class Client:
                     if finish and count and finish != "abort":
                         return
                     if finish:
-                        raise self._unreachable(Changed, "gave up an answer")
-        raise self._unreachable(Changed, "broke off an answer")
+                        raise self._unreachable(ServerChanged, "gave up an answer")
+        raise self._unreachable(ServerChanged, "broke off an answer")
 
     async def one_token(self, request: dict[str, Any]) -> Token:
         first, *_ = [token async for token in self.tokens(request | {"max_tokens": 1})]
@@ -131,24 +131,24 @@ class Client:
             ) as response:
                 if response.status in (401, 403):
                     raise self.misconfigured("refused the key; check its api_key_env")
-                if response.status in _AWAY:
+                if response.status in _UNAVAILABLE:
                     self._require_success(response.status)
                 yield response
         except TimeoutError:
             raise self._unreachable(Unavailable, "did not answer in time") from None
-        except upstream.HTTP_ERRORS as fault:
-            if open_files.ran_out(fault):
+        except upstream.HTTP_ERRORS as error:
+            if open_files.ran_out(error):
                 raise open_files.limit_error() from None
-            raise self._unreachable(Changed, f"cannot be reached ({type(fault).__name__})") from None
+            raise self._unreachable(ServerChanged, f"cannot be reached ({type(error).__name__})") from None
         except _MALFORMED:
             raise self.misconfigured("sent a reply that cannot be read; check its base_url and version") from None
 
     def _require_success(self, status: int) -> None:
-        if status in _AWAY:
+        if status in _UNAVAILABLE:
             raise self._unreachable(Unavailable, f"is away or overloaded (status {status})")
         if status != 200:
-            fault = protocol.fault(f"vLLM answered {status:d}, and its log says why")
-            raise Changed(fault.message, fault.code)
+            error = protocol.engine_error(f"vLLM answered {status:d}, and its log says why")
+            raise ServerChanged(error.message, error.code)
 
     def _unreachable(self, kind: type[Unavailable], how: str) -> Unavailable:
         return kind(f"{self._who} {how}; check that it runs at its base_url, or try again.", "ENGINE_UNREACHABLE")

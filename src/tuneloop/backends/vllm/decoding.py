@@ -13,13 +13,13 @@ import numpy as np
 
 from tuneloop.backends.vllm.client import Client, Token
 from tuneloop.models import protocol
-from tuneloop.models.draft import Draft
+from tuneloop.models.draft import PartialAnswer
 from tuneloop.models.grammar import Mask
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.models.renderer import Renderer
 
 # vLLM's limit on each of `allowed_token_ids` and `logit_bias`.
-MOST_LISTED = 1024
+MAX_LISTED_TOKENS = 1024
 _TRIES = 8
 _BANNED = -100
 _GREEDY_BELOW = 1e-5
@@ -32,7 +32,7 @@ def request_for(model: str, tokens: list[int], sampling: Sampling, renderer: Ren
         "prompt": list(tokens),
         "temperature": sampling.temperature if sampling.top_p > 0 and sampling.temperature >= _GREEDY_BELOW else 0,
         "top_p": sampling.top_p or 1,
-        "top_k": min(sampling.top_k or 0, renderer.architecture.vocabulary),
+        "top_k": min(sampling.top_k or 0, renderer.architecture.vocab_size),
         "min_p": 0,
         "repetition_penalty": 1,
         "presence_penalty": sampling.presence_penalty,
@@ -42,21 +42,23 @@ def request_for(model: str, tokens: list[int], sampling: Sampling, renderer: Ren
     }
 
 
-class Decoding:
+class ConstrainedDecoding:
     """All that it has done is in the draft, so after a fault it can go on where it was."""
 
-    def __init__(self, client: Client, draft: Draft, sampling: Sampling, on_text: Callable[[str], None] | None) -> None:
+    def __init__(
+        self, client: Client, answer: PartialAnswer, sampling: Sampling, on_text: Callable[[str], None] | None
+    ) -> None:
         """Without `on_text` nobody is waiting, and vLLM is asked to let others go first."""
-        self._client, self._draft, self._sampling, self._on_text = client, draft, sampling, on_text
+        self._client, self._answer, self._sampling, self._on_text = client, answer, sampling, on_text
         self._requests = 0
 
     async def finish(self, model: str) -> Reply:
-        draft = self._draft
+        answer = self._answer
         while True:
-            request = self._request(model) | {"max_tokens": draft.longest - len(draft.tokens)}
+            request = self._request(model) | {"max_tokens": answer.max_length - len(answer.tokens)}
             async with aclosing(self._client.tokens(request)) as tokens:
                 async for token in tokens:
-                    allowed = draft.allowed(self._known(token).id)
+                    allowed = answer.allowed(self._known(token).id)
                     if allowed is not None and not allowed[token.id]:
                         break
                     if reply := self._add(token):
@@ -68,16 +70,16 @@ class Decoding:
 
     async def _one_of(self, model: str, allowed: Mask, refused: int) -> Token:
         choices = np.flatnonzero(allowed)
-        if len(choices) > MOST_LISTED:
+        if len(choices) > MAX_LISTED_TOKENS:
             # Too many to list, as inside a JSON string. What the model prefers to them is banned instead.
-            banned = [refused, *np.flatnonzero(~allowed)[:MOST_LISTED].tolist()]
+            banned = [refused, *np.flatnonzero(~allowed)[:MAX_LISTED_TOKENS].tolist()]
             for _ in range(_TRIES):
-                token = await self._one(model, logit_bias=dict.fromkeys(map(str, banned[:MOST_LISTED]), _BANNED))
+                token = await self._one(model, logit_bias=dict.fromkeys(map(str, banned[:MAX_LISTED_TOKENS]), _BANNED))
                 if allowed[token.id]:
                     return token
                 banned.insert(0, token.id)
         # A vocabulary begins with single bytes and its commonest pieces, so any text can still be written.
-        token = await self._one(model, allowed_token_ids=choices[:MOST_LISTED].tolist())
+        token = await self._one(model, allowed_token_ids=choices[:MAX_LISTED_TOKENS].tolist())
         if not allowed[token.id]:
             raise self._client.misconfigured("ignores allowed_token_ids; check its version and its options")
         return token
@@ -86,7 +88,7 @@ class Decoding:
         return self._known(await self._client.one_token(self._request(model) | fields))
 
     def _request(self, model: str) -> dict[str, Any]:
-        request = request_for(model, self._draft.tokens, self._sampling, self._draft.renderer)
+        request = request_for(model, self._answer.tokens, self._sampling, self._answer.renderer)
         if self._sampling.seed is not None:
             # With one seed throughout, each request would repeat the draws of the first.
             request["seed"] = (self._sampling.seed + self._requests * 2**32) % 2**63
@@ -94,12 +96,12 @@ class Decoding:
         return request | {"priority": 0 if self._on_text else 1}
 
     def _known(self, token: Token) -> Token:
-        if not 0 <= token.id < self._draft.renderer.architecture.vocabulary:
-            raise protocol.fault("vLLM wrote a token that the model does not have")
+        if not 0 <= token.id < self._answer.renderer.architecture.vocab_size:
+            raise protocol.engine_error("vLLM wrote a token that the model does not have")
         return token
 
     def _add(self, token: Token) -> Reply | None:
-        text, reply = self._draft.add(*token)
+        text, reply = self._answer.add(*token)
         if text and self._on_text:
             self._on_text(text)
         return reply

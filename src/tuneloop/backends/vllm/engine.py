@@ -85,7 +85,7 @@ class VllmEngine:
 
     def fingerprint(self) -> str:
         servers = [backend.settings for backend in self._backends]
-        named = [(one.model, one.revision, str(one.base_url), one.build) for one in servers]
+        named = [(server.model, server.revision, str(server.base_url), server.build) for server in servers]
         return f"{self._local.fingerprint()}, vLLM {named}"
 
     def unload(self, adapter: str) -> None:
@@ -138,7 +138,7 @@ class VllmEngine:
                 work.cancel()
             yield _outcome(work, 0)
         except Interrupted:
-            raise protocol.fault("it is shutting down") from None
+            raise protocol.engine_error("it is shutting down") from None
 
     async def _end_tasks(self) -> None:
         tasks = asyncio.all_tasks() - {asyncio.current_task()}
@@ -155,19 +155,19 @@ async def _answer_all(
     """A fault that is not one prompt's own ends them all."""
     waiting, results = enumerate(prompts), dict[int, Reply | RequestError]()
 
-    async def take_turns() -> None:
+    async def worker() -> None:
         for index, prompt in waiting:
             try:
                 results[index] = await backend.answer(weights, prompt, sampling)
-            except Invalid as refusal:
-                results[index] = refusal
+            except Invalid as error:
+                results[index] = error
 
     try:
         async with asyncio.TaskGroup() as group:
             for _ in range(backend.settings.background_calls):
-                group.create_task(take_turns())
-    except ExceptionGroup as faults:
-        raise faults.exceptions[0] from None
+                group.create_task(worker())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
     return [results[index] for index in range(len(prompts))]
 
 
@@ -198,5 +198,5 @@ def _outcome(work: futures.Future[T], seconds: float) -> T:
     except futures.CancelledError:
         raise Interrupted from None
     if error and not isinstance(error, RequestError | Interrupted):
-        raise protocol.fault(type(error).__name__)  # Its message could quote a prompt.
+        raise protocol.engine_error(type(error).__name__)  # Its message could quote a prompt.
     return work.result()

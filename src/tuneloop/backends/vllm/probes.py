@@ -6,7 +6,7 @@ import re
 from statistics import fmean
 from typing import Any
 
-from tuneloop.backends.vllm.client import Client, Listed
+from tuneloop.backends.vllm.client import Client, ModelCard
 from tuneloop.backends.vllm.decoding import request_for
 from tuneloop.base.errors import RequestError
 from tuneloop.models.interface import Base, Engine, Sampling, Weights
@@ -24,7 +24,7 @@ _NO_CHANGE = 1e-5
 _ROUNDING = 0.15
 
 
-def find_base(client: Client, base: Base, listed: dict[str, Listed]) -> tuple[str, int]:
+def find_base(client: Client, base: Base, listed: dict[str, ModelCard]) -> tuple[str, int]:
     """Its name in vLLM, and the context that vLLM gives it."""
     for name, (source, context) in listed.items():
         if context is None or name.lower() != base.id.lower():
@@ -34,7 +34,7 @@ def find_base(client: Client, base: Base, listed: dict[str, Listed]) -> tuple[st
         if not base.path and (from_hub or (snapshot and snapshot[1] != base.revision)):
             raise client.misconfigured(f"serves {source} under that name; start it with {base.id} at {base.revision}")
         return name, context
-    served = ", ".join(name for name, one in listed.items() if one.context is not None)[:200]
+    served = ", ".join(name for name, card in listed.items() if card.context is not None)[:200]
     raise client.misconfigured(f"serves {served or 'no model'}; start it with that model, under that name")
 
 
@@ -42,9 +42,9 @@ async def check_base(client: Client, weights: Weights, name: str) -> list[float]
     """Returns the base model's readings."""
     renderer = renderer_for(weights.base, weights.rendering)
     tokens = renderer.tokenizer.encode(_SENTENCE, add_special_tokens=False).ids
-    if _SENTENCE not in await client.spell(name, tokens):
+    if _SENTENCE not in await client.detokenize(name, tokens):
         raise client.misconfigured("does not read tokens as that model's tokenizer does; start it with that model")
-    found = await readings(client, weights, name)
+    found = await first_token_logprobs(client, weights, name)
     # No model is sure that an answer is empty, unless it is asked after all else has been forbidden.
     forced = await _first(client, weights, name, _PROMPTS[0], allowed_token_ids=[renderer.end_token])
     if forced > -_NO_CHANGE or max(found) > 0:
@@ -52,7 +52,7 @@ async def check_base(client: Client, weights: Weights, name: str) -> list[float]
     return found
 
 
-async def readings(client: Client, weights: Weights, name: str) -> list[float]:
+async def first_token_logprobs(client: Client, weights: Weights, name: str) -> list[float]:
     """The best first token's log-probability for each prompt, which a near tie moves no more than rounding does."""
     # One at a time, because rounding depends on what else is in the batch.
     return [await _first(client, weights, name, prompt) for prompt in _PROMPTS]
@@ -83,5 +83,5 @@ async def _first(client: Client, weights: Weights, name: str, prompt: Prompt, **
     return (await client.one_token(request | fields | {"cache_salt": os.urandom(16).hex()})).logprob
 
 
-def _distance(one: list[float], other: list[float]) -> float:
-    return fmean(abs(a - b) for a, b in zip(one, other, strict=True))
+def _distance(first: list[float], second: list[float]) -> float:
+    return fmean(abs(a - b) for a, b in zip(first, second, strict=True))

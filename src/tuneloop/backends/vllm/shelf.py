@@ -30,7 +30,7 @@ def name_of(adapter: str) -> str:
     return prefix_of(adapter) + digest.hexdigest()[:16]
 
 
-def offer(settings: VllmServer, adapter: str, name: str) -> str:
+def publish(settings: VllmServer, adapter: str, name: str) -> str:
     """Where vLLM finds the adapter. It reads that path again whenever it has dropped the adapter to make room."""
     if settings.adapters_folder is None:
         return str(Path(adapter).absolute())
@@ -48,7 +48,7 @@ def offer(settings: VllmServer, adapter: str, name: str) -> str:
     return str(PurePosixPath(settings.adapters_folder_in_vllm or settings.adapters_folder) / name)
 
 
-def withdraw(settings: VllmServer, adapter: str) -> None:
+def remove(settings: VllmServer, adapter: str) -> None:
     if settings.adapters_folder:
         for copy in settings.adapters_folder.glob(f"{prefix_of(adapter)}*"):
             shutil.rmtree(copy, ignore_errors=True)

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from tuneloop.engine.decoder import attention
-from tuneloop.engine.decoder.adapter import Adapter, Pairs
+from tuneloop.engine.decoder.adapter import Adapter, ServingWeights
 from tuneloop.engine.decoder.generation import Generation
 from tuneloop.engine.decoder.model import Decoder, Layer
-from tuneloop.engine.decoder.scheduler import Scheduler, Slots
-from tuneloop.engine.decoder.tree import Items, Tree, shared_length
+from tuneloop.engine.decoder.scheduler import KVCacheSlots, Scheduler
+from tuneloop.engine.decoder.tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.architecture import Architecture
 
@@ -27,40 +27,40 @@ _CALL_COST, _FETCH_COST = 4000, 8
 Planned = list[tuple[Generation, int]]
 
 
-def cache_bytes_per_token(shape: Architecture, hardware: Hardware) -> int:
-    return shape.layers * 2 * shape.key_heads * shape.head_width * hardware.dtype.itemsize
+def cache_bytes_per_token(arch: Architecture, hardware: Hardware) -> int:
+    return arch.num_layers * 2 * arch.num_kv_heads * arch.head_dim * hardware.dtype.itemsize
 
 
 class Batcher:
     def __init__(self, decoder: Decoder, cache_tokens: int, max_batch: int) -> None:
-        self._decoder, shape = decoder, decoder.shape
+        self._decoder, arch = decoder, decoder.arch
         # A step is as long as a new caller has to wait.
         step_tokens = max(256 if decoder.device.type == "cpu" else 2048, max_batch)
-        self.scheduler = Scheduler[Generation](Slots(cache_tokens, _SPARE_TOKENS), max_batch, step_tokens)
-        self._adapters: OrderedDict[str, Pairs] = OrderedDict()
+        self.scheduler = Scheduler[Generation](KVCacheSlots(cache_tokens, _SPARE_TOKENS), max_batch, step_tokens)
+        self._adapters: OrderedDict[str, ServingWeights] = OrderedDict()
         self._unloading: set[str] = set()
-        empty = torch.empty(0, 2 * shape.key_heads, shape.head_width, device=decoder.device, dtype=decoder.dtype)
-        self._cache = [empty] * shape.layers
+        empty = torch.empty(0, 2 * arch.num_kv_heads, arch.head_dim, device=decoder.device, dtype=decoder.dtype)
+        self._cache = [empty] * arch.num_layers
 
-    def hold(self, name: str, adapter: Adapter) -> None:
+    def load_adapter(self, name: str, adapter: Adapter) -> None:
         self._adapters[name] = adapter.for_serving(self._decoder)
 
     def add(self, generation: Generation) -> None:
         if path := generation.adapter:
             if path not in self._adapters:
-                self.hold(path, Adapter.load(Path(path), self._decoder.shape))
+                self.load_adapter(path, Adapter.load(Path(path), self._decoder.arch))
             self._adapters.move_to_end(path)
         self.scheduler.add(generation)
 
     def remove(self, generation: Generation) -> None:
         self.scheduler.remove(generation)
-        self._tidy()
+        self._evict_adapters()
 
     def unload(self, adapter: str) -> None:
         self._unloading.add(adapter)
-        self._tidy()
+        self._evict_adapters()
 
-    def _tidy(self) -> None:
+    def _evict_adapters(self) -> None:
         """Drops the adapters that were unloaded or are too many, once their calls have finished."""
         in_use = {run.adapter for run in self.scheduler.runs}
         if unloaded := self._unloading - in_use:
@@ -72,7 +72,7 @@ class Batcher:
     @torch.inference_mode()
     def step(self) -> list[tuple[Generation, Tensor]]:
         """The logits of the next token, for the generations that have reached it."""
-        planned = sorted(self.scheduler.plan(), key=lambda each: (each[0].adapter, each[0].slots))
+        planned = sorted(self.scheduler.plan(), key=lambda item: (item[0].adapter, item[0].slots))
         self._grow_cache()
         decoder = self._decoder
         tokens: list[int] = []
@@ -89,11 +89,11 @@ class Batcher:
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             # Writing first lets a caller read the prefix that another computes in this very step.
             cache = self._cache[layer].index_copy_(0, written, torch.cat([keys, values], 1))
-            mixed = []
+            attended = []
             for rows, read, mask in groups:
                 keys, values = cache.index_select(0, read).chunk(2, 1)
-                mixed.append(attention.masked(queries[rows], keys, values, mask))
-            return torch.cat(mixed)
+                attended.append(attention.masked(queries[rows], keys, values, mask))
+            return torch.cat(attended)
 
         adapters = [run.adapter for run, _ in planned]
         changes = [0, *(at for at in range(1, len(planned)) if adapters[at] != adapters[at - 1]), len(planned)]
@@ -116,30 +116,34 @@ class Batcher:
 
     def _attention_groups(self, planned: Planned) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Rows of the step, the slots that they read and their mask. Neighbours share a call where that is cheaper."""
-        groups: list[list[tuple[Items, int]]] = []
+        groups: list[list[tuple[IntArray, int]]] = []
         keys = queries = 0
         adapter = None
         for run, count in planned:
             path = np.array(run.slots, np.int32)
-            added = len(path) - (shared_length(groups[-1][-1][0], path) if groups else 0)
-            apart = _CALL_COST + keys * (queries + _FETCH_COST) + len(path) * (count + _FETCH_COST)
+            added = len(path) - (common_prefix_length(groups[-1][-1][0], path) if groups else 0)
+            separate_cost = _CALL_COST + keys * (queries + _FETCH_COST) + len(path) * (count + _FETCH_COST)
             # A mask does not hide what is not a number, so one adapter's overflow would reach the others' callers.
-            if run.adapter != adapter or (keys + added) * (queries + count + _FETCH_COST) > apart:
+            if run.adapter != adapter or (keys + added) * (queries + count + _FETCH_COST) > separate_cost:
                 groups.append([])
                 keys, queries, added = 0, 0, len(path)
             groups[-1].append((path, count))
             keys, queries, adapter = keys + added, queries + count, run.adapter
         decoder, start = self._decoder, 0
         for group in groups:
-            tree = Tree.of([path for path, _ in group])
-            asking = np.concatenate([place[-count:] for place, (_, count) in zip(tree.places, group, strict=True)])
-            mask = tree.mask(asking, decoder.shape.heads // decoder.shape.key_heads, decoder.device, decoder.dtype)
-            yield slice(start, start + len(asking)), decoder.indexes(tree.items), mask
-            start += len(asking)
+            tree = PrefixTree.of([path for path, _ in group])
+            query_indexes = np.concatenate(
+                [place[-count:] for place, (_, count) in zip(tree.path_indexes, group, strict=True)]
+            )
+            mask = tree.mask(
+                query_indexes, decoder.arch.num_heads // decoder.arch.num_kv_heads, decoder.device, decoder.dtype
+            )
+            yield slice(start, start + len(query_indexes)), decoder.indexes(tree.items), mask
+            start += len(query_indexes)
 
     def _grow_cache(self) -> None:
         slots = self.scheduler.slots
-        if slots.reached > len(self._cache[0]):
+        if slots.allocated > len(self._cache[0]):
             for layer, old in enumerate(self._cache):
-                self._cache[layer] = old.new_empty(min(2 * slots.reached, slots.capacity), *old.shape[1:])
+                self._cache[layer] = old.new_empty(min(2 * slots.allocated, slots.capacity), *old.shape[1:])
                 self._cache[layer][: len(old)] = old

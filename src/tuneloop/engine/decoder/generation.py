@@ -4,17 +4,17 @@ import torch
 from torch import Tensor
 
 from tuneloop.engine.decoder.sampler import Sampler
-from tuneloop.engine.decoder.scheduler import Run
+from tuneloop.engine.decoder.scheduler import ScheduledSequence
 from tuneloop.models import protocol
-from tuneloop.models.draft import Draft
+from tuneloop.models.draft import PartialAnswer
 from tuneloop.models.interface import Reply
 
 
-class Generation(Draft, Run):
+class Generation(PartialAnswer, ScheduledSequence):
     def __init__(self, number: int, request: protocol.Generate) -> None:
         """Refuses a request that cannot be answered."""
-        Draft.__init__(self, request.weights, request.prompt, request.sampling)
-        Run.__init__(self, self.tokens, request.weights.adapter or "", request.live)
+        PartialAnswer.__init__(self, request.weights, request.prompt, request.sampling)
+        ScheduledSequence.__init__(self, self.tokens, request.weights.adapter or "", request.live)
         self.number, self.base = number, request.weights.base
         self._sampler = Sampler(request.sampling)
 

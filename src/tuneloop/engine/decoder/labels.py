@@ -20,25 +20,27 @@ def prepare(job: TrainingJob[Recipe], renderer: Renderer) -> tuple[TrainingJob[R
     known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
     # What the last version learned counts as recurring, so that one correction does not respell a label.
     learned = 2 * [renderer.tokenizer.decode(list(answer[:-1])) for answer in known or ()]
-    spellings = labels.without_strays(learned + [one.answer.text for one in examples if _is_text(one.answer)])
+    spellings = labels.without_strays(
+        learned + [example.answer.text for example in examples if _is_text(example.answer)]
+    )
     job = replace(job, rows=_respelt(job.rows, spellings), validation=_respelt(job.validation, spellings))
 
     # A continuation has only some of the samples, so it cannot list the labels of a version that was not held.
-    if known is None or not all(closed_set.applies(one.prompt) for one in examples):
+    if known is None or not all(closed_set.applies(example.prompt) for example in examples):
         return job, None
     # Corrections lack the labels that were never missed, and verdicts those that were never hit: they found no set.
-    if not known and (job.recipe.method != "sft" or len(examples) < closed_set.FEWEST_ROWS):
+    if not known and (job.recipe.method != "sft" or len(examples) < closed_set.MIN_ROWS):
         return job, None
-    taught = [tuple(renderer.answer_tokens(Answer(spelling))) for spelling in spellings.values()]
-    return job, closed_set.of(known + taught)
+    examples = [tuple(renderer.answer_tokens(Answer(spelling))) for spelling in spellings.values()]
+    return job, closed_set.of(known + examples)
 
 
 def _respelt(examples: Sequence[Example], spellings: dict[str, str]) -> list[Example]:
     return [
-        replace(one, answer=Answer(spellings.get(labels.key(one.answer.text), one.answer.text)))
-        if _is_text(one.answer)
-        else one
-        for one in examples
+        replace(example, answer=Answer(spellings.get(labels.key(example.answer.text), example.answer.text)))
+        if _is_text(example.answer)
+        else example
+        for example in examples
     ]
 
 

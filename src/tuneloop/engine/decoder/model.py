@@ -49,8 +49,8 @@ Project = Callable[[Layer, str, Tensor], Tensor]
 
 
 class Decoder:
-    def __init__(self, folder: Path, shape: Architecture, hardware: Hardware, *, forward_only: bool) -> None:
-        self.shape, self.device, self.dtype = shape, hardware.device, hardware.dtype
+    def __init__(self, folder: Path, arch: Architecture, hardware: Hardware, *, forward_only: bool) -> None:
+        self.arch, self.device, self.dtype = arch, hardware.device, hardware.dtype
         # oneDNN's own layout is read twice as fast by the few rows of a decoding step, but has no transpose.
         self._reorder = forward_only and hardware.is_cpu and _onednn_multiplies(self.dtype)
         self._trains_on_cpu = hardware.is_cpu and not forward_only
@@ -58,22 +58,22 @@ class Decoder:
             self._load(folder)
         except (KeyError, SafetensorError):
             raise not_trainable(str(folder), "its weights are damaged or incomplete; fetch them again") from None
-        self._frequencies, self._rope_scale = _rope(folder, shape)
+        self._frequencies, self._rope_scale = _rope(folder, arch)
         self._frequencies = self._frequencies.to(self.device)
 
     def hidden(
         self,
         tokens: Tensor,
         positions: Tensor,
-        wanted: Tensor,
+        output_indexes: Tensor,
         attend: Attend,
         project: Project,
         recompute: bool = False,
-        watch: Callable[[int, Tensor], None] = lambda number, states: None,
+        on_layer_input: Callable[[int, Tensor], None] = lambda number, states: None,
     ) -> Tensor:
-        """The final states at `wanted`. Past the last attention, `project` is given those rows alone.
+        """The final states at `output_indexes`. Past the last attention, `project` is given those rows alone.
 
-        With `recompute`, the backward pass runs each layer again instead of keeping its activations. `watch` is
+        With `recompute`, the backward pass runs each layer again instead of keeping its activations. `on_layer_input` is
         shown what goes into each layer.
         """
         angles = positions[:, None, None].float() * self._frequencies
@@ -81,11 +81,11 @@ class Decoder:
             (angles.cos() * self._rope_scale).to(self.dtype),
             (angles.sin() * self._rope_scale).to(self.dtype),
         )
-        turn = torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1)
+        rotary = torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1)
         states = self._embedding[tokens].to(self.dtype)
         for layer in self.layers:
-            watch(layer.number, states)
-            arguments = layer, states, turn, wanted if layer is self.layers[-1] else None, attend, project
+            on_layer_input(layer.number, states)
+            arguments = layer, states, rotary, output_indexes if layer is self.layers[-1] else None, attend, project
             states = checkpoint(self._layer, *arguments, use_reentrant=False) if recompute else self._layer(*arguments)
         return self._norm(states, self._final_norm)
 
@@ -103,66 +103,68 @@ class Decoder:
         self,
         layer: Layer,
         states: Tensor,
-        turn: tuple[Tensor, Tensor],
-        wanted: Tensor | None,
+        rotary: tuple[Tensor, Tensor],
+        output_indexes: Tensor | None,
         attend: Attend,
         project: Project,
     ) -> Tensor:
-        heads, key_heads, width = self.shape.heads, self.shape.key_heads, self.shape.head_width
-        projected = project(layer, "attend", self._norm(states, layer.norms["input_layernorm"]))
-        turning, values = projected.unflatten(1, (-1, width)).split([heads + key_heads, key_heads], 1)
-        if "heads" in layer.norms:
-            turning = self._norm(turning, None) * layer.norms["heads"]
-        turned = torch.addcmul(turning * turn[0], turning.roll(width // 2, -1), turn[1])
-        queries, keys = turned.split([heads, key_heads], 1)
-        mixed = attend(layer.number, queries, keys, values.contiguous())
-        if wanted is not None:
-            states, mixed = states[wanted], mixed[wanted]
-        states = states + project(layer, "mix", mixed)
-        gate, up = project(layer, "expand", self._norm(states, layer.norms["post_attention_layernorm"])).chunk(2, 1)
-        return states + project(layer, "contract", functional.silu(gate) * up)
+        num_heads, num_kv_heads, head_dim = self.arch.num_heads, self.arch.num_kv_heads, self.arch.head_dim
+        qkv = project(layer, "qkv", self._norm(states, layer.norms["input_layernorm"]))
+        qk, values = qkv.unflatten(1, (-1, head_dim)).split([num_heads + num_kv_heads, num_kv_heads], 1)
+        if "qk_norm" in layer.norms:
+            qk = self._norm(qk, None) * layer.norms["qk_norm"]
+        rotated = torch.addcmul(qk * rotary[0], qk.roll(head_dim // 2, -1), rotary[1])
+        queries, keys = rotated.split([num_heads, num_kv_heads], 1)
+        attended = attend(layer.number, queries, keys, values.contiguous())
+        if output_indexes is not None:
+            states, attended = states[output_indexes], attended[output_indexes]
+        states = states + project(layer, "o", attended)
+        gate, up = project(layer, "gate_up", self._norm(states, layer.norms["post_attention_layernorm"])).chunk(2, 1)
+        return states + project(layer, "down", functional.silu(gate) * up)
 
     def _norm(self, states: Tensor, weight: Tensor | None) -> Tensor:
         if self._trains_on_cpu:
-            return norm.rms_norm(states, weight, self.shape.norm_epsilon)
-        return functional.rms_norm(states, states.shape[-1:], weight, self.shape.norm_epsilon)
+            return norm.rms_norm(states, weight, self.arch.rms_norm_eps)
+        return functional.rms_norm(states, states.shape[-1:], weight, self.arch.rms_norm_eps)
 
     def _load(self, folder: Path) -> None:
         with ExitStack() as stack:
             opened = [
                 stack.enter_context(safe_open(path, "pt", backend="pread")) for path in files.weight_files(folder)
             ]
-            holders = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
+            file_of = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
 
             def read(*names: str) -> Tensor:
-                return torch.cat([holders[name].get_tensor(name) for name in names]).to(self.device, self.dtype)
+                return torch.cat([file_of[name].get_tensor(name) for name in names]).to(self.device, self.dtype)
 
             def linear(*modules: str) -> Linear:
                 weight = read(*(f"{module}.weight" for module in modules))
-                bias = read(*(f"{module}.bias" for module in modules)) if f"{modules[0]}.bias" in holders else None
+                bias = read(*(f"{module}.bias" for module in modules)) if f"{modules[0]}.bias" in file_of else None
                 return self.linear(weight, bias)
 
             def layer(number: int) -> Layer:
-                at, shape = f"model.layers.{number}.", self.shape
-                norms = {name: read(f"{at}{name}.weight") for name in ("input_layernorm", "post_attention_layernorm")}
-                if shape.family == "qwen3":
-                    each_head = ["q_norm"] * shape.heads + ["k_norm"] * shape.key_heads
-                    weights = read(*(f"{at}self_attn.{name}.weight" for name in each_head))
-                    norms["heads"] = weights.view(len(each_head), -1)
+                prefix, arch = f"model.layers.{number}.", self.arch
+                norms = {
+                    name: read(f"{prefix}{name}.weight") for name in ("input_layernorm", "post_attention_layernorm")
+                }
+                if arch.family == "qwen3":
+                    each_head = ["q_norm"] * arch.num_heads + ["k_norm"] * arch.num_kv_heads
+                    weights = read(*(f"{prefix}self_attn.{name}.weight" for name in each_head))
+                    norms["qk_norm"] = weights.view(len(each_head), -1)
                 linears = {
-                    name: linear(*(at + module for module in modules))
-                    for name, (_, modules) in shape.projections.items()
+                    name: linear(*(prefix + module for module in modules))
+                    for name, (_, modules) in arch.projections.items()
                 }
                 return Layer(number, linears, norms)
 
-            self._head = linear("model.embed_tokens" if self.shape.tied else "lm_head")
+            self._head = linear("model.embed_tokens" if self.arch.tied_embeddings else "lm_head")
             embedding = "model.embed_tokens.weight"
-            shared = self.shape.tied and not self._reorder
+            shared = self.arch.tied_embeddings and not self._reorder
             self._embedding: Tensor = (
-                self._head.weight if shared else holders[embedding].get_tensor(embedding).to(self.device)
+                self._head.weight if shared else file_of[embedding].get_tensor(embedding).to(self.device)
             )
             self._final_norm = read("model.norm.weight")
-            self.layers = [layer(number) for number in range(self.shape.layers)]
+            self.layers = [layer(number) for number in range(self.arch.num_layers)]
 
 
 def _onednn_multiplies(dtype: torch.dtype) -> bool:
@@ -171,12 +173,12 @@ def _onednn_multiplies(dtype: torch.dtype) -> bool:
     return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def _rope(folder: Path, shape: Architecture) -> tuple[Tensor, float]:
+def _rope(folder: Path, arch: Architecture) -> tuple[Tensor, float]:
     """The frequencies at which a head's pairs turn, and the factor on the result."""
-    if shape.rope_type == "default":
-        return 1.0 / shape.rope_theta ** (torch.arange(0, shape.head_width, 2).float() / shape.head_width), 1.0
+    if arch.rope_type == "default":
+        return 1.0 / arch.rope_theta ** (torch.arange(0, arch.head_dim, 2).float() / arch.head_dim), 1.0
     # Importing transformers takes seconds and hundreds of megabytes, so only models with scaled positions do.
     from transformers import AutoConfig
     from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
-    return ROPE_INIT_FUNCTIONS[shape.rope_type](AutoConfig.from_pretrained(folder))
+    return ROPE_INIT_FUNCTIONS[arch.rope_type](AutoConfig.from_pretrained(folder))

@@ -16,17 +16,17 @@ _A, _B, _C = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
 
 
-def descend(weights: Adapter, momentum: Tensor, gradient: Adapter, rate: float) -> None:
+def step(weights: Adapter, momentum: Tensor, gradient: Adapter, lr: float) -> None:
     """It overwrites `gradient`."""
     momentum.lerp_(gradient.flat, 1 - MOMENTUM)
     gradient.flat.lerp_(momentum, MOMENTUM)
-    for matrices, slopes in zip(weights.across_layers(), gradient.across_layers(), strict=True):
-        matrices.sub_(_evening(slopes) @ slopes, alpha=rate * STEP_SIZE * max(slopes.shape[1:]) ** 0.5)
+    for matrices, grads in zip(weights.stacked_by_layer(), gradient.stacked_by_layer(), strict=True):
+        matrices.sub_(_orthogonalizer(grads) @ grads, alpha=lr * STEP_SIZE * max(grads.shape[1:]) ** 0.5)
 
 
-def _evening(slopes: Tensor) -> Tensor:
+def _orthogonalizer(grads: Tensor) -> Tensor:
     """The product of the iteration's factors, which are as small as the rank."""
-    gram = slopes @ slopes.mT
+    gram = grads @ grads.mT
     size = gram.diagonal(dim1=1, dim2=2).sum(1).clamp_min(1e-14)[:, None, None]
     identity = torch.eye(gram.shape[1], device=gram.device)
     gram, product = gram / size, identity * size.rsqrt()

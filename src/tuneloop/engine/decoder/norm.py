@@ -7,21 +7,21 @@ from torch import Tensor
 
 
 def rms_norm(states: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
-    normed: Tensor = _Normed.apply(states, epsilon)  # type: ignore[no-untyped-call]
+    normed: Tensor = _RMSNorm.apply(states, epsilon)  # type: ignore[no-untyped-call]
     return normed if weight is None else normed * weight
 
 
-class _Normed(torch.autograd.Function):
+class _RMSNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, states: Tensor, epsilon: float) -> Tensor:
-        sizes = torch.linalg.vector_norm(states, dim=-1, keepdim=True, dtype=torch.float32)
-        factor = sizes.square_().div_(states.shape[-1]).add_(epsilon).rsqrt_().to(states.dtype)
+        norms = torch.linalg.vector_norm(states, dim=-1, keepdim=True, dtype=torch.float32)
+        factor = norms.square_().div_(states.shape[-1]).add_(epsilon).rsqrt_().to(states.dtype)
         normed: Tensor = states * factor
         ctx.save_for_backward(normed, factor)
         return normed
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         normed, factor = ctx.saved_tensors
-        along = (slope * normed).sum(-1, keepdim=True)
-        return torch.addcmul(slope, normed, along, value=-1 / normed.shape[-1]).mul_(factor), None
+        projection = (grad * normed).sum(-1, keepdim=True)
+        return torch.addcmul(grad, normed, projection, value=-1 / normed.shape[-1]).mul_(factor), None

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from tuneloop.engine.decoder.adapter import Adapter, Learning
-from tuneloop.engine.decoder.lessons import Lesson
+from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
+from tuneloop.engine.decoder.lessons import TokenizedExample
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.packs import PackLimits, mean_loss
-from tuneloop.engine.decoder.team import Team
+from tuneloop.engine.decoder.team import ProcessGroup
 
 
 @dataclass(frozen=True)
-class Student:
+class TrainableModel:
     """The model that is being trained."""
 
     decoder: Decoder
@@ -21,25 +21,25 @@ class Student:
     limits: PackLimits
 
     @property
-    def project(self) -> Learning:
-        return Learning(self.adapter, self.gradient)
+    def project(self) -> LoraProjection:
+        return LoraProjection(self.adapter, self.gradient)
 
 
-class Objective(Protocol):
-    def learn(self, batch: Sequence[Lesson], seed: int) -> float:
+class LossFunction(Protocol):
+    def backward(self, batch: Sequence[TokenizedExample], seed: int) -> float:
         """Adds to the student's gradient, and returns the loss. `seed` decides whatever is left to chance."""
 
-    def check(self, validation: Sequence[Lesson]) -> float:
+    def evaluate(self, validation: Sequence[TokenizedExample]) -> float:
         """The loss. It is called with gradients switched off."""
 
 
-class Supervised:
-    def __init__(self, student: Student, team: Team) -> None:
-        self._student, self._team = student, team
+class SupervisedLoss:
+    def __init__(self, trainable: TrainableModel, group: ProcessGroup) -> None:
+        self._trainable, self._group = trainable, group
 
-    def learn(self, batch: Sequence[Lesson], seed: int) -> float:
-        return self.check(batch)
+    def backward(self, batch: Sequence[TokenizedExample], seed: int) -> float:
+        return self.evaluate(batch)
 
-    def check(self, validation: Sequence[Lesson]) -> float:
-        student, rows = self._student, [row for lesson in validation for row in lesson.rows]
-        return mean_loss(student.decoder, student.project, rows, student.limits, self._team)
+    def evaluate(self, validation: Sequence[TokenizedExample]) -> float:
+        trainable, rows = self._trainable, [row for tokenized in validation for row in tokenized.rows]
+        return mean_loss(trainable.decoder, trainable.project, rows, trainable.limits, self._group)

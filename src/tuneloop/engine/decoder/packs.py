@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from tuneloop.engine.decoder import attention, sinks
 from tuneloop.engine.decoder.model import Decoder, Project
-from tuneloop.engine.decoder.team import ALONE, Team
-from tuneloop.engine.decoder.tree import Items, Tree, shared_length
+from tuneloop.engine.decoder.team import SINGLE_PROCESS, ProcessGroup
+from tuneloop.engine.decoder.tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import memory
 from tuneloop.models.architecture import Architecture
@@ -24,8 +24,8 @@ _SIZE_STEP = 32
 
 
 @dataclass(frozen=True)
-class Row:
-    tokens: Items  # The prompt's, the answer's, and the end token.
+class TokenRow:
+    tokens: IntArray  # The prompt's, the answer's, and the end token.
     answer_length: int
 
     @classmethod
@@ -33,7 +33,7 @@ class Row:
         return cls(np.concatenate([prompt, answer], dtype=np.int32), len(answer))
 
     @property
-    def inputs(self) -> Items:
+    def inputs(self) -> IntArray:
         return self.tokens[:-1]
 
     @property
@@ -41,11 +41,11 @@ class Row:
         return self.tokens.tobytes(), self.answer_length
 
     @property
-    def prompt(self) -> Items:
+    def prompt(self) -> IntArray:
         return self.tokens[: -self.answer_length]
 
     @property
-    def answer(self) -> Items:
+    def answer(self) -> IntArray:
         return self.tokens[-self.answer_length :]
 
 
@@ -53,37 +53,43 @@ class Row:
 class PackLimits:
     """In tokens."""
 
-    branches: int  # Beyond a pack's first row. Attention under a mask costs the square of it.
-    kept: int  # In a larger pack each layer is computed twice, instead of being kept for the backward pass.
-    total: int
+    max_branch_tokens: int  # Beyond a pack's first row. Attention under a mask costs the square of it.
+    max_without_recompute: (
+        int  # In a larger pack each layer is computed twice, instead of being kept for the backward pass.
+    )
+    max_tokens: int
 
     @classmethod
     def within(
-        cls, hardware: Hardware, shape: Architecture, rank: int, longest: int, model_id: str, besides: int = 0
+        cls, hardware: Hardware, arch: Architecture, rank: int, max_length: int, model_id: str, reserved: int = 0
     ) -> Self:
-        """Refuses a training whose longest row cannot fit the budget, of which `besides` bytes are taken."""
+        """Refuses a training whose longest row cannot fit the budget, of which `reserved` bytes are taken."""
         size, budget = hardware.dtype.itemsize, hardware.budgets.training
-        branches = 512 if hardware.is_cpu else 4096
+        max_branch_tokens = 512 if hardware.is_cpu else 4096
         # The adapter, its gradient, its momentum, the best so far, and their copies while a checkpoint is written.
-        fixed = memory.RUNTIME_BYTES + shape.parameters * size + shape.adapter_parameters(rank) * 4 * 7
-        fixed += 3 * _LOGIT_ROWS * shape.vocabulary * 4 + besides
-        layer = (4 * shape.width + 4 * shape.inner_width + 6 * shape.heads * shape.head_width) * size
+        fixed = memory.RUNTIME_BYTES + arch.parameters * size + arch.adapter_parameters(rank) * 4 * 7
+        fixed += 3 * _LOGIT_ROWS * arch.vocab_size * 4 + reserved
+        layer = (4 * arch.hidden_size + 4 * arch.intermediate_size + 6 * arch.num_heads * arch.head_dim) * size
         if hardware.is_cpu:
-            layer += shape.heads * attention.MOST_PLAIN_TOKENS // 2 * size
-        mask = branches * shape.heads // shape.key_heads * (size + 2)
-        recomputed = 3 * layer + shape.layers * shape.width * size + mask
-        if fixed + longest * recomputed > budget:
-            raise memory.shortage("training", model_id, fixed + longest * recomputed, budget)
-        room = budget - fixed
-        return cls(branches, min(room // (shape.layers * layer + recomputed), 4 * branches), room // recomputed)
+            layer += arch.num_heads * attention.MAX_EAGER_TOKENS // 2 * size
+        mask = max_branch_tokens * arch.num_heads // arch.num_kv_heads * (size + 2)
+        recomputed = 3 * layer + arch.num_layers * arch.hidden_size * size + mask
+        if fixed + max_length * recomputed > budget:
+            raise memory.over_budget("training", model_id, fixed + max_length * recomputed, budget)
+        free = budget - fixed
+        return cls(
+            max_branch_tokens,
+            min(free // (arch.num_layers * layer + recomputed), 4 * max_branch_tokens),
+            free // recomputed,
+        )
 
 
-def packs(rows: Sequence[Row], limits: PackLimits) -> Iterator[list[Row]]:
-    pack: list[Row] = []
+def pack_rows(rows: Sequence[TokenRow], limits: PackLimits) -> Iterator[list[TokenRow]]:
+    pack: list[TokenRow] = []
     size = 0
     for row in sorted(rows, key=lambda row: row.inputs.tobytes()):
-        added = len(row.inputs) - (shared_length(pack[-1].inputs, row.inputs) if pack else 0)
-        if pack and size + added > min(len(pack[0].inputs) + limits.branches, limits.total):
+        added = len(row.inputs) - (common_prefix_length(pack[-1].inputs, row.inputs) if pack else 0)
+        if pack and size + added > min(len(pack[0].inputs) + limits.max_branch_tokens, limits.max_tokens):
             yield pack
             pack, size, added = [], 0, len(row.inputs)
         pack.append(row)
@@ -92,20 +98,30 @@ def packs(rows: Sequence[Row], limits: PackLimits) -> Iterator[list[Row]]:
         yield pack
 
 
-def mean_loss(decoder: Decoder, project: Project, rows: Sequence[Row], limits: PackLimits, team: Team = ALONE) -> float:
+def mean_loss(
+    decoder: Decoder,
+    project: Project,
+    rows: Sequence[TokenRow],
+    limits: PackLimits,
+    group: ProcessGroup = SINGLE_PROCESS,
+) -> float:
     """The loss for each answer token. Unless gradients are switched off, this process's backward pass is run too."""
     weight = 1 / sum(row.answer_length for row in rows)
     # Dealt out by length, so that the processes finish together.
-    own = rows if team.size == 1 else sorted(rows, key=lambda row: -len(row.tokens))[team.rank :: team.size]
+    own = (
+        rows
+        if group.world_size == 1
+        else sorted(rows, key=lambda row: -len(row.tokens))[group.rank :: group.world_size]
+    )
     total = 0.0
-    for pack in packs(own, limits):
+    for pack in pack_rows(own, limits):
         weights = torch.full([sum(row.answer_length for row in pack)], weight) if torch.is_grad_enabled() else None
         total += _pack_losses(decoder, project, pack, weights, limits).double().sum().item()
-    return team.total(total * weight)
+    return group.sum_loss(total * weight)
 
 
 def token_losses(
-    decoder: Decoder, project: Project, rows: Sequence[Row], limits: PackLimits, weights: Tensor | None = None
+    decoder: Decoder, project: Project, rows: Sequence[TokenRow], limits: PackLimits, weights: Tensor | None = None
 ) -> Tensor:
     """The loss of every answer token, row after row. With a weight for each, the backward pass is run too."""
     lengths = [row.answer_length for row in rows]
@@ -116,7 +132,7 @@ def token_losses(
         for row, own in zip(rows, weights.split(lengths), strict=True):
             summed[row.key] += own
     losses: dict[tuple[bytes, int], Tensor] = {}
-    for pack in packs(list(distinct.values()), limits):
+    for pack in pack_rows(list(distinct.values()), limits):
         in_pack = None if weights is None else torch.cat([summed[row.key] for row in pack])
         found = _pack_losses(decoder, project, pack, in_pack, limits).split([row.answer_length for row in pack])
         losses |= {row.key: own for row, own in zip(pack, found, strict=True)}
@@ -124,29 +140,39 @@ def token_losses(
 
 
 def _pack_losses(
-    decoder: Decoder, project: Project, pack: list[Row], weights: Tensor | None, limits: PackLimits
+    decoder: Decoder, project: Project, pack: list[TokenRow], weights: Tensor | None, limits: PackLimits
 ) -> Tensor:
-    tree = Tree.of([row.inputs for row in pack])
+    tree = PrefixTree.of([row.inputs for row in pack])
     if decoder.device.type == "cpu" and decoder.dtype == torch.bfloat16:
-        tree = tree.filled_to(_SIZE_STEP)
+        tree = tree.padded_to(_SIZE_STEP)
     size = len(tree.items)
     positions = np.zeros(size, np.int32)
-    for place in tree.places:
-        positions[place] = np.arange(len(place))
-    wanted = np.concatenate([place[-row.answer_length :] for row, place in zip(pack, tree.places, strict=True)])
+    for indexes in tree.path_indexes:
+        positions[indexes] = np.arange(len(indexes))
+    output_indexes = np.concatenate(
+        [indexes[-row.answer_length :] for row, indexes in zip(pack, tree.path_indexes, strict=True)]
+    )
     targets = np.concatenate([row.answer for row in pack])
-    attend = attention.for_training(tree, decoder.shape.heads // decoder.shape.key_heads, decoder.device, decoder.dtype)
+    attend = attention.for_training(
+        tree, decoder.arch.num_heads // decoder.arch.num_kv_heads, decoder.device, decoder.dtype
+    )
 
-    learning = weights is not None
-    inputs = decoder.indexes(tree.items), decoder.indexes(positions), decoder.indexes(wanted)
+    with_gradients = weights is not None
+    inputs = decoder.indexes(tree.items), decoder.indexes(positions), decoder.indexes(output_indexes)
 
-    def watch(number: int, states: Tensor) -> None:
-        if weights is not None and states.requires_grad and number == int(sinks.WATCHED_DEPTH * decoder.shape.layers):
-            sinks.push_back(states, inputs[2], weights.abs().mean().item())
+    def penalize_sinks(number: int, states: Tensor) -> None:
+        if (
+            weights is not None
+            and states.requires_grad
+            and number == int(sinks.WATCHED_DEPTH * decoder.arch.num_layers)
+        ):
+            sinks.penalize(states, inputs[2], weights.abs().mean().item())
 
-    hidden = decoder.hidden(*inputs, attend, project, learning and size > limits.kept, watch)
+    hidden = decoder.hidden(
+        *inputs, attend, project, with_gradients and size > limits.max_without_recompute, penalize_sinks
+    )
     # Logits are the widest tensors by far, so they are made and dropped a few rows at a time.
-    answers = hidden.detach().requires_grad_(learning)
+    answers = hidden.detach().requires_grad_(with_gradients)
     expected, losses = decoder.indexes(targets), []
     for start in range(0, len(targets), _LOGIT_ROWS):
         part = slice(start, start + _LOGIT_ROWS)
@@ -154,6 +180,6 @@ def _pack_losses(
         if weights is not None:
             loss.backward(weights[part].to(loss.device))
         losses.append(loss.detach())
-    if learning:
+    if with_gradients:
         hidden.backward(answers.grad)
     return torch.cat(losses).cpu()

@@ -14,62 +14,64 @@ from accelerate.utils import check_cuda_p2p_ib_support, reduce
 from torch import Tensor
 
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.decoder.team import Team
+from tuneloop.engine.decoder.team import ProcessGroup
 from tuneloop.engine.faults import is_out_of_memory
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import protocol
 
 # For a process that is alive but stuck. The parent notices a dead one at once.
-_PATIENCE = timedelta(minutes=30)
-_SECONDS_TO_HEAR_WHY = 10
+_TIMEOUT = timedelta(minutes=30)
+_GRACE_SECONDS = 10
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
-class ProcessGroup(Team):
-    def __init__(self, seat: protocol.Seat, settings: EngineSettings) -> None:
+class DistributedGroup(ProcessGroup):
+    def __init__(self, worker: protocol.WorkerRank, settings: EngineSettings) -> None:
         """Waits for the others."""
-        self.rank, self.size = seat.rank, seat.of
+        self.rank, self.world_size = worker.rank, worker.world_size
         on_cpu = settings.device == "cpu"
-        threads = max(1, torch.get_num_threads() // seat.of)
-        _set_environment(seat, on_cpu)
-        store = torch.distributed.FileStore(seat.store, seat.of)  # type: ignore[attr-defined]
-        store.set_timeout(_PATIENCE)
-        with _talking():
+        threads = max(1, torch.get_num_threads() // worker.world_size)
+        _set_environment(worker, on_cpu)
+        store = torch.distributed.FileStore(worker.store, worker.world_size)  # type: ignore[attr-defined]
+        store.set_timeout(_TIMEOUT)
+        with _collective():
             state = PartialState(
                 cpu=on_cpu,
                 backend="gloo" if on_cpu else "nccl",
                 store=store,
-                rank=seat.rank,
-                world_size=seat.of,
-                timeout=_PATIENCE,
+                rank=worker.rank,
+                world_size=worker.world_size,
+                timeout=_TIMEOUT,
             )
         torch.set_num_threads(threads)
         # Only now is this process's own GPU the current one.
         self.hardware = replace(Hardware.choose(settings), device=state.device)
         if on_cpu:
             budgets = self.hardware.budgets
-            self.hardware = replace(self.hardware, budgets=replace(budgets, training=budgets.training // seat.of))
+            self.hardware = replace(
+                self.hardware, budgets=replace(budgets, training=budgets.training // worker.world_size)
+            )
 
-    def total(self, loss: float) -> float:
+    def sum_loss(self, loss: float) -> float:
         losses = torch.tensor([loss], dtype=torch.float64, device=self.hardware.device)
-        self.add_up(losses)
+        self.all_reduce(losses)
         return losses.item()
 
-    def add_up(self, gradient: Tensor) -> None:
-        with _talking():
+    def all_reduce(self, gradient: Tensor) -> None:
+        with _collective():
             gradient.copy_(reduce(gradient, "sum"))
 
 
-def _set_environment(seat: protocol.Seat, on_cpu: bool) -> None:
+def _set_environment(worker: protocol.WorkerRank, on_cpu: bool) -> None:
     """It outranks the operator's, which may be meant for a cluster."""
     for name in list(os.environ):
         if name.startswith("ACCELERATE_") or name == "NCCL_COMM_ID":
             del os.environ[name]
     os.environ.update(
-        RANK=str(seat.rank),
-        LOCAL_RANK=str(seat.rank),
-        WORLD_SIZE=str(seat.of),
-        LOCAL_WORLD_SIZE=str(seat.of),
+        RANK=str(worker.rank),
+        LOCAL_RANK=str(worker.rank),
+        WORLD_SIZE=str(worker.world_size),
+        LOCAL_WORLD_SIZE=str(worker.world_size),
         GLOO_SOCKET_IFNAME=_LOOPBACK,
         NCCL_SOCKET_IFNAME=f"={_LOOPBACK}",
         NCCL_NET="Socket",  # Only where GPUs can reach each other neither directly nor by shared memory.
@@ -81,11 +83,11 @@ def _set_environment(seat: protocol.Seat, on_cpu: bool) -> None:
 
 
 @contextmanager
-def _talking() -> Iterator[None]:
+def _collective() -> Iterator[None]:
     """A broken connection means that another process has ended, and the parent should report why that one did."""
     try:
         yield
     except RuntimeError as error:
         if not is_out_of_memory(error):
-            time.sleep(_SECONDS_TO_HEAR_WHY)
+            time.sleep(_GRACE_SECONDS)
         raise

@@ -12,38 +12,38 @@ from safetensors.torch import save
 from torch import Tensor
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.disk import write_whole
+from tuneloop.engine.disk import write_atomically
 from tuneloop.models.interface import Step
 
 _TENSORS = ("weights", "best", "momentum")
 
 
 @dataclass
-class Progress:
-    job: str  # A digest of the rows and the settings.
+class Checkpoint:
+    digest: str  # A digest of the rows and the settings.
     weights: Tensor
     best: Tensor  # The weights after `kept_step`.
     momentum: Tensor
     steps: list[Step] = field(default_factory=list)
 
     @classmethod
-    def resume(cls, path: Path, job: str, start: Tensor) -> Self:
+    def resume(cls, path: Path, digest: str, start: Tensor) -> Self:
         """From the checkpoint at `path` if it is this job's, or else from the weights `start`."""
         try:
             with safe_open(path, "pt") as file:
-                if file.metadata()["job"] == job:
+                if file.metadata()["job"] == digest:
                     weights, best, momentum = (file.get_tensor(name).to(start, copy=True) for name in _TENSORS)
                     steps = [Step(*step) for step in json.loads(file.metadata()["steps"])]
-                    return cls(job, weights, best, momentum, steps)
+                    return cls(digest, weights, best, momentum, steps)
         except (FileNotFoundError, SafetensorError):
             pass
-        return cls(job, start, start.clone(), torch.zeros_like(start))
+        return cls(digest, start, start.clone(), torch.zeros_like(start))
 
     def save(self, path: Path) -> None:
         """A checkpoint is not worth a training: if it cannot be written, the last one stays."""
-        facts = {"job": self.job, "steps": json.dumps([astuple(step) for step in self.steps])}
+        metadata = {"job": self.digest, "steps": json.dumps([astuple(step) for step in self.steps])}
         with suppress(Unavailable, OSError):
-            write_whole(path.parent, {path.name: save({name: getattr(self, name) for name in _TENSORS}, facts)})
+            write_atomically(path.parent, {path.name: save({name: getattr(self, name) for name in _TENSORS}, metadata)})
 
     def record(self, step: Step) -> None:
         self.steps.append(step)

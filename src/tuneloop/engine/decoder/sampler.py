@@ -28,17 +28,17 @@ class Sampler:
             counts = torch.tensor(list(self._chosen.values()), dtype=logits.dtype)
             penalties = sampling.presence_penalty + sampling.frequency_penalty * counts
             logits = logits.index_add(0, torch.tensor(list(self._chosen)), -penalties)
-        token = int(logits.numpy().argmax()) if sampling.temperature < _GREEDY_BELOW else self._draw(logits)
+        token = int(logits.numpy().argmax()) if sampling.temperature < _GREEDY_BELOW else self._sample(logits)
         self._chosen[token] += 1
         return token
 
-    def _draw(self, logits: Tensor) -> int:
+    def _sample(self, logits: Tensor) -> int:
         sampling, tokens = self._sampling, None
         top_k = min(sampling.top_k, len(logits)) if sampling.top_k and sampling.top_k > 0 else None
         if top_k or sampling.top_p < 1:
             logits, tokens = logits.topk(top_k or len(logits))
-        reached = (logits.double() / sampling.temperature).softmax(0).cumsum(0)
-        last = int(torch.searchsorted(reached, reached[-1] * min(sampling.top_p, 1)))
-        point = (1 - torch.rand((), dtype=reached.dtype, generator=self._generator)) * reached[last]
-        at = int(torch.searchsorted(reached, point))
+        cumulative = (logits.double() / sampling.temperature).softmax(0).cumsum(0)
+        last = int(torch.searchsorted(cumulative, cumulative[-1] * min(sampling.top_p, 1)))
+        point = (1 - torch.rand((), dtype=cumulative.dtype, generator=self._generator)) * cumulative[last]
+        at = int(torch.searchsorted(cumulative, point))
         return at if tokens is None else int(tokens[at])

@@ -10,61 +10,61 @@ _Key = tuple[int | str, int]
 _BACKGROUND_SHARE = 16  # While someone is waiting, background work gets this fraction of a step.
 
 
-class Slots:
+class KVCacheSlots:
     """Sequences that begin alike share their slots. Those that nobody holds stay findable, up to `spare` of them."""
 
     def __init__(self, capacity: int, spare: int) -> None:
         self.capacity, self._spare = capacity, spare
         self._slot_of: dict[_Key, int] = {}
         self._key_of: dict[int, _Key] = {}
-        self._holders: list[int] = []
+        self._ref_counts: list[int] = []
         self._free: list[int] = []
         # Sequences are released from their end, so the oldest here never has a follower.
-        self._unheld: OrderedDict[int, None] = OrderedDict()
+        self._unreferenced: OrderedDict[int, None] = OrderedDict()
 
     @property
-    def reached(self) -> int:
+    def allocated(self) -> int:
         """One past the highest slot ever handed out."""
-        return len(self._holders)
+        return len(self._ref_counts)
 
     @property
     def available(self) -> int:
-        return self.capacity - self.reached + len(self._free) + len(self._unheld)
+        return self.capacity - self.allocated + len(self._free) + len(self._unreferenced)
 
     def find(self, key: _Key) -> int | None:
         slot = self._slot_of.get(key)
         if slot is not None:
-            self._holders[slot] += 1
-            self._unheld.pop(slot, None)
+            self._ref_counts[slot] += 1
+            self._unreferenced.pop(slot, None)
         return slot
 
     def add(self, key: _Key) -> int:
-        if not self._free and self.reached < self.capacity:
-            self._free.append(self.reached)
-            self._holders.append(0)
+        if not self._free and self.allocated < self.capacity:
+            self._free.append(self.allocated)
+            self._ref_counts.append(0)
         elif not self._free:
-            self.trim(len(self._unheld) - 1)
+            self.trim(len(self._unreferenced) - 1)
         slot = self._free.pop()
-        self._slot_of[key], self._key_of[slot], self._holders[slot] = slot, key, 1
+        self._slot_of[key], self._key_of[slot], self._ref_counts[slot] = slot, key, 1
         return slot
 
     def release(self, slots: list[int]) -> None:
         while slots:
             slot = slots.pop()
-            self._holders[slot] -= 1
-            if not self._holders[slot]:
-                self._unheld[slot] = None
+            self._ref_counts[slot] -= 1
+            if not self._ref_counts[slot]:
+                self._unreferenced[slot] = None
         self.trim(self._spare)
 
     def trim(self, keep: int) -> None:
-        while len(self._unheld) > keep:
-            slot, _ = self._unheld.popitem(last=False)
+        while len(self._unreferenced) > keep:
+            slot, _ = self._unreferenced.popitem(last=False)
             del self._slot_of[self._key_of.pop(slot)]
             self._free.append(slot)
 
 
 @dataclass(eq=False)
-class Run:
+class ScheduledSequence:
     """A sequence that is being continued."""
 
     tokens: list[int]
@@ -81,11 +81,11 @@ class Run:
         return len(self.slots) == len(self.tokens)
 
 
-R = TypeVar("R", bound=Run)
+R = TypeVar("R", bound=ScheduledSequence)
 
 
 class Scheduler(Generic[R]):
-    def __init__(self, slots: Slots, max_batch: int, step_tokens: int) -> None:
+    def __init__(self, slots: KVCacheSlots, max_batch: int, step_tokens: int) -> None:
         self.slots, self._max_batch, self._step_tokens = slots, max_batch, step_tokens
         self.runs: list[R] = []
 

@@ -7,34 +7,34 @@ from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.hardware import Hardware
 
 
-class Team:
+class ProcessGroup:
     """A process alone. `tuneloop.engine.decoder.process_group` has the team of several."""
 
-    rank, size = 0, 1
+    rank, world_size = 0, 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Only the leader writes files and reports."""
         return self.rank == 0
 
-    def total(self, loss: float) -> float:
+    def sum_loss(self, loss: float) -> float:
         return loss
 
-    def add_up(self, gradient: Tensor) -> None:
+    def all_reduce(self, gradient: Tensor) -> None:
         """Leaves the sum of every process's `gradient` in it."""
 
 
-ALONE = Team()
+SINGLE_PROCESS = ProcessGroup()
 
 
-def team_size(settings: EngineSettings, hardware: Hardware) -> int:
+def world_size_for(settings: EngineSettings, hardware: Hardware) -> int:
     gpus = hardware.gpus
-    size = settings.training_processes or max(1, gpus)
+    world_size = settings.training_processes or max(1, gpus)
     # Without `device`, no GPU is likelier to be a broken driver than a wish for several processes on the CPU.
-    if size > max(1, gpus) and settings.device != "cpu":
+    if world_size > max(1, gpus) and settings.device != "cpu":
         raise Unavailable(
-            f"engine.training_processes is {size}, but torch finds {gpus} GPU{'' if gpus == 1 else 's'};"
+            f"engine.training_processes is {world_size}, but torch finds {gpus} GPU{'' if gpus == 1 else 's'};"
             " lower or unset it, or check CUDA_VISIBLE_DEVICES.",
             "ENGINE_FAULT",
         )
-    return size
+    return world_size

@@ -11,10 +11,10 @@ from transformers.utils import logging
 
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files
-from tuneloop.models.encoder.runtime.pieces import SHAPES, Cutter, Piece
+from tuneloop.models.encoder.runtime.pieces import SHAPES, Chunk, Chunker
 from tuneloop.models.interface import Base
 
-_TOKENS_AT_ONCE = 2048
+_BATCH_TOKENS = 2048
 _LENGTH_STEP = 4  # Few shapes, because oneDNN prepares itself for each.
 
 
@@ -25,7 +25,7 @@ class Body(nn.Module):
         logging.disable_progress_bar()
         self.base, self.hardware = base, hardware
         self.tokenizer_file = files.full_folder(base) / "tokenizer.json"
-        self.cutter = Cutter(Tokenizer.from_file(str(self.tokenizer_file)), copies=copies)
+        self.chunker = Chunker(Tokenizer.from_file(str(self.tokenizer_file)), copies=copies)
         self.model = AutoModel.from_pretrained(self.tokenizer_file.parent, dtype=torch.float32, use_safetensors=True)
         self.model.pooler = None
         if hardware.is_cpu:
@@ -41,16 +41,16 @@ class Body(nn.Module):
         states: Tensor = self.model(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
         return states
 
-    def encode(self, pieces: Sequence[Piece], *, with_words: bool = False) -> tuple[Tensor, Tensor]:
+    def encode(self, chunks: Sequence[Chunk], *, with_words: bool = False) -> tuple[Tensor, Tensor]:
         """The mean vector of each piece, and the vector of each of their words if those are wanted."""
         device, order, vectors = self.hardware.device, [], []
-        words = [torch.zeros(0, self.hidden_size, device=device)] * len(pieces)
-        for batch in _batches(pieces):
-            width = -(-len(pieces[batch[-1]].ids) // _LENGTH_STEP) * _LENGTH_STEP
-            padded = np.zeros((3, len(batch), width), np.int64)
+        words = [torch.zeros(0, self.hidden_size, device=device)] * len(chunks)
+        for batch in _batches(chunks):
+            length = -(-len(chunks[batch[-1]].ids) // _LENGTH_STEP) * _LENGTH_STEP
+            padded = np.zeros((3, len(batch), length), np.int64)
             for row, index in enumerate(batch):
-                ids = pieces[index].ids
-                padded[:, row, : len(ids)] = ids, pieces[index].shapes, np.ones_like(ids)
+                ids = chunks[index].ids
+                padded[:, row, : len(ids)] = ids, chunks[index].shapes, np.ones_like(ids)
             inputs = torch.from_numpy(padded).to(device)
             with torch.autocast(device.type, torch.bfloat16, enabled=self.hardware.dtype == torch.bfloat16):
                 states = self(*inputs).float()
@@ -59,16 +59,16 @@ class Body(nn.Module):
             order += batch
             if with_words:
                 for index, own in zip(batch, states.unbind(), strict=True):
-                    words[index] = own[pieces[index].word_tokens]
+                    words[index] = own[chunks[index].word_tokens]
         return torch.cat(vectors)[np.argsort(order)], torch.cat(words if with_words else words[:1])
 
 
-def _batches(pieces: Sequence[Piece]) -> Iterator[list[int]]:
+def _batches(chunks: Sequence[Chunk]) -> Iterator[list[int]]:
     """Pieces of like length go together, because a batch is padded to its longest."""
     batch: list[int] = []
-    for index in sorted(range(len(pieces)), key=lambda index: len(pieces[index].ids)):
-        length = len(pieces[index].ids)
-        if batch and ((len(batch) + 1) * length > _TOKENS_AT_ONCE or length > 2 * len(pieces[batch[0]].ids) + 16):
+    for index in sorted(range(len(chunks)), key=lambda index: len(chunks[index].ids)):
+        length = len(chunks[index].ids)
+        if batch and ((len(batch) + 1) * length > _BATCH_TOKENS or length > 2 * len(chunks[batch[0]].ids) + 16):
             yield batch
             batch = []
         batch.append(index)

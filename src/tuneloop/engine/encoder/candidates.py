@@ -12,7 +12,7 @@ from tuneloop.models.interface import Trial
 
 NO_TIME = "It would not fit in engine.encoder_seconds."  # Why a candidate was skipped.
 
-_LEAST_GAIN = 0.01  # The share by which a costlier candidate's loss must be lower.
+_MIN_GAIN = 0.01  # The share by which a costlier candidate's loss must be lower.
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,26 @@ def scored(trial: Trial, forms: Forms, targets: Array, encoder: Array | None, ng
     count = min(map(len, models))
     stacked, targets = np.stack([scores[:count] for scores in models]), targets[:count]
     weights = linear.calibrate(list(stacked), targets, forms.head_sizes)
-    right, losses = linear.assess((stacked * weights[:, None]).sum(0), targets, forms.head_sizes, counted_heads(forms))
+    right, losses = linear.evaluate(
+        (stacked * weights[:, None]).sum(0), targets, forms.head_sizes, counted_heads(forms)
+    )
     trial = replace(trial, score=float(right.mean()), loss=float(losses.mean()), rows=count)
     return Candidate(trial, encoder, ngrams, weights, right, losses)
 
 
 def counted_heads(forms: Forms) -> list[int]:
     slots = [slot for form in forms.forms for slot in form.slots if slot.counts and slot.values]
-    return [0, *(slot.head + one for slot in slots for one in range(len(slot.values) if slot.kind == "choices" else 1))]
+    return [
+        0,
+        *(slot.head + offset for slot in slots for offset in range(len(slot.values) if slot.kind == "choices" else 1)),
+    ]
 
 
 def best(cheapest_first: Sequence[Candidate]) -> Candidate:
     """By loss, which tells candidates apart on fewer rows than the score does, and rewards knowing when to doubt."""
     chosen = cheapest_first[0]
     for candidate in cheapest_first[1:]:
-        if candidate.losses.mean() < (1 - _LEAST_GAIN) * chosen.losses.mean():
+        if candidate.losses.mean() < (1 - _MIN_GAIN) * chosen.losses.mean():
             chosen = candidate
     return chosen
 

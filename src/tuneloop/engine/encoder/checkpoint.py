@@ -13,45 +13,47 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.disk import write_whole
+from tuneloop.engine.disk import write_atomically
 
 _OPTIMIZER_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
-def save(path: Path, job: str, network: nn.Module, optimizer: Optimizer, facts: dict[str, Any]) -> None:
+def save(path: Path, digest: str, network: nn.Module, optimizer: Optimizer, extra: dict[str, Any]) -> None:
     """A checkpoint is not worth a training: if it cannot be written, the last one stays."""
     tensors: dict[str, Tensor] = {}
     for name, weights in network.named_parameters():
         if state := optimizer.state.get(weights):
             tensors |= {name: weights.detach()} | {f"{name}/{part}": state[part] for part in _OPTIMIZER_STATE}
-    about = {"job": job, "facts": json.dumps(facts)}
-    about["checksum"] = _checksum(about["facts"], tensors, tensors.__getitem__)
+    metadata = {"job": digest, "facts": json.dumps(extra)}
+    metadata["checksum"] = _checksum(metadata["facts"], tensors, tensors.__getitem__)
     with suppress(Unavailable, OSError):
-        write_whole(path.parent, {path.name: safetensors.torch.save(tensors, about)})
+        write_atomically(path.parent, {path.name: safetensors.torch.save(tensors, metadata)})
 
 
-def load(path: Path, job: str, network: nn.Module, optimizer: Optimizer) -> dict[str, Any] | None:
+def load(path: Path, digest: str, network: nn.Module, optimizer: Optimizer) -> dict[str, Any] | None:
     """The facts that were saved with it, or None if `path` has no whole checkpoint of this job."""
     try:
         with safe_open(path, "pt") as file:
-            about, saved = file.metadata() or {}, set(file.keys())
-            if about.get("job") != job:
+            metadata, saved = file.metadata() or {}, set(file.keys())
+            if metadata.get("job") != digest:
                 return None
-            if about.get("checksum") != _checksum(about.get("facts", ""), saved, file.get_tensor):
+            if metadata.get("checksum") != _checksum(metadata.get("facts", ""), saved, file.get_tensor):
                 return None
-            facts: dict[str, Any] = json.loads(about["facts"])
+            extra: dict[str, Any] = json.loads(metadata["facts"])
             for name, weights in network.named_parameters():
                 if name in saved:
                     weights.data.copy_(file.get_tensor(name))
                     state = {part: file.get_tensor(f"{name}/{part}") for part in _OPTIMIZER_STATE}
-                    optimizer.state[weights] = {part: one.to(weights.device, copy=True) for part, one in state.items()}
-            return facts
+                    optimizer.state[weights] = {
+                        part: value.to(weights.device, copy=True) for part, value in state.items()
+                    }
+            return extra
     except (FileNotFoundError, SafetensorError):
         return None
 
 
-def _checksum(facts: str, names: Iterable[str], tensor: Callable[[str], Tensor]) -> str:
-    checksum = zlib.crc32(facts.encode())
+def _checksum(extra: str, names: Iterable[str], tensor: Callable[[str], Tensor]) -> str:
+    checksum = zlib.crc32(extra.encode())
     for name in sorted(names):
         checksum = zlib.crc32(tensor(name).cpu().numpy().data, zlib.crc32(name.encode(), checksum))
     return str(checksum)

@@ -9,7 +9,7 @@ import numpy as np
 from tuneloop.models.encoder.runtime.hashing import Array
 
 _FOLDS = 5
-_ENOUGH_ROWS = 1000
+_MAX_VALIDATION_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -19,17 +19,17 @@ class Folds:
 
     @property
     def size(self) -> int:
-        return min(self.rows // _FOLDS, _ENOUGH_ROWS)
+        return min(self.rows // _FOLDS, _MAX_VALIDATION_ROWS)
 
     @property
     def count(self) -> int:
         """How many folds it takes to score enough rows."""
-        return min(_FOLDS, math.ceil(_ENOUGH_ROWS / self.size)) if self.size else 0
+        return min(_FOLDS, math.ceil(_MAX_VALIDATION_ROWS / self.size)) if self.size else 0
 
     def split(self, fold: int) -> tuple[Array, Array]:
         """The rows to learn, and the rows to ask."""
-        asked = np.arange(fold * self.size, (fold + 1) * self.size)
-        return np.setdiff1d(np.arange(self.total), asked), asked
+        validation_rows = np.arange(fold * self.size, (fold + 1) * self.size)
+        return np.setdiff1d(np.arange(self.total), validation_rows), validation_rows
 
     def scores(self, score: Callable[[Array, Array], Array]) -> Array:
         """For the rows of every fold, each from a model that learned the others."""

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tuneloop.models.encoder.runtime.forms import Forms
-from tuneloop.models.encoder.runtime.pieces import PLACES, Piece
+from tuneloop.models.encoder.runtime.pieces import POSITION_FEATURES, Chunk
 
 _ATTENTION_SCALE = 10  # A unit vector's numbers are small beside those of `place`.
 
 
 @dataclass(frozen=True)
-class Encoded:
+class EncodedChunks:
     """The pieces of several rows."""
 
     vectors: Tensor
@@ -25,12 +25,12 @@ class Encoded:
     rows: Tensor  # The row of each piece.
 
     @classmethod
-    def of(cls, vectors: Tensor, rows: Sequence[Sequence[Piece]]) -> Self:
-        pieces = [piece for row in rows for piece in row]
+    def of(cls, vectors: Tensor, rows: Sequence[Sequence[Chunk]]) -> Self:
+        chunks = [chunk for row in rows for chunk in row]
         return cls(
             vectors,
-            torch.tensor([len(piece.ids) for piece in pieces]).to(vectors),
-            torch.from_numpy(np.stack([piece.place for piece in pieces])).to(vectors),
+            torch.tensor([len(chunk.ids) for chunk in chunks]).to(vectors),
+            torch.from_numpy(np.stack([chunk.place for chunk in chunks])).to(vectors),
             torch.from_numpy(np.repeat(np.arange(len(rows)), [len(row) for row in rows])).to(vectors.device),
         )
 
@@ -41,7 +41,7 @@ class Head(nn.Module):
 
     def __init__(self, hidden_size: int, forms: Forms) -> None:
         super().__init__()
-        self.attention = nn.Linear(hidden_size + PLACES, 1, bias=False)
+        self.attention = nn.Linear(hidden_size + POSITION_FEATURES, 1, bias=False)
         self.choices = nn.Linear(hidden_size, sum(forms.head_sizes))
         self.tags = nn.Linear(hidden_size, max(forms.tags, 1))
         for parameter in self.parameters():
@@ -49,22 +49,29 @@ class Head(nn.Module):
         self.register_buffer("center", torch.zeros(hidden_size))
         self.register_buffer("whitening", torch.eye(hidden_size))
 
-    def importance(self, vectors: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
+    def attention_logits(self, vectors: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
         """The logarithm of each piece's weight. Until it has learned better, that is the piece's length."""
         features = torch.cat([_ATTENTION_SCALE * functional.normalize(vectors, dim=1), places], 1)
-        importance: Tensor = lengths.log() + self.attention(features)[:, 0]
-        return importance
+        attention_logits: Tensor = lengths.log() + self.attention(features)[:, 0]
+        return attention_logits
 
-    def pool(self, encoded: Encoded) -> Tensor:
+    def pool(self, encoded: EncodedChunks) -> Tensor:
         """A unit vector for each row."""
-        importance, count = self.importance(encoded.vectors, encoded.lengths, encoded.places), int(encoded.rows[-1]) + 1
-        most = importance.new_full((count,), -torch.inf).scatter_reduce(0, encoded.rows, importance.detach(), "amax")
-        weighted = (importance - most[encoded.rows]).exp()[:, None] * functional.normalize(encoded.vectors, dim=1)
+        attention_logits, count = (
+            self.attention_logits(encoded.vectors, encoded.lengths, encoded.places),
+            int(encoded.rows[-1]) + 1,
+        )
+        maxima = attention_logits.new_full((count,), -torch.inf).scatter_reduce(
+            0, encoded.rows, attention_logits.detach(), "amax"
+        )
+        weighted = (attention_logits - maxima[encoded.rows]).exp()[:, None] * functional.normalize(
+            encoded.vectors, dim=1
+        )
         return functional.normalize(weighted.new_zeros(count, weighted.shape[1]).index_add(0, encoded.rows, weighted))
 
     def pool_one(self, vectors: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
         """`pool` for a single row, in operators that ONNX has."""
-        weights = self.importance(vectors, lengths, places).softmax(0)
+        weights = self.attention_logits(vectors, lengths, places).softmax(0)
         return functional.normalize(weights[None] @ functional.normalize(vectors, dim=1))
 
     def features(self, pooled: Tensor) -> Tensor:

@@ -14,11 +14,11 @@ from tuneloop.engine.encoder.targets import UNKNOWN
 from tuneloop.models.encoder.runtime.hashing import Array
 
 _NEVER_SEEN = -10.0  # The score of a choice that no training row made.
-_PULL = 0.5  # How strongly few rows leave a weight near 1.
+_PRIOR_STRENGTH = 0.5  # How strongly few rows leave a weight near 1.
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearHead:
     weights: Array  # A row for each feature, and a column for each choice of every head.
     bias: Array
 
@@ -33,7 +33,7 @@ def columns(sizes: Sequence[int]) -> list[slice]:
     return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
 
 
-def fit(features: Any, targets: Array, sizes: Sequence[int], classifier: Callable[[], Any]) -> Linear:
+def fit(features: Any, targets: Array, sizes: Sequence[int], classifier: Callable[[], Any]) -> LinearHead:
     """`classifier` makes one of scikit-learn's linear classifiers."""
     weights, bias = np.zeros((features.shape[1], sum(sizes)), np.float32), np.full(sum(sizes), _NEVER_SEEN, np.float32)
     for head, own in zip(targets.T, columns(sizes), strict=True):
@@ -46,7 +46,7 @@ def fit(features: Any, targets: Array, sizes: Sequence[int], classifier: Callabl
                 fitted = classifier().fit(features[known], head[known])
             scored = seen[-len(fitted.coef_) :]  # Of two choices, only the second has a score.
             weights[:, scored], bias[scored] = fitted.coef_.T, fitted.intercept_
-    return Linear(weights, bias)
+    return LinearHead(weights, bias)
 
 
 def calibrate(models: Sequence[Array], targets: Array, sizes: Sequence[int]) -> Array:
@@ -59,7 +59,7 @@ def calibrate(models: Sequence[Array], targets: Array, sizes: Sequence[int]) -> 
     return found
 
 
-def assess(scores: Array, targets: Array, sizes: Sequence[int], counted: Sequence[int]) -> tuple[Array, Array]:
+def evaluate(scores: Array, targets: Array, sizes: Sequence[int], counted: Sequence[int]) -> tuple[Array, Array]:
     """For each row: whether it is right in every counted head, and the negative log-probability of being so."""
     right, loss, places = np.ones(len(scores), bool), np.zeros(len(scores)), columns(sizes)
     for index in counted:
@@ -76,8 +76,8 @@ def _weights(scores: Array, targets: Array) -> Array:
 
     def loss_and_gradient(weights: Array) -> tuple[float, Array]:
         logprobs = log_softmax(np.tensordot(weights, scores, 1), axis=1)
-        loss = -logprobs[np.arange(len(targets)), targets].sum() + _PULL * ((weights - 1) ** 2).sum() / 2
-        return loss, (np.exp(logprobs) * scores).sum((1, 2)) - of_right + _PULL * (weights - 1)
+        loss = -logprobs[np.arange(len(targets)), targets].sum() + _PRIOR_STRENGTH * ((weights - 1) ** 2).sum() / 2
+        return loss, (np.exp(logprobs) * scores).sum((1, 2)) - of_right + _PRIOR_STRENGTH * (weights - 1)
 
     weights: Array = minimize(loss_and_gradient, np.ones(len(scores)), jac=True, bounds=[(0.01, None)] * len(scores)).x
     return weights

@@ -9,34 +9,36 @@ import onnx
 from onnxruntime import InferenceSession
 from onnxruntime.quantization import quantize_dynamic
 
-from tuneloop.engine.disk import refusing_if_full
+from tuneloop.engine.disk import reporting_disk_full
 from tuneloop.models.encoder.runtime.hashing import Array
-from tuneloop.models.encoder.runtime.pieces import Piece
+from tuneloop.models.encoder.runtime.pieces import Chunk
 
-_MOST_ERROR = 0.08  # Squared, as a share of the variance between tokens.
+_MAX_ERROR = 0.08  # Squared, as a share of the variance between tokens.
 
 
-def smallest_faithful(graph: bytes, probes: Sequence[Piece], scratch: Path) -> bytes:
+def quantize(graph: bytes, probes: Sequence[Chunk], scratch: Path) -> bytes:
     """Some models, such as MPNet, have outliers in their widest layers that 8 bits cannot hold."""
     exact = _states(graph, probes)
     for spares_widest in (False, True):
         quantized = _quantized(onnx.load_from_string(graph), spares_widest, scratch)
-        if np.square(_states(quantized, probes) - exact).mean() <= _MOST_ERROR * exact.var(0).mean():
+        if np.square(_states(quantized, probes) - exact).mean() <= _MAX_ERROR * exact.var(0).mean():
             return quantized
     return graph
 
 
-def _states(graph: bytes, probes: Sequence[Piece]) -> Array:
+def _states(graph: bytes, probes: Sequence[Chunk]) -> Array:
     session = InferenceSession(graph, providers=["CPUExecutionProvider"])
     return np.concatenate(
-        [session.run(None, {"ids": one.ids[None], "shapes": one.shapes[None]})[0][0] for one in probes]
+        [session.run(None, {"ids": probe.ids[None], "shapes": probe.shapes[None]})[0][0] for probe in probes]
     )
 
 
 def _quantized(model: onnx.ModelProto, spares_widest: bool, scratch: Path) -> bytes:
-    narrowing = {one.name for one in model.graph.initializer if len(one.dims) == 2 and one.dims[0] > one.dims[1]}
+    narrowing = {
+        tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2 and tensor.dims[0] > tensor.dims[1]
+    }
     widest = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in narrowing]
-    with refusing_if_full(scratch):
+    with reporting_disk_full(scratch):
         scratch.mkdir(parents=True, exist_ok=True)
         # The quantizer's own temporary files hold weights too, so they go where deleting the training finds them.
         with tempfile.TemporaryDirectory(dir=scratch) as temporary:

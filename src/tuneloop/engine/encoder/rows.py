@@ -9,7 +9,7 @@ import numpy as np
 
 from tuneloop.engine.encoder.targets import UNKNOWN
 from tuneloop.models.encoder.runtime.hashing import Array
-from tuneloop.models.encoder.runtime.pieces import Piece
+from tuneloop.models.encoder.runtime.pieces import Chunk
 from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.prompts import spans
 
@@ -25,7 +25,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Row:
+class EncoderRow:
     turns: list[Turn]
     choices: Array  # A target for each head.
     marks: list[Mark]
@@ -34,9 +34,9 @@ class Row:
     def text_of(self, mark: Mark) -> str:
         return self.turns[mark.turn].text[mark.start : mark.end]
 
-    def tags(self, pieces: Sequence[Piece]) -> Array:
+    def tags(self, chunks: Sequence[Chunk]) -> Array:
         """The target of each word."""
-        words = np.array([(piece.turn, *span) for piece in pieces for span in piece.word_spans], int).reshape(-1, 3)
+        words = np.array([(chunk.turn, *span) for chunk in chunks for span in chunk.word_spans], int).reshape(-1, 3)
         starts, ends = (words[:, 0] * _TURN_STRIDE + words[:, side] for side in (1, 2))
         tags = np.full(len(words), 0 if self.is_whole else UNKNOWN)
         for mark in self.marks:
@@ -47,7 +47,7 @@ class Row:
         return tags
 
 
-def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]]) -> Row:
+def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]]) -> EncoderRow:
     """Longer values are placed first, since a shorter one may be part of them, and in the latest turn that has them."""
     texts, taken = [spans.Text(turn.text) for turn in turns], [bytearray(len(turn.text)) for turn in turns]
     marks: list[Mark] = []
@@ -66,23 +66,23 @@ def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]])
         others += [replace(mark, tag=UNKNOWN) for mark in found]
     for mark in others:
         place(mark)
-    return Row(turns, choices, sorted(marks), is_whole)
+    return EncoderRow(turns, choices, sorted(marks), is_whole)
 
 
-class Swapper:
+class ValueSwapper:
     """Makes new rows by giving a row's fields the values that they have in other rows."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[EncoderRow]) -> None:
         self._values: dict[tuple[int, int], list[str]] = {}
         for row in rows:
             for mark in row.marks:
                 self._values.setdefault((int(row.choices[0]), mark.tag), []).append(row.text_of(mark))
 
-    def swapped(self, row: Row, chance: random.Random) -> Row:
+    def swapped(self, row: EncoderRow, rng: random.Random) -> EncoderRow:
         texts, marks, growth = [turn.text for turn in row.turns], [], [0] * len(row.turns)
         for mark in row.marks:
             keeps = mark.tag == UNKNOWN
-            value = row.text_of(mark) if keeps else chance.choice(self._values[int(row.choices[0]), mark.tag])
+            value = row.text_of(mark) if keeps else rng.choice(self._values[int(row.choices[0]), mark.tag])
             start, end = mark.start + growth[mark.turn], mark.end + growth[mark.turn]
             texts[mark.turn] = texts[mark.turn][:start] + value + texts[mark.turn][end:]
             marks.append(replace(mark, start=start, end=start + len(value)))
@@ -90,4 +90,4 @@ class Swapper:
         # Any choice but that of the tool may rest on the values.
         choices = np.where(np.arange(len(row.choices)) == 0, row.choices, UNKNOWN) if marks else row.choices
         turns = [replace(turn, text=text) for turn, text in zip(row.turns, texts, strict=True)]
-        return Row(turns, choices, marks, row.is_whole)
+        return EncoderRow(turns, choices, marks, row.is_whole)

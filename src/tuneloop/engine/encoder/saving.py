@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tuneloop.engine.disk import write_whole
+from tuneloop.engine.disk import write_atomically
 from tuneloop.engine.encoder import quantizing
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.encoder.head import Head
-from tuneloop.engine.encoder.linear import Linear
-from tuneloop.engine.encoder.rows import Row
+from tuneloop.engine.encoder.linear import LinearHead
+from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.models.encoder.runtime import model
 from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.ngrams import Vocabulary
-from tuneloop.models.encoder.runtime.pieces import PLACES
+from tuneloop.models.encoder.runtime.pieces import POSITION_FEATURES
 from tuneloop.models.encoder.runtime.reading import SharedText
 
 _OPSET = 20
@@ -28,15 +28,15 @@ _PROBES = 16
 
 
 @dataclass(frozen=True)
-class Parts:
+class TrainedParts:
     """What the chosen candidate is made of. The two models' scores for each choice are added."""
 
     encoder: tuple[Body, Head] | None
-    ngrams: tuple[Vocabulary, Linear] | None
+    ngrams: tuple[Vocabulary, LinearHead] | None
 
 
 def write(
-    folder: Path, parts: Parts, forms: Forms, shared: SharedText, rows: Sequence[Row], *, saw_tools: bool
+    folder: Path, parts: TrainedParts, forms: Forms, shared: SharedText, rows: Sequence[EncoderRow], *, saw_tools: bool
 ) -> None:
     body = parts.encoder[0] if parts.encoder else None
     vocabulary = parts.ngrams[0] if parts.ngrams else Vocabulary(np.zeros(0, np.uint64), np.zeros(0, np.float32))
@@ -61,15 +61,15 @@ def write(
             model.BODY: _body_graph(body, rows, folder.parent),
             model.TOKENIZER: body.tokenizer_file.read_bytes(),
         }
-    write_whole(folder, contents)
+    write_atomically(folder, contents)
 
 
 class _Scorer(nn.Module):
-    def __init__(self, parts: Parts, has_tags: bool) -> None:
+    def __init__(self, parts: TrainedParts, has_tags: bool) -> None:
         super().__init__()
         self.head, self.has_tags = parts.encoder[1].cpu() if parts.encoder else None, has_tags
         self.ngrams = parts.ngrams and [
-            torch.from_numpy(one) for one in (parts.ngrams[1].weights, parts.ngrams[1].bias)
+            torch.from_numpy(array) for array in (parts.ngrams[1].weights, parts.ngrams[1].bias)
         ]
 
     def forward(
@@ -82,24 +82,24 @@ class _Scorer(nn.Module):
         return [torch.stack(scores).sum(0), *([self.head.tags(words)] if self.head and self.has_tags else [])]
 
 
-def _head_graph(parts: Parts, *, has_tags: bool) -> bytes:
-    width = parts.encoder[0].hidden_size if parts.encoder else 1
+def _head_graph(parts: TrainedParts, *, has_tags: bool) -> bytes:
+    hidden_size = parts.encoder[0].hidden_size if parts.encoder else 1
     inputs = {
-        "vectors": torch.ones(2, width),
+        "vectors": torch.ones(2, hidden_size),
         "lengths": torch.ones(2),
-        "places": torch.ones(2, PLACES),
-        "words": torch.ones(2, width),
+        "places": torch.ones(2, POSITION_FEATURES),
+        "words": torch.ones(2, hidden_size),
         "ngram_ids": torch.zeros(2, dtype=torch.int64),
         "ngram_weights": torch.ones(2),
     }
     return _graph(_Scorer(parts, has_tags), inputs, ["choices", "tags"][: 1 + has_tags], varying_axis=0)
 
 
-def _body_graph(body: Body, rows: Sequence[Row], scratch: Path) -> bytes:
+def _body_graph(body: Body, rows: Sequence[EncoderRow], scratch: Path) -> bytes:
     body.cpu().model.set_attn_implementation("eager")
     inputs = {name: torch.ones(1, 4, dtype=torch.int64) for name in ("ids", "shapes")}
-    probes = [body.cutter.cut(row.turns)[-1] for row in rows[:_PROBES]]
-    return quantizing.smallest_faithful(_graph(body, inputs, ["states"], varying_axis=1), probes, scratch)
+    probes = [body.chunker.cut(row.turns)[-1] for row in rows[:_PROBES]]
+    return quantizing.quantize(_graph(body, inputs, ["states"], varying_axis=1), probes, scratch)
 
 
 def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], varying_axis: int) -> bytes:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Self
 
 _TRIAL_SHARE = 0.6
-_LEARNED_LOSS, _FEWEST_STEPS_TO_TELL = 0.02, 20
+_CONVERGED_LOSS, _MIN_WINDOW = 0.02, 20
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,13 @@ class Schedule:
     def of(cls, steps: int, learning_rate: float, seed: int) -> Self:
         return cls(math.floor(_TRIAL_SHARE * steps), steps, learning_rate, seed)
 
-    def shortened(self, losses: Sequence[float], epoch_steps: int, time_for: float) -> Self:
-        """After trial steps with these `losses`, and with `time_for` more steps left in the budget."""
-        done, window = len(losses), max(epoch_steps, _FEWEST_STEPS_TO_TELL)
-        if done >= window and fmean(losses[-window:]) < _LEARNED_LOSS:
+    def shortened(self, losses: Sequence[float], epoch_steps: int, steps_left: float) -> Self:
+        """After trial steps with these `losses`, and with `steps_left` more steps left in the budget."""
+        done, window = len(losses), max(epoch_steps, _MIN_WINDOW)
+        if done >= window and fmean(losses[-window:]) < _CONVERGED_LOSS:
             # Only the rows that were left out can still teach anything.
             return replace(self, trial_steps=done, steps=min(self.steps, done + window))
-        if done + time_for < self.steps:
-            steps = done + max(1, int(time_for))
+        if done + steps_left < self.steps:
+            steps = done + max(1, int(steps_left))
             return replace(self, trial_steps=max(done, min(self.trial_steps, int(_TRIAL_SHARE * steps))), steps=steps)
         return self

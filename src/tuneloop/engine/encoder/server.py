@@ -10,52 +10,52 @@ from typing import Any
 
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.faults import as_refusal, is_out_of_memory
+from tuneloop.engine.faults import as_request_error, is_out_of_memory
 from tuneloop.models import memory, protocol
 from tuneloop.models.encoder import answering
 from tuneloop.models.encoder.runtime.model import Encoder
 from tuneloop.store import checksums
 
-_FEWEST_THREADS = 2  # So that one long prompt does not hold up the short ones.
-_TIDYING_SECONDS = 1
-_MEMORY_A_BYTE = 3  # Of an encoder's files. The tokenizer grows most.
+_MIN_THREADS = 2  # So that one long prompt does not hold up the short ones.
+_EVICTION_SECONDS = 1
+_MEMORY_PER_FILE_BYTE = 3  # Of an encoder's files. The tokenizer grows most.
 
 
 def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
-    shelf = _Shelf(memory.Budgets.of(settings, memory.main_memory()).serving)
+    cache = _EncoderCache(memory.Budgets.of(settings, memory.main_memory()).serving)
     waiting: dict[int, protocol.Generate] = {}
-    turns: queue.PriorityQueue[tuple[bool, int]] = queue.PriorityQueue()
+    order: queue.PriorityQueue[tuple[bool, int]] = queue.PriorityQueue()
 
     def work() -> None:
         while True:
-            _, number = turns.get()
+            _, number = order.get()
             if request := waiting.pop(number, None):
                 try:
-                    event: object = answering.reply(shelf.get(request.weights.adapter or ""), request.prompt)
+                    event: object = answering.reply(cache.get(request.weights.adapter or ""), request.prompt)
                 except Exception as error:
-                    event = as_refusal(error)
+                    event = as_request_error(error)
                 emit(number, event)
 
-    for _ in range(settings.threads or max(_FEWEST_THREADS, os.cpu_count() or 1)):
+    for _ in range(settings.threads or max(_MIN_THREADS, os.cpu_count() or 1)):
         threading.Thread(target=work, daemon=True).start()
     while True:
         try:
-            number, message = inbox.get(timeout=_TIDYING_SECONDS)
+            number, message = inbox.get(timeout=_EVICTION_SECONDS)
         except queue.Empty:
             continue
         finally:
-            shelf.drop_deleted()
+            cache.drop_deleted()
         match message:
             case protocol.Generate():
                 waiting[number] = message
-                turns.put((not message.live, number))
+                order.put((not message.live, number))
             case protocol.Cancel():
                 waiting.pop(number, None)
             case protocol.Unload():
-                shelf.drop(message.adapter)
+                cache.drop(message.adapter)
 
 
-class _Shelf:
+class _EncoderCache:
     """The encoders in memory. Those used longest ago make room for a new one."""
 
     def __init__(self, budget: int) -> None:
@@ -86,7 +86,7 @@ class _Shelf:
         folder = Path(name)
         try:
             checksums.verify(folder)
-            size = _MEMORY_A_BYTE * sum(file.stat().st_size for file in folder.iterdir())
+            size = _MEMORY_PER_FILE_BYTE * sum(file.stat().st_size for file in folder.iterdir())
             while self._loaded and size + sum(taken for _, taken in self._loaded.values()) > self._budget:
                 del self._loaded[min(self._loaded, key=lambda other: self._used.get(other, 0))]
             self._loaded[name] = Encoder(folder), size

@@ -17,26 +17,28 @@ from tuneloop.prompts import dates, spans
 from tuneloop.prompts.conversation import Prompt
 
 _ROWS_READ, _CHARACTERS_READ = 1000, 4_000_000
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 # A short run must be in nearly every prompt. A long one may be from one of several versions of the instructions.
 _SHARE_OF_SHORT, _SHARE_OF_LONG = 0.97, 0.1
-_TELLING_DEVIATIONS = 3.5
+_SIGNIFICANT_DEVIATIONS = 3.5
 _SHARE_OF_REPEATS = 0.5  # Where a short run comes again in more prompts, it is a template's and not a question's.
-_MOST_COUNTED_TIMES = 2  # A long run that comes more often is no question's either.
+_MAX_COUNTED_TIMES = 2  # A long run that comes more often is no question's either.
 _SHARE_OF_STRAYS = 0.03
 
 
 def learn(prompts: Sequence[Prompt], choices: Array, copies: Sequence[Sequence[Any]]) -> SharedText:
     """For each prompt, `choices` has its targets and `copies` its values. Text that tells either is never left out."""
-    sizes = np.cumsum([size.characters(one.messages) for one in prompts[:_ROWS_READ]])
-    read = prompts[: max(_FEWEST_ROWS, int(np.searchsorted(sizes, _CHARACTERS_READ)))]
+    sizes = np.cumsum([size.characters(prompt.messages) for prompt in prompts[:_ROWS_READ]])
+    read = prompts[: max(_MIN_ROWS, int(np.searchsorted(sizes, _CHARACTERS_READ)))]
     short, long = zip(*map(_runs, read), strict=True)
     found = [_shared(short, choices[: len(read)], is_long=False), _shared(long, choices[: len(read)], is_long=True)]
     hashes, times = (np.concatenate(part) for part in zip(*found, strict=True))
     order = np.argsort(hashes)
     shared = SharedText(hashes[order], times[order], any(copies), reads_system=_system_matters(prompts, copies))
-    hiding = [runs for prompt, values in zip(read, copies, strict=False) for runs in _hiding(shared, prompt, values)]
-    kept = ~np.isin(shared.hashes, np.concatenate([hashes[:0], *hiding]))
+    needed = [
+        runs for prompt, values in zip(read, copies, strict=False) for runs in _runs_over_values(shared, prompt, values)
+    ]
+    kept = ~np.isin(shared.hashes, np.concatenate([hashes[:0], *needed]))
     return replace(shared, hashes=shared.hashes[kept], times=shared.times[kept])
 
 
@@ -55,7 +57,7 @@ def _system_matters(prompts: Sequence[Prompt], copies: Sequence[Sequence[Any]]) 
 
 
 def _text(prompt: Prompt, *, of_system: bool) -> str:
-    return "\n".join(one["content"] for one in prompt.messages if (one["role"] == "system") == of_system)
+    return "\n".join(message["content"] for message in prompt.messages if (message["role"] == "system") == of_system)
 
 
 def _runs(prompt: Prompt) -> list[tuple[Array, Array]]:
@@ -69,18 +71,18 @@ def _shared(rows: Sequence[tuple[Array, Array]], choices: Array, *, is_long: boo
     hashes, index, uses = np.unique(np.concatenate([runs for runs, _ in rows]), return_inverse=True, return_counts=True)
     starts = np.cumsum([0, *(len(runs) for runs, _ in rows)])
     every = sparse.csr_array((np.concatenate([times for _, times in rows]), index, starts), (len(rows), len(hashes)))
-    common = np.flatnonzero(uses >= max(_FEWEST_ROWS, (_SHARE_OF_LONG if is_long else _SHARE_OF_SHORT) * len(rows)))
+    common = np.flatnonzero(uses >= max(_MIN_ROWS, (_SHARE_OF_LONG if is_long else _SHARE_OF_SHORT) * len(rows)))
     counts, uses = every[:, common].T.toarray(), uses[common]
     # As many times as nearly every prompt that has the run has it.
     times = np.sort(counts)[np.arange(len(common)), len(rows) - uses + (_SHARE_OF_STRAYS * uses).astype(int)]
     again = counts > times[:, None]
-    repeats = (again.sum(1) >= (_SHARE_OF_LONG if is_long else _SHARE_OF_REPEATS) * uses) & ~_telling(again, choices)
-    times[repeats | (is_long & (times > _MOST_COUNTED_TIMES))] = EVERY_TIME
-    idle = ~_telling(counts > 0, choices)
-    return hashes[common[idle]], times[idle]
+    repeats = (again.sum(1) >= (_SHARE_OF_LONG if is_long else _SHARE_OF_REPEATS) * uses) & ~_predictive(again, choices)
+    times[repeats | (is_long & (times > _MAX_COUNTED_TIMES))] = EVERY_TIME
+    uninformative = ~_predictive(counts > 0, choices)
+    return hashes[common[uninformative]], times[uninformative]
 
 
-def _hiding(shared: SharedText, prompt: Prompt, values: Sequence[Any]) -> Iterator[Array]:
+def _runs_over_values(shared: SharedText, prompt: Prompt, values: Sequence[Any]) -> Iterator[Array]:
     """The runs that, left out, take with them the last mention of one of `values`."""
     left = spans.Text("\n".join(turn.text for turn in shared.read(prompt.messages)) if values else "")
     if lost := [value for value in values if not left.has(value)]:
@@ -93,15 +95,18 @@ def _hiding(shared: SharedText, prompt: Prompt, values: Sequence[Any]) -> Iterat
                 yield long[max(0, first - LONG_RUN + 1) : stop]
 
 
-def _telling(present: Array, choices: Array) -> Array:
+def _predictive(present: Array, choices: Array) -> Array:
     """Which runs go with some choice more or less often than chance would have it."""
     # Most runs are in just the same prompts as their neighbours.
     packed, index = np.unique(np.packbits(present, axis=1), axis=0, return_inverse=True)
-    present, telling = np.unpackbits(packed, axis=1, count=len(choices)).astype(np.float32), np.zeros(len(packed), bool)
+    present, predictive = (
+        np.unpackbits(packed, axis=1, count=len(choices)).astype(np.float32),
+        np.zeros(len(packed), bool),
+    )
     for column in choices.T:
         classes = (column[:, None] == np.unique(column)).astype(np.float32)
         rows, rates = present.sum(1, keepdims=True), classes.mean(0)
         spread = np.sqrt(rows * (1 - rows / len(column)) * rates * (1 - rates))
         # One row either way proves nothing, however rare its choice.
-        telling |= (np.abs(present @ classes - rows * rates) > _TELLING_DEVIATIONS * spread + 1).any(axis=1)
-    return telling[index.ravel()]
+        predictive |= (np.abs(present @ classes - rows * rates) > _SIGNIFICANT_DEVIATIONS * spread + 1).any(axis=1)
+    return predictive[index.ravel()]

@@ -54,8 +54,12 @@ def of(task: Task, examples: Sequence[Example]) -> Targets:
 
 
 def _of_labels(examples: Sequence[Example]) -> Targets:
-    keyed = [(labels.key(one.answer.text), one) for one in examples if one.answer and not one.answer.tool_calls]
-    spelt = labels.without_strays(one.answer.text for _, one in keyed)
+    keyed = [
+        (labels.key(example.answer.text), example)
+        for example in examples
+        if example.answer and not example.answer.tool_calls
+    ]
+    spelt = labels.without_strays(example.answer.text for _, example in keyed)
     known = sorted(spelt)
     index = {key: number for number, key in enumerate(known)}
     return Targets(
@@ -83,13 +87,13 @@ class _FieldTargets:
         return Targets(Forms(forms, self._head_sizes, tags), rows, self._names)
 
     def _form(self, tool: str | None, rows: list[_Answered]) -> Form:
-        own = [one for one in self._task.fields if one.tool == tool and rows]
-        objects = {one.path[:length] for one in own for length in range(1, len(one.path))}
+        own = [spec for spec in self._task.fields if spec.tool == tool and rows]
+        objects = {spec.path[:length] for spec in own for length in range(1, len(spec.path))}
         slots, placed = [], set()
-        for one in own:
-            for path in (one.path[:length] for length in range(1, len(one.path) + 1)):
+        for spec in own:
+            for path in (spec.path[:length] for length in range(1, len(spec.path) + 1)):
                 if path not in objects:
-                    slots.append(self._slot(one, rows))
+                    slots.append(self._slot(spec, rows))
                 elif path not in placed and (empties := _empties(path, rows)):
                     slots.append(Slot(list(path), "object", _commonest(empties)))
                 placed.add(path)
@@ -101,30 +105,30 @@ class _FieldTargets:
             slots += [Slot([*parent, name], "constant", {}) for name in names]
         return Form(tool=tool, slots=slots)
 
-    def _slot(self, one: Field, rows: list[_Answered]) -> Slot:
-        path, given = list(one.path), [_at(one.path, whole) for _, whole in rows]
-        items, empties = [_items(value) for value in given], _empties(one.path, rows)
+    def _slot(self, spec: Field, rows: list[_Answered]) -> Slot:
+        path, given = list(spec.path), [_at(spec.path, whole) for _, whole in rows]
+        items, empties = [_items(value) for value in given], _empties(spec.path, rows)
         # An empty value of the field's type.
         blanks = [type(value)() for value, held in zip(given, items, strict=True) if held]
-        empty, counts = _commonest(empties or blanks or [LEFT_OUT]), one.rule != "ignore"
+        empty, counts = _commonest(empties or blanks or [LEFT_OUT]), spec.rule != "ignore"
         if not blanks:
             return Slot(path, "constant", empty)
-        if one.kind == "text" or (one.kind == "span" and not counts):
+        if spec.kind == "text" or (spec.kind == "span" and not counts):
             # A number cannot be empty, and 0 may be below a schema's minimum.
             blank, sizes = _commonest(blanks), [value for value in given if type(value) in (int, float)]
             return Slot(path, "constant", min(sizes) if blank == 0 and sizes else blank, required=True, counts=counts)
-        if one.kind == "span":
-            tag = self._tags.setdefault(one.path, 2 * len(self._tags) + 1)
+        if spec.kind == "span":
+            tag = self._tags.setdefault(spec.path, 2 * len(self._tags) + 1)
             for (target, _), held in zip(rows, items, strict=True):
                 target.copies.extend((tag, item) for item in held)
             numbers = [type(item) in (int, float) for held in items for item in held]
             is_number = 2 * sum(numbers) > len(numbers)
             return Slot(
-                path, "spans" if one.is_list else "span", empty, tag=tag, required=not empties, is_number=is_number
+                path, "spans" if spec.is_list else "span", empty, tag=tag, required=not empties, is_number=is_number
             )
 
         values, head = _spellings([item for held in items for item in held]), len(self._head_sizes)
-        if one.is_list:
+        if spec.is_list:
             values = {key: values[key] for key in _usual_order(items)}
             self._head_sizes += [2] * len(values)
             for (target, _), held in zip(rows, items, strict=True):

@@ -27,7 +27,7 @@ def _reply(encoder: Encoder, prompt: Prompt) -> Reply:
     schemas = _schemas(encoder, prompt)
     decoded = encoder.answer(prompt.messages, None if None in schemas else [name for name in schemas if name])
     scope.check_tool(decoded, prompt.tool_choice)
-    form = next(one for one in encoder.forms.forms if one.tool == decoded.tool)
+    form = next(form for form in encoder.forms.forms if form.tool == decoded.tool)
     if form.label is not None and schemas[None] is not None and not _is_json(decoded.text):
         raise outside_task("it answers with a label, where this call asks for JSON")
     if (schema := schemas[decoded.tool]) and not _fits(decoded.text, schema, form):

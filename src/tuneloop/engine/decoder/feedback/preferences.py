@@ -9,16 +9,16 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.feedback import trl_setup
-from tuneloop.engine.decoder.lessons import Lesson
-from tuneloop.engine.decoder.objective import Student
+from tuneloop.engine.decoder.lessons import TokenizedExample
+from tuneloop.engine.decoder.objective import TrainableModel
 from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import Renderer
 
 DPO: dict[str, Any] = {"beta": 0.1, "loss_type": ["sigmoid", "sft"]}
 # At this beta, a bad answer is left alone once it is a few times rarer than it was.
 KTO: dict[str, Any] = {"beta": 1.0}
-_SUPERVISED = 2.0
-_MOST_WEIGHT = 8.0
+_SFT_WEIGHT = 2.0
+_MAX_CLASS_WEIGHT = 8.0
 
 
 class _DpoTrainer(trl_setup.Stepwise, DPOTrainer):
@@ -39,16 +39,16 @@ class _KtoTrainer(trl_setup.Stepwise, KTOTrainer):
 
         loss = super()._compute_loss(watched, inputs, return_outputs)  # type: ignore[no-untyped-call]
         # The last pass is over the judged answers.
-        return loss - _SUPERVISED * (passes[-1].log_probs.sum(1) * torch.as_tensor(inputs["label"])).mean()
+        return loss - _SFT_WEIGHT * (passes[-1].log_probs.sum(1) * torch.as_tensor(inputs["label"])).mean()
 
 
-class _Judged(ABC):
+class _PreferenceLoss(ABC):
     _trainer: trl_setup.Stepwise
 
-    def learn(self, batch: Sequence[Lesson], seed: int) -> float:
+    def backward(self, batch: Sequence[TokenizedExample], seed: int) -> float:
         return self._trainer.step(self._trainer.data_collator(self._columns(batch)))
 
-    def check(self, validation: Sequence[Lesson]) -> float:
+    def evaluate(self, validation: Sequence[TokenizedExample]) -> float:
         trainer, total = self._trainer, 0.0
         for start in range(0, len(validation), BATCH_ROWS):
             batch = validation[start : start + BATCH_ROWS]
@@ -56,47 +56,52 @@ class _Judged(ABC):
         return total / len(validation)
 
     @abstractmethod
-    def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:
+    def _columns(self, batch: Sequence[TokenizedExample]) -> list[dict[str, Any]]:
         """The rows as the trainer's collator takes them."""
 
 
-class Dpo(_Judged):
-    def __init__(self, student: Student, start: Adapter, renderer: Renderer) -> None:
+class DpoLoss(_PreferenceLoss):
+    def __init__(self, trainable: TrainableModel, start: Adapter, renderer: Renderer) -> None:
         self._trainer = _DpoTrainer(
-            ref_model=trl_setup.reference(student, start),
+            ref_model=trl_setup.reference(trainable, start),
             args=DPOConfig(max_length=None, **DPO, **trl_setup.SETTINGS),
-            **trl_setup.arguments(student, renderer),
+            **trl_setup.arguments(trainable, renderer),
         )
 
-    def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:
+    def _columns(self, batch: Sequence[TokenizedExample]) -> list[dict[str, Any]]:
         return [
             {
-                "prompt_ids": right.prompt.tolist(),
-                "chosen_ids": right.answer.tolist(),
-                "rejected_ids": wrong.answer.tolist(),
+                "prompt_ids": chosen.prompt.tolist(),
+                "chosen_ids": chosen.answer.tolist(),
+                "rejected_ids": rejected.answer.tolist(),
             }
-            for right, wrong in (lesson.rows for lesson in batch)
+            for chosen, rejected in (tokenized.rows for tokenized in batch)
         ]
 
 
-class Kto(_Judged):
-    def __init__(self, student: Student, start: Adapter, renderer: Renderer, taught: Sequence[Lesson]) -> None:
-        good, bad = sum(bool(each.right) for each in taught), sum(bool(each.wrong) for each in taught)
+class KtoLoss(_PreferenceLoss):
+    def __init__(
+        self, trainable: TrainableModel, start: Adapter, renderer: Renderer, examples: Sequence[TokenizedExample]
+    ) -> None:
+        good, bad = (
+            sum(bool(example.chosen) for example in examples),
+            sum(bool(example.rejected) for example in examples),
+        )
         self._trainer = _KtoTrainer(
-            ref_model=trl_setup.reference(student, start),
+            ref_model=trl_setup.reference(trainable, start),
             args=KTOConfig(
                 # Where the prompt and another's answer are longer together, the answer is cut.
-                max_length=max(each.longest for each in taught),
-                desirable_weight=_weight(good, bad),
-                undesirable_weight=_weight(bad, good),
+                max_length=max(example.max_length for example in examples),
+                desirable_weight=_class_weight(good, bad),
+                undesirable_weight=_class_weight(bad, good),
                 **KTO,
                 **trl_setup.SETTINGS,
             ),
-            **trl_setup.arguments(student, renderer),
+            **trl_setup.arguments(trainable, renderer),
         )
 
-    def _columns(self, batch: Sequence[Lesson]) -> list[dict[str, Any]]:
-        judged = [(row, row is lesson.right) for lesson in batch for row in lesson.rows]
+    def _columns(self, batch: Sequence[TokenizedExample]) -> list[dict[str, Any]]:
+        judged = [(row, row is tokenized.chosen) for tokenized in batch for row in tokenized.rows]
         return [
             {
                 "prompt_ids": row.prompt.tolist(),
@@ -109,6 +114,6 @@ class Kto(_Judged):
         ]
 
 
-def _weight(own: int, other: int) -> float:
+def _class_weight(own: int, other: int) -> float:
     """The rarer verdict counts for more, so that neither side pulls harder for being common."""
-    return min(max(1.0, other / max(own, 1)), _MOST_WEIGHT)
+    return min(max(1.0, other / max(own, 1)), _MAX_CLASS_WEIGHT)

@@ -5,34 +5,38 @@ from dataclasses import replace
 
 from tuneloop.engine.decoder.batcher import MAX_CACHE_TOKENS, Batcher
 from tuneloop.engine.decoder.generation import Generation
-from tuneloop.engine.decoder.lessons import Lesson
-from tuneloop.engine.decoder.objective import Student
+from tuneloop.engine.decoder.lessons import TokenizedExample
+from tuneloop.engine.decoder.objective import TrainableModel
 from tuneloop.engine.faults import diverged
 from tuneloop.models import protocol
 from tuneloop.models.closed_set import Tokens
-from tuneloop.models.grammar import OneOf
+from tuneloop.models.grammar import ClosedSetConstraint
 from tuneloop.models.interface import Sampling, Weights
 from tuneloop.prompts.conversation import Answer
 
-_AT_ONCE = 64
-_STUDENT = "student"
+_MAX_BATCH = 64
+_ADAPTER_NAME = "in training"
 
 
 class Rollout(Generation):
     answer: Answer
 
-    def __init__(self, start: Weights, lesson: Lesson, sampling: Sampling, closed: list[Tokens] | None) -> None:
-        # The student's adapter and its closed set are in memory, not in a folder.
-        super().__init__(0, protocol.Generate(replace(start, adapter=None), lesson.example.prompt, sampling, live=True))
-        self.adapter, self.longest = _STUDENT, lesson.longest
+    def __init__(
+        self, start: Weights, tokenized: TokenizedExample, sampling: Sampling, closed: list[Tokens] | None
+    ) -> None:
+        # The adapter in training and its closed set are in memory, not in a folder.
+        super().__init__(
+            0, protocol.Generate(replace(start, adapter=None), tokenized.example.prompt, sampling, live=True)
+        )
+        self.adapter, self.max_length = _ADAPTER_NAME, tokenized.max_length
         if closed:
-            self._constraint = OneOf(closed, self.renderer)
+            self._constraint = ClosedSetConstraint(closed, self.renderer)
 
 
-def finish(student: Student, rollouts: Sequence[Rollout]) -> None:
+def generate(trainable: TrainableModel, rollouts: Sequence[Rollout]) -> None:
     # A cached token takes less memory than one in a pack, and there is no pack meanwhile.
-    batcher = Batcher(student.decoder, min(student.limits.total, MAX_CACHE_TOKENS), _AT_ONCE)
-    batcher.hold(_STUDENT, student.adapter)
+    batcher = Batcher(trainable.decoder, min(trainable.limits.max_tokens, MAX_CACHE_TOKENS), _MAX_BATCH)
+    batcher.load_adapter(_ADAPTER_NAME, trainable.adapter)
     for rollout in rollouts:
         batcher.add(rollout)
     while batcher.scheduler.runs:

@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerFast, Trainer
 
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.feedback.policy import Policy
-from tuneloop.engine.decoder.objective import Student
+from tuneloop.engine.decoder.objective import TrainableModel
 from tuneloop.models.renderer import Renderer
 
 SETTINGS: dict[str, Any] = {
@@ -45,16 +45,16 @@ class Stepwise(Trainer):
         pass
 
 
-def arguments(student: Student, renderer: Renderer) -> dict[str, Any]:
+def arguments(trainable: TrainableModel, renderer: Renderer) -> dict[str, Any]:
     end = renderer.tokenizer.id_to_token(renderer.end_token)
     return {
-        "model": Policy(student),
+        "model": Policy(trainable),
         "processing_class": PreTrainedTokenizerFast(tokenizer_object=renderer.tokenizer, eos_token=end),
         "train_dataset": Dataset.from_dict({"prompt": [""]}),  # A trainer insists on one. No sample passes through it.
     }
 
 
-def reference(student: Student, start: Adapter) -> Policy:
+def reference(trainable: TrainableModel, start: Adapter) -> Policy:
     """The model as it was before the first step."""
-    frozen = start.flat.to(student.decoder.device, student.decoder.dtype)
-    return Policy(replace(student, adapter=start.holding(frozen)))
+    frozen = start.flat.to(trainable.decoder.device, trainable.decoder.dtype)
+    return Policy(replace(trainable, adapter=start.with_weights(frozen)))

@@ -14,7 +14,7 @@ import numpy as np
 from . import tagging
 from .forms import LEFT_OUT, Forms, Slot
 from .hashing import Array
-from .pieces import Piece
+from .pieces import Chunk
 from .reading import Turn
 
 _NUMBER = re.compile(r"-?\.?\d+(?:[.,]\d+)*")
@@ -40,7 +40,7 @@ class Scores:
 
 
 def decode(
-    forms: Forms, scores: Scores, turns: Sequence[Turn], pieces: Sequence[Piece], tools: Collection[str] | None = None
+    forms: Forms, scores: Scores, turns: Sequence[Turn], chunks: Sequence[Chunk], tools: Collection[str] | None = None
 ) -> Decoded:
     """`tools` are those that may be called, where not all may. The log-probability is from before that limit."""
     heads = [log_softmax(head) for head in np.split(scores.choices, np.cumsum(forms.head_sizes)[:-1])]
@@ -51,8 +51,10 @@ def decode(
         return Decoded(form.label, None, logprob)
 
     def fill(empty_objects: Sequence[Slot]) -> tuple[list[list[Any]], float]:
-        slots = [replace(one, required=False) if any(map(one.is_inside, empty_objects)) else one for one in form.slots]
-        copied, total = _copy(slots, scores, turns, pieces)
+        slots = [
+            replace(slot, required=False) if any(map(slot.is_inside, empty_objects)) else slot for slot in form.slots
+        ]
+        copied, total = _copy(slots, scores, turns, chunks)
         filled = [_fill(slot, heads, copied.get(slot.tag, [])) for slot in slots]
         total += sum(own for slot, (_, own) in zip(slots, filled, strict=True) if slot.counts)
         return [values for values, _ in filled], total
@@ -60,7 +62,7 @@ def decode(
     objects = [slot for slot in form.slots if slot.kind == "object"]
     found, slots_logprob = fill(objects)
     with_values = [slot for slot, values in zip(form.slots, found, strict=True) if values]
-    empty_objects = [one for one in objects if not any(slot.is_inside(one) for slot in with_values)]
+    empty_objects = [parent for parent in objects if not any(slot.is_inside(parent) for slot in with_values)]
     if empty_objects != objects:  # Those that hold something must hold all that they require.
         found, slots_logprob = fill(empty_objects)
     text = json.dumps(_nested(form.slots, found, empty_objects), ensure_ascii=False)
@@ -77,13 +79,13 @@ def log_softmax(scores: Array) -> Array:
 
 
 def _copy(
-    every: Sequence[Slot], scores: Scores, turns: Sequence[Turn], pieces: Sequence[Piece]
+    every: Sequence[Slot], scores: Scores, turns: Sequence[Turn], chunks: Sequence[Chunk]
 ) -> tuple[dict[int, list[str]], float]:
     """The texts that were found for each tag."""
     slots = [slot for slot in every if slot.kind in ("span", "spans")]
     if not slots or scores.tags is None:
         return {}, 0.0
-    words = [tagging.Word(piece.turn, *span) for piece in pieces for span in piece.word_spans]
+    words = [tagging.Word(chunk.turn, *span) for chunk in chunks for span in chunk.word_spans]
     spans, logprob = tagging.best_spans(scores.tags, words, slots)
     copied: dict[int, list[str]] = {}
     for span in spans:

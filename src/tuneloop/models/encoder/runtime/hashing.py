@@ -34,7 +34,7 @@ def runs(values: Array, longest: int, salt: int) -> list[Array]:
 
 def look_up(known: Array, hashes: Array) -> tuple[Array, Array]:
     """Which of `hashes` are in the sorted array `known`, and where in it those are."""
-    places = np.searchsorted(known, hashes)
-    found = places < len(known)
-    found[found] = known[places[found]] == hashes[found]
-    return found, places[found]
+    indexes = np.searchsorted(known, hashes)
+    found = indexes < len(known)
+    found[found] = known[indexes[found]] == hashes[found]
+    return found, indexes[found]

@@ -13,7 +13,7 @@ from . import ngrams
 from .decoding import Decoded, Scores, decode
 from .forms import Forms
 from .hashing import Array
-from .pieces import Cutter, Piece
+from .pieces import Chunk, Chunker
 from .reading import SharedText
 
 FORMAT = 1
@@ -36,34 +36,34 @@ class Encoder:
             )
             self._vocabulary = ngrams.Vocabulary(arrays["ngrams"], arrays["ngram_idf"])
         self._head = _session(folder / HEAD)
-        self._head_inputs = [one.name for one in self._head.get_inputs()]
+        self._head_inputs = [node.name for node in self._head.get_inputs()]
         self._body = _session(folder / BODY) if manifest["model"] else None
         tokenizer = Tokenizer.from_file(str(folder / TOKENIZER)) if manifest["model"] else None
-        self._cutter = Cutter(tokenizer, copies=bool(self.forms.tags)) if tokenizer else None
+        self._chunker = Chunker(tokenizer, copies=bool(self.forms.tags)) if tokenizer else None
 
     def answer(self, messages: Sequence[Mapping[str, Any]], tools: Collection[str] | None = None) -> Decoded:
         """`messages` are as in Chat Completions, with strings for content. `tools` limits what may be called."""
         turns = self._shared.read(messages)
         inputs: dict[str, Array] = {}
-        pieces = self._cutter.cut(turns) if self._cutter else []
-        if pieces:
-            inputs = self._encode(pieces)
+        chunks = self._chunker.cut(turns) if self._chunker else []
+        if chunks:
+            inputs = self._encode(chunks)
         if "ngram_ids" in self._head_inputs:
             inputs["ngram_ids"], inputs["ngram_weights"] = self._vocabulary.weigh(*ngrams.count(turns))
         scores = self._head.run(None, {name: inputs[name] for name in self._head_inputs})
-        return decode(self.forms, Scores(*scores), turns, pieces, tools)
+        return decode(self.forms, Scores(*scores), turns, chunks, tools)
 
-    def _encode(self, pieces: Sequence[Piece]) -> dict[str, Array]:
+    def _encode(self, chunks: Sequence[Chunk]) -> dict[str, Array]:
         assert self._body
         vectors, words = [], []
-        for piece in pieces:  # One at a time: padding costs more than a batch saves.
-            states = self._body.run(None, {"ids": piece.ids[None], "shapes": piece.shapes[None]})[0][0]
+        for chunk in chunks:  # One at a time: padding costs more than a batch saves.
+            states = self._body.run(None, {"ids": chunk.ids[None], "shapes": chunk.shapes[None]})[0][0]
             vectors.append(states.mean(0))
-            words.append(states[piece.word_tokens if self.forms.tags else []])
+            words.append(states[chunk.word_tokens if self.forms.tags else []])
         return {
             "vectors": np.stack(vectors),
-            "lengths": np.array([len(piece.ids) for piece in pieces], np.float32),
-            "places": np.stack([piece.place for piece in pieces]),
+            "lengths": np.array([len(chunk.ids) for chunk in chunks], np.float32),
+            "places": np.stack([chunk.place for chunk in chunks]),
             "words": np.concatenate(words),
         }
 

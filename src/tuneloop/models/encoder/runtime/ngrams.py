@@ -21,9 +21,9 @@ class Vocabulary:
 
     def weigh(self, hashes: Array, counts: Array) -> tuple[Array, Array]:
         """The indexes of the n-grams that are known, and their weights, of length 1."""
-        found, places = hashing.look_up(self.hashes, hashes)
-        weights = (1 + np.log(counts[found])) * self.idf[places]
-        return places.astype(np.int64), (weights / (np.linalg.norm(weights) or 1)).astype(np.float32)
+        found, indexes = hashing.look_up(self.hashes, hashes)
+        weights = (1 + np.log(counts[found])) * self.idf[indexes]
+        return indexes.astype(np.int64), (weights / (np.linalg.norm(weights) or 1)).astype(np.float32)
 
 
 def count(turns: Sequence[Turn]) -> tuple[Array, Array]:

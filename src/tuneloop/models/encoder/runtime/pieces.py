@@ -10,12 +10,12 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 from .hashing import UNSPACED, Array
 from .reading import Turn
 
-PLACES = 5  # The length of `Piece.place`.
-SHAPES = 5  # The kinds of token in `Piece.shapes`.
+POSITION_FEATURES = 5  # The length of `Chunk.place`.
+SHAPES = 5  # The kinds of token in `Chunk.shapes`.
 
-_MOST_TOKENS = 126
+_MAX_TOKENS = 126
 # A longer turn is read a sentence or two at a time, so that the one that matters can outweigh the rest.
-_MOST_WHOLE_TOKENS, _FEWEST_TOKENS = 96, 10
+_MAX_UNSPLIT_TOKENS, _MIN_TOKENS = 96, 10
 _BETWEEN_SENTENCES = re.compile(r"\n|[.!?…]['\")\]]?\s|[。！？।]")
 _INSIDE_WORD = re.compile(rf"\d\d|[^\W\d_{UNSPACED}]{{2}}")
 # SentencePiece has single tokens for "2018.", "5%" and "在北京" (in Beijing), and writes a space as "▁".
@@ -23,7 +23,7 @@ _EDGE_OF_VALUE = r"▁?(?!▁)[\p{P}\p{S}\p{Han}\p{Hiragana}\p{Hangul}]"
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     turn: int
     ids: Array  # With the model's opening and closing tokens.
     shapes: Array  # An uncased model would not see capitals otherwise.
@@ -32,7 +32,7 @@ class Piece:
     word_spans: list[tuple[int, int]]  # Where in the turn's text each word is.
 
 
-class Cutter:
+class Chunker:
     def __init__(self, tokenizer: Tokenizer, *, copies: bool = False) -> None:
         """Where it `copies`, a token does not reach over a place at which a value could begin or end."""
         tokenizer.no_truncation()
@@ -44,10 +44,10 @@ class Cutter:
             tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, split])
         self._tokenizer = tokenizer
 
-    def cut(self, turns: Sequence[Turn]) -> list[Piece]:
-        return [piece for index, turn in enumerate(turns) for piece in self._pieces(index, turn)]
+    def cut(self, turns: Sequence[Turn]) -> list[Chunk]:
+        return [chunk for index, turn in enumerate(turns) for chunk in self._chunks(index, turn)]
 
-    def _pieces(self, index: int, turn: Turn) -> Iterator[Piece]:
+    def _chunks(self, index: int, turn: Turn) -> Iterator[Chunk]:
         text, encoding = turn.text, self._tokenizer.encode(turn.text, add_special_tokens=False)
         ids = encoding.ids
         # Some tokenizers count the space before a word as part of it.
@@ -57,7 +57,7 @@ class Cutter:
             firsts = [token for token in range(start, end) if begins_word[token] or token == start]
             ends = [*firsts[1:], end]
             place = [turn.is_latest, turn.role == "system", turn.role == "assistant", start == 0, end == len(ids)]
-            yield Piece(
+            yield Chunk(
                 index,
                 np.array([self._opening, *ids[start:end], self._closing], np.int64),
                 np.array([0, *(_shape(text[left:right]) for left, right in spans[start:end]), 0], np.int64),
@@ -88,15 +88,15 @@ def _word_beginnings(text: str, spans: Sequence[tuple[int, int]]) -> list[bool]:
 
 def _cuts(text: str, spans: Sequence[tuple[int, int]], begins_word: Sequence[bool]) -> Iterator[tuple[int, int]]:
     count, start, last_word = len(spans), 0, 0
-    if count > _MOST_WHOLE_TOKENS:
+    if count > _MAX_UNSPLIT_TOKENS:
         for token in range(1, count):
             last_word = token if begins_word[token] else last_word
             gap = _BETWEEN_SENTENCES.search(text, spans[token - 1][0], spans[token][0]) if begins_word[token] else None
             if gap and (
-                token - start >= _FEWEST_TOKENS or (token - start > 2 and "\n" in text[gap.start() : spans[token][0]])
+                token - start >= _MIN_TOKENS or (token - start > 2 and "\n" in text[gap.start() : spans[token][0]])
             ):
                 yield start, (start := token)
-            elif token - start >= _MOST_TOKENS:
+            elif token - start >= _MAX_TOKENS:
                 yield start, (start := last_word if last_word > start else token)
     yield start, count
 

@@ -58,12 +58,12 @@ class SharedText:
 
     def _covered(self, runs: Array, length: int, allowance: Array) -> Array:
         """Which words are in a shared run. Each run that is met is taken off its `allowance`."""
-        found, places = hashing.look_up(self.hashes, runs)
-        order = np.argsort(places, kind="stable")
-        earlier = np.empty(len(places), int)
-        earlier[order] = np.arange(len(places)) - np.searchsorted(places[order], places[order])
-        found[found] = earlier < allowance[places]
-        np.subtract.at(allowance, places, 1)
+        found, indexes = hashing.look_up(self.hashes, runs)
+        order = np.argsort(indexes, kind="stable")
+        earlier = np.empty(len(indexes), int)
+        earlier[order] = np.arange(len(indexes)) - np.searchsorted(indexes[order], indexes[order])
+        found[found] = earlier < allowance[indexes]
+        np.subtract.at(allowance, indexes, 1)
         return np.convolve(found, np.ones(length)) > 0 if len(runs) else np.zeros(length - 1, bool)
 
 

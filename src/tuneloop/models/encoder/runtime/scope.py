@@ -25,9 +25,9 @@ def callable_tools(
             raise OutsideTask("it has not learned to call tools")
         return {}
     offered = {
-        one["name"]: one.get("parameters")
-        for one in functions
-        if isinstance(one, dict) and isinstance(one.get("name"), str)
+        function["name"]: function.get("parameters")
+        for function in functions
+        if isinstance(function, dict) and isinstance(function.get("name"), str)
     }
     demanded = _demanded(tool_choice)
     learned = (form.tool for form in forms.forms if form.tool and (not demanded or form.tool in demanded))
@@ -48,5 +48,9 @@ def _demanded(choice: str | dict[str, Any] | None) -> list[Any]:
         return []
     allowed = choice.get("allowed_tools")
     listed = allowed.get("tools") if isinstance(allowed, dict) else [choice]
-    functions = [one.get("function") for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    return [one.get("name") for one in functions if isinstance(one, dict)]
+    functions = (
+        [function.get("function") for function in listed if isinstance(function, dict)]
+        if isinstance(listed, list)
+        else []
+    )
+    return [function.get("name") for function in functions if isinstance(function, dict)]
