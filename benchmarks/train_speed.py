@@ -25,10 +25,10 @@ from tuneloop.backends.engine_process import ALLOCATOR
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings, Settings
 from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
-from tuneloop.engine.decoder.lessons import tokenize
+from tuneloop.engine.decoder.examples import tokenize
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.packs import PackLimits, TokenRow, mean_loss
-from tuneloop.engine.decoder.tree import PrefixTree
+from tuneloop.engine.decoder.packing import PackLimits, TokenRow, mean_loss
+from tuneloop.engine.decoder.prefix_tree import PrefixTree
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture

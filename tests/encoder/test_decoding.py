@@ -14,9 +14,9 @@ from tests.support.tiny_encoder import word_pieces
 from tuneloop.base.errors import Unprocessable
 from tuneloop.engine.encoder import rows, targets
 from tuneloop.models.encoder.runtime import reading
+from tuneloop.models.encoder.runtime.chunks import Chunker
 from tuneloop.models.encoder.runtime.decoding import Scores, decode, log_softmax, read_number, whole_number
 from tuneloop.models.encoder.runtime.forms import Forms
-from tuneloop.models.encoder.runtime.pieces import Chunker
 from tuneloop.models.interface import Example
 from tuneloop.prompts import spans
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call

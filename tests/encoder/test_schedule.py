@@ -5,8 +5,8 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.engine.encoder.schedule import Schedule
-from tuneloop.engine.learning_rate import lr_scale
+from tuneloop.engine.encoder.tuned_trial import Schedule
+from tuneloop.models.recipe import lr_scale
 
 PLANNED = Schedule.of(200, 1e-4, seed=1)
 

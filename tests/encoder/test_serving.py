@@ -20,7 +20,7 @@ from tests.support.upstream import ScriptedUpstream
 from tuneloop.backends.vllm.engine import VllmEngine
 from tuneloop.base.settings import VllmServer
 from tuneloop.gateway import takeover
-from tuneloop.models.encoder.runtime import size
+from tuneloop.models.encoder.runtime import scope
 from tuneloop.operations import background_tasks
 
 OTHER_TOOL = [{"type": "function", "function": {"name": "pay", "parameters": {"type": "object"}}}]
@@ -190,10 +190,10 @@ def test_a_refusal_reaches_the_anthropic_client(clients):
 
 
 def test_a_prompt_is_read_up_to_the_limit_and_refused_past_it(server):
-    longest = "loan".rjust(size.MAX_CHARACTERS)
+    longest = "loan".rjust(scope.MAX_CHARACTERS)
     assert said(post(server, "labels", text=longest)) == "about_loan"
-    assert said(post(server, "labels", messages=user("loan") * size.MAX_TURNS)) == "about_loan"
-    for messages in (user(f"{longest}."), user("loan") * (size.MAX_TURNS + 1)):
+    assert said(post(server, "labels", messages=user("loan") * scope.MAX_TURNS)) == "about_loan"
+    for messages in (user(f"{longest}."), user("loan") * (scope.MAX_TURNS + 1)):
         assert error_of(post(server, "labels", messages=messages)) == (400, "CONTEXT_TOO_LONG")
 
 
@@ -223,7 +223,7 @@ def test_a_takeover_keeps_sure_calls_and_passes_on_the_others(server, monkeypatc
     assert [answered_by(), answered_by("card loan refund")] == ["v1", "paid"]
 
     take_over("full")
-    too_long = {"text": "loan " * size.MAX_CHARACTERS}
+    too_long = {"text": "loan " * scope.MAX_CHARACTERS}
     passed_on = [{"response_format": {"type": "json_object"}}, {"tools": TOOLS}, {"logprobs": True}, too_long]
     assert [answered_by(**body) for body in ({}, *passed_on)] == ["v1", *["paid"] * 4]
     calls = server.call("GET", "/api/loop/pipelines/front/takeover")["calls"]

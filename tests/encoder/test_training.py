@@ -21,7 +21,7 @@ from tuneloop.base.settings import Settings
 from tuneloop.engine.encoder import trainer
 from tuneloop.models import catalogue, kinds, memory
 from tuneloop.models.encoder import answering, bases
-from tuneloop.models.encoder.runtime import size
+from tuneloop.models.encoder.runtime import scope
 from tuneloop.models.encoder.runtime.model import Encoder
 from tuneloop.models.interface import EncoderRecipe, Example, Interrupted, TrainingJob, Weights
 from tuneloop.prompts import inference
@@ -208,7 +208,7 @@ def test_the_fewest_rows_each_with_its_own_label(training):
 
 
 def test_rows_that_cannot_be_read_whole_are_not_learned(training):
-    too_long = Prompt(user("x" * (size.MAX_CHARACTERS + 1)))
+    too_long = Prompt(user("x" * (scope.MAX_CHARACTERS + 1)))
     pictured = Prompt([{"role": "user", "content": "card", "omitted": ["image_url"]}])
     refusal = training.refusal(
         [*labelled(4), *(Example(one, Answer("about_card")) for one in (too_long, pictured))], LABEL

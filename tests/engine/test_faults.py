@@ -20,7 +20,7 @@ from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder import adapter as adapter_module
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.faults import as_request_error
+from tuneloop.engine.errors import as_request_error
 from tuneloop.models import closed_set, memory
 from tuneloop.models.interface import Example, Recipe, Sampling, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for

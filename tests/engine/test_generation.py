@@ -13,9 +13,8 @@ from tests.support.threads import torch_threads
 from tests.support.tiny_model import CHATML_WITH_TOOLS, make_tiny_model, plain_greedy, plain_model
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.engine.decoder.batcher import MAX_ADAPTERS, Batcher
-from tuneloop.engine.decoder.generation import Generation
+from tuneloop.engine.decoder.generation import Generation, Sampler
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.sampler import Sampler
 from tuneloop.models import files
 from tuneloop.models.interface import Sampling, Weights
 from tuneloop.models.protocol import Generate

@@ -16,11 +16,11 @@ from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.decoder.feedback import preferences, rewards, trl_setup
-from tuneloop.engine.decoder.lessons import tokenize
+from tuneloop.engine.decoder.examples import tokenize
+from tuneloop.engine.decoder.feedback import grpo, preferences, trl_setup
+from tuneloop.engine.decoder.loss import TrainableModel
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.objective import TrainableModel
-from tuneloop.engine.decoder.packs import token_losses
+from tuneloop.engine.decoder.packing import token_losses
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.interface import Example, Recipe, Reward, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
@@ -80,8 +80,8 @@ def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_a
         "train_dataset": Dataset.from_dict({"prompt": [""]}),
     }
     if method == "grpo":
-        ours = rewards.GrpoLoss(trainable, renderer, job_for(method), None)
-        config = GRPOConfig(**rewards.SETTINGS, **trl_setup.SETTINGS)
+        ours = grpo.GrpoLoss(trainable, renderer, job_for(method), None)
+        config = GRPOConfig(**grpo.SETTINGS, **trl_setup.SETTINGS)
         kind = GRPOTrainer
         given |= {"reward_funcs": ours._trainer.reward_funcs, "rollout_func": ours._trainer.rollout_func}
     elif method == "dpo":
@@ -150,7 +150,7 @@ def test_the_reward_is_given_the_example_and_the_calls_that_were_sampled(cpu, jo
     example, seen = Example(ask("sky", tools=tools, tool_choice=tools[0]), Answer("blue")), []
     reward = Reward(lambda example, answer: seen.append((example, answer)) or 0.0, max_tokens=60)
     outcome(replace(job_for("grpo", epochs=1), rows=[example], validation=[], reward=reward), cpu)
-    assert len(seen) == rewards.NUM_GENERATIONS
+    assert len(seen) == grpo.NUM_GENERATIONS
     assert all(each == example and answer.tool_calls[0]["function"]["name"] == "paint" for each, answer in seen)
 
 

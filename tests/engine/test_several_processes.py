@@ -20,7 +20,7 @@ from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.decoder.team import world_size_for
+from tuneloop.engine.decoder.data_parallel import world_size_for
 from tuneloop.models.interface import Example, Interrupted, Recipe, TrainingJob, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer

@@ -10,15 +10,15 @@ from tests.support.tiny_model import make_tiny_model, plain_model
 from tuneloop.base.errors import RequestError
 from tuneloop.engine.decoder import attention, muon
 from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
-from tuneloop.engine.decoder.lessons import tokenize
+from tuneloop.engine.decoder.examples import tokenize
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.packs import PackLimits, mean_loss, pack_rows
+from tuneloop.engine.decoder.packing import PackLimits, mean_loss, pack_rows
+from tuneloop.engine.decoder.prefix_tree import PrefixTree
 from tuneloop.engine.decoder.trainer import train
-from tuneloop.engine.decoder.tree import PrefixTree
-from tuneloop.engine.learning_rate import lr_scale
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
 from tuneloop.models.memory import Budgets
+from tuneloop.models.recipe import lr_scale
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer, Prompt
 

@@ -15,7 +15,7 @@ from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
 from tuneloop.cli.connection import ServerConnection
 from tuneloop.models.encoder import bases
-from tuneloop.models.encoder.runtime import model, size
+from tuneloop.models.encoder.runtime import model, scope
 from tuneloop.models.interface import Example, Reply, Sampling
 from tuneloop.prompts.conversation import Answer, Prompt, read_prompt, tool_call
 from tuneloop.prompts.inference import infer
@@ -70,7 +70,7 @@ CALLS = [
     {"messages": [user("Rain in Riga?")], "tools": TOOLS[1:]},
     {"messages": [user("Rain in Riga?")], "tools": TOOLS, "tool_choice": "none"},
     {"messages": [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]},
-    {"messages": [user("a" * (size.MAX_CHARACTERS + 1))]},
+    {"messages": [user("a" * (scope.MAX_CHARACTERS + 1))]},
 ]
 
 

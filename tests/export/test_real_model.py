@@ -16,9 +16,9 @@ from tests.support.server import serving
 from tests.support.threads import torch_threads
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings
-from tuneloop.models.call_forms import COMPACT, arguments_of
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Example
+from tuneloop.models.tool_call_formats import COMPACT, arguments_of
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 
 pytestmark = pytest.mark.real_model

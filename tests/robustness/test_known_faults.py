@@ -16,7 +16,7 @@ from tuneloop.console.uploads import Upload
 from tuneloop.importing import batches
 from tuneloop.importing.readers.files import read_rows
 from tuneloop.importing.shapes.parser import parse_rows
-from tuneloop.models import call_forms
+from tuneloop.models import tool_call_formats
 from tuneloop.prompts import conversation
 from tuneloop.providers.formats.apis import API_FORMATS, CHAT
 
@@ -57,8 +57,8 @@ def test_text_with_too_many_values_to_be_read_costs_no_more_than_any_other_that_
     text = json.dumps({"a": [0] * 20})
     plain, refused = parse_rows([{"question": text}, {"question": "Why?", "tools": text}])
     assert (plain.prompt.question, refused.code) == (text, "TOO_LARGE")
-    assert call_forms.arguments_of(conversation.tool_call("f", text, "c1")) == text
-    assert call_forms.COMPACT.read(f"<call>f {text}") == []
+    assert tool_call_formats.arguments_of(conversation.tool_call("f", text, "c1")) == text
+    assert tool_call_formats.COMPACT.read(f"<call>f {text}") == []
 
 
 def test_a_batch_holds_no_more_values_than_a_call_takes(monkeypatch):

@@ -16,7 +16,7 @@ from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.importing.shapes import columns
 from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
-from tuneloop.models import call_forms
+from tuneloop.models import tool_call_formats
 from tuneloop.models.interface import Reply
 from tuneloop.prompts import conversation
 from tuneloop.prompts.conversation import Answer, Prompt
@@ -135,7 +135,7 @@ def test_rows(rows):
                 check_storable(Prompt([]), example.right_answer or Answer())
 
 
-@pytest.mark.parametrize("form", [call_forms.COMPACT, call_forms.TAGGED], ids=["compact", "tagged"])
+@pytest.mark.parametrize("form", [tool_call_formats.COMPACT, tool_call_formats.TAGGED], ids=["compact", "tagged"])
 def test_calls_in_a_models_output(form):
     calls = st.lists(mutated([{"city": "Köln", "days": [1, {"to": 2.5}], "say": '"}'}]), min_size=1, max_size=3)
     outputs = calls.map(lambda made: "So.\n" + "".join(form.write("weather", one) for one in made))
@@ -145,6 +145,6 @@ def test_calls_in_a_models_output(form):
     def run(output):
         answer = form.split(output.decode(errors="replace"))
         assert form.marker not in answer.text
-        assert all(isinstance(call_forms.arguments_of(call), dict) for call in answer.tool_calls)
+        assert all(isinstance(tool_call_formats.arguments_of(call), dict) for call in answer.tool_calls)
 
     run()

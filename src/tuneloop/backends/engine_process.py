@@ -1,4 +1,4 @@
-"""One engine process, as its parent sees it. No method waits for the pipe."""
+"""The engine's child processes, as their parent sees them."""
 
 import contextlib
 import itertools
@@ -7,13 +7,17 @@ import queue
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Any
 
 from tuneloop.base.errors import Unavailable
 from tuneloop.base.settings import EngineSettings
 from tuneloop.models import memory, protocol
+from tuneloop.models.errors import engine_error
+from tuneloop.models.interface import AnyRecipe, Interrupted, TrainingJob
 
 Listener = Callable[[Any], None]
 
@@ -30,7 +34,7 @@ _ENVIRONMENT = ALLOCATOR | {
     "OMP_WAIT_POLICY": "PASSIVE",
     "OPENBLAS_NUM_THREADS": "1",  # numpy's matrices here are small, and its threads would spin beside torch's.
 }
-# Threads spin before they sleep only where their number follows the free cores: see `engine.cores`.
+# Threads spin before they sleep only where their number follows the free cores: see `engine.hardware`.
 _SPINNING = {"GOMP_SPINCOUNT": "50000"}
 # oneDNN keeps code and buffers for each shape that it has multiplied. This many cover a training's usual packs.
 _FEW_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": "256"}
@@ -39,7 +43,7 @@ _EXIT_SECONDS = 3
 
 
 class EngineProcess:
-    """It ends when its input closes, and so also when its parent is killed."""
+    """One child. No method waits for the pipe. It ends when its input closes, as when its parent is killed."""
 
     def __init__(self, role: protocol.Role, settings: EngineSettings) -> None:
         tuning = ({} if settings.threads else _SPINNING) | (_FEW_SHAPES if role == "train" else {})
@@ -129,11 +133,53 @@ class EngineProcess:
             self._process.wait(timeout=_EXIT_SECONDS)
         status = self._process.returncode
         if self._ended or status is None:
-            return protocol.engine_error("its process was stopped")
+            return engine_error("its process was stopped")
         self._stderr_thread.join(_EXIT_SECONDS)
         killed = status == -signal.SIGKILL
         if memory.oom_kills() > self._kills if killed else self._ran_out_of_memory:
             return memory.out_of_memory(self._purpose)
         if killed:
-            return protocol.engine_error("its process was killed, perhaps for lack of memory")
-        return protocol.engine_error(f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}")
+            return engine_error("its process was killed, perhaps for lack of memory")
+        return engine_error(f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}")
+
+
+class TrainingProcesses:
+    """The processes of one training. The first says how many there are to be."""
+
+    def __init__(self, job: TrainingJob[AnyRecipe], settings: EngineSettings) -> None:
+        self._job, self._settings = job, settings
+        self._lock = threading.Lock()
+        self._processes: list[EngineProcess] = []
+        self._rendezvous: tempfile.TemporaryDirectory[str] | None = None
+        self._stopped = False
+        # Rank 0's events, and the error with which any process ends.
+        self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def start(self, worker: protocol.WorkerRank | None = None) -> None:
+        with self._lock:
+            if self._stopped:
+                raise Interrupted
+            self._processes.append(process := EngineProcess("train", self._settings))
+        if process.call(protocol.Train(self._job, worker), self.inbox.put) is None:
+            raise engine_error("its process did not start")
+
+    def start_workers(self, world_size: int) -> None:
+        try:
+            self._rendezvous = tempfile.TemporaryDirectory(prefix="tuneloop-training-", ignore_cleanup_errors=True)
+        except OSError:
+            raise engine_error("its processes have no temporary folder to meet in") from None
+        main, *others = (
+            protocol.WorkerRank(rank, world_size, str(Path(self._rendezvous.name, "store")))
+            for rank in range(world_size)
+        )
+        self._processes[0].tell(main)
+        for worker in others:
+            self.start(worker)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+        for process in self._processes:
+            process.stop()
+        if self._rendezvous:
+            self._rendezvous.cleanup()

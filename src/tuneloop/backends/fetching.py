@@ -1,4 +1,4 @@
-"""An engine for weights that other machines trained: an adapter is fetched before it is first used."""
+"""Weights that other machines trained."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -12,6 +12,8 @@ from tuneloop.prompts.conversation import Prompt
 
 
 class FetchingEngine:
+    """Wraps an engine, and fetches an adapter from shared storage before its first use."""
+
     def __init__(self, engine: Engine, fetch: Callable[[str], None]) -> None:
         """`fetch` takes a training's ID."""
         self._engine, self._fetch = engine, fetch

@@ -11,12 +11,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tuneloop.backends.engine_process import EngineProcess, Listener
-from tuneloop.backends.training_processes import TrainingProcesses
+from tuneloop.backends.engine_process import EngineProcess, Listener, TrainingProcesses
 from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.base.settings import EngineSettings
-from tuneloop.models import files, memory, protocol
-from tuneloop.models.encoder import limits
+from tuneloop.models import files, kinds, memory, protocol
+from tuneloop.models.errors import engine_error
 from tuneloop.models.interface import (
     AnyRecipe,
     Base,
@@ -30,7 +29,6 @@ from tuneloop.models.interface import (
     TrainingOutcome,
     Weights,
 )
-from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt
 
 _POLL_SECONDS = 0.25
@@ -47,17 +45,13 @@ def _fingerprint(settings: EngineSettings) -> str:
     return f"{versions}, {platform.machine()}, {device}, {precision}"
 
 
-def _refusal(weights: Weights, prompt: Prompt) -> RequestError | None:
-    return limits.refusal(weights, prompt) if weights.base.kind == "encoder" else None
-
-
 class LocalEngine:
     def __init__(self, settings: EngineSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
         self._servers: dict[protocol.Role, EngineProcess] = {}
         self._trainers: set[TrainingProcesses] = set()
-        self._on_disk: set[Base] = set()
+        self._fetched: set[Base] = set()
         self._capacity = threading.Semaphore(settings.max_batch + settings.max_queue)
         self._closed = False
 
@@ -71,19 +65,18 @@ class LocalEngine:
 
         with contextlib.ExitStack() as cleanup:
             if not self._capacity.acquire(blocking=False):
-                message = (
-                    f"The engine has {self._settings.max_queue} calls waiting; try again, or raise engine.max_queue."
-                )
+                waiting = self._settings.max_queue
+                message = f"The engine has {waiting} calls waiting; try again, or raise engine.max_queue."
                 raise Unavailable(message, "ENGINE_BUSY")
             cleanup.callback(self._capacity.release)
-            if refusal := _refusal(weights, prompt):
-                raise refusal
-            if weights.base.kind == "decoder" and weights.base not in self._on_disk:
+            if error := kinds.of(weights.base).rejection(weights, prompt):
+                raise error
+            if weights.base not in self._fetched:
                 await asyncio.to_thread(self._fetch, weights.base)
             try:
                 cleanup.callback(self._ask(protocol.Generate(weights, prompt, sampling, live=True), on_event))
             except Interrupted:
-                raise protocol.engine_error("it is shutting down") from None
+                raise engine_error("it is shutting down") from None
             while isinstance(event := await events.get(), str):
                 yield event
         if isinstance(event, RequestError):
@@ -94,11 +87,11 @@ class LocalEngine:
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
     ) -> list[Reply | RequestError]:
         self._fetch(weights.base)
-        refusals = [_refusal(weights, prompt) for prompt in prompts]
-        taken = [prompt for prompt, refusal in zip(prompts, refusals, strict=True) if not refusal]
+        errors = [kinds.of(weights.base).rejection(weights, prompt) for prompt in prompts]
+        taken = [prompt for prompt, error in zip(prompts, errors, strict=True) if not error]
         requests = [protocol.Generate(weights, prompt, sampling, live=False) for prompt in taken]
         replies = iter(self._ask_all(requests, 2 * self._settings.max_batch, keep_going))
-        return [refusal or next(replies) for refusal in refusals]
+        return [error or next(replies) for error in errors]
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
         # Pairs of like length go together, because a slice is padded to its longest.
@@ -134,10 +127,10 @@ class LocalEngine:
                 self._trainers.discard(processes)
 
     def fits(self, base: Base, example: Example) -> bool:
-        return limits.fits(example.prompt) if base.kind == "encoder" else renderer_for(base).fits(example)
+        return kinds.of(base).fits(base, example)
 
     def count_tokens(self, base: Base, example: Example) -> int:
-        return limits.most_tokens(example) if base.kind == "encoder" else renderer_for(base).count(example)
+        return kinds.of(base).count_tokens(base, example)
 
     def fingerprint(self) -> str:
         return _fingerprint(self._settings)
@@ -158,14 +151,13 @@ class LocalEngine:
 
         A trained encoder needs only its own folder, and its training chooses what to download.
         """
-        if base.kind == "decoder" and base not in self._on_disk:
+        if base not in self._fetched and kinds.of(base).trains_adapters:
             files.full_folder(base)
-            self._on_disk.add(base)
+        self._fetched.add(base)
 
     def _ask(self, request: object, listener: Listener) -> Callable[[], None]:
         """Sends a request to a serving process, and returns the way to cancel it."""
-        is_for_encoder = isinstance(request, protocol.Generate) and request.weights.base.kind == "encoder"
-        role: protocol.Role = "serve-encoders" if is_for_encoder else "serve"
+        role = kinds.of(request.weights.base).serving_role if isinstance(request, protocol.Generate) else "serve"
         with self._lock:
             if self._closed:
                 raise Interrupted
@@ -175,11 +167,11 @@ class LocalEngine:
                 server = self._servers[role] = EngineProcess(role, self._settings)
                 number = server.call(request, listener)
             if number is None:
-                raise protocol.engine_error("its process did not start")
+                raise engine_error("its process did not start")
             return partial(server.cancel, number)
 
     def _ask_all(self, requests: Sequence[object], at_once: int, keep_going: Callable[[], bool]) -> list[Any]:
-        """A fault that is not one request's own ends them all."""
+        """An error that is not one request's own ends them all."""
         inbox: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         events = self._events(inbox, keep_going)
         results: dict[int, Any] = {}

@@ -7,7 +7,7 @@ import threading
 from typing import IO, Any
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.faults import as_request_error, is_out_of_memory
+from tuneloop.engine.errors import as_request_error, is_out_of_memory
 from tuneloop.models import memory, protocol
 
 _TRAINING_NICENESS = 10

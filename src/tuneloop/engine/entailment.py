@@ -1,4 +1,4 @@
-"""The small model that tells whether one text follows from another."""
+"""The natural language inference model behind the built-in judge."""
 
 from collections.abc import Sequence
 

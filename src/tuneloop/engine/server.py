@@ -10,16 +10,15 @@ import torch
 
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.cores import ThreadTuner
 from tuneloop.engine.decoder.batcher import MAX_CACHE_TOKENS, Batcher, cache_bytes_per_token
 from tuneloop.engine.decoder.generation import Generation
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.faults import as_request_error, is_out_of_memory
-from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.errors import as_request_error, is_out_of_memory
+from tuneloop.engine.hardware import Hardware, ThreadTuner
 from tuneloop.models import files, memory, protocol
 from tuneloop.models.architecture import Architecture
+from tuneloop.models.errors import too_long
 from tuneloop.models.interface import Base
-from tuneloop.models.too_long import too_long
 from tuneloop.store import checksums
 
 if TYPE_CHECKING:
@@ -34,6 +33,8 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
 
 
 class Server:
+    """The serving loop of decoders and of the entailment model."""
+
     def __init__(
         self,
         hardware: Hardware,
@@ -71,7 +72,7 @@ class Server:
                 try:
                     self._admit(message)
                 except Exception as error:
-                    # Loading changes nothing until it has succeeded. Another fault may have broken the device.
+                    # Loading changes nothing until it has succeeded. Another error may have broken the device.
                     if not (isinstance(error, RequestError) or is_out_of_memory(error)):
                         raise
                     self._finish(number, as_request_error(error))
@@ -103,7 +104,7 @@ class Server:
         self._calls[generation.number] = generation
 
     def _load(self, base: Base, arch: Architecture) -> Batcher:
-        """Reserves its weights and a cache. Models that have no calls give way to it."""
+        """Loads a base model and reserves its KV cache, evicting idle models if memory is short."""
         hardware = self._hardware
         weights = int(arch.parameters * hardware.dtype.itemsize * 1.25)  # With adapters and a step's activations.
         token = cache_bytes_per_token(arch, hardware)

@@ -1,4 +1,4 @@
-"""A training process: it finds its team, if it is to have one, and trains."""
+"""A training process: it joins the other data-parallel processes, if there are any, and trains."""
 
 import queue
 import threading
@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.cores import ThreadTuner
-from tuneloop.engine.decoder.team import SINGLE_PROCESS, world_size_for
-from tuneloop.engine.hardware import Hardware
+from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, DistributedGroup, world_size_for
+from tuneloop.engine.hardware import Hardware, ThreadTuner
 from tuneloop.models import protocol
 from tuneloop.models.interface import EncoderRecipe, Step
 
@@ -22,8 +21,6 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
             emit(number, protocol.StartWorkers(size))
             _, worker = inbox.get()
     if worker:
-        from tuneloop.engine.decoder.process_group import DistributedGroup
-
         group = DistributedGroup(worker, settings)
         hardware = group.hardware
     threads = ThreadTuner.of(settings, hardware)
@@ -45,4 +42,4 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
     if group.is_main:
         emit(number, trained)
     else:
-        threading.Event().wait()  # To end before the leader has would look like a fault. The parent ends it.
+        threading.Event().wait()  # To end before rank 0 has would look like a crash. The parent ends it.

@@ -10,7 +10,7 @@ from string import Template
 from tuneloop.base.errors import Unavailable, Unprocessable
 from tuneloop.export.manifest import Manifest
 from tuneloop.models.encoder import runtime
-from tuneloop.models.encoder.runtime import model, size
+from tuneloop.models.encoder.runtime import model, scope
 
 PACKAGE = "tuneloop_encoder"
 _TEMPLATES = Path(__file__).with_name("encoder_templates")
@@ -42,8 +42,8 @@ def write_onnx(manifest: Manifest, folder: Path, download: Callable[[str], None]
         "package": PACKAGE,
         "answer": "`tool` and `arguments`" if form.tool else "`fields`" if form.label is None else "`label`",
         "origin": f"from {stored['model']['id']}" if stored["model"] else "on n-grams, from no pretrained model",
-        "most_characters": f"{size.MAX_CHARACTERS:,}",
-        "most_turns": f"{size.MAX_TURNS:,}",
+        "max_characters": f"{scope.MAX_CHARACTERS:,}",
+        "max_turns": f"{scope.MAX_TURNS:,}",
         **{library: metadata.version(library) for library in ("onnxruntime", "tokenizers")},
     }
     for template in _TEMPLATES.glob("*.in"):

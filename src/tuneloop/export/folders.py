@@ -61,7 +61,7 @@ def _write_chat_files(inputs: ExportInput, folder: Path) -> None:
     (folder / "tokenizer.json").write_bytes(renderer.tokenizer.to_str().encode())
     (folder / "chat_template.jinja").write_bytes(inputs.chat_template.encode())
     # A model's own class builds a tokenizer afresh, which for SmolLM2 splits text differently. This one reads the file.
-    tokenizer_config = _portable(inputs.tokenizer_config) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+    tokenizer_config = _portable(renderer.tokenizer_config) | {"tokenizer_class": "PreTrainedTokenizerFast"}
     write_json(folder / "tokenizer_config.json", tokenizer_config)
     generation = {
         "do_sample": False,

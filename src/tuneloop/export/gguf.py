@@ -111,6 +111,6 @@ def _llama3_rope_factors(rope: dict[str, Any], original: int, theta: float, head
 
 
 def _interleaved(rows: Matrix, head_dim: int) -> Matrix:
-    """transformers turns row i of a head with row i + half; llama.cpp's Llama turns neighbours."""
+    """Permutes rows for the rotary embedding: transformers pairs row i with i + half, and llama.cpp neighbours."""
     order = np.arange(len(rows)).reshape(-1, 2, head_dim // 2).transpose(0, 2, 1)
     return rows[order.ravel()]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import ml_dtypes  # noqa: F401  Importing it lets numpy, and so safetensors, read bfloat16.
 import numpy as np
@@ -28,6 +27,8 @@ def not_exportable(model_id: str, why: str) -> Unprocessable:
 
 
 class ExportInput:
+    """A version's adapter with its base model's files."""
+
     def __init__(self, manifest: Manifest, downloads: Path, download: Callable[[str], None]) -> None:
         """`download` puts one of the manifest's files into `downloads`. The base's weights wait until they are read."""
         if manifest.rendering != RENDERING:
@@ -44,20 +45,13 @@ class ExportInput:
         self.closed_set = [
             self.renderer.tokenizer.decode(list(tokens[:-1])) for tokens in closed_set.read(downloads) or []
         ]
-        self.config = self._read("config.json")
-        self.tokenizer_config = self._read("special_tokens_map.json") | self._read("tokenizer_config.json")
-
-    @cached_property
-    def special_tokens(self) -> dict[str, str]:
-        named = {key: value for key, value in self.tokenizer_config.items() if key.endswith("_token")}
-        texts = {key: token["content"] if isinstance(token, dict) else token for key, token in named.items()}
-        return {key: text for key, text in texts.items() if isinstance(text, str)}
+        self.config = json.loads((self._folder / "config.json").read_bytes())
 
     @cached_property
     def chat_template(self) -> str:
         """The server's, made to ignore what runtimes supply differently: special tokens' names, and today's date."""
         template = self.renderer.chat_template.replace("strftime_now", "never_defined")
-        values = {key: json.dumps(text, ensure_ascii=False) for key, text in self.special_tokens.items()}
+        values = {key: json.dumps(text, ensure_ascii=False) for key, text in self.renderer.special_tokens.items()}
         return "".join(f"{{%- set {key} = {value} -%}}" for key, value in values.items() if key in template) + template
 
     @cached_property
@@ -67,7 +61,7 @@ class ExportInput:
         return {name: shape for name, (_, shape) in self._tensor_files.items() if not name.endswith(unused)}
 
     def merged(self, name: str) -> Matrix:
-        """A tensor with the adapter's share added, in fp32: bf16 would round most of that share away."""
+        """A tensor with its LoRA update added, in fp32: bf16 would round most of the update away."""
         with safe_open(self._tensor_files[name][0], "np") as base:
             tensor: Matrix = base.get_tensor(name).astype(np.float32)
         down, up = (f"base_model.model.{name.removesuffix('.weight')}.lora_{factor}.weight" for factor in "AB")
@@ -86,7 +80,3 @@ class ExportInput:
             with safe_open(path, "np") as file:
                 locations |= {name: (path, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
         return locations
-
-    def _read(self, name: str) -> dict[str, Any]:
-        path = self._folder / name
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}

@@ -16,7 +16,7 @@ def modelfile(inputs: ExportInput, gguf_name: str) -> str:
     parameters += [("stop", f'"{renderer.tokenizer.id_to_token(end)}"') for end in sorted(renderer.end_tokens)]
     lines = [f"FROM ./{gguf_name}", *(f"PARAMETER {name} {value}" for name, value in parameters)]
     try:
-        lines.append(f'TEMPLATE """{_go_template(ChatTemplate(source.chat_template, {}))}"""')
+        lines.append(f'TEMPLATE """{_go_template(ChatTemplate(inputs.chat_template, {}))}"""')
     except Invalid:
         lines.append("# The chat template does not write one turn after another. Add a TEMPLATE that matches it.")
     return "\n".join(lines) + "\n"

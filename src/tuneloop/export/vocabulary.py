@@ -44,7 +44,7 @@ def add_vocabulary(writer: gguf.GGUFWriter, inputs: ExportInput) -> None:
         raise not_exportable(model_id, f"it has {len(ends)} tokens that end an answer, and GGUF holds {len(slots)}")
     for add, end in zip(slots, ends, strict=False):
         add(end)
-    first = renderer.tokenizer.token_to_id(inputs.special_tokens.get("bos_token", ""))
+    first = renderer.tokenizer.token_to_id(renderer.special_tokens.get("bos_token", ""))
     writer.add_bos_token_id(renderer.end_token if first is None else first)
     # The template writes every token of a prompt.
     writer.add_add_bos_token(False)

@@ -5,15 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from tuneloop.base.errors import Unprocessable
+from tuneloop.models.errors import not_trainable
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 # The other kinds change with a sequence's length, so that a cached or shared prefix would be wrong.
 _FIXED_ROPE = ("default", "linear", "llama3", "yarn")
-
-
-def not_trainable(model_id: str, why: str) -> Unprocessable:
-    return Unprocessable(f"{model_id} cannot be used: {why}.", "MODEL_NOT_TRAINABLE")
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class Architecture:
 
     @property
     def projections(self) -> dict[str, tuple[int, dict[str, int]]]:
-        """A layer's four matrix products: the width that goes in, and that of each linear module side by side."""
+        """A layer's four fused projections: the input size, and the output size of each module in it."""
         queries, keys = self.num_heads * self.head_dim, self.num_kv_heads * self.head_dim
         return {
             "qkv": (

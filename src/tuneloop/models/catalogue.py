@@ -8,8 +8,9 @@ from pathlib import Path
 from tuneloop.base.errors import RequestError, Unprocessable
 from tuneloop.base.settings import ExtraModel, Settings
 from tuneloop.models import files, kinds, memory
-from tuneloop.models.architecture import Architecture, not_trainable
+from tuneloop.models.architecture import Architecture
 from tuneloop.models.encoder import bases
+from tuneloop.models.errors import not_trainable
 from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, KindName
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,6 +25,8 @@ _COMFORTABLE_ON = {"mps": 2.0, "cuda": 8.0}
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """A base model in the catalogue."""
+
     id: str
     family: str
     params_b: float | None  # None for an operator's hub model, of which only the name is known.
@@ -60,6 +63,8 @@ _BUILT_IN = [
 
 
 class Catalogue:
+    """The built-in base models and the operator's, checked against this machine's memory."""
+
     def __init__(self, settings: Settings) -> None:
         device, device_bytes = memory.likely_device(settings.engine)
         budgets = memory.Budgets.of(settings.engine, device_bytes)
@@ -81,7 +86,7 @@ class Catalogue:
         return self._entries.get(model_id.lower())
 
     def pin(self, model_id: str) -> Base:
-        """The first call for a model without a known commit asks the hub, or reads its folder."""
+        """Fixes its revision. Without a known commit, the first call asks the hub or reads its folder."""
         entry = self.find(model_id)
         if entry is None:
             why = f"it is not in the catalogue; choose one that is, such as {DEFAULT_MODEL}, or add it under [[models]]"
@@ -100,7 +105,7 @@ class Catalogue:
         return replace(recipe, english=english, multilingual=multilingual)
 
     def _pretrained(self) -> list[Base]:
-        """One that does not fit in memory is no fault: the training skips it."""
+        """One that does not fit in memory is no error: the training skips it."""
         entries = [self._entries[base.id.lower()] for base in (bases.ENGLISH, bases.MULTILINGUAL)]
         for entry in entries:
             if entry.kind != "encoder":

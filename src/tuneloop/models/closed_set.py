@@ -1,4 +1,4 @@
-"""The answers that a version is held to, where its task is `label`.
+"""The closed set: the only answers that a version can give, where its task is `label`.
 
 They lie beside its adapter as tokens, so that they go when the weights go and no file holds a sample's text.
 """

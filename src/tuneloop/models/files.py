@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from tuneloop.base.errors import Unavailable, Unprocessable
-from tuneloop.models.architecture import not_trainable
+from tuneloop.models.errors import not_trainable
 from tuneloop.models.interface import Base
 
 _TEXT_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]

@@ -1,4 +1,4 @@
-"""Holds decoding to what `response_format` and `tool_choice` ask for, or to a version's closed set."""
+"""Constrained decoding, to what `response_format` and `tool_choice` ask for, or to a version's closed set."""
 
 from contextlib import suppress
 from typing import Any
@@ -19,6 +19,8 @@ Mask = NDArray[np.bool_]
 
 
 class GrammarConstraint:
+    """Allows the tokens that continue a Lark grammar."""
+
     def __init__(self, renderer: Renderer, grammar: str) -> None:
         self._matcher = LLMatcher(vocabulary(renderer), LLMatcher.grammar_from_lark(grammar), log_level=0)
         self._end_token, self._size = renderer.end_token, renderer.architecture.vocab_size
@@ -45,6 +47,8 @@ class GrammarConstraint:
 
 
 class ClosedSetConstraint:
+    """Allows the tokens that continue one of a list of answers."""
+
     def __init__(self, answers: list[Tokens], renderer: Renderer) -> None:
         self._remaining, self._size = answers, renderer.architecture.vocab_size
 
@@ -58,7 +62,7 @@ class ClosedSetConstraint:
 
 
 class ToolCallConstraint:
-    """The model chooses between prose and calls. From where a call begins, it is held to the tools' schemas."""
+    """Allows anything until a tool call begins, and from there only calls that fit the tools' schemas."""
 
     def __init__(self, functions: list[dict[str, Any]], renderer: Renderer) -> None:
         self._functions, self._renderer = functions, renderer
@@ -96,6 +100,7 @@ class ToolCallConstraint:
 
 
 def constraint_for(prompt: Prompt, renderer: Renderer) -> GrammarConstraint | ToolCallConstraint | None:
+    """The constraint that a prompt's `response_format` and tools call for, if any."""
     builder = GrammarBuilder(renderer)
     schema, (functions, required) = _response_schema(prompt.response_format), _callable_functions(prompt)
     if required:

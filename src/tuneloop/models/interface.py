@@ -30,6 +30,8 @@ class Base:
 
 @dataclass(frozen=True)
 class Weights:
+    """What to answer with, or to train from: a base model and perhaps a version of it."""
+
     base: Base
     adapter: str | None = None  # A local folder: a LoRA adapter, or a whole encoder. Its content never changes.
     rendering: int = RENDERING
@@ -49,6 +51,8 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's complete answer, with why it ended and its usage."""
+
     answer: Answer
     finish: Literal["end", "stop_sequence", "length"]
     prompt_tokens: int
@@ -77,6 +81,8 @@ class Reward:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A decoder's hyperparameters."""
+
     epochs: int
     learning_rate: float
     lora_rank: int
@@ -87,6 +93,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class EncoderRecipe:
+    """An encoder's hyperparameters and time budget."""
+
     seed: int
     seconds: int  # The time budget. Candidates that would not fit in it are left out.
     epochs: int | None = None  # These two are for a tuned encoder. None: the training chooses.
@@ -102,6 +110,8 @@ R = TypeVar("R", bound=AnyRecipe, default=Recipe, covariant=True)
 
 @dataclass(frozen=True)
 class TrainingJob(Generic[R]):
+    """Everything that the engine needs for one training."""
+
     start: Weights  # With an adapter, that adapter is continued.
     rows: Sequence[Example]
     validation: Sequence[Example]  # Not trained on: the step with the lowest loss on them is kept.
@@ -114,6 +124,8 @@ class TrainingJob(Generic[R]):
 
 @dataclass(frozen=True)
 class Step:
+    """The losses at one optimizer step. Its fields' names are stored; `practice_loss` is the validation loss."""
+
     number: int
     of: int
     train_loss: float
@@ -155,7 +167,7 @@ class Interrupted(Exception):
 
 
 class Engine(Protocol):
-    """Every method is safe to call from any thread, and reports a fault as a `RequestError`."""
+    """Trains models and answers with them. Every method is thread-safe, and raises `RequestError` on failure."""
 
     def stream(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> AsyncGenerator[str | Reply, None]:
         """The answer's text as it is made, then the whole `Reply`. Tool calls come only in the `Reply`.
@@ -166,7 +178,7 @@ class Engine(Protocol):
     def answer_all(
         self, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling, keep_going: Callable[[], bool]
     ) -> list[Reply | RequestError]:
-        """Background work, which yields to `stream`. A prompt's own fault takes its place in the list."""
+        """Background work, which yields to `stream`. An error that concerns one prompt takes its place in the list."""
 
     def train(
         self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]

@@ -5,10 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuneloop.base import strict_json
+from tuneloop.base.errors import Invalid
 from tuneloop.base.settings import EngineSettings
 from tuneloop.models import memory, recipe
-from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, KindName, Method, Recipe
-from tuneloop.prompts.conversation import Answer
+from tuneloop.models.encoder.runtime import scope
+from tuneloop.models.errors import outside_task
+from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, Example, KindName, Method, Recipe, Weights
+from tuneloop.models.protocol import Role
+from tuneloop.models.renderer import renderer_for
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.prompts.tasks import Task
 
 _ACTIVATION_BYTES = memory.GB // 4
@@ -17,7 +23,7 @@ _ENCODING_SECONDS_PER_BYTE = 0.0002
 
 @dataclass(frozen=True)
 class RecipeOverrides:
-    """The parts of a recipe that a person has set. None is automatic."""
+    """The hyperparameters that a person has set. None is automatic."""
 
     method: Method = "sft"
     epochs: int | None = None
@@ -28,7 +34,7 @@ class RecipeOverrides:
 
 @dataclass(frozen=True)
 class DatasetStats:
-    """What a training has to learn from."""
+    """What the automatic recipe needs to know of a training's data."""
 
     task: Task
     rows: int
@@ -47,6 +53,20 @@ class ModelKind(ABC):
     learns_from_few: bool  # A few hundred samples make a useful version, and a training takes little time.
     export_formats: tuple[str, ...]
     settings: tuple[str, ...]  # Those of a pipeline's `training` that have an effect, beside the method.
+    serving_role: Role  # The engine process that answers for it.
+    trains_adapters: bool  # A version needs its base model's files, and vLLM can serve it. Otherwise it stands alone.
+
+    @abstractmethod
+    def fits(self, base: Base, example: Example) -> bool:
+        """Whether the example is short enough to train on."""
+
+    @abstractmethod
+    def count_tokens(self, base: Base, example: Example) -> int:
+        """The example's tokens, or an upper bound on them."""
+
+    def rejection(self, weights: Weights, prompt: Prompt) -> Invalid | None:
+        """The error for a call that can be rejected without loading the model."""
+        return None
 
     @abstractmethod
     def why_not(self, task: Task | None, method: Method) -> str | None:
@@ -54,15 +74,15 @@ class ModelKind(ABC):
 
     @abstractmethod
     def recipe(self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings) -> AnyRecipe:
-        """The wishes, with whatever they leave open filled in."""
+        """The overrides, with automatic values for whatever they leave open."""
 
     @abstractmethod
     def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
-        """Whether a training with these wishes can start from a version of the same base model."""
+        """Whether a training with these overrides can start from a version of the same base model."""
 
     @abstractmethod
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
-        """The least bytes with which a model of this size trains, and serves."""
+        """The minimum bytes to train, and to serve, a model of this size."""
 
     def max_seconds(self, of: AnyRecipe, work: int) -> float:
         """A bound on the time to train and test, where `work` is the bytes of text times the passes over them."""
@@ -80,10 +100,17 @@ class ModelKind(ABC):
 
 class _Decoder(ModelKind):
     name = "decoder"
-    answers_untrained = continues_versions = True
+    answers_untrained = continues_versions = trains_adapters = True
     answers_whole = learns_from_few = False
     export_formats = ("adapter", "merged", "gguf")
     settings = ("epochs", "learning_rate", "lora_rank", "lora_alpha", "replay_percent", "seed")
+    serving_role = "serve"
+
+    def fits(self, base: Base, example: Example) -> bool:
+        return renderer_for(base).fits(example)
+
+    def count_tokens(self, base: Base, example: Example) -> int:
+        return renderer_for(base).count(example)
 
     def why_not(self, task: Task | None, method: Method) -> str | None:
         return None
@@ -114,10 +141,28 @@ class _Decoder(ModelKind):
 
 class _Encoder(ModelKind):
     name = "encoder"
-    answers_untrained = continues_versions = False
+    answers_untrained = continues_versions = trains_adapters = False
     answers_whole = learns_from_few = True
     export_formats = ("onnx",)
     settings = ("epochs", "learning_rate", "seed")
+    serving_role = "serve-encoders"
+
+    def fits(self, base: Base, example: Example) -> bool:
+        return scope.too_long(example.prompt.messages) is None
+
+    def count_tokens(self, base: Base, example: Example) -> int:
+        # No tokenizer makes more tokens than there are bytes, so an answer's count leaves room for any decoder's.
+        answer = example.answer
+        written = answer.text + (strict_json.dump(answer.tool_calls) if answer.tool_calls else "")
+        return scope.characters(example.prompt.messages) + len(written.encode())
+
+    def rejection(self, weights: Weights, prompt: Prompt) -> Invalid | None:
+        if weights.adapter is None:
+            return outside_task("it has no task until a pipeline trains it")
+        if prompt.has_media:
+            return outside_task("it reads only text")
+        sentence = scope.too_long(prompt.messages)
+        return Invalid(sentence, "CONTEXT_TOO_LONG") if sentence else None
 
     def why_not(self, task: Task | None, method: Method) -> str | None:
         if method != "sft":

@@ -76,15 +76,16 @@ def oom_kills() -> int:
 
 
 def out_of_memory(purpose: Purpose, detail: str = "") -> Unavailable:
+    """The error for memory that really ran out."""
     return Unavailable(
-        f"The engine ran out of memory while {purpose}{sign and f' ({detail})'}; stop other programs,"
+        f"The engine ran out of memory while {purpose}{detail and f' ({detail})'}; stop other programs,"
         f" set engine.{purpose}_memory_gb to what is really free, or choose a smaller model.",
         "NOT_ENOUGH_MEMORY",
     )
 
 
 def over_budget(purpose: str, model_id: str, need: int, budget: int) -> Unavailable:
-    """`purpose` is "serving" or "training"."""
+    """The error for work whose estimate exceeds its budget. `purpose` is "serving" or "training"."""
     return Unavailable(
         f"{purpose.capitalize()} {model_id} needs about {need / GB:.2f} GB and has {budget / GB:.2f} GB;"
         f" raise engine.{purpose}_memory_gb or choose a smaller model.",

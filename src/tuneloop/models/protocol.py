@@ -8,7 +8,6 @@ import pickle
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
-from tuneloop.base.errors import Unavailable
 from tuneloop.models.interface import AnyRecipe, Sampling, Step, TrainingJob, Weights
 from tuneloop.models.memory import Purpose
 from tuneloop.prompts.conversation import Prompt
@@ -44,7 +43,7 @@ class Cancel:
 
 @dataclass(frozen=True)
 class WorkerRank:
-    """A process's place among those that share a training."""
+    """A process's rank in a data-parallel training."""
 
     rank: int
     world_size: int
@@ -54,22 +53,18 @@ class WorkerRank:
 @dataclass(frozen=True)
 class Train:
     job: TrainingJob[AnyRecipe]
-    worker: WorkerRank | None  # None for the first process, which leads.
+    worker: WorkerRank | None  # None for the first process, which becomes rank 0.
 
 
 @dataclass(frozen=True)
 class StartWorkers:
-    """The leader asks for more processes, since only torch knows how many GPUs it can use. It is then told its seat."""
+    """Rank 0 asks for more processes, since only torch knows how many GPUs there are. It is then sent its rank."""
 
     world_size: int
 
 
 def is_progress(event: object) -> bool:
     return isinstance(event, str | Step | StartWorkers)
-
-
-def engine_error(cause: str) -> Unavailable:
-    return Unavailable(f"The engine failed ({cause}); try again.", "ENGINE_FAULT")
 
 
 def send(pipe: IO[bytes], message: object) -> None:

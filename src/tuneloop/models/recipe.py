@@ -1,4 +1,4 @@
-"""The settings of a training that nobody set, chosen by the size and shape of its data."""
+"""A decoder's automatic hyperparameters, and the learning rate schedule of both kinds of model."""
 
 import math
 from collections.abc import Sequence
@@ -31,6 +31,7 @@ _FEEDBACK_EPOCHS: dict[Method, int] = {"dpo": 2, "kto": 1, "grpo": 1}
 _MIN_FEEDBACK_STEPS = 20
 _STEPS_AT_BASE_LR = 160
 _MAX_LR_SCALE = 2
+_WARM_UP_SHARE = 0.1
 
 
 def automatic_recipe(
@@ -96,3 +97,9 @@ def _is_structured(answer: Answer) -> bool:
         return bool(answer.tool_calls) or isinstance(strict_json.parse(answer.text), dict | list)
     except Invalid:
         return False
+
+
+def lr_scale(number: int, steps: int) -> float:
+    """Linear warm-up to 1, then linear decay. It is never zero, so that every step counts."""
+    warm_up = math.ceil(_WARM_UP_SHARE * steps)
+    return min(number / warm_up, (steps + 1 - number) / (steps + 1 - warm_up))

@@ -12,10 +12,11 @@ from tokenizers import Tokenizer
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid, RequestError, Unprocessable
 from tuneloop.models import files
-from tuneloop.models.architecture import Architecture, not_trainable
-from tuneloop.models.call_forms import COMPACT, TAGGED, arguments_of
+from tuneloop.models.architecture import Architecture
 from tuneloop.models.chat_template import ChatTemplate, Turn, alternating
+from tuneloop.models.errors import not_trainable
 from tuneloop.models.interface import RENDERING, Base, Example
+from tuneloop.models.tool_call_formats import COMPACT, TAGGED, arguments_of
 from tuneloop.prompts.conversation import Answer, Message, Prompt
 
 MAX_TRAINING_TOKENS = 8192
@@ -43,6 +44,8 @@ def renderer_for(base: Base, rendering: int = RENDERING) -> "Renderer":
 
 
 class Renderer:
+    """A base model's tokenizer and chat template."""
+
     def __init__(self, folder: Path, model_id: str) -> None:
         self.model_id = model_id
         self.architecture = Architecture.read(folder, model_id)
@@ -60,6 +63,7 @@ class Renderer:
         named = {key: value for key, value in config.items() if key.endswith("_token")}
         spelled = {key: value["content"] if isinstance(value, dict) else value for key, value in named.items()}
         specials = {key: value for key, value in spelled.items() if isinstance(value, str)}
+        self.tokenizer_config, self.special_tokens = config, specials
         own = _own_template(folder, config, model_id)
         self._template, self.call_form = ChatTemplate(_NO_REASONING + own, specials), TAGGED
         if not self._writes_tagged_calls():
@@ -120,7 +124,7 @@ class Renderer:
         return max(map(len, texts)) // self._longest_token <= limit and self.count(example) <= limit
 
     def _min_tokens(self, prompt: Prompt) -> int:
-        """Lets a prompt that is far too long be refused before it is rendered."""
+        """A lower bound, by which a prompt that is far too long is refused before it is rendered."""
         characters = sum(len(message["content"]) for message in prompt.messages)
         calls = [message["tool_calls"] for message in prompt.messages if "tool_calls" in message]
         characters += len(strict_json.dump([prompt.tools, calls]))

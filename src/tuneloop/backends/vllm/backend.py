@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tuneloop.backends.vllm import probes, shelf
+from tuneloop.backends.vllm import adapters, probes
 from tuneloop.backends.vllm.client import Client, ServerChanged
 from tuneloop.backends.vllm.decoding import ConstrainedDecoding
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import VllmServer
-from tuneloop.models.draft import PartialAnswer
+from tuneloop.models.errors import too_long
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
-from tuneloop.models.too_long import too_long
+from tuneloop.models.partial_answer import PartialAnswer
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.store import checksums
 
@@ -48,7 +48,7 @@ class Backend:
 
     async def drop(self, adapter: str) -> None:
         """Removes the copy even if vLLM does not answer."""
-        prefix = shelf.prefix_of(adapter)
+        prefix = adapters.prefix_of(adapter)
         async with self._locks[prefix]:
             self._ready = {weights: task for weights, task in self._ready.items() if weights.adapter != adapter}
             try:
@@ -58,7 +58,7 @@ class Backend:
                         if name.startswith(prefix):
                             await self.client.unload(name)
             finally:
-                await asyncio.to_thread(shelf.remove, self.settings, adapter)
+                await asyncio.to_thread(adapters.remove, self.settings, adapter)
 
     async def _attempt(self, weights: Weights, answer: PartialAnswer, decoding: ConstrainedDecoding) -> Reply:
         if weights not in self._ready:
@@ -90,11 +90,11 @@ class Backend:
         return ServedModel(name, context)
 
     async def _load(self, adapter: str) -> str:
-        async with self._locks[shelf.prefix_of(adapter)]:
+        async with self._locks[adapters.prefix_of(adapter)]:
             await asyncio.to_thread(checksums.verify, Path(adapter))
-            name = await asyncio.to_thread(shelf.name_of, adapter)
+            name = await asyncio.to_thread(adapters.name_of, adapter)
             try:
-                path = await asyncio.to_thread(shelf.publish, self.settings, adapter, name)
+                path = await asyncio.to_thread(adapters.publish, self.settings, adapter, name)
             except OSError as error:
                 problem = f"gets no copy of the adapter ({error.strerror}); check its adapters_folder"
                 raise self.client.misconfigured(problem) from None

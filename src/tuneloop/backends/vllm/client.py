@@ -1,4 +1,4 @@
-"""vLLM's routes, and what its faults are called. Its own words can quote a prompt, so none is repeated."""
+"""vLLM's HTTP API. Its error messages can quote a prompt, so none is repeated."""
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -10,7 +10,7 @@ import aiohttp
 from tuneloop.base import open_files
 from tuneloop.base.errors import Unavailable
 from tuneloop.base.settings import VllmServer
-from tuneloop.models import protocol
+from tuneloop.models.errors import engine_error
 from tuneloop.providers import upstream
 from tuneloop.providers.formats.sse import EventReader
 
@@ -20,7 +20,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class ServerChanged(Unavailable):
-    """A fault that a restart of vLLM would explain, so what is known of it has to be found out again."""
+    """An error that a restart of vLLM would explain, so what is known of the server is checked again."""
 
 
 class ModelCard(NamedTuple):
@@ -147,7 +147,7 @@ class Client:
         if status in _UNAVAILABLE:
             raise self._unreachable(Unavailable, f"is away or overloaded (status {status})")
         if status != 200:
-            error = protocol.engine_error(f"vLLM answered {status:d}, and its log says why")
+            error = engine_error(f"vLLM answered {status:d}, and its log says why")
             raise ServerChanged(error.message, error.code)
 
     def _unreachable(self, kind: type[Unavailable], how: str) -> Unavailable:

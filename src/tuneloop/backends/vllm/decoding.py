@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from tuneloop.backends.vllm.client import Client, Token
-from tuneloop.models import protocol
-from tuneloop.models.draft import PartialAnswer
+from tuneloop.models.errors import engine_error
 from tuneloop.models.grammar import Mask
 from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.partial_answer import PartialAnswer
 from tuneloop.models.renderer import Renderer
 
 # vLLM's limit on each of `allowed_token_ids` and `logit_bias`.
@@ -43,7 +43,7 @@ def request_for(model: str, tokens: list[int], sampling: Sampling, renderer: Ren
 
 
 class ConstrainedDecoding:
-    """All that it has done is in the draft, so after a fault it can go on where it was."""
+    """One answer's requests to vLLM. Its state is in `answer`, so after an error it goes on where it was."""
 
     def __init__(
         self, client: Client, answer: PartialAnswer, sampling: Sampling, on_text: Callable[[str], None] | None
@@ -97,7 +97,7 @@ class ConstrainedDecoding:
 
     def _known(self, token: Token) -> Token:
         if not 0 <= token.id < self._answer.renderer.architecture.vocab_size:
-            raise protocol.engine_error("vLLM wrote a token that the model does not have")
+            raise engine_error("vLLM wrote a token that the model does not have")
         return token
 
     def _add(self, token: Token) -> Reply | None:

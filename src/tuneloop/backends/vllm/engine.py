@@ -12,19 +12,14 @@ from typing import Any, TypeVar
 from tuneloop.backends.vllm.backend import Backend
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.settings import VllmServer
-from tuneloop.models import protocol
+from tuneloop.models import kinds
+from tuneloop.models.errors import engine_error
 from tuneloop.models.interface import (
-    AnyRecipe,
     Base,
     Engine,
-    Entailment,
-    Example,
     Interrupted,
     Reply,
     Sampling,
-    Step,
-    TrainingJob,
-    TrainingOutcome,
     Weights,
 )
 from tuneloop.prompts.conversation import Prompt
@@ -41,7 +36,8 @@ class VllmEngine:
     """Its calls run on an event loop of its own, whichever thread or loop they come from."""
 
     def __init__(self, local: Engine, servers: Sequence[VllmServer]) -> None:
-        self._local = local
+        self._local, self.train, self.entailment = local, local.train, local.entailment
+        self.fits, self.count_tokens = local.fits, local.count_tokens
         self._backends = [Backend(server, local) for server in servers]
         self._lock = threading.Lock()
         self._closed = False
@@ -69,20 +65,6 @@ class VllmEngine:
         finally:
             work.cancel()
 
-    def train(
-        self, job: TrainingJob[AnyRecipe], on_step: Callable[[Step], None], keep_going: Callable[[], bool]
-    ) -> TrainingOutcome:
-        return self._local.train(job, on_step, keep_going)
-
-    def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
-        return self._local.entailment(pairs)
-
-    def fits(self, base: Base, example: Example) -> bool:
-        return self._local.fits(base, example)
-
-    def count_tokens(self, base: Base, example: Example) -> int:
-        return self._local.count_tokens(base, example)
-
     def fingerprint(self) -> str:
         servers = [backend.settings for backend in self._backends]
         named = [(server.model, server.revision, str(server.base_url), server.build) for server in servers]
@@ -107,7 +89,7 @@ class VllmEngine:
             self._loop.close()
 
     def _backend_of(self, base: Base) -> Backend | None:
-        if base.kind == "encoder":  # Its version is no adapter that vLLM could load.
+        if not kinds.of(base).trains_adapters:
             return None
         return next((backend for backend in self._backends if backend.settings.serves(base.id, base.revision)), None)
 
@@ -138,7 +120,7 @@ class VllmEngine:
                 work.cancel()
             yield _outcome(work, 0)
         except Interrupted:
-            raise protocol.engine_error("it is shutting down") from None
+            raise engine_error("it is shutting down") from None
 
     async def _end_tasks(self) -> None:
         tasks = asyncio.all_tasks() - {asyncio.current_task()}
@@ -152,7 +134,7 @@ class VllmEngine:
 async def _answer_all(
     backend: Backend, weights: Weights, prompts: Sequence[Prompt], sampling: Sampling
 ) -> list[Reply | RequestError]:
-    """A fault that is not one prompt's own ends them all."""
+    """An error that is not one prompt's own ends them all."""
     waiting, results = enumerate(prompts), dict[int, Reply | RequestError]()
 
     async def worker() -> None:
@@ -198,5 +180,5 @@ def _outcome(work: futures.Future[T], seconds: float) -> T:
     except futures.CancelledError:
         raise Interrupted from None
     if error and not isinstance(error, RequestError | Interrupted):
-        raise protocol.engine_error(type(error).__name__)  # Its message could quote a prompt.
+        raise engine_error(type(error).__name__)  # Its message could quote a prompt.
     return work.result()

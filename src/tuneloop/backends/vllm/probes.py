@@ -1,4 +1,4 @@
-"""What vLLM has to show before it takes traffic. Each fault found here would otherwise be a quietly wrong answer."""
+"""The checks that vLLM must pass before it takes traffic. Each catches what would be a quietly wrong answer."""
 
 import asyncio
 import os
@@ -39,7 +39,7 @@ def find_base(client: Client, base: Base, listed: dict[str, ModelCard]) -> tuple
 
 
 async def check_base(client: Client, weights: Weights, name: str) -> list[float]:
-    """Returns the base model's readings."""
+    """Checks vLLM's tokenizer and log-probabilities, and returns the base model's `first_token_logprobs`."""
     renderer = renderer_for(weights.base, weights.rendering)
     tokens = renderer.tokenizer.encode(_SENTENCE, add_special_tokens=False).ids
     if _SENTENCE not in await client.detokenize(name, tokens):

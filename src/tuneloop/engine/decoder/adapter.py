@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tuneloop.engine.decoder.model import Decoder, Layer, Linear
 from tuneloop.engine.disk import write_atomically
-from tuneloop.engine.faults import is_out_of_memory
+from tuneloop.engine.errors import is_out_of_memory
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.interface import Base
 from tuneloop.store import checksums
@@ -28,14 +28,14 @@ ServingWeights = dict[tuple[int, str], tuple[Linear, Linear]]
 
 @dataclass(frozen=True)
 class LoraWeights:
-    """The low-rank factors of the modules of one projection, stacked."""
+    """The A and B matrices of the modules of one fused projection, stacked."""
 
     down: Tensor  # A: [modules * rank, inputs]
     up: Tensor  # B: [outputs of all modules, rank]
     output_sizes: list[int]
 
     def add_to(self, outputs: Tensor, inputs: Tensor, scale: float) -> Tensor:
-        """Adds the adapter's share in place, and returns the narrow states between the factors."""
+        """Adds the LoRA update to `outputs` in place, and returns the low-rank activations."""
         low_rank = inputs @ self.down.T
         parts = (
             outputs.split(self.output_sizes, 1),
@@ -48,6 +48,8 @@ class LoraWeights:
 
 
 class Adapter:
+    """A LoRA adapter, whose matrices are views of `flat`. A gradient has the same layout."""
+
     def __init__(self, arch: Architecture, rank: int, alpha: float, flat: Tensor) -> None:
         self.arch, self.rank, self.alpha, self.flat = arch, rank, alpha, flat
         self.scale = alpha / rank
@@ -61,7 +63,7 @@ class Adapter:
 
     @classmethod
     def initialize(cls, arch: Architecture, rank: int, alpha: float, seed: int) -> Self:
-        """It changes nothing yet, and is drawn as PEFT draws one."""
+        """A new adapter, initialized as PEFT does: A is random and B is zero."""
         adapter = cls(arch, rank, alpha, torch.zeros(arch.adapter_parameters(rank)))
         generator = torch.Generator().manual_seed(seed % 2**63)
         for lora in adapter.lora.values():
@@ -95,7 +97,7 @@ class Adapter:
         return adapter
 
     def save(self, folder: Path, base: Base, extra_files: Mapping[str, bytes] = {}) -> None:
-        """`extra_files` holds further files, by name, without which the adapter must not appear."""
+        """`extra_files` are written atomically with the adapter."""
         config = {
             "peft_type": "LORA",
             "task_type": "CAUSAL_LM",
@@ -115,7 +117,7 @@ class Adapter:
         return self.flat.nbytes + _HEADER_BYTES * sum(1 for _ in self.named_tensors())
 
     def with_weights(self, flat: Tensor) -> "Adapter":
-        """The same layout over other numbers."""
+        """An adapter of the same layout over another tensor."""
         return Adapter(self.arch, self.rank, self.alpha, flat)
 
     def with_alpha(self, alpha: float) -> "Adapter":
@@ -126,7 +128,7 @@ class Adapter:
         return changed
 
     def for_serving(self, decoder: Decoder) -> ServingWeights:
-        """A step has few rows, so calls cost more than sums: the zeros of one wide product beat several narrow ones."""
+        """Fuses each projection's B matrices: with a step's few rows, one product beats several small ones."""
         return {
             key: (
                 decoder.linear(lora.down),
@@ -136,7 +138,7 @@ class Adapter:
         }
 
     def stacked_by_layer(self) -> Iterator[Tensor]:
-        """Each module's factors, as views of [layer, rank, width]."""
+        """Each module's A and transposed B, as views of [layer, rank, features]."""
         rest = self.flat.view(self.arch.num_layers, -1)
         for inputs, modules in self.arch.projections.values():
             for _ in modules:
@@ -155,7 +157,7 @@ class Adapter:
 
 
 class LoraProjection:
-    """Projects through an adapter. The backward pass adds the adapter's gradient to `gradient`."""
+    """Applies a linear layer with its LoRA update. The backward pass accumulates into `gradient`."""
 
     def __init__(self, adapter: Adapter, gradient: Adapter) -> None:
         self._adapter, self._gradient = adapter, gradient

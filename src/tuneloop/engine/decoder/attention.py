@@ -1,4 +1,4 @@
-"""Attention over a tree of tokens. Queries, keys and values are [token, head, width]."""
+"""Attention over a prefix tree of tokens. Queries, keys and values are [token, head, head_dim]."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tuneloop.engine.decoder.tree import PrefixTree
+from tuneloop.engine.decoder.prefix_tree import PrefixTree
 
 # On a CPU, plain products are up to three times faster than torch's kernel, but keep the weight of every pair.
 MAX_EAGER_TOKENS = 1280
@@ -18,7 +18,7 @@ _BLOCK_TOKENS = 128
 def for_training(
     tree: PrefixTree, queries_per_kv: int, device: torch.device, dtype: torch.dtype
 ) -> Callable[[int, Tensor, Tensor, Tensor], Tensor]:
-    """Every item attends to itself and its ancestors. `queries_per_kv` heads share a key head."""
+    """The attention function for a pack, in which each token attends to itself and its ancestors."""
     size, first = len(tree.items), len(tree.path_indexes[0])
     if device.type == "cpu" and size <= MAX_EAGER_TOKENS:
         blocks = np.array_split(np.arange(size, dtype=np.int32), -(-size // _BLOCK_TOKENS))
@@ -61,7 +61,7 @@ def _by_head(states: Tensor) -> Tensor:
 
 
 def _group_by_kv_head(queries: Tensor, keys: Tensor) -> Tensor:
-    """The heads that share a key head become its rows, so that it is read once."""
+    """Makes the query heads that share a KV head its rows, so that it is read once."""
     count, num_kv_heads, head_dim = len(queries), keys.shape[1], keys.shape[2]
     return queries.view(count, num_kv_heads, -1, head_dim).transpose(0, 1).reshape(num_kv_heads, -1, head_dim)
 
@@ -71,7 +71,7 @@ def _ungroup(attended: Tensor, count: int) -> Tensor:
 
 
 class _BlockAttention(torch.autograd.Function):
-    """A block of queries has a mask, which ends at the last key that it can see."""
+    """Eager attention by blocks of queries. A block's mask ends at the last key that it can see."""
 
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, masks: list[Tensor]) -> Tensor:

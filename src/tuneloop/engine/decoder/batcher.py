@@ -1,4 +1,4 @@
-"""One base model as it is served: a step computes the planned tokens of all its callers at once."""
+"""Continuous batching: each step computes the scheduled tokens of all of a base model's callers at once."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from tuneloop.engine.decoder import attention
 from tuneloop.engine.decoder.adapter import Adapter, ServingWeights
 from tuneloop.engine.decoder.generation import Generation
 from tuneloop.engine.decoder.model import Decoder, Layer
+from tuneloop.engine.decoder.prefix_tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.decoder.scheduler import KVCacheSlots, Scheduler
-from tuneloop.engine.decoder.tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.architecture import Architecture
 
@@ -32,6 +32,8 @@ def cache_bytes_per_token(arch: Architecture, hardware: Hardware) -> int:
 
 
 class Batcher:
+    """A served base model, with its KV cache, its scheduler and its loaded adapters."""
+
     def __init__(self, decoder: Decoder, cache_tokens: int, max_batch: int) -> None:
         self._decoder, arch = decoder, decoder.arch
         # A step is as long as a new caller has to wait.

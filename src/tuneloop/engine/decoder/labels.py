@@ -1,4 +1,4 @@
-"""What a decoder makes of a `label` task: it learns one spelling of each label, and is held to those."""
+"""For a `label` task, a decoder learns one spelling of each label, and its output is constrained to those."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from tuneloop.prompts.conversation import Answer
 
 
 def prepare(job: TrainingJob[Recipe], renderer: Renderer) -> tuple[TrainingJob[Recipe], list[Tokens] | None]:
-    """The job with each label in its commonest spelling, and the answers that the new version is held to, if any."""
+    """The job with each label in its commonest spelling, and the new version's closed set, if it gets one."""
     if job.task.kind != "label":
         return job, None
     examples = [*job.rows, *job.validation]
@@ -31,8 +31,8 @@ def prepare(job: TrainingJob[Recipe], renderer: Renderer) -> tuple[TrainingJob[R
     # Corrections lack the labels that were never missed, and verdicts those that were never hit: they found no set.
     if not known and (job.recipe.method != "sft" or len(examples) < closed_set.MIN_ROWS):
         return job, None
-    examples = [tuple(renderer.answer_tokens(Answer(spelling))) for spelling in spellings.values()]
-    return job, closed_set.of(known + examples)
+    new = [tuple(renderer.answer_tokens(Answer(spelling))) for spelling in spellings.values()]
+    return job, closed_set.of(known + new)
 
 
 def _respelt(examples: Sequence[Example], spellings: dict[str, str]) -> list[Example]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
@@ -15,15 +16,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from tuneloop.engine.decoder import norm
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files
-from tuneloop.models.architecture import Architecture, not_trainable
+from tuneloop.models.architecture import Architecture
+from tuneloop.models.errors import not_trainable
 
 
 @dataclass(frozen=True)
 class Linear:
-    """A frozen matrix: one linear module, or several that read the same input."""
+    """A frozen linear layer, or several that read the same input, fused."""
 
     weight: Tensor
     bias: Tensor | None
@@ -37,18 +38,22 @@ class Linear:
 
 @dataclass(frozen=True)
 class Layer:
+    """A transformer layer's frozen weights."""
+
     number: int
     linears: dict[str, Linear]
     norms: dict[str, Tensor]
 
 
-# A layer's number, then queries, keys and values as [token, head, width]. It gives [token, heads * width].
+# A layer's number, queries, keys and values as [token, head, head_dim]. It gives [token, heads * head_dim].
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 # A layer, the name of one of its projections, and the input.
 Project = Callable[[Layer, str, Tensor], Tensor]
 
 
 class Decoder:
+    """A base model's frozen weights, and its forward pass."""
+
     def __init__(self, folder: Path, arch: Architecture, hardware: Hardware, *, forward_only: bool) -> None:
         self.arch, self.device, self.dtype = arch, hardware.device, hardware.dtype
         # oneDNN's own layout is read twice as fast by the few rows of a decoding step, but has no transpose.
@@ -71,16 +76,12 @@ class Decoder:
         recompute: bool = False,
         on_layer_input: Callable[[int, Tensor], None] = lambda number, states: None,
     ) -> Tensor:
-        """The final states at `output_indexes`. Past the last attention, `project` is given those rows alone.
+        """The final hidden states at `output_indexes`. After the last attention, only those rows are computed.
 
-        With `recompute`, the backward pass runs each layer again instead of keeping its activations. `on_layer_input` is
-        shown what goes into each layer.
+        With `recompute`, the backward pass runs each layer again instead of keeping its activations.
         """
         angles = positions[:, None, None].float() * self._frequencies
-        cosine, sine = (
-            (angles.cos() * self._rope_scale).to(self.dtype),
-            (angles.sin() * self._rope_scale).to(self.dtype),
-        )
+        cosine, sine = ((wave * self._rope_scale).to(self.dtype) for wave in (angles.cos(), angles.sin()))
         rotary = torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1)
         states = self._embedding[tokens].to(self.dtype)
         for layer in self.layers:
@@ -124,7 +125,7 @@ class Decoder:
 
     def _norm(self, states: Tensor, weight: Tensor | None) -> Tensor:
         if self._trains_on_cpu:
-            return norm.rms_norm(states, weight, self.arch.rms_norm_eps)
+            return rms_norm(states, weight, self.arch.rms_norm_eps)
         return functional.rms_norm(states, states.shape[-1:], weight, self.arch.rms_norm_eps)
 
     def _load(self, folder: Path) -> None:
@@ -174,7 +175,7 @@ def _onednn_multiplies(dtype: torch.dtype) -> bool:
 
 
 def _rope(folder: Path, arch: Architecture) -> tuple[Tensor, float]:
-    """The frequencies at which a head's pairs turn, and the factor on the result."""
+    """The rotary embedding's inverse frequencies, and its attention scale."""
     if arch.rope_type == "default":
         return 1.0 / arch.rope_theta ** (torch.arange(0, arch.head_dim, 2).float() / arch.head_dim), 1.0
     # Importing transformers takes seconds and hundreds of megabytes, so only models with scaled positions do.
@@ -182,3 +183,25 @@ def _rope(folder: Path, arch: Architecture) -> tuple[Tensor, float]:
     from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
     return ROPE_INIT_FUNCTIONS[arch.rope_type](AutoConfig.from_pretrained(folder))
+
+
+def rms_norm(states: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
+    """RMSNorm for training on a CPU, where torch's makes many passes in fp32, and more on the way back."""
+    normed: Tensor = _RMSNorm.apply(states, epsilon)  # type: ignore[no-untyped-call]
+    return normed if weight is None else normed * weight
+
+
+class _RMSNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, epsilon: float) -> Tensor:
+        norms = torch.linalg.vector_norm(states, dim=-1, keepdim=True, dtype=torch.float32)
+        factor = norms.square_().div_(states.shape[-1]).add_(epsilon).rsqrt_().to(states.dtype)
+        normed: Tensor = states * factor
+        ctx.save_for_backward(normed, factor)
+        return normed
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        normed, factor = ctx.saved_tensors
+        projection = (grad * normed).sum(-1, keepdim=True)
+        return torch.addcmul(grad, normed, projection, value=-1 / normed.shape[-1]).mul_(factor), None

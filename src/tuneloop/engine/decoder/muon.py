@@ -1,4 +1,4 @@
-"""Muon: a step along the momentum of each matrix, with all its singular values made about equal.
+"""The Muon optimizer: a step along each matrix's orthogonalized momentum.
 
 A few directions dominate an adapter's gradient, and Adam spends a short training on those alone.
 """
@@ -17,7 +17,7 @@ _ITERATIONS = 5
 
 
 def step(weights: Adapter, momentum: Tensor, gradient: Adapter, lr: float) -> None:
-    """It overwrites `gradient`."""
+    """Updates `weights` and `momentum` in place, and overwrites `gradient`."""
     momentum.lerp_(gradient.flat, 1 - MOMENTUM)
     gradient.flat.lerp_(momentum, MOMENTUM)
     for matrices, grads in zip(weights.stacked_by_layer(), gradient.stacked_by_layer(), strict=True):
@@ -25,7 +25,7 @@ def step(weights: Adapter, momentum: Tensor, gradient: Adapter, lr: float) -> No
 
 
 def _orthogonalizer(grads: Tensor) -> Tensor:
-    """The product of the iteration's factors, which are as small as the rank."""
+    """The matrix that orthogonalizes `grads`: Newton-Schulz on their Gram matrix, which is only rank by rank."""
     gram = grads @ grads.mT
     size = gram.diagonal(dim1=1, dim2=2).sum(1).clamp_min(1e-14)[:, None, None]
     identity = torch.eye(gram.shape[1], device=gram.device)

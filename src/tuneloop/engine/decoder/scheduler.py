@@ -1,4 +1,4 @@
-"""Which tokens each step computes, and in which slot of the cache each lies. It has no tensors and no I/O."""
+"""Which tokens each step computes, and in which slot of the KV cache each lies. It has no tensors and no I/O."""
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _BACKGROUND_SHARE = 16  # While someone is waiting, background work gets this fr
 
 
 class KVCacheSlots:
-    """Sequences that begin alike share their slots. Those that nobody holds stay findable, up to `spare` of them."""
+    """Allocates the KV cache by token, with prefix caching. Up to `spare` unreferenced slots stay cached."""
 
     def __init__(self, capacity: int, spare: int) -> None:
         self.capacity, self._spare = capacity, spare
@@ -65,7 +65,7 @@ class KVCacheSlots:
 
 @dataclass(eq=False)
 class ScheduledSequence:
-    """A sequence that is being continued."""
+    """A sequence that is being generated."""
 
     tokens: list[int]
     adapter: str  # Empty for the base model.
@@ -85,6 +85,8 @@ R = TypeVar("R", bound=ScheduledSequence)
 
 
 class Scheduler(Generic[R]):
+    """Shares a step's tokens among sequences, live calls before background work."""
+
     def __init__(self, slots: KVCacheSlots, max_batch: int, step_tokens: int) -> None:
         self.slots, self._max_batch, self._step_tokens = slots, max_batch, step_tokens
         self.runs: list[R] = []

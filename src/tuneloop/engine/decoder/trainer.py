@@ -1,4 +1,4 @@
-"""Fine-tuning of a LoRA adapter: the steps, the practice and the checkpoints, which all methods share."""
+"""The training loop of a LoRA adapter, with validation and checkpoints. All methods share it."""
 
 import hashlib
 import json
@@ -14,20 +14,19 @@ import torch
 from tuneloop.base.errors import Unavailable, Unprocessable
 from tuneloop.engine.decoder import labels, muon
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.decoder.lessons import TokenizedExample, tokenize
+from tuneloop.engine.decoder.checkpoint import Checkpoint
+from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, ProcessGroup
+from tuneloop.engine.decoder.examples import TokenizedExample, tokenize
+from tuneloop.engine.decoder.loss import LossFunction, SupervisedLoss, TrainableModel
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.objective import LossFunction, SupervisedLoss, TrainableModel
-from tuneloop.engine.decoder.packs import PackLimits
-from tuneloop.engine.decoder.progress import Checkpoint
-from tuneloop.engine.decoder.team import SINGLE_PROCESS, ProcessGroup
+from tuneloop.engine.decoder.packing import PackLimits
 from tuneloop.engine.disk import reserved_space
-from tuneloop.engine.faults import diverged
 from tuneloop.engine.hardware import Hardware
-from tuneloop.engine.learning_rate import lr_scale
 from tuneloop.models import closed_set, files, memory
 from tuneloop.models.architecture import Architecture
+from tuneloop.models.errors import diverged
 from tuneloop.models.interface import Recipe, Step, TrainingJob, TrainingOutcome
-from tuneloop.models.recipe import BATCH_ROWS
+from tuneloop.models.recipe import BATCH_ROWS, lr_scale
 from tuneloop.models.renderer import renderer_for
 
 _EARLY_VALIDATIONS, _LATE_VALIDATIONS = (0.25, 0.5), (0.75, 0.9, 1.0)
@@ -44,6 +43,7 @@ def train(
     save_seconds: float = 20,
     group: ProcessGroup = SINGLE_PROCESS,
 ) -> TrainingOutcome:
+    """Trains an adapter, resuming from a checkpoint if there is one, and saves the best step's to `job.output`."""
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
     job, answers = labels.prepare(job, renderer)
@@ -139,7 +139,7 @@ def _loss_function(
     if method == "sft":
         return SupervisedLoss(trainable, group)
     if method == "grpo":
-        from tuneloop.engine.decoder.feedback.rewards import GrpoLoss
+        from tuneloop.engine.decoder.feedback.grpo import GrpoLoss
 
         return GrpoLoss(trainable, renderer, job, answers)
     from tuneloop.engine.decoder.feedback.preferences import DpoLoss, KtoLoss

@@ -1,4 +1,4 @@
-"""A pretrained encoder, which gives a vector for each token of a piece."""
+"""A pretrained encoder, and whether it fits in `engine.training_memory_gb`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,16 +9,20 @@ from torch import Tensor, nn
 from transformers import AutoModel
 from transformers.utils import logging
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.engine.hardware import Hardware
-from tuneloop.models import files
-from tuneloop.models.encoder.runtime.pieces import SHAPES, Chunk, Chunker
+from tuneloop.models import files, kinds, memory
+from tuneloop.models.encoder.runtime.chunks import SHAPES, Chunk, Chunker
 from tuneloop.models.interface import Base
 
 _BATCH_TOKENS = 2048
 _LENGTH_STEP = 4  # Few shapes, because oneDNN prepares itself for each.
+_COPIES_TO_TUNE = 6  # The gradients, the optimizer's two averages, and a checkpoint while it is written.
 
 
 class Body(nn.Module):
+    """A pretrained encoder with its chunker. It gives a vector for each token of a chunk."""
+
     def __init__(self, base: Base, hardware: Hardware, *, copies: bool = False) -> None:
         super().__init__()
         logging.set_verbosity_error()
@@ -29,7 +33,7 @@ class Body(nn.Module):
         self.model = AutoModel.from_pretrained(self.tokenizer_file.parent, dtype=torch.float32, use_safetensors=True)
         self.model.pooler = None
         if hardware.is_cpu:
-            self.model.set_attn_implementation("eager")  # For short pieces, the fused kernel's gradient is slower.
+            self.model.set_attn_implementation("eager")  # For short chunks, the fused kernel's gradient is slower.
         self.model.get_input_embeddings().requires_grad_(False)
         self.hidden_size: int = self.model.config.hidden_size
         self.shapes = nn.Embedding(SHAPES, self.model.get_input_embeddings().embedding_dim)
@@ -42,7 +46,7 @@ class Body(nn.Module):
         return states
 
     def encode(self, chunks: Sequence[Chunk], *, with_words: bool = False) -> tuple[Tensor, Tensor]:
-        """The mean vector of each piece, and the vector of each of their words if those are wanted."""
+        """The mean vector of each chunk and, if `with_words`, the vector of each of their words."""
         device, order, vectors = self.hardware.device, [], []
         words = [torch.zeros(0, self.hidden_size, device=device)] * len(chunks)
         for batch in _batches(chunks):
@@ -64,7 +68,7 @@ class Body(nn.Module):
 
 
 def _batches(chunks: Sequence[Chunk]) -> Iterator[list[int]]:
-    """Pieces of like length go together, because a batch is padded to its longest."""
+    """Batches chunks of similar length, because a batch is padded to its longest."""
     batch: list[int] = []
     for index in sorted(range(len(chunks)), key=lambda index: len(chunks[index].ids)):
         length = len(chunks[index].ids)
@@ -73,3 +77,23 @@ def _batches(chunks: Sequence[Chunk]) -> Iterator[list[int]]:
             batch = []
         batch.append(index)
     yield batch
+
+
+def load_body(base: Base, hardware: Hardware, *, copies: bool) -> Body:
+    """Refuses an encoder that would not fit even frozen."""
+    stored = sum(path.stat().st_size for path in files.weight_files(files.full_folder(base)))
+    if (need := _frozen_bytes(stored / 4)) > hardware.budgets.training:
+        raise memory.over_budget("training", base.id, need, hardware.budgets.training)
+    return Body(base, hardware, copies=copies)
+
+
+def tuning_memory_error(body: Body) -> Unavailable | None:
+    """The error for an encoder that would not fit in memory while it is tuned."""
+    tuned = sum(parameter.nbytes for parameter in body.parameters() if parameter.requires_grad)
+    need = _frozen_bytes(sum(parameter.numel() for parameter in body.parameters())) + _COPIES_TO_TUNE * tuned
+    budget = body.hardware.budgets.training
+    return memory.over_budget("training", body.base.id, need, budget) if need > budget else None
+
+
+def _frozen_bytes(parameters: float) -> int:
+    return kinds.ENCODER.memory_needed(parameters, 4)["training"]

@@ -1,6 +1,7 @@
-"""Scoring the candidates of a training, and choosing one. These rules are pure."""
+"""Model selection: cross-validating a training's candidates, and choosing one. These rules are pure."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +11,43 @@ from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.interface import Trial
 
+_FOLDS = 5
+_MAX_VALIDATION_ROWS = 1000
 NO_TIME = "It would not fit in engine.encoder_seconds."  # Why a candidate was skipped.
 
 _MIN_GAIN = 0.01  # The share by which a costlier candidate's loss must be lower.
 
 
 @dataclass(frozen=True)
+class Folds:
+    """Cross-validation folds, over row indexes."""
+
+    rows: int  # They are in a random order.
+    total: int  # With those that are always learned, which come last.
+
+    @property
+    def size(self) -> int:
+        return min(self.rows // _FOLDS, _MAX_VALIDATION_ROWS)
+
+    @property
+    def count(self) -> int:
+        """How many folds it takes to score enough rows."""
+        return min(_FOLDS, math.ceil(_MAX_VALIDATION_ROWS / self.size)) if self.size else 0
+
+    def split(self, fold: int) -> tuple[Array, Array]:
+        """The training rows and the validation rows of a fold."""
+        validation_rows = np.arange(fold * self.size, (fold + 1) * self.size)
+        return np.setdiff1d(np.arange(self.total), validation_rows), validation_rows
+
+    def scores(self, score: Callable[[Array, Array], Array]) -> Array:
+        """Out-of-fold scores."""
+        return np.concatenate([score(*self.split(fold)) for fold in range(self.count)])
+
+
+@dataclass(frozen=True)
 class Candidate:
+    """A model that was tried, with its validation scores and calibration weights."""
+
     trial: Trial
     encoder_scores: Array | None
     ngram_scores: Array | None
@@ -26,7 +57,7 @@ class Candidate:
 
 
 def scored(trial: Trial, forms: Forms, targets: Array, encoder: Array | None, ngrams: Array | None) -> Candidate:
-    """`encoder` and `ngrams` are scores for the first rows of `targets`."""
+    """Calibrates and evaluates a candidate. `encoder` and `ngrams` are scores for the first rows of `targets`."""
     models = [scores for scores in (encoder, ngrams) if scores is not None]
     count = min(map(len, models))
     stacked, targets = np.stack([scores[:count] for scores in models]), targets[:count]
@@ -39,6 +70,7 @@ def scored(trial: Trial, forms: Forms, targets: Array, encoder: Array | None, ng
 
 
 def counted_heads(forms: Forms) -> list[int]:
+    """The heads that count toward an answer being right."""
     slots = [slot for form in forms.forms for slot in form.slots if slot.counts and slot.values]
     return [
         0,
@@ -47,7 +79,7 @@ def counted_heads(forms: Forms) -> list[int]:
 
 
 def best(cheapest_first: Sequence[Candidate]) -> Candidate:
-    """By loss, which tells candidates apart on fewer rows than the score does, and rewards knowing when to doubt."""
+    """Chooses by loss, which needs fewer rows than accuracy to tell candidates apart, and rewards calibration."""
     chosen = cheapest_first[0]
     for candidate in cheapest_first[1:]:
         if candidate.losses.mean() < (1 - _MIN_GAIN) * chosen.losses.mean():
@@ -56,6 +88,6 @@ def best(cheapest_first: Sequence[Candidate]) -> Candidate:
 
 
 def is_clearly_worse(tuned: Candidate, other: Candidate) -> bool:
-    """On the rows that both were asked, by more than a standard error. A tuned encoder still has rows to learn."""
+    """Whether its loss on their common validation rows is higher by over a standard error, as it has yet to improve."""
     differences = tuned.losses - other.losses[: len(tuned.losses)]
     return bool(differences.mean() > differences.std() / np.sqrt(len(differences)))

@@ -1,9 +1,10 @@
-"""The state of a fine-tuning, saved so that it can resume. It holds no text."""
+"""An encoder's fine-tuning checkpoint, with the optimizer's state. It holds no text."""
 
 import json
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,38 +19,42 @@ from tuneloop.engine.disk import write_atomically
 _OPTIMIZER_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
-def save(path: Path, digest: str, network: nn.Module, optimizer: Optimizer, extra: dict[str, Any]) -> None:
-    """A checkpoint is not worth a training: if it cannot be written, the last one stays."""
-    tensors: dict[str, Tensor] = {}
-    for name, weights in network.named_parameters():
-        if state := optimizer.state.get(weights):
-            tensors |= {name: weights.detach()} | {f"{name}/{part}": state[part] for part in _OPTIMIZER_STATE}
-    metadata = {"job": digest, "facts": json.dumps(extra)}
-    metadata["checksum"] = _checksum(metadata["facts"], tensors, tensors.__getitem__)
-    with suppress(Unavailable, OSError):
-        write_atomically(path.parent, {path.name: safetensors.torch.save(tensors, metadata)})
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    digest: str  # Of the rows and the settings. A file with another is ignored.
 
+    def save(self, network: nn.Module, optimizer: Optimizer, extra: dict[str, Any]) -> None:
+        """A failed write is ignored, and leaves the last checkpoint in place."""
+        tensors: dict[str, Tensor] = {}
+        for name, weights in network.named_parameters():
+            if state := optimizer.state.get(weights):
+                tensors |= {name: weights.detach()} | {f"{name}/{part}": state[part] for part in _OPTIMIZER_STATE}
+        metadata = {"job": self.digest, "facts": json.dumps(extra)}
+        metadata["checksum"] = _checksum(metadata["facts"], tensors, tensors.__getitem__)
+        with suppress(Unavailable, OSError):
+            write_atomically(self.path.parent, {self.path.name: safetensors.torch.save(tensors, metadata)})
 
-def load(path: Path, digest: str, network: nn.Module, optimizer: Optimizer) -> dict[str, Any] | None:
-    """The facts that were saved with it, or None if `path` has no whole checkpoint of this job."""
-    try:
-        with safe_open(path, "pt") as file:
-            metadata, saved = file.metadata() or {}, set(file.keys())
-            if metadata.get("job") != digest:
-                return None
-            if metadata.get("checksum") != _checksum(metadata.get("facts", ""), saved, file.get_tensor):
-                return None
-            extra: dict[str, Any] = json.loads(metadata["facts"])
-            for name, weights in network.named_parameters():
-                if name in saved:
-                    weights.data.copy_(file.get_tensor(name))
-                    state = {part: file.get_tensor(f"{name}/{part}") for part in _OPTIMIZER_STATE}
-                    optimizer.state[weights] = {
-                        part: value.to(weights.device, copy=True) for part, value in state.items()
-                    }
-            return extra
-    except (FileNotFoundError, SafetensorError):
-        return None
+    def load(self, network: nn.Module, optimizer: Optimizer) -> dict[str, Any] | None:
+        """Restores both, and returns the saved `extra`. None if the file is missing, damaged or another job's."""
+        try:
+            with safe_open(self.path, "pt") as file:
+                metadata, saved = file.metadata() or {}, set(file.keys())
+                if metadata.get("job") != self.digest:
+                    return None
+                if metadata.get("checksum") != _checksum(metadata.get("facts", ""), saved, file.get_tensor):
+                    return None
+                extra: dict[str, Any] = json.loads(metadata["facts"])
+                for name, weights in network.named_parameters():
+                    if name in saved:
+                        weights.data.copy_(file.get_tensor(name))
+                        state = {part: file.get_tensor(f"{name}/{part}") for part in _OPTIMIZER_STATE}
+                        optimizer.state[weights] = {
+                            part: value.to(weights.device, copy=True) for part, value in state.items()
+                        }
+                return extra
+        except (FileNotFoundError, SafetensorError):
+            return None
 
 
 def _checksum(extra: str, names: Iterable[str], tensor: Callable[[str], Tensor]) -> str:

@@ -1,4 +1,4 @@
-"""A head over the vectors of an encoder that is left as it is."""
+"""The frozen candidate: a linear head over a pretrained encoder's vectors."""
 
 import copy
 import time
@@ -21,20 +21,24 @@ _C_VALUES = (30.0, 10.0, 3.0, 1.0)  # The inverse of the penalty on weights. Noi
 _SHRINKAGE = 2.0
 _POOLING_STEPS, _POOLING_RATE, _POOLING_DECAY = 120, 0.1, 2.0
 _CHUNKS_AT_ONCE = 2000
+# Where values are copied, frozen vectors only initialize the head for tuning, and this many rows are enough for that.
+_MAX_WARM_START_ROWS = 2000
 
 
 class OutOfTime(Exception):
-    pass
+    """The rows cannot be encoded within the time budget."""
 
 
 class FrozenModel:
+    """Encodes the rows once, and fits heads on any subset of them."""
+
     def __init__(self, body: Body, rows: Sequence[EncoderRow], targets: Array, forms: Forms, deadline: float) -> None:
         """Raises `OutOfTime` as soon as it is clear that the rows cannot be encoded by `deadline`."""
-        self.body, self._targets, self._forms = body, targets, forms
+        self.body, self.rows, self.targets, self.forms = body, rows, targets, forms
         self.chunks = [body.chunker.cut(row.turns) for row in rows]
         self.c = _C_VALUES[0]
-        keys = [chunk.ids.tobytes() for row in self.chunks for chunk in row]
-        distinct = dict(zip(keys, (chunk for row in self.chunks for chunk in row), strict=True))
+        self.first_encoded = max(0, len(rows) - _MAX_WARM_START_ROWS) if forms.tags else 0
+        distinct = {chunk.ids.tobytes(): chunk for row in self.chunks[self.first_encoded :] for chunk in row}
         chunks, began, vectors = list(distinct.values()), time.monotonic(), []
         for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
             if start and began + (time.monotonic() - began) * len(chunks) / start > deadline:
@@ -43,11 +47,14 @@ class FrozenModel:
                 vectors.append(body.encode(chunks[start : start + _CHUNKS_AT_ONCE])[0].cpu())
         self.seconds_per_token = (time.monotonic() - began) / sum(len(chunk.ids) for chunk in chunks)
         index = {key: number for number, key in enumerate(distinct)}
-        self.encoded = EncodedChunks.of(torch.cat(vectors)[[index[key] for key in keys]], self.chunks)
+        # A chunk that was not encoded gets the last vector, of zeros.
+        order = [index.get(chunk.ids.tobytes(), -1) for row in self.chunks for chunk in row]
+        self.encoded = EncodedChunks.of(torch.cat([*vectors, torch.zeros(1, body.hidden_size)])[order], self.chunks)
         self._heads: dict[bytes, Head] = {}
 
     def choose_c(self, train_rows: Array, validation_rows: Array) -> None:
-        sizes, targets, lowest, best = self._forms.head_sizes, self._targets[validation_rows], np.inf, self.c
+        """Lowers logistic regression's C for as long as the validation loss falls."""
+        sizes, targets, lowest, best = self.forms.head_sizes, self.targets[validation_rows], np.inf, self.c
         for self.c in _C_VALUES:
             scores = self.scores(train_rows, validation_rows)
             scores *= linear.calibrate([scores], targets, sizes)[0]
@@ -66,36 +73,34 @@ class FrozenModel:
         head, classifier = self.pooling_head(rows), partial(LogisticRegression, C=self.c, max_iter=200)
         with torch.no_grad():
             features = head.features(head.pool(self.encoded)[rows]).numpy()
-            fitted = linear.fit(features, self._targets[rows], self._forms.head_sizes, classifier)
+            fitted = linear.fit(features, self.targets[rows], self.forms.head_sizes, classifier)
             head.choices.weight.copy_(torch.from_numpy(fitted.weights.T))
             head.choices.bias.copy_(torch.from_numpy(fitted.bias))
         return head
 
     def pooling_head(self, rows: Array) -> Head:
-        """A head that has learned only which pieces of a conversation matter, and which directions of their vectors."""
+        """A head whose attention pooling and whitening are fitted, and whose classifier is still zero."""
         if rows.tobytes() not in self._heads:
-            head, sizes = Head(self.body.hidden_size, self._forms), self._forms.head_sizes
+            head, sizes = Head(self.body.hidden_size, self.forms), self.forms.head_sizes
             if any(len(self.chunks[row]) > 1 for row in rows) and max(sizes) > 1:
                 head.attention.load_state_dict(self._learn_attention(rows).attention.state_dict())
             with torch.no_grad():
-                pooled, classes = head.pool(self.encoded)[rows], self._targets[rows, int(np.argmax(sizes))]
+                pooled, classes = head.pool(self.encoded)[rows], self.targets[rows, int(np.argmax(sizes))]
                 head.center.copy_(pooled.mean(0))
                 head.whitening.copy_(torch.from_numpy(_whitening(pooled.numpy(), classes)))
             self._heads[rows.tobytes()] = head
         return copy.deepcopy(self._heads[rows.tobytes()])
 
     def _learn_attention(self, rows: Array) -> Head:
-        head, targets = Head(self.body.hidden_size, self._forms), torch.from_numpy(self._targets[rows])
-        weights = [head.attention.weight, head.choices.weight]
-        optimizer = torch.optim.Adam([*weights, head.choices.bias], _POOLING_RATE)
+        head, targets = Head(self.body.hidden_size, self.forms), torch.from_numpy(self.targets[rows])
+        optimizer = torch.optim.Adam([head.attention.weight, *head.choices.parameters()], _POOLING_RATE)
         with torch.no_grad():
             head.center.copy_(head.pool(self.encoded)[rows].mean(0))
         for _ in range(_POOLING_STEPS):
             optimizer.zero_grad()
-            loss = choice_loss(head(head.pool(self.encoded)[rows]), targets, self._forms.head_sizes)
-            penalty = (
-                _POOLING_DECAY * weights[0][:, : self.body.hidden_size].square().sum() + weights[1].square().sum() / 20
-            )
+            loss = choice_loss(head(head.pool(self.encoded)[rows]), targets, self.forms.head_sizes)
+            content = head.attention.weight[:, : self.body.hidden_size]
+            penalty = _POOLING_DECAY * content.square().sum() + head.choices.weight.square().sum() / 20
             (loss + penalty).backward()
             optimizer.step()
         return head

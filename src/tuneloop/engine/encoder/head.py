@@ -1,4 +1,4 @@
-"""All that follows the body: pooling a conversation's pieces, and scoring choices and tags."""
+"""The encoder's head."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,20 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tuneloop.models.encoder.runtime.chunks import POSITION_FEATURES, Chunk
 from tuneloop.models.encoder.runtime.forms import Forms
-from tuneloop.models.encoder.runtime.pieces import POSITION_FEATURES, Chunk
 
 _ATTENTION_SCALE = 10  # A unit vector's numbers are small beside those of `place`.
 
 
 @dataclass(frozen=True)
 class EncodedChunks:
-    """The pieces of several rows."""
+    """The vectors and features of the chunks of several rows."""
 
     vectors: Tensor
     lengths: Tensor
     places: Tensor
-    rows: Tensor  # The row of each piece.
+    rows: Tensor  # The row of each chunk.
 
     @classmethod
     def of(cls, vectors: Tensor, rows: Sequence[Sequence[Chunk]]) -> Self:
@@ -36,6 +36,8 @@ class EncodedChunks:
 
 
 class Head(nn.Module):
+    """Pools a conversation's chunks by attention, whitens the result, and scores choices and tags."""
+
     center: Tensor
     whitening: Tensor
 
@@ -50,7 +52,7 @@ class Head(nn.Module):
         self.register_buffer("whitening", torch.eye(hidden_size))
 
     def attention_logits(self, vectors: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
-        """The logarithm of each piece's weight. Until it has learned better, that is the piece's length."""
+        """Each chunk's pooling logit. Untrained, it weights chunks by their length."""
         features = torch.cat([_ATTENTION_SCALE * functional.normalize(vectors, dim=1), places], 1)
         attention_logits: Tensor = lengths.log() + self.attention(features)[:, 0]
         return attention_logits
@@ -83,7 +85,7 @@ class Head(nn.Module):
 
 
 def choice_loss(scores: Tensor, targets: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Summed over heads and rows. A negative target is unknown."""
+    """Cross-entropy, summed over heads and rows. A negative target is unknown."""
     losses = (
         functional.cross_entropy(own, head, ignore_index=-1, reduction="sum")
         for own, head in zip(scores.split(list(sizes), 1), targets.T, strict=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tuneloop.engine.encoder.rows import EncoderRow
-from tuneloop.models.encoder.runtime.pieces import Chunker
+from tuneloop.models.encoder.runtime.chunks import Chunker
 from tuneloop.models.encoder.runtime.reading import Turn
 
 _ROWS_READ, _CHARACTERS_READ = 300, 1000

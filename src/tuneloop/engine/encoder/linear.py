@@ -1,20 +1,28 @@
-"""Linear heads over fixed features, and the weights that turn their scores into honest probabilities."""
+"""Linear heads over fixed features, their calibration, and the n-gram model that is made of one."""
 
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
 
+from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.engine.encoder.targets import UNKNOWN
+from tuneloop.models.encoder.runtime import ngrams
 from tuneloop.models.encoder.runtime.hashing import Array
 
 _NEVER_SEEN = -10.0  # The score of a choice that no training row made.
 _PRIOR_STRENGTH = 0.5  # How strongly few rows leave a weight near 1.
+_MAX_NGRAMS, _MAX_WEIGHTS = 200_000, 8_000_000
+_SVM_C = 0.7
+_SCALE = 4  # From a margin to about the scale of a logit.
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ def fit(features: Any, targets: Array, sizes: Sequence[int], classifier: Callabl
 
 
 def calibrate(models: Sequence[Array], targets: Array, sizes: Sequence[int]) -> Array:
-    """From several models' scores for rows that they did not learn: a weight for each model and choice."""
+    """Temperature scaling on out-of-fold scores: a weight for each model and choice."""
     found = np.ones((len(models), sum(sizes)), np.float32)
     for head, own in zip(targets.T, columns(sizes), strict=True):
         known = head != UNKNOWN
@@ -81,3 +89,28 @@ def _weights(scores: Array, targets: Array) -> Array:
 
     weights: Array = minimize(loss_and_gradient, np.ones(len(scores)), jac=True, bounds=[(0.01, None)] * len(scores)).x
     return weights
+
+
+class NgramModel:
+    """A linear SVM on TF-IDF n-grams, which needs no pretrained encoder and suits any language."""
+
+    def __init__(self, rows: Sequence[EncoderRow], targets: Array, sizes: Sequence[int]) -> None:
+        self._targets, self._sizes = targets, sizes
+        counted = [ngrams.count(row.turns) for row in rows]
+        hashes, uses = np.unique(np.concatenate([hashes for hashes, _ in counted]), return_counts=True)
+        # An n-gram of a single row teaches little, and could give that row's words away.
+        size = min(_MAX_NGRAMS, _MAX_WEIGHTS // sum(sizes), int((uses > 1).sum()) or 1)
+        kept = np.sort(np.argsort(-uses, kind="stable")[:size])
+        self.vocabulary = ngrams.Vocabulary(hashes[kept], (1 + np.log(len(rows) / uses[kept])).astype(np.float32))
+        indexes, weights = zip(*(self.vocabulary.weigh(*row) for row in counted), strict=True)
+        starts = np.cumsum([0, *map(len, indexes)], dtype=np.int32)
+        content = np.concatenate(weights), np.concatenate(indexes).astype(np.int32), starts
+        self._features = sparse.csr_array(content, (len(rows), len(kept)))
+
+    def fit(self, rows: Array) -> LinearHead:
+        classifier = partial(LinearSVC, C=_SVM_C, tol=1e-2, dual=True, random_state=0)
+        fitted = fit(self._features[rows], self._targets[rows], self._sizes, classifier)
+        return LinearHead(_SCALE * fitted.weights, _SCALE * fitted.bias)
+
+    def scores(self, train_rows: Array, validation_rows: Array) -> Array:
+        return self.fit(train_rows).scores(self._features[validation_rows])

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tuneloop.engine.encoder.targets import UNKNOWN
+from tuneloop.models.encoder.runtime.chunks import Chunk
 from tuneloop.models.encoder.runtime.hashing import Array
-from tuneloop.models.encoder.runtime.pieces import Chunk
 from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.prompts import spans
 
@@ -18,6 +18,8 @@ _TURN_STRIDE = 2**32  # Puts the offsets of all turns in one order.
 
 @dataclass(frozen=True, order=True)
 class Mark:
+    """The span of a value to copy, in one turn's text."""
+
     turn: int
     start: int
     end: int
@@ -48,7 +50,7 @@ class EncoderRow:
 
 
 def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]]) -> EncoderRow:
-    """Longer values are placed first, since a shorter one may be part of them, and in the latest turn that has them."""
+    """Finds each value in the latest turn that has it. Longer ones go first, since a shorter may be part of them."""
     texts, taken = [spans.Text(turn.text) for turn in turns], [bytearray(len(turn.text)) for turn in turns]
     marks: list[Mark] = []
     others: list[Mark] = []
@@ -70,7 +72,7 @@ def marked(turns: list[Turn], choices: Array, copies: Sequence[tuple[int, Any]])
 
 
 class ValueSwapper:
-    """Makes new rows by giving a row's fields the values that they have in other rows."""
+    """Data augmentation: gives a row's fields the values that they have in other rows."""
 
     def __init__(self, rows: Sequence[EncoderRow]) -> None:
         self._values: dict[tuple[int, int], list[str]] = {}

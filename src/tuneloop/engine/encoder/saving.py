@@ -1,30 +1,35 @@
-"""Writes a trained encoder as the folder that `tuneloop.models.encoder.runtime` runs."""
+"""Writes a trained encoder as the folder of ONNX files that `tuneloop.models.encoder.runtime` runs."""
 
 import io
 import json
+import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
+from onnxruntime import InferenceSession
+from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
-from tuneloop.engine.disk import write_atomically
-from tuneloop.engine.encoder import quantizing
+from tuneloop.engine.disk import reporting_disk_full, write_atomically
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.encoder.head import Head
 from tuneloop.engine.encoder.linear import LinearHead
 from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.models.encoder.runtime import model
+from tuneloop.models.encoder.runtime.chunks import POSITION_FEATURES, Chunk
 from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.encoder.runtime.ngrams import Vocabulary
-from tuneloop.models.encoder.runtime.pieces import POSITION_FEATURES
 from tuneloop.models.encoder.runtime.reading import SharedText
 
 _OPSET = 20
 _PROBES = 16
+_MAX_ERROR = 0.08  # Squared, as a share of the variance between tokens.
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ def _body_graph(body: Body, rows: Sequence[EncoderRow], scratch: Path) -> bytes:
     body.cpu().model.set_attn_implementation("eager")
     inputs = {name: torch.ones(1, 4, dtype=torch.int64) for name in ("ids", "shapes")}
     probes = [body.chunker.cut(row.turns)[-1] for row in rows[:_PROBES]]
-    return quantizing.quantize(_graph(body, inputs, ["states"], varying_axis=1), probes, scratch)
+    return quantize(_graph(body, inputs, ["states"], varying_axis=1), probes, scratch)
 
 
 def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], varying_axis: int) -> bytes:
@@ -117,3 +122,39 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str],
             dynamo=False,
         )
     return file.getvalue()
+
+
+def quantize(graph: bytes, probes: Sequence[Chunk], scratch: Path) -> bytes:
+    """The graph in int8, as far as that keeps its vectors. Some models, such as MPNet, have outliers in wide layers."""
+    exact = _states(graph, probes)
+    for spares_widest in (False, True):
+        quantized = _quantized(onnx.load_from_string(graph), spares_widest, scratch)
+        if np.square(_states(quantized, probes) - exact).mean() <= _MAX_ERROR * exact.var(0).mean():
+            return quantized
+    return graph
+
+
+def _states(graph: bytes, probes: Sequence[Chunk]) -> Array:
+    session = InferenceSession(graph, providers=["CPUExecutionProvider"])
+    return np.concatenate(
+        [session.run(None, {"ids": probe.ids[None], "shapes": probe.shapes[None]})[0][0] for probe in probes]
+    )
+
+
+def _quantized(model: onnx.ModelProto, spares_widest: bool, scratch: Path) -> bytes:
+    narrowing = {
+        tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2 and tensor.dims[0] > tensor.dims[1]
+    }
+    widest = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in narrowing]
+    with reporting_disk_full(scratch):
+        scratch.mkdir(parents=True, exist_ok=True)
+        # The quantizer's own temporary files hold weights too, so they go where deleting the training finds them.
+        with tempfile.TemporaryDirectory(dir=scratch) as temporary:
+            path, before, tempfile.tempdir = Path(temporary, "quantized.onnx"), tempfile.tempdir, temporary
+            try:
+                # Weights use only 7 of the bits, since processors without VNNI would overflow on 8.
+                spared = widest if spares_widest else []
+                quantize_dynamic(model, path, per_channel=True, reduce_range=True, nodes_to_exclude=spared)
+            finally:
+                tempfile.tempdir = before
+            return path.read_bytes()

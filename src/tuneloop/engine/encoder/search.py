@@ -10,17 +10,16 @@ import numpy as np
 import torch
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.encoder import candidates, language, room
-from tuneloop.engine.encoder.body import Body
-from tuneloop.engine.encoder.candidates import Candidate
-from tuneloop.engine.encoder.folds import Folds
+from tuneloop.engine.encoder import candidates, language
+from tuneloop.engine.encoder.body import Body, load_body, tuning_memory_error
+from tuneloop.engine.encoder.candidates import Candidate, Folds
+from tuneloop.engine.encoder.checkpoint import Checkpoint
 from tuneloop.engine.encoder.frozen import FrozenModel, OutOfTime
 from tuneloop.engine.encoder.head import Head
-from tuneloop.engine.encoder.linear import LinearHead
-from tuneloop.engine.encoder.ngram_model import NgramModel
+from tuneloop.engine.encoder.linear import LinearHead, NgramModel
 from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.engine.encoder.saving import TrainedParts
-from tuneloop.engine.encoder.tuned_trial import TunedTrial
+from tuneloop.engine.encoder.tuned_trial import TunedTrial, skip_reason
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime.forms import Forms
@@ -31,6 +30,8 @@ _CANNOT_COPY = "Only a tuned encoder can copy values."
 
 
 class Search:
+    """One training's search among n-grams, frozen encoders and a tuned one."""
+
     def __init__(
         self,
         job: TrainingJob[EncoderRecipe],
@@ -59,19 +60,13 @@ class Search:
         if frozen:
             # Made now, because tuning changes the body.
             head = frozen.fit(all_rows) if chosen and chosen.encoder_scores is not None else None
-            tuning = TunedTrial(frozen, self._rows, self._folds, self._forms, self._recipe, self.checkpoint)
-            trial = Trial("tuned", frozen.body.base.id)
-            if why_not := tuning.plan(chosen, self._began + self._recipe.seconds, self._digest(frozen.body.base)):
-                self._trials.append(replace(trial, skipped=why_not))
-            elif error := room.tuning_memory_error(frozen.body):
-                if not chosen:
-                    raise error
-                self._trials.append(replace(trial, skipped=error.message))
+            trial, tuning = Trial("tuned", frozen.body.base.id), self._plan_tuning(frozen, chosen)
+            if isinstance(tuning, str):
+                self._trials.append(replace(trial, skipped=tuning))
             else:
                 tuned = self._record(tuning.attempt(trial, on_step, save_seconds))
-                tuned = (
-                    candidates.best([tuned, self._with_ngrams(tuned, ngram_candidate)]) if ngram_candidate else tuned
-                )
+                if ngram_candidate:
+                    tuned = candidates.best([tuned, self._with_ngrams(tuned, ngram_candidate)])
                 if copies or not (chosen and candidates.is_clearly_worse(tuned, chosen)):
                     chosen, head = tuned, tuning.finish(on_step)
                 else:
@@ -91,6 +86,20 @@ class Search:
         return TrainedParts(encoder, ngrams), TrainingOutcome(
             steps if was_tuned else [], len(steps) * was_tuned, trials
         )
+
+    def _plan_tuning(self, frozen: FrozenModel, rival: Candidate | None) -> TunedTrial | str:
+        """The trial, or why it is skipped. It is always tried if there is no rival, or the recipe sets it up."""
+        recipe = self._recipe
+        optional = rival is not None and not (recipe.epochs or recipe.learning_rate)
+        if optional and rival and (reason := skip_reason(rival, self._folds.rows)):
+            return reason
+        if error := tuning_memory_error(frozen.body):
+            if not rival:
+                raise error
+            return error.message
+        checkpoint = Checkpoint(self.checkpoint, self._digest(frozen.body.base))
+        tuning = TunedTrial(frozen, self._folds, recipe, self._began + recipe.seconds, checkpoint)
+        return tuning if tuning.fits_in_time or not optional else candidates.NO_TIME
 
     def _try_ngrams(self) -> tuple[NgramModel | None, Candidate | None]:
         if self._base != bases.AUTOMATIC:
@@ -125,7 +134,7 @@ class Search:
 
     def _bodies(self, *, optional: bool) -> list[Body]:
         if self._base != bases.AUTOMATIC:
-            return [room.load_body(self._base, self._hardware, copies=bool(self._forms.tags))]
+            return [load_body(self._base, self._hardware, copies=bool(self._forms.tags))]
         english, multilingual = self._recipe.english or bases.ENGLISH, self._recipe.multilingual or bases.MULTILINGUAL
         found = self._load(english, optional)
         if found and language.is_english(found[0].chunker, self._rows[: self._folds.rows]):
@@ -135,7 +144,7 @@ class Search:
 
     def _load(self, base: Base, optional: bool) -> list[Body]:
         try:
-            return [room.load_body(base, self._hardware, copies=bool(self._forms.tags))]
+            return [load_body(base, self._hardware, copies=bool(self._forms.tags))]
         except Unavailable as error:
             if not optional:
                 raise

@@ -10,7 +10,7 @@ from typing import Any
 
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.faults import as_request_error, is_out_of_memory
+from tuneloop.engine.errors import as_request_error, is_out_of_memory
 from tuneloop.models import memory, protocol
 from tuneloop.models.encoder import answering
 from tuneloop.models.encoder.runtime.model import Encoder
@@ -56,7 +56,7 @@ def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[
 
 
 class _EncoderCache:
-    """The encoders in memory. Those used longest ago make room for a new one."""
+    """The loaded encoders. The least recently used are evicted to stay within the budget."""
 
     def __init__(self, budget: int) -> None:
         self._budget, self._loading = budget, threading.Lock()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tuneloop.models.encoder.runtime import hashing, reading, size
+from tuneloop.models.encoder.runtime import hashing, reading, scope
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.encoder.runtime.reading import EVERY_TIME, LONG_RUN, SHORT_RUN, SharedText
 from tuneloop.prompts import dates, spans
@@ -27,8 +27,8 @@ _SHARE_OF_STRAYS = 0.03
 
 
 def learn(prompts: Sequence[Prompt], choices: Array, copies: Sequence[Sequence[Any]]) -> SharedText:
-    """For each prompt, `choices` has its targets and `copies` its values. Text that tells either is never left out."""
-    sizes = np.cumsum([size.characters(prompt.messages) for prompt in prompts[:_ROWS_READ]])
+    """For each prompt, `choices` has its targets and `copies` its values. Text that predicts either is kept."""
+    sizes = np.cumsum([scope.characters(prompt.messages) for prompt in prompts[:_ROWS_READ]])
     read = prompts[: max(_MIN_ROWS, int(np.searchsorted(sizes, _CHARACTERS_READ)))]
     short, long = zip(*map(_runs, read), strict=True)
     found = [_shared(short, choices[: len(read)], is_long=False), _shared(long, choices[: len(read)], is_long=True)]

@@ -21,6 +21,8 @@ UNKNOWN = -1  # The target of a head that a row says nothing about.
 
 @dataclass(frozen=True)
 class Target:
+    """One example's class for each head, and the values that it copies."""
+
     example: Example
     choices: dict[int, int]  # By head.
     copies: list[tuple[int, Any]] = field(default_factory=list)  # Each value to be copied, after its tag.
@@ -31,6 +33,8 @@ _Answered = tuple[Target, dict[str, Any]]  # With the object that its answer is.
 
 @dataclass(frozen=True)
 class Targets:
+    """A task's output space, with the targets of its rows."""
+
     forms: Forms
     rows: list[Target]  # Without the stray answers.
     names: list[tuple[str, int, int]]  # The words of each choice, with its head and index. They teach like a row.

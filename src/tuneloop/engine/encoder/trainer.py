@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from tuneloop.base.errors import Unprocessable
 from tuneloop.engine.encoder import rows, saving, shared_text, targets
-from tuneloop.engine.encoder.folds import Folds
+from tuneloop.engine.encoder.candidates import Folds
 from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.engine.encoder.search import Search
 from tuneloop.engine.hardware import Hardware
-from tuneloop.models.encoder import limits
+from tuneloop.models.encoder.runtime import scope
 from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.models.interface import EncoderRecipe, Step, TrainingJob, TrainingOutcome
 
@@ -22,8 +22,8 @@ _CHARACTERS_PER_SECOND = 20_000  # Of the budget. Rows past that are left out, w
 def train(
     job: TrainingJob[EncoderRecipe], hardware: Hardware, on_step: Callable[[Step], None], save_seconds: float = 30
 ) -> TrainingOutcome:
-    began = time.monotonic()
-    examples = [row for row in (*job.rows, *job.validation) if limits.fits(row.prompt) and not row.prompt.has_media]
+    began, given = time.monotonic(), (*job.rows, *job.validation)
+    examples = [row for row in given if not (scope.too_long(row.prompt.messages) or row.prompt.has_media)]
     labelled = targets.of(job.task, random.Random(job.recipe.seed).sample(examples, len(examples)))
     if len(labelled.rows) < _MIN_ROWS:
         message = f"An encoder needs {_MIN_ROWS} rows that fit its task, and has {len(labelled.rows)}; add samples."

@@ -3,25 +3,24 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
-from statistics import median
+from dataclasses import dataclass, replace
+from statistics import fmean, median
+from typing import Self
 
 import numpy as np
 
 from tuneloop.engine.encoder import candidates
-from tuneloop.engine.encoder.candidates import Candidate
-from tuneloop.engine.encoder.folds import Folds
+from tuneloop.engine.encoder.candidates import Candidate, Folds
+from tuneloop.engine.encoder.checkpoint import Checkpoint
 from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import Head
-from tuneloop.engine.encoder.rows import EncoderRow
-from tuneloop.engine.encoder.schedule import Schedule
 from tuneloop.engine.encoder.tuning import BATCH_ROWS, MAX_ROW_TOKENS, Tuner, count_tokens
 from tuneloop.models.encoder.runtime import tagging
-from tuneloop.models.encoder.runtime.forms import Forms
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.interface import EncoderRecipe, Step, Trial
 
+_TRIAL_SHARE = 0.6
+_CONVERGED_LOSS, _MIN_WINDOW = 0.02, 20
 _MIN_ROWS = 400
 _NEARLY_PERFECT = 0.99
 _LEARNING_RATE = 1.5e-4  # For a hidden size of 384. A wider encoder takes less.
@@ -33,48 +32,55 @@ _COST_OF_A_STEP = 4  # In passes without gradients.
 _SAVING_SHARE = 0.08  # Of the time budget, for scoring and saving.
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """How many steps a fine-tuning takes, and at what learning rate."""
+
+    trial_steps: int  # These leave out the rows that the trial is scored on.
+    steps: int
+    learning_rate: float
+    seed: int
+
+    @classmethod
+    def of(cls, steps: int, learning_rate: float, seed: int) -> Self:
+        return cls(math.floor(_TRIAL_SHARE * steps), steps, learning_rate, seed)
+
+    def shortened(self, losses: Sequence[float], epoch_steps: int, steps_left: float) -> Self:
+        """Stops early once `losses` have converged, or if only `steps_left` fit in the time budget."""
+        done, window = len(losses), max(epoch_steps, _MIN_WINDOW)
+        if done >= window and fmean(losses[-window:]) < _CONVERGED_LOSS:
+            # Only the rows that were left out can still teach anything.
+            return replace(self, trial_steps=done, steps=min(self.steps, done + window))
+        if done + steps_left < self.steps:
+            steps = done + max(1, int(steps_left))
+            return replace(self, trial_steps=max(done, min(self.trial_steps, int(_TRIAL_SHARE * steps))), steps=steps)
+        return self
+
+
+def skip_reason(rival: Candidate, rows: int) -> str | None:
+    """Why tuning would not be worth its time, beside the best cheaper candidate."""
+    if rows < _MIN_ROWS:
+        return f"Tuning gains too little from fewer than {_MIN_ROWS} rows."
+    return "A cheaper candidate is nearly always right." if (rival.trial.score or 0) >= _NEARLY_PERFECT else None
+
+
 class TunedTrial:
+    """Fine-tunes without the first fold, is scored on it, and if chosen finishes on every row."""
+
     def __init__(
-        self,
-        frozen: FrozenModel,
-        rows: Sequence[EncoderRow],
-        folds: Folds,
-        forms: Forms,
-        recipe: EncoderRecipe,
-        path: Path,
+        self, frozen: FrozenModel, folds: Folds, recipe: EncoderRecipe, deadline: float, checkpoint: Checkpoint
     ) -> None:
-        self._frozen, self._rows, self._forms, self._recipe, self._path = frozen, rows, forms, recipe, path
-        self._train_rows, self._validation_rows = folds.split(0)
-        self._real_rows, self._epoch_steps = folds.rows, math.ceil(len(rows) / BATCH_ROWS)
-
-    @property
-    def steps(self) -> list[Step]:
-        return self._tuner.steps
-
-    def plan(self, rival: Candidate | None, deadline: float, job: str) -> str | None:
-        """Returns why it is not to be tried. Without a rival, or with its settings given, it always is."""
-        recipe, copies = self._recipe, bool(self._forms.tags)
-        optional = rival is not None and not (recipe.epochs or recipe.learning_rate)
-        if optional and self._real_rows < _MIN_ROWS:
-            return f"Tuning gains too little from fewer than {_MIN_ROWS} rows."
-        if optional and rival and (rival.trial.score or 0) >= _NEARLY_PERFECT:
-            return "A cheaper candidate is nearly always right."
-
-        count, epoch_steps = len(self._rows), self._epoch_steps
-        usual = min(_EPOCHS_TO_COPY if copies else _EPOCHS_TO_CHOOSE, max(_MIN_EPOCHS, _MAX_EXAMPLES_SEEN / count))
-        wanted = max(math.ceil(usual * epoch_steps), _MIN_STEPS_TO_COPY * copies)
-        steps = max(2, recipe.epochs * epoch_steps) if recipe.epochs else wanted
-        tokens = sum(min(count_tokens(chunks), MAX_ROW_TOKENS) for chunks in self._frozen.chunks) / epoch_steps
+        self._frozen, self._recipe, self._checkpoint = frozen, recipe, checkpoint
+        self._rows, self._forms = frozen.rows, frozen.forms
         self._deadline = deadline - _SAVING_SHARE * recipe.seconds
-        steps_left = self._steps_in_time(_COST_OF_A_STEP * tokens * self._frozen.seconds_per_token)
-        rate = recipe.learning_rate or _LEARNING_RATE * min(1, (384 / self._frozen.body.hidden_size) ** 2)
-
-        self._job, self._tuner = job, Tuner(self._frozen, self._rows, self._train_rows, self._forms)
-        resumed = self._tuner.resume(self._path, job)
-        self._schedule = resumed or Schedule.of(steps, rate, recipe.seed)
-        if optional and not resumed and steps_left < _MIN_EPOCHS * epoch_steps:
-            return candidates.NO_TIME
-        return None
+        self._epoch_steps = math.ceil(len(self._rows) / BATCH_ROWS)
+        train_rows, self._validation_rows = folds.split(0)
+        self._tuner = Tuner(frozen, train_rows)
+        resumed = self._tuner.resume(checkpoint)
+        self._schedule, self.steps = resumed or self._new_schedule(), self._tuner.steps
+        tokens = sum(min(count_tokens(chunks), MAX_ROW_TOKENS) for chunks in frozen.chunks) / self._epoch_steps
+        steps_left = self._steps_in_time(_COST_OF_A_STEP * tokens * frozen.seconds_per_token)
+        self.fits_in_time = bool(resumed) or steps_left >= _MIN_EPOCHS * self._epoch_steps
 
     def attempt(self, trial: Trial, on_step: Callable[[Step], None], save_seconds: float) -> Candidate:
         """Tunes without the rows of the first fold, and is scored on those."""
@@ -95,6 +101,15 @@ class TunedTrial:
             on_step(step(self._schedule))
         return self._tuner.head
 
+    def _new_schedule(self) -> Schedule:
+        recipe, copies = self._recipe, bool(self._forms.tags)
+        epochs = min(
+            _EPOCHS_TO_COPY if copies else _EPOCHS_TO_CHOOSE, max(_MIN_EPOCHS, _MAX_EXAMPLES_SEEN / len(self._rows))
+        )
+        usual = max(math.ceil(epochs * self._epoch_steps), _MIN_STEPS_TO_COPY * copies)
+        rate = recipe.learning_rate or _LEARNING_RATE * min(1, (384 / self._frozen.body.hidden_size) ** 2)
+        return Schedule.of(max(2, recipe.epochs * self._epoch_steps) if recipe.epochs else usual, rate, recipe.seed)
+
     def _take_trial_steps(self, on_step: Callable[[Step], None], save_seconds: float) -> None:
         """Only these are saved: weights that have seen the first fold could not be scored on it again."""
         step, saved_at, durations = self._tuner.stepper(self._schedule, is_trial=True), time.monotonic(), []
@@ -105,10 +120,10 @@ class TunedTrial:
             if not self._recipe.epochs:
                 recent = durations[-_STEPS_TIMED:]
                 steps_left = self._steps_in_time(median(recent)) if len(recent) == _STEPS_TIMED else math.inf
-                losses = [one.train_loss for one in self.steps]
+                losses = [past.train_loss for past in self.steps]
                 self._schedule = self._schedule.shortened(losses, self._epoch_steps, steps_left)
             if now - saved_at >= save_seconds:
-                self._tuner.save(self._path, self._job, self._schedule)
+                self._tuner.save(self._checkpoint, self._schedule)
                 saved_at = time.monotonic()
             on_step(taken)
 
@@ -118,9 +133,6 @@ class TunedTrial:
     def _copies_right(self, index: int, scores: Array) -> bool:
         row = self._rows[index]
         slots = [slot for slot in self._forms.forms[row.choices[0]].slots if slot.kind in ("span", "spans")]
-        words = [tagging.Word(chunk.turn, *span) for chunk in self._frozen.chunks[index] for span in chunk.word_spans]
-        found = {
-            (slots[one.slot].tag, row.turns[words[one.first].turn].text[words[one.first].start : words[one.last].end])
-            for one in (tagging.best_spans(scores, words, slots)[0] if slots else [])
-        }
+        spans, _ = tagging.locate(scores, self._frozen.chunks[index], slots) if slots else ([], 0.0)
+        found = {(slot.tag, row.turns[turn].text[start:end]) for slot, turn, start, end in spans}
         return row.is_whole and found == {(mark.tag, row.text_of(mark)) for mark in row.marks if mark.tag > 0}

@@ -3,29 +3,29 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tuneloop.engine.encoder import checkpoint, linear
+from tuneloop.engine.encoder import linear
+from tuneloop.engine.encoder.checkpoint import Checkpoint
 from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import EncodedChunks, choice_loss
 from tuneloop.engine.encoder.rows import EncoderRow, ValueSwapper
-from tuneloop.engine.encoder.schedule import Schedule
 from tuneloop.engine.encoder.targets import UNKNOWN
-from tuneloop.engine.faults import diverged
-from tuneloop.engine.learning_rate import lr_scale
-from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.engine.encoder.tuned_trial import Schedule
+from tuneloop.models.encoder.runtime.chunks import Chunk
 from tuneloop.models.encoder.runtime.hashing import Array
-from tuneloop.models.encoder.runtime.pieces import Chunk
+from tuneloop.models.errors import diverged
 from tuneloop.models.interface import Step
+from tuneloop.models.recipe import lr_scale
 
 BATCH_ROWS = 32
-MAX_ROW_TOKENS = 256  # Of a longer row, each step sees the pieces that matter most and some others.
+MAX_ROW_TOKENS = 256  # Of a longer row, each step sees the chunks that matter most and some others.
 
 _HEAD_LR, _TAG_LR = 1e-3, 3e-3
 _CLASS_MEAN_SCALE = 12
@@ -35,18 +35,17 @@ _BATCHES_SORTED_TOGETHER = 8
 
 
 class Tuner:
-    """It changes the body of `frozen`, whose own head is then of no more use."""
+    """The fine-tuning loop. It changes the body of `frozen` in place, so heads fitted before no longer match."""
 
-    def __init__(self, frozen: FrozenModel, rows: Sequence[EncoderRow], train_rows: Array, forms: Forms) -> None:
-        self.body, self.head = frozen.body, frozen.pooling_head(train_rows)
-        self._rows, self._chunks, self._train_rows, self._forms = rows, frozen.chunks, train_rows, forms
+    def __init__(self, frozen: FrozenModel, train_rows: Array) -> None:
+        encoded_rows = train_rows[train_rows >= frozen.first_encoded]
+        self.body, self.head = frozen.body, frozen.pooling_head(encoded_rows)
+        self._rows, self._chunks, self._train_rows, self._forms = frozen.rows, frozen.chunks, train_rows, frozen.forms
         encoded = frozen.encoded
         with torch.no_grad():
-            attention_logits = self.head.attention_logits(encoded.vectors, encoded.lengths, encoded.places)
-            self._attention_logits = [
-                row.numpy() for row in attention_logits.split([len(row) for row in frozen.chunks])
-            ]
-            self._start_at_class_means(self.head.pool(encoded)[train_rows])
+            logits = self.head.attention_logits(encoded.vectors, encoded.lengths, encoded.places)
+            self._attention_logits = [row.numpy() for row in logits.split([len(row) for row in frozen.chunks])]
+            self._start_at_class_means(self.head.pool(encoded)[encoded_rows], frozen.targets[encoded_rows])
         self.head.to(self.body.hardware.device)
         self._network = nn.ModuleDict({"body": self.body, "head": self.head})
         for name, module in self.body.named_modules():
@@ -61,8 +60,8 @@ class Tuner:
         self._optimizer = torch.optim.AdamW([{"params": group} for group in groups], betas=(0.9, 0.98), fused=True)
         self.steps: list[Step] = []
 
-    def resume(self, path: Path, digest: str) -> Schedule | None:
-        if (found := checkpoint.load(path, digest, self._network, self._optimizer)) is None:
+    def resume(self, checkpoint: Checkpoint) -> Schedule | None:
+        if (found := checkpoint.load(self._network, self._optimizer)) is None:
             return None
         self.steps = [Step(*step) for step in found["steps"]]
         return Schedule(*found["schedule"])
@@ -83,9 +82,9 @@ class Tuner:
 
         return step
 
-    def save(self, path: Path, digest: str, schedule: Schedule) -> None:
-        extra = {"steps": [list(vars(step).values()) for step in self.steps], "schedule": list(vars(schedule).values())}
-        checkpoint.save(path, digest, self._network, self._optimizer, extra)
+    def save(self, checkpoint: Checkpoint, schedule: Schedule) -> None:
+        extra = {"steps": [astuple(step) for step in self.steps], "schedule": astuple(schedule)}
+        checkpoint.save(self._network, self._optimizer, extra)
 
     def scores(self, rows: Sequence[int]) -> Iterator[tuple[Array, Array]]:
         """For each row, its scores for every choice, and those of its words for every tag."""
@@ -96,15 +95,15 @@ class Tuner:
             words = np.cumsum([sum(len(chunk.word_tokens) for chunk in row) for row in chunks])
             yield from zip(choices, np.split(tags, words[:-1]), strict=True)
 
-    def _start_at_class_means(self, pooled: Tensor) -> None:
-        features, targets = self.head.features(pooled), np.stack([self._rows[row].choices for row in self._train_rows])
+    def _start_at_class_means(self, pooled: Tensor, targets: Array) -> None:
+        features = self.head.features(pooled)
         for head, own in zip(targets.T, linear.columns(self._forms.head_sizes), strict=True):
             for choice in np.unique(head[head != UNKNOWN]):
                 mean = functional.normalize(features[head == choice].mean(0), dim=0)
                 self.head.choices.weight[own.start + choice] = _CLASS_MEAN_SCALE * mean
 
     def _batches(self, indexes: list[int], rng: random.Random) -> Iterator[list[int]]:
-        """Without end. The rows of a batch are of like length."""
+        """An endless stream of shuffled batches, each of rows of similar length."""
         count = math.ceil(len(indexes) / BATCH_ROWS)
         while True:
             order, size, epoch = rng.sample(indexes, len(indexes)), math.ceil(len(indexes) / count), []
@@ -138,6 +137,7 @@ class Tuner:
         return loss.item() / len(batch)
 
     def _augment(self, index: int, swapper: ValueSwapper, rng: random.Random) -> tuple[EncoderRow, list[Chunk]]:
+        """The row as one step sees it: perhaps with swapped values, and with a sample of its chunks if it is long."""
         row, chunks, attention_logits = self._rows[index], self._chunks[index], self._attention_logits[index]
         if row.marks and rng.random() < _SWAPPED_SHARE:
             row = swapper.swapped(row, rng)

@@ -1,4 +1,4 @@
-"""An encoder's reply to a call, or its refusal of one that is outside its task."""
+"""An encoder's reply to a call, or the error for a call outside its task."""
 
 import math
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from tuneloop.base import json_schemas, strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.base.ids import new_id
-from tuneloop.models.encoder.limits import outside_task
-from tuneloop.models.encoder.runtime import scope, size
+from tuneloop.models.encoder.runtime import scope
 from tuneloop.models.encoder.runtime.forms import Form
 from tuneloop.models.encoder.runtime.model import Encoder
+from tuneloop.models.errors import outside_task
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 
@@ -26,14 +26,16 @@ def reply(encoder: Encoder, prompt: Prompt) -> Reply:
 def _reply(encoder: Encoder, prompt: Prompt) -> Reply:
     schemas = _schemas(encoder, prompt)
     decoded = encoder.answer(prompt.messages, None if None in schemas else [name for name in schemas if name])
-    scope.check_tool(decoded, prompt.tool_choice)
+    scope.check_tool(decoded.is_second_choice, prompt.tool_choice)
     form = next(form for form in encoder.forms.forms if form.tool == decoded.tool)
     if form.label is not None and schemas[None] is not None and not _is_json(decoded.text):
         raise outside_task("it answers with a label, where this call asks for JSON")
     if (schema := schemas[decoded.tool]) and not _fits(decoded.text, schema, form):
         raise outside_task("the answers that it has learned do not fit this call's schema")
     calls = [tool_call(decoded.tool, decoded.text, new_id("call"))] if decoded.tool else []
-    tokens = (math.ceil(count / _CHARACTERS_A_TOKEN) for count in (size.characters(prompt.messages), len(decoded.text)))
+    tokens = (
+        math.ceil(count / _CHARACTERS_A_TOKEN) for count in (scope.characters(prompt.messages), len(decoded.text))
+    )
     return Reply(
         Answer("" if calls else decoded.text, calls), "end", next(tokens), next(tokens), logprob=decoded.logprob
     )

@@ -1,4 +1,4 @@
-"""Learning from answers that were judged: in pairs by DPO, and one by one by KTO."""
+"""Preference losses: DPO on pairs of answers, and KTO on single good or bad answers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import torch
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 
 from tuneloop.engine.decoder.adapter import Adapter
+from tuneloop.engine.decoder.examples import TokenizedExample
 from tuneloop.engine.decoder.feedback import trl_setup
-from tuneloop.engine.decoder.lessons import TokenizedExample
-from tuneloop.engine.decoder.objective import TrainableModel
+from tuneloop.engine.decoder.loss import TrainableModel
 from tuneloop.models.recipe import BATCH_ROWS
 from tuneloop.models.renderer import Renderer
 
@@ -115,5 +115,5 @@ class KtoLoss(_PreferenceLoss):
 
 
 def _class_weight(own: int, other: int) -> float:
-    """The rarer verdict counts for more, so that neither side pulls harder for being common."""
+    """Weights the rarer of good and bad answers up, to balance the two."""
     return min(max(1.0, other / max(own, 1)), _MAX_CLASS_WEIGHT)

@@ -1,17 +1,21 @@
-"""What TRL's three trainers are all given. They are asked for one step at a time, and store and report nothing."""
+"""Runs TRL's trainers on the engine's model, one step at a time. They store and report nothing."""
 
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+import torch
 from datasets import Dataset
 from torch import Tensor
-from transformers import PreTrainedTokenizerFast, Trainer
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, Trainer
+from trl.trainer.utils import FusedCausalLMOutput
 
 from tuneloop.engine.decoder.adapter import Adapter
-from tuneloop.engine.decoder.feedback.policy import Policy
-from tuneloop.engine.decoder.objective import TrainableModel
+from tuneloop.engine.decoder.loss import TrainableModel
+from tuneloop.engine.decoder.packing import TokenRow, token_losses
 from tuneloop.models.renderer import Renderer
 
+_NO_LABEL = -100
 SETTINGS: dict[str, Any] = {
     "output_dir": ".",  # It has to exist, and stays untouched.
     "save_strategy": "no",
@@ -25,8 +29,45 @@ SETTINGS: dict[str, Any] = {
 }
 
 
+class Policy(PreTrainedModel):
+    """The engine's model, as TRL calls it. It has no parameters: the backward pass adds to the adapter's gradient.
+
+    TRL pads each answer behind its own copy of the prompt. Here the rows are packed again, to compute a prompt once.
+    """
+
+    def __init__(self, trainable: TrainableModel) -> None:
+        super().__init__(PreTrainedConfig())
+        self._trainable = trainable
+        self.generation_config = GenerationConfig()
+
+    def __call__(self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor, **_: Any) -> FusedCausalLMOutput:
+        """Not `forward`, which a trainer replaces with its own head."""
+        labelled = labels[:, 1:] != _NO_LABEL
+        rows = [
+            TokenRow(tokens[present.bool()].numpy().astype(np.int32), int(answer.sum()))
+            for tokens, present, answer in zip(input_ids, attention_mask, labelled, strict=True)
+        ]
+        trainable = self._trainable
+        with torch.no_grad():
+            losses = token_losses(trainable.decoder, trainable.project, rows, trainable.limits)
+        if torch.is_grad_enabled():
+            # A second pass, once each token's weight is known, needs the memory of one pack and not of the batch.
+            losses.requires_grad_().register_hook(lambda weights: self._backward(rows, weights))
+        log_probs = torch.zeros(labelled.shape).masked_scatter(labelled, -losses)
+        unused = torch.zeros(labelled.shape)  # They feed only TRL's logs.
+        return FusedCausalLMOutput(log_probs=log_probs, entropy=unused, mean_logits=unused, is_top1=unused.bool())
+
+    @torch.enable_grad()
+    def _backward(self, rows: list[TokenRow], weights: Tensor) -> None:
+        trainable, parts = self._trainable, weights.split([row.answer_length for row in rows])
+        # Where all answers to a question earn the same, GRPO gives them no weight.
+        if weighted := [at for at, part in enumerate(parts) if part.any()]:
+            rows, weights = [rows[at] for at in weighted], torch.cat([parts[at] for at in weighted])
+            token_losses(trainable.decoder, trainable.project, rows, trainable.limits, weights)
+
+
 class Stepwise(Trainer):
-    """Comes before one of TRL's trainers among a class's bases."""
+    """A mixin that lets a TRL trainer be called for one batch."""
 
     model: Policy
     current_gradient_accumulation_steps = 1
@@ -55,6 +96,6 @@ def arguments(trainable: TrainableModel, renderer: Renderer) -> dict[str, Any]:
 
 
 def reference(trainable: TrainableModel, start: Adapter) -> Policy:
-    """The model as it was before the first step."""
+    """The reference model: the adapter as it was before the first step."""
     frozen = start.flat.to(trainable.decoder.device, trainable.decoder.dtype)
     return Policy(replace(trainable, adapter=start.with_weights(frozen)))

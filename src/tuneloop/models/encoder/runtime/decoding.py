@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from . import tagging
+from .chunks import Chunk
 from .forms import LEFT_OUT, Forms, Slot
 from .hashing import Array
-from .pieces import Chunk
 from .reading import Turn
 
 _NUMBER = re.compile(r"-?\.?\d+(?:[.,]\d+)*")
@@ -36,7 +36,7 @@ class Decoded:
 @dataclass(frozen=True)
 class Scores:
     choices: Array  # Those of every head, one after another.
-    tags: Array | None = None  # A row for each word of the pieces.
+    tags: Array | None = None  # A row for each word of the chunks.
 
 
 def decode(
@@ -85,13 +85,11 @@ def _copy(
     slots = [slot for slot in every if slot.kind in ("span", "spans")]
     if not slots or scores.tags is None:
         return {}, 0.0
-    words = [tagging.Word(chunk.turn, *span) for chunk in chunks for span in chunk.word_spans]
-    spans, logprob = tagging.best_spans(scores.tags, words, slots)
+    spans, logprob = tagging.locate(scores.tags, chunks, slots)
     copied: dict[int, list[str]] = {}
-    for span in spans:
-        first, last = words[span.first], words[span.last]
-        slot, text = slots[span.slot], turns[first.turn].text
-        start, end = whole_number(text, first.start, last.end) if slot.is_number else (first.start, last.end)
+    for slot, turn, start, end in spans:
+        text = turns[turn].text
+        start, end = whole_number(text, start, end) if slot.is_number else (start, end)
         copied.setdefault(slot.tag, []).append(text[start:end].strip())
     return copied, logprob
 

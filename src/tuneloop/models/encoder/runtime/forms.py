@@ -37,6 +37,8 @@ class Form:
 
 @dataclass(frozen=True)
 class Forms:
+    """An encoder's whole output space."""
+
     forms: list[Form]  # Head 0 chooses among them.
     head_sizes: list[int]
     tags: int  # 0 where nothing is copied.

@@ -10,10 +10,10 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 from . import ngrams
+from .chunks import Chunk, Chunker
 from .decoding import Decoded, Scores, decode
 from .forms import Forms
 from .hashing import Array
-from .pieces import Chunk, Chunker
 from .reading import SharedText
 
 FORMAT = 1

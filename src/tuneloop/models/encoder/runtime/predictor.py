@@ -1,11 +1,11 @@
-"""The way into an exported encoder."""
+"""The Python API of an exported encoder."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from . import messages as chat
-from . import scope, size
+from . import scope
 from .model import Encoder
 
 
@@ -27,7 +27,7 @@ class Predictor:
         Raises `ValueError` for a call that is malformed, too long or outside the task.
         """
         read = chat.read([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
-        if sentence := size.too_long(read):
+        if sentence := scope.too_long(read):
             raise ValueError(sentence)
         encoder, forms = self._encoder, self._encoder.forms.forms
         if tools is None:
@@ -40,7 +40,7 @@ class Predictor:
         allowed = scope.callable_tools(encoder.forms, encoder.saw_tools, offered, tool_choice)
 
         decoded = encoder.answer(read, allowed or None)
-        scope.check_tool(decoded, tool_choice)
+        scope.check_tool(decoded.is_second_choice, tool_choice)
         if decoded.tool:
             return {"tool": decoded.tool, "arguments": json.loads(decoded.text), "logprob": decoded.logprob}
         if forms[0].label is None:

@@ -25,6 +25,8 @@ class Turn:
 
 @dataclass(frozen=True)
 class SharedText:
+    """The runs of words that a job's prompts share, as hashes, which are removed before encoding."""
+
     hashes: Array  # Sorted.
     times: Array  # How often each is left out of one prompt. A question may repeat one of the examples before it.
     keeps_cues: bool  # The words just around a slot say what it holds, which matters for copying values.

@@ -1,10 +1,28 @@
-"""Whether a call's tools are within an encoder's task."""
+"""Which calls an encoder takes: their length, and their tools. It reads all of a prompt, or none."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .decoding import Decoded
 from .forms import Forms
+
+MAX_CHARACTERS = 200_000
+MAX_TURNS = 2_000
+
+
+def characters(messages: Sequence[Mapping[str, Any]]) -> int:
+    """Those of every turn's text and of its tool calls' arguments."""
+    calls = (call["function"] for message in messages for call in message.get("tool_calls", []))
+    return sum(len(message["content"]) for message in messages) + sum(len(call["arguments"]) for call in calls)
+
+
+def too_long(messages: Sequence[Mapping[str, Any]]) -> str | None:
+    """A sentence for the caller, if the prompt is over a limit."""
+    if len(messages) <= MAX_TURNS and characters(messages) <= MAX_CHARACTERS:
+        return None
+    return (
+        f"The prompt has {characters(messages):,} characters in {len(messages):,} messages, and an encoder"
+        f" reads at most {MAX_CHARACTERS:,} in {MAX_TURNS:,}; shorten it."
+    )
 
 
 class OutsideTask(ValueError):
@@ -36,9 +54,9 @@ def callable_tools(
     raise OutsideTask("it answers only by calling the tools that it has learned, none of which this call allows")
 
 
-def check_tool(decoded: Decoded, tool_choice: str | dict[str, Any] | None) -> None:
+def check_tool(is_second_choice: bool, tool_choice: str | dict[str, Any] | None) -> None:
     """The next best tool may do harm, such as cancelling an order that was to be tracked, unless the call names it."""
-    if decoded.is_second_choice and not (isinstance(tool_choice, dict) and "function" in tool_choice):
+    if is_second_choice and not (isinstance(tool_choice, dict) and "function" in tool_choice):
         raise OutsideTask("the tool that suits this request is not one that the call allows")
 
 

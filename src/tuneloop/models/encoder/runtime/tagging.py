@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .chunks import Chunk
 from .forms import Slot
 from .hashing import Array
 
@@ -21,6 +22,16 @@ class Span:
     slot: int
     first: int
     last: int  # The index of its last word.
+
+
+def locate(
+    scores: Array, chunks: Sequence[Chunk], slots: Sequence[Slot]
+) -> tuple[list[tuple[Slot, int, int, int]], float]:
+    """The best spans, each as its slot, its turn and its offsets in that turn's text, and their log-probability."""
+    words = [Word(chunk.turn, *span) for chunk in chunks for span in chunk.word_spans]
+    spans, logprob = best_spans(scores, words, slots)
+    ends = [(slots[span.slot], words[span.first], words[span.last]) for span in spans]
+    return [(slot, first.turn, first.start, last.end) for slot, first, last in ends], logprob
 
 
 def best_spans(scores: Array, words: Sequence[Word], slots: Sequence[Slot]) -> tuple[list[Span], float]:

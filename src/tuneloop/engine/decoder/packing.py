@@ -1,4 +1,4 @@
-"""The loss of rows that are packed into one sequence: each prefix once, and logits only at the answers."""
+"""Sequence packing, and the loss over it: each shared prefix is computed once, and logits only at the answers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from tuneloop.engine.decoder import attention, sinks
+from tuneloop.engine.decoder import attention, attention_sinks
+from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, ProcessGroup
 from tuneloop.engine.decoder.model import Decoder, Project
-from tuneloop.engine.decoder.team import SINGLE_PROCESS, ProcessGroup
-from tuneloop.engine.decoder.tree import IntArray, PrefixTree, common_prefix_length
+from tuneloop.engine.decoder.prefix_tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import memory
 from tuneloop.models.architecture import Architecture
@@ -51,7 +51,7 @@ class TokenRow:
 
 @dataclass(frozen=True)
 class PackLimits:
-    """In tokens."""
+    """How many tokens a pack may hold within the memory budget."""
 
     max_branch_tokens: int  # Beyond a pack's first row. Attention under a mask costs the square of it.
     max_without_recompute: (
@@ -85,6 +85,7 @@ class PackLimits:
 
 
 def pack_rows(rows: Sequence[TokenRow], limits: PackLimits) -> Iterator[list[TokenRow]]:
+    """Groups rows into packs, sorted so that those which share a prefix go together."""
     pack: list[TokenRow] = []
     size = 0
     for row in sorted(rows, key=lambda row: row.inputs.tobytes()):
@@ -105,7 +106,7 @@ def mean_loss(
     limits: PackLimits,
     group: ProcessGroup = SINGLE_PROCESS,
 ) -> float:
-    """The loss for each answer token. Unless gradients are switched off, this process's backward pass is run too."""
+    """The mean loss per answer token. Unless gradients are switched off, this process's backward pass is run too."""
     weight = 1 / sum(row.answer_length for row in rows)
     # Dealt out by length, so that the processes finish together.
     own = (
@@ -164,9 +165,9 @@ def _pack_losses(
         if (
             weights is not None
             and states.requires_grad
-            and number == int(sinks.WATCHED_DEPTH * decoder.arch.num_layers)
+            and number == int(attention_sinks.WATCHED_DEPTH * decoder.arch.num_layers)
         ):
-            sinks.penalize(states, inputs[2], weights.abs().mean().item())
+            attention_sinks.penalize(states, inputs[2], weights.abs().mean().item())
 
     hidden = decoder.hidden(
         *inputs, attend, project, with_gradients and size > limits.max_without_recompute, penalize_sinks

@@ -1,4 +1,4 @@
-"""Several sequences laid end to end, with every shared beginning held once."""
+"""The prefix tree by which both training and serving compute a shared prefix once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +19,8 @@ def common_prefix_length(first: IntArray, second: IntArray) -> int:
 
 @dataclass(frozen=True)
 class PrefixTree:
+    """Several sequences (paths) in one flat array, in depth-first order."""
+
     items: IntArray
     path_indexes: list[IntArray]  # For each path, where its items lie.
     ends: IntArray  # The items that descend from item i are those from i up to ends[i].
@@ -40,7 +42,7 @@ class PrefixTree:
         return cls(np.concatenate(branches), path_indexes, ends[:size])
 
     def padded_to(self, multiple: int) -> Self:
-        """Adds items that lie on no path and see only themselves."""
+        """Adds padding that lies on no path and attends only to itself."""
         added = np.arange(len(self.items), len(self.items) + -len(self.items) % multiple, dtype=np.int32)
         return replace(self, items=np.append(self.items, added * 0), ends=np.append(self.ends, added + 1))
 

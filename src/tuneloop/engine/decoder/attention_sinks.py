@@ -1,4 +1,4 @@
-"""Keeps an answer's tokens from becoming attention sinks.
+"""A penalty that keeps an answer's tokens from becoming attention sinks.
 
 A model has a circuit that makes its first token's state a hundred times the size of the others. A step can set it off
 in an answer too. The norms then hide all else about that token, and the loss has no gradient to find the way back.
@@ -13,7 +13,7 @@ _MAX_NORM_RATIO = 4  # Times the median size. Other tokens stay within about twi
 
 
 def penalize(states: Tensor, answers: Tensor, weight: float) -> None:
-    """Adds the gradient of the logarithm of each runaway state's size. Where there is none, nothing changes."""
+    """Adds the gradient of log(norm) for each answer token whose hidden state is an outlier."""
     norms = torch.linalg.vector_norm(states.detach(), dim=1, dtype=torch.float32)
     outliers = answers[norms[answers] > _MAX_NORM_RATIO * norms.median()]
     if len(outliers):

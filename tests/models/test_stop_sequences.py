@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.models.text_gate import StopSequenceFilter
+from tuneloop.models.partial_answer import StopSequenceFilter
 
 
 @given(st.lists(st.text("ab\n", max_size=4)), st.lists(st.text("ab\n", min_size=1, max_size=4), max_size=3))

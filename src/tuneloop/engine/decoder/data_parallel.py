@@ -1,4 +1,4 @@
-"""A team of several processes on this machine, through accelerate. A process that trains alone never imports this."""
+"""Data parallelism on one machine: each process takes some of a batch's rows, and their gradients are summed."""
 
 import os
 import sys
@@ -9,13 +9,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import torch
-from accelerate import PartialState
-from accelerate.utils import check_cuda_p2p_ib_support, reduce
 from torch import Tensor
 
+from tuneloop.base.errors import Unavailable
 from tuneloop.base.settings import EngineSettings
-from tuneloop.engine.decoder.team import ProcessGroup
-from tuneloop.engine.faults import is_out_of_memory
+from tuneloop.engine.errors import is_out_of_memory
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import protocol
 
@@ -25,9 +23,47 @@ _GRACE_SECONDS = 10
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
+class ProcessGroup:
+    """The processes of one training. This base class is the group of one."""
+
+    rank, world_size = 0, 1
+
+    @property
+    def is_main(self) -> bool:
+        """Only rank 0 writes files and reports progress."""
+        return self.rank == 0
+
+    def sum_loss(self, loss: float) -> float:
+        return loss
+
+    def all_reduce(self, gradient: Tensor) -> None:
+        """Sums `gradient` over the processes, in place."""
+
+
+SINGLE_PROCESS = ProcessGroup()
+
+
+def world_size_for(settings: EngineSettings, hardware: Hardware) -> int:
+    """How many processes train: one for each GPU, unless the settings say otherwise."""
+    gpus = hardware.gpus
+    world_size = settings.training_processes or max(1, gpus)
+    # Without `device`, no GPU is likelier to be a broken driver than a wish for several processes on the CPU.
+    if world_size > max(1, gpus) and settings.device != "cpu":
+        raise Unavailable(
+            f"engine.training_processes is {world_size}, but torch finds {gpus} GPU{'' if gpus == 1 else 's'};"
+            " lower or unset it, or check CUDA_VISIBLE_DEVICES.",
+            "ENGINE_FAULT",
+        )
+    return world_size
+
+
 class DistributedGroup(ProcessGroup):
+    """Several processes, joined through accelerate, which a single process never imports."""
+
     def __init__(self, worker: protocol.WorkerRank, settings: EngineSettings) -> None:
         """Waits for the others."""
+        from accelerate import PartialState
+
         self.rank, self.world_size = worker.rank, worker.world_size
         on_cpu = settings.device == "cpu"
         threads = max(1, torch.get_num_threads() // worker.world_size)
@@ -58,12 +94,16 @@ class DistributedGroup(ProcessGroup):
         return losses.item()
 
     def all_reduce(self, gradient: Tensor) -> None:
+        from accelerate.utils import reduce
+
         with _collective():
             gradient.copy_(reduce(gradient, "sum"))
 
 
 def _set_environment(worker: protocol.WorkerRank, on_cpu: bool) -> None:
     """It outranks the operator's, which may be meant for a cluster."""
+    from accelerate.utils import check_cuda_p2p_ib_support
+
     for name in list(os.environ):
         if name.startswith("ACCELERATE_") or name == "NCCL_COMM_ID":
             del os.environ[name]

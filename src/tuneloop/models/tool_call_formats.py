@@ -12,7 +12,7 @@ from tuneloop.prompts.conversation import Answer, ToolCall, tool_call
 
 
 def arguments_of(call: ToolCall) -> Any:
-    """The arguments as an object, or as the text that they are where that holds none."""
+    """A call's arguments as an object, or as text if they are no JSON object."""
     text = call["function"]["arguments"]
     try:
         arguments = strict_json.parse(text)

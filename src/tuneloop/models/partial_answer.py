@@ -1,19 +1,53 @@
-"""An answer as it is written: which tokens may come next, and the text and the reply that they make."""
+"""An answer while it is generated, for the local engine and for vLLM alike."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokenizers.decoders import DecodeStream
 
-from tuneloop.models import closed_set, protocol
+from tuneloop.models import closed_set
+from tuneloop.models.errors import engine_error
 from tuneloop.models.grammar import ClosedSetConstraint, GrammarConstraint, Mask, ToolCallConstraint, constraint_for
 from tuneloop.models.interface import Reply, Sampling, Weights
 from tuneloop.models.renderer import renderer_for
-from tuneloop.models.text_gate import StopSequenceFilter
 from tuneloop.prompts.conversation import Answer, Prompt
 
 
+class StopSequenceFilter:
+    """Streams text, holding back whatever may be the start of a stop sequence or of a tool call."""
+
+    def __init__(self, endings: Sequence[str]) -> None:
+        self._endings = [ending for ending in endings if ending]
+        self._held = ""
+        self.ended_by: str | None = None
+
+    def feed(self, text: str) -> str:
+        """What is now certain to come before any ending."""
+        if self.ended_by is not None:
+            return ""
+        held = self._held + text
+        # The ending that is complete first wins, so that the result does not depend on how the text was cut.
+        found = [(at + len(ending), at, ending) for ending in self._endings if (at := held.find(ending)) >= 0]
+        if found:
+            _, at, self.ended_by = min(found)
+            self._held = ""
+            return held[:at]
+        partial_matches = (
+            at for at in range(len(held)) if any(ending.startswith(held[at:]) for ending in self._endings)
+        )
+        at = next(partial_matches, len(held))
+        self._held = held[at:]
+        return held[:at]
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held
+
+
 class PartialAnswer:
+    """The tokens so far, the constraint on the next, and the text and reply that they make."""
+
     def __init__(self, weights: Weights, prompt: Prompt, sampling: Sampling) -> None:
         """Refuses a request that cannot be answered."""
         self.renderer = renderer_for(weights.base, weights.rendering)
@@ -41,10 +75,10 @@ class PartialAnswer:
         return self._constraint.allowed(wanted) if self._constraint else None
 
     def add(self, token: int, logprob: float) -> tuple[str, Reply | None]:
-        """Returns the text that the token frees, and the reply if the answer is over."""
+        """Appends a token. Returns the text that can now be streamed, and the reply if the answer is complete."""
         self._logprob += logprob
         if math.isnan(self._logprob):
-            raise protocol.engine_error("the model's output is not a number")
+            raise engine_error("the model's output is not a number")
         self.tokens.append(token)
         ended = token in self.renderer.end_tokens
         if self._constraint and not ended:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.models.call_forms import COMPACT, TAGGED
+from tuneloop.models.tool_call_formats import COMPACT, TAGGED
 
 forms = st.sampled_from([COMPACT, TAGGED])
 scraps = st.sampled_from(["<call>", "<tool_call>", "</tool_call>", '{"name": "f", "arguments": ', *'{}[]"\\:, \nf1é'])

@@ -1,19 +1,19 @@
-"""What a training makes smaller. The methods differ in this alone."""
+"""The loss, which is all that differs between training methods, and its supervised form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
-from tuneloop.engine.decoder.lessons import TokenizedExample
+from tuneloop.engine.decoder.data_parallel import ProcessGroup
+from tuneloop.engine.decoder.examples import TokenizedExample
 from tuneloop.engine.decoder.model import Decoder
-from tuneloop.engine.decoder.packs import PackLimits, mean_loss
-from tuneloop.engine.decoder.team import ProcessGroup
+from tuneloop.engine.decoder.packing import PackLimits, mean_loss
 
 
 @dataclass(frozen=True)
 class TrainableModel:
-    """The model that is being trained."""
+    """A frozen decoder with the adapter that is being trained."""
 
     decoder: Decoder
     adapter: Adapter  # Each step changes it in place.
@@ -27,13 +27,15 @@ class TrainableModel:
 
 class LossFunction(Protocol):
     def backward(self, batch: Sequence[TokenizedExample], seed: int) -> float:
-        """Adds to the student's gradient, and returns the loss. `seed` decides whatever is left to chance."""
+        """Accumulates the batch's gradient, and returns its loss. `seed` drives any sampling."""
 
     def evaluate(self, validation: Sequence[TokenizedExample]) -> float:
-        """The loss. It is called with gradients switched off."""
+        """The validation loss. It is called with gradients switched off."""
 
 
 class SupervisedLoss:
+    """Cross-entropy on the answers' tokens."""
+
     def __init__(self, trainable: TrainableModel, group: ProcessGroup) -> None:
         self._trainable, self._group = trainable, group
 

@@ -12,7 +12,7 @@ from tests.support.tiny_encoder import word_pieces
 from tuneloop.models import files
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime import ngrams, reading
-from tuneloop.models.encoder.runtime.pieces import Chunker
+from tuneloop.models.encoder.runtime.chunks import Chunker
 from tuneloop.prompts.spans import find
 
 LONGEST_PIECE = 128

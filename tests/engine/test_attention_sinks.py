@@ -1,11 +1,11 @@
 import torch
 
-from tuneloop.engine.decoder import sinks
+from tuneloop.engine.decoder import attention_sinks
 
 
 def gradient_of_nothing(states, answers):
     states = states.clone().requires_grad_()
-    sinks.penalize(states, torch.tensor(answers), weight=0.5)
+    attention_sinks.penalize(states, torch.tensor(answers), weight=0.5)
     (0 * states).sum().backward()
     return states.grad
 

@@ -1,4 +1,4 @@
-"""A job's examples as tokens, in the form that its method learns from."""
+"""Tokenizes a training's examples, in the form that its method learns from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuneloop.base.errors import Invalid
-from tuneloop.engine.decoder.packs import TokenRow
-from tuneloop.engine.decoder.tree import IntArray
+from tuneloop.engine.decoder.packing import TokenRow
+from tuneloop.engine.decoder.prefix_tree import IntArray
 from tuneloop.models.grammar import constraint_for
 from tuneloop.models.interface import Example, Method, Reward
 from tuneloop.models.renderer import Renderer
@@ -16,6 +16,8 @@ from tuneloop.prompts.conversation import Answer
 
 @dataclass(frozen=True)
 class TokenizedExample:
+    """A prompt's tokens, alone and followed by each of its answers."""
+
     example: Example
     prompt: IntArray
     chosen: TokenRow | None
@@ -30,7 +32,7 @@ class TokenizedExample:
 def tokenize(
     renderer: Renderer, examples: Sequence[Example], method: Method = "sft", reward: Reward | None = None
 ) -> list[TokenizedExample]:
-    """An example that is too long is left out: cutting it could cut its answer."""
+    """Leaves out examples that the method cannot use, or that are too long: truncating could cut an answer."""
     found = []
     for example in examples:
         try:

@@ -1,4 +1,4 @@
-"""Everything that a training has reached. Saved, it is a checkpoint, and holds no text."""
+"""A decoder's checkpoint. It holds no text."""
 
 import json
 from contextlib import suppress
@@ -20,6 +20,8 @@ _TENSORS = ("weights", "best", "momentum")
 
 @dataclass
 class Checkpoint:
+    """The state of a training: weights, best weights, optimizer momentum and losses."""
+
     digest: str  # A digest of the rows and the settings.
     weights: Tensor
     best: Tensor  # The weights after `kept_step`.
@@ -28,7 +30,7 @@ class Checkpoint:
 
     @classmethod
     def resume(cls, path: Path, digest: str, start: Tensor) -> Self:
-        """From the checkpoint at `path` if it is this job's, or else from the weights `start`."""
+        """Loads the file at `path` if its digest matches, or else begins from the weights `start`."""
         try:
             with safe_open(path, "pt") as file:
                 if file.metadata()["job"] == digest:
@@ -40,7 +42,7 @@ class Checkpoint:
         return cls(digest, start, start.clone(), torch.zeros_like(start))
 
     def save(self, path: Path) -> None:
-        """A checkpoint is not worth a training: if it cannot be written, the last one stays."""
+        """A failed write is ignored, and leaves the last checkpoint in place."""
         metadata = {"job": self.digest, "steps": json.dumps([astuple(step) for step in self.steps])}
         with suppress(Unavailable, OSError):
             write_atomically(path.parent, {path.name: save({name: getattr(self, name) for name in _TENSORS}, metadata)})
@@ -52,6 +54,6 @@ class Checkpoint:
 
     @property
     def kept_step(self) -> int:
-        """The step with the lowest practice loss, or the last where there are no practice rows."""
+        """The step with the lowest validation loss, or the last where there are no validation rows."""
         checked = [(step.practice_loss, -step.number) for step in self.steps if step.practice_loss is not None]
         return -min(checked)[1] if checked else len(self.steps)

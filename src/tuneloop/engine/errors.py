@@ -1,4 +1,4 @@
-"""What the parent is told of an error. An error's own message can quote a conversation, so it stays behind.
+"""Turns an exception into the error that the parent is sent. Its own message can quote a conversation, so is dropped.
 
 It does not import torch, because that import is one of the things that fail.
 """
@@ -7,8 +7,9 @@ import errno
 import traceback
 from pathlib import Path
 
-from tuneloop.base.errors import RequestError, Unprocessable
-from tuneloop.models import memory, protocol
+from tuneloop.base.errors import RequestError
+from tuneloop.models import memory
+from tuneloop.models.errors import engine_error
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -18,16 +19,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, RuntimeError | ImportError | OSError) and memory.mentions_out_of_memory(str(error))
 
 
-def diverged(what: str) -> Unprocessable:
-    return Unprocessable(f"{what}; lower the learning rate.", "DIVERGED")
-
-
 def as_request_error(error: Exception, purpose: memory.Purpose = "serving") -> RequestError:
     if isinstance(error, RequestError):
         return error
     if is_out_of_memory(error):
         return memory.out_of_memory(purpose)
     if isinstance(error, OSError) and error.strerror:
-        return protocol.engine_error(error.strerror)
+        return engine_error(error.strerror)
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return protocol.engine_error(f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}")
+    return engine_error(f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}")

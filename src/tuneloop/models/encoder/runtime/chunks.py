@@ -1,4 +1,4 @@
-"""Cuts turns into pieces that an encoder can take. Every token is in one."""
+"""Splits turns into chunks that fit an encoder. Every token is in one."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,10 +24,12 @@ _EDGE_OF_VALUE = r"▁?(?!▁)[\p{P}\p{S}\p{Han}\p{Hiragana}\p{Hangul}]"
 
 @dataclass(frozen=True)
 class Chunk:
+    """Part of one turn, tokenized, with the features that the encoder and its head read."""
+
     turn: int
     ids: Array  # With the model's opening and closing tokens.
-    shapes: Array  # An uncased model would not see capitals otherwise.
-    place: Array
+    shapes: Array  # Each token's case, or that it is a digit. An uncased model would not see capitals otherwise.
+    place: Array  # Flags for its role and its position in the conversation.
     word_tokens: list[int]  # Where in `ids` each word begins.
     word_spans: list[tuple[int, int]]  # Where in the turn's text each word is.
 
