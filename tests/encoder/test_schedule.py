@@ -5,7 +5,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneloop.engine.encoder.tuned_trial import Schedule
+from tuneloop.engine.encoder.tuning import Schedule
 from tuneloop.models.recipe import lr_scale
 
 PLANNED = Schedule.of(200, 1e-4, seed=1)

@@ -19,6 +19,7 @@ from tests.support.tiny_encoder import make_tiny_encoder
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import Settings
 from tuneloop.engine.encoder import trainer
+from tuneloop.engine.encoder.body import Body
 from tuneloop.models import catalogue, kinds, memory
 from tuneloop.models.encoder import answering, bases
 from tuneloop.models.encoder.runtime import scope
@@ -254,3 +255,17 @@ def test_the_automatic_encoder_knows_words_that_no_row_has(tmp_path):
     assert training.trial("frozen").model == bases.MULTILINGUAL.id and training.trial("frozen").skipped
     said = [training.says(f"please help with my {word}") for word in ("puppy", "vehicle", "loaf")]
     assert said == ["about_dog", "about_car", "about_bread"]
+
+
+def test_a_task_that_copies_encodes_only_some_rows_frozen(training, monkeypatch):
+    encoded, encode = [], Body.encode
+
+    def counted(body, chunks, with_words=False):
+        encoded.extend([] if with_words else chunks)
+        return encode(body, chunks, with_words=with_words)
+
+    monkeypatch.setattr(Body, "encode", counted)
+    monkeypatch.setattr("tuneloop.engine.encoder.frozen._MAX_WARM_START_ROWS", 40)
+    training.run(called(120), **TUNED)
+    assert 0 < len(encoded) <= 40
+    assert json.loads(training.says(question("weather in HAGB", 999))) == {"city": "HAGB"}

@@ -71,7 +71,7 @@ def summed_loss(model, row):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_adapter, job_for, method):
     start, now = random_adapter(tiny, seed=0), random_adapter(tiny, seed=1)
-    trainable, renderer = student_of(tiny, now, cpu, replace(ONE_PACK, branches=20)), renderer_for(tiny)
+    trainable, renderer = student_of(tiny, now, cpu, replace(ONE_PACK, max_branch_tokens=20)), renderer_for(tiny)
     began = Adapter.load(Path(start), renderer.architecture)
     batch = tokenize(renderer, [*PAIRS[:3], PAIRS[0], BAD[4]], method, DIGITS)
     given = {

@@ -31,7 +31,7 @@ MIXED = [
     Example(SECOND_TURN, Answer("white")),
     Example(ask("grass", system="Be brief."), Answer("")),
 ]
-ONE_PACK = PackLimits(branches=512, kept=512, total=512)
+ONE_PACK = PackLimits(max_branch_tokens=512, max_without_recompute=512, max_tokens=512)
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "rope_theta": 500.0,
@@ -76,7 +76,7 @@ def assert_equals_plain(base, folder, hardware, examples, limits):
 
 @pytest.mark.parametrize(
     "limits",
-    [ONE_PACK, replace(ONE_PACK, branches=3), replace(ONE_PACK, kept=0)],
+    [ONE_PACK, replace(ONE_PACK, max_branch_tokens=3), replace(ONE_PACK, max_without_recompute=0)],
     ids=["one pack", "several packs", "recomputed"],
 )
 @pytest.mark.parametrize("plain_tokens", [0, 512], ids=["torch's attention", "attention in blocks"])
@@ -130,8 +130,8 @@ def test_bf16_has_nearly_the_loss_and_gradients_of_fp32(tiny, cpu, random_adapte
 
 def test_rows_behind_a_long_shared_prompt_stay_in_one_pack(tiny):
     rows = tokenised(renderer_for(tiny), [Example(ask(str(n), "x" * 300), Answer("y")) for n in range(8)])
-    assert len(list(pack_rows(rows, replace(ONE_PACK, branches=100)))) == 1
-    assert len(list(pack_rows(rows, replace(ONE_PACK, total=len(rows[0].tokens))))) == 8
+    assert len(list(pack_rows(rows, replace(ONE_PACK, max_branch_tokens=100)))) == 1
+    assert len(list(pack_rows(rows, replace(ONE_PACK, max_tokens=len(rows[0].tokens))))) == 8
 
 
 @pytest.fixture

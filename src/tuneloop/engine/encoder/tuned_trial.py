@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean, median
-from typing import Self
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
 
 import numpy as np
 
@@ -14,13 +13,11 @@ from tuneloop.engine.encoder.candidates import Candidate, Folds
 from tuneloop.engine.encoder.checkpoint import Checkpoint
 from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import Head
-from tuneloop.engine.encoder.tuning import BATCH_ROWS, MAX_ROW_TOKENS, Tuner, count_tokens
+from tuneloop.engine.encoder.tuning import BATCH_ROWS, MAX_ROW_TOKENS, Schedule, Tuner, count_tokens
 from tuneloop.models.encoder.runtime import tagging
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.interface import EncoderRecipe, Step, Trial
 
-_TRIAL_SHARE = 0.6
-_CONVERGED_LOSS, _MIN_WINDOW = 0.02, 20
 _MIN_ROWS = 400
 _NEARLY_PERFECT = 0.99
 _LEARNING_RATE = 1.5e-4  # For a hidden size of 384. A wider encoder takes less.
@@ -30,31 +27,6 @@ _MIN_EPOCHS, _MIN_STEPS_TO_COPY = 2, 200
 _STEPS_TIMED = 15
 _COST_OF_A_STEP = 4  # In passes without gradients.
 _SAVING_SHARE = 0.08  # Of the time budget, for scoring and saving.
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How many steps a fine-tuning takes, and at what learning rate."""
-
-    trial_steps: int  # These leave out the rows that the trial is scored on.
-    steps: int
-    learning_rate: float
-    seed: int
-
-    @classmethod
-    def of(cls, steps: int, learning_rate: float, seed: int) -> Self:
-        return cls(math.floor(_TRIAL_SHARE * steps), steps, learning_rate, seed)
-
-    def shortened(self, losses: Sequence[float], epoch_steps: int, steps_left: float) -> Self:
-        """Stops early once `losses` have converged, or if only `steps_left` fit in the time budget."""
-        done, window = len(losses), max(epoch_steps, _MIN_WINDOW)
-        if done >= window and fmean(losses[-window:]) < _CONVERGED_LOSS:
-            # Only the rows that were left out can still teach anything.
-            return replace(self, trial_steps=done, steps=min(self.steps, done + window))
-        if done + steps_left < self.steps:
-            steps = done + max(1, int(steps_left))
-            return replace(self, trial_steps=max(done, min(self.trial_steps, int(_TRIAL_SHARE * steps))), steps=steps)
-        return self
 
 
 def skip_reason(rival: Candidate, rows: int) -> str | None:

@@ -3,8 +3,10 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass, replace
 from itertools import islice
+from statistics import fmean
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,7 +19,6 @@ from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import EncodedChunks, choice_loss
 from tuneloop.engine.encoder.rows import EncoderRow, ValueSwapper
 from tuneloop.engine.encoder.targets import UNKNOWN
-from tuneloop.engine.encoder.tuned_trial import Schedule
 from tuneloop.models.encoder.runtime.chunks import Chunk
 from tuneloop.models.encoder.runtime.hashing import Array
 from tuneloop.models.errors import diverged
@@ -30,8 +31,35 @@ MAX_ROW_TOKENS = 256  # Of a longer row, each step sees the chunks that matter m
 _HEAD_LR, _TAG_LR = 1e-3, 3e-3
 _CLASS_MEAN_SCALE = 12
 _DROPOUT = 0.1
+_TRIAL_SHARE = 0.6
+_CONVERGED_LOSS, _MIN_WINDOW = 0.02, 20
 _SWAPPED_SHARE = 0.6
 _BATCHES_SORTED_TOGETHER = 8
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How many steps a fine-tuning takes, and at what learning rate."""
+
+    trial_steps: int  # These leave out the rows that the trial is scored on.
+    steps: int
+    learning_rate: float
+    seed: int
+
+    @classmethod
+    def of(cls, steps: int, learning_rate: float, seed: int) -> Self:
+        return cls(math.floor(_TRIAL_SHARE * steps), steps, learning_rate, seed)
+
+    def shortened(self, losses: Sequence[float], epoch_steps: int, steps_left: float) -> Self:
+        """Stops early once `losses` have converged, or if only `steps_left` fit in the time budget."""
+        done, window = len(losses), max(epoch_steps, _MIN_WINDOW)
+        if done >= window and fmean(losses[-window:]) < _CONVERGED_LOSS:
+            # Only the rows that were left out can still teach anything.
+            return replace(self, trial_steps=done, steps=min(self.steps, done + window))
+        if done + steps_left < self.steps:
+            steps = done + max(1, int(steps_left))
+            return replace(self, trial_steps=max(done, min(self.trial_steps, int(_TRIAL_SHARE * steps))), steps=steps)
+        return self
 
 
 class Tuner:
