@@ -25,17 +25,17 @@ from tuneloop.backends.engine_process import ALLOCATOR
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings, Settings
 from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
+from tuneloop.engine.decoder.attention import PrefixTree
 from tuneloop.engine.decoder.examples import tokenize
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.packing import PackLimits, TokenRow, mean_loss
-from tuneloop.engine.decoder.prefix_tree import PrefixTree
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import files
 from tuneloop.models.architecture import Architecture
 from tuneloop.models.catalogue import DEFAULT_MODEL, Catalogue
 from tuneloop.models.interface import Base, Example, Recipe, TrainingJob, Weights
 from tuneloop.models.memory import GB
-from tuneloop.models.recipe import BATCH_ROWS, automatic_recipe
+from tuneloop.models.recipe import BATCH_ROWS, DatasetStats, RecipeOverrides, automatic_recipe
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Prompt, read_answer
 from tuneloop.prompts.tasks import Task
@@ -73,7 +73,7 @@ def compare(data: Path, system: str, count: int) -> dict[str, Any]:
     hardware, renderer = Hardware.choose(SETTINGS), renderer_for(base)
     with tempfile.TemporaryDirectory() as folder:
         for rate in RATES:
-            recipe = automatic_recipe(TASK, count, 77, seed=0, epochs=1, learning_rate=rate)
+            recipe = automatic_recipe(DatasetStats(TASK, count, 77), RecipeOverrides(epochs=1, learning_rate=rate), 0)
             for name, side in sides.items():
                 print(f"{name}, at a rate of {rate}", file=sys.stderr)
                 rounds[name].append(_watch(partial(side, recipe, adapter := Path(folder, f"{name} {rate}"))))
@@ -97,7 +97,8 @@ def _tuned(trl: Callable[[Options, list[Example], Recipe, Path], list[float]], r
     def speed(options: Options) -> float:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                times = trl(options, rows, automatic_recipe(TASK, len(rows), 77, seed=0, epochs=1), Path(folder))
+                recipe = automatic_recipe(DatasetStats(TASK, len(rows), 77), RecipeOverrides(epochs=1), 0)
+                times = trl(options, rows, recipe, Path(folder))
             except ChildProcessError as error:  # As for lack of memory.
                 print(error, file=sys.stderr)
                 return 0

@@ -3,7 +3,7 @@ import pytest
 from tests.engine.chats import ask, colour_rows
 from tests.engine.test_generation import TOOLS, batcher_for, generation, replies
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.decoder import labels
+from tuneloop.engine.decoder import examples
 from tuneloop.engine.decoder.trainer import train
 from tuneloop.models import closed_set
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights
@@ -68,7 +68,7 @@ def prepared(tiny, tmp_path):
     def of(texts, start=None, task=LABEL):
         rows, renderer = [Example(ask("?"), Answer(text)) for text in texts], renderer_for(tiny)
         job = TrainingJob(start or Weights(tiny), rows[1:], rows[:1], BARELY, tmp_path, tmp_path, task=task)
-        job, held = labels.prepare(job, renderer)
+        job, held = examples.prepare_labels(job, renderer)
         taught = {one.answer.text for one in (*job.rows, *job.validation)}
         return taught, held and {renderer.tokenizer.decode(list(answer[:-1])) for answer in held}
 

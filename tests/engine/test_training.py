@@ -10,10 +10,10 @@ from tests.support.tiny_model import make_tiny_model, plain_model
 from tuneloop.base.errors import RequestError
 from tuneloop.engine.decoder import attention, muon
 from tuneloop.engine.decoder.adapter import Adapter, LoraProjection
+from tuneloop.engine.decoder.attention import PrefixTree
 from tuneloop.engine.decoder.examples import tokenize
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.packing import PackLimits, mean_loss, pack_rows
-from tuneloop.engine.decoder.prefix_tree import PrefixTree
 from tuneloop.engine.decoder.trainer import train
 from tuneloop.models import files
 from tuneloop.models.interface import Example, Recipe, TrainingJob, Weights

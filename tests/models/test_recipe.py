@@ -3,16 +3,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuneloop.models.interface import Recipe
-from tuneloop.models.recipe import MAX_EPOCHS, MIN_EPOCHS, automatic_recipe
+from tuneloop.models.recipe import MAX_EPOCHS, MIN_EPOCHS, DatasetStats, RecipeOverrides, automatic_recipe
 from tuneloop.prompts.conversation import Answer, tool_call
 from tuneloop.prompts.tasks import Field, Task
 
 TEXT = Task("text")
 
 
-def recipe_for(rows, answers, **given):
+def recipe_for(rows, answers, seed, continues=False, **given):
     """Of prose where every answer differs, and otherwise of labels."""
-    return automatic_recipe(TEXT if answers == rows else Task("label", answers), rows, answers, **given)
+    data = DatasetStats(TEXT if answers == rows else Task("label", answers), rows, answers, continues=continues)
+    return automatic_recipe(data, RecipeOverrides(**given), seed)
 
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6))
@@ -41,12 +42,13 @@ def test_few_rows_and_rare_labels_get_more_epochs():
 )
 def test_mostly_structured_answers_get_more_epochs_until_there_are_many(answer, epochs):
     some = [answer, answer, Answer("Which city?")]
-    assert [automatic_recipe(TEXT, rows, rows, some, seed=0).epochs for rows in (1000, 5000)] == [epochs, 3]
+    sizes = [DatasetStats(TEXT, rows, rows, some) for rows in (1000, 5000)]
+    assert [automatic_recipe(data, RecipeOverrides(), seed=0).epochs for data in sizes] == [epochs, 3]
 
 
 def test_the_task_says_what_is_a_label():
     def epochs(task, spellings=4):
-        return automatic_recipe(task, 1000, spellings, seed=0).epochs
+        return automatic_recipe(DatasetStats(task, 1000, spellings), RecipeOverrides(), seed=0).epochs
 
     choice, span = Field(None, ("team",), "choice"), Field(None, ("city",), "span")
     assert epochs(Task("label", 4), spellings=90) == epochs(Task("fields", fields=(choice,))) == 2
@@ -55,7 +57,7 @@ def test_the_task_says_what_is_a_label():
 
 
 def test_only_a_short_first_training_on_exact_answers_gets_a_higher_rate():
-    def rate(rows, answers, **given):
+    def rate(rows, answers, seed, continues=False, **given):
         return recipe_for(rows, answers, seed=0, **given).learning_rate
 
     assert 2e-3 == rate(16, 4) == rate(320, 77, epochs=1) > rate(300, 4) > rate(1000, 77) == 1e-3

@@ -4,7 +4,7 @@ import os
 import queue
 import sys
 import threading
-from typing import IO, Any
+from typing import IO
 
 from tuneloop.base.errors import Unavailable
 from tuneloop.engine.errors import as_request_error, is_out_of_memory
@@ -15,7 +15,7 @@ _MAX_CAUSE = 500
 _OUT_OF_MEMORY = b"out of memory"  # The parent looks for this on standard error.
 
 
-def _listen(pipe: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
+def _listen(pipe: IO[bytes], inbox: protocol.Inbox) -> None:
     try:
         while message := protocol.receive(pipe):
             inbox.put(message)
@@ -32,7 +32,7 @@ def main(role: str) -> None:
     # The pipe moves away from standard output, where a library might print.
     pipe, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)
-    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    inbox: protocol.Inbox = queue.SimpleQueue()
     threading.Thread(target=_listen, args=[sys.stdin.buffer, inbox], daemon=True).start()
 
     def emit(number: int, event: object) -> None:

@@ -6,9 +6,9 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tuneloop.base import strict_json
+from tuneloop.models.encoder.bases import ENTAILMENT_MODEL
 from tuneloop.models.files import full_folder
 from tuneloop.models.interface import Entailment
-from tuneloop.models.judge_model import ENTAILMENT_MODEL
 
 MAX_TOKENS = 512
 _BATCH_TOKENS = 1024

@@ -30,10 +30,8 @@ class Hardware:
         best = next(kind for kind, found in present.items() if found)
         kind = settings.device or best
         if not present[kind]:
-            message = (
-                f"engine.device is {kind}, but torch finds no such device; unset it, or install a torch that does."
-            )
-            raise Unavailable(message, "ENGINE_FAULT")
+            advice = "unset it, or install a torch that does"
+            raise Unavailable(f"engine.device is {kind}, but torch finds no such device; {advice}.", "ENGINE_FAULT")
         if settings.threads:
             torch.set_num_threads(settings.threads)
         bf16 = settings.precision == "bf16" if settings.precision else _has_bf16(kind)

@@ -1,10 +1,8 @@
 """The serving process: it takes requests between steps, and steps every model that has work."""
 
-import queue
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -27,24 +25,17 @@ if TYPE_CHECKING:
 _MIN_CACHE_TOKENS = 1024
 
 
-def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
-    hardware = Hardware.choose(settings)
-    Server(hardware, ThreadTuner.of(settings, hardware), settings.max_batch, inbox, emit).run()
+def run(settings: EngineSettings, inbox: protocol.Inbox, emit: protocol.Emit) -> None:
+    Server(settings, inbox, emit).run()
 
 
 class Server:
     """The serving loop of decoders and of the entailment model."""
 
-    def __init__(
-        self,
-        hardware: Hardware,
-        threads: ThreadTuner,
-        max_batch: int,
-        inbox: queue.SimpleQueue[Any],
-        emit: Callable[[int, object], None],
-    ) -> None:
-        self._hardware, self._max_batch, self._inbox, self._emit = hardware, max_batch, inbox, emit
-        self._threads = threads
+    def __init__(self, settings: EngineSettings, inbox: protocol.Inbox, emit: protocol.Emit) -> None:
+        self._max_batch, self._inbox, self._emit = settings.max_batch, inbox, emit
+        self._hardware = Hardware.choose(settings)
+        self._threads = ThreadTuner.of(settings, self._hardware)
         self._batchers: dict[Base, Batcher] = {}
         self._reserved: dict[Base, int] = {}
         # A call is None while its prompt and grammar are prepared, which happens beside the steps.

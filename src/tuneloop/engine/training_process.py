@@ -1,9 +1,6 @@
 """A training process: it joins the other data-parallel processes, if there are any, and trains."""
 
-import queue
 import threading
-from collections.abc import Callable
-from typing import Any
 
 from tuneloop.base.settings import EngineSettings
 from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, DistributedGroup, world_size_for
@@ -12,7 +9,7 @@ from tuneloop.models import protocol
 from tuneloop.models.interface import EncoderRecipe, Step
 
 
-def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
+def run(settings: EngineSettings, inbox: protocol.Inbox, emit: protocol.Emit) -> None:
     number, request = inbox.get()
     group, worker, is_encoder = SINGLE_PROCESS, request.worker, isinstance(request.job.recipe, EncoderRecipe)
     if worker is None:

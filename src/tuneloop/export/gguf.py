@@ -1,6 +1,8 @@
-"""The merged model as one GGUF file, for llama.cpp."""
+"""The merged model as one GGUF file, for llama.cpp, with a Modelfile for Ollama."""
 
+import json
 import math
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -8,10 +10,10 @@ from typing import Any
 import gguf
 import numpy as np
 
+from tuneloop.base.errors import Invalid
 from tuneloop.export.folders import write_closed_set
 from tuneloop.export.inputs import ExportInput, Matrix, not_exportable
-from tuneloop.export.ollama import modelfile
-from tuneloop.export.vocabulary import add_vocabulary
+from tuneloop.models.chat_template import ChatTemplate
 
 _ARCHITECTURES = {
     "llama": gguf.MODEL_ARCH.LLAMA,
@@ -21,6 +23,17 @@ _ARCHITECTURES = {
 }
 # llama.cpp's values, which are transformers' defaults too.
 _YARN_FIXED = {"attention_factor": None, "mscale": None, "beta_fast": 32, "beta_slow": 1, "truncate": True}
+_GPT2_WORDS, _DIGITS = "<GPT-2's words>", "<each digit>"
+_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+_REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+# By the splits, and by whether a word that is a token is taken whole, whatever the merges say.
+_SPLITTERS: dict[tuple[tuple[str | None, ...], bool], str] = {
+    ((_GPT2_WORDS,), False): "gpt-2",
+    ((_DIGITS, _GPT2_WORDS), False): "smollm",
+    ((_WORDS + r"\p{N}" + _REST,), False): "qwen2",
+    ((_WORDS + r"\p{N}{1,3}" + _REST,), True): "llama-bpe",
+}
+_SLOT = "tuneloop_slot_"
 
 
 def write_gguf(inputs: ExportInput, folder: Path) -> None:
@@ -114,3 +127,96 @@ def _interleaved(rows: Matrix, head_dim: int) -> Matrix:
     """Permutes rows for the rotary embedding: transformers pairs row i with i + half, and llama.cpp neighbours."""
     order = np.arange(len(rows)).reshape(-1, 2, head_dim // 2).transpose(0, 2, 1)
     return rows[order.ravel()]
+
+
+def add_vocabulary(writer: gguf.GGUFWriter, inputs: ExportInput) -> None:
+    """GGUF only names how text is split, so the tokenizer's way must be one that llama.cpp knows."""
+    renderer, model_id = inputs.renderer, inputs.manifest.base_model
+    described = json.loads(renderer.tokenizer.to_str())
+    if (splitter := _splitter(described)) is None:
+        raise not_exportable(model_id, "its tokenizer is not a byte-level one like SmolLM2's, Qwen's or Llama 3's")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(splitter)
+    writer.add_token_merges([" ".join(pair) for pair in described["model"]["merges"]])
+
+    # An embedding often has more rows than the tokenizer has tokens.
+    entries = [(f"[unused {number}]", gguf.TokenType.UNUSED) for number in range(inputs.architecture.vocab_size)]
+    known = {number: (text, gguf.TokenType.NORMAL) for text, number in described["model"]["vocab"].items()}
+    for token in described["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        known[token["id"]] = token["content"], kind
+    entries = [known.get(number, unused) for number, unused in enumerate(entries)]
+    writer.add_token_list([text for text, _ in entries])
+    writer.add_token_types([kind for _, kind in entries])
+
+    ends = [renderer.end_token, *sorted(renderer.end_tokens - {renderer.end_token})]
+    slots = [writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id]
+    if len(ends) > len(slots):
+        raise not_exportable(model_id, f"it has {len(ends)} tokens that end an answer, and GGUF holds {len(slots)}")
+    for add, end in zip(slots, ends, strict=False):
+        add(end)
+    first = renderer.tokenizer.token_to_id(renderer.special_tokens.get("bos_token", ""))
+    writer.add_bos_token_id(renderer.end_token if first is None else first)
+    # The template writes every token of a prompt.
+    writer.add_add_bos_token(False)
+    writer.add_add_eos_token(False)
+
+
+def _splitter(described: dict[str, Any]) -> str | None:
+    model, splitting = described["model"], described["pre_tokenizer"] or {}
+    steps = splitting.get("pretokenizers", [splitting])
+    # llama.cpp never normalises. NFC leaves nearly all real text as it is.
+    plain = described["normalizer"] in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
+    if not (plain and model["type"] == "BPE" and steps and steps[-1].get("type") == "ByteLevel"):
+        return None
+    splits = tuple(split for split in map(_split, steps) if split != "")
+    return _SPLITTERS.get((splits, model["ignore_merges"]))
+
+
+def _split(step: dict[str, Any]) -> str | None:
+    """Empty for a step that splits nothing, and None for one that llama.cpp cannot take."""
+    match step:
+        case {"type": "ByteLevel", "add_prefix_space": False, "use_regex": splits}:
+            return _GPT2_WORDS if splits else ""
+        case {"type": "Digits", "individual_digits": True}:
+            return _DIGITS
+        case {"type": "Split", "pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
+            return pattern
+    return None
+
+
+def modelfile(inputs: ExportInput, gguf_name: str) -> str:
+    """Ollama's templates are Go's, so one is derived from what the Jinja template writes."""
+    renderer = inputs.renderer
+    parameters = [("temperature", "0"), ("repeat_penalty", "1"), ("num_ctx", str(renderer.training_limit))]
+    parameters += [("stop", f'"{renderer.tokenizer.id_to_token(end)}"') for end in sorted(renderer.end_tokens)]
+    lines = [f"FROM ./{gguf_name}", *(f"PARAMETER {name} {value}" for name, value in parameters)]
+    try:
+        lines.append(f'TEMPLATE """{_go_template(ChatTemplate(inputs.chat_template, {}))}"""')
+    except Invalid:
+        lines.append("# The chat template does not write one turn after another. Add a TEMPLATE that matches it.")
+    return "\n".join(lines) + "\n"
+
+
+def _go_template(template: ChatTemplate) -> str:
+    """Writes before each message what the Jinja template writes between that role and the one before it."""
+    system, after_system, assistant, after_assistant, ending = _gaps(template, "system", "user", "assistant", "user")
+    opening, _ = _gaps(template, "user")
+    return (
+        '{{ $before := "nobody" }}{{ range .Messages }}'
+        + ('{{ if eq .Role "system" }}' + system)
+        + ('{{ else if eq .Role "assistant" }}' + assistant)
+        + ('{{ else if eq $before "nobody" }}' + opening)
+        + ('{{ else if eq $before "system" }}' + after_system)
+        + ("{{ else }}" + after_assistant)
+        + ("{{ end }}{{ .Content }}{{ $before = .Role }}{{ end }}" + ending)
+    )
+
+
+def _gaps(template: ChatTemplate, *roles: str) -> list[str]:
+    """The texts around the messages of a conversation of `roles`, each as a Go action that prints it."""
+    text = template.render([{"role": role, "content": f"{_SLOT}{number}"} for number, role in enumerate(roles)])
+    pieces = re.split(rf"{_SLOT}(\d)", text)
+    if pieces[1::2] != [str(number) for number in range(len(roles))]:
+        raise Invalid("The template moves or drops messages.")
+    return ["{{ " + json.dumps(gap, ensure_ascii=False) + " }}" for gap in pieces[::2]]

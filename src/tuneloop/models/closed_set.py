@@ -36,10 +36,7 @@ def read(adapter: Path) -> list[Tokens] | None:
         return None
     except (OSError, ValueError, TypeError):
         raise checksums.damaged(adapter) from None
-    if (
-        not answers
-        or not all(answers)
-        or any(type(token) is not int or token < 0 for answer in answers for token in answer)
-    ):
+    are_tokens = all(type(token) is int and token >= 0 for answer in answers for token in answer)
+    if not (answers and all(answers) and are_tokens):
         raise checksums.damaged(adapter)
     return answers

@@ -13,6 +13,7 @@ from tuneloop.prompts.tasks import Task
 
 # Names the way that conversations become tokens. A version keeps the one that it was trained with.
 RENDERING = 1
+GREEDY_BELOW = 1e-5  # A lower temperature counts as 0.
 
 Method = Literal["sft", "dpo", "kto", "grpo"]
 KindName = Literal["decoder", "encoder"]

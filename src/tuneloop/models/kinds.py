@@ -2,8 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
@@ -13,34 +11,13 @@ from tuneloop.models.encoder.runtime import scope
 from tuneloop.models.errors import outside_task
 from tuneloop.models.interface import AnyRecipe, Base, EncoderRecipe, Example, KindName, Method, Recipe, Weights
 from tuneloop.models.protocol import Role
+from tuneloop.models.recipe import DatasetStats, RecipeOverrides
 from tuneloop.models.renderer import renderer_for
-from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import Task
 
 _ACTIVATION_BYTES = memory.GB // 4
 _ENCODING_SECONDS_PER_BYTE = 0.0002
-
-
-@dataclass(frozen=True)
-class RecipeOverrides:
-    """The hyperparameters that a person has set. None is automatic."""
-
-    method: Method = "sft"
-    epochs: int | None = None
-    learning_rate: float | None = None
-    lora_rank: int | None = None
-    lora_alpha: int | None = None
-
-
-@dataclass(frozen=True)
-class DatasetStats:
-    """What the automatic recipe needs to know of a training's data."""
-
-    task: Task
-    rows: int
-    distinct_answers: int
-    some_answers: Sequence[Answer] = ()
-    continues: bool = False
 
 
 class ModelKind(ABC):
@@ -68,17 +45,17 @@ class ModelKind(ABC):
         """The error for a call that can be rejected without loading the model."""
         return None
 
-    @abstractmethod
     def why_not(self, task: Task | None, method: Method) -> str | None:
         """A sentence on why it cannot learn this task by this method. A task that is not known yet is no obstacle."""
+        return None
 
     @abstractmethod
     def recipe(self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings) -> AnyRecipe:
         """The overrides, with automatic values for whatever they leave open."""
 
-    @abstractmethod
     def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
         """Whether a training with these overrides can start from a version of the same base model."""
+        return False
 
     @abstractmethod
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
@@ -112,19 +89,8 @@ class _Decoder(ModelKind):
     def count_tokens(self, base: Base, example: Example) -> int:
         return renderer_for(base).count(example)
 
-    def why_not(self, task: Task | None, method: Method) -> str | None:
-        return None
-
     def recipe(self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings) -> Recipe:
-        return recipe.automatic_recipe(
-            data.task,
-            data.rows,
-            data.distinct_answers,
-            data.some_answers,
-            seed=seed,
-            continues=data.continues,
-            **vars(overrides),
-        )
+        return recipe.automatic_recipe(data, overrides, seed)
 
     def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
         return isinstance(trained_by, Recipe) and trained_by.lora_rank == (overrides.lora_rank or recipe.DEFAULT_RANK)
@@ -178,9 +144,6 @@ class _Encoder(ModelKind):
         self, data: DatasetStats, overrides: RecipeOverrides, seed: int, engine: EngineSettings
     ) -> EncoderRecipe:
         return EncoderRecipe(seed, engine.encoder_seconds, overrides.epochs, overrides.learning_rate, overrides.method)
-
-    def can_continue(self, trained_by: AnyRecipe, overrides: RecipeOverrides) -> bool:
-        return False
 
     def memory_needed(self, parameters: float, bytes_per_parameter: int) -> dict[memory.Purpose, int]:
         # Always in fp32. Writing ONNX takes a second copy of the weights, and serving it takes no torch.

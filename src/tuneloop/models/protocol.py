@@ -5,6 +5,8 @@ number and an event. Text, `Step` and `StartWorkers` events are progress; any ot
 """
 
 import pickle
+import queue
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
@@ -14,6 +16,8 @@ from tuneloop.prompts.conversation import Prompt
 
 EVERY_CALL = 0  # The number on the error with which a process ends.
 
+Inbox = queue.SimpleQueue[Any]  # What a child has received.
+Emit = Callable[[int, object], None]  # Sends the parent a call's number and an event.
 Role = Literal["serve", "serve-encoders", "train"]
 PURPOSES: dict[str, Purpose] = {"serve": "serving", "serve-encoders": "serving", "train": "training"}  # By role.
 

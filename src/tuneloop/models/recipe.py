@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from tuneloop.base import strict_json
@@ -34,33 +35,41 @@ _MAX_LR_SCALE = 2
 _WARM_UP_SHARE = 0.1
 
 
-def automatic_recipe(
-    task: Task,
-    rows: int,
-    distinct_answers: int,
-    some_answers: Sequence[Answer] = (),
-    *,
-    seed: int,
-    continues: bool = False,
-    method: Method = "sft",
-    epochs: int | None = None,
-    learning_rate: float | None = None,
-    lora_rank: int | None = None,
-    lora_alpha: int | None = None,
-) -> Recipe:
-    """A decoder's recipe: the settings that are given, and the rest to suit its task and its number of rows."""
-    rows = max(rows, 1)
-    style = _answer_style(task, some_answers)
-    epochs = epochs or _epochs(rows, task.labels or distinct_answers, style, method)
+@dataclass(frozen=True)
+class RecipeOverrides:
+    """The hyperparameters that a person has set. None is automatic."""
+
+    method: Method = "sft"
+    epochs: int | None = None
+    learning_rate: float | None = None
+    lora_rank: int | None = None
+    lora_alpha: int | None = None
+
+
+@dataclass(frozen=True)
+class DatasetStats:
+    """What the automatic recipe needs to know of a training's data."""
+
+    task: Task
+    rows: int
+    distinct_answers: int
+    some_answers: Sequence[Answer] = ()
+    continues: bool = False
+
+
+def automatic_recipe(data: DatasetStats, overrides: RecipeOverrides, seed: int) -> Recipe:
+    """A decoder's recipe: the overrides, and the rest to suit its task and its number of rows."""
+    rows, method, style = max(data.rows, 1), overrides.method, _answer_style(data.task, data.some_answers)
+    epochs = overrides.epochs or _epochs(rows, data.task.labels or data.distinct_answers, style, method)
     scale = 1.0
-    if method == "sft" and style != "prose" and not continues:
+    if method == "sft" and style != "prose" and not data.continues:
         # A new adapter starts from nothing, and few steps do not take it far enough. Prose would overfit instead.
         scale = min(max(1, math.sqrt(_STEPS_AT_BASE_LR / (epochs * math.ceil(rows / BATCH_ROWS)))), _MAX_LR_SCALE)
     return Recipe(
         epochs=epochs,
-        learning_rate=learning_rate or round(LEARNING_RATES[method] * scale, 4),
-        lora_rank=lora_rank or DEFAULT_RANK,
-        lora_alpha=lora_alpha or DEFAULT_ALPHA,
+        learning_rate=overrides.learning_rate or round(LEARNING_RATES[method] * scale, 4),
+        lora_rank=overrides.lora_rank or DEFAULT_RANK,
+        lora_alpha=overrides.lora_alpha or DEFAULT_ALPHA,
         seed=seed,
         method=method,
     )

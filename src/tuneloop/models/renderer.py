@@ -49,6 +49,7 @@ class Renderer:
     def __init__(self, folder: Path, model_id: str) -> None:
         self.model_id = model_id
         self.architecture = Architecture.read(folder, model_id)
+        self.training_limit = min(self.architecture.context_length, MAX_TRAINING_TOKENS)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
@@ -68,19 +69,11 @@ class Renderer:
         self._template, self.call_form = ChatTemplate(_NO_REASONING + own, specials), TAGGED
         if not self._writes_tagged_calls():
             self._template, self.call_form = ChatTemplate(_COMPACT_TOOLS + _NO_REASONING + own, specials), COMPACT
+        self.chat_template = self._template.source  # With it, other runtimes write the same prompts.
 
         self.end_token = self._find_end_token(specials.get("eos_token", ""))
         declared = _read_json(folder / "generation_config.json").get("eos_token_id")
         self.end_tokens = {self.end_token, *(declared if isinstance(declared, list) else [declared])} - {None}
-
-    @property
-    def chat_template(self) -> str:
-        """The Jinja template that makes other runtimes write the same prompts."""
-        return self._template.source
-
-    @property
-    def training_limit(self) -> int:
-        return min(self.architecture.context_length, MAX_TRAINING_TOKENS)
 
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
         """Refuses a prompt that a local model cannot answer."""

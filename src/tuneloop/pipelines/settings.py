@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, S
 from tuneloop.base.errors import Invalid, Unprocessable
 from tuneloop.evaluation.policies import Policy
 from tuneloop.models.interface import Base, Method
-from tuneloop.models.kinds import RecipeOverrides
+from tuneloop.models.recipe import RecipeOverrides
 from tuneloop.pipelines.declarations import About, Group, declared_in
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples import hashes

@@ -14,7 +14,7 @@ import numpy as np
 from tuneloop.backends.vllm.client import Client, Token
 from tuneloop.models.errors import engine_error
 from tuneloop.models.grammar import Mask
-from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.interface import GREEDY_BELOW, Reply, Sampling
 from tuneloop.models.partial_answer import PartialAnswer
 from tuneloop.models.renderer import Renderer
 
@@ -22,7 +22,6 @@ from tuneloop.models.renderer import Renderer
 MAX_LISTED_TOKENS = 1024
 _TRIES = 8
 _BANNED = -100
-_GREEDY_BELOW = 1e-5
 
 
 def request_for(model: str, tokens: list[int], sampling: Sampling, renderer: Renderer) -> dict[str, Any]:
@@ -30,7 +29,7 @@ def request_for(model: str, tokens: list[int], sampling: Sampling, renderer: Ren
     return {
         "model": model,
         "prompt": list(tokens),
-        "temperature": sampling.temperature if sampling.top_p > 0 and sampling.temperature >= _GREEDY_BELOW else 0,
+        "temperature": sampling.temperature if sampling.top_p > 0 and sampling.temperature >= GREEDY_BELOW else 0,
         "top_p": sampling.top_p or 1,
         "top_k": min(sampling.top_k or 0, renderer.architecture.vocab_size),
         "min_p": 0,

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from tuneloop.engine.decoder import attention
 from tuneloop.engine.decoder.adapter import Adapter, ServingWeights
+from tuneloop.engine.decoder.attention import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.decoder.generation import Generation
 from tuneloop.engine.decoder.model import Decoder, Layer
-from tuneloop.engine.decoder.prefix_tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.decoder.scheduler import KVCacheSlots, Scheduler
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.architecture import Architecture

@@ -1,16 +1,20 @@
 """Tokenizes a training's examples, in the form that its method learns from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from tuneloop.base.errors import Invalid
+from tuneloop.engine.decoder.attention import IntArray
 from tuneloop.engine.decoder.packing import TokenRow
-from tuneloop.engine.decoder.prefix_tree import IntArray
+from tuneloop.models import closed_set
+from tuneloop.models.closed_set import Tokens
 from tuneloop.models.grammar import constraint_for
-from tuneloop.models.interface import Example, Method, Reward
+from tuneloop.models.interface import Example, Method, Recipe, Reward, TrainingJob
 from tuneloop.models.renderer import Renderer
+from tuneloop.prompts import labels
 from tuneloop.prompts.conversation import Answer
 
 
@@ -63,3 +67,39 @@ def _tokenize(renderer: Renderer, example: Example, method: Method, reward: Rewa
     if len(rows) < (2 if method == "dpo" else 1):
         return None
     return TokenizedExample(example, prompt, chosen, rejected, max(len(tokens.tokens) for tokens in rows))
+
+
+def prepare_labels(job: TrainingJob[Recipe], renderer: Renderer) -> tuple[TrainingJob[Recipe], list[Tokens] | None]:
+    """For a `label` task: the job with each label in its commonest spelling, and the version's closed set, if any."""
+    if job.task.kind != "label":
+        return job, None
+    examples = [*job.rows, *job.validation]
+    known = closed_set.read(Path(job.start.adapter)) if job.start.adapter else []
+    # What the last version learned counts as recurring, so that one correction does not respell a label.
+    learned = 2 * [renderer.tokenizer.decode(list(answer[:-1])) for answer in known or ()]
+    spellings = labels.without_strays(
+        learned + [example.answer.text for example in examples if _is_text(example.answer)]
+    )
+    job = replace(job, rows=_respelt(job.rows, spellings), validation=_respelt(job.validation, spellings))
+
+    # A continuation has only some of the samples, so it cannot list the labels of a version that was not held.
+    if known is None or not all(closed_set.applies(example.prompt) for example in examples):
+        return job, None
+    # Corrections lack the labels that were never missed, and verdicts those that were never hit: they found no set.
+    if not known and (job.recipe.method != "sft" or len(examples) < closed_set.MIN_ROWS):
+        return job, None
+    new = [tuple(renderer.answer_tokens(Answer(spelling))) for spelling in spellings.values()]
+    return job, closed_set.of(known + new)
+
+
+def _respelt(examples: Sequence[Example], spellings: dict[str, str]) -> list[Example]:
+    return [
+        replace(example, answer=Answer(spellings.get(labels.key(example.answer.text), example.answer.text)))
+        if _is_text(example.answer)
+        else example
+        for example in examples
+    ]
+
+
+def _is_text(answer: Answer) -> bool:
+    return bool(answer) and not answer.tool_calls

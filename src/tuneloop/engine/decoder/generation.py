@@ -7,10 +7,8 @@ from torch import Tensor
 
 from tuneloop.engine.decoder.scheduler import ScheduledSequence
 from tuneloop.models import protocol
-from tuneloop.models.interface import Reply, Sampling
+from tuneloop.models.interface import GREEDY_BELOW, Reply, Sampling
 from tuneloop.models.partial_answer import PartialAnswer
-
-_GREEDY_BELOW = 1e-5
 
 
 class Sampler:
@@ -31,7 +29,7 @@ class Sampler:
             counts = torch.tensor(list(self._chosen.values()), dtype=logits.dtype)
             penalties = sampling.presence_penalty + sampling.frequency_penalty * counts
             logits = logits.index_add(0, torch.tensor(list(self._chosen)), -penalties)
-        token = int(logits.numpy().argmax()) if sampling.temperature < _GREEDY_BELOW else self._sample(logits)
+        token = int(logits.numpy().argmax()) if sampling.temperature < GREEDY_BELOW else self._sample(logits)
         self._chosen[token] += 1
         return token
 

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from tuneloop.engine.decoder import attention, attention_sinks
+from tuneloop.engine.decoder.attention import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, ProcessGroup
 from tuneloop.engine.decoder.model import Decoder, Project
-from tuneloop.engine.decoder.prefix_tree import IntArray, PrefixTree, common_prefix_length
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models import memory
 from tuneloop.models.architecture import Architecture

@@ -12,11 +12,11 @@ from pathlib import Path
 import torch
 
 from tuneloop.base.errors import Unavailable, Unprocessable
-from tuneloop.engine.decoder import labels, muon
+from tuneloop.engine.decoder import muon
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.checkpoint import Checkpoint
 from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, ProcessGroup
-from tuneloop.engine.decoder.examples import TokenizedExample, tokenize
+from tuneloop.engine.decoder.examples import TokenizedExample, prepare_labels, tokenize
 from tuneloop.engine.decoder.loss import LossFunction, SupervisedLoss, TrainableModel
 from tuneloop.engine.decoder.model import Decoder
 from tuneloop.engine.decoder.packing import PackLimits
@@ -46,26 +46,24 @@ def train(
     """Trains an adapter, resuming from a checkpoint if there is one, and saves the best step's to `job.output`."""
     base, recipe = job.start.base, job.recipe
     renderer = renderer_for(base, job.start.rendering)
-    job, answers = labels.prepare(job, renderer)
+    job, answers = prepare_labels(job, renderer)
     rows, validation = (tokenize(renderer, split, recipe.method, job.reward) for split in (job.rows, job.validation))
     if not rows:
         needed = _NEEDED[recipe.method]
         message = f"No row is text of at most {renderer.training_limit} tokens{needed}; add such samples."
         raise Unprocessable(message, "NOTHING_TO_TRAIN")
-    limits = _limits(job, hardware, renderer.architecture, max(tokenized.max_length for tokenized in rows + validation))
+    examples = rows + validation
+    limits = _limits(job, hardware, renderer.architecture, max(tokenized.max_length for tokenized in examples))
     decoder = Decoder(files.full_folder(base), renderer.architecture, hardware, forward_only=False)
 
     start = _starting_adapter(job, renderer.architecture)
     path = job.checkpoints / "checkpoint.safetensors"
-    checkpoint = Checkpoint.resume(
-        path, _digest(job, start, rows + validation), start.flat.to(hardware.device, copy=True)
-    )
+    checkpoint = Checkpoint.resume(path, _digest(job, start, examples), start.flat.to(hardware.device, copy=True))
     weights, gradient = start.with_weights(checkpoint.weights), start.with_weights(torch.zeros_like(checkpoint.weights))
     # In fp32 this is the very tensor that a step moves. In bf16 it is a copy.
     working = start.with_weights(checkpoint.weights.to(hardware.dtype))
-    loss_function = _loss_function(
-        job, TrainableModel(decoder, working, gradient, limits), start, rows + validation, answers, group
-    )
+    trainable = TrainableModel(decoder, working, gradient, limits)
+    loss_function = _loss_function(job, trainable, start, examples, answers, group)
 
     batches = _batches(rows, recipe)
     shares = _LATE_VALIDATIONS + (_EARLY_VALIDATIONS if len(validation) >= _MIN_ROWS_TO_STOP_EARLY else ())
@@ -73,11 +71,8 @@ def train(
     saved_at = time.monotonic()
     extra_files = {closed_set.FILE: json.dumps(answers).encode()} if answers else {}
     # A disk that is full refuses the training before any work, and one that fills meanwhile still takes the adapter.
-    with (
-        reserved_space(job.output.parent, start.file_bytes + sum(map(len, extra_files.values())))
-        if group.is_main
-        else nullcontext()
-    ):
+    size = start.file_bytes + sum(map(len, extra_files.values()))
+    with reserved_space(job.output.parent, size) if group.is_main else nullcontext():
         for number in range(len(checkpoint.steps) + 1, len(batches) + 1):
             gradient.flat.zero_()
             loss = _finite(loss_function.backward(batches[number - 1], hash((recipe.seed, number))), number)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.engine.encoder import candidates, language
+from tuneloop.engine.encoder import candidates
 from tuneloop.engine.encoder.body import Body, load_body, tuning_memory_error
 from tuneloop.engine.encoder.candidates import Candidate, Folds
 from tuneloop.engine.encoder.checkpoint import Checkpoint
@@ -19,14 +20,20 @@ from tuneloop.engine.encoder.head import Head
 from tuneloop.engine.encoder.linear import LinearHead, NgramModel
 from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.engine.encoder.saving import TrainedParts
-from tuneloop.engine.encoder.tuned_trial import TunedTrial, skip_reason
+from tuneloop.engine.encoder.tuning import TunedTrial, skip_reason
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.encoder import bases
+from tuneloop.models.encoder.runtime.chunks import Chunker
 from tuneloop.models.encoder.runtime.forms import Forms
+from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.models.interface import Base, EncoderRecipe, Step, TrainingJob, TrainingOutcome, Trial
 
 _FROZEN_SHARE = 0.6  # Of the time budget, by when the frozen encoders must be done.
 _CANNOT_COPY = "Only a tuned encoder can copy values."
+_ROWS_READ, _CHARACTERS_READ = 300, 1000
+_MAX_SPLIT_SHARE = 0.4  # In English, about one word in twenty is not in the vocabulary.
+_MAX_FOREIGN_SHARE = 0.1
+_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 class Search:
@@ -137,7 +144,7 @@ class Search:
             return [load_body(self._base, self._hardware, copies=bool(self._forms.tags))]
         english, multilingual = self._recipe.english or bases.ENGLISH, self._recipe.multilingual or bases.MULTILINGUAL
         found = self._load(english, optional)
-        if found and language.is_english(found[0].chunker, self._rows[: self._folds.rows]):
+        if found and is_english(found[0].chunker, self._rows[: self._folds.rows]):
             self._trials.append(Trial("frozen", multilingual.id, skipped="The prompts are in English."))
             return found
         return ([] if self._forms.tags else found) + self._load(multilingual, optional)
@@ -151,16 +158,10 @@ class Search:
             self._trials.append(Trial("frozen", base.id, skipped=error.message))
             return []
 
-    def _with_ngrams(self, encoder_candidate: Candidate, ngram_candidate: Candidate) -> Candidate:
-        trial = Trial(
-            "tuned with n-grams" if encoder_candidate.trial.method == "tuned" else "frozen with n-grams",
-            encoder_candidate.trial.model,
-        )
-        return self._record(
-            candidates.scored(
-                trial, self._forms, self._targets, encoder_candidate.encoder_scores, ngram_candidate.ngram_scores
-            )
-        )
+    def _with_ngrams(self, encoder: Candidate, ngrams: Candidate) -> Candidate:
+        is_tuned, scores = encoder.trial.method == "tuned", (encoder.encoder_scores, ngrams.ngram_scores)
+        trial = Trial("tuned with n-grams" if is_tuned else "frozen with n-grams", encoder.trial.model)
+        return self._record(candidates.scored(trial, self._forms, self._targets, *scores))
 
     def _record(self, candidate: Candidate) -> Candidate:
         before, self._lap = self._lap, time.monotonic()
@@ -179,3 +180,16 @@ def _weighted(head: Head, weights: torch.Tensor) -> Head:
         head.cpu().choices.weight.mul_(weights[:, None])
         head.choices.bias.mul_(weights)
     return head
+
+
+def is_english(english: Chunker, rows: Sequence[EncoderRow]) -> bool:
+    """Whether an English encoder can be expected to understand these prompts."""
+    texts = [" ".join(turn.text for turn in row.turns)[-_CHARACTERS_READ:] for row in rows[:_ROWS_READ]]
+    return sum(_is_foreign(english, text) for text in texts) <= _MAX_FOREIGN_SHARE * len(texts)
+
+
+def _is_foreign(english: Chunker, text: str) -> bool:
+    """Names are split in any language, so words with a capital do not count."""
+    words = [word for word in _LETTERS.findall(text) if not word[0].isupper()]
+    split = sum(not word.isascii() or len(english.cut([Turn("user", word, True)])[0].ids) > 3 for word in words)
+    return split > _MAX_SPLIT_SHARE * len(words)

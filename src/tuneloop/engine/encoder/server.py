@@ -4,9 +4,7 @@ import itertools
 import os
 import queue
 import threading
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from tuneloop.base.errors import RequestError
 from tuneloop.base.settings import EngineSettings
@@ -21,7 +19,7 @@ _EVICTION_SECONDS = 1
 _MEMORY_PER_FILE_BYTE = 3  # Of an encoder's files. The tokenizer grows most.
 
 
-def run(settings: EngineSettings, inbox: queue.SimpleQueue[Any], emit: Callable[[int, object], None]) -> None:
+def run(settings: EngineSettings, inbox: protocol.Inbox, emit: protocol.Emit) -> None:
     cache = _EncoderCache(memory.Budgets.of(settings, memory.main_memory()).serving)
     waiting: dict[int, protocol.Generate] = {}
     order: queue.PriorityQueue[tuple[bool, int]] = queue.PriorityQueue()

@@ -17,8 +17,8 @@ from tuneloop.evaluation.judges.exact import CORRECTNESS, exact_score, rules_wit
 from tuneloop.evaluation.judges.interface import NO_TASK, Case, Criteria, Judge, JudgeSpec, Score
 from tuneloop.evaluation.judges.matching import Match, Prose, match_case
 from tuneloop.evaluation.judges.text import FUNCTION_WORDS, coded_tokens, is_title, stem, stems, terms, wording, words
+from tuneloop.models.encoder.bases import ENTAILMENT_MODEL
 from tuneloop.models.interface import Entailment
-from tuneloop.models.judge_model import ENTAILMENT_MODEL
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.scores import passes
 

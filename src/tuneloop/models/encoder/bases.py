@@ -14,3 +14,5 @@ LARGE_ENGLISH = Base(
 
 # It has no files of its own: each training chooses among n-grams, `ENGLISH` and `MULTILINGUAL`.
 AUTOMATIC = Base("automatic-encoder", "1", kind="encoder")
+# The built-in judge's: the engine runs it, and the judge's rubric names it.
+ENTAILMENT_MODEL = Base("cross-encoder/nli-deberta-v3-small", "fa2804872c3b4bd748f38c0185cc85775361e735")

@@ -8,7 +8,7 @@ from tuneloop.importing import open_imports
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.interface import RENDERING, Base
-from tuneloop.models.kinds import DatasetStats
+from tuneloop.models.recipe import DatasetStats
 from tuneloop.pipelines import attachments, held_back, methods, model_choice, selection
 from tuneloop.pipelines.held_back import Placement
 from tuneloop.pipelines.records import Pipeline
