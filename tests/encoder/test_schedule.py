@@ -12,16 +12,16 @@ PLANNED = Schedule.of(200, 1e-4, seed=1)
 
 
 def test_it_keeps_to_its_plan_while_it_learns_and_has_time():
-    assert PLANNED.shortened([0.5] * 60, epoch_steps=10, time_for=140) == PLANNED
+    assert PLANNED.shortened([0.5] * 60, epoch_steps=10, steps_left=140) == PLANNED
 
 
 def test_with_nothing_left_to_learn_it_goes_on_to_the_rows_that_it_left_out():
-    shortened = PLANNED.shortened([1.0] * 20 + [0.001] * 30, epoch_steps=30, time_for=math.inf)
+    shortened = PLANNED.shortened([1.0] * 20 + [0.001] * 30, epoch_steps=30, steps_left=math.inf)
     assert (shortened.trial_steps, shortened.steps) == (50, 80)
 
 
 def test_a_slow_machine_takes_fewer_steps():
-    shortened = PLANNED.shortened([0.5] * 20, epoch_steps=10, time_for=80.5)
+    shortened = PLANNED.shortened([0.5] * 20, epoch_steps=10, steps_left=80.5)
     assert (shortened.trial_steps, shortened.steps) == (60, 100)
 
 

@@ -100,7 +100,7 @@ def test_a_step_has_the_gradient_that_trl_gives_a_peft_model(tiny, cpu, random_a
     step, losses = ours._trainer.step, []
     ours._trainer.step = lambda inputs: losses.extend([step(inputs), plain.step(inputs)])
 
-    ours.learn(batch, seed=0)
+    ours.backward(batch, seed=0)
 
     if method == "kto":
         # The engine adds twice the good answers' supervised loss, as a mean over all answers.

@@ -43,7 +43,7 @@ LLAMA3_ROPE = {
 
 
 def tokenised(renderer, examples):
-    return [tokenized.right for tokenized in tokenize(renderer, examples)]
+    return [tokenized.chosen for tokenized in tokenize(renderer, examples)]
 
 
 def loss_and_gradient(base, folder, hardware, rows, limits):

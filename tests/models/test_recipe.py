@@ -57,7 +57,7 @@ def test_the_task_says_what_is_a_label():
 
 
 def test_only_a_short_first_training_on_exact_answers_gets_a_higher_rate():
-    def rate(rows, answers, seed, continues=False, **given):
+    def rate(rows, answers, **given):
         return recipe_for(rows, answers, seed=0, **given).learning_rate
 
     assert 2e-3 == rate(16, 4) == rate(320, 77, epochs=1) > rate(300, 4) > rate(1000, 77) == 1e-3
