@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from tuneloop.base.errors import RequestError
+from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.cli import (
     aliases,
     alternatives,
@@ -67,6 +67,8 @@ _SECTIONS: dict[str, dict[str, Any]] = {
     "Operate": {"worker": worker, "backup": backup, "restore": restore},
     "Tools": {"models": models, "export": export, "judge": judge, "mcp": mcp},
 }
+# These run a server, a worker or a model, or open the database. The others only call a server.
+_NOT_ON_WINDOWS = {"demo", "serve", "worker", "backup", "restore", "export", "judge"}
 # \b keeps the lines as they are.
 _FIRST_STEPS = """\b
 From nothing to a live version:
@@ -124,9 +126,15 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _about(
+    ctx: typer.Context,
     _: Annotated[bool, typer.Option("--version", help="Print the release.", callback=_print_version)] = False,
 ) -> None:
     """Turn an app's LLM traffic into a small model of its own, and put it live only when it is better."""
+    if sys.platform == "win32" and ctx.invoked_subcommand in _NOT_ON_WINDOWS:
+        raise Invalid(
+            f"`tuneloop {ctx.invoked_subcommand}` runs on Linux and macOS. On Windows, run it in WSL: "
+            "https://learn.microsoft.com/windows/wsl/install"
+        )
 
 
 for section in _SECTIONS.values():
