@@ -10,14 +10,13 @@ _ENOUGH = 10_240 if sys.platform == "darwin" else 2**20
 
 
 def raise_limit() -> None:
-    """The usual soft limits, 1,024 and 256, are too few for a busy gateway. Windows has none on sockets."""
-    if sys.platform != "win32":
-        import resource
+    """Raises the soft limit: the usual ones, 1,024 and 256, are too few for a busy gateway."""
+    import resource  # Windows lacks it, and must get as far as the command line's refusal.
 
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _ENOUGH if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH)
-        if soft != resource.RLIM_INFINITY and soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _ENOUGH if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def ran_out(error: BaseException | None) -> bool:

@@ -19,7 +19,7 @@ from tuneloop.installation import artifacts_of
 from tuneloop.store import schema, tables
 from tuneloop.store.artifacts import Artifacts, translate_disk_errors
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.fsync import sync_folder
+from tuneloop.store.fsync import sync
 from tuneloop.store.queries import count
 from tuneloop.store.tables import trainings
 
@@ -61,7 +61,7 @@ def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
                     released_meanwhile = set(contents.without) - digests(conn).keys()
                 if not released_meanwhile:
                     (folder / "backup").rename(file)
-                    sync_folder(file.parent)
+                    sync(file.parent)
                     return contents
     raise Unavailable("Weights kept being deleted while they were copied. Try again.")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tuneloop.base import open_files
 from tuneloop.base.errors import Unavailable
 from tuneloop.store import checksums
-from tuneloop.store.fsync import sync_folder
+from tuneloop.store.fsync import sync
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Artifacts:
                 shutil.rmtree(self.adapter(training_id), ignore_errors=True)
                 staged.folder.rename(self.adapter(training_id))
                 for folder in (self.root / training_id, self.root, self.root.parent):
-                    sync_folder(folder)
+                    sync(folder)
 
     def check(self, training_id: str, digest: str) -> None:
         """Refuses unless the adapter is here and whole. Files that have not changed are not read again."""

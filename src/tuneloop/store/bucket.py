@@ -15,7 +15,7 @@ import fsspec
 from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.store import checksums
 from tuneloop.store.artifacts import Artifacts, StagedAdapter, is_full, translate_disk_errors
-from tuneloop.store.fsync import sync_files_in, sync_folder
+from tuneloop.store.fsync import sync, sync_files_in
 
 _CHECKPOINT = "checkpoint.safetensors"
 # Whoever needs the storage tries again by itself, and meanwhile says why it waits.
@@ -52,7 +52,7 @@ class Bucket(Artifacts):
                 stored = Path(self._stored(training_id, staged.digest))
                 sync_files_in(stored)
                 for parent in stored.parents[:2]:
-                    sync_folder(parent)
+                    sync(parent)
         return staged
 
     def holds(self, training_id: str, digest: str) -> bool:

@@ -18,25 +18,21 @@ _LOG_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 _SALT = slice(16, 24)  # It changes whenever the log starts over.
 
 
-class Remnants:
-    """Use it only while holding the database's write lock."""
+class PageScrubber:
+    """Tracks changed pages and zeroes their unused bytes. Use it only while no other connection can write."""
 
     def __init__(self, file: int, log: Path, page_size: int) -> None:
         self._file, self._log, self._page_size = file, log, page_size
         self._salt, self._frames_noted = b"", 0
         self._changed = bytearray()  # A byte for each page.
-        self._lost_track = True  # Nothing is known of the last run's writes.
+        self._scan_all = True  # Nothing is known of the last run's writes.
 
-    def note(self, frames: int) -> None:
+    def note_changed_pages(self, frames: int) -> None:
         """Call it after each checkpoint, before a write can start the log over."""
         try:
             self._read_log(frames)
         except OSError:
-            self.lose_track()
-
-    def lose_track(self) -> None:
-        """The next clearing reads every page."""
-        self._lost_track = True
+            self._scan_all = True
 
     def _read_log(self, frames: int) -> None:
         with self._log.open("rb", buffering=0) as log:
@@ -49,16 +45,16 @@ class Remnants:
                 self._changed[number - 1] = 1
         self._frames_noted = max(self._frames_noted, frames)
 
-    def clear(self, start: int, at_most: int) -> int | None:
+    def clear(self, start: int, max_pages: int) -> int | None:
         """Clears changed pages from `start` on, and returns where to go on. The log must be empty."""
-        if self._lost_track and not start:
+        if self._scan_all and not start:
             self._changed = bytearray(b"\1") * (os.fstat(self._file).st_size // self._page_size)
-            self._lost_track = False
+            self._scan_all = False
         wrote = False
-        while (start := self._changed.find(1, start)) >= 0 and at_most:
+        while (start := self._changed.find(1, start)) >= 0 and max_pages:
             wrote |= self._clear_gap(start * self._page_size)
             self._changed[start] = 0
-            at_most -= 1
+            max_pages -= 1
         if wrote:
             os.fsync(self._file)
         return start if start >= 0 else None

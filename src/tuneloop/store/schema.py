@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from tuneloop.base.errors import Conflict, Unavailable
 from tuneloop.store import table_copy
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.fsync import sync_file
+from tuneloop.store.fsync import sync
 from tuneloop.store.sqlite import Sqlite
 
 FILE = "tuneloop.db"
@@ -71,7 +71,7 @@ def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
             db.allow_pauses(conn)
             if revision and snapshots:
                 snapshot(db, snapshot_path)
-                sync_file(snapshot_path)
+                sync(snapshot_path)
             _migrate(conn, "head")
     _remove(snapshot_path)
 

@@ -18,7 +18,7 @@ from filelock import BaseFileLock, FileLock
 
 from tuneloop.base import metrics
 from tuneloop.base.ids import new_id
-from tuneloop.store.fsync import sync_folder
+from tuneloop.store.fsync import sync
 
 # A file is closed once it has this much, and is later saved in one write.
 FILE_BYTES = 2**20
@@ -67,7 +67,7 @@ class Spool:
                     output.flush()
                     os.fsync(output.fileno())
                 if not growing:
-                    sync_folder(self._folder)
+                    sync(self._folder)
             except OSError:
                 if not growing:
                     file.path.unlink(missing_ok=True)
@@ -94,7 +94,7 @@ class Spool:
             self._list(one for one in self.files if one is not file)
             if file.run != self.run and all(one.run != file.run for one in self.files):
                 self._unlock(file.run)
-            sync_folder(self._folder)  # Or a power cut could bring back the text of a sample that is deleted next.
+            sync(self._folder)  # Or a power cut could bring back the text of a sample that is deleted next.
         if damaged:
             metrics.spool_damaged.inc(damaged)
             _log.warning("Torn or damaged records in the spool were passed over: %d", damaged)

@@ -1,4 +1,9 @@
-"""The default database: one file, which one server keeps and any workers on its machine share."""
+"""The default database: one file, shared by one server and any workers on its machine.
+
+Before SQLite 3.51.3, a checkpoint that overlaps another connection's write can corrupt the file
+(sqlite.org/wal.html#walresetbug). So automatic checkpoints are off, every write holds a shared lock on the file's
+folder, and the server takes that lock exclusively for its checkpoints.
+"""
 
 import os
 import sqlite3
@@ -6,14 +11,17 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from tuneloop.base.errors import Unavailable
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.page_scrubber import MAX_PAGES, Remnants
+from tuneloop.store.page_scrubber import MAX_PAGES, PageScrubber
 from tuneloop.store.queries import batches
+
+with suppress(ImportError):  # Windows lacks it. Commands that only call a server import this module there too.
+    import fcntl
 
 STORAGE_ERRORS = {
     sqlite3.SQLITE_BUSY,
@@ -25,8 +33,9 @@ STORAGE_ERRORS = {
 DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _LOG_BYTES = 4 * 2**20
 # Wiping holds up the gateway's writes, so it works, and waits for readers, in short turns.
-_PAGES_A_TURN = 4000
-_SECONDS_A_TURN = 0.05
+_PAGES_PER_TURN = 4000
+_SECONDS_PER_TURN = 0.05
+_CHECKPOINT_RUNNING = "a checkpoint is taking long"
 
 
 def code_of(error: object) -> int:
@@ -37,9 +46,17 @@ def code_of(error: object) -> int:
 def advice_for(cause: object) -> str:
     if code_of(cause) == sqlite3.SQLITE_CANTOPEN:
         return "Check the folder and this server's limit on open files, and try again."
-    if code_of(cause) == sqlite3.SQLITE_BUSY:
+    if code_of(cause) == sqlite3.SQLITE_BUSY or cause == _CHECKPOINT_RUNNING:
         return "Another program is writing to it. Wait for that to end, or close it, and try again."
     return "Check the disk and try again."
+
+
+def _try_lock(handle: int, kind: int) -> bool:
+    try:
+        fcntl.flock(handle, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -50,8 +67,7 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
         "foreign_keys=ON",
         "secure_delete=ON",
         "temp_store=MEMORY",
-        # `Sqlite` makes the checkpoints, so that no changed page escapes `Remnants`.
-        "wal_autocheckpoint=0",
+        "wal_autocheckpoint=0",  # Also so that no changed page escapes `PageScrubber`.
         f"journal_size_limit={_LOG_BYTES}",
         f"max_page_count={MAX_PAGES}",
     ):
@@ -59,7 +75,7 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 
 
 class Sqlite(Database):
-    """Only the process that is its `keeper` makes checkpoints and wipes."""
+    """Only one process, the server, opens it with `checkpoints`. Only that one wipes deleted text."""
 
     def __init__(self, path: Path, *, checkpoints: bool = True) -> None:
         super().__init__(sa.URL.create("sqlite", database=str(path)), str(path))
@@ -70,11 +86,13 @@ class Sqlite(Database):
             # Closed last: closing any handle on a file drops the locks that the process holds on it.
             file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
             stack.callback(os.close, file)
+            self._folder = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, self._folder)
             stack.callback(self.engine.dispose)
             self._writer = stack.enter_context(self.engine.connect())
             if self._pragma("auto_vacuum")[0]:  # Its pointer maps would be taken for b-tree pages.
                 raise Unavailable(f"{path} has auto_vacuum on. Run `PRAGMA auto_vacuum=NONE; VACUUM` on it.")
-            self._remnants = Remnants(file, self._log, self._pragma("page_size")[0])
+            self._scrubber = PageScrubber(file, self._log, self._pragma("page_size")[0])
             self._opened = stack.pop_all()
 
     @contextmanager
@@ -93,15 +111,15 @@ class Sqlite(Database):
         deadline = time.monotonic() + timeout
         page: int | None = 0
         while page is not None:
-            with self._turn(30) as seconds_left, self._writer_within(seconds_left):
+            with self._turn(30), self._writer_within(_SECONDS_PER_TURN):
                 if emptied := self._empty_log():
-                    page = self._remnants.clear(page, _PAGES_A_TURN)
-                    self._pragma("shrink_memory")  # Or the writer's cached pages would bring the remnants back.
+                    page = self._scrubber.clear(page, _PAGES_PER_TURN)
+                    self._pragma("shrink_memory")  # Or the writer's cached pages would bring the text back.
                     deadline = time.monotonic() + timeout
             if not emptied and time.monotonic() > deadline:
                 return False
             if page is not None:
-                time.sleep(_SECONDS_A_TURN / 10 if emptied else _SECONDS_A_TURN)
+                time.sleep(_SECONDS_PER_TURN / 10 if emptied else _SECONDS_PER_TURN)
         return True
 
     def load(self, conn: Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -114,7 +132,7 @@ class Sqlite(Database):
         """SQLite ends no transaction by itself."""
 
     def copy_to(self, path: Path) -> None:
-        """Compacted, so that the copy has no remnants."""
+        """Compacted, so that the copy holds no deleted text."""
         with self._translate_errors(), self.engine.connect() as conn:
             conn.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
@@ -124,14 +142,17 @@ class Sqlite(Database):
 
     @contextmanager
     def _transaction(self, timeout: float, durable: bool) -> Iterator[Connection]:
-        with self._writer_within(timeout) as conn:
-            self._pragma(f"synchronous={'FULL' if durable else 'NORMAL'}")
-            conn.exec_driver_sql("BEGIN IMMEDIATE")
-            yield conn
-            with suppress(OSError, sa.exc.OperationalError):  # The write stands, and the next one tries again.
-                if self._checkpoints and self._log.stat().st_size > _LOG_BYTES:
-                    with self._watching_others():
-                        self._checkpoint()
+        with self._folder_lock(fcntl.LOCK_SH, timeout) as seconds_left:
+            if seconds_left is None:
+                raise self._unavailable(_CHECKPOINT_RUNNING)
+            with self._writer_within(seconds_left) as conn:
+                self._pragma(f"synchronous={'FULL' if durable else 'NORMAL'}")
+                conn.exec_driver_sql("BEGIN IMMEDIATE")
+                yield conn
+        with suppress(OSError, Unavailable):  # The write stands, and the next one tries again.
+            if self._checkpoints and self._log.stat().st_size > _LOG_BYTES:
+                with self._writer_within(0):
+                    self._checkpoint("PASSIVE", timeout=0)
 
     def _unavailable(self, cause: object) -> Unavailable:
         message = f"The database cannot be used ({cause}). {advice_for(cause)}"
@@ -154,17 +175,19 @@ class Sqlite(Database):
         result = self._writer.exec_driver_sql(f"PRAGMA {text}")
         return tuple(result.one()) if result.returns_rows else ()
 
-    def _checkpoint(self) -> None:
-        _, frames, _ = self._pragma("wal_checkpoint(PASSIVE)")
-        self._remnants.note(frames)
+    def _checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"], timeout: float) -> bool:
+        """False if another process is writing, or a reader keeps the log from being truncated."""
+        with self._folder_lock(fcntl.LOCK_EX, timeout) as seconds_left:
+            if seconds_left is None:
+                return False
+            _, frames, _ = self._pragma("wal_checkpoint(PASSIVE)")
+            self._scrubber.note_changed_pages(frames)
+            return mode == "PASSIVE" or not self._pragma("wal_checkpoint(TRUNCATE)")[0]
 
     def _empty_log(self) -> bool:
         """If true, the database file holds everything, and no other process can change it before a rollback."""
-        with self._watching_others():
-            self._checkpoint()
-            self._pragma(f"busy_timeout={int(_SECONDS_A_TURN * 1000)}")
-            if self._pragma("wal_checkpoint(TRUNCATE)")[0]:
-                return False
+        if not self._checkpoint("TRUNCATE", _SECONDS_PER_TURN):
+            return False
         try:
             self._writer.exec_driver_sql("BEGIN IMMEDIATE")
         except sa.exc.OperationalError:
@@ -172,12 +195,15 @@ class Sqlite(Database):
         return self._log.stat().st_size == 0
 
     @contextmanager
-    def _watching_others(self) -> Iterator[None]:
-        """What another process writes during a checkpoint can leave the log before it has been noted."""
-        before = self._pragma("data_version")
-        yield
-        if self._pragma("data_version") != before:
-            self._remnants.lose_track()
+    def _folder_lock(self, kind: int, timeout: float) -> Iterator[float | None]:
+        """Gives what is left of `timeout`, or None if the lock was not free within it."""
+        deadline = time.monotonic() + timeout
+        while not (held := _try_lock(self._folder, kind)) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        try:
+            yield max(0, deadline - time.monotonic()) if held else None
+        finally:
+            fcntl.flock(self._folder, fcntl.LOCK_UN)
 
     @contextmanager
     def _writer_within(self, timeout: float) -> Iterator[Connection]:
