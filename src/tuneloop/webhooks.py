@@ -1,4 +1,4 @@
-"""What the webhook is told. A notice is written with the change that it is about, and sent until it arrives."""
+"""Webhook events. Each is stored in the transaction that causes it, and retried until it is delivered."""
 
 import logging
 import urllib.request
@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-def post(
+def enqueue(
     installation: Installation, conn: Connection, event: Event, pipeline: Pipeline, message: str, **facts: object
 ) -> None:
     if installation.settings.webhook.url:
@@ -35,20 +35,21 @@ def post(
 
 
 def deliver(installation: Installation) -> None:
+    """Sends the events that are due, with exponential backoff for those that fail."""
     if not (url := installation.settings.webhook.url):
         return
     with installation.db.reading() as conn:
         due = conn.execute(
             webhook_events.select().where(webhook_events.c.due_at <= clock.now()).order_by(webhook_events.c.seq)
         ).all()
-    for notice in due:
-        arrived, tries = _send(str(url), notice.body), notice.tries + 1
+    for event in due:
+        arrived, tries = _send(str(url), event.body), event.tries + 1
         with installation.db.writing() as conn:
-            this = webhook_events.c.seq == notice.seq
+            this = webhook_events.c.seq == event.seq
             if arrived or tries >= MAX_TRIES:
                 conn.execute(webhook_events.delete().where(this))
             else:
-                again = clock.now() + _FIRST_RETRY * 2**notice.tries
+                again = clock.now() + _FIRST_RETRY * 2**event.tries
                 conn.execute(webhook_events.update().where(this).values(tries=tries, due_at=again))
 
 

@@ -25,7 +25,7 @@ from tuneloop.models.interface import EncoderRecipe, Sampling, TrainingJob, Weig
 from tuneloop.operations import background_tasks, backups, restore
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import Task
-from tuneloop.trainings.weight_sync import WeightSync
+from tuneloop.trainings.weights import WeightSync
 
 
 @pytest.fixture

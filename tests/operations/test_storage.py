@@ -20,7 +20,7 @@ from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.store.bucket import Bucket
 from tuneloop.trainings.run import context
-from tuneloop.trainings.weight_sync import WeightSync
+from tuneloop.trainings.weights import WeightSync
 
 
 def follow(server):

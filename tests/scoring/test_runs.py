@@ -30,7 +30,7 @@ def test_a_run_keeps_its_samples_and_rubric_through_a_stop_and_scores_each_once(
     server.call("PUT", f"{LOOP}/judges/manners", {"instructions": "Be harsh."})
     with server.installation.db.reading() as conn:
         (opened,) = runner.runs.running(conn)
-    runner.work_some(server.installation, opened.workspace_id, opened.id)
+    runner.run_batch(server.installation, opened.workspace_id, opened.id)
     server.call("POST", f"{run}/stop")
     background_tasks.work_on_runs(server.installation)
     assert state(server, run) == ("stopped", 8, 0, 4)

@@ -109,7 +109,7 @@ class Index:
         trained_on, used = rows.learned_in(conn, pipeline.id), [t for t in history.trainings if t.used_its_samples]
         self.had, self.learned = (
             trained_targets(used, trained_on),
-            trained_targets(history.line(history.live), trained_on),
+            trained_targets(history.lineage(history.live), trained_on),
         )
         held_turns = {one.links.turn for one in placed if one.held_back}
         self.held_before = {key for key in division.held_back if self.usable[key].links.turn in held_turns}

@@ -258,7 +258,7 @@ class Life:
                 draft = drafts.draft(self.installation, conn, past, index, found, start, past.pipeline.settings.model)
                 held = {one.id for one in index.held_back()}
                 assert held == {*expected.division.held_back, *(one.id for one in expected.only_for_tests)}
-                with patch.object(drafts, "_sides", lambda _, *rest: expected.to_plan_from(*rest)):
+                with patch.object(drafts, "_pool_and_held_back", lambda _, *rest: expected.to_plan_from(*rest)):
                     plainly = drafts.draft(
                         self.installation, conn, past, index, found, start, past.pipeline.settings.model
                     )

@@ -37,19 +37,19 @@ def test_a_mix_keeps_to_its_shares_and_prefers_reviewed_then_new(kinds, percent,
     )
     mix = sample_mix.mix(pool, had, learned, percent, most, seed=1)
 
-    assert len(set(mix.everyone)) == len(mix.everyone) <= most
+    assert len(set(mix.samples)) == len(mix.samples) <= most
     for part, kind in ((mix.new, "new"), (mix.carried, "had"), (mix.replayed, "learned")):
         assert {kind_of[one] for one in part} <= {kind}
-    assert len(mix.replayed) * 100 <= percent * len(mix.everyone)
+    assert len(mix.replayed) * 100 <= percent * len(mix.samples)
     taken = [(one.feedback_id is not None, one.seq) for one in mix.new + mix.carried]
     left = [
-        (one.feedback_id is not None, one.seq) for one in pool if kind_of[one] != "learned" and one not in mix.everyone
+        (one.feedback_id is not None, one.seq) for one in pool if kind_of[one] != "learned" and one not in mix.samples
     ]
-    assert not left or (len(mix.everyone) == most and max(left) < min(taken))
+    assert not left or (len(mix.samples) == most and max(left) < min(taken))
 
     rows, practice = sample_mix.split(mix, seed=1)
-    assert sorted(one.seq for one in rows + practice) == sorted(one.seq for one in mix.everyone)
-    assert bool(rows) == bool(mix.everyone)
+    assert sorted(one.seq for one in rows + practice) == sorted(one.seq for one in mix.samples)
+    assert bool(rows) == bool(mix.samples)
     assert sample_mix.split(sample_mix.mix(pool[::-1], had, learned, percent, most, seed=1), seed=1) == (rows, practice)
 
 

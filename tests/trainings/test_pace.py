@@ -29,9 +29,9 @@ def test_floors_that_are_set_hold(written, new):
 def test_starting_afresh_takes_all_that_fit_and_loses_no_label(samples, most):
     pool = [replace(candidate(n, reviewed), target_key=label) for n, (label, reviewed) in enumerate(samples)]
     had, learned = ({one.id: one.target_key for one in pool[:count]} for count in (30, 10))
-    mix = sample_mix.afresh(pool, had, learned, most)
-    assert len(set(mix.everyone)) == min(len(pool), most) == len(pool) - mix.no_room_for
-    assert {one.target_key for one in mix.everyone} == {label for label, _ in samples}
+    mix = sample_mix.from_scratch(pool, had, learned, most)
+    assert len(set(mix.samples)) == min(len(pool), most) == len(pool) - mix.no_room_for
+    assert {one.target_key for one in mix.samples} == {label for label, _ in samples}
     for part, among in ((mix.replayed, pool[:10]), (mix.carried, pool[10:30]), (mix.new, pool[30:])):
         assert set(part) <= set(among)
 
@@ -42,13 +42,13 @@ def test_free_text_stays_so_until_both_halves_say_otherwise():
         return [(Prompt([{"role": "user", "content": f"Case {n}"}]), Answer(one)) for n, one in enumerate(labels)]
 
     text, label = Task("text"), Task("label", labels=40)
-    assert [task_inference.steadily(examples(2), before).kind for before in (None, label, text)] == ["label"] * 2 + [
-        "text"
-    ]
-    assert task_inference.steadily(examples(8), text) == label
+    assert [task_inference.infer_stable(examples(2), before).kind for before in (None, label, text)] == [
+        "label"
+    ] * 2 + ["text"]
+    assert task_inference.infer_stable(examples(8), text) == label
 
     def as_field(times, was):
         in_json = [(prompt, Answer(f'{{"why": "{answer.text}"}}')) for prompt, answer in examples(times)]
-        return task_inference.steadily(in_json, Task("fields", fields=(Field(None, ("why",), was),))).fields[0].kind
+        return task_inference.infer_stable(in_json, Task("fields", fields=(Field(None, ("why",), was),))).fields[0].kind
 
     assert [as_field(2, "choice"), as_field(2, "text"), as_field(8, "text")] == ["choice", "text", "choice"]

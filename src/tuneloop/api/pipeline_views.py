@@ -164,7 +164,7 @@ def _chain(readiness: Readiness) -> Json | None:
     past, sample_counts = readiness.history, readiness.sample_counts
     if not past.live:
         return None
-    line, deleted = past.line(past.live), past.deleted.get(past.live.id)
+    line, deleted = past.lineage(past.live), past.deleted.get(past.live.id)
     return {
         "versions": [training.version for training in line],
         "live_version": past.live.version,

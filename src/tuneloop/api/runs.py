@@ -266,7 +266,7 @@ def list_run_work(
     """List the prompts that an outside program has still to score."""
     with installation.db.reading() as conn:
         run = runs.get(conn, caller.workspace_id, scoring_run_id)
-        page = rubric_scores.work(conn, run, limit, offset)
+        page = rubric_scores.pending_prompts(conn, run, limit, offset)
     items: list[WorkItem] = [
         {"item_id": item.position, "trace_id": item.sample_id, "messages": prompt.messages}
         for item, prompt in page.items

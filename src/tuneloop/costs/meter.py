@@ -34,7 +34,7 @@ class Spent:
 
 
 class Meter:
-    """Adds up one piece of work in one row, saved as the work goes on, so that a crash hides little."""
+    """Counts the seconds and tokens of one piece of work, in one row that is saved as it goes on."""
 
     def __init__(self, prices: Prices, pipeline_id: str, purpose: Purpose, **belongs_to: str) -> None:
         self._prices, self._lock = prices, threading.Lock()
@@ -59,7 +59,7 @@ class Meter:
             self._row["seq"] = conn.execute(spending.insert().values(row).returning(spending.c.seq)).scalar_one()
 
     def add_to_today(self, conn: Connection) -> None:
-        """For small pieces of work that never end, and would otherwise make a row a second."""
+        """Adds to the day's row instead, for continual small work that would otherwise make a row a second."""
         midnight = clock.now().replace(hour=0, minute=0, second=0, microsecond=0)
         todays = [spending.c[name] == self._row[name] for name in ("pipeline_id", "purpose")]
         added = {name: spending.c[name] + amount for name, amount in self._amounts().items()}

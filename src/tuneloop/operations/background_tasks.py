@@ -20,7 +20,7 @@ from tuneloop.takeover import audit_scoring
 from tuneloop.trainings import actions, history, weights
 from tuneloop.trainings.planning import auto_scoring, scheduler
 from tuneloop.trainings.sample_index import sync
-from tuneloop.trainings.weight_sync import WeightSync
+from tuneloop.trainings.weights import WeightSync
 
 Chore = Callable[[], object]
 KeepGoing = Callable[[], bool]
@@ -39,7 +39,7 @@ def start_trainings(installation: Installation) -> None:
 
 
 def score_samples(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
-    _for_each_pipeline(installation, partial(auto_scoring.score_some, keep_going=keep_going))
+    _for_each_pipeline(installation, partial(auto_scoring.score_batch, keep_going=keep_going))
 
 
 def run_audits(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
@@ -59,7 +59,7 @@ def work_on_runs(installation: Installation, keep_going: KeepGoing = lambda: Tru
         with installation.db.reading() as conn:
             due = [run for run in runs.running(conn) if run.id not in busy]
         return {
-            run.id: partial(_attempt, partial(runner.work_some, installation, run.workspace_id, run.id, keep_going))
+            run.id: partial(_attempt, partial(runner.run_batch, installation, run.workspace_id, run.id, keep_going))
             for run in due
         }
 

@@ -87,7 +87,7 @@ def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> Benchm
 
 def questions_learned(conn: Connection, entry: TrainingDetails, benchmark_id: str) -> int:
     """They were trained on before the benchmark was made, and its run leaves them out."""
-    return rows.count_in_benchmark(conn, [one.id for one in entry.history.line(entry.training)], benchmark_id)
+    return rows.count_in_benchmark(conn, [one.id for one in entry.history.lineage(entry.training)], benchmark_id)
 
 
 def _scored(conn: Connection, report: Report | None) -> dict[str, ReportRow]:

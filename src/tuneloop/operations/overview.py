@@ -112,7 +112,7 @@ def learned_from(conn: Connection, dataset: Dataset) -> list[tuple[Pipeline, Tra
 
 
 def deleted_data_notice(past: History) -> str | None:
-    if not (past.live and past.owes_rebuild):
+    if not (past.live and past.needs_rebuild):
         return None
     return f"The live version, v{past.live.version}, still holds deleted data until a rebuild goes live."
 
@@ -126,7 +126,9 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
     ]
     found.append(advice.unscorable_warning(conn, past.pipeline))
     if settings.test.min_agreement or settings.test.rubric:
-        found.append(judge_setup.doubt(conn, past.pipeline, judge_setup.terms_of(installation, conn, past.pipeline)))
+        found.append(
+            judge_setup.why_unreliable(conn, past.pipeline, judge_setup.terms_of(installation, conn, past.pipeline))
+        )
     try:
         policies.check(settings.policy, settings.k, len(attachments.attached(conn, past.pipeline)))
     except RequestError as unreachable:

@@ -47,7 +47,7 @@ def _own_grades_if_misgraded(installation: Installation, conn: Connection, sampl
     others = {one.name for one in every if one.pipelines and one not in own}
     ratings = [sample.grade, *(one.rating for one in sample.alternatives)]
     misgraded = any(one and one.by == "grader" and others.intersection(one.dimensions) for one in ratings)
-    return grading.work_out(installation, own, sample) if misgraded else None
+    return grading.grade_answers(installation, own, sample) if misgraded else None
 
 
 def _rescore_benchmarks(installation: Installation) -> None:

@@ -9,7 +9,6 @@ from tuneloop.evaluation.judges.interface import Case
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.pipelines import model_names
-from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers import upstream
@@ -29,10 +28,10 @@ from tuneloop.trainings import history, judge_setup
 from tuneloop.trainings import records as trainings
 
 
-def fill(
+def generate(
     installation: Installation, run: Run, writer: GenerationSpec, sample: Sample, meter: Meter, retries: Retries
 ) -> tuple[float | None, ItemResult]:
-    """Returns the best score. Those that this model wrote already count, so a second try adds only what is missing."""
+    """Adds alternatives and returns the best score. This model's earlier ones count, so a retry adds only the rest."""
     target = model_names.resolve(installation, run.workspace_id, writer.model) if writer.model else None
     version, had = target.training_id if isinstance(target, Served) else None, len(sample.alternatives)
     written = sum(
@@ -71,9 +70,9 @@ def _answers(
         for _ in range(count):
             replies.append(reply := upstream.ask(target, model, prompt, sampling, retries))
             meter.add_tokens(model, reply.prompt_tokens, reply.completion_tokens)
-    if refusal := next((one for one in replies if isinstance(one, RequestError)), None):
-        raise refusal
-    finished = [one.answer for one in replies if isinstance(one, Reply) and one.finish != "length"]
+    if error := next((reply for reply in replies if isinstance(reply, RequestError)), None):
+        raise error
+    finished = [reply.answer for reply in replies if isinstance(reply, Reply) and reply.finish != "length"]
     whole = [without_reasoning(answer) for answer in finished if not why_broken(prompt, answer)]
     if not any(whole):
         raise Unprocessable(
@@ -92,11 +91,11 @@ def _redacted(installation: Installation, sample: Sample, answer: Answer) -> Red
 
 def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], model: str, version: str | None) -> None:
     if version:
-        past = history.load(conn, pipelines.by_id(conn, trainings.by_id(conn, version).pipeline_id))
+        past = history.of_pipeline(conn, trainings.by_id(conn, version).pipeline_id)
         if version in past.deleted:
             raise Conflict(f"{model} holds deleted data, which it could repeat. Wait for its rebuild.")
     sample, secret = records.get(conn, sample.workspace_id, sample.id), secrets.read(conn)
-    distinct = {hashes.further_answer(secret, None, one, sample.answers): one for one in answers}
+    distinct = {hashes.further_answer(secret, None, answer, sample.answers): answer for answer in answers}
     for key, answer in list(distinct.items())[: MAX_ALTERNATIVES - len(sample.alternatives)]:
         alternatives.add(conn, sample.id, key, answer, model, generated=True, answered_by=version)
 
@@ -104,10 +103,13 @@ def _add(conn: Connection, sample: Sample, answers: list[Redacted[Answer]], mode
 def _score(
     installation: Installation, run: Run, writer: GenerationSpec, sample: Sample, meter: Meter, retries: Retries
 ) -> float | None:
-    """Afresh, so that no pair sets one scorer's marks against another's. A person's stay."""
+    """Scores every alternative again, but those that a person scored, so that no pair mixes two scorers' marks."""
     with installation.db.reading() as conn:
         its_graders = grading.graders_for(conn, writer.graders, sample)
-    grades, case = grading.work_out(installation, its_graders, sample, run.task.criteria), Case.of(sample.reviewed())
+    grades, case = (
+        grading.grade_answers(installation, its_graders, sample, run.task.criteria),
+        Case.of(sample.reviewed()),
+    )
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
         judge = judge_setup.by_rubric(
@@ -123,4 +125,4 @@ def _score(
             alternatives.clear_grades(conn, sample.id)
         grading.save(conn, sample.id, grades)
         now = alternatives.of_samples(conn, [sample.id])[sample.id]
-    return max((one.rating.score for one in now if one.rating), default=None)
+    return max((alternative.rating.score for alternative in now if alternative.rating), default=None)

@@ -1,4 +1,4 @@
-"""Graders at work on stored samples: their own answers, and their alternatives."""
+"""Runs graders on stored samples and their alternatives. One that a pipeline names never grades another's samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class OwnedGrader(ScopedGrader):
 
 @dataclass(frozen=True)
 class Grades:
-    """Empty where no grader applies."""
+    """The grades of a sample's own answer and its alternatives. Empty where no grader applies."""
 
     own: Rating | None
     of_alternatives: list[tuple[Alternative, Rating]]
@@ -40,7 +40,7 @@ def rating(installation: Installation, found: Score, by: Scorer) -> Rating:
     return Rating(found.value, by, installation.redactor.json(found.reason).value or None, found.dimensions)
 
 
-def work_out(
+def grade_answers(
     installation: Installation, chosen: Sequence[Grader], sample: Sample, criteria: Criteria = NO_TASK
 ) -> Grades:
     own = score(chosen, sample, sample.given, criteria)
@@ -62,7 +62,7 @@ def grade_sample(installation: Installation, workspace_id: str, sample_id: str, 
     with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         chosen = graders_for(conn, choose_graders(conn, workspace_id, named), sample)
-    grades = work_out(installation, chosen, sample)
+    grades = grade_answers(installation, chosen, sample)
     if grades.own:
         with installation.db.writing() as conn:
             save(conn, sample_id, grades)
@@ -77,7 +77,7 @@ def post_alternative(
     model: str | None,
     given: Score | None,
 ) -> Alternative:
-    """Without a score of the caller's own, it gets that of the sample's graders, if any applies."""
+    """Adds an alternative. Without the caller's score it gets that of the sample's graders, if any applies."""
     answer = without_reasoning(answer)
     alternatives.check(answer, given.reason if given else None)
     with installation.db.reading() as conn:
@@ -103,7 +103,7 @@ def post_alternative(
 def score_alternative(
     installation: Installation, workspace_id: str, sample_id: str, alternative_id: str, given: Score
 ) -> Alternative:
-    """With a person's score."""
+    """Stores a person's score."""
     with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         answer = alternatives.get(conn, sample_id, alternative_id).answer
@@ -121,28 +121,28 @@ def _check_unless_worst(sample: Sample, answer: Answer, given: Score | None) -> 
 
 
 def choose_graders(conn: Connection, workspace_id: str, ids_or_names: Sequence[str] | None) -> list[OwnedGrader]:
-    """Those named, for any sample; or else all, for `graders_for` to pick from."""
+    """The graders named, which then apply to any sample; or else all, for `graders_for` to pick from."""
     if ids_or_names is not None:
-        return [OwnedGrader(**vars(one)) for one in graders.named(conn, workspace_id, ids_or_names)]
-    everyone = pipelines.of_workspace(conn, workspace_id)
+        return [OwnedGrader(**vars(grader)) for grader in graders.named(conn, workspace_id, ids_or_names)]
+    in_workspace = pipelines.of_workspace(conn, workspace_id)
     return [
         OwnedGrader(
-            **vars(saved.content), pipelines=[one.id for one in everyone if saved.id in one.settings.test.graders]
+            **vars(saved.content), pipelines=[one.id for one in in_workspace if saved.id in one.settings.test.graders]
         )
         for saved in graders.shelf.all(conn, workspace_id)
     ]
 
 
 def graders_for(conn: Connection, chosen: Sequence[OwnedGrader], sample: Sample) -> list[Grader]:
-    """A grader of no pipeline joins the sample's own only where it asks for one of the sample's tags."""
-    owners = _owners(conn, sample, {pipeline_id for one in chosen for pipeline_id in one.pipelines})
-    free = [one for one in chosen if not one.pipelines and one.covers(sample)]
-    own = [one for one in chosen if owners.intersection(one.pipelines)]
-    return [*own, *(one for one in free if one.tags or not own)]
+    """Those of the sample's pipelines, and of no pipeline if they match one of its tags or it has no others."""
+    owners = _owners(conn, sample, {pipeline_id for grader in chosen for pipeline_id in grader.pipelines})
+    free = [grader for grader in chosen if not grader.pipelines and grader.covers(sample)]
+    own = [grader for grader in chosen if owners.intersection(grader.pipelines)]
+    return [*own, *(grader for grader in free if grader.tags or not own)]
 
 
 def _owners(conn: Connection, sample: Sample, pipeline_ids: set[str]) -> set[str]:
-    """A sample has one grade. So the pipeline that it was sent to comes before one that selects it among others."""
-    known = [one for one in pipelines.of_workspace(conn, sample.workspace_id) if one.id in pipeline_ids]
+    """The pipelines whose graders apply. A sample has one grade, so those that it was sent to come first."""
+    known = [pipeline for pipeline in pipelines.of_workspace(conn, sample.workspace_id) if pipeline.id in pipeline_ids]
     sent_to = {one.id for one in known if records.matches(conn, sample.id, filters.with_any_tag([one.slug]))}
     return sent_to or {one.id for one in known if records.matches(conn, sample.id, selection.where(conn, one))}

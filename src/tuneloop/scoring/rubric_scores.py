@@ -21,7 +21,7 @@ UNREADABLE = "The judge's reply had no mark for every dimension."
 
 @dataclass(frozen=True)
 class PostedScore:
-    """One of: the judge's reply as it came, marks from 0 to 1, or why there is neither."""
+    """Another program's result for an item: the judge's raw reply, marks from 0 to 1, or an error."""
 
     item_id: int
     reply: str | None
@@ -38,7 +38,7 @@ class PostCounts:
 
 
 def prompt_for(run: Run, sample: Sample) -> Prompt:
-    """It shows no feedback, or agreeing with people would prove nothing."""
+    """The judge's prompt. It shows no feedback, or agreeing with people would prove nothing."""
     return JudgePrompts(run.task.rubric, run.task.criteria).prompt(Case(sample.example(None).prompt, []), sample.given)
 
 
@@ -50,16 +50,18 @@ def record(
     installation: Installation, conn: Connection, run: Run, item: RunItem, found: Score | str, *, final: bool
 ) -> bool:
     if isinstance(found, str):
-        return runs.settle(conn, item, None, ItemResult(error=installation.redactor.json(found).value), final=final)
+        return runs.record_result(
+            conn, item, None, ItemResult(error=installation.redactor.json(found).value), final=final
+        )
     outcome = ItemResult(installation.redactor.json(found.reason).value, found.dimensions)
-    if settled := runs.settle(conn, item, found.value, outcome):
+    if recorded := runs.record_result(conn, item, found.value, outcome):
         rubric = run.task.rubric.unpinned if run.task.outside else run.task.rubric
         judge_agreement.record(conn, rubric, item.sample_id, found.value)
-    return settled
+    return recorded
 
 
-def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[RunItem, Prompt]]:
-    """Reading takes nothing: a prompt is listed until its score is posted."""
+def pending_prompts(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[RunItem, Prompt]]:
+    """The prompts for another program to judge. Each stays listed until its score is posted."""
     _require_outside(run)
     if run.state != "running":
         return Page([], 0)
@@ -69,16 +71,16 @@ def work(conn: Connection, run: Run, limit: int, offset: int) -> Page[tuple[RunI
 
 
 def post(installation: Installation, workspace_id: str, run_id: str, posted: Sequence[PostedScore]) -> PostCounts:
-    """A stopped run still takes them, since the work has been paid for."""
+    """Records another program's scores. A stopped run still takes them, since the work has been paid for."""
     with installation.db.reading() as conn:
         run = runs.get(conn, workspace_id, run_id)
         _require_outside(run)
-        items = runs.items_at(conn, run, [one.item_id for one in posted])
+        items = runs.items_at(conn, run, [score.item_id for score in posted])
         samples = records.by_ids(conn, [item.sample_id for item in items.values()])
     for index, one in enumerate(posted):
         _check(run, one, f"verdicts.{index}")
-    known = [(items[one.item_id], one) for one in posted if one.item_id in items]
-    found = [(item, _score(run, samples[item.sample_id], one)) for item, one in known]
+    known = [(items[score.item_id], score) for score in posted if score.item_id in items]
+    found = [(item, _score(run, samples[item.sample_id], pipeline)) for item, pipeline in known]
     with installation.db.writing() as conn:
         kept = [said for item, said in found if record(installation, conn, run, item, said, final=True)]
         runs.finish_if_done(conn, run)

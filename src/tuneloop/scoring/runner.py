@@ -1,16 +1,16 @@
-"""The server's own work on a run, a few samples at a time."""
+"""Works through a run on the server, a batch of samples at a time."""
 
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from tuneloop.base import clock
 from tuneloop.base.errors import RequestError, Unavailable
 from tuneloop.costs import limits
 from tuneloop.costs.meter import Meter
-from tuneloop.evaluation.judges.interface import Score
 from tuneloop.evaluation.judges.llm import PARALLEL_CALLS
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Interrupted
@@ -29,14 +29,14 @@ _PAUSE_AFTER_OUTAGE = timedelta(seconds=30)
 
 
 def is_held(installation: Installation, conn: Connection, run: Run) -> bool:
-    """By the monthly limit. An outside program spends nothing of it."""
+    """Whether the monthly limit pauses it. A run that another program works costs nothing here."""
     return run.state == "running" and not run.task.outside and limits.reached(conn, installation.settings.prices)
 
 
-def work_some(
+def run_batch(
     installation: Installation, workspace_id: str, run_id: str, keep_going: Callable[[], bool] = lambda: True
 ) -> bool:
-    """Whether there may be more to do at once."""
+    """Returns whether there may be more to do at once."""
     with installation.db.reading() as conn:
         run = runs.get(conn, workspace_id, run_id)
         batch = runs.items(conn, run, "pending", _AT_A_TIME).items
@@ -48,21 +48,18 @@ def work_some(
     if run.task.writer and not installation.settings.upstream_for(run.task.writer.model or ""):
         meter.start_clock()
     retries = Retries(lambda: keep_going() and _is_unchanged(installation, run))
+    work_on = partial(_work_on, installation, run, meter, retries)
     try:
         with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
-            refusals = list(
-                threads.map(
-                    lambda item: _work_on(installation, run, item, samples[item.sample_id], meter, retries), batch
-                )
-            )
+            errors = list(threads.map(lambda item: work_on(item, samples[item.sample_id]), batch))
     finally:
         with installation.db.writing() as conn:
             meter.add_to_today(conn)
-    faults = [one for one in refusals if isinstance(one, Unavailable)]
+    outages = [error for error in errors if isinstance(error, Unavailable)]
     with installation.db.writing() as conn:
-        if faults and len(faults) == len(batch):
-            pause = max(_PAUSE_AFTER_OUTAGE, timedelta(seconds=retry_after(faults[-1]) or 0))
-            runs.update(conn, run, fault=faults[-1].message, retry_at=clock.now() + pause)
+        if outages and len(outages) == len(batch):
+            pause = max(_PAUSE_AFTER_OUTAGE, timedelta(seconds=retry_after(outages[-1]) or 0))
+            runs.update(conn, run, fault=outages[-1].message, retry_at=clock.now() + pause)
         else:
             runs.update(conn, run, fault=None, retry_at=None)
         runs.finish_if_done(conn, run)
@@ -78,33 +75,32 @@ def _is_unchanged(installation: Installation, run: Run) -> bool:
 
 
 def _work_on(
-    installation: Installation, run: Run, item: RunItem, sample: Sample, meter: Meter, retries: Retries
+    installation: Installation, run: Run, meter: Meter, retries: Retries, item: RunItem, sample: Sample
 ) -> RequestError | None:
     try:
         if writer := run.task.writer:
-            best, outcome = generation.fill(installation, run, writer, sample, meter, retries)
+            best, outcome = generation.generate(installation, run, writer, sample, meter, retries)
             with installation.db.writing() as conn:
-                runs.settle(conn, item, best, outcome)
+                runs.record_result(conn, item, best, outcome)
         else:
-            found = _judged(installation, run, sample, meter, retries)
+            model, prompt = run.task.rubric.model or "", rubric_scores.prompt_for(run, sample)
+            reply = judge_setup.ask(installation, run.workspace_id, model, meter.add_tokens, retries, prompt)
+            found = rubric_scores.read(run, sample, reply.text)
             with installation.db.writing() as conn:
                 rubric_scores.record(installation, conn, run, item, found, final=False)
-    except RequestError as refusal:
+    except RequestError as error:
         with installation.db.writing() as conn:
-            runs.settle(conn, item, None, ItemResult(error=refusal.message), final=not isinstance(refusal, Unavailable))
-        return refusal
+            runs.record_result(
+                conn, item, None, ItemResult(error=error.message), final=not isinstance(error, Unavailable)
+            )
+        return error
     except Interrupted:
         raise
     except Exception:
         # Or it would be tried for ever, and paid for each time.
         log.exception("A sample of a run could not be worked on")
         with installation.db.writing() as conn:
-            runs.settle(conn, item, None, ItemResult(error="tuneloop met a fault of its own. The log has the details."))
+            runs.record_result(
+                conn, item, None, ItemResult(error="tuneloop met a fault of its own. The log has the details.")
+            )
     return None
-
-
-def _judged(installation: Installation, run: Run, sample: Sample, meter: Meter, retries: Retries) -> Score | str:
-    model, prompt = run.task.rubric.model or "", rubric_scores.prompt_for(run, sample)
-    return rubric_scores.read(
-        run, sample, judge_setup.ask(installation, run.workspace_id, model, meter.add_tokens, retries, prompt).text
-    )

@@ -1,4 +1,4 @@
-"""A run: one task, and the samples that were fixed for it when it opened."""
+"""Scoring runs, which score a fixed list of samples or generate alternatives for them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -42,6 +42,8 @@ class GenerationSpec:
 
 @dataclass(frozen=True)
 class RunSpec:
+    """What a run does. It is stored as JSON."""
+
     rubric: Rubric  # With its model, if it has one.
     outside: bool = False  # Another program takes the prompts and posts the scores.
     writer: GenerationSpec | None = None
@@ -70,7 +72,7 @@ class Run:
 
 @dataclass(frozen=True)
 class ItemResult:
-    """Its texts are redacted."""
+    """What came of one sample of a run. Its texts are redacted."""
 
     reason: str | None = None
     dimensions: dict[str, float] = field(default_factory=dict)
@@ -162,8 +164,10 @@ def items_at(conn: Connection, run: Run, positions: Sequence[int]) -> dict[int, 
     return {item.position: item for item in _items(conn, query)}
 
 
-def settle(conn: Connection, item: RunItem, score: float | None, outcome: ItemResult, *, final: bool = True) -> bool:
-    """False where it is done already, or its sample is gone. An error that is not `final` leaves it tries to spare."""
+def record_result(
+    conn: Connection, item: RunItem, score: float | None, outcome: ItemResult, *, final: bool = True
+) -> bool:
+    """Returns False if it is done already, or its sample is gone. An error that is not `final` may be retried."""
     spare = outcome.error and not final and item.tries + 1 < MAX_TRIES
     status = "pending" if spare else "failed" if outcome.error else "done"
     its_row = (run_items.c.run_id == item.run_id, run_items.c.position == item.position, run_items.c.status != "done")

@@ -21,7 +21,7 @@ TEXT_ONLY: Where = ~samples.c.has_media
 
 @dataclass(frozen=True)
 class SampleFilter:
-    """All that is given must hold, but that datasets add to the tags."""
+    """Which samples to take. Every part that is given must match, except that datasets add to the tags."""
 
     definition: Definition
     datasets: Sequence[str]
@@ -36,7 +36,7 @@ def covered_by(grader: ScopedGrader) -> Where:
 
 def existing(conn: Connection, sample_ids: Sequence[str]) -> list[str]:
     found = set(conn.execute(sa.select(samples.c.id).where(samples.c.id.in_(sample_ids))).scalars())
-    return [one for one in sample_ids if one in found]
+    return [sample_id for sample_id in sample_ids if sample_id in found]
 
 
 def newest_ids(conn: Connection, workspace_id: str, choice: SampleFilter, *also: Where) -> list[str]:

@@ -119,7 +119,7 @@ def attempt(
         for index, reply in enumerate(replies)
         if isinstance(reply, Reply) and not reply_checks.flaw(examples[index].prompt, reply, rules)
     }
-    judge = judge_setup.current(
+    judge = judge_setup.default_judge(
         installation,
         active.pipeline.workspace_id,
         replace(judge_setup.criteria_of(installation, version.training_id), rules=rules),
@@ -163,4 +163,4 @@ def _raise_alarm(installation: Installation, seen: ActiveTakeover, guard: Guard)
             return
         routing.save_guard(conn, pipeline, replace(guard, alarm=why))
         pipelines.revise(conn, pipeline, SYSTEM, takeover=seen.takeover.model_copy(update={"mode": "shadow"}))
-        webhooks.post(installation, conn, "drift", pipeline, why)
+        webhooks.enqueue(installation, conn, "drift", pipeline, why)

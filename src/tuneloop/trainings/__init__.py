@@ -1,1 +1,1 @@
-"""The durable workflow: plan, train, test, decide."""
+"""Trainings: planning one, running it, and what a person may do with it."""

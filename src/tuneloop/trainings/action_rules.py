@@ -31,7 +31,7 @@ def needs_force(training: Training, verdict: Verdict | None) -> bool:
 
 
 def awaits_a_test(training: Training, history: History, now: datetime) -> bool:
-    """Whether it has trained, has no scores, and is still worth testing."""
+    """Whether it can be retested: it has weights and no scores, and a test would still mean something."""
     settings = history.pipeline.settings
     return (
         training.state in ("failed", "cancelled", "over_limit")
@@ -42,7 +42,7 @@ def awaits_a_test(training: Training, history: History, now: datetime) -> bool:
         and model_choice.may_use(settings, training.plan.base)
         # Its questions say nothing of what a later version has learned, and a rebuild needs something to undo.
         and not any(version.number > training.number for version in history.versions)
-        and (history.owes_rebuild or training.plan.trigger != "rebuild")
+        and (history.needs_rebuild or training.plan.trigger != "rebuild")
         and now < training.state_since + REVIEW_TIME
     )
 
@@ -74,14 +74,12 @@ def _rollback(training: Training, history: History, now: datetime) -> Conflict |
     if now >= deadline:
         return Conflict(f"A version can be rolled back for {ROLLBACK_TIME.days} days only.", "ROLLBACK_WINDOW_CLOSED")
     if before and before.id in history.deleted:
-        return Conflict(
-            f"v{before.version} learned a deleted sample, so it never answers again.", "ROLLBACK_DELETED_DATA"
-        )
+        message = f"v{before.version} learned a deleted sample, so it never answers again."
+        return Conflict(message, "ROLLBACK_DELETED_DATA")
     # Before its first version, a takeover's model answered.
     if not (before.has_weights if before else history.pipeline.settings.takeover):
-        return Conflict(
-            "No earlier version is there to put back. Call your previous model instead.", "NOTHING_TO_RESTORE"
-        )
+        message = "No earlier version is there to put back. Call your previous model instead."
+        return Conflict(message, "NOTHING_TO_RESTORE")
     if history.open and history.open.running:
         return Conflict(f"Training #{history.open.number} faces this version. Cancel it first.", "RUN_ACTIVE")
     return None
@@ -109,7 +107,7 @@ def _within_version_limit(training: Training, history: History) -> Conflict | No
     return None
 
 
-REFUSALS: dict[Action, Callable[[Training, History, datetime], Conflict | None]] = {
+CHECKS: dict[Action, Callable[[Training, History, datetime], Conflict | None]] = {
     "promote": _promote,
     "reject": _reject,
     "rollback": _rollback,

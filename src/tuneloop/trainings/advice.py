@@ -1,4 +1,4 @@
-"""How many of a pipeline's samples each method could use, and which method its feedback suits."""
+"""Advice on a pipeline: which method suits it, which `test.fields` rules would help, and warnings about its data."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,12 +26,12 @@ from tuneloop.store.database import Connection
 from tuneloop.store.tables import sample_texts, samples
 from tuneloop.trainings.history import History
 
-_TRIED = 200
+_GRADER_SAMPLE_SIZE = 200
 _STRICT = {"exact", "in_order"}
-_MOST_SAMPLES = 200
-_MOST_BYTES = 2 * 2**20
-_FEWEST = 2
-_LEAST_SHARE = 0.05
+_MAX_SAMPLES = 200
+_MAX_BYTES = 2 * 2**20
+_MIN_SAMPLES = 2
+_MIN_SHARE = 0.05
 # Longer answers that never recur are prose, which differs from call to call whatever the question.
 _SHORT_ANSWER = 60
 _ADVICE = (
@@ -42,6 +42,8 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class MethodAdvice:
+    """How many samples each method could use, and which method the feedback suits."""
+
     rows: dict[Method, int]  # Before copies, benchmarks' questions and those too long are taken out.
     estimated: bool  # Whether grpo's count is scaled up from the newest samples.
     suggested: Method
@@ -75,7 +77,7 @@ def suggest_method(rows: Mapping[Method, int], bad: int, floor: int) -> tuple[Me
 
 
 def unscorable_warning(conn: Connection, pipeline: Pipeline) -> str | None:
-    """Where questions would be held back that nothing can score."""
+    """Warns where some held-back questions would have nothing to score them by."""
     settings = pipeline.settings
     if settings.training.method == "sft" or settings.test.rubric or settings.training.method == "grpo":
         return None
@@ -97,6 +99,7 @@ def _have(count: int) -> str:
 
 
 def _graded(conn: Connection, pipeline: Pipeline, pool: Where) -> tuple[int, bool]:
+    """How many samples the graders apply to, and whether that is an estimate."""
     graders = selection.target_rule(conn, pipeline).graders
     total = counts.total(conn, pool) if graders else 0
     if not total or any(grader.always_applies for grader in graders):
@@ -104,7 +107,7 @@ def _graded(conn: Connection, pipeline: Pipeline, pool: Where) -> tuple[int, boo
     if all(grader.rule.needs_right_answer for grader in graders):
         pool = sa.and_(pool, filters.VOUCHED_FOR)
         total = counts.total(conn, pool)
-    tried = records.newest(conn, pipeline.workspace_id, pool, limit=_TRIED)
+    tried = records.newest(conn, pipeline.workspace_id, pool, limit=_GRADER_SAMPLE_SIZE)
     applied = sum(bool(grading.applying(graders, Case.of(sample.reviewed()))) for sample in tried)
     return round(total * applied / max(len(tried), 1)), total > len(tried)
 
@@ -142,7 +145,7 @@ def _for_typos(task: Task, rules: Mapping[str, FieldRule]) -> Iterator[FieldAdvi
 
 
 def _for_misses(conn: Connection, past: History, task: Task) -> Iterator[FieldAdvice]:
-    tested = next((one for one in reversed(past.trainings) if one.tested), None)
+    tested = next((training for training in reversed(past.trainings) if training.tested), None)
     test = reports.of_trainings(conn, [tested.id])[tested.id].get(None) if tested else None
     if not (tested and test and test.summary and (culprit := test.summary.culprit)):
         return
@@ -178,20 +181,21 @@ def _for_an_encoder(past: History, task: Task) -> Iterator[FieldAdvice]:
 
 def _counts_more_than(task: Task, path: Path) -> bool:
     """Whether an answer could still be wrong with this field ignored."""
-    return len(task.tools) > 1 or any(one.path != path and one.rule != "ignore" for one in task.fields)
+    return len(task.tools) > 1 or any(field.path != path and field.rule != "ignore" for field in task.fields)
 
 
 def redaction_warnings(installation: Installation, conn: Connection, pipeline: Pipeline) -> list[str]:
+    """Warns where right answers depend on redacted values, which no model is shown."""
     examined, marked = _newest(installation, conn, pipeline)
-    fewest, found = max(_FEWEST, examined * _LEAST_SHARE), []
+    minimum, found = max(_MIN_SAMPLES, examined * _MIN_SHARE), []
     of_all = f"of the newest {examined:,} samples with a right answer"
-    if len(alike := _told_apart_by_marks(marked)) >= fewest:
+    if len(alike := _told_apart_by_marks(marked)) >= minimum:
         kinds = _kinds(mark for sample in alike for mark in sample.prompt_marks)
         found.append(
             f"The answers depend on what is redacted ({kinds}): {len(alike):,} {of_all} ask the same but for a "
             f"redacted value, and are answered differently. {_ADVICE}"
         )
-    if len(unasked := list(filter(None, map(_not_in_prompt, marked)))) >= fewest:
+    if len(unasked := list(filter(None, map(_not_in_prompt, marked)))) >= minimum:
         kinds = _kinds(mark for marks in unasked for mark in marks)
         found.append(
             f"The answers depend on what is redacted ({kinds}): {len(unasked):,} {of_all} give a redacted value "
@@ -201,16 +205,16 @@ def redaction_warnings(installation: Installation, conn: Connection, pipeline: P
 
 
 def _newest(installation: Installation, conn: Connection, pipeline: Pipeline) -> tuple[int, list[Sample]]:
-    """How many were examined, and those of them that have a mark."""
+    """How many of the newest samples were examined, and those of them that have a redaction mark."""
     answered = selection.where(conn, pipeline), selection.has_right_answer(installation, pipeline)
     query = sa.select(samples.c.seq).where(
         group_queries.narrowed(filters.in_workspace(pipeline.workspace_id), *answered)
     )
-    query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(_MOST_SAMPLES)
+    query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(_MAX_SAMPLES)
     sized = sa.select(samples.c.id, samples.c.prompt_bytes + samples.c.answer_bytes)
     newest = conn.execute(sized.where(samples.c.seq.in_(query.correlate(None))).order_by(samples.c.seq.desc())).all()
     totals = accumulate(size for _, size in newest)
-    ids = [row.id for row, total in zip(newest, totals, strict=True) if total <= _MOST_BYTES]
+    ids = [row.id for row, total in zip(newest, totals, strict=True) if total <= _MAX_BYTES]
     texts = sample_texts.c
     marked = sa.select(texts.sample_id).where(texts.sample_id.in_(ids), texts.folded.contains("[redacted:"))
     return len(ids), list(records.by_ids(conn, conn.execute(marked).scalars().all()).values())
@@ -225,11 +229,11 @@ def _told_apart_by_marks(marked: Sequence[Sample]) -> list[Sample]:
         if uses[answer_of[sample.id]] > 1 or len(_right(sample).answer.text) <= _SHORT_ANSWER:
             by_look[hashes.prompt_keys(sample.prompt).question][sample.question_key] = sample
     groups = (questions.values() for questions in by_look.values())
-    return [sample for group in groups if len({answer_of[one.id] for one in group}) > 1 for sample in group]
+    return [sample for group in groups if len({answer_of[sample.id] for sample in group}) > 1 for sample in group]
 
 
 def _not_in_prompt(sample: Sample) -> set[str]:
-    """A mark that was typed has no value, and stands for one of the prompt's."""
+    """The redacted values that only its answer has. A mark that a person typed stands for one of the prompt's."""
     return _values(_right(sample).marks) - _values(sample.prompt_marks) - set(map(kind_of, sample.prompt_marks))
 
 

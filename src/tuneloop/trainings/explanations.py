@@ -1,4 +1,4 @@
-"""What became of a training, in words that need no manual."""
+"""Explains to a user what became of a training."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -67,7 +67,7 @@ def _next(training: Training, history: History) -> str | None:
     if deadline := action_rules.review_deadline(training):
         return f"Read its test, then put it live or reject it. It expires on {deadline:%Y-%m-%d}."
     if training == history.live:
-        if history.owes_rebuild:
+        if history.needs_rebuild:
             return "It learned a sample that has been deleted, and answers only until a rebuild goes live."
         does = "builds on it" if kinds.of(training.plan.base).continues_versions else "learns from that too"
         return f"It answers to {history.pipeline.model_name}. Go on giving feedback, and the next training {does}."

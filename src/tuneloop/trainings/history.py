@@ -7,6 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from tuneloop.models.interface import Base
+from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import training_rows
@@ -16,16 +17,15 @@ from tuneloop.trainings.records import Training
 
 @dataclass(frozen=True)
 class History:
+    """A pipeline and its trainings, read at one moment."""
+
     pipeline: Pipeline
     trainings: list[Training]  # Oldest first.
-    # When each sample was deleted that a training learned, itself or through the versions that it continues.
+    # By training, then by sample: the time of each deletion of a sample that it or its lineage was trained on.
     deleted: dict[str, dict[str, datetime]]
 
-    def __getitem__(self, training_id: str) -> Training:
-        return next(training for training in self.trainings if training.id == training_id)
-
     def find(self, training_id: str | None) -> Training | None:
-        return self[training_id] if training_id else None
+        return next(training for training in self.trainings if training.id == training_id) if training_id else None
 
     @property
     def live(self) -> Training | None:
@@ -37,15 +37,16 @@ class History:
 
     @property
     def versions(self) -> list[Training]:
-        return sorted((one for one in self.trainings if one.version), key=lambda one: one.version or 0)
+        return sorted((training for training in self.trainings if training.version), key=lambda one: one.version or 0)
 
     @property
     def complete(self) -> bool:
+        """Whether the pipeline has reached `max_versions`."""
         limit = self.pipeline.settings.max_versions
         return limit is not None and len(self.versions) >= limit
 
     @property
-    def owes_rebuild(self) -> bool:
+    def needs_rebuild(self) -> bool:
         return self.pipeline.live_id in self.deleted
 
     @property
@@ -54,7 +55,7 @@ class History:
 
     @property
     def second_is_live(self) -> bool:
-        """Only beside an automatic model. A named one swaps roles with it."""
+        """Whether the live version is of the second model. That cannot last beside a named model: they swap roles."""
         settings, live = self.pipeline.settings, self.live
         return settings.model is None and live is not None and live.plan.base == settings.second_model
 
@@ -64,11 +65,9 @@ class History:
         if not self.second_is_live:
             return self.live
         second = self.pipeline.settings.second_model
-        return next(
-            (one for one in reversed(self.versions) if one.plan.base != second and one.state == "version"), None
-        )
+        return next((version for version in self._not_rolled_back if version.plan.base != second), None)
 
-    def line(self, head: Training | None) -> list[Training]:
+    def lineage(self, head: Training | None) -> list[Training]:
         """`head` and the versions that it continues, oldest first."""
         line = []
         while head:
@@ -77,13 +76,18 @@ class History:
         return line[::-1]
 
     def latest_version_of(self, base: Base | None) -> Training | None:
-        return next((one for one in reversed(self.versions) if one.plan.base == base and one.state == "version"), None)
+        return next((version for version in self._not_rolled_back if version.plan.base == base), None)
+
+    @property
+    def _not_rolled_back(self) -> list[Training]:
+        """Newest first."""
+        return [version for version in reversed(self.versions) if version.state == "version"]
 
 
 def load(conn: Connection, pipeline: Pipeline) -> History:
     made = records.of_pipeline(conn, pipeline.id)
     query = sa.select(*training_rows.c["training_id", "sample_id", "deleted_at"]).where(
-        training_rows.c.training_id.in_([one.id for one in made]),
+        training_rows.c.training_id.in_([training.id for training in made]),
         training_rows.c.deleted_at.is_not(None),
         training_rows.c.use != "test",
     )
@@ -94,3 +98,7 @@ def load(conn: Connection, pipeline: Pipeline) -> History:
         if training.plan.parent_id and training.plan.parent_id in deleted:
             deleted[training.id] |= deleted[training.plan.parent_id]
     return History(pipeline, made, dict(deleted))
+
+
+def of_pipeline(conn: Connection, pipeline_id: str) -> History:
+    return load(conn, pipelines.by_id(conn, pipeline_id))

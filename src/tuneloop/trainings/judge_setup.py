@@ -1,4 +1,4 @@
-"""How a training's answers are scored: by which judge, on which terms and at what length."""
+"""Sets up the scoring of a training's answers: the judge, the graders, and the limit on an answer's length."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,7 +28,7 @@ from tuneloop.store.database import Connection
 from tuneloop.trainings import records, rows
 from tuneloop.trainings.records import Training
 
-# Told the model, and the tokens in and out, of each call to an LLM judge.
+# Called with the model, prompt tokens and completion tokens of each call to an LLM judge.
 Usage = Callable[[str, int, int], None]
 
 _LOCAL_REPLY_TOKENS = 512
@@ -38,31 +38,30 @@ _TOKENS_WITHOUT_ANSWERS = 256
 
 @lru_cache(maxsize=32)
 def criteria_of(installation: Installation, training_id: str) -> Criteria:
-    """Without the rules of `test.fields`, which can change after the training."""
+    """What a training's answers are judged by, without `test.fields`, which can change after the training."""
     with installation.db.reading() as conn:
         task = records.by_id(conn, training_id).plan.task
     if task and task.kind != "text":
         return Criteria(task)
-    typical = (
-        sample.example(row.feedback_id) for row, sample in rows.typical(installation.db, training_id) if row.right_key
-    )
-    return Criteria.of([(one.prompt, one.answer) for one in typical], task)
+    typical = rows.typical(installation.db, training_id)
+    examples = (sample.example(row.feedback_id) for row, sample in typical if row.right_key)
+    return Criteria.of([(example.prompt, example.answer) for example in examples], task)
 
 
 def criteria_in(installation: Installation, report: Report) -> Criteria:
-    """A benchmark has the task of its own questions: its scale must not move with a pipeline's samples."""
+    """What a report's answers are judged by. A benchmark's task comes from its own questions, so its scale is fixed."""
     if not report.benchmark_id:
         return replace(criteria_of(installation, report.training_id), rules=report.terms.fields)
     with installation.db.reading() as conn:
         asked = [item.question for item in report_search.items(conn, report) if item.question]
-    own = Criteria.of([(one.prompt, one.right_answer) for one in asked if one.right_answer])
+    own = Criteria.of([(question.prompt, question.right_answer) for question in asked if question.right_answer])
     return replace(own, rules=report.terms.fields)
 
 
-def room_for_answers(installation: Installation, training: Training, opponent: Base | None = None) -> int:
-    """Half as much again as the longest right answer: a model that rambles on past that has failed already.
+def max_answer_tokens(installation: Installation, training: Training, opponent: Base | None = None) -> int:
+    """1.5 times the longest right answer: a model that goes on past that has failed already.
 
-    Where most samples have none, there is no telling how long a good answer is.
+    Where most samples have no right answer, there is a fixed minimum.
     """
     count, base = installation.engine.count_tokens, training.plan.base
     if opponent and not kinds.of(base).answers_untrained:  # Only the opponent can be cut off, so its tokens count.
@@ -71,11 +70,12 @@ def room_for_answers(installation: Installation, training: Training, opponent: B
     examples = [methods.example(method, sample, row.feedback_id, row.answer_key) for row, sample in typical]
     longest = sorted(examples, key=lambda one: len(str(one.answer.to_json()).encode()))[-_LONGEST_TO_MEASURE:]
     lengths = [count(base, one) - count(base, replace(one, answer=Answer())) for one in longest if one.answer]
-    unknown = 2 * sum(not one.answer for one in examples) > len(examples)
+    unknown = 2 * sum(not example.answer for example in examples) > len(examples)
     return max(max(lengths, default=0) * 3 // 2 + 8, _TOKENS_WITHOUT_ANSWERS if unknown else 0)
 
 
 def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -> ScoringSetup:
+    """The graders, rubric and field rules of a pipeline's test, as they are now."""
     named = pipeline.settings.test.rubric
     rubric = rubrics.find(conn, pipeline.workspace_id, named or rubrics.DEFAULT_ID)[1].pinned(installation.settings)
     graders = list(selection.target_rule(conn, pipeline).graders)
@@ -83,8 +83,8 @@ def terms_of(installation: Installation, conn: Connection, pipeline: Pipeline) -
     return replace(terms, rubric_id=named, rubric=rubric) if rubric.model else terms
 
 
-def doubt(conn: Connection, pipeline: Pipeline, terms: ScoringSetup) -> str | None:
-    """Why a test on these terms is not the one that the pipeline asks for."""
+def why_unreliable(conn: Connection, pipeline: Pipeline, terms: ScoringSetup) -> str | None:
+    """Why a test with this setup falls short of the judge that the pipeline asks for, if it does."""
     needed = pipeline.settings.test.min_agreement
     if (needed or pipeline.settings.test.rubric) and terms.rubric is None:
         return "The pipeline's test calls for an LLM judge, and neither its rubric nor judge.model names one."
@@ -93,29 +93,28 @@ def doubt(conn: Connection, pipeline: Pipeline, terms: ScoringSetup) -> str | No
     return None
 
 
-def current(
+def default_judge(
     installation: Installation,
     workspace_id: str,
     criteria: Criteria,
     usage: Usage = lambda *_: None,
     retries: Retries | None = None,
 ) -> Judge:
-    return by_rubric(
-        installation, workspace_id, rubrics.DEFAULT.pinned(installation.settings), criteria, usage, retries
-    )
+    rubric = rubrics.DEFAULT.pinned(installation.settings)
+    return by_rubric(installation, workspace_id, rubric, criteria, usage, retries)
 
 
-def frozen(installation: Installation, report: Report, criteria: Criteria, usage: Usage, retries: Retries) -> Judge:
+def judge_of(installation: Installation, report: Report, criteria: Criteria, usage: Usage, retries: Retries) -> Judge:
+    """The judge that a report was opened with."""
     if report.yardstick.name == EXACT:
         return ExactJudge(criteria)
-    judge = by_rubric(
-        installation, report.workspace_id, _rubric(report.yardstick, report.terms), criteria, usage, retries
-    )
+    rubric = _rubric(report.yardstick, report.terms)
+    judge = by_rubric(installation, report.workspace_id, rubric, criteria, usage, retries)
     return JudgeWithGraders(judge, report.terms.graders, criteria)
 
 
-def yardstick_for(installation: Installation, benchmark: Benchmark, terms: ScoringSetup) -> JudgeSpec:
-    """That of a new run: the benchmark's own judge, with today's rules of comparison."""
+def benchmark_spec(installation: Installation, benchmark: Benchmark, terms: ScoringSetup) -> JudgeSpec:
+    """The judge of a new run: the benchmark's own, with today's rules of comparison."""
     criteria = Criteria(rules=terms.fields)
     if benchmark.yardstick.name == EXACT:
         return ExactJudge(criteria).spec
@@ -136,24 +135,20 @@ def by_rubric(
 ) -> Judge:
     if rubric is None or rubric.model is None:
         return BuiltInJudge(installation.engine.entailment, criteria)
-    return LlmJudge(
-        rubric.model,
-        partial(ask, installation, workspace_id, rubric.model, usage, retries or Retries()),
-        criteria,
-        rubric,
-    )
+    ask_model = partial(ask, installation, workspace_id, rubric.model, usage, retries or Retries())
+    return LlmJudge(rubric.model, ask_model, criteria, rubric)
 
 
 def ask(
     installation: Installation, workspace_id: str, model: str, usage: Usage, retries: Retries, prompt: Prompt
 ) -> Answer:
+    """Sends one prompt to a judge's model, upstream or local."""
     target = model_names.resolve(installation, workspace_id, model)
     if isinstance(target, Upstream):
         reply = upstream.ask(target, model, prompt, Sampling(), retries)
     else:
-        (local,) = installation.engine.answer_all(
-            target.weights, [prompt], Sampling(_LOCAL_REPLY_TOKENS), retries.keep_going
-        )
+        sampling = Sampling(_LOCAL_REPLY_TOKENS)
+        (local,) = installation.engine.answer_all(target.weights, [prompt], sampling, retries.keep_going)
         if isinstance(local, RequestError):
             raise local
         reply = local

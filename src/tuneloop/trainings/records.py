@@ -1,4 +1,4 @@
-"""A training, its states and its timeline."""
+"""A training, its states, its timeline and its loss curve. The fields of its parts are stored as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,9 +9,11 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.errors import NotFound
+from tuneloop.base.ids import new_id
 from tuneloop.evaluation.grading import Grader
 from tuneloop.evaluation.policies import BenchmarkResult, Policy, PolicyDecision
 from tuneloop.models.interface import AnyRecipe, Base, Step, Trial
+from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.tasks import FieldRule, Task
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches, from_json, to_json, upsert
@@ -22,13 +24,13 @@ State = Literal[
     "training",
     "trained",
     "testing",
-    "waiting",  # for a person
+    "waiting",  # For a person to decide.
     "version",  # It went live. A later version may have replaced it.
     "rolled_back",
-    "turned_down",  # by the policy
-    "rejected",  # by a person
-    "expired",
-    "superseded",
+    "turned_down",  # By the policy.
+    "rejected",  # By a person.
+    "expired",  # Nobody decided in time.
+    "superseded",  # By a newer training, a rollback, or the deletion of a sample.
     "cancelled",
     "over_limit",
     "failed",
@@ -46,31 +48,31 @@ MAX_CURVE_POINTS = 200
 
 @dataclass(frozen=True)
 class Plan:
-    """What was settled when the training began."""
+    """What was decided when the training was queued."""
 
     trigger: Trigger
     why: str
-    revision: int
+    revision: int  # The pipeline's.
     base: Base
     family: str | None
     rendering: int
     recipe: AnyRecipe
     custom_recipe: bool
     parent_id: str | None  # The version whose adapter it continues.
-    built_on: list[int]
-    from_base: FromBase | None
-    new: int
-    carried: int
+    built_on: list[int]  # The versions of that lineage.
+    from_base: FromBase | None  # Why it has no parent.
+    new: int  # Samples that no training has had.
+    carried: int  # Samples from trainings that did not go live.
     carried_from: list[int]
-    replayed: int
+    replayed: int  # Samples that the parent has learned, repeated against forgetting.
     no_room_for: int  # Samples past max_train_rows.
     learned_before: int
     unreviewed: int
     held_back: int
     second_model_id: str | None  # The model that is to follow it.
     selection: dict[str, Any]
-    work: int  # Bytes of text times the passes over them, by which its cost is foreseen.
-    most_cents: float
+    work: int  # Bytes of text times the passes over them, from which its cost is estimated.
+    most_cents: float  # That estimate.
     graders: list[Grader]  # The reward of grpo.
     abandoned: int = 0  # Its samples from an import that never ended, less those that the live version learned.
     task: Task | None = None  # With the pipeline's `test.fields`. None where an earlier release planned it.
@@ -91,9 +93,11 @@ class Progress:
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of the train step."""
+
     steps: int
     kept_step: int
-    practice_loss: float | None
+    practice_loss: float | None  # The validation loss at that step.
     trials: tuple[Trial, ...] = ()
     no_time_for: int = 0  # Samples that were left out to keep to the time budget.
 
@@ -106,7 +110,7 @@ class Result:
 
     def summary(self, rows: int) -> str:
         """What the training did with its `rows` samples."""
-        return " ".join(filter(None, [self._work_done(rows - self.no_time_for), self.shortfall]))
+        return f"{self._work_done(rows - self.no_time_for)} {self.shortfall or ''}".strip()
 
     def _work_done(self, rows: int) -> str:
         if chosen := next((trial for trial in self.trials if trial.chosen), None):
@@ -120,7 +124,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Assessment:
-    """What the policy made of the results, frozen."""
+    """The policy's decision, with the settings and benchmark results that it was made on."""
 
     policy: Policy
     k: int | None
@@ -130,6 +134,8 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Training:
+    """One fine-tuning and its test, numbered within its pipeline."""
+
     id: str
     workspace_id: str
     pipeline_id: str
@@ -150,7 +156,7 @@ class Training:
     decided_at: datetime | None
     version: int | None
     live_at: datetime | None
-    replaced_id: str | None
+    replaced_id: str | None  # The training that was live before it.
     has_weights: bool
     weights_digest: str | None
     weights_bytes: int | None
@@ -176,12 +182,12 @@ class Training:
 
     @property
     def used_its_samples(self) -> bool:
-        """Whether its samples have had their turn, and so no longer count as new."""
+        """Whether it has trained on its samples, which then no longer count as new."""
         return self.result is not None and self.error_code != HOLDS_DELETED
 
 
 @dataclass(frozen=True)
-class Event:
+class TimelineEvent:
     state: State
     reason: str
     error_code: str | None
@@ -190,7 +196,9 @@ class Event:
 
 
 def get(conn: Connection, workspace_id: str, training_id: str) -> Training:
-    found = _load(conn, trainings.c.id == training_id, _in_workspace(workspace_id))
+    exists = (pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None))
+    in_workspace = trainings.c.pipeline_id.in_(sa.select(pipelines.c.id).where(*exists))
+    found = _load(conn, trainings.c.id == training_id, in_workspace)
     if not found:
         raise NotFound("No training has this ID. List a pipeline's trainings to see their IDs.")
     return found[0]
@@ -218,9 +226,20 @@ def with_weights(conn: Connection) -> list[Training]:
 
 
 def without_weights(conn: Connection, among: list[str]) -> list[str]:
-    """The IDs of those that have ended and keep none."""
+    """The IDs of those that have ended and have no weights."""
     ended = sa.select(trainings.c.id).where(~trainings.c.has_weights, trainings.c.state.not_in(RUNNING))
     return [one for batch in batches(among) for one in conn.execute(ended.where(trainings.c.id.in_(batch))).scalars()]
+
+
+def create(conn: Connection, pipeline: Pipeline, number: int, plan: Plan, actor: str) -> str:
+    """Queues a training, and returns its ID."""
+    training_id, now = new_id("trn"), clock.now()
+    names = {"id": training_id, "workspace_id": pipeline.workspace_id, "pipeline_id": pipeline.id, "number": number}
+    state = {"state": "queued", "reason": plan.why, "state_since": now, "created_at": now}
+    unstarted = {"lease": 1, "lost_workers": 0, "retested": False, "tested": False, "has_weights": False}
+    conn.execute(trainings.insert().values(**names, **state, **unstarted, plan=to_json(plan)))
+    move(conn, by_id(conn, training_id), "queued", plan.why, actor)
+    return training_id
 
 
 def update(conn: Connection, training: Training, **columns: Any) -> None:
@@ -236,19 +255,19 @@ def move(
     error_code: str | None = None,
     **columns: Any,
 ) -> None:
-    """The only way that a state changes, so that the timeline is always whole."""
+    """Changes the state and adds that to the timeline. Nothing else changes a state."""
     change, now = {"state": state, "reason": reason, "error_code": error_code}, clock.now()
     update(conn, training, **change, **columns, state_since=now)
     conn.execute(training_events.insert().values(**change, training_id=training.id, actor=actor, at=now))
 
 
-def timeline(conn: Connection, training: Training) -> list[Event]:
+def timeline(conn: Connection, training: Training) -> list[TimelineEvent]:
     query = training_events.select().where(training_events.c.training_id == training.id).order_by(training_events.c.seq)
-    return [Event(row.state, row.reason, row.error_code, row.actor, row.at) for row in conn.execute(query)]
+    return [TimelineEvent(row.state, row.reason, row.error_code, row.actor, row.at) for row in conn.execute(query)]
 
 
 def thin_curve(steps: Sequence[Step]) -> list[Step]:
-    """Every practice check stays, and the other steps are evenly spaced."""
+    """The points that a chart needs: each step with a validation loss, and others evenly spaced."""
     checks = [step for step in steps if step.practice_loss is not None][-MAX_CURVE_POINTS:]
     others = [step for step in steps if step.practice_loss is None]
     room = min(MAX_CURVE_POINTS - len(checks), len(others))
@@ -263,13 +282,6 @@ def save_loss_curve(conn: Connection, training_id: str, steps: Sequence[Step]) -
 def loss_curve(conn: Connection, training_id: str) -> list[Step]:
     row = conn.execute(curves.select().where(curves.c.training_id == training_id)).first()
     return [from_json(Step, point) for point in row.points] if row else []
-
-
-def _in_workspace(workspace_id: str) -> sa.ColumnElement[bool]:
-    existing = sa.select(pipelines.c.id).where(
-        pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None)
-    )
-    return trainings.c.pipeline_id.in_(existing)
 
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[Training]:

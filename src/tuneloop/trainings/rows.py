@@ -14,12 +14,15 @@ from tuneloop.store.database import Connection, Database
 from tuneloop.store.queries import batches, count, insert_all
 from tuneloop.store.tables import benchmark_questions, tombstones, training_rows, trainings
 
-Use = Literal["train", "practice", "test"]
+Use = Literal["train", "practice", "test"]  # "practice" is the stored name of the validation set.
+TRAINED_ON: tuple[Use, ...] = ("train", "practice")
 
 _TYPICAL_ROWS = 3000
 
 
 class TrainingRow(NamedTuple):
+    """One sample of a training: what it is used for, and the feedback that was in force."""
+
     sample_id: str
     use: Use
     feedback_id: str | None
@@ -51,9 +54,8 @@ def note_deleted(conn: Connection, sample_id: str) -> None:
 
 def _copy_tombstones(conn: Connection, which: sa.ColumnElement[bool]) -> None:
     deleted_at = sa.select(tombstones.c.deleted_at).where(tombstones.c.sample_id == training_rows.c.sample_id)
-    conn.execute(
-        training_rows.update().where(which, deleted_at.exists()).values(deleted_at=deleted_at.scalar_subquery())
-    )
+    deleted = training_rows.update().where(which, deleted_at.exists())
+    conn.execute(deleted.values(deleted_at=deleted_at.scalar_subquery()))
 
 
 def of_training(conn: Connection, training_id: str, *uses: Use) -> list[TrainingRow]:
@@ -62,17 +64,16 @@ def of_training(conn: Connection, training_id: str, *uses: Use) -> list[Training
 
 
 def learned_in(conn: Connection, pipeline_id: str) -> dict[str, list[TrainingRow]]:
-    """What each training of a pipeline trained on."""
+    """The rows that each training of a pipeline was trained on."""
     query = sa.select(training_rows.c.training_id, *_COLUMNS).join(trainings)
     found = defaultdict(list)
-    for training_id, *row in conn.execute(
-        query.where(trainings.c.pipeline_id == pipeline_id, training_rows.c.use != "test")
-    ):
+    query = query.where(trainings.c.pipeline_id == pipeline_id, training_rows.c.use != "test")
+    for training_id, *row in conn.execute(query):
         found[training_id].append(TrainingRow(*row))
     return found
 
 
-def answers_taught(conn: Connection, sample_ids: Sequence[str]) -> dict[str, dict[str, str]]:
+def answers_trained_on(conn: Connection, sample_ids: Sequence[str]) -> dict[str, dict[str, str]]:
     """For each sample, the answer that each training trained on."""
     query = sa.select(*training_rows.c["sample_id", "training_id", "answer_key"])
     found: dict[str, dict[str, str]] = defaultdict(dict)
@@ -94,7 +95,7 @@ def pipelines_using(conn: Connection, sample_id: str) -> list[str]:
 
 
 def typical(db: Database, training_id: str) -> Iterator[tuple[TrainingRow, Sample]]:
-    """The test's questions, and enough of the shuffled rest to show what the answers are like."""
+    """The test's questions and a random sample of the training rows, to show what the answers are like."""
     with db.reading() as conn:
         chosen = [*of_training(conn, training_id, "test"), *of_training(conn, training_id, "train")[:_TYPICAL_ROWS]]
     return with_samples(db, chosen)
@@ -106,7 +107,7 @@ def examples(db: Database, method: Method, rows: Sequence[TrainingRow]) -> list[
 
 
 def with_samples(db: Database, rows: Sequence[TrainingRow]) -> Iterator[tuple[TrainingRow, Sample]]:
-    """Those whose samples still exist."""
+    """Each row with its sample, leaving out those whose samples are gone."""
     for batch in batches(rows):
         with db.reading() as conn:
             samples = records.by_ids(conn, [row.sample_id for row in batch])

@@ -34,6 +34,8 @@ _BRIDGE = "It would link a held-back conversation with one that is trained on, w
 
 @dataclass(frozen=True)
 class SampleState:
+    """Whether a pipeline has trained on a sample, held it back or left it out, and why."""
+
     state: Literal["held_back", "learned", "trained", "waiting", "left_out"]
     reason: str
     training_number: int | None = None
@@ -44,8 +46,8 @@ def of(installation: Installation, conn: Connection, history: History, samples: 
     with sync.opened(installation, conn, history) as index:
         entries = index.entries([sample.seq for sample in samples])
     ids = [sample.id for sample in samples]
-    held_by, taught = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_taught(conn, ids)
-    return [_state(history, one, entries.get(one.seq), held_by.get(one.id), taught[one.id]) for one in samples]
+    held_by, trained_on = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_trained_on(conn, ids)
+    return [_state(history, one, entries.get(one.seq), held_by.get(one.id), trained_on[one.id]) for one in samples]
 
 
 def _state(
@@ -57,10 +59,10 @@ def _state(
     if entry and entry.split == "held_back":
         return SampleState("held_back", "Its question or conversation is held back to test on, so it is too.")
     usable = entry if entry and entry.usable else None
-    if teacher := answers and _credited(history, answers):
-        if usable and usable.target_key != answers[teacher.id]:
+    if credited := answers and _credited(history, answers):
+        if usable and usable.target_key != answers[credited.id]:
             return SampleState("waiting", "What it teaches has changed, and the next training learns that.")
-        return _taught_by(teacher, still_usable=usable is not None)
+        return _trained_by(credited, still_usable=usable is not None)
     if usable and usable.had:
         return SampleState("left_out", "A training has already had the same question with the same answer.")
     if usable:
@@ -69,8 +71,8 @@ def _state(
 
 
 def _credited(history: History, answers: Mapping[str, str]) -> Training | None:
-    """The last training to have it. The version that first learned an answer keeps the credit through replays."""
-    live_line, credited = {training.id for training in history.line(history.live)}, None
+    """The last training to have had it. A replay does not count, so the version that first learned it is named."""
+    live_line, credited = {training.id for training in history.lineage(history.live)}, None
     for training in history.trainings:
         if training.id in answers and (training.used_its_samples or training.running):
             is_replay = credited and credited.id in live_line and answers[credited.id] == answers[training.id]
@@ -101,7 +103,7 @@ def _why_unusable(history: History, sample: Sample, entry: IndexEntry | None) ->
     return "Nobody has reviewed it yet. Mark it good, or correct it."
 
 
-def _taught_by(training: Training, *, still_usable: bool) -> SampleState:
+def _trained_by(training: Training, *, still_usable: bool) -> SampleState:
     later = "" if still_usable else " It is no longer usable, so no later training has it."
     if training.state == "version":
         return SampleState("learned", f"v{training.version} learned it.{later}", training.number, training.version)

@@ -61,7 +61,9 @@ class MoveBody(Body):
 @router.post("/benchmarks")
 def create_benchmark(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> replies.BenchmarkReply:
     """Freeze samples as a benchmark."""
-    judge = ExactJudge() if body.check == "exact" else judge_setup.current(installation, caller.workspace_id, NO_TASK)
+    judge = (
+        ExactJudge() if body.check == "exact" else judge_setup.default_judge(installation, caller.workspace_id, NO_TASK)
+    )
     with installation.db.writing() as conn:
         sample_ids, learned = body.source.trace_ids, contamination.known_to_live_versions(conn, caller.workspace_id)
         made = benchmarks.create(

@@ -33,37 +33,43 @@ _SOME_UNSCORED = (
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringStatus:
     status: Literal["scoring", "waiting", "idle", "held", "off"]
     message: str
     held_until: datetime | None = None
 
 
-def status(installation: Installation, conn: Connection, readiness: Readiness) -> Scoring:
+def status(installation: Installation, conn: Connection, readiness: Readiness) -> ScoringStatus:
     pipeline = readiness.history.pipeline
     if not pipeline.settings.auto_scoring:
-        return Scoring("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
+        return ScoringStatus("off", "Automatic scoring is off, so only samples that a person reviewed are trained on.")
     if (method := pipeline.settings.training.method) != "sft":
-        return Scoring("off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}.")
+        return ScoringStatus(
+            "off", f"Automatic scoring finds right answers for sft, and this pipeline trains by {method}."
+        )
     if (
         not pipeline.settings.enabled
         or readiness.history.complete
         or readiness.history.open
         or not readiness.need.short
     ):
-        return Scoring("waiting", "The judge scores samples only while the next training is short of them.")
+        return ScoringStatus("waiting", "The judge scores samples only while the next training is short of them.")
     if limits.reached(conn, installation.settings.prices):
         resumes = limits.next_month()
-        return Scoring("held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes)
+        return ScoringStatus(
+            "held", f"The monthly limit is reached, so scoring resumes on {resumes:%Y-%m-%d}.", resumes
+        )
     if not counts.any_match(conn, _scorable(conn, pipeline)):
         failed = filters.JUDGED["unscored"] & samples.c.judged_at.is_not(None)
         if counts.any_match(conn, selection.where(conn, pipeline) & failed):
-            return Scoring("idle", _SOME_UNSCORED)
-        return Scoring("idle", "No unreviewed sample is left for the judge to score.")
-    return Scoring("scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on.")
+            return ScoringStatus("idle", _SOME_UNSCORED)
+        return ScoringStatus("idle", "No unreviewed sample is left for the judge to score.")
+    return ScoringStatus(
+        "scoring", f"The judge is scoring unreviewed samples; those at {PICK_SCORE} or more are trained on."
+    )
 
 
-def score_some(installation: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> None:
+def score_batch(installation: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> None:
     with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, pipeline_id)
         if not selection.scores_automatically(installation, pipeline):
@@ -76,7 +82,9 @@ def score_some(installation: Installation, pipeline_id: str, keep_going: Callabl
     meter = Meter(installation.settings.prices, pipeline.id, "scoring")
     examples = [sample.example(None) for sample in batch]
     criteria = Criteria(rules=pipeline.settings.test.fields)
-    judge = judge_setup.current(installation, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going))
+    judge = judge_setup.default_judge(
+        installation, pipeline.workspace_id, criteria, meter.add_tokens, Retries(keep_going)
+    )
     scores = judge.score([Case(example.prompt, []) for example in examples], [example.answer for example in examples])
     with installation.db.writing() as conn:
         for sample, score in zip(batch, scores, strict=True):

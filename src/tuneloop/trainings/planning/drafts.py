@@ -1,6 +1,5 @@
-"""Drafts the next training from a survey. Nothing is written here."""
+"""Plans the next training: its model, starting point, samples and recipe. Nothing is written here."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +32,8 @@ _ANSWERS_READ = 25  # To tell their shape. The rows are in a random order.
 
 @dataclass(frozen=True)
 class Draft:
+    """A training that is planned but not yet stored."""
+
     number: int
     plan: Plan
     rows: list[TrainingRow]
@@ -52,57 +53,51 @@ def draft(
     pipeline, number = history.pipeline, len(history.trainings) + 1
     settings, chosen = pipeline.settings, pipeline.settings.training
     base, task = _model_and_task(history, start, main, sync.current_task(pipeline, index) or Task("text"))
-    kind, follows = (
-        kinds.of(base),
-        history.latest_version_of(base) if trigger == "second_model" else history.main_version,
-    )
+    kind = kinds.of(base)
+    follows = history.latest_version_of(base) if trigger == "second_model" else history.main_version
     trained_on = rows.learned_in(conn, pipeline.id)
-    known = trained_targets(history.line(follows), trained_on)
+    known = trained_targets(history.lineage(follows), trained_on)
 
-    pool, held, passed_over = (
-        _sides_of_live(index, trained_targets(history.line(history.live), trained_on))
-        if start.repeats_live
-        else _sides(installation, index, counts, trigger)
-    )
+    if start.repeats_live:
+        pool, held, passed_over = _pool_of_live(index, trained_targets(history.lineage(history.live), trained_on))
+    else:
+        pool, held, passed_over = _pool_and_held_back(installation, index, counts, trigger)
     if base != main:
         too_long = selection.too_long(installation, conn, base, chosen.method, [*pool, *held]) or set()
-        pool, held = ([one for one in side if one.id not in too_long] for side in (pool, held))
+        pool, held = ([sample for sample in group if sample.id not in too_long] for group in (pool, held))
     parent, from_base = _starting_point(history, base, trigger, follows)
-    if parent and all(knows(known, one) for one in pool):  # Continuing would leave nothing to learn.
+    if parent and all(knows(known, sample) for sample in pool):  # Continuing would leave nothing to learn.
         parent, from_base = None, "changed_settings"
-    line, learned = history.line(parent), known if parent or not kind.continues_versions else {}
+    line, learned = history.lineage(parent), known if parent or not kind.continues_versions else {}
     # Each model has its own line, so what the main model just had is still new to the second.
     earlier = [one for one in history.trainings if one.used_its_samples and (parent or not kind.continues_versions)]
-    earlier = [one for one in earlier if trigger != "second_model" or one.plan.base == base]
+    earlier = [training for training in earlier if trigger != "second_model" or training.plan.base == base]
     seed, had = number if chosen.seed is None else chosen.seed, trained_targets(earlier, trained_on)
     if kind.continues_versions:
         replay_percent = DEFAULT_REPLAY_PERCENT if chosen.replay_percent is None else chosen.replay_percent
         mix = sample_mix.mix(pool, had, learned, replay_percent, installation.settings.max_train_rows, seed)
     else:
-        mix = sample_mix.afresh(pool, had, learned, installation.settings.max_train_rows)
-    to_train, to_practise = sample_mix.split(mix, seed)
-    if len(held) > held_back.MAX_TEST_QUESTIONS and not (settings.test.graders or settings.test.rubric):
-        asked = held_back.test_questions([one for one in held if methods.right_key(one.target_key)])
-    else:
-        asked = held_back.test_questions(held)
-
-    answers = len({methods.right_key(one.target_key) or one.id for one in mix.everyone})
-    some = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
-    worked_out = kind.recipe(
-        DatasetStats(task, len(mix.everyone), answers, some, bool(parent)),
-        chosen.wishes,
-        seed,
-        installation.settings.engine,
+        mix = sample_mix.from_scratch(pool, had, learned, installation.settings.max_train_rows)
+    to_train, to_validate = sample_mix.split(mix, seed)
+    answered_only = len(held) > held_back.MAX_TEST_QUESTIONS and not (settings.test.graders or settings.test.rubric)
+    asked = held_back.test_questions(
+        [sample for sample in held if methods.right_key(sample.target_key)] if answered_only else held
     )
-    worked_out = installation.catalogue.pin_recipe(base, worked_out)
-    question_bytes = [one.size for one in asked]
+
+    answers = len({methods.right_key(sample.target_key) or sample.id for sample in mix.samples})
+    some_answers = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
+    stats = DatasetStats(task, len(mix.samples), answers, some_answers, bool(parent))
+    recipe = installation.catalogue.pin_recipe(
+        base, kind.recipe(stats, chosen.wishes, seed, installation.settings.engine)
+    )
+    question_bytes = [sample.size for sample in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
-    work = (worked_out.epochs or 1) * sum(one.size for one in mix.everyone) + 2 * sum(question_bytes)
-    alike = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
-    like = next((one for one in alike if one.plan.base == base), None)
+    work = (recipe.epochs or 1) * sum(sample.size for sample in mix.samples) + 2 * sum(question_bytes)
+    tested = (one for one in reversed(history.trainings) if one.tested and one.plan.recipe.method == chosen.method)
+    similar = next((training for training in tested if training.plan.base == base), None)
     terms = judge_setup.terms_of(installation, conn, pipeline)
     judge = terms.rubric.model if terms.rubric else installation.settings.judge.model
-    live_ids = {row.sample_id for one in history.line(history.live) for row in trained_on.get(one.id, ())}
+    live_ids = {row.sample_id for training in history.lineage(history.live) for row in trained_on.get(training.id, ())}
     is_followed = trigger not in ("second_model", "rebuild") and not model_choice.why_not_second(settings, task, base)
     plan = Plan(
         trigger=trigger,
@@ -111,41 +106,41 @@ def draft(
         base=base,
         family=entry.family if (entry := installation.catalogue.find(base.id)) else None,
         rendering=parent.plan.rendering if parent else RENDERING,
-        recipe=worked_out,
+        recipe=recipe,
         custom_recipe=bool(chosen.model_dump(exclude_none=True, include=set(kind.settings))),
         parent_id=parent.id if parent else None,
-        built_on=[one.version for one in line if one.version],
+        built_on=[training.version for training in line if training.version],
         from_base=from_base,
         new=len(mix.new),
         carried=len(mix.carried),
-        carried_from=[one.number for one in earlier if _had_any(one, trained_on, mix.carried)],
+        carried_from=[training.number for training in earlier if mix.carries(training, trained_on)],
         replayed=len(mix.replayed),
         no_room_for=0 if trigger == "second_model" else mix.no_room_for + passed_over,
         learned_before=len(learned),
-        unreviewed=sum(one.feedback_id is None for one in mix.everyone),
+        unreviewed=sum(sample.feedback_id is None for sample in mix.samples),
         held_back=len(asked),
         second_model_id=settings.second_model.id if settings.second_model and is_followed else None,
-        selection=_selection_now(conn, pipeline),
+        selection=_selection_snapshot(conn, pipeline),
         work=work,
         graders=terms.graders if chosen.method == "grpo" else [],
         most_cents=cost_estimate.max_cents(
-            conn, installation.settings.prices, judge, like, base, worked_out, work, question_bytes
+            conn, installation.settings.prices, judge, similar, base, recipe, work, question_bytes
         ),
-        abandoned=open_imports.among(conn, [one.seq for one in mix.everyone if one.id not in live_ids]),
+        abandoned=open_imports.among(conn, [sample.seq for sample in mix.samples if sample.id not in live_ids]),
         task=task,
         field_rules=dict(settings.test.fields),
     )
-    uses: list[tuple[Use, list[CandidateSample]]] = [("train", to_train), ("practice", to_practise), ("test", asked)]
-    conversation_of = index.conversations([*mix.everyone, *asked])
+    uses: list[tuple[Use, list[CandidateSample]]] = [("train", to_train), ("practice", to_validate), ("test", asked)]
+    conversation_of = index.conversations([*mix.samples, *asked])
     planned = [
         TrainingRow(one.id, use, one.feedback_id, one.question_key, one.target_key, conversation_of[one.seq])
         for use, candidates in uses
         for one in candidates
     ]
     placed = [
-        Placement(one.links, is_held, number)
-        for is_held, side in ((True, held), (False, mix.everyone))
-        for one in index.unplaced(side)
+        Placement(sample.links, is_held, number)
+        for is_held, group in ((True, held), (False, mix.samples))
+        for sample in index.unplaced(group)
     ]
     return Draft(number, plan, planned, placed)
 
@@ -175,18 +170,15 @@ def _starting_point(
     if head and head.id in history.deleted:
         return None, "line_learned_deleted"
     if head is None or not head.has_weights:
-        return (
-            None,
-            "second_model" if trigger == "second_model" else "changed_settings" if history.live else "first_version",
-        )
-    if head.plan.base != base or not kinds.of(base).can_continue(
-        head.plan.recipe, history.pipeline.settings.training.wishes
-    ):
+        main_reason: FromBase = "changed_settings" if history.live else "first_version"
+        return None, "second_model" if trigger == "second_model" else main_reason
+    asked_for = history.pipeline.settings.training.wishes
+    if head.plan.base != base or not kinds.of(base).can_continue(head.plan.recipe, asked_for):
         return None, "changed_settings"
     return head, None
 
 
-def _sides(
+def _pool_and_held_back(
     installation: Installation, index: SampleIndex, counts: SampleCounts, trigger: Trigger
 ) -> tuple[list[CandidateSample], list[CandidateSample], int]:
     """The samples to mix from, those that are held back, and how many more there would be no room for."""
@@ -198,20 +190,13 @@ def _sides(
     return pool, index.held_back(drawn), counts.trainable - drawn.samples - len(pool)
 
 
-def _sides_of_live(index: SampleIndex, learned: Targets) -> tuple[list[CandidateSample], list[CandidateSample], int]:
-    """As `_sides`, with only what the live version learned: newer samples need not fit its task."""
+def _pool_of_live(index: SampleIndex, learned: Targets) -> tuple[list[CandidateSample], list[CandidateSample], int]:
+    """As `_pool_and_held_back`, with only what the live version learned: newer samples need not fit its task."""
     placed = index.placed_to_train()
     return [one for one in placed if knows(learned, one)] or placed, index.held_back(), 0
 
 
-def _had_any(
-    training: Training, trained_on: Mapping[str, list[TrainingRow]], candidates: list[CandidateSample]
-) -> bool:
-    taught = trained_targets([training], trained_on) if candidates else {}
-    return any(knows(taught, one) for one in candidates)
-
-
-def _selection_now(conn: Connection, pipeline: Pipeline) -> dict[str, Any]:
+def _selection_snapshot(conn: Connection, pipeline: Pipeline) -> dict[str, Any]:
     return {
         "tags": pipeline.tags,
         "conditions": pipeline.settings.conditions.model_dump(mode="json"),

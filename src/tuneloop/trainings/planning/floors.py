@@ -1,4 +1,4 @@
-"""How many samples a pipeline's next training waits for. These rules are pure."""
+"""How many samples a pipeline's next training needs. These rules are pure."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ TEST_GROWTH_PERCENT = 20
 
 @dataclass(frozen=True)
 class PipelineFloors:
-    """The floors of one pipeline: those that are set, and for the rest what suits its model."""
+    """A pipeline's minimum counts of samples: those in the settings, and for the rest what suits its kind of model."""
 
     first_train: int
     new_samples: int | None  # None: a share of the samples that trainings have had.
@@ -31,7 +31,7 @@ class PipelineFloors:
         return held_back.first_need(self.first_train, held_back_percent, self.held_back)
 
     def min_held_back(self, new: int, held_before: int) -> int:
-        """The size that the held-back set has at least, once it has had its share of `new` samples."""
+        """The minimum size of the held-back set, once it has had its share of `new` samples."""
         if not (self.test_grows and held_before):
             return self.held_back
         return max(self.held_back, min(held_before + new * TEST_GROWTH_PERCENT // 100, AMPLE_TEST))
@@ -39,7 +39,7 @@ class PipelineFloors:
 
 @dataclass(frozen=True)
 class Need:
-    """Before the first training, `have` and `need` both count the samples to be held back."""
+    """The samples that the next training has and needs. For the first, both include those to be held back."""
 
     first: bool
     have: int
@@ -58,7 +58,7 @@ class Need:
 
 
 def in_force(floors: Floors, kind: ModelKind) -> PipelineFloors:
-    """Each floor that is set holds, whatever the others are."""
+    """A floor that the operator set always holds. The others are lower for a model that learns from few samples."""
     unset = Floors.model_fields.keys() - floors.model_fields_set if kind.learns_from_few else set()
     return PipelineFloors(
         FEW_TO_TRAIN_ON if "first_train" in unset else floors.first_train,

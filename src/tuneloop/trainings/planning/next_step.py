@@ -29,6 +29,8 @@ FIRST_RETRY = timedelta(minutes=10)
 
 @dataclass(frozen=True)
 class Start:
+    """The decision to train now."""
+
     trigger: Trigger
     reason: str
     status: Status = "waiting"
@@ -37,44 +39,48 @@ class Start:
 
 @dataclass(frozen=True)
 class Hold:
+    """The decision not to train yet."""
+
     reason: str
     status: Status = "waiting"
-    refusal: RequestError | None = None  # What Train now is told. None where only the clock holds the pipeline.
+    error: RequestError | None = None  # What Train now is told. None where only the clock holds the pipeline.
     until: datetime | None = None
 
 
 @dataclass(frozen=True)
 class Change:
-    """The next training would differ from the last in more than its samples."""
+    """An edit of the model, method or `test.fields` that makes it worth training again on the same samples."""
 
     sentence: str
-    by_itself: bool  # Otherwise only Train now acts on it.
+    by_itself: bool  # It starts a training. Otherwise only Train now acts on it.
 
 
 @dataclass(frozen=True)
-class Supply:
+class Inputs:
+    """What the decision needs to know about a pipeline's samples and model."""
+
     need: Need
     trainable: int
     import_expires_at: datetime | None  # Until then, an import of its samples is open.
-    model_refusal: RequestError | None = None  # Why the main model cannot train.
+    model_error: RequestError | None = None  # Why the main model cannot train.
     last_page_at: datetime | None = None  # Of an import, where another page is worth waiting for.
     change: Change | None = None  # With enough samples for it. Where it is acted on, `need` is for none.
     can_repeat_live: bool = False  # In a rebuild, whatever `model_refusal` says.
 
 
-def decide(history: History, supply: Supply, now: datetime, *, asked: bool = False) -> Start | Hold:
-    """`asked` is Train now, which ignores the clock and nothing else."""
+def decide(history: History, inputs: Inputs, now: datetime, *, asked: bool = False) -> Start | Hold:
+    """`asked` means that a person used Train now, which skips the waits for a time but no other condition."""
     open_one = history.open
     if not history.pipeline.settings.enabled:
-        return _refused("RULE_PAUSED", "The pipeline is switched off. Switch it on to train again.", "paused")
+        return _blocked("RULE_PAUSED", "The pipeline is switched off. Switch it on to train again.", "paused")
     if open_one and open_one.running:
-        return _refused("RUN_ACTIVE", f"Training #{open_one.number} is under way; one runs at a time.", "running")
-    step = _when_free(history, supply, now, asked)
-    if supply.import_expires_at and now < supply.import_expires_at and step.status == "waiting":
-        step = _wait_for_import(supply.import_expires_at)
+        return _blocked("RUN_ACTIVE", f"Training #{open_one.number} is under way; one runs at a time.", "running")
+    step = _decide_when_idle(history, inputs, now, asked)
+    if inputs.import_expires_at and now < inputs.import_expires_at and step.status == "waiting":
+        step = _wait_for_import(inputs.import_expires_at)
     if open_one and not (isinstance(step, Start) and _supersedes(step, open_one, now)):
         reason = f"Training #{open_one.number} waits for a person. Put it live or reject it."
-        return _refused("RUN_ACTIVE", reason, "needs_review")
+        return _blocked("RUN_ACTIVE", reason, "needs_review")
     return step
 
 
@@ -89,31 +95,31 @@ def second_model_is_due(history: History) -> bool:
     return not tries or (len(tries) == 1 and tries[0].state == "failed" and not tries[0].tested)
 
 
-def _when_free(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold:
-    second_is_due = second_model_is_due(history) and not history.open and not history.owes_rebuild and supply.trainable
-    can_rebuild = supply.can_repeat_live or not supply.model_refusal
-    if history.owes_rebuild and can_rebuild and (rebuild := _rebuild(history, supply, now, asked)):
+def _decide_when_idle(history: History, inputs: Inputs, now: datetime, asked: bool) -> Start | Hold:
+    second_is_due = second_model_is_due(history) and not history.open and not history.needs_rebuild and inputs.trainable
+    can_rebuild = inputs.can_repeat_live or not inputs.model_error
+    if history.needs_rebuild and can_rebuild and (rebuild := _rebuild(history, inputs, now, asked)):
         return rebuild
-    if supply.model_refusal and (history.owes_rebuild or not (history.complete or second_is_due)):
-        return Hold(supply.model_refusal.message, refusal=supply.model_refusal)
+    if inputs.model_error and (history.needs_rebuild or not (history.complete or second_is_due)):
+        return Hold(inputs.model_error.message, error=inputs.model_error)
     if history.complete:
         reason = (
             f"The pipeline has made its {history.pipeline.settings.max_versions} versions. Raise max_versions for more."
         )
-        return _refused("VERSION_LIMIT_REACHED", reason, "complete")
+        return _blocked("VERSION_LIMIT_REACHED", reason, "complete")
     if second_is_due:
         return Start("second_model", "The second model follows the main one through the same samples.")
-    need = supply.need
+    need = inputs.need
     if need.short:
         reason = shortage(history.pipeline, need)
-        if supply.change:
-            reason += f" {supply.change.sentence}, so Train now can train again on the same samples."
-        return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=need.have, need=need.need))
-    if not asked and (hold := _clock_hold(history, supply, now)):
+        if inputs.change:
+            reason += f" {inputs.change.sentence}, so Train now can train again on the same samples."
+        return Hold(reason, error=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=need.have, need=need.need))
+    if not asked and (hold := _clock_hold(history, inputs, now)):
         return hold
-    if supply.change and not need.need:
-        return Start("manual", f"{supply.change.sentence}, so it trains again on the samples that it has.")
-    if history.owes_rebuild:
+    if inputs.change and not need.need:
+        return Start("manual", f"{inputs.change.sentence}, so it trains again on the samples that it has.")
+    if history.needs_rebuild:
         return Start("rebuild", "There are enough new samples, and the live version holds deleted ones.")
     if asked:
         return Start("manual", "A person asked for it.")
@@ -141,18 +147,18 @@ def _wait_for_import(expires_at: datetime) -> Hold:
         "It waits for an import to end. If the import was interrupted, run it again; "
         f"without another page it expires at {_when(expires_at)}."
     )
-    return _refused("IMPORT_OPEN", reason, "waiting")
+    return _blocked("IMPORT_OPEN", reason, "waiting")
 
 
-def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> Start | Hold | None:
-    """None once a rebuild for these deletions has had its answer: it then takes new samples, or Train now."""
-    if not supply.trainable:
+def _rebuild(history: History, inputs: Inputs, now: datetime, asked: bool) -> Start | Hold | None:
+    """Whether to retrain without deleted samples. None if that was tried: it then takes new samples or Train now."""
+    if not inputs.trainable:
         reason = "No sample is left to rebuild from. Add some, or delete the pipeline to remove its versions."
         if (method := history.pipeline.settings.training.method) != "sft":
             reason = f"No sample that {method} can use is left to rebuild from. Add some, or change training.method."
-        return Hold(reason, refusal=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
+        return Hold(reason, error=Unprocessable(reason, "NOT_ENOUGH_SAMPLES", have=0, need=1))
     reason = "The live version learned a sample that has been deleted."
-    start = Start("rebuild", reason, repeats_live=supply.model_refusal is not None)
+    start = Start("rebuild", reason, repeats_live=inputs.model_error is not None)
     if asked:
         return start
     deleted_at = max(history.deleted[history.pipeline.live_id or ""].values())
@@ -162,17 +168,18 @@ def _rebuild(history: History, supply: Supply, now: datetime, asked: bool) -> St
     return (_pause_after(history, now) or start) if last.state == "failed" and last.plan.held_back else None
 
 
-def _clock_hold(history: History, supply: Supply, now: datetime) -> Hold | None:
+def _clock_hold(history: History, inputs: Inputs, now: datetime) -> Hold | None:
+    """The longest of the waits for a time: after a failure or an import, for the schedule, or the daily limit."""
     pipeline, main = history.pipeline, history.last_main
     holds = [_pause_after(history, now)]
-    if supply.last_page_at:
-        holds.append(_until(supply.last_page_at + PAGE_DELAY, now, "A training starts once the imports stop."))
+    if inputs.last_page_at:
+        holds.append(_until(inputs.last_page_at + PAGE_DELAY, now, "A training starts once the imports stop."))
     if schedule := pipeline.settings.schedule:
         used = [one.created_at for one in history.trainings if one.used_its_samples and not one.is_second]
         slot = schedule.first_after(max([pipeline.scheduled_at, *used]))
         holds.append(_until(slot, now, f"There are enough samples, and the schedule is next due at {_when(slot)}."))
     # Without it, steady traffic would start one training after another for ever.
-    daily = supply.need.rests_on_unreviewed and not supply.need.slows_down
+    daily = inputs.need.rests_on_unreviewed and not inputs.need.slows_down
     if daily and history.versions and main and main.plan.unreviewed:
         again = main.created_at + DAY
         holds.append(_until(again, now, f"Unreviewed samples start one training a day, the next at {_when(again)}."))
@@ -197,7 +204,7 @@ def _supersedes(start: Start, waiting: Training, now: datetime) -> bool:
     return urgent or bool(waiting.plan.abandoned) or now >= waiting.state_since + DAY
 
 
-def _refused(code: str, reason: str, status: Status) -> Hold:
+def _blocked(code: str, reason: str, status: Status) -> Hold:
     return Hold(reason, status, Conflict(reason, code))
 
 
@@ -224,7 +231,7 @@ def pending_change(history: History, model: Base, task: Task, not_learned: int) 
             return "test.fields"
         return "The model" if plan.base != model else None
 
-    for training in (one for one in reversed(history.trainings) if one.used_its_samples):
+    for training in (training for training in reversed(history.trainings) if training.used_its_samples):
         if not difference(training):  # Also a second model's, which may have become the main one.
             return None
         if not (
@@ -235,9 +242,9 @@ def pending_change(history: History, model: Base, task: Task, not_learned: int) 
     if last is None or last.plan.revision == history.pipeline.revision:
         return None
     # One that failed or was cancelled has had its turn. So has the live version, if the edit only goes back to it.
-    tried = [one for one in history.trainings[last.number :] if one.error_code != HOLDS_DELETED]
+    tried = [training for training in history.trainings[last.number :] if training.error_code != HOLDS_DELETED]
     tried += [history.live] if history.live and not not_learned else []
     promising = last.state != "version" or kinds.of(model) != kinds.of(last.plan.base)
     sentence = f"{difference(last)} has changed since training #{last.number}"
     # A rebuild that is owed takes the new settings, and keeps its own pace.
-    return Change(sentence, by_itself=promising and all(map(difference, tried)) and not history.owes_rebuild)
+    return Change(sentence, by_itself=promising and all(map(difference, tried)) and not history.needs_rebuild)

@@ -6,7 +6,6 @@ from functools import partial
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, RequestError
-from tuneloop.base.ids import new_id
 from tuneloop.costs import limits
 from tuneloop.costs.meter import assign_scoring
 from tuneloop.importing import open_imports
@@ -15,18 +14,15 @@ from tuneloop.models import kinds
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import model_choice, placements, selection
-from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.settings import PipelineSettings
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import to_json
-from tuneloop.store.tables import trainings
 from tuneloop.trainings import history, records, rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import cost_estimate, drafts, floors, next_step
 from tuneloop.trainings.planning.drafts import Draft
 from tuneloop.trainings.planning.floors import Need, PipelineFloors
-from tuneloop.trainings.planning.next_step import Change, Hold, Start, Supply
+from tuneloop.trainings.planning.next_step import Change, Hold, Inputs, Start
 from tuneloop.trainings.sample_index import holdout, sync
 from tuneloop.trainings.sample_index.holdout import SampleCounts
 from tuneloop.trainings.sample_index.index import SampleIndex
@@ -34,7 +30,7 @@ from tuneloop.trainings.sample_index.index import SampleIndex
 
 @dataclass(frozen=True)
 class Readiness:
-    """How a pipeline stands, and what it does next."""
+    """Whether a pipeline can train now, with the facts that decide it."""
 
     history: History
     sample_counts: SampleCounts
@@ -51,7 +47,7 @@ class Readiness:
 def readiness_of(
     installation: Installation, conn: Connection, past: History, *, asked: bool = False, drafting: bool = False
 ) -> Readiness:
-    """Give it the reading transaction that `past` is from."""
+    """`conn` must be the reading transaction that `past` is from. `asked` is Train now."""
     prices = installation.settings.prices
     with sync.opened(installation, conn, past) as index:
         readiness = _readiness(installation, conn, past, index, asked)
@@ -67,8 +63,8 @@ def readiness_of(
             if index.last_estimate[0] != drafted_for:
                 draft = plan()
                 index.last_estimate = drafted_for, draft.plan.most_cents
-            if refusal := cost_estimate.limit_error(conn, prices, index.last_estimate[1]):
-                return replace(readiness, step=Hold(refusal.message, refusal=refusal, until=limits.next_month()))
+            if error := cost_estimate.limit_error(conn, prices, index.last_estimate[1]):
+                return replace(readiness, step=Hold(error.message, error=error, until=limits.next_month()))
         return replace(readiness, draft=draft or plan()) if drafting else readiness
 
 
@@ -83,22 +79,20 @@ def _readiness(
     now, last_page_at = clock.now(), None
     if not need.short and (in_force.early if need.first else need.by_growth):
         last_page_at = _page_to_wait_after(conn, past, now)
-    change = (
-        next_step.pending_change(past, choice.model, task or Task("text"), counts.not_learned) if need.short else None
-    )
     # With another model or method the samples may be too few, and the floor of a first training holds.
     enough = in_force.first_need(settings.held_back_percent)
-    if choice.error or choice.provisional or (counts.usable < enough and counts.trainable < in_force.first_train):
-        change = None
+    too_few, change = counts.usable < enough and counts.trainable < in_force.first_train, None
+    if need.short and not (choice.error or choice.provisional or too_few):
+        change = next_step.pending_change(past, choice.model, task or Task("text"), counts.not_learned)
     if change and (asked or change.by_itself):
         need = replace(need, need=0)
     can_repeat_live = bool(past.live and counts.had and model_choice.can_repeat(settings, choice, past.live.plan.base))
-    supply = Supply(
+    inputs = Inputs(
         need, counts.trainable, index.import_expires_at, choice.error, last_page_at, change, can_repeat_live
     )
-    step = next_step.decide(past, supply, now, asked=asked)
+    step = next_step.decide(past, inputs, now, asked=asked)
     if isinstance(step, Hold) and step.status == "waiting" and need.first and need.short:
-        step = replace(step, reason=f"{step.reason} {_sooner(installation, settings, task, need)}".strip())
+        step = replace(step, reason=f"{step.reason} {_lower_floor_hint(installation, settings, task, need)}".strip())
     return Readiness(past, counts, need, step, task, choice.model, choice.reason, in_force, change)
 
 
@@ -108,7 +102,7 @@ def _page_to_wait_after(conn: Connection, past: History, now: datetime) -> datet
     return None if newest and last_page(now - next_step.LONGEST_PAGING) else newest
 
 
-def _sooner(installation: Installation, settings: PipelineSettings, task: Task | None, need: Need) -> str:
+def _lower_floor_hint(installation: Installation, settings: PipelineSettings, task: Task | None, need: Need) -> str:
     """A few dozen answers of a job with many labels look like free text, so its floor may yet fall."""
     few = floors.in_force(installation.settings.floors, kinds.of(AUTOMATIC))
     enough = few.first_need(settings.held_back_percent)
@@ -119,49 +113,39 @@ def _sooner(installation: Installation, settings: PipelineSettings, task: Task |
 
 
 def task_of(installation: Installation, conn: Connection, past: History) -> Task | None:
-    """The pipeline's task, up to its very last sample. Give it the reading transaction that `past` is from."""
+    """The pipeline's task, as of its latest sample. `conn` must be the reading transaction that `past` is from."""
     with sync.opened(installation, conn, past) as index:
         sync.refresh_task(installation, conn, past, index)
         return sync.current_task(past.pipeline, index)
 
 
 def start_if_due(installation: Installation, pipeline_id: str, asked_by: str | None = None) -> RequestError | None:
-    """Returns why it did not start, where that is more than the clock.
+    """Queues the next training, or returns the error that Train now would get.
 
     Planning can take seconds, so it is done outside the write, which then checks that the plan still holds.
     """
     with installation.db.reading() as conn:
-        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        past = history.of_pipeline(conn, pipeline_id)
         readiness = readiness_of(installation, conn, past, asked=bool(asked_by), drafting=True)
-    if isinstance(readiness.step, Hold) or readiness.draft is None:
-        return readiness.step.refusal if isinstance(readiness.step, Hold) else None
+    if isinstance(readiness.step, Hold):
+        return readiness.step.error
+    assert readiness.draft
     with installation.db.writing() as conn:
-        present = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        present = history.of_pipeline(conn, pipeline_id)
         if present != readiness.history:
             code = "RUN_ACTIVE" if present.open else None
             return Conflict("The pipeline changed just now, or began to train. Read it again.", code)
-        if refusal := cost_estimate.limit_error(conn, installation.settings.prices, readiness.draft.plan.most_cents):
-            return refusal
+        if error := cost_estimate.limit_error(conn, installation.settings.prices, readiness.draft.plan.most_cents):
+            return error
         _begin(conn, present, readiness.draft, asked_by or records.SYSTEM)
     installation.training_queued.set()
     return None
 
 
 def _begin(conn: Connection, past: History, draft: Draft, actor: str) -> None:
-    pipeline, reason, training_id, now = past.pipeline, draft.plan.why, new_id("trn"), clock.now()
     if past.open:
         records.move(conn, past.open, "superseded", f"Training #{draft.number} took its place before anyone decided.")
-    names = {
-        "id": training_id,
-        "workspace_id": pipeline.workspace_id,
-        "pipeline_id": pipeline.id,
-        "number": draft.number,
-    }
-    state = {"state": "queued", "reason": reason, "state_since": now, "created_at": now, "lease": 1, "lost_workers": 0}
-    flags = {"retested": False, "tested": False, "has_weights": False}
-    conn.execute(trainings.insert().values(**names, **state, **flags, plan=to_json(draft.plan)))
-    training = records.by_id(conn, training_id)
-    records.move(conn, training, "queued", reason, actor)
+    training_id = records.create(conn, past.pipeline, draft.number, draft.plan, actor)
     rows.add(conn, training_id, draft.rows)
-    placements.add(conn, pipeline.id, draft.placed)
-    assign_scoring(conn, pipeline.id, training_id)
+    placements.add(conn, past.pipeline.id, draft.placed)
+    assign_scoring(conn, past.pipeline.id, training_id)

@@ -1,4 +1,4 @@
-"""Keeps benchmarks clear of what the models that they measure have learned. A score on that would be recall."""
+"""Keeps what a model was trained on out of its benchmark scores, where it would only measure recall."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ from tuneloop.trainings import records
 
 
 def known_to_live_versions(conn: Connection, workspace_id: str) -> Where:
-    """The samples that one learned, and their copies."""
+    """The samples that a live version was trained on, and their copies."""
     live_ids = [pipeline.live_id for pipeline in pipelines.of_workspace(conn, workspace_id)]
     return samples.c.question_key.in_(_questions_learned(conn, live_ids))
 
@@ -25,7 +25,7 @@ def leave_out_of(conn: Connection, run: Report) -> None:
 
 
 def _questions_learned(conn: Connection, training_ids: Iterable[str | None]) -> sa.Select[tuple[str]]:
-    """By these trainings, or by the versions that they continue."""
+    """The questions that these trainings, or the versions that they continue, were trained on."""
     lines = set()
     for training_id in training_ids:
         while training_id:

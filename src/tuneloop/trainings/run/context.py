@@ -1,4 +1,4 @@
-"""One stretch of work on a training, which anything may cut short: a person, a deletion, the limit, a shutdown."""
+"""What a training's steps share: its lease, retries, and the reporting of progress."""
 
 import logging
 import threading
@@ -19,16 +19,18 @@ from tuneloop.trainings.records import Progress, Training
 
 T = TypeVar("T")
 
-# What is away or full comes back, so a training waits for it where another fault would end it.
-_PASSING = {"DATABASE_UNAVAILABLE", "STORAGE_UNAVAILABLE", "DISK_FULL", "ENGINE_UNREACHABLE"}
+# A training waits for these to pass. Any other error ends it.
+_TRANSIENT_ERRORS = {"DATABASE_UNAVAILABLE", "STORAGE_UNAVAILABLE", "DISK_FULL", "ENGINE_UNREACHABLE"}
 FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 15
+_MAX_PAUSE_SECONDS = 15
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class RunContext:
+    """One worker's run of a training, which a person, a deletion, the monthly limit or a shutdown can interrupt."""
+
     installation: Installation
     training: Training
     stopping: threading.Event
@@ -42,33 +44,34 @@ class RunContext:
 
     @contextmanager
     def writing(self) -> Iterator[tuple[Connection, Training]]:
-        """A transaction that happens only while the training is still this shift's to work on."""
+        """A transaction that raises `Interrupted` unless the training is still running under this worker's lease."""
         with self.installation.db.writing() as conn:
             training = records.by_id(conn, self.training.id)
             if not training.running or training.lease != self.training.lease:
                 raise Interrupted
             yield conn, training
 
-    def patiently(self, work: Callable[[], T]) -> T:
-        """Tries `work` until it meets no passing fault. Meanwhile the training says what it waits for."""
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Retries `work` through transient errors, with backoff. Meanwhile the training says what it waits for."""
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:
                 return work()
-            except Unavailable as fault:
-                if fault.code not in _PASSING:
+            except Unavailable as error:
+                if error.code not in _TRANSIENT_ERRORS:
                     raise
                 if pause == FIRST_PAUSE_SECONDS:
-                    log.warning("Training %s waits. %s", self.training.id, fault.message)
+                    log.warning("Training %s waits. %s", self.training.id, error.message)
                 with suppress(Unavailable), self.writing() as (conn, training):
-                    if training.error_code != fault.code and fault.code != "DATABASE_UNAVAILABLE":
-                        reason = f"It is held up, and will go on by itself. {fault.message}"
-                        records.move(conn, training, training.state, reason, error_code=fault.code)
+                    if training.error_code != error.code and error.code != "DATABASE_UNAVAILABLE":
+                        reason = f"It is held up, and will go on by itself. {error.message}"
+                        records.move(conn, training, training.state, reason, error_code=error.code)
             if self.stopping.wait(pause) or not self.keep_going():
                 raise Interrupted
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
-    def report(self, progress: Progress, *meters: Meter) -> None:
+    def report_progress(self, progress: Progress, *meters: Meter) -> None:
+        """Saves progress and costs, and stops the training if the monthly limit is reached."""
         with self.writing() as (conn, training):
             records.update(conn, training, progress=to_json(progress))
             for meter in meters:
@@ -81,7 +84,7 @@ class RunContext:
             raise Interrupted
 
 
-def note_going_on(conn: Connection, training: Training) -> None:
+def mark_resumed(conn: Connection, training: Training) -> None:
     if training.held_up:
         records.move(conn, training, training.state, "What held it up has passed, and it goes on.")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tuneloop.evaluation import majority_baseline, report_search, reports, verdict
 from tuneloop.evaluation.judges.interface import Judge, winner_of
-from tuneloop.evaluation.reports import Report, ScoringSetup
+from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
@@ -23,7 +23,7 @@ _AT_A_TIME = 64
 
 @dataclass(frozen=True)
 class Opponent:
-    """As a report names it."""
+    """What a training is tested against, as a report names it."""
 
     id: str | None  # A version's training.
     name: str
@@ -42,7 +42,7 @@ def choose(conn: Connection, pipeline: Pipeline, training: Training) -> Opponent
 
 
 def weights_in(installation: Installation, report: Report, training: Training) -> Weights | None:
-    """Those of the report's opponent. None for the commonest answer."""
+    """The weights of a report's opponent. None for the commonest answer."""
     with installation.db.reading() as conn:
         if report.opponent_id:
             return weights.of(installation, records.by_id(conn, report.opponent_id))
@@ -51,46 +51,43 @@ def weights_in(installation: Installation, report: Report, training: Training) -
 
 
 def _untrained(pipeline: Pipeline, training: Training) -> Base:
-    """A second model faces what the main one did, if that can answer."""
+    """The base model to beat. A second model has the main one's, if that can answer untrained."""
     main = pipeline.settings.model
     return main if main and kinds.of(main).answers_untrained else training.plan.base
 
 
-def baseline_applies(installation: Installation, training: Training, test: Report) -> bool:
-    """Whether the training has to beat the commonest answer."""
+def baseline_answer(installation: Installation, training: Training, test: Report) -> Answer | None:
+    """The commonest answer of its training rows, if it has to beat that: as a first version of labels or fields must.
+
+    It is never stored, and is empty if no row has a right answer.
+    """
     task = training.plan.task
-    if test.faces_commonest:
-        return True
-    if test.opponent_id or task is None or task.kind == "text":
-        return False
+    if not test.faces_commonest and (test.opponent_id or task is None or task.kind == "text"):
+        return None
+    if task is None:
+        return Answer()
+    with installation.db.reading() as conn:
+        answered = [row for row in rows.of_training(conn, training.id, *rows.TRAINED_ON, "test") if row.right_key]
     # A job with one answer has nothing to tell apart, so to have learned that answer is all that a test can show.
-    with installation.db.reading() as conn:
-        answers = {row.right_key for row in rows.of_training(conn, training.id, "train", "practice", "test")}
-    return len(answers - {None}) > 1 and (task.kind == "fields" or task.labels > 1)
-
-
-def baseline_answer(installation: Installation, training: Training, terms: ScoringSetup) -> Answer:
-    """From the rows that it learned, never from those held back. It is empty if none has a right answer."""
-    with installation.db.reading() as conn:
-        learned = [row for row in rows.of_training(conn, training.id, "train", "practice") if row.right_key]
-    right_answers = (
-        sample.example(row.feedback_id).answer for row, sample in rows.with_samples(installation.db, learned)
-    )
-    task = training.plan.task
-    return majority_baseline.answer(task.with_rules(terms.fields), right_answers) if task else Answer()
+    varies = len({row.right_key for row in answered}) > 1 and (task.kind == "fields" or task.labels > 1)
+    if not (varies or test.faces_commonest):
+        return None
+    learned = rows.with_samples(installation.db, [row for row in answered if row.use != "test"])
+    right_answers = (sample.example(row.feedback_id).answer for row, sample in learned)
+    return majority_baseline.answer(task.with_rules(test.terms.fields), right_answers)
 
 
 def against_baseline(
-    installation: Installation, test: Report, judge: Judge, constant: Answer, before_batch: Callable[[], None]
+    installation: Installation, test: Report, judge: Judge, baseline: Answer, before_batch: Callable[[], None]
 ) -> Verdict:
-    """The training, by the scores that its test gave it, against `constant` on the same questions."""
+    """Compares the training's test scores with those of always giving `baseline`."""
     with installation.db.reading() as conn:
         items = [item for item in report_search.items(conn, test) if item.row.fault != "deleted"]
     cases = {item.row.id: case for item in items if item.row.status == "done" and (case := item.case)}
     scores: dict[int, float] = {}
     for batch in batches(cases, _AT_A_TIME):
         before_batch()
-        scored = judge.score([cases[row_id] for row_id in batch], [constant] * len(batch))
+        scored = judge.score([cases[row_id] for row_id in batch], [baseline] * len(batch))
         scores |= {row_id: score.value for row_id, score in zip(batch, scored, strict=True) if score}
     judged = []
     for row in (item.row for item in items if item.question):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from tuneloop.costs.prices import token_cents
+from tuneloop.costs.prices import compute_cents, token_cents
 from tuneloop.evaluation import report_search
 from tuneloop.evaluation.judges.interface import Judge
 from tuneloop.evaluation.report_search import ReportItem
@@ -47,7 +47,8 @@ def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelCompa
     theirs = [(item, sample) for item, sample in theirs if item.row.id not in unscored]
     latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
     metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
-    seconds = _seconds_a_call(context, report, items)
+    cents = [token_cents(prices, model, *usage) for usage in metered]
+    seconds = _median_latency(context, report, items)
     return PaidModelComparison(
         model=model,
         questions=len(theirs),
@@ -57,12 +58,12 @@ def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelCompa
         candidate_passed=sum(passes(item.row.candidate_score or 0) for item, _ in theirs),
         model_latency_ms=round(median(latencies)) if latencies else None,
         candidate_latency_ms=None if seconds is None else round(seconds * 1000),
-        model_cents_per_1000=1000 * fmean(token_cents(prices, model, *usage) for usage in metered) if metered else None,
-        candidate_cents_per_1000=None if seconds is None else 1000 * seconds / 3600 * prices.compute_cents_per_hour,
+        model_cents_per_1000=1000 * fmean(cents) if cents else None,
+        candidate_cents_per_1000=None if seconds is None else compute_cents(prices, 1000 * seconds),
     )
 
 
-def _seconds_a_call(context: RunContext, report: Report, items: Sequence[ReportItem]) -> float | None:
+def _median_latency(context: RunContext, report: Report, items: Sequence[ReportItem]) -> float | None:
     """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
     taken = []
     for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:

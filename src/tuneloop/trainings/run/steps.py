@@ -1,4 +1,4 @@
-"""A training's steps, each safe to run again: it reads where the training stands, and goes on from there."""
+"""A training's steps. Each is safe to run again: it reads the training's state, and goes on from there."""
 
 import logging
 import threading
@@ -14,6 +14,7 @@ from tuneloop.trainings import records, transitions
 from tuneloop.trainings.run import decide_step, test_step, train_step
 from tuneloop.trainings.run.context import RunContext
 
+# DBOS stores these names.
 STEPS: dict[str, Callable[[RunContext], None]] = {
     "train": train_step.run,
     "test": test_step.run,
@@ -32,26 +33,25 @@ def run(installation: Installation, name: str, training_id: str, lease: int, sto
         if stopping.is_set():
             return False
         try:
-            context.patiently(partial(_take, context, name))
+            context.retrying(partial(_run_step, context, name))
         except Interrupted:
             return False
-        except RequestError as refusal:
-            if stopping.is_set() or refusal.code == "DATABASE_DAMAGED":
+        except RequestError as error:
+            if stopping.is_set() or error.code == "DATABASE_DAMAGED":
                 return False
-            if refusal.code != "ENGINE_FAULT" or not tries_left:
-                return _fail(context, refusal.message, refusal.code)
+            if error.code != "ENGINE_FAULT" or not tries_left:
+                return _fail(context, error.message, error.code)
         except Exception:
             log.exception("Step %s of training %s broke", name, training_id)
-            return _fail(
-                context, "It met a fault in tuneloop itself. The server's log has the details.", "INTERNAL_ERROR"
-            )
+            reason = "It met a fault in tuneloop itself. The server's log has the details."
+            return _fail(context, reason, "INTERNAL_ERROR")
         else:
             return True
     return False
 
 
-def _take(context: RunContext, name: str) -> None:
-    """From where the training stands now, which an earlier try may have changed."""
+def _run_step(context: RunContext, name: str) -> None:
+    """Runs a step from the current state, which an earlier try may have changed."""
     # A write, to wait its turn: a try that lost its connection may still be committing, and a read would miss that.
     with context.writing() as (_, training):
         present = replace(context, training=training)

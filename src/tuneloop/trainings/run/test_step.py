@@ -23,14 +23,14 @@ from tuneloop.trainings import history, judge_setup, records, rows, weights
 from tuneloop.trainings.records import Progress
 from tuneloop.trainings.rows import TrainingRow
 from tuneloop.trainings.run import contamination, opponents, paid_model_score
-from tuneloop.trainings.run.context import RunContext, note_going_on
+from tuneloop.trainings.run.context import RunContext, mark_resumed
 
 # Results are saved after this many questions, so an interrupted test loses no more.
 _AT_A_TIME = 64
 _REFUSED = Score(0.0, "It refused the question as outside its task, which counts as a wrong answer.")
 
 # A model's reply, its refusal, or the commonest answer.
-_Said = Reply | RequestError | Answer
+_Output = Reply | RequestError | Answer
 
 
 def run(context: RunContext) -> None:
@@ -41,14 +41,10 @@ def run(context: RunContext) -> None:
         opened = list(reports.of_trainings(conn, [training.id])[training.id].values())
     before, total = 0, sum(report.size for report in opened)
     test = next(report for report in opened if not report.benchmark_id)
-    constant = (
-        opponents.baseline_answer(installation, training, test.terms)
-        if opponents.baseline_applies(installation, training, test)
-        else None
-    )
+    baseline = opponents.baseline_answer(installation, training, test)
     for report in opened:
         if report.status == "open":
-            _fill(context, report, constant, Progress("testing", before, total))
+            _complete_report(context, report, baseline, Progress("testing", before, total))
         before += report.size
 
 
@@ -56,12 +52,10 @@ def _open_reports(context: RunContext, criteria: Criteria) -> None:
     installation = context.installation
     with installation.db.reading() as conn:
         pipeline = pipelines.by_id(conn, context.training.pipeline_id)
-        terms, opponent = (
-            judge_setup.terms_of(installation, conn, pipeline),
-            opponents.choose(conn, pipeline, context.training),
-        )
+        terms = judge_setup.terms_of(installation, conn, pipeline)
+        opponent = opponents.choose(conn, pipeline, context.training)
         held = rows.of_training(conn, context.training.id, "test")
-    max_tokens = judge_setup.room_for_answers(installation, context.training, opponent.base)
+    max_tokens = judge_setup.max_answer_tokens(installation, context.training, opponent.base)
     asked = _scorable(installation.db, held, terms)
     terms = replace(terms, left_out=len(held) - len(asked))
     with context.writing() as (conn, training):
@@ -72,10 +66,10 @@ def _open_reports(context: RunContext, criteria: Criteria) -> None:
         fields = ("sample_id", "feedback_id", "question_key", "conversation")
         questions = [{name: getattr(row, name) for name in fields} | {"answer_key": row.right_key} for row in asked]
         criteria = replace(criteria, rules=terms.fields)
-        yardstick = judge_setup.by_rubric(installation, training.workspace_id, terms.rubric, criteria).spec
-        reports.open_report(conn, questions, yardstick, terms, max_tokens=max_tokens, **sides)
+        judge_spec = judge_setup.by_rubric(installation, training.workspace_id, terms.rubric, criteria).spec
+        reports.open_report(conn, questions, judge_spec, terms, max_tokens=max_tokens, **sides)
         only_fields = ScoringSetup(fields=terms.fields)  # A benchmark has its own judge, and no graders.
-        for one in attachments.attached(conn, pipeline):
+        for benchmark in attachments.attached(conn, pipeline):
             questions = [
                 {
                     "sample_id": frozen.sample_id,
@@ -84,12 +78,11 @@ def _open_reports(context: RunContext, criteria: Criteria) -> None:
                     and hashes.keyed_answer(installation.secret, frozen.question.right_answer or Answer()),
                     "conversation": frozen.sample_id,
                 }
-                for frozen in benchmarks.questions(conn, one.id)
+                for frozen in benchmarks.questions(conn, benchmark.id)
             ]
-            yardstick = judge_setup.yardstick_for(installation, one, only_fields)
-            reports.open_report(
-                conn, questions, yardstick, only_fields, max_tokens=one.max_tokens, benchmark_id=one.id, **sides
-            )
+            judge_spec = judge_setup.benchmark_spec(installation, benchmark, only_fields)
+            about = {"max_tokens": benchmark.max_tokens, "benchmark_id": benchmark.id, **sides}
+            reports.open_report(conn, questions, judge_spec, only_fields, **about)
         for opened in reports.of_trainings(conn, [training.id])[training.id].values():
             if opened.benchmark_id:
                 contamination.leave_out_of(conn, opened)
@@ -101,83 +94,83 @@ def _scorable(db: Database, held: list[TrainingRow], terms: ScoringSetup) -> lis
     if terms.rubric_id:
         return held
     unanswered = rows.with_samples(db, [row for row in held if terms.graders and not row.right_key])
-    graded = {
-        row for row, sample in unanswered if grading.applying(terms.graders, Case(sample.example(None).prompt, []))
-    }
+    cases = ((row, Case(sample.example(None).prompt, [])) for row, sample in unanswered)
+    graded = {row for row, case in cases if grading.applying(terms.graders, case)}
     return [row for row in held if row.right_key or row in graded]
 
 
-def _fill(context: RunContext, report: Report, constant: Answer | None, progress: Progress) -> None:
-    """`constant` is the commonest answer, where the training has to beat that."""
+def _complete_report(context: RunContext, report: Report, baseline: Answer | None, progress: Progress) -> None:
+    """`baseline` is the commonest answer, where the training has to beat that."""
     installation, training = context.installation, context.training
     with installation.db.reading() as conn:
         items = report_search.items(conn, report)
-    opponent = opponents.weights_in(installation, report, training) or constant or Answer()
+    opponent = opponents.weights_in(installation, report, training) or baseline or Answer()
     criteria = judge_setup.criteria_in(installation, report)
     meter_for = {"training_id": training.id, "report_id": report.id}
     prices, on_benchmark = installation.settings.prices, bool(report.benchmark_id)
     seconds = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "testing", **meter_for).start_clock()
     tokens = Meter(prices, training.pipeline_id, "benchmark" if on_benchmark else "judging", **meter_for)
-    judge = judge_setup.frozen(installation, report, criteria, tokens.add_tokens, Retries(context.keep_going))
+    judge = judge_setup.judge_of(installation, report, criteria, tokens.add_tokens, Retries(context.keep_going))
 
     pending = [item for item in items if item.row.status == "pending"]
     done = progress.done + len(items) - len(pending)
     try:
         for batch in batches(pending, _AT_A_TIME):
-            context.report(replace(progress, done=done), seconds, tokens)
-            _ask(context, report, judge, opponent, [(item.row, item.case) for item in batch if item.case])
+            context.report_progress(replace(progress, done=done), seconds, tokens)
+            _test_batch(context, report, judge, opponent, [(item.row, item.case) for item in batch if item.case])
             done += len(batch)
-        against_constant = None
-        if constant is not None and not on_benchmark and not report.faces_commonest:
-            going_on = partial(context.report, replace(progress, done=done), seconds, tokens)
-            against_constant = opponents.against_baseline(installation, report, judge, constant, going_on)
+        against_baseline = None
+        if baseline is not None and not on_benchmark and not report.faces_commonest:
+            report_progress = partial(context.report_progress, replace(progress, done=done), seconds, tokens)
+            against_baseline = opponents.against_baseline(installation, report, judge, baseline, report_progress)
         against = None if on_benchmark else paid_model_score.measure(context, report, judge)
     finally:
         with installation.db.writing() as conn:
             seconds.save(conn)
             tokens.save(conn)
-    culprit = None if on_benchmark else _culprit_of(installation, report, criteria)
+    failing_field = None if on_benchmark else _failing_field(installation, report, criteria)
     with context.writing() as (conn, _):
         for item in pending:
             if item.question is None:
                 reports.record_row(conn, item.row, None, None, "deleted")
-        reports.finish(conn, report, against, against_constant, culprit)
+        reports.finish(conn, report, against, against_baseline, failing_field)
 
 
-def _ask(
+def _test_batch(
     context: RunContext, report: Report, judge: Judge, opponent: Weights | Answer, batch: list[tuple[ReportRow, Case]]
 ) -> None:
-    def said_by(side: Weights | Answer) -> Sequence[_Said]:
+    def outputs_of(side: Weights | Answer) -> Sequence[_Output]:
         if isinstance(side, Answer):
             return [side] * len(batch)
         prompts = [case.prompt for _, case in batch]
         return context.installation.engine.answer_all(side, prompts, Sampling(report.max_tokens), context.keep_going)
 
-    ours, theirs = said_by(weights.of(context.installation, context.training)), said_by(opponent)
+    ours, theirs = outputs_of(weights.of(context.installation, context.training)), outputs_of(opponent)
     compared = _compare(judge, [case for _, case in batch], ours, theirs)
     with context.writing() as (conn, training):
-        note_going_on(conn, training)
+        mark_resumed(conn, training)
         for index, (row, case) in enumerate(batch):
-            candidate, rival = _answer(ours[index]), _answer(theirs[index])
+            candidate, other = _answer(ours[index]), _answer(theirs[index])
             if (found := compared.get(index)) is None:
-                fault: RowError = "candidate_unanswered" if _failed(ours[index]) else "opponent_unanswered"
-                reports.record_row(conn, row, RowContent(ScoredAnswer(candidate), ScoredAnswer(rival)), None, fault)
+                error: RowError = "candidate_unanswered" if _failed(ours[index]) else "opponent_unanswered"
+                reports.record_row(conn, row, RowContent(ScoredAnswer(candidate), ScoredAnswer(other)), None, error)
             else:
-                sides = ScoredAnswer(candidate, found.candidate), ScoredAnswer(rival, found.opponent)
+                sides = ScoredAnswer(candidate, found.candidate), ScoredAnswer(other, found.opponent)
                 why_unscored = None if found.winner else judge.why_unscored(case).message
                 content = RowContent(*sides, found.opponent_first, found.candidate_first, why_unscored)
                 reports.record_row(conn, row, content, found.winner, None if found.winner else "unscored")
-        past = history.load(conn, pipelines.by_id(conn, context.training.pipeline_id))
+        past = history.of_pipeline(conn, context.training.pipeline_id)
         if report.opponent_id in past.deleted:
             reports.erase_answers(conn, report.id, candidate=False, opponent=True)
         replies = [reply for reply in (*ours, *theirs) if isinstance(reply, Reply)]
-        reports.add_usage(
-            conn, report, sum(r.prompt_tokens for r in replies), sum(r.completion_tokens for r in replies)
-        )
+        tokens = sum(reply.prompt_tokens for reply in replies), sum(reply.completion_tokens for reply in replies)
+        reports.add_usage(conn, report, *tokens)
 
 
-def _compare(judge: Judge, cases: list[Case], ours: Sequence[_Said], theirs: Sequence[_Said]) -> dict[int, Comparison]:
-    """By index, for the questions on which neither side failed."""
+def _compare(
+    judge: Judge, cases: list[Case], ours: Sequence[_Output], theirs: Sequence[_Output]
+) -> dict[int, Comparison]:
+    """The comparisons by index, for the questions on which neither side failed."""
     scorable = [index for index in range(len(cases)) if not (_failed(ours[index]) or _failed(theirs[index]))]
     both = [index for index in scorable if _answer(ours[index]) is not None and _answer(theirs[index]) is not None]
     comparisons = judge.compare(
@@ -187,7 +180,7 @@ def _compare(judge: Judge, cases: list[Case], ours: Sequence[_Said], theirs: Seq
     compared = dict(zip(both, comparisons, strict=True))
     refused = [index for index in scorable if index not in compared]
 
-    def scores_of(side: Sequence[_Said]) -> list[Score | None]:
+    def scores_of(side: Sequence[_Output]) -> list[Score | None]:
         answers = {index: answer for index in refused if (answer := _answer(side[index])) is not None}
         scores = dict(zip(answers, judge.score([cases[index] for index in answers], [*answers.values()]), strict=True))
         return [scores.get(index, _REFUSED) for index in refused]
@@ -195,24 +188,23 @@ def _compare(judge: Judge, cases: list[Case], ours: Sequence[_Said], theirs: Seq
     return compared | dict(zip(refused, map(by_scores, scores_of(ours), scores_of(theirs)), strict=True))
 
 
-def _failed(said: _Said) -> bool:
-    """To refuse a question as outside the task is a wrong answer: leaving it unscored would flatter the model."""
-    return isinstance(said, RequestError) and said.code != "OUTSIDE_TASK"
+def _failed(output: _Output) -> bool:
+    """A refusal as outside the task is no failure but a wrong answer: leaving it unscored would flatter the model."""
+    return isinstance(output, RequestError) and output.code != "OUTSIDE_TASK"
 
 
-def _answer(said: _Said) -> Answer | None:
-    if isinstance(said, RequestError):
+def _answer(output: _Output) -> Answer | None:
+    if isinstance(output, RequestError):
         return None
-    return said.answer if isinstance(said, Reply) else said
+    return output.answer if isinstance(output, Reply) else output
 
 
-def _culprit_of(installation: Installation, test: Report, criteria: Criteria) -> FailingField | None:
+def _failing_field(installation: Installation, test: Report, criteria: Criteria) -> FailingField | None:
     """The field that causes most of the training's misses, in a test whose rows are all scored."""
     if criteria.task is None or criteria.task.kind != "fields":
         return None
     with installation.db.reading() as conn:
-        items = report_search.filter_items(
-            report_search.items(conn, test), report_search.ReportFilter(candidate_passed=False)
-        )
-    answered = ((item.case, item.row.content.candidate.answer) for item in items if item.row.content)
+        items = report_search.items(conn, test)
+    misses = report_search.filter_items(items, report_search.ReportFilter(candidate_passed=False))
+    answered = ((item.case, item.row.content.candidate.answer) for item in misses if item.row.content)
     return field_errors.find([(case, answer) for case, answer in answered if case and answer is not None], criteria)

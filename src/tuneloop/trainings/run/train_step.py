@@ -15,7 +15,7 @@ from tuneloop.store.artifacts import StagedAdapter
 from tuneloop.store.queries import to_json
 from tuneloop.trainings import judge_setup, records, rows, weights
 from tuneloop.trainings.records import Progress, Result
-from tuneloop.trainings.run.context import RunContext, note_going_on
+from tuneloop.trainings.run.context import RunContext, mark_resumed
 
 _REPORT_SECONDS = 1.0
 
@@ -33,9 +33,9 @@ def run(context: RunContext) -> None:
     finally:
         with suppress(Unavailable), installation.db.writing() as conn:
             meter.save(conn)
-    # Patient here, since starting the step again would repeat all of the work.
-    staged = context.patiently(lambda: installation.artifacts.stage(training.id, job.output))
-    context.patiently(lambda: _record(context, trained, staged))
+    # Retried here, since starting the step again would repeat all of the work.
+    staged = context.retrying(lambda: installation.artifacts.stage(training.id, job.output))
+    context.retrying(lambda: _record(context, trained, staged))
     installation.artifacts.delete_checkpoints(training.id)
 
 
@@ -47,16 +47,15 @@ def _job(context: RunContext) -> TrainingJob[AnyRecipe]:
             reason = "It resumed after an interruption." if resumed else f"It is learning from {plan.rows:,} samples."
             records.move(conn, training, "training", reason)
         start = weights.of(installation, records.by_id(conn, plan.parent_id)) if plan.parent_id else Weights(plan.base)
-        to_train, to_practise = (rows.of_training(conn, training.id, use) for use in ("train", "practice"))
+        to_train, to_validate = (rows.of_training(conn, training.id, use) for use in ("train", "practice"))
     method, reward = plan.recipe.method, None
     if method == "grpo":
-        reward = Reward(
-            partial(grading.reward, plan.graders), judge_setup.room_for_answers(installation, context.training)
-        )
+        max_tokens = judge_setup.max_answer_tokens(installation, context.training)
+        reward = Reward(partial(grading.reward, plan.graders), max_tokens)
     return TrainingJob(
         start,
         rows.examples(installation.db, method, to_train),
-        rows.examples(installation.db, method, to_practise),
+        rows.examples(installation.db, method, to_validate),
         plan.recipe,
         installation.artifacts.checkpoints(training.id),
         installation.artifacts.draft(training.id, training.lease),
@@ -77,11 +76,11 @@ def _reporter(context: RunContext, meter: Meter) -> Callable[[Step], None]:
         if time.monotonic() - reported >= _REPORT_SECONDS:
             # Progress is not worth a training: one that cannot be written is skipped.
             with suppress(Unavailable):
-                context.report(Progress("training", step.number, step.of, step.train_loss), meter)
+                context.report_progress(Progress("training", step.number, step.of, step.train_loss), meter)
                 with context.writing() as (conn, training):
                     records.save_loss_curve(conn, training.id, list(steps.values()))
                     if step.number > furthest:
-                        note_going_on(conn, training)
+                        mark_resumed(conn, training)
                 context.installation.artifacts.share_checkpoints(training.id)
             reported = time.monotonic()
 

@@ -29,19 +29,17 @@ logging.getLogger("dbos").addHandler(logging.NullHandler())
 
 
 class Workflows:
-    """DBOS is one to a process, and so is this."""
+    """This process's DBOS instance. There can be only one."""
 
     def __init__(self, installation: Installation, process_id: str) -> None:
         self._installation, self._stopping = installation, threading.Event()
         self._process_id = process_id
-        self._at_work: set[str] = set()
+        self._active: set[str] = set()
         self._idle_since: dict[str, float] = {}
         path = installation.home / "workflows.db"
-        url = (
-            installation.db.engine.url
-            if installation.settings.database_url
-            else sa.URL.create("sqlite", database=str(path))
-        )
+        url = installation.db.engine.url
+        if not installation.settings.database_url:
+            url = sa.URL.create("sqlite", database=str(path))
         DBOS(
             config={
                 "name": "tuneloop",
@@ -60,17 +58,16 @@ class Workflows:
 
         @DBOS.workflow(name="training", max_recovery_attempts=_MAX_CRASHES)
         def workflow(training_id: str, lease: int) -> None:
-            self._at_work.add(workflow_id := f"{training_id}-{lease}")
+            self._active.add(workflow_id := f"{training_id}-{lease}")
             try:
                 all(step(name, training_id, lease) for name in steps.STEPS)
             finally:
-                self._at_work.discard(workflow_id)
+                self._active.discard(workflow_id)
 
         self._workflow: Callable[[str, int], None] = workflow
         try:
-            with FileLock(
-                installation.home / "workflows.lock"
-            ):  # On SQLite, DBOS cannot make its tables twice at once.
+            # On SQLite, DBOS cannot make its tables twice at once.
+            with FileLock(installation.home / "workflows.lock"):
                 DBOS.launch()
                 DBOS.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.5)
         except (sa.exc.DatabaseError, error.DBOSException):
@@ -93,9 +90,9 @@ class Workflows:
                 with SetWorkflowID(workflow_id):
                     DBOS.enqueue_workflow(_QUEUE, self._workflow, training.id, training.lease)
             elif known.status not in _UNFINISHED:
-                self._renew(training, crashed=known.status == "MAX_RECOVERY_ATTEMPTS_EXCEEDED")
+                self._renew_lease(training, crashed=known.status == "MAX_RECOVERY_ATTEMPTS_EXCEEDED")
             elif known.status == "PENDING" and not self._is_running(known.executor_id):
-                self._renew(training, lost_worker=True)
+                self._renew_lease(training, lost_worker=True)
                 DBOS.cancel_workflow(workflow_id)
 
     def close(self) -> None:
@@ -105,7 +102,7 @@ class Workflows:
     def _cancel_dropped(self) -> None:
         """If DBOS cannot record an outcome, as on a full disk, the workflow stays pending and nothing runs it."""
         own = DBOS.list_workflows(status="PENDING", executor_id=self._process_id, load_input=False, load_output=False)
-        now, idle = time.monotonic(), {one.workflow_id for one in own} - self._at_work
+        now, idle = time.monotonic(), {status.workflow_id for status in own} - self._active
         self._idle_since = {workflow_id: self._idle_since.get(workflow_id, now) for workflow_id in idle}
         for workflow_id, since in self._idle_since.items():
             if now - since > DROPPED_AFTER_SECONDS:
@@ -113,10 +110,10 @@ class Workflows:
 
     def _is_running(self, process_id: str | None) -> bool:
         with self._installation.db.reading() as conn:
-            return any(one.id == process_id for one in processes.running(conn))
+            return any(process.id == process_id for process in processes.running(conn))
 
-    def _renew(self, seen: Training, *, crashed: bool = False, lost_worker: bool = False) -> None:
-        """A new lease, which shuts out the last one's worker even if that is alive after all."""
+    def _renew_lease(self, seen: Training, *, crashed: bool = False, lost_worker: bool = False) -> None:
+        """Starts a new lease, which shuts out the last one's worker even if that is alive after all."""
         with self._installation.db.writing() as conn:
             training = records.by_id(conn, seen.id)
             if not training.running or training.lease != seen.lease:

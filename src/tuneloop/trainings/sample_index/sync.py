@@ -100,12 +100,12 @@ def _index_of(installation: Installation, pipeline_id: str) -> SampleIndex:
 
 
 def _state(installation: Installation, conn: Connection, history: History, position: Position) -> SyncState:
-    pipeline, had = history.pipeline, [one for one in history.trainings if one.used_its_samples]
+    pipeline, had = history.pipeline, [training for training in history.trainings if training.used_its_samples]
     added = datasets.get_all(conn, pipeline.workspace_id, pipeline.settings.datasets)
     revisions = [(one.revision, one.updated_at) for one in added] + [(pipeline.revision, pipeline.updated_at)]
     how = selection.target_rule(conn, pipeline)
     full = [one for one in had if one.plan.no_room_for and how.repeats(one.plan.recipe.method, one.plan.graders)]
-    full_at = max((one.created_at for one in full), default=None)
+    full_at = max((training.created_at for training in full), default=None)
     return SyncState(
         release=_RELEASE,
         method_key=how.key,
@@ -113,8 +113,12 @@ def _state(installation: Installation, conn: Connection, history: History, posit
         position=position,
         selection=(selection.scores_automatically(installation, pipeline), revisions),
         benchmarks=selection.benchmark_ids(conn, pipeline),
-        trainings=[one.id for one in history.trainings],
-        trained=([one.number for one in had], [one.number for one in history.line(history.live)], full_at),
+        trainings=[training.id for training in history.trainings],
+        trained=(
+            [training.number for training in had],
+            [training.number for training in history.lineage(history.live)],
+            full_at,
+        ),
     )
 
 
@@ -158,7 +162,7 @@ class _Update:
             index.mark_questions_stale(benchmarks.question_keys(conn, pipeline.workspace_id))
         if unread := self.history.trainings[len(old.trainings) :]:
             for training in unread:
-                index.add_targets(training.number, rows.of_training(conn, training.id, "train", "practice"))
+                index.add_targets(training.number, rows.of_training(conn, training.id, *rows.TRAINED_ON))
             for placed in batches(placements.of_pipeline(conn, pipeline.id, unread[0].number), _AT_A_TIME):
                 splits.place(index, placed)
         if new.trained and old.trained != new.trained:

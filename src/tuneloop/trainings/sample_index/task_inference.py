@@ -30,7 +30,7 @@ class InferredTask:
 
     @property
     def stale(self) -> bool:
-        """Reading is spread so that, past the first few hundred, each change costs a few samples at most."""
+        """Whether to infer again. Past the first few hundred, that costs each change a few samples at most."""
         few = self.candidates <= _FEW_ANSWERS
         return self.changes > 0 and (few or self.changes * 100 >= self.candidates * _STALE_PERCENT)
 
@@ -38,15 +38,15 @@ class InferredTask:
 def infer(conn: Connection, index: SampleIndex, before: Task | None, min_answers: int) -> InferredTask:
     """`before` is the task of the last training, which stands while there are under `min_answers` right answers."""
     examples = selection.examples(conn, "sft", _sample(index)).values()
-    answered = [(one.prompt, one.answer) for one in examples if one.answer]
-    task = steadily(answered, before) if len(answered) >= min_answers else before
+    answered = [(example.prompt, example.answer) for example in examples if example.answer]
+    task = infer_stable(answered, before) if len(answered) >= min_answers else before
     return InferredTask(task, index.sample_count(), changes=0)
 
 
-def steadily(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> Task:
-    """What was free text `before` stays so until each half of the examples shows otherwise.
+def infer_stable(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> Task:
+    """Infers with hysteresis: what was free text `before` stays so until each half of the examples shows otherwise.
 
-    Half of them show less than all, so a job near the line does not go back and forth between kinds of model.
+    That keeps a borderline job from going back and forth between kinds of model.
     """
     task = inference.infer(examples)
     if before is None or task.kind == "text":
@@ -58,12 +58,12 @@ def steadily(examples: Sequence[tuple[Prompt, Answer]], before: Task | None) -> 
     if before.kind == "text":
         return before if any(half.kind == "text" for half in halves) else task
     doubted = closed & (_text_fields(halves[0]) | _text_fields(halves[1]))
-    fields = (replace(one, kind="text") if (one.tool, one.path) in doubted else one for one in task.fields)
+    fields = (replace(field, kind="text") if (field.tool, field.path) in doubted else field for field in task.fields)
     return replace(task, fields=tuple(fields))
 
 
 def _text_fields(task: Task) -> set[tuple[str | None, Path]]:
-    return {(one.tool, one.path) for one in task.fields if one.kind == "text"}
+    return {(field.tool, field.path) for field in task.fields if field.kind == "text"}
 
 
 def _sample(index: SampleIndex) -> list[CandidateSample]:
