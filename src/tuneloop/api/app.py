@@ -7,6 +7,7 @@ from functools import cache
 
 from fastapi import Depends, FastAPI
 from fastapi.responses import Response
+from fastapi.routing import APIRoute
 from starlette.types import Receive, Scope, Send
 
 from tuneloop.access import keys as access
@@ -64,6 +65,7 @@ ROUTERS = [
         keys,
     )
 ]
+ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)]
 
 
 class App:
@@ -132,4 +134,4 @@ def openapi_json() -> str:
     # Few servers are ever asked for it, so the others are spared the time and the memory.
     from tuneloop.api.openapi import document
 
-    return strict_json.dump(document.build(ROUTERS))
+    return strict_json.dump(document.build(ROUTES))

@@ -8,9 +8,7 @@ from functools import cache
 from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
-from fastapi.routing import APIRoute
-
-from tuneloop.api.app import ROUTERS, openapi_json
+from tuneloop.api.app import ROUTES, openapi_json
 from tuneloop.base.errors import Invalid
 from tuneloop.mcp.schemas import Schema, compact
 from tuneloop.mcp.transport import Request
@@ -22,6 +20,8 @@ _NAMES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of a tool, and where it goes in the request."""
+
     field: str  # Its name in the API.
     # `rest` is the end of a path, which may hold slashes.
     place: Literal["segment", "rest", "query", "body"]
@@ -31,24 +31,27 @@ class Argument:
 
 @dataclass(frozen=True)
 class Signature:
+    """A tool's route, and its arguments by name."""
+
     method: str
     path: str
     arguments: Mapping[str, Argument]
 
     @classmethod
-    def of(cls, route: str, renamed: Mapping[str, str]) -> "Signature":
-        """`route` is a method and a path. `renamed` gives the arguments whose names differ from their fields'."""
-        method, path = route.split()
-        routes, document = _api()
-        operation, components = document["paths"][path][method.lower()], document["components"]["schemas"]
+    def of(cls, operation_id: str, renamed: Mapping[str, str]) -> "Signature":
+        """`renamed` gives the arguments whose names differ from their fields'."""
+        operations, components = _api()
+        method, path, operation = operations[operation_id]
         found = []
-        for one in operation.get("parameters", []):
-            name = one["name"]
-            schema = compact({"description": one.get("description")} | one["schema"], components, edits=False)
-            if one["in"] == "query":
-                found.append(Argument(name, "query", schema, one["required"]))
-            elif one["in"] == "path":
-                found.append(Argument(name, "rest" if f"{{{name}:path}}" in routes[path] else "segment", schema, True))
+        for parameter in operation.get("parameters", []):
+            name = parameter["name"]
+            schema = compact(
+                {"description": parameter.get("description")} | parameter["schema"], components, edits=False
+            )
+            if parameter["in"] == "query":
+                found.append(Argument(name, "query", schema, parameter["required"]))
+            elif parameter["in"] == "path":
+                found.append(Argument(name, "rest" if _takes_slashes(path, name) else "segment", schema, True))
         if "requestBody" in operation:
             body = operation["requestBody"]["content"]["application/json"]["schema"]
             body = compact(body, components, edits=method == "PUT")
@@ -56,11 +59,11 @@ class Signature:
                 Argument(name, "body", schema, name in body.get("required", []))
                 for name, schema in body["properties"].items()
             ]
-        return cls(method, path, {renamed.get(one.field, one.field): one for one in found})
+        return cls(method, path, {renamed.get(argument.field, argument.field): argument for argument in found})
 
     def schema(self) -> Schema:
-        required = [name for name, one in self.arguments.items() if one.required]
-        properties = {name: one.schema for name, one in self.arguments.items()}
+        required = [name for name, argument in self.arguments.items() if argument.required]
+        properties = {name: argument.schema for name, argument in self.arguments.items()}
         schema = {"type": "object", "properties": properties, "additionalProperties": False}
         return schema | ({"required": required} if required else {})
 
@@ -68,7 +71,9 @@ class Signature:
         if unknown := [name[:80] for name in given if name not in self.arguments]:
             known = ", ".join(self.arguments) or "no arguments"
             raise Invalid(f"Leave out {', '.join(unknown[:_NAMES_SHOWN])}. This tool takes {known}.")
-        if missing := [name for name, one in self.arguments.items() if one.required and given.get(name) is None]:
+        if missing := [
+            name for name, argument in self.arguments.items() if argument.required and given.get(name) is None
+        ]:
             raise Invalid(" ".join(f"{name} is required." for name in missing))
 
     def request(self, given: Mapping[str, Any]) -> Request:
@@ -85,25 +90,35 @@ class Signature:
                 segments[argument.field] = _in_path(name, value, slashes=argument.place == "rest")
             elif value is not None:
                 several = argument.schema.get("type") == "array" and isinstance(value, list)
-                query += [(argument.field, _in_query(name, one)) for one in (value if several else [value])]
+                query += [(argument.field, _in_query(name, item)) for item in (value if several else [value])]
         address = self.path.format_map(segments) + (f"?{urlencode(query)}" if query else "")
         if len(address) > MAX_ADDRESS:
             raise Invalid("An ID, name or filter is far too long. Send a shorter one.")
         return Request(self.method, address, body if self.method in ("POST", "PUT") else None)
 
-    def in_own_words(self, message: str) -> str:
-        """The API's sentence about a faulty field, under the name of its argument."""
-        for name, one in self.arguments.items():
-            if name != one.field:
-                message = re.sub(rf"\b{one.field}(?=: )", name, message)
+    def with_argument_names(self, message: str) -> str:
+        """The API's sentence about an invalid field, under the name of its argument."""
+        for name, argument in self.arguments.items():
+            if name != argument.field:
+                message = re.sub(rf"\b{argument.field}(?=: )", name, message)
         return message
 
 
 @cache
-def _api() -> tuple[dict[str, str], dict[str, Any]]:
-    """Each path as it was declared, with its converters; and the OpenAPI document. Neither needs a server."""
-    routes = [route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)]
-    return {route.path_format: route.path for route in routes}, json.loads(openapi_json())
+def _api() -> tuple[dict[str, tuple[str, str, Schema]], dict[str, Schema]]:
+    """From the OpenAPI document: each operation's method, path and description, by its ID; and the named schemas."""
+    document = json.loads(openapi_json())
+    operations = {
+        operation["operationId"]: (method.upper(), path, operation)
+        for path, by_method in document["paths"].items()
+        for method, operation in by_method.items()
+    }
+    return operations, document["components"]["schemas"]
+
+
+def _takes_slashes(path: str, parameter: str) -> bool:
+    """OpenAPI cannot say so, and only the route knows."""
+    return any(route.path_format == path and f"{{{parameter}:path}}" in route.path for route in ROUTES)
 
 
 def _in_path(name: str, value: Any, *, slashes: bool) -> str:

@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class McpOverHttp:
+    """The ASGI application at /mcp. Its tools call the API in this process, with the caller's key."""
+
     def __init__(self, installation: Installation, api_app: ASGIApp) -> None:
         self._installation, self._api = installation, api_app
         self._server = server.build(self._transport_for)
@@ -35,8 +37,8 @@ class McpOverHttp:
         try:
             keys.authenticate(self._installation.db, http.presented_key(headers))
             body = await bodies.read_checked(headers, receive, _check_envelope)
-        except RequestError as refusal:
-            await _refuse(refusal)(scope, receive, send)
+        except RequestError as error:
+            await _error_response(error)(scope, receive, send)
             return
         except http.HungUp:
             return
@@ -76,7 +78,7 @@ class McpOverHttp:
 
 
 def _check_envelope(message: Any) -> None:
-    """The MCP library describes every fault that it finds, in every part but a tool's arguments."""
+    """The MCP library describes every error that it finds, in every part but a tool's arguments."""
     match message:
         case {"method": "tools/call", "params": {"arguments": dict()} as params}:
             message = {**message, "params": {**params, "arguments": None}}
@@ -84,10 +86,10 @@ def _check_envelope(message: Any) -> None:
         raise TooLarge(f"Apart from a tool's arguments, a message has at most {MAX_ENVELOPE_CHARACTERS:,} characters.")
 
 
-def _refuse(refusal: RequestError) -> JSONResponse:
+def _error_response(error: RequestError) -> JSONResponse:
     """The API's status and sentence as a JSON-RPC error, which is the only kind that MCP clients show."""
-    code = types.PARSE_ERROR if refusal.code == "INVALID_JSON" else types.INVALID_REQUEST
-    error = {"code": code, "message": refusal.message, "data": {"code": refusal.code}}
-    headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, Unauthenticated) else None
-    body = strict_json.storable({"jsonrpc": "2.0", "id": None, "error": error})
-    return JSONResponse(body, http.status_of(refusal), headers)
+    code = types.PARSE_ERROR if error.code == "INVALID_JSON" else types.INVALID_REQUEST
+    details = {"code": code, "message": error.message, "data": {"code": error.code}}
+    headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
+    body = strict_json.storable({"jsonrpc": "2.0", "id": None, "error": details})
+    return JSONResponse(body, http.status_of(error), headers)

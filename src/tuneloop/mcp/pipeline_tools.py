@@ -2,28 +2,22 @@
 
 from tuneloop.mcp.tools import Chat, Tool
 
-_PIPELINE = "/api/loop/pipelines/{pipeline_id}"
-_ALIASES = "/api/inference/aliases"
-
 TOOLS = [
     Tool(
         "loop_list_pipelines",
-        "GET /api/loop/pipelines",
-        "reads",
+        "list_pipelines",
         "List the pipelines, each with its slug (own_tag), status, live version and what it needs next. Start here. "
         "q searches names, slugs and models.",
     ),
     Tool(
         "loop_list_models",
-        "GET /api/loop/models",
-        "reads",
+        "list_models",
         "List the base models that can be trained here, and how many samples a first version needs. An encoder chooses "
         "labels and copies values; a decoder writes. A pipeline need not name one.",
     ),
     Tool(
         "loop_create_pipeline",
-        "POST /api/loop/pipelines",
-        "adds",
+        "create_pipeline",
         "Create a pipeline for one use case. Only name is needed. Without model, it chooses what suits its samples. It "
         "learns from samples that have its slug or one of its tags, or are in one of its datasets, and that meet its "
         "conditions. promotion.policy says when a training goes live: holdout (the default: its test is better), "
@@ -37,8 +31,7 @@ TOOLS = [
     ),
     Tool(
         "loop_get_pipeline",
-        f"GET {_PIPELINE}",
-        "reads",
+        "get_pipeline",
         "Read one pipeline, by its ID or slug. status and next_reason say what it is doing or waiting for, minimums "
         "how many samples it has and needs, and warnings what to look at. methods has the rows that each training "
         "method could use, and suggests one. task is label, fields or text. Each field_advice has a setting for "
@@ -48,8 +41,7 @@ TOOLS = [
     ),
     Tool(
         "loop_update_pipeline",
-        f"PUT {_PIPELINE}",
-        "overwrites",
+        "edit_pipeline",
         "Change a pipeline's settings, which loop_create_pipeline explains. Send only what changes: an absent field is "
         "kept, null returns it to its default, and a list or test.fields replaces the old one. model=null is "
         "automatic. enabled=false stops new trainings. expected_revision, the revision that you read, "
@@ -58,16 +50,14 @@ TOOLS = [
     ),
     Tool(
         "loop_delete_pipeline",
-        f"DELETE {_PIPELINE}",
-        "overwrites",
+        "delete_pipeline",
         "Delete a pipeline with its reports and weights, and cancel its training. Its samples stay. To pause it "
         "instead, use loop_update_pipeline with enabled=false.",
         ask="loop-<slug> stops answering, the name stays taken, and this cannot be undone",
     ),
     Chat(
         "loop_chat",
-        "POST /v1/chat/completions",
-        "adds",
+        "create_chat_completion",
         "Ask a model, and save the call as a sample of the pipeline. The live version answers, unless model names a "
         "base model, an alias or an upstream's model; before the first version, name one. Returns answer, tool_calls "
         "and sample_id, which is the trace_id for loop_add_signal. sample_id is null where nothing was saved, as when "
@@ -76,35 +66,30 @@ TOOLS = [
     ),
     Tool(
         "loop_get_takeover",
-        f"GET {_PIPELINE}/takeover",
-        "reads",
+        "get_takeover",
         "For a pipeline with a takeover, see how far its version has replaced the paid model: the share of calls that "
         "it keeps, its audited error and the cents saved. reason says it in a sentence. Change takeover.mode with "
         "loop_update_pipeline.",
     ),
     Tool(
         "loop_stats",
-        "GET /api/loop/stats",
-        "reads",
+        "get_stats",
         "Count the workspace's samples, feedback and pipelines, and the calls that could not be saved, with why.",
     ),
     Tool(
         "loop_get_metrics_history",
-        "GET /api/loop/metrics/history",
-        "reads",
+        "get_history",
         "Show how trainings have scored over the last days, in one pipeline (rule_id) or all. Use it to see whether "
         "the model is improving.",
     ),
     Tool(
         "list_inference_aliases",
-        f"GET {_ALIASES}",
-        "reads",
+        "list_aliases",
         "List the aliases: model names of the user's own, each with the version that it points at.",
     ),
     Tool(
         "set_inference_alias",
-        f"PUT {_ALIASES}/{{name}}",
-        "overwrites",
+        "set_alias",
         "Point a model name at a version. target_inference_id is live_deployment.deployment_id from "
         "loop_get_pipeline, or a version's run_id. Unlike loop-<slug>, an alias stays put when a later version goes "
         "live. The reply names the previous target, so that it can be moved back.",
@@ -112,8 +97,7 @@ TOOLS = [
     ),
     Tool(
         "delete_inference_alias",
-        f"DELETE {_ALIASES}/{{name}}",
-        "overwrites",
+        "delete_alias",
         "Delete an alias, by its name from list_inference_aliases.",
         ask="apps that call this name no longer reach the version",
     ),

@@ -17,7 +17,7 @@ _ANYTHING: Schema = {"anyOf": [{"type": "string"}, {"type": "object"}, {"type": 
 def compact(schema: Schema, components: Mapping[str, Schema], *, edits: bool) -> Schema:
     """`schema` with no references, and a type everywhere.
 
-    In a body that `edits`, null means something and an absent field is kept, so it has nulls and no defaults.
+    With `edits` it keeps nulls and drops defaults, since in an edit null resets a field and an absent one is kept.
     """
 
     def walk(node: Schema, untyped: Schema = _ANYTHING) -> Schema:
@@ -26,10 +26,10 @@ def compact(schema: Schema, components: Mapping[str, Schema], *, edits: bool) ->
             # A component's description is its class's docstring, which is written for programmers.
             node = walk(components[reference.rpartition("/")[2]] | {"description": None}) | node
         elif choices := node.pop("anyOf", None) or node.pop("oneOf", None):
-            choices = [walk(one) for one in choices if edits or one != {"type": "null"}]
+            choices = [walk(choice) for choice in choices if edits or choice != {"type": "null"}]
             node = (choices[0] if len(choices) == 1 else {"anyOf": choices}) | node
         elif "properties" in node:
-            node["properties"] = {name: walk(one) for name, one in node["properties"].items()}
+            node["properties"] = {name: walk(child) for name, child in node["properties"].items()}
         elif node.get("type") == "array":
             node["items"] = walk(node.get("items", {}), {"type": "object"})
         elif isinstance(node.get("additionalProperties"), dict):

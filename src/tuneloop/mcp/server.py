@@ -22,6 +22,8 @@ Context = ServerRequestContext[Any]
 
 
 def build(transport_for: Callable[[Context], Transport]) -> Server[Any]:
+    """`transport_for` gives the way to the API for one call of a tool."""
+
     async def list_tools(_: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(listed().values()))
 
@@ -30,8 +32,8 @@ def build(transport_for: Callable[[Context], Transport]) -> Server[Any]:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {call.name[:80]!r}. tools/list names them.")
         try:
             return _result(await TOOLS[call.name].call(call.arguments or {}, transport_for(context)))
-        except RequestError as refusal:
-            return _result(strict_json.dump(http.error_body(refusal)), is_error=True)
+        except RequestError as error:
+            return _result(strict_json.dump(http.error_body(error)), is_error=True)
 
     return Server(
         "tuneloop",

@@ -1,4 +1,4 @@
-"""A tool: one route of the API, with words and hints for an assistant."""
+"""The kinds of tool: how a call becomes a request to the API, and its response a result."""
 
 import json
 import re
@@ -23,27 +23,31 @@ _PIPELINE_ID = re.compile("pl_[0-9a-f]{31,}")
 
 # `overwrites` is whatever removes or replaces something, which MCP calls destructive.
 Effect = Literal["reads", "adds", "overwrites"]
+_EFFECTS: dict[str, Effect] = {"GET": "reads", "POST": "adds", "PUT": "overwrites", "DELETE": "overwrites"}
 
 
 @dataclass(frozen=True)
 class Tool:
+    """An operation of the API, offered to an assistant. Its arguments come from /openapi.json."""
+
     name: str
-    route: str
-    effect: Effect
+    operation_id: str
     description: str
+    effect: Effect | None = None  # Where its HTTP method would mislead.
     ask: str | None = None  # Why the user is to be asked first.
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    renamed: Mapping[str, str] = field(default_factory=dict)  # An argument's name, by its name in the API.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Where they differ from the API's.
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature.of(self.route, {"deployment_id": "source", **self.renamed})
+        return Signature.of(self.operation_id, {"deployment_id": "source", **self.renamed})
 
     def listing(self) -> types.Tool:
+        effect = self.effect or _EFFECTS[self.signature.method]
         hints = types.ToolAnnotations(
-            read_only_hint=self.effect == "reads",
-            destructive_hint=self.effect == "overwrites",
-            idempotent_hint=self.effect == "reads" or self.signature.method in ("PUT", "DELETE"),
+            read_only_hint=effect == "reads",
+            destructive_hint=effect == "overwrites",
+            idempotent_hint=effect == "reads" or self.signature.method in ("PUT", "DELETE"),
             open_world_hint=self.signature.path.startswith("/v1/"),
         )
         return types.Tool(
@@ -58,10 +62,10 @@ class Tool:
         reply = await transport(self._request(given))
         try:
             if reply.status >= 300:
-                raise self._refusal(json.loads(reply.body))
+                raise self._error(json.loads(reply.body))
             return strict_json.dump(self._result(reply))
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise Unavailable(self._not_understood(reply)) from None
+            raise Unavailable(self._describe_unreadable(reply)) from None
 
     def _request(self, given: Mapping[str, Any]) -> Request:
         unset = {name: value for name, value in self.defaults.items() if given.get(name) is None}
@@ -70,13 +74,13 @@ class Tool:
     def _result(self, reply: Reply) -> Any:
         return json.loads(reply.body)
 
-    def _refusal(self, body: dict[str, Any]) -> RequestError:
+    def _error(self, body: dict[str, Any]) -> RequestError:
         error = body.pop("error")
-        refusal = RequestError(self.signature.in_own_words(error["message"]), error["code"])
-        refusal.facts = body
-        return refusal
+        raised = RequestError(self.signature.with_argument_names(error["message"]), error["code"])
+        raised.facts = body
+        return raised
 
-    def _not_understood(self, reply: Reply) -> str:
+    def _describe_unreadable(self, reply: Reply) -> str:
         return f"The server answered {reply.status}, and not as tuneloop does. Check TUNELOOP_URL."
 
 
@@ -92,7 +96,7 @@ class Export(Tool):
     def _request(self, given: Mapping[str, Any]) -> Request:
         limit = DEFAULT_LINES if given.get("limit") is None else given["limit"]
         if isinstance(limit, bool) or limit not in range(1, MAX_LINES + 1):
-            raise Invalid(f"limit must be a number from 1 to {MAX_LINES:,}. For more, use {self.route}.")
+            raise Invalid(f"limit must be a number from 1 to {MAX_LINES:,}. For more, use GET {self.signature.path}.")
         return super()._request({**given, "limit": int(limit)})
 
     def _result(self, reply: Reply) -> Any:
@@ -128,9 +132,9 @@ class Chat(Tool):
             "max_tokens": {"type": "integer", "minimum": 1},
             "temperature": {"type": "number", "minimum": 0},
         }
-        method, path = self.route.split()
         required = ("pipeline", "messages")
-        return Signature(method, path, {k: Argument(k, "body", one, k in required) for k, one in schemas.items()})
+        arguments = {name: Argument(name, "body", schema, name in required) for name, schema in schemas.items()}
+        return replace(super().signature, arguments=arguments)
 
     def _request(self, given: Mapping[str, Any]) -> Request:
         request = super()._request(given)
@@ -148,10 +152,10 @@ class Chat(Tool):
             "sample_id": reply.headers.get("x-loop-sample-id"),
         }
 
-    def _refusal(self, body: dict[str, Any]) -> RequestError:
+    def _error(self, body: dict[str, Any]) -> RequestError:
         """An upstream's own error is relayed, and may have no code."""
         return RequestError(body["error"]["message"], str(body["error"].get("code") or "UPSTREAM_ERROR"))
 
-    def _not_understood(self, reply: Reply) -> str:
+    def _describe_unreadable(self, reply: Reply) -> str:
         said = reply.body[:300].decode(errors="replace")
         return f"The model's provider answered {reply.status}, with no chat completion. It said: {said!r}."

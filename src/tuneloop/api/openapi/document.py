@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, get_type_hints
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
@@ -92,8 +92,7 @@ class _Replies(GenerateJsonSchema):
         return False
 
 
-def build(routers: Sequence[APIRouter]) -> Json:
-    routes = [route for router in routers for route in router.routes if isinstance(route, APIRoute)]
+def build(routes: Sequence[APIRoute]) -> Json:
     document = get_openapi(title="tuneloop", version=version("tuneloop"), description=_DESCRIPTION, routes=routes)
     for name in ("HTTPValidationError", "ValidationError"):
         del document["components"]["schemas"][name]
