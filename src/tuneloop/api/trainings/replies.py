@@ -393,10 +393,10 @@ class Promotion(View[TrainingDetails]):
     decision: Decision | None = _training(decision)
 
 
-_event = From[records.Event]()
+_event = From[records.TimelineEvent]()
 
 
-class Event(View[records.Event]):
+class Event(View[records.TimelineEvent]):
     seq: int
     ts: datetime = _event(lambda e: e.at)
     from_state: State | None
