@@ -1,4 +1,4 @@
-"""The docs name every setting, command and error code, and their links lead somewhere."""
+"""The docs name every setting, command and error code, and their links and paths lead somewhere."""
 
 import ast
 import re
@@ -18,12 +18,17 @@ from tuneloop.base.settings import Settings
 from tuneloop.cli.exits import ExitCode
 
 ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "src" / "tuneloop"
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+# What only these two name does not count as documented.
+ALL_PAGES = PAGES | {ROOT / name: (ROOT / name).read_text("utf-8") for name in ("CHANGELOG.md", "CONTRIBUTING.md")}
 MANUAL = "\n".join(text for page, text in PAGES.items() if page.name != "README.md")
 CLI = PAGES[ROOT / "docs" / "cli.md"]
 REFUSALS = {kind.__name__ for kind in (errors.RequestError, *errors.RequestError.__subclasses__())}
 # Written like codes, in places where a code could stand.
 NOT_CODES = {"CAUSAL_LM", "PMI_SIZE", "RANK", "WORLD_SIZE", "TRL_EXPERIMENTAL_SILENCE"}
+# Written like source paths, but made at run time.
+NOT_SOURCE = {"predict.py", ".peers/", "registers/", "weights/ID/", "copies/ID/", "spool/", "processes/"}
 
 
 def names(text, word):
@@ -139,9 +144,9 @@ def anchors_of(text):
     return {f"{anchor}-{n}" if (n := anchors[:at].count(anchor)) else anchor for at, anchor in enumerate(anchors)}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
 def test_links_resolve(page):
-    inline = [child for token in MarkdownIt().enable("table").parse(PAGES[page]) for child in token.children or []]
+    inline = [child for token in MarkdownIt().enable("table").parse(ALL_PAGES[page]) for child in token.children or []]
     broken = []
     for address in filter(None, (one.attrGet("href") or one.attrGet("src") for one in inline)):
         link = urlsplit(address)
@@ -151,3 +156,22 @@ def test_links_resolve(page):
         ):
             broken.append(address)
     assert broken == []
+
+
+def paths_in(text):
+    """The Python files and the folders that are named in backticks."""
+    return set(re.findall(r"`([\w.][\w./-]*(?:\.py|/))`", text)) - NOT_SOURCE
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
+def test_source_paths_exist(page):
+    missing = [path for path in paths_in(ALL_PAGES[page]) if not ((SOURCE / path).exists() or (ROOT / path).exists())]
+    assert sorted(missing) == []
+
+
+def test_the_architecture_lists_the_packages_in_the_order_that_is_enforced():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+    (layers,) = [contract["layers"] for contract in contracts if contract.get("containers") == ["tuneloop"]]
+    section = PAGES[ROOT / "docs" / "architecture.md"].partition("## Packages")[2].partition("\n## ")[0]
+    rows = [{Path(path).stem for path in paths_in(cell)} for cell in re.findall(r"(?m)^\| (`.*?) \|", section)]
+    assert rows == [set(layer.split(" | ")) for layer in layers]
