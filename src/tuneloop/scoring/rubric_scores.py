@@ -77,8 +77,8 @@ def post(installation: Installation, workspace_id: str, run_id: str, posted: Seq
         _require_outside(run)
         items = runs.items_at(conn, run, [score.item_id for score in posted])
         samples = records.by_ids(conn, [item.sample_id for item in items.values()])
-    for index, one in enumerate(posted):
-        _check(run, one, f"verdicts.{index}")
+    for index, score in enumerate(posted):
+        _check(run, score, f"verdicts.{index}")
     known = [(items[score.item_id], score) for score in posted if score.item_id in items]
     found = [(item, _score(run, samples[item.sample_id], pipeline)) for item, pipeline in known]
     with installation.db.writing() as conn:
@@ -93,19 +93,19 @@ def _require_outside(run: Run) -> None:
         raise Conflict('The server works this run itself. Start one with "worker": "outside".', "NOT_AN_OUTSIDE_RUN")
 
 
-def _check(run: Run, one: PostedScore, place: str) -> None:
+def _check(run: Run, score: PostedScore, place: str) -> None:
     wanted, problem = [dimension.key for dimension in run.task.rubric.dimensions], None
-    if one.item_id > run.size:
+    if score.item_id > run.size:
         problem = f"has an item_id past this run's last, {run.size}"
-    elif [one.reply, one.dimensions, one.error].count(None) != 2:
+    elif [score.reply, score.dimensions, score.error].count(None) != 2:
         problem = "needs exactly one of reply, dimensions and error"
-    elif one.dimensions is not None and set(one.dimensions) != set(wanted):
+    elif score.dimensions is not None and set(score.dimensions) != set(wanted):
         problem = f"needs exactly these dimensions: {', '.join(wanted)}"
     if problem:
         raise Unprocessable(f"{place} {problem}. Nothing was recorded.", "BAD_VERDICT", place=place)
 
 
-def _score(run: Run, sample: Sample, one: PostedScore) -> Score | str:
-    if one.dimensions is not None:
-        return JudgePrompts(run.task.rubric).score(one.dimensions, one.reason)
-    return (one.error or UNREADABLE) if one.reply is None else read(run, sample, one.reply)
+def _score(run: Run, sample: Sample, score: PostedScore) -> Score | str:
+    if score.dimensions is not None:
+        return JudgePrompts(run.task.rubric).score(score.dimensions, score.reason)
+    return (score.error or UNREADABLE) if score.reply is None else read(run, sample, score.reply)

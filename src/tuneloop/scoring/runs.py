@@ -82,6 +82,8 @@ class ItemResult:
 
 @dataclass(frozen=True)
 class RunItem:
+    """One sample of a run."""
+
     run_id: str
     position: int
     sample_id: str

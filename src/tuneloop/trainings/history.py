@@ -47,6 +47,7 @@ class History:
 
     @property
     def needs_rebuild(self) -> bool:
+        """Whether the live version learned a deleted sample, and so must be trained again without it."""
         return self.pipeline.live_id in self.deleted
 
     @property
@@ -69,11 +70,11 @@ class History:
 
     def lineage(self, head: Training | None) -> list[Training]:
         """`head` and the versions that it continues, oldest first."""
-        line = []
+        lineage = []
         while head:
-            line.append(head)
+            lineage.append(head)
             head = self.find(head.plan.parent_id)
-        return line[::-1]
+        return lineage[::-1]
 
     def latest_version_of(self, base: Base | None) -> Training | None:
         return next((version for version in self._not_rolled_back if version.plan.base == base), None)

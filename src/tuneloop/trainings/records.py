@@ -268,11 +268,11 @@ def timeline(conn: Connection, training: Training) -> list[TimelineEvent]:
 
 def thin_curve(steps: Sequence[Step]) -> list[Step]:
     """The points that a chart needs: each step with a validation loss, and others evenly spaced."""
-    checks = [step for step in steps if step.practice_loss is not None][-MAX_CURVE_POINTS:]
+    validated = [step for step in steps if step.practice_loss is not None][-MAX_CURVE_POINTS:]
     others = [step for step in steps if step.practice_loss is None]
-    room = min(MAX_CURVE_POINTS - len(checks), len(others))
+    room = min(MAX_CURVE_POINTS - len(validated), len(others))
     spaced = [others[index * len(others) // room] for index in range(room)]
-    return sorted([*checks, *spaced], key=lambda step: step.number)
+    return sorted([*validated, *spaced], key=lambda step: step.number)
 
 
 def save_loss_curve(conn: Connection, training_id: str, steps: Sequence[Step]) -> None:

@@ -72,10 +72,10 @@ def _state(
 
 def _credited(history: History, answers: Mapping[str, str]) -> Training | None:
     """The last training to have had it. A replay does not count, so the version that first learned it is named."""
-    live_line, credited = {training.id for training in history.lineage(history.live)}, None
+    live_lineage, credited = {training.id for training in history.lineage(history.live)}, None
     for training in history.trainings:
         if training.id in answers and (training.used_its_samples or training.running):
-            is_replay = credited and credited.id in live_line and answers[credited.id] == answers[training.id]
+            is_replay = credited and credited.id in live_lineage and answers[credited.id] == answers[training.id]
             credited = credited if is_replay else training
     return credited
 

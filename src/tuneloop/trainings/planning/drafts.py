@@ -49,8 +49,8 @@ def draft(
     start: Start,
     main: Base,
 ) -> Draft:
-    trigger = start.trigger
-    pipeline, number = history.pipeline, len(history.trainings) + 1
+    """`main` is the pipeline's main model; a second model may be trained instead."""
+    pipeline, number, trigger = history.pipeline, len(history.trainings) + 1, start.trigger
     settings, chosen = pipeline.settings, pipeline.settings.training
     base, task = _model_and_task(history, start, main, sync.current_task(pipeline, index) or Task("text"))
     kind = kinds.of(base)
@@ -68,8 +68,8 @@ def draft(
     parent, from_base = _starting_point(history, base, trigger, follows)
     if parent and all(knows(known, sample) for sample in pool):  # Continuing would leave nothing to learn.
         parent, from_base = None, "changed_settings"
-    line, learned = history.lineage(parent), known if parent or not kind.continues_versions else {}
-    # Each model has its own line, so what the main model just had is still new to the second.
+    learned = known if parent or not kind.continues_versions else {}
+    # Each model has its own lineage, so what the main model just had is still new to the second.
     earlier = [one for one in history.trainings if one.used_its_samples and (parent or not kind.continues_versions)]
     earlier = [training for training in earlier if trigger != "second_model" or training.plan.base == base]
     seed, had = number if chosen.seed is None else chosen.seed, trained_targets(earlier, trained_on)
@@ -109,7 +109,7 @@ def draft(
         recipe=recipe,
         custom_recipe=bool(chosen.model_dump(exclude_none=True, include=set(kind.settings))),
         parent_id=parent.id if parent else None,
-        built_on=[training.version for training in line if training.version],
+        built_on=[training.version for training in history.lineage(parent) if training.version],
         from_base=from_base,
         new=len(mix.new),
         carried=len(mix.carried),

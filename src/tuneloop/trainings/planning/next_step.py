@@ -65,7 +65,7 @@ class Inputs:
     model_error: RequestError | None = None  # Why the main model cannot train.
     last_page_at: datetime | None = None  # Of an import, where another page is worth waiting for.
     change: Change | None = None  # With enough samples for it. Where it is acted on, `need` is for none.
-    can_repeat_live: bool = False  # In a rebuild, whatever `model_refusal` says.
+    can_repeat_live: bool = False  # In a rebuild, whatever `model_error` says.
 
 
 def decide(history: History, inputs: Inputs, now: datetime, *, asked: bool = False) -> Start | Hold:

@@ -30,6 +30,7 @@ class Mix:
         return [*self.new, *self.carried, *self.replayed]
 
     def carries(self, training: Training, trained_on: Mapping[str, list[TrainingRow]]) -> bool:
+        """Whether any of the carried samples come from this training."""
         targets = trained_targets([training], trained_on) if self.carried else {}
         return any(knows(targets, sample) for sample in self.carried)
 

@@ -26,10 +26,10 @@ def leave_out_of(conn: Connection, run: Report) -> None:
 
 def _questions_learned(conn: Connection, training_ids: Iterable[str | None]) -> sa.Select[tuple[str]]:
     """The questions that these trainings, or the versions that they continue, were trained on."""
-    lines = set()
+    lineages = set()
     for training_id in training_ids:
         while training_id:
-            lines.add(training_id)
+            lineages.add(training_id)
             training_id = records.by_id(conn, training_id).plan.parent_id
-    trained_on = (training_rows.c.training_id.in_(lines), training_rows.c.use != "test")
+    trained_on = (training_rows.c.training_id.in_(lineages), training_rows.c.use != "test")
     return sa.select(training_rows.c.question_key).where(*trained_on)

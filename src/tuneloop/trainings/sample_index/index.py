@@ -40,6 +40,7 @@ def _add_to_counts(row: str, change: int) -> str:
     """
 
 
+# A subject is the key that copies of a question share (`methods.subject`). A target is the hash of what is learned.
 _SCHEMA = f"""
 CREATE TABLE sync_state (json);
 

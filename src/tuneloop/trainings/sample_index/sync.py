@@ -29,7 +29,7 @@ from tuneloop.trainings.sample_index.index import SampleIndex
 from tuneloop.trainings.sample_index.task_inference import InferredTask
 
 _AT_A_TIME = 2000
-_FOLDER = "registers"
+_FOLDER = "registers"  # The name that earlier releases gave it.
 _RELEASE = version("tuneloop")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.trainings.test_mixing import candidate
+from tests.trainings.test_sample_mix import candidate
 from tuneloop.base.settings import Floors
 from tuneloop.models import kinds
 from tuneloop.prompts.conversation import Answer, Prompt
