@@ -61,11 +61,11 @@ async def _measure(postgresql: services.PostgreSql, folder: Path, count: int) ->
         }
 
 
-def _connections(db: psycopg.ServerConnection[Any]) -> int:
+def _connections(db: psycopg.Connection[Any]) -> int:
     return int(_value(db, "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database()"))
 
 
-def _readings(db: psycopg.ServerConnection[Any], nodes: list[Node]) -> dict[str, float]:
+def _readings(db: psycopg.Connection[Any], nodes: list[Node]) -> dict[str, float]:
     postmaster = psutil.Process(db.info.backend_pid).parent()
     return {
         "server_cpu_us": _cpu_us([psutil.Process(node.process.pid) for node in nodes]),
@@ -80,5 +80,5 @@ def _cpu_us(processes: list[psutil.Process]) -> float:
     return 1e6 * float(sum(sum(process.cpu_times()[:4]) for process in processes))
 
 
-def _value(db: psycopg.ServerConnection[Any], query: str) -> float:
+def _value(db: psycopg.Connection[Any], query: str) -> float:
     return float(db.execute(query).fetchall()[0][0])

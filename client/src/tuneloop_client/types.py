@@ -120,6 +120,8 @@ class AutoScoring(TypedDict):
 
 
 class Bar(TypedDict):
+    """One check that a training must pass to be better. The API's clients know it by this name."""
+
     key: Literal["rows_scored", "failures", "rubric", "mean_change", "win_rate", "beyond_chance"]
     label: str
     needed: float | None
@@ -130,9 +132,9 @@ class Bar(TypedDict):
 class BaseModel(TypedDict):
     id: str
     name: str
-    author: str
     family: str
     kind: Literal["decoder", "encoder"]
+    author: str
     params_b: float
     """Billions of parameters; 0 if unknown."""
     revision: str | None
@@ -1348,6 +1350,7 @@ class TestTerms(TypedDict):
     """They are also the reward of grpo."""
     rubric: Named | None
     min_agreement: float | None
+    """While the judge agrees with people less often, a person decides what goes live."""
     fields: dict[str, Literal["ignore", "any_order", "in_order", "exact", "meaning"]]
     """How fields of the answer count, by name."""
 
@@ -1643,6 +1646,8 @@ class SharedQuestions(TypedDict):
 
 
 class Totals(TypedDict):
+    spent_up_to: Literal[False]
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     trainings: int
     trainings_finished: int
     trainings_untested: int
@@ -1650,8 +1655,6 @@ class Totals(TypedDict):
     trainings_by_model: dict[str, int]
     versions: int
     spent_cents: int
-    spent_up_to: Literal[False]
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     spent_so_far: bool
     """Whether a training is still adding to it."""
     scoring_not_yet_in_a_training_cents: int
@@ -2493,12 +2496,15 @@ class ComparedVersion(Version):
 class Pipeline(TypedDict):
     """One use case: a model, a selection of samples, when to train and when to go live."""
 
+    serving_taken_over_by: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    paused_reason: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
+    scoring_capped_until: None
+    """It has no meaning here, and is kept for programs written for runbios-sdk."""
     rule_id: str
     """Its ID."""
     rule_name: str
-    task: Literal["label", "fields", "text"] | None
-    """The form of the answers. Null where it is not known."""
-    task_details: TaskDetails | None
     own_tag: str
     """Its slug, which never changes."""
     serving_name: str
@@ -2506,8 +2512,15 @@ class Pipeline(TypedDict):
     workspace_id: str
     revision: int
     """Send it as expected_revision to guard against a lost update."""
-    enabled: bool
+    created_at: str
     use_case: str
+    """What it is for."""
+    max_versions: int | None
+    """It trains until it has this many versions."""
+    enabled: bool
+    """Off stops new trainings. The live version goes on answering."""
+    training: TrainingSettings
+    takeover: Takeover | None
     base_model_id: str
     """The model that it names, or else the one that its next training would use."""
     base_model_revision: str
@@ -2523,13 +2536,13 @@ class Pipeline(TypedDict):
     conditions: Conditions
     train_when: TrainWhen
     promotion: PolicyChoice
-    max_versions: int | None
-    training: TrainingSettings
     training_defaults: TrainingDefaults
     """A decoder's. An encoder's training chooses its own."""
-    methods: Methods
     test: TestTerms
-    takeover: Takeover | None
+    task: Literal["label", "fields", "text"] | None
+    """The form of the answers. Null where it is not known."""
+    task_details: TaskDetails | None
+    methods: Methods
     status: Literal["running", "needs_review", "waiting", "paused", "complete"]
     next_reason: str
     """What it is doing, or what it needs next."""
@@ -2558,13 +2571,6 @@ class Pipeline(TypedDict):
     attempts_total: int
     storage: Storage
     totals: Totals
-    created_at: str
-    serving_taken_over_by: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    paused_reason: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
-    scoring_capped_until: None
-    """It has no meaning here, and is kept for programs written for runbios-sdk."""
 
 
 class SamplePage(TypedDict):

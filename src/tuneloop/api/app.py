@@ -25,7 +25,6 @@ from tuneloop.api import (
     imports,
     keys,
     monitoring,
-    pipelines,
     rubrics,
     runs,
     sources,
@@ -33,6 +32,8 @@ from tuneloop.api import (
     takeover,
 )
 from tuneloop.api.benchmarks import routes as benchmarks
+from tuneloop.api.pipelines import catalogue
+from tuneloop.api.pipelines import routes as pipelines
 from tuneloop.api.reports import routes as reports
 from tuneloop.api.samples import routes as samples
 from tuneloop.api.trainings import routes as trainings
@@ -47,6 +48,7 @@ ROUTERS = [
         samples,
         sources,
         datasets,
+        catalogue,
         pipelines,
         trainings,
         reports,

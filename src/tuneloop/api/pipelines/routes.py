@@ -1,13 +1,15 @@
-"""Routes for pipelines and the catalogue."""
+"""Routes for pipelines."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import Query
+from typing_extensions import TypedDict
 
 from tuneloop.access.keys import Caller
-from tuneloop.api import catalogue_views, pipeline_views
-from tuneloop.api.common import Body, CurrentInstallation, Json, Offset, Reader, Writer
-from tuneloop.api.pipeline_bodies import CreateBody, EditBody
+from tuneloop.api.common import Body, CurrentInstallation, Deleted, Named, Offset, Reader, Total, Writer, new_router
+from tuneloop.api.pipelines.replies import Pipeline, describe
+from tuneloop.api.pipelines.requests import CreateBody, EditBody
+from tuneloop.api.views import about
 from tuneloop.base.errors import Conflict, NotFound, Unprocessable
 from tuneloop.installation import Installation
 from tuneloop.operations import overview, pipeline_deletion
@@ -19,20 +21,49 @@ from tuneloop.trainings import records as trainings
 from tuneloop.trainings.planning import scheduler
 from tuneloop.trainings.records import Training
 
-router = APIRouter(prefix="/api/loop", tags=["pipelines"])
+router = new_router("/api/loop", "pipelines")
 
 
 class DeploymentChoice(Body):
     deployment_id: str
 
 
-@router.get("/models")
-def list_models(installation: CurrentInstallation, _: Reader) -> Json:
-    return catalogue_views.catalogue(installation)
+class PipelineReply(TypedDict):
+    pipeline: Pipeline
+
+
+class PipelinePage(TypedDict):
+    pipelines: list[Pipeline]
+    total: Total
+    truncated: bool
+
+
+class DeletedPipeline(Deleted):
+    rule_id: str
+    retained_name: Annotated[str, about("It stays taken.")]
+    cancelled_run_id: str | None
+
+
+class LiveVersion(TypedDict):
+    version: int
+    run_id: str
+    training_job_id: str
+    checkpoint_id: str
+
+
+class Deployment(Named):
+    status: Literal["running"]
+
+
+class Deployments(TypedDict):
+    live: LiveVersion
+    current_deployment_id: str
+    deployments: list[Deployment]
 
 
 @router.post("/pipelines")
-def create_pipeline(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Json:
+def create_pipeline(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> PipelineReply:
+    """Create a pipeline."""
     settings = actions.with_changes(installation, None, body.changes())
     _check_workspace(caller, body.workspace_id)
     with installation.db.writing() as conn:
@@ -49,7 +80,8 @@ def list_pipelines(
     status: overview.Activity | None = None,
     limit: Annotated[int, Query(ge=1, le=100)] = 100,
     offset: Offset = 0,
-) -> Json:
+) -> PipelinePage:
+    """List the pipelines."""
     with installation.db.reading() as conn:
         matching = [
             past
@@ -58,19 +90,21 @@ def list_pipelines(
             and any(fold(q) in fold(name) for name in _names(past))
         ]
         page = Page.of(matching, limit, offset)
-        listed = [pipeline_views.pipeline(installation, conn, past, brief=True) for past in page.items]
+        listed = [describe(installation, conn, past, brief=True) for past in page.items]
     return {"pipelines": listed, "total": page.total, "truncated": offset + limit < page.total}
 
 
 @router.get("/pipelines/{pipeline_id}")
-def get_pipeline(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+def get_pipeline(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> PipelineReply:
+    """Read a pipeline and what it needs next."""
     with installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        return {"pipeline": pipeline_views.pipeline(installation, conn, past)}
+        return {"pipeline": describe(installation, conn, past)}
 
 
 @router.put("/pipelines/{pipeline_id}")
-def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: EditBody) -> Json:
+def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: EditBody) -> PipelineReply:
+    """Edit a pipeline: an absent field is kept, null resets."""
     _check_workspace(caller, body.workspace_id)
     with installation.db.reading() as conn:
         past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
@@ -88,18 +122,20 @@ def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id
 
 
 @router.delete("/pipelines/{pipeline_id}")
-def delete_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> Json:
+def delete_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> DeletedPipeline:
+    """Delete a pipeline with its reports and weights."""
     past = pipeline_deletion.delete(installation, caller, pipeline_id)
     return {
         "deleted": True,
         "rule_id": past.pipeline.id,
         "retained_name": past.pipeline.settings.name,
-        "cancelled_run_id": past.open and past.open.id,
+        "cancelled_run_id": past.open.id if past.open else None,
     }
 
 
 @router.post("/pipelines/{pipeline_id}/run")
-def train_now(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> Json:
+def train_now(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> PipelineReply:
+    """Start a training now, if there are enough samples."""
     with installation.db.reading() as conn:
         pipeline = records.get(conn, caller.workspace_id, pipeline_id)
     if refusal := scheduler.start_if_due(installation, pipeline.id, asked_by=caller.name):
@@ -108,10 +144,11 @@ def train_now(installation: CurrentInstallation, caller: Writer, pipeline_id: st
 
 
 @router.get("/pipelines/{pipeline_id}/live/deployments")
-def list_live_deployments(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Json:
+def list_live_deployments(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Deployments:
+    """Name the deployment of the live version."""
     live = _live(installation, caller, pipeline_id)
     return {
-        "live": {"version": live.version, "run_id": live.id, "training_job_id": live.id, "checkpoint_id": live.id},
+        "live": {"version": live.version or 0, "run_id": live.id, "training_job_id": live.id, "checkpoint_id": live.id},
         "current_deployment_id": live.id,
         "deployments": [{"id": live.id, "name": f"v{live.version}", "status": "running"}],
     }
@@ -120,8 +157,11 @@ def list_live_deployments(installation: CurrentInstallation, caller: Reader, pip
 @router.post("/pipelines/{pipeline_id}/live/deployment")
 def use_live_deployment(
     installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: DeploymentChoice
-) -> Json:
-    """A version has exactly one deployment, so choosing it changes nothing, and choosing another is refused."""
+) -> PipelineReply:
+    """Confirm the deployment of the live version.
+
+    A version has exactly one deployment, so choosing it changes nothing, and choosing another is refused.
+    """
     live = _live(installation, caller, pipeline_id)
     with installation.db.reading() as conn:
         chosen = trainings.get(conn, caller.workspace_id, body.deployment_id)

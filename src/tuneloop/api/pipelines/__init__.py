@@ -1,0 +1,1 @@
+"""Pipelines, and the catalogue of the models that they can train."""
