@@ -16,18 +16,20 @@ from tuneloop.scoring import grading
 
 router = new_router("/api/loop/traces/{trace_id}/candidates", "alternatives")
 
-Mark = Annotated[StrictFloat, Field(ge=0, le=1)]
+UnitScore = Annotated[StrictFloat, Field(ge=0, le=1)]
 
 
 class AlternativeBody(Reason):
     completion: str | None = None
     tool_calls: list[Any] | None = None
     model: SourceName | None = None
-    score: Annotated[Mark | None, Field(description="Yours, which outranks any other. If absent, the graders'.")] = None
+    score: Annotated[
+        UnitScore | None, Field(description="Yours, which outranks any other. If absent, the graders'.")
+    ] = None
 
 
 class ScoreBody(Reason):
-    score: Mark
+    score: UnitScore
 
 
 class AlternativeReply(TypedDict):
@@ -66,7 +68,7 @@ def list_alternatives(installation: CurrentInstallation, caller: Reader, trace_i
         sample = records.get(conn, caller.workspace_id, trace_id)
         pair = pairs.of_samples(conn, [trace_id])[trace_id]
     return {
-        "candidates": [Alternative(one) for one in sample.alternatives],
+        "candidates": [Alternative(alternative) for alternative in sample.alternatives],
         "pair": {"chosen": _name_of(sample, pair.chosen), "rejected": _name_of(sample, pair.rejected)}
         if pair
         else None,
@@ -92,5 +94,6 @@ def delete_alternative(installation: CurrentInstallation, caller: Writer, trace_
 
 
 def _name_of(sample: Sample, key: str) -> str:
-    names: dict[str | None, str] = {one.key: one.id for one in sample.alternatives}
+    """What the wire calls the answer with this hash: `answer`, `correction` or an alternative's ID."""
+    names: dict[str | None, str] = {other.key: other.id for other in sample.alternatives}
     return (names | {sample.answer_key: "correction"} | {sample.given_key: "answer"})[key]

@@ -12,12 +12,13 @@ Check = Callable[[Any], None]
 
 
 async def read_checked(headers: Mapping[bytes, bytes], receive: Receive, check: Check | None = None) -> bytes:
+    """Reads the body as strict JSON, and returns it with the characters that a database refuses replaced."""
     raw = await http.read_body(headers, receive)
     return await run_in_threadpool(_checked, raw, check) if raw else raw
 
 
 def replaying(body: bytes, afterwards: Receive) -> Receive:
-    """For an application that is to read a body that has been read already."""
+    """An ASGI `receive` that first gives a body that has been read already."""
     unread = [{"type": "http.request", "body": body}]
 
     async def receive() -> Message:

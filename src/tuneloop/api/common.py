@@ -43,14 +43,15 @@ def answers_with(media_type: str) -> dict[int | str, Json]:
 
 
 def few_fields(body: Any) -> Any:
-    # pydantic describes every fault, which for a million unknown fields takes a gigabyte. Lists need `fail_fast`.
+    """Refuses a body with very many fields, before pydantic sees it."""
+    # pydantic describes every error, which for a million unknown fields takes a gigabyte. Lists need `fail_fast`.
     if isinstance(body, dict) and len(body) > _MAX_FIELDS:
         raise Invalid(f"The body has more than {_MAX_FIELDS} fields. /openapi.json lists those that it takes.")
     return body
 
 
 class Body(BaseModel):
-    """An unknown field is refused by name."""
+    """A request's JSON body. An unknown field is refused by name."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -61,7 +62,7 @@ class Body(BaseModel):
 
 
 class ResettingBody(Body):
-    """Null stands for a field's default."""
+    """A body in which null resets a field to its default."""
 
     @model_validator(mode="before")
     @classmethod

@@ -178,14 +178,16 @@ def compare_versions(
         versions = dict(sorted((entry.training.version, entry) for entry in entries if entry.training.version))
         if unknown := [number for number in (a, b) if number is not None and number not in versions]:
             raise NotFound(f"The pipeline has no v{unknown[0]}. It has {len(versions)} versions.")
-        measures = [attachment.benchmark for attachment in attachments.ever_attached(conn, pipeline)]
+        benchmarks = [attachment.benchmark for attachment in attachments.ever_attached(conn, pipeline)]
         first = versions[1].verdict if versions else None
         return {
             **attached(conn, pipeline),
-            "versions": [_version(conn, versions[1], entry, measures) for entry in versions.values()],
+            "versions": [_version(conn, versions[1], entry, benchmarks) for entry in versions.values()],
             "a": a,
             "b": b,
-            "differences": [_difference(conn, versions[a], versions[b], one) for one in measures] if a and b else [],
+            "differences": [_difference(conn, versions[a], versions[b], benchmark) for benchmark in benchmarks]
+            if a and b
+            else [],
             "common_set": {
                 "rows": first.rows_scored if first else 0,
                 "from": "samples held back before v1" if first else None,
@@ -211,15 +213,15 @@ def compare_trainings(
             raise NotFound("a and b must be the IDs of trainings of this pipeline.")
         first, second = entries[a], entries[b]
         pairs = comparisons.shared_questions(conn, first, second)
-        measures = [one.benchmark for one in attachments.ever_attached(conn, first.history.pipeline)]
+        benchmarks = [attachment.benchmark for attachment in attachments.ever_attached(conn, first.history.pipeline)]
         differences = [
             RunDifference(
-                difference=_difference(conn, first, second, one),
-                a=RunScore(first.reports[one.id]),
-                b=RunScore(second.reports[one.id]),
+                difference=_difference(conn, first, second, benchmark),
+                a=RunScore(first.reports[benchmark.id]),
+                b=RunScore(second.reports[benchmark.id]),
             )
-            for one in measures
-            if one.id in first.reports and one.id in second.reports
+            for benchmark in benchmarks
+            if benchmark.id in first.reports and benchmark.id in second.reports
         ]
     why = comparisons.why_not_comparable(first.test, second.test)
     if why and filter:
@@ -249,11 +251,13 @@ def compare_trainings(
 
 
 def _version(
-    conn: Connection, first: TrainingDetails, entry: TrainingDetails, measures: list[Benchmark]
+    conn: Connection, first: TrainingDetails, entry: TrainingDetails, benchmarks: list[Benchmark]
 ) -> ComparedVersion:
     common_pass_rate, common_rows = comparisons.on_first_questions(conn, first, entry)
     holdout = VersionFigures(entry.verdict, common_pass_rate=common_pass_rate, common_rows=common_rows)
-    return ComparedVersion(entry, holdout=holdout, benchmarks=[_score(conn, entry, one) for one in measures])
+    return ComparedVersion(
+        entry, holdout=holdout, benchmarks=[_score(conn, entry, benchmark) for benchmark in benchmarks]
+    )
 
 
 def _score(conn: Connection, entry: TrainingDetails, benchmark: Benchmark) -> VersionScore:

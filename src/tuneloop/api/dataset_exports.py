@@ -76,7 +76,7 @@ def summarise_export(
 
 
 def _in_chunks(lines: Iterator[str]) -> Iterator[str]:
-    """Each piece of a stream costs a trip to a worker thread, so a piece holds many lines."""
+    """Joins lines into chunks, since each chunk of a stream costs a trip to a worker thread."""
     chunk = ""
     for line in lines:
         chunk += line

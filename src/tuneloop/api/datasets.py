@@ -53,16 +53,16 @@ class DefinitionBody(Definition, Body):
         return self.model_dump(include=set(Definition.model_fields), exclude_unset=True)
 
 
-class CreateBody(DefinitionBody):
+class DatasetCreateBody(DefinitionBody):
     name: Name
 
 
-class EditBody(DefinitionBody):
+class DatasetEditBody(DefinitionBody):
     name: Name | None = None
     expected_revision: Count | None = None
 
 
-class PreviewBody(DefinitionBody):
+class DatasetPreviewBody(DefinitionBody):
     datasets: Annotated[list[str], Field(max_length=MAX_DATASETS)] = []
 
 
@@ -125,7 +125,7 @@ class DeletedDataset(Deleted):
 
 
 @router.post("")
-def create_dataset(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> Dataset:
+def create_dataset(installation: CurrentInstallation, caller: Writer, body: DatasetCreateBody) -> Dataset:
     """Save a filter as a dataset."""
     with installation.db.writing() as conn:
         dataset = datasets.create(
@@ -151,14 +151,14 @@ def list_datasets(
 
 
 @router.post("/preview")
-def preview_dataset(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> Preview:
+def preview_dataset(installation: CurrentInstallation, caller: Reader, body: DatasetPreviewBody) -> Preview:
     """Count what a filter would select, without saving it."""
     with installation.db.reading() as conn:
         where = selection.widened(conn, caller.workspace_id, body, body.datasets)
         models: list[ModelCount] = [
             {"model": model, "samples": samples} for model, samples in counts.by_model(conn, where)
         ]
-        return {**_counted(conn, caller.workspace_id, where), "models": models}
+        return {**_sample_counts(conn, caller.workspace_id, where), "models": models}
 
 
 @router.get("/{dataset_id}")
@@ -169,7 +169,7 @@ def get_dataset(installation: CurrentInstallation, caller: Reader, dataset_id: s
 
 
 @router.put("/{dataset_id}")
-def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str, body: EditBody) -> Dataset:
+def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str, body: DatasetEditBody) -> Dataset:
     """Rename a dataset or change its filter."""
     with installation.db.writing() as conn:
         dataset = datasets.get(conn, caller.workspace_id, dataset_id)
@@ -183,7 +183,7 @@ def delete_dataset(installation: CurrentInstallation, caller: Writer, dataset_id
     """Delete a dataset; its samples stay."""
     with installation.db.writing() as conn:
         users = actions.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
-    return {"deleted": True, "removed_from": named(users)}
+    return {"deleted": True, "removed_from": pipeline_names(users)}
 
 
 def _dataset(conn: Connection, dataset: datasets.Dataset) -> Dataset:
@@ -199,14 +199,14 @@ def _dataset(conn: Connection, dataset: datasets.Dataset) -> Dataset:
     ]
     return Dataset(
         dataset,
-        counts=_counted(conn, dataset.workspace_id, dataset.where),
-        used_by=named(actions.using_dataset(conn, dataset)),
+        counts=_sample_counts(conn, dataset.workspace_id, dataset.where),
+        used_by=pipeline_names(actions.using_dataset(conn, dataset)),
         learned_by=learners[:_TRAININGS_LISTED],
         learned_by_total=len(learners),
     )
 
 
-def _counted(conn: Connection, workspace_id: str, where: Where) -> SampleCounts:
+def _sample_counts(conn: Connection, workspace_id: str, where: Where) -> SampleCounts:
     standings = counts.by_standing(conn, where)
     in_benchmarks = counts.total(conn, where, filters.in_benchmark(workspace_id))
     return {
@@ -216,5 +216,5 @@ def _counted(conn: Connection, workspace_id: str, where: Where) -> SampleCounts:
     }
 
 
-def named(pipelines: list[Pipeline]) -> list[PipelineName]:
+def pipeline_names(pipelines: list[Pipeline]) -> list[PipelineName]:
     return [{"rule_id": pipeline.id, "name": pipeline.settings.name} for pipeline in pipelines]

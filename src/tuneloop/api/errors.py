@@ -36,6 +36,7 @@ class Error(TypedDict):
 
 
 async def handle(_: Request, error: Exception) -> JSONResponse:
+    """FastAPI's handler for every kind of error in `HANDLED`."""
     if isinstance(error, RequestError):
         return to_response(error)
     if isinstance(error, RequestValidationError | ValidationError):

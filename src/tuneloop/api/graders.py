@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StrictFloat
 from typing_extensions import TypedDict
 
-from tuneloop.api.choices import SampleChoice
 from tuneloop.api.common import (
     Body,
     Count,
@@ -22,7 +21,8 @@ from tuneloop.api.common import (
     few_fields,
     new_router,
 )
-from tuneloop.api.datasets import PipelineName, named
+from tuneloop.api.datasets import PipelineName, pipeline_names
+from tuneloop.api.sample_choice import SampleChoiceBody
 from tuneloop.api.samples.replies import Rating
 from tuneloop.api.views import From, View, about, same
 from tuneloop.evaluation.grader_rules import Pattern, Rule, by_kind
@@ -38,7 +38,7 @@ from tuneloop.store.named_records import Saved
 
 router = new_router("/api/loop", "graders")
 
-_PREVIEWED, _MOST_PREVIEWED = 20, 200
+_DEFAULT_PREVIEWED, _MAX_PREVIEWED = 20, 200
 _SHOWN_CHARACTERS = 2000
 _NOT_APPLIED = "The rule does not apply to this question."
 _MATCHED = "The pattern that the user's last message must match, in any case, for the rule to apply."
@@ -48,13 +48,13 @@ CheckedRule = Annotated[Rule, BeforeValidator(lambda fields: by_kind(few_fields(
 GraderIds = Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names. If absent, the sample's own.")]
 
 
-class _Fields(ResettingBody):
+class _GraderFields(ResettingBody):
     weight: Weight = 1
     when: Annotated[Pattern | None, Field(description=_MATCHED)] = None
     tags: Annotated[Tags, Field(description="While no pipeline names it, it grades only samples with one.")] = []
 
 
-class CreateBody(_Fields):
+class GraderCreateBody(_GraderFields):
     name: Name
     rule: CheckedRule
 
@@ -64,15 +64,15 @@ class CreateBody(_Fields):
         return grader
 
 
-class EditBody(_Fields):
+class GraderEditBody(_GraderFields):
     name: Name | None = None
     rule: CheckedRule | None = None
     expected_revision: Count | None = None
 
 
-class PreviewBody(CreateBody):
+class GraderPreviewBody(GraderCreateBody):
     name: Name = "rule"
-    samples: SampleChoice = SampleChoice()
+    samples: SampleChoiceBody = SampleChoiceBody()
 
 
 class GradeBody(Body):
@@ -129,7 +129,7 @@ class Graded(TypedDict):
 
 
 @router.post("/graders")
-def create_grader(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> GraderReply:
+def create_grader(installation: CurrentInstallation, caller: Writer, body: GraderCreateBody) -> GraderReply:
     """Save a weighted rule as a grader."""
     grader = body.read()
     with installation.db.writing() as conn:
@@ -144,9 +144,9 @@ def list_graders(installation: CurrentInstallation, caller: Reader) -> GraderLis
 
 
 @router.post("/graders/preview")
-def preview_grader(installation: CurrentInstallation, caller: Reader, body: PreviewBody) -> GraderPreview:
+def preview_grader(installation: CurrentInstallation, caller: Reader, body: GraderPreviewBody) -> GraderPreview:
     """Try a grader on real samples, without saving it."""
-    grader, choice = body.read(), body.samples.read(_PREVIEWED, _MOST_PREVIEWED)
+    grader, choice = body.read(), body.samples.read(_DEFAULT_PREVIEWED, _MAX_PREVIEWED)
     with installation.db.reading() as conn:
         ids = selection.newest_ids(
             conn, caller.workspace_id, choice, selection.HAS_ANSWER, selection.covered_by(grader)
@@ -178,7 +178,7 @@ def get_grader(installation: CurrentInstallation, caller: Reader, grader_id: str
 
 
 @router.put("/graders/{grader_id}")
-def edit_grader(installation: CurrentInstallation, caller: Writer, grader_id: str, body: EditBody) -> GraderReply:
+def edit_grader(installation: CurrentInstallation, caller: Writer, grader_id: str, body: GraderEditBody) -> GraderReply:
     """Edit a grader: an absent field is kept."""
     given = {name: getattr(body, name) for name in body.model_fields_set - {"expected_revision"}}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None or name == "when"}
@@ -209,4 +209,4 @@ def grade_sample(
 
 
 def _grader(conn: Connection, saved: Saved[ScopedGrader]) -> Grader:
-    return Grader(saved, used_by=named(actions.testing_with(conn, saved.workspace_id, saved.id)))
+    return Grader(saved, used_by=pipeline_names(actions.testing_with(conn, saved.workspace_id, saved.id)))

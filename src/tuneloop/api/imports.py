@@ -153,8 +153,8 @@ def _import(
     )
     try:
         result = import_rows(installation, job)
-    except RequestError as refusal:
-        refusal.facts["import_id"] = job.import_id
+    except RequestError as error:
+        error.facts["import_id"] = job.import_id
         raise
     if body.more_follows is False:  # A sender that does not say so may have more to send.
         installation.import_ended.set()

@@ -17,9 +17,9 @@ from tuneloop.operations import health
 
 router = APIRouter()
 
-_PATIENCE_SECONDS = 5
-# Its own: waiting behind other work would pass for a database that does not answer.
-_THREAD = ThreadPoolExecutor(thread_name_prefix="readiness")
+_TIMEOUT_SECONDS = 5
+# Not the shared pool: waiting behind other work would pass for a database that does not answer.
+_EXECUTOR = ThreadPoolExecutor(thread_name_prefix="readiness")
 
 
 class Health(TypedDict):
@@ -38,12 +38,12 @@ async def get_health() -> Health:
 
 @router.get("/readyz")
 async def get_readiness(installation: CurrentInstallation, request: Request) -> JSONResponse:
-    # It takes no key, so callers share one look, and cannot queue up on the database.
+    # It takes no key, so callers share one check, and cannot queue up on the database.
     state = request.app.state
-    if (looking := getattr(state, "looking", None)) is None or looking.done():
-        looking = state.looking = asyncio.wrap_future(_THREAD.submit(health.checks, installation))
-    await asyncio.wait([looking], timeout=_PATIENCE_SECONDS)
-    checks = looking.result() if looking.done() else {"database": "failing"}
+    if (checking := getattr(state, "checking", None)) is None or checking.done():
+        checking = state.checking = asyncio.wrap_future(_EXECUTOR.submit(health.checks, installation))
+    await asyncio.wait([checking], timeout=_TIMEOUT_SECONDS)
+    checks = checking.result() if checking.done() else {"database": "failing"}
     if checks["database"] == "failing":
         return JSONResponse({"status": "not_ready", "checks": checks}, 503)
     return JSONResponse({"status": "degraded" if "failing" in checks.values() else "ready", "checks": checks})

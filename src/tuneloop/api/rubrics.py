@@ -20,7 +20,7 @@ from tuneloop.api.common import (
     Writer,
     new_router,
 )
-from tuneloop.api.datasets import PipelineName, named
+from tuneloop.api.datasets import PipelineName, pipeline_names
 from tuneloop.api.views import From, View, about, same
 from tuneloop.base.errors import Conflict
 from tuneloop.evaluation import judge_agreement, rubrics
@@ -42,15 +42,16 @@ Instructions = Annotated[str, StringConstraints(strip_whitespace=True, max_lengt
 Dimensions = Annotated[list[DimensionBody], Field(min_length=1, max_length=rubrics.MAX_DIMENSIONS)]
 
 
-class _Fields(ResettingBody):
+class _RubricFields(ResettingBody):
     instructions: Instructions = ""
     model: Annotated[SourceName | None, Field(description="If null, the judge.model of the settings.")] = None
 
-    def over(self, installation: Installation, workspace_id: str, present: rubrics.Rubric) -> rubrics.Rubric:
+    def applied_to(self, installation: Installation, workspace_id: str, present: rubrics.Rubric) -> rubrics.Rubric:
+        """The rubric with this body's changes, checked."""
         given: dict[str, Any] = {name: getattr(self, name) for name in self.model_fields_set - {"expected_revision"}}
         changes = {name: value for name, value in given.items() if value is not None or name == "model"}
         if "dimensions" in changes:
-            changes["dimensions"] = [Dimension(one.key, one.description) for one in changes["dimensions"]]
+            changes["dimensions"] = [Dimension(item.key, item.description) for item in changes["dimensions"]]
         rubric = replace(present, **changes)
         rubric.check()
         if self.model:
@@ -58,12 +59,12 @@ class _Fields(ResettingBody):
         return rubric
 
 
-class CreateBody(_Fields):
+class RubricCreateBody(_RubricFields):
     name: Name
     dimensions: Dimensions
 
 
-class EditBody(_Fields):
+class RubricEditBody(_RubricFields):
     name: Name | None = None
     dimensions: Dimensions | None = None
     expected_revision: Count | None = None
@@ -124,9 +125,9 @@ class Agreement(AgreementFigures):
 
 
 @router.post("")
-def create_rubric(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> RubricReply:
+def create_rubric(installation: CurrentInstallation, caller: Writer, body: RubricCreateBody) -> RubricReply:
     """Save instructions and dimensions for the LLM judge."""
-    rubric = body.over(installation, caller.workspace_id, DEFAULT)
+    rubric = body.applied_to(installation, caller.workspace_id, DEFAULT)
     with installation.db.writing() as conn:
         return {"judge": _rubric(installation, conn, shelf.create(conn, caller.workspace_id, rubric, caller.name))}
 
@@ -136,7 +137,7 @@ def list_rubrics(installation: CurrentInstallation, caller: Reader) -> RubricLis
     """List the rubrics, the stock one first."""
     with installation.db.reading() as conn:
         own = [_rubric(installation, conn, saved) for saved in shelf.all(conn, caller.workspace_id)]
-        return {"judges": [_default(installation, conn, caller.workspace_id), *own]}
+        return {"judges": [_stock_rubric(installation, conn, caller.workspace_id), *own]}
 
 
 @router.get("/{judge_id}")
@@ -144,17 +145,17 @@ def get_rubric(installation: CurrentInstallation, caller: Reader, judge_id: str)
     """Read a rubric."""
     with installation.db.reading() as conn:
         if rubrics.names_default(judge_id):
-            return {"judge": _default(installation, conn, caller.workspace_id)}
+            return {"judge": _stock_rubric(installation, conn, caller.workspace_id)}
         return {"judge": _rubric(installation, conn, shelf.get(conn, caller.workspace_id, judge_id))}
 
 
 @router.put("/{judge_id}")
-def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str, body: EditBody) -> RubricReply:
+def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str, body: RubricEditBody) -> RubricReply:
     """Edit a rubric: an absent field is kept."""
     with installation.db.reading() as conn:
-        saved = _own(conn, caller.workspace_id, judge_id)
+        saved = _editable(conn, caller.workspace_id, judge_id)
     # Finding a model may ask the hub, so it is done outside the write.
-    rubric = body.over(installation, caller.workspace_id, saved.content)
+    rubric = body.applied_to(installation, caller.workspace_id, saved.content)
     with installation.db.writing() as conn:
         if actions.testing_with(conn, caller.workspace_id, saved.id):
             rubrics.require_model(rubric, installation.settings)
@@ -167,7 +168,7 @@ def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str
 def delete_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str) -> Deleted:
     """Delete a rubric that no pipeline names."""
     with installation.db.writing() as conn:
-        saved = _own(conn, caller.workspace_id, judge_id)
+        saved = _editable(conn, caller.workspace_id, judge_id)
         actions.require_unused(conn, caller.workspace_id, saved.id)
         shelf.delete(conn, saved)
     return {"deleted": True}
@@ -179,14 +180,16 @@ def get_agreement(installation: CurrentInstallation, caller: Reader, judge_id: s
     with installation.db.reading() as conn:
         _, rubric = rubrics.find(conn, caller.workspace_id, judge_id)
         rubric = rubric.pinned(installation.settings)
-        found, outside = (judge_agreement.measure(conn, caller.workspace_id, one) for one in (rubric, rubric.unpinned))
+        found, outside = (
+            judge_agreement.measure(conn, caller.workspace_id, judge) for judge in (rubric, rubric.unpinned)
+        )
     if not rubric.model or not outside.pairs:
         return Agreement(found, outside=None)
     summary = f"{found.sentence} That is {rubric.model}. Counted apart, for outside programs: {outside.sentence}"
     return Agreement(found, summary=summary, outside=AgreementFigures(outside))
 
 
-def _own(conn: Connection, workspace_id: str, judge_id: str) -> Saved[rubrics.Rubric]:
+def _editable(conn: Connection, workspace_id: str, judge_id: str) -> Saved[rubrics.Rubric]:
     if rubrics.names_default(judge_id):
         raise Conflict("The stock rubric cannot be changed. Create one of your own.")
     return shelf.get(conn, workspace_id, judge_id)
@@ -198,13 +201,13 @@ def _rubric(installation: Installation, conn: Connection, saved: Saved[rubrics.R
         id=saved.id,
         model_used=saved.content.pinned(installation.settings).model,
         revision=saved.revision,
-        used_by=named(actions.testing_with(conn, saved.workspace_id, saved.id)),
+        used_by=pipeline_names(actions.testing_with(conn, saved.workspace_id, saved.id)),
         created_by=saved.created_by,
         created_at=saved.created_at,
         updated_at=saved.updated_at,
     )
 
 
-def _default(installation: Installation, conn: Connection, workspace_id: str) -> Rubric:
-    users = named(actions.testing_with(conn, workspace_id, DEFAULT_ID))
+def _stock_rubric(installation: Installation, conn: Connection, workspace_id: str) -> Rubric:
+    users = pipeline_names(actions.testing_with(conn, workspace_id, DEFAULT_ID))
     return Rubric(DEFAULT, id=DEFAULT_ID, model_used=installation.settings.judge.model, used_by=users)

@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictFloat, StrictInt, StringConstraints
 from typing_extensions import TypedDict
 
-from tuneloop.api.alternatives import Mark
-from tuneloop.api.choices import SampleChoice
+from tuneloop.api.alternatives import UnitScore
 from tuneloop.api.common import (
     MAX_PAGE,
     Body,
@@ -26,6 +25,7 @@ from tuneloop.api.common import (
 from tuneloop.api.graders import GraderIds
 from tuneloop.api.reports.replies import passed
 from tuneloop.api.rubrics import FrozenRubric
+from tuneloop.api.sample_choice import SampleChoiceBody
 from tuneloop.api.views import From, View, about, documented_as, same
 from tuneloop.base.errors import Invalid
 from tuneloop.costs import limits
@@ -45,17 +45,17 @@ from tuneloop.store.queries import Page
 
 router = new_router("/api/loop", "runs")
 
-_SAMPLES = 100
+_DEFAULT_SAMPLES = 100
 _SHOWN_CHARACTERS = 300
 
 
 class ScoringBody(Body):
-    samples: SampleChoice = SampleChoice()
+    samples: SampleChoiceBody = SampleChoiceBody()
     worker: Literal["server", "outside"] = "server"
 
 
 class AlternativesBody(Body):
-    samples: SampleChoice = SampleChoice()
+    samples: SampleChoiceBody = SampleChoiceBody()
     model: Annotated[SourceName | None, Field(description="If absent, those that are there are only scored.")] = None
     count: Annotated[StrictInt, Field(ge=1, le=MAX_ALTERNATIVES)] = 4
     temperature: Annotated[StrictFloat, Field(ge=0, le=2, description="For a local model.")] = 1
@@ -67,7 +67,7 @@ class AlternativesBody(Body):
 class VerdictBody(Reason):
     item_id: Annotated[StrictInt, Field(ge=1, le=selection.MAX_SAMPLES)]
     reply: Annotated[str | None, Field(description="The judge's reply to the prompt, as it came.")] = None
-    dimensions: Annotated[dict[str, Mark], Field(max_length=rubrics.MAX_DIMENSIONS)] | None = None
+    dimensions: Annotated[dict[str, UnitScore], Field(max_length=rubrics.MAX_DIMENSIONS)] | None = None
     error: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | None = None
 
 
@@ -172,7 +172,7 @@ def start_scoring_run(
     if not task.outside:
         model = rubrics.require_model(rubric, installation.settings, ', or start the run with "worker": "outside"')
         model_names.resolve(installation, workspace_id, model)
-    return _open(installation, caller, rubric_id, task, body.samples)
+    return _start_run(installation, caller, rubric_id, task, body.samples)
 
 
 @router.get("/judges/{judge_id}/runs")
@@ -206,9 +206,9 @@ def start_alternatives_run(installation: CurrentInstallation, caller: Writer, bo
         rubrics.require_model(rubric, installation.settings)
     if body.model:
         model_names.resolve(installation, workspace_id, body.model)
-    writer = runs.GenerationSpec(body.model, body.count, body.temperature, body.max_tokens, chosen)
-    return _open(
-        installation, caller, rubric_id, RunSpec(rubric.pinned(installation.settings), writer=writer), body.samples
+    generation = runs.GenerationSpec(body.model, body.count, body.temperature, body.max_tokens, chosen)
+    return _start_run(
+        installation, caller, rubric_id, RunSpec(rubric.pinned(installation.settings), writer=generation), body.samples
     )
 
 
@@ -279,7 +279,7 @@ def post_verdicts(
     installation: CurrentInstallation, caller: Writer, scoring_run_id: str, body: VerdictsBody
 ) -> VerdictsTaken:
     """Post an outside program's scores."""
-    posted = [rubric_scores.PostedScore(**dict(one)) for one in body.verdicts]
+    posted = [rubric_scores.PostedScore(**dict(verdict)) for verdict in body.verdicts]
     taken = rubric_scores.post(installation, caller.workspace_id, scoring_run_id, posted)
     run = get_run(installation, caller, scoring_run_id)["run"]
     return {"run": run, "scored": taken.scored, "failed": taken.failed, "ignored": taken.ignored}
@@ -301,10 +301,12 @@ def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id
     return get_run(installation, caller, scoring_run_id)
 
 
-def _open(installation: Installation, caller: Writer, rubric_id: str, task: RunSpec, samples: SampleChoice) -> RunReply:
+def _start_run(
+    installation: Installation, caller: Writer, rubric_id: str, task: RunSpec, samples: SampleChoiceBody
+) -> RunReply:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
     with installation.db.reading() as conn:
-        chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_SAMPLES), *needs)
+        chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_DEFAULT_SAMPLES), *needs)
         if samples.pipeline_id:
             task = replace(
                 task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).settings.test.fields

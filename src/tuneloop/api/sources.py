@@ -18,7 +18,7 @@ from tuneloop.store.database import Connection
 router = new_router("/api/loop/configs", "sources")
 _source = From[sources.Source]()
 
-_DEFAULT_SPARES = (
+_DEFAULT_RETENTION_NOTE = (
     "The default retention always spares imported and reviewed samples. To let them expire, set the days too."
 )
 
@@ -102,7 +102,7 @@ def preview_source(
 
     It takes the body of the change, and changes nothing.
     """
-    return _cost(installation, caller.workspace_id, source, body)
+    return _erasure_cost(installation, caller.workspace_id, source, body)
 
 
 @router.put("/{source:path}")
@@ -110,14 +110,14 @@ def set_source(
     installation: CurrentInstallation, caller: Writer, source: SourceName, body: SourceBody
 ) -> ChangedSourceReply:
     """Switch a source on or off, or change what it keeps."""
-    cost = _cost(installation, caller.workspace_id, source, body)
+    cost = _erasure_cost(installation, caller.workspace_id, source, body)
     with installation.db.writing() as conn:
         changed = sources.change(conn, caller.workspace_id, source, caller.name, **body.model_dump(exclude_unset=True))
     overruled = changed.retention_days is None and not (body.keep_reviewed and body.keep_imported)
-    return {"config": ChangedSource(changed, cost=cost, note=_DEFAULT_SPARES if overruled else ABSENT)}
+    return {"config": ChangedSource(changed, cost=cost, note=_DEFAULT_RETENTION_NOTE if overruled else ABSENT)}
 
 
-def _cost(installation: Installation, workspace_id: str, name: str, body: SourceBody) -> SourceCost:
+def _erasure_cost(installation: Installation, workspace_id: str, name: str, body: SourceBody) -> SourceCost:
     actions.read_tags(installation, workspace_id, body.tags, {})
     with installation.db.reading() as conn:
         before = sources.get(conn, workspace_id, name)

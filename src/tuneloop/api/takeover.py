@@ -50,18 +50,18 @@ def list_audits(
     """List a takeover's newest audits."""
     with installation.db.reading() as conn:
         active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        scored = [one for one in audits.window(conn, active.audit_scope)[::-1] if one.basis == active.guard.basis]
-        page = Page.of([one for one in scored if wrong in (None, one.wrong)], limit, offset)
+        scored = [audit for audit in audits.window(conn, active.audit_scope)[::-1] if audit.basis == active.guard.basis]
+        page = Page.of([audit for audit in scored if wrong in (None, audit.wrong)], limit, offset)
         answers = audits.answers(conn, page.items)
     listed: list[Audit] = [
         {
-            "trace_id": one.sample_id,
-            "completion": answers[one.seq].text if one.seq in answers else None,
-            "tool_calls": (answers[one.seq].tool_calls or None) if one.seq in answers else None,
-            "confidence": one.confidence,
-            "wrong": one.wrong,
-            "would_keep": active.guard.keeps(one.context, one.confidence),
+            "trace_id": audit.sample_id,
+            "completion": answers[audit.seq].text if audit.seq in answers else None,
+            "tool_calls": (answers[audit.seq].tool_calls or None) if audit.seq in answers else None,
+            "confidence": audit.confidence,
+            "wrong": audit.wrong,
+            "would_keep": active.guard.keeps(audit.context, audit.confidence),
         }
-        for one in page.items
+        for audit in page.items
     ]
     return {"audits": listed, "total": page.total}

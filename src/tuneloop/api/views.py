@@ -106,7 +106,7 @@ class FromOptional(Generic[S]):
 
 
 def to_wire(payload: "Payload") -> dict[str, Any]:
-    """Its fields as they are sent. Nested payloads stay objects."""
+    """A payload's fields as they are sent. Nested payloads stay objects."""
     sent = {name: value for name, value in vars(payload).items() if value is not ABSENT}
     for name in payload.inline_fields:
         part = sent.pop(name)
@@ -134,7 +134,9 @@ class Payload:
         docstring = cls.__doc__
         dataclass(cls, kw_only=True, eq=False, repr=False)
         cls.__doc__ = docstring  # `dataclass` puts the signature in place of a missing one.
-        cls.inline_fields = [one.name for one in fields(cls) if "inline" in getattr(one.type, "__metadata__", ())]
+        cls.inline_fields = [
+            declared.name for declared in fields(cls) if "inline" in getattr(declared.type, "__metadata__", ())
+        ]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -166,19 +168,19 @@ def _as_typed_dict(kind: type) -> Any:
 
 def _wire_types(kind: type) -> dict[str, Any]:
     if issubclass(kind, BaseModel):
-        return {one.alias or name: one.rebuild_annotation() for name, one in kind.model_fields.items()}
+        return {declared.alias or name: declared.rebuild_annotation() for name, declared in kind.model_fields.items()}
     if not issubclass(kind, Payload):
         return get_type_hints(kind, include_extras=True)
     types: dict[str, Any] = {}
-    for one in fields(kind):
-        hint: Any = one.type
+    for declared in fields(kind):
+        hint: Any = declared.type
         members = get_args(hint)
-        if one.name in kind.inline_fields:
+        if declared.name in kind.inline_fields:
             types |= _wire_types(members[0])
             continue
         if Absent in members:
             hint = Union[tuple(member for member in members if member is not Absent)]  # noqa: UP007
-        if isinstance(one.default, Computed) and one.default.description:
-            hint = Annotated[hint, about(one.default.description)]
-        types[one.name] = NotRequired[hint] if Absent in members else hint
+        if isinstance(declared.default, Computed) and declared.default.description:
+            hint = Annotated[hint, about(declared.default.description)]
+        types[declared.name] = NotRequired[hint] if Absent in members else hint
     return types

@@ -38,14 +38,14 @@ router = new_router("/api/loop", "benchmarks")
 Priority = Annotated[StrictInt, Field(ge=1, le=attachments.MAX_ATTACHED)]
 
 
-class SampleChoice(Body):
+class BenchmarkSampleChoiceBody(Body):
     kind: Literal["traces"] = "traces"
     trace_ids: Texts
 
 
-class CreateBody(Body):
+class BenchmarkCreateBody(Body):
     name: Name
-    source: SampleChoice
+    source: BenchmarkSampleChoiceBody
     check: Check = "judge"
 
 
@@ -59,7 +59,9 @@ class MoveBody(Body):
 
 
 @router.post("/benchmarks")
-def create_benchmark(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> replies.BenchmarkReply:
+def create_benchmark(
+    installation: CurrentInstallation, caller: Writer, body: BenchmarkCreateBody
+) -> replies.BenchmarkReply:
     """Freeze samples as a benchmark."""
     judge = (
         ExactJudge() if body.check == "exact" else judge_setup.default_judge(installation, caller.workspace_id, NO_TASK)
@@ -126,7 +128,7 @@ def get_benchmark_history(
 ) -> replies.BenchmarkHistory:
     """List a benchmark's runs."""
     with installation.db.reading() as conn:
-        page = Page.of(_measured(conn, caller.workspace_id, benchmark_id, pipeline)[::-1], limit, offset)
+        page = Page.of(_trainings_scored_on(conn, caller.workspace_id, benchmark_id, pipeline)[::-1], limit, offset)
         runs = [(entry, benchmark_run(conn, entry, entry.reports[benchmark_id])) for entry in page.items]
     points = [replies.BenchmarkPoint(entry, run=run, benchmark_run_id=run.id) for entry, run in runs]
     return {"benchmark_id": benchmark_id, "points": points, "total": page.total}
@@ -145,7 +147,7 @@ def list_results_by_question(
     """Follow each question by training."""
     with installation.db.reading() as conn:
         pipeline_id = pipelines.get(conn, caller.workspace_id, pipeline).id
-        entries = _measured(conn, caller.workspace_id, benchmark_id, pipeline)[-trainings:]
+        entries = _trainings_scored_on(conn, caller.workspace_id, benchmark_id, pipeline)[-trainings:]
         runs = [(entry, entry.reports[benchmark_id]) for entry in entries]
         columns = {
             entry.training.number: [row.candidate_score for row in reports.rows_of(conn, run.id)] for entry, run in runs
@@ -183,7 +185,7 @@ def attach_benchmark(
 ) -> replies.Attachments:
     """Attach a benchmark to a pipeline."""
     with installation.db.writing() as conn:
-        pipeline, benchmark = _both(conn, caller.workspace_id, pipeline_id, body.benchmark_id)
+        pipeline, benchmark = _pipeline_and_benchmark(conn, caller.workspace_id, pipeline_id, body.benchmark_id)
         attachments.attach(conn, pipeline, benchmark, body.priority, caller.name)
         return replies.attached(conn, pipeline)
 
@@ -194,7 +196,7 @@ def move_benchmark(
 ) -> replies.Attachments:
     """Change an attached benchmark's priority."""
     with installation.db.writing() as conn:
-        pipeline, benchmark = _both(conn, caller.workspace_id, pipeline_id, benchmark_id)
+        pipeline, benchmark = _pipeline_and_benchmark(conn, caller.workspace_id, pipeline_id, benchmark_id)
         attachments.move(conn, pipeline, benchmark, body.priority)
         return replies.attached(conn, pipeline)
 
@@ -205,15 +207,19 @@ def detach_benchmark(
 ) -> replies.Attachments:
     """Take a benchmark off a pipeline."""
     with installation.db.writing() as conn:
-        pipeline, benchmark = _both(conn, caller.workspace_id, pipeline_id, benchmark_id)
+        pipeline, benchmark = _pipeline_and_benchmark(conn, caller.workspace_id, pipeline_id, benchmark_id)
         attachments.remove(conn, pipeline, benchmark, caller.name)
         return replies.attached(conn, pipeline)
 
 
-def _measured(conn: Connection, workspace_id: str, benchmark_id: str, pipeline: str | None) -> list[TrainingDetails]:
+def _trainings_scored_on(
+    conn: Connection, workspace_id: str, benchmark_id: str, pipeline: str | None
+) -> list[TrainingDetails]:
     benchmarks.get(conn, workspace_id, benchmark_id)
     return [entry for entry in overview.of_workspace(conn, workspace_id, pipeline) if benchmark_id in entry.reports]
 
 
-def _both(conn: Connection, workspace_id: str, pipeline_id: str, benchmark_id: str) -> tuple[Pipeline, Benchmark]:
+def _pipeline_and_benchmark(
+    conn: Connection, workspace_id: str, pipeline_id: str, benchmark_id: str
+) -> tuple[Pipeline, Benchmark]:
     return pipelines.get(conn, workspace_id, pipeline_id), benchmarks.get(conn, workspace_id, benchmark_id)

@@ -289,16 +289,16 @@ def _warnings(entry: TrainingDetails, report: reports.Report, items: list[Report
     if plan.unreviewed and plan.recipe.method != "grpo":  # That learns no stored answer.
         sentence = f"No person reviewed {plan.unreviewed:,} of the samples that it trained on."
         found.append(("judge_labelled_training_rows", sentence))
-    if (result := entry.training.result) and result.shortfall:
-        found.append(("training_rows_left_out", result.shortfall))
+    if (trained := entry.training.result) and trained.shortfall:
+        found.append(("training_rows_left_out", trained.shortfall))
     if left_out := report.terms.left_out:
         sentence = f"{left_out:,} held-back questions were left out: they have no right answer, grader or rubric."
         found.append(("rows_left_out", sentence))
     cases = [item.case for item in items if item.case]
-    if idle := [one.name for one in report.terms.graders if not any(map(one.applies, cases))]:
+    if idle := [grader.name for grader in report.terms.graders if not any(map(grader.applies, cases))]:
         found.append(("graders_not_applied", f"These graders apply to none of the questions: {', '.join(idle)}."))
     results = entry.training.assessment.benchmarks if entry.training.assessment else []
-    found += [("holdout_too_small", benchmark_sentence(one)) for one in results if one.within_chance]
+    found += [("holdout_too_small", benchmark_sentence(result)) for result in results if result.within_chance]
     return [{"code": code, "message": message} for code, message in found]
 
 

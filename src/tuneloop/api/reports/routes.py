@@ -17,7 +17,9 @@ from tuneloop.store.queries import Page
 router = new_router("/api/loop", "reports")
 
 
-class ItemFilter(BaseModel):
+class RowQuery(BaseModel):
+    """The filters of a report's rows, by the wire's names."""
+
     winner: Literal["candidate", "serving", "tie"] | None = None
     candidate_passed: bool | None = None
     incumbent_passed: bool | None = None
@@ -40,7 +42,7 @@ def get_test(installation: CurrentInstallation, caller: Reader, evaluation_id: s
 
 @router.get("/evaluations/{evaluation_id}/items")
 def list_test_rows(
-    installation: CurrentInstallation, caller: Reader, evaluation_id: str, by: Annotated[ItemFilter, Query()]
+    installation: CurrentInstallation, caller: Reader, evaluation_id: str, by: Annotated[RowQuery, Query()]
 ) -> replies.ReportRowPage:
     """List a test's questions with both answers."""
     with installation.db.reading() as conn:
@@ -61,7 +63,7 @@ def get_benchmark_run(
 
 @router.get("/benchmark-runs/{benchmark_run_id}/items")
 def list_benchmark_run_rows(
-    installation: CurrentInstallation, caller: Reader, benchmark_run_id: str, by: Annotated[ItemFilter, Query()]
+    installation: CurrentInstallation, caller: Reader, benchmark_run_id: str, by: Annotated[RowQuery, Query()]
 ) -> replies.BenchmarkRunRowPage:
     """List a benchmark run's answers."""
     with installation.db.reading() as conn:
@@ -69,7 +71,7 @@ def list_benchmark_run_rows(
     return {"items": [replies.BenchmarkRunRow(item) for item in items], **counts}
 
 
-def _search(conn: Connection, report: Report, by: ItemFilter) -> tuple[list[ReportItem], replies.RowCounts]:
+def _search(conn: Connection, report: Report, by: RowQuery) -> tuple[list[ReportItem], replies.RowCounts]:
     wanted = ReportFilter(
         winner="opponent" if by.winner == "serving" else by.winner,
         candidate_passed=by.candidate_passed,

@@ -77,7 +77,7 @@ class Judgement(SampleScore):
 
 def signals(sample: records.Sample) -> list[Feedback | Judgement]:
     """The judge's score, if there is one, and then people's feedback."""
-    given = [Feedback(one) for one in sample.all_feedback]
+    given = [Feedback(item) for item in sample.all_feedback]
     if sample.judgement is None:
         return [*given]
     return [

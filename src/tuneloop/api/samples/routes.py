@@ -111,7 +111,9 @@ class CaptureBody(BaseModel):
     feedback: FeedbackBody | None = None
 
 
-class Listing(BaseModel):
+class SampleQuery(BaseModel):
+    """The filters of the list of samples, by the wire's names."""
+
     deployment_id: str | None = None
     conversation_id: str | None = None
     since: Annotated[Since | None, Field(alias="from")] = None
@@ -178,7 +180,7 @@ def capture_sample(installation: CurrentInstallation, caller: Writer, body: Capt
 
 @router.get("/traces")
 def list_samples(
-    installation: CurrentInstallation, caller: Reader, by: Annotated[Listing, Query()]
+    installation: CurrentInstallation, caller: Reader, by: Annotated[SampleQuery, Query()]
 ) -> replies.SamplePage:
     """List and search samples, newest first."""
     if by.pipeline and by.dataset:
@@ -213,8 +215,8 @@ def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: s
         "trace_id": trace_id,
         "erased": forgotten.wiped,
         "warnings": warnings,
-        "rebuilds": [{"pipeline_id": one.id, "pipeline_name": one.settings.name} for one in forgotten.rebuilding],
-        "erased_from_benchmarks": [{"benchmark_id": one.id, "name": one.name} for one in forgotten.erased_from],
+        "rebuilds": [{"pipeline_id": p.id, "pipeline_name": p.settings.name} for p in forgotten.rebuilding],
+        "erased_from_benchmarks": [{"benchmark_id": b.id, "name": b.name} for b in forgotten.erased_from],
         "kept_in_benchmarks": [],
     }
     return deleted if forgotten.wiped else {**deleted, "note": _NOT_ERASED}
@@ -240,9 +242,9 @@ def give_feedback(
         given = actions.give_feedback(
             installation, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces
         )
-    except AlreadyCorrected as refusal:
+    except AlreadyCorrected as error:
         if caller.allows("loop:read"):
-            refusal.facts["signal"] = to_jsonable_python(replies.Feedback(refusal.correction))
+            error.facts["signal"] = to_jsonable_python(replies.Feedback(error.correction))
         raise
     return {"signal": replies.Feedback(given)}
 

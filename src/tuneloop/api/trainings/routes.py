@@ -40,7 +40,7 @@ def list_trainings_of_pipeline(
     with installation.db.reading() as conn:
         entries = _with_result(overview.of_pipeline(conn, caller.workspace_id, pipeline_id), result)
     page = Page.of(
-        [one for one in entries if not model or one.training.is_second == (model == "second")], limit, offset
+        [entry for entry in entries if not model or entry.training.is_second == (model == "second")], limit, offset
     )
     return {"attempts": [replies.TrainingSummary(entry) for entry in page.items], "total": page.total}
 
@@ -60,7 +60,9 @@ def list_trainings(
         raise Invalid(f"state must be one of {', '.join(dict.fromkeys(replies.STATES.values()))}.")
     with installation.db.reading() as conn:
         entries = _with_result(overview.of_workspace(conn, caller.workspace_id, rule_id), result)
-    page = Page.of([one for one in entries if not state or replies.STATES[one.training.state] == state], limit, offset)
+    page = Page.of(
+        [entry for entry in entries if not state or replies.STATES[entry.training.state] == state], limit, offset
+    )
     return {"runs": [replies.ListedTraining(entry) for entry in page.items], "total": page.total}
 
 
@@ -158,5 +160,7 @@ def _after_action(
 def _with_result(entries: list[TrainingDetails], result: Outcome | None) -> list[TrainingDetails]:
     """Newest first. One that waits for a person still counts as running."""
     return [
-        one for one in entries[::-1] if result in (None, one.outcome) or (result == "running" and one.training.open)
+        entry
+        for entry in entries[::-1]
+        if result in (None, entry.outcome) or (result == "running" and entry.training.open)
     ]
