@@ -8,7 +8,7 @@ import json, os, sys
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "grp"]))
 for name in ("pread", "pwrite", "nice", "fork", "killpg"):
     delattr(os, name)
-import tuneloop.cli.pipelines, tuneloop.importing.batches, tuneloop.mcp.server
+import tuneloop.cli.pipelines, tuneloop.importing.batches
 from tuneloop.cli.main import main
 sys.platform = "win32"
 codes = []

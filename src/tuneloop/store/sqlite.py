@@ -90,6 +90,8 @@ class Sqlite(Database):
             stack.callback(os.close, self._folder)
             stack.callback(self.engine.dispose)
             self._writer = stack.enter_context(self.engine.connect())
+            self._driver: Any = self._writer.connection.driver_connection
+            self._durable: bool | None = None
             if self._pragma("auto_vacuum")[0]:  # Its pointer maps would be taken for b-tree pages.
                 raise Unavailable(f"{path} has auto_vacuum on. Run `PRAGMA auto_vacuum=NONE; VACUUM` on it.")
             self._scrubber = PageScrubber(file, self._log, self._pragma("page_size")[0])
@@ -146,7 +148,9 @@ class Sqlite(Database):
             if seconds_left is None:
                 raise self._unavailable(_CHECKPOINT_RUNNING)
             with self._writer_within(seconds_left) as conn:
-                self._pragma(f"synchronous={'FULL' if durable else 'NORMAL'}")
+                if durable != self._durable:
+                    self._pragma(f"synchronous={'FULL' if durable else 'NORMAL'}")
+                    self._durable = durable
                 conn.exec_driver_sql("BEGIN IMMEDIATE")
                 yield conn
         with suppress(OSError, Unavailable):  # The write stands, and the next one tries again.
@@ -209,7 +213,7 @@ class Sqlite(Database):
     def _writer_within(self, timeout: float) -> Iterator[Connection]:
         try:
             with self._translate_errors():
-                self._pragma(f"busy_timeout={int(timeout * 1000)}")
+                self._driver.execute(f"PRAGMA busy_timeout={int(timeout * 1000)}")  # Directly, which is faster.
                 yield self._writer
         finally:
             self._writer.rollback()
