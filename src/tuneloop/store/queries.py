@@ -54,7 +54,7 @@ def insert_all(conn: Connection, table: sa.Table, rows: Sequence[Mapping[str, An
 
 def upsert(conn: Connection, table: sa.Table, row: Mapping[str, Any], **if_present: Any) -> None:
     """Inserts `row`, or changes the one with its primary key: by `if_present`, or else to `row`."""
-    same_key = [column == row[column.name] for column in table.primary_key]
+    same_key = [column == row[column.key] for column in table.primary_key]
     if not conn.execute(table.update().where(*same_key).values(if_present or dict(row))).rowcount:
         conn.execute(table.insert(), row)
 

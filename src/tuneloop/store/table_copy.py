@@ -26,7 +26,7 @@ def copy(source: Connection, db: Database, conn: Connection, table: sa.Table, *w
     """Into `conn`, a write on `db`."""
     columns = [_as_stored(column) for column in table.columns]
     with source.execute(sa.select(*columns).where(*which).execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
-        db.load(conn, table.name, table.columns.keys(), rows)
+        db.load(conn, table.name, [column.name for column in table.columns], rows)
 
 
 def _as_stored(column: sa.Column[Any]) -> sa.ColumnElement[Any]:
