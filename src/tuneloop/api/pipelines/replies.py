@@ -168,7 +168,7 @@ def _second_model(readiness: Readiness) -> SecondModel | None:
     )
 
 
-class AutoScoring(View[auto_scoring.Scoring]):
+class AutoScoring(View[auto_scoring.ScoringStatus]):
     enabled: bool
     threshold: float = PICK_SCORE
     status: Literal["scoring", "waiting", "idle", "held", "off"] = same()
