@@ -38,7 +38,7 @@ class Installation:
     unsaved: PendingCalls
     # Each pipeline's `SampleIndex`, by its ID. They are kept here to be closed with the rest.
     sample_indexes: dict[str, ScratchDatabase] = field(default_factory=dict)
-    # Each ends the pause of the chore that has work because of it. Other processes find out by looking.
+    # Each ends the pause of the background routine that has work because of it. Other processes find out by looking.
     import_ended: threading.Event = field(default_factory=threading.Event)
     training_queued: threading.Event = field(default_factory=threading.Event)
 

@@ -221,7 +221,7 @@ def test_an_upgrade_takes_a_snapshot_that_stays_only_if_it_fails(tmp_path, monke
 
     broken.unlink()
     # On PostgreSQL the write pauses for as long as the snapshot takes.
-    monkeypatch.setattr("tuneloop.store.postgresql._LONGEST_PAUSE_IN_A_WRITE", "1s")
+    monkeypatch.setattr("tuneloop.store.postgresql._IDLE_WRITE_TIMEOUT", "1s")
     snapshot = schema.snapshot
     monkeypatch.setattr(schema, "snapshot", lambda *given: (snapshot(*given), time.sleep(1.5)))
     assert started_with(tmp_path / "migrations") == before | {"feedback": []}

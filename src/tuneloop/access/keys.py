@@ -63,6 +63,7 @@ def authenticate(db: Database, secret: bytes | None) -> Caller:
 
 
 def working(db: Database, key_id: str) -> Key | None:
+    """The key with this ID, unless it is revoked."""
     return next((key for key in _by_digest(db).values() if key.id == key_id), None)
 
 

@@ -39,7 +39,7 @@ def end(db: Database, token: str) -> None:
 
 
 def proof(token: str) -> str:
-    """What a page sends with each change. Another site can neither read it nor work it out."""
+    """The CSRF token that a page sends with each change. Another site can neither read it nor work it out."""
     return keys.digest(f"proof of {token}".encode())
 
 

@@ -27,8 +27,8 @@ class Router:
 
     async def _loaded(self, name: str) -> ASGIApp:
         """On a thread: importing takes a second, and the gateway shares this loop."""
-        door: ASGIApp = vars(self).get(name) or await asyncio.to_thread(getattr, self, name)
-        return door
+        app: ASGIApp = vars(self).get(name) or await asyncio.to_thread(getattr, self, name)
+        return app
 
     @cached_property
     def _mcp(self) -> ASGIApp:

@@ -12,12 +12,14 @@ from tuneloop.base import http, logs, metrics
 from tuneloop.providers.formats.apis import API_FORMATS
 
 _HEADER = b"x-request-id"
-_AN_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")
-_NAMED = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{api.path}" for api in API_FORMATS)}
+_VALID_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")
+_FIXED_ROUTES = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{api.path}" for api in API_FORMATS)}
 _HUNG_UP = 499
 
 
 class RequestLog:
+    """ASGI middleware."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._in_flight = 0
@@ -60,7 +62,7 @@ class RequestLog:
 
 def _id_in(headers: list[tuple[bytes, bytes]]) -> str | None:
     for name, value in headers:
-        if name == _HEADER and _AN_ID.fullmatch(value):
+        if name == _HEADER and _VALID_ID.fullmatch(value):
             return value.decode()
     return None
 
@@ -68,7 +70,7 @@ def _id_in(headers: list[tuple[bytes, bytes]]) -> str | None:
 def _route_of(scope: Scope) -> str:
     """Never the path itself, which can hold a tag or a name, nor the query, which can hold a customer's words."""
     path: str = scope["path"]
-    if path in _NAMED:
+    if path in _FIXED_ROUTES:
         return path
     if route := getattr(scope.get("route"), "path_format", None):
         return str(route)

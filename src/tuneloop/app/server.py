@@ -44,18 +44,18 @@ def running(
 ) -> Iterator[Running]:
     """Serves until the block ends. Without `background`, nothing trains or is tidied unless the caller does it."""
     with ExitStack() as stack:
-        place = stack.enter_context(homes.occupy(home, beside_others=bool(settings.database_url)))
+        own = stack.enter_context(homes.occupy(home, beside_others=bool(settings.database_url)))
         listener = stack.enter_context(_listen(settings.host, settings.port))
-        installation = stack.enter_context(closing(Installation.open(home, settings, engine, place.folder)))
-        heartbeat = stack.enter_context(joined(installation, place, serves=True, trains=trains, background=background))
+        installation = stack.enter_context(closing(Installation.open(home, settings, engine, own.folder)))
+        heartbeat = stack.enter_context(joined(installation, own, serves=True, trains=trains, background=background))
         with installation.db.writing() as conn:
             first_key = keys.ensure_admin(conn, settings.api_key.get_secret_value() if settings.api_key else None)
         address = Address(_url_of(listener), heartbeat.secret)
         with translate_disk_errors():
-            homes.write_address(place.folder, address)
+            homes.write_address(own.folder, address)
         if settings.database_url:
-            stack.enter_context(read_your_writes.reporting(installation, place))
-        stack.enter_context(_answering(installation, listener))
+            stack.enter_context(read_your_writes.reporting(installation, own))
+        stack.enter_context(_http_server(installation, listener))
         yield Running(installation, address, first_key)
 
 
@@ -97,7 +97,7 @@ class _BoundedHeaders(HttpToolsProtocol):
 
 
 @contextmanager
-def _answering(installation: Installation, listener: socket.socket) -> Iterator[None]:
+def _http_server(installation: Installation, listener: socket.socket) -> Iterator[None]:
     # No access log: a query string can hold a search for a customer's words.
     config = uvicorn.Config(
         RequestLog(Router(installation)),

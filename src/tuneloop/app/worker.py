@@ -23,19 +23,20 @@ def working(home: Path, settings: Settings, engine: Engine) -> Iterator[Installa
     if not settings.database_url and not (home / schema.FILE).exists():
         raise Invalid(f"{home} has no installation to work for. Set TUNELOOP_DATABASE_URL, or give a server's --home.")
     with (
-        homes.occupy(home, serves=False) as place,
-        closing(Installation.open(home, settings, engine, place.folder)) as installation,
-        joined(installation, place, serves=False, trains=True),
+        homes.occupy(home, serves=False) as own,
+        closing(Installation.open(home, settings, engine, own.folder)) as installation,
+        joined(installation, own, serves=False, trains=True),
     ):
         yield installation
 
 
 @contextmanager
 def joined(
-    installation: Installation, place: ProcessFolder, *, serves: bool, trains: bool, background: bool = True
+    installation: Installation, own: ProcessFolder, *, serves: bool, trains: bool, background: bool = True
 ) -> Iterator[Heartbeat]:
+    """Registers this process with the installation, and runs its background work until the block ends."""
     process = Process(
-        place.process_id, socket.gethostname(), serves, trains, store_of(place.home_id, installation.settings)
+        own.process_id, socket.gethostname(), serves, trains, store_of(own.home_id, installation.settings)
     )
     with ExitStack() as stack:
         heartbeat = stack.enter_context(closing(Heartbeat(installation.db, process)))

@@ -1,4 +1,4 @@
-"""The refusals that any operation can raise. Each door presents them in its own way."""
+"""The errors that any operation can raise. The API, the console and the command line each present them."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A process's own place in the home folder, and the note by which the command line finds a server there."""
+"""Each process's own folder in the home folder, and the file by which the command line finds a server."""
 
 import hashlib
 import json
@@ -15,31 +15,35 @@ from filelock import FileLock, Timeout
 
 from tuneloop.base.errors import Conflict, Invalid
 
-_NOTE = "server.json"
+_ADDRESS_FILE = "server.json"
 _OTHERS = "processes"
 
 
 @dataclass(frozen=True)
 class Address:
+    """A running server's URL, and a key that works while it runs."""
+
     url: str
     key: str
 
 
 @dataclass(frozen=True)
 class ProcessFolder:
+    """The folder that one server or worker has locked for itself."""
+
     folder: Path
     home_id: str
 
     @property
     def process_id(self) -> str:
         """The same after a restart, and another in a copy of the folder."""
-        whereabouts = f"{self.home_id} {socket.gethostname()} {self.folder}"
-        return hashlib.sha256(os.fsencode(whereabouts)).hexdigest()[:24]
+        location = f"{self.home_id} {socket.gethostname()} {self.folder}"
+        return hashlib.sha256(os.fsencode(location)).hexdigest()[:24]
 
 
 @contextmanager
 def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> Iterator[ProcessFolder]:
-    """The first place that is free: the home folder itself for its first server, and otherwise a folder in it."""
+    """Locks the first free folder: the home folder itself for its first server, and otherwise a folder in it."""
     with ExitStack() as stack:
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -51,27 +55,28 @@ def occupy(home: Path, *, serves: bool = True, beside_others: bool = False) -> I
                     break
                 if serves and not beside_others:
                     raise Conflict(f"Another tuneloop is serving {home}. Stop it, or choose another --home.")
-            place = ProcessFolder(folder, id_of(home))
+            locked = ProcessFolder(folder, id_of(home))
         except OSError as error:
             message = f"{home} cannot be used as the home folder ({error.strerror}). Choose another --home."
             raise Invalid(message) from None
-        stack.callback((folder / _NOTE).unlink, missing_ok=True)
-        yield place
+        stack.callback((folder / _ADDRESS_FILE).unlink, missing_ok=True)
+        yield locked
 
 
 def write_address(folder: Path, address: Address) -> None:
-    with os.fdopen(os.open(folder / _NOTE, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as note:
-        json.dump(asdict(address), note)
+    with os.fdopen(os.open(folder / _ADDRESS_FILE, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        json.dump(asdict(address), file)
 
 
 def read_address(home: Path) -> Address | None:
-    for note in (home / _NOTE, *sorted(home.glob(f"{_OTHERS}/*/{_NOTE}"))):
+    for path in (home / _ADDRESS_FILE, *sorted(home.glob(f"{_OTHERS}/*/{_ADDRESS_FILE}"))):
         with suppress(OSError, ValueError):
-            return Address(**json.loads(note.read_bytes()))
+            return Address(**json.loads(path.read_bytes()))
     return None
 
 
 def id_of(home: Path) -> str:
+    """The home folder's random ID, which is made at first use."""
     with FileLock(home / "id.lock"), (home / "id").open("a+", encoding="ascii") as file:
         if not file.tell():
             file.write(secrets.token_hex(16))

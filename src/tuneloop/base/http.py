@@ -11,7 +11,7 @@ LARGE_BODY_BYTES = 128 * 2**10
 PROBES = ("/healthz", "/readyz", "/metrics")
 
 _STATUSES: dict[type[errors.RequestError], int] = {
-    errors.TooLarge: 413,  # First, for a refusal that is also `Invalid`.
+    errors.TooLarge: 413,  # First, for an error that is also `Invalid`.
     errors.Invalid: 400,
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
@@ -26,12 +26,12 @@ class HungUp(Exception):
     """The caller left before its request was whole."""
 
 
-def status_of(refusal: errors.RequestError) -> int:
-    return next(status for kind, status in _STATUSES.items() if isinstance(refusal, kind))
+def status_of(error: errors.RequestError) -> int:
+    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
 
 
-def error_body(refusal: errors.RequestError) -> dict[str, Any]:
-    return {"error": {"code": refusal.code, "message": refusal.message}} | refusal.facts
+def error_body(error: errors.RequestError) -> dict[str, Any]:
+    return {"error": {"code": error.code, "message": error.message}} | error.facts
 
 
 def presented_key(headers: Mapping[bytes, bytes]) -> bytes | None:
@@ -40,20 +40,20 @@ def presented_key(headers: Mapping[bytes, bytes]) -> bytes | None:
 
 
 async def read_body(
-    headers: Mapping[bytes, bytes], receive: Callable[[], Awaitable[Mapping[str, Any]]], most: int | None = None
+    headers: Mapping[bytes, bytes], receive: Callable[[], Awaitable[Mapping[str, Any]]], max_bytes: int | None = None
 ) -> bytes:
     """An ASGI request's body. One past the limit is refused as soon as that is known."""
-    pieces, size, most = [], 0, most or MAX_BODY_BYTES
-    while max(size, int(headers.get(b"content-length", 0))) <= most:
+    pieces, size, max_bytes = [], 0, max_bytes or MAX_BODY_BYTES
+    while max(size, int(headers.get(b"content-length", 0))) <= max_bytes:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise HungUp
         pieces.append(message["body"])
         size += len(message["body"])
-        if not message.get("more_body") and size <= most:
+        if not message.get("more_body") and size <= max_bytes:
             return b"".join(pieces)
-    raise too_large(most)
+    raise too_large(max_bytes)
 
 
-def too_large(most: int | None = None) -> errors.TooLarge:
-    return errors.TooLarge(f"The body is larger than {(most or MAX_BODY_BYTES) // 2**20} MB. Send less at a time.")
+def too_large(max_bytes: int | None = None) -> errors.TooLarge:
+    return errors.TooLarge(f"The body is larger than {(max_bytes or MAX_BODY_BYTES) // 2**20} MB. Send less at a time.")

@@ -39,17 +39,20 @@ def first_error(
     `may_be_empty` tells, by the keys that lead to a string or list, whether it may be empty whatever its bounds.
     """
     try:
-        error = next((one for one in _validator(schema).iter_errors(value) if not _excused(one, may_be_empty)), None)
+        error = next(
+            (found for found in _validator(schema).iter_errors(value) if not _excused(found, may_be_empty)), None
+        )
     except (_TooMuchWork, RecursionError):
         return "its references take too long to follow"
     return error and f"{error.validator or 'false'} fails at {error.json_path[:100]}"
 
 
 def check(schema: dict[str, Any], place: str) -> None:
+    """Raises unless the schema is valid and safe to run. `place` names it in the message."""
     if error := best_match(Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(schema)):
-        raise _refusal(".".join([place, *map(str, error.absolute_path)]), error.message[:200])
+        raise _bad_schema(".".join([place, *map(str, error.absolute_path)]), error.message[:200])
     if schema.keys().isdisjoint(_STOCK.keys() - {"format"}) and schema.keys() - {"$schema"}:
-        raise _refusal(place, "it has no keyword that checks anything. If it wraps a schema, give only that")
+        raise _bad_schema(place, "it has no keyword that checks anything. If it wraps a schema, give only that")
     parts = dict(_parts(schema, place))
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     for where, part in parts.items():
@@ -57,30 +60,30 @@ def check(schema: dict[str, Any], place: str) -> None:
             user_regex.check(pattern, f"{where}.patternProperties")
         if "pattern" in part:
             user_regex.check(part["pattern"], f"{where}.pattern")
-        if "unevaluatedProperties" in part and any("patternProperties" in one for one in parts.values()):
-            raise _refusal(f"{where}.unevaluatedProperties", "beside patternProperties, use additionalProperties")
+        if "unevaluatedProperties" in part and any("patternProperties" in other for other in parts.values()):
+            raise _bad_schema(f"{where}.unevaluatedProperties", "beside patternProperties, use additionalProperties")
         if "$dynamicRef" in part or ("$id" in part and part is not schema):
-            raise _refusal(where, "$dynamicRef and an inner $id are not supported")
+            raise _bad_schema(where, "$dynamicRef and an inner $id are not supported")
         try:
             target = resolver.lookup(part.get("$ref", "#")).contents
         except (Unresolvable, ValueError, TypeError):
             target = None
-        if not isinstance(target, bool) and not any(target is one for one in parts.values()):
-            raise _refusal(f"{where}.$ref", "it must point at a schema inside this one, such as #/$defs/name")
+        if not isinstance(target, bool) and not any(target is other for other in parts.values()):
+            raise _bad_schema(f"{where}.$ref", "it must point at a schema inside this one, such as #/$defs/name")
     if "too long" in (first_error(schema, None) or ""):
-        raise _refusal(place, "its references go round in a circle, or fan out too far")
+        raise _bad_schema(place, "its references go round in a circle, or fan out too far")
 
 
 def _excused(error: ValidationError, may_be_empty: Callable[[tuple[str, ...]], bool]) -> bool:
     if error.validator == "anyOf":
         # An error's schema path starts with its branch. That of a `false` branch is empty.
-        branches = [(tuple(one.relative_schema_path)[:1], _excused(one, may_be_empty)) for one in error.context]
+        branches = [(tuple(inner.relative_schema_path)[:1], _excused(inner, may_be_empty)) for inner in error.context]
         return bool({branch for branch, _ in branches} - {branch for branch, excused in branches if not excused})
     is_too_empty = error.instance in ("", []) and error.validator in ("minLength", "pattern", "minItems")
     return is_too_empty and may_be_empty(tuple(key for key in error.absolute_path if isinstance(key, str)))
 
 
-def _refusal(place: str, problem: str) -> Unprocessable:
+def _bad_schema(place: str, problem: str) -> Unprocessable:
     return Unprocessable(f"{place[:200]} is not a usable JSON schema: {problem}.", "BAD_SCHEMA", place=place[:200])
 
 
@@ -126,7 +129,9 @@ def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, 
 def _additional_properties(validator: Any, inner: Any, value: Any, schema: dict[str, Any]) -> Errors:
     if isinstance(value, dict):
         by_pattern = schema.get("patternProperties", ())
-        rest = {name: value[name] for name in value if not any(user_regex.found(one, name) for one in by_pattern)}
+        rest = {
+            name: value[name] for name in value if not any(user_regex.found(pattern, name) for pattern in by_pattern)
+        }
         yield from _STOCK["additionalProperties"](validator, inner, rest, {"properties": schema.get("properties", {})})
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
-_MOST_WAITING = 20_000  # Past it, the oldest lines are dropped.
+_MAX_WAITING = 20_000  # Past it, the oldest lines are dropped.
 _WRITE_EVERY_SECONDS = 0.1
 _STANDARD_ERROR = 2
 
@@ -29,7 +29,7 @@ class Log(logging.Handler):
     def __init__(self, *, as_json: bool, level: str) -> None:
         super().__init__(level.upper())
         self._line = _as_json if as_json else _as_text
-        self._waiting: deque[tuple[float, str, Fields]] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[tuple[float, str, Fields]] = deque(maxlen=_MAX_WAITING)
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._write_until_closed, name="log", daemon=True)
         self._writer.start()
@@ -43,11 +43,11 @@ class Log(logging.Handler):
         if asked_by := request_id.get():
             fields["request_id"] = asked_by
         if record.exc_info and (error := record.exc_info[1]):
-            fields["error"] = _without_words(error)
+            fields["error"] = _type_and_trace(error)
         self._waiting.append((record.created, record.levelname.lower(), fields))
 
     def request(self, fields: Fields) -> None:
-        """Past `logging`, whose record alone would cost a relayed call a twentieth of its time."""
+        """Bypasses `logging`, whose record alone would cost a relayed call a twentieth of its time."""
         if self.level <= logging.INFO:
             self._waiting.append((time.time(), "info", fields))
 
@@ -73,23 +73,23 @@ def _message(record: logging.LogRecord) -> str:
     return record.getMessage().strip().partition("\n")[0]
 
 
-def _without_words(error: BaseException) -> str:
-    """Its type and its place. Its message can quote a conversation."""
+def _type_and_trace(error: BaseException) -> str:
+    """Leaves out the error's message, which can quote a conversation."""
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in reversed(frames)]
     described = f"{type(error).__name__} at {' < '.join(places)}"
-    return f"{described}, from {_without_words(error.__cause__)}" if error.__cause__ else described
+    return f"{described}, from {_type_and_trace(error.__cause__)}" if error.__cause__ else described
 
 
-def _moment(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{int(seconds % 1 * 1000):03}Z"
 
 
 def _as_json(seconds: float, level: str, fields: Fields) -> str:
-    return json.dumps({"time": _moment(seconds), "level": level, **fields})
+    return json.dumps({"time": _timestamp(seconds), "level": level, **fields})
 
 
 def _as_text(seconds: float, level: str, fields: Fields) -> str:
     facts = [f"{name}={value}" for name, value in fields.items() if name not in ("message", "logger")]
-    line = " ".join([_moment(seconds), level.upper(), fields["message"], *facts])
+    line = " ".join([_timestamp(seconds), level.upper(), fields["message"], *facts])
     return line.encode(errors="backslashreplace").decode()

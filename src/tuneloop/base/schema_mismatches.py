@@ -1,7 +1,7 @@
 """Where a value breaks a schema that nobody has vetted, such as one that came with a call.
 
 A grader's schema is refused if it cannot be used. This one cannot be refused, and either it or the value may have
-been redacted. So a keyword that cannot be checked is passed over, and only a sure fault is reported.
+been redacted. So a keyword that cannot be checked is passed over, and only a certain mismatch is reported.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _MAX_NESTING = 120
 
 # The stock checks of these use Python's patterns, and follow references by themselves.
 _UNBOUNDED = {"unevaluatedProperties", "unevaluatedItems", "$dynamicRef"}
-# These turn a pass into a fault, so a keyword that was passed over inside them leaves them open too.
+# These turn a pass into a failure, so a keyword that was passed over inside them leaves them open too.
 _INVERTING = {"not", "if", "oneOf", "contains"}
 _LITERAL = {"enum", "const", "pattern", "required", "dependentRequired"}
 _COMPARING = {"enum", "const", "uniqueItems"}
@@ -45,6 +45,8 @@ class _OutOfSteps(Exception):
 
 @dataclass
 class _Check:
+    """The state of one validation, with its budget of steps."""
+
     hidden: str
     steps_left: int
     passed_over: int = 0
@@ -73,7 +75,7 @@ _check: ContextVar[_Check] = ContextVar("check")
 
 
 def first(schema: Any, value: Any, *, hidden: str) -> Mismatch | None:
-    """A text that contains `hidden` could be anything."""
+    """The first mismatch, if any. A text that contains `hidden` was redacted, and matches anything."""
     characters = len(strict_json.dump([schema, value]))
     token = _check.set(_Check(hidden, min(_FREE_STEPS + _STEPS_PER_CHARACTER * characters, MAX_STEPS)))
     try:
@@ -133,11 +135,11 @@ def _guarded(keyword: str, check_keyword: Callable[..., Errors | None]) -> Calla
 def _steps(keyword: str, rule: Any, value: Any) -> int:
     if keyword in _COMPARING:
         return 1 + (len(repr(rule)) + len(repr(value))) // 20
-    steps = 1 + sum(len(one) for one in (rule, value) if isinstance(one, list | dict)) // 4
+    steps = 1 + sum(len(side) for side in (rule, value) if isinstance(side, list | dict)) // 4
     # Each schema that is just `false` writes the whole value into a message.
-    if refusing := sum(one is False for one in (rule if isinstance(rule, list) else [rule])):
+    if refusing := sum(part is False for part in (rule if isinstance(rule, list) else [rule])):
         steps += refusing * len(repr(value)) // _CHARACTERS_PER_STEP
-    return steps + sum(len(one) for one in (rule, value) if isinstance(one, str)) // _CHARACTERS_PER_STEP
+    return steps + sum(len(side) for side in (rule, value) if isinstance(side, str)) // _CHARACTERS_PER_STEP
 
 
 def _can_check(check: _Check, keyword: str, rule: Any, value: Any, schema: dict[str, Any]) -> bool:
@@ -159,15 +161,17 @@ def _can_check(check: _Check, keyword: str, rule: Any, value: Any, schema: dict[
         case "patternProperties" | "additionalProperties" if isinstance(value, dict):
             names = [*value, *schema.get("properties", ())]
             check.spend(sum(_CHARACTERS_PER_STEP // 10 + len(name) for name in names) // _CHARACTERS_PER_STEP)
-            searchable = all(check.pay_for_search(one, list(value)) for one in schema.get("patternProperties", ()))
+            searchable = all(
+                check.pay_for_search(pattern, list(value)) for pattern in schema.get("patternProperties", ())
+            )
             return searchable and not any(check.hidden in name for name in names)
     return True
 
 
 def _most_telling(error: ValidationError) -> ValidationError:
-    """Among alternatives, the fault in the only one that is of the value's kind."""
-    near = [one for one in error.context or () if not _is_of_another_kind(one)]
-    return _most_telling(near[0]) if len({one.relative_schema_path[0] for one in near}) == 1 else error
+    """Among alternatives, the error in the only one that is of the value's kind."""
+    near = [inner for inner in error.context or () if not _is_of_another_kind(inner)]
+    return _most_telling(near[0]) if len({inner.relative_schema_path[0] for inner in near}) == 1 else error
 
 
 def _is_of_another_kind(error: ValidationError) -> bool:
@@ -202,5 +206,5 @@ def _short(value: Any) -> str:
 
 _KEYWORDS = Draft202012Validator.VALIDATORS | json_schemas.OWN_KEYWORDS
 _Validator: Any = validators.extend(
-    Draft202012Validator, {name: _guarded(name, one) for name, one in _KEYWORDS.items()}
+    Draft202012Validator, {name: _guarded(name, check) for name, check in _KEYWORDS.items()}
 )

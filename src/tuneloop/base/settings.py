@@ -26,6 +26,8 @@ class Section(BaseModel):
 
 
 class Upstream(Section):
+    """A provider that the gateway relays to."""
+
     name: str
     base_url: AnyHttpUrl
     api_key_env: str | None = None
@@ -38,6 +40,8 @@ class Upstream(Section):
 
 
 class Floors(Section):
+    """The fewest samples for a first training, for a later one, and for a test."""
+
     first_train: Count = 1000
     new_samples: Count = 1000
     held_back: Count = 100
@@ -195,9 +199,9 @@ def load(home: Path) -> Settings:
             raise Invalid(f"{options[0]} is not a setting; correct it in {path}.")
         return Settings(**written)
     except ValidationError as error:
-        fault = error.errors()[0]
-        name = ".".join(str(part) for part in fault["loc"])
-        problem = "is not a setting" if fault["type"] == "extra_forbidden" else f"is wrong ({fault['msg']})"
+        first = error.errors()[0]
+        name = ".".join(str(part) for part in first["loc"])
+        problem = "is not a setting" if first["type"] == "extra_forbidden" else f"is wrong ({first['msg']})"
         raise Invalid(f"{name} {problem}; correct it in {path} or its {_PREFIX} variable.") from None
     except SettingsError as error:
         raise Invalid(f"A {_PREFIX} variable for a list or a table must hold JSON: {error}.") from None

@@ -18,7 +18,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class TooMany(TooLarge, Invalid):
-    """It is `Invalid` too, since whoever tries a text as JSON goes on in the same way after either."""
+    """Too many values. It is `Invalid` too, so that code which tries a text as JSON need catch only that."""
 
 
 def _finite(spelling: str) -> float:

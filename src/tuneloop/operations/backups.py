@@ -1,4 +1,4 @@
-"""A backup is a zip file: one moment of the database as a SQLite file, and the weights that it refers to."""
+"""A backup is a zip file: a snapshot of the database as a SQLite file, and the weights that it refers to."""
 
 import json
 import os
@@ -28,17 +28,19 @@ MANIFEST = "tuneloop-backup.json"
 _TRIES = 3
 _LEFT_BY_THE_FIRST_RELEASE = ".tuneloop-backup-????????"  # A copy of the database, from a backup that was killed.
 
-Tell = Callable[[str], None]
+OnProgress = Callable[[str], None]
 
 
 @dataclass
 class Contents:
+    """What a backup or a restore copied."""
+
     samples: int = 0
     weights: int = 0
     without: list[str] = field(default_factory=list)  # Trainings whose weights were missing or damaged.
 
 
-def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
+def back_up(home: Path, settings: Settings, file: Path, on_progress: OnProgress) -> Contents:
     if file.exists():
         raise Conflict(f"{file} exists already. Choose another name.")
     if not file.parent.is_dir():
@@ -56,7 +58,7 @@ def back_up(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
         for _ in range(_TRIES):
             with temp_folders.folder(file.parent, "backup") as folder:
                 artifacts = artifacts_of(home, settings, folder / "copies")
-                contents = _write(db, artifacts, folder, tell)
+                contents = _write(db, artifacts, folder, on_progress)
                 with db.reading() as conn:
                     released_meanwhile = set(contents.without) - digests(conn).keys()
                 if not released_meanwhile:
@@ -71,8 +73,8 @@ def digests(conn: Connection) -> dict[str, str]:
     return dict(conn.execute(query).all())
 
 
-def _write(db: Database, artifacts: Artifacts, folder: Path, tell: Tell) -> Contents:
-    tell("Copying the database")
+def _write(db: Database, artifacts: Artifacts, folder: Path, on_progress: OnProgress) -> Contents:
+    on_progress("Copying the database")
     schema.snapshot(db, folder / schema.FILE)
     with closing(schema.connect(folder, checkpoints=False)) as copy, copy.reading() as conn:
         contents, wanted = Contents(count(conn, tables.samples)), digests(conn)
@@ -82,14 +84,14 @@ def _write(db: Database, artifacts: Artifacts, folder: Path, tell: Tell) -> Cont
             archive.writestr(MANIFEST, json.dumps(about))
             archive.write(folder / schema.FILE, schema.FILE, zipfile.ZIP_DEFLATED, compresslevel=1)
             for number, (training_id, digest) in enumerate(wanted.items(), 1):
-                tell(f"Copying weights, {number} of {len(wanted)}")
+                on_progress(f"Copying weights, {number} of {len(wanted)}")
                 try:
                     artifacts.check(training_id, digest)
                     for path in sorted(artifacts.adapter(training_id).glob("[!.]*")):
                         archive.write(path, f"weights/{training_id}/{path.name}")
                     contents.weights += 1
-                except (Unavailable, FileNotFoundError) as fault:
-                    if isinstance(fault, Unavailable) and fault.code != "WEIGHTS_DAMAGED":
+                except (Unavailable, FileNotFoundError) as error:
+                    if isinstance(error, Unavailable) and error.code != "WEIGHTS_DAMAGED":
                         raise
                     contents.without.append(training_id)
                 artifacts.drop_copy(training_id)

@@ -30,6 +30,8 @@ class SharedQuestion:
 
 @dataclass(frozen=True)
 class BenchmarkScores:
+    """Two trainings' mean scores on one benchmark."""
+
     a: float | None
     b: float | None
     change: float | None = None  # b less a. Without it, `why` says what stands in the way.
@@ -87,7 +89,9 @@ def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> Benchm
 
 def questions_learned(conn: Connection, entry: TrainingDetails, benchmark_id: str) -> int:
     """They were trained on before the benchmark was made, and its run leaves them out."""
-    return rows.count_in_benchmark(conn, [one.id for one in entry.history.lineage(entry.training)], benchmark_id)
+    return rows.count_in_benchmark(
+        conn, [training.id for training in entry.history.lineage(entry.training)], benchmark_id
+    )
 
 
 def _scored(conn: Connection, report: Report | None) -> dict[str, ReportRow]:

@@ -28,12 +28,15 @@ _EXPIRED_AT_A_TIME = 500
 
 @dataclass(frozen=True)
 class ErasureResult:
+    """What deleting a sample led to."""
+
     rebuilding: list[Pipeline]
     erased_from: list[Benchmark]
     wiped: bool  # If not, the text may be in the database's files or in a spool, or the storage kept weights, for now.
 
 
 def forget(installation: Installation, workspace_id: str, sample_id: str) -> ErasureResult:
+    """Deletes a sample at a person's request, and leaves a tombstone."""
     with installation.db.writing() as conn:
         records.get(conn, workspace_id, sample_id)
         duplicate_calls.add_tombstones(conn, [sample_id], clock.now())
@@ -47,7 +50,7 @@ def forget(installation: Installation, workspace_id: str, sample_id: str) -> Era
         with installation.db.reading() as conn:
             spooled = read_your_writes.waiting_calls(installation, conn)  # A repeat of the sample may be among them.
         wiped = installation.db.wipe_deleted() and weights_gone and not spooled
-    except Unavailable:  # The deletion stands, and a refusal would say that nothing had changed.
+    except Unavailable:  # The deletion stands, and an error would say that nothing had changed.
         wiped = False
     return ErasureResult(rebuilding, erased_from, wiped)
 
@@ -79,7 +82,7 @@ def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
     for sample_id in sample_ids:
         rows.note_deleted(conn, sample_id)
         using.update(rows.pipelines_using(conn, sample_id))
-    affected = [history.load(conn, pipelines.by_id(conn, one)) for one in sorted(using)]
+    affected = [history.load(conn, pipelines.by_id(conn, pipeline_id)) for pipeline_id in sorted(using)]
     for past in affected:
         if past.open:
             transitions.drop_if_it_holds_deleted(conn, past, past.open)
@@ -91,7 +94,7 @@ def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
 
 
 def expire(installation: Installation) -> None:
-    """Unlike `forget` it leaves no tombstone, so it starts no rebuild."""
+    """Erases the samples whose retention has ended. Unlike `forget` it leaves no tombstone, so it starts no rebuild."""
     with installation.db.reading() as conn:
         names = writes.sources(conn)
     for workspace_id, name in names:

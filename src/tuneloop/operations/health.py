@@ -18,7 +18,7 @@ from tuneloop.trainings import records
 
 State = Literal["ok", "failing"]
 
-_LEAST_FREE_BYTES = 64 * 2**20
+_MIN_FREE_BYTES = 64 * 2**20
 _WRITE_SECONDS = 4
 
 
@@ -27,13 +27,13 @@ def checks(installation: Installation) -> dict[str, State]:
     if installation.db.takes_writes(_WRITE_SECONDS):
         with suppress(Unavailable), installation.db.reading() as conn:
             found = {"database": True, "workers": processes.workers(conn) > 0}
-    found |= {"disk": _free_bytes(installation) >= _LEAST_FREE_BYTES, "weights": not installation.artifacts.errors}
+    found |= {"disk": _free_bytes(installation) >= _MIN_FREE_BYTES, "weights": not installation.artifacts.errors}
     found["spool"] = not (installation.unsaved.spool.full or installation.unsaved.in_memory)
     return {name: "ok" if fine else "failing" for name, fine in found.items()}
 
 
 class Gauges:
-    """A Prometheus collector of what is read, and not counted."""
+    """A Prometheus collector of the values that are read at each scrape."""
 
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
@@ -46,22 +46,17 @@ class Gauges:
         up = bool(stored) and installation.db.takes_writes(_WRITE_SECONDS)
         yield GaugeMetricFamily("tuneloop_database_up", "1 if it can be read and written.", up)
         yield GaugeMetricFamily("tuneloop_disk_free_bytes", "Under the home folder.", _free_bytes(installation))
-        yield GaugeMetricFamily(
-            "tuneloop_spool_calls", "Waiting on disk to be saved.", installation.unsaved.spool.records
-        )
-        yield GaugeMetricFamily("tuneloop_spool_bytes", "What those calls take.", installation.unsaved.spool.size)
-        yield GaugeMetricFamily(
-            "tuneloop_calls_in_memory", "Answered, and on no disk yet.", installation.unsaved.in_memory
-        )
-        yield GaugeMetricFamily(
-            "tuneloop_weights_unusable", "Damaged, or out of reach.", len(installation.artifacts.errors)
-        )
+        unsaved, unusable = installation.unsaved, len(installation.artifacts.errors)
+        yield GaugeMetricFamily("tuneloop_spool_calls", "Waiting on disk to be saved.", unsaved.spool.records)
+        yield GaugeMetricFamily("tuneloop_spool_bytes", "What those calls take.", unsaved.spool.size)
+        yield GaugeMetricFamily("tuneloop_calls_in_memory", "Answered, and on no disk yet.", unsaved.in_memory)
+        yield GaugeMetricFamily("tuneloop_weights_unusable", "Damaged, or out of reach.", unusable)
 
 
 def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
     running = processes.running(conn)
-    yield GaugeMetricFamily("tuneloop_servers", "Processes that serve.", sum(one.serves for one in running))
-    yield GaugeMetricFamily("tuneloop_workers", "Processes that train.", sum(one.trains for one in running))
+    yield GaugeMetricFamily("tuneloop_servers", "Processes that serve.", sum(process.serves for process in running))
+    yield GaugeMetricFamily("tuneloop_workers", "Processes that train.", sum(process.trains for process in running))
     yield GaugeMetricFamily("tuneloop_webhook_backlog", "Events not yet delivered.", count(conn, webhook_events))
 
     by_state = GaugeMetricFamily("tuneloop_trainings", "Trainings in each state.", labels=["state"])
@@ -69,9 +64,11 @@ def _stored(conn: Connection) -> Iterator[GaugeMetricFamily]:
         by_state.add_metric([state], number)
     yield by_state
     under_way = records.in_states(conn, *records.RUNNING)
-    waits = [(clock.now() - one.state_since).total_seconds() for one in under_way if one.state == "queued"]
+    waits = [
+        (clock.now() - training.state_since).total_seconds() for training in under_way if training.state == "queued"
+    ]
     yield GaugeMetricFamily("tuneloop_queue_seconds", "The longest wait for a worker.", max(waits, default=0))
-    held_up = sum(one.held_up for one in under_way)
+    held_up = sum(training.held_up for training in under_way)
     yield GaugeMetricFamily("tuneloop_trainings_held_up", "Waiting for something that is away or full.", held_up)
 
 

@@ -63,7 +63,7 @@ class TrainingDetails:
 def entries(conn: Connection, past: History) -> list[TrainingDetails]:
     """Oldest first."""
     made, spent = (
-        reports.of_trainings(conn, [one.id for one in past.trainings]),
+        reports.of_trainings(conn, [training.id for training in past.trainings]),
         spent_by_training(conn, past.pipeline.id),
     )
     return [TrainingDetails(past, training, made[training.id], spent[training.id]) for training in past.trainings]
@@ -106,7 +106,7 @@ def learned_from(conn: Connection, dataset: Dataset) -> list[tuple[Pipeline, Tra
         for past in histories(conn, dataset.workspace_id)
         for training in past.trainings
         if (training.running or training.result)
-        and any(one["id"] == dataset.id for one in training.plan.selection["datasets"])
+        and any(used["id"] == dataset.id for used in training.plan.selection["datasets"])
     ]
     return sorted(found, key=lambda pair: pair[1].created_at, reverse=True)
 
@@ -120,7 +120,7 @@ def deleted_data_notice(past: History) -> str | None:
 def warnings(installation: Installation, conn: Connection, past: History) -> list[str]:
     settings = past.pipeline.settings
     found = [
-        *_faults(installation, conn, past),
+        *_operational_warnings(installation, conn, past),
         deleted_data_notice(past),
         policies.warning(settings.policy, settings.k),
     ]
@@ -152,9 +152,9 @@ def _source_warning(conn: Connection, pipeline: Pipeline) -> str | None:
     return f"The source {source.name} {why}, so no call is saved for this pipeline.{passed_on}"
 
 
-def _faults(installation: Installation, conn: Connection, past: History) -> Iterator[str]:
-    if past.live and (fault := installation.artifacts.errors.get(past.live.id)):
-        yield f"v{past.live.version} cannot be loaded. {fault.message}"
+def _operational_warnings(installation: Installation, conn: Connection, past: History) -> Iterator[str]:
+    if past.live and (error := installation.artifacts.errors.get(past.live.id)):
+        yield f"v{past.live.version} cannot be loaded. {error.message}"
     if past.open and past.open.held_up:
         yield f"Training #{past.open.number}: {past.open.reason}"
     if past.open and past.open.running and not processes.workers(conn):

@@ -15,7 +15,7 @@ from tuneloop.installation import Installation
 from tuneloop.samples import duplicate_calls
 from tuneloop.store import spool_reports
 from tuneloop.store.database import Connection
-from tuneloop.store.spool_reports import Report
+from tuneloop.store.spool_reports import SpoolReport
 
 PATIENCE_SECONDS = 5.0
 
@@ -78,14 +78,14 @@ def waiting_calls(installation: Installation, conn: Connection) -> int:
 
 
 @contextmanager
-def reporting(installation: Installation, place: ProcessFolder) -> Iterator[None]:
+def reporting(installation: Installation, own: ProcessFolder) -> Iterator[None]:
     """Keeps the other servers of a PostgreSQL told, and adopts the spool of any in this home folder that has ended."""
     unsaved, stopping = installation.unsaved, threading.Event()
 
     def report() -> None:
         with installation.db.writing(durable=False) as conn:
-            spool_reports.write(conn, unsaved, place.process_id, place.home_id)
-            spool_reports.prune(conn, unsaved.spool.run, place.process_id, place.home_id)
+            spool_reports.write(conn, unsaved, own.process_id, own.home_id)
+            spool_reports.prune(conn, unsaved.spool.run, own.process_id, own.home_id)
 
     def repeat() -> None:
         while not stopping.wait(_REPORT_SECONDS):
@@ -110,7 +110,7 @@ def reporting(installation: Installation, place: ProcessFolder) -> Iterator[None
                 spool_reports.remove(conn, unsaved.spool.run)
 
 
-def _look(installation: Installation, sample_ids: set[str]) -> tuple[set[str], dict[str, Report]]:
+def _look(installation: Installation, sample_ids: set[str]) -> tuple[set[str], dict[str, SpoolReport]]:
     """Those that the database knows nothing of, and the other servers' reports at the same moment."""
     with installation.db.reading() as conn:
         missing = (
@@ -119,7 +119,7 @@ def _look(installation: Installation, sample_ids: set[str]) -> tuple[set[str], d
         return missing, spool_reports.of_others(conn, installation.unsaved.spool.run) if missing else {}
 
 
-def _may_hold(report: Report, first: Report | None, sample_ids: set[str]) -> bool:
+def _may_hold(report: SpoolReport, first: SpoolReport | None, sample_ids: set[str]) -> bool:
     # The next report after the first look may have been drawn up before it.
     outdated = first is not None and report.number < first.number + 2
     return outdated or report.calls > 0 or not sample_ids.isdisjoint(report.announced)

@@ -17,15 +17,15 @@ from tuneloop.trainings.run import contamination
 
 def run(installation: Installation) -> None:
     with installation.db.reading() as conn:
-        owed = conn.execute(sa.select(repairs.c.name)).scalars().all()
-    for name in owed:
+        pending = conn.execute(sa.select(repairs.c.name)).scalars().all()
+    for name in pending:
         _REPAIRS[name](installation)
         with installation.db.writing() as conn:
             conn.execute(repairs.delete().where(repairs.c.name == name))
 
 
 def _regrade(installation: Installation) -> None:
-    """The samples that another pipeline's grader has graded."""
+    """Grades again the samples that another pipeline's grader has graded."""
     by_grader = sa.select(tables.alternatives.c.sample_id).where(tables.alternatives.c.scored_by == "grader")
     graded = samples.c.grade.is_not(None) | samples.c.id.in_(by_grader)
     with installation.db.reading() as conn:
@@ -44,9 +44,9 @@ def _own_grades_if_misgraded(installation: Installation, conn: Connection, sampl
         return None
     every = grading.choose_graders(conn, sample.workspace_id, None)
     own = grading.graders_for(conn, every, sample)
-    others = {one.name for one in every if one.pipelines and one not in own}
-    ratings = [sample.grade, *(one.rating for one in sample.alternatives)]
-    misgraded = any(one and one.by == "grader" and others.intersection(one.dimensions) for one in ratings)
+    others = {grader.name for grader in every if grader.pipelines and grader not in own}
+    ratings = [sample.grade, *(alternative.rating for alternative in sample.alternatives)]
+    misgraded = any(rating and rating.by == "grader" and others.intersection(rating.dimensions) for rating in ratings)
     return grading.grade_answers(installation, own, sample) if misgraded else None
 
 
@@ -55,8 +55,8 @@ def _rescore_benchmarks(installation: Installation) -> None:
         benchmark_ids = conn.execute(sa.select(benchmarks.c.id)).scalars().all()
     for benchmark_id in benchmark_ids:
         with installation.db.writing() as conn:
-            for one in reports.on_benchmarks(conn, [benchmark_id]):
-                contamination.leave_out_of(conn, one)
+            for report in reports.on_benchmarks(conn, [benchmark_id]):
+                contamination.leave_out_of(conn, report)
 
 
 def _find_broken_answers(installation: Installation) -> None:

@@ -19,7 +19,7 @@ from tuneloop.base.errors import Conflict, Invalid, Unavailable
 from tuneloop.base.settings import Settings
 from tuneloop.installation import artifacts_of
 from tuneloop.operations import heartbeat, restore_deletions
-from tuneloop.operations.backups import FORMAT, MANIFEST, Contents, Tell, digests
+from tuneloop.operations.backups import FORMAT, MANIFEST, Contents, OnProgress, digests
 from tuneloop.store import checksums, schema, table_copy, tables
 from tuneloop.store.artifacts import Artifacts, translate_disk_errors
 from tuneloop.store.database import Connection, Database
@@ -27,11 +27,12 @@ from tuneloop.store.queries import change_count, count, insert_all
 from tuneloop.store.tables import trainings
 
 _LONGEST_WAIT_SECONDS = 600
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
-def restore(home: Path, settings: Settings, file: Path, tell: Tell, *, replace: bool) -> Contents:
+def restore(home: Path, settings: Settings, file: Path, on_progress: OnProgress, *, replace: bool) -> Contents:
     """The database changes in one transaction, after its weights are in place."""
-    with _unpacked(file, tell) as backup, _open(home, settings) as db:
+    with _unpacked(file, on_progress) as backup, _open(home, settings) as db:
         with db.reading() as conn:
             _refuse_to_overwrite(db, conn, replace)
             before = set(conn.execute(sa.select(trainings.c.id)).scalars())
@@ -39,8 +40,8 @@ def restore(home: Path, settings: Settings, file: Path, tell: Tell, *, replace: 
         artifacts = artifacts_of(home, settings, backup.folder / "copies")
         if not replace:
             _refuse_to_share(home, settings, artifacts, wanted)
-        contents = backup.put_weights(artifacts, wanted, tell)
-        tell("Copying the database")
+        contents = backup.put_weights(artifacts, wanted, on_progress)
+        on_progress("Copying the database")
         with db.writing(timeout=_LONGEST_WAIT_SECONDS) as conn:
             db.allow_pauses(conn)
             _refuse_to_overwrite(db, conn, replace)
@@ -51,23 +52,23 @@ def restore(home: Path, settings: Settings, file: Path, tell: Tell, *, replace: 
         unwanted = sorted(before - wanted.keys())
         try:
             if before:  # A running server may have swept away what the old database had no use for.
-                backup.put_weights(artifacts, wanted, tell)
+                backup.put_weights(artifacts, wanted, on_progress)
             while unwanted:
                 artifacts.delete(unwanted[-1])
                 unwanted.pop()
-        except Unavailable as fault:
+        except Unavailable as error:
             left = f" and delete the weights of {', '.join(unwanted)}" if unwanted else ""
-            message = f"The database has been replaced. {fault.message} Then use --weights-only{left}."
-            raise Unavailable(message, fault.code) from None
+            message = f"The database has been replaced. {error.message} Then use --weights-only{left}."
+            raise Unavailable(message, error.code) from None
     return contents
 
 
-def restore_weights(home: Path, settings: Settings, file: Path, tell: Tell) -> Contents:
+def restore_weights(home: Path, settings: Settings, file: Path, on_progress: OnProgress) -> Contents:
     """Puts back those that the installation needs and has lost, and changes nothing else."""
-    with _unpacked(file, tell) as backup, _open(home, settings) as db:
+    with _unpacked(file, on_progress) as backup, _open(home, settings) as db:
         with db.reading() as conn:
             wanted = digests(conn)
-        return backup.put_weights(artifacts_of(home, settings, backup.folder / "copies"), wanted, tell)
+        return backup.put_weights(artifacts_of(home, settings, backup.folder / "copies"), wanted, on_progress)
 
 
 @contextmanager
@@ -94,15 +95,15 @@ class _Backup:
     db: Database
 
     def carry_over(self, present: Connection) -> dict[str, str]:
-        """Returns the digests of the weights that it then needs."""
+        """Applies later deletions and revocations to the backup. Returns the digests of the weights that it needs."""
         with self.db.writing(durable=False) as conn:
             restore_deletions.carry_over(present, conn)
             return digests(conn)
 
-    def put_weights(self, artifacts: Artifacts, wanted: dict[str, str], tell: Tell) -> Contents:
+    def put_weights(self, artifacts: Artifacts, wanted: dict[str, str], on_progress: OnProgress) -> Contents:
         contents = Contents()
         for number, (training_id, digest) in enumerate(wanted.items(), 1):
-            tell(f"Checking weights, {number} of {len(wanted)}")
+            on_progress(f"Checking weights, {number} of {len(wanted)}")
             if artifacts.holds(training_id, digest):
                 continue
             try:
@@ -120,14 +121,14 @@ class _Backup:
 
 
 @contextmanager
-def _unpacked(file: Path, tell: Tell) -> Iterator[_Backup]:
-    """With its database brought to this release's schema."""
-    tell("Reading the backup")
+def _unpacked(file: Path, on_progress: OnProgress) -> Iterator[_Backup]:
+    """The backup in a temporary folder, with its database brought to this release's schema."""
+    on_progress("Reading the backup")
     with translate_disk_errors(), temp_folders.folder(Path(gettempdir()), "restore") as folder:
         _extract(file, folder)
         with closing(_upgraded(file, folder)) as db:
             with db.reading() as conn:
-                if any(PurePosixPath(one).name != one or one in ("", "..") for one in digests(conn)):
+                if any(PurePosixPath(name).name != name or name in ("", "..") for name in digests(conn)):
                     raise _unreadable(file)
             yield _Backup(folder, db)
 
@@ -151,22 +152,13 @@ def _extract(file: Path, folder: Path) -> None:
         with zipfile.ZipFile(file) as archive:
             if json.loads(archive.read(MANIFEST))["format"] > FORMAT:
                 raise _newer(file)
-            needed, free = sum(one.file_size for one in archive.infolist()), shutil.disk_usage(folder).free
+            needed, free = sum(member.file_size for member in archive.infolist()), shutil.disk_usage(folder).free
             if needed > free:
                 message = f"Unpacking {file} takes {needed / 2**30:.1f} GB. Set TMPDIR to a folder with that much room."
                 raise Unavailable(message, "DISK_FULL")
             weights = [name for name in archive.namelist() if name.startswith("weights/")]
             archive.extractall(folder, [schema.FILE, *weights])
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        NotImplementedError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ):
+    except (*_ZIP_ERRORS, KeyError, TypeError, ValueError):
         raise _unreadable(file) from None
 
 

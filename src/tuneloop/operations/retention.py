@@ -25,26 +25,26 @@ class Impact:
 
     @property
     def sentence(self) -> str | None:
-        said = [f"This erases {_samples(self.now)} now, for good."] if self.now else []
+        sentences = [f"This erases {_samples(self.now)} now, for good."] if self.now else []
         if self.later:
             age = "1 day" if self.days == 1 else f"{self.days:,} days"
-            said.append(f"{_samples(self.later)} will be erased at {age} old, and would have been kept longer.")
-        return " ".join(said) or None
+            sentences.append(f"{_samples(self.later)} will be erased at {age} old, and would have been kept longer.")
+        return " ".join(sentences) or None
 
 
 def expired(source: Source, now: datetime) -> Where:
-    return _of(source) & _unspared(source) & _too_old(source, now)
+    return _of(source) & _may_expire(source) & _too_old(source, now)
 
 
 def impact(conn: Connection, before: Source, after: Source) -> Impact:
     if after.days < before.days:
-        sooner = _unspared(after)
+        sooner = _may_expire(after)
     elif before.keep_reviewed > after.keep_reviewed or before.keep_imported > after.keep_imported:
-        sooner = _unspared(after) & ~_unspared(before)
+        sooner = _may_expire(after) & ~_may_expire(before)
     else:
         return Impact(0, 0, after.days)
     now = clock.now()
-    affected = (_of(after), sooner, ~(_unspared(before) & _too_old(before, now)))
+    affected = (_of(after), sooner, ~(_may_expire(before) & _too_old(before, now)))
     old = _too_old(after, now)
     return Impact(counts.total(conn, *affected, old), counts.total(conn, *affected, ~old), after.days)
 
@@ -74,8 +74,8 @@ def _too_old(source: Source, now: datetime) -> Where:
     return samples.c.created_at < now - timedelta(days=source.days)
 
 
-def _unspared(source: Source) -> Where:
-    """The days play no part in it, so more days never erase more."""
+def _may_expire(source: Source) -> Where:
+    """The samples that the source does not keep for good. Its days play no part, so more days never erase more."""
     conditions = [samples.c.origin != "imported"] if source.keep_imported else []
     if source.keep_reviewed:
         scored_by_person = (alternatives.c.sample_id == samples.c.id, alternatives.c.scored_by == "person")

@@ -13,7 +13,7 @@ from tuneloop.store.queries import Page
 from tuneloop.store.tables import samples
 from tuneloop.takeover.daily_totals import Route
 
-# In these the call itself was too much for the version. In the others it was never asked, or the engine was at fault.
+# In these the call itself was too much for the version. In the others it was never asked, or the engine failed.
 HARD_ROUTES: tuple[Route, ...] = ("unsure", "cut_off", "malformed", "changed_context", "unsupported")
 
 
@@ -25,7 +25,7 @@ class Cursor:
     hard: bool
 
 
-class _Stretch(Search):
+class _QueuePart(Search):
     hard: bool
     older_than: str | None
 
@@ -43,7 +43,7 @@ def queue(
     installation: Installation,
     workspace_id: str,
     search: Search,
-    within: SearchScope,
+    scope: SearchScope,
     limit: int,
     after: Cursor | None = None,
 ) -> Page[Sample]:
@@ -52,8 +52,8 @@ def queue(
     total = 0
     for hard in (False,) if after and not after.hard else (True, False):
         older_than = after.sample_id if after and after.hard == hard else None
-        stretch = _Stretch(**dict(search), hard=hard, older_than=older_than)
-        page = sample_search.samples(installation, workspace_id, stretch, within, max(1, limit - len(offered)), 0)
+        part = _QueuePart(**dict(search), hard=hard, older_than=older_than)
+        page = sample_search.samples(installation, workspace_id, part, scope, max(1, limit - len(offered)), 0)
         offered += [sample for sample, _ in page.items]
         total += page.total
     return Page(offered[:limit], total)

@@ -22,6 +22,8 @@ from tuneloop.trainings.sample_states import SampleState
 
 @dataclass(frozen=True)
 class SearchScope:
+    """Narrows a search to the samples of a pipeline, a dataset or a training."""
+
     pipeline: str | None = None
     dataset_id: str | None = None
     training_id: str | None = None
@@ -29,22 +31,22 @@ class SearchScope:
 
 
 def samples(
-    installation: Installation, workspace_id: str, search: Search, within: SearchScope, limit: int, offset: int
+    installation: Installation, workspace_id: str, search: Search, scope: SearchScope, limit: int, offset: int
 ) -> Page[tuple[Sample, SampleState | None]]:
     """Within a pipeline, each sample comes with its state there."""
     with installation.db.reading() as conn:
-        conditions, pipeline = _conditions(conn, workspace_id, search, within)
+        conditions, pipeline = _conditions(conn, workspace_id, search, scope)
         page = records.page(conn, workspace_id, *conditions, limit=limit, offset=offset)
         states = _states(installation, conn, pipeline, page.items) if pipeline else []
     return Page(list(zip_longest(page.items, states)), page.total)
 
 
 def sample_ids(
-    installation: Installation, workspace_id: str, search: Search, within: SearchScope, limit: int
+    installation: Installation, workspace_id: str, search: Search, scope: SearchScope, limit: int
 ) -> list[str]:
     """In no order."""
     with installation.db.reading() as conn:
-        conditions, _ = _conditions(conn, workspace_id, search, within)
+        conditions, _ = _conditions(conn, workspace_id, search, scope)
         query = sa.select(tables.samples.c.id).where(group_queries.narrowed(*conditions))
         return list(conn.execute(query.limit(limit)).scalars())
 
@@ -60,20 +62,20 @@ def pipelines_of(installation: Installation, workspace_id: str, sample_id: str) 
 
 
 def _conditions(
-    conn: Connection, workspace_id: str, search: Search, within: SearchScope
+    conn: Connection, workspace_id: str, search: Search, scope: SearchScope
 ) -> tuple[list[Where], Pipeline | None]:
     if search.conversation_id:
         disguised_id = hashes.disguised_conversation_id(secret.read(conn), search.conversation_id)
         search = search.model_copy(update={"disguised_id": disguised_id})
     conditions, pipeline = [search.where(workspace_id)], None
-    if within.pipeline:
-        pipeline = pipelines.get(conn, workspace_id, within.pipeline)
+    if scope.pipeline:
+        pipeline = pipelines.get(conn, workspace_id, scope.pipeline)
         conditions.append(selection.where(conn, pipeline))
-    if within.dataset_id:
-        conditions.append(datasets.get(conn, workspace_id, within.dataset_id).where)
-    if within.training_id:
-        training = trainings.get(conn, workspace_id, within.training_id)
-        conditions.append(filters.in_training(training.id, tested=within.held_back))
+    if scope.dataset_id:
+        conditions.append(datasets.get(conn, workspace_id, scope.dataset_id).where)
+    if scope.training_id:
+        training = trainings.get(conn, workspace_id, scope.training_id)
+        conditions.append(filters.in_training(training.id, tested=scope.held_back))
     return conditions, pipeline
 
 

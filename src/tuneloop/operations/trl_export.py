@@ -28,13 +28,13 @@ SENTENCES: dict[SkipReason, str] = {
     "benchmark": "Their questions are in a benchmark, and a model must not be trained on what measures it.",
     "unusable_answer": "The answer to teach is cut short, is broken JSON, or breaks their schema or tools.",
 }
-_LACKS: dict[Method, SkipReason] = {"sft": "no_right_answer", "dpo": "no_pair", "kto": "no_verdict"}
+_NOTHING_TO_TEACH: dict[Method, SkipReason] = {"sft": "no_right_answer", "dpo": "no_pair", "kto": "no_verdict"}
 
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Summary:
+class ExportSummary:
     samples: int
     rows: int  # For kto a correction makes two.
     left_out: Counter[SkipReason]
@@ -42,19 +42,19 @@ class Summary:
 
 def rows(db: Database, dataset: Dataset, method: Method) -> Iterator[Row]:
     """Oldest first."""
-    for made in _by_sample(db, dataset, method):
-        yield from [] if isinstance(made, str) else made
+    for result in _by_sample(db, dataset, method):
+        yield from [] if isinstance(result, str) else result
 
 
-def summary(db: Database, dataset: Dataset, method: Method) -> Summary:
+def summary(db: Database, dataset: Dataset, method: Method) -> ExportSummary:
     samples, written, left_out = 0, 0, Counter[SkipReason]()
-    for made in _by_sample(db, dataset, method):
+    for result in _by_sample(db, dataset, method):
         samples += 1
-        if isinstance(made, str):
-            left_out[made] += 1
+        if isinstance(result, str):
+            left_out[result] += 1
         else:
-            written += len(made)
-    return Summary(samples, written, left_out)
+            written += len(result)
+    return ExportSummary(samples, written, left_out)
 
 
 def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[Row] | SkipReason]:
@@ -72,7 +72,7 @@ def _by_sample(db: Database, dataset: Dataset, method: Method) -> Iterator[list[
                 yield "unusable_answer"
             else:
                 taught = methods.standalone_example(method, sample, paired.get(sample.id))
-                yield _rows_of(sample, method, taught) or _LACKS[method]
+                yield _rows_of(sample, method, taught) or _NOTHING_TO_TEACH[method]
 
 
 def _rows_of(sample: Sample, method: Method, taught: Example) -> list[Row]:
@@ -84,12 +84,12 @@ def _rows_of(sample: Sample, method: Method, taught: Example) -> list[Row]:
         case "dpo":
             own = [{"chosen": _turn(right), "rejected": _turn(wrong)}] if right and wrong else []
         case "kto":
-            own = [{"completion": _turn(one), "label": one is right} for one in (right, wrong) if one]
+            own = [{"completion": _turn(answer), "label": answer is right} for answer in (right, wrong) if answer]
         case "grpo":
             own = [{"right_answer": strict_json.dump(_turn(right)[0]) if right.tool_calls else right.text}]
     # Tools are JSON text, which TRL reads: as objects they would differ in type from row to row.
     shared = {"tools": strict_json.dump(taught.prompt.tools or []), "sample_id": sample.id}
-    return [{"prompt": [_message(one) for one in taught.prompt.messages], **row, **shared} for row in own]
+    return [{"prompt": [_message(message) for message in taught.prompt.messages], **row, **shared} for row in own]
 
 
 def _turn(answer: Answer) -> list[Row]:

@@ -57,10 +57,10 @@ def _with_weights(past: History, version: int | None) -> Training:
     slug, live = past.pipeline.slug, past.live
     if live is None:
         raise Conflict(f"{slug} has no live version yet. Export it once a training has gone live.", "NO_LIVE_VERSION")
-    training = next((one for one in past.versions if one.version == (version or live.version)), None)
+    training = next((known for known in past.versions if known.version == (version or live.version)), None)
     if training and training.has_weights:
         return training
-    choice = "Export one of: " + ", ".join(f"v{one.version}" for one in past.versions if one.has_weights) + "."
+    choice = "Export one of: " + ", ".join(f"v{known.version}" for known in past.versions if known.has_weights) + "."
     if training is None:
         raise NotFound(f"{slug} has no v{version}. {choice}", "VERSION_NOT_FOUND")
     why = "it learned a deleted sample" if training.id in past.deleted else "it could no longer go live"

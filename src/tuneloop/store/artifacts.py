@@ -15,7 +15,7 @@ from tuneloop.store.fsync import sync
 
 @dataclass(frozen=True)
 class StagedAdapter:
-    """A finished adapter that is not yet its training's."""
+    """A finished adapter, stored and checksummed, that `adopt` has yet to put in place."""
 
     folder: Path
     digest: str
@@ -29,7 +29,7 @@ class Artifacts:
         self.root = root
         # Why some weights could not be used when they were last checked, by training.
         self.errors: dict[str, Unavailable] = {}
-        self._found_whole: dict[str, object] = {}
+        self._verified: dict[str, object] = {}
 
     def adapter(self, training_id: str) -> Path:
         return self.root / training_id / "adapter"
@@ -37,18 +37,18 @@ class Artifacts:
     def checkpoints(self, training_id: str) -> Path:
         return self.root / training_id / "checkpoints"
 
-    def draft(self, training_id: str, round_number: int) -> Path:
-        """Each round has its own, so that a worker that was given up for dead cannot write over its successor."""
-        return self.checkpoints(training_id) / f"round-{round_number}"
+    def draft(self, training_id: str, lease: int) -> Path:
+        """The output folder of one lease, so that a worker that was presumed dead cannot write over its successor."""
+        return self.checkpoints(training_id) / f"round-{lease}"
 
     def stage(self, training_id: str, folder: Path) -> StagedAdapter:
-        """Afterwards the folder's content is stored as safely as it will ever be."""
+        """Checksums a finished adapter, and stores it durably."""
         with translate_disk_errors():
             size = sum(file.stat().st_size for file in folder.iterdir() if file.name != checksums.FILE)
             return StagedAdapter(folder, checksums.write(folder), size)
 
     def adopt(self, training_id: str, staged: StagedAdapter) -> None:
-        """Quick enough for the transaction that records the digest, and safe to repeat."""
+        """Puts the adapter in place. Quick enough for the transaction that records the digest, and safe to repeat."""
         if staged.folder.exists():
             with translate_disk_errors():
                 shutil.rmtree(self.adapter(training_id), ignore_errors=True)
@@ -57,40 +57,41 @@ class Artifacts:
                     sync(folder)
 
     def check(self, training_id: str, digest: str) -> None:
-        """Refuses unless the adapter is here and whole. Files that have not changed are not read again."""
+        """Refuses unless the adapter is here and intact. Files that have not changed are not read again."""
         try:
             self._make_ready(training_id, digest)
-        except Unavailable as fault:
-            self.errors[training_id] = fault
+        except Unavailable as error:
+            self.errors[training_id] = error
             raise
         self.errors.pop(training_id, None)
 
     def holds(self, training_id: str, digest: str) -> bool:
-        """Whether the lasting copy is whole."""
+        """Whether the durable copy is intact."""
         with suppress(Unavailable):
             self._verify(training_id, digest)
             return True
         return False
 
     def share_checkpoints(self, training_id: str) -> None:
-        """Lets another worker resume. Those on this folder can already."""
+        """Lets a worker on another machine resume."""
 
     def fetch_checkpoints(self, training_id: str) -> None:
-        """Takes what another worker shared."""
+        """Downloads what another worker shared."""
 
     def delete_checkpoints(self, training_id: str) -> None:
         shutil.rmtree(self.checkpoints(training_id), ignore_errors=True)
 
     def training_ids(self) -> list[str]:
-        """Those with anything stored."""
+        """The trainings that have anything stored."""
         return self.local_ids()
 
     def local_ids(self) -> list[str]:
+        """The trainings that have a folder on this machine."""
         return [folder.name for folder in self.root.glob("*") if folder.is_dir()]
 
     def drop_copy(self, training_id: str) -> None:
-        """Removes whatever is not the lasting copy."""
-        self._found_whole.pop(training_id, None)
+        """Removes whatever is not the durable copy."""
+        self._verified.pop(training_id, None)
         self.errors.pop(training_id, None)
 
     def delete(self, training_id: str) -> None:
@@ -108,9 +109,9 @@ class Artifacts:
             files = digest, [(file.name, file.stat().st_ctime_ns, file.stat().st_size) for file in folder.iterdir()]
         except OSError as error:
             raise (open_files.limit_error() if open_files.ran_out(error) else checksums.damaged(folder)) from None
-        if self._found_whole.get(training_id) != files:
+        if self._verified.get(training_id) != files:
             checksums.verify(folder, digest)
-            self._found_whole[training_id] = files
+            self._verified[training_id] = files
 
 
 def is_full(error: BaseException) -> bool:
@@ -119,6 +120,7 @@ def is_full(error: BaseException) -> bool:
 
 @contextmanager
 def translate_disk_errors() -> Iterator[None]:
+    """Turns an `OSError` into an `Unavailable` that says what to do."""
     try:
         yield
     except OSError as error:

@@ -9,10 +9,10 @@ from tuneloop.store.database import Connection, Database
 
 T = TypeVar("T")
 
-SECONDS_A_TURN = 0.1
-BYTES_A_TURN = 4 * 2**20
+SECONDS_PER_TURN = 0.1
+BYTES_PER_TURN = 4 * 2**20
 # The clock is read only between pieces, so each must be small.
-_BYTES_A_PIECE, _ROWS_A_PIECE = 2**20, 25
+_BYTES_PER_PIECE, _ROWS_PER_PIECE = 2**20, 25
 
 
 def pieces(sized: Iterable[tuple[T, int]]) -> Iterator[tuple[list[T], int]]:
@@ -20,7 +20,7 @@ def pieces(sized: Iterable[tuple[T, int]]) -> Iterator[tuple[list[T], int]]:
     piece: list[T] = []
     total = 0
     for row, size in sized:
-        if piece and (total + size > _BYTES_A_PIECE or len(piece) == _ROWS_A_PIECE):
+        if piece and (total + size > _BYTES_PER_PIECE or len(piece) == _ROWS_PER_PIECE):
             yield piece, total
             piece, total = [], 0
         piece.append(row)
@@ -30,7 +30,7 @@ def pieces(sized: Iterable[tuple[T, int]]) -> Iterator[tuple[list[T], int]]:
 
 
 def write(db: Database, sized: Iterable[tuple[T, int]], write_one: Callable[[Connection, T], object]) -> None:
-    """Each piece of work comes with its bytes. A failure keeps the turns before it, so the work must bear repeating."""
+    """Writes items that are given with their bytes. A failure keeps earlier turns, so it must be safe to repeat."""
     waiting = deque(sized)
     while waiting:
         with db.writing() as conn:
@@ -39,8 +39,8 @@ def write(db: Database, sized: Iterable[tuple[T, int]], write_one: Callable[[Con
                 work, size = waiting.popleft()
                 write_one(conn, work)
                 written += size
-                if written >= BYTES_A_TURN or time.monotonic() - began >= SECONDS_A_TURN:
+                if written >= BYTES_PER_TURN or time.monotonic() - began >= SECONDS_PER_TURN:
                     break
         if waiting:
             # Neither Python's locks nor SQLite's are fair: whoever asks again at once would win every time.
-            time.sleep(min(time.monotonic() - began, SECONDS_A_TURN))
+            time.sleep(min(time.monotonic() - began, SECONDS_PER_TURN))

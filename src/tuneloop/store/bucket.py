@@ -59,8 +59,8 @@ class Bucket(Artifacts):
         try:
             with self._downloaded(training_id, digest):
                 return True
-        except Unavailable as fault:
-            if fault.code != "WEIGHTS_DAMAGED":
+        except Unavailable as error:
+            if error.code != "WEIGHTS_DAMAGED":
                 raise
             return False
 
@@ -84,8 +84,8 @@ class Bucket(Artifacts):
         super().delete_checkpoints(training_id)
         try:
             self._remove(f"{self._top}/{training_id}/checkpoints")
-        except Unavailable as fault:
-            log.error("A checkpoint could not be deleted, and goes with its training's weights. %s", fault.message)
+        except Unavailable as error:
+            log.error("A checkpoint could not be deleted, and goes with its training's weights. %s", error.message)
 
     def training_ids(self) -> list[str]:
         with self._translate_errors():
@@ -120,8 +120,8 @@ class Bucket(Artifacts):
             with translate_disk_errors():
                 folder.mkdir(parents=True)
             with self._translate_errors():
-                for name, about in self._files.find(self._stored(training_id, digest), detail=True).items():
-                    if about["size"]:  # Some servers list an emptied folder as if it were a file.
+                for name, info in self._files.find(self._stored(training_id, digest), detail=True).items():
+                    if info["size"]:  # Some servers list an emptied folder as if it were a file.
                         self._files.get_file(name, str(folder / Path(name).name))
             checksums.verify(folder, digest)
             yield folder
@@ -132,7 +132,7 @@ class Bucket(Artifacts):
         with self._translate_errors(), suppress(FileNotFoundError):
             self._files.rm(top, recursive=True)
             # s3fs passes over each key that a bulk delete was refused for.
-            if any(about["size"] for about in self._files.find(top, detail=True).values()):
+            if any(info["size"] for info in self._files.find(top, detail=True).values()):
                 message = f"{self._url} did not delete {top}. Check the permission to delete, and any object lock."
                 raise Unavailable(message, "STORAGE_UNAVAILABLE")
 

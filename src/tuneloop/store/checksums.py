@@ -28,17 +28,17 @@ def write(folder: Path) -> str:
 
 
 def verify(folder: Path, digest: str | None = None) -> None:
-    """Without `digest`, a folder that was never sealed passes."""
+    """Without `digest`, a folder that has no list of digests passes."""
     if digest is None and not (folder / FILE).exists():
         return
     try:
         listing = (folder / FILE).read_bytes()
-        whole = listing == _listing(folder) and digest in (None, hashlib.sha256(listing).hexdigest())
+        intact = listing == _listing(folder) and digest in (None, hashlib.sha256(listing).hexdigest())
     except OSError as error:
         if open_files.ran_out(error):
             raise open_files.limit_error() from None
-        whole = False
-    if not whole:
+        intact = False
+    if not intact:
         raise damaged(folder)
 
 

@@ -21,16 +21,18 @@ T = TypeVar("T")
 
 # How soon a write by another process shows in what `cached` returns.
 CACHE_SECONDS = 1.0
-_DOUBT_SECONDS = 0.25
+_INVALIDATE_EVERY_SECONDS = 0.25
 
 
-class _Known(NamedTuple):
-    changes: int
+class _CacheEntry(NamedTuple):
+    changes: int  # `_local_changes` when the read began.
     at: float
     value: Any
 
 
 class Database(ABC):
+    """Read and write transactions on SQLite or PostgreSQL, and a cache for the reads that each call needs."""
+
     def __init__(self, url: sa.URL, name: str, **options: Any) -> None:
         self.name = name  # For messages, and so without a password.
         self.engine = sa.create_engine(
@@ -42,14 +44,14 @@ class Database(ABC):
             **options,
         )
         self._write_lock = threading.Lock()
-        self._cache: dict[Hashable, _Known] = {}
+        self._cache: dict[Hashable, _CacheEntry] = {}
         self._loads_ahead: dict[Hashable, Callable[[Connection], Any]] = {}
-        self._remembering = threading.Lock()
+        self._cache_lock = threading.Lock()
         self._cached_tables: set[str] = set()
         self._local_changes = 0  # This process's writes to those tables.
         self._statements: dict[Connection, set[str]] = {}
         sa.event.listen(self.engine, "after_cursor_execute", self._record_statement)
-        self._took_a_write_at = self._doubted_at = -math.inf
+        self._last_probe_at = self._invalidated_at = -math.inf
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]: ...
@@ -60,7 +62,7 @@ class Database(ABC):
 
         A `durable` one is on the disk when it ends, with all before it. Any other can be undone by a power cut.
         """
-        with self._turn(timeout) as seconds_left, self._transaction(seconds_left, durable) as conn:
+        with self._thread_lock(timeout) as seconds_left, self._transaction(seconds_left, durable) as conn:
             with self._recording(conn) as statements:
                 yield conn
             if table_usage.counts_as_change(statements):
@@ -72,18 +74,18 @@ class Database(ABC):
             self.read_ahead()
 
     def takes_writes(self, timeout: float) -> bool:
-        """Tries a real one, since a full disk and a standby still answer reads.
+        """Tries a real write, since a full disk and a standby still answer reads.
 
-        A success stands for a second, so that whoever keeps asking cannot keep the other writers waiting.
+        A success is cached for a second, so that a caller who keeps asking cannot keep the other writers waiting.
         """
-        if time.monotonic() - self._took_a_write_at > CACHE_SECONDS:
+        if time.monotonic() - self._last_probe_at > CACHE_SECONDS:
             try:
                 with self.writing(durable=False, timeout=timeout) as conn:
                     for step in (1, -1):  # SQLite skips writing a row that is set to itself.
                         conn.execute(tables.changes.update().values(count=tables.changes.c.count + step))
             except Unavailable:
                 return False
-            self._took_a_write_at = time.monotonic()
+            self._last_probe_at = time.monotonic()
         return True
 
     def cached(
@@ -94,31 +96,30 @@ class Database(ABC):
         With `ahead` it is also read again before anyone asks, so that an outage undoes no change.
         Writes to the tables in `may_lag` show only within `CACHE_SECONDS`, like those of other processes.
         """
-        known = self._cache.get(key)
-        if known is None or known.changes != self._local_changes or time.monotonic() - known.at > CACHE_SECONDS:
+        entry = self._cache.get(key)
+        if entry is None or entry.changes != self._local_changes or time.monotonic() - entry.at > CACHE_SECONDS:
             watched_load = partial(self._load_and_watch, load, may_lag)
             if ahead:
                 self._loads_ahead[key] = watched_load
             try:
-                self._read_again(key, watched_load)
+                self._refresh(key, watched_load)
             except Unavailable:
-                if known is None:
+                if entry is None:
                     raise
         value: T = self._cache[key].value
         return value
 
     def invalidate_cache(self) -> None:
-        """For a caller that misses what another process may just have written: `cached` reads all again.
+        """Makes `cached` read again, for a caller that misses what another process may just have written.
 
         It does so only a few times a second, since a caller can go on asking for what does not exist.
         """
-        if time.monotonic() - self._doubted_at > _DOUBT_SECONDS:
-            self._doubted_at = time.monotonic()
+        if time.monotonic() - self._invalidated_at > _INVALIDATE_EVERY_SECONDS:
+            self._invalidated_at = time.monotonic()
             self._local_changes += 1
 
-    @abstractmethod
-    def read_ahead(self) -> None:
-        """Reads again what is cached with `ahead`."""
+    def read_ahead(self) -> None:  # noqa: B027
+        """Refreshes what is cached with `ahead`. SQLite has no need: a locked or full file can still be read."""
 
     @abstractmethod
     def wipe_deleted(self, timeout: float = 10) -> bool:
@@ -128,30 +129,29 @@ class Database(ABC):
     def load(self, conn: Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         """Inserts a snapshot's rows, in which JSON is text."""
 
-    @abstractmethod
-    def allow_pauses(self, conn: Connection) -> None:
-        """For a write that does long work elsewhere, and must not be taken for frozen."""
+    def allow_pauses(self, conn: Connection) -> None:  # noqa: B027
+        """Lifts PostgreSQL's idle timeout, for a write that does long work elsewhere."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def _transaction(self, timeout: float, durable: bool) -> AbstractContextManager[Connection]:
-        """Begun, and holding the lock that keeps other processes from writing."""
+        """A transaction that has begun, and holds the lock that keeps other processes from writing."""
 
     @abstractmethod
     def _unavailable(self, cause: object) -> Unavailable: ...
 
-    def _read_again(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
+    def _refresh(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
         changes, now = self._local_changes, time.monotonic()
         try:
             with self.reading() as conn:
-                known = _Known(changes, now, load(conn))
+                entry = _CacheEntry(changes, now, load(conn))
         except sa.exc.OperationalError as error:
             raise self._unavailable(error.orig) from None
-        with self._remembering:
-            if self._cache.get(key, known).at <= now:  # A reading that began later may have ended sooner.
-                self._cache[key] = known
+        with self._cache_lock:
+            if self._cache.get(key, entry).at <= now:  # A read that began later may have ended sooner.
+                self._cache[key] = entry
 
     def _load_and_watch(self, load: Callable[[Connection], T], may_lag: Sequence[sa.Table], conn: Connection) -> T:
         with self._recording(conn) as statements:
@@ -174,8 +174,8 @@ class Database(ABC):
             self._statements[conn].add(statement)
 
     @contextmanager
-    def _turn(self, timeout: float) -> Iterator[float]:
-        """Among this process's threads. Gives what is left of `timeout`."""
+    def _thread_lock(self, timeout: float) -> Iterator[float]:
+        """Holds the write lock among this process's threads. Gives what is left of `timeout`."""
         deadline = time.monotonic() + timeout
         if not self._write_lock.acquire(timeout=timeout):
             raise self._unavailable("another write is taking long")

@@ -19,6 +19,8 @@ MAX_KEPT = 200
 
 @dataclass(frozen=True)
 class Saved(Generic[T]):
+    """A stored grader or rubric."""
+
     id: str
     workspace_id: str
     content: T
@@ -30,7 +32,7 @@ class Saved(Generic[T]):
 
 @dataclass(frozen=True)
 class NamedRecords(Generic[T]):
-    """`kind` is a dataclass with a `name`."""
+    """Lists, creates, edits and deletes the records of one table. `kind` is a dataclass with a `name`."""
 
     table: sa.Table
     kind: type[T]
@@ -72,12 +74,12 @@ class NamedRecords(Generic[T]):
 
     def _named(self, conn: Connection, workspace_id: str, name: str) -> list[Saved[T]]:
         everything = self.all(conn, workspace_id)
-        return [one for one in everything if vars(one.content)["name"].casefold() == name.strip().casefold()]
+        return [saved for saved in everything if vars(saved.content)["name"].casefold() == name.strip().casefold()]
 
     def _columns(self, conn: Connection, workspace_id: str, own_id: str, content: T) -> dict[str, Any]:
         name = vars(content)["name"]
         if "/" in name or not name.strip("."):
             raise Invalid("name stands for the ID in an address, so it cannot have a slash, or be only dots.")
-        if any(one.id != own_id for one in self._named(conn, workspace_id, name)):
+        if any(other.id != own_id for other in self._named(conn, workspace_id, name)):
             raise Conflict(f"Another {self.noun} has this name. Choose a different one.", "NAME_TAKEN")
         return {"content": to_json(content), "updated_at": clock.now()}

@@ -1,9 +1,10 @@
 """Zeroes the stale copies of rows that SQLite leaves behind even with `secure_delete`.
 
 When SQLite rebalances a b-tree it lays pages out afresh, and does not clear the gap between a page's cell pointers and
-its cells. A row that was there before can still be read in the gap long after it has been deleted. The only remedy
-that SQLite offers is VACUUM, which rewrites the whole file while no write can go on. So this notes which pages pass
-through the write-ahead log, and clears just their gaps. The layouts are those of sqlite.org/fileformat2.html.
+its cells. A row that was there before can still be read in the gap long after it has been deleted. The only remedy that
+SQLite offers is VACUUM, which rewrites the whole file while no write can go on, and expiry would need it every minute.
+So this notes which pages pass through the write-ahead log, and clears just their gaps. The layouts are those of
+sqlite.org/fileformat2.html.
 """
 
 import os

@@ -27,4 +27,4 @@ class PendingCalls:
         return max(int(self.behind), self.in_memory + self.spool.records)
 
     def may_hold(self, sample_ids: Iterable[str]) -> bool:
-        return any(one in self.announced for one in sample_ids) or self.behind
+        return any(sample_id in self.announced for sample_id in sample_ids) or self.behind

@@ -14,31 +14,36 @@ from psycopg import sql
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.store.database import CACHE_SECONDS, Connection, Database
 
-# The operator's own, in the URL, outrank these. They make a server that has vanished an error within seconds.
-_CONNECTING = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5", "keepalives_interval": "2"}
+# These turn a server that has vanished into an error within seconds. Options in the URL override them.
+_CONNECT_OPTIONS = {
+    "connect_timeout": "3",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+}
 _WRITE_LOCK = int.from_bytes(b"tuneloop")
-# A process that freezes in its turn loses the connection, and so the lock.
-_LONGEST_PAUSE_IN_A_WRITE = "30s"
+# A process that freezes during a write loses the connection, and so the lock.
+_IDLE_WRITE_TIMEOUT = "30s"
 # Every other value waits for the disk already, and some for a standby too.
 _WAIT_FOR_THE_DISK = (
     "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';"
 )
-_PATIENCE_SECONDS = 2
-_FAULTS = (
+_REFRESH_TIMEOUT_SECONDS = 2
+_OUTAGE_ERRORS = (
     psycopg.OperationalError,
     psycopg.errors.ReadOnlySqlTransaction,
     psycopg.errors.IdleInTransactionSessionTimeout,
 )
-_PAST_A_LIMIT = (psycopg.errors.NumericValueOutOfRange, psycopg.errors.ProgramLimitExceeded)
+_LIMIT_ERRORS = (psycopg.errors.NumericValueOutOfRange, psycopg.errors.ProgramLimitExceeded)
 
 
-class _Reading(NamedTuple):
+class _Refresh(NamedTuple):
     began: float
     changes: int
     result: Future[None]
 
 
-def _address(url: str) -> sa.URL:
+def _parse_url(url: str) -> sa.URL:
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -47,15 +52,17 @@ def _address(url: str) -> sa.URL:
         raise Invalid("database_url must look like postgresql://USER:PASSWORD@HOST/DATABASE. Unset it to use SQLite.")
     if "@" in (parsed.host or ""):
         raise Invalid("database_url has an @ in its password. Write it as %40.")
-    return parsed.set(drivername="postgresql+psycopg", query=_CONNECTING | {"client_encoding": "utf8", **parsed.query})
+    return parsed.set(
+        drivername="postgresql+psycopg", query=_CONNECT_OPTIONS | {"client_encoding": "utf8", **parsed.query}
+    )
 
 
 class PostgreSql(Database):
     def __init__(self, url: str) -> None:
-        address = _address(url)
+        address = _parse_url(url)
         super().__init__(address, f"The database {address.database}", pool_pre_ping=True, pool_size=8)
-        self._readings: dict[Hashable, _Reading] = {}
-        self._away = False
+        self._refreshes: dict[Hashable, _Refresh] = {}
+        self._in_outage = False
         with self.reading() as conn:
             encoding = conn.exec_driver_sql("SHOW server_encoding").scalar()
         if encoding != "UTF8":
@@ -70,7 +77,7 @@ class PostgreSql(Database):
     def read_ahead(self) -> None:
         with suppress(Unavailable):
             for key, load in self._loads_ahead.copy().items():
-                super()._read_again(key, load)
+                super()._refresh(key, load)
 
     def wipe_deleted(self, timeout: float = 10) -> bool:
         """No text is under the home folder. PostgreSQL's own files are the operator's to vacuum and expire."""
@@ -102,18 +109,18 @@ class PostgreSql(Database):
             conn.exec_driver_sql(
                 "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"  # So that it sees the write that it waited for.
                 f"SET LOCAL lock_timeout = {max(1, int(timeout * 1000))};"
-                f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_PAUSE_IN_A_WRITE}';"
+                f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WRITE_TIMEOUT}';"
                 f"{_WAIT_FOR_THE_DISK if durable else ''}"
                 f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
             )
-            self._away = False
+            self._in_outage = False
             yield conn
 
     def _unavailable(self, cause: object) -> Unavailable:
         # The first line: a later one can quote a row.
-        said = str(cause).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+        reason = str(cause).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
         return Unavailable(
-            f"{self.name} cannot be used ({said}). Check PostgreSQL and try again.", "DATABASE_UNAVAILABLE"
+            f"{self.name} cannot be used ({reason}). Check PostgreSQL and try again.", "DATABASE_UNAVAILABLE"
         )
 
     @contextmanager
@@ -122,39 +129,41 @@ class PostgreSql(Database):
             yield
         except (sa.exc.DBAPIError, psycopg.Error) as error:
             cause = getattr(error, "orig", error)
-            if isinstance(cause, _PAST_A_LIMIT):
+            if isinstance(cause, _LIMIT_ERRORS):
                 raise Invalid("A number or a name is too large for the database. Use a smaller one.") from None
-            if isinstance(cause, _FAULTS) or getattr(error, "connection_invalidated", False):
+            if isinstance(cause, _OUTAGE_ERRORS) or getattr(error, "connection_invalidated", False):
                 raise self._unavailable(cause) from None
             raise
 
-    def _read_again(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
-        """On a thread, and waited for only where that is both needed and brief: the gateway's loop calls this."""
-        now, known, reading = monotonic(), self._cache.get(key), self._readings.get(key)
+    def _refresh(self, key: Hashable, load: Callable[[Connection], Any]) -> None:
+        """Reads on a thread, and waits only briefly and only for a stale entry: the gateway's loop calls this."""
+        now, entry, reading = monotonic(), self._cache.get(key), self._refreshes.get(key)
         if reading is None or self._outdated(reading, now):
-            reading = self._readings[key] = _Reading(now, self._local_changes, Future())
-            threading.Thread(target=self._read_aside, args=(key, load, reading.result), daemon=True).start()
-        if known and known.changes == self._local_changes and now - known.at < 2 * CACHE_SECONDS:
+            reading = self._refreshes[key] = _Refresh(now, self._local_changes, Future())
+            threading.Thread(target=self._refresh_in_thread, args=(key, load, reading.result), daemon=True).start()
+        if entry and entry.changes == self._local_changes and now - entry.at < 2 * CACHE_SECONDS:
             return
         try:
-            error = reading.result.exception(0 if self._away else max(0, reading.began + _PATIENCE_SECONDS - now))
+            error = reading.result.exception(
+                0 if self._in_outage else max(0, reading.began + _REFRESH_TIMEOUT_SECONDS - now)
+            )
         except TimeoutError:
-            self._away, error = True, self._unavailable("it does not answer")
+            self._in_outage, error = True, self._unavailable("it does not answer")
         if error:
             raise error.with_traceback(None)
 
-    def _outdated(self, reading: _Reading, now: float) -> bool:
+    def _outdated(self, reading: _Refresh, now: float) -> bool:
         if reading.result.done():
-            return not self._away or now - reading.began > CACHE_SECONDS
-        # One that hangs is not joined by others.
-        return reading.changes != self._local_changes and now - reading.began < _PATIENCE_SECONDS
+            return not self._in_outage or now - reading.began > CACHE_SECONDS
+        # While one hangs, no other is started.
+        return reading.changes != self._local_changes and now - reading.began < _REFRESH_TIMEOUT_SECONDS
 
-    def _read_aside(self, key: Hashable, load: Callable[[Connection], Any], reading: Future[None]) -> None:
+    def _refresh_in_thread(self, key: Hashable, load: Callable[[Connection], Any], reading: Future[None]) -> None:
         try:
-            super()._read_again(key, load)
+            super()._refresh(key, load)
         except Exception as error:
-            self._away = isinstance(error, Unavailable)
+            self._in_outage = isinstance(error, Unavailable)
             reading.set_exception(error)
         else:
-            self._away = False
+            self._in_outage = False
             reading.set_result(None)

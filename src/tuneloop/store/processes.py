@@ -10,7 +10,7 @@ from tuneloop.store.queries import count
 from tuneloop.store.tables import processes
 
 BEAT_SECONDS = 2.0
-# Counted in the observer's own beats, so that neither a wrong clock nor the database's absence makes anyone look dead.
+# Counted in the observer's heartbeats, so that neither a wrong clock nor the database's absence makes anyone look dead.
 MISSED_BEATS = 7
 
 
@@ -20,11 +20,11 @@ class Process:
     host: str
     serves: bool
     trains: bool
-    store: str
+    store: str  # Where it keeps weights.
 
 
 def running(conn: Connection) -> dict[Process, int]:
-    """With each one's beats, in the order in which they joined."""
+    """Each process with its count of heartbeats, in the order in which they joined."""
     rows = conn.execute(processes.select().order_by(processes.c.seq))
     return {Process(row.id, row.host, row.serves, row.trains, row.store): row.beats for row in rows}
 
@@ -39,7 +39,7 @@ def join(conn: Connection, process: Process) -> None:
 
 
 def beat(conn: Connection, process_id: str) -> bool:
-    """False if the others have given it up."""
+    """Records a heartbeat. False if the others have removed the process."""
     beating = sa.update(processes).where(processes.c.id == process_id).values(beats=processes.c.beats + 1)
     return bool(conn.execute(beating).rowcount)
 
@@ -50,10 +50,14 @@ def remove(conn: Connection, *process_ids: str) -> None:
 
 
 class FailureDetector:
+    """Finds the processes whose count of heartbeats has stopped growing."""
+
     def __init__(self) -> None:
         self._missed: Counter[tuple[str, int]] = Counter()
 
     def silent(self, seen: dict[Process, int]) -> list[str]:
         """Call it once a beat. Returns the IDs of those that have missed too many."""
-        self._missed = Counter({(one.id, beats): self._missed[one.id, beats] + 1 for one, beats in seen.items()})
+        self._missed = Counter(
+            {(process.id, beats): self._missed[process.id, beats] + 1 for process, beats in seen.items()}
+        )
         return [process_id for (process_id, _), sightings in self._missed.items() if sightings > MISSED_BEATS]

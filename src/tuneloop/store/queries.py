@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
+    """Some of a listing's items, and how many it has in all."""
+
     items: list[T]
     total: int
 
@@ -33,7 +35,7 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 
 def to_json(value: object) -> Any:
-    """A dataclass, for a JSON column."""
+    """Turns a dataclass into the value of a JSON column."""
     return _adapter(type(value)).dump_python(value, mode="json")  # type: ignore[arg-type]
 
 
@@ -73,6 +75,7 @@ def count(conn: Connection, table: sa.FromClause, *conditions: sa.ColumnElement[
 
 
 def change_count(conn: Connection) -> int:
+    """Grows with each write that could change what a pipeline would do; see `table_usage`."""
     return int(conn.execute(sa.select(tables.changes.c.count)).scalar_one())
 
 

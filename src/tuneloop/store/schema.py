@@ -19,11 +19,11 @@ from tuneloop.store.sqlite import Sqlite
 FILE = "tuneloop.db"
 SNAPSHOT = "before-upgrade.db"
 MIGRATIONS = "tuneloop.store:migrations"
-_ANOTHERS_UPGRADE_SECONDS = 3600
+_UPGRADE_LOCK_SECONDS = 3600
 
 
 def connect(home: Path, url: str | None = None, *, checkpoints: bool = True) -> Database:
-    """As it is, whatever its schema. A keeper is what `Sqlite` says."""
+    """Opens the database without migrating it. For `checkpoints`, see `Sqlite`."""
     if url:
         from tuneloop.store.postgresql import PostgreSql
 
@@ -33,6 +33,7 @@ def connect(home: Path, url: str | None = None, *, checkpoints: bool = True) -> 
 
 
 def open_database(home: Path, url: str | None = None, *, checkpoints: bool = True, snapshots: bool = True) -> Database:
+    """Opens the database and migrates it."""
     with ExitStack() as unless_opened:
         db = unless_opened.enter_context(closing(connect(home, url, checkpoints=checkpoints)))
         with _opening(db.name):
@@ -50,7 +51,7 @@ def revision_of(db: Database, conn: Connection) -> str | None:
 
 
 def snapshot(db: Database, path: Path) -> None:
-    """Copies one moment of any database into a SQLite file of the same schema. Writes go on meanwhile."""
+    """Copies a consistent snapshot of either database into a SQLite file of the same schema. Writes go on meanwhile."""
     _remove(path)
     path.touch(mode=0o600)
     if isinstance(db, Sqlite):
@@ -66,7 +67,7 @@ def snapshot(db: Database, path: Path) -> None:
 
 def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
     """In one transaction, so that a failure changes nothing. The snapshot then stays, and otherwise goes."""
-    with db.writing(timeout=_ANOTHERS_UPGRADE_SECONDS) as conn:
+    with db.writing(timeout=_UPGRADE_LOCK_SECONDS) as conn:
         if (revision := revision_of(db, conn)) != _revisions()[0]:
             db.allow_pauses(conn)
             if revision and snapshots:
@@ -77,7 +78,7 @@ def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
 
 
 def _remove(path: Path) -> None:
-    """With what a process that was killed while writing it left beside it."""
+    """Deletes a SQLite file, and the side files that a killed process leaves."""
     for suffix in ("-journal", "-wal", "-shm", ""):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
 

@@ -12,29 +12,29 @@ from typing import Any
 from tuneloop.base.errors import Unavailable
 from tuneloop.store.sqlite import DAMAGE, STORAGE_ERRORS, advice_for, code_of
 
-# The cache is emptied after each use.
+# The cache is emptied after each use. With a single connection, no checkpoint can overlap a write.
 _PRAGMAS = """
 PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=1048576; PRAGMA cache_size=-16000;
 """
 # Each takes three files. The first so many stay open between uses, and any other is opened each time.
 KEPT_OPEN = 32
-_places = threading.Semaphore(KEPT_OPEN)
+_open_slots = threading.Semaphore(KEPT_OPEN)
 
 
 class ScratchDatabase:
-    """One thread at a time uses it, within `held`."""
+    """One connection to a disposable SQLite file. One thread at a time uses it, within `held`."""
 
     def __init__(self, path: Path, schema: str) -> None:
         self._path, self._schema = path, schema
         self._lock = threading.RLock()
         self._opened: sqlite3.Connection | None = None
-        self._has_place = False
+        self._has_slot = False
 
     @contextmanager
     def held(self) -> Iterator[None]:
         with self._lock:
             try:
-                self._opened = self._connection  # Now, since opening may find that it has to begin again.
+                self._opened = self._connection  # Now, since opening may find that it has to recreate the file.
                 yield
             except sqlite3.DatabaseError as error:
                 if (code := code_of(error)) in DAMAGE:
@@ -44,7 +44,7 @@ class ScratchDatabase:
                 message = f"{self._path} cannot be used ({error}). {advice_for(error)}"
                 raise Unavailable(message, "DATABASE_UNAVAILABLE") from None
             finally:
-                self._put_aside()
+                self._release()
 
     def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
         """A list or a set is passed as JSON, for `json_each`. The first write begins a transaction."""
@@ -67,9 +67,9 @@ class ScratchDatabase:
         with self._lock:
             if self._opened:
                 self._opened.close()
-            if self._has_place:
-                _places.release()
-            self._opened, self._has_place = None, False
+            if self._has_slot:
+                _open_slots.release()
+            self._opened, self._has_slot = None, False
 
     def delete(self) -> None:
         """The next use finds it empty."""
@@ -78,12 +78,12 @@ class ScratchDatabase:
             for suffix in ("-wal", "-shm", ""):
                 self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
 
-    def _put_aside(self) -> None:
+    def _release(self) -> None:
         if self._opened:
             self._opened.rollback()
             self._opened.execute("PRAGMA shrink_memory")
-            self._has_place = self._has_place or _places.acquire(blocking=False)
-            if not self._has_place:
+            self._has_slot = self._has_slot or _open_slots.acquire(blocking=False)
+            if not self._has_slot:
                 self.close()
 
     @property
@@ -92,7 +92,7 @@ class ScratchDatabase:
         return self._opened
 
     def _open(self) -> sqlite3.Connection:
-        """A file that is damaged, or has another schema, is begun again."""
+        """A file that is damaged, or has another schema, is recreated."""
         version = zlib.crc32(self._schema.encode()) // 2
         if self._path.exists():
             try:

@@ -22,11 +22,11 @@ class Secret:
 
 def read(conn: Connection) -> Secret:
     current, *replaced = conn.execute(sa.select(secrets.c.value).order_by(secrets.c.replaced)).scalars()
-    return Secret(bytes.fromhex(current), tuple(Secret(bytes.fromhex(one)) for one in replaced))
+    return Secret(bytes.fromhex(current), tuple(Secret(bytes.fromhex(value)) for value in replaced))
 
 
 def keep_as_replaced(conn: Connection, before: Secret) -> None:
-    """For a backup whose rows, and with them its secret, take the place of the installation's."""
+    """Adds the installation's secrets to a backup that is about to replace it."""
     present = set(conn.execute(sa.select(secrets.c.value)).scalars())
-    missing = {one.value.hex() for one in (before, *before.replaced)} - present
+    missing = {secret.value.hex() for secret in (before, *before.replaced)} - present
     insert_all(conn, secrets, [{"value": value, "replaced": True} for value in missing])

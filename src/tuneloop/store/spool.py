@@ -91,8 +91,8 @@ class Spool:
     def remove(self, file: SpoolFile, damaged: int = 0) -> None:
         with self._lock:
             file.path.unlink(missing_ok=True)
-            self._list(one for one in self.files if one is not file)
-            if file.run != self.run and all(one.run != file.run for one in self.files):
+            self._list(other for other in self.files if other is not file)
+            if file.run != self.run and all(other.run != file.run for other in self.files):
                 self._unlock(file.run)
             sync(self._folder)  # Or a power cut could bring back the text of a sample that is deleted next.
         if damaged:

@@ -16,23 +16,23 @@ EXPECTED_BACK_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class Report:
-    number: int
-    announced: list[str]
-    calls: int
+class SpoolReport:
+    number: int  # Grows with each report of the run.
+    announced: list[str]  # The sample IDs of its streams that are under way.
+    calls: int  # How many are not saved yet.
 
 
-def of_others(conn: Connection, run: str) -> dict[str, Report]:
+def of_others(conn: Connection, run: str) -> dict[str, SpoolReport]:
     """By the ID of the server's run."""
     rows = conn.execute(spool_reports.select().where(spool_reports.c.run != run))
-    return {row.run: Report(row.number, row.announced, row.calls) for row in rows}
+    return {row.run: SpoolReport(row.number, row.announced, row.calls) for row in rows}
 
 
 def write(conn: Connection, unsaved: PendingCalls, process_id: str, home_id: str) -> None:
     announced = list(unsaved.announced)  # First, since a call is behind before it stops being announced.
-    said = {"announced": announced, "calls": unsaved.calls, "missing_since": None}
-    row = {"run": unsaved.spool.run, "process_id": process_id, "home_id": home_id, "number": 0, **said}
-    upsert(conn, spool_reports, row, number=spool_reports.c.number + 1, **said)
+    state = {"announced": announced, "calls": unsaved.calls, "missing_since": None}
+    row = {"run": unsaved.spool.run, "process_id": process_id, "home_id": home_id, "number": 0, **state}
+    upsert(conn, spool_reports, row, number=spool_reports.c.number + 1, **state)
 
 
 def prune(conn: Connection, run: str, process_id: str, home_id: str) -> None:

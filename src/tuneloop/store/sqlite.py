@@ -103,9 +103,6 @@ class Sqlite(Database):
             conn.exec_driver_sql("BEGIN")
             yield conn
 
-    def read_ahead(self) -> None:
-        """A file that is locked or full can still be read."""
-
     def wipe_deleted(self, timeout: float = 10) -> bool:
         """Empties the write-ahead log, and clears the gaps in the pages that it changed. A long read holds it up."""
         if not self._checkpoints:
@@ -113,7 +110,7 @@ class Sqlite(Database):
         deadline = time.monotonic() + timeout
         page: int | None = 0
         while page is not None:
-            with self._turn(30), self._writer_within(_SECONDS_PER_TURN):
+            with self._thread_lock(30), self._writer_within(_SECONDS_PER_TURN):
                 if emptied := self._empty_log():
                     page = self._scrubber.clear(page, _PAGES_PER_TURN)
                     self._pragma("shrink_memory")  # Or the writer's cached pages would bring the text back.
@@ -130,11 +127,8 @@ class Sqlite(Database):
         for batch in batches(map(tuple, rows), 100):
             conn.exec_driver_sql(statement, batch)
 
-    def allow_pauses(self, conn: Connection) -> None:
-        """SQLite ends no transaction by itself."""
-
     def copy_to(self, path: Path) -> None:
-        """Compacted, so that the copy holds no deleted text."""
+        """Writes a compacted copy, which holds no deleted text."""
         with self._translate_errors(), self.engine.connect() as conn:
             conn.exec_driver_sql("VACUUM INTO ?", (str(path),))
 

@@ -11,7 +11,7 @@ _ROWS_AT_A_TIME = 100
 
 
 def tables_in(conn: Connection) -> list[sa.Table]:
-    """Each after those that it refers to."""
+    """The tables, each after those that it refers to."""
     found = sa.MetaData()
     found.reflect(conn)
     return [table for table in found.sorted_tables if table.name != "alembic_version"]
@@ -23,7 +23,7 @@ def empty(conn: Connection, tables: Sequence[sa.Table]) -> None:
 
 
 def copy(source: Connection, db: Database, conn: Connection, table: sa.Table, *which: sa.ColumnElement[bool]) -> None:
-    """Into `conn`, a write on `db`."""
+    """Copies the rows of `table` from `source` into `conn`, a write on `db`."""
     columns = [_as_stored(column) for column in table.columns]
     with source.execute(sa.select(*columns).where(*which).execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
         db.load(conn, table.name, [column.name for column in table.columns], rows)

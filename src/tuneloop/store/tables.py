@@ -52,7 +52,7 @@ def _part_of(name: str, table: str, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, sa.Text, sa.ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, **options)
 
 
-# One row, which counts the writes that could change what a pipeline would do.
+# One row, which counts the writes that could change what a pipeline would do. `table_usage` tells which.
 changes = sa.Table("changes", metadata, _key("count", sa.BigInteger))
 
 # The installation's secret, and those that a restore has replaced.
