@@ -15,7 +15,7 @@ from tuneloop.evaluation.judge_agreement import Agreement
 from tuneloop.evaluation.judges.exact import ExactJudge
 from tuneloop.evaluation.judges.with_graders import JudgeWithGraders
 from tuneloop.samples import pairs
-from tuneloop.samples.pairs import Scored
+from tuneloop.samples.pairs import RankedAnswer
 
 CITY = {"type": "object", "properties": {"city": {"type": "string", "pattern": "^[A-Z]"}}, "required": ["city"]}
 
@@ -148,7 +148,7 @@ def test_rewording_the_answer_that_was_marked_bad_wins_nothing():
 )
 def test_no_score_makes_a_pair_that_contradicts_a_person(said, own_grade, scores):
     standing, right = said
-    others = [Scored(score, rank, key) for key, (score, rank) in scores.items()]
+    others = [RankedAnswer(score, rank, key) for key, (score, rank) in scores.items()]
     row = {"feedback": standing, "given_key": "given", "answer_key": right, "grade": own_grade}
     pair = pairs.choose(row, others)
     assert pair == pairs.choose(row, others[::-1])

@@ -23,6 +23,8 @@ _SALT = os.urandom(16)
 
 @dataclass(frozen=True)
 class Batch:
+    """One call's rows with their IDs, and the rows among them that could not be read."""
+
     rows: list[FileRow]
     row_ids: list[str]
     unreadable: list[FileRow]
@@ -41,6 +43,7 @@ def batches(rows: Iterable[FileRow]) -> Iterator[Batch]:
 
 
 def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
+    """Groups rows within the limits of a call: in rows, bytes and JSON values."""
     group: list[FileRow] = []
     size = values = 0
     try:
@@ -78,6 +81,7 @@ def _row_id(seen: sqlite3.Connection, example: ParsedRow | Invalid) -> str:
 
 
 def _numbered(seen: sqlite3.Connection, digest: str) -> str:
+    """`digest`, followed by how many times it has been seen."""
     # The temporary database may spill to disk, so it is not given the digest itself.
     salted = hmac.digest(_SALT, digest.encode(), "sha256")[:16]
     counted = "INSERT INTO copies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"

@@ -28,154 +28,138 @@ MAX_ROWS = 5000
 
 @dataclass
 class ImportResult(ImportSummary):
+    """The summary of one page, with its new samples and its refused rows."""
+
     sample_ids: list[str] = field(default_factory=list)  # Those that are new, in the order of the rows.
-    refused: dict[int, RequestError] = field(
-        default_factory=dict
-    )  # By row number, which counts from the offset plus 1.
+    refused: dict[int, RequestError] = field(default_factory=dict)  # By row number, from the offset plus 1.
 
 
 @dataclass(frozen=True, slots=True)
-class _Ready:
+class _ReadyRow:
     example: ParsedRow
     prepared: SampleRows
     feedback: NewFeedback | None
 
 
-def import_rows(installation: Installation, job: ImportPage) -> ImportResult:
-    """One transaction. A row that cannot be read or kept is refused alone."""
-    _check(job)
+def import_rows(installation: Installation, page: ImportPage) -> ImportResult:
+    """Stores a page in one transaction. A row that cannot be read or kept is refused alone."""
+    _check(page)
     with installation.db.reading() as conn:
-        source = sources.get(conn, job.workspace_id, job.source)
-        numbers = open_imports.earlier_labels(conn, job)
-    actions.read_tags(installation, job.workspace_id, job.tags, job.attributes)
-    job = replace(job, tags=[*job.tags, *sources.stamps(installation.db, source)])
-    tags.read(installation.redactor, job.tags, job.attributes)  # A bad tag is the call's fault, not each row's.
+        source = sources.get(conn, page.workspace_id, page.source)
+        numbers = open_imports.earlier_labels(conn, page)
+    actions.read_tags(installation, page.workspace_id, page.tags, page.attributes)
+    page = replace(page, tags=[*page.tags, *sources.stamps(installation.db, source)])
+    tags.read(installation.redactor, page.tags, page.attributes)  # A bad tag is the call's error, not each row's.
 
     result, ready = ImportResult(), []
-    numbers += numeric_labels(job.rows)
-    examples = parse_rows(job.rows, on_a_scale=labels.make_a_scale(numbers))
-    ids = row_identity.sample_ids(
-        installation, job, {at: one for at, one in enumerate(examples) if isinstance(one, ParsedRow)}
-    )
+    numbers += numeric_labels(page.rows)
+    examples = parse_rows(page.rows, on_a_scale=labels.make_a_scale(numbers))
+    readable = {index: row for index, row in enumerate(examples) if isinstance(row, ParsedRow)}
+    ids = row_identity.sample_ids(installation, page, readable)
     for index, example in enumerate(examples):
         try:
             if isinstance(example, Invalid):
                 raise example
-            sample = schema_0001.with_old_keys(installation, _new_sample(job, ids[index], example))
+            sample = schema_0001.with_old_keys(installation, _new_sample(page, ids[index], example))
             prepared = capture.prepare(installation.redactor, installation.secret, sample)
-            ready.append(_Ready(example, replace(prepared, repeatable=True), sample.feedback))
-        except RequestError as refusal:
-            result.refused[job.row_offset + index + 1] = refusal
+            ready.append(_ReadyRow(example, replace(prepared, repeatable=True), sample.feedback))
+        except RequestError as error:
+            result.refused[page.row_offset + index + 1] = error
     with installation.db.writing() as conn:
-        result.sample_ids = capture.insert(conn, [one.prepared for one in ready])
+        result.sample_ids = capture.insert(conn, [item.prepared for item in ready])
         new = set(result.sample_ids)
-        present = [one for one in ready if one.prepared.id not in new]
-        _bring_feedback_up_to_date(installation, conn, [one for one in present if one.prepared.feedback], result)
-        page = [one.prepared.id for one in ready]
-        open_imports.note_page(conn, job.workspace_id, job.import_id, page, more_follows=job.more_follows)
+        present = [item for item in ready if item.prepared.id not in new]
+        _update_feedback(installation, conn, present, result)
+        stored = [item.prepared.id for item in ready]
+        open_imports.note_page(conn, page.workspace_id, page.import_id, stored, more_follows=page.more_follows)
         numeric = [
-            one.prepared.feedback["id"] for one in ready if one.prepared.feedback and one.example.numeric_verdict
+            item.prepared.feedback["id"] for item in ready if item.prepared.feedback and item.example.numeric_verdict
         ]
-        result.verdicts_withdrawn = open_imports.record_labels(conn, job, numbers, numeric)
+        result.verdicts_withdrawn = open_imports.record_labels(conn, page, numbers, numeric)
     result.already_present = len(present)
-    for one in ready:
-        withheld = job.good_by_default and one.example.answer and not one.prepared.feedback
-        result.add_columns(one.example.read, one.example.unread, one.example.objecting if withheld else ())
-        if one.prepared.id in new:
-            result.by_shape[one.example.shape] += 1
-            result.reviewed += bool(one.prepared.feedback)
-            result.needs_review += not one.prepared.feedback
-            result.needs_answer += not (one.prepared.feedback or one.example.answer)
+    for item in ready:
+        withheld = page.good_by_default and item.example.answer and not item.prepared.feedback
+        result.add_columns(item.example.read, item.example.unread, item.example.objecting if withheld else ())
+        if item.prepared.id in new:
+            result.by_shape[item.example.shape] += 1
+            result.reviewed += bool(item.prepared.feedback)
+            result.needs_review += not item.prepared.feedback
+            result.needs_answer += not (item.prepared.feedback or item.example.answer)
     return result
 
 
 def end(installation: Installation, workspace_id: str, import_id: str) -> None:
-    """For a sender that learns only after its last page that no more follow. It is safe to repeat."""
+    """Ends an import whose sender learned only after its last page that no more follow. It is safe to repeat."""
     with installation.db.writing() as conn:
         open_imports.note_page(conn, workspace_id, import_id, [], more_follows=False)
         open_imports.forget_labels(conn, workspace_id, import_id)
     installation.import_ended.set()
 
 
-def _check(job: ImportPage) -> None:
-    if len(job.rows) > MAX_ROWS:
+def _check(page: ImportPage) -> None:
+    if len(page.rows) > MAX_ROWS:
         raise TooLarge(
             f"A call takes at most {MAX_ROWS:,} rows. Send them in pages, or use `tuneloop import`.", "TOO_MANY_ROWS"
         )
-    if (
-        strict_json.values_upper_bound(strict_json.dump(job.rows)) > strict_json.MAX_VALUES
-    ):  # Any cell may hold JSON, and be read.
+    if strict_json.values_upper_bound(strict_json.dump(page.rows)) > strict_json.MAX_VALUES:  # A cell may hold JSON.
         raise TooLarge(
             f"The rows hold more than {strict_json.MAX_VALUES:,} commas and opening brackets. Send fewer at a time."
         )
-    if not job.rows:
+    if not page.rows:
         raise Invalid("rows is empty. Send at least one row.")
-    if job.row_ids is not None and not len(job.rows) == len(job.row_ids) == len(set(job.row_ids)):
+    if page.row_ids is not None and not len(page.rows) == len(page.row_ids) == len(set(page.row_ids)):
         raise Invalid("row_ids must hold one ID for each row, and no ID twice.")
 
 
-def _new_sample(job: ImportPage, sample_id: str, example: ParsedRow) -> NewSample:
+def _new_sample(page: ImportPage, sample_id: str, example: ParsedRow) -> NewSample:
     verdict = example.verdict
-    if verdict is None and job.good_by_default and example.answer and not (example.weightless or example.objecting):
+    if verdict is None and page.good_by_default and example.answer and not (example.weightless or example.objecting):
         verdict = "good"
     return NewSample(
-        job.workspace_id,
-        job.source,
+        page.workspace_id,
+        page.source,
         example.prompt,
         example.answer,
         id=sample_id,
         origin="imported",
-        model=example.model or job.model,
+        model=example.model or page.model,
         conversation_id=example.conversation_id,
         metadata=example.metadata or None,
-        tags=job.tags,
-        attributes=job.attributes,
+        tags=page.tags,
+        attributes=page.attributes,
         broken=example.broken,
         feedback=NewFeedback(verdict, example.right_answer, example.reason, imported=True) if verdict else None,
     )
 
 
-def _bring_feedback_up_to_date(
-    installation: Installation, conn: Connection, present: list[_Ready], result: ImportResult
-) -> None:
+def _update_feedback(installation: Installation, conn: Connection, rows: list[_ReadyRow], result: ImportResult) -> None:
     """Records the verdicts that rows have gained or changed since they were imported."""
     secret = installation.secret
-    for batch in batches(one for one in present if not one.example.for_trainer):
-        stored = records.by_ids(conn, [one.prepared.id for one in batch])
-        for one in batch:
-            said, sample = one.prepared.feedback, stored.pop(one.prepared.id, None)
-            if not (said and sample and _is_about(sample, secret, one)):
+    for batch in batches(item for item in rows if item.prepared.feedback and not item.example.for_trainer):
+        stored = records.by_ids(conn, [item.prepared.id for item in batch])
+        for item in batch:
+            said, sample = item.prepared.feedback, stored.pop(item.prepared.id, None)
+            if not (said and sample and _has_same_text(sample, secret, item)):
                 continue
-            if sample.mention_digests and one.feedback:
-                said = said | {"content": _redacted_for(installation, sample, one.feedback)}
-            standing = {name: one.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
-            standing |= feedback.answer_columns(_right_answer(sample, secret, one.example, said["content"]))
-            if _is_news(sample, one.example, said["verdict"], standing["answer_key"]):
+            if sample.mention_digests and item.feedback:
+                # An exported row holds marks, so only the stored sample knows which names its correction must lose.
+                said = said | {"content": actions.prepare_feedback(installation, sample, item.feedback)[0]["content"]}
+            standing = {name: item.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
+            standing |= feedback.answer_columns(_right_answer(sample, secret, item.example, said["content"]))
+            if _changes_feedback(sample, item.example, said["verdict"], standing["answer_key"]):
                 capture.add_feedback(conn, said, standing)
                 result.reviewed += 1
                 result.verdicts_replaced += bool(sample.feedback)
 
 
-def _redacted_for(installation: Installation, sample: Sample, new: NewFeedback) -> Any:
-    """An exported row holds marks, so only the stored sample knows which names its correction must lose."""
-    row, _ = actions.redact_for(
-        installation,
-        sample,
-        lambda parts: feedback.prepare(
-            parts, installation.secret, sample.workspace_id, sample.id, sample.answers, new, sample.created_at
-        ),
-    )
-    return row["content"]
-
-
-def _is_about(sample: Sample, secret: Secret, one: _Ready) -> bool:
+def _has_same_text(sample: Sample, secret: Secret, item: _ReadyRow) -> bool:
     """Under `row_ids` or a `sample_id` a row's text can have changed, and then its verdict is about another answer."""
-    text = one.prepared.text["content"]
-    same_question = one.prepared.sample["question_key"] == sample.question_key or (
+    text = item.prepared.text["content"]
+    same_question = item.prepared.sample["question_key"] == sample.question_key or (
         text["prompt"] == sample.prompt.to_json() and hashes.marks_agree(text["prompt_marks"], sample.prompt_marks)
     )
     answer = Redacted(Answer(**text["answer"]), text["answer_marks"], {})
-    key = hashes.further_answer(secret, without_reasoning(one.example.answer), answer, sample.answers[:1])
+    key = hashes.further_answer(secret, without_reasoning(item.example.answer), answer, sample.answers[:1])
     return same_question and key == sample.given_key
 
 
@@ -187,7 +171,7 @@ def _right_answer(sample: Sample, secret: Secret, example: ParsedRow, said: dict
     return hashes.StoredAnswer(key, correction.value, correction.marks)
 
 
-def _is_news(sample: Sample, example: ParsedRow, verdict: str, answer_key: str | None) -> bool:
+def _changes_feedback(sample: Sample, example: ParsedRow, verdict: str, answer_key: str | None) -> bool:
     if not sample.feedback:
         return True
     # What a person said here outranks any file, and a default outranks nothing.

@@ -1,6 +1,7 @@
-"""Imports that come in pages and have not said that they are over.
+"""Imports that come in pages and have not ended: their samples, and the numeric labels seen so far.
 
-Part of a file is no fair draw from it: if the file is sorted, its first pages hold only some of the labels.
+Part of a sorted file is not a fair sample. Its first pages hold only some of the classes, and where it is sorted by a
+rating of 1 to 5, a page can hold only 1s, which by themselves mean good.
 """
 
 from collections import Counter
@@ -35,6 +36,8 @@ _ITS_SAMPLES = unfinished_samples.c.import_key == unfinished_imports.c.id
 
 @dataclass(frozen=True)
 class ImportPage:
+    """One call's rows to import, and its options."""
+
     workspace_id: str
     source: str
     rows: list[Any]
@@ -75,10 +78,10 @@ def awaited_until(conn: Connection, workspace_id: str, selected: Where) -> datet
     """When the last of the open imports that brought a selected sample expires. None if there is none."""
     recent = unfinished_imports.c.last_page_at > clock.now() - EXPIRY
     query = unfinished_imports.select().where(unfinished_imports.c.workspace_id == workspace_id, recent)
-    for one in conn.execute(query.order_by(unfinished_imports.c.last_page_at.desc())).all():
-        brought = sa.select(unfinished_samples).join(samples).where(unfinished_samples.c.import_key == one.id)
+    for unfinished in conn.execute(query.order_by(unfinished_imports.c.last_page_at.desc())).all():
+        brought = sa.select(unfinished_samples).join(samples).where(unfinished_samples.c.import_key == unfinished.id)
         if conn.execute(brought.where(group_queries.narrowed(selected)).limit(1)).first():
-            expires_at: datetime = one.last_page_at + EXPIRY
+            expires_at: datetime = unfinished.last_page_at + EXPIRY
             return expires_at
     return None
 
@@ -99,20 +102,20 @@ def among(conn: Connection, seqs: Sequence[int]) -> int:
     )
 
 
-def earlier_labels(conn: Connection, job: ImportPage) -> Counter[str]:
+def earlier_labels(conn: Connection, page: ImportPage) -> Counter[str]:
     """The numeric labels of the import's earlier pages."""
     counts = conn.execute(
-        sa.select(import_labels.c.counts).where(import_labels.c.id == key_of(job.workspace_id, job.import_id))
+        sa.select(import_labels.c.counts).where(import_labels.c.id == key_of(page.workspace_id, page.import_id))
     ).scalar()
     return Counter(counts or {})
 
 
-def record_labels(conn: Connection, job: ImportPage, counts: Counter[str], feedback_ids: Iterable[str]) -> int:
-    """Returns how many earlier verdicts it withdrew. `counts` include this page, whose numbers gave `feedback_ids`."""
-    key = key_of(job.workspace_id, job.import_id)
+def record_labels(conn: Connection, page: ImportPage, counts: Counter[str], feedback_ids: Iterable[str]) -> int:
+    """Saves `counts`, which include this page, whose numbers gave `feedback_ids`. Returns the verdicts withdrawn."""
+    key = key_of(page.workspace_id, page.import_id)
     withdrawn = _withdraw(conn, key) if labels.make_a_scale(counts) else 0
-    if not job.more_follows:
-        forget_labels(conn, job.workspace_id, job.import_id)
+    if not page.more_follows:
+        forget_labels(conn, page.workspace_id, page.import_id)
     elif counts:
         upsert(conn, import_labels, {"id": key, "counts": dict(counts)})
         for batch in batches(feedback_ids):
@@ -126,7 +129,7 @@ def forget_labels(conn: Connection, workspace_id: str, import_id: str) -> None:
 
 
 def _withdraw(conn: Connection, key: str) -> int:
-    """A sample on which someone has spoken since keeps their word."""
+    """Deletes the verdicts that were read from ratings, except on samples that were reviewed since."""
     given = sa.select(numeric_verdicts.c.feedback_id).where(numeric_verdicts.c.import_key == key)
     query = sa.select(samples.c.id, samples.c.feedback_id).join(feedback).where(feedback.c.id.in_(given))
     misread = conn.execute(query.where(samples.c.feedback_id == feedback.c.id)).all()

@@ -15,44 +15,43 @@ from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches
 from tuneloop.store.tables import samples
 
-# As `batching` makes it: the row's own ID, and then the one that it had under schema 0001.
+# As `batches` makes it: the row's own ID, and then the one that it had under schema 0001.
 _FILE_ROW_ID = re.compile(r"(?P<own>[0-9a-f]{32}-\d{1,12})/(?P<look>[0-9a-f]{32})-(?P<place>\d{1,12})")
 
 
-def sample_ids(installation: Installation, job: ImportPage, examples: Mapping[int, ParsedRow]) -> dict[int, str]:
+def sample_ids(installation: Installation, page: ImportPage, examples: Mapping[int, ParsedRow]) -> dict[int, str]:
     """By each row's index: the ID of the stored or deleted sample that it is, or else the one that it is to have."""
     secret, names, file_rows = installation.secret, {}, {}
     for index, example in examples.items():
-        if job.row_ids and (parts := _FILE_ROW_ID.fullmatch(job.row_ids[index])):
-            names[index] = duplicate_calls.ids_for(secret, job.workspace_id, job.source, f"row {parts['own']}")
+        if page.row_ids and (parts := _FILE_ROW_ID.fullmatch(page.row_ids[index])):
+            names[index] = duplicate_calls.ids_for(secret, page.workspace_id, page.source, f"row {parts['own']}")
             file_rows[index] = schema_0001.FileRow(parts["look"], int(parts["place"]), example.prompt, example.answer)
         else:
-            named = (job.workspace_id, job.source, _identity(job, index))
+            named = (page.workspace_id, page.source, _identity(page, index))
             names[index] = [*duplicate_calls.ids_for(secret, *named), duplicate_calls.unkeyed_id(*named)]
     with installation.db.reading() as conn:
         asked = [name for its_names in names.values() for name in its_names]
         known = duplicate_calls.stored(conn, asked).keys() | duplicate_calls.deleted(conn, asked)
         found = {index: name for index in names for name in reversed(names[index]) if name in known}
-        found |= _exported(conn, job, {index: one for index, one in examples.items() if index not in found})
+        found |= _exported(conn, page, {index: row for index, row in examples.items() if index not in found})
         unknown = {index: row for index, row in file_rows.items() if index not in found}
-        found |= schema_0001.old_ids(conn, job.workspace_id, job.source, unknown)
+        found |= schema_0001.old_ids(conn, page.workspace_id, page.source, unknown)
     return {index: found.get(index, its_names[0]) for index, its_names in names.items()}
 
 
-def _identity(job: ImportPage, index: int) -> str:
-    if job.row_ids:
-        return f"row {job.row_ids[index]}"
-    return (
-        f"import {job.import_id} {job.row_offset + index} {hashes.digest(json.dumps(job.rows[index], sort_keys=True))}"
-    )
+def _identity(page: ImportPage, index: int) -> str:
+    if page.row_ids:
+        return f"row {page.row_ids[index]}"
+    digest = hashes.digest(json.dumps(page.rows[index], sort_keys=True))
+    return f"import {page.import_id} {page.row_offset + index} {digest}"
 
 
-def _exported(conn: Connection, job: ImportPage, examples: Mapping[int, ParsedRow]) -> dict[int, str]:
+def _exported(conn: Connection, page: ImportPage, examples: Mapping[int, ParsedRow]) -> dict[int, str]:
     """The rows whose `sample_id` names a sample that is deleted, or that is already where they are going."""
     named = {index: example.sample_id for index, example in examples.items() if example.sample_id}
     known = duplicate_calls.deleted(conn, named.values())
-    there = samples.c.source == job.source if job.selected is None else job.selected
+    there = samples.c.source == page.source if page.selected is None else page.selected
     for batch in batches(named.values()):
-        query = sa.select(samples.c.id).where(samples.c.id.in_(batch), filters.in_workspace(job.workspace_id), there)
+        query = sa.select(samples.c.id).where(samples.c.id.in_(batch), filters.in_workspace(page.workspace_id), there)
         known.update(conn.execute(query).scalars())
     return {index: sample_id for index, sample_id in named.items() if sample_id in known}

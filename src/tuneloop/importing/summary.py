@@ -1,4 +1,4 @@
-"""What came of an import, and what a person should know about it."""
+"""The counts of an import, and the notes that a person is shown about it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from tuneloop.importing.shapes.columns import listed
 
 SEND_AS_GOOD = "send the rows again with --good (in the API, default_feedback and this import_id)"
-_MOST_COLUMNS = 100
+_MAX_COLUMNS = 100
 
 
 @dataclass
 class ImportSummary:
+    """What became of an import's rows, and which columns were read."""
+
     by_shape: Counter[str] = field(default_factory=Counter)
     already_present: int = 0
     reviewed: int = 0
@@ -26,7 +28,7 @@ class ImportSummary:
     def add_columns(self, read: Iterable[str], unread: Iterable[str], objecting: Iterable[str]) -> None:
         lists = (self.columns_read, self.columns_not_read, self.columns_objecting)
         for known, names in zip(lists, (read, unread, objecting), strict=True):
-            known[:] = list(dict.fromkeys([*known, *names]))[:_MOST_COLUMNS]
+            known[:] = list(dict.fromkeys([*known, *names]))[:_MAX_COLUMNS]
 
     def notes(self) -> Iterator[str]:
         if self.columns_read:

@@ -13,7 +13,7 @@ from tuneloop.operations import read_your_writes, retention
 from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.samples import actions, alternatives, duplicate_calls, group_queries, records, sources, writes
+from tuneloop.samples import alternatives, duplicate_calls, group_queries, records, sources, writes
 from tuneloop.samples.filters import Where
 from tuneloop.samples.sources import Source
 from tuneloop.store import batched_writes
@@ -123,6 +123,6 @@ def _expired_among(conn: Connection, source: Source, among: Where) -> dict[str, 
 
 
 def _erase(conn: Connection, sample_ids: list[str]) -> None:
-    actions.erase(conn, sample_ids)
+    writes.delete(conn, sample_ids)
     reports.erase_samples(conn, sample_ids)
     benchmarks.erase_samples(conn, sample_ids)

@@ -1,8 +1,8 @@
-"""What can happen to one sample: it is captured, reviewed, tagged, scored and erased."""
+"""What can happen to one sample: it is captured, reviewed, tagged and scored."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Invalid
@@ -25,6 +25,8 @@ NotCaptured = Literal["source_off", "sampled_out", "deleted", "incomplete"]
 
 @dataclass(frozen=True)
 class Captured:
+    """The outcome of a capture: the sample's ID, or why none was stored."""
+
     sample_id: str | None
     why_not: NotCaptured | None = None
     repeated: bool = False
@@ -37,7 +39,7 @@ def read_tags(
     attributes: Mapping[str, str],
     parent: str | None = None,
 ) -> list[Tag]:
-    """What a caller sent. A name is selected by and so cannot be redacted: one that would be is refused."""
+    """Checks the tags that a caller sent. Samples are selected by name, so a name that needs redacting is refused."""
     read = tags.read(installation.redactor, names, attributes, parent)
     for name in filter(None, (*names, *attributes, parent)):
         kinds = installation.redactor.name(name.strip()).counts
@@ -76,8 +78,16 @@ def capture_one(installation: Installation, new: NewSample, finish_reason: str |
 
 
 def redact_for(installation: Installation, sample: Sample, work: Callable[[SampleRedactor], T]) -> T:
-    """For what is added to a stored sample, which must lose the names and numbers that the sample gave away."""
+    """Runs `work` with a redactor that also removes the names and numbers found in the stored sample."""
     return installation.redactor.redact_sample(work, sample.id, installation.secret.value, sample.mention_digests)
+
+
+def prepare_feedback(
+    installation: Installation, sample: Sample, new: NewFeedback
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`feedback.prepare` for a stored sample."""
+    about = (installation.secret, sample.workspace_id, sample.id, sample.answers)
+    return redact_for(installation, sample, lambda parts: feedback.prepare(parts, *about, new, clock.now()))
 
 
 def give_feedback(
@@ -96,29 +106,23 @@ def give_feedback(
         feedback.check_correction(sample.prompt, sample.answer, new)
     with installation.db.writing() as conn:
         sample = records.get(conn, workspace_id, sample_id)
-        row, standing = redact_for(
-            installation,
-            sample,
-            lambda parts: feedback.prepare(
-                parts, installation.secret, workspace_id, sample_id, sample.answers, new, clock.now()
-            ),
-        )
+        row, standing = prepare_feedback(installation, sample, new)
         if feedback.decides(sample.feedback, sample.answers[0], feedback.from_row(row), replaces):
             capture.add_feedback(conn, row, standing)
         else:
             capture.add_feedback(conn, row | {"outranked": True}, {})
-        tags.add(conn, workspace_id, sample_id, _without_its_names(installation, sample, new_tags))
+        tags.add(conn, workspace_id, sample_id, _redact_tags(installation, sample, new_tags))
         return feedback.of_samples(conn, [sample_id])[sample_id][-1]
 
 
 def add_tags(installation: Installation, workspace_id: str, sample_id: str, new_tags: Sequence[Tag]) -> list[Tag]:
     with installation.db.writing() as conn:
         sample = records.get(conn, workspace_id, sample_id)
-        tags.add(conn, workspace_id, sample_id, _without_its_names(installation, sample, new_tags))
+        tags.add(conn, workspace_id, sample_id, _redact_tags(installation, sample, new_tags))
         return tags.of_samples(conn, [sample_id])[sample_id]
 
 
-def _without_its_names(installation: Installation, sample: Sample, new_tags: Sequence[Tag]) -> list[Tag]:
+def _redact_tags(installation: Installation, sample: Sample, new_tags: Sequence[Tag]) -> list[Tag]:
     def redact(parts: SampleRedactor) -> list[Tag]:
         return [tag if tag.key == tags.TAG else replace(tag, value=parts.json(tag.value).value) for tag in new_tags]
 
@@ -139,8 +143,3 @@ def record_judge_score(conn: Connection, sample_id: str, judgement: JudgeScore |
         text = {"reason": judgement.reason, "dimensions": judgement.dimensions}
         texts = tables.sample_texts
         conn.execute(texts.update().where(texts.c.sample_id == sample_id).values(judgement=text))
-
-
-def erase(conn: Connection, sample_ids: Sequence[str]) -> None:
-    """Takes the text, feedback and tags with them."""
-    writes.delete(conn, sample_ids)

@@ -34,6 +34,8 @@ class Rating:
 
 @dataclass(frozen=True)
 class Alternative:
+    """Another answer to a sample's question, redacted."""
+
     id: str
     sample_id: str
     key: str
@@ -63,9 +65,9 @@ def add(
     generated: bool = False,
     answered_by: str | None = None,
 ) -> Alternative:
-    """An answer that the sample has already is not added again, so a retry is safe."""
+    """Adds an alternative. One that the sample has already is returned instead, so a retry is safe."""
     present = of_samples(conn, [sample_id])[sample_id]
-    if same := next((one for one in present if one.key == key), None):
+    if same := next((other for other in present if other.key == key), None):
         if same.answer == answer.value and same.marks != answer.marks and not generated:
             raise Conflict(f"Its marks could stand for the values in the alternative {same.id}. Send the real values.")
         return same
@@ -78,14 +80,14 @@ def add(
 
 
 def get(conn: Connection, sample_id: str, alternative_id: str) -> Alternative:
-    for one in of_samples(conn, [sample_id])[sample_id]:
-        if one.id == alternative_id:
-            return one
+    for alternative in of_samples(conn, [sample_id])[sample_id]:
+        if alternative.id == alternative_id:
+            return alternative
     raise NotFound("This sample has no alternative with this ID. List its alternatives to see their IDs.")
 
 
 def rate(conn: Connection, alternative: Alternative, rating: Rating) -> None:
-    """Unless someone who outranks this scorer has spoken."""
+    """Saves a rating, unless the alternative has one from a scorer of higher rank."""
     its_row = alternatives.c.id == alternative.id
     if RANK[rating.by] >= RANK[conn.execute(sa.select(alternatives.c.scored_by).where(its_row)).scalar()]:
         scored = {"score": rating.score, "scored_by": rating.by, "rating": to_json(rating)}
@@ -116,7 +118,7 @@ def delete(conn: Connection, sample_id: str, alternative_id: str) -> None:
 
 
 def erase_answers_of(conn: Connection, training_ids: Sequence[str]) -> None:
-    """A version that learned a deleted sample may have repeated it."""
+    """Deletes the alternatives that these versions wrote, which may repeat a deleted sample that they learned."""
     theirs = alternatives.delete().where(alternatives.c.answered_by.in_(training_ids))
     for sample_id in set(conn.execute(theirs.returning(alternatives.c.sample_id)).scalars()):
         pairs.update(conn, sample_id, {})
@@ -129,15 +131,6 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Al
     for row in conn.execute(query):
         content = row.content | {"answer": Answer(**row.content["answer"])}
         rating = row.rating and Rating(**row.rating)
-        found[row.sample_id].append(
-            Alternative(
-                row.id,
-                row.sample_id,
-                row.answer_key,
-                **content,
-                answered_by=row.answered_by,
-                rating=rating,
-                created_at=row.created_at,
-            )
-        )
+        columns = {name: getattr(row, name) for name in ("id", "sample_id", "answered_by", "created_at")}
+        found[row.sample_id].append(Alternative(**columns, **content, key=row.answer_key, rating=rating))
     return found

@@ -18,7 +18,7 @@ _NAMES_SHOWN = 20
 
 
 def check(prompt: Prompt, given: Answer, written: Answer, subject: str) -> None:
-    """`given` is the sample's own answer. `subject` names `written` in the refusal, as in "correction"."""
+    """`given` is the sample's own answer. `subject` names `written` in the error, as in "correction"."""
     if written.tool_calls:
         _check_calls(prompt, written, subject)
     else:
@@ -75,8 +75,8 @@ def _check_calls(prompt: Prompt, written: Answer, subject: str) -> None:
     for index, call in enumerate(written.tool_calls):
         name, place = call["function"]["name"], f"{subject}.tool_calls.{index}"
         if name not in offered and lists_its_tools:
-            known = ", ".join(one[:80] for one in list(offered)[:_NAMES_SHOWN]) or "none with a name"
-            raise _refusal(
+            known = ", ".join(offer[:80] for offer in list(offered)[:_NAMES_SHOWN]) or "none with a name"
+            raise _bad_answer(
                 f"Call {index + 1} of the {subject} is to {name[:80]}, which is not among the sample's tools: {known}.",
                 f"{place}.name",
             )
@@ -106,14 +106,14 @@ def _named_tools(tools: list[Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 def _parsed(text: str, what: str, place: str) -> Any:
     try:
         return strict_json.storable(strict_json.parse(text, what))
-    except Invalid as fault:
-        raise _refusal(fault.message, place) from None
+    except Invalid as error:
+        raise _bad_answer(error.message, place) from None
 
 
 def _check_value(schema: Any, value: Any, opening: str, place: str) -> None:
     if found := schema_mismatches.first(strict_json.storable(schema), value, hidden=_MARK):
-        raise _refusal(f"{opening} at {found.path}: {found.problem}.", place + found.path.removeprefix("$"))
+        raise _bad_answer(f"{opening} at {found.path}: {found.problem}.", place + found.path.removeprefix("$"))
 
 
-def _refusal(message: str, place: str) -> Unprocessable:
+def _bad_answer(message: str, place: str) -> Unprocessable:
     return Unprocessable(strict_json.storable(message), "BAD_ANSWER", place=place)

@@ -29,6 +29,8 @@ MAX_NAME_LENGTH = 256
 
 @dataclass(frozen=True, slots=True)
 class NewSample:
+    """A conversation and its answer as they arrived, before redaction."""
+
     workspace_id: str
     source: str
     prompt: Prompt
@@ -48,7 +50,7 @@ class NewSample:
     tags: Sequence[str] = ()
     attributes: Mapping[str, str] = field(default_factory=dict)
     feedback: NewFeedback | None = None
-    broken: bool = False  # Its answer is, and it is kept as a wrong one.
+    broken: bool = False  # The answer is cut short or malformed, and is kept as a wrong one.
     prompt_keys: PromptKeys | None = None  # Set where it takes those of an older copy.
 
 
@@ -67,6 +69,7 @@ class SampleRows:
 
 
 def prepare(redactor: Redactor, secret: Secret, new: NewSample) -> SampleRows:
+    """Redacts a sample and builds its rows. It needs no transaction."""
     prompt_bytes = _check_size(new)
     real_answer = without_reasoning(new.answer)
     repeat_id, former_ids = _repeat_ids(secret, new, real_answer)
@@ -85,7 +88,7 @@ def _rows(
     prompt_bytes: int,
     parts: SampleRedactor,
 ) -> tuple[dict[str, Any], dict[str, Any], list[dict[str, Any]], dict[str, Any] | None]:
-    """Those of the sample, its text, its tags and its feedback."""
+    """The rows of the sample, its text, its tags and its feedback."""
     prompt, answer = parts.prompt(new.prompt), parts.answer(real_answer)
     model = _redacted_model(redactor, new)
     notes = {"metadata": new.metadata, "request_id": new.request_id, "model_version": new.model_version}
@@ -153,13 +156,13 @@ def _rows(
 
 def insert(conn: Connection, prepared: Sequence[SampleRows]) -> list[str]:
     """Returns the IDs that were new. A repeat is skipped, even that of a deleted sample: a retry undoes no erasure."""
-    fresh, aliases = duplicate_calls.sift(conn, prepared)
-    writes.insert(conn, [one.sample for one in fresh])
-    insert_all(conn, tables.sample_texts, [one.text for one in fresh])
-    insert_all(conn, tables.sample_tags, [row for one in fresh for row in one.tags])
-    insert_all(conn, tables.feedback, [one.feedback for one in fresh if one.feedback])
+    fresh, aliases = duplicate_calls.deduplicate(conn, prepared)
+    writes.insert(conn, [rows.sample for rows in fresh])
+    insert_all(conn, tables.sample_texts, [rows.text for rows in fresh])
+    insert_all(conn, tables.sample_tags, [row for rows in fresh for row in rows.tags])
+    insert_all(conn, tables.feedback, [rows.feedback for rows in fresh if rows.feedback])
     duplicate_calls.add_aliases(conn, aliases)
-    return [one.id for one in fresh]
+    return [rows.id for rows in fresh]
 
 
 def add_feedback(conn: Connection, row: dict[str, Any], standing: Mapping[str, Any]) -> None:
@@ -209,6 +212,7 @@ def call_as_text(call: ToolCall) -> str:
 
 
 def _check_size(new: NewSample) -> int:
+    """Refuses a sample that is past its limits. Returns the prompt's size in bytes."""
     for name in ("source", "model", "model_version", "conversation_id"):
         if len(getattr(new, name) or "") > MAX_NAME_LENGTH:
             raise Invalid(f"{name} is longer than {MAX_NAME_LENGTH} characters. Shorten it.")

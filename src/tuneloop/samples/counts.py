@@ -1,4 +1,4 @@
-"""How many samples there are, cut in the ways that people ask for."""
+"""Counts of samples: by feedback, model, judge score and day."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,7 @@
 """Datasets: saved filters, evaluated whenever they are read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +19,8 @@ from tuneloop.store.tables import datasets
 
 @dataclass(frozen=True)
 class Dataset:
+    """A named filter on samples."""
+
     id: str
     workspace_id: str
     name: str
@@ -82,17 +84,7 @@ def _columns(conn: Connection, workspace_id: str, dataset_id: str, name: str, de
 
 
 def _load(conn: Connection, workspace_id: str, which: sa.ColumnElement[bool]) -> list[Dataset]:
-    query = datasets.select().where(datasets.c.workspace_id == workspace_id, which)
-    return [
-        Dataset(
-            row.id,
-            row.workspace_id,
-            row.name,
-            Definition.model_validate(row.definition),
-            row.revision,
-            row.created_by,
-            row.created_at,
-            row.updated_at,
-        )
-        for row in conn.execute(query.order_by(datasets.c.updated_at.desc()))
-    ]
+    columns = [datasets.c[field.name] for field in fields(Dataset)]
+    query = sa.select(*columns).where(datasets.c.workspace_id == workspace_id, which)
+    rows = conn.execute(query.order_by(datasets.c.updated_at.desc())).mappings()
+    return [Dataset(**{**row, "definition": Definition.model_validate(row["definition"])}) for row in rows]

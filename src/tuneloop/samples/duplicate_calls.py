@@ -1,9 +1,9 @@
-"""Knows a call that comes again with the same request ID, prompt and answer."""
+"""Recognises a call that comes again with the same request ID, prompt and answer."""
 
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
@@ -15,25 +15,14 @@ from tuneloop.store.queries import batches, insert_all
 from tuneloop.store.secret import Secret
 from tuneloop.store.tables import sample_aliases, samples, tombstones
 
-
-class Named(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def repeatable(self) -> bool: ...
-    @property
-    def repeat_id(self) -> str | None: ...
-    @property
-    def former_ids(self) -> Sequence[str]: ...
-
-
-T = TypeVar("T", bound=Named)
+if TYPE_CHECKING:
+    from tuneloop.samples.capture import SampleRows
 
 
 def ids_for(secret: Secret, workspace_id: str, source: str, identity: str) -> list[str]:
     """The ID of the sample that `identity` stands for, and then those that it had under replaced secrets."""
     named = strict_json.dump([workspace_id, source, identity])
-    return [f"smp_{one.digest(named)}" for one in (secret, *secret.replaced)]
+    return [f"smp_{key.digest(named)}" for key in (secret, *secret.replaced)]
 
 
 def unkeyed_id(workspace_id: str, source: str, identity: str) -> str:
@@ -50,7 +39,7 @@ def identity_of_call(request_id: str, prompt: Prompt, answer: Answer) -> str:
 def resolve(conn: Connection, ids: Sequence[str]) -> list[str]:
     """The IDs under which samples are stored, given any that callers were told. An unknown one stays as it is."""
     own = stored(conn, ids)
-    return [own.get(one, one) for one in ids]
+    return [own.get(name, name) for name in ids]
 
 
 def stored(conn: Connection, ids: Iterable[str]) -> dict[str, str]:
@@ -70,22 +59,22 @@ def deleted(conn: Connection, ids: Iterable[str]) -> set[str]:
     return found
 
 
-def sift(conn: Connection, arriving: Sequence[T]) -> tuple[list[T], dict[str, str]]:
-    """Those that are neither stored nor deleted, and the aliases to add once they are."""
-    repeatable = [one for one in arriving if one.repeatable]
-    asked = {name for one in repeatable for name in (one.id, one.repeat_id or one.id, *one.former_ids)}
+def deduplicate(conn: Connection, arriving: Sequence["SampleRows"]) -> tuple[list["SampleRows"], dict[str, str]]:
+    """The samples that are neither stored nor deleted, and the aliases to add once they are stored."""
+    repeatable = [sample for sample in arriving if sample.repeatable]
+    asked = {name for sample in repeatable for name in (sample.id, sample.repeat_id or sample.id, *sample.former_ids)}
     known, gone = stored(conn, asked), deleted(conn, asked)
     fresh, aliases = [], {}
-    for one in arriving:
-        names = [one.id, one.repeat_id or one.id]
+    for sample in arriving:
+        names = [sample.id, sample.repeat_id or sample.id]
         first = next((known[name] for name in names if name in known), None)
-        if first is None and not gone.isdisjoint([*names, *one.former_ids]):
+        if first is None and not gone.isdisjoint([*names, *sample.former_ids]):
             continue
         if first is None:
-            fresh.append(one)
+            fresh.append(sample)
         for name in names:
             if name not in known:
-                known[name] = first or one.id
+                known[name] = first or sample.id
                 if known[name] != name:
                     aliases[name] = known[name]
     return fresh, aliases

@@ -1,4 +1,4 @@
-"""A person's word on a sample. It is appended, and the newest that is not outranked decides."""
+"""A person's verdict on a sample. Feedback is appended, and the newest that is not outranked decides."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from tuneloop.store.secret import Secret
 from tuneloop.store.tables import feedback
 
 Verdict = Literal["good", "bad", "corrected", "gold"]
-# How a sample stands. Gold counts as corrected.
+# What the deciding feedback says of a sample. Gold counts as corrected.
 Standing = Literal["good", "corrected", "bad", "unreviewed"]
 # An app has a key that may give feedback, and change nothing else.
 Giver = Literal["reviewer", "app"]
@@ -30,6 +30,8 @@ MAX_FEEDBACK_BYTES = 2**20
 
 @dataclass(frozen=True)
 class NewFeedback:
+    """Feedback as it was sent, before redaction."""
+
     verdict: Verdict
     correction: Answer | None = None
     reason: str | None = None
@@ -46,6 +48,8 @@ class NewFeedback:
 
 @dataclass(frozen=True)
 class Feedback:
+    """Stored feedback, redacted."""
+
     id: str
     sample_id: str
     verdict: Verdict
@@ -63,7 +67,7 @@ class Feedback:
 
 
 def check_correction(prompt: Prompt, answer: Answer, new: NewFeedback) -> None:
-    """Before redaction, which changes what a schema would check."""
+    """Validates a correction. Call it before redaction, which changes what a schema would check."""
     if new.verdict in ("corrected", "gold") and (right_answer := without_reasoning(new.correction or Answer())):
         _check_size(new)
         answer_validation.check(prompt, answer, right_answer, "correction")
@@ -105,17 +109,12 @@ def prepare(
         "key_id": new.key_id,
         "redactions": {kind: redacted.counts.get(kind, 0) + correction.counts.get(kind, 0) for kind in kinds},
     }
-    row: dict[str, Any] = {
-        "id": new_id("fb"),
-        "sample_id": sample_id,
-        "workspace_id": workspace_id,
-        "verdict": new.verdict,
-    }
-    row |= {"given_by": new.given_by, "outranked": False}
+    row: dict[str, Any] = {"id": new_id("fb"), "sample_id": sample_id, "workspace_id": workspace_id, "created_at": at}
+    row |= {"verdict": new.verdict, "given_by": new.given_by, "outranked": False, "content": content}
     standing = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
     key = hashes.further_answer(secret, right_answer, correction, answers)
     right = StoredAnswer(key, correction.value, correction.marks) if gives_answer else answers[0]
-    return row | {"content": content, "created_at": at}, standing | answer_columns(right)
+    return row, standing | answer_columns(right)
 
 
 def answer_columns(stored: StoredAnswer) -> dict[str, Any]:
@@ -142,6 +141,8 @@ def from_row(row: Mapping[str, Any]) -> Feedback:
 
 
 class AlreadyCorrected(Conflict):
+    """The feedback would replace a correction that its reviewer has not seen."""
+
     default_code = "ALREADY_CORRECTED"
 
     def __init__(self, correction: Feedback) -> None:
@@ -153,31 +154,31 @@ class AlreadyCorrected(Conflict):
 
 
 def decides(earlier: Sequence[Feedback], own: StoredAnswer, new: Feedback, replaces: str | None) -> bool:
-    """False for feedback that is only kept on record. Raises `Corrected` for a reviewer who has to look first.
+    """Whether `new` counts, or is only kept on record. Nobody replaces a correction without having seen it.
 
     `replaces` is the ID of the correction that the giver saw, empty if they saw none, and None if they do not say.
     """
     from_app = new.given_by == "app"
-    if from_app and not new.correction and any(one.given_by != "app" for one in earlier):
+    if from_app and not new.correction and any(entry.given_by != "app" for entry in earlier):
         return False
-    held = earlier[-1] if earlier else None
-    if held is None or held.correction is None or replaces == held.id:
+    current = earlier[-1] if earlier else None
+    if current is None or current.correction is None or replaces == current.id:
         return True
-    is_their_own = held.key_id is not None and (new.key_id, new.author) == (held.key_id, held.author)
+    is_their_own = current.key_id is not None and (new.key_id, new.author) == (current.key_id, current.author)
     if is_their_own and (new.correction or not from_app):
         return True  # Whoever wrote it has seen it.
     if from_app:
         return False  # An app has nobody to show the correction to.
     taught = (new.correction, new.marks) if new.correction else (own.answer, own.marks)
-    if new.verdict != "bad" and taught == (held.correction, held.marks):
+    if new.verdict != "bad" and taught == (current.correction, current.marks):
         return True
     if new.verdict == "bad" and replaces is None:
         return False  # The correction says so already.
-    raise AlreadyCorrected(held)
+    raise AlreadyCorrected(current)
 
 
 def authority(standing: Standing, given_by: Giver | None) -> int:
-    """Among copies of a question, the one with the most counts. Whoever judges one copy does not see the others."""
+    """Ranks the feedback on copies of one question, whose reviewers do not see the other copies. The highest counts."""
     if standing == "unreviewed":
         return 0
     return 1 + 2 * (standing == "corrected") + (given_by != "app")

@@ -1,4 +1,4 @@
-"""Answers a condition on samples from their kinds, as far as it can. The result is always that of the plain query."""
+"""Speeds up queries on samples with the groups that `writes` counts. The result is always that of the plain query."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,31 +8,31 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.sql import operators, visitors
 
-from tuneloop.samples.writes import TRAITS, hour_of
+from tuneloop.samples.filters import Where
+from tuneloop.samples.writes import GROUP_COLUMNS, hour_of
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import sample_group_hours, sample_groups, samples
 
-Where = sa.ColumnElement[bool]
 Value = sa.ColumnElement[Any]
 
-_OF_KIND: dict[str, Value] = {name: sample_groups.c[name] for name in TRAITS}
-_OF_HOUR: dict[str, Value] = _OF_KIND | {"created_at": sample_group_hours.c.hour}
+_OF_GROUP: dict[str, Value] = {name: sample_groups.c[name] for name in GROUP_COLUMNS}
+_OF_HOUR: dict[str, Value] = _OF_GROUP | {"created_at": sample_group_hours.c.hour}
 _LAST_INSTANT = timedelta(hours=1, microseconds=-1)
 _YEARS_OF_SAMPLES = range(1970, 9999)
 
 
 def narrowed(*where: Where) -> Where:
-    """The same condition, in the form that the index on kinds serves."""
-    of_kind, rest = _split(where)
-    return sa.and_(of_kind, *rest)
+    """The same condition, rewritten to use the index on groups."""
+    in_groups, rest = _split(where)
+    return sa.and_(in_groups, *rest)
 
 
 def count(conn: Connection, where: Sequence[Where], by: Sequence[Value] = ()) -> Counter[tuple[Any, ...]]:
-    """For each value of `by`, which must be the same throughout an hour."""
+    """The number of matching samples for each value of `by`, which must be the same throughout an hour."""
     used = _columns(*where, *by)
-    if used <= _OF_KIND.keys():
+    if used <= _OF_GROUP.keys():
         return _added_up(
-            conn, sample_groups, sa.func.sum(sample_groups.c.samples), _on(_OF_KIND, *where), _on(_OF_KIND, *by)
+            conn, sample_groups, sa.func.sum(sample_groups.c.samples), _on(_OF_GROUP, *where), _on(_OF_GROUP, *by)
         )
     dates = _dates_in(*where)
     if dates is None or not used <= _OF_HOUR.keys():
@@ -42,12 +42,12 @@ def count(conn: Connection, where: Sequence[Where], by: Sequence[Value] = ()) ->
     whole = [*_on(_OF_HOUR, *where), sample_group_hours.c.hour.not_in(split_hours)]
     hours = sample_groups.join(sample_group_hours, sample_group_hours.c.kind == sample_groups.c.id)
     counted = _added_up(conn, hours, sa.func.sum(sample_group_hours.c.samples), whole, _on(_OF_HOUR, *by))
-    of_kind, rest = _split(where)
+    in_groups, rest = _split(where)
     # Wrapped, or the index might be read from one of the condition's own dates, and not from the hour's start.
     meets_rest = sa.case((sa.and_(sa.true(), *rest), 1), else_=0) == 1
     for hour in split_hours:
         within = samples.c.created_at.between(hour, hour + _LAST_INSTANT)
-        counted += _added_up(conn, samples, sa.func.count(), [of_kind, within, meets_rest], by)
+        counted += _added_up(conn, samples, sa.func.count(), [in_groups, within, meets_rest], by)
     return counted
 
 
@@ -60,16 +60,16 @@ def _added_up(
 
 
 def _split(where: Sequence[Where]) -> tuple[Where, list[Where]]:
-    """That a sample is of a kind that could match, and the terms which that leaves open."""
+    """A condition that a sample is in a group that could match, and the terms that groups cannot decide."""
     terms = [term for condition in where for term in _terms(condition, operators.and_)]
-    of_kind = samples.c.kind.in_(sa.select(sample_groups.c.id).where(*map(_could_hold, terms)))
-    return of_kind, [term for term in terms if not _columns(term) <= _OF_KIND.keys()]
+    in_groups = samples.c.kind.in_(sa.select(sample_groups.c.id).where(*map(_could_hold, terms)))
+    return in_groups, [term for term in terms if not _columns(term) <= _OF_GROUP.keys()]
 
 
 def _could_hold(condition: Where) -> Where:
-    """True of every kind that has a matching sample."""
-    if _columns(condition) <= _OF_KIND.keys():
-        return _on(_OF_KIND, condition)[0]
+    """A condition that is true of every group that has a matching sample."""
+    if _columns(condition) <= _OF_GROUP.keys():
+        return _on(_OF_GROUP, condition)[0]
     for operator, join in ((operators.and_, sa.and_), (operators.or_, sa.or_)):
         if len(terms := list(_terms(condition, operator))) > 1:
             return join(*map(_could_hold, terms))
@@ -96,7 +96,7 @@ def _is_of_samples(part: Any) -> bool:
 
 
 def _columns(*values: Value) -> set[str]:
-    """Those of `samples` that are read. No tally can stand in for a subquery on it, so that counts as reading `seq`."""
+    """The columns of `samples` that are read. A subquery on it, which groups cannot answer, counts as `seq`."""
     names = set()
     for part in _parts(*values):
         if _is_of_samples(part):
@@ -110,11 +110,14 @@ def _dates_in(*where: Where) -> list[datetime] | None:
     """Those that a sample's time is compared with. None if it is used in any other way."""
     parts, time = list(_parts(*where)), samples.c.created_at
     compared = [part.right for part in parts if isinstance(part, sa.BinaryExpression) and part.left is time]
-    dates = [one.value for one in compared if isinstance(one, sa.BindParameter) and isinstance(one.value, datetime)]
+    values = [side.value for side in compared if isinstance(side, sa.BindParameter)]
+    dates = [value for value in values if isinstance(value, datetime)]
     return dates if len(dates) == sum(part is time for part in parts) else None
 
 
 def _on(columns: Mapping[str, Value], *values: Value) -> list[Value]:
+    """`values` with the columns of `samples` replaced by `columns`."""
+
     def replace(element: Any, **_: Any) -> Any:
         return columns[element.name] if _is_of_samples(element) else None
 

@@ -18,12 +18,14 @@ from tuneloop.redaction.marks import kind_of, value_of
 from tuneloop.redaction.redactor import Redacted
 from tuneloop.store.secret import Secret
 
-_MAX_REMEMBERED_LENGTH = 50_000
+_MAX_CACHED_LENGTH = 50_000
 _DISGUISED_ID = re.compile("conversation-([0-9a-f]{20})")
 
 
 @dataclass(frozen=True, slots=True)
 class PromptKeys:
+    """The hashes of a prompt."""
+
     question: str  # The whole prompt.
     turn: str  # Its messages alone.
     earlier: list[str]  # The turn keys of the samples that this one continues, whether they exist or not.
@@ -59,8 +61,8 @@ def prompt_keys(prompt: Prompt) -> PromptKeys:
         if message["role"] == "assistant":
             earlier.append(running.hexdigest())
         content = message["content"]
-        recurs = message["role"] == "system" and len(content) <= _MAX_REMEMBERED_LENGTH
-        said = _normalised_again(content) if recurs else _normalised(content)
+        recurs = message["role"] == "system" and len(content) <= _MAX_CACHED_LENGTH
+        said = _normalised_cached(content) if recurs else _normalised(content)
         running.update(f"{message['role']}\0{said}\0{_calls(message.get('tool_calls', []))}\0".encode())
     turn = running.hexdigest()
     if prompt.tools or prompt.response_format:
@@ -89,10 +91,10 @@ def further_answer(
         return None
     by_marks = secret.digest(" ".join([plain, *map(value_of, redacted.marks)]))
     values_unknown = real is None or any(mark == kind_of(mark) for mark in redacted.marks)
-    for one in stored:
-        comparable = values_unknown or one.key in (secret.digest(plain), by_marks)
-        if comparable and answer_key(one.answer) == plain and marks_agree(redacted.marks, one.marks):
-            return one.key
+    for other in stored:
+        comparable = values_unknown or other.key in (secret.digest(plain), by_marks)
+        if comparable and answer_key(other.answer) == plain and marks_agree(redacted.marks, other.marks):
+            return other.key
     return by_marks if real is None else keyed_answer(secret, real)
 
 
@@ -106,7 +108,7 @@ def _normalised(text: str) -> str:
 
 
 # An app sends the same system prompt with every call.
-_normalised_again = lru_cache(maxsize=64)(_normalised)
+_normalised_cached = lru_cache(maxsize=64)(_normalised)
 
 
 def _calls(calls: list[ToolCall]) -> str:
@@ -122,12 +124,12 @@ def _arguments(text: str) -> str:
 
 
 def disguised_conversation_id(secret: Secret, conversation_id: str) -> str:
-    """Stands for an ID that redaction would change: a plain mark would merge all such conversations."""
+    """A keyed hash in place of an ID that redaction would change: a plain mark would merge all such conversations."""
     # The inner text is the stand-in of schema 0001, from which the migration made this one.
     return f"conversation-{secret.digest(digest(f'conversation-{digest(conversation_id)}'))}"
 
 
 def conversation_key(secret: Secret, stored_id: str) -> str:
-    """For a conversation's side, which outlives its samples."""
+    """The hash under which a conversation is assigned to training or testing. It outlives the samples."""
     keyed_already = _DISGUISED_ID.fullmatch(stored_id)
     return keyed_already[1] if keyed_already else secret.digest(digest(stored_id))

@@ -25,6 +25,8 @@ _NEWEST = sa.select(journal.c.seq, journal.c.at).order_by(journal.c.seq.desc()).
 
 
 class Position(NamedTuple):
+    """How far a reader has come in the journal."""
+
     seq: int
     at: datetime | None  # It tells an entry from another of its number, written after a backup was restored.
 
@@ -55,7 +57,7 @@ def since(conn: Connection, position: Position) -> Iterator[int]:
 
 
 def prune(db: Database, read_up_to: Position) -> None:
-    """Only from the start, so that whoever finds its position finds all that followed it."""
+    """Deletes old entries, only from the start, so that a reader who finds its position finds all that followed."""
     recent = sa.select(journal.c.seq).where(journal.c.at >= clock.now() - KEPT).order_by(journal.c.seq).limit(1)
     with db.reading() as conn:
         keep_from = min(conn.execute(recent).scalar() or read_up_to.seq, read_up_to.seq)

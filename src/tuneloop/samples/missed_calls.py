@@ -17,6 +17,8 @@ MAX_LISTED = 100
 
 @dataclass(frozen=True)
 class Missed:
+    """How many calls to one pipeline went unsaved for one reason."""
+
     slug: str
     reason: str
     calls: int

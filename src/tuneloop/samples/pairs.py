@@ -15,34 +15,41 @@ Scorer = Literal["judge", "grader", "person"]
 RANK: dict[Scorer | None, int] = {None: 0, "judge": 1, "grader": 2, "person": 3}
 
 
-class Scored(NamedTuple):
+class RankedAnswer(NamedTuple):
+    """An answer's score, and the rank of whoever gave it."""
+
     score: float
     rank: int
     key: str  # Of the answer.
     seq: int = 0
 
     @property
-    def merit(self) -> tuple[float, int, int, str]:
+    def sort_key(self) -> tuple[float, int, int, str]:
         """Arrival breaks a tie, since keys differ between installations."""
         return self.score, self.rank, -self.seq, self.key
 
 
 class Pair(NamedTuple):
+    """The keys of the chosen and the rejected answer."""
+
     chosen: str
     rejected: str
 
 
-def choose(columns: Mapping[str, Any], others: Sequence[Scored]) -> Pair | None:
-    """From a sample's row and its scored alternatives."""
+def choose(columns: Mapping[str, Any], others: Sequence[RankedAnswer]) -> Pair | None:
+    """A sample's preference pair, if any, from its row and its scored alternatives."""
     standing, given, right = columns["feedback"], columns["given_key"], columns["answer_key"]
     if standing == "corrected" and given not in (None, right):
         return Pair(right, given)
     graded = standing == "unreviewed" and given and columns.get("grade") is not None
     if standing != "unreviewed":
-        others = [one for one in others if one.key not in (given, right)]
-    elif graded and not any(one.key == given and one.rank == RANK["person"] for one in others):
-        others = [Scored(columns["grade"], RANK["grader"], given), *(one for one in others if one.key != given)]
-    others = sorted(others, key=lambda one: one.merit)
+        others = [other for other in others if other.key not in (given, right)]
+    elif graded and not any(other.key == given and other.rank == RANK["person"] for other in others):
+        others = [
+            RankedAnswer(columns["grade"], RANK["grader"], given),
+            *(other for other in others if other.key != given),
+        ]
+    others = sorted(others, key=lambda other: other.sort_key)
     if standing in ("good", "corrected"):
         worst = others[0] if others else None
         return Pair(right, worst.key) if worst and not passes(worst.score) else None
@@ -50,7 +57,7 @@ def choose(columns: Mapping[str, Any], others: Sequence[Scored]) -> Pair | None:
         return Pair(others[-1].key, given)
     if not others:
         return None
-    best, worst = others[-1], min(others, key=lambda one: (one.score, -one.rank))
+    best, worst = others[-1], min(others, key=lambda other: (other.score, -other.rank))
     return Pair(best.key, worst.key) if reaches(best.score - worst.score, TIE_BAND) else None
 
 
@@ -60,7 +67,7 @@ def of_rows(conn: Connection, rows: Iterable[Mapping[Any, Any]]) -> dict[str, Pa
     query = sa.select(*alternatives.c["sample_id", "score", "scored_by", "answer_key", "seq"])
     for sample_id, score, by, key, seq in conn.execute(query.where(alternatives.c.sample_id.in_(by_id))):
         if score is not None:
-            scored[sample_id].append(Scored(score, RANK[by], key, seq))
+            scored[sample_id].append(RankedAnswer(score, RANK[by], key, seq))
     return {sample_id: choose(row, scored[sample_id]) for sample_id, row in by_id.items()}
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
@@ -37,6 +37,8 @@ class JudgeScore:
 
 @dataclass(frozen=True)
 class Sample:
+    """One saved conversation and its answer, redacted, with its feedback, tags, scores and alternatives."""
+
     id: str
     seq: int
     workspace_id: str
@@ -50,7 +52,7 @@ class Sample:
     question_key: str
     given_key: str | None
     answer_key: str | None  # Of its correction, or else of its own answer.
-    broken: bool  # Its own answer is.
+    broken: bool  # Its own answer is cut short or malformed.
     standing: Standing
     feedback: list[Feedback]  # Oldest first. The last decides.
     all_feedback: list[Feedback]  # With what was outranked.
@@ -76,7 +78,7 @@ class Sample:
     def mention_digests(self) -> set[str]:
         """What must be redacted in whatever is added to it."""
         later = [mark for given in self.all_feedback for mark in given.marks]
-        later += [mark for one in self.alternatives for mark in one.marks]
+        later += [mark for other in self.alternatives for mark in other.marks]
         return {*self.mentions, *(word for mark in later for word in words_of_name(mark))}
 
     @property
@@ -90,7 +92,7 @@ class Sample:
         corrections = [(given.correction, given.marks) for given in self.feedback if given.correction]
         if self.standing == "corrected":
             found.append(StoredAnswer(self.answer_key, *corrections[-1]))
-        return found + [StoredAnswer(one.key, one.answer, one.marks) for one in self.alternatives]
+        return found + [StoredAnswer(other.key, other.answer, other.marks) for other in self.alternatives]
 
     def feedback_by_id(self, feedback_id: str | None) -> Feedback | None:
         return next((given for given in self.feedback if given.id == feedback_id), None)
@@ -104,19 +106,23 @@ class Sample:
         return Example(surrogates.fill_prompt(self.prompt, self.prompt_marks, self.id), self.filled(answer, marks))
 
     def reviewed(self) -> Example:
-        """With the answer that a person's newest word makes right, which is empty where there is none."""
+        """The prompt and the answer that the newest feedback makes right, which is empty where there is none."""
         if self.standing in ("good", "corrected"):
             return self.example(self.feedback[-1].id)
         return Example(self.example(None).prompt, Answer())
 
     def filled(self, answer: Answer, marks: list[str]) -> Answer:
-        """Also without the reasoning that schema 0001 stored with some answers."""
+        """An answer with made-up values for its marks, and without the reasoning that schema 0001 stored."""
         return without_reasoning(surrogates.fill_answer(answer, marks, self.id, self.prompt_marks))
 
     @property
     def given(self) -> Answer:
         """Its own answer, with made-up values for the marks."""
         return self.filled(self.answer, self.answer_marks)
+
+
+# The fields of `Sample` that are columns of the same name and meaning.
+_COLUMNS = {field.name for field in fields(Sample)} & {*samples.c.keys()} - {"feedback", "tags", "grade"}
 
 
 def get(conn: Connection, workspace_id: str, sample_id: str) -> Sample:
@@ -127,7 +133,7 @@ def get(conn: Connection, workspace_id: str, sample_id: str) -> Sample:
 
 
 def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
-    """Those that still exist."""
+    """The samples that still exist, by ID."""
     found = {}
     for batch in batches(sample_ids):
         given, tagged = feedback.of_samples(conn, batch), tags.of_samples(conn, batch)
@@ -136,26 +142,12 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
         query = sa.select(samples, *texts).join(sample_texts)
         for row in conn.execute(query.where(samples.c.id.in_(batch))):
             found[row.id] = Sample(
-                id=row.id,
-                seq=row.seq,
-                workspace_id=row.workspace_id,
-                source=row.source,
-                origin=row.origin,
-                model=row.model,
-                answered_by=row.answered_by,
-                route=row.route,
-                conversation_id=row.conversation_id,
-                created_at=row.created_at,
-                question_key=row.question_key,
-                given_key=row.given_key,
-                answer_key=row.answer_key,
-                broken=row.broken,
+                **{name: getattr(row, name) for name in _COLUMNS},
                 standing=row.feedback,
-                feedback=[one for one in given[row.id] if not one.outranked],
+                feedback=[entry for entry in given[row.id] if not entry.outranked],
                 all_feedback=given[row.id],
                 tags=tagged[row.id],
                 judgement=row.judgement and JudgeScore(row.judge_score, **row.judgement),
-                judged_at=row.judged_at,
                 grade=row.rating and Rating(**row.rating),
                 alternatives=others[row.id],
                 **row.content | {"prompt": Prompt(**row.content["prompt"]), "answer": Answer(**row.content["answer"])},

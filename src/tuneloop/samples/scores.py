@@ -1,4 +1,4 @@
-"""The scale of every score: 0 to 1."""
+"""The pass mark and the tie band for scores, which all run from 0 to 1."""
 
 PASS = 0.70
 TIE_BAND = 0.02

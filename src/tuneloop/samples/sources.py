@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,6 +22,8 @@ MODEL_PREFIX = "loop-"
 
 @dataclass(frozen=True)
 class Source:
+    """Where samples come from, with whether and for how long they are kept."""
+
     workspace_id: str
     name: str
     enabled: bool = False
@@ -57,6 +58,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Consent:
+    """Under which source and tags a call through the gateway may be saved."""
+
     source: str | None  # None: the call is not to be saved.
     tags: list[str]
     slugs: list[str]  # Of the pipelines that were named, those that take it.
@@ -110,7 +113,7 @@ def stamps(db: Database, source: Source) -> list[str]:
 
 
 def is_slug(db: Database, workspace_id: str, name: str) -> bool:
-    return name in _switches(db, workspace_id)[1]
+    return name in _sources_and_slugs(db, workspace_id)[1]
 
 
 def gateway_consent(
@@ -122,10 +125,10 @@ def gateway_consent(
     prompt: Prompt | None = None,
 ) -> Consent:
     """The pipelines that a call names decide. The source named after its model can add to them, not overrule them."""
-    by_name, known_slugs = _switches(db, workspace_id)
+    by_name, known_slugs = _sources_and_slugs(db, workspace_id)
     if not known_slugs.issuperset(slugs):
         db.invalidate_cache()
-        by_name, known_slugs = _switches(db, workspace_id)
+        by_name, known_slugs = _sources_and_slugs(db, workspace_id)
     named = [slug for slug in slugs if slug in known_slugs]
     taking = [slug for slug in named if by_name[slug].takes(conversation_id, prompt)]
     answering = model.removeprefix(MODEL_PREFIX) if model.startswith(MODEL_PREFIX) else ""
@@ -146,16 +149,14 @@ def admitted(
     db: Database, workspace_id: str, names: Sequence[str], conversation_id: str | None, prompt: Prompt | None
 ) -> list[str]:
     """A new sample's clean tags, less the slugs of pipelines whose own source would not have taken it."""
-    by_name, slugs = _switches(db, workspace_id)
+    by_name, slugs = _sources_and_slugs(db, workspace_id)
     return [name for name in dict.fromkeys(names) if name not in slugs or by_name[name].takes(conversation_id, prompt)]
 
 
-def _switches(db: Database, workspace_id: str) -> tuple[dict[str, Source], set[str]]:
-    return db.cached(("sources", workspace_id), partial(_read_switches, workspace_id), ahead=True)
+def _sources_and_slugs(db: Database, workspace_id: str) -> tuple[dict[str, Source], set[str]]:
+    def load(conn: Connection) -> tuple[dict[str, Source], set[str]]:
+        present = (pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None))
+        slugs = set(conn.execute(sa.select(pipelines.c.slug).where(*present)).scalars())
+        return {source.name: source for source in list_all(conn, workspace_id)}, slugs
 
-
-def _read_switches(workspace_id: str, conn: Connection) -> tuple[dict[str, Source], set[str]]:
-    slugs = sa.select(pipelines.c.slug).where(
-        pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None)
-    )
-    return {source.name: source for source in list_all(conn, workspace_id)}, set(conn.execute(slugs).scalars())
+    return db.cached(("sources", workspace_id), load, ahead=True)

@@ -33,6 +33,8 @@ class Tag:
 
 @dataclass(frozen=True)
 class TagUse:
+    """How many samples have a tag or an attribute, in all and under each parent."""
+
     key: str
     value: str
     samples: int
@@ -119,10 +121,10 @@ def of_samples(conn: Connection, sample_ids: Iterable[str]) -> dict[str, list[Ta
 
 def in_use(conn: Connection, workspace_id: str) -> list[TagUse]:
     by_parent: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    of_kinds = sa.select(tables.sample_groups.c.tags, tables.sample_groups.c.samples).where(
+    of_groups = sa.select(tables.sample_groups.c.tags, tables.sample_groups.c.samples).where(
         tables.sample_groups.c.workspace_id == workspace_id
     )
-    for summarised, samples in conn.execute(of_kinds):
+    for summarised, samples in conn.execute(of_groups):
         for names in filter(None, summarised.split(",")):
             value, _, parent = names.strip().partition(" ")
             by_parent[TAG, value][parent] += samples

@@ -9,17 +9,16 @@ from tuneloop.samples.records import Sample
 
 
 def would_be_taught(sample: Sample, pair: Pair | None) -> bool:
-    """As its own answer, as an early correction, or as an alternative that `pair` prefers."""
+    """Whether training would learn an unusable answer: its own, an unchecked correction, or the chosen alternative."""
     if sample.broken and (pair.chosen == sample.given_key if pair else sample.standing in ("good", "unreviewed")):
         return True
-    taught = [one.answer for one in sample.alternatives if pair and one.key == pair.chosen]
-    taught += [one.correction for one in sample.feedback[-1:] if one.correction and one.given_by is None]
-    return not all(
-        one and answer_validation.is_usable(sample.prompt, sample.answer, one) for one in map(without_reasoning, taught)
-    )
+    taught = [other.answer for other in sample.alternatives if pair and other.key == pair.chosen]
+    taught += [last.correction for last in sample.feedback[-1:] if last.correction and last.given_by is None]
+    answers = map(without_reasoning, taught)
+    return not all(answer and answer_validation.is_usable(sample.prompt, sample.answer, answer) for answer in answers)
 
 
 def looks_broken(sample: Sample) -> bool:
-    """As far as its text and metadata show, since its finish reason is not stored."""
+    """Whether its answer is broken, as far as its text and metadata show: the finish reason is not stored."""
     answer = surrogates.fill_answer(sample.answer, sample.answer_marks, sample.id, sample.prompt_marks)
     return why_broken(sample.prompt, answer, sample.metadata) is not None

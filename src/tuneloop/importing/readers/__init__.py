@@ -1,1 +1,1 @@
-"""One reader for each type of file."""
+"""One reader for each type of file. `files` chooses among them by extension."""

@@ -10,12 +10,12 @@ from statistics import median
 from typing import TextIO
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.readers import tables
-from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, is_remark, not_utf8, too_large
+from tuneloop.importing.readers import rows, tables
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, cut_lines, is_comment
 
 _DELIMITERS = ",;\t|"
 # Each broken quote has the lines that it swallowed read again. This keeps the whole of that linear in the file.
-_MOST_READINGS = 20
+_MAX_REREADS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,14 +24,14 @@ class _Record:
     line: int
     cells: list[str]
     error: Invalid | None = None
-    follows_a_fault: bool = False
+    follows_an_error: bool = False
 
 
 class _Lines:
     """A file's lines, of which those of the record in hand can be put back."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file = file
+        self._file = cut_lines(file, MAX_ROW_BYTES)
         self._read = self._reread = 0
         self._size = 0
         self.held: list[str] = []
@@ -43,18 +43,13 @@ class _Lines:
     def __next__(self) -> str:
         if self._size > MAX_ROW_BYTES:
             raise csv.Error("too large")
-        line = self.put_back.popleft() if self.put_back else self._next_of_file()
+        if self.put_back:
+            line = self.put_back.popleft()
+        else:
+            line = next(self._file)
+            self._read += len(line)
         self.held.append(line)
         self._size += len(line)
-        return line
-
-    def _next_of_file(self) -> str:
-        line = rest = self._file.readline(MAX_ROW_BYTES + 1)
-        if not line:
-            raise StopIteration
-        while rest and not rest.endswith("\n"):
-            rest = self._file.readline(MAX_ROW_BYTES)
-        self._read += len(line)
         return line
 
     def start_record(self) -> None:
@@ -62,7 +57,7 @@ class _Lines:
 
     def keep_first_only(self) -> None:
         self._reread += self._size
-        if self._reread > _MOST_READINGS * self._read + MAX_ROW_BYTES:
+        if self._reread > _MAX_REREADS * self._read + MAX_ROW_BYTES:
             raise Invalid("The file's quotes do not pair up. Save it again from the program that made it.", "BAD_QUOTE")
         self.put_back.extendleft(reversed(self.held[1:]))
         del self.held[1:]
@@ -77,50 +72,47 @@ def read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Ite
         for record in _records(file, delimiter, len(header.names)):
             if record.number <= header.number or (not record.error and header.is_filler(record.cells)):
                 continue
-            if len(record.cells) == 1 < len(header.names) and is_remark(record.cells[0]):
+            if len(record.cells) == 1 < len(header.names) and is_comment(record.cells[0]):
                 continue
             place = f"row {record.number}" + (f" (line {record.line})" if record.line != record.number else "")
-            error = record.error or _misfit(record, header)
+            error = record.error or _ragged_row(record, header)
             fields = None if error else header.pair(record.cells)
             yield FileRow(record.number, place, binary.tell() / size, fields, error)
 
 
 def _find_layout(file: TextIO, options: ColumnOptions, name: str) -> tuple[str, tables.Header]:
-    """The delimiter that makes a table of most rows; among equals, the best header, and the fewest rows that misfit."""
+    """The delimiter that makes a table of most rows; among equals, the best header, and the fewest ragged rows."""
     layouts, seen = [], list[tuple[int, list[str]]]()
     for delimiter in _DELIMITERS:
         top = tables.top_of(r for r in _records(file, delimiter) if r.error or any(r.cells))
-        rows = [(record.number, record.cells) for record in top]
-        seen = max(seen, rows[:10], key=_usual_width)
-        if header := tables.find_header(rows, options):
+        numbered = [(record.number, record.cells) for record in top]
+        seen = max(seen, numbered[:10], key=_usual_width)
+        if header := tables.find_header(numbered, options):
             below = [record for record in top if record.number > header.number]
             even = sum(len(record.cells) == len(header.names) for record in below)
             is_table = len(header.names) > 1 and 2 * even >= len(below)
-            misfits = sum(bool(_misfit(record, header)) for record in below)
-            layouts.append(
-                ((is_table, header.merit, len(header.names), even - len(below), -misfits), delimiter, header)
-            )
+            ragged = sum(bool(_ragged_row(record, header)) for record in below)
+            layouts.append(((is_table, header.rank, len(header.names), even - len(below), -ragged), delimiter, header))
     if not layouts:
         if any("\0" in cell for _, cells in seen for cell in cells):
-            raise not_utf8(name)
+            raise rows.not_utf8(name)
         raise tables.no_header(seen, options, name)
     return max(layouts, key=lambda layout: layout[0])[1:]
 
 
-def _usual_width(rows: list[tuple[int, list[str]]]) -> float:
-    return median(len(cells) for _, cells in rows) if rows else -1
+def _usual_width(numbered: list[tuple[int, list[str]]]) -> float:
+    return median(len(cells) for _, cells in numbered) if numbered else -1
 
 
 def _records(file: TextIO, delimiter: str, width: int = 0) -> Iterator[_Record]:
     """The file's records from its start, numbered as a spreadsheet numbers them."""
-    file.seek(0)
     lines = _Lines(file)
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     number, line = 0, 1
     while True:
         number += 1
         lines.start_record()
-        follows_a_fault, error = bool(lines.put_back), None
+        follows_an_error, error = bool(lines.put_back), None
         try:
             cells = next(reader)
             if delimiter == "\t" and _are_whole_rows(lines.held, width):
@@ -131,10 +123,10 @@ def _records(file: TextIO, delimiter: str, width: int = 0) -> Iterator[_Record]:
             lines.keep_first_only()
             cells, error = _split_again(lines.held[0], delimiter)
         if len(lines.held[0]) > MAX_ROW_BYTES:
-            cells, error = [], too_large()
+            cells, error = [], rows.too_large()
         elif len(cells) > tables.MAX_COLUMNS:
             cells, error = [], tables.too_wide()
-        yield _Record(number, line, [tables.trimmed(cell) for cell in cells], error, follows_a_fault)
+        yield _Record(number, line, [tables.trimmed(cell) for cell in cells], error, follows_an_error)
         line += len(lines.held)
 
 
@@ -154,13 +146,13 @@ def _split_again(line: str, delimiter: str) -> tuple[list[str], Invalid | None]:
     )
 
 
-def _misfit(record: _Record, header: tables.Header) -> Invalid | None:
+def _ragged_row(record: _Record, header: tables.Header) -> Invalid | None:
     if any(record.cells[len(header.names) :]):
         return Invalid(
             f"The row has more cells than the header's {len(header.names)}. Put a cell that holds the separator in "
             "quotes.",
             "RAGGED_ROW",
         )
-    if record.follows_a_fault and len(record.cells) < len(header.names):
+    if record.follows_an_error and len(record.cells) < len(header.names):
         return Invalid("The row seems to be part of a cell whose quote, further up, is broken.", "RAGGED_ROW")
     return None

@@ -23,7 +23,7 @@ def read_rows(
     system: str | None = None,
     note: Callable[[str], None] = lambda _: None,
 ) -> Iterator[FileRow]:
-    """A row that cannot be read comes with its fault. A fault of the whole file is raised, possibly after some rows.
+    """A row that cannot be read comes with its error. An error of the whole file is raised, possibly after some rows.
 
     `note` is told what else a person should know, such as that a sheet was skipped.
     """

@@ -9,25 +9,17 @@ from pathlib import Path
 from typing import Any, Self, TextIO
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.readers import json_tokens
-from tuneloop.importing.readers.rows import (
-    MAX_ROW_BYTES,
-    ColumnOptions,
-    FileRow,
-    check_values,
-    is_remark,
-    not_utf8,
-    too_large,
-)
+from tuneloop.importing.readers import json_tokens, rows
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow
 from tuneloop.importing.shapes.columns import CHAT, fold, listed
 
-_DEEPEST_WRAPPER = 3
-_DEEPEST_OBJECT = 10_000  # Far past the limit of a row, so that one which is too deep costs only itself.
-_MOST_LISTS = 100
-_LONGEST_KEY = 1000
+_MAX_WRAPPER_DEPTH = 3
+_MAX_DEPTH = 10_000  # Far past the limit of a row, so that one which is too deep costs only itself.
+_MAX_LISTS = 100
+_MAX_KEY_LENGTH = 1000
 
 
-class _Spelled(float):
+class _FloatWithText(float):
     """A number that remembers how it was written."""
 
     __slots__ = ("text",)
@@ -44,37 +36,26 @@ def read(path: Path, options: ColumnOptions) -> Iterator[FileRow]:
     # With surrogateescape, a byte that is not UTF-8 costs only its own row.
     with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
         if _is_line_by_line(file, path):
-            for number, line in _lines(file):
-                yield FileRow(number, f"line {number}", binary.tell() / size, *_read_row(line, as_written=True))
+            for number, line in enumerate(rows.cut_lines(file, MAX_ROW_BYTES), 1):
+                if line.strip() and not rows.is_comment(line):
+                    yield FileRow(number, f"line {number}", binary.tell() / size, *_read_row(line, as_written=True))
             return
         number = 0
         try:
             for number, text in enumerate(_rows_of_document(file, options, path.name), 1):
                 yield FileRow(number, f"row {number}", binary.tell() / size, *_read_row(text))
-        except json_tokens.Broken as cause:
+        except json_tokens.BrokenDocument as cause:
             where = f"after row {number}" if number else "before its first row ends"
             raise Invalid(
                 f"{path.name} is not valid JSON {where} ({cause}). Fix that and import it again.", "INVALID_JSON"
             ) from None
 
 
-def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
-    """The lines that hold a row, each cut just past the limit."""
-    file.seek(0)
-    number = 0
-    while line := file.readline(MAX_ROW_BYTES + 1):
-        number += 1
-        if line.strip() and not is_remark(line):
-            yield number, line
-        while line and not line.endswith("\n"):
-            line = file.readline(MAX_ROW_BYTES)
-
-
 def _is_line_by_line(file: TextIO, path: Path) -> bool:
     # A document may be one endless line, so only its start is looked at.
     start = file.read(2**18).lstrip()
     if "\0" in start[:4]:
-        raise not_utf8(path.name)
+        raise rows.not_utf8(path.name)
     first, *rest = [line for line in start.split("\n", 4) if line.strip()] or [""]
     if not first or (path.suffix.lower() != ".json" and not first.startswith("[") and first.strip() != "{"):
         return True
@@ -90,15 +71,17 @@ def _is_line_by_line(file: TextIO, path: Path) -> bool:
 
 def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]:
     if len(text) > MAX_ROW_BYTES:
-        return None, too_large()
+        return None, rows.too_large()
     try:
-        check_values(text)
+        rows.check_values(text)
         # NaN is how Python writes an empty cell. A mark can open any line where files were joined.
-        row = json.loads(text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_Spelled)
+        row = json.loads(
+            text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_FloatWithText
+        )
     except Invalid as error:
         return None, error
     except UnicodeError:
-        return None, not_utf8("The row")
+        return None, rows.not_utf8("The row")
     except RecursionError:
         return None, Invalid("The row is nested too deeply.", "TOO_DEEP")
     except ValueError as error:
@@ -107,7 +90,7 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
             cause = error.msg.removesuffix(" at") + (f", at character {error.pos + 1}" if as_written else "")
         return None, Invalid(f"The row is not valid JSON ({cause}).", "INVALID_JSON")
     if isinstance(row, dict):
-        row = {name: cell.text if isinstance(cell, _Spelled) else cell for name, cell in row.items()}
+        row = {name: cell.text if isinstance(cell, _FloatWithText) else cell for name, cell in row.items()}
     return row, None
 
 
@@ -123,7 +106,7 @@ def _rows_of_document(file: TextIO, options: ColumnOptions, name: str) -> Iterat
     if not wrappers:
         for token in tokens:
             if token != "{":
-                raise json_tokens.Broken("a row must open with {")
+                raise json_tokens.BrokenDocument("a row must open with {")
             yield json_tokens.value(token, tokens, MAX_ROW_BYTES)
         return
     for keys in _lists(tokens):
@@ -137,26 +120,28 @@ def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:
     for token in tokens:
         if token == "{":
             keys.append("")
-            if len(keys) > _DEEPEST_OBJECT:
-                raise json_tokens.Broken("it is nested too deeply")
-        elif token == "[" and len(keys) <= _DEEPEST_WRAPPER:
+            if len(keys) > _MAX_DEPTH:
+                raise json_tokens.BrokenDocument("it is nested too deeply")
+        elif token == "[" and len(keys) <= _MAX_WRAPPER_DEPTH:
             yield tuple(keys)
         elif not keys:
-            raise json_tokens.Broken("text follows the end of the rows")
+            raise json_tokens.BrokenDocument("text follows the end of the rows")
         elif token == ":":
-            keys[-1] = str(_read_row(before)[0])[:_LONGEST_KEY]
+            keys[-1] = str(_read_row(before)[0])[:_MAX_KEY_LENGTH]
         elif token == "}":
             keys.pop()
         before = token
     if keys:
-        raise json_tokens.Broken("the file ends before its brackets close")
+        raise json_tokens.BrokenDocument("the file ends before its brackets close")
 
 
 def _find_lists_of_rows(tokens: Iterator[str], options: ColumnOptions) -> list[tuple[str, ...]]:
     """The lists that a wrapper holds: those of objects with a question, else of any objects that are not turns."""
     asking: dict[tuple[str, ...], None] = {}
     others: dict[tuple[str, ...], None] = {}
-    with suppress(json_tokens.Broken):  # The rows before the fault are read all the same, and then it is reported.
+    with suppress(
+        json_tokens.BrokenDocument
+    ):  # The rows before the error are read all the same, and then it is reported.
         for keys in _lists(tokens):
             for item, _ in map(_read_row, json_tokens.elements(tokens, MAX_ROW_BYTES)):
                 if not isinstance(item, dict) or {"role", "from"} & set(map(fold, item)):
@@ -166,6 +151,6 @@ def _find_lists_of_rows(tokens: Iterator[str], options: ColumnOptions) -> list[t
                 elif keys and not options.reads(keys[-1]) and fold(keys[-1]) not in (*CHAT, "functions"):
                     others[keys] = None
             for found in (asking, others):
-                if len(found) > _MOST_LISTS:  # More than one is refused, and the sentence names only a few.
+                if len(found) > _MAX_LISTS:  # More than one is refused, and the sentence names only a few.
                     found.popitem()
     return list(asking or others)

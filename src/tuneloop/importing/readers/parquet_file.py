@@ -12,15 +12,8 @@ from pyarrow import parquet
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.readers.rows import (
-    MAX_ROW_BYTES,
-    MAX_ROW_VALUES,
-    ColumnOptions,
-    FileRow,
-    check_expansion,
-    too_large,
-    too_many_values,
-)
+from tuneloop.importing.readers import rows
+from tuneloop.importing.readers.rows import MAX_ROW_BYTES, MAX_ROW_VALUES, ColumnOptions, FileRow
 from tuneloop.importing.readers.tables import Header
 
 
@@ -30,17 +23,17 @@ def read(path: Path, options: ColumnOptions) -> Iterator[FileRow]:
             # Without these two settings, a whole row group is held in memory, and that can be the whole file.
             file = parquet.ParquetFile(binary, pre_buffer=False, buffer_size=2**20)
             Header(0, file.schema_arrow.names).check(options, path.name)
-            check_expansion(path.name, path.stat().st_size, _expanded_bytes(file.metadata))
+            rows.check_expansion(path.name, path.stat().st_size, _expanded_bytes(file.metadata))
             classes, total = _class_names(file.schema_arrow), file.metadata.num_rows
             singles = {field.name for field in file.schema_arrow if field.type == pyarrow.float32()}
             # One row at a time: a text that is stored once can be in every row, so nothing tells a batch's size.
             for number, batch in enumerate(file.iter_batches(batch_size=1, use_threads=False), 1):
                 place = number, f"row {number}", number / max(total, number)
                 if batch.get_total_buffer_size() > MAX_ROW_BYTES:
-                    yield FileRow(*place, error=too_large())
+                    yield FileRow(*place, error=rows.too_large())
                     continue
                 if sum(map(_values_in, batch.columns)) > MAX_ROW_VALUES:
-                    yield FileRow(*place, error=too_many_values())
+                    yield FileRow(*place, error=rows.too_many_values())
                     continue
                 try:
                     (row,) = batch.to_pylist(maps_as_pydicts="lossy")
@@ -76,9 +69,11 @@ def _class_names(schema: pyarrow.Schema) -> dict[str, dict[float, Any]]:
         match strict_json.parse((schema.metadata or {}).get(b"huggingface", "{}")):
             case {"info": {"features": dict(features)}}:
                 return {
-                    name: dict(enumerate(one["names"]))
-                    for name, one in features.items()
-                    if isinstance(one, dict) and one.get("_type") == "ClassLabel" and isinstance(one.get("names"), list)
+                    name: dict(enumerate(feature["names"]))
+                    for name, feature in features.items()
+                    if isinstance(feature, dict)
+                    and feature.get("_type") == "ClassLabel"
+                    and isinstance(feature.get("names"), list)
                 }
     return {}
 

@@ -1,7 +1,8 @@
-"""What every reader of files yields, and the columns that it was told to look for."""
+"""What all readers share: the row that they yield, its limits, and the columns that the user named."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
@@ -17,7 +18,7 @@ MAX_EXPANSION = 200
 
 @dataclass(frozen=True, slots=True)
 class FileRow:
-    """A row's `fields`, or the `fault` that kept it from being read."""
+    """A row's `fields`, or the `error` that kept it from being read."""
 
     number: int
     place: str  # Where a person finds it: "line 7", "row 7 of Sheet2".
@@ -26,7 +27,16 @@ class FileRow:
     error: Invalid | None = None
 
 
-def is_remark(line: str) -> bool:
+def cut_lines(file: TextIO, max_length: int) -> Iterator[str]:
+    """The file's lines from its start, each cut just past `max_length`."""
+    file.seek(0)
+    while line := file.readline(max_length + 1):
+        yield line
+        while line and not line.endswith("\n"):
+            line = file.readline(max_length)
+
+
+def is_comment(line: str) -> bool:
     """A comment, or the fence around text that was copied from a chat or a page."""
     return line.lstrip().startswith(("# ", "//", "```"))
 
@@ -61,7 +71,7 @@ def not_utf8(what: str) -> Invalid:
 
 @dataclass(frozen=True, slots=True)
 class ColumnOptions:
-    """The columns that the user named, where the usual names do not do."""
+    """The values of --question, --answer and --system."""
 
     question: str | None = None
     answer: str | None = None

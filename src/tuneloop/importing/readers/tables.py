@@ -15,7 +15,7 @@ HEADER_WITHIN = 100  # Rows that are not blank.
 MAX_COLUMNS = 16_384  # As many as a sheet has.
 _BYTES_PER_CELL = 50
 
-Numbered = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 
 
 class _HasCells(Protocol):
@@ -28,6 +28,8 @@ _Row = TypeVar("_Row", bound=_HasCells)
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """A table's header row, with the evidence that it is one."""
+
     number: int
     names: list[str]
     known: int = 0  # How many of the names are read.
@@ -36,7 +38,7 @@ class Header:
     rival: int | None = None  # Another row that could as well be the header.
 
     @property
-    def merit(self) -> tuple[bool, int, int]:
+    def rank(self) -> tuple[bool, int, int]:
         return self.known > 1, self.sure, self.known
 
     def check(self, options: ColumnOptions, where: str, note: Callable[[str], None] = lambda _: None) -> None:
@@ -83,7 +85,7 @@ def top_of(rows: Iterator[_Row]) -> list[_Row]:
     return top
 
 
-def find_header(rows: list[Numbered], options: ColumnOptions) -> Header | None:
+def find_header(rows: list[NumberedRow], options: ColumnOptions) -> Header | None:
     """The best of the rows that name a question column. A title or a row of data can hold such a name too."""
     best = None
     named = {fold(name) for name in (options.question, options.answer) if name}
@@ -95,12 +97,13 @@ def find_header(rows: list[Numbered], options: ColumnOptions) -> Header | None:
     return best
 
 
-def _better(best: Header | None, new: Header, above: list[Numbered], options: ColumnOptions) -> Header | None:
+def _better(best: Header | None, new: Header, above: list[NumberedRow], options: ColumnOptions) -> Header | None:
+    """Which of two possible headers to keep. One that is in doubt gets a `rival`."""
     width = _width(new.names)
     if best and best.known > 1:
         # It is in doubt only while no row stands under it, or if the table is wider than it.
         reaches_further = _reach(new.names) > max(_reach(cells) for _, cells in above)
-        if new.merit <= best.merit:
+        if new.rank <= best.rank:
             return replace(best, rival=new.number) if reaches_further and new.sure >= max(best.sure, 1) else best
         if not reaches_further and above[-1][0] != best.number:
             return best
@@ -120,6 +123,7 @@ def _better(best: Header | None, new: Header, above: list[Numbered], options: Co
 
 
 def _reach(cells: list[str]) -> int:
+    """The number of the last filled column."""
     return max((column for column, cell in enumerate(cells, 1) if cell), default=0)
 
 
@@ -127,7 +131,7 @@ def _width(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def no_header(rows: Iterable[Numbered], options: ColumnOptions, where: str) -> Invalid:
+def no_header(rows: Iterable[NumberedRow], options: ColumnOptions, where: str) -> Invalid:
     filled = [cells for _, cells in rows if any(cells)]
     if not filled:
         return Invalid(f"{where} is empty.", "EMPTY_FILE")

@@ -15,15 +15,13 @@ _CHUNK = 2**16
 
 
 class Archive(ZipFile):
+    """A workbook's zip file, which refuses a part that is too large to read whole."""
+
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         # `zipfile` expands the other kinds without limit, and no workbook has them.
         if any(part.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for part in self.infolist()):
             raise BadZipFile
-
-    @property
-    def expanded_bytes(self) -> int:
-        return sum(part.file_size for part in self.infolist())
 
     def read(self, name: Any, pwd: bytes | None = None) -> bytes:
         """openpyxl reads every part but the sheets and the texts through this."""
@@ -49,6 +47,8 @@ def children(source: IO[bytes], parent_tag: str) -> Iterator[Element]:
 
 
 class _Metered:
+    """An XML stream that raises once too much has been read since `start_over`."""
+
     def __init__(self, source: IO[bytes]) -> None:
         self._source = source
         self._in_prolog = True

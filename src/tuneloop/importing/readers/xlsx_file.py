@@ -54,7 +54,7 @@ class _Workbook:
     def __init__(self, path: Path, file: IO[bytes], database: sqlite3.Connection) -> None:
         reader = ExcelReader(file, keep_links=False)
         self._archive = reader.archive = Archive(file)
-        check_expansion(path.name, path.stat().st_size, self._archive.expanded_bytes)
+        check_expansion(path.name, path.stat().st_size, sum(part.file_size for part in self._archive.infolist()))
         with warnings.catch_warnings(action="ignore"):
             reader.read_manifest()
             reader.read_workbook()
@@ -159,10 +159,10 @@ def _read_sheets(book: _Workbook, options: ColumnOptions, note: Callable[[str], 
                 error = row.error or _failed_formula(row, header, options)
                 fields = None if error else header.pair(row.cells)
                 yield FileRow(row.number, place, (index + row.progress) / len(sheets), fields, error)
-    worth_saying = [error for error in skipped if error.code != "EMPTY_FILE"]
+    not_empty = [error for error in skipped if error.code != "EMPTY_FILE"]
     if skipped and len(skipped) == len(sheets):
-        raise (worth_saying or skipped)[0]
-    for error in worth_saying:
+        raise (not_empty or skipped)[0]
+    for error in not_empty:
         note(f"A sheet was skipped. {error.message}")
 
 

@@ -1,25 +1,25 @@
-"""The side of a row that answers: what was said, what would have been right, or a class."""
+"""Finds a row's answer: the one given, the right one, or a class."""
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns as names
 from tuneloop.importing.shapes import conversations, labels, log_formats
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
-from tuneloop.importing.shapes.questions import Asked, question_columns
+from tuneloop.importing.shapes.questions import Question, question_columns
 
 
-def read_answers(columns: Columns, asked: Asked) -> tuple[list[Turn], list[Turn]]:
+def read_answers(columns: Columns, question: Question) -> tuple[list[Turn], list[Turn]]:
     """The turns of the answer that was given, and those of the right one where that is another."""
 
-    def turns_of(*rivals: str) -> list[Turn]:
-        cell = log_formats.decoded(columns, columns.get(*rivals))
+    def turns_of(*synonyms: str) -> list[Turn]:
+        cell = log_formats.decoded(columns, columns.get(*synonyms))
         if isinstance(cell, list | dict) and cell is columns.get("answers", "responses", "ideal"):
             raise Invalid("The row lists several answers. Give it one, as text.", "SEVERAL_ANSWERS")
         return [] if cell is None else conversations.answer_turns(cell)
 
-    given = [asked.last_turn] if asked.last_turn else []
+    given = [question.last_turn] if question.last_turn else []
     given = given or turns_of(*_answer_columns(columns))
-    if not asked.last_turn and (calls := conversations.parsed(columns.get("toolcalls"), "The tool_calls cell")):
+    if not question.last_turn and (calls := conversations.parsed(columns.get("toolcalls"), "The tool_calls cell")):
         given = [*given[:-1], (given[-1] if given else {"role": "assistant"}) | {"tool_calls": calls}]
     chosen, rejected = turns_of(*names.CHOSEN), turns_of(*names.REJECTED)
     if not rejected:
@@ -32,11 +32,11 @@ def read_answers(columns: Columns, asked: Asked) -> tuple[list[Turn], list[Turn]
     return rejected, chosen
 
 
-def read_class(columns: Columns, asked: Asked) -> list[Turn]:
+def read_class(columns: Columns, question: Question) -> list[Turn]:
     """Where a row has no place for an answer, a label has nothing to judge, and is the answer itself."""
-    if not asked.turns:
+    if not question.turns:
         return []
-    is_plain = asked.shape == "question_answer"
+    is_plain = question.shape == "question_answer"
     is_text = is_plain and bool(set(question_columns(columns)) & set(names.TEXT))
     value = columns.get(*(names.CLASS if is_plain else ["label"]))
     if value is None:
@@ -53,7 +53,7 @@ def read_class(columns: Columns, asked: Asked) -> list[Turn]:
             "name its column with --answer.",
             "AMBIGUOUS_LABEL",
         )
-    asked.shape = "classification"
+    question.shape = "classification"
     return [{"role": "assistant", "content": conversations.as_text(value)}]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneloop.base.errors import Invalid
 
-# Names are written as `fold` leaves them. The columns of one tuple are rivals: a row may fill only one of them.
+# Names are written as `fold` leaves them. The columns of one tuple are synonyms: a row may fill only one of them.
 CHAT = ("messages", "conversations")
 QUESTION = ("question", "prompt", "query", "input", "usermessage", "userinput", "userprompt")
 INSTRUCTION = ("instruction",)
@@ -35,13 +35,13 @@ KNOWN = ASKING | ANSWERING | {*CORRECTION, *GOLD, *VERDICT, *SYSTEM, *CONTEXT, *
 SURE = frozenset((*CHAT, *QUESTION, *INSTRUCTION, *ANSWER, *CHOSEN, *REJECTED, *CORRECTION, *GOLD, *VERDICT, *SYSTEM))
 ROW_NUMBER = ("id", "idx", "index", "unnamed0")
 
-_MOST_NAMED = 20
-_LONGEST_NAME = 200
+_MAX_LISTED = 20
+_MAX_NAME_LENGTH = 200
 
 
 def fold(name: str) -> str:
     """One spelling for `Ground Truth`, `ground_truth` and `groundTruth`."""
-    return _fold(name) if len(name) <= _LONGEST_NAME else name
+    return _fold(name) if len(name) <= _MAX_NAME_LENGTH else name
 
 
 @lru_cache(maxsize=1024)
@@ -54,9 +54,10 @@ def is_blank(value: Any) -> bool:
 
 
 def listed(names: Iterable[str]) -> str:
+    """Names in quotes for a message, shortened and made printable."""
     shown = ("".join(letter if letter.isprintable() else " " for letter in name.strip()[:40]) for name in names)
     quoted = [f'"{name}"' for name in shown if name]
-    return ", ".join(quoted[:_MOST_NAMED]) + (" and more" if len(quoted) > _MOST_NAMED else "") or "none"
+    return ", ".join(quoted[:_MAX_LISTED]) + (" and more" if len(quoted) > _MAX_LISTED else "") or "none"
 
 
 class Columns:
@@ -79,9 +80,11 @@ class Columns:
     def all(self, *names: str) -> list[Any]:
         return [self.row[spelled] for name in names for spelled in self._spellings.get(name, ())]
 
-    def get(self, *rivals: str) -> Any:
-        """The value of the one column among `rivals` that is filled, or None."""
-        filled = [name for rival in rivals for name in self._spellings.get(rival, ()) if not is_blank(self.row[name])]
+    def get(self, *synonyms: str) -> Any:
+        """The value of the one column among `synonyms` that is filled, or None."""
+        filled = [
+            name for folded in synonyms for name in self._spellings.get(folded, ()) if not is_blank(self.row[name])
+        ]
         if any(self.row[name] != self.row[filled[0]] for name in filled[1:]):
             raise Invalid(
                 f"The columns {listed(filled)} could mean the same thing, but they differ. Rename one, or name the "

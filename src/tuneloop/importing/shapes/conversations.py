@@ -1,4 +1,4 @@
-"""Conversations and answers as they stand in a cell: as JSON or as JSON text, in any provider's form."""
+"""Reads the messages in a cell: JSON or JSON text, in any provider's form."""
 
 import re
 from typing import Any
@@ -101,9 +101,8 @@ def is_anthropic(request: dict[str, Any], turns: list[Turn]) -> bool:
 
 
 def read_prompt(request: dict[str, Any], turns: list[Turn]) -> Prompt:
-    dialect = anthropic if is_anthropic(request, turns) else conversation
-    prompt: Prompt = dialect.read_prompt(request | {"messages": turns})
-    return prompt
+    read = anthropic.read_prompt if is_anthropic(request, turns) else conversation.read_prompt
+    return read(request | {"messages": turns})
 
 
 def read_answer(turn: Turn) -> Answer:

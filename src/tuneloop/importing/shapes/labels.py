@@ -14,25 +14,25 @@ _BAD |= {"thumbs down", "👎"}
 _UNREVIEWED = {"", "unreviewed", "null", "none", "nan", "n/a", "na", "-"}
 
 
-def spelling(label: Any) -> str:
+def normalised(label: Any) -> str:
     return str(label).strip().casefold().replace("_", " ").removeprefix("+").removesuffix(".00").removesuffix(".0")
 
 
 def is_true_or_false(label: Any) -> bool:
-    return spelling(label) in _TRUE or spelling(label) in _FALSE
+    return normalised(label) in _TRUE or normalised(label) in _FALSE
 
 
 def is_verdict(label: Any) -> bool:
-    return spelling(label) in _GOOD or spelling(label) in _BAD
+    return normalised(label) in _GOOD or normalised(label) in _BAD
 
 
 def is_bad(label: Any) -> bool:
-    """Of a column that is not read, where 0.00 is more likely a price."""
-    return not isinstance(label, list | dict) and spelling(label) in _BAD and ".00" not in str(label)
+    """Whether a value in an unread column says "bad". There, 0.00 is more likely a price."""
+    return not isinstance(label, list | dict) and normalised(label) in _BAD and ".00" not in str(label)
 
 
 def read_verdict(label: Any) -> Literal["good", "bad"] | None:
-    if spelling(label) in _UNREVIEWED:
+    if normalised(label) in _UNREVIEWED:
         return None
     if not is_verdict(label):
         raise Invalid(
@@ -40,11 +40,11 @@ def read_verdict(label: Any) -> Literal["good", "bad"] | None:
             "means something else, rename it; if it is the answer, name it with --answer.",
             "UNREADABLE_LABEL",
         )
-    return "good" if spelling(label) in _GOOD else "bad"
+    return "good" if normalised(label) in _GOOD else "bad"
 
 
 def as_number(label: Any) -> str | None:
-    return spelling(label) if spelling(label).removeprefix("-").replace(".", "", 1).isdigit() else None
+    return normalised(label) if normalised(label).removeprefix("-").replace(".", "", 1).isdigit() else None
 
 
 def count_numbers(labels: Iterable[Any]) -> Counter[str]:

@@ -1,4 +1,4 @@
-"""Reads one row, of whatever shape, as a prompt, an answer and a person's verdict."""
+"""Parses rows, of whatever shape, into a prompt, an answer and a person's verdict."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from tuneloop.importing.shapes import conversations, labels, log_formats
 from tuneloop.importing.shapes.answers import read_answers, read_class
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
-from tuneloop.importing.shapes.questions import Asked, question_columns, read_asked, read_prompt
+from tuneloop.importing.shapes.questions import Question, question_columns, read_prompt, read_question
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import broken_answers
 
@@ -20,6 +20,8 @@ _SAMPLE_ID = re.compile(r"smp_[0-9a-f]{1,64}")
 
 @dataclass(frozen=True, slots=True)
 class ParsedRow:
+    """Everything that one row says."""
+
     shape: str
     prompt: Prompt
     answer: Answer
@@ -40,32 +42,33 @@ class ParsedRow:
 
 
 @dataclass(frozen=True, slots=True)
-class _Neighbours:
+class _PageContext:
     """What only the other rows can tell about a row's label."""
 
     on_a_scale: bool
-    beside_answers: set[tuple[str, ...]]
-    counting: set[str]  # The columns in which 0 is a number like any other.
+    beside_answers: set[tuple[str, ...]]  # The question and class columns of the rows that have an answer column.
+    numeric_columns: set[str]  # The columns in which 0 is a number like any other.
 
 
 def numeric_labels(rows: list[Any]) -> Counter[str]:
+    """Counts the numbers in the verdict columns, from which ratings are told apart from verdicts."""
     tables = filter(None, map(_as_columns, rows))
     return labels.count_numbers(label for columns in tables for label in columns.all(*names.VERDICT))
 
 
 def parse_rows(rows: list[Any], *, on_a_scale: bool = False) -> list[ParsedRow | Invalid]:
-    """Each row's example, or why it has none. `on_a_scale` says that other rows have shown the labels to be ratings."""
+    """Each row parsed, or its error. `on_a_scale` says that other pages have shown the labels to be ratings."""
     tables = [_as_columns(row) for row in rows]
     readable = [columns for columns in tables if columns]
-    neighbours = _Neighbours(
+    context = _PageContext(
         on_a_scale or labels.are_a_scale(label for columns in readable for label in columns.all(*names.VERDICT)),
         {_class_layout(columns) for columns in readable if columns.has(*names.ANSWERING)},
-        _counting_columns(readable),
+        _numeric_columns(readable),
     )
     read: list[ParsedRow | Invalid] = []
     for columns in tables:
         try:
-            read.append(_read_example(columns, neighbours))
+            read.append(_parse_row(columns, context))
         except Invalid as error:
             read.append(Invalid(error.message, "BAD_MESSAGES" if error.code == Invalid.default_code else error.code))
     return read
@@ -77,7 +80,7 @@ def _as_columns(row: Any) -> Columns | None:
     return Columns(row) if isinstance(row, dict) else None
 
 
-def _counting_columns(tables: list[Columns]) -> set[str]:
+def _numeric_columns(tables: list[Columns]) -> set[str]:
     cells = defaultdict(list)
     for columns in tables:
         for name, cell in columns.row.items():
@@ -86,27 +89,28 @@ def _counting_columns(tables: list[Columns]) -> set[str]:
     return {name for name in cells if names.fold(name) in names.ROW_NUMBER or labels.are_a_scale(cells[name])}
 
 
-def _objecting(columns: Columns, neighbours: _Neighbours) -> tuple[str, ...]:
-    if log_formats.wrote(columns):  # Its own flags, such as `public`, are not about the answer.
+def _objecting(columns: Columns, context: _PageContext) -> tuple[str, ...]:
+    """The unread columns whose value could mean that the answer is bad."""
+    if log_formats.is_langfuse(columns):  # Its own flags, such as `public`, are not about the answer.
         return ()
     bad = (name for name in columns.unread() if labels.is_bad(columns.row[name]))
-    return tuple(name for name in bad if not (name in neighbours.counting and labels.as_number(columns.row[name])))
+    return tuple(name for name in bad if not (name in context.numeric_columns and labels.as_number(columns.row[name])))
 
 
 def _class_layout(columns: Columns) -> tuple[str, ...]:
     return columns.first(*question_columns(columns)) + columns.first(*names.CLASS)
 
 
-def _read_example(columns: Columns | None, neighbours: _Neighbours) -> ParsedRow:
+def _parse_row(columns: Columns | None, context: _PageContext) -> ParsedRow:
     if columns is None:
         raise Invalid("A row must be an object, such as one with a question and an answer.", "NOT_AN_OBJECT")
-    asked = read_asked(columns)
-    answered, right = read_answers(columns, asked)
+    question = read_question(columns)
+    answered, right = read_answers(columns, question)
     label = columns.get(*names.VERDICT)
-    lacks_its_answer = columns.has(*names.CLASS) and _class_layout(columns) in neighbours.beside_answers
+    lacks_its_answer = columns.has(*names.CLASS) and _class_layout(columns) in context.beside_answers
     if not (answered or lacks_its_answer or columns.has(*names.ANSWERING, *names.GOLD, *names.CORRECTION)):
-        answered, label = read_class(columns, asked), None
-    if neighbours.on_a_scale and labels.as_number(label):
+        answered, label = read_class(columns, question), None
+    if context.on_a_scale and labels.as_number(label):
         raise labels.on_a_scale()
     verdict: Any = labels.read_verdict(label)
     answer = conversations.read_answer(answered[-1]) if answered else Answer()
@@ -121,7 +125,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> ParsedRow
     if verdict == "good" and not answer:
         verdict = None
 
-    prompt = read_prompt(columns, asked, answered[:-1] or right[:-1])
+    prompt = read_prompt(columns, question, answered[:-1] or right[:-1])
     metadata, sample_id = columns.get("metadata"), _sample_id(columns)
     why_broken = None
     if answered:
@@ -134,14 +138,14 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> ParsedRow
     elif verdict != "bad":
         _require_whole(why_broken)
     return ParsedRow(
-        _name_shape(columns, asked, answered),
+        _name_shape(columns, question, answered),
         prompt,
         answer,
         verdict,
         right_answer,
         reason=_optional_text(columns.get("feedbackreason")),
         conversation_id=_optional_text(columns.get(*columns.first(*names.CONVERSATION_ID))),
-        model=_optional_text(columns.get("model") or asked.request.get("model")),
+        model=_optional_text(columns.get("model") or question.request.get("model")),
         metadata=metadata if isinstance(metadata, dict) else {},
         sample_id=sample_id,
         broken=bool(why_broken),
@@ -150,7 +154,7 @@ def _read_example(columns: Columns | None, neighbours: _Neighbours) -> ParsedRow
         weightless=bool(answered) and answered[-1].get("weight") == 0,
         read=tuple(name for name in columns.row if name in columns.read),
         unread=tuple(columns.unread()),
-        objecting=_objecting(columns, neighbours),
+        objecting=_objecting(columns, context),
     )
 
 
@@ -159,8 +163,8 @@ def _require_whole(why_broken: str | None) -> None:
         raise Invalid(f"{why_broken} Give the row a whole answer or a correction, or label it bad.", "BROKEN_ANSWER")
 
 
-def _name_shape(columns: Columns, asked: Asked, answered: list[Turn]) -> str:
-    if log_formats.wrote(columns):
+def _name_shape(columns: Columns, question: Question, answered: list[Turn]) -> str:
+    if log_formats.is_langfuse(columns):
         return "langfuse"
     if columns.has("preferredoutput"):
         return "openai_preference"
@@ -171,9 +175,9 @@ def _name_shape(columns: Columns, asked: Asked, answered: list[Turn]) -> str:
     if not answered:
         return "question_only"
     has_anthropic_marks = columns.has("messages") and columns.has("system")
-    if asked.shape == "openai_chat" and (has_anthropic_marks or conversations.is_anthropic({}, answered)):
+    if question.shape == "openai_chat" and (has_anthropic_marks or conversations.is_anthropic({}, answered)):
         return "anthropic"
-    return asked.shape
+    return question.shape
 
 
 def _sample_id(columns: Columns) -> str | None:

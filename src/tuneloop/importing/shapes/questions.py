@@ -1,4 +1,4 @@
-"""The side of a row that asks: where it stands, and the prompt that it makes."""
+"""Finds a row's question, and builds its prompt."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,14 +19,16 @@ _REQUEST_FIELDS = {
 
 
 @dataclass(slots=True)
-class Asked:
+class Question:
+    """The turns of a row's question, and the request that held them, if any."""
+
     shape: str
     turns: list[Turn]
     request: dict[str, Any] = field(default_factory=dict)
     last_turn: Turn | None = None  # The answer, where it stood at the end of the same list.
 
 
-def read_asked(columns: Columns) -> Asked:
+def read_question(columns: Columns) -> Question:
     if _is_saved_by_column(columns):
         raise Invalid(
             'This is a whole table, saved column by column. Save it by rows: in pandas, to_json(orient="records").',
@@ -44,7 +46,7 @@ def read_asked(columns: Columns) -> Asked:
         parts = [
             conversations.as_text(part) for part in (instruction, columns.get(*names.QUESTION)) if part is not None
         ]
-        return Asked("alpaca", [*_read_history(columns), {"role": "user", "content": "\n\n".join(parts)}])
+        return Question("alpaca", [*_read_history(columns), {"role": "user", "content": "\n\n".join(parts)}])
 
     cell = conversations.unwrapped(log_formats.decoded(columns, columns.get(*question_columns(columns))))
     if conversations.is_request(cell) or conversations.are_turns(cell):
@@ -52,7 +54,9 @@ def read_asked(columns: Columns) -> Asked:
     # An `input` can be an app's own object. Under other names, that is a table that was saved column by column.
     if isinstance(cell, list | dict) and not columns.has("input", "inputs"):
         raise Invalid("The question must be text or a list of messages. Give each question a row of its own.")
-    return Asked("question_answer", [] if cell is None else [{"role": "user", "content": conversations.as_text(cell)}])
+    return Question(
+        "question_answer", [] if cell is None else [{"role": "user", "content": conversations.as_text(cell)}]
+    )
 
 
 def question_columns(columns: Columns) -> tuple[str, ...]:
@@ -62,26 +66,27 @@ def question_columns(columns: Columns) -> tuple[str, ...]:
     return columns.first(*names.LOOSE_QUESTION, *names.TEXT, *(["user"] if columns.has("assistant", "bot") else []))
 
 
-def read_prompt(columns: Columns, asked: Asked, leading_up: list[Turn]) -> Prompt:
+def read_prompt(columns: Columns, question: Question, leading_up: list[Turn]) -> Prompt:
+    """The whole prompt. `leading_up` are the turns that precede the answer in its own cell."""
     # Preference sets often repeat the whole conversation before each answer.
     repeats_the_prompt = any(turn["role"] == "user" for turn in leading_up)
-    said = leading_up if repeats_the_prompt else asked.turns + leading_up
+    said = leading_up if repeats_the_prompt else question.turns + leading_up
     if all(names.is_blank(turn.get("content")) and not {"tool_calls", "omitted"} & set(turn) for turn in said):
         raise _no_question(columns)
     if not any(turn["role"] in ("system", "developer") for turn in said):
-        system = asked.request.get("system") or columns.get(*names.SYSTEM) or columns.get("defaultsystem")
+        system = question.request.get("system") or columns.get(*names.SYSTEM) or columns.get("defaultsystem")
         said = [{"role": "system", "content": system}, *said] if system else said
-    is_plain = asked.shape in ("question_answer", "classification", "alpaca")
+    is_plain = question.shape in ("question_answer", "classification", "alpaca")
     if is_plain and (context := columns.get(*names.CONTEXT)) is not None:
         lead = [conversations.as_text(said[0]["content"])] if said[0]["role"] == "system" else []
         said = [{"role": "system", "content": "\n\n".join([*lead, conversations.as_text(context)])}, *said[len(lead) :]]
-    request = {name: value for name, value in asked.request.items() if name != "system"}
+    request = {name: value for name, value in question.request.items() if name != "system"}
     for column, name in _REQUEST_FIELDS.items():
         if (cell := columns.get(column)) is not None:
             is_word = column == "toolchoice" and isinstance(cell, str) and not cell.lstrip().startswith("{")
             request[name] = cell if is_word else conversations.parsed(cell, f"The {name} cell")
     if conversations.is_anthropic(request, said):
-        asked.shape = "anthropic"
+        question.shape = "anthropic"
     return conversations.read_prompt(request, said)
 
 
@@ -90,13 +95,13 @@ def _is_saved_by_column(columns: Columns) -> bool:
     return bool(cells) and all(isinstance(cell, dict) and cell and all(map(str.isdigit, cell)) for cell in cells)
 
 
-def _read_chat(chat: Any, may_hold_answer: bool = True) -> Asked:
+def _read_chat(chat: Any, may_hold_answer: bool = True) -> Question:
     request = chat if conversations.is_request(chat) else {}
     listed = request.get("messages", chat)
     said = conversations.read_turns(listed)
     is_sharegpt = bool(listed) and "from" in map(names.fold, listed[0])
     last_turn = said.pop() if may_hold_answer and said and said[-1]["role"] == "assistant" else None
-    return Asked("sharegpt" if is_sharegpt else "openai_chat", said, request, last_turn)
+    return Question("sharegpt" if is_sharegpt else "openai_chat", said, request, last_turn)
 
 
 def _read_history(columns: Columns) -> list[Turn]:
