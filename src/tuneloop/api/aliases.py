@@ -7,7 +7,7 @@ from pydantic import StringConstraints
 from typing_extensions import TypedDict
 
 from tuneloop.api import runbios
-from tuneloop.api.common import Body, CurrentInstallation, Deleted, Reader, Writer, new_router
+from tuneloop.api.common import Body, CanRead, CanWrite, Deleted, new_router
 from tuneloop.api.views import From, View, same
 from tuneloop.pipelines import aliases
 
@@ -40,24 +40,24 @@ class AliasList(TypedDict):
 
 
 @router.get("")
-def list_aliases(installation: CurrentInstallation, caller: Reader) -> AliasList:
+def list_aliases(ctx: CanRead) -> AliasList:
     """List the aliases."""
-    with installation.db.reading() as conn:
-        return {"aliases": [Alias(alias) for alias in aliases.list_all(conn, caller.workspace_id)]}
+    with ctx.db.reading() as conn:
+        return {"aliases": [Alias(alias) for alias in aliases.list_all(conn, ctx.workspace_id)]}
 
 
 @router.put("/{name:path}")
-def set_alias(installation: CurrentInstallation, caller: Writer, name: str, body: AliasBody) -> AliasReply:
+def set_alias(ctx: CanWrite, name: str, body: AliasBody) -> AliasReply:
     """Point a model name at a version's deployment."""
-    origin = installation.redactor.json(body.origin).value
-    with installation.db.writing() as conn:
-        alias = aliases.point(conn, caller.workspace_id, name, body.target_inference_id, caller.name, origin)
+    origin = ctx.installation.redactor.json(body.origin).value
+    with ctx.db.writing() as conn:
+        alias = aliases.point(conn, ctx.workspace_id, name, body.target_inference_id, ctx.caller.name, origin)
     return {"alias": Alias(alias)}
 
 
 @router.delete("/{name:path}")
-def delete_alias(installation: CurrentInstallation, caller: Writer, name: str) -> Deleted:
+def delete_alias(ctx: CanWrite, name: str) -> Deleted:
     """Delete an alias."""
-    with installation.db.writing() as conn:
-        aliases.delete(conn, caller.workspace_id, name)
+    with ctx.db.writing() as conn:
+        aliases.delete(conn, ctx.workspace_id, name)
     return {"deleted": True}

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, StrictFloat
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Deleted, Reader, Reason, SourceName, Writer, new_router
+from tuneloop.api.common import CanRead, CanWrite, Deleted, Reason, SourceName, new_router
 from tuneloop.api.samples.replies import Alternative
 from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.judges.interface import Score
@@ -49,23 +49,21 @@ class AlternativeList(TypedDict):
 
 
 @router.post("")
-def add_alternative(
-    installation: CurrentInstallation, caller: Writer, trace_id: str, body: AlternativeBody
-) -> AlternativeReply:
+def add_alternative(ctx: CanWrite, trace_id: str, body: AlternativeBody) -> AlternativeReply:
     """Post another answer to a sample's question."""
     if body.reason and body.score is None:
         raise Invalid("reason explains a score. Send score too, from 0 to 1.")
     answer = conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls})
     given = None if body.score is None else Score(body.score, body.reason or "")
-    added = grading.post_alternative(installation, caller.workspace_id, trace_id, answer, body.model, given)
+    added = grading.post_alternative(ctx.installation, ctx.workspace_id, trace_id, answer, body.model, given)
     return {"candidate": Alternative(added)}
 
 
 @router.get("")
-def list_alternatives(installation: CurrentInstallation, caller: Reader, trace_id: str) -> AlternativeList:
+def list_alternatives(ctx: CanRead, trace_id: str) -> AlternativeList:
     """List a sample's alternatives and its pair."""
-    with installation.db.reading() as conn:
-        sample = records.get(conn, caller.workspace_id, trace_id)
+    with ctx.db.reading() as conn:
+        sample = records.get(conn, ctx.workspace_id, trace_id)
         pair = pairs.of_samples(conn, [trace_id])[trace_id]
     return {
         "candidates": [Alternative(alternative) for alternative in sample.alternatives],
@@ -76,20 +74,18 @@ def list_alternatives(installation: CurrentInstallation, caller: Reader, trace_i
 
 
 @router.put("/{candidate_id}")
-def score_alternative(
-    installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str, body: ScoreBody
-) -> AlternativeReply:
+def score_alternative(ctx: CanWrite, trace_id: str, candidate_id: str, body: ScoreBody) -> AlternativeReply:
     """Give an alternative your own score."""
     given = Score(body.score, body.reason or "")
-    scored = grading.score_alternative(installation, caller.workspace_id, trace_id, candidate_id, given)
+    scored = grading.score_alternative(ctx.installation, ctx.workspace_id, trace_id, candidate_id, given)
     return {"candidate": Alternative(scored)}
 
 
 @router.delete("/{candidate_id}")
-def delete_alternative(installation: CurrentInstallation, caller: Writer, trace_id: str, candidate_id: str) -> Deleted:
+def delete_alternative(ctx: CanWrite, trace_id: str, candidate_id: str) -> Deleted:
     """Delete an alternative."""
-    with installation.db.writing() as conn:
-        alternatives.delete(conn, records.get(conn, caller.workspace_id, trace_id).id, candidate_id)
+    with ctx.db.writing() as conn:
+        alternatives.delete(conn, records.get(conn, ctx.workspace_id, trace_id).id, candidate_id)
     return {"deleted": True}
 
 

@@ -71,9 +71,11 @@ ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(r
 
 
 class App:
+    """Serves the API and the gateway of one installation."""
+
     def __init__(self, installation: Installation) -> None:
         self._installation, self._gateway = installation, Gateway(installation)
-        # They take turns: Python runs one thread at a time, and many busy ones would slow every other call.
+        # Large samples are saved one at a time: many busy threads would slow every other call.
         self._large_samples = asyncio.Lock()
         # Without FastAPI's own document, its documentation pages are off too: they load their scripts from a CDN.
         self.api = FastAPI(openapi_url=None, lifespan=self._lifespan)
@@ -101,7 +103,7 @@ class App:
         await self._gateway.close()
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """No route is reached, and no body read, without a key."""
+        """Checks the key, and only then reads the body and calls the route."""
         headers = dict(scope["headers"])
         try:
             caller = access.authenticate(self._installation.db, http.presented_key(headers))

@@ -1,7 +1,8 @@
-"""What every route needs: the installation, the caller and its scope, and the parts that requests and replies share."""
+"""What every route needs: a router, a context with its scope, and the parts that requests and replies share."""
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -14,6 +15,7 @@ from tuneloop.api import runbios
 from tuneloop.api.views import about
 from tuneloop.base.errors import Invalid
 from tuneloop.installation import Installation
+from tuneloop.store.database import Database
 
 Json = dict[str, Any]
 MAX_PAGE = 200
@@ -77,28 +79,37 @@ class Reason(Body):
     reason: Annotated[str, StringConstraints(max_length=1000)] | None = None
 
 
-async def _installation(request: Request) -> Installation:
-    installation: Installation = request.app.state.installation
-    return installation
+@dataclass(frozen=True)
+class RouteContext:
+    """What a route works with: the installation, and who is asking."""
+
+    installation: Installation
+    caller: Caller
+
+    @property
+    def db(self) -> Database:
+        return self.installation.db
+
+    @property
+    def workspace_id(self) -> str:
+        return self.caller.workspace_id
 
 
-class Needs:
-    """Gives a route its caller, if the key has one of these scopes."""
+class RequireScope:
+    """A dependency that gives a route its context, if the key has one of these scopes."""
 
     def __init__(self, *any_of: Scope) -> None:
         self.any_of = any_of
 
-    async def __call__(self, request: Request) -> Caller:
-        found: Caller = request.state.caller
-        found.require(*self.any_of)
-        return found
+    async def __call__(self, request: Request) -> RouteContext:
+        request.state.caller.require(*self.any_of)
+        return RouteContext(request.app.state.installation, request.state.caller)
 
 
-CurrentInstallation = Annotated[Installation, Depends(_installation)]
-Reader = Annotated[Caller, Depends(Needs("loop:read"))]
-Writer = Annotated[Caller, Depends(Needs("loop:write"))]
-Reviewer = Annotated[Caller, Depends(Needs("inference", "loop:write"))]
-Admin = Annotated[Caller, Depends(Needs("admin"))]
+CanRead = Annotated[RouteContext, Depends(RequireScope("loop:read"))]
+CanWrite = Annotated[RouteContext, Depends(RequireScope("loop:write"))]
+CanReview = Annotated[RouteContext, Depends(RequireScope("inference", "loop:write"))]
+IsAdmin = Annotated[RouteContext, Depends(RequireScope("admin"))]
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=_MAX_INTEGER)]

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from tuneloop.api import runbios
 from tuneloop.api.benchmarks.replies import Attachments, attached
-from tuneloop.api.common import CurrentInstallation, Limit, Offset, Reader, Total, new_router
+from tuneloop.api.common import CanRead, Limit, Offset, Total, new_router
 from tuneloop.api.reports.replies import BenchmarkRun, Figures, ReportStatus, Scores, benchmark_run, benchmark_status
 from tuneloop.api.trainings.replies import Ruling, TrainingSummary, Version, ruling
 from tuneloop.api.views import From, Inline, Payload, View, about, same
@@ -168,13 +168,11 @@ class TrainingComparison(TypedDict):
 
 
 @router.get("/versions/compare")
-def compare_versions(
-    installation: CurrentInstallation, caller: Reader, pipeline_id: str, a: int | None = None, b: int | None = None
-) -> VersionComparison:
+def compare_versions(ctx: CanRead, pipeline_id: str, a: int | None = None, b: int | None = None) -> VersionComparison:
     """Put a pipeline's versions side by side."""
-    with installation.db.reading() as conn:
-        pipeline = pipelines.get(conn, caller.workspace_id, pipeline_id)
-        entries = overview.of_pipeline(conn, caller.workspace_id, pipeline_id)
+    with ctx.db.reading() as conn:
+        pipeline = pipelines.get(conn, ctx.workspace_id, pipeline_id)
+        entries = overview.of_pipeline(conn, ctx.workspace_id, pipeline_id)
         versions = dict(sorted((entry.training.version, entry) for entry in entries if entry.training.version))
         if unknown := [number for number in (a, b) if number is not None and number not in versions]:
             raise NotFound(f"The pipeline has no v{unknown[0]}. It has {len(versions)} versions.")
@@ -197,8 +195,7 @@ def compare_versions(
 
 @router.get("/attempts/compare")
 def compare_trainings(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     pipeline_id: str,
     a: str,
     b: str,
@@ -207,8 +204,8 @@ def compare_trainings(
     offset: Offset = 0,
 ) -> TrainingComparison:
     """Compare two trainings by question."""
-    with installation.db.reading() as conn:
-        entries = {entry.training.id: entry for entry in overview.of_pipeline(conn, caller.workspace_id, pipeline_id)}
+    with ctx.db.reading() as conn:
+        entries = {entry.training.id: entry for entry in overview.of_pipeline(conn, ctx.workspace_id, pipeline_id)}
         if a not in entries or b not in entries:
             raise NotFound("a and b must be the IDs of trainings of this pipeline.")
         first, second = entries[a], entries[b]

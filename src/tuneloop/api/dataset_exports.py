@@ -8,7 +8,7 @@ from fastapi import Query
 from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Reader, Sentence, answers_with, new_router
+from tuneloop.api.common import CanRead, Sentence, answers_with, new_router
 from tuneloop.api.views import about
 from tuneloop.models.interface import Method
 from tuneloop.operations import dataset_export, trl_export
@@ -34,8 +34,7 @@ class ExportSummary(TypedDict):
 
 @router.get("/datasets/{dataset_id}/export", responses=answers_with("application/x-ndjson"))
 def export_dataset(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     dataset_id: str,
     format: Annotated[
         Literal["jsonl", Method], Query(description="jsonl imports back; a method is for TRL.")
@@ -43,12 +42,12 @@ def export_dataset(
     limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> StreamingResponse:
     """Download a dataset, also for TRL."""
-    with installation.db.reading() as conn:
-        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
+    with ctx.db.reading() as conn:
+        dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
     if format == "jsonl":
-        rows = dataset_export.rows(installation.db, dataset, limit)
+        rows = dataset_export.rows(ctx.db, dataset, limit)
     else:
-        rows = islice(trl_export.rows(installation.db, dataset, format), limit)
+        rows = islice(trl_export.rows(ctx.db, dataset, format), limit)
     name = dataset.id if format == "jsonl" else f"{dataset.id}.{format}"
     return StreamingResponse(
         _in_chunks(map(dataset_export.as_line, rows)),
@@ -61,13 +60,11 @@ def export_dataset(
 
 
 @router.get("/datasets/{dataset_id}/export/summary")
-def summarise_export(
-    installation: CurrentInstallation, caller: Reader, dataset_id: str, format: Method
-) -> ExportSummary:
+def summarise_export(ctx: CanRead, dataset_id: str, format: Method) -> ExportSummary:
     """Count what a TRL export has and lacks."""
-    with installation.db.reading() as conn:
-        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
-    found = trl_export.summary(installation.db, dataset, format)
+    with ctx.db.reading() as conn:
+        dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
+    found = trl_export.summary(ctx.db, dataset, format)
     left_out: list[LeftOut] = [
         {"code": why, "samples": samples, "sentence": trl_export.SENTENCES[why]}
         for why, samples in found.left_out.most_common()

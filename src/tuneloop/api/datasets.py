@@ -9,17 +9,16 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.common import (
     Body,
+    CanRead,
+    CanWrite,
     Count,
-    CurrentInstallation,
     Deleted,
     Json,
     Limit,
     Name,
     Named,
     Offset,
-    Reader,
     Total,
-    Writer,
     new_router,
 )
 from tuneloop.api.samples.replies import FeedbackCounts
@@ -125,64 +124,60 @@ class DeletedDataset(Deleted):
 
 
 @router.post("")
-def create_dataset(installation: CurrentInstallation, caller: Writer, body: DatasetCreateBody) -> Dataset:
+def create_dataset(ctx: CanWrite, body: DatasetCreateBody) -> Dataset:
     """Save a filter as a dataset."""
-    with installation.db.writing() as conn:
+    with ctx.db.writing() as conn:
         dataset = datasets.create(
-            conn, caller.workspace_id, body.name, Definition(**body.conditions_given()), caller.name
+            conn, ctx.workspace_id, body.name, Definition(**body.conditions_given()), ctx.caller.name
         )
-    with installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         return _dataset(conn, dataset)
 
 
 @router.get("")
 def list_datasets(
-    installation: CurrentInstallation,
-    caller: Reader,
-    q: Annotated[str, Query(max_length=200)] = "",
-    limit: Limit = 50,
-    offset: Offset = 0,
+    ctx: CanRead, q: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50, offset: Offset = 0
 ) -> DatasetPage:
     """List the datasets."""
-    with installation.db.reading() as conn:
-        page = Page.of(datasets.named_like(conn, caller.workspace_id, q), limit, offset)
+    with ctx.db.reading() as conn:
+        page = Page.of(datasets.named_like(conn, ctx.workspace_id, q), limit, offset)
         listed = [_dataset(conn, dataset) for dataset in page.items]
     return {"datasets": listed, "total": page.total, "limit": limit, "offset": offset}
 
 
 @router.post("/preview")
-def preview_dataset(installation: CurrentInstallation, caller: Reader, body: DatasetPreviewBody) -> Preview:
+def preview_dataset(ctx: CanRead, body: DatasetPreviewBody) -> Preview:
     """Count what a filter would select, without saving it."""
-    with installation.db.reading() as conn:
-        where = selection.widened(conn, caller.workspace_id, body, body.datasets)
+    with ctx.db.reading() as conn:
+        where = selection.widened(conn, ctx.workspace_id, body, body.datasets)
         models: list[ModelCount] = [
             {"model": model, "samples": samples} for model, samples in counts.by_model(conn, where)
         ]
-        return {**_sample_counts(conn, caller.workspace_id, where), "models": models}
+        return {**_sample_counts(conn, ctx.workspace_id, where), "models": models}
 
 
 @router.get("/{dataset_id}")
-def get_dataset(installation: CurrentInstallation, caller: Reader, dataset_id: str) -> Dataset:
+def get_dataset(ctx: CanRead, dataset_id: str) -> Dataset:
     """Read a dataset and its counts."""
-    with installation.db.reading() as conn:
-        return _dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id))
+    with ctx.db.reading() as conn:
+        return _dataset(conn, datasets.get(conn, ctx.workspace_id, dataset_id))
 
 
 @router.put("/{dataset_id}")
-def edit_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str, body: DatasetEditBody) -> Dataset:
+def edit_dataset(ctx: CanWrite, dataset_id: str, body: DatasetEditBody) -> Dataset:
     """Rename a dataset or change its filter."""
-    with installation.db.writing() as conn:
-        dataset = datasets.get(conn, caller.workspace_id, dataset_id)
+    with ctx.db.writing() as conn:
+        dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
         dataset = datasets.edit(conn, dataset, body.name, body.conditions_given(), body.expected_revision)
-    with installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         return _dataset(conn, dataset)
 
 
 @router.delete("/{dataset_id}")
-def delete_dataset(installation: CurrentInstallation, caller: Writer, dataset_id: str) -> DeletedDataset:
+def delete_dataset(ctx: CanWrite, dataset_id: str) -> DeletedDataset:
     """Delete a dataset; its samples stay."""
-    with installation.db.writing() as conn:
-        users = actions.delete_dataset(conn, datasets.get(conn, caller.workspace_id, dataset_id), caller.name)
+    with ctx.db.writing() as conn:
+        users = actions.delete_dataset(conn, datasets.get(conn, ctx.workspace_id, dataset_id), ctx.caller.name)
     return {"deleted": True, "removed_from": pipeline_names(users)}
 
 

@@ -6,12 +6,7 @@ from fastapi import Query
 from fastapi.responses import FileResponse
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import (
-    CurrentInstallation,
-    Reader,
-    answers_with,
-    new_router,
-)
+from tuneloop.api.common import CanRead, answers_with, new_router
 from tuneloop.export.manifest import Manifest
 from tuneloop.operations import version_export
 
@@ -25,18 +20,14 @@ class ExportReply(TypedDict):
 
 
 @router.get("")
-def get_export(
-    installation: CurrentInstallation, caller: Reader, pipeline_id: str, version: Version = None
-) -> ExportReply:
+def get_export(ctx: CanRead, pipeline_id: str, version: Version = None) -> ExportReply:
     """List the files of a version's export."""
-    manifest, _ = version_export.describe(installation, caller.workspace_id, pipeline_id, version)
+    manifest, _ = version_export.describe(ctx.installation, ctx.workspace_id, pipeline_id, version)
     return {"export": manifest}
 
 
 @router.get("/{name:path}", responses=answers_with("application/octet-stream"))
-def get_export_file(
-    installation: CurrentInstallation, caller: Reader, pipeline_id: str, name: str, version: Version = None
-) -> FileResponse:
+def get_export_file(ctx: CanRead, pipeline_id: str, name: str, version: Version = None) -> FileResponse:
     """Download one file of a version's export."""
-    path = version_export.file_of(installation, caller.workspace_id, pipeline_id, version, name)
+    path = version_export.file_of(ctx.installation, ctx.workspace_id, pipeline_id, version, name)
     return FileResponse(path, media_type="application/octet-stream")

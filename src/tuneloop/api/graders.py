@@ -10,14 +10,13 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.common import (
     Body,
+    CanRead,
+    CanWrite,
     Count,
-    CurrentInstallation,
     Deleted,
     Name,
-    Reader,
     ResettingBody,
     Sentence,
-    Writer,
     few_fields,
     new_router,
 )
@@ -129,28 +128,26 @@ class Graded(TypedDict):
 
 
 @router.post("/graders")
-def create_grader(installation: CurrentInstallation, caller: Writer, body: GraderCreateBody) -> GraderReply:
+def create_grader(ctx: CanWrite, body: GraderCreateBody) -> GraderReply:
     """Save a weighted rule as a grader."""
     grader = body.read()
-    with installation.db.writing() as conn:
-        return {"grader": _grader(conn, shelf.create(conn, caller.workspace_id, grader, caller.name))}
+    with ctx.db.writing() as conn:
+        return {"grader": _grader(conn, shelf.create(conn, ctx.workspace_id, grader, ctx.caller.name))}
 
 
 @router.get("/graders")
-def list_graders(installation: CurrentInstallation, caller: Reader) -> GraderList:
+def list_graders(ctx: CanRead) -> GraderList:
     """List the graders."""
-    with installation.db.reading() as conn:
-        return {"graders": [_grader(conn, saved) for saved in shelf.all(conn, caller.workspace_id)]}
+    with ctx.db.reading() as conn:
+        return {"graders": [_grader(conn, saved) for saved in shelf.all(conn, ctx.workspace_id)]}
 
 
 @router.post("/graders/preview")
-def preview_grader(installation: CurrentInstallation, caller: Reader, body: GraderPreviewBody) -> GraderPreview:
+def preview_grader(ctx: CanRead, body: GraderPreviewBody) -> GraderPreview:
     """Try a grader on real samples, without saving it."""
     grader, choice = body.read(), body.samples.read(_DEFAULT_PREVIEWED, _MAX_PREVIEWED)
-    with installation.db.reading() as conn:
-        ids = selection.newest_ids(
-            conn, caller.workspace_id, choice, selection.HAS_ANSWER, selection.covered_by(grader)
-        )
+    with ctx.db.reading() as conn:
+        ids = selection.newest_ids(conn, ctx.workspace_id, choice, selection.HAS_ANSWER, selection.covered_by(grader))
         samples = records.by_ids(conn, ids)
     rows: list[PreviewedSample] = []
     for sample in map(samples.__getitem__, ids):
@@ -171,40 +168,38 @@ def preview_grader(installation: CurrentInstallation, caller: Reader, body: Grad
 
 
 @router.get("/graders/{grader_id}")
-def get_grader(installation: CurrentInstallation, caller: Reader, grader_id: str) -> GraderReply:
+def get_grader(ctx: CanRead, grader_id: str) -> GraderReply:
     """Read a grader."""
-    with installation.db.reading() as conn:
-        return {"grader": _grader(conn, shelf.get(conn, caller.workspace_id, grader_id))}
+    with ctx.db.reading() as conn:
+        return {"grader": _grader(conn, shelf.get(conn, ctx.workspace_id, grader_id))}
 
 
 @router.put("/graders/{grader_id}")
-def edit_grader(installation: CurrentInstallation, caller: Writer, grader_id: str, body: GraderEditBody) -> GraderReply:
+def edit_grader(ctx: CanWrite, grader_id: str, body: GraderEditBody) -> GraderReply:
     """Edit a grader: an absent field is kept."""
     given = {name: getattr(body, name) for name in body.model_fields_set - {"expected_revision"}}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None or name == "when"}
-    with installation.db.writing() as conn:
-        saved = shelf.get(conn, caller.workspace_id, grader_id)
+    with ctx.db.writing() as conn:
+        saved = shelf.get(conn, ctx.workspace_id, grader_id)
         grader = replace(saved.content, **changes)
         grader.check()
         return {"grader": _grader(conn, shelf.edit(conn, saved, grader, body.expected_revision))}
 
 
 @router.delete("/graders/{grader_id}")
-def delete_grader(installation: CurrentInstallation, caller: Writer, grader_id: str) -> Deleted:
+def delete_grader(ctx: CanWrite, grader_id: str) -> Deleted:
     """Delete a grader that no pipeline names."""
-    with installation.db.writing() as conn:
-        saved = shelf.get(conn, caller.workspace_id, grader_id)
-        actions.require_unused(conn, caller.workspace_id, saved.id)
+    with ctx.db.writing() as conn:
+        saved = shelf.get(conn, ctx.workspace_id, grader_id)
+        actions.require_unused(conn, ctx.workspace_id, saved.id)
         shelf.delete(conn, saved)
     return {"deleted": True}
 
 
 @router.post("/traces/{trace_id}/grade")
-def grade_sample(
-    installation: CurrentInstallation, caller: Writer, trace_id: str, body: GradeBody | None = None
-) -> Graded:
+def grade_sample(ctx: CanWrite, trace_id: str, body: GradeBody | None = None) -> Graded:
     """Grade a sample's answer and its alternatives."""
-    grades = grading.grade_sample(installation, caller.workspace_id, trace_id, body.grader_ids if body else None)
+    grades = grading.grade_sample(ctx.installation, ctx.workspace_id, trace_id, body.grader_ids if body else None)
     return {"graded": grades.own is not None, "grade": Rating(grades.own) if grades.own else None}
 
 

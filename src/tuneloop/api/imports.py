@@ -10,12 +10,11 @@ from tuneloop.api import runbios
 from tuneloop.api.common import (
     Attributes,
     Body,
+    CanWrite,
     Count,
-    CurrentInstallation,
     Sentence,
     SourceName,
     Texts,
-    Writer,
     new_router,
 )
 from tuneloop.api.views import From, View, about, same
@@ -105,23 +104,21 @@ class Imported(View[ImportResult], runbios.Imported):
 
 
 @router.post("/import")
-def import_into_source(installation: CurrentInstallation, caller: Writer, body: SourceRowsBody) -> Imported:
+def import_into_source(ctx: CanWrite, body: SourceRowsBody) -> Imported:
     """Import rows as samples of a source."""
     names = {name.strip().lower() for name in (body.source, *(body.labels or []))}
-    with installation.db.reading() as conn:
-        selected = selection.of_pipelines_taking(conn, caller.workspace_id, names)
-    return _import(installation, caller.workspace_id, body, body.source, [], selected)
+    with ctx.db.reading() as conn:
+        selected = selection.of_pipelines_taking(conn, ctx.workspace_id, names)
+    return _import(ctx.installation, ctx.workspace_id, body, body.source, [], selected)
 
 
 @router.post("/pipelines/{pipeline_id}/import")
-def import_into_pipeline(
-    installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: RowsBody
-) -> Imported:
+def import_into_pipeline(ctx: CanWrite, pipeline_id: str, body: RowsBody) -> Imported:
     """Import rows as samples of a pipeline."""
-    with installation.db.reading() as conn:
-        pipeline = records.get(conn, caller.workspace_id, pipeline_id)
+    with ctx.db.reading() as conn:
+        pipeline = records.get(conn, ctx.workspace_id, pipeline_id)
         selected = selection.where(conn, pipeline)
-    return _import(installation, caller.workspace_id, body, body.source or pipeline.slug, [pipeline.slug], selected)
+    return _import(ctx.installation, ctx.workspace_id, body, body.source or pipeline.slug, [pipeline.slug], selected)
 
 
 def _import(

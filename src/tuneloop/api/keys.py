@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from tuneloop.access import keys
 from tuneloop.access.keys import Key, Scope
-from tuneloop.api.common import Admin, Body, CurrentInstallation, Name, new_router
+from tuneloop.api.common import Body, IsAdmin, Name, new_router
 from tuneloop.api.views import about
 from tuneloop.samples.tags import SLUG
 
@@ -33,22 +33,22 @@ class KeyList(TypedDict):
 
 
 @router.post("")
-def create_key(installation: CurrentInstallation, caller: Admin, body: KeyBody) -> NewKey:
+def create_key(ctx: IsAdmin, body: KeyBody) -> NewKey:
     """Make a key, and show it once."""
-    with installation.db.writing() as conn:
-        key, secret = keys.create(conn, caller, body.name, body.scopes, body.workspace)
+    with ctx.db.writing() as conn:
+        key, secret = keys.create(conn, ctx.caller, body.name, body.scopes, body.workspace)
     return {"key": key, "secret": secret}
 
 
 @router.get("")
-def list_keys(installation: CurrentInstallation, caller: Admin) -> KeyList:
+def list_keys(ctx: IsAdmin) -> KeyList:
     """List the keys, without their secrets."""
-    with installation.db.reading() as conn:
-        return {"keys": keys.visible_to(conn, caller)}
+    with ctx.db.reading() as conn:
+        return {"keys": keys.visible_to(conn, ctx.caller)}
 
 
 @router.delete("/{key_id}")
-def revoke_key(installation: CurrentInstallation, caller: Admin, key_id: str) -> KeyReply:
+def revoke_key(ctx: IsAdmin, key_id: str) -> KeyReply:
     """Revoke a key."""
-    with installation.db.writing() as conn:
-        return {"key": keys.revoke(conn, caller, key_id)}
+    with ctx.db.writing() as conn:
+        return {"key": keys.revoke(conn, ctx.caller, key_id)}

@@ -10,7 +10,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from typing_extensions import TypedDict
 
 from tuneloop.access import keys, workspaces
-from tuneloop.api.common import CurrentInstallation
 from tuneloop.base import http, metrics
 from tuneloop.base.errors import Forbidden
 from tuneloop.operations import health
@@ -37,11 +36,11 @@ async def get_health() -> Health:
 
 
 @router.get("/readyz")
-async def get_readiness(installation: CurrentInstallation, request: Request) -> JSONResponse:
+async def get_readiness(request: Request) -> JSONResponse:
     # It takes no key, so callers share one check, and cannot queue up on the database.
     state = request.app.state
     if (checking := getattr(state, "checking", None)) is None or checking.done():
-        checking = state.checking = asyncio.wrap_future(_EXECUTOR.submit(health.checks, installation))
+        checking = state.checking = asyncio.wrap_future(_EXECUTOR.submit(health.checks, state.installation))
     await asyncio.wait([checking], timeout=_TIMEOUT_SECONDS)
     checks = checking.result() if checking.done() else {"database": "failing"}
     if checks["database"] == "failing":
@@ -50,7 +49,8 @@ async def get_readiness(installation: CurrentInstallation, request: Request) -> 
 
 
 @router.get("/metrics")
-def get_metrics(installation: CurrentInstallation, request: Request) -> Response:
+def get_metrics(request: Request) -> Response:
+    installation = request.app.state.installation
     caller = keys.authenticate(installation.db, http.presented_key(dict(request.headers.raw)))
     caller.require("loop:read")
     if caller.workspace != workspaces.DEFAULT:

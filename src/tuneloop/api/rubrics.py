@@ -9,15 +9,14 @@ from typing_extensions import TypedDict
 
 from tuneloop.api.common import (
     Body,
+    CanRead,
+    CanWrite,
     Count,
-    CurrentInstallation,
     Deleted,
     Name,
-    Reader,
     ResettingBody,
     Sentence,
     SourceName,
-    Writer,
     new_router,
 )
 from tuneloop.api.datasets import PipelineName, pipeline_names
@@ -125,64 +124,62 @@ class Agreement(AgreementFigures):
 
 
 @router.post("")
-def create_rubric(installation: CurrentInstallation, caller: Writer, body: RubricCreateBody) -> RubricReply:
+def create_rubric(ctx: CanWrite, body: RubricCreateBody) -> RubricReply:
     """Save instructions and dimensions for the LLM judge."""
-    rubric = body.applied_to(installation, caller.workspace_id, DEFAULT)
-    with installation.db.writing() as conn:
-        return {"judge": _rubric(installation, conn, shelf.create(conn, caller.workspace_id, rubric, caller.name))}
+    rubric = body.applied_to(ctx.installation, ctx.workspace_id, DEFAULT)
+    with ctx.db.writing() as conn:
+        return {"judge": _rubric(ctx.installation, conn, shelf.create(conn, ctx.workspace_id, rubric, ctx.caller.name))}
 
 
 @router.get("")
-def list_rubrics(installation: CurrentInstallation, caller: Reader) -> RubricList:
+def list_rubrics(ctx: CanRead) -> RubricList:
     """List the rubrics, the stock one first."""
-    with installation.db.reading() as conn:
-        own = [_rubric(installation, conn, saved) for saved in shelf.all(conn, caller.workspace_id)]
-        return {"judges": [_stock_rubric(installation, conn, caller.workspace_id), *own]}
+    with ctx.db.reading() as conn:
+        own = [_rubric(ctx.installation, conn, saved) for saved in shelf.all(conn, ctx.workspace_id)]
+        return {"judges": [_stock_rubric(ctx.installation, conn, ctx.workspace_id), *own]}
 
 
 @router.get("/{judge_id}")
-def get_rubric(installation: CurrentInstallation, caller: Reader, judge_id: str) -> RubricReply:
+def get_rubric(ctx: CanRead, judge_id: str) -> RubricReply:
     """Read a rubric."""
-    with installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         if rubrics.names_default(judge_id):
-            return {"judge": _stock_rubric(installation, conn, caller.workspace_id)}
-        return {"judge": _rubric(installation, conn, shelf.get(conn, caller.workspace_id, judge_id))}
+            return {"judge": _stock_rubric(ctx.installation, conn, ctx.workspace_id)}
+        return {"judge": _rubric(ctx.installation, conn, shelf.get(conn, ctx.workspace_id, judge_id))}
 
 
 @router.put("/{judge_id}")
-def edit_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str, body: RubricEditBody) -> RubricReply:
+def edit_rubric(ctx: CanWrite, judge_id: str, body: RubricEditBody) -> RubricReply:
     """Edit a rubric: an absent field is kept."""
-    with installation.db.reading() as conn:
-        saved = _editable(conn, caller.workspace_id, judge_id)
+    with ctx.db.reading() as conn:
+        saved = _editable(conn, ctx.workspace_id, judge_id)
     # Finding a model may ask the hub, so it is done outside the write.
-    rubric = body.applied_to(installation, caller.workspace_id, saved.content)
-    with installation.db.writing() as conn:
-        if actions.testing_with(conn, caller.workspace_id, saved.id):
-            rubrics.require_model(rubric, installation.settings)
+    rubric = body.applied_to(ctx.installation, ctx.workspace_id, saved.content)
+    with ctx.db.writing() as conn:
+        if actions.testing_with(conn, ctx.workspace_id, saved.id):
+            rubrics.require_model(rubric, ctx.installation.settings)
         expected = saved.revision if body.expected_revision is None else body.expected_revision
-        edited = shelf.edit(conn, shelf.get(conn, caller.workspace_id, saved.id), rubric, expected)
-        return {"judge": _rubric(installation, conn, edited)}
+        edited = shelf.edit(conn, shelf.get(conn, ctx.workspace_id, saved.id), rubric, expected)
+        return {"judge": _rubric(ctx.installation, conn, edited)}
 
 
 @router.delete("/{judge_id}")
-def delete_rubric(installation: CurrentInstallation, caller: Writer, judge_id: str) -> Deleted:
+def delete_rubric(ctx: CanWrite, judge_id: str) -> Deleted:
     """Delete a rubric that no pipeline names."""
-    with installation.db.writing() as conn:
-        saved = _editable(conn, caller.workspace_id, judge_id)
-        actions.require_unused(conn, caller.workspace_id, saved.id)
+    with ctx.db.writing() as conn:
+        saved = _editable(conn, ctx.workspace_id, judge_id)
+        actions.require_unused(conn, ctx.workspace_id, saved.id)
         shelf.delete(conn, saved)
     return {"deleted": True}
 
 
 @router.get("/{judge_id}/agreement")
-def get_agreement(installation: CurrentInstallation, caller: Reader, judge_id: str) -> Agreement:
+def get_agreement(ctx: CanRead, judge_id: str) -> Agreement:
     """Measure how often a rubric's judge agrees with people."""
-    with installation.db.reading() as conn:
-        _, rubric = rubrics.find(conn, caller.workspace_id, judge_id)
-        rubric = rubric.pinned(installation.settings)
-        found, outside = (
-            judge_agreement.measure(conn, caller.workspace_id, judge) for judge in (rubric, rubric.unpinned)
-        )
+    with ctx.db.reading() as conn:
+        _, rubric = rubrics.find(conn, ctx.workspace_id, judge_id)
+        rubric = rubric.pinned(ctx.installation.settings)
+        found, outside = (judge_agreement.measure(conn, ctx.workspace_id, judge) for judge in (rubric, rubric.unpinned))
     if not rubric.model or not outside.pairs:
         return Agreement(found, outside=None)
     summary = f"{found.sentence} That is {rubric.model}. Counted apart, for outside programs: {outside.sentence}"

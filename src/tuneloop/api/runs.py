@@ -11,15 +11,15 @@ from tuneloop.api.alternatives import UnitScore
 from tuneloop.api.common import (
     MAX_PAGE,
     Body,
-    CurrentInstallation,
+    CanRead,
+    CanWrite,
     Limit,
     Offset,
-    Reader,
     Reason,
+    RouteContext,
     Sentence,
     SourceName,
     Total,
-    Writer,
     new_router,
 )
 from tuneloop.api.graders import GraderIds
@@ -161,92 +161,83 @@ class VerdictsTaken(RunReply):
 
 
 @router.post("/judges/{judge_id}/runs")
-def start_scoring_run(
-    installation: CurrentInstallation, caller: Writer, judge_id: str, body: ScoringBody | None = None
-) -> RunReply:
+def start_scoring_run(ctx: CanWrite, judge_id: str, body: ScoringBody | None = None) -> RunReply:
     """Start scoring samples by a rubric."""
-    body, workspace_id = body or ScoringBody(), caller.workspace_id
-    with installation.db.reading() as conn:
+    body, workspace_id = body or ScoringBody(), ctx.workspace_id
+    with ctx.db.reading() as conn:
         rubric_id, rubric = rubrics.find(conn, workspace_id, judge_id)
-    task = RunSpec(rubric.pinned(installation.settings), outside=body.worker == "outside")
+    task = RunSpec(rubric.pinned(ctx.installation.settings), outside=body.worker == "outside")
     if not task.outside:
-        model = rubrics.require_model(rubric, installation.settings, ', or start the run with "worker": "outside"')
-        model_names.resolve(installation, workspace_id, model)
-    return _start_run(installation, caller, rubric_id, task, body.samples)
+        model = rubrics.require_model(rubric, ctx.installation.settings, ', or start the run with "worker": "outside"')
+        model_names.resolve(ctx.installation, workspace_id, model)
+    return _start_run(ctx, rubric_id, task, body.samples)
 
 
 @router.get("/judges/{judge_id}/runs")
-def list_scoring_runs(
-    installation: CurrentInstallation, caller: Reader, judge_id: str, limit: Limit = 50, offset: Offset = 0
-) -> RunPage:
+def list_scoring_runs(ctx: CanRead, judge_id: str, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List a rubric's scoring runs, newest first."""
-    with installation.db.reading() as conn:
-        rubric_id, _ = rubrics.find(conn, caller.workspace_id, judge_id)
+    with ctx.db.reading() as conn:
+        rubric_id, _ = rubrics.find(conn, ctx.workspace_id, judge_id)
         return _runs(
-            installation, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id)
+            ctx.installation,
+            conn,
+            runs.page(conn, ctx.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id),
         )
 
 
 @router.post("/sample-runs")
-def start_alternatives_run(installation: CurrentInstallation, caller: Writer, body: AlternativesBody) -> RunReply:
+def start_alternatives_run(ctx: CanWrite, body: AlternativesBody) -> RunReply:
     """Start generating and scoring alternatives.
 
     With samples.pipeline_id, the graders and the rubric are that pipeline's unless they are given.
     """
-    workspace_id, grader_ids, rubric_name = caller.workspace_id, body.grader_ids, body.judge_id
+    workspace_id, grader_ids, rubric_name = ctx.workspace_id, body.grader_ids, body.judge_id
     if body.model is None and body.model_fields_set & {"count", "temperature", "max_tokens"}:
         raise Invalid("count, temperature and max_tokens are for generating. Send model too.")
-    with installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         if body.samples.pipeline_id:
             test = pipelines.get(conn, workspace_id, body.samples.pipeline_id).settings.test
             grader_ids, rubric_name = test.graders if grader_ids is None else grader_ids, rubric_name or test.rubric
         chosen = grading.choose_graders(conn, workspace_id, grader_ids)
         rubric_id, rubric = rubrics.find(conn, workspace_id, rubric_name or rubrics.DEFAULT_ID)
     if body.judge_id:
-        rubrics.require_model(rubric, installation.settings)
+        rubrics.require_model(rubric, ctx.installation.settings)
     if body.model:
-        model_names.resolve(installation, workspace_id, body.model)
+        model_names.resolve(ctx.installation, workspace_id, body.model)
     generation = runs.GenerationSpec(body.model, body.count, body.temperature, body.max_tokens, chosen)
     return _start_run(
-        installation, caller, rubric_id, RunSpec(rubric.pinned(installation.settings), writer=generation), body.samples
+        ctx, rubric_id, RunSpec(rubric.pinned(ctx.installation.settings), writer=generation), body.samples
     )
 
 
 @router.get("/sample-runs")
-def list_alternatives_runs(
-    installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0
-) -> RunPage:
+def list_alternatives_runs(ctx: CanRead, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List the runs that generate alternatives, newest first."""
-    with installation.db.reading() as conn:
-        return _runs(installation, conn, runs.page(conn, caller.workspace_id, limit, offset, kind="alternatives"))
+    with ctx.db.reading() as conn:
+        return _runs(ctx.installation, conn, runs.page(conn, ctx.workspace_id, limit, offset, kind="alternatives"))
 
 
 @router.get("/runs")
-def list_runs(installation: CurrentInstallation, caller: Reader, limit: Limit = 50, offset: Offset = 0) -> RunPage:
+def list_runs(ctx: CanRead, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List the runs of both kinds, newest first."""
-    with installation.db.reading() as conn:
-        return _runs(installation, conn, runs.page(conn, caller.workspace_id, limit, offset))
+    with ctx.db.reading() as conn:
+        return _runs(ctx.installation, conn, runs.page(conn, ctx.workspace_id, limit, offset))
 
 
 @router.get("/runs/{scoring_run_id}")
-def get_run(installation: CurrentInstallation, caller: Reader, scoring_run_id: str) -> RunReply:
+def get_run(ctx: CanRead, scoring_run_id: str) -> RunReply:
     """Read a run of either kind."""
-    with installation.db.reading() as conn:
-        return {"run": _run(installation, conn, runs.get(conn, caller.workspace_id, scoring_run_id))}
+    with ctx.db.reading() as conn:
+        return {"run": _run(ctx.installation, conn, runs.get(conn, ctx.workspace_id, scoring_run_id))}
 
 
 @router.get("/runs/{scoring_run_id}/items")
 def list_run_items(
-    installation: CurrentInstallation,
-    caller: Reader,
-    scoring_run_id: str,
-    status: ItemStatus | None = None,
-    limit: Limit = 50,
-    offset: Offset = 0,
+    ctx: CanRead, scoring_run_id: str, status: ItemStatus | None = None, limit: Limit = 50, offset: Offset = 0
 ) -> RunItemPage:
     """List a run's samples with their scores."""
-    with installation.db.reading() as conn:
-        page = runs.items(conn, runs.get(conn, caller.workspace_id, scoring_run_id), status, limit, offset)
+    with ctx.db.reading() as conn:
+        page = runs.items(conn, runs.get(conn, ctx.workspace_id, scoring_run_id), status, limit, offset)
         samples = records.by_ids(conn, [item.sample_id for item in page.items])
     items = [
         RunItem(
@@ -260,12 +251,10 @@ def list_run_items(
 
 
 @router.get("/runs/{scoring_run_id}/work")
-def list_run_work(
-    installation: CurrentInstallation, caller: Reader, scoring_run_id: str, limit: Limit = 20, offset: Offset = 0
-) -> Work:
+def list_run_work(ctx: CanRead, scoring_run_id: str, limit: Limit = 20, offset: Offset = 0) -> Work:
     """List the prompts that an outside program has still to score."""
-    with installation.db.reading() as conn:
-        run = runs.get(conn, caller.workspace_id, scoring_run_id)
+    with ctx.db.reading() as conn:
+        run = runs.get(conn, ctx.workspace_id, scoring_run_id)
         page = rubric_scores.pending_prompts(conn, run, limit, offset)
     items: list[WorkItem] = [
         {"item_id": item.position, "trace_id": item.sample_id, "messages": prompt.messages}
@@ -275,45 +264,39 @@ def list_run_work(
 
 
 @router.post("/runs/{scoring_run_id}/verdicts")
-def post_verdicts(
-    installation: CurrentInstallation, caller: Writer, scoring_run_id: str, body: VerdictsBody
-) -> VerdictsTaken:
+def post_verdicts(ctx: CanWrite, scoring_run_id: str, body: VerdictsBody) -> VerdictsTaken:
     """Post an outside program's scores."""
     posted = [rubric_scores.PostedScore(**dict(verdict)) for verdict in body.verdicts]
-    taken = rubric_scores.post(installation, caller.workspace_id, scoring_run_id, posted)
-    run = get_run(installation, caller, scoring_run_id)["run"]
+    taken = rubric_scores.post(ctx.installation, ctx.workspace_id, scoring_run_id, posted)
+    run = get_run(ctx, scoring_run_id)["run"]
     return {"run": run, "scored": taken.scored, "failed": taken.failed, "ignored": taken.ignored}
 
 
 @router.post("/runs/{scoring_run_id}/stop")
-def stop_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> RunReply:
+def stop_run(ctx: CanWrite, scoring_run_id: str) -> RunReply:
     """Stop a run, keeping what it has done."""
-    with installation.db.writing() as conn:
-        runs.stop(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
-    return get_run(installation, caller, scoring_run_id)
+    with ctx.db.writing() as conn:
+        runs.stop(conn, runs.get(conn, ctx.workspace_id, scoring_run_id))
+    return get_run(ctx, scoring_run_id)
 
 
 @router.post("/runs/{scoring_run_id}/resume")
-def resume_run(installation: CurrentInstallation, caller: Writer, scoring_run_id: str) -> RunReply:
+def resume_run(ctx: CanWrite, scoring_run_id: str) -> RunReply:
     """Go on with a run, and try again what failed."""
-    with installation.db.writing() as conn:
-        runs.resume(conn, runs.get(conn, caller.workspace_id, scoring_run_id))
-    return get_run(installation, caller, scoring_run_id)
+    with ctx.db.writing() as conn:
+        runs.resume(conn, runs.get(conn, ctx.workspace_id, scoring_run_id))
+    return get_run(ctx, scoring_run_id)
 
 
-def _start_run(
-    installation: Installation, caller: Writer, rubric_id: str, task: RunSpec, samples: SampleChoiceBody
-) -> RunReply:
+def _start_run(ctx: RouteContext, rubric_id: str, task: RunSpec, samples: SampleChoiceBody) -> RunReply:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
-    with installation.db.reading() as conn:
-        chosen = selection.newest_ids(conn, caller.workspace_id, samples.read(_DEFAULT_SAMPLES), *needs)
+    with ctx.db.reading() as conn:
+        chosen = selection.newest_ids(conn, ctx.workspace_id, samples.read(_DEFAULT_SAMPLES), *needs)
         if samples.pipeline_id:
-            task = replace(
-                task, fields=pipelines.get(conn, caller.workspace_id, samples.pipeline_id).settings.test.fields
-            )
-    with installation.db.writing() as conn:
-        run = runs.open_run(conn, caller.workspace_id, rubric_id, task, selection.existing(conn, chosen), caller.name)
-        return {"run": _run(installation, conn, run)}
+            task = replace(task, fields=pipelines.get(conn, ctx.workspace_id, samples.pipeline_id).settings.test.fields)
+    with ctx.db.writing() as conn:
+        run = runs.open_run(conn, ctx.workspace_id, rubric_id, task, selection.existing(conn, chosen), ctx.caller.name)
+        return {"run": _run(ctx.installation, conn, run)}
 
 
 def _runs(installation: Installation, conn: Connection, page: Page[runs.Run]) -> RunPage:

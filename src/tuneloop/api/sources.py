@@ -6,7 +6,15 @@ from typing import Annotated
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import Body, Count, CurrentInstallation, Reader, SourceName, Texts, Writer, new_router
+from tuneloop.api.common import (
+    Body,
+    CanRead,
+    CanWrite,
+    Count,
+    SourceName,
+    Texts,
+    new_router,
+)
 from tuneloop.api.views import ABSENT, Absent, From, Inline, View, about, same
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
@@ -81,38 +89,34 @@ class SourceList(TypedDict):
 
 
 @router.get("")
-def list_sources(installation: CurrentInstallation, caller: Reader) -> SourceList:
+def list_sources(ctx: CanRead) -> SourceList:
     """List the sources."""
-    with installation.db.reading() as conn:
-        return {"configs": [Source(source) for source in sources.list_all(conn, caller.workspace_id)]}
+    with ctx.db.reading() as conn:
+        return {"configs": [Source(source) for source in sources.list_all(conn, ctx.workspace_id)]}
 
 
 @router.get("/{source:path}")
-def get_source(installation: CurrentInstallation, caller: Reader, source: SourceName) -> SourceReply:
+def get_source(ctx: CanRead, source: SourceName) -> SourceReply:
     """Read a source's consent and retention."""
-    with installation.db.reading() as conn:
-        return {"config": Source(sources.get(conn, caller.workspace_id, source))}
+    with ctx.db.reading() as conn:
+        return {"config": Source(sources.get(conn, ctx.workspace_id, source))}
 
 
 @router.post("/{source:path}/preview")
-def preview_source(
-    installation: CurrentInstallation, caller: Reader, source: SourceName, body: SourceBody
-) -> SourceCost:
+def preview_source(ctx: CanRead, source: SourceName, body: SourceBody) -> SourceCost:
     """Count the samples that a change of a source would erase.
 
     It takes the body of the change, and changes nothing.
     """
-    return _erasure_cost(installation, caller.workspace_id, source, body)
+    return _erasure_cost(ctx.installation, ctx.workspace_id, source, body)
 
 
 @router.put("/{source:path}")
-def set_source(
-    installation: CurrentInstallation, caller: Writer, source: SourceName, body: SourceBody
-) -> ChangedSourceReply:
+def set_source(ctx: CanWrite, source: SourceName, body: SourceBody) -> ChangedSourceReply:
     """Switch a source on or off, or change what it keeps."""
-    cost = _erasure_cost(installation, caller.workspace_id, source, body)
-    with installation.db.writing() as conn:
-        changed = sources.change(conn, caller.workspace_id, source, caller.name, **body.model_dump(exclude_unset=True))
+    cost = _erasure_cost(ctx.installation, ctx.workspace_id, source, body)
+    with ctx.db.writing() as conn:
+        changed = sources.change(conn, ctx.workspace_id, source, ctx.caller.name, **body.model_dump(exclude_unset=True))
     overruled = changed.retention_days is None and not (body.keep_reviewed and body.keep_imported)
     return {"config": ChangedSource(changed, cost=cost, note=_DEFAULT_RETENTION_NOTE if overruled else ABSENT)}
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Query
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Reader, new_router
+from tuneloop.api.common import CanRead, new_router
 from tuneloop.api.reports.replies import Figures
 from tuneloop.api.samples.replies import FeedbackCounts, Unsaved, WireVerdict, by_wire_verdict
 from tuneloop.api.trainings.replies import Training
@@ -81,17 +81,17 @@ class History(TypedDict):
 
 
 @router.get("/stats")
-def get_stats(installation: CurrentInstallation, caller: Reader) -> StatsReply:
+def get_stats(ctx: CanRead) -> StatsReply:
     """Count the workspace's samples, feedback and pipelines."""
-    everything = filters.in_workspace(caller.workspace_id)
-    with installation.db.reading() as conn:
+    everything = filters.in_workspace(ctx.workspace_id)
+    with ctx.db.reading() as conn:
         standings, verdicts = (
             counts.by_standing(conn, everything),
-            counts.feedback_by_verdict(conn, caller.workspace_id),
+            counts.feedback_by_verdict(conn, ctx.workspace_id),
         )
-        activities = [overview.activities(past) for past in overview.histories(conn, caller.workspace_id)]
-        recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, caller.workspace_id)
-        waiting = read_your_writes.waiting_calls(installation, conn)
+        activities = [overview.activities(past) for past in overview.histories(conn, ctx.workspace_id)]
+        recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, ctx.workspace_id)
+        waiting = read_your_writes.waiting_calls(ctx.installation, conn)
     return {
         "stats": {
             "traces": sum(standings.values()),
@@ -111,21 +111,20 @@ def get_stats(installation: CurrentInstallation, caller: Reader) -> StatsReply:
 
 @router.get("/metrics/history")
 def get_history(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     rule_id: str | None = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 200,
     days: Annotated[int, Query(ge=1, le=365)] = 90,
 ) -> History:
     """Follow trainings, samples and feedback over time."""
-    with installation.db.reading() as conn:
-        entries = overview.of_workspace(conn, caller.workspace_id, rule_id)
-        where = filters.in_workspace(caller.workspace_id)
+    with ctx.db.reading() as conn:
+        entries = overview.of_workspace(conn, ctx.workspace_id, rule_id)
+        where = filters.in_workspace(ctx.workspace_id)
         if rule_id:
-            where = selection.where(conn, pipelines.get(conn, caller.workspace_id, rule_id))
+            where = selection.where(conn, pipelines.get(conn, ctx.workspace_id, rule_id))
         samples, feedback = (
             counts.standings_by_day(conn, where, days),
-            counts.feedback_by_day(conn, caller.workspace_id, days),
+            counts.feedback_by_day(conn, ctx.workspace_id, days),
         )
     return {
         "runs": [TrainingPoint(entry) for entry in entries[-limit:]],

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Limit, Offset, Reader, Total, new_router
+from tuneloop.api.common import CanRead, Limit, Offset, Total, new_router
 from tuneloop.api.views import about
 from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import ToolCall
@@ -31,25 +31,20 @@ class AuditPage(TypedDict):
 
 
 @router.get("")
-def get_takeover(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> status.Status:
+def get_takeover(ctx: CanRead, pipeline_id: str) -> status.Status:
     """Read a takeover's share, audited error and savings."""
-    with installation.db.reading() as conn:
-        active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
-        return status.of(installation, conn, active)
+    with ctx.db.reading() as conn:
+        active = status.require_takeover(ctx.installation, conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))
+        return status.of(ctx.installation, conn, active)
 
 
 @router.get("/audits")
 def list_audits(
-    installation: CurrentInstallation,
-    caller: Reader,
-    pipeline_id: str,
-    wrong: bool | None = None,
-    limit: Limit = 50,
-    offset: Offset = 0,
+    ctx: CanRead, pipeline_id: str, wrong: bool | None = None, limit: Limit = 50, offset: Offset = 0
 ) -> AuditPage:
     """List a takeover's newest audits."""
-    with installation.db.reading() as conn:
-        active = status.require_takeover(installation, conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+    with ctx.db.reading() as conn:
+        active = status.require_takeover(ctx.installation, conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))
         scored = [audit for audit in audits.window(conn, active.audit_scope)[::-1] if audit.basis == active.guard.basis]
         page = Page.of([audit for audit in scored if wrong in (None, audit.wrong)], limit, offset)
         answers = audits.answers(conn, page.items)

@@ -8,13 +8,12 @@ from fastapi import Depends, Query, Request
 from fastapi.responses import JSONResponse, Response
 
 from tuneloop.access import sessions
-from tuneloop.access.keys import Caller
+from tuneloop.api.common import RouteContext
 from tuneloop.base import http
 from tuneloop.base.errors import Forbidden, TooLarge
 from tuneloop.console import rendering
 from tuneloop.console.forms import Fields
 from tuneloop.console.forwarding import Reply, forward
-from tuneloop.installation import Installation
 from tuneloop.pipelines import records as pipelines
 
 PROOF_HEADER = "x-csrf-token"
@@ -27,17 +26,11 @@ _STORING_NOTHING = ("/sign-out", "/dataset-preview", "/grader-preview", "/pipeli
 
 
 @dataclass(frozen=True)
-class PageContext:
+class PageContext(RouteContext):
     """One request of a signed-in person."""
 
     request: Request
-    installation: Installation
-    caller: Caller
     token: str
-
-    @property
-    def workspace_id(self) -> str:
-        return self.caller.workspace_id
 
     @property
     def query(self) -> Fields:
@@ -93,7 +86,7 @@ def require_own_page(request: Request, proof: str) -> None:
 def signed_in(request: Request) -> PageContext:
     """Checks the session. One without loop:write is read-only here, whatever else its key may do in the API."""
     installation, token = request.app.state.installation, request.cookies.get(cookie_name(request), "")
-    ctx = request.state.ctx = PageContext(request, installation, sessions.authenticate(installation.db, token), token)
+    ctx = request.state.ctx = PageContext(installation, sessions.authenticate(installation.db, token), request, token)
     if request.method == "GET":
         ctx.caller.require("loop:read")
     else:

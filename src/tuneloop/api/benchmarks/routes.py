@@ -8,14 +8,13 @@ from pydantic import Field, StrictInt
 from tuneloop.api.benchmarks import replies
 from tuneloop.api.common import (
     Body,
-    CurrentInstallation,
+    CanRead,
+    CanWrite,
     Limit,
     Name,
     Offset,
-    Reader,
     Reason,
     Texts,
-    Writer,
     new_router,
 )
 from tuneloop.api.reports.replies import benchmark_run, benchmark_status, passed
@@ -59,76 +58,63 @@ class MoveBody(Body):
 
 
 @router.post("/benchmarks")
-def create_benchmark(
-    installation: CurrentInstallation, caller: Writer, body: BenchmarkCreateBody
-) -> replies.BenchmarkReply:
+def create_benchmark(ctx: CanWrite, body: BenchmarkCreateBody) -> replies.BenchmarkReply:
     """Freeze samples as a benchmark."""
     judge = (
-        ExactJudge() if body.check == "exact" else judge_setup.default_judge(installation, caller.workspace_id, NO_TASK)
+        ExactJudge()
+        if body.check == "exact"
+        else judge_setup.default_judge(ctx.installation, ctx.workspace_id, NO_TASK)
     )
-    with installation.db.writing() as conn:
-        sample_ids, learned = body.source.trace_ids, contamination.known_to_live_versions(conn, caller.workspace_id)
+    with ctx.db.writing() as conn:
+        sample_ids, learned = body.source.trace_ids, contamination.known_to_live_versions(conn, ctx.workspace_id)
         made = benchmarks.create(
-            conn, caller.workspace_id, body.name, sample_ids, body.check, judge.spec, caller.name, learned
+            conn, ctx.workspace_id, body.name, sample_ids, body.check, judge.spec, ctx.caller.name, learned
         )
     return {"benchmark": replies.Benchmark(made)}
 
 
 @router.get("/benchmarks")
 def list_benchmarks(
-    installation: CurrentInstallation,
-    caller: Reader,
-    status: Literal["active", "retired"] | None = None,
-    limit: Limit = 50,
-    offset: Offset = 0,
+    ctx: CanRead, status: Literal["active", "retired"] | None = None, limit: Limit = 50, offset: Offset = 0
 ) -> replies.BenchmarkPage:
     """List the benchmarks."""
-    with installation.db.reading() as conn:
-        found = benchmarks.list_all(conn, caller.workspace_id)
+    with ctx.db.reading() as conn:
+        found = benchmarks.list_all(conn, ctx.workspace_id)
     page = Page.of([benchmark for benchmark in found if status in (None, replies.status(benchmark))], limit, offset)
     return {"benchmarks": [replies.Benchmark(benchmark) for benchmark in page.items], "total": page.total}
 
 
 @router.get("/benchmarks/{benchmark_id}")
-def get_benchmark(installation: CurrentInstallation, caller: Reader, benchmark_id: str) -> replies.BenchmarkReply:
+def get_benchmark(ctx: CanRead, benchmark_id: str) -> replies.BenchmarkReply:
     """Read a benchmark."""
-    with installation.db.reading() as conn:
-        return {"benchmark": replies.Benchmark(benchmarks.get(conn, caller.workspace_id, benchmark_id))}
+    with ctx.db.reading() as conn:
+        return {"benchmark": replies.Benchmark(benchmarks.get(conn, ctx.workspace_id, benchmark_id))}
 
 
 @router.post("/benchmarks/{benchmark_id}/retire")
-def retire_benchmark(
-    installation: CurrentInstallation, caller: Writer, benchmark_id: str, _: Reason | None = None
-) -> replies.BenchmarkReply:
+def retire_benchmark(ctx: CanWrite, benchmark_id: str, _: Reason | None = None) -> replies.BenchmarkReply:
     """Retire a benchmark for good."""
-    with installation.db.writing() as conn:
-        benchmark = benchmarks.get(conn, caller.workspace_id, benchmark_id)
-        return {"benchmark": replies.Benchmark(attachments.retire_benchmark(conn, benchmark, caller.name))}
+    with ctx.db.writing() as conn:
+        benchmark = benchmarks.get(conn, ctx.workspace_id, benchmark_id)
+        return {"benchmark": replies.Benchmark(attachments.retire_benchmark(conn, benchmark, ctx.caller.name))}
 
 
 @router.get("/benchmarks/{benchmark_id}/items")
-def list_questions(
-    installation: CurrentInstallation, caller: Reader, benchmark_id: str, limit: Limit = 50, offset: Offset = 0
-) -> replies.QuestionPage:
+def list_questions(ctx: CanRead, benchmark_id: str, limit: Limit = 50, offset: Offset = 0) -> replies.QuestionPage:
     """List a benchmark's questions."""
-    with installation.db.reading() as conn:
-        benchmark = benchmarks.get(conn, caller.workspace_id, benchmark_id)
+    with ctx.db.reading() as conn:
+        benchmark = benchmarks.get(conn, ctx.workspace_id, benchmark_id)
         page = Page.of(benchmarks.questions(conn, benchmark.id), limit, offset)
     return {"items": [replies.Question(question) for question in page.items], "total": page.total}
 
 
 @router.get("/benchmarks/{benchmark_id}/history")
 def get_benchmark_history(
-    installation: CurrentInstallation,
-    caller: Reader,
-    benchmark_id: str,
-    pipeline: str | None = None,
-    limit: Limit = 50,
-    offset: Offset = 0,
+    ctx: CanRead, benchmark_id: str, pipeline: str | None = None, limit: Limit = 50, offset: Offset = 0
 ) -> replies.BenchmarkHistory:
     """List a benchmark's runs."""
-    with installation.db.reading() as conn:
-        page = Page.of(_trainings_scored_on(conn, caller.workspace_id, benchmark_id, pipeline)[::-1], limit, offset)
+    with ctx.db.reading() as conn:
+        page = Page.of(_trainings_scored_on(conn, ctx.workspace_id, benchmark_id, pipeline)[::-1], limit, offset)
         runs = [(entry, benchmark_run(conn, entry, entry.reports[benchmark_id])) for entry in page.items]
     points = [replies.BenchmarkPoint(entry, run=run, benchmark_run_id=run.id) for entry, run in runs]
     return {"benchmark_id": benchmark_id, "points": points, "total": page.total}
@@ -136,8 +122,7 @@ def get_benchmark_history(
 
 @router.get("/benchmarks/{benchmark_id}/questions")
 def list_results_by_question(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     benchmark_id: str,
     pipeline: str,
     trainings: Annotated[int, Query(ge=1, le=20)] = 5,
@@ -145,9 +130,9 @@ def list_results_by_question(
     offset: Offset = 0,
 ) -> replies.QuestionResultsPage:
     """Follow each question by training."""
-    with installation.db.reading() as conn:
-        pipeline_id = pipelines.get(conn, caller.workspace_id, pipeline).id
-        entries = _trainings_scored_on(conn, caller.workspace_id, benchmark_id, pipeline)[-trainings:]
+    with ctx.db.reading() as conn:
+        pipeline_id = pipelines.get(conn, ctx.workspace_id, pipeline).id
+        entries = _trainings_scored_on(conn, ctx.workspace_id, benchmark_id, pipeline)[-trainings:]
         runs = [(entry, entry.reports[benchmark_id]) for entry in entries]
         columns = {
             entry.training.number: [row.candidate_score for row in reports.rows_of(conn, run.id)] for entry, run in runs
@@ -173,42 +158,36 @@ def list_results_by_question(
 
 
 @router.get("/pipelines/{pipeline_id}/benchmarks")
-def list_attachments(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> replies.Attachments:
+def list_attachments(ctx: CanRead, pipeline_id: str) -> replies.Attachments:
     """List a pipeline's benchmarks."""
-    with installation.db.reading() as conn:
-        return replies.attached(conn, pipelines.get(conn, caller.workspace_id, pipeline_id))
+    with ctx.db.reading() as conn:
+        return replies.attached(conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))
 
 
 @router.post("/pipelines/{pipeline_id}/benchmarks")
-def attach_benchmark(
-    installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: AttachBody
-) -> replies.Attachments:
+def attach_benchmark(ctx: CanWrite, pipeline_id: str, body: AttachBody) -> replies.Attachments:
     """Attach a benchmark to a pipeline."""
-    with installation.db.writing() as conn:
-        pipeline, benchmark = _pipeline_and_benchmark(conn, caller.workspace_id, pipeline_id, body.benchmark_id)
-        attachments.attach(conn, pipeline, benchmark, body.priority, caller.name)
+    with ctx.db.writing() as conn:
+        pipeline, benchmark = _pipeline_and_benchmark(conn, ctx.workspace_id, pipeline_id, body.benchmark_id)
+        attachments.attach(conn, pipeline, benchmark, body.priority, ctx.caller.name)
         return replies.attached(conn, pipeline)
 
 
 @router.put("/pipelines/{pipeline_id}/benchmarks/{benchmark_id}")
-def move_benchmark(
-    installation: CurrentInstallation, caller: Writer, pipeline_id: str, benchmark_id: str, body: MoveBody
-) -> replies.Attachments:
+def move_benchmark(ctx: CanWrite, pipeline_id: str, benchmark_id: str, body: MoveBody) -> replies.Attachments:
     """Change an attached benchmark's priority."""
-    with installation.db.writing() as conn:
-        pipeline, benchmark = _pipeline_and_benchmark(conn, caller.workspace_id, pipeline_id, benchmark_id)
+    with ctx.db.writing() as conn:
+        pipeline, benchmark = _pipeline_and_benchmark(conn, ctx.workspace_id, pipeline_id, benchmark_id)
         attachments.move(conn, pipeline, benchmark, body.priority)
         return replies.attached(conn, pipeline)
 
 
 @router.delete("/pipelines/{pipeline_id}/benchmarks/{benchmark_id}")
-def detach_benchmark(
-    installation: CurrentInstallation, caller: Writer, pipeline_id: str, benchmark_id: str
-) -> replies.Attachments:
+def detach_benchmark(ctx: CanWrite, pipeline_id: str, benchmark_id: str) -> replies.Attachments:
     """Take a benchmark off a pipeline."""
-    with installation.db.writing() as conn:
-        pipeline, benchmark = _pipeline_and_benchmark(conn, caller.workspace_id, pipeline_id, benchmark_id)
-        attachments.remove(conn, pipeline, benchmark, caller.name)
+    with ctx.db.writing() as conn:
+        pipeline, benchmark = _pipeline_and_benchmark(conn, ctx.workspace_id, pipeline_id, benchmark_id)
+        attachments.remove(conn, pipeline, benchmark, ctx.caller.name)
         return replies.attached(conn, pipeline)
 
 

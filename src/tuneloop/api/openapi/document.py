@@ -1,4 +1,4 @@
-"""Puts the document together: FastAPI's account of each request, and ours of its reply, errors and scope."""
+"""Builds /openapi.json. FastAPI describes the requests, and this adds each route's reply, errors and scope."""
 
 import json
 import re
@@ -13,12 +13,11 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from tuneloop.api.common import Json, Needs
+from tuneloop.api.common import Json, RequireScope
 from tuneloop.api.errors import Error
 from tuneloop.api.monitoring import Health, Readiness
 from tuneloop.api.openapi import gateway
 from tuneloop.api.openapi.gateway import json_of
-from tuneloop.api.openapi.operations import OPERATIONS, Operation
 
 _SCHEMAS = "#/components/schemas/"
 _DESCRIPTION = (
@@ -31,7 +30,7 @@ _SECURITY = {
     "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key", "description": "A tuneloop key."},
     "bearer": {"type": "http", "scheme": "bearer", "description": "The same key, as a bearer token."},
 }
-_REFUSALS = {
+_ERROR_RESPONSES = {
     "401": ("Unauthorized", "The key is missing, unknown or revoked."),
     "403": ("InsufficientScope", "The key lacks the scope."),
     "4XX": (
@@ -40,7 +39,7 @@ _REFUSALS = {
     ),
     "5XX": ("Failed", "500: a fault in tuneloop; 503: something that it needs is away, and trying again may work."),
 }
-_ERRORS = {status: {"$ref": f"#/components/responses/{name}"} for status, (name, _) in _REFUSALS.items()}
+_ERRORS = {status: {"$ref": f"#/components/responses/{name}"} for status, (name, _) in _ERROR_RESPONSES.items()}
 _READINESS = {"200": "It can take traffic.", "503": "The database cannot be written."}
 # Names that are clear in their own modules, and not among all the others.
 _RENAMED = {"Status": "TakeoverStatus", "Day": "TakeoverDay", "Manifest": "Export"}
@@ -76,7 +75,9 @@ _PARAMETERS = {
 }
 
 
-class _Replies(GenerateJsonSchema):
+class _ReplySchemas(GenerateJsonSchema):
+    """Describes a type as a reply, where pydantic would describe it as input."""
+
     def field_is_required(self, field: Any, total: bool) -> bool:
         """A default does not make a field optional in a reply."""
         return field["type"] != "typed-dict-field" or super().field_is_required(field, total)
@@ -96,29 +97,26 @@ def build(routes: Sequence[APIRoute]) -> Json:
     document = get_openapi(title="tuneloop", version=version("tuneloop"), description=_DESCRIPTION, routes=routes)
     for name in ("HTTPValidationError", "ValidationError"):
         del document["components"]["schemas"][name]
-    document = _renamed(document, {name: _body_name(name) for name in document["components"]["schemas"]})
+    # The name of each part of a request ends in Body, which keeps it apart from the replies.
+    bodies = {name: f"{name.removesuffix('Body')}Body" for name in document["components"]["schemas"]}
+    document = _renamed(document, bodies)
 
-    replies = [
-        *(reply for route in routes if not isinstance(reply := _about(route).reply, str)),
-        Error,
-        Health,
-        Readiness,
-    ]
+    replies = dict.fromkeys([*filter(None, map(_reply_type, routes)), Error, Health, Readiness, *gateway.SCHEMAS])
     _, found = TypeAdapter.json_schemas(
-        [(kind, "serialization", TypeAdapter(kind)) for kind in dict.fromkeys([*replies, *gateway.SCHEMAS])],
+        [(kind, "serialization", TypeAdapter(kind)) for kind in replies],
         ref_template=_SCHEMAS + "{model}",
-        schema_generator=_Replies,
+        schema_generator=_ReplySchemas,
     )
     document["components"]["schemas"] |= found["$defs"]
     for route in routes:
         for method in route.methods or ():
             _describe(document["paths"][route.path_format][method.lower()], route)
     for path, operations in gateway.paths().items():
-        document["paths"][path] = {method: _guarded(one, ["inference"]) for method, one in operations.items()}
+        document["paths"][path] = {method: _with_scopes(spec, ["inference"]) for method, spec in operations.items()}
     document["paths"] |= _monitoring()
     document["components"] |= {
         "securitySchemes": _SECURITY,
-        "responses": {name: {"description": text} | json_of("Error") for name, text in _REFUSALS.values()},
+        "responses": {name: {"description": text} | json_of("Error") for name, text in _ERROR_RESPONSES.values()},
     }
     return _renamed(document, _RENAMED)
 
@@ -133,45 +131,36 @@ def _monitoring() -> Json:
     return {
         "/healthz": {"get": get("get_health", "Check that the server is up", alive)},
         "/readyz": {"get": get("get_readiness", "Check what the server depends on", ready)},
-        "/metrics": {"get": _guarded(get("get_server_metrics", "Read the server's metrics", counted), ["loop:read"])},
+        "/metrics": {
+            "get": _with_scopes(get("get_server_metrics", "Read the server's metrics", counted), ["loop:read"])
+        },
     }
 
 
-def _about(route: APIRoute) -> Operation:
-    if route.endpoint in OPERATIONS:
-        return OPERATIONS[route.endpoint]
-    reply = get_type_hints(route.endpoint)["return"]
-    return Operation(
-        route.summary or "", next(iter(route.responses[200]["content"])) if issubclass(reply, Response) else reply
-    )
+def _reply_type(route: APIRoute) -> Any:
+    """Its return type, or None if its reply is not JSON."""
+    kind = get_type_hints(route.endpoint)["return"]
+    return None if issubclass(kind, Response) else kind
 
 
 def _describe(operation: Json, route: APIRoute) -> None:
-    about = _about(route)
-    reply = {"content": {about.reply: {}}} if isinstance(about.reply, str) else json_of(about.reply.__name__)
-    operation["summary"], operation["operationId"] = about.summary, about.id or route.name
+    kind = _reply_type(route)
+    reply = json_of(kind.__name__) if kind else route.responses[200]
+    operation["summary"], operation["operationId"] = route.summary, route.name
     operation["responses"] = {str(route.status_code or 200): {"description": "Done."} | reply} | _ERRORS
     for parameter in operation.get("parameters", []):
         if parameter["name"] in _PARAMETERS:
             parameter.setdefault("description", _PARAMETERS[parameter["name"]])
-    needs = [one.call for one in route.dependant.dependencies if isinstance(one.call, Needs)]
-    _guarded(operation, [scope for one in needs for scope in one.any_of])
+    calls = [dependency.call for dependency in route.dependant.dependencies]
+    _with_scopes(operation, [scope for call in calls if isinstance(call, RequireScope) for scope in call.any_of])
 
 
-def _guarded(operation: Json, any_of: Sequence[str]) -> Json:
+def _with_scopes(operation: Json, any_of: Sequence[str]) -> Json:
     scopes = list(dict.fromkeys([*any_of, "admin"]))
     needs = f"Needs a key with one of the scopes {', '.join(f'`{scope}`' for scope in scopes)}."
     operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
     operation["security"] = [{scheme: [scope]} for scope in scopes for scheme in _SECURITY]
     return operation
-
-
-def _body_name(name: str) -> str:
-    """Each part of a request ends in Body. FastAPI tells apart two of a name by their modules' whole paths."""
-    *module, short = name.split("__")
-    module = [part for part in module if part not in ("routes", "requests")]
-    owner = module[-1].split("_")[0].removesuffix("s").title() if module else ""
-    return f"{owner}{short.removesuffix('Body')}Body"
 
 
 def _renamed(document: Json, names: dict[str, str]) -> Json:

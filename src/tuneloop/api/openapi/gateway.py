@@ -70,9 +70,9 @@ def json_of(schema: Json | str) -> Json:
 def paths() -> dict[str, dict[str, Json]]:
     model = {"name": "model", "in": "path", "required": True, "schema": _TEXT}
     return {
-        "/v1/chat/completions": _asking("chat/completions", "messages", _TURNS, "choices"),
-        "/v1/responses": _asking("responses", "input", {"anyOf": [_TEXT, _TURNS]}, "output"),
-        "/v1/messages": _asking("messages", "messages", _TURNS, "content"),
+        "/v1/chat/completions": _completion_route("chat/completions", "messages", _TURNS, "choices"),
+        "/v1/responses": _completion_route("responses", "input", {"anyOf": [_TEXT, _TURNS]}, "output"),
+        "/v1/messages": _completion_route("messages", "messages", _TURNS, "content"),
         "/v1/models": {
             "get": _operation("list_model_names", "List the model names that answer", json_of("ModelNames"))
         },
@@ -82,7 +82,7 @@ def paths() -> dict[str, dict[str, Json]]:
     }
 
 
-def _asking(path: str, question: str, question_schema: Json, answer: str) -> dict[str, Json]:
+def _completion_route(path: str, question: str, question_schema: Json, answer: str) -> dict[str, Json]:
     name, api = _SUMMARIES[path]
     rest = {"type": "object", "additionalProperties": True, "description": f"Other fields are as in {api} API."}
     model = _TEXT | {"description": "An alias, loop-<slug>, a base model or an upstream's model."}
@@ -102,6 +102,6 @@ def _asking(path: str, question: str, question_schema: Json, answer: str) -> dic
 
 
 def _operation(name: str, summary: str, reply: Json) -> Json:
-    refused = {"description": "A refusal. An upstream's own error is relayed as it came."} | json_of("GatewayError")
-    responses = {"200": {"description": "Done."} | reply, "4XX": refused, "5XX": refused}
+    error = {"description": "A refusal. An upstream's own error is relayed as it came."} | json_of("GatewayError")
+    responses = {"200": {"description": "Done."} | reply, "4XX": error, "5XX": error}
     return {"tags": ["gateway"], "summary": summary, "operationId": name, "responses": responses}

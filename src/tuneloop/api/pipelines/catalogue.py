@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CurrentInstallation, Reader, Sentence, new_router
+from tuneloop.api.common import CanRead, Sentence, new_router
 from tuneloop.api.views import From, Payload, View, about, same
 from tuneloop.models import kinds
 from tuneloop.models.catalogue import ModelInfo
@@ -69,10 +69,10 @@ class Catalogue(TypedDict):
 
 
 @router.get("/models")
-def list_models(installation: CurrentInstallation, _: Reader) -> Catalogue:
+def list_models(ctx: CanRead) -> Catalogue:
     """List the base models that can be trained, and the floors."""
-    models = sorted(installation.catalogue.entries, key=lambda model: not model.recommended)
-    configured = installation.settings.floors
+    models = sorted(ctx.installation.catalogue.entries, key=lambda model: not model.recommended)
+    configured = ctx.installation.settings.floors
     by_kind = {name: KindFloors(floors.in_force(configured, kinds.named(name))) for name in get_args(KindName)}
     return {
         "models": [BaseModel(model) for model in models if not model.unavailable],

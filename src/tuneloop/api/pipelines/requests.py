@@ -140,10 +140,10 @@ class _Fields(Body):
         return changes
 
 
-class CreateBody(_Fields):
+class PipelineCreateBody(_Fields):
     name: Name
 
 
-class EditBody(_Fields):
+class PipelineEditBody(_Fields):
     name: Name = ""  # It has no default to return to, so null is refused, and this value is never read.
     expected_revision: Count | None = None

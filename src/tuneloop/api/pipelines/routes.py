@@ -6,12 +6,21 @@ from fastapi import Query
 from typing_extensions import TypedDict
 
 from tuneloop.access.keys import Caller
-from tuneloop.api.common import Body, CurrentInstallation, Deleted, Named, Offset, Reader, Total, Writer, new_router
+from tuneloop.api.common import (
+    Body,
+    CanRead,
+    CanWrite,
+    Deleted,
+    Named,
+    Offset,
+    RouteContext,
+    Total,
+    new_router,
+)
 from tuneloop.api.pipelines.replies import Pipeline, describe
-from tuneloop.api.pipelines.requests import CreateBody, EditBody
+from tuneloop.api.pipelines.requests import PipelineCreateBody, PipelineEditBody
 from tuneloop.api.views import about
 from tuneloop.base.errors import Conflict, NotFound, Unprocessable
-from tuneloop.installation import Installation
 from tuneloop.operations import overview, pipeline_deletion
 from tuneloop.pipelines import actions, records
 from tuneloop.samples.hashes import fold
@@ -62,69 +71,68 @@ class Deployments(TypedDict):
 
 
 @router.post("/pipelines")
-def create_pipeline(installation: CurrentInstallation, caller: Writer, body: CreateBody) -> PipelineReply:
+def create_pipeline(ctx: CanWrite, body: PipelineCreateBody) -> PipelineReply:
     """Create a pipeline."""
-    settings = actions.with_changes(installation, None, body.changes())
-    _check_workspace(caller, body.workspace_id)
-    with installation.db.writing() as conn:
-        settings = actions.with_test_ids(installation, conn, caller.workspace_id, settings)
-        pipeline = actions.create(conn, caller.workspace_id, settings, caller.name)
-    return get_pipeline(installation, caller, pipeline.id)
+    settings = actions.with_changes(ctx.installation, None, body.changes())
+    _check_workspace(ctx.caller, body.workspace_id)
+    with ctx.db.writing() as conn:
+        settings = actions.with_test_ids(ctx.installation, conn, ctx.workspace_id, settings)
+        pipeline = actions.create(conn, ctx.workspace_id, settings, ctx.caller.name)
+    return get_pipeline(ctx, pipeline.id)
 
 
 @router.get("/pipelines")
 def list_pipelines(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     q: str = "",
     status: overview.Activity | None = None,
     limit: Annotated[int, Query(ge=1, le=100)] = 100,
     offset: Offset = 0,
 ) -> PipelinePage:
     """List the pipelines."""
-    with installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         matching = [
             past
-            for past in overview.histories(conn, caller.workspace_id)
+            for past in overview.histories(conn, ctx.workspace_id)
             if (status is None or overview.activities(past)[status])
             and any(fold(q) in fold(name) for name in _names(past))
         ]
         page = Page.of(matching, limit, offset)
-        listed = [describe(installation, conn, past, brief=True) for past in page.items]
+        listed = [describe(ctx.installation, conn, past, brief=True) for past in page.items]
     return {"pipelines": listed, "total": page.total, "truncated": offset + limit < page.total}
 
 
 @router.get("/pipelines/{pipeline_id}")
-def get_pipeline(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> PipelineReply:
+def get_pipeline(ctx: CanRead, pipeline_id: str) -> PipelineReply:
     """Read a pipeline and what it needs next."""
-    with installation.db.reading() as conn:
-        past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        return {"pipeline": describe(installation, conn, past)}
+    with ctx.db.reading() as conn:
+        past = history.load(conn, records.get(conn, ctx.workspace_id, pipeline_id))
+        return {"pipeline": describe(ctx.installation, conn, past)}
 
 
 @router.put("/pipelines/{pipeline_id}")
-def edit_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: EditBody) -> PipelineReply:
+def edit_pipeline(ctx: CanWrite, pipeline_id: str, body: PipelineEditBody) -> PipelineReply:
     """Edit a pipeline: an absent field is kept, null resets."""
-    _check_workspace(caller, body.workspace_id)
-    with installation.db.reading() as conn:
-        past = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id))
-        task = scheduler.task_of(installation, conn, past)
+    _check_workspace(ctx.caller, body.workspace_id)
+    with ctx.db.reading() as conn:
+        past = history.load(conn, records.get(conn, ctx.workspace_id, pipeline_id))
+        task = scheduler.task_of(ctx.installation, conn, past)
     actions.edit(
-        installation,
+        ctx.installation,
         past.pipeline,
         body.changes(),
-        caller.name,
+        ctx.caller.name,
         expected_revision=body.expected_revision,
         task=task,
         is_training=lambda conn, pipeline: history.load(conn, pipeline).open is not None,
     )
-    return get_pipeline(installation, caller, pipeline_id)
+    return get_pipeline(ctx, pipeline_id)
 
 
 @router.delete("/pipelines/{pipeline_id}")
-def delete_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> DeletedPipeline:
+def delete_pipeline(ctx: CanWrite, pipeline_id: str) -> DeletedPipeline:
     """Delete a pipeline with its reports and weights."""
-    past = pipeline_deletion.delete(installation, caller, pipeline_id)
+    past = pipeline_deletion.delete(ctx.installation, ctx.caller, pipeline_id)
     return {
         "deleted": True,
         "rule_id": past.pipeline.id,
@@ -134,19 +142,19 @@ def delete_pipeline(installation: CurrentInstallation, caller: Writer, pipeline_
 
 
 @router.post("/pipelines/{pipeline_id}/run")
-def train_now(installation: CurrentInstallation, caller: Writer, pipeline_id: str) -> PipelineReply:
+def train_now(ctx: CanWrite, pipeline_id: str) -> PipelineReply:
     """Start a training now, if there are enough samples."""
-    with installation.db.reading() as conn:
-        pipeline = records.get(conn, caller.workspace_id, pipeline_id)
-    if refusal := scheduler.start_if_due(installation, pipeline.id, asked_by=caller.name):
-        raise refusal
-    return get_pipeline(installation, caller, pipeline_id)
+    with ctx.db.reading() as conn:
+        pipeline = records.get(conn, ctx.workspace_id, pipeline_id)
+    if error := scheduler.start_if_due(ctx.installation, pipeline.id, asked_by=ctx.caller.name):
+        raise error
+    return get_pipeline(ctx, pipeline_id)
 
 
 @router.get("/pipelines/{pipeline_id}/live/deployments")
-def list_live_deployments(installation: CurrentInstallation, caller: Reader, pipeline_id: str) -> Deployments:
+def list_live_deployments(ctx: CanRead, pipeline_id: str) -> Deployments:
     """Name the deployment of the live version."""
-    live = _live(installation, caller, pipeline_id)
+    live = _live(ctx, pipeline_id)
     return {
         "live": {"version": live.version or 0, "run_id": live.id, "training_job_id": live.id, "checkpoint_id": live.id},
         "current_deployment_id": live.id,
@@ -155,25 +163,23 @@ def list_live_deployments(installation: CurrentInstallation, caller: Reader, pip
 
 
 @router.post("/pipelines/{pipeline_id}/live/deployment")
-def use_live_deployment(
-    installation: CurrentInstallation, caller: Writer, pipeline_id: str, body: DeploymentChoice
-) -> PipelineReply:
+def use_live_deployment(ctx: CanWrite, pipeline_id: str, body: DeploymentChoice) -> PipelineReply:
     """Confirm the deployment of the live version.
 
     A version has exactly one deployment, so choosing it changes nothing, and choosing another is refused.
     """
-    live = _live(installation, caller, pipeline_id)
-    with installation.db.reading() as conn:
-        chosen = trainings.get(conn, caller.workspace_id, body.deployment_id)
+    live = _live(ctx, pipeline_id)
+    with ctx.db.reading() as conn:
+        chosen = trainings.get(conn, ctx.workspace_id, body.deployment_id)
     if chosen.id != live.id:
         message = "This deployment does not serve the live version. To change versions, promote or roll back."
         raise Unprocessable(message, "DEPLOYMENT_WEIGHTS_DIFFER")
-    return get_pipeline(installation, caller, pipeline_id)
+    return get_pipeline(ctx, pipeline_id)
 
 
-def _live(installation: Installation, caller: Caller, pipeline_id: str) -> Training:
-    with installation.db.reading() as conn:
-        live = history.load(conn, records.get(conn, caller.workspace_id, pipeline_id)).live
+def _live(ctx: RouteContext, pipeline_id: str) -> Training:
+    with ctx.db.reading() as conn:
+        live = history.load(conn, records.get(conn, ctx.workspace_id, pipeline_id)).live
     if live is None:
         raise Conflict("The pipeline has no live version yet. Its status says what it needs.", "NO_LIVE_VERSION")
     return live

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from tuneloop.api.common import MAX_PAGE, CurrentInstallation, Reader, new_router
+from tuneloop.api.common import MAX_PAGE, CanRead, new_router
 from tuneloop.api.reports import replies
 from tuneloop.evaluation import report_search, reports
 from tuneloop.evaluation.report_search import ReportFilter, ReportItem
@@ -33,41 +33,37 @@ class RowQuery(BaseModel):
 
 
 @router.get("/evaluations/{evaluation_id}")
-def get_test(installation: CurrentInstallation, caller: Reader, evaluation_id: str) -> replies.Report:
+def get_test(ctx: CanRead, evaluation_id: str) -> replies.Report:
     """Read the report of a training's test."""
-    with installation.db.reading() as conn:
-        report = reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False)
-        return replies.evaluation(conn, overview.of_training(conn, caller.workspace_id, report.training_id), report)
+    with ctx.db.reading() as conn:
+        report = reports.get(conn, ctx.workspace_id, evaluation_id, on_benchmark=False)
+        return replies.evaluation(conn, overview.of_training(conn, ctx.workspace_id, report.training_id), report)
 
 
 @router.get("/evaluations/{evaluation_id}/items")
-def list_test_rows(
-    installation: CurrentInstallation, caller: Reader, evaluation_id: str, by: Annotated[RowQuery, Query()]
-) -> replies.ReportRowPage:
+def list_test_rows(ctx: CanRead, evaluation_id: str, by: Annotated[RowQuery, Query()]) -> replies.ReportRowPage:
     """List a test's questions with both answers."""
-    with installation.db.reading() as conn:
-        items, counts = _search(conn, reports.get(conn, caller.workspace_id, evaluation_id, on_benchmark=False), by)
+    with ctx.db.reading() as conn:
+        items, counts = _search(conn, reports.get(conn, ctx.workspace_id, evaluation_id, on_benchmark=False), by)
     return {"items": [replies.ReportRow(item) for item in items], **counts}
 
 
 @router.get("/benchmark-runs/{benchmark_run_id}")
-def get_benchmark_run(
-    installation: CurrentInstallation, caller: Reader, benchmark_run_id: str
-) -> replies.BenchmarkRunReply:
+def get_benchmark_run(ctx: CanRead, benchmark_run_id: str) -> replies.BenchmarkRunReply:
     """Read a training's result on a benchmark."""
-    with installation.db.reading() as conn:
-        report = reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True)
-        entry = overview.of_training(conn, caller.workspace_id, report.training_id)
+    with ctx.db.reading() as conn:
+        report = reports.get(conn, ctx.workspace_id, benchmark_run_id, on_benchmark=True)
+        entry = overview.of_training(conn, ctx.workspace_id, report.training_id)
         return {"benchmark_run": replies.benchmark_run(conn, entry, report)}
 
 
 @router.get("/benchmark-runs/{benchmark_run_id}/items")
 def list_benchmark_run_rows(
-    installation: CurrentInstallation, caller: Reader, benchmark_run_id: str, by: Annotated[RowQuery, Query()]
+    ctx: CanRead, benchmark_run_id: str, by: Annotated[RowQuery, Query()]
 ) -> replies.BenchmarkRunRowPage:
     """List a benchmark run's answers."""
-    with installation.db.reading() as conn:
-        items, counts = _search(conn, reports.get(conn, caller.workspace_id, benchmark_run_id, on_benchmark=True), by)
+    with ctx.db.reading() as conn:
+        items, counts = _search(conn, reports.get(conn, ctx.workspace_id, benchmark_run_id, on_benchmark=True), by)
     return {"items": [replies.BenchmarkRunRow(item) for item in items], **counts}
 
 

@@ -11,14 +11,13 @@ from tuneloop.api.common import (
     MAX_PAGE,
     Attributes,
     Body,
+    CanRead,
+    CanReview,
+    CanWrite,
     Count,
-    CurrentInstallation,
     Json,
-    Reader,
-    Reviewer,
     SourceName,
     Texts,
-    Writer,
     new_router,
 )
 from tuneloop.api.samples import replies
@@ -159,36 +158,34 @@ class SampleQuery(BaseModel):
 
 
 @router.post("/traces")
-def capture_sample(installation: CurrentInstallation, caller: Writer, body: CaptureBody) -> replies.Captured:
+def capture_sample(ctx: CanWrite, body: CaptureBody) -> replies.Captured:
     """Save a sample, if its source is on."""
     passed_on = {"model", "model_version", "conversation_id", "request_id", "metadata"}
     new = NewSample(
-        caller.workspace_id,
+        ctx.workspace_id,
         body.deployment_id,
         conversation.read_prompt(dict(body)),
         conversation.read_answer({"content": body.completion, "tool_calls": body.tool_calls}),
         tags=body.labels or [],
         attributes=body.attributes or {},
-        feedback=body.feedback.read(caller) if body.feedback else None,
+        feedback=body.feedback.read(ctx.caller) if body.feedback else None,
         **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
     )
-    done = actions.capture_one(installation, new, body.finish_reason)
+    done = actions.capture_one(ctx.installation, new, body.finish_reason)
     if done.why_not:
         return {"captured": False, "trace_id": None, "reason": _NOT_CAPTURED[done.why_not], "reason_code": done.why_not}
     return {"captured": True, "trace_id": done.sample_id, "repeated": done.repeated}
 
 
 @router.get("/traces")
-def list_samples(
-    installation: CurrentInstallation, caller: Reader, by: Annotated[SampleQuery, Query()]
-) -> replies.SamplePage:
+def list_samples(ctx: CanRead, by: Annotated[SampleQuery, Query()]) -> replies.SamplePage:
     """List and search samples, newest first."""
     if by.pipeline and by.dataset:
         raise Invalid("pipeline and dataset cannot be combined. Send one.")
     if bool(by.attempt) != bool(by.split):
         raise Invalid("attempt and split go together. Send both, with split as train or held_back.")
     within = sample_search.SearchScope(by.pipeline, by.dataset, by.attempt, held_back=by.split == "held_back")
-    page = sample_search.samples(installation, caller.workspace_id, by.search(), within, by.limit, by.offset)
+    page = sample_search.samples(ctx.installation, ctx.workspace_id, by.search(), within, by.limit, by.offset)
     traces = [
         replies.Sample(sample, state=replies.SampleState(state) if state else ABSENT) for sample, state in page.items
     ]
@@ -198,18 +195,18 @@ def list_samples(
 
 
 @router.get("/traces/{trace_id}")
-def get_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> replies.SampleReply:
+def get_sample(ctx: CanRead, trace_id: str) -> replies.SampleReply:
     """Read a sample with its feedback and tags."""
-    with installation.db.reading() as conn:
-        return {"trace": replies.Sample(records.get(conn, caller.workspace_id, trace_id))}
+    with ctx.db.reading() as conn:
+        return {"trace": replies.Sample(records.get(conn, ctx.workspace_id, trace_id))}
 
 
 @router.delete("/traces/{trace_id}")
-def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: str) -> replies.DeletedSample:
+def delete_sample(ctx: CanWrite, trace_id: str) -> replies.DeletedSample:
     """Erase a sample, and rebuild the versions that learned it."""
-    forgotten = erasure.forget(installation, caller.workspace_id, trace_id)
-    with installation.db.reading() as conn:
-        warnings = erasure.lingering_warnings(conn, caller.workspace_id, trace_id)
+    forgotten = erasure.forget(ctx.installation, ctx.workspace_id, trace_id)
+    with ctx.db.reading() as conn:
+        warnings = erasure.lingering_warnings(conn, ctx.workspace_id, trace_id)
     deleted: replies.DeletedSample = {
         "deleted": True,
         "trace_id": trace_id,
@@ -223,59 +220,55 @@ def delete_sample(installation: CurrentInstallation, caller: Writer, trace_id: s
 
 
 @router.get("/traces/{trace_id}/pipelines")
-def list_pipelines_of_sample(installation: CurrentInstallation, caller: Reader, trace_id: str) -> replies.SampleUses:
+def list_pipelines_of_sample(ctx: CanRead, trace_id: str) -> replies.SampleUses:
     """Say what each pipeline does with a sample."""
     pipelines = [
         replies.SampleUse(state, rule_id=pipeline.id, name=pipeline.settings.name, enabled=pipeline.settings.enabled)
-        for pipeline, state in sample_search.pipelines_of(installation, caller.workspace_id, trace_id)
+        for pipeline, state in sample_search.pipelines_of(ctx.installation, ctx.workspace_id, trace_id)
     ]
     return {"pipelines": pipelines, "note": _SELECTED}
 
 
 @router.post("/traces/{trace_id}/signals")
-def give_feedback(
-    installation: CurrentInstallation, caller: Reviewer, trace_id: str, body: SignalBody
-) -> replies.FeedbackReply:
+def give_feedback(ctx: CanReview, trace_id: str, body: SignalBody) -> replies.FeedbackReply:
     """Mark a sample good, bad, corrected or gold."""
-    new_tags = actions.read_tags(installation, caller.workspace_id, body.labels, body.attributes, body.parent)
+    new_tags = actions.read_tags(ctx.installation, ctx.workspace_id, body.labels, body.attributes, body.parent)
     try:
         given = actions.give_feedback(
-            installation, caller.workspace_id, trace_id, body.read(caller), new_tags, body.replaces
+            ctx.installation, ctx.workspace_id, trace_id, body.read(ctx.caller), new_tags, body.replaces
         )
     except AlreadyCorrected as error:
-        if caller.allows("loop:read"):
+        if ctx.caller.allows("loop:read"):
             error.facts["signal"] = to_jsonable_python(replies.Feedback(error.correction))
         raise
     return {"signal": replies.Feedback(given)}
 
 
 @router.get("/traces/{trace_id}/signals")
-def list_feedback(installation: CurrentInstallation, caller: Reader, trace_id: str) -> replies.FeedbackList:
+def list_feedback(ctx: CanRead, trace_id: str) -> replies.FeedbackList:
     """List a sample's feedback, oldest first."""
-    with installation.db.reading() as conn:
-        return {"signals": replies.signals(records.get(conn, caller.workspace_id, trace_id))}
+    with ctx.db.reading() as conn:
+        return {"signals": replies.signals(records.get(conn, ctx.workspace_id, trace_id))}
 
 
 @router.post("/traces/{trace_id}/labels")
-def add_tags(installation: CurrentInstallation, caller: Writer, trace_id: str, body: TagsBody) -> replies.SampleTags:
+def add_tags(ctx: CanWrite, trace_id: str, body: TagsBody) -> replies.SampleTags:
     """Add tags and attributes to a sample."""
-    new_tags = actions.read_tags(installation, caller.workspace_id, body.labels, body.attributes, body.parent)
-    present = actions.add_tags(installation, caller.workspace_id, trace_id, new_tags)
+    new_tags = actions.read_tags(ctx.installation, ctx.workspace_id, body.labels, body.attributes, body.parent)
+    present = actions.add_tags(ctx.installation, ctx.workspace_id, trace_id, new_tags)
     return {"labels": [replies.Tag(tag) for tag in present]}
 
 
 @router.delete("/traces/{trace_id}/labels/{label:path}")
-def remove_tag(
-    installation: CurrentInstallation, caller: Writer, trace_id: str, label: str, key: str | None = None
-) -> replies.RemovedTag:
+def remove_tag(ctx: CanWrite, trace_id: str, label: str, key: str | None = None) -> replies.RemovedTag:
     """Take a tag or an attribute off a sample."""
-    with installation.db.writing() as conn:
-        remaining = actions.remove_tag(conn, caller.workspace_id, trace_id, label, key)
+    with ctx.db.writing() as conn:
+        remaining = actions.remove_tag(conn, ctx.workspace_id, trace_id, label, key)
     return {"deleted": True, "labels": [replies.Tag(tag) for tag in remaining]}
 
 
 @router.get("/labels")
-def list_tags(installation: CurrentInstallation, caller: Reader) -> replies.TagList:
+def list_tags(ctx: CanRead) -> replies.TagList:
     """List the tags and attributes in use."""
-    with installation.db.reading() as conn:
-        return {"labels": [replies.TagUse(use) for use in tags.in_use(conn, caller.workspace_id)]}
+    with ctx.db.reading() as conn:
+        return {"labels": [replies.TagUse(use) for use in tags.in_use(conn, ctx.workspace_id)]}

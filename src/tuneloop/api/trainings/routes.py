@@ -4,12 +4,20 @@ from typing import Literal
 
 from pydantic import StrictBool
 
-from tuneloop.access.keys import Caller
-from tuneloop.api.common import Body, Count, CurrentInstallation, Limit, Offset, Reader, Reason, Writer, new_router
+from tuneloop.api.common import (
+    Body,
+    CanRead,
+    CanWrite,
+    Count,
+    Limit,
+    Offset,
+    Reason,
+    RouteContext,
+    new_router,
+)
 from tuneloop.api.reports.replies import benchmark_run, serving
 from tuneloop.api.trainings import replies
 from tuneloop.base.errors import Invalid
-from tuneloop.installation import Installation
 from tuneloop.operations import overview
 from tuneloop.operations.overview import TrainingDetails
 from tuneloop.store.queries import Page
@@ -28,8 +36,7 @@ class PromoteBody(Body):
 
 @router.get("/pipelines/{pipeline_id}/attempts")
 def list_trainings_of_pipeline(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     pipeline_id: str,
     result: Outcome | None = None,
     model: Literal["main", "second"] | None = None,
@@ -37,8 +44,8 @@ def list_trainings_of_pipeline(
     offset: Offset = 0,
 ) -> replies.TrainingSummaryPage:
     """List a pipeline's trainings."""
-    with installation.db.reading() as conn:
-        entries = _with_result(overview.of_pipeline(conn, caller.workspace_id, pipeline_id), result)
+    with ctx.db.reading() as conn:
+        entries = _with_result(overview.of_pipeline(conn, ctx.workspace_id, pipeline_id), result)
     page = Page.of(
         [entry for entry in entries if not model or entry.training.is_second == (model == "second")], limit, offset
     )
@@ -47,8 +54,7 @@ def list_trainings_of_pipeline(
 
 @router.get("/training-runs")
 def list_trainings(
-    installation: CurrentInstallation,
-    caller: Reader,
+    ctx: CanRead,
     rule_id: str | None = None,
     state: str | None = None,
     result: Outcome | None = None,
@@ -58,8 +64,8 @@ def list_trainings(
     """List the trainings of every pipeline, newest first."""
     if state and state not in replies.STATES.values():
         raise Invalid(f"state must be one of {', '.join(dict.fromkeys(replies.STATES.values()))}.")
-    with installation.db.reading() as conn:
-        entries = _with_result(overview.of_workspace(conn, caller.workspace_id, rule_id), result)
+    with ctx.db.reading() as conn:
+        entries = _with_result(overview.of_workspace(conn, ctx.workspace_id, rule_id), result)
     page = Page.of(
         [entry for entry in entries if not state or replies.STATES[entry.training.state] == state], limit, offset
     )
@@ -67,12 +73,12 @@ def list_trainings(
 
 
 @router.get("/training-runs/{run_id}")
-def get_training(installation: CurrentInstallation, caller: Reader, run_id: str) -> replies.TrainingDetail:
+def get_training(ctx: CanRead, run_id: str) -> replies.TrainingDetail:
     """Read a training, its timeline and what can be done."""
-    with installation.db.reading() as conn:
-        entry = overview.of_training(conn, caller.workspace_id, run_id)
+    with ctx.db.reading() as conn:
+        entry = overview.of_training(conn, ctx.workspace_id, run_id)
         events = records.timeline(conn, entry.training)
-        available = actions.available(installation, conn, entry.history, entry.training)
+        available = actions.available(ctx.installation, conn, entry.history, entry.training)
         runs = [benchmark_run(conn, entry, report) for report in entry.reports.values() if report.benchmark_id]
     return replies.TrainingDetail(
         entry,
@@ -88,10 +94,10 @@ def get_training(installation: CurrentInstallation, caller: Reader, run_id: str)
 
 
 @router.get("/training-runs/{run_id}/training-curve")
-def get_training_curve(installation: CurrentInstallation, caller: Reader, run_id: str) -> replies.Curve:
+def get_training_curve(ctx: CanRead, run_id: str) -> replies.Curve:
     """Read a training's loss curve."""
-    with installation.db.reading() as conn:
-        result, steps = records.get(conn, caller.workspace_id, run_id).result, records.loss_curve(conn, run_id)
+    with ctx.db.reading() as conn:
+        result, steps = records.get(conn, ctx.workspace_id, run_id).result, records.loss_curve(conn, run_id)
     return replies.Curve(
         run_id=run_id,
         points=[
@@ -105,54 +111,44 @@ def get_training_curve(installation: CurrentInstallation, caller: Reader, run_id
 
 
 @router.post("/training-runs/{run_id}/promote")
-def promote_training(
-    installation: CurrentInstallation, caller: Writer, run_id: str, body: PromoteBody | None = None
-) -> replies.Decided:
+def promote_training(ctx: CanWrite, run_id: str, body: PromoteBody | None = None) -> replies.Decided:
     """Put a waiting training live."""
     body = body or PromoteBody()
-    actions.promote(installation, caller, run_id, body.expected_revision, body.force)
-    return _after_action(installation, caller, run_id, changed_live=True)
+    actions.promote(ctx.installation, ctx.caller, run_id, body.expected_revision, body.force)
+    return _after_action(ctx, run_id, changed_live=True)
 
 
 @router.post("/training-runs/{run_id}/reject")
-def reject_training(
-    installation: CurrentInstallation, caller: Writer, run_id: str, body: Reason = _NO_REASON
-) -> replies.Decided:
+def reject_training(ctx: CanWrite, run_id: str, body: Reason = _NO_REASON) -> replies.Decided:
     """Turn a waiting training down."""
-    actions.reject(installation, caller, run_id, body.reason)
-    return _after_action(installation, caller, run_id)
+    actions.reject(ctx.installation, ctx.caller, run_id, body.reason)
+    return _after_action(ctx, run_id)
 
 
 @router.post("/training-runs/{run_id}/cancel")
-def cancel_training(
-    installation: CurrentInstallation, caller: Writer, run_id: str, body: Reason = _NO_REASON
-) -> replies.Decided:
+def cancel_training(ctx: CanWrite, run_id: str, body: Reason = _NO_REASON) -> replies.Decided:
     """Stop a running training."""
-    actions.cancel(installation, caller, run_id, body.reason)
-    return _after_action(installation, caller, run_id)
+    actions.cancel(ctx.installation, ctx.caller, run_id, body.reason)
+    return _after_action(ctx, run_id)
 
 
 @router.post("/training-runs/{run_id}/rollback")
-def roll_back_training(
-    installation: CurrentInstallation, caller: Writer, run_id: str, body: Reason = _NO_REASON
-) -> replies.Decided:
+def roll_back_training(ctx: CanWrite, run_id: str, body: Reason = _NO_REASON) -> replies.Decided:
     """Put back what answered before a version."""
-    actions.roll_back(installation, caller, run_id, body.reason)
-    return _after_action(installation, caller, run_id, changed_live=True)
+    actions.roll_back(ctx.installation, ctx.caller, run_id, body.reason)
+    return _after_action(ctx, run_id, changed_live=True)
 
 
 @router.post("/training-runs/{run_id}/retest", status_code=202)
-def retest_training(installation: CurrentInstallation, caller: Writer, run_id: str) -> replies.Decided:
+def retest_training(ctx: CanWrite, run_id: str) -> replies.Decided:
     """Give an untested training another test."""
-    actions.retest(installation, caller, run_id)
-    return _after_action(installation, caller, run_id)
+    actions.retest(ctx.installation, ctx.caller, run_id)
+    return _after_action(ctx, run_id)
 
 
-def _after_action(
-    installation: Installation, caller: Caller, run_id: str, *, changed_live: bool = False
-) -> replies.Decided:
-    with installation.db.reading() as conn:
-        entry = overview.of_training(conn, caller.workspace_id, run_id)
+def _after_action(ctx: RouteContext, run_id: str, *, changed_live: bool = False) -> replies.Decided:
+    with ctx.db.reading() as conn:
+        entry = overview.of_training(conn, ctx.workspace_id, run_id)
     live = serving(entry.history.pipeline.model_name, entry.history.live) if changed_live else None
     return {"run": replies.Training(entry), "serving": live}
 

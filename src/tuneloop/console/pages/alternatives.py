@@ -21,7 +21,7 @@ router = APIRouter()
 def generating_page(ctx: Context, pipeline: str = "", page: PageNumber = 1) -> Response:
     return ctx.page(
         "scoring/generating",
-        runs=runs.list_alternatives_runs(ctx.installation, ctx.caller, PAGE_SIZE, (page - 1) * PAGE_SIZE),
+        runs=runs.list_alternatives_runs(ctx, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         choices=choices.of(ctx),
         model=_writer(ctx, pipeline) if pipeline else None,
         max_count=MAX_ALTERNATIVES,
@@ -46,14 +46,14 @@ async def generate_for_many(ctx: Context, form: Form) -> Response:
 @router.get("/samples/{sample_id}/alternatives")
 def alternatives_page(ctx: Context, sample_id: str, run: str = "") -> Response:
     # The run is read first, so that the reading which finds it finished has all that it wrote.
-    watched = run and runs.get_run(ctx.installation, ctx.caller, run)["run"]
-    items = runs.list_run_items(ctx.installation, ctx.caller, run, limit=1)["items"] if run else []
+    watched = run and runs.get_run(ctx, run)["run"]
+    items = runs.list_run_items(ctx, run, limit=1)["items"] if run else []
     with ctx.installation.db.reading() as conn:
         sample = sample_records.get(conn, ctx.workspace_id, sample_id)
     return ctx.page(
         "scoring/alternatives",
         sample=sample,
-        pair=alternatives.list_alternatives(ctx.installation, ctx.caller, sample_id)["pair"],
+        pair=alternatives.list_alternatives(ctx, sample_id)["pair"],
         run=watched,
         item=next(iter(items), None),
         choices=choices.of(ctx),

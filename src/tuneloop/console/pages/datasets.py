@@ -64,14 +64,14 @@ async def delete(ctx: Context, dataset_id: str) -> Response:
 
 @router.get("/datasets/{dataset_id}/export")
 def export(ctx: Context, dataset_id: str, format: Literal["jsonl", Method] = "jsonl") -> Response:
-    return dataset_exports.export_dataset(ctx.installation, ctx.caller, dataset_id, format)
+    return dataset_exports.export_dataset(ctx, dataset_id, format)
 
 
 @router.get("/datasets/{dataset_id}/trl")
 def trl_page(ctx: Context, dataset_id: str, method: Method = "sft") -> Response:
     with ctx.installation.db.reading() as conn:
         dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
-    summary = dataset_exports.summarise_export(ctx.installation, ctx.caller, dataset_id, method)
+    summary = dataset_exports.summarise_export(ctx, dataset_id, method)
     return ctx.page("datasets/trl", dataset=dataset, summary=summary)
 
 

@@ -23,7 +23,7 @@ _TYPED_INTO = {
 
 @router.get("/graders")
 def graders_page(ctx: Context) -> Response:
-    return ctx.page("scoring/graders", **graders.list_graders(ctx.installation, ctx.caller))
+    return ctx.page("scoring/graders", **graders.list_graders(ctx))
 
 
 @router.get("/new-grader")
@@ -46,7 +46,7 @@ async def preview(ctx: Context, form: Form) -> Response:
 
 @router.get("/graders/{grader_id}")
 def grader_page(ctx: Context, grader_id: str) -> Response:
-    found = graders.get_grader(ctx.installation, ctx.caller, grader_id)
+    found = graders.get_grader(ctx, grader_id)
     return ctx.page("scoring/grader", choices=choices.of(ctx), **found)
 
 

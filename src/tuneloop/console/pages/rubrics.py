@@ -14,11 +14,8 @@ router = APIRouter()
 
 @router.get("/rubrics")
 def rubrics_page(ctx: Context) -> Response:
-    installation, caller = ctx.installation, ctx.caller
-    listed = rubrics.list_rubrics(installation, caller)["judges"]
-    return ctx.page(
-        "scoring/rubrics", listed=[(one, rubrics.get_agreement(installation, caller, one.id)) for one in listed]
-    )
+    listed = rubrics.list_rubrics(ctx)["judges"]
+    return ctx.page("scoring/rubrics", listed=[(one, rubrics.get_agreement(ctx, one.id)) for one in listed])
 
 
 @router.get("/new-rubric")
@@ -36,12 +33,11 @@ async def create(ctx: Context, form: Form) -> Response:
 
 @router.get("/rubrics/{rubric_id}")
 def rubric_page(ctx: Context, rubric_id: str, page: PageNumber = 1) -> Response:
-    asked = (ctx.installation, ctx.caller, rubric_id)
     return ctx.page(
         "scoring/rubric",
-        rubric=rubrics.get_rubric(*asked)["judge"],
-        agreement=rubrics.get_agreement(*asked),
-        runs=runs.list_scoring_runs(*asked, PAGE_SIZE, (page - 1) * PAGE_SIZE),
+        rubric=rubrics.get_rubric(ctx, rubric_id)["judge"],
+        agreement=rubrics.get_agreement(ctx, rubric_id),
+        runs=runs.list_scoring_runs(ctx, rubric_id, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         choices=choices.of(ctx),
         page=page,
     )
@@ -49,7 +45,7 @@ def rubric_page(ctx: Context, rubric_id: str, page: PageNumber = 1) -> Response:
 
 @router.get("/rubrics/{rubric_id}/edit")
 def edit_page(ctx: Context, rubric_id: str) -> Response:
-    rubric = rubrics.get_rubric(ctx.installation, ctx.caller, rubric_id)["judge"]
+    rubric = rubrics.get_rubric(ctx, rubric_id)["judge"]
     return ctx.page("scoring/rubric_form", rubric=rubric, choices=choices.of(ctx))
 
 

@@ -14,12 +14,11 @@ router = APIRouter(prefix="/runs/{run_id}")
 
 @router.get("")
 def run_page(ctx: Context, run_id: str, show: ItemStatus | None = None, page: PageNumber = 1) -> Response:
-    asked = (ctx.installation, ctx.caller, run_id)
-    run = runs.get_run(*asked)["run"]
+    run = runs.get_run(ctx, run_id)["run"]
     return ctx.page(
         "scoring/run",
         run=run,
-        listed=runs.list_run_items(*asked, show, PAGE_SIZE, (page - 1) * PAGE_SIZE),
+        listed=runs.list_run_items(ctx, run_id, show, PAGE_SIZE, (page - 1) * PAGE_SIZE),
         rubric_exists=run.judge_id in dict(choices.of(ctx).rubrics),
         show=show,
         page=page,
