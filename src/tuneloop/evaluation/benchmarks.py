@@ -32,6 +32,8 @@ _UNSCORED = {"status": "failed", "candidate_score": None, "opponent_score": None
 
 @dataclass(frozen=True)
 class Benchmark:
+    """A benchmark's record. `yardstick`, named for its column, is the judge that scores it."""
+
     id: str
     workspace_id: str
     name: str

@@ -21,6 +21,8 @@ _RESERVED = ("reason", "winner")  # The other fields of the judge's reply.
 
 @dataclass(frozen=True)
 class Dimension:
+    """One quality that the judge marks, such as correctness."""
+
     key: str
     description: str
 

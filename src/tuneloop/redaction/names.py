@@ -163,11 +163,11 @@ class _Name(NamedTuple):
         return self.words[0].partition("-")[0] in GIVEN_NAMES
 
     @property
-    def adjective(self) -> bool:
+    def is_adjective(self) -> bool:
         return _ADJECTIVE.fullmatch(self.words[0]) is not None
 
     @property
-    def possessive(self) -> bool:
+    def is_possessive(self) -> bool:
         return self.after.startswith(("'s", "’s"))
 
     @property
@@ -228,7 +228,7 @@ def _after_cue(is_name: Callable[[_Name, bytes, int], object]) -> Callable[[byte
 def _is_stated(name: _Name, data: bytes, cue: int) -> object:
     if not name.text.islower() or name.is_known:
         return True
-    return len(name.words) <= 3 and name.is_whole and not name.adjective
+    return len(name.words) <= 3 and name.is_whole and not name.is_adjective
 
 
 def _is_own(name: _Name, data: bytes, cue: int) -> object:
@@ -236,9 +236,11 @@ def _is_own(name: _Name, data: bytes, cue: int) -> object:
 
 
 def _is_speaker(name: _Name, data: bytes, cue: int) -> object:
-    if name.is_known or name.possessive:
+    if name.is_known or name.is_possessive:
         return name.is_known
-    return (len(name.words) > 1 or name.is_whole) and not (name.text.isupper() or name.text.islower() or name.adjective)
+    return (len(name.words) > 1 or name.is_whole) and not (
+        name.text.isupper() or name.text.islower() or name.is_adjective
+    )
 
 
 def _is_presented(name: _Name, data: bytes, cue: int) -> object:
@@ -257,10 +259,10 @@ def _is_greeted(name: _Name, data: bytes, cue: int) -> object:
     greeting = data[cue : name.span[0]]
     if greeting[:1].isupper() and _MID_SENTENCE.search(data, max(0, cue - 2), cue):
         return False
-    if not name.is_known and (name.text.islower() or name.adjective or _OFTEN_NO_ONE.match(greeting)):
+    if not name.is_known and (name.text.islower() or name.is_adjective or _OFTEN_NO_ONE.match(greeting)):
         return False
     return name.ends_clause or (
-        b"," not in greeting and not name.possessive and (name.is_known or _HELLO.match(greeting))
+        b"," not in greeting and not name.is_possessive and (name.is_known or _HELLO.match(greeting))
     )
 
 

@@ -140,13 +140,13 @@ def _listed_after(data: bytes, start: int, end: int) -> Iterator[Span]:
 def _last_word(data: bytes, words: list[Span]) -> int:
     """Which of the words ends a number that begins with the first."""
     start = words[0][0]
-    most = 11 if data.startswith(b"+1", start) else 15 if _INTERNATIONAL.match(data, start) else 13
+    limit = 11 if data.startswith(b"+1", start) else 15 if _INTERNATIONAL.match(data, start) else 13
     digits = 0
     for index, (first, end) in enumerate(words):
         more = len(digits_of(data[first:end]))
         complete = digits >= 10 or (digits >= 7 and b"-" in data[words[index - 1][0] : first])
         is_other = more == 1 or more >= 7 or data[first] in b"/(" or data[end : end + 1] == b":"
-        if index and (digits + more > most or (complete and is_other)):
+        if index and (digits + more > limit or (complete and is_other)):
             return index - 1
         digits += more
     return len(words) - 1

@@ -41,6 +41,8 @@ _PHRASE_LEAD = "The reason is: "
 
 
 class BuiltInJudge(Judge):
+    """Scores an answer against each right answer, and keeps the best. `entailment` runs the NLI model."""
+
     def __init__(self, entailment: Entail, criteria: Criteria = NO_TASK) -> None:
         self._entailment = entailment
         self._criteria = criteria
@@ -230,7 +232,7 @@ def _changes_a_detail(texts: _Texts) -> bool:
         return True
     # There, a name shows by being the one word that changed.
     pairs = zip_longest(words(texts.right), words(texts.given), fillvalue="")
-    changed = [(one, other) for one, other in pairs if stem(one) != stem(other)]
+    changed = [(old, new) for old, new in pairs if stem(old) != stem(new)]
     names = _details(texts.right) | _details(texts.question)
     return len(changed) == 1 and all(word[:1].isupper() for word in changed[0]) and stem(changed[0][0]) in names
 

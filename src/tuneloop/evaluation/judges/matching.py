@@ -83,7 +83,7 @@ def combine(matches: Iterable[Match]) -> Match:
 
 def in_any_order(right: Sequence[T], given: Sequence[T], compare: Callable[[T, T], Match]) -> list[Match]:
     """Pairs the items of two lists of one length, the closest first. There is a match for each right item."""
-    pairings = [(compare(one, other), i, j) for i, one in enumerate(right) for j, other in enumerate(given)]
+    pairings = [(compare(wanted, made), i, j) for i, wanted in enumerate(right) for j, made in enumerate(given)]
     paired: dict[int, Match] = {}
     taken: set[int] = set()
     for match, i, j in sorted(pairings, key=lambda pairing: _distance(pairing[0])):
@@ -197,9 +197,7 @@ def without_ignored(value: Any, rules: Mapping[str, FieldRule], tool: str | None
 
 def _are_objects(right: Any, given: Any) -> bool:
     """Whether both are, or one is and the other is left out."""
-    return any(
-        isinstance(one, dict) and isinstance(other, dict | None) for one, other in ((right, given), (given, right))
-    )
+    return isinstance(right, dict | None) and isinstance(given, dict | None) and (right, given) != (None, None)
 
 
 def _child(field: FieldRef, key: str) -> FieldRef:

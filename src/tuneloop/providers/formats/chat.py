@@ -8,6 +8,8 @@ from tuneloop.providers.formats.readers import PartialToolCall, ReplyReader
 
 
 class ChatReader(ReplyReader):
+    """Reads the first choice. It copes with providers that split, repeat or omit a tool call's ID and name."""
+
     def __init__(self, max_chars: int, request: dict[str, Any] | None = None) -> None:
         super().__init__(max_chars, request)
         self._finished_choices: dict[int, bool] = {}

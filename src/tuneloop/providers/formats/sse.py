@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 
 class Event(NamedTuple):
+    """One server-sent event, or a comment between events."""
+
     raw: bytes  # As it was sent.
     data: bytes  # Empty for comments and blank lines.
 
