@@ -73,7 +73,6 @@ def test_other_writes_keep_the_cache(db):
     read()
     before = read()
     write(db, tables.saved_calls.insert().values(run="a", up_to=1))
-    write(db, tables.workspaces.delete().where(tables.workspaces.c.id == "none"))
     write(db, tables.repairs.insert().values(name="lagging"))
     assert read() is before
 

@@ -50,7 +50,8 @@ class Database(ABC):
         self._cached_tables: set[str] = set()
         self._local_changes = 0  # This process's writes to those tables.
         self._statements: dict[Connection, set[str]] = {}
-        sa.event.listen(self.engine, "after_cursor_execute", self._record_statement)
+        for event in ("do_execute", "do_executemany", "do_execute_no_params"):  # Cheaper than a connection's events.
+            sa.event.listen(self.engine, event, self._record_statement)
         self._last_probe_at = self._invalidated_at = -math.inf
 
     @abstractmethod
@@ -163,15 +164,15 @@ class Database(ABC):
 
     @contextmanager
     def _recording(self, conn: Connection) -> Iterator[set[str]]:
-        """Collects the SQL that `conn` runs, less the writes that change no row."""
+        """Collects the SQL that `conn` runs."""
         try:
             yield self._statements.setdefault(conn, set())
         finally:
             del self._statements[conn]
 
-    def _record_statement(self, conn: Connection, cursor: Any, statement: str, *_: object) -> None:
-        if conn in self._statements and (cursor.rowcount or cursor.description):
-            self._statements[conn].add(statement)
+    def _record_statement(self, _cursor: object, statement: str, *rest: Any) -> None:
+        if (statements := self._statements.get(rest[-1].root_connection)) is not None:
+            statements.add(statement)
 
     @contextmanager
     def _thread_lock(self, timeout: float) -> Iterator[float]:
