@@ -168,10 +168,8 @@ class TrainingProcesses:
             self._rendezvous = tempfile.TemporaryDirectory(prefix="tuneloop-training-", ignore_cleanup_errors=True)
         except OSError:
             raise engine_error("its processes have no temporary folder to meet in") from None
-        main, *others = (
-            protocol.WorkerRank(rank, world_size, str(Path(self._rendezvous.name, "store")))
-            for rank in range(world_size)
-        )
+        store = str(Path(self._rendezvous.name, "store"))
+        main, *others = (protocol.WorkerRank(rank, world_size, store) for rank in range(world_size))
         self._processes[0].tell(main)
         for worker in others:
             self.start(worker)

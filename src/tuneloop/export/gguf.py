@@ -43,7 +43,7 @@ def write_gguf(inputs: ExportInput, folder: Path) -> None:
         _add_description(writer, inputs)
         _add_dimensions(writer, inputs)
         rope_factors = _add_rope(writer, inputs)
-        add_vocabulary(writer, inputs)
+        _add_vocabulary(writer, inputs)
 
         names = gguf.get_tensor_name_map(kind, inputs.architecture.num_layers)
         for name, shape in inputs.shapes.items():
@@ -62,7 +62,7 @@ def write_gguf(inputs: ExportInput, folder: Path) -> None:
         if rope_factors is not None:
             writer.write_tensor_data(rope_factors)
     write_closed_set(inputs, folder)
-    (folder / "Modelfile").write_bytes(modelfile(inputs, path.name).encode())
+    (folder / "Modelfile").write_bytes(_modelfile(inputs, path.name).encode())
 
 
 def _add_description(writer: gguf.GGUFWriter, inputs: ExportInput) -> None:
@@ -129,7 +129,7 @@ def _interleaved(rows: Matrix, head_dim: int) -> Matrix:
     return rows[order.ravel()]
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, inputs: ExportInput) -> None:
+def _add_vocabulary(writer: gguf.GGUFWriter, inputs: ExportInput) -> None:
     """GGUF only names how text is split, so the tokenizer's way must be one that llama.cpp knows."""
     renderer, model_id = inputs.renderer, inputs.manifest.base_model
     described = json.loads(renderer.tokenizer.to_str())
@@ -185,7 +185,7 @@ def _split(step: dict[str, Any]) -> str | None:
     return None
 
 
-def modelfile(inputs: ExportInput, gguf_name: str) -> str:
+def _modelfile(inputs: ExportInput, gguf_name: str) -> str:
     """Ollama's templates are Go's, so one is derived from what the Jinja template writes."""
     renderer = inputs.renderer
     parameters = [("temperature", "0"), ("repeat_penalty", "1"), ("num_ctx", str(renderer.training_limit))]
