@@ -17,7 +17,7 @@ from tests.support.upstream import Script, ScriptedUpstream
 from tuneloop.base import http
 from tuneloop.base.errors import TooLarge, Unavailable
 from tuneloop.cli.connection import connect
-from tuneloop.cli.mcp_transport import send
+from tuneloop.cli.mcp import send
 from tuneloop.mcp.transport import Request
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.samples import records

@@ -26,12 +26,12 @@ def list_aliases(session: Session) -> None:
     versions = _versions(session.api)
     rows = [
         (
-            one["name"],
-            versions.get(one["target_inference_id"], one["target_inference_id"]),
-            formats.when(one["updated_at"]),
-            one["set_by"],
+            alias["name"],
+            versions.get(alias["target_inference_id"], alias["target_inference_id"]),
+            formats.when(alias["updated_at"]),
+            alias["set_by"],
         )
-        for one in reply["aliases"]
+        for alias in reply["aliases"]
     ]
     session.output.table(("alias", "points at", "since", "set by"), rows, empty="There is no alias yet.")
 
@@ -65,6 +65,6 @@ def delete(session: Session, name: Name, yes: Yes = False) -> None:
 
 def _versions(api: Api) -> dict[str, str]:
     """By ID. An alias can outlive its pipeline, whose versions are not among these."""
-    slugs = {one["rule_id"]: one["own_tag"] for one in lookup.pipelines(api)}
+    slugs = {pipeline["rule_id"]: pipeline["own_tag"] for pipeline in lookup.pipelines(api)}
     runs = api.each("runs", "training-runs", result="became_version")
     return {run["id"]: f"{slugs.get(run['rule_id'])} v{run['version_no']}" for run in runs}

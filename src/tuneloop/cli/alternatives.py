@@ -134,7 +134,7 @@ def _writer_of(api: Api, pipeline: Json) -> str:
     """Its live version, or else its base model. An encoder gives no answer before it is trained."""
     if pipeline["live_version"]:
         return str(pipeline["serving_name"])
-    decoders = [one["id"] for one in api.get("models")["models"] if one["kind"] == "decoder"]
+    decoders = [model["id"] for model in api.get("models")["models"] if model["kind"] == "decoder"]
     return str(decoders[0] if decoders and pipeline["model_kind"] != "decoder" else pipeline["base_model_id"])
 
 

@@ -38,7 +38,7 @@ def create(
         raise Invalid("--sample names the questions itself. Leave out the pipeline and the filters.")
     if not sample:
         matching = api.each("traces", "traces", **query, signalled=filters.feedback is None)
-        sample = [one["id"] for one in islice(filter(_is_usable_question, matching), size)]
+        sample = [sample["id"] for sample in islice(filter(_is_usable_question, matching), size)]
         if slug and len(sample) < _MIN_QUESTIONS:
             raise Invalid(
                 f"A benchmark needs {_MIN_QUESTIONS} samples with a right answer that {slug} neither trains nor is "
@@ -82,14 +82,14 @@ def show(session: Session, benchmark: Name, limit: Limit = 20, offset: Offset = 
         ("pipeline", "#", "version", "score", "opponent", "change"),
         [
             (
-                one["rule_name"],
-                str(one["attempt_no"]),
-                formats.version(one["version"]),
-                formats.score(one["candidate_score"]) or one["status_reason"],
-                formats.score(one["incumbent_score"]),
-                formats.score(one["score_delta"], "+"),
+                point["rule_name"],
+                str(point["attempt_no"]),
+                formats.version(point["version"]),
+                formats.score(point["candidate_score"]) or point["status_reason"],
+                formats.score(point["incumbent_score"]),
+                formats.score(point["score_delta"], "+"),
             )
-            for one in page["points"]
+            for point in page["points"]
         ],
         empty="No training has been measured on it yet.",
     )
@@ -157,8 +157,8 @@ def _is_usable_question(sample: Json) -> bool:
 def _show_attached(output: Output, reply: Json) -> None:
     output.json(reply)
     rows = [
-        (one["priority"], one["name"], one["item_count"], one["check"])
-        for one in reply["benchmarks"]
-        if one["attached"]
+        (benchmark["priority"], benchmark["name"], benchmark["item_count"], benchmark["check"])
+        for benchmark in reply["benchmarks"]
+        if benchmark["attached"]
     ]
     output.table(("priority", "benchmark", "questions", "check"), rows, empty="No benchmark is attached.")

@@ -41,7 +41,7 @@ def preview(session: Session, chosen: DatasetOptions) -> None:
     """Count what a filter would select, without saving it."""
     found = session.api.post("datasets", "preview", body=chosen.body())
     session.output.json(found)
-    models = ", ".join(f"{one['samples']:,} by {one['model']}" for one in found["models"] if one["model"])
+    models = ", ".join(f"{model['samples']:,} by {model['model']}" for model in found["models"] if model["model"])
     session.output.fields({"selects": _counts(found), "answered": models})
 
 
@@ -50,7 +50,7 @@ def list_datasets(session: Session) -> None:
     """List the datasets."""
     every = list(session.api.each("datasets", "datasets"))
     session.output.json({"datasets": every, "total": len(every)})
-    rows = [(one["name"], one["samples"], _selects(one), formats.users(one)) for one in every]
+    rows = [(dataset["name"], dataset["samples"], _selects(dataset), formats.users(dataset)) for dataset in every]
     session.output.table(("dataset", "samples", "selects", "used by"), rows, empty="There is no dataset yet.")
 
 
@@ -114,7 +114,7 @@ def delete(session: Session, dataset: Name, yes: Yes = False) -> None:
 
 def _explain(output: Output, name: str, summary: Json) -> None:
     """An export without rows is refused, since no trainer could load it."""
-    why = [f"{counted(one['samples'], 'sample')} left out. {one['sentence']}" for one in summary["left_out"]]
+    why = [f"{counted(reason['samples'], 'sample')} left out. {reason['sentence']}" for reason in summary["left_out"]]
     made = f"{name} has {counted(summary['samples'], 'sample')}, which for {summary['format']} make"
     if not summary["rows"]:
         raise Unprocessable(" ".join([f"{made} no rows.", *why]), "NO_SAMPLES", **summary)
@@ -155,7 +155,7 @@ def _refuse_if_taken(out: Path) -> None:
 def _show(output: Output, dataset: Json) -> None:
     output.json(dataset)
     output.say(dataset["name"], style="bold")
-    learners = ", ".join(f"{one['pipeline_name']} #{one['attempt']}" for one in dataset["learned_by"])
+    learners = ", ".join(f"{learner['pipeline_name']} #{learner['attempt']}" for learner in dataset["learned_by"])
     about = {"ID": dataset["id"], "selects": _selects(dataset), "holds": _counts(dataset)}
     output.fields(about | {"used by": formats.users(dataset), "learned by": learners})
 

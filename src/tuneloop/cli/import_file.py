@@ -1,6 +1,5 @@
 """`tuneloop import`."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ from tuneloop.importing.summary import ImportSummary
 if TYPE_CHECKING:
     from tuneloop.importing.readers.rows import FileRow
 
-_MAX_SHOWN = 20  # Of causes, and of rows for each cause.
+_MAX_SHOWN = 20  # Of the rows that are refused for one cause.
 
 
 @dataclass
@@ -34,8 +33,6 @@ class FileImport(ImportSummary):
 
     imported: int = 0
     refused: int = 0
-    causes: Counter[str] = field(default_factory=Counter)
-    places: dict[str, list[str]] = field(default_factory=dict)
     named: Mapping[str, str] = field(default_factory=dict)  # What the file calls the columns that were sent.
 
     def add_reply(self, reply: dict[str, Any]) -> None:
@@ -49,13 +46,6 @@ class FileImport(ImportSummary):
         causes = [{"sentence": why, "count": count, "places": self.places[why]} for why, count in self.causes.items()]
         counts = {name: value for name, value in vars(self).items() if name not in ("causes", "places", "named")}
         return counts | {"refused_reasons": causes, "notes": list(self.notes())}
-
-    def add_refused_row(self, place: str, sentence: str) -> None:
-        self.refused += 1
-        if sentence in self.causes or len(self.causes) < _MAX_SHOWN:
-            self.causes[sentence] += 1
-            if self.causes[sentence] <= _MAX_SHOWN:
-                self.places.setdefault(sentence, []).append(place)
 
 
 def import_file(
@@ -123,7 +113,8 @@ def send_rows(
                     summary.add_reply(reply)
                     refused += [(batch.rows[one["row"] - 1], one["sentence"]) for one in reply["refused_rows"]]
                 for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
-                    summary.add_refused_row(row.place, sentence)
+                    summary.refused += 1
+                    summary.add_cause(row.place, sentence, _MAX_SHOWN)
                 bar.update(task, completed=batch.progress)
         if summary.imported or summary.already_present:
             connection.call("POST", route, shared | {"rows": [], "more_follows": False})

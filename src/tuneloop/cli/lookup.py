@@ -23,9 +23,9 @@ def likeliest_slug(api: Api) -> str:
     every = pipelines(api)
     if not every:
         raise NotFound("There is no pipeline yet. Make one with `tuneloop pipelines create NAME`.")
-    likely = every if len(every) == 1 else [one for one in every if one["status"] == "running"]
+    likely = every if len(every) == 1 else [listed for listed in every if listed["status"] == "running"]
     if len(likely) != 1:
-        raise Invalid(f"Name one of the pipelines: {', '.join(one['own_tag'] for one in every)}.")
+        raise Invalid(f"Name one of the pipelines: {', '.join(listed['own_tag'] for listed in every)}.")
     return str(likely[0]["own_tag"])
 
 
@@ -77,7 +77,7 @@ def rubric(api: Api, name: str) -> Json:
 
 
 def _named(kind: str, among: Iterable[Json], name: str) -> Json:
-    for one in among:
-        if name.strip().casefold() in (one["id"], one["name"].casefold()):
-            return one
+    for listed in among:
+        if name.strip().casefold() in (listed["id"], listed["name"].casefold()):
+            return listed
     raise NotFound(f"No {kind} has the name or ID {name[:80]!r}. `tuneloop {kind}s list` shows them.")

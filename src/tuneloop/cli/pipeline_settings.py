@@ -162,7 +162,7 @@ def show(output: Output, pipeline: Json) -> None:
             "base model": "automatic" if pipeline["model_automatic"] else pipeline["base_model_id"],
             "second model": pipeline["challenger_model"] and pipeline["challenger_model"]["id"],
             "tags": ", ".join(pipeline["tags"]),
-            "datasets": ", ".join(one["name"] for one in pipeline["datasets"]),
+            "datasets": ", ".join(dataset["name"] for dataset in pipeline["datasets"]),
             "only": formats.conditions(pipeline["conditions"]),
             "auto scoring": pipeline["auto_scoring"] and ("on" if pipeline["auto_scoring"]["enabled"] else "off"),
             "trains": _schedule_in_words(pipeline["train_when"]["schedule"])
@@ -171,7 +171,7 @@ def show(output: Output, pipeline: Json) -> None:
             "method": method,
             "training": formats.listed(training) or "automatic",
             "held back": f"{pipeline['holdout']['percent']}%, and at least {pipeline['holdout']['min_rows']:,}",
-            "graders": ", ".join(one["name"] for one in test["graders"]),
+            "graders": ", ".join(grader["name"] for grader in test["graders"]),
             "rubric": test["rubric"] and test["rubric"]["name"],
             "fields": ", ".join(f"{name}={rule}" for name, rule in test["fields"].items()),
             "policy": policy["policy"] + (f", with k {policy['k']}" if policy["k"] else ""),
@@ -192,8 +192,8 @@ def _in_words(setting: Setting, value: Any) -> Any:
 def _field_rules(typed: list[str], present: Json) -> Json:
     """The API replaces the rules together, so those of other fields are sent again."""
     rules = dict(present)
-    for one in typed:
-        name, _, rule = (part.strip() for part in one.rpartition("="))
+    for word in typed:
+        name, _, rule = (part.strip() for part in word.rpartition("="))
         if not name or (rule := rule.lower().replace("-", "_")) not in _RULES:
             raise Invalid(f"--field takes NAME=RULE, as in --field reason=ignore. The rules are {', '.join(_RULES)}.")
         rules[name] = rule

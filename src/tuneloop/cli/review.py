@@ -71,7 +71,7 @@ def _queue(api: Api, query: Json) -> Iterator[Json]:
         while batch := list(
             islice((one for one in api.each("traces", "traces", **narrowed) if one["id"] not in seen), _BATCH_SIZE)
         ):
-            seen.update(one["id"] for one in batch)
+            seen.update(sample["id"] for sample in batch)
             yield from batch
 
 

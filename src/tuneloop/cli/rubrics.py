@@ -37,7 +37,7 @@ class RubricOptions:
         if self.instructions_file and self.instructions is not None:
             raise Invalid("Give --instructions or --instructions-file, not both.")
         return given(
-            dimensions=self.dimension and [_dimension(one) for one in self.dimension],
+            dimensions=self.dimension and [_dimension(dimension) for dimension in self.dimension],
             instructions=inputs.text(self.instructions_file) if self.instructions_file else self.instructions,
             model=self.model,
         )

@@ -118,8 +118,8 @@ def tag(session: Session, sample: SampleId, tags: Tags) -> None:
 @app.command()
 def untag(session: Session, sample: SampleId, tags: Tags) -> None:
     """Take tags off a sample."""
-    for one in tags:
-        key, _, value = one.partition("=") if "=" in one else (None, "", one)
+    for label in tags:
+        key, _, value = label.partition("=") if "=" in label else (None, "", label)
         reply = session.api.delete("traces", sample, "labels", NameWithSlashes(value), key=key)
     _show_tags(session, reply)
 
@@ -129,7 +129,7 @@ def list_tags(session: Session) -> None:
     """List the tags and attributes in use."""
     reply = session.api.get("labels")
     session.output.json(reply)
-    rows = [(views.tags([one]), one["traces"], one["parent"]) for one in reply["labels"]]
+    rows = [(views.tags([label]), label["traces"], label["parent"]) for label in reply["labels"]]
     session.output.table(("tag", "samples", "parent"), rows, empty="No sample has a tag.")
 
 
@@ -147,7 +147,7 @@ def delete(
         replies.append(reply := api.delete("traces", sample))
         output.say(
             f"Deleted {sample}." if reply["erased"] else f"{sample}: {reply['note']}",
-            *(f"{one['pipeline_name']} learned it, and will be rebuilt." for one in reply["rebuilds"]),
+            *(f"{rebuild['pipeline_name']} learned it, and will be rebuilt." for rebuild in reply["rebuilds"]),
             *reply["warnings"],
             *(f"It is erased from the benchmark {one['name']} too." for one in reply["erased_from_benchmarks"]),
         )
@@ -174,8 +174,8 @@ def _list(session: Session, query: Json, limit: int, offset: int) -> None:
 
 
 def _tags(typed: list[str]) -> Json:
-    attributes = dict(one.split("=", 1) for one in typed if "=" in one)
-    return {"labels": [one for one in typed if "=" not in one], "attributes": attributes}
+    attributes = dict(word.split("=", 1) for word in typed if "=" in word)
+    return {"labels": [word for word in typed if "=" not in word], "attributes": attributes}
 
 
 def _show_tags(session: Session, reply: Json) -> None:

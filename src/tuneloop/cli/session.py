@@ -46,8 +46,8 @@ def _flattened(function: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(function).parameters
     sets: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
     fields = {name: inspect.signature(kind).parameters for name, kind in sets.items()}
-    parameters = [one for name, one in own.items() if name not in sets]
-    parameters += [one for name in reversed(fields) for one in fields[name].values()]
+    parameters = [parameter for name, parameter in own.items() if name not in sets]
+    parameters += [parameter for name in reversed(fields) for parameter in fields[name].values()]
 
     @wraps(function)
     def run(**typed: Any) -> None:
@@ -56,7 +56,7 @@ def _flattened(function: Callable[..., None]) -> Callable[..., None]:
         function(**filled, **values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 

@@ -74,14 +74,14 @@ def _show(output: Output, sources: list[Json]) -> None:
         ("source", "state", "saves", "keeps", "tags", "switched"),
         [
             (
-                one["deployment_id"],
-                formats.coloured("on" if one["enabled"] else "off"),
-                f"{one['sample_rate'] * 100:g}%",
-                counted(one["retention_days"], "day") + _kept_for_good(one),
-                ", ".join(one["tags"]),
-                one["switched_by"] and f"{formats.when(one['switched_at'])} by {one['switched_by']}",
+                source["deployment_id"],
+                formats.coloured("on" if source["enabled"] else "off"),
+                f"{source['sample_rate'] * 100:g}%",
+                counted(source["retention_days"], "day") + _kept_for_good(source),
+                ", ".join(source["tags"]),
+                source["switched_by"] and f"{formats.when(source['switched_at'])} by {source['switched_by']}",
             )
-            for one in sources
+            for source in sources
         ],
         empty="No source has been set up, so all are off.",
     )

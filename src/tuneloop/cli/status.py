@@ -25,12 +25,12 @@ def status(session: Session, slug: AnySlug = None) -> None:
         output.json({"url": api.connection.url, "stats": stats, "pipelines": shown})
         output.say(f"tuneloop at {api.connection.url} holds {formats.tally(stats['traces'], stats['feedback'])}.\n")
         pipelines.show_list(output, shown)
-        output.warn(f"{one['own_tag']}: {warning}" for one in shown for warning in one["warnings"])
+        output.warn(f"{pipeline['own_tag']}: {warning}" for pipeline in shown for warning in pipeline["warnings"])
         output.warn(pipelines.unsaved_calls(stats["capture"]))
         if waiting := stats["waiting_calls"]:
             output.warn([f"The spool holds {counted(waiting, 'call')} that the database has not taken yet."])
-    for one in shown:
-        pipelines.suggest(output, api, one)
+    for pipeline in shown:
+        pipelines.suggest(output, api, pipeline)
 
 
 def models(session: Session) -> None:
@@ -41,12 +41,12 @@ def models(session: Session) -> None:
         ("model", "kind", "parameters", ""),
         [
             (
-                one["id"],
-                one["kind"],
-                f"{one['params_b']:g}B" if one["params_b"] else "",
-                "recommended" if one["recommended"] else "",
+                model["id"],
+                model["kind"],
+                f"{model['params_b']:g}B" if model["params_b"] else "",
+                "recommended" if model["recommended"] else "",
             )
-            for one in catalogue["models"]
+            for model in catalogue["models"]
         ],
         empty="No model can be trained here.",
     )
@@ -57,7 +57,7 @@ def models(session: Session) -> None:
     )
     if catalogue["unavailable"]:
         output.heading("Not available here")
-        output.table(("model", "why"), [(one["id"], one["reason"]) for one in catalogue["unavailable"]])
+        output.table(("model", "why"), [(model["id"], model["reason"]) for model in catalogue["unavailable"]])
     if catalogue["models"]:
         output.suggest("Let a pipeline choose", "pipelines", "create", "NAME")
         output.suggest("Or name one", "pipelines", "create", "NAME", "--model", catalogue["models"][0]["id"])
@@ -114,12 +114,12 @@ def _show_audits(output: Output, audits: list[Json]) -> None:
         ("sample", "the version said", "confidence", "would keep"),
         [
             (
-                one["trace_id"],
-                formats.said(one["completion"], one["tool_calls"], formats.CELL),
-                formats.score(one["confidence"]),
-                "yes" if one["would_keep"] else "no",
+                audit["trace_id"],
+                formats.said(audit["completion"], audit["tool_calls"], formats.CELL),
+                formats.score(audit["confidence"]),
+                "yes" if audit["would_keep"] else "no",
             )
-            for one in audits
+            for audit in audits
         ],
         empty="No audit shows the live version to be wrong.",
     )

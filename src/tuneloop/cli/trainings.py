@@ -9,7 +9,7 @@ from tuneloop.cli import completion, lookup
 from tuneloop.cli.api import Api, Json, given
 from tuneloop.cli.options import AnySlug, Limit, Offset, Reason, Slug, TrainingRef, Yes
 from tuneloop.cli.session import CommandGroup, Session
-from tuneloop.cli.views import comparisons, formats
+from tuneloop.cli.views import formats
 from tuneloop.cli.views import trainings as views
 
 app = CommandGroup(help="Read trainings and their tests, and decide what goes live.")
@@ -30,7 +30,7 @@ def list_trainings(session: Session, slug: AnySlug = None, limit: Limit = 20, of
     api, output = session.api, session.output
     page = api.some("runs", "training-runs", rule_id=slug, limit=limit, offset=offset)
     output.json(page)
-    slugs = {one["rule_id"]: one["own_tag"] for one in lookup.pipelines(api)}
+    slugs = {pipeline["rule_id"]: pipeline["own_tag"] for pipeline in lookup.pipelines(api)}
     rows = [[slugs.get(run["rule_id"]), *views.row(run["attempt"])] for run in page["runs"]]
     output.table(("pipeline", *views.HEADERS), rows, empty="There is no training yet.")
     output.more(len(rows), page["total"])
@@ -92,9 +92,9 @@ def compare(
     route = "pipelines", pipeline["rule_id"], "attempts", "compare"
     found = api.some("items", *route, a=a["run_id"], b=b["run_id"], filter=only, limit=limit, offset=offset)
     output.json(found)
-    comparisons.show(output, found)
+    views.show_comparison(output, found)
     if only:
-        comparisons.show_questions(output, api, found)
+        views.show_compared_questions(output, api, found)
     elif found["shared_sample"]["lower"]:
         named = pipeline["own_tag"], a["attempt"], b["attempt"]
         output.suggest("Those that fell", "trainings", "compare", *named, "--only", "lower")

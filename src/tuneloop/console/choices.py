@@ -27,11 +27,11 @@ def of(ctx: PageContext) -> Choices:
     workspace_id = ctx.workspace_id
     models = model_names.model_names(ctx.installation, workspace_id)
     with ctx.installation.db.reading() as conn:
-        own_rubrics = [(one.id, one.content.name) for one in rubrics.shelf.all(conn, workspace_id)]
+        own_rubrics = [(rubric.id, rubric.content.name) for rubric in rubrics.shelf.all(conn, workspace_id)]
         return Choices(
-            [(one.slug, one.settings.name) for one in pipelines.of_workspace(conn, workspace_id)],
-            [(one.id, one.name) for one in datasets.named_like(conn, workspace_id, "")],
-            [(one.id, one.content.name) for one in graders.shelf.all(conn, workspace_id)],
+            [(pipeline.slug, pipeline.settings.name) for pipeline in pipelines.of_workspace(conn, workspace_id)],
+            [(dataset.id, dataset.name) for dataset in datasets.named_like(conn, workspace_id, "")],
+            [(grader.id, grader.content.name) for grader in graders.shelf.all(conn, workspace_id)],
             [(rubrics.DEFAULT_ID, "The stock rubric"), *own_rubrics],
             models,
         )

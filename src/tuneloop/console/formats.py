@@ -117,6 +117,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     # A browser would change a value's line breaks. `Fields.exactly` reads this back.
     "exactly": json.dumps,
     "spaced": lambda word: word.replace("_", " "),
-    **{one.__name__: one for one in (percent, score, money, duration, ago, typed_moment, without_flags)},
-    **{one.__name__: one for one in (short_model, trained_model, offer)},
+    **{function.__name__: function for function in (percent, score, money, duration, ago, typed_moment, without_flags)},
+    **{function.__name__: function for function in (short_model, trained_model, offer)},
 }

@@ -54,8 +54,8 @@ class Fields(QueryParams):
 
     def exactly(self, name: str) -> list[str]:
         """The texts that a page put in hidden fields as JSON strings."""
-        texts = [strict_json.parse(one, name) for one in self.getlist(name)]
-        if not all(isinstance(one, str) for one in texts):
+        texts = [strict_json.parse(text, name) for text in self.getlist(name)]
+        if not all(isinstance(text, str) for text in texts):
             raise Invalid(f"{name} must be a JSON string.")
         return texts
 

@@ -57,7 +57,7 @@ def arguments(text: str) -> dict[str, str] | None:
 
 def tool_names(prompt: Prompt) -> list[str]:
     described = [tool.get("function", tool) for tool in prompt.tools or ()]
-    return [str(one["name"]) for one in described if isinstance(one, dict) and "name" in one]
+    return [str(tool["name"]) for tool in described if isinstance(tool, dict) and "name" in tool]
 
 
 def _parsed(text: str) -> Any:
@@ -74,5 +74,5 @@ def _splitter(pattern: re.Pattern[str]) -> Callable[[str], Pieces]:
 FILTERS: dict[str, Callable[..., Any]] = {
     "redactions": _splitter(_REDACTED),
     "code_spans": _splitter(_CODE),
-    **{one.__name__: one for one in (differences, as_text, indented, laid_out, arguments, tool_names)},
+    **{function.__name__: function for function in (differences, as_text, indented, laid_out, arguments, tool_names)},
 }

@@ -57,7 +57,7 @@ class PipelineSummary:
 
     @property
     def scores(self) -> Chart | None:
-        versions = [self.entries[one.number - 1] for one in self.past.versions[-_VERSIONS_CHARTED:]]
+        versions = [self.entries[version.number - 1] for version in self.past.versions[-_VERSIONS_CHARTED:]]
         if not versions:
             return None
         verdicts = [entry.verdict for entry in versions]

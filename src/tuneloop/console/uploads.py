@@ -1,7 +1,6 @@
 """A dropped file, read by the readers of `tuneloop import`. It is not redacted yet, so it never touches the disk."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from io import BytesIO
@@ -24,7 +23,6 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.redaction.redactor import SampleRedactor
 
 _ROWS_SHOWN = 5
-_MAX_CAUSES = 20
 _MAX_PLACES = 8
 
 
@@ -60,8 +58,6 @@ class UploadSummary(ImportSummary):
 
     rows: int = 0
     progress: float = 0
-    causes: Counter[str] = field(default_factory=Counter)
-    places: dict[str, list[str]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     error: str | None = None  # Of the whole file.
     first: list[tuple[str, ParsedRow]] = field(default_factory=list)
@@ -70,12 +66,6 @@ class UploadSummary(ImportSummary):
     @property
     def refused(self) -> int:
         return self.rows - self.by_shape.total() - self.already_present
-
-    def refuse(self, row: FileRow, sentence: str) -> None:
-        if sentence in self.causes or len(self.causes) < _MAX_CAUSES:
-            self.causes[sentence] += 1
-            if self.causes[sentence] <= _MAX_PLACES:
-                self.places.setdefault(sentence, []).append(row.place)
 
 
 def preview(installation: Installation, upload: Upload, options: ColumnOptions) -> UploadSummary:
@@ -94,7 +84,7 @@ def preview(installation: Installation, upload: Upload, options: ColumnOptions) 
     for row in rows:
         example = row.error or next(examples)
         if isinstance(example, Invalid):
-            reading.refuse(row, example.message)
+            reading.add_cause(row.place, example.message, _MAX_PLACES)
             continue
         reading.by_shape[example.shape] += 1
         reading.reviewed += bool(example.verdict)
@@ -137,7 +127,7 @@ def run(
             read = _as_in_file(tuple(result.columns_read), options)
             reading.add_columns(read, result.columns_not_read, result.columns_objecting)
         for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
-            reading.refuse(row, sentence)
+            reading.add_cause(row.place, sentence, _MAX_PLACES)
         reading.rows += len(batch.rows) + len(batch.unreadable)
         reading.progress = batch.progress
         yield reading

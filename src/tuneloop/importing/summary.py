@@ -8,6 +8,7 @@ from tuneloop.importing.shapes.columns import listed
 
 SEND_AS_GOOD = "send the rows again with --good (in the API, default_feedback and this import_id)"
 _MAX_COLUMNS = 100
+_MAX_CAUSES = 20
 
 
 @dataclass
@@ -24,6 +25,15 @@ class ImportSummary:
     columns_read: list[str] = field(default_factory=list)
     columns_not_read: list[str] = field(default_factory=list)
     columns_objecting: list[str] = field(default_factory=list)  # Those not read that kept a row from being good.
+    causes: Counter[str] = field(default_factory=Counter)  # Of refused rows, by sentence.
+    places: dict[str, list[str]] = field(default_factory=dict)  # The first rows of each cause.
+
+    def add_cause(self, place: str, sentence: str, max_places: int) -> None:
+        """Notes why a row was refused. Only the first causes, and the first rows of each, are kept."""
+        if sentence in self.causes or len(self.causes) < _MAX_CAUSES:
+            self.causes[sentence] += 1
+            if self.causes[sentence] <= max_places:
+                self.places.setdefault(sentence, []).append(place)
 
     def add_columns(self, read: Iterable[str], unread: Iterable[str], objecting: Iterable[str]) -> None:
         lists = (self.columns_read, self.columns_not_read, self.columns_objecting)

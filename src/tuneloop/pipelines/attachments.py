@@ -46,7 +46,7 @@ def ever_attached(conn: Connection, pipeline: Pipeline) -> list[Attachment]:
 
 
 def attached(conn: Connection, pipeline: Pipeline) -> list[Benchmark]:
-    return [one.benchmark for one in ever_attached(conn, pipeline) if one.priority]
+    return [attachment.benchmark for attachment in ever_attached(conn, pipeline) if attachment.priority]
 
 
 def attach(conn: Connection, pipeline: Pipeline, benchmark: Benchmark, priority: int | None, actor: str) -> None:
@@ -86,7 +86,7 @@ def _others(conn: Connection, pipeline: Pipeline, benchmark: Benchmark) -> list[
     present = attached(conn, pipeline)
     if benchmark not in present:
         raise NotFound("The pipeline does not have this benchmark. Attach it first.")
-    return [one for one in present if one != benchmark]
+    return [other for other in present if other != benchmark]
 
 
 def _detach(conn: Connection, pipeline: Pipeline, benchmark: Benchmark, actor: str) -> None:

@@ -59,7 +59,7 @@ def divide(usable: Sequence[Links], placed: Sequence[Placement], known_openings:
 
     It can be run on a few whole conversations, if `known_openings` has the common openings of the rest.
     """
-    everyone = [*(one.links for one in placed), *usable]
+    everyone = [*(placement.links for placement in placed), *usable]
     openings = _shared_openings(everyone) | known_openings
     turns = {links.turn for links in everyone} - openings
     groups = _DisjointSets()
@@ -69,9 +69,9 @@ def divide(usable: Sequence[Links], placed: Sequence[Placement], known_openings:
         conversation = [f"id:{links.conversation_id}"] if links.conversation_id else []
         return [links.turn, *conversation, *(turn for turn in links.earlier if turn in turns)]
 
-    side_of = {one.links.sample_id: one.held_back for one in placed}
-    for one in placed:
-        groups.join(link_keys(one.links), {one.held_back})
+    side_of = {placement.links.sample_id: placement.held_back for placement in placed}
+    for placement in placed:
+        groups.join(link_keys(placement.links), {placement.held_back})
     division, kept = Division(), []
     for links in usable:
         if links.sample_id in side_of:
@@ -96,7 +96,7 @@ def divide(usable: Sequence[Links], placed: Sequence[Placement], known_openings:
         side.append(links.sample_id)
     division.free = list(free.values())
     # By turn, so that a newer copy of a question takes the older one's place.
-    seniority = {one.links.turn: rank for rank, one in reversed(list(enumerate(placed)))}
+    seniority = {placement.links.turn: rank for rank, placement in reversed(list(enumerate(placed)))}
     turn_of = {links.sample_id: links.turn for links in kept}
     division.held_back.sort(key=lambda sample_id: seniority.get(turn_of[sample_id], len(placed)))
     return division

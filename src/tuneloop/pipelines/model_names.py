@@ -57,17 +57,20 @@ def outside_pipelines(installation: Installation, name: str) -> Served | Upstrea
 
 
 def model_names(installation: Installation, workspace_id: str) -> list[str]:
-    """Every name that answers. An upstream's models are listed unless they are given as patterns."""
+    """Every name that answers."""
     names = [name for name, served in _routes(installation, workspace_id).items() if served]
     names += [
-        one.id
-        for one in installation.catalogue.entries
-        if kinds.named(one.kind).answers_untrained and not one.unavailable
+        model.id
+        for model in installation.catalogue.entries
+        if kinds.named(model.kind).answers_untrained and not model.unavailable
     ]
-    names += [
-        name for upstream in installation.settings.upstreams for name in upstream.models if not set(name) & set("*?[")
-    ]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys([*names, *upstream_models(installation)]))
+
+
+def upstream_models(installation: Installation) -> list[str]:
+    """The upstreams' models that the settings give by name, and not as a pattern."""
+    names = [name for upstream in installation.settings.upstreams for name in upstream.models]
+    return [name for name in names if not set(name) & set("*?[")]
 
 
 def _routes(installation: Installation, workspace_id: str) -> dict[str, Served | None]:

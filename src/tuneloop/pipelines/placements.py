@@ -28,14 +28,14 @@ def add(conn: Connection, pipeline_id: str, placed: Iterable[Placement]) -> None
     rows = [
         {
             "pipeline_id": pipeline_id,
-            "sample_id": one.links.sample_id,
-            "held_back": one.held_back,
-            "training_number": one.training_number,
-            "conversation_key": one.links.conversation_id,
-            "turn_key": one.links.turn,
-            "earlier_keys": " ".join(one.links.earlier),
+            "sample_id": placement.links.sample_id,
+            "held_back": placement.held_back,
+            "training_number": placement.training_number,
+            "conversation_key": placement.links.conversation_id,
+            "turn_key": placement.links.turn,
+            "earlier_keys": " ".join(placement.links.earlier),
         }
-        for one in placed
+        for placement in placed
     ]
     insert_all(conn, placements, rows)
 

@@ -63,8 +63,8 @@ def where(conn: Connection, pipeline: Pipeline) -> Where:
 
 def of_pipelines_taking(conn: Connection, workspace_id: str, tags: set[str]) -> Where | None:
     """What is selected by the pipelines that take any of these tags, if there are any."""
-    taking = [one for one in records.of_workspace(conn, workspace_id) if tags.intersection(one.tags)]
-    return sa.or_(*(where(conn, one) for one in taking)) if taking else None
+    taking = [pipeline for pipeline in records.of_workspace(conn, workspace_id) if tags.intersection(pipeline.tags)]
+    return sa.or_(*(where(conn, pipeline) for pipeline in taking)) if taking else None
 
 
 def widened(conn: Connection, workspace_id: str, definition: Definition, dataset_ids: Sequence[str]) -> Where:
@@ -152,11 +152,11 @@ def candidates(
 
 
 def examples(conn: Connection, method: Method, among: Sequence[CandidateSample]) -> dict[str, Example]:
-    loaded = sample_records.by_ids(conn, [one.id for one in among])
+    loaded = sample_records.by_ids(conn, [sample.id for sample in among])
     return {
-        one.id: methods.example(method, loaded[one.id], one.feedback_id, one.target_key)
-        for one in among
-        if one.id in loaded
+        sample.id: methods.example(method, loaded[sample.id], sample.feedback_id, sample.target_key)
+        for sample in among
+        if sample.id in loaded
     }
 
 
@@ -171,7 +171,7 @@ def too_long(
 ) -> set[str] | None:
     """The IDs of those that do not fit. None if the model is unavailable, which its training will report."""
     found = set()
-    for batch in batches(one for one in among if one.size > surely_fits_bytes(method)):
+    for batch in batches(sample for sample in among if sample.size > surely_fits_bytes(method)):
         loaded = examples(conn, method, batch)
         try:
             found |= {sample_id for sample_id, example in loaded.items() if not installation.engine.fits(base, example)}

@@ -130,9 +130,9 @@ def _train(console: Console, api: Api) -> dict[str, Any]:
     detail = progress.follow(console, api, training["run_id"])
     if not detail["run"]["tested"]:
         raise Unavailable(f"The training did not finish. {detail['run']['last_reason']}")
-    if tried := [one for one in detail["run"]["trials"] if not one["skipped"]]:
-        scores = ", ".join(f"{one['method']} {formats.percent(one['score'])}" for one in tried)
-        chosen = next(one["method"] for one in tried if one["chosen"])
+    if tried := [trial for trial in detail["run"]["trials"] if not trial["skipped"]]:
+        scores = ", ".join(f"{trial['method']} {formats.percent(trial['score'])}" for trial in tried)
+        chosen = next(trial["method"] for trial in tried if trial["chosen"])
         console.print(f"Its candidates' scores, on samples that each had not learned: {scores}. It chose {chosen}.")
     return detail
 

@@ -61,7 +61,7 @@ def listed(values: Json) -> str:
 
 def users(thing: Json) -> str:
     """The pipelines that use a dataset, a grader or a rubric."""
-    return ", ".join(one["name"] for one in thing["used_by"])
+    return ", ".join(user["name"] for user in thing["used_by"])
 
 
 def tally(total: int, by_kind: Mapping[str, int]) -> str:

@@ -35,14 +35,14 @@ def show_preview(output: Output, found: Json) -> None:
         ("sample", "result", "feedback", "question", "answer", "why"),
         [
             (
-                one["trace_id"],
-                formats.coloured(one["result"]),
-                formats.coloured(one["feedback"]),
-                formats.said(one["question"], max_chars=formats.CELL),
-                formats.said(one["completion"], one["tool_calls"], formats.CELL),
-                one["reason"] if one["result"] == "failed" else "",
+                sample["trace_id"],
+                formats.coloured(sample["result"]),
+                formats.coloured(sample["feedback"]),
+                formats.said(sample["question"], max_chars=formats.CELL),
+                formats.said(sample["completion"], sample["tool_calls"], formats.CELL),
+                sample["reason"] if sample["result"] == "failed" else "",
             )
-            for one in found["samples"]
+            for sample in found["samples"]
         ],
         empty="No sample with an answer matches.",
     )
@@ -53,7 +53,7 @@ def show_preview(output: Output, found: Json) -> None:
 
 def show_frozen(output: Output, graders: Sequence[Json]) -> None:
     if graders:
-        rows = [(one["name"], rule(one), f"{one['weight']:g}") for one in graders]
+        rows = [(grader["name"], rule(grader), f"{grader['weight']:g}") for grader in graders]
         output.table(("grader", "the answer", "weight"), rows)
         output.console.print()
 
@@ -61,8 +61,8 @@ def show_frozen(output: Output, graders: Sequence[Json]) -> None:
 def _rule_in_words(rule: Json) -> str:
     match rule["kind"]:
         case "phrases":
-            said = [f'says "{one}"' for one in rule["required"]]
-            return " and ".join(said + [f'does not say "{one}"' for one in rule["forbidden"]])
+            said = [f'says "{phrase}"' for phrase in rule["required"]]
+            return " and ".join(said + [f'does not say "{phrase}"' for phrase in rule["forbidden"]])
         case "pattern":
             verb = "matches" if rule["must_match"] else "does not match"
             return f"{verb} {rule['pattern']}{' in any case' if rule['ignore_case'] else ''}"

@@ -72,14 +72,14 @@ def show_list(output: Output, pipelines: Sequence[Json]) -> None:
         ("pipeline", "state", "live", "score", "samples", "next"),
         [
             (
-                one["own_tag"],
-                _state(one),
-                formats.version(one["live_version"]),
-                formats.score(_live(one).get("candidate_mean")),
-                one["samples_total"],
-                one["next_reason"],
+                pipeline["own_tag"],
+                _state(pipeline),
+                formats.version(pipeline["live_version"]),
+                formats.score(_live(pipeline).get("candidate_mean")),
+                pipeline["samples_total"],
+                pipeline["next_reason"],
             )
-            for one in pipelines
+            for pipeline in pipelines
         ],
         empty="There is no pipeline yet.",
     )
@@ -117,9 +117,9 @@ def show_state(output: Output, pipeline: Json) -> None:
 
 def unsaved_calls(capture: Json) -> list[str]:
     return [
-        f"{counted(one['calls'], 'call')} for {one['tag']} could not be saved in the last {capture['days']} days "
-        f"({_MISSED.get(one['reason'], one['reason'])})."
-        for one in capture["not_recorded"]
+        f"{counted(miss['calls'], 'call')} for {miss['tag']} could not be saved in the last {capture['days']} days "
+        f"({_MISSED.get(miss['reason'], miss['reason'])})."
+        for miss in capture["not_recorded"]
     ]
 
 
@@ -138,4 +138,4 @@ def _methods(pipeline: Json) -> Json:
 
 
 def _live(pipeline: Json) -> Json:
-    return next((one for one in pipeline["versions"] if one["is_live"]), {})
+    return next((version for version in pipeline["versions"] if version["is_live"]), {})

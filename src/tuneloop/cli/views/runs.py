@@ -15,15 +15,15 @@ def show_list(output: Output, runs: Sequence[Json]) -> None:
         ("run", "state", "task", "done", "failed", "score", "started"),
         [
             (
-                one["id"],
-                formats.coloured(one["status"]),
-                _task(one),
-                f"{one['done']:,}/{one['total']:,}",
-                one["failed"],
-                formats.score(one["mean_score"]),
-                formats.when(one["created_at"]),
+                run["id"],
+                formats.coloured(run["status"]),
+                _task(run),
+                f"{run['done']:,}/{run['total']:,}",
+                run["failed"],
+                formats.score(run["mean_score"]),
+                formats.when(run["created_at"]),
             )
-            for one in runs
+            for run in runs
         ],
         empty="There is no run yet.",
     )
@@ -82,16 +82,16 @@ def show_items(output: Output, run: Json, items: Sequence[Json]) -> None:
         ),
         [
             (
-                str(one["item_id"]),
-                one["trace_id"],
-                _result(one),
-                formats.coloured(one["feedback"]),
-                formats.score(one["score"]),
-                one["added"] if writes else formats.marks(one["dimensions"]),
-                formats.said(one["question"], max_chars=formats.CELL),
-                " ".join((one["error"] or one["reason"] or "").split()),
+                str(item["item_id"]),
+                item["trace_id"],
+                _result(item),
+                formats.coloured(item["feedback"]),
+                formats.score(item["score"]),
+                item["added"] if writes else formats.marks(item["dimensions"]),
+                formats.said(item["question"], max_chars=formats.CELL),
+                " ".join((item["error"] or item["reason"] or "").split()),
             )
-            for one in items
+            for item in items
         ],
         empty="No sample of it matches.",
     )

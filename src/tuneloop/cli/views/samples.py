@@ -10,18 +10,18 @@ _VERDICTS = {"accepted": "good", "rejected": "bad", "edited": "corrected", "gold
 
 
 def show_list(output: Output, samples: Sequence[Json]) -> None:
-    in_pipeline = any("state" in one for one in samples)
+    in_pipeline = any("state" in sample for sample in samples)
     output.table(
         ("ID", "feedback", *["state"] * in_pipeline, "question", "answer"),
         [
             (
-                one["id"],
-                formats.coloured(one["feedback"]),
-                *([one["state"]["state"].replace("_", " ")] if in_pipeline else []),
-                formats.question(one["messages"]),
-                _current_answer(one),
+                sample["id"],
+                formats.coloured(sample["feedback"]),
+                *([sample["state"]["state"].replace("_", " ")] if in_pipeline else []),
+                formats.question(sample["messages"]),
+                _current_answer(sample),
             )
-            for one in samples
+            for sample in samples
         ],
         empty="No sample matches.",
     )
@@ -57,12 +57,12 @@ def show_alternatives(output: Output, alternatives: Sequence[Json], max_chars: i
         ("ID", "from", "answer", "score"),
         [
             (
-                one["id"],
-                one["model"] or one["origin"],
-                formats.said(one["completion"], one["tool_calls"], max_chars),
-                one["rating"] and formats.rating(one["rating"]),
+                alternative["id"],
+                alternative["model"] or alternative["origin"],
+                formats.said(alternative["completion"], alternative["tool_calls"], max_chars),
+                alternative["rating"] and formats.rating(alternative["rating"]),
             )
-            for one in alternatives
+            for alternative in alternatives
         ],
         empty="It has no alternative.",
     )

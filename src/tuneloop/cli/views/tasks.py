@@ -39,8 +39,8 @@ def show_trials(output: Output, trials: Sequence[Json]) -> None:
         if not one["skipped"]
     ]
     output.table(("tried", "right", "of rows", "seconds", ""), rows)
-    for one in trials:
-        output.say(one["skipped"] and f"Not tried: {_name(one)}. {one['skipped']}")
+    for trial in trials:
+        output.say(trial["skipped"] and f"Not tried: {_name(trial)}. {trial['skipped']}")
     output.console.print()
 
 

@@ -1,4 +1,4 @@
-"""Trainings, their verdicts and their answers."""
+"""Trainings, their verdicts and their answers, and two of them side by side."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -93,7 +93,7 @@ def show_answers_in_full(output: Output, items: Sequence[Json]) -> None:
 
 def show_verdict(output: Output, detail: Json) -> None:
     if bars := detail["verdict_checks"]:
-        output.table(("bar", "needs", "got", ""), [_bar(one) for one in bars])
+        output.table(("bar", "needs", "got", ""), [_bar(bar) for bar in bars])
         output.console.print()
     output.say(f"{detail['explanation']['headline']}.", detail["explanation"]["detail"])
 
@@ -133,7 +133,7 @@ def show_got_worse(output: Output, test: Json) -> None:
     if test["got_worse"]:
         output.heading("What got worse")
         fields = ("kind", "name", "questions", "incumbent_passed", "candidate_passed")
-        rows = [[one[field] for field in fields] for one in test["got_worse"]]
+        rows = [[group[field] for field in fields] for group in test["got_worse"]]
         output.table(("kind", "name", "questions", "passed before", "passed after"), rows)
         output.console.print()
 
@@ -171,3 +171,54 @@ def _loss(output: Output, curve: Json) -> str | None:
     drawn = "".join(_LEVELS[round(mean / top * (len(_LEVELS) - 1))] for mean in means)
     kept = f", kept step {curve['kept_step']:,} of {curve['trained_steps']:,}" if curve["kept_step"] else ""
     return f"{'' if output.console.options.ascii_only else drawn} {losses[0]:.3f} to {losses[-1]:.3f}{kept}".strip()
+
+
+def show_comparison(output: Output, found: Json) -> None:
+    shared, sides = found["shared_sample"], (found["a"], found["b"])
+    over = [shared["a"] or {}, shared["b"] or {}]
+    output.table(
+        ("", *map(_name, sides)),
+        [
+            ("outcome", *map(outcome, sides)),
+            ("base model", *(side["base_model_id"] for side in sides)),
+            ("samples", *(side["train_rows"] for side in sides)),
+            ("score on shared questions", *(formats.score(side.get("mean")) for side in over)),
+            ("passed of them", *(formats.percent(side.get("pass_rate")) for side in over)),
+            *(
+                (benchmark["name"], formats.score(benchmark["a_score"]), formats.score(benchmark["b_score"]))
+                for benchmark in found["benchmarks"]
+                if benchmark["comparable"]
+            ),
+        ],
+    )
+    output.console.print()
+    if shared["comparable"]:
+        output.say(
+            f"Of {counted(shared['rows'], 'shared question')}, {_name(sides[1])} scores higher on "
+            f"{shared['higher']:,}, lower on {shared['lower']:,} and the same on {shared['same']:,}."
+        )
+    output.warn(
+        filter(None, [shared["why"], *(one["why"] and f"{one['name']}: {one['why']}" for one in found["benchmarks"])])
+    )
+
+
+def show_compared_questions(output: Output, api: Api, found: Json) -> None:
+    """A comparison holds only scores, so the texts come from the two tests."""
+    sides = found["a"], found["b"]
+    tested = {
+        item["id"]: item for side in sides for item in api.each("items", "evaluations", side["evaluation_id"], "items")
+    }
+    rows = []
+    for pair in found["items"]:
+        both = [tested[pair[side]["evaluation_item_id"]] for side in "ab"]
+        said = [
+            formats.said(one["candidate"]["completion"], one["candidate"]["tool_calls"], formats.CELL) for one in both
+        ]
+        rows.append([formats.question(both[0]["prompt"]), formats.right_answer(both[0]), *said])
+    output.console.print()
+    output.table(("question", "right answer", *map(_name, sides)), rows, empty="No question matches.")
+    output.more(len(rows), found["total"])
+
+
+def _name(training: Json) -> str:
+    return f"#{training['attempt']} {formats.version(training['version'])}".strip()

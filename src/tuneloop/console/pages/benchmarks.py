@@ -49,8 +49,8 @@ def benchmark_page(ctx: Context, benchmark_id: str, page: PageNumber = 1) -> Res
         ]
     scores = [entry.reports[benchmark.id].whole for entry in runs[-_RUNS_CHARTED:]]
     series = [
-        Series("Its opponent", "columns", "other", [one.opponent_mean if one else None for one in scores]),
-        Series("The training", "columns", "main", [one.candidate_mean if one else None for one in scores]),
+        Series("Its opponent", "columns", "other", [means.opponent_mean if means else None for means in scores]),
+        Series("The training", "columns", "main", [means.candidate_mean if means else None for means in scores]),
     ]
     labels = [f"#{entry.training.number}" for entry in runs[-_RUNS_CHARTED:]]
     chart = charts.chart("Score by training", labels, series, lambda score: f"{score:.2f}", top=1)
@@ -69,7 +69,7 @@ def attached_page(ctx: Context, slug: str) -> Response:
     pipeline = ctx.pipeline(slug)
     with ctx.installation.db.reading() as conn:
         attached, everything = attachments.attached(conn, pipeline), benchmarks.list_all(conn, ctx.workspace_id)
-    others = [one for one in everything if one not in attached and not one.retired_at]
+    others = [benchmark for benchmark in everything if benchmark not in attached and not benchmark.retired_at]
     return ctx.page("pipeline/benchmarks", pipeline=pipeline, attached=attached, others=others)
 
 

@@ -38,7 +38,7 @@ def settings_page(ctx: Context, slug: str) -> Response:
         task = scheduler.readiness_of(ctx.installation, conn, history.load(conn, pipeline)).task
     # A rule stays on the page, and so is saved again, though no field has its name.
     answer_fields = dict.fromkeys(
-        [*(one.name for one in (task.fields if task else ())), *pipeline.settings.test.fields]
+        [*(field.name for field in (task.fields if task else ())), *pipeline.settings.test.fields]
     )
     shown = {"choices": choices.of(ctx), "declared": _DECLARED, "answer_fields": list(answer_fields)}
     return ctx.page("pipeline/settings", pipeline=pipeline, **shown)

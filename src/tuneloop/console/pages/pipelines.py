@@ -9,7 +9,7 @@ from tuneloop.console import pipeline_summary
 from tuneloop.console.context import Context, PageContext, done
 from tuneloop.evaluation.verdict import MIN_ROWS
 from tuneloop.operations import comparisons, overview
-from tuneloop.pipelines import records
+from tuneloop.pipelines import model_names, records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, missed_calls
 from tuneloop.samples import records as sample_records
@@ -37,7 +37,7 @@ def summary_page(ctx: Context, slug: str) -> Response:
     with ctx.installation.db.reading() as conn:
         pipeline = records.get(conn, ctx.workspace_id, slug)
         summary = pipeline_summary.of(ctx.installation, conn, history.load(conn, pipeline))
-        misses = [one for one in missed_calls.recent(conn, ctx.workspace_id) if one.slug in pipeline.tags]
+        misses = [miss for miss in missed_calls.recent(conn, ctx.workspace_id) if miss.slug in pipeline.tags]
         suits = advice.on_methods(ctx.installation, conn, pipeline, summary.readiness.floors.first_train)
         shown = {"summary": summary, "misses": misses, "suitability": suits}
         suggestions = advice.on_fields(ctx.installation, conn, summary.past, summary.readiness.task)
@@ -86,8 +86,7 @@ def _providers_model(ctx: PageContext, pipeline: Pipeline, asked: str) -> str | 
             conn, workspace_id, filters.tagged(workspace_id, [pipeline.slug]), limit=_CALLS_READ
         )
     called = [sample.model or "" for sample in latest if sample.origin == "captured" and not sample.answered_by]
-    spelled_out = [name for one in installation.settings.upstreams for name in one.models if not set(name) & set("*?[")]
-    for name in [asked] if asked else [*called, *spelled_out]:
+    for name in [asked] if asked else [*called, *model_names.upstream_models(installation)]:
         is_ours = name.startswith("loop-") or installation.catalogue.find(name)
         if name and name.isprintable() and not is_ours and installation.settings.upstream_for(name):
             return name

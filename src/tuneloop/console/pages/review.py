@@ -167,7 +167,7 @@ async def act(ctx: Context, action: Action, form: Form) -> Response:
             continue
         changed.append(sample_id)
         unerased += reply.get("erased") is False
-        notes |= dict.fromkeys(f"{one['pipeline_name']} will be rebuilt." for one in reply.get("rebuilds", ()))
+        notes |= dict.fromkeys(f"{rebuild['pipeline_name']} will be rebuilt." for rebuild in reply.get("rebuilds", ()))
         notes |= dict.fromkeys(reply.get("warnings", ()))
         notes |= dict.fromkeys(
             f"Erased from the benchmark {one['name']} too." for one in reply.get("erased_from_benchmarks", ())

@@ -15,7 +15,7 @@ router = APIRouter()
 @router.get("/rubrics")
 def rubrics_page(ctx: Context) -> Response:
     listed = rubrics.list_rubrics(ctx)["judges"]
-    return ctx.page("scoring/rubrics", listed=[(one, rubrics.get_agreement(ctx, one.id)) for one in listed])
+    return ctx.page("scoring/rubrics", listed=[(rubric, rubrics.get_agreement(ctx, rubric.id)) for rubric in listed])
 
 
 @router.get("/new-rubric")

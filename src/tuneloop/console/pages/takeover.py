@@ -52,7 +52,7 @@ async def end_takeover(ctx: Context, slug: str, form: Form) -> Response:
 
 
 def _over_time(going: Status) -> list[Chart]:
-    known, last = {one.day: one for one in going.days}, going.days[-1].day
+    known, last = {day.day: day for day in going.days}, going.days[-1].day
     span = min(_DAYS_CHARTED, (last - going.days[0].day).days + 1)
     dates = [last - timedelta(days=back) for back in reversed(range(span))]
     labels, days = [f"{day:%b} {day.day}" for day in dates], [known.get(day) for day in dates]

@@ -63,9 +63,9 @@ def training_page(
         entry=entry,
         kind=kinds.of(training.plan.base),
         warnings=[
-            one["message"]
-            for one in warnings
-            if one["code"] in ("rows_left_out", "rows_unscored", "graders_not_applied")
+            warning["message"]
+            for warning in warnings
+            if warning["code"] in ("rows_left_out", "rows_unscored", "graders_not_applied")
         ],
         report=report if items else None,
         needs_force=action_rules.needs_force(training, verdict),
