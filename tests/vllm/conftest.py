@@ -72,7 +72,7 @@ def version(base, tmp_path):
     def make(rank=8, size=0.05, sealed=True):
         folder, adapter = (
             tmp_path / new_id("run") / "adapter",
-            Adapter.fresh(renderer_for(base).architecture, rank, 8, 0),
+            Adapter.initialize(renderer_for(base).architecture, rank, 8, 0),
         )
         adapter.flat.normal_(0, size, generator=torch.Generator().manual_seed(next(seeds)))
         adapter.save(folder, base)
