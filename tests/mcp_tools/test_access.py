@@ -18,7 +18,7 @@ from tuneloop.base import http
 from tuneloop.base.errors import TooLarge, Unavailable
 from tuneloop.cli.connection import connect
 from tuneloop.cli.mcp import send
-from tuneloop.mcp.transport import Request
+from tuneloop.mcp.transport import ApiRequest
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.samples import records
 
@@ -145,7 +145,7 @@ def test_stdio_refuses_too_large_a_body_before_it_is_sent(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("TUNELOOP_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         monkeypatch.setenv("TUNELOOP_API_KEY", "tl-any")
-        send(None, Request("POST", "/api/loop/import", {"rows": ["x" * http.MAX_BODY_BYTES]}))
+        send(None, ApiRequest("POST", "/api/loop/import", {"rows": ["x" * http.MAX_BODY_BYTES]}))
 
 
 def test_stdio_prints_only_the_protocol_and_ends_with_its_input(tmp_path):

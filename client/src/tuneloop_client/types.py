@@ -166,6 +166,8 @@ class Decoding(TypedDict):
 
 
 class Dimension(TypedDict):
+    """One quality that the judge marks, such as correctness."""
+
     key: str
     description: str
 
@@ -178,6 +180,8 @@ class Scoring(TypedDict):
 
 
 class Contestant(TypedDict):
+    """One side of a test."""
+
     kind: Literal["deployment", "serverless_slug", "commonest_answer"]
     """A training's weights, the base model, or always giving the commonest answer."""
     name: str
@@ -236,6 +240,8 @@ class UnavailableModel(TypedDict):
 
 
 class Caveat(TypedDict):
+    """A reason to trust a report less."""
+
     code: str
     message: str
     """For people to read. Its wording may change."""
@@ -448,6 +454,8 @@ FrozenDataset = TypedDict(
 
 
 class Learner(TypedDict):
+    """A training that learned from a dataset."""
+
     pipeline_id: str
     pipeline_name: str
     run_id: str
@@ -466,6 +474,8 @@ class PipelineName(TypedDict):
 
 
 class Serving(TypedDict):
+    """What gives the answers under a name."""
+
     kind: Literal["deployment", "serverless_slug", "commonest_answer"]
     """A training's weights, the base model, or always giving the commonest answer."""
     name: str
@@ -663,6 +673,8 @@ class ToolRule(TypedDict):
 
 
 class Function(TypedDict):
+    """The function that a tool call names. Its arguments are JSON, as text."""
+
     name: str
     arguments: str
 
@@ -776,6 +788,8 @@ class LiveDeployment(TypedDict):
 
 
 class Margins(TypedDict):
+    """The thresholds that a training must meet to be better."""
+
     promote_margin: float
     promote_min_win_rate: float
     min_holdout_rows: int
@@ -964,6 +978,8 @@ class Readiness(TypedDict):
 
 
 class Regression(TypedDict):
+    """A label or tool on which the training did worse than its opponent."""
+
     kind: Literal["label", "tool"]
     name: str
     questions: int
@@ -1902,6 +1918,8 @@ class Alternative(TypedDict):
 
 
 class Answered(TypedDict):
+    """One side's answer to a question, with its score."""
+
     model_version: None
     """It has no meaning here, and is kept for programs written for runbios-sdk."""
     completion: str | None
@@ -1943,6 +1961,8 @@ class Feedback(TypedDict):
 
 
 class Message(TypedDict):
+    """One turn of a conversation. `omitted` names the kinds of parts, such as images, that were not kept."""
+
     role: str
     content: str
     tool_calls: NotRequired[list[ToolCall]]
@@ -2411,6 +2431,8 @@ class StatsReply(TypedDict):
 
 
 class Decided(TypedDict):
+    """A training after a person has acted on it."""
+
     run: Training
     serving: Serving | None
     """What answers now, if that has changed."""
@@ -2588,6 +2610,8 @@ class SampleReply(TypedDict):
 
 
 class Work(TypedDict):
+    """The prompts that an outside program has still to score."""
+
     items: list[WorkItem]
     total: int
     """How many match, on all pages together."""

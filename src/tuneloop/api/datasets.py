@@ -71,6 +71,8 @@ class PipelineName(TypedDict):
 
 
 class Learner(TypedDict):
+    """A training that learned from a dataset."""
+
     pipeline_id: str
     pipeline_name: str
     run_id: str

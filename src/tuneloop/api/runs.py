@@ -148,6 +148,8 @@ class WorkItem(TypedDict):
 
 
 class Work(TypedDict):
+    """The prompts that an outside program has still to score."""
+
     items: list[WorkItem]
     total: Total
     model: str | None

@@ -20,7 +20,6 @@ from tuneloop.samples import counts, filters, missed_calls
 
 router = new_router("/api/loop", "stats")
 
-
 _activities = From[list[dict[overview.Activity, bool]]]()
 _entry = From[TrainingDetails]()
 _verdict = _entry.optional(lambda e: e.verdict)
@@ -85,10 +84,8 @@ def get_stats(ctx: CanRead) -> StatsReply:
     """Count the workspace's samples, feedback and pipelines."""
     everything = filters.in_workspace(ctx.workspace_id)
     with ctx.db.reading() as conn:
-        standings, verdicts = (
-            counts.by_standing(conn, everything),
-            counts.feedback_by_verdict(conn, ctx.workspace_id),
-        )
+        standings = counts.by_standing(conn, everything)
+        verdicts = counts.feedback_by_verdict(conn, ctx.workspace_id)
         activities = [overview.activities(past) for past in overview.histories(conn, ctx.workspace_id)]
         recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, ctx.workspace_id)
         waiting = read_your_writes.waiting_calls(ctx.installation, conn)
@@ -122,10 +119,8 @@ def get_history(
         where = filters.in_workspace(ctx.workspace_id)
         if rule_id:
             where = selection.where(conn, pipelines.get(conn, ctx.workspace_id, rule_id))
-        samples, feedback = (
-            counts.standings_by_day(conn, where, days),
-            counts.feedback_by_day(conn, ctx.workspace_id, days),
-        )
+        samples = counts.standings_by_day(conn, where, days)
+        feedback = counts.feedback_by_day(conn, ctx.workspace_id, days)
     return {
         "runs": [TrainingPoint(entry) for entry in entries[-limit:]],
         "truncated": len(entries) > limit,

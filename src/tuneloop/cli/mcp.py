@@ -9,7 +9,7 @@ from urllib.error import HTTPError
 from tuneloop.base.errors import RequestError
 from tuneloop.cli.connection import ServerConnection, connect
 from tuneloop.cli.options import Home
-from tuneloop.mcp.transport import Reply, Request, broke_off
+from tuneloop.mcp.transport import ApiRequest, ApiResponse, broke_off
 
 
 def mcp(home: Home = None) -> None:
@@ -37,7 +37,7 @@ class _Verbatim(ServerConnection):
         return _Unread(reply)
 
 
-def send(home: Path | None, request: Request) -> Reply:
+def send(home: Path | None, request: ApiRequest) -> ApiResponse:
     # Found anew for each call: the server may start later, and each start has a new key.
     server = connect(home)
     reply: HTTPResponse | HTTPError
@@ -47,6 +47,8 @@ def send(home: Path | None, request: Request) -> Reply:
         reply = unread.reply
     with reply:
         try:
-            return Reply(reply.status or 0, reply.read(), {k.lower(): value for k, value in reply.headers.items()})
+            return ApiResponse(
+                reply.status or 0, reply.read(), {k.lower(): value for k, value in reply.headers.items()}
+            )
         except (OSError, HTTPException):
             raise broke_off() from None

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from tuneloop.api.app import ROUTES, openapi_json
 from tuneloop.base.errors import Invalid
 from tuneloop.mcp.schemas import Schema, compact
-from tuneloop.mcp.transport import Request
+from tuneloop.mcp.transport import ApiRequest
 
 # What servers and proxies commonly take in a request's first line.
 MAX_ADDRESS = 8000
@@ -76,7 +76,7 @@ class Signature:
         ]:
             raise Invalid(" ".join(f"{name} is required." for name in missing))
 
-    def request(self, given: Mapping[str, Any]) -> Request:
+    def request(self, given: Mapping[str, Any]) -> ApiRequest:
         """Values are the API's to check. Only what could not be put into an address is refused here."""
         self.check_names(given)
         segments, query, body = {}, [], {}
@@ -94,7 +94,7 @@ class Signature:
         address = self.path.format_map(segments) + (f"?{urlencode(query)}" if query else "")
         if len(address) > MAX_ADDRESS:
             raise Invalid("An ID, name or filter is far too long. Send a shorter one.")
-        return Request(self.method, address, body if self.method in ("POST", "PUT") else None)
+        return ApiRequest(self.method, address, body if self.method in ("POST", "PUT") else None)
 
     def with_argument_names(self, message: str) -> str:
         """The API's sentence about an invalid field, under the name of its argument."""

@@ -18,7 +18,7 @@ from tuneloop.base import http, strict_json
 from tuneloop.base.errors import RequestError, TooLarge, Unauthenticated
 from tuneloop.installation import Installation
 from tuneloop.mcp import server
-from tuneloop.mcp.transport import Reply, Request, Transport, broke_off
+from tuneloop.mcp.transport import ApiRequest, ApiResponse, Transport, broke_off
 
 MAX_ENVELOPE_CHARACTERS = 2**16
 
@@ -54,7 +54,7 @@ class McpOverHttp:
         assert context.request is not None
         return partial(self._call_api, http.presented_key(dict(context.request.scope["headers"])) or b"")
 
-    async def _call_api(self, key: bytes, request: Request) -> Reply:
+    async def _call_api(self, key: bytes, request: ApiRequest) -> ApiResponse:
         path, _, query = request.address.partition("?")
         headers = {name.lower().encode(): value.encode() for name, value in request.headers.items()}
         headers |= {b"x-api-key": key, b"content-type": b"application/json"}
@@ -74,7 +74,7 @@ class McpOverHttp:
             raise broke_off()
         start, *pieces = sent
         named = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in start["headers"]}
-        return Reply(start["status"], b"".join(piece.get("body", b"") for piece in pieces), named)
+        return ApiResponse(start["status"], b"".join(piece.get("body", b"") for piece in pieces), named)
 
 
 def _check_envelope(message: Any) -> None:

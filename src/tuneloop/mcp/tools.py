@@ -12,7 +12,7 @@ from mcp import types
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid, RequestError, Unavailable
 from tuneloop.mcp.arguments import Argument, Signature
-from tuneloop.mcp.transport import Reply, Request, Transport
+from tuneloop.mcp.transport import ApiRequest, ApiResponse, Transport
 from tuneloop.samples import tags
 
 DEFAULT_LINES = 100
@@ -67,11 +67,11 @@ class Tool:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Unavailable(self._describe_unreadable(reply)) from None
 
-    def _request(self, given: Mapping[str, Any]) -> Request:
+    def _request(self, given: Mapping[str, Any]) -> ApiRequest:
         unset = {name: value for name, value in self.defaults.items() if given.get(name) is None}
         return self.signature.request({**given, **unset})
 
-    def _result(self, reply: Reply) -> Any:
+    def _result(self, reply: ApiResponse) -> Any:
         return json.loads(reply.body)
 
     def _error(self, body: dict[str, Any]) -> RequestError:
@@ -80,7 +80,7 @@ class Tool:
         raised.facts = body
         return raised
 
-    def _describe_unreadable(self, reply: Reply) -> str:
+    def _describe_unreadable(self, reply: ApiResponse) -> str:
         return f"The server answered {reply.status}, and not as tuneloop does. Check TUNELOOP_URL."
 
 
@@ -93,13 +93,13 @@ class Export(Tool):
         limit = {"type": "integer", "minimum": 1, "maximum": MAX_LINES, "default": DEFAULT_LINES}
         return replace(whole, arguments={**whole.arguments, "limit": Argument("limit", "query", limit)})
 
-    def _request(self, given: Mapping[str, Any]) -> Request:
+    def _request(self, given: Mapping[str, Any]) -> ApiRequest:
         limit = DEFAULT_LINES if given.get("limit") is None else given["limit"]
         if isinstance(limit, bool) or limit not in range(1, MAX_LINES + 1):
             raise Invalid(f"limit must be a number from 1 to {MAX_LINES:,}. For more, use GET {self.signature.path}.")
         return super()._request({**given, "limit": int(limit)})
 
-    def _result(self, reply: Reply) -> Any:
+    def _result(self, reply: ApiResponse) -> Any:
         lines = [json.loads(line) for line in reply.body.splitlines()]
         return {"lines": lines, "returned": len(lines)}
 
@@ -136,7 +136,7 @@ class Chat(Tool):
         arguments = {name: Argument(name, "body", schema, name in required) for name, schema in schemas.items()}
         return replace(super().signature, arguments=arguments)
 
-    def _request(self, given: Mapping[str, Any]) -> Request:
+    def _request(self, given: Mapping[str, Any]) -> ApiRequest:
         request = super()._request(given)
         slug = request.body.pop("pipeline")
         slug = slug.strip().lower() if isinstance(slug, str) else ""
@@ -144,7 +144,7 @@ class Chat(Tool):
             raise Invalid("pipeline must be a slug, such as support-replies. It is own_tag in loop_list_pipelines.")
         return replace(request, body={"model": f"loop-{slug}"} | request.body, headers={"X-Loop-Pipeline": slug})
 
-    def _result(self, reply: Reply) -> Any:
+    def _result(self, reply: ApiResponse) -> Any:
         message = json.loads(reply.body)["choices"][0]["message"]
         return {
             "answer": message.get("content") or "",
@@ -156,6 +156,6 @@ class Chat(Tool):
         """An upstream's own error is relayed, and may have no code."""
         return RequestError(body["error"]["message"], str(body["error"].get("code") or "UPSTREAM_ERROR"))
 
-    def _describe_unreadable(self, reply: Reply) -> str:
+    def _describe_unreadable(self, reply: ApiResponse) -> str:
         said = reply.body[:300].decode(errors="replace")
         return f"The model's provider answered {reply.status}, with no chat completion. It said: {said!r}."

@@ -8,7 +8,7 @@ from tuneloop.base.errors import Unavailable
 
 
 @dataclass(frozen=True)
-class Request:
+class ApiRequest:
     method: str
     address: str  # The path and the query, quoted.
     body: Any = None
@@ -16,14 +16,14 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ApiResponse:
     status: int
     body: bytes
     headers: Mapping[str, str]  # With lower-case names.
 
 
 # It adds the key. It raises a `RequestError` where there is no reply.
-Transport = Callable[[Request], Awaitable[Reply]]
+Transport = Callable[[ApiRequest], Awaitable[ApiResponse]]
 
 
 def broke_off() -> Unavailable:

@@ -31,6 +31,8 @@ _FREEFORM_PARAMETERS = {"type": "object", "properties": {"input": {"type": "stri
 
 
 class Function(TypedDict):
+    """The function that a tool call names. Its arguments are JSON, as text."""
+
     name: str
     arguments: str
 
@@ -42,12 +44,14 @@ class ToolCall(TypedDict):
 
 
 class Message(TypedDict):
+    """One turn of a conversation. `omitted` names the kinds of parts, such as images, that were not kept."""
+
     role: str
     content: str
     tool_calls: NotRequired[list[ToolCall]]
     tool_call_id: NotRequired[str]
     name: NotRequired[str]
-    omitted: NotRequired[list[str]]  # The kinds of parts, such as images, that are not kept.
+    omitted: NotRequired[list[str]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,6 +97,8 @@ class Figures(Scores):
 
 
 class Serving(TypedDict):
+    """What gives the answers under a name."""
+
     kind: Annotated[
         Literal["deployment", "serverless_slug", "commonest_answer"],
         about("A training's weights, the base model, or always giving the commonest answer."),
@@ -106,6 +108,8 @@ class Serving(TypedDict):
 
 
 class Contestant(Serving):
+    """One side of a test."""
+
     model_version: str | None
 
 
@@ -164,6 +168,8 @@ class Decoding(runbios.Decoding):
 
 
 class Judged(TypedDict):
+    """The judge that scores the answers, and how they are decoded."""
+
     judge_id: Annotated[str | None, about("The rubric that the pipeline named.")]
     judge_name: str
     judge_model: str
@@ -213,11 +219,15 @@ class Baseline(View[verdict.Baseline]):
 
 
 class Caveat(TypedDict):
+    """A reason to trust a report less."""
+
     code: str
     message: Sentence
 
 
 class Regression(View[report_search.Regression]):
+    """A label or tool on which the training did worse than its opponent."""
+
     kind: Literal["label", "tool"] = same()
     name: str = same()
     questions: int = same()
@@ -226,6 +236,8 @@ class Regression(View[report_search.Regression]):
 
 
 class Margins(View[verdict.Verdict | None]):
+    """The thresholds that a training must meet to be better."""
+
     promote_margin: float = verdict.MEAN_CHANGE
     promote_min_win_rate: float = verdict.MIN_WIN_RATE
     min_holdout_rows: int = verdict.MIN_ROWS
@@ -383,6 +395,8 @@ _asked = From[benchmarks.Question | None]()
 
 
 class Asked(View[benchmarks.Question | None]):
+    """A question with its right answer."""
+
     prompt: list[Message] = _asked(lambda q: q.prompt.messages if q else [], "Empty once the sample is deleted.")
     tools: list[Json] | None = _asked(lambda q: q.prompt.tools if q else None)
     reference: RightAnswer | None = _asked(right_answer)
@@ -395,6 +409,8 @@ class Score(View[judges.Score]):
 
 
 class Answered(View[reports.ScoredAnswer], runbios.Answered):
+    """One side's answer to a question, with its score."""
+
     completion: str | None = _answer(lambda a: a.text)
     tool_calls: list[ToolCall] | None = _answer(lambda a: a.tool_calls or None)
     judge: Score | None = From[reports.ScoredAnswer]()(lambda s: Score(s.score) if s.score else None)

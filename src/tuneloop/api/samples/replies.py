@@ -29,6 +29,7 @@ WIRE_VERDICTS: dict[Verdict, WireVerdict] = {
 }
 
 _sample = From[records.Sample]()
+_grade = _sample.optional(lambda s: s.grade)
 _feedback = From[feedback.Feedback]()
 _correction = _feedback.optional(lambda f: f.correction)
 _judgement = From[records.JudgeScore]()
@@ -153,7 +154,7 @@ class Sample(View[records.Sample]):
     signals: list[Feedback | Judgement] = _sample(signals, "Oldest first.")
     labels: list[Tag] = _sample(lambda s: [Tag(tag) for tag in s.tags])
     judge: SampleScore | None = _sample(lambda s: SampleScore(s.judgement) if s.judgement else None)
-    grade: Rating | None = _sample.optional(lambda s: s.grade)(Rating, "What the graders last made of its answer.")
+    grade: Rating | None = _grade(Rating, "What the graders last made of its answer.")
     candidates: list[Alternative] = _sample(lambda s: [Alternative(other) for other in s.alternatives])
     created_at: datetime = same()
     state: Annotated[SampleState, about("In a list of one pipeline's samples.")] | Absent = ABSENT

@@ -440,6 +440,8 @@ class TrainingDetail(_Matchup, runbios.TrainingDetail):
 
 
 class Decided(TypedDict):
+    """A training after a person has acted on it."""
+
     run: Training
     serving: Annotated[Serving | None, about("What answers now, if that has changed.")]
 
