@@ -38,7 +38,7 @@ class Signature:
     arguments: Mapping[str, Argument]
 
     @classmethod
-    def of(cls, operation_id: str, renamed: Mapping[str, str]) -> "Signature":
+    def of(cls, operation_id: str, renamed: Mapping[str, str], *, describe_body: bool) -> "Signature":
         """`renamed` gives the arguments whose names differ from their fields'."""
         operations, components = _api()
         method, path, operation = operations[operation_id]
@@ -54,7 +54,7 @@ class Signature:
                 found.append(Argument(name, "rest" if _takes_slashes(path, name) else "segment", schema, True))
         if "requestBody" in operation:
             body = operation["requestBody"]["content"]["application/json"]["schema"]
-            body = compact(body, components, edits=method == "PUT")
+            body = compact(body, components, edits=method == "PUT", described=describe_body)
             found += [
                 Argument(name, "body", schema, name in body.get("required", []))
                 for name, schema in body["properties"].items()

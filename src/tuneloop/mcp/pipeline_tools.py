@@ -47,6 +47,7 @@ TOOLS = [
         "automatic. enabled=false stops new trainings. expected_revision, the revision that you read, "
         "guards against another's edit.",
         ask="an edit can start a training, and takeover changes which model answers the app",
+        describe_body=False,
     ),
     Tool(
         "loop_delete_pipeline",

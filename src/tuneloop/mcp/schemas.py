@@ -14,14 +14,15 @@ _TYPED = {"type", "anyOf", "enum"}
 _ANYTHING: Schema = {"anyOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {"type": "object"}}]}
 
 
-def compact(schema: Schema, components: Mapping[str, Schema], *, edits: bool) -> Schema:
+def compact(schema: Schema, components: Mapping[str, Schema], *, edits: bool, described: bool = True) -> Schema:
     """`schema` with no references, and a type everywhere.
 
     With `edits` it keeps nulls and drops defaults, since in an edit null resets a field and an absent one is kept.
     """
+    left_out = _LEFT_OUT if described else _LEFT_OUT | {"description"}
 
     def walk(node: Schema, untyped: Schema = _ANYTHING) -> Schema:
-        node = {key: value for key, value in node.items() if key not in _LEFT_OUT}
+        node = {key: value for key, value in node.items() if key not in left_out}
         if reference := node.pop("$ref", None):
             # A component's description is its class's docstring, which is written for programmers.
             node = walk(components[reference.rpartition("/")[2]] | {"description": None}) | node

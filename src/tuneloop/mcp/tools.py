@@ -37,10 +37,13 @@ class Tool:
     ask: str | None = None  # Why the user is to be asked first.
     renamed: Mapping[str, str] = field(default_factory=dict)  # An argument's name, by its name in the API.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Where they differ from the API's.
+    describe_body: bool = True  # False where another tool describes the same fields, to spare the assistant's context.
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature.of(self.operation_id, {"deployment_id": "source", **self.renamed})
+        return Signature.of(
+            self.operation_id, {"deployment_id": "source", **self.renamed}, describe_body=self.describe_body
+        )
 
     def listing(self) -> types.Tool:
         effect = self.effect or _EFFECTS[self.signature.method]
