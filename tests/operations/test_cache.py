@@ -3,7 +3,6 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from tests.support import databases
 from tests.support.samples import capture
 from tuneloop.base import clock
 from tuneloop.pipelines import records as pipelines
@@ -20,8 +19,7 @@ def no_expiry(monkeypatch):
 
 @pytest.fixture
 def db(tmp_path):
-    url = databases.postgresql().new_database() if databases.on_postgresql else None
-    with closing(open_database(tmp_path, url)) as opened:
+    with closing(open_database(tmp_path)) as opened:
         write(opened, tables.workspaces.insert().values(id="w", name="w", created_at=clock.now()))
         yield opened
 
