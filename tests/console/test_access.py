@@ -16,7 +16,7 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 HTML = {"Accept": "text/html"}
 CHOICES = {
     "action": ["promote", "reject", "rollback", "cancel", "retest"],
-    "deed": ["good", "bad", "corrected", "tag", "untag", "delete"],
+    "bulk_action": ["good", "bad", "corrected", "tag", "untag", "delete"],
     "change": ["attach", "move", "detach"],
     "switch": ["stop", "resume"],
 }

@@ -150,10 +150,10 @@ def selected_ids(form: Fields) -> list[str]:
     return ids
 
 
-@router.post("/review/{action}")
-async def act(ctx: Context, action: Action, form: Form) -> Response:
+@router.post("/review/{bulk_action}")
+async def act(ctx: Context, bulk_action: Action, form: Form) -> Response:
     """Each sample is a change of its own, so one that is refused does not hold up the others."""
-    method, ending, body = _request(ctx, action, form)
+    method, ending, body = _request(ctx, bulk_action, form)
     changed, errors, unerased, corrected = [], [], 0, 0
     notes: dict[str, None] = {}
     for sample_id in selected_ids(form):
@@ -179,20 +179,20 @@ async def act(ctx: Context, action: Action, form: Form) -> Response:
         raise Conflict(" ".join(left), AlreadyCorrected.default_code) if corrected else errors[0]
     said = _NOT_ERASED.format(counted(len(changed), "sample"), unerased) if unerased else None
     return done(
-        " ".join([said or _DONE[action].format(counted(len(changed), "sample")), *notes, *left]), changed=changed
+        " ".join([said or _DONE[bulk_action].format(counted(len(changed), "sample")), *notes, *left]), changed=changed
     )
 
 
-def _request(ctx: PageContext, action: Action, form: Fields) -> tuple[str, str, Any]:
-    match action:
+def _request(ctx: PageContext, bulk_action: Action, form: Fields) -> tuple[str, str, Any]:
+    match bulk_action:
         case "delete":
             return "DELETE", "", None
         case "tag":
             return "POST", "/labels", {"labels": form.words("tag")}
         case "untag":
             return "DELETE", f"/labels/{form.text('tag') or ''}", None
-    feedback: dict[str, Any] = {"verdict": action, "author": ctx.caller.name, "reason": form.text("reason")}
+    feedback: dict[str, Any] = {"verdict": bulk_action, "author": ctx.caller.name, "reason": form.text("reason")}
     feedback["replaces"] = form.get("replaces", "")
-    if action == "corrected":
+    if bulk_action == "corrected":
         feedback["correction"] = {"content": form.get("text", ""), "tool_calls": form.tool_calls()}
     return "POST", "/signals", feedback
