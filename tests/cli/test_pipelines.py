@@ -12,7 +12,7 @@ from tests.takeover.conftest import App, paid_answer
 from tuneloop.cli import options, pipeline_settings
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Method
-from tuneloop.pipelines.settings import TrainingSettings
+from tuneloop.pipelines.declared import TrainingSettings
 from tuneloop.samples.feedback import Standing
 from tuneloop.scoring import selection
 

@@ -13,7 +13,7 @@ from tests.support.lessons import SECOND_MODEL
 from tuneloop.cli.pipeline_settings import OPTION_OF_FIELD
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.pipelines.declarations import About, Group, declared_in, merge, nest
-from tuneloop.pipelines.settings import DECLARED
+from tuneloop.pipelines.declared import DECLARED
 from tuneloop_client import Tuneloop, types
 from tuneloop_client.arguments import PipelineOptions
 

@@ -85,7 +85,7 @@ class _Root(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name != "pipelines":
             return super().get_command(ctx, cmd_name)
-        # Its options come from the server's own settings, which take longer to import than all the other commands.
+        # Its options come from pydantic models, and no other command needs pydantic to start.
         from tuneloop.cli import pipelines
 
         group = typer.main.get_command(pipelines.app)

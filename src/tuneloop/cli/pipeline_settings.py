@@ -13,7 +13,7 @@ from tuneloop.cli.output import Output
 from tuneloop.cli.views import formats
 from tuneloop.evaluation.policies import Policy
 from tuneloop.pipelines.declarations import Setting, nest
-from tuneloop.pipelines.settings import DECLARED
+from tuneloop.pipelines.declared import DECLARED
 from tuneloop.prompts.tasks import FieldRule
 
 _RULES = (*get_args(FieldRule), "automatic")

@@ -13,8 +13,9 @@ from tuneloop.models import kinds
 from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import attachments, declarations, model_choice, model_names, records
+from tuneloop.pipelines.declared import Takeover
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.settings import PipelineSettings, Takeover, slug_of
+from tuneloop.pipelines.settings import PipelineSettings, slug_of
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, hashes, sources
 from tuneloop.store.database import Connection

@@ -1,6 +1,6 @@
 """How a pipeline's setting is declared once, and what the API, the CLI and the console read from that.
 
-A field in `settings.py` that has an `About` is a declared setting. Its type, bounds and default are pydantic's:
+A field in `declared.py` that has an `About` is a declared setting. Its type, bounds and default are pydantic's:
 
     seed: Annotated[StrictInt | None, Field(ge=0), About("Seed", "Makes a training repeatable.")] = None
 

@@ -1,18 +1,17 @@
-"""Everything that a person can set on a pipeline. `declarations.py` says how to add a setting."""
+"""A pipeline's settings: the declared ones, and those that each door handles by hand."""
 
 import re
 import unicodedata
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
-from tuneloop.base.errors import Invalid, Unprocessable
+from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.policies import Policy
-from tuneloop.models.interface import Base, Method
+from tuneloop.models.interface import Base
 from tuneloop.models.recipe import RecipeOverrides
-from tuneloop.pipelines.declarations import About, Group, declared_in
-from tuneloop.prompts.tasks import FieldRule
+from tuneloop.pipelines.declared import DeclaredSettings
 from tuneloop.samples import hashes
 from tuneloop.samples.filters import Conditions
 
@@ -20,7 +19,6 @@ DEFAULT_HELD_BACK_PERCENT = 5
 MAX_HELD_BACK_PERCENT = 20
 DEFAULT_REPLAY_PERCENT = 50
 MAX_DATASETS = 32
-_RANKS = (4, 8, 16, 32, 64)
 
 
 class Schedule(BaseModel):
@@ -45,97 +43,11 @@ class Schedule(BaseModel):
         return slot
 
 
-def training_out_of_range(name: str, allowed: str) -> Unprocessable:
-    return Unprocessable(f"training.{name} must be {allowed}, or null for automatic.", "TRAINING_SETTING_OUT_OF_RANGE")
-
-
-def _check_rank(rank: int | None) -> int | None:
-    if rank not in (None, *_RANKS):
-        raise training_out_of_range("lora_rank", f"one of {', '.join(map(str, _RANKS))}")
-    return rank
-
-
-class TrainingSettings(Group):
-    """The method and the hyperparameters. None is automatic."""
-
-    method: Annotated[
-        Method, About("Method", "It learns from right answers, pairs, verdicts or graders, in this order.")
-    ] = "sft"
-    epochs: Annotated[StrictInt | None, Field(ge=1, le=15), About("Epochs", "Passes over the samples.")] = None
-    learning_rate: Annotated[StrictFloat | None, Field(ge=1e-6, le=1e-2), About("Learning rate", "At its peak.")] = None
-    lora_rank: Annotated[
-        StrictInt | None,
-        AfterValidator(_check_rank),
-        About("LoRA rank", "The adapter's size.", option="rank", choices=_RANKS),
-    ] = None
-    lora_alpha: Annotated[
-        StrictInt | None, Field(ge=1, le=512), About("LoRA alpha", "The adapter's scale.", option="alpha")
-    ] = None
-    replay_percent: Annotated[
-        StrictInt | None,
-        Field(ge=0, le=50),
-        About("Percent replayed", "The percent of rows that were learned before.", option="replay"),
-    ] = None
-    seed: Annotated[StrictInt | None, Field(ge=0, le=2**31 - 1), About("Seed", "Makes a training repeatable.")] = None
-
-    @property
-    def wishes(self) -> RecipeOverrides:
-        return RecipeOverrides(self.method, self.epochs, self.learning_rate, self.lora_rank, self.lora_alpha)
-
-
-class TestSettings(Group):
-    """How a training's test is scored."""
-
-    graders: list[str] = []  # They are also the reward of grpo.
-    rubric: str | None = None
-    min_agreement: Annotated[
-        StrictFloat | None,
-        Field(ge=0.5, le=1),
-        About(
-            "Minimum agreement with people",
-            "While the judge agrees with people less often, a person decides what goes live.",
-            unset="Any",
-            is_share=True,
-        ),
-    ] = None
-    fields: dict[str, FieldRule] = {}
-
-
-class Takeover(Group):
-    """How the live version replaces a paid model."""
-
-    model: Annotated[
-        str, Field(min_length=1, max_length=256), About("The model to replace", "The paid model that it is to replace.")
-    ]
-    mode: Annotated[Literal["shadow", "guarded", "full"], About("Mode", "Which of that model's calls it takes.")] = (
-        "shadow"
-    )
-    max_error: Annotated[
-        StrictFloat,
-        # 1,500 audits without one error could not show less, and drift is watched for at twice the bound.
-        Field(ge=0.002, lt=0.5),
-        About("Bound on errors", "The share of its calls that it may get wrong.", is_share=True),
-    ] = 0.05
-    audit_percent: Annotated[
-        StrictFloat,
-        Field(gt=0, le=100),
-        About("Percent of calls audited", "The percent of calls to audit. At least a quarter, until there are 1,500."),
-    ] = 2
-    learn_from_model: Annotated[
-        StrictBool,
-        About(
-            "Learn from that model's answers",
-            "That model's answers count as right with no review. Check that its provider's terms allow it.",
-        ),
-    ] = False
-
-
-class PipelineSettings(Group):
-    """A pipeline's settings, stored as JSON. A new one needs a default, for the pipelines that are stored already."""
+class PipelineSettings(DeclaredSettings):
+    """Everything that a person can set on a pipeline. It is stored as JSON."""
 
     name: str
     model: Base | None = None  # None is automatic.
-    use_case: Annotated[str, Field(max_length=2000), About("What it is for", "What it is for.")] = ""
     second_model: Base | None = None
     tags: list[str] = []  # Beside the slug.
     datasets: list[str] = []
@@ -144,21 +56,12 @@ class PipelineSettings(Group):
     policy: Policy = "holdout"
     k: int | None = None
     held_back_percent: int = DEFAULT_HELD_BACK_PERCENT
-    max_versions: Annotated[
-        StrictInt | None,
-        Field(ge=1, le=100),
-        About("Stop after this many versions", "It trains until it has this many versions.", unset="Never"),
-    ] = None
-    enabled: Annotated[
-        StrictBool, About("Switched on", "Off stops new trainings. The live version goes on answering.")
-    ] = True
-    training: TrainingSettings = TrainingSettings()
-    test: TestSettings = TestSettings()
     auto_scoring: bool = True
-    takeover: Takeover | None = None
 
-
-DECLARED = {setting.place: setting for setting in declared_in(PipelineSettings)}
+    @property
+    def recipe_overrides(self) -> RecipeOverrides:
+        chosen = self.training
+        return RecipeOverrides(chosen.method, chosen.epochs, chosen.learning_rate, chosen.lora_rank, chosen.lora_alpha)
 
 
 def slug_of(name: str) -> str:

@@ -9,9 +9,9 @@ from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
 from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.declared import Takeover
 from tuneloop.pipelines.model_names import Served
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.settings import Takeover
 from tuneloop.samples import hashes, sources
 from tuneloop.samples.sources import Source
 from tuneloop.store import tables

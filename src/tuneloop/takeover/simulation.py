@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Example
+from tuneloop.pipelines.declared import Takeover
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.pipelines.settings import Takeover
 from tuneloop.takeover import audit_scoring, routing, threshold
 from tuneloop.takeover.threshold import Outcome
 

@@ -22,7 +22,8 @@ from tuneloop.operations import overview
 from tuneloop.operations.overview import SecondState, TrainingDetails
 from tuneloop.pipelines import attachments, declarations, methods, selection
 from tuneloop.pipelines.declarations import Group
-from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT, PipelineSettings, Schedule, TestSettings
+from tuneloop.pipelines.declared import TestSettings
+from tuneloop.pipelines.settings import DEFAULT_REPLAY_PERCENT, PipelineSettings, Schedule
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.samples import counts, datasets, missed_calls
 from tuneloop.samples.filters import PICK_SCORE, Conditions, Where

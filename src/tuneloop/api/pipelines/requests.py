@@ -18,7 +18,7 @@ from pydantic import (
 from tuneloop.api.common import Body, Count, Name, few_fields
 from tuneloop.base.errors import Invalid
 from tuneloop.evaluation.grading import MAX_NAMED
-from tuneloop.pipelines import declarations, settings
+from tuneloop.pipelines import declarations, declared
 from tuneloop.pipelines.actions import Changes
 from tuneloop.pipelines.declarations import Group
 from tuneloop.pipelines.settings import DEFAULT_HELD_BACK_PERCENT, MAX_DATASETS, MAX_HELD_BACK_PERCENT, Schedule
@@ -82,7 +82,7 @@ def _few_rules(rules: Any) -> Any:
     return rules
 
 
-@_with_declared(settings.TestSettings)
+@_with_declared(declared.TestSettings)
 class TestBody(Body):
     graders: Annotated[list[str], Field(max_length=MAX_NAMED, description="IDs or names.")] | None = None
     rubric: Annotated[str | None, Field(description="An ID or a name. The stock one is `default`.")] = None
@@ -93,7 +93,7 @@ class TestBody(Body):
     ] = None
 
 
-@_with_declared(settings.TrainingSettings)
+@_with_declared(declared.TrainingSettings)
 class TrainingSettingsBody(Body):
     @model_validator(mode="wrap")
     @classmethod
@@ -105,17 +105,17 @@ class TrainingSettingsBody(Body):
             errors = invalid.errors()
             if any(error["type"] not in ("greater_than_equal", "less_than_equal") for error in errors):
                 raise
-            setting = settings.DECLARED[".".join(["training", *map(str, errors[0]["loc"])])]
+            setting = declared.DECLARED[".".join(["training", *map(str, errors[0]["loc"])])]
             if setting.minimum is None or setting.maximum is None:
                 raise
-            raise settings.training_out_of_range(setting.name, f"from {setting.minimum} to {setting.maximum}") from None
+            raise declared.training_out_of_range(setting.name, f"from {setting.minimum} to {setting.maximum}") from None
 
 
 class AutoScoring(Body):
     enabled: StrictBool | None = None
 
 
-@_with_declared(settings.PipelineSettings)
+@_with_declared(declared.DeclaredSettings)
 class _Fields(Body):
     workspace_id: str | None = None
     model: Annotated[ModelChoice | None, Field(description="Null, or the ID `automatic`, lets the task choose.")] = None

@@ -10,7 +10,7 @@ from tuneloop.console.context import Context, Form, done
 from tuneloop.console.forms import Fields
 from tuneloop.pipelines import records
 from tuneloop.pipelines.declarations import nest
-from tuneloop.pipelines.settings import DECLARED
+from tuneloop.pipelines.declared import DECLARED
 from tuneloop.trainings import history
 from tuneloop.trainings.planning import scheduler
 

@@ -31,8 +31,8 @@ _SAMPLES_READ_FOR_LABELS = 500
 _MIN_ALIKE = 20
 _SEARCH_FIELDS = {"q": "text", "model": "model", **{name: name for name in ("tag", "source", "origin", "route")}}
 _SEARCH_FIELDS |= {"from": "since", "to": "until", "conversation": "conversation_id"}
-Action = Literal["good", "bad", "corrected", "tag", "untag", "delete"]
-_DONE: dict[Action, str] = {
+Verb = Literal["good", "bad", "corrected", "tag", "untag", "delete"]
+_DONE: dict[Verb, str] = {
     "good": "Marked {} good.",
     "bad": "Marked {} bad.",
     "corrected": "Corrected {}.",
@@ -151,7 +151,7 @@ def selected_ids(form: Fields) -> list[str]:
 
 
 @router.post("/review/{bulk_action}")
-async def act(ctx: Context, bulk_action: Action, form: Form) -> Response:
+async def act(ctx: Context, bulk_action: Verb, form: Form) -> Response:
     """Each sample is a change of its own, so one that is refused does not hold up the others."""
     method, ending, body = _request(ctx, bulk_action, form)
     changed, errors, unerased, corrected = [], [], 0, 0
@@ -183,7 +183,7 @@ async def act(ctx: Context, bulk_action: Action, form: Form) -> Response:
     )
 
 
-def _request(ctx: PageContext, bulk_action: Action, form: Fields) -> tuple[str, str, Any]:
+def _request(ctx: PageContext, bulk_action: Verb, form: Fields) -> tuple[str, str, Any]:
     match bulk_action:
         case "delete":
             return "DELETE", "", None

@@ -9,7 +9,7 @@ from tuneloop.console.charts import Chart, Series
 from tuneloop.console.context import Context, Form, done
 from tuneloop.pipelines import model_names
 from tuneloop.pipelines.declarations import nest
-from tuneloop.pipelines.settings import DECLARED
+from tuneloop.pipelines.declared import DECLARED
 from tuneloop.takeover import status
 from tuneloop.takeover.status import Status
 

@@ -88,7 +88,7 @@ def draft(
     some_answers = [one.answer for one in selection.examples(conn, chosen.method, to_train[:_ANSWERS_READ]).values()]
     stats = DatasetStats(task, len(mix.samples), answers, some_answers, bool(parent))
     recipe = installation.catalogue.pin_recipe(
-        base, kind.recipe(stats, chosen.wishes, seed, installation.settings.engine)
+        base, kind.recipe(stats, settings.recipe_overrides, seed, installation.settings.engine)
     )
     question_bytes = [sample.size for sample in asked]
     question_bytes += [one.bytes // one.size for one in attachments.attached(conn, pipeline) for _ in range(one.size)]
@@ -172,7 +172,7 @@ def _starting_point(
     if head is None or not head.has_weights:
         main_reason: FromBase = "changed_settings" if history.live else "first_version"
         return None, "second_model" if trigger == "second_model" else main_reason
-    asked_for = history.pipeline.settings.training.wishes
+    asked_for = history.pipeline.settings.recipe_overrides
     if head.plan.base != base or not kinds.of(base).can_continue(head.plan.recipe, asked_for):
         return None, "changed_settings"
     return head, None
