@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
-from tuneloop.redaction.marks import MARK
+from tuneloop.prompts.templates import MARK
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.redaction.surrogates import fill_answer, fill_prompt, originals
 

@@ -1,48 +1,89 @@
-"""The words of a date, which change from day to day in a system prompt that nobody has edited."""
+"""Finds dates, weekdays and times of day, which change in a prompt that nobody has edited."""
 
 import re
-from itertools import groupby
+from collections.abc import Iterator
 
-# Weekdays, months, and what follows a day or an hour: English, German, French, Spanish, Portuguese, Italian and Dutch.
-_DATE_WORDS = frozenset(
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# English, German, French, Spanish, Portuguese, Italian and Dutch.
+_CERTAIN = _words(
     """
-    monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thur thurs fri sat sun
-    january february march april may june july august september october november december
-    jan feb mar apr jun jul aug sep sept oct nov dec st nd rd th am pm
-    montag dienstag mittwoch donnerstag freitag samstag sonntag januar februar märz mai juni juli oktober dezember
+    monday tuesday wednesday thursday friday saturday sunday
+    january february july september october november december
+    montag dienstag mittwoch donnerstag freitag samstag sonntag januar februar märz oktober dezember
     lundi mardi mercredi jeudi vendredi samedi dimanche
-    janvier février mars avril juin juillet août septembre octobre novembre décembre
+    janvier février juin juillet août septembre octobre novembre décembre
     lunes martes miércoles jueves viernes sábado domingo
-    enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre
+    enero febrero marzo abril agosto septiembre octubre noviembre diciembre
     segunda-feira terça-feira quarta-feira quinta-feira sexta-feira
-    janeiro fevereiro março maio junho julho setembro outubro novembro dezembro
+    janeiro fevereiro março junho julho setembro outubro novembro dezembro
     lunedì martedì mercoledì giovedì venerdì sabato domenica
-    gennaio febbraio aprile maggio giugno luglio settembre ottobre dicembre
-    maandag dinsdag woensdag donderdag vrijdag zaterdag zondag januari februari maart mei augustus
-    """.split()  # noqa: SIM905
+    gennaio febbraio aprile giugno luglio settembre ottobre dicembre
+    maandag dinsdag woensdag donderdag vrijdag zaterdag zondag januari februari maart
+    """
 )
-_EAST_ASIAN_WEEKDAY = re.compile("(?:星期|周|週)[一二三四五六日天]|[月火水木金土日]曜日?|[월화수목금토일]요일")
-_WORD = re.compile(r"(\d+|[^\W\d]+(?:-feira)?)")
-# As far as "Thursday" is from the number in "Thursday, December 31" or "Thursday the 31st".
-_REACH = 2
-_IN_FIGURES = re.compile(r"(?<!\d)(?:\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}|T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)")
-_LINKS = ("of", "the", "de", "der", "den")
+# Also names or ordinary words, so they count only beside a number.
+_BESIDE_A_NUMBER = _words(
+    """
+    march april may june august mai juni juli mars avril mayo junio julio maio maggio mei augustus
+    mon tue tues wed thu thur thurs fri sat sun jan feb mar apr jun jul aug sep sept oct nov dec
+    """
+)
+_TIME_ZONES = _words("utc gmt bst cet cest eet eest est edt cst cdt mst mdt pst pdt aest aedt")
+_LINKS = _words("of the at de der den um le à")
+
+_PIECE = re.compile(
+    r"""(?P<certain> (?<![\d.:$€£]) (?:
+            (?:19|20)\d\d [-/.] \d\d? [-/.] \d\d? | \d\d? [-/.] \d\d? [-/.] (?:19|20)\d\d | \d\d?/\d\d?/\d\d
+          | (?:[01]?\d|2[0-4]) : [0-5]\d (?::[0-5]\d(?:\.\d+)?)? (?:Z | [-+]\d\d:?\d\d | [ \u202f]?[ap]m\b)?
+          | \d\d? \ ?[ap]m\b | (?:\d{4}[年년]\ ?)? \d\d?[月월]\ ?\d\d?[日일号]
+        ) (?!\d)
+      | (?<=\d)T(?=\d\d:) | (?:星期|周|週)[一二三四五六日天] | [月火水木金土日]曜日? | [월화수목금토일]요일 )
+      | (?P<number> (?<![$€£]) (?:(?:19|20)\d\d | [0-3]?\d (?:st|nd|rd|th|er)?) (?![\w%]|[.,]\d) )
+      | [a-zà-ÿ]+ (?:-feira)? | \d+""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SEPARATORS = {"", " ", ", ", "  ", "-", "/", " - "}
 
 
-def masked(text: str) -> str:
-    """`text` with 0 for each word of a date. Only one near a number or "today" counts, since "may" is also a verb."""
-    pieces = _WORD.split(_EAST_ASIAN_WEEKDAY.sub("0", text))
-    words = [word.lower() for word in pieces[1::2]]
-    for place, word in enumerate(words):
-        if word in _DATE_WORDS:
-            near = words[max(0, place - _REACH) : place + _REACH + 1]
-            if "today" in near or any(map(str.isdecimal, near)):
-                pieces[2 * place + 1] = "0"
-    return "".join(pieces)
+def find(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each. "Tuesday, 29 December 2026 at 9:30" is one."""
+    start = end = reached = 0
+    kinds: set[str] = set()
+    for piece in _PIECE.finditer(text):
+        word = piece[0].lower()
+        kind = piece.lastgroup or ("certain" if word in _CERTAIN else "word" if word in _BESIDE_A_NUMBER else None)
+        if not (kind or kinds):
+            continue
+        between = text[reached : piece.start()]
+        # German puts a full stop after the day.
+        joins = between in _SEPARATORS or (between == ". " and not piece.lastgroup and text[reached - 1].isdigit())
+        if kinds and not (joins and (kind or word in _LINKS or word in _TIME_ZONES)):
+            if _is_enough(kinds):
+                yield start, end
+            kinds = set()
+        if kind:
+            start = start if kinds else piece.start()
+            kinds.add(kind)
+        reached = piece.end()
+        end = end if word in _LINKS else reached
+    if _is_enough(kinds):
+        yield start, end
+
+
+def is_date(text: str) -> bool:
+    return list(find(text)) == [(0, len(text))]
 
 
 def other_words(text: str) -> list[str]:
     """The words and numbers of `text` that are part of no date or time of day."""
-    words = _WORD.findall(_IN_FIGURES.sub(" ", _EAST_ASIAN_WEEKDAY.sub(" ", text)).lower())
-    runs = (list(run) for _, run in groupby(words, lambda one: one in _DATE_WORDS or one in _LINKS or one.isdecimal()))
-    return [word for run in runs if _DATE_WORDS.isdisjoint(run) for word in run]
+    edges = [0, *(edge for span in find(text) for edge in span), len(text)]
+    rest = " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return re.findall(r"\w+", rest.lower())
+
+
+def _is_enough(kinds: set[str]) -> bool:
+    return "certain" in kinds or kinds == {"word", "number"}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from tuneloop.prompts.templates import MARK
 from tuneloop.redaction import births, id_numbers, names, passwords
-from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.rules import CAPITAL, bare_words_of, pattern_set
 from tuneloop.redaction.vocabulary import COMMON_WORDS, GIVEN_NAMES, NOT_NAMES, WORDLIKE_FAMILY_NAMES, any_of
 

@@ -1,12 +1,9 @@
 """Marks such as `[redacted:email]`, and their entries: short hashes that tell which marks hid the same value."""
 
 import hashlib
-import re
 
 from tuneloop.redaction import births
 from tuneloop.redaction.mentions import name_parts
-
-MARK = re.compile(r"\[redacted:([a-z][a-z0-9_]{0,31})\]")
 
 # Ends the entry of a mark that took the place of a JSON number, and is a string itself.
 NUMBER = ":number"

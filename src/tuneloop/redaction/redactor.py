@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from tuneloop.base.settings import RedactionSettings
 from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.templates import MARK
 from tuneloop.redaction import fields, marks, mentions
 from tuneloop.redaction.mentions import Mentions
 from tuneloop.redaction.scanner import Finding, Scanner
@@ -147,7 +148,7 @@ class _RedactingVisitor(TextVisitor):
 
     def rewrite_number(self, spelling: str, label: str) -> str:
         rewritten = self.rewrite(spelling, label)
-        if marks.MARK.fullmatch(rewritten):
+        if MARK.fullmatch(rewritten):
             self.marks[-1] += marks.NUMBER
         return rewritten
 

@@ -10,8 +10,8 @@ import re2
 
 from tuneloop.base.errors import Invalid
 from tuneloop.base.settings import RedactionSettings
+from tuneloop.prompts.templates import MARK
 from tuneloop.redaction import births, email_ip, fields, forms, id_numbers, keys, names, passwords, phones, streets
-from tuneloop.redaction.marks import MARK
 from tuneloop.redaction.rules import OPTIONS, Span, pattern_set
 
 # Where two rules want the same text, the earlier one wins.

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.prompts.templates import MARK
 from tuneloop.redaction import id_numbers
-from tuneloop.redaction.marks import MARK, NUMBER, is_short, kind_of, value_of, words_of_name
+from tuneloop.redaction.marks import NUMBER, is_short, kind_of, value_of, words_of_name
 from tuneloop.redaction.visitor import Digits, TextVisitor
 from tuneloop.redaction.vocabulary import ALSO_WORDS, COMMON_WORDS, GIVEN_NAMES
 
