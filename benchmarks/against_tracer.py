@@ -18,11 +18,10 @@ from benchmarks.peers import peer_python
 from benchmarks.public_data import Row, intent_of, question_of
 from tuneloop.models import files
 from tuneloop.models.encoder.bases import ENGLISH
-from tuneloop.takeover.routing import EARLY_AUDIT_SHARE
 
 PEER = "tracer-llm==0.3.3"
 PAID_ANSWERS = 2500
-AUDITS = round(EARLY_AUDIT_SHARE * PAID_ANSWERS)  # As a takeover with default settings would divide them.
+AUDITS = PAID_ANSWERS // 4
 # A quarter of these become audits too. That is fewer than `AUDITS`, so the threshold is not fitted again.
 MEASURED = 2000
 _BATCH = 64

@@ -47,12 +47,10 @@ def fits(model: Model, audits: int, runs: int) -> dict[str, float]:
 
 
 def audits_to_alarm(error_rate: float, draw: random.Random, most: int) -> int | None:
-    evidence = 0.0
-    for seen in range(1, most + 1):
-        evidence = drift.step(evidence, draw.random() < error_rate, MAX_ERROR)
-        if drift.alarmed(evidence):
-            return seen
-    return None
+    wrong = (draw.random() < error_rate for _ in range(most))
+    return next(
+        (seen for seen, one in enumerate(drift.cusum(wrong, MAX_ERROR), 1) if one >= drift.ALARM_EVIDENCE), None
+    )
 
 
 def false_alarms(error_rate: float, audits: int, runs: int) -> float:

@@ -13,7 +13,7 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import webhook_events
 
-Event = Literal["went_live", "rolled_back", "needs_review", "training_failed", "drift"]
+Event = Literal["went_live", "rolled_back", "needs_review", "training_failed", "drift", "recovered"]
 
 MAX_TRIES = 12
 _FIRST_RETRY = timedelta(seconds=10)

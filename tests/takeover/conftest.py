@@ -45,6 +45,10 @@ class App:
         self.audit_all(True)
         assert {self.call(topic)[0] for topic in topics} == {self.status()["model"]}
         self.audit_all(False)
+        self.score_audits()
+
+    def score_audits(self):
+        background_tasks.infer_templates(self.server.installation)
         background_tasks.run_audits(self.server.installation)
 
     def go_live(self, **changes):

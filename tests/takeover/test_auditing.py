@@ -12,20 +12,20 @@ from tuneloop.models.interface import Reply
 from tuneloop.operations import background_tasks
 from tuneloop.pipelines import records
 from tuneloop.prompts.conversation import Answer
-from tuneloop.takeover import audit_scoring, audits, routing
+from tuneloop.takeover import audit_scoring, guards, state
 
 
 def audit_ids(app):
     return [one["id"] for one in app.server.call("GET", "/api/loop/traces?route=audit&q=easy+case")["traces"]]
 
 
-def test_a_failed_fit_says_how_many_audits_are_missing_and_is_tried_again_when_they_double(app):
+def test_a_failed_fit_says_how_many_audits_are_missing_and_is_tried_again_when_they_have_grown_by_half(app):
     app.go_live(max_error=0.05)
-    assert (app.status()["audits_missing"], "15 more audits" in app.status()["reason"]) == (15, True)
-    app.send_audits(*["easy"] * 15)
-    assert (app.status()["threshold"], app.status()["audits_missing"]) == (None, 45)
-    app.send_audits(*["easy"] * 44)
-    assert app.status()["threshold"] is None
+    assert (app.status()["audits_missing"], "47 more audits" in app.status()["reason"]) == (47, True)
+    app.send_audits(*["easy"] * 47)
+    assert (app.status()["threshold"], app.status()["audits_missing"]) == (None, 38)
+    app.send_audits(*["easy"] * 37)
+    assert (app.status()["threshold"], app.status()["state"]) == (None, "too_few_audits")
     app.send_audits("easy")
     assert app.status()["threshold"] == -0.1
 
@@ -74,13 +74,15 @@ def test_a_threshold_holds_for_one_version_engine_and_bound(app, change):
         server.engine.script = small_answer
     server.engine.name += change * (change == "engine")
     app.set(max_error=0.25 if change == "bound" else 0.2)
-    assert (app.call("easy")[0], app.status()["threshold"]) == ("paid", None)
+    # The old version goes on under its own threshold.
+    meanwhile = ("v1", -0.1) if change == "version" else ("paid", None)
+    assert (app.call("easy")[0], app.status()["threshold"]) == meanwhile
     background_tasks.run_audits(server.installation)
     assert app.call("easy")[0] == ("v2" if change == "version" else "v1")
 
 
 def test_after_enough_audits_only_audit_percent_are_drawn(app, monkeypatch):
-    monkeypatch.setattr(audits, "WINDOW", 30)
+    monkeypatch.setattr(guards, "_AUDIT_SHARES", ((20, 0.25), (30, 0.15)))
     app.go_live(audit_percent=10)
     for drawn, answered_by in ((0.09, "paid"), (0.11, "v1")):
         monkeypatch.setattr("tuneloop.gateway.takeover.draw", lambda drawn=drawn: drawn)
@@ -202,11 +204,11 @@ def test_a_pipeline_whose_audits_hang_holds_up_no_other(app, monkeypatch):
 
 
 def test_catching_up_ends_in_a_fit_on_the_whole_window(app, monkeypatch):
-    monkeypatch.setattr(audits, "WINDOW", 40)
+    monkeypatch.setattr(guards, "WINDOW", 40)
     monkeypatch.setattr(audit_scoring, "_BATCH_SIZE", 7)
     app.go_live()
     with app.server.installation.db.reading() as conn:
-        guard = routing.stored_guard(conn, records.everywhere(conn)[0])
+        (guard,) = state.load(conn, records.everywhere(conn)[0].id).guards
     assert [fit.audits for fit in guard.fits.values()] == [30]
 
 

@@ -9,13 +9,12 @@ from tests.takeover.conftest import TAKEOVER, small_answer
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
 from tuneloop.models.interface import Reply
-from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 
 EASY, HARD = ("v1", "about_easy"), ("paid", "about_hard")
 
 
-def test_from_the_first_day_the_model_answers_and_a_quarter_of_the_calls_are_audits(app):
+def test_from_the_first_day_the_model_answers_and_two_calls_in_five_are_audits(app):
     server = app.server
     server.pipeline(takeover=TAKEOVER)
     assert "loop-support" in [model["id"] for model in server.call("GET", "/v1/models")["data"]]
@@ -23,7 +22,7 @@ def test_from_the_first_day_the_model_answers_and_a_quarter_of_the_calls_are_aud
     assert {seen.body["model"] for seen in app.upstream.seen} == {"paid"}
     audits = {one["id"] for one in server.call("GET", "/api/loop/traces?route=audit")["traces"]}
     assert (server.loop.list_traces(label="support")["total"], app.status()["audits"]) == (120, len(audits))
-    assert 18 <= len(audits) <= 42
+    assert 36 <= len(audits) <= 60
 
     server.work()
     (training,) = trainings(server)
@@ -32,7 +31,7 @@ def test_from_the_first_day_the_model_answers_and_a_quarter_of_the_calls_are_aud
     assert "audit" in state_of(server, min(audits))["reason"]
     app.audit_all(False)
     assert (app.call("easy")[0], app.status()["threshold"]) == ("paid", None)
-    background_tasks.run_audits(server.installation)
+    app.score_audits()
     assert app.call("easy") == EASY
 
 
@@ -152,10 +151,10 @@ def test_a_changed_prompt_is_passed_on_until_it_has_audits_of_its_own(app):
         app.audit_all(True)
         for _ in range(audits):
             with_new_prompt()
-        background_tasks.run_audits(app.server.installation)
+        app.score_audits()
         app.audit_all(False)
         assert (with_new_prompt(), app.call("easy")) == (answered_by, EASY)
-    assert "system prompt" in app.server.loop.get_pipeline("support")["warnings"][0]
+    assert "did not fit the job's template" in app.server.loop.get_pipeline("support")["warnings"][0]
 
 
 def test_rolling_back_the_first_version_gives_the_calls_back_to_the_model(app):

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from benchmarks import takeover_bound
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
-from tuneloop.takeover import contexts, reply_checks, threshold
+from tuneloop.takeover import reply_checks, threshold
 from tuneloop.takeover.threshold import Outcome
 
 
@@ -25,8 +25,17 @@ def test_nothing_is_kept_until_enough_audits_are_right():
 def test_the_tests_begin_within_40_percent_and_stop_at_the_first_failure():
     # One, two and three errors first pass at 77, 105 and 132 audits.
     assert threshold.fit(ranked({1}, 100), 0.05) is None
-    assert threshold.fit(ranked({1}, 200), 0.05) < -180
-    assert threshold.fit(ranked({1, 100, 101}, 200), 0.05) == -77
+    assert threshold.fit(ranked({1}, 220), 0.05) < -180
+    assert threshold.fit(ranked({1, 100, 101}, 220), 0.05) == -85
+
+
+def test_a_version_that_is_right_only_where_it_is_surest_has_a_threshold():
+    assert -330 < threshold.fit(ranked(set(range(300, 1500, 3)), 1500), 0.05) < -290
+
+
+def test_a_takeover_that_has_never_had_a_threshold_needs_more_proof():
+    assert threshold.min_audits(0.05, first=True) == 77
+    assert [threshold.fit(ranked({}, count), 0.05, first=True) for count in (76, 77)] == [None, -77]
 
 
 @given(st.lists(st.tuples(st.integers(-8, 0), st.integers(0, 9)), max_size=150), st.sampled_from([0.1, 0.2, 0.4]))
@@ -47,50 +56,6 @@ def test_the_bound_is_broken_in_at_most_a_tenth_of_runs(model):
 def test_a_doubled_error_rate_raises_the_alarm_and_the_bound_itself_seldom_does():
     assert median(takeover_bound.audits_to_alarm(0.1, random.Random(seed), 10**5) for seed in range(100)) < 500
     assert takeover_bound.false_alarms(0.05, audits=5000, runs=100) <= 0.03
-
-
-def context(system, **rest):
-    return contexts.of(
-        Prompt([{"role": "system", "content": system}, {"role": "user", "content": system[::-1]}], **rest)
-    )
-
-
-@pytest.mark.parametrize(
-    ("one_day", "the_next"),
-    [
-        ("Today is Thursday, 31 December 2026.", "Today is Friday, 1 January 2027."),
-        ("Date:\nFriday, April 30th, 11:59 PM", "Date:\nSaturday, May 1st, 12:00 AM"),
-        ("Thu Dec 31 23:59:00 2026", "Fri Jan 01 00:00:00 2027"),
-        ("Today is Monday.", "Today is Tuesday."),
-        ("Heute ist Sonntag, der 28. Februar.", "Heute ist Montag, der 1. März."),
-        ("Hoje é sexta-feira, 30 de abril.", "Hoje é sábado, 1 de maio."),
-        ("今天是2026年12月31日星期四。", "今天是2027年1月1日星期五。"),
-    ],
-)
-def test_a_date_in_words_is_no_change_of_context(one_day, the_next):
-    assert context(f"{one_day} Be brief.") == context(f"{the_next} Be brief.") != context(f"{the_next} Be kind.")
-
-
-def test_a_weekday_that_is_part_of_no_date_is_part_of_the_context():
-    assert context("We are closed on Monday.") != context("We are closed on Tuesday.")
-
-
-def test_a_context_is_the_system_prompt_tools_and_schema_digits_aside():
-    assert context("Today is 2026-1-5.") == context("Today is 2026-12-25.") != context("Today is Monday.")
-    assert (
-        len(
-            {
-                context("a"),
-                context("a", tools=[{"type": "function"}]),
-                context("a", response_format={"type": "json_object"}),
-            }
-        )
-        == 3
-    )
-    personal = [context(f"You serve {'x' * n}.") for n in range(30)]
-    assert contexts.shared_parts(personal) == [False, True, True]
-    edited_often = [one for one in personal for _ in range(25)]
-    assert contexts.shared_parts(personal[:2] * 15) == contexts.shared_parts(edited_often) == [True, True, True]
 
 
 SCHEMA = {"type": "object", "properties": {"sku": {"type": "string", "pattern": "^(K+)+[0-9]$"}}, "required": ["sku"]}

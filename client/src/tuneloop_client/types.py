@@ -517,21 +517,6 @@ class LiveVersion(TypedDict):
     checkpoint_id: str
 
 
-class Difference(TypedDict):
-    benchmark_id: str
-    name: str
-    check: Literal["judge", "exact"]
-    a_score: float | None
-    b_score: float | None
-    rows_compared: int
-    """The questions that both were scored on. Comparable scores are over these."""
-    delta: float | None
-    """b less a."""
-    comparable: bool
-    why: str | None
-    """Why it is not comparable."""
-
-
 class Fault(TypedDict):
     code: str
     message: str
@@ -934,6 +919,7 @@ class Takeover(TypedDict):
     mode: Literal["shadow", "guarded", "full"]
     max_error: float
     audit_percent: float
+    intercept: bool
     learn_from_model: bool
 
 
@@ -964,6 +950,14 @@ class PipelineCounts(TypedDict):
     needs_you: int
     serving: int
     paused: int
+
+
+class Point(TypedDict):
+    """The audited error of keeping the calls that the version is surest of, up to a share."""
+
+    share: float
+    error: float
+    confidence: float
 
 
 class QuestionScore(TypedDict):
@@ -1002,6 +996,21 @@ class RunScore(TypedDict):
     rows_total: int
     score: float | None
     pass_rate: float | None
+
+
+class tuneloop__api__comparisons__Difference(TypedDict):
+    benchmark_id: str
+    name: str
+    check: Literal["judge", "exact"]
+    a_score: float | None
+    b_score: float | None
+    rows_compared: int
+    """The questions that both were scored on. Comparable scores are over these."""
+    delta: float | None
+    """b less a."""
+    comparable: bool
+    why: str | None
+    """Why it is not comparable."""
 
 
 class RunItem(TypedDict):
@@ -1104,7 +1113,9 @@ class TakeoverBody(TypedDict):
     max_error: NotRequired[float | None]
     """The share of its calls that it may get wrong."""
     audit_percent: NotRequired[float | None]
-    """The percent of calls to audit. At least a quarter, until there are 1,500."""
+    """The least percent of calls to audit. Early on, up to 40% are."""
+    intercept: NotRequired[bool | None]
+    """Also take this job's calls to that model's own name."""
     learn_from_model: NotRequired[bool | None]
     """That model's answers count as right with no review. Check that its provider's terms allow it."""
 
@@ -1116,6 +1127,14 @@ class TakeoverDay(TypedDict):
     audits: int
     audited_error: float | None
     saved_cents: float
+
+
+class tuneloop__prompts__template_diff__Difference(TypedDict):
+    """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
+
+    part: Literal["system", "user", "turns", "tools", "schema"]
+    was: str
+    now: str
 
 
 class TaskField(TypedDict):
@@ -1625,7 +1644,7 @@ class SampleTags(TypedDict):
     labels: list[Tag]
 
 
-class RunDifference(Difference):
+class RunDifference(tuneloop__api__comparisons__Difference):
     a: RunScore
     b: RunScore
 
@@ -1681,17 +1700,34 @@ class Totals(TypedDict):
 
 
 class TakeoverStatus(TypedDict):
+    """The figures from `threshold` to `curve` are for the variant of the prompt that the app sends now."""
+
     model: str
     mode: str
     max_error: float
+    state: Literal[
+        "keeping",
+        "unguarded",
+        "ready",
+        "recovered",
+        "drifted",
+        "too_few_audits",
+        "too_weak",
+        "prompt_changed",
+        "no_version",
+        "source_off",
+    ]
     reason: str
+    advice: str | None
     warnings: list[str]
+    differences: list[tuneloop__prompts__template_diff__Difference]
     audits: int
     audits_missing: int
     threshold: float | None
     expected_share: float | None
     audited_error: float | None
     error_on_all_audits: float | None
+    curve: list[Point]
     share: float | None
     calls: dict[str, int]
     avoided_cents: float
@@ -2307,6 +2343,7 @@ class Sample(TypedDict):
             "shadow",
             "no_threshold",
             "changed_context",
+            "unfamiliar",
             "unsure",
             "unsupported",
             "engine",
@@ -2673,7 +2710,7 @@ class VersionComparison(TypedDict):
     versions: list[ComparedVersion]
     a: int | None
     b: int | None
-    differences: list[Difference]
+    differences: list[tuneloop__api__comparisons__Difference]
     common_set: CommonSet
 
 

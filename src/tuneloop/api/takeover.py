@@ -9,7 +9,7 @@ from tuneloop.api.views import about
 from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.store.queries import Page
-from tuneloop.takeover import audits, status
+from tuneloop.takeover import audits, guards, status, variants
 
 router = new_router("/api/loop/pipelines/{pipeline_id}/takeover", "takeover")
 
@@ -45,9 +45,9 @@ def list_audits(
     """List a takeover's newest audits."""
     with ctx.db.reading() as conn:
         active = status.require_takeover(ctx.installation, conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))
-        scored = [audit for audit in audits.window(conn, active.audit_scope)[::-1] if audit.basis == active.guard.basis]
-        page = Page.of([audit for audit in scored if wrong in (None, audit.wrong)], limit, offset)
-        answers = audits.answers(conn, page.items)
+        own = variants.audits_of(conn, active, variants.recent_calls(conn, active).variant)
+        page = Page.of([audit for audit in own.scored[::-1] if wrong in (None, audit.wrong)], limit, offset)
+        answers = audits.answers(conn, own.version.guard, page.items) if own.version else {}
     listed: list[Audit] = [
         {
             "trace_id": audit.sample_id,
@@ -55,7 +55,7 @@ def list_audits(
             "tool_calls": (answers[audit.seq].tool_calls or None) if audit.seq in answers else None,
             "confidence": audit.confidence,
             "wrong": audit.wrong,
-            "would_keep": active.guard.keeps(audit.context, audit.confidence),
+            "would_keep": guards.keeps(own.threshold, audit.confidence),
         }
         for audit in page.items
     ]

@@ -24,6 +24,7 @@ _ROUTES: dict[Route, str] = {
     "shadow": "In shadow mode",
     "no_threshold": "Too few audits so far",
     "changed_context": "A new system prompt, tool list or schema",
+    "unfamiliar": "The question was unlike any that it has seen",
     "unsure": "The version was unsure",
     "unsupported": "An image, too long, outside the task, or an unsupported parameter",
     "engine": "The engine was busy or broken",

@@ -118,10 +118,11 @@ class Gateway:
         with _HangUpWatch(receive):
             choice = await self._router.choose(active, call)
         metrics.takeover_calls.labels(choice.routing.route).inc()
-        if choice.reply and active.version:
+        if choice.kept:
+            version, reply = choice.kept
             recording = Recording(self._installation, self._write_queue, call, choice.routing)
             with closing(recording):
-                await LocalAnswer(call, active.version, out, recording).finish(choice.reply)
+                await LocalAnswer(call, version, out, recording).finish(reply)
         else:
             await self._forward(model, call.with_model(active.takeover.model), receive, out, choice.routing)
 

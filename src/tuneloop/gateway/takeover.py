@@ -13,9 +13,12 @@ from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
 from tuneloop.gateway.recording import conversation_id_of
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
+from tuneloop.pipelines import templates
+from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import FieldRule
-from tuneloop.takeover import contexts, reply_checks
+from tuneloop.prompts.templates import PromptTexts
+from tuneloop.takeover import guards, reply_checks
 from tuneloop.takeover.daily_totals import Route, RoutedCall
 from tuneloop.takeover.routing import ActiveTakeover
 
@@ -31,7 +34,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Decision:
     routing: RoutedCall
-    reply: Reply | None = None  # The version's, where it keeps the call.
+    kept: tuple[Served, Reply] | None = None  # The version that keeps the call, and its reply.
 
 
 class Router:
@@ -42,8 +45,8 @@ class Router:
     async def choose(self, active: ActiveTakeover, call: Call) -> Decision:
         whose = (active.pipeline.id, active.pipeline.slug, active.takeover.model)
 
-        def passed_on(route: Route, context: str = "", seconds: float = 0) -> Decision:
-            return Decision(RoutedCall(*whose, route, context, seconds))
+        def passed_on(route: Route, seconds: float = 0) -> Decision:
+            return Decision(RoutedCall(*whose, route, seconds))
 
         if active.source.saves_nothing:  # Without new audits, nothing would notice the version going wrong.
             return passed_on("source_off")
@@ -53,34 +56,30 @@ class Router:
             return passed_on("unsupported")
         if request.prompt.has_media:
             return passed_on("unsupported")
-        context, guard = contexts.of(request.prompt), active.guard
-        if draw() < active.audit_share and active.source.draws(conversation_id_of(call), call.prompt()):
-            return passed_on("audit", context)
-        if active.version is None or guard.mode == "shadow":
-            return passed_on("shadow" if active.version else "no_version")
-        if not guard.knows(context):
-            return passed_on("changed_context")
-        if not guard.keeps(context, confidence=0):
-            return passed_on("no_threshold")
+        variant, mode = templates.key_of(active.templates, PromptTexts(call.prompt())), active.takeover.mode
+        if draw() < active.audit_share(variant) and active.source.draws(conversation_id_of(call), call.prompt()):
+            return passed_on("audit")
+        if not active.versions or mode == "shadow":
+            return passed_on("shadow" if active.versions else "no_version")
+        if not (keeper := active.keeper(variant)):
+            return passed_on("no_threshold" if variant or not active.templates else "changed_context")
 
+        version, threshold = keeper
         # The audits' limit, or answers would be served that no audit could have seen.
-        max_tokens = min(active.max_tokens, request.sampling.max_tokens or active.max_tokens)
-        sampling = request.sampling if guard.mode == "full" else Sampling(stop=request.sampling.stop)
+        max_tokens = min(version.max_tokens, request.sampling.max_tokens or version.max_tokens)
+        sampling = request.sampling if mode == "full" else Sampling(stop=request.sampling.stop)
         sampling = replace(sampling, max_tokens=max_tokens)
         began = self._clock.change(+1)
         try:
-            tried = await self._answer(
-                active.version.weights, request.prompt, sampling, active.pipeline.settings.test.fields
-            )
+            tried = await self._answer(version.served.weights, request.prompt, sampling, active.scoring.fields)
         finally:
             seconds = self._clock.change(-1) - began
         if not isinstance(tried, Reply):
-            return passed_on(tried, seconds=seconds)
-        if not guard.keeps(context, tried.logprob):
-            return passed_on("unsure", seconds=seconds)
-        return Decision(
-            RoutedCall(*whose, "kept", context, seconds, tried.prompt_tokens, tried.completion_tokens), tried
-        )
+            return passed_on(tried, seconds)
+        if tried.unfamiliar or not guards.keeps(threshold, tried.logprob):
+            return passed_on("unfamiliar" if tried.unfamiliar else "unsure", seconds)
+        routed = RoutedCall(*whose, "kept", seconds, tried.prompt_tokens, tried.completion_tokens)
+        return Decision(routed, (version.served, tried))
 
     async def _answer(
         self, weights: Weights, prompt: Prompt, sampling: Sampling, rules: Mapping[str, FieldRule]

@@ -61,6 +61,7 @@ class Reply:
     stop_sequence: str | None = None
     # Summed over the answer's tokens and its end, before any constraint or temperature. None from an upstream.
     logprob: float | None = None
+    unfamiliar: bool = False  # The question is unlike any that the version was trained on.
 
 
 @dataclass(frozen=True)

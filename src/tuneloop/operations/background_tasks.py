@@ -15,6 +15,7 @@ from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasure, pipeline_deletion, repairs
 from tuneloop.operations.heartbeat import Heartbeat
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.templates import TemplateSync
 from tuneloop.samples import journal, missed_calls
 from tuneloop.scoring import runner, runs
 from tuneloop.store import processes
@@ -43,6 +44,13 @@ def start_trainings(installation: Installation) -> None:
 
 def score_samples(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
     _for_each_pipeline(installation, partial(auto_scoring.score_batch, keep_going=keep_going))
+
+
+def infer_templates(installation: Installation, sync: TemplateSync | None = None) -> None:
+    with installation.db.reading() as conn:
+        every = pipelines.everywhere(conn)
+    for pipeline in every:
+        _attempt(partial((sync or TemplateSync(installation)).follow, pipeline.id))
 
 
 def run_audits(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
@@ -118,6 +126,7 @@ class BackgroundTasks:
         if heartbeat.process.serves:
             woken.append((1, if_leading(start_trainings), installation.import_ended))
             every.append((1, if_leading(webhooks.deliver)))
+            every.append((1, if_leading(partial(infer_templates, sync=TemplateSync(installation)))))
             every += [(1, while_leading(routine)) for routine in (run_audits, work_on_runs)]
             every.append((60, lambda: tidy(installation) if heartbeat.leads else follow_samples(installation)))
             every += [(1, installation.db.read_ahead), (_WIPE_SECONDS, self._wipe)]

@@ -9,7 +9,7 @@ from tuneloop.base import clock
 from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation import reports
 from tuneloop.installation import Installation
-from tuneloop.pipelines import placements
+from tuneloop.pipelines import placements, templates
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples import sources
 from tuneloop.store import batched_writes, tables
@@ -26,6 +26,7 @@ def delete(installation: Installation, caller: Caller, id_or_slug: str) -> Histo
         if past.open:
             transitions.end(conn, past.open, "cancelled", "Its pipeline was deleted.", caller.name)
         audits.erase_answers(conn, past.pipeline.id)
+        templates.delete(conn, past.pipeline.id)
         placements.delete(conn, past.pipeline.id)
         pipelines.update(conn, past.pipeline, deleted_at=clock.now(), live_id=None)
         sources.change(conn, caller.workspace_id, past.pipeline.slug, caller.name, enabled=False)

@@ -14,7 +14,7 @@ from tuneloop.store.tables import samples
 from tuneloop.takeover.daily_totals import Route
 
 # In these the call itself was too much for the version. In the others it was never asked, or the engine failed.
-HARD_ROUTES: tuple[Route, ...] = ("unsure", "cut_off", "malformed", "changed_context", "unsupported")
+HARD_ROUTES: tuple[Route, ...] = ("unsure", "unfamiliar", "cut_off", "malformed", "changed_context", "unsupported")
 
 
 @dataclass(frozen=True)

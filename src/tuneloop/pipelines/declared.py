@@ -85,8 +85,12 @@ class Takeover(Group):
     audit_percent: Annotated[
         StrictFloat,
         Field(gt=0, le=100),
-        About("Percent of calls audited", "The percent of calls to audit. At least a quarter, until there are 1,500."),
+        About("Percent of calls audited", "The least percent of calls to audit. Early on, up to 40% are."),
     ] = 2
+    intercept: Annotated[
+        StrictBool,
+        About("Take calls under that model's name", "Also take this job's calls to that model's own name."),
+    ] = False
     learn_from_model: Annotated[
         StrictBool,
         About(

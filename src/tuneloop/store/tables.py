@@ -1,4 +1,4 @@
-"""The schema. A sample's text is in `sample_texts`, `feedback` and `alternatives`; the rest refers to it by ID."""
+"""The schema. A sample's text is in `sample_texts`, `feedback` and `alternatives`, and some of it in `templates`."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -589,19 +589,40 @@ audits = sa.Table(
     _key("seq", Serial),
     _part_of("pipeline_id", "pipelines"),
     _part_of("sample_id", "samples", index=True),
-    _required("context"),
-    # The rest is the live version's result, and is written over for each new one.
-    _optional("basis"),
-    _optional("feedback_id"),
-    _optional("scored_at", Timestamp),
-    _optional("confidence", sa.Float),
-    _optional("wrong", sa.Boolean),
-    _optional("answer", Json),
+    # The key of the template that the call fits.
+    _required("context", key="variant"),
     sa.Index(None, "pipeline_id", "seq"),
+    sa.Index("ix_audits_pipeline_id_context_seq", "pipeline_id", "variant", "seq"),
     sqlite_autoincrement=True,
 )
 
-gates = sa.Table("gates", metadata, _part_of("pipeline_id", "pipelines", primary_key=True), _required("state", Json))
+audit_results = sa.Table(
+    "audit_results",
+    metadata,
+    sa.Column("audit_seq", Serial, sa.ForeignKey("audits.seq", ondelete="CASCADE"), primary_key=True),
+    _key("training_id"),
+    _required("basis"),
+    _optional("feedback_id"),
+    _required("scored_at", Timestamp),
+    _optional("confidence", sa.Float),
+    _optional("wrong", sa.Boolean),
+    _optional("answer", Json),
+)
+
+templates = sa.Table(
+    "templates",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _key("key"),
+    # One sample that holds all of its text, so that erasing the text everywhere erases it here too.
+    _part_of("sample_id", "samples", index=True),
+    _required("position", sa.Integer),
+    _required("content", Json),
+)
+
+takeover_states = sa.Table(
+    "gates", metadata, _part_of("pipeline_id", "pipelines", primary_key=True), _required("state", Json)
+)
 
 routed_calls = sa.Table(
     "routed_calls",

@@ -1,166 +1,154 @@
-"""Has the live version answer the audits in the background, then checks for drift and refits the thresholds."""
+"""Has a takeover's versions answer the audits in the background, and scores them as the pipeline's test would."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import NamedTuple
 
-from tuneloop import webhooks
 from tuneloop.base import clock
 from tuneloop.costs.meter import Meter
 from tuneloop.evaluation.judges.interface import Case
+from tuneloop.evaluation.judges.with_graders import JudgeWithGraders
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Example, Reply, Sampling
 from tuneloop.pipelines import records as pipelines
-from tuneloop.pipelines.model_names import Served
+from tuneloop.pipelines import templates
 from tuneloop.prompts.conversation import Answer
 from tuneloop.providers.retries import Retries
-from tuneloop.samples import records
-from tuneloop.samples.records import Sample
+from tuneloop.samples import hashes, records
 from tuneloop.store.database import Connection
-from tuneloop.takeover import audits, guards, reply_checks, routing
+from tuneloop.store.queries import batches
+from tuneloop.takeover import audits, guards, monitoring, reply_checks, routing, state
 from tuneloop.takeover.audits import Audit
-from tuneloop.takeover.guards import Guard
-from tuneloop.takeover.routing import ActiveTakeover
+from tuneloop.takeover.guards import Result
+from tuneloop.takeover.routing import ActiveTakeover, Version
 from tuneloop.trainings import history, judge_setup
-from tuneloop.trainings.records import SYSTEM
 
 _BATCH_SIZE = 64
 _ASK_AGAIN_AFTER = timedelta(hours=6)
 
-# The version's confidence, whether it was wrong, and its answer.
-_Result = tuple[float | None, bool | None, Answer | None]
+
+class Attempt(NamedTuple):
+    """A version's try at one call."""
+
+    confidence: float | None = None  # None where the call would be passed on at any threshold.
+    wrong: bool | None = None
+    answer: Answer | None = None
 
 
 def is_due(installation: Installation, pipeline_id: str) -> bool:
     """Whether `audit_some` has anything to do."""
     with installation.db.reading() as conn:
-        active = routing.load(installation, conn, pipelines.by_id(conn, pipeline_id))
-        if active is None or active.version is None:
+        if not (active := routing.load(installation, conn, pipelines.by_id(conn, pipeline_id))):
             return False
-        return bool(_waiting(conn, active)) or routing.stored_guard(conn, active.pipeline) != active.guard
+        return (
+            state.load(conn, pipeline_id) != replace(active.state, matched_to=_digest_of_templates(active))
+            or bool(audits.to_match(conn, active.audit_scope, again=False))
+            or any(_waiting(conn, active, version) for version in active.versions)
+        )
 
 
 def audit_some(installation: Installation, pipeline_id: str, keep_going: Callable[[], bool] = lambda: True) -> bool:
-    """The newest first. Returns whether audits are still waiting."""
+    """Scores a batch for each version, the newest audits first. Returns whether others are still waiting."""
     with installation.db.reading() as conn:
         active = routing.load(installation, conn, pipelines.by_id(conn, pipeline_id))
-        if active is None or active.version is None:
-            return False
-        waiting = _waiting(conn, active)
-        batch = waiting[:_BATCH_SIZE]
-        samples = records.by_ids(conn, [audit.sample_id for audit in batch])
-    meter = Meter(installation.settings.prices, pipeline_id, "auditing").start_clock()
-    audited = [samples[audit.sample_id] for audit in batch]
-    results = _answer(installation, active, active.version, audited, meter, keep_going) if batch else []
-
-    with installation.db.writing() as conn:
-        meter.add_to_today(conn)
-        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
-        for audit, (confidence, wrong, answer) in zip(batch, results, strict=True):
-            # A version that learned a deleted sample may repeat it.
-            shown = None if active.version.training_id in past.deleted or past.pipeline.deleted_at else answer
-            audits.record(conn, audit, active.guard.basis, confidence, wrong, shown)
-    caught_up, fitted_to = (
-        len(waiting) <= _BATCH_SIZE,
-        max((fit.last_seq for fit in active.guard.fits.values()), default=0),
-    )
-    # A fit is out of date if feedback changed one of its audits, or if it was made before all of them were scored.
-    revised = any(
-        audit.seq <= fitted_to and (audit.wrong != result[1] if audit.basis == active.guard.basis else caught_up)
-        for audit, result in zip(batch, results, strict=True)
-    )
-    _update_guard(installation, active, caught_up=caught_up, revised=revised)
-    return not caught_up
-
-
-def _waiting(conn: Connection, active: ActiveTakeover) -> list[Audit]:
-    return [audit for audit in audits.window(conn, active.audit_scope)[::-1] if not _is_scored(audit, active.guard)]
-
-
-def _is_scored(audit: Audit, guard: Guard) -> bool:
-    if audit.basis != guard.basis or audit.scored_feedback_id != audit.feedback_id or audit.scored_at is None:
+    if active is None:
         return False
-    judge_was_silent = audit.confidence is not None and audit.wrong is None and audit.feedback_id is None
-    return not judge_was_silent or clock.now() < audit.scored_at + _ASK_AGAIN_AFTER
-
-
-def _answer(
-    installation: Installation,
-    active: ActiveTakeover,
-    version: Served,
-    samples: Sequence[Sample],
-    meter: Meter,
-    keep_going: Callable[[], bool],
-) -> list[_Result]:
-    examples = [sample.example(sample.feedback[-1].id if sample.feedback else None) for sample in samples]
-    results = attempt(installation, active, version, examples, meter.add_tokens, keep_going)
-    # To repeat an answer marked bad is wrong. Any other answer may be right or wrong.
-    return [
-        (confidence, (True if wrong is False else None) if sample.standing == "bad" else wrong, answer)
-        for sample, (confidence, wrong, answer) in zip(samples, results, strict=True)
-    ]
+    _match(installation, active)
+    active = replace(active, state=replace(active.state, matched_to=_digest_of_templates(active)))
+    progress = [_score_batch(installation, active, version, keep_going) for version in active.versions]
+    monitoring.update(installation, active, progress)
+    return not all(one.caught_up for one in progress)
 
 
 def attempt(
     installation: Installation,
     active: ActiveTakeover,
-    version: Served,
+    version: Version,
     examples: Sequence[Example],
     usage: judge_setup.Usage = lambda *_: None,
     keep_going: Callable[[], bool] = lambda: True,
-) -> list[_Result]:
-    """For each example, the version's confidence, whether the judge fails it, and its answer. None if it is unsound."""
-    replies = installation.engine.answer_all(
-        version.weights, [one.prompt for one in examples], Sampling(active.max_tokens), keep_going
-    )
-    rules = active.pipeline.settings.test.fields
+) -> list[Attempt]:
+    """Has the version answer each example, and the judge score that."""
+    prompts, rules = [example.prompt for example in examples], active.scoring.fields
+    replies = installation.engine.answer_all(version.served.weights, prompts, Sampling(version.max_tokens), keep_going)
     sound = {
         index: reply
         for index, reply in enumerate(replies)
-        if isinstance(reply, Reply) and not reply_checks.flaw(examples[index].prompt, reply, rules)
+        if isinstance(reply, Reply) and not reply_checks.flaw(prompts[index], reply, rules)
     }
-    judge = judge_setup.default_judge(
-        installation,
-        active.pipeline.workspace_id,
-        replace(judge_setup.criteria_of(installation, version.training_id), rules=rules),
-        usage,
-        Retries(keep_going),
-    )
-    cases = [Case(examples[index].prompt, [examples[index].answer]) for index in sound]
-    results: list[_Result] = [(None, None, None)] * len(examples)
-    for (index, reply), score in zip(
-        sound.items(), judge.score(cases, [one.answer for one in sound.values()]), strict=True
-    ):
-        results[index] = (reply.logprob, None if score is None else not score.passed, reply.answer)
-    return results
+    criteria = replace(judge_setup.criteria_of(installation, version.guard.training_id), rules=rules)
+    workspace_id, retries = active.pipeline.workspace_id, Retries(keep_going)
+    by_rubric = judge_setup.by_rubric(installation, workspace_id, active.scoring.rubric, criteria, usage, retries)
+    judge = JudgeWithGraders(by_rubric, active.scoring.graders, criteria)
+    cases = [Case(prompts[index], [examples[index].answer]) for index in sound]
+    scores = judge.score(cases, [reply.answer for reply in sound.values()])
+    attempts = [Attempt()] * len(examples)
+    for (index, reply), score in zip(sound.items(), scores, strict=True):
+        confidence = None if reply.unfamiliar else reply.logprob
+        attempts[index] = Attempt(confidence, None if score is None else not score.passed, reply.answer)
+    return attempts
 
 
-def _update_guard(installation: Installation, seen: ActiveTakeover, *, caught_up: bool, revised: bool) -> None:
+def _digest_of_templates(active: ActiveTakeover) -> str:
+    return hashes.digest(repr(sorted(active.templates.items())))
+
+
+def _match(installation: Installation, active: ActiveTakeover) -> None:
+    """Gives each new audit its variant, and every audit if the templates have changed."""
+    by_variant = defaultdict(list)
     with installation.db.reading() as conn:
-        scored = [audit for audit in audits.window(conn, seen.audit_scope) if audit.basis == seen.guard.basis]
-    guard = seen.guard
-    if (calm_seq := guards.drifted_after(guard, scored)) is not None:
-        _raise_alarm(installation, seen, replace(guard, fits={}, retired_seq=calm_seq))
-        return
-    # Half of the window will do where audits come faster than they can be scored.
-    if caught_up or revised or len(scored) >= audits.WINDOW // 2:
-        guard = guards.refit(guard, scored, afresh=revised)
-    if seen.takeover.mode != "shadow":
-        guard = replace(guard, alarm=None)
-    with installation.db.writing() as conn:
-        routing.save_guard(conn, seen.pipeline, guard)
+        seqs = audits.to_match(conn, active.audit_scope, again=active.state.matched_to != _digest_of_templates(active))
+        for batch in batches(seqs, _BATCH_SIZE):
+            for sample in records.by_ids(conn, batch).values():
+                by_variant[templates.key_of(active.templates, templates.texts_of(sample))].append(seqs[sample.id])
+    if by_variant:
+        with installation.db.writing(durable=False) as conn:
+            for variant, own in by_variant.items():
+                audits.set_variant(conn, own, variant or audits.NO_VARIANT)
 
 
-def _raise_alarm(installation: Installation, seen: ActiveTakeover, guard: Guard) -> None:
-    why = (
-        f"On {clock.now():%Y-%m-%d} audits showed {seen.version and seen.version.label} erring nearer to "
-        f"{2 * guard.max_error:.1%} of the time than to its bound of {guard.max_error:.1%}, so {seen.takeover.model} "
-        "answers every call. Look at the newest audits, then set the mode again."
-    )
+def _score_batch(
+    installation: Installation, active: ActiveTakeover, version: Version, keep_going: Callable[[], bool]
+) -> monitoring.Progress:
+    with installation.db.reading() as conn:
+        waiting = _waiting(conn, active, version)
+        batch = waiting[:_BATCH_SIZE]
+        loaded = records.by_ids(conn, [audit.sample_id for audit in batch])
+    if not batch:
+        return monitoring.Progress(caught_up=True)
+    meter = Meter(installation.settings.prices, active.pipeline.id, "auditing").start_clock()
+    samples = [loaded[audit.sample_id] for audit in batch]
+    examples = [sample.example(sample.feedback[-1].id if sample.feedback else None) for sample in samples]
+    attempts = attempt(installation, active, version, examples, meter.add_tokens, keep_going)
+
+    caught_up, revised = len(waiting) <= _BATCH_SIZE, set()
     with installation.db.writing() as conn:
-        pipeline = pipelines.by_id(conn, seen.pipeline.id)
-        if (pipeline.live_id, pipeline.settings.takeover) != (seen.pipeline.live_id, seen.takeover):
-            return
-        routing.save_guard(conn, pipeline, replace(guard, alarm=why))
-        pipelines.revise(conn, pipeline, SYSTEM, takeover=seen.takeover.model_copy(update={"mode": "shadow"}))
-        webhooks.enqueue(installation, conn, "drift", pipeline, why)
+        meter.add_to_today(conn)
+        past = history.of_pipeline(conn, active.pipeline.id)
+        # A version that learned a deleted sample may repeat it.
+        hides_answers = version.guard.training_id in past.deleted or past.pipeline.deleted_at
+        for audit, sample, (confidence, wrong, answer) in zip(batch, samples, attempts, strict=True):
+            if sample.standing == "bad":  # To repeat that answer is wrong. Any other may be right or wrong.
+                wrong = True if wrong is False else None
+            result = Result(audit.seq, confidence, wrong)
+            audits.record(conn, audit, version.guard, result, None if hides_answers else answer)
+            # A fit is out of date if feedback changed one of its audits, or if it was made before all were scored.
+            was_fitted = audit.seq <= version.guard.fits.get(audit.variant, guards.Fit()).last_seq
+            if was_fitted and (audit.wrong != wrong if audit.scored_at else caught_up):
+                revised.add(audit.variant)
+    return monitoring.Progress(caught_up, frozenset(revised))
+
+
+def _waiting(conn: Connection, active: ActiveTakeover, version: Version) -> list[Audit]:
+    """Newest first."""
+    windows = audits.windows(conn, active.audit_scope, active.templates, version.guard).values()
+    return sorted((one for window in windows for one in window if not _is_scored(one)), key=lambda one: -one.seq)
+
+
+def _is_scored(audit: Audit) -> bool:
+    if audit.scored_at is None or audit.scored_feedback_id != audit.feedback_id:
+        return False
+    judge_was_silent = audit.confidence is not None and audit.wrong is None and audit.feedback_id is None
+    return not judge_was_silent or clock.now() < audit.scored_at + _ASK_AGAIN_AFTER

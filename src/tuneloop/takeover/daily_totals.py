@@ -22,6 +22,7 @@ Route = Literal[
     "shadow",
     "no_threshold",
     "changed_context",
+    "unfamiliar",
     "unsure",
     "unsupported",
     "engine",
@@ -38,7 +39,6 @@ class RoutedCall:
     slug: str
     model: str
     route: Route
-    context: str = ""
     seconds: float = 0  # That the version spent on it.
     prompt_tokens: int = 0  # These two are of a kept call, which the model was not paid for.
     completion_tokens: int = 0
@@ -63,11 +63,11 @@ def record(
         return
     new, groups = set(new_sample_ids), defaultdict(list)
     drawn = {
-        sample_id: (one.pipeline_id, sample_id, one.context)
+        sample_id: one.pipeline_id
         for one, sample_id in routed
         if one.route == "audit" and sample_id and sample_id in new
     }
-    audits.add(conn, list(drawn.values()))
+    audits.add(conn, drawn)
     for one, _ in routed:
         groups[one.pipeline_id, one.model, one.route].append(one)
     day = datetime.combine(at, datetime.min.time(), at.tzinfo)

@@ -1,14 +1,58 @@
-"""CUSUM: the evidence that a version errs at twice its bound, and not at the bound. These rules are pure."""
+"""Notices that a version's error rate has changed, and finds when. These rules are pure.
+
+Each takes whether the version was wrong on each audit, oldest first.
+"""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 
-LIMIT = 9.0
+# Each is a log-likelihood ratio.
+ALARM_EVIDENCE = 9.0
+SUSPECT_EVIDENCE = 3.0
+_CHANGE_EVIDENCE = 13.0  # Higher, since it is the best of all places and sizes of a change.
 
 
-def step(evidence: float, wrong: bool, max_error: float) -> float:
-    change = math.log(2) if wrong else math.log((1 - 2 * max_error) / (1 - max_error))
-    return max(0.0, evidence + change)
+@dataclass(frozen=True)
+class Change:
+    """The likeliest change in the error rate."""
+
+    evidence: float
+    start: int  # The place of the first audit after it.
+    is_worse: bool = True
 
 
-def alarmed(evidence: float) -> bool:
-    return evidence >= LIMIT
+def cusum(wrong: Iterable[bool], max_error: float) -> Iterator[float]:
+    """After each audit, the evidence that the version now errs at twice its bound, and not at the bound."""
+    if_wrong, if_right = math.log(2), math.log((1 - 2 * max_error) / (1 - max_error))
+    evidence = 0.0
+    for is_wrong in wrong:
+        evidence = max(0.0, evidence + (if_wrong if is_wrong else if_right))
+        yield evidence
+
+
+def against_bound(wrong: Sequence[bool], max_error: float) -> Change:
+    """The change began when there was last no evidence of it."""
+    evidence = [0.0, *cusum(wrong, max_error)]
+    return Change(evidence[-1], len(wrong) - evidence[::-1].index(0))
+
+
+def against_itself(wrong: Sequence[bool]) -> Change | None:
+    """A clear change in either direction, for a version that has never been shown to be within the bound."""
+    errors, total = [0, *accumulate(wrong)], len(wrong)
+    likeliest = max(
+        (
+            (_log_likelihood(errors[start], start) + _log_likelihood(errors[-1] - errors[start], total - start), start)
+            for start in range(1, total)
+        ),
+        default=None,
+    )
+    if likeliest is None or (evidence := likeliest[0] - _log_likelihood(errors[-1], total)) < _CHANGE_EVIDENCE:
+        return None
+    start = likeliest[1]
+    return Change(evidence, start, errors[start] / start < errors[-1] / total)
+
+
+def _log_likelihood(errors: int, size: int) -> float:
+    return sum(count * math.log(count / size) for count in (errors, size - errors) if count)

@@ -1,112 +1,134 @@
-"""Which calls the live version may keep: a confidence threshold for each context. These rules are pure."""
+"""Which calls a version may keep, and how many to audit. These rules are pure.
 
-from collections import defaultdict
-from collections.abc import Sequence
+Each variant of the prompt has a threshold of its own, from its own audits. A variant is known by its template's key.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tuneloop.takeover import contexts, drift, threshold
-from tuneloop.takeover.audits import WINDOW, Audit
+from tuneloop.takeover import drift, threshold
 from tuneloop.takeover.threshold import Outcome
+
+WINDOW = 1500  # The newest audits of a variant that count.
+MAX_AUDIT_SHARE = 0.4
+# Once a variant has a threshold: the share that is audited while it has fewer than so many audits.
+_AUDIT_SHARES = ((400, 0.25), (WINDOW, 0.05))
+_SUSPECT_AUDIT_SHARE = 0.25
+# Each fit is a chance to pass by luck, so the next waits until the audits have grown by this share.
+_REFIT_GROWTH = 0.5
+_MAX_OTHER_FITS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a version made of one audit."""
+
+    seq: int
+    confidence: float | None  # None where it could not take the call.
+    wrong: bool | None  # None where there is no telling.
 
 
 @dataclass(frozen=True)
 class Fit:
     """A threshold, and the audits that it was fitted on."""
 
-    threshold: float | None
-    audits: int
-    last_seq: int
-
-
-_UNFITTED = Fit(None, 0, 0)
+    threshold: float | None = None
+    audits: int = 0
+    last_seq: int = 0
+    # Drift is looked for above the last threshold that passed, so a fit that fails cannot hide it.
+    watched: float | None = None
+    is_suspect: bool = False  # The newest audits lean toward drift.
 
 
 @dataclass(frozen=True)
 class Guard:
-    """What the audits have shown of the live version."""
+    """What the audits have shown of one version."""
 
-    basis: str = ""  # A digest of the version, engine, judge and model that the audits were scored with.
-    max_error: float = 0
-    shared: list[bool] = field(default_factory=lambda: [True] * len(contexts.PARTS))
+    training_id: str
+    basis: str  # A digest of the version, engine, judge and paid model that its results are from.
     fits: dict[str, Fit] = field(default_factory=dict)
-    mode: str = ""
-    watched_from: int = 0  # Drift is looked for in the audits after this one: those made in this mode.
-    retired_seq: int = 0  # Audits up to this one are from before a drift, and no longer count.
-    alarm: str | None = None
 
-    def fit_for(self, context: str) -> Fit | None:
-        return self.fits.get(contexts.narrowed(context, self.shared))
+    def threshold(self, variant: str) -> float | None:
+        return self.fits[variant].threshold if variant in self.fits else None
 
-    def knows(self, context: str) -> bool:
-        """Without audits, there is no context for a call to differ from."""
-        return not self.fits or self.fit_for(context) is not None
-
-    def keeps(self, context: str, confidence: float | None) -> bool:
-        """In shadow, whether `guarded` would keep it."""
-        if confidence is None:
-            return False
-        if self.mode == "full":
-            return self.knows(context)
-        fit = self.fit_for(context)
-        return fit is not None and fit.threshold is not None and confidence >= fit.threshold
+    def with_fits(self, fits: Mapping[str, Fit]) -> "Guard":
+        """The newest of the others stay, since a template is gone for a moment when its sample is erased."""
+        others = sorted((item for item in self.fits.items() if item[0] not in fits), key=lambda item: item[1].last_seq)
+        return replace(self, fits=dict(others[-_MAX_OTHER_FITS:]) | dict(fits))
 
 
-def for_settings(guard: Guard, basis: str, max_error: float, mode: str, newest_seq: int) -> Guard:
-    """Where the stored gate no longer applies, one that keeps nothing until it is fitted."""
-    if (guard.basis, guard.max_error) != (basis, max_error):
-        return replace(
-            guard,
-            basis=basis,
-            max_error=max_error,
-            fits=dict.fromkeys(guard.fits, _UNFITTED),
-            mode=mode,
-            watched_from=newest_seq,
-        )
-    return guard if guard.mode == mode else replace(guard, mode=mode, watched_from=newest_seq)
+@dataclass(frozen=True)
+class Drift:
+    """A change that the audits of one variant show."""
+
+    first_seq: int  # Of the audits since it began.
+    is_worse: bool
+    error_rate: float  # Since it began, on the audits that were watched.
 
 
-def drifted_after(guard: Guard, scored: Sequence[Audit]) -> int | None:
-    """The last audit before a drift, if there is one. All are weighed anew, since feedback can change any of them."""
-    evidence, calm = 0.0, guard.watched_from
-    for audit in (one for one in scored if one.seq > guard.watched_from and guard.mode != "shadow"):
-        if audit.wrong is not None and guard.keeps(audit.context, audit.confidence):
-            evidence = drift.step(evidence, audit.wrong, guard.max_error)
-        if drift.alarmed(evidence):
-            return calm
-        calm = calm if evidence else audit.seq
-    return None
+def keeps(threshold: float | None, confidence: float | None) -> bool:
+    return threshold is not None and confidence is not None and confidence >= threshold
 
 
-def refit(guard: Guard, scored: Sequence[Audit], *, afresh: bool = False) -> Guard:
-    """Each look is a chance to pass by luck, so a context is fitted again only when its audits have doubled."""
-    shared = contexts.shared_parts([audit.context for audit in scored])
-    before = {} if afresh or shared != guard.shared else guard.fits
-    groups = by_context(scored, shared)
-    fits = {}
-    for context, audits in groups.items():
-        fit = before.get(context)
-        if not missing(fit, audits, guard.max_error):
-            usable = [
-                Outcome(one.confidence, one.wrong)
-                for one in audits
-                if one.confidence is not None and one.wrong is not None
-            ]
-            fit = Fit(threshold.fit(usable, guard.max_error), len(audits), audits[-1].seq)
-        # Where none has enough audits, the commonest context still shows what the app sends.
-        if fit or len(audits) == max(map(len, groups.values())):
-            fits[context] = fit or _UNFITTED
-    return replace(guard, shared=shared, fits=fits)
+def audit_share(fits: Sequence[Fit], audits: int, *, keeps_all: bool = False) -> float:
+    """The least share of a variant's calls to audit. `fits` are the variant's, one for each version that may answer."""
+    if not keeps_all and all(fit.threshold is None for fit in fits):
+        # More audits than these would not help a model that is too weak, and are not trained on.
+        return MAX_AUDIT_SHARE if audits < WINDOW // 2 else _AUDIT_SHARES[-1][1]
+    share = next((share for limit, share in _AUDIT_SHARES if audits < limit), 0)
+    return max(share, _SUSPECT_AUDIT_SHARE if any(fit.is_suspect for fit in fits) else 0)
 
 
-def missing(fit: Fit | None, audits: Sequence[Audit], max_error: float) -> int:
-    """How many more audits of a context it takes to fit it, or to fit it again."""
-    if fit is None or not fit.audits:
-        return max(0, threshold.min_audits(max_error) - len(audits))
-    return max(0, min(fit.audits, WINDOW // 2) - sum(audit.seq > fit.last_seq for audit in audits))
+def find_drift(watched: float | None, results: Sequence[Result], max_error: float) -> Drift | None:
+    """All audits are weighed anew each time, since feedback can change any of them."""
+    change: drift.Change | None
+    if watched is None:
+        # Errors where a version is unsure may be a new topic, which it would pass on.
+        confidences = sorted(outcome.confidence for outcome in outcomes(results))
+        among = judged_above(confidences[len(confidences) // 2], results) if confidences else []
+        change = drift.against_itself([bool(result.wrong) for result in among])
+    else:
+        among = judged_above(watched, results)
+        change = drift.against_bound([bool(result.wrong) for result in among], max_error)
+    if change is None or change.evidence < drift.ALARM_EVIDENCE:
+        return None
+    since = among[change.start :]
+    rate = error_rate(since) or 0
+    return None if change.is_worse and rate <= max_error else Drift(since[0].seq, change.is_worse, rate)
 
 
-def by_context(audits: Sequence[Audit], shared: Sequence[bool]) -> dict[str, list[Audit]]:
-    groups = defaultdict(list)
-    for audit in audits:
-        groups[contexts.narrowed(audit.context, shared)].append(audit)
-    return groups
+def refit(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool, afresh: bool = False) -> Fit:
+    """A variant's fit after new audits. `first` is for a takeover that has never had a threshold."""
+    is_suspect, afresh = False, afresh or 2 * len(results) < fit.audits  # Most of its audits have expired.
+    if fit.watched is not None:
+        wrong = [bool(result.wrong) for result in judged_above(fit.watched, results)]
+        is_suspect = drift.against_bound(wrong, max_error).evidence >= drift.SUSPECT_EVIDENCE
+    broken = fit.threshold is not None and (error_rate(judged_above(fit.threshold, results)) or 0) > max_error
+    if missing(Fit() if afresh else fit, results, max_error, first=first) and not broken:
+        return replace(Fit(watched=fit.watched) if afresh else fit, is_suspect=is_suspect)
+    found = threshold.fit(outcomes(results), max_error, first=first)
+    watched = fit.watched if found is None or is_suspect else found
+    return Fit(found, len(results), results[-1].seq, watched, is_suspect)
+
+
+def missing(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool) -> int:
+    """How many more audits of a variant it takes to fit it, or to fit it again."""
+    if not fit.audits:
+        return max(0, threshold.min_audits(max_error, first=first) - len(results))
+    return max(0, round(_REFIT_GROWTH * fit.audits) - sum(result.seq > fit.last_seq for result in results))
+
+
+def error_rate(results: Sequence[Result]) -> float | None:
+    """Of those that could be judged."""
+    judged = [result.wrong for result in results if result.wrong is not None]
+    return sum(judged) / len(judged) if judged else None
+
+
+def judged_above(threshold: float, results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.wrong is not None and keeps(threshold, result.confidence)]
+
+
+def outcomes(results: Sequence[Result]) -> list[Outcome]:
+    return [
+        Outcome(one.confidence, one.wrong) for one in results if one.confidence is not None and one.wrong is not None
+    ]

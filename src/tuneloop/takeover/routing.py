@@ -6,79 +6,112 @@ from functools import partial
 
 from tuneloop.base import clock
 from tuneloop.evaluation import reports
+from tuneloop.evaluation.reports import ScoringSetup
 from tuneloop.installation import Installation
-from tuneloop.pipelines import aliases
+from tuneloop.pipelines import aliases, templates
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.declared import Takeover
 from tuneloop.pipelines.model_names import Served
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.prompts.templates import Template
 from tuneloop.samples import hashes, sources
 from tuneloop.samples.sources import Source
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import from_json, to_json, upsert
-from tuneloop.takeover import audits, guards
+from tuneloop.store.queries import to_json
+from tuneloop.takeover import audits, guards, state, threshold
 from tuneloop.takeover.audits import AuditScope
-from tuneloop.takeover.guards import Guard
+from tuneloop.takeover.guards import Fit, Guard
+from tuneloop.takeover.state import TakeoverState
+from tuneloop.trainings import history, judge_setup, weights
 from tuneloop.trainings import records as trainings
-from tuneloop.trainings import weights
+from tuneloop.trainings.records import Training
 
-EARLY_AUDIT_SHARE = 0.25
+KEEPS_ALL = float("-inf")
+
+
+@dataclass(frozen=True)
+class Version:
+    """A version that may answer a takeover's calls."""
+
+    served: Served
+    max_tokens: int  # As in its test. A longer answer counts as cut off.
+    guard: Guard
 
 
 @dataclass(frozen=True)
 class ActiveTakeover:
-    """A pipeline that has a takeover, with its live version and guard."""
+    """A pipeline that has a takeover, with its templates and the versions that may answer."""
 
     pipeline: Pipeline
     takeover: Takeover
     source: Source
-    version: Served | None
-    max_tokens: int  # As in the version's test. A longer answer counts as cut off.
-    guard: Guard
+    templates: dict[str, Template]  # By the key of each variant.
+    versions: list[Version]  # The live one first, if there is one.
+    state: TakeoverState
+    scoring: ScoringSetup
     audit_scope: AuditScope
-    audit_share: float
+
+    def audit_share(self, variant: str | None) -> float:
+        """The chance that a call is drawn as an audit. `variant` is None for one that fits no template."""
+        least = 0 if self.templates else guards.MAX_AUDIT_SHARE
+        if variant:
+            fits = [version.guard.fits.get(variant, Fit()) for version in self.versions]
+            least = guards.audit_share(fits, self.state.audits.get(variant, 0), keeps_all=self.is_unguarded(variant))
+        return max(least, self.takeover.audit_percent / 100)
+
+    def keeper(self, variant: str | None) -> tuple[Version, float] | None:
+        """The version that keeps a variant's calls, and its threshold. In shadow, the one that `guarded` would use."""
+        if variant is None:
+            return None
+        if self.takeover.mode == "full":
+            return (self.versions[0], KEEPS_ALL) if self.is_unguarded(variant) else None
+        found = ((version, version.guard.threshold(variant)) for version in self.versions)
+        return next(((version, least) for version, least in found if least is not None), None)
+
+    def is_unguarded(self, variant: str) -> bool:
+        """Whether `full` keeps its calls. An edited prompt first needs some audits, so that a person can see them."""
+        enough = min(threshold.min_audits(self.takeover.max_error), max(self.state.audits.values(), default=0))
+        return self.takeover.mode == "full" and bool(self.versions) and self.state.audits.get(variant, 0) >= enough
 
 
 def by_model_name(installation: Installation, workspace_id: str) -> dict[str, ActiveTakeover]:
-    # Every call adds to these two tables, and they are only counted here.
-    counted = (tables.samples, tables.audits)
-    return installation.db.cached(
-        ("takeovers", workspace_id), partial(_read_all, installation, workspace_id), may_lag=counted
-    )
+    load_all = partial(_read_all, installation, workspace_id)
+    return installation.db.cached(("takeovers", workspace_id), load_all, may_lag=[tables.audits])
 
 
 def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> ActiveTakeover | None:
     if (takeover := pipeline.settings.takeover) is None or pipeline.deleted_at:
         return None
-    version, max_tokens = None, 0
-    if pipeline.live_id:
-        live = trainings.by_id(conn, pipeline.live_id)
-        version = Served(weights.of(installation, live), f"v{live.version}", live.id)
-        max_tokens = reports.of_trainings(conn, [live.id])[live.id][None].max_tokens
-    scored_with = (
-        pipeline.live_id,
-        installation.engine.fingerprint(),
-        installation.settings.judge.model,
-        takeover.model,
-    )
-    basis = hashes.digest(repr((*scored_with, *sorted(pipeline.settings.test.fields.items()))))
-    stored = stored_guard(conn, pipeline)
-    guard = guards.for_settings(stored, basis, takeover.max_error, takeover.mode, audits.newest_seq(conn))
+    stored = state.load(conn, pipeline.id)
+    scoring = judge_setup.terms_of(installation, conn, pipeline)
+    scored_with = repr((installation.engine.fingerprint(), takeover.model, to_json(scoring)))
+    allowed = {training.id: training for training in _may_answer(conn, pipeline, stored)}
+    current = stored.for_settings(takeover, audits.newest_seq(conn))
+    current = current.for_versions({training_id: hashes.digest(training_id + scored_with) for training_id in allowed})
+    versions = [_version(installation, conn, allowed[guard.training_id], guard) for guard in current.guards]
     source = sources.get(conn, pipeline.workspace_id, pipeline.slug)
-    audit_scope = AuditScope(pipeline.id, takeover.model, guard.retired_seq, clock.now() - timedelta(days=source.days))
-    few = audits.count(conn, audit_scope, limit=audits.WINDOW) < audits.WINDOW
-    share = max(EARLY_AUDIT_SHARE if few else 0, takeover.audit_percent / 100)
-    return ActiveTakeover(pipeline, takeover, source, version, max_tokens, guard, audit_scope, share)
+    scope = AuditScope(pipeline.id, takeover.model, current.retired_seq, clock.now() - timedelta(days=source.days))
+    known = templates.of_pipeline(conn, pipeline.id)
+    return ActiveTakeover(pipeline, takeover, source, known, versions, current, scoring, scope)
 
 
-def stored_guard(conn: Connection, pipeline: Pipeline) -> Guard:
-    row = conn.execute(tables.gates.select().where(tables.gates.c.pipeline_id == pipeline.id)).first()
-    return from_json(Guard, row.state) if row else Guard()
+def _may_answer(conn: Connection, pipeline: Pipeline, stored: TakeoverState) -> list[Training]:
+    """The live version, then earlier ones with a guard, unless they were rolled back or learned a deleted sample."""
+    if not pipeline.live_id:
+        return []
+    live = trainings.by_id(conn, pipeline.live_id)
+    if not (others := {guard.training_id for guard in stored.guards} - {live.id}):
+        return [live]
+    past = history.load(conn, pipeline)
+    others &= weights.needed(past, clock.now())
+    earlier = (one for one in past.versions[: past.versions.index(live)] if one.state == "version" and one.has_weights)
+    return [live, *(one for one in earlier if one.id in others)]
 
 
-def save_guard(conn: Connection, pipeline: Pipeline, guard: Guard) -> None:
-    upsert(conn, tables.gates, {"pipeline_id": pipeline.id, "state": to_json(guard)})
+def _version(installation: Installation, conn: Connection, training: Training, guard: Guard) -> Version:
+    served = Served(weights.of(installation, training), f"v{training.version}", training.id)
+    return Version(served, reports.of_trainings(conn, [training.id])[training.id][None].max_tokens, guard)
 
 
 def _read_all(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, ActiveTakeover]:

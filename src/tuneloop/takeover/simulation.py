@@ -31,13 +31,13 @@ def simulate(
         active = routing.load(
             installation, conn, replace(pipeline, settings=pipeline.settings.model_copy(update={"takeover": takeover}))
         )
-    assert active and active.version
-    results = audit_scoring.attempt(installation, active, active.version, [*audits, *calls])
+    assert active and active.versions
+    results = audit_scoring.attempt(installation, active, active.versions[0], [*audits, *calls])
     audited, asked = (
         [Outcome(confidence, wrong) for confidence, wrong, _ in part if confidence is not None and wrong is not None]
         for part in (results[: len(audits)], results[len(audits) :])
     )
-    least = threshold.fit(audited, takeover.max_error)
+    least = threshold.fit(audited, takeover.max_error, first=True)
     kept = [one for one in asked if least is not None and one.confidence >= least]
     right = sum(not one.wrong for one in asked)
     return Simulation(takeover.max_error, least, len(kept), sum(one.wrong for one in kept), right)

@@ -1,0 +1,67 @@
+"""A takeover knows its job by a template, and audits more than one version at a time."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+_SEQ = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+_RESULT_COLUMNS = ("basis", "feedback_id", "scored_at", "confidence", "wrong", "answer")
+
+
+def upgrade() -> None:
+    _store_templates()
+    _keep_results_by_version()
+    _convert_states()
+
+
+def _store_templates() -> None:
+    op.create_table(
+        "templates",
+        sa.Column("pipeline_id", sa.Text, sa.ForeignKey("pipelines.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("sample_id", sa.Text, sa.ForeignKey("samples.id", ondelete="CASCADE"), nullable=False),
+        sa.Column("position", sa.Integer, nullable=False),
+        sa.Column("content", sa.JSON, nullable=False),
+    )
+    op.create_index("ix_templates_sample_id", "templates", ["sample_id"])
+    op.execute("UPDATE audits SET context = ''")
+    op.create_index("ix_audits_pipeline_id_context_seq", "audits", ["pipeline_id", "context", "seq"])
+
+
+def _keep_results_by_version() -> None:
+    op.create_table(
+        "audit_results",
+        sa.Column("audit_seq", _SEQ, sa.ForeignKey("audits.seq", ondelete="CASCADE"), primary_key=True),
+        sa.Column("training_id", sa.Text, primary_key=True),
+        sa.Column("basis", sa.Text, nullable=False),
+        sa.Column("feedback_id", sa.Text),
+        sa.Column("scored_at", sa.BigInteger, nullable=False),
+        sa.Column("confidence", sa.Float),
+        sa.Column("wrong", sa.Boolean),
+        sa.Column("answer", sa.JSON),
+    )
+    op.execute(
+        f"INSERT INTO audit_results (audit_seq, training_id, {', '.join(_RESULT_COLUMNS)}) "
+        f"SELECT audits.seq, pipelines.live_id, {', '.join(f'audits.{name}' for name in _RESULT_COLUMNS)} "
+        "FROM audits JOIN pipelines ON pipelines.id = audits.pipeline_id "
+        "WHERE audits.basis IS NOT NULL AND audits.scored_at IS NOT NULL AND pipelines.live_id IS NOT NULL"
+    )
+    for name in _RESULT_COLUMNS:
+        op.drop_column("audits", name)
+
+
+def _convert_states() -> None:
+    """Thresholds were fitted by system prompt. They are fitted again, by template, from the same audits."""
+    gates, conn = sa.table("gates", sa.column("pipeline_id"), sa.column("state", sa.JSON)), op.get_bind()
+    for pipeline_id, old in conn.execute(sa.select(gates)).all():
+        state = {
+            "max_error": old["max_error"],
+            "mode": old["mode"],
+            "mode_since_seq": old["watched_from"],
+            "retired_seq": old["retired_seq"],
+            "has_passed": any(fit["threshold"] is not None for fit in old["fits"].values()),
+            "alarm": old["alarm"] and {"reason": old["alarm"], "began_at": None},
+        }
+        conn.execute(gates.update().where(gates.c.pipeline_id == pipeline_id).values(state=state))
