@@ -135,7 +135,7 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
     if active := routing.load(installation, conn, past.pipeline):
-        found += status.warnings(active, daily_totals.totals(conn, past.pipeline.id))
+        found += status.warnings(conn, active, daily_totals.totals(conn, past.pipeline.id))
     return [
         *filter(None, found),
         *advice.redaction_warnings(installation, conn, past.pipeline),

@@ -637,6 +637,29 @@ routed_calls = sa.Table(
     _required("completion_tokens", sa.BigInteger),
 )
 
+# Why calls were `unsupported`, and which passages of a template near misses lacked.
+route_causes = sa.Table(
+    "route_causes",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _key("day", Timestamp),
+    _key("route"),
+    _key("cause"),
+    _required("calls", sa.BigInteger),
+    _required("last_at", Timestamp),
+)
+
+adoptions = sa.Table(
+    "adoptions",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _required("started_by"),
+    _required("until", Timestamp),
+    _required("max_calls", sa.Integer),
+    _required("calls", sa.Integer),
+    _required("known_templates", Json),
+)
+
 # No foreign keys: deleting a pipeline must not give back what it spent this month.
 spending = sa.Table(
     "spending",

@@ -3,24 +3,33 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
 
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.template_diff import Difference
 from tuneloop.store.database import Connection
-from tuneloop.takeover import audits, daily_totals, diagnosis, guards, routing, savings, trade_off, variants
+from tuneloop.takeover import (
+    audits,
+    causes,
+    daily_totals,
+    diagnosis,
+    guards,
+    interception,
+    routing,
+    savings,
+    trade_off,
+    variants,
+)
 from tuneloop.takeover.daily_totals import DailyTotal
+from tuneloop.takeover.interception import Interception
 from tuneloop.takeover.routing import KEEPS_ALL, ActiveTakeover
 from tuneloop.takeover.savings import Day
 
 _ROUTE_WARNINGS = {
     "changed_context": (0, "their prompt, tools or schema did not fit the job's template."),
-    "unsupported": (
-        0.05,
-        "they are outside the version's task, or because of an image, their length or a parameter. "
-        "Send one to a base model to be told which of those three.",
-    ),
+    "unsupported": (0.05, "the version cannot answer them"),
     "engine": (0.02, "the engine was busy, broken or slow. Check the machine's load and memory."),
 }
 
@@ -46,6 +55,8 @@ class Status:
     curve: list[trade_off.Point]
     share: float | None
     calls: dict[str, int]  # By route.
+    unsupported: dict[str, int]  # The calls of that route, by parameter or other cause.
+    interception: Interception
     avoided_cents: float
     spent_cents: float
     saved_cents: float
@@ -77,7 +88,7 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
         state=found.state,
         reason=found.reason,
         advice=found.advice,
-        warnings=warnings(active, totals),
+        warnings=warnings(conn, active, totals),
         differences=variants.differences(active, recent),
         audits=audits.count(conn, active.audit_scope),
         audits_missing=diagnosis.audits_missing(active, own),
@@ -88,6 +99,8 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
         curve=trade_off.curve(results),
         share=calls["kept"] / max(1, calls.total() - calls["audit"]),
         calls=dict(calls),
+        unsupported=causes.commonest(causes.tally(conn, active.pipeline.id, "unsupported").calls),
+        interception=interception.of(conn, active, recent.variant),
         avoided_cents=round(avoided, 4),
         spent_cents=round(spent, 4),
         saved_cents=round(avoided - spent, 4),
@@ -95,11 +108,19 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
     )
 
 
-def warnings(active: ActiveTakeover, totals: Sequence[DailyTotal]) -> list[str]:
+def warnings(conn: Connection, active: ActiveTakeover, totals: Sequence[DailyTotal]) -> list[str]:
     alarm = active.state.alarm
     found = [alarm.reason] if alarm and not alarm.is_over and active.takeover.mode == "shadow" else []
     latest: Counter[str] = savings.by_route([total for total in totals if total.day == totals[-1].day])
     for route, (min_share, cause) in _ROUTE_WARNINGS.items():
         if latest[route] > min_share * latest.total():
+            if route == "unsupported":
+                cause += _unsupported_because(conn, active, totals[-1].day)
             found.append(f"{latest[route]:,} of the latest day's calls went to {active.takeover.model} because {cause}")
     return found
+
+
+def _unsupported_because(conn: Connection, active: ActiveTakeover, day: date) -> str:
+    since = datetime.combine(day, time.min, UTC)
+    commonest = causes.tally(conn, active.pipeline.id, "unsupported", since).calls.most_common(3)
+    return f": {', '.join(f'{cause} ({calls:,})' for cause, calls in commonest)}." if commonest else "."

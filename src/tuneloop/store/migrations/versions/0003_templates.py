@@ -14,6 +14,7 @@ def upgrade() -> None:
     _store_templates()
     _keep_results_by_version()
     _convert_states()
+    _count_causes_and_adopt()
 
 
 def _store_templates() -> None:
@@ -65,3 +66,24 @@ def _convert_states() -> None:
             "alarm": old["alarm"] and {"reason": old["alarm"], "began_at": None},
         }
         conn.execute(gates.update().where(gates.c.pipeline_id == pipeline_id).values(state=state))
+
+
+def _count_causes_and_adopt() -> None:
+    op.create_table(
+        "route_causes",
+        sa.Column("pipeline_id", sa.Text, sa.ForeignKey("pipelines.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("day", sa.BigInteger, primary_key=True),
+        sa.Column("route", sa.Text, primary_key=True),
+        sa.Column("cause", sa.Text, primary_key=True),
+        sa.Column("calls", sa.BigInteger, nullable=False),
+        sa.Column("last_at", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "adoptions",
+        sa.Column("pipeline_id", sa.Text, sa.ForeignKey("pipelines.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("started_by", sa.Text, nullable=False),
+        sa.Column("until", sa.BigInteger, nullable=False),
+        sa.Column("max_calls", sa.Integer, nullable=False),
+        sa.Column("calls", sa.Integer, nullable=False),
+        sa.Column("known_templates", sa.JSON, nullable=False),
+    )

@@ -1,0 +1,157 @@
+"""Whether a takeover is given calls that name no pipeline, what it nearly took, and adopting those."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import Literal
+
+import sqlalchemy as sa
+
+from tuneloop.base import clock
+from tuneloop.base.errors import Conflict
+from tuneloop.pipelines import templates
+from tuneloop.prompts import template_index
+from tuneloop.prompts.templates import Part, PromptTexts, Template
+from tuneloop.samples import records as sample_records
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import from_json
+from tuneloop.takeover import adoptions, causes
+from tuneloop.takeover.adoptions import Adoption
+from tuneloop.takeover.routing import ActiveTakeover
+
+ADOPTED_CALLS, ADOPTION_TIME = 200, timedelta(hours=24)
+NEAR_MISS_DAYS = 7
+_MAX_SHOWN_CHARS, _MAX_LACKING = 300, 5
+
+State = Literal["on", "off", "no_template", "not_distinctive", "shared"]
+
+
+@dataclass(frozen=True)
+class LackingText:
+    """Some of a template's constant text, and how many near misses did not have it."""
+
+    part: Part
+    text: str
+    calls: int
+
+
+@dataclass(frozen=True)
+class Adopting:
+    """Near misses are taken as the pipeline's calls until their variant has a template, or else up to these limits."""
+
+    started_by: str
+    until: datetime
+    calls_left: int
+
+
+@dataclass(frozen=True)
+class Interception:
+    """Whether calls to the paid model's own name are taken without a header, which they are in the state `on`."""
+
+    state: State
+    reason: str
+    shared_with: list[str]  # The slugs of the other pipelines that its calls fit.
+    near_misses: int  # In the last 7 days, and since the last adoption began.
+    last_near_miss_at: datetime | None
+    lacking: list[LackingText]  # Empty if they only add text, or differ in what a slot holds.
+    adopting: Adopting | None
+
+
+def of(conn: Connection, active: ActiveTakeover, variant: str | None) -> Interception:
+    """`variant` is the one that the app sends now."""
+    key = variant or next(iter(active.templates), None)
+    state = _state(active, key)
+    shared_with = _others_that_fit(conn, active, key) if key and state == "on" else []
+    state = "shared" if shared_with else state
+    missed = causes.tally(conn, active.pipeline.id, "near_miss", clock.now() - timedelta(days=NEAR_MISS_DAYS - 1))
+    adoption, adopting = adoptions.get(conn, active.pipeline.id), None
+    if adoption and active.takeover.intercept and adoption.is_open(active.templates):
+        adopting = Adopting(adoption.started_by, adoption.until, adoption.max_calls - adoption.calls)
+    reason = _reason(active, state, shared_with)
+    return Interception(
+        state, reason, shared_with, missed.calls[causes.ANY], missed.last_at, _lacking(active, missed), adopting
+    )
+
+
+def adopt(conn: Connection, active: ActiveTakeover, actor: str) -> None:
+    """Consents to saving the next near misses as the pipeline's calls. `conn` is a write."""
+    distinctive = (key for key, template in active.templates.items() if template.is_distinctive)
+    state = _state(active, next(distinctive, None) or next(iter(active.templates), None))
+    if state != "on":
+        raise Conflict(f"There are no near misses to adopt. {_reason(active, state, [])}")
+    if active.source.saves_nothing:
+        message = "The pipeline's source saves nothing, so adopted calls would teach it nothing. Switch it on first."
+        raise Conflict(message)
+    until = clock.now() + ADOPTION_TIME
+    adoptions.save(conn, Adoption(active.pipeline.id, actor, until, ADOPTED_CALLS, 0, list(active.templates)))
+    causes.forget(conn, active.pipeline.id, "near_miss")
+
+
+def stop_adopting(conn: Connection, active: ActiveTakeover) -> None:
+    """Withdraws the consent, if there is any. Calls that were adopted stay saved."""
+    adoptions.delete(conn, active.pipeline.id)
+
+
+def passage_id(template_key: str, place: int) -> str:
+    """Names a passage without holding its text, which must go when its template is erased."""
+    return f"{template_key}:{place}"
+
+
+def _state(active: ActiveTakeover, key: str | None) -> State:
+    if not active.takeover.intercept:
+        return "off"
+    if key is None:
+        return "no_template"
+    return "on" if active.templates[key].is_distinctive else "not_distinctive"
+
+
+def _reason(active: ActiveTakeover, state: State, shared_with: list[str]) -> str:
+    model, header = active.takeover.model, f"the header X-Loop-Pipeline: {active.pipeline.slug}"
+    return {
+        "on": f"Calls to {model} that fit the template are taken, with or without a header.",
+        "off": f"Only calls to {active.pipeline.model_name} are taken. Set takeover.intercept for those to {model}.",
+        "no_template": f"There is no template yet, so calls to {model} need {header}.",
+        "not_distinctive": (
+            f"The prompt has too little constant text to tell it from other calls to {model}, so calls need {header}."
+        ),
+        "shared": f"Its calls also fit the template of {', '.join(shared_with[:5])}, so they need {header}.",
+    }[state]
+
+
+def _others_that_fit(conn: Connection, active: ActiveTakeover, key: str) -> list[str]:
+    """Tries the sample that holds the template's text on the other pipelines that replace the same model."""
+    stored, pipelines = tables.templates.c, tables.pipelines.c
+    others = sa.select(pipelines.slug, stored.content).join_from(tables.templates, tables.pipelines)
+    others = others.where(
+        pipelines.workspace_id == active.pipeline.workspace_id,
+        pipelines.id != active.pipeline.id,
+        pipelines.setup["takeover", "model"].as_string() == active.takeover.model,
+    )
+    if not (rows := conn.execute(others).all()):
+        return []
+    holder = sa.select(stored.sample_id).where(stored.pipeline_id == active.pipeline.id, stored.key == key)
+    found = set[str]()
+    for sample in sample_records.by_ids(conn, conn.execute(holder).scalars().all()).values():
+        texts = templates.texts_of(sample)
+        found |= {slug for slug, content in rows if _claims(from_json(Template, content), texts)}
+    return sorted(found)
+
+
+def _claims(template: Template, texts: PromptTexts) -> bool:
+    return template.fits(texts) and template.is_distinctive
+
+
+def _lacking(active: ActiveTakeover, missed: causes.Tally) -> list[LackingText]:
+    """Neighbouring passages that were lacked as often are shown as one."""
+    found = []
+    for key, template in active.templates.items() if missed.calls else ():
+        counted = (
+            (passage.part, passage.constant, missed.calls[passage_id(key, place)], passage.text)
+            for place, passage in enumerate(template_index.passages(template))
+        )
+        for (part, _, calls), run in groupby(counted, lambda one: one[:3]):
+            text = "".join(one[3] for one in run).strip()
+            if calls:
+                found.append(LackingText(part, text[:_MAX_SHOWN_CHARS] + "…" * (len(text) > _MAX_SHOWN_CHARS), calls))
+    return sorted(found, key=lambda lacking: -lacking.calls)[:_MAX_LACKING]
