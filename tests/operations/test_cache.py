@@ -9,7 +9,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.store import database, table_usage, tables
 from tuneloop.store.queries import change_count, count
 from tuneloop.store.schema import open_database
-from tuneloop.takeover import routing
+from tuneloop.takeover.directory import Directory
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +75,17 @@ def test_other_writes_keep_the_cache(db):
     assert read() is before
 
 
+def test_a_write_for_one_cached_read_keeps_another(db):
+    def read():
+        return db.cached("key", lambda conn: [count(conn, tables.repairs)])
+
+    read()
+    before = read()
+    rows_in(db, tables.saved_calls)
+    write(db, tables.saved_calls.insert().values(run="a", up_to=1))
+    assert (rows_in(db, tables.saved_calls), read() is before) == (1, True)
+
+
 def test_only_what_could_change_a_plan_is_counted():
     def counts(statement):
         return table_usage.counts_as_change([str(statement)])
@@ -92,12 +103,14 @@ def test_saving_a_call_keeps_the_gateways_cache_and_feedback_counts_as_a_change(
     installation, db = server.installation, server.installation.db
     with db.reading() as conn:
         (pipeline,) = pipelines.everywhere(conn)
+    directory = Directory(installation)
+    listed = directory.listing(pipeline.workspace_id).by_id[pipeline.id]
     for number in range(2):
         capture(server, f"warm up {number}")
-        cached = routing.by_model_name(installation, pipeline.workspace_id)
+        cached = directory.active(listed)
     before = changes(db)
     sample_id = capture(server, "a question")
-    assert cached and routing.by_model_name(installation, pipeline.workspace_id) is cached
+    assert cached and directory.active(listed) is cached
     assert changes(db) == before
     server.loop.signal(sample_id, "corrected", correction="another answer")
     assert changes(db) == before + 1

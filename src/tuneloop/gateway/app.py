@@ -2,20 +2,23 @@
 
 import asyncio
 import gc
+import logging
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, get_args
 
 from tuneloop.access import keys
 from tuneloop.base import http, metrics
-from tuneloop.base.errors import Invalid, NotFound, RequestError
+from tuneloop.base.errors import Invalid, NotFound, RequestError, Unavailable
 from tuneloop.base.settings import Upstream
-from tuneloop.gateway.call import Call, Responder, Send
+from tuneloop.gateway.call import Call, Responder, Send, route_header
+from tuneloop.gateway.interception import Intercepted, Interceptor
 from tuneloop.gateway.local import LocalAnswer
-from tuneloop.gateway.recording import Reason, Recording
+from tuneloop.gateway.recording import Reason, Recording, slugs_of
 from tuneloop.gateway.relay import Relay
-from tuneloop.gateway.takeover import Router
+from tuneloop.gateway.takeover import Decision, Router
 from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
@@ -23,9 +26,8 @@ from tuneloop.pipelines.model_names import Served
 from tuneloop.providers import upstream as upstreams
 from tuneloop.providers.formats.apis import API_FORMATS
 from tuneloop.samples import sources
-from tuneloop.takeover import routing
-from tuneloop.takeover.daily_totals import Route, RoutedCall
-from tuneloop.takeover.routing import ActiveTakeover
+from tuneloop.takeover.daily_totals import NearMiss, Route, RoutedCall
+from tuneloop.takeover.directory import Directory, Listed, Listing
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
@@ -36,13 +38,17 @@ _WATCH_DELAY_SECONDS = 0.2
 # At Python's default of 700, the collector keeps walking the calls in flight, for a tenth of their time.
 _GC_THRESHOLD = 20_000
 
+_log = logging.getLogger(__name__)
+
 
 class Gateway:
     """The ASGI app: authenticates a call, resolves its model, and has it answered locally or by an upstream."""
 
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
-        self._router = Router(installation.engine)
+        self._router = Router(installation.engine, installation.redactor)
+        self._takeovers = Directory(installation)
+        self._interceptor = Interceptor(installation.db, self._takeovers)
 
     async def start(self) -> None:
         gc.set_threshold(_GC_THRESHOLD)
@@ -54,7 +60,11 @@ class Gateway:
         self._write_queue = WriteQueue(self._installation.db, self._installation.unsaved)
         # Fill the caches now, so that calls are answered even if the database goes down before a workspace's first.
         for workspace_id in keys.workspaces_with_keys(self._installation.db):
-            routing.by_model_name(self._installation, workspace_id)
+            listing = self._takeovers.listing(workspace_id)
+            for listed in listing.by_id.values():
+                self._takeovers.active(listed)
+            for model in listing.intercepting:
+                self._interceptor.prepare(workspace_id, model)
             model_names.model_names(self._installation, workspace_id)
             sources.gateway_consent(self._installation.db, workspace_id, [], "", None)
 
@@ -84,14 +94,14 @@ class Gateway:
         elif path == _MODELS:
             _require_method(scope, "GET")
             names = [
-                *routing.by_model_name(self._installation, caller.workspace_id),
+                *self._takeovers.listing(caller.workspace_id).by_name,
                 *model_names.model_names(self._installation, caller.workspace_id),
             ]
             await out.send_json(_model_list(list(dict.fromkeys(names))))
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
-            if name not in routing.by_model_name(self._installation, caller.workspace_id):
+            if name not in self._takeovers.listing(caller.workspace_id).by_name:
                 await self._resolve(caller.workspace_id, name)
             await out.send_json(_model_entry(name))
         else:
@@ -106,25 +116,58 @@ class Gateway:
         return model_names.outside_pipelines(self._installation, name)
 
     async def _answer(self, call: Call, receive: Receive, out: Responder) -> None:
-        if active := routing.by_model_name(self._installation, call.workspace_id).get(call.model):
-            await self._take_over(active, call, receive, out)
+        listing = self._takeovers.listing(call.workspace_id)
+        found = await self._intercept(listing, call) if call.model in listing.intercepting else None
+        if isinstance(found, NearMiss):
+            self._write_queue.count_near_miss(found)
+            out.headers.append(route_header("near_miss"))
+        if isinstance(found, Intercepted):
+            await self._take_over(found.takeover, call, receive, out, adopted=found.adopted)
+        elif listed := listing.by_name.get(call.model):
+            await self._take_over(listed, call, receive, out)
         else:
             await self._forward(await self._resolve(call.workspace_id, call.model), call, receive, out)
 
-    async def _take_over(self, active: ActiveTakeover, call: Call, receive: Receive, out: Responder) -> None:
-        model = await self._outside_pipelines(active.takeover.model)
+    async def _intercept(self, listing: Listing, call: Call) -> Intercepted | NearMiss | None:
+        """A header decides, if there is one. Of several pipelines in it, the first whose template fits wins."""
+        if not (slugs := slugs_of(call)):
+            return self._interceptor.match(listing, call)
+        named = [listed for slug in slugs if (listed := listing.intercepting[call.model].get(slug))]
+        for listed in named if len(named) > 1 else ():
+            with suppress(RequestError):
+                if (active := self._takeovers.active(listed)) and await self._router.variant_of(active, call):
+                    return Intercepted(listed)
+        return Intercepted(named[0]) if named else None
+
+    async def _take_over(
+        self, listed: Listed, call: Call, receive: Receive, out: Responder, *, adopted: bool = False
+    ) -> None:
+        model = await self._outside_pipelines(listed.model)
         if isinstance(model, Upstream):
             upstreams.require_supported(model, call.api)
         with _HangUpWatch(receive):
-            choice = await self._router.choose(active, call)
-        metrics.takeover_calls.labels(choice.routing.route).inc()
+            choice = await self._choose(listed, call)
+        routed = replace(choice.routing, adopted=True) if adopted else choice.routing
+        metrics.takeover_calls.labels(routed.route).inc()
+        out.headers.append(route_header(routed.route, routed.cause))
         if choice.kept:
-            version, reply = choice.kept
-            recording = Recording(self._installation, self._write_queue, call, choice.routing)
+            version, request, reply = choice.kept
+            recording = Recording(self._installation, self._write_queue, call, routed)
             with closing(recording):
-                await LocalAnswer(call, version, out, recording).finish(reply)
+                await LocalAnswer(call, version, out, recording, request).finish(reply)
         else:
-            await self._forward(model, call.with_model(active.takeover.model), receive, out, choice.routing)
+            await self._forward(model, call.with_model(listed.model), receive, out, routed)
+
+    async def _choose(self, listed: Listed, call: Call) -> Decision:
+        """Whatever goes wrong here, the paid model can still answer."""
+        try:
+            if active := self._takeovers.active(listed):
+                return await self._router.choose(active, call)
+        except Unavailable:
+            pass
+        except Exception as error:
+            _log.error("A call could not be routed, and was passed on: %s", type(error).__name__)
+        return Decision(RoutedCall(listed.id, listed.slug, listed.model, "engine"))
 
     async def _forward(
         self, target: Served | Upstream, call: Call, receive: Receive, out: Responder, routing: RoutedCall | None = None

@@ -1,5 +1,6 @@
 """A request to /v1, and the means to send its response."""
 
+import copy
 import time
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from dataclasses import dataclass, field
@@ -53,7 +54,14 @@ class Call:
         return self.body.get("stream") is True
 
     def with_model(self, model: str) -> "Call":
-        """The same request for another model. Its latency is measured afresh."""
+        """The same request for another model. Its latency is measured afresh.
+
+        For the model that it names already, its bytes stay as the app sent them.
+        """
+        if model == self.model:
+            same = copy.copy(self)
+            same.began = time.monotonic()
+            return same
         return Call(self.workspace_id, self.api, self.headers, self.query, sse.encode(self.body | {"model": model}))
 
     def prompt(self) -> Prompt:
@@ -68,10 +76,11 @@ class Responder:
     def __init__(self, send: Send) -> None:
         self._send = send
         self._started = False
+        self.headers: list[Header] = []  # Added to the response, whatever it turns out to be.
 
     async def start(self, status: int, headers: list[Header]) -> None:
         self._started = True
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._send({"type": "http.response.start", "status": status, "headers": headers + self.headers})
 
     async def write(self, piece: bytes) -> None:
         if piece:
@@ -100,6 +109,10 @@ def error_event(api: ApiFormat, error: RequestError, events_before: int) -> byte
 
 def answered_by(label: str) -> Header:
     return b"x-loop-answered-by", label.encode("ascii", "backslashreplace").strip()
+
+
+def route_header(route: str, cause: str = "") -> Header:
+    return b"x-loop-route", (f"{route}; cause={cause}" if cause else route).encode()
 
 
 def _status(error: RequestError) -> int:

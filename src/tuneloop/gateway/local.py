@@ -10,16 +10,20 @@ from tuneloop.models import kinds
 from tuneloop.models.interface import Engine, Reply
 from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Prompt
+from tuneloop.providers.formats.steering import without_steering
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
 
 
 class LocalRequest:
-    """A call's prompt and sampling for a local model. Raises `Invalid` for anything that one does not support."""
+    """A call's prompt and sampling for a local model. Raises `Invalid` for anything that one does not support.
 
-    def __init__(self, call: Call, *, gives_logprobs: bool = False) -> None:
+    A `takeover`'s call is written for the paid model, and what only steers that model is left out.
+    """
+
+    def __init__(self, call: Call, *, gives_logprobs: bool = False, takeover: bool = False) -> None:
         self.prompt = Prompt(**strict_json.storable(call.prompt().to_json()))
-        self.parameters = call.api.parameters.read(call.body)
+        self.parameters = call.api.parameters.read(without_steering(call.body) if takeover else call.body)
         self.parameters.check(self.prompt)
         if not gives_logprobs:
             self.parameters.refuse_logprobs()
@@ -29,8 +33,10 @@ class LocalRequest:
 class LocalAnswer:
     """Generates a local model's reply, records it, and sends it in the caller's API format."""
 
-    def __init__(self, call: Call, served: Served, out: Responder, recording: Recording) -> None:
-        self._request = LocalRequest(call, gives_logprobs=kinds.of(served.weights.base).answers_whole)
+    def __init__(
+        self, call: Call, served: Served, out: Responder, recording: Recording, request: LocalRequest | None = None
+    ) -> None:
+        self._request = request or LocalRequest(call, gives_logprobs=kinds.of(served.weights.base).answers_whole)
         self._call = call
         self._served = served
         self._out = out

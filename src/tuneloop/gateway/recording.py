@@ -31,7 +31,7 @@ Reason = Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
 MAX_SLUGS = 16
 _MAX_SLUG_SHOWN = 64
 # A larger sample is redacted in a thread, so that other calls go on meanwhile.
-_INLINE_BYTES = 32 * 2**10
+INLINE_BYTES = 32 * 2**10
 _LOOKUP_TIMEOUT_SECONDS = 2.0
 
 # Pairs of threads, for medium and for large samples, so that a medium one never waits behind a large one. More would
@@ -61,12 +61,14 @@ class Recording:
         self._conversation_id = conversation_id_of(call)
         self._request_id = _id_in_header(call, b"x-loop-request-id") or _id_in_header(call, b"idempotency-key")
         self._settled = False
-        slugs, prompt = _slugs(call), _readable_prompt(call)
+        slugs, prompt = slugs_of(call), _readable_prompt(call)
+        # A version's answer is never saved under the paid model's name, or it would be learned as that model's.
+        self._model = sources.MODEL_PREFIX + routing.slug if routing and routing.route == "kept" else call.model
         if routing:  # A call to a takeover names its pipeline.
             slugs = list(dict.fromkeys([routing.slug, *slugs]))
         try:
             consent = sources.gateway_consent(
-                installation.db, call.workspace_id, slugs, call.model, self._conversation_id, prompt
+                installation.db, call.workspace_id, slugs, self._model, self._conversation_id, prompt
             )
         except Unavailable:
             self._misses, self._counted_under = [], list(map(self._redacted_slug, slugs))
@@ -151,7 +153,7 @@ class Recording:
             self._prompt,
             answer,
             id=self._sample_id,
-            model=call.model,
+            model=self._model,
             route=self._routing.route if self._routing else None,
             conversation_id=self._conversation_id,
             request_id=self._request_id,
@@ -163,7 +165,7 @@ class Recording:
             new = await self._with_old_keys(new)
         size = len(call.raw) + len(answer.text) + sum(len(made["function"]["arguments"]) for made in answer.tool_calls)
         prepare = partial(capture.prepare, self._installation.redactor, self._installation.secret, new)
-        if size > _INLINE_BYTES:
+        if size > INLINE_BYTES:
             thread = _REDACTION_THREADS[size > LARGE_BODY_BYTES]
             return await asyncio.get_running_loop().run_in_executor(thread, prepare)
         # Calls that end together are then prepared one after another, with the code in the processor's cache.
@@ -173,7 +175,7 @@ class Recording:
     async def _with_old_keys(self, new: NewSample) -> NewSample:
         """Adds the hashes of schema 0001, or goes on without them if the database does not answer in time."""
         size, look_up = len(self._call.raw), partial(schema_0001.with_old_keys, self._installation, new)
-        thread = _LOOKUP_THREADS[size > LARGE_BODY_BYTES] if size > _INLINE_BYTES else None
+        thread = _LOOKUP_THREADS[size > LARGE_BODY_BYTES] if size > INLINE_BYTES else None
         found = asyncio.get_running_loop().run_in_executor(thread, look_up)
         with suppress(TimeoutError, Unavailable):
             return await asyncio.wait_for(found, _LOOKUP_TIMEOUT_SECONDS)
@@ -198,7 +200,7 @@ def _readable_prompt(call: Call) -> Prompt | None:
         return None
 
 
-def _slugs(call: Call) -> list[str]:
+def slugs_of(call: Call) -> list[str]:
     named = call.headers.get(b"x-loop-pipeline", b"").decode(errors="replace").lower().split(",")
     return [slug[:MAX_NAME_LENGTH] for slug in dict.fromkeys(map(str.strip, named)) if slug][:MAX_SLUGS]
 

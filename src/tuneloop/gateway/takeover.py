@@ -3,21 +3,25 @@
 import asyncio
 import logging
 import random
+import re
 import time
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 
+from tuneloop.base import http
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
-from tuneloop.gateway.recording import conversation_id_of
+from tuneloop.gateway.recording import INLINE_BYTES, conversation_id_of
 from tuneloop.models.interface import Engine, Reply, Sampling, Weights
 from tuneloop.pipelines import templates
 from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.prompts.templates import PromptTexts
+from tuneloop.redaction.redactor import Redactor
 from tuneloop.takeover import guards, reply_checks
 from tuneloop.takeover.daily_totals import Route, RoutedCall
 from tuneloop.takeover.routing import ActiveTakeover
@@ -25,6 +29,14 @@ from tuneloop.takeover.routing import ActiveTakeover
 TIMEOUT_SECONDS = 20.0
 # After a time-out, so that an engine that hangs does not make every call wait that long.
 COOLDOWN_SECONDS = 60.0
+
+_CAUSE_OF_CODE = {
+    "CONTEXT_TOO_LONG": "too_long",
+    "OUTSIDE_TASK": "outside_task",
+    "UNSUPPORTED_PARAMETER": "schema_or_turns",  # The engine cannot compile the one, or render the other.
+}
+# A few short words. With no digit and no long run of letters, it is no key, number or address.
+_PLAIN_NAME = re.compile(r"(?=.{1,48}$)[a-z]{1,14}(?:[_.][a-z]{1,14}|[A-Z][a-z]{2,13}){0,5}")
 
 draw = random.Random().random
 
@@ -34,13 +46,23 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Decision:
     routing: RoutedCall
-    kept: tuple[Served, Reply] | None = None  # The version that keeps the call, and its reply.
+    kept: tuple[Served, LocalRequest, Reply] | None = None  # The version that keeps the call, and its reply.
 
 
 class Router:
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._clock = engine, _SharedClock()
+    def __init__(self, engine: Engine, redactor: Redactor) -> None:
+        self._engine, self._redactor, self._clock = engine, redactor, _SharedClock()
         self._cooldown_until = 0.0
+
+    async def variant_of(self, active: ActiveTakeover, call: Call) -> str | None:
+        """The key of the template that a call fits. A redaction mark matches whatever the redactor would mark."""
+        prompt = call.prompt()
+        key = templates.key_of(active.templates, PromptTexts(prompt))
+        if key is None and active.has_marks:
+            redact = partial(self._redactor.prompt, prompt, "")
+            redacted = await asyncio.to_thread(redact) if len(call.raw) > INLINE_BYTES else redact()
+            return templates.key_of(active.templates, PromptTexts(redacted.value))
+        return key
 
     async def choose(self, active: ActiveTakeover, call: Call) -> Decision:
         whose = (active.pipeline.id, active.pipeline.slug, active.takeover.model)
@@ -48,15 +70,16 @@ class Router:
         def passed_on(route: Route, seconds: float = 0) -> Decision:
             return Decision(RoutedCall(*whose, route, seconds))
 
+        def unsupported(error: RequestError, seconds: float = 0) -> Decision:
+            return Decision(RoutedCall(*whose, "unsupported", seconds, cause=self._cause(error, call)))
+
         if active.source.saves_nothing:  # Without new audits, nothing would notice the version going wrong.
             return passed_on("source_off")
         try:
-            request = LocalRequest(call)
-        except RequestError:
-            return passed_on("unsupported")
-        if request.prompt.has_media:
-            return passed_on("unsupported")
-        variant, mode = templates.key_of(active.templates, PromptTexts(call.prompt())), active.takeover.mode
+            request = LocalRequest(call, takeover=True)
+        except RequestError as error:
+            return unsupported(error)
+        variant, mode = await self.variant_of(active, call), active.takeover.mode
         if draw() < active.audit_share(variant) and active.source.draws(conversation_id_of(call), call.prompt()):
             return passed_on("audit")
         if not active.versions or mode == "shadow":
@@ -74,16 +97,25 @@ class Router:
             tried = await self._answer(version.served.weights, request.prompt, sampling, active.scoring.fields)
         finally:
             seconds = self._clock.change(-1) - began
+        if isinstance(tried, Invalid):
+            return unsupported(tried, seconds)
         if not isinstance(tried, Reply):
             return passed_on(tried, seconds)
         if tried.unfamiliar or not guards.keeps(threshold, tried.logprob):
             return passed_on("unfamiliar" if tried.unfamiliar else "unsure", seconds)
         routed = RoutedCall(*whose, "kept", seconds, tried.prompt_tokens, tried.completion_tokens)
-        return Decision(routed, (version.served, tried))
+        return Decision(routed, (version.served, request, tried))
+
+    def _cause(self, error: RequestError, call: Call) -> str:
+        """The parameter at fault, or else the kind of fault. A name that could be anything else is not repeated."""
+        if not (param := error.facts.get("param")):
+            return _CAUSE_OF_CODE.get(error.code, "unreadable")
+        is_plain = _PLAIN_NAME.fullmatch(param) and (http.presented_key(call.headers) or b"") not in param.encode()
+        return param if is_plain and self._redactor.name(param).value == param else "unknown_parameter"
 
     async def _answer(
         self, weights: Weights, prompt: Prompt, sampling: Sampling, rules: Mapping[str, FieldRule]
-    ) -> Reply | Route:
+    ) -> Reply | Route | Invalid:
         if time.monotonic() < self._cooldown_until:
             return "engine"
         try:
@@ -94,8 +126,8 @@ class Router:
                 async for piece in pieces:
                     if isinstance(piece, Reply):
                         return await asyncio.to_thread(reply_checks.flaw, prompt, piece, rules) or piece
-        except Invalid:
-            return "unsupported"
+        except Invalid as error:
+            return error
         except TimeoutError:
             self._cooldown_until = time.monotonic() + COOLDOWN_SECONDS
         except Exception as error:

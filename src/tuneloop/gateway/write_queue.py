@@ -22,7 +22,7 @@ from tuneloop.samples.capture import SampleRows
 from tuneloop.store.database import Database
 from tuneloop.store.pending_calls import PendingCalls
 from tuneloop.store.spool import FILE_BYTES, SpoolFile
-from tuneloop.takeover.daily_totals import RoutedCall
+from tuneloop.takeover.daily_totals import NearMiss, RoutedCall
 
 DATABASE_WAIT_SECONDS = 1.0  # A call waits this long for the database,
 MAX_WAIT_SECONDS = 2.0  # and this long for the database and the spool together.
@@ -129,6 +129,11 @@ class WriteQueue:
             raise
         return True
 
+    def count_near_miss(self, near_miss: NearMiss) -> None:
+        """Its call does not wait for the write."""
+        if self._has_room():
+            self._release_caller(self._enqueue(None, None, near_miss))
+
     async def close(self) -> None:
         self._close_by = time.monotonic() + _CLOSE_TIMEOUT_SECONDS
         if self._misses:
@@ -149,9 +154,11 @@ class WriteQueue:
             crowded = reason == "no_pipeline" and miss not in self._misses and len(self._misses) >= MAX_UNWRITTEN_SLUGS
             self._misses[(workspace_id, OTHER_SLUGS, reason) if crowded else miss] += 1
 
-    def _enqueue(self, sample: SampleRows | None, routing: RoutedCall | None) -> _QueuedCall:
+    def _enqueue(
+        self, sample: SampleRows | None, routing: RoutedCall | None, near_miss: NearMiss | None = None
+    ) -> _QueuedCall:
         self._unsaved.newest += 1
-        entry = CallRecord(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()))
+        entry = CallRecord(self._unsaved.newest, clock.now(), sample, routing, list(self._misses.items()), near_miss)
         self._misses.clear()
         self._waiting.append(waiting := _QueuedCall(entry, time.monotonic(), self._loop.create_future()))
         self._blocking.append(waiting)

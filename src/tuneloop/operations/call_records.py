@@ -20,7 +20,7 @@ from tuneloop.store.database import Connection, Database
 from tuneloop.store.queries import from_json
 from tuneloop.store.tables import pipelines, saved_calls, workspaces
 from tuneloop.takeover import daily_totals
-from tuneloop.takeover.daily_totals import RoutedCall
+from tuneloop.takeover.daily_totals import NearMiss, RoutedCall
 
 Miss = tuple[str, str, str]  # A workspace's ID, a slug and a reason.
 
@@ -41,6 +41,7 @@ class CallRecord:
     sample: SampleRows | None
     routing: RoutedCall | None
     misses: list[tuple[Miss, int]]
+    near_miss: NearMiss | None = None
 
     @property
     def size(self) -> int:
@@ -117,8 +118,14 @@ def _still_wanted(conn: Connection, records: list[CallRecord], existing_ids: set
     for record in records:
         new = record.sample and record.sample.id not in known and record.sample.sample["workspace_id"] in existing_ids
         routed = record.routing and record.routing.pipeline_id in existing_ids
+        missed = record.near_miss and record.near_miss.pipeline_id in existing_ids
         wanted.append(
-            replace(record, sample=record.sample if new else None, routing=record.routing if routed else None)
+            replace(
+                record,
+                sample=record.sample if new else None,
+                routing=record.routing if routed else None,
+                near_miss=record.near_miss if missed else None,
+            )
         )
     return wanted
 
@@ -131,6 +138,7 @@ def _insert(conn: Connection, records: Sequence[CallRecord]) -> int:
         new_ids = capture.insert(conn, [record.sample for record in some if record.sample])
         routed = [(record.routing, record.sample.id if record.sample else None) for record in some if record.routing]
         daily_totals.record(conn, routed, new_ids, some[-1].at)
+        daily_totals.record_near_misses(conn, [record.near_miss for record in some if record.near_miss], some[-1].at)
         misses: Counter[Miss] = Counter()
         for record in some:
             misses.update(dict(record.misses))
@@ -141,6 +149,6 @@ def _insert(conn: Connection, records: Sequence[CallRecord]) -> int:
 
 def _as_miss(record: CallRecord) -> CallRecord:
     if record.sample is None:
-        return replace(record, routing=None, misses=[])
+        return replace(record, routing=None, misses=[], near_miss=None)
     miss = (record.sample.sample["workspace_id"], record.sample.sample["source"], "incomplete")
     return replace(record, sample=None, misses=list((Counter(dict(record.misses)) + Counter([miss])).items()))

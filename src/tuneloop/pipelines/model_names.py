@@ -10,9 +10,10 @@ from tuneloop.base.settings import Upstream
 from tuneloop.installation import Installation
 from tuneloop.models import kinds
 from tuneloop.models.interface import Base, Weights
-from tuneloop.pipelines import aliases, records
+from tuneloop.pipelines import aliases
+from tuneloop.samples.sources import MODEL_PREFIX
 from tuneloop.store.database import Connection
-from tuneloop.store.tables import trainings
+from tuneloop.store.tables import pipelines, trainings
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,18 @@ def _routes(installation: Installation, workspace_id: str) -> dict[str, Served |
 
 
 def _read_routes(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, Served | None]:
-    targets = {pipeline.model_name: pipeline.live_id for pipeline in records.of_workspace(conn, workspace_id)}
+    # Only what is needed of each row, as this is read every second.
+    present = (pipelines.c.workspace_id == workspace_id, pipelines.c.deleted_at.is_(None))
+    live = sa.select(pipelines.c.slug, pipelines.c.live_id).where(*present).order_by(pipelines.c.created_at.desc())
+    targets = {MODEL_PREFIX + slug: live_id for slug, live_id in conn.execute(live).all()}
     targets |= {alias.name: alias.training_id for alias in aliases.list_all(conn, workspace_id)}
-    query = sa.select(trainings.c.id, trainings.c.version, trainings.c.plan).where(trainings.c.id.in_(targets.values()))
+    query = sa.select(trainings.c.id, trainings.c.version, trainings.c.plan["base"], trainings.c.plan["rendering"])
     versions = {
         training_id: Served(
-            Weights(Base(**plan["base"]), str(installation.artifacts.adapter(training_id)), plan["rendering"]),
+            Weights(Base(**base), str(installation.artifacts.adapter(training_id)), rendering),
             f"v{version}",
             training_id,
         )
-        for training_id, version, plan in conn.execute(query)
+        for training_id, version, base, rendering in conn.execute(query.where(trainings.c.id.in_(targets.values())))
     }
     return {name: versions.get(training_id) for name, training_id in targets.items()}

@@ -95,15 +95,14 @@ class Search(Generic[T]):
                 yield from index._owners[place]
 
     def near_misses(self) -> list[NearMiss[T]]:
-        """Of the templates that it has over half the constant text of, those of which it lacks the fewest passages."""
-        found = []
-        for place, _ in self.hits.most_common(_MAX_COMPARED):
-            own = self.index._passages[place]
-            lacks = self._lacking(own, self.index._templates[place].constant_chars // 2)
+        """The closest of the templates whose constant text it has over half of. Several, if they are as close."""
+        index, by_distance = self.index, defaultdict(list)
+        for place, hits in self.hits.most_common(_MAX_COMPARED):
+            lacks = self._lacking(index._passages[place], index._templates[place].constant_chars // 2)
             if lacks is not None:
-                found.append(NearMiss(self.index._owners[place], lacks))
-        fewest = min((len(miss.lacks) for miss in found), default=0)
-        return [miss for miss in found if len(miss.lacks) == fewest]
+                distance = (len(lacks), index._excerpt_counts[place] - hits)
+                by_distance[distance].append(NearMiss(index._owners[place], lacks))
+        return by_distance[min(by_distance)] if by_distance else []
 
     def _lacking(self, own: list[Passage], max_chars: int) -> list[int] | None:
         """None if it lacks `max_chars` or more."""

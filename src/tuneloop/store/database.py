@@ -48,7 +48,9 @@ class Database(ABC):
         self._loads_ahead: dict[Hashable, Callable[[Connection], Any]] = {}
         self._cache_lock = threading.Lock()
         self._cached_tables: set[str] = set()
+        self._tables_of_key: dict[Hashable, frozenset[str]] = {}
         self._local_changes = 0  # This process's writes to those tables.
+        self._last_change: dict[str, int] = {}  # By table, `_local_changes` after the last write to it.
         self._statements: dict[Connection, set[str]] = {}
         for event in ("do_execute", "do_executemany", "do_execute_no_params"):  # Cheaper than a connection's events.
             sa.event.listen(self.engine, event, self._record_statement)
@@ -69,8 +71,8 @@ class Database(ABC):
             if table_usage.counts_as_change(statements):
                 conn.execute(tables.changes.update().values(count=tables.changes.c.count + 1))
             conn.commit()
-            stale = not self._cached_tables.isdisjoint(table_usage.written_by(statements))
-            self._local_changes += stale
+            if stale := self._cached_tables & table_usage.written_by(statements):
+                self._note_change(stale)
         if stale:
             self.read_ahead()
 
@@ -98,8 +100,8 @@ class Database(ABC):
         Writes to the tables in `may_lag` show only within `CACHE_SECONDS`, like those of other processes.
         """
         entry = self._cache.get(key)
-        if entry is None or entry.changes != self._local_changes or time.monotonic() - entry.at > CACHE_SECONDS:
-            watched_load = partial(self._load_and_watch, load, may_lag)
+        if entry is None or self._has_changed(key, entry.changes) or time.monotonic() - entry.at > CACHE_SECONDS:
+            watched_load = partial(self._load_and_watch, key, load, may_lag)
             if ahead:
                 self._loads_ahead[key] = watched_load
             try:
@@ -110,6 +112,11 @@ class Database(ABC):
         value: T = self._cache[key].value
         return value
 
+    def forget(self, key: Hashable) -> None:
+        """Drops what is cached under `key`, so that not even an outage serves it."""
+        with self._cache_lock:
+            self._cache.pop(key, None)
+
     def invalidate_cache(self) -> None:
         """Makes `cached` read again, for a caller that misses what another process may just have written.
 
@@ -117,7 +124,7 @@ class Database(ABC):
         """
         if time.monotonic() - self._invalidated_at > _INVALIDATE_EVERY_SECONDS:
             self._invalidated_at = time.monotonic()
-            self._local_changes += 1
+            self._note_change(self._cached_tables)
 
     def read_ahead(self) -> None:  # noqa: B027
         """Refreshes what is cached with `ahead`. SQLite has no need: a locked or full file can still be read."""
@@ -154,13 +161,28 @@ class Database(ABC):
             if self._cache.get(key, entry).at <= now:  # A read that began later may have ended sooner.
                 self._cache[key] = entry
 
-    def _load_and_watch(self, load: Callable[[Connection], T], may_lag: Sequence[sa.Table], conn: Connection) -> T:
+    def _load_and_watch(
+        self, key: Hashable, load: Callable[[Connection], T], may_lag: Sequence[sa.Table], conn: Connection
+    ) -> T:
         with self._recording(conn) as statements:
             value = load(conn)
-        if new := table_usage.read_by(statements) - {table.name for table in may_lag} - self._cached_tables:
+        read = table_usage.read_by(statements) - {table.name for table in may_lag}
+        self._tables_of_key[key] = self._tables_of_key.get(key, frozenset()) | read
+        if new := read - self._cached_tables:
             self._cached_tables |= new
-            self._local_changes += 1  # A write to them during this read went unnoticed.
+            self._note_change(new)  # A write to them during this read went unnoticed.
         return value
+
+    def _note_change(self, table_names: set[str]) -> None:
+        with self._cache_lock:
+            self._last_change |= dict.fromkeys(table_names, self._local_changes + 1)
+            self._local_changes += 1
+
+    def _has_changed(self, key: Hashable, since: int) -> bool:
+        """Whether this process has written to a table that `key` is read from, since `_local_changes` was `since`."""
+        if since == self._local_changes:
+            return False
+        return any(self._last_change.get(name, 0) > since for name in self._tables_of_key.get(key, ()))
 
     @contextmanager
     def _recording(self, conn: Connection) -> Iterator[set[str]]:

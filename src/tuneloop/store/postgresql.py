@@ -141,7 +141,7 @@ class PostgreSql(Database):
         if reading is None or self._outdated(reading, now):
             reading = self._refreshes[key] = _Refresh(now, self._local_changes, Future())
             threading.Thread(target=self._refresh_in_thread, args=(key, load, reading.result), daemon=True).start()
-        if entry and entry.changes == self._local_changes and now - entry.at < 2 * CACHE_SECONDS:
+        if entry and not self._has_changed(key, entry.changes) and now - entry.at < 2 * CACHE_SECONDS:
             return
         try:
             error = reading.result.exception(

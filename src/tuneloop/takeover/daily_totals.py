@@ -1,6 +1,6 @@
 """Where each call to a takeover went, added up by day."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import day_number, day_of, upsert
 from tuneloop.store.tables import routed_calls, spending
-from tuneloop.takeover import audits
+from tuneloop.takeover import adoptions, audits, causes
 
 # `kept` by the version; an `audit`; or the reason that the model answered.
 Route = Literal[
@@ -42,6 +42,16 @@ class RoutedCall:
     seconds: float = 0  # That the version spent on it.
     prompt_tokens: int = 0  # These two are of a kept call, which the model was not paid for.
     completion_tokens: int = 0
+    cause: str = ""  # Why it was `unsupported`.
+    adopted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class NearMiss:
+    """A call that named no pipeline, and had most of one's template without fitting it. It is not among its calls."""
+
+    pipeline_id: str
+    lacks: list[str]  # The IDs of passages.
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ def record(
     audits.add(conn, drawn)
     for one, _ in routed:
         groups[one.pipeline_id, one.model, one.route].append(one)
-    day = datetime.combine(at, datetime.min.time(), at.tzinfo)
+    day = causes.midnight(at)
     for (pipeline_id, model, route), calls in groups.items():
         sums = {
             name: sum(getattr(one, name) for one in calls) for name in ("seconds", "prompt_tokens", "completion_tokens")
@@ -78,6 +88,18 @@ def record(
         sums["calls"] = len(calls)
         row = {"pipeline_id": pipeline_id, "day": day, "model": model, "route": route, **sums}
         upsert(conn, routed_calls, row, **{name: routed_calls.c[name] + amount for name, amount in sums.items()})
+        if route == "unsupported":
+            causes.add(conn, pipeline_id, "unsupported", Counter(one.cause or causes.OTHERS for one in calls), at)
+        if adopted := sum(one.adopted for one in calls):
+            adoptions.count_calls(conn, pipeline_id, adopted)
+
+
+def record_near_misses(conn: Connection, misses: Sequence[NearMiss], at: datetime) -> None:
+    lacked: dict[str, Counter[str]] = defaultdict(Counter)
+    for miss in misses:
+        lacked[miss.pipeline_id].update([causes.ANY, *miss.lacks])
+    for pipeline_id, calls in lacked.items():
+        causes.add(conn, pipeline_id, "near_miss", calls, at)
 
 
 def totals(conn: Connection, pipeline_id: str) -> list[DailyTotal]:

@@ -1,22 +1,20 @@
-"""Loads and caches the state that routing a call to a takeover needs."""
+"""Loads the state that routing a call to a takeover needs."""
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
+from functools import cached_property
 
 from tuneloop.base import clock
 from tuneloop.evaluation import reports
 from tuneloop.evaluation.reports import ScoringSetup
 from tuneloop.installation import Installation
-from tuneloop.pipelines import aliases, templates
-from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import templates
 from tuneloop.pipelines.declared import Takeover
 from tuneloop.pipelines.model_names import Served
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.templates import Template
 from tuneloop.samples import hashes, sources
 from tuneloop.samples.sources import Source
-from tuneloop.store import tables
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import to_json
 from tuneloop.takeover import audits, guards, state, threshold
@@ -52,6 +50,12 @@ class ActiveTakeover:
     scoring: ScoringSetup
     audit_scope: AuditScope
 
+    @cached_property
+    def has_marks(self) -> bool:
+        """Whether a template has a redaction mark."""
+        patterns = (pattern for template in self.templates.values() for pattern in template.parts.values())
+        return any(slot.mark for pattern in patterns for slot in pattern.slots)
+
     def audit_share(self, variant: str | None) -> float:
         """The chance that a call is drawn as an audit. `variant` is None for one that fits no template."""
         least = 0 if self.templates else guards.MAX_AUDIT_SHARE
@@ -73,11 +77,6 @@ class ActiveTakeover:
         """Whether `full` keeps its calls. An edited prompt first needs some audits, so that a person can see them."""
         enough = min(threshold.min_audits(self.takeover.max_error), max(self.state.audits.values(), default=0))
         return self.takeover.mode == "full" and bool(self.versions) and self.state.audits.get(variant, 0) >= enough
-
-
-def by_model_name(installation: Installation, workspace_id: str) -> dict[str, ActiveTakeover]:
-    load_all = partial(_read_all, installation, workspace_id)
-    return installation.db.cached(("takeovers", workspace_id), load_all, may_lag=[tables.audits])
 
 
 def load(installation: Installation, conn: Connection, pipeline: Pipeline) -> ActiveTakeover | None:
@@ -112,11 +111,3 @@ def _may_answer(conn: Connection, pipeline: Pipeline, stored: TakeoverState) -> 
 def _version(installation: Installation, conn: Connection, training: Training, guard: Guard) -> Version:
     served = Served(weights.of(installation, training), f"v{training.version}", training.id)
     return Version(served, reports.of_trainings(conn, [training.id])[training.id][None].max_tokens, guard)
-
-
-def _read_all(installation: Installation, workspace_id: str, conn: Connection) -> dict[str, ActiveTakeover]:
-    shadowed = {alias.name for alias in aliases.list_all(conn, workspace_id)}
-    found = (load(installation, conn, pipeline) for pipeline in pipelines.of_workspace(conn, workspace_id))
-    return {
-        active.pipeline.model_name: active for active in found if active and active.pipeline.model_name not in shadowed
-    }

@@ -10,7 +10,10 @@ from tuneloop.api.errors import Fault
 
 _TEXT = {"type": "string"}
 _HEADERS_IN = {
-    "X-Loop-Pipeline": "Consent to save this call for these pipelines: slugs, with commas between them.",
+    "X-Loop-Pipeline": (
+        "Consent to save this call for these pipelines: slugs, with commas between them. "
+        "One whose takeover intercepts the model takes the call."
+    ),
     "X-Loop-Conversation-Id": "Keeps a conversation's turns together in sampling and holding back.",
     "X-Loop-Request-Id": "A call with the same ID, prompt and answer as an earlier one gives that call's sample.",
     "Idempotency-Key": "Stands in for X-Loop-Request-Id.",
@@ -18,6 +21,10 @@ _HEADERS_IN = {
 _HEADERS_OUT = {
     "X-Loop-Sample-Id": "The sample's ID, for feedback. Absent if the call is not saved.",
     "X-Loop-Answered-By": "The version, as v3, or the model's name.",
+    "X-Loop-Route": (
+        "For a takeover's call, who answered or why: kept, audit, unsure and so on. unsupported has the parameter or "
+        "cause, as in `unsupported; cause=n`. near_miss is a relayed call that nearly fitted a template."
+    ),
     "X-Loop-Logprob": "The log-probability of a local model's whole answer. A decoder's stream has none.",
 }
 _TURNS = {"type": "array", "items": {"type": "object"}}

@@ -73,11 +73,12 @@ class Parameters(_StrictFields):
         except ValidationError as error:
             problem = error.errors()[0]
         name = ".".join(str(part) for part in problem["loc"])[:100]
+        param = ".".join(part for part in problem["loc"] if isinstance(part, str))[:100]
         if problem["type"] == "extra_forbidden":
-            raise _unsupported(name)
+            raise _unsupported(name, param)
         if problem["type"] == "literal_error":
-            raise _unsupported(f"{name} other than {problem['ctx']['expected']}")
-        raise Invalid(f"{name} is wrong: {problem['msg']}.")
+            raise _unsupported(f"{name} other than {problem['ctx']['expected']}", param)
+        raise Invalid(f"{name} is wrong: {problem['msg']}.", param=param)
 
     @property
     @abstractmethod
@@ -90,7 +91,7 @@ class Parameters(_StrictFields):
     def refuse_logprobs(self) -> None:
         """For a decoder, whose caller would expect a log-probability for each token."""
         if self.wants_logprobs:
-            raise _unsupported("logprobs for each token")
+            raise _unsupported("logprobs for each token", "logprobs")
 
     def sampling(self) -> Sampling:
         return Sampling(temperature=self.temperature, top_p=self.top_p, top_k=self.top_k)
@@ -99,19 +100,21 @@ class Parameters(_StrictFields):
         """Refuses what the prompt holds that no local model can take."""
         for message in prompt.messages:
             if "omitted" in message:
-                raise _unsupported(f"content of type {message['omitted'][0]}")
+                raise _unsupported(f"content of type {message['omitted'][0]}", f"content.{message['omitted'][0]}")
         names = [_function_name(tool, "tools") for tool in prompt.tools or ()]
         choice = prompt.tool_choice
         if isinstance(choice, dict) and _function_name(choice, "tool_choice") not in names:
-            raise Invalid("tool_choice names a function that is not in tools.")
+            raise Invalid("tool_choice names a function that is not in tools.", param="tool_choice")
         if isinstance(choice, str) and choice not in ("none", "auto", "required"):
-            raise Invalid("tool_choice must be none, auto, required or a function.")
+            raise Invalid("tool_choice must be none, auto, required or a function.", param="tool_choice")
         if choice == "required" and not names:
-            raise Invalid("tool_choice requires a tool, so tools must list one.")
+            raise Invalid("tool_choice requires a tool, so tools must list one.", param="tool_choice")
         match prompt.response_format:
             case None | {"type": "text" | "json_object"} | {"type": "json_schema", "json_schema": {"schema": dict()}}:
                 return
-        raise _unsupported("a response_format other than text, json_object, or json_schema with a schema")
+        raise _unsupported(
+            "a response_format other than text, json_object, or json_schema with a schema", "response_format"
+        )
 
     def allowed(self, reply: Reply) -> Reply:
         """The reply with only its first tool call, if the request forbids parallel ones."""
@@ -132,7 +135,7 @@ class OpenAIParameters(Parameters):
     def check(self, prompt: Prompt) -> None:
         # The prompt holds a freeform tool as a function, but the caller would not understand a function call.
         if any(tool.get("type") == "custom" for tool in self.tools or ()):
-            raise _unsupported("tools of type custom")
+            raise _unsupported("tools of type custom", "tools.custom")
         super().check(prompt)
 
 
@@ -229,7 +232,7 @@ class MessagesParameters(Parameters):
         super().check(prompt)
         # In this API, and only in this one, it means "go on from these words".
         if prompt.messages[-1]["role"] == "assistant":
-            raise _unsupported("a last message from the assistant (a prefill)")
+            raise _unsupported("a last message from the assistant (a prefill)", "prefill")
 
 
 def _function_name(tool: dict[str, Any], place: str) -> str:
@@ -237,11 +240,11 @@ def _function_name(tool: dict[str, Any], place: str) -> str:
         case {"type": "function", "function": {"name": str(name)}} if name:
             return name
         case {"type": "function"}:
-            raise Invalid(f"Each function in {place} needs a name.")
-    raise _unsupported(f"{place} of type {str(tool.get('type'))[:40]}")
+            raise Invalid(f"Each function in {place} needs a name.", param=place)
+    kind = str(tool.get("type"))[:40]
+    raise _unsupported(f"{place} of type {kind}", f"{place}.{kind}")
 
 
-def _unsupported(what: str) -> Invalid:
-    return Invalid(
-        f"A local model cannot honour {what}. Leave it out, or call an upstream's model.", "UNSUPPORTED_PARAMETER"
-    )
+def _unsupported(what: str, param: str) -> Invalid:
+    message = f"A local model cannot honour {what}. Leave it out, or call an upstream's model."
+    return Invalid(message, "UNSUPPORTED_PARAMETER", param=param)

@@ -19,7 +19,7 @@ def read_prompt(body: dict[str, Any]) -> Prompt:
     """Converts a Responses request, by way of the Chat Completions form."""
     for name in _STORED_STATE:
         if body.get(name):
-            raise _not_stored(name)
+            raise _not_stored(name, name)
     conversation.check_lengths(body, "input", "tools")
     items = body.get("input")
     if isinstance(items, str):
@@ -143,7 +143,7 @@ def _add_turn(turns: list[dict[str, Any]], item: Any, place: str) -> None:
         case "function_call_output" | "custom_tool_call_output":
             turns.append({"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")})
         case "item_reference":
-            raise _not_stored(f"{place} (an item_reference)")
+            raise _not_stored(f"{place} (an item_reference)", "item_reference")
         case "reasoning":
             pass
         case kind:
@@ -157,6 +157,6 @@ def _nested(value: Any, kind: str) -> Any:
     return {"type": kind, kind: {name: inner for name, inner in value.items() if name != "type" and inner is not None}}
 
 
-def _not_stored(name: str) -> Invalid:
+def _not_stored(name: str, param: str) -> Invalid:
     message = f"{name} needs stored state, which a local model does not keep. Send the whole conversation as input."
-    return Invalid(message, "UNSUPPORTED_PARAMETER")
+    return Invalid(message, "UNSUPPORTED_PARAMETER", param=param)
