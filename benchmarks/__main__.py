@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, str] = {
     "takeover-bound": "benchmarks.takeover_bound",
     "gateway-tensorzero": "benchmarks.gateway_tensorzero",
     "gateway-litellm": "benchmarks.gateway_litellm",
+    "intercept": "benchmarks.intercept",
     "quiet": "benchmarks.quiet",
     "scale": "benchmarks.scale",
     "sizing": "benchmarks.sizing",

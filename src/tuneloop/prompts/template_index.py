@@ -108,9 +108,9 @@ class Search(Generic[T]):
         """None if it lacks `max_chars` or more."""
         lacks, starts = [], dict[Part, int]()
         for place, passage in enumerate(own):
-            text = self.texts[passage.part]
+            text, start = self.texts[passage.part], starts.get(passage.part, 0)
             # They mostly come in order, so that the text is read once.
-            at = text.find(passage.text, starts.get(passage.part, 0))
+            at = start if text.startswith(passage.text, start) else text.find(passage.text, start)
             if at >= 0 or (at := text.find(passage.text)) >= 0:
                 starts[passage.part] = at + len(passage.text)
             elif (max_chars := max_chars - len(passage.text)) > 0:
@@ -131,13 +131,16 @@ def _choose_excerpts(templates: list[Template]) -> list[set[tuple[Part, str]]]:
     for excerpts in candidates:
         middles = (len(excerpts) * (2 * step + 1) // (2 * _SPREAD_EXCERPTS) for step in range(_SPREAD_EXCERPTS))
         own = {excerpts[place] for place in middles if excerpts}
-        by_holders = {holders[excerpt]: excerpt for excerpt in excerpts}
+        by_holders = defaultdict(list)
+        for excerpt in excerpts:
+            by_holders[holders[excerpt]].append(excerpt)
         alike = (1 << len(templates)) - 1  # Those that have every rare excerpt so far.
         for _ in range(_MAX_RARE_EXCERPTS):
             rarest = min(by_holders, key=lambda bits: (bits & alike).bit_count(), default=alike)
             if rarest & alike == alike:
                 break
-            own.add(by_holders[rarest])
+            # The middle one has text on both sides of what differs, so that "9" is not found in "49".
+            own.add(by_holders[rarest][len(by_holders[rarest]) // 2])
             alike &= rarest
         chosen.append(own)
     return chosen
