@@ -10,6 +10,7 @@ from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, t
 from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
 from tests.support.triage import report_trials, tickets
+from tests.support.templated import EDITED, send, teach_template
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
@@ -185,10 +186,22 @@ def an_encoder(server):
 
 def audits_and_exports(server, ids, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
-    ask(server, f"{MARK} audited", ids["model"])
+    ask(server, f"{MARK} case 1000", ids["model"])
+    background_tasks.infer_templates(server.installation)
     background_tasks.run_audits(server.installation)
     server.replace_weights(ids["run_id"], {version_export.ADAPTER_CONFIG: b"{}", version_export.ADAPTER_WEIGHTS: b"{}"})
-    read_all(server, ids | {"name": version_export.ADAPTER_WEIGHTS}, "takeover export")
+    read_all(server, ids | {"name": version_export.ADAPTER_WEIGHTS}, "takeover template export")
+
+
+def near_misses(server):
+    path = f"{LOOP}/pipelines/edited"
+    server.pipeline("Edited", takeover={"model": "judge", "intercept": True}, auto_scoring={"enabled": False})
+    teach_template(server, server.installation, slug="edited")
+    for model in ("judge", "loop-edited"):
+        send(server, "Where is it", EDITED, model)
+    server.call("GET", f"{path}/takeover")
+    server.call("POST", f"{path}/takeover/adoption")
+    server.call("DELETE", path)
 
 
 def deletions(server, ids):
@@ -231,6 +244,7 @@ def test_every_reply_has_the_documented_fields_and_no_others(server, monkeypatch
     samples_of_every_kind(server, ids)
     trainings_in_every_state(server, ids)
     audits_and_exports(server, ids, monkeypatch)
+    near_misses(server)
     deletions(server, ids)
     every_other_change(server, ids)
     for path in ("/v1/models", f"{LOOP}/stats"):

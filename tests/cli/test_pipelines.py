@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.lessons import SECOND_MODEL, ask, train_on
 from tests.support.samples import capture
+from tests.support.templated import ASKING, EDITED, send, teach_template
 from tests.support.upstream import ScriptedUpstream
 from tests.takeover.conftest import App, paid_answer
 from tuneloop.cli import options, pipeline_settings
@@ -20,7 +21,7 @@ EVERY_SETTING = f"""--second-model {SECOND_MODEL} --use-case routing --tag a --t
 --origin imported --answered-by gpt --since 2026-01-01 --until 2030-01-01 --no-auto-scoring --off --schedule monday
 --hour 3 --max-versions 4 --epochs 2 --learning-rate 1e-4 --rank 8 --alpha 9 --replay 10 --seed 0 --policy manual
 --held-back 20 --takeover {DEFAULT_MODEL} --mode full --max-error 0.1 --audit-percent 5 --learn-from-model
---method kto --grader polite --rubric tone --min-agreement 0.8 --field why=ignore""".split()
+--intercept --method kto --grader polite --rubric tone --min-agreement 0.8 --field why=ignore""".split()
 SETTINGS = (
     *("challenger_model", "use_case", "tags", "datasets", "conditions", "enabled", "train_when", "max_versions"),
     *("training", "promotion", "holdout", "takeover", "test"),
@@ -42,6 +43,7 @@ def test_every_setting_is_set_shown_and_reset(server, cli):
     made = cli.json("pipelines", "create", "Support", *EVERY_SETTING)["pipeline"]
     training = {"epochs": 2, "learning_rate": 1e-4, "lora_rank": 8, "lora_alpha": 9, "replay_percent": 10, "seed": 0}
     takeover = {"model": DEFAULT_MODEL, "mode": "full", "max_error": 0.1, "audit_percent": 5, "learn_from_model": True}
+    takeover["intercept"] = True
     assert (made["training"], made["takeover"]) == (training | {"method": "kto"}, takeover)
     shown = cli("pipelines", "show", "support").out
     for words in (SECOND_MODEL, "routing", "support, a, b", "Recent", "answered by gpt, since 2026-01-01", "seed 0"):
@@ -145,9 +147,30 @@ def test_the_takeover(serve, cli, monkeypatch):
 
     ran = cli("takeover", "support")
     assert "v1 answers the 67% of calls" in ran.out and ran.row("audits") == ["audits", "30"]
-    assert cli("takeover", "support", "--wrong").out.count("about_easy") == 10
+    assert ran.row("100.0%") == ["100.0%", "33.3%", "-3.000"] and "--intercept" in ran.err
+    assert all("v1 answers the 67% of calls" in cli("status", *slug).out for slug in ([], ["support"]))
+    failed = cli("takeover", "support", "--wrong").out
+    assert [failed.count(words) for words in ("hard case", "about_hard", "about_easy")] == [10] * 3
+    assert cli("takeover", "support", "--audits", "--limit", 30).out.count("passed") == 20
     assert "tuneloop review support" in ran.err
     monkeypatch.setattr("typer.getchar", lambda: "q")
     assert "hard case" in cli("review", "support", typed="").out
     cli("pipelines", "edit", "support", "--reset", "takeover")
     assert "--takeover MODEL" in cli.run("takeover", "support").err
+
+
+def test_the_template_and_adopting_near_misses(serve, cli):
+    with ScriptedUpstream("other") as upstream:
+        server = serve(upstreams=[{"name": "paid", "base_url": upstream.base_url, "models": ["paid"]}])
+        made = cli("pipelines", "create", "Support", "--takeover", "paid", "--intercept")
+        assert "the model paid, as today, and the header X-Loop-Pipeline: support" in made.out
+        assert "no template yet" in cli("template", "support").out
+        teach_template(server, server.installation, f"[bold]\x1b[2J {ASKING}")
+        assert f"[bold]\\x1b[2J {ASKING}" in cli("template", "support").out
+        for model in ("paid", "loop-support"):
+            send(server, "Where is it", f"[bold]\x1b[2J {EDITED}", model)
+    shown = cli("status", "support")
+    assert ["system", "100", "5000"] in map(str.split, shown.out.splitlines())
+    assert "1 call that nearly fit" in shown.out and "tuneloop takeover support --adopt" in shown.err
+    assert "Up to 200 more" in cli("takeover", "support", "--adopt").out
+    assert cli.json("takeover", "support", "--stop-adopting")["interception"]["adopting"] is None

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from tests.api.contract import Contract, operations_of
 from tests.support.lessons import SECOND_MODEL, learn_again, lesson, user
+from tests.support.templated import teach_template
 from tuneloop.api.app import openapi_json
 from tuneloop.base.errors import Invalid
 from tuneloop.gateway import takeover
@@ -222,8 +223,17 @@ def serving(client, server, live, folder):
     for api, body in (("responses", {"input": "cards"}), ("messages", {"messages": user("cards"), "max_tokens": 9})):
         reply = client.gateway.ask(api, body | {"model": "loop-support"}, pipeline="support", conversation_id="é")
         assert client.samples.list(pipeline="support", conversation_id="é").first()["id"] == reply.sample_id
+    background_tasks.infer_templates(server.installation)
     background_tasks.run_audits(server.installation)
-    assert len(list(client.pipelines.audits("support", wrong=True))) == client.pipelines.takeover("support")["audits"]
+    failed = list(client.pipelines.audits("support", wrong=True))
+    assert len(failed) == sum(one["takeover"]["audits"] for one in client.pipelines.template("support")["variants"])
+    teach_template(server, server.installation)
+    client.pipelines.edit("support", takeover={"intercept": True})
+    assert client.pipelines.adopt("support")["interception"]["adopting"]
+    assert (
+        client.pipelines.stop_adopting("support")["interception"]
+        == client.pipelines.takeover("support")["interception"]
+    )
     server.replace_weights(live, {version_export.ADAPTER_CONFIG: b"{}", version_export.ADAPTER_WEIGHTS: b"{}"})
     (name,) = client.versions.files("support", 1)["files"]
     assert client.versions.download("support", name, folder / "weights", version=1).read_text() == "{}"

@@ -83,10 +83,11 @@ def test_the_steps_call_the_provider_give_true_feedback_and_go_on_saving(page, s
     assert captured(server, 3) == [("it's-$paid", "good"), ("loop-support", None), ("it's-$paid", "bad")]
 
 
-@pytest.mark.parametrize("language", PROGRAMS)
-def test_with_a_takeover_the_steps_call_its_name(page, serve, provider, project, language):
-    server = connected(serve, provider, "paid", takeover={"model": "paid"})
+@pytest.mark.parametrize("language, intercept", [*((language, True) for language in PROGRAMS), ("curl", False)])
+def test_with_a_takeover_the_steps_call_the_name_that_it_takes(page, serve, provider, project, language, intercept):
+    server = connected(serve, provider, "paid", takeover={"model": "paid", "intercept": intercept})
     sign_in(page, server, "/pipelines/support/connect")
+    assert ("loop-support" in steps(page, language)[0]) != intercept
     done = run(server, language, "\n".join(steps(page, language)), project)
     assert (done.returncode, captured(server, 1)) == (0, [("paid", "good")]), done.stderr
 

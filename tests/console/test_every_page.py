@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.visiting import console_routes, file_of, sign_in
 from tests.support.lessons import teach, trainings, user
 from tests.support.samples import with_key
 from tests.support.upstream import ScriptedUpstream
+from tuneloop.gateway import takeover
+from tuneloop.operations import background_tasks
 
 MARKUP = "</textarea></title>\"'><x-evil><script>alert(1)</script>{{7*7}}`<x-evil>`"
 FRAGMENTS = ("/review/more", "/card", "/use", "/usual-answers", "/export")
@@ -43,7 +46,13 @@ def furnish_with_markup(server):
     rubric = client.call("POST", "/api/loop/judges", rubric | {"model": MARKUP})["judge"]
     client.call("PUT", "/api/loop/pipelines/support", {"test": {"graders": [grader["id"]]}})
     server.work()
-    assert client.call("POST", "/v1/chat/completions", {"model": "loop-support", "messages": user(MARKUP)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(takeover, "draw", lambda: 0.0)
+        audited = {"model": "loop-support", "messages": user(f"{MARKUP} 90")}
+        assert client.call("POST", "/v1/chat/completions", audited)
+    background_tasks.infer_templates(server.installation)
+    background_tasks.run_audits(server.installation)
+    assert client.call("GET", "/api/loop/pipelines/support/takeover/audits")["total"] == 1
     client.call("PUT", f"/api/loop/configs/{MARKUP}", {"enabled": True})
     sample = {"deployment_id": MARKUP, "messages": turns, "completion": MARKUP, "tool_calls": [call], "model": MARKUP}
     sample |= {"tools": [{"name": MARKUP}], "metadata": {MARKUP: MARKUP}, "conversation_id": MARKUP}

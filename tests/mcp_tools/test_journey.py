@@ -5,6 +5,7 @@ import pytest
 from tests.mcp_tools.assistant import connected
 from tests.support.lessons import lesson, user
 from tests.support.scripted_engine import IGNORANT
+from tests.support.templated import ASKING, teach_template
 from tuneloop.base.errors import Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
@@ -27,6 +28,7 @@ def test_every_tool_does_its_part(server, transport, mode):
         first = go_live(call, server)
         read_the_results(call, first, benchmark)
         decide(call, server, first)
+        take_over(call, server)
         tidy_up(call, benchmark)
         assert call.succeeded == call.tools.keys()
 
@@ -194,9 +196,17 @@ def decide(call, server, first):
     assert call("loop_get_pipeline", rule_id="support")["pipeline"]["live_version"] == 1
 
 
+def take_over(call, server):
+    call("loop_update_pipeline", **SUPPORT, takeover={"model": DEFAULT_MODEL, "intercept": True})
+    teach_template(server, server.installation)
+    assert call("loop_get_takeover", **SUPPORT)["state"] == "too_few_audits"
+    assert call("loop_list_audits", **SUPPORT, wrong=True)["total"] == 0
+    assert call("loop_get_template", **SUPPORT)["variants"][0]["parts"][0]["pieces"] == [{"text": ASKING, "slot": None}]
+    assert call("loop_adopt_near_misses", **SUPPORT)["interception"]["adopting"]
+    assert not call("loop_stop_adopting", **SUPPORT)["interception"]["adopting"]
+
+
 def tidy_up(call, benchmark):
-    call("loop_update_pipeline", **SUPPORT, takeover={"model": DEFAULT_MODEL})
-    assert call("loop_get_takeover", **SUPPORT)["mode"] == "shadow"
     assert not call("loop_remove_pipeline_benchmark", **SUPPORT, **benchmark)["benchmarks"][0]["attached"]
     assert call("loop_retire_benchmark", **benchmark)["benchmark"]["status"] == "retired"
     call("loop_delete_pipeline", **SUPPORT)

@@ -62,6 +62,7 @@ def server(serve, monkeypatch, caplog):
         server.replace_weights(server.ids["run_id"], {ADAPTER_CONFIG: b"{}", ADAPTER_WEIGHTS: b""})  # For its export.
         server.call("PUT", f"/api/loop/pipelines/{MARK}", {"takeover": {"model": "paid", "mode": "full"}})
         assert all(ask(server, f"{MARK} case", f"loop-{MARK}").ok for _ in range(12))
+        background_tasks.infer_templates(server.installation)
         background_tasks.run_audits(server.installation)
         yield server
     logged = [one.getMessage() for one in caplog.get_records("call") if one.levelno >= logging.ERROR]
@@ -140,6 +141,7 @@ class Visitor:
         """What was accepted must not break whatever reads it later."""
         server, ids = self.server, self.server.ids
         server.work()
+        background_tasks.infer_templates(server.installation)
         background_tasks.run_audits(server.installation)
         background_tasks.tidy(server.installation)
         for method, path in all_routes(server):

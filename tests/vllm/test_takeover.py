@@ -36,6 +36,7 @@ def test_a_takeover_keeps_the_calls_that_vllm_is_sure_of(serve, vllm, connect, l
         monkeypatch.setattr(takeover, "draw", lambda: 0.0)
         audited = [f"sky {number}" for number in range(70, 90)]
         assert {answered_by(text) for text in audited} == {"paid"}
+        background_tasks.infer_templates(server.installation)
         background_tasks.run_audits(server.installation)
         monkeypatch.setattr(takeover, "draw", lambda: 0.999)
 

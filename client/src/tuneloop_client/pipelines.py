@@ -83,12 +83,26 @@ class Pipelines(Resource[D]):
         return (yield from wait.for_end(training_id, on_progress))
 
     @operation
+    def template(self, pipeline: str) -> Steps[types.TemplateReport]:
+        """What its prompts have in common: each variant's constant text and slots, and what has changed."""
+        return self._api.get(loop("pipelines/{}/template", pipeline))
+
+    @operation
     def takeover(self, pipeline: str) -> Steps[types.TakeoverStatus]:
-        """Its share of the calls, audited error and savings. `edit(takeover=...)` sets it up."""
+        """Its state, share of the calls, audited error and savings. `edit(takeover=...)` sets it up."""
         return self._api.get(loop("pipelines/{}/takeover", pipeline))
 
     def audits(self, pipeline: str, *, wrong: bool | None = None) -> Listing[D, types.Audit, types.AuditPage]:
         return Listing(self, loop("pipelines/{}/takeover/audits", pipeline), "audits", {"wrong": wrong}, "trace_id")
+
+    @operation
+    def adopt(self, pipeline: str) -> Steps[types.TakeoverStatus]:
+        """Saves the takeover's next near misses as its calls, so that their prompt becomes a variant."""
+        return self._api.call("POST", loop("pipelines/{}/takeover/adoption", pipeline), repeatable=True)
+
+    @operation
+    def stop_adopting(self, pipeline: str) -> Steps[types.TakeoverStatus]:
+        return self._api.call("DELETE", loop("pipelines/{}/takeover/adoption", pipeline), repeatable=True)
 
 
 class Versions(Resource[D]):

@@ -16,6 +16,14 @@ class Actions(TypedDict):
     retest: bool
 
 
+class Adopting(TypedDict):
+    """Near misses are taken as the pipeline's calls until their variant has a template, or else up to these limits."""
+
+    started_by: str
+    until: str
+    calls_left: int
+
+
 class AgainstModel(TypedDict):
     """The training beside a takeover's model, on the questions that the model had answered."""
 
@@ -714,6 +722,14 @@ class RefusedRow(TypedDict):
     """For people to read. Its wording may change."""
 
 
+class LackingText(TypedDict):
+    """Some of a template's constant text, and how many near misses did not have it."""
+
+    part: Literal["system", "user", "turns", "tools", "schema"]
+    text: str
+    calls: int
+
+
 class ScoreDetails(TypedDict):
     scores: dict[str, float]
 
@@ -952,14 +968,6 @@ class PipelineCounts(TypedDict):
     paused: int
 
 
-class Point(TypedDict):
-    """The audited error of keeping the calls that the version is surest of, up to a share."""
-
-    share: float
-    error: float
-    confidence: float
-
-
 class QuestionScore(TypedDict):
     attempt: int
     score: float | None
@@ -1129,6 +1137,14 @@ class TakeoverDay(TypedDict):
     saved_cents: float
 
 
+class TradeOffPoint(TypedDict):
+    """The audited error of keeping the calls that the version is surest of, up to a share."""
+
+    share: float
+    error: float
+    confidence: float
+
+
 class tuneloop__prompts__template_diff__Difference(TypedDict):
     """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
 
@@ -1147,6 +1163,22 @@ class TaskField(TypedDict):
     is_list: bool
     rule: Literal["ignore", "any_order", "in_order", "exact", "meaning"] | None
     """From test.fields. Null: it counts as its kind does."""
+
+
+class TemplatePiece(TypedDict):
+    """Constant text, or, if `slot` is set, a place that varies. A slot's `text` is only a placeholder."""
+
+    text: str
+    slot: Literal["phrase", "line", "text", "date", "redacted"] | None
+
+
+class VariantTakeover(TypedDict):
+    """What a takeover's audits show of one variant. `expected_share` is of that variant's calls."""
+
+    audits: int
+    threshold: float | None
+    expected_share: float | None
+    audited_error: float | None
 
 
 class ToolRuleBody(TypedDict):
@@ -1561,6 +1593,18 @@ class Imported(TypedDict):
     notes: list[str]
 
 
+class Interception(TypedDict):
+    """Whether calls to the paid model's own name are taken without a header, which they are in the state `on`."""
+
+    state: Literal["on", "off", "no_template", "not_distinctive", "shared"]
+    reason: str
+    shared_with: list[str]
+    near_misses: int
+    last_near_miss_at: str | None
+    lacking: list[LackingText]
+    adopting: Adopting | None
+
+
 class Judgement(TypedDict):
     """The LLM judge's score of an unreviewed sample. It is listed with feedback, but a person's word outranks it."""
 
@@ -1699,49 +1743,19 @@ class Totals(TypedDict):
     last_training_at: str | None
 
 
-class TakeoverStatus(TypedDict):
-    """The figures from `threshold` to `curve` are for the variant of the prompt that the app sends now."""
-
-    model: str
-    mode: str
-    max_error: float
-    state: Literal[
-        "keeping",
-        "unguarded",
-        "ready",
-        "recovered",
-        "drifted",
-        "too_few_audits",
-        "too_weak",
-        "prompt_changed",
-        "no_version",
-        "source_off",
-    ]
-    reason: str
-    advice: str | None
-    warnings: list[str]
-    differences: list[tuneloop__prompts__template_diff__Difference]
-    audits: int
-    audits_missing: int
-    threshold: float | None
-    expected_share: float | None
-    audited_error: float | None
-    error_on_all_audits: float | None
-    curve: list[Point]
-    share: float | None
-    calls: dict[str, int]
-    avoided_cents: float
-    spent_cents: float
-    saved_cents: float
-    days: list[TakeoverDay]
-
-
 class TaskDetails(TypedDict):
     labels: int | None
     """How many there are. Null unless the task is label."""
     tools: list[str]
     """Those that the answers call."""
     fields: list[TaskField]
+
+
+class TemplatePart(TypedDict):
+    """`user` is the user's last message, and `turns` are the others, such as examples or a chat so far."""
+
+    part: Literal["system", "user", "turns", "tools", "schema"]
+    pieces: list[TemplatePiece]
 
 
 class Attachments(TypedDict):
@@ -1966,10 +1980,24 @@ class Answered(TypedDict):
 
 
 class Audit(TypedDict):
-    """What the live version made of a call that the takeover's model answered."""
+    """What a version made of a call that the takeover's model answered."""
 
     trace_id: str
+    created_at: str
+    variant_id: str
+    """The variant of the template that the call fits."""
+    question: str
+    """The user's last message. The sample has the rest."""
+    model_completion: str
+    """The paid model's answer."""
+    model_tool_calls: list[ToolCall] | None
+    correction: str | None
+    """A person's, which then counts as the right answer."""
+    correction_tool_calls: list[ToolCall] | None
+    version: str
+    """Such as v2."""
     completion: str | None
+    """The version's answer."""
     tool_calls: list[ToolCall] | None
     confidence: float | None
     """The answer's summed log-probability."""
@@ -2024,6 +2052,48 @@ class RightAnswer(TypedDict):
     kind: Literal["good", "correction", "gold"]
     reviewed: bool
     """If false it is a model's own answer, and to pass is to agree with it."""
+
+
+class TakeoverStatus(TypedDict):
+    """`state`, and the figures from `threshold` to `curve`, are for the prompt that the app sends now."""
+
+    model: str
+    mode: str
+    max_error: float
+    state: Literal[
+        "keeping",
+        "unguarded",
+        "ready",
+        "recovered",
+        "suspect",
+        "drifted",
+        "too_few_audits",
+        "too_weak",
+        "judge_too_weak",
+        "prompt_changed",
+        "cannot_answer",
+        "no_version",
+        "source_off",
+    ]
+    reason: str
+    advice: str | None
+    warnings: list[str]
+    differences: list[tuneloop__prompts__template_diff__Difference]
+    audits: int
+    audits_missing: int
+    threshold: float | None
+    expected_share: float | None
+    audited_error: float | None
+    error_on_all_audits: float | None
+    curve: list[TradeOffPoint]
+    share: float | None
+    calls: dict[str, int]
+    unsupported: dict[str, int]
+    interception: Interception
+    avoided_cents: float
+    spent_cents: float
+    saved_cents: float
+    days: list[TakeoverDay]
 
 
 class Promotion(Ruling):
@@ -2242,6 +2312,17 @@ class Training(TypedDict):
     rollback_available_until: str | None
     decided_by: str | None
     review_deadline_at: str | None
+
+
+class TemplateVariant(TypedDict):
+    """One wording of the prompt. A part that is in neither `parts` nor `unknown` is empty in all its calls."""
+
+    id: str
+    parts: list[TemplatePart]
+    unknown: list[Literal["system", "user", "turns", "tools", "schema"]]
+    distinctive: bool
+    recent_share: float
+    takeover: VariantTakeover | None
 
 
 class RunPage(TypedDict):
@@ -2529,6 +2610,14 @@ class TrainingPoint(Training):
     mean_change_needed: float | None
     base_model_revision: str
     train_type: Literal["lora"]
+
+
+class TemplateReport(TypedDict):
+    """The variants, with the one that was called last first. Shares are of the last 15 calls or samples."""
+
+    variants: list[TemplateVariant]
+    recent_misfit_share: float
+    differences: list[tuneloop__prompts__template_diff__Difference]
 
 
 class TrainingComparison(TypedDict):

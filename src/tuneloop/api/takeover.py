@@ -1,28 +1,42 @@
 """Routes for a pipeline's takeover."""
 
-from typing import Annotated
+from datetime import datetime
 
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CanRead, Limit, Offset, Total, new_router
-from tuneloop.api.views import about
+from tuneloop.api.common import CanRead, CanWrite, Limit, Offset, RouteContext, Total, new_router
+from tuneloop.api.views import From, View, same
 from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import ToolCall
-from tuneloop.store.queries import Page
-from tuneloop.takeover import audits, guards, status, variants
+from tuneloop.store.database import Connection
+from tuneloop.takeover import audit_list, interception, status
+from tuneloop.takeover.audit_list import ListedAudit
+from tuneloop.takeover.routing import ActiveTakeover
 
 router = new_router("/api/loop/pipelines/{pipeline_id}/takeover", "takeover")
 
+_listed = From[ListedAudit]()
+_audit, _sample = _listed.part(lambda one: one.audit), _listed.part(lambda one: one.sample)
+_answer, _correction = _listed.optional(lambda one: one.answer), _listed.optional(lambda one: one.correction)
 
-class Audit(TypedDict):
-    """What the live version made of a call that the takeover's model answered."""
 
-    trace_id: str
-    completion: str | None
-    tool_calls: list[ToolCall] | None
-    confidence: Annotated[float | None, about("The answer's summed log-probability.")]
-    wrong: bool | None
-    would_keep: bool
+class Audit(View[ListedAudit]):
+    """What a version made of a call that the takeover's model answered."""
+
+    trace_id: str = _sample(lambda s: s.id)
+    created_at: datetime = _sample(lambda s: s.created_at)
+    variant_id: str = _audit(lambda a: a.variant, "The variant of the template that the call fits.")
+    question: str = _sample(lambda s: s.prompt.question, "The user's last message. The sample has the rest.")
+    model_completion: str = _sample(lambda s: s.answer.text, "The paid model's answer.")
+    model_tool_calls: list[ToolCall] | None = _sample(lambda s: s.answer.tool_calls or None)
+    correction: str | None = _correction(lambda a: a.text, "A person's, which then counts as the right answer.")
+    correction_tool_calls: list[ToolCall] | None = _correction(lambda a: a.tool_calls or None)
+    version: str = same("Such as v2.")
+    completion: str | None = _answer(lambda a: a.text, "The version's answer.")
+    tool_calls: list[ToolCall] | None = _answer(lambda a: a.tool_calls or None)
+    confidence: float | None = _audit(lambda a: a.confidence, "The answer's summed log-probability.")
+    wrong: bool | None = _audit(lambda a: a.wrong)
+    would_keep: bool = same()
 
 
 class AuditPage(TypedDict):
@@ -32,10 +46,9 @@ class AuditPage(TypedDict):
 
 @router.get("")
 def get_takeover(ctx: CanRead, pipeline_id: str) -> status.Status:
-    """Read a takeover's share, audited error and savings."""
+    """Read a takeover's state, share, audited error and savings."""
     with ctx.db.reading() as conn:
-        active = status.require_takeover(ctx.installation, conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))
-        return status.of(ctx.installation, conn, active)
+        return status.of(ctx.installation, conn, _takeover(ctx, conn, pipeline_id))
 
 
 @router.get("/audits")
@@ -44,19 +57,25 @@ def list_audits(
 ) -> AuditPage:
     """List a takeover's newest audits."""
     with ctx.db.reading() as conn:
-        active = status.require_takeover(ctx.installation, conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))
-        own = variants.audits_of(conn, active, variants.recent_calls(conn, active).variant)
-        page = Page.of([audit for audit in own.scored[::-1] if wrong in (None, audit.wrong)], limit, offset)
-        answers = audits.answers(conn, own.version.guard, page.items) if own.version else {}
-    listed: list[Audit] = [
-        {
-            "trace_id": audit.sample_id,
-            "completion": answers[audit.seq].text if audit.seq in answers else None,
-            "tool_calls": (answers[audit.seq].tool_calls or None) if audit.seq in answers else None,
-            "confidence": audit.confidence,
-            "wrong": audit.wrong,
-            "would_keep": guards.keeps(own.threshold, audit.confidence),
-        }
-        for audit in page.items
-    ]
-    return {"audits": listed, "total": page.total}
+        page = audit_list.page(conn, _takeover(ctx, conn, pipeline_id), wrong, limit, offset)
+    return {"audits": [Audit(one) for one in page.items], "total": page.total}
+
+
+@router.post("/adoption")
+def adopt_near_misses(ctx: CanWrite, pipeline_id: str) -> status.Status:
+    """Save the next near misses as the pipeline's calls, so that their prompt becomes a variant."""
+    with ctx.db.writing() as conn:
+        interception.adopt(conn, _takeover(ctx, conn, pipeline_id), ctx.caller.name)
+    return get_takeover(ctx, pipeline_id)
+
+
+@router.delete("/adoption")
+def stop_adopting(ctx: CanWrite, pipeline_id: str) -> status.Status:
+    """Stop saving near misses. Those that were saved stay."""
+    with ctx.db.writing() as conn:
+        interception.stop_adopting(conn, _takeover(ctx, conn, pipeline_id))
+    return get_takeover(ctx, pipeline_id)
+
+
+def _takeover(ctx: RouteContext, conn: Connection, pipeline_id: str) -> ActiveTakeover:
+    return status.require_takeover(ctx.installation, conn, pipelines.get(conn, ctx.workspace_id, pipeline_id))

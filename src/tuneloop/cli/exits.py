@@ -35,7 +35,7 @@ _ADVICE = {
     "`tuneloop status SLUG` shows what each method could use.",
     "RUN_ACTIVE": "`tuneloop watch SLUG` shows it.",
     "RULE_PAUSED": "`tuneloop pipelines edit SLUG --on` switches it on.",
-    "NO_TAKEOVER": "Here, that is `tuneloop pipelines edit SLUG --takeover MODEL`.",
+    "NO_TAKEOVER": "Here, that is `tuneloop pipelines edit SLUG --takeover MODEL --intercept`.",
     "MODEL_NOT_FOUND": "`tuneloop status` shows which pipelines are live, and `tuneloop models` the base models.",
     "VERSION_LIMIT_REACHED": "Here, that is `tuneloop pipelines edit SLUG --max-versions N`.",
     "MODEL_NOT_TRAINABLE": "`tuneloop models` lists the base models.",

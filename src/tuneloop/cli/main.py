@@ -33,7 +33,8 @@ from tuneloop.cli.mcp import mcp
 from tuneloop.cli.review import review
 from tuneloop.cli.serve import init, serve, worker
 from tuneloop.cli.session import CommandGroup
-from tuneloop.cli.status import models, status, takeover
+from tuneloop.cli.status import models, status
+from tuneloop.cli.takeover import takeover, template
 from tuneloop.cli.watch import train, watch
 
 _SECTIONS: dict[str, dict[str, Any]] = {
@@ -47,6 +48,7 @@ _SECTIONS: dict[str, dict[str, Any]] = {
         "ask": ask,
         "chat": chat,
         "takeover": takeover,
+        "template": template,
     },
     "Manage": {
         "pipelines": typer.Typer(help="Make, change and delete pipelines: one for each use case."),  # See _Root.

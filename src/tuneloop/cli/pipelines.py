@@ -12,7 +12,7 @@ from tuneloop.cli.options import Slug, Yes
 from tuneloop.cli.pipeline_settings import PipelineOptions
 from tuneloop.cli.session import CommandGroup, Session
 from tuneloop.cli.views import pipelines as views
-from tuneloop.cli.views import tasks
+from tuneloop.cli.views import takeovers, tasks
 
 app = CommandGroup(name="pipelines", add_completion=False, rich_markup_mode=None)
 
@@ -31,8 +31,14 @@ def create(
     model = "which chooses its own model" if made["model_automatic"] else f"on {made['base_model_id']}"
     output.say(f"Made the pipeline {made['own_tag']}, {model}.", made["next_reason"])
     output.warn(made["warnings"])
-    use = f"the model {made['serving_name']}" if made["takeover"] else f"the header X-Loop-Pipeline: {made['own_tag']}"
+    takeover, use = made["takeover"], f"the header X-Loop-Pipeline: {made['own_tag']}"
+    if takeover and takeover["intercept"]:
+        use = f"the model {takeover['model']}, as today, and {use}"
+    elif takeover:
+        use = f"the model {made['serving_name']}"
     output.say(f"An app adds samples by calling {api.connection.url}/v1 with {use}.")
+    if takeover and not takeover["intercept"]:
+        takeovers.suggest_intercepting(output, takeover["model"], made["own_tag"])
     views.suggest(output, api, made)
 
 
@@ -49,10 +55,12 @@ def show(session: Session, slug: Slug) -> None:
     """Show a pipeline's state, latest trainings and settings."""
     pipeline, output = lookup.pipeline(session.api, slug), session.output
     output.json({"pipeline": pipeline})
-    views.show_state(output, pipeline)
+    views.show_state(output, session.api, pipeline)
     tasks.show_fields(output, pipeline)
     output.heading("Settings")
     pipeline_settings.show(output, pipeline)
+    if pipeline["samples_total"]:
+        output.suggest("See its template", "template", pipeline["own_tag"])
     views.suggest(output, session.api, pipeline)
 
 

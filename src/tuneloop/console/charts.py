@@ -43,6 +43,7 @@ class Chart:
     zero: float
     column_width: float
     limit: tuple[float, str] | None
+    marker: tuple[float, str] | None = None  # An upright line, with its label.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from tuneloop.base.wording import counted, field_kind
 from tuneloop.importing.summary import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import FieldRule
+from tuneloop.prompts.templates import Part
 from tuneloop.takeover.daily_totals import Route
+from tuneloop.takeover.diagnosis import State
 from tuneloop.trainings.advice import FieldAdvice
 from tuneloop.trainings.records import Training
 
@@ -22,14 +24,37 @@ _ROUTES: dict[Route, str] = {
     "source_off": "The source saved no audits",
     "no_version": "There was no version",
     "shadow": "In shadow mode",
-    "no_threshold": "Too few audits so far",
-    "changed_context": "A new system prompt, tool list or schema",
+    "no_threshold": "There was no threshold",
+    "changed_context": "The prompt did not fit the template",
     "unfamiliar": "The question was unlike any that it has seen",
     "unsure": "The version was unsure",
     "unsupported": "An image, too long, outside the task, or an unsupported parameter",
     "engine": "The engine was busy or broken",
     "cut_off": "The version's answer was cut off",
     "malformed": "The version's answer broke its schema",
+}
+# The words and the tone of each state's badge. Only one that keeps calls within its bound is green.
+_TAKEOVER_STATES: dict[State, tuple[str, str]] = {
+    "keeping": ("Guarded", "good"),
+    "unguarded": ("Unguarded", "warn"),
+    "ready": ("Ready to switch", "accent"),
+    "recovered": ("Ready to switch back", "accent"),
+    "suspect": ("Errors are rising", "warn"),
+    "drifted": ("Drifted", "bad"),
+    "too_few_audits": ("Too few audits", ""),
+    "too_weak": ("The model is too weak", "warn"),
+    "judge_too_weak": ("The judge cannot certify it", "warn"),
+    "prompt_changed": ("The prompt has changed", "warn"),
+    "cannot_answer": ("Passing calls on", "warn"),
+    "no_version": ("No version yet", ""),
+    "source_off": ("The source is off", "warn"),
+}
+_PARTS: dict[Part, str] = {
+    "system": "System prompt",
+    "user": "Last user message",
+    "turns": "Other messages",
+    "tools": "Tools",
+    "schema": "Schema",
 }
 FIELD_RULES: dict[FieldRule, str] = {
     "ignore": "Ignored",
@@ -113,6 +138,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "n": counted,
     "holds": lambda field: field_kind(field.kind, field.is_list).capitalize(),
     "route": _ROUTES.get,
+    "takeover_state": _TAKEOVER_STATES.get,
+    "prompt_part": _PARTS.get,
     # A text field would drop a pattern's line breaks. RE2 reads their escapes the same.
     "one_line": lambda pattern: (pattern or "").replace("\n", r"\n").replace("\r", r"\r"),
     # A browser would change a value's line breaks. `Fields.exactly` reads this back.

@@ -13,7 +13,7 @@ from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts
 from tuneloop.store.database import Connection
-from tuneloop.takeover import status
+from tuneloop.takeover import routing, status
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning import scheduler
 from tuneloop.trainings.planning.scheduler import Readiness
@@ -81,13 +81,14 @@ class PipelineSummary:
 
 def of(installation: Installation, conn: Connection, past: History) -> PipelineSummary:
     pipeline = past.pipeline
+    active = routing.load(installation, conn, pipeline)
+    takeover = status.of(installation, conn, active) if active else None
+    said = takeover.reason if takeover else ""
     return PipelineSummary(
         past,
         scheduler.readiness_of(installation, conn, past),
         overview.entries(conn, past),
         counts.by_standing(conn, selection.where(conn, pipeline)),
-        overview.warnings(installation, conn, past),
-        status.of(installation, conn, status.require_takeover(installation, conn, pipeline))
-        if pipeline.settings.takeover
-        else None,
+        [warning for warning in overview.warnings(installation, conn, past) if warning not in said],
+        takeover,
     )

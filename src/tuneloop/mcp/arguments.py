@@ -16,6 +16,8 @@ from tuneloop.mcp.transport import ApiRequest
 # What servers and proxies commonly take in a request's first line.
 MAX_ADDRESS = 8000
 _NAMES_SHOWN = 5
+# Dozens of tools have these, and every word goes into the assistant's context.
+_SELF_EXPLANATORY = ("limit", "offset")
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,8 @@ class Signature:
         found = []
         for parameter in operation.get("parameters", []):
             name = parameter["name"]
-            schema = compact(
-                {"description": parameter.get("description")} | parameter["schema"], components, edits=False
-            )
+            schema = {"description": parameter.get("description")} | parameter["schema"]
+            schema = compact(schema, components, edits=False, described=name not in _SELF_EXPLANATORY)
             if parameter["in"] == "query":
                 found.append(Argument(name, "query", schema, parameter["required"]))
             elif parameter["in"] == "path":

@@ -29,8 +29,10 @@ TOOLS = [
     Tool(
         "loop_update_grader",
         "edit_grader",
-        "Change a grader. An absent field is kept, and a rule replaces the old one whole. Past scores stay.",
+        "Change a grader, with the fields of loop_create_grader. An absent field is kept, and a rule replaces the old one "
+        "whole. Past scores stay.",
         ask="it changes the test of the pipelines that name it, and under grpo can start a training",
+        describe_body=False,
     ),
     Tool(
         "loop_delete_grader",

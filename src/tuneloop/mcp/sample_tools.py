@@ -22,6 +22,7 @@ TOOLS = [
         "Import rows as loop_import_into_pipeline does, but for no pipeline in particular. source names where they "
         "came from, and need not be switched on. Give labels, so that pipelines and datasets can select them.",
         ask=_MAY_TRAIN,
+        describe_body=False,
     ),
     Tool(
         "loop_capture_trace",
@@ -42,6 +43,7 @@ TOOLS = [
         "Count the stored samples that loop_set_capture would erase with the same arguments, and change nothing: "
         "erases_now at once, and erases_later sooner than they would have gone.",
         effect="reads",
+        describe_body=False,
     ),
     Tool(
         "loop_set_capture",

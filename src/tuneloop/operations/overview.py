@@ -18,7 +18,7 @@ from tuneloop.samples import sources
 from tuneloop.samples.datasets import Dataset
 from tuneloop.store import processes
 from tuneloop.store.database import Connection
-from tuneloop.takeover import daily_totals, routing, status
+from tuneloop.takeover import daily_totals, judge_fitness, routing, status
 from tuneloop.trainings import advice, explanations, history, judge_setup
 from tuneloop.trainings import records as trainings
 from tuneloop.trainings.history import History
@@ -135,7 +135,8 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
     if active := routing.load(installation, conn, past.pipeline):
-        found += status.warnings(conn, active, daily_totals.totals(conn, past.pipeline.id))
+        weak_judge = judge_fitness.shortfall(installation, conn, active)
+        found += status.warnings(conn, active, daily_totals.totals(conn, past.pipeline.id), weak_judge)
     return [
         *filter(None, found),
         *advice.redaction_warnings(installation, conn, past.pipeline),

@@ -17,6 +17,7 @@ from tuneloop.takeover import (
     diagnosis,
     guards,
     interception,
+    judge_fitness,
     routing,
     savings,
     trade_off,
@@ -24,7 +25,7 @@ from tuneloop.takeover import (
 )
 from tuneloop.takeover.daily_totals import DailyTotal
 from tuneloop.takeover.interception import Interception
-from tuneloop.takeover.routing import KEEPS_ALL, ActiveTakeover
+from tuneloop.takeover.routing import ActiveTakeover
 from tuneloop.takeover.savings import Day
 
 _ROUTE_WARNINGS = {
@@ -36,7 +37,7 @@ _ROUTE_WARNINGS = {
 
 @dataclass(frozen=True)
 class Status:
-    """The figures from `threshold` to `curve` are for the variant of the prompt that the app sends now."""
+    """`state`, and the figures from `threshold` to `curve`, are for the prompt that the app sends now."""
 
     model: str
     mode: str
@@ -71,11 +72,14 @@ def require_takeover(installation: Installation, conn: Connection, pipeline: Pip
 
 def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> Status:
     recent = variants.recent_calls(conn, active)
-    own = variants.audits_of(conn, active, recent.variant)
-    found, results = diagnosis.of(active, own), audits.results(own.window)
-    expected_share = len(own.kept) / len(results) if results else None
-    if found.state in ("source_off", "prompt_changed"):
-        expected_share = 0.0
+    evidence = diagnosis.Evidence(
+        recent,
+        {key: variants.audits_of(conn, active, key) for key in {recent.variant, *recent.by_variant}},
+        interception.of(conn, active, recent.variant),
+        judge_fitness.shortfall(installation, conn, active),
+    )
+    own, found = evidence.own, diagnosis.of(active, evidence)
+    results = audits.results(own.window)
 
     prices, totals = installation.settings.prices, daily_totals.totals(conn, active.pipeline.id)
     calls, spending = savings.by_route(totals), daily_totals.spent_by_day(conn, active.pipeline.id)
@@ -88,19 +92,19 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
         state=found.state,
         reason=found.reason,
         advice=found.advice,
-        warnings=warnings(conn, active, totals),
+        warnings=warnings(conn, active, totals, evidence.weak_judge),
         differences=variants.differences(active, recent),
         audits=audits.count(conn, active.audit_scope),
         audits_missing=diagnosis.audits_missing(active, own),
-        threshold=own.fit.threshold if own.threshold == KEEPS_ALL else own.threshold,
-        expected_share=expected_share,
+        threshold=own.fitted_threshold,
+        expected_share=diagnosis.expected_share(active, evidence),
         audited_error=guards.error_rate(audits.results(own.kept)),
         error_on_all_audits=guards.error_rate(results),
-        curve=trade_off.curve(results),
+        curve=trade_off.curve(results, own.fitted_threshold),
         share=calls["kept"] / max(1, calls.total() - calls["audit"]),
         calls=dict(calls),
         unsupported=causes.commonest(causes.tally(conn, active.pipeline.id, "unsupported").calls),
-        interception=interception.of(conn, active, recent.variant),
+        interception=evidence.interception,
         avoided_cents=round(avoided, 4),
         spent_cents=round(spent, 4),
         saved_cents=round(avoided - spent, 4),
@@ -108,9 +112,12 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
     )
 
 
-def warnings(conn: Connection, active: ActiveTakeover, totals: Sequence[DailyTotal]) -> list[str]:
+def warnings(
+    conn: Connection, active: ActiveTakeover, totals: Sequence[DailyTotal], weak_judge: diagnosis.Diagnosis | None
+) -> list[str]:
     alarm = active.state.alarm
     found = [alarm.reason] if alarm and not alarm.is_over and active.takeover.mode == "shadow" else []
+    found += [weak_judge.reason] if weak_judge else []
     latest: Counter[str] = savings.by_route([total for total in totals if total.day == totals[-1].day])
     for route, (min_share, cause) in _ROUTE_WARNINGS.items():
         if latest[route] > min_share * latest.total():

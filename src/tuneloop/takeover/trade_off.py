@@ -22,11 +22,12 @@ class Point:
     confidence: float  # The lowest that is kept.
 
 
-def curve(results: Sequence[Result]) -> list[Point]:
-    """What the audits show, with no margin for chance. A threshold keeps less than the curve allows."""
+def curve(results: Sequence[Result], fitted: float | None = None) -> list[Point]:
+    """What the audits show, with no margin for chance. The threshold, `fitted`, is one of the points."""
     ranked = sorted((outcome.confidence for outcome in guards.outcomes(results)), reverse=True)
     steps = (ranked[max(1, len(ranked) * step // _STEPS) - 1] for step in range(1, _STEPS + 1) if ranked)
-    kept = {least: guards.judged_above(least, results) for least in steps}
+    levels = sorted({*steps, *([] if fitted is None else [fitted])}, reverse=True)
+    kept = {least: own for least in levels if (own := guards.judged_above(least, results))}
     return [Point(len(own) / len(results), guards.error_rate(own) or 0, least) for least, own in kept.items()]
 
 

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-
-import sqlalchemy as sa
+from datetime import datetime
+from itertools import pairwise
+from statistics import median
 
 from tuneloop.pipelines import selection, templates
 from tuneloop.prompts import template_diff
 from tuneloop.prompts.template_diff import Difference
+from tuneloop.prompts.template_inference import MANY
 from tuneloop.samples import records
 from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
@@ -15,9 +17,10 @@ from tuneloop.store.tables import samples
 from tuneloop.takeover import audits, guards
 from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.guards import Fit
-from tuneloop.takeover.routing import ActiveTakeover, Version
+from tuneloop.takeover.routing import KEEPS_ALL, ActiveTakeover, Version
 
-_RECENT_CALLS = 15
+RECENT_CALLS = 15
+_UNANSWERABLE = ("unsupported", "engine")
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,22 @@ class VariantAudits:
         return self.version.guard.fits.get(self.key or "", Fit()) if self.version else Fit()
 
     @property
+    def fitted_threshold(self) -> float | None:
+        """In the mode `full`, which uses none, the one that `guarded` would use."""
+        return self.fit.threshold if self.threshold == KEEPS_ALL else self.threshold
+
+    @property
     def scored(self) -> list[Audit]:
         return [audit for audit in self.window if audit.scored_at]
 
     @property
     def kept(self) -> list[Audit]:
         return [audit for audit in self.window if guards.keeps(self.threshold, audit.confidence)]
+
+    @property
+    def expected_share(self) -> float | None:
+        """Of this variant's calls."""
+        return len(self.kept) / len(self.scored) if self.scored else None
 
 
 @dataclass(frozen=True)
@@ -48,10 +61,25 @@ class RecentCalls:
 
     by_variant: Counter[str | None]
     newest_misfit: Sample | None
+    newest: list[Sample]  # Newest first, with those that no version can answer.
 
     @property
     def variant(self) -> str | None:
         return next((key for key, _ in self.by_variant.most_common(1)), None)
+
+    @property
+    def unanswered(self) -> int:
+        """How many were passed on at any confidence, if that is most of them. Audits show a smaller part."""
+        found = sum(sample.route in _UNANSWERABLE for sample in self.newest)
+        return found if found >= MANY and 2 * found > len(self.newest) else 0
+
+    def share_of(self, key: str | None) -> float:
+        return self.by_variant[key] / max(1, self.by_variant.total())
+
+    def had_stopped_by(self, moment: datetime) -> bool:
+        """Whether several more would have come by then, at their usual pace."""
+        gaps = [(one.created_at - before.created_at).total_seconds() for one, before in pairwise(self.newest)]
+        return not gaps or (moment - self.newest[0].created_at).total_seconds() > MANY * median(gaps)
 
 
 def audits_of(conn: Connection, active: ActiveTakeover, key: str | None) -> VariantAudits:
@@ -63,12 +91,12 @@ def audits_of(conn: Connection, active: ActiveTakeover, key: str | None) -> Vari
 
 def recent_calls(conn: Connection, active: ActiveTakeover) -> RecentCalls:
     """Until there are calls, the variant that the samples end with stands for them."""
-    routed = samples.c.route.is_not(None) & (samples.c.route != "unsupported") & sa.not_(samples.c.has_media)
-    where = selection.where(conn, active.pipeline)
-    newest = records.newest(conn, active.pipeline.workspace_id, where, routed, limit=_RECENT_CALLS)
-    keys = [templates.key_of(active.templates, templates.texts_of(sample)) for sample in newest]
-    misfit = next((sample for sample, key in zip(newest, keys, strict=True) if key is None), None)
-    return RecentCalls(Counter(keys or list(active.templates)[:1]), misfit)
+    where, routed = selection.where(conn, active.pipeline), samples.c.route.is_not(None)
+    newest = records.newest(conn, active.pipeline.workspace_id, where, routed, limit=RECENT_CALLS)
+    matched = [sample for sample in newest if sample.route != "unsupported"]
+    keys = [templates.key_of(active.templates, templates.texts_of(sample)) for sample in matched]
+    misfit = next((sample for sample, key in zip(matched, keys, strict=True) if key is None), None)
+    return RecentCalls(Counter(keys or list(active.templates)[:1]), misfit, newest)
 
 
 def differences(active: ActiveTakeover, recent: RecentCalls) -> list[Difference]:

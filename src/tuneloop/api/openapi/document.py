@@ -42,7 +42,13 @@ _ERROR_RESPONSES = {
 _ERRORS = {status: {"$ref": f"#/components/responses/{name}"} for status, (name, _) in _ERROR_RESPONSES.items()}
 _READINESS = {"200": "It can take traffic.", "503": "The database cannot be written."}
 # Names that are clear in their own modules, and not among all the others.
-_RENAMED = {"Status": "TakeoverStatus", "Day": "TakeoverDay", "Manifest": "Export"}
+_RENAMED = {
+    "Status": "TakeoverStatus",
+    "Day": "TakeoverDay",
+    "Manifest": "Export",
+    "Point": "TradeOffPoint",
+    "Difference": "TemplateDifference",
+}
 # Descriptions of parameters that many routes share.
 _PARAMETERS = {
     "pipeline_id": "A pipeline's ID or slug.",

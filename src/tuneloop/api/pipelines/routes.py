@@ -21,7 +21,7 @@ from tuneloop.api.pipelines.replies import Pipeline, describe
 from tuneloop.api.pipelines.requests import PipelineCreateBody, PipelineEditBody
 from tuneloop.api.views import about
 from tuneloop.base.errors import Conflict, NotFound, Unprocessable
-from tuneloop.operations import overview, pipeline_deletion
+from tuneloop.operations import overview, pipeline_deletion, template_report
 from tuneloop.pipelines import actions, records
 from tuneloop.samples.hashes import fold
 from tuneloop.store.queries import Page
@@ -108,6 +108,13 @@ def get_pipeline(ctx: CanRead, pipeline_id: str) -> PipelineReply:
     with ctx.db.reading() as conn:
         past = history.load(conn, records.get(conn, ctx.workspace_id, pipeline_id))
         return {"pipeline": describe(ctx.installation, conn, past)}
+
+
+@router.get("/pipelines/{pipeline_id}/template")
+def get_template(ctx: CanRead, pipeline_id: str) -> template_report.TemplateReport:
+    """Read what a pipeline's prompts have in common."""
+    with ctx.db.reading() as conn:
+        return template_report.of(ctx.installation, conn, records.get(conn, ctx.workspace_id, pipeline_id))
 
 
 @router.put("/pipelines/{pipeline_id}")

@@ -76,6 +76,7 @@ def _run(data: DemoData, model: str | None, folder: Path, port: int, *, stay: bo
 
         if detail["run"]["version_no"]:
             _show_share(console, running.installation, pipeline["rule_id"], data)
+            _show_takeover_steps(console)
             if not stay:
                 restart = ["tuneloop", "serve", "--home", str(folder), "--port", connection.url.rpartition(":")[2]]
                 console.print("\nStart its server again:", style="bold")
@@ -158,6 +159,15 @@ def _show_share(console: Console, installation: Installation, pipeline_id: str, 
     )
     console.print(
         f"Of {calls:,} other calls, it keeps {played.kept:,} ({played.kept / calls:.0%}){error}.", style="bold"
+    )
+
+
+def _show_takeover_steps(console: Console) -> None:
+    console.print("\nFor your own app, add its provider to tuneloop.toml, and then:", style="bold")
+    console.out("tuneloop pipelines create triage --takeover MODEL --intercept --learn-from-model")
+    console.print(
+        "The app keeps its model's name. It changes its base URL and key, and adds the header X-Loop-Pipeline: triage. "
+        "The header can go once the pipeline knows the prompt."
     )
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from tuneloop.base.wording import counted
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.output import Output
-from tuneloop.cli.views import formats, progress, tasks, trainings
+from tuneloop.cli.views import formats, progress, takeovers, tasks, templates, trainings
 
 _SOON = timedelta(minutes=1)
 _STATES = {"running": "training", "needs_review": "needs you", "paused": "off"}
@@ -87,7 +87,12 @@ def show_list(output: Output, pipelines: Sequence[Json]) -> None:
         output.suggest("Make one", "pipelines", "create", "NAME")
 
 
-def show_state(output: Output, pipeline: Json) -> None:
+def takeover_of(api: Api, pipeline: Json) -> Json | None:
+    return api.get("pipelines", pipeline["rule_id"], "takeover") if pipeline["takeover"] else None
+
+
+def show_state(output: Output, api: Api, pipeline: Json) -> None:
+    takeover = takeover_of(api, pipeline)
     need, live, active = pipeline["minimums"], _live(pipeline), pipeline["active_run"]
     output.say(f"{pipeline['rule_name']} ({pipeline['own_tag']})", style="bold")
     output.fields(
@@ -105,11 +110,16 @@ def show_state(output: Output, pipeline: Json) -> None:
             **_methods(pipeline),
             "toward a training": None if active else f"{need['have']:,} of {need['needed']:,}",
             "next": pipeline["next_reason"],
+            "takeover": takeover and f"{takeover['reason']} {takeover['advice'] or ''}".strip(),
             "second model": pipeline["second_model"] and pipeline["second_model"]["reason"],
             "spent": formats.money(pipeline["totals"]["spent_cents"]) if pipeline["totals"]["spent_cents"] else None,
         }
     )
-    output.warn([*pipeline["warnings"], *unsaved_calls(pipeline["capture"])])
+    output.warn([*takeovers.other_warnings(takeover, pipeline["warnings"]), *unsaved_calls(pipeline["capture"])])
+    if takeover:
+        templates.show_differences(output, takeover["differences"])
+        takeovers.show_near_misses(output, takeover["interception"])
+        takeovers.suggest(output, takeover, pipeline["own_tag"])
     if pipeline["attempts"]:
         output.heading("Latest trainings")
         output.table(trainings.HEADERS, map(trainings.row, pipeline["attempts"][::-1][:_TRAININGS_SHOWN]))

@@ -8,7 +8,7 @@ from tuneloop.base import strict_json
 from tuneloop.console import pipeline_summary
 from tuneloop.console.context import Context, PageContext, done
 from tuneloop.evaluation.verdict import MIN_ROWS
-from tuneloop.operations import comparisons, overview
+from tuneloop.operations import comparisons, overview, template_report
 from tuneloop.pipelines import model_names, records
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, missed_calls
@@ -40,11 +40,13 @@ def summary_page(ctx: Context, slug: str) -> Response:
         misses = [miss for miss in missed_calls.recent(conn, ctx.workspace_id) if miss.slug in pipeline.tags]
         suits = advice.on_methods(ctx.installation, conn, pipeline, summary.readiness.floors.first_train)
         shown = {"summary": summary, "misses": misses, "suitability": suits}
+        report = template_report.of(ctx.installation, conn, pipeline)
         suggestions = advice.on_fields(ctx.installation, conn, summary.past, summary.readiness.task)
     return ctx.page(
         "pipeline/summary",
         pipeline=pipeline,
         advice=suggestions,
+        report=report,
         min_rows=MIN_ROWS,
         growth_percent=GROWTH_PERCENT,
         **shown,
@@ -73,7 +75,11 @@ def versions(ctx: Context, slug: str, a: str = "", b: str = "") -> Response:
 @router.get("/pipelines/{slug}/connect")
 def connect(ctx: Context, slug: str, model: str = "") -> Response:
     pipeline, asked = ctx.pipeline(slug), model.strip()
-    called = pipeline.model_name if pipeline.settings.takeover else _providers_model(ctx, pipeline, asked)
+    called: str | None
+    if takeover := pipeline.settings.takeover:
+        called = takeover.model if takeover.intercept else pipeline.model_name
+    else:
+        called = _providers_model(ctx, pipeline, asked)
     quoting = {"literal": strict_json.dump, "shell": shlex.quote}
     return ctx.page("pipeline/connect", pipeline=pipeline, model=called, asked=asked, **quoting)
 

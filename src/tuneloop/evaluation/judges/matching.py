@@ -115,7 +115,7 @@ class Comparer:
             return Match()
         if isinstance(right, list) and isinstance(given, list) and len(right) == len(given):
             return self._match_lists(right, given, field)
-        if isinstance(right, str) and isinstance(given, str) and given.strip() and self._is_prose(right, field):
+        if isinstance(right, str) and isinstance(given, str) and given.strip() and self.is_prose(right, field):
             return Match(prose=(Prose(right, given, field),))
         if right is None or given is None:
             failure = f"The field {field} {'is missing' if given is None else 'should not be there'}."
@@ -161,7 +161,8 @@ class Comparer:
             return kind == "span"
         return bool(field.path) and all(isinstance(item, str) and self._is_in_prompt(item) for item in items)
 
-    def _is_prose(self, text: str, field: FieldRef) -> bool:
+    def is_prose(self, text: str, field: FieldRef) -> bool:
+        """Whether a field's value is compared by its meaning."""
         if not self.allow_prose or not text.strip():
             return False
         if (rule := self._rule(field)) in ("exact", "meaning"):

@@ -138,7 +138,8 @@ def shortage(pipeline: Pipeline, need: Need) -> str:
         if method == "grpo" and not pipeline.settings.test.graders:
             remedy = "It trains by grpo, which learns from graders, and names none. Name some for its test."
     elif (takeover := pipeline.settings.takeover) and takeover.learn_from_model:
-        remedy = f"Go on sending calls to {pipeline.model_name}: it learns from the answers of {takeover.model}."
+        to = "" if takeover.intercept else f" to {pipeline.model_name}"
+        remedy = f"Go on sending calls{to}: it learns from the answers of {takeover.model}."
     return f"{which} {need.need:,} {kind} and has {need.have:,}. {remedy}"
 
 
