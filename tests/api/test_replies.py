@@ -9,8 +9,8 @@ from tests.api.contract import Contract, operations_of
 from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, teach, trainings, user
 from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
-from tests.support.triage import report_trials, tickets
 from tests.support.templated import EDITED, send, teach_template
+from tests.support.triage import report_trials, tickets
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.lessons import ask, row, teach
+from tests.support.routes import DIMENSIONS
 from tests.support.templated import EDITED, QUESTIONS, send, teach_template
 from tests.takeover.conftest import TAKEOVER
 from tuneloop.base.errors import Invalid
@@ -74,8 +75,11 @@ def test_an_open_ended_job_is_told_at_once_that_its_judge_cannot_certify_it(app)
 
     app.set(max_error=0.3)
     assert app.status()["state"] == "no_version"
+    server.call("POST", "/api/loop/judges", {"name": "Tone", "model": "paid", "dimensions": DIMENSIONS})
+    server.call("PUT", PIPELINE, {"test": {"rubric": "Tone"}, "takeover": {"max_error": 0.05}})
+    assert app.status()["state"] == "no_version"
     server.call("PUT", PIPELINE, {"test": {"min_agreement": 0.9}})
-    assert "calls for an LLM judge" in app.status()["reason"]
+    assert "too few pairs to tell" in app.status()["reason"]
     server.call("POST", "/api/loop/graders", {"name": "Same", "rule": {"kind": "right_answer"}})
     server.call("PUT", PIPELINE, {"test": {"graders": ["Same"]}})
     assert app.status()["state"] == "no_version"

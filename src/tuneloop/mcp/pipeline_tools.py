@@ -18,15 +18,13 @@ TOOLS = [
     Tool(
         "loop_create_pipeline",
         "create_pipeline",
-        "Create a pipeline for one use case. Only name is needed. Without model, it chooses what suits its samples. It "
-        "learns from samples that have its slug or one of its tags, or are in one of its datasets, and that meet its "
-        "conditions. promotion.policy says when a training goes live: holdout (the default: its test is better), "
-        "manual, or by benchmarks all, primary, k_of_n or weighted. takeover replaces a paid model: set its model "
-        "and intercept=true, and the app keeps that name and adds the header X-Loop-Pipeline: <slug>. training.method is sft (the default: "
-        "right answers), dpo (corrections, and best against worst alternative), kto (every good and bad) or grpo "
-        "(test.graders as the reward). test.graders and test.rubric score the test, also where there is no right "
-        "answer; while the judge is below test.min_agreement, a person decides. test.fields says how fields of a "
-        'JSON answer or tool call count, as in {"reason": "ignore"}. Next: loop_import_into_pipeline.',
+        "Create a pipeline for one use case. Only name is needed. It learns from samples that have its slug or one of "
+        "its tags, or are in one of its datasets, and that meet its conditions. promotion.policy says when a training "
+        "goes live: holdout (its test is better), manual, or by benchmarks. takeover replaces a paid model: with "
+        "intercept=true the app keeps that model's name and adds the header X-Loop-Pipeline: <slug>. training.method "
+        "is sft (right answers), dpo (corrections, and best against worst alternative), kto (every good and bad) or "
+        "grpo (test.graders as the reward). test.graders and test.rubric score the test, also without a right answer. "
+        'test.fields says how an answer\'s fields count, as in {"reason": "ignore"}. Next: loop_import_into_pipeline.',
         ask="once it has enough samples it spends compute on training, and goes live, by itself; its name stays taken",
     ),
     Tool(
@@ -88,8 +86,7 @@ TOOLS = [
     Tool(
         "loop_get_metrics_history",
         "get_history",
-        "Show how trainings have scored over the last days, in one pipeline (rule_id) or all. Use it to see whether "
-        "the model is improving.",
+        "Show how trainings have scored over the last days, in one pipeline (rule_id) or all.",
     ),
     Tool(
         "list_inference_aliases",
