@@ -19,7 +19,7 @@ from tuneloop.pipelines.templates import TemplateSync
 from tuneloop.samples import journal, missed_calls
 from tuneloop.scoring import runner, runs
 from tuneloop.store import processes
-from tuneloop.takeover import audit_scoring
+from tuneloop.takeover import audit_scoring, recovery
 from tuneloop.trainings import actions, history, weights
 from tuneloop.trainings.planning import auto_scoring, scheduler
 from tuneloop.trainings.sample_index import sync
@@ -56,15 +56,17 @@ def infer_templates(installation: Installation, sync: TemplateSync | None = None
 def run_audits(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
     """A pipeline that is switched off goes on serving, and so is audited too."""
 
+    def due(pipeline_id: str) -> bool:
+        return audit_scoring.is_due(installation, pipeline_id) or recovery.is_due(installation, pipeline_id)
+
+    def work(pipeline_id: str) -> bool:
+        more_audits = audit_scoring.audit_some(installation, pipeline_id, keep_going)
+        return recovery.follow(installation, pipeline_id, keep_going) or more_audits
+
     def find(busy: Set[str]) -> dict[str, Routine]:
         with installation.db.reading() as conn:
             idle = [one.id for one in pipelines.everywhere(conn) if one.settings.takeover and one.id not in busy]
-        due = (
-            pipeline_id for pipeline_id in idle if _attempt(partial(audit_scoring.is_due, installation, pipeline_id))
-        )
-        return {
-            pipeline_id: partial(audit_scoring.audit_some, installation, pipeline_id, keep_going) for pipeline_id in due
-        }
+        return {pipeline_id: partial(work, pipeline_id) for pipeline_id in idle if _attempt(partial(due, pipeline_id))}
 
     _work_in_parallel(find, keep_going)
 

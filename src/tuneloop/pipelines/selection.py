@@ -11,7 +11,7 @@ from tuneloop.base.errors import Unavailable
 from tuneloop.evaluation import grading as graders
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Base, Example, Method
-from tuneloop.pipelines import methods, records
+from tuneloop.pipelines import drifts, methods, records
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.methods import MethodFlaw, TargetRule
 from tuneloop.pipelines.records import Pipeline
@@ -27,7 +27,7 @@ from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
 from tuneloop.store.tables import benchmarks, feedback, samples, trainings
 
-Flaw = MethodFlaw | Literal["copy", "media", "benchmark", "too_long", "unusable_answer"]
+Flaw = MethodFlaw | Literal["copy", "media", "benchmark", "too_long", "unusable_answer", "set_aside"]
 
 # A token is at least a byte, so a sample this short need not be read to know that it fits.
 _SURELY_FITS_BYTES = 600
@@ -131,7 +131,7 @@ def candidates(
     """The candidates among the samples with these `seq`s, oldest first."""
     in_benchmark, answered = filters.in_benchmark(pipeline.workspace_id), has_right_answer(installation, pipeline)
     query = sa.select(samples, in_benchmark.label("in_benchmark"), answered.label("answered"))
-    query = query.add_columns(_GIVEN_BY.label("given_by"))
+    query = query.add_columns(_GIVEN_BY.label("given_by"), drifts.is_set_aside(pipeline.id).label("set_aside"))
     query = query.where(samples.c.seq.in_(among), _is_candidate(installation, conn, pipeline)).order_by(samples.c.seq)
     rows, rule = conn.execute(query).mappings().all(), target_rule(conn, pipeline)
     paired = pairs.of_rows(conn, [row for row in rows if row["paired"]]) if rule.method == "dpo" else {}
@@ -211,6 +211,7 @@ def _candidate(
     target_key, method_flaw = rule.target_key(row, (row["answered"] and row["answer_key"]) or "", pair)
     conversation = row["conversation_id"] and hashes.conversation_key(keyed_by, row["conversation_id"])
     flaw: Flaw | None = "media" if row["has_media"] else "benchmark" if row["in_benchmark"] else None
+    flaw = "set_aside" if row["set_aside"] else flaw
     ready_at = row["feedback_at"] or row["judged_at"] or row["created_at"]
     return CandidateSample(
         row["id"],

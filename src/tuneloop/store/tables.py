@@ -624,6 +624,32 @@ takeover_states = sa.Table(
     "gates", metadata, _part_of("pipeline_id", "pipelines", primary_key=True), _required("state", Json)
 )
 
+drifts = sa.Table(
+    "drifts",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _key("number", sa.Integer),
+    _required("content", Json),
+)
+
+# For a pipeline's newest drift: the old version's answer to a new call, against the paid model's. Claims are digests.
+drift_comparisons = sa.Table(
+    "drift_comparisons",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _part_of("sample_id", "samples", primary_key=True, index=True),
+    _required("content", Json),
+)
+
+# Older answers that those since a drift contradict.
+set_aside_samples = sa.Table(
+    "set_aside_samples",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    sa.Column("sample_seq", Serial, sa.ForeignKey("samples.seq", ondelete="CASCADE"), primary_key=True, index=True),
+    _required("drift_number", sa.Integer),
+)
+
 routed_calls = sa.Table(
     "routed_calls",
     metadata,

@@ -1,14 +1,17 @@
 """Acts on newly scored audits: raises the drift alarm, or refits the thresholds and says when a drift is over."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tuneloop import webhooks
 from tuneloop.base import clock
 from tuneloop.installation import Installation
+from tuneloop.pipelines import drifts
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.drifts import DriftRecord
 from tuneloop.store.database import Connection
-from tuneloop.takeover import audits, guards, state
+from tuneloop.takeover import audits, comparisons, guards, state
 from tuneloop.takeover.audits import Audit
 from tuneloop.takeover.guards import Drift, Fit, Guard
 from tuneloop.takeover.routing import KEEPS_ALL, ActiveTakeover, Version
@@ -44,6 +47,15 @@ def update(installation: Installation, active: ActiveTakeover, progress: Sequenc
         if new.alarm and not new.alarm.is_over and _has_recovered(new, by_version[0]):
             new = replace(new, alarm=replace(new.alarm, is_over=True))
             webhooks.enqueue(installation, conn, "recovered", active.pipeline, recovery_notice(active))
+            if drift := drifts.newest(conn, active.pipeline.id):
+                drifts.save(
+                    conn, active.pipeline.id, replace(drift, passed_id=owners[0].training_id, needs_review=True)
+                )
+        elif new.alarm and not new.alarm.is_over and not drifts.newest(conn, active.pipeline.id):
+            # An earlier release raised this alarm. The audits that still count begin where the drift did.
+            window = max(by_version[0].values(), key=len, default=[])
+            if window and owners and progress[0].caught_up:
+                _begin_recovery(conn, active, owners[0], window, window[0])
         _save(conn, active, new)
 
 
@@ -63,8 +75,8 @@ def _refit(active: ActiveTakeover, guard: Guard, windows: Windows, progress: Pro
     return guard.with_fits(fits)
 
 
-def _drift_of(active: ActiveTakeover, version: Version, windows: Windows) -> tuple[Drift, Audit] | None:
-    """A drift in any variant, with the first audit since it began."""
+def _drift_of(active: ActiveTakeover, version: Version, windows: Windows) -> tuple[Drift, Sequence[Audit]] | None:
+    """A drift in any variant, with that variant's audits."""
     for variant, window in windows.items():
         results, watched = audits.results(window), version.guard.fits.get(variant, Fit()).watched
         found = guards.find_drift(watched, results, active.takeover.max_error)
@@ -72,7 +84,7 @@ def _drift_of(active: ActiveTakeover, version: Version, windows: Windows) -> tup
             since_set = [result for result in results if result.seq > active.state.mode_since_seq]
             found = guards.find_drift(KEEPS_ALL, since_set, active.takeover.max_error)
         if found:
-            return found, next(audit for audit in window if audit.seq == found.first_seq)
+            return found, window
     return None
 
 
@@ -83,9 +95,10 @@ def _has_recovered(current: TakeoverState, windows: Windows) -> bool:
 
 
 def _after_drift(
-    installation: Installation, active: ActiveTakeover, version: Version, drift: Drift, first: Audit
+    installation: Installation, active: ActiveTakeover, version: Version, drift: Drift, window: Sequence[Audit]
 ) -> None:
     """Retires the audits from before it, and with them every threshold. A change for the worse raises the alarm."""
+    first = next(audit for audit in window if audit.seq == drift.first_seq)
     live = replace(active.versions[0].guard, fits={})
     new = replace(active.state, guards=[live], audits={}, retired_seq=drift.first_seq - 1, matched_to="")
     takeover = active.takeover
@@ -103,9 +116,22 @@ def _after_drift(
         if drift.is_worse:
             new = replace(new, alarm=Alarm(reason, first.called_at))
             webhooks.enqueue(installation, conn, "drift", pipeline, reason)
+            _begin_recovery(conn, active, version.guard, window, first)
             if to_shadow:
                 pipelines.revise(conn, pipeline, SYSTEM, takeover=takeover.model_copy(update={"mode": "shadow"}))
         _save(conn, active, new)
+
+
+def _begin_recovery(
+    conn: Connection, active: ActiveTakeover, guard: Guard, window: Sequence[Audit], first: Audit
+) -> None:
+    """Stores the drift for `recovery` to follow. `guard` is of the version that drifted."""
+    sure_above = guard.fits.get(first.variant, Fit()).watched
+    if sure_above is None and (confidences := [one.confidence for one in window if one.confidence is not None]):
+        sure_above = statistics.median_low(confidences)
+    number = len(drifts.of_pipeline(conn, active.pipeline.id)) + 1
+    drifts.save(conn, active.pipeline.id, DriftRecord(number, first.called_at, guard.training_id, sure_above))
+    comparisons.delete(conn, active.pipeline.id)
 
 
 def _save(conn: Connection, active: ActiveTakeover, new: TakeoverState) -> None:

@@ -7,7 +7,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from tuneloop.models.interface import Base
+from tuneloop.pipelines import drifts
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.drifts import DriftRecord
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.store.database import Connection
 from tuneloop.store.tables import training_rows
@@ -23,6 +25,7 @@ class History:
     trainings: list[Training]  # Oldest first.
     # By training, then by sample: the time of each deletion of a sample that it or its lineage was trained on.
     deleted: dict[str, dict[str, datetime]]
+    drifts: list[DriftRecord]  # Oldest first.
 
     def find(self, training_id: str | None) -> Training | None:
         return next(training for training in self.trainings if training.id == training_id) if training_id else None
@@ -49,6 +52,23 @@ class History:
     def needs_rebuild(self) -> bool:
         """Whether the live version learned a deleted sample, and so must be trained again without it."""
         return self.pipeline.live_id in self.deleted
+
+    @property
+    def open_drift(self) -> DriftRecord | None:
+        """A drift that no version has recovered from yet."""
+        return next((drift for drift in self.drifts[-1:] if drift.is_open and self.pipeline.settings.takeover), None)
+
+    @property
+    def owes_drift_training(self) -> bool:
+        """Whether there are enough answers to learn a drift, and no training has had them."""
+        due_at = self.drifts[-1].due_at if self.drifts else None
+        had = (one for one in self.trainings if one.used_its_samples and not one.is_second)
+        return due_at is not None and all(training.created_at < due_at for training in had)
+
+    def is_contradicted(self, version: Training) -> bool:
+        """Whether its lineage began before samples were last set aside, and so may have learned them."""
+        began_at = self.lineage(version)[0].created_at
+        return any(drift.set_aside_at and began_at <= drift.set_aside_at for drift in self.drifts)
 
     @property
     def last_main(self) -> Training | None:
@@ -98,7 +118,7 @@ def load(conn: Connection, pipeline: Pipeline) -> History:
     for training in made:
         if training.plan.parent_id and training.plan.parent_id in deleted:
             deleted[training.id] |= deleted[training.plan.parent_id]
-    return History(pipeline, made, dict(deleted))
+    return History(pipeline, made, dict(deleted), drifts.of_pipeline(conn, pipeline.id))
 
 
 def of_pipeline(conn: Connection, pipeline_id: str) -> History:

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _store_templates()
     _keep_results_by_version()
     _convert_states()
+    _store_drifts()
     _count_causes_and_adopt()
 
 
@@ -87,3 +88,29 @@ def _count_causes_and_adopt() -> None:
         sa.Column("calls", sa.Integer, nullable=False),
         sa.Column("known_templates", sa.JSON, nullable=False),
     )
+
+
+def _store_drifts() -> None:
+    def pipeline_id() -> sa.Column[str]:
+        return sa.Column("pipeline_id", sa.Text, sa.ForeignKey("pipelines.id", ondelete="CASCADE"), primary_key=True)
+
+    op.create_table(
+        "drifts",
+        pipeline_id(),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("content", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "drift_comparisons",
+        pipeline_id(),
+        sa.Column("sample_id", sa.Text, sa.ForeignKey("samples.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("content", sa.JSON, nullable=False),
+    )
+    op.create_index("ix_drift_comparisons_sample_id", "drift_comparisons", ["sample_id"])
+    op.create_table(
+        "set_aside_samples",
+        pipeline_id(),
+        sa.Column("sample_seq", _SEQ, sa.ForeignKey("samples.seq", ondelete="CASCADE"), primary_key=True),
+        sa.Column("drift_number", sa.Integer, nullable=False),
+    )
+    op.create_index("ix_set_aside_samples_sample_seq", "set_aside_samples", ["sample_seq"])
