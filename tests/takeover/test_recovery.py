@@ -2,10 +2,14 @@
 
 import json
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
+from tests.encoder.engines import TrainingHere, added
+from tests.support import errands
 from tests.support.lessons import ask, ids_in, said, state_of, trainings
+from tests.support.tiny_encoder import make_tiny_encoder
 from tests.takeover.conftest import TAKEOVER
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
@@ -69,7 +73,7 @@ def test_a_decoder_recovers_from_swapped_labels_and_then_from_a_second_drift(app
     advice = app.status()["advice"]
     assert (
         "39 older answers" in advice
-        and "1 more" in advice
+        and "contradict 1." in advice
         and "needs 50 new answers that show it, and has 20" in advice
     )
 
@@ -136,3 +140,40 @@ def test_a_false_alarm_brings_the_samples_back_and_trains_nothing(app):
     assert (app.status()["state"], job.set_aside()) == ("recovered", set())
     app.set(mode="guarded")
     assert app.call("cards") == ("v1", "about_cards")
+
+
+@pytest.mark.slow
+def test_a_real_encoder_comes_back_from_a_drift(start, tmp_path):
+    models = added(make_tiny_encoder(tmp_path / "tiny"))
+    app, numbers = start(engine=TrainingHere(), models=models), count()
+    server, answers = app.server, {topic: f"about_{topic}" for topic in errands.TOPICS}
+    app.upstream.answer = lambda body: next(
+        answers[word] for word in answers if word in body["messages"][-1]["content"]
+    )
+
+    def send(each, *, audits=False):
+        app.audit_all(audits)
+        replies = [ask(server, errands.question(topic, next(numbers))) for topic in errands.TOPICS * each]
+        app.score_audits()
+        server.work()
+        return [(reply.headers["X-Loop-Answered-By"], said(reply)) for reply in replies]
+
+    server.pipeline(model={"id": "tiny"}, takeover=TAKEOVER)
+    send(45)
+    send(10, audits=True)
+    assert app.status()["state"] == "keeping"
+
+    answers |= {"card": "about_loan", "loan": "about_card"}
+    send(12, audits=True)
+    assert (app.status()["state"], app.status()["mode"]) == ("drifted", "shadow")
+    send(10)
+    assert "older answers, which are set aside" in app.status()["advice"]
+    send(25)
+    assert [one["version"] for one in trainings(server)] == [1, 2]
+    send(5, audits=True)
+    assert app.status()["state"] == "recovered"
+
+    app.set(mode="guarded")
+    replies = send(10)
+    right = [answer == answers[topic] for (_, answer), topic in zip(replies, errands.TOPICS * 10, strict=True)]
+    assert sum(by == "v2" for by, _ in replies) >= 15 and sum(right) >= 27

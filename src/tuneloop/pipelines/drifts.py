@@ -68,9 +68,9 @@ def is_set_aside(pipeline_id: str) -> sa.ColumnElement[bool]:
     return UNREVIEWED & sa.exists().where(own.pipeline_id == pipeline_id, own.sample_seq == samples.c.seq)
 
 
-def count_set_aside(conn: Connection, pipeline_id: str) -> int:
-    joined = set_aside_samples.join(samples)
-    return count(conn, joined, set_aside_samples.c.pipeline_id == pipeline_id, UNREVIEWED)
+def count_set_aside(conn: Connection, pipeline_id: str, number: int) -> int:
+    own, joined = set_aside_samples.c, set_aside_samples.join(samples)
+    return count(conn, joined, own.pipeline_id == pipeline_id, own.drift_number == number, UNREVIEWED)
 
 
 def set_aside_by(conn: Connection, pipeline_id: str) -> dict[int, int]:

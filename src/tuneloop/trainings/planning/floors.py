@@ -14,6 +14,9 @@ GROWTH_PERCENT = 30
 # Two close versions cannot be told apart on 100 questions, so the test grows faster until it has this many.
 AMPLE_TEST = 500
 TEST_GROWTH_PERCENT = 20
+# Only the answers since a drift can show that it has been learned, so more of those are held back.
+DRIFT_TEST_PERCENT = 25
+FEW_AFTER_DRIFT = 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class PipelineFloors:
     held_back: int
     early: bool = False  # Nobody set `first_train`, and it is low.
     test_grows: bool = False
+    learns_drift: bool = False  # The next training is the one that a drift calls for.
 
     def first_need(self, held_back_percent: int) -> int:
         """The samples that a first training needs, counting those that it holds back."""
@@ -32,6 +36,8 @@ class PipelineFloors:
 
     def min_held_back(self, new: int, held_before: int) -> int:
         """The minimum size of the held-back set, once it has had its share of `new` samples."""
+        if self.learns_drift:
+            return max(self.held_back, held_before + min(new * DRIFT_TEST_PERCENT // 100, AMPLE_TEST))
         if not (self.test_grows and held_before):
             return self.held_back
         return max(self.held_back, min(held_before + new * TEST_GROWTH_PERCENT // 100, AMPLE_TEST))
@@ -73,9 +79,12 @@ def need_of(counts: SampleCounts, history: History, floors: PipelineFloors, max_
     first_need = floors.first_need(history.pipeline.settings.held_back_percent)
     if not any(training.used_its_samples for training in history.trainings):
         return _first_need(counts, floors, first_need)
+    had = counts.usable - counts.new
+    if floors.learns_drift:
+        need = max(FEW_AFTER_DRIFT, first_need - had)
+        return Need(False, counts.new, need, counts.unreviewed, by_growth=True, slows_down=True)
     if floors.new_samples:
         return Need(False, counts.remaining, floors.new_samples, counts.remaining_unreviewed)
-    had = counts.usable - counts.new
     growth = math.ceil(min(had, max_rows) * GROWTH_PERCENT / 100)  # No training has had more than `max_rows`.
     # Where the old samples have expired or been retired, it needs as many as a first training.
     need = max(1, growth, first_need - had)
