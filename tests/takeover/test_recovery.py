@@ -111,6 +111,7 @@ def test_a_new_format_sets_all_aside_and_waits_for_as_many_samples_as_a_first_tr
     assert app.call("rates") == ("v2", '{"team": "rates"}')
 
 
+@pytest.mark.slow
 def test_new_questions_set_nothing_aside_and_are_learned(app):
     job, server = Job(app), app.server
     learned = server.engine.reply

@@ -7,11 +7,12 @@ import sqlalchemy as sa
 
 from tests.operations.test_schema_0001 import old_database  # noqa: F401
 from tests.takeover.conftest import TAKEOVER
+from tuneloop.base import clock
 from tuneloop.operations import background_tasks
 from tuneloop.pipelines import drifts
 from tuneloop.prompts.conversation import Answer
 from tuneloop.store import schema
-from tuneloop.store.tables import audit_results
+from tuneloop.store.tables import audit_results, samples
 
 ALARM = "On 2025-01-02 audits showed a drift."
 
@@ -32,7 +33,8 @@ def store_takeover(conn):
         scored = {"basis": "old", "scored_at": 1, "confidence": -0.1, "wrong": seq > 2, "answer": {"text": "about_x"}}
         row = {"seq": seq, "pipeline_id": pipeline.id, "sample_id": sample_id, "context": "a b c"}
         conn.execute(audits.insert().values(row | (scored if seq < 6 else {})))
-        conn.execute(sa.text("UPDATE samples SET model = 'paid', route = 'audit' WHERE id = :id"), {"id": sample_id})
+    called = {"model": "paid", "route": "audit", "created_at": clock.now()}
+    conn.execute(samples.update().where(samples.c.id.in_(ids)).values(called))
     state = {"basis": "old", "max_error": 0.2, "shared": [True] * 3, "fits": {}, "mode": "shadow"}
     state |= {"watched_from": 6, "retired_seq": 2, "alarm": ALARM}
     gates = sa.table("gates", sa.column("pipeline_id"), sa.column("state", sa.JSON))
