@@ -18,6 +18,7 @@ from tuneloop.takeover import (
     guards,
     interception,
     judge_fitness,
+    recovery_status,
     routing,
     savings,
     trade_off,
@@ -79,6 +80,7 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
         judge_fitness.shortfall(installation, conn, active),
     )
     own, found = evidence.own, diagnosis.of(active, evidence)
+    found = recovery_status.added_to(found, installation, conn, active)
     results = audits.results(own.window)
 
     prices, totals = installation.settings.prices, daily_totals.totals(conn, active.pipeline.id)

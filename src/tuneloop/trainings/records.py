@@ -38,7 +38,13 @@ State = Literal[
 RUNNING: tuple[State, ...] = ("queued", "training", "trained", "testing")
 Trigger = Literal["samples", "schedule", "manual", "second_model", "rebuild"]
 FromBase = Literal[
-    "first_version", "second_model", "rebuild", "changed_settings", "never_continues", "line_learned_deleted"
+    "first_version",
+    "second_model",
+    "rebuild",
+    "changed_settings",
+    "never_continues",
+    "line_learned_deleted",
+    "line_learned_set_aside",
 ]
 
 SYSTEM = "tuneloop"

@@ -80,6 +80,7 @@ _FROM_BASE: dict[records.FromBase, FromBase] = {
     "changed_settings": "model_cannot_build_on",
     "never_continues": "model_cannot_build_on",
     "line_learned_deleted": "line_learned_deleted",
+    "line_learned_set_aside": "model_cannot_build_on",
 }
 
 _entry = From[TrainingDetails]()

@@ -10,6 +10,7 @@ from tuneloop.models.interface import Base
 from tuneloop.pipelines import model_choice
 from tuneloop.pipelines.methods import NEEDS
 from tuneloop.pipelines.records import Pipeline
+from tuneloop.pipelines.selection import teacher_of
 from tuneloop.prompts.tasks import Task
 from tuneloop.trainings.history import History
 from tuneloop.trainings.planning.floors import Need
@@ -109,7 +110,11 @@ def _decide_when_idle(history: History, inputs: Inputs, now: datetime, asked: bo
         return _blocked("VERSION_LIMIT_REACHED", reason, "complete")
     if second_is_due:
         return Start("second_model", "The second model follows the main one through the same samples.")
-    need = inputs.need
+    need, drift = inputs.need, history.open_drift
+    # A training now would learn answers that are about to be set aside, and be tested against them.
+    is_taught = teacher_of(history.pipeline) and need.rests_on_unreviewed
+    if drift and is_taught and not (history.owes_drift_training or asked):
+        return Hold(drift.waits_for)
     if need.short:
         reason = shortage(history.pipeline, need)
         if inputs.change:
@@ -124,6 +129,8 @@ def _decide_when_idle(history: History, inputs: Inputs, now: datetime, asked: bo
     if asked:
         return Start("manual", "A person asked for it.")
     trigger: Trigger = "schedule" if history.pipeline.settings.schedule else "samples"
+    if history.owes_drift_training:
+        return Start(trigger, "There are enough answers since the drift to learn and test the change.")
     return Start(trigger, f"There are {need.have:,} {'usable' if need.first else 'new'} samples, enough to train.")
 
 
