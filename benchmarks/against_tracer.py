@@ -22,7 +22,7 @@ from tuneloop.models.encoder.bases import ENGLISH
 PEER = "tracer-llm==0.3.3"
 PAID_ANSWERS = 2500
 AUDITS = PAID_ANSWERS // 4
-# A quarter of these become audits too. That is fewer than `AUDITS`, so the threshold is not fitted again.
+# Too few of these become audits for the threshold to be fitted again.
 MEASURED = 2000
 _BATCH = 64
 

@@ -82,7 +82,8 @@ def test_a_threshold_holds_for_one_version_engine_and_bound(app, change):
 
 
 def test_after_enough_audits_only_audit_percent_are_drawn(app, monkeypatch):
-    monkeypatch.setattr(guards, "_AUDIT_SHARES", ((20, 0.25), (30, 0.15)))
+    monkeypatch.setattr(guards, "_AMPLE_AUDITS", 30)
+    monkeypatch.setattr(guards, "_AMPLE_ERRORS", 0)
     app.go_live(audit_percent=10)
     for drawn, answered_by in ((0.09, "paid"), (0.11, "v1")):
         monkeypatch.setattr("tuneloop.gateway.takeover.draw", lambda drawn=drawn: drawn)

@@ -48,6 +48,8 @@ class RowContent:
     opponent_first: Preference | None = None
     candidate_first: Preference | None = None
     why_unscored: str | None = None
+    was_passed_on: bool = False  # These two are as in `verdict.PairedScores`.
+    opponent_confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,13 @@ class ReportRow:
     opponent_score: float | None
     winner: Winner | None
     content: RowContent | None
+
+    @property
+    def scores(self) -> verdict.PairedScores:
+        selection = (self.content.was_passed_on, self.content.opponent_confidence) if self.content else (False, None)
+        return verdict.PairedScores(
+            self.conversation, self.candidate_score, self.opponent_score, self.winner, *selection
+        )
 
 
 def rows_of(conn: Connection, report_id: str) -> list[ReportRow]:
@@ -116,7 +125,8 @@ def erase_answers(conn: Connection, report_id: str, *, candidate: bool, opponent
             orders = [
                 order and replace(order, reason=_ERASED) for order in (before.opponent_first, before.candidate_first)
             ]
-            content = to_json(RowContent(*sides, orders[0], orders[1], before.why_unscored))
+            after = replace(before, candidate=sides[0], opponent=sides[1])
+            content = to_json(replace(after, opponent_first=orders[0], candidate_first=orders[1]))
             conn.execute(report_rows.update().where(report_rows.c.id == row.id).values(content=content))
 
 
@@ -290,10 +300,7 @@ def summarise(
     all_rows = rows_of(conn, report.id)
     errors = Counter(row.fault for row in all_rows)
     rows = [row for row in all_rows if row.fault not in ("learned", "deleted")]
-    judged = [
-        verdict.PairedScores(row.conversation, row.candidate_score, row.opponent_score, row.winner) for row in rows
-    ]
-    found, unscored = verdict.decide(judged), _why_unscored(rows)
+    found, unscored = verdict.decide([row.scores for row in rows]), _why_unscored(rows)
     if against := found if report.faces_commonest and not report.benchmark_id else baseline:
         found = verdict.with_baseline(found, against)
     if unscored and not found.sound:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
+from tuneloop.evaluation import reweighting
 from tuneloop.evaluation.judges.interface import Winner
 from tuneloop.samples.scores import passes, reaches
 
@@ -27,6 +28,8 @@ class PairedScores:
     candidate: float | None
     opponent: float | None
     winner: Winner | None
+    was_passed_on: bool = False  # By a takeover's version, because of its reply.
+    opponent_confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -98,12 +101,15 @@ def decide(rows: Sequence[PairedScores], has_rubric: bool = True) -> Verdict:
     opponent: list[float] = []
     winners: Counter[Winner] = Counter()
     leads: Counter[str] = Counter()
+    votes: list[reweighting.Vote] = []
     for row in rows:
         if row.candidate is not None and row.opponent is not None and row.winner is not None:
             candidate.append(row.candidate)
             opponent.append(row.opponent)
             winners[row.winner] += 1
-            leads[row.conversation] += (row.winner == "candidate") - (row.winner == "opponent")
+            won = (row.winner == "candidate") - (row.winner == "opponent")
+            leads[row.conversation] += won
+            votes.append(reweighting.Vote(row.conversation, won, row.was_passed_on, row.opponent_confidence))
     ours = _ModelScores(candidate, winners["candidate"], sum(lead > 0 for lead in leads.values()))
     theirs = _ModelScores(opponent, winners["opponent"], sum(lead < 0 for lead in leads.values()))
 
@@ -114,7 +120,8 @@ def decide(rows: Sequence[PairedScores], has_rubric: bool = True) -> Verdict:
         Bar("failures", "Questions that could not be scored, at most", may_fail, float(failed), failed <= may_fail),
         Bar("rubric", "A way of scoring is recorded", None, None, has_rubric),
     ]
-    change, win_rate, _ = of_model = _bars_against(ours, theirs)
+    least_chance = reweighting.chance_of_lead(votes) if any(vote.was_passed_on for vote in votes) else 0
+    change, win_rate, _ = of_model = _bars_against(ours, theirs, least_chance)
     first_missed = next((bar for bar in of_test + of_model if not bar.met), None)
     worse = all(bar.met for bar in of_test + _bars_against(theirs, ours))
     return Verdict(
@@ -206,12 +213,12 @@ class _ModelScores:
         return fmean(self.scores)
 
 
-def _bars_against(model: _ModelScores, other: _ModelScores) -> list[Bar]:
+def _bars_against(model: _ModelScores, other: _ModelScores, least_chance: float = 0) -> list[Bar]:
     change = needed = chance = win_rate = None
     if model.scores:
         change = model.mean - other.mean
         needed = max(min(MEAN_CHANGE, (1 - other.mean) / 4), 1 / len(model.scores))
-        chance = sign_test(model.votes, other.votes)
+        chance = max(least_chance, sign_test(model.votes, other.votes))
     if model.wins + other.wins:
         win_rate = model.wins / (model.wins + other.wins)
     return [

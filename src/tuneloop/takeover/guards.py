@@ -11,9 +11,10 @@ from tuneloop.takeover.threshold import Outcome
 
 WINDOW = 1500  # The newest audits of a variant that count.
 MAX_AUDIT_SHARE = 0.4
-# Once a variant has a threshold: the share that is audited while it has fewer than so many audits.
-_AUDIT_SHARES = ((400, 0.25), (WINDOW, 0.05))
-_SUSPECT_AUDIT_SHARE = 0.25
+_RAISED_AUDIT_SHARE = 0.25  # With a threshold, until the audits are ample, and while drift is suspected.
+_WEAK_AUDIT_SHARE = 0.05  # Without one, once they are more than ample.
+# Beyond these, more audits cost more calls than a better threshold wins back. A tighter bound takes more.
+_AMPLE_AUDITS, _AMPLE_ERRORS = 500, 25
 # Each fit is a chance to pass by luck, so the next waits until the audits have grown by this share.
 _REFIT_GROWTH = 0.5
 _MAX_OTHER_FITS = 20
@@ -70,13 +71,12 @@ def keeps(threshold: float | None, confidence: float | None) -> bool:
     return threshold is not None and confidence is not None and confidence >= threshold
 
 
-def audit_share(fits: Sequence[Fit], audits: int, *, keeps_all: bool = False) -> float:
+def audit_share(fits: Sequence[Fit], audits: int, max_error: float, *, keeps_all: bool = False) -> float:
     """The least share of a variant's calls to audit. `fits` are the variant's, one for each version that may answer."""
     if not keeps_all and all(fit.threshold is None for fit in fits):
         # More audits than these would not help a model that is too weak, and are not trained on.
-        return MAX_AUDIT_SHARE if audits < WINDOW // 2 else _AUDIT_SHARES[-1][1]
-    share = next((share for limit, share in _AUDIT_SHARES if audits < limit), 0)
-    return max(share, _SUSPECT_AUDIT_SHARE if any(fit.is_suspect for fit in fits) else 0)
+        return MAX_AUDIT_SHARE if audits < min(WINDOW, 1.5 * _ample(max_error)) else _WEAK_AUDIT_SHARE
+    return _RAISED_AUDIT_SHARE if audits < _ample(max_error) or any(fit.is_suspect for fit in fits) else 0
 
 
 def find_drift(watched: float | None, results: Sequence[Result], max_error: float) -> Drift | None:
@@ -106,7 +106,7 @@ def refit(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool,
     broken = fit.threshold is not None and (error_rate(judged_above(fit.threshold, results)) or 0) > max_error
     if missing(Fit() if afresh else fit, results, max_error, first=first) and not broken:
         return replace(Fit(watched=fit.watched) if afresh else fit, is_suspect=is_suspect)
-    found = threshold.fit(outcomes(results), max_error, first=first)
+    found = threshold.fit(outcomes(results), max_error, first=_can_prove_more(first, max_error))
     watched = fit.watched if found is None or is_suspect else found
     return Fit(found, len(results), results[-1].seq, watched, is_suspect)
 
@@ -114,8 +114,11 @@ def refit(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool,
 def missing(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool) -> int:
     """How many more audits of a variant it takes to fit it, or to fit it again."""
     if not fit.audits:
-        return max(0, threshold.min_audits(max_error, first=first) - len(results))
-    return max(0, round(_REFIT_GROWTH * fit.audits) - sum(result.seq > fit.last_seq for result in results))
+        return max(0, threshold.min_audits(max_error, first=_can_prove_more(first, max_error)) - len(results))
+    growth = round(_REFIT_GROWTH * fit.audits)
+    if fit.threshold is not None and fit.audits < _ample(max_error):  # After that, audits come slowly.
+        growth = min(growth, _ample(max_error) - fit.audits)
+    return max(0, growth - sum(result.seq > fit.last_seq for result in results))
 
 
 def error_rate(results: Sequence[Result]) -> float | None:
@@ -132,3 +135,12 @@ def outcomes(results: Sequence[Result]) -> list[Outcome]:
     return [
         Outcome(one.confidence, one.wrong) for one in results if one.confidence is not None and one.wrong is not None
     ]
+
+
+def _ample(max_error: float) -> int:
+    return min(WINDOW, max(_AMPLE_AUDITS, round(_AMPLE_ERRORS / max_error)))
+
+
+def _can_prove_more(first: bool, max_error: float) -> bool:
+    """Under the tightest bounds, the stricter first test would need more audits than count."""
+    return first and threshold.min_audits(max_error, first=True) <= WINDOW

@@ -61,7 +61,8 @@ class ActiveTakeover:
         least = 0 if self.templates else guards.MAX_AUDIT_SHARE
         if variant:
             fits = [version.guard.fits.get(variant, Fit()) for version in self.versions]
-            least = guards.audit_share(fits, self.state.audits.get(variant, 0), keeps_all=self.is_unguarded(variant))
+            audited, max_error = self.state.audits.get(variant, 0), self.takeover.max_error
+            least = guards.audit_share(fits, audited, max_error, keeps_all=self.is_unguarded(variant))
         return max(least, self.takeover.audit_percent / 100)
 
     def keeper(self, variant: str | None) -> tuple[Version, float] | None:

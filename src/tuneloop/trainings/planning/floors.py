@@ -12,8 +12,8 @@ from tuneloop.trainings.sample_index.holdout import SampleCounts
 FEW_TO_TRAIN_ON = 200
 GROWTH_PERCENT = 30
 # Two close versions cannot be told apart on 100 questions, so the test grows faster until it has this many.
-AMPLE_TEST = 500
-TEST_GROWTH_PERCENT = 20
+AMPLE_TEST = 600
+TEST_GROWTH_PERCENT = 30
 # Only the answers since a drift can show that it has been learned, so more of those are held back.
 DRIFT_TEST_PERCENT = 25
 FEW_AFTER_DRIFT = 20

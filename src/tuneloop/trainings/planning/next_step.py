@@ -79,7 +79,7 @@ def decide(history: History, inputs: Inputs, now: datetime, *, asked: bool = Fal
     step = _decide_when_idle(history, inputs, now, asked)
     if inputs.import_expires_at and now < inputs.import_expires_at and step.status == "waiting":
         step = _wait_for_import(inputs.import_expires_at)
-    if open_one and not (isinstance(step, Start) and _supersedes(step, open_one, now)):
+    if open_one and not (isinstance(step, Start) and _supersedes(step, open_one, inputs.need, now)):
         reason = f"Training #{open_one.number} waits for a person. Put it live or reject it."
         return _blocked("RUN_ACTIVE", reason, "needs_review")
     return step
@@ -207,9 +207,13 @@ def _pause_after(history: History, now: datetime) -> Hold | None:
     return _until(again, now, f"Training #{last.number} {ended}. The next starts at {_when(again)}, or with Train now.")
 
 
-def _supersedes(start: Start, waiting: Training, now: datetime) -> bool:
+def _supersedes(start: Start, waiting: Training, need: Need, now: datetime) -> bool:
     urgent = start.trigger == "rebuild" and waiting.plan.trigger != "rebuild"
-    return urgent or bool(waiting.plan.abandoned) or now >= waiting.state_since + DAY
+    # Where samples come without review, nobody may look at a test that was too close to call. A larger one settles it.
+    found = waiting.assessment
+    too_close = found is not None and found.policy != "manual" and not found.ruling.met
+    outgrown = too_close and need.slows_down and need.rests_on_unreviewed and start.trigger != "rebuild"
+    return urgent or outgrown or bool(waiting.plan.abandoned) or now >= waiting.state_since + DAY
 
 
 def _blocked(code: str, reason: str, status: Status) -> Hold:

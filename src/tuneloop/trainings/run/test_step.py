@@ -17,6 +17,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import Answer
 from tuneloop.providers.retries import Retries
 from tuneloop.samples import hashes
+from tuneloop.samples import records as samples
 from tuneloop.store.database import Database
 from tuneloop.store.queries import batches
 from tuneloop.trainings import history, judge_setup, records, rows, weights
@@ -28,6 +29,8 @@ from tuneloop.trainings.run.context import RunContext, mark_resumed
 # Results are saved after this many questions, so an interrupted test loses no more.
 _AT_A_TIME = 64
 _REFUSED = Score(0.0, "It refused the question as outside its task, which counts as a wrong answer.")
+# The routes of calls that have a paid answer only because of how a version replied.
+_PASSED_ON = ("unsure", "unfamiliar", "cut_off", "malformed")
 
 # A model's reply, its refusal, or the commonest answer.
 _Output = Reply | RequestError | Answer
@@ -147,6 +150,9 @@ def _test_batch(
 
     ours, theirs = outputs_of(weights.of(context.installation, context.training)), outputs_of(opponent)
     compared = _compare(judge, [case for _, case in batch], ours, theirs)
+    with context.installation.db.reading() as conn:
+        asked = samples.by_ids(conn, [row.sample_id for row, _ in batch if not report.benchmark_id])
+    passed_on = {sample.id for sample in asked.values() if report.opponent_id and sample.route in _PASSED_ON}
     with context.writing() as (conn, training):
         mark_resumed(conn, training)
         for index, (row, case) in enumerate(batch):
@@ -157,7 +163,8 @@ def _test_batch(
             else:
                 sides = ScoredAnswer(candidate, found.candidate), ScoredAnswer(other, found.opponent)
                 why_unscored = None if found.winner else judge.why_unscored(case).message
-                content = RowContent(*sides, found.opponent_first, found.candidate_first, why_unscored)
+                selection = row.sample_id in passed_on, _confidence(theirs[index])
+                content = RowContent(*sides, found.opponent_first, found.candidate_first, why_unscored, *selection)
                 reports.record_row(conn, row, content, found.winner, None if found.winner else "unscored")
         past = history.of_pipeline(conn, context.training.pipeline_id)
         if report.opponent_id in past.deleted:
@@ -197,6 +204,11 @@ def _answer(output: _Output) -> Answer | None:
     if isinstance(output, RequestError):
         return None
     return output.answer if isinstance(output, Reply) else output
+
+
+def _confidence(output: _Output) -> float | None:
+    """None for a reply that a takeover would pass on at any threshold."""
+    return output.logprob if isinstance(output, Reply) and output.finish != "length" and not output.unfamiliar else None
 
 
 def _failing_field(installation: Installation, test: Report, criteria: Criteria) -> FailingField | None:
