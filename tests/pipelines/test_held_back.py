@@ -76,3 +76,26 @@ def test_the_default_need():
 def test_a_test_asks_the_oldest_and_the_newest():
     assert held_back.test_questions(range(2000)) == [*range(750), *range(1250, 2000)]
     assert held_back.test_questions(range(1500)) == list(range(1500))
+
+
+def asking(sample_id, question, conversation_id=None):
+    return Links(sample_id, conversation_id, sample_id, (), question=question)
+
+
+def test_askings_of_a_question_follow_its_side():
+    placed = [Placement(asking("tested", "p"), True, 1), Placement(asking("trained", "q"), False, 1)]
+    division = divide([asking("a", "p"), asking("b", "q"), asking("c", "r"), asking("d", "r")], placed)
+    assert (division.held_back, division.trainable, division.free) == (["a"], ["b"], [["c", "d"]])
+
+
+def test_a_question_on_both_sides_is_no_longer_tested():
+    tested, trained = asking("tested", "p"), asking("trained", "p")
+    division = divide([tested, trained, asking("new", "p")], [Placement(tested, True, 1), Placement(trained, False, 1)])
+    assert (division.held_back, division.bridges, division.trainable) == ([], ["tested"], ["trained", "new"])
+
+
+def test_a_common_reply_joins_no_conversations():
+    chats = [asking(f"{said} {n}", said, f"c{n}") for n in range(30) for said in (f"question {n}", "yes")]
+    assert list(map(len, divide(chats, []).free)) == [2] * 30
+    held = divide(chats, [Placement(one, True, 1) for one in chats[:2]])
+    assert held.bridges == [f"yes {n}" for n in range(1, 30)]

@@ -1,5 +1,7 @@
 """What the tallies and the indexs should say, worked out plainly from every sample."""
 
+from dataclasses import replace
+
 import sqlalchemy as sa
 
 from tuneloop.pipelines import held_back, placements, selection
@@ -84,7 +86,8 @@ def sides(division):
 
 
 class Index:
-    def __init__(self, installation, conn, history):
+    def __init__(self, installation, conn, history, questions):
+        """`questions` has the key of each sample's question."""
         pipeline = history.pipeline
         everyone = selection.candidates(
             installation, conn, pipeline, conn.execute(sa.select(samples.c.seq)).scalars().all()
@@ -98,12 +101,16 @@ class Index:
             installation, conn, pipeline.settings.model, pipeline.settings.training.method, sound
         )
         self.flaws |= dict.fromkeys(too_long, "too_long")
-        placed = list(placements.of_pipeline(conn, pipeline.id))
+
+        def linked(one):
+            return replace(one.links, question=questions.get(one.links.sample_id))
+
+        placed = [replace(one, links=linked(one)) for one in placements.of_pipeline(conn, pipeline.id)]
         were_held = {one.links.sample_id for one in placed if one.held_back}
         of_no_use = [one for one in counting.values() if one.flaw in ("no_pair", "no_grader")]
         self.only_for_tests = [one for one in of_no_use if one.id in were_held and right_key(one.target_key)]
         self.placed = {one.links.sample_id for one in placed}
-        self.division = division = held_back.divide([one.links for one in sound if one.id not in self.flaws], placed)
+        self.division = division = held_back.divide([linked(one) for one in sound if one.id not in self.flaws], placed)
         self.usable = {one.id: one for one in sound if one.id in division.conversation_of}
 
         trained_on, used = rows.learned_in(conn, pipeline.id), [t for t in history.trainings if t.used_its_samples]

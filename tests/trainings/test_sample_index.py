@@ -244,10 +244,10 @@ class Life:
     def check_index(self):
         with self.installation.db.reading() as conn:
             past = history.load(conn, pipelines.everywhere(conn)[0])
-            found, expected = (
-                scheduler.readiness_of(self.installation, conn, past).sample_counts,
-                plain.Index(self.installation, conn, past),
-            )
+            found = scheduler.readiness_of(self.installation, conn, past).sample_counts
+            with sync.opened(self.installation, conn, past) as index:
+                questions = dict(index.run("SELECT id, question FROM questions"))
+            expected = plain.Index(self.installation, conn, past, questions)
             assert vars(found) | {"drawn": found.drawn.samples} == expected.figures()
             id_of = dict(conn.execute(sa.select(tables.samples.c.seq, tables.samples.c.id)).all())
             start = Start(self.dice.choice(["manual", "manual", "rebuild", "second_model"]), "")
@@ -354,6 +354,8 @@ def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, 
                 leaving = {seq: sound.pop(seq) for seq in dice.sample(list(sound), len(sound) // dice.randint(3, 9))}
                 entering = {seq: any_links(dice, seq) for seq in range(number * 9, number * 9 + dice.randrange(6))}
                 index.replace_samples(leaving, (candidate(seq, links) for seq, links in entering.items()))
+                for links in entering.values():
+                    index.set_question(links.sample_id, links.turn, links.question)
                 splits.relink(index, leaving, entering)
                 sound |= entering
                 division = held_back.divide(list(sound.values()), placed)
@@ -377,7 +379,8 @@ def test_sides_kept_change_by_change_are_those_of_dividing_everything(tmp_path, 
 def any_links(dice, seq):
     path = "".join(dice.choices("abcd", k=dice.randint(1, 3)))
     earlier = tuple(path[:end] for end in range(1, len(path)))
-    return Links(f"s{seq}", dice.choice([None] * 8 + ["x", "y"]), path, earlier)
+    question = dice.choice([None, None, *"pqrst"])
+    return Links(f"s{seq}", dice.choice([None] * 8 + ["x", "y"]), path, earlier, question=question)
 
 
 def candidate(seq, links):

@@ -47,10 +47,15 @@ def test_a_mix_keeps_to_its_shares_and_prefers_reviewed_then_new(kinds, percent,
     ]
     assert not left or (len(mix.samples) == most and max(left) < min(taken))
 
-    rows, practice = sample_mix.split(mix, seed=1)
+    groups = {one.seq: str(one.seq // 3) for one in pool}
+    rows, practice = sample_mix.split(mix, 1, groups)
+    assert len({groups[one.seq] for one in rows} & {groups[one.seq] for one in practice}) <= 1
     assert sorted(one.seq for one in rows + practice) == sorted(one.seq for one in mix.samples)
     assert bool(rows) == bool(mix.samples)
-    assert sample_mix.split(sample_mix.mix(pool[::-1], had, learned, percent, most, seed=1), seed=1) == (rows, practice)
+    assert sample_mix.split(sample_mix.mix(pool[::-1], had, learned, percent, most, seed=1), 1, groups) == (
+        rows,
+        practice,
+    )
 
 
 @given(st.integers(1, 900), st.integers(20, 300))

@@ -1,7 +1,8 @@
 """The rules that keep what is tested apart from what is trained on. They are pure.
 
 Samples are linked when they have the same messages, the same conversation ID, or when one continues the other.
-Linked samples form a conversation, and a conversation is on one side.
+Linked samples form a conversation, and a conversation is on one side. So are the conversations that begin with one
+question. Their later questions join nothing, or a "Yes" would join them all, but none is both tested and trained on.
 """
 
 from collections import defaultdict
@@ -20,13 +21,14 @@ MAX_BRANCHES = 20
 
 @dataclass(frozen=True, slots=True)
 class Links:
-    """The hashes that tie a sample to others: of its last turn, its earlier turns and its conversation ID."""
+    """The hashes that tie a sample to others: of its last turn, earlier turns, conversation ID and question."""
 
     sample_id: str
     conversation_id: str | None
     turn: str
     earlier: tuple[str, ...]
     order_key: str = ""
+    question: str | None = None  # The same whatever the date, the instruction or the retrieved context.
 
     @property
     def steps(self) -> Iterator[tuple[str, str]]:
@@ -50,7 +52,7 @@ class Division:
     held_back: list[str] = field(default_factory=list)  # Those held longest come first.
     trainable: list[str] = field(default_factory=list)
     free: list[list[str]] = field(default_factory=list)  # Conversations that could go either way.
-    bridges: list[str] = field(default_factory=list)  # Those that would join the two sides.
+    bridges: list[str] = field(default_factory=list)  # Those that would join the two sides, or do.
     conversation_of: dict[str, str] = field(default_factory=dict)
 
 
@@ -82,18 +84,35 @@ def divide(usable: Sequence[Links], placed: Sequence[Placement], known_openings:
             groups.join(link_keys(links), set())
             kept.append(links)
 
+    first_question: dict[str, str | None] = {}
+    for links in (*(one.links for one in placed), *kept):
+        first_question.setdefault(groups.root(links.turn), links.question)
+    # A question that is on both sides has been trained on.
+    is_held = {one.links.question: one.held_back for one in sorted(placed, key=lambda one: not one.held_back)}
+    is_held.pop(None, None)
+
+    group_of: dict[str, str] = {}
+    held: dict[str, bool | None] = {}
+    for links in kept:
+        root, sample_id = groups.root(links.turn), links.sample_id
+        sides = {side_of[sample_id]} if sample_id in side_of else groups.sides([root])
+        side = held[sample_id] = True in sides if sides else is_held.get(first_question[root])
+        if is_held.get(links.question, bool(side)) != bool(side):
+            division.bridges.append(sample_id)
+        else:
+            group_of[sample_id] = f"question:{first_question[root]}" if first_question[root] else root
+    kept = [links for links in kept if links.sample_id in group_of]
+
     # Unlike its turns' keys, a conversation's sort name is the same in every installation, and so is the draw.
     names: dict[str, str] = {}
     for links in kept:
-        root, name = groups.root(links.turn), links.order_key or links.turn
+        root, name = group_of[links.sample_id], links.order_key or links.turn
         names[root] = min(name, names.get(root, name))
     free: dict[str, list[str]] = defaultdict(list)
     for links in kept:
-        root = groups.root(links.turn)
+        root, side = group_of[links.sample_id], held[links.sample_id]
         division.conversation_of[links.sample_id] = names[root]
-        sides = {side_of[links.sample_id]} if links.sample_id in side_of else groups.sides([root])
-        side = free[root] if not sides else division.held_back if True in sides else division.trainable
-        side.append(links.sample_id)
+        (free[root] if side is None else division.held_back if side else division.trainable).append(links.sample_id)
     division.free = list(free.values())
     # By turn, so that a newer copy of a question takes the older one's place.
     seniority = {placement.links.turn: rank for rank, placement in reversed(list(enumerate(placed)))}

@@ -155,6 +155,15 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
     return found
 
 
+def prompts(conn: Connection, sample_ids: Sequence[str]) -> dict[str, Prompt]:
+    """The prompts of those that still exist, by ID, in the order given."""
+    found = {}
+    for batch in batches(sample_ids):
+        query = sa.select(sample_texts.c.sample_id, sample_texts.c.content).where(sample_texts.c.sample_id.in_(batch))
+        found |= {sample_id: Prompt(**content["prompt"]) for sample_id, content in conn.execute(query)}
+    return {sample_id: found[sample_id] for sample_id in sample_ids if sample_id in found}
+
+
 def newest(conn: Connection, workspace_id: str, *where: Where, limit: int, offset: int = 0) -> list[Sample]:
     query = sa.select(samples.c.seq).where(group_queries.narrowed(in_workspace(workspace_id), *where))
     query = query.order_by(samples.c.created_at.desc(), samples.c.seq.desc()).limit(limit).offset(offset)

@@ -29,7 +29,7 @@ _FLAWS = {
     "benchmark": "Its question is in a benchmark, and a model must not be trained on what measures it.",
     "too_long": "It is too long for the model to train on, and cutting it could remove the answer.",
 }
-_BRIDGE = "It would link a held-back conversation with one that is trained on, which would spoil the test."
+_BRIDGE = "It would link a held-back question or conversation with one that is trained on, which would spoil the test."
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ def of(installation: Installation, conn: Connection, history: History, samples: 
 def _state(
     history: History, sample: Sample, entry: IndexEntry | None, held_by: int | None, answers: Mapping[str, str]
 ) -> SampleState:
+    if held_by and entry and entry.split == "bridge":
+        reason = f"Training #{held_by} held it back, but its question has been trained on, so no test counts it."
+        return SampleState("left_out", reason, held_by)
     if held_by:
         reason = f"Training #{held_by} held it back to test on, so it is never trained on."
         return SampleState("held_back", reason, held_by)

@@ -78,10 +78,12 @@ def draft(
         mix = sample_mix.mix(pool, had, learned, replay_percent, installation.settings.max_train_rows, seed)
     else:
         mix = sample_mix.from_scratch(pool, had, learned, installation.settings.max_train_rows)
-    to_train, to_validate = sample_mix.split(mix, seed)
-    answered_only = len(held) > held_back.MAX_TEST_QUESTIONS and not (settings.test.graders or settings.test.rubric)
+    conversation_of = index.conversations([*mix.samples, *held])
+    to_train, to_validate = sample_mix.split(mix, seed, conversation_of)
+    testable = index.untrained(held, mix.samples)
+    answered_only = len(testable) > held_back.MAX_TEST_QUESTIONS and not (settings.test.graders or settings.test.rubric)
     asked = held_back.test_questions(
-        [sample for sample in held if methods.right_key(sample.target_key)] if answered_only else held
+        [sample for sample in testable if methods.right_key(sample.target_key)] if answered_only else testable
     )
 
     answers = len({methods.right_key(sample.target_key) or sample.id for sample in mix.samples})
@@ -131,7 +133,6 @@ def draft(
         field_rules=dict(settings.test.fields),
     )
     uses: list[tuple[Use, list[CandidateSample]]] = [("train", to_train), ("practice", to_validate), ("test", asked)]
-    conversation_of = index.conversations([*mix.samples, *asked])
     planned = [
         TrainingRow(one.id, use, one.feedback_id, one.question_key, one.target_key, conversation_of[one.seq])
         for use, candidates in uses

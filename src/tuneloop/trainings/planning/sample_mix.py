@@ -68,10 +68,22 @@ def from_scratch(pool: Sequence[CandidateSample], had: Targets, learned: Targets
     return _mix(fresh, had, [sample for sample in taken if knows(learned, sample)], len(pool) - len(taken))
 
 
-def split(chosen: Mix, seed: int) -> tuple[list[CandidateSample], list[CandidateSample]]:
-    """The training rows and the validation rows, in an order that depends only on their content and the seed."""
+def split(
+    chosen: Mix, seed: int, conversation_of: Mapping[int, str]
+) -> tuple[list[CandidateSample], list[CandidateSample]]:
+    """The training rows and the validation rows, in an order that depends only on their content and the seed.
+
+    The samples of a conversation or question are next to each other, so that at most one of those is in both.
+    """
     rows = sorted(chosen.samples, key=_order)
     random.Random(seed).shuffle(rows)
+    groups = defaultdict(list)
+    for row in rows:
+        groups[conversation_of[row.seq]].append(row)
+    together = list(groups.values())
+    if len(together) < len(rows):  # Or the largest would come first.
+        random.Random(seed).shuffle(together)
+    rows = [row for group in together for row in group]
     validation = min(max(len(rows) * VALIDATION_PERCENT // 100, len(rows) > 1), MAX_VALIDATION_ROWS)
     return rows[validation:], rows[:validation]
 

@@ -52,7 +52,7 @@ def readiness_of(
     with sync.opened(installation, conn, past) as index:
         readiness = _readiness(installation, conn, past, index, asked)
         if asked or isinstance(readiness.step, Start):
-            sync.refresh_task(installation, conn, past, index)
+            sync.refresh_to_train(installation, conn, past, index)
             readiness = _readiness(installation, conn, past, index, asked)
         if isinstance(step := readiness.step, Hold):
             return readiness

@@ -1,14 +1,16 @@
 """The index's tables and all of its SQL. It holds IDs and hashes, never text, and can always be rebuilt."""
 
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from tuneloop.pipelines.held_back import Links, Placement
 from tuneloop.pipelines.selection import CandidateSample, Flaw
+from tuneloop.prompts import near_duplicates
 from tuneloop.prompts.tasks import Task
 from tuneloop.store.queries import batches
 from tuneloop.store.scratch_database import ScratchDatabase
@@ -20,6 +22,7 @@ Split = Literal["held_back", "trainable", "free", "bridge"]
 Edge = tuple[str, str, int]  # A row of `edges`.
 
 _SEQS_AT_A_TIME = 20_000
+_SKETCHES_PER_BAND = 8
 _MICROSECOND = timedelta(microseconds=1)
 _LINKS = "id, conversation_key, turn, earlier, order_key"
 _SAMPLE = f"{_LINKS}, subject, target, feedback_id, reviewed_at, ready_at, size, flaw, authority"
@@ -59,10 +62,19 @@ CREATE INDEX by_draw ON samples (draw) WHERE split = 'free';
 
 -- The samples that trainings have put in a split for good, in that order.
 CREATE TABLE placed (rank INTEGER PRIMARY KEY, {_LINKS}, held_back, training);
+CREATE INDEX placed_by_id ON placed (id);
 
 -- What links samples into conversations. A member is a sample's `seq`, or a placed sample's `rank` negated. It owns the
--- keys of its turn and conversation ID, with an empty `following`, and follows each earlier turn's key with the next.
+-- keys of its turn, conversation ID and question, with an empty `following`, and follows each earlier turn's key with
+-- the next.
 CREATE TABLE edges (key, following, member, PRIMARY KEY (key, following, member)) WITHOUT ROWID;
+
+-- The question of each member, by sample ID. Its wording is a hash of its words, or null if it is to be read again.
+-- The first wording of a question has a sketch, which near-duplicates find by its bands.
+CREATE TABLE questions (number INTEGER PRIMARY KEY, id UNIQUE, wording, question, sketch);
+CREATE INDEX by_wording ON questions (wording);
+CREATE INDEX by_question ON questions (question, wording);
+CREATE TABLE bands (band, number, PRIMARY KEY (band, number)) WITHOUT ROWID;
 
 CREATE TABLE trainings (number INTEGER PRIMARY KEY, had, live);
 CREATE TABLE targets (subject, training, target, PRIMARY KEY (subject, training)) WITHOUT ROWID;
@@ -91,6 +103,7 @@ _PREFERRED_COPY = """(
 _IS_PREFERRED = f"seq = {_PREFERRED_COPY.format('samples.subject')}"
 _PLACED_COPIES = "FROM edges WHERE key = samples.turn AND following = '' AND member < 0"
 _IS_PLACED = f"id IN (SELECT (SELECT id FROM placed WHERE rank = -member) {_PLACED_COPIES})"
+_IS_MEMBER = "EXISTS (SELECT 1 FROM edges WHERE key = turn AND following = '' AND member = seq)"
 _LINKED = f"""
 SELECT member FROM edges WHERE following = '' AND key IN {_AMONG}
 UNION ALL SELECT member FROM edges WHERE following > '' AND key IN {_AMONG}
@@ -230,10 +243,23 @@ class SampleIndex(ScratchDatabase):
 
     def members(self, members: set[int]) -> tuple[dict[int, Links], dict[int, Placement]]:
         """Those that are samples, and those that are placed samples, each by member."""
-        rows = self.run(f"SELECT seq, {_LINKS} FROM samples WHERE seq IN {_AMONG}", members)
+        links, joined = f"{_LINKS}, question", "LEFT JOIN questions USING (id)"
+        rows = self.run(f"SELECT seq, {links} FROM samples {joined} WHERE seq IN {_AMONG}", members)
         samples = {seq: _links(row) for seq, *row in rows}
-        rows = self.run(f"SELECT * FROM placed WHERE rank IN {_AMONG}", [-member for member in members if member < 0])
+        query = f"SELECT rank, {links}, held_back, training FROM placed {joined} WHERE rank IN {_AMONG}"
+        rows = self.run(query, [-member for member in members if member < 0])
         return samples, {-rank: Placement(_links(row), bool(held), number) for rank, *row, held, number in rows}
+
+    def all_members(self, at_a_time: int) -> Iterator[dict[int, str]]:
+        """Pages of sample IDs, by member: the samples, oldest first, and then the placed ones."""
+        for sign, query in (
+            (1, f"SELECT seq, id FROM samples WHERE seq > ? AND {_IS_MEMBER} ORDER BY seq LIMIT ?"),
+            (-1, "SELECT rank, id FROM placed WHERE rank > ? ORDER BY rank LIMIT ?"),
+        ):
+            last = 0
+            while page := self.run(query, last, at_a_time).fetchall():
+                last = page[-1][0]
+                yield {sign * number: sample_id for number, sample_id in page}
 
     def replace_edges(self, removed: Iterable[Edge], added: Iterable[Edge]) -> None:
         self.run_each("DELETE FROM edges WHERE key = ? AND following = ? AND member = ?", removed)
@@ -252,6 +278,9 @@ class SampleIndex(ScratchDatabase):
         """The members that own one of some keys, or follow one of others."""
         return self.column(_LINKED, owning, following)
 
+    def mark_members_pending(self, members: Iterable[int]) -> None:
+        self.run("INSERT OR IGNORE INTO pending SELECT value FROM json_each(?)", list(members))
+
     def mark_pending(self, *, owning: set[str], following: set[str]) -> None:
         self.run(f"INSERT OR IGNORE INTO pending {_LINKED}", owning, following)
 
@@ -267,6 +296,66 @@ class SampleIndex(ScratchDatabase):
     def set_splits(self, rows: Iterable[tuple[str, str | None, str | None, int, bool, int]]) -> None:
         columns = "split = ?, conversation = ?, draw = ?, group_size = ?, held_before = ?"
         self.run_each(f"UPDATE samples SET {columns}, unseen = {_UNSEEN}, unlearned = {_UNLEARNED} WHERE seq = ?", rows)
+
+    # Questions.
+
+    def questions(self, sample_ids: Iterable[str]) -> dict[str, str]:
+        query = f"SELECT id, question FROM questions WHERE id IN {_AMONG} AND question IS NOT NULL"
+        return dict(self.run(query, list(sample_ids)))
+
+    def unread_questions(self, sample_ids: list[str]) -> list[str]:
+        read = set(self.column(f"SELECT id FROM questions WHERE id IN {_AMONG} AND wording IS NOT NULL", sample_ids))
+        return [sample_id for sample_id in sample_ids if sample_id not in read]
+
+    def question_worded(self, wording: str) -> str | None:
+        question: str | None = self.value("SELECT question FROM questions WHERE wording = ? LIMIT 1", wording)
+        return question
+
+    def wording_count(self, question: str) -> int:
+        return int(self.value("SELECT count(DISTINCT wording) FROM questions WHERE question = ?", question))
+
+    def sketches_in(self, bands: list[int]) -> list[tuple[str, bytes]]:
+        """The newest few of each band, with their questions."""
+        newest = f"SELECT * FROM (SELECT number FROM bands WHERE band = ? ORDER BY 1 DESC LIMIT {_SKETCHES_PER_BAND})"
+        numbers = " UNION ALL ".join([newest] * len(bands))
+        return self.run(f"SELECT question, sketch FROM questions WHERE number IN ({numbers})", *bands).fetchall()
+
+    def set_question(
+        self, sample_id: str, wording: str, question: str | None, sketch: bytes | None = None, bands: Iterable[int] = ()
+    ) -> None:
+        number = self.run("REPLACE INTO questions VALUES (NULL, ?, ?, ?, ?)", sample_id, wording, question, sketch)
+        self.run_each("INSERT INTO bands VALUES (?, ?)", ((band, number.lastrowid) for band in bands))
+
+    def forget_questions(self, sample_ids: list[str]) -> None:
+        """Those of placed samples stay, since they bind later askings."""
+        which = f"id IN {_AMONG} AND NOT EXISTS (SELECT 1 FROM placed WHERE placed.id = questions.id)"
+        gone = self.run(f"DELETE FROM questions WHERE {which} RETURNING number, wording, sketch", sample_ids).fetchall()
+        for number, wording, sketch in (row for row in gone if row[2]):
+            bands = near_duplicates.bands(sketch)
+            self.run(f"DELETE FROM bands WHERE band IN {_AMONG} AND number = ?", bands, number)
+            if heir := self.run("SELECT id, question FROM questions WHERE wording = ? LIMIT 1", wording).fetchone():
+                self.set_question(heir[0], wording, heir[1], sketch, bands)
+
+    def reset_questions(self, *, keep_placed: bool) -> None:
+        """Unlinks all questions, and marks them as unread."""
+        self.run("DELETE FROM edges WHERE key BETWEEN 'question:' AND 'question;'")
+        self.run("DELETE FROM bands")
+        self.run("DELETE FROM questions WHERE NOT (? AND id IN (SELECT id FROM placed))", keep_placed)
+        self.run("UPDATE questions SET wording = NULL, sketch = NULL")
+
+    def prompt_sizes(self, by_hash: int, newest: int) -> list[tuple[str, int]]:
+        """The IDs and sizes of some members in a stable random order, alternating with the newest."""
+        query = f"SELECT id, size FROM samples WHERE {_IS_MEMBER} ORDER BY {{}} LIMIT ?"
+        both = self.run(query.format("order_key, seq"), by_hash), self.run(query.format("seq DESC"), newest)
+        return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*both)))))
+
+    def untrained(self, held: Sequence[CandidateSample], to_train: Iterable[CandidateSample]) -> list[CandidateSample]:
+        """Those of `held` whose question no training has had, and none of `to_train` asks."""
+        asked = self.questions(sample.id for sample in held)
+        placed = "FROM edges JOIN placed ON rank = -member WHERE key = 'question:' || value AND following = ''"
+        query = f"SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 {placed} AND member < 0 AND NOT held_back)"
+        trained = {*self.column(query, set(asked.values())), *self.questions(one.id for one in to_train).values()}
+        return [sample for sample in held if asked.get(sample.id) not in trained]
 
     # Counts.
 
@@ -365,7 +454,7 @@ def _links_row(links: Links) -> tuple[Any, ...]:
 
 
 def _links(row: Sequence[Any]) -> Links:
-    return Links(row[0], row[1], row[2], tuple(row[3].split()), row[4])
+    return Links(row[0], row[1], row[2], tuple(row[3].split()), *row[4:])
 
 
 def _as_number(moment: datetime) -> int:

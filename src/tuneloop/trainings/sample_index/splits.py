@@ -1,6 +1,7 @@
 """Keeps each sample's split up to date, by running `held_back.divide` on just the conversations that changed."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
 from tuneloop.pipelines import held_back
@@ -17,6 +18,7 @@ def place(index: SampleIndex, placed: Iterable[Placement]) -> None:
 
 def relink(index: SampleIndex, leaving: Mapping[int, Links], entering: Mapping[int, Links]) -> None:
     """Removes and adds members, and marks as pending at least one member of each conversation that this changes."""
+    leaving, entering = _with_questions(index, leaving), _with_questions(index, entering)
     keys = _keys([*leaving.values(), *entering.values()])
     linked_before = _linking(index, keys)
     index.clear_splits(leaving)
@@ -24,6 +26,13 @@ def relink(index: SampleIndex, leaving: Mapping[int, Links], entering: Mapping[i
     # The followers of a key that still links are reached through its owner.
     index.mark_pending(owning=keys, following=linked_before - _linking(index, keys))
     index.clear_pending(leaving.keys() - entering.keys())
+
+
+def link_questions(index: SampleIndex, members: Mapping[int, str]) -> None:
+    """Links members, given with their sample IDs, by their questions again after `reset_questions`."""
+    asked = index.questions(members.values())
+    index.replace_edges((), ((f"question:{asked[one]}", "", member) for member, one in members.items() if one in asked))
+    index.mark_members_pending(members)
 
 
 def assign_pending(index: SampleIndex) -> None:
@@ -74,8 +83,17 @@ def _linking(index: SampleIndex, keys: set[str]) -> set[str]:
     return {key for key, count in index.branch_counts(keys, MAX_BRANCHES + 1).items() if count <= MAX_BRANCHES}
 
 
+def _with_questions(index: SampleIndex, members: Mapping[int, Links]) -> dict[int, Links]:
+    asked = index.questions(links.sample_id for links in members.values())
+    return {
+        member: replace(links, question=asked[links.sample_id]) if links.sample_id in asked else links
+        for member, links in members.items()
+    }
+
+
 def _owned(links: Links) -> list[str]:
-    return [links.turn, f"id:{links.conversation_id}"] if links.conversation_id else [links.turn]
+    named = (("id", links.conversation_id), ("question", links.question))
+    return [links.turn, *(f"{name}:{key}" for name, key in named if key)]
 
 
 def _keys(members: Iterable[Links]) -> set[str]:

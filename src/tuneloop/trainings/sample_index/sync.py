@@ -14,8 +14,10 @@ from tuneloop.installation import Installation
 from tuneloop.models.interface import Base
 from tuneloop.pipelines import model_choice, placements, selection
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import CandidateSample
+from tuneloop.prompts.questions import QuestionFinder
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, journal
 from tuneloop.samples.journal import Position
@@ -26,6 +28,7 @@ from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.sample_index import splits, task_inference
 from tuneloop.trainings.sample_index.index import SampleIndex
+from tuneloop.trainings.sample_index.question_groups import QuestionGroups
 from tuneloop.trainings.sample_index.task_inference import InferredTask
 
 _AT_A_TIME = 2000
@@ -47,6 +50,8 @@ class SyncState(BaseModel):
     length_model: Base | None = None  # The model whose context the samples were checked against, if any yet.
     lengths_checked: bool = True  # Otherwise that model could not be loaded, and samples were assumed to fit.
     inferred: InferredTask = InferredTask()
+    finder: QuestionFinder | None = None
+    finder_is_current: bool = False  # It is fit to plan a training with: no sample has changed since.
 
 
 @contextmanager
@@ -76,6 +81,13 @@ def refresh_task(installation: Installation, conn: Connection, history: History,
     state = SyncState.model_validate_json(index.sync_state())
     if state.inferred.changes and index.as_of == (change_count(conn), journal.end(conn).seq):
         _Update(installation, conn, history, index, state).finish(infer_task=True)
+
+
+def refresh_to_train(installation: Installation, conn: Connection, history: History, index: SampleIndex) -> None:
+    """As `refresh_task`, and also learns the job's common text again, so that the split is up to date."""
+    state = SyncState.model_validate_json(index.sync_state())
+    if not state.finder_is_current and index.as_of == (change_count(conn), journal.end(conn).seq):
+        _Update(installation, conn, history, index, state).finish(infer_task=state.inferred.changes > 0, to_train=True)
 
 
 def catch_up(installation: Installation, conn: Connection, history: History) -> None:
@@ -151,6 +163,7 @@ class _Update:
             if old:
                 index.delete()
             old = SyncState(release=new.release, method_key=new.method_key, secret_digest=new.secret_digest)
+        new.finder, new.finder_is_current = old.finder, old.finder_is_current
         if not only_captures:
             index.revision += 1
             selected = selection.where(conn, pipeline)
@@ -164,6 +177,7 @@ class _Update:
             for training in unread:
                 index.add_targets(training.number, rows.of_training(conn, training.id, *rows.TRAINED_ON))
             for placed in batches(placements.of_pipeline(conn, pipeline.id, unread[0].number), _AT_A_TIME):
+                self._questions.add(one.links.sample_id for one in placed)
                 splits.place(index, placed)
         if new.trained and old.trained != new.trained:
             index.set_trainings(*new.trained)
@@ -178,7 +192,7 @@ class _Update:
             self._reread(seqs)
         self.finish(infer_task=new.inferred.stale)
 
-    def finish(self, *, infer_task: bool) -> None:
+    def finish(self, *, infer_task: bool, to_train: bool = False) -> None:
         """Checks lengths against the model that the task calls for, assigns the splits, and commits."""
         pipeline, index, state = self.history.pipeline, self.index, self.state
         if infer_task:
@@ -191,9 +205,20 @@ class _Update:
         if not choice.provisional and choice.model != state.length_model:
             state.length_model, state.lengths_checked = choice.model, True
             self._check_all_lengths()
+        if infer_task or to_train:
+            state.finder, state.finder_is_current = self._questions.relearned(to_train=to_train), to_train
         splits.assign_pending(index)
         index.save_sync_state(state.model_dump_json())
         index.commit()
+
+    @property
+    def _questions(self) -> QuestionGroups:
+        return QuestionGroups(self.conn, self.index, self.state.finder)
+
+    def _relink(self, leaving: dict[int, Links], entering: dict[int, Links]) -> None:
+        self._questions.add(links.sample_id for _, links in sorted(entering.items()))
+        splits.relink(self.index, leaving, entering)
+        self.index.forget_questions([links.sample_id for seq, links in leaving.items() if seq not in entering])
 
     def _reread(self, seqs: list[int]) -> None:
         index, read = self.index, selection.candidates(self.installation, self.conn, self.history.pipeline, seqs)
@@ -203,6 +228,7 @@ class _Update:
             return
         index.revision += 1
         self.state.inferred.changes += len(changed)
+        self.state.finder_is_current = False
         subjects = {(old.get(seq) or new[seq]).subject for seq in changed}
         before = index.preferred_copies(subjects)
         index.replace_samples(changed, (sample for seq, sample in new.items() if seq in changed))
@@ -211,7 +237,7 @@ class _Update:
         leaving = {seq: sample.links for seq, sample in before.items() if seq in changed or seq not in after}
         entering = [after[seq] for seq in after if (seq in changed or seq not in before) and not after[seq].flaw]
         too_long = self._too_long(entering)
-        splits.relink(index, leaving, {sample.seq: sample.links for sample in entering if sample.id not in too_long})
+        self._relink(leaving, {sample.seq: sample.links for sample in entering if sample.id not in too_long})
 
     def _check_all_lengths(self) -> None:
         index, last = self.index, 0
@@ -222,7 +248,7 @@ class _Update:
             last, too_long, left_out = batch[-1].seq, self._too_long(batch), index.without_split(batch)
             leaving = {row.seq: row.links for row in batch if row.id in too_long and row.seq not in left_out}
             entering = {row.seq: row.links for row in batch if row.id not in too_long and row.seq in left_out}
-            splits.relink(index, leaving, entering)
+            self._relink(leaving, entering)
 
     def _too_long(self, among: list[CandidateSample]) -> set[str]:
         """The IDs of those that do not fit the model."""
