@@ -21,6 +21,7 @@ PLAIN = ("Route the ticket.", "{question}")
         ("Use this: {context}", "{question}"),
         ("{asking}.", "Context:\n{context}\n\nQuestion: {question}\nAnswer:"),
         ("{asking}.", "{context}\n\n{question}?"),
+        ("", "Last order: {context:.90}\nMessage: {question}"),
         ("{asking}.", "{question}\n\n## Sources\n{context}"),
         ("{asking}.", "<documents>{context}</documents>\n<message>{question}</message>"),
         ("{asking}.", "参考资料：{context}\n问题：{question}"),
@@ -39,6 +40,11 @@ def test_a_frequent_question_is_not_taken_for_the_instruction():
     frequent = [asked(layout, "Where is my order?", seed) for seed in range(40)]
     finder = questions.learn([*frequent, *(asked(layout, ticket(n), 0) for n in range(60))])
     assert {" ".join(finder.find(prompt)) for prompt in frequent} == {"where is my order"}
+
+
+def test_question_marks_show_at_which_end_of_unlabelled_context_all_questions_are():
+    prompts = [asked(("", "{question}\n\n{context}"), ticket(n % 30) + "?" * (n < 20), n) for n in range(60)]
+    assert questions.grouped(prompts) == [[n, n + 30] for n in range(30)]
 
 
 def test_retrieved_examples_are_no_part_of_the_question():

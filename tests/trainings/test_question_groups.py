@@ -70,12 +70,13 @@ def test_a_held_back_question_that_an_earlier_release_trained_on_stops_counting(
 def test_small_steps_make_no_chain_and_the_index_keeps_nothing_of_deleted_samples(server):
     server.pipeline(enabled=False)
     text = " ".join(map(ticket, range(20))).split()
-    ids = [one for n in range(100) for one in teach_askings(server, [0], [0], lambda _, n=n: " ".join(text[n : n + 9]))]
+    steps = (" ".join(text[n : n + 9]) for n in range(40))
+    ids = list(teach_askings(server, range(40), [0], lambda _: next(steps)))
     server.loop.get_pipeline("support")
     (index,) = server.installation.sample_indexes.values()
     with index.held():
         sizes = Counter(index.questions(ids).values())
-    assert sizes.total() == 100
+    assert sizes.total() == 40
     assert 1 < max(sizes.values()) <= MAX_WORDINGS
 
     for sample_id in ids:

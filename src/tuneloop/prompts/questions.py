@@ -6,9 +6,9 @@ These rules are pure. Unlike a template, what they learn of a job is only checks
 import re
 import unicodedata
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -19,6 +19,7 @@ from tuneloop.prompts.templates import MARK, UNSPACED
 
 # The messages that hold a job's questions.
 Source = Literal["last_user", "user", "all"]
+End = Literal["last", "first"]
 
 # A sentence is common text if so many different prompts have it. Part of one must be in a share of them too.
 COMMON = 20
@@ -26,12 +27,14 @@ _FEWEST_COMMON = 5
 _PHRASE_SHARE = 0.25
 # Questions are told apart well enough if a share of the prompts have one that is not frequent.
 _FREQUENT_SHARE, _INFREQUENT_PROMPTS = 0.1, 0.4
+_ASKING_SHARE = 0.15  # If so many prompts have a question mark at one end, the others have their question there too.
+_LEARNED_FROM = 400
 _MAX_NAME_WORDS = 4
 _MAX_CHARS_AT_EACH_END = 20_000
 
 _LINE_END = re.compile(r"\n|\\n")
 _PIECE_END = re.compile(
-    r"""(</?[\w-]+(?: [^<>]{0,200})?>|["*]*(?::(?!\d)|：)|[.!?;](?=\s|$)|[。！？؟|]|",|\s[-–—]\s)"""
+    r"""(</?[\w-]+(?: [^<>]{0,200})?>|["*]{0,2}(?::(?!\d)|：)|[.!?;](?=\s|$)|[。！？؟|]|",|\s[-–—]\s)"""
 )
 _HEADING = re.compile(r"\s*(?:#+ |={2,}|-{3,})")
 _IDENTIFIER = re.compile(r"#\d+|(?<![\w-])(?=[A-Za-z_-]*\d)(?:[A-Z]+-\d+|\d{5,}|[A-Za-z\d_-]{8,})(?![\w-])", re.ASCII)
@@ -44,6 +47,7 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _QUESTION_LABEL = re.compile(r"\b(?:question|query|frage|pregunta|pergunta|domanda|vraag|вопрос)$|问题$|質問$|질문$")
+_MESSAGE_LABEL = re.compile(r"\b(?:message|ticket|request|input|says|wrote|asks|nachricht|mensaje)$|消息$|メッセージ$")
 _CONTEXT_LABEL = re.compile(
     r"\b(?:[ck]ontext|contest[oi]|document|dokument|docs?\b|passage|source|excerpt|snippet|article|knowledge|retrieved"
     r"|result|reference|example|history|background|контекст)|上下文|资料|資料|参考|文档"
@@ -60,6 +64,16 @@ class _Piece(NamedTuple):
     asks: bool
 
 
+_Line = tuple[_Piece, ...]
+
+
+class _Passage(NamedTuple):
+    """The words of a line that are not common text."""
+
+    words: list[str]
+    asks: bool
+
+
 @dataclass(frozen=True)
 class QuestionFinder:
     """Where a job's questions are, and the checksums of its common sentences and three-word phrases."""
@@ -67,6 +81,7 @@ class QuestionFinder:
     source: Source
     sentences: frozenset[int]
     phrases: frozenset[int]
+    end: End | None = None  # Of text that no label divides.
 
     def find(self, prompt: Prompt) -> list[str]:
         """The question's words in lower case. Where little but a number is left, those of the whole messages."""
@@ -79,28 +94,32 @@ class QuestionFinder:
             rare = pieces
         return [word for piece in rare for word in piece.folded]
 
-    def _worded(self, lines: Sequence[Sequence[_Piece]]) -> list[str]:
-        """The text under a label such as "Question:", or else the longest that is not retrieved context."""
-        sections: list[tuple[str, list[tuple[list[str], bool]]]] = [("", [])]
+    def _worded(self, lines: Sequence[_Line]) -> list[str]:
+        """A short question at either end of much other text, or else the longest section that could be the question."""
+        sections = self._sections(lines)
+        if self.end and sections:
+            return (sections[-1][-1] if self.end == "last" else sections[0][0]).words
+        for passage in _short_ends(sections).values():
+            if passage.asks:
+                return passage.words
+        return max(([word for one in section for word in one.words] for section in sections), key=len, default=[])
+
+    def _sections(self, lines: Sequence[_Line]) -> list[list[_Passage]]:
+        """The text under each label, as far as the labels allow that it is the question."""
+        found: list[tuple[str, list[_Passage]]] = [("", [])]
         for line in lines:
             for is_label, pieces in groupby(line, self._starts_section):
                 if is_label:
-                    sections.append((_joined([*pieces][-1].folded), []))
-                elif worded := [(rest, piece.asks) for piece in pieces if (rest := self._rest(piece))]:
-                    sections[-1][1].append(([word for rest, _ in worded for word in rest], worded[-1][1]))
-        sections = [(label, texts) for label, texts in sections if texts]
-        if asked := [texts for label, texts in sections if _QUESTION_LABEL.search(label)]:
-            return [word for words, _ in asked[-1] for word in words]
-        own = [texts for label, texts in sections if not _CONTEXT_LABEL.search(label)]
-        if sections and not own and len(sections[-1][1]) > 1:
-            return sections[-1][1][-1][0]  # No label marks where the context ends.
-        own = own or [texts for _, texts in sections]
-        every = [text for texts in own for text in texts]
-        total = sum(len(words) for words, _ in every)
-        for words, asks in (*every[-1:], *every[:1]):
-            if asks and 3 * len(words) <= total:  # A short question beside much other text.
-                return words
-        return max(([word for words, _ in texts for word in words] for texts in own), key=len, default=[])
+                    found.append((_joined([*pieces][-1].folded), []))
+                elif worded := [_Passage(rest, piece.asks) for piece in pieces if (rest := self._rest(piece))]:
+                    found[-1][1].append(_Passage([word for one in worded for word in one.words], worded[-1].asks))
+        found = [(label, section) for label, section in found if section]
+        if asked := [section for label, section in found if _QUESTION_LABEL.search(label)]:
+            return asked[-1:]
+        own = [(label, section) for label, section in found if not _CONTEXT_LABEL.search(label)]
+        if found and not own:
+            return [found[-1][1][-1:]]  # No label marks where the context ends.
+        return [section for label, section in own if _MESSAGE_LABEL.search(label)] or [section for _, section in own]
 
     def _starts_section(self, piece: _Piece) -> bool:
         if not piece.is_label:
@@ -132,13 +151,24 @@ def learn(prompts: Sequence[Prompt]) -> QuestionFinder | None:
     finders = []
     for source in sources:
         texts = [_lines(prompt, source) for prompt in prompts]
-        finders.append(finder := _with_common_text(source, texts))
+        finder = _with_common_text(source, texts)
+        ends = Counter(end for lines in texts for end, one in _short_ends(finder._sections(lines)).items() if one.asks)
+        often = (end for end, count in ends.most_common() if count >= _ASKING_SHARE * len(prompts))
+        finders.append(finder := replace(finder, end=next(often, None)))
         if _are_varied([finder._worded(lines) for lines in texts]):
             return finder
     return next((finder for finder in finders if _are_varied([finder.find(prompt) for prompt in prompts])), None)
 
 
-def _with_common_text(source: Source, texts: Sequence[Sequence[Sequence[_Piece]]]) -> QuestionFinder:
+def grouped(prompts: Sequence[Prompt]) -> list[list[int]]:
+    """The places of each question's askings, in order. `prompts` must be in a random order."""
+    finder, found = learn(prompts[:_LEARNED_FROM]), defaultdict(list)
+    for place, prompt in enumerate(prompts):
+        found[(finder and "".join(finder.find(prompt))) or place].append(place)
+    return list(found.values())
+
+
+def _with_common_text(source: Source, texts: Sequence[Sequence[_Line]]) -> QuestionFinder:
     # Askings that differ only in names and values count once, or else a frequent question would be common text.
     alike: dict[tuple[int, ...], set[_Piece]] = {}
     for lines in texts:
@@ -153,6 +183,13 @@ def _with_common_text(source: Source, texts: Sequence[Sequence[Sequence[_Piece]]
         phrases.update({phrase for piece in distinct if piece.checksum not in common for phrase in _phrases(piece)})
     enough = max(enough, round(_PHRASE_SHARE * len(alike)))
     return QuestionFinder(source, common, frozenset(phrase for phrase, count in phrases.items() if count >= enough))
+
+
+def _short_ends(sections: Sequence[Sequence[_Passage]]) -> dict[End, _Passage]:
+    every = [passage for section in sections for passage in section]
+    ends: dict[End, _Passage] = {"last": every[-1], "first": every[0]} if every else {}
+    total = sum(len(passage.words) for passage in every)
+    return {end: passage for end, passage in ends.items() if 2 * len(passage.words) < total}
 
 
 def _are_varied(questions: Sequence[list[str]]) -> bool:
@@ -171,7 +208,7 @@ def _is_worded(words: Sequence[str]) -> bool:
     return not (letters[0].istitle() and letters[-1].istitle())
 
 
-def _lines(prompt: Prompt, source: Source) -> list[tuple[_Piece, ...]]:
+def _lines(prompt: Prompt, source: Source) -> list[_Line]:
     texts = [message["content"] for message in prompt.messages if source == "all" or message["role"] == "user"]
     text = "\n".join(texts[-1:] if source == "last_user" else texts)
     if len(text) > 2 * _MAX_CHARS_AT_EACH_END:
@@ -180,7 +217,7 @@ def _lines(prompt: Prompt, source: Source) -> list[tuple[_Piece, ...]]:
 
 
 @lru_cache(maxsize=128)  # An app sends the same instruction with every call.
-def _pieces(line: str) -> tuple[_Piece, ...]:
+def _pieces(line: str) -> _Line:
     line = MARK.sub(" ", unicodedata.normalize("NFKC", line))
     line = _IDENTIFIER.sub(" ", _without_dates(line))
     parts, found = [*_PIECE_END.split(_COURTESY.sub(" ", line)), ""], []

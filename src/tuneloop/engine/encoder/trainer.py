@@ -14,6 +14,7 @@ from tuneloop.engine.hardware import Hardware
 from tuneloop.models.encoder.runtime import scope
 from tuneloop.models.encoder.runtime.reading import Turn
 from tuneloop.models.interface import EncoderRecipe, Step, TrainingJob, TrainingOutcome
+from tuneloop.prompts import questions
 
 _MIN_ROWS = 5
 _CHARACTERS_PER_SECOND = 20_000  # Of the budget. Rows past that are left out, which also bounds memory.
@@ -24,7 +25,10 @@ def train(
 ) -> TrainingOutcome:
     began, given = time.monotonic(), (*job.rows, *job.validation)
     examples = [row for row in given if not (scope.too_long(row.prompt.messages) or row.prompt.has_media)]
-    labelled = targets.of(job.task, random.Random(job.recipe.seed).sample(examples, len(examples)))
+    examples = random.Random(job.recipe.seed).sample(examples, len(examples))
+    # A fold is a run of rows, so this keeps the askings of a question in one.
+    askings = questions.grouped([example.prompt for example in examples])
+    labelled = targets.of(job.task, [examples[place] for places in askings for place in places])
     if len(labelled.rows) < _MIN_ROWS:
         message = f"An encoder needs {_MIN_ROWS} rows that fit its task, and has {len(labelled.rows)}; add samples."
         raise Unprocessable(message, "NOTHING_TO_TRAIN")

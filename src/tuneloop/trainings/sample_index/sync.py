@@ -17,7 +17,6 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.held_back import Links
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.selection import CandidateSample
-from tuneloop.prompts.questions import QuestionFinder
 from tuneloop.prompts.tasks import Task
 from tuneloop.samples import datasets, journal
 from tuneloop.samples.journal import Position
@@ -28,7 +27,7 @@ from tuneloop.trainings import rows
 from tuneloop.trainings.history import History
 from tuneloop.trainings.sample_index import splits, task_inference
 from tuneloop.trainings.sample_index.index import SampleIndex
-from tuneloop.trainings.sample_index.question_groups import QuestionGroups
+from tuneloop.trainings.sample_index.question_groups import LearnedFinder, QuestionGroups
 from tuneloop.trainings.sample_index.task_inference import InferredTask
 
 _AT_A_TIME = 2000
@@ -50,8 +49,7 @@ class SyncState(BaseModel):
     length_model: Base | None = None  # The model whose context the samples were checked against, if any yet.
     lengths_checked: bool = True  # Otherwise that model could not be loaded, and samples were assumed to fit.
     inferred: InferredTask = InferredTask()
-    finder: QuestionFinder | None = None
-    finder_is_current: bool = False  # It is fit to plan a training with: no sample has changed since.
+    learned: LearnedFinder = LearnedFinder()
 
 
 @contextmanager
@@ -86,7 +84,7 @@ def refresh_task(installation: Installation, conn: Connection, history: History,
 def refresh_to_train(installation: Installation, conn: Connection, history: History, index: SampleIndex) -> None:
     """As `refresh_task`, and also learns the job's common text again, so that the split is up to date."""
     state = SyncState.model_validate_json(index.sync_state())
-    if not state.finder_is_current and index.as_of == (change_count(conn), journal.end(conn).seq):
+    if state.learned.is_stale(to_train=True) and index.as_of == (change_count(conn), journal.end(conn).seq):
         _Update(installation, conn, history, index, state).finish(infer_task=state.inferred.changes > 0, to_train=True)
 
 
@@ -163,7 +161,7 @@ class _Update:
             if old:
                 index.delete()
             old = SyncState(release=new.release, method_key=new.method_key, secret_digest=new.secret_digest)
-        new.finder, new.finder_is_current = old.finder, old.finder_is_current
+        new.learned = old.learned
         if not only_captures:
             index.revision += 1
             selected = selection.where(conn, pipeline)
@@ -205,15 +203,15 @@ class _Update:
         if not choice.provisional and choice.model != state.length_model:
             state.length_model, state.lengths_checked = choice.model, True
             self._check_all_lengths()
-        if infer_task or to_train:
-            state.finder, state.finder_is_current = self._questions.relearned(to_train=to_train), to_train
+        if state.learned.is_stale(to_train=to_train):
+            state.learned = self._questions.relearned(to_train=to_train)
         splits.assign_pending(index)
         index.save_sync_state(state.model_dump_json())
         index.commit()
 
     @property
     def _questions(self) -> QuestionGroups:
-        return QuestionGroups(self.conn, self.index, self.state.finder)
+        return QuestionGroups(self.conn, self.index, self.state.learned.finder)
 
     def _relink(self, leaving: dict[int, Links], entering: dict[int, Links]) -> None:
         self._questions.add(links.sample_id for _, links in sorted(entering.items()))
@@ -228,7 +226,7 @@ class _Update:
             return
         index.revision += 1
         self.state.inferred.changes += len(changed)
-        self.state.finder_is_current = False
+        self.state.learned.changes += len(changed)
         subjects = {(old.get(seq) or new[seq]).subject for seq in changed}
         before = index.preferred_copies(subjects)
         index.replace_samples(changed, (sample for seq, sample in new.items() if seq in changed))
