@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenizers.decoders import DecodeStream
 
-from tuneloop.models import closed_set
+from tuneloop.models import closed_set, decoder_familiarity
 from tuneloop.models.errors import engine_error
 from tuneloop.models.grammar import ClosedSetConstraint, GrammarConstraint, Mask, ToolCallConstraint, constraint_for
 from tuneloop.models.interface import Reply, Sampling, Weights
@@ -60,6 +60,8 @@ class PartialAnswer:
         )
         if weights.adapter and closed_set.applies(prompt) and (answers := closed_set.read(Path(weights.adapter))):
             self._constraint = ClosedSetConstraint(answers, self.renderer)
+        known = decoder_familiarity.read(Path(weights.adapter)) if weights.adapter else None
+        self._is_unfamiliar = bool(known and known.is_unfamiliar(prompt))
         self._logprob = 0.0
 
         self._may_call = bool(prompt.tools) and prompt.tool_choice != "none"
@@ -105,4 +107,5 @@ class PartialAnswer:
             len(self.tokens) - self.prompt_length,
             stop,
             self._logprob,
+            self._is_unfamiliar,
         )

@@ -34,6 +34,7 @@ _BESIDE_A_NUMBER = _words(
 )
 _TIME_ZONES = _words("utc gmt bst cet cest eet eest est edt cst cdt mst mdt pst pdt aest aedt")
 _LINKS = _words("of the at de der den um le à")
+WORDS = _CERTAIN | _BESIDE_A_NUMBER | _TIME_ZONES | _LINKS
 
 _PIECE = re.compile(
     r"""(?P<certain> (?<![\d.:$€£]) (?:

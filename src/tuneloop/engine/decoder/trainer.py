@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from tuneloop.base.errors import Unavailable, Unprocessable
-from tuneloop.engine.decoder import muon
+from tuneloop.engine.decoder import known_questions, muon
 from tuneloop.engine.decoder.adapter import Adapter
 from tuneloop.engine.decoder.checkpoint import Checkpoint
 from tuneloop.engine.decoder.data_parallel import SINGLE_PROCESS, ProcessGroup
@@ -70,6 +70,7 @@ def train(
     validation_steps = {math.ceil(share * len(batches)) for share in shares} if validation else set()
     saved_at = time.monotonic()
     extra_files = {closed_set.FILE: json.dumps(answers).encode()} if answers else {}
+    extra_files |= known_questions.files(job) if group.is_main else {}
     # A disk that is full refuses the training before any work, and one that fills meanwhile still takes the adapter.
     size = start.file_bytes + sum(map(len, extra_files.values()))
     with reserved_space(job.output.parent, size) if group.is_main else nullcontext():

@@ -69,6 +69,12 @@ class FrozenModel:
             scores: Array = head(head.pool(self.encoded)[validation_rows]).numpy()
         return scores
 
+    def pooled(self, head: Head) -> Array:
+        """Each row's vector."""
+        with torch.no_grad():
+            vectors: Array = head.pool(self.encoded).numpy()
+        return vectors
+
     def fit(self, rows: Array) -> Head:
         head, classifier = self.pooling_head(rows), partial(LogisticRegression, C=self.c, max_iter=200)
         with torch.no_grad():

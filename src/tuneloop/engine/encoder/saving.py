@@ -15,6 +15,7 @@ from onnxruntime import InferenceSession
 from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
+from tuneloop.engine import familiarity
 from tuneloop.engine.disk import reporting_disk_full, write_atomically
 from tuneloop.engine.encoder.body import Body
 from tuneloop.engine.encoder.head import Head
@@ -38,6 +39,7 @@ class TrainedParts:
 
     encoder: tuple[Body, Head] | None
     ngrams: tuple[Vocabulary, LinearHead] | None
+    vectors: familiarity.RowVectors | None = None  # Where it has an encoder.
 
 
 def write(
@@ -52,10 +54,9 @@ def write(
         "reads_system": shared.reads_system,
         "forms": asdict(forms),
     }
-    hashes = io.BytesIO()
-    np.savez(
-        hashes, shared=shared.hashes, shared_times=shared.times, ngrams=vocabulary.hashes, ngram_idf=vocabulary.idf
-    )
+    familiar = familiarity.fit([row.turns for row in rows], parts.vectors)
+    hashes, arrays = io.BytesIO(), shared.arrays() | (familiar.arrays() if familiar else {})
+    np.savez(hashes, allow_pickle=False, ngrams=vocabulary.hashes, ngram_idf=vocabulary.idf, **arrays)
     contents = {
         model.MANIFEST: json.dumps(manifest, indent=1).encode(),
         model.HASHES: hashes.getvalue(),
@@ -80,11 +81,15 @@ class _Scorer(nn.Module):
     def forward(
         self, vectors: Tensor, lengths: Tensor, places: Tensor, words: Tensor, ngram_ids: Tensor, ngram_weights: Tensor
     ) -> list[Tensor]:
-        scores = [self.head(self.head.pool_one(vectors, lengths, places))[0]] if self.head else []
+        scores, others = [], []
+        if self.head:
+            pooled = self.head.pool_one(vectors, lengths, places)
+            scores.append(self.head(pooled)[0])
+            others = [pooled[0], *([self.head.tags(words)] if self.has_tags else [])]
         if self.ngrams:
             weights, bias = self.ngrams
             scores.append((ngram_weights[:, None] * weights[ngram_ids]).sum(0) + bias)
-        return [torch.stack(scores).sum(0), *([self.head.tags(words)] if self.head and self.has_tags else [])]
+        return [torch.stack(scores).sum(0), *others]
 
 
 def _head_graph(parts: TrainedParts, *, has_tags: bool) -> bytes:
@@ -97,7 +102,8 @@ def _head_graph(parts: TrainedParts, *, has_tags: bool) -> bytes:
         "ngram_ids": torch.zeros(2, dtype=torch.int64),
         "ngram_weights": torch.ones(2),
     }
-    return _graph(_Scorer(parts, has_tags), inputs, ["choices", "tags"][: 1 + has_tags], varying_axis=0)
+    outputs = ["choices", "pooled", "tags"][: 1 + bool(parts.encoder) + has_tags]
+    return _graph(_Scorer(parts, has_tags), inputs, outputs, varying_axis=0)
 
 
 def _body_graph(body: Body, rows: Sequence[EncoderRow], scratch: Path) -> bytes:

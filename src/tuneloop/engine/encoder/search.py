@@ -21,6 +21,7 @@ from tuneloop.engine.encoder.linear import LinearHead, NgramModel
 from tuneloop.engine.encoder.rows import EncoderRow
 from tuneloop.engine.encoder.saving import TrainedParts
 from tuneloop.engine.encoder.tuning import TunedTrial, skip_reason
+from tuneloop.engine.familiarity import RowVectors
 from tuneloop.engine.hardware import Hardware
 from tuneloop.models.encoder import bases
 from tuneloop.models.encoder.runtime.chunks import Chunker
@@ -63,10 +64,12 @@ class Search:
         if encoder_candidate and ngram_candidate:
             tried.append(self._with_ngrams(encoder_candidate, ngram_candidate))
         chosen, head, steps = candidates.best(tried) if tried else None, None, list[Step]()
+        vectors = None
 
         if frozen:
             # Made now, because tuning changes the body.
             head = frozen.fit(all_rows) if chosen and chosen.encoder_scores is not None else None
+            vectors = RowVectors(frozen.pooled(head)[: self._folds.rows]) if head else None
             trial, tuning = Trial("tuned", frozen.body.base.id), self._plan_tuning(frozen, chosen)
             if isinstance(tuning, str):
                 self._trials.append(replace(trial, skipped=tuning))
@@ -75,7 +78,7 @@ class Search:
                 if ngram_candidate:
                     tuned = candidates.best([tuned, self._with_ngrams(tuned, ngram_candidate)])
                 if copies or not (chosen and candidates.is_clearly_worse(tuned, chosen)):
-                    chosen, head = tuned, tuning.finish(on_step)
+                    chosen, (head, vectors) = tuned, tuning.finish(on_step)
                 else:
                     frozen.body = Body(frozen.body.base, self._hardware)
                 steps = [replace(step, of=len(tuning.steps)) for step in tuning.steps]
@@ -90,7 +93,7 @@ class Search:
         winner = (chosen.trial.method, chosen.trial.model)
         trials = [replace(item, chosen=(item.method, item.model) == winner) for item in self._trials]
         was_tuned = chosen.trial.method.startswith("tuned")
-        return TrainedParts(encoder, ngrams), TrainingOutcome(
+        return TrainedParts(encoder, ngrams, vectors), TrainingOutcome(
             steps if was_tuned else [], len(steps) * was_tuned, trials
         )
 

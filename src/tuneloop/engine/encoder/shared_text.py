@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tuneloop.engine.encoder import incidental
+from tuneloop.engine.encoder.incidental import Evidence
 from tuneloop.models.encoder.runtime import hashing, reading, scope
 from tuneloop.models.encoder.runtime.hashing import Array
-from tuneloop.models.encoder.runtime.reading import EVERY_TIME, LONG_RUN, SHORT_RUN, SharedText
-from tuneloop.prompts import dates, spans
+from tuneloop.models.encoder.runtime.reading import EVERY_TIME, LONG_RUN, SHORT_RUN, SharedText, Turn
+from tuneloop.models.encoder.runtime.skipping import Skipper
+from tuneloop.prompts import spans
 from tuneloop.prompts.conversation import Prompt
+from tuneloop.prompts.templates import PromptTexts
 
 _ROWS_READ, _CHARACTERS_READ = 1000, 4_000_000
 _MIN_ROWS = 20
@@ -30,39 +34,44 @@ def learn(prompts: Sequence[Prompt], choices: Array, copies: Sequence[Sequence[A
     """For each prompt, `choices` has its targets and `copies` its values. Text that predicts either is kept."""
     sizes = np.cumsum([scope.characters(prompt.messages) for prompt in prompts[:_ROWS_READ]])
     read = prompts[: max(_MIN_ROWS, int(np.searchsorted(sizes, _CHARACTERS_READ)))]
-    short, long = zip(*map(_runs, read), strict=True)
-    found = [_shared(short, choices[: len(read)], is_long=False), _shared(long, choices[: len(read)], is_long=True)]
+    evidence = Evidence(read, choices[: len(read)], copies[: len(read)])
+    skipper = incidental.skipped_dates(evidence)
+    shared = _learn(evidence, skipper, keeps_cues=any(copies))
+    if not _system_matters(shared, evidence):
+        return replace(shared, reads_system=False)
+    return _learn(evidence, incidental.with_system_slots(skipper, evidence), keeps_cues=any(copies))
+
+
+def _learn(evidence: Evidence, skipper: Skipper, *, keeps_cues: bool) -> SharedText:
+    wholes = [reading.without_slots(reading.turns(prompt.messages), skipper) for prompt in evidence.prompts]
+    short, long = zip(*map(_runs, wholes), strict=True)
+    found = [_shared(short, evidence.choices, is_long=False), _shared(long, evidence.choices, is_long=True)]
     hashes, times = (np.concatenate(part) for part in zip(*found, strict=True))
     order = np.argsort(hashes)
-    shared = SharedText(hashes[order], times[order], any(copies), reads_system=_system_matters(prompts, copies))
+    shared = SharedText(hashes[order], times[order], keeps_cues, True, skipper)
     needed = [
-        runs for prompt, values in zip(read, copies, strict=False) for runs in _runs_over_values(shared, prompt, values)
+        runs
+        for prompt, values in zip(evidence.prompts, evidence.copies, strict=True)
+        for runs in _runs_over_values(shared, prompt, values)
     ]
     kept = ~np.isin(shared.hashes, np.concatenate([hashes[:0], *needed]))
     return replace(shared, hashes=shared.hashes[kept], times=shared.times[kept])
 
 
-def _system_matters(prompts: Sequence[Prompt], copies: Sequence[Sequence[Any]]) -> bool:
-    """Today's date does not count: a model that learned beside a few dates is thrown by the next one."""
-    systems = {_text(prompt, of_system=True) for prompt in prompts}
-    if len(systems) < 2:
+def _system_matters(shared: SharedText, evidence: Evidence) -> bool:
+    if len({PromptTexts(prompt)["system"] for prompt in evidence.prompts}) < 2:
         return False
-    first = dates.other_words(systems.pop())
-    return any(dates.other_words(other) != first for other in systems) or any(
-        spans.Text(_text(prompt, of_system=True)).has(value)
-        and not spans.Text(_text(prompt, of_system=False)).has(value)
-        for prompt, values in zip(prompts, copies, strict=True)
-        for value in values
+    left = [replace(shared, keeps_cues=False).read(prompt.messages) for prompt in evidence.prompts]
+    systems, others = (
+        ["\n".join(turn.text for turn in turns if (turn.role == "system") == of_system) for turns in left]
+        for of_system in (True, False)
     )
+    return evidence.matters(systems, others)
 
 
-def _text(prompt: Prompt, *, of_system: bool) -> str:
-    return "\n".join(message["content"] for message in prompt.messages if (message["role"] == "system") == of_system)
-
-
-def _runs(prompt: Prompt) -> list[tuple[Array, Array]]:
+def _runs(whole: Sequence[Turn]) -> list[tuple[Array, Array]]:
     """The short runs and the long ones, each with how often it occurs."""
-    turns = [reading.word_runs(turn.role, hashing.WORD.findall(turn.text)) for turn in reading.turns(prompt.messages)]
+    turns = [reading.word_runs(turn.role, hashing.WORD.findall(turn.text)) for turn in whole]
     return [np.unique(np.concatenate(of_length), return_counts=True) for of_length in zip(*turns, strict=True)]
 
 
@@ -86,7 +95,7 @@ def _runs_over_values(shared: SharedText, prompt: Prompt, values: Sequence[Any])
     """The runs that, left out, take with them the last mention of one of `values`."""
     left = spans.Text("\n".join(turn.text for turn in shared.read(prompt.messages)) if values else "")
     if lost := [value for value in values if not left.has(value)]:
-        for turn in reading.turns(prompt.messages):
+        for turn in reading.without_slots(reading.turns(prompt.messages), shared.skipper):
             text, words = spans.Text(turn.text), list(hashing.WORD.finditer(turn.text))
             short, long = reading.word_runs(turn.role, [word[0] for word in words])
             for start, end in (span for value in lost for span in islice(text.find(value), 1)):

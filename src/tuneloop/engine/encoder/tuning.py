@@ -21,6 +21,7 @@ from tuneloop.engine.encoder.frozen import FrozenModel
 from tuneloop.engine.encoder.head import EncodedChunks, Head, choice_loss
 from tuneloop.engine.encoder.rows import EncoderRow, ValueSwapper
 from tuneloop.engine.encoder.targets import UNKNOWN
+from tuneloop.engine.familiarity import RowVectors
 from tuneloop.models.encoder.runtime import tagging
 from tuneloop.models.encoder.runtime.chunks import Chunk
 from tuneloop.models.encoder.runtime.hashing import Array
@@ -47,6 +48,7 @@ _MIN_EPOCHS, _MIN_STEPS_TO_COPY = 2, 200
 _STEPS_TIMED = 15
 _COST_OF_A_STEP = 4  # In passes without gradients.
 _SAVING_SHARE = 0.08  # Of the time budget, for scoring and saving.
+_MAX_POOLED_ROWS, _MAX_POOLED_TOKENS = 1500, 40_000  # For the measure of familiarity.
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,16 @@ class Tuner:
             words = np.cumsum([sum(len(chunk.word_tokens) for chunk in row) for row in chunks])
             yield from zip(choices, np.split(tags, words[:-1]), strict=True)
 
+    def pooled(self, count: int) -> Array:
+        """The vectors of the first rows."""
+        found = []
+        for start in range(0, count, BATCH_ROWS):
+            rows = self._chunks[start : min(count, start + BATCH_ROWS)]
+            with torch.no_grad():
+                vectors, _ = self.body.encode([chunk for row in rows for chunk in row])
+                found.append(self.head.pool(EncodedChunks.of(vectors, rows)).cpu().numpy())
+        return np.concatenate(found)
+
     def _start_at_class_means(self, pooled: Tensor, targets: Array) -> None:
         features = self.head.features(pooled)
         for head, own in zip(targets.T, linear.columns(self._forms.head_sizes), strict=True):
@@ -217,7 +229,7 @@ class TunedTrial:
         self, frozen: FrozenModel, folds: Folds, recipe: EncoderRecipe, deadline: float, checkpoint: Checkpoint
     ) -> None:
         self._frozen, self._recipe, self._checkpoint = frozen, recipe, checkpoint
-        self._rows, self._forms = frozen.rows, frozen.forms
+        self._rows, self._forms, self._given_rows = frozen.rows, frozen.forms, folds.rows
         self._deadline = deadline - _SAVING_SHARE * recipe.seconds
         self._epoch_steps = math.ceil(len(self._rows) / BATCH_ROWS)
         train_rows, self._validation_rows = folds.split(0)
@@ -240,12 +252,15 @@ class TunedTrial:
             candidate = replace(candidate, trial=replace(candidate.trial, score=score, loss=None))
         return candidate
 
-    def finish(self, on_step: Callable[[Step], None]) -> Head:
+    def finish(self, on_step: Callable[[Step], None]) -> tuple[Head, RowVectors]:
         """The remaining steps, on every row."""
+        tokens = np.cumsum([count_tokens(chunks) for chunks in self._frozen.chunks[: self._given_rows]])
+        count = max(1, min(_MAX_POOLED_ROWS, int(np.searchsorted(tokens, _MAX_POOLED_TOKENS))))
+        in_trial = self._tuner.pooled(count)
         step = self._tuner.stepper(self._schedule, is_trial=False)
         while len(self.steps) < self._schedule.steps:
             on_step(step(self._schedule))
-        return self._tuner.head
+        return self._tuner.head, RowVectors(self._tuner.pooled(count), in_trial, len(self._validation_rows))
 
     def _new_schedule(self) -> Schedule:
         recipe, copies = self._recipe, bool(self._forms.tags)

@@ -36,9 +36,8 @@ def _reply(encoder: Encoder, prompt: Prompt) -> Reply:
     tokens = (
         math.ceil(count / _CHARACTERS_A_TOKEN) for count in (scope.characters(prompt.messages), len(decoded.text))
     )
-    return Reply(
-        Answer("" if calls else decoded.text, calls), "end", next(tokens), next(tokens), logprob=decoded.logprob
-    )
+    answer = Answer("" if calls else decoded.text, calls)
+    return Reply(answer, "end", next(tokens), next(tokens), logprob=decoded.logprob, unfamiliar=decoded.is_unfamiliar)
 
 
 def _schemas(encoder: Encoder, prompt: Prompt) -> dict[str | None, Any]:

@@ -31,6 +31,7 @@ class Decoded:
     tool: str | None
     logprob: float
     is_second_choice: bool = False  # The tool that it would have called was not allowed.
+    is_unfamiliar: bool = False  # The question is unlike any that it was trained on.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,10 @@ def of_words(words: Iterable[str]) -> Array:
     return np.array([zlib.crc32(word.encode(errors="replace")) for word in words], np.uint64)
 
 
+def of_characters(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
+
+
 def runs(values: Array, longest: int, salt: int) -> list[Array]:
     """For each length from 1 to `longest`, the hash of every run of that many values."""
     found, hashes = [], np.full(len(values), salt, np.uint64)

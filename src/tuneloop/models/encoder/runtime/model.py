@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer
 from . import ngrams
 from .chunks import Chunk, Chunker
 from .decoding import Decoded, Scores, decode
+from .familiarity import Familiarity
 from .forms import Forms
 from .hashing import Array
 from .reading import SharedText
@@ -31,12 +33,14 @@ class Encoder:
         self.forms = Forms.from_json(manifest["forms"])
         self.saw_tools: bool = manifest["saw_tools"]
         with np.load(folder / HASHES, allow_pickle=False) as arrays:
-            self._shared = SharedText(
-                arrays["shared"], arrays["shared_times"], bool(self.forms.tags), manifest["reads_system"]
+            self._shared = SharedText.from_arrays(
+                arrays, keeps_cues=bool(self.forms.tags), reads_system=manifest["reads_system"]
             )
             self._vocabulary = ngrams.Vocabulary(arrays["ngrams"], arrays["ngram_idf"])
+            self._familiarity = Familiarity.from_arrays(arrays)
         self._head = _session(folder / HEAD)
         self._head_inputs = [node.name for node in self._head.get_inputs()]
+        self._head_outputs = [node.name for node in self._head.get_outputs()]
         self._body = _session(folder / BODY) if manifest["model"] else None
         tokenizer = Tokenizer.from_file(str(folder / TOKENIZER)) if manifest["model"] else None
         self._chunker = Chunker(tokenizer, copies=bool(self.forms.tags)) if tokenizer else None
@@ -50,8 +54,11 @@ class Encoder:
             inputs = self._encode(chunks)
         if "ngram_ids" in self._head_inputs:
             inputs["ngram_ids"], inputs["ngram_weights"] = self._vocabulary.weigh(*ngrams.count(turns))
-        scores = self._head.run(None, {name: inputs[name] for name in self._head_inputs})
-        return decode(self.forms, Scores(*scores), turns, chunks, tools)
+        results = self._head.run(None, {name: inputs[name] for name in self._head_inputs})
+        outputs = dict(zip(self._head_outputs, results, strict=True))
+        decoded = decode(self.forms, Scores(outputs["choices"], outputs.get("tags")), turns, chunks, tools)
+        is_unfamiliar = bool(self._familiarity and self._familiarity.is_unfamiliar(turns, outputs.get("pooled")))
+        return replace(decoded, is_unfamiliar=is_unfamiliar)
 
     def _encode(self, chunks: Sequence[Chunk]) -> dict[str, Array]:
         assert self._body

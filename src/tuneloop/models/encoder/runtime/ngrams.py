@@ -31,7 +31,7 @@ def count(turns: Sequence[Turn]) -> tuple[Array, Array]:
     found = []
     for turn in turns:
         text = " ".join(unicodedata.normalize("NFKC", turn.text).casefold().split())
-        characters = np.frombuffer(f" {text} ".encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
+        characters = hashing.of_characters(f" {text} ")
         words = hashing.of_words(hashing.WORD.findall(text))
         found += hashing.runs(characters, _LONGEST_CHARACTERS, _CHARACTERS)[text.isascii() :]
         found += hashing.runs(words, _LONGEST_WORDS, _WORDS)

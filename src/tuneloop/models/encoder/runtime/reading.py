@@ -1,14 +1,15 @@
-"""What an encoder reads of a conversation: every turn, less the text that the job's prompts share."""
+"""What an encoder reads of a conversation: every turn, less the job's shared text and its incidental slots."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from . import hashing
 from .hashing import Array
+from .skipping import Skipper
 
 SHORT_RUN, LONG_RUN = 5, 16  # Shared text is known by the hashes of its runs of this many words.
 EVERY_TIME = 1_000_000
@@ -30,12 +31,23 @@ class SharedText:
     hashes: Array  # Sorted.
     times: Array  # How often each is left out of one prompt. A question may repeat one of the examples before it.
     keeps_cues: bool  # The words just around a slot say what it holds, which matters for copying values.
-    reads_system: bool  # False where no system prompt varied in training, so that none can bear on the answer.
+    reads_system: bool  # False where nothing in the system prompts bore on the answers in training.
+    skipper: Skipper
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], *, keeps_cues: bool, reads_system: bool) -> Self:
+        skipper = Skipper.from_arrays(arrays["skipped"], arrays["date_words"]) if "skipped" in arrays else Skipper()
+        return cls(arrays["shared"], arrays["shared_times"], keeps_cues, reads_system, skipper)
+
+    def arrays(self) -> dict[str, Array]:
+        skipped, date_words = self.skipper.arrays()
+        return {"shared": self.hashes, "shared_times": self.times, "skipped": skipped, "date_words": date_words}
 
     def read(self, messages: Sequence[Mapping[str, Any]]) -> list[Turn]:
         """At least one turn. Where all of a prompt is shared, that is all there is to go by, so it is read."""
         whole, allowance = turns(messages), self.times.copy()
         wanted = [turn for turn in whole if self.reads_system or turn.role != "system"] or whole
+        wanted = without_slots(wanted, self.skipper)
         left = [Turn(turn.role, self._without_shared(turn, allowance), turn.is_latest) for turn in wanted]
         return [turn for turn in left if turn.text] or wanted[-1:]
 
@@ -79,6 +91,10 @@ def turns(messages: Sequence[Mapping[str, Any]]) -> list[Turn]:
         text = _SURROGATE.sub("\ufffd", "\n".join([message["content"], *calls]))
         found.append(Turn(message["role"], text, index >= latest))
     return found
+
+
+def without_slots(whole: Sequence[Turn], skipper: Skipper) -> list[Turn]:
+    return [replace(turn, text=skipper.cut(turn.role, turn.text)) for turn in whole]
 
 
 def word_runs(role: str, words: Sequence[str]) -> tuple[Array, Array]:
