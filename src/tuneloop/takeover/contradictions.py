@@ -27,6 +27,7 @@ _EVIDENCE = math.log(100)
 _MOVED_SHARES = (0.25, 0.5, 0.95)  # Of a claim's calls that may have another answer now: a split, up to a renaming.
 # How often a version may be wrong about one label without any drift, where it is sure and where it is not.
 _SURE_ERROR, _UNSURE_ERROR = 0.1, 0.6
+_MIN_OF_EXPECTED = 0.6
 _MAX_QUESTION_CHARS = 1000
 _WORD = r"[\u0e00-\u0e7f\u2e80-\u9fff]|[^\W\d_]+"  # Scripts without spaces go by character.
 _PROSE = "prose"
@@ -92,7 +93,7 @@ def is_new_topic(old: Sequence[str], agreeing: Sequence[str], differing: Sequenc
         return True
     # Had a label been split, its old questions would lie among both parts, in proportion to the parts' sizes.
     among_differing = similarity[olds, differs].max(axis=1) >= similarity[olds, agrees].max(axis=1, initial=0)
-    return bool(among_differing.mean() < len(differing) / (len(agreeing) + len(differing)) / 2)
+    return bool(among_differing.mean() < _MIN_OF_EXPECTED * len(differing) / (len(agreeing) + len(differing)))
 
 
 def count_changed(comparisons: Iterable[Comparison], proven: set[str]) -> int:

@@ -88,7 +88,10 @@ def follow(installation: Installation, pipeline_id: str, keep_going: Callable[[]
     with installation.db.writing() as conn:
         meter.add_to_today(conn)
         if drifts.newest(conn, pipeline_id) == drift:
-            comparisons.add(conn, pipeline_id, compared)
+            if new.is_followed:
+                comparisons.add(conn, pipeline_id, compared)
+            else:
+                comparisons.delete(conn, pipeline_id)
             drifts.save(conn, pipeline_id, replace(new, needs_review=is_behind))
     return is_behind
 
