@@ -25,6 +25,8 @@ _FLAWS = {
     "a reviewer's word against an app's, or newer feedback.",
     "unusable_answer": "The answer that it would teach is cut short, is broken JSON, or breaks its schema or tools. "
     "Correct it.",
+    "set_aside": "It is set aside: nobody has reviewed it, and the paid model's answers since a drift contradict it. "
+    "Mark it good or correct it to bring it back.",
     "media": "It has an image, audio or a file, which a local model cannot be trained on.",
     "benchmark": "Its question is in a benchmark, and a model must not be trained on what measures it.",
     "too_long": "It is too long for the model to train on, and cutting it could remove the answer.",
@@ -53,6 +55,8 @@ def of(installation: Installation, conn: Connection, history: History, samples: 
 def _state(
     history: History, sample: Sample, entry: IndexEntry | None, held_by: int | None, answers: Mapping[str, str]
 ) -> SampleState:
+    if entry and entry.flaw == "set_aside":
+        return SampleState("left_out", _FLAWS[entry.flaw])
     if held_by and entry and entry.split == "bridge":
         reason = f"Training #{held_by} held it back, but its question has been trained on, so no test counts it."
         return SampleState("left_out", reason, held_by)

@@ -173,6 +173,8 @@ def _starting_point(
     if head is None or not head.has_weights:
         main_reason: FromBase = "changed_settings" if history.live else "first_version"
         return None, "second_model" if trigger == "second_model" else main_reason
+    if history.is_contradicted(head):
+        return None, "line_learned_set_aside"
     asked_for = history.pipeline.settings.recipe_overrides
     if head.plan.base != base or not kinds.of(base).can_continue(head.plan.recipe, asked_for):
         return None, "changed_settings"

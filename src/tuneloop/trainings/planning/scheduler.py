@@ -74,6 +74,7 @@ def _readiness(
     settings, task = past.pipeline.settings, sync.current_task(past.pipeline, index)
     choice = model_choice.main(installation.catalogue, settings, task)
     in_force = floors.in_force(installation.settings.floors, kinds.of(choice.model))
+    in_force = replace(in_force, learns_drift=past.owes_drift_training)
     counts = holdout.count_samples(index, settings.held_back_percent, in_force.min_held_back)
     need = floors.need_of(counts, past, in_force, installation.settings.max_train_rows)
     now, last_page_at = clock.now(), None
