@@ -20,6 +20,7 @@ _NEAR_COPY = 0.8  # The cosine of two rows' sets of n-grams.
 _PROBES_AT_ONCE = 100
 _FOLDS = 10
 _SHRINKAGE = 1.0
+_VECTOR_WEIGHT = 3  # Against the n-grams, which tell less where questions are full of names.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def fit(
         return Familiarity(known, min(_limit(shares), earlier.limit if earlier else 1))
     closeness = _left_out_closeness(vectors, matrix)
     shares, closeness = shares[: len(closeness)], closeness[: len(shares)]
-    weight = float(max(shares.std(), 0.01) / max(closeness.std(), 0.01 * abs(closeness.mean()), 1e-6))
+    weight = _VECTOR_WEIGHT * float(max(shares.std(), 0.01) / max(closeness.std(), 0.01 * abs(closeness.mean()), 1e-6))
     return Familiarity(known, _limit(shares + weight * closeness), _spread(vectors.final), weight)
 
 
