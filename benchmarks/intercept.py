@@ -78,10 +78,8 @@ def _fill(installation: Installation, family: Callable[[int], list[str]]) -> str
             settings = PipelineSettings(name=f"job-{number}", takeover=Takeover(model=MODEL, intercept=True))
             pipeline = actions.create(conn, workspace_id, settings, "benchmark")
             system = Pattern(("Today is ", ". " + " ".join(family(number))), (Slot("date"),))
-            parts = dict.fromkeys(PARTS, Pattern(("",))) | {
-                "system": system,
-                "user": Pattern(("", ""), (Slot("text"),)),
-            }
+            parts = dict.fromkeys(PARTS, Pattern(("",)))
+            parts["system"], parts["user"] = system, Pattern(("", ""), (Slot("text"),))
             row = {"pipeline_id": pipeline.id, "key": "k", "sample_id": sample_id, "position": 0}
             conn.execute(tables.templates.insert(), row | {"content": to_json(Template(parts))})
     return workspace_id

@@ -11,6 +11,7 @@ from tests.takeover.conftest import TAKEOVER
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, Unavailable
 from tuneloop.gateway import interception as matching
+from tuneloop.pipelines import aliases
 from tuneloop.pipelines import records as pipelines
 from tuneloop.takeover import causes, interception, routing
 
@@ -160,6 +161,15 @@ def test_a_large_index_is_built_while_calls_go_on(app, monkeypatch):
     monkeypatch.setattr(matching, "_INLINE_CHARS", 0)
     with_template(app)
     eventually(lambda: send(app, "easy") == "no_version")
+
+
+def test_an_alias_of_the_models_name_comes_first(app):
+    keeping(app)
+    installation = app.server.installation
+    with installation.db.writing() as conn:
+        (pipeline,) = pipelines.everywhere(conn)
+        aliases.point(conn, pipeline.workspace_id, "paid", pipeline.live_id, "ada", None)
+    assert (send(app, "easy"), app.status()["interception"]["state"]) == (None, "off")
 
 
 def test_a_mark_matches_whatever_the_redactor_marks(start):

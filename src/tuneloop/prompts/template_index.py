@@ -96,28 +96,29 @@ class Search(Generic[T]):
 
     def near_misses(self) -> list[NearMiss[T]]:
         """The closest of the templates whose constant text it has over half of. Several, if they are as close."""
-        index, by_distance = self.index, defaultdict(list)
+        index, by_missing_excerpts = self.index, defaultdict(list)
         for place, hits in self.hits.most_common(_MAX_COMPARED):
-            lacks = self._lacking(index._passages[place], index._templates[place].constant_chars // 2)
-            if lacks is not None:
-                distance = (len(lacks), index._excerpt_counts[place] - hits)
-                by_distance[distance].append(NearMiss(index._owners[place], lacks))
-        return by_distance[min(by_distance)] if by_distance else []
+            by_missing_excerpts[index._excerpt_counts[place] - hits].append(place)
+        for _, places in sorted(by_missing_excerpts.items()):
+            if found := [miss for place in places if (miss := self._compare(place))]:
+                fewest = min(len(miss.lacks) for miss in found)
+                return [miss for miss in found if len(miss.lacks) == fewest]
+        return []
 
-    def _lacking(self, own: list[Passage], max_chars: int) -> list[int] | None:
-        """None if it lacks `max_chars` or more."""
-        lacks, starts = [], dict[Part, int]()
-        for place, passage in enumerate(own):
+    def _compare(self, template: int) -> NearMiss[T] | None:
+        """None if it lacks half of the template's constant text."""
+        lacks, starts, chars_left = [], dict[Part, int](), self.index._templates[template].constant_chars // 2
+        for place, passage in enumerate(self.index._passages[template]):
             text, start = self.texts[passage.part], starts.get(passage.part, 0)
             # They mostly come in order, so that the text is read once.
             at = start if text.startswith(passage.text, start) else text.find(passage.text, start)
             if at >= 0 or (at := text.find(passage.text)) >= 0:
                 starts[passage.part] = at + len(passage.text)
-            elif (max_chars := max_chars - len(passage.text)) > 0:
+            elif (chars_left := chars_left - len(passage.text)) > 0:
                 lacks.append(place)
             else:
                 return None
-        return lacks
+        return NearMiss(self.index._owners[template], lacks)
 
 
 def _choose_excerpts(templates: list[Template]) -> list[set[tuple[Part, str]]]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
-from tuneloop.pipelines import templates
+from tuneloop.pipelines import aliases, templates
 from tuneloop.prompts import template_index
 from tuneloop.prompts.templates import Part, PromptTexts, Template
 from tuneloop.samples import records as sample_records
@@ -68,7 +68,9 @@ def of(conn: Connection, active: ActiveTakeover, variant: str | None) -> Interce
     adoption, adopting = adoptions.get(conn, active.pipeline.id), None
     if adoption and active.takeover.intercept and adoption.is_open(active.templates):
         adopting = Adopting(adoption.started_by, adoption.until, adoption.max_calls - adoption.calls)
-    reason = _reason(active, state, shared_with)
+    reason, model = _reason(active, state, shared_with), active.takeover.model
+    if state != "off" and any(alias.name == model for alias in aliases.list_all(conn, active.pipeline.workspace_id)):
+        state, reason = "off", f"An alias is called {model}, and answers every call to that name. Delete it first."
     return Interception(
         state, reason, shared_with, missed.calls[causes.ANY], missed.last_at, _lacking(active, missed), adopting
     )
