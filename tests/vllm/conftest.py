@@ -1,4 +1,4 @@
-"""`vllm` is the stand-in, or the real server that TEST_VLLM_URL names; see docs/vllm.md."""
+"""`vllm` is the stand-in, or the real server that TEST_VLLM_URL names; see CONTRIBUTING.md."""
 
 import os
 from contextlib import ExitStack, closing
