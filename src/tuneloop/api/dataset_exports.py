@@ -52,10 +52,7 @@ def export_dataset(
     return StreamingResponse(
         _in_chunks(map(dataset_export.as_line, rows)),
         media_type="application/x-ndjson; charset=utf-8",
-        headers={
-            "X-Loop-Stored-Elsewhere": "0",
-            "Content-Disposition": f'attachment; filename="{name}.jsonl"',
-        },
+        headers={"X-Loop-Stored-Elsewhere": "0", "Content-Disposition": f'attachment; filename="{name}.jsonl"'},
     )
 
 

@@ -7,16 +7,7 @@ from pydantic import Field, StrictBool, StringConstraints
 from typing_extensions import TypedDict
 
 from tuneloop.api import runbios
-from tuneloop.api.common import (
-    Attributes,
-    Body,
-    CanWrite,
-    Count,
-    Sentence,
-    SourceName,
-    Texts,
-    new_router,
-)
+from tuneloop.api.common import Attributes, Body, CanWrite, Count, Sentence, SourceName, Texts, new_router
 from tuneloop.api.views import From, View, about, same
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.ids import new_id

@@ -6,15 +6,7 @@ from typing import Annotated
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import (
-    Body,
-    CanRead,
-    CanWrite,
-    Count,
-    SourceName,
-    Texts,
-    new_router,
-)
+from tuneloop.api.common import Body, CanRead, CanWrite, Count, SourceName, Texts, new_router
 from tuneloop.api.views import ABSENT, Absent, From, Inline, View, about, same
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation

@@ -85,12 +85,7 @@ def rate(
 
 
 @app.command()
-def delete(
-    session: Session,
-    sample: SampleId,
-    alternative: AlternativeId,
-    yes: Yes = False,
-) -> None:
+def delete(session: Session, sample: SampleId, alternative: AlternativeId, yes: Yes = False) -> None:
     """Delete one of a sample's alternatives."""
     route = ("traces", sample, "candidates")
     if all(one["id"] != alternative for one in session.api.get(*route)["candidates"]):

@@ -6,17 +6,7 @@ from fastapi import Query
 from pydantic import Field, StrictInt
 
 from tuneloop.api.benchmarks import replies
-from tuneloop.api.common import (
-    Body,
-    CanRead,
-    CanWrite,
-    Limit,
-    Name,
-    Offset,
-    Reason,
-    Texts,
-    new_router,
-)
+from tuneloop.api.common import Body, CanRead, CanWrite, Limit, Name, Offset, Reason, Texts, new_router
 from tuneloop.api.reports.replies import benchmark_run, benchmark_status, passed
 from tuneloop.evaluation import benchmarks, reports
 from tuneloop.evaluation.benchmarks import Benchmark, Check

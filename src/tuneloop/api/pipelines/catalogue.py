@@ -51,8 +51,7 @@ class Floors(TypedDict):
 
 class KindFloors(View[floors.PipelineFloors]):
     first_version_samples: int = _floors(
-        lambda f: f.first_need(DEFAULT_HELD_BACK_PERCENT),
-        "With those that are held back.",
+        lambda f: f.first_need(DEFAULT_HELD_BACK_PERCENT), "With those that are held back."
     )
     new_samples: int | None = same("For each later training. Null where growth_percent decides.")
     growth_percent: int | None = _floors(

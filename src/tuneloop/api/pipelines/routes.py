@@ -6,17 +6,7 @@ from fastapi import Query
 from typing_extensions import TypedDict
 
 from tuneloop.access.keys import Caller
-from tuneloop.api.common import (
-    Body,
-    CanRead,
-    CanWrite,
-    Deleted,
-    Named,
-    Offset,
-    RouteContext,
-    Total,
-    new_router,
-)
+from tuneloop.api.common import Body, CanRead, CanWrite, Deleted, Named, Offset, RouteContext, Total, new_router
 from tuneloop.api.pipelines.replies import Pipeline, describe
 from tuneloop.api.pipelines.requests import PipelineCreateBody, PipelineEditBody
 from tuneloop.api.views import about

@@ -4,17 +4,7 @@ from typing import Literal
 
 from pydantic import StrictBool
 
-from tuneloop.api.common import (
-    Body,
-    CanRead,
-    CanWrite,
-    Count,
-    Limit,
-    Offset,
-    Reason,
-    RouteContext,
-    new_router,
-)
+from tuneloop.api.common import Body, CanRead, CanWrite, Count, Limit, Offset, Reason, RouteContext, new_router
 from tuneloop.api.reports.replies import benchmark_run, serving
 from tuneloop.api.trainings import replies
 from tuneloop.base.errors import Invalid

@@ -14,14 +14,7 @@ from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.settings import VllmServer
 from tuneloop.models import kinds
 from tuneloop.models.errors import engine_error
-from tuneloop.models.interface import (
-    Base,
-    Engine,
-    Interrupted,
-    Reply,
-    Sampling,
-    Weights,
-)
+from tuneloop.models.interface import Base, Engine, Interrupted, Reply, Sampling, Weights
 from tuneloop.prompts.conversation import Prompt
 
 RETRY_SECONDS = 30.0

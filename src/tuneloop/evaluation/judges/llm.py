@@ -117,11 +117,7 @@ class LlmJudge(Judge):
     """Compares two answers in both orders, and calls it a tie unless both agree, to cancel position bias."""
 
     def __init__(
-        self,
-        model: str,
-        ask: Callable[[Prompt], Answer],
-        criteria: Criteria = NO_TASK,
-        rubric: Rubric = DEFAULT,
+        self, model: str, ask: Callable[[Prompt], Answer], criteria: Criteria = NO_TASK, rubric: Rubric = DEFAULT
     ) -> None:
         self._ask, self._prompts = ask, JudgePrompts(rubric, criteria)
         self._criteria = criteria
