@@ -13,7 +13,7 @@ from tuneloop.cli import options, pipeline_settings
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Method
 from tuneloop.pipelines.declared import TrainingSettings
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.scoring import selection
 
 EVERY_SETTING = f"""--second-model {SECOND_MODEL} --use-case routing --tag a --tag b --dataset recent --feedback good
@@ -30,7 +30,7 @@ SETTINGS = (
 def test_the_options_keep_up_with_the_server():
     assert get_args(options.Method) == get_args(Method)
     assert options.MAX_RUN_SIZE == selection.MAX_SAMPLES
-    assert set(options.Feedback) == set(get_args(Standing))
+    assert set(options.Feedback) == set(get_args(FeedbackStatus))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
     assert {one.name for one in fields(pipeline_settings.PipelineOptions)} == {*pipeline_settings._PLACES, "hour"}
 

@@ -84,8 +84,8 @@ def review(cli, monkeypatch):
 def test_a_review(server, cli, unreviewed, review):
     assert "needs a terminal" in cli.run("review").err
     ran = review("xgbpgtcsq", "not ok!\nthe right one\n")
-    standings = [server.loop.get_trace(one)["feedback"] for one in unreviewed]
-    assert standings == ["good", "good", "corrected", "unreviewed", "unreviewed"]
+    by_feedback = [server.loop.get_trace(one)["feedback"] for one in unreviewed]
+    assert by_feedback == ["good", "good", "corrected", "unreviewed", "unreviewed"]
     assert "Reviewed 3 samples: 2 good, 1 corrected" in ran.out
     assert "No sample is left" in review("sG").out
 

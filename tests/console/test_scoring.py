@@ -246,7 +246,7 @@ def test_alternatives_for_a_pipeline_become_pairs_that_download_for_dpo(page, ju
 
     click(page, "Summary")
     click(page, "Generate alternatives")
-    field(page, "standings").select_option("bad")
+    field(page, "feedback_statuses").select_option("bad")
     click(page, "Generate and score")
     expect(page.get_by_role("heading", name="Alternatives for 3 samples")).to_be_visible()
     background_tasks.work_on_runs(judged.installation)

@@ -143,7 +143,7 @@ CASES = st.tuples(PROMPTS, ANSWERS, FEEDBACK, st.sampled_from([None, "007"])).fi
 
 def essence(sample):
     said = [(given.verdict, given.correction, given.reason) for given in sample.feedback]
-    return sample.prompt, sample.answer, sample.conversation_id, sample.model, sample.standing, said
+    return sample.prompt, sample.answer, sample.conversation_id, sample.model, sample.feedback_status, said
 
 
 def test_an_export_imports_back_the_same(server):

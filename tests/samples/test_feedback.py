@@ -20,13 +20,13 @@ def taught(server, sample_id):
 
 def test_feedback_is_appended_and_the_newest_decides(server):
     sample_id, seen = capture(server), ""
-    for verdict, correction, standing, answer in (
+    for verdict, correction, status, answer in (
         ("corrected", "Monday.", "corrected", "Monday."),
         ("accepted", None, "good", "On its way."),
         ("gold", "Tuesday.", "corrected", "Tuesday."),
     ):
         seen = give(server, sample_id, verdict=verdict, correction=correction, replaces=seen).json()["signal"]["id"]
-        assert listed(server, signal=standing) == [sample_id]
+        assert listed(server, signal=status) == [sample_id]
         assert taught(server, sample_id).text == answer
     give(server, sample_id, verdict="bad", replaces=seen)
     assert (listed(server, signal="bad"), listed(server, signal="corrected")) == ([sample_id], [])

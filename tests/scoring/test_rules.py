@@ -147,15 +147,15 @@ def test_rewording_the_answer_that_was_marked_bad_wins_nothing():
     st.dictionaries(st.sampled_from(["a", "b", "given", "right"]), st.tuples(st.floats(0, 1), st.integers(1, 3))),
 )
 def test_no_score_makes_a_pair_that_contradicts_a_person(said, own_grade, scores):
-    standing, right = said
+    status, right = said
     others = [RankedAnswer(score, rank, key) for key, (score, rank) in scores.items()]
-    row = {"feedback": standing, "given_key": "given", "answer_key": right, "grade": own_grade}
+    row = {"feedback": status, "given_key": "given", "answer_key": right, "grade": own_grade}
     pair = pairs.choose(row, others)
     assert pair == pairs.choose(row, others[::-1])
-    assert pair or standing != "corrected"
+    assert pair or status != "corrected"
     if pair:
         assert pair.chosen != pair.rejected
-        assert standing == "unreviewed" or (pair.chosen == right) == (standing != "bad")
+        assert status == "unreviewed" or (pair.chosen == right) == (status != "bad")
 
 
 @given(st.tuples(*[st.integers(0, 40)] * 4))

@@ -23,7 +23,7 @@ def has_tag(sample, name):
 
 def meets(sample, conditions):
     return (
-        (not conditions.feedback or sample.standing in conditions.feedback)
+        (not conditions.feedback or sample.feedback_status in conditions.feedback)
         and conditions.origin in (None, sample.origin)
         and conditions.model in (None, sample.model)
         and (conditions.since or sample.created_at) <= sample.created_at <= (conditions.until or sample.created_at)

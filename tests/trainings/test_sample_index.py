@@ -156,7 +156,7 @@ class Life:
         """Only questions that no training has learned can be frozen."""
         with self.installation.db.reading() as conn:
             taught = {row.question_key for row in conn.execute(tables.training_rows.select()) if row.use != "test"}
-            good = [one for one in plain.every_sample(conn, self.workspace) if one.standing == "good"]
+            good = [one for one in plain.every_sample(conn, self.workspace) if one.feedback_status == "good"]
         unlearned = {one.question_key: one.id for one in good if one.question_key not in taught}
         if len(good) >= 60 and len(unlearned) >= 20:
             source = {"kind": "traces", "trace_ids": self.dice.sample(list(unlearned.values()), 20)}
@@ -222,7 +222,7 @@ class Life:
                 page = records.page(conn, self.workspace, search.where(self.workspace), *within, limit=5, offset=offset)
                 assert (page.items, page.total) == (found[offset : offset + 5], len(found)), search
 
-            assert +Counter(counts.by_standing(conn, where)) == Counter(one.standing for one in selected)
+            assert +Counter(counts.by_feedback(conn, where)) == Counter(one.feedback_status for one in selected)
             assert dict(counts.by_model(conn, where)) == Counter(one.model for one in selected if one.model)
             assert +Counter(counts.by_judgement(conn, where)) == Counter(filter(None, map(plain.judged, selected)))
             with patch.object(clock, "now", return_value=self.moment() + timedelta(days=2)):
@@ -230,7 +230,7 @@ class Life:
                 recent, by_day = counts.recent(conn, where), counts.standings_by_day(conn, where, 2)
             assert recent == len(lately)
             assert {(day, word): n for day, words in by_day.items() for word, n in words.items() if n} == Counter(
-                (one.created_at.date(), one.standing) for one in lately
+                (one.created_at.date(), one.feedback_status) for one in lately
             )
             uses, carried = tags.in_use(conn, self.workspace), [tag for one in everything for tag in one.tags]
             assert {(use.key, use.value): use.samples for use in uses} == Counter((t.key, t.value) for t in carried)

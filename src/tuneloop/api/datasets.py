@@ -204,11 +204,11 @@ def _dataset(conn: Connection, dataset: datasets.Dataset) -> Dataset:
 
 
 def _sample_counts(conn: Connection, workspace_id: str, where: Where) -> SampleCounts:
-    standings = counts.by_standing(conn, where)
+    by_feedback = counts.by_feedback(conn, where)
     in_benchmarks = counts.total(conn, where, filters.in_benchmark(workspace_id))
     return {
-        "samples": sum(standings.values()),
-        "feedback_counts": FeedbackCounts(standings),
+        "samples": sum(by_feedback.values()),
+        "feedback_counts": FeedbackCounts(by_feedback),
         "in_benchmarks": in_benchmarks,
     }
 

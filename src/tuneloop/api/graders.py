@@ -29,7 +29,7 @@ from tuneloop.evaluation.grading import MAX_NAMED, ScopedGrader, shelf
 from tuneloop.pipelines import actions
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.samples import records
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.samples.filters import Tags
 from tuneloop.scoring import grading, selection
 from tuneloop.store.database import Connection
@@ -110,7 +110,7 @@ class PreviewedSample(TypedDict):
     question: str
     completion: str
     tool_calls: list[ToolCall] | None
-    feedback: Standing
+    feedback: FeedbackStatus
     result: Literal["passed", "failed", "skipped"]
     reason: Sentence
 
@@ -158,7 +158,7 @@ def preview_grader(ctx: CanRead, body: GraderPreviewBody) -> GraderPreview:
                 "question": sample.prompt.question[:_SHOWN_CHARACTERS],
                 "completion": sample.answer.text[:_SHOWN_CHARACTERS],
                 "tool_calls": sample.answer.tool_calls or None,
-                "feedback": sample.standing,
+                "feedback": sample.feedback_status,
                 "result": "skipped" if found is None else "passed" if found.passed else "failed",
                 "reason": found.reason.removeprefix(f"{grader.name}: ") if found else _NOT_APPLIED,
             }

@@ -37,7 +37,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import Message
 from tuneloop.samples import records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.scoring import grading, rubric_scores, runner, runs, selection
 from tuneloop.scoring.runs import ItemResult, ItemStatus, Kind, RunSpec, State
 from tuneloop.store.database import Connection
@@ -126,7 +126,7 @@ class RunItem(View[runs.RunItem]):
     item_id: int = _item(lambda i: i.position)
     trace_id: str = _item(lambda i: i.sample_id)
     question: str
-    feedback: Standing
+    feedback: FeedbackStatus
     status: ItemStatus = same()
     score: float | None = same("Of the sample's answer, or of its best alternative.")
     passed: bool | None = _item(lambda i: passed(i.score))
@@ -245,7 +245,7 @@ def list_run_items(
         RunItem(
             item,
             question=samples[item.sample_id].prompt.question[:_SHOWN_CHARACTERS],
-            feedback=samples[item.sample_id].standing,
+            feedback=samples[item.sample_id].feedback_status,
         )
         for item in page.items
     ]

@@ -84,23 +84,23 @@ def get_stats(ctx: CanRead) -> StatsReply:
     """Count the workspace's samples, feedback and pipelines."""
     everything = filters.in_workspace(ctx.workspace_id)
     with ctx.db.reading() as conn:
-        standings = counts.by_standing(conn, everything)
+        by_feedback = counts.by_feedback(conn, everything)
         verdicts = counts.feedback_by_verdict(conn, ctx.workspace_id)
         activities = [overview.activities(past) for past in overview.histories(conn, ctx.workspace_id)]
         recent, misses = counts.recent(conn, everything), missed_calls.recent(conn, ctx.workspace_id)
         waiting = read_your_writes.waiting_calls(ctx.installation, conn)
     return {
         "stats": {
-            "traces": sum(standings.values()),
-            "signalled_traces": sum(standings.values()) - standings["unreviewed"],
+            "traces": sum(by_feedback.values()),
+            "signalled_traces": sum(by_feedback.values()) - by_feedback["unreviewed"],
             "signals": sum(verdicts.values()),
             "by_verdict": by_wire_verdict(verdicts),
             "by_source": {"human": sum(verdicts.values())},
-            "ready": {"sft": standings["good"] + standings["corrected"]},
+            "ready": {"sft": by_feedback["good"] + by_feedback["corrected"]},
             "capture": Unsaved(misses),
             "waiting_calls": waiting,
             "samples_recent": recent,
-            "feedback": FeedbackCounts(standings),
+            "feedback": FeedbackCounts(by_feedback),
             "pipelines": PipelineCounts(activities),
         }
     }
@@ -128,5 +128,5 @@ def get_history(
             {"day": day, "total": sum(verdicts.values()), "by_verdict": by_wire_verdict(verdicts)}
             for day, verdicts in feedback.items()
         ],
-        "samples": [SamplesDay(standings, day=day) for day, standings in samples.items()],
+        "samples": [SamplesDay(by_feedback, day=day) for day, by_feedback in samples.items()],
     }

@@ -74,7 +74,7 @@ class Fields(QueryParams):
     def sample_choice(self) -> dict[str, Any]:
         """The samples that a run or a preview takes."""
         within = {"pipeline_id": self.text("pipeline"), "datasets": self.words("datasets")}
-        return {"feedback": self.words("standings"), "limit": self.number("limit"), **within}
+        return {"feedback": self.words("feedback_statuses"), "limit": self.number("limit"), **within}
 
     def tool_calls(self) -> list[dict[str, Any]]:
         calls = [

@@ -85,7 +85,7 @@ def of(installation: Installation, conn: Connection, past: History) -> PipelineS
         past,
         scheduler.readiness_of(installation, conn, past),
         overview.entries(conn, past),
-        counts.by_standing(conn, selection.where(conn, pipeline)),
+        counts.by_feedback(conn, selection.where(conn, pipeline)),
         overview.warnings(installation, conn, past),
         status.of(installation, conn, status.require_takeover(installation, conn, pipeline))
         if pipeline.settings.takeover

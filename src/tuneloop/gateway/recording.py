@@ -16,7 +16,7 @@ from tuneloop.gateway.call import Call, Header
 from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Reply
-from tuneloop.operations.call_records import Miss
+from tuneloop.operations.call_records import MissedCall
 from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.broken_answers import why_broken
@@ -179,7 +179,7 @@ class Recording:
             return await asyncio.wait_for(found, _LOOKUP_TIMEOUT_SECONDS)
         return new
 
-    def _as_misses(self, slugs: list[str], reason: Reason) -> list[Miss]:
+    def _as_misses(self, slugs: list[str], reason: Reason) -> list[MissedCall]:
         return [(self._call.workspace_id, slug, reason) for slug in slugs]
 
     def _redacted_slug(self, slug: str) -> str:

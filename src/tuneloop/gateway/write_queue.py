@@ -17,7 +17,7 @@ from typing import Any
 from tuneloop.base import clock, metrics
 from tuneloop.base.errors import Unavailable
 from tuneloop.operations import call_records
-from tuneloop.operations.call_records import CallRecord, Miss
+from tuneloop.operations.call_records import CallRecord, MissedCall
 from tuneloop.samples.capture import SampleRows
 from tuneloop.store.database import Database
 from tuneloop.store.pending_calls import PendingCalls
@@ -102,7 +102,7 @@ class WriteQueue:
         self._waiting: deque[_QueuedCall] = deque()  # Those in neither the database nor the spool, oldest first.
         self._blocking: deque[_QueuedCall] = deque()  # Those whose responses still wait.
         self._bytes_in_memory = 0
-        self._misses: Counter[Miss] = Counter()
+        self._misses: Counter[MissedCall] = Counter()
         self._woken = asyncio.Event()
         self._close_by: float | None = None
         self._loop = asyncio.get_running_loop()
@@ -114,7 +114,11 @@ class WriteQueue:
         self._writer = asyncio.create_task(self._write_until_closed())
 
     async def record(
-        self, misses: Sequence[Miss], sample: SampleRows | None, if_lost: Sequence[Miss], routing: RoutedCall | None
+        self,
+        misses: Sequence[MissedCall],
+        sample: SampleRows | None,
+        if_lost: Sequence[MissedCall],
+        routing: RoutedCall | None,
     ) -> bool:
         """Counts `misses` and saves `sample`, now or later. False if there is no room; `if_lost` is then counted."""
         self._count(misses)
@@ -141,7 +145,7 @@ class WriteQueue:
     def _has_room(self) -> bool:
         return not self._spool.full and self._bytes_in_memory < MAX_BYTES_IN_MEMORY
 
-    def _count(self, misses: Sequence[Miss]) -> None:
+    def _count(self, misses: Sequence[MissedCall]) -> None:
         for miss in misses:
             workspace_id, _, reason = miss
             metrics.calls_not_saved.labels(reason).inc()

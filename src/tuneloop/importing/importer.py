@@ -144,10 +144,10 @@ def _update_feedback(installation: Installation, conn: Connection, rows: list[_R
             if sample.mention_digests and item.feedback:
                 # An exported row holds marks, so only the stored sample knows which names its correction must lose.
                 said = said | {"content": actions.prepare_feedback(installation, sample, item.feedback)[0]["content"]}
-            standing = {name: item.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
-            standing |= feedback.answer_columns(_right_answer(sample, secret, item.example, said["content"]))
-            if _changes_feedback(sample, item.example, said["verdict"], standing["answer_key"]):
-                capture.add_feedback(conn, said, standing)
+            columns = {name: item.prepared.sample[name] for name in ("feedback", "feedback_id", "feedback_at")}
+            columns |= feedback.answer_columns(_right_answer(sample, secret, item.example, said["content"]))
+            if _changes_feedback(sample, item.example, said["verdict"], columns["answer_key"]):
+                capture.add_feedback(conn, said, columns)
                 result.reviewed += 1
                 result.verdicts_replaced += bool(sample.feedback)
 

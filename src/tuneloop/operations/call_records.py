@@ -22,7 +22,7 @@ from tuneloop.store.tables import pipelines, saved_calls, workspaces
 from tuneloop.takeover import daily_totals
 from tuneloop.takeover.daily_totals import RoutedCall
 
-Miss = tuple[str, str, str]  # A workspace's ID, a slug and a reason.
+MissedCall = tuple[str, str, str]  # A workspace's ID, a slug and a reason.
 
 _BYTES_BESIDE_THE_TEXT = 2000
 _NOTE_SAVED = sa.text(
@@ -40,7 +40,7 @@ class CallRecord:
     at: datetime
     sample: SampleRows | None
     routing: RoutedCall | None
-    misses: list[tuple[Miss, int]]
+    misses: list[tuple[MissedCall, int]]
 
     @property
     def size(self) -> int:
@@ -131,7 +131,7 @@ def _insert(conn: Connection, records: Sequence[CallRecord]) -> int:
         new_ids = capture.insert(conn, [record.sample for record in some if record.sample])
         routed = [(record.routing, record.sample.id if record.sample else None) for record in some if record.routing]
         daily_totals.record(conn, routed, new_ids, some[-1].at)
-        misses: Counter[Miss] = Counter()
+        misses: Counter[MissedCall] = Counter()
         for record in some:
             misses.update(dict(record.misses))
         missed_calls.count(conn, misses, some[-1].at)

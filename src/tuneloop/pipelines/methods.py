@@ -94,7 +94,7 @@ def standalone_example(method: Method, sample: Sample, pair: Pair | None) -> Exa
     """A sample's training example outside any pipeline, where only a person makes an answer right."""
     if method == "kto" and not sample.feedback:
         return sample.reviewed()
-    correction_key = sample.answer_key if sample.standing == "corrected" else None
+    correction_key = sample.answer_key if sample.feedback_status == "corrected" else None
     return _with_rejected(method, sample, sample.reviewed(), correction_key, pair)
 
 

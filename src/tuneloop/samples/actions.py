@@ -106,9 +106,9 @@ def give_feedback(
         feedback.check_correction(sample.prompt, sample.answer, new)
     with installation.db.writing() as conn:
         sample = records.get(conn, workspace_id, sample_id)
-        row, standing = prepare_feedback(installation, sample, new)
+        row, columns = prepare_feedback(installation, sample, new)
         if feedback.decides(sample.feedback, sample.answers[0], feedback.from_row(row), replaces):
-            capture.add_feedback(conn, row, standing)
+            capture.add_feedback(conn, row, columns)
         else:
             capture.add_feedback(conn, row | {"outranked": True}, {})
         tags.add(conn, workspace_id, sample_id, _redact_tags(installation, sample, new_tags))

@@ -131,10 +131,8 @@ def _rows(
     sample["given_key"], feedback_row = sample["answer_key"], None
     if new.feedback:
         feedback.check_correction(new.prompt, answer.value, new.feedback)
-        feedback_row, standing = feedback.prepare(
-            parts, secret, new.workspace_id, sample_id, [given], new.feedback, now
-        )
-        sample |= standing
+        feedback_row, columns = feedback.prepare(parts, secret, new.workspace_id, sample_id, [given], new.feedback, now)
+        sample |= columns
         sample["paired"] = pairs.choose(sample, []) is not None
     content = redacted_notes.value | {
         "prompt": prompt.value.to_json(),
@@ -165,10 +163,10 @@ def insert(conn: Connection, prepared: Sequence[SampleRows]) -> list[str]:
     return [rows.id for rows in fresh]
 
 
-def add_feedback(conn: Connection, row: dict[str, Any], standing: Mapping[str, Any]) -> None:
+def add_feedback(conn: Connection, row: dict[str, Any], columns: Mapping[str, Any]) -> None:
     """Writes what `feedback.prepare` made for a sample that is stored already."""
     conn.execute(tables.feedback.insert(), row)
-    pairs.update(conn, row["sample_id"], standing)
+    pairs.update(conn, row["sample_id"], columns)
     if words := _searchable_correction(row):
         texts = tables.sample_texts
         conn.execute(texts.update().where(texts.c.sample_id == row["sample_id"]).values(folded=texts.c.folded + words))

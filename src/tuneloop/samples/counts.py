@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.samples import filters, group_queries
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.samples.filters import Where
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import day_number, day_of
@@ -31,8 +31,8 @@ def recent(conn: Connection, where: Where) -> int:
     return total(conn, where, samples.c.created_at >= clock.now() - RECENT)
 
 
-def by_standing(conn: Connection, where: Where) -> dict[str, int]:
-    return dict.fromkeys(get_args(Standing), 0) | _grouped(conn, samples.c.feedback, where)
+def by_feedback(conn: Connection, where: Where) -> dict[str, int]:
+    return dict.fromkeys(get_args(FeedbackStatus), 0) | _grouped(conn, samples.c.feedback, where)
 
 
 def by_model(conn: Connection, where: Where) -> list[tuple[str, int]]:
@@ -53,7 +53,7 @@ def standings_by_day(conn: Connection, where: Where, days: int) -> dict[date, di
     lately = samples.c.created_at >= clock.now() - timedelta(days=days)
     counted = group_queries.count(conn, [where, lately], [day_number(samples.c.created_at), samples.c.feedback])
     by_day = _by_day((day, word, number) for (day, word), number in counted.items())
-    return {day: dict.fromkeys(get_args(Standing), 0) | counts for day, counts in by_day.items()}
+    return {day: dict.fromkeys(get_args(FeedbackStatus), 0) | counts for day, counts in by_day.items()}
 
 
 def feedback_by_day(conn: Connection, workspace_id: str, days: int) -> dict[date, dict[str, int]]:

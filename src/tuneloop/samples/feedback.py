@@ -21,9 +21,9 @@ from tuneloop.store.tables import feedback
 
 Verdict = Literal["good", "bad", "corrected", "gold"]
 # What the deciding feedback says of a sample. Gold counts as corrected.
-Standing = Literal["good", "corrected", "bad", "unreviewed"]
-# An app has a key that may give feedback, and change nothing else.
-Giver = Literal["reviewer", "app"]
+FeedbackStatus = Literal["good", "corrected", "bad", "unreviewed"]
+# Who gave feedback. An app has a key that may give feedback, and change nothing else.
+FeedbackOrigin = Literal["reviewer", "app"]
 
 MAX_FEEDBACK_BYTES = 2**20
 
@@ -38,7 +38,7 @@ class NewFeedback:
     author: str | None = None
     metadata: dict[str, Any] | None = None
     imported: bool = False
-    given_by: Giver = "reviewer"
+    given_by: FeedbackOrigin = "reviewer"
     key_id: str | None = None
 
     @property
@@ -61,7 +61,7 @@ class Feedback:
     imported: bool
     redactions: dict[str, int]
     created_at: datetime
-    given_by: Giver | None
+    given_by: FeedbackOrigin | None
     outranked: bool
     key_id: str | None = None
 
@@ -111,10 +111,10 @@ def prepare(
     }
     row: dict[str, Any] = {"id": new_id("fb"), "sample_id": sample_id, "workspace_id": workspace_id, "created_at": at}
     row |= {"verdict": new.verdict, "given_by": new.given_by, "outranked": False, "content": content}
-    standing = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
+    columns = {"feedback": "corrected" if gives_answer else new.verdict, "feedback_id": row["id"], "feedback_at": at}
     key = hashes.further_answer(secret, right_answer, correction, answers)
     right = StoredAnswer(key, correction.value, correction.marks) if gives_answer else answers[0]
-    return row, standing | answer_columns(right)
+    return row, columns | answer_columns(right)
 
 
 def answer_columns(stored: StoredAnswer) -> dict[str, Any]:
@@ -156,7 +156,7 @@ class AlreadyCorrected(Conflict):
 def decides(earlier: Sequence[Feedback], own: StoredAnswer, new: Feedback, replaces: str | None) -> bool:
     """Whether `new` counts, or is only kept on record. Nobody replaces a correction without having seen it.
 
-    `replaces` is the ID of the correction that the giver saw, empty if they saw none, and None if they do not say.
+    `replaces` is the ID of the correction that the caller saw, empty if they saw none, and None if they do not say.
     """
     from_app = new.given_by == "app"
     if from_app and not new.correction and any(entry.given_by != "app" for entry in earlier):
@@ -177,8 +177,8 @@ def decides(earlier: Sequence[Feedback], own: StoredAnswer, new: Feedback, repla
     raise AlreadyCorrected(current)
 
 
-def authority(standing: Standing, given_by: Giver | None) -> int:
+def authority(status: FeedbackStatus, given_by: FeedbackOrigin | None) -> int:
     """Ranks the feedback on copies of one question, whose reviewers do not see the other copies. The highest counts."""
-    if standing == "unreviewed":
+    if status == "unreviewed":
         return 0
-    return 1 + 2 * (standing == "corrected") + (given_by != "app")
+    return 1 + 2 * (status == "corrected") + (given_by != "app")

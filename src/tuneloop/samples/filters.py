@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from tuneloop.base.errors import Invalid
 from tuneloop.samples import capture, hashes, tags
 from tuneloop.samples.capture import Origin
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.store.tables import (
     benchmark_questions,
     benchmarks,
@@ -56,7 +56,7 @@ class Conditions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
 
     feedback: Annotated[
-        list[Standing], Field(fail_fast=True), AfterValidator(lambda words: list(dict.fromkeys(words)))
+        list[FeedbackStatus], Field(fail_fast=True), AfterValidator(lambda words: list(dict.fromkeys(words)))
     ] = []
     origin: Origin | None = None
     model: Annotated[str, Field(max_length=capture.MAX_NAME_LENGTH)] | None = None

@@ -38,11 +38,11 @@ class Pair(NamedTuple):
 
 def choose(columns: Mapping[str, Any], others: Sequence[RankedAnswer]) -> Pair | None:
     """A sample's preference pair, if any, from its row and its scored alternatives."""
-    standing, given, right = columns["feedback"], columns["given_key"], columns["answer_key"]
-    if standing == "corrected" and given not in (None, right):
+    status, given, right = columns["feedback"], columns["given_key"], columns["answer_key"]
+    if status == "corrected" and given not in (None, right):
         return Pair(right, given)
-    graded = standing == "unreviewed" and given and columns.get("grade") is not None
-    if standing != "unreviewed":
+    graded = status == "unreviewed" and given and columns.get("grade") is not None
+    if status != "unreviewed":
         others = [other for other in others if other.key not in (given, right)]
     elif graded and not any(other.key == given and other.rank == RANK["person"] for other in others):
         others = [
@@ -50,10 +50,10 @@ def choose(columns: Mapping[str, Any], others: Sequence[RankedAnswer]) -> Pair |
             *(other for other in others if other.key != given),
         ]
     others = sorted(others, key=lambda other: other.sort_key)
-    if standing in ("good", "corrected"):
+    if status in ("good", "corrected"):
         worst = others[0] if others else None
         return Pair(right, worst.key) if worst and not passes(worst.score) else None
-    if standing == "bad" and given and others and passes(others[-1].score):
+    if status == "bad" and given and others and passes(others[-1].score):
         return Pair(others[-1].key, given)
     if not others:
         return None

@@ -17,7 +17,7 @@ from tuneloop.redaction.marks import words_of_name
 from tuneloop.samples import alternatives, counts, feedback, group_queries, tags
 from tuneloop.samples.alternatives import Alternative, Rating
 from tuneloop.samples.capture import Origin
-from tuneloop.samples.feedback import Feedback, Standing
+from tuneloop.samples.feedback import Feedback, FeedbackStatus
 from tuneloop.samples.filters import Where, in_workspace
 from tuneloop.samples.hashes import StoredAnswer
 from tuneloop.samples.tags import Tag
@@ -53,7 +53,7 @@ class Sample:
     given_key: str | None
     answer_key: str | None  # Of its correction, or else of its own answer.
     broken: bool  # Its own answer is cut short or malformed.
-    standing: Standing
+    feedback_status: FeedbackStatus
     feedback: list[Feedback]  # Oldest first. The last decides.
     all_feedback: list[Feedback]  # With what was outranked.
     tags: list[Tag]
@@ -90,7 +90,7 @@ class Sample:
         """Its own, then the correction that counts, then its alternatives."""
         found = [StoredAnswer(self.given_key, self.answer, self.answer_marks)]
         corrections = [(given.correction, given.marks) for given in self.feedback if given.correction]
-        if self.standing == "corrected":
+        if self.feedback_status == "corrected":
             found.append(StoredAnswer(self.answer_key, *corrections[-1]))
         return found + [StoredAnswer(other.key, other.answer, other.marks) for other in self.alternatives]
 
@@ -107,7 +107,7 @@ class Sample:
 
     def reviewed(self) -> Example:
         """The prompt and the answer that the newest feedback makes right, which is empty where there is none."""
-        if self.standing in ("good", "corrected"):
+        if self.feedback_status in ("good", "corrected"):
             return self.example(self.feedback[-1].id)
         return Example(self.example(None).prompt, Answer())
 
@@ -143,7 +143,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
         for row in conn.execute(query.where(samples.c.id.in_(batch))):
             found[row.id] = Sample(
                 **{name: getattr(row, name) for name in _COLUMNS},
-                standing=row.feedback,
+                feedback_status=row.feedback,
                 feedback=[entry for entry in given[row.id] if not entry.outranked],
                 all_feedback=given[row.id],
                 tags=tagged[row.id],

@@ -96,7 +96,7 @@ def _answer(
     results = attempt(installation, active, version, examples, meter.add_tokens, keep_going)
     # To repeat an answer marked bad is wrong. Any other answer may be right or wrong.
     return [
-        (confidence, (True if wrong is False else None) if sample.standing == "bad" else wrong, answer)
+        (confidence, (True if wrong is False else None) if sample.feedback_status == "bad" else wrong, answer)
         for sample, (confidence, wrong, answer) in zip(samples, results, strict=True)
     ]
 

@@ -243,7 +243,7 @@ def _values(marks: Iterable[str]) -> set[str]:
 
 
 def _right(sample: Sample) -> StoredAnswer:
-    return sample.answers[1 if sample.standing == "corrected" else 0]
+    return sample.answers[1 if sample.feedback_status == "corrected" else 0]
 
 
 def _kinds(marks: Iterable[str]) -> str:

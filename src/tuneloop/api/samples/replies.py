@@ -13,7 +13,7 @@ from tuneloop.prompts.conversation import Message, ToolCall
 from tuneloop.samples import alternatives, feedback, missed_calls, records, tags
 from tuneloop.samples.actions import NotCaptured
 from tuneloop.samples.capture import Origin
-from tuneloop.samples.feedback import Standing, Verdict
+from tuneloop.samples.feedback import FeedbackStatus, Verdict
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.scores import passes
 from tuneloop.takeover.daily_totals import Route
@@ -150,7 +150,9 @@ class Sample(View[records.Sample]):
     latency_ms: int | None = same()
     metadata: Json | None = same()
     redaction_report: Redactions = _sample(lambda s: s.all_redactions)
-    feedback: Standing = _sample(lambda s: s.standing, "What the newest feedback says that is not outranked.")
+    feedback: FeedbackStatus = _sample(
+        lambda s: s.feedback_status, "What the newest feedback says that is not outranked."
+    )
     signals: list[Feedback | Judgement] = _sample(signals, "Oldest first.")
     labels: list[Tag] = _sample(lambda s: [Tag(tag) for tag in s.tags])
     judge: SampleScore | None = _sample(lambda s: SampleScore(s.judgement) if s.judgement else None)

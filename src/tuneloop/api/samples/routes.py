@@ -27,7 +27,7 @@ from tuneloop.operations import erasure, sample_search
 from tuneloop.prompts import conversation
 from tuneloop.samples import actions, records, tags
 from tuneloop.samples.capture import NewSample, Origin
-from tuneloop.samples.feedback import AlreadyCorrected, Giver, NewFeedback, Standing, Verdict
+from tuneloop.samples.feedback import AlreadyCorrected, FeedbackOrigin, FeedbackStatus, NewFeedback, Verdict
 from tuneloop.samples.filters import Search, Since, Until
 from tuneloop.takeover.daily_totals import Route
 
@@ -70,7 +70,7 @@ class FeedbackBody(Body):
         metadata = self.metadata
         if self.ground_truth and given is not self.ground_truth:
             metadata = (metadata or {}) | {"ground_truth": self.ground_truth}
-        given_by: Giver = "reviewer" if caller.allows("loop:write") else "app"
+        given_by: FeedbackOrigin = "reviewer" if caller.allows("loop:write") else "app"
         notes = (self.reason, self.author, metadata)
         return NewFeedback(self.verdict, correction, *notes, given_by=given_by, key_id=caller.id)
 
@@ -122,7 +122,7 @@ class SampleQuery(BaseModel):
     label: str | None = None
     attr: Annotated[list[str], Field(max_length=tags.MAX_TAGS)] = []
     unlabelled: bool = False
-    signal: Standing | None = None
+    signal: FeedbackStatus | None = None
     signalled: bool = False
     unsignalled: bool = False
     judge: Literal["picked", "below_bar", "unscored"] | None = None

@@ -19,7 +19,7 @@ router = APIRouter()
 def datasets_page(ctx: Context) -> Response:
     with ctx.installation.db.reading() as conn:
         listed = [
-            (dataset, counts.by_standing(conn, dataset.where), actions.using_dataset(conn, dataset))
+            (dataset, counts.by_feedback(conn, dataset.where), actions.using_dataset(conn, dataset))
             for dataset in datasets.named_like(conn, ctx.workspace_id, "")
         ]
     return ctx.page("datasets/list", listed=listed)

@@ -27,7 +27,7 @@ def overview_page(ctx: Context) -> Response:
         found = [
             pipeline_summary.of(ctx.installation, conn, past) for past in overview.histories(conn, ctx.workspace_id)
         ]
-        samples = counts.by_standing(conn, filters.in_workspace(ctx.workspace_id))
+        samples = counts.by_feedback(conn, filters.in_workspace(ctx.workspace_id))
     found.sort(key=lambda one: one.readiness.step.status != "needs_review")
     return ctx.page("overview", summaries=found, samples=samples)
 

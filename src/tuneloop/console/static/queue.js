@@ -96,7 +96,7 @@ export function refresh(row) {
 }
 
 export function setFeedback(row, word) {
-  row.dataset.feedback = row.querySelector(".standing").textContent = word;
+  row.dataset.feedback = row.querySelector(".feedback-status").textContent = word;
 }
 
 export function remove(gone) {
