@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from tests.support.lessons import lesson, row, teach
-from tuneloop.cli import grader_options
+from tuneloop.cli import graders as graders_command
 from tuneloop.evaluation.grader_rules import Rule
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
@@ -36,7 +36,7 @@ def test_every_kind_of_rule_is_made_and_put_in_words(server, cli, schema):
         assert words in cli("graders", "create", f"rule {number}", *flags).out
     rules = [one["rule"] for one in cli.json("graders", "list")["graders"]]
     kinds = {get_args(kind.model_fields["kind"].annotation)[0] for kind in get_args(get_args(Rule)[0])}
-    assert {rule["kind"] for rule in rules} == kinds == set(grader_options._KINDS)
+    assert {rule["kind"] for rule in rules} == kinds == set(graders_command._KINDS)
     assert rules[3]["schema"] == rules[6]["arguments_schema"] == SCHEMA
     assert "größe" in cli("graders", "show", "RULE 3").out
 

@@ -227,7 +227,7 @@ class Life:
             assert +Counter(counts.by_judgement(conn, where)) == Counter(filter(None, map(plain.judged, selected)))
             with patch.object(clock, "now", return_value=self.moment() + timedelta(days=2)):
                 lately = [one for one in selected if one.created_at >= clock.now() - timedelta(days=2)]
-                recent, by_day = counts.recent(conn, where), counts.standings_by_day(conn, where, 2)
+                recent, by_day = counts.recent(conn, where), counts.statuses_by_day(conn, where, 2)
             assert recent == len(lately)
             assert {(day, word): n for day, words in by_day.items() for word, n in words.items() if n} == Counter(
                 (one.created_at.date(), one.feedback_status) for one in lately

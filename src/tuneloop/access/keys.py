@@ -146,11 +146,7 @@ def _revoke(conn: Connection, which: sa.ColumnElement[bool]) -> None:
 
 
 def _by_digest(db: Database) -> dict[str, Key]:
-    return db.cached("keys", _working_keys, ahead=True)
-
-
-def _working_keys(conn: Connection) -> dict[str, Key]:
-    return dict(_load(conn, keys.c.revoked_at.is_(None)))
+    return db.cached("keys", lambda conn: dict(_load(conn, keys.c.revoked_at.is_(None))), ahead=True)
 
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[tuple[str, Key]]:

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from functools import cache
+from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends, FastAPI, Request
 from fastapi.responses import Response
 from fastapi.routing import APIRoute
 from starlette.types import Receive, Scope, Send
@@ -14,7 +15,6 @@ from tuneloop.access import keys as access
 from tuneloop.api import (
     aliases,
     alternatives,
-    arrivals,
     bodies,
     comparisons,
     dataset_exports,
@@ -41,6 +41,7 @@ from tuneloop.base import http, strict_json
 from tuneloop.base.errors import RequestError
 from tuneloop.gateway.app import Gateway
 from tuneloop.installation import Installation
+from tuneloop.operations import read_your_writes
 
 ROUTERS = [
     module.router
@@ -68,6 +69,7 @@ ROUTERS = [
     )
 ]
 ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)]
+_MAX_IDS = 10_000  # A route refuses more.
 
 
 class App:
@@ -83,7 +85,7 @@ class App:
         self.api.include_router(monitoring.router)
         self.api.add_api_route("/openapi.json", _openapi)
         for router in ROUTERS:
-            self.api.include_router(router, dependencies=[Depends(arrivals.arrived)])
+            self.api.include_router(router, dependencies=[Depends(_wait_for_unsaved_calls)])
         for kind in errors.HANDLED:
             self.api.add_exception_handler(kind, errors.handle)
 
@@ -127,6 +129,25 @@ class App:
                 await self.api(admitted, bodies.replaying(body, receive), send)
         finally:
             scope["route"] = admitted.get("route")  # For the log and the metrics.
+
+
+async def _wait_for_unsaved_calls(request: Request) -> None:
+    """Holds a request until the calls that it could be about are saved. A repeated call's ID becomes its sample's."""
+    installation = request.app.state.installation
+    if sample_id := request.path_params.get("trace_id"):
+        request.path_params["trace_id"] = await read_your_writes.own_id(installation, sample_id)
+        if request.method != "DELETE":  # The spool may hold a repeat of the sample, whose text has to go too.
+            return
+    elif b'"trace_ids"' in await request.body():
+        await read_your_writes.wait_for(installation, _sample_ids_in(await request.json()))
+    await read_your_writes.catch_up(installation)
+
+
+def _sample_ids_in(body: Any) -> list[str]:
+    match body:
+        case {"samples": {"trace_ids": list(ids)}} | {"source": {"trace_ids": list(ids)}}:
+            return [sample_id for sample_id in ids[:_MAX_IDS] if isinstance(sample_id, str)]
+    return []
 
 
 def _openapi() -> Response:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import Field, model_validator
+from pydantic import Field, StrictInt, model_validator
 from typing_extensions import TypedDict
 
 from tuneloop.api.common import (
@@ -23,12 +23,14 @@ from tuneloop.api.common import (
 )
 from tuneloop.api.samples.replies import FeedbackCounts
 from tuneloop.api.views import From, Inline, View, same
+from tuneloop.base.errors import Invalid
 from tuneloop.operations import overview
 from tuneloop.pipelines import actions, selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.pipelines.settings import MAX_DATASETS
 from tuneloop.samples import counts, datasets, filters
 from tuneloop.samples.filters import Definition, Where
+from tuneloop.scoring.selection import MAX_SAMPLES, SampleFilter
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import Page
 
@@ -63,6 +65,20 @@ class DatasetEditBody(DefinitionBody):
 
 class DatasetPreviewBody(DefinitionBody):
     datasets: Annotated[list[str], Field(max_length=MAX_DATASETS)] = []
+
+
+class SampleChoiceBody(DatasetPreviewBody):
+    """A dataset's conditions and these. The newest that match are taken."""
+
+    pipeline_id: str | None = None
+    trace_ids: Annotated[list[str], Field(max_length=MAX_SAMPLES, fail_fast=True)] | None = None
+    limit: Annotated[StrictInt, Field(ge=1, le=MAX_SAMPLES)] | None = None
+
+    def read(self, default_limit: int, max_limit: int = MAX_SAMPLES) -> SampleFilter:
+        limit = self.limit or len(self.trace_ids or ()) or default_limit
+        if limit > max_limit:
+            raise Invalid(f"This takes at most {max_limit:,} samples. Set samples.limit to that or less.")
+        return SampleFilter(self, self.datasets, self.pipeline_id, self.trace_ids, limit)
 
 
 class PipelineName(TypedDict):

@@ -20,8 +20,7 @@ from tuneloop.api.common import (
     few_fields,
     new_router,
 )
-from tuneloop.api.datasets import PipelineName, pipeline_names
-from tuneloop.api.sample_choice import SampleChoiceBody
+from tuneloop.api.datasets import PipelineName, SampleChoiceBody, pipeline_names
 from tuneloop.api.samples.replies import Rating
 from tuneloop.api.views import From, View, about, same
 from tuneloop.evaluation.grader_rules import Pattern, Rule, by_kind

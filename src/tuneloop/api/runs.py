@@ -22,10 +22,10 @@ from tuneloop.api.common import (
     Total,
     new_router,
 )
+from tuneloop.api.datasets import SampleChoiceBody
 from tuneloop.api.graders import GraderIds
 from tuneloop.api.reports.replies import passed
 from tuneloop.api.rubrics import FrozenRubric
-from tuneloop.api.sample_choice import SampleChoiceBody
 from tuneloop.api.views import From, View, about, documented_as, same
 from tuneloop.base.errors import Invalid
 from tuneloop.costs import limits
@@ -41,7 +41,6 @@ from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.scoring import grading, rubric_scores, runner, runs, selection
 from tuneloop.scoring.runs import ItemResult, ItemStatus, Kind, RunSpec, State
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import Page
 
 router = new_router("/api/loop", "runs")
 
@@ -180,11 +179,7 @@ def list_scoring_runs(ctx: CanRead, judge_id: str, limit: Limit = 50, offset: Of
     """List a rubric's scoring runs, newest first."""
     with ctx.db.reading() as conn:
         rubric_id, _ = rubrics.find(conn, ctx.workspace_id, judge_id)
-        return _runs(
-            ctx.installation,
-            conn,
-            runs.page(conn, ctx.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id),
-        )
+        return _runs(ctx, conn, limit, offset, kind="scoring", rubric_id=rubric_id)
 
 
 @router.post("/sample-runs")
@@ -216,14 +211,14 @@ def start_alternatives_run(ctx: CanWrite, body: AlternativesBody) -> RunReply:
 def list_alternatives_runs(ctx: CanRead, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List the runs that generate alternatives, newest first."""
     with ctx.db.reading() as conn:
-        return _runs(ctx.installation, conn, runs.page(conn, ctx.workspace_id, limit, offset, kind="alternatives"))
+        return _runs(ctx, conn, limit, offset, kind="alternatives")
 
 
 @router.get("/runs")
 def list_runs(ctx: CanRead, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List the runs of both kinds, newest first."""
     with ctx.db.reading() as conn:
-        return _runs(ctx.installation, conn, runs.page(conn, ctx.workspace_id, limit, offset))
+        return _runs(ctx, conn, limit, offset)
 
 
 @router.get("/runs/{scoring_run_id}")
@@ -301,8 +296,9 @@ def _start_run(ctx: RouteContext, rubric_id: str, task: RunSpec, samples: Sample
         return {"run": _run(ctx.installation, conn, run)}
 
 
-def _runs(installation: Installation, conn: Connection, page: Page[runs.Run]) -> RunPage:
-    return {"runs": [_run(installation, conn, run) for run in page.items], "total": page.total}
+def _runs(ctx: RouteContext, conn: Connection, limit: int, offset: int, **having: str) -> RunPage:
+    page = runs.page(conn, ctx.workspace_id, limit, offset, **having)
+    return {"runs": [_run(ctx.installation, conn, run) for run in page.items], "total": page.total}
 
 
 def _run(installation: Installation, conn: Connection, run: runs.Run) -> Run:

@@ -119,7 +119,7 @@ def get_history(
         where = filters.in_workspace(ctx.workspace_id)
         if rule_id:
             where = selection.where(conn, pipelines.get(conn, ctx.workspace_id, rule_id))
-        samples = counts.standings_by_day(conn, where, days)
+        samples = counts.statuses_by_day(conn, where, days)
         feedback = counts.feedback_by_day(conn, ctx.workspace_id, days)
     return {
         "runs": [TrainingPoint(entry) for entry in entries[-limit:]],

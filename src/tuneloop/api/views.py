@@ -157,7 +157,6 @@ class View(Payload, Generic[S]):
 
 
 @cache
-@cache
 def _as_typed_dict(kind: type) -> Any:
     """What /openapi.json describes."""
     make: Any = TypedDict

@@ -40,16 +40,16 @@ class Api:
         self.connection = connection
 
     def get(self, *parts: str, **query: Any) -> Json:
-        return self._call("GET", path(*parts, **query))
+        return self.connection.call("GET", path(*parts, **query))
 
     def post(self, *parts: str, body: Json | None = None) -> Json:
-        return self._call("POST", path(*parts), body)
+        return self.connection.call("POST", path(*parts), body)
 
     def put(self, *parts: str, body: Json) -> Json:
-        return self._call("PUT", path(*parts), body)
+        return self.connection.call("PUT", path(*parts), body)
 
     def delete(self, *parts: str, **query: Any) -> Json:
-        return self._call("DELETE", path(*parts, **query))
+        return self.connection.call("DELETE", path(*parts, **query))
 
     def each(self, field: str, *parts: str, offset: int = 0, **query: Any) -> Iterator[Json]:
         """The items under `field`, from page after page."""
@@ -66,7 +66,3 @@ class Api:
         if limit > _PAGE and offset + _PAGE < page["total"]:
             page[field] += islice(self.each(field, *parts, **query, offset=offset + _PAGE), limit - _PAGE)
         return page | {"limit": limit, "offset": offset}
-
-    def _call(self, method: str, route: str, body: Json | None = None) -> Json:
-        reply: Json = self.connection.call(method, route, body)
-        return reply

@@ -147,11 +147,8 @@ def retire(session: Session, benchmark: Name, yes: Yes = False) -> None:
 
 
 def _is_usable_question(sample: Json) -> bool:
-    return sample["feedback"] != "bad" and sample.get("state", {}).get("state") not in (
-        "learned",
-        "trained",
-        "held_back",
-    )
+    is_in_use = sample.get("state", {}).get("state") in ("learned", "trained", "held_back")
+    return sample["feedback"] != "bad" and not is_in_use
 
 
 def _show_attached(output: Output, reply: Json) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tuneloop.base import http
 from tuneloop.base.errors import Invalid, RequestError, Unavailable
@@ -33,10 +33,10 @@ class ServerConnection:
     url: str
     key: str
 
-    def call(self, method: str, path: str, body: Any = None) -> Any:
+    def call(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
         with self.open(method, path, body) as reply:
             try:
-                return json.load(reply)
+                return cast(dict[str, Any], json.load(reply))
             except (OSError, HTTPException, ValueError):
                 raise Unavailable(f"{self.url} gave no whole answer. Check that it is a running tuneloop.") from None
 

@@ -22,11 +22,6 @@ Method = Literal["sft", "dpo", "kto", "grpo"]
 MAX_RUN_SIZE = 10_000
 
 
-def as_typed(argument: str | None) -> str | None:
-    """Under an ASCII locale, Python hands over the bytes of other letters as escapes."""
-    return argument and argument.encode(errors="surrogateescape").decode(errors="replace")
-
-
 def resets(typed: list[str] | None, known: list[str], chosen: Container[str]) -> list[str]:
     """Checks the options that --reset names, and returns their Python names."""
     options = [name.lstrip("-").replace("_", "-") for name in typed or []]
@@ -70,10 +65,6 @@ AnsweredBy = Annotated[str | None, typer.Option(metavar="MODEL", help="Only samp
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="Only samples from this date or time on.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="Only samples up to this date or time.")]
 
-QuestionColumn = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column of questions.", callback=as_typed)
-]
-AnswerColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of answers.", callback=as_typed)]
-SystemPrompt = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="A system prompt for rows without one.", callback=as_typed)
-]
+QuestionColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of questions.")]
+AnswerColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of answers.")]
+SystemPrompt = Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt for rows without one.")]

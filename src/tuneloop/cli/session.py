@@ -10,7 +10,7 @@ import typer
 
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import connect
-from tuneloop.cli.options import AsJson, Home, as_typed
+from tuneloop.cli.options import AsJson, Home
 from tuneloop.cli.output import Output
 
 
@@ -61,6 +61,7 @@ def _flattened(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _readable(value: Any) -> Any:
+    """Under an ASCII locale, Python hands over the bytes of other letters as escapes."""
     if isinstance(value, list):
         return [_readable(one) for one in value]
-    return as_typed(value) if type(value) is str else value
+    return value.encode(errors="surrogateescape").decode(errors="replace") if type(value) is str else value

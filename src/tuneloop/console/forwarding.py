@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message
 
 from tuneloop.access import keys
 from tuneloop.access.keys import Caller
+from tuneloop.api import bodies
 from tuneloop.base.errors import RequestError
 
 
@@ -29,11 +30,8 @@ class Reply:
 
 async def forward(api: ASGIApp, caller: Caller, method: str, path: str, body: object = None) -> Reply:
     """Calls the API's ASGI application as the caller, and raises what it refuses."""
-    unread = [{"type": "http.request", "body": b"" if body is None else json.dumps(body).encode()}]
+    receive = bodies.replaying(b"" if body is None else json.dumps(body).encode(), asyncio.Future)  # Never hangs up.
     sent: list[Message] = []
-
-    async def receive() -> Message:
-        return unread.pop() if unread else await asyncio.Future[Message]()  # This caller never hangs up.
 
     async def send(message: Message) -> None:
         sent.append(message)

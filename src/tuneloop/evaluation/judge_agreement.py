@@ -47,9 +47,8 @@ class Agreement:
             return None
         z2_over_n = _Z_95**2 / self.pairs
         spread = math.sqrt(z2_over_n * share * (1 - share) + z2_over_n**2 / 4)
-        return max(0.0, (share + z2_over_n / 2 - spread) / (1 + z2_over_n)), min(
-            1.0, (share + z2_over_n / 2 + spread) / (1 + z2_over_n)
-        )
+        low, high = ((share + z2_over_n / 2 + side) / (1 + z2_over_n) for side in (-spread, spread))
+        return max(0.0, low), min(1.0, high)
 
     @property
     def kappa(self) -> float | None:

@@ -162,13 +162,10 @@ def with_baseline(test: Verdict, against: Verdict) -> Verdict:
     ]
     first_missed = next((bar for bar in bars if not bar.met), None)
     if first_missed == test.first_missed:
-        return replace(test, bars=bars, reason=f"{test.reason} {_score_of(baseline)}".strip(), baseline=baseline)
+        score = "" if baseline.mean is None else f"Always giving the commonest answer scores {baseline.mean:.3f}."
+        return replace(test, bars=bars, reason=f"{test.reason} {score}".strip(), baseline=baseline)
     outcome, reason = baseline.outcome, baseline.reason
     return replace(test, outcome=outcome, bars=bars, first_missed=first_missed, reason=reason, baseline=baseline)
-
-
-def _score_of(baseline: Baseline) -> str:
-    return "" if baseline.mean is None else f"Always giving the commonest answer scores {baseline.mean:.3f}."
 
 
 def _baseline_reason(against: Verdict, unbeatable: bool) -> str:

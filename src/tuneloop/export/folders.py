@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from tuneloop.export.manifest import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 
 # A shard is held in memory while it is written.
 SHARD_BYTES = 2**30
-_GBNF_SPECIAL = re.compile(r'["\\\x00-\x1f]')
+_GBNF_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), *b'"\\')}
 
 
 def write_adapter(inputs: ExportInput, folder: Path) -> None:
@@ -44,12 +43,8 @@ def write_closed_set(inputs: ExportInput, folder: Path) -> None:
     """As a list, and as a GBNF grammar, which llama.cpp and vLLM take."""
     if inputs.closed_set:
         (folder / "answers.json").write_text(json.dumps(inputs.closed_set, indent=2) + "\n", "utf-8")
-        choices = " | ".join(f'"{_GBNF_SPECIAL.sub(_as_hex, answer)}"' for answer in inputs.closed_set)
+        choices = " | ".join(f'"{answer.translate(_GBNF_ESCAPES)}"' for answer in inputs.closed_set)
         (folder / "answers.gbnf").write_bytes(f"root ::= {choices}\n".encode())
-
-
-def _as_hex(found: re.Match[str]) -> str:
-    return f"\\x{ord(found[0]):02x}"
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from tuneloop.importing.shapes import labels
 from tuneloop.samples import group_queries, hashes, pairs
 from tuneloop.samples.filters import Where
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import batches, upsert
+from tuneloop.store.queries import batches, count, upsert
 from tuneloop.store.tables import (
     feedback,
     import_labels,
@@ -90,24 +90,19 @@ def last_page(conn: Connection, selected: Where, until: datetime, within: timede
     """When a selected sample was last imported, in the span of time that ends at `until`."""
     in_span = (samples.c.created_at > until - within, samples.c.created_at <= until)
     recent = group_queries.narrowed(selected, samples.c.origin == "imported", *in_span)
-    newest: datetime | None = conn.execute(sa.select(sa.func.max(samples.c.created_at)).where(recent)).scalar()
+    newest: datetime | None = conn.scalar(sa.select(sa.func.max(samples.c.created_at)).where(recent))
     return newest
 
 
 def among(conn: Connection, seqs: Sequence[int]) -> int:
     """How many of these samples came with an import that has not ended."""
-    counted = sa.select(sa.func.count()).select_from(unfinished_samples)
-    return sum(
-        conn.execute(counted.where(unfinished_samples.c.sample_seq.in_(batch))).scalar_one() for batch in batches(seqs)
-    )
+    return sum(count(conn, unfinished_samples, unfinished_samples.c.sample_seq.in_(batch)) for batch in batches(seqs))
 
 
 def earlier_labels(conn: Connection, page: ImportPage) -> Counter[str]:
     """The numeric labels of the import's earlier pages."""
-    counts = conn.execute(
-        sa.select(import_labels.c.counts).where(import_labels.c.id == key_of(page.workspace_id, page.import_id))
-    ).scalar()
-    return Counter(counts or {})
+    its_row = import_labels.c.id == key_of(page.workspace_id, page.import_id)
+    return Counter(conn.scalar(sa.select(import_labels.c.counts).where(its_row)) or {})
 
 
 def record_labels(conn: Connection, page: ImportPage, counts: Counter[str], feedback_ids: Iterable[str]) -> int:

@@ -68,19 +68,18 @@ class Architecture:
     @property
     def projections(self) -> dict[str, tuple[int, dict[str, int]]]:
         """A layer's four fused projections: the input size, and the output size of each module in it."""
+        hidden, intermediate = self.hidden_size, self.intermediate_size
         queries, keys = self.num_heads * self.head_dim, self.num_kv_heads * self.head_dim
         return {
-            "qkv": (
-                self.hidden_size,
-                {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys},
-            ),
-            "o": (queries, {"self_attn.o_proj": self.hidden_size}),
-            "gate_up": (
-                self.hidden_size,
-                {"mlp.gate_proj": self.intermediate_size, "mlp.up_proj": self.intermediate_size},
-            ),
-            "down": (self.intermediate_size, {"mlp.down_proj": self.hidden_size}),
+            "qkv": (hidden, {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}),
+            "o": (queries, {"self_attn.o_proj": hidden}),
+            "gate_up": (hidden, {"mlp.gate_proj": intermediate, "mlp.up_proj": intermediate}),
+            "down": (intermediate, {"mlp.down_proj": hidden}),
         }
+
+    @property
+    def queries_per_kv(self) -> int:
+        return self.num_heads // self.num_kv_heads
 
     @property
     def parameters(self) -> int:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 from tuneloop.base.settings import EngineSettings
+from tuneloop.base.wording import counted
 from tuneloop.models import memory, recipe
 from tuneloop.models.encoder.runtime import scope
 from tuneloop.models.errors import outside_task
@@ -102,7 +103,7 @@ class _Decoder(ModelKind):
     def describe(self, of: AnyRecipe) -> str:
         assert isinstance(of, Recipe)
         lora = f"rank {of.lora_rank}, alpha {of.lora_alpha}"
-        return f"{_epochs(of.epochs)}, rate {of.learning_rate:g}, {lora}, seed {of.seed}"
+        return f"{counted(of.epochs, 'epoch')}, rate {of.learning_rate:g}, {lora}, seed {of.seed}"
 
 
 class _Encoder(ModelKind):
@@ -159,7 +160,7 @@ class _Encoder(ModelKind):
 
     def describe(self, of: AnyRecipe) -> str:
         assert isinstance(of, EncoderRecipe)
-        tuning = [of.epochs and _epochs(of.epochs), of.learning_rate and f"rate {of.learning_rate:g}"]
+        tuning = [of.epochs and counted(of.epochs, "epoch"), of.learning_rate and f"rate {of.learning_rate:g}"]
         if_tuned = " at ".join(part for part in tuning if part)
         return f"the best candidate within {of.seconds:,} s, {if_tuned and f'{if_tuned} if tuned, '}seed {of.seed}"
 
@@ -176,7 +177,3 @@ def named(name: KindName) -> ModelKind:
 def of(base: Base) -> ModelKind:
     """The kind of a base model, and so of its versions."""
     return named(base.kind)
-
-
-def _epochs(count: int) -> str:
-    return "1 epoch" if count == 1 else f"{count} epochs"

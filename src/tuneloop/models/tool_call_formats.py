@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,11 +46,9 @@ class ToolCallFormat:
             end = start + len(self.marker)
             if head := self.head.match(output, end):
                 end = _end_of_object(output, head.end())
-                try:
+                with suppress(Invalid):
                     arguments = strict_json.storable(strict_json.parse(output[head.end() : end]))
                     calls.append(tool_call(head["name"], arguments, new_id("call")))
-                except Invalid:
-                    pass
             start = output.find(self.marker, end)
         return calls
 

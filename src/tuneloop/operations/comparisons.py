@@ -89,9 +89,8 @@ def on_benchmark(conn: Connection, a: Report | None, b: Report | None) -> Benchm
 
 def questions_learned(conn: Connection, entry: TrainingDetails, benchmark_id: str) -> int:
     """They were trained on before the benchmark was made, and its run leaves them out."""
-    return rows.count_in_benchmark(
-        conn, [training.id for training in entry.history.lineage(entry.training)], benchmark_id
-    )
+    lineage = [training.id for training in entry.history.lineage(entry.training)]
+    return rows.count_in_benchmark(conn, lineage, benchmark_id)
 
 
 def _scored(conn: Connection, report: Report | None) -> dict[str, ReportRow]:

@@ -13,18 +13,20 @@ from tempfile import gettempdir
 import sqlalchemy as sa
 
 from tuneloop.access import workspaces
+from tuneloop.base import clock, temp_folders
 from tuneloop.base import home as homes
-from tuneloop.base import temp_folders
 from tuneloop.base.errors import Conflict, Invalid, Unavailable
 from tuneloop.base.settings import Settings
 from tuneloop.installation import artifacts_of
-from tuneloop.operations import heartbeat, restore_deletions
+from tuneloop.operations import erasure, heartbeat
 from tuneloop.operations.backups import FORMAT, MANIFEST, Contents, OnProgress, digests
-from tuneloop.store import checksums, schema, table_copy, tables
+from tuneloop.samples import duplicate_calls
+from tuneloop.store import checksums, schema, secret, table_copy, tables
 from tuneloop.store.artifacts import Artifacts, translate_disk_errors
 from tuneloop.store.database import Connection, Database
-from tuneloop.store.queries import change_count, count, insert_all
-from tuneloop.store.tables import trainings
+from tuneloop.store.queries import batches, change_count, count, insert_all, upsert
+from tuneloop.store.tables import keys, sources, tombstones, trainings
+from tuneloop.trainings import weights
 
 _LONGEST_WAIT_SECONDS = 600
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
@@ -97,7 +99,7 @@ class _Backup:
     def carry_over(self, present: Connection) -> dict[str, str]:
         """Applies later deletions and revocations to the backup. Returns the digests of the weights that it needs."""
         with self.db.writing(durable=False) as conn:
-            restore_deletions.carry_over(present, conn)
+            _carry_over(present, conn)
             return digests(conn)
 
     def put_weights(self, artifacts: Artifacts, wanted: dict[str, str], on_progress: OnProgress) -> Contents:
@@ -191,3 +193,57 @@ def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
         insert_all(conn, tables.keys, [key | {"workspace_id": workspace_id} for key in their_keys])
     conn.execute(tables.changes.update().values(count=max(changes, change_count(source)) + 1))
     conn.execute(trainings.update().values(lease=trainings.c.lease + last_lease))
+
+
+def _carry_over(present: Connection, backup: Connection) -> None:
+    """Writes what a restore must not undo into the unpacked backup, so no deleted text reaches the installation.
+
+    It is safe to repeat.
+    """
+    if present.execute(tombstones.select().limit(1)).first():  # Only their IDs need the secret that made them.
+        secret.keep_as_replaced(backup, secret.read(present))
+    _keep_deletions(present, backup)
+    _keep_revocations(present, backup)
+    _keep_sources(present, backup)
+    for row in present.execute(tables.saved_calls.select()):
+        upsert(backup, tables.saved_calls, row._asdict())
+
+
+def _keep_deletions(present: Connection, backup: Connection) -> None:
+    affected: set[str] = set()
+    for batch in batches(present.execute(tombstones.select())):
+        theirs = sa.select(tombstones.c.sample_id).where(tombstones.c.sample_id.in_([row.sample_id for row in batch]))
+        known = set(backup.execute(theirs).scalars())
+        if since := [row for row in batch if row.sample_id not in known]:
+            insert_all(backup, tombstones, [row._asdict() for row in since])
+            sample_ids = list(dict.fromkeys(duplicate_calls.resolve(backup, [row.sample_id for row in since])))
+            duplicate_calls.add_tombstones(backup, sample_ids, clock.now())
+            users = erasure.erase_deleted(backup, sample_ids)
+            affected.update(past.pipeline.id for past in users)
+    for pipeline_id in affected:
+        weights.release_due(backup, pipeline_id)
+
+
+def _keep_revocations(present: Connection, backup: Connection) -> None:
+    """A key that the backup lacks is added as revoked: a later restore, or TUNELOOP_API_KEY, could bring it back."""
+    for name, key in _with_workspace_names(present, keys, keys.c.revoked_at.is_not(None)):
+        revoking = keys.update().where(keys.c.digest == key["digest"]).values(revoked_at=key["revoked_at"])
+        if not backup.execute(revoking).rowcount:
+            backup.execute(keys.insert(), key | {"workspace_id": workspaces.ensure(backup, name)})
+    backup.execute(tables.sessions.delete())  # Some have signed out since.
+
+
+def _keep_sources(present: Connection, backup: Connection) -> None:
+    """Their settings are the newest word on what may be saved, and for how long."""
+    ids: dict[str, str] = dict(backup.execute(sa.select(*tables.workspaces.c["name", "id"])).all())
+    for name, source in _with_workspace_names(present, sources):
+        if name in ids:
+            upsert(backup, sources, source | {"workspace_id": ids[name]})
+
+
+def _with_workspace_names(
+    conn: Connection, table: sa.Table, *which: sa.ColumnElement[bool]
+) -> list[tuple[str, dict[str, object]]]:
+    """A backup of another installation has other IDs for the same workspaces."""
+    names: dict[str, str] = dict(conn.execute(sa.select(*tables.workspaces.c["id", "name"])).all())
+    return [(names[row.workspace_id], row._asdict()) for row in conn.execute(table.select().where(*which))]

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from tuneloop.base import clock
+from tuneloop.base.wording import counted
 from tuneloop.pipelines import selection
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import counts, filters, sources
@@ -25,10 +26,10 @@ class Impact:
 
     @property
     def sentence(self) -> str | None:
-        sentences = [f"This erases {_samples(self.now)} now, for good."] if self.now else []
+        sentences = [f"This erases {counted(self.now, 'sample')} now, for good."] if self.now else []
         if self.later:
-            age = "1 day" if self.days == 1 else f"{self.days:,} days"
-            sentences.append(f"{_samples(self.later)} will be erased at {age} old, and would have been kept longer.")
+            later, age = counted(self.later, "sample"), counted(self.days, "day")
+            sentences.append(f"{later} will be erased at {age} old, and would have been kept longer.")
         return " ".join(sentences) or None
 
 
@@ -60,10 +61,6 @@ def warnings(conn: Connection, pipeline: Pipeline) -> list[str]:
             or counts.total(conn, selection.where(conn, pipeline), samples.c.source == source.name)
         )
     ]
-
-
-def _samples(number: int) -> str:
-    return f"{number:,} sample{'' if number == 1 else 's'}"
 
 
 def _of(source: Source) -> Where:

@@ -37,7 +37,7 @@ def samples(
     with installation.db.reading() as conn:
         conditions, pipeline = _conditions(conn, workspace_id, search, scope)
         page = records.page(conn, workspace_id, *conditions, limit=limit, offset=offset)
-        states = _states(installation, conn, pipeline, page.items) if pipeline else []
+        states = sample_states.of(installation, conn, history.load(conn, pipeline), page.items) if pipeline else []
     return Page(list(zip_longest(page.items, states)), page.total)
 
 
@@ -55,7 +55,7 @@ def pipelines_of(installation: Installation, workspace_id: str, sample_id: str) 
     with installation.db.reading() as conn:
         sample = records.get(conn, workspace_id, sample_id)
         return [
-            (pipeline, _states(installation, conn, pipeline, [sample])[0])
+            (pipeline, sample_states.of(installation, conn, history.load(conn, pipeline), [sample])[0])
             for pipeline in pipelines.of_workspace(conn, workspace_id)
             if records.matches(conn, sample_id, selection.where(conn, pipeline))
         ]
@@ -77,7 +77,3 @@ def _conditions(
         training = trainings.get(conn, workspace_id, scope.training_id)
         conditions.append(filters.in_training(training.id, tested=scope.held_back))
     return conditions, pipeline
-
-
-def _states(installation: Installation, conn: Connection, pipeline: Pipeline, found: list[Sample]) -> list[SampleState]:
-    return sample_states.of(installation, conn, history.load(conn, pipeline), found)

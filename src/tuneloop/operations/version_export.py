@@ -69,7 +69,9 @@ def _with_weights(past: History, version: int | None) -> Training:
 
 def _adapter_parts(base: Base, folder: Path) -> tuple[dict[str, Path], dict[str, Any]]:
     """An adapter's files, with those of a local base, and its configuration."""
-    paths = {ADAPTER_WEIGHTS: folder / ADAPTER_WEIGHTS} | _local_files(base)
+    paths = {ADAPTER_WEIGHTS: folder / ADAPTER_WEIGHTS}
+    if base.path is not None:
+        paths |= {f"{BASE_FOLDER}/{path.name}": path for path in files.model_files(files.full_folder(base))}
     if (folder / closed_set.FILE).exists():
         paths[closed_set.FILE] = folder / closed_set.FILE
     return paths, json.loads((folder / ADAPTER_CONFIG).read_bytes()) | {"base_model_name_or_path": base.id}
@@ -77,12 +79,6 @@ def _adapter_parts(base: Base, folder: Path) -> tuple[dict[str, Path], dict[str,
 
 def _whole_model(folder: Path) -> dict[str, Path]:
     return {path.name: path for path in sorted(folder.glob("[!.]*")) if path.name != checksums.FILE}
-
-
-def _local_files(base: Base) -> dict[str, Path]:
-    if base.path is None:
-        return {}
-    return {f"{BASE_FOLDER}/{path.name}": path for path in files.model_files(files.full_folder(base))}
 
 
 def _warnings(past: History, training: Training) -> list[str]:

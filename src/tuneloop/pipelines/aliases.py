@@ -39,9 +39,7 @@ def point(conn: Connection, workspace_id: str, name: str, training_id: str, acto
     if not _NAME.fullmatch(name):
         raise Invalid("An alias is up to 128 letters, digits and . _ : / -, and starts with a letter or digit.")
     versions = (trainings.c.workspace_id == workspace_id, trainings.c.version.is_not(None))
-    has_weights = conn.execute(
-        sa.select(trainings.c.has_weights).where(*versions, trainings.c.id == training_id)
-    ).scalar()
+    has_weights = conn.scalar(sa.select(trainings.c.has_weights).where(*versions, trainings.c.id == training_id))
     if has_weights is None:
         raise NotFound("No deployment has this ID. A pipeline's versions each give theirs.")
     if not has_weights:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+import sqlalchemy as sa
+
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict, Invalid, NotFound
 from tuneloop.evaluation import benchmarks, policies
@@ -31,18 +33,9 @@ class Attachment:
 def ever_attached(conn: Connection, pipeline: Pipeline) -> list[Attachment]:
     """By priority, and then the removed ones, newest first."""
     order = (attachments.c.priority.nulls_last(), attachments.c.removed_at.desc())
-    rows = conn.execute(attachments.select().where(attachments.c.pipeline_id == pipeline.id).order_by(*order)).all()
-    return [
-        Attachment(
-            benchmarks.get(conn, pipeline.workspace_id, row.benchmark_id),
-            row.priority,
-            row.added_by,
-            row.added_at,
-            row.removed_by,
-            row.removed_at,
-        )
-        for row in rows
-    ]
+    columns = attachments.c["benchmark_id", "priority", "added_by", "added_at", "removed_by", "removed_at"]
+    rows = conn.execute(sa.select(*columns).where(attachments.c.pipeline_id == pipeline.id).order_by(*order)).all()
+    return [Attachment(benchmarks.get(conn, pipeline.workspace_id, its_id), *rest) for its_id, *rest in rows]
 
 
 def attached(conn: Connection, pipeline: Pipeline) -> list[Benchmark]:

@@ -159,7 +159,7 @@ def insert(conn: Connection, prepared: Sequence[SampleRows]) -> list[str]:
     insert_all(conn, tables.sample_texts, [rows.text for rows in fresh])
     insert_all(conn, tables.sample_tags, [row for rows in fresh for row in rows.tags])
     insert_all(conn, tables.feedback, [rows.feedback for rows in fresh if rows.feedback])
-    duplicate_calls.add_aliases(conn, aliases)
+    insert_all(conn, tables.sample_aliases, [{"id": name, "sample_id": own} for name, own in aliases.items()])
     return [rows.id for rows in fresh]
 
 

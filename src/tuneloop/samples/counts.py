@@ -49,7 +49,7 @@ def feedback_by_verdict(conn: Connection, workspace_id: str) -> dict[str, int]:
     return dict(conn.execute(query.group_by(feedback.c.verdict)).all())
 
 
-def standings_by_day(conn: Connection, where: Where, days: int) -> dict[date, dict[str, int]]:
+def statuses_by_day(conn: Connection, where: Where, days: int) -> dict[date, dict[str, int]]:
     lately = samples.c.created_at >= clock.now() - timedelta(days=days)
     counted = group_queries.count(conn, [where, lately], [day_number(samples.c.created_at), samples.c.feedback])
     by_day = _by_day((day, word, number) for (day, word), number in counted.items())

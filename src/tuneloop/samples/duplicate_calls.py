@@ -80,10 +80,6 @@ def deduplicate(conn: Connection, arriving: Sequence["SampleRows"]) -> tuple[lis
     return fresh, aliases
 
 
-def add_aliases(conn: Connection, aliases: dict[str, str]) -> None:
-    insert_all(conn, sample_aliases, [{"id": name, "sample_id": own} for name, own in aliases.items()])
-
-
 def add_tombstones(conn: Connection, sample_ids: Sequence[str], at: datetime) -> None:
     """For samples that are about to be erased, and for their aliases: a retry comes under one of those."""
     aliases = conn.execute(sa.select(sample_aliases.c.id).where(sample_aliases.c.sample_id.in_(sample_ids)))

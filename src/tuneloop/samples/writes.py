@@ -52,12 +52,9 @@ def delete(conn: Connection, sample_ids: Sequence[str]) -> None:
     journal.note(conn, [row["seq"] for row in gone])
 
 
-def sources(conn: Connection) -> list[tuple[str, str]]:
+def sources(conn: Connection) -> Sequence[tuple[str, str]]:
     """The workspace and the name of each source that has samples."""
-    return [
-        (row[0], row[1])
-        for row in conn.execute(sa.select(sample_groups.c.workspace_id, sample_groups.c.source).distinct())
-    ]
+    return conn.execute(sa.select(*sample_groups.c["workspace_id", "source"]).distinct()).all()
 
 
 def hour_of(moment: datetime) -> datetime:

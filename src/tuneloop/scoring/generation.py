@@ -106,10 +106,8 @@ def _score(
     """Scores every alternative again, but those that a person scored, so that no pair mixes two scorers' marks."""
     with installation.db.reading() as conn:
         its_graders = grading.graders_for(conn, writer.graders, sample)
-    grades, case = (
-        grading.grade_answers(installation, its_graders, sample, run.task.criteria),
-        Case.of(sample.reviewed()),
-    )
+    grades = grading.grade_answers(installation, its_graders, sample, run.task.criteria)
+    case = Case.of(sample.reviewed())
     unvouched = [one for one in sample.alternatives if not (one.rating and one.rating.by == "person")]
     if judged := not grades.own and bool(unvouched) and bool(case.right_answers or run.task.rubric.model):
         judge = judge_setup.by_rubric(

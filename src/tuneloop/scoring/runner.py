@@ -88,19 +88,15 @@ def _work_on(
             found = rubric_scores.read(run, sample, reply.text)
             with installation.db.writing() as conn:
                 rubric_scores.record(installation, conn, run, item, found, final=False)
-    except RequestError as error:
-        with installation.db.writing() as conn:
-            runs.record_result(
-                conn, item, None, ItemResult(error=error.message), final=not isinstance(error, Unavailable)
-            )
-        return error
     except Interrupted:
         raise
-    except Exception:
-        # Or it would be tried for ever, and paid for each time.
-        log.exception("A sample of a run could not be worked on")
+    except Exception as error:
+        # Even a fault of our own is recorded, or the sample would be tried for ever, and paid for each time.
+        known = error if isinstance(error, RequestError) else None
+        if not known:
+            log.exception("A sample of a run could not be worked on")
+        message = known.message if known else "tuneloop met a fault of its own. The log has the details."
         with installation.db.writing() as conn:
-            runs.record_result(
-                conn, item, None, ItemResult(error="tuneloop met a fault of its own. The log has the details.")
-            )
+            runs.record_result(conn, item, None, ItemResult(error=message), final=not isinstance(error, Unavailable))
+        return known
     return None

@@ -14,7 +14,7 @@ from tuneloop.base.errors import Conflict, Unavailable
 from tuneloop.store import table_copy
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.fsync import sync
-from tuneloop.store.sqlite import Sqlite
+from tuneloop.store.sqlite import Sqlite, delete_files
 
 FILE = "tuneloop.db"
 SNAPSHOT = "before-upgrade.db"
@@ -52,7 +52,7 @@ def revision_of(db: Database, conn: Connection) -> str | None:
 
 def snapshot(db: Database, path: Path) -> None:
     """Copies a consistent snapshot of either database into a SQLite file of the same schema. Writes go on meanwhile."""
-    _remove(path)
+    delete_files(path)
     path.touch(mode=0o600)
     if isinstance(db, Sqlite):
         db.copy_to(path)
@@ -74,13 +74,7 @@ def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
                 snapshot(db, snapshot_path)
                 sync(snapshot_path)
             _migrate(conn, "head")
-    _remove(snapshot_path)
-
-
-def _remove(path: Path) -> None:
-    """Deletes a SQLite file, and the side files that a killed process leaves."""
-    for suffix in ("-journal", "-wal", "-shm", ""):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
+    delete_files(snapshot_path)
 
 
 def _config() -> Config:

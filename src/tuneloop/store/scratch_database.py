@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tuneloop.base.errors import Unavailable
-from tuneloop.store.sqlite import DAMAGE, STORAGE_ERRORS, advice_for, code_of
+from tuneloop.store.sqlite import DAMAGE, STORAGE_ERRORS, advice_for, code_of, delete_files
 
 # The cache is emptied after each use. With a single connection, no checkpoint can overlap a write.
 _PRAGMAS = """
@@ -75,8 +75,7 @@ class ScratchDatabase:
         """The next use finds it empty."""
         with self._lock:
             self.close()
-            for suffix in ("-wal", "-shm", ""):
-                self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+            delete_files(self._path)
 
     def _release(self) -> None:
         if self._opened:

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -62,7 +63,7 @@ class Spool:
             growing, self._growing = self._growing, None
             file = growing or self._new_file()
             try:
-                with open(file.path, "ab", opener=_private) as output:
+                with open(file.path, "ab", opener=partial(os.open, mode=0o600)) as output:
                     output.write(lines)
                     output.flush()
                     os.fsync(output.fileno())
@@ -142,10 +143,6 @@ class Spool:
         if all(file.run != run for file in self.files):
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _lines(path: Path) -> list[bytes]:

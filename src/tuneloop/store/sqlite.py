@@ -51,6 +51,12 @@ def advice_for(cause: object) -> str:
     return "Check the disk and try again."
 
 
+def delete_files(path: Path) -> None:
+    """Deletes a SQLite file, and the side files that a killed process leaves."""
+    for suffix in ("-journal", "-wal", "-shm", ""):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
 def _try_lock(handle: int, kind: int) -> bool:
     try:
         fcntl.flock(handle, kind | fcntl.LOCK_NB)

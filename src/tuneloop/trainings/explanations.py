@@ -45,11 +45,9 @@ def outcome(training: Training, verdict: Verdict | None) -> Outcome:
         return "running" if training.running else "waiting_for_review"
     if training.state == "failed":
         return "not_tested" if training.result else "failed"
-    inconclusive = verdict is not None and verdict.outcome == "inconclusive"
-    if training.state == "turned_down":
-        return "inconclusive" if inconclusive else "not_better"
-    if training.state in ("expired", "superseded") and training.tested and verdict and verdict.outcome != "better":
-        return "inconclusive" if inconclusive else "not_better"
+    fell_short = training.tested and verdict is not None and verdict.outcome != "better"
+    if training.state == "turned_down" or (training.state in ("expired", "superseded") and fell_short):
+        return "inconclusive" if verdict and verdict.outcome == "inconclusive" else "not_better"
     return "stopped"
 
 

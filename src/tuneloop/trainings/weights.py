@@ -76,7 +76,14 @@ def sweep(installation: Installation) -> bool:
 def release_due(conn: Connection, pipeline_id: str) -> None:
     """Records that the weights whose time is up are gone. Their files can then be deleted."""
     past = history.of_pipeline(conn, pipeline_id)
-    _release(conn, past, _mark_unneeded(conn, past))
+    due = _mark_unneeded(conn, past)
+    for training in due:
+        records.update(conn, training, has_weights=False)
+    gone = {training.id for training in due}
+    reports.erase_answers_of(conn, gone & past.deleted.keys())
+    for alias in aliases.list_all(conn, past.pipeline.workspace_id):
+        if alias.training_id in gone and past.live:
+            aliases.point(conn, alias.workspace_id, alias.name, past.live.id, records.SYSTEM, "rebuild")
 
 
 def _delete_released(installation: Installation) -> list[Unavailable]:
@@ -113,16 +120,6 @@ def _mark_unneeded(conn: Connection, past: History) -> list[Training]:
         if since and (training.id in past.deleted or past.pipeline.deleted_at or now >= since + GRACE):
             due.append(training)
     return due
-
-
-def _release(conn: Connection, past: History, due: list[Training]) -> None:
-    gone = {training.id for training in due}
-    for training in due:
-        records.update(conn, training, has_weights=False)
-    reports.erase_answers_of(conn, gone & past.deleted.keys())
-    for alias in aliases.list_all(conn, past.pipeline.workspace_id):
-        if alias.training_id in gone and past.live:
-            aliases.point(conn, alias.workspace_id, alias.name, past.live.id, records.SYSTEM, "rebuild")
 
 
 class WeightSync:

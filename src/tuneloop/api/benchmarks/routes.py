@@ -1,12 +1,14 @@
 """Routes for benchmarks, and for attaching them to pipelines."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import Query
 from pydantic import Field, StrictInt
 
 from tuneloop.api.benchmarks import replies
-from tuneloop.api.common import Body, CanRead, CanWrite, Limit, Name, Offset, Reason, Texts, new_router
+from tuneloop.api.common import Body, CanRead, CanWrite, Limit, Name, Offset, Reason, RouteContext, Texts, new_router
 from tuneloop.api.reports.replies import benchmark_run, benchmark_status, passed
 from tuneloop.evaluation import benchmarks, reports
 from tuneloop.evaluation.benchmarks import Benchmark, Check
@@ -157,28 +159,20 @@ def list_attachments(ctx: CanRead, pipeline_id: str) -> replies.Attachments:
 @router.post("/pipelines/{pipeline_id}/benchmarks")
 def attach_benchmark(ctx: CanWrite, pipeline_id: str, body: AttachBody) -> replies.Attachments:
     """Attach a benchmark to a pipeline."""
-    with ctx.db.writing() as conn:
-        pipeline, benchmark = _pipeline_and_benchmark(conn, ctx.workspace_id, pipeline_id, body.benchmark_id)
-        attachments.attach(conn, pipeline, benchmark, body.priority, ctx.caller.name)
-        return replies.attached(conn, pipeline)
+    attach = partial(attachments.attach, priority=body.priority, actor=ctx.caller.name)
+    return _change_attachment(ctx, pipeline_id, body.benchmark_id, attach)
 
 
 @router.put("/pipelines/{pipeline_id}/benchmarks/{benchmark_id}")
 def move_benchmark(ctx: CanWrite, pipeline_id: str, benchmark_id: str, body: MoveBody) -> replies.Attachments:
     """Change an attached benchmark's priority."""
-    with ctx.db.writing() as conn:
-        pipeline, benchmark = _pipeline_and_benchmark(conn, ctx.workspace_id, pipeline_id, benchmark_id)
-        attachments.move(conn, pipeline, benchmark, body.priority)
-        return replies.attached(conn, pipeline)
+    return _change_attachment(ctx, pipeline_id, benchmark_id, partial(attachments.move, priority=body.priority))
 
 
 @router.delete("/pipelines/{pipeline_id}/benchmarks/{benchmark_id}")
 def detach_benchmark(ctx: CanWrite, pipeline_id: str, benchmark_id: str) -> replies.Attachments:
     """Take a benchmark off a pipeline."""
-    with ctx.db.writing() as conn:
-        pipeline, benchmark = _pipeline_and_benchmark(conn, ctx.workspace_id, pipeline_id, benchmark_id)
-        attachments.remove(conn, pipeline, benchmark, ctx.caller.name)
-        return replies.attached(conn, pipeline)
+    return _change_attachment(ctx, pipeline_id, benchmark_id, partial(attachments.remove, actor=ctx.caller.name))
 
 
 def _trainings_scored_on(
@@ -188,7 +182,10 @@ def _trainings_scored_on(
     return [entry for entry in overview.of_workspace(conn, workspace_id, pipeline) if benchmark_id in entry.reports]
 
 
-def _pipeline_and_benchmark(
-    conn: Connection, workspace_id: str, pipeline_id: str, benchmark_id: str
-) -> tuple[Pipeline, Benchmark]:
-    return pipelines.get(conn, workspace_id, pipeline_id), benchmarks.get(conn, workspace_id, benchmark_id)
+def _change_attachment(
+    ctx: RouteContext, pipeline_id: str, benchmark_id: str, change: Callable[[Connection, Pipeline, Benchmark], None]
+) -> replies.Attachments:
+    with ctx.db.writing() as conn:
+        pipeline = pipelines.get(conn, ctx.workspace_id, pipeline_id)
+        change(conn, pipeline, benchmarks.get(conn, ctx.workspace_id, benchmark_id))
+        return replies.attached(conn, pipeline)

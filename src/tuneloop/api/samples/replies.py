@@ -78,13 +78,10 @@ class Judgement(SampleScore):
 
 def signals(sample: records.Sample) -> list[Feedback | Judgement]:
     """The judge's score, if there is one, and then people's feedback."""
-    given = [Feedback(item) for item in sample.all_feedback]
-    if sample.judgement is None:
-        return [*given]
-    return [
-        Judgement(sample.judgement, id=f"{sample.id}-score", trace_id=sample.id, created_at=sample.judged_at),
-        *given,
-    ]
+    given: list[Feedback | Judgement] = [Feedback(item) for item in sample.all_feedback]
+    if judgement := sample.judgement:
+        given.insert(0, Judgement(judgement, id=f"{sample.id}-score", trace_id=sample.id, created_at=sample.judged_at))
+    return given
 
 
 class Rating(View[alternatives.Rating]):

@@ -15,6 +15,7 @@ from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base import settings
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.base.settings import Floors, Prices
+from tuneloop.cli import lookup
 from tuneloop.cli.api import Api
 from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.demo.data import MIN_CONVERSATIONS_TO_SET_ASIDE, DemoData
@@ -30,7 +31,6 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.takeover import simulation
 
 _SLUG = "demo"
-_PIPELINE = f"/api/loop/pipelines/{_SLUG}"
 _MIN_TRAIN_ROWS = 20
 _ANSWERS_SHOWN = 5
 
@@ -62,9 +62,9 @@ def _run(data: DemoData, model: str | None, folder: Path, port: int, *, stay: bo
 
     with server.running(folder, chosen, LocalEngine(chosen.engine)) as running:
         connection = ServerConnection(running.address.url, running.address.key)
-        pipeline = _import(console, connection, data, model)
-        _fetch(console, running.installation, pipeline)
         api = Api(connection)
+        pipeline = _import(console, api, data, model)
+        _fetch(console, running.installation, pipeline)
         detail = _train(console, api)
         items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=_ANSWERS_SHOWN)["items"]
         console.print("\n4. Held-back questions, which it has never seen", style="bold")
@@ -89,18 +89,18 @@ def _run(data: DemoData, model: str | None, folder: Path, port: int, *, stay: bo
                 on_stop_signal().wait()
 
 
-def _import(console: Console, connection: ServerConnection, data: DemoData, model: str | None) -> dict[str, Any]:
+def _import(console: Console, api: Api, data: DemoData, model: str | None) -> dict[str, Any]:
     # Switched off until every row is in and the model is here.
     named = {"model": {"id": model}} if model is not None else {}
-    connection.call("POST", "/api/loop/pipelines", {"name": _SLUG, "enabled": False} | named)
+    api.post("pipelines", body={"name": _SLUG, "enabled": False} | named)
     some = f"{len(data.rows):,} of " if len(data.rows) < data.rows_in_file else ""
     console.print(f"1. Importing {some}{data.rows_in_file:,} rows of {plain(data.name)}", style="bold")
     if aside := data.rows_drawn - len(data.rows):
         console.print(f"Another {aside:,} are set aside, to play the calls that come later.")
     if data.rows_drawn < data.rows_in_file:
         console.print("They are drawn at random; --rows takes more.")
-    send_rows(connection, _SLUG, data.name, data.rows, good=True, console=console)
-    pipeline: dict[str, Any] = connection.call("GET", _PIPELINE)["pipeline"]
+    send_rows(api.connection, _SLUG, data.name, data.rows, good=True, console=console)
+    pipeline = lookup.pipeline(api, _SLUG)
     minimums = pipeline["minimums"]
     if minimums["short"]:
         raise Invalid(
@@ -122,7 +122,7 @@ def _fetch(console: Console, installation: Installation, pipeline: dict[str, Any
 
 def _train(console: Console, api: Api) -> dict[str, Any]:
     api.put("pipelines", _SLUG, body={"enabled": True})
-    while not (pipeline := api.get("pipelines", _SLUG)["pipeline"])["attempts"]:
+    while not (pipeline := lookup.pipeline(api, _SLUG))["attempts"]:
         time.sleep(0.3)
     training = pipeline["attempts"][0]
     rows, held = training["train_rows"], training["holdout_rows"]

@@ -39,7 +39,8 @@ def follow(console: Console, api: Api, training_id: str) -> Json:
             time.sleep(POLL_SECONDS)
             detail = api.get("training-runs", training_id)
             # The last steps of a stage are over before they are reported.
-            if now and now["stage"] != (detail["run"]["progress"] or {}).get("stage") and _finished_stage(detail):
+            has_moved_on = now and now["stage"] != (detail["run"]["progress"] or {}).get("stage")
+            if has_moved_on and (_is_running(detail) or detail["run"]["tested"]):
                 bars.update(tasks[now["stage"]], completed=now["of"])
         for task in bars.tasks:  # A stage can pass between two looks, or never come.
             bars.update(task.id, visible=task.started)
@@ -71,7 +72,3 @@ def line(now: Json) -> str:
 
 def _is_running(detail: Json) -> bool:
     return bool(detail["promotion"]["outcome"] == "running")
-
-
-def _finished_stage(detail: Json) -> bool:
-    return _is_running(detail) or bool(detail["run"]["tested"])

@@ -51,13 +51,11 @@ def training_page(
         if test and not training.running and (test.terms.graders or test.terms.left_out):
             warnings = evaluation(conn, entry, test).warnings
     narrowing = ReportFilter(_SHOWN.get(show), failed=show == "unscored" or None, text=q or None)
+    found, search_error = [], None
     try:
-        found, search_error = (
-            sorted(report_search.filter_items(items, narrowing), key=lambda one: _ORDER[one.row.winner]),
-            None,
-        )
+        found = sorted(report_search.filter_items(items, narrowing), key=lambda item: _ORDER[item.row.winner])
     except Invalid as error:
-        found, search_error = [], error.message
+        search_error = error.message
     return ctx.page(
         "training/page",
         entry=entry,

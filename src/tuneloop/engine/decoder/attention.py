@@ -84,11 +84,8 @@ def for_training(
 
 
 def masked(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-    grouped, keys, values = (
-        _group_by_kv_head(queries, keys)[None],
-        keys.transpose(0, 1)[None],
-        values.transpose(0, 1)[None],
-    )
+    grouped = _group_by_kv_head(queries, keys)[None]
+    keys, values = keys.transpose(0, 1)[None], values.transpose(0, 1)[None]
     return _ungroup(functional.scaled_dot_product_attention(grouped, keys, values, mask)[0], len(queries))
 
 

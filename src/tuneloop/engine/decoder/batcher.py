@@ -137,9 +137,7 @@ class Batcher:
             query_indexes = np.concatenate(
                 [place[-count:] for place, (_, count) in zip(tree.path_indexes, group, strict=True)]
             )
-            mask = tree.mask(
-                query_indexes, decoder.arch.num_heads // decoder.arch.num_kv_heads, decoder.device, decoder.dtype
-            )
+            mask = tree.mask(query_indexes, decoder.arch.queries_per_kv, decoder.device, decoder.dtype)
             yield slice(start, start + len(query_indexes)), decoder.indexes(tree.items), mask
             start += len(query_indexes)
 

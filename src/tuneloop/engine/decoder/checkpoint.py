@@ -31,14 +31,11 @@ class Checkpoint:
     @classmethod
     def resume(cls, path: Path, digest: str, start: Tensor) -> Self:
         """Loads the file at `path` if its digest matches, or else begins from the weights `start`."""
-        try:
-            with safe_open(path, "pt") as file:
-                if file.metadata()["job"] == digest:
-                    weights, best, momentum = (file.get_tensor(name).to(start, copy=True) for name in _TENSORS)
-                    steps = [Step(*step) for step in json.loads(file.metadata()["steps"])]
-                    return cls(digest, weights, best, momentum, steps)
-        except (FileNotFoundError, SafetensorError):
-            pass
+        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as file:
+            if file.metadata()["job"] == digest:
+                weights, best, momentum = (file.get_tensor(name).to(start, copy=True) for name in _TENSORS)
+                steps = [Step(*step) for step in json.loads(file.metadata()["steps"])]
+                return cls(digest, weights, best, momentum, steps)
         return cls(digest, start, start.clone(), torch.zeros_like(start))
 
     def save(self, path: Path) -> None:

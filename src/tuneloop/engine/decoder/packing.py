@@ -54,9 +54,8 @@ class PackLimits:
     """How many tokens a pack may hold within the memory budget."""
 
     max_branch_tokens: int  # Beyond a pack's first row. Attention under a mask costs the square of it.
-    max_without_recompute: (
-        int  # In a larger pack each layer is computed twice, instead of being kept for the backward pass.
-    )
+    # In a larger pack each layer is computed twice, instead of being kept for the backward pass.
+    max_without_recompute: int
     max_tokens: int
 
     @classmethod
@@ -108,14 +107,10 @@ def mean_loss(
 ) -> float:
     """The mean loss per answer token. Unless gradients are switched off, this process's backward pass is run too."""
     weight = 1 / sum(row.answer_length for row in rows)
-    # Dealt out by length, so that the processes finish together.
-    own = (
-        rows
-        if group.world_size == 1
-        else sorted(rows, key=lambda row: -len(row.tokens))[group.rank :: group.world_size]
-    )
+    if group.world_size > 1:  # Dealt out by length, so that the processes finish together.
+        rows = sorted(rows, key=lambda row: -len(row.tokens))[group.rank :: group.world_size]
     total = 0.0
-    for pack in pack_rows(own, limits):
+    for pack in pack_rows(rows, limits):
         weights = torch.full([sum(row.answer_length for row in pack)], weight) if torch.is_grad_enabled() else None
         total += _pack_losses(decoder, project, pack, weights, limits).double().sum().item()
     return group.sum_loss(total * weight)
@@ -154,19 +149,14 @@ def _pack_losses(
         [indexes[-row.answer_length :] for row, indexes in zip(pack, tree.path_indexes, strict=True)]
     )
     targets = np.concatenate([row.answer for row in pack])
-    attend = attention.for_training(
-        tree, decoder.arch.num_heads // decoder.arch.num_kv_heads, decoder.device, decoder.dtype
-    )
+    attend = attention.for_training(tree, decoder.arch.queries_per_kv, decoder.device, decoder.dtype)
 
     with_gradients = weights is not None
     inputs = decoder.indexes(tree.items), decoder.indexes(positions), decoder.indexes(output_indexes)
 
     def penalize_sinks(number: int, states: Tensor) -> None:
-        if (
-            weights is not None
-            and states.requires_grad
-            and number == int(attention_sinks.WATCHED_DEPTH * decoder.arch.num_layers)
-        ):
+        watched_layer = int(attention_sinks.WATCHED_DEPTH * decoder.arch.num_layers)
+        if weights is not None and states.requires_grad and number == watched_layer:
             attention_sinks.penalize(states, inputs[2], weights.abs().mean().item())
 
     hidden = decoder.hidden(

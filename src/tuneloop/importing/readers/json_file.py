@@ -139,9 +139,8 @@ def _find_lists_of_rows(tokens: Iterator[str], options: ColumnOptions) -> list[t
     """The lists that a wrapper holds: those of objects with a question, else of any objects that are not turns."""
     asking: dict[tuple[str, ...], None] = {}
     others: dict[tuple[str, ...], None] = {}
-    with suppress(
-        json_tokens.BrokenDocument
-    ):  # The rows before the error are read all the same, and then it is reported.
+    # The rows before an error are read all the same, and then it is reported.
+    with suppress(json_tokens.BrokenDocument):
         for keys in _lists(tokens):
             for item, _ in map(_read_row, json_tokens.elements(tokens, MAX_ROW_BYTES)):
                 if not isinstance(item, dict) or {"role", "from"} & set(map(fold, item)):

@@ -37,7 +37,7 @@ def tokens(file: TextIO) -> Iterator[str]:
 
 
 def value(first: str, rest: Iterator[str], max_length: int) -> str:
-    """The text of the value that `first` opens, cut once it is longer than `most`."""
+    """The text of the value that `first` opens, cut once it is longer than `max_length`."""
     if first in ("]", "}", ",", ":"):
         raise BrokenDocument(f"a value is missing before {first}")
     pieces, size, depth = [first], len(first), _DEPTH_CHANGE.get(first, 0)

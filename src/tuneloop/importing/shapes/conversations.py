@@ -87,8 +87,9 @@ def read_turns(value: Any) -> list[Turn]:
 def answer_turns(cell: Any) -> list[Turn]:
     """The turns in an answer's cell. The last is the answer; any before it lead up to it."""
     value = unwrapped(cell)
-    reply = _as_reply(value)
-    turns = read_turns(value if are_turns(value) and not reply else [reply or _said(value)])
+    if (reply := _as_reply(value)) or not are_turns(value):
+        value = [reply or {"role": "assistant", "content": as_text(value)}]
+    turns = read_turns(value)
     if turns[-1]["role"] != "assistant":
         raise Invalid("An answer that is given as messages must end with the assistant's.")
     return turns
@@ -115,10 +116,6 @@ def _role_of(turn: Any) -> str | None:
         return None
     role = next((inner for name, inner in turn.items() if fold(name) in ("role", "from") and inner), None)
     return _SPEAKERS.get(fold(role), fold(role)) if isinstance(role, str) else None
-
-
-def _said(value: Any) -> Turn:
-    return {"role": "assistant", "content": as_text(value)}
 
 
 def _as_reply(value: Any) -> Turn | None:

@@ -83,10 +83,8 @@ class KtoLoss(_PreferenceLoss):
     def __init__(
         self, trainable: TrainableModel, start: Adapter, renderer: Renderer, examples: Sequence[TokenizedExample]
     ) -> None:
-        good, bad = (
-            sum(bool(example.chosen) for example in examples),
-            sum(bool(example.rejected) for example in examples),
-        )
+        good = sum(bool(example.chosen) for example in examples)
+        bad = sum(bool(example.rejected) for example in examples)
         self._trainer = _KtoTrainer(
             ref_model=trl_setup.reference(trainable, start),
             args=KTOConfig(
