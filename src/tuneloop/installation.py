@@ -27,6 +27,8 @@ from tuneloop.store.tables import keys_0001, trainings
 
 @dataclass(frozen=True, eq=False)
 class Installation:
+    """One process's settings, database, weights, engine and redactor."""
+
     home: Path
     folder: Path  # For what this process shares with no other. The first server's is the home folder itself.
     settings: Settings
@@ -38,7 +40,7 @@ class Installation:
     unsaved: PendingCalls
     # Each pipeline's `SampleIndex`, by its ID. They are kept here to be closed with the rest.
     sample_indexes: dict[str, ScratchDatabase] = field(default_factory=dict)
-    # Each ends the pause of the background routine that has work because of it. Other processes find out by looking.
+    # Each wakes the background task that it gives work to. Other processes find that work by polling.
     import_ended: threading.Event = field(default_factory=threading.Event)
     training_queued: threading.Event = field(default_factory=threading.Event)
 

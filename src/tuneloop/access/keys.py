@@ -122,7 +122,7 @@ def ensure_admin(conn: Connection, configured: str | None) -> str | None:
 
 
 def add_for_process(conn: Connection, process_id: str, secret: str) -> None:
-    """It works for as long as that server runs."""
+    """Adds the key with which the command line reaches a server. It works for as long as that server runs."""
     key_id = _add(conn, workspaces.ensure(conn, workspaces.DEFAULT), _FOR_THIS_MACHINE, ["admin"], secret)
     conn.execute(keys.update().where(keys.c.id == key_id).values(process_id=process_id))
 

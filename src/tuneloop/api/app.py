@@ -83,7 +83,7 @@ class App:
         self.api = FastAPI(openapi_url=None, lifespan=self._lifespan)
         self.api.state.installation = installation
         self.api.include_router(monitoring.router)
-        self.api.add_api_route("/openapi.json", _openapi)
+        self.api.add_api_route("/openapi.json", lambda: Response(openapi_json(), media_type="application/json"))
         for router in ROUTERS:
             self.api.include_router(router, dependencies=[Depends(_wait_for_unsaved_calls)])
         for kind in errors.HANDLED:
@@ -148,10 +148,6 @@ def _sample_ids_in(body: Any) -> list[str]:
         case {"samples": {"trace_ids": list(ids)}} | {"source": {"trace_ids": list(ids)}}:
             return [sample_id for sample_id in ids[:_MAX_IDS] if isinstance(sample_id, str)]
     return []
-
-
-def _openapi() -> Response:
-    return Response(openapi_json(), media_type="application/json")
 
 
 @cache

@@ -43,12 +43,10 @@ class DefinitionBody(Definition, Body):
     @model_validator(mode="before")
     @classmethod
     def _null_clears(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
         cleared = {"tags": [], "feedback": [], "match": "any"}
-        return (
-            {key: cleared.get(key) if value is None else value for key, value in body.items()}
-            if isinstance(body, dict)
-            else body
-        )
+        return {key: cleared.get(key) if value is None else value for key, value in body.items()}
 
     def conditions_given(self) -> Json:
         return self.model_dump(include=set(Definition.model_fields), exclude_unset=True)

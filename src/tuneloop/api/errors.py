@@ -17,6 +17,7 @@ from tuneloop.base import http, strict_json
 from tuneloop.base.errors import Invalid, NotFound, RequestError
 
 HANDLED = (RequestError, RequestValidationError, ValidationError, HTTPException, Exception)
+OWN_FAULT = "tuneloop met a fault of its own. The server's log has the details."
 _MAX_ERRORS_NAMED = 5
 
 
@@ -41,15 +42,12 @@ async def handle(_: Request, error: Exception) -> JSONResponse:
         return to_response(error)
     if isinstance(error, RequestValidationError | ValidationError):
         return to_response(Invalid(_describe(error.errors())))
-    if isinstance(error, HTTPException) and error.status_code == 405:
-        return to_response(
-            Invalid("This route does not take this method. See /openapi.json.", "METHOD_NOT_ALLOWED"), 405
-        )
-    if isinstance(error, HTTPException):
-        return to_response(NotFound("There is no such route. /openapi.json lists them."))
-    return to_response(
-        RequestError("tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR"), 500
-    )
+    if not isinstance(error, HTTPException):
+        return to_response(RequestError(OWN_FAULT, "INTERNAL_ERROR"), 500)
+    if error.status_code == 405:
+        message = "This route does not take this method. See /openapi.json."
+        return to_response(Invalid(message, "METHOD_NOT_ALLOWED"), 405)
+    return to_response(NotFound("There is no such route. /openapi.json lists them."))
 
 
 def to_response(error: RequestError, status: int | None = None) -> JSONResponse:

@@ -7,13 +7,12 @@ from pydantic import Field, StrictBool, StringConstraints
 from typing_extensions import TypedDict
 
 from tuneloop.api import runbios
-from tuneloop.api.common import Attributes, Body, CanWrite, Count, Sentence, SourceName, Texts, new_router
+from tuneloop.api.common import Attributes, Body, CanWrite, Count, RouteContext, Sentence, SourceName, Texts, new_router
 from tuneloop.api.views import From, View, about, same
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.base.ids import new_id
 from tuneloop.importing.importer import ImportResult, end, import_rows
 from tuneloop.importing.open_imports import ImportPage
-from tuneloop.installation import Installation
 from tuneloop.pipelines import records, selection
 from tuneloop.samples.capture import MAX_NAME_LENGTH
 from tuneloop.samples.filters import Where
@@ -100,7 +99,7 @@ def import_into_source(ctx: CanWrite, body: SourceRowsBody) -> Imported:
     names = {name.strip().lower() for name in (body.source, *(body.labels or []))}
     with ctx.db.reading() as conn:
         selected = selection.of_pipelines_taking(conn, ctx.workspace_id, names)
-    return _import(ctx.installation, ctx.workspace_id, body, body.source, [], selected)
+    return _import(ctx, body, body.source, [], selected)
 
 
 @router.post("/pipelines/{pipeline_id}/import")
@@ -109,24 +108,17 @@ def import_into_pipeline(ctx: CanWrite, pipeline_id: str, body: RowsBody) -> Imp
     with ctx.db.reading() as conn:
         pipeline = records.get(conn, ctx.workspace_id, pipeline_id)
         selected = selection.where(conn, pipeline)
-    return _import(ctx.installation, ctx.workspace_id, body, body.source or pipeline.slug, [pipeline.slug], selected)
+    return _import(ctx, body, body.source or pipeline.slug, [pipeline.slug], selected)
 
 
-def _import(
-    installation: Installation,
-    workspace_id: str,
-    body: RowsBody,
-    source: str,
-    own_tags: list[str],
-    selected: Where | None,
-) -> Imported:
+def _import(ctx: RouteContext, body: RowsBody, source: str, own_tags: list[str], selected: Where | None) -> Imported:
     if body.more_follows and not body.import_id:
         raise Invalid("more_follows needs an import_id. Choose one, and send it with every page.")
     if body.import_id and body.more_follows is False and not body.rows:
-        end(installation, workspace_id, body.import_id)
+        end(ctx.installation, ctx.workspace_id, body.import_id)
         return Imported(ImportResult(), import_id=body.import_id, source=source)
     job = ImportPage(
-        workspace_id,
+        ctx.workspace_id,
         source,
         body.rows,
         import_id=body.import_id or new_id("imp"),
@@ -140,10 +132,10 @@ def _import(
         selected=selected,
     )
     try:
-        result = import_rows(installation, job)
+        result = import_rows(ctx.installation, job)
     except RequestError as error:
         error.facts["import_id"] = job.import_id
         raise
     if body.more_follows is False:  # A sender that does not say so may have more to send.
-        installation.import_ended.set()
+        ctx.installation.import_ended.set()
     return Imported(result, import_id=job.import_id, source=source)

@@ -44,7 +44,6 @@ from tuneloop.store.database import Connection
 
 router = new_router("/api/loop", "runs")
 
-_DEFAULT_SAMPLES = 100
 _SHOWN_CHARACTERS = 300
 
 
@@ -288,7 +287,7 @@ def resume_run(ctx: CanWrite, scoring_run_id: str) -> RunReply:
 def _start_run(ctx: RouteContext, rubric_id: str, task: RunSpec, samples: SampleChoiceBody) -> RunReply:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
     with ctx.db.reading() as conn:
-        chosen = selection.newest_ids(conn, ctx.workspace_id, samples.read(_DEFAULT_SAMPLES), *needs)
+        chosen = selection.newest_ids(conn, ctx.workspace_id, samples.read(default_limit=100), *needs)
         if samples.pipeline_id:
             task = replace(task, fields=pipelines.get(conn, ctx.workspace_id, samples.pipeline_id).settings.test.fields)
     with ctx.db.writing() as conn:

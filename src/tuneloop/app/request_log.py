@@ -68,7 +68,7 @@ def _id_in(headers: list[tuple[bytes, bytes]]) -> str | None:
 
 
 def _route_of(scope: Scope) -> str:
-    """Never the path itself, which can hold a tag or a name, nor the query, which can hold a customer's words."""
+    """The route's pattern. A path can hold a tag or a name, and a query a customer's words, so neither is logged."""
     path: str = scope["path"]
     if path in _FIXED_ROUTES:
         return path

@@ -1,5 +1,6 @@
-"""Puts an installation together and serves it."""
+"""Puts an installation together, serves it, and routes each request to the API, to MCP or to the console."""
 
+import asyncio
 import errno
 import math
 import socket
@@ -8,16 +9,19 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tuneloop.access import keys
-from tuneloop.app.asgi import Router
+from tuneloop.api.app import App
 from tuneloop.app.request_log import RequestLog
 from tuneloop.app.worker import joined
 from tuneloop.base import home as homes
+from tuneloop.base import http
 from tuneloop.base.errors import Conflict, Invalid, Unavailable
 from tuneloop.base.home import Address
 from tuneloop.base.settings import Settings
@@ -57,6 +61,39 @@ def running(
             stack.enter_context(read_your_writes.reporting(installation, own))
         stack.enter_context(_http_server(installation, listener))
         yield Running(installation, address, first_key)
+
+
+class Router:
+    """MCP and the console are loaded at their first request, so that a server that only relays stays small."""
+
+    def __init__(self, installation: Installation) -> None:
+        self._installation, self._api = installation, App(installation)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path")  # The lifespan has none.
+        if path is None or path.startswith(("/v1/", "/api/")) or path in (*http.PROBES, "/openapi.json"):
+            await self._api(scope, receive, send)
+        elif path in ("/mcp", "/mcp/"):
+            await (await self._loaded("_mcp"))(scope, receive, send)
+        else:
+            await (await self._loaded("_console"))(scope, receive, send)
+
+    async def _loaded(self, name: str) -> ASGIApp:
+        """On a thread: importing takes a second, and the gateway shares this loop."""
+        app: ASGIApp = vars(self).get(name) or await asyncio.to_thread(getattr, self, name)
+        return app
+
+    @cached_property
+    def _mcp(self) -> ASGIApp:
+        from tuneloop.mcp.http import McpOverHttp
+
+        return McpOverHttp(self._installation, self._api)
+
+    @cached_property
+    def _console(self) -> ASGIApp:
+        from tuneloop.console.app import Console
+
+        return Console(self._installation, self._api)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -31,7 +31,6 @@ from tuneloop.models.interface import (
 )
 from tuneloop.prompts.conversation import Prompt
 
-_POLL_SECONDS = 0.25
 _PAIRS_AT_ONCE = 8
 
 
@@ -46,6 +45,8 @@ def _fingerprint(settings: EngineSettings) -> str:
 
 
 class LocalEngine:
+    """Implements `Engine` with child processes, which it starts when they are first needed."""
+
     def __init__(self, settings: EngineSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
@@ -197,7 +198,7 @@ class LocalEngine:
     def _events(self, inbox: queue.SimpleQueue[Any], keep_going: Callable[[], bool]) -> Iterator[Any]:
         while keep_going():
             with contextlib.suppress(queue.Empty):
-                event = inbox.get(timeout=_POLL_SECONDS)
+                event = inbox.get(timeout=0.25)
                 if self._closed:
                     break
                 yield event

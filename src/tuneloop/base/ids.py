@@ -1,3 +1,5 @@
+"""IDs for stored things."""
+
 import os
 import time
 

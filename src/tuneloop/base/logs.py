@@ -15,7 +15,6 @@ from typing import Any
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 _MAX_WAITING = 20_000  # Past it, the oldest lines are dropped.
-_WRITE_EVERY_SECONDS = 0.1
 _STANDARD_ERROR = 2
 
 Fields = dict[str, Any]
@@ -61,7 +60,7 @@ class Log(logging.Handler):
     def _write_until_closed(self) -> None:
         closing = False
         while not closing:
-            closing = self._closing.wait(_WRITE_EVERY_SECONDS)
+            closing = self._closing.wait(timeout=0.1)
             lines = "".join(self._line(*self._waiting.popleft()) + "\n" for _ in range(len(self._waiting))).encode()
             with suppress(OSError):
                 while lines:

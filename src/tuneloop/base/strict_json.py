@@ -50,6 +50,14 @@ def parse(text: str | bytes, what: str = "The body") -> Any:
     raise Invalid(too_deep, "TOO_DEEP")
 
 
+def parse_or(text: str, default: Any) -> Any:
+    """The value, or `default` where `parse` would refuse the text."""
+    try:
+        return parse(text)
+    except Invalid:
+        return default
+
+
 def values_upper_bound(text: str) -> int:
     """How many values `text` can hold, counting any JSON that is written inside its strings."""
     return text.count(",") + text.count("[") + text.count("{")

@@ -1,11 +1,12 @@
 """`tuneloop backup` and `tuneloop restore`. They open the database and the weights themselves."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tuneloop.base.errors import Invalid, Unavailable
+from tuneloop.cli.output import Output
 from tuneloop.cli.session import Session
 
 
@@ -16,9 +17,7 @@ def backup(session: Session, file: Annotated[Path, typer.Argument(help="The zip 
 
     home, output = (session.home or settings.default_home()).resolve(), session.output
     contents = backups.back_up(home, settings.load(home), file.resolve(), output.remark)
-    output.json({"file": str(file), **vars(contents)})
-    output.say(f"Wrote {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
-    _refuse_if_lacking(contents.without, "The backup lacks them.")
+    _report(output, file, contents, "Wrote", "The backup lacks them.")
 
 
 def restore(
@@ -42,13 +41,11 @@ def restore(
         contents = restoring.restore_weights(home, settings.load(home), file, output.remark)
     else:
         contents = restoring.restore(home, settings.load(home), file, output.remark, replace=replace)
+    _report(output, file, contents, "Restored from", "This backup does not have them; try another with --weights-only.")
+
+
+def _report(output: Output, file: Path, contents: Any, did: str, if_lacking: str) -> None:
     output.json({"file": str(file), **vars(contents)})
-    output.say(f"Restored from {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
-    _refuse_if_lacking(contents.without, "This backup does not have them; try another with --weights-only.")
-
-
-def _refuse_if_lacking(training_ids: list[str], consequence: str) -> None:
-    if training_ids:
-        raise Unavailable(
-            f"The weights of {', '.join(training_ids)} are missing or damaged. {consequence}", "WEIGHTS_DAMAGED"
-        )
+    output.say(f"{did} {file}. Samples: {contents.samples:,}. Trainings' weights: {contents.weights:,}.")
+    if lacking := ", ".join(contents.without):
+        raise Unavailable(f"The weights of {lacking} are missing or damaged. {if_lacking}", "WEIGHTS_DAMAGED")

@@ -9,10 +9,8 @@ from tuneloop.cli.api import Api
 from tuneloop.cli.connection import connect
 from tuneloop.cli.output import plain
 
-Completer = Callable[[typer.Context, str], list[str]]
 
-
-def _names(route: str, listed: str, field: str) -> Completer:
+def _names(route: str, listed: str, field: str) -> Callable[[typer.Context, str], list[str]]:
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
         try:
             found = Api(connect(ctx.params.get("home"))).get(route)[listed]

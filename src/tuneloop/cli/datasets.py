@@ -23,8 +23,6 @@ app = CommandGroup(help="Save filters over samples, and export what they select.
 
 Name = Annotated[str, typer.Argument(help="Its name or ID.", autocompletion=completion.datasets)]
 
-_CHUNK_BYTES = 2**16
-
 
 @app.command()
 def create(
@@ -113,7 +111,7 @@ def delete(session: Session, dataset: Name, yes: Yes = False) -> None:
 
 
 def _explain(output: Output, name: str, summary: Json) -> None:
-    """An export without rows is refused, since no trainer could load it."""
+    """Says what an export leaves out. One without rows is refused, since no trainer could load it."""
     why = [f"{counted(reason['samples'], 'sample')} left out. {reason['sentence']}" for reason in summary["left_out"]]
     made = f"{name} has {counted(summary['samples'], 'sample')}, which for {summary['format']} make"
     if not summary["rows"]:
@@ -125,7 +123,7 @@ def _lines(reply: HTTPResponse) -> Iterator[bytes]:
     """Splits a reply into lines with `read`, which unlike `readline` raises if the server stops early."""
     rest = b""
     try:
-        while chunk := reply.read(_CHUNK_BYTES):
+        while chunk := reply.read(2**16):
             *whole, rest = (rest + chunk).split(b"\n")
             yield from (line + b"\n" for line in whole)
     except (OSError, HTTPException):

@@ -27,7 +27,7 @@ class ExitCode(IntEnum):
     PIPE_CLOSED = 141
 
 
-# The server's sentence is the same through every door. These add how to act on it here.
+# The server's sentence is the same in every interface. These add how to act on it here.
 _ADVICE = {
     "INCONCLUSIVE_REQUIRES_FORCE": "Here, that is --force.",
     "NOT_TESTED": "`tuneloop trainings retest SLUG` tests it again.",

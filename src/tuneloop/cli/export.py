@@ -3,8 +3,8 @@
 import shutil
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from functools import partial
 from http.client import HTTPException
@@ -14,7 +14,8 @@ from urllib.parse import quote
 
 import typer
 
-from tuneloop.base.errors import Unavailable, Unprocessable
+from tuneloop.base import temp_folders
+from tuneloop.base.errors import Conflict, Invalid, Unavailable, Unprocessable
 from tuneloop.cli.connection import ServerConnection
 from tuneloop.cli.options import Slug
 from tuneloop.cli.output import plain
@@ -59,7 +60,6 @@ def export_version(
 ) -> tuple[Path, Format]:
     """Returns the folder, and the format that was written."""
     from tuneloop.export.folders import write_json
-    from tuneloop.export.target import staged
 
     route = f"/api/loop/pipelines/{quote(slug, safe='', errors='replace')}/export"
     manifest = _manifest(connection, route + (f"?version={version}" if version else ""))
@@ -73,7 +73,7 @@ def export_version(
         print(f"Warning: {plain(warning)}", file=sys.stderr)
     target = out or Path(f"{manifest.name}-{form}")
     download = partial(_download, connection, route, manifest)
-    with staged(target) as (draft, scratch):
+    with _staged(target) as (draft, scratch):
         if form == Format.onnx:
             from tuneloop.export.encoder_folder import write_onnx
 
@@ -125,3 +125,30 @@ def _download(connection: ServerConnection, route: str, manifest: "Manifest", fo
         shutil.copyfileobj(reply, file)
     if path.stat().st_size != manifest.files[name]:
         raise Unavailable(f"The download from {connection.url} was cut short. Run the command again.")
+
+
+@contextmanager
+def _staged(target: Path) -> Iterator[tuple[Path, Path]]:
+    """Gives a folder whose files become `target`'s if the block ends well, and one for scratch."""
+    try:
+        _refuse_if_taken(target)
+        # An empty folder is filled, not replaced: it may be a mount, or somebody's working directory.
+        nearest = next(folder for folder in (target, *target.absolute().parents) if folder.exists())
+        with temp_folders.folder(nearest, "export") as scratch:
+            (draft := scratch / "draft").mkdir()
+            yield draft, scratch
+            _refuse_if_taken(target)
+            if target.exists():
+                for file in draft.iterdir():
+                    shutil.move(file, target)
+            else:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                draft.rename(target)
+    except OSError as error:
+        why = error.strerror or "the disk may be full"
+        raise Invalid(f"{target} cannot be written ({why}). Make room, or choose another --out.") from None
+
+
+def _refuse_if_taken(target: Path) -> None:
+    if target.exists() and (not target.is_dir() or not all(map(temp_folders.is_one, target.iterdir()))):
+        raise Conflict(f"{target} exists and is not an empty folder. Remove it, or choose another --out.")

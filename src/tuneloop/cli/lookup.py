@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from tuneloop.base.errors import Invalid, NotFound
 from tuneloop.cli.api import Api, Json
 
-_TRAINING_ID = re.compile(r"trn_[0-9a-f]{31}")
-
 
 def pipeline(api: Api, slug: str) -> Json:
     found: Json = api.get("pipelines", slug)["pipeline"]
@@ -36,7 +34,7 @@ def split(slug: str, which: str | None) -> tuple[str, str | None]:
 
 
 def is_training_id(word: str) -> bool:
-    return _TRAINING_ID.fullmatch(word) is not None
+    return re.fullmatch(r"trn_[0-9a-f]{31}", word) is not None
 
 
 def training(api: Api, slug: str, which: str | None, default: str = "latest") -> tuple[Json, Json]:

@@ -65,7 +65,7 @@ def _review_all(api: Api, output: Output, query: Json, verdicts: dict[str, str])
 
 
 def _queue(api: Api, query: Json) -> Iterator[Json]:
-    """Feedback takes a sample out of the list, so each batch is read from the top."""
+    """The samples to review. Feedback takes one out of the list, so each batch is read from the top."""
     seen: set[str] = set()
     for narrowed in (query | {"route": "unsure"}, query):
         while batch := list(
@@ -124,10 +124,8 @@ def _may_drop(output: Output, correction: Json) -> bool:
 
 def _edited(sample: Json, draft: str | None) -> str | None:
     """An answer with tool calls is edited as JSON. One that comes back as the sample has it is no correction."""
-    calls = [
-        {"function": {"name": call["function"]["name"], "arguments": _decoded(call["function"]["arguments"])}}
-        for call in sample["tool_calls"] or []
-    ]
+    functions = [(call["function"]["name"], call["function"]["arguments"]) for call in sample["tool_calls"] or []]
+    calls = [{"function": {"name": name, "arguments": strict_json.parse_or(text, text)}} for name, text in functions]
     message = {"content": sample["completion"], "tool_calls": calls}
     before: str = json.dumps(message, indent=2, ensure_ascii=False) if calls else sample["completion"]
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
@@ -144,10 +142,3 @@ def _edited(sample: Json, draft: str | None) -> str | None:
 
 def _as_answer(sample: Json, edited: str) -> object:
     return strict_json.parse(edited, "The answer") if sample["tool_calls"] and edited.startswith("{") else edited
-
-
-def _decoded(arguments: str) -> object:
-    try:
-        return strict_json.parse(arguments)
-    except Invalid:
-        return arguments

@@ -155,7 +155,7 @@ def delete(
 
 
 def _agree_to_replace(session: Session, correction: Json) -> str:
-    """There is no --yes for this, since it would replace a correction that nobody has read."""
+    """Shows the correction, asks, and returns its ID. There is no --yes, which would replace it unread."""
     found = f"This sample was corrected to: {views.correction_text(correction)}\n"
     if not sys.stdin.isatty():
         advice = f"Nothing was stored. To replace that correction, add --replaces {correction['id']}."

@@ -11,6 +11,7 @@ import typer
 
 from tuneloop.base import open_files
 from tuneloop.base.errors import Conflict, Invalid
+from tuneloop.cli.api import given
 from tuneloop.cli.options import Home
 from tuneloop.cli.output import Output
 
@@ -31,8 +32,7 @@ def serve(
     from tuneloop.base import settings
 
     output, home = Output(home=home), (home or settings.default_home()).resolve()
-    flags = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
-    chosen = settings.load(home).model_copy(update=flags)
+    chosen = settings.load(home).model_copy(update=given(port=port, host=host))
     stop = on_stop_signal()
     open_files.raise_limit()
     with closing(_log(chosen)), server.running(home, chosen, engines.for_settings(chosen), trains=worker) as running:
@@ -74,7 +74,7 @@ def init(home: Home = None) -> None:
 
 
 def on_stop_signal() -> threading.Event:
-    """A second signal ends the process at once."""
+    """An event that SIGINT or SIGTERM sets. A second signal ends the process at once."""
     stop = threading.Event()
 
     def on_signal(number: int, _: object) -> None:
@@ -87,7 +87,7 @@ def on_stop_signal() -> threading.Event:
 
 
 def _log(settings: "Settings") -> "Log":
-    """A person at a terminal is spared the line for each request."""
+    """Starts the log: by default JSON, or in a terminal text without the line for each request."""
     from tuneloop.base.logs import Log
 
     as_json = settings.log_format == "json" if settings.log_format else not sys.stderr.isatty()

@@ -10,6 +10,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tuneloop.api.errors import OWN_FAULT
 from tuneloop.base import http, strict_json
 from tuneloop.base.errors import Invalid, NotFound, RequestError, Unauthenticated
 from tuneloop.console import context, rendering
@@ -108,4 +109,4 @@ def _as_request_error(error: Exception) -> RequestError:
             return Invalid(f"{first['loc'][-1]} in the address is wrong: {first['msg']}.")
         case HTTPException() | http.HungUp():
             return NotFound("There is no such page. The console starts at /, and /openapi.json lists the API's routes.")
-    return ApiError(500, "tuneloop met a fault of its own. The server's log has the details.", "INTERNAL_ERROR")
+    return ApiError(500, OWN_FAULT, "INTERNAL_ERROR")

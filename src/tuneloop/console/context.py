@@ -16,7 +16,6 @@ from tuneloop.console.forms import Fields
 from tuneloop.console.forwarding import Reply, forward
 from tuneloop.pipelines import records as pipelines
 
-PROOF_HEADER = "x-csrf-token"
 # Room for the largest sample with every byte escaped. Decoding a form can take 50 times its size.
 MAX_FORM_BYTES = 4 * 2**20
 MAX_FORM_FIELDS = 20_000
@@ -41,7 +40,7 @@ class PageContext(RouteContext):
         return f"{'https' if is_https(self.request) else 'http'}://{self.request.url.netloc}"
 
     def pipeline(self, slug: str) -> pipelines.Pipeline:
-        with self.installation.db.reading() as conn:
+        with self.db.reading() as conn:
             return pipelines.get(conn, self.workspace_id, slug)
 
     def html(self, template: str, **shown: Any) -> str:
@@ -76,7 +75,7 @@ def is_https(request: Request) -> bool:
 
 def require_own_page(request: Request, proof: str) -> None:
     """The CSRF check. No browser lets another site set a header here, since the console allows no other origin."""
-    sent = request.headers.get(PROOF_HEADER, "")
+    sent = request.headers.get("x-csrf-token", "")
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin" or not secrets.compare_digest(
         sent.encode(), proof.encode()
     ):

@@ -1,4 +1,4 @@
-"""Sends a request to the API inside this process, so that checks, scopes and sentences are those of every door."""
+"""Sends a request to the API inside this process, so that the console has its checks, scopes and messages."""
 
 import asyncio
 import json

@@ -7,7 +7,6 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import RequestError
 from tuneloop.prompts.conversation import Answer, Prompt
 
 Pieces = list[tuple[str, bool]]  # Each with whether it is marked.
@@ -15,8 +14,6 @@ Pieces = list[tuple[str, bool]]  # Each with whether it is marked.
 # Comparing is quadratic, and past this many words a page of answers would take seconds.
 _MAX_WORDS_COMPARED = 1500
 _WORD = re.compile(r"\w+\s*|[^\w\s]\s*|\s+")
-_REDACTED = re.compile(r"(\[redacted:\w+\])")
-_CODE = re.compile(r"`([^`\n]+)`")
 
 
 def differences(left: Answer | None, right: Answer | None) -> tuple[Pieces, Pieces]:
@@ -61,18 +58,15 @@ def tool_names(prompt: Prompt) -> list[str]:
 
 
 def _parsed(text: str) -> Any:
-    try:
-        return strict_json.storable(strict_json.parse(text)) if text.lstrip().startswith(("{", "[")) else None
-    except RequestError:
-        return None
+    return strict_json.storable(strict_json.parse_or(text, None)) if text.lstrip().startswith(("{", "[")) else None
 
 
-def _splitter(pattern: re.Pattern[str]) -> Callable[[str], Pieces]:
-    return lambda text: [(piece, bool(index % 2)) for index, piece in enumerate(pattern.split(text))]
+def _splitter(pattern: str) -> Callable[[str], Pieces]:
+    return lambda text: [(piece, bool(index % 2)) for index, piece in enumerate(re.split(pattern, text))]
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    "redactions": _splitter(_REDACTED),
-    "code_spans": _splitter(_CODE),
+    "redactions": _splitter(r"(\[redacted:\w+\])"),
+    "code_spans": _splitter(r"`([^`\n]+)`"),
     **{function.__name__: function for function in (differences, as_text, indented, laid_out, arguments, tool_names)},
 }

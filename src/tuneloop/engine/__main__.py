@@ -10,7 +10,6 @@ from tuneloop.base.errors import Unavailable
 from tuneloop.engine.errors import as_request_error, is_out_of_memory
 from tuneloop.models import memory, protocol
 
-_TRAINING_NICENESS = 10
 _MAX_CAUSE = 500
 _OUT_OF_MEMORY = b"out of memory"  # The parent looks for this on standard error.
 
@@ -28,7 +27,7 @@ def _listen(pipe: IO[bytes], inbox: protocol.Inbox) -> None:
 def main(role: str) -> None:
     purpose = protocol.PURPOSES[role]
     if role == "train":
-        os.nice(_TRAINING_NICENESS)
+        os.nice(10)
     # The pipe moves away from standard output, where a library might print.
     pipe, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)

@@ -9,8 +9,6 @@ from pathlib import Path
 from tuneloop.base.errors import Unavailable
 from tuneloop.store.artifacts import is_full
 
-_PIECE_BYTES = 2**20
-
 
 def write_atomically(folder: Path, contents: Mapping[str, bytes]) -> None:
     """After a crash each file is the old one or the new one. If one does not fit, none has changed."""
@@ -38,7 +36,7 @@ def reserved_space(folder: Path, size: int) -> Iterator[None]:
         with reporting_disk_full(folder):
             folder.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))
-            piece = os.urandom(_PIECE_BYTES)  # A disk that compresses would keep no room for zeros.
+            piece = os.urandom(2**20)  # A disk that compresses would keep no room for zeros.
             while size > 0:
                 size -= file.write(piece[:size])
         yield

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StringConstraints
 
@@ -14,16 +14,14 @@ from tuneloop.evaluation.judges.text import Quantity, normalised, read_quantity,
 from tuneloop.prompts.conversation import Answer
 from tuneloop.samples.capture import call_as_text
 
-MAX_PHRASES = 200
-MAX_PATTERN_LENGTH = 1000
 MAX_SCHEMA_BYTES = 64_000
 
 _BEFORE_THE_END = re.compile(r"[.!?]\s|[\n=]")
 _ENDING_CHARACTERS = 400
 
-Pattern = Annotated[str, StringConstraints(min_length=1, max_length=MAX_PATTERN_LENGTH)]
+Pattern = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Phrases = Annotated[list[Phrase], Field(max_length=MAX_PHRASES)]
+Phrases = Annotated[list[Phrase], Field(max_length=200)]
 Margin = Annotated[StrictFloat, Field(ge=0)]
 
 
@@ -136,10 +134,7 @@ class ToolRule(_Rule):
     kind: Literal["tool_called"]
     name: Phrase
     arguments_schema: dict[str, Any] | None = None
-
-    @property
-    def always_applies(self) -> bool:
-        return False
+    always_applies: ClassVar[bool] = False
 
     def applies(self, case: Case) -> bool:
         offered = (tool.get("function", tool) for tool in case.prompt.tools or [])
@@ -160,10 +155,7 @@ class MatchRule(_Rule):
     """The answer is the right one, as the exact judge compares them."""
 
     kind: Literal["right_answer"]
-
-    @property
-    def needs_right_answer(self) -> bool:
-        return True
+    needs_right_answer: ClassVar[bool] = True
 
     def failure(self, case: Case, answer: Answer, criteria: Criteria) -> str | None:
         return match_case(case, answer, criteria, allow_prose=False)[0].failure

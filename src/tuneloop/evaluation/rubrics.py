@@ -51,7 +51,7 @@ class Rubric:
 
     @property
     def unpinned(self) -> "Rubric":
-        """As an outside program uses it. Its scores say nothing of the model that judges a test."""
+        """A copy without a model, for an outside program, whose scores say nothing of the model that judges a test."""
         return replace(self, model=None)
 
     def check(self) -> None:

@@ -13,7 +13,6 @@ from tuneloop.models.encoder import runtime
 from tuneloop.models.encoder.runtime import model, scope
 
 PACKAGE = "tuneloop_encoder"
-_TEMPLATES = Path(__file__).with_name("encoder_templates")
 
 
 def write_onnx(manifest: Manifest, folder: Path, download: Callable[[str], None]) -> None:
@@ -46,5 +45,5 @@ def write_onnx(manifest: Manifest, folder: Path, download: Callable[[str], None]
         "max_turns": f"{scope.MAX_TURNS:,}",
         **{library: metadata.version(library) for library in ("onnxruntime", "tokenizers")},
     }
-    for template in _TEMPLATES.glob("*.in"):
+    for template in Path(__file__).with_name("encoder_templates").glob("*.in"):
         (folder / template.stem).write_text(Template(template.read_text("utf-8")).substitute(values), "utf-8")

@@ -13,7 +13,6 @@ from tuneloop.models.interface import Base
 _TEXT_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
 _TEXT_FILES += ["special_tokens_map.json", "chat_template.jinja"]
 _WEIGHTS, _WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
-_HUB_SECONDS = 10
 _FINGERPRINT_BYTES = 2**20
 
 
@@ -106,7 +105,7 @@ def _ask_hub(model_id: str, revision: str | None) -> str | None:
     from huggingface_hub import model_info
 
     try:
-        return model_info(model_id, revision=revision, timeout=_HUB_SECONDS).sha
+        return model_info(model_id, revision=revision, timeout=10).sha
     except Exception:  # The hub's client lets the errors of its HTTP library through.
         return None
 

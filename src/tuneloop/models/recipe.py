@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Invalid
 from tuneloop.models.interface import Method, Recipe
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Task
@@ -102,10 +101,7 @@ def _epochs(rows: int, distinct_answers: int, style: AnswerStyle, method: Method
 
 
 def _is_structured(answer: Answer) -> bool:
-    try:
-        return bool(answer.tool_calls) or isinstance(strict_json.parse(answer.text), dict | list)
-    except Invalid:
-        return False
+    return bool(answer.tool_calls) or isinstance(strict_json.parse_or(answer.text, None), dict | list)
 
 
 def lr_scale(number: int, steps: int) -> float:

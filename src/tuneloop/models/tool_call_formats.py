@@ -15,10 +15,7 @@ from tuneloop.prompts.conversation import Answer, ToolCall, tool_call
 def arguments_of(call: ToolCall) -> Any:
     """A call's arguments as an object, or as text if they are no JSON object."""
     text = call["function"]["arguments"]
-    try:
-        arguments = strict_json.parse(text)
-    except Invalid:
-        return text
+    arguments = strict_json.parse_or(text, None)
     return arguments if isinstance(arguments, dict) else text
 
 

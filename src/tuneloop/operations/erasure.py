@@ -11,7 +11,6 @@ from tuneloop.evaluation.benchmarks import Benchmark
 from tuneloop.installation import Installation
 from tuneloop.operations import read_your_writes, retention
 from tuneloop.pipelines import aliases
-from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.samples import alternatives, duplicate_calls, group_queries, records, sources, writes
 from tuneloop.samples.filters import Where
@@ -59,7 +58,7 @@ def lingering_warnings(conn: Connection, workspace_id: str, sample_id: str) -> l
     """Names the models that learned a deleted sample, and stay in use until a person acts."""
     found = []
     for pipeline_id in rows.pipelines_using(conn, sample_id):
-        past = history.load(conn, pipelines.by_id(conn, pipeline_id))
+        past = history.of_pipeline(conn, pipeline_id)
         learners = {training_id for training_id, learned in past.deleted.items() if sample_id in learned}
         if past.pipeline.deleted_at:
             found += [
@@ -82,7 +81,7 @@ def erase_deleted(conn: Connection, sample_ids: list[str]) -> list[History]:
     for sample_id in sample_ids:
         rows.note_deleted(conn, sample_id)
         using.update(rows.pipelines_using(conn, sample_id))
-    affected = [history.load(conn, pipelines.by_id(conn, pipeline_id)) for pipeline_id in sorted(using)]
+    affected = [history.of_pipeline(conn, pipeline_id) for pipeline_id in sorted(using)]
     for past in affected:
         if past.open:
             transitions.drop_if_it_holds_deleted(conn, past, past.open)

@@ -79,7 +79,7 @@ def waiting_calls(installation: Installation, conn: Connection) -> int:
 
 @contextmanager
 def reporting(installation: Installation, own: ProcessFolder) -> Iterator[None]:
-    """Keeps the other servers of a PostgreSQL told, and adopts the spool of any in this home folder that has ended."""
+    """Reports unsaved calls to the other servers on PostgreSQL, and adopts the spools of ended servers in this home."""
     unsaved, stopping = installation.unsaved, threading.Event()
 
     def report() -> None:
@@ -120,6 +120,6 @@ def _look(installation: Installation, sample_ids: set[str]) -> tuple[set[str], d
 
 
 def _may_hold(report: SpoolReport, first: SpoolReport | None, sample_ids: set[str]) -> bool:
-    # The next report after the first look may have been drawn up before it.
+    # The next report may have been drafted before the first poll, so only the one after it counts.
     outdated = first is not None and report.number < first.number + 2
     return outdated or report.calls > 0 or not sample_ids.isdisjoint(report.announced)

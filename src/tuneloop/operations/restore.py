@@ -28,9 +28,6 @@ from tuneloop.store.queries import batches, change_count, count, insert_all, ups
 from tuneloop.store.tables import keys, sources, tombstones, trainings
 from tuneloop.trainings import weights
 
-_LONGEST_WAIT_SECONDS = 600
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
-
 
 def restore(home: Path, settings: Settings, file: Path, on_progress: OnProgress, *, replace: bool) -> Contents:
     """The database changes in one transaction, after its weights are in place."""
@@ -44,7 +41,7 @@ def restore(home: Path, settings: Settings, file: Path, on_progress: OnProgress,
             _refuse_to_share(home, settings, artifacts, wanted)
         contents = backup.put_weights(artifacts, wanted, on_progress)
         on_progress("Copying the database")
-        with db.writing(timeout=_LONGEST_WAIT_SECONDS) as conn:
+        with db.writing(timeout=600) as conn:
             db.allow_pauses(conn)
             _refuse_to_overwrite(db, conn, replace)
             wanted = backup.carry_over(conn)  # Again, for what was deleted or revoked meanwhile.
@@ -83,7 +80,7 @@ def _open(home: Path, settings: Settings) -> Iterator[Database]:
 
 
 def _refuse_to_share(home: Path, settings: Settings, artifacts: Artifacts, wanted: dict[str, str]) -> None:
-    """Two installations that know the same trainings would delete each other's weights."""
+    """Refuses storage that has these weights already: two installations would delete each other's."""
     if (settings.artifacts_url or homes.read_address(home)) and wanted.keys() & set(artifacts.training_ids()):
         raise Conflict(
             f"{settings.artifacts_url or artifacts.root} holds these weights already, for another installation. "
@@ -160,7 +157,7 @@ def _extract(file: Path, folder: Path) -> None:
                 raise Unavailable(message, "DISK_FULL")
             weights = [name for name in archive.namelist() if name.startswith("weights/")]
             archive.extractall(folder, [schema.FILE, *weights])
-    except (*_ZIP_ERRORS, KeyError, TypeError, ValueError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, KeyError, TypeError, ValueError):
         raise _unreadable(file) from None
 
 
@@ -179,7 +176,7 @@ def _refuse_to_overwrite(db: Database, conn: Connection, replace: bool) -> None:
 
 
 def _replace_rows(source: Connection, db: Database, conn: Connection) -> None:
-    """The processes that are running stay, and find that everything has changed."""
+    """Replaces the tables' rows with the backup's. Running processes keep their own rows, and reload everything."""
     changes, last_lease = change_count(conn), conn.execute(sa.select(sa.func.max(trainings.c.lease))).scalar() or 0
     own_key = tables.keys.c.process_id.is_not(None)
     their_keys = [row._asdict() for row in conn.execute(tables.keys.select().where(own_key))]
@@ -234,7 +231,7 @@ def _keep_revocations(present: Connection, backup: Connection) -> None:
 
 
 def _keep_sources(present: Connection, backup: Connection) -> None:
-    """Their settings are the newest word on what may be saved, and for how long."""
+    """Keeps the present sources' settings, which are the latest decision on what may be saved, and for how long."""
     ids: dict[str, str] = dict(backup.execute(sa.select(*tables.workspaces.c["name", "id"])).all())
     for name, source in _with_workspace_names(present, sources):
         if name in ids:

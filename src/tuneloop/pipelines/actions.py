@@ -139,7 +139,7 @@ def testing_with(conn: Connection, workspace_id: str, grader_or_rubric_id: str) 
 
 
 def require_unused(conn: Connection, workspace_id: str, grader_or_rubric_id: str) -> None:
-    """Taking it off them would quietly make their tests easier."""
+    """Refuses while a pipeline tests with it: removing it there would quietly make that test easier."""
     if users := testing_with(conn, workspace_id, grader_or_rubric_id):
         names = ", ".join(pipeline.slug for pipeline in users)
         raise Conflict(f"It is named for the test of {names}. Take it off there first.", "IN_USE")

@@ -1,4 +1,4 @@
-"""The pipeline's settings that are declared once for all doors, as `declarations.py` explains. Add a new one here.
+"""The pipeline's settings that are declared once for all interfaces, as `declarations.py` explains. Add a new one here.
 
 The CLI makes its options from these, so this module must not import the database or the server's settings.
 """

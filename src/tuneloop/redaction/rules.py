@@ -74,11 +74,7 @@ def bare_words_of(name: str) -> str:
 
 
 def text_before(data: bytes, start: int) -> str:
-    return (
-        data[start - _CONTEXT_BYTES if start > _CONTEXT_BYTES else 0 : start]
-        .rpartition(b"\0")[2]
-        .decode(errors="ignore")
-    )
+    return data[max(0, start - _CONTEXT_BYTES) : start].rpartition(b"\0")[2].decode(errors="ignore")
 
 
 def text_after(data: bytes, end: int, reach: int = _CONTEXT_BYTES) -> str:

@@ -1,6 +1,6 @@
 """A person's verdict on a sample. Feedback is appended, and the newest that is not outranked decides."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -101,13 +101,12 @@ def prepare(
 
     correction = redactor.answer(right_answer)
     redacted = redactor.json(new.notes)
-    kinds = redacted.counts.keys() | correction.counts.keys()
     content = redacted.value | {
         "correction": correction.value.to_json() if gives_answer else None,
         "marks": correction.marks,
         "imported": new.imported,
         "key_id": new.key_id,
-        "redactions": {kind: redacted.counts.get(kind, 0) + correction.counts.get(kind, 0) for kind in kinds},
+        "redactions": dict(Counter(redacted.counts) + Counter(correction.counts)),
     }
     row: dict[str, Any] = {"id": new_id("fb"), "sample_id": sample_id, "workspace_id": workspace_id, "created_at": at}
     row |= {"verdict": new.verdict, "given_by": new.given_by, "outranked": False, "content": content}

@@ -10,9 +10,8 @@ from tuneloop.samples.records import Sample
 
 def would_be_taught(sample: Sample, pair: Pair | None) -> bool:
     """Whether training would learn an unusable answer: its own, an unchecked correction, or the chosen alternative."""
-    if sample.broken and (
-        pair.chosen == sample.given_key if pair else sample.feedback_status in ("good", "unreviewed")
-    ):
+    teaches_its_own = pair.chosen == sample.given_key if pair else sample.feedback_status in ("good", "unreviewed")
+    if sample.broken and teaches_its_own:
         return True
     taught = [other.answer for other in sample.alternatives if pair and other.key == pair.chosen]
     taught += [last.correction for last in sample.feedback[-1:] if last.correction and last.given_by is None]

@@ -21,6 +21,8 @@ from tuneloop.store.database import Connection
 
 @dataclass(frozen=True)
 class OwnedGrader(ScopedGrader):
+    """A grader with the pipelines that use it, to whose samples it is limited."""
+
     pipelines: list[str] = field(default_factory=list)  # The IDs of those that name it for their test.
 
 
@@ -115,7 +117,7 @@ def score_alternative(
 
 
 def _check_unless_worst(sample: Sample, answer: Answer, given: Score | None) -> None:
-    """One that a person scores 0 can only show what not to say, and a broken answer does that well."""
+    """Validates an alternative, unless a person scores it 0: a broken answer is a good example of what not to say."""
     if given is None or given.value > 0:
         answer_validation.check(sample.prompt, sample.answer, answer, "alternative")
 

@@ -50,9 +50,8 @@ def record(
     installation: Installation, conn: Connection, run: Run, item: RunItem, found: Score | str, *, final: bool
 ) -> bool:
     if isinstance(found, str):
-        return runs.record_result(
-            conn, item, None, ItemResult(error=installation.redactor.json(found).value), final=final
-        )
+        outcome = ItemResult(error=installation.redactor.json(found).value)
+        return runs.record_result(conn, item, None, outcome, final=final)
     outcome = ItemResult(installation.redactor.json(found.reason).value, found.dimensions)
     if recorded := runs.record_result(conn, item, found.value, outcome):
         rubric = run.task.rubric.unpinned if run.task.outside else run.task.rubric

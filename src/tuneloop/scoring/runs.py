@@ -26,7 +26,6 @@ State = Literal["running", "stopped", "done"]
 ItemStatus = Literal["pending", "done", "failed"]
 
 MAX_TRIES = 3
-_FAILURES_READ = 100
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ class RunSpec:
 
 @dataclass(frozen=True)
 class Run:
+    """A stored scoring run. `task` and `fault`, named for their columns, are its spec and its latest outage."""
+
     id: str
     workspace_id: str
     kind: Kind
@@ -157,13 +158,13 @@ def items(conn: Connection, run: Run, status: ItemStatus | None, limit: int, off
     which = [run_items.c.run_id == run.id, *([run_items.c.status == status] if status else [])]
     # One that keeps failing must not stand in the way of the rest.
     order = run_items.c["tries", "position"] if status == "pending" else [run_items.c.position]
-    found = _items(conn, run_items.select().where(*which).order_by(*order).limit(limit).offset(offset))
-    return Page(found, count(conn, run_items, *which))
+    rows = conn.execute(run_items.select().where(*which).order_by(*order).limit(limit).offset(offset))
+    return Page([from_json(RunItem, row._asdict()) for row in rows], count(conn, run_items, *which))
 
 
 def items_at(conn: Connection, run: Run, positions: Sequence[int]) -> dict[int, RunItem]:
     query = run_items.select().where(run_items.c.run_id == run.id, run_items.c.position.in_(positions))
-    return {item.position: item for item in _items(conn, query)}
+    return {row.position: from_json(RunItem, row._asdict()) for row in conn.execute(query)}
 
 
 def record_result(
@@ -188,7 +189,7 @@ def stats(conn: Connection, run: Run) -> RunStats:
     by_status = conn.execute(sa.select(run_items.c.status, sa.func.count()).where(its).group_by(run_items.c.status))
     statuses = Counter(dict(by_status.all()))
     mean = conn.execute(sa.select(sa.func.avg(run_items.c.score)).where(its)).scalar()
-    failed = items(conn, run, "failed", _FAILURES_READ).items if statuses["failed"] else []
+    failed = items(conn, run, "failed", limit=100).items if statuses["failed"] else []
     errors = [item.outcome.error for item in failed if item.outcome]
     passed = count(conn, run_items, its, run_items.c.score >= PASS - 1e-9)
     return RunStats(statuses, passed, mean, mode(errors) if errors else None)
@@ -196,7 +197,3 @@ def stats(conn: Connection, run: Run) -> RunStats:
 
 def _load(conn: Connection, query: sa.Select[Any]) -> list[Run]:
     return [from_json(Run, row._asdict()) for row in conn.execute(query)]
-
-
-def _items(conn: Connection, query: sa.Select[Any]) -> list[RunItem]:
-    return [from_json(RunItem, row._asdict()) for row in conn.execute(query)]

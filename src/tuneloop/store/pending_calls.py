@@ -1,4 +1,4 @@
-"""The calls that this server has told a caller of, and that the database does not have yet."""
+"""Tracks the calls that this server has answered, and that are not in the database yet."""
 
 from collections.abc import Iterable
 

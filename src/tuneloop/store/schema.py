@@ -19,7 +19,6 @@ from tuneloop.store.sqlite import Sqlite, delete_files
 FILE = "tuneloop.db"
 SNAPSHOT = "before-upgrade.db"
 MIGRATIONS = "tuneloop.store:migrations"
-_UPGRADE_LOCK_SECONDS = 3600
 
 
 def connect(home: Path, url: str | None = None, *, checkpoints: bool = True) -> Database:
@@ -59,7 +58,9 @@ def snapshot(db: Database, path: Path) -> None:
         return
     with db.reading() as source, closing(Sqlite(path, checkpoints=False)) as copy, copy.writing() as conn:
         _migrate(conn, revision_of(db, source) or "base")
-        tables = table_copy.tables_in(conn)
+        found = sa.MetaData()
+        found.reflect(conn)
+        tables = [table for table in found.sorted_tables if table.name != "alembic_version"]
         table_copy.empty(conn, tables)
         for table in tables:
             table_copy.copy(source, copy, conn, table)
@@ -67,7 +68,7 @@ def snapshot(db: Database, path: Path) -> None:
 
 def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
     """In one transaction, so that a failure changes nothing. The snapshot then stays, and otherwise goes."""
-    with db.writing(timeout=_UPGRADE_LOCK_SECONDS) as conn:
+    with db.writing(timeout=3600) as conn:
         if (revision := revision_of(db, conn)) != _revisions()[0]:
             db.allow_pauses(conn)
             if revision and snapshots:

@@ -7,15 +7,6 @@ import sqlalchemy as sa
 
 from tuneloop.store.database import Connection, Database
 
-_ROWS_AT_A_TIME = 100
-
-
-def tables_in(conn: Connection) -> list[sa.Table]:
-    """The tables, each after those that it refers to."""
-    found = sa.MetaData()
-    found.reflect(conn)
-    return [table for table in found.sorted_tables if table.name != "alembic_version"]
-
 
 def empty(conn: Connection, tables: Sequence[sa.Table]) -> None:
     for table in reversed(tables):
@@ -25,7 +16,7 @@ def empty(conn: Connection, tables: Sequence[sa.Table]) -> None:
 def copy(source: Connection, db: Database, conn: Connection, table: sa.Table, *which: sa.ColumnElement[bool]) -> None:
     """Copies the rows of `table` from `source` into `conn`, a write on `db`."""
     columns = [_as_stored(column) for column in table.columns]
-    with source.execute(sa.select(*columns).where(*which).execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
+    with source.execute(sa.select(*columns).where(*which).execution_options(yield_per=100)) as rows:
         db.load(conn, table.name, [column.name for column in table.columns], rows)
 
 

@@ -26,7 +26,6 @@ from tuneloop.store.database import Connection
 from tuneloop.store.tables import sample_texts, samples
 from tuneloop.trainings.history import History
 
-_GRADER_SAMPLE_SIZE = 200
 _STRICT = {"exact", "in_order"}
 _MAX_SAMPLES = 200
 _MAX_BYTES = 2 * 2**20
@@ -63,7 +62,7 @@ def on_methods(installation: Installation, conn: Connection, pipeline: Pipeline,
 
 
 def suggest_method(rows: Mapping[Method, int], bad: int, floor: int) -> tuple[Method, str]:
-    """A right answer says more than a preference, and a preference more than a verdict or a rule."""
+    """The best method and why. A right answer teaches more than a preference, and that more than a verdict or rule."""
     right = f"{_have(rows['sft'])} a right answer"
     if rows["sft"] >= floor:
         return "sft", f"{right}, enough for sft, which learns the most from each and trains fastest."
@@ -79,7 +78,7 @@ def suggest_method(rows: Mapping[Method, int], bad: int, floor: int) -> tuple[Me
 def unscorable_warning(conn: Connection, pipeline: Pipeline) -> str | None:
     """Warns where some held-back questions would have nothing to score them by."""
     settings = pipeline.settings
-    if settings.training.method == "sft" or settings.test.rubric or settings.training.method == "grpo":
+    if settings.training.method in ("sft", "grpo") or settings.test.rubric:
         return None
     if any(grader.always_applies for grader in selection.target_rule(conn, pipeline).graders):
         return None
@@ -107,7 +106,7 @@ def _graded(conn: Connection, pipeline: Pipeline, pool: Where) -> tuple[int, boo
     if all(grader.rule.needs_right_answer for grader in graders):
         pool = sa.and_(pool, filters.VOUCHED_FOR)
         total = counts.total(conn, pool)
-    tried = records.newest(conn, pipeline.workspace_id, pool, limit=_GRADER_SAMPLE_SIZE)
+    tried = records.newest(conn, pipeline.workspace_id, pool, limit=200)
     applied = sum(bool(grading.applying(graders, Case.of(sample.reviewed()))) for sample in tried)
     return round(total * applied / max(len(tried), 1)), total > len(tried)
 
@@ -238,7 +237,7 @@ def _not_in_prompt(sample: Sample) -> set[str]:
 
 
 def _values(marks: Iterable[str]) -> set[str]:
-    """An answer may repeat one word of a name, or a date in another layout."""
+    """What marks stand for, ignoring layout: an answer may repeat one word of a name, or reformat a date."""
     return {value for mark in marks for value in words_of_name(mark) or [":".join(mark.split(":")[:2])]}
 
 

@@ -31,7 +31,6 @@ from tuneloop.trainings.records import Training
 # Called with the model, prompt tokens and completion tokens of each call to an LLM judge.
 Usage = Callable[[str, int, int], None]
 
-_LOCAL_REPLY_TOKENS = 512
 _LONGEST_TO_MEASURE = 20
 _TOKENS_WITHOUT_ANSWERS = 256
 
@@ -147,7 +146,7 @@ def ask(
     if isinstance(target, Upstream):
         reply = upstream.ask(target, model, prompt, Sampling(), retries)
     else:
-        sampling = Sampling(_LOCAL_REPLY_TOKENS)
+        sampling = Sampling(max_tokens=512)
         (local,) = installation.engine.answer_all(target.weights, [prompt], sampling, retries.keep_going)
         if isinstance(local, RequestError):
             raise local

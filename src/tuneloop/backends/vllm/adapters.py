@@ -18,7 +18,7 @@ def prefix_of(adapter: str) -> str:
 
 
 def name_of(adapter: str) -> str:
-    """Other weights never get the same name, because what vLLM has cached under one outlives them."""
+    """The adapter's name in vLLM. It includes a digest, because vLLM's cache under a name outlives the weights."""
     digest = hashlib.sha256()
     try:
         for name in _FILES:

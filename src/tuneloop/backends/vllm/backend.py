@@ -31,6 +31,8 @@ class ServedModel(NamedTuple):
 
 
 class Backend:
+    """Loads and checks weights on one vLLM server, and gets answers from them."""
+
     def __init__(self, settings: VllmServer, local: Engine) -> None:
         self.settings, self.client, self._local = settings, Client(settings), local
         self._ready: dict[Weights, asyncio.Task[ServedModel]] = {}

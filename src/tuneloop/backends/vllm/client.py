@@ -14,7 +14,6 @@ from tuneloop.models.errors import engine_error
 from tuneloop.providers import upstream
 from tuneloop.providers.formats.sse import EventReader
 
-_CONNECT_SECONDS = 5
 _UNAVAILABLE = (429, 502, 503, 504)
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
@@ -126,7 +125,7 @@ class Client:
                 self._root + route,
                 json=body,
                 headers=self._credentials(),
-                timeout=aiohttp.ClientTimeout(connect=min(seconds, _CONNECT_SECONDS), sock_read=seconds),
+                timeout=aiohttp.ClientTimeout(connect=min(seconds, 5), sock_read=seconds),
                 allow_redirects=False,
             ) as response:
                 if response.status in (401, 403):

@@ -18,8 +18,6 @@ from tuneloop.models.interface import Base, Engine, Interrupted, Reply, Sampling
 from tuneloop.prompts.conversation import Prompt
 
 RETRY_SECONDS = 30.0
-_POLL_SECONDS = 0.25
-_UNLOAD_SECONDS = 2.0
 
 _log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -53,7 +51,7 @@ class VllmEngine:
         try:
             while keep_going():
                 with suppress(TimeoutError):
-                    return _outcome(work, _POLL_SECONDS)
+                    return _outcome(work, seconds=0.25)
             raise Interrupted
         finally:
             work.cancel()
@@ -69,7 +67,7 @@ class VllmEngine:
             drops = [self._start(_drop(backend, adapter)) for backend in self._backends]
             for backend, first in zip(self._backends, drops, strict=True):
                 self._start(_keep_dropped(backend, adapter, first))
-            futures.wait(drops, _UNLOAD_SECONDS)
+            futures.wait(drops, timeout=2)
 
     def close(self) -> None:
         with self._lock:

@@ -31,8 +31,6 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.takeover import simulation
 
 _SLUG = "demo"
-_MIN_TRAIN_ROWS = 20
-_ANSWERS_SHOWN = 5
 
 
 def run(data: DemoData, model: str | None, home: Path | None, port: int, *, stay: bool) -> None:
@@ -56,7 +54,7 @@ def _run(data: DemoData, model: str | None, folder: Path, port: int, *, stay: bo
     console = output.console
     console.width = Console().width  # Also in a log, this is for reading.
     held_back = min(max(len(data.rows) // 5, MIN_ROWS), Floors().held_back)
-    floors = Floors(first_train=_MIN_TRAIN_ROWS, held_back=held_back)
+    floors = Floors(first_train=20, held_back=held_back)
     on_its_own = dict.fromkeys(("api_key", "database_url", "artifacts_url"))
     chosen = settings.load(folder).model_copy(update={"port": port, "floors": floors, "prices": Prices()} | on_its_own)
 
@@ -66,7 +64,7 @@ def _run(data: DemoData, model: str | None, folder: Path, port: int, *, stay: bo
         pipeline = _import(console, api, data, model)
         _fetch(console, running.installation, pipeline)
         detail = _train(console, api)
-        items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=_ANSWERS_SHOWN)["items"]
+        items = api.get("evaluations", detail["run"]["evaluation_id"], "items", limit=5)["items"]
         console.print("\n4. Held-back questions, which it has never seen", style="bold")
         trainings.show_answers(output, items)
         untrained = detail["compared_with"] == "original"

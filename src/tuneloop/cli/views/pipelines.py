@@ -1,4 +1,4 @@
-"""Where pipelines stand, and the command that each needs next."""
+"""Pipelines' states, and the command that each needs next."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -10,7 +10,6 @@ from tuneloop.cli.api import Api, Json
 from tuneloop.cli.output import Output
 from tuneloop.cli.views import formats, progress, tasks, trainings
 
-_SOON = timedelta(minutes=1)
 _STATES = {"running": "training", "needs_review": "needs you", "paused": "off"}
 _MISSED = {
     "no_pipeline": "no pipeline has that slug",
@@ -25,7 +24,7 @@ def starts_soon(pipeline: Json) -> bool:
     if pipeline["status"] != "waiting":
         return False
     if due := pipeline["next_due_at"]:
-        return datetime.fromisoformat(due) - datetime.fromisoformat(pipeline["last_checked_at"]) < _SOON
+        return datetime.fromisoformat(due) - datetime.fromisoformat(pipeline["last_checked_at"]) < timedelta(minutes=1)
     return not pipeline["minimums"]["short"]
 
 

@@ -31,7 +31,7 @@ def generating_page(ctx: Context, pipeline: str = "", page: PageNumber = 1) -> R
 
 def _writer(ctx: PageContext, slug: str) -> str:
     """The live version, if it is of a kind that writes varied answers, as DPO needs. Otherwise an untrained model."""
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         past = history.load(conn, records.get(conn, ctx.workspace_id, slug))
     if past.live and not kinds.of(past.live.plan.base).why_not(None, "dpo"):
         return past.pipeline.model_name
@@ -48,7 +48,7 @@ def alternatives_page(ctx: Context, sample_id: str, run: str = "") -> Response:
     # The run is read first, so that the reading which finds it finished has all that it wrote.
     watched = run and runs.get_run(ctx, run)["run"]
     items = runs.list_run_items(ctx, run, limit=1)["items"] if run else []
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         sample = sample_records.get(conn, ctx.workspace_id, sample_id)
     return ctx.page(
         "scoring/alternatives",

@@ -21,7 +21,7 @@ _RUNS_CHARTED = 12
 
 @router.get("/benchmarks")
 def benchmarks_page(ctx: Context) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         listed = benchmarks.list_all(conn, ctx.workspace_id)
     return ctx.page("benchmarks/list", benchmarks=listed, sizes=benchmarks.SIZES)
 
@@ -39,7 +39,7 @@ async def create(ctx: Context, form: Form) -> Response:
 
 @router.get("/benchmarks/{benchmark_id}")
 def benchmark_page(ctx: Context, benchmark_id: str, page: PageNumber = 1) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         benchmark = benchmarks.get(conn, ctx.workspace_id, benchmark_id)
         questions = Page.of(benchmarks.questions(conn, benchmark.id), PAGE_SIZE, (page - 1) * PAGE_SIZE)
         runs = [entry for entry in overview.of_workspace(conn, ctx.workspace_id) if benchmark.id in entry.reports]
@@ -67,7 +67,7 @@ async def retire(ctx: Context, benchmark_id: str) -> Response:
 @router.get("/pipelines/{slug}/benchmarks")
 def attached_page(ctx: Context, slug: str) -> Response:
     pipeline = ctx.pipeline(slug)
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         attached, everything = attachments.attached(conn, pipeline), benchmarks.list_all(conn, ctx.workspace_id)
     others = [benchmark for benchmark in everything if benchmark not in attached and not benchmark.retired_at]
     return ctx.page("pipeline/benchmarks", pipeline=pipeline, attached=attached, others=others)

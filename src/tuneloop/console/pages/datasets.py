@@ -17,7 +17,7 @@ router = APIRouter()
 
 @router.get("/datasets")
 def datasets_page(ctx: Context) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         listed = [
             (dataset, counts.by_feedback(conn, dataset.where), actions.using_dataset(conn, dataset))
             for dataset in datasets.named_like(conn, ctx.workspace_id, "")
@@ -44,7 +44,7 @@ async def preview(ctx: Context, form: Form) -> Response:
 
 @router.get("/datasets/{dataset_id}")
 def dataset_page(ctx: Context, dataset_id: str) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
     return ctx.page("datasets/page", dataset=dataset, definition=dataset.definition)
 
@@ -69,7 +69,7 @@ def export(ctx: Context, dataset_id: str, format: Literal["jsonl", Method] = "js
 
 @router.get("/datasets/{dataset_id}/trl")
 def trl_page(ctx: Context, dataset_id: str, method: Method = "sft") -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         dataset = datasets.get(conn, ctx.workspace_id, dataset_id)
     summary = dataset_exports.summarise_export(ctx, dataset_id, method)
     return ctx.page("datasets/trl", dataset=dataset, summary=summary)

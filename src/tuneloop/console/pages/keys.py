@@ -11,7 +11,7 @@ router = APIRouter(prefix="/keys")
 @router.get("")
 def keys_page(ctx: Context) -> Response:
     ctx.caller.require("admin")
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         return ctx.page("keys/list", keys=keys.visible_to(conn, ctx.caller))
 
 

@@ -45,7 +45,7 @@ class ModelAnswer:
 def playground_page(ctx: Context, slug: str) -> Response:
     """It starts from a sample: a fine-tuned model expects the system prompt, tools and schema that it learned with."""
     pipeline, own = ctx.pipeline(slug), _own_models(ctx, slug)
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         find = partial(sample_records.newest, conn, ctx.workspace_id, selection.where(conn, pipeline), limit=1)
         newest = find(Conditions(feedback=["good"]).where(ctx.workspace_id)) or find()
     prompt, takeover = newest[0].prompt if newest else Prompt([]), pipeline.settings.takeover
@@ -81,7 +81,7 @@ async def ask(ctx: Context, slug: str, form: Form) -> Response:
 
 def _own_models(ctx: PageContext, slug: str) -> dict[str, Training]:
     """The live version, the earlier ones that still have weights, and a training that waits. Newest first."""
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         past = history.load(conn, records.get(conn, ctx.workspace_id, slug))
     return {
         f"v{one.version}" if one.version else f"training #{one.number}": one

@@ -27,7 +27,6 @@ router = APIRouter()
 
 MAX_AT_ONCE = 1000  # Samples in one bulk action.
 _ROWS_AT_A_TIME = 50
-_SAMPLES_READ_FOR_LABELS = 500
 _MIN_ALIKE = 20
 _SEARCH_FIELDS = {"q": "text", "model": "model", **{name: name for name in ("tag", "source", "origin", "route")}}
 _SEARCH_FIELDS |= {"from": "since", "to": "until", "conversation": "conversation_id"}
@@ -78,7 +77,7 @@ def _first_rows(ctx: PageContext) -> tuple[Page[Sample], list[str] | None]:
 
 @router.get("/review")
 def review_page(ctx: Context) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         choices = {
             "pipelines": pipelines.of_workspace(conn, ctx.workspace_id),
             "datasets": datasets.named_like(conn, ctx.workspace_id, ""),
@@ -102,14 +101,14 @@ def more_rows(ctx: Context, after: str = "", hard: bool = False) -> Response:
 
 @router.get("/samples/{sample_id}")
 def sample_page(ctx: Context, sample_id: str) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         sample = records.get(conn, ctx.workspace_id, sample_id)
     return ctx.page("review/sample", found=Page([sample], 1), hard=HARD_ROUTES)
 
 
 @router.get("/samples/{sample_id}/card")
 def card(ctx: Context, sample_id: str) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         return ctx.page("review/_card", sample=records.get(conn, ctx.workspace_id, sample_id), hard=HARD_ROUTES)
 
 
@@ -122,10 +121,10 @@ def use_in_pipelines(ctx: Context, sample_id: str) -> Response:
 @router.get("/samples/{sample_id}/usual-answers")
 def usual_answers(ctx: Context, sample_id: str) -> list[str]:
     """The labels among the answers of this sample's source, the commonest first, to correct it with."""
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         sample = records.get(conn, ctx.workspace_id, sample_id)
         search = filters.Search(source=sample.source, feedback=["good", "corrected", "unreviewed"])
-        recent = records.newest(conn, ctx.workspace_id, search.where(ctx.workspace_id), limit=_SAMPLES_READ_FOR_LABELS)
+        recent = records.newest(conn, ctx.workspace_id, search.where(ctx.workspace_id), limit=500)
     # A source may serve several jobs, and the instruction tells them apart unless it changes with every call.
     alike = [one for one in recent if one.prompt.messages[0] == sample.prompt.messages[0]]
     return (len(alike) >= _MIN_ALIKE and _labels_of(alike)) or _labels_of(recent)

@@ -19,7 +19,7 @@ def run_page(ctx: Context, run_id: str, show: ItemStatus | None = None, page: Pa
         "scoring/run",
         run=run,
         listed=runs.list_run_items(ctx, run_id, show, PAGE_SIZE, (page - 1) * PAGE_SIZE),
-        rubric_exists=run.judge_id in dict(choices.of(ctx).rubrics),
+        rubric_exists=run.judge_id in dict(choices.of(ctx)["rubrics"]),
         show=show,
         page=page,
     )

@@ -42,7 +42,7 @@ async def sign_in(request: Request) -> Response:
 
 @router.post("/sign-out")
 def sign_out(ctx: Context) -> Response:
-    sessions.end(ctx.installation.db, ctx.token)
+    sessions.end(ctx.db, ctx.token)
     response = done("You are signed out.", "/sign-in")
     response.delete_cookie(context.cookie_name(ctx.request))
     return response

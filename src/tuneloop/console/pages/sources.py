@@ -11,7 +11,7 @@ router = APIRouter(prefix="/sources")
 
 @router.get("")
 def sources_page(ctx: Context) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         listed, misses = sources.list_all(conn, ctx.workspace_id), missed_calls.recent(conn, ctx.workspace_id)
     blank = sources.Source(ctx.workspace_id, "", enabled=True)
     return ctx.page("sources", sources=listed, blank=blank, misses=misses, days=sources.DEFAULT_RETENTION_DAYS)

@@ -36,7 +36,7 @@ _DONE: dict[Action, str] = {
 def training_page(
     ctx: Context, training_id: str, benchmark: str = "", show: str = "", q: str = "", page: PageNumber = 1
 ) -> Response:
-    with ctx.installation.db.reading() as conn:
+    with ctx.db.reading() as conn:
         entry = overview.of_training(conn, ctx.workspace_id, training_id)
         training, verdict = entry.training, entry.verdict
         report = entry.reports.get(benchmark) or entry.test

@@ -24,8 +24,6 @@ _SPARE_TOKENS = 4096
 # What an attention call, and fetching a key for it, cost in pairs of a query and a key.
 _CALL_COST, _FETCH_COST = 4000, 8
 
-Planned = list[tuple[Generation, int]]
-
 
 def cache_bytes_per_token(arch: Architecture, hardware: Hardware) -> int:
     return arch.num_layers * 2 * arch.num_kv_heads * arch.head_dim * hardware.dtype.itemsize
@@ -116,7 +114,7 @@ class Batcher:
             (run, row) for (run, _), row in zip(planned, decoder.logits(hidden).cpu(), strict=True) if run.caught_up
         ]
 
-    def _attention_groups(self, planned: Planned) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    def _attention_groups(self, planned: list[tuple[Generation, int]]) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Rows of the step, the slots that they read and their mask. Neighbours share a call where that is cheaper."""
         groups: list[list[tuple[IntArray, int]]] = []
         keys = queries = 0
@@ -125,7 +123,7 @@ class Batcher:
             path = np.array(run.slots, np.int32)
             added = len(path) - (common_prefix_length(groups[-1][-1][0], path) if groups else 0)
             separate_cost = _CALL_COST + keys * (queries + _FETCH_COST) + len(path) * (count + _FETCH_COST)
-            # A mask does not hide what is not a number, so one adapter's overflow would reach the others' callers.
+            # A mask does not hide a NaN, so one adapter's overflow would reach the others' callers.
             if run.adapter != adapter or (keys + added) * (queries + count + _FETCH_COST) > separate_cost:
                 groups.append([])
                 keys, queries, added = 0, 0, len(path)

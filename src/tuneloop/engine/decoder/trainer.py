@@ -154,5 +154,5 @@ def _digest(job: TrainingJob, start: Adapter, examples: list[TokenizedExample]) 
 
 def _finite(value: float, step: int) -> float:
     if not math.isfinite(value):
-        raise diverged(f"The loss stopped being a number at step {step}")
+        raise diverged(f"The loss became NaN or infinite at step {step}")
     return value

@@ -13,7 +13,6 @@ from tuneloop.base.errors import Invalid
 from tuneloop.importing.readers import rows, tables
 from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, cut_lines, is_comment
 
-_DELIMITERS = ",;\t|"
 # Each broken quote has the lines that it swallowed read again. This keeps the whole of that linear in the file.
 _MAX_REREADS = 20
 
@@ -83,7 +82,7 @@ def read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Ite
 def _find_layout(file: TextIO, options: ColumnOptions, name: str) -> tuple[str, tables.Header]:
     """The delimiter that makes a table of most rows; among equals, the best header, and the fewest ragged rows."""
     layouts, seen = [], list[tuple[int, list[str]]]()
-    for delimiter in _DELIMITERS:
+    for delimiter in ",;\t|":
         top = tables.top_of(r for r in _records(file, delimiter) if r.error or any(r.cells))
         numbered = [(record.number, record.cells) for record in top]
         seen = max(seen, numbered[:10], key=_usual_width)

@@ -57,7 +57,7 @@ def _expanded_bytes(metadata: parquet.FileMetaData) -> int:
 
 
 def _values_in(array: pyarrow.Array) -> int:
-    """Nulls take no room until they are Python's."""
+    """How many values it holds. Nulls count: they take no room in Arrow, but do as Python objects."""
     if isinstance(array, pyarrow.StructArray):
         return len(array) + sum(map(_values_in, array.flatten()))
     return len(array) + (_values_in(array.values) if hasattr(array, "values") else 0)

@@ -2,7 +2,7 @@
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns as names
-from tuneloop.importing.shapes import conversations, labels, log_formats
+from tuneloop.importing.shapes import conversations, labels
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.importing.shapes.questions import Question, question_columns
@@ -12,7 +12,7 @@ def read_answers(columns: Columns, question: Question) -> tuple[list[Turn], list
     """The turns of the answer that was given, and those of the right one where that is another."""
 
     def turns_of(*synonyms: str) -> list[Turn]:
-        cell = log_formats.decoded(columns, columns.get(*synonyms))
+        cell = columns.decoded(*synonyms)
         if isinstance(cell, list | dict) and cell is columns.get("answers", "responses", "ideal"):
             raise Invalid("The row lists several answers. Give it one, as text.", "SEVERAL_ANSWERS")
         return [] if cell is None else conversations.answer_turns(cell)
@@ -33,7 +33,7 @@ def read_answers(columns: Columns, question: Question) -> tuple[list[Turn], list
 
 
 def read_class(columns: Columns, question: Question) -> list[Turn]:
-    """Where a row has no place for an answer, a label has nothing to judge, and is the answer itself."""
+    """Reads the label as the answer, in a row that has no answer column for it to be a verdict on."""
     if not question.turns:
         return []
     is_plain = question.shape == "question_answer"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
 
 # Names are written as `fold` leaves them. The columns of one tuple are synonyms: a row may fill only one of them.
@@ -93,6 +94,17 @@ class Columns:
             )
         self.read |= dict.fromkeys(filled)
         return self.row[filled[0]] if filled else None
+
+    @property
+    def is_langfuse(self) -> bool:
+        marked = self.has("traceid", "projectid", "datasetid", "observations") or "GENERATION" in self.all("type")
+        return marked and self.has("input")
+
+    def decoded(self, *synonyms: str) -> Any:
+        """As `get`, but Langfuse's exports encode every input and output as JSON once more, plain text included."""
+        cell = self.get(*synonyms)
+        is_encoded = isinstance(cell, str) and (cell.startswith('"') or cell == "null") and self.is_langfuse
+        return strict_json.parse_or(cell, cell) if is_encoded else cell
 
     def unread(self) -> list[str]:
         return [name for name, value in self.row.items() if name not in self.read and not is_blank(value)]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns as names
-from tuneloop.importing.shapes import conversations, labels, log_formats
+from tuneloop.importing.shapes import conversations, labels
 from tuneloop.importing.shapes.answers import read_answers, read_class
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
@@ -91,7 +91,7 @@ def _numeric_columns(tables: list[Columns]) -> set[str]:
 
 def _objecting(columns: Columns, context: _PageContext) -> tuple[str, ...]:
     """The unread columns whose value could mean that the answer is bad."""
-    if log_formats.is_langfuse(columns):  # Its own flags, such as `public`, are not about the answer.
+    if columns.is_langfuse:  # Its own flags, such as `public`, are not about the answer.
         return ()
     bad = (name for name in columns.unread() if labels.is_bad(columns.row[name]))
     return tuple(name for name in bad if not (name in context.numeric_columns and labels.as_number(columns.row[name])))
@@ -164,7 +164,7 @@ def _require_whole(why_broken: str | None) -> None:
 
 
 def _name_shape(columns: Columns, question: Question, answered: list[Turn]) -> str:
-    if log_formats.is_langfuse(columns):
+    if columns.is_langfuse:
         return "langfuse"
     if columns.has("preferredoutput"):
         return "openai_preference"
@@ -181,7 +181,7 @@ def _name_shape(columns: Columns, question: Question, answered: list[Turn]) -> s
 
 
 def _sample_id(columns: Columns) -> str | None:
-    """Other tools have such a column too, with IDs of their own."""
+    """The row's sample_id, if it is one of tuneloop's. Other tools have such a column too."""
     named = columns.all("sampleid")
     is_ours = len(named) == 1 and isinstance(named[0], str) and _SAMPLE_ID.fullmatch(named[0])
     return str(columns.get("sampleid")) if is_ours else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.shapes import columns as names
-from tuneloop.importing.shapes import conversations, log_formats
+from tuneloop.importing.shapes import conversations
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.prompts.conversation import Prompt
@@ -48,7 +48,7 @@ def read_question(columns: Columns) -> Question:
         ]
         return Question("alpaca", [*_read_history(columns), {"role": "user", "content": "\n\n".join(parts)}])
 
-    cell = conversations.unwrapped(log_formats.decoded(columns, columns.get(*question_columns(columns))))
+    cell = conversations.unwrapped(columns.decoded(*question_columns(columns)))
     if conversations.is_request(cell) or conversations.are_turns(cell):
         return _read_chat(cell, may_hold_answer=not columns.has(*names.ANSWERING))
     # An `input` can be an app's own object. Under other names, that is a table that was saved column by column.

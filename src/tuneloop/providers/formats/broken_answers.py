@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from tuneloop.base import strict_json
-from tuneloop.base.errors import Invalid
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.reasoning import without_reasoning
 
@@ -67,11 +66,8 @@ def why_broken(prompt: Prompt, answer: Answer, *records: Any) -> str | None:
 
 
 def is_json(text: str) -> bool:
-    try:
-        strict_json.parse(text)
-    except Invalid:
-        return False
-    return True
+    unparsed = object()
+    return strict_json.parse_or(text, unparsed) is not unparsed
 
 
 def _is_unfinished_json(text: str) -> bool:

@@ -11,13 +11,12 @@ from tuneloop.base.errors import Invalid
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.prompts.conversation import Answer, Prompt
 
-MAX_STOP_SEQUENCES = 16
 INCLUDE_LOGPROBS = "message.output_text.logprobs"
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 Stop = Annotated[str, Field(min_length=1, max_length=1000)]
-Stops = Annotated[list[Stop], Field(max_length=MAX_STOP_SEQUENCES)]
+Stops = Annotated[list[Stop], Field(max_length=16)]
 
 # These concern a provider's billing, caches and queues, and change no answer.
 _IGNORED_PARAMETERS = {

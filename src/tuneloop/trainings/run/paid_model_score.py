@@ -64,7 +64,7 @@ def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelCompa
 
 
 def _median_latency(context: RunContext, report: Report, items: Sequence[ReportItem]) -> float | None:
-    """The test's answers come in batches, so a few are asked again one at a time, as an app would."""
+    """Seconds for one answer. The test's come in batches, so a few are asked again singly, as an app would."""
     taken = []
     for prompt in [item.question.prompt for item in items[:_CALLS_TIMED] if item.question]:
         began, ours = time.monotonic(), weights.of(context.installation, context.training)

@@ -20,7 +20,6 @@ _QUEUE = "trainings"
 # By default DBOS hashes the code, and an upgrade would strand the workflows in flight.
 _APPLICATION_VERSION = "1"
 _MAX_CRASHES = 20
-_CONNECTIONS = 6
 DROPPED_AFTER_SECONDS = 10
 _UNFINISHED = ("ENQUEUED", "PENDING", "DELAYED")
 
@@ -44,7 +43,7 @@ class Workflows:
             config={
                 "name": "tuneloop",
                 "system_database_url": url.render_as_string(hide_password=False),
-                "sys_db_pool_size": _CONNECTIONS,
+                "sys_db_pool_size": 6,
                 "application_version": _APPLICATION_VERSION,
                 "executor_id": process_id,
                 "log_level": "ERROR",

@@ -61,7 +61,7 @@ def generate(trainable: TrainableModel, rollouts: Sequence[Rollout]) -> None:
         for generation, logits in batcher.step():
             assert isinstance(generation, Rollout)
             if not logits.sum().isfinite():
-                raise diverged("The model's output stopped being a number")
+                raise diverged("The model's output became NaN or infinite")
             if reply := generation.advance(logits)[1]:
                 generation.answer = reply.answer
                 batcher.remove(generation)
