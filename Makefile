@@ -4,7 +4,7 @@ BIN := .venv/bin
 # In the order of their names, or the few long tests would come last and leave a core idle.
 PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo cpu-torch test test-postgresql lint client-types install
+.PHONY: demo cpu-torch test test-all test-postgresql lint client-types install
 
 # `install` is not a prerequisite, or `make -j` would run it beside `cpu-torch`.
 demo: cpu-torch
@@ -23,7 +23,10 @@ cpu-torch:
 	fi
 
 test: install
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 test-postgresql: install
 	$(PYTEST) --postgresql $(TESTS)

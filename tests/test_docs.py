@@ -128,6 +128,7 @@ def is_text(node, pattern):
     return isinstance(node, ast.Constant) and isinstance(node.value, str) and re.fullmatch(pattern, node.value)
 
 
+@pytest.mark.slow
 def test_every_error_code_is_documented():
     codes = {code for file in ROOT.glob("src/**/*.py") for code in codes_in(file.read_text(encoding="utf-8"))}
     assert {"UNAUTHORIZED", "RULE_PAUSED", "LEARNED_DELETED_SAMPLE", "UPSTREAM_CUT"} <= codes

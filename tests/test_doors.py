@@ -10,6 +10,8 @@ from tests.mcp_tools.assistant import connected
 from tests.support.server import Client
 from tuneloop_client import Tuneloop, TuneloopError
 
+pytestmark = pytest.mark.slow
+
 WRONG_KEY = "tl-wrong-0123456789abcdef"
 
 

@@ -3,11 +3,14 @@
 import inspect
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+import pytest
 from bios.loop import Loop
 
 from tests.support.lessons import SECOND_MODEL, learn_again, lesson, teach, train_on, trainings, user
 from tuneloop.base.errors import Invalid
 from tuneloop.models.catalogue import DEFAULT_MODEL
+
+pytestmark = pytest.mark.slow
 
 
 def departures(value, declared, place):

@@ -50,6 +50,7 @@ def scopes_for(method, path):
     return {"loop:read" if method == "GET" or path.endswith("/preview") else "loop:write"}
 
 
+@pytest.mark.slow
 def test_every_route_refuses_no_key_a_revoked_key_and_too_small_a_scope(server, routes, theirs):
     keys = {scope: with_key(server, scope, workspace="theirs").key for scope in SCOPES}
     revoked = with_key(server, "admin", workspace="theirs")

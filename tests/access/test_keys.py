@@ -5,6 +5,8 @@ from tests.support.server import KEY, Client, serving
 from tuneloop.base import home as homes
 from tuneloop.base.errors import Invalid
 
+pytestmark = pytest.mark.slow
+
 
 def status(server, key):
     return server.request("GET", "/api/loop/stats", key=key).status_code

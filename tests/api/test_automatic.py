@@ -14,6 +14,7 @@ def edit(server, **body):
     return server.call("PUT", f"{PIPELINES}/support", body)["pipeline"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", [{}, {"model": None}, {"model": {"id": "Automatic"}}])
 def test_without_a_model_the_task_chooses(server, body):
     made = server.call("POST", PIPELINES, {"name": "Support"} | body)["pipeline"]
@@ -45,6 +46,7 @@ def test_field_rules_are_replaced_together_and_apart_from_the_rest_of_the_test(s
         assert (test["fields"], [one["name"] for one in test["graders"]]) == (stored, ["Any"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -18,6 +18,7 @@ DOCUMENT = json.loads(app.openapi_json())
 SCHEMAS = DOCUMENT["components"]["schemas"]
 
 
+@pytest.mark.slow
 def test_it_is_valid_and_every_reference_resolves():
     OpenAPI(**DOCUMENT)
     for schema in SCHEMAS.values():
@@ -39,6 +40,7 @@ def test_every_route_has_a_summary_an_id_of_its_own_and_its_path_parameters(serv
         assert "422" not in one["responses"]
 
 
+@pytest.mark.slow
 def test_the_scopes_are_those_that_the_server_asks_for(server):
     keys = {scope: with_key(server, scope).key for scope in ("inference", "loop:read", "loop:write", "admin")}
     nothing = dict.fromkeys([name for path in DOCUMENT["paths"] for name in names_in(path)], "none")
@@ -61,6 +63,7 @@ def test_a_reply_that_breaks_its_schema_still_goes_out_whole(server, monkeypatch
     assert server.call("GET", "/api/loop/stats")["stats"]["capture"] == {"new": 1}
 
 
+@pytest.mark.slow
 def test_a_server_does_not_load_the_schemas_until_it_is_asked():
     probe = "import sys, tuneloop.app.server; sys.exit('tuneloop.api.openapi' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0

@@ -18,6 +18,8 @@ from tuneloop.models.interface import Step
 from tuneloop.operations import background_tasks, version_export
 from tuneloop.prompts.conversation import Answer
 
+pytestmark = pytest.mark.slow
+
 LOOP = "/api/loop"
 PIPELINE = f"{LOOP}/pipelines/{MARK}"
 CALL = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": "{}"}}

@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 from tests.support.lessons import SECOND_MODEL, lesson, teach
 from tests.support.triage import report_trials, tickets
 from tuneloop.models.catalogue import DEFAULT_MODEL
@@ -12,6 +14,7 @@ def edited(cli, *flags):
     return cli.json("pipelines", "edit", "support", *flags)["pipeline"]
 
 
+@pytest.mark.slow
 def test_the_model_is_automatic_unless_it_is_named(server, cli):
     assert "chooses its own model" in cli("pipelines", "create", "Support").out
     teach(server, lesson("cards", 50) + lesson("loans", 50))

@@ -11,6 +11,8 @@ from tuneloop.evaluation.grader_rules import Rule
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = {"type": "object", "required": ["größe"]}
 
 

@@ -11,6 +11,8 @@ from tests.support.lessons import learn_nothing, lesson, teach, train_on
 from tuneloop.base.errors import Unavailable
 from tuneloop.cli.views import progress
 
+pytestmark = pytest.mark.slow
+
 
 def suggested(ran):
     return [shlex.split(line) for line in re.findall(r"(?m): tuneloop (.*)$", ran.out + ran.err)]

@@ -62,6 +62,7 @@ def test_an_edit_keeps_what_it_does_not_name(server, cli):
     assert now["train_when"]["schedule"] == {"every": "week", "weekday": 5, "hour_utc": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -134,6 +135,7 @@ def test_sources(server, cli, wait):
     assert (source["enabled"], source["retention_is_default"], source["tags"]) == (True, True, [])
 
 
+@pytest.mark.slow
 def test_the_takeover(serve, cli, monkeypatch):
     with ScriptedUpstream(paid_answer) as upstream:
         server = serve(upstreams=[{"name": "paid", "base_url": upstream.base_url, "models": ["paid"]}])

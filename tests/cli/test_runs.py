@@ -41,6 +41,7 @@ def test_a_rubric_is_made_edited_and_deleted(server, cli, tmp_path):
     assert [one["name"] for one in cli.json("rubrics", "list")["judges"]] == ["default"]
 
 
+@pytest.mark.slow
 def test_a_run_is_stopped_resumed_and_followed(server, cli, reviewed, monkeypatch):
     def judge(unreadable):
         def script(weights, prompt):

@@ -36,6 +36,7 @@ def started(home):
             process.kill()
 
 
+@pytest.mark.slow
 def test_the_first_key_is_shown_once_and_the_command_line_needs_no_variables(tmp_path, cli):
     with requests.Session() as idle_client, started(tmp_path) as printed:
         (key,), (url,) = re.findall(r"tl-\w+", printed), re.findall(r"http://127.0.0.1:\d+", printed)
@@ -48,6 +49,7 @@ def test_the_first_key_is_shown_once_and_the_command_line_needs_no_variables(tmp
         assert requests.get(f"{homes.read_address(tmp_path).url}/api/keys", headers={"X-API-Key": key}).ok
 
 
+@pytest.mark.slow
 def test_a_refused_start_prints_no_traceback(tmp_path):
     words, env = [TUNELOOP, "serve", "--home", tmp_path], os.environ | {"TUNELOOP_PROT": "1"}
     done = subprocess.run(words, env=env, capture_output=True, text=True, timeout=60)

@@ -47,6 +47,7 @@ def test_every_command_with_a_result_has_json_and_every_one_that_asks_has_yes():
     assert all("--yes" in flags for name, flags in options.items() if name.endswith(("delete", "retire", "rollback")))
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(server, cli):
     server.pipeline(f"x{HOSTILE}x", use_case=HOSTILE)
     slug = cli.json("pipelines", "list")["pipelines"][0]["own_tag"]
@@ -97,6 +98,7 @@ def test_a_table_fits_any_width_and_breaks_no_id(width, texts):
     assert max(map(cell_len, shown.split("\n"))) <= width and shown.count("大") == str(texts).count("大")
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly(server):
     server.pipeline()
     teach(server, lesson("cards", 3))
@@ -110,6 +112,7 @@ def test_a_closed_pipe_ends_quietly(server):
         assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.slow
 def test_a_review_in_a_real_terminal(server):
     server.pipeline()
     (one,) = server.loop.import_into_pipeline("support", lesson("cards", 1))["trace_ids"]

@@ -5,6 +5,8 @@ import pytest
 from tests.support.lessons import SECOND_MODEL, ask, learn_again, learn_nothing, lesson, teach, train_on
 from tuneloop.prompts.conversation import Answer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def two_versions(server):

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 # The platform is changed last, since the standard library's own imports would believe it.
 _AS_ON_WINDOWS = """
 import json, os, sys
@@ -22,6 +24,7 @@ print(json.dumps(codes))
 """
 
 
+@pytest.mark.slow
 def test_what_would_fail_on_windows_is_refused_at_its_start_and_the_rest_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("TUNELOOP_HOME", str(tmp_path / "home"))
     refused = [["demo"], ["serve"], ["worker"], ["backup", "b"], ["restore", "b"], ["export", "a", "b"], ["judge", "-"]]

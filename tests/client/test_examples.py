@@ -9,6 +9,8 @@ import pytest
 
 from tuneloop.prompts.conversation import Answer, tool_call
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

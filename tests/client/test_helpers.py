@@ -27,6 +27,7 @@ def raised(kind, call, *args, **kwargs):
     return caught.value
 
 
+@pytest.mark.slow
 def test_a_loop_sees_each_sample_once_though_it_reviews_them_and_more_arrive(client, server, proxy, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 4)
     before, seen = client.import_rows(lesson("cards", 23), pipeline="support").sample_ids, []
@@ -60,6 +61,7 @@ def test_rows_with_ids_of_their_own_come_again_in_any_order(client):
     assert (result.imported, result.already_present) == (2, 3)
 
 
+@pytest.mark.slow
 def test_wait_reports_each_change_outlasts_an_outage_and_returns_the_end(client, server, proxy):
     told, steps = [], ["train", "test", "decide"]
     teach(server, lesson("cards", 100))
@@ -79,6 +81,7 @@ def test_wait_reports_each_change_outlasts_an_outage_and_returns_the_end(client,
     assert ended["run"]["version_no"] == client.pipelines.wait("support")["run"]["version_no"] == 1
 
 
+@pytest.mark.slow
 def test_wait_does_not_wait_for_what_will_not_come(client, server):
     short = raised(errors.Unprocessable, client.pipelines.wait, "support")
     assert (short.code, short.facts) == ("NOT_ENOUGH_SAMPLES", {"have": 0, "need": 70})
@@ -109,6 +112,7 @@ def test_an_apps_key_chats_and_gives_feedback(connect, server):
     assert raised(errors.Unavailable, list, app.chat_stream("Hi", **asked)).code == "ENGINE_FAULT"
 
 
+@pytest.mark.slow
 def test_a_refusal_has_its_kind_and_the_servers_code_and_sentence(client, connect, server):
     wrong, app = connect(server.url, "wrong"), connect(server.url, with_key(server, "inference").key)
     for kind, code, call in (
@@ -127,6 +131,7 @@ def test_a_refusal_has_its_kind_and_the_servers_code_and_sentence(client, connec
     assert (str(error), error.status, error.facts) == (said.pop("error")["message"], 422, said)
 
 
+@pytest.mark.slow
 def test_a_name_stays_one_part_of_the_path(client, proxy):
     for name in ("a/../b", "..", ".", "50% ?#&+é", "%2F"):
         assert client.sources.set(name, enabled=True)["deployment_id"] == name

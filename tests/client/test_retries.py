@@ -48,6 +48,7 @@ def test_feedback_on_a_sample_that_is_on_its_way_is_sent_again(client, proxy, se
     assert (len(client.feedback.list(sample)), pauses) == (1, [1])
 
 
+@pytest.mark.slow
 def test_feedback_a_training_and_a_chat_are_never_doubled(client, proxy, server):
     sample = capture(server)
     for count, fault in enumerate(LOST, 1):
@@ -86,6 +87,7 @@ def test_a_capture_and_an_import_are_repeated_without_copies(client, proxy, monk
     assert client.stats()["traces"] == client.stats()["signals"] == 26
 
 
+@pytest.mark.slow
 def test_a_run_is_never_opened_twice_and_what_it_is_given_is_sent_again_without_copies(client, proxy, server):
     sample = capture(server)
     for act in (lambda: client.runs.score(outside=True), lambda: client.runs.generate(DEFAULT_MODEL)):
@@ -112,6 +114,7 @@ def test_an_import_that_breaks_off_can_be_sent_again(client, proxy, monkeypatch)
     assert (caught.value.facts["rows_sent"], again.already_present, again.imported) == (10, 10, 15)
 
 
+@pytest.mark.slow
 def test_a_download_is_whole_or_absent_and_a_cut_stream_is_an_error(client, proxy, server, tmp_path):
     teach(server, lesson("cards", 100))
     server.work()

@@ -21,6 +21,7 @@ def client(client, server):
     return client
 
 
+@pytest.mark.slow
 def test_a_run_is_worked_through_a_fault_and_a_stop_and_no_reply_is_asked_for_twice(client, server):
     run = client.runs.score("Tone", samples={"pipeline": "support"}, outside=True)["id"]
     replies, asked, told = [MARKS, TimeoutError(), None, "No marks.", *[MARKS] * 21], [], []
@@ -58,6 +59,7 @@ def test_only_the_async_client_takes_an_async_judge(client):
         assert client.runs.work_with(run, judge)["passed"] == 2
 
 
+@pytest.mark.slow
 def test_wait_follows_a_run_to_its_end(client, server):
     server.engine.script = lambda weights, prompt: Answer(MARKS)
     run, told = client.runs.score("Tone", samples={"limit": 3})["id"], []
@@ -72,6 +74,7 @@ def test_wait_follows_a_run_to_its_end(client, server):
     assert told == ["0 of 3 samples are done.", "3 of 3 samples are done."]
 
 
+@pytest.mark.slow
 def test_a_fault_says_where_it_is(client):
     run = client.runs.score("Tone", outside=True)["id"]
     for place, act in {

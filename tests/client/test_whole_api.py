@@ -4,6 +4,8 @@ import json
 from datetime import UTC, date, datetime
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
+
 from tests.api.contract import Contract, operations_of
 from tests.support.lessons import SECOND_MODEL, learn_again, lesson, user
 from tuneloop.api.app import openapi_json
@@ -11,6 +13,8 @@ from tuneloop.base.errors import Invalid
 from tuneloop.gateway import takeover
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks, version_export
+
+pytestmark = pytest.mark.slow
 
 # Each has one possible value, or is another way to say what a field that is sent says.
 NEEDLESS = {

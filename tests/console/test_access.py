@@ -65,6 +65,7 @@ def good_request(method, path, ids):
     return {"method": method, "path": path.format_map(ids)} | ({"data": form} | upload if method == "POST" else {})
 
 
+@pytest.mark.slow
 def test_no_route_answers_without_a_session_that_still_holds(server, routes, theirs):
     revoked = with_key(server, "admin", workspace="theirs")
     of_revoked, signed_out, keyed = Session(revoked), Session(theirs), Session(theirs)
@@ -97,6 +98,7 @@ def test_no_change_is_made_without_the_sessions_own_proof(server, routes, theirs
     assert everything_stored(server) == before
 
 
+@pytest.mark.slow
 def test_scopes_hold_as_in_the_api_and_reading_changes_nothing(server, routes, theirs):
     reader = Session(with_key(server, "loop:read", workspace="theirs"))
     writer = Session(with_key(server, "loop:read", "loop:write", workspace="theirs"))
@@ -133,6 +135,7 @@ def test_a_read_only_session_writes_nothing_though_its_key_may_call_models(serve
     assert everything_stored(server) == before
 
 
+@pytest.mark.slow
 def test_no_route_takes_or_shows_what_is_another_workspaces(server, routes, theirs, stranger):
     session, secrets = Session(stranger), [MARK, *theirs.ids.values()]
     before = everything_stored(server)
@@ -171,6 +174,7 @@ def test_signing_in_behind_https_leads_only_to_the_console(server, wanted):
     assert reply.json()["go"] == (wanted if wanted.startswith("/review") else "/")
 
 
+@pytest.mark.slow
 def test_odd_values_are_refused_with_a_sentence(server, routes):
     client = workspace(server, "odd", "odd")
     session, dice = Session(client), random.Random(0)

@@ -16,6 +16,8 @@ from tests.support.upstream import ScriptedUpstream
 from tests.support.waiting import eventually
 from tuneloop.models.catalogue import DEFAULT_MODEL
 
+pytestmark = pytest.mark.slow
+
 OPENAI_FOR_NODE = "openai@6.10.0"
 PROGRAMS = {
     "Python": [sys.executable, "-c"],

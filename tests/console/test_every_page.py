@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.visiting import console_routes, file_of, sign_in
 from tests.support.lessons import teach, trainings, user
 from tests.support.samples import with_key
 from tests.support.upstream import ScriptedUpstream
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "</textarea></title>\"'><x-evil><script>alert(1)</script>{{7*7}}`<x-evil>`"
 FRAGMENTS = ("/review/more", "/card", "/use", "/usual-answers", "/export")

@@ -4,6 +4,7 @@ import re
 import threading
 import tomllib
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.visiting import click, file_of, sign_in, toast
@@ -12,6 +13,8 @@ from tests.support.server import serving
 from tuneloop.models.interface import Step
 from tuneloop.pipelines import records
 from tuneloop.prompts.conversation import Answer
+
+pytestmark = pytest.mark.slow
 
 TICKETS = "Tickets of May\n\nTicket;Team\n" + "".join(
     f"{word} number {number};{team}\n" for number in range(50) for word, team in (("Parcel", "post"), ("Bill", "money"))

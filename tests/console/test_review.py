@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.visiting import click, sign_in, toast
 from tests.support.lessons import lesson, row, user
 from tests.support.samples import with_key
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def waiting(server, rows):

@@ -14,6 +14,8 @@ from tests.support.upstream import ScriptedUpstream
 from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 
+pytestmark = pytest.mark.slow
+
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
 
 

@@ -1,5 +1,6 @@
 """Reviewing while samples arrive and other people work on them."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.test_review import feedback, shows, waiting
@@ -7,6 +8,8 @@ from tests.console.visiting import click, sign_in, toast
 from tests.support.lessons import lesson, row
 from tests.support.samples import listed
 from tuneloop.console.pages import review
+
+pytestmark = pytest.mark.slow
 
 
 def right_answers(server, sample_id):

@@ -8,6 +8,8 @@ from tests.support.samples import capture, everything_stored, listed
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 
+pytestmark = pytest.mark.slow
+
 LOOP = "/api/loop"
 
 

@@ -6,6 +6,8 @@ from tests.console.visiting import Session
 from tests.takeover.conftest import start  # noqa: F401
 from tuneloop.console.pages import review
 
+pytestmark = pytest.mark.slow
+
 PRICES = {"compute_cents_per_hour": 3600, "cents_per_million_tokens": {"paid": {"input": 1e6, "output": 1e6}}}
 
 

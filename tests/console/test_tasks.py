@@ -15,6 +15,8 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.encoder.bases import AUTOMATIC, ENGLISH
 from tuneloop.pipelines import records
 
+pytestmark = pytest.mark.slow
+
 HERE = "/pipelines/support"
 
 

@@ -43,6 +43,7 @@ def session(server):
     return Session(server)
 
 
+@pytest.mark.slow
 def test_every_type_is_read_from_memory_and_makes_the_samples_of_the_command(server, session, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))

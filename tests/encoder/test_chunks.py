@@ -91,6 +91,7 @@ def test_the_name_of_a_special_token_is_text(chunker):
     assert not {chunk.ids[0], chunk.ids[-1]} & set(chunk.ids[1:-1])
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_the_multilingual_encoder_can_copy_a_value_without_what_touches_it():
     chunker = Chunker(tokenizer_of(bases.MULTILINGUAL), copies=True)

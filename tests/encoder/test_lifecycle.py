@@ -67,6 +67,7 @@ def test_the_next_training_learns_a_new_label_and_a_rollback_forgets_it(start):
     assert about(server, "parcel") != "about_parcel" and about(server, "loan") == "about_loan"
 
 
+@pytest.mark.slow
 def test_a_backup_mends_damaged_files_and_moves_a_version_to_s3(start, tmp_path, bucket):
     server = start()
     settings, file = server.installation.settings, tmp_path / "backup.zip"
@@ -131,6 +132,7 @@ def test_an_encoder_whose_files_are_deleted_leaves_memory_untold(tiny, tmp_path)
             engine.answer_all(weights, prompts, Sampling(), lambda: True)
 
 
+@pytest.mark.slow
 def test_a_cancelled_training_leaves_no_process_and_no_file(serve, tiny):
     class Cancelling(LocalEngine):
         def train(self, job, on_step, keep_going):
@@ -151,6 +153,7 @@ def test_a_cancelled_training_leaves_no_process_and_no_file(serve, tiny):
     ]
 
 
+@pytest.mark.slow
 def test_a_worker_whose_training_is_killed_finishes_it_for_a_server_that_does_not_train(tmp_path, tiny):
     settings = {"TUNELOOP_FLOORS": json.dumps(FLOORS), "TUNELOOP_MODELS": json.dumps(added(tiny))}
     with closing(nodes.Node(tmp_path / "home", "0", "serve --no-worker", settings)) as server:

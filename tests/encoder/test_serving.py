@@ -79,6 +79,7 @@ def post(server, slug, api=CHAT, text=LOAN, **body):
     return server.request("POST", f"/v1/{api.path}", api.body | saying(api, text) | {"model": f"loop-{slug}"} | body)
 
 
+@pytest.mark.slow
 @each_api
 @both_ways
 def test_a_label(clients, api, streamed):
@@ -204,6 +205,7 @@ def test_the_serving_process_has_no_torch(server):
     assert not children("serve")
 
 
+@pytest.mark.slow
 def test_a_takeover_keeps_sure_calls_and_passes_on_the_others(server, monkeypatch):
     def answered_by(text=LOAN, **body):
         return post(server, "front", text=text, **body).headers["X-Loop-Answered-By"]

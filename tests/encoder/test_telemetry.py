@@ -20,9 +20,7 @@ importlib.import_module(sys.argv[1])
 """
 
 
-@pytest.mark.parametrize(
-    "module", ["models.encoder.runtime.model", "engine.encoder.server", "engine.encoder.quantizing"]
-)
+@pytest.mark.parametrize("module", ["models.encoder.runtime.model", "engine.encoder.server", "engine.encoder.saving"])
 def test_telemetry_is_off_before_onnx_runtime_is_imported(module):
     unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     command = [sys.executable, "-c", _AT_THE_IMPORT, f"tuneloop.{module}"]

@@ -29,6 +29,8 @@ from tuneloop.prompts import inference
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 from tuneloop.prompts.tasks import Task
 
+pytestmark = pytest.mark.slow
+
 LABEL = Task("label")
 
 

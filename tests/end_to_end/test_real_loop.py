@@ -12,6 +12,8 @@ from tests.support.server import KEY, TUNELOOP, Client
 from tests.support.waiting import eventually
 from tuneloop.base import home as homes
 
+pytestmark = pytest.mark.slow
+
 PHRASE = "purple walrus"
 THINGS = ["lamp", "desk", "sofa", "kettle", "rug", "mirror", "clock", "chair", "vase", "shelf", "fan", "bed"]
 WORDINGS = {

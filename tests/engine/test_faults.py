@@ -27,6 +27,8 @@ from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
 from tuneloop.store import checksums
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = EngineSettings(device="cpu", precision="fp32", threads=1)
 WEIGHTS, CONFIG = "adapter_model.safetensors", "adapter_config.json"
 LONG = ask("x" * 400)

@@ -21,6 +21,8 @@ from tuneloop.models.protocol import Generate
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer, tool_call
 
+pytestmark = pytest.mark.slow
+
 TRIP = {
     "properties": {
         "city": {"enum": ["Paris", "東京"]},

@@ -16,6 +16,8 @@ from tuneloop.base.settings import EngineSettings
 from tuneloop.models.interface import Interrupted, Recipe, Sampling, TrainingJob, Weights
 from tuneloop.prompts.conversation import Prompt
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = EngineSettings(device="cpu", precision="fp32", threads=1, max_batch=2, max_queue=1)
 SHORT = Sampling(max_tokens=8)
 # Its grammar does not let it end before the context does.

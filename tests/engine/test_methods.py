@@ -27,6 +27,8 @@ from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import Task
 
+pytestmark = pytest.mark.slow
+
 METHODS = ["dpo", "kto", "grpo"]
 DIGITS = Reward(share_of_digits, max_tokens=4)
 PAIRS = [replace(example, rejected=Answer("grey")) for example in colour_rows(15)]

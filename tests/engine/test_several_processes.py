@@ -25,6 +25,8 @@ from tuneloop.models.interface import Example, Interrupted, Recipe, TrainingJob,
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
 
+pytestmark = pytest.mark.slow
+
 TWO = EngineSettings(device="cpu", precision="fp32", threads=1, training_processes=2)
 
 

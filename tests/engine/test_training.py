@@ -22,6 +22,8 @@ from tuneloop.models.recipe import lr_scale
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer, Prompt
 
+pytestmark = pytest.mark.slow
+
 FIRST_TURN = ask("sky")
 SECOND_TURN = Prompt([*FIRST_TURN.messages, Answer("blue").to_message(), {"role": "user", "content": "and snow?"}])
 MIXED = [

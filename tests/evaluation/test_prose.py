@@ -107,6 +107,7 @@ def test_a_short_free_text_field_goes_by_meaning(model):
     assert [one.passed for one in scores] == [True] * len(passing) + [False] * len(failing)
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_batching_changes_no_result(model):
     pairs = [(PADDING * 4, "Hats are sold."), ("It rains.", "It is dry."), ("A \ud800 [SEP] cat.", "A cat.")]

@@ -18,6 +18,8 @@ from tuneloop.models import closed_set
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer, Prompt
 
+pytestmark = pytest.mark.slow
+
 TEXT = "I'LL pay 1234567 for it's  2 cafés?!\n\n  (東京) x=42;\tok\n"
 MESSAGES = [{"role": "user", "content": TEXT}]
 TOOLS = [{"type": "function", "function": {"name": "pay", "description": "é<", "parameters": {"type": "object"}}}]

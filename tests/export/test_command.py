@@ -12,6 +12,8 @@ from tuneloop.cli.export import Format, export_version
 from tuneloop.models.kinds import DECODER
 from tuneloop.trainings import weights
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "/api/loop/pipelines/support/export"
 WEIGHTS = "adapter_model.safetensors"
 

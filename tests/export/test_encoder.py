@@ -21,7 +21,7 @@ from tuneloop.prompts.conversation import Answer, Prompt, read_prompt, tool_call
 from tuneloop.prompts.inference import infer
 from tuneloop.trainings import records, weights
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.slow, pytest.mark.real_model]
 
 # Runs a script in an interpreter that can import only the standard library, requirements.txt and what is beside it.
 CLEAN = """

@@ -21,7 +21,7 @@ from tuneloop.models.interface import Example
 from tuneloop.models.tool_call_formats import COMPACT, arguments_of
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.slow, pytest.mark.real_model]
 
 MOST_TOKENS = 14
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}

@@ -78,6 +78,7 @@ def call_piece(index, arguments, call_id=None, name=None):
     return chunk(tool_calls=[{"index": index, "id": call_id, "function": function}])
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.data(), calls, st.lists(texts, max_size=3))
 def test_choices_and_calls_interleave_in_any_order(data, made, pieces):

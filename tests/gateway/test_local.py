@@ -185,6 +185,7 @@ def test_a_hang_up_reaches_the_engine(gateway, model, streamed):
     assert model.closed.wait(10)
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_a_real_model_keeps_to_a_schema_and_a_required_tool_in_every_api(gateway, monkeypatch):
     days = [{"day": day} for day in SCHEMA["properties"]["day"]["enum"]]

@@ -62,6 +62,7 @@ def no_space(*_):
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
+@pytest.mark.slow
 @both_ways
 def test_calls_and_misses_outlast_a_lock_in_order_and_redacted(gateway, monkeypatch, streamed):
     monkeypatch.setattr(spool, "FILE_BYTES", 3000)
@@ -125,6 +126,7 @@ def test_a_sample_that_the_database_never_takes_holds_up_no_other(gateway, monke
     assert (saved(gateway), gateway.misses()) == ([*ids[:2], ids[3]], {"incomplete": 1})
 
 
+@pytest.mark.slow
 def test_only_a_full_spool_loses_a_call_and_says_so(gateway, monkeypatch):
     monkeypatch.setattr(gateway.installation.unsaved.spool, "_max_bytes", 1)
     monkeypatch.setattr(health, "_WRITE_SECONDS", 0)

@@ -1,5 +1,6 @@
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -146,6 +147,7 @@ def essence(sample):
     return sample.prompt, sample.answer, sample.conversation_id, sample.model, sample.feedback_status, said
 
 
+@pytest.mark.slow
 def test_an_export_imports_back_the_same(server):
     installation, rounds = server.installation, itertools.count()
     dataset_id = server.loop.create_dataset("Latest")["id"]

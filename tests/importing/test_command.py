@@ -62,6 +62,7 @@ def test_a_file_without_a_readable_row_names_the_cause(send, text, cause):
         send(text)
 
 
+@pytest.mark.slow
 def test_the_command_under_an_ascii_locale(server, tmp_path):
     server.pipeline("Support")
     path, ascii_only = tmp_path / "Größen.jsonl", {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -87,6 +88,7 @@ def test_the_command_names_the_columns_that_it_read_and_left(send):
     assert 'Columns read: "Question", "Category".\nColumns not read: "Agent reply".' in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("1", "0"), ("fine", "Bad")])
 def test_nothing_is_marked_good_against_a_column_that_is_not_read(server, send, yes, no):
     _, printed = send(f"id,question,answer,approved,wait\n0,q,right,{yes},0\n1,q,wrong,{no},30\n", good=True)

@@ -44,6 +44,7 @@ def assert_one_training_knows_all(server):
         assert count(conn, tables.unfinished_imports) == count(conn, tables.unfinished_samples) == 0
 
 
+@pytest.mark.slow
 def test_a_slow_import_holds_every_training_until_its_last_page(support, wait):
     for rows in (CARDS, LOANS[:50]):
         page(support, rows, True)
@@ -93,6 +94,7 @@ def test_running_an_interrupted_import_again_ends_it(support):
     assert_one_training_knows_all(support)
 
 
+@pytest.mark.slow
 def test_what_is_trained_on_an_abandoned_import_waits_for_a_person(support, wait):
     page(support, CARDS, True)
     wait(minutes=15)
@@ -137,6 +139,7 @@ def test_the_console_says_when_its_import_ends(support, monkeypatch):
     assert_one_training_knows_all(support)
 
 
+@pytest.mark.slow
 def test_the_command_ends_its_import_only_at_the_end_of_the_file(support, tmp_path):
     path = tmp_path / "sorted.json"
     path.write_text(json.dumps(CARDS)[:-1] + " " + json.dumps(LOANS)[1:])

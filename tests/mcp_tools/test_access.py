@@ -22,6 +22,8 @@ from tuneloop.mcp.transport import ApiRequest
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.samples import records
 
+pytestmark = pytest.mark.slow
+
 ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
 
 

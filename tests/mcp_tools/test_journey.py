@@ -9,6 +9,8 @@ from tuneloop.base.errors import Unavailable
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 
+pytestmark = pytest.mark.slow
+
 SUPPORT = {"pipeline_id": "support"}
 
 

@@ -49,6 +49,7 @@ def nested(schema):
         yield from nested(one)
 
 
+@pytest.mark.slow
 def test_schemas_suit_a_strict_client(call):
     for tool in call.tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)

@@ -22,6 +22,8 @@ from tuneloop.base.settings import Settings
 from tuneloop.operations import backups, heartbeat, restore
 from tuneloop.store import processes, schema
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = "tab\t, newline\n, \\N, \\., 東京 🙂, \u2028 and 'quotes\""
 
 

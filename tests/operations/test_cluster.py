@@ -20,6 +20,8 @@ from tests.support.waiting import eventually
 from tuneloop.base import home as homes
 from tuneloop.store import processes, schema, tables
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):

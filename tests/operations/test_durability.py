@@ -13,6 +13,7 @@ def waits_for_the_disk(conn):
     return conn.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 @pytest.mark.parametrize("on_postgresql", [False, True])
 def test_what_a_person_does_is_committed_to_the_disk_even_after_a_write_that_is_not(serve, on_postgresql):

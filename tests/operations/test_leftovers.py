@@ -15,6 +15,8 @@ from tuneloop.base import metrics, temp_folders
 from tuneloop.operations import background_tasks, backups
 from tuneloop.store import schema
 
+pytestmark = pytest.mark.slow
+
 # Says where it has got to, and stops there.
 HALTING_BACKUP = """
 import sys

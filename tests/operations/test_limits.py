@@ -17,6 +17,8 @@ from tuneloop.base.errors import Unavailable
 from tuneloop.samples import capture
 from tuneloop.store import checksums, scratch_database
 
+pytestmark = pytest.mark.slow
+
 
 def call(server, text, session=requests):
     headers = {"X-API-Key": server.key, "X-Loop-Pipeline": "support"}

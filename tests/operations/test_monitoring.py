@@ -3,12 +3,15 @@ import logging
 import signal
 from contextlib import closing
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.lessons import train_on, user
 from tests.support.samples import error_of, with_key
 from tests.support.upstream import Script
 from tuneloop.base import logs
+
+pytestmark = pytest.mark.slow
 
 
 def readings(client):

@@ -17,6 +17,8 @@ from tuneloop.operations import background_tasks, backups, call_records, restore
 from tuneloop.store import schema, tables
 from tuneloop.trainings import rows
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = "the zebra is behind the piano"
 
 

@@ -58,6 +58,7 @@ def held_back_question(server):
     return held, question.format(question.split()[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redaction", [{}, {"off": ["ip", "email"]}])
 def test_an_old_file_adds_nothing_in_any_order_and_its_deleted_rows_stay_so(serve, old_database, redaction):
     server = serve(**old_database, redaction=redaction)
@@ -69,6 +70,7 @@ def test_an_old_file_adds_nothing_in_any_order_and_its_deleted_rows_stay_so(serv
     assert server.loop.import_rows("api", EXAM[1:2], row_ids=["a"])["already_present"] == 1
 
 
+@pytest.mark.slow
 def test_new_rows_that_look_like_old_ones_are_imported(server):
     assert send(server, about_hosts([500]), "files") == (1, 0)
     assert send(server, about_hosts(range(100)), "files") == (100, 0)
@@ -97,6 +99,7 @@ def test_a_copy_or_a_later_turn_of_an_old_held_back_question_is_held_back(server
     assert state_of(server, copy)["state"] == "held_back"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", [False, True])
 def test_an_old_conversation_keeps_its_side_and_no_plain_digest_of_its_id(serve, old_database, tmp_path, private):
     sent = "ada@example.org" if private else "chat-7"
@@ -157,6 +160,7 @@ def test_an_old_question_without_marks_has_the_key_of_its_new_copies(server):
     assert len(found) == 3 and len(set(found)) == 1
 
 
+@pytest.mark.slow
 def test_a_row_deleted_since_the_upgrade_stays_so_when_an_old_backup_is_restored(serve, old_database, tmp_path):
     home, file = tmp_path / "home", tmp_path / "backup.zip"
     backups.back_up(home, Settings(**old_database), file, print)

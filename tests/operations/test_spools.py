@@ -14,6 +14,8 @@ from tuneloop.access import workspaces
 from tuneloop.samples import sources
 from tuneloop.store import database, schema, table_usage
 
+pytestmark = pytest.mark.slow
+
 UNKNOWN = "/api/loop/traces/smp_" + "0" * 31
 
 

@@ -22,6 +22,8 @@ from tuneloop.store.bucket import Bucket
 from tuneloop.trainings.run import context
 from tuneloop.trainings.weights import WeightSync
 
+pytestmark = pytest.mark.slow
+
 
 def follow(server):
     WeightSync(server.installation, serves=True).follow()

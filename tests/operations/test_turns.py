@@ -3,6 +3,7 @@
 from itertools import pairwise
 from types import SimpleNamespace
 
+import pytest
 import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +32,7 @@ def test_a_turn_ends_when_its_time_is_up_and_leaves_a_pause(server, monkeypatch)
     assert happened == ["work", "work", "commit", "pause", "work", "commit"]
 
 
+@pytest.mark.slow
 def test_large_samples_expire_a_few_megabytes_at_a_time(server, wait):
     server.pipeline(enabled=False)
     for number in range(12):

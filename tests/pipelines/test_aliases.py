@@ -1,9 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import requests
 
 from tests.support.lessons import ask, lesson, refusal, said, teach, train_on, user
 from tuneloop.operations import background_tasks
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_alias_stays_where_it_points_and_names_its_previous_target(server):

@@ -17,6 +17,8 @@ from tuneloop.pipelines.declared import DECLARED
 from tuneloop_client import Tuneloop, types
 from tuneloop_client.arguments import PipelineOptions
 
+pytestmark = pytest.mark.slow
+
 PIPELINE = "/api/loop/pipelines/support"
 
 

@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -25,6 +26,7 @@ def related(a, b):
 arrival = st.tuples(st.text("abcde", min_size=1, max_size=4), st.sampled_from([None, None, None, "x", "y", "z"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.lists(arrival, max_size=12), st.integers(0, 5), st.integers(0, 3)), max_size=5))
 def test_related_samples_never_end_on_different_sides_whenever_they_arrive(rounds):

@@ -1,9 +1,9 @@
 """Input that is too large or too deep, or that grows when it is read, is refused by processes with little memory."""
 
-import http.client
 import json
 import sys
 from contextlib import closing
+from http.client import HTTPConnection
 
 import pyarrow
 import pytest
@@ -90,6 +90,7 @@ def calling(arguments):
     return {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": arguments}}]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunked", [False, True], ids=["with a length", "chunked"])
 @pytest.mark.parametrize(
     "path", [TRACES, CHAT, "/mcp", "/sign-in", f"{UPLOAD}?name=a.csv", "/pipelines/support/playground"]
@@ -98,7 +99,7 @@ def test_a_body_past_the_limit_is_refused_before_its_end(server, path, chunked):
     headers = {"X-API-Key": KEY, "X-CSRF-Token": "signing-in" if path == "/sign-in" else server.console.proof}
     headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in server.console.http.cookies.items())
     headers |= {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": str(2**40)}
-    with closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=120)) as connection:
+    with closing(HTTPConnection(server.url.removeprefix("http://"), timeout=120)) as connection:
         connection.request("POST", path, headers=headers)
         for _ in range(chunked * (http.MAX_BODY_BYTES // MEGABYTE + 1)):
             connection.send(b"100000\r\n" + b" " * MEGABYTE + b"\r\n")
@@ -106,6 +107,7 @@ def test_a_body_past_the_limit_is_refused_before_its_end(server, path, chunked):
         assert reply.status == 413 and b"TOO_LARGE" in reply.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [TRACES, CHAT, "/mcp"])
 def test_a_body_of_too_many_levels_or_values(server, path):
     for body, code in (
@@ -153,6 +155,7 @@ GROWING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GROWING)
 def test_a_body_that_grows_when_it_is_read(server, name):
     path, body, text, words = GROWING[name]
@@ -213,12 +216,14 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_that_grows_in_the_console(server, name):
     content, words = FILES[name]
     assert words in server.console.upload("support", name, content())[-1]["html"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["styles.xlsx", "texts.parquet"])
 def test_a_file_that_grows_in_the_command(server, tmp_path, name):
     content, words = FILES[name]
@@ -240,12 +245,14 @@ def endless(path, start):
     return path
 
 
+@pytest.mark.slow
 def test_a_text_without_end_in_a_document(server, tmp_path):
     file = endless(tmp_path / "a.json", b'[{"question": "Why?"}, {"question": "')
     code, printed = capped.run(COMMAND_MEGABYTES, "import", "support", file, env=server.env)
     assert code == 1 and "Imported 1" in printed and "larger than 32 MB" in printed
 
 
+@pytest.mark.slow
 def test_the_judge_refuses_rows_one_by_one(tmp_path):
     calls = {"tool_calls": [{"name": "f"}] * 20_000}
     rows = [{"reference": calls, "answer": calls}, {"reference": calling("{}"), "answer": calling(DEEP)}]
@@ -259,7 +266,7 @@ def test_the_judge_refuses_rows_one_by_one(tmp_path):
 
 def test_headers_without_end_are_cut_off_and_many_small_requests_are_not(server):
     host, port = server.url.removeprefix("http://").split(":")
-    with closing(http.client.HTTPConnection(host, port)) as connection:
+    with closing(HTTPConnection(host, port)) as connection:
         for _ in range(40):
             connection.request("GET", "/healthz", headers={"X-Filler": "x" * 50_000})
             assert json.load(connection.getresponse()) == {"status": "ok"}

@@ -84,6 +84,7 @@ def outcome(assembly):
     return answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("api", "line_end"), list(zip(API_FORMATS, [b"\r\n", b"\n", b"\r"], strict=True)))
 def test_a_stream_split_or_cut_at_every_byte(api, line_end):
     stream = (b": hello\n" + sse(*seeds.EVENTS[api]) + DONE * (api is CHAT)).replace(b"\n", line_end)

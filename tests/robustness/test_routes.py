@@ -27,6 +27,8 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 from tuneloop.providers.formats.apis import API_FORMATS
 
+pytestmark = pytest.mark.slow
+
 BOUNDARY_CASES = 4
 # Values of the right type that a database may not take. Schemathesis seldom gets this far.
 HARD = {

@@ -32,6 +32,7 @@ def test_every_part_of_a_sample_goes(server):
     assert listed(server) == [neighbour]
 
 
+@pytest.mark.slow
 def test_a_report_and_a_benchmark_forget(server):
     server.pipeline()
     frozen = teach(server, lesson("refund", 90, start=100))[:20]
@@ -91,6 +92,7 @@ def churn(db, live, dice, steps):
                 conn.exec_driver_sql("DELETE FROM notes WHERE id = ?", (live.pop(),))
 
 
+@pytest.mark.slow
 def test_no_stale_copy_outlives_rebalancing_a_checkpoint_or_a_restart(tmp_path):
     dice, path = random.Random(1), tmp_path / "notes.db"
     live = dice.sample(range(3000), 3000)

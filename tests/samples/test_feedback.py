@@ -1,6 +1,8 @@
 import json
 import logging
 
+import pytest
+
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, everything_stored, listed
 from tuneloop.samples import records
@@ -120,6 +122,7 @@ def test_a_conversation_with_a_private_id_is_still_found_by_it(server):
     assert listed(server, conversation_id="ada@example.org") == [ada]
 
 
+@pytest.mark.slow
 def test_a_sample_says_which_pipelines_select_it_and_its_state_there(server):
     support, sales = server.pipeline("Support"), server.pipeline("Sales", tags=["sales"], enabled=False)
     teach(server, lesson("refund", 70, start=100))

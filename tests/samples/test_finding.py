@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, listed
 from tuneloop.base import clock
@@ -130,6 +132,7 @@ def test_a_dataset_is_evaluated_whenever_it_is_read(server, wait):
     assert error_of(server.request("POST", "/api/loop/datasets", {"name": "GRÖSSE"})) == (409, "DATASET_NAME_TAKEN")
 
 
+@pytest.mark.slow
 def test_a_dataset_knows_its_pipelines_and_leaves_its_samples(server):
     server.pipeline("Feeder", enabled=False)
     ids = teach(server, lesson("refund", 90, start=100), "feeder")

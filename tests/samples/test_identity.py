@@ -15,6 +15,8 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import hashes
 from tuneloop.store.tables import samples
 
+pytestmark = pytest.mark.slow
+
 WITH_ADDRESSES = {"redaction": {"off": ["ip"]}}
 
 

@@ -23,6 +23,7 @@ def app(server):
     return with_key(server, "inference")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("verdict", "text"), [("good", None), ("bad", None), ("corrected", "A"), ("gold", "A")])
 def test_an_apps_thumb_is_recorded_and_never_outranks_a_reviewer(server, app, verdict, text):
     sample_id = capture(server)

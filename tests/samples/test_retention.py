@@ -15,6 +15,8 @@ from tuneloop.operations import background_tasks, retention
 from tuneloop.samples import sources
 from tuneloop.store import schema, tables
 
+pytestmark = pytest.mark.slow
+
 SUPPORT = "/api/loop/configs/support"
 
 

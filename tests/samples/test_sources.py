@@ -28,6 +28,7 @@ def test_switching_off_deletes_nothing_and_records_who_did_it(server, wait):
     assert listed(server) == [kept]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["meta-llama/Llama-3.1/8B", "größe 100%?#", "nul\0name"])
 def test_any_model_name_can_be_a_source(server, name):
     server.loop.set_config(name, enabled=True, tags=[" EU ", "eu"])
@@ -45,6 +46,7 @@ def test_a_pipelines_slug_is_a_source_for_as_long_as_it_exists(server):
     assert listed(server) == [sample_id]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [True, False])
 def test_the_sample_rate_keeps_a_conversations_turns_together(server, named):
     server.loop.set_config("support", enabled=True, sample_rate=0.5)
@@ -71,6 +73,7 @@ def test_bad_settings_are_refused(server):
         assert error_of(server.request("PUT", "/api/loop/configs/support", body)) == (400, "INVALID_REQUEST")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("retention", "days", "spared"),
     [
@@ -130,6 +133,7 @@ def test_a_change_that_expects_another_revision_changes_nothing(server):
     assert server.call("PUT", address, {"enabled": True, "expected_revision": off["revision"]})["config"]["enabled"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Help Desk", "help desk", "HELP-DESK"])
 @pytest.mark.parametrize("change", [{"enabled": False}, {"sample_rate": 0.1}])
 def test_a_pipelines_name_is_not_switched_off_in_place_of_its_source(server, name, change):

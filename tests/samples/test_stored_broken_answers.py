@@ -16,6 +16,7 @@ def training_file(server, method):
     return server.request("GET", f"/api/loop/datasets/{dataset}/export?format={method}").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sft", "kto"])
 def test_one_that_was_kept_as_bad_and_then_marked_good_is_left_out_until_corrected(server, method):
     server.pipeline(enabled=False, training={"method": method})

@@ -14,6 +14,8 @@ from tests.support.scoring import alternative
 from tuneloop.samples import answer_validation, records, unusable_answers
 from tuneloop.store import schema, tables
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = {
     "properties": {"days": {"type": "integer"}, "to": {"type": "string", "pattern": r"^\w+@example\.org$"}},
     "required": ["days"],

@@ -163,6 +163,7 @@ def test_a_reference_is_never_fetched():
     assert asked == []
 
 
+@pytest.mark.slow
 def test_schemas_that_would_take_for_ever_finish():
     evil, text = "^(a+)+$", "a" * 60 + "!"
     stock = {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": evil}

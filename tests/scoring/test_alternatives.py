@@ -1,5 +1,7 @@
 from itertools import cycle
 
+import pytest
+
 from tests.support.lessons import ids_in, train_on
 from tests.support.samples import error_of
 from tests.support.scoring import LOOP, alternative, answered, grader
@@ -63,6 +65,7 @@ def test_an_upstream_writes_alternatives_and_never_sees_what_was_redacted(serve,
     assert "Nothing could score them" in item["reason"]
 
 
+@pytest.mark.slow
 def test_deleting_a_sample_erases_its_alternatives_and_those_of_a_version_that_learned_it(server):
     server.pipeline()
     learned = min(ids_in(server, train_on(server, "cards"), "train"))

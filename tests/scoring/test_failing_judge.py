@@ -138,6 +138,7 @@ def limited_at_first(body, seen):
     return refused(429, retry_after="0")
 
 
+@pytest.mark.slow
 def test_a_test_scores_every_row_through_a_rate_limit(judged, judge):
     seen = set()
     judge.answer, server = lambda body: limited_at_first(body, seen), taught(judged)
@@ -146,6 +147,7 @@ def test_a_test_scores_every_row_through_a_rate_limit(judged, judge):
     assert (report["rows_failed"], report["rows_scored"] >= 30, bool(seen)) == (0, True, True)
 
 
+@pytest.mark.slow
 def test_a_test_and_a_benchmark_say_why_rows_went_unscored(judged, judge, time):
     server, judge.answer = taught(judged), refused(429)
     rows = [row(f"loans case {n}", f"We will gladly look into loan number {n} for you.") for n in range(20)]
@@ -163,6 +165,7 @@ def test_a_test_and_a_benchmark_say_why_rows_went_unscored(judged, judge, time):
         assert "provider answered 429" in said and "secret" not in said
 
 
+@pytest.mark.slow
 def test_stopping_a_training_hangs_up_on_its_judge(judged, judge):
     server, judge.answer = taught(judged), HUNG
     with ThreadPoolExecutor(1) as thread:
@@ -199,6 +202,7 @@ def working(server):
         done.result(60)
 
 
+@pytest.mark.slow
 def test_a_hung_judge_holds_up_no_other_run_and_a_stop_frees_its_own(judged, judge):
     server = judged()
     rubric(server)

@@ -15,6 +15,7 @@ def triaged(server):
     return answered(server, "Refund?", json.dumps({"team": "billing", "reason": "Charged twice"}), "good")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("body", "shown"), [(FOR_PIPELINE, False), ({}, True)])
 def test_the_judge_is_not_shown_an_ignored_field(server, body, shown):
     triaged(server)
@@ -24,6 +25,7 @@ def test_the_judge_is_not_shown_an_ignored_field(server, body, shown):
     assert ("billing" in work, "Charged twice" in work) == (True, shown)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["judge", "grader"])
 def test_an_alternative_may_differ_in_an_ignored_field(server, by):
     sample = triaged(server)

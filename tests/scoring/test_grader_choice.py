@@ -41,6 +41,7 @@ def test_a_run_over_several_pipelines_grades_each_sample_by_its_own(two):
     assert [pair(two, sample)["chosen"] for sample in (order, complaint)] == ["answer", refusals[1]]
 
 
+@pytest.mark.slow
 def test_a_sample_with_no_graders_of_its_own_gets_nobody_elses(two):
     two.pipeline("Notes")
     for source in ("notes", "no-pipeline"):
@@ -49,6 +50,7 @@ def test_a_sample_with_no_graders_of_its_own_gets_nobody_elses(two):
         assert graded_by(two, sample, grader_ids=["apology"]) == ["apology"]
 
 
+@pytest.mark.slow
 def test_the_pipeline_that_a_sample_was_sent_to_comes_before_one_that_also_selects_it(two):
     two.loop.update_pipeline("complaints", tags=["orders", "angry"])
     assert graded_by(two, answered(two, "Order 7?", ORDER, source="orders")) == ["json"]

@@ -14,6 +14,7 @@ def schema(shape):
     return {"kind": "json_schema", "schema": shape}
 
 
+@pytest.mark.slow
 def test_a_bad_rule_or_rubric_is_refused_with_the_place_of_its_fault(server):
     rules = [
         (pattern("ab(c[(]"), "BAD_PATTERN", "rule.pattern", "character 3"),
@@ -98,6 +99,7 @@ def test_a_rule_sees_a_made_up_value_where_one_was_redacted(server):
     assert server.holds("ann.lee") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["graders", "judges"])
 def test_editing_and_deleting(judged, route):
     server = judged()

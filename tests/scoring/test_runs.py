@@ -1,10 +1,14 @@
 import json
 
+import pytest
+
 from tests.support.samples import error_of
 from tests.support.scoring import LOOP, answered, likes_gladly, rubric
 from tests.support.upstream import Script
 from tuneloop.operations import background_tasks
 from tuneloop.scoring import runner
+
+pytestmark = pytest.mark.slow
 
 
 def start(server, name="manners", **body):

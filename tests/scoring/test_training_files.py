@@ -9,6 +9,8 @@ from tests.support.lessons import lesson, teach
 from tests.support.scoring import LOOP, alternative, answered
 from tests.support.tiny_model import CHATML_WITH_TOOLS, make_tiny_model
 
+pytestmark = pytest.mark.slow
+
 TOOLS = [{"type": "function", "function": {"name": "sky", "parameters": {"type": "object"}}}]
 CALL = {"id": "c1", "type": "function", "function": {"name": "sky", "arguments": '{"city": "Paris"}'}}
 

@@ -1,9 +1,9 @@
 """What is refused, is refused in the documented shape and changes nothing."""
 
-import http.client
 import json
 import random
 from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -41,9 +41,10 @@ def nested(levels):
     return [nested(levels - 1)] if levels else 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_large_body_is_refused_before_it_has_all_arrived(server, unchanged, chunked):
-    with closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)) as connection:
+    with closing(HTTPConnection(server.url.removeprefix("http://"), timeout=60)) as connection:
         size = {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": str(http.MAX_BODY_BYTES + 1)}
         connection.request("POST", TRACES, headers={"X-API-Key": server.key} | size)
         for _ in range(chunked * (http.MAX_BODY_BYTES // 2**20 + 1)):
@@ -120,6 +121,7 @@ def odd_body(dice, schema, schemas, good):
     return dice.choice(ODD_VALUES)
 
 
+@pytest.mark.slow
 def test_no_odd_value_is_a_fault_of_the_server(server):
     dice, document = random.Random(0), server.call("GET", "/openapi.json")
     requests = []

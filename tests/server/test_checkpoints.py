@@ -71,6 +71,7 @@ def test_a_worker_or_a_backup_makes_no_checkpoint(server_db, tmp_path):
         assert server_db.path.stat().st_size == size
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 def test_the_queue_of_trainings_has_no_write_ahead_log(tmp_path):
     with serving(tmp_path, background=True):

@@ -14,6 +14,8 @@ from tuneloop.pipelines import records
 from tuneloop.prompts.conversation import Answer
 from tuneloop.takeover import audit_scoring, audits, routing
 
+pytestmark = pytest.mark.slow
+
 
 def audit_ids(app):
     return [one["id"] for one in app.server.call("GET", "/api/loop/traces?route=audit&q=easy+case")["traces"]]

@@ -7,6 +7,8 @@ from tests.support.lessons import ask, user
 from tests.support.samples import capture, everything_stored, listed
 from tests.takeover.conftest import TAKEOVER
 
+pytestmark = pytest.mark.slow
+
 SOURCE = "/api/loop/configs/support"
 
 

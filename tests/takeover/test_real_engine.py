@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 import requests
 
 from tests.support.lessons import row, said, teach, trainings, user
@@ -12,6 +13,8 @@ from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings
 from tuneloop.gateway import takeover
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_upstream_answers_whatever_the_engine_cannot(serve, tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from tuneloop.prompts.conversation import Answer
 EASY, HARD = ("v1", "about_easy"), ("paid", "about_hard")
 
 
+@pytest.mark.slow
 def test_from_the_first_day_the_model_answers_and_a_quarter_of_the_calls_are_audits(app):
     server = app.server
     server.pipeline(takeover=TAKEOVER)
@@ -44,6 +45,7 @@ def test_without_learn_from_model_only_reviewed_calls_count(app):
     assert app.server.loop.get_pipeline("support")["minimums"]["have"] == 1
 
 
+@pytest.mark.slow
 def test_guarded_keeps_what_it_is_sure_of_and_shadow_and_full_do_as_they_say(app):
     app.go_live()
     assert [app.call("easy"), app.call("hard")] == [EASY, HARD]
@@ -66,6 +68,7 @@ def test_guarded_keeps_what_it_is_sure_of_and_shadow_and_full_do_as_they_say(app
     assert app.server.loop.get_pipeline("support")["minimums"]["have"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["paid", "paid-claude"])
 def test_every_api_that_the_model_speaks_is_answered_and_the_others_are_refused(app, model):
     app.go_live()
@@ -105,6 +108,7 @@ def test_every_api_that_the_model_speaks_is_answered_and_the_others_are_refused(
     assert app.server.loop.list_traces(q="hard one")["total"] == 2 * len(spoken)
 
 
+@pytest.mark.slow
 def test_no_call_fails_because_of_the_small_model(app, monkeypatch):
     app.go_live(mode="full")
 
@@ -141,6 +145,7 @@ def test_no_call_fails_because_of_the_small_model(app, monkeypatch):
     assert "busy, broken or slow" in app.status()["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_changed_prompt_is_passed_on_until_it_has_audits_of_its_own(app):
     app.go_live()
 

@@ -39,6 +39,7 @@ def test_what_a_threshold_keeps_passes_the_exact_test_even_with_ties(rows, max_e
         assert binomtest(sum(kept), len(kept), max_error, "less").pvalue <= 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", takeover_bound.MODELS)
 def test_the_bound_is_broken_in_at_most_a_tenth_of_runs(model):
     assert takeover_bound.fits(takeover_bound.MODELS[model], audits=400, runs=1000)["broken"] <= 0.1

@@ -1,10 +1,13 @@
 from contextlib import closing
 
+import pytest
+
 from tuneloop.gateway import write_queue
 from tuneloop.operations import background_tasks
 from tuneloop.store.schema import connect
 
 
+@pytest.mark.slow
 def test_the_ledger_and_the_audits_count_each_spooled_call_once(app, monkeypatch):
     app.go_live()
     before, installation = app.status(), app.server.installation

@@ -53,6 +53,7 @@ def everything(job):
     return {one.prompt.question for one in [*job.rows, *job.validation]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "settings", "model", "why"),
     [
@@ -209,6 +210,7 @@ def test_a_named_encoder_holds_once_the_task_proves_to_be_text(server):
     assert len(server.start_trainings()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("second", "why"), [(ENGLISH.id, "needs a decoder"), (DEFAULT_MODEL, "only repeat")])
 def test_a_second_model_that_is_of_no_use_sits_out(server, second, why):
     automatic(server, challenger_model={"id": second})
@@ -217,6 +219,7 @@ def test_a_second_model_that_is_of_no_use_sits_out(server, second, why):
     assert (state["state"], why in state["reason"]) == ("skipped", True)
 
 
+@pytest.mark.slow
 def test_a_winning_second_model_leaves_the_main_one_automatic(server):
     automatic(server, challenger_model={"id": SECOND_MODEL})
 
@@ -235,6 +238,7 @@ def test_a_winning_second_model_leaves_the_main_one_automatic(server):
     assert [job.start.base.id for job in server.engine.jobs[2:]] == [AUTOMATIC.id, SECOND_MODEL, SECOND_MODEL]
 
 
+@pytest.mark.slow
 def test_without_floors_labels_train_at_300_and_at_each_30_percent_more(serve):
     server = serve(floors={})
     assert "If its answers prove to be labels or fields, 300 are enough." in automatic(server)["next_reason"]
@@ -254,6 +258,7 @@ def test_whole_conversations_do_not_delay_the_first_training(serve):
     assert trainings(server)[0]["holdout_rows"] == 105
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("floors", "settings", "rows", "need"),
     [
@@ -271,6 +276,7 @@ def test_a_floor_that_is_set_holds_and_a_decoder_keeps_its_own(serve, floors, se
     assert shown(server)["minimums"]["needed"] == need
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("floors", "made"), [({}, 2), ({"new_samples": 20}, 1)])
 def test_growth_and_not_the_day_paces_what_a_paid_model_teaches(serve, judge, floors, made):
     upstreams = [{"name": "paid", "base_url": judge.base_url, "models": ["teacher"]}]

@@ -14,6 +14,8 @@ from tuneloop.prompts.conversation import Answer
 from tuneloop.store import schema, tables
 from tuneloop.trainings.run import contamination
 
+pytestmark = pytest.mark.slow
+
 
 def exam_samples(server, rows):
     return server.loop.import_rows("exams", [one | {"label": True} for one in rows])["trace_ids"]

@@ -16,6 +16,8 @@ from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 
+pytestmark = pytest.mark.slow
+
 
 def actions(server, training):
     return {name for name, can in server.loop.get_training_run(training["run_id"])["available_actions"].items() if can}

@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from tests.support.lessons import (
     ask,
     ids_in,
@@ -15,6 +17,8 @@ from tests.support.lessons import (
 from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 from tuneloop.trainings.planning import next_step
+
+pytestmark = pytest.mark.slow
 
 
 def delete_one_learned_by(server, training):

@@ -55,6 +55,7 @@ def test_after_a_training_that_went_live_it_takes_train_now(server):
     assert train_now_is_refused(server)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [{"model": {"id": SECOND_MODEL}}, {"training": {"method": "kto"}}])
 def test_another_model_or_method_is_tried_once_after_a_training_that_did_not_go_live(server, edit):
     learn_nothing(server)
@@ -64,6 +65,7 @@ def test_another_model_or_method_is_tried_once_after_a_training_that_did_not_go_
     assert train_now_is_refused(server)
 
 
+@pytest.mark.slow
 def test_a_try_that_fails_is_repeated_only_by_train_now(server, wait):
     triage_goes_live(server)
 

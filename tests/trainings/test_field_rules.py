@@ -40,6 +40,7 @@ def answer_with(server, **changes):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", ["exact", "judge"])
 def test_a_benchmark_follows_the_rules_and_is_compared_only_under_the_same(server, check):
     teach_triage(server)
@@ -59,6 +60,7 @@ def test_a_benchmark_follows_the_rules_and_is_compared_only_under_the_same(serve
     assert "different rules in test.fields" in json.dumps(compared)
 
 
+@pytest.mark.slow
 def test_the_order_that_fails_a_test_is_named_and_the_next_test_takes_the_new_rule(server):
     teach_triage(server)
     answer_with(server, tags=["open", "new"])
@@ -99,6 +101,7 @@ def test_a_field_that_alone_rules_out_an_encoder_is_named_and_so_is_a_typo(serve
     assert advice(server) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "said"),
     [

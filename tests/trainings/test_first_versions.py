@@ -34,6 +34,7 @@ def trained_models_say(server, said):
     server.engine.script = lambda weights, prompt: said(prompt.question) if weights.adapter else None
 
 
+@pytest.mark.slow
 @EITHER_KIND
 def test_one_that_has_learned_only_the_commonest_answer_does_not_go_live(server, model):
     trained_models_say(server, lambda question: Answer("about_cards"))
@@ -48,6 +49,7 @@ def test_one_that_has_learned_only_the_commonest_answer_does_not_go_live(server,
     assert "not better than always giving the commonest" in Session(server).get(f"/trainings/{training['run_id']}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "compared_with", "name"),
     [(DEFAULT_MODEL, "original", DEFAULT_MODEL), (ENGLISH.id, "commonest_answer", "the commonest answer")],
@@ -62,6 +64,7 @@ def test_one_that_beats_it_goes_live_and_later_ones_face_only_the_live_version(s
     assert (second["version"], second["compared_with"], report_of(server, second)["baseline"]) == (2, "version", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "outcome"), [(DEFAULT_MODEL, "became_version"), (ENGLISH.id, "waiting_for_review")])
 def test_a_single_label_can_be_shown_to_beat_only_an_untrained_model(server, model, outcome):
     assert first_training(server, model, lesson("cards", 100))["outcome"] == outcome
@@ -75,6 +78,7 @@ def test_under_manual_it_is_shown_and_takes_force(server):
     assert server.loop.promote_training_run(training["run_id"], force=True)["run"]["version_no"] == 1
 
 
+@pytest.mark.slow
 def test_the_commonest_answer_is_that_of_the_training_rows(server):
     server.pipeline(model={"id": ENGLISH.id}, holdout={"percent": 20})
     teach(server, lesson("cards", 90) + lesson("loans", 30))
@@ -136,6 +140,7 @@ def test_what_the_live_version_refuses_is_won_by_one_that_answers_it(server):
     assert (second["version"], second["rows_failed"], second["wins"] > 0) == (2, 0, True)
 
 
+@pytest.mark.slow
 @EITHER_KIND
 def test_an_ignored_field_does_not_hide_the_commonest_answer(server, model):
     def ticket(number):

@@ -26,6 +26,7 @@ def test_without_an_llm_judge_nothing_is_scored(server):
     assert server.pipeline()["auto_scoring"] is None
 
 
+@pytest.mark.slow
 def test_a_short_pipeline_trains_on_what_the_judge_picks(judged):
     server = judged(cents_per_million_tokens=A_CENT_A_CALL)
     server.pipeline()
@@ -48,6 +49,7 @@ def test_a_short_pipeline_trains_on_what_the_judge_picks(judged):
     assert server.loop.list_evaluation_items(report["id"], orders="agreed")["total"] >= 29
 
 
+@pytest.mark.slow
 def test_after_v1_unreviewed_samples_start_one_training_a_day_and_own_answers_none(judged, wait):
     server = judged()
     server.pipeline()
@@ -97,6 +99,7 @@ def test_at_the_monthly_limit_scoring_pauses_until_next_month(judged, wait):
     assert server.loop.get_pipeline("support")["auto_scoring"]["status"] == "scoring"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prices", [{"compute_cents_per_hour": 1e6}, {"cents_per_million_tokens": A_CENT_A_CALL}])
 def test_a_training_that_could_pass_the_limit_does_not_start(judged, prices):
     server = judged(**prices, monthly_limit_cents=50)
@@ -121,6 +124,7 @@ def test_a_training_stops_when_the_limit_is_reached_under_it(judged):
     assert [(one["state"], one["outcome"]) for one in trainings(server)] == [("budget_stopped", "stopped")]
 
 
+@pytest.mark.slow
 def test_seconds_are_priced_and_the_parts_add_up(serve):
     server = serve(prices={"compute_cents_per_hour": 3.6e7})
     server.pipeline()

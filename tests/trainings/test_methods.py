@@ -8,6 +8,8 @@ from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
 from tuneloop.trainings.advice import suggest_method
 
+pytestmark = pytest.mark.slow
+
 LABEL = {"kind": "pattern", "pattern": "^about_"}
 
 

@@ -1,8 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.lessons import ids_in, lesson, refusal, row, state_of, teach, train_on, trainings
 from tuneloop.base.errors import Invalid
 from tuneloop.prompts.conversation import Answer
+
+pytestmark = pytest.mark.slow
 
 
 def benchmark(server, topic, name="Exam"):

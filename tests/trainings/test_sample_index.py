@@ -36,6 +36,8 @@ from tuneloop.trainings.planning.next_step import Start
 from tuneloop.trainings.sample_index import holdout, splits, sync
 from tuneloop.trainings.sample_index.index import SampleIndex
 
+pytestmark = pytest.mark.slow
+
 TAGS = ["support", "support", "support", "support", "billing", "re_fund", "re-fund"]
 VERDICTS = ["good", "good", "good", "good", "bad", "corrected"]
 

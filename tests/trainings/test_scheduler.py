@@ -1,6 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
+
 from tests.support.lessons import (
     ask,
     ids_in,
@@ -18,6 +20,8 @@ from tests.support.lessons import (
 )
 from tuneloop.base import clock
 from tuneloop.trainings.planning import scheduler
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_first_training_starts_at_the_floor(server):

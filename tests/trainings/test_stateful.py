@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -17,6 +18,8 @@ from tuneloop.base.errors import Unavailable
 from tuneloop.operations import background_tasks
 from tuneloop.trainings.planning import next_step
 from tuneloop.trainings.run import steps
+
+pytestmark = pytest.mark.slow
 
 ACTIONS = ["promote", "reject", "rollback", "cancel", "retest"]
 EDITS = [

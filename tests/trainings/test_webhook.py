@@ -1,8 +1,11 @@
+import pytest
+
 from tests.support.lessons import train_on
 from tests.support.upstream import Script, ScriptedUpstream
 from tuneloop import webhooks
 
 
+@pytest.mark.slow
 def test_the_webhook_hears_of_reviews_and_versions_and_is_tried_until_it_does(serve, wait):
     with ScriptedUpstream(Script([], status=500)) as hook:
         server = serve(webhook={"url": hook.base_url})

@@ -14,6 +14,8 @@ from tests.support.waiting import eventually
 from tuneloop.base.errors import Unavailable
 from tuneloop.trainings.run import steps, workflow
 
+pytestmark = pytest.mark.slow
+
 
 class EndlessEngine(ScriptedEngine):
     def train(self, job, on_step, keep_going):

@@ -22,6 +22,8 @@ from tuneloop.base.errors import Unavailable
 from tuneloop.base.settings import VllmServer
 from tuneloop.models.interface import Base, Weights
 
+pytestmark = pytest.mark.slow
+
 
 def test_processes_share_one_copy_and_any_of_them_removes_it(vllm, connect, version, tmp_path):
     shared, weights, other = tmp_path / "shared", version(), version()

@@ -18,6 +18,8 @@ from tuneloop.models.interface import Sampling, Weights
 from tuneloop.models.renderer import renderer_for
 from tuneloop.prompts.conversation import Answer
 
+pytestmark = pytest.mark.slow
+
 TO_SCHEMA = ask("?", response_format={"type": "json_schema", "json_schema": {"schema": {"type": "object", **TRIP}}})
 
 

@@ -22,6 +22,8 @@ from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.base.settings import Settings, VllmServer
 from tuneloop.models.interface import Interrupted, Sampling, Weights
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ready(stand_in, connect, version):

@@ -12,6 +12,8 @@ from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.trainings import weights
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_takeover_keeps_the_calls_that_vllm_is_sure_of(serve, vllm, connect, local, base, tmp_path, monkeypatch):
     before, shared = adapters_in(vllm), tmp_path / "shared"
