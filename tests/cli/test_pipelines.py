@@ -14,7 +14,7 @@ from tuneloop.cli import options, pipeline_settings
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Method
 from tuneloop.pipelines.declared import TrainingSettings
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.scoring import selection
 
 EVERY_SETTING = f"""--second-model {SECOND_MODEL} --use-case routing --tag a --tag b --dataset recent --feedback good
@@ -31,7 +31,7 @@ SETTINGS = (
 def test_the_options_keep_up_with_the_server():
     assert get_args(options.Method) == get_args(Method)
     assert options.MAX_RUN_SIZE == selection.MAX_SAMPLES
-    assert set(options.Feedback) == set(get_args(Standing))
+    assert set(options.Feedback) == set(get_args(FeedbackStatus))
     assert {f"training.{name}" for name in TrainingSettings.model_fields} <= pipeline_settings.OPTION_OF_FIELD.keys()
     assert {one.name for one in fields(pipeline_settings.PipelineOptions)} == {*pipeline_settings._PLACES, "hour"}
 
@@ -64,6 +64,7 @@ def test_an_edit_keeps_what_it_does_not_name(server, cli):
     assert now["train_when"]["schedule"] == {"every": "week", "weekday": 5, "hour_utc": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -136,6 +137,7 @@ def test_sources(server, cli, wait):
     assert (source["enabled"], source["retention_is_default"], source["tags"]) == (True, True, [])
 
 
+@pytest.mark.slow
 def test_the_takeover(serve, cli, monkeypatch):
     with ScriptedUpstream(paid_answer) as upstream:
         server = serve(upstreams=[{"name": "paid", "base_url": upstream.base_url, "models": ["paid"]}])

@@ -12,6 +12,8 @@ from tests.support.upstream import ScriptedUpstream
 from tuneloop.gateway import takeover
 from tuneloop.operations import background_tasks
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</textarea></title>\"'><x-evil><script>alert(1)</script>{{7*7}}`<x-evil>`"
 FRAGMENTS = ("/review/more", "/card", "/use", "/usual-answers", "/export")
 

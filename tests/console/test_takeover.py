@@ -7,6 +7,8 @@ from tests.support.templated import ASKING, EDITED, QUESTIONS, send, teach_templ
 from tests.takeover.conftest import start  # noqa: F401
 from tuneloop.console.pages import review
 
+pytestmark = pytest.mark.slow
+
 PRICES = {"compute_cents_per_hour": 3600, "cents_per_million_tokens": {"paid": {"input": 1e6, "output": 1e6}}}
 
 

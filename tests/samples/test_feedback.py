@@ -1,6 +1,8 @@
 import json
 import logging
 
+import pytest
+
 from tests.support.lessons import lesson, teach
 from tests.support.samples import capture, error_of, everything_stored, listed
 from tuneloop.samples import records
@@ -20,13 +22,13 @@ def taught(server, sample_id):
 
 def test_feedback_is_appended_and_the_newest_decides(server):
     sample_id, seen = capture(server), ""
-    for verdict, correction, standing, answer in (
+    for verdict, correction, status, answer in (
         ("corrected", "Monday.", "corrected", "Monday."),
         ("accepted", None, "good", "On its way."),
         ("gold", "Tuesday.", "corrected", "Tuesday."),
     ):
         seen = give(server, sample_id, verdict=verdict, correction=correction, replaces=seen).json()["signal"]["id"]
-        assert listed(server, signal=standing) == [sample_id]
+        assert listed(server, signal=status) == [sample_id]
         assert taught(server, sample_id).text == answer
     give(server, sample_id, verdict="bad", replaces=seen)
     assert (listed(server, signal="bad"), listed(server, signal="corrected")) == ([sample_id], [])
@@ -120,6 +122,7 @@ def test_a_conversation_with_a_private_id_is_still_found_by_it(server):
     assert listed(server, conversation_id="ada@example.org") == [ada]
 
 
+@pytest.mark.slow
 def test_a_sample_says_which_pipelines_select_it_and_its_state_there(server):
     support, sales = server.pipeline("Support"), server.pipeline("Sales", tags=["sales"], enabled=False)
     teach(server, lesson("refund", 70, start=100))

@@ -122,7 +122,7 @@ def ensure_admin(conn: Connection, configured: str | None) -> str | None:
 
 
 def add_for_process(conn: Connection, process_id: str, secret: str) -> None:
-    """It works for as long as that server runs."""
+    """Adds the key with which the command line reaches a server. It works for as long as that server runs."""
     key_id = _add(conn, workspaces.ensure(conn, workspaces.DEFAULT), _FOR_THIS_MACHINE, ["admin"], secret)
     conn.execute(keys.update().where(keys.c.id == key_id).values(process_id=process_id))
 
@@ -146,11 +146,7 @@ def _revoke(conn: Connection, which: sa.ColumnElement[bool]) -> None:
 
 
 def _by_digest(db: Database) -> dict[str, Key]:
-    return db.cached("keys", _working_keys, ahead=True)
-
-
-def _working_keys(conn: Connection) -> dict[str, Key]:
-    return dict(_load(conn, keys.c.revoked_at.is_(None)))
+    return db.cached("keys", lambda conn: dict(_load(conn, keys.c.revoked_at.is_(None))), ahead=True)
 
 
 def _load(conn: Connection, *conditions: sa.ColumnElement[bool]) -> list[tuple[str, Key]]:

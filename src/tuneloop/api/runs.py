@@ -22,10 +22,10 @@ from tuneloop.api.common import (
     Total,
     new_router,
 )
+from tuneloop.api.datasets import SampleChoiceBody
 from tuneloop.api.graders import GraderIds
 from tuneloop.api.reports.replies import passed
 from tuneloop.api.rubrics import FrozenRubric
-from tuneloop.api.sample_choice import SampleChoiceBody
 from tuneloop.api.views import From, View, about, documented_as, same
 from tuneloop.base.errors import Invalid
 from tuneloop.costs import limits
@@ -37,15 +37,13 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import Message
 from tuneloop.samples import records
 from tuneloop.samples.alternatives import MAX_ALTERNATIVES
-from tuneloop.samples.feedback import Standing
+from tuneloop.samples.feedback import FeedbackStatus
 from tuneloop.scoring import grading, rubric_scores, runner, runs, selection
 from tuneloop.scoring.runs import ItemResult, ItemStatus, Kind, RunSpec, State
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import Page
 
 router = new_router("/api/loop", "runs")
 
-_DEFAULT_SAMPLES = 100
 _SHOWN_CHARACTERS = 300
 
 
@@ -126,7 +124,7 @@ class RunItem(View[runs.RunItem]):
     item_id: int = _item(lambda i: i.position)
     trace_id: str = _item(lambda i: i.sample_id)
     question: str
-    feedback: Standing
+    feedback: FeedbackStatus
     status: ItemStatus = same()
     score: float | None = same("Of the sample's answer, or of its best alternative.")
     passed: bool | None = _item(lambda i: passed(i.score))
@@ -180,11 +178,7 @@ def list_scoring_runs(ctx: CanRead, judge_id: str, limit: Limit = 50, offset: Of
     """List a rubric's scoring runs, newest first."""
     with ctx.db.reading() as conn:
         rubric_id, _ = rubrics.find(conn, ctx.workspace_id, judge_id)
-        return _runs(
-            ctx.installation,
-            conn,
-            runs.page(conn, ctx.workspace_id, limit, offset, kind="scoring", rubric_id=rubric_id),
-        )
+        return _runs(ctx, conn, limit, offset, kind="scoring", rubric_id=rubric_id)
 
 
 @router.post("/sample-runs")
@@ -216,14 +210,14 @@ def start_alternatives_run(ctx: CanWrite, body: AlternativesBody) -> RunReply:
 def list_alternatives_runs(ctx: CanRead, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List the runs that generate alternatives, newest first."""
     with ctx.db.reading() as conn:
-        return _runs(ctx.installation, conn, runs.page(conn, ctx.workspace_id, limit, offset, kind="alternatives"))
+        return _runs(ctx, conn, limit, offset, kind="alternatives")
 
 
 @router.get("/runs")
 def list_runs(ctx: CanRead, limit: Limit = 50, offset: Offset = 0) -> RunPage:
     """List the runs of both kinds, newest first."""
     with ctx.db.reading() as conn:
-        return _runs(ctx.installation, conn, runs.page(conn, ctx.workspace_id, limit, offset))
+        return _runs(ctx, conn, limit, offset)
 
 
 @router.get("/runs/{scoring_run_id}")
@@ -245,7 +239,7 @@ def list_run_items(
         RunItem(
             item,
             question=samples[item.sample_id].prompt.question[:_SHOWN_CHARACTERS],
-            feedback=samples[item.sample_id].standing,
+            feedback=samples[item.sample_id].feedback_status,
         )
         for item in page.items
     ]
@@ -293,7 +287,7 @@ def resume_run(ctx: CanWrite, scoring_run_id: str) -> RunReply:
 def _start_run(ctx: RouteContext, rubric_id: str, task: RunSpec, samples: SampleChoiceBody) -> RunReply:
     needs = [selection.TEXT_ONLY] if task.writer else [selection.TEXT_ONLY, selection.HAS_ANSWER]
     with ctx.db.reading() as conn:
-        chosen = selection.newest_ids(conn, ctx.workspace_id, samples.read(_DEFAULT_SAMPLES), *needs)
+        chosen = selection.newest_ids(conn, ctx.workspace_id, samples.read(default_limit=100), *needs)
         if samples.pipeline_id:
             task = replace(task, fields=pipelines.get(conn, ctx.workspace_id, samples.pipeline_id).settings.test.fields)
     with ctx.db.writing() as conn:
@@ -301,8 +295,9 @@ def _start_run(ctx: RouteContext, rubric_id: str, task: RunSpec, samples: Sample
         return {"run": _run(ctx.installation, conn, run)}
 
 
-def _runs(installation: Installation, conn: Connection, page: Page[runs.Run]) -> RunPage:
-    return {"runs": [_run(installation, conn, run) for run in page.items], "total": page.total}
+def _runs(ctx: RouteContext, conn: Connection, limit: int, offset: int, **having: str) -> RunPage:
+    page = runs.page(conn, ctx.workspace_id, limit, offset, **having)
+    return {"runs": [_run(ctx.installation, conn, run) for run in page.items], "total": page.total}
 
 
 def _run(installation: Installation, conn: Connection, run: runs.Run) -> Run:

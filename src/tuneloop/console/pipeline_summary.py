@@ -88,7 +88,7 @@ def of(installation: Installation, conn: Connection, past: History) -> PipelineS
         past,
         scheduler.readiness_of(installation, conn, past),
         overview.entries(conn, past),
-        counts.by_standing(conn, selection.where(conn, pipeline)),
+        counts.by_feedback(conn, selection.where(conn, pipeline)),
         [warning for warning in overview.warnings(installation, conn, past) if warning not in said],
         takeover,
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +15,7 @@ from tuneloop.prompts.conversation import Answer, ToolCall, tool_call
 def arguments_of(call: ToolCall) -> Any:
     """A call's arguments as an object, or as text if they are no JSON object."""
     text = call["function"]["arguments"]
-    try:
-        arguments = strict_json.parse(text)
-    except Invalid:
-        return text
+    arguments = strict_json.parse_or(text, None)
     return arguments if isinstance(arguments, dict) else text
 
 
@@ -45,11 +43,9 @@ class ToolCallFormat:
             end = start + len(self.marker)
             if head := self.head.match(output, end):
                 end = _end_of_object(output, head.end())
-                try:
+                with suppress(Invalid):
                     arguments = strict_json.storable(strict_json.parse(output[head.end() : end]))
                     calls.append(tool_call(head["name"], arguments, new_id("call")))
-                except Invalid:
-                    pass
             start = output.find(self.marker, end)
         return calls
 

@@ -14,12 +14,11 @@ from tuneloop.base.errors import Conflict, Unavailable
 from tuneloop.store import table_copy
 from tuneloop.store.database import Connection, Database
 from tuneloop.store.fsync import sync
-from tuneloop.store.sqlite import Sqlite
+from tuneloop.store.sqlite import Sqlite, delete_files
 
 FILE = "tuneloop.db"
 SNAPSHOT = "before-upgrade.db"
 MIGRATIONS = "tuneloop.store:migrations"
-_UPGRADE_LOCK_SECONDS = 3600
 
 
 def connect(home: Path, url: str | None = None, *, checkpoints: bool = True) -> Database:
@@ -52,14 +51,16 @@ def revision_of(db: Database, conn: Connection) -> str | None:
 
 def snapshot(db: Database, path: Path) -> None:
     """Copies a consistent snapshot of either database into a SQLite file of the same schema. Writes go on meanwhile."""
-    _remove(path)
+    delete_files(path)
     path.touch(mode=0o600)
     if isinstance(db, Sqlite):
         db.copy_to(path)
         return
     with db.reading() as source, closing(Sqlite(path, checkpoints=False)) as copy, copy.writing() as conn:
         _migrate(conn, revision_of(db, source) or "base")
-        tables = table_copy.tables_in(conn)
+        found = sa.MetaData()
+        found.reflect(conn)
+        tables = [table for table in found.sorted_tables if table.name != "alembic_version"]
         table_copy.empty(conn, tables)
         for table in tables:
             table_copy.copy(source, copy, conn, table)
@@ -67,20 +68,14 @@ def snapshot(db: Database, path: Path) -> None:
 
 def _upgrade(db: Database, snapshot_path: Path, snapshots: bool) -> None:
     """In one transaction, so that a failure changes nothing. The snapshot then stays, and otherwise goes."""
-    with db.writing(timeout=_UPGRADE_LOCK_SECONDS) as conn:
+    with db.writing(timeout=3600) as conn:
         if (revision := revision_of(db, conn)) != _revisions()[0]:
             db.allow_pauses(conn)
             if revision and snapshots:
                 snapshot(db, snapshot_path)
                 sync(snapshot_path)
             _migrate(conn, "head")
-    _remove(snapshot_path)
-
-
-def _remove(path: Path) -> None:
-    """Deletes a SQLite file, and the side files that a killed process leaves."""
-    for suffix in ("-journal", "-wal", "-shm", ""):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
+    delete_files(snapshot_path)
 
 
 def _config() -> Config:

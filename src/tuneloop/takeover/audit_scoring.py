@@ -130,7 +130,7 @@ def _score_batch(
         # A version that learned a deleted sample may repeat it.
         hides_answers = version.guard.training_id in past.deleted or past.pipeline.deleted_at
         for audit, sample, (confidence, wrong, answer) in zip(batch, samples, attempts, strict=True):
-            if sample.standing == "bad":  # To repeat that answer is wrong. Any other may be right or wrong.
+            if sample.feedback_status == "bad":  # To repeat that answer is wrong. Any other may be right or wrong.
                 wrong = True if wrong is False else None
             result = Result(audit.seq, confidence, wrong)
             audits.record(conn, audit, version.guard, result, None if hides_answers else answer)

@@ -132,7 +132,7 @@ def _compare(
     keep_going: Callable[[], bool],
 ) -> list[Comparison]:
     """Has the version answer each call of the job that has a usable answer, and scores that as an audit is scored."""
-    usable = [one for one in batch if one.standing != "bad" and not one.broken]
+    usable = [one for one in batch if one.feedback_status != "bad" and not one.broken]
     usable = [one for one in usable if templates.key_of(active.templates, templates.texts_of(one))]
     if not usable:
         return []
