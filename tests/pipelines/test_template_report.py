@@ -1,5 +1,5 @@
-from tests.support.samples import with_key
-from tests.support.templated import ASKING, EDITED, teach_template
+from tests.support.samples import capture, with_key
+from tests.support.templated import ASKING, EDITED, QUESTIONS, teach_template
 from tuneloop.operations import background_tasks
 
 TEMPLATE = "/api/loop/pipelines/support/template"
@@ -28,6 +28,14 @@ def test_an_edit_is_shown_without_a_takeover(server):
     report = server.call("GET", TEMPLATE)
     assert [variant["recent_share"] for variant in report["variants"]] == [1, 0]
     assert report["differences"] == [{"part": "system", "was": "100", "now": "5000"}]
+
+
+def test_what_logs_left_out_stays_unknown_beside_another_variants_live_calls(server):
+    server.pipeline()
+    for text in QUESTIONS:
+        capture(server, text)
+    teach_template(server, server.installation)
+    assert [one["unknown"] for one in server.call("GET", TEMPLATE)["variants"]] == [["tools", "schema"], []]
 
 
 def test_a_template_stays_in_its_workspace_and_goes_with_its_samples(server):

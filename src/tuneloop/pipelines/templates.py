@@ -113,7 +113,14 @@ class TemplateSync:
 def infer(read: Sequence[Sample]) -> list[Variant]:
     """`read` is oldest first."""
     imported = {place for place, sample in enumerate(read) if sample.origin == "imported"}
-    return template_inference.infer([sample.prompt for sample in read], imported)
+    return [_as_held(one, read) for one in template_inference.infer([sample.prompt for sample in read], imported)]
+
+
+def _as_held(variant: Variant, read: Sequence[Sample]) -> Variant:
+    """Without the parts that its fullest sample lacks. Inference can take those from another variant's calls."""
+    parts = variant.template.parts
+    fullest = max((list(filter(texts_of(read[place]).has, parts)) for place in variant.prompts), key=len)
+    return Variant(Template({part: parts[part] for part in fullest}), variant.prompts)
 
 
 def _holder(variant: Variant, read: Sequence[Sample]) -> str:
