@@ -282,6 +282,8 @@ class RowScore(TypedDict):
 
 
 class Explanation(TypedDict):
+    """What became of a training, and what to do next."""
+
     headline: str
     detail: str
     next: str | None
@@ -314,6 +316,8 @@ class MissedBar(TypedDict):
 
 
 class Progress(TypedDict):
+    """How far a running training has come."""
+
     stage: Literal["training", "testing"]
     done: int
     of: int
@@ -582,6 +586,8 @@ class Event(TypedDict):
 
 
 class Export(TypedDict):
+    """What a version is made of, and the formats that it can be exported in."""
+
     pipeline: str
     version: int
     base_model: str
@@ -734,6 +740,8 @@ class ScoreDetails(TypedDict):
 
 
 class Key(TypedDict):
+    """An API key as it is stored, without its secret."""
+
     id: str
     name: str
     workspace_id: str

@@ -29,6 +29,8 @@ _INTERNAL_PREFIX = secrets.token_hex(24).encode()
 
 @dataclass(frozen=True)
 class Key:
+    """An API key as it is stored, without its secret."""
+
     id: str
     name: str
     workspace_id: str

@@ -24,7 +24,7 @@ from tuneloop.api.datasets import PipelineName, SampleChoiceBody, pipeline_names
 from tuneloop.api.samples.replies import Rating
 from tuneloop.api.views import From, View, about, same
 from tuneloop.evaluation.grader_rules import Pattern, Rule, by_kind
-from tuneloop.evaluation.grading import MAX_NAMED, ScopedGrader, shelf
+from tuneloop.evaluation.grading import MAX_NAMED, ScopedGrader, table
 from tuneloop.pipelines import actions
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.samples import records
@@ -131,14 +131,14 @@ def create_grader(ctx: CanWrite, body: GraderCreateBody) -> GraderReply:
     """Save a weighted rule as a grader."""
     grader = body.read()
     with ctx.db.writing() as conn:
-        return {"grader": _grader(conn, shelf.create(conn, ctx.workspace_id, grader, ctx.caller.name))}
+        return {"grader": _grader(conn, table.create(conn, ctx.workspace_id, grader, ctx.caller.name))}
 
 
 @router.get("/graders")
 def list_graders(ctx: CanRead) -> GraderList:
     """List the graders."""
     with ctx.db.reading() as conn:
-        return {"graders": [_grader(conn, saved) for saved in shelf.all(conn, ctx.workspace_id)]}
+        return {"graders": [_grader(conn, saved) for saved in table.all(conn, ctx.workspace_id)]}
 
 
 @router.post("/graders/preview")
@@ -170,7 +170,7 @@ def preview_grader(ctx: CanRead, body: GraderPreviewBody) -> GraderPreview:
 def get_grader(ctx: CanRead, grader_id: str) -> GraderReply:
     """Read a grader."""
     with ctx.db.reading() as conn:
-        return {"grader": _grader(conn, shelf.get(conn, ctx.workspace_id, grader_id))}
+        return {"grader": _grader(conn, table.get(conn, ctx.workspace_id, grader_id))}
 
 
 @router.put("/graders/{grader_id}")
@@ -179,19 +179,19 @@ def edit_grader(ctx: CanWrite, grader_id: str, body: GraderEditBody) -> GraderRe
     given = {name: getattr(body, name) for name in body.model_fields_set - {"expected_revision"}}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None or name == "when"}
     with ctx.db.writing() as conn:
-        saved = shelf.get(conn, ctx.workspace_id, grader_id)
+        saved = table.get(conn, ctx.workspace_id, grader_id)
         grader = replace(saved.content, **changes)
         grader.check()
-        return {"grader": _grader(conn, shelf.edit(conn, saved, grader, body.expected_revision))}
+        return {"grader": _grader(conn, table.edit(conn, saved, grader, body.expected_revision))}
 
 
 @router.delete("/graders/{grader_id}")
 def delete_grader(ctx: CanWrite, grader_id: str) -> Deleted:
     """Delete a grader that no pipeline names."""
     with ctx.db.writing() as conn:
-        saved = shelf.get(conn, ctx.workspace_id, grader_id)
+        saved = table.get(conn, ctx.workspace_id, grader_id)
         actions.require_unused(conn, ctx.workspace_id, saved.id)
-        shelf.delete(conn, saved)
+        table.delete(conn, saved)
     return {"deleted": True}
 
 

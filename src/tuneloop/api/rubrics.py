@@ -23,7 +23,7 @@ from tuneloop.api.datasets import PipelineName, pipeline_names
 from tuneloop.api.views import From, View, about, same
 from tuneloop.base.errors import Conflict
 from tuneloop.evaluation import judge_agreement, rubrics
-from tuneloop.evaluation.rubrics import DEFAULT, DEFAULT_ID, Dimension, shelf
+from tuneloop.evaluation.rubrics import DEFAULT, DEFAULT_ID, Dimension, table
 from tuneloop.installation import Installation
 from tuneloop.pipelines import actions, model_names
 from tuneloop.store.database import Connection
@@ -128,14 +128,14 @@ def create_rubric(ctx: CanWrite, body: RubricCreateBody) -> RubricReply:
     """Save instructions and dimensions for the LLM judge."""
     rubric = body.applied_to(ctx.installation, ctx.workspace_id, DEFAULT)
     with ctx.db.writing() as conn:
-        return {"judge": _rubric(ctx.installation, conn, shelf.create(conn, ctx.workspace_id, rubric, ctx.caller.name))}
+        return {"judge": _rubric(ctx.installation, conn, table.create(conn, ctx.workspace_id, rubric, ctx.caller.name))}
 
 
 @router.get("")
 def list_rubrics(ctx: CanRead) -> RubricList:
     """List the rubrics, the stock one first."""
     with ctx.db.reading() as conn:
-        own = [_rubric(ctx.installation, conn, saved) for saved in shelf.all(conn, ctx.workspace_id)]
+        own = [_rubric(ctx.installation, conn, saved) for saved in table.all(conn, ctx.workspace_id)]
         return {"judges": [_stock_rubric(ctx.installation, conn, ctx.workspace_id), *own]}
 
 
@@ -145,7 +145,7 @@ def get_rubric(ctx: CanRead, judge_id: str) -> RubricReply:
     with ctx.db.reading() as conn:
         if rubrics.names_default(judge_id):
             return {"judge": _stock_rubric(ctx.installation, conn, ctx.workspace_id)}
-        return {"judge": _rubric(ctx.installation, conn, shelf.get(conn, ctx.workspace_id, judge_id))}
+        return {"judge": _rubric(ctx.installation, conn, table.get(conn, ctx.workspace_id, judge_id))}
 
 
 @router.put("/{judge_id}")
@@ -159,7 +159,7 @@ def edit_rubric(ctx: CanWrite, judge_id: str, body: RubricEditBody) -> RubricRep
         if actions.testing_with(conn, ctx.workspace_id, saved.id):
             rubrics.require_model(rubric, ctx.installation.settings)
         expected = saved.revision if body.expected_revision is None else body.expected_revision
-        edited = shelf.edit(conn, shelf.get(conn, ctx.workspace_id, saved.id), rubric, expected)
+        edited = table.edit(conn, table.get(conn, ctx.workspace_id, saved.id), rubric, expected)
         return {"judge": _rubric(ctx.installation, conn, edited)}
 
 
@@ -169,7 +169,7 @@ def delete_rubric(ctx: CanWrite, judge_id: str) -> Deleted:
     with ctx.db.writing() as conn:
         saved = _editable(conn, ctx.workspace_id, judge_id)
         actions.require_unused(conn, ctx.workspace_id, saved.id)
-        shelf.delete(conn, saved)
+        table.delete(conn, saved)
     return {"deleted": True}
 
 
@@ -189,7 +189,7 @@ def get_agreement(ctx: CanRead, judge_id: str) -> Agreement:
 def _editable(conn: Connection, workspace_id: str, judge_id: str) -> Saved[rubrics.Rubric]:
     if rubrics.names_default(judge_id):
         raise Conflict("The stock rubric cannot be changed. Create one of your own.")
-    return shelf.get(conn, workspace_id, judge_id)
+    return table.get(conn, workspace_id, judge_id)
 
 
 def _rubric(installation: Installation, conn: Connection, saved: Saved[rubrics.Rubric]) -> Rubric:

@@ -37,6 +37,8 @@ _MAX_HEADER_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Running:
+    """A server that is listening."""
+
     installation: Installation
     address: Address
     first_key: str | None  # Set on the start that made it.

@@ -35,6 +35,8 @@ _SHOWN = 200
 
 @dataclass(frozen=True)
 class Mismatch:
+    """One place where a value breaks its schema."""
+
     path: str  # Such as $.items[0].quantity.
     problem: str
 

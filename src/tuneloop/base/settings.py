@@ -22,6 +22,8 @@ Cents = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Section(BaseModel):
+    """A table of the settings file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -52,6 +54,8 @@ class JudgeSettings(Section):
 
 
 class TokenPrice(Section):
+    """A model's price, in cents for a million tokens."""
+
     input: Cents
     output: Cents
 
@@ -141,6 +145,8 @@ class VllmServer(Section):
 
 
 class Settings(BaseSettings):
+    """Everything that an operator can set."""
+
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"

@@ -21,6 +21,8 @@ AlternativeId = Annotated[str, typer.Argument(help="The alternative's ID.")]
 
 @dataclass(frozen=True)
 class ScoringOptions:
+    """The options that say how alternatives are scored."""
+
     grader: Graders = None
     rubric: Annotated[
         str | None,

@@ -23,6 +23,8 @@ Target = Annotated[
 
 @dataclass(frozen=True)
 class AskOptions:
+    """The options that `ask` and `chat` share."""
+
     model: Annotated[
         str | None, typer.Option(help="Ask this model in place of the live version.", autocompletion=completion.models)
     ] = None

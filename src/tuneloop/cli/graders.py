@@ -43,6 +43,8 @@ _RULE_FIELDS = {"require": "required", "forbid": "forbidden", "tool": "name"}
 
 @dataclass(frozen=True)
 class GraderOptions:
+    """A grader as command-line options."""
+
     require: Annotated[list[str] | None, typer.Option(metavar="PHRASE", help="It says this. Repeatable.")] = None
     forbid: Annotated[list[str] | None, typer.Option(metavar="PHRASE", help="It does not say this. Repeatable.")] = None
     pattern: Annotated[str | None, typer.Option(metavar="REGEX", help="It matches this, in RE2's syntax.")] = None

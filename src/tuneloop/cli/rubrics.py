@@ -26,6 +26,8 @@ _REVIEWED = ("--feedback", "good", "--feedback", "corrected", "--feedback", "bad
 
 @dataclass(frozen=True)
 class RubricOptions:
+    """A rubric as command-line options."""
+
     dimension: Annotated[
         list[str] | None, typer.Option(metavar="KEY=TEXT", help="What gets a mark, and what it means. Repeatable.")
     ] = None

@@ -24,6 +24,8 @@ class ApiError(RequestError):
 
 @dataclass(frozen=True)
 class Reply:
+    """What the API answered to a forwarded request."""
+
     json: Any
     headers: Mapping[bytes, bytes]
 

@@ -15,6 +15,8 @@ _BATCH_TOKENS = 1024
 
 
 class EntailmentModel:
+    """Scores whether one text follows from another."""
+
     def __init__(self, device: torch.device) -> None:
         folder = full_folder(ENTAILMENT_MODEL)
         # A "[SEP]" in someone's text is text.

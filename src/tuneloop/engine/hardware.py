@@ -57,6 +57,8 @@ def _has_bf16(kind: str) -> bool:
 
 
 class CpuReading(NamedTuple):
+    """The processor time that had been available by some moment."""
+
     at: float
     available: float  # Processor seconds that were this process's, or nobody's.
 

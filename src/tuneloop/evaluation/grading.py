@@ -80,9 +80,9 @@ class ScopedGrader(Grader):
         return Grader(self.name, self.rule, self.weight, self.when)
 
 
-shelf = NamedRecords(tables.graders, ScopedGrader, "grader", "gr")
+table = NamedRecords(tables.graders, ScopedGrader, "grader", "gr")
 
 
 def named(conn: Connection, workspace_id: str, ids_or_names: Sequence[str]) -> list[Grader]:
-    found = {saved.id: saved for saved in (shelf.get(conn, workspace_id, name) for name in ids_or_names)}
+    found = {saved.id: saved for saved in (table.get(conn, workspace_id, name) for name in ids_or_names)}
     return [saved.content.frozen() for saved in found.values()]

@@ -83,7 +83,7 @@ DEFAULT = Rubric(
     ],
 )
 
-shelf = NamedRecords(tables.rubrics, Rubric, "rubric", "jd")
+table = NamedRecords(tables.rubrics, Rubric, "rubric", "jd")
 
 
 def names_default(id_or_name: str) -> bool:
@@ -94,7 +94,7 @@ def find(conn: Connection, workspace_id: str, id_or_name: str) -> tuple[str, Rub
     """The rubric and its ID. The default rubric is found too."""
     if names_default(id_or_name):
         return DEFAULT_ID, DEFAULT
-    saved = shelf.get(conn, workspace_id, id_or_name)
+    saved = table.get(conn, workspace_id, id_or_name)
     return saved.id, saved.content
 
 

@@ -12,6 +12,8 @@ _PLAIN = r"\w[\w.-]*"
 
 
 class Manifest(BaseModel):
+    """What a version is made of, and the formats that it can be exported in."""
+
     pipeline: Annotated[str, StringConstraints(pattern=f"^{_PLAIN}$")]
     version: int
     base_model: str

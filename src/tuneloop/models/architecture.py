@@ -14,6 +14,8 @@ _FIXED_ROPE = ("default", "linear", "llama3", "yarn")
 
 @dataclass(frozen=True)
 class Architecture:
+    """A decoder's dimensions and variants."""
+
     family: str
     num_layers: int
     hidden_size: int

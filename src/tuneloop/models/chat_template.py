@@ -26,6 +26,8 @@ _SANDBOX.globals["raise_exception"] = _refuse
 
 
 class ChatTemplate:
+    """Renders messages as a model's prompt text."""
+
     def __init__(self, source: str, special_tokens: dict[str, str]) -> None:
         self.source = source
         self._template = _SANDBOX.from_string(source, globals=dict(special_tokens))

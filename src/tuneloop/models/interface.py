@@ -40,6 +40,8 @@ class Weights:
 
 @dataclass(frozen=True)
 class Sampling:
+    """How an answer's tokens are chosen, and when it stops."""
+
     max_tokens: int | None = None  # None: up to the end of the context.
     temperature: float = 0.0
     top_p: float = 1.0
@@ -149,6 +151,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class TrainingOutcome:
+    """What the engine reports of a finished training."""
+
     steps: list[Step]  # Empty where an encoder was not tuned.
     kept_step: int
     trials: list[Trial] = field(default_factory=list)

@@ -24,6 +24,8 @@ PURPOSES: dict[str, Purpose] = {"serve": "serving", "serve-encoders": "serving",
 
 @dataclass(frozen=True)
 class Generate:
+    """Asks for an answer to a prompt."""
+
     weights: Weights
     prompt: Prompt
     sampling: Sampling
@@ -32,11 +34,15 @@ class Generate:
 
 @dataclass(frozen=True)
 class Compare:
+    """Asks for the entailment scores of pairs of texts."""
+
     pairs: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Unload:
+    """Asks that an adapter be dropped from memory."""
+
     adapter: str
 
 
@@ -56,6 +62,8 @@ class WorkerRank:
 
 @dataclass(frozen=True)
 class Train:
+    """Gives a training process its job."""
+
     job: TrainingJob[AnyRecipe]
     worker: WorkerRank | None  # None for the first process, which becomes rank 0.
 

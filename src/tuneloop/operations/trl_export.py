@@ -35,6 +35,8 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class ExportSummary:
+    """How many rows an export has, and what it leaves out."""
+
     samples: int
     rows: int  # For kto a correction makes two.
     left_out: Counter[SkipReason]

@@ -59,7 +59,7 @@ def with_test_ids(
 ) -> PipelineSettings:
     """Replaces the names of the test's graders and rubric with their IDs."""
     test = settings.test
-    grader_ids = list(dict.fromkeys(graders.shelf.get(conn, workspace_id, name).id for name in test.graders))
+    grader_ids = list(dict.fromkeys(graders.table.get(conn, workspace_id, name).id for name in test.graders))
     rubric_id, rubric = rubrics.find(conn, workspace_id, test.rubric or rubrics.DEFAULT_ID)
     if test.rubric or test.min_agreement:
         rubrics.require_model(rubric, installation.settings)

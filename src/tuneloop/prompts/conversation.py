@@ -56,6 +56,8 @@ class Message(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    """All that a model is given in a call, sampling aside."""
+
     messages: list[Message]
     tools: list[dict[str, Any]] | None = None
     tool_choice: str | dict[str, Any] | None = None
@@ -77,6 +79,8 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """What a model replied: text, tool calls or both."""
+
     text: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
 

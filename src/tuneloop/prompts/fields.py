@@ -16,6 +16,8 @@ _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 @dataclass(frozen=True)
 class FieldValues:
+    """An answer's values, each under its path."""
+
     tool: str | None  # None for JSON in the answer's text.
     values: dict[Path, Any]  # No value is an object, though a list may hold some.
 

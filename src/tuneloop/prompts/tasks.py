@@ -14,6 +14,8 @@ FieldRule = Literal["ignore", "any_order", "in_order", "exact", "meaning"]
 
 @dataclass(frozen=True)
 class Field:
+    """One field of a task's answers, and how it is filled."""
+
     tool: str | None  # None in a JSON answer.
     path: Path
     kind: FieldKind  # `text` is whatever can be neither chosen nor copied.
@@ -28,6 +30,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Task:
+    """The form of a job's answers: a label, fields or free text."""
+
     kind: TaskKind
     labels: int = 0  # How many, for `label`.
     tools: tuple[str, ...] = ()  # Those that are called, for `fields`. Empty where the answer is JSON.

@@ -131,7 +131,7 @@ def choose_graders(conn: Connection, workspace_id: str, ids_or_names: Sequence[s
         OwnedGrader(
             **vars(saved.content), pipelines=[one.id for one in in_workspace if saved.id in one.settings.test.graders]
         )
-        for saved in graders.shelf.all(conn, workspace_id)
+        for saved in graders.table.all(conn, workspace_id)
     ]
 
 

@@ -32,6 +32,8 @@ class PostedScore:
 
 @dataclass(frozen=True)
 class PostCounts:
+    """What became of the scores that an outside program posted."""
+
     scored: int
     failed: int
     ignored: int  # They had a score already, or their samples are gone.

@@ -96,6 +96,8 @@ class RunItem:
 
 @dataclass(frozen=True)
 class RunStats:
+    """A run's items, counted."""
+
     by_status: Counter[str]
     passed: int
     mean_score: float | None

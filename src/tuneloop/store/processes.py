@@ -16,6 +16,8 @@ MISSED_BEATS = 7
 
 @dataclass(frozen=True)
 class Process:
+    """A server or worker of the installation."""
+
     id: str
     host: str
     serves: bool

@@ -12,6 +12,8 @@ from tuneloop.store.tables import secrets
 
 @dataclass(frozen=True, slots=True)
 class Secret:
+    """The key of the installation's digests, with those that it has replaced."""
+
     value: bytes = field(repr=False)
     # Those that a restore has replaced. Deletions were recorded under them.
     replaced: tuple["Secret", ...] = ()

@@ -31,6 +31,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class SpoolFile:
+    """One file of the spool."""
+
     path: Path
     run: str
     size: int = 0

@@ -17,6 +17,8 @@ EXPECTED_BACK_FOR = timedelta(days=1)
 
 @dataclass(frozen=True)
 class SpoolReport:
+    """What one server last said of its unsaved calls."""
+
     number: int  # Grows with each report of the run.
     announced: list[str]  # The sample IDs of its streams that are under way.
     calls: int  # How many are not saved yet.

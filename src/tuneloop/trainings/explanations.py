@@ -33,6 +33,8 @@ _HEADLINES = {
 
 @dataclass(frozen=True)
 class Explanation:
+    """What became of a training, and what to do next."""
+
     headline: str
     detail: str
     next: str | None

@@ -85,6 +85,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a running training has come."""
+
     stage: Literal["training", "testing"]
     done: int
     of: int
@@ -188,6 +190,8 @@ class Training:
 
 @dataclass(frozen=True)
 class TimelineEvent:
+    """One change of a training's state."""
+
     state: State
     reason: str
     error_code: str | None

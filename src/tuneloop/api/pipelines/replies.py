@@ -334,7 +334,7 @@ def _deployment(installation: Installation, training_id: str) -> LiveDeployment:
 
 
 def _test(conn: Connection, workspace_id: str, test: TestSettings) -> TestTerms:
-    graders = [grading.shelf.get(conn, workspace_id, grader_id) for grader_id in test.graders]
+    graders = [grading.table.get(conn, workspace_id, grader_id) for grader_id in test.graders]
     rubric = Named(id=test.rubric, name=rubrics.find(conn, workspace_id, test.rubric)[1].name) if test.rubric else None
     return TestTerms(test, graders=[Named(id=saved.id, name=saved.content.name) for saved in graders], rubric=rubric)
 

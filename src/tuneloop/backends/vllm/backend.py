@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class ServedModel(NamedTuple):
+    """The name under which vLLM serves a model, and its context length."""
+
     name: str
     context: int
 

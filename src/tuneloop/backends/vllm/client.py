@@ -23,6 +23,8 @@ class ServerChanged(Unavailable):
 
 
 class ModelCard(NamedTuple):
+    """What vLLM says of a model that it serves."""
+
     source: str  # What vLLM loaded it from.
     context: int | None  # None for an adapter.
 

@@ -26,6 +26,8 @@ class TrainableModel:
 
 
 class LossFunction(Protocol):
+    """What a training method minimises."""
+
     def backward(self, batch: Sequence[TokenizedExample], seed: int) -> float:
         """Accumulates the batch's gradient, and returns its loss. `seed` drives any sampling."""
 

@@ -25,6 +25,8 @@ _SIZE_STEP = 32
 
 @dataclass(frozen=True)
 class TokenRow:
+    """A tokenized prompt, followed by its answer."""
+
     tokens: IntArray  # The prompt's, the answer's, and the end token.
     answer_length: int
 

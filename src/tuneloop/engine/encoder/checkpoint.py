@@ -21,6 +21,8 @@ _OPTIMIZER_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The file from which a fine-tuning resumes."""
+
     path: Path
     digest: str  # Of the rows and the settings. A file with another is ignored.
 

@@ -27,6 +27,8 @@ _SCALE = 4  # From a margin to about the scale of a logit.
 
 @dataclass(frozen=True)
 class LinearHead:
+    """A linear classifier over fixed features."""
+
     weights: Array  # A row for each feature, and a column for each choice of every head.
     bias: Array
 

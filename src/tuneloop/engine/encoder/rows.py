@@ -28,6 +28,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class EncoderRow:
+    """One training example: the turns that are read, and its targets."""
+
     turns: list[Turn]
     choices: Array  # A target for each head.
     marks: list[Mark]

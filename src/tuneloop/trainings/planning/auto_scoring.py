@@ -34,6 +34,8 @@ _SOME_UNSCORED = (
 
 @dataclass(frozen=True)
 class ScoringStatus:
+    """Whether the judge is scoring a pipeline's samples, and if not, why."""
+
     status: Literal["scoring", "waiting", "idle", "held", "off"]
     message: str
     held_until: datetime | None = None

@@ -61,6 +61,8 @@ class _PreferenceLoss(ABC):
 
 
 class DpoLoss(_PreferenceLoss):
+    """The loss on pairs of a chosen and a rejected answer."""
+
     def __init__(self, trainable: TrainableModel, start: Adapter, renderer: Renderer) -> None:
         self._trainer = _DpoTrainer(
             ref_model=trl_setup.reference(trainable, start),
@@ -80,6 +82,8 @@ class DpoLoss(_PreferenceLoss):
 
 
 class KtoLoss(_PreferenceLoss):
+    """The loss on single answers, each good or bad."""
+
     def __init__(
         self, trainable: TrainableModel, start: Adapter, renderer: Renderer, examples: Sequence[TokenizedExample]
     ) -> None:

@@ -35,6 +35,8 @@ class Chunk:
 
 
 class Chunker:
+    """Tokenizes turns, and cuts them to the encoder's length."""
+
     def __init__(self, tokenizer: Tokenizer, *, copies: bool = False) -> None:
         """Where it `copies`, a token does not reach over a place at which a value could begin or end."""
         tokenizer.no_truncation()

@@ -27,6 +27,8 @@ _IMPOSSIBLE = -100.0  # Added to the log-probability where a field cannot be fil
 
 @dataclass(frozen=True)
 class Decoded:
+    """An encoder's answer, with its log-probability."""
+
     text: str  # A label, a JSON object, or the arguments of `tool`.
     tool: str | None
     logprob: float
@@ -35,6 +37,8 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Scores:
+    """The logits of an encoder's heads."""
+
     choices: Array  # Those of every head, one after another.
     tags: Array | None = None  # A row for each word of the chunks.
 

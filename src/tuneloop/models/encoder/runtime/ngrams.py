@@ -16,6 +16,8 @@ _CHARACTERS, _WORDS, _LATEST_WORDS = 1 << 40, 2 << 40, 3 << 40  # Salts.
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The hashes of the n-grams that a model knows, with their IDF weights."""
+
     hashes: Array  # Sorted.
     idf: Array
 

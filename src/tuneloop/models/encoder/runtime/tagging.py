@@ -19,6 +19,8 @@ class Word:
 
 @dataclass(frozen=True)
 class Span:
+    """The first and last word of a value that is copied."""
+
     slot: int
     first: int
     last: int  # The index of its last word.
