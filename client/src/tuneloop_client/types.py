@@ -290,6 +290,8 @@ class RowScore(TypedDict):
 
 
 class Explanation(TypedDict):
+    """What became of a training, and what to do next."""
+
     headline: str
     detail: str
     next: str | None
@@ -322,6 +324,8 @@ class MissedBar(TypedDict):
 
 
 class Progress(TypedDict):
+    """How far a running training has come."""
+
     stage: Literal["training", "testing"]
     done: int
     of: int
@@ -575,6 +579,8 @@ class Event(TypedDict):
 
 
 class Export(TypedDict):
+    """What a version is made of, and the formats that it can be exported in."""
+
     pipeline: str
     version: int
     base_model: str
@@ -735,6 +741,8 @@ class ScoreDetails(TypedDict):
 
 
 class Key(TypedDict):
+    """An API key as it is stored, without its secret."""
+
     id: str
     name: str
     workspace_id: str
