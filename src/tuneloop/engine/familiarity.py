@@ -13,6 +13,7 @@ from tuneloop.models.encoder.runtime.reading import Turn
 MAX_PROBES = 1000  # The first rows, on which the limit is set.
 
 _UNFAMILIAR_SHARE = 0.01  # Of real questions.
+_MARGIN_FOR_FEW = 0.5  # In standard deviations, where even the lowest score would be missed too often.
 _MIN_ROWS = 20
 _MIN_USES = 2  # An n-gram of a single row could give that row's words away.
 _MAX_KNOWN, _MAX_COUNTED = 250_000, 4_000_000
@@ -65,7 +66,8 @@ def fit(
 
 def _limit(scores: Array) -> float:
     """A new score is below the k-th lowest of n with a chance of k in n + 1."""
-    return float(np.quantile(scores, _UNFAMILIAR_SHARE, method="weibull")) - 1e-6
+    margin = _MARGIN_FOR_FEW * scores.std() if (len(scores) + 1) * _UNFAMILIAR_SHARE < 1 else 0
+    return float(np.quantile(scores, _UNFAMILIAR_SHARE, method="weibull") - margin) - 1e-6
 
 
 def _ngram_matrix(rows: Sequence[Sequence[Turn]]) -> tuple[Array, sparse.csr_array]:
