@@ -109,7 +109,7 @@ def show_state(output: Output, api: Api, pipeline: Json) -> None:
             **_methods(pipeline),
             "toward a training": None if active else f"{need['have']:,} of {need['needed']:,}",
             "next": pipeline["next_reason"],
-            "takeover": takeover and f"{takeover['reason']} {takeover['advice'] or ''}".strip(),
+            "takeover": f"{takeover['reason']} {takeover['advice'] or ''}".strip() if takeover else None,
             "second model": pipeline["second_model"] and pipeline["second_model"]["reason"],
             "spent": formats.money(pipeline["totals"]["spent_cents"]) if pipeline["totals"]["spent_cents"] else None,
         }
