@@ -1,21 +1,19 @@
-"""Seeded simulations through the real threshold and drift code. No data and no model are needed."""
+"""Seeded simulations through the real guard, threshold, drift and verdict code. No data and no model are needed."""
 
 import random
-from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
+from benchmarks import simulated_lives, simulated_verdicts
+from benchmarks.simulated_lives import MAX_ERROR, Model
 from tuneloop.takeover import drift, threshold
 from tuneloop.takeover.threshold import Outcome
 
-MAX_ERROR = 0.05
 RUNS = 1000
-AUDITS_SIMULATED = 1_500_000  # For each setting, so that small ones get more runs.
+LIVES = 400
+AUDITS_SIMULATED = 600_000  # For each setting, so that small ones get more runs.
 
-# A call's place among all calls by confidence is uniform on 0 (surest) to 1. Each model is given as the share of all
-# calls that are wrong and at most that far down, so its true error under any threshold is known exactly.
-Model = Callable[[float], float]
 MODELS: dict[str, Model] = {
     "90% right, doubts well": lambda place: 0.1 * place**5,
     "80% right, doubts poorly": lambda place: 0.2 * place**2,
@@ -30,9 +28,20 @@ def run(data: Path) -> dict[str, Any]:
     }
     doubled = sorted(audits_to_alarm(2 * MAX_ERROR, random.Random(seed), 10**6) or 10**6 for seed in range(RUNS))
     alarms = {"median": median(doubled), "in_9_of_10_runs": doubled[RUNS * 9 // 10]}
-    false = {f"{rate:.1%}": false_alarms(rate, 100_000, 100) for rate in (MAX_ERROR, 0.8 * MAX_ERROR)}
+    false = {f"{rate:.1%}": false_alarms(rate, 100_000, 50) for rate in (MAX_ERROR, 0.8 * MAX_ERROR)}
     worst = max(found["broken"] for sizes in bounds.values() for found in sizes.values())
-    return {"bound": bounds, "audits_to_alarm": alarms, "false_alarm_in_100000_audits": false, "broken": worst}
+    lives = {name: simulated_lives.lives(versions, LIVES) for name, versions in simulated_lives.CAREERS.items()}
+    return {
+        "bound": bounds,
+        "broken": worst,
+        "lives": lives,
+        "lives_within_bound": min(found["within_bound"] for found in lives.values()),
+        "trainings_that_go_live": simulated_verdicts.table(RUNS),
+        "drift": {name: simulated_lives.drifts(change) for name, change in simulated_lives.CHANGES.items()},
+        "audits_to_alarm": alarms,
+        "false_alarm_in_a_life": simulated_lives.false_alarms(LIVES // 4),
+        "false_alarm_in_100000_audits": false,
+    }
 
 
 def fits(model: Model, audits: int, runs: int) -> dict[str, float]:
@@ -40,7 +49,7 @@ def fits(model: Model, audits: int, runs: int) -> dict[str, float]:
     draw, shares = random.Random(audits), []
     for _ in range(runs):
         places = [draw.random() for _ in range(audits)]
-        audited = [Outcome(-place, draw.random() < (model(place + 1e-6) - model(place)) / 1e-6) for place in places]
+        audited = [Outcome(-place, draw.random() < simulated_lives.error_at(model, place)) for place in places]
         shares.append(-(threshold.fit(audited, MAX_ERROR) or 0))
     broken = sum(model(share) > MAX_ERROR * share for share in shares) / runs
     return {"share": round(fmean(shares), 3), "broken": round(broken, 4)}

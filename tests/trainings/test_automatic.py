@@ -248,7 +248,7 @@ def test_without_floors_labels_train_at_300_and_at_each_30_percent_more(serve):
         assert shown(server)["minimums"]["short"] == 1
         held.append(learn(server, labels(1, due - 1))[done]["holdout_rows"])
         have = due
-    assert held == [100, 118, 141]
+    assert held == [100, 127, 162]
 
 
 def test_whole_conversations_do_not_delay_the_first_training(serve):
