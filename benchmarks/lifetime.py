@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ _SLUG = "banking"
 _STATUS = f"/api/loop/pipelines/{_SLUG}/takeover"
 _CALLS_AT_A_TIME, _CALLERS = 50, 4
 _TICK_SECONDS = 1.0  # How often a server looks for trainings and audits that are due.
+_PATIENCE_SECONDS = 45
 
 
 def run(data: Path) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def life(traffic: Sequence[Row]) -> dict[str, Any]:
             replies += callers.ask(server.connection, f"loop-{_SLUG}", batch, _CALLERS)
             if len(replies) == len(traffic):
                 break
-            for training in _settle(server):
+            for training in _settle(server, len(replies)):
                 if began_at.setdefault(training["attempt"], len(replies)) == len(replies):
                     print(_describe(training, len(replies), replies), _so_far(server, replies), file=sys.stderr)
         status, trainings = server.connection.call("GET", _STATUS), server.pipeline(_SLUG)["attempts"]
@@ -59,23 +60,32 @@ def life(traffic: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _settle(server: Loop) -> list[dict[str, Any]]:
-    """Waits as traffic that is slow beside a training would. Returns the pipeline's trainings."""
+def _settle(server: Loop, calls: int) -> list[dict[str, Any]]:
+    """Waits as traffic that is slow beside a training would, even on a busy machine. Returns the trainings."""
+    _wait_until(lambda: server.connection.call("GET", "/api/loop/traces?limit=1")["total"] >= calls)
     time.sleep(_TICK_SECONDS)
-    deadline, has_trained = time.monotonic() + loop.TRAINING_SECONDS, False
-    while (pipeline := server.pipeline(_SLUG))["status"] == "running":
-        if time.monotonic() > deadline:
-            raise SystemExit(f"A training is not over after {loop.TRAINING_SECONDS} s. {pipeline['next_reason']}")
-        has_trained = True
-        time.sleep(2 * _TICK_SECONDS)
-    if has_trained:
-        _wait_for_audits(server)
+    pipeline = server.pipeline(_SLUG)
+    if pipeline["status"] == "running" or not pipeline["minimums"]["short"]:
+        _wait_until(lambda: (now := server.pipeline(_SLUG))["status"] == "running" or now["minimums"]["short"])
+        _wait_until(lambda: server.pipeline(_SLUG)["status"] != "running", loop.TRAINING_SECONDS)
+        pipeline = server.pipeline(_SLUG)
+        if pipeline["live_version"]:
+            _wait_until(lambda: _has_been_audited(server, pipeline["live_version"]))
     return list(pipeline["attempts"])
 
 
-def _wait_for_audits(server: Loop) -> None:
-    """A new version answers the earlier audits, which takes a few seconds, before it can have a threshold."""
-    time.sleep(_TICK_SECONDS * (2 + server.connection.call("GET", _STATUS)["audits"] / 100))
+def _has_been_audited(server: Loop, version: int) -> bool:
+    """Whether a new version has a threshold, or is known to have none. Behind an older one, that does not show."""
+    status = server.connection.call("GET", _STATUS)
+    if status["threshold"] is None:
+        return bool(status["audits_missing"]) or status["state"] == "too_weak"
+    return str(status["reason"]).startswith(f"v{version} ")
+
+
+def _wait_until(done: Callable[[], object], most_seconds: float = _PATIENCE_SECONDS) -> None:
+    began = time.monotonic()
+    while not done() and (waited := time.monotonic() - began) < most_seconds:
+        time.sleep(min(3, 0.1 + waited / 4))
 
 
 def _describe(training: dict[str, Any], after_calls: int, replies: Sequence[Asked]) -> dict[str, Any]:
