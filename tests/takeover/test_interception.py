@@ -232,7 +232,15 @@ def test_an_unsupported_call_names_its_parameter_unless_that_could_be_a_secret(a
     assert (status["unsupported"]["n"], len(status["unsupported"]), app.server.holds(secret)) == (2, 6, [])
     assert any("n (2)" in warning for warning in status["warnings"])
 
-    for letter in "abcdefghijklmnopqrst":
-        send(app, "easy", **{f"option_{letter}": 1})
+    private = "correct_horse_battery"
+    assert send(app, "easy", **{private: 1}) == f"unsupported; cause={private}"
+    send(app, "easy", stream_options={private: 1})
+    assert send(app, "easy", named="support", tools=[{"type": "bash_20250124"}]) == "unsupported; cause=tools.bash"
     counted = app.status()["unsupported"]
-    assert sum(counted.values()) == 27 and len(counted) <= causes.MAX_UNSUPPORTED + 1
+    assert (counted["unknown_parameter"], counted["stream_options"], app.server.holds(private)) == (2, 1, [])
+
+    real = "audio best_of echo top_a grammar min_p min_tokens mirostat models num_ctx options plugins route suffix"
+    for name in real.split():
+        send(app, "easy", **{name: 1})
+    counted = app.status()["unsupported"]
+    assert sum(counted.values()) == 24 and len(counted) <= causes.MAX_UNSUPPORTED + 1 and counted["others"]

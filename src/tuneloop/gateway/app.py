@@ -149,7 +149,7 @@ class Gateway:
             choice = await self._choose(listed, call)
         routed = replace(choice.routing, adopted=True) if adopted else choice.routing
         metrics.takeover_calls.labels(routed.route).inc()
-        out.headers.append(route_header(routed.route, routed.cause))
+        out.headers.append(route_header(routed.route, choice.parameter or routed.cause))
         if choice.kept:
             version, request, reply = choice.kept
             recording = Recording(self._installation, self._write_queue, call, routed)

@@ -10,7 +10,6 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tuneloop.base import http
 from tuneloop.base.errors import Invalid, RequestError
 from tuneloop.gateway.call import Call
 from tuneloop.gateway.local import LocalRequest
@@ -21,6 +20,7 @@ from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.tasks import FieldRule
 from tuneloop.prompts.templates import PromptTexts
+from tuneloop.providers.formats import parameter_names
 from tuneloop.redaction.redactor import Redactor
 from tuneloop.takeover import guards, reply_checks
 from tuneloop.takeover.daily_totals import Route, RoutedCall
@@ -47,6 +47,7 @@ _log = logging.getLogger(__name__)
 class Decision:
     routing: RoutedCall
     kept: tuple[Served, LocalRequest, Reply] | None = None  # The version that keeps the call, and its reply.
+    parameter: str = ""  # The one at fault, as the caller wrote it. It is told to the caller, and not stored.
 
 
 class Router:
@@ -71,7 +72,9 @@ class Router:
             return Decision(RoutedCall(*whose, route, seconds))
 
         def unsupported(error: RequestError, seconds: float = 0) -> Decision:
-            return Decision(RoutedCall(*whose, "unsupported", seconds, cause=self._cause(error, call)))
+            param = error.facts.get("param", "")
+            routed = RoutedCall(*whose, "unsupported", seconds, cause=_cause(error.code, param))
+            return Decision(routed, parameter=param if _PLAIN_NAME.fullmatch(param) else "")
 
         if active.source.saves_nothing:  # Without new audits, nothing would notice the version going wrong.
             return passed_on("source_off")
@@ -106,13 +109,6 @@ class Router:
         routed = RoutedCall(*whose, "kept", seconds, tried.prompt_tokens, tried.completion_tokens)
         return Decision(routed, (version.served, request, tried))
 
-    def _cause(self, error: RequestError, call: Call) -> str:
-        """The parameter at fault, or else the kind of fault. A name that could be anything else is not repeated."""
-        if not (param := error.facts.get("param")):
-            return _CAUSE_OF_CODE.get(error.code, "unreadable")
-        is_plain = _PLAIN_NAME.fullmatch(param) and (http.presented_key(call.headers) or b"") not in param.encode()
-        return param if is_plain and self._redactor.name(param).value == param else "unknown_parameter"
-
     async def _answer(
         self, weights: Weights, prompt: Prompt, sampling: Sampling, rules: Mapping[str, FieldRule]
     ) -> Reply | Route | Invalid:
@@ -134,6 +130,13 @@ class Router:
             if not isinstance(error, RequestError):
                 _log.error("The engine broke, and the call was passed on: %s", type(error).__name__)
         return "engine"
+
+
+def _cause(code: str, param: str) -> str:
+    """The parameter at fault, or else the kind of fault."""
+    if not param:
+        return _CAUSE_OF_CODE.get(code, "unreadable")
+    return parameter_names.known(param) or "unknown_parameter"
 
 
 class _SharedClock:
