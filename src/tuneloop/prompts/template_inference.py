@@ -94,12 +94,12 @@ class _Splitter:
             if len(numbers) < MANY:
                 continue
             layout = {part: self._aligned(part, items, numbers) for part, items in layout.items()}
-            splits = []
+            splits, attributes = [], _attributes(layout)
             for part, items in layout.items():
                 for index, gap in enumerate(items):
                     if not isinstance(gap, dict):
                         continue
-                    if groups := self._groups(gap, _place(layout, part)):
+                    if (part, index) not in attributes and (groups := self._groups(gap, _place(layout, part))):
                         splits.append(groups)
                     else:
                         # Settled now, so that a new variant has the slots that the older calls have shown.
@@ -188,7 +188,7 @@ class _Splitter:
         longest = sorted(map(len, values))[-enough]
         # A power of two, so that it seldom changes.
         max_chars = 1 << (2 * longest + 8).bit_length()
-        if max_chars > _MAX_LIMITED_CHARS or (part == "user" and _is_longest(gap, items)):
+        if max_chars > _MAX_LIMITED_CHARS or (part == "user" and _may_be_question(gap, items)):
             return Slot("text" if kind == "text" else "line")
         return Slot(kind, max_chars)
 
@@ -219,6 +219,30 @@ def _place(layout: _Layout, part: Part) -> _Place:
     if len(layout[part]) > 1 or part not in ("system", "user"):
         return "inside"
     return "whole_system" if part == "system" else "whole_prompt" if layout["system"] == [""] else "question"
+
+
+def _attributes(layout: _Layout) -> set[tuple[Part, int]]:
+    """The gaps that each have a few short values in turn, such as a plan and a channel, if together they have many.
+
+    As variants they would multiply, and none would get the audits for a threshold.
+    """
+    found = {
+        (part, index): gap
+        for part in PARTS
+        if part not in ("tools", "schema") and len(layout[part]) > 1
+        for index, gap in enumerate(layout[part])
+        if isinstance(gap, dict) and _alternates(list(gap.values()))
+    }
+    combinations = set(zip(*(gap.values() for gap in found.values()), strict=True))
+    return set(found) if len(combinations) >= MANY else set()
+
+
+def _alternates(values: list[Encoded]) -> bool:
+    """Whether a few short values take turns from start to end. An edit does not, even while it is rolled out."""
+    third = len(values) // 3
+    lasting = set(values[:third]) & set(values[-third:])
+    is_short = max(map(len, values)) <= _SHORT_VALUE_TOKENS
+    return is_short and len(set(values)) < MANY and len(lasting) > 1
 
 
 def _is_run(block: _Block) -> bool:
@@ -265,7 +289,11 @@ def _is_instruction(constant: str) -> bool:
     return count >= _MIN_INSTRUCTION_WORDS or (count > 0 and alignment.has_delimiter(constant))
 
 
-def _is_longest(gap: Gap, items: list[Encoded | Gap | Slot]) -> bool:
+def _may_be_question(gap: Gap, items: list[Encoded | Gap | Slot]) -> bool:
+    """Whether it is the longest of the gaps that are left, and not a name or number that follows free text."""
+    has_free_text = any(isinstance(item, Slot) and item.max_chars is None for item in items)
+    if has_free_text and median(map(len, gap.values())) <= _SHORT_VALUE_TOKENS:
+        return False
     return gap is max((item for item in items if isinstance(item, dict)), key=lambda one: sum(map(len, one.values())))
 
 
