@@ -220,6 +220,7 @@ def test_a_takeover_keeps_sure_calls_and_passes_on_the_others(server, monkeypatc
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     for number in range(1000, 1060):
         ask(server, question(errands.TOPICS[number % 3] if number % 4 else "music", number), "loop-front")
+    background_tasks.infer_templates(server.installation)
     background_tasks.run_audits(server.installation)
     monkeypatch.setattr(takeover, "draw", lambda: 0.999)
     assert [answered_by(), answered_by("card loan refund")] == ["v1", "paid"]

@@ -25,7 +25,7 @@ def sketch(words: Sequence[str]) -> bytes:
     smallest = (grams * _MULTIPLIERS).min(axis=1) >> 8
     numbers = [word for word in words if not word.isalpha() and any(map(str.isdigit, word))]
     checksum = zlib.crc32(" ".join(numbers if len(words) < _SHORT_WORDS else []).encode())
-    return checksum.to_bytes(_NUMBERS_BYTES) + smallest.astype(np.uint8).tobytes()
+    return checksum.to_bytes(_NUMBERS_BYTES) + bytes(smallest.astype(np.uint8))
 
 
 def bands(sketched: bytes) -> list[int]:

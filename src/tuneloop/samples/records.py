@@ -157,7 +157,7 @@ def by_ids(conn: Connection, sample_ids: Iterable[str]) -> dict[str, Sample]:
 
 def prompts(conn: Connection, sample_ids: Sequence[str]) -> dict[str, Prompt]:
     """The prompts of those that still exist, by ID, in the order given."""
-    found = {}
+    found: dict[str, Prompt] = {}
     for batch in batches(sample_ids):
         query = sa.select(sample_texts.c.sample_id, sample_texts.c.content).where(sample_texts.c.sample_id.in_(batch))
         found |= {sample_id: Prompt(**content["prompt"]) for sample_id, content in conn.execute(query)}
