@@ -119,3 +119,17 @@ def test_near_misses_in_place_of_its_calls_are_a_changed_prompt_until_they_are_a
     assert (app.status()["state"], app.status()["expected_share"]) == ("prompt_changed", 0)
     assert server.call("POST", f"{PIPELINE}/takeover/adoption")["state"] == "no_version"
     assert server.call("DELETE", f"{PIPELINE}/takeover/adoption")["interception"]["adopting"] is None
+
+
+def test_near_misses_among_calls_that_fit_are_warned_of(app):
+    server = app.server
+    server.pipeline(takeover=TAKEOVER | {"intercept": True})
+    teach_template(server, server.installation)
+    for text in QUESTIONS:
+        send(server, text, EDITED, model="paid")
+        send(server, text, model="paid")
+    assert app.status()["state"] == "no_version"
+    (warning,) = app.status()["warnings"]
+    assert warning.startswith(f"{len(QUESTIONS)} of today's calls to paid nearly fit")
+    assert warning in server.call("GET", PIPELINE)["pipeline"]["warnings"]
+    assert server.call("POST", f"{PIPELINE}/takeover/adoption")["warnings"] == []

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from tuneloop.base.wording import counted
 from tuneloop.prompts.template_inference import MANY
 from tuneloop.takeover import audits, guards, monitoring, trade_off
 from tuneloop.takeover.interception import Interception
@@ -156,7 +157,11 @@ def _without_threshold(active: ActiveTakeover, evidence: Evidence, label: str) -
     missing, behind = audits_missing(active, own), len(own.window) - len(results)
     waits = "The threshold is about to be fitted"
     if missing or behind:
-        waits = f"{missing:,} more audits are needed" if missing else f"It is still answering {behind:,} audits"
+        waits = (
+            f"It needs {counted(missing, 'more audit')}"
+            if missing
+            else f"It is still answering {counted(behind, 'audit')}"
+        )
     reason = f"{label} keeps no call until audits show that it can stay within a bound of {_percent(max_error)}."
     return Diagnosis("too_few_audits", f"{reason} {waits}.{so_far}", sending)
 
@@ -183,7 +188,7 @@ def _too_weak(active: ActiveTakeover, own: VariantAudits, label: str) -> Diagnos
 
 def _error_so_far(own: VariantAudits) -> str:
     judged = [result for result in audits.results(own.window) if result.wrong is not None]
-    return f" So far it errs on {guards.error_rate(judged):.1%} of all {len(judged):,} audits." if judged else ""
+    return f" So far it errs on {guards.error_rate(judged):.1%} of {counted(len(judged), 'audit')}." if judged else ""
 
 
 def _other_prompts(evidence: Evidence) -> str:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
+from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.template_diff import Difference
+from tuneloop.prompts.template_inference import MANY
 from tuneloop.store.database import Connection
 from tuneloop.takeover import (
     audits,
@@ -34,6 +36,7 @@ _ROUTE_WARNINGS = {
     "unsupported": (0.05, "the version cannot answer them"),
     "engine": (0.02, "the engine was busy, broken or slow. Check the machine's load and memory."),
 }
+_NEAR_MISS_SHARE = 0.05  # Of today's calls. Fewer may well be another job's.
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,20 @@ def warnings(
             if route == "unsupported":
                 cause += _unsupported_because(conn, active, totals[-1].day)
             found.append(f"{latest[route]:,} of the latest day's calls went to {active.takeover.model} because {cause}")
-    return found
+    return found + _near_miss_warnings(conn, active, totals)
+
+
+def _near_miss_warnings(conn: Connection, active: ActiveTakeover, totals: Sequence[DailyTotal]) -> list[str]:
+    """Near misses are not saved, so the state cannot tell of them while other calls still fit."""
+    now = clock.now()
+    missed = causes.tally(conn, active.pipeline.id, "near_miss", now).calls[causes.ANY]
+    taken = sum(total.calls for total in totals if total.day == now.date())
+    if not active.takeover.intercept or missed < max(MANY, _NEAR_MISS_SHARE * (missed + taken)):
+        return []
+    return [
+        f"{missed:,} of today's calls to {active.takeover.model} nearly fit the job's template, and were passed on "
+        "unsaved. No share counts them. If the prompt was edited, adopt them."
+    ]
 
 
 def _unsupported_because(conn: Connection, active: ActiveTakeover, day: date) -> str:

@@ -100,13 +100,16 @@ def recent_calls(conn: Connection, active: ActiveTakeover) -> RecentCalls:
 
 
 def differences(active: ActiveTakeover, recent: RecentCalls) -> list[Difference]:
-    """How a prompt that has no threshold yet differs from the variant that has had the most audits."""
+    """How a prompt that has no threshold yet differs from the variant that has had the most audits.
+
+    A variant that few of the recent calls have is left out, as it is more likely a side job than an edit.
+    """
     if not active.templates:
         return []
     usual = max(active.templates, key=lambda key: active.state.audits.get(key, 0))
-    for key, _ in recent.by_variant.most_common():
+    for key, calls in recent.by_variant.most_common():
         if key is None and recent.newest_misfit:
             return template_diff.from_prompt(active.templates[usual], templates.texts_of(recent.newest_misfit))
-        if key and key != usual and not active.keeper(key):
+        if key and key != usual and (calls >= MANY or key == recent.variant) and not active.keeper(key):
             return template_diff.between(active.templates[usual], active.templates[key])
     return []

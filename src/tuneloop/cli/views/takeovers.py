@@ -26,7 +26,7 @@ def show(output: Output, found: Json, days: int) -> None:
     say_state(output, found)
     output.console.print()
     avoided, spent = formats.money(found["avoided_cents"]), formats.money(found["spent_cents"])
-    bound = "" if found["state"] in _BOUNDED else ", unused in this mode" if found["mode"] == "full" else ", not shown"
+    bound = "" if found["state"] in _BOUNDED else ", unused in this mode" if found["mode"] == "full" else ", not proven"
     output.fields(
         {
             "state": found["state"].replace("_", " "),
