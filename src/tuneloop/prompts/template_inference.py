@@ -14,7 +14,7 @@ from typing import Literal
 from tuneloop.prompts import alignment, templates
 from tuneloop.prompts.alignment import Encoded, Gap, Vocabulary
 from tuneloop.prompts.conversation import Prompt
-from tuneloop.prompts.templates import PARTS, SENTENCE_END, Part, Pattern, PromptTexts, Slot, SlotKind, Template
+from tuneloop.prompts.templates import PARTS, Part, Pattern, PromptTexts, Slot, SlotKind, Template
 
 # A place that has held this many values is a slot. It is also the fewest different prompts that make a template.
 MANY = 5
@@ -35,7 +35,7 @@ _OPEN: Slot = Slot("text")
 # A part is aligned up to its gaps, which become slots or are split on.
 _Layout = dict[Part, list[Encoded | Gap | Slot]]
 # Where a gap is: between constant text, or all of a part. A `question` has a system prompt, and a `whole_prompt` none.
-_Place = Literal["inside", "whole_system", "question", "whole_prompt"]
+_Place = Literal["inside", "turns", "whole_system", "question", "whole_prompt"]
 # Which of a gap's values have some text, by their places in it.
 _Block = tuple[int, ...]
 
@@ -135,6 +135,9 @@ class _Splitter:
         values, numbers = list(gap.values()), list(gap)
         blocks = self._blocks(values, whole=place == "whole_system")
         passages = [one for one, phrases in blocks.items() if len(phrases) >= _PASSAGE_TOKENS and not _is_run(one)]
+        if place == "turns":
+            # Chats share the job's own stock replies, so only text that came or went is an edit.
+            return [[numbers[index] for index in block] for block in _edits(blocks, len(values))]
         if place == "whole_system":
             found = _disjoint(blocks)
         elif median(map(len, values)) <= _SHORT_VALUE_TOKENS:
@@ -183,7 +186,7 @@ class _Splitter:
         kind: SlotKind = "phrase"
         if sum("\n" in value.strip() for value in values) >= enough:
             kind = "text"
-        elif sum(bool(SENTENCE_END.search(value)) for value in values) >= enough:
+        elif sum(map(templates.has_sentence_end, values)) >= enough:
             kind = "line"
         longest = sorted(map(len, values))[-enough]
         # A power of two, so that it seldom changes.
@@ -216,6 +219,8 @@ class _Splitter:
 
 
 def _place(layout: _Layout, part: Part) -> _Place:
+    if part == "turns":
+        return "turns"
     if len(layout[part]) > 1 or part not in ("system", "user"):
         return "inside"
     return "whole_system" if part == "system" else "whole_prompt" if layout["system"] == [""] else "question"

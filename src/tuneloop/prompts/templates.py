@@ -21,9 +21,11 @@ PARTS: tuple[Part, ...] = ("system", "user", "turns", "tools", "schema")
 SlotKind = Literal["phrase", "line", "text", "date", "redacted"]
 
 MARK = re.compile(r"\[redacted:([a-z][a-z0-9_]{0,31})\]")
-SENTENCE_END = re.compile(r"[.!?;]\s|[。！？]")
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese.
 
+_SENTENCE_END = re.compile(r"[.!?;]\s|[。！？]")
+# In a name: a title, or initials before its last word.
+_ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Mx|Drs?|Dra|Prof|Sra?|St)\.|\b(?:[A-Z]\. ?){1,3}(?=[\w'-]+$)")
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W{UNSPACED}]+")
 _IDENTIFIER = re.compile(r"(?=\D*\d)[\w ()+./:-]+")
 _VALUE_OF_MARK = {
@@ -58,7 +60,7 @@ class Slot:
                 return True
             case "redacted" if self.mark in _VALUE_OF_MARK:
                 return bool(_VALUE_OF_MARK[self.mark].fullmatch(value))
-        return "\n" not in value.strip() and (self.kind == "line" or not SENTENCE_END.search(value))
+        return "\n" not in value.strip() and (self.kind == "line" or not has_sentence_end(value))
 
     def __str__(self) -> str:
         return f"[redacted:{self.mark}]" if self.mark else "{date}" if self.kind == "date" else "{...}"
@@ -161,6 +163,10 @@ class Template:
 def best_fit(templates: Iterable[Template], texts: PromptTexts) -> Template | None:
     """Of those that fit, the one with the most constant text: an edit can stand where another has a slot."""
     return max((one for one in templates if one.fits(texts)), key=lambda one: one.constant_chars, default=None)
+
+
+def has_sentence_end(text: str) -> bool:
+    return bool(_SENTENCE_END.search(text) and _SENTENCE_END.search(_ABBREVIATION.sub("", text)))
 
 
 def words(text: str) -> list[str]:
