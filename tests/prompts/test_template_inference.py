@@ -66,3 +66,13 @@ def test_stock_replies_in_a_chat_make_no_variants():
         earlier = [{"role": "user", "content": ticket(-number)}, {"role": "assistant", "content": reply}]
         chats.append(Prompt([system, *(earlier if number % 3 == 0 else []), question]))
     assert len(infer(chats)) == 1
+
+
+def test_a_few_odd_calls_make_no_template_that_other_jobs_with_the_system_prompt_would_fit():
+    shared = "You work for Acme Bank, and follow its rules at all times."
+    calls = [prompt(shared, f"{ASKING}\n{ticket(number)}" if number % 10 else ticket(number)) for number in range(80)]
+    variants = infer(calls)
+    assert fits(variants, shared, f"{ASKING}\n{ticket(99)}")
+    assert not fits(variants, shared, f"Write a letter to this customer.\n{ticket(99)}")
+    bare = [prompt(shared, ticket(number)) for number in range(100, 105)]
+    assert fits(infer([*calls, *bare]), shared, ticket(99))

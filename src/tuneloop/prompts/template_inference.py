@@ -27,6 +27,7 @@ _MIN_INSTRUCTION_WORDS = 3
 _RUN_DENSITY = 0.8  # From an edit's first call to its last, nearly all have it.
 _LONG_RUN = 20
 _COVERED_SHARE = 0.9
+_STRAY_SHARE = 0.25
 # A slot's limits widen only for this many values, by when an edit beside it has shown itself as a variant.
 _VALUES_TO_WIDEN = 2 * MANY
 _MAX_LIMITED_CHARS = 256
@@ -69,7 +70,20 @@ def infer(prompts: Sequence[Prompt], imported: Set[int] = frozenset()) -> list[V
     found += variants_among([number for number in left if not any(one.template.fits(every[number]) for one in found)])
     distinct = {one.template.identity: one for one in sorted(found, key=lambda one: len(one.prompts))}
     complete = [one for one in distinct.values() if not any(_completes(other, one) for other in found)]
-    return sorted(complete, key=lambda one: -one.prompts[-1])[:MAX_VARIANTS]
+    jobs = [one for one in complete if not any(_are_strays(one, other, len(prompts)) for other in complete)]
+    return sorted(jobs, key=lambda one: -one.prompts[-1])[:MAX_VARIANTS]
+
+
+def _are_strays(few: Variant, job: Variant, total: int) -> bool:
+    """Whether they are odd calls with the system prompt of a job whose instruction is in the user's message.
+
+    Their template would take in every other job that shares that system prompt.
+    """
+    own, its = few.template.parts, job.template.parts
+    has_replaced = few.prompts[-MANY:] == list(range(total - MANY, total))
+    if own["user"].constants != ("", "") or has_replaced or len(few.prompts) > _STRAY_SHARE * len(job.prompts):
+        return False
+    return own["system"].constants == its["system"].constants and Template({"user": its["user"]}).is_distinctive
 
 
 def _completes(live: Variant, logged: Variant) -> bool:
