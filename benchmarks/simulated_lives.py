@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from statistics import fmean, median
 from typing import Any
 
@@ -46,16 +47,17 @@ class Change:
     after: Model
     offsets: range
     audits_at_a_time: int = 1
+    has_threshold: bool = True  # When it begins.
 
 
 _GOOD = _model(0.12, 4, 0.01)
-# Thresholds are fitted after 500 and after 750 audits.
+# Thresholds are fitted after about 500 and 750 audits.
 CHANGES = {
     "to 50% wrong": Change(_GOOD, _model(0.5, 1), range(500, 751)),
     "to 20% wrong": Change(_GOOD, _model(0.2, 1), range(500, 751), 5),
-    "to 10% wrong": Change(_GOOD, _model(0.1, 1), range(500, 751, 5), 10),
+    "to 10% wrong": Change(_GOOD, _model(0.1, 1), range(500, 751, 5), 20),
     "to 20% wrong, while audits are few": Change(_GOOD, _model(0.2, 1), range(300, 500, 2), 5),
-    "from 15% to 50% wrong, with no threshold": Change(_model(0.15, 1), _model(0.5, 1), range(500, 751, 10), 10),
+    "from 15% to 50% wrong, with no threshold": Change(_model(0.15, 1), _model(0.5, 1), range(500, 751, 10), 10, False),
 }
 
 
@@ -108,9 +110,9 @@ class _SimulatedTakeover:
                 self.wrong += calls * version.model(-version.fit.threshold)
                 return
 
-    def audit(self, count: int) -> None:
-        self.audits += count
-        for _ in range(count):
+    def audit(self, audits: int) -> None:
+        self.audits += audits
+        for _ in range(audits):
             luck = self._luck()
             for version in self.versions:
                 version.answer(*luck)
@@ -172,11 +174,8 @@ def drifts(change: Change) -> dict[str, Any]:
 
 def _until_alarm(change: Change, offset: int) -> tuple[int, float] | None:
     """The audits and the wrong answers between a drift that begins after `offset` audits, and the alarm."""
-    takeover = _SimulatedTakeover(offset)
-    takeover.go_live(change.before)
-    while takeover.audits < offset:
-        takeover.audit(min(50, offset - takeover.audits))
-        takeover.refit()
+    tries = (_audited(change.before, offset, seed) for seed in count(offset, 1000))
+    takeover = next(one for one in tries if (one.versions[0].fit.threshold is not None) == change.has_threshold)
     takeover.versions = [replace(takeover.versions[0], model=change.after)]
     while takeover.audits < offset + _MAX_AUDITS_AFTER_DRIFT:
         takeover.serve(change.audits_at_a_time * (1 / takeover.audit_share - 1))
@@ -185,6 +184,15 @@ def _until_alarm(change: Change, offset: int) -> tuple[int, float] | None:
             return takeover.audits - offset, takeover.wrong
         takeover.refit()
     return None
+
+
+def _audited(model: Model, audits: int, seed: int) -> _SimulatedTakeover:
+    takeover = _SimulatedTakeover(seed)
+    takeover.go_live(model)
+    while takeover.audits < audits:
+        takeover.audit(min(50, audits - takeover.audits))
+        takeover.refit()
+    return takeover
 
 
 def _spread(values: Sequence[float]) -> dict[str, int]:

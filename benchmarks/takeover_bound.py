@@ -11,7 +11,7 @@ from tuneloop.takeover import drift, threshold
 from tuneloop.takeover.threshold import Outcome
 
 RUNS = 1000
-LIVES = 400
+LIVES = 300
 AUDITS_SIMULATED = 600_000  # For each setting, so that small ones get more runs.
 
 MODELS: dict[str, Model] = {
