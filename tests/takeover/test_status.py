@@ -45,6 +45,14 @@ def test_no_bound_is_stated_while_the_newest_audits_break_it(app):
     assert (status["state"], "at most" in status["reason"]) == ("suspect", False)
 
 
+def test_a_lost_threshold_points_to_changed_answers_before_the_alarm(app):
+    app.go_live()
+    app.upstream.answer = "about_something_new"
+    app.send_audits(*["easy"] * 8)
+    status = app.status()
+    assert (status["state"], "right answers that have changed" in status["advice"]) == ("too_weak", True)
+
+
 @pytest.mark.parametrize("refuses, cause", [(False, "errs too often"), (True, "no usable answer to 30 of 30")])
 def test_a_weak_model_is_told_from_too_few_audits(app, refuses, cause):
     app.server.pipeline(takeover=TAKEOVER)
@@ -60,6 +68,7 @@ def test_a_weak_model_is_told_from_too_few_audits(app, refuses, cause):
     app.send_audits(*["hard"] * 25)
     status = app.status()
     assert (status["state"], cause in status["reason"], status["expected_share"]) == ("too_weak", True, 0)
+    assert "had a threshold" not in status["advice"]
 
 
 def test_an_open_ended_job_is_told_at_once_that_its_judge_cannot_certify_it(app):

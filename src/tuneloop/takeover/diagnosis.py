@@ -179,6 +179,9 @@ def _too_weak(active: ActiveTakeover, own: VariantAudits, label: str) -> Diagnos
         cause = f"it had no usable answer to {unanswered:,} of {len(results):,} audits"
     looser = trade_off.looser_bound(results, max_error)
     option = f" With max_error {looser[0]:g} it would keep about {looser[1]:.0%} now." if looser else ""
+    if own.fit.watched is not None:
+        # A drift can cost the threshold long before the alarm, and a looser bound would only hide it.
+        option = f" This prompt had a threshold, so first check them for right answers that have changed.{option}"
     return Diagnosis(
         "too_weak",
         f"{label} is too weak for a bound of {_percent(max_error)}: {cause}.{_error_so_far(own)}",
