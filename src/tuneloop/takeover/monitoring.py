@@ -1,8 +1,10 @@
 """Acts on newly scored audits: raises the drift alarm, or refits the thresholds and says when a drift is over."""
 
+import heapq
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from tuneloop import webhooks
 from tuneloop.base import clock
@@ -19,6 +21,8 @@ from tuneloop.takeover.state import Alarm, TakeoverState
 from tuneloop.trainings.records import SYSTEM
 
 Windows = Mapping[str, Sequence[Audit]]
+
+_RECENT_AUDITS = 7  # So that one call of a side job does not stand for what the app sends.
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,11 @@ def _drift_of(active: ActiveTakeover, version: Version, windows: Windows) -> tup
 
 
 def _has_recovered(current: TakeoverState, windows: Windows) -> bool:
-    """Whether the live version has a threshold for the variant that was audited last."""
-    newest = max((window[-1] for window in windows.values() if window), key=lambda audit: audit.seq, default=None)
-    return bool(newest and current.guards and current.guards[0].threshold(newest.variant) is not None)
+    """Whether the live version has a threshold for the commonest variant of the newest audits."""
+    newest = heapq.nlargest(_RECENT_AUDITS, chain.from_iterable(windows.values()), key=lambda audit: audit.seq)
+    if not newest or not current.guards:
+        return False
+    return current.guards[0].threshold(statistics.mode(audit.variant for audit in newest)) is not None
 
 
 def _after_drift(
