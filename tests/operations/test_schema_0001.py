@@ -92,8 +92,9 @@ def test_a_copy_or_a_later_turn_of_an_old_held_back_question_is_held_back(server
     held, question = held_back_question(server)
     later = [*user(question), {"role": "assistant", "content": "x"}, *user("And then?")]
     other = question.replace("@example.org", "@example.net")
-    ids = teach(server, [{"prompt": one, "completion": "y"} for one in (user(question), later, user(other))])
-    assert [state_of(server, one)["state"] for one in ids] == ["held_back", "held_back", "waiting"]
+    prompts = (user(question), later, user(other), user("Is the roof garden open in winter?"))
+    ids = teach(server, [{"prompt": one, "completion": "y"} for one in prompts])
+    assert [state_of(server, one)["state"] for one in ids] == ["held_back", "held_back", "held_back", "waiting"]
     server.loop.delete_trace(held)
     (copy,) = teach(server, [{"question": question, "answer": "z"}])
     assert state_of(server, copy)["state"] == "held_back"

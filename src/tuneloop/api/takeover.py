@@ -63,7 +63,7 @@ def list_audits(
 
 @router.post("/adoption")
 def adopt_near_misses(ctx: CanWrite, pipeline_id: str) -> status.Status:
-    """Save the next near misses as the pipeline's calls, so that their prompt becomes a variant."""
+    """Save the next near misses as the pipeline's calls, to learn their prompt."""
     with ctx.db.writing() as conn:
         interception.adopt(conn, _takeover(ctx, conn, pipeline_id), ctx.caller.name)
     return get_takeover(ctx, pipeline_id)
