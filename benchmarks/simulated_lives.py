@@ -118,7 +118,7 @@ class _SimulatedTakeover:
                 version.answer(*luck)
 
     def has_drifted(self) -> bool:
-        found = (guards.find_drift(one.fit.watched, one.results[-guards.WINDOW :], MAX_ERROR) for one in self.versions)
+        found = (guards.find_drift(one.fit, one.results[-guards.WINDOW :], MAX_ERROR) for one in self.versions)
         return any(drift and drift.is_worse for drift in found)
 
     def refit(self) -> None:

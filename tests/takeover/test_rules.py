@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from benchmarks import takeover_bound
 from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
-from tuneloop.takeover import reply_checks, threshold
+from tuneloop.takeover import guards, reply_checks, threshold
 from tuneloop.takeover.threshold import Outcome
 
 
@@ -52,6 +52,14 @@ def test_what_a_threshold_keeps_passes_the_exact_test_even_with_ties(rows, max_e
 @pytest.mark.parametrize("model", takeover_bound.MODELS)
 def test_the_bound_is_broken_in_at_most_a_tenth_of_runs(model):
     assert takeover_bound.fits(takeover_bound.MODELS[model], audits=400, runs=1000)["broken"] <= 0.1
+
+
+def test_a_rise_that_cost_the_threshold_raises_the_alarm_though_it_is_under_twice_the_bound():
+    results = [guards.Result(seq, -0.1, seq >= 80 and seq % 6 == 2) for seq in range(180)]
+    assert guards.find_drift(guards.Fit(-1, watched=-1), results, 0.1) is None
+    lost = guards.Fit(None, watched=-1)
+    assert guards.find_drift(lost, results, 0.1).first_seq == 80
+    assert guards.find_drift(lost, results[80:], 0.1) is None
 
 
 def test_a_doubled_error_rate_raises_the_alarm_and_the_bound_itself_seldom_does():

@@ -11,7 +11,8 @@ from itertools import accumulate
 # Each is a log-likelihood ratio.
 ALARM_EVIDENCE = 9.0
 SUSPECT_EVIDENCE = 3.0
-_CHANGE_EVIDENCE = 13.0  # Higher, since it is the best of all places and sizes of a change.
+CHANGE_EVIDENCE = 13.0  # Higher, since it is the best of all places and sizes of a change.
+LOST_THRESHOLD_EVIDENCE = 7.0  # The same, once a refit has taken the threshold away, which is evidence too.
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ def against_bound(wrong: Sequence[bool], max_error: float) -> Change:
     return Change(evidence[-1], len(wrong) - evidence[::-1].index(0))
 
 
-def against_itself(wrong: Sequence[bool]) -> Change | None:
-    """A clear change in either direction, for a version that has never been shown to be within the bound."""
+def against_itself(wrong: Sequence[bool], min_evidence: float) -> Change | None:
+    """A clear change of any size and in either direction, for a version that has no threshold."""
     errors, total = [0, *accumulate(wrong)], len(wrong)
     likeliest = max(
         (
@@ -48,7 +49,7 @@ def against_itself(wrong: Sequence[bool]) -> Change | None:
         ),
         default=None,
     )
-    if likeliest is None or (evidence := likeliest[0] - _log_likelihood(errors[-1], total)) < _CHANGE_EVIDENCE:
+    if likeliest is None or (evidence := likeliest[0] - _log_likelihood(errors[-1], total)) < min_evidence:
         return None
     start = likeliest[1]
     return Change(evidence, start, errors[start] / start < errors[-1] / total)

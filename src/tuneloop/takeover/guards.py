@@ -79,18 +79,21 @@ def audit_share(fits: Sequence[Fit], audits: int, max_error: float, *, keeps_all
     return _RAISED_AUDIT_SHARE if audits < _ample(max_error) or any(fit.is_suspect for fit in fits) else 0
 
 
-def find_drift(watched: float | None, results: Sequence[Result], max_error: float) -> Drift | None:
+def find_drift(fit: Fit, results: Sequence[Result], max_error: float) -> Drift | None:
     """All audits are weighed anew each time, since feedback can change any of them."""
-    change: drift.Change | None
+    watched = fit.watched
     if watched is None:
         # Errors where a version is unsure may be a new topic, which it would pass on.
         confidences = sorted(outcome.confidence for outcome in outcomes(results))
-        among = judged_above(confidences[len(confidences) // 2], results) if confidences else []
-        change = drift.against_itself([bool(result.wrong) for result in among])
-    else:
-        among = judged_above(watched, results)
-        change = drift.against_bound([bool(result.wrong) for result in among], max_error)
-    if change is None or change.evidence < drift.ALARM_EVIDENCE:
+        watched = confidences[len(confidences) // 2] if confidences else 0
+    among = judged_above(watched, results)
+    wrong = [bool(result.wrong) for result in among]
+    if fit.watched is None:
+        change = drift.against_itself(wrong, drift.CHANGE_EVIDENCE)
+    elif (change := drift.against_bound(wrong, max_error)).evidence < drift.ALARM_EVIDENCE:
+        change = drift.against_itself(wrong, drift.LOST_THRESHOLD_EVIDENCE) if fit.threshold is None else None
+        change = change if change and change.is_worse else None
+    if change is None:
         return None
     since = among[change.start :]
     rate = error_rate(since) or 0

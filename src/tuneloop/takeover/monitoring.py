@@ -82,11 +82,11 @@ def _refit(active: ActiveTakeover, guard: Guard, windows: Windows, progress: Pro
 def _drift_of(active: ActiveTakeover, version: Version, windows: Windows) -> tuple[Drift, Sequence[Audit]] | None:
     """A drift in any variant, with that variant's audits."""
     for variant, window in windows.items():
-        results, watched = audits.results(window), version.guard.fits.get(variant, Fit()).watched
-        found = guards.find_drift(watched, results, active.takeover.max_error)
+        results, fit = audits.results(window), version.guard.fits.get(variant, Fit())
+        found = guards.find_drift(fit, results, active.takeover.max_error)
         if not found and version is active.versions[0] and active.is_unguarded(variant):
             since_set = [result for result in results if result.seq > active.state.mode_since_seq]
-            found = guards.find_drift(KEEPS_ALL, since_set, active.takeover.max_error)
+            found = guards.find_drift(Fit(KEEPS_ALL, watched=KEEPS_ALL), since_set, active.takeover.max_error)
         if found:
             return found, window
     return None
