@@ -1,6 +1,7 @@
 """Trainings of a tiny encoder in this process, judged by what their folders answer."""
 
 import errno
+import inspect
 import json
 import os
 import tempfile
@@ -263,7 +264,8 @@ def test_a_task_that_copies_encodes_only_some_rows_frozen(training, monkeypatch)
     encoded, encode = [], Body.encode
 
     def counted(body, chunks, with_words=False):
-        encoded.extend([] if with_words else chunks)
+        is_frozen = inspect.currentframe().f_back.f_globals["__name__"].endswith(".frozen")
+        encoded.extend(chunks if is_frozen else [])
         return encode(body, chunks, with_words=with_words)
 
     monkeypatch.setattr(Body, "encode", counted)

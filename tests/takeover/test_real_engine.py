@@ -13,6 +13,7 @@ from tests.support.waiting import eventually
 from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base.settings import EngineSettings
 from tuneloop.gateway import takeover
+from tuneloop.operations import background_tasks
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +30,7 @@ def test_the_upstream_answers_whatever_the_engine_cannot(serve, tmp_path, monkey
         teach(server, [row(f"sky {number}", "blue") for number in range(70)])
         server.work()
         assert trainings(server)[0]["version"] == 1
+        background_tasks.infer_templates(server.installation)
 
         def call(text="sky 7"):
             body = {"model": "loop-support", "messages": user(text)}

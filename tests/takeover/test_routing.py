@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import anthropic
 import openai
@@ -23,7 +24,8 @@ def test_from_the_first_day_the_model_answers_and_two_calls_in_five_are_audits(a
     assert {seen.body["model"] for seen in app.upstream.seen} == {"paid"}
     audits = {one["id"] for one in server.call("GET", "/api/loop/traces?route=audit")["traces"]}
     assert (server.loop.list_traces(label="support")["total"], app.status()["audits"]) == (120, len(audits))
-    assert 36 <= len(audits) <= 60
+    draw = random.Random(0).random  # As the app's.
+    assert len(audits) == sum(draw() < 0.4 for _ in range(120))
 
     server.work()
     (training,) = trainings(server)

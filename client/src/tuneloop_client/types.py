@@ -529,6 +529,21 @@ class LiveVersion(TypedDict):
     checkpoint_id: str
 
 
+class Difference(TypedDict):
+    benchmark_id: str
+    name: str
+    check: Literal["judge", "exact"]
+    a_score: float | None
+    b_score: float | None
+    rows_compared: int
+    """The questions that both were scored on. Comparable scores are over these."""
+    delta: float | None
+    """b less a."""
+    comparable: bool
+    why: str | None
+    """Why it is not comparable."""
+
+
 class Fault(TypedDict):
     code: str
     message: str
@@ -976,6 +991,14 @@ class PipelineCounts(TypedDict):
     paused: int
 
 
+class PromptChange(TypedDict):
+    """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
+
+    part: Literal["system", "user", "turns", "tools", "schema"]
+    was: str
+    now: str
+
+
 class QuestionScore(TypedDict):
     attempt: int
     score: float | None
@@ -1012,21 +1035,6 @@ class RunScore(TypedDict):
     rows_total: int
     score: float | None
     pass_rate: float | None
-
-
-class tuneloop__api__comparisons__Difference(TypedDict):
-    benchmark_id: str
-    name: str
-    check: Literal["judge", "exact"]
-    a_score: float | None
-    b_score: float | None
-    rows_compared: int
-    """The questions that both were scored on. Comparable scores are over these."""
-    delta: float | None
-    """b less a."""
-    comparable: bool
-    why: str | None
-    """Why it is not comparable."""
 
 
 class RunItem(TypedDict):
@@ -1151,14 +1159,6 @@ class TradeOffPoint(TypedDict):
     share: float
     error: float
     confidence: float
-
-
-class tuneloop__prompts__template_diff__Difference(TypedDict):
-    """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
-
-    part: Literal["system", "user", "turns", "tools", "schema"]
-    was: str
-    now: str
 
 
 class TaskField(TypedDict):
@@ -1696,7 +1696,7 @@ class SampleTags(TypedDict):
     labels: list[Tag]
 
 
-class RunDifference(tuneloop__api__comparisons__Difference):
+class RunDifference(Difference):
     a: RunScore
     b: RunScore
 
@@ -2086,7 +2086,7 @@ class TakeoverStatus(TypedDict):
     reason: str
     advice: str | None
     warnings: list[str]
-    differences: list[tuneloop__prompts__template_diff__Difference]
+    differences: list[PromptChange]
     audits: int
     audits_missing: int
     threshold: float | None
@@ -2625,7 +2625,7 @@ class TemplateReport(TypedDict):
 
     variants: list[TemplateVariant]
     recent_misfit_share: float
-    differences: list[tuneloop__prompts__template_diff__Difference]
+    differences: list[PromptChange]
 
 
 class TrainingComparison(TypedDict):
@@ -2807,7 +2807,7 @@ class VersionComparison(TypedDict):
     versions: list[ComparedVersion]
     a: int | None
     b: int | None
-    differences: list[tuneloop__api__comparisons__Difference]
+    differences: list[Difference]
     common_set: CommonSet
 
 

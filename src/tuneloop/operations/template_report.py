@@ -8,7 +8,7 @@ from tuneloop.installation import Installation
 from tuneloop.pipelines import selection, templates
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts import template_diff
-from tuneloop.prompts.template_diff import Difference
+from tuneloop.prompts.template_diff import PromptChange
 from tuneloop.prompts.templates import PARTS, Part, Pattern, SlotKind, Template
 from tuneloop.samples import records
 from tuneloop.store.database import Connection
@@ -61,7 +61,7 @@ class TemplateReport:
 
     variants: list[TemplateVariant]
     recent_misfit_share: float
-    differences: list[Difference]
+    differences: list[PromptChange]
 
 
 def of(installation: Installation, conn: Connection, pipeline: Pipeline) -> TemplateReport:
@@ -88,7 +88,7 @@ def of(installation: Installation, conn: Connection, pipeline: Pipeline) -> Temp
 
 def _newest_samples(
     conn: Connection, pipeline: Pipeline, known: dict[str, Template]
-) -> tuple[Counter[str | None], list[Difference]]:
+) -> tuple[Counter[str | None], list[PromptChange]]:
     """How many each variant has, and how the newest differs if it fits none or its variant has replaced another."""
     where = selection.where(conn, pipeline), ~samples.c.has_media
     newest = records.newest(conn, pipeline.workspace_id, *where, limit=variants.RECENT_CALLS) if known else []

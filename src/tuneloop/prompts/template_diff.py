@@ -17,7 +17,7 @@ _Tokens = list[str | Slot]
 
 
 @dataclass(frozen=True)
-class Difference:
+class PromptChange:
     """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
 
     part: Part
@@ -25,22 +25,22 @@ class Difference:
     now: str
 
 
-def from_prompt(template: Template, texts: PromptTexts) -> list[Difference]:
+def from_prompt(template: Template, texts: PromptTexts) -> list[PromptChange]:
     """What a slot holds is left out, unless that is all that keeps the prompt from fitting."""
     misfits = {part: texts[part] for part, pattern in template.parts.items() if pattern.values(texts[part]) is None}
     return _differences(template, {part: Pattern((text,)) for part, text in misfits.items()})
 
 
-def between(old: Template, new: Template) -> list[Difference]:
+def between(old: Template, new: Template) -> list[PromptChange]:
     return _differences(old, new.parts)
 
 
-def _differences(template: Template, now: Mapping[Part, Pattern]) -> list[Difference]:
+def _differences(template: Template, now: Mapping[Part, Pattern]) -> list[PromptChange]:
     found = []
     for part in (part for part in template.parts if part in now):
         changes = _changes(_tokens(template.parts[part]), _tokens(now[part]))
         edits = [(was, new) for was, new in changes if not _fills_slots(was, new)]
-        found += [Difference(part, _shown(was), _shown(new)) for was, new in edits or changes]
+        found += [PromptChange(part, _shown(was), _shown(new)) for was, new in edits or changes]
     return found[:_MAX_DIFFERENCES]
 
 

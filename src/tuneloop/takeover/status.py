@@ -9,7 +9,7 @@ from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
-from tuneloop.prompts.template_diff import Difference
+from tuneloop.prompts.template_diff import PromptChange
 from tuneloop.prompts.template_inference import MANY
 from tuneloop.store.database import Connection
 from tuneloop.takeover import (
@@ -50,7 +50,7 @@ class Status:
     reason: str
     advice: str | None
     warnings: list[str]
-    differences: list[Difference]  # Of a prompt that has changed, until it has a threshold.
+    differences: list[PromptChange]  # Of a prompt that has changed, until it has a threshold.
     audits: int
     audits_missing: int
     threshold: float | None

@@ -8,7 +8,7 @@ from statistics import median
 
 from tuneloop.pipelines import selection, templates
 from tuneloop.prompts import template_diff
-from tuneloop.prompts.template_diff import Difference
+from tuneloop.prompts.template_diff import PromptChange
 from tuneloop.prompts.template_inference import MANY
 from tuneloop.samples import records
 from tuneloop.samples.records import Sample
@@ -99,7 +99,7 @@ def recent_calls(conn: Connection, active: ActiveTakeover) -> RecentCalls:
     return RecentCalls(Counter(keys or list(active.templates)[:1]), misfit, newest)
 
 
-def differences(active: ActiveTakeover, recent: RecentCalls) -> list[Difference]:
+def differences(active: ActiveTakeover, recent: RecentCalls) -> list[PromptChange]:
     """How a prompt that has no threshold yet differs from the variant that has had the most audits.
 
     A variant that few of the recent calls have is left out, as it is more likely a side job than an edit.

@@ -47,7 +47,6 @@ _RENAMED = {
     "Day": "TakeoverDay",
     "Manifest": "Export",
     "Point": "TradeOffPoint",
-    "Difference": "TemplateDifference",
 }
 # Descriptions of parameters that many routes share.
 _PARAMETERS = {
