@@ -223,7 +223,7 @@ def test_a_takeover_keeps_sure_calls_and_passes_on_the_others(server, monkeypatc
     background_tasks.infer_templates(server.installation)
     background_tasks.run_audits(server.installation)
     monkeypatch.setattr(takeover, "draw", lambda: 0.999)
-    assert [answered_by(), answered_by("card loan refund")] == ["v1", "paid"]
+    assert [answered_by(), answered_by(question("music", 999))] == ["v1", "paid"]
 
     take_over("full")
     too_long = {"text": "loan " * scope.MAX_CHARACTERS}

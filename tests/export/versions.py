@@ -37,8 +37,8 @@ def new_pipeline(server, model_id, slug="support", **settings):
 def put_live(server, slug):
     """Trains on a few new samples, and returns the training's ID."""
     batch = len(server.engine.jobs)
-    for letter in "abcdef":
-        sample = {"messages": [user(f"Question {batch} {letter}")], "completion": "yes"}
+    for number in range(6 * batch, 6 * batch + 6):
+        sample = {"messages": [user(f"Question {number}")], "completion": "yes"}
         server.call("POST", "/api/loop/traces", {"deployment_id": slug, "feedback": {"verdict": "good"}} | sample)
     (training,) = server.start_trainings()
     server.work()
