@@ -105,7 +105,8 @@ def _audit_ids(server: Loop, slug: str) -> set[str]:
 
 
 def _error_on_surest(audits: list[dict[str, Any]], share: float) -> float | None:
-    surest = sorted(audits, key=lambda audit: -audit["confidence"])[: round(share * len(audits))]
+    familiar = (audit for audit in audits if audit["confidence"] is not None)
+    surest = sorted(familiar, key=lambda audit: -audit["confidence"])[: round(share * len(audits))]
     return round(sum(audit["wrong"] for audit in surest) / len(surest), 4) if surest else None
 
 
