@@ -15,3 +15,10 @@ def counted(number: float, noun: str = "") -> str:
 def field_kind(kind: str, is_list: bool) -> str:
     """What kind of value a field of an answer holds."""
     return _FIELD_KINDS[kind][is_list]
+
+
+def money(cents: float) -> str:
+    """In dollars, with cents only where they matter."""
+    if 0 < cents < 0.5:
+        return "under $0.01"
+    return f"${cents / 100:,.0f}" if cents >= 10_000 else f"${cents / 100:,.2f}"

@@ -21,6 +21,7 @@ from tuneloop.pipelines.model_names import Served
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.broken_answers import why_broken
 from tuneloop.providers.formats.readers import ReplyReader
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.samples import capture, hashes, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSample, SampleRows
 from tuneloop.samples.schema_0001 import prompts as schema_0001
@@ -98,8 +99,7 @@ class Recording:
             reply.answer,
             reply.finished,
             model_version=reply.model and reply.model[:MAX_NAME_LENGTH],
-            prompt_tokens=reply.prompt_tokens,
-            completion_tokens=reply.completion_tokens,
+            usage=Usage(reply.prompt_tokens, reply.completion_tokens),
         )
 
     async def save_local(self, reply: Reply, served: Served) -> bool:
@@ -108,8 +108,7 @@ class Recording:
             reply.finish != "length",
             model_version=served.label,
             answered_by=served.training_id,
-            prompt_tokens=reply.prompt_tokens,
-            completion_tokens=reply.completion_tokens,
+            usage=Usage(reply.prompt_tokens, reply.completion_tokens),
         )
 
     async def count_missed(self, reason: Reason) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from tuneloop.base.errors import Invalid, TooLarge
 from tuneloop.base.ids import new_id
 from tuneloop.prompts.conversation import Answer, Prompt, ToolCall
 from tuneloop.providers.formats.reasoning import without_reasoning
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.redaction.redactor import Redacted, Redactor, SampleRedactor
 from tuneloop.samples import duplicate_calls, feedback, hashes, pairs, tags, writes
 from tuneloop.samples.feedback import NewFeedback
@@ -25,6 +27,7 @@ Origin = Literal["captured", "imported"]
 
 MAX_SAMPLE_BYTES = 2**20
 MAX_NAME_LENGTH = 256
+_ALWAYS_STORED = ("prompt_tokens", "completion_tokens")  # There, 0 is not the same as unknown.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +46,9 @@ class NewSample:
     route: str | None = None  # Where a takeover sent the call.
     conversation_id: str | None = None
     request_id: str | None = None
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    called_at: datetime | None = None  # Where a log gives it. Retention goes by when the sample was saved.
+    job_name: str | None = None  # What a log calls the job.
+    usage: Usage = field(default_factory=Usage)
     latency_ms: int | None = None
     metadata: dict[str, Any] | None = None
     tags: Sequence[str] = ()
@@ -92,6 +96,7 @@ def _rows(
     prompt, answer = parts.prompt(new.prompt), parts.answer(real_answer)
     model = _redacted_model(redactor, new)
     notes = {"metadata": new.metadata, "request_id": new.request_id, "model_version": new.model_version}
+    notes["job_name"] = new.job_name
     redacted_notes = parts.json({name: value for name, value in notes.items() if value is not None})
     conversation_id = new.conversation_id or None
     if conversation_id and redactor.json(conversation_id).value != conversation_id:
@@ -140,10 +145,11 @@ def _rows(
         "prompt_marks": prompt.marks,
         "answer_marks": answer.marks,
         "redactions": _added(prompt.counts, answer.counts, redacted_notes.counts, model.counts),
-        "prompt_tokens": new.prompt_tokens,
-        "completion_tokens": new.completion_tokens,
         "latency_ms": new.latency_ms,
+        **{name: value for name in Usage.__slots__ if (value := getattr(new.usage, name)) or name in _ALWAYS_STORED},
     }
+    if new.called_at:
+        content["logged_time"] = new.called_at.isoformat()
     if mention_digests := parts.mention_digests():
         content["mentions"] = mention_digests
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)
@@ -211,7 +217,7 @@ def call_as_text(call: ToolCall) -> str:
 
 def _check_size(new: NewSample) -> int:
     """Refuses a sample that is past its limits. Returns the prompt's size in bytes."""
-    for name in ("source", "model", "model_version", "conversation_id"):
+    for name in ("source", "model", "model_version", "conversation_id", "job_name"):
         if len(getattr(new, name) or "") > MAX_NAME_LENGTH:
             raise Invalid(f"{name} is longer than {MAX_NAME_LENGTH} characters. Shorten it.")
     prompt_bytes = _bytes(new.prompt.to_json())

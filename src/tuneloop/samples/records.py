@@ -12,6 +12,7 @@ from tuneloop.base.errors import NotFound
 from tuneloop.models.interface import Example
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats.reasoning import without_reasoning
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.redaction import surrogates
 from tuneloop.redaction.marks import words_of_name
 from tuneloop.samples import alternatives, counts, feedback, group_queries, tags
@@ -68,11 +69,25 @@ class Sample:
     redactions: dict[str, int]
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    batch: bool = False
     latency_ms: int | None = None
+    logged_time: str | None = None
+    job_name: str | None = None
     metadata: dict[str, Any] | None = None
     request_id: str | None = None
     model_version: str | None = None
     mentions: Sequence[str] = ()  # Keyed digests of the names and personal numbers that were taken out.
+
+    @property
+    def called_at(self) -> datetime:
+        return datetime.fromisoformat(self.logged_time) if self.logged_time else self.created_at
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(*(getattr(self, name) for name in Usage.__slots__))
 
     @property
     def mention_digests(self) -> set[str]:

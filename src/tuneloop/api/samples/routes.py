@@ -25,6 +25,7 @@ from tuneloop.api.views import ABSENT
 from tuneloop.base.errors import Invalid
 from tuneloop.operations import erasure, sample_search
 from tuneloop.prompts import conversation
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.samples import actions, records, tags
 from tuneloop.samples.capture import NewSample, Origin
 from tuneloop.samples.feedback import AlreadyCorrected, FeedbackOrigin, FeedbackStatus, NewFeedback, Verdict
@@ -160,7 +161,7 @@ class SampleQuery(BaseModel):
 @router.post("/traces")
 def capture_sample(ctx: CanWrite, body: CaptureBody) -> replies.Captured:
     """Save a sample, if its source is on."""
-    passed_on = {"model", "model_version", "conversation_id", "request_id", "metadata"}
+    passed_on = {"model", "model_version", "conversation_id", "request_id", "metadata", "latency_ms"}
     new = NewSample(
         ctx.workspace_id,
         body.deployment_id,
@@ -169,7 +170,8 @@ def capture_sample(ctx: CanWrite, body: CaptureBody) -> replies.Captured:
         tags=body.labels or [],
         attributes=body.attributes or {},
         feedback=body.feedback.read(ctx.caller) if body.feedback else None,
-        **body.model_dump(include=passed_on | {"prompt_tokens", "completion_tokens", "latency_ms"}),
+        usage=Usage(body.prompt_tokens, body.completion_tokens),
+        **body.model_dump(include=passed_on),
     )
     done = actions.capture_one(ctx.installation, new, body.finish_reason)
     if done.why_not:

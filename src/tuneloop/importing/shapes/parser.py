@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tuneloop.base.errors import Invalid
+from tuneloop.importing.logs import formats as log_formats
+from tuneloop.importing.logs.call import CallFacts, LoggedCall
 from tuneloop.importing.shapes import columns as names
 from tuneloop.importing.shapes import conversations, labels
 from tuneloop.importing.shapes.answers import read_answers, read_class
@@ -39,6 +41,7 @@ class ParsedRow:
     read: tuple[str, ...] = ()  # Columns.
     unread: tuple[str, ...] = ()
     objecting: tuple[str, ...] = ()  # The unread ones that may say that the answer is bad.
+    facts: CallFacts = field(default_factory=CallFacts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +107,8 @@ def _class_layout(columns: Columns) -> tuple[str, ...]:
 def _parse_row(columns: Columns | None, context: _PageContext) -> ParsedRow:
     if columns is None:
         raise Invalid("A row must be an object, such as one with a question and an answer.", "NOT_AN_OBJECT")
+    if logged := log_formats.read(columns.row):
+        return _from_log(logged)
     question = read_question(columns)
     answered, right = read_answers(columns, question)
     label = columns.get(*names.VERDICT)
@@ -155,6 +160,21 @@ def _parse_row(columns: Columns | None, context: _PageContext) -> ParsedRow:
         read=tuple(name for name in columns.row if name in columns.read),
         unread=tuple(columns.unread()),
         objecting=_objecting(columns, context),
+    )
+
+
+def _from_log(call: LoggedCall) -> ParsedRow:
+    if call.verdict != "bad":
+        _require_whole(call.why_broken)
+    return ParsedRow(
+        call.shape,
+        call.prompt,
+        call.answer,
+        call.verdict,
+        conversation_id=call.conversation_id,
+        model=call.facts.model,
+        broken=bool(call.why_broken),
+        facts=call.facts,
     )
 
 
