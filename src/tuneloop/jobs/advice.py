@@ -1,25 +1,28 @@
-"""Whether a job is worth a pipeline, and what to do about it. These rules are pure."""
+"""Whether a job is worth a pipeline. These rules are pure."""
 
 from tuneloop.base.wording import money
-from tuneloop.jobs.report import Forecast, Recommendation
+from tuneloop.jobs.report import Forecast, Recommendation, Totals
 
 # Below these, looking after a pipeline costs more than it brings.
 MIN_SHARE = 0.15
 MIN_MONTHLY_CENTS = 1000
+_MAX_UNPRICED_SHARE = 0.1  # With more, the spend is too far below the true one to rule a job out.
 
 
-def advise(forecast: Forecast, monthly_cents: float | None, monthly_saving: float | None) -> tuple[Recommendation, str]:
-    if monthly_cents is not None and monthly_cents < MIN_MONTHLY_CENTS:
-        return "not_worth_it", f"All of it costs {money(monthly_cents)} a month, so there is little to save."
+def advise(forecast: Forecast, totals: Totals, monthly_saving: float | None) -> tuple[Recommendation, str]:
+    is_priced, spend = totals.unpriced_calls <= _MAX_UNPRICED_SHARE * totals.calls, totals.monthly_spend_cents
+    if is_priced and spend is not None and spend < MIN_MONTHLY_CENTS:
+        return "not_worth_it", f"All of it costs {money(spend)} a month, so there is little to save."
     if forecast.share is None:
         return "unknown", forecast.reason
-    could_grow = " More calls to learn from would raise its share." if forecast.more_data_helps else ""
+    if not forecast.share:
+        return "not_worth_it", forecast.reason
+    could_grow = " More calls would raise that share." if forecast.more_data_helps else ""
     if forecast.share < MIN_SHARE:
-        why = f"A small model would keep only {forecast.share:.0%} of its calls." if forecast.share else forecast.reason
-        return "not_worth_it", why + could_grow
+        return "not_worth_it", f"A small model would keep only {forecast.share:.0%} of its calls.{could_grow}"
     kept = f"A small model would keep about {forecast.share:.0%} of its calls"
     if monthly_saving is None:
         return "worth_it", f"{kept}.{could_grow}"
-    if monthly_saving < MIN_MONTHLY_CENTS:
+    if is_priced and monthly_saving < MIN_MONTHLY_CENTS:
         return "not_worth_it", f"{kept}, but that saves only {money(monthly_saving)} a month.{could_grow}"
-    return "worth_it", f"{kept}, and save {money(monthly_saving)} a month.{could_grow}"
+    return "worth_it", f"{kept}, and save {'' if is_priced else 'at least '}{money(monthly_saving)} a month.{could_grow}"
