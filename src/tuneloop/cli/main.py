@@ -31,6 +31,7 @@ from tuneloop.cli.import_file import import_file
 from tuneloop.cli.judge import judge
 from tuneloop.cli.mcp import mcp
 from tuneloop.cli.review import review
+from tuneloop.cli.scan.command import scan
 from tuneloop.cli.serve import init, serve, worker
 from tuneloop.cli.session import CommandGroup
 from tuneloop.cli.status import models, status
@@ -38,7 +39,7 @@ from tuneloop.cli.takeover import takeover, template
 from tuneloop.cli.watch import train, watch
 
 _SECTIONS: dict[str, dict[str, Any]] = {
-    "Start": {"demo": demo, "init": init, "serve": serve},
+    "Start": {"demo": demo, "scan": scan, "init": init, "serve": serve},
     "Every day": {
         "status": status,
         "import": import_file,
@@ -70,7 +71,7 @@ _SECTIONS: dict[str, dict[str, Any]] = {
     "Tools": {"models": models, "export": export, "judge": judge, "mcp": mcp},
 }
 # These run a server, a worker or a model, or open the database. The others only call a server.
-_NOT_ON_WINDOWS = {"demo", "serve", "worker", "backup", "restore", "export", "judge"}
+_NOT_ON_WINDOWS = {"demo", "scan", "serve", "worker", "backup", "restore", "export", "judge"}
 # \b keeps the lines as they are.
 _FIRST_STEPS = """\b
 From nothing to a live version:

@@ -25,4 +25,7 @@ def advise(forecast: Forecast, totals: Totals, monthly_saving: float | None) -> 
         return "worth_it", f"{kept}.{could_grow}"
     if is_priced and monthly_saving < MIN_MONTHLY_CENTS:
         return "not_worth_it", f"{kept}, but that saves only {money(monthly_saving)} a month.{could_grow}"
-    return "worth_it", f"{kept}, and save {'' if is_priced else 'at least '}{money(monthly_saving)} a month.{could_grow}"
+    return (
+        "worth_it",
+        f"{kept}, and save {'' if is_priced else 'at least '}{money(monthly_saving)} a month.{could_grow}",
+    )

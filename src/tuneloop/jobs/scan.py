@@ -13,11 +13,11 @@ from tuneloop.jobs.tally import Period
 from tuneloop.models.interface import Engine, Interrupted
 from tuneloop.pipelines.declared import Takeover
 from tuneloop.prompts import inference
+from tuneloop.prompts.conversation import ToolCall
 from tuneloop.prompts.tasks import Task
 from tuneloop.prompts.templates import PromptTexts
 from tuneloop.prompts.values import spaced_sample
 from tuneloop.redaction.redactor import Redactor
-from tuneloop.prompts.conversation import ToolCall
 
 MAX_FORECASTS = 20
 _TASK_ROWS = 1000

@@ -87,7 +87,9 @@ def _curve(job: FoundJob, max_error: float) -> Curve | None:
         return round(100 * (1 - value / top), 2)
 
     line = " ".join(f"{100 * point['share']:.2f},{height(point['error'])}" for point in points)
-    kept = (round(100 * job["expected_share"], 2), height(error)) if job["expected_share"] and error is not None else None
+    kept = (
+        (round(100 * job["expected_share"], 2), height(error)) if job["expected_share"] and error is not None else None
+    )
     return Curve(line, top, height(max_error), kept)
 
 
