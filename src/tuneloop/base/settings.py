@@ -54,10 +54,14 @@ class JudgeSettings(Section):
 
 
 class TokenPrice(Section):
-    """A model's price, in cents for a million tokens."""
+    """A model's price, in US cents for a million tokens."""
 
     input: Cents
     output: Cents
+    cached_input: Cents | None = None
+    cache_write: Cents | None = None
+    batch_input: Cents | None = None
+    batch_output: Cents | None = None
 
 
 class Prices(Section):

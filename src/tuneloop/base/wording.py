@@ -17,8 +17,10 @@ def field_kind(kind: str, is_list: bool) -> str:
     return _FIELD_KINDS[kind][is_list]
 
 
-def money(cents: float) -> str:
-    """In dollars, with cents only where they matter."""
-    if 0 < cents < 0.5:
-        return "under $0.01"
-    return f"${cents / 100:,.0f}" if cents >= 10_000 else f"${cents / 100:,.2f}"
+def money(cents: float | None) -> str:
+    """In US dollars: whole ones from $100, and with four decimals where two would show nothing."""
+    if cents is None:
+        return "unknown"
+    decimals = 0 if abs(cents) >= 10_000 else 4 if 0.005 <= abs(cents) < 0.5 else 2
+    dollars = round(cents / 100, decimals)
+    return f"{'-' if dollars < 0 else ''}${abs(dollars):,.{decimals}f}"

@@ -6,7 +6,7 @@ from datetime import datetime, time
 from typing import Any
 
 from tuneloop.base import clock
-from tuneloop.base.wording import counted, field_kind
+from tuneloop.base.wording import counted, field_kind, money
 from tuneloop.importing.summary import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import FieldRule
@@ -79,12 +79,6 @@ def percent(share: float | None) -> str:
 
 def score(value: float | None, sign: str = "") -> str:
     return NOTHING if value is None else f"{value:{sign}.3f}".replace("-", "−")
-
-
-def money(cents: float) -> str:
-    decimals = 4 if 0.005 <= abs(cents) < 0.5 else 2
-    dollars = round(cents / 100, decimals)
-    return f"{'−' if dollars < 0 else ''}${abs(dollars):,.{decimals}f}"
 
 
 def duration(seconds: float) -> str:

@@ -73,6 +73,7 @@ class Sample:
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     batch: bool = False
+    service_tier: str | None = None
     latency_ms: int | None = None
     logged_time: str | None = None
     job_name: str | None = None

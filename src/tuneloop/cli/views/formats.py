@@ -46,11 +46,6 @@ def rating(found: Json) -> str:
     return f"{score(found['score'])} by {SCORERS[found['source']]}. {found['reason'] or ''}".strip()
 
 
-def money(cents: float) -> str:
-    """Prices are given in cents of no named currency."""
-    return f"{cents:,.0f} cents" if abs(cents) >= 10 else f"{cents:.2g} cents"
-
-
 def version(number: int | None) -> str:
     return f"v{number}" if number else ""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tuneloop.base.wording import counted
+from tuneloop.base.wording import counted, money
 from tuneloop.cli.api import Json
 from tuneloop.cli.output import Output, one_line
 from tuneloop.cli.views import formats, templates
@@ -25,7 +25,7 @@ def other_warnings(found: Json | None, warnings: Sequence[str]) -> list[str]:
 def show(output: Output, found: Json, days: int) -> None:
     say_state(output, found)
     output.console.print()
-    avoided, spent = formats.money(found["avoided_cents"]), formats.money(found["spent_cents"])
+    avoided, spent = money(found["avoided_cents"]), money(found["spent_cents"])
     bound = "" if found["state"] in _BOUNDED else ", unused in this mode" if found["mode"] == "full" else ", not proven"
     output.fields(
         {
@@ -41,7 +41,7 @@ def show(output: Output, found: Json, days: int) -> None:
             "error on all audits": formats.percent(found["error_on_all_audits"]),
             "calls": ", ".join(f"{count:,} {route.replace('_', ' ')}" for route, count in found["calls"].items()),
             "unsupported": ", ".join(f"{cause} ({count:,})" for cause, count in found["unsupported"].items()),
-            "saved": f"{formats.money(found['saved_cents'])}: {avoided} avoided, less {spent} spent",
+            "saved": f"{money(found['saved_cents'])}: {avoided} avoided, less {spent} spent",
             "interception": found["interception"]["reason"],
         }
     )

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Response
 
+from tuneloop.base.wording import money
 from tuneloop.console import charts, formats
 from tuneloop.console.charts import Chart, Series
 from tuneloop.console.context import PAGE_SIZE, Context, Form, PageNumber, done
@@ -116,5 +117,5 @@ def _over_time(going: Status) -> list[Chart]:
             top=going.max_error * 1.5,
             limit=(going.max_error, f"bound {formats.percent(going.max_error)}"),
         ),
-        charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], formats.money, top=4),
+        charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], money, top=4),
     ]
