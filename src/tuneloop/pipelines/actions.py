@@ -49,7 +49,7 @@ def with_changes(installation: Installation, present: PipelineSettings | None, c
     settings = PipelineSettings(**values)
     _check_feedback(settings)
     if settings.takeover and "takeover" in changes:
-        _check_takeover(installation, settings.takeover)
+        _check_takeover(installation, settings.takeover, present.takeover if present else None)
     pinned = {name: pin(installation.catalogue, model_id, present) for name, model_id in model_ids.items()}
     return settings.model_copy(update=pinned)
 
@@ -145,6 +145,12 @@ def require_unused(conn: Connection, workspace_id: str, grader_or_rubric_id: str
         raise Conflict(f"It is named for the test of {names}. Take it off there first.", "IN_USE")
 
 
+def require_paid_model(name: str) -> None:
+    if name.lower().startswith(sources.MODEL_PREFIX):
+        message = f"takeover.model names a pipeline, {name}. Name the model that the app pays for."
+        raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
+
+
 def _check_feedback(settings: PipelineSettings) -> None:
     method, selected = settings.training.method, settings.conditions.feedback
     needed = {"sft": ["good", "corrected"], "kto": ["good", "corrected", "bad"]}.get(method)
@@ -152,10 +158,10 @@ def _check_feedback(settings: PipelineSettings) -> None:
         raise Invalid(f"conditions.feedback must include {' or '.join(needed)}, or {method} could learn nothing.")
 
 
-def _check_takeover(installation: Installation, takeover: Takeover) -> None:
-    if takeover.model.lower().startswith(sources.MODEL_PREFIX):
-        message = f"takeover.model names a pipeline, {takeover.model}. Name the model that the app pays for."
-        raise Unprocessable(message, "TAKEOVER_MODEL_UNKNOWN")
+def _check_takeover(installation: Installation, takeover: Takeover, before: Takeover | None) -> None:
+    require_paid_model(takeover.model)
+    if before and takeover.mode == "shadow" and not model_names.is_served(installation, before.model):
+        return  # It was adopted from logs, and has no upstream yet.
     try:
         model_names.outside_pipelines(installation, takeover.model)
     except NotFound as unknown:

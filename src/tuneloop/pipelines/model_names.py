@@ -1,5 +1,6 @@
 """What answers to a model name."""
 
+import json
 from dataclasses import dataclass
 from functools import partial
 
@@ -55,6 +56,30 @@ def outside_pipelines(installation: Installation, name: str) -> Served | Upstrea
             "MODEL_NOT_FOUND",
         )
     return upstream
+
+
+def is_served(installation: Installation, name: str) -> bool:
+    """Whether a base model or an upstream answers to a name."""
+    try:
+        outside_pipelines(installation, name)
+    except NotFound:
+        return False
+    return True
+
+
+def how_to_add_upstream(model: str) -> str:
+    """The lines for tuneloop.toml. Only a name that is plainly OpenAI's or Anthropic's gets their address."""
+    name, url, api = "provider", "YOUR PROVIDER'S ADDRESS", "openai"
+    if model.startswith("claude-"):
+        name, url, api = "anthropic", "https://api.anthropic.com/v1", "anthropic"
+    elif model.startswith(("gpt-", "o1", "o3", "o4")):
+        name, url = "openai", "https://api.openai.com/v1"
+    values = {"name": name, "base_url": url, "api_key_env": f"{name.upper()}_API_KEY", "api": api, "models": [model]}
+    lines = "".join(f"\n{key} = {json.dumps(value)}" for key, value in values.items())
+    return (
+        f"No upstream serves {model}. Before the app sends calls, add its provider to tuneloop.toml, and restart the "
+        f"server:\n[[upstreams]]{lines}"
+    )
 
 
 def model_names(installation: Installation, workspace_id: str) -> list[str]:

@@ -25,7 +25,7 @@ from tuneloop.store import secret
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches
 from tuneloop.store.secret import Secret
-from tuneloop.store.tables import benchmarks, feedback, samples, trainings
+from tuneloop.store.tables import audits, benchmarks, feedback, samples, trainings
 
 Flaw = MethodFlaw | Literal["copy", "media", "benchmark", "too_long", "unusable_answer", "set_aside"]
 
@@ -97,7 +97,19 @@ def teacher_of(pipeline: Pipeline) -> str | None:
 def taught(pipeline: Pipeline) -> Where:
     """Samples that the teacher answered."""
     teacher = teacher_of(pipeline)
-    return samples.c.model.is_not_distinct_from(teacher) & samples.c.answer_key.is_not(None) if teacher else sa.false()
+    return filters.answered_by_model(teacher) & samples.c.answer_key.is_not(None) if teacher else sa.false()
+
+
+def no_audit(pipeline: Pipeline) -> Where:
+    """A logged call that became one of this pipeline's first audits is an ordinary sample to any other."""
+    # The lookup goes by the sample alone, or SQLite may walk the pipeline's audits for each one.
+    owners = sa.select(audits.c.pipeline_id).where(audits.c.sample_id == samples.c.id).correlate(samples)
+    return filters.NO_AUDIT & sa.literal(pipeline.id).not_in(owners)
+
+
+def audits_among(conn: Connection, pipeline: Pipeline, sample_ids: Sequence[str]) -> set[str]:
+    query = sa.select(samples.c.id).where(samples.c.id.in_(sample_ids), ~no_audit(pipeline))
+    return set(conn.execute(query).scalars())
 
 
 def target_rule(conn: Connection, pipeline: Pipeline) -> TargetRule:
@@ -197,7 +209,7 @@ def _is_candidate(installation: Installation, conn: Connection, pipeline: Pipeli
         "kto": sa.false(),
         "grpo": sa.true() if pipeline.settings.test.graders else sa.false(),
     }[pipeline.settings.training.method]
-    return where(conn, pipeline) & (~filters.UNREVIEWED | unreviewed_too) & filters.NO_AUDIT
+    return where(conn, pipeline) & (~filters.UNREVIEWED | unreviewed_too) & no_audit(pipeline)
 
 
 def _is_unchecked(row: sa.RowMapping, pair: Pair | None) -> bool:

@@ -1,5 +1,6 @@
 """The ways to pick samples, as conditions on the `samples` table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal, Self
@@ -166,6 +167,14 @@ def tagged(workspace_id: str, any_of: Sequence[str]) -> Where:
 def with_any_tag(names: Sequence[str]) -> Where:
     """A tag selects its children too."""
     return sa.or_(sa.false(), *(samples.c.tags.contains(f" {name} ", autoescape=True) for name in names))
+
+
+def answered_by_model(name: str) -> Where:
+    """A log may give the model as the reply named it, with a date, or behind its provider's name."""
+    own = re.sub(r"[!%_]", r"!\g<0>", name)
+    forms = [f"{before}{own}{date}" for before in ("", "%/") for date in ("", "-20__-__-__", "-20______", "@20______")]
+    as_logged = (samples.c.origin == "imported") & sa.or_(*(samples.c.model.like(form, escape="!") for form in forms))
+    return samples.c.model.is_not(None) & ((samples.c.model == name) | as_logged)
 
 
 def in_benchmark(workspace_id: str) -> Where:

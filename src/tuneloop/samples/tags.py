@@ -13,7 +13,7 @@ from tuneloop.redaction.redactor import Redactor, SampleRedactor
 from tuneloop.samples import writes
 from tuneloop.store import tables
 from tuneloop.store.database import Connection
-from tuneloop.store.queries import batches, upsert
+from tuneloop.store.queries import batches, insert_all, upsert
 from tuneloop.store.tables import is_attribute, sample_tags
 
 TAG = "tag"
@@ -100,6 +100,19 @@ def add(conn: Connection, workspace_id: str, sample_id: str, tags: Sequence[Tag]
         upsert(conn, sample_tags, as_row(workspace_id, sample_id, tag), parent=parent)
     if tags:
         _summarise(conn, sample_id)
+
+
+def add_to_all(conn: Connection, sample_ids: Sequence[str], *, workspace_id: str, name: str) -> None:
+    """Passes over the samples that have it, are gone, or have no room for another tag."""
+    own = (tables.samples.c.id.in_(sample_ids), tables.samples.c.workspace_id == workspace_id)
+    present, tag = of_samples(conn, sample_ids), Tag(name)
+    lacking = [
+        sample_id
+        for sample_id in conn.execute(sa.select(tables.samples.c.id).where(*own)).scalars()
+        if len(present[sample_id]) < MAX_TAGS and tag not in (Tag(one.value, one.key) for one in present[sample_id])
+    ]
+    insert_all(conn, sample_tags, [as_row(workspace_id, sample_id, tag) for sample_id in lacking])
+    writes.update_each(conn, {sample_id: {"tags": summary([*present[sample_id], tag])} for sample_id in lacking})
 
 
 def remove(conn: Connection, sample_id: str, value: str, key: str | None) -> None:

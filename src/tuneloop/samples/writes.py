@@ -35,12 +35,18 @@ def insert(conn: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def update(conn: Connection, sample_id: str, columns: Mapping[str, Any]) -> None:
     """A sample that is gone is passed over."""
-    if found := conn.execute(_COUNTED.where(samples.c.id == sample_id).with_for_update()).first():
-        before = found._asdict()
-        after = {**before, **columns}
-        conn.execute(samples.update().where(samples.c.seq == found.seq), {**columns, "kind": _id_of(_group_of(after))})
-        _recount(conn, added=[after], removed=[before])
-        journal.note(conn, [found.seq])
+    update_each(conn, {sample_id: columns})
+
+
+def update_each(conn: Connection, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """`changes` has the new values of the same columns for each sample, by its ID."""
+    found = conn.execute(_COUNTED.add_columns(samples.c.id).where(samples.c.id.in_(changes)).with_for_update())
+    if before := [row._asdict() for row in found]:
+        after = [{**row, **changes[row["id"]]} for row in before]
+        values = [{**changes[row["id"]], "kind": _id_of(_group_of(row)), "its_seq": row["seq"]} for row in after]
+        conn.execute(samples.update().where(samples.c.seq == sa.bindparam("its_seq")), values)
+        _recount(conn, added=after, removed=before)
+        journal.note(conn, [row["seq"] for row in before])
 
 
 def delete(conn: Connection, sample_ids: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.prompts.conversation import Answer
+from tuneloop.samples.filters import answered_by_model
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import batches, insert_all, upsert
 from tuneloop.store.tables import audit_results, audits, samples
@@ -51,7 +52,7 @@ class AuditScope:
     def select(self, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
         query = sa.select(*columns).select_from(audits.join(samples)).where(audits.c.pipeline_id == self.pipeline_id)
         return query.where(
-            audits.c.seq > self.after_seq, samples.c.model == self.model, samples.c.created_at >= self.since
+            audits.c.seq > self.after_seq, answered_by_model(self.model), samples.c.created_at >= self.since
         )
 
 

@@ -75,8 +75,8 @@ def audit_share(fits: Sequence[Fit], audits: int, max_error: float, *, keeps_all
     """The least share of a variant's calls to audit. `fits` are the variant's, one for each version that may answer."""
     if not keeps_all and all(fit.threshold is None for fit in fits):
         # More audits than these would not help a model that is too weak, and are not trained on.
-        return MAX_AUDIT_SHARE if audits < min(WINDOW, 1.5 * _ample(max_error)) else _WEAK_AUDIT_SHARE
-    return _RAISED_AUDIT_SHARE if audits < _ample(max_error) or any(fit.is_suspect for fit in fits) else 0
+        return MAX_AUDIT_SHARE if audits < min(WINDOW, 1.5 * ample(max_error)) else _WEAK_AUDIT_SHARE
+    return _RAISED_AUDIT_SHARE if audits < ample(max_error) or any(fit.is_suspect for fit in fits) else 0
 
 
 def find_drift(fit: Fit, results: Sequence[Result], max_error: float) -> Drift | None:
@@ -119,8 +119,8 @@ def missing(fit: Fit, results: Sequence[Result], max_error: float, *, first: boo
     if not fit.audits:
         return max(0, threshold.min_audits(max_error, first=_can_prove_more(first, max_error)) - len(results))
     growth = round(_REFIT_GROWTH * fit.audits)
-    if fit.threshold is not None and fit.audits < _ample(max_error):  # After that, audits come slowly.
-        growth = min(growth, _ample(max_error) - fit.audits)
+    if fit.threshold is not None and fit.audits < ample(max_error):  # After that, audits come slowly.
+        growth = min(growth, ample(max_error) - fit.audits)
     return max(0, growth - sum(result.seq > fit.last_seq for result in results))
 
 
@@ -140,7 +140,8 @@ def outcomes(results: Sequence[Result]) -> list[Outcome]:
     ]
 
 
-def _ample(max_error: float) -> int:
+def ample(max_error: float) -> int:
+    """How many audits give a good threshold."""
     return min(WINDOW, max(_AMPLE_AUDITS, round(_AMPLE_ERRORS / max_error)))
 
 

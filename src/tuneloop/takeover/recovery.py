@@ -21,7 +21,7 @@ from tuneloop.pipelines.drifts import DriftRecord
 from tuneloop.pipelines.model_names import Served
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.tasks import Task
-from tuneloop.samples import filters, group_queries, records
+from tuneloop.samples import group_queries, records
 from tuneloop.samples.records import Sample
 from tuneloop.store import batched_writes
 from tuneloop.store.database import Connection
@@ -180,7 +180,11 @@ def _old_answers(installation: Installation, pipeline: Pipeline, drift: DriftRec
     """The right answers from before the drift, newest first, less those that an earlier drift has set aside."""
     with installation.db.reading() as conn:
         earlier = {seq for seq, number in drifts.set_aside_by(conn, pipeline.id).items() if number != drift.number}
-        right = selection.where(conn, pipeline), selection.has_right_answer(installation, pipeline), filters.NO_AUDIT
+        right = (
+            selection.where(conn, pipeline),
+            selection.has_right_answer(installation, pipeline),
+            selection.no_audit(pipeline),
+        )
         query = sa.select(*samples.c["seq", "id", "answer_key", "feedback_id"]).where(group_queries.narrowed(*right))
         query = query.where(samples.c.created_at < drift.began_at).order_by(samples.c.seq.desc())
         rows = [row for row in conn.execute(query) if row.feedback_id or row.seq not in earlier]

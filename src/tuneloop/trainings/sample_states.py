@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuneloop.installation import Installation
-from tuneloop.pipelines import placements
+from tuneloop.pipelines import placements, selection
 from tuneloop.samples.filters import PICK_SCORE
 from tuneloop.samples.records import Sample
 from tuneloop.store.database import Connection
@@ -31,6 +31,7 @@ _FLAWS = {
     "benchmark": "Its question is in a benchmark, and a model must not be trained on what measures it.",
     "too_long": "It is too long for the model to train on, and cutting it could remove the answer.",
 }
+_AUDIT = "It is an audit, which measures the live version, so it is never trained on or held back."
 _BRIDGE = "It would link a held-back question or conversation with one that is trained on, which would spoil the test."
 
 
@@ -49,7 +50,13 @@ def of(installation: Installation, conn: Connection, history: History, samples: 
         entries = index.entries([sample.seq for sample in samples])
     ids = [sample.id for sample in samples]
     held_by, trained_on = placements.held_back_by(conn, history.pipeline.id, ids), rows.answers_trained_on(conn, ids)
-    return [_state(history, one, entries.get(one.seq), held_by.get(one.id), trained_on[one.id]) for one in samples]
+    audited = selection.audits_among(conn, history.pipeline, ids)
+    return [
+        SampleState("left_out", _AUDIT)
+        if one.id in audited
+        else _state(history, one, entries.get(one.seq), held_by.get(one.id), trained_on[one.id])
+        for one in samples
+    ]
 
 
 def _state(
@@ -90,8 +97,6 @@ def _credited(history: History, answers: Mapping[str, str]) -> Training | None:
 def _why_unusable(history: History, sample: Sample, entry: IndexEntry | None) -> str:
     if entry:
         return _FLAWS[entry.flaw] if entry.flaw else _BRIDGE
-    if sample.route == "audit":
-        return "It is an audit, which measures the live version, so it is never trained on or held back."
     method = history.pipeline.settings.training.method
     if method == "dpo" and not sample.feedback:
         return _FLAWS["no_pair"]
