@@ -15,8 +15,8 @@ def advise(forecast: Forecast, totals: Totals, monthly_saving: float | None) -> 
         return "not_worth_it", f"All of it costs {money(spend)} a month, so there is little to save."
     if forecast.share is None:
         return "unknown", forecast.reason
-    if not forecast.share:
-        return "not_worth_it", forecast.reason
+    if forecast.objection or not forecast.share:
+        return "not_worth_it", forecast.objection or forecast.reason
     could_grow = " More calls would raise that share." if forecast.more_data_helps else ""
     if forecast.share < MIN_SHARE:
         return "not_worth_it", f"A small model would keep only {forecast.share:.0%} of its calls.{could_grow}"

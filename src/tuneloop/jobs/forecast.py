@@ -1,17 +1,128 @@
 """Measures the share of a job's calls that a quick encoder would keep."""
 
-from collections.abc import Callable, Sequence
+import logging
+import random
+import traceback
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
+from tuneloop.base.errors import RequestError
+from tuneloop.base.settings import EngineSettings
+from tuneloop.base.wording import counted
+from tuneloop.evaluation.judges.interface import Criteria
+from tuneloop.jobs import conclusions, quick_model, splits
 from tuneloop.jobs.calls import Call
+from tuneloop.jobs.conclusions import Evidence
+from tuneloop.jobs.quick_model import QuickModel
 from tuneloop.jobs.report import Forecast
-from tuneloop.models.interface import Engine
-from tuneloop.prompts.tasks import Task
+from tuneloop.models import kinds
+from tuneloop.models.catalogue import Catalogue
+from tuneloop.models.encoder import bases
+from tuneloop.models.interface import EncoderRecipe, Engine, Interrupted
+from tuneloop.prompts import fields, labels, questions
+from tuneloop.prompts.tasks import FieldRule, Task
+from tuneloop.samples import hashes
 
-MAX_CALLS = 4000  # The most that a forecast is given.
+MAX_CALLS = 5000  # The most that a forecast is given. Its audits then fill a takeover's window.
+_RECIPE = EncoderRecipe(0, EngineSettings().encoder_seconds, quick=True)
+_MIN_PROMPTS = 20
+_MIN_CALLS_TO_KNOW_TASK = 150  # With fewer, many labels look like free text.
+_TRY_A_DECODER = "A pipeline can train a decoder on these calls, and a takeover in shadow then measures it."
+
+_log = logging.getLogger(__name__)
 
 
 def forecast(
-    engine: Engine, calls: Sequence[Call], task: Task, max_error: float, keep_going: Callable[[], bool]
+    engine: Engine,
+    calls: Sequence[Call],
+    task: Task,
+    max_error: float,
+    keep_going: Callable[[], bool],
+    catalogue: Catalogue | None = None,
 ) -> Forecast:
-    """`calls` are a random sample of the job's that have a whole answer, oldest first."""
-    return Forecast("too_few_calls", "It has too few calls.")
+    """`calls` are a random sample of the job's that have a whole answer, oldest first. Raises only `Interrupted`.
+
+    `catalogue` has the operator's copies of the pretrained encoders.
+    """
+
+    def measured(rules: dict[str, FieldRule]) -> Forecast:
+        if refusal := _refusal(calls, max_error):
+            return refusal
+        criteria = Criteria(task.with_rules(rules), rules)
+        try:
+            with experiment(engine, calls, criteria, max_error, keep_going, catalogue) as (_, evidence):
+                return conclusions.conclude(evidence)
+        except Interrupted:
+            raise
+        except RequestError as error:
+            return Forecast("failed", f"A small model could not be tried. {error.message}")
+        except Exception as error:  # Its message could quote a call.
+            _log.error(
+                "A forecast failed: %s at %s", type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
+            )
+            return Forecast("failed", f"A small model could not be tried, because of an error: {type(error).__name__}.")
+
+    if not (objection := kinds.ENCODER.why_not(task, "sft")):
+        return measured({})
+    if task.kind == "text" and len(calls) < _MIN_CALLS_TO_KNOW_TASK:
+        return Forecast("open_text", f"{objection} With only {counted(len(calls), 'call')}, labels can look like that.")
+    free = {field.name for field in task.free_text}
+    if len(free) != 1 or all(field.name in free for field in task.fields):
+        return Forecast("open_text", f"{objection} {_TRY_A_DECODER}")
+    # The figure is only in the sentence, so that no saving rests on a field that the app may need.
+    rest = measured(dict.fromkeys(free, "ignore"))
+    then = f", and a small model would keep about {rest.share:.0%}" if rest.share and not rest.objection else ""
+    reason = f"{objection} If the app can do with it empty, a pipeline's test.fields can ignore it{then}."
+    return Forecast("open_text", reason, trained_on=rest.trained_on)
+
+
+@contextmanager
+def experiment(
+    engine: Engine,
+    calls: Sequence[Call],
+    criteria: Criteria,
+    max_error: float,
+    keep_going: Callable[[], bool],
+    catalogue: Catalogue | None = None,
+) -> Iterator[tuple[QuickModel, Evidence]]:
+    """Trains on the earlier calls, and audits the others. The model lasts until the block ends."""
+    places = sorted(random.Random(0).sample(range(len(calls)), splits.affordable(calls, max_error)))
+    has_more_calls, calls = len(places) < len(calls) or len(calls) >= MAX_CALLS, [calls[place] for place in places]
+    sizes = splits.sizes(len(calls), max_error)
+    recipe = catalogue.pin_recipe(bases.AUTOMATIC, _RECIPE) if catalogue else _RECIPE
+    with quick_model.trained(engine, _distinct(calls[: sizes.trained]), criteria, recipe, keep_going) as model:
+        results, answers = model.audit(calls[sizes.trained :]), [_answer_key(call, criteria) for call in calls]
+        yield model, Evidence(max_error, sizes, model.outcome, results, _questions(calls), answers, has_more_calls)
+
+
+def _refusal(calls: Sequence[Call], max_error: float) -> Forecast | None:
+    if len(calls) < (needed := splits.min_calls(max_error)):
+        has = f"It has {counted(len(calls), 'call')} with a whole answer"
+        reason = f"{has}, and a forecast at a max_error of {max_error:g} needs at least {needed:,}."
+        return Forecast("too_few_calls", reason, more_data_helps=True)
+    if (count := len(_distinct(calls[: splits.sizes(len(calls), max_error).trained]))) < _MIN_PROMPTS:
+        asks = f"Its earlier calls have only {counted(count, 'different prompt')}"
+        return Forecast("too_few_calls", f"{asks}, which is too few to learn from. A cache would answer the repeats.")
+    return None
+
+
+def _distinct(calls: Sequence[Call]) -> list[Call]:
+    """The latest call with each prompt, since a pipeline learns no copies either."""
+    return list({hashes.prompt_keys(call.prompt).turn: call for call in calls}.values())
+
+
+def _questions(calls: Sequence[Call]) -> list[Hashable]:
+    """For each call, a value that the askings of its question share, whatever their dates and IDs."""
+    order = random.Random(0).sample(range(len(calls)), len(calls))
+    found = {}
+    for askings in questions.grouped([calls[place].prompt for place in order]):
+        # Where a few questions make up the job, each call comes alone, and only its prompt can show a repeat.
+        found.update({order[at]: hashes.prompt_keys(calls[order[askings[0]]].prompt).turn for at in askings})
+    return [found[place] for place in range(len(calls))]
+
+
+def _answer_key(call: Call, criteria: Criteria) -> Hashable:
+    """Equal for the same label, or for the same values in the fields that count."""
+    if criteria.wants_labels or not (read := fields.read_object(call.answer)):
+        return labels.key(call.answer.text)
+    return read[0], repr(sorted((name, value) for name, value in read[1].items() if name not in criteria.rules))

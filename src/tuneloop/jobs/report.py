@@ -7,8 +7,8 @@ from typing import Literal
 from tuneloop.prompts.tasks import TaskKind
 from tuneloop.prompts.templates import Part
 
-# `too_few_calls`, `open_text` and `no_time` give no figure. `too_weak` has one, of zero.
-ForecastState = Literal["measured", "too_weak", "too_few_calls", "open_text", "no_time"]
+# Only `measured` and `too_weak` give a figure, the second of zero. With `changed`, later calls were unlike the earlier.
+ForecastState = Literal["measured", "too_weak", "too_few_calls", "open_text", "changed", "failed", "no_time"]
 Recommendation = Literal["worth_it", "not_worth_it", "unknown"]
 
 
@@ -36,6 +36,7 @@ class Forecast:
     fitted_on: int = 0
     measured_on: int = 0
     curve: list[CurvePoint] = field(default_factory=list)
+    objection: str | None = None  # Why the share is not worth having, although it is within the bound.
 
 
 @dataclass(frozen=True)

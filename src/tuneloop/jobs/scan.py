@@ -10,6 +10,7 @@ from tuneloop.jobs.grouping import Grouping, Job
 from tuneloop.jobs.report import ExampleCall, Forecast, JobReport, ScanReport
 from tuneloop.jobs.survey import SurveyedJob, survey
 from tuneloop.jobs.tally import Period
+from tuneloop.models.catalogue import Catalogue
 from tuneloop.models.interface import Engine, Interrupted
 from tuneloop.pipelines.declared import Takeover
 from tuneloop.prompts import inference
@@ -36,6 +37,7 @@ class Scanner:
     max_error: float = Takeover.model_fields["max_error"].default
     on_stage: Callable[[str], None] = lambda _: None
     keep_going: Callable[[], bool] = lambda: True
+    catalogue: Catalogue | None = None  # It has the operator's copies of the pretrained encoders.
 
 
 def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
@@ -52,7 +54,7 @@ def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
     for place, one in enumerate(sorted(found.jobs, key=lambda one: -(one.totals.spend_cents or 0)), 1):
         scanner.on_stage(f"Measuring {one.name}, job {place} of {len(found.jobs)}")
         task = inference.infer([(call.prompt, call.answer) for call in spaced_sample(one.sample, _TASK_ROWS)])
-        has_time = sum(job.forecast.share is not None for job in jobs) < MAX_FORECASTS
+        has_time = sum(job.forecast.trained_on > 0 for job in jobs) < MAX_FORECASTS
         expected = _forecast(scanner, one, task) if has_time else _NOT_FORECAST
         jobs.append(_report(scanner.redactor, one, task, expected, found.period))
     jobs.sort(key=lambda job: -(job.saving_cents or 0))
@@ -62,7 +64,11 @@ def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
 
 def _forecast(scanner: Scanner, one: SurveyedJob, task: Task) -> Forecast:
     """Its shares are of all the job's calls, including those with an image or without a whole answer."""
-    found = forecast.forecast(scanner.engine, one.sample, task, scanner.max_error, scanner.keep_going)
+    found = forecast.forecast(
+        scanner.engine, one.sample, task, scanner.max_error, scanner.keep_going, scanner.catalogue
+    )
+    if found.state == "open_text":  # It names fields, and a field's name is the app's text.
+        return replace(found, reason=scanner.redactor.json(found.reason).value)
 
     def of_all(share: float | None) -> float | None:
         return share and share * one.learnable / one.totals.calls

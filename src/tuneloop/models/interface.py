@@ -106,6 +106,8 @@ class EncoderRecipe:
     method: Method = "sft"
     english: Base | None = None  # These two are what the automatic encoder chooses between. None: the built-in one.
     multilingual: Base | None = None
+    # For a forecast: a fixed amount of work, however long that takes. It tunes only to copy values, and then briefly.
+    quick: bool = False
 
 
 AnyRecipe = Recipe | EncoderRecipe
@@ -158,6 +160,7 @@ class TrainingOutcome:
     kept_step: int
     trials: list[Trial] = field(default_factory=list)
     no_time_for: int = 0  # Rows that were left out to keep to the time budget.
+    more_rows_help: bool | None = None  # Whether half the rows did clearly worse. Only a quick training may find out.
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,22 @@
 """Has a takeover's versions answer the audits in the background, and scores them as the pipeline's test would."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
 from tuneloop.base import clock
+from tuneloop.base.errors import RequestError
 from tuneloop.costs.meter import Meter
-from tuneloop.evaluation.judges.interface import Case
+from tuneloop.evaluation.judges.interface import Case, Judge
 from tuneloop.evaluation.judges.with_graders import JudgeWithGraders
 from tuneloop.installation import Installation
 from tuneloop.models.interface import Example, Reply, Sampling
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import templates
 from tuneloop.prompts.conversation import Answer
+from tuneloop.prompts.tasks import FieldRule
 from tuneloop.providers.retries import Retries
 from tuneloop.samples import hashes, records
 from tuneloop.store.database import Connection
@@ -73,16 +75,22 @@ def attempt(
     """Has the version answer each example, and the judge score that."""
     prompts, rules = [example.prompt for example in examples], active.scoring.fields
     replies = installation.engine.answer_all(version.served.weights, prompts, Sampling(version.max_tokens), keep_going)
-    sound = {
-        index: reply
-        for index, reply in enumerate(replies)
-        if isinstance(reply, Reply) and not reply_checks.flaw(prompts[index], reply, rules)
-    }
     criteria = replace(judge_setup.criteria_of(installation, version.guard.training_id), rules=rules)
     workspace_id, retries = active.pipeline.workspace_id, Retries(keep_going)
     by_rubric = judge_setup.by_rubric(installation, workspace_id, active.scoring.rubric, criteria, usage, retries)
-    judge = JudgeWithGraders(by_rubric, active.scoring.graders, criteria)
-    cases = [Case(prompts[index], [examples[index].answer]) for index in sound]
+    return scored(examples, replies, JudgeWithGraders(by_rubric, active.scoring.graders, criteria), rules)
+
+
+def scored(
+    examples: Sequence[Example], replies: Sequence[Reply | RequestError], judge: Judge, rules: Mapping[str, FieldRule]
+) -> list[Attempt]:
+    """A reply that is refused, malformed or to an unfamiliar question has no confidence."""
+    sound = {
+        index: reply
+        for index, reply in enumerate(replies)
+        if isinstance(reply, Reply) and not reply_checks.flaw(examples[index].prompt, reply, rules)
+    }
+    cases = [Case(examples[index].prompt, [examples[index].answer]) for index in sound]
     scores = judge.score(cases, [reply.answer for reply in sound.values()])
     attempts = [Attempt()] * len(examples)
     for (index, reply), score in zip(sound.items(), scores, strict=True):

@@ -19,6 +19,7 @@ from tuneloop.jobs import report_json
 from tuneloop.jobs.log_calls import LogCalls, RowCounts
 from tuneloop.jobs.report_json import JobsFound
 from tuneloop.jobs.scan import Scanner, scan
+from tuneloop.models.catalogue import Catalogue
 from tuneloop.redaction.redactor import Redactor
 
 DEFAULT_REPORT = Path("tuneloop-scan.html")
@@ -78,7 +79,8 @@ def scan_files(files: Sequence[Path], chosen: Settings, max_error: float, consol
                 bar.update(task, total=1, completed=row.progress)
 
         calls = LogCalls(files, on_row)
-        report, _ = scan(Scanner(engine, chosen.prices, redactor, max_error, on_stage), calls)
+        scanner = Scanner(engine, chosen.prices, redactor, max_error, on_stage, catalogue=Catalogue(chosen))
+        report, _ = scan(scanner, calls)
     rows = _rows(calls.counts, redactor)
     if not report.totals.calls:
         causes = rows["refused_reasons"]

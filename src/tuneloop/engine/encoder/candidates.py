@@ -16,6 +16,7 @@ _MAX_VALIDATION_ROWS = 1000
 NO_TIME = "It would not fit in engine.encoder_seconds."  # Why a candidate was skipped.
 
 _MIN_GAIN = 0.01  # The share by which a costlier candidate's loss must be lower.
+_CLEAR_GAIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Folds:
 
     rows: int  # They are in a random order.
     total: int  # With those that are always learned, which come last.
+    halved: bool = False  # Each fold learns only half of the other rows.
 
     @property
     def size(self) -> int:
@@ -37,7 +39,9 @@ class Folds:
     def split(self, fold: int) -> tuple[Array, Array]:
         """The training rows and the validation rows of a fold."""
         validation_rows = np.arange(fold * self.size, (fold + 1) * self.size)
-        return np.setdiff1d(np.arange(self.total), validation_rows), validation_rows
+        others = np.setdiff1d(np.arange(self.rows), validation_rows)
+        learned = others[len(others) // 2 :] if self.halved else others
+        return np.concatenate([learned, np.arange(self.rows, self.total)]), validation_rows
 
     def scores(self, score: Callable[[Array, Array], Array]) -> Array:
         """Out-of-fold scores."""
@@ -91,3 +95,9 @@ def is_clearly_worse(tuned: Candidate, other: Candidate) -> bool:
     """Whether its loss on their common validation rows is higher by over a standard error, as it has yet to improve."""
     differences = tuned.losses - other.losses[: len(tuned.losses)]
     return bool(differences.mean() > differences.std() / np.sqrt(len(differences)))
+
+
+def is_clearly_better(candidate: Candidate, other: Candidate) -> bool:
+    """Whether its loss on the same validation rows is lower by enough to matter, and by over two standard errors."""
+    gains = other.losses - candidate.losses
+    return bool(gains.mean() > max(_CLEAR_GAIN * other.losses.mean(), 2 * gains.std() / np.sqrt(len(gains))))

@@ -31,6 +31,7 @@ from tuneloop.models.interface import Base, EncoderRecipe, Step, TrainingJob, Tr
 
 _FROZEN_SHARE = 0.6  # Of the time budget, by when the frozen encoders must be done.
 _CANNOT_COPY = "Only a tuned encoder can copy values."
+_NOT_QUICK = "A quick training tunes only to copy values."
 _ROWS_READ, _CHARACTERS_READ = 300, 1000
 _MAX_SPLIT_SHARE = 0.4  # In English, about one word in twenty is not in the vocabulary.
 _MAX_FOREIGN_SHARE = 0.1
@@ -65,6 +66,7 @@ class Search:
             tried.append(self._with_ngrams(encoder_candidate, ngram_candidate))
         chosen, head, steps = candidates.best(tried) if tried else None, None, list[Step]()
         vectors = None
+        more_rows_help = self._beats_half(chosen, frozen, ngram_model) if chosen and self._recipe.quick else None
 
         if frozen:
             # Made now, because tuning changes the body.
@@ -94,13 +96,23 @@ class Search:
         trials = [replace(item, chosen=(item.method, item.model) == winner) for item in self._trials]
         was_tuned = chosen.trial.method.startswith("tuned")
         return TrainedParts(encoder, ngrams, vectors), TrainingOutcome(
-            steps if was_tuned else [], len(steps) * was_tuned, trials
+            steps if was_tuned else [], len(steps) * was_tuned, trials, more_rows_help=more_rows_help
         )
+
+    def _beats_half(self, chosen: Candidate, frozen: FrozenModel | None, ngrams: NgramModel | None) -> bool:
+        """A learning curve of two points: the chosen candidate, and the same on half of each fold's training rows."""
+        halved = replace(self._folds, halved=True)
+        encoder_scores = halved.scores(frozen.scores) if frozen and chosen.encoder_scores is not None else None
+        ngram_scores = halved.scores(ngrams.scores) if ngrams and chosen.ngram_scores is not None else None
+        on_half = candidates.scored(chosen.trial, self._forms, self._targets, encoder_scores, ngram_scores)
+        return candidates.is_clearly_better(chosen, on_half)
 
     def _plan_tuning(self, frozen: FrozenModel, rival: Candidate | None) -> TunedTrial | str:
         """The trial, or why it is skipped. It is always tried if there is no rival, or the recipe sets it up."""
         recipe = self._recipe
         optional = rival is not None and not (recipe.epochs or recipe.learning_rate)
+        if optional and recipe.quick:
+            return _NOT_QUICK
         if optional and rival and (reason := skip_reason(rival, self._folds.rows)):
             return reason
         if error := tuning_memory_error(frozen.body):
@@ -125,7 +137,9 @@ class Search:
     def _try_frozen(self, *, optional: bool) -> tuple[FrozenModel | None, Candidate | None]:
         """The encoder that suits the rows best. Where values are copied, it is no candidate until it is tuned."""
         tried: list[tuple[FrozenModel, Candidate]] = []
-        deadline = self._began + _FROZEN_SHARE * self._recipe.seconds if optional else math.inf
+        deadline = (
+            self._began + _FROZEN_SHARE * self._recipe.seconds if optional and not self._recipe.quick else math.inf
+        )
         for body in self._bodies(optional=optional):
             trial = Trial("frozen", body.base.id)
             try:

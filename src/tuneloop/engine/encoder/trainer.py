@@ -1,5 +1,6 @@
 """An encoder's training, from its rows to its folder."""
 
+import math
 import random
 import time
 from collections.abc import Callable
@@ -50,7 +51,7 @@ def train(
     ]
 
     search = Search(job, hardware, labelled.forms, [*read, *names], Folds(len(read), len(read) + len(names)), began)
-    parts, trained = search.run(on_step, save_seconds)
+    parts, trained = search.run(on_step, math.inf if job.recipe.quick else save_seconds)
     saving.write(job.output, parts, labelled.forms, shared, read, saw_tools=any(prompt.tools for prompt in prompts))
     search.checkpoint.unlink(missing_ok=True)
     return replace(trained, no_time_for=len(labelled.rows) - len(read))

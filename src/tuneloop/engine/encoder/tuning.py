@@ -45,6 +45,7 @@ _LEARNING_RATE = 1.5e-4  # For a hidden size of 384. A wider encoder takes less.
 _EPOCHS_TO_CHOOSE, _EPOCHS_TO_COPY = 4, 12
 _MAX_EXAMPLES_SEEN = 40_000
 _MIN_EPOCHS, _MIN_STEPS_TO_COPY = 2, 200
+_QUICK_TOKENS, _MIN_QUICK_STEPS = 100_000, 60  # A quick training takes fewer steps where its rows are long.
 _STEPS_TIMED = 15
 _COST_OF_A_STEP = 4  # In passes without gradients.
 _SAVING_SHARE = 0.08  # Of the time budget, for scoring and saving.
@@ -230,13 +231,13 @@ class TunedTrial:
     ) -> None:
         self._frozen, self._recipe, self._checkpoint = frozen, recipe, checkpoint
         self._rows, self._forms, self._given_rows = frozen.rows, frozen.forms, folds.rows
-        self._deadline = deadline - _SAVING_SHARE * recipe.seconds
+        self._deadline = math.inf if recipe.quick else deadline - _SAVING_SHARE * recipe.seconds
         self._epoch_steps = math.ceil(len(self._rows) / BATCH_ROWS)
         train_rows, self._validation_rows = folds.split(0)
         self._tuner = Tuner(frozen, train_rows)
         resumed = self._tuner.resume(checkpoint)
-        self._schedule, self.steps = resumed or self._new_schedule(), self._tuner.steps
         tokens = sum(min(count_tokens(chunks), MAX_ROW_TOKENS) for chunks in frozen.chunks) / self._epoch_steps
+        self._schedule, self.steps = resumed or self._new_schedule(tokens), self._tuner.steps
         steps_left = self._steps_in_time(_COST_OF_A_STEP * tokens * frozen.seconds_per_token)
         self.fits_in_time = bool(resumed) or steps_left >= _MIN_EPOCHS * self._epoch_steps
 
@@ -262,12 +263,14 @@ class TunedTrial:
             on_step(step(self._schedule))
         return self._tuner.head, RowVectors(self._tuner.pooled(count), in_trial, len(self._validation_rows))
 
-    def _new_schedule(self) -> Schedule:
+    def _new_schedule(self, step_tokens: float) -> Schedule:
         recipe, copies = self._recipe, bool(self._forms.tags)
         epochs = min(
             _EPOCHS_TO_COPY if copies else _EPOCHS_TO_CHOOSE, max(_MIN_EPOCHS, _MAX_EXAMPLES_SEEN / len(self._rows))
         )
         usual = max(math.ceil(epochs * self._epoch_steps), _MIN_STEPS_TO_COPY * copies)
+        if recipe.quick:
+            usual = min(_MIN_STEPS_TO_COPY, max(_MIN_QUICK_STEPS, round(_QUICK_TOKENS / step_tokens)))
         rate = recipe.learning_rate or _LEARNING_RATE * min(1, (384 / self._frozen.body.hidden_size) ** 2)
         return Schedule.of(max(2, recipe.epochs * self._epoch_steps) if recipe.epochs else usual, rate, recipe.seed)
 
