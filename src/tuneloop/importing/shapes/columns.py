@@ -14,8 +14,8 @@ CHAT = ("messages", "conversations")
 QUESTION = ("question", "prompt", "query", "input", "usermessage", "userinput", "userprompt")
 INSTRUCTION = ("instruction",)
 ANSWER = ("answer", "completion", "response", "output", "reply", "assistant", "assistantmessage", "assistantresponse")
-CHOSEN = ("chosen", "preferredoutput", "chosenresponse")
-REJECTED = ("rejected", "nonpreferredoutput", "rejectedresponse", "rejectedmessage")
+CHOSEN = ("chosen", "preferredoutput", "chosenresponse", "chosenmessages")
+REJECTED = ("rejected", "nonpreferredoutput", "rejectedresponse", "rejectedmessage", "rejectedmessages")
 CORRECTION = ("correction", "correctedanswer")
 GOLD = ("groundtruth", "expectedoutput", "expectedanswer", "goldanswer", "correctanswer", "rightanswer", "ideal")
 VERDICT = ("label", "verdict", "feedback", "thumbs", "correct", "iscorrect", "ktotag")
@@ -24,15 +24,33 @@ CONTEXT = ("context",)
 
 # These often mean something else too, so each counts only in a row that has no column of a surer name.
 LOOSE_CHAT = ("conversation", "chat", "dialog", "dialogue", "turns")
-LOOSE_QUESTION = ("questions", "prompts", "inputs", "q", "problem", "request", "params", "human")
+LOOSE_QUESTION = (
+    "questions",
+    "prompts",
+    "inputs",
+    "q",
+    "problem",
+    "request",
+    "params",
+    "human",
+    "textinput",
+    "inputtext",
+)
 TEXT = ("text", "utterance", "sentence", "message", "body")
-LOOSE_ANSWER = ("answers", "responses", "outputs", "solution", "target", "targets", "bot")
+LOOSE_ANSWER = ("answers", "responses", "outputs", "solution", "target", "targets", "bot", "outputtext")
+OTHER_GOLD = (
+    *("referenceanswer", "referenceoutput", "referenceoutputs", "referenceresponse", "expectedresponse", "expected"),
+    *("expectedcompletion", "idealanswer", "idealresponse", "idealoutput", "goldenanswer", "goldresponse"),
+    *("groundtruthanswer", "targetanswer", "trueanswer", "bestanswer"),
+)
+LOOSE_GOLD = ("reference", "references", "gold", "golden", "truth")
 CLASS = ("label", "intent", "category", "class", "sentiment")
 CONVERSATION_ID = ("conversationid", "sessionid", "threadid")
 
-ASKING = frozenset((*CHAT, *QUESTION, *INSTRUCTION, *LOOSE_CHAT, *LOOSE_QUESTION, *TEXT, "user"))
+ASKING = frozenset((*CHAT, *QUESTION, *INSTRUCTION, *LOOSE_CHAT, *LOOSE_QUESTION, *TEXT, "user", "contents"))
 ANSWERING = frozenset((*ANSWER, *LOOSE_ANSWER, *CHOSEN, *REJECTED, "toolcalls"))
 KNOWN = ASKING | ANSWERING | {*CORRECTION, *GOLD, *VERDICT, *SYSTEM, *CONTEXT, *CLASS, *CONVERSATION_ID, "tools"}
+KNOWN |= {*OTHER_GOLD, *LOOSE_GOLD, "tooldefinitions"}
 SURE = frozenset((*CHAT, *QUESTION, *INSTRUCTION, *ANSWER, *CHOSEN, *REJECTED, *CORRECTION, *GOLD, *VERDICT, *SYSTEM))
 ROW_NUMBER = ("id", "idx", "index", "unnamed0")
 
@@ -59,6 +77,17 @@ def listed(names: Iterable[str]) -> str:
     shown = ("".join(letter if letter.isprintable() else " " for letter in name.strip()[:40]) for name in names)
     quoted = [f'"{name}"' for name in shown if name]
     return ", ".join(quoted[:_MAX_LISTED]) + (" and more" if len(quoted) > _MAX_LISTED else "") or "none"
+
+
+def decode_once(cell: Any) -> Any:
+    """Langfuse's exports encode every input and output as JSON once more, plain text included."""
+    is_encoded = isinstance(cell, str) and (cell.startswith('"') or cell == "null")
+    return strict_json.parse_or(cell, cell) if is_encoded else cell
+
+
+def _as_object(cell: Any) -> dict[str, Any]:
+    value = strict_json.parse_or(cell, None) if isinstance(cell, str) and cell.startswith("{") else cell
+    return value if isinstance(value, dict) else {}
 
 
 class Columns:
@@ -101,10 +130,15 @@ class Columns:
         return marked and self.has("input")
 
     def decoded(self, *synonyms: str) -> Any:
-        """As `get`, but Langfuse's exports encode every input and output as JSON once more, plain text included."""
+        """As `get`, without what Langfuse's exports and LangSmith's examples put around an input or an output."""
         cell = self.get(*synonyms)
-        is_encoded = isinstance(cell, str) and (cell.startswith('"') or cell == "null") and self.is_langfuse
-        return strict_json.parse_or(cell, cell) if is_encoded else cell
+        if self.is_langfuse:
+            return decode_once(cell)
+        if synonyms in (("inputs",), ("outputs",), ("referenceoutputs",)) and any(map(_as_object, self.all("inputs"))):
+            match list(_as_object(cell).items()):
+                case [(name, inner)] if fold(name) in (ASKING if synonyms == ("inputs",) else ANSWERING | set(GOLD)):
+                    return inner
+        return cell
 
     def unread(self) -> list[str]:
         return [name for name, value in self.row.items() if name not in self.read and not is_blank(value)]

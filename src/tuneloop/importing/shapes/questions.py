@@ -1,9 +1,11 @@
 """Finds a row's question, and builds its prompt."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuneloop.base.errors import Invalid
+from tuneloop.importing.dialects import gemini, requests, tools
+from tuneloop.importing.dialects.values import loaded
 from tuneloop.importing.shapes import columns as names
 from tuneloop.importing.shapes import conversations
 from tuneloop.importing.shapes.columns import Columns
@@ -11,6 +13,7 @@ from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.prompts.conversation import Prompt
 
 _REQUEST_FIELDS = {
+    "tooldefinitions": "tools",
     "tools": "tools",
     "functions": "functions",
     "toolchoice": "tool_choice",
@@ -36,6 +39,8 @@ def read_question(columns: Columns) -> Question:
         )
     chat = columns.get(*names.CHAT)
     if chat is None and not columns.has(*names.QUESTION, *names.INSTRUCTION):
+        if columns.has("contents") and (request := _gemini_request(columns)):
+            return replace(_read_chat(request, may_hold_answer=not columns.has(*names.ANSWERING)), shape="gemini")
         loose = columns.first(*names.LOOSE_CHAT)
         if any(conversations.are_turns(conversations.unwrapped(cell)) for cell in columns.all(*loose)):
             chat = columns.get(*loose)
@@ -49,7 +54,7 @@ def read_question(columns: Columns) -> Question:
         return Question("alpaca", [*_read_history(columns), {"role": "user", "content": "\n\n".join(parts)}])
 
     cell = conversations.unwrapped(columns.decoded(*question_columns(columns)))
-    if conversations.is_request(cell) or conversations.are_turns(cell):
+    if requests.is_request(cell) or conversations.are_turns(cell):
         return _read_chat(cell, may_hold_answer=not columns.has(*names.ANSWERING))
     # An `input` can be an app's own object. Under other names, that is a table that was saved column by column.
     if isinstance(cell, list | dict) and not columns.has("input", "inputs"):
@@ -82,9 +87,10 @@ def read_prompt(columns: Columns, question: Question, leading_up: list[Turn]) ->
         said = [{"role": "system", "content": "\n\n".join([*lead, conversations.as_text(context)])}, *said[len(lead) :]]
     request = {name: value for name, value in question.request.items() if name != "system"}
     for column, name in _REQUEST_FIELDS.items():
-        if (cell := columns.get(column)) is not None:
+        if (cell := columns.get(column)) is not None and not (column == "tooldefinitions" and request.get("tools")):
             is_word = column == "toolchoice" and isinstance(cell, str) and not cell.lstrip().startswith("{")
             request[name] = cell if is_word else conversations.parsed(cell, f"The {name} cell")
+    request["tools"] = tools.read_definitions(request.get("tools"))
     if conversations.is_anthropic(request, said):
         question.shape = "anthropic"
     return conversations.read_prompt(request, said)
@@ -96,12 +102,19 @@ def _is_saved_by_column(columns: Columns) -> bool:
 
 
 def _read_chat(chat: Any, may_hold_answer: bool = True) -> Question:
-    request = chat if conversations.is_request(chat) else {}
-    listed = request.get("messages", chat)
-    said = conversations.read_turns(listed)
-    is_sharegpt = bool(listed) and "from" in map(names.fold, listed[0])
+    request = requests.read(chat)
+    said = request["messages"]
+    is_sharegpt = bool(said) and "from" in said[0]
     last_turn = said.pop() if may_hold_answer and said and said[-1]["role"] == "assistant" else None
     return Question("sharegpt" if is_sharegpt else "openai_chat", said, request, last_turn)
+
+
+def _gemini_request(columns: Columns) -> dict[str, Any] | None:
+    """A row of a Gemini tuning file is a request, with the answer as its last turn."""
+    if not requests.is_request({"contents": loaded(columns.all("contents")[0])}):
+        return None
+    fields = ("contents", "systeminstruction", "toolconfig", "generationconfig")
+    return gemini.as_request({name: loaded(columns.get(name)) for name in fields})
 
 
 def _read_history(columns: Columns) -> list[Turn]:

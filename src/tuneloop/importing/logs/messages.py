@@ -1,0 +1,137 @@
+"""Reads the prompt and the answer that a tracing tool has logged, in whichever dialect."""
+
+from dataclasses import replace
+from typing import Any
+
+from tuneloop.base.errors import Invalid
+from tuneloop.importing.dialects import gemini, langchain, parts, replies, requests, turns
+from tuneloop.importing.dialects.turns import Turn
+from tuneloop.importing.dialects.values import as_object, first, first_text, folded, loaded
+from tuneloop.importing.logs.call import CallFacts, LoggedCall
+from tuneloop.importing.shapes import conversations
+from tuneloop.prompts.conversation import Answer, Prompt
+from tuneloop.providers.formats import broken_answers, usage
+
+_SETTINGS = ("system", "tools", "functions", "tool_choice", "response_format", "output_config", "output_format")
+_LIMITS = ("maxcompletiontokens", "maxoutputtokens", "maxtokens")
+
+
+def read_prompt(
+    messages: Any, *, system: Any = None, tools: Any = None, tool_choice: Any = None, response_format: Any = None
+) -> Prompt:
+    """`messages` is a list of them, a whole request, or the user's text. Each value may also be JSON text.
+
+    The others count where the messages or the request have none of their own.
+    """
+    settings = {"system": system, "tools": tools, "tool_choice": tool_choice, "response_format": response_format}
+    return _prompt(_request(messages, settings), [])
+
+
+def read_answer(output: Any) -> tuple[Answer, Any]:
+    """The answer and its finish reason, from a text, a message, its parts, a list of choices or a whole reply."""
+    *leading_up, turn = _answer_turns(output)
+    if leading_up:
+        raise Invalid("The output is several steps of an agent, and not the answer to one call.")
+    return conversations.read_answer(turn), _finish_reason(turn)
+
+
+def read_call(
+    shape: str, asked: Any, output: Any, settings: dict[str, Any] | None = None, facts: CallFacts | None = None
+) -> LoggedCall:
+    """`settings` are the request's other fields and a `finish_reason`, where the log keeps those apart.
+
+    `facts` are the log's own. The reply's outrank them, since a tracing tool may only have estimated the tokens.
+    """
+    settings, request = settings or {}, _request(asked, settings or {})
+    *leading_up, turn = _answer_turns(output)
+    prompt, answer = _prompt(request, leading_up), conversations.read_answer(turn)
+    facts = _facts(request, output, turn, facts or CallFacts())
+    limit = first(folded(settings) | folded(request), *_LIMITS)
+    # Many logs leave the finish reason out. As at the gateway, only JSON shows by itself that it is whole.
+    is_json = answer.text.lstrip().startswith(("{", "[")) and broken_answers.is_json(answer.text)
+    at_limit = bool(limit) and str(limit) == str(facts.usage.completion_tokens) and not is_json
+    why_broken = broken_answers.why_broken(prompt, answer, turn, settings, {"finish_reason": at_limit and "length"})
+    return LoggedCall(shape, prompt, answer, facts, why_broken or (None if answer else "The answer is empty."))
+
+
+def _request(asked: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    value = conversations.unwrapped(asked)
+    match value:
+        case {"messages": list()} | [{"role": _}, *_] if not (requests.is_request(value) or turns.are_turns(value)):
+            raise Invalid("The messages must be a list of objects, each with a role and content.")
+        case {"input": str(), "model": _} | {"contents": _, "config": _}:
+            pass
+        case _ if not (requests.is_request(value) or turns.are_turns(value)):
+            if value in (None, [], {}) or not conversations.as_text(value).strip():
+                raise Invalid("The question is empty.", "EMPTY_QUESTION")
+            value = [{"role": "user", "content": conversations.as_text(value)}]
+    if isinstance(value, list):
+        value = {"messages": value}
+    if isinstance(value.get("messages"), list):
+        value = value | {"messages": [_with_calls_from_text(message) for message in value["messages"]]}
+    request = requests.read(value)
+    fallbacks = settings | requests.read_settings(settings | {"system": _loaded_system(settings.get("system"))})
+    return request | {name: fallbacks.get(name) for name in _SETTINGS if not request.get(name)}
+
+
+def _loaded_system(system: Any) -> Any:
+    """A system prompt's parts may be JSON text, and so may a system prompt that has none."""
+    match value := loaded(system):
+        case [{"type": "text"}, *_] | [] | {"parts": list()}:
+            return value
+    return system
+
+
+def _prompt(request: dict[str, Any], leading_up: list[Turn]) -> Prompt:
+    said = leading_up if any(turn["role"] == "user" for turn in leading_up) else request["messages"] + leading_up
+    if said and said[0]["role"] == "tool":
+        raise turns.part_missing()
+    if request["system"] and not any(turn["role"] in ("system", "developer") for turn in said):
+        said = [{"role": "system", "content": request["system"]}, *said]
+    prompt = conversations.read_prompt(request | {"system": None}, said)
+    if not any(message["content"].strip() or {"tool_calls", "omitted"} & message.keys() for message in prompt.messages):
+        raise conversations.hidden()
+    return replace(prompt, response_format=prompt.response_format or request["response_format"])
+
+
+def _answer_turns(output: Any) -> list[Turn]:
+    value = loaded(output)
+    if isinstance(value, list) and turns.are_turns(value) and not replies.message_in(value):
+        said = turns.read([_with_calls_from_text(message) for message in value])[0]
+        if said and all(turn["role"] == "assistant" for turn in said):
+            # One message for each choice, or else for each of one answer's tool calls.
+            if all(turn.get("callsfromtext") for turn in said):
+                return [said[-1] | {"tool_calls": [call for turn in said for call in turn["tool_calls"]]}]
+            return said[:1] if all("finishreason" in turn for turn in said) else said
+    return conversations.answer_turns("" if output is None else output)
+
+
+def _with_calls_from_text(message: Any) -> Any:
+    """Koog logs a turn's tool calls as the JSON text of its content."""
+    match message:
+        case {"role": "assistant" | "tool", "content": str(text)} if text.startswith('[{"'):
+            calls = loaded(text)
+            if parts.are_an_answer(calls) and all(call.get("type") == "function" for call in calls):
+                return message | {"role": "assistant", "content": None, "tool_calls": calls, "callsfromtext": True}
+    return message
+
+
+def _finish_reason(turn: Turn) -> Any:
+    reasons = [turn.get("finishreason"), turn.get("stopreason")]
+    return next(filter(broken_answers.is_early_end, reasons), first_text(*reasons))
+
+
+def _facts(request: dict[str, Any], output: Any, turn: Turn, logged: CallFacts) -> CallFacts:
+    whole = as_object(replies.opened(loaded(output)))
+    reply = folded(langchain.as_message(whole) or whole) if replies.message_in(whole) else {}
+    metadata = folded(turn.get("responsemetadata"))
+    reported = first(reply, "usage", "usagemetadata") or turn.get("usagemetadata")
+    counted = usage.read(gemini.usage_metadata(reported) or reported)
+    version = first_text(first(reply, "model", "modelversion"), first(metadata, "modelname", "model"))
+    return replace(
+        logged,
+        id=first_text(metadata.get("id"), first(reply, "responseid", "id"), turn.get("id"), logged.id),
+        model=first_text(request.get("model"), logged.model, version),
+        model_version=version or logged.model_version,
+        usage=logged.usage if counted.prompt_tokens is None else counted,
+    )
