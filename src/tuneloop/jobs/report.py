@@ -8,7 +8,9 @@ from tuneloop.prompts.tasks import TaskKind
 from tuneloop.prompts.templates import Part
 
 # Only `measured` and `too_weak` give a figure, the second of zero. With `changed`, later calls were unlike the earlier.
-ForecastState = Literal["measured", "too_weak", "too_few_calls", "open_text", "changed", "failed", "no_time"]
+ForecastState = Literal[
+    "measured", "too_weak", "too_few_calls", "open_text", "changed", "failed", "no_time", "taken_over"
+]
 Recommendation = Literal["worth_it", "not_worth_it", "unknown"]
 
 

@@ -1,6 +1,6 @@
 """A scan: surveys the jobs in some calls, and forecasts what a small model would take of each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tuneloop.base.settings import Prices
@@ -38,6 +38,8 @@ class Scanner:
     on_stage: Callable[[str], None] = lambda _: None
     keep_going: Callable[[], bool] = lambda: True
     catalogue: Catalogue | None = None  # It has the operator's copies of the pretrained encoders.
+    # Gives what a model is to learn from some calls. Stored samples have marks, which get made-up values.
+    to_learn: Callable[[Sequence[Call]], list[Call]] = list
 
 
 def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
@@ -53,20 +55,19 @@ def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
     jobs: list[JobReport] = []
     for place, one in enumerate(sorted(found.jobs, key=lambda one: -(one.totals.spend_cents or 0)), 1):
         scanner.on_stage(f"Measuring {one.name}, job {place} of {len(found.jobs)}")
-        task = inference.infer([(call.prompt, call.answer) for call in spaced_sample(one.sample, _TASK_ROWS)])
+        learned = scanner.to_learn(one.sample)
+        task = inference.infer([(call.prompt, call.answer) for call in spaced_sample(learned, _TASK_ROWS)])
         has_time = sum(job.forecast.trained_on > 0 for job in jobs) < MAX_FORECASTS
-        expected = _forecast(scanner, one, task) if has_time else _NOT_FORECAST
+        expected = _forecast(scanner, one, learned, task) if has_time else _NOT_FORECAST
         jobs.append(_report(scanner.redactor, one, task, expected, found.period))
     jobs.sort(key=lambda job: -(job.saving_cents or 0))
     period = found.period
     return ScanReport(jobs, found.other, found.totals, period.first, period.last, scanner.max_error), found.grouping
 
 
-def _forecast(scanner: Scanner, one: SurveyedJob, task: Task) -> Forecast:
+def _forecast(scanner: Scanner, one: SurveyedJob, learned: Sequence[Call], task: Task) -> Forecast:
     """Its shares are of all the job's calls, including those with an image or without a whole answer."""
-    found = forecast.forecast(
-        scanner.engine, one.sample, task, scanner.max_error, scanner.keep_going, scanner.catalogue
-    )
+    found = forecast.forecast(scanner.engine, learned, task, scanner.max_error, scanner.keep_going, scanner.catalogue)
     if found.state == "open_text":  # It names fields, and a field's name is the app's text.
         return replace(found, reason=scanner.redactor.json(found.reason).value)
 
@@ -83,12 +84,12 @@ def _report(redactor: Redactor, one: SurveyedJob, task: Task, expected: Forecast
     if totals.spend_cents is not None and expected.share is not None:
         saving = totals.spend_cents * expected.share * (1 - _AUDITED_SHARE)
     monthly_saving = period.per_month(saving)
-    examples = [_example(redactor, one.job, call) for call in spaced_sample(one.sample, _EXAMPLES)]
+    examples = [example(redactor, one.job, call) for call in spaced_sample(one.sample, _EXAMPLES)]
     figures = expected, saving, monthly_saving, *advice.advise(expected, totals, monthly_saving)
     return JobReport(one.job.key, one.name, one.template, task.kind, totals, examples, *figures)
 
 
-def _example(redactor: Redactor, job: Job, call: Call) -> ExampleCall:
+def example(redactor: Redactor, job: Job, call: Call) -> ExampleCall:
     """It is redacted whole before it is shortened, since a secret that is cut in two would not be found."""
     prompt, answer = redactor.redact_sample(lambda parts: (parts.prompt(call.prompt), parts.answer(call.answer)))
     texts = PromptTexts(prompt.value, imported=call.imported)

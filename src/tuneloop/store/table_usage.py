@@ -16,7 +16,7 @@ _UNQUALIFIED_NAME = re.compile(r"(?<![.\w])(?<!AS )\w+")
 _UNCOUNTED_INSERTS = {"samples", "sample_texts", "sample_tags", "sample_aliases"}
 _UNCOUNTED = {
     *("journal", "kinds", "kind_hours", "saved_calls", "missed_calls", "routed_calls", "audits", "gates"),
-    *("audit_results", "templates", "route_causes", "adoptions"),
+    *("audit_results", "templates", "route_causes", "adoptions", "scans", "scan_jobs", "splits"),
     *("runs", "run_items", "spending", "curves", "notices", "processes", "spool_reports", "sessions"),
 }
 

@@ -1,4 +1,4 @@
-"""The schema. A sample's text is in `sample_texts`, `feedback` and `alternatives`, and some of it in `templates`."""
+"""The schema. Samples' text is in `sample_texts`, `feedback`, `alternatives`, `templates` and `scan_jobs`."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -684,6 +684,44 @@ adoptions = sa.Table(
     _required("max_calls", sa.Integer),
     _required("calls", sa.Integer),
     _required("known_templates", Json),
+)
+
+# A workspace's latest scan of its samples.
+scans = sa.Table(
+    "scans",
+    metadata,
+    _key(),
+    _part_of("workspace_id", "workspaces", unique=True),
+    _required("scope", Json),
+    _required("state"),
+    _required("stage"),
+    _required("tries", sa.Integer),
+    _optional("summary", Json),
+    _required("created_by"),
+    _required("created_at", Timestamp),
+    _optional("ended_at", Timestamp),
+)
+
+scan_jobs = sa.Table(
+    "scan_jobs",
+    metadata,
+    _part_of("scan_id", "scans", primary_key=True),
+    _key("position", sa.Integer),
+    # One sample that holds all of its text, as a template has.
+    _part_of("sample_id", "samples", index=True),
+    _required("content", Json),
+)
+
+# A pipeline that was made for one of another's jobs.
+splits = sa.Table(
+    "splits",
+    metadata,
+    _part_of("pipeline_id", "pipelines", primary_key=True),
+    _part_of("parent_id", "pipelines"),
+    # Of the parent's templates, those that are this job's.
+    _required("template_keys", Json),
+    # The parent's samples have been handed on up to this `seq`.
+    _required("last_seq", sa.BigInteger),
 )
 
 # No foreign keys: deleting a pipeline must not give back what it spent this month.

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from tuneloop.base.wording import counted, money
-from tuneloop.cli.scan import table
+from tuneloop.jobs import report_text
 from tuneloop.jobs.report_json import FoundJob, JobsFound
 
 _MAX_BARS = 15
@@ -49,7 +49,7 @@ def render(found: JobsFound, rows: Mapping[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"table": table, "money": money, "counted": counted, "curve": _curve, "parts": _template_parts}
+    helpers = {"wording": report_text, "money": money, "counted": counted, "curve": _curve, "parts": _template_parts}
     return environment.get_template("page.html").render(found=found, rows=rows, bars=_bars(found), **helpers)
 
 
@@ -58,12 +58,12 @@ def _bars(found: JobsFound) -> list[SpendBar]:
     is_priced = bool(found["totals"]["spend_cents"])
     named = [(job["name"], job, _saved_share(job)) for job in found["jobs"][:_MAX_BARS]]
     every = [*named, *([("Calls in no job", found["other"], 0.0)] if found["other"]["calls"] else [])]
-    sizes = [(table.spend_cents(found, calls) or 0) if is_priced else calls["calls"] for _, calls, _ in every]
+    sizes = [(report_text.spend_cents(found, calls) or 0) if is_priced else calls["calls"] for _, calls, _ in every]
     longest = max(sizes, default=0) or 1
     return [
         SpendBar(
             name,
-            table.spend(found, calls) if is_priced else counted(calls["calls"], "call"),
+            report_text.spend(found, calls) if is_priced else counted(calls["calls"], "call"),
             round(100 * size / longest, 2),
             round(100 * size * saved / longest, 2),
         )

@@ -15,7 +15,7 @@ from tuneloop.base.settings import Settings
 from tuneloop.cli.output import Output, Terminal, plain
 from tuneloop.cli.scan import page, table
 from tuneloop.importing.readers.rows import FileRow
-from tuneloop.jobs import report_json
+from tuneloop.jobs import report_json, report_text
 from tuneloop.jobs.log_calls import LogCalls, RowCounts
 from tuneloop.jobs.report_json import JobsFound
 from tuneloop.jobs.scan import Scanner, scan
@@ -114,7 +114,7 @@ def _rows(counts: RowCounts, redactor: Redactor) -> Rows:
 
 
 def _show_rows(output: Output, rows: Rows) -> None:
-    if left_out := table.left_out(rows["not_calls"], rows["repeats"], rows["refused"]):
+    if left_out := report_text.left_out(rows["not_calls"], rows["repeats"], rows["refused"]):
         output.say(f"\n{left_out}")
     for cause in rows["refused_reasons"]:
         output.indented(plain(f"{cause['count']:,}, first at {cause['first_place']}: {cause['sentence']}"))

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _convert_states()
     _store_drifts()
     _count_causes_and_adopt()
+    _store_scans_and_splits()
 
 
 def _store_templates() -> None:
@@ -114,3 +115,39 @@ def _store_drifts() -> None:
         sa.Column("drift_number", sa.Integer, nullable=False),
     )
     op.create_index("ix_set_aside_samples_sample_seq", "set_aside_samples", ["sample_seq"])
+
+
+def _store_scans_and_splits() -> None:
+    def part_of(name: str, table: str, *, is_key: bool = False) -> sa.Column[str]:
+        owner = sa.ForeignKey(f"{table}.id", ondelete="CASCADE")
+        return sa.Column(name, sa.Text, owner, nullable=False, primary_key=is_key)
+
+    op.create_table(
+        "scans",
+        sa.Column("id", sa.Text, primary_key=True),
+        part_of("workspace_id", "workspaces"),
+        sa.Column("scope", sa.JSON, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("stage", sa.Text, nullable=False),
+        sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("summary", sa.JSON),
+        sa.Column("created_by", sa.Text, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+        sa.Column("ended_at", sa.BigInteger),
+        sa.UniqueConstraint("workspace_id", name="uq_scans_workspace_id"),
+    )
+    op.create_table(
+        "scan_jobs",
+        part_of("scan_id", "scans", is_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        part_of("sample_id", "samples"),
+        sa.Column("content", sa.JSON, nullable=False),
+    )
+    op.create_index("ix_scan_jobs_sample_id", "scan_jobs", ["sample_id"])
+    op.create_table(
+        "splits",
+        part_of("pipeline_id", "pipelines", is_key=True),
+        part_of("parent_id", "pipelines"),
+        sa.Column("template_keys", sa.JSON, nullable=False),
+        sa.Column("last_seq", sa.BigInteger, nullable=False),
+    )
