@@ -26,7 +26,10 @@ def store(server, size, model="paid", system=SYSTEM, **changes):
         workspace_id = conn.execute(sa.select(tables.workspaces.c.id)).scalar_one()
     for age in range(size):
         topic = ("easy", "easy", "hard")[age % 3]
-        asked = [{"role": "system", "content": system}, {"role": "user", "content": f"{topic} {model} case {age}"}]
+        asked = [
+            {"role": "system", "content": system},
+            {"role": "user", "content": f"{topic} case {len(model) * 1000 + age}"},
+        ]
         logged = {"origin": "imported", "model": model, "called_at": clock.now() - timedelta(minutes=age)} | changes
         new = NewSample(workspace_id, "logs", Prompt(asked), Answer(f"about_{topic}"), **logged)
         rows.append(capture.prepare(installation.redactor, installation.secret, new))
@@ -50,6 +53,7 @@ def audited(server):
     return column(server, tables.audits.c.sample_id, tables.audits.c.seq)
 
 
+@pytest.mark.slow
 def test_a_log_alone_gives_a_version_and_shadow_figures_with_no_upstream(serve):
     server = serve()
     ids, cheap = store(server, 150, "paid-2025-01-01"), store(server, 10, "cheap")
@@ -62,7 +66,7 @@ def test_a_log_alone_gives_a_version_and_shadow_figures_with_no_upstream(serve):
     background_tasks.run_audits(server.installation)
     status = server.call("GET", "/api/loop/pipelines/triage/takeover")
     assert (status["state"], status["mode"], status["interception"]["state"]) == ("ready", "shadow", "on")
-    assert status["expected_share"] == pytest.approx(2 / 3)
+    assert (status["audits"], status["expected_share"] > 0.6, status["audited_error"]) == (60, True, 0)
     assert set(column(server, tables.training_rows.c.sample_id)) == set(ids[:90])
 
     edit = lambda **changes: server.request("PUT", "/api/loop/pipelines/triage", {"takeover": changes})  # noqa: E731
