@@ -63,7 +63,7 @@ def test_any_split_of_a_stream_gives_the_same_answer(api, data, pieces, made):
     stream = writer.opening() + b"".join(map(writer.text, pieces)) + writer.closing(reply)
     assembly = heard(api, *split(data, as_a_provider_might(data, stream)))
     assert (assembly.answer(), assembly.ended, assembly.finished) == (reply.answer, True, True)
-    assert (assembly.prompt_tokens, assembly.completion_tokens) == (11, 5)
+    assert (assembly.usage.prompt_tokens, assembly.usage.completion_tokens) == (11, 5)
 
 
 @each_api

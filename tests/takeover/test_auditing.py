@@ -125,8 +125,8 @@ def test_savings_are_the_kept_calls_at_the_models_prices_less_what_was_spent(sta
     for topic in ("easy", "easy", "easy", "hard"):
         app.call(topic)
     status = app.status()
-    assert status["avoided_cents"] == 3 * (10 + 2 * 5)
-    assert 0 < status["spent_cents"] == pytest.approx(60 - status["saved_cents"], abs=1e-3)
+    assert status["avoided_cents"] == 3 * (7 + 3 * 5)  # The paid model's usage, and not the version's.
+    assert 0 < status["spent_cents"] == pytest.approx(66 - status["saved_cents"], abs=1e-3)
     report = app.server.loop.get_evaluation(trainings(app.server)[0]["evaluation_id"])["against_model"]
     assert (report["model_cents_per_1000"], report["unreviewed"], "agrees with paid" in report["summary"]) == (
         22_000,

@@ -135,3 +135,13 @@ def test_seconds_are_priced_and_the_parts_add_up(serve):
         cost["training_cents"] + cost["comparison_cents"]
         == server.loop.get_pipeline("support")["totals"]["spent_cents"]
     )
+
+
+def test_a_judge_without_a_price_is_counted_and_the_limit_warns_of_it(judged):
+    server = judged(monthly_limit_cents=20)
+    server.pipeline()
+    server.loop.import_into_pipeline("support", prose("cards", 5))
+    score_all(server)
+    pipeline = server.loop.get_pipeline("support")
+    assert pipeline["totals"]["unpriced_calls"] == 5
+    assert any("leaves out 5 calls" in warning for warning in pipeline["warnings"])

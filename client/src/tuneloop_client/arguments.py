@@ -61,6 +61,9 @@ class SampleDetails(TypedDict, total=False):
     conversation_id: str
     prompt_tokens: int
     completion_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
     latency_ms: int
     metadata: Mapping[str, Any]
     tags: list[str]

@@ -432,6 +432,8 @@ class Cost(TypedDict):
     benchmark_cents: int
     sample_scoring_cents: int
     total_cents: int
+    unpriced_calls: int
+    """Calls to a model with no known price, which the costs leave out."""
 
 
 class CurvePoint(TypedDict):
@@ -1150,7 +1152,7 @@ class TakeoverDay(TypedDict):
     kept: int
     audits: int
     audited_error: float | None
-    saved_cents: float
+    saved_cents: float | None
 
 
 class TradeOffPoint(TypedDict):
@@ -1313,6 +1315,8 @@ class BenchmarkRun(TypedDict):
     prompt_tokens: int
     completion_tokens: int
     spent_cents: int
+    unpriced_calls: int
+    """Left out of spent_cents."""
     rows_scored: int
     rows_failed: int
     created_at: str
@@ -1742,6 +1746,7 @@ class Totals(TypedDict):
     trainings_by_model: dict[str, int]
     versions: int
     spent_cents: int
+    unpriced_calls: int
     spent_so_far: bool
     """Whether a training is still adding to it."""
     scoring_not_yet_in_a_training_cents: int
@@ -1795,6 +1800,8 @@ class Run(TypedDict):
     deleted: int
     """Its samples that have since been deleted, or have expired."""
     spent_cents: float
+    unpriced_calls: int
+    """Calls to a model with no known price, which spent_cents leaves out."""
     created_by: str
     created_at: str
     ended_at: str | None
@@ -1885,6 +1892,8 @@ class TrainingSummary(TypedDict):
     gpu_seconds: int
     """Metered seconds, on any processor."""
     cost_cents: int
+    unpriced_calls: int
+    """Calls to a model with no known price, which the costs leave out."""
     sample_scoring_cents: int
     created_at: str
     finished_at: str | None
@@ -2098,9 +2107,10 @@ class TakeoverStatus(TypedDict):
     calls: dict[str, int]
     unsupported: dict[str, int]
     interception: Interception
-    avoided_cents: float
+    avoided_cents: float | None
     spent_cents: float
-    saved_cents: float
+    saved_cents: float | None
+    savings_note: str | None
     days: list[TakeoverDay]
 
 
@@ -2150,6 +2160,8 @@ class Report(TypedDict):
     prompt_tokens: int
     completion_tokens: int
     spent_cents: int
+    unpriced_calls: int
+    """Left out of spent_cents."""
     rows_scored: int
     rows_failed: int
     created_at: str
@@ -2277,6 +2289,8 @@ class Training(TypedDict):
     gpu_seconds: int
     """Metered seconds, on any processor."""
     cost_cents: int
+    unpriced_calls: int
+    """Calls to a model with no known price, which the costs leave out."""
     sample_scoring_cents: int
     created_at: str
     finished_at: str | None
@@ -2453,6 +2467,12 @@ class Sample(TypedDict):
     tool_calls: list[ToolCall] | None
     prompt_tokens: int | None
     completion_tokens: int | None
+    cache_read_tokens: int
+    """Among prompt_tokens."""
+    cache_write_tokens: int
+    """Among prompt_tokens."""
+    reasoning_tokens: int
+    """Among completion_tokens."""
     latency_ms: int | None
     metadata: dict[str, Any] | None
     redaction_report: dict[str, int]

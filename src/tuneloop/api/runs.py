@@ -106,6 +106,7 @@ class Run(View[runs.Run]):
     mean_score: float | None
     deleted: Annotated[int, about("Its samples that have since been deleted, or have expired.")]
     spent_cents: float
+    unpriced_calls: Annotated[int, about("Calls to a model with no known price, which spent_cents leaves out.")]
     created_by: str = same()
     created_at: datetime = same()
     ended_at: datetime | None = same()
@@ -302,6 +303,7 @@ def _runs(ctx: RouteContext, conn: Connection, limit: int, offset: int, **having
 
 def _run(installation: Installation, conn: Connection, run: runs.Run) -> Run:
     stats, held = runs.stats(conn, run), runner.is_held(installation, conn, run)
+    spent = spent_by_training(conn, run.id)[None]
     return Run(
         run,
         status="held" if held else run.state,
@@ -313,7 +315,8 @@ def _run(installation: Installation, conn: Connection, run: runs.Run) -> Run:
         passed=stats.passed,
         mean_score=stats.mean_score,
         deleted=run.size - stats.by_status.total(),
-        spent_cents=round(sum(spent_by_training(conn, run.id)[None].cents.values()), 2),
+        spent_cents=round(spent.total_cents, 2),
+        unpriced_calls=spent.unpriced_calls,
     )
 
 

@@ -1,5 +1,7 @@
 """Phrases that the CLI and the console both use."""
 
+HOW_TO_PRICE = "Add the model to cents_per_million_tokens, under [prices] in tuneloop.toml."
+
 _FIELD_KINDS = {
     "choice": ("a choice", "a list of choices"),
     "span": ("a span of the prompt", "a list of spans"),
@@ -24,3 +26,11 @@ def money(cents: float | None) -> str:
     decimals = 0 if abs(cents) >= 10_000 else 4 if 0.005 <= abs(cents) < 0.5 else 2
     dollars = round(cents / 100, decimals)
     return f"{'-' if dollars < 0 else ''}${abs(dollars):,.{decimals}f}"
+
+
+def cost(cents: float, unpriced_calls: int) -> str:
+    """What some work cost, of which `cents` leaves out the calls that have no price."""
+    if not unpriced_calls:
+        return money(cents)
+    known = f"at least {money(cents)}" if cents else money(None)
+    return f"{known} (no price in [prices] for {counted(unpriced_calls, 'call')})"

@@ -6,7 +6,7 @@ from datetime import datetime, time
 from typing import Any
 
 from tuneloop.base import clock
-from tuneloop.base.wording import counted, field_kind, money
+from tuneloop.base.wording import cost, counted, field_kind, money
 from tuneloop.importing.summary import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import FieldRule
@@ -140,5 +140,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "exactly": json.dumps,
     "spaced": lambda word: word.replace("_", " "),
     **{function.__name__: function for function in (percent, score, money, duration, ago, typed_moment, without_flags)},
-    **{function.__name__: function for function in (short_model, trained_model, offer)},
+    **{function.__name__: function for function in (cost, short_model, trained_model, offer)},
 }

@@ -39,7 +39,7 @@ _OWN_NAMES = {
     "openai": r"(ft:)?gpt-(?!oss)|chatgpt-|codex-|o\d",
     "google": r"gemini-|claude-.*@",
     "anthropic": r"claude-",
-    "aws": r"([a-z]+\.)?(anthropic|amazon|meta|mistral|cohere|ai21|deepseek|openai|qwen|google|moonshotai|zai)\.",
+    "aws": r"([a-z]+\.){1,2}[a-z]",  # Such as `amazon.nova-pro-v1:0`, or with a region before it.
     "x-ai": r"grok-",
     "deepseek": r"deepseek-(chat|reasoner)$",
     "mistral": r"[a-z\d-]*(stral|xtral)[a-z\d-]*-latest$|(mistral-(large|medium|small)|codestral)-\d{4}$",

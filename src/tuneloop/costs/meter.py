@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.settings import Prices
-from tuneloop.costs.prices import compute_cents, token_cents
+from tuneloop.costs.prices import call_cents, compute_cents
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import upsert
 from tuneloop.store.tables import spending
@@ -27,10 +28,16 @@ class Spent:
     by_report: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     scored: int = 0  # Samples that automatic scoring scored.
     picked: int = 0  # Those that scored high enough to train on.
+    # Calls to a model whose price, or whose tokens, were unknown. `cents` leaves them out.
+    unpriced_by_report: Counter[str] = field(default_factory=Counter)
 
     @property
     def total_cents(self) -> float:
         return sum(self.cents.values())
+
+    @property
+    def unpriced_calls(self) -> int:
+        return self.unpriced_by_report.total()
 
 
 class Meter:
@@ -41,15 +48,17 @@ class Meter:
         self._row = {"pipeline_id": pipeline_id, "purpose": purpose, "at": clock.now(), **belongs_to}
         self._since: float | None = None
         self._token_cents = 0.0
-        self.scored = self.picked = 0
+        self.scored = self.picked = self._unpriced_calls = 0
 
     def start_clock(self) -> "Meter":
         self._since = time.monotonic()
         return self
 
-    def add_tokens(self, model: str, prompt_tokens: int, completion_tokens: int) -> None:
+    def add_tokens(self, model: str, usage: Usage) -> None:
+        cents = call_cents(self._prices, model, usage)
         with self._lock:
-            self._token_cents += token_cents(self._prices, model, prompt_tokens, completion_tokens)
+            self._token_cents += cents or 0
+            self._unpriced_calls += cents is None
 
     def save(self, conn: Connection) -> None:
         row = self._row | self._amounts()
@@ -69,14 +78,16 @@ class Meter:
     def _amounts(self) -> dict[str, float]:
         seconds = 0 if self._since is None else time.monotonic() - self._since
         cents = self._token_cents + compute_cents(self._prices, seconds)
-        return {"seconds": seconds, "cents": cents, "scored": self.scored, "picked": self.picked}
+        counts = {"scored": self.scored, "picked": self.picked, "unpriced_calls": self._unpriced_calls}
+        return {"seconds": seconds, "cents": cents, **counts}
 
 
 def spent_by_training(conn: Connection, pipeline_id: str) -> dict[str | None, Spent]:
     """Under the key None are the audits, and the scoring that is not yet assigned to a training."""
     found: dict[str | None, Spent] = defaultdict(Spent)
     keys = (spending.c.training_id, spending.c.report_id, spending.c.purpose)
-    sums = (sa.func.sum(spending.c[name]).label(name) for name in ("seconds", "cents", "scored", "picked"))
+    amounts = ("seconds", "cents", "scored", "picked", "unpriced_calls")
+    sums = (sa.func.sum(spending.c[name]).label(name) for name in amounts)
     for row in conn.execute(sa.select(*keys, *sums).where(spending.c.pipeline_id == pipeline_id).group_by(*keys)):
         spent = found[row.training_id]
         spent.seconds += row.seconds
@@ -84,6 +95,7 @@ def spent_by_training(conn: Connection, pipeline_id: str) -> dict[str | None, Sp
         spent.by_report[row.report_id] += row.cents
         spent.scored += row.scored
         spent.picked += row.picked
+        spent.unpriced_by_report[row.report_id] += row.unpriced_calls
     return found
 
 

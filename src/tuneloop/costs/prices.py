@@ -11,11 +11,6 @@ _short_name = lru_cache(maxsize=4096)(listings.short_name)
 _ANY_CALL = Usage(1, 1)
 
 
-def token_cents(prices: Prices, model: str, prompt_tokens: float, completion_tokens: float) -> float:
-    price = prices.cents_per_million_tokens.get(model)
-    return (prompt_tokens * price.input + completion_tokens * price.output) / 1e6 if price else 0
-
-
 def compute_cents(prices: Prices, seconds: float) -> float:
     return seconds / 3600 * prices.compute_cents_per_hour
 
@@ -27,7 +22,7 @@ def call_cents(prices: Prices, model: str | None, usage: Usage, at: datetime | N
         return None
     cached, written, reasoning = usage.cache_read_tokens, usage.cache_write_tokens, usage.reasoning_tokens
     # A part that exceeds its whole was logged beside it.
-    prompt += cached + written if cached + written > prompt else 0
+    prompt += cached + written if written > prompt - cached else 0
     completion += reasoning if reasoning > completion else 0
     if (rate := _rates(prices, model, usage, prompt, at)) is None:
         return None
@@ -37,10 +32,6 @@ def call_cents(prices: Prices, model: str | None, usage: Usage, at: datetime | N
 
 def has_price(prices: Prices, model: str) -> bool:
     return call_cents(prices, model, _ANY_CALL) is not None
-
-
-def how_to_price(model: str) -> str:
-    return f"{model} has no known price. Add it to cents_per_million_tokens, under [prices] in tuneloop.toml."
 
 
 def _rates(prices: Prices, model: str, usage: Usage, prompt_tokens: int, at: datetime | None) -> rates.Rates | None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -99,7 +100,7 @@ class Recording:
             reply.answer,
             reply.finished,
             model_version=reply.model and reply.model[:MAX_NAME_LENGTH],
-            usage=Usage(reply.prompt_tokens, reply.completion_tokens),
+            usage=reply.usage,
         )
 
     async def save_local(self, reply: Reply, served: Served) -> bool:
@@ -122,14 +123,16 @@ class Recording:
         """Records nothing, for a call that failed and so has no answer to lose."""
         self._settled, self.max_chars = True, 0
 
-    async def _save(self, read_answer: Callable[[], Answer], finished: bool, **columns: Any) -> bool:
+    async def _save(self, read_answer: Callable[[], Answer], finished: bool, usage: Usage, **columns: Any) -> bool:
         if self._settled:
             return False
+        if self._routing:
+            self._routing = replace(self._routing, usage=usage, request_bytes=len(self._call.raw))
         reason: Reason = "incomplete"
         sample = None
         try:
             if self.max_chars and (answer := read_answer()) and finished and not why_broken(self._prompt, answer):
-                sample = await self._prepare(answer, columns)
+                sample = await self._prepare(answer, usage, columns)
         except TooLarge:
             reason = "too_large"
         except RequestError:
@@ -144,7 +147,7 @@ class Recording:
             self._misses, sample, self._as_misses(self._counted_under, "spool_full"), self._routing
         )
 
-    async def _prepare(self, answer: Answer, columns: dict[str, Any]) -> SampleRows:
+    async def _prepare(self, answer: Answer, usage: Usage, columns: dict[str, Any]) -> SampleRows:
         call = self._call
         new = NewSample(
             call.workspace_id,
@@ -156,6 +159,7 @@ class Recording:
             route=self._routing.route if self._routing else None,
             conversation_id=self._conversation_id,
             request_id=self._request_id,
+            usage=usage,
             latency_ms=round((time.monotonic() - call.began) * 1000),
             tags=self._tags,
             **columns,

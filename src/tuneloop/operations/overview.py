@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuneloop.base.errors import RequestError
+from tuneloop.costs import limits
 from tuneloop.costs.meter import Spent, spent_by_training
 from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
@@ -134,6 +135,7 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
     except RequestError as unreachable:
         found.append(unreachable.message)
     found.append(_source_warning(conn, past.pipeline))
+    found.append(limits.warning(conn, installation.settings.prices, past.pipeline.id))
     if active := routing.load(installation, conn, past.pipeline):
         weak_judge = judge_fitness.shortfall(installation, conn, active)
         found += status.warnings(conn, active, daily_totals.totals(conn, past.pipeline.id), weak_judge)

@@ -18,6 +18,7 @@ from tuneloop.models.interface import Interrupted, Reply, Sampling
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.providers.formats import sse
 from tuneloop.providers.formats.apis import API_FORMATS, CHAT, MESSAGES, ApiFormat
+from tuneloop.providers.formats.usage import OnUsage
 from tuneloop.providers.retries import CHECK_SECONDS, Retries
 
 # The most of one reply, or of one event of a stream, that is held in memory.
@@ -93,17 +94,26 @@ def key_from_env(variable: str) -> str | None:
     return key if key and key.isprintable() else None
 
 
-def ask(upstream: Upstream, model: str, prompt: Prompt, sampling: Sampling, retries: Retries) -> Reply:
+def ask(
+    upstream: Upstream,
+    model: str,
+    prompt: Prompt,
+    sampling: Sampling,
+    retries: Retries,
+    on_usage: OnUsage = lambda *_: None,
+) -> Reply:
     """One answer to a prompt of text. It blocks, so call it from a thread that runs no event loop.
 
     Of `sampling`, only `max_tokens` is sent: reasoning models refuse the rest, and count their reasoning against it.
     """
     api = MESSAGES if upstream.api == "anthropic" else CHAT
     request = (_messages_request if api is MESSAGES else _chat_request)(prompt, sampling) | {"model": model}
-    return retries.run(lambda: _ask_once(upstream, api, request, retries.keep_going))
+    return retries.run(lambda: _ask_once(upstream, api, request, retries.keep_going, on_usage))
 
 
-def _ask_once(upstream: Upstream, api: ApiFormat, request: dict[str, Any], keep_going: Callable[[], bool]) -> Reply:
+def _ask_once(
+    upstream: Upstream, api: ApiFormat, request: dict[str, Any], keep_going: Callable[[], bool], on_usage: OnUsage
+) -> Reply:
     reply = api.reader(MAX_HELD_BYTES, request)
     reply.add_whole(asyncio.run(_unless_interrupted(keep_going, _fetch(upstream, api, sse.encode(request)))))
     try:
@@ -111,7 +121,8 @@ def _ask_once(upstream: Upstream, api: ApiFormat, request: dict[str, Any], keep_
     except (Invalid, TooLarge):
         message = f"The upstream {upstream.name} sent no {api.name} reply. Check its base_url and api."
         raise Unavailable(message, "UPSTREAM_ERROR") from None
-    return Reply(answer, "end" if reply.finished else "length", reply.prompt_tokens or 0, reply.completion_tokens or 0)
+    on_usage(request["model"], usage := reply.usage)
+    return Reply(answer, "end" if reply.finished else "length", usage.prompt_tokens or 0, usage.completion_tokens or 0)
 
 
 async def _unless_interrupted(keep_going: Callable[[], bool], work: Awaitable[bytes]) -> bytes:

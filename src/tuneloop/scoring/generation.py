@@ -66,10 +66,7 @@ def _answers(
     elif prompt.tools and target.api == "anthropic":
         raise Unprocessable("A question with tools needs a local model, or an upstream with the OpenAI API.")
     else:
-        replies = []
-        for _ in range(count):
-            replies.append(reply := upstream.ask(target, model, prompt, sampling, retries))
-            meter.add_tokens(model, reply.prompt_tokens, reply.completion_tokens)
+        replies = [upstream.ask(target, model, prompt, sampling, retries, meter.add_tokens) for _ in range(count)]
     if error := next((reply for reply in replies if isinstance(reply, RequestError)), None):
         raise error
     finished = [reply.answer for reply in replies if isinstance(reply, Reply) and reply.finish != "length"]

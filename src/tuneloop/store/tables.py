@@ -661,6 +661,15 @@ routed_calls = sa.Table(
     _required("seconds", sa.Float),
     _required("prompt_tokens", sa.BigInteger),
     _required("completion_tokens", sa.BigInteger),
+    # Floats, since a sum of squares can outgrow an integer.
+    *(
+        sa.Column(f"metered_{name}", sa.Float, nullable=False, server_default="0")
+        for name in (
+            *("calls", "prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens"),
+            *("reasoning_tokens", "bytes", "bytes_squared", "bytes_times_tokens"),
+        )
+    ),
+    _optional("service_tier"),
 )
 
 # Why calls were `unsupported`, and which passages of a template near misses lacked.
@@ -738,6 +747,7 @@ spending = sa.Table(
     _required("cents", sa.Float),
     _required("scored", sa.Integer),
     _required("picked", sa.Integer),
+    sa.Column("unpriced_calls", sa.Integer, nullable=False, server_default="0"),
     _required("at", Timestamp, index=True),
 )
 

@@ -17,6 +17,7 @@ from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import templates
 from tuneloop.prompts.conversation import Answer
 from tuneloop.prompts.tasks import FieldRule
+from tuneloop.providers.formats.usage import OnUsage
 from tuneloop.providers.retries import Retries
 from tuneloop.samples import hashes, records
 from tuneloop.store.database import Connection
@@ -69,7 +70,7 @@ def attempt(
     active: ActiveTakeover,
     version: Version,
     examples: Sequence[Example],
-    usage: judge_setup.Usage = lambda *_: None,
+    usage: OnUsage = lambda *_: None,
     keep_going: Callable[[], bool] = lambda: True,
 ) -> list[Attempt]:
     """Has the version answer each example, and the judge score that."""

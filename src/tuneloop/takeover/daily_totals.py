@@ -1,13 +1,14 @@
 """Where each call to a takeover went, added up by day."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import date, datetime
 from typing import Literal
 
 import sqlalchemy as sa
 
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.store.database import Connection
 from tuneloop.store.queries import day_number, day_of, upsert
 from tuneloop.store.tables import routed_calls, spending
@@ -40,10 +41,12 @@ class RoutedCall:
     model: str
     route: Route
     seconds: float = 0  # That the version spent on it.
-    prompt_tokens: int = 0  # These two are of a kept call, which the model was not paid for.
+    prompt_tokens: int = 0  # These two are of a kept call, as the version counts them.
     completion_tokens: int = 0
     cause: str = ""  # Why it was `unsupported`.
     adopted: bool = False
+    usage: Usage = field(default_factory=Usage)  # As reported by whichever model answered.
+    request_bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +58,34 @@ class NearMiss:
 
 
 @dataclass(frozen=True)
+class Metered:
+    """Sums over the calls whose usage was reported. The last three relate a prompt's tokens to its request's size."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    bytes: int = 0
+    bytes_squared: int = 0
+    bytes_times_tokens: int = 0
+
+    @classmethod
+    def of(cls, calls: Iterable[RoutedCall]) -> "Metered":
+        rows = []
+        for call in calls:
+            usage, size = call.usage, call.request_bytes
+            if (prompt := usage.prompt_tokens) and usage.completion_tokens is not None:
+                parts = usage.cache_read_tokens, usage.cache_write_tokens, usage.reasoning_tokens
+                rows.append((1, prompt, usage.completion_tokens, *parts, size, size * size, size * prompt))
+        return cls(*map(sum, zip(*rows, strict=True)))
+
+    def __add__(self, other: "Metered") -> "Metered":
+        return Metered(*(amount + getattr(other, name) for name, amount in vars(self).items()))
+
+
+@dataclass(frozen=True)
 class DailyTotal:
     day: date
     model: str
@@ -63,6 +94,8 @@ class DailyTotal:
     seconds: float
     prompt_tokens: int
     completion_tokens: int
+    metered: Metered  # Empty for the days before schema 0003.
+    service_tier: str | None  # Of the latest of those calls.
 
 
 def record(
@@ -86,8 +119,12 @@ def record(
             name: sum(getattr(one, name) for one in calls) for name in ("seconds", "prompt_tokens", "completion_tokens")
         }
         sums["calls"] = len(calls)
-        row = {"pipeline_id": pipeline_id, "day": day, "model": model, "route": route, **sums}
-        upsert(conn, routed_calls, row, **{name: routed_calls.c[name] + amount for name, amount in sums.items()})
+        metered = Metered.of(calls)
+        sums |= {f"metered_{name}": float(amount) for name, amount in vars(metered).items()}
+        latest = {"service_tier": calls[-1].usage.service_tier} if metered.calls else {}
+        row = {"pipeline_id": pipeline_id, "day": day, "model": model, "route": route, **sums, **latest}
+        added = {name: routed_calls.c[name] + amount for name, amount in sums.items()}
+        upsert(conn, routed_calls, row, **added, **latest)
         if route == "unsupported":
             causes.add(conn, pipeline_id, "unsupported", Counter(one.cause or causes.OTHERS for one in calls), at)
         if adopted := sum(one.adopted for one in calls):
@@ -109,7 +146,15 @@ def totals(conn: Connection, pipeline_id: str) -> list[DailyTotal]:
     )
     return [
         DailyTotal(
-            row.day.date(), row.model, row.route, row.calls, row.seconds, row.prompt_tokens, row.completion_tokens
+            row.day.date(),
+            row.model,
+            row.route,
+            row.calls,
+            row.seconds,
+            row.prompt_tokens,
+            row.completion_tokens,
+            Metered(*(round(getattr(row, f"metered_{one.name}")) for one in fields(Metered))),
+            row.service_tier,
         )
         for row in rows
     ]

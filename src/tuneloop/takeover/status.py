@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
+from tuneloop.costs.meter import spent_by_training
 from tuneloop.installation import Installation
 from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.template_diff import PromptChange
@@ -62,9 +63,10 @@ class Status:
     calls: dict[str, int]  # By route.
     unsupported: dict[str, int]  # The calls of that route, by parameter or other cause.
     interception: Interception
-    avoided_cents: float
+    avoided_cents: float | None  # None, like `saved_cents`, where the paid model's price is unknown.
     spent_cents: float
-    saved_cents: float
+    saved_cents: float | None
+    savings_note: str | None  # What they lack, and how to supply it.
     days: list[Day]
 
 
@@ -86,10 +88,13 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
     found = recovery_status.added_to(found, installation, conn, active)
     results = audits.results(own.window)
 
-    prices, totals = installation.settings.prices, daily_totals.totals(conn, active.pipeline.id)
-    calls, spending = savings.by_route(totals), daily_totals.spent_by_day(conn, active.pipeline.id)
-    avoided, serving = savings.cents(prices, totals)
-    spent = serving + sum(spending.values())
+    totals, spending = (
+        daily_totals.totals(conn, active.pipeline.id),
+        daily_totals.spent_by_day(conn, active.pipeline.id),
+    )
+    unpriced = sum(spent.unpriced_calls for spent in spent_by_training(conn, active.pipeline.id).values())
+    saved = savings.of(installation.settings.prices, active.takeover.model, totals, spending, unpriced, own.kept)
+    calls = savings.by_route(totals)
     return Status(
         model=active.takeover.model,
         mode=active.takeover.mode,
@@ -110,10 +115,7 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
         calls=dict(calls),
         unsupported=causes.commonest(causes.tally(conn, active.pipeline.id, "unsupported").calls),
         interception=evidence.interception,
-        avoided_cents=round(avoided, 4),
-        spent_cents=round(spent, 4),
-        saved_cents=round(avoided - spent, 4),
-        days=savings.days(prices, totals, spending, own.kept),
+        **vars(saved),
     )
 
 

@@ -1,6 +1,5 @@
 """Sets up the scoring of a training's answers: the judge, the graders, and the limit on an answer's length."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -23,13 +22,11 @@ from tuneloop.pipelines.records import Pipeline
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers import upstream
 from tuneloop.providers.formats.reasoning import without_reasoning
+from tuneloop.providers.formats.usage import OnUsage, Usage
 from tuneloop.providers.retries import Retries
 from tuneloop.store.database import Connection
 from tuneloop.trainings import records, rows
 from tuneloop.trainings.records import Training
-
-# Called with the model, prompt tokens and completion tokens of each call to an LLM judge.
-Usage = Callable[[str, int, int], None]
 
 _LONGEST_TO_MEASURE = 20
 _TOKENS_WITHOUT_ANSWERS = 256
@@ -96,14 +93,14 @@ def default_judge(
     installation: Installation,
     workspace_id: str,
     criteria: Criteria,
-    usage: Usage = lambda *_: None,
+    usage: OnUsage = lambda *_: None,
     retries: Retries | None = None,
 ) -> Judge:
     rubric = rubrics.DEFAULT.pinned(installation.settings)
     return by_rubric(installation, workspace_id, rubric, criteria, usage, retries)
 
 
-def judge_of(installation: Installation, report: Report, criteria: Criteria, usage: Usage, retries: Retries) -> Judge:
+def judge_of(installation: Installation, report: Report, criteria: Criteria, usage: OnUsage, retries: Retries) -> Judge:
     """The judge that a report was opened with."""
     if report.yardstick.name == EXACT:
         return ExactJudge(criteria)
@@ -129,7 +126,7 @@ def by_rubric(
     workspace_id: str,
     rubric: Rubric | None,
     criteria: Criteria,
-    usage: Usage = lambda *_: None,
+    usage: OnUsage = lambda *_: None,
     retries: Retries | None = None,
 ) -> Judge:
     if rubric is None or rubric.model is None:
@@ -139,17 +136,18 @@ def by_rubric(
 
 
 def ask(
-    installation: Installation, workspace_id: str, model: str, usage: Usage, retries: Retries, prompt: Prompt
+    installation: Installation, workspace_id: str, model: str, usage: OnUsage, retries: Retries, prompt: Prompt
 ) -> Answer:
     """Sends one prompt to a judge's model, upstream or local."""
     target = model_names.resolve(installation, workspace_id, model)
     if isinstance(target, Upstream):
-        reply = upstream.ask(target, model, prompt, Sampling(), retries)
+        reply = upstream.ask(target, model, prompt, Sampling(), retries, usage)
     else:
         sampling = Sampling(max_tokens=512)
         (local,) = installation.engine.answer_all(target.weights, [prompt], sampling, retries.keep_going)
         if isinstance(local, RequestError):
             raise local
         reply = local
-    usage(model, reply.prompt_tokens, reply.completion_tokens)
+        if model in installation.settings.prices.cents_per_million_tokens:  # Otherwise nobody bills for it.
+            usage(model, Usage(reply.prompt_tokens, reply.completion_tokens))
     return without_reasoning(reply.answer)

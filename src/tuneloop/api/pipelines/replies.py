@@ -208,6 +208,7 @@ class Totals(View[History], runbios.Totals):
     trainings_by_model: dict[Role, int]
     versions: int = _past(lambda h: len(h.versions))
     spent_cents: int
+    unpriced_calls: int
     spent_so_far: bool = _past(lambda h: h.open is not None, "Whether a training is still adding to it.")
     scoring_not_yet_in_a_training_cents: int
     spent_parts: SpentParts
@@ -360,6 +361,7 @@ def _totals(past: History, entries: list[TrainingDetails], outside_trainings: Sp
         trainings_by_result={outcome: outcomes[outcome] for outcome in get_args(Outcome)},
         trainings_by_model={"main": len(entries) - by_second_model, "second": by_second_model},
         spent_cents=sum(cost.total_cents for cost in costs),
+        unpriced_calls=sum(cost.unpriced_calls for cost in costs),
         scoring_not_yet_in_a_training_cents=costs[0].total_cents,
         spent_parts=SpentParts(costs),
         gpu_seconds=sum(round(entry.spent.seconds) for entry in entries),

@@ -156,6 +156,7 @@ class _Report(View[TrainingReport]):
     prompt_tokens: int = _report(lambda r: r.prompt_tokens)
     completion_tokens: int = _report(lambda r: r.completion_tokens)
     spent_cents: int = _both(lambda b: round(b.entry.spent.by_report[b.report.id]))
+    unpriced_calls: int = _both(lambda b: b.entry.spent.unpriced_by_report[b.report.id], "Left out of spent_cents.")
     rows_scored: int = _report(lambda r: r.verdict.rows_scored if r.verdict else 0)
     rows_failed: int = _report(lambda r: r.verdict.rows_failed if r.verdict else 0)
     created_at: datetime = _report(lambda r: r.created_at)

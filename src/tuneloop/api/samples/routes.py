@@ -104,6 +104,9 @@ class CaptureBody(BaseModel):
     request_id: str | None = None
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
+    cache_read_tokens: Annotated[Count | None, Field(description="Among prompt_tokens.")] = None
+    cache_write_tokens: Annotated[Count | None, Field(description="Among prompt_tokens.")] = None
+    reasoning_tokens: Annotated[Count | None, Field(description="Among completion_tokens.")] = None
     latency_ms: Count | None = None
     metadata: Json | None = None
     labels: Texts | None = None
@@ -170,7 +173,13 @@ def capture_sample(ctx: CanWrite, body: CaptureBody) -> replies.Captured:
         tags=body.labels or [],
         attributes=body.attributes or {},
         feedback=body.feedback.read(ctx.caller) if body.feedback else None,
-        usage=Usage(body.prompt_tokens, body.completion_tokens),
+        usage=Usage(
+            body.prompt_tokens,
+            body.completion_tokens,
+            body.cache_read_tokens or 0,
+            body.cache_write_tokens or 0,
+            body.reasoning_tokens or 0,
+        ),
         **body.model_dump(include=passed_on),
     )
     done = actions.capture_one(ctx.installation, new, body.finish_reason)

@@ -108,6 +108,9 @@ def _opponent(test: Report) -> Opponent:
     return "version" if test.opponent_id else "commonest_answer" if test.faces_commonest else "original"
 
 
+UNPRICED = "Calls to a model with no known price, which the costs leave out."
+
+
 def _total_cents(spent: Spent) -> int:
     """The sum of the rounded parts, so that they add up."""
     return sum(round(spent.cents[kind]) for kind in ("training", "testing", "judging", "benchmark", "scoring"))
@@ -120,6 +123,7 @@ class Cost(View[Spent], runbios.Cost):
     benchmark_cents: int = _spent(lambda s: round(s.cents["benchmark"]))
     sample_scoring_cents: int = _spent(lambda s: round(s.cents["scoring"]))
     total_cents: int = _spent(_total_cents)
+    unpriced_calls: int = _spent(lambda s: s.unpriced_calls, UNPRICED)
 
 
 class Lineage(View[TrainingDetails]):
@@ -176,6 +180,7 @@ class _Training(View[TrainingDetails], runbios.TrainingCharges):
     last_error: str | None = _training(lambda t: t.error_code and t.reason)
     gpu_seconds: int = _entry(lambda e: round(e.spent.seconds), "Metered seconds, on any processor.")
     cost_cents: int = _entry(lambda e: _total_cents(e.spent))
+    unpriced_calls: int = _entry(lambda e: e.spent.unpriced_calls, UNPRICED)
     sample_scoring_cents: int = _entry(lambda e: round(e.spent.cents["scoring"]))
     created_at: datetime = _training(lambda t: t.created_at)
     finished_at: datetime | None = _training(lambda t: None if t.open else t.live_at or t.state_since)

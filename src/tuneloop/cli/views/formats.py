@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from tuneloop.base.wording import counted
+from tuneloop.base.wording import cost, counted
 from tuneloop.cli.api import Json
 from tuneloop.cli.output import one_line, styled
 
@@ -44,6 +44,11 @@ def marks(by_dimension: Mapping[str, float]) -> str:
 
 def rating(found: Json) -> str:
     return f"{score(found['score'])} by {SCORERS[found['source']]}. {found['reason'] or ''}".strip()
+
+
+def spent(work: Json, field: str) -> str | None:
+    """None for work that was free."""
+    return cost(work[field], work["unpriced_calls"]) if work[field] or work["unpriced_calls"] else None
 
 
 def version(number: int | None) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from rich.text import Text
 
-from tuneloop.base.wording import counted, money
+from tuneloop.base.wording import counted
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.output import Output
 from tuneloop.cli.views import formats, progress, takeovers, tasks, templates, trainings
@@ -111,7 +111,7 @@ def show_state(output: Output, api: Api, pipeline: Json) -> None:
             "next": pipeline["next_reason"],
             "takeover": f"{takeover['reason']} {takeover['advice'] or ''}".strip() if takeover else None,
             "second model": pipeline["second_model"] and pipeline["second_model"]["reason"],
-            "spent": money(pipeline["totals"]["spent_cents"]) if pipeline["totals"]["spent_cents"] else None,
+            "spent": formats.spent(pipeline["totals"], "spent_cents"),
         }
     )
     output.warn([*takeovers.other_warnings(takeover, pipeline["warnings"]), *unsaved_calls(pipeline["capture"])])

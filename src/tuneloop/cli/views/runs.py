@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from tuneloop.base.wording import counted, money
+from tuneloop.base.wording import counted
 from tuneloop.cli.api import Json
 from tuneloop.cli.output import Output
 from tuneloop.cli.views import formats
@@ -44,7 +44,7 @@ def show(output: Output, run: Json) -> None:
             "passed": f"{run['passed']:,} of {run['done']:,}" if scored else None,
             "mean best score" if writer else "mean score": formats.score(run["mean_score"]),
             "since deleted": run["deleted"] or None,
-            "spent": money(run["spent_cents"]) if run["spent_cents"] else None,
+            "spent": formats.spent(run, "spent_cents"),
         }
     )
     output.say(run["message"])

@@ -25,7 +25,7 @@ def other_warnings(found: Json | None, warnings: Sequence[str]) -> list[str]:
 def show(output: Output, found: Json, days: int) -> None:
     say_state(output, found)
     output.console.print()
-    avoided, spent = money(found["avoided_cents"]), money(found["spent_cents"])
+    saved, avoided, spent = found["saved_cents"], money(found["avoided_cents"]), money(found["spent_cents"])
     bound = "" if found["state"] in _BOUNDED else ", unused in this mode" if found["mode"] == "full" else ", not proven"
     output.fields(
         {
@@ -41,7 +41,8 @@ def show(output: Output, found: Json, days: int) -> None:
             "error on all audits": formats.percent(found["error_on_all_audits"]),
             "calls": ", ".join(f"{count:,} {route.replace('_', ' ')}" for route, count in found["calls"].items()),
             "unsupported": ", ".join(f"{cause} ({count:,})" for cause, count in found["unsupported"].items()),
-            "saved": f"{money(found['saved_cents'])}: {avoided} avoided, less {spent} spent",
+            "saved": money(saved) + ("" if saved is None else f": {avoided} avoided, less {spent} spent"),
+            "about the savings": found["savings_note"],
             "interception": found["interception"]["reason"],
         }
     )

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from rich.text import Text
 
-from tuneloop.base.wording import counted, money
+from tuneloop.base.wording import counted
 from tuneloop.cli.api import Api, Json
 from tuneloop.cli.output import Cell, Output, styled
 from tuneloop.cli.views import formats, graders, progress, tasks
@@ -51,7 +51,7 @@ def show_history(output: Output, detail: Json) -> None:
             "kind of model": run["model_kind"],
             "method": recipe["method"],
             "recipe": recipe["description"],
-            "cost": money(run["cost_cents"]) if run["cost_cents"] else None,
+            "cost": formats.spent(run, "cost_cents"),
         }
     )
     tasks.show_fields(output, run)

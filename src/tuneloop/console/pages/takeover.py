@@ -107,7 +107,7 @@ def _over_time(going: Status) -> list[Chart]:
     shares = [day.kept / (day.calls - day.audits) if day and day.calls > day.audits else None for day in days]
     errors = [day.audited_error if day else None for day in days]
     saved = [day.saved_cents if day else None for day in days]
-    return [
+    found = [
         charts.chart("Share kept", labels, [Series("Kept", "dots", "main", shares)], formats.percent, top=1),
         charts.chart(
             "Audited error",
@@ -117,5 +117,7 @@ def _over_time(going: Status) -> list[Chart]:
             top=going.max_error * 1.5,
             limit=(going.max_error, f"bound {formats.percent(going.max_error)}"),
         ),
-        charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], money, top=4),
     ]
+    if any(cents is not None for cents in saved):
+        found.append(charts.chart("Saved each day", labels, [Series("Saved", "columns", "main", saved)], money, top=4))
+    return found

@@ -9,7 +9,6 @@ from tuneloop.providers.formats import broken_answers
 from tuneloop.providers.formats.readers import ReplyReader
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
-_PROMPT_USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def read_prompt(body: dict[str, Any]) -> Prompt:
@@ -41,7 +40,7 @@ def read_answer(message: Any) -> Answer:
 
 class MessagesReader(ReplyReader):
     def _read_whole(self, reply: Any) -> None:
-        self._read_usage(reply, _PROMPT_USAGE, "output_tokens")
+        self._read_usage(reply)
         self.finish_reason = reply.get("stop_reason") or "end_turn"
         self._add_answer(read_answer(reply))
 
@@ -58,9 +57,9 @@ class MessagesReader(ReplyReader):
                     self._by_index[event["index"]] = call
                     self._add_arguments(call, block.get("input"))
             case {"type": "message_start"}:
-                self._read_usage(event["message"], _PROMPT_USAGE, "output_tokens")
+                self._read_usage(event["message"])
             case {"type": "message_delta"}:
-                self._read_usage(event, _PROMPT_USAGE, "output_tokens")
+                self._read_usage(event)
                 self.finish_reason = event["delta"].get("stop_reason") or self.finish_reason
                 self._stopped_early |= broken_answers.ended_early(event["delta"])
             case {"type": "message_stop"}:

@@ -26,7 +26,7 @@ class ChatReader(ReplyReader):
         super().add_event(data)
 
     def _read_whole(self, reply: Any) -> None:
-        self._read_usage(reply, ("prompt_tokens",), "completion_tokens")
+        self._read_usage(reply)
         choice = min(reply["choices"], key=lambda choice: choice.get("index") or 0)
         self.finish_reason = choice.get("finish_reason") or "stop"
         self._stopped_early = ended_early(choice)
@@ -36,7 +36,7 @@ class ChatReader(ReplyReader):
         if event.get("error"):
             self.ended, self.finish_reason = True, "error"
             return
-        self._read_usage(event, ("prompt_tokens",), "completion_tokens")
+        self._read_usage(event)
         for choice in event.get("choices") or ():
             index, finish = choice.get("index") or 0, choice.get("finish_reason")
             self._finished_choices[index] = bool(finish or self._finished_choices.get(index))

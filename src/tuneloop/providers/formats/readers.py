@@ -4,7 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import StringIO
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid, TooLarge
 from tuneloop.prompts.conversation import MAX_TOOL_CALLS, Answer, freeform_arguments, tool_call
-from tuneloop.providers.formats import broken_answers
+from tuneloop.providers.formats import broken_answers, usage
 from tuneloop.providers.formats.reasoning import without_reasoning
 
 # The reasons, in all three APIs and their imitations, that mean the model said all it had to say.
@@ -64,8 +64,7 @@ class ReplyReader(ABC):
         self.ended = False  # The event after which clients stop reading has come.
         self.finish_reason: str | None = None
         self.model: str | None = None
-        self.prompt_tokens: int | None = None
-        self.completion_tokens: int | None = None
+        self.usage = usage.Usage()
         self._by_index: dict[int, PartialToolCall] = {}
         self._reset(max_chars)
 
@@ -126,10 +125,12 @@ class ReplyReader(ABC):
 
     def _hit_token_limit(self) -> bool:
         """Some providers report a normal finish even then. Only a JSON answer shows by itself that it is whole."""
-        limit = next((self._request[name] for name in _LIMIT_FIELDS if _is_count(self._request.get(name))), None)
-        choices = self._request["n"] if _is_count(self._request.get("n")) else 1
+        limit = next((self._request[name] for name in _LIMIT_FIELDS if usage.is_count(self._request.get(name))), None)
+        choices = self._request["n"] if usage.is_count(self._request.get("n")) else 1
         # More tokens than that mean that the provider ignored the limit.
-        if not limit or self.completion_tokens != limit * choices:
+        # Not every provider counts reasoning against it.
+        written = self.usage.completion_tokens or 0
+        if not limit or limit * choices not in (written, written - self.usage.reasoning_tokens):
             return False
         text = without_reasoning(Answer(_joined(self._text))).text.lstrip()
         return not (text.startswith(("{", "[")) and broken_answers.is_json(text))
@@ -174,15 +175,17 @@ class ReplyReader(ABC):
             call = self._open_call(made["id"], position, made["function"]["name"])
             self._add_arguments(call, made["function"]["arguments"])
 
-    def _read_usage(self, reply: dict[str, Any], prompt_fields: tuple[str, ...], completion_field: str) -> None:
+    def _read_usage(self, reply: dict[str, Any]) -> None:
         """The model and the usage, where `reply` has them."""
         if reply.get("model") and isinstance(reply["model"], str):
             self.model = reply["model"]
-        if isinstance(usage := reply.get("usage"), dict):
-            if counts := [usage[name] for name in prompt_fields if _is_count(usage.get(name))]:
-                self.prompt_tokens = max(sum(counts), self.prompt_tokens or 0)
-            if _is_count(usage.get(completion_field)):
-                self.completion_tokens = usage[completion_field]
+        if reported := reply.get("usage"):
+            # A stream's counts are running totals, but a later event may leave the prompt's or the answer's out.
+            old, new = self.usage, usage.read(reported, reply.get("service_tier"))
+            completion = old.completion_tokens if new.completion_tokens is None else new.completion_tokens
+            if old.prompt_tokens and (new.prompt_tokens or 0) < old.prompt_tokens:
+                new = old
+            self.usage = new if new.completion_tokens == completion else replace(new, completion_tokens=completion)
 
 
 def _json_values(text: str, at_most: int) -> list[str]:
@@ -198,10 +201,6 @@ def _json_values(text: str, at_most: int) -> list[str]:
         if len(values) > at_most:
             return []
     return values
-
-
-def _is_count(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 2**28
 
 
 def _joined(pieces: StringIO) -> str:

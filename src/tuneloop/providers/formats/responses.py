@@ -58,7 +58,7 @@ class ResponsesReader(ReplyReader):
         self._commentary: set[str] = set()  # The IDs of messages, since the last event may leave their phase out.
 
     def _read_whole(self, reply: Any) -> None:
-        self._read_usage(reply, ("input_tokens",), "output_tokens")
+        self._read_usage(reply)
         self.finish_reason = reply.get("status") or self.finish_reason or "completed"
         self._stopped_early |= bool(reply.get("error") or (reply.get("incomplete_details") or {}).get("reason"))
         if reply.get("output"):

@@ -1,5 +1,6 @@
 """The tokens of one call, counted in one way whichever provider or tool reported them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,9 @@ class Usage:
     reasoning_tokens: int = 0
     batch: bool = False  # The call was billed at a batch's price.
     service_tier: str | None = None  # One of `_PRICED_TIERS`.
+
+
+OnUsage = Callable[[str, Usage], None]  # Told the model and the usage of each call that may cost money.
 
 
 def read(reported: Any, service_tier: Any = None) -> Usage:

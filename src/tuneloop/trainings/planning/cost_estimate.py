@@ -6,9 +6,10 @@ from tuneloop.base.errors import Conflict
 from tuneloop.base.settings import Prices
 from tuneloop.costs import limits
 from tuneloop.costs.meter import spent_by_training
-from tuneloop.costs.prices import compute_cents, token_cents
+from tuneloop.costs.prices import call_cents, compute_cents
 from tuneloop.models import kinds
 from tuneloop.models.interface import AnyRecipe, Base
+from tuneloop.providers.formats.usage import Usage
 from tuneloop.store.database import Connection
 from tuneloop.trainings import records
 from tuneloop.trainings.records import Training
@@ -32,15 +33,17 @@ def max_cents(
     work: int,
     question_bytes: Sequence[int],
 ) -> float:
-    """The most that a training is likely to cost, going by the pace of a `similar` one."""
+    """The most that a training is likely to cost, going by the pace of a `similar` one.
+
+    A judge that has no price is left out, as it is from the monthly limit that this is checked against.
+    """
     pace = _SECONDS_PER_BYTE * _TIMES_SFT[recipe.method]
     if similar:
         pace = spent_by_training(conn, similar.pipeline_id)[similar.id].seconds / max(similar.plan.work, 1)
     cents = compute_cents(prices, min(work * pace, kinds.of(base).max_seconds(recipe, work)))
-    if judge:
-        read = sum(size / 2 + _JUDGE_INSTRUCTION_TOKENS for size in question_bytes)
-        written = len(question_bytes) * _JUDGE_REPLY_TOKENS
-        cents += _JUDGE_CALLS_PER_QUESTION * token_cents(prices, judge, read, written)
+    for size in question_bytes if judge else ():
+        usage = Usage(size // 2 + _JUDGE_INSTRUCTION_TOKENS, _JUDGE_REPLY_TOKENS)
+        cents += _JUDGE_CALLS_PER_QUESTION * (call_cents(prices, judge, usage) or 0)
     return _MARGIN * cents
 
 

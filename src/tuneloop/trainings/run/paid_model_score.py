@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from tuneloop.costs.prices import compute_cents, token_cents
+from tuneloop.costs.prices import call_cents, compute_cents
 from tuneloop.evaluation import report_search
 from tuneloop.evaluation.judges.interface import Judge
 from tuneloop.evaluation.report_search import ReportItem
@@ -46,8 +46,8 @@ def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelCompa
     unscored = {row_id for row_id, score in zip(in_doubt, scores, strict=True) if score is None}
     theirs = [(item, sample) for item, sample in theirs if item.row.id not in unscored]
     latencies = [sample.latency_ms for _, sample in theirs if sample.latency_ms is not None]
-    metered = [(sample.prompt_tokens, sample.completion_tokens or 0) for _, sample in theirs if sample.prompt_tokens]
-    cents = [token_cents(prices, model, *usage) for usage in metered]
+    billed = (call_cents(prices, model, sample.usage, sample.called_at) for _, sample in theirs)
+    cents = [one for one in billed if one is not None]
     seconds = _median_latency(context, report, items)
     return PaidModelComparison(
         model=model,

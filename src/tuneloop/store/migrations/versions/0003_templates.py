@@ -17,6 +17,7 @@ def upgrade() -> None:
     _store_drifts()
     _count_causes_and_adopt()
     _store_scans_and_splits()
+    _meter_calls()
 
 
 def _store_templates() -> None:
@@ -89,6 +90,14 @@ def _count_causes_and_adopt() -> None:
         sa.Column("calls", sa.Integer, nullable=False),
         sa.Column("known_templates", sa.JSON, nullable=False),
     )
+
+
+def _meter_calls() -> None:
+    tokens = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+    for name in ("calls", *tokens, "bytes", "bytes_squared", "bytes_times_tokens"):
+        op.add_column("routed_calls", sa.Column(f"metered_{name}", sa.Float, nullable=False, server_default="0"))
+    op.add_column("routed_calls", sa.Column("service_tier", sa.Text))
+    op.add_column("spending", sa.Column("unpriced_calls", sa.Integer, nullable=False, server_default="0"))
 
 
 def _store_drifts() -> None:
