@@ -74,6 +74,23 @@ def infer(prompts: Sequence[Prompt], imported: Set[int] = frozenset()) -> list[V
     return sorted(jobs, key=lambda one: -one.prompts[-1])[:MAX_VARIANTS]
 
 
+def common_pattern(texts: Iterable[str]) -> Pattern:
+    """What all of the texts have in common, with no variants. A slot takes anything, unless it is a date or a mark."""
+    vocabulary = Vocabulary()
+    constants, slots = [""], list[Slot]()
+    for item in alignment.align(dict(enumerate(map(vocabulary.encode, texts))), vocabulary):
+        for token in vocabulary.tokens(item) if isinstance(item, str) else [_OPEN]:
+            if isinstance(token, str):
+                constants[-1] += token
+            elif slots and not constants[-1]:
+                slots[-1] = _OPEN
+            else:
+                # Free text can hold the punctuation that follows it, and a date would then be looked for too early.
+                slots.append(_OPEN if slots[-1:] == [_OPEN] and not templates.words(constants[-1]) else token)
+                constants.append("")
+    return Pattern(tuple(constants), tuple(slots))
+
+
 def _are_strays(few: Variant, job: Variant, total: int) -> bool:
     """Whether they are odd calls with the system prompt of a job whose instruction is in the user's message.
 
