@@ -38,6 +38,7 @@ BENCHMARKS: dict[str, str] = {
     "import-memory": "benchmarks.import_memory",
     "judge": "benchmarks.judge",
     "redaction": "benchmarks.redaction",
+    "scan": "benchmarks.scan",
 }
 
 
