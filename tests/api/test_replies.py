@@ -7,6 +7,7 @@ import pytest
 
 from tests.api.contract import Contract, operations_of
 from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, teach, trainings, user
+from tests.support.mixed_jobs import MOOD, ROUTING, calls, rows, scanned
 from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
 from tests.support.templated import EDITED, send, teach_template
@@ -14,6 +15,8 @@ from tests.support.triage import report_trials, tickets
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.base.errors import Invalid, Unavailable
 from tuneloop.gateway import takeover
+from tuneloop.jobs import forecast
+from tuneloop.jobs.report import CurvePoint, Forecast
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.interface import Step
 from tuneloop.operations import background_tasks, version_export
@@ -206,6 +209,19 @@ def near_misses(server):
     server.call("DELETE", path)
 
 
+def several_jobs(server, monkeypatch):
+    measured = Forecast("measured", "Measured.", 0.5, 0.4, 0.6, curve=[CurvePoint(0.5, 0.01)])
+    monkeypatch.setattr(forecast, "forecast", lambda *_: measured)
+    server.pipeline("Mixed", auto_scoring={"enabled": False})
+    teach(server, rows(calls(60, [ROUTING, MOOD])), "mixed")
+    background_tasks.infer_templates(server.installation)
+    job = scanned(server, pipeline="mixed")["jobs"][0]
+    made = [server.call("POST", f"{LOOP}/jobs/adopt", {"job": job["key"]})["pipeline"]]
+    server.call("GET", f"{LOOP}/pipelines/mixed/split")
+    for pipeline in made + server.call("POST", f"{LOOP}/pipelines/mixed/split")["pipelines"]:
+        server.call("DELETE", f"{LOOP}/pipelines/{pipeline['rule_id']}")
+
+
 def deletions(server, ids):
     server.call("PUT", PIPELINE, {"challenger_model": {"id": SECOND_MODEL}})
     learned = server.loop.list_traces(attempt=ids["run_id"], split="train")["traces"][0]["id"]
@@ -247,6 +263,7 @@ def test_every_reply_has_the_documented_fields_and_no_others(server, monkeypatch
     trainings_in_every_state(server, ids)
     audits_and_exports(server, ids, monkeypatch)
     near_misses(server)
+    several_jobs(server, monkeypatch)
     deletions(server, ids)
     every_other_change(server, ids)
     for path in ("/v1/models", f"{LOOP}/stats"):

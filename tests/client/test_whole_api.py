@@ -7,7 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.api.contract import Contract, operations_of
-from tests.support.lessons import SECOND_MODEL, learn_again, lesson, user
+from tests.support import mixed_jobs
+from tests.support.lessons import SECOND_MODEL, learn_again, lesson, teach, user
 from tests.support.templated import teach_template
 from tuneloop.api.app import openapi_json
 from tuneloop.base.errors import Invalid
@@ -245,6 +246,19 @@ def serving(client, server, live, folder):
     assert key in client.keys.list() and client.keys.revoke(key["id"])["revoked_at"]
 
 
+def jobs(client, server):
+    client.pipelines.create("Mixed")
+    imported = teach(server, mixed_jobs.rows(mixed_jobs.calls(90)), "mixed")
+    source = client.samples.get(imported[0])["deployment_id"]
+    background_tasks.infer_templates(server.installation)
+    assert client.jobs.scan(source=source, pipeline="mixed", limit=100, max_error=0.1)["jobs"] == []
+    background_tasks.work_on_scans(server.installation)
+    assert (found := client.jobs.wait()) == client.jobs.get()
+    assert client.jobs.adopt(found["jobs"][0]["name"], name="Adopted", model="paid")["samples"] == 30
+    names = {client.pipelines.jobs("mixed")["jobs"][0]["name"]: "First"}
+    assert client.pipelines.split("mixed", names=names)["pipelines"][0]["own_tag"] == "first"
+
+
 def test_the_client_reaches_every_route_with_every_filter_and_field(client, server, proxy, tmp_path, monkeypatch):
     monkeypatch.setattr(takeover, "draw", lambda: 0.0)
     assert client.health() == {"status": "ok"} and DEFAULT_MODEL in ids(client.catalogue()["models"])
@@ -252,6 +266,7 @@ def test_the_client_reaches_every_route_with_every_filter_and_field(client, serv
     runs_and_alternatives(client, server, graders_and_rubrics(client))
     settings(client)
     serving(client, server, trainings(client, server), tmp_path)
+    jobs(client, server)
     assert client.stats()["pipelines"]["serving"] == 1
     assert client.readiness()["checks"]["database"] == "ok" and "tuneloop_servers 1" in client.metrics()
 

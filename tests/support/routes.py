@@ -91,6 +91,8 @@ def good_request(method, path, ids):
         "POST }/benchmarks": {"benchmark_id": ids["benchmark_id"]},
         "PUT /benchmarks/{benchmark_id}": {"priority": 1},
         "PUT /aliases/{name}": {"target_inference_id": ids["run_id"]},
+        "POST /jobs/scan": {"pipeline": ids["pipeline_id"]},
+        "POST /jobs/adopt": {"job": "none"},
         "POST /keys": {"name": "New"},
         "POST /completions": asked,
         "POST /messages": asked,

@@ -18,7 +18,7 @@ from tuneloop_client.errors import (
 from tuneloop_client.gateway import RawReply, Reply
 from tuneloop_client.imports import ImportResult
 from tuneloop_client.listing import Listing
-from tuneloop_client.waiting import Progress, RunProgress
+from tuneloop_client.waiting import Progress, RunProgress, ScanProgress
 
 __all__ = [
     "AsyncTuneloop",
@@ -33,6 +33,7 @@ __all__ = [
     "RawReply",
     "Reply",
     "RunProgress",
+    "ScanProgress",
     "ServerFault",
     "TooLarge",
     "Tuneloop",

@@ -19,6 +19,7 @@ from tuneloop_client.errors import Invalid, Unauthenticated
 from tuneloop_client.gateway import Gateway, Reply
 from tuneloop_client.graders import Graders
 from tuneloop_client.imports import ImportResult
+from tuneloop_client.jobs import Jobs
 from tuneloop_client.pipelines import Pipelines, Versions
 from tuneloop_client.rubrics import Rubrics
 from tuneloop_client.runs import Runs
@@ -41,6 +42,7 @@ class _Client(Resource[D]):
         self.sources: Sources[D] = Sources(driver, api)
         self.datasets: Datasets[D] = Datasets(driver, api)
         self.graders: Graders[D] = Graders(driver, api)
+        self.jobs: Jobs[D] = Jobs(driver, api)
         self.rubrics: Rubrics[D] = Rubrics(driver, api)
         self.alternatives: Alternatives[D] = Alternatives(driver, api)
         self.runs: Runs[D] = Runs(driver, api)

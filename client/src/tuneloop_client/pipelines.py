@@ -1,6 +1,6 @@
 """Pipelines, and their versions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Literal, Unpack
@@ -86,6 +86,16 @@ class Pipelines(Resource[D]):
     def template(self, pipeline: str) -> Steps[types.TemplateReport]:
         """What its prompts have in common: each variant's constant text and slots, and what has changed."""
         return self._api.get(loop("pipelines/{}/template", pipeline))
+
+    @operation
+    def jobs(self, pipeline: str) -> Steps[types.SplitPlan]:
+        """Its jobs, if its samples are several, each with the name that `split` would give its pipeline."""
+        return self._api.get(loop("pipelines/{}/split", pipeline))
+
+    @operation
+    def split(self, pipeline: str, *, names: Mapping[str, str] | None = None) -> Steps[types.NewPipelines]:
+        """Makes a pipeline for each of its jobs, and stops its training. `names` replaces suggested names."""
+        return self._api.call("POST", loop("pipelines/{}/split", pipeline), {"names": dict(names or {})})
 
     @operation
     def takeover(self, pipeline: str) -> Steps[types.TakeoverStatus]:

@@ -217,6 +217,14 @@ class Order(TypedDict):
     reason: str
 
 
+class JobModel(TypedDict):
+    """A job's calls to one model."""
+
+    model: str | None
+    calls: int
+    spend_cents: float | None
+
+
 class Captured(TypedDict):
     captured: bool
     trace_id: str | None
@@ -641,6 +649,13 @@ class HeldBackFloor(TypedDict):
     scored_rows: int
 
 
+class ForecastPoint(TypedDict):
+    """The error of the surest `share` of the measured calls."""
+
+    share: float
+    error: float
+
+
 class MatchRule(TypedDict):
     """The answer is the right one, as the exact judge compares them."""
 
@@ -751,6 +766,11 @@ class LackingText(TypedDict):
     part: Literal["system", "user", "turns", "tools", "schema"]
     text: str
     calls: int
+
+
+class JobExample(TypedDict):
+    question: str
+    answer: str
 
 
 class ScoreDetails(TypedDict):
@@ -993,6 +1013,15 @@ class PipelineCounts(TypedDict):
     paused: int
 
 
+class PipelineJob(TypedDict):
+    """One of the jobs in a pipeline's samples."""
+
+    name: str
+    template: dict[str, str]
+    variant_ids: list[str]
+    share: float
+
+
 class PromptChange(TypedDict):
     """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
 
@@ -1080,6 +1109,21 @@ class SampleUse(TypedDict):
     rule_id: str
     name: str
     enabled: bool
+
+
+class Scan(TypedDict):
+    """A scan of a workspace's stored samples."""
+
+    id: str
+    state: Literal["running", "done", "failed"]
+    source: str | None
+    rule_id: str | None
+    """The pipeline whose samples it reads."""
+    limit: int
+    """It reads the newest this many."""
+    created_by: str
+    created_at: str
+    ended_at: str | None
 
 
 class Schedule(TypedDict):
@@ -1365,6 +1409,21 @@ class BothOrders(TypedDict):
     agreed: bool
 
 
+class CallTotals(TypedDict):
+    """The size and cost of some calls. An amount is null where it is unknown."""
+
+    calls: int
+    models: list[JobModel]
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+    spend_cents: float | None
+    unpriced_calls: int
+    monthly_spend_cents: float | None
+    median_latency_ms: int | None
+    p95_latency_ms: int | None
+
+
 class Chain(TypedDict):
     """The versions that the live one builds on, and what they learned."""
 
@@ -1538,6 +1597,22 @@ class Floors(TypedDict):
     held_back: HeldBackFloor
 
 
+class JobForecast(TypedDict):
+    """How `expected_share` was measured, with its 90% interval, or why there is none."""
+
+    state: Literal["measured", "too_weak", "too_few_calls", "open_text", "changed", "failed", "no_time", "taken_over"]
+    reason: str
+    share_low: float | None
+    share_high: float | None
+    error: float | None
+    agreement: float | None
+    more_data_helps: bool | None
+    trained_on: int
+    fitted_on: int
+    measured_on: int
+    curve: list[ForecastPoint]
+
+
 class FrozenGrader(TypedDict):
     name: str
     rule: PhrasesRule | PatternRule | SchemaRule | NumberRule | ToolRule | MatchRule
@@ -1687,6 +1762,13 @@ class TagUse(TypedDict):
     traces: int
     parent: str | None
     parents: list[ParentUse]
+
+
+class SplitPlan(TypedDict):
+    """`jobs` is empty unless the samples are several. `split_into` has the slugs of pipelines made from it."""
+
+    jobs: list[PipelineJob]
+    split_into: list[str]
 
 
 class RemovedTag(TypedDict):
@@ -1961,6 +2043,27 @@ class Catalogue(TypedDict):
     floors: Floors
     """A decoder's."""
     floors_by_kind: dict[str, KindFloors]
+
+
+class StoredJob(CallTotals):
+    """A job that was found in stored samples."""
+
+    key: str
+    name: str
+    template: dict[str, str]
+    task: Literal["label", "fields", "text"]
+    examples: list[JobExample]
+    expected_share: float | None
+    forecast: JobForecast
+    saving_cents: float | None
+    monthly_saving_cents: float | None
+    recommendation: Literal["worth_it", "not_worth_it", "unknown"]
+    advice: str
+    example_trace_ids: list[str]
+    pipeline: str | None
+    """The slug of the pipeline that has its newest calls."""
+    can_split: bool
+    """Whether that pipeline has other jobs too."""
 
 
 class GraderList(TypedDict):
@@ -2404,6 +2507,23 @@ class Version(TrainingSummary):
     benchmark_comparable: bool
 
 
+class StoredJobs(TypedDict):
+    """The latest scan. Until it is done there are no jobs, and `message` gives its stage."""
+
+    scan: Scan | None
+    message: str
+    """For people to read. Its wording may change."""
+    notes: list[str]
+    available: int
+    """The stored calls that a scan could read now."""
+    jobs: list[StoredJob]
+    other: CallTotals
+    totals: CallTotals
+    first_call_at: str | None
+    last_call_at: str | None
+    max_error: float
+
+
 class AlternativeList(TypedDict):
     candidates: list[Alternative]
     pair: Pair | None
@@ -2829,6 +2949,18 @@ class VersionComparison(TypedDict):
     b: int | None
     differences: list[Difference]
     common_set: CommonSet
+
+
+class AdoptedJob(TypedDict):
+    pipeline: Pipeline
+    samples: int
+    audits: int
+    """Of its samples, those that serve as its first audits."""
+    notes: list[str]
+
+
+class NewPipelines(TypedDict):
+    pipelines: list[Pipeline]
 
 
 class PipelinePage(TypedDict):

@@ -1,4 +1,4 @@
-"""Waiting for a training or a run, by asking the server how it stands."""
+"""Waiting for a training, a run or a scan, by asking the server how it stands."""
 
 import time
 from collections.abc import Callable
@@ -50,6 +50,17 @@ class RunProgress:
         return self.message
 
 
+@dataclass(frozen=True)
+class ScanProgress:
+    """Print it for the scan's stage."""
+
+    message: str
+    found: types.StoredJobs = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class Wait:
     def __init__(self, api: Api, timeout: float | None, interval: float) -> None:
         self._api, self._timeout, self._interval = api, timeout, interval
@@ -78,6 +89,9 @@ class Wait:
 
     def for_run(self, run_id: str, on_progress: Callable[[RunProgress], object] | None) -> Steps[types.Run]:
         return (yield from self._follow(loop("runs/{}", run_id), _of_run, on_progress)).run
+
+    def for_scan(self, on_progress: Callable[[ScanProgress], object] | None) -> Steps[types.StoredJobs]:
+        return (yield from self._follow(loop("jobs"), _of_scan, on_progress)).found
 
     def _follow(
         self, path: str, read: Callable[[Any], tuple[P, bool]], on_progress: Callable[[P], object] | None
@@ -126,3 +140,7 @@ def _of_training(training: types.TrainingDetail) -> tuple[Progress, bool]:
 
 def _of_run(reply: types.RunReply) -> tuple[RunProgress, bool]:
     return RunProgress.from_run(reply["run"]), reply["run"]["status"] == "running"
+
+
+def _of_scan(found: types.StoredJobs) -> tuple[ScanProgress, bool]:
+    return ScanProgress(found["message"], found), found["scan"] is not None and found["scan"]["state"] == "running"

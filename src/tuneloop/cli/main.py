@@ -16,6 +16,7 @@ from tuneloop.cli import (
     datasets,
     exits,
     graders,
+    jobs,
     keys,
     rubrics,
     runs,
@@ -52,6 +53,7 @@ _SECTIONS: dict[str, dict[str, Any]] = {
         "template": template,
     },
     "Manage": {
+        "jobs": jobs.app,
         "pipelines": typer.Typer(help="Make, change and delete pipelines: one for each use case."),  # See _Root.
         "trainings": trainings.app,
         "samples": samples.app,

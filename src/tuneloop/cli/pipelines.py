@@ -9,6 +9,7 @@ from tuneloop.base.wording import counted
 from tuneloop.cli import lookup, pipeline_settings
 from tuneloop.cli.api import given
 from tuneloop.cli.options import Slug, Yes
+from tuneloop.cli.output import one_line
 from tuneloop.cli.pipeline_settings import PipelineOptions
 from tuneloop.cli.session import CommandGroup, Session
 from tuneloop.cli.views import pipelines as views
@@ -91,6 +92,34 @@ def edit(
     pipeline_settings.show(output, reply["pipeline"])
     output.warn(reply["pipeline"]["warnings"])
     views.suggest(output, api, reply["pipeline"])
+
+
+@app.command()
+def split(
+    session: Session,
+    slug: Slug,
+    name: Annotated[
+        list[str] | None, typer.Option(metavar="SUGGESTED=NAME", help="Another name for a new pipeline. Repeatable.")
+    ] = None,
+    yes: Yes = False,
+) -> None:
+    """Make a pipeline for each of a pipeline's jobs. It stays, and stops training."""
+    api, output = session.api, session.output
+    if not all("=" in one for one in name or ()):
+        raise Invalid("--name takes a suggested name and your own, as in --name support-route-ticket=routing.")
+    names = dict(one.split("=", 1) for one in name or ())
+    if jobs := api.get("pipelines", slug, "split")["jobs"]:
+        rows = [
+            (names.get(job["name"], job["name"]), f"{job['share']:.0%}", " ".join(job["template"].values()))
+            for job in jobs
+        ]
+        output.table(("new pipeline", "samples", "template"), [(*row[:2], one_line(row[2], 100)) for row in rows])
+        output.confirm(f"This makes {counted(len(jobs), 'pipeline')}, and {slug} stops training.", yes=yes)
+    reply = api.post("pipelines", slug, "split", body={"names": names})
+    output.json(reply)
+    for made in reply["pipelines"]:
+        output.say(f"Made {made['own_tag']}, with {counted(made['samples_total'], 'sample')}.", made["next_reason"])
+    output.say(f"Calls that name {slug} now go to the pipeline whose template they fit.")
 
 
 @app.command()

@@ -21,6 +21,7 @@ from tuneloop.console.pages import (
     datasets,
     graders,
     imports,
+    jobs,
     keys,
     pipeline_settings,
     pipelines,
@@ -39,7 +40,7 @@ from tuneloop.operations import read_your_writes
 
 _PAGES = (
     *(pipelines, pipeline_settings, imports, playground, takeover, trainings),
-    *(review, datasets, benchmarks, sources, keys, reference),
+    *(jobs, review, datasets, benchmarks, sources, keys, reference),
     *(graders, rubrics, runs, alternatives),
 )
 _HEADERS = {

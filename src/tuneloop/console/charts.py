@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuneloop.base.wording import counted
@@ -96,6 +96,12 @@ def chart(
         round(width * 0.92, 2),
         (height(limit[0]), limit[1]) if limit else None,
     )
+
+
+def by_share(drawn: Chart, marked: float | None, name: str) -> Chart:
+    """A chart whose positions are shares of the calls, with one share marked."""
+    marker = None if marked is None else (round(100 * marked, 2), f"{name}, at {formats.percent(marked)}")
+    return replace(drawn, x_ticks=[(share, f"{share}%") for share in range(0, 101, 25)], marker=marker)
 
 
 def gauge(bar: Bar) -> Gauge:

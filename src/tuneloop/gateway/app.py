@@ -13,6 +13,7 @@ from tuneloop.access import keys
 from tuneloop.base import http, metrics
 from tuneloop.base.errors import Invalid, NotFound, RequestError, Unavailable
 from tuneloop.base.settings import Upstream
+from tuneloop.gateway import splits
 from tuneloop.gateway.call import Call, Responder, Send, route_header
 from tuneloop.gateway.interception import Intercepted, Interceptor
 from tuneloop.gateway.local import LocalAnswer
@@ -66,6 +67,7 @@ class Gateway:
             for model in listing.intercepting:
                 self._interceptor.prepare(workspace_id, model)
             model_names.model_names(self._installation, workspace_id)
+            splits.successors(self._installation.db, workspace_id)
             sources.gateway_consent(self._installation.db, workspace_id, [], "", None)
 
     async def close(self) -> None:
@@ -116,6 +118,7 @@ class Gateway:
         return model_names.outside_pipelines(self._installation, name)
 
     async def _answer(self, call: Call, receive: Receive, out: Responder) -> None:
+        call = splits.forwarded(self._installation.db, call)
         listing = self._takeovers.listing(call.workspace_id)
         found = await self._intercept(listing, call) if call.model in listing.intercepting else None
         if isinstance(found, NearMiss):

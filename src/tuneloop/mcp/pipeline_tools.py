@@ -6,8 +6,7 @@ TOOLS = [
     Tool(
         "loop_list_pipelines",
         "list_pipelines",
-        "List the pipelines, each with its slug (own_tag), status, live version and what it needs next. Start here. "
-        "q searches names, slugs and models.",
+        "List the pipelines, and what each needs next. Start here. q searches names, slugs and models.",
     ),
     Tool(
         "loop_list_models",
@@ -33,8 +32,7 @@ TOOLS = [
         "Read one pipeline, by its ID or slug. status and next_reason say what it is doing or waiting for, minimums "
         "how many samples it has and needs, and warnings what to look at. methods has the rows that each training "
         "method could use, and suggests one. task is label, fields or text. Each field_advice has a setting for "
-        "loop_update_pipeline, if the user agrees. It also has its settings, its recent "
-        "trainings (attempts, each with a run_id), live_version and live_deployment.",
+        "loop_update_pipeline, if the user agrees. attempts are its recent trainings.",
         renamed={"pipeline_id": "rule_id"},
     ),
     Tool(
@@ -98,7 +96,7 @@ TOOLS = [
         "set_alias",
         "Point a model name at a version. target_inference_id is live_deployment.deployment_id from "
         "loop_get_pipeline, or a version's run_id. Unlike loop-<slug>, an alias stays put when a later version goes "
-        "live. The reply names the previous target, so that it can be moved back.",
+        "live.",
         ask="apps that call this name get another model at once",
     ),
     Tool(

@@ -35,7 +35,7 @@ TOOLS = [
         "start_alternatives_run",
         "Have model write count alternatives for each of the newest samples (100 unless samples.limit says), and score "
         "them, in place of earlier grades. This makes pairs for dpo. With samples.pipeline_id, that pipeline's graders "
-        "and rubric score. It returns at once; follow run.id with loop_get_run.",
+        "and rubric score. Follow run.id with loop_get_run.",
         effect="overwrites",
         ask=f"it spends compute or paid tokens on each sample, and {_PAIRS}",
     ),
@@ -44,7 +44,7 @@ TOOLS = [
         "start_scoring_run",
         "Score the newest samples (100 unless samples.limit says) by a rubric. To measure its agreement, set "
         "samples.feedback to good, corrected and bad. The server asks the rubric's model; with worker=outside it waits "
-        "for loop_list_run_work and loop_post_verdicts instead. It returns at once; follow run.id with loop_get_run.",
+        "for loop_list_run_work and loop_post_verdicts instead. Follow run.id with loop_get_run.",
         ask="the server's judge spends tokens on each sample",
     ),
     Tool(
@@ -55,8 +55,7 @@ TOOLS = [
     Tool(
         "loop_get_run",
         "get_run",
-        "Read a scoring run, or one that writes alternatives: its status, counts, mean score and cost. message says "
-        "where it stands. For a training, use loop_get_training_run.",
+        "Read a scoring run, or one that writes alternatives. For a training, use loop_get_training_run.",
     ),
     Tool(
         "loop_list_run_items",

@@ -34,8 +34,7 @@ TOOLS = [
     Tool(
         "loop_list_capture_settings",
         "list_sources",
-        "List the sources of samples, each named by deployment_id: whether it is on, its tags, its sample rate and how "
-        "long its samples are kept.",
+        "List the sources of samples, each named by deployment_id, with their settings.",
     ),
     Tool(
         "loop_preview_capture",
@@ -117,8 +116,7 @@ TOOLS = [
     Tool(
         "loop_preview_dataset",
         "preview_dataset",
-        "Count the samples that a filter matches, by feedback and model, and save nothing. It takes the conditions of "
-        "loop_create_dataset.",
+        "Count the samples that a filter like loop_create_dataset's matches, and save nothing.",
         effect="reads",
     ),
     Tool(

@@ -12,10 +12,18 @@ from mcp.server.stdio import stdio_server
 
 from tuneloop.base import http, strict_json
 from tuneloop.base.errors import RequestError
-from tuneloop.mcp import benchmark_tools, grader_tools, pipeline_tools, run_tools, sample_tools, training_tools
+from tuneloop.mcp import (
+    benchmark_tools,
+    grader_tools,
+    job_tools,
+    pipeline_tools,
+    run_tools,
+    sample_tools,
+    training_tools,
+)
 from tuneloop.mcp.transport import Transport
 
-_GROUPS = (pipeline_tools, sample_tools, training_tools, benchmark_tools, grader_tools, run_tools)
+_GROUPS = (pipeline_tools, job_tools, sample_tools, training_tools, benchmark_tools, grader_tools, run_tools)
 TOOLS = {tool.name: tool for group in _GROUPS for tool in group.TOOLS}
 
 Context = ServerRequestContext[Any]

@@ -50,7 +50,8 @@ class Tool:
         hints = types.ToolAnnotations(
             read_only_hint=effect == "reads",
             destructive_hint=effect == "overwrites",
-            idempotent_hint=effect == "reads" or self.signature.method in ("PUT", "DELETE"),
+            # Left out where it is false, which is the default, and where the tool only reads and it has no meaning.
+            idempotent_hint=self.signature.method in ("PUT", "DELETE") or None,
             open_world_hint=self.signature.path.startswith("/v1/"),
         )
         return types.Tool(

@@ -6,15 +6,14 @@ TOOLS = [
     Tool(
         "loop_run_pipeline",
         "train_now",
-        "Train now, whatever the schedule. It still needs enough samples: NOT_ENOUGH_SAMPLES comes with have and need. "
-        "RUN_ACTIVE means that one is running or waiting already. It returns at once; follow active_run.run_id with "
+        "Train now, whatever the schedule, if there are enough samples. Follow active_run.run_id with "
         "loop_get_training_run.",
         ask="a training spends compute, and a better one goes live by itself unless the policy is manual",
     ),
     Tool(
         "loop_list_pipeline_attempts",
         "list_trainings_of_pipeline",
-        "List one pipeline's trainings, newest first, each with its run_id, result, scores and an explanation.",
+        "List one pipeline's trainings, newest first, with their results.",
     ),
     Tool(
         "loop_list_training_runs",
@@ -32,8 +31,7 @@ TOOLS = [
     Tool(
         "loop_get_training_curve",
         "get_training_curve",
-        "Read a training's progress and its loss by step: train_loss, check_loss on practice questions, and the step "
-        "that was kept. A check_loss that rises while train_loss falls means too many epochs.",
+        "Read a training's loss by step. A check_loss that rises while train_loss falls means too many epochs.",
     ),
     Tool(
         "loop_get_evaluation",
@@ -87,8 +85,7 @@ TOOLS = [
     Tool(
         "loop_retest_training_run",
         "retest_training",
-        "Test again a training that trained but ended without scores, as when the judge was down. It returns at once; "
-        "follow it with loop_get_training_run.",
+        "Test again a training that trained but ended without scores, as when the judge was down.",
         ask="a test spends compute and judge tokens, and the training may then go live by itself",
     ),
     Tool(

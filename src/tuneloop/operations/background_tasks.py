@@ -11,10 +11,12 @@ from functools import lru_cache, partial
 from tuneloop import webhooks
 from tuneloop.base.errors import RequestError, Unavailable
 from tuneloop.installation import Installation
+from tuneloop.jobs import scan_runner, scans, splitting
 from tuneloop.models.interface import Interrupted
 from tuneloop.operations import erasure, pipeline_deletion, repairs
 from tuneloop.operations.heartbeat import Heartbeat
 from tuneloop.pipelines import records as pipelines
+from tuneloop.pipelines import splits
 from tuneloop.pipelines.templates import TemplateSync
 from tuneloop.samples import journal, missed_calls
 from tuneloop.scoring import runner, runs
@@ -80,6 +82,24 @@ def work_on_runs(installation: Installation, keep_going: KeepGoing = lambda: Tru
     _work_in_parallel(find, keep_going)
 
 
+def work_on_scans(installation: Installation, keep_going: KeepGoing = lambda: True) -> None:
+    """One at a time, since each trains."""
+
+    def find(busy: Set[str]) -> dict[str, Routine]:
+        with installation.db.reading() as conn:
+            scan = None if busy else scans.next_to_run(conn)
+        return {scan.id: partial(scan_runner.run, installation, scan, keep_going)} if scan else {}
+
+    _work_in_parallel(find, keep_going)
+
+
+def follow_splits(installation: Installation) -> None:
+    with installation.db.reading() as conn:
+        parent_ids = splits.progress(conn)
+    for parent_id in parent_ids:
+        _attempt(partial(splitting.hand_on, installation, parent_id))
+
+
 def follow_samples(installation: Installation) -> journal.Position:
     """Syncs every sample index, since nothing else may do so before the journal is pruned."""
     sync.sweep(installation)
@@ -129,7 +149,8 @@ class BackgroundTasks:
             woken.append((1, if_leading(start_trainings), installation.import_ended))
             every.append((1, if_leading(webhooks.deliver)))
             every.append((1, if_leading(partial(infer_templates, sync=TemplateSync(installation)))))
-            every += [(1, while_leading(routine)) for routine in (run_audits, work_on_runs)]
+            every += [(1, while_leading(routine)) for routine in (run_audits, work_on_runs, work_on_scans)]
+            every.append((1, if_leading(follow_splits)))
             every.append((60, lambda: tidy(installation) if heartbeat.leads else follow_samples(installation)))
             every += [(1, installation.db.read_ahead), (_WIPE_SECONDS, self._wipe)]
             if installation.settings.judge.model:

@@ -11,6 +11,7 @@ from tuneloop.evaluation import policies, reports
 from tuneloop.evaluation.reports import Report
 from tuneloop.evaluation.verdict import Verdict
 from tuneloop.installation import Installation
+from tuneloop.jobs import splitting
 from tuneloop.operations import retention
 from tuneloop.pipelines import attachments, model_choice
 from tuneloop.pipelines import records as pipelines
@@ -123,6 +124,7 @@ def warnings(installation: Installation, conn: Connection, past: History) -> lis
     found = [
         *_operational_warnings(installation, conn, past),
         deleted_data_notice(past),
+        splitting.warning(conn, past.pipeline),
         policies.warning(settings.policy, settings.k),
     ]
     found.append(advice.unscorable_warning(conn, past.pipeline))

@@ -48,6 +48,11 @@ def texts_of(sample: Sample) -> PromptTexts:
     return PromptTexts(sample.prompt, imported=sample.origin == "imported")
 
 
+def some_samples(conn: Connection, pipeline: Pipeline) -> list[Sample]:
+    """Those from which its templates would be inferred now, oldest first."""
+    return _read(conn, _selected(conn, pipeline))
+
+
 def delete(conn: Connection, pipeline_id: str) -> None:
     conn.execute(tables.templates.delete().where(tables.templates.c.pipeline_id == pipeline_id))
 

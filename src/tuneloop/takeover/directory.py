@@ -13,7 +13,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tuneloop.installation import Installation
-from tuneloop.pipelines import aliases
+from tuneloop.pipelines import aliases, splits
 from tuneloop.pipelines import records as pipelines
 from tuneloop.samples.sources import MODEL_PREFIX
 from tuneloop.store import tables
@@ -92,7 +92,7 @@ class Directory:
         return found
 
     def templates(self, workspace_id: str, model: str) -> list[StoredTemplate]:
-        """Those of every takeover of the model, whether or not it intercepts."""
+        """Those of every takeover of the model, whether or not it intercepts, but for those that were split."""
         return self._db.cached(("templates", workspace_id, model), partial(_read_templates, workspace_id, model))
 
     def _load(self, pipeline_id: str, conn: Connection) -> ActiveTakeover | None:
@@ -119,4 +119,5 @@ def _read_listing(workspace_id: str, conn: Connection) -> Listing:
 
 def _read_templates(workspace_id: str, model: str, conn: Connection) -> list[StoredTemplate]:
     query = _TEMPLATES.join(tables.pipelines).where(tables.pipelines.c.workspace_id == workspace_id, model == _MODEL)
+    query = query.where(tables.pipelines.c.id.not_in(splits.PARENT_IDS))
     return sorted(map(StoredTemplate._make, conn.execute(query).all()))

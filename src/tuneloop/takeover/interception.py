@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
-from tuneloop.pipelines import aliases, templates
+from tuneloop.pipelines import aliases, splits, templates
 from tuneloop.prompts import template_index
 from tuneloop.prompts.templates import Part, PromptTexts, Template
 from tuneloop.samples import records as sample_records
@@ -71,6 +71,8 @@ def of(conn: Connection, active: ActiveTakeover, variant: str | None) -> Interce
     reason, model = _reason(active, state, shared_with), active.takeover.model
     if state != "off" and any(alias.name == model for alias in aliases.list_all(conn, active.pipeline.workspace_id)):
         state, reason = "off", f"An alias is called {model}, and answers every call to that name. Delete it first."
+    if state != "off" and (children := splits.children(conn, active.pipeline.id)):
+        state, reason = "off", f"It was split, so {', '.join(children)} take its calls to {model}."
     return Interception(
         state, reason, shared_with, missed.calls[causes.ANY], missed.last_at, _lacking(active, missed), adopting
     )
@@ -128,6 +130,7 @@ def _others_that_fit(conn: Connection, active: ActiveTakeover, key: str) -> list
     others = others.where(
         pipelines.workspace_id == active.pipeline.workspace_id,
         pipelines.id != active.pipeline.id,
+        pipelines.id.not_in(splits.PARENT_IDS),
         pipelines.setup["takeover", "model"].as_string() == active.takeover.model,
     )
     if not (rows := conn.execute(others).all()):

@@ -8,6 +8,7 @@ from tuneloop.base import strict_json
 from tuneloop.console import pipeline_summary
 from tuneloop.console.context import Context, PageContext, done
 from tuneloop.evaluation.verdict import MIN_ROWS
+from tuneloop.jobs import splitting
 from tuneloop.operations import comparisons, overview, template_report
 from tuneloop.pipelines import model_names, records
 from tuneloop.pipelines.records import Pipeline
@@ -39,7 +40,12 @@ def summary_page(ctx: Context, slug: str) -> Response:
         summary = pipeline_summary.of(ctx.installation, conn, history.load(conn, pipeline))
         misses = [miss for miss in missed_calls.recent(conn, ctx.workspace_id) if miss.slug in pipeline.tags]
         suits = advice.on_methods(ctx.installation, conn, pipeline, summary.readiness.floors.first_train)
-        shown = {"summary": summary, "misses": misses, "suitability": suits}
+        shown = {
+            "summary": summary,
+            "misses": misses,
+            "suitability": suits,
+            "can_split": splitting.can_split(conn, pipeline),
+        }
         report = template_report.of(ctx.installation, conn, pipeline)
         suggestions = advice.on_fields(ctx.installation, conn, summary.past, summary.readiness.task)
     return ctx.page(

@@ -1,6 +1,5 @@
 """A pipeline's takeover: how it is going, its audits, and its setting."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 from fastapi import APIRouter, Response
@@ -92,11 +91,7 @@ def _curve(going: Status) -> Chart:
         positions=[point.share for point in points],
     )
     at = next((point.share for point in points if point.confidence == threshold), None)
-    return replace(
-        drawn,
-        x_ticks=[(share, f"{share}%") for share in range(0, 101, 25)],
-        marker=None if at is None else (round(100 * at, 2), f"threshold, at {formats.percent(at)}"),
-    )
+    return charts.by_share(drawn, at, "threshold")
 
 
 def _over_time(going: Status) -> list[Chart]:

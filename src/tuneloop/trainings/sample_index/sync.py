@@ -155,12 +155,14 @@ class _Update:
     def run(self, only_captures: bool) -> None:
         conn, pipeline, index, new = self.conn, self.history.pipeline, self.index, self.state
         old = SyncState.model_validate_json(stored) if (stored := index.sync_state()) else None
+        is_empty = False
         if old and _can_update(conn, old, new):
             index.mark_stale(journal.since(conn, old.position))
         else:
             if old:
                 index.delete()
             old = SyncState(release=new.release, method_key=new.method_key, secret_digest=new.secret_digest)
+            is_empty = True
         new.learned = old.learned
         if not only_captures:
             index.revision += 1
@@ -171,10 +173,11 @@ class _Update:
             index.mark_difference_stale(selection.candidate_seqs(self.installation, conn, pipeline))
         if old.benchmarks != new.benchmarks:
             index.mark_questions_stale(benchmarks.question_keys(conn, pipeline.workspace_id))
-        if unread := self.history.trainings[len(old.trainings) :]:
+        if (unread := self.history.trainings[len(old.trainings) :]) or is_empty:
             for training in unread:
                 index.add_targets(training.number, rows.of_training(conn, training.id, *rows.TRAINED_ON))
-            for placed in batches(placements.of_pipeline(conn, pipeline.id, unread[0].number), _AT_A_TIME):
+            first = 0 if is_empty else unread[0].number  # A split gives a new pipeline placements, under number 0.
+            for placed in batches(placements.of_pipeline(conn, pipeline.id, first), _AT_A_TIME):
                 self._questions.add(one.links.sample_id for one in placed)
                 splits.place(index, placed)
         if new.trained and old.trained != new.trained:
