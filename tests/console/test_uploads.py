@@ -10,6 +10,7 @@ import xlsxwriter
 from pyarrow import parquet
 
 from tests.console.visiting import Session
+from tests.support.logged_calls import batch_request, batch_result, write
 from tests.support.samples import error_of
 from tuneloop.base import http
 from tuneloop.console.uploads import Upload
@@ -97,3 +98,14 @@ def test_a_workbook_with_more_text_than_memory_is_kept_for_is_refused(session, m
     assert (
         "more text than there is room for" in session.upload("support", "a.xlsx", workbook_of_many_texts())[-1]["html"]
     )
+
+
+def test_several_files_are_dropped_together(server, session, tmp_path):
+    requests = write(tmp_path / "in.jsonl.gz", batch_request("a", "Where is A1?")).read_bytes()
+    results = write(tmp_path / "out.jsonl", batch_result("a", "shipping")).read_bytes()
+    params = {"name": ["in.jsonl.gz", "out.jsonl"], "size": len(requests)}
+    assert (
+        "Imported 1 sample"
+        in session.request("POST", "/pipelines/support/import", requests + results, params=params).text
+    )
+    assert [sample["completion"] for sample in server.loop.list_traces()["traces"]] == ["shipping"]

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from tuneloop.base.errors import Invalid
 from tuneloop.cli.connection import ServerConnection
-from tuneloop.cli.import_file import send_file
+from tuneloop.cli.import_file import send_files
 from tuneloop.importing import batches
 
 
@@ -19,7 +19,7 @@ def send(server, tmp_path):
         path.write_text(text, encoding="utf-8")
         connection = connection or ServerConnection(server.url, server.key)
         flags = {"good": good, "question": None, "answer": None, "system": None}
-        return send_file(connection, "support", path, **flags, console=console), console.file.getvalue()
+        return send_files(connection, "support", [path], **flags, console=console), console.file.getvalue()
 
     return run
 

@@ -30,7 +30,7 @@ SHAPES = [
     ("openai_chat", {"Messages": json.dumps([*ASK, RIGHT])}),
     ("openai_chat", {"messages": [{"Role": "User", "Content": "Which gate?"}, RIGHT]}),
     ("openai_chat", {"messages": ASK, "completion": "B4"}),
-    ("openai_chat", {"request": {"messages": ASK}, "response": {"choices": [{"message": RIGHT}]}}),
+    ("request_response", {"request": {"messages": ASK}, "response": {"choices": [{"message": RIGHT}]}}),
     ("anthropic", {"system": "", "messages": [*ASK, RIGHT | {"content": [{"type": "text", "text": "B4"}]}]}),
     ("sharegpt", {"conversations": [{"from": "human", "value": "Which gate?"}, {"from": "gpt", "value": "B4"}]}),
     ("alpaca", {"instruction": "Which gate?", "input": "", "output": "B4", "text": "The two, in a template"}),

@@ -134,7 +134,7 @@ def test_the_console_says_when_its_import_ends(support, monkeypatch):
     with support.installation.db.reading() as conn:
         (pipeline,) = pipelines.everywhere(conn)
     upload = uploads.Upload("sorted.jsonl", FILE.encode())
-    pages = uploads.run(support.installation, pipeline, upload, ColumnOptions(None, None, None), good=True)
+    pages = uploads.run(support.installation, pipeline, [upload], ColumnOptions(None, None, None), good=True)
     assert [support.start_trainings() for _ in pages] == [[], []]
     assert_one_training_knows_all(support)
 

@@ -1,6 +1,6 @@
 """Routes for importing rows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, StringConstraints
@@ -58,13 +58,12 @@ class RefusedGroup(TypedDict):
 
 
 def _refused_by_code(result: ImportResult) -> list[RefusedGroup]:
-    by_code = defaultdict(list)
-    for row, error in result.refused.items():
-        by_code[error.code].append(row)
-    return [
-        {"code": code, "count": len(rows), "sentence": result.refused[rows[0]].message, "rows": rows}
-        for code, rows in by_code.items()
-    ]
+    groups: dict[str, RefusedGroup] = {}
+    for row, error in result.refused:
+        group = groups.setdefault(error.code, {"code": error.code, "count": 0, "sentence": error.message, "rows": []})
+        group["count"] += 1
+        group["rows"].append(row)
+    return list(groups.values())
 
 
 _result = From[ImportResult]()
@@ -77,6 +76,7 @@ class Imported(View[ImportResult], runbios.Imported):
     trace_ids: list[str] = _result(lambda r: r.sample_ids, "Of the new samples, in the order of the rows.")
     by_shape: dict[str, int] = _result(lambda r: r.by_shape)
     already_present: int = same()
+    skipped: int = same("Rows of a log that are no calls to a chat model.")
     reviewed: int = same()
     verdicts_replaced: int = same()
     needs_review: int = same()
@@ -85,10 +85,10 @@ class Imported(View[ImportResult], runbios.Imported):
     columns_not_read: list[str] = same()
     columns_objecting: list[str] = same("Unread columns that kept a row from being marked good.")
     refused: int = _result(lambda r: len(r.refused))
-    refused_why: dict[str, int] = _result(lambda r: Counter(error.code for error in r.refused.values()))
+    refused_why: dict[str, int] = _result(lambda r: Counter(error.code for _, error in r.refused))
     refused_reasons: list[RefusedGroup] = _result(_refused_by_code)
     refused_rows: list[RefusedRow] = _result(
-        lambda r: [{"row": row, "code": error.code, "sentence": error.message} for row, error in r.refused.items()]
+        lambda r: [{"row": row, "code": error.code, "sentence": error.message} for row, error in r.refused]
     )
     notes: list[str] = _result(lambda r: list(r.notes()))
 

@@ -1,8 +1,9 @@
 """`tuneloop import`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,7 +37,7 @@ class FileImport(ImportSummary):
     named: Mapping[str, str] = field(default_factory=dict)  # What the file calls the columns that were sent.
 
     def add_reply(self, reply: dict[str, Any]) -> None:
-        for name in ("imported", "already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
+        for name in ("imported", *ImportSummary.SUMMED):
             setattr(self, name, getattr(self, name) + reply[name])
         self.by_shape.update(reply["by_shape"])
         read = (self.named.get(name, name) for name in reply["columns_read"])
@@ -51,16 +52,16 @@ class FileImport(ImportSummary):
 def import_file(
     session: Session,
     slug: Slug,
-    file: Annotated[Path, typer.Argument(help="A .jsonl, .json, .csv, .tsv, .xlsx or .parquet file.")],
+    files: Annotated[list[Path], typer.Argument(help="Tables, tuning files or logs, or folders of them.")],
     good: Annotated[bool, typer.Option("--good", help="Mark answers that have no verdict as good.")] = False,
     question: QuestionColumn = None,
     answer: AnswerColumn = None,
     system: SystemPrompt = None,
 ) -> None:
-    """Import a file into a pipeline. Running it again makes no copies."""
+    """Import files into a pipeline. Running it again makes no copies."""
     api, output = session.api, Output(session.as_json, session.home, one_stream=True)
     columns = {"question": question, "answer": answer, "system": system}
-    summary = send_file(api.connection, slug, file, good=good, **columns, console=output.console)
+    summary = send_files(api.connection, slug, files, good=good, **columns, console=output.console)
     output.json(summary.as_json())
     with suppress(ApiError):  # A key may write and not read.
         pipeline = lookup.pipeline(api, slug)
@@ -68,10 +69,10 @@ def import_file(
         pipelines.suggest(output, api, pipeline)
 
 
-def send_file(
+def send_files(
     connection: ServerConnection,
     slug: str,
-    path: Path,
+    paths: Sequence[Path],
     *,
     good: bool,
     question: str | None,
@@ -79,11 +80,15 @@ def send_file(
     system: str | None,
     console: Console,
 ) -> FileImport:
-    from tuneloop.importing.readers.files import read_rows
+    from tuneloop.importing.readers.files import read_files
+    from tuneloop.importing.readers.folders import find_files
+    from tuneloop.importing.readers.rows import ColumnOptions
 
-    rows = read_rows(path, question, answer, system, note=lambda sentence: _say(console, sentence))
+    note = partial(_say, console)
+    rows = read_files(find_files(paths, note), ColumnOptions(question, answer, system), note)
+    name = (paths[0].name or str(paths[0])) if len(paths) == 1 else "these files"
     named = {"question": question or "question", "answer": answer or "answer", "default_system": ""}
-    return send_rows(connection, slug, path.name, rows, good=good, console=console, named=named)
+    return send_rows(connection, slug, name, rows, good=good, console=console, named=named)
 
 
 def send_rows(
@@ -98,6 +103,7 @@ def send_rows(
 ) -> FileImport:
     """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
     from tuneloop.importing.batches import batches
+    from tuneloop.importing.readers.files import sendable
 
     route = route_of("pipelines", slug.strip().lower(), "import")
     summary = FileImport(named=named or {"default_system": ""})
@@ -105,8 +111,9 @@ def send_rows(
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
-            for batch in batches(rows):
+            for batch in batches(map(sendable, rows)):
                 refused = [(row, row.error.message) for row in batch.unreadable if row.error]
+                summary.skipped += batch.skipped
                 if batch.rows:
                     body = {"rows": [row.fields for row in batch.rows], "row_ids": batch.row_ids}
                     reply = connection.call("POST", route, body | shared | {"more_follows": True})
@@ -124,6 +131,7 @@ def send_rows(
         _report_samples(console, summary)
     if not summary.imported and not summary.already_present:
         cause = summary.causes.most_common(1)[0][0] if summary.refused else "It holds no rows."
+        cause = "No row is a call to a chat model." if summary.skipped and not summary.refused else cause
         raise Invalid(f"Nothing in {name} could be imported. {cause}", "NO_READABLE_ROW")
     return summary
 

@@ -1,7 +1,7 @@
-"""A dropped file, read by the readers of `tuneloop import`. It is not redacted yet, so it never touches the disk."""
+"""Dropped files, read as `tuneloop import` reads them. They are not redacted yet, so they never touch the disk."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path, PurePath
@@ -12,8 +12,9 @@ from tuneloop.base.errors import Invalid
 from tuneloop.base.ids import new_id
 from tuneloop.importing.batches import batches, groups
 from tuneloop.importing.importer import end, import_rows
+from tuneloop.importing.logs.call import NotACall
 from tuneloop.importing.open_imports import ImportPage
-from tuneloop.importing.readers.files import read_rows
+from tuneloop.importing.readers.files import read_files
 from tuneloop.importing.readers.rows import ColumnOptions, FileRow
 from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
 from tuneloop.importing.summary import ImportSummary
@@ -65,16 +66,16 @@ class UploadSummary(ImportSummary):
 
     @property
     def refused(self) -> int:
-        return self.rows - self.by_shape.total() - self.already_present
+        return self.rows - self.by_shape.total() - self.already_present - self.skipped
 
 
-def preview(installation: Installation, upload: Upload, options: ColumnOptions) -> UploadSummary:
+def preview(installation: Installation, files: Sequence[Upload], options: ColumnOptions) -> UploadSummary:
     """The first batch, read as the import would read it. Nothing is stored."""
     reading = UploadSummary()
     rows: list[FileRow] = []
     reading.progress = 1
     try:
-        found = groups(_rows(upload, options, reading))
+        found = groups(_rows(files, options, reading))
         rows = next(found, [])
         reading.progress = float(next(found, None) is None)
     except Invalid as error:
@@ -83,6 +84,9 @@ def preview(installation: Installation, upload: Upload, options: ColumnOptions) 
     examples = iter(parse_rows([row.fields for row in rows if not row.error]))
     for row in rows:
         example = row.error or next(examples)
+        if isinstance(example, NotACall):
+            reading.skipped += 1
+            continue
         if isinstance(example, Invalid):
             reading.add_cause(row.place, example.message, _MAX_PLACES)
             continue
@@ -100,7 +104,7 @@ def preview(installation: Installation, upload: Upload, options: ColumnOptions) 
 
 
 def run(
-    installation: Installation, pipeline: Pipeline, upload: Upload, options: ColumnOptions, good: bool
+    installation: Installation, pipeline: Pipeline, files: Sequence[Upload], options: ColumnOptions, good: bool
 ) -> Iterator[UploadSummary]:
     """Imports batch by batch, and yields the tally so far after each. Running it again makes no copies."""
     reading = UploadSummary()
@@ -115,27 +119,28 @@ def run(
         good_by_default=good,
         selected=selected,
     )
-    for batch in batches(_rows(upload, options, reading)):
+    for batch in batches(_rows(files, options, reading)):
         refused = [(row, row.error.message) for row in batch.unreadable if row.error]
         if batch.rows:
             page = replace(job, rows=[row.fields for row in batch.rows], row_ids=batch.row_ids, more_follows=True)
             result = import_rows(installation, page)
-            refused += [(batch.rows[number - 1], why.message) for number, why in result.refused.items()]
+            refused += [(batch.rows[number - 1], why.message) for number, why in result.refused]
             reading.by_shape += result.by_shape
-            for name in ("already_present", "reviewed", "verdicts_replaced", "needs_review", "needs_answer"):
+            for name in ImportSummary.SUMMED:
                 setattr(reading, name, getattr(reading, name) + getattr(result, name))
             read = _as_in_file(tuple(result.columns_read), options)
             reading.add_columns(read, result.columns_not_read, result.columns_objecting)
         for row, sentence in sorted(refused, key=lambda pair: pair[0].number):
             reading.add_cause(row.place, sentence, _MAX_PLACES)
-        reading.rows += len(batch.rows) + len(batch.unreadable)
+        reading.skipped += batch.skipped
+        reading.rows += len(batch.rows) + len(batch.unreadable) + batch.skipped
         reading.progress = batch.progress
         yield reading
     end(installation, job.workspace_id, job.import_id)
 
 
-def _rows(upload: Upload, options: ColumnOptions, reading: UploadSummary) -> Iterator[FileRow]:
-    return read_rows(cast(Path, upload), options.question, options.answer, options.system, reading.remarks.append)
+def _rows(files: Sequence[Upload], options: ColumnOptions, reading: UploadSummary) -> Iterator[FileRow]:
+    return read_files(cast(Sequence[Path], files), options, reading.remarks.append)
 
 
 def _as_in_file(columns: tuple[str, ...], options: ColumnOptions) -> list[str]:

@@ -1,24 +1,23 @@
 """Groups a file's rows into calls, and gives each row an ID that it keeps when the file is sent again."""
 
 import hashlib
-import hmac
 import json
-import os
-import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
+from tuneloop.importing.copies import Copies
+from tuneloop.importing.logs import identity
+from tuneloop.importing.logs.call import NotACall
 from tuneloop.importing.readers.rows import MAX_ROW_VALUES, FileRow
-from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows, parse_table_row
 from tuneloop.samples.schema_0001.rows import look_of
 
 # Well below the API's limits, so that no call holds the write lock for long.
 BATCH_ROWS = 1000
 BATCH_BYTES = 4 * 2**20
-_SALT = os.urandom(16)
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,17 @@ class Batch:
     row_ids: list[str]
     unreadable: list[FileRow]
     progress: float
+    skipped: int  # Rows that were seen to be no calls before they were parsed.
 
 
 def batches(rows: Iterable[FileRow]) -> Iterator[Batch]:
-    # The count of each row's copies grows with the file, so it is kept in a temporary database. The console's
-    # import resumes this generator on any thread of its pool.
-    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
-        seen.execute("CREATE TABLE copies (digest PRIMARY KEY, count) WITHOUT ROWID")
+    with closing(Copies()) as seen:
         for group in groups(rows):
             readable = [row for row in group if not row.error]
-            row_ids = [_row_id(seen, example) for example in parse_rows([row.fields for row in readable])]
-            yield Batch(readable, row_ids, [row for row in group if row.error], group[-1].progress)
+            examples = zip(readable, parse_rows([row.fields for row in readable]), strict=True)
+            row_ids = [_row_id(seen, _as_first_imported(row, example)) for row, example in examples]
+            unreadable = [row for row in group if row.error and not isinstance(row.error, NotACall)]
+            yield Batch(readable, row_ids, unreadable, group[-1].progress, len(group) - len(readable) - len(unreadable))
 
 
 def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
@@ -66,7 +65,18 @@ def groups(rows: Iterable[FileRow]) -> Iterator[list[FileRow]]:
         yield group
 
 
-def _row_id(seen: sqlite3.Connection, example: ParsedRow | Invalid) -> str:
+def _as_first_imported(row: FileRow, example: ParsedRow | Invalid) -> ParsedRow | Invalid:
+    """Stored samples of logs may have been read as a table's rows, with other tools or another conversation ID."""
+    if isinstance(example, Invalid) or not example.from_log:
+        return example
+    plain = parse_table_row(row.fields)
+    is_same = isinstance(plain, ParsedRow) and (
+        identity.of_content(plain.prompt, plain.answer) == identity.of_content(example.prompt, example.answer)
+    )
+    return plain if is_same else example
+
+
+def _row_id(seen: Copies, example: ParsedRow | Invalid) -> str:
     """What the row says, and which copy of that it is. Neither moves when other rows or columns come and go.
 
     The ID that it had under schema 0001 follows. The server stores only a keyed digest of the first.
@@ -80,9 +90,5 @@ def _row_id(seen: sqlite3.Connection, example: ParsedRow | Invalid) -> str:
     return f"{_numbered(seen, digest)}/{_numbered(seen, look)}"
 
 
-def _numbered(seen: sqlite3.Connection, digest: str) -> str:
-    """`digest`, followed by how many times it has been seen."""
-    # The temporary database may spill to disk, so it is not given the digest itself.
-    salted = hmac.digest(_SALT, digest.encode(), "sha256")[:16]
-    counted = "INSERT INTO copies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
-    return f"{digest}-{seen.execute(counted, (salted,)).fetchone()[0]}"
+def _numbered(seen: Copies, digest: str) -> str:
+    return f"{digest}-{seen.add(digest)}"

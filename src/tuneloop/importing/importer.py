@@ -1,12 +1,16 @@
 """Stores rows as samples, so that sending them again makes no copies."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid, RequestError, TooLarge
 from tuneloop.importing import open_imports, row_identity
+from tuneloop.importing.logs import batch_join, envelopes
+from tuneloop.importing.logs.call import NotACall
 from tuneloop.importing.open_imports import ImportPage
+from tuneloop.importing.readers.rows import FileRow
 from tuneloop.importing.shapes import labels
 from tuneloop.importing.shapes.parser import ParsedRow, numeric_labels, parse_rows
 from tuneloop.importing.summary import ImportSummary
@@ -31,7 +35,8 @@ class ImportResult(ImportSummary):
     """The summary of one page, with its new samples and its refused rows."""
 
     sample_ids: list[str] = field(default_factory=list)  # Those that are new, in the order of the rows.
-    refused: dict[int, RequestError] = field(default_factory=dict)  # By row number, from the offset plus 1.
+    # With each row's number, from the offset plus 1. A row that holds several calls can come several times.
+    refused: list[tuple[int, RequestError]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,23 +57,29 @@ def import_rows(installation: Installation, page: ImportPage) -> ImportResult:
     tags.read(installation.redactor, page.tags, page.attributes)  # A bad tag is the call's error, not each row's.
 
     result, ready = ImportResult(), []
-    numbers += numeric_labels(page.rows)
-    examples = parse_rows(page.rows, on_a_scale=labels.make_a_scale(numbers))
+    rows = _rows_of(page)
+    numbers += numeric_labels([row.fields for row in rows])
+    examples = parse_rows([row.fields for row in rows], on_a_scale=labels.make_a_scale(numbers))
     readable = {index: row for index, row in enumerate(examples) if isinstance(row, ParsedRow)}
-    ids = row_identity.sample_ids(installation, page, readable)
-    for index, example in enumerate(examples):
+    ids = row_identity.sample_ids(installation, page, rows, readable)
+    for index, (row, parsed) in enumerate(zip(rows, examples, strict=True)):
+        example = row.error or parsed
         try:
             if isinstance(example, Invalid):
                 raise example
             sample = schema_0001.with_old_keys(installation, _new_sample(page, ids[index], example))
             prepared = capture.prepare(installation.redactor, installation.secret, sample)
             ready.append(_ReadyRow(example, replace(prepared, repeatable=True), sample.feedback))
+        except NotACall:
+            result.skipped += 1
         except RequestError as error:
-            result.refused[page.row_offset + index + 1] = error
+            result.refused.append((page.row_offset + row.number, error))
+    result.refused.sort(key=lambda refusal: refusal[0])
     with installation.db.writing() as conn:
         result.sample_ids = capture.insert(conn, [item.prepared for item in ready])
-        new = set(result.sample_ids)
-        present = [item for item in ready if item.prepared.id not in new]
+        first = {item.prepared.id: item for item in reversed(ready)}  # A page can hold a call twice.
+        new = {id(first[sample_id]) for sample_id in result.sample_ids}
+        present = [item for item in ready if id(item) not in new]
         _update_feedback(installation, conn, present, result)
         stored = [item.prepared.id for item in ready]
         open_imports.note_page(conn, page.workspace_id, page.import_id, stored, more_follows=page.more_follows)
@@ -80,7 +91,7 @@ def import_rows(installation: Installation, page: ImportPage) -> ImportResult:
     for item in ready:
         withheld = page.good_by_default and item.example.answer and not item.prepared.feedback
         result.add_columns(item.example.read, item.example.unread, item.example.objecting if withheld else ())
-        if item.prepared.id in new:
+        if id(item) in new:
             result.by_shape[item.example.shape] += 1
             result.reviewed += bool(item.prepared.feedback)
             result.needs_review += not item.prepared.feedback
@@ -111,6 +122,15 @@ def _check(page: ImportPage) -> None:
         raise Invalid("row_ids must hold one ID for each row, and no ID twice.")
 
 
+def _rows_of(page: ImportPage) -> list[FileRow]:
+    """A row for each call of the page's envelopes and batches, as a file gives them."""
+    given = [FileRow(number, "", 1, fields) for number, fields in enumerate(page.rows, 1)]
+    rows = list(islice((inner for row in given for inner in envelopes.opened(row)), MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise TooLarge(f"The rows hold more than {MAX_ROWS:,} spans or calls. Send fewer at a time.", "TOO_MANY_ROWS")
+    return list(batch_join.joined([batch_join.RowSource("rows", lambda: iter(rows))]))
+
+
 def _new_sample(page: ImportPage, sample_id: str, example: ParsedRow) -> NewSample:
     verdict = example.verdict
     if verdict is None and page.good_by_default and example.answer and not (example.weightless or example.objecting):
@@ -125,6 +145,7 @@ def _new_sample(page: ImportPage, sample_id: str, example: ParsedRow) -> NewSamp
         model=example.model or page.model,
         model_version=example.facts.model_version,
         conversation_id=example.conversation_id,
+        request_id=example.facts.id,
         called_at=example.facts.called_at,
         job_name=example.facts.job_name,
         usage=example.facts.usage,

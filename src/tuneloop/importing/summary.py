@@ -15,8 +15,12 @@ _MAX_CAUSES = 20
 class ImportSummary:
     """What became of an import's rows, and which columns were read."""
 
+    # The counts of several pages add up.
+    SUMMED = ("already_present", "skipped", "reviewed", "verdicts_replaced", "needs_review", "needs_answer")
+
     by_shape: Counter[str] = field(default_factory=Counter)
     already_present: int = 0
+    skipped: int = 0  # Rows of a log that are no calls to a chat model.
     reviewed: int = 0
     verdicts_replaced: int = 0  # Some of those reviewed.
     verdicts_withdrawn: int = 0  # Of earlier pages.
@@ -45,6 +49,8 @@ class ImportSummary:
             yield f"Columns read: {listed(self.columns_read)}."
         if self.columns_not_read:
             yield f"Columns not read: {listed(self.columns_not_read)}."
+        if self.skipped:
+            yield f"Skipped, as no calls to a chat model (such as tools' runs and embeddings): {self.skipped:,}."
         if self.reviewed:
             yield f"Verdicts recorded: {self.reviewed:,}."
         if self.verdicts_replaced:

@@ -1,14 +1,15 @@
-"""Dropping a file on a pipeline. The browser keeps the file, and sends it as the body of each request."""
+"""Dropping files on a pipeline. The browser keeps them, and sends them end to end as the body of each request."""
 
 import json
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
 from fastapi.responses import Response, StreamingResponse
 
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import RequestError, TooLarge
+from tuneloop.base.errors import Invalid, RequestError, TooLarge
 from tuneloop.console import context, uploads
 from tuneloop.console.context import Context, PageContext
 from tuneloop.console.uploads import Upload, UploadSummary
@@ -23,15 +24,21 @@ _TOO_LARGE = (
 )
 
 
-async def _upload(ctx: Context, name: str = "") -> Upload:
+async def _uploads(ctx: Context) -> list[Upload]:
+    """The query has each file's `name`, and the `size` of each but the last."""
     ctx.caller.require("loop:write")
     try:
-        return Upload(strict_json.storable(name[-200:]), await context.body_of(ctx.request))
+        body = await context.body_of(ctx.request)
     except TooLarge:
         raise TooLarge(_TOO_LARGE) from None
+    names, sizes = ctx.query.getlist("name") or [""], ctx.query.getlist("size")
+    if len(sizes) != len(names) - 1 or not all(size.isdecimal() and len(size) < 12 for size in sizes):
+        raise Invalid("The files' sizes do not match their names. Drop them again.")
+    starts = [*accumulate(map(int, sizes), initial=0), len(body)]
+    return [Upload(strict_json.storable(name[-200:]), body[starts[n] : starts[n + 1]]) for n, name in enumerate(names)]
 
 
-File = Annotated[Upload, Depends(_upload)]
+Files = Annotated[list[Upload], Depends(_uploads)]
 
 
 @router.get("")
@@ -40,21 +47,21 @@ def import_page(ctx: Context, slug: str) -> Response:
 
 
 @router.post("/preview")
-def preview(ctx: Context, slug: str, upload: File) -> Response:
+def preview(ctx: Context, slug: str, files: Files) -> Response:
     ctx.pipeline(slug)
-    return ctx.page("pipeline/_preview", reading=uploads.preview(ctx.installation, upload, _column_options(ctx)))
+    return ctx.page("pipeline/_preview", reading=uploads.preview(ctx.installation, files, _column_options(ctx)))
 
 
 @router.post("")
-def import_file(ctx: Context, slug: str, upload: File) -> Response:
-    return StreamingResponse(_progress(ctx, ctx.pipeline(slug), upload), media_type="application/x-ndjson")
+def import_file(ctx: Context, slug: str, files: Files) -> Response:
+    return StreamingResponse(_progress(ctx, ctx.pipeline(slug), files), media_type="application/x-ndjson")
 
 
-def _progress(ctx: PageContext, pipeline: Pipeline, upload: Upload) -> Iterator[str]:
+def _progress(ctx: PageContext, pipeline: Pipeline, files: list[Upload]) -> Iterator[str]:
     """A line after each batch, and a last one with the outcome."""
     reading = UploadSummary()
     try:
-        for reading in uploads.run(ctx.installation, pipeline, upload, _column_options(ctx), ctx.query.ticked("good")):
+        for reading in uploads.run(ctx.installation, pipeline, files, _column_options(ctx), ctx.query.ticked("good")):
             yield json.dumps({"progress": reading.progress, "rows": reading.rows}) + "\n"
     except RequestError as error:
         reading.error = error.message

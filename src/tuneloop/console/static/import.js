@@ -1,4 +1,4 @@
-// Dropping a file: each change of mind sends it again for a preview, and Import sends it a last time.
+// Dropping files: each change of mind sends them again for a preview, and Import sends them a last time.
 
 import { attempt, complain, request, unreachable } from "./server.js";
 
@@ -7,22 +7,24 @@ const [form, choices, reading, start, importing, name] = ["import", "choices", "
 );
 const zone = form.querySelector(".drop");
 const picker = zone.querySelector("input");
-let file, newest, previewed;
+let dropped, newest, previewed;
 
 const naming = () => new URLSearchParams([...new FormData(form)].filter(([field]) => field !== "good")).toString();
 
 function send(ending) {
-  const query = new URLSearchParams([...new FormData(form), ["name", file.name]]);
-  return request(`${form.getAttribute("action")}${ending}?${query}`, { method: "POST", body: file.bytes });
+  const query = new URLSearchParams([...new FormData(form), ...dropped.fields]);
+  return request(`${form.getAttribute("action")}${ending}?${query}`, { method: "POST", body: dropped.bytes });
 }
 
 async function choose(chosen) {
-  if (!chosen || start.ariaBusy) return;
+  if (!chosen.length || start.ariaBusy) return;
   await attempt(form, null, async () => {
-    if (chosen.size > form.dataset.limit) throw new Error(form.dataset.tooLarge);
+    if (chosen.reduce((sum, file) => sum + file.size, 0) > form.dataset.limit) throw new Error(form.dataset.tooLarge);
     // Read at once, so that what is imported is what was shown even if the file is saved again meanwhile.
-    file = { name: chosen.name, bytes: new Blob([await chosen.arrayBuffer()]) };
-    name.textContent = file.name;
+    const contents = await Promise.all(chosen.map((file) => file.arrayBuffer()));
+    const sizes = contents.slice(0, -1).map((content) => ["size", content.byteLength]);
+    dropped = { fields: [...chosen.map((file) => ["name", file.name]), ...sizes], bytes: new Blob(contents) };
+    name.textContent = chosen.map((file) => file.name).join(", ");
     zone.classList.add("filled");
     choices.hidden = false;
     await preview();
@@ -76,7 +78,7 @@ async function run() {
   }
 }
 
-picker.addEventListener("change", () => choose(picker.files[0]));
+picker.addEventListener("change", () => choose([...picker.files]));
 choices.addEventListener("change", () => naming() !== previewed && preview());
 // Enter in a field shows the new reading. Only the button imports.
 choices.addEventListener("keydown", (event) => {
@@ -91,7 +93,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     zone.classList.toggle("over", kind === "dragover");
-    if (kind === "drop") choose(event.dataTransfer.files[0]);
+    if (kind === "drop") choose([...event.dataTransfer.files]);
   });
 }
 addEventListener("beforeunload", (event) => start.ariaBusy && event.preventDefault());

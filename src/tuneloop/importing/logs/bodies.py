@@ -1,12 +1,35 @@
 """Reads a provider's own request and reply, wherever a log holds them, with the gateway's readers."""
 
+import re
 import sys
+from dataclasses import replace
 from typing import Any
 
-from tuneloop.base.errors import Invalid
-from tuneloop.importing.logs.call import CallFacts, LoggedCall
+from tuneloop.base.errors import Invalid, TooLarge
+from tuneloop.importing.dialects import replies
+from tuneloop.importing.dialects.values import as_object, first_text, loaded
+from tuneloop.importing.logs import converse_stream, messages
+from tuneloop.importing.logs.call import CallFacts, LoggedCall, NotACall, no_content
+from tuneloop.importing.logs.times import read_time
+from tuneloop.importing.shapes import conversations
+from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import apis, broken_answers, sse, usage
 from tuneloop.providers.formats.apis import ApiFormat
+
+_CHAT_TEMPLATE = re.compile(r"<\|\w+\|>|\[INST\]")
+_NOT_PLAIN = ("system", "tools", "tool_choice", "toolConfig")
+_PLAIN_TURN = {"role", "content", "name"}
+_FIELDS_OF_AN_ERROR = {"error", "type", "object", "request_id", "status", "status_code", "code", "message"}
+
+
+def decoded(cell: Any) -> Any:
+    """The JSON, or the list of a stream's events, that a cell holds as text. Any other cell stays as it is."""
+    if not (isinstance(cell, str) and cell.startswith(("data:", "event:"))):
+        return loaded(cell)
+    reader = sse.EventReader()
+    found = [*reader.feed(cell.encode(errors="replace")), reader.rest()]
+    events = [loaded(event.data.decode()) for event in found if event.data.startswith(b"{")]
+    return events if _api_of_stream(events) else cell
 
 
 def api_of(reply: Any) -> ApiFormat | None:
@@ -14,30 +37,149 @@ def api_of(reply: Any) -> ApiFormat | None:
     match reply:
         case {"choices": [{"message": dict()}, *_]}:
             return apis.CHAT
-        case {"object": "response", "output": list()}:
+        case {"object": "response", "output": list()} | {"output": list(), "status": str(), "model": str()}:
             return apis.RESPONSES
-        case {"type": "message", "role": "assistant", "content": list(), "stop_reason": _}:
+        case {"role": "assistant", "content": list(), "stop_reason": _}:
             return apis.MESSAGES
     return None
 
 
+def is_reply(value: Any) -> bool:
+    """Whether a provider sent this: an answer, whole or as a stream's events, or else an error or an embedding."""
+    if api_of(value) or _api_of_stream(value) or converse_stream.is_stream(value):
+        return True
+    return _is_error(value) or _is_embedding(value) or _is_another_apis(value)
+
+
 def read_call(shape: str, request: Any, reply: Any) -> LoggedCall:
     """Its facts are those that the two bodies give. A format replaces them with its own, such as the time."""
-    api = api_of(reply)
-    if api is None or not isinstance(request, dict):
-        raise Invalid("The row has no whole request and reply of Chat Completions, Responses or Messages.")
-    prompt, reader = api.read_prompt(request), api.reader(sys.maxsize, request)
-    reader.add_whole(sse.encode(reply))
-    answer = reader.answer()
-    finish = {"finish_reason": None if reader.finished else "incomplete"}
-    facts = CallFacts(
-        id=_text(reply.get("id")),
-        model=_text(request.get("model")) or reader.model,
-        model_version=reader.model,
-        usage=usage.read(reply.get("usage")),
+    if converse_stream.is_stream(reply):
+        reply = list(map(converse_stream.as_messages_event, reply))
+    if api := api_of(reply) or _api_of_stream(reply):
+        call = _read_with(api, shape, request, reply)
+    elif not _is_error(reply) and _is_another_apis(reply):
+        call = messages.read_call(shape, _asked(request), reply, facts=facts_of(as_object(request), reply))
+    else:
+        raise _why_no_answer(reply)
+    *before, last = call.prompt.messages
+    if before and last["role"] == "assistant" and last == call.answer.to_message():
+        # The app logged its list of messages after it had added the answer to it.
+        return replace(call, prompt=replace(call.prompt, messages=before))
+    return call
+
+
+def read_prompt(request: Any) -> Prompt:
+    """In the request's own dialect, since a proxy may reply in another."""
+    match request:
+        # Reading every dialect takes several times as long, and most logs need none of it.
+        case {"messages": [_, *_] as said} if all(map(_is_plain, said)) and not any(map(request.get, _NOT_PLAIN)):
+            return conversations.read_prompt(request, said)
+    return messages.read_prompt(_asked(request))
+
+
+def facts_of(request: dict[str, Any], reply: Any) -> CallFacts:
+    said = _gathered(reply) if isinstance(reply, list) else as_object(reply)
+    model_version = first_text(said.get("model"))
+    return CallFacts(
+        id=first_text(said.get("id")),
+        called_at=read_time(said.get("created") or said.get("created_at")),
+        model=first_text(request.get("model")) or model_version,
+        model_version=model_version,
+        usage=usage.read(said.get("usage"), said.get("service_tier")),
     )
-    return LoggedCall(shape, prompt, answer, facts, broken_answers.why_broken(prompt, answer, finish))
 
 
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) and value else None
+def _read_with(api: ApiFormat, shape: str, request: Any, reply: Any) -> LoggedCall:
+    prompt, reader = read_prompt(request), api.reader(sys.maxsize, request)
+    if isinstance(reply, list):
+        for event in reply:
+            reader.add_event(sse.encode(event))
+    else:
+        reader.add_whole(sse.encode(reply))
+    if reader.finish_reason in ("error", "failed"):
+        raise replies.failed()
+    try:
+        answer = reader.answer()
+    except (Invalid, TooLarge) as error:
+        return LoggedCall(shape, prompt, Answer(), facts_of(request, reply), error.message)
+    answer = conversations.read_answer(dict(answer.to_message()))  # It refuses what stands in for a hidden text.
+    finish = None if reader.finished else {"finish_reason": "incomplete"}
+    why_broken = broken_answers.why_broken(prompt, answer, finish) or (None if answer else "The answer is empty.")
+    return LoggedCall(shape, prompt, answer, facts_of(request, reply), why_broken)
+
+
+def _asked(request: Any) -> Any:
+    """The request, or the text that a model without messages was given."""
+    match request:
+        case {"messages": [_, *_]}:
+            return request
+        case {"contents": _}:
+            return {"config": None} | request
+        case {"input": str() | list()} | {"prompt": dict()}:
+            return {"model": None, "input": ""} | request
+        case {"prompt": str(text)} | {"inputText": str(text)}:
+            if _CHAT_TEMPLATE.search(text):
+                raise Invalid("The prompt is written in one model's chat template, and not as messages.")
+            return request | {"messages": [{"role": "user", "content": text}]}
+    raise no_content("The log does not hold the request's messages.")
+
+
+def _is_plain(turn: Any) -> bool:
+    return (
+        isinstance(turn, dict)
+        and turn.keys() <= _PLAIN_TURN
+        and turn.get("role") in ("system", "developer", "user", "assistant")
+        and isinstance(turn.get("content"), str)
+    )
+
+
+def _is_error(reply: Any) -> bool:
+    return isinstance(reply, dict) and bool(reply.get("error")) and reply.keys() <= _FIELDS_OF_AN_ERROR
+
+
+def _is_another_apis(reply: Any) -> bool:
+    """Such as Gemini's or Converse's. One that holds no answer counts too, and is refused when it is read."""
+    try:
+        return isinstance(reply, dict | list) and "role" not in reply and replies.message_in(reply) is not None
+    except Invalid:
+        return True
+
+
+def _api_of_stream(events: Any) -> ApiFormat | None:
+    match events:
+        case [{"choices": [] | [{"delta": _}, *_]}, *_]:
+            return apis.CHAT
+        case [{"type": "message_start"}, *_]:
+            return apis.MESSAGES
+        case [{"type": str(kind)}, *_] if kind.startswith("response."):
+            return apis.RESPONSES
+    return None
+
+
+def _gathered(events: list[Any]) -> dict[str, Any]:
+    """The fields that a whole reply would have, each from the last event that gives it."""
+    fields: dict[str, Any] = {}
+    counts: dict[str, Any] = {}
+    for event in events:
+        if isinstance(event, dict) and isinstance(said := event.get("message") or event.get("response") or event, dict):
+            fields |= {name: value for name, value in said.items() if value}
+            if isinstance(said.get("usage"), dict):
+                counts |= {name: count for name, count in said["usage"].items() if count}
+    return fields | {"usage": counts}
+
+
+def _is_embedding(reply: Any) -> bool:
+    match reply:
+        case {"data": [{"embedding": _}, *_]} | {"embedding": list()} | {"embeddings": list() | dict()}:
+            return True
+    return False
+
+
+def _why_no_answer(reply: Any) -> Invalid:
+    if _is_error(reply):
+        return replies.failed()
+    if _is_embedding(reply):
+        return NotACall("The row is a call for embeddings.")
+    if not reply:
+        return no_content("The log does not hold the reply.")
+    return Invalid("The reply is not that of any known API, whole or as a stream's events.", "UNKNOWN_REPLY")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from tuneloop.base.errors import Invalid
 from tuneloop.prompts.conversation import Answer, Prompt
@@ -16,6 +16,11 @@ class NotACall(Invalid):
     """
 
     default_code = "NOT_A_CALL"
+
+
+def no_content(why: str) -> Invalid:
+    """For a call whose text the log hides, cuts short or keeps elsewhere."""
+    return Invalid(why, "HIDDEN_CONTENT")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,3 +47,6 @@ class LoggedCall:
     why_broken: str | None = None  # The answer is cut short or malformed. It was paid for, but is never learned.
     verdict: Literal["good", "bad"] | None = None  # A person's, where the log has one.
     conversation_id: str | None = None
+    # Only an app's own log has these two. A tool's other fields are its own, and may identify people.
+    metadata: dict[str, Any] | None = None
+    unread: tuple[str, ...] = ()  # Columns.

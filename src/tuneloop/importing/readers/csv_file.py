@@ -4,13 +4,12 @@ import csv
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from io import TextIOWrapper
 from pathlib import Path
 from statistics import median
 from typing import TextIO
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.readers import rows, tables
+from tuneloop.importing.readers import rows, streams, tables
 from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow, cut_lines, is_comment
 
 # Each broken quote has the lines that it swallowed read again. This keeps the whole of that linear in the file.
@@ -64,8 +63,7 @@ class _Lines:
 
 def read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_BYTES)
-    size = path.stat().st_size
-    with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig") as file:
+    with streams.open_text(path) as (file, progress):
         delimiter, header = _find_layout(file, options, path.name)
         header.check(options, path.name, note)
         for record in _records(file, delimiter, len(header.names)):
@@ -76,7 +74,7 @@ def read(path: Path, options: ColumnOptions, note: Callable[[str], None]) -> Ite
             place = f"row {record.number}" + (f" (line {record.line})" if record.line != record.number else "")
             error = record.error or _ragged_row(record, header)
             fields = None if error else header.pair(record.cells)
-            yield FileRow(record.number, place, binary.tell() / size, fields, error)
+            yield FileRow(record.number, place, progress(), fields, error)
 
 
 def _find_layout(file: TextIO, options: ColumnOptions, name: str) -> tuple[str, tables.Header]:

@@ -1,15 +1,16 @@
 """JSON lines, and JSON documents that hold a list of rows. People use both extensions for both."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from io import TextIOWrapper
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.readers import json_tokens, rows
+from tuneloop.importing.logs import envelopes
+from tuneloop.importing.readers import json_tokens, rows, streams
 from tuneloop.importing.readers.rows import MAX_ROW_BYTES, ColumnOptions, FileRow
 from tuneloop.importing.shapes.columns import CHAT, fold, listed
 
@@ -17,6 +18,10 @@ _MAX_WRAPPER_DEPTH = 3
 _MAX_DEPTH = 10_000  # Far past the limit of a row, so that one which is too deep costs only itself.
 _MAX_LISTS = 100
 _MAX_KEY_LENGTH = 1000
+_MAX_TOKENS_OF_A_CALL = 100_000
+# CloudWatch's exports put the time before each event.
+_TIME_BEFORE_A_ROW = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z (?=\{)")
+_JSON_LINE = re.compile(rf'^(?:{_TIME_BEFORE_A_ROW.pattern})?(?:\[\s*)?\{{\s*"', re.MULTILINE)
 
 
 class _FloatWithText(float):
@@ -31,19 +36,29 @@ class _FloatWithText(float):
         return number
 
 
+# NaN is how Python writes an empty cell.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, parse_float=_FloatWithText)
+
+
+def has_json_lines(path: Path) -> bool:
+    """For a file whose name does not say what it holds."""
+    with streams.open_text(path, "replace") as (file, _):
+        return bool(_JSON_LINE.search(file.read(2**16)))
+
+
 def read(path: Path, options: ColumnOptions) -> Iterator[FileRow]:
-    size = path.stat().st_size
     # With surrogateescape, a byte that is not UTF-8 costs only its own row.
-    with path.open("rb") as binary, TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as file:
+    with streams.open_text(path, "surrogateescape") as (file, progress):
         if _is_line_by_line(file, path):
             for number, line in enumerate(rows.cut_lines(file, MAX_ROW_BYTES), 1):
                 if line.strip() and not rows.is_comment(line):
-                    yield FileRow(number, f"line {number}", binary.tell() / size, *_read_row(line, as_written=True))
+                    text = line[time.end() :] if (time := _TIME_BEFORE_A_ROW.match(line)) else line
+                    yield FileRow(number, f"line {number}", progress(), *_read_row(text, as_written=not time))
             return
         number = 0
         try:
             for number, text in enumerate(_rows_of_document(file, options, path.name), 1):
-                yield FileRow(number, f"row {number}", binary.tell() / size, *_read_row(text))
+                yield FileRow(number, f"row {number}", progress(), *_read_row(text))
         except json_tokens.BrokenDocument as cause:
             where = f"after row {number}" if number else "before its first row ends"
             raise Invalid(
@@ -57,7 +72,7 @@ def _is_line_by_line(file: TextIO, path: Path) -> bool:
     if "\0" in start[:4]:
         raise rows.not_utf8(path.name)
     first, *rest = [line for line in start.split("\n", 4) if line.strip()] or [""]
-    if not first or (path.suffix.lower() != ".json" and not first.startswith("[") and first.strip() != "{"):
+    if not first or (streams.type_of(path) != ".json" and not first.startswith("[") and first.strip() != "{"):
         return True
     # The first line may be broken. In a document, a whole row is followed by a comma or a closing bracket.
     return bool(rest) and (
@@ -74,10 +89,8 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
         return None, rows.too_large()
     try:
         rows.check_values(text)
-        # NaN is how Python writes an empty cell. A mark can open any line where files were joined.
-        row = json.loads(
-            text.lstrip("\ufeff").encode().decode(), parse_constant=lambda _: None, parse_float=_FloatWithText
-        )
+        # A mark can open any line where files were joined.
+        row = _DECODER.decode(text if text.isascii() else text.lstrip("\ufeff").encode().decode())
     except Invalid as error:
         return None, error
     except UnicodeError:
@@ -95,8 +108,11 @@ def _read_row(text: str, as_written: bool = False) -> tuple[Any, Invalid | None]
 
 
 def _rows_of_document(file: TextIO, options: ColumnOptions, name: str) -> Iterator[str]:
-    is_list = next(json_tokens.tokens(file), "") == "["
-    wrappers = [()] if is_list else _find_lists_of_rows(json_tokens.tokens(file), options)
+    wrappers: list[tuple[str, ...]] = []
+    if next(json_tokens.tokens(file), "") == "[":
+        wrappers = [()]
+    elif options.question or not _opens_with_a_call(json_tokens.tokens(file)):
+        wrappers = _find_lists_of_rows(json_tokens.tokens(file), options)
     if len(wrappers) > 1:
         raise Invalid(
             f"{name} holds several lists of rows: {listed('.'.join(keys) for keys in wrappers)}. Save each as a file.",
@@ -111,6 +127,14 @@ def _rows_of_document(file: TextIO, options: ColumnOptions, name: str) -> Iterat
         return
     for keys in _lists(tokens):
         yield from (text for text in json_tokens.elements(tokens, MAX_ROW_BYTES) if keys == wrappers[0])
+
+
+def _opens_with_a_call(tokens: Iterator[str]) -> bool:
+    """A logged call has lists of objects, such as its choices, and would be taken for a wrapper of those."""
+    with suppress(json_tokens.BrokenDocument):
+        first = json_tokens.value(next(tokens, ""), islice(tokens, _MAX_TOKENS_OF_A_CALL), MAX_ROW_BYTES)
+        return envelopes.is_log(_read_row(first)[0])
+    return False
 
 
 def _lists(tokens: Iterator[str]) -> Iterator[tuple[str, ...]]:

@@ -25,6 +25,7 @@ class FileRow:
     progress: float  # The share of the file that has been read.
     fields: Any = None
     error: Invalid | None = None
+    part: int = 0  # Which of an envelope's rows it is, from 1.
 
 
 def cut_lines(file: TextIO, max_length: int) -> Iterator[str]:
@@ -58,7 +59,7 @@ def check_values(text: str) -> None:
 def check_expansion(name: str, size: int, expanded: int) -> None:
     if expanded > max(EXPANDED_BYTES, MAX_EXPANSION * size):
         raise Invalid(
-            f"{name} expands to more than {MAX_EXPANSION} times its size. Save it as JSONL or CSV.", "TOO_LARGE"
+            f"{name} expands to more than {MAX_EXPANSION} times its size. Save it as plain JSONL or CSV.", "TOO_LARGE"
         )
 
 

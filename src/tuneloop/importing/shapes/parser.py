@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 from tuneloop.base.errors import Invalid
 from tuneloop.importing.logs import formats as log_formats
-from tuneloop.importing.logs.call import CallFacts, LoggedCall
+from tuneloop.importing.logs import pairs
+from tuneloop.importing.logs.call import CallFacts, LoggedCall, NotACall
 from tuneloop.importing.shapes import columns as names
 from tuneloop.importing.shapes import conversations, labels
 from tuneloop.importing.shapes.answers import read_answers, read_class
@@ -17,7 +20,20 @@ from tuneloop.importing.shapes.questions import Question, question_columns, read
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import broken_answers
 
+_Parsed = TypeVar("_Parsed")
+
 _SAMPLE_ID = re.compile(r"smp_[0-9a-f]{1,64}")
+# What a person may add to any logged call, and what an app's own log may also keep apart from the request.
+_ADDED_TO_A_CALL = {
+    *names.VERDICT,
+    *names.CORRECTION,
+    *names.GOLD,
+    *names.OTHER_GOLD,
+    "feedbackreason",
+    "defaultsystem",
+}
+_BESIDE_A_PAIR = {*names.SYSTEM, *names.CHOSEN, *names.REJECTED, "tools", "functions", "toolchoice", "responseformat"}
+_BESIDE_A_PAIR |= {*_ADDED_TO_A_CALL, "sampleid"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,15 +58,33 @@ class ParsedRow:
     unread: tuple[str, ...] = ()
     objecting: tuple[str, ...] = ()  # The unread ones that may say that the answer is bad.
     facts: CallFacts = field(default_factory=CallFacts)
+    from_log: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class _PageContext:
-    """What only the other rows can tell about a row's label."""
+    """What only the other rows can tell about a row's label. Few rows of a log ask, so each is worked out on demand."""
 
-    on_a_scale: bool
-    beside_answers: set[tuple[str, ...]]  # The question and class columns of the rows that have an answer column.
-    numeric_columns: set[str]  # The columns in which 0 is a number like any other.
+    def __init__(self, rows: list[Any], on_a_scale: bool = False, keep_broken: bool = False) -> None:
+        self._rows, self._known_scale, self.keep_broken = rows, on_a_scale, keep_broken
+
+    @cached_property
+    def _tables(self) -> list[Columns]:
+        return list(filter(None, map(_as_columns, self._rows)))
+
+    @cached_property
+    def on_a_scale(self) -> bool:
+        given = (label for columns in self._tables for label in columns.all(*names.VERDICT))
+        return self._known_scale or labels.are_a_scale(given)
+
+    @cached_property
+    def beside_answers(self) -> set[tuple[str, ...]]:
+        """The question and class columns of the rows that have an answer column."""
+        return {_class_layout(columns) for columns in self._tables if columns.has(*names.ANSWERING)}
+
+    @cached_property
+    def numeric_columns(self) -> set[str]:
+        """The columns in which 0 is a number like any other."""
+        return _numeric_columns(self._tables)
 
 
 def numeric_labels(rows: list[Any]) -> Counter[str]:
@@ -59,22 +93,31 @@ def numeric_labels(rows: list[Any]) -> Counter[str]:
     return labels.count_numbers(label for columns in tables for label in columns.all(*names.VERDICT))
 
 
-def parse_rows(rows: list[Any], *, on_a_scale: bool = False) -> list[ParsedRow | Invalid]:
+def parse_rows(rows: list[Any], *, on_a_scale: bool = False, keep_broken: bool = False) -> list[ParsedRow | Invalid]:
     """Each row parsed, or its error. `on_a_scale` says that other pages have shown the labels to be ratings."""
-    tables = [_as_columns(row) for row in rows]
-    readable = [columns for columns in tables if columns]
-    context = _PageContext(
-        on_a_scale or labels.are_a_scale(label for columns in readable for label in columns.all(*names.VERDICT)),
-        {_class_layout(columns) for columns in readable if columns.has(*names.ANSWERING)},
-        _numeric_columns(readable),
-    )
-    read: list[ParsedRow | Invalid] = []
-    for columns in tables:
-        try:
-            read.append(_parse_row(columns, context))
-        except Invalid as error:
-            read.append(Invalid(error.message, "BAD_MESSAGES" if error.code == Invalid.default_code else error.code))
-    return read
+    context = _PageContext(rows, on_a_scale, keep_broken)
+    return [_or_error(_parse_log_row, row, context) or _or_error(_parse_table_row, row, context) for row in rows]
+
+
+def parse_log_row(row: Any, *, keep_broken: bool = False) -> ParsedRow | Invalid | None:
+    """None if it is no log's row."""
+    return _or_error(_parse_log_row, row, _PageContext([row], keep_broken=keep_broken))
+
+
+def parse_table_row(row: Any) -> ParsedRow | Invalid:
+    """By its columns' names, even if it is a log's row."""
+    return _or_error(_parse_table_row, row, _PageContext([row]))
+
+
+def _or_error(parse: Callable[[Any, _PageContext], _Parsed], row: Any, context: _PageContext) -> _Parsed | Invalid:
+    try:
+        return parse(row, context)
+    except NotACall as error:
+        return NotACall(error.message)
+    except Invalid as error:  # A new one, since the traceback would keep the row alive.
+        return Invalid(error.message, "BAD_MESSAGES" if error.code == Invalid.default_code else error.code)
+    except RecursionError:
+        return Invalid("The row is nested too deeply.", "TOO_DEEP")
 
 
 def _as_columns(row: Any) -> Columns | None:
@@ -92,30 +135,26 @@ def _numeric_columns(tables: list[Columns]) -> set[str]:
     return {name for name in cells if names.fold(name) in names.ROW_NUMBER or labels.are_a_scale(cells[name])}
 
 
-def _objecting(columns: Columns, context: _PageContext) -> tuple[str, ...]:
+def _objecting(row: dict[str, Any], unread: tuple[str, ...], context: _PageContext) -> tuple[str, ...]:
     """The unread columns whose value could mean that the answer is bad."""
-    if columns.is_langfuse:  # Its own flags, such as `public`, are not about the answer.
-        return ()
-    bad = (name for name in columns.unread() if labels.is_bad(columns.row[name]))
-    return tuple(name for name in bad if not (name in context.numeric_columns and labels.as_number(columns.row[name])))
+    bad = (name for name in unread if labels.is_bad(row[name]))
+    return tuple(name for name in bad if not (labels.as_number(row[name]) and name in context.numeric_columns))
 
 
 def _class_layout(columns: Columns) -> tuple[str, ...]:
     return columns.first(*question_columns(columns)) + columns.first(*names.CLASS)
 
 
-def _parse_row(columns: Columns | None, context: _PageContext) -> ParsedRow:
-    if columns is None:
+def _parse_table_row(row: Any, context: _PageContext, keep_broken: bool = False) -> ParsedRow:
+    if (columns := _as_columns(row)) is None:
         raise Invalid("A row must be an object, such as one with a question and an answer.", "NOT_AN_OBJECT")
-    if logged := log_formats.read(columns.row):
-        return _from_log(logged)
     question = read_question(columns)
     answered, right = read_answers(columns, question)
     label = columns.get(*names.VERDICT)
     lacks_its_answer = columns.has(*names.CLASS) and _class_layout(columns) in context.beside_answers
     if not (answered or lacks_its_answer or columns.has(*names.ANSWERING, *names.GOLD, *names.CORRECTION)):
         answered, label = read_class(columns, question), None
-    if context.on_a_scale and labels.as_number(label):
+    if labels.as_number(label) and context.on_a_scale:
         raise labels.on_a_scale()
     verdict: Any = labels.read_verdict(label)
     answer = conversations.read_answer(answered[-1]) if answered else Answer()
@@ -140,17 +179,23 @@ def _parse_row(columns: Columns | None, context: _PageContext) -> ParsedRow:
         )
     if right_answer:
         _require_whole(broken_answers.why_broken(prompt, Answer(), right[-1]))
-    elif verdict != "bad":
+    elif verdict != "bad" and not (keep_broken or context.keep_broken):
         _require_whole(why_broken)
+    facts, with_facts = pairs.facts_of_table_row(columns.row, question.request)
+    columns.read |= dict.fromkeys(with_facts)
+    shape, reason = _name_shape(columns, question, answered), _optional_text(columns.get("feedbackreason"))
+    conversation_id = _optional_text(columns.get(*columns.first(*names.CONVERSATION_ID)))
+    model = _optional_text(columns.get("model") or question.request.get("model")) or facts.model
+    unread = tuple(columns.unread())
     return ParsedRow(
-        _name_shape(columns, question, answered),
+        shape,
         prompt,
         answer,
         verdict,
         right_answer,
-        reason=_optional_text(columns.get("feedbackreason")),
-        conversation_id=_optional_text(columns.get(*columns.first(*names.CONVERSATION_ID))),
-        model=_optional_text(columns.get("model") or question.request.get("model")),
+        reason=reason,
+        conversation_id=conversation_id,
+        model=model,
         metadata=metadata if isinstance(metadata, dict) else {},
         sample_id=sample_id,
         broken=bool(why_broken),
@@ -158,23 +203,61 @@ def _parse_row(columns: Columns | None, context: _PageContext) -> ParsedRow:
         for_trainer=bool(sample_id) and any(isinstance(tools, str) for tools in columns.all("tools")),
         weightless=bool(answered) and answered[-1].get("weight") == 0,
         read=tuple(name for name in columns.row if name in columns.read),
-        unread=tuple(columns.unread()),
-        objecting=_objecting(columns, context),
+        unread=unread,
+        # Langfuse's own flags, such as `public`, are not about the answer.
+        objecting=() if columns.is_langfuse else _objecting(columns.row, unread, context),
+        # One call's answer can be rejected in several rows, each for another.
+        facts=replace(facts, id=None) if is_rejected else facts,
     )
 
 
-def _from_log(call: LoggedCall) -> ParsedRow:
-    if call.verdict != "bad":
-        _require_whole(call.why_broken)
-    return ParsedRow(
+def _parse_log_row(row: Any, context: _PageContext) -> ParsedRow | None:
+    if not isinstance(row, dict) or not (call := log_formats.read(row)):
+        return None
+    added = {name: cell for name, cell in row.items() if _is_added(call, name, cell)}
+    unread = tuple(name for name in call.unread if name not in added)
+    parsed = ParsedRow(
         call.shape,
         call.prompt,
         call.answer,
         call.verdict,
         conversation_id=call.conversation_id,
         model=call.facts.model,
+        metadata=call.metadata or {},
         broken=bool(call.why_broken),
+        read=tuple(name for name in row if name not in unread) if call.shape == pairs.SHAPE else tuple(added),
+        unread=unread,
+        objecting=_objecting(row, unread, context) if unread else (),
         facts=call.facts,
+        from_log=True,
+    )
+    if added:
+        parsed = _with_columns(parsed, added, context)
+    if not (parsed.verdict == "bad" or parsed.right_answer or context.keep_broken):
+        _require_whole(call.why_broken)
+    return parsed
+
+
+def _is_added(call: LoggedCall, name: str, cell: Any) -> bool:
+    if name in call.unread:
+        return names.fold(name) in _BESIDE_A_PAIR
+    # A tool may have an object of its own under a name such as `feedback`.
+    return names.fold(name) in _ADDED_TO_A_CALL and not isinstance(cell, list | dict) and not names.is_blank(cell)
+
+
+def _with_columns(call: ParsedRow, added: dict[str, Any], context: _PageContext) -> ParsedRow:
+    """Reads the columns as those beside a chat are read."""
+    chat = call.prompt.to_json() | {"messages": [*call.prompt.messages, call.answer.to_message()]}
+    said = _parse_table_row(chat | added, context, keep_broken=True)
+    return replace(
+        call,
+        prompt=said.prompt,
+        answer=said.answer,
+        verdict=said.verdict or call.verdict,
+        right_answer=said.right_answer,
+        reason=said.reason,
+        sample_id=said.sample_id,
+        numeric_verdict=said.numeric_verdict,
     )
 
 

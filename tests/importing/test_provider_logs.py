@@ -1,0 +1,216 @@
+"""The logs that hold providers' own bodies."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.logged_calls import batch_request, batch_result, pair, reply, request
+from tuneloop.importing.logs.times import read_time
+from tuneloop.importing.shapes.parser import ParsedRow, parse_rows
+from tuneloop.prompts.conversation import Answer, tool_call
+from tuneloop.providers.formats.usage import Usage
+
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+ASKED = request()["messages"]
+USAGE = Usage(100, 3, 64)
+CHUNKS = [
+    {"choices": [{"index": 0, "delta": {"content": "ship"}}]},
+    {"choices": [{"index": 0, "delta": {"content": "ping"}, "finish_reason": "stop"}]},
+    {"choices": [], "usage": reply()["usage"]},
+]
+CLAUDE_ASKED = {"system": "Route it.", "messages": ASKED[1:], "max_tokens": 50}
+CLAUDE_USAGE = {"input_tokens": 36, "cache_read_input_tokens": 64, "output_tokens": 3}
+CLAUDE = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "shipping"}]}
+CLAUDE |= {"stop_reason": "end_turn", "usage": CLAUDE_USAGE}
+CLAUDE_EVENTS = [
+    {"type": "message_start", "message": {"usage": CLAUDE_USAGE | {"output_tokens": 1}}},
+    {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "shipping"}},
+    {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 3}},
+]
+RESPONSES_ASKED = {"model": "gpt-4o", "instructions": "Route it.", "input": "Where is A1?"}
+RESPONSE = {"object": "response", "status": "completed"}
+RESPONSE["output"] = [{"type": "message", "content": [{"type": "output_text", "text": "shipping"}]}]
+RESPONSE["usage"] = {"input_tokens": 100, "output_tokens": 3, "input_tokens_details": {"cached_tokens": 64}}
+GEMINI_ASKED = {
+    "systemInstruction": {"parts": [{"text": "Route it."}]},
+    "contents": [{"parts": [{"text": "Where is A1?"}]}],
+}
+GEMINI = {"candidates": [{"content": {"role": "model", "parts": [{"text": "shipping"}]}, "finishReason": "STOP"}]}
+GEMINI["usageMetadata"] = {"promptTokenCount": 100, "candidatesTokenCount": 3, "cachedContentTokenCount": 64}
+CONVERSE_ASKED = {
+    "system": [{"text": "Route it."}],
+    "messages": [{"role": "user", "content": [{"text": "Where is A1?"}]}],
+}
+CONVERSE = {"output": {"message": {"role": "assistant", "content": [{"text": "shipping"}]}}, "stopReason": "end_turn"}
+CONVERSE_EVENTS = [
+    {"messageStart": {"role": "assistant"}},
+    {"contentBlockDelta": {"delta": {"text": "shipping"}, "contentBlockIndex": 0}},
+    {"messageStop": {"stopReason": "end_turn"}},
+]
+
+
+def litellm(**fields):
+    row = {"id": "c1", "call_type": "acompletion", "status": "success", "model": "gpt-4o", "cache_hit": None}
+    times = {
+        "startTime": NOON.timestamp(),
+        "endTime": NOON.timestamp() + 0.25,
+        "metadata": {"user_api_key_alias": "ada"},
+    }
+    return row | times | {"messages": ASKED, "response": reply()} | fields
+
+
+def helicone(**fields):
+    row = {"request_id": "h1", "request_created_at": NOON.isoformat(), "response_status": 200, "delay_ms": 250}
+    return row | {"request_body": request(), "response_body": reply()} | fields
+
+
+def bedrock(asked, got, **fields):
+    arn = "arn:aws:bedrock:eu-west-1:123456789012:inference-profile/eu.anthropic.claude-haiku-4-5-20251001-v1:0"
+    row = {"schemaType": "ModelInvocationLog", "timestamp": "2026-03-01T12:00:00Z", "requestId": "b1", "modelId": arn}
+    sent = {"inputBodyJson": asked, "inputTokenCount": 36, "cacheReadInputTokenCount": 64}
+    return row | {"input": sent, "output": {"outputBodyJson": got, "outputTokenCount": 3}} | fields
+
+
+def read(row, **options):
+    (parsed,) = parse_rows([row], **options)
+    assert isinstance(parsed, ParsedRow), parsed.message
+    return parsed
+
+
+PAIRS = [
+    pair(),
+    {"Request Body": json.dumps(request()), "Response Body": json.dumps(reply())},
+    {
+        "request": {"url": "/v1", "headers": {}, "body": request()},
+        "response": {"status": 200, "body": json.dumps(reply())},
+    },
+    {"input": request(), "output": CHUNKS},
+    {"req": request(), "res": "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in CHUNKS) + "data: [DONE]\n\n"},
+    request() | {"response": reply()},
+    {"messages": [*ASKED, {"role": "assistant", "content": "shipping"}], "response": reply()},
+    {"request": CLAUDE_ASKED, "response": CLAUDE},
+    {"request": RESPONSES_ASKED, "response": RESPONSE},
+    {"request": GEMINI_ASKED, "response": GEMINI},
+]
+CALLS = [
+    *(("request_response", row) for row in PAIRS),
+    ("litellm", litellm()),
+    ("litellm", litellm(call_type="aresponses", response=RESPONSE, model_parameters={"instructions": "Route it."})),
+    ("litellm", litellm(call_type="anthropic_messages", messages=ASKED[1:], model_parameters={"system": "Route it."})),
+    ("litellm", litellm(messages="{}", proxy_server_request=json.dumps(request()), response=json.dumps(reply()))),
+    ("helicone", helicone()),
+    ("helicone", helicone(response_body={"streamed_data": CHUNKS})),
+    ("helicone", helicone(request_body=None, signed_body_content={"request": CLAUDE_ASKED, "response": CLAUDE})),
+    ("bedrock", bedrock(CONVERSE_ASKED, CONVERSE)),
+    ("bedrock", bedrock(CONVERSE_ASKED, CONVERSE_EVENTS)),
+    ("bedrock", bedrock(CLAUDE_ASKED, CLAUDE)),
+    ("bedrock", bedrock(CLAUDE_ASKED, CLAUDE_EVENTS)),
+]
+
+
+@pytest.mark.parametrize(("shape", "row"), CALLS)
+def test_every_log_gives_the_same_call(shape, row):
+    call = read(row)
+    assert (call.shape, call.prompt.messages, call.answer) == (shape, ASKED, Answer("shipping"))
+    assert (call.facts.usage, call.metadata, call.objecting) == (USAGE, {}, ())
+    assert call.facts.called_at == (None if shape == "request_response" else NOON)
+
+
+@pytest.mark.parametrize(
+    ("code", "row"),
+    [
+        ("FAILED_CALL", {"request": request(), "response": {"error": {"message": "Slow down."}}}),
+        ("FAILED_CALL", {"request": request(), "response": {"status_code": 500, "body": "Oops"}}),
+        ("FAILED_CALL", {"request": request(), "response": "Slow down.", "status": "429"}),
+        ("FAILED_CALL", {"request": request(), "response": None, "error": "timeout"}),
+        ("FAILED_CALL", litellm(status="failure", response={})),
+        ("FAILED_CALL", helicone(response_status=429)),
+        ("FAILED_CALL", bedrock(CONVERSE_ASKED, None, errorCode="ThrottlingException")),
+        ("UNKNOWN_REPLY", {"request": request(), "response": {"status": 200, "headers": {}, "body": "<html>"}}),
+        ("HIDDEN_CONTENT", litellm(response={"text": "redacted-by-litellm"})),
+        ("HIDDEN_CONTENT", litellm(response=reply("redacted-by-litellm"))),
+        ("HIDDEN_CONTENT", litellm(messages=request("Where... (litellm_truncated 90 chars)")["messages"])),
+        ("HIDDEN_CONTENT", litellm(messages="{}", response="{}")),
+        ("HIDDEN_CONTENT", helicone(request_body=None, signed_body_url="https://example.com/body")),
+        ("HIDDEN_CONTENT", bedrock(None, CONVERSE, input={"inputBodyS3Path": "s3://logs/data/1_input.json.gz"})),
+        ("NOT_A_CALL", litellm(call_type="aembedding")),
+        ("NOT_A_CALL", litellm(cache_hit="True")),
+        ("NOT_A_CALL", bedrock({"inputText": "a"}, {"embedding": [0.5]}, modelId="amazon.titan-embed-text-v2:0")),
+        ("NOT_A_CALL", {"request": {"model": "e", "input": "a"}, "response": {"data": [{"embedding": [0.5]}]}}),
+        ("NOT_A_CALL", batch_request("a", "q") | batch_result("a", "x") | {"url": "/v1/embeddings"}),
+    ],
+)
+def test_a_row_without_an_answer_is_refused_with_its_cause(code, row):
+    assert [error.code for error in parse_rows([row, row | {"label": "good"}])] == [code, code]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        pair(finish="length"),
+        pair(answer=None),
+        {"request": request(), "response": CHUNKS[:1]},
+        {"request": request(max_tokens=3), "response": reply()},
+        litellm(response=reply(finish="content_filter")),
+        bedrock(CONVERSE_ASKED, CONVERSE | {"stopReason": "max_tokens"}),
+        bedrock(CLAUDE_ASKED, CLAUDE_EVENTS[:2]),
+    ],
+)
+def test_a_broken_answer_is_only_kept_as_a_bad_one_or_for_its_cost(row):
+    assert [error.code for error in parse_rows([row, row | {"label": "good"}])] == ["BROKEN_ANSWER"] * 2
+    assert read(row, keep_broken=True).broken
+    assert read(row | {"label": "bad"}).verdict == "bad"
+    assert read(row | {"correction": "billing"}).right_answer == Answer("billing")
+
+
+def test_the_columns_beside_a_pair_are_read():
+    beside = {"timestamp": "2026-03-01 13:00:00+01:00", "latency": "0.25", "id": 7, "session_id": "s", "label": "yes"}
+    call = read(pair() | beside | {"metadata": {"team": "a"}, "approved": False})
+    assert (call.facts.id, call.facts.called_at, call.facts.latency_ms) == ("7", NOON, 250)
+    assert (call.verdict, call.conversation_id, call.metadata) == ("good", "s", {"team": "a"})
+    assert call.unread == call.objecting == ("approved",)
+    assert (call.facts.model, call.facts.model_version) == ("gpt-4o", "gpt-4o-2024-08-06")
+
+
+def test_a_table_of_calls_keeps_their_facts():
+    row = {"id": "1", "prompt": "q", "response": "a", "time": "1772366400000", "model": "m", "input_tokens": "9"}
+    facts = read(row).facts
+    assert (facts.id, facts.called_at, facts.model, facts.usage) == (None, NOON, "m", Usage(9))
+
+
+def test_litellm_keeps_the_tools_and_prices_by_the_model_behind_an_alias():
+    tools = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
+    parameters = {"tools": tools, "response_format": {"type": "json_object"}}
+    tags = ["User-Agent: curl", "router"]
+    call = read(
+        litellm(model_parameters=parameters, model_group="fast", response=reply(model="fast"), request_tags=tags)
+    )
+    assert (call.prompt.tools, call.prompt.response_format) == (tools, {"type": "json_object"})
+    facts = call.facts
+    assert (facts.model, facts.model_version, facts.latency_ms, facts.job_name) == ("fast", "gpt-4o", 250, "router")
+
+
+def test_bedrock_keeps_tools_and_calls_and_no_account():
+    spec = {"name": "find", "inputSchema": {"json": {"type": "object"}}}
+    events = [
+        CONVERSE_EVENTS[0],
+        {"contentBlockStart": {"start": {"toolUse": {"toolUseId": "t", "name": "find"}}, "contentBlockIndex": 0}},
+        {"contentBlockDelta": {"delta": {"toolUse": {"input": '{"id":"A1"}'}}, "contentBlockIndex": 0}},
+        {"messageStop": {"stopReason": "tool_use"}},
+    ]
+    call = read(bedrock(CONVERSE_ASKED | {"toolConfig": {"tools": [{"toolSpec": spec}]}}, events))
+    assert call.prompt.tools == [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
+    assert call.answer.tool_calls == [tool_call("find", {"id": "A1"}, "t")]
+    assert call.model == "eu.anthropic.claude-haiku-4-5-20251001-v1:0"
+
+
+def test_helicones_rating_is_a_verdict():
+    assert [read(helicone(feedback_rating=rating)).verdict for rating in (True, "false", None)] == ["good", "bad", None]
+
+
+def test_times_are_read_in_every_unit():
+    seconds = int(NOON.timestamp())
+    spellings = [seconds, f"{seconds}.0", seconds * 10**3, seconds * 10**6, str(seconds * 10**9), "2026-03-01T12:00:00"]
+    assert set(map(read_time, spellings)) == {NOON}
+    assert set(map(read_time, [0, True, 10**400, "soon", None, "0001-01-01T00:00:00+01:00"])) == {None}
