@@ -233,6 +233,7 @@ def serving(client, server, live, folder):
     failed = list(client.pipelines.audits("support", wrong=True))
     assert len(failed) == sum(one["takeover"]["audits"] for one in client.pipelines.template("support")["variants"])
     teach_template(server, server.installation)
+    assert client.pipelines.start_takeover("support", model="other", max_error=0.1)["model"] == DEFAULT_MODEL
     client.pipelines.edit("support", takeover={"intercept": True})
     assert client.pipelines.adopt("support")["interception"]["adopting"]
     assert (

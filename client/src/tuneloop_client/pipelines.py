@@ -102,6 +102,14 @@ class Pipelines(Resource[D]):
         """Its state, share of the calls, audited error and savings. `edit(takeover=...)` sets it up."""
         return self._api.get(loop("pipelines/{}/takeover", pipeline))
 
+    @operation
+    def start_takeover(
+        self, pipeline: str, *, model: str | None = None, max_error: float | None = None
+    ) -> Steps[types.StartedTakeover]:
+        """Starts one in shadow from imported logs, some of which become its audits, and switches the pipeline on."""
+        body = {"model": model, "max_error": max_error}
+        return self._api.call("POST", loop("pipelines/{}/takeover", pipeline), body=body, repeatable=True)
+
     def audits(self, pipeline: str, *, wrong: bool | None = None) -> Listing[D, types.Audit, types.AuditPage]:
         return Listing(self, loop("pipelines/{}/takeover/audits", pipeline), "audits", {"wrong": wrong}, "trace_id")
 

@@ -1175,6 +1175,16 @@ class SpentParts(TypedDict):
     sample_scoring_cents: int
 
 
+class StartedTakeover(TypedDict):
+    own_tag: str
+    model: str | None
+    """The paid model. Null if the samples name none, and there is no takeover."""
+    samples: int
+    audits: int
+    """Of its samples, those that serve as audits."""
+    notes: list[str]
+
+
 class TakeoverBody(TypedDict):
     model: NotRequired[str | None]
     """The paid model that it is to replace."""

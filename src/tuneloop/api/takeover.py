@@ -1,11 +1,14 @@
 """Routes for a pipeline's takeover."""
 
 from datetime import datetime
+from typing import Annotated
 
+from pydantic import Field, StrictFloat
 from typing_extensions import TypedDict
 
-from tuneloop.api.common import CanRead, CanWrite, Limit, Offset, RouteContext, Total, new_router
-from tuneloop.api.views import From, View, same
+from tuneloop.api.common import Body, CanRead, CanWrite, Limit, Offset, RouteContext, Total, new_router
+from tuneloop.api.views import From, View, about, same
+from tuneloop.jobs import adoption
 from tuneloop.pipelines import records as pipelines
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.store.database import Connection
@@ -42,6 +45,41 @@ class Audit(View[ListedAudit]):
 class AuditPage(TypedDict):
     audits: list[Audit]
     total: Total
+
+
+class StartBody(Body):
+    model: Annotated[
+        str | None, Field(min_length=1, max_length=256, description="By default, that of most of its later samples.")
+    ] = None
+    max_error: Annotated[StrictFloat | None, Field(ge=0.002, lt=0.5)] = None
+
+
+class StartedTakeover(TypedDict):
+    own_tag: str
+    model: Annotated[str | None, about("The paid model. Null if the samples name none, and there is no takeover.")]
+    samples: int
+    audits: Annotated[int, about("Of its samples, those that serve as audits.")]
+    notes: list[str]
+
+
+@router.post("")
+def start_takeover(ctx: CanWrite, pipeline_id: str, body: StartBody | None = None) -> StartedTakeover:
+    """Start a takeover in shadow from a pipeline's logged calls, and switch the pipeline on.
+
+    It intercepts, and learns from the model. Before the first training, a fair draw of the calls becomes its audits.
+    A takeover that the pipeline has already keeps its settings.
+    """
+    with ctx.db.reading() as conn:
+        pipeline = pipelines.get(conn, ctx.workspace_id, pipeline_id)
+    made = adoption.start_takeover(ctx.installation, pipeline, **dict(body or StartBody()), actor=ctx.caller.name)
+    takeover = made.pipeline.settings.takeover
+    return {
+        "own_tag": pipeline.slug,
+        "model": takeover.model if takeover else None,
+        "samples": made.samples,
+        "audits": made.audits,
+        "notes": made.notes,
+    }
 
 
 @router.get("")

@@ -100,6 +100,8 @@ def send_rows(
     good: bool,
     console: Console,
     named: Mapping[str, str] | None = None,
+    model: str | None = None,
+    with_notes: bool = True,
 ) -> FileImport:
     """Sends a file's rows and prints what became of them. A file of which no row can be read is refused."""
     from tuneloop.importing.batches import batches
@@ -108,6 +110,7 @@ def send_rows(
     route = route_of("pipelines", slug.strip().lower(), "import")
     summary = FileImport(named=named or {"default_system": ""})
     shared: dict[str, Any] = {"import_id": new_id("imp")} | ({"default_feedback": "good"} if good else {})
+    shared |= {"model": model} if model else {}  # For the rows that name none.
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Importing", total=1)
@@ -128,7 +131,7 @@ def send_rows(
     finally:
         # Also after an interruption, when it matters most what has arrived.
         _report_refusals(console, summary)
-        _report_samples(console, summary)
+        _report_samples(console, summary, with_notes)
     if not summary.imported and not summary.already_present:
         cause = summary.causes.most_common(1)[0][0] if summary.refused else "It holds no rows."
         cause = "No row is a call to a chat model." if summary.skipped and not summary.refused else cause
@@ -144,7 +147,7 @@ def _report_refusals(console: Console, summary: FileImport) -> None:
         _say(console, f"Refused for other causes: {others:,}.")
 
 
-def _report_samples(console: Console, summary: FileImport) -> None:
+def _report_samples(console: Console, summary: FileImport, with_notes: bool) -> None:
     if not summary.imported and not summary.already_present:
         return
     shapes = ", ".join(f"{count:,} {shape.replace('_', ' ')}" for shape, count in summary.by_shape.most_common())
@@ -153,7 +156,7 @@ def _report_samples(console: Console, summary: FileImport) -> None:
         f"Imported {summary.imported:,}{f' ({shapes})' if shapes else ''}, "
         f"already present {summary.already_present:,}, refused {summary.refused:,}.",
     )
-    for sentence in summary.notes():
+    for sentence in summary.notes() if with_notes else ():
         _say(console, sentence)
 
 

@@ -24,6 +24,7 @@ from tuneloop.cli import (
     sources,
     trainings,
 )
+from tuneloop.cli.adopt import adopt
 from tuneloop.cli.ask import ask, chat
 from tuneloop.cli.backups import backup, restore
 from tuneloop.cli.demo.command import demo
@@ -40,7 +41,7 @@ from tuneloop.cli.takeover import takeover, template
 from tuneloop.cli.watch import train, watch
 
 _SECTIONS: dict[str, dict[str, Any]] = {
-    "Start": {"demo": demo, "scan": scan, "init": init, "serve": serve},
+    "Start": {"demo": demo, "scan": scan, "init": init, "serve": serve, "adopt": adopt},
     "Every day": {
         "status": status,
         "import": import_file,
