@@ -1,8 +1,11 @@
 """The demo's own logic, on the scripted engine. The real engine is behind `test_real_loop`."""
 
+import csv
 import json
+import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -10,7 +13,7 @@ from typer.testing import CliRunner
 from tests.support.lessons import learn_nothing
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import TUNELOOP, serving
-from tuneloop.cli.demo import data, walkthrough
+from tuneloop.cli.demo import data, log_walkthrough, steps, table_walkthrough
 from tuneloop.cli.main import app
 from tuneloop.models.catalogue import DEFAULT_MODEL
 from tuneloop.models.encoder import bases
@@ -25,8 +28,8 @@ def demo(tmp_path, monkeypatch):
         return CliRunner().invoke(app, ["demo", str(tmp_path / "mine.csv"), "--home", str(tmp_path / "home"), *flags])
 
     run.engine, run.fetched = ScriptedEngine(), []
-    monkeypatch.setattr(walkthrough, "LocalEngine", lambda settings: run.engine)
-    monkeypatch.setattr(walkthrough.files, "full_folder", run.fetched.append)
+    monkeypatch.setattr(steps, "LocalEngine", lambda settings: run.engine)
+    monkeypatch.setattr(table_walkthrough.files, "full_folder", run.fetched.append)
     return run
 
 
@@ -46,6 +49,26 @@ def test_it_samples_a_sorted_file_and_prints_a_curl_line_that_works(demo, tmp_pa
     )
     with serving(tmp_path / "home", port=int(shlex.split(restart)[-1]), api_key=None):
         assert "_queue" in subprocess.run(curl, shell=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite
+def test_without_a_file_it_scans_adopts_trains_and_takes_calls_over(demo, tmp_path, monkeypatch):
+    with Path(data.__file__).with_name("tickets.csv").open(encoding="utf-8") as file:
+        queues = dict(csv.reader(file))
+
+    def script(weights, prompt):
+        """It is unsure and wrong about bugs."""
+        queue = queues.get(prompt.question)
+        return Reply(Answer(queue.replace("bug", "account")), "end", 1, 1, logprob=-3.0 if queue == "bug" else -0.1)
+
+    demo.engine.script = script
+    monkeypatch.setattr(log_walkthrough.scanning, "LocalEngine", lambda settings: demo.engine)
+    output = said(CliRunner().invoke(app, ["demo", "--home", str(tmp_path / "home")]))
+    assert all(verdict in output for verdict in ("Found 3 jobs", " worth it", "not worth it", "cannot tell"))
+    share, wrong = re.search(r"small model keeps \d+ \((\d+)%\), and gets (\d+) of those wrong", output).groups()
+    assert 50 < int(share) < 100 and wrong == "0" and "That saved $0.0" in output
+    assert {"made-up-log.jsonl", "tuneloop-scan.html"} <= {path.name for path in (tmp_path / "home").iterdir()}
 
 
 def said(result):

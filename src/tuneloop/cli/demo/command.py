@@ -1,4 +1,4 @@
-"""The command's arguments. Its work is in `walkthrough`, which is slow to import."""
+"""The command's arguments. Its work is in the walkthroughs, which are slow to import."""
 
 import sys
 from pathlib import Path
@@ -8,13 +8,17 @@ import typer
 
 from tuneloop.cli.options import AnswerColumn, QuestionColumn, SystemPrompt
 
+_ROWS = 900
+
 
 def demo(
     file: Annotated[Path | None, typer.Argument(help="Your own questions and right answers, as for import.")] = None,
     question: QuestionColumn = None,
     answer: AnswerColumn = None,
     system: SystemPrompt = None,
-    rows: Annotated[int, typer.Option(min=1, help="Use at most this many of the file's rows, drawn at random.")] = 900,
+    rows: Annotated[
+        int | None, typer.Option(min=1, help="Use at most this many rows, drawn at random.", show_default=str(_ROWS))
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -25,9 +29,16 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, show_default="any free one")] = 0,
     stay: Annotated[bool | None, typer.Option(help="Go on serving at the end.", show_default="in a terminal")] = None,
 ) -> None:
-    """Run the whole loop once: train a real model, test it, and see what share of calls it could take."""
-    from tuneloop.cli.demo import data, walkthrough
+    """See it all once: scan a made-up log, adopt a job, train a real model, and take calls over.
 
-    chosen = data.from_file(file, question, answer, system, rows) if file else data.from_tickets(rows)
+    With FILE, --rows or --model, it trains on a table of questions and right answers instead.
+    """
+    from tuneloop.cli.demo import data, log_walkthrough, table_walkthrough
+
     stay = sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay
-    walkthrough.run(chosen, model, home, port, stay=stay)
+    if file is None and rows is None and model is None:
+        log_walkthrough.run(home, port, stay=stay)
+        return
+    rows = rows or _ROWS
+    chosen = data.from_file(file, question, answer, system, rows) if file else data.from_tickets(rows)
+    table_walkthrough.run(chosen, model, home, port, stay=stay)
