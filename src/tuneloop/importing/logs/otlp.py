@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.logs.spans import names
+from tuneloop.importing.logs.spans import names, reader
 
 Json = dict[str, Any]
 
@@ -43,12 +43,16 @@ def span_rows(export: Json) -> Iterator[Json]:
     rows = [(_span_row(span), resource) for span, resource in _entries(export, _SPANS)]
     records = [(_record_row(record), resource) for record, resource in _entries(export, _RECORDS)]
     by_id = {(row["trace_id"], row["span_id"]): row for row, _ in rows if row["span_id"]}
+    for row in by_id.values():
+        parent = by_id.get((row["trace_id"], row["parent_id"]))
+        if parent and parent is not row and not row["dropped_attributes_count"] and reader.has_answer(row):
+            parent["is_outer"] = True  # If it has a call too, a second instrumentation saw the same one.
     rows += [(row, resource) for row, resource in records if "gen_ai.input.messages" in row["attributes"]]
     _inherit(rows, by_id)
     return (row for row, _ in rows)
 
 
-def attributes_of(listed: Any) -> Json:
+def _attributes(listed: Any) -> Json:
     """OTLP's list of keys and typed values, as a plain object."""
     pairs = listed if isinstance(listed, list) else ()
     return {str(pair.get("key")): _plain(pair.get("value")) for pair in pairs if isinstance(pair, dict)}
@@ -57,7 +61,7 @@ def attributes_of(listed: Any) -> Json:
 def _entries(export: Json, levels: tuple[tuple[str, ...], ...]) -> Iterator[tuple[Json, Json]]:
     """Each span or record, with the attributes of its resource."""
     for group in _objects(export, *levels[0]):
-        resource = attributes_of(_get(group.get("resource"), "attributes"))
+        resource = _attributes(_get(group.get("resource"), "attributes"))
         for scope in _objects(group, *levels[1]):
             for entry in _objects(scope, *levels[2]):
                 yield entry, resource
@@ -73,7 +77,7 @@ def _span_row(span: Json) -> Json:
         "end_time": _get(span, "endTimeUnixNano", "end_time_unix_nano"),
         "status": {"code": _get(span.get("status"), "code")},
         "dropped_attributes_count": _get(span, "droppedAttributesCount", "dropped_attributes_count") or 0,
-        "attributes": _details(span) | attributes_of(span.get("attributes")),
+        "attributes": _details(span) | _attributes(span.get("attributes")),
     }
 
 
@@ -81,7 +85,7 @@ def _details(span: Json) -> Json:
     """Some instrumentations put the messages on an event of the span."""
     events = _objects(span, "events")
     found = (event for event in events if event.get("name") == "gen_ai.client.inference.operation.details")
-    return attributes_of(next(found, {}).get("attributes"))
+    return _attributes(next(found, {}).get("attributes"))
 
 
 def _record_row(record: Json) -> Json:
@@ -121,7 +125,7 @@ def _plain(value: Any) -> Any:
         values = _get(inner, "values")
         return [_plain(one) for one in values] if isinstance(values, list) else []
     if kind in ("kvlistValue", "kvlist_value"):
-        return attributes_of(_get(inner, "values"))
+        return _attributes(_get(inner, "values"))
     if kind in ("intValue", "int_value") and isinstance(inner, str):
         with suppress(ValueError):
             return int(inner)
