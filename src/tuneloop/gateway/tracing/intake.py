@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 class Taken(NamedTuple):
     sample: SampleRows
     routing: RoutedCall | None
-    counted_under: list[str]  # Should it be lost.
+    if_lost: list[MissedCall]
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Intake:
             return
         except Invalid as error:
             # As at the gateway, a call that failed had no answer to lose.
-            if error.code != "CALL_FAILED":
+            if error.code != "FAILED_CALL":
                 self._refuse(_counted_under(self._consent(slugs, None)), "unreadable", error.message)
             return
         if self._takeovers.may_be_own_answer(call):
@@ -109,11 +109,9 @@ class Intake:
         except Invalid as error:
             self._refuse(counted_under, "unreadable", error.message)
         else:
-            self._outcome.taken.append(Taken(sample, routing, counted_under))
+            self._outcome.taken.append(Taken(sample, routing, self._misses(counted_under, "spool_full")))
 
-    def _prepare(
-        self, call: LoggedCall, source: str, tags: list[str], routing: RoutedCall | None
-    ) -> SampleRows:
+    def _prepare(self, call: LoggedCall, source: str, tags: list[str], routing: RoutedCall | None) -> SampleRows:
         installation, facts = self._installation, call.facts
         ids = self._ids(call, source)
         has_reply_id = facts.id and not facts.id.startswith(SPAN_ID_PREFIX)
@@ -152,15 +150,16 @@ class Intake:
         """It counts the slugs that no pipeline has."""
         about = (call.facts.model or "", storable_id(call.conversation_id), call.prompt) if call else ("", None, None)
         consent = sources.gateway_consent(self._installation.db, self._workspace_id, slugs, *about)
-        self._count([redacted_slug(self._installation, slug) for slug in consent.unknown_slugs], "no_pipeline")
+        unknown = [redacted_slug(self._installation, slug) for slug in consent.unknown_slugs]
+        self._outcome.misses += self._misses(unknown, "no_pipeline")
         return consent
 
     def _refuse(self, slugs: list[str], reason: Reason, cause: str) -> None:
-        self._count(slugs, reason)
+        self._outcome.misses += self._misses(slugs, reason)
         self._outcome.causes[strict_json.storable(cause[:_MAX_CAUSE_LENGTH])] += 1
 
-    def _count(self, slugs: list[str], reason: Reason) -> None:
-        self._outcome.misses += [(self._workspace_id, slug, reason) for slug in slugs]
+    def _misses(self, slugs: list[str], reason: Reason) -> list[MissedCall]:
+        return [(self._workspace_id, slug, reason) for slug in slugs]
 
 
 def _slugs_of(row: Any) -> list[str]:

@@ -21,7 +21,8 @@ _THREAD = ThreadPoolExecutor(1, "reading-traces")
 
 def exporter_at(path: str, headers: dict[bytes, bytes]) -> Exporter | None:
     if path == OTLP_PATH:
-        return exports.OtlpProtobuf() if b"protobuf" in headers.get(b"content-type", b"").lower() else exports.OtlpJson()
+        is_protobuf = b"protobuf" in headers.get(b"content-type", b"").lower()
+        return exports.OtlpProtobuf() if is_protobuf else exports.OtlpJson()
     return exports.LiteLLM() if path == LITELLM_PATH else None
 
 
@@ -34,10 +35,7 @@ class Receiver:
     async def receive(self, workspace_id: str, exporter: Exporter, headers: dict[bytes, bytes], body: bytes) -> Outcome:
         loop, queue = asyncio.get_running_loop(), self._write_queue
         outcome = await loop.run_in_executor(_THREAD, self._read, workspace_id, exporter, headers, body)
-        writes = [
-            queue.record([], one.sample, [(workspace_id, slug, "spool_full") for slug in one.counted_under], one.routing)
-            for one in outcome.taken
-        ]
+        writes = [queue.record([], one.sample, one.if_lost, one.routing) for one in outcome.taken]
         if outcome.misses:
             writes.append(queue.record(outcome.misses, None, [], None))
         if not all(await asyncio.gather(*writes)):

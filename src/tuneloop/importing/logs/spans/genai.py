@@ -1,6 +1,6 @@
 """OpenTelemetry's conventions for generative AI, which Vercel's SDK follows from version 7."""
 
-from tuneloop.base.errors import Invalid
+from tuneloop.importing.dialects import turns
 from tuneloop.importing.logs import messages
 from tuneloop.importing.logs.spans import openllmetry
 from tuneloop.importing.logs.spans.span import Content, Span, lost_attributes, no_content
@@ -17,7 +17,7 @@ def read(span: Span) -> Content:
         setting = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
         raise no_content(f"Set {setting}. With OpenLLMetry, leave TRACELOOP_TRACE_CONTENT unset.")
     if span.text("gen_ai.request.previous_response.id"):
-        raise Invalid("The start of the conversation is stored at the provider, and is not in the span.", "NO_CONTENT")
+        raise turns.part_missing()
     if isinstance(system, str) and system.startswith("[{"):  # Some instrumentations write plain text.
         system = span.json("gen_ai.system_instructions")
     tools, wanted = span.json("gen_ai.tool.definitions"), openllmetry.response_format(span)

@@ -35,12 +35,10 @@ def read(row: Json) -> LoggedCall | None:
     if shape is None or span.is_outer:
         raise NotACall("The span is not a call to a chat model, or only wraps one.")
     if span.failed:
-        raise Invalid("The call failed, so it has no answer.", "CALL_FAILED")
+        raise Invalid("The call failed, so it has no answer.", "FAILED_CALL")
     content = _READERS[shape](span)
     facts = _facts(span, content.facts)
-    why_broken = _why_broken(span, content, facts)
-    if not (content.answer or why_broken):
-        raise Invalid("The span's answer is empty.", "NO_CONTENT")
+    why_broken = _why_broken(span, content, facts) or (None if content.answer else "The answer is empty.")
     conversation_id = span.text(*names.CONVERSATION)
     return LoggedCall(shape, content.prompt, content.answer, facts, why_broken, conversation_id=conversation_id)
 
