@@ -19,6 +19,7 @@ def all_routes(server):
     registered = iter_route_contexts(App(server.installation).api.routes)
     found = [(method, route.path_format) for route in registered for method in route.methods - {"HEAD"}]
     found += [("POST", f"/v1/{api.path}") for api in API_FORMATS]
+    found += [("POST", "/v1/traces"), ("POST", "/v1/litellm")]
     return [*found, ("GET", "/v1/models"), ("GET", "/v1/models/{model}")]
 
 
@@ -76,6 +77,8 @@ def good_request(method, path, ids):
         "POST }/runs": {"worker": "outside", "samples": chosen},
         "POST /sample-runs": {"samples": chosen, "grader_ids": [ids["grader_id"]]},
         "POST /verdicts": {"verdicts": [{"item_id": 1, "dimensions": {"tone": 1}}]},
+        "POST /v1/traces": {"resourceSpans": []},
+        "POST /v1/litellm": {"status": "failure"},
         "POST /traces": {"deployment_id": ids["source"], "messages": user("Hello"), "feedback": {"verdict": "bad"}},
         "POST /signals": {"verdict": "corrected", "correction": "No."},
         "POST /labels": {"labels": ["new"]},

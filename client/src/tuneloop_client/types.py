@@ -827,6 +827,14 @@ class Trial(TypedDict):
     skipped: str | None
 
 
+class LiteLLMReply(TypedDict):
+    """A call that no source consents to is in neither count. A repeat is accepted, and saved once."""
+
+    accepted: int
+    refused: int
+    message: str
+
+
 class LiveDeployment(TypedDict):
     status: Literal["serving", "failed"]
     checked_at: str
@@ -899,7 +907,7 @@ class Minimums(TypedDict):
 
 class MissedCalls(TypedDict):
     tag: str
-    reason: Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
+    reason: Literal["no_pipeline", "too_large", "incomplete", "unreadable", "spool_full"]
     calls: int
     last_at: str
 
@@ -929,6 +937,11 @@ class NumberRuleBody(TypedDict):
     expected: NotRequired[float | None]
     tolerance: NotRequired[float]
     tolerance_percent: NotRequired[float]
+
+
+class OtlpRefusals(TypedDict):
+    rejectedSpans: str
+    errorMessage: str
 
 
 class ParentUse(TypedDict):
@@ -1656,6 +1669,7 @@ class ToolCall(TypedDict):
 class GatewayError(TypedDict):
     type: Literal["error"]
     error: GatewayFault
+    message: NotRequired[str]
 
 
 class Imported(TypedDict):
@@ -1675,6 +1689,8 @@ class Imported(TypedDict):
     """Of the new samples, in the order of the rows."""
     by_shape: dict[str, int]
     already_present: int
+    skipped: int
+    """Rows of a log that are no calls to a chat model."""
     reviewed: int
     verdicts_replaced: int
     needs_review: int
@@ -1764,6 +1780,12 @@ class ModelNames(TypedDict):
     has_more: Literal[False]
     first_id: str | None
     last_id: str | None
+
+
+class OtlpReply(TypedDict):
+    """In protobuf, if the export was."""
+
+    partialSuccess: NotRequired[OtlpRefusals]
 
 
 class TagUse(TypedDict):

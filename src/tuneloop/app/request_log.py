@@ -9,11 +9,12 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuneloop.base import http, logs, metrics
+from tuneloop.gateway.tracing import routes as tracing
 from tuneloop.providers.formats.apis import API_FORMATS
 
 _HEADER = b"x-request-id"
 _VALID_ID = re.compile(rb"[A-Za-z0-9_-]{1,128}")
-_FIXED_ROUTES = {*http.PROBES, "/mcp", "/v1/models", *(f"/v1/{api.path}" for api in API_FORMATS)}
+_FIXED_ROUTES = {*http.PROBES, "/mcp", "/v1/models", *tracing.PATHS, *(f"/v1/{api.path}" for api in API_FORMATS)}
 _HUNG_UP = 499
 
 

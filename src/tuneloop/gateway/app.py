@@ -20,6 +20,7 @@ from tuneloop.gateway.local import LocalAnswer
 from tuneloop.gateway.recording import Reason, Recording, slugs_of
 from tuneloop.gateway.relay import Relay
 from tuneloop.gateway.takeover import Decision, Router
+from tuneloop.gateway.tracing import routes as tracing
 from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
 from tuneloop.pipelines import model_names
@@ -59,6 +60,7 @@ class Gateway:
                 counter.labels(label)
         self._session = upstreams.open_session()
         self._write_queue = WriteQueue(self._installation.db, self._installation.unsaved)
+        self._receiver = tracing.Receiver(self._installation, self._takeovers, self._write_queue)
         # Fill the caches now, so that calls are answered even if the database goes down before a workspace's first.
         for workspace_id in keys.workspaces_with_keys(self._installation.db):
             listing = self._takeovers.listing(workspace_id)
@@ -75,39 +77,48 @@ class Gateway:
         await self._write_queue.close()
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-        out = Responder(send)
+        out, headers, path = Responder(send), _headers_by_name(scope["headers"]), scope["path"].rstrip("/")
+        exporter = tracing.exporter_at(path, headers)
         try:
-            await self._route(scope, receive, out)
+            caller = keys.authenticate(self._installation.db, http.presented_key(headers))
+            caller.require("inference")
+            if exporter:
+                _require_method(scope, "POST")
+                body = await http.read_body(headers, receive)
+                outcome = await self._receiver.receive(caller.workspace_id, exporter, headers, body)
+                await exporter.send_outcome(out, outcome)
+            else:
+                await self._route(scope, caller.workspace_id, headers, receive, out)
         except RequestError as error:
-            await out.send_error(error)
+            await (exporter.send_error(out, error) if exporter else out.send_error(error))
         except http.HungUp:
             pass
 
-    async def _route(self, scope: Mapping[str, Any], receive: Receive, out: Responder) -> None:
-        headers = _headers_by_name(scope["headers"])
-        caller = keys.authenticate(self._installation.db, http.presented_key(headers))
-        caller.require("inference")
+    async def _route(
+        self, scope: Mapping[str, Any], workspace_id: str, headers: dict[bytes, bytes], receive: Receive, out: Responder
+    ) -> None:
         path = scope["path"].rstrip("/")
         if api := _API_AT_PATH.get(path):
             _require_method(scope, "POST")
             raw = await http.read_body(headers, receive)
             query = scope["query_string"].decode(errors="replace")
-            await self._answer(Call(caller.workspace_id, api, headers, query, raw), receive, out)
+            await self._answer(Call(workspace_id, api, headers, query, raw), receive, out)
         elif path == _MODELS:
             _require_method(scope, "GET")
             names = [
-                *self._takeovers.listing(caller.workspace_id).by_name,
-                *model_names.model_names(self._installation, caller.workspace_id),
+                *self._takeovers.listing(workspace_id).by_name,
+                *model_names.model_names(self._installation, workspace_id),
             ]
             await out.send_json(_model_list(list(dict.fromkeys(names))))
         elif path.startswith(f"{_MODELS}/"):
             _require_method(scope, "GET")
             name = path.removeprefix(f"{_MODELS}/")
-            if name not in self._takeovers.listing(caller.workspace_id).by_name:
-                await self._resolve(caller.workspace_id, name)
+            if name not in self._takeovers.listing(workspace_id).by_name:
+                await self._resolve(workspace_id, name)
             await out.send_json(_model_entry(name))
         else:
-            raise NotFound(f"The gateway has no such route. It answers {', '.join(_API_AT_PATH)} and {_MODELS}.")
+            known = ", ".join([*_API_AT_PATH, *tracing.PATHS])
+            raise NotFound(f"The gateway has no such route. It answers {known} and {_MODELS}.")
 
     async def _resolve(self, workspace_id: str, name: str) -> Served | Upstream:
         return model_names.version_named(self._installation, workspace_id, name) or await self._outside_pipelines(name)

@@ -28,7 +28,7 @@ from tuneloop.samples.capture import MAX_NAME_LENGTH, MAX_SAMPLE_BYTES, NewSampl
 from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.takeover.daily_totals import RoutedCall
 
-Reason = Literal["no_pipeline", "too_large", "incomplete", "spool_full"]
+Reason = Literal["no_pipeline", "too_large", "incomplete", "unreadable", "spool_full"]
 
 MAX_SLUGS = 16
 _MAX_SLUG_SHOWN = 64
@@ -73,9 +73,10 @@ class Recording:
                 installation.db, call.workspace_id, slugs, self._model, self._conversation_id, prompt
             )
         except Unavailable:
-            self._misses, self._counted_under = [], list(map(self._redacted_slug, slugs))
+            self._misses, self._counted_under = [], [redacted_slug(installation, slug) for slug in slugs]
             return
-        self._misses = self._as_misses(list(map(self._redacted_slug, consent.unknown_slugs)), "no_pipeline")
+        unknown = [redacted_slug(installation, slug) for slug in consent.unknown_slugs]
+        self._misses = self._as_misses(unknown, "no_pipeline")
         self._counted_under = (consent.slugs or [consent.source]) if consent.source else []
         if consent.source and prompt:
             self._source, self._tags, self._prompt = consent.source, consent.tags, prompt
@@ -187,9 +188,10 @@ class Recording:
     def _as_misses(self, slugs: list[str], reason: Reason) -> list[MissedCall]:
         return [(self._call.workspace_id, slug, reason) for slug in slugs]
 
-    def _redacted_slug(self, slug: str) -> str:
-        """An unknown slug can be anything, even a key pasted into the wrong header."""
-        return str(self._installation.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
+
+def redacted_slug(installation: Installation, slug: str) -> str:
+    """An unknown slug can be anything, even a key pasted into the wrong header."""
+    return str(installation.redactor.json(slug).value)[:_MAX_SLUG_SHOWN]
 
 
 def conversation_id_of(call: Call) -> str | None:
@@ -204,11 +206,18 @@ def _readable_prompt(call: Call) -> Prompt | None:
 
 
 def slugs_of(call: Call) -> list[str]:
-    named = call.headers.get(b"x-loop-pipeline", b"").decode(errors="replace").lower().split(",")
+    return slugs_in(call.headers.get(b"x-loop-pipeline", b"").decode(errors="replace"))
+
+
+def slugs_in(text: str) -> list[str]:
+    named = text.lower().split(",")
     return [slug[:MAX_NAME_LENGTH] for slug in dict.fromkeys(map(str.strip, named)) if slug][:MAX_SLUGS]
 
 
 def _id_in_header(call: Call, header: bytes) -> str | None:
+    return storable_id(call.headers.get(header, b"").decode(errors="replace").strip())
+
+
+def storable_id(value: str | None) -> str | None:
     """An ID that is too long to store is replaced by its hash."""
-    value = call.headers.get(header, b"").decode(errors="replace").strip()
-    return hashes.digest(value) if len(value) > MAX_NAME_LENGTH else value or None
+    return hashes.digest(value) if value and len(value) > MAX_NAME_LENGTH else value or None

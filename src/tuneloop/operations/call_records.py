@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from tuneloop.base import metrics
 from tuneloop.base.errors import Unavailable
+from tuneloop.operations import traced_copies
 from tuneloop.samples import capture, duplicate_calls, missed_calls
 from tuneloop.samples.capture import SampleRows
 from tuneloop.store.database import Connection, Database
@@ -118,6 +119,7 @@ def _still_wanted(conn: Connection, records: list[CallRecord], existing_ids: set
     for record in records:
         new = record.sample and record.sample.id not in known and record.sample.sample["workspace_id"] in existing_ids
         routed = record.routing and record.routing.pipeline_id in existing_ids
+        routed = routed and (new or not traced_copies.is_traced(record.sample))
         missed = record.near_miss and record.near_miss.pipeline_id in existing_ids
         wanted.append(
             replace(
@@ -135,9 +137,8 @@ def _insert(conn: Connection, records: Sequence[CallRecord]) -> int:
     saved = 0
     for _, of_a_day in groupby(records, lambda record: record.at.date()):
         some = list(of_a_day)
-        new_ids = capture.insert(conn, [record.sample for record in some if record.sample])
-        routed = [(record.routing, record.sample.id if record.sample else None) for record in some if record.routing]
-        daily_totals.record(conn, routed, new_ids, some[-1].at)
+        new_ids = capture.insert(conn, traced_copies.link(conn, [record.sample for record in some if record.sample]))
+        daily_totals.record(conn, _routed(some, set(new_ids)), new_ids, some[-1].at)
         daily_totals.record_near_misses(conn, [record.near_miss for record in some if record.near_miss], some[-1].at)
         misses: Counter[MissedCall] = Counter()
         for record in some:
@@ -145,6 +146,17 @@ def _insert(conn: Connection, records: Sequence[CallRecord]) -> int:
         missed_calls.count(conn, misses, some[-1].at)
         saved += len(new_ids)
     return saved
+
+
+def _routed(records: list[CallRecord], new_ids: set[str]) -> list[tuple[RoutedCall, str | None]]:
+    """A repeat at the gateway is one more call that was answered. A repeat in a trace is the same call again."""
+    routed = []
+    for record in records:
+        sample_id = record.sample.id if record.sample else None
+        if record.routing and (sample_id in new_ids or not traced_copies.is_traced(record.sample)):
+            routed.append((record.routing, sample_id))
+        new_ids -= {sample_id}
+    return routed
 
 
 def _as_miss(record: CallRecord) -> CallRecord:

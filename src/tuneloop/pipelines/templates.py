@@ -45,7 +45,7 @@ def key_of(known: Mapping[str, Template], texts: PromptTexts) -> str | None:
 
 
 def texts_of(sample: Sample) -> PromptTexts:
-    return PromptTexts(sample.prompt, imported=sample.origin == "imported")
+    return PromptTexts(sample.prompt, imported=sample.is_from_log)
 
 
 def some_samples(conn: Connection, pipeline: Pipeline) -> list[Sample]:
@@ -117,7 +117,7 @@ class TemplateSync:
 
 def infer(read: Sequence[Sample]) -> list[Variant]:
     """`read` is oldest first."""
-    imported = {place for place, sample in enumerate(read) if sample.origin == "imported"}
+    imported = {place for place, sample in enumerate(read) if sample.is_from_log}
     return [_as_held(one, read) for one in template_inference.infer([sample.prompt for sample in read], imported)]
 
 

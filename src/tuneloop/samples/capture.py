@@ -48,6 +48,7 @@ class NewSample:
     request_id: str | None = None
     called_at: datetime | None = None  # Where a log gives it. Retention goes by when the sample was saved.
     job_name: str | None = None  # What a log calls the job.
+    traced_by: str | None = None  # The kind of instrumentation that sent it live.
     usage: Usage = field(default_factory=Usage)
     latency_ms: int | None = None
     metadata: dict[str, Any] | None = None
@@ -150,6 +151,8 @@ def _rows(
     }
     if new.called_at:
         content["logged_time"] = new.called_at.isoformat()
+    if new.traced_by:
+        content["traced_by"] = new.traced_by
     if mention_digests := parts.mention_digests():
         content["mentions"] = mention_digests
     folded = searchable(prompt.value, answer.value) + _searchable_correction(feedback_row)

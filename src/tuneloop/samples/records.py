@@ -77,6 +77,7 @@ class Sample:
     latency_ms: int | None = None
     logged_time: str | None = None
     job_name: str | None = None
+    traced_by: str | None = None
     metadata: dict[str, Any] | None = None
     request_id: str | None = None
     model_version: str | None = None
@@ -85,6 +86,11 @@ class Sample:
     @property
     def called_at(self) -> datetime:
         return datetime.fromisoformat(self.logged_time) if self.logged_time else self.created_at
+
+    @property
+    def is_from_log(self) -> bool:
+        """Whether it was imported or traced, so that its tools and schema may have been left out."""
+        return self.origin == "imported" or self.traced_by is not None
 
     @property
     def usage(self) -> Usage:

@@ -154,6 +154,7 @@ samples = sa.Table(
     _required("tags"),
     _required("kind", sa.BigInteger),
     sa.Index(None, "kind", "created_at"),
+    sa.Index(None, "turn_key"),  # Finds the gateway's copy of a traced call.
     sqlite_autoincrement=True,
 )
 _is_turn = samples.c.conversation_id.is_not(None)

@@ -1,7 +1,7 @@
 """The routes that FastAPI does not know: /v1 is plain ASGI. Their bodies are OpenAI's and Anthropic's to define."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -56,6 +56,25 @@ class ModelNames(TypedDict):
     last_id: str | None
 
 
+class OtlpRefusals(TypedDict):
+    rejectedSpans: str
+    errorMessage: str
+
+
+class OtlpReply(TypedDict):
+    """In protobuf, if the export was."""
+
+    partialSuccess: NotRequired[OtlpRefusals]
+
+
+class LiteLLMReply(TypedDict):
+    """A call that no source consents to is in neither count. A repeat is accepted, and saved once."""
+
+    accepted: int
+    refused: int
+    message: str
+
+
 class GatewayFault(Fault):
     type: str
 
@@ -63,9 +82,10 @@ class GatewayFault(Fault):
 class GatewayError(TypedDict):
     type: Literal["error"]
     error: GatewayFault
+    message: NotRequired[str]  # Only for an OTLP export, whose sender looks here.
 
 
-SCHEMAS = (ModelName, ModelNames, GatewayError)
+SCHEMAS = (ModelName, ModelNames, OtlpReply, LiteLLMReply, GatewayError)
 
 
 def json_of(schema: Json | str) -> Json:
@@ -80,6 +100,8 @@ def paths() -> dict[str, dict[str, Json]]:
         "/v1/chat/completions": _completion_route("chat/completions", "messages", _TURNS, "choices"),
         "/v1/responses": _completion_route("responses", "input", {"anyOf": [_TEXT, _TURNS]}, "output"),
         "/v1/messages": _completion_route("messages", "messages", _TURNS, "content"),
+        "/v1/traces": _export_route("export_spans", "Save the calls in an OTLP export of spans", "OtlpReply"),
+        "/v1/litellm": _export_route("export_litellm_calls", "Save the calls that LiteLLM logs", "LiteLLMReply"),
         "/v1/models": {
             "get": _operation("list_model_names", "List the model names that answer", json_of("ModelNames"))
         },
@@ -106,6 +128,19 @@ def _completion_route(path: str, question: str, question_schema: Json, answer: s
         "requestBody": {"required": True} | json_of(rest | {"properties": body, "required": ["model", question]}),
     }
     return {"post": _operation(name, f"Ask a model through {api} API", reply) | asked}
+
+
+def _export_route(name: str, summary: str, reply: str) -> dict[str, Json]:
+    calls = {"type": "array", "items": {"type": "object"}}
+    if reply == "OtlpReply":
+        body = json_of({"type": "object", "properties": {"resourceSpans": calls}, "additionalProperties": True})
+        body["content"]["application/x-protobuf"] = {"schema": _TEXT | {"format": "binary"}}
+    else:
+        body = json_of({"anyOf": [calls, {"type": "object"}], "description": "Or one call on each line."})
+    consent = "Consent to save the calls that name no pipeline themselves: slugs, with commas between them."
+    header = {"name": "X-Loop-Pipeline", "in": "header", "description": consent, "schema": _TEXT}
+    asked = {"parameters": [header], "requestBody": {"required": True} | body}
+    return {"post": _operation(name, summary, json_of(reply)) | asked}
 
 
 def _operation(name: str, summary: str, reply: Json) -> Json:

@@ -248,7 +248,9 @@ class TagList(TypedDict):
 
 class MissedCalls(View[missed_calls.Missed]):
     tag: str = From[missed_calls.Missed]()(lambda m: m.slug)
-    reason: Annotated[str, documented_as(Literal["no_pipeline", "too_large", "incomplete", "spool_full"])] = same()
+    reason: Annotated[
+        str, documented_as(Literal["no_pipeline", "too_large", "incomplete", "unreadable", "spool_full"])
+    ] = same()
     calls: int = same()
     last_at: datetime = same()
 

@@ -15,6 +15,7 @@ _MISSED = {
     "no_pipeline": "no pipeline has that slug",
     "too_large": "too large",
     "incomplete": "cut short",
+    "unreadable": "traced without their whole text",
     "spool_full": "the spool was full",
 }
 _TRAININGS_SHOWN = 5

@@ -1,5 +1,6 @@
 """Writes a local model's reply in each API's format."""
 
+import re
 from abc import ABC, abstractmethod
 from itertools import count
 from typing import Any
@@ -10,6 +11,13 @@ from tuneloop.models.interface import Reply
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.providers.formats import sse
 from tuneloop.providers.formats.parameters import INCLUDE_LOGPROBS
+
+_OWN_ID = re.compile("(chatcmpl|resp|msg)_[0-9a-f]{31}")
+
+
+def is_own_id(reply_id: str) -> bool:
+    """Whether a reply's ID is one that tuneloop makes. OpenAI's and Anthropic's have other lengths."""
+    return _OWN_ID.fullmatch(reply_id) is not None
 
 
 class ReplyWriter(ABC):

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _convert_states()
     _store_drifts()
     _count_causes_and_adopt()
+    op.create_index("ix_samples_turn_key", "samples", ["turn_key"])
     _store_scans_and_splits()
     _meter_calls()
 
