@@ -99,8 +99,11 @@ def test_a_scan_of_the_newest_adopts_all_of_a_job(server, learned):
 
 def test_no_text_outlives_its_sample(server, learned, wait):
     server.call("PUT", "/api/loop/configs/app", {"enabled": True})
+    (odd,) = store(server, "app", [(ROUTING, "Who is this?", '{"saffron heron": 1}')])
     ids = store(server, "app", calls(60, [ROUTING, MOOD]))
     routing = job_with(scanned(server), ROUTING)
+    server.call("DELETE", f"/api/loop/traces/{odd}")
+    assert not server.holds("saffron heron")
     shown = routing["examples"][1]["question"]
     server.call("DELETE", f"/api/loop/traces/{routing['example_trace_ids'][1]}")
     assert len(job_with(server.call("GET", JOBS), ROUTING)["examples"]) == 2 and not server.holds(shown)

@@ -1634,6 +1634,7 @@ class JobForecast(TypedDict):
     fitted_on: int
     measured_on: int
     curve: list[ForecastPoint]
+    objection: str | None
 
 
 class FrozenGrader(TypedDict):

@@ -160,9 +160,17 @@ def _grouping(found: Sequence[Cluster]) -> Grouping:
 
 
 def _job(key: str, cluster: Cluster) -> Job:
-    forms = (answer_forms(row.answer) or [_PLAIN] for row in cluster.rows if row.answer)
-    tools = (f"{name}()" for row in cluster.rows for name in row.tool_names)
-    return Job(key, cluster.template, frozenset(chain(*forms, tools)))
+    return Job(key, cluster.template, _forms(cluster.rows))
+
+
+def answer_forms_of(calls: Sequence[Call]) -> frozenset[str]:
+    """Those of a job that has these calls."""
+    return _forms(list(map(RowReader().read, calls)))
+
+
+def _forms(rows: Sequence[Row]) -> frozenset[str]:
+    forms = (answer_forms(row.answer) or [_PLAIN] for row in rows if row.answer)
+    return frozenset(chain(*forms, (f"{name}()" for row in rows for name in row.tool_names)))
 
 
 def _keys(found: Sequence[Cluster]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from tuneloop.base.errors import RequestError
 from tuneloop.installation import Installation
 from tuneloop.jobs import advice, scan, scans, stored_calls
 from tuneloop.jobs.calls import Call
-from tuneloop.jobs.grouping import Job
+from tuneloop.jobs.grouping import Job, answer_forms_of
 from tuneloop.jobs.report import Forecast, JobReport
 from tuneloop.jobs.scans import Scan, StoredJob, Summary
 from tuneloop.models.interface import Interrupted
@@ -56,6 +56,7 @@ class _Members:
     holder_ids: dict[str | None, str] = field(default_factory=dict)  # By the name that the log gave the job.
     calls_by_name: dict[str | None, int] = field(default_factory=lambda: defaultdict(int))
     example_ids: dict[str | None, str] = field(default_factory=dict)  # By answer, so that they differ.
+    form_ids: dict[str, str] = field(default_factory=dict)  # By answer form.
     sample_rates: dict[str, float] = field(default_factory=dict)
     is_taken_over: bool = False
 
@@ -66,6 +67,9 @@ class _Members:
             written = (part for part, pattern in job.template.parts.items() if any(pattern.constants))
             if all(map(texts.has, written)) and job.template.fits(texts):
                 self.holder_ids[sample.job_name] = sample.id
+        if len(self.form_ids) < len(job.answer_forms):
+            for form in job.answer_forms & answer_forms_of([stored_calls.as_call(sample)]):
+                self.form_ids.setdefault(form, sample.id)
         if len(self.example_ids) < _EXAMPLES and sample.answer and not sample.broken:
             self.example_ids.setdefault(sample.given_key, sample.id)
 
@@ -107,7 +111,9 @@ class _Work:
         by_key, jobs = {job.key: job for job in grouping.jobs}, []
         for one in report.jobs:
             if holder_id := (its := members[one.key]).holder_id:
-                jobs.append(StoredJob(by_key[one.key], _qualified(one, its), holder_id, [*its.example_ids.values()]))
+                job = replace(by_key[one.key], answer_forms=frozenset())
+                ids = holder_id, list(its.example_ids.values()), sorted(set(its.form_ids.values()))
+                jobs.append(StoredJob(job, _qualified(one, its), *ids))
         return Summary(replace(report, jobs=[]), len(report.jobs), self._in_scope, rates), jobs
 
     def _read(self, sample_ids: Sequence[str]) -> Iterator[Sample]:

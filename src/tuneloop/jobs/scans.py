@@ -62,12 +62,13 @@ class Scan:
 
 @dataclass(frozen=True)
 class StoredJob:
-    """`report` is without its examples."""
+    """`job` is without its answer forms, and `report` without its examples. Those are any one sample's text."""
 
     job: Job
     report: JobReport
     holder_id: str
     example_ids: list[str]
+    form_ids: list[str]  # Samples that have its answer forms between them.
 
 
 def start(conn: Connection, workspace_id: str, scope: Scope, actor: str) -> None:

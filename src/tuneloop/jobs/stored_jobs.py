@@ -10,7 +10,7 @@ from tuneloop.base.wording import counted
 from tuneloop.installation import Installation
 from tuneloop.jobs import adoption, scans, splitting, stored_calls
 from tuneloop.jobs.adoption import Adoption
-from tuneloop.jobs.grouping import Grouping
+from tuneloop.jobs.grouping import Grouping, Job, answer_forms_of
 from tuneloop.jobs.report import JobReport, ScanReport
 from tuneloop.jobs.scan import example
 from tuneloop.jobs.scans import Scan, Scope, StoredJob, Summary
@@ -94,7 +94,7 @@ def adopt(
             instead = "Split that one" if splitting.can_split(conn, owner) else "Use that one"
             raise Conflict(f"The pipeline {owner.slug} has this job already, and a takeover. {instead} instead.")
         every = stored_calls.newest_ids(conn, stored_calls.where(conn, workspace_id, scan.scope), None)
-    grouping = Grouping([one.job for one in stored])
+        grouping = Grouping([_with_forms(conn, one) for one in stored])
     calls = map(stored_calls.as_call, stored_calls.read(installation.db, every))
     own = [call.sample_id or "" for call in calls if (found := grouping.job_of(call)) and found.key == chosen.job.key]
     return adoption.adopt(
@@ -106,6 +106,11 @@ def adopt(
         max_error=scan.scope.max_error,
         actor=actor,
     )
+
+
+def _with_forms(conn: Connection, stored: StoredJob) -> Job:
+    calls = [stored_calls.as_call(sample) for sample in records.by_ids(conn, stored.form_ids).values()]
+    return replace(stored.job, answer_forms=answer_forms_of(calls))
 
 
 def _pipelines_of(conn: Connection, workspace_id: str, jobs: list[StoredJob]) -> dict[str, Pipeline]:
