@@ -331,6 +331,11 @@ def test_a_reference_answer_outranks_a_category(question, column):
     assert (example.answer, example.verdict, example.right_answer) == (Answer(), "gold", Answer("No rain."))
 
 
+def test_a_category_is_not_taken_for_a_reference_that_one_row_lacks():
+    _, lacking = parse_rows([{"question": "q", "category": "x", "reference": "a"}, {"question": "r", "category": "y"}])
+    assert (lacking.shape, lacking.answer) == ("question_only", Answer())
+
+
 def test_a_reference_that_is_no_answer():
     assert read({"question": "Rain?", "answer": "No.", "reference": "The almanac"}).right_answer is None
     assert read({"text": "Charged twice", "reference": "T-1041", "category": "billing"}).answer == Answer("billing")

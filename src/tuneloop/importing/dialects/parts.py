@@ -90,7 +90,7 @@ def _result(fields: dict[str, Any]) -> dict[str, Any]:
         value = [inner for part in value for _, inner in read(part)]
     elif value is not None:
         value = as_text(value)
-    call_id, tool = first(fields, *tools.CALL_IDS), first(fields, "name", "toolname")
+    call_id, tool = tools.read_id(fields), first(fields, "name", "toolname")
     return {"role": "tool", "content": value, "tool_call_id": call_id, "tool": tool}
 
 

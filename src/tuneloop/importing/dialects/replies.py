@@ -98,9 +98,10 @@ def _in_object(reply: dict[str, Any]) -> dict[str, Any] | None:
             return _with_end(message, reply)  # One choice, or the reply of Ollama, Cohere or Bedrock's Converse.
         case (
             {"response": str(text), "model": _, "done": _}  # Ollama's.
-            | {"completion": str(text), "stop_reason": _}  # The rest are those of models on Bedrock.
+            | {"completion": str(text), "stop_reason": _}  # This and the next two are those of models on Bedrock.
             | {"generation": str(text), "stop_reason": _}
             | {"text": str(text), "generation_id": _}
+            | {"raw": str(text), "tasks_output": list()}  # CrewAI's.
         ):
             return _with_end({"role": "assistant", "content": text}, reply)
         case {"outputs": [{"text": str(text), "stop_reason": reason}]} | {
@@ -109,9 +110,9 @@ def _in_object(reply: dict[str, Any]) -> dict[str, Any] | None:
             return {"role": "assistant", "content": text, "finish_reason": reason}
         case {"tool_calls": [dict(), *_]} if not langchain.as_message(reply):
             return {**reply, "role": "assistant"}
-        case {"content": list(), "stop_reason": _} | {"content": _, "additional_kwargs": dict()} if (
-            turns.role_of(reply) is None
-        ):
+        case {"content": list(), "stop_reason": _} if turns.role_of(reply) in (None, "assistant"):
+            return {**reply, "role": "assistant", "type": "message"}
+        case {"content": _, "additional_kwargs": dict()} if turns.role_of(reply) is None:
             return {**reply, "role": "assistant"}
         case {"response": dict(inner)} | {"raw": dict(inner)} if _is_whole_reply({"body": inner}):
             return message_in(inner)

@@ -3,11 +3,10 @@
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.dialects.values import as_object, first, folded, loaded, parsed
+from tuneloop.importing.dialects.values import as_object, as_text, first, folded, loaded, parsed
 from tuneloop.prompts import conversation
 
 _CALL_WRAPPERS = ("toolcall", "toolinvocation", "functioncall", "tooluse", "function")
-CALL_IDS = ("callid", "toolcallid", "tooluseid", "id")
 _ARGUMENTS = ("arguments", "args", "input", "parameters", "params", "functionarguments")
 _OTHER_SCHEMA_NAMES = ("inputschema", "parametersjsonschema")
 _CHOICES = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
@@ -24,17 +23,23 @@ def read_call(call: Any) -> Any:
     if not isinstance(call, dict) or call.get("type") in ("custom", "custom_tool_call"):
         return call
     fields = folded(call)
-    call_id = first(fields, *CALL_IDS)
+    call_id = read_id(fields)
     if isinstance(fields.get("value"), str):  # LLaMA-Factory's.
         fields = folded(parsed(fields["value"], "A tool call"))
     while inner := next((fields[name] for name in _CALL_WRAPPERS if isinstance(fields.get(name), dict)), None):
         fields = folded(inner)
-        call_id = call_id or first(fields, *CALL_IDS)
+        call_id = call_id or read_id(fields)
     arguments = first(fields, *_ARGUMENTS)
     unread = (value for name, value in fields.items() if not name.startswith(("provider", "extra")))
     if arguments is None and any(map(as_object, unread)):
         raise Invalid("A tool call keeps its arguments under an unknown name. Call them arguments.")
     return {"id": call_id, "name": first(fields, "name", "toolname", "functionname"), "arguments": arguments}
+
+
+def read_id(fields: dict[str, Any]) -> Any:
+    """That of a call, from the folded fields of the call or of its result. Azure's agents give a list."""
+    call_id = first(fields, "callid", "toolcallid", "tooluseid", "id")
+    return as_text(call_id) if isinstance(call_id, list) else call_id
 
 
 def is_definition(value: Any) -> bool:
@@ -87,7 +92,7 @@ def read_response_format(wanted: Any) -> dict[str, Any] | None:
             return {"type": "json_object"}
         case {"schema": dict()}:
             fields = wanted
-        case {"type": _} | {"properties": _} | {"anyOf": _} | {"$ref": _}:
+        case {"type": "object" | "array" | "string"} | {"properties": _} | {"anyOf": _} | {"$ref": _}:
             fields = {"schema": wanted}
         case _:
             return None

@@ -66,7 +66,10 @@ def from_responses(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def part_missing() -> Invalid:
-    return Invalid("The call continues a conversation that the provider kept, so the log has only part of its prompt.")
+    return Invalid(
+        "The call continues a conversation that the provider kept, so the log has only part of its prompt.",
+        "HIDDEN_CONTENT",
+    )
 
 
 class _Reading:
@@ -145,6 +148,10 @@ class _Reading:
             self._unanswered = [call for call in calls[: conversation.MAX_TOOL_CALLS] if isinstance(call, dict)]
             self._pairs_by_order = False
         elif turn["role"] == "tool" and self._unanswered:
+            if any(
+                "id" in turn and call.get("id") == turn["id"] for call in self._unanswered
+            ):  # OpenTelemetry's events.
+                turn.setdefault("tool_call_id", turn["id"])
             call_id, named = turn.get("tool_call_id"), self._call_of(turn.get("tool"))
             by_id = (call for call in self._unanswered if call_id and call.get("id") == call_id)
             call = next(by_id, named or self._unanswered[0])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.logs import batch_join, bodies, formats, otlp
+from tuneloop.importing.logs import batch_join, bodies, formats, langfuse, langsmith, otlp
 from tuneloop.importing.logs.call import NotACall
 from tuneloop.importing.readers.rows import FileRow
 from tuneloop.importing.shapes.columns import ASKING, fold
@@ -78,7 +78,7 @@ def _calls_in(row: dict[str, Any]) -> Iterable[Any] | None:
         return otlp.span_rows(row)
     if "scopeSpans" in row or "scopeLogs" in row:  # A large export is read a resource at a time.
         return otlp.span_rows({"resourceSpans": [row], "resourceLogs": [row]})
-    return None
+    return langfuse.unwrap(row) or langsmith.unwrap(row)
 
 
 def _message_of(event: Any) -> Any:

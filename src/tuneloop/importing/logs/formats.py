@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from tuneloop.importing.logs import bedrock, helicone, litellm, openai_batch, pairs
+from tuneloop.importing.logs import bedrock, helicone, langfuse, langsmith, litellm, openai_batch, pairs
 from tuneloop.importing.logs.call import LoggedCall
 from tuneloop.importing.logs.spans import reader as spans
 
 # Each gives None for a row that is not of its format, and raises `Invalid` for one of its own that it cannot read.
 _READERS: tuple[Callable[[dict[str, Any]], LoggedCall | None], ...] = (
+    langfuse.read,
+    langsmith.read,
     spans.read,
     bedrock.read,
     openai_batch.read,

@@ -9,10 +9,12 @@ from tuneloop.importing.dialects.turns import Turn
 from tuneloop.importing.dialects.values import as_object, first, first_text, folded, loaded
 from tuneloop.importing.logs.call import CallFacts, LoggedCall
 from tuneloop.importing.shapes import conversations
+from tuneloop.importing.shapes.columns import is_blank
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import broken_answers, usage
 
 _SETTINGS = ("system", "tools", "functions", "tool_choice", "response_format", "output_config", "output_format")
+_AROUND_A_PROMPT = {"prompt", "system", "model", "temperature", "max_tokens", "stream"}
 _LIMITS = ("maxcompletiontokens", "maxoutputtokens", "maxtokens")
 
 
@@ -55,23 +57,38 @@ def read_call(
 
 
 def _request(asked: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    value = conversations.unwrapped(asked)
-    match value:
-        case {"messages": list()} | [{"role": _}, *_] if not (requests.is_request(value) or turns.are_turns(value)):
-            raise Invalid("The messages must be a list of objects, each with a role and content.")
-        case {"input": str(), "model": _} | {"contents": _, "config": _}:
-            pass
-        case _ if not (requests.is_request(value) or turns.are_turns(value)):
-            if value in (None, [], {}) or not conversations.as_text(value).strip():
-                raise Invalid("The question is empty.", "EMPTY_QUESTION")
-            value = [{"role": "user", "content": conversations.as_text(value)}]
-    if isinstance(value, list):
-        value = {"messages": value}
+    value = _as_request(conversations.unwrapped(asked))
     if isinstance(value.get("messages"), list):
         value = value | {"messages": [_with_calls_from_text(message) for message in value["messages"]]}
     request = requests.read(value)
     fallbacks = settings | requests.read_settings(settings | {"system": _loaded_system(settings.get("system"))})
     return request | {name: fallbacks.get(name) for name in _SETTINGS if not request.get(name)}
+
+
+def _as_request(asked: Any) -> dict[str, Any]:
+    match value := loaded(asked):
+        case list() if turns.are_turns(value):
+            return {"messages": value}
+        case dict() if requests.is_request(value):
+            return value
+        case {"content": _} | {"parts": _} if turns.are_turns([value]):
+            return {"messages": [value]}
+        case {"content": "role"}:  # What is left of messages that LangSmith's exporter has mangled.
+            raise conversations.hidden()
+        case {"input": str(), "model": _} | {"contents": _, "config": _}:
+            return value
+        case {"prompt": str(text)} if value.keys() <= _AROUND_A_PROMPT:
+            return value | {"messages": [{"role": "user", "content": text}]}
+        case {"args": [], "kwargs": dict(inner)} if inner:  # Those of a function that a decorator traced.
+            if requests.is_request(inner) or "prompt" in inner:
+                return _as_request(inner)
+        case {"args": [inner]} if not value.get("kwargs") and value.keys() <= {"args", "kwargs"}:
+            return _as_request(inner)
+        case {"messages": list()} | [{"role": _}, *_]:
+            raise Invalid("The messages must be a list of objects, each with a role and content.")
+    if is_blank(asked):
+        raise Invalid("The question is empty.", "EMPTY_QUESTION")
+    return {"messages": [{"role": "user", "content": conversations.as_text(asked)}]}
 
 
 def _loaded_system(system: Any) -> Any:
@@ -84,9 +101,10 @@ def _loaded_system(system: Any) -> Any:
 
 def _prompt(request: dict[str, Any], leading_up: list[Turn]) -> Prompt:
     said = leading_up if any(turn["role"] == "user" for turn in leading_up) else request["messages"] + leading_up
-    if said and said[0]["role"] == "tool":
+    roles = [turn["role"] for turn in said]
+    if roles[:1] == ["tool"] or (roles[:1] == ["assistant"] and "tool" in roles and "user" not in roles):
         raise turns.part_missing()
-    if request["system"] and not any(turn["role"] in ("system", "developer") for turn in said):
+    if request["system"] and {"system", "developer"}.isdisjoint(roles):
         said = [{"role": "system", "content": request["system"]}, *said]
     prompt = conversations.read_prompt(request | {"system": None}, said)
     if not any(message["content"].strip() or {"tool_calls", "omitted"} & message.keys() for message in prompt.messages):
@@ -126,7 +144,11 @@ def _facts(request: dict[str, Any], output: Any, turn: Turn, logged: CallFacts) 
     reply = folded(langchain.as_message(whole) or whole) if replies.message_in(whole) else {}
     metadata = folded(turn.get("responsemetadata"))
     reported = first(reply, "usage", "usagemetadata") or turn.get("usagemetadata")
-    counted = usage.read(gemini.usage_metadata(reported) or reported)
+    counted = usage.read(gemini.usage_metadata(reported) or reported, first(reply | metadata, "servicetier"))
+    details = as_object(as_object(reported).get("input_token_details"))
+    # LangSmith and LangChain count Anthropic's writes to the cache by how long they last.
+    written = sum(count for name, count in details.items() if name.startswith("ephemeral") and usage.is_count(count))
+    counted = replace(counted, cache_write_tokens=counted.cache_write_tokens or written)
     version = first_text(first(reply, "model", "modelversion"), first(metadata, "modelname", "model"))
     return replace(
         logged,

@@ -28,7 +28,8 @@ def read_answers(columns: Columns, question: Question) -> tuple[list[Turn], list
 
     given = [question.last_turn] if question.last_turn else []
     given = given or turns_of(*_answer_columns(columns))
-    if not question.last_turn and (calls := conversations.parsed(columns.get("toolcalls"), "The tool_calls cell")):
+    has_calls_apart = not (question.last_turn or columns.has("toolcallnames"))  # Langfuse's only index its output.
+    if has_calls_apart and (calls := conversations.parsed(columns.get("toolcalls"), "The tool_calls cell")):
         given = [*given[:-1], (given[-1] if given else {"role": "assistant"}) | {"tool_calls": tools.read_calls(calls)}]
     chosen, rejected = turns_of(*names.CHOSEN), turns_of(*names.REJECTED)
     if not rejected:

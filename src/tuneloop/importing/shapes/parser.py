@@ -13,7 +13,7 @@ from tuneloop.importing.logs import pairs
 from tuneloop.importing.logs.call import CallFacts, LoggedCall, NotACall
 from tuneloop.importing.shapes import columns as names
 from tuneloop.importing.shapes import conversations, labels
-from tuneloop.importing.shapes.answers import read_answers, read_class
+from tuneloop.importing.shapes.answers import gold_columns, read_answers, read_class
 from tuneloop.importing.shapes.columns import Columns
 from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.importing.shapes.questions import Question, question_columns, read_prompt, read_question
@@ -79,7 +79,7 @@ class _PageContext:
     @cached_property
     def beside_answers(self) -> set[tuple[str, ...]]:
         """The question and class columns of the rows that have an answer column."""
-        return {_class_layout(columns) for columns in self._tables if columns.has(*names.ANSWERING)}
+        return {_class_layout(columns) for columns in self._tables if _has_answer_column(columns)}
 
     @cached_property
     def numeric_columns(self) -> set[str]:
@@ -139,6 +139,10 @@ def _objecting(row: dict[str, Any], unread: tuple[str, ...], context: _PageConte
     """The unread columns whose value could mean that the answer is bad."""
     bad = (name for name in unread if labels.is_bad(row[name]))
     return tuple(name for name in bad if not (labels.as_number(row[name]) and name in context.numeric_columns))
+
+
+def _has_answer_column(columns: Columns) -> bool:
+    return columns.has(*names.ANSWERING) or bool(gold_columns(columns))
 
 
 def _class_layout(columns: Columns) -> tuple[str, ...]:

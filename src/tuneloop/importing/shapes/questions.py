@@ -13,7 +13,6 @@ from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.prompts.conversation import Prompt
 
 _REQUEST_FIELDS = {
-    "tooldefinitions": "tools",
     "tools": "tools",
     "functions": "functions",
     "toolchoice": "tool_choice",
@@ -87,10 +86,12 @@ def read_prompt(columns: Columns, question: Question, leading_up: list[Turn]) ->
         said = [{"role": "system", "content": "\n\n".join([*lead, conversations.as_text(context)])}, *said[len(lead) :]]
     request = {name: value for name, value in question.request.items() if name != "system"}
     for column, name in _REQUEST_FIELDS.items():
-        if (cell := columns.get(column)) is not None and not (column == "tooldefinitions" and request.get("tools")):
+        if (cell := columns.get(column)) is not None:
             is_word = column == "toolchoice" and isinstance(cell, str) and not cell.lstrip().startswith("{")
             request[name] = cell if is_word else conversations.parsed(cell, f"The {name} cell")
-    request["tools"] = tools.read_definitions(request.get("tools"))
+    # Azure's rows have `tool_definitions`. Langfuse's column of that name is only an index of its own.
+    defined = request.get("tools") or (None if columns.is_langfuse else columns.get("tooldefinitions"))
+    request["tools"] = tools.read_definitions(defined)
     if conversations.is_anthropic(request, said):
         question.shape = "anthropic"
     return conversations.read_prompt(request, said)

@@ -27,18 +27,22 @@ def read(span: Span) -> Content:
         return Content(call.prompt, call.answer, ["incomplete" if call.why_broken else "stop"], call.facts)
     if span.dropped_some:
         raise lost_attributes()
-    asked = numbered(span.attributes, "llm.input_messages", gapless=True)
+    asked = input_messages(span.attributes)
     answered = numbered(span.attributes, "llm.output_messages")
     if not asked or not answered:
         raise no_content(_ADVICE)
     wanted = {name: settings.get(name) for name in ("tools", "tool_choice", "response_format")}
-    prompt = messages.read_prompt([_message(one) for one in asked], **wanted)
+    prompt = messages.read_prompt(asked, **wanted)
     answer = conversation.read_answer(_message(answered[0]))
     records = [] if span.text("output.value") == answer.text else _records(reply)
     finish_reasons = ["incomplete"] if any(map(broken_answers.ended_early, records)) else []
     ids = (record["id"] for record in records if isinstance(record, dict) and isinstance(record.get("id"), str))
     models = (model for name in ("model", "model_name") if isinstance(model := settings.get(name), str))
     return Content(prompt, answer, finish_reasons, CallFacts(id=next(ids, None), model=next(models, None)))
+
+
+def input_messages(attributes: Json) -> list[Json]:
+    return [_message(one) for one in numbered(attributes, "llm.input_messages", gapless=True)]
 
 
 def _body(span: Span, side: str) -> Any:
