@@ -1,6 +1,7 @@
 """The logs that hold providers' own bodies."""
 
 import json
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -124,9 +125,11 @@ def test_every_log_gives_the_same_call(shape, row):
         ("FAILED_CALL", {"request": request(), "response": {"status_code": 500, "body": "Oops"}}),
         ("FAILED_CALL", {"request": request(), "response": "Slow down.", "status": "429"}),
         ("FAILED_CALL", {"request": request(), "response": None, "error": "timeout"}),
+        ("FAILED_CALL", {"prompt": "q", "response": "Slow down.", "model": "m", "status_code": "429"}),
         ("FAILED_CALL", litellm(status="failure", response={})),
         ("FAILED_CALL", helicone(response_status=429)),
         ("FAILED_CALL", bedrock(CONVERSE_ASKED, None, errorCode="ThrottlingException")),
+        ("UNKNOWN_REPLY", {"prompt": "q", "response": {"said": "a", "usage": reply()["usage"]}}),
         ("UNKNOWN_REPLY", {"request": request(), "response": {"status": 200, "headers": {}, "body": "<html>"}}),
         ("HIDDEN_CONTENT", litellm(response={"text": "redacted-by-litellm"})),
         ("HIDDEN_CONTENT", litellm(response=reply("redacted-by-litellm"))),
@@ -207,6 +210,28 @@ def test_bedrock_keeps_tools_and_calls_and_no_account():
 
 def test_helicones_rating_is_a_verdict():
     assert [read(helicone(feedback_rating=rating)).verdict for rating in (True, "false", None)] == ["good", "bad", None]
+
+
+def test_an_error_that_is_not_the_calls_does_not_refuse_its_row():
+    assert read(pair() | {"error": "wrong queue", "label": "bad"}).verdict == "bad"
+    assert read({"question": "Why was it declined?", "answer": "No funds.", "status": "failed"}).answer
+
+
+def damaged(value, chance):
+    """With one value, at any depth, replaced by one of another type."""
+    if not value or not isinstance(value, dict | list) or chance.random() < 0.15:
+        return chance.choice([None, True, -1, 1e300, "", "x", "{", [], [None], [[]], [{}], {}, {"role": []}])
+    copy, key = value.copy(), chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    copy[key] = damaged(value[key], chance)
+    return copy
+
+
+def test_a_damaged_row_is_read_or_refused_and_never_gives_a_raw_reply():
+    chance = random.Random(0)
+    rows = [damaged(row, chance) for _, row in CALLS for _ in range(60)]
+    answers = [one.answer.text for one in parse_rows(rows) if isinstance(one, ParsedRow)]
+    assert 0 < len(answers) < len(rows)
+    assert [text for text in answers if "usage" in text.lower()] == []
 
 
 def test_times_are_read_in_every_unit():

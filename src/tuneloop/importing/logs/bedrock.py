@@ -17,7 +17,8 @@ _NOT_FOR_CHAT = ("embed", "rerank", "image", "canvas", "stability.", "reel")
 
 
 def read(row: dict[str, Any]) -> LoggedCall | None:
-    if row.get("schemaType") != "ModelInvocationLog":
+    # A query may have picked only some of the fields.
+    if row.get("schemaType") != "ModelInvocationLog" and not {"modelId", "requestId", "input"} <= row.keys():
         return None
     model = _model(row.get("modelId"))
     if any(word in (model or "") for word in _NOT_FOR_CHAT):

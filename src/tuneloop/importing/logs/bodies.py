@@ -48,7 +48,28 @@ def is_reply(value: Any) -> bool:
     """Whether a provider sent this: an answer, whole or as a stream's events, or else an error or an embedding."""
     if api_of(value) or _api_of_stream(value) or converse_stream.is_stream(value):
         return True
-    return _is_error(value) or _is_embedding(value) or _is_another_apis(value)
+    return _is_error(value) or _is_embedding(value) or _is_another_apis(value) or is_unknown_reply(value)
+
+
+def is_unknown_reply(value: Any) -> bool:
+    """Whether it counts tokens or has choices as a reply does, yet holds no message that can be found."""
+
+    def has_marks(piece: Any) -> bool:
+        match piece:
+            case {"choices": [{"finish_reason": _} | {"delta": _}, *_]} | {"usageMetadata": dict()}:
+                return True
+        return isinstance(piece, dict) and usage.read(piece.get("usage")) != usage.Usage()
+
+    if not any(map(has_marks, value if isinstance(value, list) else [value])) or conversations.are_turns(value):
+        return False
+    try:
+        return replies.message_in(value) is None
+    except Invalid:
+        return True
+
+
+def unknown_reply() -> Invalid:
+    return Invalid("The reply is not that of any known API. Log the provider's own, or its text.", "UNKNOWN_REPLY")
 
 
 def read_call(shape: str, request: Any, reply: Any) -> LoggedCall:
@@ -182,4 +203,4 @@ def _why_no_answer(reply: Any) -> Invalid:
         return NotACall("The row is a call for embeddings.")
     if not reply:
         return no_content("The log does not hold the reply.")
-    return Invalid("The reply is not that of any known API, whole or as a stream's events.", "UNKNOWN_REPLY")
+    return unknown_reply()

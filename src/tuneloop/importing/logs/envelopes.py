@@ -27,6 +27,8 @@ def opened(row: FileRow) -> Iterator[FileRow]:
             yield FileRow(*place, None if is_error else fields, fields if is_error else None, part)
     except Invalid as error:
         yield FileRow(row.number, row.place, row.progress, error=error)
+    except RecursionError:
+        yield FileRow(row.number, row.place, row.progress, error=Invalid("The row is nested too deeply.", "TOO_DEEP"))
 
 
 def is_log(row: Any) -> bool:

@@ -7,7 +7,9 @@ from tuneloop.importing.dialects import requests
 from tuneloop.importing.logs import bodies, own_columns
 from tuneloop.importing.logs.call import CallFacts, LoggedCall
 from tuneloop.importing.shapes import columns as names
+from tuneloop.importing.shapes import labels
 from tuneloop.importing.shapes.columns import fold, is_blank
+from tuneloop.prompts.conversation import Answer
 from tuneloop.providers.formats import broken_answers
 
 SHAPE = "request_response"
@@ -42,8 +44,10 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
         return None
     answered, reply, envelope = _find_reply(row)
     is_log = answered or any(fold(name) in _REPLY for name in row) or not asked <= _PARAMETERS
-    if is_log and (failure := own_columns.failure_of(envelope) or own_columns.failure_of(row)):
+    if failure := own_columns.failure_of(envelope):
         raise failure
+    if is_log:
+        _refuse_failed(row)
     if not answered:
         return None
     call = bodies.read_call(SHAPE, request, reply)
@@ -60,7 +64,7 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
         call.prompt,
         call.answer,
         facts if facts.id else replace(facts, id=own_columns.as_id(row.get("id"))),
-        call.why_broken or broken_answers.why_broken(call.prompt, call.answer, row, metadata),
+        call.why_broken or broken_answers.why_broken(call.prompt, Answer(), row, metadata),
         conversation_id=None if conversation_id is None else own_columns.as_id(str(conversation_id).strip()),
         metadata=metadata if isinstance(metadata, dict) else None,
         unread=tuple(name for name, cell in row.items() if name not in read and not is_blank(cell)),
@@ -70,9 +74,22 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
 def facts_of_table_row(row: dict[str, Any], request: dict[str, Any]) -> tuple[CallFacts, list[str]]:
     """For a row that `read` has left: what its columns, and any whole reply in one, say about the call."""
     _, reply, _ = _find_reply(row)
+    if bodies.is_unknown_reply(reply):
+        raise bodies.unknown_reply()
     facts, read = own_columns.with_facts(row, bodies.facts_of(request, reply))
+    if facts.model or facts.usage.prompt_tokens is not None:  # In other tables, a status is that of something else.
+        _refuse_failed(row)
     # Beside a question, an `id` is more often the question's than the call's.
     return (replace(facts, id=own_columns.as_id(row.get("id"))) if request and not facts.id else facts), read
+
+
+def _refuse_failed(row: dict[str, Any]) -> None:
+    """Unless someone has reviewed the row: its `error` may then say what is wrong with the answer."""
+    if failure := own_columns.failure_of(row):
+        columns = names.Columns(row)
+        right = columns.all(*names.CORRECTION, *names.GOLD, *names.OTHER_GOLD, *names.CHOSEN)
+        if all(map(is_blank, right)) and not any(map(labels.is_bad, columns.all(*names.VERDICT))):
+            raise failure
 
 
 def _find_request(row: dict[str, Any]) -> tuple[set[str], dict[str, Any] | None]:
