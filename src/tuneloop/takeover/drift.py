@@ -13,6 +13,8 @@ ALARM_EVIDENCE = 9.0
 SUSPECT_EVIDENCE = 3.0
 CHANGE_EVIDENCE = 13.0  # Higher, since it is the best of all places and sizes of a change.
 LOST_THRESHOLD_EVIDENCE = 7.0  # The same, once a refit has taken the threshold away, which is evidence too.
+# A change for the better retires the audits with the most errors, so a false one would loosen the threshold unseen.
+IMPROVEMENT_EVIDENCE = 25.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ def against_itself(wrong: Sequence[bool], min_evidence: float) -> Change | None:
     if likeliest is None or (evidence := likeliest[0] - _log_likelihood(errors[-1], total)) < min_evidence:
         return None
     start = likeliest[1]
-    return Change(evidence, start, errors[start] / start < errors[-1] / total)
+    is_worse = errors[start] / start < errors[-1] / total
+    return Change(evidence, start, is_worse) if is_worse or evidence >= IMPROVEMENT_EVIDENCE else None
 
 
 def _log_likelihood(errors: int, size: int) -> float:
