@@ -62,6 +62,15 @@ def test_a_rise_that_cost_the_threshold_raises_the_alarm_though_it_is_under_twic
     assert guards.find_drift(lost, results[80:], 0.1) is None
 
 
+def test_a_lucky_run_does_not_retire_the_audits_that_have_errors():
+    def drift_after(early_errors):
+        wrong = [seq < 80 and seq % (80 // early_errors) == 0 for seq in range(300)]
+        return guards.find_drift(guards.Fit(), [guards.Result(seq, -1, one) for seq, one in enumerate(wrong)], 0.05)
+
+    assert drift_after(10) is None
+    assert not drift_after(40).is_worse
+
+
 def test_a_doubled_error_rate_raises_the_alarm_and_the_bound_itself_seldom_does():
     assert median(takeover_bound.audits_to_alarm(0.1, random.Random(seed), 10**5) for seed in range(100)) < 500
     assert takeover_bound.false_alarms(0.05, audits=5000, runs=100) <= 0.03
