@@ -27,6 +27,8 @@ class ImportResult:
     rows: int = 0
     imported: int = 0
     already_present: int = 0
+    skipped: int = 0
+    """Rows of a log that are no calls to a chat model."""
     reviewed: int = 0
     needs_review: int = 0
     by_shape: Counter[str] = field(default_factory=Counter)
@@ -41,6 +43,7 @@ class ImportResult:
         self.rows += rows
         self.imported += reply["imported"]
         self.already_present += reply["already_present"]
+        self.skipped += reply["skipped"]
         self.reviewed += reply["reviewed"]
         self.needs_review += reply["needs_review"]
         self.by_shape.update(reply["by_shape"])

@@ -2627,6 +2627,10 @@ class Sample(TypedDict):
     reasoning_tokens: int
     """Among completion_tokens."""
     latency_ms: int | None
+    called_at: str
+    """The time that its log gave, or else created_at."""
+    job_name: str | None
+    """What its log called the job."""
     metadata: dict[str, Any] | None
     redaction_report: dict[str, int]
     """How many values were redacted, by kind."""

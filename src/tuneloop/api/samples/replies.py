@@ -148,6 +148,8 @@ class Sample(View[records.Sample]):
     cache_write_tokens: int = same("Among prompt_tokens.")
     reasoning_tokens: int = same("Among completion_tokens.")
     latency_ms: int | None = same()
+    called_at: datetime = _sample(lambda s: s.called_at, "The time that its log gave, or else created_at.")
+    job_name: str | None = same("What its log called the job.")
     metadata: Json | None = same()
     redaction_report: Redactions = _sample(lambda s: s.all_redactions)
     feedback: FeedbackStatus = _sample(
