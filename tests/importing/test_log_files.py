@@ -5,7 +5,10 @@ import io
 import json
 import random
 
+import httpx
 import pytest
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from rich.console import Console
 
 from tests.support import file_rows
@@ -59,6 +62,21 @@ def test_envelopes_give_a_row_for_each_call(tmp_path):
     path = write(tmp_path / "a.jsonl", *lines)
     path.write_text(f"{path.read_text()}2026-03-01T12:00:00.000Z {json.dumps(pair('q4'))}\n")
     assert outcomes(path) == ["q1 shipping", "NOT_A_CALL", "q2 shipping", "NOT_A_CALL", "q3 shipping", "q4 shipping"]
+
+
+def test_an_export_of_spans_is_read_from_json_and_from_protobuf(tmp_path):
+    def said(role, text):
+        return {"stringValue": json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])}
+
+    values = {"gen_ai.input.messages": said("user", "q"), "gen_ai.output.messages": said("assistant", "a")}
+    values["gen_ai.operation.name"] = {"stringValue": "chat"}
+    span = {"name": "chat", "attributes": [{"key": key, "value": value} for key, value in values.items()]}
+    export = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+    binary = ParseDict(export, ExportTraceServiceRequest()).SerializeToString()
+    (tmp_path / "a.json").write_text(json.dumps(export, indent=1))
+    (tmp_path / "b.pb.gz").write_bytes(gzip.compress(binary))
+    (tmp_path / "c.pb").write_bytes(((len(binary).to_bytes(4) + binary) * 3)[:-1])
+    assert outcomes(tmp_path) == ["q a"] * 4 + ["UNREADABLE_FILE"]
 
 
 def test_a_scan_reads_tables_and_keeps_what_was_paid_for(tmp_path):
@@ -117,6 +135,12 @@ def test_an_import_counts_a_call_once_across_files_imports_and_the_api(server, t
     summary = send(server, first, write(tmp_path / "b.jsonl", pair(id="2")))
     assert (summary.imported, summary.by_shape.total(), summary.already_present) == (2, 2, 2)
     assert (summary.skipped, summary.refused) == (1, 1)
+    (sample,) = [one for one in server.loop.list_traces()["traces"] if one["request_id"] == "1"]
+    assert (sample["called_at"][:16], sample["job_name"], sample["cache_read_tokens"]) == (
+        "2026-03-01T12:00",
+        "router",
+        64,
+    )
     assert send(server, write(tmp_path / "c.jsonl", pair(id="3"), pair(id="2"))).imported == 1
 
     with_schema = pair(id="1") | {"request": request(response_format={"type": "text"})}
@@ -132,6 +156,17 @@ def test_a_call_that_was_captured_under_its_id_is_not_imported_again(server, tmp
     server.loop.capture("support", "gpt-4o", request()["messages"], completion="shipping", request_id="1")
     summary = send(server, write(tmp_path / "a.jsonl", pair(id="1")))
     assert (summary.imported, summary.already_present, summary.reviewed) == (0, 1, 1)
+
+
+def test_a_call_that_came_live_is_not_imported_again(server, tmp_path):
+    server.pipeline("Support")
+    payload = {"call_type": "acompletion", "messages": request()["messages"], "response": reply(id="1")}
+    payload["model_parameters"] = {"response_format": {"type": "json_object"}}
+    headers = {"X-API-Key": server.key, "X-Loop-Pipeline": "support"}
+    httpx.post(f"{server.url}/v1/litellm", json=[payload], headers=headers).raise_for_status()
+    assert server.loop.list_traces(label="support")["total"] == 1
+    summary = send(server, write(tmp_path / "a.jsonl", pair(id="1")))
+    assert (summary.imported, summary.already_present) == (0, 1)
 
 
 def test_a_log_that_was_imported_as_a_table_makes_no_copies(server, tmp_path):

@@ -50,7 +50,7 @@ def sample_ids(
 
 
 def _ids_of_call(secret: Secret, page: ImportPage, example: ParsedRow) -> list[str]:
-    """Those that it has whichever tool logged it, and then those that it has if it came live."""
+    """Those that it has whichever tool logged it, live or in a file, and then those of a capture under its ID."""
     if not (call_id := example.facts.id):
         return []
     said = (call_id, example.prompt, without_reasoning(example.answer))

@@ -10,13 +10,13 @@ from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid, TooLarge, Unavailable
 from tuneloop.gateway.recording import Reason, redacted_slug, slugs_in, storable_id
 from tuneloop.gateway.tracing.takeovers import Takeovers
-from tuneloop.importing.logs import formats
+from tuneloop.importing.logs import formats, identity
 from tuneloop.importing.logs.call import LoggedCall, NotACall
 from tuneloop.importing.logs.spans import names
 from tuneloop.importing.logs.spans.reader import SPAN_ID_PREFIX
 from tuneloop.installation import Installation
 from tuneloop.operations.call_records import MissedCall
-from tuneloop.samples import capture, duplicate_calls, hashes, sources
+from tuneloop.samples import capture, duplicate_calls, sources
 from tuneloop.samples.capture import MAX_NAME_LENGTH, NewSample, SampleRows
 from tuneloop.samples.schema_0001 import prompts as schema_0001
 from tuneloop.samples.sources import Consent
@@ -139,12 +139,11 @@ class Intake:
         return replace(sample, repeat_id=None, former_ids=ids[1:])
 
     def _ids(self, call: LoggedCall, source: str) -> list[str]:
-        """The same for a retry, and for another instrumentation, which may leave out the tools or the schema."""
+        """The same for a retry, for an import of the call's log, and for another instrumentation."""
         if not call.facts.id:
             return []
-        said = hashes.prompt_keys(call.prompt).turn, hashes.answer_key(call.answer)
-        identity = hashes.digest(f"{call.facts.id} {said}")
-        return duplicate_calls.ids_for(self._installation.secret, self._workspace_id, source, f"traced {identity}")
+        same_call = identity.of_call(call.facts.id, call.prompt, call.answer)
+        return duplicate_calls.ids_for(self._installation.secret, self._workspace_id, source, same_call)
 
     def _consent(self, slugs: list[str], call: LoggedCall | None) -> Consent:
         """It counts the slugs that no pipeline has."""
