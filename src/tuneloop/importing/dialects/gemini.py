@@ -13,7 +13,7 @@ _COUNTS = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount"
 def as_request(body: dict[str, Any]) -> dict[str, Any]:
     fields = folded(body)
     fields |= folded(fields.get("generationconfig")) | folded(fields.get("config"))
-    listed = fields["contents"] if isinstance(fields.get("contents"), list) else [fields.get("contents")]
+    listed: list[Any] = fields["contents"] if isinstance(fields.get("contents"), list) else [fields.get("contents")]
     if not all(isinstance(turn, dict) and "parts" in turn for turn in listed):  # The SDKs take bare texts and parts.
         listed = [{"parts": listed}]
     return {

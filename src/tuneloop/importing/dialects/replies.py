@@ -32,7 +32,7 @@ def message_in(value: Any) -> dict[str, Any] | None:
         case {"choices": [{"text": str(text), "finish_reason": _} as choice, *_]}:
             return {"role": "assistant", "content": text} | _finish(choice)
         case [{"message": {"role": "assistant"} as message, "finish_reason": _} as choice, *_]:
-            return message | _finish(choice)
+            return dict(message) | _finish(choice)
         case {"object": "response", "output": list()}:
             return _from_responses(value)
         case {"output": list(items)} if _are_responses_output(items):
@@ -148,9 +148,9 @@ def _finish(choice: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_end(message: Any, record: Any) -> dict[str, Any]:
-    message = langchain.as_message(as_object(message)) or as_object(message)
+    fields = langchain.as_message(as_object(message)) or as_object(message)
     is_early = broken_answers.ended_early(record) or as_object(record).get("done") is False
-    return message | (_ENDED_EARLY if is_early else {})
+    return fields | (_ENDED_EARLY if is_early else {})
 
 
 def _are_responses_output(items: list[Any]) -> bool:

@@ -22,6 +22,7 @@ def is_request(value: Any) -> bool:
 
 def read(value: Any) -> dict[str, Any]:
     """A request, or a bare list of messages. Its `messages` come back as turns, and its `system` as content."""
+    request: dict[str, Any]
     match value:
         case {"messages": listed} if turns.are_turns(listed):
             bedrock = as_object(value.get("toolConfig"))

@@ -85,7 +85,7 @@ def read_response_format(wanted: Any) -> dict[str, Any] | None:
     """None for what a log has in place of a schema, such as the name of a class."""
     match wanted := as_object(wanted):
         case {"type": "json_schema", "json_schema": _} | {"type": "json_object" | "text"}:
-            return wanted
+            return dict(wanted)
         case {"type": "json_schema" | "json", "schema": dict()}:
             fields = {name: value for name, value in wanted.items() if name != "type" and value is not None}
         case {"type": "json"}:

@@ -26,6 +26,7 @@ _SPEAKERS = {
     "toolresponse": "tool",
     "toolcall": "functioncall",
 }
+_PLAIN_ROLES = ("system", "user", "assistant")
 _ROLES = {*conversation.ROLES, "functioncall"}
 
 
@@ -82,6 +83,9 @@ class _Reading:
         self._pairs_by_order = False
 
     def add(self, message: dict[str, Any], place: int) -> None:
+        if len(message) == 2 and message.get("role") in _PLAIN_ROLES and isinstance(message.get("content"), str):
+            self.turns.append(dict(message))  # Most are so, and need none of the rest.
+            return
         fields = _opened(message).items()
         turn = {_RENAMED.get(fold(name), fold(name)): inner for name, inner in fields if inner is not None}
         role = turn["role"] = role_of(message)

@@ -70,15 +70,15 @@ def _as_request(asked: Any) -> dict[str, Any]:
         case list() if turns.are_turns(value):
             return {"messages": value}
         case dict() if requests.is_request(value):
-            return value
+            return dict(value)
         case {"content": _} | {"parts": _} if turns.are_turns([value]):
             return {"messages": [value]}
         case {"content": "role"}:  # What is left of messages that LangSmith's exporter has mangled.
             raise conversations.hidden()
         case {"input": str(), "model": _} | {"contents": _, "config": _}:
-            return value
+            return dict(value)
         case {"prompt": str(text)} if value.keys() <= _AROUND_A_PROMPT:
-            return value | {"messages": [{"role": "user", "content": text}]}
+            return {**value, "messages": [{"role": "user", "content": text}]}
         case {"args": [], "kwargs": dict(inner)} if inner:  # Those of a function that a decorator traced.
             if requests.is_request(inner) or "prompt" in inner:
                 return _as_request(inner)
