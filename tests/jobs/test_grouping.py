@@ -6,6 +6,8 @@ from collections import Counter
 
 import pytest
 
+from benchmarks.scan import purity
+from benchmarks.scan_traffic import CHAT
 from tuneloop.importing.logs.call import CallFacts
 from tuneloop.jobs import grouping
 from tuneloop.jobs.calls import Call
@@ -16,6 +18,7 @@ TOPICS = ["card", "loan", "fee", "refund", "transfer", "mortgage"]
 NAMES = ["Acme", "Borealis Pay", "Cinder", "Dunmore & Co", "Elm", "Fjord", "Gable"]
 STOCK = "You are a helpful assistant."
 SUPPORT = "You work at the help desk of a bank, and you are brief and exact."
+SIGNATURE, PLEA = "\nSent from my phone", "\nPlease reply as soon as you can."
 draw = random.Random()
 
 
@@ -84,6 +87,11 @@ def agent_step(n):
     return step
 
 
+def document():
+    stock = (" ".join(WORDS[start : start + 10]) for start in draw.sample(range(0, 60, 10), 3))
+    return ".\n".join([text(), *stock, text()])
+
+
 def han(count):
     return "".join(chr(0x4E00 + draw.randrange(400)) for _ in range(count))
 
@@ -127,6 +135,23 @@ CASES = {
         "describe": many(
             lambda _: call("", f"Describe this place: name[{text(2)}], {label('area', 'food')}[{text(2)}]", prose())
         )
+    },
+    "greetings and signatures": lambda: {
+        "route": many(
+            lambda _: call(
+                SUPPORT,
+                f"{label('Hello,', 'Dear Sir or Madam,')}\n{text()}{label('', SIGNATURE, SIGNATURE, PLEA)}",
+                label(*TOPICS),
+            ),
+            120,
+        )
+    },
+    "JSON with a locale": lambda: {
+        "intent": many(lambda _: call("", json.dumps({"locale": label("en-US", "en-GB"), "said": text()}), label()))
+    },
+    "questions that recur with other context": lambda: {
+        "answer": many(lambda n: call("", f"Context: {text()}\nQuestion: {' '.join(WORDS[n % 6 :: 99])}", prose()), 60),
+        None: chat(),
     },
     "retrieved passages": lambda: {
         "answer": many(
@@ -203,6 +228,10 @@ CASES = {
             ]
         ]
     },
+    "documents that share sentences": lambda: {
+        "summary": many(lambda _: call("", f"Summarize: {document()}", prose())),
+        None: many(lambda _: call("", document(), prose())),
+    },
     "chat alone": lambda: {None: chat(300)},
     "chat that repeats itself": lambda: {None: chat(30) * 8},
     "a health check": lambda: {"ping": many(lambda _: call("", "ping", "pong")), None: chat()},
@@ -278,3 +307,8 @@ def test_only_the_largest_jobs_are_kept(monkeypatch):
     monkeypatch.setattr(grouping, "MAX_JOBS", 2)
     jobs = [many(lambda _, system=prose(): call(system, text(), label()), count) for count in (10, 30, 20)]  # noqa: B008
     grouped({None: jobs[0], "first": jobs[1], "second": jobs[2]})
+
+
+def test_purity_counts_splits_merges_and_swallowed_chat():
+    placed = [("a", "1")] * 4 + [("a", "2"), ("b", "1"), ("c", "3"), ("c", None), (CHAT, None), (CHAT, "3")]
+    assert purity(placed) == pytest.approx(0.6)

@@ -14,7 +14,7 @@ from tuneloop.prompts.values import spaced_sample
 _READ_ROWS, _READ_CHARS = 1000, 600
 _LABEL_WORDS, _FEW_LABELS = 4, 12
 _NEARLY_ALL = 0.9
-_MIN_RECURRING = 10
+_MIN_RECURRING = 8
 _MAX_SHARED, _LEAST_EXPECTED = 0.45, 0.25
 _COMPARED_GROUPS, _COMPARED_ROWS = 8, 200
 _AS_SIMILAR = 0.8
@@ -52,8 +52,15 @@ class AnswerComparer:
         if are_constant(group) or (is_plain and max(Counter(own).values()) >= _NEARLY_ALL * len(own)):
             return False
         first, second = Counter(chain.from_iterable(own)), Counter(chain.from_iterable(theirs))
-        has_evidence = first and second and max(_recurring(first), _recurring(second)) >= _MIN_RECURRING
-        return bool(has_evidence) and _keeps_apart(first, second) and _keeps_apart(second, first)
+        # Short answers that never recur, such as spans, are unlike all others by nature.
+        has_evidence = _recurring(first) >= max(_MIN_RECURRING, _LEAST_EXPECTED * first.total())
+        return has_evidence and bool(second) and _keeps_apart(first, second) and _keeps_apart(second, first)
+
+    def share_labels(self, group: Sequence[Row], others: Sequence[Row]) -> bool:
+        """Whether most of the group's answers are labels that the others get too."""
+        own, theirs = ([self._terms(row) for row in spaced_sample(rows, _READ_ROWS)] for rows in (group, others))
+        known = {terms for terms in theirs if len(terms) == 1}
+        return 2 * sum(terms in known for terms in own) > len(own)
 
 
 def depend_on_group(groups: Sequence[Sequence[Row]]) -> bool:

@@ -87,7 +87,7 @@ class _Candidate:
         if self._has_system or self._is_declared or self._has_examples or self._strength:
             return True
         is_repeat = not self._user.slots and len(self._rows) >= _MIN_REPEATED_SHARE * self._sampled
-        return is_repeat or wording.word_count(self._user) >= _MIN_WORDS_OF_MOST or self._is_closed()
+        return is_repeat or wording.end_words(self._user) >= _MIN_WORDS_OF_MOST or self._is_closed()
 
     def template(self) -> Template:
         """It has earlier turns only where they are the same examples in every call."""
@@ -108,7 +108,7 @@ class _Candidate:
         if len(by_text) == 1:
             return []
         rows_of, found, taken = list(by_text.values()), Groups(), set[int]()
-        for places, pattern in PhraseIndex(list(by_text), edges_only=False).groups(list(map(len, rows_of)), taken):
+        for places, pattern in PhraseIndex(list(by_text), list(map(len, rows_of)), edges_only=False).groups(taken):
             if _is_system_prompt(pattern, rows := [row for place in places for row in rows_of[place]]):
                 found.append(rows)
                 taken.update(places)
@@ -128,26 +128,31 @@ class _Candidate:
         return [rows for rows in usual if self._comparer.differ(rows, without(self._rows, [rows]))]
 
     def _by_instruction(self) -> Groups:
-        """Sure instructions take their calls first, since a phrase of the questions can be in several jobs' calls."""
+        """Clear instructions take their calls first, since a phrase of the questions can be in several jobs' calls."""
         by_text = by_key(self._rows, (row.texts["user"] for row in self._rows))
-        rows_of, index, taken = list(by_text.values()), PhraseIndex(list(by_text), edges_only=False), set[int]()
+        rows_of, taken = list(by_text.values()), set[int]()
+        index = PhraseIndex(list(by_text), [1] * len(by_text), edges_only=False)
         sure, unsure = Groups(), Groups()
-        for found in (sure, unsure):
-            for places, pattern in index.groups([1] * len(by_text), taken):
-                rows = [row for place in places for row in rows_of[place]]
-                if wording.strength(pattern) is Strength.STRONG if found is sure else self._may_be_job(rows, pattern):
-                    found.append(rows)
+        for is_job in (self._has_instruction, self._shows_task):
+            for places, pattern in index.groups(taken):
+                if is_job(rows := [row for place in places for row in rows_of[place]], pattern):
+                    (sure if wording.has_break(pattern) or wording.has_label(pattern) else unsure).append(rows)
                     taken.update(places)
         # A sentence that many messages have, among many such sentences, is from a stock of questions.
         if len(unsure) >= 2 * MANY:
             least = _STANDS_OUT * median(map(len, unsure))
             unsure = [rows for rows in unsure if len(rows) >= least or answers.are_few_labels(rows)]
-        return sure + unsure
+        return sure + [rows for rows in unsure if len(rows) >= min(2 * MANY, len(self._rows) / (2 * MANY))]
 
-    def _may_be_job(self, rows: list[Row], pattern: Pattern) -> bool:
-        if wording.strength(pattern):
-            return not (answers.are_constant(rows) and self._is_closed())
-        words, share = wording.word_count(pattern), len(rows) / len(self._rows)
+    def _has_instruction(self, rows: list[Row], pattern: Pattern) -> bool:
+        strength = wording.strength(pattern)
+        if strength is Strength.STRONG and wording.has_break(pattern):
+            return True
+        return bool(strength) and not (answers.are_constant(rows) and self._is_closed())
+
+    def _shows_task(self, rows: list[Row], pattern: Pattern) -> bool:
+        """Whether a few words are an instruction all the same, going by the answers or by how many calls have them."""
+        words, share = wording.end_words(pattern), len(rows) / len(self._rows)
         if words >= _MIN_WORDS and len(rows) >= _MIN_LABELLED_ROWS and answers.are_few_labels(rows):
             return not self._is_closed() or (words >= _MIN_WORDS_OF_MOST and share >= 1 / MANY)
         return words >= _MIN_WORDS_OF_MOST and share > 0.5 and not self._is_closed()

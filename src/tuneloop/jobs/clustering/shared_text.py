@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import lru_cache
 from itertools import chain
 
+from tuneloop.jobs.clustering import wording
 from tuneloop.prompts import templates
 from tuneloop.prompts.template_inference import MANY, common_pattern
 from tuneloop.prompts.templates import Pattern, Slot
@@ -16,6 +18,8 @@ _ALIGNED_TEXTS, _ALIGNED_CHARS, _REALIGNMENTS = 60, 100_000, 6
 _PROBED_TEXTS, _PROBED_CHARS = 12, 10_000
 _MAX_SEARCH_CHARS = 1_500_000  # What one search may align.
 _EDGE_CLAUSES, _PHRASE_WORDS, _END_CHARS = 3, 3, 40
+_SAME_END_CHARS = 3
+_CACHED_CLAUSES, _MAX_CLAUSES = 10_000, 200_000
 _CLAUSE = re.compile(r"[^\n:：>.!?。！？]+[:：>.!?。！？]?")
 _DIGITS = re.compile(r"\d+")
 
@@ -41,46 +45,59 @@ def clauses(text: str) -> list[str]:
 class PhraseIndex:
     """Which texts have each phrase: a clause, a clause's first or last three words, or a text's first or last two."""
 
-    def __init__(self, texts: Sequence[str], *, edges_only: bool) -> None:
-        self._texts = texts
-        by_clause: dict[str, list[int]] = defaultdict(list)
-        ends: dict[object, list[int]] = defaultdict(list)
+    def __init__(self, texts: Sequence[str], weights: Sequence[int], *, edges_only: bool) -> None:
+        """Each text counts as many times as its weight."""
+        self._texts, self._weights = texts, weights
+        holders: dict[int, list[int]] = defaultdict(list)
+        edge = _EDGE_CLAUSES if edges_only else max(_EDGE_CLAUSES, _MAX_CLAUSES // (2 * len(texts)))
+        phrases_of = lru_cache(_CACHED_CLAUSES)(_phrases)
         for place, text in enumerate(texts):
             own = clauses(_DIGITS.sub("0", text))
-            if edges_only:
-                own = own[:_EDGE_CLAUSES] + own[-_EDGE_CLAUSES:]
-            for clause in dict.fromkeys(own):
-                by_clause[clause].append(place)
-            ends["first", *templates.words(text[:_END_CHARS])[:2]].append(place)
-            ends["last", *templates.words(text[-_END_CHARS:])[-2:]].append(place)
-        phrases: dict[object, list[list[int]]] = defaultdict(list)
-        for clause, places in by_clause.items():
-            words = templates.words(clause)
-            phrases[clause].append(places)
-            if len(words) > _PHRASE_WORDS:
-                phrases["first", *words[:_PHRASE_WORDS]].append(places)
-                phrases["last", *words[-_PHRASE_WORDS:]].append(places)
-        self._holders = [*phrases.values(), *([places] for places in ends.values())]
+            own = own[:edge] + own[-edge:] if len(own) > 2 * edge else own
+            first, last = templates.words(text[:_END_CHARS])[:2], templates.words(text[-_END_CHARS:])[-2:]
+            for phrase in dict.fromkeys(chain(*map(phrases_of, own), [("first", *first), ("last", *last)])):
+                holders[hash(phrase)].append(place)  # Most phrases occur once, and are not worth their memory.
+        heavy = (tuple(places) for places in holders.values() if self._weight(places) >= MANY)
+        self._holders = sorted(dict.fromkeys(heavy), key=self._weight, reverse=True)
         self._patterns: dict[tuple[int, ...], Pattern] = {}
         self._chars_left = _MAX_SEARCH_CHARS
 
-    def groups(self, weights: Sequence[int], taken: Set[int]) -> Iterator[tuple[tuple[int, ...], Pattern]]:
+    def groups(self, taken: Set[int]) -> Iterator[tuple[tuple[int, ...], Pattern]]:
         """The places of the texts that have a phrase, and what else they share. The commonest phrase comes first.
 
-        Each text counts for its weight. Those in `taken`, which may grow meanwhile, are left out.
+        Those in `taken`, which may grow meanwhile, are left out.
         """
-        sized = ((sum(weights[place] for places in one for place in places), one) for one in self._holders)
-        for _, lists in sorted((one for one in sized if one[0] >= MANY), key=lambda one: -one[0]):
-            places = tuple(sorted(set(chain.from_iterable(lists)) - taken))
-            if len(places) == len(self._texts) or sum(weights[place] for place in places) < MANY:
+        for holders in self._holders:
+            places = tuple(place for place in holders if place not in taken)
+            if len(places) == len(self._texts) or self._weight(places) < MANY:
                 continue
             if places not in self._patterns and self._chars_left > 0:
                 probed = _some([self._texts[place] for place in places], _PROBED_TEXTS, _PROBED_CHARS)
-                self._patterns[places] = pattern = common_pattern(probed)
-                # A group that has much in common is soon taken, so it is the others that could go on and on.
-                self._chars_left -= sum(map(len, probed)) - len(probed) * sum(map(len, pattern.constants))
-            if places in self._patterns:
-                yield places, self._patterns[places]
+                self._patterns[places] = self._aligned(probed) if _may_share_instruction(probed) else ANYTHING
+            yield places, self._patterns.get(places, ANYTHING)
+
+    def _aligned(self, texts: list[str]) -> Pattern:
+        pattern = common_pattern(texts)
+        # A group that has much in common is soon taken, so it is the others that could go on and on.
+        self._chars_left -= sum(map(len, texts)) - len(texts) * sum(map(len, pattern.constants))
+        return pattern
+
+    def _weight(self, places: Iterable[int]) -> int:
+        return sum(map(self._weights.__getitem__, places))
+
+
+def _may_share_instruction(texts: list[str]) -> bool:
+    """Whether they begin or end alike, or all have an order or a label. It is much quicker than aligning them."""
+    if any(len({text[end] for text in texts}) == 1 for end in (slice(_SAME_END_CHARS), slice(-_SAME_END_CHARS, None))):
+        return True
+    shared = set.intersection(*(set(clauses(text)) for text in texts))
+    return any(clause.endswith((":", "：", ">")) or wording.gives_order(Pattern((clause,))) for clause in shared)
+
+
+def _phrases(clause: str) -> list[object]:
+    words = templates.words(clause)
+    ends = [("first", *words[:_PHRASE_WORDS]), ("last", *words[-_PHRASE_WORDS:])]
+    return [clause, *ends] if len(words) > _PHRASE_WORDS else [clause]
 
 
 def _some(texts: Sequence[str], max_texts: int, max_chars: int) -> list[str]:

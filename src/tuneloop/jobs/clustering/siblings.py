@@ -56,8 +56,9 @@ class SiblingFinder:
     ) -> None:
         self._rows, self._comparer, self._is_settled = rows, comparer, is_settled
         self._places = [place for part, pattern in patterns.items() for place in _places(rows, part, pattern)]
+        self._has_system = not wording.is_stock(patterns["system"])
         # Beside a system prompt, a message that is all running text is the question, however alike the questions are.
-        self._is_question = not wording.is_stock(patterns["system"]) and not wording.has_break(patterns["user"])
+        self._is_question = self._has_system and not wording.has_break(patterns["user"])
         self._is_question &= not wording.gives_order(patterns["user"])
         few = [place.values for place in self._places if len(set(place.values)) < MANY]
         self._has_attributes = len(set(zip(*few, strict=True))) >= MANY
@@ -80,14 +81,23 @@ class SiblingFinder:
         if place.part == "user" and (questions < MANY or self._is_question):
             return []
         words = median(len(templates.words(value)) for value in usual)
-        is_value = words <= _VALUE_WORDS
-        is_data = (place.is_field and (is_value or words >= _PASSAGE_WORDS)) or (is_value and self._has_attributes)
-        is_worded = place.part == "system" or all(wording.is_in_prose(place.before, value) for value in usual)
-        if len(every) < MANY and not is_data and is_worded:
+        if len(every) < MANY and self._is_worded(place, list(usual), words):
             return list(usual.values())
-        if not is_value and _are_orders(Pattern((value,)) for value in usual) and len(usual) > 1:
+        if words > _VALUE_WORDS and len(usual) > 1 and _are_orders(Pattern((value,)) for value in usual):
             return list(usual.values())
         return self._by_answers(place, list(usual.values()))
+
+    def _is_worded(self, place: _Place, values: list[str], words: float) -> bool:
+        """Whether a place with few values is the instruction's wording, and not data such as a plan or a greeting."""
+        is_short = words <= _VALUE_WORDS
+        if (place.is_field and (is_short or words >= _PASSAGE_WORDS)) or (is_short and self._has_attributes):
+            return False
+        if place.part == "system":
+            return True
+        is_inside = place.before.rstrip(" \"'“(*$")[-1:].isalnum() or place.after.lstrip(" ")[:1].isalnum()
+        leads_in = is_inside or place.after.startswith((":", "：")) or _are_orders(Pattern((one,)) for one in values)
+        is_prose = all(wording.is_in_prose(place.before, value) for value in values)
+        return is_prose and (leads_in or not (self._has_system or self._has_attributes))
 
     def _by_phrase(self, place: _Place) -> Groups:
         by_value = by_key(self._rows, place.values)
@@ -95,7 +105,7 @@ class SiblingFinder:
         # A question that is asked again and again is no instruction.
         weights = [len({row.texts["user"] for row in rows}) for rows in rows_of]
         found, taken = list[tuple[list[Row], Pattern]](), set[int]()
-        for places, pattern in PhraseIndex(list(by_value), edges_only=True).groups(weights, taken):
+        for places, pattern in PhraseIndex(list(by_value), weights, edges_only=True).groups(taken):
             if wording.strength(pattern) or wording.has_sentence(pattern):
                 found.append(([row for one in places for row in rows_of[one]], pattern))
                 taken.update(places)
@@ -104,15 +114,22 @@ class SiblingFinder:
         groups = [rows for rows, _ in found]
         covers, in_system = self._covers(groups), place.part == "system"
         has_orders = len(found) < MANY or _are_orders(pattern for _, pattern in found)
-        may_be_worded = not place.is_field and (not self._is_settled or (covers and 1 < len(found) < MANY))
+        may_be_worded = (
+            len(found) < MANY and not place.is_field and (not self._is_settled or (covers and len(found) > 1))
+        )
 
         def is_instruction(pattern: Pattern) -> bool:
             if has_orders and wording.gives_order(pattern) and wording.strength(pattern) is Strength.STRONG:
                 return covers or in_system or wording.has_break(pattern)
             return may_be_worded and (wording.is_set_off(pattern) or (in_system and wording.has_sentence(pattern)))
 
-        plain = [rows for rows, pattern in found if is_instruction(pattern)]
-        return plain or self._by_answers(place, groups)
+        plain, rest = [rows for rows, pattern in found if is_instruction(pattern)], without(self._rows, groups)
+        if not in_system and len(rest) >= MANY:
+            # People give orders too: "Please reply soon."
+            plain = [rows for rows in plain if not self._comparer.share_labels(rows, rest)]
+        # Otherwise a whole value that recurs is a popular question or passage.
+        compared = [rows for rows, pattern in found if pattern.slots or (covers and len(found) <= MAX_VARIANTS)]
+        return plain or self._by_answers(place, compared)
 
     def _by_answers(self, place: _Place, groups: Groups) -> Groups:
         found = [rows for rows in groups if self._comparer.differ(rows, without(self._rows, [rows]))]

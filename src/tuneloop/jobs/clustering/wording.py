@@ -11,10 +11,10 @@ _SLOT = "\0"
 _LONG_WORDS = 8
 _SENTENCE_WORDS, _SET_OFF_WORDS = 3, 4
 
-_VERBS = """analy[sz]e answer assess assign categori[sz]e choose classify compare compose condense convert correct
-decide describe detect determine draft evaluate expand explain extract fix generate grade identify judge label list
-name output paraphrase pick proofread rank rate redact rephrase reply respond return review rewrite route say score
-shorten simplify suggest summari[sz]e tag translate write"""
+_VERBS = """analy[sz]e answer assess assign categori[sz]e check choose classify compare compose condense convert
+correct create decide describe detect determine draft evaluate expand explain extract fix generate give grade
+identify judge label list name output paraphrase pick proofread provide rank rate read redact rephrase reply respond
+return review rewrite route say score shorten simplify suggest summari[sz]e tag translate use write"""
 _ORDER = re.compile(
     rf"(?:^|[\n>]|[.!?:] )[ #*-]*(?:please |now )?(?:{'|'.join(_VERBS.split())})\b(?!:)|^(?:summari[sz]e|translate)"
     r"|^you are |^[^\0\n]+[?？](?:\n|\Z)",
@@ -24,7 +24,8 @@ _BREAK = re.compile(r"[\n:：<>`]")
 _SENTENCE_BREAK = re.compile(r"[\n:：<>`。！？]|[.!?](?:\s|\Z)")
 _RECORD = re.compile(r'[\[\]{}=|]|"\Z')
 _LABEL = re.compile(r'\w["*]* ?[:：](?!/)|<\w+>|\w[=\[]|\[\w+\]')
-_FIELD_OPENING = re.compile(r'(?:[:：=\[]|<\w+>)\s*["\']?\Z')
+_HEADING = re.compile(r"\n\n[#* ]*\w+[:：]\s*\Z")
+_FIELD_OPENING = re.compile(r'(?:[:：=\[]|<\w+>)\s*["\']?[\w-]*\Z')
 _IN_PROSE = re.compile(r"""(?:\A|\n|[.!?。！？] ?|[^\W\d][ -]?["'“(*$]*)\Z""")
 _STOCK_WORDS = frozenset(
     """a accurate accurately ai am an and answer answers any are as assistant be best by can chat chatbot chatgpt claude
@@ -50,10 +51,23 @@ def strength(pattern: Pattern) -> Strength:
     text = _SLOT.join(pattern.constants)
     count = word_count(pattern)
     stands_apart = has_sentence(pattern) or (_BREAK.search(text) and (count >= _SET_OFF_WORDS or _LABEL.search(text)))
-    if is_set_off(pattern) or (stands_apart and gives_order(pattern)):
+    # Documents share sentences too, but seldom their first or last words.
+    at_ends = end_words(pattern)
+    if (stands_apart and gives_order(pattern)) or (is_set_off(pattern) and (at_ends > 1 or _LABEL.search(text))):
         return Strength.STRONG
-    has_label = _LABEL.search(pattern.constants[0]) or _LABEL.search(pattern.constants[-1])
-    return Strength.WEAK if has_label or count >= _LONG_WORDS else Strength.NONE
+    is_long = count >= _LONG_WORDS and (at_ends >= _SET_OFF_WORDS or (at_ends > 1 and gives_order(pattern)))
+    return Strength.WEAK if is_long or has_label(pattern) else Strength.NONE
+
+
+def end_words(pattern: Pattern) -> int:
+    """How many words stand before its first slot and after its last."""
+    return len(templates.words(" ".join({pattern.constants[0], pattern.constants[-1]})))
+
+
+def has_label(pattern: Pattern) -> bool:
+    """Whether it has one such as "Text:" at either end, or at the head of a paragraph."""
+    at_end = _LABEL.search(pattern.constants[0]) or _LABEL.search(pattern.constants[-1])
+    return bool(at_end) or any(map(_HEADING.search, pattern.constants))
 
 
 def word_count(pattern: Pattern) -> int:
