@@ -62,6 +62,8 @@ def conclude(evidence: Evidence) -> Forecast:
         notes.append("No pretrained encoder could be downloaded or loaded, so this is for n-grams alone.")
     if evidence.was_tuned:
         notes.append("It was tuned only briefly, and a pipeline tunes for longer.")
+    if evidence.has_more_calls and found.more_data_helps and found.share is not None:
+        notes.append("The job has more calls than a scan reads, and a pipeline that uses them should do better.")
     return replace(
         found,
         reason=" ".join(notes),
@@ -95,8 +97,9 @@ def _with_threshold(evidence: Evidence) -> Forecast:
         f" and was measured on the latest {sizes.measured:,}."
     )
     on_usual_answer, is_objection = _on_usual_answer(evidence)
-    reason = " ".join(filter(None, [basis, _on_repeats(evidence), on_usual_answer]))
-    helps = False if share >= _NEARLY_ALL else _audits_limit(evidence) or evidence.outcome.more_rows_help
+    on_audits = _on_audits(evidence)
+    reason = " ".join(filter(None, [basis, on_audits, _on_repeats(evidence), on_usual_answer]))
+    helps = False if share >= _NEARLY_ALL else bool(on_audits) or evidence.outcome.more_rows_help
     objection = on_usual_answer if is_objection else None
     return Forecast("measured", reason, share, low, high, error, more_data_helps=helps, objection=objection)
 
@@ -129,28 +132,29 @@ def _without_threshold(evidence: Evidence) -> Forecast:
 
 def _too_few(evidence: Evidence, why: str, calls: float) -> Forecast:
     takes = f"It would take about {round(calls, -2):,.0f} calls to tell"
-    rest = (
-        ", which is more than a scan reads of this job. A takeover in shadow can." if evidence.has_more_calls else "."
-    )
-    return Forecast("too_few_calls", f"{why} {takes}{rest}", more_data_helps=True)
+    if evidence.has_more_calls:
+        takes += ", which is more than a scan reads of this job. A takeover in shadow has no such limit"
+    return Forecast("too_few_calls", f"{why} {takes}.", more_data_helps=True)
 
 
 def _audits_needed(evidence: Evidence) -> int | None:
-    """How many audits like those seen would give a threshold, if a takeover's window could hold them."""
+    """How many audits like those seen would give a threshold. None if more are unlikely to."""
     if evidence.sizes.audited >= guards.WINDOW or trade_off.is_too_weak(evidence.results, evidence.max_error):
         return None
     outcomes, seen = guards.outcomes(evidence.results), len(evidence.results)
-    for times in range(1, max(1, guards.WINDOW // seen) + 1):
+    for times in range(1, guards.WINDOW // seen + 1):
         if threshold.fit(outcomes * times, evidence.max_error, first=True) is not None:
-            return min(times * seen, guards.WINDOW)
-    return None
+            return times * seen
+    return guards.WINDOW
 
 
-def _audits_limit(evidence: Evidence) -> bool:
-    """Whether the model is well within the bound on clearly more calls than so few audits could prove."""
+def _on_audits(evidence: Evidence) -> str | None:
+    """Where the model is well within the bound on clearly more calls than so few audits could prove."""
     within = _PROVABLE_SHARE_OF_BOUND * evidence.max_error
     best = max((point.share for point in trade_off.curve(evidence.results) if point.error <= within), default=0)
-    return evidence.sizes.audited < guards.WINDOW and best >= fmean(evidence.kept) + _CLEAR_GAIN
+    if evidence.sizes.audited >= guards.WINDOW or best < fmean(evidence.kept) + _CLEAR_GAIN:
+        return None
+    return f"The audits are what limits it: with more, the same model could keep up to about {best:.0%}."
 
 
 def _on_repeats(evidence: Evidence) -> str | None:

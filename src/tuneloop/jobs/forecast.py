@@ -23,7 +23,7 @@ from tuneloop.prompts import fields, labels, questions
 from tuneloop.prompts.tasks import FieldRule, Task
 from tuneloop.samples import hashes
 
-MAX_CALLS = 5000  # The most that a forecast is given. Its audits then fill a takeover's window.
+MAX_CALLS = 4000  # The most that a forecast is given.
 _RECIPE = EncoderRecipe(0, EngineSettings().encoder_seconds, quick=True)
 _MIN_PROMPTS = 20
 _MIN_CALLS_TO_KNOW_TASK = 150  # With fewer, many labels look like free text.
@@ -57,10 +57,9 @@ def forecast(
         except RequestError as error:
             return Forecast("failed", f"A small model could not be tried. {error.message}")
         except Exception as error:  # Its message could quote a call.
-            _log.error(
-                "A forecast failed: %s at %s", type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
-            )
-            return Forecast("failed", f"A small model could not be tried, because of an error: {type(error).__name__}.")
+            kind, place = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
+            _log.error("A forecast failed: %s at %s:%s", kind, place.filename, place.lineno)
+            return Forecast("failed", f"A small model could not be tried, because of an error: {kind}.")
 
     if not (objection := kinds.ENCODER.why_not(task, "sft")):
         return measured({})

@@ -7,6 +7,7 @@ from statistics import fmean, variance
 
 _TAIL = 0.05
 _PERIODS = 5
+_FEW_PERIODS = 2  # A variance from so few is often too low. Student's t would widen it about this much.
 
 
 def interval(kept: Sequence[bool], bursts: Sequence[Hashable]) -> tuple[float, float]:
@@ -31,4 +32,4 @@ def _variance_over_time(kept: Sequence[bool]) -> float:
     edges = [len(kept) * period // _PERIODS for period in range(_PERIODS + 1)]
     shares = [fmean(kept[start:end]) for start, end in pairwise(edges)]
     by_chance = fmean(share * (1 - share) for share in shares) / (len(kept) / _PERIODS - 1)
-    return max(0.0, variance(shares) - by_chance)
+    return _FEW_PERIODS * max(0.0, variance(shares) - by_chance)

@@ -137,9 +137,8 @@ class Search:
     def _try_frozen(self, *, optional: bool) -> tuple[FrozenModel | None, Candidate | None]:
         """The encoder that suits the rows best. Where values are copied, it is no candidate until it is tuned."""
         tried: list[tuple[FrozenModel, Candidate]] = []
-        deadline = (
-            self._began + _FROZEN_SHARE * self._recipe.seconds if optional and not self._recipe.quick else math.inf
-        )
+        is_timed = optional and not self._recipe.quick
+        deadline = self._began + _FROZEN_SHARE * self._recipe.seconds if is_timed else math.inf
         for body in self._bodies(optional=optional):
             trial = Trial("frozen", body.base.id)
             try:
