@@ -34,6 +34,7 @@ def stored(app):
         return count_rows(conn, samples), count_rows(conn, audits), calls
 
 
+@pytest.mark.slow
 def test_traces_alone_give_a_template_and_audits(app):
     app.server.pipeline(takeover=TAKEOVER | {"mode": "shadow", "intercept": True})
     app.audit_all(False)
@@ -48,6 +49,7 @@ def test_traces_alone_give_a_template_and_audits(app):
     assert stored(app) == (13, 1, 13) and not app.server.holds("ochre pelican")
 
 
+@pytest.mark.slow
 def test_a_trace_without_the_schema_fits_and_a_relayed_call_is_saved_once(app):
     app.server.pipeline(takeover=TAKEOVER | {"mode": "shadow", "intercept": True})
     app.audit_all(False)

@@ -68,6 +68,7 @@ class Takeovers:
             route = "shadow"
         else:
             route = "no_threshold" if variant or not active.templates else "changed_context"
+        # It has no usage, since savings relate that to the size of the request, which a trace does not give.
         return RoutedCall(active.pipeline.id, active.pipeline.slug, active.takeover.model, route)
 
     def _of_model(self, model: str | None) -> list[ActiveTakeover]:

@@ -3,7 +3,7 @@
 from tuneloop.importing.dialects import turns
 from tuneloop.importing.logs import messages
 from tuneloop.importing.logs.spans import openllmetry
-from tuneloop.importing.logs.spans.span import Content, Span, lost_attributes, no_content
+from tuneloop.importing.logs.spans.span import Content, Span, lost_attributes, text_missing
 
 OPERATIONS = ("chat", "generate_content", "text_completion")
 
@@ -15,7 +15,7 @@ def read(span: Span) -> Content:
         raise lost_attributes()
     if not asked or not answered or (not system and "gen_ai.system_instructions_ref" in span.attributes):
         setting = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
-        raise no_content(f"Set {setting}. With OpenLLMetry, leave TRACELOOP_TRACE_CONTENT unset.")
+        raise text_missing(f"Set {setting}. With OpenLLMetry, leave TRACELOOP_TRACE_CONTENT unset.")
     if span.text("gen_ai.request.previous_response.id"):
         raise turns.part_missing()
     if isinstance(system, str) and system.startswith("[{"):  # Some instrumentations write plain text.

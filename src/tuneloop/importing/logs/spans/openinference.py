@@ -5,7 +5,7 @@ from typing import Any
 from tuneloop.base import strict_json
 from tuneloop.importing.logs import bodies, messages
 from tuneloop.importing.logs.call import CallFacts
-from tuneloop.importing.logs.spans.span import Content, Json, Span, lost_attributes, no_content, numbered, parsed
+from tuneloop.importing.logs.spans.span import Content, Json, Span, lost_attributes, numbered, parsed, text_missing
 from tuneloop.prompts import conversation
 from tuneloop.providers.formats import broken_answers
 
@@ -15,7 +15,7 @@ _TEXT_ENDINGS = (".value", ".content", ".text", ".arguments")
 
 def read(span: Span) -> Content:
     if any(value == "__REDACTED__" and name.endswith(_TEXT_ENDINGS) for name, value in span.attributes.items()):
-        raise no_content(_ADVICE)
+        raise text_missing(_ADVICE)
     request, reply, settings = _body(span, "input"), _body(span, "output"), span.json("llm.invocation_parameters")
     settings = settings if isinstance(settings, dict) else {}
     listed = numbered(span.attributes, "llm.tools")
@@ -30,7 +30,7 @@ def read(span: Span) -> Content:
     asked = input_messages(span.attributes)
     answered = numbered(span.attributes, "llm.output_messages")
     if not asked or not answered:
-        raise no_content(_ADVICE)
+        raise text_missing(_ADVICE)
     wanted = {name: settings.get(name) for name in ("tools", "tool_choice", "response_format")}
     prompt = messages.read_prompt(asked, **wanted)
     answer = conversation.read_answer(_message(answered[0]))

@@ -4,7 +4,7 @@ from typing import Any
 
 from tuneloop.base import strict_json
 from tuneloop.importing.logs import messages
-from tuneloop.importing.logs.spans.span import Content, Json, Span, lost_attributes, no_content, numbered, parsed
+from tuneloop.importing.logs.spans.span import Content, Json, Span, lost_attributes, numbered, parsed, text_missing
 from tuneloop.prompts import conversation
 
 # Content in parts is written as JSON text, like JSON that a user typed. Each kind of part is known by a field.
@@ -30,7 +30,7 @@ def read(span: Span) -> Content:
     asked = numbered(span.attributes, "gen_ai.prompt", gapless=True)
     choices = [one for one in numbered(span.attributes, "gen_ai.completion") if one.get("role") != "thinking"]
     if not asked or not choices:
-        raise no_content("Leave TRACELOOP_TRACE_CONTENT unset, or set it to true.")
+        raise text_missing("Leave TRACELOOP_TRACE_CONTENT unset, or set it to true.")
     if "role" not in asked[0]:
         raise lost_attributes()
     turns = [_message(one) | {"content": _content(one.get("content"))} for one in asked]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 
-from tuneloop.base.errors import Invalid
+from tuneloop.importing.dialects.replies import failed
 from tuneloop.importing.logs.call import CallFacts, LoggedCall, NotACall
 from tuneloop.importing.logs.spans import genai, names, openinference, openllmetry, tokens, vercel
 from tuneloop.importing.logs.spans.span import Content, Json, Span, of_row
@@ -35,7 +35,7 @@ def read(row: Json) -> LoggedCall | None:
     if shape is None or span.is_outer:
         raise NotACall("The span is not a call to a chat model, or only wraps one.")
     if span.failed:
-        raise Invalid("The call failed, so it has no answer.", "FAILED_CALL")
+        raise failed()
     content = _READERS[shape](span)
     facts = _facts(span, content.facts)
     why_broken = _why_broken(span, content, facts) or (None if content.answer else "The answer is empty.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneloop.base import strict_json
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.logs.call import CallFacts
+from tuneloop.importing.logs.call import CallFacts, no_content
 from tuneloop.importing.logs.times import read_time
 from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.providers.formats import usage
@@ -86,7 +86,7 @@ def parsed(value: Any, name: str) -> Any:
         return strict_json.parse(value)
     except Invalid:
         advice = "If the exporter cut it short, raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
-        raise Invalid(f"The span's {name} is not whole JSON. {advice}", "HIDDEN_CONTENT") from None
+        raise no_content(f"The span's {name} is not whole JSON. {advice}") from None
 
 
 def numbered(attributes: Json, prefix: str, *, gapless: bool = False) -> list[Json]:
@@ -104,11 +104,11 @@ def numbered(attributes: Json, prefix: str, *, gapless: bool = False) -> list[Js
 
 def lost_attributes() -> Invalid:
     advice = "Raise OTEL_ATTRIBUTE_COUNT_LIMIT, which is 128 by default."
-    return Invalid(f"The span has lost some of its attributes, so the call is not whole. {advice}", "HIDDEN_CONTENT")
+    return no_content(f"The span has lost some of its attributes, so the call is not whole. {advice}")
 
 
-def no_content(advice: str) -> Invalid:
-    return Invalid(f"The span does not hold the call's text. {advice}", "HIDDEN_CONTENT")
+def text_missing(advice: str) -> Invalid:
+    return no_content(f"The span does not hold the call's text. {advice}")
 
 
 def _flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,7 @@
 """The `ai.*` attributes of Vercel's AI SDK, up to version 6."""
 
 from tuneloop.importing.logs import messages
-from tuneloop.importing.logs.spans.span import Content, Span, lost_attributes, no_content, parsed
+from tuneloop.importing.logs.spans.span import Content, Span, lost_attributes, parsed, text_missing
 from tuneloop.prompts.conversation import Answer
 
 OPERATIONS = (".doGenerate", ".doStream")
@@ -14,7 +14,7 @@ def read(span: Span) -> Content:
     if span.dropped_some and not (asked and span.text("ai.response.id")):  # That is set after the answer.
         raise lost_attributes()
     if not asked or not (text or made or "ai.response.text" in span.attributes):
-        raise no_content("Leave recordInputs and recordOutputs on, in experimental_telemetry.")
+        raise text_missing("Leave recordInputs and recordOutputs on, in experimental_telemetry.")
     listed = span.json("ai.prompt.tools")
     tools = [parsed(tool, "ai.prompt.tools") for tool in listed] if isinstance(listed, list) else None
     prompt = messages.read_prompt(asked, tools=tools, tool_choice=span.json("ai.prompt.toolChoice"))
