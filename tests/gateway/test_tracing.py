@@ -108,6 +108,7 @@ def test_bad_bodies_get_statuses_that_exporters_do_not_retry(gateway, monkeypatc
         (gzip.compress(whole)[:-9], zipped, 400),
         (whole, {"Content-Encoding": "br"}, 400),
         (gzip.compress(b" " * 2**21), zipped, 413),
+        (export(*[{}] * 50_001), {}, 413),
         (whole, {"X-API-Key": "wrong"}, 401),
     ):
         reply = post(gateway, body, **headers)

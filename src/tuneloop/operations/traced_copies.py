@@ -51,7 +51,8 @@ def link(conn: Connection, arriving: Sequence[SampleRows]) -> Sequence[SampleRow
     linked = []
     for rows in arriving:
         content, alike = rows.text["content"], earlier[_key(rows)]
-        new = _Saved(rows.id, rows.sample["source"], rows.sample["created_at"], *map(content.get, _Saved._fields[3:]))
+        logged = content.get("traced_by"), content.get("logged_time"), content.get("latency_ms")
+        new = _Saved(rows.id, rows.sample["source"], rows.sample["created_at"], *logged)
         first = next((old for old in alike[-_MAX_COMPARED:] if _is_copy(new, old)), None)
         linked.append(replace(rows, repeatable=True, repeat_id=first.id) if first else rows)
         if not first:
@@ -82,7 +83,7 @@ def _stored(conn: Connection, keys: set[_Key]) -> Iterator[tuple[_Key, list[_Sav
     for key in keys:
         if key[1] in known:
             same = (a == b for a, b in zip(samples.c["workspace_id", "turn_key", "given_key"], key, strict=True))
-            yield key, [_Saved(*row) for row in conn.execute(query.where(*same))][::-1]
+            yield key, [_Saved._make(row) for row in conn.execute(query.where(*same))][::-1]
 
 
 def _key(rows: SampleRows) -> _Key:

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 
 from tuneloop.base import http, strict_json
-from tuneloop.base.errors import Invalid, RequestError
+from tuneloop.base.errors import Invalid, RequestError, TooLarge
 from tuneloop.gateway.call import Responder
 from tuneloop.gateway.tracing.intake import Outcome
 from tuneloop.importing.logs import otlp
 
 PROTOBUF = b"application/x-protobuf"
+MAX_ROWS = 50_000
 
 # The bytes that can open a message inside an export: those of fields 1 to 13 that hold one.
 _OPENING_BYTES = bytes(field << 3 | 2 for field in (1, 2, 3, 4, 5, 6, 9, 11, 13))
@@ -33,7 +34,7 @@ class OtlpJson:
         export = strict_json.parse(body)
         if export != {} and not otlp.is_export(export):
             raise Invalid(f"The body must be an OTLP export: JSON with resourceSpans, or {PROTOBUF.decode()}.")
-        return otlp.span_rows(export)
+        return _span_rows(export)
 
     async def send_outcome(self, out: Responder, outcome: Outcome) -> None:
         partial = {"rejectedSpans": str(outcome.refused), "errorMessage": outcome.message}
@@ -47,9 +48,9 @@ class OtlpJson:
 class OtlpProtobuf:
     def rows(self, body: bytes) -> Iterable[Any]:
         # An empty message is 2 bytes as sent, and over 100 once it is read.
-        if len(body) - len(body.translate(None, _OPENING_BYTES)) > 2 * strict_json.MAX_VALUES:
+        if len(body) - len(body.translate(None, _OPENING_BYTES)) > strict_json.MAX_VALUES:
             raise strict_json.TooMany("The export holds too many values. Send fewer spans at a time.")
-        return otlp.span_rows(otlp.from_protobuf(body))
+        return _span_rows(otlp.from_protobuf(body))
 
     async def send_outcome(self, out: Responder, outcome: Outcome) -> None:
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -77,7 +78,9 @@ class LiteLLM:
         value = strict_json.parse(body)
         if not isinstance(value, dict | list):
             raise Invalid("The body must be one of LiteLLM's logged calls, or a list of them.")
-        return value if isinstance(value, list) else [value]
+        rows = value if isinstance(value, list) else [value]
+        _check_count(len(rows))
+        return rows
 
     async def send_outcome(self, out: Responder, outcome: Outcome) -> None:
         await out.send_json({"accepted": outcome.accepted, "refused": outcome.refused, "message": outcome.message})
@@ -102,6 +105,16 @@ def expanded(body: bytes, encoding: bytes) -> bytes:
     if len(body) > http.MAX_BODY_BYTES:
         raise http.too_large()
     return body
+
+
+def _span_rows(export: dict[str, Any]) -> Iterable[Any]:
+    _check_count(otlp.count_rows(export))
+    return otlp.span_rows(export)
+
+
+def _check_count(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise TooLarge(f"An export holds at most {MAX_ROWS:,} spans or calls. Send fewer at a time.")
 
 
 def _is_object(line: bytes) -> bool:

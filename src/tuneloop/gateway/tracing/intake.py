@@ -167,7 +167,7 @@ def _slugs_of(row: Any) -> list[str]:
         case {"request_tags": list(tags)}:
             named = [tag.removeprefix(LITELLM_TAG) for tag in tags if str(tag).startswith(LITELLM_TAG)]
         case {"attributes": dict(attributes)}:
-            found = next(filter(None, map(attributes.get, names.PIPELINE)), [])
+            found: Any = next(filter(None, map(attributes.get, names.PIPELINE)), [])
             named = found if isinstance(found, list) else [found]
         case _:
             named = []

@@ -31,11 +31,16 @@ def from_protobuf(data: bytes) -> Json:
         traces = ExportTraceServiceRequest.FromString(data)
         spans = (span for one in traces.resource_spans for scope in one.scope_spans for span in scope.spans)
         if not data or any(span.span_id or span.attributes for span in spans):
-            return {"resourceSpans": []} | MessageToDict(traces)
+            return {"resourceSpans": []} | dict(MessageToDict(traces))
     with suppress(DecodeError):
         if (logs := ExportLogsServiceRequest.FromString(data)).resource_logs:
             return dict(MessageToDict(logs))
     raise Invalid("This is not an OTLP export in protobuf, or it is cut short.")
+
+
+def count_rows(export: Json) -> int:
+    """The most rows that it can give."""
+    return sum(1 for levels in (_SPANS, _RECORDS) for _ in _entries(export, levels))
 
 
 def span_rows(export: Json) -> Iterator[Json]:

@@ -50,7 +50,7 @@ def response_format(span: Span) -> Json | None:
 
 
 def _message(fields: Json) -> Json:
-    message = {name: fields[name] for name in ("role", "content", "tool_call_id", "name") if name in fields}
+    message: Json = {name: fields[name] for name in ("role", "content", "tool_call_id", "name") if name in fields}
     calls = numbered(fields, "tool_calls")
     if "function_call.name" in fields:
         calls.append({"name": fields["function_call.name"], "arguments": fields.get("function_call.arguments")})
@@ -69,7 +69,7 @@ def _is_part(value: Any) -> bool:
 
 
 def _tool(fields: Json) -> Json:
-    function = {name: fields[name] for name in ("name", "description") if name in fields}
+    function: Json = {name: fields[name] for name in ("name", "description") if name in fields}
     if schema := fields.get("parameters") or fields.get("input_schema"):
         function["parameters"] = parsed(schema, "schema of a tool")
     return {"type": "function", "function": function}
