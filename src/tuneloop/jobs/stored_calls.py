@@ -67,4 +67,4 @@ def as_call(sample: Sample) -> Call:
         latency_ms=sample.latency_ms,
         job_name=sample.job_name,
     )
-    return Call(sample.prompt, Answer() if sample.broken else sample.answer, facts, imported, sample.id)
+    return Call(sample.prompt, Answer() if sample.broken else sample.answer, facts, sample.is_from_log, sample.id)
