@@ -6,7 +6,7 @@ from tuneloop.importing.dialects import tools
 from tuneloop.importing.dialects.values import first, folded
 
 # Vertex's SDK logs the number of the reason. Every reason but these is a limit, a filter or an error.
-_NORMAL_ENDS = (None, 0, 1, "STOP", "stop", "FinishReason.STOP", "FINISH_REASON_UNSPECIFIED")
+_NORMAL_ENDS = (None, 1, "STOP", "stop", "FinishReason.STOP")
 _COUNTS = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount", "thoughtsTokenCount")
 
 
