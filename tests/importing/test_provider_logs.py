@@ -81,6 +81,7 @@ def read(row, **options):
 
 PAIRS = [
     pair(),
+    pair(usage={"prompt_tokens": 100.0, "completion_tokens": "3", "prompt_tokens_details": {"cached_tokens": 64.0}}),
     {"Request Body": json.dumps(request()), "Response Body": json.dumps(reply())},
     {
         "request": {"url": "/v1", "headers": {}, "body": request()},

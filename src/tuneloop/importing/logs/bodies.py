@@ -100,13 +100,14 @@ def read_prompt(request: Any) -> Prompt:
 
 def facts_of(request: dict[str, Any], reply: Any) -> CallFacts:
     said = _gathered(reply) if isinstance(reply, list) else as_object(reply)
-    model_version = first_text(said.get("model"))
+    model_version, tier = first_text(said.get("model")), said.get("service_tier")
+    counted = usage.read(said.get("usage"), tier)
     return CallFacts(
         id=first_text(said.get("id")),
         called_at=read_time(said.get("created") or said.get("created_at")),
         model=first_text(request.get("model")) or model_version,
         model_version=model_version,
-        usage=usage.read(said.get("usage"), said.get("service_tier")),
+        usage=counted if counted.prompt_tokens is not None else usage.read(_as_integers(said.get("usage")), tier),
     )
 
 
@@ -143,6 +144,14 @@ def _asked(request: Any) -> Any:
                 raise Invalid("The prompt is written in one model's chat template, and not as messages.")
             return request | {"messages": [{"role": "user", "content": text}]}
     raise no_content("The log does not hold the request's messages.")
+
+
+def _as_integers(counts: Any) -> Any:
+    """A log that has been through a data frame or a warehouse has 100.0 or "100" for 100."""
+    if isinstance(counts, dict):
+        return {name: _as_integers(count) for name, count in counts.items()}
+    digits = str(counts).removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else counts
 
 
 def _is_plain(turn: Any) -> bool:

@@ -96,7 +96,8 @@ def numeric_labels(rows: list[Any]) -> Counter[str]:
 def parse_rows(rows: list[Any], *, on_a_scale: bool = False, keep_broken: bool = False) -> list[ParsedRow | Invalid]:
     """Each row parsed, or its error. `on_a_scale` says that other pages have shown the labels to be ratings."""
     context = _PageContext(rows, on_a_scale, keep_broken)
-    return [_or_error(_parse_log_row, row, context) or _or_error(_parse_table_row, row, context) for row in rows]
+    logged = (_or_error(_parse_log_row, row, context) for row in rows)
+    return [call or _or_error(_parse_table_row, row, context) for row, call in zip(rows, logged, strict=True)]
 
 
 def parse_log_row(row: Any, *, keep_broken: bool = False) -> ParsedRow | Invalid | None:
