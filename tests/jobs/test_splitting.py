@@ -13,6 +13,7 @@ from tests.support.samples import error_of
 from tests.support.templated import prompted
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.gateway import takeover
+from tuneloop.jobs import splitting
 from tuneloop.jobs.several_jobs import CalledVariant, group
 from tuneloop.operations import background_tasks
 from tuneloop.prompts.conversation import Answer
@@ -103,7 +104,8 @@ def test_an_edited_prompt_is_not_offered_a_split(server):
 
 
 @pytest.mark.slow
-def test_a_split_keeps_every_sample_and_what_was_held_back(server):
+def test_a_split_keeps_every_sample_and_what_was_held_back(server, monkeypatch):
+    monkeypatch.setattr(splitting, "_READ_AT_A_TIME", 70)
     routing, mood = mixed(server, 200)
     server.work()
     held = ids_in(server, trainings(server)[0], "held_back")

@@ -121,21 +121,18 @@ def hand_on(installation: Installation, parent_id: str) -> bool:
     """Tags some of a parent's newer samples for its children. Returns whether there may be more."""
     with installation.db.reading() as conn:
         parent, last_seq = pipelines.by_id(conn, parent_id), splits.progress(conn).get(parent_id)
-        if last_seq is None:
+        newest = conn.execute(sa.select(sa.func.max(samples.c.seq))).scalar() or 0
+        if last_seq is None or last_seq >= newest:
             return False
         # Without its conditions, which the children have too, and which a sample may come to meet.
         own = selection.widened(conn, parent.workspace_id, Definition(tags=parent.tags), parent.settings.datasets)
-        query = sa.select(samples.c.id, samples.c.seq).where(own, samples.c.seq > last_seq)
+        unsorted = own & ~filters.with_any_tag(splits.children(conn, parent.id))
+        query = sa.select(samples.c.id, samples.c.seq).where(unsorted, samples.c.seq.between(last_seq + 1, newest))
         rows = conn.execute(query.order_by(samples.c.seq).limit(_READ_AT_A_TIME)).all()
-        if not rows:
-            return False
         successors = splits.successors(parent.workspace_id, conn)[parent.slug]
-        handed_on = filters.with_any_tag(splits.children(conn, parent.id))
-        between = samples.c.seq.between(rows[0].seq, rows[-1].seq)
-        unsorted = conn.execute(sa.select(samples.c.id).where(group_queries.narrowed(own, ~handed_on), between))
-        sample_ids = unsorted.scalars().all()
+    has_more = len(rows) == _READ_AT_A_TIME
     by_child = defaultdict(list)
-    for batch in batches(sample_ids, _TAGGED_AT_A_TIME):
+    for batch in batches((row.id for row in rows), _TAGGED_AT_A_TIME):
         with installation.db.reading() as conn:
             read = records.by_ids(conn, batch).values()
         for sample in read:
@@ -145,8 +142,8 @@ def hand_on(installation: Installation, parent_id: str) -> bool:
         tag = partial(tags.add_to_all, workspace_id=parent.workspace_id, name=slug)
         batched_writes.write(installation.db, ((batch, 0) for batch in batches(ids, _TAGGED_AT_A_TIME)), tag)
     with installation.db.writing(durable=False) as conn:
-        splits.advance(conn, parent.id, rows[-1].seq)
-    return len(rows) == _READ_AT_A_TIME
+        splits.advance(conn, parent.id, rows[-1].seq if has_more else newest)
+    return has_more
 
 
 def _groups(conn: Connection, pipeline: Pipeline, known: Mapping[str, Template]) -> _Groups:

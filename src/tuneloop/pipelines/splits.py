@@ -34,9 +34,9 @@ class Child(NamedTuple):
 
 @dataclass(frozen=True)
 class Successors:
-    """The templates of a pipeline that was split, and of its children, with the most constant text first."""
+    """The templates of a split pipeline's children, their own and its, with the most constant text first."""
 
-    owners: list[tuple[Template, Child | None]]
+    owners: list[tuple[Template, Child]]
 
     def of(self, texts: PromptTexts) -> Child | None:
         """None for a call that stays with the parent."""
@@ -69,11 +69,10 @@ def successors(workspace_id: str, conn: Connection) -> dict[str, Successors]:
         by_parent[row.parent_id, row.parent_slug].append(row)
     found = {}
     for (parent_id, slug), rows in by_parent.items():
-        unclaimed, owners = templates.of_pipeline(conn, parent_id), list[tuple[Template, Child | None]]()
+        of_parent, owners = templates.of_pipeline(conn, parent_id), list[tuple[Template, Child]]()
         for row in rows:
-            inherited = [unclaimed.pop(key) for key in row.template_keys if key in unclaimed]
+            inherited = [of_parent[key] for key in row.template_keys if key in of_parent]
             child = Child(row.slug, bool(row.live_id or row.paid_model))
             owners += [(one, child) for one in (*inherited, *templates.of_pipeline(conn, row.pipeline_id).values())]
-        owners += [(one, None) for one in unclaimed.values()]
         found[slug] = Successors(sorted(owners, key=lambda owned: -owned[0].constant_chars))
     return found
