@@ -55,6 +55,7 @@ def samples_and_datasets(client):
     same_name = {"model": "big", "model_version": "1", "tool_calls": [CALL], "tools": TOOLS, "tool_choice": "auto"}
     same_name |= {"response_format": {"type": "json_object"}, "conversation_id": "c", "metadata": {"a": 1}}
     same_name |= {"prompt_tokens": 1, "completion_tokens": 2, "latency_ms": 3, "request_id": "r"}
+    same_name |= {"cache_read_tokens": 1, "cache_write_tokens": 0, "reasoning_tokens": 1}
     sample = client.samples.capture(
         "a/b c", "Hi", correction='{"say": "Yo"}', tags=["eu"], attributes={"a": "b"}, **same_name
     )

@@ -86,13 +86,13 @@ def plan(conn: Connection, pipeline: Pipeline) -> SplitPlan:
     texts = [{part: text for part, one in known[keys[0]].parts.items() if (text := str(one))} for keys, _ in groups]
     taken, jobs = _names_in_use(conn, pipeline.workspace_id), []
     made_up = names.names([names.Unnamed(text, None) for text in texts])
-    for (keys, share), text, own in zip(groups, texts, made_up, strict=True):
+    for (keys, share), template, own in zip(groups, texts, made_up, strict=True):
         name = stem = slug_of(f"{pipeline.slug[:_MAX_PREFIX]}-{own}"[:_MAX_NAME])
         number = 1
         while name in taken:
             name = f"{stem}-{(number := number + 1)}"
         taken.add(name)
-        jobs.append(PipelineJob(name, text, keys, share))
+        jobs.append(PipelineJob(name, template, keys, share))
     return SplitPlan(jobs, [])
 
 
@@ -178,7 +178,7 @@ def _create_child(conn: Connection, parent: Pipeline, job: PipelineJob, name: st
         raise Conflict(f"A pipeline, tag or source is called {slug_of(name)}. Choose another name.", "OWN_TAG_TAKEN")
     # Benchmarks stay with the parent, as their questions are of all its jobs. Without them, a person decides.
     policy = "holdout" if parent.settings.policy == "holdout" else "manual"
-    own = {"name": name, "tags": [], "datasets": [], "policy": policy, "k": None}
+    own: dict[str, object] = {"name": name, "tags": [], "datasets": [], "policy": policy, "k": None}
     settings: PipelineSettings = parent.settings.model_copy(update=own)
     child = actions.create(conn, parent.workspace_id, settings, actor)
     source = sources.get(conn, parent.workspace_id, parent.slug)
