@@ -67,7 +67,7 @@ def test_without_a_file_it_scans_adopts_trains_and_takes_calls_over(demo, tmp_pa
     output = said(CliRunner().invoke(app, ["demo", "--home", str(tmp_path / "home")]))
     assert all(verdict in output for verdict in ("Found 3 jobs", " worth it", "not worth it", "cannot tell"))
     share, wrong = re.search(r"small model keeps \d+ \((\d+)%\), and gets (\d+) of those wrong", output).groups()
-    assert 50 < int(share) < 100 and wrong == "0" and "That saved $0.0" in output
+    assert 50 < int(share) < 100 and wrong == "0" and re.search(r"That saved \$0\.0?[1-9]", output)
     assert {"made-up-log.jsonl", "tuneloop-scan.html"} <= {path.name for path in (tmp_path / "home").iterdir()}
 
 

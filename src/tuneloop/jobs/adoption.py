@@ -222,7 +222,7 @@ def _first_need(installation: Installation, conn: Connection, pipeline: Pipeline
 
 def _model_notes(model: str, calls: Sequence[StoredCall]) -> Iterator[str]:
     yield f"It learns from the answers of {model}. Check that its provider's terms allow that."
-    others = Counter(call.model or "no model" for call in calls if not call.by_paid_model)
+    others = Counter(call.model or "no model" for call in calls if not call.by_paid_model and call.route != "kept")
     if others:
         names = ", ".join(name for name, _ in others.most_common(3))
         yield f"Other models' answers are learned only once reviewed. It has {others.total():,}, from {names}."

@@ -33,12 +33,14 @@ def demo(
 
     With FILE, --rows or --model, it trains on a table of questions and right answers instead.
     """
-    from tuneloop.cli.demo import data, log_walkthrough, table_walkthrough
-
     stay = sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay
     if file is None and rows is None and model is None:
+        from tuneloop.cli.demo import log_walkthrough
+
         log_walkthrough.run(home, port, stay=stay)
         return
+    from tuneloop.cli.demo import data, table_walkthrough
+
     rows = rows or _ROWS
     chosen = data.from_file(file, question, answer, system, rows) if file else data.from_tickets(rows)
     table_walkthrough.run(chosen, model, home, port, stay=stay)

@@ -106,7 +106,7 @@ def _take_over(output: Output, api: Api, slug: str, calls: Sequence[MadeUpCall],
     if status["saved_cents"] is not None and (spend := job["monthly_spend_cents"]):
         output.say(
             f"That saved {money(status['saved_cents'])} at the prices of {PAID_MODEL}.",
-            f"The same share of a month is {money(share * spend)} of this job's {money(spend)}.",
+            f"Before audits, that share of a month is {money(share * spend)} of this job's {money(spend)}.",
         )
 
 
