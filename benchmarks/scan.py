@@ -52,7 +52,7 @@ def _scan(data: Path, folder: Path, count: int) -> dict[str, Any]:
     report, seconds, peak = _timed(log)
     # The report does not say where each call went, so they are grouped again here, and checked against its counts.
     found = grouping.find(lambda: _read(log))
-    keys = [job and job.key for job in map(found.job_of, _read(log))]
+    keys = [job.key if job else None for job in map(found.job_of, _read(log))]
     if Counter(filter(None, keys)) != {job["key"]: job["calls"] for job in report["jobs"]}:
         raise RuntimeError("The command grouped the calls differently.")
     return {
@@ -76,7 +76,7 @@ def _timed(log: Path) -> tuple[dict[str, Any], float, int]:
                 peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
             time.sleep(0.2)
     if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
+        raise subprocess.CalledProcessError(process.returncode, "tuneloop scan")
     return json.loads(output.read_bytes()), time.monotonic() - began, peak
 
 

@@ -163,6 +163,9 @@ CASES = {
         "after": many(lambda _: call("", f"{text(20)}\n\nAnswer with one word.", label())),
         "around": many(lambda _: call("", f"Text: {text(20)}\nMood:", label("glad", "sad"))),
         "between": many(lambda _: call("", f"{text(40)}\nUse the text above to answer this.\n{text()}", prose())),
+        "same line": many(
+            lambda _: call("", f"Resume este texto en breve. {label('I want to', '')} {text()}", prose())
+        ),
         "inline": many(lambda _: call("", f"Is {text(2)} a fruit?", label())),
         None: chat(),
     },

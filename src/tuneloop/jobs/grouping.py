@@ -62,7 +62,7 @@ class Grouping:
         if job or row.opening is None:
             return job
         opening = PromptTexts(Prompt([]))
-        opening.update(system=row.texts["system"], user=row.opening)
+        opening["system"], opening["user"] = row.texts["system"], row.opening
         return self._best_fit(row, opening)
 
     def _best_fit(self, row: Row, texts: PromptTexts) -> Job | None:

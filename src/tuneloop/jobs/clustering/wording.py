@@ -9,7 +9,7 @@ from tuneloop.prompts.templates import Pattern
 _SLOT = "\0"
 # People's questions share openings of fewer words than this: "What is the best way to get".
 _LONG_WORDS = 8
-_SENTENCE_WORDS, _SET_OFF_WORDS = 3, 4
+_SENTENCE_WORDS, _SET_OFF_WORDS, _LONE_SENTENCE_WORDS = 3, 4, 5
 
 _VERBS = """analy[sz]e answer assess assign categori[sz]e check choose classify compare compose condense convert
 correct create decide describe detect determine draft evaluate expand explain extract fix generate give grade
@@ -21,7 +21,7 @@ _ORDER = re.compile(
     re.IGNORECASE,
 )
 _BREAK = re.compile(r"[\n:：<>`]")
-_SENTENCE_BREAK = re.compile(r"[\n:：<>`。！？]|[.!?](?:\s|\Z)")
+_SENTENCE_BREAK = re.compile(r"[\n:：<>`。！？]|[.!?](?:\s|\Z|(?=\0))")
 _RECORD = re.compile(r'[\[\]{}=|]|"\Z')
 _LABEL = re.compile(r'\w["*]* ?[:：](?!/)|<\w+>|\w[=\[]|\[\w+\]')
 _HEADING = re.compile(r"\n\n[#* ]*\w+[:：]\s*\Z")
@@ -43,7 +43,7 @@ class Strength(IntEnum):
     """How surely some constant text is an instruction."""
 
     NONE = 0
-    WEAK = 1  # A label such as "Text:", or many words that run on into a slot.
+    WEAK = 1  # A label such as "Text:", a sentence beside the question, or many words.
     STRONG = 2
 
 
@@ -56,7 +56,8 @@ def strength(pattern: Pattern) -> Strength:
     if (stands_apart and gives_order(pattern)) or (is_set_off(pattern) and (at_ends > 1 or _LABEL.search(text))):
         return Strength.STRONG
     is_long = count >= _LONG_WORDS and (at_ends >= _SET_OFF_WORDS or (at_ends > 1 and gives_order(pattern)))
-    return Strength.WEAK if is_long or has_label(pattern) else Strength.NONE
+    ends = Pattern((pattern.constants[0], pattern.constants[-1]))
+    return Strength.WEAK if is_long or has_sentence(ends, _LONE_SENTENCE_WORDS) or has_label(pattern) else Strength.NONE
 
 
 def end_words(pattern: Pattern) -> int:
@@ -85,9 +86,9 @@ def is_set_off(pattern: Pattern) -> bool:
     return len(pieces) > 1 and any(_is_prose(piece, _SET_OFF_WORDS) for piece in pieces)
 
 
-def has_sentence(pattern: Pattern) -> bool:
+def has_sentence(pattern: Pattern, min_words: int = _SENTENCE_WORDS) -> bool:
     """Whether it has a whole sentence with no slot in it."""
-    return any(_is_prose(piece, _SENTENCE_WORDS) for piece in _SENTENCE_BREAK.split(_SLOT.join(pattern.constants)))
+    return any(_is_prose(piece, min_words) for piece in _SENTENCE_BREAK.split(_SLOT.join(pattern.constants)))
 
 
 def has_break(pattern: Pattern) -> bool:
