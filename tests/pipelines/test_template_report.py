@@ -17,7 +17,11 @@ def test_a_slot_is_told_from_text_that_looks_like_one(server):
         {"text": f". Write dates as {{date}}. {ASKING}", "slot": None},
     ]
     assert (asked["part"], [bool(piece["slot"]) for piece in asked["pieces"]]) == ("user", [True])
-    assert (variant["unknown"], variant["distinctive"], variant["takeover"]) == (["tools", "schema"], True, None)
+    assert (variant["unknown"], variant["distinctive"], variant["takeover"]) == (
+        ["tools", "tool_choice", "schema"],
+        True,
+        None,
+    )
 
 
 def test_an_edit_is_shown_without_a_takeover(server):
@@ -35,7 +39,10 @@ def test_what_logs_left_out_stays_unknown_beside_another_variants_live_calls(ser
     for text in QUESTIONS:
         capture(server, text)
     teach_template(server, server.installation)
-    assert [one["unknown"] for one in server.call("GET", TEMPLATE)["variants"]] == [["tools", "schema"], []]
+    assert [one["unknown"] for one in server.call("GET", TEMPLATE)["variants"]] == [
+        ["tools", "tool_choice", "schema"],
+        [],
+    ]
 
 
 def test_a_template_stays_in_its_workspace_and_goes_with_its_samples(server):

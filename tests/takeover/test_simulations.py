@@ -56,6 +56,14 @@ def test_audits_fall_off_once_they_are_ample_for_the_bound(threshold, max_error,
     assert [guards.audit_share([Fit(threshold)], audits, max_error) for audits in (499, 500, 750, 1500)] == shares
 
 
+@pytest.mark.parametrize(("every", "share"), [(28, 0.4), (10, 0.05)])
+def test_audits_go_on_without_a_threshold_only_while_they_could_give_one(every, share):
+    results = [Result(seq, -seq, seq % every == every // 2) for seq in range(800)]
+    fit = guards.refit(Fit(), results, 0.05, first=True)
+    assert (fit.threshold, guards.audit_share([fit], 800, 0.05)) == (None, share)
+    assert guards.audit_share([fit], guards.WINDOW, 0.05) == 0.05
+
+
 def test_the_tightest_bound_can_have_a_threshold():
     results = [Result(seq, -0.1, False) for seq in range(guards.WINDOW)]
     assert guards.refit(Fit(), results, 0.002, first=True).threshold == -0.1

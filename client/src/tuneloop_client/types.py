@@ -763,7 +763,7 @@ class RefusedRow(TypedDict):
 class LackingText(TypedDict):
     """Some of a template's constant text, and how many near misses did not have it."""
 
-    part: Literal["system", "user", "turns", "tools", "schema"]
+    part: Literal["system", "user", "turns", "tools", "tool_choice", "schema"]
     text: str
     calls: int
 
@@ -1038,7 +1038,7 @@ class PipelineJob(TypedDict):
 class PromptChange(TypedDict):
     """One place where the prompt has changed. Either text may be empty, and a long one is cut."""
 
-    part: Literal["system", "user", "turns", "tools", "schema"]
+    part: Literal["system", "user", "turns", "tools", "tool_choice", "schema"]
     was: str
     now: str
 
@@ -1882,7 +1882,7 @@ class TaskDetails(TypedDict):
 class TemplatePart(TypedDict):
     """`user` is the user's last message, and `turns` are the others, such as examples or a chat so far."""
 
-    part: Literal["system", "user", "turns", "tools", "schema"]
+    part: Literal["system", "user", "turns", "tools", "tool_choice", "schema"]
     pieces: list[TemplatePiece]
 
 
@@ -2477,7 +2477,7 @@ class TemplateVariant(TypedDict):
 
     id: str
     parts: list[TemplatePart]
-    unknown: list[Literal["system", "user", "turns", "tools", "schema"]]
+    unknown: list[Literal["system", "user", "turns", "tools", "tool_choice", "schema"]]
     distinctive: bool
     recent_share: float
     takeover: VariantTakeover | None

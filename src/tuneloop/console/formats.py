@@ -10,7 +10,7 @@ from tuneloop.base.wording import cost, counted, field_kind, money
 from tuneloop.importing.summary import SEND_AS_GOOD
 from tuneloop.models.encoder.bases import AUTOMATIC
 from tuneloop.prompts.tasks import FieldRule
-from tuneloop.prompts.templates import Part
+from tuneloop.prompts.templates import PART_NAMES
 from tuneloop.takeover.daily_totals import Route
 from tuneloop.takeover.diagnosis import State
 from tuneloop.trainings.advice import FieldAdvice
@@ -48,13 +48,6 @@ _TAKEOVER_STATES: dict[State, tuple[str, str]] = {
     "cannot_answer": ("Passing calls on", "warn"),
     "no_version": ("No version yet", ""),
     "source_off": ("The source is off", "warn"),
-}
-_PARTS: dict[Part, str] = {
-    "system": "System prompt",
-    "user": "Last user message",
-    "turns": "Other messages",
-    "tools": "Tools",
-    "schema": "Schema",
 }
 FIELD_RULES: dict[FieldRule, str] = {
     "ignore": "Ignored",
@@ -133,7 +126,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "holds": lambda field: field_kind(field.kind, field.is_list).capitalize(),
     "route": _ROUTES.get,
     "takeover_state": _TAKEOVER_STATES.get,
-    "prompt_part": _PARTS.get,
+    "prompt_part": PART_NAMES.get,
     # A text field would drop a pattern's line breaks. RE2 reads their escapes the same.
     "one_line": lambda pattern: (pattern or "").replace("\n", r"\n").replace("\r", r"\r"),
     # A browser would change a value's line breaks. `Fields.exactly` reads this back.

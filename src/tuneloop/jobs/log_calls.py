@@ -27,6 +27,7 @@ class RowCounts:
     refused: int = 0
     causes: Counter[str] = field(default_factory=Counter)
     first_places: dict[str, str] = field(default_factory=dict)  # By cause.
+    notes: list[str] = field(default_factory=list)  # Such as that a file in a folder was skipped.
 
     def add_error(self, row: FileRow, error: Invalid) -> None:
         if error.code == NotACall.default_code:
@@ -52,7 +53,7 @@ class LogCalls:
 
     def with_rows(self) -> Iterator[tuple[FileRow, Call]]:
         self.counts = counts = RowCounts()
-        for row, parsed in files.read_calls(self._paths):
+        for row, parsed in files.read_calls(self._paths, note=counts.notes.append):
             self._on_row(row)
             if isinstance(parsed, Invalid):
                 counts.add_error(row, parsed)

@@ -49,7 +49,7 @@ def names(jobs: Sequence[Unnamed]) -> list[str]:
 def _given_name(job: Unnamed) -> str:
     if job.logged_name:
         return job.logged_name
-    tools = job.template.get("tools", "").partition("\ntool_choice")[0]
+    tools = job.template.get("tools", "")
     declared = _DECLARED_NAME.findall(job.template.get("schema") or ("" if "\n" in tools else tools))
     return next((name for name in declared if name.lower() not in _PLAIN_NAMES), "")
 

@@ -35,7 +35,7 @@ def share(job: FoundJob) -> str:
     expected, low, high = job["expected_share"], job["forecast"]["share_low"], job["forecast"]["share_high"]
     if expected is None:
         return ""
-    return f"{expected:.0%} ({100 * low:.0f} to {high:.0%})" if high and low is not None else f"{expected:.0%}"
+    return f"{expected:.0%} ({100 * low:.0f}-{high:.0%})" if high and low is not None else f"{expected:.0%}"
 
 
 def scope(found: JobsFound) -> str:

@@ -60,7 +60,7 @@ def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
         has_time = sum(job.forecast.trained_on > 0 for job in jobs) < MAX_FORECASTS
         expected = _forecast(scanner, one, learned, task) if has_time else _NOT_FORECAST
         jobs.append(_report(scanner.redactor, one, task, expected, found.period))
-    jobs.sort(key=lambda job: -(job.saving_cents or 0))
+    jobs.sort(key=lambda job: (job.recommendation != "worth_it", -(job.saving_cents or 0)))
     period = found.period
     return ScanReport(jobs, found.other, found.totals, period.first, period.last, scanner.max_error), found.grouping
 

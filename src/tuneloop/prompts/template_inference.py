@@ -265,7 +265,7 @@ def _attributes(layout: _Layout) -> set[tuple[Part, int]]:
     found = {
         (part, index): gap
         for part in PARTS
-        if part not in ("tools", "schema") and len(layout[part]) > 1
+        if part not in templates.DECLARED_PARTS and len(layout[part]) > 1
         for index, gap in enumerate(layout[part])
         if isinstance(gap, dict) and _alternates(list(gap.values()))
     }

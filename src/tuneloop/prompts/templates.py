@@ -8,14 +8,23 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from tuneloop.prompts import dates
 from tuneloop.prompts.conversation import Message, Prompt
 
 # `user` is the last thing that the user said, and `turns` are all other messages, such as examples or a chat so far.
-Part = Literal["system", "user", "turns", "tools", "schema"]
-PARTS: tuple[Part, ...] = ("system", "user", "turns", "tools", "schema")
+Part = Literal["system", "user", "turns", "tools", "tool_choice", "schema"]
+DECLARED_PARTS: tuple[Part, ...] = ("tools", "tool_choice", "schema")  # Logs can leave each of these out.
+PARTS: tuple[Part, ...] = ("system", "user", "turns", *DECLARED_PARTS)
+PART_NAMES: dict[Part, str] = {
+    "system": "System prompt",
+    "user": "Last user message",
+    "turns": "Other messages",
+    "tools": "Tools",
+    "tool_choice": "Tool choice",
+    "schema": "Schema",
+}
 
 # A `phrase` is part of a sentence, a `line` has no line break, and `text` is anything.
 SlotKind = Literal["phrase", "line", "text", "date", "redacted"]
@@ -106,7 +115,7 @@ class PromptTexts(dict[Part, str]):
 
     def has(self, part: Part) -> bool:
         """False where logs may have left the part out, so that nothing is known of it."""
-        return not self._imported or part not in ("tools", "schema") or bool(self[part])
+        return not self._imported or part not in DECLARED_PARTS or bool(self[part])
 
     def __missing__(self, part: Part) -> str:
         messages = self._prompt.messages
@@ -119,9 +128,10 @@ class PromptTexts(dict[Part, str]):
             others = (one for index, one in enumerate(messages) if index != latest and one["role"] != "system")
             text = "\n".join(map(_turn_text, others))
         elif part == "tools":
-            tools = sorted(map(_json_text, self._prompt.tools or ()))
+            text = "\n".join(sorted(map(_tool_text, self._prompt.tools or ())))
+        elif part == "tool_choice":
             choice = self._prompt.tool_choice
-            text = "\n".join([*tools, f"tool_choice: {_json_text(choice)}"] if choice not in (None, "auto") else tools)
+            text = "" if choice in (None, "auto") else _json_text(choice)
         else:
             wanted = self._prompt.response_format
             text = _json_text(wanted) if wanted and wanted.get("type") != "text" else ""
@@ -177,6 +187,13 @@ def words(text: str) -> list[str]:
 def _turn_text(message: Message) -> str:
     calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls", ()))
     return " ".join([f"{message['role']}:", message["content"], *calls])
+
+
+def _tool_text(tool: dict[str, Any]) -> str:
+    """Without `strict`, which changes nothing that is asked, and which most logs leave out."""
+    if isinstance(function := tool.get("function"), dict) and "strict" in function:
+        tool = tool | {"function": {name: value for name, value in function.items() if name != "strict"}}
+    return _json_text(tool)
 
 
 def _json_text(value: object) -> str:

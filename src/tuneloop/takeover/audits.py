@@ -29,6 +29,7 @@ class Audit:
     variant: str
     called_at: datetime
     feedback_id: str | None  # The sample's newest.
+    route: str | None  # The sample's. Not `audit` where it was drawn from logs.
     # The rest is None until the version has answered it.
     scored_feedback_id: str | None
     scored_at: datetime | None
@@ -68,7 +69,7 @@ def windows(
     own = (audit_results.c.audit_seq == audits.c.seq) & (audit_results.c.basis == (guard.basis if guard else ""))
     query = scope.select(
         *audits.c["seq", "sample_id", "variant"],
-        *samples.c["created_at", "feedback_id"],
+        *samples.c["created_at", "feedback_id", "route"],
         *audit_results.c["feedback_id", "scored_at", "confidence", "wrong"],
     )
     query = query.outerjoin(audit_results, own).order_by(audits.c.seq.desc()).limit(guards.WINDOW)

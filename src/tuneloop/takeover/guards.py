@@ -18,6 +18,12 @@ _AMPLE_AUDITS, _AMPLE_ERRORS = 500, 25
 # Each fit is a chance to pass by luck, so the next waits until the audits have grown by this share.
 _REFIT_GROWTH = 0.5
 _MAX_OTHER_FITS = 20
+_CONFIDENCE_STEPS = 20
+_USEFUL_SHARE = 0.2
+# An error nearer to the bound than this would take more audits to prove than a window holds.
+_PROVABLE_SHARE_OF_BOUND = 0.75
+# Calls may have changed since a log was written, so a takeover that starts from one soon audits this many live.
+MIN_LIVE_AUDITS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +45,7 @@ class Fit:
     # Drift is looked for above the last threshold that passed, so a fit that fails cannot hide it.
     watched: float | None = None
     is_suspect: bool = False  # The newest audits lean toward drift.
+    is_promising: bool = False  # It has no threshold, but more audits may well give one.
 
 
 @dataclass(frozen=True)
@@ -71,12 +78,16 @@ def keeps(threshold: float | None, confidence: float | None) -> bool:
     return threshold is not None and confidence is not None and confidence >= threshold
 
 
-def audit_share(fits: Sequence[Fit], audits: int, max_error: float, *, keeps_all: bool = False) -> float:
+def audit_share(
+    fits: Sequence[Fit], audits: int, max_error: float, *, keeps_all: bool = False, rests_on_logs: bool = False
+) -> float:
     """The least share of a variant's calls to audit. `fits` are the variant's, one for each version that may answer."""
     if not keeps_all and all(fit.threshold is None for fit in fits):
-        # More audits than these would not help a model that is too weak, and are not trained on.
-        return MAX_AUDIT_SHARE if audits < min(WINDOW, 1.5 * ample(max_error)) else _WEAK_AUDIT_SHARE
-    return _RAISED_AUDIT_SHARE if audits < ample(max_error) or any(fit.is_suspect for fit in fits) else 0
+        # More audits would not help a model that is too weak, and are not trained on.
+        enough = WINDOW if any(fit.is_promising for fit in fits) else min(WINDOW, 1.5 * ample(max_error))
+        return MAX_AUDIT_SHARE if audits < enough else _WEAK_AUDIT_SHARE
+    needs_more = audits < ample(max_error) or rests_on_logs or any(fit.is_suspect for fit in fits)
+    return _RAISED_AUDIT_SHARE if needs_more else 0
 
 
 def find_drift(fit: Fit, results: Sequence[Result], max_error: float) -> Drift | None:
@@ -111,7 +122,8 @@ def refit(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool,
         return replace(Fit(watched=fit.watched) if afresh else fit, is_suspect=is_suspect)
     found = threshold.fit(outcomes(results), max_error, first=_can_prove_more(first, max_error))
     watched = fit.watched if found is None or is_suspect else found
-    return Fit(found, len(results), results[-1].seq, watched, is_suspect)
+    could_pass = found is None and is_promising(results, max_error)
+    return Fit(found, len(results), results[-1].seq, watched, is_suspect, could_pass)
 
 
 def missing(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool) -> int:
@@ -122,6 +134,20 @@ def missing(fit: Fit, results: Sequence[Result], max_error: float, *, first: boo
     if fit.threshold is not None and fit.audits < ample(max_error):  # After that, audits come slowly.
         growth = min(growth, ample(max_error) - fit.audits)
     return max(0, growth - sum(result.seq > fit.last_seq for result in results))
+
+
+def is_promising(results: Sequence[Result], max_error: float) -> bool:
+    """Whether a useful share of the surest audits is well within the bound."""
+    useful = (kept for kept in by_confidence(results).values() if len(kept) >= _USEFUL_SHARE * len(results))
+    return any((error_rate(kept) or 0) <= _PROVABLE_SHARE_OF_BOUND * max_error for kept in useful)
+
+
+def by_confidence(results: Sequence[Result], fitted: float | None = None) -> dict[float, list[Result]]:
+    """The audits that each of some thresholds would keep, from the strictest on. `fitted` is among those."""
+    ranked = sorted((outcome.confidence for outcome in outcomes(results)), reverse=True)
+    places = (max(1, len(ranked) * step // _CONFIDENCE_STEPS) - 1 for step in range(1, _CONFIDENCE_STEPS + 1) if ranked)
+    levels = sorted({*(ranked[place] for place in places), *([] if fitted is None else [fitted])}, reverse=True)
+    return {least: kept for least in levels if (kept := judged_above(least, results))}
 
 
 def error_rate(results: Sequence[Result]) -> float | None:

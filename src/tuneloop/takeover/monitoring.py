@@ -47,6 +47,7 @@ def update(installation: Installation, active: ActiveTakeover, progress: Sequenc
     counts = {variant: len(window) for variant, window in by_version[0].items() if window}
     passes = any(guard.threshold(variant) is not None for guard in refitted for variant in counts)
     new = replace(active.state, guards=refitted, audits=counts, has_passed=active.state.has_passed or passes)
+    new = replace(new, rests_on_logs=[variant for variant, window in by_version[0].items() if _rests_on_logs(window)])
     with installation.db.writing() as conn:
         if new.alarm and not new.alarm.is_over and _has_recovered(new, by_version[0]):
             new = replace(new, alarm=replace(new.alarm, is_over=True))
@@ -66,6 +67,10 @@ def update(installation: Installation, active: ActiveTakeover, progress: Sequenc
 def recovery_notice(active: ActiveTakeover) -> str:
     then = "Set the mode to guarded to switch it back." if active.takeover.mode == "shadow" else "It keeps calls again."
     return f"{active.versions[0].served.label} is within the bound on the audits since the drift. {then}"
+
+
+def _rests_on_logs(window: Sequence[Audit]) -> bool:
+    return sum(audit.route == "audit" for audit in window) < min(len(window), guards.MIN_LIVE_AUDITS)
 
 
 def _refit(active: ActiveTakeover, guard: Guard, windows: Windows, progress: Progress) -> Guard:

@@ -62,7 +62,8 @@ class ActiveTakeover:
         if variant:
             fits = [version.guard.fits.get(variant, Fit()) for version in self.versions]
             audited, max_error = self.state.audits.get(variant, 0), self.takeover.max_error
-            least = guards.audit_share(fits, audited, max_error, keeps_all=self.is_unguarded(variant))
+            keeps_all, rests_on_logs = self.is_unguarded(variant), variant in self.state.rests_on_logs
+            least = guards.audit_share(fits, audited, max_error, keeps_all=keeps_all, rests_on_logs=rests_on_logs)
         return max(least, self.takeover.audit_percent / 100)
 
     def keeper(self, variant: str | None) -> tuple[Version, float] | None:

@@ -30,6 +30,7 @@ class TakeoverState:
     guards: list[Guard] = field(default_factory=list)  # The live version's, then that of the one that it replaces.
     has_passed: bool = False  # Some version has had a threshold at this bound.
     audits: dict[str, int] = field(default_factory=dict)  # How many count, by variant.
+    rests_on_logs: list[str] = field(default_factory=list)  # The variants that have logged audits, and few live ones.
     matched_to: str = ""  # A digest of the templates that the audits were matched against.
     retired_seq: int = 0  # Audits up to this one are from before a drift, and no longer count.
     alarm: Alarm | None = None

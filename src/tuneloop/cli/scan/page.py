@@ -9,16 +9,10 @@ import jinja2
 from tuneloop.base.wording import counted, money
 from tuneloop.jobs import report_text
 from tuneloop.jobs.report_json import FoundJob, JobsFound
+from tuneloop.prompts.templates import PART_NAMES
 
 _MAX_BARS = 15
 _MAX_TEMPLATE_CHARS = 4000
-_PART_NAMES = {
-    "system": "System prompt",
-    "user": "User's message",
-    "turns": "Other turns",
-    "tools": "Tools",
-    "schema": "Schema",
-}
 
 
 @dataclass(frozen=True)
@@ -95,6 +89,6 @@ def _curve(job: FoundJob, max_error: float) -> Curve | None:
 
 def _template_parts(job: FoundJob) -> list[tuple[str, str]]:
     return [
-        (_PART_NAMES[part], text if len(text) <= _MAX_TEMPLATE_CHARS else f"{text[:_MAX_TEMPLATE_CHARS]}…")
+        (PART_NAMES[part], text if len(text) <= _MAX_TEMPLATE_CHARS else f"{text[:_MAX_TEMPLATE_CHARS]}…")
         for part, text in job["template"].items()
     ]

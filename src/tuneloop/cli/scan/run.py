@@ -12,7 +12,7 @@ from tuneloop.backends.local_engine import LocalEngine
 from tuneloop.base import settings
 from tuneloop.base.errors import Invalid
 from tuneloop.base.settings import Settings
-from tuneloop.cli.output import Output, Terminal, plain
+from tuneloop.cli.output import Output, Terminal
 from tuneloop.cli.scan import page, table
 from tuneloop.importing.readers.rows import FileRow
 from tuneloop.jobs import report_json, report_text
@@ -40,6 +40,7 @@ class Rows(TypedDict):
     repeats: int
     refused: int
     refused_reasons: list[Cause]
+    notes: list[str]
 
 
 def run(files: Sequence[Path], max_error: float, report: Path | None, home: Path | None, *, as_json: bool) -> None:
@@ -110,11 +111,18 @@ def _rows(counts: RowCounts, redactor: Redactor) -> Rows:
         Cause(sentence=redactor.json(why).value, count=count, first_place=counts.first_places[why])
         for why, count in counts.causes.most_common()
     ]
-    return Rows(not_calls=counts.not_calls, repeats=counts.repeats, refused=counts.refused, refused_reasons=causes)
+    return Rows(
+        not_calls=counts.not_calls,
+        repeats=counts.repeats,
+        refused=counts.refused,
+        refused_reasons=causes,
+        notes=counts.notes,
+    )
 
 
 def _show_rows(output: Output, rows: Rows) -> None:
     if left_out := report_text.left_out(rows["not_calls"], rows["repeats"], rows["refused"]):
         output.say(f"\n{left_out}")
     for cause in rows["refused_reasons"]:
-        output.indented(plain(f"{cause['count']:,}, first at {cause['first_place']}: {cause['sentence']}"))
+        output.indented(f"{cause['count']:,}, first at {cause['first_place']}: {cause['sentence']}")
+    output.say(*rows["notes"])

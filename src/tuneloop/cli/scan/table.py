@@ -1,5 +1,7 @@
 """A scan's result for the terminal."""
 
+from rich.text import Text
+
 from tuneloop.cli.output import Cell, Output, styled
 from tuneloop.jobs.report_json import FoundJob, JobsFound
 from tuneloop.jobs.report_text import RECOMMENDATIONS, caveats, headline, is_monthly, saving, scope, share, spend
@@ -12,17 +14,24 @@ def show(output: Output, found: JobsFound) -> None:
     output.say(scope(found))
     output.say(headline(found), style="bold")
     output.console.print()
-    per = " a month" if is_monthly(found) else ""
+    per = "/month" if is_monthly(found) else ""
     rows = [_row(found, job) for job in found["jobs"]]
     if found["other"]["calls"]:
-        rows.append([styled("(no job)", "dim"), "", found["other"]["calls"], spend(found, found["other"]), "", "", ""])
-    output.table(["job", "task", "calls", f"spend{per}", "would keep", f"saving{per}", "verdict"], rows)
+        rows.append([styled("(no job)", "dim"), found["other"]["calls"], spend(found, found["other"]), "", ""])
+    output.table(["job", "calls", f"spend{per}", "would keep", f"saving{per}"], rows)
     output.console.print()
-    output.fields({job["name"]: job["advice"] for job in found["jobs"][:_MAX_ADVISED]})
+    output.fields({job["name"]: _advice(job) for job in found["jobs"][:_MAX_ADVISED]})
     if notes := caveats(found):
         output.say("\n" + " ".join(notes))
 
 
 def _row(found: JobsFound, job: FoundJob) -> list[Cell]:
-    verdict = styled(RECOMMENDATIONS[job["recommendation"]], _STYLES[job["recommendation"]])
-    return [job["name"], job["task"], job["calls"], spend(found, job), share(job), saving(found, job), verdict]
+    name = styled(job["name"], _STYLES[job["recommendation"]])
+    return [name, job["calls"], spend(found, job), share(job), saving(found, job)]
+
+
+def _advice(job: FoundJob) -> Text:
+    verdict = f"{job['task'].capitalize()}, {RECOMMENDATIONS[job['recommendation']]}. "
+    reason = job["forecast"]["reason"]
+    said = job["advice"] if reason in job["advice"] else f"{job['advice']} {reason}"
+    return styled(verdict, _STYLES[job["recommendation"]]) + styled(said, "")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tuneloop.importing.logs import bedrock, helicone, langfuse, langsmith, litellm, openai_batch, pairs
-from tuneloop.importing.logs.call import LoggedCall
+from tuneloop.importing.logs.call import LoggedCall, NotACall
 from tuneloop.importing.logs.spans import reader as spans
+from tuneloop.providers.formats import writers
 
 # Each gives None for a row that is not of its format, and raises `Invalid` for one of its own that it cannot read.
 _READERS: tuple[Callable[[dict[str, Any]], LoggedCall | None], ...] = (
@@ -24,5 +25,8 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
     """None if the row is no log's, as a row of a table or of a tuning file is not."""
     for reader in _READERS:
         if call := reader(row):
+            if writers.is_own_id(call.facts.id or "") and not call.verdict:
+                # Under a takeover it has the paid model's name, and would be learned and priced as that model's.
+                raise NotACall("One of tuneloop's own models answered this call.")
             return call
     return None

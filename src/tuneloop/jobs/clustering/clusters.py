@@ -20,6 +20,7 @@ from tuneloop.prompts import dates, templates
 from tuneloop.prompts.template_inference import MANY
 from tuneloop.prompts.templates import Part, Pattern, Slot, Template
 
+# Not the tool choice: an agent requires a tool at one step, and forbids it at another.
 DECLARED: tuple[Part, ...] = ("tools", "schema")
 
 _MIN_WORDS, _MIN_WORDS_OF_MOST = 3, 4
@@ -184,8 +185,7 @@ def _are_examples(rows: list[Row]) -> bool:
 def _by_declarations(rows: list[Row]) -> Groups:
     """A few sets of tools, or schemas, are as many jobs. Many are one job's, unless they have nothing in common."""
     schemas = {text: _outline(text) for text in {row.texts["schema"] for row in rows}}
-    tools = {text: _without_free_choice(text) for text in {row.texts["tools"] for row in rows}}
-    exact = by_key(rows, ((tools[row.texts["tools"]], row.texts["schema"]) for row in rows))
+    exact = by_key(rows, ((row.texts["tools"], row.texts["schema"]) for row in rows))
     if len(exact) < MANY:
         return list(exact.values()) if len(exact) > 1 else []
     families = _families({row.tool_names for row in rows})
@@ -197,11 +197,6 @@ def _by_declarations(rows: list[Row]) -> Groups:
 def _outline(schema: str) -> str:
     """Its keys, without the values, such as an enum, that an app may fill in for each call."""
     return json.dumps(sorted({found[0] for found in _KEY.finditer(schema) if found[1]}))
-
-
-def _without_free_choice(tools: str) -> str:
-    """An agent requires a tool at one step, and forbids it at another."""
-    return tools.removesuffix('\ntool_choice: "required"').removesuffix('\ntool_choice: "none"')
 
 
 def _families(name_sets: set[frozenset[str]]) -> dict[frozenset[str], frozenset[str]]:

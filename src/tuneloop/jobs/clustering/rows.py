@@ -36,7 +36,7 @@ class RowReader:
         prompt, names = call.prompt, frozenset[str]()
         texts = PromptTexts(prompt, imported=call.imported)
         if prompt.tools or prompt.response_format:
-            declared = (prompt.tools, prompt.tool_choice, prompt.response_format)
+            declared = (prompt.tools, prompt.response_format)
             known = next((one for one in self._declarations if one[0] == declared), None)
             if known is None:
                 known = (declared, texts["tools"], texts["schema"], frozenset(map(_name, prompt.tools or ())))

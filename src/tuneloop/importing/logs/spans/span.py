@@ -16,7 +16,7 @@ from tuneloop.providers.formats import usage
 Json = dict[str, Any]
 
 _PREFIXES = ("gen_ai.", "ai.", "llm.", "openinference.", "traceloop.")
-_ERROR_CODES = (2, "2", "ERROR", "STATUS_CODE_ERROR")
+_ERROR_STATUSES = ("2", "error", "status_code_error")
 _OPENINFERENCE_GROUPS = ("llm", "input", "output", "openinference", "session", "agent", "tuneloop")
 
 
@@ -73,7 +73,7 @@ def of_row(row: Json) -> Span | None:
         span_id.removeprefix("0x") if isinstance(span_id, str) else None,
         _time(_first(row, "start_time", "startTime", "timestamp")),
         _time(_first(row, "end_time", "endTime")),
-        _first(status, "code", "status_code") in _ERROR_CODES or bool(attributes.get("error.type")),
+        str(_first(status, "code", "status_code")).lower() in _ERROR_STATUSES or bool(attributes.get("error.type")),
         _first(row, "dropped_attributes_count", "droppedAttributesCount") not in (None, "0"),
         row.get("is_outer") is True,
     )
