@@ -87,7 +87,7 @@ def test_it_stores_only_a_redacted_page_in_which_text_stays_text(scan, tmp_path)
 def test_an_unknown_price_is_unknown(scan):
     (job,) = json.loads(scan(routed(model="our-own"), "--json").stdout)["jobs"]
     assert (job["spend_cents"], job["unpriced_calls"], job["recommendation"]) == (None, 73, "unknown")
-    assert "For our-own, set a price" in scan(routed(model="our-own")).stdout
+    assert "For our-own, set a price" in " ".join(scan(routed(model="our-own")).stdout.split())
 
 
 @pytest.mark.parametrize(

@@ -84,8 +84,10 @@ def test_the_command_under_an_ascii_locale(server, tmp_path):
 
 
 def test_the_command_names_the_columns_that_it_read_and_left(send):
-    _, printed = send("Question,Category,Agent reply\nHow do I pay?,billing,By card\n")
-    assert 'Columns read: "Question", "Category".\nColumns not read: "Agent reply".' in printed
+    _, printed = send("Question,Category,Agent\nHow do I pay?,billing,Ann\n")
+    assert 'Columns read: "Question", "Category".\nColumns not read: "Agent".' in printed
+    with pytest.raises(Invalid, match='or be in "Agent reply"'):
+        send("Question,Category,Agent reply\nHow do I pay?,billing,By card\n")
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ class StartedTakeover(TypedDict):
 
 @router.post("")
 def start_takeover(ctx: CanWrite, pipeline_id: str, body: StartBody | None = None) -> StartedTakeover:
-    """Start a takeover in shadow from a pipeline's logged calls, and switch the pipeline on.
+    """Start a takeover in shadow from logged calls, and switch the pipeline on.
 
     It intercepts, and learns from the model. Before the first training, a fair draw of the calls becomes its audits.
     A takeover that the pipeline has already keeps its settings.

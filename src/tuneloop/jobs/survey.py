@@ -11,8 +11,12 @@ from tuneloop.jobs.calls import Call, Calls
 from tuneloop.jobs.grouping import Grouping, Job
 from tuneloop.jobs.report import Totals
 from tuneloop.jobs.tally import CallSample, Period, Tally
-from tuneloop.prompts.templates import Part
+from tuneloop.prompts.template_inference import common_pattern
+from tuneloop.prompts.templates import Part, Pattern, PromptTexts
+from tuneloop.prompts.values import spaced_sample
 from tuneloop.redaction.redactor import Redactor, SampleRedactor
+
+_REDACTED_CALLS = 30
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,10 @@ def _model(redactor: Redactor, call: Call) -> str | None:
 
 def _describe(redactor: Redactor, own: _JobTally, calls: Sequence[Call]) -> names.Unnamed:
     logged_name, count = next(iter(Counter(call.facts.job_name for call in calls).most_common(1)), (None, 0))
-    texts = {part: text for part, pattern in own.job.template.parts.items() if (text := str(pattern))}
+    some = [own.first, *spaced_sample(calls, _REDACTED_CALLS)]
+    pairs = [(PromptTexts(call.prompt), PromptTexts(redactor.prompt(call.prompt, "").value)) for call in some]
+    patterns = {part: _as_redacted(pattern, part, pairs) for part, pattern in own.job.template.parts.items()}
+    texts = {part: text for part, pattern in patterns.items() if (text := str(pattern))}
 
     def redacted(parts: SampleRedactor) -> names.Unnamed:
         parts.prompt(own.first.prompt)  # A whole call can show that a word of the template is somebody's name.
@@ -102,3 +109,13 @@ def _describe(redactor: Redactor, own: _JobTally, calls: Sequence[Call]) -> name
         return names.Unnamed(template, parts.json(logged_name).value if 2 * count > len(calls) else None)
 
     return redactor.redact_sample(redacted)
+
+
+def _as_redacted(pattern: Pattern, part: Part, pairs: Sequence[tuple[PromptTexts, PromptTexts]]) -> Pattern:
+    """Constant text can hold a piece of a value, such as the start of a key, which no rule would find by itself.
+
+    Where redacting whole calls changes it, the pattern is made again from those.
+    """
+    texts = [redacted[part] for real, redacted in pairs if pattern.values(real[part]) is not None]
+    is_unchanged = all(constant in text for text in texts for constant in pattern.constants)
+    return pattern if is_unchanged else common_pattern(texts)
