@@ -10,6 +10,7 @@ from tests.support.lessons import SECOND_MODEL, ask, learn_again, lesson, row, t
 from tests.support.mixed_jobs import MOOD, ROUTING, calls, rows, scanned
 from tests.support.routes import MARK, furnish, good_request
 from tests.support.samples import capture, with_key
+from tests.support.spans import export, genai, span
 from tests.support.templated import EDITED, send, teach_template
 from tests.support.triage import report_trials, tickets
 from tests.support.upstream import ScriptedUpstream
@@ -222,6 +223,11 @@ def several_jobs(server, monkeypatch):
         server.call("DELETE", f"{LOOP}/pipelines/{pipeline['rule_id']}")
 
 
+def refused_spans(server):
+    for body in (export(span(genai(finish="length"))), {"spans": []}):
+        server.request("POST", "/v1/traces", body, headers={"X-Loop-Pipeline": MARK})
+
+
 def deletions(server, ids):
     server.call("PUT", PIPELINE, {"challenger_model": {"id": SECOND_MODEL}})
     learned = server.loop.list_traces(attempt=ids["run_id"], split="train")["traces"][0]["id"]
@@ -264,6 +270,7 @@ def test_every_reply_has_the_documented_fields_and_no_others(server, monkeypatch
     audits_and_exports(server, ids, monkeypatch)
     near_misses(server)
     several_jobs(server, monkeypatch)
+    refused_spans(server)
     deletions(server, ids)
     every_other_change(server, ids)
     for path in ("/v1/models", f"{LOOP}/stats"):

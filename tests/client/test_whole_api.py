@@ -28,6 +28,8 @@ NEEDLESS = {
     "create_response": {"stream"},
     "create_message": {"stream"},
 }
+# Only other programs' exporters post to these.
+FOR_EXPORTERS = {"export_spans", "export_litellm_calls"}
 CALL = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
 TOOLS = [{"type": "function", "function": {"name": "track"}}]
 EVERYTHING = {"tags": ["eu"], "match": "all", "feedback": ["corrected"], "origin": "captured", "model": "big"}
@@ -278,6 +280,8 @@ def test_the_client_reaches_every_route_with_every_filter_and_field(client, serv
         names |= {*body, *parse_qs(urlsplit(url).query)}
     for *_, operation in operations_of(contract.document):
         name, taken = operation["operationId"], names_taken(operation, contract.document["components"]["schemas"])
+        if name in FOR_EXPORTERS:
+            continue
         assert name in sent, f"the client has no method for {name}"
         assert taken - NEEDLESS.get(name, set()) - sent[name] == set(), name
         assert sent[name] <= taken or "gateway" in operation["tags"], name
