@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from tests.support.spans import export, genai, openinference, openllmetry, span
 from tests.support.upstream import chat_reply
 from tuneloop.base import http
+from tuneloop.gateway.tracing import routes
 from tuneloop.gateway.write_queue import WriteQueue
 
 TURNS = [("system", "Route it."), ("user", "Charged twice")]
@@ -125,6 +126,20 @@ def test_an_export_that_finds_no_room_is_asked_for_again(gateway, monkeypatch):
         patch.setattr(WriteQueue, "_has_room", lambda _: False)
         assert post(gateway, body).status_code == 503
     assert post(gateway, body).ok and len(gateway.samples()) == 1
+
+
+def test_a_large_export_leaves_the_queue_and_the_caches_to_the_gateway(gateway, monkeypatch):
+    db, queued, emptied = gateway.server.installation.db, [], []
+    enqueue, invalidate = WriteQueue._enqueue, db.invalidate_cache
+    monkeypatch.setattr(routes, "_QUEUED_AT_A_TIME", 4)
+    monkeypatch.setattr(
+        WriteQueue, "_enqueue", lambda own, *call: queued.append(len(own._waiting)) or enqueue(own, *call)
+    )
+    monkeypatch.setattr(db, "invalidate_cache", lambda: emptied.append(1) or invalidate())
+    body = export(*(span(genai(f"Case {number}")) for number in range(20)))
+    assert post(gateway, body, **{"X-Loop-Pipeline": f"{gateway.slug},mistyped"}).json() == {}
+    assert (len(gateway.samples()), gateway.misses("mistyped")) == (20, {"no_pipeline": 20})
+    assert max(queued) < 4 and len(emptied) < 10
 
 
 def test_litellm_posts_a_list_lines_or_one_call(gateway):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.support.lessons import ids_in, teach, trainings
 from tests.support.mixed_jobs import MOOD, ROUTING, SUMMARY, WORDS, calls, rows, store
 from tests.support.samples import error_of
+from tests.support.spans import export, genai, span
 from tests.support.templated import prompted
 from tests.support.upstream import ScriptedUpstream
 from tuneloop.gateway import takeover
@@ -156,6 +157,17 @@ def test_the_apps_calls_reach_the_new_takeovers_however_they_named_the_old_one(s
         assert source_of(SUMMARY, "paid", **header) == "support"
         assert server.call("GET", "/api/loop/pipelines/mood/takeover")["interception"]["state"] == "on"
         assert len(ids_of(server, "support")) == 67
+
+        def traced_to(system, question, **headers):
+            server.call("POST", "/v1/traces", export(span(genai(question, "cards", system))), headers=headers)
+            return [
+                one["deployment_id"] for one in server.call("GET", "/api/loop/traces", params={"q": question})["traces"]
+            ]
+
+        assert traced_to(ROUTING, "Traced first") == traced_to(ROUTING, "Traced next", **header) == ["routing"]
+        assert traced_to(SUMMARY, "Traced third", **header) == ["support"]
+        server.call("PUT", "/api/loop/configs/mood", {"enabled": False})
+        assert traced_to(MOOD, "Traced last", **header) == []
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """Hands a call that names a pipeline that was split to the pipeline of its job."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -23,18 +22,9 @@ def forwarded(db: Database, call: Call) -> Call:
     with suppress(Invalid, Unavailable):
         if by_slug := successors(db, call.workspace_id):
             if not by_slug.keys().isdisjoint(named := slugs_of(call)):
-                slugs = [_descendant(by_slug, slug, call, must_answer=False) for slug in named]
+                slugs = [splits.descendant(by_slug, slug, PromptTexts(call.prompt())) for slug in named]
                 call.headers[b"x-loop-pipeline"] = ",".join(slugs).encode()
-            if call.model.startswith(MODEL_PREFIX):
-                slug = _descendant(by_slug, call.model.removeprefix(MODEL_PREFIX), call, must_answer=True)
+            if call.model.startswith(MODEL_PREFIX) and (slug := call.model.removeprefix(MODEL_PREFIX)) in by_slug:
+                slug = splits.descendant(by_slug, slug, PromptTexts(call.prompt()), must_answer=True)
                 return call.with_model(MODEL_PREFIX + slug)
     return call
-
-
-def _descendant(by_slug: Mapping[str, Successors], slug: str, call: Call, *, must_answer: bool) -> str:
-    found = slug
-    while slug in by_slug and (child := by_slug[slug].of(PromptTexts(call.prompt()))):
-        slug = child.slug
-        if child.can_answer or not must_answer:
-            found = slug
-    return found

@@ -1,7 +1,7 @@
 """Which pipelines were split into others, and which of those a call belongs to."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,6 +41,16 @@ class Successors:
     def of(self, texts: PromptTexts) -> Child | None:
         """None for a call that stays with the parent."""
         return next((child for template, child in self.owners if template.fits(texts)), None)
+
+
+def descendant(by_slug: Mapping[str, Successors], slug: str, texts: PromptTexts, *, must_answer: bool = False) -> str:
+    """The pipeline that takes a call which names `slug`. A child may itself have been split."""
+    found = slug
+    while slug in by_slug and (child := by_slug[slug].of(texts)):
+        slug = child.slug
+        if child.can_answer or not must_answer:
+            found = slug
+    return found
 
 
 def add(conn: Connection, pipeline_id: str, parent_id: str, template_keys: Sequence[str]) -> None:

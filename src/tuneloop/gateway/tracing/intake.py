@@ -60,6 +60,7 @@ class Intake:
     def __init__(self, installation: Installation, takeovers: Takeovers, workspace_id: str, slugs: list[str]) -> None:
         self._installation, self._takeovers, self._workspace_id = installation, takeovers, workspace_id
         self._slugs = slugs  # Those of the header.
+        self._unknown: set[str] = set()  # Each lookup of an unknown slug empties the gateway's caches.
         self._outcome = Outcome()
 
     def read(self, rows: Iterable[Any]) -> Outcome:
@@ -88,9 +89,7 @@ class Intake:
             return
         if self._takeovers.may_be_own_answer(call):
             return
-        if not slugs and (owner := self._takeovers.owner(call)):
-            slugs = [owner]
-        consent = self._consent(slugs, call)
+        consent = self._consent(self._takeovers.owners(call, slugs), call)
         if consent.source:
             self._take(call, consent.source, consent)
         elif consent.unknown_slugs:
@@ -148,7 +147,10 @@ class Intake:
     def _consent(self, slugs: list[str], call: LoggedCall | None) -> Consent:
         """It counts the slugs that no pipeline has."""
         about = (call.facts.model or "", storable_id(call.conversation_id), call.prompt) if call else ("", None, None)
-        consent = sources.gateway_consent(self._installation.db, self._workspace_id, slugs, *about)
+        to_look_up = [slug for slug in slugs if slug not in self._unknown]
+        consent = sources.gateway_consent(self._installation.db, self._workspace_id, to_look_up, *about)
+        self._unknown.update(consent.unknown_slugs)
+        consent = replace(consent, unknown_slugs=[slug for slug in slugs if slug in self._unknown])
         unknown = [redacted_slug(self._installation, slug) for slug in consent.unknown_slugs]
         self._outcome.misses += self._misses(unknown, "no_pipeline")
         return consent

@@ -11,9 +11,14 @@ from tuneloop.gateway.tracing.intake import Intake, Outcome
 from tuneloop.gateway.tracing.takeovers import Takeovers
 from tuneloop.gateway.write_queue import WriteQueue
 from tuneloop.installation import Installation
+from tuneloop.store.queries import batches
 from tuneloop.takeover.directory import Directory
 
 OTLP_PATH, LITELLM_PATH = PATHS = "/v1/traces", "/v1/litellm"
+
+# The queue is written in order, so a call through the gateway waits behind as many as this.
+_QUEUED_AT_A_TIME = 200
+_NO_ROOM = "The database is away and the spool is full. Send the export again later."
 
 # One, so that only one export at a time is expanded, and the event loop shares the GIL with no more than that.
 _THREAD = ThreadPoolExecutor(1, "reading-traces")
@@ -35,11 +40,12 @@ class Receiver:
     async def receive(self, workspace_id: str, exporter: Exporter, headers: dict[bytes, bytes], body: bytes) -> Outcome:
         loop, queue = asyncio.get_running_loop(), self._write_queue
         outcome = await loop.run_in_executor(_THREAD, self._read, workspace_id, exporter, headers, body)
-        writes = [queue.record([], one.sample, one.if_lost, one.routing) for one in outcome.taken]
-        if outcome.misses:
-            writes.append(queue.record(outcome.misses, None, [], None))
-        if not all(await asyncio.gather(*writes)):
-            raise Unavailable("The database is away and the spool is full. Send the export again later.")
+        for some in batches(outcome.taken, _QUEUED_AT_A_TIME):
+            writes = (queue.record([], one.sample, one.if_lost, one.routing) for one in some)
+            if not all(await asyncio.gather(*writes)):
+                raise Unavailable(_NO_ROOM)
+        if outcome.misses and not await queue.record(outcome.misses, None, [], None):
+            raise Unavailable(_NO_ROOM)
         return outcome
 
     def _read(self, workspace_id: str, exporter: Exporter, headers: dict[bytes, bytes], body: bytes) -> Outcome:

@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from tuneloop.base.errors import NotFound
 from tuneloop.gateway import takeover
+from tuneloop.gateway.splits import successors
 from tuneloop.importing.logs.call import LoggedCall
 from tuneloop.importing.logs.spans.reader import SPAN_ID_PREFIX
 from tuneloop.installation import Installation
-from tuneloop.pipelines import model_names, templates
+from tuneloop.pipelines import model_names, splits, templates
 from tuneloop.prompts.conversation import Prompt
 from tuneloop.prompts.templates import PromptTexts, Template
 from tuneloop.providers.formats import writers
@@ -22,6 +23,7 @@ class Takeovers:
     def __init__(self, installation: Installation, directory: Directory, workspace_id: str) -> None:
         self._installation, self._directory, self._workspace_id = installation, directory, workspace_id
         self._listing = directory.listing(workspace_id)
+        self._successors = successors(installation.db, workspace_id)
 
     def may_be_own_answer(self, call: LoggedCall) -> bool:
         """Whether tuneloop answered, or may have. Such an answer must never pass for the paid model's."""
@@ -40,15 +42,18 @@ class Takeovers:
             for active in self._of_model(name)
         )
 
-    def owner(self, call: LoggedCall) -> str | None:
-        """The slug of the pipeline that the gateway would give the call to, though it names none."""
+    def owners(self, call: LoggedCall, named: list[str]) -> list[str]:
+        """The slugs of the pipelines that the gateway would give the call to: those it names, or else by template."""
         texts = PromptTexts(call.prompt, imported=True)
+        if named:
+            return list(dict.fromkeys(splits.descendant(self._successors, slug, texts) for slug in named))
         fitting = [
             active
             for active in self._of_model(call.facts.model)
-            if any(one.fits(texts) and _shown(one, texts).is_distinctive for one in active.templates.values())
+            if active.pipeline.slug not in self._successors
+            and any(one.fits(texts) and _shown(one, texts).is_distinctive for one in active.templates.values())
         ]
-        return fitting[0].pipeline.slug if len(fitting) == 1 and fitting[0].takeover.intercept else None
+        return [fitting[0].pipeline.slug] if len(fitting) == 1 and fitting[0].takeover.intercept else []
 
     def routing(self, call: LoggedCall, slugs: list[str]) -> RoutedCall | None:
         """None for a call that is no takeover's, and once a version keeps such calls: the rest are no fair draw."""
