@@ -121,6 +121,19 @@ def test_no_text_outlives_its_sample(server, learned, wait):
     assert server.call("GET", JOBS)["jobs"] == [] and not server.holds("right team") + server.holds(routing["name"])
 
 
+def test_a_scan_under_way_stores_no_text(server, monkeypatch):
+    stages = []
+
+    def look(*_):
+        stages.append(server.call("GET", JOBS)["message"])
+        return Forecast("failed", "Not tried.")
+
+    monkeypatch.setattr(forecast, "forecast", look)
+    insert(server, calls(30, [ROUTING]))
+    scanned(server)
+    assert stages == ["Measuring job 1 of 1."]
+
+
 def test_a_sample_rate_and_a_takeover_qualify_the_figures(server, learned):
     server.call("PUT", "/api/loop/configs/app", {"enabled": True, "sample_rate": 0.1})
     server.pipeline("Mood")

@@ -40,6 +40,7 @@ class Scanner:
     catalogue: Catalogue | None = None  # It has the operator's copies of the pretrained encoders.
     # Gives what a model is to learn from some calls. Stored samples have marks, which get made-up values.
     to_learn: Callable[[Sequence[Call]], list[Call]] = list
+    names_stages: bool = True  # Whether a stage may have a job's name, which is made of its calls' text.
 
 
 def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
@@ -54,7 +55,8 @@ def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
     found = survey(while_wanted, scanner.prices, scanner.redactor, scanner.on_stage)
     jobs: list[JobReport] = []
     for place, one in enumerate(sorted(found.jobs, key=lambda one: -(one.totals.spend_cents or 0)), 1):
-        scanner.on_stage(f"Measuring {one.name}, job {place} of {len(found.jobs)}")
+        name = f"{one.name}, " if scanner.names_stages else ""
+        scanner.on_stage(f"Measuring {name}job {place} of {len(found.jobs)}")
         learned = scanner.to_learn(one.sample)
         task = inference.infer([(call.prompt, call.answer) for call in spaced_sample(learned, _TASK_ROWS)])
         has_time = sum(job.forecast.trained_on > 0 for job in jobs) < MAX_FORECASTS

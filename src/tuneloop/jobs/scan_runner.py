@@ -95,7 +95,10 @@ class _Work:
     def do(self) -> tuple[Summary, list[StoredJob]]:
         own = self._installation
         terms = self._scan.scope.max_error, self._on_stage, self._keep_going, own.catalogue
-        scanner = scan.Scanner(own.engine, own.settings.prices, own.redactor, *terms, to_learn=self._to_learn)
+        # The stage is stored, and deleting a sample does not reach it.
+        scanner = scan.Scanner(
+            own.engine, own.settings.prices, own.redactor, *terms, self._to_learn, names_stages=False
+        )
         report, grouping = scan.scan(scanner, lambda: map(stored_calls.as_call, self._read(self._ids)))
 
         self._on_stage("Choosing examples")
