@@ -111,6 +111,23 @@ def test_the_pipeline_keeps_calls_no_longer_than_their_source_did(serve):
     assert (made.audits, "It keeps new calls for 7 days." in made.notes) == (60, True)
 
 
+def test_the_pipeline_spares_no_reviewed_call_if_its_source_did_not(serve):
+    server = serve()
+    server.call("PUT", "/api/loop/configs/logs", {"enabled": True, "retention_days": 30, "keep_reviewed": False})
+    adopt(server, store(server, 20, origin="captured"))
+    assert server.call("GET", "/api/loop/configs/triage")["config"]["keep_reviewed"] is False
+
+
+def test_a_name_that_would_select_other_jobs_samples_is_refused(serve):
+    server = serve()
+    ids = store(server, 20, tags=["own"])
+    store(server, 5, "other", "Write a verse.", tags=["verse"])
+    for name in ("Verse", "Logs"):
+        with pytest.raises(Conflict, match="other jobs"):
+            adopt(server, ids, name)
+    assert adopt(server, ids, "Own").samples == 20
+
+
 def call(number, **changes):
     at = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=number)
     fair = StoredCall(str(number), "logs", None, "paid", at, str(number), True, True, True, False, True)

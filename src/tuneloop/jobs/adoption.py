@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from tuneloop.base import clock
+from tuneloop.base.errors import Conflict
 from tuneloop.base.wording import counted
 from tuneloop.installation import Installation
 from tuneloop.jobs import first_audits
@@ -50,6 +52,11 @@ class Adoption:
     notes: list[str]  # What its owner should know or do.
 
 
+class _Retention(NamedTuple):
+    days: int
+    keep_reviewed: bool
+
+
 def adopt(
     installation: Installation,
     workspace_id: str,
@@ -65,10 +72,16 @@ def adopt(
     Without `model`, the paid model is the one that answered most of the later calls.
     """
     _takeover(model or "unknown", max_error)  # So that a bad value leaves nothing behind.
+    slug = slug_of(name)
+    with installation.db.reading() as conn:
+        takes_others = _names_other_samples(conn, workspace_id, slug, sample_ids)
     with installation.db.writing() as conn:
-        pipeline = _adopted_before(conn, workspace_id, slug_of(name), sample_ids)
+        pipeline = _adopted_before(conn, workspace_id, slug, sample_ids)
         # It stays off until its audits are set aside.
         settings = PipelineSettings(name=name, use_case=_ADOPTED, enabled=False)
+        if pipeline is None and takes_others:
+            message = f"Samples of other jobs have the tag or source {slug}, and would join it. Choose another name."
+            raise Conflict(message, "OWN_TAG_TAKEN")
         pipeline = pipeline or actions.create(conn, workspace_id, settings, actor)
     tag = partial(tags.add_to_all, workspace_id=workspace_id, name=pipeline.slug)
     batched_writes.write(installation.db, ((batch, 0) for batch in batches(sample_ids, _TAGGED_AT_A_TIME)), tag)
@@ -86,12 +99,12 @@ def start_takeover(
     with installation.db.reading() as conn:
         paid = takeover.model if takeover else model or _commonest_model(conn, pipeline)
         takeover = takeover or (_takeover(paid, max_error) if paid else None)
-        days = _retention_days(conn, pipeline)
-        calls = _stored_calls(conn, pipeline, paid, days)
+        kept = _retention(conn, pipeline)
+        calls = _stored_calls(conn, pipeline, paid, kept.days)
         need = _first_need(installation, conn, pipeline, calls)
     drawn = first_audits.draw(calls, takeover.max_error, round(_FLOOR_MARGIN * need)) if takeover else []
     with installation.db.writing() as conn:
-        _begin(conn, pipelines.get(conn, pipeline.workspace_id, pipeline.id), takeover, drawn, days, actor)
+        _begin(conn, pipelines.get(conn, pipeline.workspace_id, pipeline.id), takeover, drawn, kept, actor)
     TemplateSync(installation).follow(pipeline.id)
 
     with installation.db.reading() as conn:
@@ -108,8 +121,9 @@ def start_takeover(
     notes += [*_model_notes(own.model, calls), *_audit_notes(own, calls, audited, need)]
     if taken.state != "on":
         notes.append(taken.reason)
-    if days < sources.DEFAULT_RETENTION_DAYS:
-        notes.append(f"It keeps new calls for {counted(days, 'day')}.")
+    if kept.days < sources.DEFAULT_RETENTION_DAYS or not kept.keep_reviewed:
+        reviewed = "" if kept.keep_reviewed else ", reviewed or not"
+        notes.append(f"It keeps new calls for {counted(kept.days, 'day')}{reviewed}.")
     if not model_names.is_served(installation, own.model):
         notes.append(model_names.how_to_add_upstream(own.model))
     return Adoption(pipeline, total, audited, notes)
@@ -120,6 +134,14 @@ def _takeover(model: str, max_error: float | None) -> Takeover:
     actions.require_paid_model(model)
     bound = {} if max_error is None else {"max_error": max_error}
     return Takeover.model_validate({"model": model, "intercept": True, "learn_from_model": True} | bound)
+
+
+def _names_other_samples(conn: Connection, workspace_id: str, slug: str, sample_ids: Sequence[str]) -> bool:
+    """A pipeline selects whatever has its slug as a tag, and its source gives that tag to every call."""
+    named = filters.in_workspace(workspace_id) & (filters.with_any_tag([slug]) | (samples.c.source == slug))
+    if not (total := counts.total(conn, named)):
+        return False
+    return total > sum(count(conn, samples, samples.c.id.in_(batch), named) for batch in batches(sample_ids))
 
 
 def _adopted_before(conn: Connection, workspace_id: str, slug: str, sample_ids: Sequence[str]) -> Pipeline | None:
@@ -133,12 +155,20 @@ def _adopted_before(conn: Connection, workspace_id: str, slug: str, sample_ids: 
 
 
 def _begin(
-    conn: Connection, pipeline: Pipeline, takeover: Takeover | None, drawn: Sequence[StoredCall], days: int, actor: str
+    conn: Connection,
+    pipeline: Pipeline,
+    takeover: Takeover | None,
+    drawn: Sequence[StoredCall],
+    kept: _Retention,
+    actor: str,
 ) -> None:
     """One write, and a new revision, so that no training is planned without knowing of the audits."""
     changes = {} if pipeline.settings.takeover else {"takeover": takeover, "enabled": True}
-    if changes and days < sources.get(conn, pipeline.workspace_id, pipeline.slug).days:
-        sources.change(conn, pipeline.workspace_id, pipeline.slug, actor, retention_days=days)
+    own = sources.get(conn, pipeline.workspace_id, pipeline.slug)
+    if changes and (kept.days < own.days or kept.keep_reviewed < own.keep_reviewed):
+        sources.change(
+            conn, own.workspace_id, own.name, actor, retention_days=kept.days, keep_reviewed=kept.keep_reviewed
+        )
     if any(count(conn, table, table.c.pipeline_id == pipeline.id) for table in (trainings, audit_rows)):
         drawn = []
     ids, present = [call.id for call in drawn], set[str]()
@@ -149,14 +179,17 @@ def _begin(
         pipelines.revise(conn, pipeline, actor, **changes)
 
 
-def _retention_days(conn: Connection, pipeline: Pipeline) -> int:
+def _retention(conn: Connection, pipeline: Pipeline) -> _Retention:
     """A new pipeline keeps the job's calls no longer than the sources that captured them did."""
     own = sources.get(conn, pipeline.workspace_id, pipeline.slug)
     captured = selection.where(conn, pipeline) & (samples.c.origin == "captured")
     names = {name for (name,) in group_queries.count(conn, [captured], [samples.c.source])}
     if own.revision > 1 or own.name in names:  # Somebody has set it up, or a shorter time would erase its samples.
-        return own.days
-    return min([own.days, *(sources.get(conn, own.workspace_id, name).days for name in names)])
+        return _Retention(own.days, own.keep_reviewed)
+    every = [own, *(sources.get(conn, own.workspace_id, name) for name in names)]
+    has_imports = counts.any_match(conn, filters.in_workspace(own.workspace_id) & (samples.c.source == own.name))
+    # A source that spares no reviewed sample spares no imported one either.
+    return _Retention(min(one.days for one in every), has_imports or all(one.keep_reviewed for one in every))
 
 
 def _commonest_model(conn: Connection, pipeline: Pipeline) -> str | None:

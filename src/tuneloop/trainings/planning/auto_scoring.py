@@ -107,5 +107,5 @@ def _scorable(conn: Connection, pipeline: Pipeline) -> Where:
     not_lately = samples.c.judged_at.is_(None) | (samples.c.judged_at < clock.now() - _ASK_AGAIN_AFTER)
     has_text_answer = samples.c.answer_key.is_not(None) & ~samples.c.has_media
     unscored = filters.JUDGED["unscored"] & not_lately & has_text_answer & ~filters.in_benchmark(pipeline.workspace_id)
-    learnable = selection.answered_by_others(pipeline) & ~selection.taught(pipeline) & filters.NO_AUDIT
+    learnable = selection.answered_by_others(pipeline) & ~selection.taught(pipeline) & selection.no_audit(pipeline)
     return selection.where(conn, pipeline) & learnable & unscored
