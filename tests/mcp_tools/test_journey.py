@@ -3,6 +3,7 @@
 import pytest
 
 from tests.mcp_tools.assistant import connected
+from tests.support import mixed_jobs
 from tests.support.lessons import lesson, user
 from tests.support.scripted_engine import IGNORANT
 from tests.support.templated import ASKING, teach_template
@@ -32,6 +33,7 @@ def test_every_tool_does_its_part(server, transport, mode):
         decide(call, server, first)
         take_over(call, server)
         tidy_up(call, benchmark)
+        find_jobs(call, server)
         assert call.succeeded == call.tools.keys()
 
 
@@ -213,3 +215,17 @@ def tidy_up(call, benchmark):
     assert call("loop_retire_benchmark", **benchmark)["benchmark"]["status"] == "retired"
     call("loop_delete_pipeline", **SUPPORT)
     assert call("loop_list_pipelines")["total"] == 0
+
+
+def find_jobs(call, server):
+    mixed = {"pipeline_id": call("loop_create_pipeline", name="Mixed")["pipeline"]["own_tag"]}
+    call("loop_import_into_pipeline", **mixed, rows=mixed_jobs.rows(mixed_jobs.calls(90)), default_feedback="good")
+    background_tasks.infer_templates(server.installation)
+    assert call("loop_scan_jobs", pipeline="mixed")["scan"]["state"] == "running"
+    background_tasks.work_on_scans(server.installation)
+    routing = mixed_jobs.job_with(call("loop_list_jobs"), mixed_jobs.ROUTING)
+    assert call("loop_adopt_job", job=routing["key"], name="Routing", model="paid")["samples"] == 30
+    planned = [job["name"] for job in call("loop_preview_split", **mixed)["jobs"]]
+    assert [one["own_tag"] for one in call("loop_split_pipeline", **mixed)["pipelines"]] == planned and len(
+        planned
+    ) == 3
