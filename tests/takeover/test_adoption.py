@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
+from tests.support.lessons import trainings
 from tests.takeover.conftest import small_answer
 from tuneloop.base import clock
 from tuneloop.base.errors import Conflict
@@ -15,6 +16,7 @@ from tuneloop.prompts.conversation import Answer, Prompt
 from tuneloop.samples import capture
 from tuneloop.samples.capture import NewSample
 from tuneloop.store import tables
+from tuneloop.trainings import advice
 
 SYSTEM = "Sort each support ticket into the queue that should handle it, and name only that queue."
 
@@ -68,9 +70,35 @@ def test_a_log_alone_gives_a_version_and_shadow_figures_with_no_upstream(serve):
     assert (status["state"], status["mode"], status["interception"]["state"]) == ("ready", "shadow", "on")
     assert (status["audits"], status["expected_share"] > 0.6, status["audited_error"]) == (60, True, 0)
     assert set(column(server, tables.training_rows.c.sample_id)) == set(ids[:90])
+    test = server.loop.get_evaluation(trainings(server, "triage")[0]["evaluation_id"])
+    assert test["against_model"]["model_passed"] == 30
+    with server.installation.db.reading() as conn:
+        assert advice.on_methods(server.installation, conn, made.pipeline, 1).rows["sft"] == 90
 
     edit = lambda **changes: server.request("PUT", "/api/loop/pipelines/triage", {"takeover": changes})  # noqa: E731
     assert edit(max_error=0.1).ok and "TAKEOVER_MODEL_UNKNOWN" in edit(mode="guarded").text
+
+
+@pytest.mark.slow
+def test_the_threshold_and_the_logged_audits_stay_when_live_calls_complete_the_template(app):
+    server = app.server
+    server.engine.script = lambda *_: None
+    adopt(server, store(server, 150))
+    server.work()
+    server.engine.script = small_answer
+    app.score_audits()
+    server.call("PUT", "/api/loop/pipelines/triage", {"takeover": {"mode": "guarded"}})
+    app.audit_all(False)
+    before, routes = column(server, tables.templates.c.content), []
+    for number in range(8):
+        asked = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": f"easy case {number}"}]
+        reply = server.request("POST", "/v1/chat/completions", {"model": "paid", "messages": asked})
+        routes.append(reply.headers["X-Loop-Route"])
+        background_tasks.infer_templates(server.installation)
+    assert routes == ["kept"] * 8 and column(server, tables.templates.c.content) != before
+    app.score_audits()
+    status = server.call("GET", "/api/loop/pipelines/triage/takeover")
+    assert (status["state"], status["audits"]) == ("keeping", 60)
 
 
 def test_an_interrupted_adoption_starts_no_training_and_continues_without_copies(serve, monkeypatch):

@@ -88,7 +88,7 @@ class TemplateSync:
                 if before.misfits < before.patience and not has_doubled:
                     return
             read = _read(conn, selected)
-        found = self._store(pipeline, read, infer(read))
+        found = self._store(pipeline, read, infer(read), known)
         if found is not None:
             patience = min(2 * before.patience, _MAX_MISFITS) if before and known and found == known else MANY
             newest_seq = read[-1].seq if read else 0
@@ -97,10 +97,10 @@ class TemplateSync:
             )
 
     def _store(
-        self, pipeline: Pipeline, read: Sequence[Sample], variants: Sequence[Variant]
+        self, pipeline: Pipeline, read: Sequence[Sample], variants: Sequence[Variant], known: Mapping[str, Template]
     ) -> dict[str, Template] | None:
         """None if a sample or the pipeline was deleted meanwhile."""
-        found = {self._installation.secret.digest(one.template.identity): one.template for one in variants}
+        found = self._by_key([one.template for one in variants], known)
         holders = [_holder(one, read) for one in variants]
         rows = [
             {"pipeline_id": pipeline.id, "key": key, "sample_id": holder, "position": place, "content": to_json(one)}
@@ -113,6 +113,16 @@ class TemplateSync:
             delete(conn, pipeline.id)
             insert_all(conn, tables.templates, rows)
         return found
+
+    def _by_key(self, found: Sequence[Template], known: Mapping[str, Template]) -> dict[str, Template]:
+        """A template from logs keeps its key, and so its threshold, when live calls complete it in just one way."""
+        keys = {one.identity: self._installation.secret.digest(one.identity) for one in found}
+        new = [one for one in found if all(one.identity != old.identity for old in known.values())]
+        for key, old in known.items():
+            heirs = [old] if old.identity in keys else [one for one in new if one.completes(old)]
+            if len(heirs) == 1 and key not in keys.values():
+                keys[heirs[0].identity] = key
+        return {keys[one.identity]: one for one in found}
 
 
 def infer(read: Sequence[Sample]) -> list[Variant]:

@@ -69,7 +69,7 @@ def infer(prompts: Sequence[Prompt], imported: Set[int] = frozenset()) -> list[V
     left = [number for number, parts in enumerate(encoded) if newest_copy[tuple(parts.items())] not in grouped]
     found += variants_among([number for number in left if not any(one.template.fits(every[number]) for one in found)])
     distinct = {one.template.identity: one for one in sorted(found, key=lambda one: len(one.prompts))}
-    complete = [one for one in distinct.values() if not any(_completes(other, one) for other in found)]
+    complete = [one for one in distinct.values() if not any(other.template.completes(one.template) for other in found)]
     jobs = [one for one in complete if not any(_are_strays(one, other, len(prompts)) for other in complete)]
     return sorted(jobs, key=lambda one: -one.prompts[-1])[:MAX_VARIANTS]
 
@@ -101,12 +101,6 @@ def _are_strays(few: Variant, job: Variant, total: int) -> bool:
     if own["user"].constants != ("", "") or has_replaced or len(few.prompts) > _STRAY_SHARE * len(job.prompts):
         return False
     return own["system"].constants == its["system"].constants and Template({"user": its["user"]}).is_distinctive
-
-
-def _completes(live: Variant, logged: Variant) -> bool:
-    """Whether one is the other with the parts that logs left out."""
-    known, whole = logged.template.parts, live.template.parts
-    return known.keys() < whole.keys() and all(known[part].constants == whole[part].constants for part in known)
 
 
 def _guards(variant: Variant, total: int) -> bool:

@@ -154,6 +154,11 @@ class Template:
             for slot, value in zip(pattern.slots, pattern.values(texts[part]) or (), strict=False):
                 yield part, slot, value
 
+    def completes(self, logged: "Template") -> bool:
+        """Whether it is the other with the parts that logs left out."""
+        known, whole = logged.parts, self.parts
+        return known.keys() < whole.keys() and all(known[part].constants == whole[part].constants for part in known)
+
     @cached_property
     def identity(self) -> str:
         """The same for as long as the constant text is, whatever its slots come to accept."""

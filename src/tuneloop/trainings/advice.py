@@ -50,7 +50,7 @@ class MethodAdvice:
 
 
 def on_methods(installation: Installation, conn: Connection, pipeline: Pipeline, floor: int) -> MethodAdvice:
-    pool = selection.where(conn, pipeline) & filters.NO_AUDIT & ~samples.c.has_media
+    pool = selection.where(conn, pipeline) & selection.no_audit(pipeline) & ~samples.c.has_media
     rows: dict[Method, int] = {
         "sft": counts.total(conn, pool, selection.has_right_answer(installation, pipeline)),
         "dpo": counts.total(conn, pool, samples.c.paired),

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
+import sqlalchemy as sa
+
 from tuneloop.costs.prices import call_cents, compute_cents
 from tuneloop.evaluation import report_search
 from tuneloop.evaluation.judges.interface import Judge
@@ -13,9 +15,12 @@ from tuneloop.evaluation.reports import PaidModelComparison, Report
 from tuneloop.models.interface import Reply, Sampling
 from tuneloop.pipelines import records as pipelines
 from tuneloop.pipelines import selection
-from tuneloop.samples import counts, records
-from tuneloop.samples.filters import Conditions
+from tuneloop.samples import counts, filters, records
+from tuneloop.samples.filters import Conditions, Where
 from tuneloop.samples.scores import passes
+from tuneloop.store import tables
+from tuneloop.store.database import Connection
+from tuneloop.store.queries import batches
 from tuneloop.trainings import weights
 from tuneloop.trainings.run.context import RunContext
 
@@ -31,10 +36,12 @@ def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelCompa
         model = pipeline.settings.takeover.model
         items = [item for item in report_search.items(conn, report) if item.question and item.row.status == "done"]
         samples = records.by_ids(conn, [item.row.sample_id for item in items])
-        never_corrected = Conditions(model=model, feedback=["bad"]).where(pipeline.workspace_id)
+        its_own = filters.answered_by_model(model)
+        answered = _matching(conn, list(samples), its_own)
+        never_corrected = its_own & Conditions(feedback=["bad"]).where(pipeline.workspace_id)
         everything = replace(pipeline, settings=pipeline.settings.model_copy(update={"conditions": Conditions()}))
         marked_bad = counts.total(conn, selection.where(conn, everything), never_corrected)
-    theirs = [(item, samples[item.row.sample_id]) for item in items if samples[item.row.sample_id].model == model]
+    theirs = [(item, samples[item.row.sample_id]) for item in items if item.row.sample_id in answered]
     # An answer that is itself the right one needs no judge.
     in_doubt = {
         item.row.id: (item.case, sample.given)
@@ -61,6 +68,12 @@ def measure(context: RunContext, report: Report, judge: Judge) -> PaidModelCompa
         model_cents_per_1000=1000 * fmean(cents) if cents else None,
         candidate_cents_per_1000=None if seconds is None else compute_cents(prices, 1000 * seconds),
     )
+
+
+def _matching(conn: Connection, sample_ids: Sequence[str], where: Where) -> set[str]:
+    column = tables.samples.c.id
+    queries = (sa.select(column).where(column.in_(batch), where) for batch in batches(sample_ids))
+    return {found for query in queries for found in conn.execute(query).scalars()}
 
 
 def _median_latency(context: RunContext, report: Report, items: Sequence[ReportItem]) -> float | None:
