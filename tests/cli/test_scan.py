@@ -84,6 +84,24 @@ def test_it_stores_only_a_redacted_page_in_which_text_stays_text(scan, tmp_path)
     assert "&lt;script&gt;" in page
 
 
+@pytest.mark.parametrize(
+    ("around", "shown"),
+    [("name[{}]", "name[{}]"), ("Say whether this parcel came late or was lost on its way to us.\n\n{}", "{}")],
+)
+def test_an_example_is_the_whole_question_without_its_instruction(scan, around, shown):
+    asked = [" ".join(random.Random(n).sample(WORDS, 5)) for n in range(30)]
+    system = "Route the parcel complaint to the team that should handle it."
+    rows = [logged(n, system, around.format(text), "late") for n, text in enumerate(asked)]
+    (job,) = json.loads(scan(rows, "--json").stdout)["jobs"]
+    assert job["examples"] and {one["question"] for one in job["examples"]} <= set(map(shown.format, asked))
+
+
+def test_the_page_says_which_figures_are_for_a_month_and_that_calls_failed(scan, tmp_path):
+    scan([*routed(), routed()[0] | {"status": 429, "response": {"error": {"message": "Slow down."}}}])
+    page = (tmp_path / "tuneloop-scan.html").read_text()
+    assert all(words in page for words in ("Calls logged</th>", "Saving a month</th>", "1 as failed or unreadable"))
+
+
 def test_an_unknown_price_is_unknown(scan):
     (job,) = json.loads(scan(routed(model="our-own"), "--json").stdout)["jobs"]
     assert (job["spend_cents"], job["unpriced_calls"], job["recommendation"]) == (None, 73, "unknown")

@@ -49,6 +49,17 @@ def test_running_again_after_an_interruption_and_edits_makes_no_copies(server, s
     assert answers(server, signal="good") == answers(server) == ["a", "a", "b", "c", "d"]
 
 
+def test_places_that_have_commas_are_told_apart(server, tmp_path):
+    server.pipeline("Support")
+    path, console = tmp_path / "spans.jsonl", Console(file=io.StringIO(), width=200)
+    spans = '{"resourceSpans": [{"scopeSpans": [{"spans": [{"spanId": "0%d", "attributes": [%s]}]}]}]}\n'
+    chat = '{"key": "gen_ai.operation.name", "value": {"stringValue": "chat"}}'
+    path.write_text('{"question": "q", "answer": "a"}\n' + spans % (1, chat) + spans % (2, chat))
+    flags = {"good": False, "question": None, "answer": None, "system": None}
+    send_files(ServerConnection(server.url, server.key), "support", [path], **flags, console=console)
+    assert "line 2, entry 1; line 3, entry 1" in console.file.getvalue()
+
+
 def test_many_bad_rows_make_a_short_report(send):
     summary, printed = send("Title\n\nquestion,answer\nq,a\n" + ",no question\n" * 500)
     assert (summary.imported, summary.refused) == (1, 500)

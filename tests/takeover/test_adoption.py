@@ -63,6 +63,8 @@ def test_a_log_alone_gives_a_version_and_shadow_figures_with_no_upstream(serve):
     assert (made.samples, made.audits, audited(server)) == (160, 60, ids[-60:])
     assert 'models = ["paid"]' in made.notes[-1] and any("10, from cheap" in note for note in made.notes)
 
+    server.start_trainings()
+    assert server.call("GET", "/api/loop/pipelines/triage/takeover")["advice"].startswith("Wait for the training")
     server.work()
     server.engine.script = small_answer
     background_tasks.run_audits(server.installation)

@@ -142,7 +142,9 @@ def send_rows(
 def _report_refusals(console: Console, summary: FileImport) -> None:
     for sentence, count in summary.causes.items():
         more = f" and {count - _MAX_SHOWN:,} more" if count > _MAX_SHOWN else ""
-        _say(console, f"Refused {', '.join(summary.places[sentence])}{more}: {sentence}")
+        places = summary.places[sentence]
+        between = "; " if any("," in place for place in places) else ", "
+        _say(console, f"Refused {between.join(places)}{more}: {sentence}")
     if others := summary.refused - summary.causes.total():
         _say(console, f"Refused for other causes: {others:,}.")
 

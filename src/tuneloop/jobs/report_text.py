@@ -63,7 +63,7 @@ def headline(found: JobsFound) -> str:
     if (saved := total_saving_cents(found)) is None:
         return f"{taking}."
     per = "a month" if is_monthly(found) else "on these calls"
-    return f"{taking}, and save about {money(saved)} of {spend(found, found['totals'])} {per}."
+    return f"{taking}, and save about {money(saved)} {per}. The whole spend is {spend(found, found['totals'])}."
 
 
 def caveats(found: JobsFound) -> list[str]:
@@ -86,6 +86,6 @@ def caveats(found: JobsFound) -> list[str]:
 
 
 def left_out(not_calls: int, repeats: int, refused: int) -> str:
-    counts = {"no call to a chat model": not_calls, "a call logged again": repeats, "unreadable": refused}
+    counts = {"no call to a chat model": not_calls, "a call logged again": repeats, "failed or unreadable": refused}
     listed = ", ".join(f"{count:,} as {why}" for why, count in counts.items() if count)
     return f"Rows left out: {listed}." if listed else ""

@@ -16,7 +16,7 @@ from tuneloop.pipelines.declared import Takeover
 from tuneloop.prompts import inference
 from tuneloop.prompts.conversation import ToolCall
 from tuneloop.prompts.tasks import Task
-from tuneloop.prompts.templates import PromptTexts
+from tuneloop.prompts.templates import PromptTexts, Template
 from tuneloop.prompts.values import spaced_sample
 from tuneloop.redaction.redactor import Redactor
 
@@ -95,7 +95,9 @@ def example(redactor: Redactor, job: Job, call: Call) -> ExampleCall:
     """It is redacted whole before it is shortened, since a secret that is cut in two would not be found."""
     prompt, answer = redactor.redact_sample(lambda parts: (parts.prompt(call.prompt), parts.answer(call.answer)))
     texts = PromptTexts(prompt.value, imported=call.imported)
-    in_slots = [value for part, _, value in job.template.slot_values(texts) if part == "user"]
+    # An instruction around the question is left out. A word or a bracket that all questions have is part of them.
+    asked = Template({part: pattern for part, pattern in job.template.parts.items() if part == "user"})
+    in_slots = [value for *_, value in asked.slot_values(texts)] if asked.is_distinctive else []
     said = " ".join([answer.value.text, *map(_tool_call, answer.value.tool_calls)])
     return ExampleCall(_shortened(" … ".join(in_slots) or prompt.value.question), _shortened(said))
 

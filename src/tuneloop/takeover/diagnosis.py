@@ -39,6 +39,7 @@ class Evidence(NamedTuple):
     by_variant: dict[str | None, VariantAudits]  # Of the variants of the recent calls.
     interception: Interception
     weak_judge: Diagnosis | None
+    is_training: bool
 
     @property
     def own(self) -> VariantAudits:
@@ -88,7 +89,8 @@ def of(active: ActiveTakeover, evidence: Evidence) -> Diagnosis:
         )
     if own.version is None:
         no_version = f"There is no version yet, so {model} answers every call."
-        return evidence.weak_judge or Diagnosis("no_version", no_version, _training(active))
+        advice = "Wait for the training that has begun." if evidence.is_training else _training(active)
+        return evidence.weak_judge or Diagnosis("no_version", no_version, advice)
     label = own.version.served.label
     if own.threshold is None and alarm and not alarm.is_over:
         advice = f"{_training(active)} The status says when it is ready."

@@ -31,6 +31,7 @@ from tuneloop.takeover.daily_totals import DailyTotal
 from tuneloop.takeover.interception import Interception
 from tuneloop.takeover.routing import ActiveTakeover
 from tuneloop.takeover.savings import Day
+from tuneloop.trainings import history
 
 _ROUTE_WARNINGS = {
     "changed_context": (0, "their prompt, tools or schema did not fit the job's template."),
@@ -83,6 +84,7 @@ def of(installation: Installation, conn: Connection, active: ActiveTakeover) -> 
         {key: variants.audits_of(conn, active, key) for key in {recent.variant, *recent.by_variant}},
         interception.of(conn, active, recent.variant),
         judge_fitness.shortfall(installation, conn, active),
+        is_training=history.load(conn, active.pipeline).open is not None,
     )
     own, found = evidence.own, diagnosis.of(active, evidence)
     found = recovery_status.added_to(found, installation, conn, active)

@@ -75,8 +75,6 @@ def _shadow(output: Output, api: Api, slug: str, calls: Sequence[MadeUpCall]) ->
     )
     for call in calls:
         _send(api, call)
-    # Live calls show that the job has no tools or schema, and the audits are then matched to that template.
-    _wait_for(lambda: api.get("pipelines", slug, "template"), lambda found: not found["variants"][0]["unknown"])
     status = _wait_for(lambda: api.get("pipelines", slug, "takeover"), _is_fitted)
     takeovers.say_state(output, status)
     return bool(status["state"] == "ready")
