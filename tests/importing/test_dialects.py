@@ -275,7 +275,7 @@ def test_the_first_choice_is_the_answer():
         ("FAILED_CALL", {"status_code": 429, "body": "Slow down"}),
         ("FAILED_CALL", {"error": {"message": "No such model", "type": "invalid_request_error"}}),
         ("BAD_MESSAGES", {"status": 200, "headers": {}, "body": "<html>"}),
-        ("BAD_MESSAGES", [{"object": "chat.completion.chunk", "choices": [{"delta": {"content": "No"}}]}]),
+        ("BROKEN_ANSWER", [{"object": "chat.completion.chunk", "choices": [{"delta": {"content": "No"}}]}]),
         ("BAD_MESSAGES", {"role": "assistant", "tool_calls": [{"name": "weather", "payload": ARGS}]}),
         ("BROKEN_ANSWER", {"type": "ai", "content": "", "invalid_tool_calls": [{"name": "weather", "args": "{"}]}),
         ("BROKEN_ANSWER", {"promptFeedback": {"blockReason": "SAFETY"}}),
@@ -339,6 +339,10 @@ def test_a_category_is_not_taken_for_a_reference_that_one_row_lacks():
 def test_a_reference_that_is_no_answer():
     assert read({"question": "Rain?", "answer": "No.", "reference": "The almanac"}).right_answer is None
     assert read({"text": "Charged twice", "reference": "T-1041", "category": "billing"}).answer == Answer("billing")
+    assert read({"text": "Charged twice", "reference": "See the FAQ", "label": "billing"}).answer == Answer("billing")
+    assert read({"text": "Charged twice", "gold": True, "category": "billing"}).answer == Answer("billing")
+    assert read({"question": "Rain?", "answer": "No.", "expected": True}).right_answer is None
+    assert read({"question": "Rain?", "answer": "false", "expected": True}).right_answer == Answer("true")
     assert read({"question": "Rain?", "category": "weather", "final_answer": "No."}).code == "AMBIGUOUS_COLUMNS"
 
 

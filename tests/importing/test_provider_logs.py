@@ -61,6 +61,10 @@ def litellm(**fields):
     return row | times | {"messages": ASKED, "response": reply()} | fields
 
 
+def passed_through(asked):
+    return litellm(call_type="pass_through_endpoint", messages=[{"role": "user", "content": json.dumps(asked)}])
+
+
 def helicone(**fields):
     row = {"request_id": "h1", "request_created_at": NOON.isoformat(), "response_status": 200, "delay_ms": 250}
     return row | {"request_body": request(), "response_body": reply()} | fields
@@ -101,6 +105,8 @@ CALLS = [
     ("litellm", litellm(call_type="aresponses", response=RESPONSE, model_parameters={"instructions": "Route it."})),
     ("litellm", litellm(call_type="anthropic_messages", messages=ASKED[1:], model_parameters={"system": "Route it."})),
     ("litellm", litellm(messages="{}", proxy_server_request=json.dumps(request()), response=json.dumps(reply()))),
+    ("litellm", passed_through(CLAUDE_ASKED)),
+    ("litellm", passed_through(GEMINI_ASKED)),
     ("helicone", helicone()),
     ("helicone", helicone(response_body={"streamed_data": CHUNKS})),
     ("helicone", helicone(request_body=None, signed_body_content={"request": CLAUDE_ASKED, "response": CLAUDE})),
@@ -166,6 +172,87 @@ def test_a_broken_answer_is_only_kept_as_a_bad_one_or_for_its_cost(row):
     assert read(row, keep_broken=True).broken
     assert read(row | {"label": "bad"}).verdict == "bad"
     assert read(row | {"correction": "billing"}).right_answer == Answer("billing")
+
+
+def in_each_log(asked, got):
+    return [
+        {"request": asked, "response": got},
+        litellm(messages=asked["messages"], response=got),
+        helicone(request_body=asked, response_body=got),
+        {"type": "GENERATION", "traceId": "t", "input": asked, "output": got},
+        {"run_type": "llm", "inputs": asked, "outputs": {"output": got}},
+    ]
+
+
+STREAMS = [
+    CHUNKS,
+    CLAUDE_EVENTS,
+    [{"type": "response.created", "response": {}}, {"type": "response.completed", "response": RESPONSE}],
+    [{"candidates": [{"content": {"role": "model", "parts": [{"text": ""}]}}]}, GEMINI],
+    [
+        {"model": "m", "message": {"role": "assistant", "content": "ship"}, "done": False},
+        {"model": "m", "message": {"content": "ping"}, "done": True, "prompt_eval_count": 100, "eval_count": 3},
+    ],
+]
+
+
+@pytest.mark.parametrize("events", STREAMS)
+def test_a_stream_is_read_in_each_log_however_it_is_written(events):
+    lines = list(map(json.dumps, events))
+    for got in (events, lines, "\n".join(lines), ": waiting\n\n" + "".join(f"data: {one}\r\n\r\n" for one in lines)):
+        for call in map(read, in_each_log(request(), got)):
+            assert call.answer == Answer("shipping")
+            assert (call.facts.usage.prompt_tokens, call.facts.usage.completion_tokens) == (100, 3)
+    assert {error.code for error in parse_rows(in_each_log(request(), events[:1]))} == {"BROKEN_ANSWER"}
+
+
+@pytest.mark.parametrize(
+    ("code", "got"),
+    [
+        ("FAILED_CALL", {"error": "The model is overloaded."}),
+        ("FAILED_CALL", {"object": "error", "message": "Too long.", "param": None, "code": 400}),
+        ("FAILED_CALL", [{"error": {"code": 429, "message": "No quota.", "status": "RESOURCE_EXHAUSTED"}}]),
+        ("NOT_A_CALL", {"object": "list", "data": [{"embedding": [0.5]}]}),
+        ("NOT_A_CALL", {"model": "m", "results": [{"flagged": False, "category_scores": {}}]}),
+        ("NOT_A_CALL", {"created": 1, "data": [{"b64_json": "AA=="}]}),
+        ("NOT_A_CALL", {"input_tokens": 14}),
+        ("HIDDEN_CONTENT", "<openai.Stream object at 0x7f00>"),
+        ("HIDDEN_CONTENT", "[object Object]"),
+    ],
+)
+def test_what_is_no_chats_answer_is_taught_by_no_log(code, got):
+    assert {error.code for error in parse_rows(in_each_log(request(), got))} <= {code, "UNKNOWN_REPLY"}
+    assert parse_rows([{"request": request(), "response": got}])[0].code == code
+
+
+def test_an_answer_that_the_app_added_to_its_messages_is_not_in_the_prompt():
+    asked = request() | {"messages": [*ASKED, {"role": "assistant", "content": "shipping"}]}
+    assert [read(row).prompt.messages for row in in_each_log(asked, reply("shipping\n"))] == [ASKED] * 5
+
+
+def test_several_choices_are_not_a_conversation():
+    choices = [{"role": "assistant", "content": text} for text in ("shipping", "billing")]
+    row = {"type": "GENERATION", "traceId": "t", "input": ASKED, "output": choices}
+    call = read(row | {"modelParameters": {"n": 2}})
+    assert (call.prompt.messages, call.answer) == (ASKED, Answer("shipping"))
+    assert parse_rows([row])[0].code == "SEVERAL_ANSWERS"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "q", "response": "a", "call_type": "inbound", "startTime": "2026-03-01"},
+        {"prompt": "q", "response": "a", "custom_llm_provider": "openai"},
+        {"question": "q", "answer": "a", "request_model": "m", "response_status": 200},
+        {"question": "q", "answer": "a", "name": "ask", "span_id": "s", "attributes": {"team": "a"}},
+        {"input": "q", "output": "a", "modelId": "m", "requestId": "r"},
+        {"messages": [{"role": "user", "content": "q"}], "response": "a", "response_cost": 0.1},
+    ],
+)
+def test_a_table_with_a_tools_column_names_is_still_a_table(row):
+    call = read(row | {"system": "Route it.", "approved": False})
+    assert [message["content"] for message in call.prompt.messages] == ["Route it.", "q"]
+    assert (call.answer, call.objecting) == (Answer("a"), ("approved",))
 
 
 def test_the_columns_beside_a_pair_are_read():

@@ -4,13 +4,15 @@ import re
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.dialects import gemini, langchain, parts, turns
+from tuneloop.importing.dialects import gemini, langchain, parts, streams, turns
 from tuneloop.importing.dialects.values import as_object, first, folded, loaded
+from tuneloop.importing.logs.call import NotACall, no_content
 from tuneloop.importing.shapes.columns import fold
 from tuneloop.providers.formats import broken_answers, chat, responses
 
 _ENDED_EARLY = {"finish_reason": "incomplete"}
 _BODY = ("body", "data", "json", "content", "text")
+_LAST_EVENTS = ("response.completed", "response.incomplete")  # Each holds the whole reply.
 _ENVELOPE = {*_BODY, "status", "statuscode", "statustext", "headers", "requestid", "isbase64encoded", "ok", "url"}
 _UNREADABLE = re.compile(
     r"""\s*(?:
@@ -20,6 +22,11 @@ _UNREADABLE = re.compile(
         | content=['"].{0,20000}?['"]\ additional_kwargs=\{
     )""",
     re.VERBOSE,
+)
+# How Python, JavaScript and Langfuse print an object that they cannot write out.
+_PRINTED_OBJECT = re.compile(
+    r"<[\w.<> ]{1,200} at 0x[0-9a-fA-F]+>|<Response \[\d{3}[\w ]*\]>|<(?:Async)?Stream>|<(?:async_)?generator>"
+    r"|\[object [A-Z]\w+\]"
 )
 
 
@@ -44,12 +51,16 @@ def message_in(value: Any) -> dict[str, Any] | None:
         case list() if parts.are_an_answer(value):
             calls = [part for part in value if part.get("type") == "function"]
             return {"role": "assistant", "type": "message"} | ({"tool_calls": calls} if calls else {"content": value})
-        case {"choices": [{"delta": _}, *_]} | [{"choices": list(), "object": _}, *_] | [{"type": "message_start"}, *_]:
+        case list() if message := streams.message_in(value):
+            return message
+        case {"choices": [{"delta": _}, *_]} | [{"choices": list(), "object": _}, *_]:
             raise Invalid("The answer is the pieces of a stream. Log the whole reply.")
         case {"object": "chat.completion" | "text_completion"}:
             raise Invalid("The reply holds no answer.")
-        case [{"candidates": [{"content": {"parts": list()}}, *_]}, *_]:
-            return _from_gemini_stream(value)
+        case [dict(only)] if _is_error(folded(only)):  # Gemini's, where a stream was asked for.
+            raise failed()
+        case dict() if _is_not_a_chats(value):
+            raise NotACall("The row is a call for embeddings, moderation, an image or a count of tokens.")
         case dict():
             return _in_object(value)
     return None
@@ -60,6 +71,8 @@ def opened(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     fields = folded(value)
+    if fields.get("type") in _LAST_EVENTS and isinstance(fields.get("response"), dict):
+        return fields["response"]
     status = first(fields, "statuscode", "status")
     is_marked = "headers" in fields or ("body" in fields and ("statuscode" in fields or len(fields) == 2))
     if type(status) is int and (is_marked or _is_whole_reply(fields)):
@@ -82,6 +95,8 @@ def refuse_unreadable(text: str) -> None:
             "The answer is a raw reply that is cut short, streamed or in Python's notation. Write it as JSON.",
             "INVALID_JSON",
         )
+    if _PRINTED_OBJECT.fullmatch(text):
+        raise no_content("The log has the name of an object in place of the answer. Log the reply's JSON or text.")
 
 
 def failed() -> Invalid:
@@ -140,7 +155,20 @@ def _is_error(fields: dict[str, Any]) -> bool:
     match fields:
         case {"error": {"message": str()} as error} if fields.keys() <= {"error", "type", "requestid"}:
             return bool({"type", "status", "param", "innererror"} & error.keys()) or str(error.get("code")).isdigit()
+        case {"object": "error", "message": str()} | {"heliconeerror": _}:  # The first is vLLM's and Mistral's.
+            return True
     return False
+
+
+def _is_not_a_chats(reply: dict[str, Any]) -> bool:
+    match reply:
+        case {"data": [{"embedding": _}, *_]} | {"embedding": list()} | {"embeddings": list() | dict()}:
+            return True
+        case {"results": [{"flagged": _, "category_scores": _}, *_], "model": _}:
+            return True
+        case {"created": _, "data": [{"url": _} | {"b64_json": _}, *_]}:
+            return True
+    return reply.keys() == {"input_tokens"}
 
 
 def _finish(choice: dict[str, Any]) -> dict[str, Any]:
@@ -168,10 +196,3 @@ def _are_responses_output(items: list[Any]) -> bool:
 def _from_responses(reply: dict[str, Any]) -> dict[str, Any]:
     answer, finished = responses.read_reply(reply)
     return dict(answer.to_message()) | ({} if finished and answer else _ENDED_EARLY)
-
-
-def _from_gemini_stream(chunks: list[Any]) -> dict[str, Any]:
-    pieces = [turn for chunk in chunks if (turn := gemini.as_turn(as_object(chunk)))]
-    said = [part for piece in pieces if isinstance(piece["parts"], list) for part in piece["parts"]]
-    has_ended = any(map(gemini.has_ended, chunks))
-    return pieces[-1] | {"parts": said} | ({} if has_ended else _ENDED_EARLY)

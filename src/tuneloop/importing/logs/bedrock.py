@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from tuneloop.importing.dialects import streams
 from tuneloop.importing.dialects.replies import failed
 from tuneloop.importing.dialects.values import as_object
 from tuneloop.importing.logs import bodies
@@ -18,7 +19,8 @@ _NOT_FOR_CHAT = ("embed", "rerank", "image", "canvas", "stability.", "reel")
 
 def read(row: dict[str, Any]) -> LoggedCall | None:
     # A query may have picked only some of the fields.
-    if row.get("schemaType") != "ModelInvocationLog" and not {"modelId", "requestId", "input"} <= row.keys():
+    has_its_fields = {"modelId", "requestId", "input"} <= row.keys() and as_object(row["input"])
+    if row.get("schemaType") != "ModelInvocationLog" and not has_its_fields:
         return None
     model = _model(row.get("modelId"))
     if any(word in (model or "") for word in _NOT_FOR_CHAT):
@@ -46,7 +48,7 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
 def _body(side: dict[str, Any], name: str) -> Any:
     if side.get(f"{name}BodyS3Path") and not side.get(f"{name}BodyJson"):
         raise no_content(f"Bedrock kept a large body in S3, and logged only its {name}BodyS3Path.")
-    return bodies.decoded(side.get(f"{name}BodyJson"))
+    return streams.decoded(side.get(f"{name}BodyJson"))
 
 
 def _model(model_id: Any) -> str | None:

@@ -2,14 +2,13 @@
 
 import re
 import sys
-from dataclasses import replace
 from typing import Any
 
 from tuneloop.base.errors import Invalid, TooLarge
-from tuneloop.importing.dialects import replies
-from tuneloop.importing.dialects.values import as_object, first_text, loaded
+from tuneloop.importing.dialects import replies, streams
+from tuneloop.importing.dialects.values import as_object, first_text
 from tuneloop.importing.logs import converse_stream, messages
-from tuneloop.importing.logs.call import CallFacts, LoggedCall, NotACall, no_content
+from tuneloop.importing.logs.call import CallFacts, LoggedCall, no_content
 from tuneloop.importing.logs.times import read_time
 from tuneloop.importing.shapes import conversations
 from tuneloop.prompts.conversation import Answer, Prompt
@@ -20,16 +19,6 @@ _CHAT_TEMPLATE = re.compile(r"<\|\w+\|>|\[INST\]")
 _NOT_PLAIN = ("system", "tools", "tool_choice", "toolConfig")
 _PLAIN_TURN = {"role", "content", "name"}
 _FIELDS_OF_AN_ERROR = {"error", "type", "object", "request_id", "status", "status_code", "code", "message"}
-
-
-def decoded(cell: Any) -> Any:
-    """The JSON, or the list of a stream's events, that a cell holds as text. Any other cell stays as it is."""
-    if not (isinstance(cell, str) and cell.startswith(("data:", "event:"))):
-        return loaded(cell)
-    reader = sse.EventReader()
-    found = [*reader.feed(cell.encode(errors="replace")), reader.rest()]
-    events = [loaded(event.data.decode()) for event in found if event.data.startswith(b"{")]
-    return events if _api_of_stream(events) else cell
 
 
 def api_of(reply: Any) -> ApiFormat | None:
@@ -46,9 +35,9 @@ def api_of(reply: Any) -> ApiFormat | None:
 
 def is_reply(value: Any) -> bool:
     """Whether a provider sent this: an answer, whole or as a stream's events, or else an error or an embedding."""
-    if api_of(value) or _api_of_stream(value) or converse_stream.is_stream(value):
+    if api_of(value) or streams.api_of(value) or converse_stream.is_stream(value):
         return True
-    return _is_error(value) or _is_embedding(value) or _is_another_apis(value) or is_unknown_reply(value)
+    return _is_error(value) or _is_another_apis(value) or is_unknown_reply(value)
 
 
 def is_unknown_reply(value: Any) -> bool:
@@ -76,17 +65,11 @@ def read_call(shape: str, request: Any, reply: Any) -> LoggedCall:
     """Its facts are those that the two bodies give. A format replaces them with its own, such as the time."""
     if converse_stream.is_stream(reply):
         reply = list(map(converse_stream.as_messages_event, reply))
-    if api := api_of(reply) or _api_of_stream(reply):
-        call = _read_with(api, shape, request, reply)
-    elif not _is_error(reply) and _is_another_apis(reply):
-        call = messages.read_call(shape, _asked(request), reply, facts=facts_of(as_object(request), reply))
-    else:
+    if api := api_of(reply) or streams.api_of(reply):
+        return _read_with(api, shape, request, reply)
+    if _is_error(reply) or not _is_another_apis(reply):
         raise _why_no_answer(reply)
-    *before, last = call.prompt.messages
-    if before and last["role"] == "assistant" and last == call.answer.to_message():
-        # The app logged its list of messages after it had added the answer to it.
-        return replace(call, prompt=replace(call.prompt, messages=before))
-    return call
+    return messages.read_call(shape, _asked(request), reply, facts=facts_of(as_object(request), reply))
 
 
 def read_prompt(request: Any) -> Prompt:
@@ -99,7 +82,7 @@ def read_prompt(request: Any) -> Prompt:
 
 
 def facts_of(request: dict[str, Any], reply: Any) -> CallFacts:
-    said = _gathered(reply) if isinstance(reply, list) else as_object(reply)
+    said = streams.gathered(reply) if isinstance(reply, list) else as_object(reply)
     model_version, tier = first_text(said.get("model")), said.get("service_tier")
     counted = usage.read(said.get("usage"), tier)
     return CallFacts(
@@ -125,6 +108,7 @@ def _read_with(api: ApiFormat, shape: str, request: Any, reply: Any) -> LoggedCa
     except (Invalid, TooLarge) as error:
         return LoggedCall(shape, prompt, Answer(), facts_of(request, reply), error.message)
     answer = conversations.read_answer(dict(answer.to_message()))  # It refuses what stands in for a hidden text.
+    prompt = messages.before_answer(prompt, answer)
     finish = None if reader.finished else {"finish_reason": "incomplete"}
     why_broken = broken_answers.why_broken(prompt, answer, finish) or (None if answer else "The answer is empty.")
     return LoggedCall(shape, prompt, answer, facts_of(request, reply), why_broken)
@@ -175,41 +159,9 @@ def _is_another_apis(reply: Any) -> bool:
         return True
 
 
-def _api_of_stream(events: Any) -> ApiFormat | None:
-    match events:
-        case [{"choices": [] | [{"delta": _}, *_]}, *_]:
-            return apis.CHAT
-        case [{"type": "message_start"}, *_]:
-            return apis.MESSAGES
-        case [{"type": str(kind)}, *_] if kind.startswith("response."):
-            return apis.RESPONSES
-    return None
-
-
-def _gathered(events: list[Any]) -> dict[str, Any]:
-    """The fields that a whole reply would have, each from the last event that gives it."""
-    fields: dict[str, Any] = {}
-    counts: dict[str, Any] = {}
-    for event in events:
-        if isinstance(event, dict) and isinstance(said := event.get("message") or event.get("response") or event, dict):
-            fields |= {name: value for name, value in said.items() if value}
-            if isinstance(said.get("usage"), dict):
-                counts |= {name: count for name, count in said["usage"].items() if count}
-    return fields | {"usage": counts}
-
-
-def _is_embedding(reply: Any) -> bool:
-    match reply:
-        case {"data": [{"embedding": _}, *_]} | {"embedding": list()} | {"embeddings": list() | dict()}:
-            return True
-    return False
-
-
 def _why_no_answer(reply: Any) -> Invalid:
     if _is_error(reply):
         return replies.failed()
-    if _is_embedding(reply):
-        return NotACall("The row is a call for embeddings.")
     if not reply:
         return no_content("The log does not hold the reply.")
     return unknown_reply()

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.logs import batch_join, bodies, formats, langfuse, langsmith, otlp
+from tuneloop.importing.dialects import streams
+from tuneloop.importing.logs import batch_join, formats, langfuse, langsmith, otlp
 from tuneloop.importing.logs.call import NotACall
 from tuneloop.importing.readers.rows import FileRow
 from tuneloop.importing.shapes.columns import ASKING, fold
@@ -63,7 +64,7 @@ def _unwrap(row: Any) -> Iterable[Any] | None:
     if (calls := _calls_in(row)) is not None:
         return calls
     if "message" in row and "timestamp" in row and row.keys() <= _FIELDS_OF_AN_EVENT:
-        if isinstance(message := bodies.decoded(row["message"]), dict):
+        if isinstance(message := streams.decoded(row["message"]), dict):
             return [message]
         if len(row) > 2 and "id" not in row:
             raise NotACall("The event's message is not JSON.")
@@ -84,5 +85,5 @@ def _calls_in(row: dict[str, Any]) -> Iterable[Any] | None:
 
 
 def _message_of(event: Any) -> Any:
-    message = bodies.decoded(event.get("message")) if isinstance(event, dict) else None
+    message = streams.decoded(event.get("message")) if isinstance(event, dict) else None
     return message if isinstance(message, dict) else NotACall("The event's message is not JSON.")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+from tuneloop.importing.dialects import streams
 from tuneloop.importing.dialects.values import as_object
 from tuneloop.importing.logs import bodies, own_columns
 from tuneloop.importing.logs.call import CallFacts, LoggedCall, no_content
@@ -24,7 +25,7 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
         raise failure
     signed = as_object(row.get("signed_body_content"))
     request = as_object(signed.get("request") or row.get("request_body"))
-    reply = bodies.decoded(signed.get("response") or row.get("response_body"))
+    reply = streams.decoded(signed.get("response") or row.get("response_body"))
     if not request or not reply:
         raise no_content("The export holds no request and reply. Export again with --include-body.")
     if isinstance(reply, dict) and reply.get("streamed_data"):  # Beside the events is Helicone's own sum of them.

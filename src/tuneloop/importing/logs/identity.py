@@ -14,12 +14,12 @@ def of_call(call_id: str, prompt: Prompt, answer: Answer) -> str:
 
 def of_content(prompt: Prompt, answer: Answer, call_id: str = "") -> str:
     """A digest without what two instrumentations of one call may differ in: tools, schema and tool calls' IDs."""
-    said = [call_id, *map(_said, prompt.messages), _said(without_reasoning(answer).to_message())]
-    return hashlib.sha256("\0".join(said).encode(errors="surrogatepass")).hexdigest()[:32]
+    texts = [call_id, *map(said, prompt.messages), said(without_reasoning(answer).to_message())]
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def _said(message: Message) -> str:
-    # Some join a message's parts with a line break, and some respell the arguments' JSON.
+def said(message: Message) -> str:
+    """Some logs join a message's parts with a line break, and some respell the arguments' JSON."""
     text = message["role"] + "\1" + message["content"].strip().replace("\n", "")
     for call in message.get("tool_calls", ()):
         name, arguments = call["function"]["name"], call["function"]["arguments"]

@@ -134,6 +134,7 @@ def _settings(fields: Json, parameters: Json, metadata: Json, reply: Json) -> Js
         "tool_choice": None if choice in ("auto", {"type": "auto"}) else choice,
         "response_format": None if wanted.get("type") == "text" else wanted,
         "finish_reason": first_text(*reasons, attributes.get("ai.response.finishReason"), logged.get("finishreason")),
+        "n": parameters.get("n"),
         "stop_reason": logged.get("stopreason"),
         "max_tokens": first(parameters, "maxcompletiontokens", "maxoutputtokens", "maxtokens"),
     }

@@ -7,19 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 from tuneloop.base import strict_json
+from tuneloop.importing.dialects import streams
 from tuneloop.importing.dialects.replies import failed
-from tuneloop.importing.dialects.values import first_text
+from tuneloop.importing.dialects.values import as_object, first_text
 from tuneloop.importing.logs import bodies, messages, own_columns
 from tuneloop.importing.logs.call import CallFacts, LoggedCall, NotACall, no_content
 from tuneloop.importing.shapes import conversations
+from tuneloop.importing.shapes.columns import SYSTEM, Columns
 
 SHAPE = "litellm"
 
 _OWN_FIELDS = {"litellm_call_id", "proxy_server_request", "custom_llm_provider", "model_map_information"}
-_FIELDS_BESIDE_MESSAGES = {"model_parameters", "model_group", "error_str", "response_cost", "cache_hit"}
+_FIELDS_BESIDE_MESSAGES = {"model_parameters", "model_group", "error_str"}
+_COMMON_FIELDS = {"response_cost", "cache_hit"}  # An app's own log may have these too.
 # Without the `a` of their asynchronous twins.
 _CHAT_CALLS = {"completion", "responses", "anthropic_messages", "generate_content", "generate_content_stream"}
 _KNOWN_CALLS = {*_CHAT_CALLS, "embedding", "text_completion", "image_generation", "moderation", "rerank"}
+_ASKING = {"messages", "input", "contents", "prompt"}
 _FACT_FIELDS = ("startTime", "endTime", "request_id", "prompt_tokens", "completion_tokens")
 _TAGS_OF_ITS_OWN = ("User-Agent:", "Credential:")
 _REDACTED = "redacted-by-litellm"
@@ -36,8 +40,8 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
         raise failed()
     if str(row.get("cache_hit")).lower() == "true":
         raise NotACall("LiteLLM answered from its cache, so no model was called.")
-    request, reply = _request(row), bodies.decoded(row.get("response"))
-    if not (request.get("messages") or request.get("input") or request.get("contents")):
+    request, reply = _request(row), streams.decoded(row.get("response"))
+    if not any(map(request.get, _ASKING)):
         raise no_content("LiteLLM did not log the messages. For spend logs, set store_prompts_in_spend_logs.")
     if reply in (_REDACTED, {"text": _REDACTED}):
         raise no_content("LiteLLM hid the call's text. Log with turn_off_message_logging set to false.")
@@ -51,8 +55,11 @@ def read(row: dict[str, Any]) -> LoggedCall | None:
 def _is_payload(row: dict[str, Any]) -> bool:
     if "call_type" in row and ("startTime" in row or _is_among(row["call_type"], _KNOWN_CALLS)):
         return "model" in row or "response" in row
-    if "messages" in row and "response" in row and not _FIELDS_BESIDE_MESSAGES.isdisjoint(row):
-        return True
+    if "messages" in row and "response" in row:
+        if not _FIELDS_BESIDE_MESSAGES.isdisjoint(row):
+            return True
+        if not _COMMON_FIELDS.isdisjoint(row) and not Columns(row).has(*SYSTEM):
+            return bodies.is_reply(streams.decoded(row["response"]))
     return "response" in row and not _OWN_FIELDS.isdisjoint(row)
 
 
@@ -61,12 +68,12 @@ def _is_among(kind: Any, kinds: set[str]) -> bool:
 
 
 def _is_pass_through(row: dict[str, Any]) -> bool:
-    return "pass" in str(row["call_type"]) and bodies.is_reply(bodies.decoded(row.get("response")))
+    return "pass" in str(row.get("call_type")) and bodies.is_reply(streams.decoded(row.get("response")))
 
 
 def _request(row: dict[str, Any]) -> dict[str, Any]:
     """The spend logs keep the request as the proxy got it, and leave `messages` empty."""
-    sent, parameters = bodies.decoded(row.get("proxy_server_request")), bodies.decoded(row.get("model_parameters"))
+    sent, parameters = streams.decoded(row.get("proxy_server_request")), streams.decoded(row.get("model_parameters"))
     sent = sent.get("body", sent) if isinstance(sent, dict) else None
     request = {name: row[name] for name in ("tools", "tool_choice", "response_format") if row.get(name)}
     request |= (sent if isinstance(sent, dict) else {}) | (parameters if isinstance(parameters, dict) else {})
@@ -75,6 +82,10 @@ def _request(row: dict[str, Any]) -> dict[str, Any]:
     said = conversations.unwrapped(row.get("messages"))
     if isinstance(said, dict):
         said = [said] if "role" in said else said.get("messages")
+    match said:
+        # A pass-through route logs the provider's own request as the text of one message.
+        case [{"content": str(text)}] if _is_pass_through(row) and not _ASKING.isdisjoint(body := as_object(text)):
+            return body
     if not said or said in ("{}", "[]"):
         return request
     if isinstance(said, str):
@@ -103,6 +114,6 @@ def _facts(row: dict[str, Any], known: CallFacts) -> CallFacts:
 
 def _only_tag(row: dict[str, Any]) -> str | None:
     """Of several tags, nothing says which names the job."""
-    tags = bodies.decoded(row.get("request_tags"))
+    tags = streams.decoded(row.get("request_tags"))
     given = [tag for tag in tags if not str(tag).startswith(_TAGS_OF_ITS_OWN)] if isinstance(tags, list) else []
     return own_columns.as_id(given[0]) if len(given) == 1 else None

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.dialects import gemini, langchain, parts, replies, requests, turns
+from tuneloop.importing.dialects import gemini, langchain, parts, replies, requests, streams, turns
 from tuneloop.importing.dialects.turns import Turn
 from tuneloop.importing.dialects.values import as_object, first, first_text, folded, loaded
+from tuneloop.importing.logs import identity
 from tuneloop.importing.logs.call import CallFacts, LoggedCall
 from tuneloop.importing.shapes import conversations
 from tuneloop.importing.shapes.columns import is_blank
@@ -45,15 +46,28 @@ def read_call(
     `facts` are the log's own. The reply's outrank them, since a tracing tool may only have estimated the tokens.
     """
     settings, request = settings or {}, _request(asked, settings or {})
-    *leading_up, turn = _answer_turns(output)
-    prompt, answer = _prompt(request, leading_up), conversations.read_answer(turn)
+    parameters = folded(settings) | folded(request)
+    *leading_up, turn = _answer_turns(output, several_choices=str(parameters.get("n", 1)) != "1")
+    answer = conversations.read_answer(turn)
+    prompt = before_answer(_prompt(request, leading_up), answer)
     facts = _facts(request, output, turn, facts or CallFacts())
-    limit = first(folded(settings) | folded(request), *_LIMITS)
+    reported = as_object(answer.text)
+    if reported.keys() == {"error"} and reported["error"] and not facts.usage.completion_tokens:
+        raise replies.failed()  # A model that had written this would have used tokens.
+    limit = first(parameters, *_LIMITS)
     # Many logs leave the finish reason out. As at the gateway, only JSON shows by itself that it is whole.
     is_json = answer.text.lstrip().startswith(("{", "[")) and broken_answers.is_json(answer.text)
     at_limit = bool(limit) and str(limit) == str(facts.usage.completion_tokens) and not is_json
     why_broken = broken_answers.why_broken(prompt, answer, turn, settings, {"finish_reason": at_limit and "length"})
     return LoggedCall(shape, prompt, answer, facts, why_broken or (None if answer else "The answer is empty."))
+
+
+def before_answer(prompt: Prompt, answer: Answer) -> Prompt:
+    """An app may add the answer to its list of messages before that list is logged."""
+    *before, last = prompt.messages
+    if before and last["role"] == "assistant" and identity.said(last) == identity.said(answer.to_message()):
+        return replace(prompt, messages=before)
+    return prompt
 
 
 def _request(asked: Any, settings: dict[str, Any]) -> dict[str, Any]:
@@ -112,7 +126,7 @@ def _prompt(request: dict[str, Any], leading_up: list[Turn]) -> Prompt:
     return replace(prompt, response_format=prompt.response_format or request["response_format"])
 
 
-def _answer_turns(output: Any) -> list[Turn]:
+def _answer_turns(output: Any, *, several_choices: bool = False) -> list[Turn]:
     value = loaded(output)
     if isinstance(value, list) and turns.are_turns(value) and not replies.message_in(value):
         said = turns.read([_with_calls_from_text(message) for message in value])[0]
@@ -120,7 +134,11 @@ def _answer_turns(output: Any) -> list[Turn]:
             # One message for each choice, or else for each of one answer's tool calls.
             if all(turn.get("callsfromtext") for turn in said):
                 return [said[-1] | {"tool_calls": [call for turn in said for call in turn["tool_calls"]]}]
-            return said[:1] if all("finishreason" in turn for turn in said) else said
+            if several_choices or all("finishreason" in turn for turn in said):
+                return said[:1]
+            if sum(bool(conversations.read_answer(turn).text.strip()) for turn in said) > 1:
+                raise Invalid("The output is several messages, which may be choices or steps.", "SEVERAL_ANSWERS")
+            return said
     return conversations.answer_turns("" if output is None else output)
 
 
@@ -140,10 +158,16 @@ def _finish_reason(turn: Turn) -> Any:
 
 
 def _facts(request: dict[str, Any], output: Any, turn: Turn, logged: CallFacts) -> CallFacts:
-    whole = as_object(replies.opened(loaded(output)))
-    reply = folded(langchain.as_message(whole) or whole) if replies.message_in(whole) else {}
+    whole = replies.opened(streams.decoded(output))
+    if streams.message_in(whole):
+        reply = folded(streams.gathered(whole))
+    else:
+        whole = as_object(whole)
+        reply = folded(langchain.as_message(whole) or whole) if replies.message_in(whole) else {}
     metadata = folded(turn.get("responsemetadata"))
-    reported = first(reply, "usage", "usagemetadata") or turn.get("usagemetadata")
+    ollamas = {"input_tokens": reply.get("promptevalcount"), "output_tokens": reply.get("evalcount")}
+    reported = first(reply, "usage", "usagemetadata") or turn.get("usagemetadata") or ollamas
+    reported = as_object(reported).get("billed_units") or reported  # Cohere's.
     counted = usage.read(gemini.usage_metadata(reported) or reported, first(reply | metadata, "servicetier"))
     details = as_object(as_object(reported).get("input_token_details"))
     # LangSmith and LangChain count Anthropic's writes to the cache by how long they last.

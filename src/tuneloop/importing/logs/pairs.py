@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from tuneloop.importing.dialects import requests
+from tuneloop.importing.dialects import requests, streams
 from tuneloop.importing.logs import bodies, own_columns
 from tuneloop.importing.logs.call import CallFacts, LoggedCall
 from tuneloop.importing.shapes import columns as names
@@ -95,13 +95,13 @@ def _refuse_failed(row: dict[str, Any]) -> None:
 def _find_request(row: dict[str, Any]) -> tuple[set[str], dict[str, Any] | None]:
     """The columns that hold the request, and its body."""
     for name, cell in row.items():
-        if fold(name) in _REQUEST and isinstance(value := bodies.decoded(cell), dict):
-            for body in (value, *(bodies.decoded(value[field]) for field in _BODY if field in value)):
+        if fold(name) in _REQUEST and isinstance(value := streams.decoded(cell), dict):
+            for body in (value, *(streams.decoded(value[field]) for field in _BODY if field in value)):
                 if _is_request(body):
                     return {name}, body
     if row.get("messages") or row.get("contents"):
         given = {name: row[name] for name in row.keys() & {*_PARAMETERS, "model"} if not is_blank(row[name])}
-        request = given | {name: bodies.decoded(given[name]) for name in _JSON_PARAMETERS if name in given}
+        request = given | {name: streams.decoded(given[name]) for name in _JSON_PARAMETERS if name in given}
         return row.keys() & _PARAMETERS, request
     return set(), None
 
@@ -118,9 +118,9 @@ def _find_reply(row: dict[str, Any]) -> tuple[str | None, Any, dict[str, Any]]:
     for name, cell in row.items():
         if fold(name) not in _REPLY:
             continue
-        value = bodies.decoded(cell)
+        value = streams.decoded(cell)
         if isinstance(value, dict) and not bodies.api_of(value):
-            inner = [bodies.decoded(value[field]) for field in _BODY if field in value]
+            inner = [streams.decoded(value[field]) for field in _BODY if field in value]
             reply = next((body for body in inner if isinstance(body, dict | list) and bodies.is_reply(body)), None)
             if bodies.api_of(reply) or _is_envelope(value):
                 return name, reply or next(iter(inner), None), value

@@ -11,6 +11,7 @@ from tuneloop.importing.shapes.conversations import Turn
 from tuneloop.importing.shapes.questions import Question, question_columns
 
 _ANSWER_ENDINGS = ("answer", "answers", "response", "output", "completion", "reply", "solution")
+_SURE_CLASS = ("label", "intent", "sentiment")
 _REFERENCE_NUMBER = re.compile(r"(?=\D*\d)\S+")
 
 
@@ -78,13 +79,22 @@ def gold_columns(columns: Columns) -> tuple[str, ...]:
     if columns.has(*names.GOLD):
         return names.GOLD
     if named := columns.first(*names.OTHER_GOLD):
-        return named
-    # Beside an answer, a reference is more often its source, except in the rows of Ragas.
-    if columns.has(*names.ANSWERING, *names.CHAT) and not columns.has("retrievedcontexts"):
+        return () if _is_flag(columns, named) else named
+    # Beside an answer or a label, a reference is more often its source, except in the rows of Ragas.
+    if columns.has(*names.ANSWERING, *names.CHAT, *_SURE_CLASS) and not columns.has("retrievedcontexts"):
+        return ()
+    if _is_flag(columns, columns.first(*names.LOOSE_GOLD)):
         return ()
     # Beside a text and its class, it may be the number of a ticket.
     is_number = any(_REFERENCE_NUMBER.fullmatch(str(cell)) for cell in columns.all("reference"))
     return () if is_number and _is_text(columns) and columns.has(*names.CLASS) else columns.first(*names.LOOSE_GOLD)
+
+
+def _is_flag(columns: Columns, named: tuple[str, ...]) -> bool:
+    """Whether a column such as `expected` holds true or false, beside an answer or a class that is neither."""
+    given = [cell for cell in columns.all(*names.ANSWERING, *names.CHAT, *names.CLASS) if not names.is_blank(cell)]
+    is_open = bool(given) and not any(map(labels.is_true_or_false, given))
+    return is_open and any(map(labels.is_true_or_false, columns.all(*named)))
 
 
 def _is_text(columns: Columns) -> bool:

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from tuneloop.base.errors import Invalid
-from tuneloop.importing.dialects import langchain, replies, requests, turns
+from tuneloop.importing.dialects import langchain, replies, requests, streams, turns
 from tuneloop.importing.dialects.turns import Turn as Turn
 from tuneloop.importing.dialects.turns import are_turns as are_turns
-from tuneloop.importing.dialects.values import as_object, loaded
+from tuneloop.importing.dialects.values import as_object
 from tuneloop.importing.dialects.values import as_text as as_text
 from tuneloop.importing.dialects.values import parsed as parsed
 from tuneloop.prompts import conversation
@@ -85,7 +85,7 @@ def _require_shown(text: str) -> None:
 
 
 def _loaded(cell: Any) -> Any:
-    value = loaded(cell)
+    value = streams.decoded(cell)
     if isinstance(value, str) and _OPENS_A_CONVERSATION.match(value):
         raise Invalid(
             "A cell holds messages that are cut short or in Python's notation. Write them as JSON.", "INVALID_JSON"
