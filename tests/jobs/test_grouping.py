@@ -11,6 +11,7 @@ from benchmarks.scan_traffic import CHAT
 from tuneloop.importing.logs.call import CallFacts
 from tuneloop.jobs import grouping
 from tuneloop.jobs.calls import Call
+from tuneloop.jobs.clustering.shared_text import PhraseIndex
 from tuneloop.prompts.conversation import Answer, Prompt, tool_call
 
 WORDS = ["".join(random.Random(n).choices("etaoinshrdlucm", k=3 + n % 6)) for n in range(600)]
@@ -90,6 +91,17 @@ def agent_step(n):
 def document():
     stock = (" ".join(WORDS[start : start + 10]) for start in draw.sample(range(0, 60, 10), 3))
     return ".\n".join([text(), *stock, text()])
+
+
+def tables(count):
+    return "".join(
+        f"CREATE TABLE {name} (id INTEGER PRIMARY KEY, {name}s TEXT);\n" for name in draw.sample(TOPICS, count)
+    )
+
+
+def batch_of(count):
+    question = f"Label these {count} reviews as glad or sad.\n" + "\n".join(text() for _ in range(count))
+    return call("", question, json.dumps([label("glad", "sad") for _ in range(count)]))
 
 
 def han(count):
@@ -235,6 +247,34 @@ CASES = {
         "summary": many(lambda _: call("", f"Summarize: {document()}", prose())),
         None: many(lambda _: call("", document(), prose())),
     },
+    "JSON with other keys": lambda: {
+        "relevant": many(
+            lambda _: call("", filled("query", "document", *draw.sample("ab", draw.randrange(3))), label()), 90
+        ),
+        "rewrite": many(lambda _: call("", filled("query", "locale"), filled("rewritten"))),
+    },
+    "a record in the system prompt": lambda: {
+        "blurb": many(
+            lambda _: call(f"Write a blurb. name[{text(2)}], {label('area', 'food')}[{text(2)}].", "", prose())
+        )
+    },
+    "lists of several lengths": lambda: {
+        "sql": many(
+            lambda n: call("You write SQL.", f"Schema:\n{tables(1 + n % 3)}\n-- {text()}\nSELECT", prose()), 120
+        ),
+        "moods": many(lambda n: batch_of(3 + n % 6), 120),
+    },
+    "an agent's optional section": lambda: {
+        "agent": many(
+            lambda _: call(SUPPORT + label("", "\nThis one has a dispute."), text(), uses("a"), tools=tools("a", "b"))
+        )
+    },
+    "an instruction that the app answers itself": lambda: {
+        "notes": many(
+            lambda _: call("", text(), prose(), [f"Here are the notes that I will ask about:\n{prose()}", "OK."])
+        ),
+        None: chat(),
+    },
     "chat alone": lambda: {None: chat(300)},
     "chat that repeats itself": lambda: {None: chat(30) * 8},
     "a health check": lambda: {"ping": many(lambda _: call("", "ping", "pong")), None: chat()},
@@ -269,6 +309,14 @@ def test_each_job_has_its_own_calls_and_no_others(case):
 
 
 @pytest.mark.slow
+def test_another_jobs_call_is_not_taken_for_a_phrase_that_it_has_by_chance():
+    own = many(lambda _: f"Use only these notes, and keep it short.\nNotes: {text()}.\nThe usual words.", 60)
+    strays = many(lambda _: f"{text()}.\nThe usual words.\n{text()}", 2)
+    texts = [*own[:2], *strays, *own[2:]]
+    places, _ = next(PhraseIndex([*texts, "Other."], [1] * 63, edges_only=False).groups(set()))
+    assert [texts[place] for place in places] == own
+
+
 def test_a_rare_job_is_found_in_the_second_pass(monkeypatch):
     monkeypatch.setattr(grouping, "SAMPLED_CALLS", 300)
     jobs = {

@@ -128,7 +128,8 @@ def _distinct(found: list[Cluster]) -> list[Cluster]:
 
 
 def _continues(cluster: Cluster) -> bool:
-    return "turns" not in cluster.template.parts and all(row.opening is not None for row in cluster.rows)
+    examples = cluster.template.parts.get("turns")
+    return (examples is None or bool(examples.slots)) and all(row.opening is not None for row in cluster.rows)
 
 
 def _absorbed(candidates: list[Cluster], others: list[Cluster], *, alike: bool) -> list[Cluster]:

@@ -98,7 +98,7 @@ def _terms(row: Row) -> frozenset[str]:
     if forms := answer_forms(row.answer):
         return forms
     words = templates.words(label := _label(row))
-    if len(words) <= _LABEL_WORDS:
+    if len(words) <= _LABEL_WORDS and not row.answer.text.startswith("["):  # A list is no label, however short.
         return frozenset([f"={label}"])
     prompt = f"{row.texts['system']} {row.texts['user']}".casefold()
     return frozenset(word for word in words if word.isalpha() and (len(word) < 4 or word not in prompt))

@@ -5,9 +5,11 @@ Calls with no instruction in common are split by the phrases that mark one, and 
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from statistics import median
 
 from tuneloop.jobs.clustering import answers, wording
@@ -16,15 +18,15 @@ from tuneloop.jobs.clustering.rows import Row
 from tuneloop.jobs.clustering.shared_text import ANYTHING, PhraseIndex, pattern_of
 from tuneloop.jobs.clustering.siblings import COVERED_SHARE, Groups, SiblingFinder, by_key, without
 from tuneloop.jobs.clustering.wording import Strength
-from tuneloop.prompts import dates, templates
-from tuneloop.prompts.template_inference import MANY
+from tuneloop.prompts import dates, fields, templates
+from tuneloop.prompts.template_inference import MANY, MAX_VARIANTS
 from tuneloop.prompts.templates import Part, Pattern, Slot, Template
 
 # Not the tool choice: an agent requires a tool at one step, and forbids it at another.
 DECLARED: tuple[Part, ...] = ("tools", "schema")
 
 _MIN_WORDS, _MIN_WORDS_OF_MOST = 3, 4
-_MIN_LABELLED_ROWS = 20
+_MIN_LABELLED_ROWS = _MIN_PRIMED = 20
 _STANDS_OUT = 5  # Times the usual size.
 _MIN_REPEATED_SHARE = 0.01
 _STOCK_CHARS = 300
@@ -56,6 +58,25 @@ def find(rows: list[Row], sampled: float) -> Iterator[Cluster]:
             waiting += [*groups, without(own, groups)]
         elif candidate.is_job():
             yield Cluster(candidate.template(), own)
+        else:
+            yield from _primed([row for row in own if row.opening is not None])
+
+
+def _primed(rows: list[Row]) -> Iterator[Cluster]:
+    """Conversations whose instruction is in their first message, which the app answers itself."""
+    by_opening = by_key(rows, (row.opening or "" for row in rows))
+    if len(by_opening) < _MIN_PRIMED:
+        return
+    rows_of, taken = list(by_opening.values()), set[int]()
+    index = PhraseIndex(list(by_opening), [1] * len(rows_of), edges_only=True)
+    every = (tuple(range(len(rows_of))), pattern_of(by_opening))  # The index leaves out what all of them have.
+    for places, pattern in chain([every], index.groups(taken)):
+        if len(places) >= _MIN_PRIMED and wording.strength(pattern) is Strength.STRONG:
+            taken.update(places)
+            own = [row for place in places for row in rows_of[place]]
+            system, turns = (_loosened(pattern_of(row.texts[part] for row in own)) for part in ("system", "turns"))
+            if wording.strength(turns) is Strength.STRONG:
+                yield Cluster(Template({"system": system, "turns": turns, "user": ANYTHING}), own)
 
 
 class _Candidate:
@@ -74,7 +95,7 @@ class _Candidate:
     def split(self) -> Groups:
         if not self._has_system and (found := self._by_system()):
             return found
-        if found := _by_declarations(self._rows) or self._by_examples():
+        if found := _by_declarations(self._rows) or self._by_examples() or self._by_keys():
             return found
         is_settled = self._has_system or self._is_declared or self._has_examples or self._strength is Strength.STRONG
         if not (is_settled or self._strength) and (found := self._by_instruction() or self._repeats()):
@@ -127,6 +148,21 @@ class _Candidate:
         if sum(map(len, usual)) < COVERED_SHARE * len(self._rows):
             return []
         return [rows for rows in usual if self._comparer.differ(rows, without(self._rows, [rows]))]
+
+    def _by_keys(self) -> Groups:
+        """Messages that are JSON objects with other keys are other jobs, if their answers differ too."""
+        exact = by_key(self._rows, (_keys(row.texts["user"]) for row in self._rows))
+        usual = sorted((keys for keys, rows in exact.items() if keys and len(rows) >= MANY), key=len)[:MAX_VARIANTS]
+        by_base = defaultdict[frozenset[str], list[Row]](list)
+        for keys, rows in exact.items():  # A job may have optional keys.
+            if base := next((one for one in usual if one <= keys), None):
+                by_base[base] += rows
+        for groups in (list(by_base.values()), [exact[keys] for keys in usual]):
+            pairs = ((rows, [other for other in groups if other is not rows]) for rows in groups)
+            differ = self._comparer.differ
+            if found := [rows for rows, others in pairs if others and all(differ(rows, other) for other in others)]:
+                return found
+        return []
 
     def _by_instruction(self) -> Groups:
         """Clear instructions take their calls first, since a phrase of the questions can be in several jobs' calls."""
@@ -192,6 +228,11 @@ def _by_declarations(rows: list[Row]) -> Groups:
     alike = by_key(rows, ((families[row.tool_names], schemas[row.texts["schema"]]) for row in rows))
     usual = [group for group in alike.values() if len(group) >= MANY]
     return usual if len(alike) > 1 and sum(map(len, usual)) >= COVERED_SHARE * len(rows) else []
+
+
+def _keys(message: str) -> frozenset[str]:
+    value = fields.read_json(message) if message.startswith("{") else None
+    return frozenset(value if isinstance(value, dict) else ())
 
 
 def _outline(schema: str) -> str:

@@ -1,5 +1,6 @@
 """Finds what some texts have in common, and which of many texts have something in common. Few of them are aligned."""
 
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
@@ -18,7 +19,7 @@ _ALIGNED_TEXTS, _ALIGNED_CHARS, _REALIGNMENTS = 60, 100_000, 6
 _PROBED_TEXTS, _PROBED_CHARS = 12, 10_000
 _MAX_SEARCH_CHARS = 1_500_000  # What one search may align.
 _EDGE_CLAUSES, _PHRASE_WORDS, _END_CHARS = 3, 3, 40
-_SAME_END_CHARS = 3
+_SAME_END_CHARS, _CHECKED_WORDS = 3, 30
 _CACHED_CLAUSES, _MAX_CLAUSES = 10_000, 200_000
 _CLAUSE = re.compile(r"[^\n:：>.!?。！？]+[:：>.!?。！？]?")
 _DIGITS = re.compile(r"\d+")
@@ -67,14 +68,26 @@ class PhraseIndex:
 
         Those in `taken`, which may grow meanwhile, are left out.
         """
-        for holders in self._holders:
+        waiting = [(-self._weight(places), rank, places) for rank, places in enumerate(self._holders)]
+        while waiting:
+            _, rank, holders = heapq.heappop(waiting)
             places = tuple(place for place in holders if place not in taken)
-            if len(places) == len(self._texts) or self._weight(places) < MANY:
+            if len(places) == len(self._texts) or (weight := self._weight(places)) < MANY:
+                continue
+            if len(places) < len(holders):
+                # What is left of another job's phrase must not carve a piece out of a job that is still whole.
+                heapq.heappush(waiting, (-weight, rank, places))
                 continue
             if places not in self._patterns and self._chars_left > 0:
                 probed = _some([self._texts[place] for place in places], _PROBED_TEXTS, _PROBED_CHARS)
                 self._patterns[places] = self._aligned(probed) if _may_share_instruction(probed) else ANYTHING
-            yield places, self._patterns.get(places, ANYTHING)
+            pattern = self._patterns.get(places, ANYTHING)
+            yield self._without_strays(places, pattern), pattern
+
+    def _without_strays(self, places: tuple[int, ...], pattern: Pattern) -> tuple[int, ...]:
+        """Only a few were aligned, and another job's texts may have the phrase by chance."""
+        words = templates.words(" ".join(pattern.constants))[:_CHECKED_WORDS]
+        return tuple(place for place in places if 2 * sum(word in self._texts[place] for word in words) >= len(words))
 
     def _aligned(self, texts: list[str]) -> Pattern:
         pattern = common_pattern(texts)

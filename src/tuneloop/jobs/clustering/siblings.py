@@ -56,6 +56,8 @@ class SiblingFinder:
     ) -> None:
         self._rows, self._comparer, self._is_settled = rows, comparer, is_settled
         self._places = [place for part, pattern in patterns.items() for place in _places(rows, part, pattern)]
+        constants = (constant.strip() for pattern in patterns.values() for constant in pattern.constants)
+        self._shared = [constant for constant in constants if len(templates.words(constant)) >= _VALUE_WORDS]
         self._has_system = not wording.is_stock(patterns["system"])
         # Beside a system prompt, a message that is all running text is the question, however alike the questions are.
         self._is_question = self._has_system and not wording.has_break(patterns["user"])
@@ -93,7 +95,10 @@ class SiblingFinder:
         if (place.is_field and (is_short or words >= _PASSAGE_WORDS)) or (is_short and self._has_attributes):
             return False
         if place.part == "system":
-            return True
+            is_key = is_short and place.after.startswith(("[", "=", '":'))
+            # An agent is known by its tools, and its prompt has sections that only some users get.
+            is_optional = len(self._rows[0].tool_names) > 1 and not all(map(templates.words, values))
+            return not (is_key or is_optional)
         is_inside = place.before.rstrip(" \"'“(*$")[-1:].isalnum() or place.after.lstrip(" ")[:1].isalnum()
         leads_in = is_inside or place.after.startswith((":", "：")) or _are_orders(Pattern((one,)) for one in values)
         is_prose = all(wording.is_in_prose(place.before, value) for value in values)
@@ -106,7 +111,7 @@ class SiblingFinder:
         weights = [len({row.texts["user"] for row in rows}) for rows in rows_of]
         found, taken = list[tuple[list[Row], Pattern]](), set[int]()
         for places, pattern in PhraseIndex(list(by_value), weights, edges_only=True).groups(taken):
-            if wording.strength(pattern) or wording.has_sentence(pattern):
+            if (wording.strength(pattern) or wording.has_sentence(pattern)) and not self._is_entry(pattern):
                 found.append(([row for one in places for row in rows_of[one]], pattern))
                 taken.update(places)
                 if len(found) > MAX_VARIANTS:
@@ -130,6 +135,10 @@ class SiblingFinder:
         # Otherwise a whole value that recurs is a popular question or passage.
         compared = [rows for rows, pattern in found if pattern.slots or (covers and len(found) <= MAX_VARIANTS)]
         return plain or self._by_answers(place, compared)
+
+    def _is_entry(self, pattern: Pattern) -> bool:
+        """Whether it repeats text that all the calls have, as one more entry of a list does."""
+        return any(shared in constant for constant in pattern.constants for shared in self._shared)
 
     def _by_answers(self, place: _Place, groups: Groups) -> Groups:
         found = [rows for rows in groups if self._comparer.differ(rows, without(self._rows, [rows]))]
