@@ -144,7 +144,7 @@ def test_a_sample_rate_and_a_takeover_qualify_the_figures(server, learned):
     routing, mood = job_with(found, ROUTING), job_with(found, MOOD)
     assert "10 times" in found["notes"][0] and "costs more than is shown" in routing["advice"]
     assert (mood["calls"], mood["pipeline"], mood["expected_share"], mood["saving_cents"]) == (30, "mood", None, None)
-    assert sorted(map(len, learned)) == [0, 30]
+    assert list(map(len, learned)) == [30]  # No model is trained for a figure that would not be shown.
 
 
 def test_an_interrupted_scan_starts_again_and_at_last_fails(server, learned, monkeypatch):

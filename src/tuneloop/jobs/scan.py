@@ -41,6 +41,7 @@ class Scanner:
     # Gives what a model is to learn from some calls. Stored samples have marks, which get made-up values.
     to_learn: Callable[[Sequence[Call]], list[Call]] = list
     names_stages: bool = True  # Whether a stage may have a job's name, which is made of its calls' text.
+    needs_forecast: Callable[[Sequence[Call]], bool] = lambda _: True  # Given a sample of a job's calls.
 
 
 def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
@@ -60,7 +61,8 @@ def scan(scanner: Scanner, calls: Calls) -> tuple[ScanReport, Grouping]:
         learned = scanner.to_learn(one.sample)
         task = inference.infer([(call.prompt, call.answer) for call in spaced_sample(learned, _TASK_ROWS)])
         has_time = sum(job.forecast.trained_on > 0 for job in jobs) < MAX_FORECASTS
-        expected = _forecast(scanner, one, learned, task) if has_time else _NOT_FORECAST
+        is_tried = has_time and scanner.needs_forecast(one.sample)
+        expected = _forecast(scanner, one, learned, task) if is_tried else _NOT_FORECAST
         jobs.append(_report(scanner.redactor, one, task, expected, found.period))
     jobs.sort(key=lambda job: (job.recommendation != "worth_it", -(job.saving_cents or 0)))
     period = found.period

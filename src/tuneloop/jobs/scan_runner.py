@@ -97,7 +97,13 @@ class _Work:
         terms = self._scan.scope.max_error, self._on_stage, self._keep_going, own.catalogue
         # The stage is stored, and deleting a sample does not reach it.
         scanner = scan.Scanner(
-            own.engine, own.settings.prices, own.redactor, *terms, self._to_learn, names_stages=False
+            own.engine,
+            own.settings.prices,
+            own.redactor,
+            *terms,
+            self._to_learn,
+            names_stages=False,
+            needs_forecast=self._is_fair,
         )
         report, grouping = scan.scan(scanner, lambda: map(stored_calls.as_call, self._read(self._ids)))
 
@@ -127,9 +133,13 @@ class _Work:
 
     def _to_learn(self, calls: Sequence[Call]) -> list[Call]:
         """With made-up values for the marks, as a training has them."""
-        fair = (one for one in self._read([call.sample_id or "" for call in calls]) if not self._is_routed(one))
-        examples = ((stored_calls.as_call(sample), sample.example(None)) for sample in fair)
+        stored = self._read([call.sample_id or "" for call in calls])
+        examples = ((stored_calls.as_call(sample), sample.example(None)) for sample in stored)
         return [replace(call, prompt=example.prompt, answer=example.answer) for call, example in examples]
+
+    def _is_fair(self, calls: Sequence[Call]) -> bool:
+        """A job that is taken over gets no figure, so no model is trained for one."""
+        return not (self._keeping and any(map(self._is_routed, self._read([call.sample_id or "" for call in calls]))))
 
     def _is_routed(self, sample: Sample) -> bool:
         """Whether it came through a takeover that keeps calls, and so is no fair draw of its job's."""
