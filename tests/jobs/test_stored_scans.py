@@ -8,7 +8,7 @@ import pytest
 from tests.support import mixed_jobs
 from tests.support.mixed_jobs import MOOD, ROUTING, SUMMARY, calls, job_with, scanned, store
 from tests.support.samples import error_of, with_key
-from tuneloop.jobs import forecast, scan_runner, scans
+from tuneloop.jobs import forecast, report_text, scan_runner, scans
 from tuneloop.jobs.report import Forecast
 from tuneloop.models.interface import Interrupted
 from tuneloop.operations import background_tasks, erasure
@@ -145,6 +145,8 @@ def test_a_sample_rate_and_a_takeover_qualify_the_figures(server, learned):
     assert "10 times" in found["notes"][0] and "costs more than is shown" in routing["advice"]
     assert (mood["calls"], mood["pipeline"], mood["expected_share"], mood["saving_cents"]) == (30, "mood", None, None)
     assert list(map(len, learned)) == [30]  # No model is trained for a figure that would not be shown.
+    assert report_text.verdict(mood) == "taken over"
+    assert report_text.headline(found | {"jobs": [mood]}) == "A small model already takes calls of 1 job."
 
 
 def test_an_interrupted_scan_starts_again_and_at_last_fails(server, learned, monkeypatch):

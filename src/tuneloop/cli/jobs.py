@@ -63,7 +63,7 @@ def show(session: Session, job: JobName) -> None:
         raise NotFound("The latest scan has no job with this name or key. `tuneloop jobs list` has them.")
     output.json({"job": one})
     per, forecast = " a month" if report_text.is_monthly(found) else "", one["forecast"]
-    output.say(f"{one['name']}: {report_text.RECOMMENDATIONS[one['recommendation']]}", style="bold")
+    output.say(f"{one['name']}: {report_text.verdict(one)}", style="bold")
     output.say(one["advice"], "\n")
     output.fields(
         {

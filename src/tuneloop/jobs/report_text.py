@@ -5,7 +5,15 @@ from datetime import datetime
 from tuneloop.base.wording import counted, money
 from tuneloop.jobs.report_json import CallTotals, FoundJob, JobsFound
 
-RECOMMENDATIONS = {"worth_it": "worth it", "not_worth_it": "not worth it", "unknown": "cannot tell"}
+_RECOMMENDATIONS = {"worth_it": "worth it", "not_worth_it": "not worth it", "unknown": "cannot tell"}
+
+
+def verdict(job: FoundJob) -> str:
+    return "taken over" if _is_taken_over(job) else _RECOMMENDATIONS[job["recommendation"]]
+
+
+def _is_taken_over(job: FoundJob) -> bool:
+    return job["forecast"]["state"] == "taken_over"
 
 
 def is_monthly(found: JobsFound) -> bool:
@@ -57,6 +65,9 @@ def headline(found: JobsFound) -> str:
     if not found["jobs"]:
         return "A job is many calls with one prompt, and these calls have too little in common."
     worth = sum(job["recommendation"] == "worth_it" for job in found["jobs"])
+    if not worth and (taken := sum(map(_is_taken_over, found["jobs"]))):
+        others = " No other was shown to be worth one." if taken < len(found["jobs"]) else ""
+        return f"A small model already takes calls of {counted(taken, 'job')}.{others}"
     if not worth:
         return "No job was shown to be worth a small model."
     taking = f"Small models could take over much of {counted(worth, 'job')}"

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from tuneloop.cli.output import Cell, Output, styled
 from tuneloop.jobs.report_json import FoundJob, JobsFound
-from tuneloop.jobs.report_text import RECOMMENDATIONS, caveats, headline, is_monthly, saving, scope, share, spend
+from tuneloop.jobs.report_text import caveats, headline, is_monthly, saving, scope, share, spend, verdict
 
 _STYLES = {"worth_it": "green", "not_worth_it": "", "unknown": "dim"}
 _MAX_ADVISED = 12
@@ -31,7 +31,7 @@ def _row(found: JobsFound, job: FoundJob) -> list[Cell]:
 
 
 def _advice(job: FoundJob) -> Text:
-    verdict = f"{job['task'].capitalize()}, {RECOMMENDATIONS[job['recommendation']]}. "
+    lead = f"{job['task'].capitalize()}, {verdict(job)}. "
     reason = job["forecast"]["reason"]
     said = job["advice"] if reason in job["advice"] else f"{job['advice']} {reason}"
-    return styled(verdict, _STYLES[job["recommendation"]]) + styled(said, "")
+    return styled(lead, _STYLES[job["recommendation"]]) + styled(said, "")
