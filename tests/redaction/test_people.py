@@ -18,6 +18,7 @@ REDACTOR = Redactor(RedactionSettings())
 PLANTED = re.compile(r"«(\w+)\|(.*?)»", re.DOTALL)
 
 TAKEN = [
+    "Today is Friday. The customer is «name|Obinna Halvorsen». The caller is «name|Maria», from Leeds.",
     "My name is «name|Thandiwe Okonkwo» and I need help. «name|OKONKWO» is how the card spells it.",
     "hi, my name is «name|oluwaseun adeyemi» and my card is late",
     "Hello, I'm «name|Zoltán». I am «name|Priya Raman» from accounts",
@@ -98,6 +99,7 @@ TAKEN = [
 ]
 
 KEPT = [
+    "The customer is Premium. The user is Canadian, the caller is angry and the patient is In Surgery today.",
     "Who was Marie Curie? Albert Einstein was born on 14 March 1879, and Barack Obama (born August 4, 1961) later.",
     "Hi, Michael Jordan played for which team? Who sang Hey Jude? This is Isaac Newton's law. It's Paris.",
     "Hello World! Hi there, Dear Customer, Dear Sir or Madam, Hi Team, Hello, How are you? Thanks, I will.",

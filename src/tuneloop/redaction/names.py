@@ -367,6 +367,7 @@ RULES = [
     Rule("name", rf"(?:{_TITLED}){CAPITAL}|(?:\b(?:mrs?\.?|dr\.)|[a-z] ms\.) [a-z]", _after_cue(_is_titled)),
     Rule("name", rf"(?i:{_I_AM}) {_CAPITAL_OR_GIVEN}", _after_cue(_is_speaker)),
     Rule("name", rf"(?i:{_THIS_IS}) {_CAPITAL_OR_GIVEN}", _after_cue(_is_presented)),
+    Rule("name", rf"(?i:\bthe (?:customer|caller|patient|guest|user) is) {CAPITAL}", _after_cue(_is_party)),
     Rule("name", rf"(?i:{_GREETING}),? {_CAPITAL_OR_GIVEN}", _after_cue(_is_greeted)),
     Rule("name", rf"(?:{_SIGN_OFF})[\s>-]*{_CAPITAL_OR_GIVEN}", _after_cue(_is_signed)),
     Rule(
