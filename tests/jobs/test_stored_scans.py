@@ -180,6 +180,6 @@ def test_the_commands(server, learned):
     name = job_with(scanned(server), ROUTING)["name"]
     listed, shown = server.cli("jobs", "list"), server.cli("jobs", "show", name)
     assert "50% (40-60%)" in listed.stdout and f"tuneloop jobs adopt {name}" in shown.stderr
-    assert ROUTING in shown.stdout
+    assert ROUTING in " ".join(shown.stdout.split())
     assert f"Made the pipeline {name}, with 30 samples" in server.cli("jobs", "adopt", name).stdout
     assert json.loads(server.cli("jobs", "scan", "--no-wait", "--json").stdout)["scan"]["state"] == "running"
