@@ -18,10 +18,8 @@ _AMPLE_AUDITS, _AMPLE_ERRORS = 500, 25
 # Each fit is a chance to pass by luck, so the next waits until the audits have grown by this share.
 _REFIT_GROWTH = 0.5
 _MAX_OTHER_FITS = 20
-_CONFIDENCE_STEPS = 20
-_USEFUL_SHARE = 0.2
-# An error nearer to the bound than this would take more audits to prove than a window holds.
-_PROVABLE_SHARE_OF_BOUND = 0.75
+# A version is promising if this share of its audits, the surest, errs at most this share of the bound.
+_PROMISING_SHARE, _PROMISING_ERROR = 0.4, 0.75
 # Calls may have changed since a log was written, so a takeover that starts from one soon audits this many live.
 MIN_LIVE_AUDITS = 100
 
@@ -122,7 +120,7 @@ def refit(fit: Fit, results: Sequence[Result], max_error: float, *, first: bool,
         return replace(Fit(watched=fit.watched) if afresh else fit, is_suspect=is_suspect)
     found = threshold.fit(outcomes(results), max_error, first=_can_prove_more(first, max_error))
     watched = fit.watched if found is None or is_suspect else found
-    could_pass = found is None and is_promising(results, max_error)
+    could_pass = found is None and _is_promising(outcomes(results), max_error)
     return Fit(found, len(results), results[-1].seq, watched, is_suspect, could_pass)
 
 
@@ -134,20 +132,6 @@ def missing(fit: Fit, results: Sequence[Result], max_error: float, *, first: boo
     if fit.threshold is not None and fit.audits < ample(max_error):  # After that, audits come slowly.
         growth = min(growth, ample(max_error) - fit.audits)
     return max(0, growth - sum(result.seq > fit.last_seq for result in results))
-
-
-def is_promising(results: Sequence[Result], max_error: float) -> bool:
-    """Whether a useful share of the surest audits is well within the bound."""
-    useful = (kept for kept in by_confidence(results).values() if len(kept) >= _USEFUL_SHARE * len(results))
-    return any((error_rate(kept) or 0) <= _PROVABLE_SHARE_OF_BOUND * max_error for kept in useful)
-
-
-def by_confidence(results: Sequence[Result], fitted: float | None = None) -> dict[float, list[Result]]:
-    """The audits that each of some thresholds would keep, from the strictest on. `fitted` is among those."""
-    ranked = sorted((outcome.confidence for outcome in outcomes(results)), reverse=True)
-    places = (max(1, len(ranked) * step // _CONFIDENCE_STEPS) - 1 for step in range(1, _CONFIDENCE_STEPS + 1) if ranked)
-    levels = sorted({*(ranked[place] for place in places), *([] if fitted is None else [fitted])}, reverse=True)
-    return {least: kept for least in levels if (kept := judged_above(least, results))}
 
 
 def error_rate(results: Sequence[Result]) -> float | None:
@@ -169,6 +153,11 @@ def outcomes(results: Sequence[Result]) -> list[Outcome]:
 def ample(max_error: float) -> int:
     """How many audits give a good threshold."""
     return min(WINDOW, max(_AMPLE_AUDITS, round(_AMPLE_ERRORS / max_error)))
+
+
+def _is_promising(judged: Sequence[Outcome], max_error: float) -> bool:
+    surest = sorted(judged, key=lambda outcome: -outcome.confidence)[: int(_PROMISING_SHARE * len(judged))]
+    return bool(surest) and sum(outcome.wrong for outcome in surest) <= _PROMISING_ERROR * max_error * len(surest)
 
 
 def _can_prove_more(first: bool, max_error: float) -> bool:

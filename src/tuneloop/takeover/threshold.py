@@ -12,6 +12,8 @@ from itertools import accumulate, takewhile
 RISK = 0.1  # The bound holds with 90% confidence.
 # Until a takeover has had a threshold, every fit is another chance for a model that is not good enough.
 FIRST_PASS_RISK_SHARE = 0.2
+# So many audits follow many such chances, and get half of that. It is their number times the bound.
+_LATE_PASS_ERRORS = 40
 # The main sequence starts at 40% of the audits. An earlier one finds a model that is right only where it is surest.
 _MAIN_START, _EARLY_START = 0.4, 0.15
 _EARLY_RISK = 0.03
@@ -29,7 +31,8 @@ def fit(outcomes: Sequence[Outcome], max_error: float, *, first: bool = False) -
     """The lowest confidence that may be kept, if any. `first` is for a takeover that has never had a threshold."""
     ranked = sorted(outcomes, key=lambda outcome: outcome.confidence, reverse=True)
     errors = [0, *accumulate(outcome.wrong for outcome in ranked)]
-    entry_share = FIRST_PASS_RISK_SHARE if first else 1
+    is_late = len(ranked) * max_error > _LATE_PASS_ERRORS
+    entry_share = FIRST_PASS_RISK_SHARE / (2 if is_late else 1) if first else 1
 
     def largest_set(start: float, risk: float) -> int:
         entries = _sizes_up_to(len(ranked), max_error, entry_share * risk)

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from tuneloop.takeover import guards, threshold
 from tuneloop.takeover.guards import Result
 
+_STEPS = 20
 _LOOSER_BOUNDS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+_USEFUL_SHARE = 0.2
+# An error this near the bound would take more audits to prove than a window holds.
+_PROVABLE_SHARE_OF_BOUND = 0.75
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,19 @@ class Point:
 
 def curve(results: Sequence[Result], fitted: float | None = None) -> list[Point]:
     """What the audits show, with no margin for chance. The threshold, `fitted`, is one of the points."""
-    kept = guards.by_confidence(results, fitted)
+    ranked = sorted((outcome.confidence for outcome in guards.outcomes(results)), reverse=True)
+    steps = (ranked[max(1, len(ranked) * step // _STEPS) - 1] for step in range(1, _STEPS + 1) if ranked)
+    levels = sorted({*steps, *([] if fitted is None else [fitted])}, reverse=True)
+    kept = {least: own for least in levels if (own := guards.judged_above(least, results))}
     return [Point(len(own) / len(results), guards.error_rate(own) or 0, least) for least, own in kept.items()]
 
 
 def is_too_weak(results: Sequence[Result], max_error: float) -> bool:
     """Whether more audits are unlikely to give a threshold."""
-    return len(results) >= threshold.min_audits(max_error) and not guards.is_promising(results, max_error)
+    promising = (
+        point.share >= _USEFUL_SHARE and point.error <= _PROVABLE_SHARE_OF_BOUND * max_error for point in curve(results)
+    )
+    return len(results) >= threshold.min_audits(max_error) and not any(promising)
 
 
 def looser_bound(results: Sequence[Result], max_error: float) -> tuple[float, float] | None:
