@@ -16,7 +16,7 @@ from tuneloop.takeover.guards import Result
 _BROKEN_RISK = 0.01  # Of saying that the calls have changed, where the error is only at its bound.
 _CLEAR_FALL = 0.2  # In agreement, from the earlier calls to the later.
 _NEARLY_ALL = 0.95
-_PROVABLE_SHARE_OF_BOUND, _CLEAR_GAIN = 0.75, 0.1
+_CLEAR_GAIN = 0.1
 _FEW_ROWS, _FEW_ROWS_TO_COPY = 1000, 500
 _MANY_REPEATS, _LOPSIDED = 0.2, 0.9
 _AFTER_A_CHANGE = (
@@ -150,7 +150,7 @@ def _audits_needed(evidence: Evidence) -> int | None:
 
 def _on_audits(evidence: Evidence) -> str | None:
     """Where the model is well within the bound on clearly more calls than so few audits could prove."""
-    within = _PROVABLE_SHARE_OF_BOUND * evidence.max_error
+    within = guards.PROVABLE_SHARE_OF_BOUND * evidence.max_error
     best = max((point.share for point in trade_off.curve(evidence.results) if point.error <= within), default=0)
     if evidence.sizes.audited >= guards.WINDOW or best < fmean(evidence.kept) + _CLEAR_GAIN:
         return None

@@ -21,7 +21,6 @@ _MAX_CAUSES = 20
 class RowCounts:
     """Of one pass over the files. A cause can quote a row, such as a column's name."""
 
-    calls: int = 0
     not_calls: int = 0
     repeats: int = 0
     refused: int = 0
@@ -58,7 +57,6 @@ class LogCalls:
             if isinstance(parsed, Invalid):
                 counts.add_error(row, parsed)
             else:
-                counts.calls += 1
                 yield row, _as_call(parsed)
 
 

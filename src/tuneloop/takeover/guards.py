@@ -18,8 +18,9 @@ _AMPLE_AUDITS, _AMPLE_ERRORS = 500, 25
 # Each fit is a chance to pass by luck, so the next waits until the audits have grown by this share.
 _REFIT_GROWTH = 0.5
 _MAX_OTHER_FITS = 20
-# A version is promising if this share of its audits, the surest, errs at most this share of the bound.
-_PROMISING_SHARE, _PROMISING_ERROR = 0.4, 0.75
+_PROMISING_SHARE = 0.4  # Of the audits, the surest, which must be well within the bound.
+# An error nearer to the bound than this would take more audits to prove than a window holds.
+PROVABLE_SHARE_OF_BOUND = 0.75
 # Calls may have changed since a log was written, so a takeover that starts from one soon audits this many live.
 MIN_LIVE_AUDITS = 100
 
@@ -157,7 +158,8 @@ def ample(max_error: float) -> int:
 
 def _is_promising(judged: Sequence[Outcome], max_error: float) -> bool:
     surest = sorted(judged, key=lambda outcome: -outcome.confidence)[: int(_PROMISING_SHARE * len(judged))]
-    return bool(surest) and sum(outcome.wrong for outcome in surest) <= _PROMISING_ERROR * max_error * len(surest)
+    errors = sum(outcome.wrong for outcome in surest)
+    return bool(surest) and errors <= PROVABLE_SHARE_OF_BOUND * max_error * len(surest)
 
 
 def _can_prove_more(first: bool, max_error: float) -> bool:

@@ -9,8 +9,6 @@ from tuneloop.takeover.guards import Result
 _STEPS = 20
 _LOOSER_BOUNDS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _USEFUL_SHARE = 0.2
-# An error this near the bound would take more audits to prove than a window holds.
-_PROVABLE_SHARE_OF_BOUND = 0.75
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,8 @@ def curve(results: Sequence[Result], fitted: float | None = None) -> list[Point]
 
 def is_too_weak(results: Sequence[Result], max_error: float) -> bool:
     """Whether more audits are unlikely to give a threshold."""
-    promising = (
-        point.share >= _USEFUL_SHARE and point.error <= _PROVABLE_SHARE_OF_BOUND * max_error for point in curve(results)
-    )
+    within = guards.PROVABLE_SHARE_OF_BOUND * max_error
+    promising = (point.share >= _USEFUL_SHARE and point.error <= within for point in curve(results))
     return len(results) >= threshold.min_audits(max_error) and not any(promising)
 
 
